@@ -1,0 +1,42 @@
+"""Verifying that an answer is where its file says, and finding it when it is not."""
+
+import re
+import unicodedata
+
+from engine.data.examples import Span
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def without_surrogates(text: str) -> str:
+    """Half a surrogate pair crashes tokenizers and SQLite. Replacing one for one keeps offsets true."""
+    return text if text.isascii() else _LONE_SURROGATE.sub("\ufffd", text)
+
+
+def _invisible(character: str) -> bool:
+    return character.isspace() or unicodedata.category(character) == "Cf"
+
+
+def trimmed(passage: str, span: Span) -> Span:
+    """Shrink a span past blanks and zero-width characters, which have no token."""
+    start, end = span
+    while start < end and _invisible(passage[start]):
+        start += 1
+    while start < end and _invisible(passage[end - 1]):
+        end -= 1
+    return Span(start, end)
+
+
+def stands_at(passage: str, text: str, start: int) -> bool:
+    return start >= 0 and passage.startswith(text, start)
+
+
+def locate(passage: str, text: str, near: int = 0) -> Span | None:
+    """The occurrence of `text` that is nearest to an offset, trimmed."""
+    core = trimmed(text, Span(0, len(text)))
+    wanted, near = core.of(text), min(max(near + core.start, 0), len(passage))
+    if not wanted:
+        return None
+    before, after = passage.rfind(wanted, 0, near + len(wanted)), passage.find(wanted, near)
+    start = min((found for found in (before, after) if found >= 0), key=lambda found: abs(found - near), default=None)
+    return None if start is None else Span(start, start + len(wanted))

@@ -1,0 +1,159 @@
+"""Cutting examples into the overlapping windows that a model sees.
+
+Each passage is tokenized once and uncut, and windows are ranges over its tokens. The tokenizer's own
+overflow handling is not used: some releases drop windows in silence.
+"""
+
+import hashlib
+import unicodedata
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from engine.data.examples import Example, Span
+from engine.data.spans import trimmed
+from engine.data.tokens import Ints, Template, plain_copy, tokenize
+from engine.events import OnProgress
+from engine.files import replacing
+
+MAX_QUESTION_TOKENS = 64
+MIN_EXAMPLES_TO_CACHE = 2000
+_CACHE_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    ids: Ints
+    segments: Ints
+    passage_start: int
+    passage_length: int
+    answer: tuple[int, int]
+    """First and last token of the answer; the window's first token where it does not hold the whole answer."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class _Arrays(NamedTuple):
+    passage_ids: Ints
+    passage_offsets: Ints
+    question_ids: Ints
+    question_bounds: Ints
+    answer_tokens: Ints
+    """For each example, its answer's first and last index in `passage_ids`, or -1."""
+    rows: Ints
+    """For each window: its example, its first index in `passage_ids`, and its number of passage tokens."""
+
+
+class Windows:
+    """The windows of some examples, kept in flat arrays and put together on demand."""
+
+    def __init__(self, examples: Sequence[Example], arrays: _Arrays, template: Template, question_cap: int) -> None:
+        self.examples = examples
+        self.example_of = arrays.rows[:, 0]
+        self.question_cap = question_cap
+        self._arrays, self._template = arrays, template
+
+    def __len__(self) -> int:
+        return len(self._arrays.rows)
+
+    def __iter__(self) -> Iterator[Window]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> Window:
+        arrays = self._arrays
+        example, first, length = arrays.rows[index].tolist()
+        question = arrays.question_ids[arrays.question_bounds[example] : arrays.question_bounds[example + 1]]
+        ids, segments = self._template.join(question[: self.question_cap], arrays.passage_ids[first : first + length])
+        passage_start = len(ids) - len(self._template.after) - length
+        start, end = (arrays.answer_tokens[example] - first).tolist()
+        answer = (passage_start + start, passage_start + end) if start >= 0 and end < length else (0, 0)
+        return Window(ids, segments, passage_start, length, answer)
+
+    def trainable(self) -> Ints:
+        """Indices of the windows to train on: all but those of examples whose answer has no place."""
+        unanswerable = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
+        return np.flatnonzero((unanswerable | (self._arrays.answer_tokens[:, 0] >= 0))[self.example_of])
+
+    def cut_questions(self) -> int:
+        return int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())
+
+    def characters(self, index: int, first_token: int, last_token: int) -> Span:
+        """The characters under some of a window's passage tokens, counted from the first of those."""
+        example, first, _ = self._arrays.rows[index].tolist()
+        passage, offsets = self.examples[example].passage, self._arrays.passage_offsets
+        start, end = int(offsets[first + first_token, 0]), int(offsets[first + last_token, 1])
+        # An uncased tokenizer strips a trailing accent and leaves it out of the offsets.
+        while end < len(passage) and unicodedata.category(passage[end]) == "Mn":
+            end += 1
+        return trimmed(passage, Span(start, max(start, end)))
+
+
+class WindowCutter:
+    def __init__(self, tokenizer: Tokenizer, max_length: int, overlap: int, cache: Path | None = None) -> None:
+        self._tokenizer = plain_copy(tokenizer)
+        self._template = Template.of(self._tokenizer)
+        self._room, self._overlap, self._cache = max_length - len(self._template), overlap, cache
+        # In a short window the question gets at most half of what the overlap leaves, so windows always advance.
+        self._question_cap = min(MAX_QUESTION_TOKENS, (self._room - overlap) // 2)
+
+    def cut(self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None) -> Windows:
+        if self._cache is None or len(examples) < MIN_EXAMPLES_TO_CACHE:
+            arrays = self._build(examples, progress)
+        else:
+            arrays = self._build_once(examples, progress, self._cache / f"{self._content_key(examples)}.npz")
+        return Windows(examples, arrays, self._template, self._question_cap)
+
+    def _build_once(self, examples: Sequence[Example], progress: OnProgress, path: Path) -> _Arrays:
+        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
+            return _Arrays(**stored)
+        arrays = self._build(examples, progress)
+        with suppress(OSError):  # A cache that cannot be written costs only time.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.savez(file, **arrays._asdict())
+        return arrays
+
+    def _content_key(self, examples: Sequence[Example]) -> str:
+        digest = hashlib.sha256(f"{_CACHE_VERSION} {self._room} {self._overlap} {self._tokenizer.to_str()}".encode())
+        previous = None
+        for example in examples:
+            if example.passage != previous:
+                previous = example.passage
+                digest.update(f"passage {len(previous)} {previous}".encode())
+            digest.update(f"question {example.spans[:1]} {len(example.question)} {example.question}".encode())
+        return digest.hexdigest()
+
+    def _build(self, examples: Sequence[Example], progress: OnProgress) -> _Arrays:
+        passages = {text: index for index, text in enumerate(dict.fromkeys(example.passage for example in examples))}
+        total = len(passages) + len(examples)
+        passage_ids, offsets, passage_bounds = tokenize(
+            self._tokenizer, list(passages), lambda done, _: progress(done, total)
+        )
+        question_ids, _, question_bounds = tokenize(
+            self._tokenizer,
+            [example.question.strip() for example in examples],
+            lambda done, _: progress(len(passages) + done, total),
+        )
+        rooms = (self._room - np.minimum(np.diff(question_bounds), self._question_cap)).tolist()
+        bounds = passage_bounds.tolist()
+        answer_tokens = np.full((len(examples), 2), -1, dtype=np.int64)
+        rows = []
+        for index, (example, room) in enumerate(zip(examples, rooms, strict=True)):
+            first, stop = bounds[passages[example.passage]], bounds[passages[example.passage] + 1]
+            if example.spans and len(covering := _tokens_touching(offsets[first:stop], example.spans[0])):
+                answer_tokens[index] = first + covering[0], first + covering[-1]
+            starts = range(first, max(stop - self._overlap, first + 1), room - self._overlap)
+            rows += [(index, start, min(room, stop - start)) for start in starts]
+        table = np.array(rows, dtype=np.int64).reshape(-1, 3)
+        return _Arrays(passage_ids, offsets, question_ids, question_bounds, answer_tokens, table)
+
+
+def _tokens_touching(offsets: Ints, span: Span) -> Ints:
+    return np.flatnonzero((offsets[:, 0] < span.end) & (offsets[:, 1] > span.start))

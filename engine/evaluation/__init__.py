@@ -1,0 +1,1 @@
+"""From logits to answers to scores. Nothing here imports torch."""

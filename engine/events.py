@@ -1,0 +1,131 @@
+"""Everything that can happen to a run. These are stored, so fields may be added (with defaults) but not changed.
+
+Plain dataclasses, because listing runs must not pay for importing pydantic.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, TypedDict
+
+Ending = Literal["done", "failed", "cancelled", "interrupted"]
+Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+POOLED = "all"
+
+
+class Score(TypedDict):
+    """F1 and EM from 0 to 100, over the `n` questions of one data set or of all."""
+
+    split: str
+    dataset: str
+    decoder: str
+    f1: float
+    em: float
+    n: int
+
+
+class Prediction(TypedDict):
+    text: str
+    start: int
+    f1: float
+    em: float
+
+
+class AnsweredQuestion(TypedDict):
+    position: int
+    id: str
+    question: str
+    answers: list[str]
+    spans: list[list[int]]
+    predictions: dict[str, Prediction]
+
+
+@dataclass(frozen=True)
+class Event:
+    time: float = field(default_factory=time.time, kw_only=True, compare=False)
+
+
+@dataclass(frozen=True)
+class Queued(Event):
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Started(Event):
+    """A worker begins an attempt. What earlier attempts reported after `step` no longer holds."""
+
+    step: int
+    host: str
+    pid: int
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    task: str
+    done: int = 0
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    message: str
+
+
+@dataclass(frozen=True)
+class Prepared(Event):
+    total_steps: int
+    device: str
+    precision: str
+    threads: int
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Stepped(Event):
+    step: int
+    loss: float
+    lr: float
+    tokens_per_second: float
+    seconds_left: float
+    meta_val_loss: float | None = None
+
+
+@dataclass(frozen=True)
+class Evaluated(Event):
+    step: int
+    scores: list[Score]
+    kept: bool
+
+
+@dataclass(frozen=True)
+class Checkpointed(Event):
+    step: int
+
+
+@dataclass(frozen=True)
+class Answered(Event):
+    """The final predictions for the questions on one passage, by decoder."""
+
+    split: str
+    dataset: str
+    passage: str
+    questions: list[AnsweredQuestion]
+
+
+@dataclass(frozen=True)
+class Scored(Event):
+    """The run's results, from the weights of `step`."""
+
+    step: int
+    scores: list[Score]
+
+
+@dataclass(frozen=True)
+class Ended(Event):
+    status: Ending
+    error: str | None = None
+
+
+Emit = Callable[[Event], None]
+OnProgress = Callable[[int, int], None]

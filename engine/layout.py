@@ -1,0 +1,37 @@
+"""The files that the engine keeps in a run's folder. No torch, so the console can ask about them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import RunError
+
+WEIGHTS = "best"
+CHECKPOINT = "checkpoint.safetensors"
+PARTIAL = "partial"
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a run has come: the part of a checkpoint that is not tensors."""
+
+    step: int = 0
+    evaluated_step: int | None = None
+    kept_step: int | None = None
+    kept_f1: float | None = None
+    threads: int = 1
+    piece_tokens: int = 1
+    device: str = "cpu"
+
+
+def checkpoint_position(folder: Path) -> Position | None:
+    from safetensors import SafetensorError, safe_open
+
+    path = folder / CHECKPOINT
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, framework="np") as file:
+            return Position(**json.loads(file.metadata()["position"]))
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise RunError(f"{path} is damaged ({error}). Delete it and resume, to start the run over.") from None

@@ -1,0 +1,1 @@
+"""The reader: finding it, loading it, and running it without padding."""

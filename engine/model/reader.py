@@ -1,0 +1,149 @@
+"""An encoder with start and end vectors: its logits, its loss and its gradient."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+
+from engine.data.batches import pieces
+from engine.data.windows import Window
+from engine.errors import InputError, RunError
+from engine.evaluation.decoding import Logits
+from engine.model.attention import PACKABLE_MODELS, PACKED_ATTENTION, Packing
+from engine.model.device import Device
+from engine.model.source import first_position
+
+T = TypeVar("T")
+
+
+class Reader:
+    def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
+        self.model, self.tokenizer, self.device, self._warn = model.to(device.kind), tokenizer, device, warn
+        self.piece_tokens = device.piece_tokens
+        self.pad_in_attention = device.kind != "cpu"
+        self.scaler = torch.amp.GradScaler(device.kind, enabled=device.dtype == torch.float16)
+        self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
+        if self.packed:
+            model.set_attn_implementation(PACKED_ATTENTION)
+        self._first_position = first_position(model.config.to_dict())
+        self._takes_segments = (
+            "token_type_ids" in inspect.signature(model.forward).parameters
+            and getattr(model.config, "type_vocab_size", 0) > 1
+        )
+
+    @classmethod
+    def load(cls, folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> Self:
+        torch.manual_seed(seed)  # For a new QA head.
+        safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
+            model, loading = AutoModelForQuestionAnswering.from_pretrained(
+                folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safely
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"{folder} cannot be loaded as an encoder for extractive QA: {cause}") from error
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise InputError(f"The tokenizer in {folder} gives no character offsets. Use one with a tokenizer.json.")
+        missing = sorted(loading["missing_keys"])
+        if any(key.startswith("qa_outputs") for key in missing):
+            warn(f"This encoder has no QA head, so it gets a new one from seed {seed}. Untrained, it only guesses.")
+        if others := [key for key in missing if not key.startswith("qa_outputs")]:
+            warn(f"{len(others)} tensors are not in the model's files and start at random, such as {others[0]}.")
+        return cls(model, tokenizer, device, warn)
+
+    @property
+    def backend_tokenizer(self) -> Tokenizer:
+        return self.tokenizer.backend_tokenizer  # type: ignore[no-any-return]
+
+    @property
+    def windows_per_call(self) -> int:
+        return 16 if self.device.kind == "cpu" else 256
+
+    def weights(self) -> dict[str, torch.nn.Parameter]:
+        """The live tensors, not copies."""
+        return dict(self.model.named_parameters())
+
+    def logits(self, windows: Sequence[Window]) -> Logits:
+        logits = np.full((len(windows), max(map(len, windows)), 2), -np.inf, dtype=np.float32)
+        done = 0
+        for piece in self._without_training(windows, self.forward):
+            logits[done : done + len(piece), : piece.shape[1]] = piece.cpu().numpy()
+            done += len(piece)
+        if np.isfinite(logits).sum() < 2 * sum(map(len, windows)):
+            raise RunError("The model's logits are NaN or infinite. If it was training, try a lower learning rate.")
+        return logits
+
+    def loss(self, windows: Sequence[Window]) -> Tensor:
+        """The mean loss with no dropout and no gradient."""
+        return torch.stack(self._without_training(windows, self._summed_loss)).sum() / len(windows)
+
+    def backward(self, windows: Sequence[Window]) -> Tensor:
+        """Set the gradients to those of the batch's mean loss, and return it, still on the device."""
+
+        def accumulate() -> Tensor:
+            self.model.zero_grad()
+            losses = []
+            for piece in pieces(windows, self.piece_tokens):
+                loss = self._summed_loss(piece) / len(windows)
+                self.scaler.scale(loss).backward()
+                losses.append(loss.detach())
+            return torch.stack(losses).sum()
+
+        self._set_training(True)
+        return self._within_memory(windows, accumulate)
+
+    def forward(self, windows: Sequence[Window]) -> Tensor:
+        """Float32 logits shaped (windows, longest, 2), with -inf past each window's end."""
+        packing = Packing([len(window) for window in windows], self.device, self.pad_in_attention)
+        inputs = {"input_ids": self.device.put(np.concatenate([window.ids for window in windows]))}
+        if self._takes_segments:
+            inputs["token_type_ids"] = self.device.put(np.concatenate([window.segments for window in windows]))
+        with self.device.autocast():
+            if self.packed:
+                inputs["position_ids"] = self.device.put(packing.positions + self._first_position)
+                output = self.model(**{name: ids[None] for name, ids in inputs.items()}, packing=packing)
+            else:
+                fills = {"input_ids": self.tokenizer.pad_token_id or 0, "token_type_ids": 0}
+                padded = {name: packing.pad(ids, fills[name]) for name, ids in inputs.items()}
+                output = self.model(**padded, attention_mask=packing.mask.long())
+        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
+        return packing.pad(logits[0] if self.packed else packing.unpad(logits), -torch.inf)
+
+    def _summed_loss(self, windows: Sequence[Window]) -> Tensor:
+        answers = self.device.put(np.array([window.answer for window in windows]))
+        return torch.nn.functional.cross_entropy(self.forward(windows), answers, reduction="sum") / 2
+
+    def _without_training(
+        self, windows: Sequence[Window], compute: Callable[[Sequence[Window]], Tensor]
+    ) -> list[Tensor]:
+        self._set_training(False)
+        with torch.no_grad():
+            return self._within_memory(windows, lambda: list(map(compute, pieces(windows, self.piece_tokens))))
+
+    def _set_training(self, training: bool) -> None:
+        if self.model.training != training:  # Switching walks every module.
+            self.model.train(training)
+
+    def _within_memory(self, windows: Sequence[Window], work: Callable[[], T]) -> T:
+        """Do `work`, with ever smaller pieces for as long as the device runs out of memory."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                pass  # Retry outside the handler, whose traceback keeps the failed activations alive.
+            cut = list(pieces(windows, self.piece_tokens))
+            if len(cut) == len(windows):
+                raise RunError(
+                    f"The {self.device.name} has no memory even for one window. "
+                    "Free the card and resume the run, or use a lower max_length or a smaller model."
+                )
+            self.piece_tokens = max(sum(map(len, piece)) for piece in cut if len(piece) > 1) // 2
+            torch.cuda.empty_cache()
+            self._warn(f"Out of memory. Going on with each batch cut into pieces of {self.piece_tokens:,} tokens.")

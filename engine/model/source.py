@@ -1,0 +1,116 @@
+"""Finding a model's files, on disk or on the Hugging Face Hub, and checking them without loading torch."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from engine.errors import InputError
+from engine.files import sha256_of
+
+# Pickles and code are never fetched, so they can never be run.
+_WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+_VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]
+_POSITIONS_AFTER_PADDING_ID = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    folder: Path
+    revision: str
+    """The Hub's commit, or a hash of a folder's files."""
+
+
+def is_folder(name: str) -> bool:
+    return os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 - these never raise on odd names
+
+
+def find_model(name: str, revision: str | None = None) -> ModelFiles:
+    """A folder, else the cached copy of a Hub model, else a fresh download."""
+    if is_folder(name):
+        folder = Path(name).expanduser()
+        _require_complete(folder, name)
+        return ModelFiles(folder, _folder_revision(folder))
+    if name.startswith(("/", ".", "~")):
+        raise InputError(f"There is no model folder {name}.")
+    repository, _, named_revision = name.partition("@")
+    folder = _from_hub(repository, revision or named_revision or None)
+    _require_complete(folder, name)
+    return ModelFiles(folder, folder.name)
+
+
+def first_position(config: dict[str, Any]) -> int:
+    return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _POSITIONS_AFTER_PADDING_ID else 0
+
+
+def check_window_fits(folder: Path, max_length: int) -> None:
+    config = _read_config(folder)
+    longest = config.get("max_position_embeddings", 0) - first_position(config)
+    if 0 < longest < max_length:
+        raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
+
+
+def _from_hub(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import errors, snapshot_download
+
+    def snapshot(offline: bool) -> Path:
+        return Path(
+            snapshot_download(
+                repository, revision=revision, allow_patterns=_WANTED, ignore_patterns="*/*", local_files_only=offline
+            )
+        )
+
+    try:
+        with suppress(errors.LocalEntryNotFoundError):
+            if not _lack(cached := snapshot(offline=True)):
+                return cached
+        return snapshot(offline=False)
+    except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+        raise InputError(
+            f"There is no model {repository!r}{f' at revision {revision}' if revision else ''}, as a folder or on the "
+            "Hugging Face Hub. Check its name; for a private or gated model, run `hf auth login`."
+        ) from None
+    except Exception as error:  # The Hub's client lets its HTTP library's errors through.
+        cause = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        raise InputError(
+            f"The model {repository!r} is not a folder, is not in the cache, and could not be downloaded ({cause}). "
+            "Check its name and the network, or name a folder that holds it."
+        ) from None
+
+
+def _lack(folder: Path) -> str | None:
+    if not (folder / "config.json").is_file():
+        return "has no config.json. Name a folder that transformers saved, such as a run's best/."
+    if not any(folder.glob("model*.safetensors")):
+        return "has no model.safetensors, and pickled weights are never loaded. Save it again with save_pretrained()."
+    if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
+        return "has no tokenizer. Save one into it with tokenizer.save_pretrained()."
+    return None
+
+
+def _require_complete(folder: Path, name: str) -> None:
+    from safetensors import SafetensorError, safe_open
+
+    if lack := _lack(folder):
+        raise InputError(f"The model {name} {lack}")
+    _read_config(folder)
+    for weights in folder.glob("model*.safetensors"):
+        try:
+            safe_open(weights, framework="np")
+        except (SafetensorError, OSError) as error:
+            raise InputError(f"{weights} is cut off or damaged ({error}). Copy or download it again.") from None
+
+
+def _read_config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{folder / 'config.json'} is not a model's configuration: {error}.") from None
+
+
+def _folder_revision(folder: Path) -> str:
+    files = sorted({file for pattern in _WANTED for file in folder.glob(pattern) if file.is_file()})
+    return hashlib.sha256(" ".join(f"{file.name} {sha256_of(file)}" for file in files).encode()).hexdigest()

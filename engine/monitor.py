@@ -1,0 +1,35 @@
+"""A run's link to whoever started it: events go out, and a request to stop comes in."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from engine.errors import Stopped
+from engine.events import Emit, OnProgress, Progress
+
+SECONDS_BETWEEN_REPORTS = 0.5
+
+
+@dataclass(frozen=True)
+class Monitor:
+    emit: Emit
+    should_stop: Callable[[], bool] = lambda: False
+
+    def check_stop(self) -> None:
+        if self.should_stop():
+            raise Stopped
+
+    def task(self, name: str) -> OnProgress:
+        """Announce a task. The callback reports its progress, and is where the task can be stopped."""
+        self.check_stop()
+        self.emit(Progress(name))
+        reported_at = time.monotonic()
+
+        def report(done: int, total: int) -> None:
+            nonlocal reported_at
+            self.check_stop()
+            if time.monotonic() - reported_at >= SECONDS_BETWEEN_REPORTS:
+                reported_at = time.monotonic()
+                self.emit(Progress(name, done, total))
+
+        return report

@@ -1,0 +1,82 @@
+"""A spec, its files and a folder in; a finished run out."""
+
+import platform
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+import transformers
+
+from engine.data.formats import read_dataset
+from engine.data.windows import WindowCutter, Windows
+from engine.evaluation.evaluator import Evaluator
+from engine.events import Notice, Prepared
+from engine.layout import WEIGHTS, checkpoint_position
+from engine.model.device import choose_device
+from engine.model.reader import Reader
+from engine.model.source import check_window_fits
+from engine.monitor import Monitor
+from engine.spec import Spec, SupervisedSpec
+from engine.training.loop import Loop
+from engine.training.method import Method
+from engine.training.state import TrainingState
+from engine.training.supervised import Supervised
+
+_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    model: Callable[[], Path]
+    """Gives the folder of the model to start from. A run that resumes from a checkpoint never asks."""
+    data: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+    """For each split, its files by data set name."""
+    cache: Path | None = None
+
+
+def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
+    """Run `spec` in `folder`, going on from the checkpoint there if it has one."""
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    position = checkpoint_position(folder)
+    monitor.task("loading the model")
+    model = folder / WEIGHTS if position and (folder / WEIGHTS).is_dir() else inputs.model()
+    check_window_fits(model, spec.max_length)
+    reader = Reader.load(model, choose_device(), spec.seed, lambda message: monitor.emit(Notice(message)))
+
+    cutter = WindowCutter(reader.backend_tokenizer, spec.max_length, spec.overlap, inputs.cache)
+    train, val, test = (_prepare(spec, split, inputs, cutter, monitor) for split in spec.data)
+    state = TrainingState(reader, _method(spec, reader, train), folder)
+    if position:
+        state.load_checkpoint(position)
+
+    def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
+        return Evaluator(split, datasets, spec.decoder, spec.max_answer_length) if datasets else None
+
+    loop = Loop(spec, state, evaluator("val", val), evaluator("test", test), monitor)
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    device = reader.device
+    monitor.emit(Prepared(loop.total_steps, device.name, device.precision, torch.get_num_threads(), versions))
+    loop.run()
+
+
+def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows]) -> Method | None:
+    if isinstance(spec, SupervisedSpec):
+        return Supervised(spec, reader, train)
+    return None
+
+
+def _prepare(spec: Spec, split: str, inputs: Inputs, cutter: WindowCutter, monitor: Monitor) -> dict[str, Windows]:
+    prepared = {}
+    for name, path in inputs.data.get(split, {}).items():
+        monitor.task(f"reading {split} data: {name}")
+        dataset = read_dataset(path, name).limited(spec.limit)
+        problems = dataset.problems()
+        windows = prepared[name] = cutter.cut(dataset.examples, monitor.task(f"tokenizing {split} data: {name}"))
+        if count := windows.cut_questions():
+            problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
+        for problem in problems:
+            monitor.emit(Notice(f"{split} data {problem}"))
+    return prepared

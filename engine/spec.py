@@ -1,0 +1,169 @@
+"""What a run can be. Flags, stored records and fingerprints all come from these classes.
+
+A released default is frozen: fingerprints leave out the fields that have theirs.
+"""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from engine.errors import InputError
+
+DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
+SPLITS = ("train", "val", "test")
+MIN_WINDOW_STRIDE = 32
+
+Decoder = Literal["exact", "course", "probability"]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Marks a field as common enough for a flag of its own."""
+
+    metavar: str
+
+
+Model = Annotated[
+    str | None,
+    Flag("NAME_OR_FOLDER"),
+    Field(min_length=1, description="Encoder to start from: a Hugging Face name, NAME@REVISION, or a folder."),
+]
+Train = Annotated[tuple[str, ...], Flag("DATA"), Field(min_length=1, description="Data to train on.")]
+Val = Annotated[tuple[str, ...], Flag("DATA"), Field(description="Data to validate on.")]
+Epochs = Annotated[int, Flag("N"), Field(ge=1, le=1_000_000, description="Passes over the training data.")]
+EvalEvery = Annotated[int, Flag("STEPS"), Field(ge=1, description="Steps between evaluations.")]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    # Raise it when a recipe's results change for the same settings, so that old runs are not reused.
+    method_version: ClassVar[int] = 1
+
+    recipe: str
+    model: Model = None
+    val: Val = ("oodomain_val",)
+    test: Annotated[tuple[str, ...], Flag("DATA")] = Field((), description="Data to score once, at the end.")
+    limit: Annotated[int | None, Flag("N")] = Field(
+        None, ge=1, description="Use only N questions of each data set, the same ones for every seed."
+    )
+    seed: Annotated[int, Flag("N")] = Field(42, ge=0, lt=2**32, description="Seed of every random choice.")
+    max_length: Annotated[int, Flag("TOKENS")] = Field(384, ge=MIN_WINDOW_STRIDE, description="Length of a window.")
+    overlap: Annotated[int, Flag("TOKENS")] = Field(128, ge=0, description="Tokens that neighbouring windows share.")
+    max_answer_length: Annotated[int, Flag("TOKENS")] = Field(30, ge=1, description="Longest answer to predict.")
+    decoder: Annotated[Decoder, Flag("exact|course|probability")] = Field(
+        "exact", description="How logits become an answer. Scores of `course` are always stored as well."
+    )
+
+    @model_validator(mode="after")
+    def _windows_advance(self) -> Self:
+        if self.max_length - self.overlap < MIN_WINDOW_STRIDE:
+            raise ValueError(
+                f"an overlap of {self.overlap} leaves no room in a window of {self.max_length} tokens; "
+                f"lower overlap to {self.max_length - MIN_WINDOW_STRIDE} or less, or raise max_length"
+            )
+        return self
+
+    @property
+    def data(self) -> dict[str, tuple[str, ...]]:
+        return {split: getattr(self, split, ()) for split in SPLITS}
+
+    def changed_fields(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class EvalSpec(Spec):
+    """Score a run or a model, with no training."""
+
+    recipe: Literal["eval"] = "eval"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _test_data_stands_alone(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"val": (), **fields} if fields.get("test") else fields
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if not self.val and not self.test:
+            raise ValueError("there is nothing to score; give val or test data")
+        return self
+
+
+class TrainingSpec(Spec):
+    model: Model = DEFAULT_ENCODER
+    train: Train = ("indomain_train",)
+    val: Val = ("indomain_val",)
+    epochs: Epochs
+    max_steps: Annotated[int | None, Flag("STEPS")] = Field(None, ge=0, description="Stop after this many steps.")
+    lr: Annotated[float, Flag("RATE")] = Field(3e-5, ge=0, description="AdamW's learning rate.")
+    eval_every: EvalEvery
+    keep: Literal["best", "last"] = Field("best", description="Keep the weights with the best validation F1, or last.")
+    warmup: float = Field(0.0, ge=0, le=1, description="Share of the steps over which the learning rate rises.")
+    decay: Literal["none", "linear"] = Field("none", description="Whether the learning rate then falls to 0.")
+    weight_decay: float = Field(0.0, ge=0, description="AdamW's weight decay, on matrices only.")
+    clip: float | None = Field(None, gt=0, description="Clip the gradient to this norm.")
+    checkpoint_seconds: float = Field(600.0, ge=0, description="Seconds between checkpoints.")
+
+    @model_validator(mode="after")
+    def _can_choose_weights(self) -> Self:
+        if self.keep == "best" and not self.val:
+            raise ValueError("keep=best needs validation data; give some, or set keep=last")
+        return self
+
+
+class SupervisedSpec(TrainingSpec):
+    batch_size: Annotated[int, Flag("WINDOWS")] = Field(16, ge=1, description="Windows in a step.")
+
+
+class BaselineSpec(SupervisedSpec):
+    """Train an encoder on the in-domain data."""
+
+    recipe: Literal["baseline"] = "baseline"
+    epochs: Epochs = 3
+    eval_every: EvalEvery = 2000
+
+
+class FinetuneSpec(SupervisedSpec):
+    """Go on training a run or a model, on the out-of-domain data."""
+
+    recipe: Literal["finetune"] = "finetune"
+    model: Model = None
+    train: Train = ("oodomain_train",)
+    val: Val = ("oodomain_val",)
+    epochs: Epochs = 5
+    eval_every: EvalEvery = 10
+
+
+RECIPES: dict[str, type[Spec]] = {"baseline": BaselineSpec, "finetune": FinetuneSpec, "eval": EvalSpec}
+
+
+def flag_of(spec: type[Spec], field: str) -> Flag | None:
+    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Flag)), None)
+
+
+def parse_spec(fields: Mapping[str, Any]) -> Spec:
+    """Build a spec from fields as a user gives them, or say in one message what is wrong with them."""
+    recipe = fields.get("recipe")
+    if recipe not in RECIPES:
+        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(RECIPES)}.")
+    spec = RECIPES[recipe]
+    try:
+        return spec.model_validate(dict(fields))
+    except ValidationError as error:
+        raise InputError(" ".join(_explain(problem, spec) for problem in error.errors())) from None
+
+
+def _explain(problem: Mapping[str, Any], spec: type[Spec]) -> str:
+    recipe = spec.model_fields["recipe"].default
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"Impossible settings: {message}."
+    field = problem["loc"][0]
+    if problem["type"] != "extra_forbidden":
+        return f"{field} cannot be {problem['input']!r}: {message[0].lower()}{message[1:]}."
+    close = difflib.get_close_matches(field, spec.model_fields, n=1)
+    mend = f"Did you mean {close[0]!r}?" if close else f"`rqa run {recipe} --help` lists the fields."
+    return f"The recipe {recipe} has no field {field!r}. {mend}"

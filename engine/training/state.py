@@ -1,0 +1,132 @@
+"""All that a run has learned so far, and its two forms on disk: `best/` and the checkpoint."""
+
+import json
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from engine.errors import RunError
+from engine.evaluation.evaluator import Predicted
+from engine.files import flush_to_disk
+from engine.layout import CHECKPOINT, PARTIAL, WEIGHTS, Position
+from engine.model.reader import Reader
+from engine.training.method import Method, prefixed, under
+
+
+class TrainingState:
+    """There are no random states to store: the loop derives them from the seed and the step."""
+
+    def __init__(self, reader: Reader, method: Method | None, folder: Path) -> None:
+        self.reader, self.method, self._folder = reader, method, folder
+        self.step = 0
+        self.evaluated_step: int | None = None
+        self.kept_step: int | None = None
+        self.kept_f1: float | None = None
+        self.kept_predictions: Predicted = {}
+        self._best_weights: dict[str, Tensor] = {}
+        self._best_is_saved = False
+
+    def keep(self, f1: float, predictions: Predicted, copy_weights: bool) -> None:
+        """Make this step the run's result. Without a copy, the result is whatever the weights are at the end."""
+        self.kept_step, self.kept_f1, self.kept_predictions = self.step, f1, predictions
+        self._best_weights, self._best_is_saved = {}, False
+        if copy_weights:
+            self._best_weights = {name: w.detach().to("cpu", copy=True) for name, w in self.reader.weights().items()}
+
+    def go_back_to_best(self) -> None:
+        if self._best_weights:
+            self._load_weights(self._best_weights)
+
+    def rescue_best(self) -> None:
+        """After a fault, save the best weights if there are any. The current ones may be half updated."""
+        if self._best_weights:
+            self.save_weights()
+
+    def save_weights(self) -> None:
+        """Write `best/`: the best weights so far or, where none are chosen, the current ones."""
+        if self._best_is_saved:
+            return
+        weights = self.reader.model.state_dict() | self._best_weights
+        _require_finite(self._best_weights or self.reader.weights(), self.step)
+        final = self._folder / WEIGHTS
+        with self._scratch() as scratch:
+            self.reader.model.save_pretrained(scratch, state_dict=weights)
+            if not final.exists():
+                self.reader.tokenizer.save_pretrained(scratch)
+            for file in scratch.iterdir():
+                flush_to_disk(file)
+            if final.exists():
+                for file in scratch.glob("*.safetensors"):
+                    file.replace(final / file.name)
+            else:
+                scratch.rename(final)
+        self._best_is_saved = bool(self._best_weights)
+
+    def save_checkpoint(self) -> None:
+        _require_finite(self.reader.weights(), self.step)
+        # A resumed run takes its tokenizer and configuration from best/, so it needs no parent.
+        self.save_weights()
+        scaler = self.reader.scaler.state_dict()
+        tensors = {
+            **prefixed("weights", self.reader.weights()),
+            **prefixed("best", self._best_weights),
+            **prefixed("method", self.method.state_dict() if self.method else {}),
+            **prefixed("predictions", {name: torch.from_numpy(spans) for name, spans in self.kept_predictions.items()}),
+            **prefixed("scaler", {name: torch.tensor(value) for name, value in scaler.items()}),
+        }
+        position = Position(
+            step=self.step,
+            evaluated_step=self.evaluated_step,
+            kept_step=self.kept_step,
+            kept_f1=self.kept_f1,
+            threads=torch.get_num_threads(),
+            piece_tokens=self.reader.piece_tokens,
+            device=self.reader.device.kind,
+        )
+        with self._scratch() as scratch:
+            on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+            save_file(on_host, scratch / CHECKPOINT, {"position": json.dumps(asdict(position))})
+            flush_to_disk(scratch / CHECKPOINT)
+            (scratch / CHECKPOINT).replace(self._folder / CHECKPOINT)
+
+    def load_checkpoint(self, position: Position) -> None:
+        tensors = load_file(self._folder / CHECKPOINT)
+        self.step, self.evaluated_step = position.step, position.evaluated_step
+        self.kept_step, self.kept_f1 = position.kept_step, position.kept_f1
+        self.kept_predictions = {name: spans.numpy().copy() for name, spans in under("predictions", tensors).items()}
+        self._best_weights = {name: weight.clone() for name, weight in under("best", tensors).items()}
+        self._load_weights(under("weights", tensors))
+        if self.method:
+            self.method.load_state_dict(under("method", tensors))
+        if scaler := under("scaler", tensors):
+            self.reader.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
+        if position.device == self.reader.device.kind:
+            # Both change the order of floating-point sums.
+            torch.set_num_threads(position.threads)
+            self.reader.piece_tokens = position.piece_tokens
+
+    @torch.no_grad()
+    def _load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        for name, weight in self.reader.weights().items():
+            weight.copy_(weights[name])
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        scratch = self._folder / PARTIAL
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _require_finite(weights: Mapping[str, Tensor], step: int) -> None:
+    if not torch.stack([weight.isfinite().all() for weight in weights.values()]).all():
+        raise RunError(f"The weights became NaN or infinite by step {step}. Try a lower learning rate.")

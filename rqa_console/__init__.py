@@ -1,0 +1,1 @@
+"""The experiment console: queue, store, reports, and the two faces."""
