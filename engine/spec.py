@@ -6,9 +6,10 @@ A released default is frozen: fingerprints leave out the fields that have theirs
 import difflib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal, Self
+from pathlib import PurePath
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from engine.errors import InputError
 
@@ -57,6 +58,23 @@ class Spec(BaseModel):
     decoder: Annotated[Decoder, Flag("exact|course|probability")] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
     )
+
+    @field_validator("model", *SPLITS, mode="before", check_fields=False)
+    @classmethod
+    def _accept_paths(cls, value: Any, info: ValidationInfo) -> Any:
+        """A path may be a `Path`, and one data set needs no list around it."""
+        if isinstance(value, list | tuple):
+            return [str(entry) if isinstance(entry, PurePath) else entry for entry in value]
+        if isinstance(value, str | PurePath):
+            return str(value) if info.field_name == "model" else [str(value)]
+        return value
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _accept_none_as_text(cls, value: Any, info: ValidationInfo) -> Any:
+        """Neither a flag nor TOML has another way to say it."""
+        optional = type(None) in get_args(cls.model_fields[info.field_name or ""].annotation)
+        return None if optional and isinstance(value, str) and value.lower() in ("", "none") else value
 
     @model_validator(mode="after")
     def _windows_advance(self) -> Self:
@@ -144,16 +162,26 @@ def flag_of(spec: type[Spec], field: str) -> Flag | None:
     return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Flag)), None)
 
 
-def parse_spec(fields: Mapping[str, Any]) -> Spec:
-    """Build a spec from fields as a user gives them, or say in one message what is wrong with them."""
-    recipe = fields.get("recipe")
-    if recipe not in RECIPES:
+def spec_class(recipe: object) -> type[Spec]:
+    if not isinstance(recipe, str) or recipe not in RECIPES:
         raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(RECIPES)}.")
-    spec = RECIPES[recipe]
+    return RECIPES[recipe]
+
+
+def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
+    """Build the spec of a run with so many parents, or say in one message what is wrong with the fields."""
+    kind = spec_class(fields.get("recipe"))
+    if parents > 1:
+        raise InputError(f"The recipe {fields['recipe']} starts from one run, not {parents}.")
+    if parents and fields.get("model"):
+        raise InputError("A run starts from a parent run or from a model, not both. Leave out --from or --model.")
     try:
-        return spec.model_validate(dict(fields))
+        spec = kind.model_validate({**fields, "model": None} if parents else dict(fields))
     except ValidationError as error:
-        raise InputError(" ".join(_explain(problem, spec) for problem in error.errors())) from None
+        raise InputError(" ".join(_explain(problem, kind) for problem in error.errors())) from None
+    if not parents and not spec.model:
+        raise InputError(f"The recipe {spec.recipe} needs a start. Give --from RUN or --model NAME_OR_FOLDER.")
+    return spec
 
 
 def _explain(problem: Mapping[str, Any], spec: type[Spec]) -> str:

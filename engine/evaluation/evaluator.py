@@ -75,7 +75,9 @@ class Evaluator:
                     question=example.question,
                     answers=list(example.answers),
                     spans=[list(span) for span in example.spans],
-                    predictions={decoder: _prediction(example, spans[position]) for decoder, spans in predicted.items()},
+                    predictions={
+                        decoder: _prediction(example, spans[position]) for decoder, spans in predicted.items()
+                    },
                 )
                 for position, (_, example) in group
             ]

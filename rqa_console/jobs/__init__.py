@@ -1,0 +1,1 @@
+"""Queueing runs, executing them in detached processes, and taking their journals into the database."""

@@ -1,0 +1,110 @@
+"""Everything that can be found wrong with a run before it is queued."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from engine.data.examples import DataSet
+from engine.data.formats import read_dataset
+from engine.data.sources import find_data, named_files
+from engine.errors import InputError
+from engine.events import ACTIVE
+from engine.files import sha256_of
+from engine.layout import WEIGHTS
+from engine.model.source import check_window_fits, find_model, is_folder
+from engine.spec import Spec
+from rqa_console.jobs.run_folder import RunFolder, parent_folders
+from rqa_console.studies.catalog import Catalog
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import DataFile, ModelOrigin
+
+
+def data_paths(workspace: Workspace, entries: Sequence[str]) -> list[Path]:
+    return [find_data(entry, [workspace.datasets, workspace.root]) for entry in entries]
+
+
+def read_labelled(path: Path, name: str) -> DataSet:
+    dataset = read_dataset(path, name)
+    if not dataset.labelled:
+        raise InputError(f"{path} has questions but no answers, so it cannot be trained on or scored.")
+    return dataset
+
+
+def read_labelled_data(workspace: Workspace, entries: Sequence[str]) -> list[DataSet]:
+    return [read_labelled(path, name) for name, path in named_files(data_paths(workspace, entries)).items()]
+
+
+class Checker:
+    """Reads each file and fetches each model once, however many specs name it, and notes them in a catalog."""
+
+    def __init__(self, workspace: Workspace, on_task: Callable[[str], None]) -> None:
+        self.catalog = Catalog()
+        self._workspace, self._on_task = workspace, on_task
+        self._datasets: dict[Path, DataSet] = {}
+        self._model_folders: dict[str, Path] = {}
+
+    def check(self, spec: Spec) -> Spec:
+        """Returns the spec with its paths as they are stored: true from any folder, and after a move."""
+        stored = {split: self._check_data(entries) for split, entries in spec.data.items() if entries}
+        spec = spec.model_copy(update=stored)
+        if spec.model:
+            name = self._check_model(spec.model)
+            check_window_fits(self._model_folders[name], spec.max_length)
+            spec = spec.model_copy(update={"model": name})
+        return spec
+
+    def check_parent(self, spec: Spec, parent: RunFolder) -> None:
+        status = parent.settle()
+        if status == "done" and not parent.has_weights:
+            raise InputError(f"The weights of run {parent.id} have been removed. `rqa show {parent.id}` repeats it.")
+        if status != "done" and status not in ACTIVE:
+            raise InputError(
+                f"Run {parent.id} is {status}. Finish it with `rqa resume {parent.id}`"
+                + (
+                    f", or take its best weights so far with --model {parent.path / WEIGHTS}"
+                    if parent.has_weights
+                    else ""
+                )
+                + "."
+            )
+        ancestor: RunFolder | None = parent
+        while ancestor and not ancestor.has_weights and not ancestor.record.model:
+            ancestor = parent_folders(self._workspace, ancestor.record)[0]
+        if ancestor and ancestor.has_weights:
+            check_window_fits(ancestor.path / WEIGHTS, spec.max_length)
+        elif ancestor and (origin := ancestor.record.model):
+            name = str(self._workspace.root / origin.name) if origin.is_folder else f"{origin.name}@{origin.revision}"
+            check_window_fits(self._model_folders[self._check_model(name)], spec.max_length)
+
+    def _check_data(self, entries: Sequence[str]) -> tuple[str, ...]:
+        workspace = self._workspace
+        paths = data_paths(workspace, entries)
+        stored = tuple(
+            str(path.relative_to(workspace.datasets))
+            if workspace.datasets in path.parents
+            else workspace.portable(path)
+            for path in paths
+        )
+        if (key := Catalog.key(stored)) not in self.catalog.files:
+            files = named_files(paths)
+            for name, path in files.items():
+                if not path.is_file():
+                    raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
+                if path not in self._datasets:
+                    self._on_task(f"checking {path.parent.name}/{path.name}")
+                    self._datasets[path] = read_labelled(path, name)
+            self.catalog.files[key] = [
+                DataFile(name, workspace.portable(path), sha256_of(path)) for name, path in files.items()
+            ]
+        return stored
+
+    def _check_model(self, typed: str) -> str:
+        folder = next((path for path in (typed, str(self._workspace.root / typed)) if is_folder(path)), None)
+        name = self._workspace.portable(Path(folder).expanduser()) if folder else typed
+        if name not in self.catalog.models:
+            self._on_task(f"finding {typed}")
+            found = find_model(folder or typed)
+            self._model_folders[name] = found.folder
+            self.catalog.models[name] = ModelOrigin(
+                name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder)
+            )
+        return name

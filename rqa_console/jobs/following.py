@@ -1,0 +1,56 @@
+"""Reading runs' events and logs as they are written. Neither needs the database."""
+
+import codecs
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from engine.events import ACTIVE, Event
+from rqa_console.jobs import journal
+from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.run_folder import LOG, RunFolder
+from rqa_console.workspace.paths import Workspace
+
+POLL_SECONDS = 0.2
+_SECONDS_BETWEEN_DISPATCHER_CHECKS = 3.0
+
+
+def polls(workspace: Workspace) -> Iterator[None]:
+    """Paces a polling loop, and replaces the dispatcher if it dies meanwhile."""
+    checked_at = time.monotonic()
+    while True:
+        yield
+        time.sleep(POLL_SECONDS)
+        if time.monotonic() - checked_at >= _SECONDS_BETWEEN_DISPATCHER_CHECKS:
+            checked_at = time.monotonic()
+            with suppress(OSError):
+                ensure_dispatcher(workspace)
+
+
+def follow(workspace: Workspace, offsets: Mapping[RunFolder, int]) -> Iterator[tuple[int, Event]]:
+    """Each run's id and events from its offset on, until none of them is queued or running."""
+    pending = dict(offsets)
+    for _ in polls(workspace):
+        for run in list(pending):
+            ended = run.settle() not in ACTIVE
+            with suppress(FileNotFoundError):
+                while (read := journal.read_from(run.journal, pending[run]))[1] > pending[run]:
+                    events, pending[run] = read
+                    yield from ((run.id, event) for event in events)
+            if ended:
+                del pending[run]
+        if not pending:
+            return
+
+
+def read_log(workspace: Workspace, run: RunFolder, until_it_ends: bool) -> Iterator[str]:
+    decoder, offset = codecs.getincrementaldecoder("utf-8")(errors="replace"), 0
+    for _ in polls(workspace):
+        last = not until_it_ends or run.settle() not in ACTIVE
+        with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:
+            file.seek(offset)
+            if text := decoder.decode(file.read()):
+                yield text
+            offset = file.tell()
+        if last:
+            return

@@ -1,0 +1,90 @@
+"""Starting workers and the dispatcher, detached from the terminal and in the submitter's setting."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rqa_console.jobs.claim import Claim
+from rqa_console.jobs.run_folder import LOG, RunFolder
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import Setting
+
+# These are written to run.json, so nothing that can hold a secret belongs here.
+_CARRIED = (
+    "CUBLAS_WORKSPACE_CONFIG",
+    "CUDA_DEVICE_ORDER",
+    "HF_HOME",
+    "HF_HUB_CACHE",
+    "HF_HUB_OFFLINE",
+    "LD_LIBRARY_PATH",
+    "MKL_NUM_THREADS",
+    "NLTK_DATA",
+    "OMP_NUM_THREADS",
+    "PYTHONPATH",
+    "PYTORCH_ALLOC_CONF",
+    "PYTORCH_CUDA_ALLOC_CONF",
+    "RAYON_NUM_THREADS",
+    "TMPDIR",
+    "TOKENIZERS_PARALLELISM",
+    "WNSEARCHDIR",
+    "XDG_CACHE_HOME",
+)
+
+
+def current_setting(workspace: Workspace) -> Setting:
+    return Setting(
+        interpreter=workspace.portable(sys.executable),
+        working_folder=workspace.portable(Path.cwd()),
+        environment={name: os.environ[name] for name in _CARRIED if name in os.environ},
+        visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+    )
+
+
+def environment_for(setting: Setting, devices: str | None) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in (*_CARRIED, "CUDA_VISIBLE_DEVICES")}
+    carried = {name: value for name, value in setting.environment.items() if name in _CARRIED}
+    return inherited | carried | ({} if devices is None else {"CUDA_VISIBLE_DEVICES": devices})
+
+
+def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
+    setting = run.record.setting
+    interpreter, folder = workspace.root / setting.interpreter, workspace.root / setting.working_folder
+    return _detach(
+        str(interpreter) if interpreter.exists() else sys.executable,
+        ["rqa_console.jobs.worker", str(workspace.root), str(run.id), run.path.name],
+        folder if folder.is_dir() else workspace.root,
+        environment_for(setting, gpu or ""),
+        run.path / LOG,
+    )
+
+
+def dispatcher_claim(workspace: Workspace) -> Claim:
+    return Claim(workspace.internal, "dispatcher")
+
+
+def ensure_dispatcher(workspace: Workspace) -> None:
+    """Start one unless one is at work. If two start at once, the second exits."""
+    claim = dispatcher_claim(workspace)
+    if claim.acquire(wait_seconds=0.05):
+        claim.release()
+        arguments = ["rqa_console.jobs.dispatcher", str(workspace.root)]
+        process = _detach(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / "dispatcher.log")
+        threading.Thread(target=process.wait, daemon=True).start()  # A notebook would collect zombies.
+
+
+def _detach(
+    interpreter: str, arguments: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path
+) -> subprocess.Popen[bytes]:
+    with log.open("ab") as output:
+        return subprocess.Popen(
+            [interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )

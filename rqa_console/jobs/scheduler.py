@@ -1,0 +1,94 @@
+"""Which queued runs start now, and where. A pure function of the queue and the cards."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from engine.events import ACTIVE, Status
+from rqa_console.workspace.config import GpuPolicy
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    index: int | None = None
+    """Its number in nvidia-smi. Like the memory, it is unknown for a slice of a card (MIG)."""
+    free_gb: float | None = None
+    total_gb: float | None = None
+
+    @property
+    def label(self) -> str:
+        return self.uuid if self.index is None else f"GPU {self.index}"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    id: int
+    gpus: Sequence[Gpu] = ()
+    """The cards that its submitter could see."""
+    parents: Mapping[int | None, Status | None] = field(default_factory=dict)
+    in_study: bool = False
+
+
+@dataclass(frozen=True)
+class Start:
+    gpu: str | None
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fail:
+    reason: str
+
+
+Decision = Start | Wait | Fail
+
+
+def schedule(queue: Sequence[Waiting], in_use: Sequence[str | None], policy: GpuPolicy) -> dict[int, Decision]:
+    """`in_use` has an entry for each running run: its card's UUID, or None for the CPU."""
+    load = Counter(in_use)
+    decisions: dict[int, Decision] = {}
+    for run in sorted(queue, key=lambda run: (run.in_study, run.id)):
+        decision = decisions[run.id] = _parents_verdict(run) or _place(run, load, policy)
+        if isinstance(decision, Start):
+            load[decision.gpu] += 1
+    return decisions
+
+
+def _parents_verdict(run: Waiting) -> Wait | Fail | None:
+    for parent, status in run.parents.items():
+        if status is None:
+            return Fail("Its parent run is not in this workspace.")
+        if status != "done" and status not in ACTIVE:
+            how = "failed" if status == "failed" else f"was {status}"
+            return Fail(f"Its parent, run {parent}, {how}. `rqa resume {parent} {run.id}` goes on with both.")
+    unfinished = [parent for parent, status in run.parents.items() if status != "done"]
+    return Wait(f"waiting for its parent, run {unfinished[0]}") if unfinished else None
+
+
+def _place(run: Waiting, load: Counter[str | None], policy: GpuPolicy) -> Decision:
+    if not run.gpus or policy.use == ():
+        return Wait("waiting for the CPU, which takes one run at a time") if load[None] else Start(None)
+    allowed = [gpu for gpu in run.gpus if policy.use is None or any(_names(gpu, entry) for entry in policy.use)]
+    if not allowed:
+        return Fail("None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES. Widen either.")
+    unused = [gpu for gpu in allowed if load[gpu.uuid] < policy.runs_per_gpu]
+    if roomy := [gpu for gpu in unused if _has_room(gpu, policy)]:
+        return Start(min(roomy, key=lambda gpu: (load[gpu.uuid], -(gpu.free_gb or 0))).uuid)
+    if unused:
+        return Wait(f"waiting for {policy.min_free_gb:g} GB to come free on {' or '.join(gpu.label for gpu in unused)}")
+    return Wait(f"waiting for a run to finish on {' or '.join(gpu.label for gpu in allowed)}")
+
+
+def _names(gpu: Gpu, entry: int | str) -> bool:
+    return str(entry) == str(gpu.index) or gpu.uuid.startswith(str(entry))
+
+
+def _has_room(gpu: Gpu, policy: GpuPolicy) -> bool:
+    if gpu.free_gb is None or gpu.total_gb is None:
+        return True
+    return gpu.free_gb >= min(policy.min_free_gb, 0.8 * gpu.total_gb)  # A small card counts when it is nearly empty.

@@ -1,0 +1,132 @@
+"""The process that executes one run. It writes the run's folder and nothing else."""
+
+import errno
+import os
+import signal
+import socket
+import sys
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from engine.errors import RqaError, RunError, Stopped
+from engine.events import Ended, Event, Started
+from engine.files import sha256_of
+from engine.layout import WEIGHTS, checkpoint_position
+from engine.model.source import find_model
+from engine.monitor import Monitor
+from rqa_console.jobs import journal
+from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.run_folder import RESERVE, RunFolder, parent_folders
+from rqa_console.reports.narration import Narrator
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import DataFile
+
+# Held back, so that a run on a full disk can still write why it failed.
+_RESERVED_BYTES = 1 << 16
+_DISK_FULL = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), os.strerror(errno.EFBIG)]
+
+
+class Worker:
+    def __init__(self, workspace: Workspace, run: RunFolder) -> None:
+        self._workspace, self._run = workspace, run
+        self._claim = run.claim()
+        self._narrator = Narrator()
+        self._signal: signal.Signals | None = None
+
+    def work(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda received, _: setattr(self, "_signal", signal.Signals(received)))
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        # Others take the claim for a moment, to see whether it is free.
+        if not self._run.path.is_dir() or not self._claim.acquire(wait_seconds=3):
+            return
+        try:
+            if self._run.status() == "queued":
+                ending = self._attempt()
+                self._claim.beat()
+                (self._run.path / RESERVE).unlink(missing_ok=True)
+                self._log(ending)
+                self._run.end(ending)
+        finally:
+            self._claim.release()
+        ensure_dispatcher(self._workspace)
+
+    def _attempt(self) -> Ended:
+        try:
+            self._claim.start_heartbeat(os.environ.get("CUDA_VISIBLE_DEVICES") or None)
+            (self._run.path / RESERVE).write_bytes(os.urandom(_RESERVED_BYTES))
+            self._execute()
+        except Stopped:
+            if self._run.cancel_requested or not self._signal:
+                return Ended("cancelled")
+            return Ended("interrupted", f"Its worker was told to stop ({self._signal.name}).")
+        except RqaError as error:
+            return Ended("failed", str(error))
+        except BaseException as error:  # A panic in a Rust library is not an Exception.
+            with suppress(OSError):
+                traceback.print_exc()
+            return Ended("failed", self._explain(error))
+        return Ended("done")
+
+    def _execute(self) -> None:
+        record, folder = self._run.record, self._run.path
+        position = checkpoint_position(folder)
+        self._emit(Started(position.step if position else 0, socket.gethostname(), os.getpid()))
+        monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
+        data = {split: {file.name: self._verified(file) for file in files} for split, files in record.data.items()}
+        monitor.task("loading torch")
+        from engine.run import Inputs, execute
+        from engine.spec import parse_spec
+
+        spec = parse_spec(record.spec, len(record.parents))
+        execute(spec, Inputs(self._starting_model, data, self._workspace.cache), folder, monitor)
+
+    def _verified(self, file: DataFile) -> Path:
+        path = self._workspace.root / file.path
+        if not path.is_file() or sha256_of(path) != file.sha256:
+            raise RunError(
+                f"{path} {'has changed' if path.is_file() else 'has gone'} since the run was submitted. "
+                "Put it back and resume the run, or start a new one."
+            )
+        return path
+
+    def _starting_model(self) -> Path:
+        origin = self._run.record.model
+        if origin is None:
+            parent = parent_folders(self._workspace, self._run.record)[0]
+            if parent is None or not parent.has_weights:
+                raise RunError("Its parent's weights have been removed. Run the parent again, and start from that.")
+            return parent.path / WEIGHTS
+        if not origin.is_folder:
+            return find_model(origin.name, origin.revision).folder
+        found = find_model(str(self._workspace.root / origin.name))
+        if found.revision != origin.revision:
+            raise RunError(f"The model in {found.folder} has changed since the run was submitted. Start a new run.")
+        return found.folder
+
+    def _explain(self, error: BaseException) -> str:
+        # safetensors and tokenizers raise their own types, so the system's words are all there is to go by.
+        if cause := next((words for words in _DISK_FULL if words in str(error)), None):
+            return f"The disk is full ({cause}). Free some space, with `rqa gc` for one, then resume the run."
+        summary = (str(error).strip().splitlines() or [""])[0]
+        return f"{type(error).__name__}: {summary} (`rqa logs {self._run.id}` has the traceback)"
+
+    def _emit(self, event: Event) -> None:
+        self._claim.beat()
+        journal.append(self._run.journal, event)
+        self._log(event)
+
+    def _log(self, event: Event) -> None:
+        if line := self._narrator.tell(event):
+            with suppress(OSError):
+                os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
+
+
+if __name__ == "__main__":
+    root, run_id, folder_name = sys.argv[1:]
+    here = Workspace(Path(root))
+    Worker(here, RunFolder(int(run_id), here.runs / folder_name)).work()
+    sys.stdout.flush()
+    os._exit(0)  # Unloading torch takes a second, during which the card would still be held.

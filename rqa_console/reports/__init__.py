@@ -1,0 +1,1 @@
+"""Statistics, tables, exports and figures. Plain data in, plain data out."""

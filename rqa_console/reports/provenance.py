@@ -1,0 +1,64 @@
+"""Where a run's numbers came from, and the command that repeats it."""
+
+import shlex
+from typing import Any
+
+from engine.spec import SPLITS, flag_of, spec_class
+from rqa_console.reports.runs import steps, timing
+from rqa_console.reports.text import moment
+from rqa_console.workspace.views import History, Run
+
+
+def repeat_command(run: Run) -> str:
+    kind = spec_class(run.recipe)
+    words = ["rqa", "run", run.recipe]
+    for parent in run.record.parents:
+        words += ["--from", str(parent.id or parent.uuid)]
+    if model := run.record.model:
+        words += ["--model", model.name if model.is_folder else f"{model.name}@{model.revision}"]
+    for name, field in kind.model_fields.items():
+        value = run.spec.get(name, field.default)
+        if name in SPLITS and value:
+            words += [word for entry in value for word in (f"--{name}", entry)]
+        elif name in SPLITS:
+            words += ["--set", f"{name}="] if field.default else []
+        elif name not in ("recipe", "model") and (value != field.default or name == "seed"):
+            flag = f"--{name.replace('_', '-')}"
+            words += [flag, as_typed(value)] if flag_of(kind, name) else ["--set", f"{name}={as_typed(value)}"]
+    return shlex.join(words)
+
+
+def as_typed(value: Any) -> str:
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def facts(run: Run, history: History) -> list[tuple[str, str]]:
+    record = run.record
+    found = [
+        ("Status", f"{run.status}: {why}" if (why := run.error or run.activity) else run.status),
+        ("Step", steps(run)),
+        ("Time", f"submitted {moment(run.created)}" + (f", {took}" if (took := timing(run)) else "")),
+        ("Tags", ", ".join(record.tags)),
+        ("Note", record.note),
+        ("Study", f"{record.study.study}, stage {record.study.stage}" if record.study else ""),
+        ("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)),
+        ("Model", f"{record.model.name} (revision {record.model.revision[:12]})" if record.model else ""),
+        ("Seed", str(run.spec["seed"])),
+    ]
+    for split, files in record.data.items():
+        found.append((split.title(), "\n".join(f"{file.path} (sha256 {file.sha256[:12]})" for file in files)))
+    prepared = [attempt for attempt in history.attempts if attempt.device]
+    machines = [
+        f"{attempt.device}, {attempt.precision}, {attempt.threads} threads, on {attempt.host}"
+        + (f", from step {attempt.first_step:,}" if len(prepared) > 1 else "")
+        for attempt in prepared
+    ]
+    versions = [", ".join(f"{name} {version}" for name, version in attempt.versions.items()) for attempt in prepared]
+    found += [
+        ("Device", "\n".join(machines)),
+        ("Versions", "\n".join(dict.fromkeys(versions))),
+        ("Warnings", "\n".join(history.notices)),
+        ("Fingerprint", record.fingerprint),
+        ("Folder", str(run.folder)),
+    ]
+    return [(label, text) for label, text in found if text]

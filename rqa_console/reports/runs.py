@@ -1,0 +1,73 @@
+"""The list of runs, and one run's scores."""
+
+import time
+from collections.abc import Sequence
+
+from engine.events import POOLED
+from rqa_console.reports.table import COUNT, SCORE, Cell, Column, Table
+from rqa_console.reports.terminal import STATUS_COLUMN
+from rqa_console.reports.text import duration
+from rqa_console.workspace.views import Run
+
+
+def steps(run: Run) -> str:
+    return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else ""
+
+
+def timing(run: Run) -> str:
+    if run.status == "running" and run.seconds_left is not None:
+        return f"{duration(run.seconds_left)} left"
+    return duration((run.ended or time.time()) - run.started) if run.started and run.status != "queued" else ""
+
+
+def runs_table(runs: Sequence[Run]) -> Table:
+    columns = [
+        Column("Id", "d"),
+        Column("Name", wraps=True),
+        Column("Recipe"),
+        Column("From"),
+        Column(STATUS_COLUMN),
+        Column("Step", ""),
+        Column("F1", SCORE),
+        Column("EM", SCORE),
+        Column("Time", ""),
+        Column("Tags", wraps=True),
+    ]
+    rows: list[list[Cell]] = [
+        [
+            *(run.id, run.name, run.recipe, ",".join(map(str, run.parents)), run.status),
+            *(steps(run), run.f1, run.em, timing(run), ", ".join(run.record.tags)),
+        ]
+        for run in runs
+    ]
+    # Reasons are sentences, so they go under the table, where they have the terminal's whole width.
+    reasons: dict[str, list[int]] = {}
+    for run in runs:
+        if reason := run.error or (run.status == "queued" and run.activity):
+            reasons.setdefault(f"{run.status}: {reason}", []).append(run.id)
+    notes = [f"{', '.join(map(str, ids))} {reason}" for reason, ids in reasons.items()]
+    if len({run.spec["decoder"] for run in runs if run.f1 is not None}) > 1:
+        notes.append("These runs use different decoders, so their scores are not comparable.")
+    return Table("", columns, rows, notes).without_empty_columns()
+
+
+def scores_table(run: Run) -> Table:
+    decoders = list(dict.fromkeys(score["decoder"] for score in run.results))
+    by_place = {(score["split"], score["dataset"], score["decoder"]): score for score in run.results}
+    rows: list[list[Cell]] = []
+    for split in dict.fromkeys(split for split, _, _ in by_place):
+        datasets = list(dict.fromkeys(dataset for other, dataset, _ in by_place if other == split))
+        for dataset in sorted(datasets, key=lambda dataset: dataset == POOLED):
+            scores = [by_place[split, dataset, decoder] for decoder in decoders]
+            figures = [figure for score in scores for figure in (score["f1"], score["em"])]
+            rows.append([split, dataset, scores[0]["n"], *figures])
+    columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT)]
+    columns += [Column(f"{metric} ({decoder})", SCORE) for decoder in decoders for metric in ("F1", "EM")]
+    notes = []
+    if run.total_steps and run.spec.get("keep") == "best":
+        notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
+    if limit := run.spec["limit"]:
+        notes.append(f"At most {limit:,} questions of each data set were used.")
+    if len(decoders) > 1:
+        notes.append("Set only the course decoder's scores against published ones.")
+    return Table(f"{run.title}: scores", columns, rows, notes)

@@ -1,0 +1,1 @@
+"""`results.db`: an index of the run folders that users can query with SQL."""

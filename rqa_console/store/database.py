@@ -1,0 +1,96 @@
+"""Opening the database: its version, its transactions and its faults."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from engine.errors import InputError, RqaError
+from rqa_console.store.schema import APPLICATION_ID, MIGRATIONS
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+BUSY_SECONDS = 3.0
+_OUT_OF_REACH = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN")
+_DAMAGED = ("CORRUPT", "NOTADB")
+
+
+class StoreUnavailable(RqaError):
+    """The database is locked, or cannot be written. The run folders still hold everything."""
+
+
+class Store:
+    def __init__(self, location: Path | str, busy_seconds: float = BUSY_SECONDS) -> None:
+        self._location = location
+        # The rollback journal stays: WAL needs shared memory, which network disks do not give.
+        self.sql = sqlite3.connect(location, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
+        self.sql.execute("PRAGMA foreign_keys = ON")
+
+    @cached_property
+    def tables(self) -> "Database":
+        """Imported on first use, because it takes longer to load than all the rest of `rqa ls`."""
+        from sqlite_utils import Database
+
+        return Database(self.sql, execute_plugins=False)
+
+    def close(self) -> None:
+        self.sql.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A transaction that takes the write lock first. A deferred one could not wait for it after a read."""
+        self.sql.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.sql.commit()
+        except BaseException:
+            self.sql.rollback()
+            raise
+
+    def migrate(self) -> None:
+        if self._version() == len(MIGRATIONS):
+            return
+        tables = self.tables  # Loaded before the lock is taken.
+        with self.writing():
+            for migration in MIGRATIONS[self._version() :]:
+                migration(tables)
+            self.sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            self.sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    def _version(self) -> int:
+        version, application, objects = self.sql.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if version > len(MIGRATIONS):
+            raise InputError(
+                f"{self._location} has format {version}, from a newer rqa; this one reads up to {len(MIGRATIONS)}. "
+                "It was left untouched. Upgrade rqa."
+            )
+        if objects and application != APPLICATION_ID:
+            raise InputError(f"{self._location} belongs to another program. Move it, or use another --workspace.")
+        return int(version)
+
+
+@contextmanager
+def open_store(path: Path, busy_seconds: float = BUSY_SECONDS) -> Iterator[Store]:
+    """Open for one operation, so that a database that was deleted or replaced is noticed."""
+    try:
+        with closing(Store(path, busy_seconds)) as store:
+            store.migrate()
+            yield store
+    except sqlite3.DatabaseError as error:
+        kind = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if kind.startswith(_OUT_OF_REACH):
+            raise StoreUnavailable(f"{path} cannot be used just now ({error}).") from None
+        if kind.startswith(_DAMAGED):
+            raise InputError(f"{path} is damaged ({error}). Move it away: it is rebuilt from runs/.") from None
+        raise
+
+
+def scratch_store() -> Store:
+    store = Store(":memory:")
+    store.migrate()
+    return store

@@ -1,0 +1,88 @@
+"""The tables, as a list of migrations. Append to it; never edit one that has been released."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+APPLICATION_ID = int.from_bytes(b"rqa1")
+
+
+def _first_tables(db: "Database") -> None:
+    runs = db.create_table(
+        "runs",
+        {
+            "id": int,
+            "uuid": str,
+            "name": str,
+            "recipe": str,
+            "status": str,
+            "error": str,
+            "activity": str,
+            "step": int,
+            "total_steps": int,
+            "kept_step": int,
+            "loss": float,
+            "f1": float,
+            "em": float,
+            "tokens_per_second": float,
+            "seconds_left": float,
+            "host": str,
+            "pid": int,
+            "created": float,
+            "started": float,
+            "ended": float,
+            "tags": str,
+            "note": str,
+            "study": str,
+            "fingerprint": str,
+            "parents": str,
+            "spec": str,
+            "record": str,
+            "folder": str,
+            "journal_offset": int,
+        },
+        pk="id",
+        defaults={"status": "queued", "step": 0, "journal_offset": 0},
+    )
+    runs.create_index(["uuid"], unique=True)
+    runs.create_index(["name"])
+    db.create_table("passages", {"hash": str, "text": str}, pk="hash")
+    db.create_table(
+        "questions",
+        {"hash": str, "passage": str, "text": str, "answers": str, "spans": str},
+        pk="hash",
+        foreign_keys=[("passage", "passages", "hash")],
+    ).create_index(["passage"])
+
+    def per_run(name: str, key: dict[str, Any], values: dict[str, Any], *links: tuple[str, str, str]) -> None:
+        columns = {"run_id": int} | key | values
+        db.create_table(name, columns, pk=("run_id", *key), foreign_keys=[("run_id", "runs", "id"), *links])
+
+    scores = {"f1": float, "em": float, "n": int}
+    per_run(
+        "attempts",
+        {"number": int},
+        {"started": float, "first_step": int, "host": str, "pid": int}
+        | {"device": str, "precision": str, "threads": int, "versions": str},
+    )
+    per_run("notices", {"message": str}, {"time": float})
+    per_run(
+        "steps",
+        {"step": int},
+        {"loss": float, "meta_val_loss": float, "lr": float, "tokens_per_second": float, "time": float},
+    )
+    per_run("evaluations", {"step": int, "dataset": str}, {"decoder": str} | scores | {"kept": int})
+    per_run("results", {"split": str, "dataset": str, "decoder": str}, scores)
+    per_run(
+        "predictions",
+        {"split": str, "decoder": str, "position": int},
+        {"dataset": str, "question_id": str, "question": str, "text": str, "start": int, "f1": float, "em": float},
+        ("question", "questions", "hash"),
+    )
+    db.table("predictions").create_index(["question"])
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables]
+PER_RUN_TABLES = ("attempts", "notices", "steps", "evaluations", "results", "predictions")

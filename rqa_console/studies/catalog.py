@@ -1,0 +1,44 @@
+"""The files and models that specs name, pinned by content, and the fingerprints that follow from them."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from engine.spec import SPLITS, Spec
+from rqa_console.workspace.record import DataFile, ModelOrigin
+
+# They say where things are, or how often to save, and change no result.
+_NOT_IDENTITY = ("model", "checkpoint_seconds", *SPLITS)
+
+
+@dataclass
+class Catalog:
+    files: dict[str, list[DataFile]] = field(default_factory=dict)
+    """By `key` of a split's entries."""
+    models: dict[str, ModelOrigin] = field(default_factory=dict)
+
+    @staticmethod
+    def key(entries: Sequence[str]) -> str:
+        return json.dumps(list(entries))
+
+    def data_of(self, spec: Spec) -> dict[str, list[DataFile]]:
+        return {split: self.files[self.key(entries)] for split, entries in spec.data.items() if entries}
+
+    def model_of(self, spec: Spec) -> ModelOrigin | None:
+        return self.models[spec.model] if spec.model else None
+
+    def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
+        """Equal for two runs that would give the same result."""
+        model = self.model_of(spec)
+        identity = {
+            "recipe": spec.recipe,
+            "method_version": spec.method_version,
+            "fields": {name: value for name, value in spec.changed_fields().items() if name not in _NOT_IDENTITY},
+            "data": {
+                split: [[file.name, file.sha256] for file in files] for split, files in self.data_of(spec).items()
+            },
+            "model": model and model.revision,
+            "parents": list(parent_fingerprints),
+        }
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]

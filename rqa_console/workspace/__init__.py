@@ -1,0 +1,1 @@
+"""A workspace's layout, and the two files in it that people read: `run.json` and `rqa.toml`."""

@@ -1,0 +1,72 @@
+"""Where things are in a workspace."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from engine.errors import InputError
+
+_RUN_FOLDER = re.compile(r"([0-9]{4,15})-")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def at(cls, folder: str | Path | None = None) -> Self:
+        root = Path(folder or os.environ.get("RQA_WORKSPACE") or ".").expanduser().resolve()
+        if root.exists() and not root.is_dir():
+            raise InputError(f"The workspace {root} is a file. Name a folder.")
+        return cls(root)
+
+    @property
+    def database(self) -> Path:
+        return self.root / "results.db"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def datasets(self) -> Path:
+        return self.root / "datasets"
+
+    @property
+    def config(self) -> Path:
+        return self.root / "rqa.toml"
+
+    @property
+    def internal(self) -> Path:
+        return self.root / ".rqa"
+
+    @property
+    def cache(self) -> Path:
+        return self.internal / "cache"
+
+    def folder_names(self) -> list[tuple[int, str]]:
+        """Each run folder's id and name, oldest first."""
+        names = os.listdir(self.runs) if self.runs.is_dir() else []  # noqa: PTH208 - ten times faster than iterdir
+        return sorted((int(match[1]), name) for name in names if (match := _RUN_FOLDER.match(name)))
+
+    def portable(self, path: str | Path) -> str:
+        """Relative if inside the workspace, so that it can be moved. `root / portable` is the path again."""
+        absolute = Path(os.path.abspath(path))  # noqa: PTH100 - resolve() would step out of a virtual environment
+        return str(absolute.relative_to(self.root) if absolute.is_relative_to(self.root) else absolute)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while runs are added or removed."""
+        from filelock import FileLock
+
+        with FileLock(self.internal / "runs.lock", is_singleton=True):
+            yield
+
+
+def folder_name(run_id: int, run_name: str) -> str:
+    slug = re.sub(r"[^A-Za-z0-9.+_]+", "-", run_name)[:60].strip("-.")
+    return f"{run_id:04d}-{slug or 'run'}"

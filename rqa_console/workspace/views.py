@@ -1,0 +1,114 @@
+"""What is known of a run, as plain data that the store fills and reports read."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine.events import ACTIVE, Score, Status
+from rqa_console.workspace.record import RunRecord
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    name: str
+    recipe: str
+    status: Status
+    error: str | None
+    activity: str | None
+    """What a running run is doing, or what a queued one waits for."""
+    step: int
+    total_steps: int | None
+    kept_step: int | None
+    loss: float | None
+    f1: float | None
+    """Pooled, under the run's own decoder: its result once done, until then its latest evaluation."""
+    em: float | None
+    tokens_per_second: float | None
+    seconds_left: float | None
+    host: str | None
+    pid: int | None
+    created: float
+    started: float | None
+    ended: float | None
+    journal_offset: int
+    folder: Path
+    record_json: str = field(repr=False)
+    results: list[Score] = field(repr=False)
+
+    @cached_property
+    def record(self) -> RunRecord:
+        return RunRecord.from_json(self.record_json)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return self.record.spec
+
+    @property
+    def parents(self) -> list[int]:
+        return [parent.id for parent in self.record.parents if parent.id]
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def title(self) -> str:
+        return f"Run {self.id} ({self.name})"
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        stored = json.loads(self.record_json)
+        hidden = ("record", "record_json", "journal_offset")
+        return (
+            {name: value for name, value in vars(self).items() if name not in hidden}
+            | {name: stored[name] for name in ("uuid", "tags", "note", "fingerprint", "study", "model", "data", "spec")}
+            | {"folder": str(self.folder), "parents": self.parents}
+        )
+
+
+class Attempt(NamedTuple):
+    started: float
+    first_step: int
+    host: str
+    device: str | None
+    precision: str | None
+    threads: int | None
+    versions: dict[str, str]
+
+
+class Evaluation(NamedTuple):
+    step: int
+    dataset: str
+    f1: float
+    em: float
+
+
+@dataclass(frozen=True)
+class History:
+    attempts: list[Attempt]
+    notices: list[str]
+
+
+@dataclass(frozen=True)
+class Curves:
+    loss: list[tuple[int, float]]
+    meta_val_loss: list[tuple[int, float]]
+    evaluations: list[Evaluation]
+
+
+class Answer(NamedTuple):
+    """A run's prediction for one question. `key` is the same wherever the question, passage and gold are."""
+
+    key: str
+    id: str
+    dataset: str
+    question: str
+    passage: str
+    gold: list[str]
+    text: str
+    start: int
+    f1: float
+    em: float
