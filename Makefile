@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lint
+.PHONY: install demo test test-slow lint
 
 install: .venv/installed
 
@@ -19,7 +19,7 @@ demo: install
 test: install
 	$(BIN)/pytest -m "not slow"
 
-test-all: test
+test-slow: install
 	$(BIN)/pytest -m slow
 
 lint: install

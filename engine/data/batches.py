@@ -41,7 +41,7 @@ class WindowPool:
         return len(self._index)
 
     def __getitem__(self, index: int) -> Window:
-        return self._windows[self._part[index]][self._index[index]]
+        return self._windows[int(self._part[index])][int(self._index[index])]
 
 
 def pieces(windows: Sequence[Window], max_tokens: int) -> Iterator[Sequence[Window]]:

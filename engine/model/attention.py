@@ -69,7 +69,7 @@ def packed_attention(
         padded = scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout, scale=scaling)
         return packing.unpad(padded.transpose(1, 2))[None], None
     windows = zip(*(part.split(packing.lengths, dim=2) for part in (query, key, value)), strict=True)
-    attended = [scaled_dot_product_attention(*window, dropout_p=dropout, scale=scaling) for window in windows]
+    attended = [scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scaling) for q, k, v in windows]
     return torch.cat([window.transpose(1, 2) for window in attended], dim=1), None
 
 

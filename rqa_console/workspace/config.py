@@ -17,8 +17,8 @@ class _Table(BaseModel):
 class GpuPolicy(_Table):
     use: tuple[int | str, ...] | None = None
     """Cards by their number in nvidia-smi, or by UUID. An empty list means the CPU."""
-    runs_per_gpu: int = Field(1, ge=1)
-    min_free_gb: float = Field(4.0, ge=0)
+    runs_per_gpu: int = Field(default=1, ge=1)
+    min_free_gb: float = Field(default=4.0, ge=0)
 
 
 class Config(_Table):

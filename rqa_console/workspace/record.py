@@ -78,7 +78,7 @@ class RunRecord:
         stored = json.loads(text)
         if stored["format"] > FORMAT:
             raise ValueError("a newer rqa wrote it; upgrade rqa")
-        nested = {
+        nested: dict[str, Any] = {
             "parents": [Parent(**parent) for parent in stored["parents"]],
             "model": stored["model"] and ModelOrigin(**stored["model"]),
             "data": {split: [DataFile(**file) for file in files] for split, files in stored["data"].items()},

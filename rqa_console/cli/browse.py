@@ -1,0 +1,92 @@
+"""`ls`, `show` and `logs`."""
+
+import sys
+from typing import Annotated, get_args
+
+import typer
+from rich.console import Group, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from engine.errors import InputError
+from engine.events import Status
+from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show, show_json, show_runs_json, split_commas
+from rqa_console.cli.follow import exit_unless_done
+from rqa_console.reports.runs import runs_table, scores_table
+from rqa_console.reports.table import Table
+from rqa_console.reports.text import one_line, printable
+
+
+def ls(
+    context: typer.Context,
+    status: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this status.")] = None,
+    recipe: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs of this recipe.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs. Each filter can be repeated."""
+    statuses, recipes = ([word.lower() for word in split_commas(words)] for words in (status, recipe))
+    if unknown := set(statuses) - set(get_args(Status)):
+        raise InputError(f"There is no status {min(unknown)!r}. Choose from: {', '.join(get_args(Status))}.")
+    if recipes:
+        from engine.spec import spec_class
+
+        for name in recipes:
+            spec_class(name)
+    lab = open_lab(context)
+    runs = lab.runs(status=statuses, recipe=recipes, tag=tag or ())
+    if as_json:
+        show_runs_json(runs)
+    elif runs:
+        show(runs_table(runs))
+    elif status or recipe or tag:
+        say("No run matches.")
+    else:
+        say(f"There are no runs in {lab.workspace.root}. Try `rqa demo`, or `rqa run --help`.")
+
+
+def show_run(context: typer.Context, run: OneRun, as_json: AsJson = False) -> None:
+    """Show a run's scores, origin and repeat command."""
+    from rqa_console.reports.provenance import facts, repeat_command
+
+    lab = open_lab(context)
+    found = lab.run(run)
+    history = lab.history(found)
+    if as_json:
+        attempts = [attempt._asdict() for attempt in history.attempts]
+        show_json(
+            found.as_dict() | {"attempts": attempts, "notices": history.notices, "command": repeat_command(found)}
+        )
+        return
+    grid = RichTable.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in facts(found, history):
+        grid.add_row(label, Text(printable(text)))
+    parts: list[Table | RenderableType] = [Group(Text(one_line(found.title), "bold"), grid)]
+    if found.results:
+        parts.append(scores_table(found))
+    show(*parts, f"To repeat it:\n{repeat_command(found)}")
+
+
+def logs(
+    context: typer.Context,
+    run: OneRun,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's log."""
+    lab = open_lab(context)
+    found = lab.run(run)
+    if as_json:
+        show_json({"id": found.id, "log": "".join(lab.log(found, follow))})
+    else:
+        empty = True
+        for text in lab.log(found, follow):
+            empty = False
+            sys.stdout.write(printable(text))
+            sys.stdout.flush()
+        if empty:
+            say(f"Run {found.id} has not started, so it has no log. {found.error or found.activity or ''}")
+    if follow:
+        exit_unless_done([lab.run(found)])

@@ -1,0 +1,76 @@
+"""What all commands share: the lab, the two output streams, and the usual arguments."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from rqa_console.lab import Lab
+from rqa_console.reports.table import Table
+from rqa_console.reports.terminal import draw
+from rqa_console.reports.text import printable
+from rqa_console.workspace.views import Run
+
+_PIPE_WIDTH = 1000
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once; the runs go on.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+OneRun = Annotated[str, typer.Argument(metavar="RUN", help="An id, or a name for its latest run.")]
+ManyRuns = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids or names.")]
+AnyRuns = Annotated[list[str] | None, typer.Argument(metavar="[RUN...]", help="Ids or names.")]
+
+
+def console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else _PIPE_WIDTH
+    )
+
+
+def open_lab(context: typer.Context) -> Lab:
+    return Lab(context.find_root().params["workspace"], warn=warn, on_task=lambda task: say(f"{task}...", "dim"))
+
+
+def say(message: str, style: str = "") -> None:
+    """For progress and messages. Results go to standard output."""
+    console(stderr=True).print(Text(printable(message), style), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}", "yellow")
+
+
+def show(*parts: Table | RenderableType) -> None:
+    output = console()
+    for index, part in enumerate(parts):
+        if index:
+            output.print()
+        if isinstance(part, str):  # Left unfolded, so that a command can be copied.
+            output.print(printable(part), soft_wrap=True)
+        else:
+            with output.capture() as drawn:
+                output.print(draw(part) if isinstance(part, Table) else part)
+            print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n", flush=True)
+
+
+def show_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def show_runs_json(runs: Sequence[Run]) -> None:
+    show_json([run.as_dict() for run in runs])
+
+
+def ask(question: str) -> str:
+    """The first letter of the reply, or nothing if there is nobody to ask."""
+    print(f"{printable(question)} ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower()[:1]
+
+
+def split_commas(values: Sequence[str] | None) -> list[str]:
+    return [part.strip() for value in values or () for part in value.split(",") if part.strip()]

@@ -1,0 +1,17 @@
+"""`rqa run`: a command for each recipe, made only when asked for, so that other commands never load the specs."""
+
+from typing import Any
+
+from typer.core import TyperGroup
+
+
+class RecipeGroup(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        from engine.spec import RECIPES
+
+        return list(RECIPES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        from rqa_console.cli.run import command_for
+
+        return command_for(cmd_name)

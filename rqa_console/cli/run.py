@@ -1,0 +1,95 @@
+"""One recipe's command. Its flags and their help come from the spec."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+from engine.errors import InputError
+from engine.spec import SPLITS, Spec, flag_of, spec_class
+from rqa_console.cli.common import AsJson, Detach, open_lab
+from rqa_console.cli.follow import follow_and_report
+from rqa_console.reports.provenance import as_typed
+
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set any field. Repeatable.")
+]
+
+
+def command_for(recipe: str) -> Any:
+    kind = spec_class(recipe)
+
+    def run(
+        context: typer.Context,
+        parents: Annotated[
+            list[str] | None, typer.Option("--from", metavar="RUN", help="Start from a run, finished or not.")
+        ] = None,
+        assignments: Assignments = None,
+        name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call the run.")] = None,
+        detach: Detach = False,
+        as_json: AsJson = False,
+        **flags: Any,
+    ) -> None:
+        axes = _axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
+        lab = open_lab(context)
+        runs = lab.sweep(recipe, axes, parents=parents or (), name=name)
+        as_list = any(len(values) > 1 for values in axes.values())
+        follow_and_report(lab, runs, as_json, as_list=as_list, detach=detach, from_start=True)
+
+    context, parents, *launch, _ = inspect.signature(run).parameters.values()
+    # The start and the data first, then the recipe's own fields, then those that all recipes have.
+    own = [field for field in kind.model_fields if field not in Spec.model_fields]
+    ordered = dict.fromkeys(["model", *SPLITS, "limit", *own, *Spec.model_fields])
+    flags = [_flag(kind, field) for field in ordered if field in kind.model_fields and flag_of(kind, field)]
+    run.__signature__ = inspect.Signature([context, parents, *flags, *launch])  # type: ignore[attr-defined]
+    run.__annotations__ = {}
+    app = typer.Typer(rich_markup_mode=None, add_completion=False)
+    app.command(recipe, help=f"{kind.__doc__} Commas sweep: --seed 1,2,3", epilog=_other_fields(kind))(run)
+    return typer.main.get_command(app)
+
+
+def parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
+    if wrong := [text for text in assignments if "=" not in text]:
+        raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {wrong[0]!r}.")
+    pairs = (text.split("=", 1) for text in assignments)
+    return [(field.strip().replace("-", "_"), value) for field, value in pairs]
+
+
+def _axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
+    for field, value in [*flags, *parse_assignments(assignments)]:
+        if field in SPLITS:  # Repeats add up, and a comma may be part of a path.
+            axes.setdefault(field, [[]])[0].extend(filter(None, [value] if isinstance(value, str) else value))
+        elif field == "recipe":
+            raise InputError("The recipe is the word after `rqa run`, and cannot be set.")
+        elif field in axes:
+            raise InputError(f"{field} is given twice. To sweep it, put commas between its values.")
+        else:
+            axes[field] = [part.strip() for part in value.strip(", ").split(",")]
+    return axes
+
+
+def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
+    flag = flag_of(kind, field)
+    option = typer.Option(
+        f"--{field.replace('_', '-')}", metavar=flag.metavar if flag else None, help=_help(kind, field)
+    )
+    value_type = list[str] if field in SPLITS else str
+    return inspect.Parameter(
+        field, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=Annotated[value_type | None, option]
+    )
+
+
+def _help(kind: type[Spec], field: str) -> str:
+    info = kind.model_fields[field]
+    default = ", ".join(info.default) if field in SPLITS else "" if info.default is None else as_typed(info.default)
+    repeatable = " Repeatable." if field in SPLITS else ""
+    return f"{info.description}{repeatable}{f' [default: {default}]' if default else ''}"
+
+
+def _other_fields(kind: type[Spec]) -> str:
+    others = [field for field in kind.model_fields if field != "recipe" and not flag_of(kind, field)]
+    width = max(map(len, others), default=0)
+    lines = [f"  {field:{width}}  {_help(kind, field)}" for field in others]
+    return "\n".join(["\b", "More fields, for --set:", *lines]) if others else ""

@@ -1,0 +1,113 @@
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from rqa_console.cli.main import main
+from rqa_console.jobs.launch import dispatcher_claim
+from rqa_console.lab import Lab
+from rqa_console.studies.demo_data import write_demo_data
+from rqa_console.workspace.paths import Workspace
+from tests.support.models import FAMILIES, save_model
+from tests.support.processes import kill_all
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    return {family: save_model(tmp_path_factory.mktemp(family), family) for family in FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    write_demo_data(folder)
+    return folder / "demo"
+
+
+@pytest.fixture
+def real_data():
+    if "RQA_REAL_DATA" not in os.environ:
+        pytest.skip("RQA_REAL_DATA does not name a folder of the real data")
+    return Path(os.environ["RQA_REAL_DATA"])
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty workspace that is also the working folder. Its runs use the CPU."""
+    root = tmp_path / "workspace"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    monkeypatch.delenv("RQA_WORKSPACE", raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    yield Workspace.at(root)
+    kill_all(root)
+
+
+@pytest.fixture
+def paused(workspace):
+    """Takes the dispatcher's place, so that queued runs stay queued until it is released."""
+    claim = dispatcher_claim(workspace)
+    assert claim.acquire()
+    yield claim
+    claim.release()
+
+
+@pytest.fixture
+def warned():
+    return []
+
+
+@pytest.fixture
+def lab(workspace, warned):
+    return Lab(workspace.root, warn=warned.append)
+
+
+@pytest.fixture
+def small(models, demo_data):
+    """The fields of a run that takes a second or two."""
+    return {
+        "model": str(models["distilbert"]),
+        "train": str(demo_data / "cooking_train"),
+        "val": str(demo_data / "cooking_val"),
+        "limit": 24,
+        "lr": 1e-3,
+        "batch_size": 8,
+    }
+
+
+@pytest.fixture
+def small_flags(small):
+    return [word for field, value in small.items() for word in (f"--{field.replace('_', '-')}", str(value))]
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def rqa(workspace, monkeypatch, capfd):
+    """Runs a command in this process, which saves its start-up."""
+
+    def call(*arguments):
+        capfd.readouterr()
+        monkeypatch.setattr(sys, "argv", ["rqa", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return Outcome(stop.value.code, *capfd.readouterr())
+
+    return call

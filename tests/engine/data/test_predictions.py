@@ -1,0 +1,33 @@
+import pytest
+
+from engine.data.predictions import read_predictions
+from engine.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.json", '{"7": "Oslo, Norway", "8": ""}'),
+        ("p.csv", 'Id,Predicted\n7,"Oslo, Norway"\n8,\n'),
+        ("p.CSV", "\ufeffMy submission\r\n\r\npredicted;ID\r\nOslo, Norway;7\r\n;\r\n;8\r\n"),
+        ("p.tsv", "id\tpredicted\n7\tOslo, Norway\n8\t\n"),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert read_predictions(tmp_path / name) == {"7": "Oslo, Norway", "8": ""}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("p.csv", "7,Oslo\n", "no header"),
+        ("p.csv", "Id,Predicted\n7,Oslo, Norway\n", "line 2: more cells"),
+        ("p.csv", "Id,Predicted\n7,Oslo\n7,Bergen\n", "two different answers"),
+        ("p.json", '["Oslo"]', "not an object"),
+    ],
+)
+def test_an_ambiguous_file_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_predictions(tmp_path / name)

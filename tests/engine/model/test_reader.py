@@ -1,0 +1,83 @@
+import pytest
+import torch
+from transformers import AutoModelForQuestionAnswering
+
+from engine.errors import RunError
+from engine.model.device import Device
+from engine.model.reader import Reader
+from tests.support.models import FAMILIES, PACKED_FAMILIES, save_model
+
+
+def stock_output(model, window):
+    inputs = {"input_ids": window.ids, "start_positions": window.answer[0], "end_positions": window.answer[1]}
+    if model.config.model_type in ("bert", "electra"):
+        inputs["token_type_ids"] = window.segments
+    return model(**{name: torch.tensor(value).long()[None] for name, value in inputs.items()})
+
+
+def gradients(model):
+    return {name: weight.grad.clone() for name, weight in model.named_parameters()}
+
+
+@pytest.mark.parametrize("pad_in_attention", [False, True], ids=["cpu path", "gpu path"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(
+    load, tmp_path, family, pad_in_attention
+):
+    reader, batch = load(family)
+    reader.pad_in_attention = pad_in_attention
+    assert reader.packed == (family in PACKED_FAMILIES)
+    stock = AutoModelForQuestionAnswering.from_pretrained(tmp_path / family)
+    outputs = [stock_output(stock, window) for window in batch]
+    for ours, theirs, window in zip(reader.logits(batch), outputs, batch, strict=True):
+        expected = torch.cat([theirs.start_logits, theirs.end_logits]).T.detach()
+        torch.testing.assert_close(torch.from_numpy(ours[: len(window)]), expected, atol=1e-5, rtol=1e-4)
+    stock_loss = torch.stack([output.loss for output in outputs]).mean()
+    stock_loss.backward()
+    torch.testing.assert_close(reader.backward(batch), stock_loss.detach())
+    torch.testing.assert_close(gradients(reader.model), gradients(stock), atol=1e-5, rtol=1e-3)
+
+
+def test_the_gradient_does_not_depend_on_how_the_batch_is_cut(load):
+    reader, batch = load()
+    whole = reader.backward(batch), gradients(reader.model)
+    reader.piece_tokens = 40
+    torch.testing.assert_close((reader.backward(batch), gradients(reader.model)), whole)
+
+
+def limit_memory(reader, tokens):
+    def refuse(module, arguments, inputs):
+        if inputs["input_ids"].numel() > tokens:
+            raise torch.OutOfMemoryError("out of memory")
+
+    reader.model.register_forward_pre_hook(refuse, with_kwargs=True)
+
+
+def test_out_of_memory_cuts_the_batch_and_gives_the_same_gradient(load):
+    warnings = []
+    reader, batch = load(warn=warnings.append)
+    whole = reader.backward(batch), gradients(reader.model)
+    limit_memory(reader, 64)
+    torch.testing.assert_close((reader.backward(batch), gradients(reader.model)), whole)
+    assert "Out of memory" in warnings[0]
+
+
+def test_no_memory_for_one_window_is_a_plain_error(load):
+    reader, batch = load()
+    limit_memory(reader, 10)
+    with pytest.raises(RunError, match="no memory even for one window"):
+        reader.backward(batch)
+
+
+def test_master_weights_are_float32_whatever_was_saved(tmp_path):
+    reader = Reader.load(save_model(tmp_path, "bert", dtype=torch.bfloat16), Device(), 0, print)
+    assert {weight.dtype for weight in reader.weights().values()} == {torch.float32}
+
+
+def test_a_bare_encoder_gets_a_seeded_head_and_a_warning(tmp_path):
+    folder, warnings = save_model(tmp_path, "bert", head=False), []
+    heads = [Reader.load(folder, Device(), seed, warnings.append).model.qa_outputs.weight for seed in (1, 1, 2)]
+    assert torch.equal(heads[0], heads[1])
+    assert not torch.equal(heads[0], heads[2])
+    assert len(warnings) == 3
+    assert "no QA head" in warnings[0]

@@ -1,0 +1,104 @@
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from engine.errors import Stopped
+from engine.events import Answered, Evaluated, Progress, Scored, Stepped
+from engine.layout import checkpoint_position
+
+EVAL = {"recipe": "eval", "train": None, "lr": None, "batch_size": None}
+
+
+def at_step(step):
+    return lambda event: isinstance(event, Stepped) and event.step == step
+
+
+@pytest.mark.parametrize("family", ["distilbert", "roberta", "electra"])
+def test_it_learns(train, models, small, family):
+    trained = train(model=str(models[family]), val=small["train"], limit=8, epochs=40, lr=3e-3, eval_every=1000)
+    before, after = (event.scores[0]["f1"] for event in trained.all(Evaluated))
+    assert after > before + 30
+
+
+def test_it_evaluates_at_both_ends_and_on_schedule(train):
+    trained = train(epochs=3, eval_every=4)
+    assert [event.step for event in trained.all(Stepped)] == list(range(1, 10))
+    assert [event.step for event in trained.all(Evaluated)] == [0, 4, 8, 9]
+
+
+@pytest.mark.parametrize("keep", ["best", "last"])
+def test_the_results_are_those_of_the_kept_weights(train, small, keep):
+    trained = train(epochs=8, eval_every=2, keep=keep, lr=2e-2, test=small["train"])
+    f1 = {event.step: event.scores[0]["f1"] for event in trained.all(Evaluated)}
+    assert max(f1, key=f1.get) != 24, "the best step must not be the last, or this shows nothing"
+    assert trained.results.step == (max(f1, key=f1.get) if keep == "best" else 24)
+    again = train("again", **EVAL, model=str(trained.folder / "best"), test=small["train"])
+    assert again.results.scores == trained.results.scores
+
+
+def test_a_tie_keeps_the_earliest_weights(train):
+    assert train(lr=0, epochs=1, eval_every=1).results.step == 0
+
+
+def test_each_questions_prediction_adds_up_to_the_score(train):
+    trained = train(epochs=1, decoder="probability")
+    questions = [question for event in trained.all(Answered) for question in event.questions]
+    pooled = {score["decoder"]: score["f1"] for score in trained.results.scores if score["dataset"] == "all"}
+    assert set(pooled) == {"probability", "course"}
+    for decoder, f1 in pooled.items():
+        assert f1 == pytest.approx(sum(question["predictions"][decoder]["f1"] for question in questions) / 24)
+
+
+def test_warm_up_and_decay(train):
+    rates = [event.lr for event in train(epochs=2, warmup=0.34, decay="linear", lr=0.004).all(Stepped)]
+    assert rates == pytest.approx([0.002, 0.004, 0.004, 0.003, 0.002, 0.001])
+
+
+def test_the_seed_decides_everything(train):
+    first, twin, other = (
+        train(name, seed=seed, epochs=1, keep="last") for name, seed in zip("abc", (1, 1, 2), strict=True)
+    )
+    assert first.weights == twin.weights != other.weights
+
+
+@pytest.mark.parametrize("keep", ["best", "last"])
+def test_a_run_stopped_twice_ends_like_an_unbroken_one(train, keep):
+    fields = {"epochs": 5, "eval_every": 4, "keep": keep, "warmup": 0.2, "clip": 1, "weight_decay": 0.01}
+    unbroken = train("unbroken", **fields)
+    first = train(stop_after=at_step(5), **fields)
+    in_evaluation = train(stop_after=at_step(8), **fields)
+    assert isinstance(in_evaluation.error, Stopped)
+    assert not in_evaluation.all(Evaluated)
+    last = train(**fields)
+    assert first.losses + in_evaluation.losses + last.losses == unbroken.losses
+    assert (last.weights, last.results) == (unbroken.weights, unbroken.results)
+
+
+def test_a_resumed_run_takes_up_its_thread_count(train):
+    before = torch.get_num_threads()
+    try:
+        torch.set_num_threads(3)
+        train(stop_after=at_step(2))
+        torch.set_num_threads(1)
+        train()
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(before)
+
+
+def test_a_stop_before_training_leaves_no_checkpoint(train):
+    stopped = train(stop_after=lambda event: isinstance(event, Progress))
+    assert isinstance(stopped.error, Stopped)
+    assert checkpoint_position(stopped.folder) is None
+
+
+@pytest.mark.parametrize("checkpoint_seconds", [0, 600])
+def test_nan_fails_the_run_and_keeps_the_best_weights(train, models, checkpoint_seconds):
+    failed = train(lr=1e30, checkpoint_seconds=checkpoint_seconds)
+    assert "NaN" in str(failed.error)
+    assert not failed.all(Scored)
+    start = load_file(models["distilbert"] / "model.safetensors")
+    torch.testing.assert_close(load_file(failed.folder / "best/model.safetensors"), start, atol=0, rtol=0)
+    if checkpoint_seconds == 0:
+        saved = load_file(failed.folder / "checkpoint.safetensors")
+        assert all(tensor.isfinite().all() for name, tensor in saved.items() if name.startswith("weights."))

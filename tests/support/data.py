@@ -1,0 +1,37 @@
+"""Small data files and examples."""
+
+import json
+import re
+from importlib.resources import files
+
+from hypothesis import strategies as st
+
+from engine.data.examples import Example, Span
+
+
+def demo_words():
+    text = (files("rqa_console.studies") / "bundled/demo_passages.toml").read_text(encoding="utf-8")
+    return sorted(set(re.findall(r"\w+", text.lower())))
+
+
+def example(passage, answer=None, question="Who?", id="q"):
+    if answer is None:
+        return Example(id, question, passage)
+    start = passage.index(answer)
+    return Example(id, question, passage, (answer,), (Span(start, start + len(answer)),))
+
+
+def qa(answer, start, id="q", question="Who?"):
+    return {"id": id, "question": question, "answers": [{"text": answer, "answer_start": start}]}
+
+
+def squad(*paragraphs):
+    return {"data": [{"paragraphs": [{"context": passage, "qas": list(qas)} for passage, *qas in paragraphs]}]}
+
+
+def write_json(path, content):
+    path.write_text(json.dumps(content))
+    return path
+
+
+any_text = st.characters(exclude_categories=["Cs"])

@@ -1,0 +1,32 @@
+"""Real `rqa` processes."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+RQA = str(Path(sys.executable).with_name("rqa"))
+
+
+def spawn(*arguments, **options):
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.Popen([RQA, *map(str, arguments)], text=True, **options)
+
+
+def processes_of(root, role):
+    """The live workers or dispatchers of the workspace at `root`."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.cmdline()[3:5] == [f"rqa_console.jobs.{role}", str(root)]:
+                found.append(process)
+    return found
+
+
+def kill_all(root):
+    while found := processes_of(root, "dispatcher") + processes_of(root, "worker"):
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
