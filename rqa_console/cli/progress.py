@@ -20,6 +20,10 @@ from rqa_console.workspace.views import Run
 _MAX_BARS = 8
 
 
+def _pace(loss: float, speed: float, seconds_left: float) -> str:
+    return f"loss {loss:.3f} · {speed:,.0f} tokens/s · {duration(seconds_left)} left"
+
+
 @dataclass
 class _Meter:
     run: Run
@@ -41,7 +45,7 @@ class _Meter:
                 self.task, self.task_share = task, done / total if total else None
             case events.Stepped(step, loss, _, speed, seconds_left):
                 self.task, self.task_share, self.step = "training", None, step
-                self.pace = f"loss {loss:.3f} · {speed:,.0f} tokens/s · {duration(seconds_left)} left"
+                self.pace = _pace(loss, speed, seconds_left)
             case events.Evaluated(_, scores):
                 self.scores = f"F1 {scores[0]['f1']:.2f} · EM {scores[0]['em']:.2f}"
             case events.Ended(status):
@@ -71,6 +75,8 @@ class ProgressDisplay:
             meter = _Meter(run, run.status, run.activity or run.status, run.step)
             meter.narrator.total_steps = run.total_steps
             meter.scores = "" if run.f1 is None else f"F1 {run.f1:.2f} · EM {run.em:.2f}"
+            if run.loss is not None and run.seconds_left is not None:
+                meter.pace = _pace(run.loss, run.tokens_per_second or 0, run.seconds_left)
             self._meters = self._meters | {run.id: meter}  # A new dict, because another thread draws the old one.
 
     @contextmanager

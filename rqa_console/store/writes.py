@@ -84,7 +84,7 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
             _insert(store, "notices", run_id, without_surrogates(message), event.time, on_conflict="IGNORE")
         case events.Prepared(total_steps, device, precision, threads, versions):
             store.sql.execute(
-                "UPDATE attempts SET device = ?, precision = ?, threads = ?, versions = ? "
+                "UPDATE attempts SET device = ?1, precision = ?2, threads = ?3, versions = ?4 "
                 "WHERE run_id = ?5 AND number = (SELECT max(number) FROM attempts WHERE run_id = ?5)",
                 [device, precision, threads, json.dumps(versions), run_id],
             )

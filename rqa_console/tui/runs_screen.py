@@ -42,7 +42,7 @@ class RunsScreen(Screen[None]):
         self._wake, self._closing_down = threading.Event(), threading.Event()
 
     def compose(self) -> ComposeResult:
-        yield Header()
+        yield Header(icon="≡")
         yield RunsTable()
         yield Static(id="summary")
         with Horizontal(id="plots"):

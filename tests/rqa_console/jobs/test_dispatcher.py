@@ -1,0 +1,46 @@
+import threading
+
+import psutil
+
+from rqa_console.jobs.dispatcher import Dispatcher
+from rqa_console.jobs.gpus import Inventory
+from rqa_console.jobs.scheduler import Gpu
+from tests.support.processes import processes_of
+from tests.support.runs import ended_run, queued_run, until
+
+
+class MadeUpCards(Inventory):
+    free_gb = 1
+
+    def seen_by(self, setting):
+        return [Gpu("GPU-made-up", 0, self.free_gb, 80)]
+
+
+def test_a_run_waits_for_a_card_and_is_then_given_it_by_uuid(lab, workspace, paused, small):
+    lab.submit("finetune", **small, epochs=10_000)
+    cards = MadeUpCards()
+    dispatcher = threading.Thread(target=Dispatcher(workspace, cards).serve, daemon=True)
+    paused.release()
+    dispatcher.start()
+    until(lambda: "waiting for 4 GB" in next(workspace.runs.glob("0*/events.jsonl")).read_text())
+    assert lab.run(1).activity == "waiting for 4 GB to come free on GPU 0"
+    cards.free_gb = 70
+    worker = psutil.Process(until(lambda: lab.run(1).pid))
+    assert worker.environ()["CUDA_VISIBLE_DEVICES"] == "GPU-made-up"
+    assert lab.wait(*lab.cancel(1))[0].status == "cancelled"
+    dispatcher.join()
+
+
+def test_a_child_fails_with_its_parent_and_the_dispatcher_exits_when_idle(lab, workspace):
+    parent = ended_run(workspace, status="failed", error="No luck.")
+    queued_run(workspace, parents=[queued_run(workspace, parents=[parent])])
+    child, grandchild = lab.wait(2, 3)
+    assert (child.status, grandchild.status) == ("failed", "failed")
+    assert "run 1, failed" in child.error
+    until(lambda: not processes_of(workspace.root, "dispatcher"))
+
+
+def test_a_broken_settings_file_holds_the_queue_and_says_why(lab, workspace):
+    workspace.config.write_text("[gpus]\nruns_per_card = 2\n")
+    queued_run(workspace)
+    assert "unknown key gpus.runs_per_card" in until(lambda: lab.run(1).activity)

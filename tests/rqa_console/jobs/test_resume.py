@@ -1,0 +1,67 @@
+import os
+import signal
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from engine.layout import CHECKPOINT, checkpoint_position
+from tests.support.runs import until
+
+
+@pytest.fixture
+def longer(small):
+    return small | {"epochs": 60, "eval_every": 50, "keep": "last"}
+
+
+def weights(run):
+    return (run.folder / "best/model.safetensors").read_bytes()
+
+
+def losses(workspace, run):
+    with closing(sqlite3.connect(workspace.database)) as database:
+        return database.execute("SELECT step, loss FROM steps WHERE run_id = ? ORDER BY step", [run.id]).fetchall()
+
+
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(lab, workspace, longer):
+    broken = lab.submit("finetune", **longer, checkpoint_seconds=0.3)
+    unbroken = lab.submit("finetune", **longer)
+    until(lambda: (position := checkpoint_position(broken.folder)) and position.step > 0)
+    os.kill(lab.run(broken).pid, signal.SIGKILL)
+    assert lab.wait(broken)[0].status == "interrupted"
+    broken, unbroken = lab.wait(*lab.resume(broken), unbroken)
+    assert lab.history(broken).attempts[1].first_step > 0
+    assert weights(broken) == weights(unbroken)
+    assert losses(workspace, broken) == losses(workspace, unbroken)
+    assert broken.results == unbroken.results != []
+    assert not (broken.folder / CHECKPOINT).exists()
+
+
+@pytest.mark.parametrize("status", ["cancelled", pytest.param("interrupted", marks=pytest.mark.slow)])
+def test_cancel_and_sigterm_write_a_checkpoint_first(lab, small, status):
+    run = lab.submit("finetune", **small, epochs=100_000)
+    until(lambda: lab.run(run).step > 2)
+    lab.cancel(run) if status == "cancelled" else os.kill(lab.run(run).pid, signal.SIGTERM)
+    (run,) = lab.wait(run)
+    assert run.status == status
+    assert checkpoint_position(run.folder).step == run.step
+
+
+def test_a_child_waits_for_its_parent_and_starts_from_its_weights(lab, small):
+    parent = lab.submit("baseline", **small)
+    child = lab.submit("eval", parents=[parent], val=small["val"], limit=small["limit"])
+    assert until(lambda: lab.run(child).activity) == "waiting for its parent, run 1"
+    parent, child = lab.wait(parent, child)
+    assert child.results == parent.results != []
+
+
+def test_data_that_changed_after_submission_fails_the_run(lab, paused, small, demo_data, tmp_path):
+    data = tmp_path / "mine.json"
+    data.write_bytes((demo_data / "cooking_val/recipes.json").read_bytes())
+    run = lab.submit("eval", model=small["model"], val=data)
+    data.write_bytes((demo_data / "cooking_train/recipes.json").read_bytes())
+    paused.release()
+    (run,) = lab.wait(run)
+    assert run.status == "failed"
+    assert "mine.json has changed" in run.error
+    assert "has changed" in "".join(lab.log(run))
