@@ -18,13 +18,14 @@ from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.model.source import check_window_fits
 from engine.monitor import Monitor
-from engine.spec import Spec, SupervisedSpec
+from engine.spec import ReptileSpec, Spec, SupervisedSpec
 from engine.training.loop import Loop
 from engine.training.method import Method
+from engine.training.reptile import Reptile
 from engine.training.state import TrainingState
 from engine.training.supervised import Supervised
 
-_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy")
+_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
 def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows]) -> Method | None:
     if isinstance(spec, SupervisedSpec):
         return Supervised(spec, reader, train)
+    if isinstance(spec, ReptileSpec):
+        return Reptile(spec, reader, train)
     return None
 
 
@@ -74,7 +77,13 @@ def _prepare(spec: Spec, split: str, inputs: Inputs, cutter: WindowCutter, monit
         monitor.task(f"reading {split} data: {name}")
         dataset = read_dataset(path, name).limited(spec.limit)
         problems = dataset.problems()
-        windows = prepared[name] = cutter.cut(dataset.examples, monitor.task(f"tokenizing {split} data: {name}"))
+        examples = dataset.examples
+        if split == "train" and spec.augmenter:
+            augmented = spec.augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
+            examples = augmented.examples
+            if augmented.dropped:
+                problems.append(f"{name}: copies dropped, as cleaning left no answer: {augmented.dropped:,}")
+        windows = prepared[name] = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"))
         if count := windows.cut_questions():
             problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
         for problem in problems:

@@ -4,18 +4,21 @@ A released default is frozen: fingerprints leave out the fields that have theirs
 """
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from engine.augment import Augmenter
+from engine.augment.operations import parse_operations
 from engine.errors import InputError
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 SPLITS = ("train", "val", "test")
 MIN_WINDOW_STRIDE = 32
+MAX_COPIES = 256
 
 Decoder = Literal["exact", "course", "probability"]
 
@@ -25,6 +28,17 @@ class Flag:
     """Marks a field as common enough for a flag of its own."""
 
     metavar: str
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Marks a field that has an effect only while another has one of `values` or, with none given, any value."""
+
+    field: str
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.field}={' or '.join(self.values)}" if self.values else self.field
 
 
 Model = Annotated[
@@ -89,8 +103,23 @@ class Spec(BaseModel):
     def data(self) -> dict[str, tuple[str, ...]]:
         return {split: getattr(self, split, ()) for split in SPLITS}
 
+    @property
+    def augmenter(self) -> Augmenter | None:
+        return None
+
+    def uses(self, field: str) -> bool:
+        needs = needs_of(type(self), field)
+        if needs is None:
+            return True
+        value = getattr(self, needs.field)
+        return value in needs.values if needs.values else bool(value)
+
     def changed_fields(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        return {field: value for field, value in changed.items() if self.uses(field)}
+
+    def check_training_sets(self, names: Sequence[str]) -> None:
+        """Raises an InputError if the recipe cannot train on data sets of these names."""
 
 
 class EvalSpec(Spec):
@@ -134,6 +163,27 @@ class TrainingSpec(Spec):
 
 class SupervisedSpec(TrainingSpec):
     batch_size: Annotated[int, Flag("WINDOWS")] = Field(16, ge=1, description="Windows in a step.")
+    augment: Annotated[str | None, Flag("sr|ri|rs|rd")] = Field(
+        None,
+        description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
+        "deletion. A plus combines: sr+rd.",
+    )
+    alpha: Annotated[float, Flag("SHARE"), Needs("augment")] = Field(
+        0.1, ge=0, le=1, description="Share of a passage's words to edit."
+    )
+    n_aug: Annotated[int, Flag("N"), Needs("augment")] = Field(
+        1, ge=0, le=MAX_COPIES, description="Edited copies of each question."
+    )
+    clean: Annotated[bool, Needs("augment")] = Field(False, description="Leave only lower-case letters in the copies.")
+
+    @field_validator("augment")
+    @classmethod
+    def _known_operations(cls, typed: str | None) -> str | None:
+        return typed and "+".join(parse_operations(typed))
+
+    @property
+    def augmenter(self) -> Augmenter | None:
+        return Augmenter(self.augment, self.alpha, self.n_aug, self.clean, self.seed) if self.augment else None
 
 
 class BaselineSpec(SupervisedSpec):
@@ -155,7 +205,68 @@ class FinetuneSpec(SupervisedSpec):
     eval_every: EvalEvery = 10
 
 
-RECIPES: dict[str, type[Spec]] = {"baseline": BaselineSpec, "finetune": FinetuneSpec, "eval": EvalSpec}
+class ReptileSpec(TrainingSpec):
+    """Meta-learn a start for fine-tuning, on the in-domain data."""
+
+    recipe: Literal["reptile"] = "reptile"
+    epochs: Epochs = 5
+    eval_every: EvalEvery = 1000
+    lr: Annotated[float, Flag("RATE"), Needs("outer_update", ("adamw",))] = Field(
+        3e-5, ge=0, description="Learning rate of the outer AdamW."
+    )
+    weight_decay: Annotated[float, Needs("outer_update", ("adamw",))] = Field(
+        0.0, ge=0, description="Weight decay of the outer AdamW, on matrices only."
+    )
+    split: Annotated[Literal["even", "separated", "by-task"], Flag("even|separated|by-task")] = Field(
+        "even", description="A task mixes all data sets, mixes all but the held-out one, or takes one in turn."
+    )
+    held_out: Annotated[str, Flag("DATA_SET"), Needs("split", ("separated",))] = Field(
+        "nat_questions", description="The training data set that is kept for meta-validation."
+    )
+    feeding: Annotated[Literal["repeated", "different"], Flag("repeated|different")] = Field(
+        "repeated", description="Whether a task's inner steps see the same windows or new ones."
+    )
+    batch_size: Annotated[int, Flag("WINDOWS")] = Field(18, ge=1, description="Windows in an inner step.")
+    outer_update: Annotated[Literal["adamw", "interpolate"], Flag("adamw|interpolate")] = Field(
+        "adamw", description="Give AdamW w - w' as its gradient, or move eps of the way from w to w'."
+    )
+    eps: Annotated[float, Needs("outer_update", ("interpolate",))] = Field(
+        0.1, ge=0, le=1, description="Share of the way that the weights move."
+    )
+    inner_steps: int = Field(5, ge=1, le=10_000, description="Steps on each task.")
+    inner_optimizer: Literal["sgd", "adam"] = Field("sgd", description="SGD, or Adam with beta1 = 0.")
+    inner_lr: float = Field(0.1, ge=0, description="The inner learning rate. For adam the default is 3e-5.")
+    tasks_per_round: Annotated[int, Needs("split", ("even", "separated"))] = Field(
+        21, ge=1, description="Steps between readings of the meta-validation loss."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adam_has_its_own_rate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"inner_lr": 3e-5, **fields} if fields.get("inner_optimizer") == "adam" else fields
+
+    def check_training_sets(self, names: Sequence[str]) -> None:
+        if self.split != "even" and len(names) < 2:
+            raise InputError(
+                f"The split {self.split} needs 2 or more training data sets, and has 1. Add one with --train."
+            )
+        if self.split == "separated" and self.held_out not in names:
+            raise InputError(
+                f"The split separated holds out {self.held_out!r}, which is not among the training data sets. "
+                f"Give --held-out one of: {', '.join(names)}."
+            )
+
+
+RECIPES: dict[str, type[Spec]] = {
+    "baseline": BaselineSpec,
+    "finetune": FinetuneSpec,
+    "reptile": ReptileSpec,
+    "eval": EvalSpec,
+}
+
+
+def needs_of(spec: type[Spec], field: str) -> Needs | None:
+    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Needs)), None)
 
 
 def flag_of(spec: type[Spec], field: str) -> Flag | None:

@@ -26,7 +26,11 @@ from rqa_console.workspace.record import checked_name
 from rqa_console.workspace.views import Answer, Curves, History, Run
 
 if TYPE_CHECKING:
+    from engine.augment import Augmented, Passage
+    from engine.data.examples import Example
     from engine.evaluation.metrics import Summary
+
+    Preview = tuple[Example, dict[str, Passage]]
 
 RunRef = Run | int | str
 """A run, its id, or a name, which means the latest run of that name."""
@@ -55,7 +59,7 @@ class Lab:
         from rqa_console.jobs.sweeps import submit_sweep
 
         self.runs(ids=[0])  # Refuses a database from a newer version before anything is written.
-        queued = submit_sweep(self.workspace, recipe, axes, self._folders(parents), name, self._on_task)
+        queued = submit_sweep(self.workspace, recipe, axes, self._folders(parents), name, self._on_task, self._warn)
         return self.runs(ids=[run.id for run in queued])
 
     def runs(
@@ -203,6 +207,17 @@ class Lab:
         if repeats := len(examples) - len({example.id for example in examples}):
             self._warn(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
         return score_predictions(predicted, examples)
+
+    def augment(self, *data: str | Path, output: str | Path, **fields: Any) -> "Augmented":
+        """Write the data and its edited copies as SQuAD JSON. `fields` are those of `finetune`."""
+        from rqa_console.jobs.augmenting import write_augmented
+
+        return write_augmented(self.workspace, list(map(str, data)), Path(output).expanduser(), fields)
+
+    def preview_augmentation(self, *data: str | Path, **fields: Any) -> list["Preview"]:
+        from rqa_console.jobs.augmenting import previews
+
+        return previews(self.workspace, list(map(str, data)), fields)
 
     def _folders(self, refs: Sequence[RunRef]) -> list[RunFolder]:
         return [RunFolder(run.id, run.folder) for run in self.find(refs)]

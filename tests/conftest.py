@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from engine.augment import wordnet as wordnet_source
 from rqa_console.cli.main import main
 from rqa_console.jobs.launch import dispatcher_claim
 from rqa_console.lab import Lab
@@ -111,3 +112,19 @@ def rqa(workspace, monkeypatch, capfd):
         return Outcome(stop.value.code, *capfd.readouterr())
 
     return call
+
+
+@pytest.fixture
+def wordnet():
+    return wordnet_source._installed() or pytest.skip("WordNet is not installed: apt-get install wordnet-base")
+
+
+@pytest.fixture
+def no_wordnet(tmp_path, monkeypatch):
+    """A machine with no WordNet and no network. Gives NLTK's empty data folder."""
+    monkeypatch.setattr("nltk.data.path", [str(tmp_path)])
+    monkeypatch.setattr("nltk.download", lambda *arguments, **options: False)
+    wordnet_source._reader.cache_clear()
+    wordnet_source._look_up.cache_clear()
+    monkeypatch.setenv("WNSEARCHDIR", str(tmp_path))
+    return tmp_path

@@ -81,6 +81,9 @@ class Windows:
         unanswerable = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
         return np.flatnonzero((unanswerable | (self._arrays.answer_tokens[:, 0] >= 0))[self.example_of])
 
+    def passage_of(self, index: int) -> str:
+        return self.examples[int(self.example_of[index])].passage
+
     def cut_questions(self) -> int:
         return int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())
 

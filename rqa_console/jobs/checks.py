@@ -1,8 +1,10 @@
 """Everything that can be found wrong with a run before it is queued."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
+from engine.augment.wordnet import find_wordnet
 from engine.data.examples import DataSet
 from engine.data.formats import read_dataset
 from engine.data.sources import find_data, named_files
@@ -41,11 +43,15 @@ class Checker:
         self._workspace, self._on_task = workspace, on_task
         self._datasets: dict[Path, DataSet] = {}
         self._model_folders: dict[str, Path] = {}
+        self._find_wordnet = cache(find_wordnet)
 
     def check(self, spec: Spec) -> Spec:
         """Returns the spec with its paths as they are stored: true from any folder, and after a move."""
         stored = {split: self._check_data(entries) for split, entries in spec.data.items() if entries}
         spec = spec.model_copy(update=stored)
+        spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
+        if spec.augmenter and spec.augmenter.needs_synonyms:
+            self._find_wordnet()
         if spec.model:
             name = self._check_model(spec.model)
             check_window_fits(self._model_folders[name], spec.max_length)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from engine.spec import parse_spec
+from engine.spec import needs_of, parse_spec
 from rqa_console.jobs.checks import Checker
 from rqa_console.jobs.launch import current_setting, ensure_dispatcher
 from rqa_console.jobs.run_folder import RunFolder
@@ -21,11 +21,15 @@ def submit_sweep(
     parents: Sequence[RunFolder],
     name: str | None,
     on_task: Callable[[str], None],
+    warn: Callable[[str], None],
 ) -> list[RunFolder]:
     read_config(workspace.config)
     base = checked_name(recipe if name is None else name)
     swept = [field for field, values in axes.items() if len(values) > 1]
     specs = list(dict.fromkeys(parse_spec({**cell, "recipe": recipe}, len(parents)) for cell in expand(axes)))
+    for field in axes:
+        if not any(spec.uses(field) for spec in specs):
+            warn(f"{field} has no effect without {needs_of(type(specs[0]), field)}.")
     checker = Checker(workspace, on_task)
     specs = [checker.check(spec) for spec in specs]
     setting = current_setting(workspace)

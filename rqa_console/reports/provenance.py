@@ -18,11 +18,12 @@ def repeat_command(run: Run) -> str:
         words += ["--model", model.name if model.is_folder else f"{model.name}@{model.revision}"]
     for name, field in kind.model_fields.items():
         value = run.spec.get(name, field.default)
+        follows_another = name == "inner_lr" and run.spec["inner_optimizer"] == "adam"
         if name in SPLITS and value:
             words += [word for entry in value for word in (f"--{name}", entry)]
         elif name in SPLITS:
             words += ["--set", f"{name}="] if field.default else []
-        elif name not in ("recipe", "model") and (value != field.default or name == "seed"):
+        elif name not in ("recipe", "model") and (value != field.default or name == "seed" or follows_another):
             flag = f"--{name.replace('_', '-')}"
             words += [flag, as_typed(value)] if flag_of(kind, name) else ["--set", f"{name}={as_typed(value)}"]
     return shlex.join(words)

@@ -102,3 +102,9 @@ def test_nan_fails_the_run_and_keeps_the_best_weights(train, models, checkpoint_
     if checkpoint_seconds == 0:
         saved = load_file(failed.folder / "checkpoint.safetensors")
         assert all(tensor.isfinite().all() for name, tensor in saved.items() if name.startswith("weights."))
+
+
+def test_only_training_data_is_augmented(train, small):
+    trained = train(augment="rs+rd", n_aug=2, epochs=1, test=small["train"])
+    assert len(trained.losses) == 3 * 24 // 8
+    assert {score["n"] for score in trained.results.scores} == {24}

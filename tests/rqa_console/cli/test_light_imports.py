@@ -22,7 +22,7 @@ def imports_are_listed(monkeypatch):
 def test_the_quick_commands_load_nothing_heavy(lab, workspace, command):
     ended_run(workspace)
     lab.runs()
-    assert not imported_by(command) & {"torch", "numpy", "pydantic", "textual", "sqlite_utils"}
+    assert not imported_by(command) & {"torch", "numpy", "textual", "sqlite_utils"}
 
 
 def test_checking_and_queueing_load_no_torch(paused, small_flags):

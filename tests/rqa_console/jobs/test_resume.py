@@ -9,9 +9,10 @@ from engine.layout import CHECKPOINT, checkpoint_position
 from tests.support.runs import until
 
 
-@pytest.fixture
-def longer(small):
-    return small | {"epochs": 60, "eval_every": 50, "keep": "last"}
+@pytest.fixture(params=["finetune", pytest.param("reptile", marks=pytest.mark.slow)])
+def longer(request, small):
+    steps = {"finetune": 180, "reptile": 40}[request.param]
+    return small | {"recipe": request.param, "epochs": 99, "max_steps": steps, "eval_every": 50, "keep": "last"}
 
 
 def weights(run):
@@ -24,8 +25,8 @@ def losses(workspace, run):
 
 
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(lab, workspace, longer):
-    broken = lab.submit("finetune", **longer, checkpoint_seconds=0.3)
-    unbroken = lab.submit("finetune", **longer)
+    broken = lab.submit(**longer, checkpoint_seconds=0.3)
+    unbroken = lab.submit(**longer)
     until(lambda: (position := checkpoint_position(broken.folder)) and position.step > 0)
     os.kill(lab.run(broken).pid, signal.SIGKILL)
     assert lab.wait(broken)[0].status == "interrupted"

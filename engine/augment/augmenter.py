@@ -1,0 +1,85 @@
+"""Edited copies of examples."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from engine.augment import wordnet
+from engine.augment.cleaning import cleaned
+from engine.augment.operations import NEED_SYNONYMS, OPERATIONS, Synonyms, parse_operations
+from engine.augment.passage import Passage
+from engine.data.examples import Example, Span
+from engine.events import OnProgress
+
+
+@dataclass(frozen=True)
+class Augmented:
+    examples: tuple[Example, ...]
+    """The originals, then their copies."""
+    dropped: int
+    """How many copies were left out because cleaning left nothing of their answers."""
+
+
+@dataclass(frozen=True)
+class Augmenter:
+    operations: str
+    """`sr`, `ri`, `rs` or `rd`, or several joined by `+`, which are applied in that order."""
+    alpha: float = 0.1
+    n_aug: int = 1
+    clean: bool = False
+    seed: int = 42
+    synonyms: Synonyms = wordnet.synonyms
+
+    def __post_init__(self) -> None:
+        parse_operations(self.operations)
+        if not 0 <= self.alpha <= 1 or self.n_aug < 0:
+            raise ValueError("alpha must be from 0 to 1, and n_aug cannot be negative")
+
+    @property
+    def needs_synonyms(self) -> bool:
+        return not NEED_SYNONYMS.isdisjoint(parse_operations(self.operations))
+
+    def edit(self, text: str, answers: Iterable[tuple[int, int]] = (), copy: int = 1) -> Passage:
+        """One edited copy of `text`, with each of the (start, end) `answers` at its new place."""
+        passage = Passage(text, tuple(Span(*answer) for answer in answers))
+        if not all(0 <= start < end <= len(text) for start, end in passage.answers):
+            raise ValueError("each answer must be a (start, end) that is inside the text and not empty")
+        # Seeded by content, so that a copy depends neither on other passages nor on n_aug.
+        random = Random(f"{self.seed} {copy} {text}".encode(errors="surrogatepass"))
+        for name in parse_operations(self.operations):
+            passage = passage.edited(OPERATIONS[name](passage, self.alpha, random, self.synonyms), name)
+        return cleaned(passage) if self.clean else passage
+
+    def augment(self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None) -> Augmented:
+        """The questions on one passage share its copies, in which all of their answers are spared."""
+        by_passage: dict[str, list[Example]] = {}
+        for example in examples:
+            by_passage.setdefault(example.passage, []).append(example)
+        ids = {example.id for example in examples}
+        copies = []
+        for done, (text, questions) in enumerate(by_passage.items()):
+            progress(done, len(by_passage))
+            spans = list(dict.fromkeys(span for example in questions for span in example.spans))
+            for number in range(1, self.n_aug + 1):
+                edited = self.edit(text, spans, number)
+                moved = dict(zip(spans, edited.answers, strict=True))
+                for example in questions:
+                    if copy := self._copy(example, edited.text, [moved[span] for span in example.spans]):
+                        copies.append(replace(copy, id=_unused(f"{example.id}-{self.operations}{number}", ids)))
+        return Augmented((*examples, *copies), dropped=len(examples) * self.n_aug - len(copies))
+
+    def _copy(self, example: Example, text: str, spans: Sequence[Span]) -> Example | None:
+        answers = example.answers
+        if self.clean:
+            answers = tuple(dict.fromkeys(filter(None, (cleaned(Passage(answer)).text for answer in answers))))
+        left = tuple(dict.fromkeys(span for span in spans if span.start < span.end))
+        if (example.spans and not left) or (example.answers and not answers):
+            return None
+        return replace(example, passage=text, answers=answers, spans=left)
+
+
+def _unused(wanted: str, taken: set[str]) -> str:
+    while wanted in taken:
+        wanted += "+"
+    taken.add(wanted)
+    return wanted

@@ -1,0 +1,59 @@
+"""A text whose answer spans follow it through edits."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+from engine.data.examples import Span
+
+
+class Edit(NamedTuple):
+    """Characters `start` to `end` become `text`."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Mark(NamedTuple):
+    """Where an edit put its text, and what stood there before."""
+
+    span: Span
+    operation: str
+    removed: str
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    answers: tuple[Span, ...] = ()
+    marks: tuple[Mark, ...] = ()
+
+    def may_change(self, start: int, end: int) -> bool:
+        """False for a stretch that holds part of an answer, and for a place inside one."""
+        return not any(start < answer.end and answer.start < end for answer in self.answers)
+
+    def edited(self, edits: Iterable[Edit], operation: str) -> "Passage":
+        """The edits must not overlap each other, and `may_change` must allow each."""
+        edits = sorted(edits, key=lambda edit: edit[:2])
+        ends = [edit.end for edit in edits]
+        growth = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in edits)]
+
+        def moved(span: Span) -> Span:
+            shift = growth[bisect_right(ends, span.start)]
+            return Span(span.start + shift, span.end + shift)
+
+        def survives(span: Span) -> bool:
+            following = bisect_right(ends, span.start)
+            return following == len(edits) or edits[following].start >= span.end
+
+        parts, done = [], 0
+        marks = [mark._replace(span=moved(mark.span)) for mark in self.marks if survives(mark.span)]
+        for (start, end, text), shift in zip(edits, growth, strict=False):
+            parts += [self.text[done:start], text]
+            marks.append(Mark(Span(start + shift, start + shift + len(text)), operation, self.text[start:end]))
+            done = end
+        marks.sort(key=lambda mark: mark.span)
+        return Passage("".join([*parts, self.text[done:]]), tuple(map(moved, self.answers)), tuple(marks))

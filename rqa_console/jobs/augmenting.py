@@ -1,0 +1,62 @@
+"""Augmenting data files outside a run, exactly as a run with the same fields would."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from engine.augment import Augmented, Augmenter, Passage
+from engine.augment.operations import OPERATIONS
+from engine.data.examples import DataSet, Example
+from engine.data.sources import named_files
+from engine.data.writing import write_squad
+from engine.errors import InputError
+from engine.spec import SupervisedSpec, parse_spec
+from rqa_console.jobs.checks import data_paths, read_labelled_data
+from rqa_console.workspace.paths import Workspace
+
+PREVIEWED_PASSAGES = 3
+
+
+def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fields: Mapping[str, Any]) -> Augmented:
+    spec = _spec(fields)
+    if spec.augmenter is None:
+        raise InputError(f"Say which edit to make with --augment: {', '.join(OPERATIONS)}.")
+    if output.is_dir() or not output.parent.is_dir():
+        raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
+    if output.exists() and any(map(output.samefile, named_files(data_paths(workspace, data)).values())):
+        raise InputError(f"{output} is the data itself. Write to another file.")
+    augmented = spec.augmenter.augment([example for part in _read(workspace, data, spec) for example in part.examples])
+    write_squad(output, augmented.examples)
+    return augmented
+
+
+def previews(
+    workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]
+) -> list[tuple[Example, dict[str, Passage]]]:
+    """A few examples, each as it is and after the operation or, with none named, after each of the four."""
+    spec = _spec(fields)
+    datasets = _read(workspace, data, spec)
+    by_dataset = [list({e.passage: e for e in dataset.examples if e.spans}.values()) for dataset in datasets]
+    in_turn = [some[turn] for turn in range(PREVIEWED_PASSAGES) for some in by_dataset if turn < len(some)]
+    augmenter = spec.augmenter or Augmenter("rd", spec.alpha, clean=spec.clean, seed=spec.seed)
+    found = []
+    for example in in_turn[:PREVIEWED_PASSAGES]:
+        neighbours = [other for dataset in datasets for other in dataset.examples if other.passage == example.passage]
+        spans = [span for other in (example, *neighbours) for span in other.spans]
+        copies = {"original": Passage(example.passage, example.spans)}
+        for name in [spec.augment] if spec.augment else OPERATIONS:
+            edited = replace(augmenter, operations=name).edit(example.passage, spans)
+            copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
+        found.append((example, copies))
+    return found
+
+
+def _spec(fields: Mapping[str, Any]) -> SupervisedSpec:
+    spec = parse_spec({**fields, "recipe": "baseline"})
+    assert isinstance(spec, SupervisedSpec)
+    return spec
+
+
+def _read(workspace: Workspace, data: Sequence[str], spec: SupervisedSpec) -> list[DataSet]:
+    return [dataset.limited(spec.limit) for dataset in read_labelled_data(workspace, data)]

@@ -1,0 +1,98 @@
+from collections import Counter
+
+import pytest
+
+from engine.data.windows import WindowCutter, Windows
+from engine.errors import InputError
+from engine.spec import parse_spec
+from engine.training.tasks import Tasks
+from tests.support.data import example
+from tests.support.models import tokenizer_for
+
+SIZES = {"squad": 120, "newsqa": 90, "nat_questions": 150}
+
+
+@pytest.fixture
+def tasks(monkeypatch):
+    """Tasks whose windows are stood for by their examples, each with its data set's name as its id."""
+    monkeypatch.setattr(Windows, "__getitem__", lambda windows, index: windows.examples[windows.example_of[index]])
+    cutter = WindowCutter(tokenizer_for("bert").backend_tokenizer, 384, 128)
+
+    def tasks(sizes=SIZES, shared_passages=False, **fields):
+        datasets = {
+            name: cutter.cut(
+                [example(f"tea {n // 3} {'' if shared_passages else name}", "tea", f"{n}?", name) for n in range(size)]
+            )
+            for name, size in sizes.items()
+        }
+        return Tasks(parse_spec({"recipe": "reptile", **fields}), datasets)
+
+    return tasks
+
+
+def make_up(batch):
+    return dict(Counter(window.id for window in batch))
+
+
+def test_even(tasks):
+    even = tasks()
+    for batch in [*even.batches(0), *even.batches(40), *even.meta_validation]:
+        assert make_up(batch) == dict.fromkeys(SIZES, 6)
+    assert (even.per_round, len(even.meta_validation)) == (21, 1)
+
+
+@pytest.mark.parametrize(("fields", "held_out"), [({}, "nat_questions"), ({"held_out": "squad"}, "squad")])
+def test_separated(tasks, fields, held_out):
+    separated = tasks(split="separated", **fields)
+    assert make_up(separated.batches(3)[0]) == {name: 9 for name in SIZES if name != held_out}
+    assert list(map(make_up, separated.meta_validation)) == [{held_out: 18}]
+
+
+def test_by_task(tasks):
+    by_task = tasks(split="by-task")
+    in_turn = [{name: 18} for name in SIZES]
+    assert [make_up(by_task.batches(task)[0]) for task in range(6)] == in_turn * 2
+    assert (list(map(make_up, by_task.meta_validation)), by_task.per_round) == (in_turn, 3)
+
+
+def test_data_sets_that_do_not_divide_a_batch_take_turns_at_the_remainder(tasks):
+    four = tasks(SIZES | {"fourth": 60})
+    assert make_up(four.batches(0)[0] + four.batches(1)[0]) == dict.fromkeys([*SIZES, "fourth"], 9)
+
+
+@pytest.mark.parametrize(("feeding", "distinct"), [("repeated", 18), ("different", 90)])
+def test_feeding(tasks, feeding, distinct):
+    batches = tasks(feeding=feeding).batches(0)
+    assert list(map(len, batches)) == [18] * 5
+    assert len({window for batch in batches for window in batch}) == distinct
+
+
+@pytest.mark.parametrize("feeding", ["repeated", "different"])
+@pytest.mark.parametrize("split", ["even", "separated", "by-task"])
+def test_an_epoch_draws_through_the_smallest_set_and_never_a_meta_validation_passage(tasks, split, feeding):
+    made = tasks(split=split, feeding=feeding, shared_passages=True)
+    held = {window.passage for windows in made.meta_validation for window in windows}
+
+    def drawn(count):
+        return {window for task in range(count) for batch in made.batches(task) for window in batch}
+
+    everything = drawn(200)
+    assert not held & {window.passage for window in everything}
+    smallest = {window for window in everything if window.id == "newsqa"}
+    assert smallest <= drawn(made.per_epoch)
+    assert not smallest <= drawn(made.per_epoch - len(made.meta_validation))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "split", "message"),
+    [
+        ({"squad": 99}, "separated", "needs 2 or more"),
+        ({"a": 99, "b": 99}, "separated", "--held-out one of: a, b"),
+        (SIZES | {"newsqa": 9}, "even", "needs 12 windows from newsqa.* has 9"),
+        (SIZES | {"newsqa": 33}, "by-task", "needs 36 windows from newsqa"),
+        (SIZES | {"nat_questions": 17}, "separated", "needs 18 windows from nat_questions"),
+    ],
+)
+def test_too_little_data_says_how_much_it_needs(tasks, sizes, split, message):
+    with pytest.raises(InputError, match=message):
+        tasks(sizes, split=split)
