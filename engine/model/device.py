@@ -9,9 +9,11 @@ import torch
 
 from engine.data.tokens import Ints
 from engine.errors import RunError
+from engine.model.cpu_memory import tune_memory
 
 # A piece's activations should fit a CPU's cache; a GPU is fastest on the whole batch.
-CPU_PIECE_TOKENS = 1536
+CPU_PIECE_ACTIVATIONS = 1152 * 768
+MAX_CPU_PIECE_TOKENS = 3072
 GPU_PIECE_TOKENS = 65536
 
 
@@ -25,9 +27,8 @@ class Device:
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
-    @property
-    def piece_tokens(self) -> int:
-        return CPU_PIECE_TOKENS if self.kind == "cpu" else GPU_PIECE_TOKENS
+    def piece_tokens(self, width: int) -> int:
+        return min(CPU_PIECE_ACTIVATIONS // width, MAX_CPU_PIECE_TOKENS) if self.kind == "cpu" else GPU_PIECE_TOKENS
 
     def autocast(self) -> AbstractContextManager[object]:
         return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.kind, self.dtype)
@@ -48,6 +49,7 @@ def choose_device() -> Device:
         return Device("cuda", torch.bfloat16 if native_bf16 else torch.float16, name)
     if torch.backends.mps.is_available():
         return Device("mps", name="Apple MPS")
+    tune_memory()
     return Device()
 
 

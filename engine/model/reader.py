@@ -16,6 +16,7 @@ from engine.data.windows import Window
 from engine.errors import InputError, RunError
 from engine.evaluation.decoding import Logits
 from engine.model.attention import PACKABLE_MODELS, PACKED_ATTENTION, Packing
+from engine.model.cpu_layers import use_cpu_layers
 from engine.model.device import Device
 from engine.model.source import first_position
 
@@ -25,12 +26,15 @@ T = TypeVar("T")
 class Reader:
     def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
         self.model, self.tokenizer, self.device, self._warn = model.to(device.kind), tokenizer, device, warn
-        self.piece_tokens = device.piece_tokens
+        self.piece_tokens = device.piece_tokens(getattr(model.config, "hidden_size", 768))
         self.pad_in_attention = device.kind != "cpu"
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.dtype == torch.float16)
         self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
         if self.packed:
             model.set_attn_implementation(PACKED_ATTENTION)
+        if device.kind == "cpu":
+            use_cpu_layers(model)
+        self._embedding_gradient: Tensor | None = None
         self._first_position = first_position(model.config.to_dict())
         self._takes_segments = (
             "token_type_ids" in inspect.signature(model.forward).parameters
@@ -88,7 +92,7 @@ class Reader:
         """Set the gradients to those of the batch's mean loss, and return it, still on the device."""
 
         def accumulate() -> Tensor:
-            self.model.zero_grad()
+            self._clear_gradients()
             losses = []
             for piece in pieces(windows, self.piece_tokens):
                 loss = self._summed_loss(piece) / len(windows)
@@ -115,6 +119,15 @@ class Reader:
                 output = self.model(**padded, attention_mask=packing.mask.long())
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
         return packing.pad(logits[0] if self.packed else packing.unpad(logits), -torch.inf)
+
+    def _clear_gradients(self) -> None:
+        """On a CPU each piece adds only its own rows to one lasting gradient of the word embeddings."""
+        self.model.zero_grad()
+        embeddings = self.model.get_input_embeddings()
+        if self.device.kind == "cpu" and type(embeddings) is torch.nn.Embedding:
+            if self._embedding_gradient is None:
+                embeddings.sparse, self._embedding_gradient = True, torch.empty_like(embeddings.weight)
+            embeddings.weight.grad = self._embedding_gradient.zero_()
 
     def _summed_loss(self, windows: Sequence[Window]) -> Tensor:
         answers = self.device.put(np.array([window.answer for window in windows]))

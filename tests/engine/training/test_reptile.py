@@ -84,10 +84,11 @@ def meta_val_losses(trained):
 
 @pytest.mark.parametrize(("split", "steps"), [("even", [1, 6, 11, 16]), ("by-task", list(range(2, 17, 2)))])
 def test_it_lowers_the_meta_validation_loss_which_it_logs_once_a_round(reptile, split, steps):
-    trained = reptile(split=split, outer_update="interpolate", eps=0.5, max_steps=16, tasks_per_round=5)
+    inner = {"inner_optimizer": "adam", "inner_lr": 2e-3, "feeding": "different", "epochs": 9}
+    trained = reptile(split=split, outer_update="interpolate", eps=1, max_steps=16, tasks_per_round=5, **inner)
     losses = meta_val_losses(trained)
     assert list(losses) == steps
-    assert losses[16] < losses[steps[0]]
+    assert losses[16] < losses[steps[0]] - 0.5
 
 
 def test_reading_the_meta_validation_loss_changes_no_weight(reptile):

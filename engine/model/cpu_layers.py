@@ -1,0 +1,82 @@
+"""Quicker stand-ins on a CPU for a model's dropout and linear layers. They compute the same things."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 1 << 16
+# Below this, setting up a oneDNN kernel for each new shape costs more than it saves.
+MIN_ONEDNN_WEIGHTS = 256 * 256
+
+
+def keep_mask(like: Tensor, rate: float) -> tuple[Tensor, float]:
+    """Which elements dropout keeps, and their scale. Raw bits are far quicker to draw than `bernoulli_`."""
+    seed = int(torch.randint(1 << 62, ()))  # So that torch's seed still decides everything.
+    levels = np.random.SFC64(seed).random_raw(-(-like.numel() // 4)).view(np.uint16)[: like.numel()]
+    dropped = min(round(rate * _LEVELS), _LEVELS - 1)
+    return torch.from_numpy((levels >= dropped).view(np.uint8)).view(like.shape), _LEVELS / (_LEVELS - dropped)
+
+
+class _Drop(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor, rate: float) -> Tensor:
+        context.mask, context.scale = keep_mask(values, rate)
+        return context.mask.to(values.dtype).mul_(context.scale).mul_(values)  # type: ignore[no-any-return]
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return context.mask.to(gradient.dtype).mul_(context.scale).mul_(gradient), None
+
+
+class Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return _Drop.apply(input, self.p) if self.training and self.p else input  # type: ignore[no-untyped-call]
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")  # type: ignore[no-any-return]
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(inputs, weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        inputs, weight = context.saved_tensors
+        rows, columns = gradient.flatten(0, -2), inputs.flatten(0, -2)
+        # The first operand is copied when it is transposed, so the narrower one goes there.
+        narrow_output = rows.shape[1] <= columns.shape[1]
+        of_weight = _product(rows.T, columns.T) if narrow_output else _product(columns.T, rows.T).T
+        return _product(gradient, weight.T), of_weight, rows.sum(0) if context.needs_input_grad[2] else None
+
+
+class OneDnnLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        return _Project.apply(input, self.weight, self.bias)  # type: ignore[no-any-return, no-untyped-call]
+
+
+def prefers_onednn() -> bool:
+    """torch multiplies float32 matrices with Intel's MKL, which leaves AVX-512 unused on an AMD processor."""
+    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+    return (
+        "AMD" in capabilities.get("cpu_name", "")
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    )
+
+
+def use_cpu_layers(model: nn.Module) -> None:
+    """Only the modules' classes change, so weights and their names stay the stock model's."""
+    onednn = prefers_onednn()
+    for module in model.modules():
+        if type(module) is nn.Dropout:
+            module.__class__ = Dropout
+        elif type(module) is nn.Linear and onednn and module.weight.numel() >= MIN_ONEDNN_WEIGHTS:
+            module.__class__ = OneDnnLinear
