@@ -4,16 +4,16 @@ import sys
 from typing import Annotated, get_args
 
 import typer
-from rich.console import Group, RenderableType
+from rich.console import Group
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from engine.errors import InputError
 from engine.events import Status
-from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show, show_json, show_runs_json, split_commas
+from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show_json, split_commas
 from rqa_console.cli.follow import exit_unless_done
+from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.runs import runs_table, scores_table
-from rqa_console.reports.table import Table
 from rqa_console.reports.text import one_line, printable
 
 
@@ -22,9 +22,13 @@ def ls(
     status: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this status.")] = None,
     recipe: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs of this recipe.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag.")] = None,
+    study: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only runs that this study queued.")] = None,
+    kind: Format = None,
+    file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
     """List runs. Each filter can be repeated."""
+    output = Output.of(as_json, kind, file)
     statuses, recipes = ([word.lower() for word in split_commas(words)] for words in (status, recipe))
     if unknown := set(statuses) - set(get_args(Status)):
         raise InputError(f"There is no status {min(unknown)!r}. Choose from: {', '.join(get_args(Status))}.")
@@ -34,39 +38,49 @@ def ls(
         for name in recipes:
             spec_class(name)
     lab = open_lab(context)
-    runs = lab.runs(status=statuses, recipe=recipes, tag=tag or ())
-    if as_json:
-        show_runs_json(runs)
-    elif runs:
-        show(runs_table(runs))
-    elif status or recipe or tag:
+    runs = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
+    if runs or output.kind:
+        output.send([] if output.kind == "json" else [runs_table(runs)], lambda: [run.as_dict() for run in runs])
+    elif status or recipe or tag or study:
         say("No run matches.")
     else:
         say(f"There are no runs in {lab.workspace.root}. Try `rqa demo`, or `rqa run --help`.")
 
 
-def show_run(context: typer.Context, run: OneRun, as_json: AsJson = False) -> None:
-    """Show a run's scores, origin and repeat command."""
+def show_run(
+    context: typer.Context,
+    run: OneRun,
+    split: Annotated[
+        str | None, typer.Option(metavar="val|test", help="The split to break down. [default: test if any]")
+    ] = None,
+    decoder: Annotated[str | None, typer.Option(metavar="NAME", help="The decoder to break down.")] = None,
+    kind: Format = None,
+    file: OutputFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's scores, their breakdown, its origin and its repeat command."""
+    from rqa_console.jobs.grading import scored_splits
+    from rqa_console.reports.breakdown import breakdown, breakdown_table
     from rqa_console.reports.provenance import facts, repeat_command
 
-    lab = open_lab(context)
+    output, lab = Output.of(as_json, kind, file), open_lab(context)
     found = lab.run(run)
-    history = lab.history(found)
-    if as_json:
-        attempts = [attempt._asdict() for attempt in history.attempts]
-        show_json(
-            found.as_dict() | {"attempts": attempts, "notices": history.notices, "command": repeat_command(found)}
-        )
-        return
+    history, command = lab.history(found), repeat_command(found)
+    tables, slices = [], []
+    if found.results or output.kind not in (None, "json"):
+        decoder = decoder or found.spec["decoder"]
+        split = scored_splits(found, split, decoder)[0]
+        slices = breakdown(lab.answers(found, split, decoder))
+        tables = [scores_table(found), breakdown_table(slices, split, decoder)]
     grid = RichTable.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     for label, text in facts(found, history):
         grid.add_row(label, Text(printable(text)))
-    parts: list[Table | RenderableType] = [Group(Text(one_line(found.title), "bold"), grid)]
-    if found.results:
-        parts.append(scores_table(found))
-    show(*parts, f"To repeat it:\n{repeat_command(found)}")
+    attempts = [attempt._asdict() for attempt in history.attempts]
+    more = {"attempts": attempts, "notices": history.notices, "command": command, "breakdown": slices}
+    heading = Group(Text(one_line(found.title), "bold"), grid)
+    output.send(tables, lambda: found.as_dict() | more, [heading, *tables, f"To repeat it:\n{command}"])
 
 
 def logs(

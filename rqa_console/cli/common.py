@@ -54,7 +54,7 @@ def show(*parts: Table | RenderableType) -> None:
             output.print(printable(part), soft_wrap=True)
         else:
             with output.capture() as drawn:
-                output.print(draw(part) if isinstance(part, Table) else part)
+                output.print(draw(part, output.width) if isinstance(part, Table) else part)
             print(*(line.rstrip() for line in drawn.get().splitlines()), sep="\n", flush=True)
 
 

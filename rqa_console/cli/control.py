@@ -7,7 +7,7 @@ import typer
 from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.cli.common import AnyRuns, AsJson, Detach, ManyRuns, open_lab, say, show, show_runs_json
-from rqa_console.cli.follow import exit_unless_done, follow_and_report
+from rqa_console.cli.follow import exit_unless_done, follow, follow_and_report, report
 from rqa_console.reports.runs import runs_table
 from rqa_console.reports.text import one_line
 
@@ -17,9 +17,15 @@ def watch(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id or a name.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Follow a run, or all that have not ended."""
+    """Follow a run, or all runs and studies that have not ended."""
     lab = open_lab(context)
     runs = [lab.run(run)] if run else lab.runs(status=ACTIVE) or lab.runs()[-1:]
+    if not run and (studies := [name for name, progress in lab.studies().items() if progress.active]):
+        follow(lab, runs, studies=studies)
+        runs = lab.runs(ids=[*(run.id for run in runs), *(i for name in studies for i in lab.studies()[name].runs)])
+        report(runs, as_json, as_list=True)
+        exit_unless_done(runs)
+        return
     if not runs:
         raise InputError(f"There are no runs in {lab.workspace.root} to watch.")
     follow_and_report(lab, runs, as_json, as_list=run is None)

@@ -13,7 +13,7 @@ from rqa_console.cli.common import AsJson, open_lab, say, show, show_json, warn
 from rqa_console.reports.text import counted, one_line
 
 if TYPE_CHECKING:
-    from rqa_console.lab import Preview
+    from rqa_console.lab.data import Preview
 
 app = typer.Typer(no_args_is_help=True, help="Work on data files.")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
+from engine.events import Ended, Started
 from rqa_console.cli.common import ask, say, show, show_json, show_runs_json
 from rqa_console.cli.progress import ProgressDisplay
 from rqa_console.lab import Lab
@@ -21,30 +22,41 @@ def follow_and_report(
     if not detach:
         follow(lab, runs, from_start)
         runs = lab.find(runs)
-    if as_json:
-        show_runs_json(runs) if as_list else show_json(runs[0].as_dict())
-    elif detach or len(runs) > 1:
-        show(runs_table(runs))
-    elif runs[0].results:
-        show(scores_table(runs[0]))
+    report(runs, as_json, as_list=as_list, as_rows=detach)
     if detach:
         say(f"`rqa watch{f' {runs[0].id}' if len(runs) == 1 else ''}` follows {'it' if len(runs) == 1 else 'them'}.")
     else:
         exit_unless_done(runs)
 
 
-def follow(lab: Lab, runs: Sequence[Run], from_start: bool = False) -> None:
+def report(runs: Sequence[Run], as_json: bool, *, as_list: bool, as_rows: bool = False) -> None:
+    if as_json:
+        show_runs_json(runs) if as_list else show_json(runs[0].as_dict())
+    elif as_rows or len(runs) > 1:
+        show(runs_table(runs))
+    elif runs[0].results:
+        show(scores_table(runs[0]))
+
+
+def follow(lab: Lab, runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()) -> None:
     """A hang-up ends only this process. Ctrl-C asks what should become of the runs."""
-    display = ProgressDisplay()
+    display, named = ProgressDisplay(), runs
+    if members := [run_id for name in studies for run_id in lab.studies()[name].runs]:
+        runs = [*runs, *lab.runs(ids=members)]
     display.add(runs)
     try:
         with display.shown():
-            for run_id, event in lab.follow(runs, from_start):
+            for run_id, event in lab.follow(runs, from_start, studies):
+                if studies and (run_id not in display or isinstance(event, Started | Ended)):
+                    display.add([] if run_id in display else [lab.run(run_id)])
+                    display.not_queued = sum(
+                        study.not_queued for name, study in lab.studies().items() if name in studies
+                    )
                 display.take(run_id, event)
     except KeyboardInterrupt:
-        if wants_to_cancel("the run" if len(runs) == 1 else "the runs"):
+        if wants_to_cancel("the study" if studies and not named else "the run" if len(runs) == 1 else "the runs"):
             say("Cancelling. A running run writes a checkpoint first.")
-            lab.wait(*lab.cancel(*runs))
+            lab.wait(*(run for name in studies for run in lab.cancel_study(name)), *lab.cancel(*named))
 
 
 def wants_to_cancel(what: str) -> bool:

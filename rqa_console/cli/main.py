@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from engine.errors import RqaError
-from rqa_console.cli import browse, control, data, demo, housekeeping, scoring
+from rqa_console.cli import browse, compare, control, data, housekeeping, scoring, study
 from rqa_console.cli.common import open_lab, say
 from rqa_console.cli.recipes import RecipeGroup
 
@@ -57,12 +57,16 @@ def root(
 app.add_typer(
     typer.Typer(cls=RecipeGroup, no_args_is_help=True), name="run", help="Queue a run, or a sweep, and follow it."
 )
+app.add_typer(study.app, name="study")
 app.add_typer(data.app, name="data")
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
+    "demo": study.demo,
     "ls": browse.ls,
     "show": browse.show_run,
     "logs": browse.logs,
+    "compare": compare.compare,
+    "diff": compare.diff,
+    "plot": compare.plot,
     "watch": control.watch,
     "wait": control.wait,
     "cancel": control.cancel,

@@ -69,6 +69,11 @@ class ProgressDisplay:
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._meters: dict[int, _Meter] = {}
+        self.not_queued = 0
+        """Runs that a study has yet to add."""
+
+    def __contains__(self, run_id: int) -> bool:
+        return run_id in self._meters
 
     def add(self, runs: Sequence[Run]) -> None:
         for run in runs:
@@ -100,6 +105,6 @@ class ProgressDisplay:
         meters = list(self._meters.values())
         running = [meter for meter in meters if meter.status == "running"]
         shown = running or [meter for meter in meters if meter.status == "queued"][:1]
-        counts = Counter(meter.status for meter in meters)
+        counts = Counter(meter.status for meter in meters) + Counter({"to come": self.not_queued})
         summary = [Text(", ".join(f"{count} {status}" for status, count in counts.items()), "dim")]
-        return Group(*(meter.draw() for meter in shown[:_MAX_BARS]), *(summary if len(meters) > 1 else []))
+        return Group(*(meter.draw() for meter in shown[:_MAX_BARS]), *(summary if counts.total() > 1 else []))

@@ -31,7 +31,7 @@ def command_for(recipe: str) -> Any:
         as_json: AsJson = False,
         **flags: Any,
     ) -> None:
-        axes = _axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
+        axes = parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
         lab = open_lab(context)
         runs = lab.sweep(recipe, axes, parents=parents or (), name=name)
         as_list = any(len(values) > 1 for values in axes.values())
@@ -56,13 +56,13 @@ def parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
     return [(field.strip().replace("-", "_"), value) for field, value in pairs]
 
 
-def _axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> dict[str, list[Any]]:
+def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> dict[str, list[Any]]:
     axes: dict[str, list[Any]] = {}
     for field, value in [*flags, *parse_assignments(assignments)]:
         if field in SPLITS:  # Repeats add up, and a comma may be part of a path.
             axes.setdefault(field, [[]])[0].extend(filter(None, [value] if isinstance(value, str) else value))
         elif field == "recipe":
-            raise InputError("The recipe is the word after `rqa run`, and cannot be set.")
+            raise InputError("The recipe cannot be set: it is the word after `rqa run`, or a key of a study's stage.")
         elif field in axes:
             raise InputError(f"{field} is given twice. To sweep it, put commas between its values.")
         else:

@@ -1,7 +1,6 @@
 """Everything that can be found wrong with a run before it is queued."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 from engine.augment.wordnet import find_wordnet
@@ -41,22 +40,46 @@ class Checker:
     def __init__(self, workspace: Workspace, on_task: Callable[[str], None]) -> None:
         self.catalog = Catalog()
         self._workspace, self._on_task = workspace, on_task
-        self._datasets: dict[Path, DataSet] = {}
+        self._questions: dict[Path, int] = {}
         self._model_folders: dict[str, Path] = {}
-        self._find_wordnet = cache(find_wordnet)
+        self._outcomes: dict[Hashable, str | None] = {}
 
     def check(self, spec: Spec) -> Spec:
         """Returns the spec with its paths as they are stored: true from any folder, and after a move."""
-        stored = {split: self._check_data(entries) for split, entries in spec.data.items() if entries}
-        spec = spec.model_copy(update=stored)
-        spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
-        if spec.augmenter and spec.augmenter.needs_synonyms:
-            self._find_wordnet()
-        if spec.model:
-            name = self._check_model(spec.model)
-            check_window_fits(self._model_folders[name], spec.max_length)
-            spec = spec.model_copy(update={"model": name})
-        return spec
+        for problem in self.problems(spec):
+            raise InputError(problem)
+        return self.catalog.resolve(spec)
+
+    def problems(self, spec: Spec, inherited_model: str | None = None) -> Iterator[str]:
+        """Goes on past a problem, so that a study which cannot run yet can still be planned."""
+        problems = []
+        for entries in filter(None, spec.data.values()):
+            if problem := self._once(self._check_data, entries):
+                problems.append(problem)
+                yield problem
+        model = spec.model or inherited_model
+        if model and (problem := self._once(self._check_model, model)):
+            problems.append(problem)
+            yield problem
+        if spec.augmenter and spec.augmenter.needs_synonyms and (problem := self._once(find_wordnet)):
+            yield problem
+        if not problems:
+            try:
+                training_sets = self.catalog.data_of(self.catalog.resolve(spec)).get("train", ())
+                spec.check_training_sets([file.name for file in training_sets])
+                if model:
+                    check_window_fits(self._model_folders[self.catalog.stored_models[model]], spec.max_length)
+            except InputError as error:
+                yield str(error)
+
+    def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
+        if (key := (check, *arguments)) not in self._outcomes:
+            try:
+                check(*arguments)
+                self._outcomes[key] = None
+            except InputError as error:
+                self._outcomes[key] = str(error)
+        return self._outcomes[key]
 
     def check_parent(self, spec: Spec, parent: RunFolder) -> None:
         status = parent.settle()
@@ -81,7 +104,7 @@ class Checker:
             name = str(self._workspace.root / origin.name) if origin.is_folder else f"{origin.name}@{origin.revision}"
             check_window_fits(self._model_folders[self._check_model(name)], spec.max_length)
 
-    def _check_data(self, entries: Sequence[str]) -> tuple[str, ...]:
+    def _check_data(self, entries: Sequence[str]) -> None:
         workspace = self._workspace
         paths = data_paths(workspace, entries)
         stored = tuple(
@@ -95,13 +118,14 @@ class Checker:
             for name, path in files.items():
                 if not path.is_file():
                     raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
-                if path not in self._datasets:
+                if path not in self._questions:
                     self._on_task(f"checking {path.parent.name}/{path.name}")
-                    self._datasets[path] = read_labelled(path, name)
+                    self._questions[path] = len(read_labelled(path, name).examples)
             self.catalog.files[key] = [
                 DataFile(name, workspace.portable(path), sha256_of(path)) for name, path in files.items()
             ]
-        return stored
+            self.catalog.questions[key] = sum(self._questions[path] for path in files.values())
+        self.catalog.stored_data[Catalog.key(entries)] = list(stored)
 
     def _check_model(self, typed: str) -> str:
         folder = next((path for path in (typed, str(self._workspace.root / typed)) if is_folder(path)), None)
@@ -113,4 +137,7 @@ class Checker:
             self.catalog.models[name] = ModelOrigin(
                 name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder)
             )
+            weights = found.folder.glob("model*.safetensors")
+            self.catalog.model_bytes[name] = sum(file.stat().st_size for file in weights)
+        self.catalog.stored_models[typed] = name
         return name

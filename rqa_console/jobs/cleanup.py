@@ -9,6 +9,7 @@ from engine.errors import InputError
 from engine.layout import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.jobs.index import Index
 from rqa_console.jobs.run_folder import RunFolder
+from rqa_console.jobs.study_progress import active_studies
 from rqa_console.store import writes
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.views import Run
@@ -30,12 +31,15 @@ def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]
     """The weights of the `named` runs or, with none named, of all that are done and not tagged to keep."""
     needed = needed_parents([run for run in runs if run.active])
     needed_to_resume = needed_parents([run for run in runs if run.status != "done"])
+    studies = {run: name for name, study in active_studies(workspace).items() for run in study.keeps_weights_of}
 
     def reason_to_spare(run: Run) -> str | None:
         if run.active:
             return f"it is {run.status}"
         if run.id in needed:
             return f"run {needed[run.id]} needs it"
+        if run.id in studies:
+            return f"the study {studies[run.id]} may need it"
         if named:
             return None
         if run.status != "done":
@@ -58,11 +62,14 @@ def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run], active:
     from rqa_console.jobs.submission import remember_ids
 
     needed = needed_parents(active)
+    studies = {run: name for name, study in active_studies(workspace).items() for run in study.runs}
     for run in runs:
         if run.id in {other.id for other in active}:
             raise InputError(f"Run {run.id} has not ended. Stop it first: rqa cancel {run.id}")
         if run.id in needed:
             raise InputError(f"Run {needed[run.id]} has yet to start from run {run.id}. Let it finish, or cancel it.")
+        if study := studies.get(run.id):
+            raise InputError(f"Run {run.id} is part of a study under way. Stop that first: rqa study cancel {study}")
     remember_ids(workspace)
     hidden: dict[Path, Path] = {}
     try:

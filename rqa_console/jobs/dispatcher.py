@@ -1,4 +1,4 @@
-"""The process that starts queued runs. There is one per workspace, for as long as it has work."""
+"""The process that starts queued runs and carries studies on. One per workspace, for as long as it has work."""
 
 import subprocess
 import sys
@@ -13,6 +13,8 @@ from rqa_console.jobs.gpus import Inventory
 from rqa_console.jobs.ingest import catch_up
 from rqa_console.jobs.run_folder import LOG, RunFolder
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait, Waiting, schedule
+from rqa_console.jobs.study_progress import active_studies
+from rqa_console.jobs.study_runner import StudyRunner
 from rqa_console.jobs.survey import Survey
 from rqa_console.store.database import open_store
 from rqa_console.workspace.config import read_config
@@ -27,6 +29,8 @@ class Dispatcher:
         self._workspace, self._inventory = workspace, inventory
         self._survey = Survey(workspace)
         self._workers: dict[int, tuple[subprocess.Popen[bytes], str | None]] = {}
+        self._studies = StudyRunner(workspace, self._survey)
+        self._advanced_for: object = None
         self._ingested_at = 0.0
 
     def serve(self) -> None:
@@ -46,12 +50,22 @@ class Dispatcher:
                 return
 
     def _has_work(self) -> bool:
+        studies = active_studies(self._workspace)
         self._survey.refresh()
-        return bool(self._survey.having(*ACTIVE))
+        return bool(studies or self._survey.having(*ACTIVE))
+
+    def _advance_studies(self) -> None:
+        studies = active_studies(self._workspace)
+        if (state := (studies, self._survey.statuses)) != self._advanced_for:
+            with suppress(OSError):  # On a full disk, the next tick tries again.
+                for name in studies:
+                    self._studies.advance(name)
+                self._advanced_for = state
 
     def _tick(self) -> bool:
         self._collect_workers()
         busy = self._has_work()
+        self._advance_studies()
         for run_id, decision in self._decide().items():
             self._carry_out(self._survey.runs[run_id], decision)
         if time.monotonic() - self._ingested_at >= _SECONDS_BETWEEN_INGESTS:

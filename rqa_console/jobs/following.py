@@ -2,13 +2,14 @@
 
 import codecs
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from engine.events import ACTIVE, Event
 from rqa_console.jobs import journal
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.run_folder import LOG, RunFolder
+from rqa_console.jobs.study_progress import read_progress
 from rqa_console.workspace.paths import Workspace
 
 POLL_SECONDS = 0.2
@@ -27,10 +28,16 @@ def polls(workspace: Workspace) -> Iterator[None]:
                 ensure_dispatcher(workspace)
 
 
-def follow(workspace: Workspace, offsets: Mapping[RunFolder, int]) -> Iterator[tuple[int, Event]]:
-    """Each run's id and events from its offset on, until none of them is queued or running."""
-    pending = dict(offsets)
+def follow(
+    workspace: Workspace, offsets: Mapping[RunFolder, int], studies: Sequence[str] = ()
+) -> Iterator[tuple[int, Event]]:
+    """Each run's id and events from its offset on, until none is queued or running and no study can add one."""
+    pending, seen = dict(offsets), {run.id for run in offsets}
     for _ in polls(workspace):
+        progresses = [read_progress(workspace, study) for study in studies]
+        if new := {run_id for progress in progresses for run_id in progress.runs} - seen:
+            seen |= new
+            pending |= {RunFolder(i, workspace.runs / name): 0 for i, name in workspace.folder_names() if i in new}
         for run in list(pending):
             ended = run.settle() not in ACTIVE
             with suppress(FileNotFoundError):
@@ -39,7 +46,7 @@ def follow(workspace: Workspace, offsets: Mapping[RunFolder, int]) -> Iterator[t
                     yield from ((run.id, event) for event in events)
             if ended:
                 del pending[run]
-        if not pending:
+        if not pending and not any(progress.active for progress in progresses):
             return
 
 

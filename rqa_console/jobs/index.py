@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from rqa_console.jobs.ingest import Warn, catch_up
 from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.study_progress import active_studies
 from rqa_console.store.database import BUSY_SECONDS, Store, StoreUnavailable, open_store, scratch_store
 from rqa_console.workspace.paths import Workspace
 
@@ -57,7 +58,7 @@ class Index:
             yield store
 
     def _catch_up(self, store: Store) -> None:
-        if catch_up(self._workspace, store, self._warn_once):
+        if catch_up(self._workspace, store, self._warn_once) or active_studies(self._workspace):
             with suppress(OSError):  # After a reboot, this is what sets the queue going again.
                 ensure_dispatcher(self._workspace)
 

@@ -1,9 +1,9 @@
 """A run's folder: the truth about it. Its status is its journal's last line, which only the claim's holder adds to."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -91,10 +91,16 @@ class RunFolder:
     def request_cancel(self) -> None:
         (self.path / _CANCEL_REQUEST).touch()
 
-    def requeue(self) -> bool:
+    def requeue(self, visible_devices: str | None = None) -> bool:
+        """Does nothing unless the run has stopped short. The resumer's GPUs, if it names any, replace the old."""
+        if self.status() in (*ACTIVE, "done"):
+            return False
         with self.claimed(wait_seconds=10) as held:
             if not held or self.status() in (*ACTIVE, "done"):
                 return False
+            record = RunRecord.read(self.path)
+            if visible_devices not in (None, record.setting.visible_devices):
+                replace(record, setting=replace(record.setting, visible_devices=visible_devices)).write(self.path)
             (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
             journal.append(self.journal, Queued())
             return True
@@ -107,6 +113,14 @@ class RunFolder:
         (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
         if ending.status == "done":
             (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+
+def cancel_all(runs: Iterable[RunFolder]) -> None:
+    """Children go first, or they would fail for their parent's sake instead."""
+    for run in sorted(runs, key=lambda run: -run.id):
+        if run.status() in ACTIVE:
+            run.request_cancel()
+            run.settle()
 
 
 def status_after(event: Event) -> Status:

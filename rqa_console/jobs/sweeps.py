@@ -1,43 +1,58 @@
 """Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
+from engine.errors import InputError
 from engine.spec import needs_of, parse_spec
 from rqa_console.jobs.checks import Checker
 from rqa_console.jobs.launch import current_setting, ensure_dispatcher
 from rqa_console.jobs.run_folder import RunFolder
 from rqa_console.jobs.submission import draft, enqueue
-from rqa_console.studies.grid import cell_name, expand
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.cells import Cell
+from rqa_console.studies.definition import Axes, Definition, Stage, Study
+from rqa_console.studies.expansion import Expansion
 from rqa_console.workspace.config import read_config
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import checked_name
 
 
+def sweep_cells(recipe: str, axes: Axes, parents: int, name: str | None = None) -> list[Cell]:
+    """A sweep is a study of one stage."""
+    base = checked_name(recipe if name is None else name)
+    for field in (field for field, values in axes.items() if not values):
+        raise InputError(f"{field} has no values, so there would be no runs.")
+    # A study's stage passes over the fields that it lacks, but here one is a mistake.
+    parse_spec({**{field: values[0] for field, values in axes.items()}, "recipe": recipe}, parents)
+    study = Study(base, Definition(stages={base: Stage(recipe=recipe)}), axes)
+    return list(
+        {cell.spec: cell for cell in Expansion(study, Catalog(), outside_parents=[""] * parents).cells}.values()
+    )
+
+
 def submit_sweep(
     workspace: Workspace,
     recipe: str,
-    axes: Mapping[str, Sequence[Any]],
+    axes: Axes,
     parents: Sequence[RunFolder],
     name: str | None,
     on_task: Callable[[str], None],
     warn: Callable[[str], None],
 ) -> list[RunFolder]:
     read_config(workspace.config)
-    base = checked_name(recipe if name is None else name)
-    swept = [field for field, values in axes.items() if len(values) > 1]
-    specs = list(dict.fromkeys(parse_spec({**cell, "recipe": recipe}, len(parents)) for cell in expand(axes)))
+    cells = sweep_cells(recipe, axes, len(parents), name)
     for field in axes:
-        if not any(spec.uses(field) for spec in specs):
-            warn(f"{field} has no effect without {needs_of(type(specs[0]), field)}.")
+        if not any(cell.spec.uses(field) for cell in cells):
+            warn(f"{field} has no effect without {needs_of(type(cells[0].spec), field)}.")
     checker = Checker(workspace, on_task)
-    specs = [checker.check(spec) for spec in specs]
+    specs = [checker.check(cell.spec) for cell in cells]
     setting = current_setting(workspace)
-    names = [cell_name(base, {field: getattr(spec, field) for field in swept}) for spec in specs]
     with workspace.locked():  # So that `rm` and `gc` see these runs before they take a parent away.
         for parent in parents:
             checker.check_parent(max(specs, key=lambda spec: spec.max_length), parent)
-        records = [draft(*run, parents, checker.catalog, setting) for run in zip(names, specs, strict=True)]
-        queued = [enqueue(workspace, record) for record in records]
+        queued = [
+            enqueue(workspace, draft(cell.name, spec, parents, checker.catalog, setting))
+            for cell, spec in zip(cells, specs, strict=True)
+        ]
     ensure_dispatcher(workspace)
     return queued

@@ -64,7 +64,7 @@ def scores_table(run: Run) -> Table:
     columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT)]
     columns += [Column(f"{metric} ({decoder})", SCORE) for decoder in decoders for metric in ("F1", "EM")]
     notes = []
-    if run.total_steps and run.spec.get("keep") == "best":
+    if run.chose_weights:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
     if limit := run.spec["limit"]:
         notes.append(f"At most {limit:,} questions of each data set were used.")

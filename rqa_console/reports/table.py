@@ -1,8 +1,8 @@
 """A table as data, before it is drawn or exported."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from rqa_console.reports.text import one_line
 
@@ -10,6 +10,7 @@ Cell = str | int | float | None
 SCORE = ".2f"
 SIGNED = "+.2f"
 COUNT = ",d"
+_GAP = 2
 
 
 class Column(NamedTuple):
@@ -17,6 +18,8 @@ class Column(NamedTuple):
     number_format: str | None = None
     """Set for columns that are aligned to the right."""
     wraps: bool = False
+    group: str | None = ""
+    """A wide table is split between groups. Columns of no group name the row, and are in every part."""
 
     def show(self, cell: Cell) -> str:
         if cell is None:
@@ -34,8 +37,36 @@ class Table:
     def shown_rows(self) -> list[list[str]]:
         return [[column.show(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
+    def widths(self, fold_titles: bool = False) -> list[int]:
+        titles = [column.title.split() if fold_titles else [column.title] for column in self.columns]
+        rows = self.shown_rows()
+        return [max(map(len, [*words, *(row[i] for row in rows)]), default=0) for i, words in enumerate(titles)]
+
     def without_empty_columns(self) -> "Table":
-        used = [i for i in range(len(self.columns)) if any(row[i] not in (None, "") for row in self.rows)]
-        return Table(
-            self.title, [self.columns[i] for i in used], [[row[i] for i in used] for row in self.rows], self.notes
+        return self._only([i for i in range(len(self.columns)) if any(row[i] not in (None, "") for row in self.rows)])
+
+    def split(self, width: int, fold_titles: bool = False) -> list["Table"]:
+        """Parts of at most about `width` characters. A group is cut only if it does not fit a part of its own."""
+        keys = [i for i, column in enumerate(self.columns) if column.group is None]
+        if not keys:
+            return [self]
+        widths = [size + _GAP for size in self.widths(fold_titles)]
+        room = max(width + _GAP - sum(widths[i] for i in keys), width * 3 // 4 if fold_titles else width // 2)
+        parts: list[list[int]] = [[]]
+        for group in dict.fromkeys(column.group for column in self.columns if column.group is not None):
+            members = [i for i, column in enumerate(self.columns) if column.group == group]
+            for run in [members] if sum(widths[i] for i in members) <= room else [[], *([i] for i in members)]:
+                if parts[-1] and (not run or sum(widths[i] for i in parts[-1] + run) > room):
+                    parts.append([])
+                parts[-1] += run
+        return [self._only(sorted(keys + part)) for part in parts]
+
+    def as_dict(self) -> dict[str, Any]:
+        titles = [column.title for column in self.columns]
+        rows = [dict(zip(titles, row, strict=True)) for row in self.rows]
+        return {"title": self.title, "columns": titles, "rows": rows, "notes": list(self.notes)}
+
+    def _only(self, kept: Sequence[int]) -> "Table":
+        return replace(
+            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
         )

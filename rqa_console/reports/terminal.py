@@ -5,10 +5,11 @@ from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from rqa_console.reports.table import Table
+from rqa_console.reports.table import Column, Table
 from rqa_console.reports.text import one_line
 
 STATUS_COLUMN = "Status"
+VERDICT_COLUMN = "Verdict"
 STATUS_STYLES = {
     "queued": "dim",
     "running": "cyan",
@@ -16,25 +17,33 @@ STATUS_STYLES = {
     "failed": "red",
     "cancelled": "yellow",
     "interrupted": "yellow",
+    "waiting": "dim",
+    "blocked": "yellow",
 }
+_STYLES = {STATUS_COLUMN: STATUS_STYLES, VERDICT_COLUMN: {"better": "green", "worse": "red", "reference": "dim"}}
 
 
-def draw(table: Table) -> RenderableType:
+def style_of(column: Column, cell: str) -> str:
+    return _STYLES.get(column.title, {}).get(cell, "")
+
+
+def draw(table: Table, width: int) -> RenderableType:
+    parts: list[RenderableType] = [Text(one_line(table.title), "bold")] if table.title else []
+    for index, part in enumerate(table.split(width, fold_titles=True)):
+        parts += [Text(), _grid(part)] if index else [_grid(part)]
+    return Group(*parts, *(Text(one_line(note), "dim") for note in table.notes))
+
+
+def _grid(table: Table) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for column in table.columns:
-        justify = "left" if column.number_format is None else "right"
-        drawn.add_column(Text(one_line(column.title)), justify=justify, overflow="fold")  # type: ignore[arg-type]
     rows = table.shown_rows()
-    for index, (column, drawn_column) in enumerate(zip(table.columns, drawn.columns, strict=True)):
-        if not column.wraps:  # A narrow terminal folds titles and prose, but never a number.
-            words = [*column.title.split(), *(row[index] for row in rows)]
-            drawn_column.min_width = max((Text(word).cell_len for word in words), default=0)
-    for row in rows:
-        drawn.add_row(
-            *(
-                Text(cell, STATUS_STYLES.get(cell, "") if column.title == STATUS_COLUMN else "")
-                for column, cell in zip(table.columns, row, strict=True)
-            )
+    for column, narrowest in zip(table.columns, table.widths(fold_titles=True), strict=True):
+        drawn.add_column(
+            Text(one_line(column.title)),
+            justify="left" if column.number_format is None else "right",
+            overflow="fold",
+            min_width=None if column.wraps else narrowest,  # A narrow terminal folds prose, but never a number.
         )
-    heading = [Text(one_line(table.title), "bold")] if table.title else []
-    return Group(*heading, drawn, *(Text(one_line(note), "dim") for note in table.notes))
+    for row in rows:
+        drawn.add_row(*(Text(cell, style_of(column, cell)) for column, cell in zip(table.columns, row, strict=True)))
+    return drawn

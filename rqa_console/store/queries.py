@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from engine.events import Score
 from rqa_console.store.database import Store
-from rqa_console.workspace.views import Answer, Attempt, Curves, Evaluation, History, Run
+from rqa_console.workspace.views import Answer, Attempt, Curves, Evaluation, Grade, History, Run, keyed
 
 _PLAIN_COLUMNS = ", ".join(entry.name for entry in fields(Run)[:-3])
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -101,3 +101,13 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
         [run_id, split, decoder],
     )
     return [Answer._make([*row[:5], json.loads(row[5]), *row[6:]]) for row in rows]
+
+
+def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Grade]:
+    rows = store.sql.execute(
+        "SELECT p.question, q.passage, p.dataset, p.f1, p.em "
+        "FROM predictions p JOIN questions q ON q.hash = p.question "
+        "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY position",
+        [run_id, split, decoder],
+    )
+    return keyed((row[0], Grade._make(row[1:])) for row in rows)

@@ -14,19 +14,40 @@ _NOT_IDENTITY = ("model", "checkpoint_seconds", *SPLITS)
 
 @dataclass
 class Catalog:
+    """What has not been pinned stands for itself by name, so that a study can be planned without its files."""
+
     files: dict[str, list[DataFile]] = field(default_factory=dict)
     """By `key` of a split's entries."""
     models: dict[str, ModelOrigin] = field(default_factory=dict)
+    stored_data: dict[str, list[str]] = field(default_factory=dict)
+    """From the `key` of entries as they were typed, to entries that are true from any folder."""
+    stored_models: dict[str, str] = field(default_factory=dict)
+    questions: dict[str, int] = field(default_factory=dict)
+    model_bytes: dict[str, int] = field(default_factory=dict)
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
         return json.dumps(list(entries))
 
+    def resolve(self, spec: Spec) -> Spec:
+        """The spec with its paths as they are stored: true from any folder, and after a move."""
+        data = {
+            split: tuple(self.stored_data.get(self.key(typed), typed)) for split, typed in spec.data.items() if typed
+        }
+        return spec.model_copy(update={**data, "model": self.stored_models.get(spec.model or "", spec.model)})
+
+    def questions_in(self, entry: str) -> int | None:
+        return self.questions.get(self.key(self.stored_data.get(self.key([entry]), [])))
+
     def data_of(self, spec: Spec) -> dict[str, list[DataFile]]:
-        return {split: self.files[self.key(entries)] for split, entries in spec.data.items() if entries}
+        return {
+            split: self.files.get(self.key(entries)) or [DataFile(entry, entry, "") for entry in entries]
+            for split, entries in spec.data.items()
+            if entries
+        }
 
     def model_of(self, spec: Spec) -> ModelOrigin | None:
-        return self.models[spec.model] if spec.model else None
+        return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False)) if spec.model else None
 
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
         """Equal for two runs that would give the same result."""

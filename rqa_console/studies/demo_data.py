@@ -21,7 +21,7 @@ _PASSAGES = {
 
 def write_demo_data(datasets: Path) -> None:
     """Files that are already under `datasets/demo` are left alone."""
-    wordings = tomllib.loads((files(__package__) / "bundled/demo_passages.toml").read_text(encoding="utf-8"))
+    wordings = tomllib.loads((files(__package__) / "demo_passages.toml").read_text(encoding="utf-8"))
     for name, count in _PASSAGES.items():
         path = datasets / "demo" / f"{name}.json"
         if not path.exists():

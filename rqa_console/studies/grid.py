@@ -1,30 +1,28 @@
-"""Every combination of some fields' values. Comma sweeps and studies both expand through here."""
+"""Every combination of some fields' values, and a name for each."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from engine.errors import InputError
+from rqa_console.workspace.record import MAX_NAME_LENGTH
 
 MAX_RUNS = 10_000
 
 
 def expand(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    size = math.prod(map(len, axes.values()))
-    if size > MAX_RUNS:
-        raise InputError(f"This grid has {size:,} runs, and the limit is {MAX_RUNS:,}. Use fewer values.")
     return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
 def cell_name(base: str, values: Mapping[str, Any]) -> str:
     """`finetune-rd-alpha0.3`: a word says what it is, and a number needs its field."""
-    parts = [
-        value.rstrip("/").rpartition("/")[2] if isinstance(value, str) else f"{field}{_short(value)}"
-        for field, value in values.items()
-    ]
-    return "-".join([base, *parts])
+    return "-".join([base, *(_part(field, value) for field, value in values.items())])[:MAX_NAME_LENGTH]
 
 
-def _short(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value) if type(value) is int else f"={value}".lower()
+def _part(field: str, value: Any) -> str:
+    if isinstance(value, tuple):
+        return "+".join(_part(field, entry) for entry in value)
+    if isinstance(value, str):
+        return f"{field}?" if value == "?" else value.rstrip("/").rpartition("/")[2]
+    if value is None or isinstance(value, bool):
+        return f"{field}={value}".lower()
+    return f"{field}{value:g}" if isinstance(value, float) else f"{field}{value}"

@@ -48,6 +48,10 @@ class Workspace:
     def cache(self) -> Path:
         return self.internal / "cache"
 
+    @property
+    def studies(self) -> Path:
+        return self.internal / "studies"
+
     def folder_names(self) -> list[tuple[int, str]]:
         """Each run folder's id and name, oldest first."""
         names = os.listdir(self.runs) if self.runs.is_dir() else []  # noqa: PTH208 - ten times faster than iterdir

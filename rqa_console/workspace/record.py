@@ -52,6 +52,8 @@ class StudyCell:
     study: str
     stage: str
     values: dict[str, Any]
+    chosen_by: list[str] = field(default_factory=list)
+    """The UUIDs of the winners whose validation scores picked its settings or its parent."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,13 +1,16 @@
 """What is known of a run, as plain data that the store fills and reports read."""
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from engine.events import ACTIVE, Score, Status
 from rqa_console.workspace.record import RunRecord
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Run:
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def chose_weights(self) -> bool:
+        """Whether its val questions decided which weights it kept."""
+        return bool(self.total_steps) and self.spec.get("keep") == "best"
 
     @property
     def title(self) -> str:
@@ -112,3 +120,32 @@ class Answer(NamedTuple):
     start: int
     f1: float
     em: float
+
+
+class Grade(NamedTuple):
+    passage: str
+    dataset: str
+    f1: float
+    em: float
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A run's score on each question, under one decoder."""
+
+    run: Run
+    decoder: str
+    splits: Mapping[str, Mapping[str, Grade]]
+    chosen_on: frozenset[str] = frozenset()
+    """The questions on which its weights or settings, or an ancestor's, were chosen."""
+
+
+def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """A question that a data set asks twice counts twice, so each repeat gets a key of its own."""
+    found: dict[str, T] = {}
+    for key, value in questions:
+        unique = key
+        while unique in found:
+            unique += "+"
+        found[unique] = value
+    return found

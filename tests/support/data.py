@@ -10,7 +10,7 @@ from engine.data.examples import Example, Span
 
 
 def demo_words():
-    text = (files("rqa_console.studies") / "bundled/demo_passages.toml").read_text(encoding="utf-8")
+    text = (files("rqa_console.studies") / "demo_passages.toml").read_text(encoding="utf-8")
     return sorted(set(re.findall(r"\w+", text.lower())))
 
 

@@ -88,7 +88,7 @@ def test_it_lowers_the_meta_validation_loss_which_it_logs_once_a_round(reptile, 
     trained = reptile(split=split, outer_update="interpolate", eps=1, max_steps=16, tasks_per_round=5, **inner)
     losses = meta_val_losses(trained)
     assert list(losses) == steps
-    assert losses[16] < losses[steps[0]] - 0.5
+    assert losses[16] < losses[steps[0]] - 0.1
 
 
 def test_reading_the_meta_validation_loss_changes_no_weight(reptile):

@@ -1,0 +1,45 @@
+"""How far each started study has come. Small, so that listing runs can read it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from engine.files import replacing
+from rqa_console.workspace.paths import Workspace
+
+_SUFFIX = ".progress.json"
+
+
+@dataclass(frozen=True)
+class StudyProgress:
+    active: bool = False
+    """While it is, the dispatcher queues each run whose turn has come."""
+    runs: list[int] = field(default_factory=list)
+    keeps_weights_of: list[int] = field(default_factory=list)
+    not_queued: int = 0
+    error: str | None = None
+
+
+def read_progress(workspace: Workspace, study: str) -> StudyProgress:
+    try:
+        return StudyProgress(**json.loads(_path(workspace, study).read_bytes()))
+    except FileNotFoundError:
+        return StudyProgress()
+
+
+def write_progress(workspace: Workspace, study: str, progress: StudyProgress) -> None:
+    with replacing(_path(workspace, study)) as partial:
+        partial.write_text(json.dumps(asdict(progress)))
+
+
+def started_studies(workspace: Workspace) -> dict[str, StudyProgress]:
+    names = sorted(path.name.removesuffix(_SUFFIX) for path in workspace.studies.glob(f"*{_SUFFIX}"))
+    return {name: read_progress(workspace, name) for name in names}
+
+
+def active_studies(workspace: Workspace) -> dict[str, StudyProgress]:
+    return {name: progress for name, progress in started_studies(workspace).items() if progress.active}
+
+
+def _path(workspace: Workspace, study: str) -> Path:
+    return workspace.studies / f"{study}{_SUFFIX}"

@@ -1,0 +1,146 @@
+"""Starting, carrying on and stopping a study."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from pydantic_core import to_jsonable_python
+
+from engine.errors import InputError
+from engine.events import ACTIVE, POOLED
+from engine.layout import WEIGHTS
+from rqa_console.jobs.cleanup import KEEP_TAG, discard
+from rqa_console.jobs.fixed_study import FixedStudy, pin
+from rqa_console.jobs.launch import current_setting, ensure_dispatcher
+from rqa_console.jobs.run_folder import RunFolder, cancel_all
+from rqa_console.jobs.study_progress import StudyProgress, read_progress, started_studies, write_progress
+from rqa_console.jobs.submission import draft, enqueue
+from rqa_console.jobs.survey import Survey
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.cells import Cell
+from rqa_console.studies.definition import Study
+from rqa_console.studies.planning import STOPPED, Known, Plan
+from rqa_console.workspace.config import read_config
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import RunRecord, StudyCell
+
+
+class StudyRunner:
+    def __init__(self, workspace: Workspace, survey: Survey | None = None) -> None:
+        self._workspace, self._survey = workspace, survey or Survey(workspace)
+        self._f1_by_uuid: dict[str, float | None] = {}
+
+    def plan(self, study: Study, catalog: Catalog, abandoned: list[int]) -> Plan:
+        self._survey.refresh()
+        return Plan(study, catalog, self._known(study.name, abandoned))
+
+    def start(self, study: Study, on_task: Callable[[str], None]) -> list[int]:
+        """Returns the runs that it queued, new or resumed."""
+        workspace = self._workspace
+        read_config(workspace.config)
+        catalog, problems = pin(workspace, study, on_task)
+        if problems:
+            raise InputError(problems[0])
+        overrides = to_jsonable_python(study.overrides)
+        fixed = FixedStudy(study.name, study.source, study.text, overrides, catalog, current_setting(workspace))
+        with workspace.locked():
+            earlier = FixedStudy.read(workspace, study.name)
+            if earlier and read_progress(workspace, study.name).active and not _same_runs(earlier, fixed):
+                raise InputError(
+                    f"The study {study.name} is under way with another definition, flags or data. "
+                    f"`rqa watch` follows it, and `rqa study cancel {study.name}` stops it."
+                )
+            resumable, abandoned = self._sort_stopped(study, catalog)
+            replace(fixed, abandoned=abandoned).write(workspace)
+            write_progress(workspace, study.name, StudyProgress(active=True))
+            resumed = [run.id for run in resumable if run.requeue(fixed.setting.visible_devices)]
+            queued = resumed + self.advance(study.name)
+        if read_progress(workspace, study.name).active:
+            ensure_dispatcher(workspace)
+        return queued
+
+    def advance(self, name: str) -> list[int]:
+        """Queue the runs whose turn has come, drop the weights that have lost, and note when nothing is left."""
+        workspace = self._workspace
+        with workspace.locked():
+            progress = read_progress(workspace, name)
+            if not progress.active:
+                return []
+            try:
+                if (fixed := FixedStudy.read(workspace, name)) is None:
+                    raise InputError("Its stored definition is gone.")
+                plan = self.plan(fixed.study, fixed.catalog, fixed.abandoned)
+            except InputError as error:
+                write_progress(workspace, name, replace(progress, active=False, error=str(error)))
+                return []
+            queued = [self._enqueue(fixed, plan, planned.cell).id for planned in plan.having("ready")]
+            self._drop_weights(plan)
+            existing = {run for planned in plan.cells.values() for run in (planned.run, planned.result) if run}
+            kept = sorted(plan.run_ids(plan.weights_to_keep()))
+            progress = StudyProgress(plan.can_go_on, sorted([*existing, *queued]), kept, len(plan.having("waiting")))
+            write_progress(workspace, name, progress)
+        return queued
+
+    def cancel(self, name: str) -> list[int]:
+        with self._workspace.locked():
+            write_progress(self._workspace, name, replace(read_progress(self._workspace, name), active=False))
+            self._survey.refresh()
+            own = [run for run in self._survey.having(*ACTIVE) if _belongs(run, name)]
+            cancel_all(own)
+        return [run.id for run in own]
+
+    def _known(self, name: str, abandoned: list[int]) -> Iterator[Known]:
+        """Any finished or active run can serve. A stopped one blocks only the study that queued it."""
+        for run_id, run in self._survey.runs.items():
+            status = self._survey.statuses[run_id]
+            if status == "done":
+                yield Known(run_id, run.record.fingerprint, status, run.has_weights, self._f1(run))
+            elif status in ACTIVE or (_belongs(run, name) and run_id not in abandoned):
+                yield Known(run_id, run.record.fingerprint, status)
+
+    def _f1(self, run: RunFolder) -> float | None:
+        if run.record.uuid not in self._f1_by_uuid:
+            wanted = ("val", POOLED, run.record.spec["decoder"])
+            found = (s["f1"] for s in run.results() if (s["split"], s["dataset"], s["decoder"]) == wanted)
+            self._f1_by_uuid[run.record.uuid] = next(found, None)
+        return self._f1_by_uuid[run.record.uuid]
+
+    def _sort_stopped(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
+        """A stopped run is resumed, unless its parent's weights or its files are no longer where it left them."""
+        plan, runs = self.plan(study, catalog, []), self._survey.runs
+        resumable, abandoned = [], []
+        for planned in plan.having(*STOPPED):
+            run, spec = runs[planned.run or 0], planned.cell.spec
+            parents_ready = all(parent.id in runs and runs[parent.id].has_weights for parent in run.needed_parents)
+            if parents_ready and (run.record.data, run.record.model) == (catalog.data_of(spec), catalog.model_of(spec)):
+                resumable.append(run)
+            else:
+                twins = plan.run_ids([planned.cell.fingerprint])
+                abandoned += [twin for twin in twins if self._survey.statuses[twin] in STOPPED]
+        return resumable, abandoned
+
+    def _enqueue(self, fixed: FixedStudy, plan: Plan, cell: Cell) -> RunFolder:
+        runs = self._survey.runs
+        parents = [runs[plan.cells[parent].run or 0] for parent in cell.parents]
+        winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
+        place = StudyCell(fixed.name, cell.stage, to_jsonable_python(cell.labels), winners)
+        return enqueue(self._workspace, draft(cell.name, cell.spec, parents, fixed.catalog, fixed.setting, place))
+
+    def _drop_weights(self, plan: Plan) -> None:
+        survey, name = self._survey, plan.study.name
+        spared = {parent.id for run in survey.having(*ACTIVE, *STOPPED) for parent in run.needed_parents}
+        for other, progress in started_studies(self._workspace).items():
+            spared.update(progress.keeps_weights_of if other != name else ())
+        for run_id in plan.run_ids(plan.weights_to_drop()) - spared:
+            run = survey.runs[run_id]
+            lost = survey.statuses[run_id] == "done" and _belongs(run, name) and run.has_weights
+            if lost and KEEP_TAG not in RunRecord.read(run.path).tags:  # Read again, since tags can change.
+                discard(run.path / WEIGHTS)
+
+
+def _belongs(run: RunFolder, study: str) -> bool:
+    return run.record.study is not None and run.record.study.study == study
+
+
+def _same_runs(one: FixedStudy, other: FixedStudy) -> bool:
+    pinned = [(fixed.catalog.files, fixed.catalog.models) for fixed in (one, other)]
+    return one.study.asks_for_same_runs(other.study) and pinned[0] == pinned[1]

@@ -1,0 +1,68 @@
+"""Queueing, following, stopping and resuming runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from engine.events import ACTIVE, Event
+from rqa_console.jobs import following, launch
+from rqa_console.jobs.run_folder import RunFolder, cancel_all
+from rqa_console.jobs.study_progress import active_studies
+from rqa_console.lab.runs import RunRef, Runs
+from rqa_console.workspace.views import Run
+
+
+class Queue(Runs):
+    def submit(self, recipe: str, *, parents: Sequence[RunRef] = (), name: str | None = None, **fields: Any) -> Run:
+        """Check a run and queue it. `fields` are those of the recipe's spec."""
+        return self.sweep(recipe, {field: [value] for field, value in fields.items()}, parents=parents, name=name)[0]
+
+    def sweep(
+        self, recipe: str, axes: Mapping[str, Sequence[Any]], *, parents: Sequence[RunRef] = (), name: str | None = None
+    ) -> list[Run]:
+        """Queue a run for every combination of the fields' values, or none if any of them is wrong."""
+        from rqa_console.jobs.sweeps import submit_sweep
+
+        self.runs(ids=[0])  # Refuses a database from a newer version before anything is written.
+        queued = submit_sweep(self.workspace, recipe, axes, self._folders(parents), name, self._on_task, self._warn)
+        return self.runs(ids=[run.id for run in queued])
+
+    def follow(
+        self, runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()
+    ) -> Iterator[tuple[int, Event]]:
+        """Ids and events, from where each of `runs` stood, until all have ended, with those that `studies` add."""
+        offsets = {RunFolder(run.id, run.folder): 0 if from_start else run.journal_offset for run in runs}
+        return following.follow(self.workspace, offsets, studies)
+
+    def wait(self, *refs: RunRef) -> list[Run]:
+        runs = self.find(refs)
+        for _ in self.follow(runs):
+            pass
+        return self.find(runs)
+
+    def wait_for_queue(self) -> list[Run]:
+        """Wait until no run or study is active. Returns the runs that were waited for."""
+        ended: dict[int, Run] = {}
+        for _ in following.polls(self.workspace):
+            studies = active_studies(self.workspace)
+            if active := self.runs(status=ACTIVE):
+                ended |= {run.id: run for run in self.wait(*active)}
+            elif not studies:
+                break
+        return list(ended.values())
+
+    def log(self, ref: RunRef, follow: bool = False) -> Iterator[str]:
+        return following.read_log(self.workspace, self._folders([ref])[0], until_it_ends=follow)
+
+    def cancel(self, *refs: RunRef) -> list[Run]:
+        """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first."""
+        cancel_all(self._folders(refs))
+        return self.find(refs)
+
+    def resume(self, *refs: RunRef) -> list[Run]:
+        """Queue stopped runs again, to go on from their last checkpoints. Others are left as they are."""
+        runs = self.find(refs)
+        visible_devices = launch.current_setting(self.workspace).visible_devices
+        with self.workspace.locked():
+            for run in self._folders(sorted(runs, key=lambda run: run.id)):
+                run.requeue(visible_devices)
+        return self.find(runs)

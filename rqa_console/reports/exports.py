@@ -1,0 +1,89 @@
+"""Tables as Markdown, CSV and LaTeX. Users' text stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+
+from rqa_console.reports.table import Cell, Table
+from rqa_console.reports.text import one_line, printable
+
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
+    | {"†": r"\dag{}", "Δ": r"$\Delta$", "\ufffd": "?"}
+)
+_CHARACTERS_ACROSS_A_PAGE = 84
+_LONGEST_UNWRAPPED_CELL = 40
+
+
+def markdown(table: Table) -> str:
+    def text(raw: str) -> str:
+        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(raw))
+
+    lines = [
+        [text(column.title) for column in table.columns],
+        [":--" if column.number_format is None else "--:" for column in table.columns],
+        *(list(map(text, row)) for row in table.shown_rows()),
+    ]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n\n".join([*([f"### {text(table.title)}"] if table.title else []), grid, *map(text, table.notes)]) + "\n"
+
+
+def comma_separated(table: Table) -> str:
+    """Numbers are unrounded. The notes go in a last column, so that the file stays one rectangle."""
+
+    def safe(cell: Cell) -> Cell:
+        if not isinstance(cell, str):
+            return cell
+        return "'" * cell.lstrip().startswith(tuple("=+-@")) + printable(cell)
+
+    rows: list[list[Cell]] = [[column.title for column in table.columns], *map(list, table.rows)]
+    if table.notes:
+        for index, row in enumerate(rows):
+            row.append("Notes" if index == 0 else " ".join(table.notes) if index == 1 else None)
+    output = io.StringIO()
+    csv.writer(output, lineterminator="\n").writerows([map(safe, row) for row in rows])
+    return output.getvalue()
+
+
+def latex(table: Table) -> str:
+    """Needs only booktabs. A table too wide for a page is stacked in parts."""
+    lines = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
+    lines += [rf"\caption{{{_latex_text(table.title)}}}"] if table.title else []
+    for part in table.split(_CHARACTERS_ACROSS_A_PAGE):
+        lines += [*_tabular(part), r"\par\medskip"]
+    lines += [rf"{{\raggedright {_latex_text(note)}\par}}" for note in table.notes]
+    return "\n".join([*lines, r"\end{table}", ""])
+
+
+def _tabular(table: Table) -> list[str]:
+    def line(cells: Sequence[str]) -> str:
+        return " & ".join(map(_latex_text, cells)) + r" \\"
+
+    widths = table.widths()
+    prose = [width > _LONGEST_UNWRAPPED_CELL for width in widths]
+    kinds = [
+        rf"p{{{0.6 / sum(prose):.2f}\linewidth}}" if wraps else "l" if column.number_format is None else "r"
+        for column, wraps in zip(table.columns, prose, strict=True)
+    ]
+    return [
+        *(rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule"),
+        *(line([column.title for column in table.columns]), r"\midrule"),
+        *map(line, table.shown_rows()),
+        *(r"\bottomrule", r"\end{tabular}"),
+    ]
+
+
+def _latex_text(raw: str) -> str:
+    return re.sub("-(?=-)", "-{}", one_line(raw).translate(_LATEX))
+
+
+WRITERS: dict[str, Callable[[Table], str]] = {"md": markdown, "csv": comma_separated, "latex": latex}
+SUFFIXES = {"md": ".md", "csv": ".csv", "latex": ".tex", "json": ".json"}
+
+
+def export(tables: Sequence[Table], kind: str) -> str:
+    return "\n".join(map(WRITERS[kind], tables))

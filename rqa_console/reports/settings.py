@@ -1,0 +1,71 @@
+"""Runs' settings, and which of them differ."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from engine.errors import InputError
+from engine.spec import SPLITS, spec_class
+from rqa_console.workspace.views import Run
+
+Settings = dict[str, Any]
+_PARENT = "parent."
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "+".join(map(shown, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def settings_of(run: Run, ancestors: Mapping[int, Run]) -> Settings:
+    """The fields that have an effect, its data and model by content, and the same for its parent under `parent.`."""
+    kind = spec_class(run.recipe)
+    spec = kind.model_construct(**run.spec)
+    found = {name: getattr(spec, name) for name in kind.model_fields if spec.uses(name)}
+    found.pop("checkpoint_seconds", None)
+    record = run.record
+    for split in found.keys() & SPLITS:
+        found[split] = tuple(found[split])
+        if files := record.data.get(split):
+            found[f"{split} content"] = tuple(file.sha256[:8] for file in files)
+    if record.model:
+        found["model revision"] = record.model.revision[:8]
+    else:
+        del found["model"]
+    found["from"] = tuple(parent.id or parent.uuid for parent in record.parents)
+    if len(run.parents) == 1 and (parent := ancestors.get(run.parents[0])):
+        found |= {_PARENT + name: value for name, value in settings_of(parent, ancestors).items()}
+    return found
+
+
+def unseeded(settings: Settings) -> Settings:
+    """A parent is then known by its own settings, since each seed may have its own."""
+
+    def is_seed(name: str) -> bool:
+        prefix, _, field = name.rpartition(".")
+        return field == "seed" or (field == "from" and f"{prefix}.{_PARENT}recipe".lstrip(".") in settings)
+
+    return {name: value for name, value in settings.items() if not is_seed(name)}
+
+
+def differing(runs: Sequence[Settings]) -> list[str]:
+    """A setting differs if the runs that have it disagree. Content counts only where equal names hide a change."""
+
+    def differs(name: str) -> bool:
+        typed = name.removesuffix(" content").removesuffix(" revision")
+        pairs = {(run[typed], run[name]) for run in runs if name in run}
+        return len(pairs) > (1 if typed == name else len({pair[0] for pair in pairs}))
+
+    return [name for name in dict.fromkeys(name for run in runs for name in run) if differs(name)]
+
+
+def field_among(typed: str, runs: Sequence[Settings]) -> str:
+    name, known = typed.strip().lower().replace("-", "_"), {name for run in runs for name in run}
+    if name in known:
+        return name
+    close = difflib.get_close_matches(name, known, n=1)
+    mend = f"Did you mean {close[0]!r}?" if close else f"They differ in: {', '.join(differing(runs)) or 'nothing'}."
+    raise InputError(f"None of these runs has a setting {typed!r}. {mend}")

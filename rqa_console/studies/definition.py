@@ -1,0 +1,246 @@
+"""Study files: their keys, and mistakes in them by line."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from engine.errors import InputError
+from engine.spec import RECIPES, SPLITS, Decoder, spec_class
+from rqa_console.workspace.record import checked_name
+
+Axes = Mapping[str, Sequence[Any]]
+"""The values that each field takes."""
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _selections(value: Any) -> Any:
+    return [{"stage": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Selection(_Keys):
+    """All the runs of `stage`, or the winner of `best` for each value of `per`."""
+
+    stage: str | None = None
+    best: str | None = None
+    per: Names = []
+    where: dict[str, Annotated[list[Any], BeforeValidator(_listed)]] = {}
+
+    @property
+    def source(self) -> str:
+        return self.stage or self.best or ""
+
+
+class Stage(_Keys):
+    model_config = ConfigDict(extra="allow")  # The other keys are fields of the recipe.
+
+    recipe: str
+    parents: Annotated[list[Selection], BeforeValidator(_selections)] = Field(default=[], alias="from")
+    settings: Selection | None = None
+    cases: list[dict[str, Any]] = Field(default=[{}], min_length=1)
+
+    @property
+    def selections(self) -> list[Selection]:
+        return [*self.parents, *([self.settings] if self.settings else [])]
+
+
+class FigureKeys(_Keys):
+    x: str
+    levels: Names = []
+
+
+class TableKeys(_Keys):
+    title: str
+    stages: Names = Field(min_length=1)
+    by: Names = []
+    against: str | None = None
+    decoder: Decoder | None = None
+    published: dict[str, tuple[float, float]] = {}
+    figure: FigureKeys | None = None
+    note: str = ""
+
+
+class Definition(_Keys):
+    title: str = ""
+    keep_weights: Literal["needed", "all"] = "needed"
+    published_questions: dict[str, int] = {}
+    defaults: dict[str, Any] = {}
+    stages: dict[str, Stage] = Field(min_length=1)
+    tables: list[TableKeys] = []
+
+
+def as_axes(fields: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """A list is a grid. For data, where a list names several files, it takes a list of lists."""
+
+    def is_grid(name: str, value: Any) -> bool:
+        return isinstance(value, list) and (name not in SPLITS or any(isinstance(entry, list) for entry in value))
+
+    return {name: value if is_grid(name, value) else [value] for name, value in fields.items()}
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    definition: Definition
+    overrides: Axes = field(default_factory=dict)
+    source: str = ""
+    text: str = ""
+
+    def stage_order(self) -> list[str]:
+        """The file's order, except that a stage comes after those that it needs."""
+        order: dict[str, None] = {}
+
+        def add(name: str) -> None:
+            for selection in [] if name in order else self.definition.stages[name].selections:
+                add(selection.source)
+            order[name] = None
+
+        for name in self.definition.stages:
+            add(name)
+        return list(order)
+
+    def asks_for_same_runs(self, other: "Study") -> bool:
+        ours, theirs = ((s.definition.stages, s.definition.defaults, dict(s.overrides)) for s in (self, other))
+        return ours == theirs
+
+    def error(self, problem: str, *keys: str | int) -> InputError:
+        return _error(self.source, self.text, problem, keys) if self.text else InputError(problem)
+
+
+def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
+    try:
+        definition = Definition.model_validate(tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{source} is not valid TOML: {error}.") from None
+    except ValidationError as error:
+        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise _error(source, text, _explain(problem), problem["loc"]) from None
+    study = Study(name, definition, overrides, source, text)
+    for stage in definition.stages:
+        _check_stage(study, stage)
+    _check_shared_fields(study)
+    _check_no_cycle(study)
+    for index in range(len(definition.tables)):
+        _check_table(study, index)
+    return study
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    if problem["type"] == "extra_forbidden":
+        kinds = (Definition, Selection, TableKeys, FigureKeys)
+        return _unknown("key", problem["loc"][-1], [key for kind in kinds for key in kind.model_fields], listing=False)
+    return "This key is missing." if problem["type"] == "missing" else f"{problem['msg']}."
+
+
+def _check_stage(study: Study, name: str) -> None:
+    stage, place = study.definition.stages[name], ("stages", name)
+    try:
+        checked_name(name)
+        known = [key for key in spec_class(stage.recipe).model_fields if key != "recipe"]
+    except InputError as error:
+        raise study.error(str(error), *place, "recipe") from None
+    for key, values in as_axes(stage.model_extra or {}).items():
+        if key not in known:
+            keys = [*known, "from", "settings", "cases"]
+            raise study.error(_unknown(f"field of {stage.recipe}", key, keys, listing=False), *place, key)
+        if not values:
+            raise study.error("An empty list would make no runs.", *place, key)
+    for key in (key for case in stage.cases for key in case if key not in (*known, "name")):
+        raise study.error(_unknown(f"field of {stage.recipe}", key, known, listing=False), *place, "cases", key)
+    for selection in stage.selections:
+        key = "settings" if selection is stage.settings else "from"
+        if bool(selection.stage) == bool(selection.best) or (selection.per and not selection.best):
+            raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per.', *place, key)
+        _require_stages(study, [selection.source], *place, key)
+        _require_fields(study, [*selection.per, *selection.where], *place, key)
+
+
+def _check_shared_fields(study: Study) -> None:
+    known = _fields_in(study)
+    for key, values in as_axes(study.definition.defaults).items():
+        if key not in known or not values:
+            problem = _unknown("field", key, known, listing=False) if values else "An empty list would make no runs."
+            raise study.error(problem, "defaults", key)
+    for key in study.overrides.keys() - known:
+        raise InputError(f"--set: {_unknown('field', key, known, listing=False)}")
+
+
+def _check_no_cycle(study: Study) -> None:
+    stages = study.definition.stages
+    try:
+        TopologicalSorter({name: [need.source for need in stages[name].selections] for name in stages}).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        key = "from" if cycle[1] in [need.source for need in stages[cycle[0]].parents] else "settings"
+        raise study.error(f"The stages form a cycle: {' needs '.join(cycle)}.", "stages", cycle[0], key) from None
+
+
+def _check_table(study: Study, index: int) -> None:
+    table, place = study.definition.tables[index], ("tables", index)
+    _require_stages(study, table.stages, *place, "stages")
+    _require_stages(study, [table.against] if table.against else [], *place, "against")
+    _require_fields(study, table.by, *place, "by")
+    if table.figure:
+        _require_stages(study, table.figure.levels, *place, "figure")
+        _require_fields(study, [table.figure.x], *place, "figure")
+    if table.published and table.decoder not in (None, "course"):
+        others = " or ".join(decoder for decoder in get_args(Decoder) if decoder != "course")
+        raise study.error(
+            f"Published figures can stand only beside the course decoder, not {others}.", *place, "decoder"
+        )
+
+
+def _fields_in(study: Study) -> set[str]:
+    return {key for stage in study.definition.stages.values() for key in RECIPES[stage.recipe].model_fields} - {
+        "recipe"
+    }
+
+
+def _require_stages(study: Study, names: Iterable[str], *place: str | int) -> None:
+    for name in set(names) - study.definition.stages.keys():
+        raise study.error(_unknown("stage", name, study.definition.stages), *place)
+
+
+def _require_fields(study: Study, names: Iterable[str], *place: str | int) -> None:
+    stages = study.definition.stages.values()
+    known = {key for stage in stages for key in spec_class(stage.recipe).model_fields} | {"stage", "case"}
+    for name in {name.rpartition("parent.")[2] for name in names} - known:
+        raise study.error(_unknown("field", name, known, listing=False), *place)
+
+
+def _unknown(kind: str, name: str, known: Iterable[str], listing: bool = True) -> str:
+    close = difflib.get_close_matches(name.lower().replace("-", "_"), list(known), n=1)
+    mend = f" Did you mean {close[0]!r}?" if close else f" There are: {', '.join(known)}." if listing else ""
+    return f"There is no {kind} named {name!r}.{mend}"
+
+
+def _error(source: str, text: str, problem: str, keys: Sequence[str | int]) -> InputError:
+    """tomllib keeps no positions, so each key is looked for after the one before it."""
+    position = end = 0
+    for key, following in zip(keys, [*keys[1:], None], strict=False):
+        if isinstance(key, str):
+            pattern = rf"""^[^#\n]*?(?<![\w-])["']?{re.escape(key)}["']?\s*[.=\]]"""
+            found = list(re.compile(pattern, re.MULTILINE).finditer(text, position))
+            if key == "tables" and isinstance(following, int):
+                found = found[following:] if "[tables." not in text else [m for m in found if "[[" in m[0]][following:]
+            if found:
+                position, end = found[0].start(), found[0].end()
+    line = text.count("\n", 0, end) + 1
+    return InputError(
+        f"{source}, line {line} ({'.'.join(str(key) for key in keys if isinstance(key, str))}): {problem}"
+    )

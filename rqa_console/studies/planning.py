@@ -1,0 +1,134 @@
+"""What a study should do next. A pure function of the study and the runs so far."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from engine.events import ACTIVE, Status
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.cells import Cell, Contest, entries
+from rqa_console.studies.definition import Study
+from rqa_console.studies.expansion import Expansion
+
+State = Status | Literal["ready", "waiting", "blocked"]
+STOPPED: tuple[Status, ...] = ("failed", "cancelled", "interrupted")
+# While it trains, a run also holds a checkpoint and the next: weights, best weights and AdamW's two moments in each.
+_MODELS_IN_A_RUNNING_RUN = 9
+
+
+class Known(NamedTuple):
+    id: int
+    fingerprint: str
+    status: Status
+    has_weights: bool = False
+    f1: float | None = None
+    """Pooled, on its validation data, once it is done."""
+
+
+@dataclass(frozen=True)
+class Planned:
+    cell: Cell
+    state: State
+    run: int | None = None
+    """The run that the state is of."""
+    result: int | None = None
+    """The run whose scores count: the first to finish, so that running it again for its weights changes no winner."""
+
+
+class Plan:
+    def __init__(self, study: Study, catalog: Catalog, runs: Iterable[Known] = ()) -> None:
+        self.study, self.catalog = study, catalog
+        self._known: dict[str, list[Known]] = defaultdict(list)
+        scores: dict[str, float] = {}
+        for run in sorted(runs):
+            self._known[run.fingerprint].append(run)
+            if run.status == "done":
+                scores.setdefault(run.fingerprint, run.f1 or 0.0)
+        expansion = Expansion(study, catalog, scores)
+        self.stages = expansion.stages
+        self._contests = [*expansion.contests, *(Contest(entries(cells), scores) for cells in self.stages.values())]
+        self._needs_weights = self._find_needed_weights(expansion.cells)
+        self._blocked: dict[Contest, bool] = {}
+        self.cells: dict[Cell, Planned] = {}
+        for cell in expansion.cells:
+            self.cells[cell] = self._judge(cell)
+        distinct: dict[object, Planned] = {}
+        for cell, planned in self.cells.items():
+            if not cell.repeats:
+                distinct.setdefault((cell.fingerprint, cell.undecided and cell.contests), planned)
+        self.runs = list(distinct.values())
+        """Each distinct run once, with the first cell that asks for it."""
+
+    def having(self, *states: State) -> list[Planned]:
+        return [planned for planned in self.runs if planned.state in states]
+
+    @property
+    def can_go_on(self) -> bool:
+        return bool(self.having("ready", *ACTIVE))
+
+    def run_ids(self, fingerprints: Iterable[str]) -> set[int]:
+        return {run.id for fingerprint in fingerprints for run in self._known.get(fingerprint, ())}
+
+    def winners_behind(self, cell: Cell) -> list[int]:
+        """The runs whose validation scores picked the cell's settings or its parent."""
+        winners = (contest.winner[0] for contest in cell.contests if contest.winner)
+        return sorted(run for winner in winners if (run := self.cells[winner].result))
+
+    def weights_to_keep(self) -> set[str]:
+        """The fingerprints of parents, and of runs that have won or may yet win their stage or a `best` of it."""
+        if self.study.definition.keep_weights == "all":
+            return {cell.fingerprint for cell in self.cells}
+        contenders = (cell for contest in self._contests for entry in contest.contenders for cell in entry)
+        parents = (parent for cell in self.cells for parent in cell.parents)
+        return {cell.fingerprint for cell in (*contenders, *parents)}
+
+    def weights_to_drop(self) -> set[str]:
+        return {cell.fingerprint for cell in self.cells if not cell.undecided} - self.weights_to_keep()
+
+    def bytes_needed(self) -> int | None:
+        """An upper estimate of the space that the rest of the study takes, with one run going at a time."""
+        left = {planned.cell for planned in self.runs if planned.state != "done"}
+        if not left or not self.catalog.model_bytes:
+            return None if left else 0
+        parents = {parent for cell in self.cells for parent in cell.parents} & left
+        open_contests = [contest for contest in self._contests if contest.winner is None]
+        winners = sum(len(contest.entries[0]) for contest in open_contests if contest.entries[0][0] not in parents)
+        kept = len(left) if self.study.definition.keep_weights == "all" else min(len(left), len(parents) + winners)
+        return (kept + _MODELS_IN_A_RUNNING_RUN) * max(self.catalog.model_bytes.values())
+
+    def _done(self, cell: Cell, with_weights: bool = False) -> Known | None:
+        runs = () if cell.undecided else self._known.get(cell.fingerprint, ())
+        return next((run for run in runs if run.status == "done" and (run.has_weights or not with_weights)), None)
+
+    def _find_needed_weights(self, cells: Sequence[Cell]) -> set[str]:
+        needed: set[str] = set()
+        for cell in reversed(cells):
+            if not cell.undecided and not self._done(cell, cell.fingerprint in needed):
+                needed |= {parent.fingerprint for parent in cell.parents}
+        return needed
+
+    def _judge(self, cell: Cell) -> Planned:
+        if cell.undecided:
+            stuck = any(map(self._is_blocked, cell.contests)) or any(map(self._has_stopped, cell.parents))
+            return Planned(cell, "blocked" if stuck else "waiting")
+        first = self._done(cell)
+        result = first.id if first else None
+        if done := self._done(cell, cell.fingerprint in self._needs_weights):
+            return Planned(cell, "done", done.id, result)
+        if unfinished := [run for run in self._known.get(cell.fingerprint, ()) if run.status != "done"]:
+            latest = max(unfinished, key=lambda run: (run.status in ACTIVE, run.id))
+            return Planned(cell, latest.status, latest.id, result)
+        if any(map(self._has_stopped, cell.parents)):
+            return Planned(cell, "blocked", result=result)
+        ready = all(self.cells[parent].state == "done" for parent in cell.parents)
+        return Planned(cell, "ready" if ready else "waiting", result=result)
+
+    def _has_stopped(self, cell: Cell) -> bool:
+        return self.cells[cell].state in (*STOPPED, "blocked")
+
+    def _is_blocked(self, contest: Contest) -> bool:
+        if contest not in self._blocked:
+            cells = (cell for entry in contest.entries for cell in entry)
+            self._blocked[contest] = contest.winner is None and any(map(self._has_stopped, cells))
+        return self._blocked[contest]

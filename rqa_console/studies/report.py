@@ -1,0 +1,146 @@
+"""A study's tables and figures, from whatever has finished."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from engine.errors import InputError
+from rqa_console.reports.comparison import Comparison, Row, Side, compare
+from rqa_console.reports.comparison_tables import difference_cells, difference_columns, score_cells, score_columns
+from rqa_console.reports.figure import Figure, Panel, Series
+from rqa_console.reports.settings import shown
+from rqa_console.reports.table import SCORE, Column, Table
+from rqa_console.reports.table import Cell as TableCell
+from rqa_console.reports.terminal import STATUS_COLUMN
+from rqa_console.studies.cells import Entry, entries
+from rqa_console.studies.definition import FigureKeys, TableKeys
+from rqa_console.studies.planning import Plan
+from rqa_console.workspace.views import Graded
+
+Grader = Callable[[Sequence[int], str | None, Mapping[int, Sequence[int]]], list[Graded]]
+"""From run ids, a decoder, and for each run the winners that chose its settings, to the runs' graded questions."""
+
+
+@dataclass(frozen=True)
+class Section:
+    table: Table
+    runs: Sequence[int | None]
+    """A run for each row of the table."""
+    figure: Figure | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    caveats: Sequence[str]
+    sections: Sequence[Section]
+
+    def as_dict(self) -> dict[str, Any]:
+        tables = [section.table.as_dict() | {"runs": section.runs} for section in self.sections]
+        return {"title": self.title, "caveats": self.caveats, "tables": tables}
+
+
+def report(plan: Plan, grade: Grader) -> Report:
+    definition = plan.study.definition
+    stages = list(definition.stages)
+    tables = definition.tables or [TableKeys(title="Results", stages=stages, against=stages[0])]
+    notes = caveats(plan)
+    sections = [_SectionBuilder(plan, keys, grade).build(notes) for keys in tables]
+    return Report(definition.title or plan.study.name, notes, sections)
+
+
+def caveats(plan: Plan) -> list[str]:
+    found = []
+    if overrides := plan.study.overrides:
+        changes = "; ".join(f"{key}={','.join(map(shown, values))}" for key, values in overrides.items())
+        found.append(f"Scaled down or changed ({changes}): these are not the results of the study as written.")
+    for entry, published in plan.study.definition.published_questions.items():
+        if (here := plan.catalog.questions_in(entry)) not in (None, published):
+            found.append(
+                f"{entry} has {here:,} questions here and had {published:,} for the published figures, "
+                "so the two are not comparable."
+            )
+    if (done := len(plan.having("done"))) < len(plan.runs):
+        found.append(f"Unfinished: {done} of {len(plan.runs)} runs are done.")
+    return found
+
+
+class _SectionBuilder:
+    def __init__(self, plan: Plan, keys: TableKeys, grade: Grader) -> None:
+        self._plan, self._keys, self._grade = plan, keys, grade
+        self._entries = entries(cell for stage in dict.fromkeys(keys.stages) for cell in plan.stages[stage])
+        labels = [name for entry in self._entries for name in entry[0].labels if not name.endswith("seed")]
+        varying = [name for name in ["stage", *labels] if len({repr(e[0].value(name)) for e in self._entries}) > 1]
+        self._fields = list(dict.fromkeys([*keys.by, *varying])) or ["stage"]
+        self._against = entries(plan.stages[keys.against])[0] if keys.against else None
+        self._levels = [entries(plan.stages[stage])[0] for stage in (keys.figure.levels if keys.figure else ())]
+        self._rows: dict[int, Row] = {}
+        """By the id of an entry's first cell."""
+
+    def build(self, caveats: Sequence[str]) -> Section:
+        keys = self._keys
+        try:
+            comparison = self._compare()
+            notes = comparison.notes if comparison else []
+        except InputError as error:
+            comparison, notes = None, [str(error)]
+        seeds = any(len(entry) > 1 for entry in self._entries)
+        columns = [*(Column(name, wraps=True, group=None) for name in self._fields), *score_columns()]
+        columns += [Column("Published F1", SCORE), Column("Published EM", SCORE)] if keys.published else []
+        columns += [*(difference_columns("noise") if keys.against else []), Column(STATUS_COLUMN)]
+        rows: list[list[TableCell]] = []
+        for entry in self._entries:
+            row = self._rows.get(id(entry[0]))
+            rows.append([shown(entry[0].value(name)) for name in self._fields] + score_cells(row, seeds))
+            rows[-1] += self._published(entry) or [None, None] if keys.published else []
+            rows[-1] += difference_cells(row) if keys.against else []
+            rows[-1].append(next((s for cell in entry if (s := self._plan.cells[cell].state) != "done"), None))
+        if unmatched := keys.published.keys() - set(map(self._published_key, self._entries)):
+            notes = [*notes, f"No row matches these published figures: {', '.join(sorted(unmatched))}."]
+        title = keys.title + (" (scaled down)" if self._plan.study.overrides else "")
+        table = Table(title, columns, rows, [*caveats, *notes, *filter(None, [keys.note])])
+        planned = [self._plan.cells[entry[0]] for entry in self._entries]
+        figure = self._figure(title, keys.figure, comparison, caveats) if keys.figure and comparison else None
+        return Section(table.without_empty_columns(), [cell.result or cell.run for cell in planned], figure)
+
+    def _compare(self) -> Comparison | None:
+        listed = [*([self._against] if self._against else []), *self._entries, *self._levels]
+        results = {id(entry[0]): (entry, [self._plan.cells[cell].result or 0 for cell in entry]) for entry in listed}
+        finished = {key: (entry, runs) for key, (entry, runs) in results.items() if all(runs)}
+        if not finished:
+            return None
+        choosers = {run: self._plan.winners_behind(entry[0]) for entry, runs in finished.values() for run in runs}
+        decoder = "course" if self._keys.published else self._keys.decoder
+        graded = dict(zip(choosers, self._grade(list(choosers), decoder, choosers), strict=True))
+        sides = [Side(entry[0].name, [graded[run] for run in runs]) for entry, runs in finished.values()]
+        comparison = compare(sides, against_first=bool(self._against and id(self._against[0]) in finished))
+        self._rows = dict(zip(finished, comparison.rows, strict=True))
+        return comparison
+
+    def _published_key(self, entry: Entry) -> str:
+        return " ".join(filter(None, (shown(entry[0].value(name)) for name in self._keys.by or self._fields)))
+
+    def _published(self, entry: Entry) -> list[Any]:
+        return list(self._keys.published.get(self._published_key(entry), ()))
+
+    def _figure(self, title: str, keys: FigureKeys, comparison: Comparison, caveats: Sequence[str]) -> Figure | None:
+        lines: dict[str, list[Entry]] = {}
+        for entry in self._entries:
+            if isinstance(entry[0].value(keys.x), int | float):
+                label = " ".join(
+                    shown(entry[0].value(name)) for name in self._keys.by or self._fields if name != keys.x
+                )
+                lines.setdefault(label, []).append(entry)
+        panels = []
+        for index, metric in enumerate(("f1", "em")):
+            series = []
+            for label, line in lines.items():
+                line = sorted(line, key=lambda entry: entry[0].value(keys.x))
+                ours = [
+                    (e[0].value(keys.x), getattr(self._rows[id(e[0])], metric)) for e in line if id(e[0]) in self._rows
+                ]
+                theirs = [(e[0].value(keys.x), figures[index]) for e in line if (figures := self._published(e))]
+                series.append(Series(label, ours, published=theirs))
+            levels = {e[0].name: getattr(self._rows[id(e[0])], metric) for e in self._levels if id(e[0]) in self._rows}
+            panels.append(Panel(keys.x, f"{metric.upper()} ({comparison.decoder} decoder)", series, levels))
+        return Figure(title, panels, caveats) if any(series.points for series in panels[0].series) else None

@@ -1,0 +1,37 @@
+"""Finding the study that a user names: a file, or one of the bundled ones."""
+
+import os
+from pathlib import Path
+
+from engine.data.spans import without_surrogates
+from engine.data.text_files import open_text
+from engine.errors import InputError
+from rqa_console.studies.definition import Axes, Study, parse_study
+
+BUNDLED = Path(__file__).with_name("bundled")
+MAX_CHARACTERS = 1_000_000
+
+
+def bundled_names() -> list[str]:
+    return sorted(path.stem for path in BUNDLED.glob("*.toml"))
+
+
+def find_study(typed: str, workspace: Path) -> Path | None:
+    places = [Path(os.path.expanduser(typed)), workspace / typed, BUNDLED / f"{typed}.toml"]  # noqa: PTH111
+    places += [Path(f"{typed}.toml"), workspace / f"{typed}.toml"]
+    return next((path.resolve() for path in places if os.path.isfile(path)), None)  # noqa: PTH113 - never raises
+
+
+def name_of(typed: str | Path) -> str:
+    return without_surrogates(Path(typed).name.removesuffix(".toml"))
+
+
+def read_study(typed: str, workspace: Path, overrides: Axes) -> Study:
+    path = find_study(typed, workspace)
+    if path is None:
+        raise InputError(f"There is no study {typed!r}. Name a file, or one of: {', '.join(bundled_names())}.")
+    with open_text(path) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{path} has over {MAX_CHARACTERS:,} characters, which is the limit for a study file.")
+    return parse_study(name_of(typed), text, str(path), overrides)
