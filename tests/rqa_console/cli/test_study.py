@@ -1,0 +1,109 @@
+import json
+from collections import Counter
+
+import pytest
+
+from engine.layout import WEIGHTS
+from tests.support.processes import processes_of
+from tests.support.runs import until
+
+STAGES = """
+[stages.base]
+recipe = "baseline"
+
+[stages.rates]
+recipe = "finetune"
+from = "base"
+lr = [0.0, 3e-3]
+
+[stages.longer]
+recipe = "finetune"
+from = { best = "rates" }
+
+[[tables]]
+title = "Rates: 100% of them"
+stages = "rates"
+by = "lr"
+against = "base"
+published = { "0" = [12.5, 6.25] }
+figure = { x = "lr", levels = "base" }
+"""
+
+
+@pytest.fixture
+def study(workspace, small):
+    defaults = "".join(f"{key} = {json.dumps(value)}\n" for key, value in {**small, "max_steps": 6}.items())
+    path = workspace.root / "mine.toml"
+    path.write_text(f"[defaults]\n{defaults}{STAGES}")
+    return path
+
+
+def edit(study, old, new):
+    study.write_text(study.read_text().replace(old, new))
+
+
+def test_a_study_can_be_planned_before_its_data_is_there(rqa, models):
+    outcome = rqa("study", "plan", "paper", "--model", models["bert"], "--json")
+    assert (outcome.json["total"], outcome.json["done"], len(outcome.json["runs"])) == (76, 0, 76)
+    assert "It cannot run yet" in outcome.err
+    assert rqa("study", "run", "paper", "--model", models["bert"]).status == 2
+    assert rqa("ls", "--json").json == []
+
+
+def test_a_study_outlives_its_dispatcher_and_repeats_nothing(study, workspace, lab, rqa):
+    assert rqa("study", "run", study, "--detach", "--json").json["queued"] == [1]
+    until(lambda: len(lab.runs()) == 3)
+    for dispatcher in processes_of(workspace.root, "dispatcher"):
+        dispatcher.kill()
+
+    assert rqa("study", "run", study).status == 0
+
+    base, *rates, longer = runs = lab.runs()
+    assert [(run.status, len(lab.history(run).attempts)) for run in runs] == [("done", 1)] * 4
+    winner = max(rates, key=lambda run: run.f1)
+    assert longer.parents == [winner.id]
+    assert [run for run in runs if (run.folder / WEIGHTS).exists()] == [base, winner, longer]
+    assert rqa("study", "run", study, "--json").json["queued"] == []
+
+    [table] = rqa("study", "report", study, "-o", "report", "--json").json["tables"]
+    course = [next(score["f1"] for score in run.results if score["decoder"] == "course") for run in rates]
+    assert [row["F1"] for row in table["rows"]] == pytest.approx(course)
+    assert [row["Published F1"] for row in table["rows"]] == [12.5, None]
+    written = {path.name for path in (workspace.root / "report").iterdir()}
+    assert written == {f"1-rates.{kind}" for kind in ("md", "csv", "tex", "json", "png", "svg", "pdf")}
+
+
+def test_a_started_study_keeps_its_definition_until_it_is_cancelled(study, paused, lab, rqa):
+    rqa("study", "run", study, "--detach")
+    edit(study, "[0.0, 3e-3]", "[0.0, 3e-3, 1e-2]")
+
+    assert rqa("study", "plan", study, "--json").json["total"] == 4
+    assert "under way with another definition" in rqa("study", "run", study, "--detach").err
+
+    assert [run["status"] for run in rqa("study", "cancel", study, "--json").json] == ["cancelled"]
+    again = rqa("study", "run", study, "--detach", "--json").json
+    assert (again["total"], again["queued"], len(lab.runs())) == (5, [1], 1)
+
+
+def test_a_report_says_that_it_is_scaled_down_and_unfinished(study, paused, rqa):
+    rqa("study", "run", study, "--detach", "--limit", 8)
+    for flags in ([], ["--format", "md"], ["--format", "csv"], ["--format", "latex"], ["--json"]):
+        printed = rqa("study", "report", study, *flags).out
+        assert all(text in printed for text in ("Scaled down", "limit=8", "0 of 4 runs", "12.5"))
+
+
+@pytest.mark.slow
+def test_a_failed_run_leaves_the_others_to_finish(study, rqa):
+    edit(study, "[0.0, 3e-3]", "[1e30, 3e-3]")
+    outcome = rqa("study", "run", study, "--json")
+    assert outcome.status == 1
+    assert [run["status"] for run in outcome.json["runs"]] == ["done", "failed", "done", "blocked"]
+
+
+@pytest.mark.slow
+def test_the_demo_shows_learning(rqa):
+    assert rqa("demo").status == 0
+    [table] = rqa("study", "report", "demo", "--json").json["tables"]
+    f1 = {row["stage"]: row["F1"] for row in table["rows"]}
+    assert f1["finetune"] > f1["baseline"] > f1["untrained"]
+    assert Counter(run["status"] for run in rqa("ls", "--json").json) == {"done": 6}

@@ -1,0 +1,35 @@
+"""Finished runs with chosen scores on each question."""
+
+from statistics import fmean
+
+from engine import events
+from tests.support.runs import add, queued_run, started
+
+
+def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None, asked=None, **fields):
+    """Question `first + i` scores `f1s[i]`. Two questions share a passage, and passages alternate in two data sets."""
+    by_decoder = {fields.get("decoder", "exact"): f1s, "course": course or f1s}
+    run = add(queued_run(workspace, name, **{"keep": "last", **fields}), *started())
+    for position in range(len(f1s)):
+        number = first + position
+        predictions = {
+            decoder: events.Prediction(
+                text="Ada" if own[position] else "mill", start=0 if own[position] else 10, f1=own[position], em=0.0
+            )
+            for decoder, own in by_decoder.items()
+        }
+        question = events.AnsweredQuestion(
+            position=position,
+            id=f"q{number}",
+            question=asked[position] if asked else f"Who built it, part {number}?",
+            answers=["Ada"],
+            spans=[[0, 3]],
+            predictions=predictions,
+        )
+        dataset = ("duorc", "race")[number // 2 % 2]
+        add(run, events.Answered(split, dataset, f"Ada built mill {number // 2}.", [question]))
+    scores = [
+        events.Score(split=split, dataset="all", decoder=decoder, f1=fmean(own), em=0.0, n=len(own))
+        for decoder, own in by_decoder.items()
+    ]
+    return add(run, events.Scored(3, scores), events.Ended("done"))
