@@ -9,7 +9,7 @@ from tests.support.runs import add, ended_run, queued_run
 
 HALF = [100.0, 0.0] * 30
 BETTER = [100.0] * 50 + HALF[50:]
-SHIFTED = [0.0, 100.0] + HALF[2:-1] + [100.0]
+SHIFTED = [0.0, 100.0, *HALF[2:-1], 100.0]
 
 
 def notes(outcome):

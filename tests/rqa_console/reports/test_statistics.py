@@ -24,7 +24,9 @@ def simulated_sides(random, seeds=1, seed_noise=0.0):
 
 def coverage(trials, passages=PASSAGES, **simulation):
     random = np.random.default_rng(5)
-    found = [paired_bootstrap(simulated_sides(random, **simulation), passages, DATASETS, 1000)[0] for _ in range(trials)]
+    found = [
+        paired_bootstrap(simulated_sides(random, **simulation), passages, DATASETS, 1000)[0] for _ in range(trials)
+    ]
     return np.mean([difference.low <= 0 <= difference.high for difference in found])
 
 

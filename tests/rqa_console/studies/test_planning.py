@@ -80,7 +80,9 @@ def test_a_stage_waits_for_its_parent_and_then_for_each_winner():
 def test_a_failed_run_blocks_only_what_depends_on_it():
     history = History()
     history.play(failing=lambda cell: cell.value("augment") == "rs" and cell.value("alpha") == 0.2)
-    unfinished = [(run.cell.stage, run.cell.spec.augment, run.state) for run in history.plan.runs if run.state != "done"]
+    unfinished = [
+        (run.cell.stage, run.cell.spec.augment, run.state) for run in history.plan.runs if run.state != "done"
+    ]
     assert unfinished == [("edits", "rs", "failed"), ("more", "rs", "blocked")]
     assert not history.plan.can_go_on
 
@@ -89,7 +91,7 @@ def test_only_parents_and_winners_keep_their_weights():
     history = History()
     cells = history.play(f1=favour_low_rs_and_high_rd)
     dropped = [cell.name for cell in cells if cell.fingerprint in history.plan.weights_to_drop()]
-    assert dropped == ["edits-rs-0.2", "edits-rd-0.1", "more-rs-0.1-4", "more-rd-0.2-4"]
+    assert dropped == ["edits-rs-alpha0.2", "edits-rd-alpha0.1", "more-rs-alpha0.1-n_aug4", "more-rd-alpha0.2-n_aug4"]
 
     keeping = History('keep_weights = "all"\n' + STUDY)
     keeping.play()
@@ -118,5 +120,10 @@ def test_children_keep_their_parents_seed_and_a_winner_is_the_best_mean():
 def test_overrides_reach_every_run_but_the_model_only_those_with_no_parent():
     cells = History(model=["tiny"], limit=[5], inner_steps=[2]).play()
     assert {cell.spec.limit for cell in cells} == {5}
-    assert {cell.stage: cell.spec.model for cell in cells} == dict(base="tiny", other="tiny", edits=None, more=None)
+    assert {cell.stage: cell.spec.model for cell in cells} == {
+        "base": "tiny",
+        "other": "tiny",
+        "edits": None,
+        "more": None,
+    }
     assert cells[1].spec.inner_steps == 2
