@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from engine.errors import InputError
+
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
@@ -30,3 +32,10 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def ready_for_writing(path: Path) -> Path:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file. Name a file to write.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

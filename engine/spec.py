@@ -295,6 +295,15 @@ def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
     return spec
 
 
+def field_problem(kind: type[Spec], field: str, value: Any) -> str | None:
+    """What is wrong with one value, whatever the other fields hold."""
+    try:
+        kind.model_validate({field: value})
+    except ValidationError as error:
+        return next((_explain(problem, kind) for problem in error.errors() if problem["loc"][:1] == (field,)), None)
+    return None
+
+
 def _explain(problem: Mapping[str, Any], spec: type[Spec]) -> str:
     recipe = spec.model_fields["recipe"].default
     message = problem["msg"].removeprefix("Value error, ")

@@ -32,11 +32,15 @@ def named_files(paths: Sequence[Path]) -> dict[str, Path]:
     return dict(zip(map(without_surrogates, names), files, strict=True))
 
 
+def holds_data(file: Path) -> bool:
+    return dataset_name(file).lower() not in _NOT_DATA
+
+
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    files = [entry for entry in entries if not entry.is_dir() and dataset_name(entry).lower() not in _NOT_DATA]
+    files = [entry for entry in entries if not entry.is_dir() and holds_data(entry)]
     if not files:
         inner = next((entry for entry in entries if entry.is_dir()), None)
         raise InputError(f"{path} holds no data files." + (f" Name a folder in it, such as {inner}." if inner else ""))

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 
 from engine.errors import InputError
 from rqa_console.cli.common import AsJson, ManyRuns, console, open_lab, say, show, show_json, split_commas
-from rqa_console.cli.output import Format, Output, OutputFile, ready_for_writing
+from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.table import Table
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def plot(
 def write_figure(figure: "Figure", path: Path) -> None:
     from rqa_console.reports.figure_files import save_figure
 
-    save_figure(figure, ready_for_writing(path))
+    save_figure(figure, path)
     say(f"Wrote {path}", "dim")
 
 

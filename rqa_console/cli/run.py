@@ -1,16 +1,14 @@
 """One recipe's command. Its flags and their help come from the spec."""
 
 import inspect
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import typer
 
-from engine.errors import InputError
 from engine.spec import SPLITS, Spec, flag_of, spec_class
 from rqa_console.cli.common import AsJson, Detach, open_lab
 from rqa_console.cli.follow import follow_and_report
-from rqa_console.reports.provenance import as_typed
+from rqa_console.reports.typed import default_as_typed, parse_axes
 
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set any field. Repeatable.")
@@ -49,27 +47,6 @@ def command_for(recipe: str) -> Any:
     return typer.main.get_command(app)
 
 
-def parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
-    if wrong := [text for text in assignments if "=" not in text]:
-        raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {wrong[0]!r}.")
-    pairs = (text.split("=", 1) for text in assignments)
-    return [(field.strip().replace("-", "_"), value) for field, value in pairs]
-
-
-def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> dict[str, list[Any]]:
-    axes: dict[str, list[Any]] = {}
-    for field, value in [*flags, *parse_assignments(assignments)]:
-        if field in SPLITS:  # Repeats add up, and a comma may be part of a path.
-            axes.setdefault(field, [[]])[0].extend(filter(None, [value] if isinstance(value, str) else value))
-        elif field == "recipe":
-            raise InputError("The recipe cannot be set: it is the word after `rqa run`, or a key of a study's stage.")
-        elif field in axes:
-            raise InputError(f"{field} is given twice. To sweep it, put commas between its values.")
-        else:
-            axes[field] = [part.strip() for part in value.strip(", ").split(",")]
-    return axes
-
-
 def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
     flag = flag_of(kind, field)
     option = typer.Option(
@@ -83,7 +60,7 @@ def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
 
 def _help(kind: type[Spec], field: str) -> str:
     info = kind.model_fields[field]
-    default = ", ".join(info.default) if field in SPLITS else "" if info.default is None else as_typed(info.default)
+    default = default_as_typed(kind, field)
     repeatable = " Repeatable." if field in SPLITS else ""
     return f"{info.description}{repeatable}{f' [default: {default}]' if default else ''}"
 

@@ -109,7 +109,7 @@ def demo(context: typer.Context, as_json: AsJson = False) -> None:
 
 
 def _overrides(assignments: Sequence[str] | None, limit: str | None, model: str | None) -> dict[str, list[Any]]:
-    from rqa_console.cli.run import parse_axes
+    from rqa_console.reports.typed import parse_axes
 
     flags = [(field, value) for field, value in (("limit", limit), ("model", model)) if value is not None]
     return parse_axes(flags, assignments or [])

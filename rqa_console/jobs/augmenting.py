@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from engine.augment import Augmented, Augmenter, Passage
 from engine.augment.operations import OPERATIONS
-from engine.data.examples import DataSet, Example
+from engine.data.examples import DataSet, Example, Span
 from engine.data.sources import named_files
 from engine.data.writing import write_squad
 from engine.errors import InputError
 from engine.spec import SupervisedSpec, parse_spec
-from rqa_console.jobs.checks import data_paths, read_labelled_data
+from rqa_console.jobs.checks import data_paths, read_labelled, read_labelled_data
 from rqa_console.workspace.paths import Workspace
 
 PREVIEWED_PASSAGES = 3
@@ -36,20 +37,41 @@ def previews(
 ) -> list[tuple[Example, dict[str, Passage]]]:
     """A few examples, each as it is and after the operation or, with none named, after each of the four."""
     spec = _spec(fields)
-    datasets = _read(workspace, data, spec)
+    return [_preview(example, spans, spec) for example, spans in _samples(_read(workspace, data, spec))]
+
+
+def quick_previews(
+    workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]
+) -> list[tuple[Example, dict[str, Passage]]]:
+    """From the smallest file alone, which is read once, for a form that asks at every key."""
+    spec = _spec(fields)
+    name, path = min(named_files(data_paths(workspace, data)).items(), key=lambda named: named[1].stat().st_size)
+    return [_preview(example, spans, spec) for example, spans in _samples_in(name, path, path.stat().st_mtime_ns)]
+
+
+@lru_cache(maxsize=8)
+def _samples_in(name: str, path: Path, version: int) -> list[tuple[Example, list[Span]]]:
+    return _samples([read_labelled(path, name)])
+
+
+def _samples(datasets: Sequence[DataSet]) -> list[tuple[Example, list[Span]]]:
+    """Each with the answers of every question on its passage, its own first, since edits spare them all."""
     by_dataset = [list({e.passage: e for e in dataset.examples if e.spans}.values()) for dataset in datasets]
     in_turn = [some[turn] for turn in range(PREVIEWED_PASSAGES) for some in by_dataset if turn < len(some)]
-    augmenter = spec.augmenter or Augmenter("rd", spec.alpha, clean=spec.clean, seed=spec.seed)
     found = []
     for example in in_turn[:PREVIEWED_PASSAGES]:
         neighbours = [other for dataset in datasets for other in dataset.examples if other.passage == example.passage]
-        spans = [span for other in (example, *neighbours) for span in other.spans]
-        copies = {"original": Passage(example.passage, example.spans)}
-        for name in [spec.augment] if spec.augment else OPERATIONS:
-            edited = replace(augmenter, operations=name).edit(example.passage, spans)
-            copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
-        found.append((example, copies))
+        found.append((example, [span for other in (example, *neighbours) for span in other.spans]))
     return found
+
+
+def _preview(example: Example, spans: Sequence[Span], spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:
+    augmenter = spec.augmenter or Augmenter("rd", spec.alpha, clean=spec.clean, seed=spec.seed)
+    copies = {"original": Passage(example.passage, example.spans)}
+    for name in [spec.augment] if spec.augment else OPERATIONS:
+        edited = replace(augmenter, operations=name).edit(example.passage, spans)
+        copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
+    return example, copies
 
 
 def _spec(fields: Mapping[str, Any]) -> SupervisedSpec:

@@ -10,7 +10,7 @@ from engine.errors import InputError, RqaError
 from engine.events import ACTIVE, Ended, Queued
 from rqa_console.jobs import launch
 from rqa_console.jobs.gpus import Inventory
-from rqa_console.jobs.ingest import catch_up
+from rqa_console.jobs.ingest import Ingest
 from rqa_console.jobs.run_folder import LOG, RunFolder
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait, Waiting, schedule
 from rqa_console.jobs.study_progress import active_studies
@@ -31,6 +31,7 @@ class Dispatcher:
         self._workers: dict[int, tuple[subprocess.Popen[bytes], str | None]] = {}
         self._studies = StudyRunner(workspace, self._survey)
         self._advanced_for: object = None
+        self._intake = Ingest(workspace, warn=lambda message: None)
         self._ingested_at = 0.0
 
     def serve(self) -> None:
@@ -122,7 +123,7 @@ class Dispatcher:
     def _ingest(self) -> None:
         """Keeps SQL queries current. Nothing depends on it, so a database in trouble is left alone."""
         with suppress(RqaError, OSError), open_store(self._workspace.database, busy_seconds=0.2) as store:
-            catch_up(self._workspace, store, warn=lambda message: None)
+            self._intake.catch_up(store)
         self._ingested_at = time.monotonic()
 
 

@@ -1,6 +1,7 @@
 """Reading runs' events and logs as they are written. Neither needs the database."""
 
 import codecs
+import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -48,6 +49,15 @@ def follow(
                 del pending[run]
         if not pending and not any(progress.active for progress in progresses):
             return
+
+
+def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
+    """The log's last whole lines, and whether there are more before them."""
+    with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - max_bytes))
+        text = file.read(max_bytes).decode(errors="replace")
+        return (text.partition("\n")[2] or text, True) if start else (text, False)
+    return "", False
 
 
 def read_log(workspace: Workspace, run: RunFolder, until_it_ends: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TypeVar
 
-from rqa_console.jobs.ingest import Warn, catch_up
+from rqa_console.jobs.ingest import Ingest, Warn
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.study_progress import active_studies
 from rqa_console.store.database import BUSY_SECONDS, Store, StoreUnavailable, open_store, scratch_store
@@ -18,6 +18,7 @@ T = TypeVar("T")
 class Index:
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
         self._workspace, self._warn = workspace, warn
+        self._ingest = Ingest(workspace, self._warn_once)
         self._unavailable = False
         self._warned: set[str] = set()
         self._one_thread = threading.RLock()
@@ -33,7 +34,8 @@ class Index:
             try:
                 with self._opened(busy_seconds=0.1 if self._unavailable else BUSY_SECONDS) as store:
                     answer = query(store)
-                self._unavailable = False
+                if self._unavailable:  # The next outage is news again.
+                    self._unavailable, self._warned = False, set()
                 return answer
             except StoreUnavailable as error:
                 self._unavailable = True
@@ -58,7 +60,7 @@ class Index:
             yield store
 
     def _catch_up(self, store: Store) -> None:
-        if catch_up(self._workspace, store, self._warn_once) or active_studies(self._workspace):
+        if self._ingest.catch_up(store) or active_studies(self._workspace):
             with suppress(OSError):  # After a reboot, this is what sets the queue going again.
                 ensure_dispatcher(self._workspace)
 

@@ -8,10 +8,11 @@
 Modules that load pydantic or numpy are imported where they are used, so that listing runs stays quick.
 """
 
+from rqa_console.lab.composing import Composing
 from rqa_console.lab.data import Data
 from rqa_console.lab.housekeeping import Housekeeping
 from rqa_console.lab.studies import Studies
 
 
-class Lab(Studies, Housekeeping, Data):
+class Lab(Studies, Composing, Housekeeping, Data):
     """A workspace, and everything that can be done in it."""

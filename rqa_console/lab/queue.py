@@ -53,6 +53,9 @@ class Queue(Runs):
     def log(self, ref: RunRef, follow: bool = False) -> Iterator[str]:
         return following.read_log(self.workspace, self._folders([ref])[0], until_it_ends=follow)
 
+    def log_tail(self, run: Run, max_bytes: int = 20_000) -> tuple[str, bool]:
+        return following.log_tail(RunFolder(run.id, run.folder), max_bytes)
+
     def cancel(self, *refs: RunRef) -> list[Run]:
         """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first."""
         cancel_all(self._folders(refs))

@@ -1,6 +1,8 @@
 """Comparing runs, and looking into one."""
 
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from rqa_console.reports.comparison_tables import RunComparison
     from rqa_console.reports.diff import Diff
     from rqa_console.reports.figure import Figure
+    from rqa_console.reports.table import Table
 
 
 class Reports(Runs):
@@ -37,6 +40,20 @@ class Reports(Runs):
         from rqa_console.reports.figure import curves_figure
 
         return curves_figure([(run, self.curves(run)) for run in self.find(refs)], metrics, smoothing)
+
+    def export(self, path: str | Path, tables: Sequence["Table"], figure: "Figure | None" = None) -> Path:
+        """Write the tables or the figure, by the file's suffix."""
+        from rqa_console.reports import exports, figure_files
+
+        path = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown user
+        if kind := exports.KINDS.get(path.suffix[1:].lower()):
+            exports.save_tables(tables, lambda: [table.as_dict() for table in tables], kind, path)
+        elif figure and path.suffix.lower() in figure_files.SUFFIXES:
+            figure_files.save_figure(figure, path)
+        else:
+            suffixes = [*exports.SUFFIXES.values(), *(figure_files.SUFFIXES if figure else ())]
+            raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(suffixes)}.")
+        return path
 
     def _by_id(self) -> dict[int, Run]:
         return {run.id: run for run in self.runs()}

@@ -9,11 +9,13 @@ from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from rqa_console.jobs.index import Index
 from rqa_console.jobs.run_folder import RunFolder
+from rqa_console.jobs.watching import Watcher
 from rqa_console.store import queries
+from rqa_console.store.curves import read_curves
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.views import Answer, Curves, History, Run
+from rqa_console.workspace.views import Answer, Curves, History, Run, RunState
 
-RunRef = Run | int | str
+RunRef = RunState | int | str
 """A run, its id, or a name, which means the latest run of that name."""
 
 
@@ -49,7 +51,7 @@ class Runs:
 
     def find(self, refs: Sequence[RunRef]) -> list[Run]:
         """The runs as they are now, in the order asked for."""
-        keys = [ref.id if isinstance(ref, Run) else without_surrogates(str(ref)).strip() for ref in refs]
+        keys = [ref.id if isinstance(ref, RunState) else without_surrogates(str(ref)).strip() for ref in refs]
         ids: list[int | None] = [None] * len(keys)
         if keys and self._index.exists:
             ids = self._index.read(lambda store: [queries.id_of(store, str(key)) for key in keys])
@@ -62,8 +64,12 @@ class Runs:
     def history(self, run: Run) -> History:
         return self._index.read(lambda store: queries.history(store, run.id))
 
-    def curves(self, run: Run, max_points: int = 2000) -> Curves:
-        return self._index.read(lambda store: queries.curves(store, run.id, max_points))
+    def curves(self, run: RunState, max_points: int = 2000, earlier: Curves | None = None) -> Curves:
+        """Given an `earlier` reading of the run, only the steps since are read."""
+        return self._index.read(lambda store: read_curves(store, run.id, max_points, earlier))
+
+    def watcher(self) -> Watcher:
+        return Watcher(self.workspace, self._index)
 
     def answers(self, run: Run, split: str = "val", decoder: str | None = None) -> list[Answer]:
         return self._index.read(lambda store: queries.answers(store, run.id, split, decoder or run.spec["decoder"]))

@@ -26,6 +26,17 @@ class Studies(Queue, Reports):
         """Those that have been started here."""
         return started_studies(self.workspace)
 
+    def known_studies(self) -> dict[str, str]:
+        """By name, what to type for each study that is bundled, in a file here, or was started here."""
+        from rqa_console.studies.sources import BUNDLED, bundled_names, name_of, study_files
+
+        known = {name: name for name in bundled_names()}
+        known |= {name_of(path): str(path) for path in study_files(self.workspace.root)}
+        for name in self.studies():
+            if (fixed := self._fixed(name)) and Path(fixed.source).parent != BUNDLED.resolve():
+                known[name] = fixed.source
+        return known
+
     def plan_study(self, study: str | Path, overrides: Overrides = None) -> "Plan":
         """What `run_study` would do. For a study under way, with no overrides, what it is doing."""
         from rqa_console.jobs.fixed_study import pin

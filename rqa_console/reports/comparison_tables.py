@@ -8,7 +8,7 @@ from typing import Any
 from engine.errors import InputError
 from rqa_console.reports.comparison import TUNED, Comparison, Row, Side, compare
 from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown, unseeded
-from rqa_console.reports.table import SCORE, SIGNED, Cell, Column, Table
+from rqa_console.reports.table import P_VALUE, SCORE, SIGNED, Cell, Column, Table
 from rqa_console.reports.terminal import VERDICT_COLUMN
 from rqa_console.workspace.views import Graded, Run
 
@@ -26,7 +26,7 @@ def score_cells(row: Row | None, seeded: bool) -> list[Cell]:
 
 def difference_columns(group: str = "") -> list[Column]:
     figures = [Column(title, SIGNED, group=group) for title in ("ΔF1", "95% low", "95% high")]
-    return [*figures, Column("p", ".3f", group=group), Column(VERDICT_COLUMN, group=group)]
+    return [*figures, Column("p", P_VALUE, group=group), Column(VERDICT_COLUMN, group=group)]
 
 
 def difference_cells(row: Row | None) -> list[Cell]:

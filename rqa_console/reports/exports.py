@@ -2,9 +2,13 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
 
+from engine.files import ready_for_writing, replacing
 from rqa_console.reports.table import Cell, Table
 from rqa_console.reports.text import one_line, printable
 
@@ -83,7 +87,19 @@ def _latex_text(raw: str) -> str:
 
 WRITERS: dict[str, Callable[[Table], str]] = {"md": markdown, "csv": comma_separated, "latex": latex}
 SUFFIXES = {"md": ".md", "csv": ".csv", "latex": ".tex", "json": ".json"}
+KINDS = {name: kind for kind, suffix in SUFFIXES.items() for name in (kind, suffix[1:])} | {"markdown": "md"}
 
 
 def export(tables: Sequence[Table], kind: str) -> str:
     return "\n".join(map(WRITERS[kind], tables))
+
+
+def exported(tables: Sequence[Table], as_dict: Callable[[], Any], kind: str) -> str:
+    return json.dumps(as_dict(), indent=2) + "\n" if kind == "json" else export(tables, kind)
+
+
+def save_tables(tables: Sequence[Table], as_dict: Callable[[], Any], kind: str, path: Path) -> None:
+    text = exported(tables, as_dict, kind)
+    with replacing(ready_for_writing(path)) as partial:
+        # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
+        partial.write_text(text, encoding="utf-8-sig" if kind == "csv" and not text.isascii() else "utf-8")

@@ -34,7 +34,10 @@ class Figure:
     notes: Sequence[str] = ()
 
 
-def points_of(curves: Curves, metric: str, dataset: str = POOLED) -> Points:
+def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:
+    """Only the training loss is smoothed."""
+    if metric == "loss" and smoothing:
+        return smoothed(curves.mean_loss, smoothing)
     if metric in ("f1", "em"):
         return [(point.step, getattr(point, metric)) for point in curves.evaluations if point.dataset == dataset]
     return curves.loss if metric == "loss" else curves.meta_val_loss
@@ -56,16 +59,19 @@ def curves_figure(runs: Sequence[tuple[Run, Curves]], metrics: Sequence[str], sm
     panels = []
     for metric in metrics or METRICS:
         weight = smoothing if metric == "loss" else 0.0
-        series = [Series(f"{run.id} {run.name}", smoothed(points_of(curves, metric), weight)) for run, curves in runs]
+        series = [Series(f"{run.id} {run.name}", points_of(curves, metric, smoothing=weight)) for run, curves in runs]
         if any(line.points for line in series):
             panels.append(Panel("step", METRICS[metric] + " (smoothed)" * (weight > 0), series))
     if not panels:
         raise InputError(f"There is nothing to plot: no {' or '.join(metrics) or 'step or evaluation'} is logged yet.")
+    return Figure("", panels, score_curve_notes(runs) if {"f1", "em"} & set(metrics or METRICS) else [])
+
+
+def score_curve_notes(runs: Sequence[tuple[Run, Curves]]) -> list[str]:
     judged = {
         (run.spec["decoder"], run.spec["limit"], *(file.sha256 for file in run.record.data.get("val", ())))
         for run, curves in runs
         if curves.evaluations
     }
-    mixed = len(judged) > 1 and bool({"f1", "em"} & set(metrics or METRICS))
     note = "These runs differ in val data or decoder, so their F1 and EM curves are not comparable."
-    return Figure("", panels, [note] * mixed)
+    return [note] * (len(judged) > 1)

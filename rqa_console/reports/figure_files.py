@@ -11,7 +11,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import ready_for_writing, replacing
 from rqa_console.reports.figure import Figure, Panel
 from rqa_console.reports.text import one_line
 
@@ -43,7 +43,7 @@ def save_figure(figure: Figure, path: Path) -> None:
         labels = [one_line(label) for label in legend]
         columns = _LEGEND_COLUMNS * across // (2 if max(map(len, labels)) > 12 else 1)
         canvas.legend(legend.values(), labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
-        with replacing(path) as partial:
+        with replacing(ready_for_writing(path)) as partial:
             canvas.savefig(partial, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
 
 

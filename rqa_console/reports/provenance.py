@@ -1,36 +1,13 @@
 """Where a run's numbers came from, and the command that repeats it."""
 
-import shlex
-from typing import Any
-
-from engine.spec import SPLITS, flag_of, spec_class
 from rqa_console.reports.runs import steps, timing
 from rqa_console.reports.text import moment
+from rqa_console.reports.typed import run_command, typed_fields
 from rqa_console.workspace.views import History, Run
 
 
 def repeat_command(run: Run) -> str:
-    kind = spec_class(run.recipe)
-    words = ["rqa", "run", run.recipe]
-    for parent in run.record.parents:
-        words += ["--from", str(parent.id or parent.uuid)]
-    if model := run.record.model:
-        words += ["--model", model.name if model.is_folder else f"{model.name}@{model.revision}"]
-    for name, field in kind.model_fields.items():
-        value = run.spec.get(name, field.default)
-        follows_another = name == "inner_lr" and run.spec["inner_optimizer"] == "adam"
-        if name in SPLITS and value:
-            words += [word for entry in value for word in (f"--{name}", entry)]
-        elif name in SPLITS:
-            words += ["--set", f"{name}="] if field.default else []
-        elif name not in ("recipe", "model") and (value != field.default or name == "seed" or follows_another):
-            flag = f"--{name.replace('_', '-')}"
-            words += [flag, as_typed(value)] if flag_of(kind, name) else ["--set", f"{name}={as_typed(value)}"]
-    return shlex.join(words)
-
-
-def as_typed(value: Any) -> str:
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    return run_command(run.recipe, typed_fields(run), [str(parent.id or parent.uuid) for parent in run.record.parents])
 
 
 def facts(run: Run, history: History) -> list[tuple[str, str]]:

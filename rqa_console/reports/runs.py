@@ -7,14 +7,14 @@ from engine.events import POOLED
 from rqa_console.reports.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.terminal import STATUS_COLUMN
 from rqa_console.reports.text import duration
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.views import Run, RunState
 
 
-def steps(run: Run) -> str:
+def steps(run: RunState) -> str:
     return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else ""
 
 
-def timing(run: Run) -> str:
+def timing(run: RunState) -> str:
     if run.status == "running" and run.seconds_left is not None:
         return f"{duration(run.seconds_left)} left"
     return duration((run.ended or time.time()) - run.started) if run.started and run.status != "queued" else ""

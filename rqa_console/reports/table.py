@@ -10,6 +10,7 @@ Cell = str | int | float | None
 SCORE = ".2f"
 SIGNED = "+.2f"
 COUNT = ",d"
+P_VALUE = ".3f"
 _GAP = 2
 
 
@@ -24,7 +25,9 @@ class Column(NamedTuple):
     def show(self, cell: Cell) -> str:
         if cell is None:
             return ""
-        return one_line(cell) if isinstance(cell, str) else format(cell, self.number_format or "")
+        if isinstance(cell, str):
+            return one_line(cell)
+        return "<0.001" if self.number_format == P_VALUE and cell < 0.001 else format(cell, self.number_format or "")
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
-"""Reading runs, curves and predictions."""
+"""Reading runs and predictions."""
 
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.events import Score
 from rqa_console.store.database import Store
-from rqa_console.workspace.views import Answer, Attempt, Curves, Evaluation, Grade, History, Run, keyed
+from rqa_console.workspace.views import Answer, Attempt, Grade, History, ListedRun, Run, RunState, keyed
 
-_PLAIN_COLUMNS = ", ".join(entry.name for entry in fields(Run)[:-3])
+_PLAIN_COLUMNS = ", ".join(entry.name for entry in fields(RunState))
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -21,9 +22,36 @@ class Indexed(NamedTuple):
     journal_offset: int
 
 
-def indexed(store: Store) -> dict[int, Indexed]:
-    rows = store.sql.execute("SELECT id, folder, status, journal_offset FROM runs")
+def indexed(store: Store, with_done: bool = True) -> dict[int, Indexed]:
+    where = "" if with_done else "WHERE status < 'done' OR status > 'done'"  # Unlike !=, this seeks in the index.
+    rows = store.sql.execute(f"SELECT id, folder, status, journal_offset FROM runs {where}")
     return {run_id: Indexed(*rest) for run_id, *rest in rows}
+
+
+def active_folders(store: Store) -> list[tuple[str, str]]:
+    """The status and the folder's name of each queued or running run, oldest first."""
+    query = "SELECT status, folder FROM runs WHERE status IN ('queued', 'running') ORDER BY id"
+    return store.sql.execute(query).fetchall()
+
+
+def count_runs(store: Store) -> int:
+    return int(store.sql.execute("SELECT count(*) FROM runs").fetchone()[0])
+
+
+def stamps(store: Store) -> dict[int, str]:
+    """For each run, a text that changes whenever its row does."""
+    stamp = "json_array(status, journal_offset, folder, name, tags, note)"
+    return dict(store.sql.execute(f"SELECT id, {stamp} FROM runs").fetchall())
+
+
+def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
+    rows = store.sql.execute(
+        f"SELECT {_PLAIN_COLUMNS}, study, note, json_extract(spec, '$.decoder'), tags, parents "
+        f"FROM runs WHERE id {_AMONG}",
+        [json.dumps(list(ids))],
+    )
+    as_list = cache(json.loads)
+    return [ListedRun(*row[:-2], tags=as_list(row[-2]), parents=as_list(row[-1])) for row in rows]  # type: ignore[misc]
 
 
 def journal_offset(store: Store, run_id: int) -> int | None:
@@ -75,32 +103,16 @@ def history(store: Store, run_id: int) -> History:
     return History([Attempt._make([*row[:-1], json.loads(row[-1])]) for row in attempts], [row[0] for row in notices])
 
 
-def curves(store: Store, run_id: int, max_points: int) -> Curves:
-    """A long curve keeps the lowest and the highest point of each stretch, so that its spikes survive."""
-    (last,) = store.sql.execute("SELECT coalesce(max(step), 0) FROM steps WHERE run_id = ?", [run_id]).fetchone()
-    stretch = 1 if last <= max_points else 2 * last // max_points + 1
-
-    def thinned(column: str) -> list[tuple[int, float]]:
-        extremes = " UNION ".join(
-            f"SELECT step, {pick}({column}) FROM steps WHERE run_id = ?1 AND {column} NOT NULL GROUP BY step / ?2"
-            for pick in ("min", "max")
-        )
-        return store.sql.execute(f"{extremes} ORDER BY step", [run_id, stretch]).fetchall()
-
-    evaluations = store.sql.execute(
-        "SELECT step, dataset, f1, em FROM evaluations WHERE run_id = ? ORDER BY step, rowid", [run_id]
-    )
-    return Curves(thinned("loss"), thinned("meta_val_loss"), list(map(Evaluation._make, evaluations)))
-
-
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
     rows = store.sql.execute(
-        "SELECT p.question, p.question_id, p.dataset, q.text, passages.text, q.answers, p.text, p.start, p.f1, p.em "
+        "SELECT p.question, p.question_id, p.dataset, q.text, passages.text, q.answers, q.spans, "
+        "p.text, p.start, p.f1, p.em "
         "FROM predictions p JOIN questions q ON q.hash = p.question JOIN passages ON passages.hash = q.passage "
         "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY position",
         [run_id, split, decoder],
     )
-    return [Answer._make([*row[:5], json.loads(row[5]), *row[6:]]) for row in rows]
+    once = cache(str)  # Questions on one passage share one copy of it.
+    return [Answer._make([*row[:4], once(row[4]), *map(json.loads, row[5:7]), *row[7:]]) for row in rows]
 
 
 def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Grade]:

@@ -48,6 +48,8 @@ def _first_tables(db: "Database") -> None:
     )
     runs.create_index(["uuid"], unique=True)
     runs.create_index(["name"])
+    # All that a live table needs to notice a change, so that it need not read the wide rows.
+    runs.create_index(["status", "journal_offset", "folder", "name", "tags", "note"], "runs_at_a_glance")
     db.create_table("passages", {"hash": str, "text": str}, pk="hash")
     db.create_table(
         "questions",

@@ -16,6 +16,13 @@ def bundled_names() -> list[str]:
     return sorted(path.stem for path in BUNDLED.glob("*.toml"))
 
 
+def study_files(workspace: Path) -> list[Path]:
+    """The TOML files in the workspace, and in its `studies` folder, that have stages."""
+    files = sorted(path for pattern in ("*.toml", "studies/*.toml") for path in workspace.glob(pattern))
+    small = [path for path in files if path.is_file() and path.stat().st_size <= MAX_CHARACTERS]
+    return [path for path in small if b"stages" in path.read_bytes() and path.name != "pyproject.toml"]
+
+
 def find_study(typed: str, workspace: Path) -> Path | None:
     places = [Path(os.path.expanduser(typed)), workspace / typed, BUNDLED / f"{typed}.toml"]  # noqa: PTH111
     places += [Path(f"{typed}.toml"), workspace / f"{typed}.toml"]

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Run:
+class RunState:
     id: int
     name: str
     recipe: str
@@ -37,6 +37,29 @@ class Run:
     started: float | None
     ended: float | None
     journal_offset: int
+
+    @property
+    def active(self) -> bool:
+        return self.status in ACTIVE
+
+    @property
+    def title(self) -> str:
+        return f"Run {self.id} ({self.name})"
+
+
+@dataclass(frozen=True)
+class ListedRun(RunState):
+    """Enough for a row of a table, and quick to read by the ten thousand."""
+
+    study: str | None
+    note: str
+    decoder: str
+    tags: list[str]
+    parents: list[int]
+
+
+@dataclass(frozen=True)
+class Run(RunState):
     folder: Path
     record_json: str = field(repr=False)
     results: list[Score] = field(repr=False)
@@ -54,17 +77,9 @@ class Run:
         return [parent.id for parent in self.record.parents if parent.id]
 
     @property
-    def active(self) -> bool:
-        return self.status in ACTIVE
-
-    @property
     def chose_weights(self) -> bool:
         """Whether its val questions decided which weights it kept."""
         return bool(self.total_steps) and self.spec.get("keep") == "best"
-
-    @property
-    def title(self) -> str:
-        return f"Run {self.id} ({self.name})"
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -102,9 +117,16 @@ class History:
 
 @dataclass(frozen=True)
 class Curves:
+    """A long curve is thinned by stretches of steps. The losses keep each one's extremes, so that spikes survive."""
+
     loss: list[tuple[int, float]]
     meta_val_loss: list[tuple[int, float]]
     evaluations: list[Evaluation]
+    mean_loss: list[tuple[int, float]]
+    """Each stretch's mean, for smoothing: an average of the extremes would be biased."""
+    speed: list[tuple[int, float]] = field(compare=False)
+    stretch: int = 1
+    attempt: tuple[int, float] | None = field(default=None, compare=False)
 
 
 class Answer(NamedTuple):
@@ -116,6 +138,7 @@ class Answer(NamedTuple):
     question: str
     passage: str
     gold: list[str]
+    gold_spans: list[list[int]]
     text: str
     start: int
     f1: float

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from random import Random
 
 import pytest
 
@@ -7,6 +8,7 @@ from engine.errors import InputError
 from engine.events import Ended, Evaluated, Queued
 from rqa_console.jobs import index
 from rqa_console.lab import Lab
+from rqa_console.reports.figure import points_of
 from rqa_console.store import database
 from rqa_console.store.schema import MIGRATIONS
 from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
@@ -106,6 +108,24 @@ def test_a_long_curve_keeps_its_spikes(lab, workspace):
     loss = lab.curves(lab.run(1), max_points=100).loss
     assert (777, 50) in loss
     assert len(loss) <= 102
+
+
+@pytest.mark.parametrize("max_points", [40, 5000])
+def test_a_curve_read_as_it_grows_equals_one_read_at_once(lab, workspace, paused, max_points):
+    folder, random, curves = add(queued_run(workspace), *started()), Random(0), None
+    with folder.claimed():
+        for first, last in [(1, 30), (31, 31), (32, 300), (301, 307), (250, 310), (311, 900)]:
+            if first == 250:
+                add(folder, *started(step=249))
+            add(folder, *(stepped(step, random.random()) for step in range(first, last + 1)))
+            curves = lab.curves(lab.run(1), max_points, earlier=curves)
+            assert curves == lab.curves(lab.run(1), max_points)
+
+
+def test_smoothing_a_thinned_curve_is_not_pulled_up_by_its_spikes(lab, workspace):
+    steps = [stepped(step, 65 if step % 64 == 0 else 1) for step in range(1, 2048)]
+    add(queued_run(workspace), *started(), *steps, Ended("done"))
+    assert points_of(lab.curves(lab.run(1), max_points=100), "loss", smoothing=0.5)[-1][1] == pytest.approx(2)
 
 
 def test_questions_are_stored_once_and_go_with_their_last_run(lab, workspace):

@@ -1,0 +1,38 @@
+"""What a form needs while a run is being typed."""
+
+from typing import TYPE_CHECKING
+
+from rqa_console.lab.queue import Queue
+from rqa_console.workspace.views import Run
+
+if TYPE_CHECKING:
+    from rqa_console.jobs.drafts import Draft, Review
+    from rqa_console.lab.data import Preview
+
+
+class Composing(Queue):
+    def review(self, draft: "Draft") -> "Review":
+        from rqa_console.jobs.drafts import review
+
+        return review(self.workspace, draft, self.find)
+
+    def launch(self, draft: "Draft") -> list[Run]:
+        """Does what the draft's command would."""
+        from rqa_console.jobs.drafts import NAME
+
+        return self.sweep(draft.recipe, draft.axes, parents=draft.parents, name=draft.text(NAME) or None)
+
+    def preview_draft(self, draft: "Draft") -> list["Preview"]:
+        """The augmentation of its first run, on passages of its training data."""
+        from engine.spec import spec_class
+        from rqa_console.jobs.augmenting import quick_previews
+
+        first = {field: values[0] for field, values in draft.axes.items()}
+        data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
+        fields = {field: value for field, value in first.items() if field in ("augment", "alpha", "clean", "seed")}
+        return quick_previews(self.workspace, data, fields)
+
+    def data_choices(self) -> list[str]:
+        from rqa_console.jobs.drafts import data_choices
+
+        return data_choices(self.workspace)

@@ -1,0 +1,66 @@
+"""Fields as a user types them, in flags or in the form: reading them, and writing them back as a command."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from engine.errors import InputError
+from engine.spec import SPLITS, Spec, flag_of, spec_class
+from rqa_console.workspace.views import Run
+
+Typed = Mapping[str, str | Sequence[str]]
+"""Text for each field, in which commas sweep, and a list of entries for each split."""
+
+
+def parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
+    if wrong := [text for text in assignments if "=" not in text]:
+        raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {wrong[0]!r}.")
+    pairs = (text.split("=", 1) for text in assignments)
+    return [(field.strip().replace("-", "_"), value) for field, value in pairs]
+
+
+def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> dict[str, list[Any]]:
+    axes: dict[str, list[Any]] = {}
+    for field, value in [*flags, *parse_assignments(assignments)]:
+        if field in SPLITS:  # Repeats add up, and a comma may be part of a path.
+            axes.setdefault(field, [[]])[0].extend(filter(None, [value] if isinstance(value, str) else value))
+        elif field == "recipe":
+            raise InputError("The recipe cannot be set: it is the word after `rqa run`, or a key of a study's stage.")
+        elif field in axes:
+            raise InputError(f"{field} is given twice. To sweep it, put commas between its values.")
+        else:
+            axes[field] = [part.strip() for part in value.strip(", ").split(",")]
+    return axes
+
+
+def as_typed(value: Any) -> str:
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def default_as_typed(kind: type[Spec], field: str) -> str:
+    default = kind.model_fields[field].default
+    return ", ".join(default) if field in SPLITS else "" if default is None else as_typed(default)
+
+
+def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
+    """What must be typed to repeat a run. Its data and its seed are always among them."""
+    typed: dict[str, str | Sequence[str]] = {}
+    if model := run.record.model:
+        typed["model"] = model.name if model.is_folder else f"{model.name}@{model.revision}"
+    for name, field in spec_class(run.recipe).model_fields.items():
+        value = run.spec.get(name, field.default)
+        follows_another = name == "inner_lr" and run.spec["inner_optimizer"] == "adam"
+        if name in SPLITS:
+            typed |= {name: value} if value or field.default else {}
+        elif name not in ("recipe", "model") and (value != field.default or name == "seed" or follows_another):
+            typed[name] = as_typed(value)
+    return typed
+
+
+def run_command(recipe: str, typed: Typed, parents: Sequence[str] = (), name: str = "") -> str:
+    words = ["rqa", "run", recipe, *(word for parent in parents for word in ("--from", parent))]
+    for field, value in typed.items():
+        has_flag = flag_of(spec_class(recipe), field) and value
+        for entry in [value] if isinstance(value, str) else value or [""]:
+            words += [f"--{field.replace('_', '-')}", entry] if has_flag else ["--set", f"{field}={entry}"]
+    return shlex.join([*words, *(["--name", name] if name else [])])
