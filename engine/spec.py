@@ -7,7 +7,7 @@ import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
@@ -271,6 +271,22 @@ def needs_of(spec: type[Spec], field: str) -> Needs | None:
 
 def flag_of(spec: type[Spec], field: str) -> Flag | None:
     return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Flag)), None)
+
+
+def fields_in_order(spec: type[Spec]) -> list[str]:
+    """The start and the data first, then the recipe's own fields, then those that all recipes have."""
+    own = [field for field in spec.model_fields if field not in Spec.model_fields]
+    ordered = dict.fromkeys(["model", *SPLITS, "limit", *own, *Spec.model_fields])
+    names = [field for field in ordered if field in spec.model_fields and field != "recipe"]
+    # A field that needs a flag's value stays beside it; the other rarely used ones go last.
+    return sorted(names, key=lambda field: not flag_of(spec, (needs_of(spec, field) or Needs(field)).field))
+
+
+def choices_of(spec: type[Spec], field: str) -> list[str]:
+    annotation, flag = spec.model_fields[field].annotation, flag_of(spec, field)
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return ["true", "false"] if annotation is bool else flag.metavar.split("|") if flag and "|" in flag.metavar else []
 
 
 def spec_class(recipe: object) -> type[Spec]:

@@ -5,7 +5,6 @@ from typing import Annotated, get_args
 
 import typer
 from rich.console import Group
-from rich.table import Table as RichTable
 from rich.text import Text
 
 from engine.errors import InputError
@@ -14,6 +13,7 @@ from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show_json, spl
 from rqa_console.cli.follow import exit_unless_done
 from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.runs import runs_table, scores_table
+from rqa_console.reports.terminal import labelled
 from rqa_console.reports.text import one_line, printable
 
 
@@ -72,14 +72,9 @@ def show_run(
         split = scored_splits(found, split, decoder)[0]
         slices = breakdown(lab.answers(found, split, decoder))
         tables = [scores_table(found), breakdown_table(slices, split, decoder)]
-    grid = RichTable.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
-    for label, text in facts(found, history):
-        grid.add_row(label, Text(printable(text)))
     attempts = [attempt._asdict() for attempt in history.attempts]
     more = {"attempts": attempts, "notices": history.notices, "command": command, "breakdown": slices}
-    heading = Group(Text(one_line(found.title), "bold"), grid)
+    heading = Group(Text(one_line(found.title), "bold"), labelled(facts(found, history)))
     output.send(tables, lambda: found.as_dict() | more, [heading, *tables, f"To repeat it:\n{command}"])
 
 

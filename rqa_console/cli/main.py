@@ -51,7 +51,11 @@ def root(
             raise RqaError("The console needs a terminal. `rqa --help` lists the commands that need none.")
         from rqa_console.tui.app import ConsoleApp
 
-        ConsoleApp(open_lab(context).workspace.root).run()
+        console = ConsoleApp(open_lab(context).workspace.root)
+        console.run()
+        if console.unfinished_changes:  # Python waits for their threads before it exits.
+            say("Finishing what you asked for...", "dim")
+        raise typer.Exit(console.return_code or 0)
 
 
 app.add_typer(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.spec import SPLITS, Spec, flag_of, spec_class
+from engine.spec import SPLITS, Spec, fields_in_order, flag_of, spec_class
 from rqa_console.cli.common import AsJson, Detach, open_lab
 from rqa_console.cli.follow import follow_and_report
 from rqa_console.reports.typed import default_as_typed, parse_axes
@@ -36,10 +36,7 @@ def command_for(recipe: str) -> Any:
         follow_and_report(lab, runs, as_json, as_list=as_list, detach=detach, from_start=True)
 
     context, parents, *launch, _ = inspect.signature(run).parameters.values()
-    # The start and the data first, then the recipe's own fields, then those that all recipes have.
-    own = [field for field in kind.model_fields if field not in Spec.model_fields]
-    ordered = dict.fromkeys(["model", *SPLITS, "limit", *own, *Spec.model_fields])
-    flags = [_flag(kind, field) for field in ordered if field in kind.model_fields and flag_of(kind, field)]
+    flags = [_flag(kind, field) for field in fields_in_order(kind) if flag_of(kind, field)]
     run.__signature__ = inspect.Signature([context, parents, *flags, *launch])  # type: ignore[attr-defined]
     run.__annotations__ = {}
     app = typer.Typer(rich_markup_mode=None, add_completion=False)

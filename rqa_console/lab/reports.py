@@ -1,7 +1,7 @@
 """Comparing runs, and looking into one."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from rqa_console.lab.runs import RunRef, Runs
 from rqa_console.workspace.views import Graded, Run
 
 if TYPE_CHECKING:
+    from rqa_console.reports.answer_sheet import AnswerSheet
     from rqa_console.reports.comparison_tables import RunComparison
     from rqa_console.reports.diff import Diff
     from rqa_console.reports.figure import Figure
@@ -41,18 +42,47 @@ class Reports(Runs):
 
         return curves_figure([(run, self.curves(run)) for run in self.find(refs)], metrics, smoothing)
 
-    def export(self, path: str | Path, tables: Sequence["Table"], figure: "Figure | None" = None) -> Path:
-        """Write the tables or the figure, by the file's suffix."""
-        from rqa_console.reports import exports, figure_files
+    def score_tables(self, run: Run) -> list["Table"]:
+        """Its scores, and their breakdown."""
+        from rqa_console.reports.breakdown import breakdown, breakdown_table
+        from rqa_console.reports.runs import scores_table
 
-        path = Path(os.path.expanduser(path))  # noqa: PTH111 - Path.expanduser raises on an unknown user
+        sheet = self.answer_sheet(run)
+        slices = breakdown([row.answers[0] for row in sheet.rows])
+        return [scores_table(run), breakdown_table(slices, sheet.split, sheet.decoder)]
+
+    def answer_sheet(self, *refs: RunRef, split: str | None = None, decoder: str | None = None) -> "AnswerSheet":
+        """The runs' answers to the questions that `compare` would use."""
+        from rqa_console.jobs.grading import scored_splits
+        from rqa_console.reports.answer_sheet import AnswerSheet
+
+        runs = self.find(refs)
+        if len(runs) == 1:
+            decoder = decoder or runs[0].spec["decoder"]
+            splits = scored_splits(runs[0], split, decoder)[:1]
+        else:
+            comparison = self.compare(*runs, split=split, decoder=decoder).comparison
+            decoder, splits = comparison.decoder, [row.splits[0] for row in comparison.rows]
+        answers = [self.answers(run, own, decoder) for run, own in zip(runs, splits, strict=True)]
+        return AnswerSheet.of(runs, splits[0], decoder, answers)
+
+    def export_path(self, typed: str | Path) -> Path:
+        return Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 - Path.expanduser raises on an unknown user
+
+    def export(self, path: Path, tables: Sequence["Table"], figure: Callable[[], "Figure | None"]) -> Path:
+        """Write the tables or the figure, by the file's suffix."""
+        from rqa_console.reports import exports
+
         if kind := exports.KINDS.get(path.suffix[1:].lower()):
             exports.save_tables(tables, lambda: [table.as_dict() for table in tables], kind, path)
-        elif figure and path.suffix.lower() in figure_files.SUFFIXES:
-            figure_files.save_figure(figure, path)
-        else:
-            suffixes = [*exports.SUFFIXES.values(), *(figure_files.SUFFIXES if figure else ())]
+            return path
+        from rqa_console.reports.figure_files import SUFFIXES, save_figure
+
+        drawn = figure()
+        if not drawn or path.suffix.lower() not in SUFFIXES:
+            suffixes = [*exports.SUFFIXES.values(), *(SUFFIXES if drawn else ())]
             raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(suffixes)}.")
+        save_figure(drawn, path)
         return path
 
     def _by_id(self) -> dict[int, Run]:

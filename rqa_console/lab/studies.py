@@ -92,9 +92,13 @@ class Studies(Queue, Reports):
 
     def report_study(self, study: str | Path, overrides: Overrides = None) -> "Report":
         """From whatever has finished. With no overrides, it takes those that the study was last started with."""
+        return self.report(self.current_plan(study, overrides))
+
+    def current_plan(self, study: str | Path, overrides: Overrides = None) -> "Plan":
+        """As it was last started, if it was, and with these overrides."""
         fixed = self._fixed(study)
         as_started = fixed and (not overrides or _as_axes(overrides) == fixed.overrides)
-        return self.report(self.started_plan(study) if as_started else self.plan_study(study, overrides))
+        return self.started_plan(study) if as_started else self.plan_study(study, overrides)
 
     def report(self, plan: "Plan") -> "Report":
         from rqa_console.studies.report import report

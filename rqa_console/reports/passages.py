@@ -24,6 +24,26 @@ def marked(passage: str, marks: Sequence[Mark]) -> Text:
     return text
 
 
+class Bracketed(NamedTuple):
+    start: int
+    end: int
+    style: str
+    brackets: str
+
+
+def bracketed(passage: str, marks: Sequence[Bracketed]) -> Text:
+    """Brackets repeat what the styles say, for a terminal with no colour."""
+    whole = marked(passage, [Mark(*mark[:3]) for mark in marks])
+    # At one place, brackets close before any opens, and the longer mark stands outside.
+    inserts = [(mark.start, 1, -mark.end, index, mark.brackets[0], mark.style) for index, mark in enumerate(marks)]
+    inserts += [(mark.end, 0, -mark.start, -index, mark.brackets[1], mark.style) for index, mark in enumerate(marks)]
+    shown, done = Text(), 0
+    for place, *_, bracket, style in sorted(inserts):
+        shown.append(whole[done:place] if done < place else "").append(bracket, style)
+        done = place
+    return shown.append(whole[done:] if done < len(whole) else "")
+
+
 def excerpt(passage: str, marks: Sequence[Mark]) -> Text:
     """The stretches around the marks, cut between words."""
     whole, stretches = marked(passage, marks), list[list[int]]()

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, spec_class
+from engine.spec import SPLITS, fields_in_order, spec_class
 from rqa_console.workspace.views import Run
 
 Settings = dict[str, Any]
@@ -69,3 +69,16 @@ def field_among(typed: str, runs: Sequence[Settings]) -> str:
     close = difflib.get_close_matches(name, known, n=1)
     mend = f"Did you mean {close[0]!r}?" if close else f"They differ in: {', '.join(differing(runs)) or 'nothing'}."
     raise InputError(f"None of these runs has a setting {typed!r}. {mend}")
+
+
+def spec_rows(run: Run) -> list[tuple[str, str]]:
+    """Each field that has an effect. Those that differ from the recipe's default come first, and name it."""
+    kind = spec_class(run.recipe)
+    spec, changed, others = kind.model_construct(**run.spec), [], []
+    for name in filter(spec.uses, fields_in_order(kind)):
+        value, default = shown(getattr(spec, name)), shown(kind.model_fields[name].default)
+        if value and value == default:
+            others.append((name, value))
+        elif value or (default and name != "model"):
+            changed.append((name, (value or "none") + f"  (default {default})" * bool(default)))
+    return changed + others

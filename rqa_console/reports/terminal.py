@@ -1,12 +1,15 @@
 """Tables for a terminal. Users' text is always a `Text`, so it is never read as markup."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from rqa_console.reports.table import Column, Table
-from rqa_console.reports.text import one_line
+from rqa_console.reports.text import one_line, printable
 
 STATUS_COLUMN = "Status"
 VERDICT_COLUMN = "Verdict"
@@ -18,6 +21,7 @@ STATUS_STYLES = {
     "cancelled": "yellow",
     "interrupted": "yellow",
     "waiting": "dim",
+    "stopped": "yellow",
     "blocked": "yellow",
 }
 _STYLES = {STATUS_COLUMN: STATUS_STYLES, VERDICT_COLUMN: {"better": "green", "worse": "red", "reference": "dim"}}
@@ -32,6 +36,25 @@ def draw(table: Table, width: int) -> RenderableType:
     for index, part in enumerate(table.split(width, fold_titles=True)):
         parts += [Text(), _grid(part)] if index else [_grid(part)]
     return Group(*parts, *(Text(one_line(note), "dim") for note in table.notes))
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A table for a place whose width is not known yet."""
+
+    table: Table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield draw(self.table, options.max_width)
+
+
+def labelled(rows: Iterable[tuple[str, str]]) -> RenderableType:
+    grid = RichTable.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, text in rows:
+        grid.add_row(Text(label), Text(printable(text)))
+    return grid
 
 
 def _grid(table: Table) -> RichTable:

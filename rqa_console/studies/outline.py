@@ -1,11 +1,11 @@
 """A plan as a tree of runs, and as JSON."""
 
-from collections import Counter
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 from rich.text import Text
-from rich.tree import Tree
 
 from rqa_console.reports.terminal import STATUS_STYLES
 from rqa_console.reports.text import counted, one_line
@@ -24,14 +24,35 @@ def line(planned: Planned) -> Text:
     return Text.assemble(one_line(planned.cell.name), "  ", (state + run, STATUS_STYLES.get(planned.state, "")))
 
 
-def tree(plan: Plan) -> Tree:
+def tree(plan: Plan) -> Text:
     """Each run under its parent."""
-    root = Tree(Text(one_line(plan.study.definition.title or plan.study.name), "bold"), guide_style="dim")
-    nodes: dict[str, Tree] = {}
-    for planned in plan.runs:
-        above = nodes.get(planned.cell.parents[0].fingerprint, root) if planned.cell.parents else root
-        nodes.setdefault(planned.cell.fingerprint, above.add(line(planned)))
-    return root
+    title = Text(one_line(plan.study.definition.title or plan.study.name), "bold")
+    return Text("\n").join([title, *(Text.assemble((row.lines, "dim"), line(row.planned)) for row in branches(plan))])
+
+
+class Branch(NamedTuple):
+    place: int
+    lines: str
+    planned: Planned
+
+
+def branches(plan: Plan) -> list[Branch]:
+    """The tree as rows."""
+    children: dict[int | None, list[int]] = defaultdict(list)
+    places: dict[str, int] = {}
+    for place, planned in enumerate(plan.runs):
+        children[places.get(planned.cell.parents[0].fingerprint) if planned.cell.parents else None].append(place)
+        places.setdefault(planned.cell.fingerprint, place)
+
+    def under(parent: int | None, indent: str) -> Iterator[Branch]:
+        for place in children[parent]:
+            own, deeper = (
+                ("", "") if parent is None else ("└ ", "  ") if place == children[parent][-1] else ("├ ", "│ ")
+            )
+            yield Branch(place, indent + own, plan.runs[place])
+            yield from under(place, indent + deeper)
+
+    return list(under(None, ""))
 
 
 def as_dict(plan: Plan) -> dict[str, Any]:

@@ -31,3 +31,10 @@ PRESETS: dict[str, tuple[str, dict[str, str]]] = {
     },
     "Reptile, by-task, repeated": ("reptile", _FROM_SCRATCH | {"split": "by-task"}),
 }
+
+MODELS = {
+    "distilbert/distilbert-base-uncased": "the paper's",
+    "distilbert/distilbert-base-uncased-distilled-squad": "trained on SQuAD",
+    "deepset/roberta-base-squad2": "trained on SQuAD 2",
+    "google/bert_uncased_L-2_H-128_A-2": "tiny, for trials",
+}

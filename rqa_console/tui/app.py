@@ -1,29 +1,164 @@
-"""The application that `rqa` opens."""
+"""The application that `rqa` opens: what all screens share, and the ways between them.
 
+Screens are imported when they are first opened, so that the first one is painted sooner.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from textual.app import App
-from textual.binding import BindingType
+from textual import on
+from textual.app import App, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
 
+from rqa_console.jobs.machine_load import Load
+from rqa_console.jobs.watching import Snapshot
 from rqa_console.lab import Lab
-from rqa_console.reports.text import one_line, printable
-from rqa_console.tui.runs_screen import RunsScreen
+from rqa_console.reports.text import printable
+from rqa_console.tui.curve_cache import CurveCache
+from rqa_console.tui.errands import Errands, Failed
+from rqa_console.tui.feed import Changed, Feed, Measured
+from rqa_console.tui.notices import notices
+from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.screens.runs import RunsScreen
+from rqa_console.tui.widgets.bars import keys_of
+
+if TYPE_CHECKING:
+    from rqa_console.jobs.drafts import Draft
+
+T = TypeVar("T")
+
+
+@dataclass
+class Working(Message):
+    task: str
 
 
 class ConsoleApp(App[None]):
     TITLE = "rqa"
     CSS_PATH = "styles.tcss"
-    BINDINGS: ClassVar[list[BindingType]] = [("q", "quit", "Quit (runs go on)")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark,f1", "help", "Help", tooltip="List this screen's keys"),
+        Binding("ctrl+p", "command_palette", "Commands", show=False, priority=True, tooltip="Search the commands"),
+        Binding("q", "quit", "Quit", tooltip="Close the console. Runs go on."),
+    ]
 
     def __init__(self, workspace: Path) -> None:
         super().__init__()
-        self.lab = Lab(workspace, warn=self.warn)
-        self.sub_title = one_line(str(workspace))
+        self.animation_level = "none"  # Over SSH an animation is only lag.
+        self.lab = Lab(workspace, warn=self.warn, on_task=self.set_task)
+        self.curves = CurveCache(self.lab)
+        self.last_draft: Draft | None = None
+        self.snapshot: Snapshot | None = None
+        self.loads: list[Load] = []
+        self.doing = ""
+        self.unfinished_changes = 0
+        self._errands = Errands(self, self.warn)
+        self._feed = Feed(self.lab, self.post_message, self.warn)
 
     def get_default_screen(self) -> RunsScreen:
-        return RunsScreen(self.lab, self.warn)
+        return RunsScreen()
+
+    def on_load(self) -> None:
+        self._feed.start()
+
+    def on_unmount(self) -> None:
+        self._feed.stop()
+
+    def say(self, message: str, severity: SeverityLevel = "information") -> None:
+        """Safe to call from any thread, and with users' text."""
+        self.notify(printable(message), severity=severity, markup=False, timeout=4 + len(message) / 25)
 
     def warn(self, message: str) -> None:
-        """Safe to call from any thread."""
-        self.notify(printable(message), severity="warning", markup=False)
+        self.say(message, "warning")
+
+    def set_task(self, task: str) -> None:
+        """What slow thing is being done, for the title bar. Safe to call from any thread."""
+        self.post_message(Working(task))
+
+    def change(self, work: Callable[[], T], then: Callable[[T], object], failed: Failed | None = None) -> None:
+        """Do something to the workspace, and show its effect at once."""
+
+        def finish(deliver: Callable[[Any], object], outcome: Any) -> None:
+            self.unfinished_changes -= 1
+            self.set_task("")
+            self._feed.hurry()
+            deliver(outcome)
+
+        self.unfinished_changes += 1
+        self._errands.write(work, partial(finish, then), partial(finish, failed or self.warn))
+
+    @on(Changed)
+    def _take_snapshot(self, message: Changed) -> None:
+        before, self.snapshot = self.snapshot, message.snapshot
+        for text, severity in notices(before, self.snapshot) if before else ():
+            self.say(text, severity)
+        if screen := self._top_screen():
+            screen.catch_up()
+
+    @on(Measured)
+    def _take_loads(self, message: Measured) -> None:
+        self.loads = message.loads
+        if screen := self._top_screen():
+            screen.tick()
+
+    @on(Working)
+    def _take_task(self, message: Working) -> None:
+        self.doing = message.task
+        if screen := self._top_screen():
+            screen.show_title()
+
+    def _top_screen(self) -> LabScreen | None:
+        """Screens beneath it catch up when they are shown again."""
+        return next((s for s in reversed(self.screen_stack) if isinstance(s, LabScreen) and s.is_mounted), None)
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for key, binding, owner in keys_of(screen):
+            if binding.action != "command_palette":
+                run = partial(self.run_action, binding.action, owner)
+                yield SystemCommand(f"{binding.description} ({key})", binding.tooltip, run)
+        yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)
+
+    def action_help(self) -> None:
+        from rqa_console.tui.screens.help import Help
+
+        if isinstance(self.screen, LabScreen):
+            self.push_screen(Help(self.screen))
+
+    def open_run(self, run_id: int) -> None:
+        from rqa_console.tui.screens.run import RunScreen
+
+        self.push_screen(RunScreen(run_id))
+
+    def open_form(self, draft: "Draft | None" = None) -> None:
+        from rqa_console.tui.screens.compose import ComposeScreen
+
+        self.push_screen(ComposeScreen(draft or self.last_draft))
+
+    def open_comparison(self, run_ids: Sequence[int]) -> None:
+        from rqa_console.tui.screens.compare import CompareScreen
+
+        self.push_screen(CompareScreen(run_ids))
+
+    def open_answers(self, *run_ids: int, decoder: str | None = None) -> None:
+        from rqa_console.tui.screens.answers import AnswersScreen
+
+        self.push_screen(AnswersScreen(run_ids, decoder))
+
+    def open_studies(self) -> None:
+        from rqa_console.tui.screens.studies import StudiesScreen
+
+        self.push_screen(StudiesScreen())
+
+    def show_in_runs(self, run_id: int) -> None:
+        """Go back to the table, with the cursor on a run that may not be listed yet."""
+        home = self.screen_stack[0]
+        assert isinstance(home, RunsScreen)
+        home.go_to(run_id)
+        while len(self.screen_stack) > 1:
+            self.pop_screen()

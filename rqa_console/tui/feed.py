@@ -1,0 +1,63 @@
+"""The thread that tells the console what has changed in the workspace and on the machine."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from engine.errors import RqaError
+from rqa_console.jobs.machine_load import Gauges, Load
+from rqa_console.jobs.watching import Snapshot
+from rqa_console.lab import Lab
+
+POLL_SECONDS = 0.35
+_SECONDS_BETWEEN_LOAD_READINGS = 2.0
+
+
+@dataclass
+class Changed(Message):
+    snapshot: Snapshot
+
+
+@dataclass
+class Measured(Message):
+    loads: list[Load]
+
+
+class Feed:
+    def __init__(self, lab: Lab, post: Callable[[Message], object], warn: Callable[[str], None]) -> None:
+        self._lab, self._post, self._warn = lab, post, warn
+        self._hurry, self._stopped = threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        for job in (self._watch_runs, self._watch_machine):
+            threading.Thread(target=job, daemon=True).start()
+
+    def hurry(self) -> None:
+        self._hurry.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._hurry.set()
+
+    def _watch_runs(self) -> None:
+        watcher, last_trouble, hurried = self._lab.watcher(), "", False
+        while not self._stopped.is_set():
+            self._hurry.clear()
+            try:
+                if snapshot := watcher.poll(force=hurried):
+                    self._post(Changed(snapshot))
+                last_trouble = ""
+            except (RqaError, OSError) as trouble:
+                if str(trouble) != last_trouble:
+                    self._warn(last_trouble := str(trouble))
+            hurried = self._hurry.wait(POLL_SECONDS)
+
+    def _watch_machine(self) -> None:
+        gauges = Gauges()
+        time.sleep(POLL_SECONDS)  # A CPU's load is measured over an interval.
+        while not self._stopped.is_set():
+            self._post(Measured(gauges.read()))
+            self._stopped.wait(_SECONDS_BETWEEN_LOAD_READINGS)

@@ -1,0 +1,33 @@
+"""What to tell the user when runs and studies end."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from textual.notifications import SeverityLevel
+
+from rqa_console.jobs.watching import Snapshot
+from rqa_console.workspace.views import ListedRun
+
+_MAX_TOLD_ONE_BY_ONE = 3
+_SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warning"}
+
+
+def notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, SeverityLevel]]:
+    earlier = [before.runs[run_id] for run_id in sorted(now.changed) if run_id in before.runs]
+    ended = [run for old in earlier if old.active and (run := now.runs.get(old.id)) and not run.active]
+    if len(ended) > _MAX_TOLD_ONE_BY_ONE:
+        counts = Counter(run.status for run in ended)
+        told = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        yield f"{len(ended):,} runs ended: {told}.", "error" if counts["failed"] else "information"
+    else:
+        yield from ((_ending(run), _SEVERITIES.get(run.status, "information")) for run in ended)
+    for name, progress in now.studies.items():
+        if not progress.active and name in before.studies and before.studies[name].active:
+            why = progress.error or "Its tables are under Studies (t)."
+            yield f"The study {name} has ended. {why}", "error" if progress.error else "information"
+
+
+def _ending(run: ListedRun) -> str:
+    if run.status == "done":
+        return f"{run.title} is done" + ("." if run.f1 is None else f": F1 {run.f1:.2f}, EM {run.em:.2f}.")
+    return f"{run.title} {'failed' if run.status == 'failed' else f'was {run.status}'}. {run.error or ''}".strip()

@@ -1,0 +1,1 @@
+"""A file for each screen, and the dialogs that they share."""

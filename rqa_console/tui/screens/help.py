@@ -1,0 +1,30 @@
+"""What `?` shows."""
+
+from typing import ClassVar
+
+from rich.table import Table
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.screens.dialogs import Dialog
+from rqa_console.tui.widgets.bars import keys_of
+
+
+class Help(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark,f1,q", "dismiss", show=False)]
+
+    def __init__(self, screen: LabScreen) -> None:
+        super().__init__("Help", "↑↓ scroll · esc close")
+        self._about = screen.ABOUT
+        self._keys = [(key, binding.tooltip) for key, binding, _ in keys_of(screen)]
+
+    def compose_body(self) -> ComposeResult:
+        grid = Table.grid(padding=(0, 2))
+        grid.add_column(style="bold", no_wrap=True)
+        for key, meaning in self._keys:
+            grid.add_row(Text(key), Text(meaning))
+        yield VerticalScroll(Static(Text(self._about), classes="about"), Static(grid))

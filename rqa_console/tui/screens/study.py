@@ -1,0 +1,205 @@
+"""One study: its tree of runs as it advances, and its tables as they fill."""
+
+import shlex
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+
+from engine.errors import InputError
+from rqa_console.reports.figure import Figure
+from rqa_console.reports.runs import timing
+from rqa_console.reports.settings import shown
+from rqa_console.reports.text import counted, one_line, printable, size
+from rqa_console.reports.typed import parse_axes
+from rqa_console.studies import outline
+from rqa_console.studies.planning import Plan
+from rqa_console.studies.report import Report, Section
+from rqa_console.studies.sources import name_of
+from rqa_console.tui.screens.base import BACK, LabScreen
+from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
+from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
+from rqa_console.tui.widgets import cells
+from rqa_console.tui.widgets.bars import Line
+from rqa_console.tui.widgets.chart import Chart, Drawing
+from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.panes import Panes
+from rqa_console.tui.widgets.report_table import ReportTable
+from rqa_console.workspace.views import ListedRun
+
+
+@dataclass(frozen=True)
+class _Reading:
+    plan: Plan
+    branches: list[outline.Branch]
+    report: Report
+
+
+class StudyScreen(LabScreen):
+    ABOUT = "A study goes on with the console closed. Starting it again queues only what is missing."
+    BINDINGS: ClassVar[list[BindingType]] = [
+        BACK,
+        Binding("1", "pane('runs')", "Runs", show=False, tooltip="Show the tree of runs"),
+        Binding("2", "pane('tables')", "Tables", show=False, tooltip="Show the tables"),
+        Binding("enter", "open", "Open run", tooltip="Show the run behind the row"),
+        Binding("r", "start", "Start", tooltip="Start the study, scaled down if you wish, or go on with it"),
+        Binding("x", "cancel", "Cancel", tooltip="Stop the study and its runs, after asking"),
+        Binding("right_square_bracket", "table(1)", "Next table", tooltip="Show the next table"),
+        Binding("left_square_bracket", "table(-1)", "Previous table", show=False, tooltip="Show the previous table"),
+        EXPORT,
+    ]
+
+    def __init__(self, study: str) -> None:
+        super().__init__(f"Study {name_of(study)}")
+        self._study, self._study_name, self._table_number = study, name_of(study), 0
+        self._reading: _Reading | None = None
+        self._read_for: object = ()
+        self._tree = Listing[outline.Branch](lambda branch: branch.place, self._tree_columns())
+        self._tree.when_empty = "Planning…"
+        self._summary, self._caption, self._table, self._chart = (
+            Line("summary"),
+            Line("caption"),
+            ReportTable(),
+            Chart(),
+        )
+
+    def compose_body(self) -> ComposeResult:
+        yield self._summary
+        yield Panes({"Runs": self._tree, "Tables": Vertical(self._caption, self._table, self._chart)})
+
+    @property
+    def _section(self) -> Section | None:
+        sections = self._reading.report.sections if self._reading else ()
+        return sections[self._table_number % len(sections)] if sections else None
+
+    def catch_up(self) -> None:
+        self._tree.refresh()
+        progress = self.app.snapshot.studies.get(self._study_name) if self.app.snapshot else None
+        state = progress and (progress, [run in self.runs and self.runs[run].status for run in progress.runs])
+        if state != self._read_for:
+            self._read_for = state
+            self.errands.read("plan", self._read, self._show, self._refuse)
+
+    def _read(self) -> _Reading:
+        plan = self.lab.current_plan(self._study)
+        return _Reading(plan, outline.branches(plan), self.lab.report(plan))
+
+    def _refuse(self, why: str) -> None:
+        self.app.set_task("")
+        self._tree.when_empty = "There is no plan."
+        self._tree.refresh()
+        self._summary.show(Text(f"✗ {printable(why)}", "red"))
+
+    def _show(self, reading: _Reading) -> None:
+        self._reading = reading
+        self.app.set_task("")
+        progress = self.app.snapshot.studies.get(self._study_name) if self.app.snapshot else None
+        done, total = len(reading.plan.having("done")), len(reading.plan.runs)
+        idle = (
+            "" if done == total or (progress and progress.active) else f" r {'goes on' if progress else 'starts it'}."
+        )
+        error = f" {progress.error}" if progress and progress.error else ""
+        summary = Text.assemble(
+            cells.bar(done / total, 12), f" {outline.summary(reading.plan)}.{printable(error)}{idle}"
+        )
+        self._summary.show(Text.assemble((one_line(reading.report.title), "bold"), "\n", summary))
+        self._tree.show(reading.branches)
+        self._show_table()
+
+    def _show_table(self) -> None:
+        if self._reading and (section := self._section):
+            count = len(self._reading.report.sections)
+            place = f"  {self._table_number % count + 1} of {count}" * (count > 1)
+            self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim")))
+            self._table.show(section.table)
+            self._chart.set_class(bool(section.figure), "-drawn")
+            if section.figure:
+                self._chart.show(_drawing(section.figure))
+
+    def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
+        def run_of(branch: outline.Branch) -> ListedRun | None:
+            return self.runs.get(branch.planned.run or 0)
+
+        def name(branch: outline.Branch, width: int) -> Text:
+            return Text.assemble((branch.lines, "dim"), one_line(branch.planned.cell.name))
+
+        return [
+            ListColumn("Run", 4, lambda branch, _: str(branch.planned.run or ""), right=True),
+            ListColumn("Name", 24, name, wanted=44, widest=60),
+            ListColumn("Status", 13, lambda b, _: cells.status(run.status if (run := run_of(b)) else b.planned.state)),
+            ListColumn(
+                "Progress", 9, lambda b, w: cells.progress(run, w) if (run := run_of(b)) else "", True, 18, rank=1
+            ),
+            ListColumn("Time", 12, lambda b, _: timing(run) if (run := run_of(b)) else "", right=True, rank=2),
+        ]
+
+    def action_pane(self, name: str) -> None:
+        self.query_one(Panes).go_to(name)
+
+    def action_table(self, step: int) -> None:
+        self._table_number += step if self._table.region.area else 0
+        self.action_pane("tables")
+        self._table.listing.action_move(-len(self._table.listing.rows))
+        self._show_table()
+
+    def action_open(self) -> None:
+        if self._table.has_focus_within:
+            row = self._table.listing.current
+            run = self._section.runs[row] if self._section and row is not None else None
+        else:
+            run = self._tree.current.planned.run if self._tree.current else None
+        if run:
+            self.app.open_run(run)
+        else:
+            self.app.warn("This run has not been queued yet.")
+
+    def action_start(self) -> None:
+        def start(typed: dict[str, str]) -> None:
+            flags = [(field, text) for field in ("limit", "model") if (text := typed[field.title()].strip())]
+            try:
+                assignments = shlex.split(typed["Set"])
+            except ValueError as error:
+                raise InputError(f"Set cannot be read: {error}.") from None
+            queued = self.lab.run_study(self._study, parse_axes(flags, assignments))
+            self.app.say(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
+
+        if not self._reading:
+            return
+        plan = self._reading.plan
+        before = {field: ",".join(map(shown, values)) for field, values in plan.study.overrides.items()}
+        questions = [
+            Question("Limit", before.pop("limit", ""), "questions of each data set"),
+            Question("Model", before.pop("model", ""), "the encoder of runs with no parent"),
+            Question("Set", shlex.join(f"{field}={text}" for field, text in before.items()), "max_steps=10 seed=1,2"),
+        ]
+        disk = f" Weights and checkpoints need about {size(needed)}." if (needed := plan.bytes_needed()) else ""
+        about = f"{outline.summary(plan)}.{disk} Empty boxes run it as written."
+        self.app.push_screen(Prompt(f"Start {self._study_name}", questions, start, about))
+
+    def action_cancel(self) -> None:
+        def cancel(sure: bool | None) -> None:
+            if sure:
+                app.change(partial(self.lab.cancel_study, self._study), lambda _: app.say("The study is stopped."))
+
+        app = self.app
+        if app.snapshot and (progress := app.snapshot.studies.get(self._study_name)) and progress.active:
+            text = "Its runs stop at a checkpoint. Starting it again goes on from there."
+            app.push_screen(Confirm(f"Cancel {self._study_name}?", text, "Cancel it"), cancel)
+        else:
+            app.warn("The study is not under way.")
+
+    def action_export(self) -> None:
+        if section := self._section:
+            ask_to_export(self, self._study_name, [section.table], lambda: section.figure)
+
+
+def _drawing(figure: Figure) -> Drawing:
+    panel = figure.panels[0]
+    lines = {series.label: series.points for series in panel.series}
+    xs = [x for points in lines.values() for x, _ in points]
+    lines |= {label: [(min(xs), level), (max(xs), level)] for label, level in panel.levels.items()}
+    return Drawing(f"{panel.y_label} by {panel.x_label}", lines, figure_format=None)

@@ -1,0 +1,46 @@
+"""How a run's status, progress and scores are written."""
+
+from rich.text import Text
+
+from rqa_console.reports.runs import steps, timing
+from rqa_console.reports.terminal import STATUS_STYLES
+from rqa_console.reports.text import one_line
+from rqa_console.workspace.views import RunState
+
+_SIGNS = {"running": "▶", "done": "✓", "failed": "✗", "cancelled": "■", "interrupted": "!", "blocked": "!"}
+
+
+def status(state: str) -> Text:
+    return Text(f"{_SIGNS.get(state, '·')} {state}", STATUS_STYLES.get(state, "dim"))
+
+
+def bar(share: float, width: int) -> Text:
+    filled = round(min(share, 1) * width)
+    return Text.assemble(("━" * filled, "cyan"), ("┄" * (width - filled), "dim"))
+
+
+def progress(run: RunState, width: int) -> Text:
+    """A bar where there is room for one, and the step."""
+    if not run.total_steps:
+        return Text()
+    if run.status == "done":
+        return Text(f"{run.step:,}", "dim")
+    count = steps(run) if len(steps(run)) <= width else f"{run.step / run.total_steps:.0%}"
+    room = min(width - len(count) - 1, width - len(f"{run.total_steps:,}") * 2 - 2)
+    return Text.assemble(bar(run.step / run.total_steps, room), count.rjust(width - room)) if room > 3 else Text(count)
+
+
+def score(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def summary(run: RunState) -> Text:
+    """What the run is doing, or how it ended."""
+    parts = [run.error or run.activity]
+    if run.status == "running" and run.loss is not None:
+        parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
+    if run.status == "done" and run.total_steps:
+        parts.append(f"kept the weights of step {run.kept_step:,}")
+    if run.status != "running" or run.seconds_left is not None:
+        parts.append(timing(run))
+    return Text.assemble(status(run.status), "  ", one_line(" · ".join(filter(None, parts))))

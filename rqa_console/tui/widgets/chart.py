@@ -1,0 +1,133 @@
+"""Curves by step, with a legend that does not rely on colour."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Vertical
+from textual.widgets import Static
+from textual_hires_canvas import Canvas
+from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
+
+from rqa_console.reports.figure import Points
+from rqa_console.reports.text import one_line
+from rqa_console.tui.widgets.bars import Line
+
+_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
+_MARKERS = "●◆▲■+×○"  # noqa: RUF001
+_MAX_POINTS_TO_MARK = 12
+_MAX_LABEL = 28
+_Y_LABEL_WIDTH = 6
+
+
+@dataclass(frozen=True)
+class Drawing:
+    title: str
+    lines: Mapping[str, Points]
+    when_empty: str = "Nothing is logged yet."
+    last_step: float = 0
+    mark: tuple[int, str] | None = None
+    """A step to draw a vertical line at, and what it is."""
+    log_scale: bool = False
+    figure_format: str | None = ".2f"
+    """How the legend writes each line's latest value, if it does."""
+
+
+class _Ticks(NumericAxisFormatter):
+    """No more ticks than there is room for, with short labels."""
+
+    def __init__(self, plot: PlotWidget, across: bool) -> None:
+        self._plot, self._across = plot, across
+        self.log_scale = False
+
+    def get_ticks(self, min_: float, max_: float, max_ticks: int = 8) -> list[float]:
+        room = max(2, self._plot.size.width // 9 if self._across else self._plot.size.height // 3)
+        least = 10.0 ** math.floor(math.log10((max_ - min_) / room))
+        gap = next(least * factor for factor in (1, 2, 5, 10) if (max_ - min_) / (least * factor) <= room + 1)
+        gap = max(gap, 1) if self._across and max_ >= 5 else gap
+        return [tick * gap for tick in range(math.ceil(min_ / gap), math.floor(max_ / gap) + 1)]
+
+    def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:
+        return [_short(10**tick if self.log_scale else tick) for tick in ticks]
+
+
+def _short(value: float) -> str:
+    for unit, scale in (("M", 1e6), ("k", 1e3)):
+        if abs(value) >= scale:
+            return f"{value / scale:.3g}{unit}"
+    return f"{value:.0e}".replace("e-0", "e-") if 0 < value < 0.001 else f"{round(value, 3):.4g}"
+
+
+class _Plot(PlotWidget, can_focus=False):
+    def _render_plot(self) -> None:
+        # The canvas would otherwise ask for a repaint after every character.
+        with self.query_one("#plot", Canvas).batch_refresh():
+            super()._render_plot()
+
+
+class Chart(Vertical):
+    def __init__(self, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self.drawing: Drawing | None = None
+        self._legend, self._empty = Line(classes="legend"), Static(classes="empty", markup=False)
+        self._plot = _Plot(allow_pan_and_zoom=False)
+        self._y_ticks = _Ticks(self._plot, across=False)
+
+    def compose(self) -> ComposeResult:
+        self._plot.display = False
+        yield from (self._legend, self._plot, self._empty)
+
+    def on_mount(self) -> None:
+        plot = self._plot
+        plot.margin_top, plot.margin_bottom, plot.margin_left = 0, 1, _Y_LABEL_WIDTH
+        plot.set_x_formatter(_Ticks(plot, across=True))
+        plot.set_y_formatter(self._y_ticks)
+
+    def show(self, drawing: Drawing) -> None:
+        if drawing == self.drawing:
+            return
+        self.drawing = drawing
+        looks = zip(drawing.lines.items(), cycle(_COLOURS), cycle(_MARKERS))
+        lines = [(label, points, colour, marker) for (label, points), colour, marker in looks if points]
+        legend = Text(drawing.title + " (log scale)" * drawing.log_scale, "bold")
+        entries = [legend]
+        for label, points, colour, marker in lines:
+            name = Text(one_line(label))
+            name.truncate(_MAX_LABEL, overflow="ellipsis")
+            words = name.plain.split()
+            words += [format(points[-1][1], drawing.figure_format)] if drawing.figure_format else []
+            entries.append(Text.assemble((marker, colour), *(f"\xa0{word}" for word in words)))
+        if drawing.mark and lines:
+            entries.append(Text(f"│ {drawing.mark[1]}".replace(" ", "\xa0"), "dim"))
+        self._legend.show(Text("  ").join(entries))
+        self._plot.display, self._empty.display = bool(lines), not lines
+        if lines:
+            self._draw(drawing, [line[1:] for line in lines])
+        else:
+            self._empty.update(drawing.when_empty)
+
+    def _draw(self, drawing: Drawing, lines: Sequence[tuple[Points, str, str]]) -> None:
+        plot, xs, ys = self._plot, list[float](), list[float]()
+        self._y_ticks.log_scale = drawing.log_scale
+        plot.clear()
+        marks = []
+        for index, (points, colour, marker) in enumerate(lines):
+            steps = [x for x, _ in points]
+            values = [math.log10(max(y, 1e-9)) if drawing.log_scale else y for _, y in points]
+            xs, ys = xs + steps, ys + values
+            plot.plot(steps, values, line_style=colour, hires_mode=HiResMode.BRAILLE)
+            if len(points) <= _MAX_POINTS_TO_MARK:
+                marks.append((steps, values, marker, colour))
+            elif len(lines) > 1:
+                some = slice((gap := len(points) // 5) * index // len(lines), None, gap)
+                marks.append((steps[some], values[some], marker, colour))
+        for steps, values, marker, colour in reversed(marks):
+            plot.scatter(steps, values, marker=marker, marker_style=colour)
+        if drawing.mark:
+            plot.add_v_line(drawing.mark[0], line_style="dim")
+        margin = (max(ys) - min(ys)) * 0.06 or 0.5
+        plot.set_xlimits(0, max(drawing.last_step, *xs) * 1.02 or 5)
+        plot.set_ylimits(min(ys) - margin, max(ys) + margin)

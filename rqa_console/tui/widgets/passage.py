@@ -1,0 +1,54 @@
+"""A passage with answers marked in it, scrolled to the first mark."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from rqa_console.reports.passages import Bracketed, bracketed
+
+
+class PassageView(ScrollView, can_focus=True):
+    def __init__(self) -> None:
+        super().__init__()
+        self._passage, self._marks = "", tuple[Bracketed, ...]()
+        self._lines: Sequence[Text] = ()
+        self._marked_lines: list[int] = []
+        self._at_mark = 0
+
+    def show(self, passage: str, marks: Sequence[Bracketed]) -> None:
+        if (passage, tuple(marks)) != (self._passage, self._marks):
+            self._passage, self._marks = passage, tuple(marks)
+            self._wrap()
+
+    def on_resize(self) -> None:
+        self._wrap()
+
+    def next_mark(self) -> None:
+        if self._marked_lines:
+            self._at_mark = (self._at_mark + 1) % len(self._marked_lines)
+            self._centre(self._marked_lines[self._at_mark], self._marked_lines[self._at_mark])
+
+    def render_line(self, y: int) -> Strip:
+        row = y + self.scroll_offset.y
+        segments = self._lines[row].render(self.app.console) if row < len(self._lines) else ()
+        return Strip(segments).apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
+
+    def _wrap(self) -> None:
+        width = max(10, self.outer_size.width - self.styles.gutter.width - 2)
+        self._lines = list(bracketed(self._passage, self._marks).wrap(self.app.console, width, overflow="fold"))
+        by_style = [
+            [row for row, line in enumerate(self._lines) if any(span.style == mark.style for span in line.spans)]
+            for mark in self._marks
+        ]
+        self._marked_lines, self._at_mark = list(dict.fromkeys(rows[0] for rows in by_style if rows)), 0
+        self.virtual_size = Size(0, len(self._lines))
+        self.refresh()
+        rows = self._marked_lines or [0]
+        all_fit = max(rows) - min(rows) < self.size.height - 1
+        self._centre(*((min(rows), max(rows)) if all_fit else (rows[0], rows[0])))
+
+    def _centre(self, first: int, last: int) -> None:
+        self.scroll_to(y=max(0, (first + last + 1 - self.size.height) // 2), immediate=True, force=True)

@@ -1,0 +1,97 @@
+"""A report's table with a cursor. Columns that do not fit are spelled out beneath it, for the row at the cursor."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from rich.cells import cell_len
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Vertical, VerticalScroll
+
+from rqa_console.reports.table import Column, Table
+from rqa_console.reports.terminal import style_of
+from rqa_console.reports.text import one_line
+from rqa_console.tui.widgets.bars import Line
+from rqa_console.tui.widgets.listing import ListColumn, Listing
+
+_LOW, _HIGH, _DELTA = "95% low", "95% high", "ΔF1"
+_NARROWEST_TEXT, _WIDEST_TEXT = 10, 48
+_PICTURE_WIDTH = 21
+# What matters most comes first. Other columns follow these, in the table's order.
+_BY_IMPORTANCE = ("F1", "Tuned", "Status", _DELTA, _LOW, "Verdict", "EM", "Published F1", "F1 sd", "Seeds", "p")
+
+
+class ReportTable(Vertical):
+    def __init__(self) -> None:
+        super().__init__()
+        self.table: Table | None = None
+        self.listing = Listing[int](lambda row: row)
+        self._rest, self._notes = Line(classes="rest"), Line(classes="notes")
+
+    def compose(self) -> ComposeResult:
+        yield self.listing
+        yield VerticalScroll(self._rest, self._notes, classes="beneath")
+
+    def show(self, table: Table) -> None:
+        if table != self.table:
+            self.table = table
+            self.listing.show(range(len(table.rows)), _columns(table))
+            self._notes.show(Text("\n".join(map(one_line, table.notes))))
+
+    def show_message(self, message: str) -> None:
+        self.show(Table("", [], [], [message]))
+
+    @on(Listing.Moved)
+    def _spell_out(self) -> None:
+        row = self.listing.current
+        cells = {c.title: c.cell(row, c.width) for c in self.listing.left_out if c.title} if row is not None else {}
+        entries = [
+            Text.assemble((f"{title} ".replace(" ", "\xa0"), "dim"), cell) for title, cell in cells.items() if cell
+        ]
+        self._rest.show(Text("  ").join(entries))
+
+
+def _columns(table: Table) -> list[ListColumn[int]]:
+    rows, titles = table.shown_rows(), [column.title for column in table.columns]
+
+    def listed(index: int, column: Column, title: str, texts: Sequence[str]) -> ListColumn[int]:
+        width = min(max(map(cell_len, [title, *texts])), _WIDEST_TEXT)
+        rank = _BY_IMPORTANCE.index(column.title) if column.title in _BY_IMPORTANCE else len(_BY_IMPORTANCE) + 1 + index
+        names_the_row = column.group is None
+        return ListColumn(
+            title,
+            min(width, _NARROWEST_TEXT) if names_the_row and column.wraps else width,
+            lambda row, _: Text(texts[row], style_of(column, texts[row])),
+            right=column.number_format is not None,
+            widest=width,
+            wanted=min(width, 24),
+            rank=0 if names_the_row else max(0, rank - 2),
+        )
+
+    columns = []
+    for index, column in enumerate(table.columns):
+        texts = [row[index] for row in rows]
+        if column.title == _LOW:
+            texts = [f"{row[index]} to {row[index + 1]}" if row[index] else "" for row in rows]
+            columns.append(listed(index, column, "95% interval", texts))
+            figures = [[row[titles.index(title)] for title in (_LOW, _DELTA, _HIGH)] for row in table.rows]
+            intervals = [[cell for cell in row if isinstance(cell, float)] for row in figures]
+            columns.append(ListColumn("", _PICTURE_WIDTH, partial(_picture, intervals), rank=len(_BY_IMPORTANCE)))
+        elif column.title != _HIGH:
+            columns.append(listed(index, column, "" if column.title == "Tuned" else one_line(column.title), texts))
+    return columns
+
+
+def _picture(intervals: Sequence[Sequence[float]], row: int, width: int) -> Text:
+    """The interval as a line. One that crosses the upright may be no difference at all."""
+    ends = [0.0, *(figure for interval in intervals for figure in interval)]
+    scale = (width - 1) / (max(ends) - min(ends) or 1)
+    drawn = [" "] * width
+    zero, *places = (round((figure - min(ends)) * scale) for figure in (0.0, *intervals[row]))
+    if places:
+        drawn[places[0] : places[2] + 1] = "─" * (places[2] + 1 - places[0])
+    drawn[zero] = "┼" if drawn[zero] == "─" else "│"
+    if places:
+        drawn[places[1]] = "●"
+    return Text("".join(drawn))
