@@ -42,6 +42,8 @@ class Working(Message):
 class ConsoleApp(App[None]):
     TITLE = "rqa"
     CSS_PATH = "styles.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (38, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark,f1", "help", "Help", tooltip="List this screen's keys"),
         Binding("ctrl+p", "command_palette", "Commands", show=False, priority=True, tooltip="Search the commands"),

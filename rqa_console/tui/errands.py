@@ -42,7 +42,7 @@ class Errands:
         self._next[kind] = work, then, failed or self._failed
         if kind not in self._under_way:
             self._under_way.add(kind)
-            self._owner.run_worker(keep_up)
+            self._owner.run_worker(keep_up())
 
     def write(self, work: Callable[[], T], then: Callable[[T], object], failed: Failed | None = None) -> None:
         """It is finished even if the console is closed first."""

@@ -128,7 +128,7 @@ class AnswersScreen(LabScreen):
         done = (run for _, run in sorted(self.runs.items(), reverse=True) if run.status == "done")
         others = {str(run.id): f"{run.name} · F1 {cells.score(run.f1)}" for run in done if run.id not in self._ids}
         picker = Picker("Disagreements with which run?", others)
-        self.app.push_screen(picker, lambda chosen: chosen and self._load([*self._ids, int(chosen[0])]))
+        picker.ask(self.app, lambda chosen: self._load([*self._ids, int(chosen[0])]))
 
     def action_next_mark(self) -> None:
         self._passage.next_mark()

@@ -18,19 +18,13 @@ if TYPE_CHECKING:
 BACK = Binding("escape", "app.pop_screen", "Back", tooltip="Go back")
 SMOOTH = Binding("s", "smooth", "Smooth", tooltip="Smooth the loss more, and then not at all")
 LOG_SCALE = Binding("l", "log_scale", "Log scale", tooltip="Show the loss on a log scale, or a linear one")
-_WIDE, _TALL = 150, 38
 
 
 class LabScreen(Screen[None]):
     ABOUT: ClassVar[str] = ""
     """What the help says before the keys."""
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (_WIDE, "-wide")]
-    VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (_TALL, "-tall")]
 
-    if TYPE_CHECKING:
-
-        @property
-        def app(self) -> "ConsoleApp": ...
+    app: "ConsoleApp"
 
     def __init__(self, heading: str) -> None:
         super().__init__()

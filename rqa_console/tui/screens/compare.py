@@ -156,7 +156,7 @@ class CompareScreen(LabScreen):
             else:
                 left = {field: "" for field in fields if field not in chosen}
                 picker = Picker("Columns by" if chosen else "Rows by", left)
-                self.app.push_screen(picker, lambda more: more and ask(chosen + more))
+                picker.ask(self.app, lambda more: ask(chosen + more))
 
         if self._options.pivot:
             self._choose(pivot=())

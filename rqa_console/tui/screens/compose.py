@@ -139,7 +139,7 @@ class ComposeScreen(LabScreen):
     def _pick(self, row: FieldRow) -> None:
         def offer(remarks: Mapping[str, str], several: bool = True) -> None:
             picker = Picker(row.field, remarks, several, at=row.box.text or row.box.placeholder)
-            self.app.push_screen(picker, lambda chosen: chosen and row.box.set_text(join_list(chosen)))
+            picker.ask(self.app, lambda chosen: row.box.set_text(join_list(chosen)))
 
         if row.field == RECIPE:
             offer({name: kind.__doc__ or "" for name, kind in RECIPES.items()}, several=False)
@@ -155,13 +155,12 @@ class ComposeScreen(LabScreen):
             )
 
     def action_presets(self) -> None:
-        def apply(chosen: list[str] | None) -> None:
-            if chosen:
-                recipe, texts = PRESETS[chosen[0]]
-                start = (FROM, "model") if recipe == "finetune" else ("model",)
-                self._fill(Draft(recipe, {name: self.draft.text(name) for name in start} | texts))
+        def apply(chosen: list[str]) -> None:
+            recipe, texts = PRESETS[chosen[0]]
+            start = (FROM, "model") if recipe == "finetune" else ("model",)
+            self._fill(Draft(recipe, {name: self.draft.text(name) for name in start} | texts))
 
-        self.app.push_screen(Picker("The paper's settings", dict.fromkeys(PRESETS, "")), apply)
+        Picker("The paper's settings", dict.fromkeys(PRESETS, "")).ask(self.app, apply)
 
     def action_reset(self) -> None:
         self._fill(Draft(self.draft.recipe))

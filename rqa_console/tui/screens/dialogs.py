@@ -1,11 +1,11 @@
 """Small questions asked over a screen: yes or no, some texts, or a choice from a list."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from rich.text import Text
 from textual import on
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
@@ -25,10 +25,7 @@ T = TypeVar("T")
 class Dialog(ModalScreen[T]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    if TYPE_CHECKING:
-
-        @property
-        def app(self) -> "ConsoleApp": ...
+    app: "ConsoleApp"
 
     def __init__(self, heading: str, hint: str) -> None:
         super().__init__()
@@ -41,6 +38,15 @@ class Dialog(ModalScreen[T]):
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
+
+    def ask(self, app: App[Any], then: Callable[[T], object]) -> None:
+        """`then` is called only with an answer, and never after a no or an Esc."""
+
+        def closed(answer: T | None) -> None:
+            if answer:
+                then(answer)
+
+        app.push_screen(self, closed)
 
 
 class Confirm(Dialog[bool]):

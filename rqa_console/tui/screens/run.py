@@ -52,7 +52,7 @@ class RunScreen(RunActions):
 
     def __init__(self, run_id: int) -> None:
         super().__init__(f"Run {run_id}")
-        self._id, self._view, self._metrics = run_id, drawings.LossView(), ("f1", "em")
+        self._run_id, self._view, self._metrics = run_id, drawings.LossView(), ("f1", "em")
         self._read_for: ListedRun | None = None
         self._details: _Details | None = None
         self._curves: Curves | None = None
@@ -66,11 +66,11 @@ class RunScreen(RunActions):
         yield Panes({"Curves": Container(*self._charts.values()), **scrolling})
 
     def current_run(self) -> ListedRun | None:
-        return self.runs.get(self._id)
+        return self.runs.get(self._run_id)
 
     def catch_up(self) -> None:
         if (run := self.current_run()) is None:
-            self.leave(f"Run {self._id} has been deleted.")
+            self.leave(f"Run {self._run_id} has been deleted.")
         elif run is not self._read_for:
             self._read_for = run
             self.show_title(f"{run.title} · {run.recipe}")

@@ -62,23 +62,20 @@ class RunActions(LabScreen):
 
     def action_cancel(self) -> None:
         if runs := self._able(lambda run: run.active, "cancel"):
-            told = f"{_named(runs)} will stop at a checkpoint. r resumes."
-            writes_checkpoint = any(run.status == "running" for run in runs)
-            self.app.change(lambda: self.lab.cancel(*runs), lambda _: writes_checkpoint and self.app.say(told))
+            self.app.change(lambda: self.lab.cancel(*runs), lambda _: self.app.say(f"{_named(runs)}: asked to stop."))
 
     def action_resume(self) -> None:
         if runs := self._able(lambda run: not run.active and run.status != "done", "resume"):
             self.app.change(lambda: self.lab.resume(*runs), lambda _: self.app.say(f"{_named(runs)}: queued again."))
 
     def action_delete(self) -> None:
-        def delete(sure: bool | None) -> None:
-            if sure:
-                self.app.change(lambda: self.lab.remove(*runs), lambda _: self.app.say(f"{_named(runs)}: deleted."))
+        def delete(_: bool) -> None:
+            self.app.change(lambda: self.lab.remove(*runs), lambda _: self.app.say(f"{_named(runs)}: deleted."))
 
         if runs := self.chosen_runs():
             listed = [run.title for run in runs[:_MAX_NAMED]] + ["…"] * (len(runs) > _MAX_NAMED)
             text = "\n".join([*listed, "", "Scores, curves and weights go for good."])
-            self.app.push_screen(Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete"), delete)
+            Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete").ask(self.app, delete)
 
     def action_label(self) -> None:
         def save(typed: dict[str, str]) -> None:

@@ -67,4 +67,4 @@ class StudiesScreen(LabScreen):
 
         opened: list[str] = []
         prompt = Prompt("Open a study", [Question("File", hint="a .toml file")], check)
-        self.app.push_screen(prompt, lambda found: found and self.app.push_screen(StudyScreen(opened[0])))
+        prompt.ask(self.app, lambda _: self.app.push_screen(StudyScreen(opened[0])))

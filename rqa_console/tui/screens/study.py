@@ -181,14 +181,13 @@ class StudyScreen(LabScreen):
         self.app.push_screen(Prompt(f"Start {self._study_name}", questions, start, about))
 
     def action_cancel(self) -> None:
-        def cancel(sure: bool | None) -> None:
-            if sure:
-                app.change(partial(self.lab.cancel_study, self._study), lambda _: app.say("The study is stopped."))
+        def cancel(_: bool) -> None:
+            app.change(partial(self.lab.cancel_study, self._study), lambda _: app.say("The study is stopped."))
 
         app = self.app
         if app.snapshot and (progress := app.snapshot.studies.get(self._study_name)) and progress.active:
             text = "Its runs stop at a checkpoint. Starting it again goes on from there."
-            app.push_screen(Confirm(f"Cancel {self._study_name}?", text, "Cancel it"), cancel)
+            Confirm(f"Cancel {self._study_name}?", text, "Cancel it").ask(app, cancel)
         else:
             app.warn("The study is not under way.")
 

@@ -82,14 +82,14 @@ class Listing(ScrollView, Generic[T], can_focus=True):
     ) -> None:
         super().__init__(id=id)
         self.rows: Sequence[T] = ()
-        self.cursor = 0
+        self.at_row = 0
         self.when_empty = ""
         self._key, self._columns = key, columns
         self._fitted: list[tuple[ListColumn[T], int]] = []
 
     @property
     def current(self) -> T | None:
-        return self.rows[self.cursor] if self.rows else None
+        return self.rows[self.at_row] if self.rows else None
 
     @property
     def left_out(self) -> list[ListColumn[T]]:
@@ -98,15 +98,15 @@ class Listing(ScrollView, Generic[T], can_focus=True):
     def show(self, rows: Sequence[T], columns: Sequence[ListColumn[T]] | None = None, at: Hashable = None) -> None:
         """The cursor goes to the row whose key is `at`, or else stays on its row, at the same place on the screen."""
         wanted = at if at is not None or self.current is None else self._key(self.current)
-        before, place = self.cursor, self.cursor - self.scroll_offset.y
+        before, place = self.at_row, self.at_row - self.scroll_offset.y
         self.rows, self._columns = rows, self._columns if columns is None else columns
         if not (before < len(rows) and self._key(rows[before]) == wanted):
             found = (index for index, row in enumerate(rows) if self._key(row) == wanted)
-            self.cursor = next(found, max(0, min(before, len(rows) - 1)))
+            self.at_row = next(found, max(0, min(before, len(rows) - 1)))
         self._lay_out()
-        if self.cursor != before:
+        if self.at_row != before:
             if self.scroll_offset.y:
-                self.scroll_to(y=self.cursor - place, immediate=True, force=True)
+                self.scroll_to(y=self.at_row - place, immediate=True, force=True)
             self._keep_cursor_in_view()
         self.post_message(self.Moved(self, by_user=False))
 
@@ -116,8 +116,8 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         self.post_message(self.Moved(self, by_user=False))
 
     def action_move(self, rows: int) -> None:
-        before, self.cursor = self.cursor, max(0, min(self.cursor + rows, len(self.rows) - 1))
-        for row in (before, self.cursor):
+        before, self.at_row = self.at_row, max(0, min(self.at_row + rows, len(self.rows) - 1))
+        for row in (before, self.at_row):
             self.refresh_line(row + 1)
         self._keep_cursor_in_view()
         self.post_message(self.Moved(self, by_user=True))
@@ -135,7 +135,7 @@ class Listing(ScrollView, Generic[T], can_focus=True):
                     self.post_message(self.HeaderClicked(column.title))
                     return
         elif (row := offset.y - 1 + self.scroll_offset.y) < len(self.rows):
-            self.action_move(row - self.cursor)
+            self.action_move(row - self.at_row)
             if event.chain == 2:
                 self.app.simulate_key("enter")
 
@@ -145,9 +145,9 @@ class Listing(ScrollView, Generic[T], can_focus=True):
             style += self.get_component_rich_style("listing--header")
             cells = [column.title for column, _ in self._fitted]
         elif row < len(self.rows):
-            style += self.get_component_rich_style("listing--cursor") if row == self.cursor else Style.null()
+            style += self.get_component_rich_style("listing--cursor") if row == self.at_row else Style.null()
             cells = [column.cell(self.rows[row], width) for column, width in self._fitted]
-        segments = [Segment(_CURSOR if y and cells and row == self.cursor else " ")]
+        segments = [Segment(_CURSOR if y and cells and row == self.at_row else " ")]
         if y == 1 and not self.rows:
             segments.append(Segment(one_line(self.when_empty), Style(dim=True)))
         for cell, (column, width) in zip(cells, self._fitted, strict=False):
@@ -165,6 +165,6 @@ class Listing(ScrollView, Generic[T], can_focus=True):
 
     def _keep_cursor_in_view(self) -> None:
         if self.size.height > 1:
-            top = min(max(self.scroll_offset.y, self.cursor - self.size.height + 2), self.cursor)
+            top = min(max(self.scroll_offset.y, self.at_row - self.size.height + 2), self.at_row)
             if top != self.scroll_offset.y:
                 self.scroll_to(y=top, immediate=True, force=True)
