@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
     | {"†": r"\dag{}", "Δ": r"$\Delta$", "\ufffd": "?"}
 )
-_CHARACTERS_ACROSS_A_PAGE = 84
+_CHARACTERS_ACROSS_A_PAGE = 90
+_LINES_IN_A_FLOAT, _LINES_IN_A_HEADER = 40, 4
 _LONGEST_UNWRAPPED_CELL = 40
 
 
@@ -54,29 +56,40 @@ def comma_separated(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """Needs only booktabs. A table too wide for a page is stacked in parts."""
-    lines = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
-    lines += [rf"\caption{{{_latex_text(table.title)}}}"] if table.title else []
-    for part in table.split(_CHARACTERS_ACROSS_A_PAGE):
-        lines += [*_tabular(part), r"\par\medskip"]
-    lines += [rf"{{\raggedright {_latex_text(note)}\par}}" for note in table.notes]
-    return "\n".join([*lines, r"\end{table}", ""])
+    """Needs only booktabs. A table too wide for a page is stacked in parts, and one too long goes on in more floats."""
+    floats: list[list[str]] = [[rf"\caption{{{_latex_text(table.title)}}}"] if table.title else []]
+    lines_used = 0
+    for part in table.split(_CHARACTERS_ACROSS_A_PAGE, fold_titles=True):
+        tallest_row = 1 + max(part.widths(fold_titles=True)) // _LONGEST_UNWRAPPED_CELL
+        rows_in_a_float = max(1, _LINES_IN_A_FLOAT // tallest_row)
+        for first in range(0, len(part.rows) or 1, rows_in_a_float):
+            rows = part.rows[first : first + rows_in_a_float]
+            if lines_used and lines_used + len(rows) * tallest_row > _LINES_IN_A_FLOAT:
+                floats.append([])
+                lines_used = 0
+            floats[-1] += [*_tabular(replace(part, rows=rows)), r"\par\medskip"]
+            lines_used += len(rows) * tallest_row + _LINES_IN_A_HEADER
+    floats[-1] += [rf"{{\raggedright {_latex_text(note)}\par}}" for note in table.notes]
+    opening = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
+    return "".join("\n".join([*opening, *lines, r"\end{table}", ""]) for lines in floats)
 
 
 def _tabular(table: Table) -> list[str]:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(_latex_text, cells)) + r" \\"
+    def heading(title: str, kind: str) -> str:
+        words = list(map(_latex_text, title.split()))
+        folded = "\\\\".join(words)
+        return rf"\shortstack[{kind}]{{{folded}}}" if len(words) > 1 and kind in "lr" else " ".join(words)
 
-    widths = table.widths()
-    prose = [width > _LONGEST_UNWRAPPED_CELL for width in widths]
+    prose = [width > _LONGEST_UNWRAPPED_CELL for width in table.widths(fold_titles=True)]
     kinds = [
         rf"p{{{0.6 / sum(prose):.2f}\linewidth}}" if wraps else "l" if column.number_format is None else "r"
         for column, wraps in zip(table.columns, prose, strict=True)
     ]
+    headings = [heading(column.title, kind) for column, kind in zip(table.columns, kinds, strict=True)]
     return [
         *(rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule"),
-        *(line([column.title for column in table.columns]), r"\midrule"),
-        *map(line, table.shown_rows()),
+        *(" & ".join(headings) + r" \\", r"\midrule"),
+        *(" & ".join(map(_latex_text, row)) + r" \\" for row in table.shown_rows()),
         *(r"\bottomrule", r"\end{tabular}"),
     ]
 

@@ -42,7 +42,7 @@ class RunsScreen(RunActions):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "open", "Open", tooltip="Show the run's curves, scores, log and spec"),
         Binding("n", "new", "New", tooltip="Compose a run or a sweep"),
-        Binding("space", "mark", "Mark", tooltip="Mark or unmark the run"),
+        Binding("space", "mark", "Mark", key_display="spc", tooltip="Mark or unmark the run"),
         Binding("asterisk", "mark_all", "Mark all", show=False, tooltip="Mark every run that is listed"),
         Binding("escape", "clear", "Clear", show=False, tooltip="Drop the marks, or else the filter"),
         Binding("c", "compare", "Compare", tooltip="Compare the marked runs, or a run with its parent"),
@@ -131,7 +131,8 @@ class RunsScreen(RunActions):
         self.query_one("#preview").visible = bool(run)
         if run is None:
             return
-        self._summary.show(Text.assemble((one_line(run.title), "bold"), "  ", cells.summary(run)))
+        self._summary.show(cells.summary(run))
+        self.query_one("#preview").border_title = Text(one_line(run.title))
         if self._plotted != (run.id, run.journal_offset):
             self._plotted = run.id, run.journal_offset
             self.errands.read(

@@ -125,7 +125,9 @@ class StudyScreen(LabScreen):
             return self.runs.get(branch.planned.run or 0)
 
         def name(branch: outline.Branch, width: int) -> Text:
-            return Text.assemble((branch.lines, "dim"), one_line(branch.planned.cell.name))
+            return Text.assemble(
+                (branch.lines, "dim"), cells.shortened(branch.planned.cell.name, width - len(branch.lines))
+            )
 
         return [
             ListColumn("Run", 4, lambda branch, _: str(branch.planned.run or ""), right=True),

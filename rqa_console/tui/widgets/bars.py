@@ -31,7 +31,7 @@ def keys_of(screen: Screen[Any]) -> Iterator[Key]:
     """The keys that work now and have a tooltip, each action once. The screen's come before the app's."""
     seen = set()
     for owner, binding, _, _ in screen.active_bindings.values():
-        if binding.tooltip and binding.action not in seen:
+        if binding.tooltip and binding.action not in seen and binding.key != "ctrl+q":
             seen.add(binding.action)
             yield Key(screen.app.get_key_display(binding), binding, owner)
 
@@ -100,7 +100,7 @@ class MachineStrip(Line):
         queue = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "queue empty"
         entries = [Content(f"{counted(len(snapshot.runs), 'run')}: {queue} ")]
         for device, busy, used_gb, total_gb in loads:
-            work = Text() if busy is None else Text.assemble(bar(busy / 100, 5), f"{busy:3.0f}% ")
+            work = Text() if busy is None else Text.assemble(bar(busy / 100, 5), f"{busy:4.0f}% ")
             entries.append(Content.assemble((device, "bold"), " ", work.plain, f"{used_gb:.1f}/{total_gb:.0f} GB "))
         self.show(_flowed(entries, self.app.size.width - 2))
 

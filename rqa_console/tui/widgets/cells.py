@@ -1,5 +1,6 @@
 """How a run's status, progress and scores are written."""
 
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from rqa_console.reports.runs import steps, timing
@@ -30,13 +31,22 @@ def progress(run: RunState, width: int) -> Text:
     return Text.assemble(bar(run.step / run.total_steps, room), count.rjust(width - room)) if room > 3 else Text(count)
 
 
+def shortened(name: str, width: int) -> str:
+    """The middle goes, since the names of a sweep differ at their ends."""
+    name = one_line(name)
+    if cell_len(name) <= width or width < 2:
+        return name
+    start = set_cell_size(name, width // 3)
+    return f"{start}…{set_cell_size(name[::-1], width - width // 3 - 1)[::-1]}"
+
+
 def score(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
 def summary(run: RunState) -> Text:
     """What the run is doing, or how it ended."""
-    parts = [run.error or run.activity]
+    parts = [run.error or (run.activity != "training" and run.activity) or ""]
     if run.status == "running" and run.loss is not None:
         parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
     if run.status == "done" and run.total_steps:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -13,8 +14,8 @@ from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 from rqa_console.reports.figure import Points
-from rqa_console.reports.text import one_line
 from rqa_console.tui.widgets.bars import Line
+from rqa_console.tui.widgets.cells import shortened
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _MARKERS = "●◆▲■+×○"  # noqa: RUF001
@@ -63,9 +64,21 @@ def _short(value: float) -> str:
 
 class _Plot(PlotWidget, can_focus=False):
     def _render_plot(self) -> None:
-        # The canvas would otherwise ask for a repaint after every character.
-        with self.query_one("#plot", Canvas).batch_refresh():
+        canvas = self.query_one("#plot", Canvas)
+        with canvas.batch_refresh():  # It would otherwise ask for a repaint after every character.
             super()._render_plot()
+            with suppress(IndexError):  # The canvas has yet to follow a resize.
+                _lighten_frame(canvas)
+
+
+def _lighten_frame(canvas: Canvas) -> None:
+    """The library's heavy frame, with ticks on all four sides, would outweigh the curves."""
+    right, bottom = canvas.size.width - 1, canvas.size.height - 1
+    frame = {(x, y): "─" if y else " " for x in range(right + 1) for y in (0, bottom)}
+    frame |= {(x, y): " " if x else "│" for x in (0, right) for y in range(bottom)} | {(0, bottom): "└"}
+    for (x, y), plain in frame.items():
+        drawn, style = canvas.get_pixel(x, y)
+        canvas.set_pixel(x, y, {("┫", "│"): "┤", ("┳", "─"): "┬", ("╋", "─"): "┬"}.get((drawn, plain), plain), style)
 
 
 class Chart(Vertical):
@@ -95,9 +108,7 @@ class Chart(Vertical):
         legend = Text(drawing.title + " (log scale)" * drawing.log_scale, "bold")
         entries = [legend]
         for label, points, colour, marker in lines:
-            name = Text(one_line(label))
-            name.truncate(_MAX_LABEL, overflow="ellipsis")
-            words = name.plain.split()
+            words = shortened(label, _MAX_LABEL).split()
             words += [format(points[-1][1], drawing.figure_format)] if drawing.figure_format else []
             entries.append(Text.assemble((marker, colour), *(f"\xa0{word}" for word in words)))
         if drawing.mark and lines:

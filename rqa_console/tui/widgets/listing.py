@@ -160,8 +160,8 @@ class Listing(ScrollView, Generic[T], can_focus=True):
 
     def _lay_out(self) -> None:
         self._fitted = fit(self._columns, self.outer_size.width - self.styles.gutter.width - len(_CURSOR) - 1)
-        self.virtual_size = Size(0, max(1, len(self.rows)) + 1)
-        self.refresh()
+        before, self.virtual_size = self.virtual_size, Size(0, max(1, len(self.rows)) + 1)
+        self.refresh(layout=before != self.virtual_size)
 
     def _keep_cursor_in_view(self) -> None:
         if self.size.height > 1:

@@ -23,7 +23,8 @@ def run_columns(
         return ListColumn(title, width, lambda row, _: cell(runs[row.id]), right, **more)
 
     def name(row: Placed, width: int) -> Text:
-        return Text.assemble((row.branch, "dim"), (one_line(runs[row.id].name), "bold" * (row.id in marked)))
+        shortened = cells.shortened(runs[row.id].name, width - len(row.branch))
+        return Text.assemble((row.branch, "dim"), (shortened, "bold" * (row.id in marked)))
 
     def number(run: ListedRun) -> Text:
         return Text.assemble((MARK * (run.id in marked), "bold yellow"), str(run.id))
@@ -39,9 +40,13 @@ def run_columns(
         ListColumn("Name", 16, name, widest=48, wanted=34),
         column("Recipe", 8, lambda run: run.recipe, rank=1),
         column("From", 5, lambda run: ",".join(map(str, run.parents)), right=True, rank=2),
-        column("Status", 13, lambda run: cells.status(run.status)),
+        column(
+            "Status",
+            2 + max(map(len, {"running", *(run.status for run in runs.values())})),
+            lambda run: cells.status(run.status),
+        ),
         ListColumn("Progress", 9, lambda row, width: cells.progress(runs[row.id], width), right=True, widest=22),
-        column("Time", 12, timing, right=True),
+        column("Time", 11, timing, right=True),
         column("F1", 6, lambda run: cells.score(run.f1), right=True),
         column("EM", 6, lambda run: cells.score(run.em), right=True),
         column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True, rank=4),
