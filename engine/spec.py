@@ -237,7 +237,7 @@ class ReptileSpec(TrainingSpec):
     inner_optimizer: Literal["sgd", "adam"] = Field("sgd", description="SGD, or Adam with beta1 = 0.")
     inner_lr: float = Field(0.1, ge=0, description="The inner learning rate. For adam the default is 3e-5.")
     tasks_per_round: Annotated[int, Needs("split", ("even", "separated"))] = Field(
-        21, ge=1, description="Steps between readings of the meta-validation loss."
+        21, ge=1, le=100_000, description="Tasks over which the meta-validation loss is averaged."
     )
 
     @model_validator(mode="before")

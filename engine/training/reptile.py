@@ -47,7 +47,7 @@ class Reptile:
             if spec.outer_update == "adamw"
             else SGD(weights, spec.eps, fused=fused)
         )
-        self._meta_val_losses = torch.zeros(len(self._tasks.meta_validation), device=reader.device.kind)
+        self._meta_val_losses = torch.zeros(self._tasks.per_round, device=reader.device.kind)
         self.total_steps = optimizer.capped_steps(spec, self._tasks.per_epoch)
 
     def step(self, steps_done: int) -> StepResult:
@@ -56,7 +56,7 @@ class Reptile:
         optimizer.set_rate(self._outer, rate)
         with reptile_update(self._weights, self._outer):
             losses = [self.inner_step(batch) for batch in batches]
-            meta_val_loss = self._meta_validate(steps_done % self._tasks.per_round)
+            meta_val_loss = self._meta_validate(steps_done)
         tokens = sum(len(window) for batch in batches for window in batch)
         return StepResult(torch.stack(losses).mean(), tokens, rate, meta_val_loss)
 
@@ -65,12 +65,11 @@ class Reptile:
         optimizer.apply_gradients(self._inner, self._reader.scaler, self._spec.clip)
         return loss
 
-    def _meta_validate(self, task_in_round: int) -> Tensor | None:
-        """Once a round, the mean loss over the meta-validation sets, each under its own task's adapted weights."""
-        sets = self._tasks.meta_validation
-        if task_in_round < len(sets):
-            self._meta_val_losses[task_in_round] = self._reader.loss(sets[task_in_round])
-        return self._meta_val_losses.mean() if task_in_round == len(sets) - 1 else None
+    def _meta_validate(self, task: int) -> Tensor | None:
+        """Once a round, the mean over the latest round of tasks. After SGD at 0.1, one task's loss is mostly noise."""
+        sets, place = self._tasks.meta_validation, task % self._tasks.per_round
+        self._meta_val_losses[place] = self._reader.loss(sets[place % len(sets)])
+        return self._meta_val_losses[: task + 1].mean() if place == len(sets) - 1 else None
 
     def state_dict(self) -> dict[str, Tensor]:
         return {

@@ -42,7 +42,7 @@ class Tasks:
         self.meta_validation = [
             [datasets[name][index] for name in group for index in held[name]] for group in val_groups
         ]
-        """For each of the first tasks of a round, the windows on which its adapted weights are measured."""
+        """The windows on which adapted weights are measured. Tasks take the sets in turn."""
 
     @property
     def per_epoch(self) -> int:

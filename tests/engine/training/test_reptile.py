@@ -91,9 +91,11 @@ def test_it_lowers_the_meta_validation_loss_which_it_logs_once_a_round(reptile, 
     assert losses[16] < losses[steps[0]] - 0.1
 
 
-def test_reading_the_meta_validation_loss_changes_no_weight(reptile):
-    often, seldom = (reptile(str(tasks), tasks_per_round=tasks, max_steps=3) for tasks in (1, 21))
-    assert often.weights == seldom.weights
+def test_the_logged_loss_is_the_mean_over_the_latest_round_of_tasks(reptile):
+    each, rounds = (reptile(str(tasks), tasks_per_round=tasks, max_steps=4) for tasks in (1, 3))
+    single = meta_val_losses(each)
+    assert meta_val_losses(rounds) == pytest.approx({1: single[1], 4: (single[2] + single[3] + single[4]) / 3})
+    assert each.weights == rounds.weights
 
 
 @pytest.mark.parametrize(
