@@ -1,5 +1,6 @@
 """Tables for a terminal. Users' text is always a `Text`, so it is never read as markup."""
 
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ def style_of(column: Column, cell: str) -> str:
 def draw(table: Table, width: int) -> RenderableType:
     parts: list[RenderableType] = [Text(one_line(table.title), "bold")] if table.title else []
     for index, part in enumerate(table.split(width, fold_titles=True)):
-        parts += [Text(), _grid(part)] if index else [_grid(part)]
+        parts += [Text(), _grid(part, width)] if index else [_grid(part, width)]
     return Group(*parts, *(Text(one_line(note), "dim") for note in table.notes))
 
 
@@ -57,12 +58,13 @@ def labelled(rows: Iterable[tuple[str, str]]) -> RenderableType:
     return grid
 
 
-def _grid(table: Table) -> RichTable:
+def _grid(table: Table, width: int) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     rows = table.shown_rows()
+    too_wide = sum(table.widths()) + 2 * len(table.columns) > width  # Then titles fold before cells do.
     for column, narrowest in zip(table.columns, table.widths(fold_titles=True), strict=True):
         drawn.add_column(
-            Text(one_line(column.title)),
+            Text(textwrap.fill(one_line(column.title), max(1, narrowest)) if too_wide else one_line(column.title)),
             justify="left" if column.number_format is None else "right",
             overflow="fold",
             min_width=None if column.wraps else narrowest,  # A narrow terminal folds prose, but never a number.

@@ -18,7 +18,7 @@ from rqa_console.reports.text import one_line
 from rqa_console.tui.screens.base import BACK, LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.bars import Line
+from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.passage import PassageView
 from rqa_console.tui.widgets.search_box import SearchBox

@@ -16,8 +16,8 @@ from rqa_console.tui.screens.base import BACK, LOG_SCALE, SMOOTH, LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.widgets import drawings
-from rqa_console.tui.widgets.bars import Line
 from rqa_console.tui.widgets.chart import Chart
+from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.report_table import ReportTable
 from rqa_console.workspace.views import Curves, ListedRun, Run

@@ -20,8 +20,8 @@ from rqa_console.studies.presets import MODELS, PRESETS
 from rqa_console.tui.screens.base import BACK, LabScreen
 from rqa_console.tui.screens.dialogs import Command, Picker
 from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.bars import Line
 from rqa_console.tui.widgets.field_row import FieldRow
+from rqa_console.tui.widgets.lines import Line
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:

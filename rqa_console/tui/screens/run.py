@@ -18,8 +18,8 @@ from rqa_console.tui.screens.base import BACK, LOG_SCALE, SMOOTH
 from rqa_console.tui.screens.dialogs import Command
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
-from rqa_console.tui.widgets.bars import Line
 from rqa_console.tui.widgets.chart import Chart
+from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.workspace.views import Curves, ListedRun
 

@@ -17,8 +17,9 @@ from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
-from rqa_console.tui.widgets.bars import Line, MachineStrip
+from rqa_console.tui.widgets.bars import MachineStrip
 from rqa_console.tui.widgets.chart import Chart
+from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.run_columns import MARK, run_columns
 from rqa_console.tui.widgets.search_box import SearchBox

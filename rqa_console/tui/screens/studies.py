@@ -10,7 +10,7 @@ from rqa_console.tui.screens.base import BACK, LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, Question
 from rqa_console.tui.screens.study import StudyScreen
 from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.bars import Line
+from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 
 

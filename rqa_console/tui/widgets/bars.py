@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rich.cells import cell_len
 from rich.text import Text
 from textual.binding import Binding
 from textual.content import Content
@@ -11,14 +10,12 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 from textual.style import Style
 from textual.widget import Widget
-from textual.widgets import Static
 
 from rqa_console.jobs.machine_load import Load
 from rqa_console.jobs.watching import Snapshot
 from rqa_console.reports.text import counted, one_line
 from rqa_console.tui.widgets.cells import bar
-
-_GAP = "  "
+from rqa_console.tui.widgets.lines import Flow
 
 
 class Key(NamedTuple):
@@ -34,22 +31,6 @@ def keys_of(screen: Screen[Any]) -> Iterator[Key]:
         if binding.tooltip and binding.action not in seen and binding.key != "ctrl+q":
             seen.add(binding.action)
             yield Key(screen.app.get_key_display(binding), binding, owner)
-
-
-class Line(Static):
-    """Text that costs a repaint only when it changes, and a new layout only when its height does."""
-
-    def __init__(self, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes, markup=False)
-        self.display = False
-        self.shown: Text | Content = Text()
-
-    def show(self, text: Text | Content) -> None:
-        if (text.plain, text.spans) != (self.shown.plain, self.shown.spans):
-            fits = [max(map(cell_len, each.plain.split("\n"))) < self.size.width for each in (text, self.shown)]
-            same_height = all(fits) and text.plain.count("\n") == self.shown.plain.count("\n")
-            self.shown, self.display = text, bool(text.plain)
-            self.update(text, layout=not same_height)
 
 
 class TitleBar(Widget):
@@ -72,14 +53,11 @@ class TitleBar(Widget):
         return left + Text(" " * (room - right.cell_len)) + right if right.cell_len < room else left
 
 
-class KeyBar(Line):
+class KeyBar(Flow):
     """Textual's footer is one line, and hides the keys that do not fit in 80 columns."""
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._list_keys())
-        self._list_keys()
-
-    def on_resize(self) -> None:
         self._list_keys()
 
     def _list_keys(self) -> None:
@@ -90,27 +68,16 @@ class KeyBar(Line):
             for shown, binding, _ in keys_of(self.screen)
             if binding.show
         ]
-        self.show(_flowed(entries, self.app.size.width - 2))
+        self.show_entries(entries)
 
 
-class MachineStrip(Line):
+class MachineStrip(Flow):
     def show_state(self, snapshot: Snapshot, loads: Sequence[Load]) -> None:
         waiting = sum(study.not_queued for study in snapshot.studies.values() if study.active)
         counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": waiting}
         queue = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "queue empty"
-        entries = [Content(f"{counted(len(snapshot.runs), 'run')}: {queue} ")]
+        entries = [Text(f"{counted(len(snapshot.runs), 'run')}: {queue} ")]
         for device, busy, used_gb, total_gb in loads:
             work = Text() if busy is None else Text.assemble(bar(busy / 100, 5), f"{busy:4.0f}% ")
-            entries.append(Content.assemble((device, "bold"), " ", work.plain, f"{used_gb:.1f}/{total_gb:.0f} GB "))
-        self.show(_flowed(entries, self.app.size.width - 2))
-
-
-def _flowed(entries: Sequence[Content], width: int) -> Content:
-    """Lines are broken between entries, never inside one."""
-    lines: list[Content] = []
-    for entry in entries:
-        if lines and lines[-1].cell_length + len(_GAP) + entry.cell_length <= width:
-            lines[-1] += Content(_GAP) + entry
-        else:
-            lines.append(entry)
-    return Content("\n").join(lines)
+            entries.append(Text.assemble((device, "bold"), " ", work, f"{used_gb:.1f}/{total_gb:.0f} GB "))
+        self.show_entries(entries)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 
+import numpy as np
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -14,8 +15,8 @@ from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 from rqa_console.reports.figure import Points
-from rqa_console.tui.widgets.bars import Line
 from rqa_console.tui.widgets.cells import shortened
+from rqa_console.tui.widgets.lines import Flow
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _MARKERS = "●◆▲■+×○"  # noqa: RUF001
@@ -85,7 +86,7 @@ class Chart(Vertical):
     def __init__(self, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
         self.drawing: Drawing | None = None
-        self._legend, self._empty = Line(classes="legend"), Static(classes="empty", markup=False)
+        self._legend, self._empty = Flow(classes="legend"), Static(classes="empty", markup=False)
         self._plot = _Plot(allow_pan_and_zoom=False)
         self._y_ticks = _Ticks(self._plot, across=False)
 
@@ -110,10 +111,10 @@ class Chart(Vertical):
         for label, points, colour, marker in lines:
             words = shortened(label, _MAX_LABEL).split()
             words += [format(points[-1][1], drawing.figure_format)] if drawing.figure_format else []
-            entries.append(Text.assemble((marker, colour), *(f"\xa0{word}" for word in words)))
+            entries.append(Text.assemble((marker, colour), *(f" {word}" for word in words)))
         if drawing.mark and lines:
-            entries.append(Text(f"│ {drawing.mark[1]}".replace(" ", "\xa0"), "dim"))
-        self._legend.show(Text("  ").join(entries))
+            entries.append(Text(f"┊ {drawing.mark[1]}", "dim"))
+        self._legend.show_entries(entries)
         self._plot.display, self._empty.display = bool(lines), not lines
         if lines:
             self._draw(drawing, [line[1:] for line in lines])
@@ -121,24 +122,23 @@ class Chart(Vertical):
             self._empty.update(drawing.when_empty)
 
     def _draw(self, drawing: Drawing, lines: Sequence[tuple[Points, str, str]]) -> None:
-        plot, xs, ys = self._plot, list[float](), list[float]()
+        plot, scale = self._plot, (lambda y: math.log10(max(y, 1e-9))) if drawing.log_scale else float
         self._y_ticks.log_scale = drawing.log_scale
+        curves = [
+            ([x for x, _ in points], [scale(y) for _, y in points], colour, sign) for points, colour, sign in lines
+        ]
+        low, high = min(min(curve[1]) for curve in curves), max(max(curve[1]) for curve in curves)
+        margin = (high - low) * 0.06 or 0.5
         plot.clear()
-        marks = []
-        for index, (points, colour, marker) in enumerate(lines):
-            steps = [x for x, _ in points]
-            values = [math.log10(max(y, 1e-9)) if drawing.log_scale else y for _, y in points]
-            xs, ys = xs + steps, ys + values
+        plot.set_xlimits(0, max(drawing.last_step, *(max(curve[0]) for curve in curves)) * 1.02 or 5)
+        plot.set_ylimits(low - margin, high + margin)
+        if drawing.mark:  # The library's vertical line is drawn last, and would hide the point that it marks.
+            heights = np.linspace(low - margin, high + margin, self.app.size.height)[1:-1]
+            plot.scatter([drawing.mark[0]] * len(heights), heights, marker="┊", marker_style="dim")
+        for steps, values, colour, _ in reversed(curves):
             plot.plot(steps, values, line_style=colour, hires_mode=HiResMode.BRAILLE)
-            if len(points) <= _MAX_POINTS_TO_MARK:
-                marks.append((steps, values, marker, colour))
-            elif len(lines) > 1:
-                some = slice((gap := len(points) // 5) * index // len(lines), None, gap)
-                marks.append((steps[some], values[some], marker, colour))
-        for steps, values, marker, colour in reversed(marks):
-            plot.scatter(steps, values, marker=marker, marker_style=colour)
-        if drawing.mark:
-            plot.add_v_line(drawing.mark[0], line_style="dim")
-        margin = (max(ys) - min(ys)) * 0.06 or 0.5
-        plot.set_xlimits(0, max(drawing.last_step, *xs) * 1.02 or 5)
-        plot.set_ylimits(min(ys) - margin, max(ys) + margin)
+        for index, (steps, values, colour, marker) in reversed(list(enumerate(curves))):
+            gap = 1 if len(steps) <= _MAX_POINTS_TO_MARK else len(steps) // 4
+            if gap == 1 or len(curves) > 1:
+                first = gap * index // len(curves)
+                plot.scatter(steps[first::gap], values[first::gap], marker=marker, marker_style=colour)

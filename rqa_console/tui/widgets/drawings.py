@@ -31,7 +31,7 @@ def loss(run: RunState, curves: Curves, view: LossView) -> Drawing:
     lines = {"train" if curves.meta_val_loss else "": points_of(curves, "loss", smoothing=view.smoothing)}
     lines["meta-val"] = curves.meta_val_loss
     when_empty = "This run does not train." if run.total_steps == 0 else "No step yet."
-    return Drawing(view.title, lines, when_empty, run.total_steps or 0, log_scale=view.log_scale)
+    return Drawing(view.title, lines, when_empty, run.step, log_scale=view.log_scale)
 
 
 def speed(run: RunState, curves: Curves) -> Drawing:
@@ -42,7 +42,7 @@ def speed(run: RunState, curves: Curves) -> Drawing:
 
 def pooled_scores(run: RunState, curves: Curves) -> Drawing:
     lines = {metric.upper(): points_of(curves, metric) for metric in ("f1", "em")}
-    return Drawing("Val", lines, "No evaluation yet." if run.active else "No evaluation.", run.total_steps or 0)
+    return Drawing("Val", lines, "No evaluation yet." if run.active else "No evaluation.", run.step)
 
 
 def scores_by_dataset(run: RunState, curves: Curves, metric: str) -> Drawing:

@@ -12,11 +12,13 @@ from textual.containers import Vertical, VerticalScroll
 from rqa_console.reports.table import Column, Table
 from rqa_console.reports.terminal import style_of
 from rqa_console.reports.text import one_line
-from rqa_console.tui.widgets.bars import Line
+from rqa_console.tui.widgets.cells import shortened
+from rqa_console.tui.widgets.lines import Flow, Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 
 _LOW, _HIGH, _DELTA = "95% low", "95% high", "ΔF1"
 _NARROWEST_TEXT, _WIDEST_TEXT = 10, 48
+_WIDEST_SPELLED_OUT = 500
 _PICTURE_WIDTH = 21
 # What matters most comes first. Other columns follow these, in the table's order.
 _BY_IMPORTANCE = ("F1", "Tuned", "Status", _DELTA, _LOW, "Verdict", "EM", "Published F1", "F1 sd", "Seeds", "p")
@@ -27,7 +29,7 @@ class ReportTable(Vertical):
         super().__init__()
         self.table: Table | None = None
         self.listing = Listing[int](lambda row: row)
-        self._rest, self._notes = Line(classes="rest"), Line(classes="notes")
+        self._rest, self._notes = Flow(classes="rest"), Line(classes="notes")
 
     def compose(self) -> ComposeResult:
         yield self.listing
@@ -45,11 +47,13 @@ class ReportTable(Vertical):
     @on(Listing.Moved)
     def _spell_out(self) -> None:
         row = self.listing.current
-        cells = {c.title: c.cell(row, c.width) for c in self.listing.left_out if c.title} if row is not None else {}
-        entries = [
-            Text.assemble((f"{title} ".replace(" ", "\xa0"), "dim"), cell) for title, cell in cells.items() if cell
-        ]
-        self._rest.show(Text("  ").join(entries))
+        cells = (
+            {c.title: c.cell(row, _WIDEST_SPELLED_OUT) for c in self.listing.left_out if c.title}
+            if row is not None
+            else {}
+        )
+        entries = [Text.assemble((f"{title} ", "dim"), cell) for title, cell in cells.items() if cell]
+        self._rest.show_entries(entries)
 
 
 def _columns(table: Table) -> list[ListColumn[int]]:
@@ -62,10 +66,10 @@ def _columns(table: Table) -> list[ListColumn[int]]:
         return ListColumn(
             title,
             min(width, _NARROWEST_TEXT) if names_the_row and column.wraps else width,
-            lambda row, _: Text(texts[row], style_of(column, texts[row])),
+            lambda row, room: Text(shortened(texts[row], room), style_of(column, texts[row])),
             right=column.number_format is not None,
             widest=width,
-            wanted=min(width, 24),
+            wanted=min(width, 16),
             rank=0 if names_the_row else max(0, rank - 2),
         )
 
