@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -46,12 +46,13 @@ def stamps(store: Store) -> dict[int, str]:
 
 def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
     rows = store.sql.execute(
-        f"SELECT {_PLAIN_COLUMNS}, study, note, json_extract(spec, '$.decoder'), tags, parents "
+        f"SELECT {_PLAIN_COLUMNS}, study, note, json_extract(spec, '$.decoder'), "
+        "coalesce(nullif(json_extract(spec, '$.val'), '[]'), json_extract(spec, '$.test')), tags, parents "
         f"FROM runs WHERE id {_AMONG}",
         [json.dumps(list(ids))],
     )
-    as_list = cache(json.loads)
-    return [ListedRun(*row[:-2], tags=as_list(row[-2]), parents=as_list(row[-1])) for row in rows]  # type: ignore[misc]
+    as_list: Callable[[str], Any] = cache(json.loads)
+    return [ListedRun(*row[:-3], *map(as_list, row[-3:])) for row in rows]
 
 
 def journal_offset(store: Store, run_id: int) -> int | None:

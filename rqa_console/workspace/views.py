@@ -54,6 +54,8 @@ class ListedRun(RunState):
     study: str | None
     note: str
     decoder: str
+    scored_on: list[str]
+    """The data that its F1 and EM are of."""
     tags: list[str]
     parents: list[int]
 

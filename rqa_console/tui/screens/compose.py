@@ -44,8 +44,8 @@ class ComposeScreen(LabScreen):
         Binding("ctrl+t", "presets", "Presets", tooltip="Fill the form with settings from the paper"),
         Binding("ctrl+y", "command", "Command", tooltip="Copy the equivalent command"),
         Binding("ctrl+n", "reset", "Reset", show=False, tooltip="Empty the form"),
-        Binding("down", "app.focus_next", show=False),
-        Binding("up", "app.focus_previous", show=False),
+        Binding("down", "app.focus_next", show=False, priority=True),
+        Binding("up", "app.focus_previous", show=False, priority=True),
         BACK,
     ]
 

@@ -6,7 +6,7 @@ from rich.text import Text
 from rqa_console.reports.runs import steps, timing
 from rqa_console.reports.terminal import STATUS_STYLES
 from rqa_console.reports.text import one_line
-from rqa_console.workspace.views import RunState
+from rqa_console.workspace.views import ListedRun, RunState
 
 _SIGNS = {"running": "▶", "done": "✓", "failed": "✗", "cancelled": "■", "interrupted": "!", "blocked": "!"}
 
@@ -25,7 +25,7 @@ def progress(run: RunState, width: int) -> Text:
     if not run.total_steps:
         return Text()
     if run.status == "done":
-        return Text(f"{run.step:,}", "dim")
+        return Text(steps(run) if len(steps(run)) <= width else "100%", "dim")
     count = steps(run) if len(steps(run)) <= width else f"{run.step / run.total_steps:.0%}"
     room = min(width - len(count) - 1, width - len(f"{run.total_steps:,}") * 2 - 2)
     return Text.assemble(bar(run.step / run.total_steps, room), count.rjust(width - room)) if room > 3 else Text(count)
@@ -44,13 +44,15 @@ def score(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
-def summary(run: RunState) -> Text:
+def summary(run: ListedRun) -> Text:
     """What the run is doing, or how it ended."""
     parts = [run.error or (run.activity != "training" and run.activity) or ""]
     if run.status == "running" and run.loss is not None:
         parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
     if run.status == "done" and run.total_steps:
-        parts.append(f"kept the weights of step {run.kept_step:,}")
+        parts.append(f"weights of step {run.kept_step:,}")
+    if run.status == "done" and run.scored_on:
+        parts.append(f"scored on {', '.join(run.scored_on)}")
     if run.status != "running" or run.seconds_left is not None:
         parts.append(timing(run))
     return Text.assemble(status(run.status), "  ", one_line(" · ".join(filter(None, parts))))

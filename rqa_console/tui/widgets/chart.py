@@ -46,7 +46,7 @@ class _Ticks(NumericAxisFormatter):
         self.log_scale = False
 
     def get_ticks(self, min_: float, max_: float, max_ticks: int = 8) -> list[float]:
-        room = max(2, self._plot.size.width // 9 if self._across else self._plot.size.height // 3)
+        room = max(3, self._plot.size.width // 9 if self._across else self._plot.size.height // 3)
         least = 10.0 ** math.floor(math.log10((max_ - min_) / room))
         gap = next(least * factor for factor in (1, 2, 5, 10) if (max_ - min_) / (least * factor) <= room + 1)
         gap = max(gap, 1) if self._across and max_ >= 5 else gap

@@ -49,10 +49,11 @@ def run_columns(
         column("Time", 11, timing, right=True),
         column("F1", 6, lambda run: cells.score(run.f1), right=True),
         column("EM", 6, lambda run: cells.score(run.em), right=True),
+        column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=24, rank=3),
         column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True, rank=4),
         column("Tokens/s", 9, speed, right=True, rank=5),
         column("Study", 8, lambda run: run.study or "", rank=5),
-        column("Tags", 10, lambda run: ", ".join(run.tags), rank=3),
+        column("Tags", 10, lambda run: ", ".join(run.tags), rank=4),
         column("Note", 24, remark, widest=120, rank=6),
     ]
     sign = "↑" if arrangement.reverse else "↓"
