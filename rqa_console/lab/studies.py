@@ -33,7 +33,7 @@ class Studies(Queue, Reports):
         known = {name: name for name in bundled_names()}
         known |= {name_of(path): str(path) for path in study_files(self.workspace.root)}
         for name in self.studies():
-            if (fixed := self._fixed(name)) and Path(fixed.source).parent != BUNDLED.resolve():
+            if (fixed := self._fixed(name)) and Path(fixed.source).parts[-3:-1] != BUNDLED.parts[-2:]:
                 known[name] = fixed.source
         return known
 

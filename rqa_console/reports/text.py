@@ -34,13 +34,3 @@ def moment(timestamp: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def continued(command: str, width: int) -> list[str]:
-    """A shell command as lines that end in a backslash, broken only before an option."""
-    lines = [""]
-    for part in re.findall(r"(?:'[^']*'|\"[^\"]*\"|(?! --).)+| ", command, re.DOTALL):
-        if lines[-1].strip() and part != " " and len(lines[-1] + part) + 2 > width:
-            lines[-1:] = [lines[-1] + "\\", "  "]
-        lines[-1] += part
-    return lines

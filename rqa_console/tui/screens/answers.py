@@ -38,7 +38,7 @@ class AnswersScreen(LabScreen):
         BACK,
         Binding("w", "wrong", "Wrong", tooltip="List only wrong answers, or all"),
         Binding("v", "disagree", "Disagree", tooltip="List only where two runs answer differently, or all"),
-        Binding("d", "dataset", "Data set", tooltip="List each data set in turn, then all"),
+        Binding("d", "dataset", "Data", tooltip="List each data set in turn, then all"),
         Binding("slash", "search", "Search", tooltip="List only questions, answers or passages with these words"),
         Binding("n", "next_mark", "Next mark", tooltip="Scroll the passage to the next marked answer"),
         Binding("s", "split", "Val/test", show=False, tooltip="Show the other split, where a run has both"),

@@ -1,6 +1,7 @@
 """Small questions asked over a screen: yes or no, some texts, or a choice from a list."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from rich.text import Text
@@ -11,7 +12,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from rqa_console.reports.text import continued, one_line, printable
+from rqa_console.reports.text import one_line, printable
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.text_box import TextBox
@@ -167,19 +168,25 @@ class Picker(Dialog[list[str]]):
 
 
 class Command(Dialog[None]):
-    """It has no border, so that the terminal's own selection takes the command and nothing else."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter,q", "dismiss", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter,q", "dismiss", show=False),
+        Binding("p", "print", show=False),
+    ]
 
     def __init__(self, command: str) -> None:
-        super().__init__("", "")
+        super().__init__("Command", "p print · esc close")
         self._command = command
 
-    def compose(self) -> ComposeResult:
-        lines = continued(printable(self._command), self.app.size.width - 1)
-        yield Static(Text("\n".join(lines), "bold", overflow="fold"), classes="about")
-        hint = "Sent to your clipboard. If your terminal refuses that, hold Shift and drag over it. Esc closes."
+    def compose_body(self) -> ComposeResult:
+        yield Static(Text(printable(self._command), "bold"), classes="about")
+        hint = "It was sent to your clipboard. If your terminal refuses that, p prints it as plain text to select."
         yield Static(hint, classes="notes")
 
     def on_mount(self) -> None:
         self.app.copy_to_clipboard(self._command)
+
+    def action_print(self) -> None:
+        """Text selected on the console's own screen would have line breaks and borders in it."""
+        with self.app.suspend(), suppress(EOFError, KeyboardInterrupt):
+            input(f"\n{printable(self._command)}\n\nEnter goes back to the console. ")
+        self.dismiss()

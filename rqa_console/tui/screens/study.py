@@ -45,7 +45,7 @@ class StudyScreen(LabScreen):
         BACK,
         Binding("1", "pane('runs')", "Runs", show=False, tooltip="Show the tree of runs"),
         Binding("2", "pane('tables')", "Tables", show=False, tooltip="Show the tables"),
-        Binding("enter", "open", "Open run", tooltip="Show the run behind the row"),
+        Binding("enter", "open", "Open", tooltip="Show the run behind the row"),
         Binding("r", "start", "Start", tooltip="Start the study, scaled down if you wish, or go on with it"),
         Binding("x", "cancel", "Cancel", tooltip="Stop the study and its runs, after asking"),
         Binding("right_square_bracket", "table(1)", "Next table", tooltip="Show the next table"),
@@ -106,7 +106,8 @@ class StudyScreen(LabScreen):
         summary = Text.assemble(
             cells.bar(done / total, 12), f" {outline.summary(reading.plan)}.{printable(error)}{idle}"
         )
-        self._summary.show(Text.assemble((one_line(reading.report.title), "bold"), "\n", summary))
+        self._summary.show(summary)
+        self._tree.border_title = Text(one_line(reading.report.title))
         self._tree.show(reading.branches)
         self._show_table()
 
