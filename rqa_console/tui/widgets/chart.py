@@ -18,7 +18,8 @@ from rqa_console.reports.figure import Points
 from rqa_console.tui.widgets.cells import shortened
 from rqa_console.tui.widgets.lines import Flow
 
-_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
+# Mid tones, which stand out from light and dark backgrounds alike.
+_COLOURS = ("#2a9fd6", "#e0529c", "#4caf50", "#d98a00", "#9575e0", "#8d8d8d")
 _MARKERS = "●◆▲■+×○"  # noqa: RUF001
 _MAX_POINTS_TO_MARK = 12
 _MAX_LABEL = 28
@@ -49,7 +50,7 @@ class _Ticks(NumericAxisFormatter):
         room = max(3, self._plot.size.width // 9 if self._across else self._plot.size.height // 3)
         least = 10.0 ** math.floor(math.log10((max_ - min_) / room))
         gap = next(least * factor for factor in (1, 2, 5, 10) if (max_ - min_) / (least * factor) <= room + 1)
-        gap = max(gap, 1) if self._across and max_ >= 5 else gap
+        gap = max(gap, 1) if self._across and max_ >= 2 else gap
         return [tick * gap for tick in range(math.ceil(min_ / gap), math.floor(max_ / gap) + 1)]
 
     def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:

@@ -51,7 +51,7 @@ def scores_by_dataset(run: RunState, curves: Curves, metric: str) -> Drawing:
     mark = None
     if run.total_steps and (pooled := points_of(curves, "f1", POOLED)):
         best = int(max(pooled, key=lambda point: point[1])[0])
-        mark = best, f"best F1 at step {best:,}" + ", kept" * (best == run.kept_step)
+        mark = best, f"best step {best:,}"
     return replace(pooled_scores(run, curves), title=f"Val {metric.upper()}", lines=lines, mark=mark)
 
 

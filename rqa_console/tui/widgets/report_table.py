@@ -21,7 +21,20 @@ _NARROWEST_TEXT, _WIDEST_TEXT = 10, 48
 _WIDEST_SPELLED_OUT = 500
 _PICTURE_WIDTH = 21
 # What matters most comes first. Other columns follow these, in the table's order.
-_BY_IMPORTANCE = ("F1", "Tuned", "Status", _DELTA, _LOW, "Verdict", "EM", "Published F1", "F1 sd", "Seeds", "p")
+_BY_IMPORTANCE = (
+    "F1",
+    "Tuned",
+    "Status",
+    _DELTA,
+    _LOW,
+    "Verdict",
+    "EM",
+    "Published F1",
+    "Published EM",
+    "F1 sd",
+    "Seeds",
+    "p",
+)
 
 
 class ReportTable(Vertical):
@@ -61,7 +74,8 @@ def _columns(table: Table) -> list[ListColumn[int]]:
 
     def listed(index: int, column: Column, title: str, texts: Sequence[str]) -> ListColumn[int]:
         width = min(max(map(cell_len, [title, *texts])), _WIDEST_TEXT)
-        rank = _BY_IMPORTANCE.index(column.title) if column.title in _BY_IMPORTANCE else len(_BY_IMPORTANCE) + 1 + index
+        late = len(_BY_IMPORTANCE) + index + len(titles) * (column.group == "data")
+        rank = _BY_IMPORTANCE.index(column.title) if column.title in _BY_IMPORTANCE else late
         names_the_row = column.group is None
         return ListColumn(
             title,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
+from operator import attrgetter
 
 from rich.text import Text
 
@@ -37,7 +38,7 @@ def run_columns(
 
     columns = [
         column("Id", max(3, len(str(max(runs, default=0))) + 1), number, right=True),
-        ListColumn("Name", 16, name, widest=48, wanted=34),
+        ListColumn("Name", 16, name, widest=56, wanted=34),
         column("Recipe", 8, lambda run: run.recipe, rank=1),
         column("From", 5, lambda run: ",".join(map(str, run.parents)), right=True, rank=2),
         column(
@@ -49,12 +50,15 @@ def run_columns(
         column("Time", 11, timing, right=True),
         column("F1", 6, lambda run: cells.score(run.f1), right=True),
         column("EM", 6, lambda run: cells.score(run.em), right=True),
-        column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=24, rank=3),
+        column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=32, rank=3),
         column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True, rank=4),
         column("Tokens/s", 9, speed, right=True, rank=5),
         column("Study", 8, lambda run: run.study or "", rank=5),
         column("Tags", 10, lambda run: ", ".join(run.tags), rank=4),
         column("Note", 24, remark, widest=120, rank=6),
     ]
+    optional = {"From": "parents", "Study": "study", "Tags": "tags"}
+    unused = [title for title, field in optional.items() if not any(map(attrgetter(field), runs.values()))]
+    columns = [column for column in columns if column.title not in unused]
     sign = "↑" if arrangement.reverse else "↓"
     return [replace(c, title=c.title + sign) if c.title == arrangement.order else c for c in columns]

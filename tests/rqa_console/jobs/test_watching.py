@@ -1,0 +1,47 @@
+import pynvml
+
+from rqa_console.jobs.machine_load import Gauges
+from tests.support.runs import add, ended_run, queued_run, started, stepped
+
+
+def test_a_watcher_reports_each_change_once(workspace, lab, paused):
+    ended_run(workspace)
+    running, watcher = add(queued_run(workspace), *started()), lab.watcher()
+
+    def changed():
+        found = {run for _ in range(2) if (snapshot := watcher.poll()) for run in snapshot.changed}
+        assert watcher.poll(force=True) is None
+        return found
+
+    with running.claimed():
+        assert changed() == {1, 2}
+        add(running, stepped(1))
+        assert changed() == {2}
+        lab.label(1, note="a note")
+        assert changed() == {1}
+        lab.remove(1)
+        assert changed() == {1}
+    assert watcher.poll(force=True).runs[2].status == "interrupted"
+
+
+def test_a_deleted_database_is_rebuilt_under_a_watcher(workspace, lab):
+    ended_run(workspace)
+    watcher = lab.watcher()
+    watcher.poll()
+    workspace.database.unlink()
+    ended_run(workspace)
+    assert list(watcher.poll().runs) == [1, 2]
+
+
+def test_each_card_that_answers_is_listed(monkeypatch):
+    def use(card):
+        if card == 1:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        return pynvml.c_nvmlUtilization_t(gpu=87)
+
+    monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", int)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", use)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda _: pynvml.c_nvmlMemory_t(80 << 30, 0, 20 << 30))
+    assert Gauges().read() == [("GPU 0", 87, 20, 80), ("GPU 1", None, 20, 80)]

@@ -1,0 +1,103 @@
+"""What must hold wherever one goes."""
+
+import re
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from rich.cells import cell_len
+
+from rqa_console.tui.widgets.bars import keys_of
+from tests.support.console import console
+from tests.support.graded import graded_run
+from tests.support.runs import ended_run
+
+NAMES = [
+    "[DOC] [/b] [@click=app.quit]x",
+    "\x1b[31mred\x07\u202e",
+    "مرحبا بالعالم",
+    "问答系统的鲁棒性研究与实验",
+    "plain",
+]
+TOUR = [
+    ([], "Runs"),
+    (["enter"], "Loss"),
+    (["2"], "Breakdown"),
+    (["4"], "max_answer_length"),
+    (["escape", "a"], "gold"),
+    (["escape", "asterisk", "c"], "reference"),
+    (["2"], "Val F1"),
+    (["escape", "escape", "y"], "rqa run finetune"),
+    (["escape", "t"], "bundled"),
+    (["down", "enter"], "0 done"),
+    (["2"], "Results"),
+]
+
+
+@pytest.fixture
+def awkward(workspace, small):
+    for name in NAMES:
+        graded_run(workspace, [100.0] * len(NAMES), name, asked=NAMES)
+    (workspace.root / "mine.toml").write_text(
+        f'title = "[/b]"\n[stages.a]\nrecipe = "eval"\nmodel = "{small["model"]}"\n'
+    )
+    return workspace
+
+
+async def tour(user):
+    for keys, landmark in TOUR:
+        await user.press(*keys)
+        await user.see(landmark)
+        yield
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+async def test_every_key_is_in_the_footer_and_in_the_manual(awkward, size):
+    manual = (Path(__file__).parents[3] / "docs/console.md").read_text()
+    async with console(awkward, size) as user:
+        async for _ in tour(user):
+            assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", user.screen)
+            assert {cell_len(line) for line in user.lines} == {size[0]}
+            for shown, binding, _ in keys_of(user.app.screen):
+                if binding.show:
+                    await user.see(f"{shown} {binding.description}")
+                assert f"`{ {'⏎': 'enter', 'spc': 'space'}.get(shown, shown.replace('^', 'ctrl+')) }`" in manual
+
+
+async def test_awkward_text_stays_text_and_keeps_columns_aligned(awkward):
+    def places(column):
+        return [cell_len(line[: line.index(column)]) for line in user.lines if column in line]
+
+    async with console(awkward, (120, 30)) as user:
+        await user.see(NAMES[0], "\ufffd[31mred", *NAMES[2:])
+        assert places("✓ done")[:5] == places("Status") * 5
+        await user.press("a")
+        await user.see("gold", NAMES[0], *NAMES[2:])
+        assert places("Ada   ")[:5] == places("Gold") * 5
+
+
+async def test_no_file_is_touched_on_the_ui_thread(awkward):
+    touched, ui_thread, listening = {True: [], False: []}, threading.current_thread(), True
+
+    def listen(event, arguments):
+        is_io = event in ("open", "sqlite3.connect", "os.listdir", "os.scandir")
+        if listening and is_io and str(awkward.root) in str(arguments[0]):
+            touched[threading.current_thread() is ui_thread].append(arguments[0])
+
+    sys.addaudithook(listen)
+    async with console(awkward) as user:
+        async for _ in tour(user):
+            pass
+    listening = False
+    assert touched[False]
+    assert touched[True] == []
+
+
+async def test_status_is_told_without_colour(workspace, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    for status in ("done", "failed", "cancelled", "interrupted"):
+        ended_run(workspace, status=status)
+    async with console(workspace, (80, 24)) as user:
+        await user.press("space")
+        await user.see("✓ done", "✗ failed", "■ cancelled", "! interrupted", "◆4", "▸  3")

@@ -1,0 +1,85 @@
+from pathlib import Path
+
+import pytest
+
+from engine.spec import RECIPES, fields_in_order, parse_spec
+from rqa_console.jobs.drafts import Draft
+from rqa_console.jobs.sweeps import sweep_cells
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.demo_data import write_demo_data
+from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.presets import PRESETS
+from rqa_console.studies.sources import read_study
+from tests.support.console import console
+from tests.support.runs import ended_run
+
+
+def shown_fields(user):
+    return [row.field for row in user.app.screen.query("FieldRow") if row.display]
+
+
+async def test_only_the_fields_that_apply_are_shown_and_sent(workspace):
+    ended_run(workspace)
+    async with console(workspace, (200, 50)) as user:
+        await user.press("f")
+        await user.see("rqa run finetune --from 1")
+        assert not {"alpha", "model", "split"} & set(shown_fields(user))
+        await user.fill(augment="rd", alpha=0.3)
+        await user.see("--augment rd --alpha 0.3")
+        await user.fill(recipe="reptile", split="even, separated")
+        await user.see("held_out")
+        assert set(fields_in_order(RECIPES["reptile"])) - set(shown_fields(user)) == {"model", "eps"}
+        assert user.app.screen.draft.command == "rqa run reptile --from 1 --split even,separated"
+
+
+async def test_errors_stand_beside_their_fields_and_a_refused_form_is_kept(workspace, lab):
+    async with console(workspace, (200, 50)) as user:
+        await user.press("n")
+        await user.see("New run")
+        await user.fill(model="x", lr="1e-4, fast", train="nowhere", **{"from": ""})
+        await user.see("lr cannot be 'fast'", "There is no data 'nowhere'")
+        assert user.line_with("lr cannot be").split()[0] == "lr"
+        await user.press("ctrl+r")
+        await user.until(lambda: user.screen.count("lr cannot be") == 2)
+        await user.press("escape", "n")
+        await user.see("1e-4, fast")
+    assert lab.runs() == []
+
+
+async def test_pickers_fill_in_data_and_a_parent(workspace):
+    write_demo_data(workspace.datasets)
+    ended_run(workspace, "older")
+    ended_run(workspace, "broken", status="failed")
+    async with console(workspace) as user:
+        await user.press("n")
+        await user.see("New run")
+        await user.press("down", "down", "enter")
+        await user.see("older · finetune · done")
+        assert "broken" not in user.screen
+        await user.press("enter", "down", "enter")
+        await user.see("demo/cooking_train")
+        await user.press(*"cooking", "tab", "tab", "enter")
+        await user.see("--from 1 --train demo/cooking_train --train demo/cooking_val")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"recipe": "finetune", "train": ['a,"b"', "c"], "val": [], "keep": "last", "augment": "sr+rd", "clean": True},
+        {"recipe": "reptile", "inner_optimizer": "adam", "inner_lr": 0.1},
+        {"recipe": "eval", "val": ["oodomain_val"], "test": ["x"]},
+        {"recipe": "eval", "test": ["x"]},
+    ],
+)
+def test_a_clone_has_the_same_spec(workspace, lab, fields):
+    ended_run(workspace, **fields)
+    draft = Draft.like(lab.run(1))
+    (cell,) = sweep_cells(draft.recipe, draft.axes, parents=0)
+    assert cell.spec == parse_spec({**fields, "model": "some/model@abc"})
+
+
+@pytest.mark.parametrize("title", PRESETS)
+def test_each_preset_is_in_the_papers_study(title):
+    draft = Draft(*PRESETS[title])
+    paper = {cell.spec for cell in Expansion(read_study("paper", Path(), {}), Catalog()).cells}
+    assert {cell.spec for cell in sweep_cells(draft.recipe, draft.axes, draft.recipe == "finetune")} <= paper

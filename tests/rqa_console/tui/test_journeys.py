@@ -1,0 +1,91 @@
+"""Whole journeys, against real workers."""
+
+import shlex
+
+import pytest
+
+from tests.support.console import console
+
+
+def plotted_steps(user):
+    drawing = user.app.screen.query_one("#loss").drawing
+    return len(drawing.lines[""]) if drawing else 0
+
+
+async def test_compose_launch_watch_cancel_and_resume(workspace, lab, small):
+    async with console(workspace, (80, 24)) as user:
+        await user.see("no runs in this workspace")
+        await user.press("n")
+        await user.see("New run")
+        await user.fill(**small, epochs=100_000, eval_every=100_000, name="first")
+        await user.see("Launch 1 run")
+        await user.press("ctrl+r")
+        await user.see("Run 1 (first)", "tokens/s", seconds=120)
+        seen = plotted_steps(user)
+        await user.until(lambda: plotted_steps(user) > seen)
+
+        await user.press("x")
+        await user.hear("Run 1 (first) was cancelled")
+        await user.see("■ cancelled")
+        stopped_at = lab.run(1).step
+        await user.press("r")
+        await user.until(lambda: user.app.snapshot.runs[1].step > stopped_at)
+        await user.press("enter", "3")
+        await user.see("tokens/s")
+        assert [attempt.first_step for attempt in lab.history(lab.run(1)).attempts] == [0, stopped_at]
+        await user.press("q")
+    assert lab.run(1).status == "running"
+
+
+async def test_mark_two_runs_compare_them_and_read_a_disagreement(workspace, lab, small):
+    async with console(workspace) as user:
+        await user.press("n")
+        await user.see("New run")
+        await user.fill(**small, max_steps="0, 12", keep="last", eval_every=6)
+        await user.see("Launch 2 runs")
+        await user.press("ctrl+r")
+        await user.hear("Run 2 (finetune-max_steps12) is done: F1", seconds=120)
+        await user.lose_sight_of("running")
+        await user.press("end", "space", "up", "space", "c")
+        first, second = lab.compare(1, 2).as_dict()["rows"]
+        await user.see("95% interval", f"{second['delta_f1_low']:+.2f} to {second['delta_f1_high']:+.2f}")
+        assert f"{first['f1']:.2f}" in user.line_with("reference")
+
+        await user.press("down", "enter")
+        await user.see("Answers of runs 1 and 2", "disagreeing", "gold")
+        before, after = user.app.screen.listing.current.answers
+        assert before.text != after.text
+        assert (before in lab.answers(lab.run(1)), after in lab.answers(lab.run(2))) == (True, True)
+        await user.see(before.question, "«", "{")
+
+
+async def test_the_forms_command_queues_the_same_runs(workspace, lab, small, rqa, paused):
+    async with console(workspace) as user:
+        await user.press("n")
+        await user.see("New run")
+        await user.fill(**small, name="it's $HOME", augment="rd, rs", alpha=0.2, clean="true")
+        await user.see("Launch 2 runs", "Preview", "«")
+        await user.press("ctrl+y", "escape", "ctrl+r")
+        await user.hear("Queued 2 runs")
+        command = user.app.clipboard
+    assert rqa(*shlex.split(command)[1:], "--detach").status == 0
+    runs = [(run.name, run.spec, run.record.fingerprint) for run in lab.runs()]
+    assert runs[:2] == runs[2:]
+
+
+@pytest.mark.slow
+async def test_start_a_study_watch_its_table_fill_and_open_a_cells_run(workspace, small):
+    fields = "\n".join(f"{name} = {value!r}" for name, value in small.items())
+    (workspace.root / "mine.toml").write_text(f'[stages.rates]\nrecipe = "finetune"\n{fields}\nwarmup = [0.0, 0.5]\n')
+    async with console(workspace, (200, 50)) as user:
+        await user.press("t")
+        await user.see("mine.toml")
+        await user.press("down", "enter")
+        await user.see("2 runs: 0 done, 2 ready")
+        await user.press("r", "down", "down")
+        await user.type("max_steps=2")
+        await user.press("enter")
+        await user.see("2 runs: 2 done", "scaled down", "reference", seconds=120)
+        await user.hear("The study mine has ended")
+        await user.press("2", "down", "enter")
+        await user.see("Run 2 (rates-warmup0.5)")

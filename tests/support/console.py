@@ -1,0 +1,68 @@
+"""Driving the console as a user does: by keys, reading what is on the screen."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from rqa_console.tui.app import ConsoleApp
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def screen(self):
+        return "\n".join(self.lines)
+
+    @property
+    def notices(self):
+        return "\n".join(notice.message for notice in self.app._notifications)
+
+    def line_with(self, text):
+        return next(line for line in self.lines if text in line)
+
+    async def press(self, *keys):
+        await self.pilot.press(*keys)
+
+    async def type(self, text):
+        await self.pilot.press(*text)
+
+    async def until(self, condition, seconds=120):
+        """The limit only keeps a broken test from hanging."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, f"it never happened:\n{self.screen}\n{self.notices}"
+            assert self.app.is_running
+            await asyncio.sleep(0.03)
+
+    async def see(self, *texts, seconds=30):
+        await self.until(lambda: all(text in self.screen for text in texts), seconds)
+
+    async def lose_sight_of(self, text):
+        await self.until(lambda: text not in self.screen, 30)
+
+    async def hear(self, text, seconds=30):
+        await self.until(lambda: text in self.notices, seconds)
+
+    async def fill(self, **fields):
+        """Type over some of the form's boxes."""
+        for field, text in fields.items():
+            await self.until(lambda: self.app.screen.query_one(f"#field-{field}").display, 30)  # noqa: B023
+            box = self.app.screen.query_one(f"#field-{field} Input")
+            self.app.screen.set_focus(box)
+            box.set_text("")
+            box.insert_text_at_cursor(str(text))
+            await self.pilot.pause()
+
+
+@asynccontextmanager
+async def console(workspace, size=(100, 30)):
+    async with ConsoleApp(workspace.root).run_test(size=size) as pilot:
+        user = User(pilot)
+        await user.lose_sight_of("Reading the runs")
+        yield user
