@@ -48,7 +48,8 @@ class Draft:
             name: value if isinstance(value, str) else join_list(value) or NO_DATA
             for name, value in typed_fields(run).items()
         }
-        changed = {name: text for name, text in texts.items() if text != default_as_typed(kind, name)}
+        needless = [name for name in (*SPLITS, "seed") if name in texts and texts[name] == default_as_typed(kind, name)]
+        changed = {name: text for name, text in texts.items() if name not in needless}
         if run.recipe == "eval" and "test" in texts:  # Test data changes what an empty val means.
             changed["val"] = texts["val"]
         parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])

@@ -46,8 +46,8 @@ class Studies(Queue, Reports):
             return self.started_plan(study)
         read = self._read(study, overrides)
         catalog, problems = pin(self.workspace, read, self._on_task)
-        for problem in problems:
-            self._warn(f"It cannot run yet. {problem}")
+        if problems:
+            self._warn("\n".join(["It cannot run yet.", *problems]))
         return StudyRunner(self.workspace).plan(read, catalog, [])
 
     def started_plan(self, study: str | Path) -> "Plan":

@@ -64,5 +64,5 @@ class User:
 async def console(workspace, size=(100, 30)):
     async with ConsoleApp(workspace.root).run_test(size=size) as pilot:
         user = User(pilot)
-        await user.lose_sight_of("Reading the runs")
+        await user.until(lambda: "▸" in user.screen or "no runs in this workspace" in user.screen, 30)
         yield user

@@ -9,10 +9,12 @@ from itertools import cycle
 import numpy as np
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Vertical
+from textual.containers import Grid, Vertical
+from textual.strip import Strip
 from textual.widgets import Static
 from textual_hires_canvas import Canvas
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
+from textual_plot.plot_widget import Legend
 
 from rqa_console.reports.figure import Points
 from rqa_console.tui.widgets.cells import shortened
@@ -64,7 +66,18 @@ def _short(value: float) -> str:
     return f"{value:.0e}".replace("e-0", "e-") if 0 < value < 0.001 else f"{round(value, 3):.4g}"
 
 
+class _Canvas(Canvas):
+    def render_line(self, y: int) -> Strip:
+        """While it is being resized the library gives lines with no style, which crash Textual under NO_COLOR."""
+        line = super().render_line(y)
+        return line if line.cell_length else Strip.blank(self.size.width, self.rich_style)
+
+
 class _Plot(PlotWidget, can_focus=False):
+    def compose(self) -> ComposeResult:
+        yield Grid(*(_Canvas(1, 1, id=part) for part in ("margin-top", "margin-left", "plot", "margin-bottom")))
+        yield Legend(id="legend")
+
     def _render_plot(self) -> None:
         canvas = self.query_one("#plot", Canvas)
         with canvas.batch_refresh():  # It would otherwise ask for a repaint after every character.

@@ -161,7 +161,9 @@ class Listing(ScrollView, Generic[T], can_focus=True):
     def _lay_out(self) -> None:
         self._fitted = fit(self._columns, self.outer_size.width - self.styles.gutter.width - len(_CURSOR) - 1)
         before, self.virtual_size = self.virtual_size, Size(0, max(1, len(self.rows)) + 1)
-        self.refresh(layout=before != self.virtual_size)
+        self.refresh()
+        if before != self.virtual_size:  # If a layout was already pending, Textual keeps the height that it cached.
+            self.call_after_refresh(self.refresh, layout=True)
 
     def _keep_cursor_in_view(self) -> None:
         if self.size.height > 1:

@@ -30,7 +30,7 @@ TOUR = [
     (["2"], "Val F1"),
     (["escape", "escape", "y"], "rqa run finetune"),
     (["escape", "t"], "bundled"),
-    (["down", "enter"], "0 done"),
+    (["end", "enter"], "0 done"),
     (["2"], "Results"),
 ]
 

@@ -58,8 +58,9 @@ async def test_pickers_fill_in_data_and_a_parent(workspace):
         assert "broken" not in user.screen
         await user.press("enter", "down", "enter")
         await user.see("demo/cooking_train")
-        await user.press(*"cooking", "tab", "tab", "enter")
-        await user.see("--from 1 --train demo/cooking_train --train demo/cooking_val")
+        await user.press(*"cooking json", "tab", "tab", "enter")
+        await user.see("--from 1 --train demo/cooking_train/recipes.json --train")
+        assert user.app.screen.draft.command.endswith("--train demo/cooking_val/recipes.json")
 
 
 @pytest.mark.parametrize(

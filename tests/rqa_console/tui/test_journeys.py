@@ -80,7 +80,7 @@ async def test_start_a_study_watch_its_table_fill_and_open_a_cells_run(workspace
     async with console(workspace, (200, 50)) as user:
         await user.press("t")
         await user.see("mine.toml")
-        await user.press("down", "enter")
+        await user.press("end", "enter")
         await user.see("2 runs: 0 done, 2 ready")
         await user.press("r", "down", "down")
         await user.type("max_steps=2")

@@ -43,9 +43,10 @@ async def test_sorting_and_filtering_keep_the_cursor_on_its_run(workspace, pause
         await user.until(lambda: listed(user) == [2, 3, 1, 4])
         await user.pilot.click("Listing", offset=(user.line_with("F1↓").index("F1"), 0))
         await user.until(lambda: listed(user) == [1, 3, 2, 4])
-        await user.press("slash", *"DONE i", "enter")
-        await user.see("2 of 4 match")
-        assert (listed(user), user.app.screen.current_run().name) == ([3, 2], "middle")
+        assert user.app.screen.current_run().name == "middle"
+        await user.press("slash", *"DONE h", "enter")
+        await user.see("1 of 4 match")
+        assert listed(user) == [2]
         await user.press("escape")
         await user.until(lambda: len(listed(user)) == 4)
 
