@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and errors as one plain message."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -14,6 +15,8 @@ from rqa_console.cli.common import open_lab, say
 from rqa_console.cli.recipes import RecipeGroup
 
 BAD_INPUT = 2
+# At Python's 700, the collector walks every listed run often enough to delay keys.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _RunFirst(TyperGroup):
@@ -49,6 +52,7 @@ def root(
     if context.invoked_subcommand is None:
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise RqaError("The console needs a terminal. `rqa --help` lists the commands that need none.")
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         from rqa_console.tui.app import ConsoleApp
 
         console = ConsoleApp(open_lab(context).workspace.root)

@@ -24,7 +24,8 @@ from rqa_console.tui.screens.base import BACK, LabScreen
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.chart import Chart, Drawing
+from rqa_console.tui.widgets.chart import Chart
+from rqa_console.tui.widgets.drawings import Drawing
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.panes import Panes

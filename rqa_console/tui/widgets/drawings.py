@@ -1,14 +1,26 @@
 """What the charts show of one run, or of several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.events import POOLED
-from rqa_console.reports.figure import points_of
-from rqa_console.tui.widgets.chart import Drawing
+from rqa_console.reports.figure import Points, points_of
 from rqa_console.workspace.views import Curves, RunState
 
 _SMOOTHINGS = (0.0, 0.6, 0.9, 0.98)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    title: str
+    lines: Mapping[str, Points]
+    when_empty: str = "Nothing is logged yet."
+    last_step: float = 0
+    mark: tuple[int, str] | None = None
+    """A step to draw a vertical line at, and what it is."""
+    log_scale: bool = False
+    figure_format: str | None = ".2f"
+    """How the legend writes each line's latest value, if it does."""
 
 
 @dataclass(frozen=True)
