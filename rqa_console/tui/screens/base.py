@@ -1,6 +1,7 @@
 """What every full screen has: a title, keys, errands, and news of the workspace."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
@@ -54,7 +55,9 @@ class LabScreen(Screen[None]):
 
     def show_title(self, heading: str | None = None) -> None:
         self.heading = heading or self.heading
-        self._title_bar.show(self.heading, f"{self.app.doing}…" if self.app.doing else str(self.lab.workspace.root))
+        root, home = self.lab.workspace.root, Path.home()
+        place = Path("~", root.relative_to(home)) if root.is_relative_to(home) else root
+        self._title_bar.show(self.heading, f"{self.app.doing}…" if self.app.doing else str(place))
 
     def catch_up(self) -> None:
         """Called when the workspace has changed, and when the screen comes into view."""

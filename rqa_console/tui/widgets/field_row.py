@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rich.text import Text
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.message import Message
@@ -37,6 +37,12 @@ class FieldRow(Horizontal):
             self.error = error
             self.set_class(bool(error), "-wrong")
             self._show_remark()
+
+    @on(events.DescendantFocus)
+    @on(events.DescendantBlur)
+    def _follow_focus(self) -> None:
+        """Textual does not restyle a row's children when only `:focus-within` changes."""
+        self.set_class(self.screen.focused is self.box, "-current")
 
     def on_click(self, event: events.Click) -> None:
         self.box.focus()

@@ -84,3 +84,14 @@ def test_each_preset_is_in_the_papers_study(title):
     draft = Draft(*PRESETS[title])
     paper = {cell.spec for cell in Expansion(read_study("paper", Path(), {}), Catalog()).cells}
     assert {cell.spec for cell in sweep_cells(draft.recipe, draft.axes, draft.recipe == "finetune")} <= paper
+
+
+async def test_only_the_field_being_typed_in_is_highlighted(workspace):
+    def highlighted():
+        return [row.field for row in user.app.screen.query("FieldRow") if row.query_one(".label").rich_style.reverse]
+
+    async with console(workspace) as user:
+        await user.press("n")
+        await user.see("rqa run finetune")
+        await user.press("tab")
+        await user.until(lambda: highlighted() == ["name"], 30)
