@@ -20,7 +20,12 @@ from rqa_console.workspace.record import DataFile, ModelOrigin
 
 
 def data_paths(workspace: Workspace, entries: Sequence[str]) -> list[Path]:
-    return [find_data(entry, [workspace.datasets, workspace.root]) for entry in entries]
+    return [find_data(entry, [*workspace.data_roots, workspace.root]) for entry in entries]
+
+
+def _stored_name(workspace: Workspace, path: Path) -> str:
+    within = (str(path.relative_to(root)) for root in workspace.data_roots if root in path.parents)
+    return next(within, workspace.portable(path))
 
 
 def read_labelled(path: Path, name: str) -> DataSet:
@@ -107,12 +112,7 @@ class Checker:
     def _check_data(self, entries: Sequence[str]) -> None:
         workspace = self._workspace
         paths = data_paths(workspace, entries)
-        stored = tuple(
-            str(path.relative_to(workspace.datasets))
-            if workspace.datasets in path.parents
-            else workspace.portable(path)
-            for path in paths
-        )
+        stored = tuple(_stored_name(workspace, path) for path in paths)
         if (key := Catalog.key(stored)) not in self.catalog.files:
             files = named_files(paths)
             for name, path in files.items():

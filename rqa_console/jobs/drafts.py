@@ -124,7 +124,7 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
 
 
 def data_choices(workspace: Workspace) -> list[str]:
-    """The folders of data files under `datasets/`, each followed by its files."""
+    """The workspace's folders of data files, each followed by its files."""
 
     def under(folder: Path, depth: int) -> Iterator[Path]:
         entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
@@ -133,5 +133,5 @@ def data_choices(workspace: Workspace) -> list[str]:
         for inner in entries if depth < _DEEPEST_DATA_FOLDER else ():
             yield from under(inner, depth + 1) if inner.is_dir() else ()
 
-    found = islice(under(workspace.datasets, 0), _MAX_CHOICES) if workspace.datasets.is_dir() else ()
-    return [str(path.relative_to(workspace.datasets)) for path in found]
+    found = (str(path.relative_to(root)) for root in workspace.data_roots if root.is_dir() for path in under(root, 0))
+    return list(islice(found, _MAX_CHOICES))

@@ -73,7 +73,7 @@ class Studies(Queue, Reports):
         self.runs(ids=[0])  # Refuses a database from a newer version before anything is written.
         read = self._read(study, overrides)
         if Path(read.source) == (BUNDLED / "demo.toml").resolve():
-            write_demo_data(self.workspace.datasets)
+            write_demo_data(self.workspace.bundled_data)
         return self.find(StudyRunner(self.workspace).start(read, self._on_task))
 
     def wait_for_study(self, study: str | Path) -> "Plan":

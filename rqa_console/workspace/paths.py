@@ -37,6 +37,16 @@ class Workspace:
         return self.root / "datasets"
 
     @property
+    def bundled_data(self) -> Path:
+        """Apart from `datasets`, which may be a link to a shared folder."""
+        return self.internal / "data"
+
+    @property
+    def data_roots(self) -> tuple[Path, ...]:
+        """The folders whose data is named by its path within them."""
+        return self.datasets, self.bundled_data
+
+    @property
     def config(self) -> Path:
         return self.root / "rqa.toml"
 

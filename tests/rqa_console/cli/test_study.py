@@ -101,8 +101,9 @@ def test_a_failed_run_leaves_the_others_to_finish(study, rqa):
 
 
 @pytest.mark.slow
-def test_the_demo_shows_learning(rqa):
+def test_the_demo_shows_learning(rqa, workspace):
     assert rqa("demo").status == 0
+    assert not workspace.datasets.exists(), "it may be a link to a shared folder"
     [table] = rqa("study", "report", "demo", "--json").json["tables"]
     f1 = {row["stage"]: row["F1"] for row in table["rows"]}
     assert f1["finetune"] > f1["baseline"] > f1["untrained"]

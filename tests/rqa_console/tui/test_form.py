@@ -47,7 +47,7 @@ async def test_errors_stand_beside_their_fields_and_a_refused_form_is_kept(works
 
 
 async def test_pickers_fill_in_data_and_a_parent(workspace):
-    write_demo_data(workspace.datasets)
+    write_demo_data(workspace.bundled_data)
     ended_run(workspace, "older")
     ended_run(workspace, "broken", status="failed")
     async with console(workspace) as user:
