@@ -1,6 +1,7 @@
 """The entry point: the list of commands, and errors as one plain message."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -90,6 +91,8 @@ for _name, _command in _COMMANDS.items():
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a locale that lacks some of a user's characters.
     try:
         app(_workspace_first(sys.argv[1:]), prog_name="rqa")
     except RqaError as error:

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from rqa_console.workspace.paths import Workspace
+from tests.support.processes import spawn
 from tests.support.runs import ended_run, queued_run
 
 
@@ -104,3 +105,10 @@ def test_a_copied_or_broken_folder_is_left_out_with_a_warning(rqa, workspace):
     assert ids(listed) == [1]
     assert "clashes with run 1" in listed.err
     assert "cannot be read" in listed.err
+
+
+def test_a_name_that_the_locale_cannot_write_is_escaped(workspace, monkeypatch):
+    ended_run(workspace, name="Zoë")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    listing, _ = spawn("ls").communicate()
+    assert "Zo\\xeb" in listing
