@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+from rich.terminal_theme import TerminalTheme
 from textual import on
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from rqa_console.jobs.drafts import Draft
 
 T = TypeVar("T")
+_PALE, _INK = (224, 224, 224), (31, 31, 31)
 
 
 @dataclass
@@ -53,6 +55,9 @@ class ConsoleApp(App[None]):
     def __init__(self, workspace: Path) -> None:
         super().__init__()
         self.animation_level = "none"  # Over SSH an animation is only lag.
+        if self.no_color:  # Textual turns colours into greys, and red into one too dark to read.
+            self.ansi_theme_dark = TerminalTheme((0, 0, 0), _PALE, [_PALE] * 8)
+            self.ansi_theme_light = TerminalTheme((255, 255, 255), _INK, [_INK] * 8)
         self.lab = Lab(workspace, warn=self.warn, on_task=self.set_task)
         self.curves = CurveCache(self.lab)
         self.last_draft: Draft | None = None
