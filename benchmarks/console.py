@@ -82,11 +82,12 @@ def report(what: str, values: list[float], unit: str, scale: float = 1) -> None:
 
 
 def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
-    paints = []
-    for _ in range(5):
-        with closing(Terminal(root)) as terminal:
-            paints.append(terminal.seconds_until("long-run"))
-    report("From the command to the table of runs", paints, "s")
+    for what, text in (("the first paint", "Quit"), ("the table of runs", "long-run")):
+        paints = []
+        for _ in range(9):
+            with closing(Terminal(root)) as terminal:
+                paints.append(terminal.seconds_until(text))
+        report(f"From the command to {what}", paints, "s")
 
     with closing(Terminal(root)) as terminal:
         print(f"From the command to the long curve: {terminal.seconds_until('800k'):.2f} s")

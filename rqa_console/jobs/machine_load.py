@@ -1,20 +1,13 @@
 """How busy this machine's GPUs and CPU are."""
 
 from contextlib import suppress
-from typing import NamedTuple
 
 import psutil
 import pynvml
 
+from rqa_console.workspace.views import Load
+
 _GB = 1 << 30
-
-
-class Load(NamedTuple):
-    device: str
-    busy_percent: float | None
-    """None for a card that does not say, such as one cut into slices (MIG)."""
-    used_gb: float
-    total_gb: float
 
 
 class Gauges:

@@ -17,7 +17,6 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from rqa_console.jobs.machine_load import Load
 from rqa_console.jobs.watching import Snapshot
 from rqa_console.lab import Lab
 from rqa_console.reports.text import printable
@@ -28,6 +27,7 @@ from rqa_console.tui.notices import notices
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.runs import RunsScreen
 from rqa_console.tui.widgets.bars import keys_of
+from rqa_console.workspace.views import Load
 
 if TYPE_CHECKING:
     from rqa_console.jobs.drafts import Draft
@@ -71,7 +71,7 @@ class ConsoleApp(App[None]):
     def get_default_screen(self) -> RunsScreen:
         return RunsScreen()
 
-    def on_load(self) -> None:
+    def on_ready(self) -> None:
         self._feed.start()
 
     def on_unmount(self) -> None:

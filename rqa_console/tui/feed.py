@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from textual.message import Message
 
 from engine.errors import RqaError
-from rqa_console.jobs.machine_load import Gauges, Load
 from rqa_console.jobs.watching import Snapshot
 from rqa_console.lab import Lab
+from rqa_console.workspace.views import Load
 
 POLL_SECONDS = 0.35
 _SECONDS_BETWEEN_LOAD_READINGS = 2.0
@@ -30,6 +30,7 @@ class Feed:
     def __init__(self, lab: Lab, post: Callable[[Message], object], warn: Callable[[str], None]) -> None:
         self._lab, self._post, self._warn = lab, post, warn
         self._hurry, self._stopped = threading.Event(), threading.Event()
+        self._has_listed_runs = threading.Event()
 
     def start(self) -> None:
         for job in (self._watch_runs, self._watch_machine):
@@ -54,8 +55,12 @@ class Feed:
                 if str(trouble) != last_trouble:
                     self._warn(last_trouble := str(trouble))
             hurried = self._hurry.wait(POLL_SECONDS)
+            self._has_listed_runs.set()
 
     def _watch_machine(self) -> None:
+        self._has_listed_runs.wait()  # So that loading psutil and NVML does not delay the table.
+        from rqa_console.jobs.machine_load import Gauges
+
         gauges = Gauges()
         time.sleep(POLL_SECONDS)  # A CPU's load is measured over an interval.
         while not self._stopped.is_set():

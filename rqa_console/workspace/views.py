@@ -1,4 +1,4 @@
-"""What is known of a run, as plain data that the store fills and reports read."""
+"""What is known of runs and the machine, as plain data that the store fills and reports read."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -174,3 +174,13 @@ def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:
             unique += "+"
         found[unique] = value
     return found
+
+
+class Load(NamedTuple):
+    """How busy a device is."""
+
+    device: str
+    busy_percent: float | None
+    """None for a card that does not say, such as one cut into slices (MIG)."""
+    used_gb: float
+    total_gb: float
