@@ -42,6 +42,7 @@ def test_an_update_worked_by_hand(outer, expected):
     assert weight.tolist() == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_on_sine_waves_its_start_adapts_better_than_a_jointly_trained_one():
     torch.manual_seed(0)
     everywhere = torch.linspace(-5, 5, 50)[:, None]

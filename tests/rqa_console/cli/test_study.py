@@ -50,6 +50,7 @@ def test_a_study_can_be_planned_before_its_data_is_there(rqa, models):
     assert rqa("ls", "--json").json == []
 
 
+@pytest.mark.slow
 def test_a_study_outlives_its_dispatcher_and_repeats_nothing(study, workspace, lab, rqa):
     assert rqa("study", "run", study, "--detach", "--json").json["queued"] == [1]
     until(lambda: len(lab.runs()) == 3)

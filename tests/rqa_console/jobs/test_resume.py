@@ -38,7 +38,8 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(lab, workspace, 
     assert not (broken.folder / CHECKPOINT).exists()
 
 
-@pytest.mark.parametrize("status", ["cancelled", pytest.param("interrupted", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("status", ["cancelled", "interrupted"])
+@pytest.mark.slow
 def test_cancel_and_sigterm_write_a_checkpoint_first(lab, small, status):
     run = lab.submit("finetune", **small, epochs=100_000)
     until(lambda: lab.run(run).step > 2)
@@ -48,6 +49,7 @@ def test_cancel_and_sigterm_write_a_checkpoint_first(lab, small, status):
     assert checkpoint_position(run.folder).step == run.step
 
 
+@pytest.mark.slow
 def test_a_child_waits_for_its_parent_and_starts_from_its_weights(lab, small):
     parent = lab.submit("baseline", **small)
     child = lab.submit("eval", parents=[parent], val=small["val"], limit=small["limit"])

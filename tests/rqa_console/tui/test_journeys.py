@@ -12,6 +12,7 @@ def plotted_steps(user):
     return len(drawing.lines[""]) if drawing else 0
 
 
+@pytest.mark.slow
 async def test_compose_launch_watch_cancel_and_resume(workspace, lab, small):
     async with console(workspace, (80, 24)) as user:
         await user.see("no runs in this workspace")
@@ -37,6 +38,7 @@ async def test_compose_launch_watch_cancel_and_resume(workspace, lab, small):
     assert lab.run(1).status == "running"
 
 
+@pytest.mark.slow
 async def test_mark_two_runs_compare_them_and_read_a_disagreement(workspace, lab, small):
     async with console(workspace) as user:
         await user.press("n")
