@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
 
+from rqa_console.jobs.study_progress import StudyProgress
 from rqa_console.lab import Lab
 from rqa_console.tui.errands import Errands
 from rqa_console.tui.widgets.bars import KeyBar, TitleBar
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
     from rqa_console.tui.app import ConsoleApp
 
 BACK = Binding("escape", "app.pop_screen", "Back", tooltip="Go back")
-SMOOTH = Binding("s", "smooth", "Smooth", tooltip="Smooth the loss more, and then not at all")
-LOG_SCALE = Binding("l", "log_scale", "Log scale", tooltip="Show the loss on a log scale, or a linear one")
 
 
 class LabScreen(Screen[None]):
@@ -40,6 +39,10 @@ class LabScreen(Screen[None]):
     @property
     def runs(self) -> Mapping[int, ListedRun]:
         return self.app.snapshot.runs if self.app.snapshot else {}
+
+    @property
+    def studies(self) -> Mapping[str, StudyProgress]:
+        return self.app.snapshot.studies if self.app.snapshot else {}
 
     def compose(self) -> ComposeResult:
         yield self._title_bar

@@ -12,9 +12,10 @@ from textual.containers import Horizontal, Vertical
 
 from rqa_console.reports.figure import score_curve_notes
 from rqa_console.reports.table import Table
-from rqa_console.tui.screens.base import BACK, LOG_SCALE, SMOOTH, LabScreen
+from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
+from rqa_console.tui.screens.paned import LOG_SCALE, SMOOTH, CurvesScreen
 from rqa_console.tui.widgets import drawings
 from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.lines import Line
@@ -36,7 +37,7 @@ class _Options:
     pivot: tuple[str, ...] = ()
 
 
-class CompareScreen(LabScreen):
+class CompareScreen(CurvesScreen):
     ABOUT = (
         "Each run is set against the first, on the questions that all of them scored. A 95% interval that holds 0 "
         "may be no difference at all. Columns that do not fit are spelled out under the table."
@@ -61,7 +62,7 @@ class CompareScreen(LabScreen):
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__(f"Compare {len(run_ids):,} runs")
-        self._options, self._view, self._metric = _Options(tuple(run_ids)), drawings.LossView(), "f1"
+        self._options, self._metric = _Options(tuple(run_ids)), "f1"
         self._compared: RunComparison | None = None
         self._compared_for: object = None
         self._plotted: list[ListedRun] = []
@@ -111,8 +112,8 @@ class CompareScreen(LabScreen):
 
     def _plot(self, curves: list[tuple[Run, Curves]]) -> None:
         self._curves = curves
-        self._loss.show(drawings.overlaid(curves, "loss", self._view))
-        self._scores.show(drawings.overlaid(curves, self._metric, self._view))
+        self._loss.show(drawings.overlaid(curves, "loss", self.loss_view))
+        self._scores.show(drawings.overlaid(curves, self._metric, self.loss_view))
         more = [f"Only the first {_MAX_CURVES} runs are drawn."] * (len(self._options.ids) > _MAX_CURVES)
         self._remark.show(Text(" ".join([*score_curve_notes(curves), *more])))
 
@@ -169,20 +170,12 @@ class CompareScreen(LabScreen):
 
     def action_export(self) -> None:
         if self._compared and self._table.table:
-            figure = partial(self.lab.plot, *self._options.ids, smoothing=self._view.smoothing)
+            figure = partial(self.lab.plot, *self._options.ids, smoothing=self.loss_view.smoothing)
             ask_to_export(self, "comparison", [self._table.table], figure)
 
-    def action_pane(self, name: str) -> None:
-        self.query_one(Panes).go_to(name)
-
-    def action_smooth(self) -> None:
-        self._view = self._view.smoother()
-        self._plot(self._curves)
-
-    def action_log_scale(self) -> None:
-        self._view = self._view.other_scale()
+    def redraw(self) -> None:
         self._plot(self._curves)
 
     def action_metric(self) -> None:
         self._metric = "em" if self._metric == "f1" else "f1"
-        self._plot(self._curves)
+        self.redraw()

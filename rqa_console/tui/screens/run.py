@@ -14,8 +14,9 @@ from textual.widgets import Static
 from rqa_console.reports.table import Table
 from rqa_console.reports.terminal import Drawn, labelled
 from rqa_console.reports.text import printable
-from rqa_console.tui.screens.base import BACK, LOG_SCALE, SMOOTH
+from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Command
+from rqa_console.tui.screens.paned import LOG_SCALE, SMOOTH, CurvesScreen
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
 from rqa_console.tui.widgets.chart import Chart
@@ -35,7 +36,7 @@ class _Details:
     log: str
 
 
-class RunScreen(RunActions):
+class RunScreen(RunActions, CurvesScreen):
     ABOUT = "The vertical line marks the evaluation with the best pooled F1. A large terminal shows every pane at once."
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
@@ -52,7 +53,7 @@ class RunScreen(RunActions):
 
     def __init__(self, run_id: int) -> None:
         super().__init__(f"Run {run_id}")
-        self._run_id, self._view, self._metrics = run_id, drawings.LossView(), ("f1", "em")
+        self._run_id, self._metrics = run_id, ("f1", "em")
         self._read_for: ListedRun | None = None
         self._details: _Details | None = None
         self._curves: Curves | None = None
@@ -114,25 +115,17 @@ class RunScreen(RunActions):
     def _plot(self, curves: Curves | None) -> None:
         self._curves = curves
         if curves and (run := self.current_run()):
-            self._charts["loss"].show(drawings.loss(run, curves, self._view))
+            self._charts["loss"].show(drawings.loss(run, curves, self.loss_view))
             self._charts["speed"].show(drawings.speed(run, curves))
             for name, metric in zip(("scores", "other-scores"), self._metrics, strict=True):
                 self._charts[name].show(drawings.scores_by_dataset(run, curves, metric))
 
-    def action_pane(self, name: str) -> None:
-        self.query_one(Panes).go_to(name)
-
-    def action_smooth(self) -> None:
-        self._view = self._view.smoother()
-        self._plot(self._curves)
-
-    def action_log_scale(self) -> None:
-        self._view = self._view.other_scale()
+    def redraw(self) -> None:
         self._plot(self._curves)
 
     def action_metric(self) -> None:
         self._metrics = self._metrics[::-1]
-        self._plot(self._curves)
+        self.redraw()
 
     def action_command(self) -> None:
         if self._details:

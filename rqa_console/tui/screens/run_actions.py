@@ -78,17 +78,15 @@ class RunActions(LabScreen):
             Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete").ask(self.app, delete)
 
     def action_label(self) -> None:
-        def save(typed: dict[str, str]) -> None:
-            from rqa_console.jobs.drafts import split_list
+        from rqa_console.jobs.drafts import join_list, split_list
 
+        def save(typed: dict[str, str]) -> None:
             tags = split_list(typed["Tags"])
             if len(runs) > 1 and not tags:
                 raise InputError("Type the tags to add.")
             for run in runs:
                 untag = [tag for tag in run.tags if tag not in tags and len(runs) == 1]
                 self.lab.label(run, name=typed.get("Name"), tag=tags, untag=untag, note=typed.get("Note"))
-
-        from rqa_console.jobs.drafts import join_list
 
         if len(runs := self.chosen_runs()) == 1:
             tags = Question("Tags", join_list(runs[0].tags), "with commas between")

@@ -155,13 +155,10 @@ class RunsScreen(RunActions):
     @on(Listing.HeaderClicked)
     def _sort_by_column(self, message: Listing.HeaderClicked) -> None:
         if (title := message.title.rstrip("↑↓")) in ORDERS:
-            self._sort([title])
+            self._sort(title)
 
-    def _sort(self, chosen: list[str] | None) -> None:
-        if chosen:
-            self._arrange(
-                order=chosen[0], reverse=chosen[0] == self._arrangement.order and not self._arrangement.reverse
-            )
+    def _sort(self, order: str) -> None:
+        self._arrange(order=order, reverse=order == self._arrangement.order and not self._arrangement.reverse)
 
     def _arrange(self, **changes: Any) -> None:
         if (changed := replace(self._arrangement, **changes)) != self._arrangement:
@@ -203,7 +200,7 @@ class RunsScreen(RunActions):
 
     def action_sort(self) -> None:
         orders = {FAMILY: "children under their parents, newest first"} | dict.fromkeys(ORDERS, "")
-        self.app.push_screen(Picker("Sort by", orders, at=self._arrangement.order), self._sort)
+        Picker("Sort by", orders, at=self._arrangement.order).ask(self.app, lambda chosen: self._sort(chosen[0]))
 
     def action_compare(self) -> None:
         if run := self.current_run():

@@ -42,14 +42,13 @@ class StudiesScreen(LabScreen):
 
     def _list(self, sources: dict[str, str]) -> None:
         self._sources = sources
-        started = self.app.snapshot.studies if self.app.snapshot else {}
-        self._listing.show(sorted(sources, key=lambda name: name not in started))
+        self._listing.show(sorted(sources, key=lambda name: name not in self.studies))
 
     def _origin(self, name: str) -> str:
         return "bundled" if self._sources[name] == name else self.lab.workspace.portable(self._sources[name])
 
     def _state(self, name: str) -> Text:
-        if not (progress := self.app.snapshot and self.app.snapshot.studies.get(name)):
+        if not (progress := self.studies.get(name)):
             return Text("not started", "dim")
         done = sum(run in self.runs and self.runs[run].status == "done" for run in progress.runs)
         total = len(progress.runs) + progress.not_queued

@@ -20,9 +20,10 @@ from rqa_console.studies import outline
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report import Report, Section
 from rqa_console.studies.sources import name_of
-from rqa_console.tui.screens.base import BACK, LabScreen
+from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
+from rqa_console.tui.screens.paned import PanedScreen
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.drawings import Drawing
@@ -40,7 +41,7 @@ class _Reading:
     report: Report
 
 
-class StudyScreen(LabScreen):
+class StudyScreen(PanedScreen):
     ABOUT = "A study goes on with the console closed. Starting it again queues only what is missing."
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
@@ -79,7 +80,7 @@ class StudyScreen(LabScreen):
 
     def catch_up(self) -> None:
         self._tree.refresh()
-        progress = self.app.snapshot.studies.get(self._study_name) if self.app.snapshot else None
+        progress = self.studies.get(self._study_name)
         state = progress and (progress, [run in self.runs and self.runs[run].status for run in progress.runs])
         if state != self._read_for:
             self._read_for = state
@@ -98,7 +99,7 @@ class StudyScreen(LabScreen):
     def _show(self, reading: _Reading) -> None:
         self._reading = reading
         self.app.set_task("")
-        progress = self.app.snapshot.studies.get(self._study_name) if self.app.snapshot else None
+        progress = self.studies.get(self._study_name)
         done, total = len(reading.plan.having("done")), len(reading.plan.runs)
         idle = (
             "" if done == total or (progress and progress.active) else f" r {'goes on' if progress else 'starts it'}."
@@ -140,9 +141,6 @@ class StudyScreen(LabScreen):
             ),
             ListColumn("Time", 12, lambda b, _: timing(run) if (run := run_of(b)) else "", right=True, rank=2),
         ]
-
-    def action_pane(self, name: str) -> None:
-        self.query_one(Panes).go_to(name)
 
     def action_table(self, step: int) -> None:
         self._table_number += step if self._table.region.area else 0
@@ -189,7 +187,7 @@ class StudyScreen(LabScreen):
             app.change(partial(self.lab.cancel_study, self._study), lambda _: app.say("The study is stopped."))
 
         app = self.app
-        if app.snapshot and (progress := app.snapshot.studies.get(self._study_name)) and progress.active:
+        if (progress := self.studies.get(self._study_name)) and progress.active:
             text = "Its runs stop at a checkpoint. Starting it again goes on from there."
             Confirm(f"Cancel {self._study_name}?", text, "Cancel it").ask(app, cancel)
         else:

@@ -32,8 +32,8 @@ def _import_plot() -> "type[Plot]":
 
 
 class Chart(Vertical):
-    def __init__(self, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
         self.drawing: Drawing | None = None
         self._legend, self._empty = Flow(classes="legend"), Static(classes="empty", markup=False)
         self._plot: Plot | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from rich.segment import Segment
 from rich.style import Style
@@ -70,17 +70,14 @@ class Listing(ScrollView, Generic[T], can_focus=True):
     class Moved(Message):
         """The cursor is on another row, or its row was replaced."""
 
-        listing: "Listing[Any]"
         by_user: bool
 
     @dataclass
     class HeaderClicked(Message):
         title: str
 
-    def __init__(
-        self, key: Callable[[T], Hashable], columns: Sequence[ListColumn[T]] = (), id: str | None = None
-    ) -> None:
-        super().__init__(id=id)
+    def __init__(self, key: Callable[[T], Hashable], columns: Sequence[ListColumn[T]] = ()) -> None:
+        super().__init__()
         self.rows: Sequence[T] = ()
         self.at_row = 0
         self.when_empty = ""
@@ -108,19 +105,19 @@ class Listing(ScrollView, Generic[T], can_focus=True):
             if self.scroll_offset.y:
                 self.scroll_to(y=self.at_row - place, immediate=True, force=True)
             self._keep_cursor_in_view()
-        self.post_message(self.Moved(self, by_user=False))
+        self.post_message(self.Moved(by_user=False))
 
     def on_resize(self) -> None:
         self._lay_out()
         self._keep_cursor_in_view()
-        self.post_message(self.Moved(self, by_user=False))
+        self.post_message(self.Moved(by_user=False))
 
     def action_move(self, rows: int) -> None:
         before, self.at_row = self.at_row, max(0, min(self.at_row + rows, len(self.rows) - 1))
         for row in (before, self.at_row):
             self.refresh_line(row + 1)
         self._keep_cursor_in_view()
-        self.post_message(self.Moved(self, by_user=True))
+        self.post_message(self.Moved(by_user=True))
 
     def action_page(self, direction: int) -> None:
         self.action_move(direction * max(1, self.size.height - 2))

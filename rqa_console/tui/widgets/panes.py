@@ -14,10 +14,8 @@ from rqa_console.reports.text import one_line
 class QuietTabs(Tabs, can_focus=False):
     """Keys and the mouse switch them, so they need no place in the focus order."""
 
-    def __init__(self, titles: Mapping[str, str], classes: str | None = None) -> None:
-        super().__init__(
-            *(Tab(Text(one_line(title)), id=f"tab-{name}") for name, title in titles.items()), classes=classes
-        )
+    def __init__(self, titles: Mapping[str, str]) -> None:
+        super().__init__(*(Tab(Text(one_line(title)), id=f"tab-{name}") for name, title in titles.items()))
 
 
 class Panes(Vertical):

@@ -6,8 +6,8 @@ from rqa_console.reports.text import one_line
 
 
 class TextBox(Input):
-    def __init__(self, text: str = "", hint: str = "", id: str | None = None) -> None:
-        super().__init__(one_line(text), one_line(hint), id=id, compact=True)
+    def __init__(self, text: str = "", hint: str = "") -> None:
+        super().__init__(one_line(text), one_line(hint), compact=True)
         self._given, self._given_as_shown = text, one_line(text)
         self.cursor_blink = False  # A blink is a repaint twice a second, for ever.
 
