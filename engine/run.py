@@ -9,7 +9,6 @@ from pathlib import Path
 import torch
 import transformers
 
-from engine.data.formats import read_dataset
 from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.evaluator import Evaluator
 from engine.events import Notice, Prepared
@@ -18,6 +17,7 @@ from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.model.source import check_window_fits
 from engine.monitor import Monitor
+from engine.preparing import prepare_split
 from engine.spec import ReptileSpec, Spec, SupervisedSpec
 from engine.training.loop import Loop
 from engine.training.method import Method
@@ -48,7 +48,7 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
     reader = Reader.load(model, choose_device(), spec.seed, lambda message: monitor.emit(Notice(message)))
 
     cutter = WindowCutter(reader.backend_tokenizer, spec.max_length, spec.overlap, inputs.cache)
-    train, val, test = (_prepare(spec, split, inputs, cutter, monitor) for split in spec.data)
+    train, val, test = (prepare_split(spec, split, inputs.data.get(split, {}), cutter, monitor) for split in spec.data)
     state = TrainingState(reader, _method(spec, reader, train), folder)
     if position:
         state.load_checkpoint(position)
@@ -69,23 +69,3 @@ def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows]) -> Method 
     if isinstance(spec, ReptileSpec):
         return Reptile(spec, reader, train)
     return None
-
-
-def _prepare(spec: Spec, split: str, inputs: Inputs, cutter: WindowCutter, monitor: Monitor) -> dict[str, Windows]:
-    prepared = {}
-    for name, path in inputs.data.get(split, {}).items():
-        monitor.task(f"reading {split} data: {name}")
-        dataset = read_dataset(path, name).limited(spec.limit)
-        problems = dataset.problems()
-        examples = dataset.examples
-        if split == "train" and spec.augmenter:
-            augmented = spec.augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
-            examples = augmented.examples
-            if augmented.dropped:
-                problems.append(f"{name}: copies dropped, as cleaning left no answer: {augmented.dropped:,}")
-        windows = prepared[name] = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"))
-        if count := windows.cut_questions():
-            problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
-        for problem in problems:
-            monitor.emit(Notice(f"{split} data {problem}"))
-    return prepared

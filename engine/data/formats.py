@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from engine.collector import without_collecting
 from engine.data.examples import DataSet, Example, Span
 from engine.data.spans import locate, stands_at, trimmed, without_surrogates
 from engine.data.text_files import read_json_values
 from engine.errors import InputError
 from engine.evaluation.metrics import normalize
 
+# Raise it when a file would be read differently, so that cached examples are not reused.
+READER_VERSION = 1
 _EXPECTED = "rqa reads SQuAD JSON and MRQA JSON Lines."
 
 
@@ -17,6 +20,7 @@ def dataset_name(path: Path) -> str:
     return without_surrogates(path.name).lstrip(".").split(".")[0]
 
 
+@without_collecting()
 def read_dataset(path: Path, name: str | None = None) -> DataSet:
     collector = _Collector()
     for line, value in read_json_values(path):
@@ -66,7 +70,8 @@ class _Node:
             raise self.error(f"has a value of {key!r} that is not a whole number.") from None
 
     def text(self, key: str) -> str:
-        return self.as_text(self.get(key), key)
+        value = self._fields.get(key)
+        return value if type(value) is str and value.isascii() else self.as_text(self.get(key), key)
 
     def items(self, key: str) -> list[Any]:
         value = self.get(key)

@@ -33,6 +33,8 @@ def stands_at(passage: str, text: str, start: int) -> bool:
 
 def locate(passage: str, text: str, near: int = 0) -> Span | None:
     """The occurrence of `text` that is nearest to an offset, trimmed."""
+    if text[:1].isalnum() and text[-1].isalnum() and stands_at(passage, text, near):  # Nearly every answer.
+        return Span(near, near + len(text))
     core = trimmed(text, Span(0, len(text)))
     wanted, near = core.of(text), min(max(near + core.start, 0), len(passage))
     if not wanted:

@@ -102,15 +102,15 @@ class WindowCutter:
     def __init__(self, tokenizer: Tokenizer, max_length: int, overlap: int, cache: Path | None = None) -> None:
         self._tokenizer = plain_copy(tokenizer)
         self._template = Template.of(self._tokenizer)
-        self._room, self._overlap, self._cache = max_length - len(self._template), overlap, cache
+        self._room, self._overlap, self.cache = max_length - len(self._template), overlap, cache
         # In a short window the question gets at most half of what the overlap leaves, so windows always advance.
         self._question_cap = min(MAX_QUESTION_TOKENS, (self._room - overlap) // 2)
 
     def cut(self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None) -> Windows:
-        if self._cache is None or len(examples) < MIN_EXAMPLES_TO_CACHE:
+        if self.cache is None or len(examples) < MIN_EXAMPLES_TO_CACHE:
             arrays = self._build(examples, progress)
         else:
-            arrays = self._build_once(examples, progress, self._cache / f"{self._content_key(examples)}.npz")
+            arrays = self._build_once(examples, progress, self.cache / f"{self._content_key(examples)}.npz")
         return Windows(examples, arrays, self._template, self._question_cap)
 
     def _build_once(self, examples: Sequence[Example], progress: OnProgress, path: Path) -> _Arrays:

@@ -35,7 +35,7 @@ class Dropout(nn.Dropout):
         return _Drop.apply(input, self.p) if self.training and self.p else input  # type: ignore[no-untyped-call]
 
 
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def onednn_product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")  # type: ignore[no-any-return]
 
 
@@ -43,7 +43,7 @@ class _Project(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         context.save_for_backward(inputs, weight)
-        return _product(inputs, weight, bias)
+        return onednn_product(inputs, weight, bias)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -51,8 +51,8 @@ class _Project(torch.autograd.Function):
         rows, columns = gradient.flatten(0, -2), inputs.flatten(0, -2)
         # The first operand is copied when it is transposed, so the narrower one goes there.
         narrow_output = rows.shape[1] <= columns.shape[1]
-        of_weight = _product(rows.T, columns.T) if narrow_output else _product(columns.T, rows.T).T
-        return _product(gradient, weight.T), of_weight, rows.sum(0) if context.needs_input_grad[2] else None
+        of_weight = onednn_product(rows.T, columns.T) if narrow_output else onednn_product(columns.T, rows.T).T
+        return onednn_product(gradient, weight.T), of_weight, rows.sum(0) if context.needs_input_grad[2] else None
 
 
 class OneDnnLinear(nn.Linear):

@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 
 from engine.augment.wordnet import find_wordnet
+from engine.data.example_cache import read_cached
 from engine.data.examples import DataSet
-from engine.data.formats import read_dataset
 from engine.data.sources import find_data, named_files
 from engine.errors import InputError
 from engine.events import ACTIVE
@@ -28,8 +28,8 @@ def _stored_name(workspace: Workspace, path: Path) -> str:
     return next(within, workspace.portable(path))
 
 
-def read_labelled(path: Path, name: str) -> DataSet:
-    dataset = read_dataset(path, name)
+def read_labelled(path: Path, name: str, cache: Path | None = None) -> DataSet:
+    dataset = read_cached(path, name, cache)
     if not dataset.labelled:
         raise InputError(f"{path} has questions but no answers, so it cannot be trained on or scored.")
     return dataset
@@ -115,12 +115,13 @@ class Checker:
         stored = tuple(_stored_name(workspace, path) for path in paths)
         if (key := Catalog.key(stored)) not in self.catalog.files:
             files = named_files(paths)
+            cache = workspace.cache if workspace.internal.is_dir() else None  # Planning leaves a new folder empty.
             for name, path in files.items():
                 if not path.is_file():
                     raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
                 if path not in self._questions:
                     self._on_task(f"checking {path.parent.name}/{path.name}")
-                    self._questions[path] = len(read_labelled(path, name).examples)
+                    self._questions[path] = len(read_labelled(path, name, cache).examples)
             self.catalog.files[key] = [
                 DataFile(name, workspace.portable(path), sha256_of(path)) for name, path in files.items()
             ]

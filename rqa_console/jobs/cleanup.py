@@ -20,7 +20,7 @@ KEEP_TAG = "keep"
 @dataclass(frozen=True)
 class Garbage:
     run: Run | None
-    """None for the workspace's cache of tokenized data."""
+    """None for the workspace's cache of checked and tokenized data."""
     paths: list[Path]
     size_bytes: int
     spared: str | None = None

@@ -1,6 +1,7 @@
 """The process that executes one run. It writes the run's folder and nothing else."""
 
 import errno
+import gc
 import os
 import signal
 import socket
@@ -10,6 +11,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+from engine.collector import without_collecting
 from engine.errors import RqaError, RunError, Stopped
 from engine.events import Ended, Event, Started
 from engine.files import sha256_of
@@ -34,6 +36,7 @@ class Worker:
         self._claim = run.claim()
         self._narrator = Narrator()
         self._signal: signal.Signals | None = None
+        self.monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
 
     def work(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -74,14 +77,16 @@ class Worker:
         record, folder = self._run.record, self._run.path
         position = checkpoint_position(folder)
         self._emit(Started(position.step if position else 0, socket.gethostname(), os.getpid()))
-        monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
         data = {split: {file.name: self._verified(file) for file in files} for split, files in record.data.items()}
-        monitor.task("loading torch")
-        from engine.run import Inputs, execute
-        from engine.spec import parse_spec
+        self.monitor.task("loading torch")
+        with without_collecting():
+            from engine.run import Inputs, execute
+            from engine.spec import parse_spec
+
+            gc.freeze()
 
         spec = parse_spec(record.spec, len(record.parents))
-        execute(spec, Inputs(self._starting_model, data, self._workspace.cache), folder, monitor)
+        execute(spec, Inputs(self._starting_model, data, self._workspace.cache), folder, self.monitor)
 
     def _verified(self, file: DataFile) -> Path:
         path = self._workspace.root / file.path
