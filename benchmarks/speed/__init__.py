@@ -1,0 +1,1 @@
+"""rqa against the scripts that it replaces, and against the hardware. `make bench` runs it."""

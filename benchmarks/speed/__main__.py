@@ -1,0 +1,118 @@
+"""Runs the parts of the benchmark, and prints their figures as Markdown. Progress goes to standard error."""
+
+import argparse
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed import arena
+from benchmarks.speed.arena import Setting, spread
+from engine.errors import InputError
+from engine.model.source import find_model
+
+OURS, COURSE, LIMIT = "rqa", "The course's recipe", "The limit: matrix products alone"
+FOLDERS = ("oodomain_train", "oodomain_val", "indomain_train")
+
+
+def in_fresh_process(function: str, *arguments: object) -> Any:
+    with arena.fresh_process() as process:
+        return process.submit(arena.call, f"benchmarks.speed.{function}", *arguments).result()
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print("\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]), end="\n\n", flush=True)
+
+
+def race(title: str, contenders: dict[str, str], budget_seconds: float, setting: Setting) -> None:
+    classes = {name: f"benchmarks.speed.{path}" for name, path in contenders.items()}
+    results = arena.contest(classes, setting, budget_seconds)
+    rows = [
+        [
+            name,
+            spread(result.speeds, ",.0f"),
+            "" if name == OURS else spread(results[OURS].times_as_fast_as(result), ".0%" if name == LIMIT else ".2f"),
+            "" if name == LIMIT else f"{result.peak_gb:.2f}",
+        ]
+        for name, result in results.items()
+    ]
+    print_table([f"{title}, {len(results[OURS].laps)} rounds", "Tokens a second", "rqa against it", "Peak GB"], rows)
+
+
+def preparing(setting: Setting) -> None:
+    rows = []
+    for questions in (15_000, 150_000):
+        folder = setting.scratch / f"questions-{questions}"
+        in_fresh_process("preparing:write_repeated", setting, folder, questions)
+        first, second = (in_fresh_process("preparing:prepare", folder) for _ in range(2))
+        counts = [f"{first.questions:,}", f"{first.windows:,}"]
+        rows.append([*counts, f"{first.seconds:.1f} s", f"{first.peak_gb:.2f}", f"{second.seconds:.1f} s"])
+    print_table(["Questions", "Windows", "The first time", "Peak GB", "The second time"], rows)
+
+
+def whole_run(setting: Setting) -> None:
+    from benchmarks.speed.whole_run import STEPS, short_finetune
+
+    run, event = short_finetune(setting), in_fresh_process("whole_run:seconds_per_event", setting)
+    step = run.training_seconds / STEPS
+
+    def of_a_step(seconds: float) -> str:
+        return f"{seconds * 1000:,.2f} ms, or {seconds / step:.3%} of a step"
+
+    rows = [
+        ["From command to result", f"{run.seconds:.1f} s"],
+        ["Of that, starting up", f"{run.starting_seconds:.1f} s"],
+        [f"{STEPS} steps", f"{run.training_seconds:.1f} s"],
+        ["Two evaluations", f"{run.evaluating_seconds:.1f} s"],
+        ["A step's event and journal line, in the worker", of_a_step(event)],
+        ["The dispatcher, the store and the follower, in processor time", of_a_step(run.onlooker_seconds_per_step)],
+    ]
+    print_table(["A short `finetune`", "Time"], rows)
+
+
+PARTS: dict[str, Callable[[Setting], None]] = {
+    "training": partial(
+        race,
+        "Training",
+        {
+            LIMIT: "limit:MatrixProducts",
+            OURS: "ours:Training",
+            "`Trainer`": "trainer:Training",
+            COURSE: "padded:Training",
+        },
+        360,
+    ),
+    "evaluation": partial(race, "Evaluation", {OURS: "ours:Evaluation", COURSE: "padded:Evaluation"}, 90),
+    "reptile": partial(race, "A Reptile step", {OURS: "ours:ReptileSteps", "Textbook": "padded:ReptileSteps"}, 330),
+    "preparing": preparing,
+    "run": whole_run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--data", type=Path, default="datasets", help=f"a folder that holds {', '.join(FOLDERS)}")
+    parser.add_argument("--model", default="distilbert/distilbert-base-uncased-distilled-squad")
+    parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; repeatable")
+    arguments = parser.parse_args()
+    if missing := [folder for folder in FOLDERS if not (arguments.data / folder).is_dir()]:
+        parser.error(f"{arguments.data} has no {missing[0]}. Name the data with `make bench DATA=FOLDER`.")
+    try:
+        model = find_model(arguments.model).folder
+    except InputError as error:
+        parser.error(str(error))
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as scratch:
+        setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve())
+        print(f"{arguments.model} on {in_fresh_process('workload:describe', setting)}\n", flush=True)
+        for part in arguments.only or PARTS:
+            print(f"{part}, from minute {(time.monotonic() - began) / 60:.1f}", file=sys.stderr)
+            PARTS[part](setting)
+    print(f"The benchmark took {(time.monotonic() - began) / 60:.1f} minutes.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Timing contenders in turn, each in a process of its own, so that peak memory and allocator settings are its own.
+
+Nothing here imports torch: on Linux a child's peak memory starts from its parent's.
+"""
+
+import multiprocessing
+import pkgutil
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+MIN_ROUNDS, MAX_ROUNDS = 2, 9
+
+
+@dataclass(frozen=True)
+class Setting:
+    model: Path
+    data: Path
+    scratch: Path
+
+
+class Lap(NamedTuple):
+    tokens: int
+    seconds: float
+
+
+class Contender(Protocol):
+    def warm_up(self) -> None: ...
+
+    def lap(self) -> Lap: ...
+
+
+@dataclass
+class Result:
+    laps: list[Lap] = field(default_factory=list)
+    peak_gb: float = 0.0
+
+    @property
+    def speeds(self) -> list[float]:
+        return [lap.tokens / lap.seconds for lap in self.laps]
+
+    def times_as_fast_as(self, other: "Result") -> list[float]:
+        """Round by round, since a shared machine's speed drifts."""
+        return [mine / theirs for mine, theirs in zip(self.speeds, other.speeds, strict=True)]
+
+
+def contest(contenders: Mapping[str, str], setting: Setting, budget_seconds: float) -> dict[str, Result]:
+    """`contenders` gives each one's class as `module:name`. Rounds go on while another fits the budget."""
+    results, deadline = {name: Result() for name in contenders}, time.monotonic() + budget_seconds
+    with ExitStack() as stack:
+        processes = {name: stack.enter_context(fresh_process()) for name in contenders}
+        entered = [processes[name].submit(_enter, path, setting) for name, path in contenders.items()]
+        for entry in entered:
+            entry.result()
+        for process in processes.values():
+            process.submit(_warm_up).result()
+        for done in range(1, MAX_ROUNDS + 1):
+            began = time.monotonic()
+            for name in list(contenders)[:: 1 if done % 2 else -1]:
+                lap, results[name].peak_gb = processes[name].submit(_lap).result()
+                results[name].laps.append(lap)
+                print(f"  {name}: {lap.tokens / lap.seconds:,.0f} tokens a second", file=sys.stderr)
+            if done >= MIN_ROUNDS and 2 * time.monotonic() - began > deadline:
+                break
+    if len({lap.tokens for result in results.values() for lap in result.laps}) != 1:
+        raise RuntimeError(f"The contenders did not work on the same tokens: {results}")
+    return results
+
+
+def fresh_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def call(function: str, *arguments: object) -> Any:
+    return pkgutil.resolve_name(function)(*arguments)
+
+
+def peak_host_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def spread(values: list[float], number_format: str) -> str:
+    middle, low, high = (format(pick(values), number_format) for pick in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})"
+
+
+_contender: Contender
+
+
+def _enter(path: str, setting: Setting) -> None:
+    global _contender
+    _contender = call(path, setting)
+
+
+def _warm_up() -> None:
+    _contender.warm_up()
+
+
+def _lap() -> tuple[Lap, float]:
+    import torch
+
+    lap = _contender.lap()
+    return lap, torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_available() else peak_host_gb()

@@ -1,0 +1,69 @@
+"""How fast training would be if it were only its matrix products, each at the best rate that this machine gives."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from transformers import AutoConfig, AutoModelForQuestionAnswering
+
+from benchmarks.speed import workload
+from benchmarks.speed.arena import Lap, Setting
+from benchmarks.speed.workload import DEVICE, clock
+from engine.model.cpu_layers import onednn_product, prefers_onednn
+from engine.model.device import choose_device
+
+_SECONDS_PER_KERNEL = 0.25
+
+
+class MatrixProducts:
+    def __init__(self, setting: Setting) -> None:
+        config, self._device = AutoConfig.from_pretrained(setting.model), choose_device()
+        with torch.device("meta"):
+            encoder = AutoModelForQuestionAnswering.from_config(config).base_model
+        self._shapes = Counter(layer.weight.shape for layer in encoder.modules() if isinstance(layer, torch.nn.Linear))
+        lengths = [len(window) for batch in workload.grouped_batches(setting) for window in batch]
+        self._tokens = sum(lengths)
+        batch_tokens = self._tokens // workload.TRAINING_STEPS
+        self._heights = {batch_tokens, min(batch_tokens, self._device.piece_tokens(config.hidden_size))}
+        # Attention has two products forward and four backward, of two operations for each term.
+        self._attention_operations = 12 * sum(n * n for n in lengths) * config.hidden_size * config.num_hidden_layers
+
+    def warm_up(self) -> None:
+        self.lap()
+
+    def lap(self) -> Lap:
+        operations = seconds = 0.0
+        for (outputs, inputs), layers in self._shapes.items():
+            timings = [self._seconds_per_token(height, inputs, outputs) for height in self._heights]
+            seconds += sum(map(min, zip(*timings, strict=True))) * layers * self._tokens
+            operations += 6 * inputs * outputs * layers * self._tokens
+        return Lap(self._tokens, seconds * (1 + self._attention_operations / operations))
+
+    def _seconds_per_token(self, height: int, inputs: int, outputs: int) -> list[float]:
+        """For a layer's output, its input's gradient and its weight's gradient."""
+        shapes = (height, inputs), (outputs, inputs), (height, outputs)
+        rows, weight, gradient = (torch.randn(shape, dtype=self._device.dtype, device=DEVICE) for shape in shapes)
+        return [
+            min(map(_seconds, _kernels(left, right))) / height
+            for left, right in [(rows, weight.T), (gradient, weight), (gradient.T, rows)]
+        ]
+
+
+def _kernels(left: Tensor, right: Tensor) -> list[Callable[[], object]]:
+    kernels = [partial(torch.mm, left, right, out=left @ right)]
+    if DEVICE == "cpu" and prefers_onednn():
+        kernels += [partial(onednn_product, left, right.T), partial(onednn_product, right.T, left)]
+    return kernels
+
+
+def _seconds(kernel: Callable[[], object]) -> float:
+    """The mean of calls in a row, as contenders are timed, and not the luckiest call."""
+    kernel()
+    began, calls, at_once = clock(), 0, 100 if DEVICE == "cuda" else 1
+    while (elapsed := clock() - began) < _SECONDS_PER_KERNEL:
+        for _ in range(at_once):
+            kernel()
+        calls += at_once
+    return elapsed / calls

@@ -1,0 +1,65 @@
+"""rqa's own training, evaluation and Reptile, as a run calls them."""
+
+from collections.abc import Sequence
+
+from benchmarks.speed import workload
+from benchmarks.speed.arena import Lap, Setting
+from benchmarks.speed.workload import FINETUNE, timed, tokens_in
+from engine.data.windows import Window
+from engine.evaluation.evaluator import Evaluator
+from engine.model.device import choose_device
+from engine.model.reader import Reader
+from engine.training.optimizer import apply_gradients, make_adamw
+from engine.training.reptile import Reptile
+
+
+def _reader(setting: Setting) -> Reader:
+    return Reader.load(setting.model, choose_device(), 0, lambda warning: None)
+
+
+class Training:
+    def __init__(self, setting: Setting) -> None:
+        self._reader, self._batches = _reader(setting), workload.shuffled_batches(setting)
+        self._adamw = make_adamw(self._reader.weights().values(), FINETUNE.lr, 0)
+
+    def warm_up(self) -> None:
+        self._train(self._batches[: len(self._batches) // 2])
+
+    def lap(self) -> Lap:
+        return timed(lambda: self._train(self._batches))
+
+    def _train(self, batches: Sequence[Sequence[Window]]) -> int:
+        for batch in batches:
+            self._reader.backward(batch)
+            apply_gradients(self._adamw, self._reader.scaler, None)
+        return tokens_in(batches)
+
+
+class Evaluation:
+    """From windows to scores, by both decoders."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._reader, self._datasets = _reader(setting), workload.validation_sets(setting)
+        self._evaluator = Evaluator("val", self._datasets, FINETUNE.decoder, FINETUNE.max_answer_length)
+
+    def warm_up(self) -> None:
+        self._evaluate()
+
+    def lap(self) -> Lap:
+        return timed(self._evaluate)
+
+    def _evaluate(self) -> int:
+        self._evaluator.scores(self._evaluator.predict(self._reader), FINETUNE.decoder)
+        return tokens_in(self._datasets.values())
+
+
+class ReptileSteps:
+    def __init__(self, setting: Setting) -> None:
+        self._reader, self._datasets = _reader(setting), workload.reptile_sets(setting)
+        self._method = Reptile(workload.REPTILE, self._reader, self._datasets)
+
+    def warm_up(self) -> None:
+        Reptile(workload.REPTILE_WARM_UP, self._reader, self._datasets).step(0)
+
+    def lap(self) -> Lap:
+        return timed(lambda: sum(self._method.step(task).tokens for task in range(workload.REPTILE_STEPS)))

@@ -1,0 +1,58 @@
+"""From data files to windows that are ready to train on, the first time and from the cache."""
+
+import time
+from dataclasses import replace
+from itertools import count, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from tokenizers import Tokenizer
+
+from benchmarks.speed.arena import Setting, peak_host_gb
+from engine.data.batches import WindowPool
+from engine.data.formats import read_dataset
+from engine.data.sources import named_files
+from engine.data.windows import WindowCutter
+from engine.data.writing import write_squad
+from engine.files import sha256_of
+from engine.monitor import Monitor
+from engine.preparing import prepare_split
+from engine.spec import BaselineSpec
+
+
+class Prepared(NamedTuple):
+    questions: int
+    windows: int
+    seconds: float
+    peak_gb: float
+
+
+def write_repeated(setting: Setting, folder: Path, questions: int) -> None:
+    """The in-domain files in equal shares, repeated under new ids. A suffix makes each copy's passages distinct."""
+    from transformers import AutoTokenizer
+
+    files = named_files([setting.data / "indomain_train"])
+    (folder / "data").mkdir(parents=True)
+    for name, path in files.items():
+        examples = read_dataset(path).examples
+        copies = (
+            replace(example, id=f"{example.id}-{copy}", passage=f"{example.passage} Copy {copy}.")
+            for copy in count()
+            for example in examples
+        )
+        write_squad(folder / "data" / name, islice(copies, questions // len(files)))
+    AutoTokenizer.from_pretrained(setting.model).backend_tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def prepare(folder: Path) -> Prepared:
+    """What a worker does with its training files: check their hashes, read them, and cut their windows."""
+    spec, files = BaselineSpec(), named_files([folder / "data"])
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    began = time.perf_counter()
+    for path in files.values():
+        sha256_of(path)
+    cutter = WindowCutter(tokenizer, spec.max_length, spec.overlap, folder / "cache")
+    datasets = prepare_split(spec, "train", files, cutter, Monitor(lambda event: None)).values()
+    pool = WindowPool([(windows, windows.trainable()) for windows in datasets])
+    seconds = time.perf_counter() - began
+    return Prepared(sum(len(windows.examples) for windows in datasets), len(pool), seconds, peak_host_gb())

@@ -1,0 +1,68 @@
+"""Hugging Face's Trainer at its best: dynamic padding, batches of like length, fused AdamW, mixed precision."""
+
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer, DataCollatorWithPadding, Trainer, TrainerCallback, TrainingArguments
+from transformers.trainer_callback import PrinterCallback
+
+from benchmarks.speed import workload
+from benchmarks.speed.arena import Lap, Setting
+from benchmarks.speed.padded import stock_model
+from benchmarks.speed.workload import DEVICE, FINETUNE, clock
+
+
+class _Stopwatch(TrainerCallback):
+    """Leaves out what Trainer does once a run."""
+
+    began = ended = 0.0
+
+    def on_epoch_begin(self, *_: Any, **__: Any) -> None:
+        self.began = clock()
+
+    def on_epoch_end(self, *_: Any, **__: Any) -> None:
+        self.ended = clock()
+
+
+class Training:
+    def __init__(self, setting: Setting) -> None:
+        self._rows = [
+            {"input_ids": window.ids.tolist(), "start_positions": window.answer[0], "end_positions": window.answer[1]}
+            for batch in workload.grouped_batches(setting)
+            for window in batch
+        ]
+        bf16 = DEVICE == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        arguments = TrainingArguments(
+            str(setting.scratch / "trainer"),
+            per_device_train_batch_size=FINETUNE.batch_size,
+            num_train_epochs=1,
+            learning_rate=FINETUNE.lr,
+            lr_scheduler_type="constant",
+            max_grad_norm=0,
+            optim="adamw_torch_fused",
+            train_sampling_strategy="sequential",  # Its own sampler groups less well, and not at all on so few rows.
+            bf16=bf16,
+            fp16=DEVICE == "cuda" and not bf16,
+            use_cpu=DEVICE == "cpu",
+            save_strategy="no",
+            logging_strategy="no",
+            logging_nan_inf_filter=False,  # It would wait for the GPU at every step.
+            report_to="none",
+            disable_tqdm=True,
+        )
+        tokenizer = AutoTokenizer.from_pretrained(setting.model)
+        collator = DataCollatorWithPadding(tokenizer, pad_to_multiple_of=8 if DEVICE == "cuda" else None)
+        self._stopwatch = _Stopwatch()
+        self._trainer = Trainer(stock_model(setting), arguments, collator, self._rows, callbacks=[self._stopwatch])
+        self._trainer.remove_callback(PrinterCallback)
+
+    def warm_up(self) -> None:
+        self._train(self._rows[len(self._rows) // 2 :])
+
+    def lap(self) -> Lap:
+        return self._train(self._rows)
+
+    def _train(self, rows: list[dict[str, Any]]) -> Lap:
+        self._trainer.train_dataset = rows
+        self._trainer.train()
+        return Lap(sum(len(row["input_ids"]) for row in rows), self._stopwatch.ended - self._stopwatch.began)

@@ -1,0 +1,83 @@
+"""A short fine-tuning from command to result, and what its bookkeeping costs."""
+
+import json
+import os
+import subprocess
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.speed.arena import Setting
+from engine.events import Evaluated, Event, Prepared, Stepped
+from rqa_console.jobs import journal
+from rqa_console.jobs.run_folder import LOG
+from rqa_console.jobs.worker import Worker
+from rqa_console.workspace.paths import Workspace
+from tests.support.processes import processes_of, spawn
+from tests.support.runs import queued_run, stepped
+
+STEPS, LIMIT = 10, 20
+_EVENTS_TO_TIME = 1000
+
+
+class WholeRun(NamedTuple):
+    seconds: float
+    starting_seconds: float
+    training_seconds: float
+    evaluating_seconds: float
+    onlooker_seconds_per_step: float
+    """Processor time of the dispatcher, which fills the database, and of the command that follows the run."""
+
+
+def short_finetune(setting: Setting) -> WholeRun:
+    root = setting.scratch / "workspace"
+    data = ["--train", setting.data / "oodomain_train", "--val", setting.data / "oodomain_val", "--limit", LIMIT]
+    began = time.time()
+    command = spawn(
+        *("--workspace", root, "run", "finetune", "--model", setting.model, "--max-steps", STEPS, "--json", *data),
+        stderr=subprocess.DEVNULL,
+    )
+    used: dict[float, float] = {}
+    onlookers = {psutil.Process(command.pid): 0.0}
+    while command.poll() is None:
+        if not any(process.is_running() for process in list(onlookers)[1:]):
+            onlookers |= dict.fromkeys(processes_of(root, "dispatcher"), 0.0)
+        for process in onlookers:
+            with suppress(psutil.NoSuchProcess):
+                onlookers[process] = sum(process.cpu_times()[:2])
+        used[time.time()] = sum(onlookers.values())
+        time.sleep(0.25)
+    seconds = time.time() - began
+    if command.returncode:
+        raise RuntimeError(f"The short finetune ended with status {command.returncode}.")
+    events, _ = journal.read_from(Path(json.loads(command.communicate()[0])["folder"]) / journal.JOURNAL, 0)
+    (ready,), evaluated, steps = (_times(events, kind) for kind in (Prepared, Evaluated, Stepped))
+    training = steps[-1] - evaluated[0]
+    first, last = (min(used, key=lambda moment: abs(moment - end)) for end in (evaluated[0], steps[-1]))
+    return WholeRun(
+        seconds,
+        starting_seconds=ready - began,
+        training_seconds=training,
+        evaluating_seconds=evaluated[-1] - ready - training,
+        onlooker_seconds_per_step=(used[last] - used[first]) / STEPS,
+    )
+
+
+def _times(events: list[Event], kind: type[Event]) -> list[float]:
+    return [event.time for event in events if isinstance(event, kind)]
+
+
+def seconds_per_event(setting: Setting) -> float:
+    """A step's journal line, its log line, and the look for a request to stop. Takes over standard output."""
+    workspace = Workspace(setting.scratch / "events")
+    run = queued_run(workspace)
+    os.dup2(os.open(run.path / LOG, os.O_WRONLY | os.O_CREAT), 1)
+    monitor, began = Worker(workspace, run).monitor, time.perf_counter()
+    for step in range(1, _EVENTS_TO_TIME + 1):
+        monitor.check_stop()
+        monitor.emit(replace(stepped(step), time=60.0 * step))
+    return (time.perf_counter() - began) / _EVENTS_TO_TIME

@@ -1,0 +1,88 @@
+"""The real windows that every contender works on, and the clock that they share."""
+
+import platform
+import time
+from collections.abc import Callable, Iterable, Sequence
+from importlib.metadata import version
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks.speed.arena import Lap, Setting
+from engine.data.formats import read_dataset
+from engine.data.sources import named_files
+from engine.data.windows import Window, WindowCutter, Windows
+from engine.spec import FinetuneSpec, ReptileSpec
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+FINETUNE, REPTILE = FinetuneSpec(), ReptileSpec()
+REPTILE_WARM_UP = ReptileSpec(inner_steps=1, batch_size=6)
+# A CPU needs seconds for a step, and a GPU milliseconds.
+TRAINING_STEPS, EVALUATED_PER_SET, REPTILE_STEPS = (40, None, 10) if DEVICE == "cuda" else (2, 8, 1)
+_REPTILE_QUESTIONS_PER_SET = 300
+
+
+def windows_of(setting: Setting, folder: str, limit: int | None) -> dict[str, Windows]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(setting.model).backend_tokenizer
+    cutter = WindowCutter(tokenizer, FINETUNE.max_length, FINETUNE.overlap)
+    files = named_files([setting.data / folder])
+    return {name: cutter.cut(read_dataset(path).limited(limit).examples) for name, path in files.items()}
+
+
+def grouped_batches(setting: Setting) -> list[list[Window]]:
+    """Evenly spaced among the batches of all windows sorted by length, which is the best that grouping can do."""
+    datasets = windows_of(setting, "oodomain_train", None)
+    windows, size = sorted((window for some in datasets.values() for window in some), key=len), FINETUNE.batch_size
+    starts = [int((step + 0.5) / TRAINING_STEPS * (len(windows) - size)) for step in range(TRAINING_STEPS)]
+    return [windows[start : start + size] for start in starts]
+
+
+def shuffled_batches(setting: Setting) -> list[list[Window]]:
+    """The same windows, as a shuffle would deal them."""
+    windows = [window for batch in grouped_batches(setting) for window in batch]
+    order = np.random.default_rng(0).permutation(len(windows)).reshape(TRAINING_STEPS, -1)
+    return [[windows[index] for index in batch] for batch in order]
+
+
+def validation_sets(setting: Setting) -> dict[str, Windows]:
+    return windows_of(setting, "oodomain_val", EVALUATED_PER_SET)
+
+
+def reptile_sets(setting: Setting) -> dict[str, Windows]:
+    return windows_of(setting, "indomain_train", _REPTILE_QUESTIONS_PER_SET)
+
+
+def tokens_in(batches: Iterable[Iterable[Window]]) -> int:
+    return sum(len(window) for batch in batches for window in batch)
+
+
+def clock() -> float:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def timed(work: Callable[[], int]) -> Lap:
+    """`work` returns how many real tokens it dealt with."""
+    began = clock()
+    tokens = work()
+    return Lap(tokens, clock() - began)
+
+
+def describe(setting: Setting) -> str:
+    def padding(windows: Sequence[Window]) -> str:
+        return f"{len(windows)} windows, {1 - tokens_in([windows]) / len(windows) / FINETUNE.max_length:.0%} padding"
+
+    processor = f"{torch.cpu.get_capabilities().get('cpu_name', platform.machine())}"
+    device = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.backends.cpu.get_cpu_capability()}"
+    trained = [window for batch in grouped_batches(setting) for window in batch]
+    evaluated = [window for windows in validation_sets(setting).values() for window in windows]
+    return (
+        f"{processor}, {torch.get_num_threads()} threads, {device}; "
+        f"torch {version('torch')}, transformers {version('transformers')}.\n"
+        f"A round trains on {padding(trained)} at {FINETUNE.max_length} tokens, and evaluates {padding(evaluated)}."
+    )
