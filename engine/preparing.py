@@ -1,9 +1,10 @@
 """From a split's files to its windows, as a spec asks for them. No torch."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from engine.data.example_cache import read_cached
+from engine.data.overlap import Contents
 from engine.data.windows import WindowCutter, Windows
 from engine.events import Notice
 from engine.monitor import Monitor
@@ -30,3 +31,16 @@ def prepare_split(
         for problem in problems:
             monitor.emit(Notice(f"{split} data {problem}"))
     return prepared
+
+
+def overlap_problems(train: Mapping[str, Windows], scored: Mapping[str, Mapping[str, Windows]]) -> Iterator[str]:
+    if not train:
+        return
+    trained_on = Contents(example for windows in train.values() for example in windows.examples)
+    for split, datasets in scored.items():
+        for name, windows in datasets.items():
+            if any(shared := Contents(windows.examples).shared_with(trained_on)):
+                yield (
+                    f"{split} data {name} overlaps the training data, which flatters its scores. "
+                    f"Shared passages: {shared.passages:,}; shared questions: {shared.questions:,}"
+                )

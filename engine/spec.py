@@ -72,6 +72,12 @@ class Spec(BaseModel):
     decoder: Annotated[Decoder, Flag("exact|course|probability")] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
     )
+    no_answer: Literal["auto", "on", "off"] = Field(
+        "auto", description="Whether a prediction may be empty. auto: in data that has unanswerable questions."
+    )
+    no_answer_threshold: Annotated[float, Needs("no_answer", ("auto", "on"))] = Field(
+        0.0, description="How far `no answer` must score above the best span. Higher gives fewer empty predictions."
+    )
 
     @field_validator("model", *SPLITS, mode="before", check_fields=False)
     @classmethod
@@ -106,6 +112,11 @@ class Spec(BaseModel):
     @property
     def augmenter(self) -> Augmenter | None:
         return None
+
+    def threshold_for(self, has_unanswerable: bool) -> float | None:
+        """None where predictions are never empty. The course's decoder has no such rule."""
+        allowed = self.no_answer == "on" or (self.no_answer == "auto" and has_unanswerable)
+        return self.no_answer_threshold if allowed and self.decoder != "course" else None
 
     def uses(self, field: str) -> bool:
         needs = needs_of(type(self), field)

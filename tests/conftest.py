@@ -116,7 +116,7 @@ def rqa(workspace, monkeypatch, capfd):
 
 @pytest.fixture
 def wordnet():
-    return wordnet_source._installed() or pytest.skip("WordNet is not installed: apt-get install wordnet-base")
+    return wordnet_source.installed_wordnet() or pytest.skip("WordNet is not installed: apt-get install wordnet-base")
 
 
 @pytest.fixture

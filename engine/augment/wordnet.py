@@ -13,6 +13,9 @@ from typing import Any
 from engine.errors import InputError
 
 DEBIAN_FOLDER = Path("/usr/share/wordnet")
+INSTALL_WORDNET = (
+    "Install it with `sudo apt-get install wordnet-base` or, with a network, `python -m nltk.downloader wordnet`."
+)
 _DOWNLOAD_TIMEOUT_SECONDS = 20
 _LEXICOGRAPHER_FILES = 45
 _one_thread = threading.Lock()  # NLTK's reader seeks in shared files.
@@ -25,16 +28,16 @@ def synonyms(word: str) -> tuple[str, ...]:
 
 def find_wordnet() -> Any:
     """Where WordNet is, as NLTK names places. It is downloaded if no copy is installed."""
-    found = _installed() or (_download() and _installed())
+    found = installed_wordnet() or (_download() and installed_wordnet())
     if not found:
         raise InputError(
-            "The operations sr and ri need WordNet, which is not installed and could not be downloaded. Install it "
-            "with `sudo apt-get install wordnet-base` or, with a network, `python -m nltk.downloader wordnet`."
+            "The operations sr and ri need WordNet, which is not installed and could not be downloaded. "
+            + INSTALL_WORDNET
         )
     return found
 
 
-def _installed() -> Any:
+def installed_wordnet() -> Any:
     import nltk
 
     for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):

@@ -42,13 +42,14 @@ def _save(path: Path, dataset: DataSet) -> None:
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
-        partial.write_text(json.dumps([list(passages), rows, dataset.labelled, dataset.repaired]), encoding="ascii")
+        facts = [dataset.labelled, dataset.repaired, dataset.own_cut]
+        partial.write_text(json.dumps([list(passages), rows, *facts]), encoding="ascii")
 
 
 def _load(path: Path, name: str) -> DataSet:
-    passages, rows, labelled, repaired = json.loads(path.read_bytes())
+    passages, rows, *facts = json.loads(path.read_bytes())
     examples = tuple(
         Example(id, question, passages[passage], tuple(answers), tuple(map(Span._make, spans)))
         for id, question, passage, answers, spans in rows
     )
-    return DataSet(name, examples, labelled, repaired)
+    return DataSet(name, examples, *facts)

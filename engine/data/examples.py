@@ -5,6 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+OWN_CUT = "mrqa-2019-cut-by-rqa-1"
+"""The `version` of a SQuAD file that `rqa data fetch` cut."""
+
 
 class Span(NamedTuple):
     """Characters `start` up to, but not including, `end`."""
@@ -39,6 +42,11 @@ class DataSet:
     """False for a file of questions whose answers are withheld."""
     repaired: int = 0
     """How many of the file's answers had a wrong offset."""
+    own_cut: bool = False
+
+    @property
+    def unanswerable(self) -> int:
+        return sum(not example.answers for example in self.examples) if self.labelled else 0
 
     def limited(self, limit: int | None) -> Self:
         """Keep `limit` examples, in the file's order. Their content picks them, so no seed changes the choice."""

@@ -1,19 +1,24 @@
-"""Reading SQuAD 1 and 2 JSON and MRQA JSON Lines into verified examples."""
+"""Reading a file of questions: telling its format, and walking to each question in it."""
 
+import codecs
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from engine.collector import without_collecting
-from engine.data.examples import DataSet, Example, Span
-from engine.data.spans import locate, stands_at, trimmed, without_surrogates
-from engine.data.text_files import read_json_values
+from engine.data.collecting import Collector
+from engine.data.columns import Columns, columns_in
+from engine.data.examples import OWN_CUT, DataSet
+from engine.data.nodes import EXPECTED, Node
+from engine.data.spans import without_surrogates
+from engine.data.tables import TABLE_SUFFIXES, literal_in, parquet_rows, parse_table
+from engine.data.text_files import json_values, open_text
 from engine.errors import InputError
-from engine.evaluation.metrics import normalize
 
 # Raise it when a file would be read differently, so that cached examples are not reused.
-READER_VERSION = 1
-_EXPECTED = "rqa reads SQuAD JSON and MRQA JSON Lines."
+READER_VERSION = 2
+_WRAPPERS = ("paragraphs", "data", "rows")
+_MAX_WRAPPING = 8
 
 
 def dataset_name(path: Path) -> str:
@@ -22,130 +27,122 @@ def dataset_name(path: Path) -> str:
 
 @without_collecting()
 def read_dataset(path: Path, name: str | None = None) -> DataSet:
-    collector = _Collector()
-    for line, value in read_json_values(path):
-        top = _Node(value, path, f"line {line}")
-        if top.has("data"):
-            for article in _Node(value, path, "").children("data"):
-                for paragraph in article.children("paragraphs"):
-                    collector.add_paragraph(paragraph)
-        elif top.has("context"):
-            collector.add_paragraph(top)
-        elif not top.has("header"):
-            raise top.error(f"has neither 'data' nor 'context'. {_EXPECTED}")
+    collector, own_cut = Collector(), False
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(f"{path} is a spreadsheet. Save it as CSV in UTF-8.")
+    if path.suffix.lower() == ".parquet":
+        for number, row in enumerate(parquet_rows(path), 1):
+            _walk(Node(row, path, f"row {number}"), collector)
+    else:
+        with open_text(path) as file:
+            if _is_table(path, file):
+                _read_table(file.read(), path, collector)
+            else:
+                for node in _top_nodes(file, path):
+                    own_cut |= node.fields.get("version") == OWN_CUT
+                    _walk(node, collector)
     if not collector.examples:
-        raise InputError(f"{path} holds no questions. {_EXPECTED}")
-    return DataSet(name or dataset_name(path), tuple(collector.examples), collector.labelled, collector.repaired)
+        raise InputError(f"{path} holds no questions. {EXPECTED}")
+    return DataSet(
+        name or dataset_name(path), tuple(collector.examples), collector.labelled, collector.repaired, own_cut
+    )
 
 
-class _Node:
-    """A JSON object that knows its place in the file, for error messages."""
-
-    def __init__(self, value: Any, path: Path, place: str) -> None:
-        self._path, self._place = path, place
-        if not isinstance(value, dict):
-            raise self.error(f"is not a JSON object. {_EXPECTED}")
-        self._fields = {key.strip().lower(): field for key, field in value.items() if field is not None}
-
-    def error(self, problem: str) -> InputError:
-        return InputError(f"{self._path}: {self._place or 'the top level'} {problem}")
-
-    def has(self, key: str) -> bool:
-        return key in self._fields
-
-    def get(self, key: str) -> Any:
-        if key not in self._fields:
-            raise self.error(f"has no {key!r}. {_EXPECTED}")
-        return self._fields[key]
-
-    def as_text(self, value: Any, key: str) -> str:
-        if isinstance(value, bool) or not isinstance(value, str | int | float):
-            raise self.error(f"has a value of {key!r} that is not text.")
-        return without_surrogates(str(value))
-
-    def as_offset(self, value: Any, key: str) -> int:
-        try:
-            return int(value)
-        except (TypeError, ValueError, OverflowError):
-            raise self.error(f"has a value of {key!r} that is not a whole number.") from None
-
-    def text(self, key: str) -> str:
-        value = self._fields.get(key)
-        return value if type(value) is str and value.isascii() else self.as_text(self.get(key), key)
-
-    def items(self, key: str) -> list[Any]:
-        value = self.get(key)
-        if not isinstance(value, list):
-            raise self.error(f"has a value of {key!r} that is not a list.")
-        return value
-
-    def children(self, key: str) -> Iterator["_Node"]:
-        for index, value in enumerate(self.items(key)):
-            yield _Node(value, self._path, f"{self._place} {key}[{index}]".lstrip())
+def _is_table(path: Path, file: Any) -> bool:
+    """By its suffix or, as the course's files have none, by its first character."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in TABLE_SUFFIXES or suffix in (".json", ".jsonl"):
+        return suffix in TABLE_SUFFIXES
+    return file.buffer.peek(1024).removeprefix(codecs.BOM_UTF8).lstrip()[:1] not in b"{[<"
 
 
-class _Collector:
-    def __init__(self) -> None:
-        self.examples: list[Example] = []
-        self.labelled = False
-        self.repaired = 0
-
-    def add_paragraph(self, paragraph: _Node) -> None:
-        passage = paragraph.text("context")
-        for qa in paragraph.children("qas"):
-            impossible = qa.has("is_impossible") and str(qa.get("is_impossible")).lower() in ("true", "1")
-            answers: list[str] = []
-            spans: list[Span | None] = []
-            if qa.has("answers") and not impossible:
-                read = self._mrqa_answers if qa.has("qid") else self._squad_answers
-                answers, spans = read(qa, passage)
-            answers = [answer for answer in answers if answer.strip()]
-            self.labelled |= impossible or bool(answers)
-            self.examples.append(
-                Example(
-                    id=qa.text("qid" if qa.has("qid") else "id"),
-                    question=qa.text("question").strip(),
-                    passage=passage,
-                    answers=tuple(dict.fromkeys(answers)),
-                    spans=tuple(dict.fromkeys(span for span in spans if span)),
-                )
-            )
-
-    def _squad_answers(self, qa: _Node, passage: str) -> tuple[list[str], list[Span | None]]:
-        answers, spans = [], []
-        for answer in qa.children("answers"):
-            text = answer.text("text")
-            start = answer.as_offset(answer.get("answer_start"), "answer_start") if answer.has("answer_start") else -1
-            span = locate(passage, text, start)
-            self.repaired += span is not None and start >= 0 and not stands_at(passage, text, start)
-            answers.append(text)
-            spans.append(span)
-        return answers, spans
-
-    def _mrqa_answers(self, qa: _Node, passage: str) -> tuple[list[str], list[Span | None]]:
-        answers = [qa.as_text(answer, "answers") for answer in qa.items("answers")]
-        if not qa.has("detected_answers"):
-            return answers, [locate(passage, answer) for answer in answers]
-        return answers, [
-            self._mrqa_span(detected, ends, passage)
-            for detected in qa.children("detected_answers")
-            for ends in detected.items("char_spans")
-        ]
-
-    def _mrqa_span(self, detected: _Node, ends: Any, passage: str) -> Span | None:
-        if not isinstance(ends, list) or len(ends) != 2:
-            raise detected.error("has an item of 'char_spans' that is not a pair of offsets.")
-        first, last = (detected.as_offset(end, "char_spans") for end in ends)
-        text = detected.text("text")
-        if 0 <= first <= last < len(passage):
-            span = trimmed(passage, Span(first, last + 1))
-            # MRQA matched its answers by token, so a true span may differ from the text in case and spacing.
-            if span.start < span.end and _squeezed(span.of(passage)) == _squeezed(text):
-                return span
-        found = locate(passage, text, first)
-        self.repaired += found is not None
-        return found
+def _top_nodes(file: TextIO, path: Path) -> Iterator[Node]:
+    for line, value in json_values(file, path):
+        if isinstance(value, list):
+            yield from (Node(item, path, f"item [{index}]") for index, item in enumerate(value))
+        else:
+            node = Node(value, path, f"line {line}")
+            yield Node(value, path, "") if isinstance(node.fields.get("data"), list) else node
 
 
-def _squeezed(text: str) -> str:
-    return normalize(text).replace(" ", "") or text.lower().strip()
+def _walk(node: Node, collector: Collector, depth: int = 0) -> None:
+    if node.has("qas"):
+        collector.add_paragraph(node)
+    elif wrapper := next((key for key in _WRAPPERS if isinstance(node.fields.get(key), list)), None):
+        if depth == _MAX_WRAPPING:
+            raise node.error("is nested too deeply to be QA data.")
+        for child in node.children(wrapper):
+            _walk(child, collector, depth + 1)
+    elif not node.has("header") or node.has("context"):
+        for row in _rows_in(node):
+            collector.add_row(row, _columns_of(row))
+
+
+def _rows_in(node: Node) -> Iterator[Node]:
+    if isinstance(node.fields.get("data"), dict):
+        yield _label_studio_row(node)
+    elif isinstance(node.fields.get("row"), dict):  # As the Hub's data set viewer gives it.
+        yield node.child(node.get("row"), "row")
+    elif isinstance(questions := node.get(_columns_of(node).question or ""), list | dict):
+        # Whole columns, as lists from `Dataset.to_dict` or by index from `DataFrame.to_json`.
+        columns = {key: column for key, column in node.fields.items() if isinstance(column, type(questions))}
+        if any(len(column) != len(questions) for column in columns.values()) or not columns.keys() >= {
+            _columns_of(node).passage
+        }:
+            raise node.error("has several questions, but not as many of every other column.")
+        cells = [list(column.values()) if isinstance(column, dict) else column for column in columns.values()]
+        for number, row in enumerate(zip(*cells, strict=True), 1):
+            yield node.child(dict(zip(columns, row, strict=True)), f"row {number}")
+    else:
+        yield node
+
+
+def _label_studio_row(task: Node) -> Node:
+    """A task that nobody has labelled has no answers."""
+    annotations = task.children("annotations") if task.has("annotations") else ()
+    results = [
+        result for made in annotations if not made.is_true("was_cancelled") for result in made.children("result")
+    ]
+    answers = [value for result in results if isinstance(value := result.get("value"), dict) and "start" in value]
+    labels = {"answers": answers} if task.has("annotations") else {}
+    return task.child({"id": task.fields.get("id")} | task.get("data") | labels, "data")
+
+
+def _columns_of(row: Node) -> Columns:
+    columns = columns_in(tuple(row.fields))
+    if not columns.are_enough:
+        raise row.error(f"has no {'context' if columns.question else 'question'!r}. {EXPECTED}")
+    return columns
+
+
+def _read_table(text: str, path: Path, collector: Collector) -> None:
+    table = parse_table(text, path, lambda names: columns_in(tuple(names)).are_enough)
+    if table is None:
+        number, line = next(
+            ((n, line) for n, line in enumerate(text[:10_000].splitlines(), 1) if line.strip()), (1, "")
+        )
+        raise InputError(f"{path} has no header with the columns question and context. Line {number} is {line[:80]!r}.")
+    columns = columns_in(tuple(table.header))
+    for line, cells in table.rows:
+        filled = {name: cell for name, cell in zip(table.header, cells, strict=True) if cell.strip()}
+        row = Node({columns.passage: ""} | filled, path, f"the row at line {line}")
+        if not row.has(columns.question or ""):
+            raise row.error("has no question. Fill it in, or delete the row.")
+        _tidy_cells(row, columns)
+        collector.add_row(row, columns)
+
+
+def _tidy_cells(row: Node, columns: Columns) -> None:
+    """Undo what a table does to values: lists become text, and line ends inside cells follow the file's."""
+    cells, passage = row.fields, row.fields[columns.passage or ""]
+    if row.has(columns.id or ""):
+        cells[columns.id or ""] = cells[columns.id or ""].strip()
+    for key in filter(row.has, (columns.answers or "", columns.starts or "")):
+        if (key == columns.starts or cells[key] not in passage) and (value := literal_in(cells[key])) is not None:
+            cells[key] = value
+    answer, start = cells.get(columns.answers or ""), cells.get(columns.starts or "")
+    if isinstance(answer, str) and isinstance(start, str):
+        offset = row.as_offset(start, columns.starts or "")
+        if offset > 0 and passage.startswith(answer, offset):
+            cells[columns.starts or ""] = str(offset - passage.count("\r\n", 0, offset))
+    cells |= {key: cell.replace("\r\n", "\n") for key, cell in cells.items() if isinstance(cell, str)}

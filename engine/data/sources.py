@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.data.formats import dataset_name
+from engine.data.mrqa import FOLDERS
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.events import POOLED
 
 _NOT_DATA = ("readme", "license", "licence")
+_FETCH = "`rqa data fetch` downloads the benchmark."
 
 
 def find_data(typed: str, roots: Sequence[Path]) -> Path:
@@ -19,7 +21,8 @@ def find_data(typed: str, roots: Sequence[Path]) -> Path:
         path = root / os.path.expanduser(typed)  # noqa: PTH111 - Path.expanduser raises on an unknown user
         if typed and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on an overlong name
             return Path(os.path.normpath(path))
-    raise InputError(f"There is no data {typed!r}, here or in {roots[0]}. Name a file, or a folder of files.")
+    mend = _FETCH if set(Path(typed).parts) & set(FOLDERS) else "Name a file, or a folder of files."
+    raise InputError(f"There is no data {typed!r}, here or in {roots[0]}. {mend}")
 
 
 def named_files(paths: Sequence[Path]) -> dict[str, Path]:
@@ -43,5 +46,6 @@ def _files_in(path: Path) -> list[Path]:
     files = [entry for entry in entries if not entry.is_dir() and holds_data(entry)]
     if not files:
         inner = next((entry for entry in entries if entry.is_dir()), None)
-        raise InputError(f"{path} holds no data files." + (f" Name a folder in it, such as {inner}." if inner else ""))
+        mend = f"Name a folder in it, such as {inner}." if inner else _FETCH if path.name in FOLDERS else ""
+        raise InputError(f"{path} holds no data files. {mend}".strip())
     return files

@@ -42,3 +42,23 @@ def locate(passage: str, text: str, near: int = 0) -> Span | None:
     before, after = passage.rfind(wanted, 0, near + len(wanted)), passage.find(wanted, near)
     start = min((found for found in (before, after) if found >= 0), key=lambda found: abs(found - near), default=None)
     return None if start is None else Span(start, start + len(wanted))
+
+
+def search(passage: str, text: str) -> Span | None:
+    """For an answer with no offset: its first occurrence as whole words, else inside one, else in another case."""
+    wanted = trimmed(text, Span(0, len(text))).of(text)
+    if not wanted:
+        return None
+    first = start = passage.find(wanted)
+    while start >= 0:
+        if not _splits_a_word(passage, start) and not _splits_a_word(passage, start + len(wanted)):
+            return Span(start, start + len(wanted))
+        start = passage.find(wanted, start + 1)
+    if first >= 0:
+        return Span(first, first + len(wanted))
+    loose = re.search(r"\s+".join(map(re.escape, wanted.split())), passage, re.IGNORECASE)
+    return Span(*loose.span()) if loose else None
+
+
+def _splits_a_word(passage: str, place: int) -> bool:
+    return 0 < place < len(passage) and passage[place - 1 : place + 1].isalnum()

@@ -22,22 +22,34 @@ class BestSpans(NamedTuple):
     score: NDArray[np.float32]
     first: Ints
     last: Ints
+    no_answer: NDArray[np.float32]
+    """The score of the window's first token, where training points when a window holds no answer."""
 
 
 def decode(decoder: str, logits: Logits, windows: Sequence[Window], max_answer_length: int) -> BestSpans:
+    scores, no_answer, shortest, longest = span_scores(decoder, logits, windows, max_answer_length)
+    score, first, last = _highest_sums(scores, shortest, longest)
+    passage_start = np.array([window.passage_start for window in windows])
+    return BestSpans(score, first - passage_start, last - passage_start, no_answer)
+
+
+def span_scores(
+    decoder: str, logits: Logits, windows: Sequence[Window], max_answer_length: int
+) -> tuple[Logits, NDArray[np.float32], int, int]:
+    """A decoder's rules: the start and end scores that it adds, each window's "no answer", and the lengths allowed."""
     passage_start = np.array([window.passage_start for window in windows])
     passage_stop = passage_start + [window.passage_length for window in windows]
     position = np.arange(logits.shape[1])[None, :, None]
     shortest, longest = 1, max_answer_length
     if decoder == "probability":
         logits = _softmax(logits)
-    elif decoder == "course":
+    no_answer = logits[:, 0].sum(axis=1)
+    if decoder == "course":
         # Its candidates are drawn from the question and the special tokens too, and then thrown away.
         logits = _only_highest(np.where(position < passage_stop[:, None, None] - 1, logits, -np.inf))
         shortest, longest = 2, COURSE_MAX_ANSWER_LENGTH
     in_passage = (position >= passage_start[:, None, None]) & (position < passage_stop[:, None, None])
-    score, first, last = _highest_sums(np.where(in_passage, logits, -np.inf), shortest, longest)
-    return BestSpans(score, first - passage_start, last - passage_start)
+    return np.where(in_passage, logits, -np.inf), no_answer, shortest, longest
 
 
 def _softmax(logits: Logits) -> Logits:
@@ -53,7 +65,7 @@ def _only_highest(logits: Logits) -> Logits:
     return kept
 
 
-def _highest_sums(scores: Logits, shortest: int, longest: int) -> BestSpans:
+def _highest_sums(scores: Logits, shortest: int, longest: int) -> tuple[NDArray[np.float32], Ints, Ints]:
     """On a tie the earliest start wins, and then the shortest span."""
     count, width, _ = scores.shape
     starts, ends = np.ascontiguousarray(scores.transpose(2, 0, 1))
@@ -65,4 +77,4 @@ def _highest_sums(scores: Logits, shortest: int, longest: int) -> BestSpans:
         np.copyto(best[:, : width - gap], sums, where=better)
         np.copyto(best_gap[:, : width - gap], gap, where=better)
     rows, first = np.arange(count), best.argmax(axis=1)
-    return BestSpans(best[rows, first], first, first + best_gap[rows, first])
+    return best[rows, first], first, first + best_gap[rows, first]

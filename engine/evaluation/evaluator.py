@@ -9,7 +9,7 @@ import numpy as np
 from engine.data.examples import Example
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
-from engine.evaluation.decoding import Logits, decode
+from engine.evaluation.decoding import BestSpans, Logits, decode
 from engine.evaluation.metrics import Grade, grade, mean
 from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
 
@@ -24,34 +24,41 @@ class LogitSource(Protocol):
     def logits(self, windows: Sequence[Window]) -> Logits: ...
 
 
+def batches_of(windows: Windows, size: int) -> Iterator[tuple[range, list[Window]]]:
+    for first in range(0, len(windows), size):
+        indices = range(first, min(first + size, len(windows)))
+        yield indices, [windows[index] for index in indices]
+
+
 class Evaluator:
-    def __init__(self, split: str, datasets: Mapping[str, Windows], decoder: str, max_answer_length: int) -> None:
+    def __init__(
+        self,
+        split: str,
+        datasets: Mapping[str, Windows],
+        decoder: str,
+        max_answer_length: int,
+        thresholds: Mapping[str, float | None] | None = None,
+    ) -> None:
+        """In a data set with a threshold, "no answer" wins if it beats a question's best span by more than that."""
         self.split, self.decoder = split, decoder
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
-        self._datasets, self._max_answer_length = datasets, max_answer_length
+        self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
 
     def predict(self, source: LogitSource, progress: OnProgress = lambda done, total: None) -> Predicted:
         """Run the model once, and decode its logits with each decoder."""
-        predicted: Predicted = {decoder: np.zeros((len(self._questions), 2), np.int64) for decoder in self.decoders}
-        best = {decoder: np.full(len(self._questions), -np.inf) for decoder in self.decoders}
-        total, done, first_question = sum(map(len, self._datasets.values())), 0, 0
-        for windows in self._datasets.values():
-            for first in range(0, len(windows), source.windows_per_call):
+        total, done, parts = sum(map(len, self._datasets.values())), 0, []
+        for name, windows in self._datasets.items():
+            parts.append({decoder: _Choices(windows) for decoder in self.decoders})
+            for indices, batch in batches_of(windows, source.windows_per_call):
                 progress(done, total)
-                indices = range(first, min(first + source.windows_per_call, len(windows)))
-                batch = [windows[index] for index in indices]
                 logits = source.logits(batch)
-                for decoder in self.decoders:
-                    spans = decode(decoder, logits, batch, self._max_answer_length)
-                    for index, score, start, end in zip(indices, *spans, strict=True):
-                        question = first_question + windows.example_of[index]
-                        if score > best[decoder][question]:
-                            best[decoder][question] = score
-                            predicted[decoder][question] = windows.characters(index, start, end)
+                for decoder, choices in parts[-1].items():
+                    choices.consider(indices, decode(decoder, logits, batch, self._max_answer_length))
                 done += len(batch)
-            first_question += len(windows.examples)
-        return predicted
+            if (threshold := self._thresholds.get(name)) is not None:
+                parts[-1][self.decoder].abstain(threshold)
+        return {decoder: np.concatenate([part[decoder].spans for part in parts]) for decoder in self.decoders}
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""
@@ -82,6 +89,26 @@ class Evaluator:
                 for position, (_, example) in group
             ]
             yield Answered(self.split, name, passage, questions)
+
+
+class _Choices:
+    """Each example's best span over the windows seen so far."""
+
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
+        self.spans = np.zeros((len(windows.examples), 2), np.int64)
+        self._best, self._no_answer = np.full(len(self.spans), -np.inf), np.full(len(self.spans), np.inf)
+
+    def consider(self, indices: range, found: BestSpans) -> None:
+        for index, score, first, last, no_answer in zip(indices, *found, strict=True):
+            example = self._windows.example_of[index]
+            # The lowest, since windows that lack the answer rightly say so even where another holds it.
+            self._no_answer[example] = min(self._no_answer[example], no_answer)
+            if score > self._best[example]:
+                self._best[example], self.spans[example] = score, self._windows.characters(index, first, last)
+
+    def abstain(self, threshold: float) -> None:
+        self.spans[self._no_answer - threshold > self._best] = 0
 
 
 def _prediction(example: Example, span: Ints) -> Prediction:

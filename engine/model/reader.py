@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
+import transformers
 from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
@@ -43,6 +44,8 @@ class Reader:
 
     @classmethod
     def load(cls, folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> Self:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         torch.manual_seed(seed)  # For a new QA head.
         safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
         try:

@@ -47,27 +47,36 @@ def first_position(config: dict[str, Any]) -> int:
 
 
 def check_window_fits(folder: Path, max_length: int) -> None:
-    config = _read_config(folder)
+    config = read_config(folder)
     longest = config.get("max_position_embeddings", 0) - first_position(config)
     if 0 < longest < max_length:
         raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
 
 
-def _from_hub(repository: str, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download
+def cached_model(repository: str, revision: str | None = None) -> Path | None:
+    from huggingface_hub import errors
 
-    def snapshot(offline: bool) -> Path:
-        return Path(
-            snapshot_download(
-                repository, revision=revision, allow_patterns=_WANTED, ignore_patterns="*/*", local_files_only=offline
-            )
+    with suppress(errors.LocalEntryNotFoundError):
+        if not _lack(cached := _snapshot(repository, revision, offline=True)):
+            return cached
+    return None
+
+
+def _snapshot(repository: str, revision: str | None, offline: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(
+        snapshot_download(
+            repository, revision=revision, allow_patterns=_WANTED, ignore_patterns="*/*", local_files_only=offline
         )
+    )
+
+
+def _from_hub(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import errors
 
     try:
-        with suppress(errors.LocalEntryNotFoundError):
-            if not _lack(cached := snapshot(offline=True)):
-                return cached
-        return snapshot(offline=False)
+        return cached_model(repository, revision) or _snapshot(repository, revision, offline=False)
     except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
         raise InputError(
             f"There is no model {repository!r}{f' at revision {revision}' if revision else ''}, as a folder or on the "
@@ -96,7 +105,7 @@ def _require_complete(folder: Path, name: str) -> None:
 
     if lack := _lack(folder):
         raise InputError(f"The model {name} {lack}")
-    _read_config(folder)
+    _refuse_code_and_pickles(folder, name)
     for weights in folder.glob("model*.safetensors"):
         try:
             safe_open(weights, framework="np")
@@ -104,10 +113,28 @@ def _require_complete(folder: Path, name: str) -> None:
             raise InputError(f"{weights} is cut off or damaged ({error}). Copy or download it again.") from None
 
 
-def _read_config(folder: Path) -> dict[str, Any]:
+def _refuse_code_and_pickles(folder: Path, name: str) -> None:
+    """Beside a harmless safetensors file, a configuration or an index can point transformers at either."""
+    config = read_config(folder)
+    for key, value in config.items():
+        names_a_kernel = key.endswith(("_implementation", "_implementation_internal")) and "/" in str(value)
+        if key in ("transformers_weights", "quantization_config") or names_a_kernel:
+            raise InputError(f"The model {name} has {key} in its config.json, which can load code or a pickle.")
+    if (folder / "adapter_config.json").exists():
+        raise InputError(
+            f"The model {name} holds an adapter, which may be a pickle. Merge it, and save the model again."
+        )
+    if (index := folder / "model.safetensors.index.json").exists():
+        with suppress(ValueError, LookupError, TypeError, AttributeError):
+            if all(shard.endswith(".safetensors") for shard in json.loads(index.read_bytes())["weight_map"].values()):
+                return
+        raise InputError(f"{index} does not list only safetensors files, and pickled weights are never loaded.")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
     try:
         return dict(json.loads((folder / "config.json").read_bytes()))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{folder / 'config.json'} is not a model's configuration: {error}.") from None
 
 

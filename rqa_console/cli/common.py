@@ -9,6 +9,7 @@ import typer
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from rqa_console.cli.completion import data_names, run_names
 from rqa_console.lab import Lab
 from rqa_console.reports.table import Table
 from rqa_console.reports.terminal import draw
@@ -20,9 +21,14 @@ _PIPE_WIDTH = 1000
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once; the runs go on.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-OneRun = Annotated[str, typer.Argument(metavar="RUN", help="An id, or a name for its latest run.")]
-ManyRuns = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids or names.")]
-AnyRuns = Annotated[list[str] | None, typer.Argument(metavar="[RUN...]", help="Ids or names.")]
+OneRun = Annotated[
+    str, typer.Argument(metavar="RUN", help="An id, or a name for its latest run.", autocompletion=run_names)
+]
+ManyRuns = Annotated[list[str], typer.Argument(metavar="RUN...", help="Ids or names.", autocompletion=run_names)]
+AnyRuns = Annotated[
+    list[str] | None, typer.Argument(metavar="[RUN...]", help="Ids or names.", autocompletion=run_names)
+]
+Data = Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or folders.", autocompletion=data_names)]
 
 
 def console(stderr: bool = False) -> Console:

@@ -7,6 +7,7 @@ import typer
 from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.cli.common import AnyRuns, AsJson, Detach, ManyRuns, open_lab, say, show, show_runs_json
+from rqa_console.cli.completion import run_names
 from rqa_console.cli.follow import exit_unless_done, follow, follow_and_report, report
 from rqa_console.reports.runs import runs_table
 from rqa_console.reports.text import one_line
@@ -14,7 +15,9 @@ from rqa_console.reports.text import one_line
 
 def watch(
     context: typer.Context,
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="An id or a name.")] = None,
+    run: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="An id or a name.", autocompletion=run_names)
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Follow a run, or all runs and studies that have not ended."""

@@ -9,7 +9,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from engine.errors import InputError
-from rqa_console.cli.common import AsJson, open_lab, say, show, show_json, warn
+from rqa_console.cli.bars import bars
+from rqa_console.cli.common import AsJson, Data, open_lab, say, show, show_json, warn
+from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.reports.runs import OWN_CUT_NOTE
+from rqa_console.reports.table import COUNT, Column, Table
 from rqa_console.reports.text import counted, one_line
 
 if TYPE_CHECKING:
@@ -19,9 +23,67 @@ app = typer.Typer(no_args_is_help=True, help="Work on data files.")
 
 
 @app.command()
+def fetch(
+    context: typer.Context,
+    parts: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PART...]", help="Only these folders or data sets, such as oodomain_val or squad."),
+    ] = None,
+    mirror: Annotated[
+        str | None, typer.Option(metavar="URL_OR_FOLDER", help="Another source, with MRQA's train/ and dev/ in it.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download MRQA 2019, and lay the benchmark out under datasets/."""
+    lab = open_lab(context)
+    with bars() as start:
+        files = lab.fetch(*parts or (), mirror=mirror, on_download=start)
+    if as_json:
+        show_json({"folder": str(lab.workspace.datasets), "files": [file._asdict() for file in files]})
+    elif listed := sorted(file[:3] for file in files if file.outcome != "failed"):
+        notes = [f"{file.data}: {file.reason}" for file in files if file.outcome == "skipped"]
+        notes += [OWN_CUT_NOTE] * any(file.own_cut for file in files)
+        columns = [Column("Data"), Column("Outcome"), Column("Questions", COUNT)]
+        show(Table(str(lab.workspace.datasets), columns, listed, notes).without_empty_columns())
+    if failed := [file for file in files if file.outcome == "failed"]:
+        reasons = dict.fromkeys(file.reason or "" for file in failed)
+        raise InputError("\n".join([*reasons, f"{counted(len(failed), 'file')} of {len(files)} not written."]))
+
+
+@app.command()
+def check(
+    context: typer.Context, data: Data, kind: Format = None, file: OutputFile = None, as_json: AsJson = False
+) -> None:
+    """Report counts, lengths, flaws, and what the files share."""
+    from rqa_console.reports.data_check import check_tables
+
+    output, lab = Output.of(as_json, kind, file), open_lab(context)
+    if output.path and output.path.exists():
+        from rqa_console.jobs.data_files import check_output
+
+        check_output(lab.workspace, data, output.path)
+    found = lab.check_data(*data)
+    output.send(check_tables(found), lambda: found)
+
+
+@app.command()
+def convert(
+    context: typer.Context,
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    as_json: AsJson = False,
+) -> None:
+    """Write data as SQuAD JSON, with true offsets and unique ids."""
+    questions = open_lab(context).convert(*data, output=output)
+    say(f"Wrote {counted(questions, 'question')} to {output}.")
+    if as_json:
+        show_json({"questions": questions, "file": str(output.absolute())})
+
+
+@app.command()
 def augment(
     context: typer.Context,
-    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or folders.")],
+    data: Data,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write SQuAD JSON.")] = None,
     operations: Annotated[
         str | None, typer.Option("--augment", metavar="sr|ri|rs|rd", help="The edit. A plus combines: sr+rd.")
@@ -39,8 +101,6 @@ def augment(
     if output is None:
         _show_previews(lab.preview_augmentation(*data, **fields), as_json)
         return
-    if output.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet"):
-        raise InputError(f"This command writes SQuAD JSON, so {output.name} would mislead. End its name in .json.")
     augmented = lab.augment(*data, output=output, **fields)
     if augmented.dropped:
         warn(f"Cleaning left nothing of the answer in {augmented.dropped:,} copies, which were dropped.")

@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from engine.errors import RqaError
-from rqa_console.cli import browse, compare, control, data, housekeeping, scoring, study
+from rqa_console.cli import browse, compare, control, data, doctor, housekeeping, models, scoring, study
 from rqa_console.cli.common import open_lab, say
 from rqa_console.cli.recipes import RecipeGroup
 
@@ -30,7 +30,6 @@ app = typer.Typer(
     cls=_RunFirst,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    add_completion=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
@@ -84,7 +83,11 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "rm": housekeeping.rm,
     "gc": housekeeping.gc,
     "import": housekeeping.import_runs,
+    "predict": models.predict,
+    "ask": models.ask,
     "score": scoring.score,
+    "export": models.export,
+    "doctor": doctor.doctor,
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)

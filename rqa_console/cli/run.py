@@ -7,6 +7,7 @@ import typer
 
 from engine.spec import SPLITS, Spec, fields_in_order, flag_of, spec_class
 from rqa_console.cli.common import AsJson, Detach, open_lab
+from rqa_console.cli.completion import data_names, run_names
 from rqa_console.cli.follow import follow_and_report
 from rqa_console.reports.typed import default_as_typed, parse_axes
 
@@ -21,7 +22,8 @@ def command_for(recipe: str) -> Any:
     def run(
         context: typer.Context,
         parents: Annotated[
-            list[str] | None, typer.Option("--from", metavar="RUN", help="Start from a run, finished or not.")
+            list[str] | None,
+            typer.Option("--from", metavar="RUN", help="Start from a run, finished or not.", autocompletion=run_names),
         ] = None,
         assignments: Assignments = None,
         name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call the run.")] = None,
@@ -47,7 +49,10 @@ def command_for(recipe: str) -> Any:
 def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
     flag = flag_of(kind, field)
     option = typer.Option(
-        f"--{field.replace('_', '-')}", metavar=flag.metavar if flag else None, help=_help(kind, field)
+        f"--{field.replace('_', '-')}",
+        metavar=flag.metavar if flag else None,
+        help=_help(kind, field),
+        autocompletion=data_names if field in SPLITS else None,
     )
     value_type = list[str] if field in SPLITS else str
     return inspect.Parameter(

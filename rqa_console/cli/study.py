@@ -12,6 +12,7 @@ from rich.console import RenderableType
 
 from rqa_console.cli.common import AsJson, Detach, open_lab, say, show, show_json, show_runs_json, warn
 from rqa_console.cli.compare import drawn_figure, write_figure
+from rqa_console.cli.completion import study_names
 from rqa_console.cli.follow import UNFINISHED, follow
 from rqa_console.cli.output import Format, Output
 from rqa_console.lab import Lab
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
 
 app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Plan, run and report a set of runs.")
 
-Study = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a bundled name: paper, demo.")]
+Study = Annotated[
+    str,
+    typer.Argument(metavar="STUDY", help="A study file, or a bundled name: paper, demo.", autocompletion=study_names),
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set a field in every run that has it.")
 ]

@@ -13,7 +13,7 @@ from engine.data.sources import named_files
 from engine.data.writing import write_squad
 from engine.errors import InputError
 from engine.spec import SupervisedSpec, parse_spec
-from rqa_console.jobs.checks import data_paths, read_labelled, read_labelled_data
+from rqa_console.jobs.data_files import check_squad_output, data_paths, read_labelled, read_labelled_data
 from rqa_console.workspace.paths import Workspace
 
 PREVIEWED_PASSAGES = 3
@@ -23,10 +23,7 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
     spec = _spec(fields)
     if spec.augmenter is None:
         raise InputError(f"Say which edit to make with --augment: {', '.join(OPERATIONS)}.")
-    if output.is_dir() or not output.parent.is_dir():
-        raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
-    if output.exists() and any(map(output.samefile, named_files(data_paths(workspace, data)).values())):
-        raise InputError(f"{output} is the data itself. Write to another file.")
+    check_squad_output(workspace, data, output)
     augmented = spec.augmenter.augment([example for part in _read(workspace, data, spec) for example in part.examples])
     write_squad(output, augmented.examples)
     return augmented

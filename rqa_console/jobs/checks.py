@@ -1,42 +1,27 @@
 """Everything that can be found wrong with a run before it is queued."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from engine.augment.wordnet import find_wordnet
-from engine.data.example_cache import read_cached
-from engine.data.examples import DataSet
-from engine.data.sources import find_data, named_files
+from engine.data.sources import named_files
 from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import sha256_of
 from engine.layout import WEIGHTS
 from engine.model.source import check_window_fits, find_model, is_folder
 from engine.spec import Spec
+from rqa_console.jobs.data_files import data_paths, read_labelled
 from rqa_console.jobs.run_folder import RunFolder, parent_folders
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, ModelOrigin
 
 
-def data_paths(workspace: Workspace, entries: Sequence[str]) -> list[Path]:
-    return [find_data(entry, [*workspace.data_roots, workspace.root]) for entry in entries]
-
-
 def _stored_name(workspace: Workspace, path: Path) -> str:
     within = (str(path.relative_to(root)) for root in workspace.data_roots if root in path.parents)
     return next(within, workspace.portable(path))
-
-
-def read_labelled(path: Path, name: str, cache: Path | None = None) -> DataSet:
-    dataset = read_cached(path, name, cache)
-    if not dataset.labelled:
-        raise InputError(f"{path} has questions but no answers, so it cannot be trained on or scored.")
-    return dataset
-
-
-def read_labelled_data(workspace: Workspace, entries: Sequence[str]) -> list[DataSet]:
-    return [read_labelled(path, name) for name, path in named_files(data_paths(workspace, entries)).items()]
 
 
 class Checker:
@@ -46,6 +31,7 @@ class Checker:
         self.catalog = Catalog()
         self._workspace, self._on_task = workspace, on_task
         self._questions: dict[Path, int] = {}
+        self._files: dict[Path, DataFile] = {}
         self._model_folders: dict[str, Path] = {}
         self._outcomes: dict[Hashable, str | None] = {}
 
@@ -121,10 +107,12 @@ class Checker:
                     raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
                 if path not in self._questions:
                     self._on_task(f"checking {path.parent.name}/{path.name}")
-                    self._questions[path] = len(read_labelled(path, name, cache).examples)
-            self.catalog.files[key] = [
-                DataFile(name, workspace.portable(path), sha256_of(path)) for name, path in files.items()
-            ]
+                    dataset = read_labelled(path, name, cache)
+                    self._questions[path] = len(dataset.examples)
+                    self._files[path] = DataFile(
+                        name, workspace.portable(path), sha256_of(path), dataset.unanswerable > 0, dataset.own_cut
+                    )
+            self.catalog.files[key] = [replace(self._files[path], name=name) for name, path in files.items()]
             self.catalog.questions[key] = sum(self._questions[path] for path in files.values())
         self.catalog.stored_data[Catalog.key(entries)] = list(stored)
 

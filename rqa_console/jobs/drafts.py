@@ -11,7 +11,7 @@ from typing import Any
 from engine.data.sources import holds_data
 from engine.errors import InputError
 from engine.spec import SPLITS, field_problem, needs_of, spec_class
-from rqa_console.jobs.checks import data_paths
+from rqa_console.jobs.data_files import data_paths
 from rqa_console.jobs.sweeps import sweep_cells
 from rqa_console.reports.typed import Typed, default_as_typed, parse_axes, run_command, typed_fields
 from rqa_console.studies.cells import Cell

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import suppress
+from typing import NamedTuple
 
 import pynvml
 
@@ -55,3 +56,19 @@ def _read_cards() -> dict[str, Gpu]:
                 cards[uuid] = Gpu(uuid, index, memory.free / _GB, memory.total / _GB)
         pynvml.nvmlShutdown()
     return cards
+
+
+class Driver(NamedTuple):
+    version: str
+    cuda: str
+    """The newest CUDA that it supports."""
+
+
+def read_driver() -> Driver | None:
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)
+        driver = Driver(pynvml.nvmlSystemGetDriverVersion(), f"{major}.{rest // 10}")
+        pynvml.nvmlShutdown()
+        return driver
+    return None

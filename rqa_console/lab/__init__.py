@@ -11,8 +11,9 @@ Modules that load pydantic or numpy are imported where they are used, so that li
 from rqa_console.lab.composing import Composing
 from rqa_console.lab.data import Data
 from rqa_console.lab.housekeeping import Housekeeping
+from rqa_console.lab.models import Models
 from rqa_console.lab.studies import Studies
 
 
-class Lab(Studies, Composing, Housekeeping, Data):
+class Lab(Studies, Composing, Housekeeping, Data, Models):
     """A workspace, and everything that can be done in it."""

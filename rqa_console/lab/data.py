@@ -1,14 +1,17 @@
 """Working on data files, with no run."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.events import OnProgress
 from rqa_console.lab.runs import Runs
 
 if TYPE_CHECKING:
     from engine.augment import Augmented, Passage
     from engine.data.examples import Example
     from engine.evaluation.metrics import Summary
+    from rqa_console.jobs.fetching import Fetched
 
     Preview = tuple[Example, dict[str, Passage]]
 
@@ -18,7 +21,7 @@ class Data(Runs):
         """EM and F1 of a predictions file, pooled over the data."""
         from engine.data.predictions import read_predictions
         from engine.evaluation.metrics import score_predictions
-        from rqa_console.jobs.checks import read_labelled_data
+        from rqa_console.jobs.data_files import read_labelled_data
 
         predicted = read_predictions(Path(predictions).expanduser())
         datasets = read_labelled_data(self.workspace, list(map(str, data)))
@@ -26,6 +29,30 @@ class Data(Runs):
         if repeats := len(examples) - len({example.id for example in examples}):
             self._warn(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
         return score_predictions(predicted, examples)
+
+    def check_data(self, *data: str | Path) -> dict[str, Any]:
+        """Counts, lengths and overlaps, as `rqa data check --json` prints them."""
+        from rqa_console.jobs.data_files import read_data
+        from rqa_console.reports.data_check import check
+
+        return check(read_data(self.workspace, list(map(str, data))))
+
+    def convert(self, *data: str | Path, output: str | Path) -> int:
+        """Write the data as one SQuAD file. Returns its number of questions."""
+        from rqa_console.jobs.converting import convert
+
+        return convert(self.workspace, list(map(str, data)), Path(output).expanduser(), self._warn)
+
+    def fetch(
+        self,
+        *parts: str,
+        mirror: str | None = None,
+        on_download: Callable[[str], OnProgress] = lambda file: lambda done, total: None,
+    ) -> list["Fetched"]:
+        """Download the benchmark, or some of its folders or data sets. Each file's outcome says if it failed."""
+        from rqa_console.jobs.fetching import fetch
+
+        return list(fetch(self.workspace, parts, mirror, on_download))
 
     def augment(self, *data: str | Path, output: str | Path, **fields: Any) -> "Augmented":
         """Write the data and its edited copies as SQuAD JSON. `fields` are those of `finetune`."""

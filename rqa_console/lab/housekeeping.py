@@ -1,8 +1,9 @@
-"""Labelling, removing and importing runs."""
+"""Labelling, removing and importing runs, and checking the installation."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.data.spans import without_surrogates
 from engine.events import ACTIVE
@@ -11,6 +12,9 @@ from rqa_console.lab.runs import RunRef, Runs
 from rqa_console.store import writes
 from rqa_console.workspace.record import checked_name
 from rqa_console.workspace.views import Run
+
+if TYPE_CHECKING:
+    from rqa_console.jobs.doctor import Finding
 
 
 class Housekeeping(Runs):
@@ -63,3 +67,8 @@ class Housekeeping(Runs):
 
         arrivals = import_runs(self.workspace, self._index, [Path(folder).expanduser() for folder in folders])
         return list(zip(self.find(list(arrivals)), arrivals.values(), strict=True))
+
+    def doctor(self) -> list["Finding"]:
+        from rqa_console.jobs.doctor import examine
+
+        return list(examine(self.workspace, self._on_task))

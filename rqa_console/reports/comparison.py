@@ -7,6 +7,7 @@ from statistics import stdev
 import numpy as np
 
 from engine.errors import InputError
+from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.statistics import Difference, Floats, holm, paired_bootstrap
 from rqa_console.reports.text import counted
 from rqa_console.workspace.views import Grade, Graded
@@ -130,7 +131,7 @@ def _scope_notes(runs: Sequence[Graded], shared: Mapping[str, Grade], splits: Ma
             f"The runs were scored on different questions (run {widest} on {sizes[widest]:,}). "
             f"Only the {len(shared):,} that all have count here, so scores differ from the runs' own."
         )
-    return notes
+    return notes + [OWN_CUT_NOTE] * any(graded.run.uses_own_cut for graded in runs)
 
 
 def _noise_notes(sides: Sequence[Side], passages: int) -> list[str]:

@@ -25,10 +25,12 @@ _LINES_IN_A_FLOAT, _LINES_IN_A_HEADER = 40, 4
 _LONGEST_UNWRAPPED_CELL = 40
 
 
-def markdown(table: Table) -> str:
-    def text(raw: str) -> str:
-        return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(raw))
+def markdown_text(raw: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(raw))
 
+
+def markdown(table: Table) -> str:
+    text = markdown_text
     lines = [
         [text(column.title) for column in table.columns],
         [":--" if column.number_format is None else "--:" for column in table.columns],

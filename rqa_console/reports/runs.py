@@ -9,6 +9,10 @@ from rqa_console.reports.terminal import STATUS_COLUMN
 from rqa_console.reports.text import duration
 from rqa_console.workspace.views import Run, RunState
 
+OWN_CUT_NOTE = (
+    "The data was cut by `rqa data fetch`. It differs from the paper's, so scores cannot be set against published ones."
+)
+
 
 def steps(run: RunState) -> str:
     return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else ""
@@ -68,6 +72,8 @@ def scores_table(run: Run) -> Table:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
     if limit := run.spec["limit"]:
         notes.append(f"At most {limit:,} questions of each data set were used.")
-    if len(decoders) > 1:
+    if run.uses_own_cut:
+        notes.append(OWN_CUT_NOTE)
+    elif len(decoders) > 1:
         notes.append("Set only the course decoder's scores against published ones.")
     return Table(f"{run.title}: scores", columns, rows, notes)

@@ -51,16 +51,16 @@ class Store:
             raise
 
     def migrate(self) -> None:
-        if self._version() == len(MIGRATIONS):
+        if self.version() == len(MIGRATIONS):
             return
         tables = self.tables  # Loaded before the lock is taken.
         with self.writing():
-            for migration in MIGRATIONS[self._version() :]:
+            for migration in MIGRATIONS[self.version() :]:
                 migration(tables)
             self.sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             self.sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
-    def _version(self) -> int:
+    def version(self) -> int:
         version, application, objects = self.sql.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
         ).fetchone()
@@ -77,16 +77,36 @@ class Store:
 @contextmanager
 def open_store(path: Path, busy_seconds: float = BUSY_SECONDS) -> Iterator[Store]:
     """Open for one operation, so that a database that was deleted or replaced is noticed."""
+    with _explained(path), closing(Store(path, busy_seconds)) as store:
+        store.migrate()
+        yield store
+
+
+def inspect_database(path: Path) -> str:
+    """Says how it stands, without changing it, or raises what is wrong."""
+    if not path.exists():
+        return "There is none yet. The first run makes it."
+    with _explained(path), closing(Store(path)) as store:
+        version = store.version()
+        if (verdict := store.sql.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+            raise _damaged(path, " ".join(verdict.split()))
+    return f"{path.name} is intact, in format {version}."
+
+
+def _damaged(path: Path, how: object) -> InputError:
+    return InputError(f"{path} is damaged ({how}). Move it away: it is rebuilt from runs/.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
-        with closing(Store(path, busy_seconds)) as store:
-            store.migrate()
-            yield store
+        yield
     except sqlite3.DatabaseError as error:
         kind = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
         if kind.startswith(_OUT_OF_REACH):
             raise StoreUnavailable(f"{path} cannot be used just now ({error}).") from None
         if kind.startswith(_DAMAGED):
-            raise InputError(f"{path} is damaged ({error}). Move it away: it is rebuilt from runs/.") from None
+            raise _damaged(path, error) from None
         raise
 
 

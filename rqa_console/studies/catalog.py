@@ -62,4 +62,7 @@ class Catalog:
             "model": model and model.revision,
             "parents": list(parent_fingerprints),
         }
+        scored = [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
+        if spec.no_answer == "auto" and any(file.has_unanswerable for file in scored):
+            identity["may_abstain"] = True  # Runs stored before `no_answer` existed never did, so they cannot serve.
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]

@@ -8,6 +8,7 @@ from engine.errors import InputError
 from rqa_console.reports.comparison import Comparison, Row, Side, compare
 from rqa_console.reports.comparison_tables import difference_cells, difference_columns, score_cells, score_columns
 from rqa_console.reports.figure import Figure, Panel, Series
+from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
 from rqa_console.reports.table import SCORE, Column, Table
 from rqa_console.reports.table import Cell as TableCell
@@ -60,6 +61,8 @@ def caveats(plan: Plan) -> list[str]:
                 f"{entry} has {here:,} questions here and had {published:,} for the published figures, "
                 "so the two are not comparable."
             )
+    if any(file.own_cut for files in plan.catalog.files.values() for file in files):
+        found.append(OWN_CUT_NOTE)
     if (done := len(plan.having("done"))) < len(plan.runs):
         found.append(f"Unfinished: {done} of {len(plan.runs)} runs are done.")
     return found
@@ -98,7 +101,7 @@ class _SectionBuilder:
         if unmatched := keys.published.keys() - set(map(self._published_key, self._entries)):
             notes = [*notes, f"No row matches these published figures: {', '.join(sorted(unmatched))}."]
         title = keys.title + (" (scaled down)" if self._plan.study.overrides else "")
-        table = Table(title, columns, rows, [*caveats, *notes, *filter(None, [keys.note])])
+        table = Table(title, columns, rows, list(dict.fromkeys([*caveats, *notes, *filter(None, [keys.note])])))
         planned = [self._plan.cells[entry[0]] for entry in self._entries]
         figure = self._figure(title, keys.figure, comparison, caveats) if keys.figure and comparison else None
         return Section(table.without_empty_columns(), [cell.result or cell.run for cell in planned], figure)

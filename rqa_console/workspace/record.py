@@ -21,6 +21,9 @@ class DataFile:
     name: str
     path: str
     sha256: str
+    has_unanswerable: bool = False
+    own_cut: bool = False
+    """Cut by `rqa data fetch`, and so not the course's questions."""
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,10 @@ class Run(RunState):
         """Whether its val questions decided which weights it kept."""
         return bool(self.total_steps) and self.spec.get("keep") == "best"
 
+    @property
+    def uses_own_cut(self) -> bool:
+        return any(file.own_cut for files in self.record.data.values() for file in files)
+
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         stored = json.loads(self.record_json)

@@ -37,7 +37,7 @@ def test_the_fast_decoder_equals_a_brute_force_one(decoder, shapes, longest, see
     for row, window in zip(logits, windows, strict=True):
         row[: len(window)] = np.random.default_rng(seed).normal(size=(len(window), 2))
     fast = decode(decoder, logits, windows, longest)
-    found = [(first, last) if score > -np.inf else None for score, first, last in zip(*fast, strict=True)]
+    found = [(first, last) if score > -np.inf else None for score, first, last in zip(*fast[:3], strict=True)]
     assert found == [brute_force(decoder, row, window, longest) for row, window in zip(logits, windows, strict=True)]
 
 

@@ -1,0 +1,66 @@
+"""Using a finished model: predictions for data sets, and answers to single questions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from engine.data.examples import DataSet, Example
+from engine.data.limits import passage_problem
+from engine.data.spans import without_surrogates
+from engine.data.windows import WindowCutter
+from engine.errors import InputError
+from engine.evaluation.candidates import Candidate, candidates
+from engine.evaluation.evaluator import Evaluator
+from engine.events import OnProgress
+from engine.model.habits import read_habits
+from engine.model.source import check_window_fits
+from engine.spec import parse_spec
+
+
+class Answerer:
+    def __init__(self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+        """`fields` are those of the `eval` recipe. They override what the model's own run used."""
+        habits = read_habits(folder)
+        self.spec = parse_spec({**habits.fields, **fields, "recipe": "eval", "model": str(folder)})
+        check_window_fits(folder, self.spec.max_length)
+        self._knows_no_answer = habits.knows_no_answer
+
+        from engine.model.device import choose_device
+        from engine.model.reader import Reader
+
+        self._reader = Reader.load(folder, choose_device(), self.spec.seed, warn)
+        self._cutter = WindowCutter(self._reader.backend_tokenizer, self.spec.max_length, self.spec.overlap)
+
+    def ask(self, question: str, text: str, top: int = 3) -> list[Candidate]:
+        """The best answer in `text`, then the runners-up."""
+        check_question(question, top)
+        check_text(text)
+        windows = self._cutter.cut([Example("", without_surrogates(question).strip(), without_surrogates(text))])
+        threshold = self.spec.threshold_for(self._knows_no_answer)
+        return candidates(self._reader, windows, self.spec.decoder, self.spec.max_answer_length, threshold, top)
+
+    def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[str]:
+        """An answer for each example, found as a run's evaluation finds it."""
+        windows = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
+        thresholds = {
+            dataset.name: self.spec.threshold_for(
+                dataset.unanswerable > 0 if dataset.labelled else self._knows_no_answer
+            )
+            for dataset in datasets
+        }
+        evaluator = Evaluator("test", windows, self.spec.decoder, self.spec.max_answer_length, thresholds)
+        spans = evaluator.predict(self._reader, progress)[self.spec.decoder].tolist()
+        examples = (example for dataset in datasets for example in dataset.examples)
+        return [example.passage[start:end] for example, (start, end) in zip(examples, spans, strict=True)]
+
+
+def check_question(question: str, top: int) -> None:
+    if not question.strip():
+        raise InputError("The question is empty.")
+    if top < 1:
+        raise InputError(f"top cannot be {top}: ask for 1 answer or more.")
+
+
+def check_text(text: str) -> None:
+    if problem := passage_problem(text):
+        raise InputError(f"The text {problem}")

@@ -1,0 +1,27 @@
+"""Questions and passages that two sets of examples share, whatever their ids, letter case and spacing."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import NamedTuple
+
+from engine.data.examples import Example
+
+
+class Overlap(NamedTuple):
+    questions: int
+    """Asked of the same passage in both. Many passages have a question such as "What is the best title?"."""
+    passages: int
+
+
+class Contents:
+    def __init__(self, examples: Iterable[Example]) -> None:
+        passage_key = cache(_key)
+        self._questions = {(passage_key(example.passage), _key(example.question)) for example in examples}
+        self._passages = {passage for passage, _ in self._questions}
+
+    def shared_with(self, other: "Contents") -> Overlap:
+        return Overlap(len(self._questions & other._questions), len(self._passages & other._passages))
+
+
+def _key(text: str) -> int:
+    return hash("".join(text.casefold().split()))

@@ -1,0 +1,29 @@
+"""How a model's run read text. It is kept in the model's config.json, so that it travels with the weights."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engine.model.source import read_config
+
+CONFIG_KEY = "rqa"
+READING_FIELDS = ("max_length", "overlap", "max_answer_length", "decoder", "no_answer", "no_answer_threshold")
+
+
+class Habits(NamedTuple):
+    fields: Mapping[str, Any]
+    knows_no_answer: bool = False
+    """Whether its data had unanswerable questions. That decides `no_answer=auto` for questions without labels."""
+
+    def as_config(self) -> dict[str, Any]:
+        return {**reading_fields(self.fields), "knows_no_answer": self.knows_no_answer}
+
+
+def reading_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: fields[name] for name in READING_FIELDS if name in fields}
+
+
+def read_habits(folder: Path) -> Habits:
+    stored = read_config(folder).get(CONFIG_KEY)
+    stored = stored if isinstance(stored, dict) else {}
+    return Habits(reading_fields(stored), stored.get("knows_no_answer") is True)

@@ -1,0 +1,157 @@
+"""Checking what runs depend on, and saying how to mend each fault. It downloads nothing and changes nothing."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from engine.augment.wordnet import INSTALL_WORDNET, installed_wordnet
+from engine.data.formats import read_dataset
+from engine.data.sources import named_files
+from engine.errors import RqaError
+from engine.model.source import cached_model
+from engine.spec import DEFAULT_ENCODER, BaselineSpec, FinetuneSpec
+from rqa_console.jobs.gpus import Driver, read_driver
+from rqa_console.reports.text import counted, size
+from rqa_console.store.database import inspect_database
+from rqa_console.workspace.config import read_config
+from rqa_console.workspace.paths import Workspace
+
+# A DistilBERT run's checkpoint, the next one while it is written, and its kept weights.
+_BYTES_FOR_A_RUN = 2.5e9
+_PROBE_SECONDS = 180
+_PICK_A_BUILD = "Install a build of torch for CUDA {} or older; https://pytorch.org/get-started gives the command."
+
+
+class Finding(NamedTuple):
+    check: str
+    state: Literal["ok", "warning", "problem"]
+    """A warning holds up only some runs."""
+    found: str
+    mend: str | None = None
+
+
+def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Finding]:
+    on_task("trying torch")
+    yield judge_torch(_probe_torch(), read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    yield _wordnet()
+    yield _model_cache()
+    on_task("reading the data")
+    yield _data(workspace)
+    yield _disk(workspace.root)
+    yield _reading("database", lambda: inspect_database(workspace.database))
+    yield _reading("rqa.toml", lambda: _config(workspace.config))
+
+
+def judge_torch(probe: Mapping[str, Any], driver: Driver | None, visible_devices: str | None) -> Finding:
+    if "version" not in probe:
+        return Finding(
+            "torch", "problem", f"It cannot be loaded: {probe['error']}", "pip install --force-reinstall torch"
+        )
+    torch, on_driver = f"torch {probe['version']}", f", driver {driver.version}" if driver else ""
+    if "error" in probe:
+        mend = _PICK_A_BUILD.format(driver.cuda if driver else probe["cuda"])
+        return Finding("torch", "problem", f"{torch}{on_driver}: {probe['error']}", mend)
+    if probe["kind"] != "cpu":
+        return Finding("torch", "ok", f"{torch} computes on the {probe['device']} in {probe['precision']}{on_driver}.")
+    if driver is None:
+        return Finding("torch", "ok", f"{torch} computes on the CPU. There is no NVIDIA driver.")
+    if probe["cuda"] is None:
+        found = f"{torch} is built for CPUs only, and this machine has a GPU{on_driver}."
+        return Finding("torch", "problem", found, _PICK_A_BUILD.format(driver.cuda))
+    if int(probe["cuda"].split(".")[0]) > int(driver.cuda.split(".")[0]):
+        found = f"{torch} needs CUDA {probe['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
+        return Finding("torch", "problem", found, _PICK_A_BUILD.format(driver.cuda) + " Or update the driver.")
+    if visible_devices is not None:
+        found = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
+        return Finding("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
+    mend = "See whether nvidia-smi works. After a driver update, the machine needs a reboot."
+    return Finding("torch", "problem", f"{torch} sees no GPU{on_driver}.", mend)
+
+
+def _probe_torch() -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "rqa_console.jobs.torch_probe"]
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PROBE_SECONDS)
+    except subprocess.TimeoutExpired:
+        return {"error": f"it gave no answer in {_PROBE_SECONDS} seconds."}
+    if done.returncode:
+        return {"error": done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}."}
+    return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+def _wordnet() -> Finding:
+    if place := installed_wordnet():
+        return Finding("WordNet", "ok", f"It is in {place}.")
+    return Finding("WordNet", "warning", "It is not installed. The operations sr and ri need it.", INSTALL_WORDNET)
+
+
+def _model_cache() -> Finding:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    folder = Path(HF_HUB_CACHE)
+    if cached_model(DEFAULT_ENCODER):
+        return Finding("model cache", "ok", f"{folder} holds {DEFAULT_ENCODER}.")
+    if not _writable(folder):
+        return Finding("model cache", "problem", f"{folder} cannot be written.", "Set HF_HOME to a folder of your own.")
+    mend = "The first run that needs it downloads it. With no network, copy it to a folder and name that with --model."
+    return Finding("model cache", "warning", f"{folder} does not hold {DEFAULT_ENCODER}.", mend)
+
+
+def _data(workspace: Workspace) -> Finding:
+    expected = [
+        entry
+        for spec in (BaselineSpec.model_validate({}), FinetuneSpec.model_validate({}))
+        for entries in spec.data.values()
+        for entry in entries
+    ]
+    folders = {name: workspace.datasets / name for name in expected}
+    present = {name: folder for name, folder in folders.items() if folder.is_dir() and any(folder.glob("[!.]*"))}
+    try:
+        counts = {
+            name: sum(len(read_dataset(file).examples) for file in named_files([folder]).values())
+            for name, folder in present.items()
+        }
+    except RqaError as error:
+        return Finding("data", "problem", str(error), "Mend that file, or delete it and run `rqa data fetch`.")
+    found = [f"{name} has {counted(count, 'question')}." for name, count in counts.items()]
+    if missing := [name for name in folders if name not in present]:
+        found.append(f"{workspace.datasets} lacks {', '.join(missing)}.")
+        return Finding("data", "warning", " ".join(found), "Run `rqa data fetch`, or give runs --train and --val.")
+    return Finding("data", "ok", " ".join(found))
+
+
+def _disk(root: Path) -> Finding:
+    if not _writable(root):
+        return Finding("disk", "problem", f"{root} cannot be written.", "Name another folder with --workspace.")
+    free = shutil.disk_usage(_nearest_existing(root)).free
+    if free >= _BYTES_FOR_A_RUN:
+        return Finding("disk", "ok", f"{size(free)} is free.")
+    found = f"{size(free)} is free, and a DistilBERT run needs up to {size(_BYTES_FOR_A_RUN)}."
+    return Finding("disk", "warning", found, "Run `rqa gc`, or name a folder on another disk with --workspace.")
+
+
+def _config(path: Path) -> str:
+    read_config(path)
+    return "It is valid." if path.exists() else "There is none, and none is needed."
+
+
+def _reading(check: str, read: Callable[[], str]) -> Finding:
+    try:
+        return Finding(check, "ok", read())
+    except RqaError as error:  # Its first sentence is the cause, and the rest is the mend.
+        cause, _, mend = str(error).partition(". ")
+        return Finding(check, "problem", cause.removesuffix(".") + ".", mend or f"Correct the {check}.")
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def _writable(folder: Path) -> bool:
+    nearest = _nearest_existing(folder)
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

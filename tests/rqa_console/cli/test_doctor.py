@@ -1,0 +1,45 @@
+import pytest
+
+from rqa_console.jobs.doctor import judge_torch
+from rqa_console.jobs.gpus import Driver
+
+ON_CPU = {"version": "2.13.0", "cuda": "13.0", "kind": "cpu", "device": "CPU", "precision": "float32"}
+
+
+@pytest.mark.parametrize(
+    ("probe", "driver", "devices", "state", "mend"),
+    [
+        (ON_CPU, None, None, "ok", None),
+        (ON_CPU | {"kind": "cuda"}, Driver("580", "13.0"), None, "ok", None),
+        (ON_CPU | {"cuda": None}, Driver("560", "12.6"), None, "problem", "CUDA 12.6 or older"),
+        (ON_CPU, Driver("560", "12.6"), None, "problem", "update the driver"),
+        (ON_CPU, Driver("580", "13.0"), "", "warning", "unset CUDA_VISIBLE_DEVICES"),
+        (ON_CPU, Driver("580", "13.0"), None, "problem", "nvidia-smi"),
+        ({"error": "ImportError: libcudnn"}, None, None, "problem", "reinstall"),
+    ],
+)
+def test_torch_is_judged_against_the_driver(probe, driver, devices, state, mend):
+    finding = judge_torch(probe, driver, devices)
+    assert finding.state == state
+    assert mend in finding.mend if mend else finding.mend is None
+
+
+def test_each_fault_has_a_mend_and_nothing_is_changed(rqa, workspace, no_wordnet):
+    workspace.database.write_bytes(b"not a database" * 100)
+    workspace.config.write_text("[gpus]\nruns_per_gpu = 0\n")
+    (workspace.datasets / "oodomain_val").mkdir(parents=True)
+    (workspace.datasets / "oodomain_val/race").write_text('{"data": [')
+    before = sorted(workspace.root.rglob("*"))
+    done = rqa("doctor", "--json")
+    checks = {check["check"]: check for check in done.json["checks"]}
+    assert (done.status, done.json["ok"], checks["WordNet"]["state"]) == (2, False, "warning")
+    assert {name for name, check in checks.items() if check["state"] == "problem"} == {"data", "database", "rqa.toml"}
+    assert all(check["mend"] for check in checks.values() if check["state"] != "ok")
+    assert "rebuilt from runs/" in checks["database"]["mend"]
+    assert sorted(workspace.root.rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_a_new_workspace_is_sound_but_for_its_data(rqa):
+    done = rqa("doctor")
+    assert (done.status, "rqa data fetch" in done.out) == (0, True)
