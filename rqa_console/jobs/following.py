@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from engine.events import ACTIVE, Event
 from rqa_console.jobs import journal
@@ -14,6 +15,7 @@ from rqa_console.jobs.study_progress import read_progress
 from rqa_console.workspace.paths import Workspace
 
 POLL_SECONDS = 0.2
+_POLLS_PER_LOOK_FOR_DEATH = 5  # It costs far more than seeing whether a journal has grown.
 _SECONDS_BETWEEN_DISPATCHER_CHECKS = 3.0
 
 
@@ -34,12 +36,14 @@ def follow(
 ) -> Iterator[tuple[int, Event]]:
     """Each run's id and events from its offset on, until none is queued or running and no study can add one."""
     pending, seen = dict(offsets), {run.id for run in offsets}
-    for _ in polls(workspace):
+    for poll, _ in enumerate(polls(workspace)):
         progresses = [read_progress(workspace, study) for study in studies]
         if new := {run_id for progress in progresses for run_id in progress.runs} - seen:
             seen |= new
             pending |= {RunFolder(i, workspace.runs / name): 0 for i, name in workspace.folder_names() if i in new}
         for run in list(pending):
+            if poll % _POLLS_PER_LOOK_FOR_DEATH and _size(run.journal) == pending[run]:
+                continue
             ended = run.settle() not in ACTIVE
             with suppress(FileNotFoundError):
                 while (read := journal.read_from(run.journal, pending[run]))[1] > pending[run]:
@@ -49,6 +53,12 @@ def follow(
                 del pending[run]
         if not pending and not any(progress.active for progress in progresses):
             return
+
+
+def _size(path: Path) -> int | None:
+    with suppress(OSError):
+        return path.stat().st_size
+    return None
 
 
 def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
