@@ -118,10 +118,9 @@ def _columns_of(row: Node) -> Columns:
 def _read_table(text: str, path: Path, collector: Collector) -> None:
     table = parse_table(text, path, lambda names: columns_in(tuple(names)).are_enough)
     if table is None:
-        number, line = next(
-            ((n, line) for n, line in enumerate(text[:10_000].splitlines(), 1) if line.strip()), (1, "")
-        )
-        raise InputError(f"{path} has no header with the columns question and context. Line {number} is {line[:80]!r}.")
+        blank, rest = text[: len(text) - len(text.lstrip())], text.lstrip()[:80].partition("\n")[0]
+        number = blank.count("\n") + 1
+        raise InputError(f"{path} has no header with the columns question and context. Line {number} is {rest!r}.")
     columns = columns_in(tuple(table.header))
     for line, cells in table.rows:
         filled = {name: cell for name, cell in zip(table.header, cells, strict=True) if cell.strip()}
