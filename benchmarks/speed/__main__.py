@@ -97,6 +97,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default="datasets", help=f"a folder that holds {', '.join(FOLDERS)}")
     parser.add_argument("--model", default="distilbert/distilbert-base-uncased-distilled-squad")
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; repeatable")
+    parser.add_argument("--rounds", type=int, help="of each contest; default: as many as fit in under 20 minutes")
     arguments = parser.parse_args()
     if missing := [folder for folder in FOLDERS if not (arguments.data / folder).is_dir()]:
         parser.error(f"{arguments.data} has no {missing[0]}. Name the data with `make bench DATA=FOLDER`.")
@@ -106,7 +107,7 @@ def main() -> None:
         parser.error(str(error))
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
-        setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve())
+        setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve(), arguments.rounds)
         print(f"{arguments.model} on {in_fresh_process('workload:describe', setting)}\n", flush=True)
         for part in arguments.only or PARTS:
             print(f"{part}, from minute {(time.monotonic() - began) / 60:.1f}", file=sys.stderr)

@@ -24,6 +24,8 @@ class Setting:
     model: Path
     data: Path
     scratch: Path
+    rounds: int | None = None
+    """None for as many as fit a contest's budget."""
 
 
 class Lap(NamedTuple):
@@ -61,13 +63,13 @@ def contest(contenders: Mapping[str, str], setting: Setting, budget_seconds: flo
             entry.result()
         for process in processes.values():
             process.submit(_warm_up).result()
-        for done in range(1, MAX_ROUNDS + 1):
+        for done in range(1, (setting.rounds or MAX_ROUNDS) + 1):
             began = time.monotonic()
             for name in list(contenders)[:: 1 if done % 2 else -1]:
                 lap, results[name].peak_gb = processes[name].submit(_lap).result()
                 results[name].laps.append(lap)
                 print(f"  {name}: {lap.tokens / lap.seconds:,.0f} tokens a second", file=sys.stderr)
-            if done >= MIN_ROUNDS and 2 * time.monotonic() - began > deadline:
+            if not setting.rounds and done >= MIN_ROUNDS and 2 * time.monotonic() - began > deadline:
                 break
     if len({lap.tokens for result in results.values() for lap in result.laps}) != 1:
         raise RuntimeError(f"The contenders did not work on the same tokens: {results}")
