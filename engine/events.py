@@ -49,6 +49,8 @@ class Event:
 @dataclass(frozen=True)
 class Queued(Event):
     reason: str | None = None
+    job: str | None = None
+    """The cluster's job that will run it, once it has one."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Started(Event):
     step: int
     host: str
     pid: int
+    job: str | None = None
 
 
 @dataclass(frozen=True)

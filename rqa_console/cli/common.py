@@ -20,6 +20,9 @@ _PIPE_WIDTH = 1000
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once; the runs go on.")]
+Backend = Annotated[
+    str | None, typer.Option(metavar="local|slurm", help="Where to run. [default: as rqa.toml says, else local]")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 OneRun = Annotated[
     str, typer.Argument(metavar="RUN", help="An id, or a name for its latest run.", autocompletion=run_names)

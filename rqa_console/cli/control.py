@@ -58,7 +58,15 @@ def cancel(context: typer.Context, runs: ManyRuns, as_json: AsJson = False) -> N
         show_runs_json(ended)
 
 
-def resume(context: typer.Context, runs: ManyRuns, detach: Detach = False, as_json: AsJson = False) -> None:
+def resume(
+    context: typer.Context,
+    runs: ManyRuns,
+    backend: Annotated[
+        str | None, typer.Option(metavar="local|slurm", help="Move it there. [default: where it was]")
+    ] = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
     """Go on from runs' last checkpoints."""
     lab = open_lab(context)
     found = lab.find(runs)
@@ -69,4 +77,4 @@ def resume(context: typer.Context, runs: ManyRuns, detach: Detach = False, as_js
     for run in found:
         if run.active or run.status == "done":
             say(one_line(f"{run.title} is already {run.status}."))
-    follow_and_report(lab, lab.resume(*found), as_json, as_list=len(runs) > 1, detach=detach)
+    follow_and_report(lab, lab.resume(*found, backend=backend), as_json, as_list=len(runs) > 1, detach=detach)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import RenderableType
 
-from rqa_console.cli.common import AsJson, Detach, open_lab, say, show, show_json, show_runs_json, warn
+from rqa_console.cli.common import AsJson, Backend, Detach, open_lab, say, show, show_json, show_runs_json, warn
 from rqa_console.cli.compare import drawn_figure, write_figure
 from rqa_console.cli.completion import study_names
 from rqa_console.cli.follow import UNFINISHED, follow
@@ -64,11 +64,12 @@ def run(
     assignments: Assignments = None,
     limit: Limit = None,
     model: Model = None,
+    backend: Backend = None,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Queue what is missing, resume what has stopped, and follow it."""
-    _run(open_lab(context), study, _overrides(assignments, limit, model), detach, as_json)
+    _run(open_lab(context), study, _overrides(assignments, limit, model), backend, detach, as_json)
 
 
 @app.command()
@@ -106,10 +107,10 @@ def report(
         output.send([section.table for section in made.sections], made.as_dict, [] if output.kind else _drawn(made))
 
 
-def demo(context: typer.Context, as_json: AsJson = False) -> None:
+def demo(context: typer.Context, backend: Backend = None, as_json: AsJson = False) -> None:
     """Run a small study on bundled data, with a tiny BERT."""
     say("The demo's data is model-written: history passages to learn from, and cooking passages to be tested on.")
-    _run(open_lab(context), "demo", {}, detach=False, as_json=as_json)
+    _run(open_lab(context), "demo", {}, backend, detach=False, as_json=as_json)
 
 
 def _overrides(assignments: Sequence[str] | None, limit: str | None, model: str | None) -> dict[str, list[Any]]:
@@ -119,10 +120,12 @@ def _overrides(assignments: Sequence[str] | None, limit: str | None, model: str 
     return parse_axes(flags, assignments or [])
 
 
-def _run(lab: Lab, study: str, overrides: dict[str, list[Any]], detach: bool, as_json: bool) -> None:
+def _run(
+    lab: Lab, study: str, overrides: dict[str, list[Any]], backend: str | None, detach: bool, as_json: bool
+) -> None:
     from rqa_console.studies import outline
 
-    queued = lab.run_study(study, overrides)
+    queued = lab.run_study(study, overrides, backend)
     planned = lab.started_plan(study)
     name = planned.study.name
     news = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."

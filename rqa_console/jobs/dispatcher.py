@@ -1,6 +1,5 @@
 """The process that starts queued runs and carries studies on. One per workspace, for as long as it has work."""
 
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -9,16 +8,20 @@ from pathlib import Path
 from engine.errors import InputError, RqaError
 from engine.events import ACTIVE, Ended, Queued
 from rqa_console.jobs import launch
+from rqa_console.jobs.backends.base import Backend
+from rqa_console.jobs.backends.local import Local
+from rqa_console.jobs.backends.slurm import Slurm
 from rqa_console.jobs.gpus import Inventory
 from rqa_console.jobs.ingest import Ingest
-from rqa_console.jobs.run_folder import LOG, RunFolder
-from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait, Waiting, schedule
+from rqa_console.jobs.run_folder import RunFolder
+from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait
 from rqa_console.jobs.study_progress import active_studies
 from rqa_console.jobs.study_runner import StudyRunner
 from rqa_console.jobs.survey import Survey
 from rqa_console.store.database import open_store
 from rqa_console.workspace.config import read_config
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import BackendName
 
 TICK_SECONDS = 0.3
 _SECONDS_BETWEEN_INGESTS = 2.0
@@ -26,9 +29,12 @@ _SECONDS_BETWEEN_INGESTS = 2.0
 
 class Dispatcher:
     def __init__(self, workspace: Workspace, inventory: Inventory) -> None:
-        self._workspace, self._inventory = workspace, inventory
+        self._workspace = workspace
         self._survey = Survey(workspace)
-        self._workers: dict[int, tuple[subprocess.Popen[bytes], str | None]] = {}
+        self._backends: dict[BackendName, Backend] = {
+            "local": Local(workspace, self._survey, inventory),
+            "slurm": Slurm(workspace, self._survey),
+        }
         self._studies = StudyRunner(workspace, self._survey)
         self._advanced_for: object = None
         self._intake = Ingest(workspace, warn=lambda message: None)
@@ -64,55 +70,31 @@ class Dispatcher:
                 self._advanced_for = state
 
     def _tick(self) -> bool:
-        self._collect_workers()
         busy = self._has_work()
         self._advance_studies()
-        for run_id, decision in self._decide().items():
-            self._carry_out(self._survey.runs[run_id], decision)
+        for name, backend in self._backends.items():
+            backend.tend()
+            queued = (run for run in self._survey.having("queued") if run.record.setting.backend == name)
+            for run_id, decision in self._decide(
+                backend, [run for run in queued if not backend.has_taken(run)]
+            ).items():
+                self._carry_out(backend, self._survey.runs[run_id], decision)
         if time.monotonic() - self._ingested_at >= _SECONDS_BETWEEN_INGESTS:
             self._ingest()
-        return busy or bool(self._workers)
+        return busy or any(backend.busy for backend in self._backends.values())
 
-    def _collect_workers(self) -> None:
-        for run_id, (process, _) in list(self._workers.items()):
-            if process.poll() is not None:
-                del self._workers[run_id]
-                if process.returncode > 0 and (run := self._survey.runs.get(run_id)):
-                    with suppress(OSError):
-                        last_words = (run.path / LOG).read_text(errors="replace").strip().rpartition("\n")[2]
-                        run.add_if_queued(Ended("failed", f"Its worker could not start: {last_words}"))
-
-    def _decide(self) -> dict[int, Decision]:
-        survey = self._survey
-        queued = [run for run in survey.having("queued") if run.id not in self._workers]
-        if not queued:
-            return {}
+    def _decide(self, backend: Backend, queue: list[RunFolder]) -> dict[int, Decision]:
         try:
-            policy = read_config(self._workspace.config).gpus
+            return backend.decide(queue, read_config(self._workspace.config)) if queue else {}
         except InputError as error:
-            return {run.id: Wait(str(error)) for run in queued}
-        in_use = {run_id: gpu for run_id, (_, gpu) in self._workers.items()}
-        for run in survey.having("running"):
-            if holder := run.claim().holder():
-                in_use[run.id] = holder.gpu
-        self._inventory.forget_readings()
-        queue = [
-            Waiting(
-                run.id,
-                self._inventory.seen_by(run.record.setting),
-                {parent.id: survey.statuses.get(parent.id or 0) for parent in run.needed_parents},
-                in_study=run.record.study is not None,
-            )
-            for run in queued
-        ]
-        return schedule(queue, list(in_use.values()), policy)
+            return {run.id: Wait(str(error)) for run in queue}
 
-    def _carry_out(self, run: RunFolder, decision: Decision) -> None:
+    def _carry_out(self, backend: Backend, run: RunFolder, decision: Decision) -> None:
         with suppress(OSError):  # On a full disk the run stays queued, and the next tick tries again.
             match decision:
-                case Start(gpu):
+                case Start(gpu) if run.status() == "queued":  # `tend` may have ended it since the survey.
                     try:
-                        self._workers[run.id] = launch.start_worker(self._workspace, run, gpu), gpu
+                        backend.start(run, gpu)
                     except OSError as error:
                         run.add_if_queued(Ended("failed", f"Its worker could not start: {error}"))
                 case Wait(reason) if run.last_event() != Queued(reason):

@@ -15,10 +15,10 @@ from engine.data.sources import named_files
 from engine.errors import RqaError
 from engine.model.source import cached_model
 from engine.spec import DEFAULT_ENCODER, BaselineSpec, FinetuneSpec
+from rqa_console.jobs.backends.choice import choose_backend
 from rqa_console.jobs.gpus import Driver, read_driver
 from rqa_console.reports.text import counted, size
 from rqa_console.store.database import inspect_database
-from rqa_console.workspace.config import read_config
 from rqa_console.workspace.paths import Workspace
 
 # A DistilBERT run's checkpoint, the next one while it is written, and its kept weights.
@@ -44,7 +44,7 @@ def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Fi
     yield _data(workspace)
     yield _disk(workspace.root)
     yield _reading("database", lambda: inspect_database(workspace.database))
-    yield _reading("rqa.toml", lambda: _config(workspace.config))
+    yield _reading("rqa.toml", lambda: _config(workspace))
 
 
 def judge_torch(probe: Mapping[str, Any], driver: Driver | None, visible_devices: str | None) -> Finding:
@@ -135,9 +135,9 @@ def _disk(root: Path) -> Finding:
     return Finding("disk", "warning", found, "Run `rqa gc`, or name a folder on another disk with --workspace.")
 
 
-def _config(path: Path) -> str:
-    read_config(path)
-    return "It is valid." if path.exists() else "There is none, and none is needed."
+def _config(workspace: Workspace) -> str:
+    choose_backend(workspace, None)
+    return "It is valid." if workspace.config.exists() else "There is none, and none is needed."
 
 
 def _reading(check: str, read: Callable[[], str]) -> Finding:

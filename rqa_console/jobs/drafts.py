@@ -11,6 +11,7 @@ from typing import Any
 from engine.data.sources import holds_data
 from engine.errors import InputError
 from engine.spec import SPLITS, field_problem, needs_of, spec_class
+from rqa_console.jobs.backends.choice import choose_backend
 from rqa_console.jobs.data_files import data_paths
 from rqa_console.jobs.sweeps import sweep_cells
 from rqa_console.reports.typed import Typed, default_as_typed, parse_axes, run_command, typed_fields
@@ -19,7 +20,7 @@ from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import checked_name
 from rqa_console.workspace.views import Run
 
-FROM, NAME = "from", "name"
+FROM, NAME, BACKEND = LAUNCH_FIELDS = "from", "name", "backend"
 NO_DATA = "none"
 _DEEPEST_DATA_FOLDER = 3
 _MAX_CHOICES = 2000
@@ -39,7 +40,7 @@ def join_list(entries: Sequence[str]) -> str:
 class Draft:
     recipe: str
     texts: Mapping[str, str] = field(default_factory=dict)
-    """By field, `from` and `name` among them. An empty text leaves the default."""
+    """By field, `LAUNCH_FIELDS` among them. An empty text leaves the default."""
 
     @classmethod
     def like(cls, run: Run) -> "Draft":
@@ -53,7 +54,7 @@ class Draft:
         if run.recipe == "eval" and "test" in texts:  # Test data changes what an empty val means.
             changed["val"] = texts["val"]
         parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
-        return cls(run.recipe, changed | {FROM: parents})
+        return cls(run.recipe, changed | {FROM: parents} | ({BACKEND: "slurm"} if run.job else {}))
 
     def text(self, name: str) -> str:
         return self.texts.get(name, "").strip()
@@ -65,7 +66,7 @@ class Draft:
     def applies(self, name: str) -> bool:
         kind = spec_class(self.recipe)
         if name not in kind.model_fields:
-            return name in (FROM, NAME)
+            return name in LAUNCH_FIELDS
         if name == "model":
             return not self.parents
         if (needs := needs_of(kind, name)) is None:
@@ -75,7 +76,7 @@ class Draft:
 
     @property
     def typed(self) -> Typed:
-        names = [name for name in self.texts if self.text(name) and self.applies(name) and name not in (FROM, NAME)]
+        names = [name for name in self.texts if self.text(name) and self.applies(name) and name not in LAUNCH_FIELDS]
         return {
             name: [entry for entry in split_list(self.text(name)) if entry != NO_DATA]
             if name in SPLITS
@@ -89,7 +90,7 @@ class Draft:
 
     @property
     def command(self) -> str:
-        return run_command(self.recipe, self.typed, self.parents, self.text(NAME))
+        return run_command(self.recipe, self.typed, self.parents, self.text(NAME), self.text(BACKEND))
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,7 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
             errors[name] = problem
     check(FROM, lambda: find_runs(draft.parents))
     check(NAME, lambda: checked_name(draft.text(NAME) or draft.recipe))
+    check(BACKEND, lambda: choose_backend(workspace, draft.text(BACKEND)))
     cells: list[Cell] = []
     if not errors:
         check("", lambda: cells.extend(sweep_cells(draft.recipe, axes, len(draft.parents))))

@@ -61,6 +61,10 @@ def _size(path: Path) -> int | None:
     return None
 
 
+def last_line(log: Path) -> str:
+    return log.read_text(errors="replace").strip().rpartition("\n")[2]
+
+
 def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
     """The log's last whole lines, and whether there are more before them."""
     with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rqa_console.jobs.claim import Claim
-from rqa_console.jobs.run_folder import LOG, RunFolder
+from rqa_console.jobs.run_folder import LOG, RunFolder, cancel_all
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import Setting
+from rqa_console.workspace.record import BackendName, Setting
 
 # These are written to run.json, so nothing that can hold a secret belongs here.
 _CARRIED = (
@@ -34,12 +34,13 @@ _CARRIED = (
 )
 
 
-def current_setting(workspace: Workspace) -> Setting:
+def current_setting(workspace: Workspace, backend: BackendName = "local") -> Setting:
     return Setting(
         interpreter=workspace.portable(sys.executable),
         working_folder=workspace.portable(Path.cwd()),
         environment={name: os.environ[name] for name in _CARRIED if name in os.environ},
         visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        backend=backend,
     )
 
 
@@ -50,15 +51,40 @@ def environment_for(setting: Setting, devices: str | None) -> dict[str, str]:
 
 
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
+    return _start_for(workspace, run, "worker", environment_for(run.record.setting, gpu or ""))
+
+
+def start_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
+    """Its job inherits its interpreter, folder and environment."""
+    return _start_for(workspace, run, "slurm.submit", environment_for(run.record.setting, None))
+
+
+def start_job_worker(
+    workspace: Workspace, run: RunFolder, job: str, environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """It stays in the job's process group, where some clusters look for a job's processes."""
+    arguments = ["rqa_console.jobs.worker", str(workspace.root), str(run.id), run.path.name, job]
+    return _start(sys.executable, arguments, Path.cwd(), environment, run.path / LOG, detached=False)
+
+
+def _start_for(
+    workspace: Workspace, run: RunFolder, module: str, environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
     setting = run.record.setting
     interpreter, folder = workspace.root / setting.interpreter, workspace.root / setting.working_folder
-    return _detach(
+    return _start(
         str(interpreter) if interpreter.exists() else sys.executable,
-        ["rqa_console.jobs.worker", str(workspace.root), str(run.id), run.path.name],
+        [f"rqa_console.jobs.{module}", str(workspace.root), str(run.id), run.path.name],
         folder if folder.is_dir() else workspace.root,
-        environment_for(setting, gpu or ""),
+        environment,
         run.path / LOG,
     )
+
+
+def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder]) -> None:
+    cancel_all(runs)
+    if any(run.record.setting.backend == "slurm" for run in runs):  # It is the dispatcher that withdraws a pending job.
+        ensure_dispatcher(workspace)
 
 
 def dispatcher_claim(workspace: Workspace) -> Claim:
@@ -71,12 +97,17 @@ def ensure_dispatcher(workspace: Workspace) -> None:
     if claim.acquire(wait_seconds=0.05):
         claim.release()
         arguments = ["rqa_console.jobs.dispatcher", str(workspace.root)]
-        process = _detach(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / "dispatcher.log")
+        process = _start(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / "dispatcher.log")
         threading.Thread(target=process.wait, daemon=True).start()  # A notebook would collect zombies.
 
 
-def _detach(
-    interpreter: str, arguments: Sequence[str], folder: Path, environment: Mapping[str, str], log: Path
+def _start(
+    interpreter: str,
+    arguments: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    log: Path,
+    detached: bool = True,
 ) -> subprocess.Popen[bytes]:
     with log.open("ab") as output:
         return subprocess.Popen(
@@ -86,5 +117,5 @@ def _detach(
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            start_new_session=True,
+            start_new_session=detached,
         )

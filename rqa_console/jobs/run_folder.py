@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from engine.errors import InputError
 from engine.events import ACTIVE, Ended, Event, Queued, Score, Scored, Status
 from engine.layout import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.jobs import journal
 from rqa_console.jobs.claim import Claim
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import Parent, RunRecord
+from rqa_console.workspace.record import BackendName, Parent, RunRecord
 
 LOG = "log.txt"
 RESERVE = "reserve"
@@ -71,36 +72,44 @@ class RunFolder:
                 claim.release()
 
     def settle(self) -> Status:
-        """The true status: end a run whose worker is dead, or that was cancelled before it had one."""
+        """The true status: end a run whose worker is dead, or that was cancelled before it had one.
+
+        A Slurm job may be requeued, so only Slurm's word ends its run.
+        """
         status = self.status()
         if status == "running" or (status == "queued" and self.cancel_requested):
-            with suppress(OSError), self.claimed() as held:  # Someone who can write here will do it.
+            with suppress(OSError, InputError), self.claimed() as held:  # Someone who can write here will do it.
                 if held and (status := self.status()) in ACTIVE:
                     if self.cancel_requested:
                         self.end(Ended("cancelled"))
-                    elif status == "running":
+                    elif status == "running" and RunRecord.read(self.path).setting.backend == "local":
                         self.end(Ended("interrupted", "Its worker was killed, or its machine went down."))
             return self.status()
         return status
 
     def add_if_queued(self, event: Queued | Ended) -> None:
         with self.claimed() as held:
-            if held and self.status() == "queued":
+            last = self.last_event()
+            # A reason for waiting comes too late if the run has got a job meanwhile.
+            if held and isinstance(last, Queued) and (isinstance(event, Ended) or event.job or not last.job):
                 journal.append(self.journal, event)
 
     def request_cancel(self) -> None:
         (self.path / _CANCEL_REQUEST).touch()
 
-    def requeue(self, visible_devices: str | None = None) -> bool:
-        """Does nothing unless the run has stopped short. The resumer's GPUs, if it names any, replace the old."""
+    def requeue(self, visible_devices: str | None = None, backend: BackendName | None = None) -> bool:
+        """Does nothing unless the run has stopped short. The resumer's GPUs and back end replace the old."""
         if self.status() in (*ACTIVE, "done"):
             return False
         with self.claimed(wait_seconds=10) as held:
             if not held or self.status() in (*ACTIVE, "done"):
                 return False
             record = RunRecord.read(self.path)
-            if visible_devices not in (None, record.setting.visible_devices):
-                replace(record, setting=replace(record.setting, visible_devices=visible_devices)).write(self.path)
+            setting = replace(record.setting, backend=backend or record.setting.backend)
+            if visible_devices is not None:
+                setting = replace(setting, visible_devices=visible_devices)
+            if setting != record.setting:
+                replace(record, setting=setting).write(self.path)
             (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
             journal.append(self.journal, Queued())
             return True

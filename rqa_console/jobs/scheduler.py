@@ -52,11 +52,25 @@ def schedule(queue: Sequence[Waiting], in_use: Sequence[str | None], policy: Gpu
     """`in_use` has an entry for each running run: its card's UUID, or None for the CPU."""
     load = Counter(in_use)
     decisions: dict[int, Decision] = {}
-    for run in sorted(queue, key=lambda run: (run.in_study, run.id)):
+    for run in _in_turn(queue):
         decision = decisions[run.id] = _parents_verdict(run) or _place(run, load, policy)
         if isinstance(decision, Start):
             load[decision.gpu] += 1
     return decisions
+
+
+def schedule_jobs(queue: Sequence[Waiting], in_flight: int, max_jobs: int) -> dict[int, Decision]:
+    """For a cluster, which does its own placing."""
+    full = Wait(f"waiting for its turn, as max_jobs is {max_jobs}")
+    decisions: dict[int, Decision] = {}
+    for run in _in_turn(queue):
+        decisions[run.id] = _parents_verdict(run) or (Start(None) if in_flight < max_jobs else full)
+        in_flight += isinstance(decisions[run.id], Start)
+    return decisions
+
+
+def _in_turn(queue: Sequence[Waiting]) -> list[Waiting]:
+    return sorted(queue, key=lambda run: (run.in_study, run.id))
 
 
 def _parents_verdict(run: Waiting) -> Wait | Fail | None:

@@ -8,10 +8,11 @@ from pydantic_core import to_jsonable_python
 from engine.errors import InputError
 from engine.events import ACTIVE, POOLED
 from engine.layout import WEIGHTS
+from rqa_console.jobs.backends.choice import choose_backend
 from rqa_console.jobs.cleanup import KEEP_TAG, discard
 from rqa_console.jobs.fixed_study import FixedStudy, pin
-from rqa_console.jobs.launch import current_setting, ensure_dispatcher
-from rqa_console.jobs.run_folder import RunFolder, cancel_all
+from rqa_console.jobs.launch import cancel_runs, current_setting, ensure_dispatcher
+from rqa_console.jobs.run_folder import RunFolder
 from rqa_console.jobs.study_progress import StudyProgress, read_progress, started_studies, write_progress
 from rqa_console.jobs.submission import draft, enqueue
 from rqa_console.jobs.survey import Survey
@@ -19,7 +20,6 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study
 from rqa_console.studies.planning import STOPPED, Known, Plan
-from rqa_console.workspace.config import read_config
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RunRecord, StudyCell
 
@@ -33,15 +33,15 @@ class StudyRunner:
         self._survey.refresh()
         return Plan(study, catalog, self._known(study.name, abandoned))
 
-    def start(self, study: Study, on_task: Callable[[str], None]) -> list[int]:
+    def start(self, study: Study, backend: str | None, on_task: Callable[[str], None]) -> list[int]:
         """Returns the runs that it queued, new or resumed."""
         workspace = self._workspace
-        read_config(workspace.config)
+        setting = current_setting(workspace, choose_backend(workspace, backend))
         catalog, problems = pin(workspace, study, on_task)
         if problems:
             raise InputError(problems[0])
         overrides = to_jsonable_python(study.overrides)
-        fixed = FixedStudy(study.name, study.source, study.text, overrides, catalog, current_setting(workspace))
+        fixed = FixedStudy(study.name, study.source, study.text, overrides, catalog, setting)
         with workspace.locked():
             earlier = FixedStudy.read(workspace, study.name)
             if earlier and read_progress(workspace, study.name).active and not _same_runs(earlier, fixed):
@@ -52,7 +52,7 @@ class StudyRunner:
             resumable, abandoned = self._sort_stopped(study, catalog)
             replace(fixed, abandoned=abandoned).write(workspace)
             write_progress(workspace, study.name, StudyProgress(active=True))
-            resumed = [run.id for run in resumable if run.requeue(fixed.setting.visible_devices)]
+            resumed = [run.id for run in resumable if run.requeue(setting.visible_devices, setting.backend)]
             queued = resumed + self.advance(study.name)
         if read_progress(workspace, study.name).active:
             ensure_dispatcher(workspace)
@@ -85,7 +85,7 @@ class StudyRunner:
             write_progress(self._workspace, name, replace(read_progress(self._workspace, name), active=False))
             self._survey.refresh()
             own = [run for run in self._survey.having(*ACTIVE) if _belongs(run, name)]
-            cancel_all(own)
+            cancel_runs(self._workspace, own)
         return [run.id for run in own]
 
     def _known(self, name: str, abandoned: list[int]) -> Iterator[Known]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from engine.errors import InputError
 from engine.spec import needs_of, parse_spec
+from rqa_console.jobs.backends.choice import choose_backend
 from rqa_console.jobs.checks import Checker
 from rqa_console.jobs.launch import current_setting, ensure_dispatcher
 from rqa_console.jobs.run_folder import RunFolder
@@ -12,7 +13,6 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Axes, Definition, Stage, Study
 from rqa_console.studies.expansion import Expansion
-from rqa_console.workspace.config import read_config
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import checked_name
 
@@ -36,17 +36,17 @@ def submit_sweep(
     axes: Axes,
     parents: Sequence[RunFolder],
     name: str | None,
+    backend: str | None,
     on_task: Callable[[str], None],
     warn: Callable[[str], None],
 ) -> list[RunFolder]:
-    read_config(workspace.config)
+    setting = current_setting(workspace, choose_backend(workspace, backend))
     cells = sweep_cells(recipe, axes, len(parents), name)
     for field in axes:
         if not any(cell.spec.uses(field) for cell in cells):
             warn(f"{field} has no effect without {needs_of(type(cells[0].spec), field)}.")
     checker = Checker(workspace, on_task)
     specs = [checker.check(cell.spec) for cell in cells]
-    setting = current_setting(workspace)
     with workspace.locked():  # So that `rm` and `gc` see these runs before they take a parent away.
         for parent in parents:
             checker.check_parent(max(specs, key=lambda spec: spec.max_length), parent)

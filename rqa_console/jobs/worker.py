@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engine.collector import without_collecting
 from engine.errors import RqaError, RunError, Stopped
-from engine.events import Ended, Event, Started
+from engine.events import Ended, Event, Queued, Started
 from engine.files import sha256_of
 from engine.layout import WEIGHTS, checkpoint_position
 from engine.model.source import find_model
@@ -21,6 +21,7 @@ from engine.monitor import Monitor
 from rqa_console.jobs import journal
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.run_folder import RESERVE, RunFolder, parent_folders
+from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile
@@ -31,15 +32,15 @@ _DISK_FULL = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), os.strerror(
 
 
 class Worker:
-    def __init__(self, workspace: Workspace, run: RunFolder) -> None:
-        self._workspace, self._run = workspace, run
+    def __init__(self, workspace: Workspace, run: RunFolder, job: str | None = None) -> None:
+        self._workspace, self._run, self._job = workspace, run, job
         self._claim = run.claim()
         self._narrator = Narrator()
         self._signal: signal.Signals | None = None
         self.monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
 
     def work(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
             signal.signal(number, lambda received, _: setattr(self, "_signal", signal.Signals(received)))
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         # Others take the claim for a moment, to see whether it is free.
@@ -51,12 +52,13 @@ class Worker:
                 self._claim.beat()
                 (self._run.path / RESERVE).unlink(missing_ok=True)
                 self._log(ending)
-                self._run.end(ending)
+                self._run.end(ending) if isinstance(ending, Ended) else journal.append(self._run.journal, ending)
         finally:
             self._claim.release()
-        ensure_dispatcher(self._workspace)
+        if not self._job:  # On a node, it would be killed with the job.
+            ensure_dispatcher(self._workspace)
 
-    def _attempt(self) -> Ended:
+    def _attempt(self) -> Ended | Queued:
         try:
             self._claim.start_heartbeat(os.environ.get("CUDA_VISIBLE_DEVICES") or None)
             (self._run.path / RESERVE).write_bytes(os.urandom(_RESERVED_BYTES))
@@ -64,6 +66,8 @@ class Worker:
         except Stopped:
             if self._run.cancel_requested or not self._signal:
                 return Ended("cancelled")
+            if self._job:  # Whether the job is requeued or has been cancelled, only Slurm can say.
+                return Queued(NEAR_TIME_LIMIT if self._signal == signal.SIGUSR2 else STOPPED_BY_SLURM, self._job)
             return Ended("interrupted", f"Its worker was told to stop ({self._signal.name}).")
         except RqaError as error:
             return Ended("failed", str(error))
@@ -76,7 +80,7 @@ class Worker:
     def _execute(self) -> None:
         record, folder = self._run.record, self._run.path
         position = checkpoint_position(folder)
-        self._emit(Started(position.step if position else 0, socket.gethostname(), os.getpid()))
+        self._emit(Started(position.step if position else 0, socket.gethostname(), os.getpid(), self._job))
         data = {split: {file.name: self._verified(file) for file in files} for split, files in record.data.items()}
         self.monitor.task("loading torch")
         with without_collecting():
@@ -130,8 +134,8 @@ class Worker:
 
 
 if __name__ == "__main__":
-    root, run_id, folder_name = sys.argv[1:]
+    root, run_id, folder_name, *in_job = sys.argv[1:]
     here = Workspace(Path(root))
-    Worker(here, RunFolder(int(run_id), here.runs / folder_name)).work()
+    Worker(here, RunFolder(int(run_id), here.runs / folder_name), *in_job).work()
     sys.stdout.flush()
     os._exit(0)  # Unloading torch takes a second, during which the card would still be held.

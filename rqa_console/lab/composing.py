@@ -18,9 +18,10 @@ class Composing(Queue):
 
     def launch(self, draft: "Draft") -> list[Run]:
         """Does what the draft's command would."""
-        from rqa_console.jobs.drafts import NAME
+        from rqa_console.jobs.drafts import BACKEND, NAME
 
-        return self.sweep(draft.recipe, draft.axes, parents=draft.parents, name=draft.text(NAME) or None)
+        name, backend = draft.text(NAME) or None, draft.text(BACKEND) or None
+        return self.sweep(draft.recipe, draft.axes, parents=draft.parents, name=name, backend=backend)
 
     def preview_draft(self, draft: "Draft") -> list["Preview"]:
         """The augmentation of its first run, on passages of its training data."""

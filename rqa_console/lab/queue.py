@@ -5,25 +5,42 @@ from typing import Any
 
 from engine.events import ACTIVE, Event
 from rqa_console.jobs import following, launch
-from rqa_console.jobs.run_folder import RunFolder, cancel_all
+from rqa_console.jobs.run_folder import RunFolder
 from rqa_console.jobs.study_progress import active_studies
 from rqa_console.lab.runs import RunRef, Runs
 from rqa_console.workspace.views import Run
 
 
 class Queue(Runs):
-    def submit(self, recipe: str, *, parents: Sequence[RunRef] = (), name: str | None = None, **fields: Any) -> Run:
+    def submit(
+        self,
+        recipe: str,
+        *,
+        parents: Sequence[RunRef] = (),
+        name: str | None = None,
+        backend: str | None = None,
+        **fields: Any,
+    ) -> Run:
         """Check a run and queue it. `fields` are those of the recipe's spec."""
-        return self.sweep(recipe, {field: [value] for field, value in fields.items()}, parents=parents, name=name)[0]
+        axes = {field: [value] for field, value in fields.items()}
+        return self.sweep(recipe, axes, parents=parents, name=name, backend=backend)[0]
 
     def sweep(
-        self, recipe: str, axes: Mapping[str, Sequence[Any]], *, parents: Sequence[RunRef] = (), name: str | None = None
+        self,
+        recipe: str,
+        axes: Mapping[str, Sequence[Any]],
+        *,
+        parents: Sequence[RunRef] = (),
+        name: str | None = None,
+        backend: str | None = None,
     ) -> list[Run]:
         """Queue a run for every combination of the fields' values, or none if any of them is wrong."""
         from rqa_console.jobs.sweeps import submit_sweep
 
         self.runs(ids=[0])  # Refuses a database from a newer version before anything is written.
-        queued = submit_sweep(self.workspace, recipe, axes, self._folders(parents), name, self._on_task, self._warn)
+        queued = submit_sweep(
+            self.workspace, recipe, axes, self._folders(parents), name, backend, self._on_task, self._warn
+        )
         return self.runs(ids=[run.id for run in queued])
 
     def follow(
@@ -58,14 +75,16 @@ class Queue(Runs):
 
     def cancel(self, *refs: RunRef) -> list[Run]:
         """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first."""
-        cancel_all(self._folders(refs))
+        launch.cancel_runs(self.workspace, self._folders(refs))
         return self.find(refs)
 
-    def resume(self, *refs: RunRef) -> list[Run]:
+    def resume(self, *refs: RunRef, backend: str | None = None) -> list[Run]:
         """Queue stopped runs again, to go on from their last checkpoints. Others are left as they are."""
-        runs = self.find(refs)
+        from rqa_console.jobs.backends.choice import choose_backend
+
+        runs, moved_to = self.find(refs), choose_backend(self.workspace, backend) if backend else None
         visible_devices = launch.current_setting(self.workspace).visible_devices
         with self.workspace.locked():
             for run in self._folders(sorted(runs, key=lambda run: run.id)):
-                run.requeue(visible_devices)
+                run.requeue(visible_devices, moved_to)
         return self.find(runs)

@@ -64,7 +64,7 @@ class Studies(Queue, Reports):
                 self._warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
         return StudyRunner(self.workspace).plan(started, fixed.catalog, fixed.abandoned)
 
-    def run_study(self, study: str | Path, overrides: Overrides = None) -> list[Run]:
+    def run_study(self, study: str | Path, overrides: Overrides = None, backend: str | None = None) -> list[Run]:
         """Queue what is missing and resume what has stopped. Returns those runs; the dispatcher adds later ones."""
         from rqa_console.jobs.study_runner import StudyRunner
         from rqa_console.studies.demo_data import write_demo_data
@@ -74,7 +74,7 @@ class Studies(Queue, Reports):
         read = self._read(study, overrides)
         if Path(read.source) == (BUNDLED / "demo.toml").resolve():
             write_demo_data(self.workspace.bundled_data)
-        return self.find(StudyRunner(self.workspace).start(read, self._on_task))
+        return self.find(StudyRunner(self.workspace).start(read, backend, self._on_task))
 
     def wait_for_study(self, study: str | Path) -> "Plan":
         for _ in self.follow([], studies=[self.started_plan(study).study.name]):

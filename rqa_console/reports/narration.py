@@ -33,10 +33,11 @@ class Narrator:
                 return task
             case events.Progress(task, done, total) if self._is_due(event, self._told_at):
                 return f"{task}: {done / total:.0%}"
-            case events.Queued(reason):
-                return reason
-            case events.Started(step, host, pid):
-                return f"{f'resuming from step {step:,}' if step else 'started'} on {host}, process {pid}"
+            case events.Queued(reason, job):
+                return f"{reason}, job {job}" if job else reason
+            case events.Started(step, host, pid, job):
+                where = f"{host}, Slurm job {job}" if job else f"{host}, process {pid}"
+                return f"{f'resuming from step {step:,}' if step else 'started'} on {where}"
             case events.Notice(message):
                 return f"warning: {message}"
             case events.Prepared(total_steps, device, precision, threads):

@@ -1,6 +1,6 @@
 """Where a run's numbers came from, and the command that repeats it."""
 
-from rqa_console.reports.runs import steps, timing
+from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.reports.text import moment
 from rqa_console.reports.typed import run_command, typed_fields
 from rqa_console.workspace.views import History, Run
@@ -16,6 +16,7 @@ def facts(run: Run, history: History) -> list[tuple[str, str]]:
         ("Status", f"{run.status}: {why}" if (why := run.error or run.activity) else run.status),
         ("Step", steps(run)),
         ("Time", f"submitted {moment(run.created)}" + (f", {took}" if (took := timing(run)) else "")),
+        ("Slurm job", placement(run)),
         ("Tags", ", ".join(record.tags)),
         ("Note", record.note),
         ("Study", f"{record.study.study}, stage {record.study.stage}" if record.study else ""),

@@ -18,6 +18,10 @@ def steps(run: RunState) -> str:
     return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else ""
 
 
+def placement(run: RunState) -> str:
+    return f"{run.job} on {run.node}" if run.node else run.job or ""
+
+
 def timing(run: RunState) -> str:
     if run.status == "running" and run.seconds_left is not None:
         return f"{duration(run.seconds_left)} left"
@@ -35,12 +39,14 @@ def runs_table(runs: Sequence[Run]) -> Table:
         Column("F1", SCORE),
         Column("EM", SCORE),
         Column("Time", ""),
+        Column("Job", ""),
+        Column("Node"),
         Column("Tags", wraps=True),
     ]
     rows: list[list[Cell]] = [
         [
             *(run.id, run.name, run.recipe, ",".join(map(str, run.parents)), run.status),
-            *(steps(run), run.f1, run.em, timing(run), ", ".join(run.record.tags)),
+            *(steps(run), run.f1, run.em, timing(run), run.job, run.node, ", ".join(run.record.tags)),
         ]
         for run in runs
     ]

@@ -57,10 +57,10 @@ def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
     return typed
 
 
-def run_command(recipe: str, typed: Typed, parents: Sequence[str] = (), name: str = "") -> str:
+def run_command(recipe: str, typed: Typed, parents: Sequence[str] = (), name: str = "", backend: str = "") -> str:
     words = ["rqa", "run", recipe, *(word for parent in parents for word in ("--from", parent))]
     for field, value in typed.items():
         has_flag = flag_of(spec_class(recipe), field) and value
         for entry in [value] if isinstance(value, str) else value or [""]:
             words += [f"--{field.replace('_', '-')}", entry] if has_flag else ["--set", f"{field}={entry}"]
-    return shlex.join([*words, *(["--name", name] if name else [])])
+    return shlex.join([*words, *(["--name", name] if name else []), *(["--backend", backend] if backend else [])])

@@ -86,5 +86,9 @@ def _first_tables(db: "Database") -> None:
     db.table("predictions").create_index(["question"])
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables]
+def _slurm_jobs(db: "Database") -> None:
+    db.table("runs").add_column("job", str)
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables, _slurm_jobs]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "evaluations", "results", "predictions")

@@ -12,7 +12,7 @@ from rqa_console.store.schema import PER_RUN_TABLES
 from rqa_console.workspace.record import RunRecord
 
 _IDLE = dict.fromkeys(["activity", "pid", "seconds_left"])
-_UNSTARTED = _IDLE | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step"])
+_UNSTARTED = _IDLE | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"])
 
 
 def put_run(store: Store, run_id: int, folder: str, record: RunRecord) -> None:
@@ -74,8 +74,9 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
             _insert(store, "steps", run_id, step, loss, meta_val_loss, lr, speed, event.time)
             pace = {"tokens_per_second": speed, "seconds_left": seconds_left}
             return {"step": step, "loss": loss, "activity": "training"} | pace
-        case events.Queued(reason):
-            return _IDLE | {"status": "queued", "activity": reason, "error": None, "ended": None}
+        case events.Queued(reason, job):
+            unplaced = {"job": job} | ({"host": None} if job else {})
+            return _IDLE | unplaced | {"status": "queued", "activity": reason, "error": None, "ended": None}
         case events.Started():
             return _begin_attempt(store, run_id, event)
         case events.Progress(task, done, total):
@@ -121,7 +122,7 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str
     f1, em, _ = first_row("SELECT f1, em, max(step) FROM evaluations WHERE run_id = ? AND dataset = 'all'")
     return (
         _UNSTARTED
-        | {"status": "running", "activity": "starting", "host": event.host, "pid": event.pid}
+        | {"status": "running", "activity": "starting", "host": event.host, "pid": event.pid, "job": event.job}
         | {"started": started or event.time, "step": event.step, "kept_step": kept_step}
         | {"loss": loss, "f1": f1, "em": em}
     )

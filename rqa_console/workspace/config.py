@@ -1,13 +1,24 @@
-"""`rqa.toml`: how this workspace uses the machine."""
+"""`rqa.toml`: how this workspace uses the machine, or a cluster."""
 
+import datetime
+import math
+import re
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from engine.data.text_files import open_text
 from engine.errors import InputError
+from rqa_console.workspace.record import BackendName
+
+_Word = Annotated[str, Field(pattern=r"^\S+$")]
+_OPTION = re.compile(r"--([a-z][a-z-]*)(?:[= ](.+))?")
+_OPTIONS_IN_USE = (
+    *("array", "cpus-per-task", "error", "job-name", "nodes", "ntasks", "ntasks-per-node"),
+    *("output", "parsable", "quiet", "signal", "time", "wait", "wrap"),
+)
 
 
 class _Table(BaseModel):
@@ -21,8 +32,58 @@ class GpuPolicy(_Table):
     min_free_gb: float = Field(default=4.0, ge=0)
 
 
+class SlurmPolicy(_Table):
+    partition: _Word | None = None
+    account: _Word | None = None
+    gpus: int = Field(default=0, ge=0, le=1)
+    """A run uses one device."""
+    cpus: int = Field(default=1, ge=1)
+    memory: str | None = None
+    time: int = Field(default=120, ge=1)
+    """Minutes. A longer run is requeued."""
+    setup: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    max_jobs: int = Field(default=8, ge=1)
+    poll_seconds: float = Field(default=10.0, ge=1)
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _memory_has_a_unit(cls, typed: object) -> str:
+        if not (match := re.fullmatch(r"([0-9]+) ?([KMGT])B?", str(typed).strip().upper())):
+            raise ValueError('give it with its unit, such as "16G"')
+        return "".join(match.groups())
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _time_as_slurm_writes_it(cls, typed: object) -> object:
+        if not isinstance(typed, str | datetime.time):
+            return typed
+        if not (match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):(\d\d):(\d\d))|(\d+)", str(typed).strip())):
+            raise ValueError('give minutes, or "HH:MM:SS", or "DAYS-HH:MM:SS"')
+        days, hours, minutes, seconds, alone = (int(part or 0) for part in match.groups())
+        return (days * 24 + hours) * 60 + minutes + math.ceil(seconds / 60) + alone
+
+    @field_validator("options")
+    @classmethod
+    def _options_are_free(cls, options: tuple[str, ...]) -> tuple[str, ...]:
+        for option in options:
+            if not (match := _OPTION.fullmatch(option)):
+                raise ValueError('write each in its long form, such as "--qos=high" or "--exclusive"')
+            if match[1] in _OPTIONS_IN_USE:
+                raise ValueError(f"rqa sets --{match[1]} itself, or from another key")
+        return options
+
+    @property
+    def sbatch_options(self) -> dict[str, str | bool]:
+        """Named as submitit names its own, so that they replace those."""
+        matches = filter(None, map(_OPTION.fullmatch, self.options))
+        return {match[1].replace("-", "_"): match[2] or True for match in matches}
+
+
 class Config(_Table):
+    backend: BackendName = "local"
     gpus: GpuPolicy = GpuPolicy()
+    slurm: SlurmPolicy = SlurmPolicy()
 
 
 def read_toml(path: Path) -> tuple[dict[str, Any], str]:
@@ -42,6 +103,9 @@ def read_config(path: Path) -> Config:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"][:2]))
         if problem["type"] == "extra_forbidden":
-            known = ", ".join(GpuPolicy.model_fields)
-            raise InputError(f"{path} has an unknown key {key}. Under [gpus] it takes: {known}.") from None
-        raise InputError(f"{path}: {key} cannot be {problem['input']!r}. {problem['msg']}.") from None
+            table = key.rpartition(".")[0]
+            known = ", ".join(type(getattr(Config(), table, Config())).model_fields)
+            where = f"Under [{table}]" if table else "At the top"
+            raise InputError(f"{path} has an unknown key {key}. {where} it takes: {known}.") from None
+        message = problem["msg"].removeprefix("Value error, ")
+        raise InputError(f"{path}: {key} cannot be {problem['input']!r}. {message[0].upper()}{message[1:]}.") from None

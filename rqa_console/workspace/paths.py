@@ -62,6 +62,10 @@ class Workspace:
     def studies(self) -> Path:
         return self.internal / "studies"
 
+    @property
+    def slurm_jobs(self) -> Path:
+        return self.internal / "slurm"
+
     def folder_names(self) -> list[tuple[int, str]]:
         """Each run folder's id and name, oldest first."""
         names = os.listdir(self.runs) if self.runs.is_dir() else []  # noqa: PTH208 - ten times faster than iterdir

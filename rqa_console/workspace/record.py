@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 from uuid import uuid4
 
 from engine.data.spans import without_surrogates
@@ -14,6 +14,8 @@ from engine.files import replacing
 RECORD = "run.json"
 FORMAT = 1
 MAX_NAME_LENGTH = 200
+
+BackendName = Literal["local", "slurm"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Setting:
     working_folder: str
     environment: dict[str, str]
     visible_devices: str | None = None
+    backend: BackendName = "local"
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,8 @@ class RunState:
     seconds_left: float | None
     host: str | None
     pid: int | None
+    job: str | None
+    """Its latest Slurm job."""
     created: float
     started: float | None
     ended: float | None
@@ -41,6 +43,11 @@ class RunState:
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def node(self) -> str | None:
+        """Where that job runs or ran."""
+        return self.host if self.job and self.status != "queued" else None
 
     @property
     def title(self) -> str:
@@ -94,7 +101,12 @@ class Run(RunState):
         return (
             {name: value for name, value in vars(self).items() if name not in hidden}
             | {name: stored[name] for name in ("uuid", "tags", "note", "fingerprint", "study", "model", "data", "spec")}
-            | {"folder": str(self.folder), "parents": self.parents}
+            | {
+                "folder": str(self.folder),
+                "parents": self.parents,
+                "backend": self.record.setting.backend,
+                "node": self.node,
+            }
         )
 
 

@@ -12,7 +12,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Input
 
 from engine.spec import RECIPES, SPLITS, choices_of, fields_in_order
-from rqa_console.jobs.drafts import FROM, NAME, NO_DATA, Draft, Review, join_list
+from rqa_console.jobs.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
 from rqa_console.reports.text import counted, one_line, printable
 from rqa_console.reports.typed import default_as_typed
@@ -53,7 +53,7 @@ class ComposeScreen(LabScreen):
         super().__init__("New run")
         self.draft = draft or Draft("finetune")
         names = dict.fromkeys(name for kind in RECIPES.values() for name in fields_in_order(kind))
-        self._rows = {name: FieldRow(name) for name in (*_LAUNCH_FIELDS, *names)}
+        self._rows = {name: FieldRow(name) for name in (*_LAUNCH_FIELDS, *names, BACKEND)}
         self._form = VerticalScroll(*self._rows.values(), id="form", can_focus=False)
         self._preview, self._verdict, self._command = Line(id="edits"), Line(id="verdict"), Line(id="command")
         self._launch = Button("Launch", "primary", action="screen.launch", compact=True)
@@ -87,6 +87,7 @@ class ComposeScreen(LabScreen):
         self._rows[RECIPE].describe(recipe, kind.__doc__ or "", has_picker=True)
         self._rows[NAME].describe(recipe, "What to call the run.", has_picker=False)
         self._rows[FROM].describe("", "A run to start from, finished or not.", has_picker=True)
+        self._rows[BACKEND].describe("", "Where it runs. Empty: as rqa.toml says, else local.", has_picker=True)
 
     @on(Input.Changed)
     def _read_form(self) -> None:
@@ -95,7 +96,7 @@ class ComposeScreen(LabScreen):
         if recipe != self.draft.recipe:
             self._describe_fields(recipe)
         self._rows[RECIPE].show_error("" if typed in (*RECIPES, "") else f"Choose one of: {', '.join(RECIPES)}.")
-        order = [NAME, FROM, *fields_in_order(RECIPES[recipe])]
+        order = [NAME, FROM, *fields_in_order(RECIPES[recipe]), BACKEND]
         self.draft = self.app.last_draft = draft = Draft(recipe, {name: self._rows[name].box.text for name in order})
         for name, row in self._rows.items():
             row.display = name == RECIPE or draft.applies(name)
@@ -143,6 +144,8 @@ class ComposeScreen(LabScreen):
 
         if row.field == RECIPE:
             offer({name: kind.__doc__ or "" for name, kind in RECIPES.items()}, several=False)
+        elif row.field == BACKEND:
+            offer({"local": "This machine", "slurm": "A job on the cluster"}, several=False)
         elif row.field == FROM:
             able = (run for _, run in sorted(self.runs.items(), reverse=True) if run.active or run.status == "done")
             offer({str(r.id): f"{r.name} · {r.recipe} · {r.status} {cells.score(r.f1)}" for r in able}, several=False)
@@ -157,7 +160,7 @@ class ComposeScreen(LabScreen):
     def action_presets(self) -> None:
         def apply(chosen: list[str]) -> None:
             recipe, texts = PRESETS[chosen[0]]
-            start = (FROM, "model") if recipe == "finetune" else ("model",)
+            start = (FROM, "model", BACKEND) if recipe == "finetune" else ("model", BACKEND)
             self._fill(Draft(recipe, {name: self.draft.text(name) for name in start} | texts))
 
         Picker("The paper's settings", dict.fromkeys(PRESETS, "")).ask(self.app, apply)

@@ -166,7 +166,7 @@ class StudyScreen(PanedScreen):
                 assignments = shlex.split(typed["Set"])
             except ValueError as error:
                 raise InputError(f"Set cannot be read: {error}.") from None
-            queued = self.lab.run_study(self._study, parse_axes(flags, assignments))
+            queued = self.lab.run_study(self._study, parse_axes(flags, assignments), typed["Backend"].strip())
             self.app.say(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
 
         if not self._reading:
@@ -177,6 +177,7 @@ class StudyScreen(PanedScreen):
             Question("Limit", before.pop("limit", ""), "questions of each data set"),
             Question("Model", before.pop("model", ""), "the encoder of runs with no parent"),
             Question("Set", shlex.join(f"{field}={text}" for field, text in before.items()), "max_steps=10 seed=1,2"),
+            Question("Backend", "", "local or slurm; else as rqa.toml says"),
         ]
         disk = f" Weights and checkpoints need about {size(needed)}." if (needed := plan.bytes_needed()) else ""
         about = f"{outline.summary(plan)}.{disk} Empty boxes run it as written."

@@ -3,7 +3,7 @@
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from rqa_console.reports.runs import steps, timing
+from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.reports.terminal import STATUS_STYLES
 from rqa_console.reports.text import one_line
 from rqa_console.workspace.views import ListedRun, RunState
@@ -47,6 +47,7 @@ def score(value: float | None) -> str:
 def summary(run: ListedRun) -> Text:
     """What the run is doing, or how it ended."""
     parts = [run.error or (run.activity != "training" and run.activity) or ""]
+    parts.append(f"job {placement(run)}" if run.job else "")
     if run.status == "running" and run.loss is not None:
         parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
     if run.status == "done" and run.total_steps:

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from rich.text import Text
 
-from rqa_console.reports.runs import timing
+from rqa_console.reports.runs import placement, timing
 from rqa_console.reports.text import one_line
 from rqa_console.tui.arranging import Arrangement, Placed
 from rqa_console.tui.widgets import cells
@@ -50,6 +50,7 @@ def run_columns(
         column("Time", 11, timing, right=True),
         column("F1", 6, lambda run: cells.score(run.f1), right=True),
         column("EM", 6, lambda run: cells.score(run.em), right=True),
+        column("Job", 12, lambda run: one_line(placement(run)), widest=28, rank=2),
         column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=32, rank=3),
         column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True, rank=4),
         column("Tokens/s", 9, speed, right=True, rank=5),
@@ -57,7 +58,7 @@ def run_columns(
         column("Tags", 10, lambda run: ", ".join(run.tags), rank=4),
         column("Note", 24, remark, widest=120, rank=6),
     ]
-    optional = {"From": "parents", "Study": "study", "Tags": "tags"}
+    optional = {"From": "parents", "Study": "study", "Tags": "tags", "Job": "job"}
     unused = [title for title, field in optional.items() if not any(map(attrgetter(field), runs.values()))]
     columns = [column for column in columns if column.title not in unused]
     sign = "↑" if arrangement.reverse else "↓"

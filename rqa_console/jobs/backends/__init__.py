@@ -1,0 +1,1 @@
+"""The places where workers run. The dispatcher sees each through `base.Backend`."""

@@ -1,0 +1,49 @@
+"""Workers on this machine, each with one of its cards or its CPU."""
+
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+
+from engine.events import Ended
+from rqa_console.jobs import launch
+from rqa_console.jobs.backends.base import waiting
+from rqa_console.jobs.following import last_line
+from rqa_console.jobs.gpus import Inventory
+from rqa_console.jobs.run_folder import LOG, RunFolder
+from rqa_console.jobs.scheduler import Decision, schedule
+from rqa_console.jobs.survey import Survey
+from rqa_console.workspace.config import Config
+from rqa_console.workspace.paths import Workspace
+
+
+class Local:
+    def __init__(self, workspace: Workspace, survey: Survey, inventory: Inventory) -> None:
+        self._workspace, self._survey, self._inventory = workspace, survey, inventory
+        self._workers: dict[int, tuple[subprocess.Popen[bytes], str | None]] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._workers)
+
+    def tend(self) -> None:
+        for run_id, (process, _) in list(self._workers.items()):
+            if process.poll() is not None:
+                del self._workers[run_id]
+                if process.returncode > 0 and (run := self._survey.runs.get(run_id)):
+                    with suppress(OSError):
+                        run.add_if_queued(Ended("failed", f"Its worker could not start: {last_line(run.path / LOG)}"))
+
+    def has_taken(self, run: RunFolder) -> bool:
+        return run.id in self._workers
+
+    def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
+        in_use = {run_id: gpu for run_id, (_, gpu) in self._workers.items()}
+        for run in self._survey.having("running"):
+            if run.record.setting.backend == "local" and (holder := run.claim().holder()):
+                in_use[run.id] = holder.gpu
+        self._inventory.forget_readings()
+        runs = [waiting(run, self._survey, self._inventory.seen_by(run.record.setting)) for run in queue]
+        return schedule(runs, list(in_use.values()), config.gpus)
+
+    def start(self, run: RunFolder, gpu: str | None) -> None:
+        self._workers[run.id] = launch.start_worker(self._workspace, run, gpu), gpu

@@ -1,0 +1,172 @@
+"""Runs on a real Slurm of one node."""
+
+import os
+import shutil
+import signal
+
+import psutil
+import pytest
+
+from engine.events import Queued, Started
+from rqa_console.jobs import journal
+from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.run_folder import RunFolder
+from tests import slurm_cluster
+from tests.support.processes import processes_of
+from tests.support.runs import until
+
+pytestmark = pytest.mark.slow
+ENDLESS = {"epochs": 10_000, "eval_every": 10_000}
+
+
+@pytest.fixture(scope="module")
+def conf():
+    if why := slurm_cluster.obstacle():
+        pytest.skip(why)
+    yield (conf := slurm_cluster.start())
+    slurm_cluster.stop(conf)
+
+
+@pytest.fixture(autouse=True)
+def slurm(conf, workspace, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", str(conf))
+    configure(workspace)
+    yield lambda *command: slurm_cluster.run(conf, *map(str, command))
+    slurm_cluster.empty_queue(conf)
+
+
+def configure(workspace, *lines):
+    workspace.config.write_text("\n".join(['backend = "slurm"', "[slurm]", "poll_seconds = 1", *lines]))
+
+
+def training(lab, run, past=0):
+    return until(lambda: (now := lab.run(run)).activity == "training" and now.step > past and now)
+
+
+def events_of(run):
+    return list(journal.newest_first(run.folder / journal.JOURNAL))[::-1]
+
+
+def jobs_of(slurm, run):
+    return slurm("squeue", "-h", "--states=all", "-o", "%i", f"--name=rqa-{run.id}-{run.record.uuid[:8]}").split()
+
+
+def kill_dispatcher(workspace):
+    for process in until(lambda: processes_of(workspace.root, "dispatcher")):
+        process.kill()
+
+
+def test_the_daemons_listen_on_loopback_only(conf):
+    listening = [c for d in slurm_cluster.daemons(conf) for c in d.net_connections() if c.status == psutil.CONN_LISTEN]
+    assert [connection.laddr.ip[:4] for connection in listening] == ["127.", "127."]
+
+
+def test_a_run_that_is_requeued_and_then_pre_empted_ends_as_an_unbroken_local_one(lab, slurm, small):
+    fields = small | {"epochs": 200, "eval_every": 200}
+    local, run = lab.submit("finetune", **fields, backend="local"), lab.submit("finetune", **fields)
+    job = training(lab, run).job
+    slurm("scancel", "--signal=USR2", job)  # As Slurm does near the time limit.
+    until(lambda: lab.run(run).status == "queued")
+    training(lab, run, past=lab.run(run).step)
+    slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+    local, run = lab.wait(local, run)
+    starts = [event for event in events_of(run) if isinstance(event, Started)]
+    assert (run.status, [start.job for start in starts]) == ("done", [job] * 3)
+    assert 0 == starts[0].step < starts[1].step < starts[2].step
+    assert (run.folder / "best/model.safetensors").read_bytes() == (
+        local.folder / "best/model.safetensors"
+    ).read_bytes()
+    assert (run.results, lab.curves(run)) == (local.results, lab.curves(local))
+
+
+def test_an_empty_file_works_and_cancelling_leaves_a_checkpoint(rqa, lab, workspace, slurm, small_flags):
+    workspace.config.write_text("")
+    rqa("run", "finetune", *small_flags, "--epochs", 10_000, "--eval-every", 10_000, "--backend", "slurm", "--detach")
+    run = training(lab, 1)
+    assert rqa("ls").out.split()[-2:] == [run.job, run.host]
+    assert psutil.Process(run.pid).environ()["CUDA_VISIBLE_DEVICES"] == ""
+    assert "gres" not in slurm("scontrol", "show", "job", run.job)
+    assert rqa("cancel", 1, "--json").json[0]["status"] == "cancelled"
+    resumed = training(lab, *lab.resume(1), past=lab.run(1).step)
+    assert resumed.job != run.job
+    assert lab.history(resumed).attempts[1].first_step > 0
+
+
+def test_scancel_from_outside_cancels_a_running_and_a_pending_run(lab, workspace, slurm, small):
+    configure(workspace, "cpus = 4")
+    running, pending = (lab.submit("finetune", **small, **ENDLESS) for _ in range(2))
+    training(lab, running)
+    until(lambda: lab.run(pending).activity == "pending in Slurm (Resources)")
+    slurm("scancel", lab.run(pending).job, lab.run(running).job)
+    for run in lab.wait(running, pending):
+        assert (run.status, run.error) == ("cancelled", f"Slurm job {run.job} was cancelled from outside rqa.")
+    assert (running.folder / "checkpoint.safetensors").exists()
+
+
+def test_cancelling_a_pending_run_withdraws_its_job_even_with_no_dispatcher(lab, workspace, slurm, small):
+    configure(workspace, 'partition = "closed"')
+    run = lab.submit("finetune", **small)
+    until(lambda: lab.run(run).activity == "pending in Slurm (PartitionDown)")
+    kill_dispatcher(workspace)
+    assert lab.wait(*lab.cancel(run))[0].status == "cancelled"
+    until(lambda: not slurm("squeue", "-h") and not processes_of(workspace.root, "dispatcher"))
+    assert not list(workspace.slurm_jobs.iterdir())
+
+
+def test_a_refusal_and_a_failed_set_up_line_give_their_reasons_and_can_be_resumed(lab, workspace, small):
+    configure(workspace, 'partition = "nowhere"')
+    (run,) = lab.wait(lab.submit("finetune", **small, max_steps=1))
+    assert (run.status, "Invalid partition name specified" in run.error) == ("failed", True)
+    configure(workspace, 'setup = ["no-such-module load cuda"]')
+    (run,) = lab.wait(*lab.resume(run))
+    assert (run.status, "no-such-module: command not found" in run.error) == ("failed", True)
+    (run,) = lab.wait(*lab.resume(run, backend="local"))
+    assert (run.status, run.job) == ("done", None)
+
+
+@pytest.mark.parametrize("victim", ["worker", "job"])
+def test_a_killed_run_is_interrupted(lab, small, victim):
+    worker = psutil.Process(training(lab, lab.submit("finetune", **small, **ENDLESS)).pid)
+    for process in [worker.parent(), worker] if victim == "job" else [worker]:
+        process.kill()
+    (run,) = lab.wait(1)
+    assert (run.status, ("ended as FAILED" if victim == "job" else "SIGKILL") in run.error) == ("interrupted", True)
+
+
+def test_a_killed_dispatchers_jobs_are_adopted_and_none_is_submitted_twice(lab, workspace, slurm, small):
+    configure(workspace, "max_jobs = 2")
+    runs = lab.sweep("finetune", {name: [value] for name, value in small.items()} | {"seed": [1, 2, 3], "epochs": [1]})
+    until(lambda: processes_of(workspace.root, "slurm.submit"))  # In the middle of a submission.
+    kill_dispatcher(workspace)
+    ensure_dispatcher(workspace)
+    until(lambda: lab.run(2).job)
+    kill_dispatcher(workspace)
+    in_flight = []
+    until(lambda: in_flight.append(len(slurm("squeue", "-h").splitlines())) or not any(r.active for r in lab.runs()))
+    assert [(run.status, len(jobs_of(slurm, run))) for run in lab.find(runs)] == [("done", 1)] * 3
+    assert max(in_flight) == 2
+
+
+def test_a_silent_controller_ends_nothing_and_doubles_no_job(lab, workspace, conf, small, tmp_path, monkeypatch):
+    (tmp_path / "squeue").write_text(
+        f'#!/bin/sh\n{shutil.which("squeue")} "$@"\ns=$?\necho $s >>{tmp_path}/calls\nexit $s\n'
+    )
+    (tmp_path / "squeue").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    configure(workspace, 'partition = "closed"')
+    runs = [lab.submit("finetune", **small) for _ in range(2)]
+    until(lambda: all(run.activity == "pending in Slurm (PartitionDown)" for run in lab.runs()))
+    controller = slurm_cluster.daemons(conf)[1]
+    controller.send_signal(signal.SIGSTOP)
+    try:
+        late = lab.submit("finetune", **small)
+        until(
+            lambda: (
+                (tmp_path / "calls").read_text().count("1") >= 2 and "waiting for Slurm" in str(lab.run(late).activity)
+            )
+        )
+        assert all(isinstance(RunFolder(run.id, run.folder).last_event(), Queued) for run in runs)
+    finally:
+        controller.send_signal(signal.SIGCONT)
+    until(lambda: lab.run(late).activity == "pending in Slurm (PartitionDown)")
+    assert slurm_cluster.run(conf, "squeue", "-h", "-o", "%i", "-S", "i").split() == [run.job for run in lab.runs()]

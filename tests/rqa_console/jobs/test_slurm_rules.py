@@ -1,0 +1,88 @@
+"""The parts of the Slurm back end that need no cluster."""
+
+from dataclasses import replace
+
+import pytest
+
+from engine.errors import InputError
+from engine.events import Queued
+from rqa_console.jobs.scheduler import Start, Wait, Waiting, schedule_jobs
+from rqa_console.jobs.slurm.controller import Job
+from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM, fate
+from rqa_console.jobs.slurm.job import RunJob
+from rqa_console.jobs.slurm.submit import sbatch_parameters
+from rqa_console.jobs.slurm.tickets import Ticket
+from rqa_console.workspace.config import read_config
+from tests.support.runs import add, queued_run, started, stepped
+
+NEW_JOB = "a new job"
+
+
+@pytest.mark.parametrize(
+    ("state", "last", "outcome"),
+    [
+        ("PENDING", stepped(5), "7"),
+        ("PREEMPTED", Queued(STOPPED_BY_SLURM, "7"), NEW_JOB),
+        ("FAILED", Queued(NEAR_TIME_LIMIT, "7"), NEW_JOB),
+        ("TIMEOUT", Queued(STOPPED_BY_SLURM, "7"), NEW_JOB),
+        ("TIMEOUT", Queued("pending in Slurm", "7"), "interrupted"),
+        ("CANCELLED", Queued(NEAR_TIME_LIMIT, "7"), "cancelled"),
+        ("OUT_OF_MEMORY", stepped(5), "interrupted"),
+        ("FAILED", Queued("pending in Slurm", "7"), "failed"),
+        (None, stepped(5), "interrupted"),
+    ],
+)
+def test_a_jobs_state_decides_its_runs(tmp_path, state, last, outcome):
+    event = fate(Ticket(1, "7", tmp_path), state and Job(state, "None"), last)
+    assert (event.job or NEW_JOB if isinstance(event, Queued) else event.status) == outcome
+
+
+def test_the_cap_counts_jobs_in_flight_and_not_runs_that_wait_for_a_parent():
+    decisions = schedule_jobs([Waiting(2, parents={1: "running"}), Waiting(3), Waiting(4)], in_flight=1, max_jobs=2)
+    assert [type(decisions[run]) for run in (2, 3, 4)] == [Wait, Start, Wait]
+
+
+def test_a_run_that_never_gets_further_is_not_requeued_for_ever(workspace):
+    run = queued_run(workspace)
+    job = RunJob(workspace.root, run.id, run.path.name, None)
+    assert job.checkpoint().function.checkpoint().function.checkpoint() is None
+    assert "Raise time" in run.last_event().error
+
+
+def policy(workspace, text):
+    workspace.config.write_text(f"[slurm]\n{text}")
+    return read_config(workspace.config).slurm
+
+
+def test_settings_become_sbatch_parameters(workspace):
+    text = 'gpus = 1\nmemory = "16 GB"\ntime = "1-02:03:00"\noptions = ["--gres=gpu:a100:1", "--exclusive"]'
+    parameters = sbatch_parameters(policy(workspace, text))
+    assert [parameters[key] for key in ("gres", "mem", "time")] == ["gpu:1", "16G", 1563]
+    assert parameters["additional_parameters"] == {"requeue": True, "gres": "gpu:a100:1", "exclusive": True}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("memory = 16", "with its unit"),
+        ('time = "2:30"', "HH:MM:SS"),
+        ('options = ["--job-name=x"]', "sets --job-name itself"),
+        ('options = ["--qos=a\\nrm x"]', "long form"),
+        ('queue = "gpu"', r"Under \[slurm\] it takes: partition"),
+    ],
+)
+def test_a_wrong_setting_is_named(workspace, text, message):
+    with pytest.raises(InputError, match=message):
+        policy(workspace, text)
+
+
+def test_without_slurm_nothing_is_queued(rqa, lab, small_flags, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    refused = rqa("run", "finetune", *small_flags, "--backend", "slurm")
+    assert (refused.status, "sbatch is not on the PATH" in refused.err, lab.runs()) == (2, True, [])
+
+
+def test_a_run_with_neither_worker_nor_job_is_not_running_for_ever(lab, workspace):
+    run = add(queued_run(workspace), *started())
+    replace(run.record, setting=replace(run.record.setting, backend="slurm")).write(run.path)
+    assert lab.wait(1)[0].error == "Its worker is gone, and its Slurm job is not known here."
