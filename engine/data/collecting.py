@@ -1,6 +1,7 @@
 """Turning a file's questions, in any of its shapes, into examples whose answers are verified."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -107,11 +108,11 @@ def stated_answers(node: Node, key: str, starts_key: str | None, passage: str) -
     for index, answer in enumerate(_as_list(node.get(key))):
         if not isinstance(answer, dict):
             start = starts[index] if index < len(starts) else None
-            yield node.as_text(answer, key), NO_OFFSET if start is None else node.as_offset(start, starts_key or "")
+            yield node.as_text(answer, key), _offset(node, start, starts_key or "")
             continue
         inner = node.child(answer, f"{key}[{index}]")
         inner_key = "answer_start" if inner.has("answer_start") else "start"
-        offsets = [inner.as_offset(start, inner_key) for start in _as_list(inner.fields.get(inner_key))]
+        offsets = [_offset(inner, start, inner_key) for start in _as_list(inner.fields.get(inner_key))]
         if not inner.has("text") and inner.has("end") and offsets:
             yield passage[offsets[0] : inner.as_offset(inner.get("end"), "end")], offsets[0]
             continue
@@ -119,8 +120,16 @@ def stated_answers(node: Node, key: str, starts_key: str | None, passage: str) -
         yield from zip(texts, offsets + [NO_OFFSET] * len(texts), strict=False)
 
 
+def _offset(node: Node, value: Any, key: str) -> int:
+    return NO_OFFSET if _is_gap(value) else node.as_offset(value, key)
+
+
 def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None or value != value else [value]  # NaN is a gap.
+    return value if isinstance(value, list) else [] if _is_gap(value) else [value]
+
+
+def _is_gap(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _squeezed(text: str) -> str:

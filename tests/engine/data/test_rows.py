@@ -128,6 +128,11 @@ def test_an_answer_without_an_offset_is_located_and_is_no_repair(tmp_path, passa
     assert (dataset.examples[0].spans[0].start, dataset.examples[0].answers, dataset.repaired) == (found, (answer,), 0)
 
 
+def test_a_null_among_offsets_is_no_offset(tmp_path):
+    row = {"question": "Who?", "context": "By Ada.", "answers": {"text": ["Ada"], "answer_start": [None]}}
+    assert read(tmp_path, "set.json", json.dumps([row])).examples[0].spans == (Span(3, 6),)
+
+
 def test_rows_without_ids_or_answers_get_ids_from_their_content(tmp_path):
     rows = [["Who?", "Ada."], ["Who?", "Bo."]]
     one, other = (read(tmp_path, "set.csv", table([["question", "context"], *order])) for order in (rows, rows[::-1]))
