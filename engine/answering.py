@@ -18,7 +18,9 @@ from engine.spec import parse_spec
 
 
 class Answerer:
-    def __init__(self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
+    ) -> None:
         """`fields` are those of the `eval` recipe. They override what the model's own run used."""
         habits = read_habits(folder)
         self.spec = parse_spec({**habits.fields, **fields, "recipe": "eval", "model": str(folder)})
@@ -26,10 +28,16 @@ class Answerer:
         self._knows_no_answer = habits.knows_no_answer
 
         from engine.model.device import choose_device
-        from engine.model.reader import Reader
+        from engine.model.teams import load_team
 
-        self._reader = Reader.load(folder, choose_device(), self.spec.seed, warn)
-        self._cutter = WindowCutter(self._reader.backend_tokenizer, self.spec.max_length, self.spec.overlap)
+        team = load_team(folder, choose_device(), self.spec.seed, warn)
+        if expert and expert.lower() not in team.expert_names:
+            known = ", ".join(sorted(team.expert_names))
+            raise InputError(
+                f"There is no expert {expert!r}. {f'Choose one of: {known}.' if known else 'This model has none.'}"
+            )
+        self._source = team.source.for_data(expert) if expert else team.source
+        self._cutter = WindowCutter(team.tokenizer, self.spec.max_length, self.spec.overlap)
 
     def ask(self, question: str, text: str, top: int = 3) -> list[Candidate]:
         """The best answer in `text`, then the runners-up."""
@@ -37,7 +45,7 @@ class Answerer:
         check_text(text)
         windows = self._cutter.cut([Example("", without_surrogates(question).strip(), without_surrogates(text))])
         threshold = self.spec.threshold_for(self._knows_no_answer)
-        return candidates(self._reader, windows, self.spec.decoder, self.spec.max_answer_length, threshold, top)
+        return candidates(self._source, windows, self.spec.decoder, self.spec.max_answer_length, threshold, top)
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[str]:
         """An answer for each example, found as a run's evaluation finds it."""
@@ -49,7 +57,7 @@ class Answerer:
             for dataset in datasets
         }
         evaluator = Evaluator("test", windows, self.spec.decoder, self.spec.max_answer_length, thresholds)
-        spans = evaluator.predict(self._reader, progress)[self.spec.decoder].tolist()
+        spans = evaluator.predict(self._source, progress)[self.spec.decoder].tolist()
         examples = (example for dataset in datasets for example in dataset.examples)
         return [example.passage[start:end] for example, (start, end) in zip(examples, spans, strict=True)]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from engine.errors import Stopped
-from engine.events import Emit, OnProgress, Progress
+from engine.events import Emit, Notice, OnProgress, Progress
 
 SECONDS_BETWEEN_REPORTS = 0.5
 
@@ -18,6 +18,9 @@ class Monitor:
     def check_stop(self) -> None:
         if self.should_stop():
             raise Stopped
+
+    def warn(self, message: str) -> None:
+        self.emit(Notice(message))
 
     def task(self, name: str) -> OnProgress:
         """Announce a task. The callback reports its progress, and is where the task can be stopped."""

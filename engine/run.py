@@ -1,26 +1,34 @@
 """A spec, its files and a folder in; a finished run out."""
 
 import platform
-from collections.abc import Callable, Mapping
+import shutil
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 
 import torch
 
+from engine.combining import combine
 from engine.data.windows import WindowCutter, Windows
-from engine.evaluation.evaluator import Evaluator
-from engine.events import Notice, Prepared
-from engine.layout import WEIGHTS, checkpoint_position
-from engine.model.device import choose_device
-from engine.model.habits import CONFIG_KEY, Habits, read_habits
+from engine.errors import InputError
+from engine.evaluation.evaluator import Evaluator, report_results
+from engine.events import Evaluated, Prepared
+from engine.files import flush_to_disk
+from engine.layout import PARTIAL, WEIGHTS, checkpoint_position
+from engine.model.combination import read_combination
+from engine.model.device import Device, choose_device
+from engine.model.habits import CONFIG_KEY, Habits, read_habits, write_habits
+from engine.model.language_head import find_language_head
 from engine.model.reader import Reader
 from engine.model.source import check_window_fits
+from engine.model.teams import load_team
 from engine.monitor import Monitor
-from engine.preparing import overlap_problems, prepare_split
-from engine.spec import ReptileSpec, Spec, SupervisedSpec
+from engine.preparing import Splits, prepare
+from engine.spec import SEVERAL_MODELS, CombineSpec, MlmSpec, ReptileSpec, Spec, SupervisedSpec, TrainingSpec
 from engine.training.loop import Loop
 from engine.training.method import Method
+from engine.training.mlm import MaskedLanguageModel
 from engine.training.reptile import Reptile
 from engine.training.state import TrainingState
 from engine.training.supervised import Supervised
@@ -35,6 +43,10 @@ class Inputs:
     data: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
     """For each split, its files by data set name."""
     cache: Path | None = None
+    members: Callable[[], Sequence[Path]] = tuple
+    """Gives the models that `combine` joins."""
+    first_model: Callable[[], Path] | None = None
+    """Gives the model that the run's line of ancestors began with, if that is not `model`."""
 
 
 def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
@@ -42,38 +54,76 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
     position = checkpoint_position(folder)
     monitor.task("loading the model")
     model = folder / WEIGHTS if position and (folder / WEIGHTS).is_dir() else inputs.model()
+    if isinstance(spec, CombineSpec) or read_combination(model):
+        _join_and_score(spec, model, inputs, folder, monitor)
+        return
     check_window_fits(model, spec.max_length)
-    reader = Reader.load(model, choose_device(), spec.seed, lambda message: monitor.emit(Notice(message)))
-
+    reader = Reader.load(model, choose_device(), spec.seed, monitor.warn)
     cutter = WindowCutter(reader.backend_tokenizer, spec.max_length, spec.overlap, inputs.cache)
-    train, val, test = (prepare_split(spec, split, inputs.data.get(split, {}), cutter, monitor) for split in spec.data)
-    for problem in overlap_problems(train, {"val": val, "test": test}):
-        monitor.emit(Notice(problem))
-    # Training decides anew whether the model knows "no answer". A run that only scores it changes nothing.
-    knows_no_answer = any(map(_has_unanswerable, train.values())) if train else read_habits(model).knows_no_answer
+    splits = prepare(spec, inputs.data, cutter, monitor)
+    knows_no_answer = read_habits(model).knows_no_answer
+    if splits.train and not spec.reads_passages_only:  # Training on answers decides it anew.
+        knows_no_answer = any(map(_has_unanswerable, splits.train.values()))
     setattr(reader.model.config, CONFIG_KEY, Habits(spec.model_dump(), knows_no_answer).as_config())
-    state = TrainingState(reader, _method(spec, reader, train), folder)
+    state = TrainingState(reader, _method(spec, reader, splits.train, inputs), folder)
     if position:
         state.load_checkpoint(position)
+    loop = Loop(spec, state, *_evaluators(spec, splits), monitor)
+    monitor.emit(_prepared(loop.total_steps, reader.device))
+    loop.run()
 
+
+def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows], inputs: Inputs) -> Method | None:
+    if isinstance(spec, SupervisedSpec):
+        return Supervised(spec, reader, train)
+    if isinstance(spec, ReptileSpec):
+        return Reptile(spec, reader, train)
+    if isinstance(spec, MlmSpec):
+        head = find_language_head(spec.head_from, (inputs.first_model or inputs.model)())
+        return MaskedLanguageModel(spec, reader, train, head)
+    return None
+
+
+def _join_and_score(spec: Spec, model: Path, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
+    """Nothing is trained, so there is no checkpoint: a stopped run starts over."""
+    if isinstance(spec, TrainingSpec):
+        raise InputError(SEVERAL_MODELS)
+    members, made = inputs.members() if isinstance(spec, CombineSpec) else [model], folder / PARTIAL
+    for member in members:
+        check_window_fits(member, spec.max_length)
+    shutil.rmtree(made, ignore_errors=True)
+    combine(spec, members, made, monitor.warn) if isinstance(spec, CombineSpec) else shutil.copytree(model, made)
+    write_habits(made, Habits(spec.model_dump(), any(read_habits(member).knows_no_answer for member in members)))
+    device = choose_device()
+    team = load_team(made, device, spec.seed, monitor.warn)
+    cutter = WindowCutter(team.tokenizer, spec.max_length, spec.overlap, inputs.cache)
+    val, test = _evaluators(spec, prepare(spec, inputs.data, cutter, monitor))
+    monitor.emit(_prepared(0, device))
+    final = []
+    if val:
+        final.append((val, val.predict(team.source, monitor.task("evaluating"))))
+        monitor.emit(Evaluated(0, val.scores(final[0][1], val.decoder), kept=True))
+    if test:
+        final.append((test, test.predict(team.source, monitor.task("scoring test data"))))
+    for path in made.rglob("*"):
+        flush_to_disk(path)
+    shutil.rmtree(folder / WEIGHTS, ignore_errors=True)
+    made.rename(folder / WEIGHTS)
+    report_results(final, 0, monitor.emit)
+
+
+def _evaluators(spec: Spec, splits: Splits) -> tuple[Evaluator | None, Evaluator | None]:
     def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
         thresholds = {name: spec.threshold_for(_has_unanswerable(windows)) for name, windows in datasets.items()}
         return Evaluator(split, datasets, spec.decoder, spec.max_answer_length, thresholds) if datasets else None
 
-    loop = Loop(spec, state, evaluator("val", val), evaluator("test", test), monitor)
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-    device = reader.device
-    monitor.emit(Prepared(loop.total_steps, device.name, device.precision, torch.get_num_threads(), versions))
-    loop.run()
+    return evaluator("val", splits.val), evaluator("test", splits.test)
 
 
 def _has_unanswerable(windows: Windows) -> bool:
     return any(not example.answers for example in windows.examples)
 
 
-def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows]) -> Method | None:
-    if isinstance(spec, SupervisedSpec):
-        return Supervised(spec, reader, train)
-    if isinstance(spec, ReptileSpec):
-        return Reptile(spec, reader, train)
-    return None
+def _prepared(total_steps: int, device: Device) -> Prepared:
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    return Prepared(total_steps, device.name, device.precision, torch.get_num_threads(), versions)

@@ -16,7 +16,7 @@ from engine.data.windows import WindowCutter
 from engine.data.writing import write_squad
 from engine.files import sha256_of
 from engine.monitor import Monitor
-from engine.preparing import prepare_split
+from engine.preparing import prepare as prepare_splits
 from engine.spec import BaselineSpec
 
 
@@ -52,7 +52,7 @@ def prepare(folder: Path) -> Prepared:
     for path in files.values():
         sha256_of(path)
     cutter = WindowCutter(tokenizer, spec.max_length, spec.overlap, folder / "cache")
-    datasets = prepare_split(spec, "train", files, cutter, Monitor(lambda event: None)).values()
+    datasets = prepare_splits(spec, {"train": files}, cutter, Monitor(lambda event: None)).train.values()
     pool = WindowPool([(windows, windows.trainable()) for windows in datasets])
     seconds = time.perf_counter() - began
     return Prepared(sum(len(windows.examples) for windows in datasets), len(pool), seconds, peak_host_gb())

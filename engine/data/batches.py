@@ -1,11 +1,15 @@
 """Which windows a step trains on, and how a batch is cut into pieces."""
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
+
+W = TypeVar("W", bound=Window)
 
 
 class Shuffled:
@@ -29,6 +33,32 @@ class Shuffled:
         return taken
 
 
+class Stratum(NamedTuple):
+    members: Ints
+    passes: float
+    """Over its members, in an epoch."""
+
+    @property
+    def per_epoch(self) -> int:
+        return math.ceil(round(self.passes * len(self.members), 6))
+
+
+class Epochs:
+    """Each epoch takes a fixed number from each stratum, and no member comes again before all others have come."""
+
+    def __init__(self, strata: Sequence[Stratum], seed: int) -> None:
+        self.size, self._seed = sum(stratum.per_epoch for stratum in strata), seed
+        self._streams = [(stratum, Shuffled(len(stratum.members), [seed, i, 1])) for i, stratum in enumerate(strata)]
+        self._epoch, self._order = -1, np.arange(0)
+
+    def order(self, epoch: int) -> Ints:
+        if epoch != self._epoch:
+            drawn = [s.members[stream.take(epoch * s.per_epoch, s.per_epoch)] for s, stream in self._streams]
+            shuffle = np.random.default_rng([self._seed, epoch]).permutation(self.size)
+            self._epoch, self._order = epoch, np.sort(np.concatenate(drawn))[shuffle]
+        return self._order
+
+
 class WindowPool:
     """Chosen windows of several data sets, as one sequence."""
 
@@ -40,11 +70,20 @@ class WindowPool:
     def __len__(self) -> int:
         return len(self._index)
 
+    def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
+        """Each data set's windows with an answer, and those without."""
+        found = []
+        for part, (windows, weight) in enumerate(zip(self._windows, weights, strict=True)):
+            members = np.flatnonzero(self._part == part)
+            answered = windows.hold_answers()[self._index[members]]
+            found += [Stratum(members[answered], weight), Stratum(members[~answered], weight * share_without_answer)]
+        return found
+
     def __getitem__(self, index: int) -> Window:
         return self._windows[int(self._part[index])][int(self._index[index])]
 
 
-def pieces(windows: Sequence[Window], max_tokens: int) -> Iterator[Sequence[Window]]:
+def pieces(windows: Sequence[W], max_tokens: int) -> Iterator[Sequence[W]]:
     """Consecutive runs of at most `max_tokens` tokens; a longer window stands alone."""
     first = tokens = 0
     for index, window in enumerate(windows):

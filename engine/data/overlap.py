@@ -23,5 +23,9 @@ class Contents:
         return Overlap(len(self._questions & other._questions), len(self._passages & other._passages))
 
 
+def squeezed(text: str) -> str:
+    return "".join(text.casefold().split())
+
+
 def _key(text: str) -> int:
-    return hash("".join(text.casefold().split()))
+    return hash(squeezed(text))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from engine.data.examples import Example, Span
@@ -80,6 +81,11 @@ class Windows:
         """Indices of the windows to train on: all but those of examples whose answer has no place."""
         unanswerable = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
         return np.flatnonzero((unanswerable | (self._arrays.answer_tokens[:, 0] >= 0))[self.example_of])
+
+    def hold_answers(self) -> NDArray[np.bool_]:
+        _, first, length = self._arrays.rows.T
+        start, end = self._arrays.answer_tokens[self.example_of].T
+        return (start >= first) & (end < first + length)  # type: ignore[no-any-return]
 
     def passage_of(self, index: int) -> str:
         return self.examples[int(self.example_of[index])].passage

@@ -11,7 +11,7 @@ from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 from engine.evaluation.decoding import BestSpans, Logits, decode
 from engine.evaluation.metrics import Grade, grade, mean
-from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
+from engine.events import POOLED, Answered, AnsweredQuestion, Emit, OnProgress, Prediction, Score, Scored
 
 Predicted = dict[str, Ints]
 """For each decoder, the character span predicted for every question of the split, shaped (questions, 2)."""
@@ -20,6 +20,9 @@ Predicted = dict[str, Ints]
 class LogitSource(Protocol):
     @property
     def windows_per_call(self) -> int: ...
+
+    def for_data(self, name: str) -> "LogitSource":
+        """The part of it that answers a data set of this name."""
 
     def logits(self, windows: Sequence[Window]) -> Logits: ...
 
@@ -50,9 +53,10 @@ class Evaluator:
         total, done, parts = sum(map(len, self._datasets.values())), 0, []
         for name, windows in self._datasets.items():
             parts.append({decoder: _Choices(windows) for decoder in self.decoders})
-            for indices, batch in batches_of(windows, source.windows_per_call):
+            chosen = source.for_data(name)
+            for indices, batch in batches_of(windows, chosen.windows_per_call):
                 progress(done, total)
-                logits = source.logits(batch)
+                logits = chosen.logits(batch)
                 for decoder, choices in parts[-1].items():
                     choices.consider(indices, decode(decoder, logits, batch, self._max_answer_length))
                 done += len(batch)
@@ -89,6 +93,16 @@ class Evaluator:
                 for position, (_, example) in group
             ]
             yield Answered(self.split, name, passage, questions)
+
+
+def report_results(final: Sequence[tuple[Evaluator, Predicted]], step: int, emit: Emit) -> None:
+    scores = []
+    for evaluator, predictions in final:
+        for answered in evaluator.answers(predictions):
+            emit(answered)
+        for decoder in evaluator.decoders:
+            scores += evaluator.scores(predictions, decoder)
+    emit(Scored(step, scores))
 
 
 class _Choices:

@@ -1,10 +1,11 @@
 """How a model's run read text. It is kept in the model's config.json, so that it travels with the weights."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.model.source import read_config
+from engine.model.source import config_path, read_config
 
 CONFIG_KEY = "rqa"
 READING_FIELDS = ("max_length", "overlap", "max_answer_length", "decoder", "no_answer", "no_answer_threshold")
@@ -27,3 +28,8 @@ def read_habits(folder: Path) -> Habits:
     stored = read_config(folder).get(CONFIG_KEY)
     stored = stored if isinstance(stored, dict) else {}
     return Habits(reading_fields(stored), stored.get("knows_no_answer") is True)
+
+
+def write_habits(folder: Path, habits: Habits) -> None:
+    config = read_config(folder) | {CONFIG_KEY: habits.as_config()}
+    config_path(folder).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")

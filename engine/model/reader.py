@@ -1,7 +1,7 @@
 """An encoder with start and end vectors: its logits, its loss and its gradient."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from engine.data.batches import pieces
+from engine.data.batches import W, pieces
 from engine.data.windows import Window
 from engine.errors import InputError, RunError
 from engine.evaluation.decoding import Logits
@@ -91,14 +91,25 @@ class Reader:
         """The mean loss with no dropout and no gradient."""
         return torch.stack(self._without_training(windows, self._summed_loss)).sum() / len(windows)
 
+    def for_data(self, name: str) -> Self:
+        return self
+
     def backward(self, windows: Sequence[Window]) -> Tensor:
         """Set the gradients to those of the batch's mean loss, and return it, still on the device."""
+        return self.backward_of(windows, lambda piece: self._summed_loss(piece) / len(windows))
+
+    def backward_of(
+        self, windows: Sequence[W], loss_of: Callable[[Sequence[W]], Tensor], other_weights: Collection[Tensor] = ()
+    ) -> Tensor:
+        """The same for any loss that is a sum over the batch's pieces."""
 
         def accumulate() -> Tensor:
             self._clear_gradients()
+            for weight in other_weights:
+                weight.grad = None
             losses = []
             for piece in pieces(windows, self.piece_tokens):
-                loss = self._summed_loss(piece) / len(windows)
+                loss = loss_of(piece)
                 self.scaler.scale(loss).backward()
                 losses.append(loss.detach())
             return torch.stack(losses).sum()
@@ -108,6 +119,17 @@ class Reader:
 
     def forward(self, windows: Sequence[Window]) -> Tensor:
         """Float32 logits shaped (windows, longest, 2), with -inf past each window's end."""
+        output, packing = self._call(self.model, windows)
+        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
+        return packing.pad(logits[0] if self.packed else packing.unpad(logits), -torch.inf)
+
+    def encode(self, windows: Sequence[Window]) -> Tensor:
+        """The encoder's output for all the windows' tokens, end to end."""
+        output, packing = self._call(self.model.base_model, windows)
+        hidden: Tensor = output.last_hidden_state
+        return hidden[0] if self.packed else packing.unpad(hidden)
+
+    def _call(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
         packing = Packing([len(window) for window in windows], self.device, self.pad_in_attention)
         inputs = {"input_ids": self.device.put(np.concatenate([window.ids for window in windows]))}
         if self._takes_segments:
@@ -115,13 +137,10 @@ class Reader:
         with self.device.autocast():
             if self.packed:
                 inputs["position_ids"] = self.device.put(packing.positions + self._first_position)
-                output = self.model(**{name: ids[None] for name, ids in inputs.items()}, packing=packing)
-            else:
-                fills = {"input_ids": self.tokenizer.pad_token_id or 0, "token_type_ids": 0}
-                padded = {name: packing.pad(ids, fills[name]) for name, ids in inputs.items()}
-                output = self.model(**padded, attention_mask=packing.mask.long())
-        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
-        return packing.pad(logits[0] if self.packed else packing.unpad(logits), -torch.inf)
+                return module(**{name: ids[None] for name, ids in inputs.items()}, packing=packing), packing
+            fills = {"input_ids": self.tokenizer.pad_token_id or 0, "token_type_ids": 0}
+            padded = {name: packing.pad(ids, fills[name]) for name, ids in inputs.items()}
+            return module(**padded, attention_mask=packing.mask.long()), packing
 
     def _clear_gradients(self) -> None:
         """On a CPU each piece adds only its own rows to one lasting gradient of the word embeddings."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from engine.errors import InputError
 from engine.files import sha256_of
+from engine.model.combination import COMBINATION, read_combination, single_models
 
 # Pickles and code are never fetched, so they can never be run.
 _WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
@@ -32,7 +33,8 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
     """A folder, else the cached copy of a Hub model, else a fresh download."""
     if is_folder(name):
         folder = Path(name).expanduser()
-        _require_complete(folder, name)
+        for model in single_models(folder):
+            _require_complete(model, name if model == folder else str(model))
         return ModelFiles(folder, _folder_revision(folder))
     if name.startswith(("/", ".", "~")):
         raise InputError(f"There is no model folder {name}.")
@@ -47,10 +49,10 @@ def first_position(config: dict[str, Any]) -> int:
 
 
 def check_window_fits(folder: Path, max_length: int) -> None:
-    config = read_config(folder)
-    longest = config.get("max_position_embeddings", 0) - first_position(config)
-    if 0 < longest < max_length:
-        raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
+    for config in map(read_config, single_models(folder)):
+        longest = config.get("max_position_embeddings", 0) - first_position(config)
+        if 0 < longest < max_length:
+            raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
 
 
 def cached_model(repository: str, revision: str | None = None) -> Path | None:
@@ -131,13 +133,20 @@ def _refuse_code_and_pickles(folder: Path, name: str) -> None:
         raise InputError(f"{index} does not list only safetensors files, and pickled weights are never loaded.")
 
 
+def config_path(folder: Path) -> Path:
+    return folder / COMBINATION if (folder / COMBINATION).exists() else folder / "config.json"
+
+
 def read_config(folder: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads((folder / "config.json").read_bytes()))
+        return dict(json.loads(config_path(folder).read_bytes()))
     except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{folder / 'config.json'} is not a model's configuration: {error}.") from None
+        raise InputError(f"{config_path(folder)} is not a model's configuration: {error}.") from None
 
 
 def _folder_revision(folder: Path) -> str:
     files = sorted({file for pattern in _WANTED for file in folder.glob(pattern) if file.is_file()})
-    return hashlib.sha256(" ".join(f"{file.name} {sha256_of(file)}" for file in files).encode()).hexdigest()
+    parts = [f"{file.name} {sha256_of(file)}" for file in files]
+    if combination := read_combination(folder):
+        parts += map(_folder_revision, combination.folders(folder))
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from engine.errors import Stopped
-from engine.evaluation.evaluator import Evaluator
-from engine.events import Checkpointed, Evaluated, Scored
+from engine.evaluation.evaluator import Evaluator, report_results
+from engine.events import Checkpointed, Evaluated
 from engine.monitor import Monitor
 from engine.spec import Spec, TrainingSpec
 from engine.training.meter import StepMeter
@@ -24,7 +24,9 @@ class Loop:
         self._seed = spec.seed
         self.total_steps = state.method.total_steps if state.method else 0
         self._eval_every, self._keep_best, self._checkpoint_seconds = 1, False, math.inf
+        self._eval_at_start = True
         if isinstance(spec, TrainingSpec):
+            self._eval_at_start = spec.eval_at_start
             self._eval_every, self._checkpoint_seconds = spec.eval_every, spec.checkpoint_seconds
             self._keep_best = spec.keep == "best"
         self._meter = StepMeter(monitor.emit, self.total_steps, self._eval_every)
@@ -59,7 +61,9 @@ class Loop:
 
     def _evaluate_if_due(self) -> None:
         state = self._state
-        due = state.step % self._eval_every == 0 or state.step == self.total_steps
+        due = state.step == self.total_steps or (
+            state.step % self._eval_every == 0 if state.step else self._eval_at_start
+        )
         if self._val is None or not due or state.evaluated_step == state.step:
             return
         with self._meter.paused():
@@ -87,10 +91,4 @@ class Loop:
         final = [(self._val, state.kept_predictions)] if self._val else []
         if self._test:
             final.append((self._test, self._test.predict(state.reader, self._monitor.task("scoring test data"))))
-        scores = []
-        for evaluator, predictions in final:
-            for answered in evaluator.answers(predictions):
-                self._monitor.emit(answered)
-            for decoder in evaluator.decoders:
-                scores += evaluator.scores(predictions, decoder)
-        self._monitor.emit(Scored(state.step if state.kept_step is None else state.kept_step, scores))
+        report_results(final, state.step if state.kept_step is None else state.kept_step, self._monitor.emit)

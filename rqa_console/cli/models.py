@@ -26,6 +26,7 @@ From = Annotated[
     str | None, typer.Option("--from", metavar="RUN", help="Use a finished run's model.", autocompletion=run_names)
 ]
 Model = Annotated[str | None, typer.Option(metavar="NAME_OR_FOLDER", help="Or any other model.")]
+Expert = Annotated[str | None, typer.Option(metavar="NAME", help="In a set of experts, the one to answer everything.")]
 _AS_THE_RUN = "[default: as in the model's run]"
 MaxLength = Annotated[str | None, typer.Option(metavar="TOKENS", help=f"Length of a window. {_AS_THE_RUN}")]
 Overlap = Annotated[str | None, typer.Option(metavar="TOKENS", help="Tokens that neighbouring windows share.")]
@@ -46,6 +47,7 @@ def predict(
     ],
     run: From = None,
     model: Model = None,
+    expert: Expert = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Use only N questions of each data set.")] = None,
     max_length: MaxLength = None,
     overlap: Overlap = None,
@@ -57,7 +59,14 @@ def predict(
     """Answer every question of some data, and write the predictions."""
     with bars() as start:
         predictions = open_lab(context).predict(
-            *data, run=run, model=model, output=output, limit=limit, progress=start("predicting"), **_fields(context)
+            *data,
+            run=run,
+            model=model,
+            expert=expert,
+            output=output,
+            limit=limit,
+            progress=start("predicting"),
+            **_fields(context),
         )
     empty = sum(not answer for answer in predictions.values())
     say(f"Wrote {counted(len(predictions), 'prediction')}{f', {empty:,} of them empty,' * bool(empty)} to {output}.")
@@ -75,6 +84,7 @@ def ask(
     file: Annotated[Path | None, typer.Option("--file", metavar="FILE", help="Or a UTF-8 file that holds it.")] = None,
     run: From = None,
     model: Model = None,
+    expert: Expert = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="Answers to show, the best included.")] = 3,
     max_length: MaxLength = None,
     overlap: Overlap = None,
@@ -89,7 +99,7 @@ def ask(
     passage = _passage(text, file)
     for question in questions or ():
         check_question(question, top)
-    answerer = open_lab(context).answerer(run, model=model, **_fields(context))
+    answerer = open_lab(context).answerer(run, model=model, expert=expert, **_fields(context))
     for question in questions or _prompted():
         found = answerer.ask(question, passage, top)
         if as_json:

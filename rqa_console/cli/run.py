@@ -40,6 +40,7 @@ def command_for(recipe: str) -> Any:
 
     context, parents, *launch, _ = inspect.signature(run).parameters.values()
     flags = [_flag(kind, field) for field in fields_in_order(kind) if flag_of(kind, field)]
+    flags = [flag for flag in flags if flag.name != "model" or not kind.joins_parents]
     run.__signature__ = inspect.Signature([context, parents, *flags, *launch])  # type: ignore[attr-defined]
     run.__annotations__ = {}
     app = typer.Typer(rich_markup_mode=None, add_completion=False)

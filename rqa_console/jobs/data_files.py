@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine.data.example_cache import read_cached
 from engine.data.examples import DataSet
 from engine.data.formats import read_dataset
 from engine.data.sources import find_data, named_files
@@ -19,13 +18,16 @@ def read_data(workspace: Workspace, entries: Sequence[str]) -> list[DataSet]:
     return [read_dataset(path, name) for name, path in named_files(data_paths(workspace, entries)).items()]
 
 
-def read_labelled(path: Path, name: str, cache: Path | None = None) -> DataSet:
-    dataset = read_cached(path, name, cache)
-    if not dataset.labelled:
-        raise InputError(
-            f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them. "
-            "If it does have answers, name their column `answer`."
-        )
+def without_answers(path: Path) -> InputError:
+    return InputError(
+        f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them. "
+        "If it does have answers, name their column `answer`."
+    )
+
+
+def read_labelled(path: Path, name: str) -> DataSet:
+    if not (dataset := read_dataset(path, name)).labelled:
+        raise without_answers(path)
     return dataset
 
 

@@ -51,7 +51,7 @@ class Draft:
         }
         needless = [name for name in (*SPLITS, "seed") if name in texts and texts[name] == default_as_typed(kind, name)]
         changed = {name: text for name, text in texts.items() if name not in needless}
-        if run.recipe == "eval" and "test" in texts:  # Test data changes what an empty val means.
+        if "folds" in texts or ("test" in texts and "train" not in texts):  # Either changes what an empty val means.
             changed["val"] = texts["val"]
         parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
         return cls(run.recipe, changed | {FROM: parents} | ({BACKEND: "slurm"} if run.job else {}))
@@ -68,7 +68,7 @@ class Draft:
         if name not in kind.model_fields:
             return name in LAUNCH_FIELDS
         if name == "model":
-            return not self.parents
+            return not self.parents and not kind.joins_parents
         if (needs := needs_of(kind, name)) is None:
             return True
         values = set(split_list(self.text(needs.field) or default_as_typed(kind, needs.field)))

@@ -1,13 +1,11 @@
 """Writing a run's model as a folder of its own."""
 
-import json
 import os
 import shutil
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.model.habits import CONFIG_KEY, Habits, read_habits
-from engine.model.source import read_config
+from engine.model.habits import Habits, read_habits, write_habits
 
 
 def export_model(weights: Path, spec: dict[str, object], card: str, folder: Path) -> None:
@@ -21,9 +19,7 @@ def export_model(weights: Path, spec: dict[str, object], card: str, folder: Path
     try:
         shutil.copytree(weights, staging, copy_function=shutil.copyfile)
         # A run stored by the first release has no habits in its configuration.
-        habits = Habits(spec, read_habits(weights).knows_no_answer)
-        config = read_config(weights) | {CONFIG_KEY: habits.as_config()}
-        (staging / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")
+        write_habits(staging, Habits(spec, read_habits(weights).knows_no_answer))
         (staging / "README.md").write_text(card, encoding="utf-8")
         if folder.exists():  # It may be someone's working folder, so it is filled and not replaced.
             for entry in staging.iterdir():

@@ -15,12 +15,12 @@ from engine.collector import without_collecting
 from engine.errors import RqaError, RunError, Stopped
 from engine.events import Ended, Event, Queued, Started
 from engine.files import sha256_of
-from engine.layout import WEIGHTS, checkpoint_position
-from engine.model.source import find_model
+from engine.layout import checkpoint_position
 from engine.monitor import Monitor
 from rqa_console.jobs import journal
 from rqa_console.jobs.launch import ensure_dispatcher
-from rqa_console.jobs.run_folder import RESERVE, RunFolder, parent_folders
+from rqa_console.jobs.lineage import first_model_of, members_of, starts_of
+from rqa_console.jobs.run_folder import RESERVE, RunFolder
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
 from rqa_console.workspace.paths import Workspace
@@ -90,7 +90,15 @@ class Worker:
             gc.freeze()
 
         spec = parse_spec(record.spec, len(record.parents))
-        execute(spec, Inputs(self._starting_model, data, self._workspace.cache), folder, self.monitor)
+        workspace, run = self._workspace, self._run
+        inputs = Inputs(
+            lambda: starts_of(workspace, run)[0],
+            data,
+            workspace.cache,
+            members=lambda: members_of(workspace, run),
+            first_model=lambda: first_model_of(workspace, run),
+        )
+        execute(spec, inputs, folder, self.monitor)
 
     def _verified(self, file: DataFile) -> Path:
         path = self._workspace.root / file.path
@@ -100,20 +108,6 @@ class Worker:
                 "Put it back and resume the run, or start a new one."
             )
         return path
-
-    def _starting_model(self) -> Path:
-        origin = self._run.record.model
-        if origin is None:
-            parent = parent_folders(self._workspace, self._run.record)[0]
-            if parent is None or not parent.has_weights:
-                raise RunError("Its parent's weights have been removed. Run the parent again, and start from that.")
-            return parent.path / WEIGHTS
-        if not origin.is_folder:
-            return find_model(origin.name, origin.revision).folder
-        found = find_model(str(self._workspace.root / origin.name))
-        if found.revision != origin.revision:
-            raise RunError(f"The model in {found.folder} has changed since the run was submitted. Start a new run.")
-        return found.folder
 
     def _explain(self, error: BaseException) -> str:
         # safetensors and tokenizers raise their own types, so the system's words are all there is to go by.

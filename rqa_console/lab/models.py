@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 class Models(Runs):
-    def answerer(self, run: RunRef | None = None, *, model: str | Path | None = None, **fields: Any) -> "Answerer":
+    def answerer(
+        self, run: RunRef | None = None, *, model: str | Path | None = None, expert: str | None = None, **fields: Any
+    ) -> "Answerer":
         """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
         from engine.answering import Answerer
         from engine.model.habits import READING_FIELDS, reading_fields
@@ -25,16 +27,17 @@ class Models(Runs):
         if unknown := fields.keys() - set(READING_FIELDS):
             raise InputError(f"{min(unknown)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
         if run is None:
-            return Answerer(find_model(str(model)).folder, fields, self._warn)
+            return Answerer(find_model(str(model)).folder, fields, self._warn, expert)
         found = self.run(run)
         folder = find_model(str(_weights_of(found))).folder
-        return Answerer(folder, reading_fields(found.spec) | fields, self._warn)
+        return Answerer(folder, reading_fields(found.spec) | fields, self._warn, expert)
 
     def predict(
         self,
         *data: str | Path,
         run: RunRef | None = None,
         model: str | Path | None = None,
+        expert: str | None = None,
         output: str | Path | None = None,
         limit: int | None = None,
         progress: OnProgress = lambda done, total: None,
@@ -60,7 +63,7 @@ class Models(Runs):
                     f"Different questions share the id {example.id!r}, and predictions hold one answer an id. "
                     "Predict on each file alone, or make the ids unique with `rqa data convert`."
                 )
-        answers = self.answerer(run, model=model, **fields).predict(datasets, progress)
+        answers = self.answerer(run, model=model, expert=expert, **fields).predict(datasets, progress)
         predictions = {example.id: answer for example, answer in zip(examples, answers, strict=True)}
         if path:
             write_predictions(path, predictions)

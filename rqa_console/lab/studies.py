@@ -108,7 +108,8 @@ class Studies(Queue, Reports):
         def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
             return self._graded([everything.get(i) or self.run(i) for i in ids], everything, None, decoder, winners)
 
-        return report(plan, grade)
+        seconds = {run.id: run.ended - run.started for run in everything.values() if run.ended and run.started}
+        return report(plan, grade, seconds)
 
     def _fixed(self, study: str | Path) -> "FixedStudy | None":
         """None also if the name was last started from another file, which is then another study."""

@@ -1,5 +1,6 @@
 """Runs side by side, on the questions that all of them scored."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import stdev
@@ -53,6 +54,22 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         return [*self.scope, *self.cautions]
+
+
+def pool_folds(runs: Sequence[Graded]) -> list[Graded]:
+    """For each seed, its folds' held-out questions as one set. The runs differ in nothing else."""
+    turns: Counter[int] = Counter()
+    by_seed: dict[int, list[Graded]] = {}
+    for graded in runs:
+        fold = graded.run.spec["fold"] if graded.run.spec.get("folds") else 0
+        by_seed.setdefault(turns[fold], []).append(graded)
+        turns[fold] += 1
+
+    def pooled(folds: Sequence[Graded]) -> Graded:
+        val = {key: grade for graded in folds for key, grade in graded.splits.get("val", {}).items()}
+        return replace(folds[0], splits={"val": val}, chosen_on=frozenset().union(*(g.chosen_on for g in folds)))
+
+    return [pooled(folds) if len(folds) > 1 else folds[0] for folds in by_seed.values()]
 
 
 def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
@@ -121,6 +138,8 @@ def _scope_notes(runs: Sequence[Graded], shared: Mapping[str, Grade], splits: Ma
     first = runs[0]
     data = ", ".join(first.run.spec[splits[first.run.id]])
     notes = [f"{counted(len(shared), 'question')} of {data}, by the {first.decoder} decoder."]
+    if folds := first.run.spec.get("folds"):
+        notes.append(f"Each was held out of training in one of {folds} folds.")
     if len(own := {graded.run.spec["decoder"] for graded in runs}) > 1:
         notes.append(
             f"The runs' own decoders differ ({', '.join(sorted(own))}); all scores here are {first.decoder}'s."

@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from engine.errors import InputError
-from rqa_console.reports.comparison import TUNED, Comparison, Row, Side, compare
+from rqa_console.reports.comparison import TUNED, Comparison, Row, Side, compare, pool_folds
 from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown, unseeded
 from rqa_console.reports.table import P_VALUE, SCORE, SIGNED, Cell, Column, Table
 from rqa_console.reports.terminal import VERDICT_COLUMN
@@ -53,7 +53,7 @@ class RunComparison:
             firsts.setdefault(key := frozenset(own.items()), own)
             groups.setdefault(key, {}).setdefault(graded.run.record.fingerprint, graded)
         seeds = [list(group.values()) for group in groups.values()]
-        sides = [Side(f"run{'s' * (len(group) > 1)} {_ids(group)}", group) for group in seeds]
+        sides = [Side(f"run{'s' * (len(group) > 1)} {_ids(group)}", pool_folds(group)) for group in seeds]
         repeats = {graded.run.id for graded in runs} - {graded.run.id for group in seeds for graded in group}
         remark = f"Left out, because they repeat another run with its seed: {', '.join(map(str, sorted(repeats)))}."
         return cls(compare(sides), list(firsts.values()), [remark] if repeats else [])

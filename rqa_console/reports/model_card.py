@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
+from engine.layout import WEIGHTS
+from engine.model.combination import COMBINATION
 from engine.spec import SPLITS
 from rqa_console.reports.exports import markdown, markdown_text
 from rqa_console.reports.runs import scores_table
@@ -23,6 +25,10 @@ model = AutoModelForQuestionAnswering.from_pretrained(folder)
 `rqa ask --model FOLDER` and `rqa predict --model FOLDER` also cut long texts into windows and decode the logits, with
 the settings that gave these scores.
 """
+_SEVERAL = f"""
+This folder holds several models. `folder` above is one of its `member-*` folders, and `{COMBINATION}` says how they
+combine: an ensemble adds their logits by its `shares`, and `experts` gives each name its member.
+"""
 
 
 def model_card(run: Run, everything: Mapping[int, Run]) -> str:
@@ -34,7 +40,7 @@ def model_card(run: Run, everything: Mapping[int, Run]) -> str:
         "\n".join([*front, "---\n"]),
         f"# {markdown_text(run.name)}\n\nA model for extractive question answering, made with rqa. "
         "The licences of its base model and its data apply.\n",
-        _USE,
+        _USE + _SEVERAL * (run.folder / WEIGHTS / COMBINATION).exists(),
         "## Scores\n\n" + (markdown(scores_table(run)) if run.results else "It was not scored.\n"),
         "## How it was made\n",
         *(markdown(_recipe(made, everything)) for made in lineage),
@@ -60,6 +66,6 @@ def _recipe(run: Run, everything: Mapping[int, Run]) -> Table:
         rows.append([split, ", ".join(f"{PurePath(file.name).name} (sha256 {file.sha256[:12]})" for file in files)])
     for name, value in settings_of(run, {}).items():
         if name.split()[0] not in ("model", "from", *SPLITS) and value is not None:
-            rows.append([name, shown(value)])
+            rows.append([name, PurePath(value).name if name == "head_from" and value[0] in "/.~" else shown(value)])
     rows += [["steps", f"{run.total_steps:,}"]] if run.total_steps else []
     return Table(run.title, [Column("Setting"), Column("Value")], rows)

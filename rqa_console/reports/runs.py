@@ -76,6 +76,8 @@ def scores_table(run: Run) -> Table:
     notes = []
     if run.chose_weights:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
+    if folds := run.spec.get("folds"):
+        notes.append(f"val is fold {run.spec['fold']} of {folds}, whose passages were left out of training.")
     if limit := run.spec["limit"]:
         notes.append(f"At most {limit:,} questions of each data set were used.")
     if run.uses_own_cut:

@@ -46,7 +46,7 @@ def unseeded(settings: Settings) -> Settings:
 
     def is_seed(name: str) -> bool:
         prefix, _, field = name.rpartition(".")
-        return field == "seed" or (field == "from" and f"{prefix}.{_PARENT}recipe".lstrip(".") in settings)
+        return field in ("seed", "fold") or (field == "from" and f"{prefix}.{_PARENT}recipe".lstrip(".") in settings)
 
     return {name: value for name, value in settings.items() if not is_seed(name)}
 

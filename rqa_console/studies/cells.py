@@ -10,6 +10,7 @@ from engine.spec import Spec
 from rqa_console.studies.grid import cell_name
 
 UNDECIDED = "?"
+REPEATS = ("seed", "fold")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +48,13 @@ class Cell:
 
 
 Entry = Sequence[Cell]
-"""Cells that differ only in their seeds."""
+"""Cells that differ only in their seeds and folds."""
 
 
 def entries(cells: Iterable[Cell]) -> list[Entry]:
     grouped: dict[str, list[Cell]] = {}
     for cell in cells:
-        unseeded = {name: value for name, value in cell.labels.items() if not name.endswith("seed")}
+        unseeded = {name: value for name, value in cell.labels.items() if not name.endswith(REPEATS)}
         grouped.setdefault(repr([cell.stage, unseeded, [parent.stage for parent in cell.parents]]), []).append(cell)
     return list(grouped.values())
 

@@ -70,6 +70,8 @@ class TableKeys(_Keys):
     by: Names = []
     against: str | None = None
     decoder: Decoder | None = None
+    also_course: bool = False
+    cost: bool = False
     published: dict[str, tuple[float, float]] = {}
     figure: FigureKeys | None = None
     note: str = ""
@@ -198,7 +200,7 @@ def _check_table(study: Study, index: int) -> None:
     if table.figure:
         _require_stages(study, table.figure.levels, *place, "figure")
         _require_fields(study, [table.figure.x], *place, "figure")
-    if table.published and table.decoder not in (None, "course"):
+    if table.published and not table.also_course and table.decoder not in (None, "course"):
         others = " or ".join(decoder for decoder in get_args(Decoder) if decoder != "course")
         raise study.error(
             f"Published figures can stand only beside the course decoder, not {others}.", *place, "decoder"

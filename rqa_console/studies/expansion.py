@@ -9,7 +9,7 @@ from typing import Any
 from engine.errors import InputError
 from engine.spec import parse_spec, spec_class
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import UNDECIDED, Cell, Contest, entries
+from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, entries
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
 
@@ -21,17 +21,32 @@ class _Pick:
     cell: Cell | None = None
     contest: Contest | None = None
     per: Sequence[str] = ()
+    others: Sequence["_Pick"] = ()
+    """The further parents of a run that joins several."""
+
+    @property
+    def cells(self) -> tuple[Cell, ...]:
+        return tuple(pick.cell for pick in (self, *self.others) if pick.cell)
 
     @property
     def contests(self) -> frozenset[Contest]:
-        return frozenset([*(self.cell.contests if self.cell else ()), *([self.contest] if self.contest else ())])
+        own = frozenset([*(self.cell.contests if self.cell else ()), *([self.contest] if self.contest else ())])
+        return own.union(*(other.contests for other in self.others))
 
     @property
     def labels(self) -> dict[str, Any]:
         labels = dict(self.cell.labels) if self.cell else {}
         if self.contest and self.contest.winner is None:
-            return {name: value if name in (*self.per, "seed") else UNDECIDED for name, value in labels.items()}
-        return labels
+            labels = {name: value if name in (*self.per, *REPEATS) else UNDECIDED for name, value in labels.items()}
+        # Of several parents, only what they have in common describes their child.
+        return {name: value for name, value in labels.items() if all(o.labels.get(name) == value for o in self.others)}
+
+
+def _joined(picks: Sequence[_Pick]) -> list[_Pick]:
+    """All at once, but each fold apart: another fold's runs have trained on this one's questions."""
+    folds = dict.fromkeys(fold for pick in picks if (fold := pick.labels.get("fold")))
+    groups = [[pick for pick in picks if pick.labels.get("fold", fold) == fold] for fold in folds] or [list(picks)]
+    return [replace(group[0], others=group[1:]) for group in groups]
 
 
 @dataclass
@@ -57,6 +72,7 @@ class Expansion:
     def _stage_cells(self, name: str) -> Iterator[Cell]:
         stage = self.study.definition.stages[name]
         parents = [pick for selection in stage.parents for pick in self._picks(selection, name, "from")] or [_Pick()]
+        parents = _joined(parents) if spec_class(stage.recipe).joins_parents else parents
         models = self._picks(stage.settings, name, "settings") if stage.settings else [_Pick()]
         grid = self._axes(name, parents[0], models[0], stage.cases[0])
         count = len(parents) * len(models) * len(stage.cases) * math.prod(map(len, grid.values())) + len(self.cells)
@@ -106,14 +122,20 @@ class Expansion:
 
     def _copied(self, name: str, model: Cell | None) -> dict[str, Any]:
         stage = self.study.definition.stages[name]
-        own = {"seed", *(stage.model_extra or ()), *(key for case in stage.cases for key in case)}
+        # Settings that were chosen by cross-validation are then used on all the data.
+        own = {
+            *REPEATS,
+            *(("folds", "val") if model and model.spec.folds else ()),
+            *(stage.model_extra or ()),
+            *(key for case in stage.cases for key in case),
+        }
         known = set(spec_class(stage.recipe).model_fields) - ({"model"} if stage.parents else set())
         return {key: value for key, value in (model.fields if model else {}).items() if key in known - own}
 
     def _cell(
         self, name: str, parent: _Pick, model: _Pick, case: Mapping[str, Any], fields: dict[str, Any], swept: list[str]
     ) -> Cell:
-        parents = (parent.cell,) if parent.cell else ()
+        parents = parent.cells
         spec, fingerprint = self._identify(name, fields, parents)
         copied = self._copied(name, model.cell)
         own = {key: value for key, value in model.labels.items() if key in copied}

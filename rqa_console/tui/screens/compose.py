@@ -148,7 +148,10 @@ class ComposeScreen(LabScreen):
             offer({"local": "This machine", "slurm": "A job on the cluster"}, several=False)
         elif row.field == FROM:
             able = (run for _, run in sorted(self.runs.items(), reverse=True) if run.active or run.status == "done")
-            offer({str(r.id): f"{r.name} · {r.recipe} · {r.status} {cells.score(r.f1)}" for r in able}, several=False)
+            offer(
+                {str(r.id): f"{r.name} · {r.recipe} · {r.status} {cells.score(r.f1)}" for r in able},
+                several=RECIPES[self.draft.recipe].joins_parents,
+            )
         elif row.field in SPLITS:
             none = {} if row.field == "train" else {NO_DATA: "no data"}
             self.errands.read("data", self.lab.data_choices, lambda found: offer(dict.fromkeys(found, "") | none))

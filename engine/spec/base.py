@@ -1,0 +1,171 @@
+"""The fields that every recipe has, and the marks that a field can carry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from engine.augment import Augmenter
+from engine.errors import InputError
+
+DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
+SPLITS = ("train", "val", "test")
+MIN_WINDOW_STRIDE = 32
+MAX_COPIES = 256
+SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
+
+Decoder = Literal["exact", "course", "probability"]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Marks a field as common enough for a flag of its own."""
+
+    metavar: str
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Marks a field that has an effect only while another has one of `values` or, with none given, any value."""
+
+    field: str
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.field}={' or '.join(self.values)}" if self.values else self.field
+
+
+Model = Annotated[
+    str | None,
+    Flag("NAME_OR_FOLDER"),
+    Field(min_length=1, description="Encoder to start from: a Hugging Face name, NAME@REVISION, or a folder."),
+]
+Train = Annotated[tuple[str, ...], Flag("DATA"), Field(min_length=1, description="Data to train on.")]
+Val = Annotated[tuple[str, ...], Flag("DATA"), Field(description="Data to validate on.")]
+Epochs = Annotated[int, Flag("N"), Field(ge=1, le=1_000_000, description="Passes over the training data.")]
+EvalEvery = Annotated[int, Flag("STEPS"), Field(ge=1, description="Steps between evaluations.")]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    # Raise it when a recipe's results change for the same settings, so that old runs are not reused.
+    method_version: ClassVar[int] = 1
+    joins_parents: ClassVar[bool] = False
+    reads_passages_only: ClassVar[bool] = False
+    """Its training data needs no answers, and never includes a passage that it is scored on."""
+
+    recipe: str
+    model: Model = None
+    val: Val = ("oodomain_val",)
+    test: Annotated[tuple[str, ...], Flag("DATA")] = Field((), description="Data to score once, at the end.")
+    limit: Annotated[int | None, Flag("N")] = Field(
+        None, ge=1, description="Use only N questions of each data set, the same ones for every seed."
+    )
+    seed: Annotated[int, Flag("N")] = Field(42, ge=0, lt=2**32, description="Seed of every random choice.")
+    max_length: Annotated[int, Flag("TOKENS")] = Field(384, ge=MIN_WINDOW_STRIDE, description="Length of a window.")
+    overlap: Annotated[int, Flag("TOKENS")] = Field(128, ge=0, description="Tokens that neighbouring windows share.")
+    max_answer_length: Annotated[int, Flag("TOKENS")] = Field(30, ge=1, description="Longest answer to predict.")
+    decoder: Annotated[Decoder, Flag("exact|course|probability")] = Field(
+        "exact", description="How logits become an answer. Scores of `course` are always stored as well."
+    )
+    no_answer: Literal["auto", "on", "off"] = Field(
+        "auto", description="Whether a prediction may be empty. auto: in data that has unanswerable questions."
+    )
+    no_answer_threshold: Annotated[float, Needs("no_answer", ("auto", "on"))] = Field(
+        0.0, description="How far `no answer` must score above the best span. Higher gives fewer empty predictions."
+    )
+
+    folds: Annotated[int | None, Flag("N")] = Field(
+        None,
+        ge=2,
+        le=100,
+        description="Cross-validate: cut val, by default the training data, into N folds by passage.",
+    )
+    fold: Annotated[int, Flag("N"), Needs("folds")] = Field(
+        1, ge=1, description="The fold to validate on, from 1. Its passages are left out of training."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _folds_are_of_the_training_data(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """A recipe that does not train takes fine-tuning's, so that it meets the same questions."""
+        if str(fields.get("folds")).lower() in ("", "none"):
+            return fields
+        default = cls.model_fields["train"].default if "train" in cls.model_fields else ("oodomain_train",)
+        return {"val": fields.get("train", default), **fields}
+
+    @model_validator(mode="after")
+    def _fold_exists(self) -> Self:
+        if self.folds and (self.fold > self.folds or not self.val):
+            raise ValueError(f"there is no fold {self.fold} of {self.folds}" if self.val else "folds needs val data")
+        return self
+
+    @field_validator("model", *SPLITS, mode="before", check_fields=False)
+    @classmethod
+    def _accept_paths(cls, value: Any, info: ValidationInfo) -> Any:
+        """A path may be a `Path`, and one data set needs no list around it."""
+        if isinstance(value, list | tuple):
+            return [str(entry) if isinstance(entry, PurePath) else entry for entry in value]
+        if isinstance(value, str | PurePath):
+            return str(value) if info.field_name == "model" else [str(value)]
+        return value
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _accept_none_as_text(cls, value: Any, info: ValidationInfo) -> Any:
+        """Neither a flag nor TOML has another way to say it."""
+        optional = type(None) in get_args(cls.model_fields[info.field_name or ""].annotation)
+        return None if optional and isinstance(value, str) and value.lower() in ("", "none") else value
+
+    @model_validator(mode="after")
+    def _windows_advance(self) -> Self:
+        if self.max_length - self.overlap < MIN_WINDOW_STRIDE:
+            raise ValueError(
+                f"an overlap of {self.overlap} leaves no room in a window of {self.max_length} tokens; "
+                f"lower overlap to {self.max_length - MIN_WINDOW_STRIDE} or less, or raise max_length"
+            )
+        return self
+
+    @property
+    def data(self) -> dict[str, tuple[str, ...]]:
+        return {split: getattr(self, split, ()) for split in SPLITS}
+
+    @property
+    def augmenter(self) -> Augmenter | None:
+        return None
+
+    def threshold_for(self, has_unanswerable: bool) -> float | None:
+        """None where predictions are never empty. The course's decoder has no such rule."""
+        allowed = self.no_answer == "on" or (self.no_answer == "auto" and has_unanswerable)
+        return self.no_answer_threshold if allowed and self.decoder != "course" else None
+
+    def uses(self, field: str) -> bool:
+        needs = needs_of(type(self), field)
+        if needs is None:
+            return True
+        value = getattr(self, needs.field)
+        return value in needs.values if needs.values else bool(value)
+
+    def changed_fields(self) -> dict[str, Any]:
+        changed = self.model_dump(mode="json", exclude_defaults=True)
+        return {field: value for field, value in changed.items() if self.uses(field)}
+
+    def check_parents(self, count: int) -> None:
+        if count > 1:
+            raise InputError(f"The recipe {self.recipe} starts from one run, not {count}. `combine` joins several.")
+        if not count and not self.model:
+            raise InputError(f"The recipe {self.recipe} needs a start. Give --from RUN or --model NAME_OR_FOLDER.")
+
+    def check_training_sets(self, names: Sequence[str]) -> None:
+        """Raises an InputError if the recipe cannot train on data sets of these names."""
+
+
+def needs_of(spec: type[Spec], field: str) -> Needs | None:
+    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Needs)), None)
+
+
+def flag_of(spec: type[Spec], field: str) -> Flag | None:
+    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Flag)), None)

@@ -1,0 +1,264 @@
+"""A class for each recipe."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from engine.augment import Augmenter
+from engine.augment.operations import parse_operations
+from engine.data.mixing import parse_mix, weights_of
+from engine.errors import InputError
+from engine.model.combination import MAX_MEMBERS
+from engine.spec.base import DEFAULT_ENCODER, MAX_COPIES, Epochs, EvalEvery, Flag, Model, Needs, Spec, Train, Val
+
+Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
+
+
+class EvalSpec(Spec):
+    """Score a run or a model, with no training."""
+
+    recipe: Literal["eval"] = "eval"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _test_data_stands_alone(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"val": (), **fields} if fields.get("test") and not fields.get("folds") else fields
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if not self.val and not self.test:
+            raise ValueError("there is nothing to score; give val or test data")
+        return self
+
+
+class TrainingSpec(Spec):
+    model: Model = DEFAULT_ENCODER
+    train: Train = ("indomain_train",)
+    val: Val = ("indomain_val",)
+    epochs: Epochs
+    max_steps: Annotated[int | None, Flag("STEPS")] = Field(None, ge=0, description="Stop after this many steps.")
+    lr: Annotated[float, Flag("RATE")] = Field(3e-5, ge=0, description="AdamW's learning rate.")
+    eval_every: EvalEvery
+    eval_at_start: bool = Field(True, description="Evaluate at step 0 too.")
+    keep: Keep = "best"
+    warmup: float = Field(0.0, ge=0, le=1, description="Share of the steps over which the learning rate rises.")
+    decay: Literal["none", "linear"] = Field("none", description="Whether the learning rate then falls to 0.")
+    weight_decay: float = Field(0.0, ge=0, description="AdamW's weight decay, on matrices only.")
+    clip: float | None = Field(None, gt=0, description="Clip the gradient to this norm.")
+    checkpoint_seconds: float = Field(600.0, ge=0, description="Seconds between checkpoints.")
+
+    @model_validator(mode="after")
+    def _can_choose_weights(self) -> Self:
+        if self.keep == "best" and not self.val:
+            raise ValueError("keep=best needs validation data; give some, or set keep=last")
+        return self
+
+
+class ShuffledSpec(TrainingSpec):
+    batch_size: Annotated[int, Flag("WINDOWS")] = Field(16, ge=1, description="Windows in a step.")
+    mix: Annotated[str | None, Flag("NAME:WEIGHT+...")] = Field(
+        None, description="Passes over a data set in an epoch, where not 1: newsqa:0.3+race:2."
+    )
+
+    @field_validator("mix")
+    @classmethod
+    def _weights_in_order(cls, typed: str | None) -> str | None:
+        return typed and "+".join(f"{name}:{weight:.10g}" for name, weight in sorted(parse_mix(typed).items()))
+
+    @property
+    def share_without_answer(self) -> float:
+        return 1.0
+
+    def check_training_sets(self, names: Sequence[str]) -> None:
+        weights_of(self.mix, names)
+
+
+class SupervisedSpec(ShuffledSpec):
+    empty_share: Annotated[float, Flag("SHARE")] = Field(
+        1.0, ge=0, le=1, description="Share of the windows that hold no answer to train on in an epoch."
+    )
+    augment: Annotated[str | None, Flag("sr|ri|rs|rd")] = Field(
+        None,
+        description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
+        "deletion. A plus combines: sr+rd.",
+    )
+    alpha: Annotated[float, Flag("SHARE"), Needs("augment")] = Field(
+        0.1, ge=0, le=1, description="Share of a passage's words to edit."
+    )
+    n_aug: Annotated[int, Flag("N"), Needs("augment")] = Field(
+        1, ge=0, le=MAX_COPIES, description="Edited copies of each question."
+    )
+    clean: Annotated[bool, Needs("augment")] = Field(False, description="Leave only lower-case letters in the copies.")
+
+    @field_validator("augment")
+    @classmethod
+    def _known_operations(cls, typed: str | None) -> str | None:
+        return typed and "+".join(parse_operations(typed))
+
+    @property
+    def share_without_answer(self) -> float:
+        return self.empty_share
+
+    @property
+    def augmenter(self) -> Augmenter | None:
+        return Augmenter(self.augment, self.alpha, self.n_aug, self.clean, self.seed) if self.augment else None
+
+
+class BaselineSpec(SupervisedSpec):
+    """Train an encoder on the in-domain data."""
+
+    recipe: Literal["baseline"] = "baseline"
+    epochs: Epochs = 3
+    eval_every: EvalEvery = 2000
+
+
+class FinetuneSpec(SupervisedSpec):
+    """Go on training a run or a model, on the out-of-domain data."""
+
+    recipe: Literal["finetune"] = "finetune"
+    model: Model = None
+    train: Train = ("oodomain_train",)
+    val: Val = ("oodomain_val",)
+    epochs: Epochs = 5
+    eval_every: EvalEvery = 10
+
+
+class ReptileSpec(TrainingSpec):
+    """Meta-learn a start for fine-tuning, on the in-domain data."""
+
+    recipe: Literal["reptile"] = "reptile"
+    epochs: Epochs = 5
+    eval_every: EvalEvery = 1000
+    lr: Annotated[float, Flag("RATE"), Needs("outer_update", ("adamw",))] = Field(
+        3e-5, ge=0, description="Learning rate of the outer AdamW."
+    )
+    weight_decay: Annotated[float, Needs("outer_update", ("adamw",))] = Field(
+        0.0, ge=0, description="Weight decay of the outer AdamW, on matrices only."
+    )
+    split: Annotated[Literal["even", "separated", "by-task"], Flag("even|separated|by-task")] = Field(
+        "even", description="A task mixes all data sets, mixes all but the held-out one, or takes one in turn."
+    )
+    held_out: Annotated[str, Flag("DATA_SET"), Needs("split", ("separated",))] = Field(
+        "nat_questions", description="The training data set that is kept for meta-validation."
+    )
+    feeding: Annotated[Literal["repeated", "different"], Flag("repeated|different")] = Field(
+        "repeated", description="Whether a task's inner steps see the same windows or new ones."
+    )
+    batch_size: Annotated[int, Flag("WINDOWS")] = Field(18, ge=1, description="Windows in an inner step.")
+    outer_update: Annotated[Literal["adamw", "interpolate"], Flag("adamw|interpolate")] = Field(
+        "adamw", description="Give AdamW w - w' as its gradient, or move eps of the way from w to w'."
+    )
+    eps: Annotated[float, Needs("outer_update", ("interpolate",))] = Field(
+        0.1, ge=0, le=1, description="Share of the way that the weights move."
+    )
+    inner_steps: int = Field(5, ge=1, le=10_000, description="Steps on each task.")
+    inner_optimizer: Literal["sgd", "adam"] = Field("sgd", description="SGD, or Adam with beta1 = 0.")
+    inner_lr: float = Field(0.1, ge=0, description="The inner learning rate. For adam the default is 3e-5.")
+    tasks_per_round: Annotated[int, Needs("split", ("even", "separated"))] = Field(
+        21, ge=1, le=100_000, description="Tasks over which the meta-validation loss is averaged."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adam_has_its_own_rate(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"inner_lr": 3e-5, **fields} if fields.get("inner_optimizer") == "adam" else fields
+
+    def check_training_sets(self, names: Sequence[str]) -> None:
+        if self.split != "even" and len(names) < 2:
+            raise InputError(
+                f"The split {self.split} needs 2 or more training data sets, and has 1. Add one with --train."
+            )
+        if self.split == "separated" and self.held_out not in names:
+            raise InputError(
+                f"The split separated holds out {self.held_out!r}, which is not among the training data sets. "
+                f"Give --held-out one of: {', '.join(names)}."
+            )
+
+
+class MlmSpec(ShuffledSpec):
+    """Adapt the encoder to new passages by masked language modelling, as a start for fine-tuning."""
+
+    reads_passages_only: ClassVar[bool] = True
+
+    recipe: Literal["mlm"] = "mlm"
+    model: Model = None
+    train: Train = ("oodomain_train",)
+    val: Val = ("oodomain_val",)
+    epochs: Epochs = 3
+    eval_every: EvalEvery = 1000
+    keep: Keep = "last"
+    mask_share: Annotated[float, Flag("SHARE")] = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
+    head_from: Annotated[str | None, Flag("NAME_OR_FOLDER")] = Field(
+        None, description="Encoder whose language-model head to use, if not the first model's or DistilBERT's."
+    )
+
+
+class CombineSpec(EvalSpec):
+    """Join runs into an ensemble, a weight average or a set of experts, and score that."""
+
+    joins_parents: ClassVar[bool] = True
+
+    recipe: Literal["combine"] = "combine"  # type: ignore[assignment]
+    method: Annotated[Literal["ensemble", "average", "experts"], Flag("ensemble|average|experts")] = Field(
+        "ensemble", description="Mean logits, mean weights, or a run for each data set. A lone run joins its own start."
+    )
+    shares: Annotated[str | None, Flag("A+B+..."), Needs("method", ("ensemble", "average"))] = Field(
+        None, description="Each member's share, if not equal. For two, the second's alone will do: 0.3."
+    )
+    experts: Annotated[str | None, Flag("NAME+NAME+..."), Needs("method", ("experts",))] = Field(
+        None, description="A name for each --from. A data set goes to the expert of its name."
+    )
+    default_expert: Annotated[str | None, Flag("NAME"), Needs("method", ("experts",))] = Field(
+        None, description="The expert for other data, and for `ask`, if not the first."
+    )
+
+    @field_validator("shares", mode="before")
+    @classmethod
+    def _shares_are_numbers(cls, typed: object) -> str | None:
+        if str(typed).lower() in ("", "none"):
+            return None
+        try:
+            numbers = [float(part) for part in str(typed).split("+")]
+        except ValueError:
+            numbers = [math.nan]
+        if not all(0 <= n < math.inf for n in numbers) or (numbers[0] > 1 if len(numbers) == 1 else not any(numbers)):
+            raise ValueError("give one number from 0 to 1, or a number for each member, as in 2+1+1")
+        return "+".join(f"{number:.10g}" for number in numbers)
+
+    @property
+    def expert_names(self) -> list[str]:
+        return [name.strip().lower() for name in (self.experts or "").split("+")]
+
+    @property
+    def default_expert_name(self) -> str:
+        return (self.default_expert or self.expert_names[0]).strip().lower()
+
+    def shares_of(self, members: int) -> list[float]:
+        numbers = [float(part) for part in self.shares.split("+")] if self.shares else [1.0] * members
+        numbers = [1 - numbers[0], *numbers] if len(numbers) == 1 else numbers
+        if len(numbers) != members:
+            raise InputError(f"shares has {len(numbers)} numbers for {members} members. Give one for each.")
+        return [number / sum(numbers) for number in numbers]
+
+    def check_parents(self, count: int) -> None:
+        if not 1 <= count <= MAX_MEMBERS:
+            raise InputError(f"The recipe combine joins 1 to {MAX_MEMBERS} runs. Give --from for each.")
+        members, names = max(count, 2), self.expert_names
+        if self.method != "experts":
+            self.shares_of(members)
+        elif not all(names) or not len(set(names)) == len(names) == members:
+            raise InputError(f"experts needs {members} different names, one for each member, as in general+race.")
+        elif self.default_expert_name not in names:
+            raise InputError(f"default_expert cannot be {self.default_expert!r}. Choose one of: {', '.join(names)}.")
+
+
+RECIPES: dict[str, type[Spec]] = {
+    "baseline": BaselineSpec,
+    "finetune": FinetuneSpec,
+    "reptile": ReptileSpec,
+    "mlm": MlmSpec,
+    "combine": CombineSpec,
+    "eval": EvalSpec,
+}

@@ -1,0 +1,89 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from engine.combining import combine
+from engine.data.windows import WindowCutter
+from engine.errors import InputError
+from engine.model.device import Device
+from engine.model.source import find_model
+from engine.model.teams import load_team
+from engine.spec import parse_spec
+from tests.support.data import example
+
+
+@pytest.fixture
+def pair(models, tmp_path):
+    other = shutil.copytree(models["bert"], tmp_path / "other")
+    weights = load_file(other / "model.safetensors")
+    save_file({name: weight * 1.1 + 0.01 for name, weight in weights.items()}, other / "model.safetensors")
+    return models["bert"], other
+
+
+@pytest.fixture
+def made(tmp_path_factory):
+    def made(*members, **fields):
+        target = tmp_path_factory.mktemp("combined") / "best"
+        combine(parse_spec({"recipe": "combine", **fields}, len(members)), members, target, print)
+        return target
+
+    return made
+
+
+def logits(folder, data="any"):
+    team = load_team(find_model(str(folder)).folder, Device(), 0, print)
+    windows = WindowCutter(team.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
+    return team.source.for_data(data).logits(list(windows))
+
+
+def test_an_ensemble_of_a_model_with_itself_is_that_model(made, pair, tmp_path):
+    copies = [shutil.copytree(pair[0], tmp_path / name) for name in "ab"]
+    np.testing.assert_array_equal(logits(made(pair[0], *copies)), logits(pair[0]))
+
+
+def test_an_ensemble_gives_its_shares_of_the_logits(made, pair):
+    expected = 0.75 * logits(pair[0]) + 0.25 * logits(pair[1])
+    np.testing.assert_allclose(logits(made(*pair, shares="3+1")), expected, atol=1e-6)
+    np.testing.assert_array_equal(logits(made(*pair, shares=1)), logits(pair[1]))
+
+
+@pytest.mark.parametrize("share", [0, 0.25, 1])
+def test_an_average_at_0_and_at_1_is_each_parent(made, pair, share):
+    first, second, mean = (
+        load_file(f / "model.safetensors") for f in (*pair, made(*pair, method="average", shares=share))
+    )
+    expected = {name: first[name] * (1 - share) + second[name] * share for name in first}
+    torch.testing.assert_close(mean, expected, atol=1e-6 if share == 0.25 else 0, rtol=0)
+
+
+def test_experts_answer_their_own_data_and_the_default_answers_the_rest(made, pair):
+    ensemble = made(*pair)
+    experts = made(pair[0], pair[1], ensemble, method="experts", experts="race+general+duorc", default_expert="general")
+    for data, member in [("RACE", pair[0]), ("val/race", pair[0]), ("duorc", ensemble), ("mine", pair[1])]:
+        np.testing.assert_array_equal(logits(experts, data), logits(member))
+
+
+def test_models_that_do_not_fit_together_are_refused(made, models, pair):
+    with pytest.raises(InputError, match="different tokens"):
+        logits(made(models["bert"], models["roberta"]))
+    with pytest.raises(InputError, match="differ in shape"):
+        made(models["bert"], models["distilbert"], method="average")
+    with pytest.raises(InputError, match="no single set of weights"):
+        made(made(*pair), pair[0], method="average")
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"shares": "1+1+1"}, "3 numbers for 2 members"),
+        ({"shares": 1.5}, "from 0 to 1"),
+        ({"method": "experts", "experts": "a+a"}, "2 different names"),
+        ({"method": "experts", "experts": "a+b", "default_expert": "c"}, "Choose one of: a, b"),
+    ],
+)
+def test_wrong_settings_are_refused(fields, message):
+    with pytest.raises(InputError, match=message):
+        parse_spec({"recipe": "combine", **fields}, 2)

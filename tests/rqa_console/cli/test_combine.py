@@ -1,0 +1,82 @@
+"""The methods beyond the paper, from flags and from a study file."""
+
+import pytest
+
+STUDY = """
+[defaults]
+model = "{model}"
+train = "{train}"
+lr = 1e-3
+max_steps = 3
+keep = "last"
+
+[stages.trial]
+recipe = "finetune"
+folds = 2
+fold = [1, 2]
+empty_share = [0.5, 1]
+
+[stages.final]
+recipe = "finetune"
+settings = {{ best = "trial" }}
+val = "{val}"
+seed = [1, 2]
+
+[stages.both]
+recipe = "combine"
+from = "final"
+val = "{val}"
+
+[[tables]]
+title = "Trials"
+stages = "trial"
+
+[[tables]]
+title = "Results"
+stages = ["final", "both"]
+against = "final"
+also_course = true
+cost = true
+"""
+
+
+def test_a_study_joins_a_stages_runs_and_keeps_folds_apart(rqa, workspace, small):
+    more = '[stages.per-fold]\nrecipe = "combine"\nfrom = "trial"\nval = "{val}"\n'
+    (workspace.root / "s.toml").write_text((STUDY + more).format(**small))
+    runs = rqa("study", "plan", "s.toml", "--json").json["runs"]
+    assert [run["name"] for run in runs if run["stage"] == "per-fold"] == ["per-fold-fold1", "per-fold-fold2"]
+    assert [len(run["parents"]) for run in runs if run["recipe"] == "combine"] == [2, 2, 2]
+
+
+@pytest.mark.slow
+def test_settings_are_chosen_on_pooled_folds_and_the_reported_questions_stay_clean(rqa, lab, workspace, small):
+    (workspace.root / "s.toml").write_text(STUDY.format(**small))
+    assert rqa("study", "run", "s.toml").status == 0
+    trials, results = rqa("study", "report", "s.toml", "--json").json["tables"]
+    everything = rqa("data", "check", small["train"], "--json").json["questions"]
+    assert (len(trials["rows"]), trials["notes"][0].split()[0]) == (2, str(everything))
+    assert rqa("compare", 1, 2, 3, 4, "--group-seeds", "--json").json["n"] == everything
+    assert [run.spec["folds"] for run in lab.runs()[4:6]] == [None, None]
+    course = next(s["f1"] for s in lab.run(7).results if (s["dataset"], s["decoder"]) == ("all", "course"))
+    assert ("Tuned" in results["columns"], results["rows"][1]["F1 (course)"]) == (False, pytest.approx(course))
+    assert results["rows"][1]["Minutes"] > results["rows"][0]["Minutes"] > 0
+
+
+@pytest.mark.slow
+def test_combined_runs_score_predict_and_export_like_any_other(rqa, lab, small, small_flags):
+    data = ["--val", small["val"], "--limit", small["limit"]]
+    rqa("run", "finetune", *small_flags, "--set", "keep=last", "--epochs", 3, "-d")
+    rqa("run", "combine", "--from", 1, "--from", 1, *data, "-d")
+    rqa("run", "combine", "--from", 1, "--method", "average", "--shares", 0, *data, "-d")
+    rqa("run", "combine", "--from", 3, "--from", 2, "--method", "experts", "--experts", "general+recipes", *data, "-d")
+    assert rqa("run", "finetune", "--from", 2, *small_flags[2:]).status == 2
+    trained, twice, start, experts, again = lab.wait(
+        1, 2, 3, 4, lab.submit("eval", parents=[4], val=small["val"], limit=24)
+    )
+    assert trained.results == twice.results == experts.results == again.results
+    assert start.f1 == lab.curves(trained).evaluations[0].f1 != trained.f1
+    assert rqa("export", 4, "out").status == 0
+    for expert, like in [(None, 1), ("general", 3)]:
+        assert lab.predict(small["val"], model="out", expert=expert) == lab.predict(small["val"], run=like)
+    asked = [rqa("ask", "Who?", "--text", "Ada baked the bread.", "--from", run, "--json").json for run in (4, 3)]
+    assert asked[0] == asked[1]
