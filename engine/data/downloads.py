@@ -28,7 +28,12 @@ def download(url: str, path: Path, md5: str, progress: OnProgress = lambda done,
     partial = path.with_name(f"{path.name}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     while True:
-        resumed = _transfer(url, partial, progress)
+        try:
+            resumed = _transfer(url, partial, progress)
+        except InputError:
+            if partial.exists() and not partial.stat().st_size:
+                partial.unlink()
+            raise
         if (found := _md5_of(partial)) == md5:
             partial.replace(path)
             return

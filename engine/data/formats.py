@@ -120,7 +120,10 @@ def _read_table(text: str, path: Path, collector: Collector) -> None:
     if table is None:
         blank, rest = text[: len(text) - len(text.lstrip())], text.lstrip()[:80].partition("\n")[0]
         number = blank.count("\n") + 1
-        raise InputError(f"{path} has no header with the columns question and context. Line {number} is {rest!r}.")
+        raise InputError(
+            f"{path} has no header with the columns question and context. Line {number} is {rest!r}. "
+            "Name its columns question, context and answer."
+        )
     columns = columns_in(tuple(table.header))
     for line, cells in table.rows:
         filled = {name: cell for name, cell in zip(table.header, cells, strict=True) if cell.strip()}

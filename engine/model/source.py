@@ -82,13 +82,13 @@ def _from_hub(repository: str, revision: str | None) -> Path:
     except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
         raise InputError(
             f"There is no model {repository!r}{f' at revision {revision}' if revision else ''}, as a folder or on the "
-            "Hugging Face Hub. Check its name; for a private or gated model, run `hf auth login`."
+            "Hugging Face Hub. Check its name; for a private or gated model, run `hf auth login`. A run goes to --from."
         ) from None
     except Exception as error:  # The Hub's client lets its HTTP library's errors through.
         cause = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"The model {repository!r} is not a folder, is not in the cache, and could not be downloaded ({cause}). "
-            "Check its name and the network, or name a folder that holds it."
+            "Check its name and the network, or name a folder that holds it. A run goes to --from."
         ) from None
 
 

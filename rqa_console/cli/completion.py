@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def study_names(incomplete: str) -> list[str]:
     from rqa_console.studies.sources import bundled_names, study_files
 
     return _matching([*bundled_names(), *(path.name for path in study_files(Path()))], incomplete)
+
+
+def one_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    def complete(incomplete: str) -> list[str]:
+        return _matching(list(choices), incomplete)
+
+    return complete
+
+
+def benchmark_parts(incomplete: str) -> list[str]:
+    from engine.data.mrqa import FOLDERS, SOURCES
+
+    return _matching([*FOLDERS, *(source.name for source in SOURCES)], incomplete)
 
 
 def _workspace(context: typer.Context) -> Workspace:

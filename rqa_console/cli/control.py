@@ -72,7 +72,7 @@ def resume(
     found = lab.find(runs)
     if all(run.status == "done" for run in found):
         raise InputError(
-            f"Run {found[0].id} is done, so there is nothing to resume. `rqa show {found[0].id}` repeats it."
+            f"Run {found[0].id} is done, so there is nothing to resume. `rqa show {found[0].id}` says how to repeat it."
         )
     for run in found:
         if run.active or run.status == "done":

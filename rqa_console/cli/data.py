@@ -11,6 +11,7 @@ from rich.text import Text
 from engine.errors import InputError
 from rqa_console.cli.bars import bars
 from rqa_console.cli.common import AsJson, Data, open_lab, say, show, show_json, warn
+from rqa_console.cli.completion import benchmark_parts
 from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.table import COUNT, Column, Table
@@ -27,7 +28,11 @@ def fetch(
     context: typer.Context,
     parts: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PART...]", help="Only these folders or data sets, such as oodomain_val or squad."),
+        typer.Argument(
+            metavar="[PART...]",
+            help="Only these folders or data sets, such as oodomain_val or squad.",
+            autocompletion=benchmark_parts,
+        ),
     ] = None,
     mirror: Annotated[
         str | None, typer.Option(metavar="URL_OR_FOLDER", help="Another source, with MRQA's train/ and dev/ in it.")
@@ -58,10 +63,7 @@ def check(
     from rqa_console.reports.data_check import check_tables
 
     output, lab = Output.of(as_json, kind, file), open_lab(context)
-    if output.path and output.path.exists():
-        from rqa_console.jobs.data_files import check_output
-
-        check_output(lab.workspace, data, output.path)
+    output.spare(lab, data)
     found = lab.check_data(*data)
     output.send(check_tables(found), lambda: found)
 

@@ -10,6 +10,7 @@ from rich.console import RenderableType
 
 from engine.errors import InputError
 from rqa_console.cli.common import say, show
+from rqa_console.lab import Lab
 from rqa_console.reports.exports import KINDS, SUFFIXES, exported, save_tables
 from rqa_console.reports.table import Table
 
@@ -36,6 +37,13 @@ class Output:
         if path and not (kind := kind or KINDS.get(path.suffix[1:].lower())):
             raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(SUFFIXES.values())}.")
         return cls(kind, path)
+
+    def spare(self, lab: Lab, inputs: Sequence[str]) -> None:
+        """Refuses to write over a file that the command reads."""
+        if self.path and self.path.exists():
+            from rqa_console.jobs.data_files import check_output
+
+            check_output(lab.workspace, inputs, self.path)
 
     def send(
         self, tables: Sequence[Table], as_dict: Callable[[], Any], drawn: Sequence[Table | RenderableType] | None = None

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.spec import SPLITS, Spec, fields_in_order, flag_of, spec_class
+from engine.spec import SPLITS, Spec, choices_of, fields_in_order, flag_of, spec_class
 from rqa_console.cli.common import AsJson, Backend, Detach, open_lab
-from rqa_console.cli.completion import data_names, run_names
+from rqa_console.cli.completion import data_names, one_of, run_names
 from rqa_console.cli.follow import follow_and_report
 from rqa_console.reports.typed import default_as_typed, parse_axes
 
@@ -54,7 +54,7 @@ def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
         f"--{field.replace('_', '-')}",
         metavar=flag.metavar if flag else None,
         help=_help(kind, field),
-        autocompletion=data_names if field in SPLITS else None,
+        autocompletion=data_names if field in SPLITS else one_of(choices_of(kind, field)),
     )
     value_type = list[str] if field in SPLITS else str
     return inspect.Parameter(

@@ -18,8 +18,9 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score a file of predictions."""
-    output = Output.of(as_json, kind, file)
-    summary = open_lab(context).score(predictions, *data)
+    output, lab = Output.of(as_json, kind, file), open_lab(context)
+    output.spare(lab, [predictions, *data])
+    summary = lab.score(predictions, *data)
     if summary["missing"]:
         warn(f"{summary['missing']:,} of the {summary['n']:,} questions have no prediction, and score 0.")
     columns = [Column("F1", ".4f"), Column("EM", ".4f"), Column("Questions", COUNT), Column("Missing", COUNT)]

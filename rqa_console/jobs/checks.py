@@ -86,7 +86,9 @@ class Checker:
     def check_parent(self, spec: Spec, parent: RunFolder) -> None:
         status = parent.settle()
         if status == "done" and not parent.has_weights:
-            raise InputError(f"The weights of run {parent.id} have been removed. `rqa show {parent.id}` repeats it.")
+            raise InputError(
+                f"The weights of run {parent.id} have been removed. `rqa show {parent.id}` says how to repeat it."
+            )
         if status != "done" and status not in ACTIVE:
             raise InputError(
                 f"Run {parent.id} is {status}. Finish it with `rqa resume {parent.id}`"

@@ -1,7 +1,9 @@
 """Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from engine.data.mrqa import FOLDERS
 from engine.errors import InputError
 from engine.spec import needs_of, parse_spec
 from rqa_console.jobs.backends.choice import choose_backend
@@ -45,6 +47,10 @@ def submit_sweep(
     for field in axes:
         if not any(cell.spec.uses(field) for cell in cells):
             warn(f"{field} has no effect without {needs_of(type(cells[0].spec), field)}.")
+    first = cells[0].spec
+    own_data = "train" in axes and not any(set(Path(entry).parts) & set(FOLDERS) for entry in first.data["train"])
+    if own_data and "val" not in axes and not first.folds:
+        warn(f"With no --val, it validates on the benchmark's {first.val[0]}. --folds uses your own data instead.")
     checker = Checker(workspace, on_task)
     specs = [checker.check(cell.spec) for cell in cells]
     with workspace.locked():  # So that `rm` and `gc` see these runs before they take a parent away.

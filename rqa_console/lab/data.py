@@ -1,6 +1,6 @@
 """Working on data files, with no run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 
 
 class Data(Runs):
-    def score(self, predictions: str | Path, *data: str | Path) -> "Summary":
-        """EM and F1 of a predictions file, pooled over the data."""
+    def score(self, predictions: str | Path | Mapping[str, str], *data: str | Path) -> "Summary":
+        """EM and F1 of answers by id, or of a file of them, pooled over the data."""
         from engine.data.predictions import read_predictions
         from engine.evaluation.metrics import score_predictions
         from rqa_console.jobs.data_files import read_labelled_data
 
-        predicted = read_predictions(Path(predictions).expanduser())
+        predicted = (
+            predictions if isinstance(predictions, Mapping) else read_predictions(Path(predictions).expanduser())
+        )
         datasets = read_labelled_data(self.workspace, list(map(str, data)))
         examples = [example for dataset in datasets for example in dataset.examples]
         if repeats := len(examples) - len({example.id for example in examples}):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from engine.data.spans import without_surrogates
 from engine.events import ACTIVE
 from rqa_console.jobs import cleanup
-from rqa_console.lab.runs import RunRef, Runs
+from rqa_console.lab.runs import RunRef, Runs, several
 from rqa_console.store import writes
 from rqa_console.workspace.record import checked_name
 from rqa_console.workspace.views import Run
@@ -29,11 +29,11 @@ class Housekeeping(Runs):
     ) -> Run:
         (run,) = self._folders([ref])
         with self.workspace.locked(), self._index.writing() as store:
-            tags = dict.fromkeys(without_surrogates(text).strip() for text in (*run.record.tags, *tag))
+            tags = dict.fromkeys(without_surrogates(text).strip() for text in (*run.record.tags, *several(tag)))
             record = replace(
                 run.record,
                 name=run.record.name if name is None else checked_name(name),
-                tags=[text for text in tags if text and text not in untag],
+                tags=[text for text in tags if text and text not in several(untag)],
                 note=run.record.note if note is None else without_surrogates(note),
             )
             writes.put_run(store, run.id, run.path.name, record)

@@ -85,5 +85,5 @@ def _weights_of(run: Run) -> Path:
         so_far = f" Its best weights so far can be used with --model {weights}" if weights.is_dir() else ""
         raise InputError(f"{run.title} has not finished: it is {run.status}.{so_far}")
     if not weights.is_dir():
-        raise InputError(f"The weights of run {run.id} have been removed. `rqa show {run.id}` repeats it.")
+        raise InputError(f"The weights of run {run.id} have been removed. `rqa show {run.id}` says how to repeat it.")
     return weights

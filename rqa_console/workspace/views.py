@@ -86,6 +86,14 @@ class Run(RunState):
         return [parent.id for parent in self.record.parents if parent.id]
 
     @property
+    def tags(self) -> list[str]:
+        return self.record.tags
+
+    @property
+    def note(self) -> str:
+        return self.record.note
+
+    @property
     def chose_weights(self) -> bool:
         """Whether its val questions decided which weights it kept."""
         return bool(self.total_steps) and self.spec.get("keep") == "best"

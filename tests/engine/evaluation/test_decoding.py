@@ -46,6 +46,9 @@ class Oracle:
 
     windows_per_call = 2
 
+    def for_data(self, name):
+        return self
+
     def logits(self, windows):
         logits = np.full((len(windows), max(map(len, windows)), 2), -np.inf, dtype=np.float32)
         for row, window in zip(logits, windows, strict=True):

@@ -13,3 +13,13 @@ def test_the_courses_submission(rqa, real_data):
     submission, data = real_data / "predictions/baseline_submission.csv", real_data / "datasets/oodomain_val"
     scored = rqa("score", submission, data, "--json").json
     assert (scored["f1"], scored["em"]) == pytest.approx((48.4318, 33.2461), abs=5e-5)
+
+
+def test_score_never_writes_over_what_it_reads(rqa, lab, workspace):
+    files = {"data.csv": "id,question,context,answer\n7,Who?,Ada did.,Ada\n", "answers.json": '{"7": "Ada"}'}
+    for name, text in files.items():
+        (workspace.root / name).write_text(text)
+    for name, text in files.items():
+        assert rqa("score", "answers.json", "data.csv", "-o", name).status == 2
+        assert (workspace.root / name).read_text() == text
+    assert lab.score({"7": "Ada"}, "data.csv")["f1"] == 100

@@ -28,7 +28,7 @@ async def test_only_the_fields_that_apply_are_shown_and_sent(workspace):
         await user.see("--augment rd --alpha 0.3")
         await user.fill(recipe="reptile", split="even, separated")
         await user.see("held_out")
-        assert set(fields_in_order(RECIPES["reptile"])) - set(shown_fields(user)) == {"model", "eps"}
+        assert set(fields_in_order(RECIPES["reptile"])) - set(shown_fields(user)) == {"model", "eps", "fold"}
         assert user.app.screen.draft.command == "rqa run reptile --from 1 --split even,separated"
 
 

@@ -1,0 +1,17 @@
+from tests.support.runs import ended_run
+
+
+def test_one_name_may_stand_for_a_list_and_a_list_for_several_runs(lab, workspace):
+    ended_run(workspace, "plain")
+    assert lab.label("plain", tag="keep").tags == ["keep"]
+    assert lab.runs(tag="keep", status="done") == lab.wait([lab.run(1)]) == lab.find("plain")
+    assert (len(lab.curves("plain").loss), len(lab.answers("plain"))) == (3, 1)
+
+
+def test_own_training_data_with_the_benchmarks_validation_gets_a_warning(lab, workspace, paused, small, warned):
+    workspace.datasets.mkdir()
+    (workspace.datasets / "oodomain_val").symlink_to(small["val"])
+    lab.submit("finetune", model=small["model"], train=small["train"], folds=2)
+    assert warned == []
+    lab.submit("finetune", model=small["model"], train=small["train"])
+    assert "validates on the benchmark's oodomain_val" in warned[0]
