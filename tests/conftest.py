@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
 
 from engine.augment import wordnet as wordnet_source
@@ -18,6 +19,8 @@ from tests.support.processes import kill_all
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+# The models are tiny, and on a busy machine threads that wait for each other make the tests five times slower.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
