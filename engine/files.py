@@ -39,3 +39,7 @@ def ready_for_writing(path: Path) -> Path:
         raise InputError(f"{path} is not a plain file. Name a file to write.")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())

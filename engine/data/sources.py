@@ -21,7 +21,7 @@ def find_data(typed: str, roots: Sequence[Path]) -> Path:
         path = root / os.path.expanduser(typed)  # noqa: PTH111 - Path.expanduser raises on an unknown user
         if typed and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on an overlong name
             return Path(os.path.normpath(path))
-    mend = _FETCH if set(Path(typed).parts) & set(FOLDERS) else "Name a file, or a folder of files."
+    mend = _FETCH if names_the_benchmark(typed) else "Name a file, or a folder of files."
     raise InputError(f"There is no data {typed!r}, here or in {roots[0]}. {mend}")
 
 
@@ -33,6 +33,10 @@ def named_files(paths: Sequence[Path]) -> dict[str, Path]:
         uses = Counter([*names, POOLED])
         names = [name if uses[name] == 1 else longer(file) for name, file in zip(names, files, strict=True)]
     return dict(zip(map(without_surrogates, names), files, strict=True))
+
+
+def names_the_benchmark(typed: str) -> bool:
+    return not set(Path(typed).parts).isdisjoint(FOLDERS)
 
 
 def holds_data(file: Path) -> bool:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import RenderableType
 
+from engine.files import nearest_existing
 from rqa_console.cli.common import AsJson, Backend, Detach, open_lab, say, show, show_json, show_runs_json, warn
 from rqa_console.cli.compare import drawn_figure, write_figure
 from rqa_console.cli.completion import study_names
@@ -152,8 +153,7 @@ def _run(
 def _disk_needed(lab: Lab, planned: "Plan") -> str:
     if not (needed := planned.bytes_needed()):
         return "" if needed == 0 else "The disk space is unknown until the model is found."
-    root = lab.workspace.root
-    free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+    free = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
     if needed > free:
         warn("The disk may fill up. `rqa gc` frees space.")
     return f"Weights and checkpoints need about {size(needed)} more, and {size(free)} is free."

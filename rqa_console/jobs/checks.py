@@ -18,7 +18,7 @@ from engine.model.source import check_window_fits, find_model, is_folder
 from engine.spec import SEVERAL_MODELS, MlmSpec, Spec, TrainingSpec
 from rqa_console.jobs.data_files import data_paths, without_answers
 from rqa_console.jobs.lineage import first_model_of
-from rqa_console.jobs.run_folder import RunFolder, parent_folders
+from rqa_console.jobs.run_folder import RunFolder, parent_folders, weights_removed
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, ModelOrigin
@@ -86,9 +86,7 @@ class Checker:
     def check_parent(self, spec: Spec, parent: RunFolder) -> None:
         status = parent.settle()
         if status == "done" and not parent.has_weights:
-            raise InputError(
-                f"The weights of run {parent.id} have been removed. `rqa show {parent.id}` says how to repeat it."
-            )
+            raise weights_removed(parent.id)
         if status != "done" and status not in ACTIVE:
             raise InputError(
                 f"Run {parent.id} is {status}. Finish it with `rqa resume {parent.id}`"

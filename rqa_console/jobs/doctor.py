@@ -13,6 +13,7 @@ from engine.augment.wordnet import INSTALL_WORDNET, installed_wordnet
 from engine.data.formats import read_dataset
 from engine.data.sources import named_files
 from engine.errors import RqaError
+from engine.files import nearest_existing
 from engine.model.source import cached_model
 from engine.spec import DEFAULT_ENCODER, BaselineSpec, FinetuneSpec
 from rqa_console.jobs.backends.choice import choose_backend
@@ -128,7 +129,7 @@ def _data(workspace: Workspace) -> Finding:
 def _disk(root: Path) -> Finding:
     if not _writable(root):
         return Finding("disk", "problem", f"{root} cannot be written.", "Name another folder with --workspace.")
-    free = shutil.disk_usage(_nearest_existing(root)).free
+    free = shutil.disk_usage(nearest_existing(root)).free
     if free >= _BYTES_FOR_A_RUN:
         return Finding("disk", "ok", f"{size(free)} is free.")
     found = f"{size(free)} is free, and a DistilBERT run needs up to {size(_BYTES_FOR_A_RUN)}."
@@ -148,10 +149,6 @@ def _reading(check: str, read: Callable[[], str]) -> Finding:
         return Finding(check, "problem", cause.removesuffix(".") + ".", mend or f"Correct the {check}.")
 
 
-def _nearest_existing(path: Path) -> Path:
-    return next(folder for folder in (path, *path.parents) if folder.exists())
-
-
 def _writable(folder: Path) -> bool:
-    nearest = _nearest_existing(folder)
+    nearest = nearest_existing(folder)
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

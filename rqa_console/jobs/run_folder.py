@@ -132,6 +132,10 @@ def cancel_all(runs: Iterable[RunFolder]) -> None:
             run.settle()
 
 
+def weights_removed(run_id: int) -> InputError:
+    return InputError(f"The weights of run {run_id} have been removed. `rqa show {run_id}` says how to repeat it.")
+
+
 def status_after(event: Event) -> Status:
     return event.status if isinstance(event, Ended) else "queued" if isinstance(event, Queued) else "running"
 

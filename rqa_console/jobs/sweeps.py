@@ -1,9 +1,8 @@
 """Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
-from engine.data.mrqa import FOLDERS
+from engine.data.sources import names_the_benchmark
 from engine.errors import InputError
 from engine.spec import needs_of, parse_spec
 from rqa_console.jobs.backends.choice import choose_backend
@@ -48,7 +47,7 @@ def submit_sweep(
         if not any(cell.spec.uses(field) for cell in cells):
             warn(f"{field} has no effect without {needs_of(type(cells[0].spec), field)}.")
     first = cells[0].spec
-    own_data = "train" in axes and not any(set(Path(entry).parts) & set(FOLDERS) for entry in first.data["train"])
+    own_data = "train" in axes and not any(map(names_the_benchmark, first.data["train"]))
     if own_data and "val" not in axes and not first.folds:
         warn(f"With no --val, it validates on the benchmark's {first.val[0]}. --folds uses your own data instead.")
     checker = Checker(workspace, on_task)

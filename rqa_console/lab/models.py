@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.layout import WEIGHTS
+from rqa_console.jobs.run_folder import weights_removed
 from rqa_console.lab.runs import RunRef, Runs
 from rqa_console.workspace.views import Run
 
@@ -85,5 +86,5 @@ def _weights_of(run: Run) -> Path:
         so_far = f" Its best weights so far can be used with --model {weights}" if weights.is_dir() else ""
         raise InputError(f"{run.title} has not finished: it is {run.status}.{so_far}")
     if not weights.is_dir():
-        raise InputError(f"The weights of run {run.id} have been removed. `rqa show {run.id}` says how to repeat it.")
+        raise weights_removed(run.id)
     return weights
