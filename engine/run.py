@@ -18,6 +18,7 @@ from engine.files import flush_to_disk
 from engine.layout import PARTIAL, WEIGHTS, checkpoint_position
 from engine.model.combination import read_combination
 from engine.model.device import Device, choose_device
+from engine.model.freezing import freeze_lowest
 from engine.model.habits import CONFIG_KEY, Habits, read_habits, write_habits
 from engine.model.language_head import find_language_head
 from engine.model.reader import Reader
@@ -31,7 +32,7 @@ from engine.training.method import Method
 from engine.training.mlm import MaskedLanguageModel
 from engine.training.reptile import Reptile
 from engine.training.state import TrainingState
-from engine.training.supervised import Supervised
+from engine.training.supervised import AnyMention, Supervised
 
 _LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
 
@@ -75,7 +76,9 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
 
 def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows], inputs: Inputs) -> Method | None:
     if isinstance(spec, SupervisedSpec):
-        return Supervised(spec, reader, train)
+        if spec.frozen_layers:
+            freeze_lowest(reader.model, spec.frozen_layers)
+        return (AnyMention if spec.loss == "mentions" else Supervised)(spec, reader, train)
     if isinstance(spec, ReptileSpec):
         return Reptile(spec, reader, train)
     if isinstance(spec, MlmSpec):

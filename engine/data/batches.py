@@ -1,15 +1,17 @@
 """Which windows a step trains on, and how a batch is cut into pieces."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence, Sized
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 
-W = TypeVar("W", bound=Window)
+Item = TypeVar("Item", bound=Sized)
+"""A window, or a question with its windows. Its length is in tokens."""
+Item_co = TypeVar("Item_co", covariant=True)
 
 
 class Shuffled:
@@ -59,6 +61,12 @@ class Epochs:
         return self._order
 
 
+class Pool(Protocol[Item_co]):
+    def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]: ...
+
+    def __getitem__(self, index: int) -> Item_co: ...
+
+
 class WindowPool:
     """Chosen windows of several data sets, as one sequence."""
 
@@ -83,12 +91,12 @@ class WindowPool:
         return self._windows[int(self._part[index])][int(self._index[index])]
 
 
-def pieces(windows: Sequence[W], max_tokens: int) -> Iterator[Sequence[W]]:
-    """Consecutive runs of at most `max_tokens` tokens; a longer window stands alone."""
+def pieces(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
+    """Consecutive runs of at most `max_tokens` tokens; a longer item stands alone."""
     first = tokens = 0
-    for index, window in enumerate(windows):
-        if index > first and tokens + len(window) > max_tokens:
-            yield windows[first:index]
+    for index, item in enumerate(batch):
+        if index > first and tokens + len(item) > max_tokens:
+            yield batch[first:index]
             first, tokens = index, 0
-        tokens += len(window)
-    yield windows[first:]
+        tokens += len(item)
+    yield batch[first:]

@@ -60,5 +60,12 @@ def search(passage: str, text: str) -> Span | None:
     return Span(*loose.span()) if loose else None
 
 
+def mentions(passage: str, text: str) -> list[Span]:
+    """Every occurrence as whole words, in any letter case."""
+    words = r"\s+".join(map(re.escape, text.split()))
+    found = (Span(*match.span()) for match in re.finditer(words, passage, re.IGNORECASE)) if words else ()
+    return [span for span in found if not any(_splits_a_word(passage, edge) for edge in span)]
+
+
 def _splits_a_word(passage: str, place: int) -> bool:
     return 0 < place < len(passage) and passage[place - 1 : place + 1].isalnum()

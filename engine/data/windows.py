@@ -93,6 +93,16 @@ class Windows:
     def cut_questions(self) -> int:
         return int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())
 
+    def tokens_of(self, index: int, span: Span) -> tuple[int, int] | None:
+        """The first and last token of a window that lie over some characters, if it holds them all."""
+        _, first, length = self._arrays.rows[index].tolist()
+        offsets = self._arrays.passage_offsets[first : first + length]
+        touching = _tokens_touching(offsets, span)
+        if not len(touching) or span.start < offsets[0, 0] or span.end > self.characters(index, 0, length - 1).end:
+            return None
+        passage_start = self[index].passage_start
+        return passage_start + int(touching[0]), passage_start + int(touching[-1])
+
     def characters(self, index: int, first_token: int, last_token: int) -> Span:
         """The characters under some of a window's passage tokens, counted from the first of those."""
         example, first, _ = self._arrays.rows[index].tolist()

@@ -1,7 +1,7 @@
 """An encoder with start and end vectors: its logits, its loss and its gradient."""
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Sized
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from engine.data.batches import W, pieces
+from engine.data.batches import Item, pieces
 from engine.data.windows import Window
 from engine.errors import InputError, RunError
 from engine.evaluation.decoding import Logits
@@ -99,7 +99,7 @@ class Reader:
         return self.backward_of(windows, lambda piece: self._summed_loss(piece) / len(windows))
 
     def backward_of(
-        self, windows: Sequence[W], loss_of: Callable[[Sequence[W]], Tensor], other_weights: Collection[Tensor] = ()
+        self, batch: Sequence[Item], loss_of: Callable[[Sequence[Item]], Tensor], other_weights: Collection[Tensor] = ()
     ) -> Tensor:
         """The same for any loss that is a sum over the batch's pieces."""
 
@@ -108,14 +108,14 @@ class Reader:
             for weight in other_weights:
                 weight.grad = None
             losses = []
-            for piece in pieces(windows, self.piece_tokens):
+            for piece in pieces(batch, self.piece_tokens):
                 loss = loss_of(piece)
                 self.scaler.scale(loss).backward()
                 losses.append(loss.detach())
             return torch.stack(losses).sum()
 
         self._set_training(True)
-        return self._within_memory(windows, accumulate)
+        return self._within_memory(batch, accumulate)
 
     def forward(self, windows: Sequence[Window]) -> Tensor:
         """Float32 logits shaped (windows, longest, 2), with -inf past each window's end."""
@@ -146,7 +146,7 @@ class Reader:
         """On a CPU each piece adds only its own rows to one lasting gradient of the word embeddings."""
         self.model.zero_grad()
         embeddings = self.model.get_input_embeddings()
-        if self.device.kind == "cpu" and type(embeddings) is torch.nn.Embedding:
+        if self.device.kind == "cpu" and type(embeddings) is torch.nn.Embedding and embeddings.weight.requires_grad:
             if self._embedding_gradient is None:
                 embeddings.sparse, self._embedding_gradient = True, torch.empty_like(embeddings.weight)
             embeddings.weight.grad = self._embedding_gradient.zero_()
@@ -166,15 +166,15 @@ class Reader:
         if self.model.training != training:  # Switching walks every module.
             self.model.train(training)
 
-    def _within_memory(self, windows: Sequence[Window], work: Callable[[], T]) -> T:
+    def _within_memory(self, batch: Sequence[Sized], work: Callable[[], T]) -> T:
         """Do `work`, with ever smaller pieces for as long as the device runs out of memory."""
         while True:
             try:
                 return work()
             except torch.OutOfMemoryError:
                 pass  # Retry outside the handler, whose traceback keeps the failed activations alive.
-            cut = list(pieces(windows, self.piece_tokens))
-            if len(cut) == len(windows):
+            cut = list(pieces(batch, self.piece_tokens))
+            if len(cut) == len(batch):
                 raise RunError(
                     f"The {self.device.name} has no memory even for one window. "
                     "Free the card and resume the run, or use a lower max_length or a smaller model."

@@ -79,6 +79,14 @@ class SupervisedSpec(ShuffledSpec):
     empty_share: Annotated[float, Flag("SHARE")] = Field(
         1.0, ge=0, le=1, description="Share of the windows that hold no answer to train on in an epoch."
     )
+    loss: Annotated[Literal["window", "mentions"], Flag("window|mentions")] = Field(
+        "window",
+        description="Train each window toward the labelled place, or all of a question's windows at once toward any "
+        "mention of its answer. With `mentions`, batch_size counts questions.",
+    )
+    frozen_layers: Annotated[int, Flag("N")] = Field(
+        0, ge=0, description="Leave this many of the lowest layers as they are, and the embeddings with them."
+    )
     augment: Annotated[str | None, Flag("sr|ri|rs|rd")] = Field(
         None,
         description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "

@@ -1,54 +1,48 @@
-"""Ordinary training: shuffled batches and AdamW."""
+"""Training on answers: window by window, or on all the windows of a question at once."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from engine.data.batches import Epochs, WindowPool
-from engine.data.mixing import weights_of
+from engine.data.batches import WindowPool
+from engine.data.questions import Question, QuestionPool
 from engine.data.windows import Window, Windows
-from engine.errors import InputError
 from engine.model.reader import Reader
 from engine.spec import ShuffledSpec
-from engine.training import optimizer
-from engine.training.method import StepResult
+from engine.training.shuffled import ShuffledTraining
 
 
-class Supervised:
+class Supervised(ShuffledTraining[Window]):
     def __init__(self, spec: ShuffledSpec, reader: Reader, datasets: Mapping[str, Windows]) -> None:
-        self._spec, self._reader = spec, reader
-        self._pool = WindowPool([(windows, windows.trainable()) for windows in datasets.values()])
-        self._epochs = Epochs(
-            self._pool.strata(weights_of(spec.mix, list(datasets)), spec.share_without_answer), spec.seed
-        )
-        if not self._epochs.size:
-            raise InputError("No training question has its answer in its passage, so there is nothing to train on.")
-        self._steps_per_epoch = math.ceil(self._epochs.size / spec.batch_size)
-        self._adamw = optimizer.make_adamw(self._trained_weights(), spec.lr, spec.weight_decay)
-        self.total_steps = optimizer.capped_steps(spec, self._steps_per_epoch)
-
-    def batch(self, steps_done: int) -> list[Window]:
-        epoch, batch_in_epoch = divmod(steps_done, self._steps_per_epoch)
-        first = batch_in_epoch * self._spec.batch_size
-        return [self._pool[index] for index in self._epochs.order(epoch)[first : first + self._spec.batch_size]]
-
-    def step(self, steps_done: int) -> StepResult:
-        batch = self.batch(steps_done)
-        loss = self._backward(batch, steps_done)
-        lr = self._spec.lr * optimizer.schedule(self._spec, steps_done, self.total_steps)
-        optimizer.set_rate(self._adamw, lr)
-        optimizer.apply_gradients(self._adamw, self._reader.scaler, self._spec.clip)
-        return StepResult(loss, sum(map(len, batch)), lr)
-
-    def _trained_weights(self) -> Iterable[Tensor]:
-        return self._reader.weights().values()
+        pool = WindowPool([(windows, windows.trainable()) for windows in datasets.values()])
+        super().__init__(spec, reader, pool, list(datasets))
 
     def _backward(self, batch: Sequence[Window], steps_done: int) -> Tensor:
         return self._reader.backward(batch)
 
-    def state_dict(self) -> dict[str, Tensor]:
-        return optimizer.optimizer_tensors(self._adamw)
 
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        optimizer.load_optimizer_tensors(self._adamw, state)
+class AnyMention(ShuffledTraining[Question]):
+    """One softmax spans a question's windows, as the decoder compares them, and any mention of an answer is right."""
+
+    def __init__(self, spec: ShuffledSpec, reader: Reader, datasets: Mapping[str, Windows]) -> None:
+        super().__init__(spec, reader, QuestionPool(list(datasets.values())), list(datasets))
+
+    def batch(self, steps_done: int) -> list[Question]:
+        random = np.random.default_rng([self._spec.seed, steps_done])
+        return [question.thinned(self._spec.share_without_answer, random) for question in super().batch(steps_done)]
+
+    def _backward(self, batch: Sequence[Question], steps_done: int) -> Tensor:
+        return self._reader.backward_of(batch, lambda piece: self._summed_loss(piece) / len(batch))
+
+    def _summed_loss(self, questions: Sequence[Question]) -> Tensor:
+        put = self._reader.device.put
+        windows = [window for question in questions for window in question.windows]
+        owner = np.repeat(range(len(questions)), [len(question.windows) for question in questions])
+        owns = put(owner == np.arange(len(questions))[:, None]).bool()
+        row, first, last = put(np.array([(i, *place) for i, w in enumerate(windows) for place in w.mentions])).T
+        logits = self._reader.forward(windows)
+        of_all = torch.where(owns[..., None], logits.logsumexp(1), -torch.inf).logsumexp(1)
+        of_mentions = torch.where(owns[:, row], logits[row, first, 0] + logits[row, last, 1], -torch.inf).logsumexp(1)
+        return (of_all.sum() - of_mentions.sum()) / 2
