@@ -76,8 +76,8 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
 
 def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows], inputs: Inputs) -> Method | None:
     if isinstance(spec, SupervisedSpec):
-        if spec.frozen_layers:
-            freeze_lowest(reader.model, spec.frozen_layers)
+        if spec.frozen_share:
+            freeze_lowest(reader.model, spec.frozen_share)
         return (AnyMention if spec.loss == "mentions" else Supervised)(spec, reader, train)
     if isinstance(spec, ReptileSpec):
         return Reptile(spec, reader, train)

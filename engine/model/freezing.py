@@ -7,13 +7,11 @@ from torch import nn
 from engine.errors import InputError
 
 
-def freeze_lowest(model: Any, count: int) -> None:
+def freeze_lowest(model: Any, share: float) -> None:
     """The embeddings, and whatever else comes before those layers, are frozen with them."""
     depth = model.config.num_hidden_layers
     layers = next((m for m in model.base_model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth), None)
     if layers is None:
-        raise InputError("This model's layers share their weights, so none can be frozen. Set frozen_layers=0.")
-    if count > depth:
-        raise InputError(f"frozen_layers is {count}, and this model has {depth} layers. Set it to {depth} or less.")
+        raise InputError("This model's layers share their weights, so none can be frozen. Set frozen_share=0.")
     model.base_model.requires_grad_(False)
-    layers[count:].requires_grad_(True)
+    layers[round(share * depth) :].requires_grad_(True)

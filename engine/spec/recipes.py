@@ -84,8 +84,8 @@ class SupervisedSpec(ShuffledSpec):
         description="Train each window toward the labelled place, or all of a question's windows at once toward any "
         "mention of its answer. With `mentions`, batch_size counts questions.",
     )
-    frozen_layers: Annotated[int, Flag("N")] = Field(
-        0, ge=0, description="Leave this many of the lowest layers as they are, and the embeddings with them."
+    frozen_share: Annotated[float, Flag("SHARE")] = Field(
+        0.0, ge=0, le=1, description="Share of the layers to leave as they are: the lowest, and the embeddings."
     )
     augment: Annotated[str | None, Flag("sr|ri|rs|rd")] = Field(
         None,

@@ -104,7 +104,7 @@ def test_a_long_passage_is_cut_down_and_keeps_its_labelled_place(method):
 
 
 def test_it_learns_and_resumes_exactly(train):
-    fields = {"loss": "mentions", "frozen_layers": 1, "empty_share": 0.5, "lr": 1e-2, "epochs": 12, "eval_every": 100}
+    fields = {"loss": "mentions", "frozen_share": 0.5, "empty_share": 0.5, "lr": 1e-2, "epochs": 12, "eval_every": 100}
     whole = train("whole", **fields)
     assert np.mean(whole.losses[-3:]) < np.mean(whole.losses[:3]) - 1
     train("broken", lambda event: isinstance(event, events.Stepped) and event.step == 5, **fields)
