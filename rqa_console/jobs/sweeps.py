@@ -1,10 +1,11 @@
 """Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from engine.data.sources import names_the_benchmark
 from engine.errors import InputError
-from engine.spec import needs_of, parse_spec
+from engine.spec import Spec, needs_of, parse_spec
 from rqa_console.jobs.backends.choice import choose_backend
 from rqa_console.jobs.checks import Checker
 from rqa_console.jobs.launch import current_setting, ensure_dispatcher
@@ -31,6 +32,12 @@ def sweep_cells(recipe: str, axes: Axes, parents: int, name: str | None = None) 
     )
 
 
+def _meets_other_folds(spec: Spec, parent: Mapping[str, Any]) -> bool:
+    if not parent.get("folds") or not {*spec.val} & {*parent["val"]}:
+        return False
+    return (spec.folds, spec.fold) != (parent["folds"], parent["fold"])
+
+
 def submit_sweep(
     workspace: Workspace,
     recipe: str,
@@ -52,6 +59,10 @@ def submit_sweep(
         warn(f"With no --val, it validates on the benchmark's {first.val[0]}. --folds uses your own data instead.")
     checker = Checker(workspace, on_task)
     specs = [checker.check(cell.spec) for cell in cells]
+    for parent in parents:
+        if any(_meets_other_folds(spec, parent.record.spec) for spec in specs):
+            own = "--folds {folds} --fold {fold}".format_map(parent.record.spec)
+            warn(f"Run {parent.id} is one fold's, and may have trained on these val questions. {own} leaves those out.")
     with workspace.locked():  # So that `rm` and `gc` see these runs before they take a parent away.
         for parent in parents:
             checker.check_parent(max(specs, key=lambda spec: spec.max_length), parent)

@@ -118,7 +118,10 @@ class Expansion:
             if parent.cell and key in parent.cell.fields and parent.cell.fields[key] in shared[key]:
                 shared[key] = [parent.cell.fields[key]]
         copied = {key: [value] for key, value in self._copied(name, model.cell).items()}
-        return {**own, **{key: values for key, values in (shared | copied).items() if key in known}}
+        axes = {**own, **{key: values for key, values in (shared | copied).items() if key in known}}
+        if parent.cell and parent.cell.spec.folds and parent.cell.spec.fold in axes.get("fold", ()):
+            axes["fold"] = [parent.cell.spec.fold]
+        return axes
 
     def _copied(self, name: str, model: Cell | None) -> dict[str, Any]:
         stage = self.study.definition.stages[name]
@@ -137,6 +140,10 @@ class Expansion:
     ) -> Cell:
         parents = parent.cells
         spec, fingerprint = self._identify(name, fields, parents)
+        # Of the data that a parent cut into folds, it has trained on all but its own.
+        if cut := next((p.spec for p in parents if p.spec.folds and {*p.spec.val} & {*spec.val}), None):
+            fields = {"val": spec.val, **fields, "folds": cut.folds, "fold": cut.fold}
+            spec, fingerprint = self._identify(name, fields, parents)
         copied = self._copied(name, model.cell)
         own = {key: value for key, value in model.labels.items() if key in copied}
         own |= {"case": case["name"]} if "name" in case else {key: getattr(spec, key) for key in case}

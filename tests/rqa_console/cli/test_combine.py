@@ -2,6 +2,10 @@
 
 import pytest
 
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.sources import read_study
+
 STUDY = """
 [defaults]
 model = "{model}"
@@ -46,6 +50,23 @@ def test_a_study_joins_a_stages_runs_and_keeps_folds_apart(rqa, workspace, small
     runs = rqa("study", "plan", "s.toml", "--json").json["runs"]
     assert [run["name"] for run in runs if run["stage"] == "per-fold"] == ["per-fold-fold1", "per-fold-fold2"]
     assert [len(run["parents"]) for run in runs if run["recipe"] == "combine"] == [2, 2, 2]
+
+
+@pytest.mark.parametrize("own", ["", "folds = 2\nfold = [1, 2]", "folds = 3"])
+def test_the_child_of_a_fold_is_scored_on_that_fold_alone(rqa, workspace, small, own):
+    more = f'[stages.per-fold]\nrecipe = "combine"\nfrom = "trial"\nval = "{{train}}"\n{own}\n'
+    (workspace.root / "s.toml").write_text((STUDY + more).format(**small))
+    cells = Expansion(read_study("s.toml", workspace.root, {}), Catalog()).stages["per-fold"]
+    assert [(cell.spec.folds, cell.spec.fold) for cell in cells] == [(2, 1), (2, 2)]
+    assert [{parent.spec.fold for parent in cell.parents} for cell in cells] == [{1}, {2}]
+
+
+@pytest.mark.slow
+def test_scoring_a_folds_run_on_the_other_folds_draws_a_warning(rqa, small):
+    cut = ["--val", small["train"], "--folds", 2, "--detach"]
+    rqa("run", "finetune", "--model", small["model"], "--train", small["train"], "--max-steps", 1, *cut)
+    assert "may have trained" not in rqa("run", "eval", "--from", 1, *cut).err
+    assert "--folds 2 --fold 1 leaves" in rqa("run", "eval", "--from", 1, *cut, "--fold", 2).err
 
 
 @pytest.mark.slow
