@@ -29,7 +29,9 @@ app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Plan, run a
 
 Study = Annotated[
     str,
-    typer.Argument(metavar="STUDY", help="A study file, or a bundled name: paper, demo.", autocompletion=study_names),
+    typer.Argument(
+        metavar="STUDY", help="A study file, or a bundled name: paper, best, demo.", autocompletion=study_names
+    ),
 ]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set a field in every run that has it.")
