@@ -118,7 +118,10 @@ class Expansion:
             if parent.cell and key in parent.cell.fields and parent.cell.fields[key] in shared[key]:
                 shared[key] = [parent.cell.fields[key]]
         copied = {key: [value] for key, value in self._copied(name, model.cell).items()}
-        axes = {**own, **{key: values for key, values in (shared | copied).items() if key in known}}
+        axes: dict[str, Sequence[Any]] = {
+            **own,
+            **{key: values for key, values in (shared | copied).items() if key in known},
+        }
         if parent.cell and parent.cell.spec.folds and parent.cell.spec.fold in axes.get("fold", ()):
             axes["fold"] = [parent.cell.spec.fold]
         return axes
