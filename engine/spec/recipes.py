@@ -28,7 +28,7 @@ class EvalSpec(Spec):
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
-        if not self.val and not self.test:
+        if not self.val and not self.test and not self.joins_parents:  # Joining makes a model, scored or not.
             raise ValueError("there is nothing to score; give val or test data")
         return self
 

@@ -101,3 +101,14 @@ def test_combined_runs_score_predict_and_export_like_any_other(rqa, lab, small, 
         assert lab.predict(small["val"], model="out", expert=expert) == lab.predict(small["val"], run=like)
     asked = [rqa("ask", "Who?", "--text", "Ada baked the bread.", "--from", run, "--json").json for run in (4, 3)]
     assert asked[0] == asked[1]
+
+
+@pytest.mark.slow
+def test_runs_with_no_data_to_spare_are_combined_unscored(rqa, lab, small):
+    unscored = ["--set", "val="]
+    train = ["--model", small["model"], "--train", small["train"], "--max-steps", 2, "--set", "keep=last"]
+    assert rqa("run", "finetune", *train, *unscored).status == 0
+    assert rqa("run", "combine", "--from", 1, "--from", 1, *unscored).status == 0
+    assert (lab.run(2).f1, rqa("export", 2, "out").status) == (None, 0)
+    assert lab.predict(small["val"], model="out") == lab.predict(small["val"], run=1)
+    assert "nothing to score" in rqa("run", "eval", "--from", 2, *unscored).err
