@@ -14,6 +14,8 @@ class Terminal:
     def __init__(self, *arguments):
         self.pid, self.device = pty.fork()
         if not self.pid:
+            for inherited in (signal.SIGHUP, signal.SIGINT):  # A suite under nohup or & ignores these.
+                signal.signal(inherited, signal.SIG_DFL)
             os.execve(RQA, [RQA, *map(str, arguments)], os.environ | {"TERM": "xterm", "COLUMNS": "120"})
 
     def expect(self, text):
