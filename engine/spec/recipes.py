@@ -16,19 +16,21 @@ from engine.spec.base import DEFAULT_ENCODER, MAX_COPIES, Epochs, EvalEvery, Fla
 Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
 
 
-class EvalSpec(Spec):
-    """Score a run or a model, with no training."""
-
-    recipe: Literal["eval"] = "eval"
-
+class ScoringSpec(Spec):
     @model_validator(mode="before")
     @classmethod
     def _test_data_stands_alone(cls, fields: dict[str, Any]) -> dict[str, Any]:
         return {"val": (), **fields} if fields.get("test") and not fields.get("folds") else fields
 
+
+class EvalSpec(ScoringSpec):
+    """Score a run or a model, with no training."""
+
+    recipe: Literal["eval"] = "eval"
+
     @model_validator(mode="after")
     def _has_data(self) -> Self:
-        if not self.val and not self.test and not self.joins_parents:  # Joining makes a model, scored or not.
+        if not self.val and not self.test:
             raise ValueError("there is nothing to score; give val or test data")
         return self
 
@@ -203,12 +205,12 @@ class MlmSpec(ShuffledSpec):
     )
 
 
-class CombineSpec(EvalSpec):
+class CombineSpec(ScoringSpec):
     """Join runs into an ensemble, a weight average or a set of experts, and score that."""
 
     joins_parents: ClassVar[bool] = True
 
-    recipe: Literal["combine"] = "combine"  # type: ignore[assignment]
+    recipe: Literal["combine"] = "combine"
     method: Annotated[Literal["ensemble", "average", "experts"], Flag("ensemble|average|experts")] = Field(
         "ensemble", description="Mean logits, mean weights, or a run for each data set. A lone run joins its own start."
     )
