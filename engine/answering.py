@@ -28,9 +28,12 @@ class Answerer:
         self._knows_no_answer = habits.knows_no_answer
 
         from engine.model.device import choose_device
+        from engine.model.memory import explaining_out_of_memory
         from engine.model.teams import load_team
 
-        team = load_team(folder, choose_device(), self.spec.seed, warn)
+        device = choose_device(self.spec.precision, warn)
+        with explaining_out_of_memory(device):
+            team = load_team(folder, device, self.spec.seed, warn)
         if expert and expert.lower() not in team.expert_names:
             known = ", ".join(sorted(team.expert_names))
             raise InputError(

@@ -82,12 +82,15 @@ class Prepared(Event):
     precision: str
     threads: int
     versions: dict[str, str]
+    tip: str | None = None
+    """How this machine could do the run better."""
 
 
 @dataclass(frozen=True)
 class Stepped(Event):
     step: int
-    loss: float
+    loss: float | None
+    """None where it overflowed in fp16."""
     lr: float
     tokens_per_second: float
     seconds_left: float

@@ -20,8 +20,8 @@ class Position:
     kept_step: int | None = None
     kept_f1: float | None = None
     threads: int = 1
-    piece_tokens: int = 1
     device: str = "cpu"
+    skipped_steps: int = 0
 
 
 def checkpoint_position(folder: Path) -> Position | None:
@@ -32,6 +32,7 @@ def checkpoint_position(folder: Path) -> Position | None:
         return None
     try:
         with safe_open(path, framework="np") as file:
-            return Position(**json.loads(file.metadata()["position"]))
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+            stored = json.loads(file.metadata()["position"])
+        return Position(**{name: stored[name] for name in Position.__dataclass_fields__.keys() & stored.keys()})
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise RunError(f"{path} is damaged ({error}). Delete it and resume, to start the run over.") from None

@@ -3,8 +3,9 @@
 import platform
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import torch
@@ -17,10 +18,11 @@ from engine.events import Evaluated, Prepared
 from engine.files import flush_to_disk
 from engine.layout import PARTIAL, WEIGHTS, checkpoint_position
 from engine.model.combination import read_combination
-from engine.model.device import Device, choose_device
+from engine.model.device import Device, choose_device, precision_tip
 from engine.model.freezing import freeze_lowest
 from engine.model.habits import CONFIG_KEY, Habits, read_habits, write_habits
 from engine.model.language_head import find_language_head
+from engine.model.memory import explaining_out_of_memory
 from engine.model.reader import Reader
 from engine.model.source import check_window_fits
 from engine.model.teams import load_team
@@ -52,14 +54,20 @@ class Inputs:
 
 def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
     """Run `spec` in `folder`, going on from the checkpoint there if it has one."""
+    device = choose_device(spec.precision, monitor.warn)
+    with explaining_out_of_memory(device):
+        _execute(spec, inputs, folder, device, monitor)
+
+
+def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
     position = checkpoint_position(folder)
     monitor.task("loading the model")
     model = folder / WEIGHTS if position and (folder / WEIGHTS).is_dir() else inputs.model()
     if isinstance(spec, CombineSpec) or read_combination(model):
-        _join_and_score(spec, model, inputs, folder, monitor)
+        _join_and_score(spec, model, inputs, folder, device, monitor)
         return
     check_window_fits(model, spec.max_length)
-    reader = Reader.load(model, choose_device(), spec.seed, monitor.warn)
+    reader = Reader.load(model, device, spec.seed, monitor.warn)
     cutter = WindowCutter(reader.backend_tokenizer, spec.max_length, spec.overlap, inputs.cache)
     splits = prepare(spec, inputs.data, cutter, monitor)
     knows_no_answer = read_habits(model).knows_no_answer
@@ -70,7 +78,7 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
     if position:
         state.load_checkpoint(position)
     loop = Loop(spec, state, *_evaluators(spec, splits), monitor)
-    monitor.emit(_prepared(loop.total_steps, reader.device))
+    monitor.emit(_prepared(loop.total_steps, device, with_tip=spec.precision == "auto" and not position))
     loop.run()
 
 
@@ -87,7 +95,7 @@ def _method(spec: Spec, reader: Reader, train: Mapping[str, Windows], inputs: In
     return None
 
 
-def _join_and_score(spec: Spec, model: Path, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
+def _join_and_score(spec: Spec, model: Path, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
     """Nothing is trained, so there is no checkpoint: a stopped run starts over."""
     if isinstance(spec, TrainingSpec):
         raise InputError(SEVERAL_MODELS)
@@ -97,11 +105,10 @@ def _join_and_score(spec: Spec, model: Path, inputs: Inputs, folder: Path, monit
     shutil.rmtree(made, ignore_errors=True)
     combine(spec, members, made, monitor.warn) if isinstance(spec, CombineSpec) else shutil.copytree(model, made)
     write_habits(made, Habits(spec.model_dump(), any(read_habits(member).knows_no_answer for member in members)))
-    device = choose_device()
     team = load_team(made, device, spec.seed, monitor.warn)
     cutter = WindowCutter(team.tokenizer, spec.max_length, spec.overlap, inputs.cache)
     val, test = _evaluators(spec, prepare(spec, inputs.data, cutter, monitor))
-    monitor.emit(_prepared(0, device))
+    monitor.emit(_prepared(0, device, with_tip=spec.precision == "auto"))
     final = []
     if val:
         final.append((val, val.predict(team.source, monitor.task("evaluating"))))
@@ -127,6 +134,10 @@ def _has_unanswerable(windows: Windows) -> bool:
     return any(not example.answers for example in windows.examples)
 
 
-def _prepared(total_steps: int, device: Device) -> Prepared:
-    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-    return Prepared(total_steps, device.name, device.precision, torch.get_num_threads(), versions)
+def _prepared(total_steps: int, device: Device, with_tip: bool) -> Prepared:
+    versions = {"python": platform.python_version()}
+    for name in _LIBRARIES:
+        with suppress(PackageNotFoundError):  # rqa may run from its source, and few runs need nltk.
+            versions[name] = version(name)
+    tip = precision_tip(device) if with_tip else None
+    return Prepared(total_steps, device.name, device.precision, torch.get_num_threads(), versions, tip)

@@ -21,6 +21,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 # The models are tiny, and on a busy machine threads that wait for each other make the tests five times slower.
 torch.set_num_threads(1)
+HAS_GPU = torch.cuda.is_available()
+
+
+@pytest.fixture(autouse=True)
+def cards_only_for_gpu_tests(request, monkeypatch):
+    """The others compare bit for bit, which only a CPU allows. CUDA reads its variable once, so both are needed."""
+    if request.node.get_closest_marker("gpu"):
+        if not HAS_GPU:
+            pytest.skip("there is no CUDA GPU")
+    else:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+        monkeypatch.delenv("RQA_MPS", raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -44,12 +57,11 @@ def real_data():
 
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
-    """An empty workspace that is also the working folder. Its runs use the CPU."""
+    """An empty workspace that is also the working folder."""
     root = tmp_path / "workspace"
     root.mkdir()
     monkeypatch.chdir(root)
     monkeypatch.delenv("RQA_WORKSPACE", raising=False)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     yield Workspace.at(root)
     kill_all(root)

@@ -8,7 +8,7 @@ import numpy as np
 from engine.data.examples import Span
 from engine.data.windows import Windows
 from engine.evaluation.decoding import span_scores
-from engine.evaluation.evaluator import LogitSource, batches_of
+from engine.evaluation.evaluator import LogitSource, read_batches
 
 _SPANS_PER_WINDOW = 300
 
@@ -55,8 +55,7 @@ def _rated_spans(
     source: LogitSource, windows: Windows, decoder: str, max_answer_length: int
 ) -> Iterator[tuple[int, int | None, int, _Rated]]:
     """Each window's best spans, by their first and last passage token, and its "no answer" with None as the first."""
-    for indices, batch in batches_of(windows, source.windows_per_call):
-        logits = source.logits(batch)
+    for (_, indices, batch), logits in read_batches(source, {"": windows}):
         scores, null, shortest, longest = span_scores(decoder, logits, batch, max_answer_length)
         gaps = np.arange(scores.shape[1])[None, :] - np.arange(scores.shape[1])[:, None]
         firsts, lasts = np.nonzero((gaps >= shortest - 1) & (gaps < longest))

@@ -59,22 +59,27 @@ def _softmax(logits: Logits) -> Logits:
 
 
 def _only_highest(logits: Logits) -> Logits:
-    highest = np.argsort(-logits, axis=1, kind="stable")[:, :COURSE_CANDIDATES]
-    kept = np.full_like(logits, -np.inf)
-    np.put_along_axis(kept, highest, np.take_along_axis(logits, highest, axis=1), axis=1)
-    return kept
+    """Of tokens that tie for the last place, the earliest are kept."""
+    if logits.shape[1] <= COURSE_CANDIDATES:
+        return logits
+    sides = np.ascontiguousarray(logits.transpose(0, 2, 1))  # (windows, 2, width)
+    lowest_kept = np.partition(sides, -COURSE_CANDIDATES)[..., -COURSE_CANDIDATES, None]
+    above, tied = sides > lowest_kept, sides == lowest_kept
+    kept = above | (tied & (tied.cumsum(-1, np.int32) <= COURSE_CANDIDATES - above.sum(-1, keepdims=True)))
+    return np.where(kept, sides, -np.inf).transpose(0, 2, 1)
 
 
 def _highest_sums(scores: Logits, shortest: int, longest: int) -> tuple[NDArray[np.float32], Ints, Ints]:
     """On a tie the earliest start wins, and then the shortest span."""
     count, width, _ = scores.shape
-    starts, ends = np.ascontiguousarray(scores.transpose(2, 0, 1))
-    best = np.full((count, width), -np.inf, dtype=np.float32)
-    best_gap = np.zeros((count, width), dtype=np.int64)
-    for gap in range(shortest - 1, min(longest, width)):
-        sums = starts[:, : width - gap] + ends[:, gap:]
-        better = sums > best[:, : width - gap]
-        np.copyto(best[:, : width - gap], sums, where=better)
-        np.copyto(best_gap[:, : width - gap], gap, where=better)
-    rows, first = np.arange(count), best.argmax(axis=1)
-    return best[rows, first], first, first + best_gap[rows, first]
+    lengths = max(1, min(longest, width) - shortest + 1)
+    # ends[:, i : i + lengths] are the ends that a span from i may have.
+    starts, ends = scores[..., 0], np.full((count, width + lengths - 1), -np.inf, dtype=np.float32)
+    ends[:, : width - shortest + 1] = scores[:, shortest - 1 :, 1]
+    best_ends, covered = ends, 1
+    while covered < lengths:  # A running maximum, whose window doubles with each pass.
+        shift = min(covered, lengths - covered)
+        best_ends, covered = np.maximum(best_ends[:, :-shift], best_ends[:, shift:]), covered + shift
+    rows, first = np.arange(count), (starts + best_ends).argmax(axis=1)
+    sums = starts[rows, first, None] + ends[rows[:, None], first[:, None] + np.arange(lengths)]  # (windows, lengths)
+    return sums.max(axis=1), first, first + shortest - 1 + sums.argmax(axis=1)

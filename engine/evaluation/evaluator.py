@@ -1,8 +1,8 @@
 """Answering and scoring the questions of one split."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Protocol
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, tee
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,13 +24,26 @@ class LogitSource(Protocol):
     def for_data(self, name: str) -> "LogitSource":
         """The part of it that answers a data set of this name."""
 
-    def logits(self, windows: Sequence[Window]) -> Logits: ...
+    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]: ...
 
 
-def batches_of(windows: Windows, size: int) -> Iterator[tuple[range, list[Window]]]:
-    for first in range(0, len(windows), size):
-        indices = range(first, min(first + size, len(windows)))
-        yield indices, [windows[index] for index in indices]
+class Batch(NamedTuple):
+    dataset: str
+    indices: range
+    windows: list[Window]
+
+
+def read_batches(source: LogitSource, datasets: Mapping[str, Windows]) -> Iterator[tuple[Batch, Logits]]:
+    """All the data sets' windows with their logits, from one stream, so that the source can work ahead."""
+
+    def cut() -> Iterator[Batch]:
+        for name, windows in datasets.items():
+            for first in range(0, len(windows), source.windows_per_call):
+                indices = range(first, min(first + source.windows_per_call, len(windows)))
+                yield Batch(name, indices, [windows[index] for index in indices])
+
+    batches, ahead = tee(cut())
+    return zip(batches, source.logits(batch.windows for batch in ahead), strict=True)
 
 
 class Evaluator:
@@ -50,19 +63,21 @@ class Evaluator:
 
     def predict(self, source: LogitSource, progress: OnProgress = lambda done, total: None) -> Predicted:
         """Run the model once, and decode its logits with each decoder."""
-        total, done, parts = sum(map(len, self._datasets.values())), 0, []
-        for name, windows in self._datasets.items():
-            parts.append({decoder: _Choices(windows) for decoder in self.decoders})
-            chosen = source.for_data(name)
-            for indices, batch in batches_of(windows, chosen.windows_per_call):
-                progress(done, total)
-                logits = chosen.logits(batch)
-                for decoder, choices in parts[-1].items():
-                    choices.consider(indices, decode(decoder, logits, batch, self._max_answer_length))
-                done += len(batch)
-            if (threshold := self._thresholds.get(name)) is not None:
-                parts[-1][self.decoder].abstain(threshold)
-        return {decoder: np.concatenate([part[decoder].spans for part in parts]) for decoder in self.decoders}
+        total, done = sum(map(len, self._datasets.values())), 0
+        choices = {
+            decoder: {name: _Choices(windows) for name, windows in self._datasets.items()} for decoder in self.decoders
+        }
+        progress(done, total)
+        for chosen, names in groupby(self._datasets, source.for_data):
+            for batch, logits in read_batches(chosen, {name: self._datasets[name] for name in names}):
+                for decoder in self.decoders:
+                    found = decode(decoder, logits, batch.windows, self._max_answer_length)
+                    choices[decoder][batch.dataset].consider(batch.indices, found)
+                progress(done := done + len(logits), total)
+        for name, threshold in self._thresholds.items():
+            if threshold is not None:
+                choices[self.decoder][name].abstain(threshold)
+        return {decoder: np.concatenate([c.spans for c in chosen.values()]) for decoder, chosen in choices.items()}
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""

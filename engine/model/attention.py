@@ -1,63 +1,29 @@
 """Attention over windows that are packed end to end in one sequence, keeping each to itself."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from engine.data.tokens import Ints
 from engine.model.cpu_layers import keep_mask
-from engine.model.device import Device
+from engine.model.packing import Packing
 
 PACKED_ATTENTION = "rqa_packed"
-PACKABLE_MODELS = frozenset({"bert", "distilbert", "roberta"})
-
-
-@dataclass(frozen=True)
-class Packing:
-    """Where each window lies in the packed sequence. Worked out on the host, so nothing waits for the device."""
-
-    lengths: list[int]
-    device: Device
-    pad_in_attention: bool
-
-    @cached_property
-    def _filled(self) -> np.ndarray[Any, np.dtype[np.bool_]]:
-        return np.arange(max(self.lengths)) < np.array(self.lengths)[:, None]
-
-    @cached_property
-    def positions(self) -> Ints:
-        return np.nonzero(self._filled)[1].copy()
-
-    @cached_property
-    def mask(self) -> Tensor:
-        return self.device.put(self._filled.astype(np.int64)).bool()
-
-    @cached_property
-    def _slots(self) -> Tensor:
-        return self.device.put(np.flatnonzero(self._filled))
-
-    def pad(self, packed: Tensor, fill: float = 0) -> Tensor:
-        """(tokens, ...) to (windows, longest, ...)."""
-        padded = packed.new_full((self._filled.size, *packed.shape[1:]), fill)
-        return padded.index_copy_(0, self._slots, packed).unflatten(0, self._filled.shape)  # type: ignore[no-any-return]
-
-    def unpad(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, 1).index_select(0, self._slots)
+PACKABLE_MODELS = frozenset({"bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta"})
 
 
 class _AttendWithDropout(torch.autograd.Function):
     """One window, as (heads, tokens, size). With dropout, torch's CPU attention stores three float matrices a head."""
 
     @staticmethod
-    def forward(context: Any, query: Tensor, key: Tensor, value: Tensor, scale: float, rate: float) -> Tensor:
+    def forward(
+        context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float, rate: float
+    ) -> Tensor:
         query = query * scale
-        shares = (query @ key.mT).softmax(-1)
+        scores = query @ key.mT
+        shares = (scores if bias is None else scores.add_(bias)).softmax(-1)
         mask, kept_scale = keep_mask(shares, rate)
         output = (mask.to(shares.dtype).mul_(shares) @ value).mul_(kept_scale)
         context.save_for_backward(query, key, value, shares, mask, output)
@@ -65,13 +31,44 @@ class _AttendWithDropout(torch.autograd.Function):
         return output
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None, None]:
         query, key, value, shares, mask, output = context.saved_tensors
         scale, kept_scale = context.scales
         kept, scaled = mask.to(shares.dtype).mul_(shares), gradient * kept_scale
         # The softmax's row sums come from the output, as in FlashAttention, which saves a pass over the matrix.
         of_scores = (scaled @ value.mT).mul_(kept).addcmul_(shares, (gradient * output).sum(-1, True), value=-1)
-        return (of_scores @ key).mul_(scale), of_scores.mT @ query, kept.mT @ scaled, None, None
+        return (of_scores @ key).mul_(scale), of_scores.mT @ query, kept.mT @ scaled, None, None, None
+
+
+def attend(joined: Tensor, packing: Packing, dropout: float, scale: float, reach: int | None = None) -> Tensor:
+    """From queries, keys and values as (tokens, 3, heads, size), to (tokens, heads, size).
+
+    In local attention, a token sees only those that are fewer than `reach` places away.
+    """
+    if not packing.pad_in_attention:
+        query, key, value = (part.transpose(0, 1) for part in joined.unbind(1))
+        return _by_window(query, key, value, packing, dropout, scale, reach)
+    # Each is (windows, heads, width, size).
+    query, key, value = (part.transpose(1, 2) for part in packing.pad(joined).unbind(2))
+    padded = scaled_dot_product_attention(query, key, value, packing.padding_bias(reach), dropout, scale=scale)
+    return packing.unpad(padded.transpose(1, 2))
+
+
+def _by_window(
+    query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float, scale: float, reach: int | None
+) -> Tensor:
+    """From three of (heads, tokens, size), to (tokens, heads, size)."""
+    parts = (part.split(packing.lengths, dim=1) for part in (query, key, value))
+    windows = zip(*parts, packing.window_biases(reach), strict=True)
+    if dropout:
+        with_dropout: Any = _AttendWithDropout.apply
+        attended = [with_dropout(*window, scale, dropout) for window in windows]
+    else:
+        attended = [
+            scaled_dot_product_attention(q[None], k[None], v[None], bias, scale=scale).squeeze(0)
+            for q, k, v, bias in windows
+        ]
+    return torch.cat([window.transpose(0, 1) for window in attended])
 
 
 def packed_attention(
@@ -84,22 +81,15 @@ def packed_attention(
     packing: Packing,
     dropout: float = 0.0,
     scaling: float | None = None,
+    sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Takes (1, heads, tokens, size) and returns (1, tokens, heads, size), as transformers expects."""
+    query, key, value = (part.squeeze(0) for part in (query, key, value))
+    settings = packing, dropout, scaling or query.shape[-1] ** -0.5, sliding_window
     if packing.pad_in_attention:
-        query, key, value = (packing.pad(part[0].transpose(0, 1)).transpose(1, 2) for part in (query, key, value))
-        mask = packing.mask[:, None, None, :]
-        padded = scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout, scale=scaling)
-        return packing.unpad(padded.transpose(1, 2))[None], None
-    windows = zip(*(part.split(packing.lengths, dim=2) for part in (query, key, value)), strict=True)
-    if dropout:
-        scale = scaling or query.shape[-1] ** -0.5
-        attend: Any = _AttendWithDropout.apply
-        attended = [attend(q[0], k[0], v[0], scale, dropout)[None] for q, k, v in windows]
-    else:
-        attended = [scaled_dot_product_attention(q, k, v, scale=scaling) for q, k, v in windows]
-    return torch.cat([window.transpose(1, 2) for window in attended], dim=1), None
+        return attend(torch.stack([part.transpose(0, 1) for part in (query, key, value)], 1), *settings)[None], None
+    return _by_window(query, key, value, *settings)[None], None
 
 
 AttentionInterface.register(PACKED_ATTENTION, packed_attention)

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from engine.model.device import Device, cpu_capabilities
+
 _LEVELS = 1 << 16
 # Below this, setting up a oneDNN kernel for each new shape costs more than it saves.
 MIN_ONEDNN_WEIGHTS = 256 * 256
@@ -23,11 +25,11 @@ class _Drop(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor, rate: float) -> Tensor:
         context.mask, context.scale = keep_mask(values, rate)
-        return context.mask.to(values.dtype).mul_(context.scale).mul_(values)  # type: ignore[no-any-return]
+        return context.mask.to(values.dtype).mul_(values).mul_(context.scale)  # type: ignore[no-any-return]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return context.mask.to(gradient.dtype).mul_(context.scale).mul_(gradient), None
+        return context.mask.to(gradient.dtype).mul_(gradient).mul_(context.scale), None
 
 
 class Dropout(nn.Dropout):
@@ -57,24 +59,21 @@ class _Project(torch.autograd.Function):
 
 class OneDnnLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_autocast_enabled("cpu"):
-            return super().forward(input)
         return _Project.apply(input, self.weight, self.bias)  # type: ignore[no-any-return, no-untyped-call]
 
 
 def prefers_onednn() -> bool:
     """torch multiplies float32 matrices with Intel's MKL, which leaves AVX-512 unused on an AMD processor."""
-    capabilities: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
     return (
-        "AMD" in capabilities.get("cpu_name", "")
+        "AMD" in cpu_capabilities().get("cpu_name", "")
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     )
 
 
-def use_cpu_layers(model: nn.Module) -> None:
+def use_cpu_layers(model: nn.Module, device: Device) -> None:
     """Only the modules' classes change, so weights and their names stay the stock model's."""
-    onednn = prefers_onednn()
+    onednn = prefers_onednn() and not device.is_half
     for module in model.modules():
         if type(module) is nn.Dropout:
             module.__class__ = Dropout

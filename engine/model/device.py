@@ -1,24 +1,35 @@
 """Which device a run uses, and at what precision."""
 
+import os
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from engine.data.tokens import Ints
-from engine.errors import RunError
+from engine.errors import InputError, RunError
 from engine.model.cpu_memory import tune_memory
+from engine.spec import Precision
 
 # A piece's activations should fit a CPU's cache; a GPU is fastest on the whole batch.
-CPU_PIECE_ACTIVATIONS = 1152 * 768
+CPU_PIECE_BYTES = 1152 * 768 * 4
 MAX_CPU_PIECE_TOKENS = 3072
 GPU_PIECE_TOKENS = 65536
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_CPU_FEATURES = {"bf16": ("avx512_bf16", "amx_bf16", "bf16"), "fp16": ("avx512_fp16", "amx_fp16")}
+# Left out is cuDNN's, which Hopper prefers, and which takes about a second to plan each new shape.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
 class Device:
+    """Where a model computes, and the type of its matrix products. Its weights are always float32."""
+
     kind: str = "cpu"
     dtype: torch.dtype = torch.float32
     name: str = "CPU"
@@ -27,11 +38,24 @@ class Device:
     def precision(self) -> str:
         return str(self.dtype).removeprefix("torch.")
 
-    def piece_tokens(self, width: int) -> int:
-        return min(CPU_PIECE_ACTIVATIONS // width, MAX_CPU_PIECE_TOKENS) if self.kind == "cpu" else GPU_PIECE_TOKENS
+    @property
+    def is_half(self) -> bool:
+        return self.dtype != torch.float32
 
-    def autocast(self) -> AbstractContextManager[object]:
-        return nullcontext() if self.dtype == torch.float32 else torch.autocast(self.kind, self.dtype)
+    def piece_tokens(self, width: int) -> int:
+        if self.kind != "cpu":
+            return GPU_PIECE_TOKENS
+        return min(CPU_PIECE_BYTES // (width * self.dtype.itemsize), MAX_CPU_PIECE_TOKENS)
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """The precision and the attention kernels of a forward pass."""
+        with ExitStack() as stack:
+            if self.is_half:
+                stack.enter_context(torch.autocast(self.kind, self.dtype))
+            if self.kind == "cuda":
+                stack.enter_context(sdpa_kernel(_ATTENTION_KERNELS))
+            yield
 
     def put(self, array: Ints) -> torch.Tensor:
         tensor = torch.from_numpy(array).long()
@@ -40,23 +64,68 @@ class Device:
         return tensor.to(self.kind)
 
 
-def choose_device() -> Device:
+class NoKernels(RunError):
+    """The build of torch was not compiled for the card."""
+
+    def __init__(self, cause: str, mend: str) -> None:
+        super().__init__(f"{cause} {mend}")
+        self.cause, self.mend = cause, mend
+
+
+def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = lambda message: None) -> Device:
     if torch.cuda.is_available():
-        name = torch.cuda.get_device_name()
+        kind, name = "cuda", torch.cuda.get_device_name()
         require_kernels(name, torch.cuda.get_device_capability(), torch.cuda.get_arch_list())
         # By default emulated bf16 counts too, which is slow on a V100 or T4.
-        native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return Device("cuda", torch.bfloat16 if native_bf16 else torch.float16, name)
-    if torch.backends.mps.is_available():
-        return Device("mps", name="Apple MPS")
-    tune_memory()
-    return Device()
+        native = ["bf16", "fp16"] if torch.cuda.is_bf16_supported(including_emulation=False) else ["fp16"]
+    elif os.environ.get("RQA_MPS") == "1" and torch.backends.mps.is_available():
+        # Only on request: MPS has no attention dropout for frozen layers, and keeps a graph for every batch's shape.
+        kind, name, native = "mps", "Apple MPS", []
+    else:
+        tune_memory()
+        kind, name, native = "cpu", "CPU", cpu_half_precisions()
+    if precision == "fast" or (precision == "auto" and kind == "cuda"):
+        return Device(kind, _DTYPES[[*native, "fp32"][0]], name)
+    if precision not in ("auto", "fp32", *native):
+        if kind == "mps":
+            raise InputError(f"rqa uses Apple's MPS in float32 only, not in {precision}. Give --precision fp32.")
+        warn(
+            f"The {name} has no {precision} arithmetic, so it is emulated, which is slow. "
+            "--precision fast takes the quickest that it has."
+        )
+    return Device(kind, _DTYPES.get(precision, torch.float32), name)
+
+
+def cpu_capabilities() -> dict[str, Any]:
+    return dict(getattr(torch.cpu, "get_capabilities", dict)())
+
+
+def cpu_half_precisions() -> list[str]:
+    """Those that the processor has instructions for, the better first. torch reaches them through oneDNN."""
+    found = cpu_capabilities() if torch.backends.mkldnn.is_available() else {}
+    return [precision for precision, features in _CPU_FEATURES.items() if any(map(found.get, features))]
+
+
+def precision_tip(device: Device) -> str | None:
+    """For a device that `auto` chose."""
+    if device.kind == "cpu" and "bf16" in cpu_half_precisions():
+        return "This CPU has bf16: --precision fast trains DistilBERT about twice as fast."
+    return None
 
 
 def require_kernels(name: str, capability: tuple[int, int], architectures: Sequence[str]) -> None:
-    built_for = [int(match[1]) for arch in architectures if (match := re.match(r"(?:sm|compute)_(\d+)", arch))]
-    if built_for and capability[0] * 10 + capability[1] < min(built_for):
-        raise RunError(
-            f"This build of torch has no kernels for the {name}. Install one for CUDA 12.6: "
-            "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126"
+    """Machine code (sm) serves later cards of its own generation. PTX (compute) serves every later card."""
+    matches = filter(None, (re.match(r"(sm|compute)_(\d+)", architecture) for architecture in architectures))
+    built = [(match[1], divmod(int(match[2]), 10)) for match in matches]
+    if not built or any(
+        target <= capability and (form == "compute" or target[0] == capability[0]) for form, target in built
+    ):
+        return
+    cause = f"This build of torch has no kernels for the {name}."
+    if capability < min(target for _, target in built):
+        raise NoKernels(
+            cause,
+            "Install one for CUDA 12.6: "
+            "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126",
         )
+    raise NoKernels(cause, "Install one for a newer CUDA; https://pytorch.org/get-started gives the command.")

@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 from engine.model.source import config_path, read_config
 
 CONFIG_KEY = "rqa"
-READING_FIELDS = ("max_length", "overlap", "max_answer_length", "decoder", "no_answer", "no_answer_threshold")
+READING_FIELDS = (
+    "max_length",
+    "overlap",
+    "max_answer_length",
+    "decoder",
+    "precision",
+    "no_answer",
+    "no_answer_threshold",
+)
 
 
 class Habits(NamedTuple):

@@ -6,7 +6,7 @@ from engine.errors import InputError
 from engine.model.source import find_model, read_config
 from engine.spec import DEFAULT_ENCODER
 
-_HEADS = ("cls.predictions.", "vocab_transform.", "lm_head.", "generator_predictions.")
+_HEADS = ("cls.predictions.", "vocab_transform.", "lm_head.", "generator_predictions.", "decoder.bias")
 
 
 def find_language_head(named: str | None, first_model: Path) -> Path:

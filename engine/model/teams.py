@@ -1,7 +1,8 @@
 """Several readers that answer as one: an ensemble, or a set of experts."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import tee
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,13 @@ class Ensemble:
     def for_data(self, name: str) -> LogitSource:
         return Ensemble([(share, member.for_data(name)) for share, member in self.members])
 
-    def logits(self, windows: Sequence[Window]) -> Logits:
-        # Summed in double precision, so that equal members give back their own logits exactly.
-        parts = [share * member.logits(windows).astype(np.float64) for share, member in self.members if share]
-        return np.sum(parts, axis=0).astype(np.float32)  # type: ignore[no-any-return]
+    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
+        shares, members = zip(*((share, member) for share, member in self.members if share), strict=True)
+        streams = (member.logits(same) for member, same in zip(members, tee(batches, len(members)), strict=True))
+        for logits in zip(*streams, strict=True):
+            # Summed in double precision, so that equal members give back their own logits exactly.
+            parts = [share * part.astype(np.float64) for share, part in zip(shares, logits, strict=True)]
+            yield np.sum(parts, axis=0).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -46,8 +50,8 @@ class Experts:
         short = name.lower().rpartition("/")[2]
         return self.experts.get(name.lower(), self.experts.get(short, self.default)).for_data(name)
 
-    def logits(self, windows: Sequence[Window]) -> Logits:
-        return self.default.logits(windows)
+    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
+        return self.default.logits(batches)
 
 
 @dataclass(frozen=True)

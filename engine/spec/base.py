@@ -17,6 +17,7 @@ MAX_COPIES = 256
 SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
 
 Decoder = Literal["exact", "course", "probability"]
+Precision = Literal["auto", "fast", "fp32", "bf16", "fp16"]
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,11 @@ class Spec(BaseModel):
     max_answer_length: Annotated[int, Flag("TOKENS")] = Field(30, ge=1, description="Longest answer to predict.")
     decoder: Annotated[Decoder, Flag("exact|course|probability")] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
+    )
+    precision: Annotated[Precision, Flag("auto|fast|fp32|bf16|fp16")] = Field(
+        "auto",
+        description="Type of the matrix products. auto: half precision on a GPU, float32 on a CPU. fast: half "
+        "precision wherever the hardware has it.",
     )
     no_answer: Literal["auto", "on", "off"] = Field(
         "auto", description="Whether a prediction may be empty. auto: in data that has unanswerable questions."

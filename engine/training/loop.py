@@ -13,6 +13,7 @@ from engine.events import Checkpointed, Evaluated
 from engine.monitor import Monitor
 from engine.spec import Spec, TrainingSpec
 from engine.training.meter import StepMeter
+from engine.training.overflows import Overflows
 from engine.training.state import TrainingState
 
 
@@ -29,7 +30,8 @@ class Loop:
             self._eval_at_start = spec.eval_at_start
             self._eval_every, self._checkpoint_seconds = spec.eval_every, spec.checkpoint_seconds
             self._keep_best = spec.keep == "best"
-        self._meter = StepMeter(monitor.emit, self.total_steps, self._eval_every)
+        overflows = Overflows(state.reader.scaler, state.skipped_steps, self.total_steps)
+        self._meter = StepMeter(monitor.emit, self.total_steps, self._eval_every, overflows)
         self._checkpointed_at = time.monotonic()
 
     def run(self) -> None:
@@ -46,6 +48,7 @@ class Loop:
 
     def _train(self) -> None:
         state = self._state
+        one = torch.ones((), device=state.reader.device.kind)
         self._evaluate_if_due()
         while state.method and state.step < self.total_steps:
             self._monitor.check_stop()
@@ -53,11 +56,16 @@ class Loop:
             torch.manual_seed(int(np.random.SeedSequence([self._seed, state.step]).generate_state(1)[0]))
             result = state.method.step(state.step)
             state.step += 1
-            self._meter.add(state.step, result)
+            self._meter.add(state.step, result, state.reader.scaler.scale(one))  # get_scale() would wait for the GPU.
             self._evaluate_if_due()
             if time.monotonic() - self._checkpointed_at >= self._checkpoint_seconds:
                 self._checkpoint()
         self._meter.flush()
+        if skipped := self._meter.overflows.skipped:
+            self._monitor.warn(
+                f"{skipped:,} of {self.total_steps:,} steps overflowed in fp16, and were skipped. A few are usual, "
+                "while the loss scale settles."
+            )
 
     def _evaluate_if_due(self) -> None:
         state = self._state
@@ -80,6 +88,7 @@ class Loop:
 
     def _checkpoint(self) -> None:
         with self._meter.paused():
+            self._state.skipped_steps = self._meter.overflows.skipped
             self._state.save_checkpoint()
         self._checkpointed_at = time.monotonic()
         self._monitor.emit(Checkpointed(self._state.step))

@@ -60,7 +60,7 @@ class MaskedLanguageModel(Supervised):
         device, firsts = self._reader.device, np.cumsum([0, *map(len, windows)])
         places = np.concatenate([first + window.places for first, window in zip(firsts, windows, strict=False)])
         hidden = self._reader.encode(windows).index_select(0, device.put(places))
-        with device.autocast():
+        with device.computing():
             logits = self._head(inputs_embeds=hidden[None]).logits[0].float()
         originals = device.put(np.concatenate([window.originals for window in windows]))
         return torch.nn.functional.cross_entropy(logits, originals, reduction="sum")

@@ -16,17 +16,18 @@ from engine.training.tasks import Tasks
 
 
 @contextmanager
-def reptile_update(weights: Sequence[Tensor], outer: Optimizer) -> Iterator[None]:
+def reptile_update(weights: list[Tensor], outer: Optimizer) -> Iterator[None]:
     """The block takes the weights from w to w'. Then `outer` steps from w, with w - w' as its gradient.
 
     So plain SGD at the rate eps is interpolation: w + eps (w' - w).
     """
-    starts = [weight.detach().clone() for weight in weights]
+    with torch.no_grad():
+        starts = torch._foreach_mul(weights, 1.0)  # A copy of them all, in one operator.
     yield
     with torch.no_grad():
-        for weight, start in zip(weights, starts, strict=True):
-            weight.grad = start - weight
-            weight.copy_(start)
+        for weight, change in zip(weights, torch._foreach_sub(starts, weights), strict=True):
+            weight.grad = change
+        torch._foreach_copy_(weights, starts)
     outer.step()
     outer.zero_grad()
 
@@ -34,7 +35,8 @@ def reptile_update(weights: Sequence[Tensor], outer: Optimizer) -> Iterator[None
 class Reptile:
     def __init__(self, spec: ReptileSpec, reader: Reader, datasets: Mapping[str, Windows]) -> None:
         self._spec, self._reader, self._tasks = spec, reader, Tasks(spec, datasets)
-        self._weights = weights = list(reader.weights().values())
+        weights: list[Tensor] = list(reader.weights().values())
+        self._weights = weights
         fused = optimizer.can_fuse(weights)
         self._inner: Optimizer = (
             Adam(weights, spec.inner_lr, betas=(0.0, 0.999), fused=fused)

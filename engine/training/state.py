@@ -15,6 +15,7 @@ from engine.errors import RunError
 from engine.evaluation.evaluator import Predicted
 from engine.files import flush_to_disk
 from engine.layout import CHECKPOINT, PARTIAL, WEIGHTS, Position
+from engine.model.memory import has_memory_to_spare
 from engine.model.reader import Reader
 from engine.training.method import Method, prefixed, under
 
@@ -24,7 +25,7 @@ class TrainingState:
 
     def __init__(self, reader: Reader, method: Method | None, folder: Path) -> None:
         self.reader, self.method, self._folder = reader, method, folder
-        self.step = 0
+        self.step = self.skipped_steps = 0
         self.evaluated_step: int | None = None
         self.kept_step: int | None = None
         self.kept_f1: float | None = None
@@ -37,7 +38,15 @@ class TrainingState:
         self.kept_step, self.kept_f1, self.kept_predictions = self.step, f1, predictions
         self._best_weights, self._best_is_saved = {}, False
         if copy_weights:
-            self._best_weights = {name: w.detach().to("cpu", copy=True) for name, w in self.reader.weights().items()}
+            self._best_weights = self._copy_weights()
+
+    @torch.no_grad()
+    def _copy_weights(self) -> dict[str, Tensor]:
+        """The copy stays on a card that has room for it. Sending it to the host takes as long as several steps."""
+        names, weights = zip(*self.reader.weights().items(), strict=True)
+        if has_memory_to_spare(self.reader.device, sum(weight.nbytes for weight in weights)):
+            return dict(zip(names, torch._foreach_mul(weights, 1.0), strict=True))
+        return {name: weight.to("cpu", copy=True) for name, weight in zip(names, weights, strict=True)}
 
     def go_back_to_best(self) -> None:
         if self._best_weights:
@@ -86,8 +95,8 @@ class TrainingState:
             kept_step=self.kept_step,
             kept_f1=self.kept_f1,
             threads=torch.get_num_threads(),
-            piece_tokens=self.reader.piece_tokens,
             device=self.reader.device.kind,
+            skipped_steps=self.skipped_steps,
         )
         with self._scratch() as scratch:
             on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
@@ -98,6 +107,7 @@ class TrainingState:
     def load_checkpoint(self, position: Position) -> None:
         tensors = load_file(self._folder / CHECKPOINT)
         self.step, self.evaluated_step = position.step, position.evaluated_step
+        self.skipped_steps = position.skipped_steps
         self.kept_step, self.kept_f1 = position.kept_step, position.kept_f1
         self.kept_predictions = {name: spans.numpy().copy() for name, spans in under("predictions", tensors).items()}
         self._best_weights = {name: weight.clone() for name, weight in under("best", tensors).items()}
@@ -107,9 +117,7 @@ class TrainingState:
         if scaler := under("scaler", tensors):
             self.reader.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
         if position.device == self.reader.device.kind:
-            # Both change the order of floating-point sums.
-            torch.set_num_threads(position.threads)
-            self.reader.piece_tokens = position.piece_tokens
+            torch.set_num_threads(position.threads)  # It changes the order of floating-point sums.
 
     @torch.no_grad()
     def _load_weights(self, weights: Mapping[str, Tensor]) -> None:

@@ -32,6 +32,9 @@ MaxLength = Annotated[str | None, typer.Option(metavar="TOKENS", help=f"Length o
 Overlap = Annotated[str | None, typer.Option(metavar="TOKENS", help="Tokens that neighbouring windows share.")]
 MaxAnswerLength = Annotated[str | None, typer.Option(metavar="TOKENS", help="Longest answer to predict.")]
 Decoder = Annotated[str | None, typer.Option(metavar="exact|course|probability", help="How logits become an answer.")]
+Precision = Annotated[
+    str | None, typer.Option(metavar="auto|fast|fp32|bf16|fp16", help=f"Type of the matrix products. {_AS_THE_RUN}")
+]
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="FIELD=VALUE", help="Set no_answer (auto, on, off) or no_answer_threshold."),
@@ -53,6 +56,7 @@ def predict(
     overlap: Overlap = None,
     max_answer_length: MaxAnswerLength = None,
     decoder: Decoder = None,
+    precision: Precision = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
@@ -90,6 +94,7 @@ def ask(
     overlap: Overlap = None,
     max_answer_length: MaxAnswerLength = None,
     decoder: Decoder = None,
+    precision: Precision = None,
     assignments: Assignments = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each question.")] = False,
 ) -> None:

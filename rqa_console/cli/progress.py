@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -45,7 +45,7 @@ class _Meter:
                 self.task, self.task_share = task, done / total if total else None
             case events.Stepped(step, loss, _, speed, seconds_left):
                 self.task, self.task_share, self.step = "training", None, step
-                self.pace = _pace(loss, speed, seconds_left)
+                self.pace = self.pace if loss is None else _pace(loss, speed, seconds_left)
             case events.Evaluated(_, scores):
                 self.scores = f"F1 {scores[0]['f1']:.2f} · EM {scores[0]['em']:.2f}"
             case events.Ended(status):
@@ -69,6 +69,7 @@ class ProgressDisplay:
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._meters: dict[int, _Meter] = {}
+        self._tipped = False
         self.not_queued = 0
         """Runs that a study has yet to add."""
 
@@ -95,6 +96,10 @@ class ProgressDisplay:
     def take(self, run_id: int, event: events.Event) -> None:
         meter = self._meters[run_id]
         meter.take(event)
+        if isinstance(event, events.Prepared) and event.tip:  # Once, however many runs there are.
+            if not self._tipped:
+                self._console.print(Text(one_line(event.tip), "dim"), soft_wrap=True)
+            self._tipped, event = True, replace(event, tip=None)
         line = meter.narrator.tell(event)
         worth_keeping = isinstance(event, events.Notice) or (isinstance(event, events.Ended) and len(self._meters) > 1)
         if line and (worth_keeping or not self._console.is_interactive):

@@ -25,7 +25,8 @@ class Narrator:
             case events.Stepped(step) if step == self.total_steps or self._is_due(event, self._stepped_at):
                 self._stepped_at = event.time
                 return (
-                    f"step {step:,}/{self.total_steps or 0:,}: loss {event.loss:.4f}, "
+                    f"step {step:,}/{self.total_steps or 0:,}: "
+                    + ("skipped, " if event.loss is None else f"loss {event.loss:.4f}, ")
                     + ("" if event.meta_val_loss is None else f"meta-validation loss {event.meta_val_loss:.4f}, ")
                     + f"{event.tokens_per_second:,.0f} tokens/s, {duration(event.seconds_left)} left"
                 )
@@ -40,9 +41,11 @@ class Narrator:
                 return f"{f'resuming from step {step:,}' if step else 'started'} on {where}"
             case events.Notice(message):
                 return f"warning: {message}"
-            case events.Prepared(total_steps, device, precision, threads):
+            case events.Prepared(total_steps, device, precision, threads, _, tip):
                 self.total_steps = total_steps
-                return f"{total_steps:,} steps on {device}, {precision}, {threads} threads"
+                return f"{total_steps:,} steps on {device}, {precision}, {threads} threads" + (
+                    f". {tip}" if tip else ""
+                )
             case events.Evaluated(step, scores, kept):
                 return f"step {step:,}: val F1 {scores[0]['f1']:.2f}, EM {scores[0]['em']:.2f}{' (kept)' * kept}"
             case events.Checkpointed(step):

@@ -36,7 +36,7 @@ def made(tmp_path_factory):
 def logits(folder, data="any"):
     team = load_team(find_model(str(folder)).folder, Device(), 0, print)
     windows = WindowCutter(team.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
-    return team.source.for_data(data).logits(list(windows))
+    return next(team.source.for_data(data).logits([list(windows)]))
 
 
 def test_an_ensemble_of_a_model_with_itself_is_that_model(made, pair, tmp_path):

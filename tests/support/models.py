@@ -8,11 +8,17 @@ from tokenizers import pre_tokenizers
 
 from tests.support.data import demo_words
 
-PACKED_FAMILIES = ["bert", "distilbert", "roberta"]
-FAMILIES = [*PACKED_FAMILIES, "electra"]
+PACKED_FAMILIES = ["bert", "distilbert", "roberta", "electra", "xlm-roberta", "camembert", "modernbert"]
+FAMILIES = [*PACKED_FAMILIES, "ernie"]
+WITH_SEGMENTS = ["bert", "electra", "ernie"]
 
 
 def tokenizer_for(family):
+    if family in ("xlm-roberta", "camembert"):
+        specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+        pieces = ["▁", *string.ascii_letters, *string.digits, *string.punctuation, "▁the", "▁a", "▁in"]
+        kind = transformers.XLMRobertaTokenizer if family == "xlm-roberta" else transformers.CamembertTokenizer
+        return kind(vocab=[(token, 0.0) for token in specials] + [(piece, -1.0) for piece in pieces])
     if family == "roberta":
         merges = [("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("Ġ", "a"), ("i", "n"), ("Ġ", "o")]
         tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
@@ -30,13 +36,22 @@ def save_model(folder, family, head=True, dtype=torch.float32, dropout=0.1):
     sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 32, "initializer_range": 0.1}
     if family == "distilbert":
         sizes |= {"hidden_dim": 64, "dropout": dropout, "attention_dropout": dropout, "qa_dropout": dropout}
+    elif family == "modernbert":  # Its second layer's attention is local, and reaches less far than a window is long.
+        sizes |= {"intermediate_size": 64, "attention_dropout": dropout, "mlp_dropout": dropout, "local_attention": 8}
+        sizes |= {f"{name}_token_id": 0 for name in ("pad", "bos", "eos", "cls", "sep")}
     else:
         sizes |= {"intermediate_size": 64, "hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
-    if family == "roberta":
+    if family in ("roberta", "xlm-roberta", "camembert"):
         sizes |= {"max_position_embeddings": 514, "type_vocab_size": 1}
     config = transformers.AutoConfig.for_model(family, vocab_size=len(tokenizer), **sizes)
     torch.manual_seed(0)
     builder = transformers.AutoModelForQuestionAnswering if head else transformers.AutoModel
     builder.from_config(config).to(dtype).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_language_model(folder, family):
+    config = transformers.AutoConfig.from_pretrained(save_model(folder, family, dropout=0))
+    transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
     return folder

@@ -30,12 +30,15 @@ def brute_force(decoder, logits, window, longest):
     st.lists(st.tuples(st.integers(2, 30), st.integers(0, 70)), min_size=1, max_size=4),
     st.integers(1, 40),
     st.integers(0, 2**32),
+    st.booleans(),
 )
-def test_the_fast_decoder_equals_a_brute_force_one(decoder, shapes, longest, seed):
+def test_the_fast_decoder_equals_a_brute_force_one(decoder, shapes, longest, seed, with_ties):
     windows = [Window(*[np.zeros(first + length + 1)] * 2, first, length, (0, 0)) for first, length in shapes]
     logits = np.full((len(windows), max(map(len, windows)), 2), -np.inf, dtype=np.float32)
     for row, window in zip(logits, windows, strict=True):
         row[: len(window)] = np.random.default_rng(seed).normal(size=(len(window), 2))
+    if with_ties and decoder != "probability":  # Whole numbers add up exactly.
+        logits = logits.round()
     fast = decode(decoder, logits, windows, longest)
     found = [(first, last) if score > -np.inf else None for score, first, last in zip(*fast[:3], strict=True)]
     assert found == [brute_force(decoder, row, window, longest) for row, window in zip(logits, windows, strict=True)]
@@ -49,7 +52,10 @@ class Oracle:
     def for_data(self, name):
         return self
 
-    def logits(self, windows):
+    def logits(self, batches):
+        return map(self._logits, batches)
+
+    def _logits(self, windows):
         logits = np.full((len(windows), max(map(len, windows)), 2), -np.inf, dtype=np.float32)
         for row, window in zip(logits, windows, strict=True):
             row[: len(window)] = 0

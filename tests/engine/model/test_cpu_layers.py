@@ -3,9 +3,10 @@ import torch
 from torch import nn
 
 from engine.model import cpu_layers
-from engine.model.attention import Packing, packed_attention
+from engine.model.attention import packed_attention
 from engine.model.cpu_layers import Dropout, keep_mask, use_cpu_layers
 from engine.model.device import Device
+from engine.model.packing import Packing
 
 
 def with_gradients(output, inputs):
@@ -27,12 +28,16 @@ def test_dropout_keeps_its_rate_its_mean_and_torchs_seed(rate):
     assert Dropout(rate).eval()(ones) is ones
 
 
-def test_attention_with_dropout_equals_the_textbook_formula_under_the_same_mask():
+@pytest.mark.parametrize("reach", [None, 3])
+def test_attention_with_dropout_equals_the_textbook_formula_under_the_same_mask(reach):
     inputs = query, key, value = [torch.randn(1, 2, 7, 4, requires_grad=True) for _ in range(3)]
     torch.manual_seed(0)
-    ours, _ = packed_attention(None, *inputs, None, packing=Packing([7], Device(), False), dropout=0.3)
+    ours, _ = packed_attention(
+        None, *inputs, None, packing=Packing([7], Device(), False), dropout=0.3, sliding_window=reach
+    )
     torch.manual_seed(0)
-    shares = (query @ key.mT / 2).softmax(-1)
+    too_far = (torch.arange(7)[:, None] - torch.arange(7)).abs() >= (reach or 7)
+    shares = (query @ key.mT / 2).masked_fill(too_far, -torch.inf).softmax(-1)
     mask, scale = keep_mask(shares, 0.3)
     expected = ((shares * mask * scale) @ value).transpose(1, 2)
     torch.testing.assert_close(with_gradients(ours, inputs), with_gradients(expected, inputs))
@@ -44,6 +49,6 @@ def test_a_onednn_layer_equals_the_stock_one(monkeypatch, sizes, bias):
     monkeypatch.setattr(cpu_layers, "prefers_onednn", lambda: True)
     layer, rows = nn.Linear(*sizes, bias=bias), torch.randn(2, 9, sizes[0], requires_grad=True)
     expected = with_gradients(layer(rows), [rows, *layer.parameters()])
-    use_cpu_layers(layer)
+    use_cpu_layers(layer, Device())
     assert type(layer) is cpu_layers.OneDnnLinear
     torch.testing.assert_close(with_gradients(layer(rows), [rows, *layer.parameters()]), expected)

@@ -1,26 +1,74 @@
 import pytest
 import torch
 
-from engine.errors import RunError
-from engine.model.device import choose_device
+from engine.errors import InputError, RunError
+from engine.model.device import choose_device, precision_tip, require_kernels
+from tests.support.pretend_gpu import pretend_gpu
+
+CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
+CUDA_12_6 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]
 
 
-def pretend_card(monkeypatch, name, capability, architectures):
-    facts = {"is_available": True, "get_device_name": name, "get_device_capability": capability}
-    for function, value in (facts | {"get_arch_list": architectures}).items():
-        monkeypatch.setattr(torch.cuda, function, lambda value=value: value)
-    monkeypatch.setattr(
-        torch.cuda, "is_bf16_supported", lambda including_emulation=True: including_emulation or capability >= (8, 0)
-    )
+@pytest.mark.parametrize(
+    ("capability", "precision", "chosen", "slow"),
+    [
+        ((9, 0), "auto", "bfloat16", False),
+        ((9, 0), "fast", "bfloat16", False),
+        ((9, 0), "fp32", "float32", False),
+        ((9, 0), "fp16", "float16", False),
+        ((7, 5), "auto", "float16", False),
+        ((7, 5), "fast", "float16", False),
+        ((7, 5), "bf16", "bfloat16", True),
+    ],
+)
+def test_a_cards_precision(warned, capability, precision, chosen, slow):
+    with pretend_gpu(capability):
+        device = choose_device(precision, warned.append)
+    assert (device.kind, device.precision, precision_tip(device)) == ("cuda", chosen, None)
+    assert ["slow" in warning for warning in warned] == [True] * slow
 
 
-@pytest.mark.parametrize(("capability", "dtype"), [((7, 5), torch.float16), ((9, 0), torch.bfloat16)])
-def test_emulated_bf16_does_not_count(monkeypatch, capability, dtype):
-    pretend_card(monkeypatch, "card", capability, ["sm_75", "sm_90"])
-    assert choose_device().dtype == dtype
+@pytest.mark.parametrize(
+    ("feature", "precision", "chosen", "slow"),
+    [
+        ("avx512_bf16", "auto", "float32", False),
+        ("avx512_bf16", "fast", "bfloat16", False),
+        ("amx_bf16", "bf16", "bfloat16", False),
+        ("avx512_bf16", "fp16", "float16", True),
+        ("avx2", "fast", "float32", False),
+        ("avx2", "bf16", "bfloat16", True),
+    ],
+)
+def test_a_cpus_precision(monkeypatch, warned, feature, precision, chosen, slow):
+    monkeypatch.setattr("engine.model.device.cpu_capabilities", lambda: {feature: True})
+    device = choose_device(precision, warned.append)
+    assert (device.kind, device.precision) == ("cpu", chosen)
+    assert ["slow" in warning for warning in warned] == [True] * slow
+    assert ("--precision fast" in (precision_tip(device) or "")) == ("bf16" in feature)
 
 
-def test_a_build_without_kernels_for_the_card_names_the_one_to_install(monkeypatch):
-    pretend_card(monkeypatch, "Tesla V100", (7, 0), ["sm_75", "sm_90", "compute_120"])
-    with pytest.raises(RunError, match=r"Tesla V100.*cu126"):
-        choose_device()
+def test_mps_is_used_only_on_request_and_in_float32(monkeypatch):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert choose_device().kind == "cpu"
+    monkeypatch.setenv("RQA_MPS", "1")
+    assert (choose_device("fast").kind, choose_device("fast").precision) == ("mps", "float32")
+    with pytest.raises(InputError, match="float32 only"):
+        choose_device("bf16")
+
+
+@pytest.mark.parametrize(
+    ("capability", "build", "mend"),
+    [
+        ((7, 0), CUDA_13, "cu126"),
+        ((12, 0), CUDA_12_6, "newer CUDA"),
+        ((8, 9), CUDA_12_6, None),
+        ((13, 0), CUDA_13, None),
+        ((9, 4), ["gfx942"], None),
+    ],
+)
+def test_a_build_without_kernels_for_the_card_names_the_one_to_install(capability, build, mend):
+    if mend:
+        with pytest.raises(RunError, match=f"no kernels for the card.*{mend}"):
+            require_kernels("card", capability, build)
+    else:
+        assert require_kernels("card", capability, build) is None

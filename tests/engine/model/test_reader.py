@@ -2,15 +2,14 @@ import pytest
 import torch
 from transformers import AutoModelForQuestionAnswering
 
-from engine.errors import RunError
 from engine.model.device import Device
 from engine.model.reader import Reader
-from tests.support.models import FAMILIES, PACKED_FAMILIES, save_model
+from tests.support.models import FAMILIES, PACKED_FAMILIES, WITH_SEGMENTS, save_model
 
 
 def stock_output(model, window):
     inputs = {"input_ids": window.ids, "start_positions": window.answer[0], "end_positions": window.answer[1]}
-    if model.config.model_type in ("bert", "electra"):
+    if model.config.model_type in WITH_SEGMENTS:
         inputs["token_type_ids"] = window.segments
     return model(**{name: torch.tensor(value).long()[None] for name, value in inputs.items()})
 
@@ -29,7 +28,7 @@ def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(
     assert reader.packed == (family in PACKED_FAMILIES)
     stock = AutoModelForQuestionAnswering.from_pretrained(tmp_path / family)
     outputs = [stock_output(stock, window) for window in batch]
-    for ours, theirs, window in zip(reader.logits(batch), outputs, batch, strict=True):
+    for ours, theirs, window in zip(next(reader.logits([batch])), outputs, batch, strict=True):
         expected = torch.cat([theirs.start_logits, theirs.end_logits]).T.detach()
         torch.testing.assert_close(torch.from_numpy(ours[: len(window)]), expected, atol=1e-5, rtol=1e-4)
     stock_loss = torch.stack([output.loss for output in outputs]).mean()
@@ -41,37 +40,27 @@ def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(
 def test_the_gradient_does_not_depend_on_how_the_batch_is_cut(load):
     reader, batch = load()
     whole = reader.backward(batch), gradients(reader.model)
-    reader.piece_tokens = 40
+    reader.training_pieces.full_tokens = 40
     torch.testing.assert_close((reader.backward(batch), gradients(reader.model)), whole)
 
 
-def limit_memory(reader, tokens):
-    def refuse(module, arguments, inputs):
-        if inputs["input_ids"].numel() > tokens:
-            raise torch.OutOfMemoryError("out of memory")
-
-    reader.model.register_forward_pre_hook(refuse, with_kwargs=True)
-
-
-def test_out_of_memory_cuts_the_batch_and_gives_the_same_gradient(load):
-    warnings = []
-    reader, batch = load(warn=warnings.append)
-    whole = reader.backward(batch), gradients(reader.model)
-    limit_memory(reader, 64)
-    torch.testing.assert_close((reader.backward(batch), gradients(reader.model)), whole)
-    assert "Out of memory" in warnings[0]
-
-
-def test_no_memory_for_one_window_is_a_plain_error(load):
+def test_the_next_batch_is_under_way_before_one_is_handed_over(load):
     reader, batch = load()
-    limit_memory(reader, 10)
-    with pytest.raises(RunError, match="no memory even for one window"):
-        reader.backward(batch)
+    calls = []
+    reader.model.register_forward_hook(lambda *_: calls.append(None))
+    assert [len(calls) for _ in reader.logits([batch] * 3)] == [2, 3, 3]
 
 
 def test_master_weights_are_float32_whatever_was_saved(tmp_path):
     reader = Reader.load(save_model(tmp_path, "bert", dtype=torch.bfloat16), Device(), 0, print)
     assert {weight.dtype for weight in reader.weights().values()} == {torch.float32}
+
+
+@pytest.mark.parametrize("family", ["bert", "modernbert"])
+def test_a_missing_head_is_called_one(tmp_path, family):
+    warnings = []
+    Reader.load(save_model(tmp_path, family, head=False), Device(), 0, warnings.append)
+    assert ["no QA head" in warning for warning in warnings] == [True]
 
 
 def test_a_bare_encoder_gets_a_seeded_head_and_a_warning(tmp_path):

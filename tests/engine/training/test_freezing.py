@@ -9,6 +9,8 @@ from engine.errors import InputError
 from engine.model.freezing import freeze_lowest
 from tests.support.models import FAMILIES
 
+UPPER = r"layers?\.1\.|qa_outputs|classifier|^head"
+
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_only_the_upper_layers_and_the_head_change(train, models, family):
@@ -16,8 +18,8 @@ def test_only_the_upper_layers_and_the_head_change(train, models, family):
     before, after = (load_file(folder / "model.safetensors") for folder in (models[family], run.folder / "best"))
     matrices = [name for name in before if before[name].ndim == 2]
     changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert all(re.search(r"layer\.1\.|qa_outputs", name) for name in changed)
-    assert changed >= {name for name in matrices if re.search(r"layer\.1\.|qa_outputs", name)}
+    assert all(re.search(UPPER, name) for name in changed)
+    assert changed >= {name for name in matrices if re.search(UPPER, name)}
 
 
 def test_layers_that_share_their_weights_are_refused():

@@ -3,7 +3,7 @@ import torch
 from safetensors.torch import load_file
 
 from engine.errors import Stopped
-from engine.events import Answered, Evaluated, Progress, Scored, Stepped
+from engine.events import Answered, Evaluated, Prepared, Progress, Scored, Stepped
 from engine.layout import checkpoint_position
 
 EVAL = {"recipe": "eval", "train": None, "lr": None, "batch_size": None}
@@ -13,7 +13,7 @@ def at_step(step):
     return lambda event: isinstance(event, Stepped) and event.step == step
 
 
-@pytest.mark.parametrize("family", ["distilbert", "roberta", "electra"])
+@pytest.mark.parametrize("family", ["distilbert", "roberta", "ernie"])
 def test_it_learns(train, models, small, family):
     trained = train(model=str(models[family]), val=small["train"], limit=8, epochs=40, lr=3e-3, eval_every=1000)
     before, after = (event.scores[0]["f1"] for event in trained.all(Evaluated))
@@ -61,9 +61,10 @@ def test_the_seed_decides_everything(train):
     assert first.weights == twin.weights != other.weights
 
 
-@pytest.mark.parametrize("keep", ["best", "last"])
-def test_a_run_stopped_twice_ends_like_an_unbroken_one(train, keep):
+@pytest.mark.parametrize(("keep", "precision"), [("best", "auto"), ("last", "auto"), ("best", "bf16")])
+def test_a_run_stopped_twice_ends_like_an_unbroken_one(train, keep, precision):
     fields = {"epochs": 5, "eval_every": 4, "keep": keep, "warmup": 0.2, "clip": 1, "weight_decay": 0.01}
+    fields["precision"] = precision
     unbroken = train("unbroken", **fields)
     first = train(stop_after=at_step(5), **fields)
     in_evaluation = train(stop_after=at_step(8), **fields)
@@ -108,3 +109,10 @@ def test_only_training_data_is_augmented(train, small):
     trained = train(augment="rs+rd", n_aug=2, epochs=1, test=small["train"])
     assert len(trained.losses) == 3 * 24 // 8
     assert {score["n"] for score in trained.results.scores} == {24}
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp32", "fast"])
+def test_only_auto_mentions_fast_precision_and_not_again_on_a_resume(train, monkeypatch, precision):
+    monkeypatch.setattr("engine.model.device.cpu_capabilities", lambda: {"avx512_bf16": True})
+    attempts = train(stop_after=at_step(1), max_steps=2, precision=precision), train(max_steps=2, precision=precision)
+    assert [bool(attempt.all(Prepared)[0].tip) for attempt in attempts] == [precision == "auto", False]

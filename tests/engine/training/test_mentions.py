@@ -67,12 +67,12 @@ def test_the_loss_is_the_chance_of_any_mention_under_one_softmax(method, family)
     training, reader = method(examples, family=family)
     expected = []
     for question in training.batch(0):
-        logits = torch.from_numpy(reader.logits(question.windows))
+        logits = torch.from_numpy(next(reader.logits([question.windows])))
         chances = logits.flatten(0, 1).softmax(0).view(logits.shape)
         places = [(row, *place) for row, window in enumerate(question.windows) for place in window.mentions]
         expected.append(-sum(chances[row, first, 0] * chances[row, last, 1] for row, first, last in places).log() / 2)
     assert sorted(len(question.windows) for question in training.batch(0)) == [1, 1, 2]
-    for reader.piece_tokens in (1, 10_000):
+    for reader.training_pieces.full_tokens in (1, 10_000):
         torch.testing.assert_close(training.step(0).loss, torch.stack(expected).mean())
 
 

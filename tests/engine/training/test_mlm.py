@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoConfig, AutoModelForMaskedLM
+from transformers import AutoModelForMaskedLM
 
 from engine import events
 from engine.data.masking import mask
@@ -13,14 +13,7 @@ from engine.model.reader import Reader
 from engine.spec import parse_spec
 from engine.training.mlm import MaskedLanguageModel
 from tests.support.data import example
-from tests.support.models import FAMILIES, save_model, tokenizer_for
-
-
-def language_model(folder, family):
-    config = AutoConfig.from_pretrained(save_model(folder, family, dropout=0))
-    AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
-    tokenizer_for(family).save_pretrained(folder)
-    return folder
+from tests.support.models import FAMILIES, WITH_SEGMENTS, save_language_model
 
 
 def test_masking_follows_its_shares_and_touches_only_the_passage():
@@ -37,7 +30,7 @@ def test_masking_follows_its_shares_and_touches_only_the_passage():
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_loss_and_the_embeddings_gradient_are_the_stock_models(tmp_path, family):
-    folder = language_model(tmp_path, family)
+    folder = save_language_model(tmp_path, family)
     reader, stock = Reader.load(folder, Device(), 0, print), AutoModelForMaskedLM.from_pretrained(folder)
     windows = WindowCutter(reader.backend_tokenizer, 64, 8).cut(
         [example("the ship left in the night " * 2, question="")]
@@ -48,7 +41,7 @@ def test_the_loss_and_the_embeddings_gradient_are_the_stock_models(tmp_path, fam
     labels = np.full(len(masked), -100)
     labels[masked.places] = masked.originals
     inputs = {"input_ids": masked.ids, "labels": labels}
-    inputs |= {"token_type_ids": masked.segments} if family in ("bert", "electra") else {}
+    inputs |= {"token_type_ids": masked.segments} if family in WITH_SEGMENTS else {}
     expected = stock(**{name: torch.tensor(value).long()[None] for name, value in inputs.items()}).loss
     expected.backward()
     torch.testing.assert_close(loss, expected.detach())
@@ -60,7 +53,7 @@ def test_the_loss_and_the_embeddings_gradient_are_the_stock_models(tmp_path, fam
 def test_it_learns_keeps_the_qa_head_and_resumes_exactly(train, small, tmp_path):
     fields = {
         "recipe": "mlm",
-        "head_from": str(language_model(tmp_path / "head", "distilbert")),
+        "head_from": str(save_language_model(tmp_path / "head", "distilbert")),
         "lr": 1e-2,
         "epochs": 20,
     }
@@ -76,7 +69,7 @@ def test_it_learns_keeps_the_qa_head_and_resumes_exactly(train, small, tmp_path)
 
 
 def test_it_never_trains_on_a_passage_that_it_is_scored_on(train, small, tmp_path):
-    model = str(language_model(tmp_path / "head", "bert"))
+    model = str(save_language_model(tmp_path / "head", "bert"))
     with pytest.raises(InputError, match="Every training passage is also in the val or test data"):
         train(recipe="mlm", model=model, test=small["train"], limit=1)
 

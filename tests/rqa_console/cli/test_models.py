@@ -107,7 +107,7 @@ def test_an_export_gives_the_same_logits_in_stock_transformers_and_the_same_answ
     assert rqa("export", NAME, folder).status == 0
     example = Example("q", "What is in the pan?", "The pan holds butter and two eggs.")
     reader = Reader.load(trained.run(1).folder / "best", Device(), 0, print)
-    ours = reader.logits(list(WindowCutter(reader.backend_tokenizer, 96, 8).cut([example])))[0]
+    ours = next(reader.logits([list(WindowCutter(reader.backend_tokenizer, 96, 8).cut([example]))]))[0]
     inputs = AutoTokenizer.from_pretrained(folder)(example.question, example.passage, return_tensors="pt")
     stock = AutoModelForQuestionAnswering.from_pretrained(folder)(**inputs)
     torch.testing.assert_close(

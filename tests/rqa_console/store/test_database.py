@@ -102,6 +102,12 @@ def test_an_attempt_supersedes_later_steps_of_earlier_ones(lab, workspace, pause
     assert (curves.loss, curves.evaluations, lab.run(1).f1) == ([(1, 9), (2, 5)], [], None)
 
 
+def test_a_step_whose_loss_overflowed_counts_and_leaves_a_gap(rqa, lab, workspace):
+    add(queued_run(workspace), *started(), stepped(1, 2), stepped(2, None), stepped(3, None), Ended("done"))
+    assert (lab.run(1).step, lab.curves(1).loss) == (3, [(1, 2)])
+    assert [rqa(command, 1).status for command in ("show", "watch", "plot")] == [0, 0, 0]
+
+
 def test_a_long_curve_keeps_its_spikes(lab, workspace):
     steps = [stepped(step, 50 if step == 777 else 1) for step in range(1, 2001)]
     add(queued_run(workspace), *started(), *steps, Ended("done"))

@@ -5,11 +5,16 @@ import pytest
 
 from engine import events
 from engine.data.sources import named_files
+from engine.data.windows import WindowCutter
 from engine.errors import RunError, Stopped
+from engine.model.device import Device
+from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.run import Inputs, execute
 from engine.spec import parse_spec
 from engine.training import meter
+from tests.support.data import example
+from tests.support.models import save_model
 
 
 @dataclass
@@ -26,6 +31,10 @@ class Trained:
         return [event.loss for event in self.all(events.Stepped)]
 
     @property
+    def notices(self):
+        return [event.message for event in self.all(events.Notice)]
+
+    @property
     def weights(self):
         return (self.folder / "best/model.safetensors").read_bytes()
 
@@ -40,17 +49,30 @@ def train(tmp_path, small, monkeypatch):
     """Executes a run in this process. It is asked to stop after the first event that `stop_after` accepts."""
     monkeypatch.setattr(meter, "SECONDS_BETWEEN_READINGS", 0)
 
-    def train(name="run", stop_after=lambda event: False, **fields):
+    def train(name="run", stop_after=lambda event: False, members=(), **fields):
         fields = {"recipe": "finetune"} | small | fields
-        spec = parse_spec({field: value for field, value in fields.items() if value is not None})
+        spec = parse_spec({field: value for field, value in fields.items() if value is not None}, len(members))
         data = {split: named_files(list(map(Path, entries))) for split, entries in spec.data.items()}
         trained = Trained(tmp_path / name, [])
         trained.folder.mkdir(exist_ok=True)
         monitor = Monitor(trained.events.append, lambda: any(map(stop_after, trained.events[-3:])))
+        inputs = Inputs(lambda: members[0] if members else Path(spec.model), data, members=lambda: members)
         try:
-            execute(spec, Inputs(lambda: Path(spec.model), data), trained.folder, monitor)
+            execute(spec, inputs, trained.folder, monitor)
         except (Stopped, RunError) as error:
             trained.error = error
         return trained
 
     return train
+
+
+@pytest.fixture
+def load(tmp_path):
+    """A reader without dropout, and a batch of windows of different lengths."""
+
+    def load(family="distilbert", device=None, warn=lambda message: None):
+        reader = Reader.load(save_model(tmp_path / family, family, dropout=0), device or Device(), 0, warn)
+        examples = [example("the ship " * count + "left Oslo in 1802", "Oslo") for count in (1, 9, 4, 30, 2)]
+        return reader, list(WindowCutter(reader.backend_tokenizer, 64, 8).cut(examples))
+
+    return load

@@ -1,0 +1,119 @@
+"""A model's linear layers in bf16 or fp16, with its weights, their gradients and its head left in float32.
+
+Autocast alone casts each weight and each gradient in an operator of its own, and again for every piece of a batch.
+Here the encoder's linear layers compute with lasting copies, which one operator brings up to date.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from engine.model.attention import attend
+from engine.model.packing import Packing
+
+# What self-attention calls its projections in BERT's family, and in DistilBERT.
+_PROJECTIONS = [("query", "key", "value"), ("q_lin", "k_lin", "v_lin")]
+
+
+class HalfWeights:
+    """Half-precision copies of an encoder's linear layers. Making them makes the encoder compute with them."""
+
+    def __init__(self, encoder: nn.Module, dtype: torch.dtype, packed: bool) -> None:
+        self._dtype = dtype
+        self._copies: list[tuple[Tensor, Sequence[Tensor]]] = []
+        """Each copy, and the weights whose rows it holds."""
+        self._gradients: dict[Tensor, Tensor] = {}
+        joined: set[nn.Module] = set()
+        for module in encoder.modules():
+            names = next((names for names in _PROJECTIONS if all(hasattr(module, name) for name in names)), None)
+            if packed and names:
+                joined.update(projections := [getattr(module, name) for name in names])
+                module.forward = _JoinedAttention(module, self._linear(projections))
+            elif type(module) is nn.Linear and module not in joined:
+                module.forward = self._linear([module])  # type: ignore[method-assign]
+        self._weights = [weight for _, weights in self._copies for weight in weights]
+        self._rows = [rows for copy, weights in self._copies for rows in copy.detach().chunk(len(weights))]
+
+    def _linear(self, layers: Sequence[nn.Linear]) -> "_HalfLinear":
+        bias = None if layers[0].bias is None else self._copy([layer.bias for layer in layers])
+        return _HalfLinear(self._copy([layer.weight for layer in layers]), bias)
+
+    def _copy(self, weights: Sequence[Tensor]) -> Tensor:
+        copy = torch.cat([weight.detach() for weight in weights]).to(self._dtype)
+        self._copies.append((copy, weights))
+        return copy
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Take up the float32 weights as they are now, frozen or not."""
+        torch._foreach_copy_(self._rows, self._weights)
+        for copy, weights in self._copies:
+            copy.requires_grad, copy.grad = weights[0].requires_grad, None
+
+    @torch.no_grad()
+    def hand_over_gradients(self) -> None:
+        """Add a piece's gradients to those of the float32 weights, so that a batch's sum loses no precision."""
+        new: dict[Tensor, Tensor] = {}
+        added: dict[Tensor, Tensor] = {}
+        for copy, weights in self._copies:
+            if copy.grad is not None:
+                parts = copy.grad.chunk(len(weights)) if len(weights) > 1 else [copy.grad]
+                for weight, part in zip(weights, parts, strict=True):
+                    gradients = new if weight.grad is None else added
+                    gradients[self._gradient_of(weight)] = part
+                copy.grad = None
+        if new:
+            torch._foreach_copy_(list(new), list(new.values()))
+        if added:
+            torch._foreach_add_(list(added), list(added.values()))
+
+    def _gradient_of(self, weight: Tensor) -> Tensor:
+        """Its memory lasts, since allocating it would take an operator for each weight in each step."""
+        if weight.grad is None:
+            if weight not in self._gradients:
+                self._gradients[weight] = torch.empty_like(weight)
+            weight.grad = self._gradients[weight]
+        return weight.grad
+
+
+class _HalfLinear:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight, self._bias = weight, bias
+
+    def __call__(self, input: Tensor) -> Tensor:
+        return linear(input, self._weight, self._bias)  # Autocast casts the input.
+
+
+class _JoinedAttention:
+    """A self-attention layer that casts, projects and pads its queries, keys and values as one tensor."""
+
+    def __init__(self, stock: Any, project: _HalfLinear) -> None:
+        self._project, self._dropout, self._size = project, stock.dropout, stock.attention_head_size
+        self._output = getattr(stock, "out_lin", None)  # BERT has it in another module.
+
+    def __call__(self, hidden_states: Tensor, *_: Any, packing: Packing, **__: Any) -> tuple[Tensor, None]:
+        """Takes and returns (1, tokens, width)."""
+        tokens, rate = hidden_states.shape[1], self._dropout.p if self._dropout.training else 0.0
+        joined = self._project(hidden_states).view(tokens, 3, -1, self._size)
+        attended = attend(joined, packing, rate, self._size**-0.5).view(1, tokens, -1)
+        return (self._output(attended) if self._output else attended), None
+
+
+class Float32Linear(nn.Linear):
+    """For a QA head. In bf16, logits from 8 to 16 would fall on a grid of 0.0625, and spans would tie."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())
+
+
+def use_half_precision(model: Any, dtype: torch.dtype, packed: bool) -> HalfWeights:
+    """The model's parameters and their names stay the stock model's."""
+    encoder = set(model.base_model.modules())
+    for name, module in model.named_modules():
+        if type(module) is nn.Linear and (module not in encoder or name == "qa_outputs"):
+            module.__class__ = Float32Linear
+    return HalfWeights(model.base_model, dtype, packed)

@@ -1,0 +1,73 @@
+"""On a fast card a step takes as long as the host needs to launch its operators, so their number is its cost."""
+
+import numpy as np
+import pytest
+import torch
+from transformers import DistilBertConfig, DistilBertForQuestionAnswering
+
+from engine.data.windows import Window
+from engine.model.device import choose_device
+from engine.model.reader import Reader
+from engine.training import meter
+from engine.training.optimizer import apply_gradients, make_adamw
+from engine.training.reptile import reptile_update
+
+BATCH = [Window(np.arange(length), np.zeros(length), 3, length - 4, (4, 5)) for length in (21, 30, 11)]
+
+
+def distilbert(precision):
+    """Its six layers and its dropout, only narrower."""
+    config = DistilBertConfig(vocab_size=64, dim=32, hidden_dim=64, n_heads=2)
+    reader = Reader(DistilBertForQuestionAnswering(config), None, choose_device(precision), print)
+    return reader, make_adamw(reader.weights().values(), 1e-3, 0)
+
+
+@pytest.mark.parametrize(("precision", "most"), [("bf16", 330), ("fp16", 350)])
+def test_the_operators_in_a_distilbert_step(pretend, precision, most):
+    reader, adamw = distilbert(precision)
+    for _ in range(2):
+        pretend.operators.clear()
+        reader.backward(BATCH)
+        apply_gradients(adamw, reader.scaler, clip=None)
+    assert pretend.operators["attention_backward"] == 6
+    assert pretend.operators.total() <= most, pretend.operators
+    assert not pretend.operators["copy_of_the_mask"]
+
+
+def test_reptiles_outer_update_takes_all_weights_at_once(pretend):
+    reader, adamw = distilbert("bf16")
+    for _ in range(2):
+        pretend.operators.clear()
+        with reptile_update(list(reader.weights().values()), adamw):
+            pass
+    assert 0 < pretend.operators.total() <= 8, pretend.operators
+
+
+def test_more_steps_bring_no_more_waits(pretend, train, monkeypatch):
+    monkeypatch.setattr(meter, "SECONDS_BETWEEN_READINGS", 1000)
+    waits = []
+    for steps in (2, 6):
+        pretend.waits.clear()
+        train(str(steps), precision="fp16", max_steps=steps, keep="last")
+        waits.append(pretend.waits.copy())
+    assert waits[0] == waits[1]
+
+
+@pytest.mark.parametrize("family", ["distilbert", "ernie"])
+def test_attention_is_kept_from_cudnn_which_plans_each_new_shape(pretend, load, family):
+    reader, batch = load(family, choose_device())
+    reader.backward(batch)
+    assert pretend.operators["attention"] == 2
+    assert not pretend.cudnn_attention
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_the_pretend_card_notices_what_a_real_one_would(pretend):
+    on_card = torch.ones(3, device="cuda")
+    with pytest.raises(RuntimeError, match="mixes devices"):
+        on_card + torch.ones(3)
+    for waiting in (lambda: on_card.sum().item(), on_card.cpu, lambda: on_card[on_card > 0], on_card.tolist):
+        with pytest.raises(AssertionError), pretend.forbidding_waits():
+            waiting()
+    with pytest.raises(AssertionError), pretend.forbidding_waits():
+        torch.ones(3).to("cuda", non_blocking=True)

@@ -1,0 +1,79 @@
+"""The cases follow from the specs, so a new recipe or a new choice in one is tested here with no further code."""
+
+from typing import Literal, get_args, get_origin
+
+import pytest
+
+from engine import run
+from engine.events import Prepared, Stepped
+from engine.spec import RECIPES, TrainingSpec
+from tests.support.models import save_language_model
+
+
+def cases():
+    for recipe, kind in RECIPES.items():
+        yield pytest.param(recipe, {}, id=recipe)
+        for name, field in kind.model_fields.items():
+            if name not in TrainingSpec.model_fields and get_origin(field.annotation) is Literal:
+                for choice in get_args(field.annotation):
+                    if choice != field.default:
+                        yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")
+
+
+@pytest.fixture
+def run_recipe(train, small, models, demo_data, tmp_path):
+    def run_recipe(recipe, name="run", stop_after=lambda event: False, **chosen):
+        kind = RECIPES[recipe]
+        fields = small | {"train": demo_data / "history_train", "limit": 30, "batch_size": 4, "max_steps": 3, "clip": 1}
+        fields |= {"val": small["val"], "inner_steps": 2, "held_out": "voyages", "keep": "last"}
+        fields |= {"experts": "a+b", "eval_at_start": False}
+        if "head_from" in kind.model_fields:
+            fields["head_from"] = str(save_language_model(tmp_path / "head", "distilbert"))
+        fields = {field: value if field in kind.model_fields else None for field, value in fields.items()}
+        if kind.joins_parents:
+            fields |= {"model": None, "members": [models["distilbert"]] * 2}
+        return train(name, stop_after, recipe=recipe, **fields | chosen)
+
+    return run_recipe
+
+
+@pytest.mark.parametrize(("precision", "dtype"), [("bf16", "bfloat16"), ("fp16", "float16")], ids=["bf16", "fp16"])
+@pytest.mark.parametrize(("recipe", "chosen"), list(cases()))
+def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, recipe, chosen, precision, dtype):
+    choose_method, guarded = run._method, []
+
+    def guarded_method(*arguments):
+        if method := choose_method(*arguments):
+            step = method.step
+
+            def guarded_step(steps_done):
+                if not steps_done:  # CUDA sets itself up in the first.
+                    return step(steps_done)
+                guarded.append(steps_done)
+                with card.forbidding_waits():
+                    return step(steps_done)
+
+            method.step = guarded_step
+        return method
+
+    monkeypatch.setattr(run, "_method", guarded_method)
+    done = run_recipe(recipe, precision=precision, **chosen)
+    assert done.error is None
+    assert [(event.device != "CPU", event.precision) for event in done.all(Prepared)] == [(True, dtype)]
+    assert guarded == ([1, 2] if issubclass(RECIPES[recipe], TrainingSpec) else [])
+    assert done.results.scores[0]["n"] > 0
+
+
+@pytest.mark.parametrize("recipe", [name for name, kind in RECIPES.items() if issubclass(kind, TrainingSpec)])
+def test_a_resume_in_fp16_is_exact(pretend, run_recipe, recipe):
+    """The scale starts too high, so the run is stopped while the scaler is still skipping steps."""
+    pretend.first_loss_scale = 2.0**21
+    fields = {"precision": "fp16", "max_steps": 9, "epochs": 9, "keep": "best", "eval_every": 4}
+    unbroken = run_recipe(recipe, "unbroken", **fields)
+    first = run_recipe(recipe, stop_after=lambda event: isinstance(event, Stepped) and event.step == 1, **fields)
+    second = run_recipe(recipe, stop_after=lambda event: isinstance(event, Stepped) and event.step == 6, **fields)
+    last = run_recipe(recipe, **fields)
+    assert first.losses + second.losses + last.losses == unbroken.losses
+    assert (last.weights, last.results) == (unbroken.weights, unbroken.results)
+    assert "of 9 steps overflowed" in unbroken.notices[-1] == last.notices[-1]
+    assert not unbroken.notices[-1].startswith("9")

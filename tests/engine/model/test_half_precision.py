@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+
+from engine.data.windows import Window
+from engine.model.device import Device
+from engine.model.freezing import freeze_lowest
+from engine.model.reader import Reader
+from tests.support.models import FAMILIES
+
+BF16 = Device(dtype=torch.bfloat16)
+
+
+def logits(reader, batch):
+    found = next(reader.logits([batch]))
+    return found[np.isfinite(found)]
+
+
+@pytest.mark.parametrize("pad_in_attention", [False, True], ids=["cpu path", "gpu path"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_logits_and_every_gradient_are_close_to_float32s(load, family, pad_in_attention):
+    (full, batch), (half, _) = load(family), load(family, BF16)
+    half.pad_in_attention, half.training_pieces.full_tokens = pad_in_attention, 100
+    assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
+    torch.testing.assert_close(half.backward(batch), full.backward(batch), atol=0.01, rtol=0)
+    for name, weight in half.weights().items():
+        expected = full.weights()[name].grad
+        assert weight.dtype == weight.grad.dtype == torch.float32
+        assert (weight.grad - expected).norm() < 0.05 * expected.norm() + 1e-3, name
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_head_is_float32_so_logits_fall_on_no_grid(load, family):
+    found = torch.from_numpy(logits(*load(family, BF16)))
+    assert (found.bfloat16().float() == found).float().mean() < 0.01
+
+
+def test_it_computes_with_the_weights_as_they_are_now(load):
+    (full, batch), (half, _) = load(), load(device=BF16)
+    before = logits(half, batch)
+    with torch.no_grad():
+        for weight in [*full.weights().values(), *half.weights().values()]:
+            weight.mul_(1.3)
+    assert np.abs(logits(half, batch) - logits(full, batch)).max() < 0.1 < np.abs(logits(half, batch) - before).max()
+
+
+def test_frozen_layers_get_no_gradient(load):
+    reader, batch = load(device=BF16)
+    freeze_lowest(reader.model, 0.5)
+    reader.backward(batch)
+    assert all((weight.grad is not None) == weight.requires_grad for weight in reader.weights().values())
+
+
+def test_dropout_is_on_in_training_and_off_in_reading(models):
+    reader = Reader.load(models["distilbert"], BF16, 0, print)
+    for name, module in reader.model.named_modules():
+        if isinstance(module, torch.nn.Dropout) and "attention" not in name:
+            module.p = 0
+    batch = [Window(np.arange(40), np.zeros(40), 3, 30, (5, 6))]
+    assert reader.backward(batch) != reader.backward(batch)
+    assert reader.loss(batch) == reader.loss(batch)

@@ -1,0 +1,82 @@
+import pytest
+import torch
+
+from engine.errors import RunError
+from engine.model.device import Device
+from engine.model.memory import FIRST_WAIT_BATCHES, PieceSize
+
+BATCH = [range(100)] * 16
+
+
+class Card:
+    """Has memory for pieces of so many tokens."""
+
+    def __init__(self, tokens, error=None):
+        self.tokens, self.failures, self._error = tokens, 0, error or torch.OutOfMemoryError()
+
+    def work(self, pieces):
+        if (largest := max(sum(map(len, piece)) for piece in pieces)) > self.tokens:
+            self.failures += 1
+            raise self._error
+        return largest
+
+
+@pytest.fixture
+def size(warned):
+    return PieceSize(Device(), 65536, warned.append)
+
+
+def test_pieces_grow_back_when_the_shortage_has_passed(size):
+    card = Card(250)
+    assert size.fit(BATCH, card.work) == 200
+    card.tokens = 10_000
+    assert [size.fit(BATCH, card.work) for _ in range(FIRST_WAIT_BATCHES + 1)] == [200] * FIRST_WAIT_BATCHES + [1600]
+
+
+def test_a_lasting_shortage_costs_few_tries_and_one_warning(size, warned):
+    card = Card(900)
+    assert {size.fit(BATCH, card.work) for _ in range(1000)} == {800}
+    assert card.failures == 7
+    assert len(warned) == 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "MPS backend out of memory (MPS allocated: 17 GB)",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes",
+    ],
+)
+def test_a_plain_runtime_error_can_mean_the_same(size, message):
+    assert size.fit(BATCH, Card(900, RuntimeError(message)).work) == 800
+
+
+def test_other_errors_are_not_taken_for_it(size):
+    with pytest.raises(RuntimeError, match="shapes"):
+        size.fit(BATCH, Card(900, RuntimeError("shapes cannot be multiplied")).work)
+
+
+def test_no_memory_for_one_window_is_a_plain_error(size):
+    with pytest.raises(RunError, match="no memory even for one window"):
+        size.fit(BATCH, Card(10).work)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_running_out_half_way_through_a_batch_changes_no_gradient(load, dtype):
+    reader, batch = load(device=Device(dtype=dtype))
+    reader.training_pieces.full_tokens = 130
+    reader.backward(batch)
+    whole = [weight.grad.clone() for weight in reader.weights().values()]
+    calls = []
+
+    def fail_in_the_second_piece(*_):
+        calls.append(None)
+        if len(calls) == 2:
+            raise torch.OutOfMemoryError
+
+    reader.model.register_forward_hook(fail_in_the_second_piece)
+    reader.backward(batch)
+    assert reader.training_pieces.tokens < 130
+    again = [weight.grad for weight in reader.weights().values()]
+    torch.testing.assert_close(again, whole, **{"atol": 0.01, "rtol": 0.02} if dtype == torch.bfloat16 else {})
