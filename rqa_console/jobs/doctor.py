@@ -5,9 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from engine.augment.wordnet import INSTALL_WORDNET, installed_wordnet
 from engine.data.formats import read_dataset
@@ -17,7 +17,9 @@ from engine.files import nearest_existing
 from engine.model.source import cached_model
 from engine.spec import DEFAULT_ENCODER, BaselineSpec, FinetuneSpec
 from rqa_console.jobs.backends.choice import choose_backend
-from rqa_console.jobs.gpus import Driver, read_driver
+from rqa_console.jobs.gpus import read_driver
+from rqa_console.jobs.launch import finding_rqa
+from rqa_console.jobs.torch_check import Finding, judge_torch
 from rqa_console.reports.text import counted, size
 from rqa_console.store.database import inspect_database
 from rqa_console.workspace.paths import Workspace
@@ -25,15 +27,6 @@ from rqa_console.workspace.paths import Workspace
 # A DistilBERT run's checkpoint, the next one while it is written, and its kept weights.
 _BYTES_FOR_A_RUN = 2.5e9
 _PROBE_SECONDS = 180
-_PICK_A_BUILD = "Install a build of torch for CUDA {} or older; https://pytorch.org/get-started gives the command."
-
-
-class Finding(NamedTuple):
-    check: str
-    state: Literal["ok", "warning", "problem"]
-    """A warning holds up only some runs."""
-    found: str
-    mend: str | None = None
 
 
 def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Finding]:
@@ -48,36 +41,17 @@ def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Fi
     yield _reading("rqa.toml", lambda: _config(workspace))
 
 
-def judge_torch(probe: Mapping[str, Any], driver: Driver | None, visible_devices: str | None) -> Finding:
-    if "version" not in probe:
-        return Finding(
-            "torch", "problem", f"It cannot be loaded: {probe['error']}", "pip install --force-reinstall torch"
-        )
-    torch, on_driver = f"torch {probe['version']}", f", driver {driver.version}" if driver else ""
-    if "error" in probe:
-        mend = _PICK_A_BUILD.format(driver.cuda if driver else probe["cuda"])
-        return Finding("torch", "problem", f"{torch}{on_driver}: {probe['error']}", mend)
-    if probe["kind"] != "cpu":
-        return Finding("torch", "ok", f"{torch} computes on the {probe['device']} in {probe['precision']}{on_driver}.")
-    if driver is None:
-        return Finding("torch", "ok", f"{torch} computes on the CPU. There is no NVIDIA driver.")
-    if probe["cuda"] is None:
-        found = f"{torch} is built for CPUs only, and this machine has a GPU{on_driver}."
-        return Finding("torch", "problem", found, _PICK_A_BUILD.format(driver.cuda))
-    if int(probe["cuda"].split(".")[0]) > int(driver.cuda.split(".")[0]):
-        found = f"{torch} needs CUDA {probe['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
-        return Finding("torch", "problem", found, _PICK_A_BUILD.format(driver.cuda) + " Or update the driver.")
-    if visible_devices is not None:
-        found = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
-        return Finding("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
-    mend = "See whether nvidia-smi works. After a driver update, the machine needs a reboot."
-    return Finding("torch", "problem", f"{torch} sees no GPU{on_driver}.", mend)
-
-
 def _probe_torch() -> dict[str, Any]:
     command = [sys.executable, "-P", "-m", "rqa_console.jobs.torch_probe"]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PROBE_SECONDS)
+        done = subprocess.run(
+            command,
+            env=finding_rqa(os.environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=_PROBE_SECONDS,
+        )
     except subprocess.TimeoutExpired:
         return {"error": f"it gave no answer in {_PROBE_SECONDS} seconds."}
     if done.returncode:

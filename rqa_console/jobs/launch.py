@@ -27,6 +27,7 @@ _CARRIED = (
     "PYTORCH_ALLOC_CONF",
     "PYTORCH_CUDA_ALLOC_CONF",
     "RAYON_NUM_THREADS",
+    "RQA_MPS",
     "TMPDIR",
     "TOKENIZERS_PARALLELISM",
     "WNSEARCHDIR",
@@ -48,6 +49,15 @@ def environment_for(setting: Setting, devices: str | None) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if name not in (*_CARRIED, "CUDA_VISIBLE_DEVICES")}
     carried = {name: value for name, value in setting.environment.items() if name in _CARRIED}
     return inherited | carried | ({} if devices is None else {"CUDA_VISIBLE_DEVICES": devices})
+
+
+def finding_rqa(environment: Mapping[str, str]) -> dict[str, str]:
+    """In a checkout rqa need not be installed, so a process of this interpreter is told where the source is."""
+    source = Path(__file__).parents[2]
+    paths = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
+    if str(source) in paths or not (source / "pyproject.toml").exists():
+        return dict(environment)
+    return {**environment, "PYTHONPATH": os.pathsep.join([*paths, str(source)])}
 
 
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
@@ -113,7 +123,7 @@ def _start(
         return subprocess.Popen(
             [interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.
             cwd=folder,
-            env=environment,
+            env=finding_rqa(environment) if interpreter == sys.executable else environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

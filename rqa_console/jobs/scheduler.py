@@ -12,22 +12,13 @@ from rqa_console.workspace.config import GpuPolicy
 class Gpu:
     uuid: str
     index: int | None = None
-    """Its number in nvidia-smi. Like the memory, it is unknown for a slice of a card (MIG)."""
+    """Its number in nvidia-smi, which the slices of a card (MIG) share. Like the memory, it may be unknown."""
     free_gb: float | None = None
     total_gb: float | None = None
 
     @property
     def label(self) -> str:
-        return self.uuid if self.index is None else f"GPU {self.index}"
-
-
-@dataclass(frozen=True)
-class Waiting:
-    id: int
-    gpus: Sequence[Gpu] = ()
-    """The cards that its submitter could see."""
-    parents: Mapping[int | None, Status | None] = field(default_factory=dict)
-    in_study: bool = False
+        return self.uuid if self.index is None or self.uuid.startswith("MIG-") else f"GPU {self.index}"
 
 
 @dataclass(frozen=True)
@@ -48,14 +39,35 @@ class Fail:
 Decision = Start | Wait | Fail
 
 
-def schedule(queue: Sequence[Waiting], in_use: Sequence[str | None], policy: GpuPolicy) -> dict[int, Decision]:
-    """`in_use` has an entry for each running run: its card's UUID, or None for the CPU."""
-    load = Counter(in_use)
+@dataclass(frozen=True)
+class Waiting:
+    id: int
+    gpus: Sequence[Gpu] | Wait | Fail = ()
+    """The cards that its submitter could see, or why they are not known."""
+    parents: Mapping[int | None, Status | None] = field(default_factory=dict)
+    in_study: bool = False
+
+
+def schedule(
+    queue: Sequence[Waiting], in_use: Sequence[str | None], policy: GpuPolicy, starting: Sequence[str | None] = ()
+) -> dict[int, Decision]:
+    """`in_use` has an entry for each running run: its card's UUID, or None for the CPU.
+
+    `starting` repeats those that have yet to take their memory, which a card's reading therefore shows as free.
+    """
+    load, unseen = Counter(in_use), Counter(starting)
     decisions: dict[int, Decision] = {}
+    failed_probes = set()
     for run in _in_turn(queue):
-        decision = decisions[run.id] = _parents_verdict(run) or _place(run, load, policy)
+        decision = _parents_verdict(run) or _place(run, load, unseen, policy)
         if isinstance(decision, Start):
             load[decision.gpu] += 1
+            unseen[decision.gpu] += 1
+        elif decision is run.gpus and isinstance(decision, Fail):  # It may pass, so one failure costs one run.
+            if decision in failed_probes:
+                continue
+            failed_probes.add(decision)
+        decisions[run.id] = decision
     return decisions
 
 
@@ -84,14 +96,19 @@ def _parents_verdict(run: Waiting) -> Wait | Fail | None:
     return Wait(f"waiting for its parent, run {unfinished[0]}") if unfinished else None
 
 
-def _place(run: Waiting, load: Counter[str | None], policy: GpuPolicy) -> Decision:
+def _place(run: Waiting, load: Counter[str | None], unseen: Counter[str | None], policy: GpuPolicy) -> Decision:
+    if isinstance(run.gpus, Wait | Fail):
+        return run.gpus
     if not run.gpus or policy.use == ():
         return Wait("waiting for the CPU, which takes one run at a time") if load[None] else Start(None)
     allowed = [gpu for gpu in run.gpus if policy.use is None or any(_names(gpu, entry) for entry in policy.use)]
     if not allowed:
-        return Fail("None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES. Widen either.")
+        return Fail(
+            "None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES, which holds "
+            f"{', '.join(gpu.label for gpu in run.gpus)}. Widen either."
+        )
     unused = [gpu for gpu in allowed if load[gpu.uuid] < policy.runs_per_gpu]
-    if roomy := [gpu for gpu in unused if _has_room(gpu, policy)]:
+    if roomy := [gpu for gpu in unused if _has_room(gpu, unseen[gpu.uuid], policy)]:
         return Start(min(roomy, key=lambda gpu: (load[gpu.uuid], -(gpu.free_gb or 0))).uuid)
     if unused:
         return Wait(f"waiting for {policy.min_free_gb:g} GB to come free on {' or '.join(gpu.label for gpu in unused)}")
@@ -102,7 +119,8 @@ def _names(gpu: Gpu, entry: int | str) -> bool:
     return str(entry) == str(gpu.index) or gpu.uuid.startswith(str(entry))
 
 
-def _has_room(gpu: Gpu, policy: GpuPolicy) -> bool:
+def _has_room(gpu: Gpu, runs_starting: int, policy: GpuPolicy) -> bool:
     if gpu.free_gb is None or gpu.total_gb is None:
         return True
-    return gpu.free_gb >= min(policy.min_free_gb, 0.8 * gpu.total_gb)  # A small card counts when it is nearly empty.
+    needed_gb = min(policy.min_free_gb, 0.8 * gpu.total_gb)  # A small card counts when it is nearly empty.
+    return gpu.free_gb >= needed_gb * (1 + runs_starting)

@@ -86,9 +86,11 @@ class Worker:
         with without_collecting():
             from engine.run import Inputs, execute
             from engine.spec import parse_spec
+            from rqa_console.jobs.torch_check import require_given_card
 
             gc.freeze()
 
+        require_given_card(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._job))
         spec = parse_spec(record.spec, len(record.parents))
         workspace, run = self._workspace, self._run
         inputs = Inputs(

@@ -14,7 +14,7 @@ from rqa_console.workspace.record import checked_name
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
-    from rqa_console.jobs.doctor import Finding
+    from rqa_console.jobs.torch_check import Finding
 
 
 class Housekeeping(Runs):

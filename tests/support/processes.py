@@ -1,5 +1,6 @@
 """Real `rqa` processes."""
 
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -7,12 +8,15 @@ from pathlib import Path
 
 import psutil
 
+from rqa_console.jobs.launch import finding_rqa
+
 RQA = str(Path(sys.executable).with_name("rqa"))
 
 
 def spawn(*arguments, **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    return subprocess.Popen([RQA, *map(str, arguments)], text=True, **options)
+    options["env"] = finding_rqa(options.get("env", os.environ))
+    return subprocess.Popen([sys.executable, "-m", "rqa_console", *map(str, arguments)], text=True, **options)
 
 
 def processes_of(root, role):

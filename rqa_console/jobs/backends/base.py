@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from rqa_console.jobs.run_folder import RunFolder
-from rqa_console.jobs.scheduler import Decision, Gpu, Waiting
+from rqa_console.jobs.scheduler import Decision, Fail, Gpu, Wait, Waiting
 from rqa_console.jobs.survey import Survey
 from rqa_console.workspace.config import Config
 
@@ -25,6 +25,6 @@ class Backend(Protocol):
     def start(self, run: RunFolder, gpu: str | None) -> None: ...
 
 
-def waiting(run: RunFolder, survey: Survey, gpus: Sequence[Gpu] = ()) -> Waiting:
+def waiting(run: RunFolder, survey: Survey, gpus: Sequence[Gpu] | Wait | Fail = ()) -> Waiting:
     parents = {parent.id: survey.statuses.get(parent.id or 0) for parent in run.needed_parents}
     return Waiting(run.id, gpus, parents, in_study=run.record.study is not None)

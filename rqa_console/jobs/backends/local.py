@@ -4,8 +4,8 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
-from engine.events import Ended
-from rqa_console.jobs import launch
+from engine.events import Ended, Queued, Started, Stepped
+from rqa_console.jobs import journal, launch
 from rqa_console.jobs.backends.base import waiting
 from rqa_console.jobs.following import last_line
 from rqa_console.jobs.gpus import Inventory
@@ -41,9 +41,22 @@ class Local:
         for run in self._survey.having("running"):
             if run.record.setting.backend == "local" and (holder := run.claim().holder()):
                 in_use[run.id] = holder.gpu
+        starting = [gpu for run_id, gpu in in_use.items() if gpu and not _has_stepped(self._survey.runs.get(run_id))]
         self._inventory.forget_readings()
-        runs = [waiting(run, self._survey, self._inventory.seen_by(run.record.setting)) for run in queue]
-        return schedule(runs, list(in_use.values()), config.gpus)
+        cpu_only = config.gpus.use == ()  # Then a broken driver is never asked.
+        runs = [
+            waiting(run, self._survey, () if cpu_only else self._inventory.seen_by(run.record.setting)) for run in queue
+        ]
+        return schedule(runs, list(in_use.values()), config.gpus, starting)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
         self._workers[run.id] = launch.start_worker(self._workspace, run, gpu), gpu
+
+
+def _has_stepped(run: RunFolder | None) -> bool:
+    """In this attempt. By then it holds the memory that it needs."""
+    with suppress(OSError):
+        for event in journal.newest_first(run.journal) if run else ():
+            if isinstance(event, Queued | Started | Stepped):
+                return isinstance(event, Stepped)
+    return False

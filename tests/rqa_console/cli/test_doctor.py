@@ -1,7 +1,9 @@
 import pytest
 
-from rqa_console.jobs.doctor import judge_torch
+from rqa_console.jobs import torch_probe
 from rqa_console.jobs.gpus import Driver
+from rqa_console.jobs.torch_check import judge_torch
+from tests.support.pretend_gpu import pretend_gpu
 
 ON_CPU = {"version": "2.13.0", "cuda": "13.0", "kind": "cpu", "device": "CPU", "precision": "float32"}
 
@@ -15,6 +17,7 @@ ON_CPU = {"version": "2.13.0", "cuda": "13.0", "kind": "cpu", "device": "CPU", "
         (ON_CPU, Driver("560", "12.6"), None, "problem", "update the driver"),
         (ON_CPU, Driver("580", "13.0"), "", "warning", "unset CUDA_VISIBLE_DEVICES"),
         (ON_CPU, Driver("580", "13.0"), None, "problem", "nvidia-smi"),
+        (ON_CPU | {"error": "no kernels", "mend": "a newer CUDA"}, Driver("580", "13.0"), None, "problem", "a newer"),
         ({"error": "ImportError: libcudnn"}, None, None, "problem", "reinstall"),
     ],
 )
@@ -22,6 +25,21 @@ def test_torch_is_judged_against_the_driver(probe, driver, devices, state, mend)
     finding = judge_torch(probe, driver, devices)
     assert finding.state == state
     assert mend in finding.mend if mend else finding.mend is None
+
+
+@pytest.mark.parametrize(("feature", "mentioned"), [("avx512_bf16", True), ("avx2", False)])
+def test_it_mentions_fast_precision_on_a_cpu_that_has_bf16(monkeypatch, feature, mentioned):
+    monkeypatch.setattr("engine.model.device.cpu_capabilities", lambda: {feature: True})
+    finding = judge_torch(torch_probe.probe(), None, None)
+    assert (finding.state, "--precision fast" in finding.found) == ("ok", mentioned)
+
+
+@pytest.mark.parametrize(("fault", "mend"), [("too new", "newer CUDA"), ("full", "nvidia-smi shows")])
+def test_a_card_that_is_too_new_or_full_is_not_sent_to_an_older_build(fault, mend):
+    with pretend_gpu((12, 0) if fault == "too new" else (9, 0)) as card:
+        card.out_of_memory_in = "mm"
+        finding = judge_torch(torch_probe.probe(), Driver("580", "13.0"), None)
+    assert (finding.state, mend in finding.mend, "older" in finding.mend) == ("problem", True, False)
 
 
 def test_each_fault_has_a_mend_and_nothing_is_changed(rqa, workspace, no_wordnet):

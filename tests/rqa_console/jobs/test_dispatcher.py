@@ -2,11 +2,14 @@ import threading
 
 import psutil
 
+from rqa_console.jobs.backends.local import Local
 from rqa_console.jobs.dispatcher import Dispatcher
 from rqa_console.jobs.gpus import Inventory
-from rqa_console.jobs.scheduler import Gpu
+from rqa_console.jobs.scheduler import Gpu, Start
+from rqa_console.jobs.survey import Survey
+from rqa_console.workspace.config import Config
 from tests.support.processes import processes_of
-from tests.support.runs import ended_run, queued_run, until
+from tests.support.runs import add, ended_run, queued_run, started, stepped, until
 
 
 class MadeUpCards(Inventory):
@@ -27,8 +30,25 @@ def test_a_run_waits_for_a_card_and_is_then_given_it_by_uuid(lab, workspace, pau
     cards.free_gb = 70
     worker = psutil.Process(until(lambda: lab.run(1).pid))
     assert worker.environ()["CUDA_VISIBLE_DEVICES"] == "GPU-made-up"
-    assert lab.wait(*lab.cancel(1))[0].status == "cancelled"
+    assert "cannot use its GPU" in lab.wait(1)[0].error
     dispatcher.join()
+
+
+def test_a_card_is_shared_only_once_its_run_has_taken_its_memory(workspace):
+    cards, survey, config = MadeUpCards(), Survey(workspace), Config(gpus={"runs_per_gpu": 4})
+    cards.free_gb = 4.5
+    first, second = add(queued_run(workspace), *started()), queued_run(workspace)
+    claim = first.claim()
+    assert claim.acquire()
+    try:
+        claim.start_heartbeat("GPU-made-up")
+        survey.refresh()
+        backend = Local(workspace, survey, cards)
+        assert "waiting for 4 GB" in backend.decide([second], config)[2].reason
+        add(first, stepped(1))
+        assert backend.decide([second], config) == {2: Start("GPU-made-up")}
+    finally:
+        claim.release()
 
 
 def test_a_child_fails_with_its_parent_and_the_dispatcher_exits_when_idle(lab, workspace):

@@ -32,6 +32,15 @@ def test_runs_spread_out_before_they_share_a_card():
     assert list(decisions.values()) == [Start("GPU-a"), Start("GPU-b")]
 
 
+@pytest.mark.parametrize(
+    ("free_gb", "starting", "starts"), [(4.5, 0, 1), (9, 0, 2), (9, 1, 1), (4.5, 1, 0), (70, 0, 4)]
+)
+def test_runs_that_share_a_card_do_not_count_on_the_same_free_memory(free_gb, starting, starts):
+    queue, running = [Waiting(n, [Gpu("GPU-a", 0, free_gb, 80)]) for n in range(5)], ["GPU-a"] * starting
+    decisions = schedule(queue, running, GpuPolicy(runs_per_gpu=4), running)
+    assert list(decisions.values()).count(Start("GPU-a")) == starts
+
+
 def test_a_card_that_others_have_filled_is_passed_over():
     assert schedule([Waiting(n, [FILLED, A]) for n in (1, 2)], [], DEFAULT) == {
         1: Start("GPU-a"),
