@@ -14,6 +14,12 @@ PACKED_ATTENTION = "rqa_packed"
 PACKABLE_MODELS = frozenset({"bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta"})
 
 
+def _shares(scaled_query: Tensor, key: Tensor, bias: Tensor | None) -> Tensor:
+    """(heads, tokens, tokens): how much each token attends to each."""
+    scores = scaled_query @ key.mT
+    return (scores if bias is None else scores.add_(bias)).softmax(-1)
+
+
 class _AttendWithDropout(torch.autograd.Function):
     """One window, as (heads, tokens, size). With dropout, torch's CPU attention stores three float matrices a head."""
 
@@ -22,8 +28,7 @@ class _AttendWithDropout(torch.autograd.Function):
         context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float, rate: float
     ) -> Tensor:
         query = query * scale
-        scores = query @ key.mT
-        shares = (scores if bias is None else scores.add_(bias)).softmax(-1)
+        shares = _shares(query, key, bias)
         mask, kept_scale = keep_mask(shares, rate)
         output = (mask.to(shares.dtype).mul_(shares) @ value).mul_(kept_scale)
         context.save_for_backward(query, key, value, shares, mask, output)
@@ -63,6 +68,8 @@ def _by_window(
     if dropout:
         with_dropout: Any = _AttendWithDropout.apply
         attended = [with_dropout(*window, scale, dropout) for window in windows]
+    elif packing.device.is_half:  # torch's own kernel takes 1.6 times as long in bf16.
+        attended = [_shares(q * scale, k, bias) @ v for q, k, v, bias in windows]
     else:
         attended = [
             scaled_dot_product_attention(q[None], k[None], v[None], bias, scale=scale).squeeze(0)

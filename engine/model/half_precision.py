@@ -5,6 +5,7 @@ Here the encoder's linear layers compute with lasting copies, which one operator
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,6 +13,8 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from engine.model.attention import attend
+from engine.model.cpu_layers import laid_out_for_onednn, onednn_product
+from engine.model.device import Device
 from engine.model.packing import Packing
 
 # What self-attention calls its projections in BERT's family, and in DistilBERT.
@@ -21,8 +24,9 @@ _PROJECTIONS = [("query", "key", "value"), ("q_lin", "k_lin", "v_lin")]
 class HalfWeights:
     """Half-precision copies of an encoder's linear layers. Making them makes the encoder compute with them."""
 
-    def __init__(self, encoder: nn.Module, dtype: torch.dtype, packed: bool) -> None:
-        self._dtype = dtype
+    def __init__(self, encoder: nn.Module, device: Device, packed: bool) -> None:
+        self._device = device
+        self._layers: list[_HalfLinear] = []
         self._copies: list[tuple[Tensor, Sequence[Tensor]]] = []
         """Each copy, and the weights whose rows it holds."""
         self._gradients: dict[Tensor, Tensor] = {}
@@ -39,19 +43,23 @@ class HalfWeights:
 
     def _linear(self, layers: Sequence[nn.Linear]) -> "_HalfLinear":
         bias = None if layers[0].bias is None else self._copy([layer.bias for layer in layers])
-        return _HalfLinear(self._copy([layer.weight for layer in layers]), bias)
+        self._layers.append(_HalfLinear(self._copy([layer.weight for layer in layers]), bias))
+        return self._layers[-1]
 
     def _copy(self, weights: Sequence[Tensor]) -> Tensor:
-        copy = torch.cat([weight.detach() for weight in weights]).to(self._dtype)
+        copy = torch.cat([weight.detach() for weight in weights]).to(self._device.dtype)
         self._copies.append((copy, weights))
         return copy
 
     @torch.no_grad()
-    def refresh(self) -> None:
+    def refresh(self, training: bool) -> None:
         """Take up the float32 weights as they are now, frozen or not."""
         torch._foreach_copy_(self._rows, self._weights)
         for copy, weights in self._copies:
             copy.requires_grad, copy.grad = weights[0].requires_grad, None
+        if self._device.kind == "cpu":
+            for layer in self._layers:
+                layer.laid_out = None if training else laid_out_for_onednn(layer.weight)
 
     @torch.no_grad()
     def hand_over_gradients(self) -> None:
@@ -79,12 +87,17 @@ class HalfWeights:
         return weight.grad
 
 
+@dataclass(eq=False)
 class _HalfLinear:
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._bias = weight, bias
+    weight: Tensor
+    bias: Tensor | None
+    laid_out: Tensor | None = None
+    """The weight as a CPU reads it quickest, while no gradient is wanted."""
 
     def __call__(self, input: Tensor) -> Tensor:
-        return linear(input, self._weight, self._bias)  # Autocast casts the input.
+        if self.laid_out is not None:
+            return onednn_product(input.to(self.weight.dtype), self.laid_out, self.bias)
+        return linear(input, self.weight, self.bias)  # Autocast casts the input.
 
 
 class _JoinedAttention:
@@ -110,10 +123,10 @@ class Float32Linear(nn.Linear):
             return super().forward(input.float())
 
 
-def use_half_precision(model: Any, dtype: torch.dtype, packed: bool) -> HalfWeights:
+def use_half_precision(model: Any, device: Device, packed: bool) -> HalfWeights:
     """The model's parameters and their names stay the stock model's."""
     encoder = set(model.base_model.modules())
     for name, module in model.named_modules():
         if type(module) is nn.Linear and (module not in encoder or name == "qa_outputs"):
             module.__class__ = Float32Linear
-    return HalfWeights(model.base_model, dtype, packed)
+    return HalfWeights(model.base_model, device, packed)

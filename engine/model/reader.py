@@ -39,7 +39,7 @@ class Reader:
         self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
         if self.packed:
             model.set_attn_implementation(PACKED_ATTENTION)
-        self._half = use_half_precision(model, device.dtype, self.packed) if device.is_half else None
+        self._half = use_half_precision(model, device, self.packed) if device.is_half else None
         if device.kind == "cpu":
             use_cpu_layers(model, device)
         self._embedding_gradient: Tensor | None = None
@@ -178,7 +178,7 @@ class Reader:
         if self.model.training != training:  # Switching walks every module.
             self.model.train(training)
         if self._half:
-            self._half.refresh()
+            self._half.refresh(training)
 
 
 def _on_host(windows: Sequence[Window], pieces: Sequence[Tensor]) -> Logits:

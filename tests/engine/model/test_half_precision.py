@@ -35,13 +35,17 @@ def test_the_head_is_float32_so_logits_fall_on_no_grid(load, family):
     assert (found.bfloat16().float() == found).float().mean() < 0.01
 
 
-def test_it_computes_with_the_weights_as_they_are_now(load):
+@pytest.mark.parametrize("min_onednn_weights", [0, 10**9], ids=["large layers", "small layers"])
+def test_it_computes_with_the_weights_as_they_are_now(load, monkeypatch, min_onednn_weights):
+    monkeypatch.setattr("engine.model.cpu_layers.MIN_ONEDNN_WEIGHTS", min_onednn_weights)
     (full, batch), (half, _) = load(), load(device=BF16)
     before = logits(half, batch)
     with torch.no_grad():
         for weight in [*full.weights().values(), *half.weights().values()]:
             weight.mul_(1.3)
     assert np.abs(logits(half, batch) - logits(full, batch)).max() < 0.1 < np.abs(logits(half, batch) - before).max()
+    half.backward(batch)
+    assert all(weight.grad is not None for weight in half.weights().values())
 
 
 def test_frozen_layers_get_no_gradient(load):
