@@ -12,6 +12,8 @@ from engine.model.packing import Packing
 
 PACKED_ATTENTION = "rqa_packed"
 PACKABLE_MODELS = frozenset({"bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta"})
+# oneDNN compiles its bf16 products anew for each length. For a shorter window that takes longer than float32 does.
+MIN_HALF_PRECISION_TOKENS = 128
 
 
 def _shares(scaled_query: Tensor, key: Tensor, bias: Tensor | None) -> Tensor:
@@ -65,17 +67,26 @@ def _by_window(
     """From three of (heads, tokens, size), to (tokens, heads, size)."""
     parts = (part.split(packing.lengths, dim=1) for part in (query, key, value))
     windows = zip(*parts, packing.window_biases(reach), strict=True)
+    attend_in = _window_in_half_precision if packing.device.is_half else _window
+    return torch.cat([attend_in(q, k, v, bias, scale, dropout).transpose(0, 1) for q, k, v, bias in windows])
+
+
+def _window(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float, dropout: float) -> Tensor:
     if dropout:
-        with_dropout: Any = _AttendWithDropout.apply
-        attended = [with_dropout(*window, scale, dropout) for window in windows]
-    elif packing.device.is_half:  # torch's own kernel takes 1.6 times as long in bf16.
-        attended = [_shares(q * scale, k, bias) @ v for q, k, v, bias in windows]
-    else:
-        attended = [
-            scaled_dot_product_attention(q[None], k[None], v[None], bias, scale=scale).squeeze(0)
-            for q, k, v, bias in windows
-        ]
-    return torch.cat([window.transpose(0, 1) for window in attended])
+        return _AttendWithDropout.apply(query, key, value, bias, scale, dropout)  # type: ignore[no-any-return, no-untyped-call]
+    if query.dtype != torch.float32:  # torch's own kernel takes 1.6 times as long in bf16.
+        return _shares(query * scale, key, bias) @ value
+    return scaled_dot_product_attention(query[None], key[None], value[None], bias, scale=scale).squeeze(0)
+
+
+def _window_in_half_precision(
+    query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float, dropout: float
+) -> Tensor:
+    if query.shape[1] >= MIN_HALF_PRECISION_TOKENS:
+        return _window(query, key, value, bias, scale, dropout)
+    with torch.autocast("cpu", enabled=False):
+        bias = None if bias is None else bias.float()
+        return _window(query.float(), key.float(), value.float(), bias, scale, dropout).to(query.dtype)
 
 
 def packed_attention(

@@ -6,6 +6,12 @@ import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
+CPU_WORKER_ENVIRONMENT = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"}
+"""glibc keeps the scraps that aligning a tensor leaves. They stop freed tensors from merging, so the heap grows.
+
+It reads this only when a process starts.
+"""
+
 
 def tune_memory() -> None:
     """Affects the whole process, and must come before its first tensor operation."""

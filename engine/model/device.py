@@ -16,7 +16,7 @@ from engine.model.cpu_memory import tune_memory
 from engine.spec import Precision
 
 # A piece's activations should fit a CPU's cache; a GPU is fastest on the whole batch.
-CPU_PIECE_BYTES = 1152 * 768 * 4
+CPU_PIECE_ACTIVATIONS, HALF_CPU_PIECE_ACTIVATIONS = 1152 * 768, 1536 * 768
 MAX_CPU_PIECE_TOKENS = 3072
 GPU_PIECE_TOKENS = 65536
 
@@ -45,7 +45,8 @@ class Device:
     def piece_tokens(self, width: int) -> int:
         if self.kind != "cpu":
             return GPU_PIECE_TOKENS
-        return min(CPU_PIECE_BYTES // (width * self.dtype.itemsize), MAX_CPU_PIECE_TOKENS)
+        activations = HALF_CPU_PIECE_ACTIVATIONS if self.is_half else CPU_PIECE_ACTIVATIONS
+        return min(activations // width, MAX_CPU_PIECE_TOKENS)
 
     @contextmanager
     def computing(self) -> Iterator[None]:

@@ -123,10 +123,19 @@ class Float32Linear(nn.Linear):
             return super().forward(input.float())
 
 
+class Float32LayerNorm(nn.LayerNorm):
+    """As autocast has it on a GPU. Where embeddings are projected, a CPU's would leave every layer's sum in bf16."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.float())
+
+
 def use_half_precision(model: Any, device: Device, packed: bool) -> HalfWeights:
     """The model's parameters and their names stay the stock model's."""
     encoder = set(model.base_model.modules())
     for name, module in model.named_modules():
         if type(module) is nn.Linear and (module not in encoder or name == "qa_outputs"):
             module.__class__ = Float32Linear
+        elif type(module) is nn.LayerNorm:
+            module.__class__ = Float32LayerNorm
     return HalfWeights(model.base_model, device, packed)

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
 from rqa_console.jobs.claim import Claim
 from rqa_console.jobs.run_folder import LOG, RunFolder, cancel_all
 from rqa_console.workspace.paths import Workspace
@@ -61,7 +62,7 @@ def finding_rqa(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
-    return _start_for(workspace, run, "worker", environment_for(run.record.setting, gpu or ""))
+    return _start_for(workspace, run, "worker", _for_worker(environment_for(run.record.setting, gpu or "")))
 
 
 def start_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
@@ -74,7 +75,11 @@ def start_job_worker(
 ) -> subprocess.Popen[bytes]:
     """It stays in the job's process group, where some clusters look for a job's processes."""
     arguments = ["rqa_console.jobs.worker", str(workspace.root), str(run.id), run.path.name, job]
-    return _start(sys.executable, arguments, Path.cwd(), environment, run.path / LOG, detached=False)
+    return _start(sys.executable, arguments, Path.cwd(), _for_worker(environment), run.path / LOG, detached=False)
+
+
+def _for_worker(environment: Mapping[str, str]) -> Mapping[str, str]:
+    return environment if environment.get("CUDA_VISIBLE_DEVICES") else {**CPU_WORKER_ENVIRONMENT, **environment}
 
 
 def _start_for(

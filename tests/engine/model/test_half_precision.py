@@ -16,11 +16,13 @@ def logits(reader, batch):
     return found[np.isfinite(found)]
 
 
-@pytest.mark.parametrize("pad_in_attention", [False, True], ids=["cpu path", "gpu path"])
+@pytest.mark.parametrize("path", ["short windows", "long windows", "gpu"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_logits_and_every_gradient_are_close_to_float32s(load, family, pad_in_attention):
+def test_logits_and_every_gradient_are_close_to_float32s(load, monkeypatch, family, path):
+    if path == "long windows":
+        monkeypatch.setattr("engine.model.attention.MIN_HALF_PRECISION_TOKENS", 0)
     (full, batch), (half, _) = load(family), load(family, BF16)
-    half.pad_in_attention, half.training_pieces.full_tokens = pad_in_attention, 100
+    half.pad_in_attention, half.training_pieces.full_tokens = path == "gpu", 100
     assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
     torch.testing.assert_close(half.backward(batch), full.backward(batch), atol=0.01, rtol=0)
     for name, weight in half.weights().items():
