@@ -2,9 +2,10 @@ PYTHON ?= python3
 # Another build, for example: make demo TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cu126"
 TORCH ?= torch==2.13.0
 DATA ?= datasets
+PRECISION ?= fast
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint bench
+.PHONY: install demo test test-slow lint bench gpu-check
 
 install: .venv/installed
 
@@ -30,4 +31,8 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	$(BIN)/python -m benchmarks.speed --data "$(DATA)"
+	$(BIN)/python -m benchmarks.speed --data "$(DATA)" --precision "$(PRECISION)"
+
+# It installs nothing, so that it works offline: without .venv it takes $(PYTHON) as it is.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check

@@ -7,20 +7,20 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from benchmarks.speed import arena
 from benchmarks.speed.arena import Setting, spread
 from engine.errors import InputError
 from engine.model.source import find_model
+from engine.spec import Precision
 
-OURS, COURSE, LIMIT = "rqa", "The course's recipe", "The limit: matrix products alone"
+OURS, FLOAT32, COURSE, LIMIT = "rqa", "rqa in float32", "The course's recipe", "The limit: matrix products alone"
 FOLDERS = ("oodomain_train", "oodomain_val", "indomain_train")
 
 
 def in_fresh_process(function: str, *arguments: object) -> Any:
-    with arena.fresh_process() as process:
-        return process.submit(arena.call, f"benchmarks.speed.{function}", *arguments).result()
+    return arena.in_fresh_process(f"benchmarks.speed.{function}", *arguments)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -29,6 +29,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def race(title: str, contenders: dict[str, str], budget_seconds: float, setting: Setting) -> None:
     classes = {name: f"benchmarks.speed.{path}" for name, path in contenders.items()}
+    if setting.precision == "fp32":
+        classes.pop(FLOAT32, None)
     results = arena.contest(classes, setting, budget_seconds)
     rows = [
         [
@@ -80,12 +82,18 @@ PARTS: dict[str, Callable[[Setting], None]] = {
         {
             LIMIT: "limit:MatrixProducts",
             OURS: "ours:Training",
+            FLOAT32: "ours:training_in_float32",
             "`Trainer`": "trainer:Training",
             COURSE: "padded:Training",
         },
-        360,
+        480,
     ),
-    "evaluation": partial(race, "Evaluation", {OURS: "ours:Evaluation", COURSE: "padded:Evaluation"}, 90),
+    "evaluation": partial(
+        race,
+        "Evaluation",
+        {OURS: "ours:Evaluation", FLOAT32: "ours:evaluation_in_float32", COURSE: "padded:Evaluation"},
+        150,
+    ),
     "reptile": partial(race, "A Reptile step", {OURS: "ours:ReptileSteps", "Textbook": "padded:ReptileSteps"}, 330),
     "preparing": preparing,
     "run": whole_run,
@@ -96,6 +104,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--data", type=Path, default="datasets", help=f"a folder that holds {', '.join(FOLDERS)}")
     parser.add_argument("--model", default="distilbert/distilbert-base-uncased-distilled-squad")
+    parser.add_argument("--precision", choices=get_args(Precision), default="fast", help="of every contender")
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; repeatable")
     parser.add_argument("--rounds", type=int, help="of each contest; default: as many as fit in under 20 minutes")
     arguments = parser.parse_args()
@@ -107,7 +116,8 @@ def main() -> None:
         parser.error(str(error))
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
-        setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve(), arguments.rounds)
+        device = in_fresh_process("workload:resolve_precision", arguments.precision)
+        setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve(), arguments.rounds, *device)
         print(f"{arguments.model} on {in_fresh_process('workload:describe', setting)}\n", flush=True)
         for part in arguments.only or PARTS:
             print(f"{part}, from minute {(time.monotonic() - began) / 60:.1f}", file=sys.stderr)

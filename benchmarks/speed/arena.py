@@ -4,6 +4,7 @@ Nothing here imports torch: on Linux a child's peak memory starts from its paren
 """
 
 import multiprocessing
+import os
 import pkgutil
 import resource
 import statistics
@@ -15,6 +16,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+from unittest.mock import patch
+
+from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
 
 MIN_ROUNDS, MAX_ROUNDS = 2, 9
 
@@ -26,6 +30,9 @@ class Setting:
     scratch: Path
     rounds: int | None = None
     """None for as many as fit a contest's budget."""
+    precision: str = "fp32"
+    """Of every contender: fp32, bf16 or fp16."""
+    on_cpu: bool = True
 
 
 class Lap(NamedTuple):
@@ -36,7 +43,8 @@ class Lap(NamedTuple):
 class Contender(Protocol):
     def warm_up(self) -> None: ...
 
-    def lap(self) -> Lap: ...
+    def lap(self, number: int) -> Lap:
+        """Training meets other batches in each lap, so that no contender gains by having seen their shapes."""
 
 
 @dataclass
@@ -58,7 +66,11 @@ def contest(contenders: Mapping[str, str], setting: Setting, budget_seconds: flo
     results, deadline = {name: Result() for name in contenders}, time.monotonic() + budget_seconds
     with ExitStack() as stack:
         processes = {name: stack.enter_context(fresh_process()) for name in contenders}
-        entered = [processes[name].submit(_enter, path, setting) for name, path in contenders.items()]
+        entered = []
+        for name, path in contenders.items():  # A pool starts its process when it is first given work.
+            as_a_worker = setting.on_cpu and path.startswith("benchmarks.speed.ours:")
+            with patch.dict(os.environ, CPU_WORKER_ENVIRONMENT if as_a_worker else {}):
+                entered.append(processes[name].submit(_enter, path, setting))
         for entry in entered:
             entry.result()
         for process in processes.values():
@@ -66,12 +78,12 @@ def contest(contenders: Mapping[str, str], setting: Setting, budget_seconds: flo
         for done in range(1, (setting.rounds or MAX_ROUNDS) + 1):
             began = time.monotonic()
             for name in list(contenders)[:: 1 if done % 2 else -1]:
-                lap, results[name].peak_gb = processes[name].submit(_lap).result()
+                lap, results[name].peak_gb = processes[name].submit(_lap, done).result()
                 results[name].laps.append(lap)
                 print(f"  {name}: {lap.tokens / lap.seconds:,.0f} tokens a second", file=sys.stderr)
             if not setting.rounds and done >= MIN_ROUNDS and 2 * time.monotonic() - began > deadline:
                 break
-    if len({lap.tokens for result in results.values() for lap in result.laps}) != 1:
+    if len({tuple(lap.tokens for lap in result.laps) for result in results.values()}) != 1:
         raise RuntimeError(f"The contenders did not work on the same tokens: {results}")
     return results
 
@@ -82,6 +94,11 @@ def fresh_process() -> ProcessPoolExecutor:
 
 def call(function: str, *arguments: object) -> Any:
     return pkgutil.resolve_name(function)(*arguments)
+
+
+def in_fresh_process(function: str, *arguments: object) -> Any:
+    with fresh_process() as process:
+        return process.submit(call, function, *arguments).result()
 
 
 def peak_host_gb() -> float:
@@ -105,8 +122,8 @@ def _warm_up() -> None:
     _contender.warm_up()
 
 
-def _lap() -> tuple[Lap, float]:
+def _lap(number: int) -> tuple[Lap, float]:
     import torch
 
-    lap = _contender.lap()
+    lap = _contender.lap(number)
     return lap, torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_available() else peak_host_gb()

@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 from benchmarks.speed import workload
 from benchmarks.speed.arena import Lap, Setting
-from benchmarks.speed.workload import DEVICE, clock
+from benchmarks.speed.workload import DEVICE, WARM_UP, clock
 from engine.model.cpu_layers import onednn_product, prefers_onednn
 from engine.model.device import choose_device
 
@@ -19,27 +19,28 @@ _SECONDS_PER_KERNEL = 0.25
 
 class MatrixProducts:
     def __init__(self, setting: Setting) -> None:
-        config, self._device = AutoConfig.from_pretrained(setting.model), choose_device()
+        self._setting, self._device = setting, choose_device(setting.precision)
+        self._config = AutoConfig.from_pretrained(setting.model)
         with torch.device("meta"):
-            encoder = AutoModelForQuestionAnswering.from_config(config).base_model
+            encoder = AutoModelForQuestionAnswering.from_config(self._config).base_model
         self._shapes = Counter(layer.weight.shape for layer in encoder.modules() if isinstance(layer, torch.nn.Linear))
-        lengths = [len(window) for batch in workload.grouped_batches(setting) for window in batch]
-        self._tokens = sum(lengths)
-        batch_tokens = self._tokens // workload.TRAINING_STEPS
-        self._heights = {batch_tokens, min(batch_tokens, self._device.piece_tokens(config.hidden_size))}
-        # Attention has two products forward and four backward, of two operations for each term.
-        self._attention_operations = 12 * sum(n * n for n in lengths) * config.hidden_size * config.num_hidden_layers
 
     def warm_up(self) -> None:
-        self.lap()
+        self.lap(WARM_UP)
 
-    def lap(self) -> Lap:
+    def lap(self, number: int) -> Lap:
+        lengths = [len(window) for batch in workload.grouped_batches(self._setting, number) for window in batch]
+        tokens, width = sum(lengths), self._config.hidden_size
+        batch_tokens = tokens // workload.TRAINING_STEPS
+        heights = {batch_tokens, min(batch_tokens, self._device.piece_tokens(width))}
         operations = seconds = 0.0
         for (outputs, inputs), layers in self._shapes.items():
-            timings = [self._seconds_per_token(height, inputs, outputs) for height in self._heights]
-            seconds += sum(map(min, zip(*timings, strict=True))) * layers * self._tokens
-            operations += 6 * inputs * outputs * layers * self._tokens
-        return Lap(self._tokens, seconds * (1 + self._attention_operations / operations))
+            timings = [self._seconds_per_token(height, inputs, outputs) for height in heights]
+            seconds += sum(map(min, zip(*timings, strict=True))) * layers * tokens
+            operations += 6 * inputs * outputs * layers * tokens
+        # Attention has two products forward and four backward, of two operations for each term.
+        attention_operations = 12 * sum(n * n for n in lengths) * width * self._config.num_hidden_layers
+        return Lap(tokens, seconds * (1 + attention_operations / operations))
 
     def _seconds_per_token(self, height: int, inputs: int, outputs: int) -> list[float]:
         """For a layer's output, its input's gradient and its weight's gradient."""

@@ -1,10 +1,11 @@
 """rqa's own training, evaluation and Reptile, as a run calls them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from benchmarks.speed import workload
 from benchmarks.speed.arena import Lap, Setting
-from benchmarks.speed.workload import FINETUNE, timed, tokens_in
+from benchmarks.speed.workload import FINETUNE, WARM_UP, timed, tokens_in
 from engine.data.windows import Window
 from engine.evaluation.evaluator import Evaluator
 from engine.model.device import choose_device
@@ -14,19 +15,21 @@ from engine.training.reptile import Reptile
 
 
 def _reader(setting: Setting) -> Reader:
-    return Reader.load(setting.model, choose_device(), 0, lambda warning: None)
+    return Reader.load(setting.model, choose_device(setting.precision), 0, lambda warning: None)
 
 
 class Training:
     def __init__(self, setting: Setting) -> None:
-        self._reader, self._batches = _reader(setting), workload.shuffled_batches(setting)
+        self._reader, self._setting = _reader(setting), setting
         self._adamw = make_adamw(self._reader.weights().values(), FINETUNE.lr, 0)
 
     def warm_up(self) -> None:
-        self._train(self._batches[: len(self._batches) // 2])
+        batches = workload.shuffled_batches(self._setting, WARM_UP)
+        self._train(batches[: len(batches) // 2])
 
-    def lap(self) -> Lap:
-        return timed(lambda: self._train(self._batches))
+    def lap(self, number: int) -> Lap:
+        batches = workload.shuffled_batches(self._setting, number)
+        return timed(lambda: self._train(batches))
 
     def _train(self, batches: Sequence[Sequence[Window]]) -> int:
         for batch in batches:
@@ -45,12 +48,20 @@ class Evaluation:
     def warm_up(self) -> None:
         self._evaluate()
 
-    def lap(self) -> Lap:
+    def lap(self, number: int) -> Lap:
         return timed(self._evaluate)
 
     def _evaluate(self) -> int:
         self._evaluator.scores(self._evaluator.predict(self._reader), FINETUNE.decoder)
         return tokens_in(self._datasets.values())
+
+
+def training_in_float32(setting: Setting) -> Training:
+    return Training(replace(setting, precision="fp32"))
+
+
+def evaluation_in_float32(setting: Setting) -> Evaluation:
+    return Evaluation(replace(setting, precision="fp32"))
 
 
 class ReptileSteps:
@@ -61,5 +72,5 @@ class ReptileSteps:
     def warm_up(self) -> None:
         Reptile(workload.REPTILE_WARM_UP, self._reader, self._datasets).step(0)
 
-    def lap(self) -> Lap:
-        return timed(lambda: sum(self._method.step(task).tokens for task in range(workload.REPTILE_STEPS)))
+    def lap(self, number: int) -> Lap:
+        return timed(lambda: sum(self._method.step(task).tokens for task in workload.reptile_tasks(number)))

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import torch
 from transformers import AutoTokenizer, DataCollatorWithPadding, Trainer, TrainerCallback, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.speed import workload
 from benchmarks.speed.arena import Lap, Setting
 from benchmarks.speed.padded import stock_model
-from benchmarks.speed.workload import DEVICE, FINETUNE, clock
+from benchmarks.speed.workload import DEVICE, FINETUNE, WARM_UP, clock
 
 
 class _Stopwatch(TrainerCallback):
@@ -26,12 +25,7 @@ class _Stopwatch(TrainerCallback):
 
 class Training:
     def __init__(self, setting: Setting) -> None:
-        self._rows = [
-            {"input_ids": window.ids.tolist(), "start_positions": window.answer[0], "end_positions": window.answer[1]}
-            for batch in workload.grouped_batches(setting)
-            for window in batch
-        ]
-        bf16 = DEVICE == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self._setting = setting
         arguments = TrainingArguments(
             str(setting.scratch / "trainer"),
             per_device_train_batch_size=FINETUNE.batch_size,
@@ -41,8 +35,8 @@ class Training:
             max_grad_norm=0,
             optim="adamw_torch_fused",
             train_sampling_strategy="sequential",  # Its own sampler groups less well, and not at all on so few rows.
-            bf16=bf16,
-            fp16=DEVICE == "cuda" and not bf16,
+            bf16=setting.precision == "bf16",
+            fp16=setting.precision == "fp16",
             use_cpu=DEVICE == "cpu",
             save_strategy="no",
             logging_strategy="no",
@@ -53,14 +47,22 @@ class Training:
         tokenizer = AutoTokenizer.from_pretrained(setting.model)
         collator = DataCollatorWithPadding(tokenizer, pad_to_multiple_of=8 if DEVICE == "cuda" else None)
         self._stopwatch = _Stopwatch()
-        self._trainer = Trainer(stock_model(setting), arguments, collator, self._rows, callbacks=[self._stopwatch])
+        self._trainer = Trainer(stock_model(setting), arguments, collator, callbacks=[self._stopwatch])
         self._trainer.remove_callback(PrinterCallback)
 
     def warm_up(self) -> None:
-        self._train(self._rows[len(self._rows) // 2 :])
+        rows = self._rows(WARM_UP)
+        self._train(rows[len(rows) // 2 :])
 
-    def lap(self) -> Lap:
-        return self._train(self._rows)
+    def lap(self, number: int) -> Lap:
+        return self._train(self._rows(number))
+
+    def _rows(self, lap: int) -> list[dict[str, Any]]:
+        return [
+            {"input_ids": window.ids.tolist(), "start_positions": window.answer[0], "end_positions": window.answer[1]}
+            for batch in workload.grouped_batches(self._setting, lap)
+            for window in batch
+        ]
 
     def _train(self, rows: list[dict[str, Any]]) -> Lap:
         self._trainer.train_dataset = rows

@@ -39,6 +39,7 @@ def short_finetune(setting: Setting) -> WholeRun:
     began = time.time()
     command = spawn(
         *("--workspace", root, "run", "finetune", "--model", setting.model, "--max-steps", STEPS, "--json", *data),
+        *("--precision", setting.precision),
         stderr=subprocess.DEVNULL,
     )
     used: dict[float, float] = {}

@@ -1,8 +1,10 @@
 """The real windows that every contender works on, and the clock that they share."""
 
 import platform
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from importlib.metadata import version
 
 import numpy as np
@@ -13,7 +15,8 @@ from benchmarks.speed.arena import Lap, Setting
 from engine.data.formats import read_dataset
 from engine.data.sources import named_files
 from engine.data.windows import Window, WindowCutter, Windows
-from engine.spec import FinetuneSpec, ReptileSpec
+from engine.model.device import choose_device, cpu_capabilities
+from engine.spec import FinetuneSpec, Precision, ReptileSpec
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -23,7 +26,11 @@ FINETUNE, REPTILE = FinetuneSpec(), ReptileSpec()
 REPTILE_WARM_UP = ReptileSpec(inner_steps=1, batch_size=6)
 # A CPU needs seconds for a step, and a GPU milliseconds.
 TRAINING_STEPS, EVALUATED_PER_SET, REPTILE_STEPS = (40, None, 10) if DEVICE == "cuda" else (2, 8, 1)
+WARM_UP = 0
+"""The number of the lap that is not timed."""
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _REPTILE_QUESTIONS_PER_SET = 300
+_WINDOWS_BETWEEN_LAPS = 3
 
 
 def windows_of(setting: Setting, folder: str, limit: int | None) -> dict[str, Windows]:
@@ -33,19 +40,30 @@ def windows_of(setting: Setting, folder: str, limit: int | None) -> dict[str, Wi
     return {name: cutter.cut(read_dataset(path).limited(limit).examples) for name, path in files.items()}
 
 
-def grouped_batches(setting: Setting) -> list[list[Window]]:
-    """Evenly spaced among the batches of all windows sorted by length, which is the best that grouping can do."""
+@cache
+def _by_length(setting: Setting) -> list[Window]:
     datasets = windows_of(setting, "oodomain_train", None)
-    windows, size = sorted((window for some in datasets.values() for window in some), key=len), FINETUNE.batch_size
-    starts = [int((step + 0.5) / TRAINING_STEPS * (len(windows) - size)) for step in range(TRAINING_STEPS)]
+    return sorted((window for some in datasets.values() for window in some), key=len)
+
+
+def grouped_batches(setting: Setting, lap: int) -> list[list[Window]]:
+    """Evenly spaced among the batches of all windows sorted by length, which is the best that grouping can do."""
+    windows, size = _by_length(setting), FINETUNE.batch_size
+    places = len(windows) - size
+    shift = _WINDOWS_BETWEEN_LAPS * (lap // 2) * (-1) ** lap if lap else size
+    starts = [(int((step + 0.5) / TRAINING_STEPS * places) + shift) % places for step in range(TRAINING_STEPS)]
     return [windows[start : start + size] for start in starts]
 
 
-def shuffled_batches(setting: Setting) -> list[list[Window]]:
+def shuffled_batches(setting: Setting, lap: int) -> list[list[Window]]:
     """The same windows, as a shuffle would deal them."""
-    windows = [window for batch in grouped_batches(setting) for window in batch]
-    order = np.random.default_rng(0).permutation(len(windows)).reshape(TRAINING_STEPS, -1)
+    windows = [window for batch in grouped_batches(setting, lap) for window in batch]
+    order = np.random.default_rng(lap).permutation(len(windows)).reshape(TRAINING_STEPS, -1)
     return [[windows[index] for index in batch] for batch in order]
+
+
+def reptile_tasks(lap: int) -> range:
+    return range(lap * REPTILE_STEPS, (lap + 1) * REPTILE_STEPS)
 
 
 def validation_sets(setting: Setting) -> dict[str, Windows]:
@@ -73,16 +91,23 @@ def timed(work: Callable[[], int]) -> Lap:
     return Lap(tokens, clock() - began)
 
 
+def resolve_precision(typed: Precision) -> tuple[str, bool]:
+    """What it means here, and whether that is on the CPU."""
+    dtype = choose_device(typed, lambda warning: print(f"warning: {warning}", file=sys.stderr)).dtype
+    return next(name for name in DTYPES if DTYPES[name] == dtype), DEVICE == "cpu"
+
+
 def describe(setting: Setting) -> str:
     def padding(windows: Sequence[Window]) -> str:
         return f"{len(windows)} windows, {1 - tokens_in([windows]) / len(windows) / FINETUNE.max_length:.0%} padding"
 
-    processor = f"{torch.cpu.get_capabilities().get('cpu_name', platform.machine())}"
+    processor = f"{cpu_capabilities().get('cpu_name', platform.machine())}"
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else f"{torch.backends.cpu.get_cpu_capability()}"
-    trained = [window for batch in grouped_batches(setting) for window in batch]
+    trained = [window for batch in grouped_batches(setting, 1) for window in batch]
     evaluated = [window for windows in validation_sets(setting).values() for window in windows]
     return (
-        f"{processor}, {torch.get_num_threads()} threads, {device}; "
+        f"{processor}, {torch.get_num_threads()} threads, {device}, {setting.precision}; "
         f"torch {version('torch')}, transformers {version('transformers')}.\n"
-        f"A round trains on {padding(trained)} at {FINETUNE.max_length} tokens, and evaluates {padding(evaluated)}."
+        f"The first round trains on {padding(trained)} at {FINETUNE.max_length} tokens, "
+        f"and evaluates {padding(evaluated)}."
     )

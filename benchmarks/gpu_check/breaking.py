@@ -1,0 +1,92 @@
+"""Training through the real queue: once unbroken, and once cancelled, killed and resumed."""
+
+import json
+import os
+import signal
+import statistics
+import time
+from pathlib import Path
+from typing import Any
+
+from engine.events import Checkpointed, Ended, Evaluated, Event, Prepared, Started, Stepped
+from engine.files import sha256_of
+from rqa_console.jobs import journal
+from tests.support.processes import kill_all, spawn
+
+_LEAST_GAIN_IN_F1 = 50
+_PATIENCE_SECONDS = 600
+
+
+class CheckFailed(Exception):
+    pass
+
+
+def train_kill_and_resume(workspace: Path, model: Path, data: Path, on_card: bool) -> list[tuple[str, str]]:
+    """What it saw, as the rows of a table."""
+    steps, rate = (600, 1e-4) if on_card else (100, 5e-3)
+    flags = ["--model", model, "--train", data / "oodomain_train", "--val", data / "oodomain_val", "--lr", rate]
+    flags += ["--precision", "fast", "--epochs", steps, "--max-steps", steps, "--eval-every", steps // 2]
+    flags += ["--set", "warmup=0.1", "--set", "clip=1", "--set", "keep=best"]
+    flags += [] if on_card else ["--limit", 30, "--batch-size", 8]
+
+    def rqa(*arguments: object) -> Any:
+        command = spawn("--workspace", workspace, *arguments, "--json")
+        output, messages = command.communicate(timeout=_PATIENCE_SECONDS)
+        if command.returncode:
+            raise CheckFailed(f"`rqa {arguments[0]}` ended with status {command.returncode}:\n{messages[-2000:]}")
+        return json.loads(output)
+
+    try:
+        unbroken = Path(rqa("run", "finetune", *flags)["folder"])
+        broken = Path(rqa("run", "finetune", *flags, "--detach")["folder"])
+        _until_a_step(broken, attempt=1)
+        rqa("cancel", 2)
+        rqa("resume", 2, "--detach")
+        os.kill(_until_a_step(broken, attempt=2).pid, signal.SIGKILL)
+        while (status := rqa("show", 2)["status"]) == "running":
+            time.sleep(0.2)
+        if status != "interrupted":
+            raise CheckFailed(f"The killed run is {status}, not interrupted.")
+        rqa("resume", 2)
+    finally:
+        kill_all(workspace)
+    return _judge(unbroken, broken, on_card)
+
+
+def _events(folder: Path, *kinds: type[Event]) -> list[Any]:
+    return [event for event in journal.newest_first(folder / journal.JOURNAL) if isinstance(event, kinds)][::-1]
+
+
+def _until_a_step(folder: Path, attempt: int) -> Started:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        seen = _events(folder, Started, Stepped, Ended)
+        if len(ends := [event for event in seen if isinstance(event, Ended)]) >= attempt:
+            raise CheckFailed(f"The run ended before it could be stopped: {ends[-1]}")
+        if len(starts := [event for event in seen if isinstance(event, Started)]) == attempt and seen[-1] != starts[-1]:
+            return starts[-1]
+        time.sleep(0.02)
+    raise CheckFailed(f"The run took no step in {_PATIENCE_SECONDS} seconds.")
+
+
+def _judge(unbroken: Path, broken: Path, on_card: bool) -> list[tuple[str, str]]:
+    (prepared,), checkpoint = _events(unbroken, Prepared), _events(broken, Checkpointed)[0]
+    resumed_from = _events(broken, Started)[-1].step
+    curves = [[event.scores[0]["f1"] for event in _events(folder, Evaluated)] for folder in (unbroken, broken)]
+    identical = len({sha256_of(folder / "best/model.safetensors") for folder in (unbroken, broken)}) == 1
+    if on_card and any(event.device == "CPU" for folder in (unbroken, broken) for event in _events(folder, Prepared)):
+        raise CheckFailed("A run trained on the CPU.")
+    if not 0 < checkpoint.step == resumed_from:
+        raise CheckFailed(f"The run went on from step {resumed_from}, and its checkpoint is of step {checkpoint.step}.")
+    if any(curve[-1] < curve[0] + _LEAST_GAIN_IN_F1 for curve in curves):
+        raise CheckFailed(f"A run did not learn. Its F1, unbroken and resumed: {curves}")
+    if not on_card and not identical:  # A card's kernels need not be deterministic.
+        raise CheckFailed("The resumed run's weights are not the unbroken run's.")
+    speed = statistics.median(event.tokens_per_second for event in _events(unbroken, Stepped))
+    return [
+        ("Device", f"{prepared.device}, {prepared.precision}"),
+        (f"Real tokens a second, median of {prepared.total_steps} steps", f"{speed:,.0f}"),
+        ("F1 of the unbroken run", f"{curves[0][0]:.1f} to {curves[0][-1]:.1f}"),
+        (f"F1 after a cancel at step {resumed_from}, a `kill -9` and two resumes", f"{curves[1][-1]:.1f}"),
+        ("Their kept weights", "identical" if identical else "not identical"),
+    ]
