@@ -6,12 +6,14 @@ It needs no network, and no installed rqa. Without a card it takes the same step
 import argparse
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -19,10 +21,10 @@ from pathlib import Path
 from benchmarks.gpu_check.breaking import CheckFailed, train_kill_and_resume
 from benchmarks.speed.arena import in_fresh_process
 from rqa_console.jobs.gpus import read_driver
-from rqa_console.jobs.torch_check import judge_torch
+from rqa_console.jobs.torch_check import judge_torch, probe_in_a_process
 
 PROJECT = Path(__file__).parents[2]
-_PATIENCE_SECONDS = 900
+_PATIENCE_SECONDS = 480
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,16 @@ class Bench:
 
 def python(*arguments: object) -> str:
     command = [sys.executable, "-m", *map(str, arguments)]
-    done = subprocess.run(command, cwd=PROJECT, capture_output=True, text=True, timeout=_PATIENCE_SECONDS)
-    if done.returncode:
-        raise CheckFailed(f"{done.stdout[-20_000:]}\n{done.stderr[-4000:]}")
-    return done.stdout
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=PROJECT, text=True, process_group=0, **pipes) as process:
+        try:
+            output, messages = process.communicate(timeout=_PATIENCE_SECONDS)
+        finally:
+            with suppress(ProcessLookupError):  # Its children would go on holding the card.
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise CheckFailed(f"{output[-20_000:]}\n{messages[-4000:]}")
+    return output
 
 
 def tests(bench: Bench) -> str:
@@ -65,8 +73,8 @@ def queue(bench: Bench) -> str:
 
 def benchmark(bench: Bench) -> str:
     parts = [word for part in ("training", "evaluation", "reptile") for word in ("--only", part)]
-    rounds = 5 if bench.on_card else 2
-    printed = python("benchmarks.speed", "--model", bench.model, "--data", bench.data, "--rounds", rounds, *parts)
+    length = ["--seconds", 75] if bench.on_card else ["--rounds", 1]
+    printed = python("benchmarks.speed", "--model", bench.model, "--data", bench.data, *length, *parts)
     return printed.replace(f"{bench.scratch}{os.sep}", "").strip()
 
 
@@ -93,7 +101,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=STEPS, help="take this step alone; repeatable")
     arguments, began = parser.parse_args(), time.monotonic()
     os.environ["HF_HUB_OFFLINE"] = "1"
-    probed = in_fresh_process("rqa_console.jobs.torch_probe:probe")
+    probed = probe_in_a_process()
     finding = judge_torch(probed, read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
     on_card, failed = probed.get("kind") == "cuda", ["torch"] * (finding.state == "problem")
     sections = [

@@ -5,16 +5,18 @@ import os
 import signal
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from engine.events import Checkpointed, Ended, Evaluated, Event, Prepared, Started, Stepped
 from engine.files import sha256_of
 from rqa_console.jobs import journal
+from rqa_console.jobs.run_folder import RunFolder
 from tests.support.processes import kill_all, spawn
 
 _LEAST_GAIN_IN_F1 = 50
-_PATIENCE_SECONDS = 600
+_PATIENCE_SECONDS = 300
 
 
 class CheckFailed(Exception):
@@ -23,7 +25,7 @@ class CheckFailed(Exception):
 
 def train_kill_and_resume(workspace: Path, model: Path, data: Path, on_card: bool) -> list[tuple[str, str]]:
     """What it saw, as the rows of a table."""
-    steps, rate = (600, 1e-4) if on_card else (100, 5e-3)
+    steps, rate = (400, 1e-4) if on_card else (100, 5e-3)
     flags = ["--model", model, "--train", data / "oodomain_train", "--val", data / "oodomain_val", "--lr", rate]
     flags += ["--precision", "fast", "--epochs", steps, "--max-steps", steps, "--eval-every", steps // 2]
     flags += ["--set", "warmup=0.1", "--set", "clip=1", "--set", "keep=best"]
@@ -40,13 +42,12 @@ def train_kill_and_resume(workspace: Path, model: Path, data: Path, on_card: boo
         unbroken = Path(rqa("run", "finetune", *flags)["folder"])
         broken = Path(rqa("run", "finetune", *flags, "--detach")["folder"])
         _until_a_step(broken, attempt=1)
-        rqa("cancel", 2)
+        run = RunFolder(2, broken)
+        run.request_cancel()  # A fast card would be done before `rqa cancel` had started.
+        _until(lambda: run.status() == "cancelled", "stop when it was cancelled")
         rqa("resume", 2, "--detach")
         os.kill(_until_a_step(broken, attempt=2).pid, signal.SIGKILL)
-        while (status := rqa("show", 2)["status"]) == "running":
-            time.sleep(0.2)
-        if status != "interrupted":
-            raise CheckFailed(f"The killed run is {status}, not interrupted.")
+        _until(lambda: rqa("show", 2)["status"] == "interrupted", "show as interrupted")
         rqa("resume", 2)
     finally:
         kill_all(workspace)
@@ -57,16 +58,24 @@ def _events(folder: Path, *kinds: type[Event]) -> list[Any]:
     return [event for event in journal.newest_first(folder / journal.JOURNAL) if isinstance(event, kinds)][::-1]
 
 
-def _until_a_step(folder: Path, attempt: int) -> Started:
+def _until(condition: Callable[[], Any], what: str) -> Any:
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while time.monotonic() < deadline:
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise CheckFailed(f"In {_PATIENCE_SECONDS} seconds, the run did not {what}.")
+        time.sleep(0.02)
+    return value
+
+
+def _until_a_step(folder: Path, attempt: int) -> Started:
+    def has_stepped() -> Started | None:
         seen = _events(folder, Started, Stepped, Ended)
         if len(ends := [event for event in seen if isinstance(event, Ended)]) >= attempt:
             raise CheckFailed(f"The run ended before it could be stopped: {ends[-1]}")
-        if len(starts := [event for event in seen if isinstance(event, Started)]) == attempt and seen[-1] != starts[-1]:
-            return starts[-1]
-        time.sleep(0.02)
-    raise CheckFailed(f"The run took no step in {_PATIENCE_SECONDS} seconds.")
+        starts = [event for event in seen if isinstance(event, Started)]
+        return starts[-1] if len(starts) == attempt and isinstance(seen[-1], Stepped) else None
+
+    return _until(has_stepped, "take a step")
 
 
 def _judge(unbroken: Path, broken: Path, on_card: bool) -> list[tuple[str, str]]:

@@ -1,10 +1,12 @@
 """Runs the parts of the benchmark, and prints their figures as Markdown. Progress goes to standard error."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -31,7 +33,7 @@ def race(title: str, contenders: dict[str, str], budget_seconds: float, setting:
     classes = {name: f"benchmarks.speed.{path}" for name, path in contenders.items()}
     if setting.precision == "fp32":
         classes.pop(FLOAT32, None)
-    results = arena.contest(classes, setting, budget_seconds)
+    results = arena.contest(classes, setting, setting.contest_seconds or budget_seconds)
     rows = [
         [
             name,
@@ -106,7 +108,8 @@ def main() -> None:
     parser.add_argument("--model", default="distilbert/distilbert-base-uncased-distilled-squad")
     parser.add_argument("--precision", choices=get_args(Precision), default="fast", help="of every contender")
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part alone; repeatable")
-    parser.add_argument("--rounds", type=int, help="of each contest; default: as many as fit in under 20 minutes")
+    parser.add_argument("--rounds", type=int, help="of each contest; default: as many as fit its time, from 2 to 9")
+    parser.add_argument("--seconds", type=float, help="the time of each contest; default: 16 minutes in all")
     arguments = parser.parse_args()
     if missing := [folder for folder in FOLDERS if not (arguments.data / folder).is_dir()]:
         parser.error(f"{arguments.data} has no {missing[0]}. Name the data with `make bench DATA=FOLDER`.")
@@ -118,6 +121,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         device = in_fresh_process("workload:resolve_precision", arguments.precision)
         setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve(), arguments.rounds, *device)
+        setting = replace(setting, contest_seconds=arguments.seconds)
+        if not setting.on_cpu:  # Trainer would spread larger batches over all the cards.
+            os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
         print(f"{arguments.model} on {in_fresh_process('workload:describe', setting)}\n", flush=True)
         for part in arguments.only or PARTS:
             print(f"{part}, from minute {(time.monotonic() - began) / 60:.1f}", file=sys.stderr)

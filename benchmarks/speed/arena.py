@@ -33,6 +33,7 @@ class Setting:
     precision: str = "fp32"
     """Of every contender: fp32, bf16 or fp16."""
     on_cpu: bool = True
+    contest_seconds: float | None = None
 
 
 class Lap(NamedTuple):

@@ -110,7 +110,7 @@ def cpu_half_precisions() -> list[str]:
 def precision_tip(device: Device) -> str | None:
     """For a device that `auto` chose."""
     if device.kind == "cpu" and "bf16" in cpu_half_precisions():
-        return "This CPU has bf16: --precision fast trains DistilBERT about twice as fast."
+        return "This CPU has bf16, so --precision fast would speed up a model as large as DistilBERT."
     return None
 
 

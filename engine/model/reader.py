@@ -92,7 +92,7 @@ class Reader:
             pieces = self._without_training(windows, self.forward)
             if ready is not None:
                 yield ready
-            ready = _on_host(windows, pieces)
+            ready = _on_host(windows, pieces, self.device)
         if ready is not None:
             yield ready
 
@@ -181,7 +181,7 @@ class Reader:
             self._half.refresh(training)
 
 
-def _on_host(windows: Sequence[Window], pieces: Sequence[Tensor]) -> Logits:
+def _on_host(windows: Sequence[Window], pieces: Sequence[Tensor], device: Device) -> Logits:
     """This waits for the device."""
     longest, done = max(map(len, windows)), 0
     logits = np.full((len(windows), longest, 2), -np.inf, dtype=np.float32)
@@ -189,5 +189,8 @@ def _on_host(windows: Sequence[Window], pieces: Sequence[Tensor]) -> Logits:
         logits[done : done + len(piece), : piece.shape[1]] = piece.cpu().numpy()[:, :longest]
         done += len(piece)
     if np.isfinite(logits).sum() < 2 * sum(map(len, windows)):
-        raise RunError("The model's logits are NaN or infinite. If it was training, try a lower learning rate.")
+        in_fp16 = " fp16 may have overflowed: try --precision fp32." * (device.dtype == torch.float16)
+        raise RunError(
+            f"The model's logits are NaN or infinite.{in_fp16} If it was training, try a lower learning rate."
+        )
     return logits

@@ -55,6 +55,8 @@ class TrainingState:
     def rescue_best(self) -> None:
         """After a fault, save the best weights if there are any. The current ones may be half updated."""
         if self._best_weights:
+            # The card may have no memory left to check them in. If it is lost, the last checkpoint's best remain.
+            self._best_weights = {name: weight.cpu() for name, weight in self._best_weights.items()}
             self.save_weights()
 
     def save_weights(self) -> None:

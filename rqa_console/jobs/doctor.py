@@ -1,13 +1,9 @@
 """Checking what runs depend on, and saying how to mend each fault. It downloads nothing and changes nothing."""
 
-import json
 import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from engine.augment.wordnet import INSTALL_WORDNET, installed_wordnet
 from engine.data.formats import read_dataset
@@ -18,20 +14,18 @@ from engine.model.source import cached_model
 from engine.spec import DEFAULT_ENCODER, BaselineSpec, FinetuneSpec
 from rqa_console.jobs.backends.choice import choose_backend
 from rqa_console.jobs.gpus import read_driver
-from rqa_console.jobs.launch import finding_rqa
-from rqa_console.jobs.torch_check import Finding, judge_torch
+from rqa_console.jobs.torch_check import Finding, judge_torch, probe_in_a_process
 from rqa_console.reports.text import counted, size
 from rqa_console.store.database import inspect_database
 from rqa_console.workspace.paths import Workspace
 
 # A DistilBERT run's checkpoint, the next one while it is written, and its kept weights.
 _BYTES_FOR_A_RUN = 2.5e9
-_PROBE_SECONDS = 180
 
 
 def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Finding]:
     on_task("trying torch")
-    yield judge_torch(_probe_torch(), read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    yield judge_torch(probe_in_a_process(), read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
     yield _wordnet()
     yield _model_cache()
     on_task("reading the data")
@@ -39,24 +33,6 @@ def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Fi
     yield _disk(workspace.root)
     yield _reading("database", lambda: inspect_database(workspace.database))
     yield _reading("rqa.toml", lambda: _config(workspace))
-
-
-def _probe_torch() -> dict[str, Any]:
-    command = [sys.executable, "-P", "-m", "rqa_console.jobs.torch_probe"]
-    try:
-        done = subprocess.run(
-            command,
-            env=finding_rqa(os.environ),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=_PROBE_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return {"error": f"it gave no answer in {_PROBE_SECONDS} seconds."}
-    if done.returncode:
-        return {"error": done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}."}
-    return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
 def _wordnet() -> Finding:

@@ -1,5 +1,6 @@
 """The cards of this machine, and how full they are."""
 
+import re
 import subprocess
 import sys
 import time
@@ -21,10 +22,16 @@ _BLOCKING_SECONDS = 1.0
 _GB = 1 << 30
 
 
+def hides_all_cards(visible_devices: str | None) -> bool:
+    """People and clusters say so in many ways: an empty value, -1, NoDevFiles."""
+    return visible_devices is not None and not re.match(r"\s*(\d|GPU-|MIG-)", visible_devices)
+
+
 class _Probe:
     """A process that asks CUDA for its cards. A driver can hang, so only its first moment is waited for."""
 
     def __init__(self, setting: Setting) -> None:
+        self._visible_devices = setting.visible_devices
         self._deadline = time.monotonic() + PROBE_SECONDS
         self._process = subprocess.Popen(
             [sys.executable, "-I", cuda_probe.__file__],
@@ -41,7 +48,7 @@ class _Probe:
         if self._process.poll() is not None:
             uuids, errors = self._process.communicate()
             if not self._process.returncode:
-                return uuids.split()
+                return uuids.split() or (self._no_card_is_shown() if _read_cards() else [])
             cause = errors.strip().rpartition("\n")[2] or f"its probe ended with status {self._process.returncode}"
         elif time.monotonic() < self._deadline:
             return Wait("waiting for CUDA to list the GPUs")
@@ -49,6 +56,11 @@ class _Probe:
             self._process.kill()  # And no wait, since a process that is stuck in the driver does not die.
             cause = f"no answer in {PROBE_SECONDS} seconds"
         return Fail(f"CUDA could not list the GPUs ({cause}). {CHECK_THE_DRIVER} {USE_THE_CPU}")
+
+    def _no_card_is_shown(self) -> Fail:
+        named = self._visible_devices
+        mend = f"Correct CUDA_VISIBLE_DEVICES={named}, and resume the run." if named else CHECK_THE_DRIVER
+        return Fail(f"This machine has a GPU, but CUDA shows the run none. {mend} {USE_THE_CPU}")
 
 
 class Inventory:
@@ -64,7 +76,7 @@ class Inventory:
         self._visible = {key: known for key, known in self._visible.items() if not isinstance(known, Fail)}
 
     def seen_by(self, setting: Setting) -> list[Gpu] | Wait | Fail:
-        if setting.visible_devices == "":
+        if hides_all_cards(setting.visible_devices):
             return []
         key = setting.visible_devices, setting.environment.get("CUDA_DEVICE_ORDER")
         known = self._visible[key] = self._visible[key] if key in self._visible else _Probe(setting)

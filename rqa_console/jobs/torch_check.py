@@ -1,12 +1,18 @@
 """Whether torch can use this machine's GPU, and the mend if it cannot. `doctor` and workers give the same advice."""
 
+import json
+import os
+import subprocess
+import sys
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from engine.errors import RunError
-from rqa_console.jobs.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Driver, read_driver
+from rqa_console.jobs.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Driver, hides_all_cards, read_driver
+from rqa_console.jobs.launch import finding_rqa
 from rqa_console.jobs.torch_probe import probe
 
+_PROBE_SECONDS = 180
 _PICK_A_BUILD = "Install a build of torch for CUDA {} or older; https://pytorch.org/get-started gives the command."
 
 
@@ -16,6 +22,24 @@ class Finding(NamedTuple):
     """A warning holds up only some runs."""
     found: str
     mend: str | None = None
+
+
+def probe_in_a_process() -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "rqa_console.jobs.torch_probe"]
+    try:
+        done = subprocess.run(
+            command,
+            env=finding_rqa(os.environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=_PROBE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return {"error": f"it gave no answer in {_PROBE_SECONDS} seconds."}
+    if done.returncode:
+        return {"error": done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}."}
+    return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
 def judge_torch(
@@ -49,7 +73,7 @@ def judge_torch(
 
 def require_given_card(visible_devices: str | None, in_slurm_job: bool) -> None:
     """A worker that was given a card must not train on the CPU in its place. This loads torch."""
-    if visible_devices in (None, "", "NoDevFiles", "-1"):  # The last two are how some clusters say "none".
+    if visible_devices is None or hides_all_cards(visible_devices):
         return
     finding = judge_torch(probe(), read_driver(), visible_devices, expect_card=True)
     if finding.state != "ok":

@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
 
-from engine.events import Ended, Queued, Started, Stepped
+from engine.events import Ended, Prepared, Queued, Started, Stepped
 from rqa_console.jobs import journal, launch
 from rqa_console.jobs.backends.base import waiting
 from rqa_console.jobs.following import last_line
@@ -41,7 +41,7 @@ class Local:
         for run in self._survey.having("running"):
             if run.record.setting.backend == "local" and (holder := run.claim().holder()):
                 in_use[run.id] = holder.gpu
-        starting = [gpu for run_id, gpu in in_use.items() if gpu and not _has_stepped(self._survey.runs.get(run_id))]
+        starting = [gpu for run_id, gpu in in_use.items() if gpu and not _has_its_memory(self._survey.runs.get(run_id))]
         self._inventory.forget_readings()
         cpu_only = config.gpus.use == ()  # Then a broken driver is never asked.
         runs = [
@@ -53,10 +53,10 @@ class Local:
         self._workers[run.id] = launch.start_worker(self._workspace, run, gpu), gpu
 
 
-def _has_stepped(run: RunFolder | None) -> bool:
-    """In this attempt. By then it holds the memory that it needs."""
+def _has_its_memory(run: RunFolder | None) -> bool:
+    """It has by its first step in this attempt or, with no steps to take, once its model is loaded."""
     with suppress(OSError):
         for event in journal.newest_first(run.journal) if run else ():
-            if isinstance(event, Queued | Started | Stepped):
-                return isinstance(event, Stepped)
+            if isinstance(event, Queued | Started | Prepared | Stepped):
+                return isinstance(event, Stepped) or (isinstance(event, Prepared) and not event.total_steps)
     return False

@@ -11,7 +11,7 @@ import pytest
 from rqa_console.jobs import gpus
 from rqa_console.jobs.dispatcher import Dispatcher
 from rqa_console.jobs.launch import current_setting
-from rqa_console.jobs.scheduler import Fail, Start, Wait, Waiting, schedule
+from rqa_console.jobs.scheduler import Fail, Gpu, Start, Wait, Waiting, schedule
 from rqa_console.workspace.config import GpuPolicy
 from tests.support.runs import queued_run, until
 
@@ -62,9 +62,22 @@ def test_a_failure_is_not_taken_for_having_no_card_and_is_not_remembered(driver,
     assert [card.uuid[4:] for card in settled(inventory, workspace)] == [UUID]
 
 
-def test_a_driver_with_no_card_means_the_cpu(driver, workspace):
+def test_a_driver_with_no_card_means_the_cpu(driver, workspace, monkeypatch):
+    monkeypatch.setattr(gpus, "_read_cards", dict)
     driver(100)
     assert settled(gpus.Inventory(), workspace) == []
+
+
+@pytest.mark.parametrize(
+    ("visible", "mend"), [("3", "Correct CUDA_VISIBLE_DEVICES=3"), (None, "nvidia-smi"), ("-1", None)]
+)
+def test_a_machine_with_a_card_uses_its_cpu_only_on_purpose(driver, workspace, monkeypatch, visible, mend):
+    driver(100)
+    monkeypatch.setattr(gpus, "_read_cards", lambda: {"GPU-a": Gpu("GPU-a", 0)})
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    found = settled(gpus.Inventory(), workspace)
+    assert mend in found.reason if mend else found == []
 
 
 def test_one_failure_costs_one_run():
