@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from engine.model.device import Device, cpu_capabilities, cpu_half_precisions
+from engine.model.device import Device, cpu_capabilities
 
 _LEVELS = 1 << 16
 # Below this, setting up a oneDNN kernel for each new shape costs more than it saves.
@@ -48,8 +48,9 @@ def laid_out_for_onednn(weight: Tensor) -> Tensor | None:
     The operator is private to torch. It makes DistilBERT's evaluation 8% quicker on Zen 4, and training no quicker.
     """
     worthwhile = weight.dtype == torch.bfloat16 and weight.numel() >= MIN_ONEDNN_WEIGHTS
-    if worthwhile and "bf16" in cpu_half_precisions() and hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
-        return torch.ops.mkldnn._reorder_linear_weight(weight.detach(), _USUAL_ROWS)  # type: ignore[no-any-return]
+    onednn = torch.ops.mkldnn
+    if worthwhile and hasattr(onednn, "_reorder_linear_weight") and onednn._is_mkldnn_bf16_supported():
+        return onednn._reorder_linear_weight(weight.detach(), _USUAL_ROWS)  # type: ignore[no-any-return]
     return None
 
 

@@ -54,7 +54,8 @@ class HalfWeights:
     @torch.no_grad()
     def refresh(self, training: bool) -> None:
         """Take up the float32 weights as they are now, frozen or not."""
-        torch._foreach_copy_(self._rows, self._weights)
+        if self._weights:  # Some families have layers of their own kind, which are left to autocast.
+            torch._foreach_copy_(self._rows, self._weights)
         for copy, weights in self._copies:
             copy.requires_grad, copy.grad = weights[0].requires_grad, None
         if self._device.kind == "cpu":

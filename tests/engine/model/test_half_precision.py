@@ -1,6 +1,9 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
+from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
 
 from engine.data.windows import Window
 from engine.model.device import Device
@@ -65,3 +68,18 @@ def test_dropout_is_on_in_training_and_off_in_reading(models):
     batch = [Window(np.arange(40), np.zeros(40), 3, 30, (5, 6))]
     assert reader.backward(batch) != reader.backward(batch)
     assert reader.loss(batch) == reader.loss(batch)
+
+
+@pytest.mark.parametrize("family", ["albert", "deberta-v2", "mpnet", "gpt2"])
+def test_other_families_follow_float32_too(models, family):
+    """They share layers, use a layer twice, have their own attention, or have no `nn.Linear` at all."""
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 32, "intermediate_size": 64}
+    torch.manual_seed(0)
+    model = AutoModelForQuestionAnswering.from_config(AutoConfig.for_model(family, vocab_size=64, **sizes))
+    tokenizer = AutoTokenizer.from_pretrained(models["bert"])
+    full, half = (Reader(copy.deepcopy(model), tokenizer, device, print) for device in (Device(), BF16))
+    batch = [Window(np.arange(5, length), np.zeros(length - 5), 3, 10, (5, 6)) for length in (30, 50)]
+    assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
+    for reader in (full, half):
+        reader.backward(batch)
+    assert [w.grad is None for w in half.weights().values()] == [w.grad is None for w in full.weights().values()]
