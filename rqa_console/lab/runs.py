@@ -41,15 +41,21 @@ class Runs:
     def runs(
         self,
         *,
-        ids: Sequence[int] = (),
+        ids: Sequence[int] | None = None,
         status: Sequence[str] = (),
         recipe: Sequence[str] = (),
         tag: Sequence[str] = (),
         study: Sequence[str] = (),
     ) -> list[Run]:
-        """Oldest first. A filter passes runs that have any of its values."""
-        wanted: dict[str, Sequence[Any]] = {"id": ids, "status": status, "recipe": recipe, "tag": tag, "study": study}
-        if not self._index.exists:
+        """Oldest first. A filter passes runs that have any of its values, and an empty `ids` passes none."""
+        wanted: dict[str, Sequence[Any]] = {
+            "id": ids or (),
+            "status": status,
+            "recipe": recipe,
+            "tag": tag,
+            "study": study,
+        }
+        if not self._index.exists or (ids is not None and not ids):
             return []
         wanted = {name: several(values) for name, values in wanted.items() if values}
         return self._index.read(lambda store: queries.runs(store, self.workspace.runs, **wanted))

@@ -8,6 +8,12 @@ def test_one_name_may_stand_for_a_list_and_a_list_for_several_runs(lab, workspac
     assert (len(lab.curves("plain").loss), len(lab.answers("plain"))) == (3, 1)
 
 
+def test_an_empty_list_of_ids_means_no_runs(lab, workspace):
+    ended_run(workspace)
+    lab.remove(*lab.runs(ids=[]))
+    assert (len(lab.runs()), len(lab.runs(ids=[1])), lab.runs(ids=[])) == (1, 1, [])
+
+
 def test_own_training_data_with_the_benchmarks_validation_gets_a_warning(lab, workspace, paused, small, warned):
     workspace.datasets.mkdir()
     (workspace.datasets / "oodomain_val").symlink_to(small["val"])
