@@ -6,7 +6,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -119,10 +118,10 @@ def main() -> None:
         parser.error(str(error))
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
-        device = in_fresh_process("workload:resolve_precision", arguments.precision)
-        setting = Setting(model.resolve(), arguments.data.resolve(), Path(scratch).resolve(), arguments.rounds, *device)
-        setting = replace(setting, contest_seconds=arguments.seconds)
-        if not setting.on_cpu:  # Trainer would spread larger batches over all the cards.
+        precision, on_cpu = in_fresh_process("workload:resolve_precision", arguments.precision)
+        folders = model.resolve(), arguments.data.resolve(), Path(scratch).resolve()
+        setting = Setting(*folders, arguments.rounds, precision, on_cpu, contest_seconds=arguments.seconds)
+        if not on_cpu:  # Trainer would spread larger batches over all the cards.
             os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
         print(f"{arguments.model} on {in_fresh_process('workload:describe', setting)}\n", flush=True)
         for part in arguments.only or PARTS:

@@ -10,8 +10,9 @@ from transformers import AutoModelForQuestionAnswering
 
 from benchmarks.speed import workload
 from benchmarks.speed.arena import Lap, Setting
-from benchmarks.speed.workload import DEVICE, DTYPES, FINETUNE, REPTILE, WARM_UP, timed, tokens_in
+from benchmarks.speed.workload import DEVICE, FINETUNE, REPTILE, WARM_UP, timed, tokens_in
 from engine.data.windows import Window
+from engine.model.device import DTYPES
 from engine.spec import ReptileSpec
 from engine.training.tasks import Tasks
 

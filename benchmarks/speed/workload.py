@@ -15,7 +15,7 @@ from benchmarks.speed.arena import Lap, Setting
 from engine.data.formats import read_dataset
 from engine.data.sources import named_files
 from engine.data.windows import Window, WindowCutter, Windows
-from engine.model.device import choose_device, cpu_capabilities
+from engine.model.device import DTYPES, choose_device, cpu_capabilities
 from engine.spec import FinetuneSpec, Precision, ReptileSpec
 
 transformers.logging.set_verbosity_error()
@@ -28,7 +28,6 @@ REPTILE_WARM_UP = ReptileSpec(inner_steps=1, batch_size=6)
 TRAINING_STEPS, EVALUATED_PER_SET, REPTILE_STEPS = (40, None, 10) if DEVICE == "cuda" else (2, 8, 1)
 WARM_UP = 0
 """The number of the lap that is not timed."""
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _REPTILE_QUESTIONS_PER_SET = 300
 _WINDOWS_BETWEEN_LAPS = 3
 

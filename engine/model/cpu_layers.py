@@ -45,7 +45,7 @@ def onednn_product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> 
 def laid_out_for_onednn(weight: Tensor) -> Tensor | None:
     """A bf16 weight in the order that oneDNN's kernel reads it, which it would otherwise work out in every product.
 
-    The operator is private to torch. It makes DistilBERT's evaluation 8% quicker on Zen 4, and training no quicker.
+    The operator is private to torch. It makes DistilBERT's evaluation 8% quicker on Zen 4.
     """
     worthwhile = weight.dtype == torch.bfloat16 and weight.numel() >= MIN_ONEDNN_WEIGHTS
     onednn = torch.ops.mkldnn

@@ -20,7 +20,7 @@ CPU_PIECE_ACTIVATIONS, HALF_CPU_PIECE_ACTIVATIONS = 1152 * 768, 1536 * 768
 MAX_CPU_PIECE_TOKENS = 3072
 GPU_PIECE_TOKENS = 65536
 
-_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CPU_FEATURES = {"bf16": ("avx512_bf16", "amx_bf16", "bf16"), "fp16": ("avx512_fp16", "amx_fp16")}
 # Left out is cuDNN's, which Hopper prefers, and which takes about a second to plan each new shape.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -86,7 +86,7 @@ def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = l
         tune_memory()
         kind, name, native = "cpu", "CPU", cpu_half_precisions()
     if precision == "fast" or (precision == "auto" and kind == "cuda"):
-        return Device(kind, _DTYPES[[*native, "fp32"][0]], name)
+        return Device(kind, DTYPES[[*native, "fp32"][0]], name)
     if precision not in ("auto", "fp32", *native):
         if kind == "mps":
             raise InputError(f"rqa uses Apple's MPS in float32 only, not in {precision}. Give --precision fp32.")
@@ -94,7 +94,7 @@ def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = l
             f"The {name} has no {precision} arithmetic, so it is emulated, which is slow. "
             "--precision fast takes the quickest that it has."
         )
-    return Device(kind, _DTYPES.get(precision, torch.float32), name)
+    return Device(kind, DTYPES.get(precision, torch.float32), name)
 
 
 def cpu_capabilities() -> dict[str, Any]:

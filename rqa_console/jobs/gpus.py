@@ -79,7 +79,9 @@ class Inventory:
         if hides_all_cards(setting.visible_devices):
             return []
         key = setting.visible_devices, setting.environment.get("CUDA_DEVICE_ORDER")
-        known = self._visible[key] = self._visible[key] if key in self._visible else _Probe(setting)
+        if key not in self._visible:
+            self._visible[key] = _Probe(setting)
+        known = self._visible[key]
         if isinstance(known, _Probe):
             if isinstance(answer := known.answer(), Wait):
                 return answer
