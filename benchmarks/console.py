@@ -18,10 +18,10 @@ from uuid import uuid4
 
 import psutil
 
-from rqa_console.jobs.journal import JOURNAL
-from rqa_console.jobs.run_folder import RunFolder
 from rqa_console.lab import Lab
+from rqa_console.workspace.journal import JOURNAL
 from rqa_console.workspace.paths import Workspace, folder_name
+from rqa_console.workspace.run_folder import RunFolder
 from tests.support.processes import RQA, kill_all
 from tests.support.runs import add, ended_run, queued_run, started, stepped
 

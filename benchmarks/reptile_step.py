@@ -8,13 +8,13 @@ from pathlib import Path
 
 from torch import Tensor
 
-from engine.data.formats import read_dataset
+from engine.data.io.formats import read_dataset
 from engine.data.windows import Window, WindowCutter
 from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.model.source import find_model
 from engine.spec import ReptileSpec
-from engine.training.reptile import Reptile
+from engine.training.methods.reptile import Reptile
 
 STEPS, QUESTIONS_PER_SET = 3, 300
 

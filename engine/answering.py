@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.examples import DataSet, Example
-from engine.data.limits import passage_problem
+from engine.data.io.limits import passage_problem
 from engine.data.spans import without_surrogates
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.evaluation.candidates import Candidate, candidates
 from engine.evaluation.evaluator import Evaluator
 from engine.events import OnProgress
-from engine.model.habits import read_habits
+from engine.model.inference_config import read_inference_config
 from engine.model.source import check_window_fits
 from engine.spec import parse_spec
 
@@ -22,18 +22,18 @@ class Answerer:
         self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
     ) -> None:
         """`fields` are those of the `eval` recipe. They override what the model's own run used."""
-        habits = read_habits(folder)
-        self.spec = parse_spec({**habits.fields, **fields, "recipe": "eval", "model": str(folder)})
+        inference = read_inference_config(folder)
+        self.spec = parse_spec({**inference.fields, **fields, "recipe": "eval", "model": str(folder)})
         check_window_fits(folder, self.spec.max_length)
-        self._knows_no_answer = habits.knows_no_answer
+        self._knows_no_answer = inference.knows_no_answer
 
         from engine.model.device import choose_device
+        from engine.model.ensemble import load_model
         from engine.model.memory import explaining_out_of_memory
-        from engine.model.teams import load_team
 
         device = choose_device(self.spec.precision, warn)
         with explaining_out_of_memory(device):
-            team = load_team(folder, device, self.spec.seed, warn)
+            team = load_model(folder, device, self.spec.seed, warn)
         if expert and expert.lower() not in team.expert_names:
             known = ", ".join(sorted(team.expert_names))
             raise InputError(

@@ -9,8 +9,8 @@ import torch
 from engine.errors import InputError
 from engine.model.combination import Combination, read_combination
 from engine.model.device import Device
+from engine.model.ensemble import require_same_tokens
 from engine.model.reader import Reader
-from engine.model.teams import require_same_tokens
 from engine.spec import CombineSpec
 
 

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.data.example_cache import read_cached
 from engine.data.examples import DataSet, Example
 from engine.data.folds import fold_of
+from engine.data.io.example_cache import read_cached
 from engine.data.overlap import Contents, squeezed
 from engine.data.windows import WindowCutter, Windows
 from engine.errors import InputError

@@ -16,25 +16,25 @@ from engine.errors import InputError
 from engine.evaluation.evaluator import Evaluator, report_results
 from engine.events import Evaluated, Prepared
 from engine.files import flush_to_disk
-from engine.layout import PARTIAL, WEIGHTS, checkpoint_position
 from engine.model.combination import read_combination
 from engine.model.device import Device, choose_device, precision_tip
-from engine.model.freezing import freeze_lowest
-from engine.model.habits import CONFIG_KEY, Habits, read_habits, write_habits
+from engine.model.ensemble import load_model
+from engine.model.inference_config import CONFIG_KEY, InferenceConfig, read_inference_config, write_inference_config
 from engine.model.language_head import find_language_head
 from engine.model.memory import explaining_out_of_memory
 from engine.model.reader import Reader
 from engine.model.source import check_window_fits
-from engine.model.teams import load_team
 from engine.monitor import Monitor
 from engine.preparing import Splits, prepare
+from engine.run_files import PARTIAL, WEIGHTS, read_checkpoint_info
 from engine.spec import SEVERAL_MODELS, CombineSpec, MlmSpec, ReptileSpec, Spec, SupervisedSpec, TrainingSpec
+from engine.training.freezing import freeze_lowest
 from engine.training.loop import Loop
 from engine.training.method import Method
-from engine.training.mlm import MaskedLanguageModel
-from engine.training.reptile import Reptile
+from engine.training.methods.mlm import MaskedLanguageModel
+from engine.training.methods.reptile import Reptile
+from engine.training.methods.supervised import AnyMention, Supervised
 from engine.training.state import TrainingState
-from engine.training.supervised import AnyMention, Supervised
 
 _LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
 
@@ -60,7 +60,7 @@ def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
 
 
 def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
-    position = checkpoint_position(folder)
+    position = read_checkpoint_info(folder)
     monitor.task("loading the model")
     model = folder / WEIGHTS if position and (folder / WEIGHTS).is_dir() else inputs.model()
     if isinstance(spec, CombineSpec) or read_combination(model):
@@ -70,10 +70,10 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
     reader = Reader.load(model, device, spec.seed, monitor.warn)
     cutter = WindowCutter(reader.backend_tokenizer, spec.max_length, spec.overlap, inputs.cache)
     splits = prepare(spec, inputs.data, cutter, monitor)
-    knows_no_answer = read_habits(model).knows_no_answer
+    knows_no_answer = read_inference_config(model).knows_no_answer
     if splits.train and not spec.reads_passages_only:  # Training on answers decides it anew.
         knows_no_answer = any(map(_has_unanswerable, splits.train.values()))
-    setattr(reader.model.config, CONFIG_KEY, Habits(spec.model_dump(), knows_no_answer).as_config())
+    setattr(reader.model.config, CONFIG_KEY, InferenceConfig(spec.model_dump(), knows_no_answer).as_config())
     state = TrainingState(reader, _method(spec, reader, splits.train, inputs), folder)
     if position:
         state.load_checkpoint(position)
@@ -104,8 +104,11 @@ def _join_and_score(spec: Spec, model: Path, inputs: Inputs, folder: Path, devic
         check_window_fits(member, spec.max_length)
     shutil.rmtree(made, ignore_errors=True)
     combine(spec, members, made, monitor.warn) if isinstance(spec, CombineSpec) else shutil.copytree(model, made)
-    write_habits(made, Habits(spec.model_dump(), any(read_habits(member).knows_no_answer for member in members)))
-    team = load_team(made, device, spec.seed, monitor.warn)
+    write_inference_config(
+        made,
+        InferenceConfig(spec.model_dump(), any(read_inference_config(member).knows_no_answer for member in members)),
+    )
+    team = load_model(made, device, spec.seed, monitor.warn)
     cutter = WindowCutter(team.tokenizer, spec.max_length, spec.overlap, inputs.cache)
     val, test = _evaluators(spec, prepare(spec, inputs.data, cutter, monitor))
     monitor.emit(_prepared(0, device, with_tip=spec.precision == "auto"))

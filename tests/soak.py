@@ -17,9 +17,9 @@ from pathlib import Path
 import psutil
 
 from engine.events import Checkpointed, Ended, Started, Stepped
-from rqa_console.jobs import journal
 from rqa_console.lab import Lab
 from rqa_console.studies.demo_data import write_demo_data
+from rqa_console.workspace import journal
 from tests.support.models import save_model
 from tests.support.processes import kill_all, processes_of, spawn
 

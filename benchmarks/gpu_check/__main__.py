@@ -20,8 +20,8 @@ from pathlib import Path
 
 from benchmarks.gpu_check.breaking import CheckFailed, train_kill_and_resume
 from benchmarks.speed.arena import in_fresh_process
-from rqa_console.jobs.gpus import read_driver
-from rqa_console.jobs.torch_check import judge_torch, probe_in_a_process
+from rqa_console.machine.gpus import read_driver
+from rqa_console.machine.torch_check import judge_torch, probe_in_a_process
 
 PROJECT = Path(__file__).parents[2]
 _PATIENCE_SECONDS = 480

@@ -11,8 +11,8 @@ from typing import Any
 
 from engine.events import Checkpointed, Ended, Evaluated, Event, Prepared, Started, Stepped
 from engine.files import sha256_of
-from rqa_console.jobs import journal
-from rqa_console.jobs.run_folder import RunFolder
+from rqa_console.workspace import journal
+from rqa_console.workspace.run_folder import RunFolder
 from tests.support.processes import kill_all, spawn
 
 _LEAST_GAIN_IN_F1 = 50

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from engine.data.examples import Example, Span
-from engine.data.writing import write_squad
+from engine.data.io.writing import write_squad
 
 # The tokens in a question's passage, at these percentiles of the benchmark's files.
 _PERCENTILES = (0, 10, 25, 50, 75, 90, 100)

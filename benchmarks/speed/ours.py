@@ -10,8 +10,8 @@ from engine.data.windows import Window
 from engine.evaluation.evaluator import Evaluator
 from engine.model.device import choose_device
 from engine.model.reader import Reader
+from engine.training.methods.reptile import Reptile
 from engine.training.optimizer import apply_gradients, make_adamw
-from engine.training.reptile import Reptile
 
 
 def _reader(setting: Setting) -> Reader:

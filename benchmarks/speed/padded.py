@@ -14,7 +14,7 @@ from benchmarks.speed.workload import DEVICE, FINETUNE, REPTILE, WARM_UP, timed,
 from engine.data.windows import Window
 from engine.model.device import DTYPES
 from engine.spec import ReptileSpec
-from engine.training.tasks import Tasks
+from engine.training.methods.reptile_tasks import Tasks
 
 Batch = dict[str, Tensor]
 

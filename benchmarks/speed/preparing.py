@@ -9,15 +9,15 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from benchmarks.speed.arena import Setting, peak_host_gb
-from engine.data.batches import WindowPool
-from engine.data.formats import read_dataset
-from engine.data.sources import named_files
+from engine.data.io.formats import read_dataset
+from engine.data.io.sources import named_files
+from engine.data.io.writing import write_squad
 from engine.data.windows import WindowCutter
-from engine.data.writing import write_squad
 from engine.files import sha256_of
 from engine.monitor import Monitor
 from engine.preparing import prepare as prepare_splits
 from engine.spec import BaselineSpec
+from engine.training.batches import WindowPool
 
 
 class Prepared(NamedTuple):

@@ -13,10 +13,10 @@ import psutil
 
 from benchmarks.speed.arena import Setting
 from engine.events import Evaluated, Event, Prepared, Stepped
-from rqa_console.jobs import journal
-from rqa_console.jobs.run_folder import LOG
 from rqa_console.jobs.worker import Worker
+from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run_folder import LOG
 from tests.support.processes import processes_of, spawn
 from tests.support.runs import queued_run, stepped
 

@@ -12,8 +12,8 @@ import torch
 import transformers
 
 from benchmarks.speed.arena import Lap, Setting
-from engine.data.formats import read_dataset
-from engine.data.sources import named_files
+from engine.data.io.formats import read_dataset
+from engine.data.io.sources import named_files
 from engine.data.windows import Window, WindowCutter, Windows
 from engine.model.device import DTYPES, choose_device, cpu_capabilities
 from engine.spec import FinetuneSpec, Precision, ReptileSpec

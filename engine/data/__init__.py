@@ -1,1 +1,1 @@
-"""From data files to the windows that a model sees. Nothing here imports torch."""
+"""Examples, their tokens and the windows that a model sees. `io` reads and writes the files."""

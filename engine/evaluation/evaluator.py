@@ -10,7 +10,7 @@ from engine.data.examples import Example
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 from engine.evaluation.decoding import BestSpans, Logits, decode
-from engine.evaluation.metrics import Grade, grade, mean
+from engine.evaluation.metrics import AnswerScore, grade, mean
 from engine.events import POOLED, Answered, AnsweredQuestion, Emit, OnProgress, Prediction, Score, Scored
 
 Predicted = dict[str, Ints]
@@ -81,11 +81,11 @@ class Evaluator:
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""
-        grades: dict[str, list[Grade]] = {POOLED: []}
+        grades: dict[str, list[AnswerScore]] = {POOLED: []}
         for (name, example), span in zip(self._questions, predicted[decoder], strict=True):
             prediction = _prediction(example, span)
             for dataset in (POOLED, name):
-                grades.setdefault(dataset, []).append(Grade(prediction["f1"], prediction["em"]))
+                grades.setdefault(dataset, []).append(AnswerScore(prediction["f1"], prediction["em"]))
         means = {dataset: mean(some) for dataset, some in grades.items()}
         return [
             Score(split=self.split, dataset=dataset, decoder=decoder, f1=f1, em=em, n=len(grades[dataset]))

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 import torch
 
-from engine.data.batches import Item, pieces
 from engine.errors import RunError
 from engine.model.device import Device
+from engine.training.batches import Item, pieces
 
 T = TypeVar("T")
 

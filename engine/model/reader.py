@@ -12,7 +12,6 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from engine.data.batches import Item
 from engine.data.windows import Window
 from engine.errors import InputError, RunError
 from engine.evaluation.decoding import Logits
@@ -23,6 +22,7 @@ from engine.model.half_precision import use_half_precision
 from engine.model.memory import PieceSize
 from engine.model.packing import Packing
 from engine.model.source import first_position
+from engine.training.batches import Item
 
 _HEADS = ("qa_outputs.", "classifier.", "head.")
 

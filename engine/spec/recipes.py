@@ -8,10 +8,10 @@ from pydantic import Field, field_validator, model_validator
 
 from engine.augment import Augmenter
 from engine.augment.operations import parse_operations
-from engine.data.mixing import parse_mix, weights_of
 from engine.errors import InputError
 from engine.model.combination import MAX_MEMBERS
 from engine.spec.base import DEFAULT_ENCODER, MAX_COPIES, Epochs, EvalEvery, Flag, Model, Needs, Spec, Train, Val
+from engine.training.mixing import parse_mix, weights_of
 
 Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
 

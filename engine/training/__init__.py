@@ -1,1 +1,1 @@
-"""The one training loop, and a file for each method."""
+"""The training loop, and the parts that methods share: batches, losses, the backward pass and the optimizer."""

@@ -7,13 +7,13 @@ from typing import Generic
 
 from torch import Tensor
 
-from engine.data.batches import Epochs, Item, Pool
-from engine.data.mixing import weights_of
 from engine.errors import InputError
 from engine.model.reader import Reader
 from engine.spec import ShuffledSpec
 from engine.training import optimizer
+from engine.training.batches import Epochs, Item, Pool
 from engine.training.method import StepResult
+from engine.training.mixing import weights_of
 
 
 class ShuffledTraining(ABC, Generic[Item]):

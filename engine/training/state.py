@@ -14,9 +14,9 @@ from torch import Tensor
 from engine.errors import RunError
 from engine.evaluation.evaluator import Predicted
 from engine.files import flush_to_disk
-from engine.layout import CHECKPOINT, PARTIAL, WEIGHTS, Position
 from engine.model.memory import has_memory_to_spare
 from engine.model.reader import Reader
+from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, CheckpointInfo
 from engine.training.method import Method, prefixed, under
 
 
@@ -91,7 +91,7 @@ class TrainingState:
             **prefixed("predictions", {name: torch.from_numpy(spans) for name, spans in self.kept_predictions.items()}),
             **prefixed("scaler", {name: torch.tensor(value) for name, value in scaler.items()}),
         }
-        position = Position(
+        position = CheckpointInfo(
             step=self.step,
             evaluated_step=self.evaluated_step,
             kept_step=self.kept_step,
@@ -106,7 +106,7 @@ class TrainingState:
             flush_to_disk(scratch / CHECKPOINT)
             (scratch / CHECKPOINT).replace(self._folder / CHECKPOINT)
 
-    def load_checkpoint(self, position: Position) -> None:
+    def load_checkpoint(self, position: CheckpointInfo) -> None:
         tensors = load_file(self._folder / CHECKPOINT)
         self.step, self.evaluated_step = position.step, position.evaluated_step
         self.skipped_steps = position.skipped_steps

@@ -1,1 +1,1 @@
-"""The `rqa` command: a file for each group of commands, all thin faces over `lab`."""
+"""The `rqa` command: its entry point, and the output that its commands share."""

@@ -11,9 +11,9 @@ from rich.text import Text
 
 from rqa_console.cli.completion import data_names, run_names
 from rqa_console.lab import Lab
-from rqa_console.reports.table import Table
-from rqa_console.reports.terminal import draw
-from rqa_console.reports.text import printable
+from rqa_console.reports.render.table import Table
+from rqa_console.reports.render.terminal import draw
+from rqa_console.reports.render.text import printable
 from rqa_console.workspace.views import Run
 
 _PIPE_WIDTH = 1000

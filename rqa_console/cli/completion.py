@@ -48,7 +48,7 @@ def one_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
 
 
 def benchmark_parts(incomplete: str) -> list[str]:
-    from engine.data.mrqa import FOLDERS, SOURCES
+    from engine.data.io.mrqa import FOLDERS, SOURCES
 
     return _matching([*FOLDERS, *(source.name for source in SOURCES)], incomplete)
 

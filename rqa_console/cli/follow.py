@@ -9,8 +9,8 @@ from engine.events import Ended, Started
 from rqa_console.cli.common import ask, say, show, show_json, show_runs_json
 from rqa_console.cli.progress import ProgressDisplay
 from rqa_console.lab import Lab
+from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import runs_table, scores_table
-from rqa_console.reports.text import counted, one_line
 from rqa_console.workspace.views import Run
 
 UNFINISHED = 1

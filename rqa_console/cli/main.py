@@ -11,12 +11,12 @@ import typer
 from typer.core import TyperGroup
 
 from engine.errors import RqaError
-from rqa_console.cli import browse, compare, control, data, doctor, housekeeping, models, scoring, study
+from rqa_console.cli.commands import browse, compare, control, data, doctor, housekeeping, models, scoring, study
 from rqa_console.cli.common import open_lab, say
 from rqa_console.cli.recipes import RecipeGroup
 
 BAD_INPUT = 2
-# At Python's 700, the collector walks every listed run often enough to delay keys.
+# At Python's 700, the garbage collector walks every listed run often enough to delay keys.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 

@@ -11,8 +11,8 @@ from rich.console import RenderableType
 from engine.errors import InputError
 from rqa_console.cli.common import say, show
 from rqa_console.lab import Lab
-from rqa_console.reports.exports import KINDS, SUFFIXES, exported, save_tables
-from rqa_console.reports.table import Table
+from rqa_console.reports.render.exports import KINDS, SUFFIXES, exported, save_tables
+from rqa_console.reports.render.table import Table
 
 Format = Annotated[str | None, typer.Option("--format", metavar="md|csv|latex|json", help="Export the table.")]
 OutputFile = Annotated[
@@ -41,7 +41,7 @@ class Output:
     def spare(self, lab: Lab, inputs: Sequence[str]) -> None:
         """Refuses to write over a file that the command reads."""
         if self.path and self.path.exists():
-            from rqa_console.jobs.data_files import check_output
+            from rqa_console.datasets.files import check_output
 
             check_output(lab.workspace, inputs, self.path)
 

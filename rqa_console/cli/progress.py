@@ -14,7 +14,7 @@ from rich.text import Text
 from engine import events
 from rqa_console.cli.common import console
 from rqa_console.reports.narration import Narrator
-from rqa_console.reports.text import duration, one_line, printable
+from rqa_console.reports.render.text import duration, one_line, printable
 from rqa_console.workspace.views import Run
 
 _MAX_BARS = 8

@@ -12,6 +12,6 @@ class RecipeGroup(TyperGroup):
         return list(RECIPES)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        from rqa_console.cli.run import command_for
+        from rqa_console.cli.commands.run import command_for
 
         return command_for(cmd_name)

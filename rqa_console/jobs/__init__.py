@@ -1,1 +1,1 @@
-"""Queueing runs, executing them in detached processes, and taking their journals into the database."""
+"""Running queued runs in detached processes: the dispatcher, its scheduler and back ends, and the worker."""

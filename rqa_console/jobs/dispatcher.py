@@ -8,34 +8,34 @@ from pathlib import Path
 from engine.errors import InputError, RqaError
 from engine.events import ACTIVE, Ended, Queued
 from rqa_console.jobs import launch
-from rqa_console.jobs.backends.base import Backend
-from rqa_console.jobs.backends.local import Local
-from rqa_console.jobs.backends.slurm import Slurm
-from rqa_console.jobs.gpus import Inventory
-from rqa_console.jobs.ingest import Ingest
-from rqa_console.jobs.run_folder import RunFolder
+from rqa_console.jobs.backend import Backend
+from rqa_console.jobs.gpu_inventory import GpuInventory
+from rqa_console.jobs.local import Local
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait
-from rqa_console.jobs.study_progress import active_studies
+from rqa_console.jobs.slurm.backend import Slurm
 from rqa_console.jobs.study_runner import StudyRunner
-from rqa_console.jobs.survey import Survey
 from rqa_console.store.database import open_store
+from rqa_console.store.ingest import Ingest
 from rqa_console.workspace.config import read_config
+from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName
+from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.study_progress import active_studies
 
 TICK_SECONDS = 0.3
 _SECONDS_BETWEEN_INGESTS = 2.0
 
 
 class Dispatcher:
-    def __init__(self, workspace: Workspace, inventory: Inventory) -> None:
+    def __init__(self, workspace: Workspace, inventory: GpuInventory) -> None:
         self._workspace = workspace
-        self._survey = Survey(workspace)
+        self._scan = FolderScan(workspace)
         self._backends: dict[BackendName, Backend] = {
-            "local": Local(workspace, self._survey, inventory),
-            "slurm": Slurm(workspace, self._survey),
+            "local": Local(workspace, self._scan, inventory),
+            "slurm": Slurm(workspace, self._scan),
         }
-        self._studies = StudyRunner(workspace, self._survey)
+        self._studies = StudyRunner(workspace, self._scan)
         self._advanced_for: object = None
         self._intake = Ingest(workspace, warn=lambda message: None)
         self._ingested_at = 0.0
@@ -58,12 +58,12 @@ class Dispatcher:
 
     def _has_work(self) -> bool:
         studies = active_studies(self._workspace)
-        self._survey.refresh()
-        return bool(studies or self._survey.having(*ACTIVE))
+        self._scan.refresh()
+        return bool(studies or self._scan.having(*ACTIVE))
 
     def _advance_studies(self) -> None:
         studies = active_studies(self._workspace)
-        if (state := (studies, self._survey.statuses)) != self._advanced_for:
+        if (state := (studies, self._scan.statuses)) != self._advanced_for:
             with suppress(OSError):  # On a full disk, the next tick tries again.
                 for name in studies:
                     self._studies.advance(name)
@@ -74,11 +74,11 @@ class Dispatcher:
         self._advance_studies()
         for name, backend in self._backends.items():
             backend.tend()
-            queued = (run for run in self._survey.having("queued") if run.record.setting.backend == name)
+            queued = (run for run in self._scan.having("queued") if run.record.setting.backend == name)
             for run_id, decision in self._decide(
                 backend, [run for run in queued if not backend.has_taken(run)]
             ).items():
-                self._carry_out(backend, self._survey.runs[run_id], decision)
+                self._carry_out(backend, self._scan.runs[run_id], decision)
         if time.monotonic() - self._ingested_at >= _SECONDS_BETWEEN_INGESTS:
             self._ingest()
         return busy or any(backend.busy for backend in self._backends.values())
@@ -92,7 +92,7 @@ class Dispatcher:
     def _carry_out(self, backend: Backend, run: RunFolder, decision: Decision) -> None:
         with suppress(OSError):  # On a full disk the run stays queued, and the next tick tries again.
             match decision:
-                case Start(gpu) if run.status() == "queued":  # `tend` may have ended it since the survey.
+                case Start(gpu) if run.status() == "queued":  # `tend` may have ended it since the scan.
                     try:
                         backend.start(run, gpu)
                     except OSError as error:
@@ -110,4 +110,4 @@ class Dispatcher:
 
 
 if __name__ == "__main__":
-    Dispatcher(Workspace(Path(sys.argv[1])), Inventory()).serve()
+    Dispatcher(Workspace(Path(sys.argv[1])), GpuInventory()).serve()

@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.events import ACTIVE, Event
-from rqa_console.jobs import journal
 from rqa_console.jobs.launch import ensure_dispatcher
-from rqa_console.jobs.run_folder import LOG, RunFolder
-from rqa_console.jobs.study_progress import read_progress
+from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run_folder import LOG, RunFolder
+from rqa_console.workspace.study_progress import read_progress
 
 POLL_SECONDS = 0.2
 _POLLS_PER_LOOK_FOR_DEATH = 5  # It costs far more than seeing whether a journal has grown.

@@ -5,20 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from engine.events import ACTIVE, Status
+from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
-
-
-@dataclass(frozen=True)
-class Gpu:
-    uuid: str
-    index: int | None = None
-    """Its number in nvidia-smi, which the slices of a card (MIG) share. Like the memory, it may be unknown."""
-    free_gb: float | None = None
-    total_gb: float | None = None
-
-    @property
-    def label(self) -> str:
-        return self.uuid if self.index is None or self.uuid.startswith("MIG-") else f"GPU {self.index}"
 
 
 @dataclass(frozen=True)

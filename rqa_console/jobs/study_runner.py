@@ -7,43 +7,44 @@ from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
 from engine.events import ACTIVE, POOLED
-from engine.layout import WEIGHTS
-from rqa_console.jobs.backends.choice import choose_backend
-from rqa_console.jobs.cleanup import KEEP_TAG, discard
-from rqa_console.jobs.fixed_study import FixedStudy, pin
-from rqa_console.jobs.launch import cancel_runs, current_setting, ensure_dispatcher
-from rqa_console.jobs.run_folder import RunFolder
-from rqa_console.jobs.study_progress import StudyProgress, read_progress, started_studies, write_progress
-from rqa_console.jobs.submission import draft, enqueue
-from rqa_console.jobs.survey import Survey
+from engine.run_files import WEIGHTS
+from rqa_console.jobs.launch import cancel_runs, ensure_dispatcher
+from rqa_console.jobs.submit.backend_choice import choose_backend
+from rqa_console.jobs.submit.enqueue import draft, enqueue
+from rqa_console.jobs.submit.study_snapshot import StudySnapshot, pin
+from rqa_console.lab.cleanup import KEEP_TAG, discard
+from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study
 from rqa_console.studies.planning import STOPPED, Known, Plan
+from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RunRecord, StudyCell
+from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies, write_progress
 
 
 class StudyRunner:
-    def __init__(self, workspace: Workspace, survey: Survey | None = None) -> None:
-        self._workspace, self._survey = workspace, survey or Survey(workspace)
+    def __init__(self, workspace: Workspace, scan: FolderScan | None = None) -> None:
+        self._workspace, self._scan = workspace, scan or FolderScan(workspace)
         self._f1_by_uuid: dict[str, float | None] = {}
 
     def plan(self, study: Study, catalog: Catalog, abandoned: list[int]) -> Plan:
-        self._survey.refresh()
+        self._scan.refresh()
         return Plan(study, catalog, self._known(study.name, abandoned))
 
     def start(self, study: Study, backend: str | None, on_task: Callable[[str], None]) -> list[int]:
         """Returns the runs that it queued, new or resumed."""
         workspace = self._workspace
-        setting = current_setting(workspace, choose_backend(workspace, backend))
+        setting = current_environment(workspace, choose_backend(workspace, backend))
         catalog, problems = pin(workspace, study, on_task)
         if problems:
             raise InputError(problems[0])
         overrides = to_jsonable_python(study.overrides)
-        fixed = FixedStudy(study.name, study.source, study.text, overrides, catalog, setting)
+        fixed = StudySnapshot(study.name, study.source, study.text, overrides, catalog, setting)
         with workspace.locked():
-            earlier = FixedStudy.read(workspace, study.name)
+            earlier = StudySnapshot.read(workspace, study.name)
             if earlier and read_progress(workspace, study.name).active and not _same_runs(earlier, fixed):
                 raise InputError(
                     f"The study {study.name} is under way with another definition, flags or data. "
@@ -66,7 +67,7 @@ class StudyRunner:
             if not progress.active:
                 return []
             try:
-                if (fixed := FixedStudy.read(workspace, name)) is None:
+                if (fixed := StudySnapshot.read(workspace, name)) is None:
                     raise InputError("Its stored definition is gone.")
                 plan = self.plan(fixed.study, fixed.catalog, fixed.abandoned)
             except InputError as error:
@@ -83,15 +84,15 @@ class StudyRunner:
     def cancel(self, name: str) -> list[int]:
         with self._workspace.locked():
             write_progress(self._workspace, name, replace(read_progress(self._workspace, name), active=False))
-            self._survey.refresh()
-            own = [run for run in self._survey.having(*ACTIVE) if _belongs(run, name)]
+            self._scan.refresh()
+            own = [run for run in self._scan.having(*ACTIVE) if _belongs(run, name)]
             cancel_runs(self._workspace, own)
         return [run.id for run in own]
 
     def _known(self, name: str, abandoned: list[int]) -> Iterator[Known]:
         """Any finished or active run can serve. A stopped one blocks only the study that queued it."""
-        for run_id, run in self._survey.runs.items():
-            status = self._survey.statuses[run_id]
+        for run_id, run in self._scan.runs.items():
+            status = self._scan.statuses[run_id]
             if status == "done":
                 yield Known(run_id, run.record.fingerprint, status, run.has_weights, self._f1(run))
             elif status in ACTIVE or (_belongs(run, name) and run_id not in abandoned):
@@ -106,7 +107,7 @@ class StudyRunner:
 
     def _sort_stopped(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
         """A stopped run is resumed, unless its parent's weights or its files are no longer where it left them."""
-        plan, runs = self.plan(study, catalog, []), self._survey.runs
+        plan, runs = self.plan(study, catalog, []), self._scan.runs
         resumable, abandoned = [], []
         for planned in plan.having(*STOPPED):
             run, spec = runs[planned.run or 0], planned.cell.spec
@@ -115,24 +116,24 @@ class StudyRunner:
                 resumable.append(run)
             else:
                 twins = plan.run_ids([planned.cell.fingerprint])
-                abandoned += [twin for twin in twins if self._survey.statuses[twin] in STOPPED]
+                abandoned += [twin for twin in twins if self._scan.statuses[twin] in STOPPED]
         return resumable, abandoned
 
-    def _enqueue(self, fixed: FixedStudy, plan: Plan, cell: Cell) -> RunFolder:
-        runs = self._survey.runs
+    def _enqueue(self, fixed: StudySnapshot, plan: Plan, cell: Cell) -> RunFolder:
+        runs = self._scan.runs
         parents = [runs[plan.cells[parent].run or 0] for parent in cell.parents]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
         place = StudyCell(fixed.name, cell.stage, to_jsonable_python(cell.labels), winners)
         return enqueue(self._workspace, draft(cell.name, cell.spec, parents, fixed.catalog, fixed.setting, place))
 
     def _drop_weights(self, plan: Plan) -> None:
-        survey, name = self._survey, plan.study.name
-        spared = {parent.id for run in survey.having(*ACTIVE, *STOPPED) for parent in run.needed_parents}
+        scan, name = self._scan, plan.study.name
+        spared = {parent.id for run in scan.having(*ACTIVE, *STOPPED) for parent in run.needed_parents}
         for other, progress in started_studies(self._workspace).items():
             spared.update(progress.keeps_weights_of if other != name else ())
         for run_id in plan.run_ids(plan.weights_to_drop()) - spared:
-            run = survey.runs[run_id]
-            lost = survey.statuses[run_id] == "done" and _belongs(run, name) and run.has_weights
+            run = scan.runs[run_id]
+            lost = scan.statuses[run_id] == "done" and _belongs(run, name) and run.has_weights
             if lost and KEEP_TAG not in RunRecord.read(run.path).tags:  # Read again, since tags can change.
                 discard(run.path / WEIGHTS)
 
@@ -141,6 +142,6 @@ def _belongs(run: RunFolder, study: str) -> bool:
     return run.record.study is not None and run.record.study.study == study
 
 
-def _same_runs(one: FixedStudy, other: FixedStudy) -> bool:
+def _same_runs(one: StudySnapshot, other: StudySnapshot) -> bool:
     pinned = [(fixed.catalog.files, fixed.catalog.models) for fixed in (one, other)]
     return one.study.asks_for_same_runs(other.study) and pinned[0] == pinned[1]

@@ -11,20 +11,20 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from engine.collector import without_collecting
 from engine.errors import RqaError, RunError, Stopped
 from engine.events import Ended, Event, Queued, Started
 from engine.files import sha256_of
-from engine.layout import checkpoint_position
+from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
-from rqa_console.jobs import journal
+from engine.run_files import read_checkpoint_info
 from rqa_console.jobs.launch import ensure_dispatcher
-from rqa_console.jobs.lineage import first_model_of, members_of, starts_of
-from rqa_console.jobs.run_folder import RESERVE, RunFolder
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
+from rqa_console.workspace import journal
+from rqa_console.workspace.inputs import first_model_of, members_of, starts_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile
+from rqa_console.workspace.run_folder import RESERVE, RunFolder
 
 # Held back, so that a run on a full disk can still write why it failed.
 _RESERVED_BYTES = 1 << 16
@@ -79,14 +79,14 @@ class Worker:
 
     def _execute(self) -> None:
         record, folder = self._run.record, self._run.path
-        position = checkpoint_position(folder)
+        position = read_checkpoint_info(folder)
         self._emit(Started(position.step if position else 0, socket.gethostname(), os.getpid(), self._job))
         data = {split: {file.name: self._verified(file) for file in files} for split, files in record.data.items()}
         self.monitor.task("loading torch")
-        with without_collecting():
+        with gc_paused():
             from engine.run import Inputs, execute
             from engine.spec import parse_spec
-            from rqa_console.jobs.torch_check import require_given_card
+            from rqa_console.machine.torch_check import require_given_card
 
             gc.freeze()
 

@@ -6,19 +6,19 @@ from rqa_console.lab.queue import Queue
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
-    from rqa_console.jobs.drafts import Draft, Review
     from rqa_console.lab.data import Preview
+    from rqa_console.lab.drafts import Draft, Review
 
 
 class Composing(Queue):
     def review(self, draft: "Draft") -> "Review":
-        from rqa_console.jobs.drafts import review
+        from rqa_console.lab.drafts import review
 
         return review(self.workspace, draft, self.find)
 
     def launch(self, draft: "Draft") -> list[Run]:
         """Does what the draft's command would."""
-        from rqa_console.jobs.drafts import BACKEND, NAME
+        from rqa_console.lab.drafts import BACKEND, NAME
 
         name, backend = draft.text(NAME) or None, draft.text(BACKEND) or None
         return self.sweep(draft.recipe, draft.axes, parents=draft.parents, name=name, backend=backend)
@@ -26,7 +26,7 @@ class Composing(Queue):
     def preview_draft(self, draft: "Draft") -> list["Preview"]:
         """The augmentation of its first run, on passages of its training data."""
         from engine.spec import spec_class
-        from rqa_console.jobs.augmenting import quick_previews
+        from rqa_console.datasets.augmenting import quick_previews
 
         first = {field: values[0] for field, values in draft.axes.items()}
         data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
@@ -34,6 +34,6 @@ class Composing(Queue):
         return quick_previews(self.workspace, data, fields)
 
     def data_choices(self) -> list[str]:
-        from rqa_console.jobs.drafts import data_choices
+        from rqa_console.lab.drafts import data_choices
 
         return data_choices(self.workspace)

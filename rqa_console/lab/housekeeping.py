@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from engine.data.spans import without_surrogates
 from engine.events import ACTIVE
-from rqa_console.jobs import cleanup
+from rqa_console.lab import cleanup
 from rqa_console.lab.runs import RunRef, Runs, several
 from rqa_console.store import writes
 from rqa_console.workspace.record import checked_name
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.views import Load, Run
 
 if TYPE_CHECKING:
-    from rqa_console.jobs.torch_check import Finding
+    from rqa_console.machine.torch_check import Finding
 
 
 class Housekeeping(Runs):
@@ -63,12 +63,18 @@ class Housekeeping(Runs):
 
     def import_runs(self, *folders: str | Path) -> list[tuple[Run, bool]]:
         """Copy run folders in. Returns each run, and whether it is new here."""
-        from rqa_console.jobs.importing import import_runs
+        from rqa_console.lab.importing import import_runs
 
         arrivals = import_runs(self.workspace, self._index, [Path(folder).expanduser() for folder in folders])
         return list(zip(self.find(list(arrivals)), arrivals.values(), strict=True))
 
+    def machine_load(self) -> list[Load]:
+        """How busy each GPU is or, with none, the CPU."""
+        from rqa_console.machine.load import read_loads
+
+        return read_loads()
+
     def doctor(self) -> list["Finding"]:
-        from rqa_console.jobs.doctor import examine
+        from rqa_console.lab.doctor import examine
 
         return list(examine(self.workspace, self._on_task))

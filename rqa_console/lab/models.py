@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from engine.events import OnProgress
-from engine.layout import WEIGHTS
-from rqa_console.jobs.run_folder import weights_removed
+from engine.run_files import WEIGHTS
 from rqa_console.lab.runs import RunRef, Runs
+from rqa_console.workspace.run_folder import weights_removed
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Models(Runs):
     ) -> "Answerer":
         """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
         from engine.answering import Answerer
-        from engine.model.habits import READING_FIELDS, reading_fields
+        from engine.model.inference_config import READING_FIELDS, reading_fields
         from engine.model.source import find_model
 
         if (run is None) == (model is None):
@@ -45,8 +45,8 @@ class Models(Runs):
         **fields: Any,
     ) -> dict[str, str]:
         """Answers by question id. `output` also writes them, as JSON or as the course's CSV by its suffix."""
-        from engine.data.predictions import WRITTEN_SUFFIXES, write_predictions
-        from rqa_console.jobs.data_files import check_output, read_data
+        from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions
+        from rqa_console.datasets.files import check_output, read_data
 
         entries, path = list(map(str, data)), Path(output).expanduser() if output else None
         if path:
@@ -72,7 +72,7 @@ class Models(Runs):
 
     def export_model(self, ref: RunRef, folder: str | Path) -> Path:
         """Write a folder that stock transformers loads, with a model card."""
-        from rqa_console.jobs.exporting import export_model
+        from rqa_console.lab.exporting import export_model
         from rqa_console.reports.model_card import model_card
 
         run, target = self.run(ref), Path(folder).expanduser().absolute()

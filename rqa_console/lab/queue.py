@@ -5,9 +5,10 @@ from typing import Any
 
 from engine.events import ACTIVE, Event
 from rqa_console.jobs import following, launch
-from rqa_console.jobs.run_folder import RunFolder
-from rqa_console.jobs.study_progress import active_studies
 from rqa_console.lab.runs import RunRef, Runs
+from rqa_console.machine.environment import current_environment
+from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run
 
 
@@ -35,7 +36,7 @@ class Queue(Runs):
         backend: str | None = None,
     ) -> list[Run]:
         """Queue a run for every combination of the fields' values, or none if any of them is wrong."""
-        from rqa_console.jobs.sweeps import submit_sweep
+        from rqa_console.jobs.submit.sweeps import submit_sweep
 
         self.runs(ids=[0])  # Refuses a database from a newer version before anything is written.
         queued = submit_sweep(
@@ -80,10 +81,10 @@ class Queue(Runs):
 
     def resume(self, *refs: RunRef, backend: str | None = None) -> list[Run]:
         """Queue stopped runs again, to go on from their last checkpoints. Others are left as they are."""
-        from rqa_console.jobs.backends.choice import choose_backend
+        from rqa_console.jobs.submit.backend_choice import choose_backend
 
         runs, moved_to = self.find(refs), choose_backend(self.workspace, backend) if backend else None
-        visible_devices = launch.current_setting(self.workspace).visible_devices
+        visible_devices = current_environment(self.workspace).visible_devices
         with self.workspace.locked():
             for run in self._folders(sorted(runs, key=lambda run: run.id)):
                 run.requeue(visible_devices, moved_to)

@@ -10,11 +10,11 @@ from rqa_console.lab.runs import RunRef, Runs
 from rqa_console.workspace.views import Graded, Run
 
 if TYPE_CHECKING:
-    from rqa_console.reports.answer_sheet import AnswerSheet
-    from rqa_console.reports.comparison_tables import RunComparison
-    from rqa_console.reports.diff import Diff
     from rqa_console.reports.figure import Figure
-    from rqa_console.reports.table import Table
+    from rqa_console.reports.render.table import Table
+    from rqa_console.reports.scores.answer_sheet import AnswerSheet
+    from rqa_console.reports.scores.comparison_tables import RunComparison
+    from rqa_console.reports.scores.diff import Diff
 
 
 class Reports(Runs):
@@ -22,7 +22,7 @@ class Reports(Runs):
         self, *refs: RunRef, split: str | None = None, decoder: str | None = None, group_seeds: bool = False
     ) -> "RunComparison":
         """Each run against the first, on the questions that all of them scored."""
-        from rqa_console.reports.comparison_tables import RunComparison
+        from rqa_console.reports.scores.comparison_tables import RunComparison
 
         if not refs:
             raise InputError("Name the runs to compare.")
@@ -30,7 +30,7 @@ class Reports(Runs):
         return RunComparison.of(self._graded(runs, everything, split, decoder), everything, group_seeds)
 
     def diff(self, first: RunRef, second: RunRef, *, split: str | None = None, decoder: str | None = None) -> "Diff":
-        from rqa_console.reports.diff import Diff
+        from rqa_console.reports.scores.diff import Diff
 
         pair = self.compare(first, second, split=split, decoder=decoder)
         rows, decoder = pair.comparison.rows, pair.comparison.decoder
@@ -44,8 +44,8 @@ class Reports(Runs):
 
     def score_tables(self, run: Run) -> list["Table"]:
         """Its scores, and their breakdown."""
-        from rqa_console.reports.breakdown import breakdown, breakdown_table
         from rqa_console.reports.runs import scores_table
+        from rqa_console.reports.scores.breakdown import breakdown, breakdown_table
 
         sheet = self.answer_sheet(run)
         slices = breakdown([row.answers[0] for row in sheet.rows])
@@ -53,8 +53,8 @@ class Reports(Runs):
 
     def answer_sheet(self, *refs: RunRef, split: str | None = None, decoder: str | None = None) -> "AnswerSheet":
         """The runs' answers to the questions that `compare` would use."""
-        from rqa_console.jobs.grading import scored_splits
-        from rqa_console.reports.answer_sheet import AnswerSheet
+        from rqa_console.reports.scores.answer_sheet import AnswerSheet
+        from rqa_console.store.grading import scored_splits
 
         runs = self.find(refs)
         if len(runs) == 1:
@@ -71,7 +71,7 @@ class Reports(Runs):
 
     def export(self, path: Path, tables: Sequence["Table"], figure: Callable[[], "Figure | None"]) -> Path:
         """Write the tables or the figure, by the file's suffix."""
-        from rqa_console.reports import exports
+        from rqa_console.reports.render import exports
 
         if kind := exports.KINDS.get(path.suffix[1:].lower()):
             exports.save_tables(tables, lambda: [table.as_dict() for table in tables], kind, path)
@@ -96,6 +96,6 @@ class Reports(Runs):
         decoder: str | None,
         winners: Mapping[int, Sequence[int]] | None = None,
     ) -> list[Graded]:
-        from rqa_console.jobs.grading import graded_runs
+        from rqa_console.store.grading import graded_runs
 
         return self._index.read(lambda store: graded_runs(store, runs, everything, split, decoder, winners))

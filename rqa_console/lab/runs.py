@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from rqa_console.jobs.index import Index
-from rqa_console.jobs.run_folder import RunFolder
-from rqa_console.jobs.watching import Watcher
 from rqa_console.store import queries
 from rqa_console.store.curves import read_curves
+from rqa_console.store.index import Index
+from rqa_console.store.run_list import RunListWatcher
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.views import Answer, Curves, History, Run, RunState
 
 RunRef = RunState | int | str
@@ -87,8 +87,8 @@ class Runs:
         run_id = (run if isinstance(run, RunState) else self.run(run)).id
         return self._index.read(lambda store: read_curves(store, run_id, max_points, earlier))
 
-    def watcher(self) -> Watcher:
-        return Watcher(self.workspace, self._index)
+    def watcher(self) -> RunListWatcher:
+        return RunListWatcher(self.workspace, self._index)
 
     def answers(self, run: RunRef, split: str = "val", decoder: str | None = None) -> list[Answer]:
         found = run if isinstance(run, Run) else self.run(run)

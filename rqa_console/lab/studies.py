@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
-from rqa_console.jobs.study_progress import StudyProgress, read_progress, started_studies
 from rqa_console.lab.queue import Queue
 from rqa_console.lab.reports import Reports
+from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
 from rqa_console.workspace.views import Graded, Run
 
 if TYPE_CHECKING:
-    from rqa_console.jobs.fixed_study import FixedStudy
+    from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.studies.definition import Study
     from rqa_console.studies.planning import Plan
     from rqa_console.studies.report import Report
@@ -39,8 +39,8 @@ class Studies(Queue, Reports):
 
     def plan_study(self, study: str | Path, overrides: Overrides = None) -> "Plan":
         """What `run_study` would do. For a study under way, with no overrides, what it is doing."""
-        from rqa_console.jobs.fixed_study import pin
         from rqa_console.jobs.study_runner import StudyRunner
+        from rqa_console.jobs.submit.study_snapshot import pin
 
         if not overrides and (fixed := self._fixed(study)) and read_progress(self.workspace, fixed.name).active:
             return self.started_plan(study)
@@ -111,12 +111,12 @@ class Studies(Queue, Reports):
         seconds = {run.id: run.ended - run.started for run in everything.values() if run.ended and run.started}
         return report(plan, grade, seconds)
 
-    def _fixed(self, study: str | Path) -> "FixedStudy | None":
+    def _fixed(self, study: str | Path) -> "StudySnapshot | None":
         """None also if the name was last started from another file, which is then another study."""
-        from rqa_console.jobs.fixed_study import FixedStudy
+        from rqa_console.jobs.submit.study_snapshot import StudySnapshot
         from rqa_console.studies.sources import find_study, name_of
 
-        fixed = FixedStudy.read(self.workspace, name_of(study)) if name_of(study) in self.studies() else None
+        fixed = StudySnapshot.read(self.workspace, name_of(study)) if name_of(study) in self.studies() else None
         if fixed and str(study) != fixed.name and (path := find_study(str(study), self.workspace.root)):
             other_file = str(path) != fixed.source and Path(fixed.source).exists()
             return None if other_file else replace(fixed, source=str(path))

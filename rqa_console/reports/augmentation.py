@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from engine.augment import Passage
-from rqa_console.reports.text import printable
+from rqa_console.reports.render.text import printable
 
 _STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta", "rd": "strike red"}
 _ANSWER = "bold reverse"

@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.data.examples import DataSet
 from engine.data.overlap import Contents
-from rqa_console.reports.table import COUNT, Cell, Column, Table
+from rqa_console.reports.render.table import COUNT, Cell, Column, Table
 
 _COUNTS = {
     "questions": "Questions",

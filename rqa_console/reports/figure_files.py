@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from engine.errors import InputError
 from engine.files import ready_for_writing, replacing
 from rqa_console.reports.figure import Figure, Panel
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
 
 SUFFIXES = (".png", ".svg", ".pdf")
 _TEXT_STAYS_TEXT = {"text.parse_math": False, "text.usetex": False}

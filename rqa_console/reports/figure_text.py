@@ -5,7 +5,7 @@ from rich.text import Text
 from uniplot import plot_to_string
 
 from rqa_console.reports.figure import Figure, Panel, Points
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _SYMBOLS = ["+", "x", "o", "*", "#", "@"]

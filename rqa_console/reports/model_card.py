@@ -4,13 +4,13 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from engine.layout import WEIGHTS
 from engine.model.combination import COMBINATION
+from engine.run_files import WEIGHTS
 from engine.spec import SPLITS
-from rqa_console.reports.exports import markdown, markdown_text
+from rqa_console.reports.render.exports import markdown, markdown_text
+from rqa_console.reports.render.table import Cell, Column, Table
 from rqa_console.reports.runs import scores_table
 from rqa_console.reports.settings import settings_of, shown
-from rqa_console.reports.table import Cell, Column, Table
 from rqa_console.workspace.views import Run
 
 _USE = """## Use

@@ -1,7 +1,7 @@
 """Events as plain lines, for a run's log and for output that goes to a pipe."""
 
 from engine import events
-from rqa_console.reports.text import duration, one_line
+from rqa_console.reports.render.text import duration, one_line
 
 SECONDS_BETWEEN_LINES = 10.0
 

@@ -1,7 +1,7 @@
 """Where a run's numbers came from, and the command that repeats it."""
 
+from rqa_console.reports.render.text import moment
 from rqa_console.reports.runs import placement, steps, timing
-from rqa_console.reports.text import moment
 from rqa_console.reports.typed import run_command, typed_fields
 from rqa_console.workspace.views import History, Run
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 
 from engine.events import POOLED
-from rqa_console.reports.table import COUNT, SCORE, Cell, Column, Table
-from rqa_console.reports.terminal import STATUS_COLUMN
-from rqa_console.reports.text import duration
+from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
+from rqa_console.reports.render.terminal import STATUS_COLUMN
+from rqa_console.reports.render.text import duration
 from rqa_console.workspace.views import Run, RunState
 
 OWN_CUT_NOTE = (

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 from engine.data.examples import Example, Span
-from engine.data.writing import write_squad
+from engine.data.io.writing import write_squad
 
 _PASSAGES = {
     "history_train/voyages": 100,

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 from rich.text import Text
 
-from rqa_console.reports.terminal import STATUS_STYLES
-from rqa_console.reports.text import counted, one_line
+from rqa_console.reports.render.terminal import STATUS_STYLES
+from rqa_console.reports.render.text import counted, one_line
 from rqa_console.studies.planning import Plan, Planned
 
 

@@ -6,14 +6,19 @@ from statistics import fmean
 from typing import Any
 
 from engine.errors import InputError
-from rqa_console.reports.comparison import Comparison, Row, Side, compare, pool_folds
-from rqa_console.reports.comparison_tables import difference_cells, difference_columns, score_cells, score_columns
 from rqa_console.reports.figure import Figure, Panel, Series
+from rqa_console.reports.render.table import SCORE, Column, Table
+from rqa_console.reports.render.table import Cell as TableCell
+from rqa_console.reports.render.terminal import STATUS_COLUMN
 from rqa_console.reports.runs import OWN_CUT_NOTE
+from rqa_console.reports.scores.comparison import Comparison, Row, Side, compare, pool_folds
+from rqa_console.reports.scores.comparison_tables import (
+    difference_cells,
+    difference_columns,
+    score_cells,
+    score_columns,
+)
 from rqa_console.reports.settings import shown
-from rqa_console.reports.table import SCORE, Column, Table
-from rqa_console.reports.table import Cell as TableCell
-from rqa_console.reports.terminal import STATUS_COLUMN
 from rqa_console.studies.cells import REPEATS, Cell, Entry, entries
 from rqa_console.studies.definition import FigureKeys, TableKeys
 from rqa_console.studies.planning import Plan

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from engine.data.io.text_files import open_text
 from engine.data.spans import without_surrogates
-from engine.data.text_files import open_text
 from engine.errors import InputError
 from rqa_console.studies.definition import Axes, Study, parse_study
 

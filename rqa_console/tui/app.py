@@ -17,11 +17,11 @@ from textual.message import Message
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from rqa_console.jobs.watching import Snapshot
 from rqa_console.lab import Lab
-from rqa_console.reports.text import printable
+from rqa_console.reports.render.text import printable
+from rqa_console.store.run_list import Snapshot
+from rqa_console.tui.background import Background, Failed
 from rqa_console.tui.curve_cache import CurveCache
-from rqa_console.tui.errands import Errands, Failed
 from rqa_console.tui.feed import Changed, Feed, Measured
 from rqa_console.tui.notices import notices
 from rqa_console.tui.screens.base import LabScreen
@@ -30,7 +30,7 @@ from rqa_console.tui.widgets.bars import keys_of
 from rqa_console.workspace.views import Load
 
 if TYPE_CHECKING:
-    from rqa_console.jobs.drafts import Draft
+    from rqa_console.lab.drafts import Draft
 
 T = TypeVar("T")
 _PALE, _INK = (224, 224, 224), (31, 31, 31)
@@ -65,7 +65,7 @@ class ConsoleApp(App[None]):
         self.loads: list[Load] = []
         self.doing = ""
         self.unfinished_changes = 0
-        self._errands = Errands(self, self.warn)
+        self._errands = Background(self, self.warn)
         self._feed = Feed(self.lab, self.post_message, self.warn)
 
     def get_default_screen(self) -> RunsScreen:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from textual.message import Message
 
 from engine.errors import RqaError
-from rqa_console.jobs.watching import Snapshot
 from rqa_console.lab import Lab
+from rqa_console.store.run_list import Snapshot
 from rqa_console.workspace.views import Load
 
 POLL_SECONDS = 0.35
@@ -59,10 +59,8 @@ class Feed:
 
     def _watch_machine(self) -> None:
         self._has_listed_runs.wait()  # So that loading psutil and NVML does not delay the table.
-        from rqa_console.jobs.machine_load import Gauges
-
-        gauges = Gauges()
-        time.sleep(POLL_SECONDS)  # A CPU's load is measured over an interval.
+        self._lab.machine_load()
+        time.sleep(POLL_SECONDS)  # A CPU's load is measured from one reading to the next.
         while not self._stopped.is_set():
-            self._post(Measured(gauges.read()))
+            self._post(Measured(self._lab.machine_load()))
             self._stopped.wait(_SECONDS_BETWEEN_LOAD_READINGS)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from textual.notifications import SeverityLevel
 
-from rqa_console.jobs.watching import Snapshot
+from rqa_console.store.run_list import Snapshot
 from rqa_console.workspace.views import ListedRun
 
 _MAX_TOLD_ONE_BY_ONE = 3

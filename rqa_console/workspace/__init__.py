@@ -1,1 +1,1 @@
-"""A workspace's layout, and the two files in it that people read: `run.json` and `rqa.toml`."""
+"""The files of a workspace: its paths, `rqa.toml`, and each run's folder, record, journal and claim."""

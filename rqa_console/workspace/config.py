@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from engine.data.text_files import open_text
+from engine.data.io.text_files import open_text
 from engine.errors import InputError
 from rqa_console.workspace.record import BackendName
 

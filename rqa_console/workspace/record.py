@@ -43,7 +43,7 @@ class Parent:
 
 
 @dataclass(frozen=True)
-class Setting:
+class LaunchEnvironment:
     """Where the submitter stood, so that a run does not depend on who started the dispatcher."""
 
     interpreter: str
@@ -75,7 +75,7 @@ class RunRecord:
     parents: list[Parent]
     model: ModelOrigin | None
     data: dict[str, list[DataFile]]
-    setting: Setting
+    setting: LaunchEnvironment
     study: StudyCell | None = None
 
     def to_json(self) -> str:
@@ -90,7 +90,7 @@ class RunRecord:
             "parents": [Parent(**parent) for parent in stored["parents"]],
             "model": stored["model"] and ModelOrigin(**stored["model"]),
             "data": {split: [DataFile(**file) for file in files] for split, files in stored["data"].items()},
-            "setting": Setting(**stored["setting"]),
+            "setting": LaunchEnvironment(**stored["setting"]),
             "study": stored["study"] and StudyCell(**stored["study"]),
         }
         return cls(**{entry.name: stored[entry.name] for entry in fields(cls)} | nested)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from engine import events
-from engine.data.sources import named_files
+from engine.data.io.sources import named_files
 from engine.data.windows import WindowCutter
 from engine.errors import RunError, Stopped
 from engine.model.device import Device

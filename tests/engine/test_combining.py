@@ -9,8 +9,8 @@ from engine.combining import combine
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.model.device import Device
+from engine.model.ensemble import load_model
 from engine.model.source import find_model
-from engine.model.teams import load_team
 from engine.spec import parse_spec
 from tests.support.data import example
 
@@ -34,7 +34,7 @@ def made(tmp_path_factory):
 
 
 def logits(folder, data="any"):
-    team = load_team(find_model(str(folder)).folder, Device(), 0, print)
+    team = load_model(find_model(str(folder)).folder, Device(), 0, print)
     windows = WindowCutter(team.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
     return next(team.source.for_data(data).logits([list(windows)]))
 

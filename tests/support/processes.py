@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from rqa_console.jobs.launch import finding_rqa
+from rqa_console.machine.environment import finding_rqa
 
 RQA = str(Path(sys.executable).with_name("rqa"))
 

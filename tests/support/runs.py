@@ -3,11 +3,11 @@
 import time
 
 from engine import events
-from engine.layout import WEIGHTS
+from engine.run_files import WEIGHTS
 from engine.spec import parse_spec
-from rqa_console.jobs import journal
-from rqa_console.jobs.launch import current_setting
-from rqa_console.jobs.submission import enqueue
+from rqa_console.jobs.submit.enqueue import enqueue
+from rqa_console.machine.environment import current_environment
+from rqa_console.workspace import journal
 from rqa_console.workspace.record import ModelOrigin, Parent, RunRecord
 
 
@@ -20,7 +20,7 @@ def queued_run(workspace, name="run", parents=(), recipe="finetune", **fields):
         parents=[Parent(parent.record.uuid, parent.id) for parent in parents],
         model=None if parents else ModelOrigin("some/model", "abc", is_folder=False),
         data={},
-        setting=current_setting(workspace),
+        setting=current_environment(workspace),
     )
     return enqueue(workspace, record)
 

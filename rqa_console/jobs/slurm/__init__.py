@@ -1,1 +1,1 @@
-"""Submitting a run to Slurm, what its job does there, and learning the job's fate."""
+"""The Slurm back end: submitting a run, what its job does on the node, and learning how the job ended."""

@@ -12,12 +12,13 @@ from submitit.helpers import DelayedSubmission
 
 from engine.errors import RunError
 from engine.events import ACTIVE, Ended, Queued
-from engine.layout import checkpoint_position
-from rqa_console.jobs import journal, launch
-from rqa_console.jobs.claim import SILENCE_SECONDS
-from rqa_console.jobs.run_folder import RunFolder
+from engine.run_files import read_checkpoint_info
+from rqa_console.jobs import launch
 from rqa_console.jobs.slurm.fate import STOPPED_BY_SLURM
+from rqa_console.workspace import journal
+from rqa_console.workspace.claim import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run_folder import RunFolder
 
 _MAX_REQUEUES_IN_VAIN = 3
 
@@ -62,7 +63,7 @@ class RunJob:
                 os.waitpid(self._worker.pid, 0)
         run, reached = self._run, None
         with suppress(RunError):
-            position = checkpoint_position(run.path)
+            position = read_checkpoint_info(run.path)
             reached = position and (position.step, position.evaluated_step)
         in_vain = self.requeues_in_vain + 1 if reached == self.reached else 0
         if in_vain >= _MAX_REQUEUES_IN_VAIN:

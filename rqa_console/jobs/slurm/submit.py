@@ -15,14 +15,14 @@ from engine.errors import InputError
 from engine.events import Ended, Queued
 from engine.model.source import find_model
 from engine.spec import parse_spec
-from rqa_console.jobs import journal
-from rqa_console.jobs.backends.choice import require_slurm
-from rqa_console.jobs.run_folder import RunFolder
 from rqa_console.jobs.slurm.controller import slurm
 from rqa_console.jobs.slurm.job import RunJob
 from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, ticket_folder, ticket_of
+from rqa_console.jobs.submit.backend_choice import require_slurm
+from rqa_console.workspace import journal
 from rqa_console.workspace.config import SlurmPolicy, read_config
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run_folder import RunFolder
 
 _PASSING_FAULTS = ("unable to contact", "timed out", "temporarily", "zero bytes", "connection", "maxsubmit")
 _SECONDS_TO_CHECKPOINT = 90

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine.files import replacing
-from rqa_console.jobs.run_folder import LOG, RunFolder
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run_folder import LOG, RunFolder
 
 TRY_LATER = os.EX_TEMPFAIL
 _JOB = "job"

@@ -12,9 +12,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.widgets import Input
 
-from rqa_console.reports.answer_sheet import Answered, AnswerSheet, Sieve
-from rqa_console.reports.passages import Bracketed
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.passages import Bracketed
+from rqa_console.reports.render.text import one_line
+from rqa_console.reports.scores.answer_sheet import Answered, AnswerSheet, Sieve
 from rqa_console.tui.screens.base import BACK, LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets import cells
@@ -70,12 +70,12 @@ class AnswersScreen(LabScreen):
             self._sift(dataset=None, disagreeing=self._sieve.disagreeing or added_a_run)
 
         work = partial(self.lab.answer_sheet, *ids, split=split, decoder=self._decoder)
-        self.errands.read("sheet", work, show, self.app.warn if self._sheet else self.leave)
+        self.background.read("sheet", work, show, self.app.warn if self._sheet else self.leave)
 
     def _sift(self, **changes: Any) -> None:
         self._sieve = sieve = replace(self._sieve, **changes)
         if sheet := self._sheet:
-            self.errands.read("rows", partial(sieve.apply, sheet.rows), partial(self._list, sheet, sieve))
+            self.background.read("rows", partial(sieve.apply, sheet.rows), partial(self._list, sheet, sieve))
 
     def _list(self, sheet: AnswerSheet, sieve: Sieve, rows: list[Answered]) -> None:
         self.listing.when_empty = "No question passes these filters."

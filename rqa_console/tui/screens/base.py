@@ -1,4 +1,4 @@
-"""What every full screen has: a title, keys, errands, and news of the workspace."""
+"""What every full screen has: a title, keys, background work, and news of the workspace."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,10 +8,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.screen import Screen
 
-from rqa_console.jobs.study_progress import StudyProgress
 from rqa_console.lab import Lab
-from rqa_console.tui.errands import Errands
+from rqa_console.tui.background import Background
 from rqa_console.tui.widgets.bars import KeyBar, TitleBar
+from rqa_console.workspace.study_progress import StudyProgress
 from rqa_console.workspace.views import ListedRun
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class LabScreen(Screen[None]):
     def __init__(self, heading: str) -> None:
         super().__init__()
         self.heading = heading
-        self.errands = Errands(self, lambda message: self.app.warn(message))
+        self.background = Background(self, lambda message: self.app.warn(message))
         self._title_bar = TitleBar()
 
     @property

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
 from rqa_console.reports.figure import score_curve_notes
-from rqa_console.reports.table import Table
+from rqa_console.reports.render.table import Table
 from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
@@ -24,7 +24,7 @@ from rqa_console.tui.widgets.report_table import ReportTable
 from rqa_console.workspace.views import Curves, ListedRun, Run
 
 if TYPE_CHECKING:
-    from rqa_console.reports.comparison_tables import RunComparison
+    from rqa_console.reports.scores.comparison_tables import RunComparison
 
 _MAX_CURVES = 6
 
@@ -88,11 +88,13 @@ class CompareScreen(CurvesScreen):
         self.show_title(f"Compare {len(runs):,} runs")
         if (state := (self._options, [(run.status, run.name) for run in runs])) != self._compared_for:
             self._compared_for = state
-            self.errands.read("table", partial(self._compare, runs, self._options), self._show, self._refuse)
+            self.background.read("table", partial(self._compare, runs, self._options), self._show, self._refuse)
         if runs[:_MAX_CURVES] != self._plotted:
             self._plotted = plotted = runs[:_MAX_CURVES]
             cache = self.app.curves
-            self.errands.read("curves", lambda: [(run, cache.read(run)) for run in self.lab.find(plotted)], self._plot)
+            self.background.read(
+                "curves", lambda: [(run, cache.read(run)) for run in self.lab.find(plotted)], self._plot
+            )
 
     def _compare(self, runs: Sequence[ListedRun], options: _Options) -> "tuple[RunComparison, Table]":
         scored = [run for run in runs if run.status == "done" and run.f1 is not None]

@@ -12,9 +12,9 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Input
 
 from engine.spec import RECIPES, SPLITS, choices_of, fields_in_order
-from rqa_console.jobs.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
+from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
-from rqa_console.reports.text import counted, one_line, printable
+from rqa_console.reports.render.text import counted, one_line, printable
 from rqa_console.reports.typed import default_as_typed
 from rqa_console.studies.presets import MODELS, PRESETS
 from rqa_console.tui.screens.base import BACK, LabScreen
@@ -101,12 +101,12 @@ class ComposeScreen(LabScreen):
         for name, row in self._rows.items():
             row.display = name == RECIPE or draft.applies(name)
         self._command.show(Text(one_line(draft.command)))
-        self.errands.read("review", partial(self.lab.review, draft), self._show_review, pause=_SECONDS_BETWEEN_KEYS)
+        self.background.read("review", partial(self.lab.review, draft), self._show_review, pause=_SECONDS_BETWEEN_KEYS)
         previewing = draft.applies("alpha")
         self.set_class(previewing, "-previewing")
         if previewing:
             work = partial(self.lab.preview_draft, draft)
-            self.errands.read("preview", work, self._show_preview, self._refuse_preview, pause=_SECONDS_BETWEEN_KEYS)
+            self.background.read("preview", work, self._show_preview, self._refuse_preview, pause=_SECONDS_BETWEEN_KEYS)
 
     def _show_review(self, review: Review) -> None:
         for name, row in self._rows.items():
@@ -154,7 +154,7 @@ class ComposeScreen(LabScreen):
             )
         elif row.field in SPLITS:
             none = {} if row.field == "train" else {NO_DATA: "no data"}
-            self.errands.read("data", self.lab.data_choices, lambda found: offer(dict.fromkeys(found, "") | none))
+            self.background.read("data", self.lab.data_choices, lambda found: offer(dict.fromkeys(found, "") | none))
         else:
             offer(
                 MODELS if row.field == "model" else dict.fromkeys(choices_of(RECIPES[self.draft.recipe], row.field), "")

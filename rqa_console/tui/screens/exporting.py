@@ -7,7 +7,7 @@ from textual.binding import Binding
 
 from engine.errors import InputError
 from rqa_console.reports.figure import Figure
-from rqa_console.reports.table import Table
+from rqa_console.reports.render.table import Table
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, Question
 

@@ -11,9 +11,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
 from textual.widgets import Static
 
-from rqa_console.reports.table import Table
-from rqa_console.reports.terminal import Drawn, labelled
-from rqa_console.reports.text import printable
+from rqa_console.reports.render.table import Table
+from rqa_console.reports.render.terminal import Drawn, labelled
+from rqa_console.reports.render.text import printable
 from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Command
 from rqa_console.tui.screens.paned import LOG_SCALE, SMOOTH, CurvesScreen
@@ -82,8 +82,8 @@ class RunScreen(RunActions, CurvesScreen):
                 Text.assemble(cells.bar(run.step / run.total_steps, 12), " ") if run.active and run.total_steps else ""
             )
             self._summary.show(Text() if run.error else Text.assemble(share, cells.summary(run)))
-            self.errands.read("curves", partial(self.app.curves.read, run), self._plot)
-            self.errands.read("details", partial(self._read, run, self._details), self._show, lambda gone: None)
+            self.background.read("curves", partial(self.app.curves.read, run), self._plot)
+            self.background.read("details", partial(self._read, run, self._details), self._show, lambda gone: None)
 
     def _read(self, listed: ListedRun, earlier: _Details | None) -> _Details:
         from rqa_console.reports.provenance import facts, repeat_command

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 from textual.binding import Binding, BindingType
 
 from engine.errors import InputError
-from rqa_console.reports.text import counted
+from rqa_console.reports.render.text import counted
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
 from rqa_console.workspace.views import ListedRun, RunState
 
 if TYPE_CHECKING:
-    from rqa_console.jobs.drafts import Draft
+    from rqa_console.lab.drafts import Draft
 
 RUN_KEYS: list[BindingType] = [
     Binding("a", "answers", "Answers", tooltip="Read the run's answers. With two marked, where they disagree."),
@@ -46,19 +46,19 @@ class RunActions(LabScreen):
             self.app.open_answers(*(run.id for run in runs))
 
     def action_finetune(self) -> None:
-        from rqa_console.jobs.drafts import FROM, Draft
+        from rqa_console.lab.drafts import FROM, Draft
 
         if run := self.current_run():
             self.app.open_form(Draft("finetune", {FROM: str(run.id)}))
 
     def action_clone(self) -> None:
         def draft(run: ListedRun) -> "Draft":
-            from rqa_console.jobs.drafts import Draft
+            from rqa_console.lab.drafts import Draft
 
             return Draft.like(self.lab.run(run))
 
         if run := self.current_run():
-            self.errands.read("clone", lambda: draft(run), self.app.open_form)
+            self.background.read("clone", lambda: draft(run), self.app.open_form)
 
     def action_cancel(self) -> None:
         if runs := self._able(lambda run: run.active, "cancel"):
@@ -78,7 +78,7 @@ class RunActions(LabScreen):
             Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete").ask(self.app, delete)
 
     def action_label(self) -> None:
-        from rqa_console.jobs.drafts import join_list, split_list
+        from rqa_console.lab.drafts import join_list, split_list
 
         def save(typed: dict[str, str]) -> None:
             tags = split_list(typed["Tags"])

@@ -11,8 +11,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Button, Input, Static
 
-from rqa_console.jobs.watching import Snapshot
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
+from rqa_console.store.run_list import Snapshot
 from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
@@ -95,7 +95,7 @@ class RunsScreen(RunActions):
     def catch_up(self) -> None:
         if snapshot := self.app.snapshot:
             self.tick()
-            self.errands.read("rows", partial(self._arrangement.apply, snapshot.runs), partial(self._list, snapshot))
+            self.background.read("rows", partial(self._arrangement.apply, snapshot.runs), partial(self._list, snapshot))
 
     def tick(self) -> None:
         if self.app.snapshot:
@@ -136,7 +136,7 @@ class RunsScreen(RunActions):
         self.query_one("#preview").border_title = Text(one_line(run.title))
         if self._plotted != (run.id, run.journal_offset):
             self._plotted = run.id, run.journal_offset
-            self.errands.read(
+            self.background.read(
                 "curves",
                 partial(self.app.curves.read, run),
                 partial(self._plot, run),

@@ -38,7 +38,7 @@ class StudiesScreen(LabScreen):
         yield from (self._listing, hint)
 
     def catch_up(self) -> None:
-        self.errands.read("studies", self.lab.known_studies, self._list)
+        self.background.read("studies", self.lab.known_studies, self._list)
 
     def _list(self, sources: dict[str, str]) -> None:
         self._sources = sources

@@ -12,9 +12,9 @@ from textual.containers import Vertical
 
 from engine.errors import InputError
 from rqa_console.reports.figure import Figure
+from rqa_console.reports.render.text import counted, one_line, printable, size
 from rqa_console.reports.runs import timing
 from rqa_console.reports.settings import shown
-from rqa_console.reports.text import counted, one_line, printable, size
 from rqa_console.reports.typed import parse_axes
 from rqa_console.studies import outline
 from rqa_console.studies.planning import Plan
@@ -84,7 +84,7 @@ class StudyScreen(PanedScreen):
         state = progress and (progress, [run in self.runs and self.runs[run].status for run in progress.runs])
         if state != self._read_for:
             self._read_for = state
-            self.errands.read("plan", self._read, self._show, self._refuse)
+            self.background.read("plan", self._read, self._show, self._refuse)
 
     def _read(self) -> _Reading:
         plan = self.lab.current_plan(self._study)

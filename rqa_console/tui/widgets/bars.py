@@ -11,8 +11,8 @@ from textual.screen import Screen
 from textual.style import Style
 from textual.widget import Widget
 
-from rqa_console.jobs.watching import Snapshot
-from rqa_console.reports.text import counted, one_line
+from rqa_console.reports.render.text import counted, one_line
+from rqa_console.store.run_list import Snapshot
 from rqa_console.tui.widgets.cells import bar
 from rqa_console.tui.widgets.lines import Flow
 from rqa_console.workspace.views import Load

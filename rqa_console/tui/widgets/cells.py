@@ -3,9 +3,9 @@
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
+from rqa_console.reports.render.terminal import STATUS_STYLES
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import placement, steps, timing
-from rqa_console.reports.terminal import STATUS_STYLES
-from rqa_console.reports.text import one_line
 from rqa_console.workspace.views import ListedRun, RunState
 
 _SIGNS = {"running": "▶", "done": "✓", "failed": "✗", "cancelled": "■", "interrupted": "!", "blocked": "!"}

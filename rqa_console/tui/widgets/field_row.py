@@ -9,7 +9,7 @@ from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Static
 
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
 from rqa_console.tui.widgets.text_box import TextBox
 
 

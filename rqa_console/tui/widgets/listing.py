@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
 
 T = TypeVar("T")
 _GAP = 2

@@ -8,7 +8,7 @@ from textual.containers import Container, Vertical
 from textual.widget import Widget
 from textual.widgets import Tab, Tabs
 
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
 
 
 class QuietTabs(Tabs, can_focus=False):

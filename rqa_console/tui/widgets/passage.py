@@ -7,7 +7,7 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from rqa_console.reports.passages import Bracketed, bracketed
+from rqa_console.reports.render.passages import Bracketed, bracketed
 
 
 class PassageView(ScrollView, can_focus=True):

@@ -9,9 +9,9 @@ from textual import on
 from textual.app import ComposeResult
 from textual.containers import Vertical, VerticalScroll
 
-from rqa_console.reports.table import Column, Table
-from rqa_console.reports.terminal import style_of
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.table import Column, Table
+from rqa_console.reports.render.terminal import style_of
+from rqa_console.reports.render.text import one_line
 from rqa_console.tui.widgets.cells import shortened
 from rqa_console.tui.widgets.lines import Flow, Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing

@@ -6,8 +6,8 @@ from operator import attrgetter
 
 from rich.text import Text
 
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import placement, timing
-from rqa_console.reports.text import one_line
 from rqa_console.tui.arranging import Arrangement, Placed
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.listing import ListColumn

@@ -2,7 +2,7 @@
 
 from textual.widgets import Input
 
-from rqa_console.reports.text import one_line
+from rqa_console.reports.render.text import one_line
 
 
 class TextBox(Input):

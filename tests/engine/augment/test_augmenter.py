@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from engine.augment import Augmenter, Passage
 from engine.augment.cleaning import cleaned
 from engine.augment.words import find_words
-from engine.data.formats import read_dataset
+from engine.data.io.formats import read_dataset
 from tests.support.data import any_text, example
 
 OPERATIONS = ["sr", "ri", "rs", "rd"]

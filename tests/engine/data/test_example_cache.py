@@ -1,8 +1,8 @@
 import pytest
 
-from engine.data import example_cache
-from engine.data.example_cache import read_cached
-from engine.data.formats import read_dataset
+from engine.data.io import example_cache
+from engine.data.io.example_cache import read_cached
+from engine.data.io.formats import read_dataset
 from tests.support.data import qa, squad, write_json
 
 

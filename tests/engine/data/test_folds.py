@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from engine.data.examples import DataSet
 from engine.data.folds import fold_of
-from engine.data.sources import named_files
+from engine.data.io.sources import named_files
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.monitor import Monitor

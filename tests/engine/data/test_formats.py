@@ -4,8 +4,8 @@ import json
 import pytest
 
 from engine.data.examples import Span
-from engine.data.formats import read_dataset
-from engine.data.writing import write_squad
+from engine.data.io.formats import read_dataset
+from engine.data.io.writing import write_squad
 from engine.errors import InputError
 from tests.support.data import qa, squad, write_json
 

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.data.predictions import read_predictions
+from engine.data.io.predictions import read_predictions
 from engine.errors import InputError
 
 

@@ -9,9 +9,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from engine.data import limits
 from engine.data.examples import Example, Span
-from engine.data.formats import read_dataset
+from engine.data.io import limits
+from engine.data.io.formats import read_dataset
 from engine.errors import InputError
 
 PASSAGE = ' Zoë, "the captain";\nleft Oslo at one, for stone Oslo.'

@@ -1,6 +1,6 @@
 import pytest
 
-from engine.data.sources import find_data, named_files
+from engine.data.io.sources import find_data, named_files
 from engine.errors import InputError
 
 

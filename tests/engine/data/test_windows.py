@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.data import windows as windows_module
-from engine.data.batches import Shuffled, pieces
 from engine.data.examples import Example, Span
-from engine.data.formats import read_dataset
+from engine.data.io.formats import read_dataset
 from engine.data.windows import WindowCutter
+from engine.training.batches import Shuffled, pieces
 from tests.support.data import example
 from tests.support.models import PACKED_FAMILIES, tokenizer_for
 

@@ -9,8 +9,8 @@ from engine.data.windows import Window
 from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.training import meter
+from engine.training.methods.reptile import reptile_update
 from engine.training.optimizer import apply_gradients, make_adamw
-from engine.training.reptile import reptile_update
 
 BATCH = [Window(np.arange(length), np.zeros(length), 3, length - 4, (4, 5)) for length in (21, 30, 11)]
 

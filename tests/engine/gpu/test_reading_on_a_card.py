@@ -4,12 +4,12 @@ import torch
 
 from engine.data.windows import WindowCutter
 from engine.model.device import Device
-from engine.model.freezing import freeze_lowest
 from engine.spec import parse_spec
+from engine.training.freezing import freeze_lowest
+from engine.training.methods.supervised import AnyMention
 from engine.training.optimizer import apply_gradients, make_adamw
-from engine.training.supervised import AnyMention
-from rqa_console.jobs.gpus import Inventory
-from rqa_console.jobs.launch import current_setting
+from rqa_console.jobs.gpu_inventory import GpuInventory
+from rqa_console.machine.environment import current_environment
 from rqa_console.workspace.paths import Workspace
 from tests.support.data import example
 from tests.support.models import FAMILIES
@@ -65,7 +65,7 @@ def test_attention_does_not_go_to_cudnn(load, family):
 
 @pytest.mark.gpu
 def test_the_inventory_lists_the_cards_that_torch_sees(tmp_path):
-    inventory, setting = Inventory(), current_setting(Workspace(tmp_path))
+    inventory, setting = GpuInventory(), current_environment(Workspace(tmp_path))
     until(lambda: isinstance(inventory.seen_by(setting), list))
     seen = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
     assert [card.uuid[4:] for card in inventory.seen_by(setting)] == seen

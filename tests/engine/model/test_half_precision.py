@@ -7,8 +7,8 @@ from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenize
 
 from engine.data.windows import Window
 from engine.model.device import Device
-from engine.model.freezing import freeze_lowest
 from engine.model.reader import Reader
+from engine.training.freezing import freeze_lowest
 from tests.support.models import FAMILIES
 
 BF16 = Device(dtype=torch.bfloat16)

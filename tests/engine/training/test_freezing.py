@@ -6,7 +6,7 @@ from safetensors.torch import load_file
 from transformers import AlbertConfig, AlbertForQuestionAnswering
 
 from engine.errors import InputError
-from engine.model.freezing import freeze_lowest
+from engine.training.freezing import freeze_lowest
 from tests.support.models import FAMILIES
 
 UPPER = r"layers?\.1\.|qa_outputs|classifier|^head"

@@ -4,7 +4,7 @@ from safetensors.torch import load_file
 
 from engine.errors import Stopped
 from engine.events import Answered, Evaluated, Prepared, Progress, Scored, Stepped
-from engine.layout import checkpoint_position
+from engine.run_files import read_checkpoint_info
 
 EVAL = {"recipe": "eval", "train": None, "lr": None, "batch_size": None}
 
@@ -90,7 +90,7 @@ def test_a_resumed_run_takes_up_its_thread_count(train):
 def test_a_stop_before_training_leaves_no_checkpoint(train):
     stopped = train(stop_after=lambda event: isinstance(event, Progress))
     assert isinstance(stopped.error, Stopped)
-    assert checkpoint_position(stopped.folder) is None
+    assert read_checkpoint_info(stopped.folder) is None
 
 
 @pytest.mark.parametrize("checkpoint_seconds", [0, 600])

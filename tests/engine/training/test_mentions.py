@@ -6,13 +6,13 @@ import torch
 
 from engine import events
 from engine.data.examples import Example, Span
-from engine.data.questions import MAX_WINDOWS
 from engine.data.spans import mentions
 from engine.data.windows import WindowCutter
 from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec
-from engine.training.supervised import AnyMention, Supervised
+from engine.training.methods.mentions import MAX_WINDOWS
+from engine.training.methods.supervised import AnyMention, Supervised
 from tests.support.data import example
 from tests.support.models import FAMILIES, save_model
 

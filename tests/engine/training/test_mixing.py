@@ -2,13 +2,13 @@ from collections import Counter
 
 import pytest
 
-from engine.data.batches import Shuffled
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec
-from engine.training.supervised import Supervised
+from engine.training.batches import Shuffled
+from engine.training.methods.supervised import Supervised
 from tests.support.data import example
 
 

@@ -5,13 +5,13 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
 from engine import events
-from engine.data.masking import mask
 from engine.data.windows import Window, WindowCutter
 from engine.errors import InputError
 from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec
-from engine.training.mlm import MaskedLanguageModel
+from engine.training.methods.mlm import MaskedLanguageModel
+from engine.training.methods.mlm_masking import mask
 from tests.support.data import example
 from tests.support.models import FAMILIES, WITH_SEGMENTS, save_language_model
 

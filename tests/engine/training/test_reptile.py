@@ -7,7 +7,7 @@ from torch import nn
 from torch.optim import SGD, AdamW
 
 from engine.events import Stepped
-from engine.training.reptile import reptile_update
+from engine.training.methods.reptile import reptile_update
 
 
 def descend(weights, loss, lr):

@@ -5,7 +5,7 @@ import pytest
 from engine.data.windows import WindowCutter, Windows
 from engine.errors import InputError
 from engine.spec import parse_spec
-from engine.training.tasks import Tasks
+from engine.training.methods.reptile_tasks import Tasks
 from tests.support.data import example
 from tests.support.models import tokenizer_for
 

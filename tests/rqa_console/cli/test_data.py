@@ -1,6 +1,6 @@
 import pytest
 
-from engine.data.formats import read_dataset
+from engine.data.io.formats import read_dataset
 from tests.support.data import qa, squad, write_json
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from rqa_console.jobs import torch_probe
-from rqa_console.jobs.gpus import Driver
-from rqa_console.jobs.torch_check import judge_torch
+from rqa_console.machine import torch_probe
+from rqa_console.machine.gpus import Driver
+from rqa_console.machine.torch_check import judge_torch
 from tests.support.pretend_gpu import pretend_gpu
 
 ON_CPU = {"version": "2.13.0", "cuda": "13.0", "kind": "cpu", "device": "CPU", "precision": "float32"}

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from engine.data import downloads, mrqa
-from engine.data.formats import read_dataset
+from engine.data.io import downloads, mrqa
+from engine.data.io.formats import read_dataset
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from tests.support.data import example
 from tests.support.mirror import serving

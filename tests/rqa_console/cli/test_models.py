@@ -10,10 +10,10 @@ import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 from engine.data.examples import Example
-from engine.data.formats import read_dataset
-from engine.data.predictions import read_predictions, write_predictions
+from engine.data.io.formats import read_dataset
+from engine.data.io.predictions import read_predictions, write_predictions
+from engine.data.io.writing import write_squad
 from engine.data.windows import WindowCutter
-from engine.data.writing import write_squad
 from engine.model.device import Device
 from engine.model.reader import Reader
 from rqa_console.lab import Lab

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from engine.layout import WEIGHTS
+from engine.run_files import WEIGHTS
 from tests.support.processes import processes_of
 from tests.support.runs import until
 

@@ -2,17 +2,18 @@ import threading
 
 import psutil
 
-from rqa_console.jobs.backends.local import Local
 from rqa_console.jobs.dispatcher import Dispatcher
-from rqa_console.jobs.gpus import Inventory
-from rqa_console.jobs.scheduler import Gpu, Start
-from rqa_console.jobs.survey import Survey
+from rqa_console.jobs.gpu_inventory import GpuInventory
+from rqa_console.jobs.local import Local
+from rqa_console.jobs.scheduler import Start
+from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import Config
+from rqa_console.workspace.folder_scan import FolderScan
 from tests.support.processes import processes_of
 from tests.support.runs import add, ended_run, queued_run, started, stepped, until
 
 
-class MadeUpCards(Inventory):
+class MadeUpCards(GpuInventory):
     free_gb = 1
 
     def seen_by(self, setting):
@@ -35,15 +36,15 @@ def test_a_run_waits_for_a_card_and_is_then_given_it_by_uuid(lab, workspace, pau
 
 
 def test_a_card_is_shared_only_once_its_run_has_taken_its_memory(workspace):
-    cards, survey, config = MadeUpCards(), Survey(workspace), Config(gpus={"runs_per_gpu": 4})
+    cards, scan, config = MadeUpCards(), FolderScan(workspace), Config(gpus={"runs_per_gpu": 4})
     cards.free_gb = 4.5
     first, second = add(queued_run(workspace), *started()), queued_run(workspace)
     claim = first.claim()
     assert claim.acquire()
     try:
         claim.start_heartbeat("GPU-made-up")
-        survey.refresh()
-        backend = Local(workspace, survey, cards)
+        scan.refresh()
+        backend = Local(workspace, scan, cards)
         assert "waiting for 4 GB" in backend.decide([second], config)[2].reason
         add(first, stepped(1))
         assert backend.decide([second], config) == {2: Start("GPU-made-up")}

@@ -6,7 +6,7 @@ import psutil
 import pytest
 from safetensors.torch import load_file
 
-from engine.layout import checkpoint_position
+from engine.run_files import read_checkpoint_info
 from rqa_console.lab import Lab
 from tests.support.processes import kill_all
 from tests.support.runs import until
@@ -25,14 +25,14 @@ def small_disk(workspace, tmp_path):
 
 def checkpointed_run(lab, small):
     run = lab.submit("finetune", **small, epochs=100_000, checkpoint_seconds=0.2)
-    until(lambda: checkpoint_position(run.folder))
+    until(lambda: read_checkpoint_info(run.folder))
     return lab.run(run)
 
 
 def assert_failed_but_kept(run):
     assert run.status == "failed"
     assert "disk is full" in run.error
-    assert checkpoint_position(run.folder).step > 0
+    assert read_checkpoint_info(run.folder).step > 0
     assert load_file(run.folder / "best/model.safetensors")
 
 

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from rqa_console.jobs import gpus
+from rqa_console.jobs import gpu_inventory
 from rqa_console.jobs.dispatcher import Dispatcher
-from rqa_console.jobs.launch import current_setting
-from rqa_console.jobs.scheduler import Fail, Gpu, Start, Wait, Waiting, schedule
+from rqa_console.jobs.scheduler import Fail, Start, Wait, Waiting, schedule
+from rqa_console.machine.environment import current_environment
+from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
 from tests.support.runs import queued_run, until
 
@@ -50,12 +51,12 @@ def driver(workspace, tmp_path, monkeypatch):
 
 def settled(inventory, workspace):
     inventory.forget_readings()
-    until(lambda: not isinstance(inventory.seen_by(current_setting(workspace)), Wait))
-    return inventory.seen_by(current_setting(workspace))
+    until(lambda: not isinstance(inventory.seen_by(current_environment(workspace)), Wait))
+    return inventory.seen_by(current_environment(workspace))
 
 
 def test_a_failure_is_not_taken_for_having_no_card_and_is_not_remembered(driver, workspace):
-    inventory = gpus.Inventory()
+    inventory = gpu_inventory.GpuInventory()
     driver(999)
     assert "CUDA_ERROR_UNKNOWN" in settled(inventory, workspace).reason
     driver(0)
@@ -63,9 +64,9 @@ def test_a_failure_is_not_taken_for_having_no_card_and_is_not_remembered(driver,
 
 
 def test_a_driver_with_no_card_means_the_cpu(driver, workspace, monkeypatch):
-    monkeypatch.setattr(gpus, "_read_cards", dict)
+    monkeypatch.setattr(gpu_inventory, "read_cards", dict)
     driver(100)
-    assert settled(gpus.Inventory(), workspace) == []
+    assert settled(gpu_inventory.GpuInventory(), workspace) == []
 
 
 @pytest.mark.parametrize(
@@ -73,10 +74,10 @@ def test_a_driver_with_no_card_means_the_cpu(driver, workspace, monkeypatch):
 )
 def test_a_machine_with_a_card_uses_its_cpu_only_on_purpose(driver, workspace, monkeypatch, visible, mend):
     driver(100)
-    monkeypatch.setattr(gpus, "_read_cards", lambda: {"GPU-a": Gpu("GPU-a", 0)})
+    monkeypatch.setattr(gpu_inventory, "read_cards", lambda: {"GPU-a": Gpu("GPU-a", 0)})
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    found = settled(gpus.Inventory(), workspace)
+    found = settled(gpu_inventory.GpuInventory(), workspace)
     assert mend in found.reason if mend else found == []
 
 
@@ -90,17 +91,17 @@ def test_one_failure_costs_one_run():
 def test_a_hung_driver_fails_its_run_and_holds_up_no_other(driver, lab, workspace, paused, small, monkeypatch):
     driver(HANG)
     clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr(gpus, "time", clock)
+    monkeypatch.setattr(gpu_inventory, "time", clock)
     hung = queued_run(workspace)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     lab.submit("finetune", **small, max_steps=1)
     other = next(workspace.runs.glob("0002-*")) / "events.jsonl"
-    dispatcher = threading.Thread(target=Dispatcher(workspace, gpus.Inventory()).serve, daemon=True)
+    dispatcher = threading.Thread(target=Dispatcher(workspace, gpu_inventory.GpuInventory()).serve, daemon=True)
     paused.release()
     dispatcher.start()
     until(lambda: '"done"' in other.read_text())
     assert hung.last_event().reason == "waiting for CUDA to list the GPUs"
-    clock.monotonic = lambda: gpus.PROBE_SECONDS
+    clock.monotonic = lambda: gpu_inventory.PROBE_SECONDS
     dispatcher.join()
     assert (lab.run(1).status, "no answer in 60 seconds" in lab.run(1).error) == ("failed", True)
 
@@ -123,7 +124,6 @@ def test_a_cards_number_names_its_slices(driver, workspace, monkeypatch):
 
     for name, stand_in in {
         "Init": lambda: None,
-        "Shutdown": lambda: None,
         "DeviceGetCount": lambda: 2,
         "DeviceGetHandleByIndex": lambda index: f"GPU-{index}",
         "DeviceGetUUID": lambda handle: handle,
@@ -132,6 +132,6 @@ def test_a_cards_number_names_its_slices(driver, workspace, monkeypatch):
         "DeviceGetMigDeviceHandleByIndex": slice_of,
     }.items():
         monkeypatch.setattr(pynvml, f"nvml{name}", stand_in)
-    queue = [Waiting(1, settled(gpus.Inventory(), workspace))]
+    queue = [Waiting(1, settled(gpu_inventory.GpuInventory(), workspace))]
     assert schedule(queue, [], GpuPolicy(use=[1])) == {1: Start(f"MIG-{UUID}")}
     assert f"which holds MIG-{UUID}" in schedule(queue, [], GpuPolicy(use=[0]))[1].reason

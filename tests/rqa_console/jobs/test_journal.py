@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.events import Ended, Notice, Queued, Started
-from rqa_console.jobs import journal
+from rqa_console.workspace import journal
 
 
 def test_a_torn_line_waits_and_is_passed_over_once_another_attempt_begins(tmp_path):

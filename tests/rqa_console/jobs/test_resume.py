@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from engine.layout import CHECKPOINT, checkpoint_position
+from engine.run_files import CHECKPOINT, read_checkpoint_info
 from tests.support.runs import until
 
 
@@ -27,7 +27,7 @@ def losses(workspace, run):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(lab, workspace, longer):
     broken = lab.submit(**longer, checkpoint_seconds=0.3)
     unbroken = lab.submit(**longer)
-    until(lambda: (position := checkpoint_position(broken.folder)) and position.step > 0)
+    until(lambda: (position := read_checkpoint_info(broken.folder)) and position.step > 0)
     os.kill(lab.run(broken).pid, signal.SIGKILL)
     assert lab.wait(broken)[0].status == "interrupted"
     broken, unbroken = lab.wait(*lab.resume(broken), unbroken)
@@ -46,7 +46,7 @@ def test_cancel_and_sigterm_write_a_checkpoint_first(lab, small, status):
     lab.cancel(run) if status == "cancelled" else os.kill(lab.run(run).pid, signal.SIGTERM)
     (run,) = lab.wait(run)
     assert run.status == status
-    assert checkpoint_position(run.folder).step == run.step
+    assert read_checkpoint_info(run.folder).step == run.step
 
 
 @pytest.mark.slow

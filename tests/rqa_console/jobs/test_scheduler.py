@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rqa_console.jobs.scheduler import Fail, Gpu, Start, Wait, Waiting, schedule
+from rqa_console.jobs.scheduler import Fail, Start, Wait, Waiting, schedule
+from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
 
 A, B = Gpu("GPU-a", 0, 70, 80), Gpu("GPU-b", 1, 79, 80)

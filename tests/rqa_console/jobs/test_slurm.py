@@ -8,9 +8,9 @@ import psutil
 import pytest
 
 from engine.events import Queued, Started
-from rqa_console.jobs import journal
 from rqa_console.jobs.launch import ensure_dispatcher
-from rqa_console.jobs.run_folder import RunFolder
+from rqa_console.workspace import journal
+from rqa_console.workspace.run_folder import RunFolder
 from tests import slurm_cluster
 from tests.support.processes import processes_of
 from tests.support.runs import until

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from rqa_console.jobs.claim import SILENCE_SECONDS
+from rqa_console.workspace.claim import SILENCE_SECONDS
 from tests.support.runs import add, queued_run, started
 
 

@@ -1,6 +1,6 @@
 import pynvml
 
-from rqa_console.jobs.machine_load import Gauges
+from rqa_console.machine.load import read_loads
 from tests.support.runs import add, ended_run, queued_run, started, stepped
 
 
@@ -44,4 +44,4 @@ def test_each_card_that_answers_is_listed(monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", int)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", use)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda _: pynvml.c_nvmlMemory_t(80 << 30, 0, 20 << 30))
-    assert Gauges().read() == [("GPU 0", 87, 20, 80), ("GPU 1", None, 20, 80)]
+    assert read_loads() == [("GPU 0", 87, 20, 80), ("GPU 1", None, 20, 80)]

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from rqa_console.reports.exports import export
-from rqa_console.reports.table import SIGNED, Column, Table
+from rqa_console.reports.render.exports import export
+from rqa_console.reports.render.table import SIGNED, Column, Table
 
 NAMES = ["=1+1", "a|b", "50%_x", "[b]*x*", r"\input{x}&$#~^", "<i>", "a--b", 'say "hi", twice']
 TABLE = Table(

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rqa_console.reports.statistics import holm, paired_bootstrap
+from rqa_console.reports.scores.statistics import holm, paired_bootstrap
 
 # As in the out-of-domain files: few passages with many questions, and many with one.
 PASSAGE_SIZES = {"duorc": [7] * 18, "race": [1] * 100 + [2] * 14, "relation_extraction": [1] * 128}

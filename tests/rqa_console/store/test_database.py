@@ -6,10 +6,9 @@ import pytest
 
 from engine.errors import InputError
 from engine.events import Ended, Evaluated, Queued
-from rqa_console.jobs import index
 from rqa_console.lab import Lab
 from rqa_console.reports.figure import points_of
-from rqa_console.store import database
+from rqa_console.store import database, index
 from rqa_console.store.schema import MIGRATIONS
 from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from engine.spec import RECIPES, fields_in_order, parse_spec
-from rqa_console.jobs.drafts import Draft
-from rqa_console.jobs.sweeps import sweep_cells
+from rqa_console.jobs.submit.sweeps import sweep_cells
+from rqa_console.lab.drafts import Draft
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.studies.expansion import Expansion

@@ -1,7 +1,7 @@
 """The screens that compare runs and show their answers."""
 
 from engine.events import Answered, AnsweredQuestion, Ended, Prediction, Scored
-from rqa_console.reports.passages import Bracketed, bracketed
+from rqa_console.reports.render.passages import Bracketed, bracketed
 from tests.support.console import console
 from tests.support.graded import graded_run
 from tests.support.runs import add, queued_run, scores, started

@@ -1,0 +1,54 @@
+"""Files of predicted answers: SQuAD's `{id: answer}` JSON, and the course's `Id,Predicted` CSV."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TextIO
+
+from engine.data.io.tables import TABLE_SUFFIXES, parse_table
+from engine.data.io.text_files import json_values, open_text
+from engine.data.spans import without_surrogates
+from engine.errors import InputError
+from engine.files import replacing
+
+WRITTEN_SUFFIXES = (".json", ".csv", ".tsv")
+_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*$)")
+
+
+def read_predictions(path: Path) -> dict[str, str]:
+    pairs = _table_pairs if TABLE_SUFFIXES & {suffix.lower() for suffix in path.suffixes} else _json_pairs
+    predictions: dict[str, str] = {}
+    with open_text(path) as file:
+        for key, answer in pairs(file, path):
+            if predictions.setdefault(without_surrogates(key), answer) != answer:
+                raise InputError(f"{path} gives two different answers for the id {key!r}. Keep one of them.")
+    return predictions
+
+
+def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
+    """A table or JSON, by the file's suffix."""
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix.lower() == ".json":
+            json.dump(predictions, file, ensure_ascii=False, indent=2)
+            return
+        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        writer.writerow(["Id", "Predicted"])
+        # The apostrophe keeps a spreadsheet from running the answer. Scores ignore punctuation.
+        writer.writerows((id, f"'{answer}" if _FORMULA.match(answer) else answer) for id, answer in predictions.items())
+
+
+def _json_pairs(file: TextIO, path: Path) -> Iterator[tuple[str, str]]:
+    for line, value in json_values(file, path):
+        if not isinstance(value, dict) or any(isinstance(answer, dict | list) for answer in value.values()):
+            raise InputError(f'{path}: line {line} is not an object of the form {{"id": "answer"}}.')
+        yield from ((key, "" if answer is None else str(answer)) for key, answer in value.items())
+
+
+def _table_pairs(file: TextIO, path: Path) -> Iterator[tuple[str, str]]:
+    table = parse_table(file.read(), path, lambda names: {"id", "predicted"} <= set(names), skip_blanks=True)
+    if table is None:
+        raise InputError(f"{path} has no header with the columns Id and Predicted. Add the line: Id,Predicted")
+    id_column, answer_column = table.header.index("id"), table.header.index("predicted")
+    yield from ((cells[id_column].strip(), cells[answer_column]) for _, cells in table.rows if cells[id_column].strip())

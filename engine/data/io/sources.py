@@ -1,0 +1,55 @@
+"""From what a user typed as DATA to named files."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.data.io.formats import dataset_name
+from engine.data.io.mrqa import FOLDERS
+from engine.data.spans import without_surrogates
+from engine.errors import InputError
+from engine.events import POOLED
+
+_NOT_DATA = ("readme", "license", "licence")
+_FETCH = "`rqa data fetch` downloads the benchmark."
+
+
+def find_data(typed: str, roots: Sequence[Path]) -> Path:
+    """The file or folder as typed, else under the first of `roots` that has it."""
+    for root in (Path.cwd(), *roots):
+        path = root / os.path.expanduser(typed)  # noqa: PTH111 - Path.expanduser raises on an unknown user
+        if typed and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on an overlong name
+            return Path(os.path.normpath(path))
+    mend = _FETCH if names_the_benchmark(typed) else "Name a file, or a folder of files."
+    raise InputError(f"There is no data {typed!r}, here or in {roots[0]}. {mend}")
+
+
+def named_files(paths: Sequence[Path]) -> dict[str, Path]:
+    """Every data file in `paths`, once, by data set name. Names that would clash get longer ones."""
+    files = list({file.resolve(): file for path in paths for file in _files_in(path)}.values())
+    names = [dataset_name(file) for file in files]
+    for longer in (lambda file: f"{file.parent.name}/{dataset_name(file)}", lambda file: file.name, str):
+        uses = Counter([*names, POOLED])
+        names = [name if uses[name] == 1 else longer(file) for name, file in zip(names, files, strict=True)]
+    return dict(zip(map(without_surrogates, names), files, strict=True))
+
+
+def names_the_benchmark(typed: str) -> bool:
+    return not set(Path(typed).parts).isdisjoint(FOLDERS)
+
+
+def holds_data(file: Path) -> bool:
+    return dataset_name(file).lower() not in _NOT_DATA
+
+
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
+    files = [entry for entry in entries if not entry.is_dir() and holds_data(entry)]
+    if not files:
+        inner = next((entry for entry in entries if entry.is_dir()), None)
+        mend = f"Name a folder in it, such as {inner}." if inner else _FETCH if path.name in FOLDERS else ""
+        raise InputError(f"{path} holds no data files. {mend}".strip())
+    return files

@@ -1,0 +1,40 @@
+"""The files that the engine keeps in a run's folder. No torch, so the console can ask about them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.errors import RunError
+
+WEIGHTS = "best"
+CHECKPOINT = "checkpoint.safetensors"
+PARTIAL = "partial"
+
+
+@dataclass(frozen=True)
+class CheckpointInfo:
+    """How far a run has come: the part of a checkpoint that is not tensors."""
+
+    step: int = 0
+    evaluated_step: int | None = None
+    kept_step: int | None = None
+    kept_f1: float | None = None
+    threads: int = 1
+    device: str = "cpu"
+    skipped_steps: int = 0
+
+
+def read_checkpoint_info(folder: Path) -> CheckpointInfo | None:
+    from safetensors import SafetensorError, safe_open
+
+    path = folder / CHECKPOINT
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, framework="np") as file:
+            stored = json.loads(file.metadata()["position"])
+        return CheckpointInfo(
+            **{name: stored[name] for name in CheckpointInfo.__dataclass_fields__.keys() & stored.keys()}
+        )
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise RunError(f"{path} is damaged ({error}). Delete it and resume, to start the run over.") from None

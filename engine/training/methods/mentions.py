@@ -1,0 +1,69 @@
+"""Whole questions to train on: each with its windows, and every mention of its answers in them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from engine.data.spans import mentions
+from engine.data.windows import Window, Windows
+from engine.training.batches import Stratum
+
+# A question's windows are all in memory at once.
+MAX_WINDOWS = 8
+_NO_ANSWER = (0, 0)
+
+
+@dataclass(frozen=True, slots=True)
+class MarkedWindow(Window):
+    mentions: Sequence[tuple[int, int]]
+    """The first and last token of each."""
+
+
+@dataclass(frozen=True)
+class Question:
+    windows: Sequence[MarkedWindow]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.windows))
+
+    def thinned(self, share_without_mention: float, random: np.random.Generator) -> Self:
+        """Keeps the windows with the labelled place, then those with a mention, then some of the others."""
+        shuffled = [self.windows[index] for index in random.permutation(len(self.windows))]
+        shuffled.sort(key=lambda window: (window.answer == _NO_ANSWER, not window.mentions))
+        if not shuffled[0].mentions:  # Each window must say "no answer" by itself, so they share no softmax.
+            return replace(self, windows=[replace(shuffled[0], mentions=[_NO_ANSWER])])
+        kept = [window for window in shuffled if window.mentions or random.random() < share_without_mention]
+        return replace(self, windows=kept[:MAX_WINDOWS])
+
+
+class QuestionPool:
+    """The trainable questions of several data sets, as one sequence."""
+
+    def __init__(self, datasets: Sequence[Windows]) -> None:
+        chosen = [np.unique(windows.example_of[windows.trainable()]) for windows in datasets]
+        self._datasets, self._example = datasets, np.concatenate(chosen)
+        self._part = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+
+    def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
+        """Each data set's questions with an answer, and those without."""
+        found = []
+        for part, (windows, weight) in enumerate(zip(self._datasets, weights, strict=True)):
+            members = np.flatnonzero(self._part == part)
+            answered = np.isin(self._example[members], windows.example_of[windows.hold_answers()])
+            found += [Stratum(members[answered], weight), Stratum(members[~answered], weight * share_without_answer)]
+        return found
+
+    def __getitem__(self, index: int) -> Question:
+        windows, number = self._datasets[self._part[index]], self._example[index]
+        example = windows.examples[number]
+        places = {*example.spans, *(span for text in example.answers for span in mentions(example.passage, text))}
+        marked = []
+        for row in range(*np.searchsorted(windows.example_of, [number, number + 1])):
+            w = windows[row]
+            found = sorted(
+                {w.answer, *(windows.tokens_of(row, place) or _NO_ANSWER for place in places)} - {_NO_ANSWER}
+            )
+            marked.append(MarkedWindow(w.ids, w.segments, w.passage_start, w.passage_length, w.answer, found))
+        return Question(marked)

@@ -1,0 +1,101 @@
+"""`ls`, `show` and `logs`."""
+
+import sys
+from typing import Annotated, get_args
+
+import typer
+from rich.console import Group
+from rich.text import Text
+
+from engine.errors import InputError
+from engine.events import Status
+from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show_json, split_commas
+from rqa_console.cli.follow import exit_unless_done
+from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.reports.render.terminal import labelled
+from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.runs import runs_table, scores_table
+
+
+def ls(
+    context: typer.Context,
+    status: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this status.")] = None,
+    recipe: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs of this recipe.")] = None,
+    tag: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag.")] = None,
+    study: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only runs that this study queued.")] = None,
+    kind: Format = None,
+    file: OutputFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List runs. Each filter can be repeated."""
+    output = Output.of(as_json, kind, file)
+    statuses, recipes = ([word.lower() for word in split_commas(words)] for words in (status, recipe))
+    if unknown := set(statuses) - set(get_args(Status)):
+        raise InputError(f"There is no status {min(unknown)!r}. Choose from: {', '.join(get_args(Status))}.")
+    if recipes:
+        from engine.spec import spec_class
+
+        for name in recipes:
+            spec_class(name)
+    lab = open_lab(context)
+    runs = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
+    if runs or output.kind:
+        output.send([] if output.kind == "json" else [runs_table(runs)], lambda: [run.as_dict() for run in runs])
+    elif status or recipe or tag or study:
+        say("No run matches.")
+    else:
+        say(f"There are no runs in {lab.workspace.root}. Try `rqa demo`, or `rqa run --help`.")
+
+
+def show_run(
+    context: typer.Context,
+    run: OneRun,
+    split: Annotated[
+        str | None, typer.Option(metavar="val|test", help="The split to break down. [default: test if any]")
+    ] = None,
+    decoder: Annotated[str | None, typer.Option(metavar="NAME", help="The decoder to break down.")] = None,
+    kind: Format = None,
+    file: OutputFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a run's scores, their breakdown, its origin and its repeat command."""
+    from rqa_console.reports.provenance import facts, repeat_command
+    from rqa_console.reports.scores.breakdown import breakdown, breakdown_table
+    from rqa_console.store.grading import scored_splits
+
+    output, lab = Output.of(as_json, kind, file), open_lab(context)
+    found = lab.run(run)
+    history, command = lab.history(found), repeat_command(found)
+    tables, slices = [], []
+    if found.results or output.kind not in (None, "json"):
+        decoder = decoder or found.spec["decoder"]
+        split = scored_splits(found, split, decoder)[0]
+        slices = breakdown(lab.answers(found, split, decoder))
+        tables = [scores_table(found), breakdown_table(slices, split, decoder)]
+    attempts = [attempt._asdict() for attempt in history.attempts]
+    more = {"attempts": attempts, "notices": history.notices, "command": command, "breakdown": slices}
+    heading = Group(Text(one_line(found.title), "bold"), labelled(facts(found, history)))
+    output.send(tables, lambda: found.as_dict() | more, [heading, *tables, f"To repeat it:\n{command}"])
+
+
+def logs(
+    context: typer.Context,
+    run: OneRun,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Print a run's log."""
+    lab = open_lab(context)
+    found = lab.run(run)
+    if as_json:
+        show_json({"id": found.id, "log": "".join(lab.log(found, follow))})
+    else:
+        empty = True
+        for text in lab.log(found, follow):
+            empty = False
+            sys.stdout.write(printable(text))
+            sys.stdout.flush()
+        if empty:
+            say(f"Run {found.id} has not started, so it has no log. {found.error or found.activity or ''}")
+    if follow:
+        exit_unless_done([lab.run(found)])

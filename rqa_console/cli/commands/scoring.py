@@ -1,0 +1,29 @@
+"""`score`."""
+
+from typing import Annotated
+
+import typer
+
+from rqa_console.cli.common import AsJson, open_lab, warn
+from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.reports.render.table import COUNT, Column, Table
+
+
+def score(
+    context: typer.Context,
+    predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS", help="{id: answer} JSON, or Id,Predicted CSV.")],
+    data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or folders with the gold answers.")],
+    kind: Format = None,
+    file: OutputFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a file of predictions."""
+    output, lab = Output.of(as_json, kind, file), open_lab(context)
+    output.spare(lab, [predictions, *data])
+    summary = lab.score(predictions, *data)
+    if summary["missing"]:
+        warn(f"{summary['missing']:,} of the {summary['n']:,} questions have no prediction, and score 0.")
+    columns = [Column("F1", ".4f"), Column("EM", ".4f"), Column("Questions", COUNT), Column("Missing", COUNT)]
+    output.send(
+        [Table("", columns, [[summary["f1"], summary["em"], summary["n"], summary["missing"]]])], lambda: summary
+    )

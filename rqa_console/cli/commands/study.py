@@ -1,0 +1,183 @@
+"""`study plan`, `run`, `cancel` and `report`, and `demo`."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import RenderableType
+
+from engine.files import nearest_existing
+from rqa_console.cli.commands.compare import drawn_figure, write_figure
+from rqa_console.cli.common import AsJson, Backend, Detach, open_lab, say, show, show_json, show_runs_json, warn
+from rqa_console.cli.completion import study_names
+from rqa_console.cli.follow import UNFINISHED, follow
+from rqa_console.cli.output import Format, Output
+from rqa_console.lab import Lab
+from rqa_console.reports.render.exports import SUFFIXES
+from rqa_console.reports.render.table import Table
+from rqa_console.reports.render.text import counted, one_line, size
+
+if TYPE_CHECKING:
+    from rqa_console.studies.planning import Plan
+    from rqa_console.studies.report import Report
+
+app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Plan, run and report a set of runs.")
+
+Study = Annotated[
+    str,
+    typer.Argument(
+        metavar="STUDY", help="A study file, or a bundled name: paper, best, demo.", autocompletion=study_names
+    ),
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set a field in every run that has it.")
+]
+Limit = Annotated[str | None, typer.Option(metavar="N", help="Use only N questions of each data set.")]
+Model = Annotated[str | None, typer.Option(metavar="NAME_OR_FOLDER", help="The encoder of runs with no parent.")]
+
+
+@app.command()
+def plan(
+    context: typer.Context,
+    study: Study,
+    assignments: Assignments = None,
+    limit: Limit = None,
+    model: Model = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a study's runs, what is done, and the disk space that it needs."""
+    from rqa_console.studies import outline
+
+    lab = open_lab(context)
+    planned = lab.plan_study(study, _overrides(assignments, limit, model))
+    if as_json:
+        show_json(outline.as_dict(planned))
+    else:
+        show(outline.tree(planned), f"{outline.summary(planned)}. {_disk_needed(lab, planned)}".strip())
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    study: Study,
+    assignments: Assignments = None,
+    limit: Limit = None,
+    model: Model = None,
+    backend: Backend = None,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Queue what is missing, resume what has stopped, and follow it."""
+    _run(open_lab(context), study, _overrides(assignments, limit, model), backend, detach, as_json)
+
+
+@app.command()
+def cancel(context: typer.Context, study: Study, as_json: AsJson = False) -> None:
+    """Stop a study. Running it again goes on from here."""
+    lab = open_lab(context)
+    ended = lab.wait(*lab.cancel_study(study))
+    say(f"The study is stopped, with {counted(sum(run.status == 'cancelled' for run in ended), 'run')} cancelled.")
+    if as_json:
+        show_runs_json(ended)
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    study: Study,
+    assignments: Assignments = None,
+    limit: Limit = None,
+    model: Model = None,
+    kind: Format = None,
+    destination: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="Write each table and figure. Or name one file."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show a study's tables and figures, from whatever has finished."""
+    path = Path(destination).expanduser() if destination else None
+    folder = path if path and (path.is_dir() or path.suffix.lower() not in SUFFIXES.values()) else None
+    output = Output.of(as_json, kind, None if folder else destination)
+    made = open_lab(context).report_study(study, _overrides(assignments, limit, model))
+    if folder:
+        _write_report(made, folder, [output.kind] if kind and output.kind else list(SUFFIXES))
+    if as_json or not folder:
+        output.send([section.table for section in made.sections], made.as_dict, [] if output.kind else _drawn(made))
+
+
+def demo(context: typer.Context, backend: Backend = None, as_json: AsJson = False) -> None:
+    """Run a small study on bundled data, with a tiny BERT."""
+    say("The demo's data is model-written: history passages to learn from, and cooking passages to be tested on.")
+    _run(open_lab(context), "demo", {}, backend, detach=False, as_json=as_json)
+
+
+def _overrides(assignments: Sequence[str] | None, limit: str | None, model: str | None) -> dict[str, list[Any]]:
+    from rqa_console.reports.typed import parse_axes
+
+    flags = [(field, value) for field, value in (("limit", limit), ("model", model)) if value is not None]
+    return parse_axes(flags, assignments or [])
+
+
+def _run(
+    lab: Lab, study: str, overrides: dict[str, list[Any]], backend: str | None, detach: bool, as_json: bool
+) -> None:
+    from rqa_console.studies import outline
+
+    queued = lab.run_study(study, overrides, backend)
+    planned = lab.started_plan(study)
+    name = planned.study.name
+    news = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
+    say(f"{news} {outline.summary(planned)}. {_disk_needed(lab, planned)}".strip())
+    if not detach:
+        follow(lab, [], studies=[name])
+        planned = lab.started_plan(study)
+    progress = lab.studies()[name]
+    if as_json:
+        show_json(outline.as_dict(planned) | {"queued": [run.id for run in queued], "active": progress.active})
+    elif not progress.active and not detach:
+        show(*_drawn(lab.report(planned)))
+    if progress.active:
+        say(one_line(f"The study goes on. `rqa watch` follows it, and `rqa study report {name}` shows its tables."))
+    elif len(planned.having("done")) < len(planned.runs):
+        for failed in lab.find([cell.run for cell in planned.having("failed") if cell.run][:3]):
+            say(one_line(f"{failed.title} failed: {failed.error}"), "red")
+        why = progress.error or f"{outline.summary(planned)}."
+        say(f"The study did not finish. {why} The same command goes on with it.", "red")
+    if not detach and len(planned.having("done")) < len(planned.runs):
+        raise typer.Exit(UNFINISHED)
+
+
+def _disk_needed(lab: Lab, planned: "Plan") -> str:
+    if not (needed := planned.bytes_needed()):
+        return "" if needed == 0 else "The disk space is unknown until the model is found."
+    free = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
+    if needed > free:
+        warn("The disk may fill up. `rqa gc` frees space.")
+    return f"Weights and checkpoints need about {size(needed)} more, and {size(free)} is free."
+
+
+def _drawn(made: "Report") -> list[Table | RenderableType]:
+    """The caveats stand once, at the end, where the eye lands."""
+    parts: list[Table | RenderableType] = [one_line(made.title)]
+    for section in made.sections:
+        parts.append(replace(section.table, notes=[note for note in section.table.notes if note not in made.caveats]))
+        parts += [drawn_figure(replace(section.figure, notes=()))] if section.figure else []
+    return [*parts, *(["\n".join(made.caveats)] if made.caveats else [])]
+
+
+def _write_report(made: "Report", folder: Path, kinds: Sequence[str]) -> None:
+    from rqa_console.reports.figure_files import SUFFIXES as FIGURE_SUFFIXES
+
+    for number, section in enumerate(made.sections, 1):
+        words = re.findall(r"[a-z0-9]+", re.split("[:(]", section.table.title.lower())[0])
+        stem = "-".join([str(number), *words])[:60]
+        for kind in kinds:
+            Output(kind, folder / f"{stem}{SUFFIXES[kind]}").send([section.table], section.table.as_dict)
+        for suffix in FIGURE_SUFFIXES:
+            if section.figure:
+                write_figure(section.figure, folder / f"{stem}{suffix}")

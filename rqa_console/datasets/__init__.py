@@ -1,0 +1,1 @@
+"""Work on data files that needs no run: finding, fetching, converting and augmenting them."""

@@ -1,0 +1,49 @@
+"""Finding and reading the data that a user names, and guarding the files that commands write."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from engine.data.examples import DataSet
+from engine.data.io.formats import read_dataset
+from engine.data.io.sources import find_data, named_files
+from engine.errors import InputError
+from rqa_console.workspace.paths import Workspace
+
+
+def data_paths(workspace: Workspace, entries: Sequence[str]) -> list[Path]:
+    return [find_data(entry, [*workspace.data_roots, workspace.root]) for entry in entries]
+
+
+def read_data(workspace: Workspace, entries: Sequence[str]) -> list[DataSet]:
+    return [read_dataset(path, name) for name, path in named_files(data_paths(workspace, entries)).items()]
+
+
+def without_answers(path: Path) -> InputError:
+    return InputError(
+        f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them. "
+        "If it does have answers, name their column `answer`."
+    )
+
+
+def read_labelled(path: Path, name: str) -> DataSet:
+    if not (dataset := read_dataset(path, name)).labelled:
+        raise without_answers(path)
+    return dataset
+
+
+def read_labelled_data(workspace: Workspace, entries: Sequence[str]) -> list[DataSet]:
+    return [read_labelled(path, name) for name, path in named_files(data_paths(workspace, entries)).items()]
+
+
+def check_output(workspace: Workspace, entries: Sequence[str], output: Path) -> None:
+    """Before the work, so that none is wasted."""
+    if not output.parent.is_dir() or (output.exists() and not output.is_file()):
+        raise InputError(f"{output} cannot be written. Name a file in a folder that exists.")
+    if output.exists() and any(map(output.samefile, named_files(data_paths(workspace, entries)).values())):
+        raise InputError(f"{output} is the data itself. Write to another file.")
+
+
+def check_squad_output(workspace: Workspace, entries: Sequence[str], output: Path) -> None:
+    if output.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet"):
+        raise InputError(f"This command writes SQuAD JSON, so {output.name} would mislead. End its name in .json.")
+    check_output(workspace, entries, output)

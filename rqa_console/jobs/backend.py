@@ -1,0 +1,31 @@
+"""What the dispatcher needs from a back end."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from rqa_console.jobs.scheduler import Decision, Fail, Wait, Waiting
+from rqa_console.machine.gpus import Gpu
+from rqa_console.workspace.config import Config
+from rqa_console.workspace.folder_scan import FolderScan
+from rqa_console.workspace.run_folder import RunFolder
+
+
+class Backend(Protocol):
+    @property
+    def busy(self) -> bool:
+        """Whether it has started something that it has yet to see the end of."""
+
+    def tend(self) -> None:
+        """Learn what has become of what it started, and record it."""
+
+    def has_taken(self, run: RunFolder) -> bool:
+        """Whether a run that is still queued is on its way to a worker."""
+
+    def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]: ...
+
+    def start(self, run: RunFolder, gpu: str | None) -> None: ...
+
+
+def waiting(run: RunFolder, scan: FolderScan, gpus: Sequence[Gpu] | Wait | Fail = ()) -> Waiting:
+    parents = {parent.id: scan.statuses.get(parent.id or 0) for parent in run.needed_parents}
+    return Waiting(run.id, gpus, parents, in_study=run.record.study is not None)

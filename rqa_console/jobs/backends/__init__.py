@@ -1,1 +1,0 @@
-"""The places where workers run. The dispatcher sees each through `base.Backend`."""

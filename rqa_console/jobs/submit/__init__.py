@@ -1,0 +1,1 @@
+"""Checking runs, sweeps and studies, and putting them in the queue."""

@@ -1,0 +1,75 @@
+"""Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from engine.data.io.sources import names_the_benchmark
+from engine.errors import InputError
+from engine.spec import Spec, needs_of, parse_spec
+from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.submit.backend_choice import choose_backend
+from rqa_console.jobs.submit.checks import Checker
+from rqa_console.jobs.submit.enqueue import draft, enqueue
+from rqa_console.machine.environment import current_environment
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.cells import Cell
+from rqa_console.studies.definition import Axes, Definition, Stage, Study
+from rqa_console.studies.expansion import Expansion
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import checked_name
+from rqa_console.workspace.run_folder import RunFolder
+
+
+def sweep_cells(recipe: str, axes: Axes, parents: int, name: str | None = None) -> list[Cell]:
+    """A sweep is a study of one stage."""
+    base = checked_name(recipe if name is None else name)
+    for field in (field for field, values in axes.items() if not values):
+        raise InputError(f"{field} has no values, so there would be no runs.")
+    # A study's stage passes over the fields that it lacks, but here one is a mistake.
+    parse_spec({**{field: values[0] for field, values in axes.items()}, "recipe": recipe}, parents)
+    study = Study(base, Definition(stages={base: Stage(recipe=recipe)}), axes)
+    return list(
+        {cell.spec: cell for cell in Expansion(study, Catalog(), outside_parents=[""] * parents).cells}.values()
+    )
+
+
+def _meets_other_folds(spec: Spec, parent: Mapping[str, Any]) -> bool:
+    if not parent.get("folds") or not {*spec.val} & {*parent["val"]}:
+        return False
+    return (spec.folds, spec.fold) != (parent["folds"], parent["fold"])
+
+
+def submit_sweep(
+    workspace: Workspace,
+    recipe: str,
+    axes: Axes,
+    parents: Sequence[RunFolder],
+    name: str | None,
+    backend: str | None,
+    on_task: Callable[[str], None],
+    warn: Callable[[str], None],
+) -> list[RunFolder]:
+    setting = current_environment(workspace, choose_backend(workspace, backend))
+    cells = sweep_cells(recipe, axes, len(parents), name)
+    for field in axes:
+        if not any(cell.spec.uses(field) for cell in cells):
+            warn(f"{field} has no effect without {needs_of(type(cells[0].spec), field)}.")
+    first = cells[0].spec
+    own_data = "train" in axes and not any(map(names_the_benchmark, first.data["train"]))
+    if own_data and "val" not in axes and not first.folds:
+        warn(f"With no --val, it validates on the benchmark's {first.val[0]}. --folds uses your own data instead.")
+    checker = Checker(workspace, on_task)
+    specs = [checker.check(cell.spec) for cell in cells]
+    for parent in parents:
+        if any(_meets_other_folds(spec, parent.record.spec) for spec in specs):
+            own = "--folds {folds} --fold {fold}".format_map(parent.record.spec)
+            warn(f"Run {parent.id} is one fold's, and may have trained on these val questions. {own} leaves those out.")
+    with workspace.locked():  # So that `rm` and `gc` see these runs before they take a parent away.
+        for parent in parents:
+            checker.check_parent(max(specs, key=lambda spec: spec.max_length), parent)
+        queued = [
+            enqueue(workspace, draft(cell.name, spec, parents, checker.catalog, setting))
+            for cell, spec in zip(cells, specs, strict=True)
+        ]
+    ensure_dispatcher(workspace)
+    return queued

@@ -1,0 +1,139 @@
+"""A run that is still being typed: which fields apply, what is wrong with each, and what it would queue."""
+
+import csv
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from engine.data.io.sources import holds_data
+from engine.errors import InputError
+from engine.spec import SPLITS, field_problem, needs_of, spec_class
+from rqa_console.datasets.files import data_paths
+from rqa_console.jobs.submit.backend_choice import choose_backend
+from rqa_console.jobs.submit.sweeps import sweep_cells
+from rqa_console.reports.typed import Typed, default_as_typed, parse_axes, run_command, typed_fields
+from rqa_console.studies.cells import Cell
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import checked_name
+from rqa_console.workspace.views import Run
+
+FROM, NAME, BACKEND = LAUNCH_FIELDS = "from", "name", "backend"
+NO_DATA = "none"
+_DEEPEST_DATA_FOLDER = 3
+_MAX_CHOICES = 2000
+
+
+def split_list(text: str) -> list[str]:
+    """An entry that holds a comma is in double quotes."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [entry.strip() for row in rows for entry in row if entry.strip()]
+
+
+def join_list(entries: Sequence[str]) -> str:
+    return ", ".join('"{}"'.format(entry.replace('"', '""')) if {",", '"'} & set(entry) else entry for entry in entries)
+
+
+@dataclass(frozen=True)
+class Draft:
+    recipe: str
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """By field, `LAUNCH_FIELDS` among them. An empty text leaves the default."""
+
+    @classmethod
+    def like(cls, run: Run) -> "Draft":
+        kind = spec_class(run.recipe)
+        texts = {
+            name: value if isinstance(value, str) else join_list(value) or NO_DATA
+            for name, value in typed_fields(run).items()
+        }
+        needless = [name for name in (*SPLITS, "seed") if name in texts and texts[name] == default_as_typed(kind, name)]
+        changed = {name: text for name, text in texts.items() if name not in needless}
+        if "folds" in texts or ("test" in texts and "train" not in texts):  # Either changes what an empty val means.
+            changed["val"] = texts["val"]
+        parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
+        return cls(run.recipe, changed | {FROM: parents} | ({BACKEND: "slurm"} if run.job else {}))
+
+    def text(self, name: str) -> str:
+        return self.texts.get(name, "").strip()
+
+    @property
+    def parents(self) -> list[str]:
+        return split_list(self.text(FROM))
+
+    def applies(self, name: str) -> bool:
+        kind = spec_class(self.recipe)
+        if name not in kind.model_fields:
+            return name in LAUNCH_FIELDS
+        if name == "model":
+            return not self.parents and not kind.joins_parents
+        if (needs := needs_of(kind, name)) is None:
+            return True
+        values = set(split_list(self.text(needs.field) or default_as_typed(kind, needs.field)))
+        return bool(values & set(needs.values) if needs.values else values - {"none"})
+
+    @property
+    def typed(self) -> Typed:
+        names = [name for name in self.texts if self.text(name) and self.applies(name) and name not in LAUNCH_FIELDS]
+        return {
+            name: [entry for entry in split_list(self.text(name)) if entry != NO_DATA]
+            if name in SPLITS
+            else ",".join(part.strip() for part in self.text(name).split(","))
+            for name in names
+        }
+
+    @property
+    def axes(self) -> dict[str, list[Any]]:
+        return parse_axes(list(self.typed.items()), [])
+
+    @property
+    def command(self) -> str:
+        return run_command(self.recipe, self.typed, self.parents, self.text(NAME), self.text(BACKEND))
+
+
+@dataclass(frozen=True)
+class Review:
+    errors: Mapping[str, str]
+    """By field. One that belongs to no single field is under the empty name."""
+    runs: int = 0
+
+
+def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str]], object]) -> Review:
+    """The quick checks. Reading the data and fetching the model wait for the launch."""
+    kind, axes, errors = spec_class(draft.recipe), draft.axes, {}
+
+    def check(name: str, attempt: Callable[[], object]) -> None:
+        try:
+            attempt()
+        except InputError as error:
+            errors[name] = str(error)
+
+    for name, values in axes.items():
+        if problem := next(filter(None, (field_problem(kind, name, value) for value in values)), None):
+            errors[name] = problem
+    check(FROM, lambda: find_runs(draft.parents))
+    check(NAME, lambda: checked_name(draft.text(NAME) or draft.recipe))
+    check(BACKEND, lambda: choose_backend(workspace, draft.text(BACKEND)))
+    cells: list[Cell] = []
+    if not errors:
+        check("", lambda: cells.extend(sweep_cells(draft.recipe, axes, len(draft.parents))))
+    for split in kind.model_fields.keys() & SPLITS:
+        entries = cells[0].spec.data[split] if cells else axes.get(split, [()])[0]
+        check(split, partial(data_paths, workspace, entries))
+    return Review(errors, 0 if errors else len(cells))
+
+
+def data_choices(workspace: Workspace) -> list[str]:
+    """The workspace's folders of data files, each followed by its files."""
+
+    def under(folder: Path, depth: int) -> Iterator[Path]:
+        entries = sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+        files = [entry for entry in entries if entry.is_file() and holds_data(entry)]
+        yield from [folder, *files] if files and depth else files
+        for inner in entries if depth < _DEEPEST_DATA_FOLDER else ():
+            yield from under(inner, depth + 1) if inner.is_dir() else ()
+
+    found = (str(path.relative_to(root)) for root in workspace.data_roots if root.is_dir() for path in under(root, 0))
+    return list(islice(found, _MAX_CHOICES))

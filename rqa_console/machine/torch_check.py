@@ -1,0 +1,81 @@
+"""Whether torch can use this machine's GPU, and the mend if it cannot. `doctor` and workers give the same advice."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from engine.errors import RunError
+from rqa_console.machine.environment import finding_rqa, hides_all_cards
+from rqa_console.machine.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Driver, read_driver
+from rqa_console.machine.torch_probe import probe
+
+_PROBE_SECONDS = 180
+_PICK_A_BUILD = "Install a build of torch for CUDA {} or older; https://pytorch.org/get-started gives the command."
+
+
+class Finding(NamedTuple):
+    check: str
+    state: Literal["ok", "warning", "problem"]
+    """A warning holds up only some runs."""
+    found: str
+    mend: str | None = None
+
+
+def probe_in_a_process() -> dict[str, Any]:
+    command = [sys.executable, "-P", "-m", "rqa_console.machine.torch_probe"]
+    try:
+        done = subprocess.run(
+            command,
+            env=finding_rqa(os.environ),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=_PROBE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return {"error": f"it gave no answer in {_PROBE_SECONDS} seconds."}
+    if done.returncode:
+        return {"error": done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}."}
+    return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+def judge_torch(
+    probed: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_card: bool = False
+) -> Finding:
+    if "version" not in probed:
+        return Finding(
+            "torch", "problem", f"It cannot be loaded: {probed['error']}", "pip install --force-reinstall torch"
+        )
+    torch, on_driver = f"torch {probed['version']}", f", driver {driver.version}" if driver else ""
+    pick_a_build = _PICK_A_BUILD.format(driver.cuda) if driver else "Install a build of torch for CUDA."
+    if "error" in probed:
+        return Finding("torch", "problem", f"{torch}{on_driver}: {probed['error']}", probed.get("mend", pick_a_build))
+    if probed["kind"] != "cpu":
+        found = f"{torch} computes on the {probed['device']} in {probed['precision']}{on_driver}."
+        return Finding("torch", "ok", found)
+    if driver is None and not expect_card:
+        found = f"{torch} computes on the CPU. There is no NVIDIA driver."
+        return Finding("torch", "ok", " ".join([found, *probed.get("tips", ())]))
+    if probed["cuda"] is None:
+        found = f"{torch} is built for CPUs only, and this machine has a GPU{on_driver}."
+        return Finding("torch", "problem", found, pick_a_build)
+    if driver and int(probed["cuda"].split(".")[0]) > int(driver.cuda.split(".")[0]):
+        found = f"{torch} needs CUDA {probed['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
+        return Finding("torch", "problem", found, pick_a_build + " Or update the driver.")
+    if visible_devices is not None and not expect_card:
+        found = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
+        return Finding("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
+    return Finding("torch", "problem", f"{torch} sees no GPU{on_driver}.", CHECK_THE_DRIVER)
+
+
+def require_given_card(visible_devices: str | None, in_slurm_job: bool) -> None:
+    """A worker that was given a card must not train on the CPU in its place. This loads torch."""
+    if visible_devices is None or hides_all_cards(visible_devices):
+        return
+    finding = judge_torch(probe(), read_driver(), visible_devices, expect_card=True)
+    if finding.state != "ok":
+        on_cpu = "For the CPU, set gpus = 0 under [slurm] in rqa.toml." if in_slurm_job else USE_THE_CPU
+        raise RunError(f"The run cannot use its GPU: {finding.found} {finding.mend} {on_cpu}")

@@ -1,0 +1,75 @@
+"""A table as data, before it is drawn or exported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from rqa_console.reports.render.text import one_line
+
+Cell = str | int | float | None
+SCORE = ".2f"
+SIGNED = "+.2f"
+COUNT = ",d"
+P_VALUE = ".3f"
+_GAP = 2
+
+
+class Column(NamedTuple):
+    title: str
+    number_format: str | None = None
+    """Set for columns that are aligned to the right."""
+    wraps: bool = False
+    group: str | None = ""
+    """A wide table is split between groups. Columns of no group name the row, and are in every part."""
+
+    def show(self, cell: Cell) -> str:
+        if cell is None:
+            return ""
+        if isinstance(cell, str):
+            return one_line(cell)
+        return "<0.001" if self.number_format == P_VALUE and cell < 0.001 else format(cell, self.number_format or "")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: Sequence[Column]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+    def shown_rows(self) -> list[list[str]]:
+        return [[column.show(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
+
+    def widths(self, fold_titles: bool = False) -> list[int]:
+        titles = [column.title.split() if fold_titles else [column.title] for column in self.columns]
+        rows = self.shown_rows()
+        return [max(map(len, [*words, *(row[i] for row in rows)]), default=0) for i, words in enumerate(titles)]
+
+    def without_empty_columns(self) -> "Table":
+        return self._only([i for i in range(len(self.columns)) if any(row[i] not in (None, "") for row in self.rows)])
+
+    def split(self, width: int, fold_titles: bool = False) -> list["Table"]:
+        """Parts of at most about `width` characters. A group is cut only if it does not fit a part of its own."""
+        keys = [i for i, column in enumerate(self.columns) if column.group is None]
+        if not keys:
+            return [self]
+        widths = [size + _GAP for size in self.widths(fold_titles)]
+        room = max(width + _GAP - sum(widths[i] for i in keys), width * 3 // 4 if fold_titles else width // 2)
+        parts: list[list[int]] = [[]]
+        for group in dict.fromkeys(column.group for column in self.columns if column.group is not None):
+            members = [i for i, column in enumerate(self.columns) if column.group == group]
+            for run in [members] if sum(widths[i] for i in members) <= room else [[], *([i] for i in members)]:
+                if parts[-1] and (not run or sum(widths[i] for i in parts[-1] + run) > room):
+                    parts.append([])
+                parts[-1] += run
+        return [self._only(sorted(keys + part)) for part in parts]
+
+    def as_dict(self) -> dict[str, Any]:
+        titles = [column.title for column in self.columns]
+        rows = [dict(zip(titles, row, strict=True)) for row in self.rows]
+        return {"title": self.title, "columns": titles, "rows": rows, "notes": list(self.notes)}
+
+    def _only(self, kept: Sequence[int]) -> "Table":
+        return replace(
+            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
+        )

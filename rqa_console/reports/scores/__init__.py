@@ -1,0 +1,1 @@
+"""Analysing runs' scores: intervals, comparisons, breakdowns, and differences by question."""

@@ -1,0 +1,60 @@
+"""A score by question word, answer length and passage length."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import TypedDict
+
+from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
+from rqa_console.workspace.views import Answer
+
+_WORDS = ("what", "who", "when", "where", "which", "why", "how many", "how")
+_QUESTION_WORD = re.compile(r"\b(how (?:many|much)|who(?:m|se)?|what|when|where|which|why|how)\b")
+_SAME_AS = {"whom": "who", "whose": "who", "how much": "how many"}
+_ANSWER_WORDS = {0: "no answer", 1: "1 word", 2: "2 words", 3: "3 to 5 words", 6: "6 words or more"}
+_PASSAGE_WORDS = {0: "under 50 words", 50: "50 to 199 words", 200: "200 to 499 words", 500: "500 words or more"}
+
+
+class Slice(TypedDict):
+    by: str
+    group: str
+    n: int
+    f1: float
+    em: float
+
+
+def _question_word(answer: Answer) -> str:
+    found = _QUESTION_WORD.search(answer.question.lower())
+    return _SAME_AS.get(found[0], found[0]) if found else "other"
+
+
+def _band(text: str, bands: dict[int, str]) -> str:
+    return list(bands.values())[bisect_right(list(bands), len(text.split())) - 1]
+
+
+_WAYS: dict[str, tuple[Callable[[Answer], str], Sequence[str]]] = {
+    "question word": (_question_word, [*_WORDS, "other"]),
+    "answer length": (lambda answer: _band("".join(answer.gold[:1]), _ANSWER_WORDS), [*_ANSWER_WORDS.values()]),
+    "passage length": (lambda answer: _band(answer.passage, _PASSAGE_WORDS), [*_PASSAGE_WORDS.values()]),
+}
+
+
+def breakdown(answers: Sequence[Answer]) -> list[Slice]:
+    slices = []
+    for way, (classify, order) in _WAYS.items():
+        groups: dict[str, list[Answer]] = {group: [] for group in order}
+        for answer in answers:
+            groups[classify(answer)].append(answer)
+        slices += [
+            Slice(by=way, group=group, n=len(some), f1=fmean(a.f1 for a in some), em=fmean(a.em for a in some))
+            for group, some in groups.items()
+            if some
+        ]
+    return slices
+
+
+def breakdown_table(slices: Sequence[Slice], split: str, decoder: str) -> Table:
+    columns = [Column("By"), Column("Group"), Column("Questions", COUNT), Column("F1", SCORE), Column("EM", SCORE)]
+    rows: list[list[Cell]] = [[part["by"], part["group"], part["n"], part["f1"], part["em"]] for part in slices]
+    return Table(f"Breakdown ({split}, {decoder} decoder)", columns, rows)

@@ -1,0 +1,167 @@
+"""Runs side by side, on the questions that all of them scored."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import stdev
+
+import numpy as np
+
+from engine.errors import InputError
+from rqa_console.reports.render.text import counted
+from rqa_console.reports.runs import OWN_CUT_NOTE
+from rqa_console.reports.scores.statistics import Difference, Floats, holm, paired_bootstrap
+from rqa_console.workspace.views import Grade, Graded
+
+TUNED = "†"
+_LEVEL = 0.05
+_FEW_PASSAGES = 20
+
+
+@dataclass(frozen=True)
+class Side:
+    label: str
+    runs: Sequence[Graded]
+    """One for each seed."""
+
+
+@dataclass(frozen=True)
+class Row:
+    side: Side
+    splits: Sequence[str]
+    """For each of the side's runs, the split that holds the questions."""
+    f1: float
+    em: float
+    f1_sd: float | None
+    em_sd: float | None
+    datasets: Mapping[str, tuple[float, float]]
+    tuned: bool
+    """Its weights or settings were chosen on some of these questions."""
+    difference: Difference | None = None
+    p_holm: float | None = None
+    verdict: str | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: Sequence[Row]
+    decoder: str
+    questions: Sequence[str]
+    scope: Sequence[str]
+    """What the scores are of."""
+    cautions: Sequence[str]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.scope, *self.cautions]
+
+
+def pool_folds(runs: Sequence[Graded]) -> list[Graded]:
+    """For each seed, its folds' held-out questions as one set. The runs differ in nothing else."""
+    turns: Counter[int] = Counter()
+    by_seed: dict[int, list[Graded]] = {}
+    for graded in runs:
+        fold = graded.run.spec["fold"] if graded.run.spec.get("folds") else 0
+        by_seed.setdefault(turns[fold], []).append(graded)
+        turns[fold] += 1
+
+    def pooled(folds: Sequence[Graded]) -> Graded:
+        val = {key: grade for graded in folds for key, grade in graded.splits.get("val", {}).items()}
+        return replace(folds[0], splits={"val": val}, chosen_on=frozenset().union(*(g.chosen_on for g in folds)))
+
+    return [pooled(folds) if len(folds) > 1 else folds[0] for folds in by_seed.values()]
+
+
+def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
+    runs = [run for side in sides for run in side.runs]
+    shared, splits = _shared_questions(runs)
+    datasets = np.array([grade.dataset for grade in shared.values()])
+    rows, f1s = [], []
+    for side in sides:
+        own = [splits[run.run.id] for run in side.runs]
+        grades = [[run.splits[split][key] for key in shared] for run, split in zip(side.runs, own, strict=True)]
+        f1s.append(np.array([[grade.f1 for grade in seed] for seed in grades]))
+        em = np.array([[grade.em for grade in seed] for seed in grades])
+        tuned = any(not run.chosen_on.isdisjoint(shared) for run in side.runs)
+        by_dataset = {
+            name: (float(f1s[-1][:, datasets == name].mean()), float(em[:, datasets == name].mean()))
+            for name in dict.fromkeys(datasets.tolist())
+        }
+        means = float(f1s[-1].mean()), float(em.mean())
+        rows.append(Row(side, own, *means, _spread(f1s[-1]), _spread(em), by_dataset, tuned))
+    passages = [grade.passage for grade in shared.values()]
+    notes: list[str] = []
+    if against_first:
+        differences = paired_bootstrap(f1s, passages, datasets.tolist())
+        enough = len(set(passages)) >= _FEW_PASSAGES
+        rows[0] = replace(rows[0], difference=Difference(0.0, 0.0, 0.0, 1.0), verdict="reference")
+        for index, (found, p) in enumerate(zip(differences, holm([d.p for d in differences]), strict=True), 1):
+            verdict = "within noise" if p >= _LEVEL else "better" if found.delta > 0 else "worse"
+            rows[index] = replace(rows[index], difference=found, p_holm=p, verdict=verdict if enough else "unknown")
+        notes += _noise_notes(sides, len(set(passages))) if differences else []
+    if any(row.tuned for row in rows):
+        notes.append(f"{TUNED} Its weights or settings were chosen on these same questions, which flatters it.")
+    return Comparison(rows, runs[0].decoder, list(shared), _scope_notes(runs, shared, splits), notes)
+
+
+def _spread(scores: Floats) -> float | None:
+    return stdev(scores.mean(axis=1).tolist()) if len(scores) > 1 else None
+
+
+def _shared_questions(runs: Sequence[Graded]) -> tuple[dict[str, Grade], dict[int, str]]:
+    """Takes the first run's split that the others cover best, test on a tie. They may have it under any label."""
+
+    def match(questions: Mapping[str, Grade]) -> tuple[float, dict[str, Grade], dict[int, str]]:
+        common, splits = set(questions), {}
+        for run in runs:
+            covered = {split: common.intersection(run.splits[split]) for split in sorted(run.splits)}
+            splits[run.run.id] = split = max(covered, key=lambda split: len(covered[split]))
+            common = covered[split]
+        return len(common) / len(questions), {key: questions[key] for key in questions if key in common}, splits
+
+    _, shared, splits = max((match(runs[0].splits[split]) for split in sorted(runs[0].splits)), key=lambda m: m[0])
+    if not shared:
+        scored = {_scored_data(graded): graded.run for graded in reversed(runs)}
+        listed = "; ".join(f"run {run.id} on {data}" for data, run in reversed(scored.items()))
+        raise InputError(
+            f"These runs have no question in common ({listed}). "
+            "Score them on the same data with `rqa run eval --from RUN --val DATA`."
+        )
+    return shared, splits
+
+
+def _scored_data(graded: Graded) -> str:
+    return ", ".join(entry for split in graded.splits for entry in graded.run.spec[split])
+
+
+def _scope_notes(runs: Sequence[Graded], shared: Mapping[str, Grade], splits: Mapping[int, str]) -> list[str]:
+    first = runs[0]
+    data = ", ".join(first.run.spec[splits[first.run.id]])
+    notes = [f"{counted(len(shared), 'question')} of {data}, by the {first.decoder} decoder."]
+    if folds := first.run.spec.get("folds"):
+        notes.append(f"Each was held out of training in one of {folds} folds.")
+    if len(own := {graded.run.spec["decoder"] for graded in runs}) > 1:
+        notes.append(
+            f"The runs' own decoders differ ({', '.join(sorted(own))}); all scores here are {first.decoder}'s."
+        )
+    sizes = {graded.run.id: len(graded.splits[splits[graded.run.id]]) for graded in runs}
+    if (widest := max(sizes, key=sizes.__getitem__)) and sizes[widest] > len(shared):
+        notes.append(
+            f"The runs were scored on different questions (run {widest} on {sizes[widest]:,}). "
+            f"Only the {len(shared):,} that all have count here, so scores differ from the runs' own."
+        )
+    return notes + [OWN_CUT_NOTE] * any(graded.run.uses_own_cut for graded in runs)
+
+
+def _noise_notes(sides: Sequence[Side], passages: int) -> list[str]:
+    seeded = [len(side.runs) > 1 for side in sides]
+    notes = [
+        f"ΔF1 is against {sides[0].label}, with a 95% interval from a paired bootstrap over "
+        f"{counted(passages, 'passage')}{' and the seeds' * any(seeded)}."
+        + (f" p and the verdict are corrected for {len(sides) - 1} comparisons (Holm)." if len(sides) > 2 else "")
+    ]
+    if not all(seeded):
+        notes.append("Where a side has one seed, the interval leaves training noise out.")
+    if passages < _FEW_PASSAGES:
+        notes.append(f"With under {_FEW_PASSAGES} passages the interval is too narrow, so there is no verdict.")
+    return notes

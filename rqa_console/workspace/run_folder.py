@@ -1,0 +1,152 @@
+"""A run's folder: the truth about it. Its status is its journal's last line, which only the claim's holder adds to."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from engine.errors import InputError
+from engine.events import ACTIVE, Ended, Event, Queued, Score, Scored, Status
+from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
+from rqa_console.workspace import journal
+from rqa_console.workspace.claim import Claim
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import BackendName, Parent, RunRecord
+
+LOG = "log.txt"
+RESERVE = "reserve"
+_CANCEL_REQUEST = "cancel-requested"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    id: int
+    path: Path
+
+    @cached_property
+    def record(self) -> RunRecord:
+        return RunRecord.read(self.path)
+
+    @property
+    def journal(self) -> Path:
+        return self.path / journal.JOURNAL
+
+    @property
+    def has_weights(self) -> bool:
+        return (self.path / WEIGHTS).is_dir()
+
+    @property
+    def needed_parents(self) -> list[Parent]:
+        """A run with a checkpoint goes on from that alone."""
+        return [] if (self.path / CHECKPOINT).exists() and self.has_weights else self.record.parents
+
+    @property
+    def cancel_requested(self) -> bool:
+        return (self.path / _CANCEL_REQUEST).exists()
+
+    def claim(self) -> Claim:
+        return Claim(self.path, "worker")
+
+    def last_event(self) -> Event:
+        try:
+            return next(journal.newest_first(self.journal))
+        except (FileNotFoundError, NotADirectoryError, StopIteration):
+            return Ended("failed", "Its folder or its journal is gone.")
+
+    def status(self) -> Status:
+        return status_after(self.last_event())
+
+    def results(self) -> list[Score]:
+        return next((event.scores for event in journal.newest_first(self.journal) if isinstance(event, Scored)), [])
+
+    @contextmanager
+    def claimed(self, wait_seconds: float = 0) -> Iterator[bool]:
+        claim = self.claim()
+        held = self.path.is_dir() and claim.acquire(wait_seconds)
+        try:
+            yield held
+        finally:
+            if held:
+                claim.release()
+
+    def settle(self) -> Status:
+        """The true status: end a run whose worker is dead, or that was cancelled before it had one.
+
+        A Slurm job may be requeued, so only Slurm's word ends its run.
+        """
+        status = self.status()
+        if status == "running" or (status == "queued" and self.cancel_requested):
+            with suppress(OSError, InputError), self.claimed() as held:  # Someone who can write here will do it.
+                if held and (status := self.status()) in ACTIVE:
+                    if self.cancel_requested:
+                        self.end(Ended("cancelled"))
+                    elif status == "running" and RunRecord.read(self.path).setting.backend == "local":
+                        self.end(Ended("interrupted", "Its worker was killed, or its machine went down."))
+            return self.status()
+        return status
+
+    def add_if_queued(self, event: Queued | Ended) -> None:
+        with self.claimed() as held:
+            last = self.last_event()
+            # A reason for waiting comes too late if the run has got a job meanwhile.
+            if held and isinstance(last, Queued) and (isinstance(event, Ended) or event.job or not last.job):
+                journal.append(self.journal, event)
+
+    def request_cancel(self) -> None:
+        (self.path / _CANCEL_REQUEST).touch()
+
+    def requeue(self, visible_devices: str | None = None, backend: BackendName | None = None) -> bool:
+        """Does nothing unless the run has stopped short. The resumer's GPUs and back end replace the old."""
+        if self.status() in (*ACTIVE, "done"):
+            return False
+        with self.claimed(wait_seconds=10) as held:
+            if not held or self.status() in (*ACTIVE, "done"):
+                return False
+            record = RunRecord.read(self.path)
+            setting = replace(record.setting, backend=backend or record.setting.backend)
+            if visible_devices is not None:
+                setting = replace(setting, visible_devices=visible_devices)
+            if setting != record.setting:
+                replace(record, setting=setting).write(self.path)
+            (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
+            journal.append(self.journal, Queued())
+            return True
+
+    def end(self, ending: Ended) -> None:
+        """For the claim's holder. Space is freed first, in case the disk is full."""
+        (self.path / RESERVE).unlink(missing_ok=True)
+        shutil.rmtree(self.path / PARTIAL, ignore_errors=True)
+        journal.append(self.journal, ending)
+        (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
+        if ending.status == "done":
+            (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+
+def cancel_all(runs: Iterable[RunFolder]) -> None:
+    """Children go first, or they would fail for their parent's sake instead."""
+    for run in sorted(runs, key=lambda run: -run.id):
+        if run.status() in ACTIVE:
+            run.request_cancel()
+            run.settle()
+
+
+def weights_removed(run_id: int) -> InputError:
+    return InputError(f"The weights of run {run_id} have been removed. `rqa show {run_id}` says how to repeat it.")
+
+
+def status_after(event: Event) -> Status:
+    return event.status if isinstance(event, Ended) else "queued" if isinstance(event, Queued) else "running"
+
+
+def parent_folders(workspace: Workspace, record: RunRecord) -> list[RunFolder | None]:
+    """None for a parent that was removed, or never imported."""
+
+    def find(run_id: int | None, uuid: str) -> RunFolder | None:
+        if run_id is None:
+            return None
+        candidates = (RunFolder(run_id, path) for path in workspace.runs.glob(f"{run_id:04d}-*"))
+        return next((run for run in candidates if run.record.uuid == uuid), None)
+
+    return [find(parent.id, parent.uuid) for parent in record.parents]
