@@ -14,6 +14,8 @@ from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.model.source import find_model
 from engine.spec import ReptileSpec
+from engine.training.backprop import Backprop
+from engine.training.method import Setup
 from engine.training.methods.reptile import Reptile
 
 STEPS, QUESTIONS_PER_SET = 3, 300
@@ -25,7 +27,7 @@ class TimedReptile(Reptile):
     def inner_step(self, batch: Sequence[Window]) -> Tensor:
         began = time.perf_counter()
         loss = super().inner_step(batch)
-        loss.item()  # Waits for a GPU.
+        loss.tolist()  # Waits for a GPU.
         self.inner_seconds += time.perf_counter() - began
         return loss
 
@@ -35,10 +37,11 @@ def main(folder: str) -> None:
     reader = Reader.load(find_model(spec.model).folder, choose_device(), spec.seed, lambda warning: None)
     cutter = WindowCutter(reader.backend_tokenizer, spec.max_length, spec.overlap)
     datasets = [read_dataset(path, path.name).limited(QUESTIONS_PER_SET) for path in sorted(Path(folder).iterdir())]
-    method = TimedReptile(spec, reader, {dataset.name: cutter.cut(dataset.examples) for dataset in datasets})
+    train = {dataset.name: cutter.cut(dataset.examples) for dataset in datasets}
+    method = TimedReptile(spec, Setup(reader, Backprop(reader), train))
     for step in range(STEPS):
         method.inner_seconds, began = 0.0, time.perf_counter()
-        method.step(step).loss.item()
+        float(method.step(step).metrics["loss"])
         seconds = time.perf_counter() - began
         print(f"Step {step + 1}: {seconds:.1f} s, {seconds / method.inner_seconds:.3f} times its inner steps")
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")

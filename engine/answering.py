@@ -18,6 +18,8 @@ from engine.spec import parse_spec
 
 
 class Answerer:
+    """A loaded model that answers questions, with the windows and decoder of the run that made it."""
+
     def __init__(
         self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
     ) -> None:
@@ -33,14 +35,14 @@ class Answerer:
 
         device = choose_device(self.spec.precision, warn)
         with explaining_out_of_memory(device):
-            team = load_model(folder, device, self.spec.seed, warn)
-        if expert and expert.lower() not in team.expert_names:
-            known = ", ".join(sorted(team.expert_names))
+            model = load_model(folder, device, self.spec.seed, warn)
+        if expert and expert.lower() not in model.expert_names:
+            known = ", ".join(sorted(model.expert_names))
             raise InputError(
                 f"There is no expert {expert!r}. {f'Choose one of: {known}.' if known else 'This model has none.'}"
             )
-        self._source = team.source.for_data(expert) if expert else team.source
-        self._cutter = WindowCutter(team.tokenizer, self.spec.max_length, self.spec.overlap)
+        self._source = model.source.for_data(expert) if expert else model.source
+        self._cutter = WindowCutter(model.tokenizer, self.spec.max_length, self.spec.overlap)
 
     def ask(self, question: str, text: str, top: int = 3) -> list[Candidate]:
         """The best answer in `text`, then the runners-up."""
@@ -60,7 +62,7 @@ class Answerer:
             for dataset in datasets
         }
         evaluator = Evaluator("test", windows, self.spec.decoder, self.spec.max_answer_length, thresholds)
-        spans = evaluator.predict(self._source, progress)[self.spec.decoder].tolist()
+        spans = evaluator.predict(self._source, progress).spans[self.spec.decoder].tolist()
         examples = (example for dataset in datasets for example in dataset.examples)
         return [example.passage[start:end] for example, (start, end) in zip(examples, spans, strict=True)]
 

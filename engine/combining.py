@@ -1,7 +1,7 @@
 """Making one model folder out of several: an ensemble, a weight average, or a set of experts."""
 
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -11,10 +11,13 @@ from engine.model.combination import Combination, read_combination
 from engine.model.device import Device
 from engine.model.ensemble import require_same_tokens
 from engine.model.reader import Reader
+from engine.run_files import MEMBER
 from engine.spec import CombineSpec
 
 
-def combine(spec: CombineSpec, members: Sequence[Path], target: Path, warn: Callable[[str], None]) -> None:
+def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Path, warn: Callable[[str], None]) -> None:
+    """Write the combination of the run's members into `target`."""
+    members = inputs[MEMBER]
     if spec.method == "average":
         _average(members, spec.shares_of(len(members)), target, spec.seed, warn)
         return

@@ -13,6 +13,18 @@ Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupte
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 POOLED = "all"
 
+EVERY_RUNS_METRICS = {
+    "loss": "training loss",
+    "val_loss": "val loss",
+    "lr": "learning rate",
+    "grad_norm": "gradient norm",
+    "tokens_per_second": "tokens a second",
+    "f1": "val F1",
+    "em": "val EM",
+}
+"""The title of each metric that every training run logs. A method may log any others."""
+METRIC_TITLES = EVERY_RUNS_METRICS | {"meta_val_loss": "meta-validation loss"}
+
 
 class Score(TypedDict):
     """F1 and EM from 0 to 100, over the `n` questions of one data set or of all."""
@@ -91,10 +103,17 @@ class Stepped(Event):
     step: int
     loss: float | None
     """None where it overflowed in fp16."""
-    lr: float
+    lr: float | None
     tokens_per_second: float
     seconds_left: float
     meta_val_loss: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Whatever else the method logged, by name."""
+
+    @property
+    def all_metrics(self) -> dict[str, float]:
+        named = {name: getattr(self, name) for name in ("loss", "lr", "tokens_per_second", "meta_val_loss")}
+        return {name: value for name, value in named.items() if value is not None} | self.metrics
 
 
 @dataclass(frozen=True)
@@ -102,6 +121,7 @@ class Evaluated(Event):
     step: int
     scores: list[Score]
     kept: bool
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

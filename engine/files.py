@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,3 +44,18 @@ def ready_for_writing(path: Path) -> Path:
 
 def nearest_existing(path: Path) -> Path:
     return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def discard(path: Path) -> None:
+    """Delete a file or a folder. A folder is renamed first, so that a crash cannot leave half of it in place."""
+    if path.is_file() or path.is_symlink():
+        path.unlink()
+    elif path.exists():
+        shutil.rmtree(hide(path))
+
+
+def hide(folder: Path) -> Path:
+    """Rename a folder out of sight, ready to be deleted."""
+    hidden = folder.with_name(f".{folder.name}.removed")
+    shutil.rmtree(hidden, ignore_errors=True)
+    return folder.rename(hidden)

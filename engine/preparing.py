@@ -67,7 +67,7 @@ def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor
         examples = augmented.examples
         if augmented.dropped:
             problems.append(f"{name}: copies dropped, as cleaning left no answer: {augmented.dropped:,}")
-    windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"))
+    windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
     if count := windows.cut_questions():
         problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
     for problem in problems:

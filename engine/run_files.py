@@ -1,4 +1,4 @@
-"""The files that the engine keeps in a run's folder. No torch, so the console can ask about them."""
+"""The files that the engine keeps in a run's folder. This loads no torch, so the console can ask about them."""
 
 import json
 from dataclasses import dataclass
@@ -9,6 +9,9 @@ from engine.errors import RunError
 WEIGHTS = "best"
 CHECKPOINT = "checkpoint.safetensors"
 PARTIAL = "partial"
+
+# Roles of inputs whose weights a checkpoint holds, so that a run that has one needs them no more.
+START, MEMBER = IN_CHECKPOINT = "start", "member"
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,13 @@ def cards_only_for_gpu_tests(request, monkeypatch):
         monkeypatch.delenv("RQA_MPS", raising=False)
 
 
+@pytest.fixture(autouse=True)
+def own_configuration(tmp_path, monkeypatch):
+    """So that no test signs with the developer's key, or loads their plug-ins."""
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "configuration"))
+    monkeypatch.delenv("RQA_PLUGINS", raising=False)
+
+
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     return {family: save_model(tmp_path_factory.mktemp(family), family) for family in FAMILIES}

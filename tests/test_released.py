@@ -1,16 +1,27 @@
 """What each release stored must open whole. An archive in `released/` is a workspace that the release itself made.
 
-It holds a toy model and its data, a finished run, a child that was cancelled part way, and `ls.json`: what
-`rqa ls --json` printed then.
+Each holds a toy model and its data, and `ls.json`: what `rqa ls --json` printed then. `format-1` has a finished run and
+a child that was cancelled part way. `released/make.py` says what the later ones hold.
 """
 
 import json
+import shlex
 import tarfile
 from pathlib import Path
 
 import pytest
 
+from engine.events import Stepped
+from engine.monitor import Monitor
+from engine.run import Inputs, execute
+from engine.spec import parse_spec
+from rqa_console.workspace.inputs import inputs_of, locate
+from tests.released import interface
+from tests.support.processes import processes_of
+
 ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.gz"))
+WITH_EVERY_RECIPE = [path for path in ARCHIVES if path.name != "format-1.tar.gz"]
+of_every_recipe = pytest.mark.parametrize("listed_then", WITH_EVERY_RECIPE, indirect=True, ids=lambda path: path.name)
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
@@ -34,7 +45,7 @@ def test_its_runs_read_as_they_did(rqa, lab, workspace, listed_then, database):
     if database == "rebuilt":
         workspace.database.unlink()
     assert within(listed_then, rqa("ls", "--json").json)
-    assert len(lab.curves(lab.run(1)).loss) == lab.run(1).total_steps
+    assert [len(lab.curves(run).loss) for run in lab.runs()] == [run["step"] for run in listed_then]
     assert rqa("compare", 1, 1, "--json").json["rows"][0]["f1"] == listed_then[0]["f1"]
 
 
@@ -44,9 +55,62 @@ def test_its_weights_predict_their_scores(rqa, listed_then):
     assert rqa("score", "predicted.json", "data.json", "--json").json["f1"] == listed_then[0]["f1"]
 
 
+@pytest.fixture
+def promised(listed_then, workspace):
+    return json.loads((workspace.root / "interface.json").read_text())
+
+
+@of_every_recipe
+def test_its_flags_defaults_and_signatures_hold(promised):
+    flags, signatures = interface.flags(), interface.signatures()
+    for name, then in promised["flags"].items():
+        assert set(then) <= set(flags[name]), name
+    promised["signatures"]["Lab.runs"]["ids"][2] = "None"  # Leaving it out still means every run. Empty means none.
+    assert within(promised["defaults"], interface.defaults())
+    for name, then in promised["signatures"].items():
+        assert within(then, signatures[name]), name
+        assert all(p[2] != "required" or "VAR" in p[0] for key, p in signatures[name].items() if key not in then), name
+
+
+@of_every_recipe
+def test_its_json_keys_hold_and_its_study_queues_nothing(rqa, lab, promised, listed_then):
+    for command, keys in promised["keys"].items():
+        assert not set(keys) - interface.key_paths(rqa(*command.split(), "--json").json), command
+    assert len(lab.runs()) == len(listed_then)
+    assert not lab.studies()["small"].active
+
+
+def test_repeating_its_runs_gives_their_fingerprints(rqa, listed_then, paused):
+    for run in listed_then:
+        repeated = rqa(*shlex.split(rqa("show", run["id"], "--json").json["command"])[1:], "--detach", "--json")
+        assert repeated.json["fingerprint"] == run["fingerprint"], run["id"]
+
+
+@of_every_recipe
+def test_each_method_still_gives_its_losses(lab, workspace, listed_then, tmp_path):
+    """If this fails for a change that was meant, raise the recipe's `method_version`."""
+    trained = [run for run in lab.runs(status="done") if run.step and not run.record.study]
+    assert {run.recipe for run in trained} >= {"baseline", "finetune", "reptile", "mlm"}
+    for run in trained:
+        spec, events = parse_spec(run.spec, len(run.parents)), []
+        inputs = {role: [locate(workspace, s) for s in some] for role, some in inputs_of(workspace, run.record).items()}
+        data = {split: {file.name: Path(file.path) for file in files} for split, files in run.record.data.items()}
+        (folder := tmp_path / str(run.id)).mkdir()
+        execute(spec, Inputs(inputs, data), folder, Monitor(events.append))
+        losses = [event.loss for event in events if isinstance(event, Stepped)]
+        assert losses[:4] == pytest.approx([loss for _, loss in lab.curves(run).loss[:4]], rel=2e-3), run.id
+
+
+@of_every_recipe
+def test_what_it_left_queued_waits_for_a_word_from_the_user(rqa, workspace, listed_then):
+    waited = rqa("wait")
+    assert (waited.status, f"`rqa resume {listed_then[-1]['id']}`" in waited.err) == (1, True)
+    assert not processes_of(workspace.root, "dispatcher")
+
+
 @pytest.mark.slow
-def test_its_checkpoint_resumes_and_its_fingerprints_hold(rqa, lab, listed_then):
-    assert rqa("resume", 2, "--json").json["status"] == "done"
-    assert lab.history(lab.run(2)).attempts[-1].first_step == listed_then[1]["step"] > 0
-    repeated = rqa(*rqa("show", 1, "--json").json["command"].split()[1:], "--json").json
-    assert repeated["fingerprint"] == listed_then[0]["fingerprint"]
+def test_its_unfinished_runs_go_on_from_their_checkpoints(lab, listed_then):
+    unfinished = {run["id"]: run["step"] for run in listed_then if run["status"] != "done"}
+    assert any(unfinished.values())
+    for run in lab.wait(*lab.resume(*unfinished)):
+        assert (run.status, lab.history(run).attempts[-1].first_step) == ("done", unfinished[run.id])

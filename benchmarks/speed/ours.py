@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+
+from torch import Tensor
 
 from benchmarks.speed import workload
 from benchmarks.speed.arena import Lap, Setting
@@ -10,8 +13,11 @@ from engine.data.windows import Window
 from engine.evaluation.evaluator import Evaluator
 from engine.model.device import choose_device
 from engine.model.reader import Reader
+from engine.training.backprop import Backprop
+from engine.training.losses import window_loss
+from engine.training.method import Setup
 from engine.training.methods.reptile import Reptile
-from engine.training.optimizer import apply_gradients, make_adamw
+from engine.training.optimizer import make_adamw
 
 
 def _reader(setting: Setting) -> Reader:
@@ -21,6 +27,7 @@ def _reader(setting: Setting) -> Reader:
 class Training:
     def __init__(self, setting: Setting) -> None:
         self._reader, self._setting = _reader(setting), setting
+        self._backprop = Backprop(self._reader)
         self._adamw = make_adamw(self._reader.weights().values(), FINETUNE.lr, 0)
 
     def warm_up(self) -> None:
@@ -33,9 +40,12 @@ class Training:
 
     def _train(self, batches: Sequence[Sequence[Window]]) -> int:
         for batch in batches:
-            self._reader.backward(batch)
-            apply_gradients(self._adamw, self._reader.scaler, None)
+            self._backprop.backward(batch, partial(self._loss, len(batch)))
+            self._backprop.apply(self._adamw)
         return tokens_in(batches)
+
+    def _loss(self, windows_in_batch: int, piece: Sequence[Window]) -> Tensor:
+        return window_loss(self._reader.read(piece)).sum() / windows_in_batch
 
 
 class Evaluation:
@@ -52,7 +62,7 @@ class Evaluation:
         return timed(self._evaluate)
 
     def _evaluate(self) -> int:
-        self._evaluator.scores(self._evaluator.predict(self._reader), FINETUNE.decoder)
+        self._evaluator.scores(self._evaluator.predict(self._reader).spans, FINETUNE.decoder)
         return tokens_in(self._datasets.values())
 
 
@@ -66,11 +76,12 @@ def evaluation_in_float32(setting: Setting) -> Evaluation:
 
 class ReptileSteps:
     def __init__(self, setting: Setting) -> None:
-        self._reader, self._datasets = _reader(setting), workload.reptile_sets(setting)
-        self._method = Reptile(workload.REPTILE, self._reader, self._datasets)
+        reader = _reader(setting)
+        self._setup = Setup(reader, Backprop(reader), workload.reptile_sets(setting))
+        self._method = Reptile(workload.REPTILE, self._setup)
 
     def warm_up(self) -> None:
-        Reptile(workload.REPTILE_WARM_UP, self._reader, self._datasets).step(0)
+        Reptile(workload.REPTILE_WARM_UP, self._setup).step(0)
 
     def lap(self, number: int) -> Lap:
         return timed(lambda: sum(self._method.step(task).tokens for task in workload.reptile_tasks(number)))

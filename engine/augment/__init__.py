@@ -6,6 +6,7 @@ augmenter.edit("Ada built the first engine.", [(0, 3)]).text
 """
 
 from engine.augment.augmenter import Augmented, Augmenter
-from engine.augment.passage import Passage
+from engine.augment.operations import editable_words
+from engine.augment.passage import Edit, Passage
 
-__all__ = ["Augmented", "Augmenter", "Passage"]
+__all__ = ["Augmented", "Augmenter", "Edit", "Passage", "editable_words"]

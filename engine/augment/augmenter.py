@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from random import Random
 
 from engine.augment import wordnet
 from engine.augment.cleaning import cleaned
-from engine.augment.operations import NEED_SYNONYMS, OPERATIONS, Synonyms, parse_operations
+from engine.augment.operations import NEED_SYNONYMS, Operation, Synonyms, operations, parse_operations
 from engine.augment.passage import Passage
 from engine.data.examples import Example, Span
 from engine.events import OnProgress
+from engine.plugins import explaining_plugin_faults
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,10 @@ class Augmented:
 
 @dataclass(frozen=True)
 class Augmenter:
+    """Makes edited copies of passages and examples, in which every answer keeps its text."""
+
     operations: str
-    """`sr`, `ri`, `rs` or `rd`, or several joined by `+`, which are applied in that order."""
+    """`sr`, `ri`, `rs`, `rd` or a plug-in's, or several joined by `+`, which are applied in that order."""
     alpha: float = 0.1
     n_aug: int = 1
     clean: bool = False
@@ -34,6 +38,10 @@ class Augmenter:
         parse_operations(self.operations)
         if not 0 <= self.alpha <= 1 or self.n_aug < 0:
             raise ValueError("alpha must be from 0 to 1, and n_aug cannot be negative")
+
+    @cached_property
+    def _steps(self) -> list[tuple[str, Operation]]:
+        return [(name, operations()[name]) for name in parse_operations(self.operations)]
 
     @property
     def needs_synonyms(self) -> bool:
@@ -46,8 +54,9 @@ class Augmenter:
             raise ValueError("each answer must be a (start, end) that is inside the text and not empty")
         # Seeded by content, so that a copy depends neither on other passages nor on n_aug.
         random = Random(f"{self.seed} {copy} {text}".encode(errors="surrogatepass"))
-        for name in parse_operations(self.operations):
-            passage = passage.edited(OPERATIONS[name](passage, self.alpha, random, self.synonyms), name)
+        with explaining_plugin_faults():
+            for name, operation in self._steps:
+                passage = passage.edited(operation(passage, self.alpha, random, self.synonyms), name)
         return cleaned(passage) if self.clean else passage
 
     def augment(self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None) -> Augmented:

@@ -5,13 +5,18 @@ from random import Random
 
 from engine.augment.passage import Edit, Passage
 from engine.augment.words import STOP_WORDS, Word, find_words
+from engine.plugins import extended
 
 Synonyms = Callable[[str], Sequence[str]]
 """From a lower-case word to its synonyms, in an order that never changes."""
 
 
+Operation = Callable[[Passage, float, Random, Synonyms], list[Edit]]
+"""From a passage and the share of its words to edit, to the edits."""
+
+
 def replace_synonyms(passage: Passage, alpha: float, random: Random, synonyms: Synonyms) -> list[Edit]:
-    candidates = _with_synonyms(_editable_words(passage), synonyms)
+    candidates = _with_synonyms(editable_words(passage), synonyms)
     return [
         Edit(word.start, word.end, _cased_like(word.text, random.choice(synonyms(word.text.lower()))))
         for word in random.sample(candidates, min(edit_count(passage, alpha), len(candidates)))
@@ -31,7 +36,7 @@ def insert_synonyms(passage: Passage, alpha: float, random: Random, synonyms: Sy
 
 def swap_words(passage: Passage, alpha: float, random: Random, synonyms: Synonyms) -> list[Edit]:
     sentences: dict[int, list[Word]] = {}
-    for word in _editable_words(passage):
+    for word in editable_words(passage):
         sentences.setdefault(word.sentence, []).append(word)
     swappable = [word for words in sentences.values() if len(words) > 1 for word in words]
     texts = {word: word.text for word in swappable}
@@ -45,7 +50,7 @@ def swap_words(passage: Passage, alpha: float, random: Random, synonyms: Synonym
 def delete_words(passage: Passage, alpha: float, random: Random, synonyms: Synonyms) -> list[Edit]:
     text = passage.text
     edits: list[Edit] = []
-    for start, end, *_ in _editable_words(passage):
+    for start, end, *_ in editable_words(passage):
         if random.random() < alpha:
             # One blank goes with the word, so that no gap shows where it was.
             if text[end : end + 1] == " " and passage.may_change(start, end + 1):
@@ -56,14 +61,19 @@ def delete_words(passage: Passage, alpha: float, random: Random, synonyms: Synon
     return edits
 
 
-OPERATIONS = {"sr": replace_synonyms, "ri": insert_synonyms, "rs": swap_words, "rd": delete_words}
+_BUILT_IN = {"sr": replace_synonyms, "ri": insert_synonyms, "rs": swap_words, "rd": delete_words}
 NEED_SYNONYMS = frozenset({"sr", "ri"})
+
+
+def operations() -> dict[str, Operation]:
+    """The four, and the plug-ins' own."""
+    return extended("AUGMENTATIONS", _BUILT_IN)
 
 
 def parse_operations(typed: str) -> tuple[str, ...]:
     names = tuple(name.strip().lower() for name in typed.split("+"))
-    if not set(names) <= set(OPERATIONS) or len(set(names)) < len(names):
-        raise ValueError(f"choose from {', '.join(OPERATIONS)}, or join different ones with a plus, as in sr+rd")
+    if not set(names) <= set(operations()) or len(set(names)) < len(names):
+        raise ValueError(f"choose from {', '.join(operations())}, or join different ones with a plus, as in sr+rd")
     return names
 
 
@@ -71,7 +81,8 @@ def edit_count(passage: Passage, alpha: float) -> int:
     return max(1, round(alpha * len(find_words(passage.text))))
 
 
-def _editable_words(passage: Passage) -> list[Word]:
+def editable_words(passage: Passage) -> list[Word]:
+    """The words that are no part of an answer."""
     return [word for word in find_words(passage.text) if passage.may_change(word.start, word.end)]
 
 

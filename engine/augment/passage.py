@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from engine.data.examples import Span
+from engine.errors import InputError
 
 
 class Edit(NamedTuple):
@@ -36,9 +37,12 @@ class Passage:
         return not any(start < answer.end and answer.start < end for answer in self.answers)
 
     def edited(self, edits: Iterable[Edit], operation: str) -> "Passage":
-        """The edits must not overlap each other, and `may_change` must allow each."""
+        """The passage after the edits. They must not overlap each other, and `may_change` must allow each."""
         edits = sorted(edits, key=lambda edit: edit[:2])
         ends = [edit.end for edit in edits]
+        for edit, last_end in zip(edits, [0, *ends], strict=False):
+            if not (last_end <= edit.start <= edit.end <= len(self.text) and self.may_change(edit.start, edit.end)):
+                raise InputError(f"The augmentation {operation} made {edit}, which overlaps an answer or another edit.")
         growth = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in edits)]
 
         def moved(span: Span) -> Span:

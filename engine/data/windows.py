@@ -9,7 +9,7 @@ import unicodedata
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,12 +30,15 @@ _CACHE_VERSION = 1
 
 @dataclass(frozen=True, slots=True)
 class Window:
+    """What the model sees at once: a question and a stretch of its passage, as tokens."""
+
     ids: Ints
     segments: Ints
     passage_start: int
     passage_length: int
     answer: tuple[int, int]
     """First and last token of the answer; the window's first token where it does not hold the whole answer."""
+    dataset: str = field(default="", kw_only=True)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,8 +58,10 @@ class _Arrays(NamedTuple):
 class Windows:
     """The windows of some examples, kept in flat arrays and put together on demand."""
 
-    def __init__(self, examples: Sequence[Example], arrays: _Arrays, template: Template, question_cap: int) -> None:
-        self.examples = examples
+    def __init__(
+        self, examples: Sequence[Example], dataset: str, arrays: _Arrays, template: Template, question_cap: int
+    ) -> None:
+        self.examples, self.dataset = examples, dataset
         self.example_of = arrays.rows[:, 0]
         self.question_cap = question_cap
         self._arrays, self._template = arrays, template
@@ -75,7 +80,11 @@ class Windows:
         passage_start = len(ids) - len(self._template.after) - length
         start, end = (arrays.answer_tokens[example] - first).tolist()
         answer = (passage_start + start, passage_start + end) if start >= 0 and end < length else (0, 0)
-        return Window(ids, segments, passage_start, length, answer)
+        return Window(ids, segments, passage_start, length, answer, dataset=self.dataset)
+
+    @property
+    def has_unanswerable(self) -> bool:
+        return any(not example.answers for example in self.examples)
 
     def trainable(self) -> Ints:
         """Indices of the windows to train on: all but those of examples whose answer has no place."""
@@ -115,6 +124,8 @@ class Windows:
 
 
 class WindowCutter:
+    """Cuts examples into windows, with one tokenizer and one window size. Large sets are cached by content."""
+
     def __init__(self, tokenizer: Tokenizer, max_length: int, overlap: int, cache: Path | None = None) -> None:
         self._tokenizer = plain_copy(tokenizer)
         self._template = Template.of(self._tokenizer)
@@ -122,12 +133,14 @@ class WindowCutter:
         # In a short window the question gets at most half of what the overlap leaves, so windows always advance.
         self._question_cap = min(MAX_QUESTION_TOKENS, (self._room - overlap) // 2)
 
-    def cut(self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None) -> Windows:
+    def cut(
+        self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None, dataset: str = ""
+    ) -> Windows:
         if self.cache is None or len(examples) < MIN_EXAMPLES_TO_CACHE:
             arrays = self._build(examples, progress)
         else:
             arrays = self._build_once(examples, progress, self.cache / f"{self._content_key(examples)}.npz")
-        return Windows(examples, arrays, self._template, self._question_cap)
+        return Windows(examples, dataset, arrays, self._template, self._question_cap)
 
     def _build_once(self, examples: Sequence[Example], progress: OnProgress, path: Path) -> _Arrays:
         with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:

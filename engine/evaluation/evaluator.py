@@ -11,13 +11,21 @@ from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 from engine.evaluation.decoding import BestSpans, Logits, decode
 from engine.evaluation.metrics import AnswerScore, grade, mean
-from engine.events import POOLED, Answered, AnsweredQuestion, Emit, OnProgress, Prediction, Score, Scored
+from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
 
 Predicted = dict[str, Ints]
 """For each decoder, the character span predicted for every question of the split, shaped (questions, 2)."""
 
 
+class Outcome(NamedTuple):
+    spans: Predicted
+    metrics: dict[str, float]
+    """`val_loss`: the loss `window`, over the windows that could be trained on."""
+
+
 class LogitSource(Protocol):
+    """Whatever gives logits: a reader, an ensemble or a set of experts."""
+
     @property
     def windows_per_call(self) -> int: ...
 
@@ -47,6 +55,8 @@ def read_batches(source: LogitSource, datasets: Mapping[str, Windows]) -> Iterat
 
 
 class Evaluator:
+    """Predicts and scores the answers to one split's questions."""
+
     def __init__(
         self,
         split: str,
@@ -61,8 +71,9 @@ class Evaluator:
         self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
 
-    def predict(self, source: LogitSource, progress: OnProgress = lambda done, total: None) -> Predicted:
+    def predict(self, source: LogitSource, progress: OnProgress = lambda done, total: None) -> Outcome:
         """Run the model once, and decode its logits with each decoder."""
+        losses = {name: np.zeros(len(windows)) for name, windows in self._datasets.items()}
         total, done = sum(map(len, self._datasets.values())), 0
         choices = {
             decoder: {name: _Choices(windows) for name, windows in self._datasets.items()} for decoder in self.decoders
@@ -73,11 +84,14 @@ class Evaluator:
                 for decoder in self.decoders:
                     found = decode(decoder, logits, batch.windows, self._max_answer_length)
                     choices[decoder][batch.dataset].consider(batch.indices, found)
+                losses[batch.dataset][batch.indices] = _cross_entropy(logits, batch.windows)
                 progress(done := done + len(logits), total)
         for name, threshold in self._thresholds.items():
             if threshold is not None:
                 choices[self.decoder][name].abstain(threshold)
-        return {decoder: np.concatenate([c.spans for c in chosen.values()]) for decoder, chosen in choices.items()}
+        spans = {decoder: np.concatenate([c.spans for c in chosen.values()]) for decoder, chosen in choices.items()}
+        labelled = np.concatenate([losses[name][windows.trainable()] for name, windows in self._datasets.items()])
+        return Outcome(spans, {"val_loss": float(labelled.mean())} if len(labelled) else {})
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""
@@ -110,16 +124,6 @@ class Evaluator:
             yield Answered(self.split, name, passage, questions)
 
 
-def report_results(final: Sequence[tuple[Evaluator, Predicted]], step: int, emit: Emit) -> None:
-    scores = []
-    for evaluator, predictions in final:
-        for answered in evaluator.answers(predictions):
-            emit(answered)
-        for decoder in evaluator.decoders:
-            scores += evaluator.scores(predictions, decoder)
-    emit(Scored(step, scores))
-
-
 class _Choices:
     """Each example's best span over the windows seen so far."""
 
@@ -138,6 +142,13 @@ class _Choices:
 
     def abstain(self, threshold: float) -> None:
         self.spans[self._no_answer - threshold > self._best] = 0
+
+
+def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> Logits:
+    """(windows, width, 2) to (windows,)."""
+    shifted = logits - logits.max(1, keepdims=True)
+    of_answer = np.take_along_axis(shifted, np.array([[window.answer] for window in windows]), 1)[:, 0]
+    return (np.log(np.exp(shifted).sum(1)) - of_answer).mean(1)  # type: ignore[no-any-return]
 
 
 def _prediction(example: Example, span: Ints) -> Prediction:

@@ -68,10 +68,6 @@ class Device:
 class NoKernels(RunError):
     """The build of torch was not compiled for the card."""
 
-    def __init__(self, cause: str, mend: str) -> None:
-        super().__init__(f"{cause} {mend}")
-        self.cause, self.mend = cause, mend
-
 
 def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = lambda message: None) -> Device:
     if torch.cuda.is_available():

@@ -19,6 +19,8 @@ from engine.model.reader import Reader
 
 @dataclass(frozen=True)
 class Ensemble:
+    """Members whose logits are added, each by its share."""
+
     members: Sequence[tuple[float, LogitSource]]
 
     @property
@@ -39,6 +41,8 @@ class Ensemble:
 
 @dataclass(frozen=True)
 class Experts:
+    """A member for each data set, by its name."""
+
     experts: Mapping[str, LogitSource]
     default: LogitSource
 
@@ -56,13 +60,15 @@ class Experts:
 
 @dataclass(frozen=True)
 class LoadedModel:
+    """A model folder on its device."""
+
     source: LogitSource
     tokenizer: Tokenizer
     expert_names: frozenset[str]
 
 
 def load_model(folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> LoadedModel:
-    """Any model folder: one model is a team of one."""
+    """Load any model folder: a single model, an ensemble or a set of experts."""
     if (combination := read_combination(folder)) is None:
         reader = Reader.load(folder, device, seed, warn)
         return LoadedModel(reader, reader.backend_tokenizer, frozenset())

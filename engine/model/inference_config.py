@@ -1,4 +1,4 @@
-"""How a model's run read text. It is kept in the model's config.json, so that it travels with the weights."""
+"""A model's inference settings. They are kept in its config.json, so that they travel with the weights."""
 
 import json
 from collections.abc import Mapping
@@ -20,6 +20,8 @@ READING_FIELDS = (
 
 
 class InferenceConfig(NamedTuple):
+    """The windows, decoder and precision that a model's run used."""
+
     fields: Mapping[str, Any]
     knows_no_answer: bool = False
     """Whether its data had unanswerable questions. That decides `no_answer=auto` for questions without labels."""

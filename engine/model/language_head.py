@@ -1,23 +1,20 @@
-"""Finding a language-model head for an encoder. A QA checkpoint has none of its own. No torch."""
+"""Finding a language-model head for an encoder. A QA checkpoint has none of its own."""
 
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.model.source import find_model, read_config
-from engine.spec import DEFAULT_ENCODER
+from engine.model.source import DEFAULT_ENCODER, find_model, read_config
 
 _HEADS = ("cls.predictions.", "vocab_transform.", "lm_head.", "generator_predictions.", "decoder.bias")
 
 
-def find_language_head(named: str | None, first_model: Path) -> Path:
-    """The named model, else the one that the run's line began with, else the default encoder."""
-    if not named and _has_head(first_model):
-        return first_model
-    shape = _shape(first_model)
-    if named or shape[0] == "distilbert":
-        folder = find_model(named or DEFAULT_ENCODER).folder
-        if _has_head(folder) and _shape(folder) == shape:
-            return folder
+def find_language_head(offered: Path, encoder: Path, named: str | None) -> Path:
+    """`offered`, if its head fits `encoder`. Unless it was named, a DistilBERT falls back on the default encoder's."""
+    shape = _shape(encoder)
+    if not named and not _has_head(offered) and shape[0] == "distilbert":
+        offered = find_model(DEFAULT_ENCODER).folder
+    if _has_head(offered) and _shape(offered) == shape:
+        return offered
     fault = (
         f"{named} has no language-model head that fits this encoder"
         if named

@@ -1,6 +1,6 @@
 """Running out of memory: smaller pieces where they help, and a plain message where they do not."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
@@ -8,9 +8,10 @@ import torch
 
 from engine.errors import RunError
 from engine.model.device import Device
-from engine.training.batches import Item, pieces
 
 T = TypeVar("T")
+Item = TypeVar("Item", bound=Sized)
+"""A window, or a question with its windows. Its length is in tokens."""
 
 FIRST_WAIT_BATCHES, LONGEST_WAIT_BATCHES = 8, 512
 # Only CUDA's own allocator raises OutOfMemoryError. The driver, cuBLAS, MPS and the CPU's raise RuntimeError.
@@ -39,12 +40,23 @@ def has_memory_to_spare(device: Device, size_bytes: int) -> bool:
     return device.kind == "cuda" and torch.cuda.mem_get_info()[0] >= _FREE_BYTES_PER_SPARE_BYTE * size_bytes
 
 
+def pieces(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
+    """Consecutive runs of at most `max_tokens` tokens; a longer item stands alone."""
+    first = tokens = 0
+    for index, item in enumerate(batch):
+        if index > first and tokens + len(item) > max_tokens:
+            yield batch[first:index]
+            first, tokens = index, 0
+        tokens += len(item)
+    yield batch[first:]
+
+
 class PieceSize:
     """The most tokens that go through a model at once. It shrinks when memory runs out, and later grows back."""
 
     def __init__(self, device: Device, full_tokens: int, warn: Callable[[str], None]) -> None:
         self.full_tokens = self.tokens = self._fewest_tokens = full_tokens
-        self._device, self._warn = device, warn
+        self._device, self.warn = device, warn
         self._next_wait, self._batches_to_wait = FIRST_WAIT_BATCHES, 0
 
     def fit(self, batch: Sequence[Item], work: Callable[[list[Sequence[Item]]], T]) -> T:
@@ -72,4 +84,4 @@ class PieceSize:
         torch.cuda.empty_cache()
         if self.tokens < self._fewest_tokens * 0.75:  # Batches differ a little, and that is no news.
             self._fewest_tokens = self.tokens
-            self._warn(f"Out of memory. Until there is room, batches are cut into pieces of {self.tokens:,} tokens.")
+            self.warn(f"Out of memory. Until there is room, batches are cut into pieces of {self.tokens:,} tokens.")

@@ -44,6 +44,10 @@ class Packing:
     def unpad(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self._slots)
 
+    def tokens_of(self, output: Tensor) -> Tensor:
+        """A model's output, be it (1, tokens, ...) or (windows, width, ...), as (tokens, ...)."""
+        return output.squeeze(0) if output.shape[:2] == (1, sum(self.lengths)) else self.unpad(output)
+
     def padding_bias(self, reach: int | None) -> Tensor:
         """What attention adds to the padded batch's scores: (windows, 1, 1, width), or with a reach, a square each."""
         if reach not in self._biases:

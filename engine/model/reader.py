@@ -1,7 +1,9 @@
-"""An encoder with start and end vectors: its logits, its loss and its gradient."""
+"""The reader: an encoder with a QA head, which turns windows into logits and hidden states."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,9 +24,29 @@ from engine.model.half_precision import use_half_precision
 from engine.model.memory import PieceSize
 from engine.model.packing import Packing
 from engine.model.source import first_position
-from engine.training.batches import Item
 
 _HEADS = ("qa_outputs.", "classifier.", "head.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one forward pass makes of some windows. Its tensors are on the model's device."""
+
+    windows: Sequence[Window]
+    logits: Tensor
+    """(windows, width, 2), for an answer's first and last token. They are float32, and -inf past a window's end."""
+    _encoded: Tensor
+    _packing: Packing
+
+    @cached_property
+    def hidden(self) -> Tensor:
+        """(windows, width, features): the encoder's output, with zeros past a window's end."""
+        return self._packing.pad(self._packing.tokens_of(self._encoded))
+
+    @cached_property
+    def answers(self) -> Tensor:
+        """(windows, 2): the labelled first and last token."""
+        return self._packing.device.put(np.array([window.answer for window in self.windows]))
 
 
 class Reader:
@@ -32,17 +54,14 @@ class Reader:
 
     def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
         self.model, self.tokenizer, self.device = model.to(device.kind), tokenizer, device
-        tokens = device.piece_tokens(getattr(model.config, "hidden_size", 768))
-        self.training_pieces, self.reading_pieces = PieceSize(device, tokens, warn), PieceSize(device, tokens, warn)
+        self.pieces = PieceSize(device, device.piece_tokens(getattr(model.config, "hidden_size", 768)), warn)
         self.pad_in_attention = device.kind != "cpu"
-        self.scaler = torch.amp.GradScaler(device.kind, enabled=device.dtype == torch.float16)
         self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
         if self.packed:
             model.set_attn_implementation(PACKED_ATTENTION)
-        self._half = use_half_precision(model, device, self.packed) if device.is_half else None
+        self.half = use_half_precision(model, device, self.packed) if device.is_half else None
         if device.kind == "cpu":
             use_cpu_layers(model, device)
-        self._embedding_gradient: Tensor | None = None
         self._first_position = first_position(model.config.to_dict())
         self._takes_segments = (
             "token_type_ids" in inspect.signature(model.forward).parameters
@@ -86,60 +105,44 @@ class Reader:
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
         """Each batch's. A GPU is already at work on the next batch while the caller decodes one."""
-        self._get_ready(training=False)
+        self.get_ready(training=False)
         ready = None
         for windows in batches:
-            pieces = self._without_training(windows, self.forward)
+            pieces = self.without_gradients(windows, lambda reading: reading.logits)
             if ready is not None:
                 yield ready
             ready = _on_host(windows, pieces, self.device)
         if ready is not None:
             yield ready
 
-    def loss(self, windows: Sequence[Window]) -> Tensor:
-        """The mean loss with no dropout and no gradient."""
-        self._get_ready(training=False)
-        return torch.stack(self._without_training(windows, self._summed_loss)).sum() / len(windows)
-
     def for_data(self, name: str) -> Self:
         return self
 
-    def backward(self, windows: Sequence[Window]) -> Tensor:
-        """Set the gradients to those of the batch's mean loss, and return it, still on the device."""
-        return self.backward_of(windows, lambda piece: self._summed_loss(piece) / len(windows))
-
-    def backward_of(
-        self, batch: Sequence[Item], loss_of: Callable[[Sequence[Item]], Tensor], other_weights: Collection[Tensor] = ()
-    ) -> Tensor:
-        """The same for any loss that is a sum over the batch's pieces."""
-
-        def accumulate(pieces: Sequence[Sequence[Item]]) -> Tensor:
-            self._get_ready(training=True)
-            self._clear_gradients()
-            for weight in other_weights:
-                weight.grad = None
-            losses = []
-            for piece in pieces:
-                loss = loss_of(piece)
-                self.scaler.scale(loss).backward()
-                if self._half:
-                    self._half.hand_over_gradients()
-                losses.append(loss.detach())
-            return torch.stack(losses).sum()
-
-        return self.training_pieces.fit(batch, accumulate)
-
-    def forward(self, windows: Sequence[Window]) -> Tensor:
-        """Float32 logits shaped (windows, width, 2), with -inf past each window's end."""
-        output, packing = self._call(self.model, windows)
+    def read(self, windows: Sequence[Window]) -> Reading:
+        """One forward pass."""
+        encoded: list[Tensor] = []
+        # Asking for `output_hidden_states` would keep every layer's output in memory.
+        with self.model.base_model.register_forward_hook(lambda _, __, output: encoded.append(output[0])):
+            output, packing = self._call(self.model, windows)
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
-        return packing.pad(logits.squeeze(0) if self.packed else packing.unpad(logits), -torch.inf)
+        return Reading(windows, packing.pad(packing.tokens_of(logits), -torch.inf), encoded[0], packing)
 
     def encode(self, windows: Sequence[Window]) -> Tensor:
-        """The encoder's output for all the windows' tokens, end to end."""
+        """(tokens, features): the encoder's output for the windows end to end, without running the QA head."""
         output, packing = self._call(self.model.base_model, windows)
-        hidden: Tensor = output.last_hidden_state
-        return hidden.squeeze(0) if self.packed else packing.unpad(hidden)
+        return packing.tokens_of(output.last_hidden_state)
+
+    @torch.no_grad()
+    def without_gradients(self, windows: Sequence[Window], take: Callable[[Reading], Tensor]) -> list[Tensor]:
+        """Read the windows in pieces that fit, and `take` a tensor from each."""
+        return self.pieces.fit(windows, lambda pieces: [take(self.read(piece)) for piece in pieces])
+
+    def get_ready(self, training: bool) -> None:
+        """Switch dropout on or off, and take up the weights as they are now. Call it whenever they have changed."""
+        if self.model.training != training:  # Switching walks every module.
+            self.model.train(training)
+        if self.half:
+            self.half.refresh(training)
 
     def _call(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
         packing = Packing([len(window) for window in windows], self.device, self.packed and self.pad_in_attention)
@@ -153,32 +156,6 @@ class Reader:
             fills = {"input_ids": self.tokenizer.pad_token_id or 0, "token_type_ids": 0}
             padded = {name: packing.pad(ids, fills[name]) for name, ids in inputs.items()}
             return module(**padded, attention_mask=packing.mask), packing
-
-    def _clear_gradients(self) -> None:
-        """On a CPU each piece adds only its own rows to one lasting gradient of the word embeddings."""
-        self.model.zero_grad()
-        embeddings = self.model.get_input_embeddings()
-        if self.device.kind == "cpu" and type(embeddings) is torch.nn.Embedding and embeddings.weight.requires_grad:
-            if self._embedding_gradient is None:
-                embeddings.sparse, self._embedding_gradient = True, torch.empty_like(embeddings.weight)
-            embeddings.weight.grad = self._embedding_gradient.zero_()
-
-    def _summed_loss(self, windows: Sequence[Window]) -> Tensor:
-        answers = self.device.put(np.array([window.answer for window in windows]))
-        return torch.nn.functional.cross_entropy(self.forward(windows), answers, reduction="sum") / 2
-
-    @torch.no_grad()
-    def _without_training(
-        self, windows: Sequence[Window], compute: Callable[[Sequence[Window]], Tensor]
-    ) -> list[Tensor]:
-        return self.reading_pieces.fit(windows, lambda pieces: list(map(compute, pieces)))
-
-    def _get_ready(self, training: bool) -> None:
-        """For a batch or a run of batches, during which the weights do not change."""
-        if self.model.training != training:  # Switching walks every module.
-            self.model.train(training)
-        if self._half:
-            self._half.refresh(training)
 
 
 def _on_host(windows: Sequence[Window], pieces: Sequence[Tensor], device: Device) -> Logits:

@@ -12,6 +12,7 @@ from engine.errors import InputError
 from engine.files import sha256_of
 from engine.model.combination import COMBINATION, read_combination, single_models
 
+DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 # Pickles and code are never fetched, so they can never be run.
 _WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]

@@ -3,23 +3,11 @@
 A released default is frozen: fingerprints leave out the fields that have theirs.
 """
 
-from engine.spec.base import (
-    DEFAULT_ENCODER,
-    MAX_COPIES,
-    MIN_WINDOW_STRIDE,
-    SEVERAL_MODELS,
-    SPLITS,
-    Decoder,
-    Flag,
-    Needs,
-    Precision,
-    Spec,
-    flag_of,
-    needs_of,
-)
-from engine.spec.parsing import choices_of, field_problem, fields_in_order, parse_spec, spec_class
+from engine.spec.base import SPLITS, Decoder, Lineage, Precision, Spec
+from engine.spec.fields import choices_of, fields_in_order, flag_of, needs_of
+from engine.spec.marks import Flag, Needs, Reads
+from engine.spec.parsing import field_problem, parse_spec, stored_spec
 from engine.spec.recipes import (
-    RECIPES,
     BaselineSpec,
     CombineSpec,
     EvalSpec,
@@ -30,33 +18,4 @@ from engine.spec.recipes import (
     SupervisedSpec,
     TrainingSpec,
 )
-
-__all__ = [
-    "DEFAULT_ENCODER",
-    "MAX_COPIES",
-    "MIN_WINDOW_STRIDE",
-    "RECIPES",
-    "SEVERAL_MODELS",
-    "SPLITS",
-    "BaselineSpec",
-    "CombineSpec",
-    "Decoder",
-    "EvalSpec",
-    "FinetuneSpec",
-    "Flag",
-    "MlmSpec",
-    "Needs",
-    "Precision",
-    "ReptileSpec",
-    "ShuffledSpec",
-    "Spec",
-    "SupervisedSpec",
-    "TrainingSpec",
-    "choices_of",
-    "field_problem",
-    "fields_in_order",
-    "flag_of",
-    "needs_of",
-    "parse_spec",
-    "spec_class",
-]
+from engine.spec.registry import RECIPES, Recipe, all_recipes, plugins_of, spec_class

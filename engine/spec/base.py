@@ -1,41 +1,24 @@
-"""The fields that every recipe has, and the marks that a field can carry."""
+"""`Spec`: the fields that every recipe has, and what rqa asks of a recipe before it runs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from engine.augment import Augmenter
 from engine.errors import InputError
+from engine.model.source import check_window_fits
+from engine.run_files import MEMBER, START
+from engine.spec.marks import Flag, Needs, Reads, mark_of
 
-DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 SPLITS = ("train", "val", "test")
 MIN_WINDOW_STRIDE = 32
 MAX_COPIES = 256
-SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
 
+T = TypeVar("T")
 Decoder = Literal["exact", "course", "probability"]
 Precision = Literal["auto", "fast", "fp32", "bf16", "fp16"]
-
-
-@dataclass(frozen=True)
-class Flag:
-    """Marks a field as common enough for a flag of its own."""
-
-    metavar: str
-
-
-@dataclass(frozen=True)
-class Needs:
-    """Marks a field that has an effect only while another has one of `values` or, with none given, any value."""
-
-    field: str
-    values: tuple[str, ...] = ()
-
-    def __str__(self) -> str:
-        return f"{self.field}={' or '.join(self.values)}" if self.values else self.field
 
 
 Model = Annotated[
@@ -49,7 +32,20 @@ Epochs = Annotated[int, Flag("N"), Field(ge=1, le=1_000_000, description="Passes
 EvalEvery = Annotated[int, Flag("STEPS"), Field(ge=1, description="Steps between evaluations.")]
 
 
+class Lineage(NamedTuple, Generic[T]):
+    """The models and runs that a run descends from, in whatever form the caller knows them."""
+
+    starts: Sequence[T]
+    """Its parents, or else its model."""
+    parents_starts: Sequence[T]
+    """What its first parent started from."""
+    first_model: T
+    """The model that its line of ancestors began with."""
+
+
 class Spec(BaseModel):
+    """What to run: a recipe, and a value for each of its fields."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     # Raise it when a recipe's results change for the same settings, so that old runs are not reused.
@@ -69,10 +65,10 @@ class Spec(BaseModel):
     max_length: Annotated[int, Flag("TOKENS")] = Field(384, ge=MIN_WINDOW_STRIDE, description="Length of a window.")
     overlap: Annotated[int, Flag("TOKENS")] = Field(128, ge=0, description="Tokens that neighbouring windows share.")
     max_answer_length: Annotated[int, Flag("TOKENS")] = Field(30, ge=1, description="Longest answer to predict.")
-    decoder: Annotated[Decoder, Flag("exact|course|probability")] = Field(
+    decoder: Annotated[Decoder, Flag()] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
     )
-    precision: Annotated[Precision, Flag("auto|fast|fp32|bf16|fp16")] = Field(
+    precision: Annotated[Precision, Flag()] = Field(
         "auto",
         description="Type of the matrix products. auto: half precision on a GPU, float32 on a CPU. fast: half "
         "precision wherever the hardware has it.",
@@ -94,14 +90,19 @@ class Spec(BaseModel):
         1, ge=1, description="The fold to validate on, from 1. Its passages are left out of training."
     )
 
+    @classmethod
+    def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that follow from other fields. With folds, val is the training data."""
+        if str(fields.get("folds")).lower() in ("", "none"):
+            return {}
+        # A recipe that does not train takes fine-tuning's, so that it meets the same questions.
+        default = cls.model_fields["train"].default if "train" in cls.model_fields else ("oodomain_train",)
+        return {"val": fields.get("train", default)}
+
     @model_validator(mode="before")
     @classmethod
-    def _folds_are_of_the_training_data(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """A recipe that does not train takes fine-tuning's, so that it meets the same questions."""
-        if str(fields.get("folds")).lower() in ("", "none"):
-            return fields
-        default = cls.model_fields["train"].default if "train" in cls.model_fields else ("oodomain_train",)
-        return {"val": fields.get("train", default), **fields}
+    def _take_dependent_defaults(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return cls.dependent_defaults(fields) | fields
 
     @model_validator(mode="after")
     def _fold_exists(self) -> Self:
@@ -109,20 +110,13 @@ class Spec(BaseModel):
             raise ValueError(f"there is no fold {self.fold} of {self.folds}" if self.val else "folds needs val data")
         return self
 
-    @field_validator("model", *SPLITS, mode="before", check_fields=False)
-    @classmethod
-    def _accept_paths(cls, value: Any, info: ValidationInfo) -> Any:
-        """A path may be a `Path`, and one data set needs no list around it."""
-        if isinstance(value, list | tuple):
-            return [str(entry) if isinstance(entry, PurePath) else entry for entry in value]
-        if isinstance(value, str | PurePath):
-            return str(value) if info.field_name == "model" else [str(value)]
-        return value
-
     @field_validator("*", mode="before")
     @classmethod
-    def _accept_none_as_text(cls, value: Any, info: ValidationInfo) -> Any:
-        """Neither a flag nor TOML has another way to say it."""
+    def _accept_other_spellings(cls, value: Any, info: ValidationInfo) -> Any:
+        """A path may be a `Path`, and one data set needs no list. None may be text, as flags and TOML have no other."""
+        value = str(value) if isinstance(value, PurePath) else value
+        if info.field_name in SPLITS and isinstance(value, str | list | tuple):
+            return [value] if isinstance(value, str) else [str(e) if isinstance(e, PurePath) else e for e in value]
         optional = type(None) in get_args(cls.model_fields[info.field_name or ""].annotation)
         return None if optional and isinstance(value, str) and value.lower() in ("", "none") else value
 
@@ -149,7 +143,7 @@ class Spec(BaseModel):
         return self.no_answer_threshold if allowed and self.decoder != "course" else None
 
     def uses(self, field: str) -> bool:
-        needs = needs_of(type(self), field)
+        needs = mark_of(type(self), field, Needs)
         if needs is None:
             return True
         value = getattr(self, needs.field)
@@ -159,7 +153,43 @@ class Spec(BaseModel):
         changed = self.model_dump(mode="json", exclude_defaults=True)
         return {field: value for field, value in changed.items() if self.uses(field)}
 
-    def check_parents(self, count: int) -> None:
+    @property
+    def named_inputs(self) -> dict[str, Reads]:
+        """The fields that name an input, apart from `model` and the data."""
+        marks = {field: mark_of(type(self), field, Reads) for field in type(self).model_fields}
+        return {field: mark for field, mark in marks.items() if mark and getattr(self, field) and self.uses(field)}
+
+    def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
+        """What the run reads of its lineage, by role."""
+        return {START: lineage.starts}
+
+    def inputs(self, lineage: Lineage[T], named: Callable[[Reads, str], T | None]) -> dict[str, list[T]]:
+        """All that the run reads but its data, by role. `named` finds what a field names."""
+        inputs = {role: list(sources) for role, sources in self.inherited_inputs(lineage).items()}
+        for field, mark in self.named_inputs.items():
+            if source := named(mark, str(getattr(self, field))):
+                inputs.setdefault(mark.role, []).append(source)
+        return inputs
+
+    @property
+    def chosen_by_name(self) -> dict[str, Sequence[str]]:
+        """The names that it takes from each of the tables that plug-ins add to."""
+        return {"RECIPES": [self.recipe]}
+
+    @property
+    def makes_several_models(self) -> bool:
+        """Whether its weights are an ensemble or a set of experts, whatever it starts from."""
+        return False
+
+    def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
+        """Raises an InputError if the recipe cannot use these inputs. An ancestor stands in for an unfinished run."""
+        for folder in (*inputs.get(START, ()), *inputs.get(MEMBER, ())):
+            check_window_fits(folder, self.max_length)
+
+    def check_parent(self, parent: "Spec") -> None:
+        """Raises an InputError if the recipe cannot start from what a run of that spec will make."""
+
+    def check_parent_count(self, count: int) -> None:
         if count > 1:
             raise InputError(f"The recipe {self.recipe} starts from one run, not {count}. `combine` joins several.")
         if not count and not self.model:
@@ -167,11 +197,3 @@ class Spec(BaseModel):
 
     def check_training_sets(self, names: Sequence[str]) -> None:
         """Raises an InputError if the recipe cannot train on data sets of these names."""
-
-
-def needs_of(spec: type[Spec], field: str) -> Needs | None:
-    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Needs)), None)
-
-
-def flag_of(spec: type[Spec], field: str) -> Flag | None:
-    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, Flag)), None)

@@ -1,26 +1,39 @@
-"""A class for each recipe."""
+"""A spec class for each recipe. `registry.py` joins each to its method."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from engine.augment import Augmenter
-from engine.augment.operations import parse_operations
+from engine.augment.operations import operations, parse_operations
 from engine.errors import InputError
-from engine.model.combination import MAX_MEMBERS
-from engine.spec.base import DEFAULT_ENCODER, MAX_COPIES, Epochs, EvalEvery, Flag, Model, Needs, Spec, Train, Val
+from engine.model.combination import MAX_MEMBERS, read_combination
+from engine.model.language_head import find_language_head
+from engine.model.source import DEFAULT_ENCODER
+from engine.plugins import extended
+from engine.run_files import MEMBER, START
+from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
+from engine.spec.marks import Flag, Needs, Reads
 from engine.training.mixing import parse_mix, weights_of
+
+SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
 
 Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
 
 
+def loss_names() -> list[str]:
+    return list(extended("LOSSES", dict.fromkeys(["window", "mentions"])))
+
+
 class ScoringSpec(Spec):
-    @model_validator(mode="before")
+    """A recipe that does not train. Given test data, it needs no val data."""
+
     @classmethod
-    def _test_data_stands_alone(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return {"val": (), **fields} if fields.get("test") and not fields.get("folds") else fields
+    def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {"val": ()} if fields.get("test") and not fields.get("folds") else super().dependent_defaults(fields)
 
 
 class EvalSpec(ScoringSpec):
@@ -36,6 +49,8 @@ class EvalSpec(ScoringSpec):
 
 
 class TrainingSpec(Spec):
+    """A recipe that takes steps."""
+
     model: Model = DEFAULT_ENCODER
     train: Train = ("indomain_train",)
     val: Val = ("indomain_val",)
@@ -57,8 +72,19 @@ class TrainingSpec(Spec):
             raise ValueError("keep=best needs validation data; give some, or set keep=last")
         return self
 
+    def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
+        super().check_inputs(inputs)
+        if any(map(read_combination, inputs[START])):
+            raise InputError(SEVERAL_MODELS)
+
+    def check_parent(self, parent: Spec) -> None:
+        if parent.makes_several_models:
+            raise InputError(SEVERAL_MODELS)
+
 
 class ShuffledSpec(TrainingSpec):
+    """A recipe that trains on shuffled batches, with AdamW."""
+
     batch_size: Annotated[int, Flag("WINDOWS")] = Field(16, ge=1, description="Windows in a step.")
     mix: Annotated[str | None, Flag("NAME:WEIGHT+...")] = Field(
         None, description="Passes over a data set in an epoch, where not 1: newsqa:0.3+race:2."
@@ -78,10 +104,12 @@ class ShuffledSpec(TrainingSpec):
 
 
 class SupervisedSpec(ShuffledSpec):
+    """A recipe that trains toward the labelled answers."""
+
     empty_share: Annotated[float, Flag("SHARE")] = Field(
         1.0, ge=0, le=1, description="Share of the windows that hold no answer to train on in an epoch."
     )
-    loss: Annotated[Literal["window", "mentions"], Flag("window|mentions")] = Field(
+    loss: Annotated[str, Flag(choices=loss_names)] = Field(
         "window",
         description="Train each window toward the labelled place, or all of a question's windows at once toward any "
         "mention of its answer. With `mentions`, batch_size counts questions.",
@@ -89,7 +117,7 @@ class SupervisedSpec(ShuffledSpec):
     frozen_share: Annotated[float, Flag("SHARE")] = Field(
         0.0, ge=0, le=1, description="Share of the layers to leave as they are: the lowest, and the embeddings."
     )
-    augment: Annotated[str | None, Flag("sr|ri|rs|rd")] = Field(
+    augment: Annotated[str | None, Flag(choices=operations)] = Field(
         None,
         description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
         "deletion. A plus combines: sr+rd.",
@@ -106,6 +134,17 @@ class SupervisedSpec(ShuffledSpec):
     @classmethod
     def _known_operations(cls, typed: str | None) -> str | None:
         return typed and "+".join(parse_operations(typed))
+
+    @field_validator("loss")
+    @classmethod
+    def _known_loss(cls, typed: str) -> str:
+        if typed not in loss_names():
+            raise ValueError(f"choose from {', '.join(loss_names())}")
+        return typed
+
+    @property
+    def chosen_by_name(self) -> dict[str, Sequence[str]]:
+        return super().chosen_by_name | {"LOSSES": [self.loss], "AUGMENTATIONS": (self.augment or "").split("+")}
 
     @property
     def share_without_answer(self) -> float:
@@ -147,17 +186,17 @@ class ReptileSpec(TrainingSpec):
     weight_decay: Annotated[float, Needs("outer_update", ("adamw",))] = Field(
         0.0, ge=0, description="Weight decay of the outer AdamW, on matrices only."
     )
-    split: Annotated[Literal["even", "separated", "by-task"], Flag("even|separated|by-task")] = Field(
+    split: Annotated[Literal["even", "separated", "by-task"], Flag()] = Field(
         "even", description="A task mixes all data sets, mixes all but the held-out one, or takes one in turn."
     )
     held_out: Annotated[str, Flag("DATA_SET"), Needs("split", ("separated",))] = Field(
         "nat_questions", description="The training data set that is kept for meta-validation."
     )
-    feeding: Annotated[Literal["repeated", "different"], Flag("repeated|different")] = Field(
+    feeding: Annotated[Literal["repeated", "different"], Flag()] = Field(
         "repeated", description="Whether a task's inner steps see the same windows or new ones."
     )
     batch_size: Annotated[int, Flag("WINDOWS")] = Field(18, ge=1, description="Windows in an inner step.")
-    outer_update: Annotated[Literal["adamw", "interpolate"], Flag("adamw|interpolate")] = Field(
+    outer_update: Annotated[Literal["adamw", "interpolate"], Flag()] = Field(
         "adamw", description="Give AdamW w - w' as its gradient, or move eps of the way from w to w'."
     )
     eps: Annotated[float, Needs("outer_update", ("interpolate",))] = Field(
@@ -170,10 +209,10 @@ class ReptileSpec(TrainingSpec):
         21, ge=1, le=100_000, description="Tasks over which the meta-validation loss is averaged."
     )
 
-    @model_validator(mode="before")
     @classmethod
-    def _adam_has_its_own_rate(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return {"inner_lr": 3e-5, **fields} if fields.get("inner_optimizer") == "adam" else fields
+    def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        own = {"inner_lr": 3e-5} if fields.get("inner_optimizer") == "adam" else {}
+        return super().dependent_defaults(fields) | own
 
     def check_training_sets(self, names: Sequence[str]) -> None:
         if self.split != "even" and len(names) < 2:
@@ -200,9 +239,16 @@ class MlmSpec(ShuffledSpec):
     eval_every: EvalEvery = 1000
     keep: Keep = "last"
     mask_share: Annotated[float, Flag("SHARE")] = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
-    head_from: Annotated[str | None, Flag("NAME_OR_FOLDER")] = Field(
+    head_from: Annotated[str | None, Flag("NAME_OR_FOLDER"), Reads("head")] = Field(
         None, description="Encoder whose language-model head to use, if not the first model's or DistilBERT's."
     )
+
+    def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
+        return super().inherited_inputs(lineage) | ({} if self.head_from else {"head": [lineage.first_model]})
+
+    def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
+        super().check_inputs(inputs)
+        find_language_head(inputs["head"][0], inputs[START][0], self.head_from)
 
 
 class CombineSpec(ScoringSpec):
@@ -211,7 +257,7 @@ class CombineSpec(ScoringSpec):
     joins_parents: ClassVar[bool] = True
 
     recipe: Literal["combine"] = "combine"
-    method: Annotated[Literal["ensemble", "average", "experts"], Flag("ensemble|average|experts")] = Field(
+    method: Annotated[Literal["ensemble", "average", "experts"], Flag()] = Field(
         "ensemble", description="Mean logits, mean weights, or a run for each data set. A lone run joins its own start."
     )
     shares: Annotated[str | None, Flag("A+B+..."), Needs("method", ("ensemble", "average"))] = Field(
@@ -249,26 +295,34 @@ class CombineSpec(ScoringSpec):
         numbers = [float(part) for part in self.shares.split("+")] if self.shares else [1.0] * members
         numbers = [1 - numbers[0], *numbers] if len(numbers) == 1 else numbers
         if len(numbers) != members:
-            raise InputError(f"shares has {len(numbers)} numbers for {members} members. Give one for each.")
+            raise InputError(f"shares is for {len(numbers)} members, but there are {members}. Give a number for each.")
         return [number / sum(numbers) for number in numbers]
 
-    def check_parents(self, count: int) -> None:
+    @property
+    def makes_several_models(self) -> bool:
+        return self.method != "average"
+
+    def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
+        return {MEMBER: [*lineage.parents_starts, *lineage.starts] if len(lineage.starts) == 1 else lineage.starts}
+
+    def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
+        super().check_inputs(inputs)
+        self._check_member_count(len(inputs[MEMBER]))
+
+    def check_parent_count(self, count: int) -> None:
         if not 1 <= count <= MAX_MEMBERS:
             raise InputError(f"The recipe combine joins 1 to {MAX_MEMBERS} runs. Give --from for each.")
-        members, names = max(count, 2), self.expert_names
+        # How many starts a lone parent brings with it is known only once the inputs are.
+        listed = self.expert_names if self.method == "experts" else (self.shares or "").split("+")
+        self._check_member_count(count if count > 1 else max(2, len(listed)))
+
+    def _check_member_count(self, members: int) -> None:
+        names = self.expert_names
+        if members > MAX_MEMBERS:
+            raise InputError(f"With its starts, that run makes {members} members, and the limit is {MAX_MEMBERS}.")
         if self.method != "experts":
             self.shares_of(members)
         elif not all(names) or not len(set(names)) == len(names) == members:
             raise InputError(f"experts needs {members} different names, one for each member, as in general+race.")
         elif self.default_expert_name not in names:
             raise InputError(f"default_expert cannot be {self.default_expert!r}. Choose one of: {', '.join(names)}.")
-
-
-RECIPES: dict[str, type[Spec]] = {
-    "baseline": BaselineSpec,
-    "finetune": FinetuneSpec,
-    "reptile": ReptileSpec,
-    "mlm": MlmSpec,
-    "combine": CombineSpec,
-    "eval": EvalSpec,
-}

@@ -1,7 +1,7 @@
-"""Which windows a step trains on, and how a batch is cut into pieces."""
+"""Which windows each step trains on."""
 
 import math
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -9,8 +9,6 @@ import numpy as np
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 
-Item = TypeVar("Item", bound=Sized)
-"""A window, or a question with its windows. Its length is in tokens."""
 Item_co = TypeVar("Item_co", covariant=True)
 
 
@@ -36,6 +34,8 @@ class Shuffled:
 
 
 class Stratum(NamedTuple):
+    """A part of a pool that is drawn from at one rate."""
+
     members: Ints
     passes: float
     """Over its members, in an epoch."""
@@ -62,18 +62,20 @@ class Epochs:
 
 
 class Pool(Protocol[Item_co]):
+    """What batches are drawn from."""
+
     def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]: ...
 
     def __getitem__(self, index: int) -> Item_co: ...
 
 
 class WindowPool:
-    """Chosen windows of several data sets, as one sequence."""
+    """The trainable windows of several data sets, as one sequence."""
 
-    def __init__(self, parts: Sequence[tuple[Windows, Ints]]) -> None:
-        self._windows = [windows for windows, _ in parts]
-        self._part = np.repeat(np.arange(len(parts)), [len(chosen) for _, chosen in parts])
-        self._index = np.concatenate([chosen for _, chosen in parts])
+    def __init__(self, datasets: Sequence[Windows]) -> None:
+        chosen = [windows.trainable() for windows in datasets]
+        self._windows, self._index = datasets, np.concatenate(chosen)
+        self._part = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
 
     def __len__(self) -> int:
         return len(self._index)
@@ -89,14 +91,3 @@ class WindowPool:
 
     def __getitem__(self, index: int) -> Window:
         return self._windows[int(self._part[index])][int(self._index[index])]
-
-
-def pieces(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
-    """Consecutive runs of at most `max_tokens` tokens; a longer item stands alone."""
-    first = tokens = 0
-    for index, item in enumerate(batch):
-        if index > first and tokens + len(item) > max_tokens:
-            yield batch[first:index]
-            first, tokens = index, 0
-        tokens += len(item)
-    yield batch[first:]

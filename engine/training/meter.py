@@ -3,22 +3,25 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from numbers import Real
 
 import torch
 from torch import Tensor
 
+from engine.errors import RunError
 from engine.events import Emit, Stepped
 from engine.training.method import StepResult
 from engine.training.overflows import Overflows
 
 SECONDS_BETWEEN_READINGS = 0.25
 _READINGS_TO_AVERAGE = 100
+_MEASURED_BY_THE_LOOP = ("f1", "em", "val_loss", "tokens_per_second")
 
 
 class StepMeter:
-    """Holds each step's losses on the device, and reads several steps' at once."""
+    """Holds each step's metrics on the device, and reads several steps' at once."""
 
     def __init__(self, emit: Emit, total_steps: int, eval_every: int, overflows: Overflows) -> None:
         self.evaluation_seconds, self.overflows = 0.0, overflows
@@ -28,6 +31,7 @@ class StepMeter:
         self._since = time.monotonic()
 
     def add(self, step: int, result: StepResult, loss_scale: Tensor) -> None:
+        _check_metrics(result.metrics)
         self._pending.append((step, result, loss_scale))
         if time.monotonic() - self._since >= SECONDS_BETWEEN_READINGS:
             self.flush()
@@ -43,16 +47,19 @@ class StepMeter:
         pending, self._pending = self._pending, []
         if not pending:
             return
-        figures = (figure for _, result, scale in pending for figure in (result.loss, scale, result.meta_val_loss))
-        read = iter(torch.stack([figure for figure in figures if figure is not None]).tolist())
+        values = (value for _, result, scale in pending for value in (scale, *result.metrics.values()))
+        read = iter(torch.stack([value.detach() for value in values if isinstance(value, Tensor)]).tolist())
         now = time.monotonic()
         seconds, self._since = now - self._since, now
         self._step_seconds.append(seconds / len(pending))
         speed = round(sum(result.tokens for _, result, _ in pending) / seconds, 1)
         for step, result, _ in pending:
-            loss, scale, meta_val_loss = next(read), next(read), None if result.meta_val_loss is None else next(read)
-            self.overflows.judge(step, loss, meta_val_loss, scale)
-            self._emit(Stepped(step, _finite(loss), result.lr, speed, self._seconds_left(step), _finite(meta_val_loss)))
+            scale = next(read)
+            metrics = {name: next(read) if isinstance(v, Tensor) else float(v) for name, v in result.metrics.items()}
+            self.overflows.judge(step, metrics, scale)
+            finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
+            loss, lr, meta_val_loss = (finite.pop(name, None) for name in ("loss", "lr", "meta_val_loss"))
+            self._emit(Stepped(step, loss, lr, speed, self._seconds_left(step), meta_val_loss, finite))
 
     def _seconds_left(self, step: int) -> float:
         evaluations = math.ceil(self._total_steps / self._eval_every) - (step - 1) // self._eval_every
@@ -60,5 +67,11 @@ class StepMeter:
         return round((self._total_steps - step) * step_seconds + evaluations * self.evaluation_seconds, 1)
 
 
-def _finite(loss: float | None) -> float | None:
-    return loss if loss is not None and math.isfinite(loss) else None
+def _check_metrics(metrics: Mapping[str, Tensor | float]) -> None:
+    if "loss" not in metrics:
+        raise RunError("A step's metrics must hold its `loss`.")
+    for name, value in metrics.items():
+        if not isinstance(name, str) or not name.isidentifier() or name in _MEASURED_BY_THE_LOOP:
+            raise RunError(f"A step cannot log {name!r}. Use letters, digits and _, and a name that rqa does not log.")
+        if not isinstance(value, Real) and not (isinstance(value, Tensor) and value.ndim == 0):
+            raise RunError(f"The metric {name} must be a single number, or a tensor with no dimensions.")

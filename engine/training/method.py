@@ -1,23 +1,39 @@
-"""What the loop needs from a training method."""
+"""What a training method is given, and what the loop needs from it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol
 
 from torch import Tensor
 
+from engine.data.windows import Windows
+from engine.model.reader import Reader
+from engine.training.backprop import Backprop
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a method is given beside its spec."""
+
+    reader: Reader
+    backprop: Backprop
+    train: Mapping[str, Windows]
+    """The training windows, by data set."""
+    inputs: Mapping[str, Sequence[Path]] = field(default_factory=dict)
+    """The folders and files that the spec declared, by role. On a resume, `start` is the run's own weights."""
+
 
 @dataclass(frozen=True)
 class StepResult:
-    """Losses stay on the device, because reading one waits for it."""
-
-    loss: Tensor
+    metrics: dict[str, Tensor | float]
+    """Single numbers to log, with `loss` among them. Leave tensors on the device, because reading one waits for it."""
     tokens: int
-    lr: float
-    meta_val_loss: Tensor | None = None
 
 
 class Method(Protocol):
+    """A way to train. It is made from a spec and a `Setup`, and the loop calls `step` until the steps are done."""
+
     @property
     def total_steps(self) -> int: ...
 

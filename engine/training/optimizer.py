@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-import torch
 from torch import Tensor
 from torch.optim import AdamW, Optimizer
 
@@ -38,15 +37,6 @@ def schedule(spec: TrainingSpec, steps_done: int, total_steps: int) -> float:
 def set_rate(optimizer: Optimizer, rate: float) -> None:
     for group in optimizer.param_groups:
         group["lr"] = rate
-
-
-def apply_gradients(optimizer: Optimizer, scaler: torch.amp.GradScaler, clip: float | None) -> None:
-    if clip is not None:
-        scaler.unscale_(optimizer)
-        torch.nn.utils.clip_grad_norm_([weight for group in optimizer.param_groups for weight in group["params"]], clip)
-    scaler.step(optimizer)
-    scaler.update()
-    optimizer.zero_grad()
 
 
 def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:

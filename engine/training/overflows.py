@@ -1,6 +1,7 @@
 """Telling a step that fp16 made overflow, which the loss scaler skips, from a run that has diverged."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 
@@ -18,10 +19,11 @@ class Overflows:
         self._in_fp16, self._scale = scaler.is_enabled(), scaler.get_scale()
         self._total_steps, self._in_a_row = total_steps, 0
 
-    def judge(self, step: int, loss: float, meta_val_loss: float | None, scale: float) -> None:
+    def judge(self, step: int, metrics: Mapping[str, float], scale: float) -> None:
         """Raises a RunError if training cannot go on."""
+        loss = metrics["loss"]
         if not self._in_fp16:
-            if not math.isfinite(loss + (meta_val_loss or 0)):
+            if not all(math.isfinite(value) for name, value in metrics.items() if name.endswith("loss")):
                 raise RunError(f"The loss became NaN or infinite at step {step}. Try a lower learning rate.")
             return
         was_skipped, self._scale = scale < self._scale, scale

@@ -15,16 +15,18 @@ from engine.errors import RunError
 from engine.evaluation.evaluator import Predicted
 from engine.files import flush_to_disk
 from engine.model.memory import has_memory_to_spare
-from engine.model.reader import Reader
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, CheckpointInfo
-from engine.training.method import Method, prefixed, under
+from engine.training.method import Method, Setup, prefixed, under
 
 
 class TrainingState:
-    """There are no random states to store: the loop derives them from the seed and the step."""
+    """A training run's step, its best weights so far, and the saving and loading of both.
 
-    def __init__(self, reader: Reader, method: Method | None, folder: Path) -> None:
-        self.reader, self.method, self._folder = reader, method, folder
+    There are no random states to store, because the loop derives them from the seed and the step.
+    """
+
+    def __init__(self, method: Method, setup: Setup, folder: Path) -> None:
+        self.method, self.reader, self.backprop, self._folder = method, setup.reader, setup.backprop, folder
         self.step = self.skipped_steps = 0
         self.evaluated_step: int | None = None
         self.kept_step: int | None = None
@@ -83,15 +85,15 @@ class TrainingState:
         _require_finite(self.reader.weights(), self.step)
         # A resumed run takes its tokenizer and configuration from best/, so it needs no parent.
         self.save_weights()
-        scaler = self.reader.scaler.state_dict()
+        scaler = self.backprop.scaler.state_dict()
         tensors = {
             **prefixed("weights", self.reader.weights()),
             **prefixed("best", self._best_weights),
-            **prefixed("method", self.method.state_dict() if self.method else {}),
+            **prefixed("method", self.method.state_dict()),
             **prefixed("predictions", {name: torch.from_numpy(spans) for name, spans in self.kept_predictions.items()}),
             **prefixed("scaler", {name: torch.tensor(value) for name, value in scaler.items()}),
         }
-        position = CheckpointInfo(
+        info = CheckpointInfo(
             step=self.step,
             evaluated_step=self.evaluated_step,
             kept_step=self.kept_step,
@@ -102,24 +104,23 @@ class TrainingState:
         )
         with self._scratch() as scratch:
             on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(on_host, scratch / CHECKPOINT, {"position": json.dumps(asdict(position))})
+            save_file(on_host, scratch / CHECKPOINT, {"position": json.dumps(asdict(info))})
             flush_to_disk(scratch / CHECKPOINT)
             (scratch / CHECKPOINT).replace(self._folder / CHECKPOINT)
 
-    def load_checkpoint(self, position: CheckpointInfo) -> None:
+    def load_checkpoint(self, info: CheckpointInfo) -> None:
         tensors = load_file(self._folder / CHECKPOINT)
-        self.step, self.evaluated_step = position.step, position.evaluated_step
-        self.skipped_steps = position.skipped_steps
-        self.kept_step, self.kept_f1 = position.kept_step, position.kept_f1
+        self.step, self.evaluated_step = info.step, info.evaluated_step
+        self.skipped_steps = info.skipped_steps
+        self.kept_step, self.kept_f1 = info.kept_step, info.kept_f1
         self.kept_predictions = {name: spans.numpy().copy() for name, spans in under("predictions", tensors).items()}
         self._best_weights = {name: weight.clone() for name, weight in under("best", tensors).items()}
         self._load_weights(under("weights", tensors))
-        if self.method:
-            self.method.load_state_dict(under("method", tensors))
+        self.method.load_state_dict(under("method", tensors))
         if scaler := under("scaler", tensors):
-            self.reader.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
-        if position.device == self.reader.device.kind:
-            torch.set_num_threads(position.threads)  # It changes the order of floating-point sums.
+            self.backprop.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
+        if info.device == self.reader.device.kind:
+            torch.set_num_threads(info.threads)  # It changes the order of floating-point sums.
 
     @torch.no_grad()
     def _load_weights(self, weights: Mapping[str, Tensor]) -> None:

@@ -42,7 +42,12 @@ def console(stderr: bool = False) -> Console:
 
 
 def open_lab(context: typer.Context) -> Lab:
-    return Lab(context.find_root().params["workspace"], warn=warn, on_task=lambda task: say(f"{task}...", "dim"))
+    """Every command that looks at runs also sets this user's queue going again, as after a reboot."""
+    root = context.find_root()
+    lab = Lab(root.params["workspace"], warn=warn, on_task=lambda task: say(f"{task}...", "dim"))
+    if root.invoked_subcommand not in (None, "data", "doctor", "score", "resume"):
+        lab.restart_queue()
+    return lab
 
 
 def say(message: str, style: str = "") -> None:

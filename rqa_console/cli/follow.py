@@ -80,7 +80,7 @@ def exit_unless_done(runs: Sequence[Run]) -> None:
 def _what_next(run: Run) -> str:
     title = one_line(run.title)
     if run.active:
-        return f"{title} goes on. `rqa watch {run.id}` follows it."
+        return f"{title} is still {run.status}. `rqa watch {run.id}` follows it."
     if run.status == "failed":
         return f"{title} failed: {run.error}"
     return f"{title} was {run.status}. {f'{run.error} ' if run.error else ''}`rqa resume {run.id}` goes on with it."

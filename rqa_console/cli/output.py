@@ -41,9 +41,7 @@ class Output:
     def spare(self, lab: Lab, inputs: Sequence[str]) -> None:
         """Refuses to write over a file that the command reads."""
         if self.path and self.path.exists():
-            from rqa_console.datasets.files import check_output
-
-            check_output(lab.workspace, inputs, self.path)
+            lab.check_output(inputs, self.path)
 
     def send(
         self, tables: Sequence[Table], as_dict: Callable[[], Any], drawn: Sequence[Table | RenderableType] | None = None

@@ -7,9 +7,9 @@ from typer.core import TyperGroup
 
 class RecipeGroup(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        from engine.spec import RECIPES
+        from engine.spec import all_recipes
 
-        return list(RECIPES)
+        return list(all_recipes())
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         from rqa_console.cli.commands.run import command_for

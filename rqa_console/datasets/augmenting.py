@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.augment import Augmented, Augmenter, Passage
-from engine.augment.operations import OPERATIONS
+from engine.augment.operations import operations
 from engine.data.examples import DataSet, Example, Span
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
@@ -22,7 +22,7 @@ PREVIEWED_PASSAGES = 3
 def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fields: Mapping[str, Any]) -> Augmented:
     spec = _spec(fields)
     if spec.augmenter is None:
-        raise InputError(f"Say which edit to make with --augment: {', '.join(OPERATIONS)}.")
+        raise InputError(f"Say which edit to make with --augment: {', '.join(operations())}.")
     check_squad_output(workspace, data, output)
     augmented = spec.augmenter.augment([example for part in _read(workspace, data, spec) for example in part.examples])
     write_squad(output, augmented.examples)
@@ -32,7 +32,7 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
 def previews(
     workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]
 ) -> list[tuple[Example, dict[str, Passage]]]:
-    """A few examples, each as it is and after the operation or, with none named, after each of the four."""
+    """A few examples, each as it is and after the operation or, with none named, after each one."""
     spec = _spec(fields)
     return [_preview(example, spans, spec) for example, spans in _samples(_read(workspace, data, spec))]
 
@@ -65,7 +65,7 @@ def _samples(datasets: Sequence[DataSet]) -> list[tuple[Example, list[Span]]]:
 def _preview(example: Example, spans: Sequence[Span], spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:
     augmenter = spec.augmenter or Augmenter("rd", spec.alpha, clean=spec.clean, seed=spec.seed)
     copies = {"original": Passage(example.passage, example.spans)}
-    for name in [spec.augment] if spec.augment else OPERATIONS:
+    for name in [spec.augment] if spec.augment else operations():
         edited = replace(augmenter, operations=name).edit(example.passage, spans)
         copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
     return example, copies

@@ -1,16 +1,21 @@
 """What the dispatcher needs from a back end."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Protocol
 
 from rqa_console.jobs.scheduler import Decision, Fail, Wait, Waiting
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import Config
 from rqa_console.workspace.folder_scan import FolderScan
+from rqa_console.workspace.inputs import needed_inputs
+from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import RunFolder
 
 
 class Backend(Protocol):
+    """A place where workers run: this machine, or a Slurm cluster."""
+
     @property
     def busy(self) -> bool:
         """Whether it has started something that it has yet to see the end of."""
@@ -26,6 +31,7 @@ class Backend(Protocol):
     def start(self, run: RunFolder, gpu: str | None) -> None: ...
 
 
-def waiting(run: RunFolder, scan: FolderScan, gpus: Sequence[Gpu] | Wait | Fail = ()) -> Waiting:
-    parents = {parent.id: scan.statuses.get(parent.id or 0) for parent in run.needed_parents}
-    return Waiting(run.id, gpus, parents, in_study=run.record.study is not None)
+def waiting(workspace: Workspace, run: RunFolder, scan: FolderScan, gpus: Sequence[Gpu] | Wait | Fail = ()) -> Waiting:
+    """A queued run as the scheduler sees it."""
+    runs = (source.run for source in chain(*needed_inputs(workspace, run).values()) if source.kind == "run")
+    return Waiting(run.id, gpus, {run_id: scan.statuses.get(run_id or 0) for run_id in runs}, bool(run.record.study))

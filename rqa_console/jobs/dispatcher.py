@@ -11,6 +11,7 @@ from rqa_console.jobs import launch
 from rqa_console.jobs.backend import Backend
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.jobs.local import Local
+from rqa_console.jobs.restart import own_active_studies
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait
 from rqa_console.jobs.slurm.backend import Slurm
 from rqa_console.jobs.study_runner import StudyRunner
@@ -21,13 +22,15 @@ from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName
 from rqa_console.workspace.run_folder import RunFolder
-from rqa_console.workspace.study_progress import active_studies
+from rqa_console.workspace.study_progress import StudyProgress
 
 TICK_SECONDS = 0.3
 _SECONDS_BETWEEN_INGESTS = 2.0
 
 
 class Dispatcher:
+    """Starts this user's queued runs as places come free. All that it knows is in files, so it can die at any time."""
+
     def __init__(self, workspace: Workspace, inventory: GpuInventory) -> None:
         self._workspace = workspace
         self._scan = FolderScan(workspace)
@@ -36,6 +39,7 @@ class Dispatcher:
             "slurm": Slurm(workspace, self._scan),
         }
         self._studies = StudyRunner(workspace, self._scan)
+        self._own_studies: dict[str, StudyProgress] = {}
         self._advanced_for: object = None
         self._intake = Ingest(workspace, warn=lambda message: None)
         self._ingested_at = 0.0
@@ -57,12 +61,14 @@ class Dispatcher:
                 return
 
     def _has_work(self) -> bool:
-        studies = active_studies(self._workspace)
+        self._own_studies = own_active_studies(self._workspace)
         self._scan.refresh()
-        return bool(studies or self._scan.having(*ACTIVE))
+        return bool(self._own_studies) or any(
+            not run.is_stranded(self._workspace) for run in self._scan.having(*ACTIVE)
+        )
 
     def _advance_studies(self) -> None:
-        studies = active_studies(self._workspace)
+        studies = self._own_studies
         if (state := (studies, self._scan.statuses)) != self._advanced_for:
             with suppress(OSError):  # On a full disk, the next tick tries again.
                 for name in studies:
@@ -75,9 +81,8 @@ class Dispatcher:
         for name, backend in self._backends.items():
             backend.tend()
             queued = (run for run in self._scan.having("queued") if run.record.setting.backend == name)
-            for run_id, decision in self._decide(
-                backend, [run for run in queued if not backend.has_taken(run)]
-            ).items():
+            queue = [run for run in queued if not backend.has_taken(run) and run.is_signed(self._workspace)]
+            for run_id, decision in self._decide(backend, queue).items():
                 self._carry_out(backend, self._scan.runs[run_id], decision)
         if time.monotonic() - self._ingested_at >= _SECONDS_BETWEEN_INGESTS:
             self._ingest()

@@ -1,4 +1,4 @@
-"""Starting workers and the dispatcher, detached from the terminal and in the submitter's setting."""
+"""Starting workers and the dispatcher, detached from the terminal and in the submitter's environment."""
 
 import os
 import subprocess
@@ -59,11 +59,16 @@ def dispatcher_claim(workspace: Workspace) -> Claim:
     return Claim(workspace.internal, "dispatcher")
 
 
+def has_dispatcher(workspace: Workspace) -> bool:
+    claim = dispatcher_claim(workspace)
+    if free := claim.acquire(wait_seconds=0.05):
+        claim.release()
+    return not free
+
+
 def ensure_dispatcher(workspace: Workspace) -> None:
     """Start one unless one is at work. If two start at once, the second exits."""
-    claim = dispatcher_claim(workspace)
-    if claim.acquire(wait_seconds=0.05):
-        claim.release()
+    if not has_dispatcher(workspace):
         arguments = ["rqa_console.jobs.dispatcher", str(workspace.root)]
         process = _start(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / "dispatcher.log")
         threading.Thread(target=process.wait, daemon=True).start()  # A notebook would collect zombies.

@@ -7,9 +7,9 @@ from contextlib import suppress
 from engine.events import Ended, Prepared, Queued, Started, Stepped
 from rqa_console.jobs import launch
 from rqa_console.jobs.backend import waiting
-from rqa_console.jobs.following import last_line
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.jobs.scheduler import Decision, schedule
+from rqa_console.jobs.tailing import last_line
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config
 from rqa_console.workspace.folder_scan import FolderScan
@@ -18,6 +18,8 @@ from rqa_console.workspace.run_folder import LOG, RunFolder
 
 
 class Local:
+    """The back end that starts workers as processes of this machine."""
+
     def __init__(self, workspace: Workspace, scan: FolderScan, inventory: GpuInventory) -> None:
         self._workspace, self._scan, self._inventory = workspace, scan, inventory
         self._workers: dict[int, tuple[subprocess.Popen[bytes], str | None]] = {}
@@ -46,7 +48,8 @@ class Local:
         self._inventory.forget_readings()
         cpu_only = config.gpus.use == ()  # Then a broken driver is never asked.
         runs = [
-            waiting(run, self._scan, () if cpu_only else self._inventory.seen_by(run.record.setting)) for run in queue
+            waiting(self._workspace, run, self._scan, () if cpu_only else self._inventory.seen_by(run.record.setting))
+            for run in queue
         ]
         return schedule(runs, list(in_use.values()), config.gpus, starting)
 

@@ -29,10 +29,13 @@ Decision = Start | Wait | Fail
 
 @dataclass(frozen=True)
 class Waiting:
+    """A queued run."""
+
     id: int
     gpus: Sequence[Gpu] | Wait | Fail = ()
     """The cards that its submitter could see, or why they are not known."""
     parents: Mapping[int | None, Status | None] = field(default_factory=dict)
+    """The status of each run among its inputs."""
     in_study: bool = False
 
 

@@ -7,25 +7,31 @@ from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
 from engine.events import ACTIVE, POOLED
+from engine.files import discard
 from engine.run_files import WEIGHTS
+from engine.spec import plugins_of
 from rqa_console.jobs.launch import cancel_runs, ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
-from rqa_console.jobs.submit.enqueue import draft, enqueue
+from rqa_console.jobs.submit.enqueue import enqueue, new_record, requeue
 from rqa_console.jobs.submit.study_snapshot import StudySnapshot, pin
-from rqa_console.lab.cleanup import KEEP_TAG, discard
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study
+from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.planning import STOPPED, Known, Plan
 from rqa_console.workspace.folder_scan import FolderScan
+from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import RunRecord, StudyCell
+from rqa_console.workspace.pinned_plugins import pin_plugin
+from rqa_console.workspace.record import KEEP_TAG, RunRecord, StudyCell
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies, write_progress
 
 
 class StudyRunner:
+    """Applies a study's plan to the workspace: queues the runs that are ready, and drops the weights that lost."""
+
     def __init__(self, workspace: Workspace, scan: FolderScan | None = None) -> None:
         self._workspace, self._scan = workspace, scan or FolderScan(workspace)
         self._f1_by_uuid: dict[str, float | None] = {}
@@ -42,18 +48,20 @@ class StudyRunner:
         if problems:
             raise InputError(problems[0])
         overrides = to_jsonable_python(study.overrides)
-        fixed = StudySnapshot(study.name, study.source, study.text, overrides, catalog, setting)
+        used = dict.fromkeys(plugin for cell in Expansion(study, catalog).cells for plugin in plugins_of(cell.spec))
+        plugins = [pin_plugin(workspace, plugin) for plugin in used]
+        snapshot = StudySnapshot(study.name, study.source, study.text, overrides, catalog, setting, plugins=plugins)
         with workspace.locked():
             earlier = StudySnapshot.read(workspace, study.name)
-            if earlier and read_progress(workspace, study.name).active and not _same_runs(earlier, fixed):
+            if earlier and read_progress(workspace, study.name).active and not _same_runs(earlier, snapshot):
                 raise InputError(
-                    f"The study {study.name} is under way with another definition, flags or data. "
+                    f"The study {study.name} is under way with another definition, flags, data or plug-in. "
                     f"`rqa watch` follows it, and `rqa study cancel {study.name}` stops it."
                 )
             resumable, abandoned = self._sort_stopped(study, catalog)
-            replace(fixed, abandoned=abandoned).write(workspace)
+            replace(snapshot, abandoned=abandoned).write(workspace)
             write_progress(workspace, study.name, StudyProgress(active=True))
-            resumed = [run.id for run in resumable if run.requeue(setting.visible_devices, setting.backend)]
+            resumed = [run.id for run in resumable if requeue(workspace, run, setting.backend)]
             queued = resumed + self.advance(study.name)
         if read_progress(workspace, study.name).active:
             ensure_dispatcher(workspace)
@@ -67,13 +75,16 @@ class StudyRunner:
             if not progress.active:
                 return []
             try:
-                if (fixed := StudySnapshot.read(workspace, name)) is None:
+                if (snapshot := StudySnapshot.read(workspace, name)) is None:
                     raise InputError("Its stored definition is gone.")
-                plan = self.plan(fixed.study, fixed.catalog, fixed.abandoned)
+                if not snapshot.is_signed(workspace):
+                    return []
+                with snapshot.using_its_plugins(workspace):
+                    plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
+                    queued = [self._enqueue(snapshot, plan, planned.cell).id for planned in plan.having("ready")]
             except InputError as error:
                 write_progress(workspace, name, replace(progress, active=False, error=str(error)))
                 return []
-            queued = [self._enqueue(fixed, plan, planned.cell).id for planned in plan.having("ready")]
             self._drop_weights(plan)
             existing = {run for planned in plan.cells.values() for run in (planned.run, planned.result) if run}
             kept = sorted(plan.run_ids(plan.weights_to_keep()))
@@ -106,29 +117,31 @@ class StudyRunner:
         return self._f1_by_uuid[run.record.uuid]
 
     def _sort_stopped(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
-        """A stopped run is resumed, unless its parent's weights or its files are no longer where it left them."""
+        """A stopped run is resumed, unless its inputs or its files are no longer where it left them."""
         plan, runs = self.plan(study, catalog, []), self._scan.runs
-        resumable, abandoned = [], []
+        queued = (runs[planned.run or 0] for planned in plan.having("queued"))
+        resumable, abandoned = [run for run in queued if _belongs(run, study.name)], []  # They may be stranded.
         for planned in plan.having(*STOPPED):
             run, spec = runs[planned.run or 0], planned.cell.spec
-            parents_ready = all(parent.id in runs and runs[parent.id].has_weights for parent in run.needed_parents)
-            if parents_ready and (run.record.data, run.record.model) == (catalog.data_of(spec), catalog.model_of(spec)):
+            inputs_ready = all(i in runs and runs[i].has_weights for i in needed_runs(self._workspace, [run]))
+            if inputs_ready and (run.record.data, run.record.model) == (catalog.data_of(spec), catalog.model_of(spec)):
                 resumable.append(run)
             else:
                 twins = plan.run_ids([planned.cell.fingerprint])
                 abandoned += [twin for twin in twins if self._scan.statuses[twin] in STOPPED]
         return resumable, abandoned
 
-    def _enqueue(self, fixed: StudySnapshot, plan: Plan, cell: Cell) -> RunFolder:
+    def _enqueue(self, snapshot: StudySnapshot, plan: Plan, cell: Cell) -> RunFolder:
         runs = self._scan.runs
         parents = [runs[plan.cells[parent].run or 0] for parent in cell.parents]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
-        place = StudyCell(fixed.name, cell.stage, to_jsonable_python(cell.labels), winners)
-        return enqueue(self._workspace, draft(cell.name, cell.spec, parents, fixed.catalog, fixed.setting, place))
+        place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners)
+        record = new_record(self._workspace, cell.name, cell.spec, parents, snapshot.catalog, snapshot.setting, place)
+        return enqueue(self._workspace, record)
 
     def _drop_weights(self, plan: Plan) -> None:
         scan, name = self._scan, plan.study.name
-        spared = {parent.id for run in scan.having(*ACTIVE, *STOPPED) for parent in run.needed_parents}
+        spared = set(needed_runs(self._workspace, scan.having(*ACTIVE, *STOPPED)))
         for other, progress in started_studies(self._workspace).items():
             spared.update(progress.keeps_weights_of if other != name else ())
         for run_id in plan.run_ids(plan.weights_to_drop()) - spared:
@@ -143,5 +156,5 @@ def _belongs(run: RunFolder, study: str) -> bool:
 
 
 def _same_runs(one: StudySnapshot, other: StudySnapshot) -> bool:
-    pinned = [(fixed.catalog.files, fixed.catalog.models) for fixed in (one, other)]
-    return one.study.asks_for_same_runs(other.study) and pinned[0] == pinned[1]
+    pinned = [(s.catalog.files, s.catalog.models, [plugin.revision for plugin in s.plugins]) for s in (one, other)]
+    return pinned[0] == pinned[1] and one.study.asks_for_same_runs(other.study)

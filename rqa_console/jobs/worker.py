@@ -11,9 +11,8 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from engine.errors import RqaError, RunError, Stopped
+from engine.errors import RqaError, Stopped
 from engine.events import Ended, Event, Queued, Started
-from engine.files import sha256_of
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
 from engine.run_files import read_checkpoint_info
@@ -21,9 +20,10 @@ from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
 from rqa_console.workspace import journal
-from rqa_console.workspace.inputs import first_model_of, members_of, starts_of
+from rqa_console.workspace.inputs import locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import DataFile
+from rqa_console.workspace.pinned_plugins import using_pinned
+from rqa_console.workspace.record import PLUGIN, Input
 from rqa_console.workspace.run_folder import RESERVE, RunFolder
 
 # Held back, so that a run on a full disk can still write why it failed.
@@ -32,6 +32,8 @@ _DISK_FULL = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), os.strerror(
 
 
 class Worker:
+    """One attempt at a run. It holds the run's claim, turns signals into a clean stop, and writes the journal."""
+
     def __init__(self, workspace: Workspace, run: RunFolder, job: str | None = None) -> None:
         self._workspace, self._run, self._job = workspace, run, job
         self._claim = run.claim()
@@ -78,10 +80,13 @@ class Worker:
         return Ended("done")
 
     def _execute(self) -> None:
-        record, folder = self._run.record, self._run.path
-        position = read_checkpoint_info(folder)
-        self._emit(Started(position.step if position else 0, socket.gethostname(), os.getpid(), self._job))
-        data = {split: {file.name: self._verified(file) for file in files} for split, files in record.data.items()}
+        workspace, record, folder = self._workspace, self._run.record, self._run.path
+        checkpoint = read_checkpoint_info(folder)
+        self._emit(Started(checkpoint.step if checkpoint else 0, socket.gethostname(), os.getpid(), self._job))
+        data = {
+            split: {file.name: locate(workspace, Input("file", file.path, file.sha256)) for file in files}
+            for split, files in record.data.items()
+        }
         self.monitor.task("loading torch")
         with gc_paused():
             from engine.run import Inputs, execute
@@ -91,25 +96,11 @@ class Worker:
             gc.freeze()
 
         require_given_card(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._job))
-        spec = parse_spec(record.spec, len(record.parents))
-        workspace, run = self._workspace, self._run
-        inputs = Inputs(
-            lambda: starts_of(workspace, run)[0],
-            data,
-            workspace.cache,
-            members=lambda: members_of(workspace, run),
-            first_model=lambda: first_model_of(workspace, run),
-        )
-        execute(spec, inputs, folder, self.monitor)
-
-    def _verified(self, file: DataFile) -> Path:
-        path = self._workspace.root / file.path
-        if not path.is_file() or sha256_of(path) != file.sha256:
-            raise RunError(
-                f"{path} {'has changed' if path.is_file() else 'has gone'} since the run was submitted. "
-                "Put it back and resume the run, or start a new one."
-            )
-        return path
+        needed = needed_inputs(workspace, self._run)
+        with using_pinned(workspace, needed.pop(PLUGIN, ())):
+            by_role = {role: [locate(workspace, source) for source in sources] for role, sources in needed.items()}
+            spec = parse_spec(record.spec, len(record.parents))
+            execute(spec, Inputs(by_role, data, workspace.cache), folder, self.monitor)
 
     def _explain(self, error: BaseException) -> str:
         # safetensors and tokenizers raise their own types, so the system's words are all there is to go by.

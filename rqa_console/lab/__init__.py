@@ -8,12 +8,88 @@
 Modules that load pydantic or numpy are imported where they are used, so that listing runs stays quick.
 """
 
-from rqa_console.lab.composing import Composing
-from rqa_console.lab.data import Data
-from rqa_console.lab.housekeeping import Housekeeping
-from rqa_console.lab.models import Models
-from rqa_console.lab.studies import Studies
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from rqa_console.lab import composing, data, housekeeping, models, queue, reading, reports, studying
+from rqa_console.store.index import Index
+from rqa_console.workspace.paths import Workspace
 
 
-class Lab(Studies, Composing, Housekeeping, Data, Models):
-    """A workspace, and everything that can be done in it."""
+class Lab:
+    """A workspace, and everything that can be done in it. Each verb is a function that takes the lab first."""
+
+    def __init__(
+        self,
+        workspace: str | Path | None = None,
+        *,
+        warn: Callable[[str], None] = warnings.warn,
+        on_task: Callable[[str], None] = lambda task: None,
+    ) -> None:
+        self.workspace, self.warn, self.on_task = Workspace.at(workspace), warn, on_task
+        self.index = Index(self.workspace, warn)
+
+    runs = reading.runs
+    run = reading.run
+    find = reading.find
+    history = reading.history
+    curves = reading.curves
+    watcher = reading.watcher
+    answers = reading.answers
+
+    submit = queue.submit
+    sweep = queue.sweep
+    follow = queue.follow
+    wait = queue.wait
+    wait_for_queue = queue.wait_for_queue
+    log = queue.log
+    log_tail = queue.log_tail
+    cancel = queue.cancel
+    resume = queue.resume
+    restart_queue = queue.restart_queue
+    is_stranded = queue.is_stranded
+
+    review = composing.review
+    launch = composing.launch
+    preview_draft = composing.preview_draft
+    data_choices = composing.data_choices
+
+    compare = reports.compare
+    diff = reports.diff
+    plot = reports.plot
+    score_tables = reports.score_tables
+    answer_sheet = reports.answer_sheet
+    export_path = reports.export_path
+    export = reports.export
+
+    studies = studying.studies
+    known_studies = studying.known_studies
+    plan_study = studying.plan_study
+    started_plan = studying.started_plan
+    run_study = studying.run_study
+    wait_for_study = studying.wait_for_study
+    cancel_study = studying.cancel_study
+    report_study = studying.report_study
+    current_plan = studying.current_plan
+    report = studying.report
+
+    score = data.score
+    check_data = data.check_data
+    check_output = data.check_output
+    convert = data.convert
+    fetch = data.fetch
+    augment = data.augment
+    preview_augmentation = data.preview_augmentation
+
+    answerer = models.answerer
+    predict = models.predict
+    export_model = models.export_model
+
+    label = housekeeping.label
+    remove = housekeeping.remove
+    garbage = housekeeping.garbage
+    collect = housekeeping.collect
+    import_runs = housekeeping.import_runs
+    machine_load = housekeeping.machine_load
+    doctor = housekeeping.doctor

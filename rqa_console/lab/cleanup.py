@@ -1,24 +1,27 @@
 """What can be deleted to free the disk, and what must stay."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import InputError
+from engine.files import hide
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.store import writes
 from rqa_console.store.index import Index
+from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import KEEP_TAG
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run
 
-KEEP_TAG = "keep"
-
 
 @dataclass(frozen=True)
 class Garbage:
+    """Files that `gc` could delete."""
+
     run: Run | None
     """None for the workspace's cache of checked and tokenized data."""
     paths: list[Path]
@@ -29,8 +32,8 @@ class Garbage:
 
 def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]) -> list[Garbage]:
     """The weights of the `named` runs or, with none named, of all that are done and not tagged to keep."""
-    needed = needed_parents([run for run in runs if run.active])
-    needed_to_resume = needed_parents([run for run in runs if run.status != "done"])
+    needed = _needed_by(workspace, (run for run in runs if run.active))
+    needed_to_resume = _needed_by(workspace, (run for run in runs if run.status != "done"))
     studies = {run: name for name, study in active_studies(workspace).items() for run in study.keeps_weights_of}
 
     def reason_to_spare(run: Run) -> str | None:
@@ -61,13 +64,15 @@ def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]
 def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run], active: Sequence[Run]) -> None:
     from rqa_console.jobs.submit.enqueue import remember_ids
 
-    needed = needed_parents(active)
+    needed = _needed_by(workspace, active)
     studies = {run: name for name, study in active_studies(workspace).items() for run in study.runs}
     for run in runs:
         if run.id in {other.id for other in active}:
             raise InputError(f"Run {run.id} has not ended. Stop it first: rqa cancel {run.id}")
         if run.id in needed:
-            raise InputError(f"Run {needed[run.id]} has yet to start from run {run.id}. Let it finish, or cancel it.")
+            raise InputError(
+                f"Run {needed[run.id]} still needs the weights of run {run.id}. Let it finish, or cancel it."
+            )
         if study := studies.get(run.id):
             raise InputError(f"Run {run.id} is part of a study under way. Stop that first: rqa study cancel {study}")
     remember_ids(workspace)
@@ -77,7 +82,7 @@ def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run], active:
             writes.delete_runs(store, [run.id for run in runs])
             for run in runs:
                 if run.folder.exists():
-                    hidden[run.folder] = _hide(run.folder)
+                    hidden[run.folder] = hide(run.folder)
     except BaseException:
         for folder, hiding_place in hidden.items():
             hiding_place.rename(folder)
@@ -86,31 +91,10 @@ def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run], active:
         shutil.rmtree(hiding_place, ignore_errors=True)
 
 
-def needed_parents(children: Sequence[Run]) -> dict[int, int]:
-    """For each run that one of `children` has yet to start from, such a child."""
-    return {
-        parent.id: child.id
-        for child in children
-        if child.parents and child.folder.is_dir()
-        for parent in RunFolder(child.id, child.folder).needed_parents
-        if parent.id
-    }
+def _needed_by(workspace: Workspace, runs: Iterable[Run]) -> dict[int, int]:
+    return needed_runs(workspace, (RunFolder(run.id, run.folder) for run in runs if run.folder.is_dir()))
 
 
 def size_of(paths: Sequence[Path]) -> int:
     files = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*"))]
     return sum(file.stat().st_size for file in files if file.is_file())
-
-
-def discard(path: Path) -> None:
-    """A folder is renamed first, so that a crash cannot leave half of it under its own name."""
-    if path.is_file() or path.is_symlink():
-        path.unlink()
-    elif path.exists():
-        shutil.rmtree(_hide(path))
-
-
-def _hide(folder: Path) -> Path:
-    hidden = folder.with_name(f".{folder.name}.removed")
-    shutil.rmtree(hidden, ignore_errors=True)
-    return folder.rename(hidden)

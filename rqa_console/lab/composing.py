@@ -2,38 +2,40 @@
 
 from typing import TYPE_CHECKING
 
-from rqa_console.lab.queue import Queue
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
+    from rqa_console.lab import Lab
     from rqa_console.lab.data import Preview
     from rqa_console.lab.drafts import Draft, Review
 
 
-class Composing(Queue):
-    def review(self, draft: "Draft") -> "Review":
-        from rqa_console.lab.drafts import review
+def review(lab: "Lab", draft: "Draft") -> "Review":
+    from rqa_console.lab.drafts import review
 
-        return review(self.workspace, draft, self.find)
+    return review(lab.workspace, draft, lab.find)
 
-    def launch(self, draft: "Draft") -> list[Run]:
-        """Does what the draft's command would."""
-        from rqa_console.lab.drafts import BACKEND, NAME
 
-        name, backend = draft.text(NAME) or None, draft.text(BACKEND) or None
-        return self.sweep(draft.recipe, draft.axes, parents=draft.parents, name=name, backend=backend)
+def launch(lab: "Lab", draft: "Draft") -> list[Run]:
+    """Does what the draft's command would."""
+    from rqa_console.lab.drafts import BACKEND, NAME
 
-    def preview_draft(self, draft: "Draft") -> list["Preview"]:
-        """The augmentation of its first run, on passages of its training data."""
-        from engine.spec import spec_class
-        from rqa_console.datasets.augmenting import quick_previews
+    name, backend = draft.text(NAME) or None, draft.text(BACKEND) or None
+    return lab.sweep(draft.recipe, draft.axes, parents=draft.parents, name=name, backend=backend)
 
-        first = {field: values[0] for field, values in draft.axes.items()}
-        data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
-        fields = {field: value for field, value in first.items() if field in ("augment", "alpha", "clean", "seed")}
-        return quick_previews(self.workspace, data, fields)
 
-    def data_choices(self) -> list[str]:
-        from rqa_console.lab.drafts import data_choices
+def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
+    """The augmentation of its first run, on passages of its training data."""
+    from engine.spec import spec_class
+    from rqa_console.datasets.augmenting import quick_previews
 
-        return data_choices(self.workspace)
+    first = {field: values[0] for field, values in draft.axes.items()}
+    data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
+    fields = {field: value for field, value in first.items() if field in ("augment", "alpha", "clean", "seed")}
+    return quick_previews(lab.workspace, data, fields)
+
+
+def data_choices(lab: "Lab") -> list[str]:
+    from rqa_console.lab.drafts import data_choices
+
+    return data_choices(lab.workspace)

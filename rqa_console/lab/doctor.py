@@ -10,8 +10,9 @@ from engine.data.io.formats import read_dataset
 from engine.data.io.sources import named_files
 from engine.errors import RqaError
 from engine.files import nearest_existing
-from engine.model.source import cached_model
-from engine.spec import DEFAULT_ENCODER, BaselineSpec, FinetuneSpec
+from engine.model.source import DEFAULT_ENCODER, cached_model
+from engine.plugins import active_plugins
+from engine.spec import BaselineSpec, FinetuneSpec
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.machine.gpus import read_driver
 from rqa_console.machine.torch_check import Finding, judge_torch, probe_in_a_process
@@ -33,6 +34,8 @@ def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Fi
     yield _disk(workspace.root)
     yield _reading("database", lambda: inspect_database(workspace.database))
     yield _reading("rqa.toml", lambda: _config(workspace))
+    if (plugins := _reading("plug-ins", lambda: "\n".join(plugin.name for plugin in active_plugins()))).found:
+        yield plugins
 
 
 def _wordnet() -> Finding:
@@ -94,9 +97,8 @@ def _config(workspace: Workspace) -> str:
 def _reading(check: str, read: Callable[[], str]) -> Finding:
     try:
         return Finding(check, "ok", read())
-    except RqaError as error:  # Its first sentence is the cause, and the rest is the mend.
-        cause, _, mend = str(error).partition(". ")
-        return Finding(check, "problem", cause.removesuffix(".") + ".", mend or f"Correct the {check}.")
+    except RqaError as error:
+        return Finding(check, "problem", error.cause, error.mend or f"Correct the {check}.")
 
 
 def _writable(folder: Path) -> bool:

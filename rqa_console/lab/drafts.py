@@ -38,6 +38,8 @@ def join_list(entries: Sequence[str]) -> str:
 
 @dataclass(frozen=True)
 class Draft:
+    """The text in each box of the form."""
+
     recipe: str
     texts: Mapping[str, str] = field(default_factory=dict)
     """By field, `LAUNCH_FIELDS` among them. An empty text leaves the default."""
@@ -51,8 +53,7 @@ class Draft:
         }
         needless = [name for name in (*SPLITS, "seed") if name in texts and texts[name] == default_as_typed(kind, name)]
         changed = {name: text for name, text in texts.items() if name not in needless}
-        if "folds" in texts or ("test" in texts and "train" not in texts):  # Either changes what an empty val means.
-            changed["val"] = texts["val"]
+        changed |= {name: texts[name] for name in kind.dependent_defaults(run.spec) if name in texts}
         parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
         return cls(run.recipe, changed | {FROM: parents} | ({BACKEND: "slurm"} if run.job else {}))
 
@@ -90,7 +91,7 @@ class Draft:
 
     @property
     def command(self) -> str:
-        return run_command(self.recipe, self.typed, self.parents, self.text(NAME), self.text(BACKEND))
+        return run_command(spec_class(self.recipe), self.typed, self.parents, self.text(NAME), self.text(BACKEND))
 
 
 @dataclass(frozen=True)

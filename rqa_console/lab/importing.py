@@ -4,9 +4,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
-
-from pydantic import TypeAdapter, ValidationError
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended
@@ -29,7 +28,6 @@ def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> 
         ids = index.read(queries.ids_by_uuid)
         for record, source in sorted(found, key=lambda pair: pair[0].created):  # Parents come before their children.
             if new := record.uuid not in ids:
-                # Its own setting names an interpreter to execute, which a folder from elsewhere must not choose.
                 local = replace(_relinked(record, ids), setting=current_environment(workspace))
                 ids[record.uuid] = add_folder(workspace, local, partial(_copy, source)).id
             arrivals.setdefault(ids[record.uuid], new)
@@ -39,7 +37,7 @@ def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> 
 
 def _reunite_orphans(workspace: Workspace, index: Index, ids: dict[str, int]) -> None:
     for run in index.read(lambda store: queries.runs(store, workspace.runs)):
-        if any(parent.id is None and parent.uuid in ids for parent in run.record.parents) and run.folder.is_dir():
+        if _links(_relinked(run.record, ids)) > _links(run.record) and run.folder.is_dir():
             record = _relinked(RunRecord.read(run.folder), ids)
             with index.writing() as store:
                 writes.put_run(store, run.id, run.folder.name, record)
@@ -47,7 +45,16 @@ def _reunite_orphans(workspace: Workspace, index: Index, ids: dict[str, int]) ->
 
 
 def _relinked(record: RunRecord, ids: dict[str, int]) -> RunRecord:
-    return replace(record, parents=[Parent(parent.uuid, ids.get(parent.uuid)) for parent in record.parents])
+    """The record with this workspace's ids for the runs that it names."""
+    inputs = record.inputs and {
+        role: [replace(source, run=ids.get(source.name)) if source.kind == "run" else source for source in sources]
+        for role, sources in record.inputs.items()
+    }
+    return replace(record, parents=[Parent(p.uuid, ids.get(p.uuid)) for p in record.parents], inputs=inputs)
+
+
+def _links(record: RunRecord) -> int:
+    return sum(bool(source.run) for source in chain(record.starts, *(record.inputs or {}).values()))
 
 
 def _run_folders(folder: Path) -> Iterator[Path]:
@@ -60,11 +67,6 @@ def _run_folders(folder: Path) -> Iterator[Path]:
 
 def _checked_record(folder: Path) -> RunRecord:
     record = RunRecord.read(folder)
-    try:
-        TypeAdapter(RunRecord).validate_json((folder / RECORD).read_bytes(), strict=True)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{folder / RECORD}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
     if not (folder / JOURNAL).is_file():
         raise InputError(f"{folder} has no {JOURNAL}. Copy the whole run folder.")
     return replace(record, name=checked_name(record.name))

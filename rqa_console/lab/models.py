@@ -6,78 +6,80 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.run_files import WEIGHTS
-from rqa_console.lab.runs import RunRef, Runs
+from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.run_folder import weights_removed
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from engine.answering import Answerer
+    from rqa_console.lab import Lab
 
 
-class Models(Runs):
-    def answerer(
-        self, run: RunRef | None = None, *, model: str | Path | None = None, expert: str | None = None, **fields: Any
-    ) -> "Answerer":
-        """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
-        from engine.answering import Answerer
-        from engine.model.inference_config import READING_FIELDS, reading_fields
-        from engine.model.source import find_model
+def answerer(
+    lab: "Lab", run: RunRef | None = None, *, model: str | Path | None = None, expert: str | None = None, **fields: Any
+) -> "Answerer":
+    """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
+    from engine.answering import Answerer
+    from engine.model.inference_config import READING_FIELDS, reading_fields
+    from engine.model.source import find_model
 
-        if (run is None) == (model is None):
-            raise InputError("Say which model to use, with one of --from RUN and --model NAME_OR_FOLDER.")
-        if unknown := fields.keys() - set(READING_FIELDS):
-            raise InputError(f"{min(unknown)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
-        if run is None:
-            return Answerer(find_model(str(model)).folder, fields, self._warn, expert)
-        found = self.run(run)
-        folder = find_model(str(_weights_of(found))).folder
-        return Answerer(folder, reading_fields(found.spec) | fields, self._warn, expert)
+    if (run is None) == (model is None):
+        raise InputError("Say which model to use, with one of --from RUN and --model NAME_OR_FOLDER.")
+    if unknown := fields.keys() - set(READING_FIELDS):
+        raise InputError(f"{min(unknown)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
+    if run is None:
+        return Answerer(find_model(str(model)).folder, fields, lab.warn, expert)
+    found = lab.run(run)
+    folder = find_model(str(_weights_of(found))).folder
+    return Answerer(folder, reading_fields(found.spec) | fields, lab.warn, expert)
 
-    def predict(
-        self,
-        *data: str | Path,
-        run: RunRef | None = None,
-        model: str | Path | None = None,
-        expert: str | None = None,
-        output: str | Path | None = None,
-        limit: int | None = None,
-        progress: OnProgress = lambda done, total: None,
-        **fields: Any,
-    ) -> dict[str, str]:
-        """Answers by question id. `output` also writes them, as JSON or as the course's CSV by its suffix."""
-        from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions
-        from rqa_console.datasets.files import check_output, read_data
 
-        entries, path = list(map(str, data)), Path(output).expanduser() if output else None
-        if path:
-            if path.suffix.lower() not in WRITTEN_SUFFIXES:
-                raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(WRITTEN_SUFFIXES)}.")
-            check_output(self.workspace, entries, path)
-        if limit is not None and limit < 1:
-            raise InputError(f"limit cannot be {limit}: use 1 question or more.")
-        datasets = [dataset.limited(limit) for dataset in read_data(self.workspace, entries)]
-        examples = [example for dataset in datasets for example in dataset.examples]
-        asked: dict[str, tuple[str, str]] = {}
-        for example in examples:
-            if asked.setdefault(example.id, content := (example.question, example.passage)) != content:
-                raise InputError(
-                    f"Different questions share the id {example.id!r}, and predictions hold one answer an id. "
-                    "Predict on each file alone, or make the ids unique with `rqa data convert`."
-                )
-        answers = self.answerer(run, model=model, expert=expert, **fields).predict(datasets, progress)
-        predictions = {example.id: answer for example, answer in zip(examples, answers, strict=True)}
-        if path:
-            write_predictions(path, predictions)
-        return predictions
+def predict(
+    lab: "Lab",
+    *data: str | Path,
+    run: RunRef | None = None,
+    model: str | Path | None = None,
+    expert: str | None = None,
+    output: str | Path | None = None,
+    limit: int | None = None,
+    progress: OnProgress = lambda done, total: None,
+    **fields: Any,
+) -> dict[str, str]:
+    """Answers by question id. `output` also writes them, as JSON or as the course's CSV by its suffix."""
+    from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions
+    from rqa_console.datasets.files import check_output, read_data
 
-    def export_model(self, ref: RunRef, folder: str | Path) -> Path:
-        """Write a folder that stock transformers loads, with a model card."""
-        from rqa_console.lab.exporting import export_model
-        from rqa_console.reports.model_card import model_card
+    entries, path = list(map(str, data)), Path(output).expanduser() if output else None
+    if path:
+        if path.suffix.lower() not in WRITTEN_SUFFIXES:
+            raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(WRITTEN_SUFFIXES)}.")
+        check_output(lab.workspace, entries, path)
+    if limit is not None and limit < 1:
+        raise InputError(f"limit cannot be {limit}: use 1 question or more.")
+    datasets = [dataset.limited(limit) for dataset in read_data(lab.workspace, entries)]
+    examples = [example for dataset in datasets for example in dataset.examples]
+    asked: dict[str, tuple[str, str]] = {}
+    for example in examples:
+        if asked.setdefault(example.id, content := (example.question, example.passage)) != content:
+            raise InputError(
+                f"Different questions share the id {example.id!r}, and predictions hold one answer an id. "
+                "Predict on each file alone, or make the ids unique with `rqa data convert`."
+            )
+    answers = lab.answerer(run, model=model, expert=expert, **fields).predict(datasets, progress)
+    predictions = {example.id: answer for example, answer in zip(examples, answers, strict=True)}
+    if path:
+        write_predictions(path, predictions)
+    return predictions
 
-        run, target = self.run(ref), Path(folder).expanduser().absolute()
-        export_model(_weights_of(run), run.spec, model_card(run, {other.id: other for other in self.runs()}), target)
-        return target
+
+def export_model(lab: "Lab", ref: RunRef, folder: str | Path) -> Path:
+    """Write a folder that stock transformers loads, with a model card."""
+    from rqa_console.lab.exporting import export_model
+    from rqa_console.reports.model_card import model_card
+
+    run, target = lab.run(ref), Path(folder).expanduser().absolute()
+    export_model(_weights_of(run), run.spec, model_card(run, {other.id: other for other in lab.runs()}), target)
+    return target
 
 
 def _weights_of(run: Run) -> Path:

@@ -1,91 +1,120 @@
 """Queueing, following, stopping and resuming runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engine.events import ACTIVE, Event
-from rqa_console.jobs import following, launch
-from rqa_console.lab.runs import RunRef, Runs
-from rqa_console.machine.environment import current_environment
+from rqa_console.jobs import launch, restart, tailing
+from rqa_console.lab.reading import RunRef, folders_of
+from rqa_console.store import queries
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.views import Run, RunState
+
+if TYPE_CHECKING:
+    from rqa_console.lab import Lab
 
 
-class Queue(Runs):
-    def submit(
-        self,
-        recipe: str,
-        *,
-        parents: Sequence[RunRef] = (),
-        name: str | None = None,
-        backend: str | None = None,
-        **fields: Any,
-    ) -> Run:
-        """Check a run and queue it. `fields` are those of the recipe's spec."""
-        axes = {field: [value] for field, value in fields.items()}
-        return self.sweep(recipe, axes, parents=parents, name=name, backend=backend)[0]
+def submit(
+    lab: "Lab",
+    recipe: str,
+    *,
+    parents: Sequence[RunRef] = (),
+    name: str | None = None,
+    backend: str | None = None,
+    **fields: Any,
+) -> Run:
+    """Check a run and queue it. `fields` are those of the recipe's spec."""
+    axes = {field: [value] for field, value in fields.items()}
+    return lab.sweep(recipe, axes, parents=parents, name=name, backend=backend)[0]
 
-    def sweep(
-        self,
-        recipe: str,
-        axes: Mapping[str, Sequence[Any]],
-        *,
-        parents: Sequence[RunRef] = (),
-        name: str | None = None,
-        backend: str | None = None,
-    ) -> list[Run]:
-        """Queue a run for every combination of the fields' values, or none if any of them is wrong."""
-        from rqa_console.jobs.submit.sweeps import submit_sweep
 
-        self.runs(ids=[0])  # Refuses a database from a newer version before anything is written.
-        queued = submit_sweep(
-            self.workspace, recipe, axes, self._folders(parents), name, backend, self._on_task, self._warn
+def sweep(
+    lab: "Lab",
+    recipe: str,
+    axes: Mapping[str, Sequence[Any]],
+    *,
+    parents: Sequence[RunRef] = (),
+    name: str | None = None,
+    backend: str | None = None,
+) -> list[Run]:
+    """Queue a run for every combination of the fields' values, or none if any of them is wrong."""
+    from rqa_console.jobs.submit.sweeps import submit_sweep
+
+    lab.index.check_version()
+    queued = submit_sweep(lab.workspace, recipe, axes, folders_of(lab, parents), name, backend, lab.on_task, lab.warn)
+    return lab.runs(ids=[run.id for run in queued])
+
+
+def follow(
+    lab: "Lab", runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()
+) -> Iterator[tuple[int, Event]]:
+    """Ids and events, from where each of `runs` stood, until all have ended, with those that `studies` add."""
+    offsets = {RunFolder(run.id, run.folder): 0 if from_start else run.journal_offset for run in runs}
+    return tailing.follow(lab.workspace, offsets, studies, tailing.polls(lab.restart_queue))
+
+
+def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
+    runs = lab.find(refs)
+    for _ in lab.follow(runs):
+        pass
+    return lab.find(runs)
+
+
+def wait_for_queue(lab: "Lab") -> list[Run]:
+    """Wait until no run or study is active. Returns the runs that were waited for."""
+    ended: dict[int, Run] = {}
+    for stranded in tailing.polls(lab.restart_queue):
+        studies = active_studies(lab.workspace).keys() - stranded.studies
+        if active := [run for run in lab.runs(status=ACTIVE) if run.id not in stranded.runs]:
+            ended |= {run.id: run for run in lab.wait(*active)}
+        elif not studies:
+            ended |= {run.id: run for run in lab.runs(ids=list(stranded.runs))}
+            break
+    return list(ended.values())
+
+
+def log(lab: "Lab", ref: RunRef, follow: bool = False) -> Iterator[str]:
+    return tailing.read_log(folders_of(lab, [ref])[0], tailing.polls(lab.restart_queue) if follow else None)
+
+
+def log_tail(lab: "Lab", run: Run, max_bytes: int = 20_000) -> tuple[str, bool]:
+    return tailing.log_tail(RunFolder(run.id, run.folder), max_bytes)
+
+
+def cancel(lab: "Lab", *refs: RunRef) -> list[Run]:
+    """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first."""
+    launch.cancel_runs(lab.workspace, folders_of(lab, refs))
+    return lab.find(refs)
+
+
+def resume(lab: "Lab", *refs: RunRef, backend: str | None = None) -> list[Run]:
+    """Queue stopped or stranded runs again, to go on from their last checkpoints. Others are left as they are."""
+    from rqa_console.jobs.submit.backend_choice import choose_backend
+    from rqa_console.jobs.submit.enqueue import requeue
+
+    runs, moved_to = lab.find(refs), choose_backend(lab.workspace, backend) if backend else None
+    with lab.workspace.locked():
+        for run in folders_of(lab, sorted(runs, key=lambda run: run.id)):
+            requeue(lab.workspace, run, moved_to)
+    lab.restart_queue()
+    return lab.find(runs)
+
+
+def restart_queue(lab: "Lab") -> restart.Stranded:
+    """Start a dispatcher if this user's runs wait for one, as after a reboot. It warns of others' runs."""
+    rows = lab.index.read(queries.active_runs) if lab.index.exists else []
+    active = [RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in rows]
+    stranded = restart.restart_queue(lab.workspace, active)
+    commands = [f"`rqa resume {' '.join(map(str, stranded.runs))}`"] * bool(stranded.runs)
+    if commands := commands + [f"`rqa study run {name}`" for name in stranded.studies]:
+        lab.index.warn_once(
+            "rqa cannot tell that you queued what waits here, so it starts none of it. That happens after a move "
+            f"or an upgrade, too. To run it with your own Python: {', '.join(commands)}."
         )
-        return self.runs(ids=[run.id for run in queued])
+    return stranded
 
-    def follow(
-        self, runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()
-    ) -> Iterator[tuple[int, Event]]:
-        """Ids and events, from where each of `runs` stood, until all have ended, with those that `studies` add."""
-        offsets = {RunFolder(run.id, run.folder): 0 if from_start else run.journal_offset for run in runs}
-        return following.follow(self.workspace, offsets, studies)
 
-    def wait(self, *refs: RunRef) -> list[Run]:
-        runs = self.find(refs)
-        for _ in self.follow(runs):
-            pass
-        return self.find(runs)
-
-    def wait_for_queue(self) -> list[Run]:
-        """Wait until no run or study is active. Returns the runs that were waited for."""
-        ended: dict[int, Run] = {}
-        for _ in following.polls(self.workspace):
-            studies = active_studies(self.workspace)
-            if active := self.runs(status=ACTIVE):
-                ended |= {run.id: run for run in self.wait(*active)}
-            elif not studies:
-                break
-        return list(ended.values())
-
-    def log(self, ref: RunRef, follow: bool = False) -> Iterator[str]:
-        return following.read_log(self.workspace, self._folders([ref])[0], until_it_ends=follow)
-
-    def log_tail(self, run: Run, max_bytes: int = 20_000) -> tuple[str, bool]:
-        return following.log_tail(RunFolder(run.id, run.folder), max_bytes)
-
-    def cancel(self, *refs: RunRef) -> list[Run]:
-        """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first."""
-        launch.cancel_runs(self.workspace, self._folders(refs))
-        return self.find(refs)
-
-    def resume(self, *refs: RunRef, backend: str | None = None) -> list[Run]:
-        """Queue stopped runs again, to go on from their last checkpoints. Others are left as they are."""
-        from rqa_console.jobs.submit.backend_choice import choose_backend
-
-        runs, moved_to = self.find(refs), choose_backend(self.workspace, backend) if backend else None
-        visible_devices = current_environment(self.workspace).visible_devices
-        with self.workspace.locked():
-            for run in self._folders(sorted(runs, key=lambda run: run.id)):
-                run.requeue(visible_devices, moved_to)
-        return self.find(runs)
+def is_stranded(lab: "Lab", run: RunState) -> bool:
+    """Whether it is queued, but not by this user in this workspace. `resume` starts it."""
+    return run.status == "queued" and folders_of(lab, [run])[0].is_stranded(lab.workspace)

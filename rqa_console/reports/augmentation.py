@@ -22,7 +22,13 @@ def preview(passage: Passage) -> Text:
         if first <= span.start and span.end <= last:
             inner = span.of(text) or removed
             opening, closing = ("{", "}") if span.of(text) else ("[-", "-]")
-            parts.append((span, inner.replace(inner.strip(), f"{opening}{inner.strip()}{closing}"), _STYLES[operation]))
+            parts.append(
+                (
+                    span,
+                    inner.replace(inner.strip(), f"{opening}{inner.strip()}{closing}"),
+                    _STYLES.get(operation, "bold yellow"),
+                )
+            )
     shown, done = Text("… " if first else ""), first
     for span, part, style in sorted(parts, key=lambda part: part[0]):
         shown.append(_flat(text[done : span.start]))

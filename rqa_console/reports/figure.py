@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from engine.errors import InputError
-from engine.events import POOLED
+from engine.events import EVERY_RUNS_METRICS, METRIC_TITLES, POOLED
 from rqa_console.workspace.views import Curves, Run
 
 Points = Sequence[tuple[float, float]]
-METRICS = {"loss": "training loss", "meta-val": "meta-validation loss", "f1": "val F1", "em": "val EM"}
+SCORES = ("f1", "em")
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,28 @@ class Figure:
     notes: Sequence[str] = ()
 
 
+def metrics_in(*curves: Curves) -> list[str]:
+    """The names of all that these runs logged: the loss, then their methods' own, then what every run logs."""
+    logged = {name for one in curves for name in (*one.metrics, *(SCORES if one.evaluations else ()))}
+    names = dict.fromkeys(["loss", *sorted(logged - EVERY_RUNS_METRICS.keys()), *EVERY_RUNS_METRICS])
+    return [name for name in names if name in logged]
+
+
+def title_of(metric: str) -> str:
+    return METRIC_TITLES.get(metric, metric)
+
+
+def is_smoothed(metric: str) -> bool:
+    """What validation measures is left as it is."""
+    return not metric.endswith("val_loss") and metric not in SCORES
+
+
 def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:
-    """Only the training loss is smoothed."""
-    if metric == "loss" and smoothing:
-        return smoothed(curves.mean_loss, smoothing)
-    if metric in ("f1", "em"):
+    if metric in SCORES:
         return [(point.step, getattr(point, metric)) for point in curves.evaluations if point.dataset == dataset]
-    return curves.loss if metric == "loss" else curves.meta_val_loss
+    if smoothing and is_smoothed(metric):
+        return smoothed(curves.means.get(metric, []), smoothing)
+    return curves.metrics.get(metric, [])
 
 
 def smoothed(points: Points, weight: float) -> Points:
@@ -54,17 +69,30 @@ def smoothed(points: Points, weight: float) -> Points:
 
 
 def curves_figure(runs: Sequence[tuple[Run, Curves]], metrics: Sequence[str], smoothing: float) -> Figure:
-    for metric in set(metrics) - METRICS.keys():
-        raise InputError(f"There is no curve {metric!r}. Choose from: {', '.join(METRICS)}.")
-    panels = []
-    for metric in metrics or METRICS:
-        weight = smoothing if metric == "loss" else 0.0
-        series = [Series(f"{run.id} {run.name}", points_of(curves, metric, smoothing=weight)) for run, curves in runs]
-        if any(line.points for line in series):
-            panels.append(Panel("step", METRICS[metric] + " (smoothed)" * (weight > 0), series))
-    if not panels:
+    """A panel for each of `metrics` or, with none given, for the loss, the methods' own metrics and the scores."""
+    logged = metrics_in(*(curves for _, curves in runs))
+    usual = [name for name in logged if name in ("loss", *SCORES) or name not in EVERY_RUNS_METRICS]
+    if not (
+        chosen := [name for typed in metrics if (name := _metric_named(typed, logged)) in logged] if metrics else usual
+    ):
         raise InputError(f"There is nothing to plot: no {' or '.join(metrics) or 'step or evaluation'} is logged yet.")
-    return Figure("", panels, score_curve_notes(runs) if {"f1", "em"} & set(metrics or METRICS) else [])
+    panels = [
+        Panel(
+            "step",
+            title_of(metric) + " (smoothed)" * (smoothing > 0 and is_smoothed(metric)),
+            [Series(f"{run.id} {run.name}", points_of(curves, metric, smoothing=smoothing)) for run, curves in runs],
+        )
+        for metric in chosen
+    ]
+    return Figure("", panels, score_curve_notes(runs) if {*SCORES} & {*chosen} else [])
+
+
+def _metric_named(typed: str, logged: Sequence[str]) -> str:
+    """Letter case does not count, a dash stands for `_`, and `_loss` may be left out: `val` is `val_loss`."""
+    known, name = {name.lower(): name for name in (*METRIC_TITLES, *logged)}, typed.lower().replace("-", "_")
+    if not (found := typed if typed in logged else known.get(name) or known.get(f"{name}_loss")):
+        raise InputError(f"There is no curve {typed!r}. Choose from: {', '.join(logged or EVERY_RUNS_METRICS)}.")
+    return found
 
 
 def score_curve_notes(runs: Sequence[tuple[Run, Curves]]) -> list[str]:

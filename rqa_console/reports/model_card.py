@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from engine.model.combination import COMBINATION
 from engine.run_files import WEIGHTS
-from engine.spec import SPLITS
+from engine.spec import SPLITS, stored_spec
 from rqa_console.reports.render.exports import markdown, markdown_text
 from rqa_console.reports.render.table import Cell, Column, Table
 from rqa_console.reports.runs import scores_table
@@ -64,8 +64,9 @@ def _recipe(run: Run, everything: Mapping[int, Run]) -> Table:
         rows.append(["started from", f"run {parent.id}" if parent.id in everything else "a run that has been removed"])
     for split, files in run.record.data.items():
         rows.append([split, ", ".join(f"{PurePath(file.name).name} (sha256 {file.sha256[:12]})" for file in files)])
+    paths = stored_spec(run.spec).named_inputs
     for name, value in settings_of(run, {}).items():
         if name.split()[0] not in ("model", "from", *SPLITS) and value is not None:
-            rows.append([name, PurePath(value).name if name == "head_from" and value[0] in "/.~" else shown(value)])
+            rows.append([name, PurePath(value).name if name in paths and value[0] in "/.~" else shown(value)])
     rows += [["steps", f"{run.total_steps:,}"]] if run.total_steps else []
     return Table(run.title, [Column("Setting"), Column("Value")], rows)

@@ -7,6 +7,8 @@ SECONDS_BETWEEN_LINES = 10.0
 
 
 class Narrator:
+    """Turns one run's events into lines, and holds back those that come too often."""
+
     def __init__(self) -> None:
         self.total_steps: int | None = None
         self._told_at = 0.0
@@ -24,10 +26,11 @@ class Narrator:
         match event:
             case events.Stepped(step) if step == self.total_steps or self._is_due(event, self._stepped_at):
                 self._stepped_at = event.time
+                own = {name: v for name, v in event.all_metrics.items() if name not in events.EVERY_RUNS_METRICS}
                 return (
                     f"step {step:,}/{self.total_steps or 0:,}: "
                     + ("skipped, " if event.loss is None else f"loss {event.loss:.4f}, ")
-                    + ("" if event.meta_val_loss is None else f"meta-validation loss {event.meta_val_loss:.4f}, ")
+                    + "".join(f"{events.METRIC_TITLES.get(name, name)} {value:.4f}, " for name, value in own.items())
                     + f"{event.tokens_per_second:,.0f} tokens/s, {duration(event.seconds_left)} left"
                 )
             case events.Progress(task, _, 0):

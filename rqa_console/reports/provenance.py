@@ -1,5 +1,6 @@
 """Where a run's numbers came from, and the command that repeats it."""
 
+from engine.spec import stored_spec
 from rqa_console.reports.render.text import moment
 from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.reports.typed import run_command, typed_fields
@@ -7,7 +8,8 @@ from rqa_console.workspace.views import History, Run
 
 
 def repeat_command(run: Run) -> str:
-    return run_command(run.recipe, typed_fields(run), [str(parent.id or parent.uuid) for parent in run.record.parents])
+    parents = [str(parent.id or parent.uuid) for parent in run.record.parents]
+    return run_command(type(stored_spec(run.spec)), typed_fields(run), parents)
 
 
 def facts(run: Run, history: History) -> list[tuple[str, str]]:
@@ -26,6 +28,9 @@ def facts(run: Run, history: History) -> list[tuple[str, str]]:
     ]
     for split, files in record.data.items():
         found.append((split.title(), "\n".join(f"{file.path} (sha256 {file.sha256[:12]})" for file in files)))
+    for role, sources in (record.inputs or {}).items():
+        named = (f"run {s.run}" if s.run else f"{s.name} ({s.revision[:12] or 'removed'})" for s in sources)
+        found += [(role.capitalize(), "\n".join(named))] if sources != record.starts else []
     prepared = [attempt for attempt in history.attempts if attempt.device]
     machines = [
         f"{attempt.device}, {attempt.precision}, {attempt.threads} threads, on {attempt.host}"

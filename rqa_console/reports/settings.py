@@ -1,11 +1,13 @@
 """Runs' settings, and which of them differ."""
 
-import difflib
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, fields_in_order, spec_class
+from engine.spec import SPLITS, fields_in_order, stored_spec
+from engine.validation import did_you_mean
+from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.views import Run
 
 Settings = dict[str, Any]
@@ -22,9 +24,8 @@ def shown(value: Any) -> str:
 
 def settings_of(run: Run, ancestors: Mapping[int, Run]) -> Settings:
     """The fields that have an effect, its data and model by content, and the same for its parent under `parent.`."""
-    kind = spec_class(run.recipe)
-    spec = kind.model_construct(**run.spec)
-    found = {name: getattr(spec, name) for name in kind.model_fields if spec.uses(name)}
+    spec = stored_spec(run.spec)
+    found = {name: getattr(spec, name) for name in type(spec).model_fields if spec.uses(name)}
     found.pop("checkpoint_seconds", None)
     record = run.record
     for split in found.keys() & SPLITS:
@@ -35,6 +36,12 @@ def settings_of(run: Run, ancestors: Mapping[int, Run]) -> Settings:
         found["model revision"] = record.model.revision[:8]
     else:
         del found["model"]
+    inputs = record.inputs or {}
+    for name, mark in spec.named_inputs.items():
+        found[f"{name} revision"] = tuple(source.revision[:8] for source in inputs.get(mark.role, ()))
+    if plugins := inputs.get(PLUGIN):
+        found[PLUGIN] = tuple(PurePath(source.name).name for source in plugins)
+        found[f"{PLUGIN} revision"] = tuple(source.revision[:8] for source in plugins)
     found["from"] = tuple(parent.id or parent.uuid for parent in record.parents)
     if len(run.parents) == 1 and (parent := ancestors.get(run.parents[0])):
         found |= {_PARENT + name: value for name, value in settings_of(parent, ancestors).items()}
@@ -66,15 +73,13 @@ def field_among(typed: str, runs: Sequence[Settings]) -> str:
     name, known = typed.strip().lower().replace("-", "_"), {name for run in runs for name in run}
     if name in known:
         return name
-    close = difflib.get_close_matches(name, known, n=1)
-    mend = f"Did you mean {close[0]!r}?" if close else f"They differ in: {', '.join(differing(runs)) or 'nothing'}."
+    mend = did_you_mean(name, known) or f"They differ in: {', '.join(differing(runs)) or 'nothing'}."
     raise InputError(f"None of these runs has a setting {typed!r}. {mend}")
 
 
 def spec_rows(run: Run) -> list[tuple[str, str]]:
     """Each field that has an effect. Those that differ from the recipe's default come first, and name it."""
-    kind = spec_class(run.recipe)
-    spec, changed, others = kind.model_construct(**run.spec), [], []
+    kind, changed, others = type(spec := stored_spec(run.spec)), [], []
     for name in filter(spec.uses, fields_in_order(kind)):
         value, default = shown(getattr(spec, name)), shown(kind.model_fields[name].default)
         if value and value == default:

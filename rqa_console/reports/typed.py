@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, Spec, flag_of, spec_class
+from engine.spec import SPLITS, Spec, flag_of, stored_spec
 from rqa_console.workspace.views import Run
 
 Typed = Mapping[str, str | Sequence[str]]
@@ -47,20 +47,26 @@ def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
     typed: dict[str, str | Sequence[str]] = {}
     if model := run.record.model:
         typed["model"] = model.name if model.is_folder else f"{model.name}@{model.revision}"
-    for name, field in spec_class(run.recipe).model_fields.items():
+    kind = type(stored_spec(run.spec))
+    dependent = kind.dependent_defaults(run.spec)
+    for name, field in kind.model_fields.items():
         value = run.spec.get(name, field.default)
-        follows_another = name == "inner_lr" and run.spec["inner_optimizer"] == "adam"
         if name in SPLITS:
             typed |= {name: value} if value or field.default else {}
-        elif name not in ("recipe", "model") and (value != field.default or name == "seed" or follows_another):
+        elif name not in ("recipe", "model") and (value != field.default or name == "seed" or name in dependent):
             typed[name] = as_typed(value)
     return typed
 
 
-def run_command(recipe: str, typed: Typed, parents: Sequence[str] = (), name: str = "", backend: str = "") -> str:
-    words = ["rqa", "run", recipe, *(word for parent in parents for word in ("--from", parent))]
+def run_command(kind: type[Spec], typed: Typed, parents: Sequence[str] = (), name: str = "", backend: str = "") -> str:
+    words = [
+        "rqa",
+        "run",
+        kind.model_fields["recipe"].default,
+        *(word for parent in parents for word in ("--from", parent)),
+    ]
     for field, value in typed.items():
-        has_flag = flag_of(spec_class(recipe), field) and value
+        has_flag = flag_of(kind, field) and value
         for entry in [value] if isinstance(value, str) else value or [""]:
             words += [f"--{field.replace('_', '-')}", entry] if has_flag else ["--set", f"{field}={entry}"]
     return shlex.join([*words, *(["--name", name] if name else []), *(["--backend", backend] if backend else [])])

@@ -3,43 +3,31 @@
 from rqa_console.store.database import Store
 from rqa_console.workspace.views import Curves, Evaluation
 
-_WITHIN = "FROM steps WHERE run_id = ? AND step BETWEEN ? AND ?"
+_WITHIN = "FROM metrics WHERE run_id = ? AND name = ? AND step BETWEEN ? AND ?"
 
 
 def read_curves(store: Store, run_id: int, max_points: int, earlier: Curves | None = None) -> Curves:
-    def first_row(query: str) -> tuple[int, float]:
-        return store.sql.execute(query, [run_id]).fetchone()  # type: ignore[no-any-return]
-
-    last = first_row("SELECT max(step) FROM steps WHERE run_id = ?")[0] or 0
-    attempt = first_row("SELECT count(*), max(started) FROM attempts WHERE run_id = ?")
+    last = store.value("SELECT max(step) FROM steps WHERE run_id = ?", run_id) or 0
+    attempt = tuple(store.rows("SELECT count(*), max(started) FROM attempts WHERE run_id = ?", run_id)[0])
     # A power of two, so that a growing curve is seldom cut up anew.
     stretch = 1 if last <= max_points else 1 << (2 * last // max_points).bit_length()
-    rows = store.sql.execute(
-        "SELECT step, dataset, f1, em FROM evaluations WHERE run_id = ? ORDER BY step, rowid", [run_id]
-    )
-    curves, first = Curves([], [], list(map(Evaluation._make, rows)), [], [], stretch, attempt), 0
+    rows = store.rows("SELECT step, dataset, f1, em FROM evaluations WHERE run_id = ? ORDER BY step, rowid", run_id)
+    curves, first = Curves({}, {}, [Evaluation(**row) for row in rows], stretch, attempt), 0
     if earlier and earlier.loss and (earlier.stretch, earlier.attempt) == (stretch, attempt):
         first = min(last, earlier.loss[-1][0]) // stretch * stretch
-        for name in ("loss", "meta_val_loss", "mean_loss", "speed"):
-            getattr(curves, name).extend(point for point in getattr(earlier, name) if point[0] < first)
-    for start in range(first, last + 1, stretch):
-        _add_stretch(store, curves, (run_id, start, start + stretch - 1))
+        for read, known in ((curves.metrics, earlier.metrics), (curves.means, earlier.means)):
+            read |= {name: [point for point in points if point[0] < first] for name, points in known.items()}
+    name = ""
+    while name := store.value("SELECT min(name) FROM metrics WHERE run_id = ? AND name > ?", run_id, name):
+        for start in range(first, last + 1, stretch):
+            _add_stretch(store, curves, name, (run_id, name, start, start + stretch - 1))
     return curves
 
 
-def _add_stretch(store: Store, curves: Curves, bounds: tuple[int, int, int]) -> None:
+def _add_stretch(store: Store, curves: Curves, name: str, bounds: tuple[object, ...]) -> None:
     """A query for each stretch walks the index; one GROUP BY would sort the whole curve."""
-
-    def extreme(pick: str, column: str) -> tuple[int, float]:
-        return store.sql.execute(f"SELECT step, {pick}({column}) {_WITHIN}", bounds).fetchone()  # type: ignore[no-any-return]
-
-    step, lowest, middle, mean, speed, validations = store.sql.execute(
-        f"SELECT step, min(loss), avg(step), avg(loss), avg(tokens_per_second), count(meta_val_loss) {_WITHIN}", bounds
-    ).fetchone()
-    if lowest is None:
-        return
-    curves.loss.extend(sorted({(step, lowest), extreme("max", "loss")}) if curves.stretch > 1 else [(step, lowest)])
-    curves.mean_loss.append((int(middle), mean))
-    curves.speed.append((int(middle), speed))
-    if validations:
-        curves.meta_val_loss.extend(sorted({extreme(pick, "meta_val_loss") for pick in ("min", "max")}))
+    (row,) = store.rows(f"SELECT step, min(value) AS low, avg(step) AS middle, avg(value) AS mean {_WITHIN}", *bounds)
+    if row["low"] is not None:
+        highest = store.rows(f"SELECT step, max(value) {_WITHIN}", *bounds) if curves.stretch > 1 else ()
+        curves.metrics.setdefault(name, []).extend(sorted({(row["step"], row["low"]), *map(tuple, highest)}))
+        curves.means.setdefault(name, []).append((int(row["middle"]), row["mean"]))

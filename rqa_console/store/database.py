@@ -3,9 +3,9 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError, RqaError
 from rqa_console.store.schema import APPLICATION_ID, MIGRATIONS
@@ -23,10 +23,14 @@ class StoreUnavailable(RqaError):
 
 
 class Store:
+    """A connection to the database. Its rows are read by column name."""
+
     def __init__(self, location: Path | str, busy_seconds: float = BUSY_SECONDS) -> None:
         self._location = location
         # The rollback journal stays: WAL needs shared memory, which network disks do not give.
         self.sql = sqlite3.connect(location, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
+        self.columns = cache(lambda table: list(self.tables.table(table).columns_dict))
+        self.sql.row_factory = sqlite3.Row
         self.sql.execute("PRAGMA foreign_keys = ON")
 
     @cached_property
@@ -35,6 +39,13 @@ class Store:
         from sqlite_utils import Database
 
         return Database(self.sql, execute_plugins=False)
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        return self.sql.execute(query, values).fetchall()
+
+    def value(self, query: str, *values: object) -> Any:
+        """The first column of the first row, or None if there is no row."""
+        return next((row[0] for row in self.rows(query, *values)), None)
 
     def close(self) -> None:
         self.sql.close()
@@ -66,11 +77,11 @@ class Store:
         ).fetchone()
         if version > len(MIGRATIONS):
             raise InputError(
-                f"{self._location} has format {version}, from a newer rqa; this one reads up to {len(MIGRATIONS)}. "
-                "It was left untouched. Upgrade rqa."
+                f"{self._location} has format {version}, from a newer rqa; this one reads up to {len(MIGRATIONS)}.",
+                "It was left untouched. Upgrade rqa.",
             )
         if objects and application != APPLICATION_ID:
-            raise InputError(f"{self._location} belongs to another program. Move it, or use another --workspace.")
+            raise InputError(f"{self._location} belongs to another program.", "Move it, or use another --workspace.")
         return int(version)
 
 
@@ -88,13 +99,13 @@ def inspect_database(path: Path) -> str:
         return "There is none yet. The first run makes it."
     with _explained(path), closing(Store(path)) as store:
         version = store.version()
-        if (verdict := store.sql.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        if (verdict := store.value("PRAGMA integrity_check(1)")) != "ok":
             raise _damaged(path, " ".join(verdict.split()))
     return f"{path.name} is intact, in format {version}."
 
 
 def _damaged(path: Path, how: object) -> InputError:
-    return InputError(f"{path} is damaged ({how}). Move it away: it is rebuilt from runs/.")
+    return InputError(f"{path} is damaged ({how}).", "Move it away: it is rebuilt from runs/.")
 
 
 @contextmanager

@@ -2,23 +2,23 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
-from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.store.database import BUSY_SECONDS, Store, StoreUnavailable, open_store, scratch_store
 from rqa_console.store.ingest import Ingest, Warn
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.study_progress import active_studies
 
 T = TypeVar("T")
 
 
 class Index:
+    """A workspace's database, with the run folders taken in."""
+
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
         self._workspace, self._warn = workspace, warn
-        self._ingest = Ingest(workspace, self._warn_once)
+        self._ingest = Ingest(workspace, self.warn_once)
         self._unavailable = False
         self._warned: set[str] = set()
         self._one_thread = threading.RLock()
@@ -27,6 +27,11 @@ class Index:
     def exists(self) -> bool:
         """Reading a workspace that has no runs must not create files in it."""
         return self._workspace.database.exists() or bool(self._workspace.folder_names())
+
+    def check_version(self) -> None:
+        """Refuses a database from a newer rqa, before anything is written beside it."""
+        if self.exists:
+            self.read(Store.version)
 
     def read(self, query: Callable[[Store], T]) -> T:
         """While the database is out of reach, the answer comes from a copy in memory that the run folders fill."""
@@ -39,8 +44,8 @@ class Index:
                 return answer
             except StoreUnavailable as error:
                 self._unavailable = True
-                self._warn_once(f"{error} Reading the run folders instead; nothing is lost.")
-                self._catch_up(self._scratch)
+                self.warn_once(f"{error} Reading the run folders instead; nothing is lost.")
+                self._ingest.catch_up(self._scratch)
                 return query(self._scratch)
 
     @contextmanager
@@ -56,15 +61,10 @@ class Index:
     @contextmanager
     def _opened(self, busy_seconds: float) -> Iterator[Store]:
         with open_store(self._workspace.database, busy_seconds) as store:
-            self._catch_up(store)
+            self._ingest.catch_up(store)
             yield store
 
-    def _catch_up(self, store: Store) -> None:
-        if self._ingest.catch_up(store) or active_studies(self._workspace):
-            with suppress(OSError):  # After a reboot, this is what sets the queue going again.
-                ensure_dispatcher(self._workspace)
-
-    def _warn_once(self, message: str) -> None:
+    def warn_once(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             self._warn(message)

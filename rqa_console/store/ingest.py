@@ -17,29 +17,29 @@ _CLOCK_TICK_SECONDS = 2.0
 
 
 class Ingest:
+    """Takes each journal into the database by byte offset, exactly once."""
+
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
         self._workspace, self._warn = workspace, warn
         self._listings: dict[tuple[int, int], tuple[float, bool]] = {}
 
-    def catch_up(self, store: Store) -> bool:
-        """Adopt new folders and take in new events. Returns whether any run is queued or running."""
+    def catch_up(self, store: Store) -> None:
+        """Adopt new folders, and take in new events."""
         self._adopt_new_folders(store)
-        busy, runs = False, self._workspace.runs
+        runs = self._workspace.runs
         for run_id, row in sorted(queries.indexed(store, with_done=False).items()):
+            folder, offset = row["folder"], row["journal_offset"]
             try:
-                size = os.stat(f"{runs}/{row.folder}/{journal.JOURNAL}").st_size  # noqa: PTH116 - five times faster
-                if row.status == "running" or size != row.journal_offset:
-                    run = RunFolder(run_id, runs / row.folder)
-                    busy |= run.settle() in ACTIVE
+                size = os.stat(f"{runs}/{folder}/{journal.JOURNAL}").st_size  # noqa: PTH116 - five times faster
+                if row["status"] == "running" or size != offset:
+                    run = RunFolder(run_id, runs / folder)
+                    run.settle()
                     _take_in(store, run)
-                else:
-                    busy |= row.status == "queued"
             except FileNotFoundError:
-                if row.status in ACTIVE:
-                    ending = RunFolder(run_id, runs / row.folder).last_event()
+                if row["status"] in ACTIVE:
+                    ending = RunFolder(run_id, runs / folder).last_event()
                     with store.writing():
-                        writes.add_events(store, run_id, [ending], row.journal_offset, row.journal_offset)
-        return busy
+                        writes.add_events(store, run_id, [ending], offset, offset)
 
     def _adopt_new_folders(self, store: Store) -> None:
         runs = self._workspace.runs
@@ -51,7 +51,7 @@ class Ingest:
         trusted = time.monotonic() - first_seen > _CLOCK_TICK_SECONDS
         known = queries.indexed(store)
         for run_id, name in self._workspace.folder_names():
-            if run_id not in known or known[run_id].folder != name:
+            if run_id not in known or known[run_id]["folder"] != name:
                 try:
                     _adopt(store, RunFolder(run_id, runs / name))
                 except InputError as error:

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 APPLICATION_ID = int.from_bytes(b"rqa1")
+STEP_COLUMNS = ("loss", "meta_val_loss", "lr", "tokens_per_second")
+"""The metrics that are also columns of `steps`, for queries that were written before `metrics` existed."""
 
 
 def _first_tables(db: "Database") -> None:
@@ -90,5 +92,12 @@ def _slurm_jobs(db: "Database") -> None:
     db.table("runs").add_column("job", str)
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables, _slurm_jobs]
-PER_RUN_TABLES = ("attempts", "notices", "steps", "evaluations", "results", "predictions")
+def _metrics_by_name(db: "Database") -> None:
+    columns = {"run_id": int, "step": int, "name": str, "value": float}
+    db.create_table("metrics", columns, pk=("run_id", "name", "step"), foreign_keys=[("run_id", "runs", "id")])
+    for name in STEP_COLUMNS:
+        db.execute(f"INSERT INTO metrics SELECT run_id, step, '{name}', {name} FROM steps WHERE {name} IS NOT NULL")
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables, _slurm_jobs, _metrics_by_name]
+PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

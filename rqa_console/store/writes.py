@@ -2,13 +2,14 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from engine import events
 from engine.data.spans import without_surrogates
 from rqa_console.store.database import Store
-from rqa_console.store.schema import PER_RUN_TABLES
+from rqa_console.store.queries import journal_offset
+from rqa_console.store.schema import PER_RUN_TABLES, STEP_COLUMNS
 from rqa_console.workspace.record import RunRecord
 
 _IDLE = dict.fromkeys(["activity", "pid", "seconds_left"])
@@ -50,7 +51,7 @@ def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
 
 def add_events(store: Store, run_id: int, new: Iterable[events.Event], offset: int, new_offset: int) -> None:
     """Take in a stretch of a journal, unless another process has done so since `offset` was read."""
-    if store.sql.execute("SELECT journal_offset FROM runs WHERE id = ?", [run_id]).fetchone() != (offset,):
+    if journal_offset(store, run_id) != offset:
         return
     changes: dict[str, Any] = {"journal_offset": new_offset}
     for event in new:
@@ -63,15 +64,26 @@ def _update(store: Store, run_id: int, changes: dict[str, Any]) -> None:
     store.sql.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in changes)} WHERE id = ?", [*values, run_id])
 
 
-def _insert(store: Store, table: str, *values: Any, on_conflict: str = "REPLACE") -> None:
-    store.sql.execute(f"INSERT OR {on_conflict} INTO {table} VALUES ({', '.join('?' * len(values))})", values)
+def _insert(store: Store, table: str, *, on_conflict: str = "REPLACE", **row: Any) -> None:
+    """Keys that the table lacks are passed over, since a journal is no more trusted than any other file."""
+    names = store.columns(table)
+    store.sql.execute(
+        f"INSERT OR {on_conflict} INTO {table} VALUES ({', '.join('?' * len(names))})", [row.get(n) for n in names]
+    )
+
+
+def _add_metrics(store: Store, run_id: int, step: int, metrics: Mapping[str, float]) -> None:
+    rows = [(run_id, step, name, value) for name, value in metrics.items()]
+    store.sql.executemany("INSERT OR REPLACE INTO metrics (run_id, step, name, value) VALUES (?, ?, ?, ?)", rows)
 
 
 def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
     """Add the event's rows, and return what it changes in the run's own."""
     match event:
-        case events.Stepped(step, loss, lr, speed, seconds_left, meta_val_loss):
-            _insert(store, "steps", run_id, step, loss, meta_val_loss, lr, speed, event.time)
+        case events.Stepped(step, loss, _, speed, seconds_left):
+            _add_metrics(store, run_id, step, event.all_metrics)
+            columns = {name: getattr(event, name) for name in STEP_COLUMNS}
+            _insert(store, "steps", run_id=run_id, step=step, time=event.time, **columns)
             pace = {"tokens_per_second": speed, "seconds_left": seconds_left}
             return {"step": step, "loss": loss, "activity": "training"} | pace
         case events.Queued(reason, job):
@@ -82,25 +94,23 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
         case events.Progress(task, done, total):
             return {"activity": f"{task} {done / total:.0%}" if total else task}
         case events.Notice(message):
-            _insert(store, "notices", run_id, without_surrogates(message), event.time, on_conflict="IGNORE")
+            message = without_surrogates(message)
+            _insert(store, "notices", on_conflict="IGNORE", run_id=run_id, message=message, time=event.time)
         case events.Prepared(total_steps, device, precision, threads, versions):
-            store.sql.execute(
-                "UPDATE attempts SET device = ?1, precision = ?2, threads = ?3, versions = ?4 "
-                "WHERE run_id = ?5 AND number = (SELECT max(number) FROM attempts WHERE run_id = ?5)",
-                [device, precision, threads, json.dumps(versions), run_id],
-            )
+            machine = {"device": device, "precision": precision, "threads": threads, "versions": json.dumps(versions)}
+            if number := store.value("SELECT max(number) FROM attempts WHERE run_id = ?", run_id):
+                store.tables.table("attempts").update((run_id, number), machine)
             return {"total_steps": total_steps}
-        case events.Evaluated(step, scores, kept):
+        case events.Evaluated(step, scores, kept, metrics):
+            _add_metrics(store, run_id, step, metrics)
             for score in scores:
-                figures = score["decoder"], score["f1"], score["em"], score["n"]
-                _insert(store, "evaluations", run_id, step, score["dataset"], *figures, kept)
+                _insert(store, "evaluations", run_id=run_id, step=step, kept=kept, **score)
             return {"f1": scores[0]["f1"], "em": scores[0]["em"]} | ({"kept_step": step} if kept else {})
         case events.Answered():
             _add_answers(store, run_id, event)
         case events.Scored(step, scores):
             for score in scores:
-                key = score["split"], score["dataset"], score["decoder"]
-                _insert(store, "results", run_id, *key, score["f1"], score["em"], score["n"])
+                _insert(store, "results", run_id=run_id, **score)
             return {"kept_step": step} | ({"f1": scores[0]["f1"], "em": scores[0]["em"]} if scores else {})
         case events.Ended(status, error):
             return _IDLE | {"status": status, "error": error, "ended": event.time}
@@ -108,37 +118,40 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
 
 
 def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str, Any]:
-    def first_row(query: str, *values: int) -> Any:
-        return store.sql.execute(query, [run_id, *values]).fetchone()
+    def of_run(columns: str, table: str, condition: str = "1") -> dict[str, Any]:
+        return dict(store.rows(f"SELECT {columns} FROM {table} WHERE run_id = ? AND {condition}", run_id)[0])
 
-    for table in ("steps", "evaluations"):
+    for table in ("steps", "metrics", "evaluations"):
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ? AND step > ?", [run_id, event.step])
     for table in ("results", "predictions"):
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
-    earlier, started = first_row("SELECT count(*), min(started) FROM attempts WHERE run_id = ?")
-    _insert(store, "attempts", run_id, earlier + 1, event.time, event.step, event.host, event.pid, *[None] * 4)
-    (loss,) = first_row("SELECT max(loss) FROM steps WHERE run_id = ? AND step = ?", event.step)
-    (kept_step,) = first_row("SELECT max(step) FROM evaluations WHERE run_id = ? AND kept")
-    f1, em, _ = first_row("SELECT f1, em, max(step) FROM evaluations WHERE run_id = ? AND dataset = 'all'")
+    place: dict[str, Any] = {"host": event.host, "pid": event.pid}
+    number = of_run("count(*) + 1 AS number", "attempts")
+    _insert(store, "attempts", run_id=run_id, started=event.time, first_step=event.step, **number, **place)
+    # Beside max(step), SQLite gives the other columns of that very row.
     return (
         _UNSTARTED
-        | {"status": "running", "activity": "starting", "host": event.host, "pid": event.pid, "job": event.job}
-        | {"started": started or event.time, "step": event.step, "kept_step": kept_step}
-        | {"loss": loss, "f1": f1, "em": em}
+        | of_run("min(started) AS started", "attempts")
+        | of_run("loss, max(step) AS step", "steps")
+        | of_run("f1, em, max(step) AS step", "evaluations", "dataset = 'all'")
+        | of_run("max(step) AS kept_step", "evaluations", "kept")
+        | {"status": "running", "activity": "starting", "job": event.job, "step": event.step, **place}
     )
 
 
 def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
     passage = _content_hash(event.passage)
-    _insert(store, "passages", passage, event.passage, on_conflict="IGNORE")
+    _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage)
     for asked in event.questions:
         question = _content_hash([passage, asked["question"], sorted(asked["answers"])])
-        gold = json.dumps(asked["answers"], ensure_ascii=False), json.dumps(asked["spans"])
-        _insert(store, "questions", question, passage, asked["question"], *gold, on_conflict="IGNORE")
+        gold = {"answers": json.dumps(asked["answers"], ensure_ascii=False), "spans": json.dumps(asked["spans"])}
+        _insert(
+            store, "questions", on_conflict="IGNORE", hash=question, passage=passage, text=asked["question"], **gold
+        )
+        place: dict[str, Any] = {"split": event.split, "dataset": event.dataset, "position": asked["position"]}
         for decoder, answer in asked["predictions"].items():
-            key = run_id, event.split, decoder, asked["position"]
-            graded = answer["text"], answer["start"], answer["f1"], answer["em"]
-            _insert(store, "predictions", *key, event.dataset, asked["id"], question, *graded)
+            key: dict[str, Any] = {"decoder": decoder, "question_id": asked["id"], "question": question}
+            _insert(store, "predictions", run_id=run_id, **place, **key, **answer)
 
 
 def _content_hash(content: object) -> str:

@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from engine.spec import SPLITS, Spec
-from rqa_console.workspace.record import DataFile, ModelOrigin
+from engine.spec import SPLITS, Reads, Spec, plugins_of
+from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 
 # They say where things are, or how often to save, and change no result.
 _NOT_IDENTITY = ("model", "checkpoint_seconds", *SPLITS)
@@ -14,7 +14,10 @@ _NOT_IDENTITY = ("model", "checkpoint_seconds", *SPLITS)
 
 @dataclass
 class Catalog:
-    """What has not been pinned stands for itself by name, so that a study can be planned without its files."""
+    """The pinned form of all that some specs name.
+
+    What has not been pinned stands for itself by name, so that a study can be planned without its files.
+    """
 
     files: dict[str, list[DataFile]] = field(default_factory=dict)
     """By `key` of a split's entries."""
@@ -24,6 +27,8 @@ class Catalog:
     stored_models: dict[str, str] = field(default_factory=dict)
     questions: dict[str, int] = field(default_factory=dict)
     model_bytes: dict[str, int] = field(default_factory=dict)
+    named: dict[str, Input] = field(default_factory=dict)
+    """What fields with the mark `Reads` name, by the `key` of the mark's kind and the text, typed or stored."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
@@ -34,7 +39,15 @@ class Catalog:
         data = {
             split: tuple(self.stored_data.get(self.key(typed), typed)) for split, typed in spec.data.items() if typed
         }
-        return spec.model_copy(update={**data, "model": self.stored_models.get(spec.model or "", spec.model)})
+        named = {
+            name: str(source.run or source.name)
+            for name, mark in spec.named_inputs.items()
+            if (source := self.input_named(mark, getattr(spec, name))).kind != "hub"
+        }
+        return spec.model_copy(update={**data, **named, "model": self.stored_models.get(spec.model or "", spec.model)})
+
+    def input_named(self, mark: Reads, typed: str) -> Input:
+        return self.named.get(self.key([mark.kind, typed]), Input("hub", typed, typed))
 
     def questions_in(self, entry: str) -> int | None:
         return self.questions.get(self.key(self.stored_data.get(self.key([entry]), [])))
@@ -52,16 +65,20 @@ class Catalog:
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
         """Equal for two runs that would give the same result."""
         model = self.model_of(spec)
+        fields = {name: value for name, value in spec.changed_fields().items() if name not in _NOT_IDENTITY}
+        fields |= {name: self.input_named(m, getattr(spec, name)).revision for name, m in spec.named_inputs.items()}
         identity = {
             "recipe": spec.recipe,
             "method_version": spec.method_version,
-            "fields": {name: value for name, value in spec.changed_fields().items() if name not in _NOT_IDENTITY},
+            "fields": fields,
             "data": {
                 split: [[file.name, file.sha256] for file in files] for split, files in self.data_of(spec).items()
             },
             "model": model and model.revision,
             "parents": list(parent_fingerprints),
         }
+        if plugins := plugins_of(spec):
+            identity["plugins"] = sorted(plugin.sha256 for plugin in plugins)
         scored = [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
         if spec.no_answer == "auto" and any(file.has_unanswerable for file in scored):
             identity["may_abstain"] = True  # Runs stored before `no_answer` existed never did, so they cannot serve.

@@ -1,13 +1,16 @@
 """A study's cells: one for each run that a stage asks for. Two cells may ask for the same run."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
-from engine.spec import Spec
+from engine.spec import Lineage, Spec
 from rqa_console.studies.grid import cell_name
+
+T = TypeVar("T")
 
 UNDECIDED = "?"
 REPEATS = ("seed", "fold")
@@ -15,6 +18,8 @@ REPEATS = ("seed", "fold")
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """A run that a stage asks for, whether or not it exists yet."""
+
     stage: str
     fields: Mapping[str, Any]
     """What the study sets, as it was typed."""
@@ -36,6 +41,25 @@ class Cell:
     @property
     def name(self) -> str:
         return cell_name(self.stage, self.labels)
+
+    @property
+    def root(self) -> "Cell":
+        """The first of its line of ancestors."""
+        return self.parents[0].root if self.parents else self
+
+    def lineage(self, of_cell: Callable[["Cell"], T], of_model: Callable[["Cell"], T]) -> Lineage[T]:
+        """With `of_cell` for each run in it, and `of_model` for the model of a cell that has no parents."""
+
+        def starts(cell: Cell) -> list[T]:
+            return list(map(of_cell, cell.parents)) or [of_model(cell)]
+
+        return Lineage(starts(self), starts(self.parents[0]) if self.parents else [], of_model(self.root))
+
+    @cached_property
+    def needs(self) -> list["Cell"]:
+        """The cells whose weights are among its inputs."""
+        inputs = self.spec.inputs(self.lineage(lambda cell: [cell], lambda cell: []), lambda mark, typed: None)
+        return [cell for sources in inputs.values() for cells in sources for cell in cells]
 
     def value(self, name: str) -> Any:
         if name == "stage":
@@ -61,7 +85,7 @@ def entries(cells: Iterable[Cell]) -> list[Entry]:
 
 @dataclass(eq=False)
 class Contest:
-    """The highest mean validation F1 wins, the first on a tie, and only when every entry has finished."""
+    """A choice among entries. Once all have finished, the highest mean validation F1 wins, or on a tie the first."""
 
     entries: Sequence[Entry]
     f1_by_fingerprint: Mapping[str, float] = field(repr=False)

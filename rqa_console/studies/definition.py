@@ -1,6 +1,5 @@
 """Study files: their keys, and mistakes in them by line."""
 
-import difflib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +10,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from engine.errors import InputError
-from engine.spec import RECIPES, SPLITS, Decoder, spec_class
+from engine.spec import SPLITS, Decoder, spec_class
+from engine.validation import did_you_mean, problems_in
 from rqa_console.workspace.record import checked_name
 
 Axes = Mapping[str, Sequence[Any]]
@@ -97,6 +97,8 @@ def as_axes(fields: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 @dataclass(frozen=True)
 class Study:
+    """A study file as it was read, with the fields that the command line overrides."""
+
     name: str
     definition: Definition
     overrides: Axes = field(default_factory=dict)
@@ -130,8 +132,11 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{source} is not valid TOML: {error}.") from None
     except ValidationError as error:
-        problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise _error(source, text, _explain(problem), problem["loc"]) from None
+        keys, is_unknown_key, problem = problems_in(error)[0]
+        if is_unknown_key:
+            known = [key for kind in (Definition, Selection, TableKeys, FigureKeys) for key in kind.model_fields]
+            problem = _unknown("key", keys[-1], known, listing=False)
+        raise _error(source, text, problem, keys) from None
     study = Study(name, definition, overrides, source, text)
     for stage in definition.stages:
         _check_stage(study, stage)
@@ -140,13 +145,6 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     for index in range(len(definition.tables)):
         _check_table(study, index)
     return study
-
-
-def _explain(problem: Mapping[str, Any]) -> str:
-    if problem["type"] == "extra_forbidden":
-        kinds = (Definition, Selection, TableKeys, FigureKeys)
-        return _unknown("key", problem["loc"][-1], [key for kind in kinds for key in kind.model_fields], listing=False)
-    return "This key is missing." if problem["type"] == "missing" else f"{problem['msg']}."
 
 
 def _check_stage(study: Study, name: str) -> None:
@@ -208,7 +206,7 @@ def _check_table(study: Study, index: int) -> None:
 
 
 def _fields_in(study: Study) -> set[str]:
-    return {key for stage in study.definition.stages.values() for key in RECIPES[stage.recipe].model_fields} - {
+    return {key for stage in study.definition.stages.values() for key in spec_class(stage.recipe).model_fields} - {
         "recipe"
     }
 
@@ -219,16 +217,14 @@ def _require_stages(study: Study, names: Iterable[str], *place: str | int) -> No
 
 
 def _require_fields(study: Study, names: Iterable[str], *place: str | int) -> None:
-    stages = study.definition.stages.values()
-    known = {key for stage in stages for key in spec_class(stage.recipe).model_fields} | {"stage", "case"}
+    known = _fields_in(study) | {"recipe", "stage", "case"}
     for name in {name.rpartition("parent.")[2] for name in names} - known:
         raise study.error(_unknown("field", name, known, listing=False), *place)
 
 
 def _unknown(kind: str, name: str, known: Iterable[str], listing: bool = True) -> str:
-    close = difflib.get_close_matches(name.lower().replace("-", "_"), list(known), n=1)
-    mend = f" Did you mean {close[0]!r}?" if close else f" There are: {', '.join(known)}." if listing else ""
-    return f"There is no {kind} named {name!r}.{mend}"
+    mend = did_you_mean(name, known) or (f"There are: {', '.join(known)}." if listing else "")
+    return f"There is no {kind} named {name!r}. {mend}".strip()
 
 
 def _error(source: str, text: str, problem: str, keys: Sequence[str | int]) -> InputError:

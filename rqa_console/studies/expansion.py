@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from engine.errors import InputError
+from engine.errors import FieldError, InputError
 from engine.spec import parse_spec, spec_class
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, entries
@@ -51,6 +51,8 @@ def _joined(picks: Sequence[_Pick]) -> list[_Pick]:
 
 @dataclass
 class Expansion:
+    """The cells of each of a study's stages, and the contests among them."""
+
     study: Study
     catalog: Catalog
     f1_by_fingerprint: Mapping[str, float] = field(default_factory=dict)
@@ -165,7 +167,7 @@ class Expansion:
         try:
             spec = parse_spec({**fields, "recipe": self.study.definition.stages[name].recipe}, len(starts))
         except InputError as error:
-            field_name = str(error).split()[0]
+            field_name = error.field if isinstance(error, FieldError) else ""
             if field_name in self.study.overrides:
                 raise
             stage = self.study.definition.stages[name]

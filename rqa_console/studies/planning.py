@@ -18,6 +18,8 @@ _MODELS_IN_A_RUNNING_RUN = 9
 
 
 class Known(NamedTuple):
+    """What planning needs to know of a run that exists."""
+
     id: int
     fingerprint: str
     status: Status
@@ -28,6 +30,8 @@ class Known(NamedTuple):
 
 @dataclass(frozen=True)
 class Planned:
+    """A cell and its state."""
+
     cell: Cell
     state: State
     run: int | None = None
@@ -37,6 +41,8 @@ class Planned:
 
 
 class Plan:
+    """A study's cells, each with its state: done, under way, ready to be queued, waiting or blocked."""
+
     def __init__(self, study: Study, catalog: Catalog, runs: Iterable[Known] = ()) -> None:
         self.study, self.catalog = study, catalog
         self._known: dict[str, list[Known]] = defaultdict(list)
@@ -80,7 +86,7 @@ class Plan:
         if self.study.definition.keep_weights == "all":
             return {cell.fingerprint for cell in self.cells}
         contenders = (cell for contest in self._contests for entry in contest.contenders for cell in entry)
-        parents = (parent for cell in self.cells for parent in cell.parents)
+        parents = (parent for cell in self.cells for parent in cell.needs)
         return {cell.fingerprint for cell in (*contenders, *parents)}
 
     def weights_to_drop(self) -> set[str]:
@@ -105,7 +111,7 @@ class Plan:
         needed: set[str] = set()
         for cell in reversed(cells):
             if not cell.undecided and not self._done(cell, cell.fingerprint in needed):
-                needed |= {parent.fingerprint for parent in cell.parents}
+                needed |= {parent.fingerprint for parent in cell.needs}
         return needed
 
     def _judge(self, cell: Cell) -> Planned:
@@ -119,9 +125,9 @@ class Plan:
         if unfinished := [run for run in self._known.get(cell.fingerprint, ()) if run.status != "done"]:
             latest = max(unfinished, key=lambda run: (run.status in ACTIVE, run.id))
             return Planned(cell, latest.status, latest.id, result)
-        if any(map(self._has_stopped, cell.parents)):
+        if any(map(self._has_stopped, cell.needs)):
             return Planned(cell, "blocked", result=result)
-        ready = all(self.cells[parent].state == "done" for parent in cell.parents)
+        ready = all(self.cells[parent].state == "done" for parent in cell.needs)
         return Planned(cell, "ready" if ready else "waiting", result=result)
 
     def _has_stopped(self, cell: Cell) -> bool:

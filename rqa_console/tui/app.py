@@ -19,7 +19,6 @@ from textual.screen import Screen
 
 from rqa_console.lab import Lab
 from rqa_console.reports.render.text import printable
-from rqa_console.store.run_list import Snapshot
 from rqa_console.tui.background import Background, Failed
 from rqa_console.tui.curve_cache import CurveCache
 from rqa_console.tui.feed import Changed, Feed, Measured
@@ -27,7 +26,7 @@ from rqa_console.tui.notices import notices
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.runs import RunsScreen
 from rqa_console.tui.widgets.bars import keys_of
-from rqa_console.workspace.views import Load
+from rqa_console.workspace.views import Load, Snapshot
 
 if TYPE_CHECKING:
     from rqa_console.lab.drafts import Draft

@@ -9,11 +9,11 @@ from textual.message import Message
 
 from engine.errors import RqaError
 from rqa_console.lab import Lab
-from rqa_console.store.run_list import Snapshot
-from rqa_console.workspace.views import Load
+from rqa_console.workspace.views import Load, Snapshot
 
 POLL_SECONDS = 0.35
 _SECONDS_BETWEEN_LOAD_READINGS = 2.0
+_SECONDS_BETWEEN_RESTARTS = 3.0
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Measured(Message):
 
 
 class Feed:
+    """Two polling threads: one for runs, which also restarts the queue, and one for the machine's load."""
+
     def __init__(self, lab: Lab, post: Callable[[Message], object], warn: Callable[[str], None]) -> None:
         self._lab, self._post, self._warn = lab, post, warn
         self._hurry, self._stopped = threading.Event(), threading.Event()
@@ -44,12 +46,15 @@ class Feed:
         self._hurry.set()
 
     def _watch_runs(self) -> None:
-        watcher, last_trouble, hurried = self._lab.watcher(), "", False
+        watcher, last_trouble, hurried, restart_at = self._lab.watcher(), "", False, 0.0
         while not self._stopped.is_set():
             self._hurry.clear()
             try:
                 if snapshot := watcher.poll(force=hurried):
                     self._post(Changed(snapshot))
+                if watcher.has_work and time.monotonic() >= restart_at:
+                    restart_at = time.monotonic() + _SECONDS_BETWEEN_RESTARTS
+                    self._lab.restart_queue()
                 last_trouble = ""
             except (RqaError, OSError) as trouble:
                 if str(trouble) != last_trouble:

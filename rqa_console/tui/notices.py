@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from textual.notifications import SeverityLevel
 
-from rqa_console.store.run_list import Snapshot
-from rqa_console.workspace.views import ListedRun
+from rqa_console.workspace.views import ListedRun, Snapshot
 
 _MAX_TOLD_ONE_BY_ONE = 3
 _SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warning"}

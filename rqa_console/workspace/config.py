@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from engine.data.io.text_files import open_text
 from engine.errors import InputError
+from engine.validation import problems_in
 from rqa_console.workspace.record import BackendName
 
 _Word = Annotated[str, Field(pattern=r"^\S+$")]
@@ -100,12 +101,11 @@ def read_config(path: Path) -> Config:
     try:
         return Config.model_validate(read_toml(path)[0] if path.exists() else {})
     except ValidationError as error:
-        problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"][:2]))
-        if problem["type"] == "extra_forbidden":
-            table = key.rpartition(".")[0]
+        problem = problems_in(error)[0]
+        if problem.is_unknown_key:
+            table = ".".join(problem.keys[:-1])
             known = ", ".join(type(getattr(Config(), table, Config())).model_fields)
-            where = f"Under [{table}]" if table else "At the top"
-            raise InputError(f"{path} has an unknown key {key}. {where} it takes: {known}.") from None
-        message = problem["msg"].removeprefix("Value error, ")
-        raise InputError(f"{path}: {key} cannot be {problem['input']!r}. {message[0].upper()}{message[1:]}.") from None
+            mend = f"{f'Under [{table}]' if table else 'At the top'} it takes: {known}."
+            raise InputError(f"{path} has an unknown key {'.'.join(problem.keys)}.", mend) from None
+        table = f"{problem.keys[0]}." if len(problem.keys) > 1 else ""
+        raise InputError(f"{path}: {table}{problem.text}") from None

@@ -1,4 +1,4 @@
-"""What the run folders say, with no help from the database."""
+"""Reading every run folder's record and status, with no help from the database."""
 
 from contextlib import suppress
 
@@ -10,6 +10,8 @@ from rqa_console.workspace.run_folder import RunFolder
 
 
 class FolderScan:
+    """The runs and their statuses, as of the last `refresh`. A record is read again only when it has changed."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.runs: dict[int, RunFolder] = {}

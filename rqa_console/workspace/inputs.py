@@ -1,47 +1,77 @@
-"""The model folders that a run starts from, and those further back in its line."""
+"""A run's inputs by role: which it has, which it still needs, and where they are on this machine."""
 
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from engine.errors import RunError
-from engine.model.source import find_model
-from engine.run_files import WEIGHTS
+from engine.errors import InputError
+from engine.files import sha256_of
+from engine.model.source import find_model, is_folder
+from engine.run_files import IN_CHECKPOINT, WEIGHTS
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import ModelOrigin
-from rqa_console.workspace.run_folder import RunFolder, parent_folders
+from rqa_console.workspace.record import Input, RunRecord
+from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
+
+if TYPE_CHECKING:
+    from engine.spec import Lineage, Reads
 
 
-def starts_of(workspace: Workspace, run: RunFolder) -> list[Path]:
-    """Its model, or each parent's weights."""
-    if run.record.model:
-        return [_found(workspace, run.record.model)]
-    parents = parent_folders(workspace, run.record)
-    if not all(parent and parent.has_weights for parent in parents):
-        raise RunError(
-            f"The weights of run {run.id}'s parent have been removed. Run the parent again, and start from that."
+def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
+    """Where an ancestor has been removed, the first start stands in for the first model."""
+    from engine.spec import Lineage
+
+    def earlier(source: Input) -> list[Input]:
+        return run.record.starts if (run := find_run(workspace, source)) else []
+
+    line = starts[:1]
+    while (before := earlier(line[-1])) and before[0] not in line:
+        line.append(before[0])
+    return Lineage(starts, earlier(starts[0]), starts[0] if line[-1].kind == "run" else line[-1])
+
+
+def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]:
+    """A record from before inputs were stored gets them from its spec. What its fields name was never pinned."""
+    if record.inputs is not None:
+        return record.inputs
+    from engine.spec import stored_spec
+
+    def named(mark: "Reads", typed: str) -> Input:
+        path = workspace.root / record.setting.working_folder / Path(typed).expanduser()
+        return Input("folder", workspace.portable(path)) if is_folder(str(path)) else Input("hub", typed)
+
+    return stored_spec(record.spec).inputs(lineage_of(workspace, record.starts), named)
+
+
+def needed_inputs(workspace: Workspace, run: RunFolder) -> dict[str, list[Input]]:
+    """What an unfinished run reads when it next starts. This one rule decides what is waited for, fetched and kept."""
+    inputs, in_checkpoint = inputs_of(workspace, run.record), IN_CHECKPOINT if run.has_checkpoint else ()
+    return {role: sources for role, sources in inputs.items() if role not in in_checkpoint}
+
+
+def needed_runs(workspace: Workspace, unfinished: Iterable[RunFolder]) -> dict[int, int]:
+    """For each run whose weights one of the `unfinished` needs, be it as a run or by its folder, the id of one such."""
+    needed = {}
+    for run in unfinished:
+        for source in chain(*needed_inputs(workspace, run).values()):
+            if owner := workspace.run_holding(source.name) if source.kind == "folder" else source.run:
+                needed[owner] = run.id
+    return needed
+
+
+def locate(workspace: Workspace, source: Input) -> Path:
+    """The input's folder or file, once it is known to be what was pinned. A model is downloaded if it has to be."""
+    if source.kind == "hub":
+        return find_model(source.name, source.revision or None).folder
+    if source.kind == "run":
+        if (run := find_run(workspace, source)) is None or not run.has_weights:
+            raise weights_removed(source.run or source.name)
+        return run.path / WEIGHTS
+    path = workspace.root / source.name
+    revision = find_model(str(path)).revision if source.kind == "folder" else path.is_file() and sha256_of(path)
+    if source.revision and revision != source.revision:
+        raise InputError(
+            f"{path} {'has changed' if revision else 'has gone'} since the run was submitted. "
+            "Put it back and resume the run, or start a new one."
         )
-    return [parent.path / WEIGHTS for parent in parents if parent]
-
-
-def members_of(workspace: Workspace, run: RunFolder) -> list[Path]:
-    """A lone parent is combined with what it started from, which comes first."""
-    members, parents = starts_of(workspace, run), parent_folders(workspace, run.record)
-    return [*starts_of(workspace, parents[0]), *members] if len(parents) == 1 and parents[0] else members
-
-
-def first_model_of(workspace: Workspace, run: RunFolder) -> Path:
-    """Where an ancestor has been removed, the run's own weights or its start stand in."""
-    ancestor: RunFolder | None = run
-    while ancestor and not ancestor.record.model:
-        ancestor = parent_folders(workspace, ancestor.record)[0]
-    if ancestor and ancestor.record.model:
-        return _found(workspace, ancestor.record.model)
-    return run.path / WEIGHTS if run.has_weights else starts_of(workspace, run)[0]
-
-
-def _found(workspace: Workspace, origin: ModelOrigin) -> Path:
-    if not origin.is_folder:
-        return find_model(origin.name, origin.revision).folder
-    found = find_model(str(workspace.root / origin.name))
-    if found.revision != origin.revision:
-        raise RunError(f"The model in {found.folder} has changed since the run was submitted. Start a new run.")
-    return found.folder
+    return path

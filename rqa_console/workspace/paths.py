@@ -15,6 +15,8 @@ _RUN_FOLDER = re.compile(r"([0-9]{4,15})-")
 
 @dataclass(frozen=True)
 class Workspace:
+    """A folder that holds runs, their database and data sets."""
+
     root: Path
 
     @classmethod
@@ -63,6 +65,11 @@ class Workspace:
         return self.internal / "studies"
 
     @property
+    def plugins(self) -> Path:
+        """A copy of each plug-in file that a run was queued with, named by its hash."""
+        return self.internal / "plugins"
+
+    @property
     def slurm_jobs(self) -> Path:
         return self.internal / "slurm"
 
@@ -70,6 +77,11 @@ class Workspace:
         """Each run folder's id and name, oldest first."""
         names = os.listdir(self.runs) if self.runs.is_dir() else []  # noqa: PTH208 - ten times faster than iterdir
         return sorted((int(match[1]), name) for name in names if (match := _RUN_FOLDER.match(name)))
+
+    def run_holding(self, path: str) -> int | None:
+        """The id of the run whose folder a path lies in, by whatever links it is reached."""
+        within = os.path.relpath((self.root / path).resolve(), self.runs.resolve())
+        return int(match[1]) if (match := _RUN_FOLDER.match(within)) else None
 
     def portable(self, path: str | Path) -> str:
         """Relative if inside the workspace, so that it can be moved. `root / portable` is the path again."""

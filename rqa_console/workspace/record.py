@@ -2,7 +2,7 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 from uuid import uuid4
@@ -10,16 +10,23 @@ from uuid import uuid4
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.files import replacing
+from engine.validation import read_stored
 
 RECORD = "run.json"
 FORMAT = 1
 MAX_NAME_LENGTH = 200
+KEEP_TAG = "keep"
+
+PLUGIN = "plug-in"
+"""The role of a plug-in among a run's inputs."""
 
 BackendName = Literal["local", "slurm"]
 
 
 @dataclass(frozen=True)
 class DataFile:
+    """A file of one data set, pinned by its content."""
+
     name: str
     path: str
     sha256: str
@@ -30,6 +37,8 @@ class DataFile:
 
 @dataclass(frozen=True)
 class ModelOrigin:
+    """The model that a run with no parent starts from."""
+
     name: str
     revision: str
     is_folder: bool
@@ -43,8 +52,25 @@ class Parent:
 
 
 @dataclass(frozen=True)
+class Input:
+    """Something that a run reads beside its data, pinned so that a change to it is noticed."""
+
+    kind: Literal["hub", "folder", "run", "file", "package"]
+    name: str
+    """A name on the Hub, a path, a run's UUID, or an installed module."""
+    revision: str = ""
+    """The Hub's commit, a hash of the content, or a named run's fingerprint."""
+    run: int | None = None
+    """A run's id, if the run is in this workspace."""
+
+    @classmethod
+    def of_model(cls, origin: ModelOrigin) -> Self:
+        return cls("folder" if origin.is_folder else "hub", origin.name, origin.revision)
+
+
+@dataclass(frozen=True)
 class LaunchEnvironment:
-    """Where the submitter stood, so that a run does not depend on who started the dispatcher."""
+    """The submitter's interpreter, folder and variables. A run takes none of these from the dispatcher."""
 
     interpreter: str
     working_folder: str
@@ -55,6 +81,8 @@ class LaunchEnvironment:
 
 @dataclass(frozen=True)
 class StudyCell:
+    """A run's place in the study that queued it."""
+
     study: str
     stage: str
     values: dict[str, Any]
@@ -64,6 +92,8 @@ class StudyCell:
 
 @dataclass(frozen=True, kw_only=True)
 class RunRecord:
+    """The content of `run.json`. A new field needs a default, so that older files stay readable."""
+
     format: int = FORMAT
     uuid: str = field(default_factory=lambda: str(uuid4()))
     name: str
@@ -77,34 +107,27 @@ class RunRecord:
     data: dict[str, list[DataFile]]
     setting: LaunchEnvironment
     study: StudyCell | None = None
+    inputs: dict[str, list[Input]] | None = None
+    """By role. Where an older record has none, `inputs.inputs_of` works them out."""
+
+    def __post_init__(self) -> None:
+        if self.format > FORMAT:
+            raise ValueError("a newer rqa wrote it; upgrade rqa")
+
+    @property
+    def starts(self) -> list[Input]:
+        """Its model, or else its parents."""
+        return [Input.of_model(self.model)] if self.model else [Input("run", p.uuid, run=p.id) for p in self.parents]
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> Self:
-        stored = json.loads(text)
-        if stored["format"] > FORMAT:
-            raise ValueError("a newer rqa wrote it; upgrade rqa")
-        nested: dict[str, Any] = {
-            "parents": [Parent(**parent) for parent in stored["parents"]],
-            "model": stored["model"] and ModelOrigin(**stored["model"]),
-            "data": {split: [DataFile(**file) for file in files] for split, files in stored["data"].items()},
-            "setting": LaunchEnvironment(**stored["setting"]),
-            "study": stored["study"] and StudyCell(**stored["study"]),
-        }
-        return cls(**{entry.name: stored[entry.name] for entry in fields(cls)} | nested)
-
-    @classmethod
     def read(cls, folder: Path) -> Self:
         try:
-            return cls.from_json((folder / RECORD).read_bytes())
+            return read_stored(cls, (folder / RECORD).read_bytes(), folder / RECORD)
         except OSError as error:
             raise InputError(f"{folder} is not a run folder: cannot read {RECORD} ({error.strerror}).") from None
-        except KeyError as error:
-            raise InputError(f"{folder / RECORD} cannot be read: it has no {error}.") from None
-        except (ValueError, TypeError, AttributeError) as error:
-            raise InputError(f"{folder / RECORD} cannot be read: {error}.") from None
 
     def write(self, folder: Path) -> None:
         with replacing(folder / RECORD) as partial:

@@ -1,9 +1,9 @@
-"""A run's folder: the truth about it. Its status is its journal's last line, which only the claim's holder adds to."""
+"""A run's folder, which is the record of the run. The database only indexes it."""
 
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,15 +13,19 @@ from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.workspace import journal
 from rqa_console.workspace.claim import Claim
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import BackendName, Parent, RunRecord
+from rqa_console.workspace.record import PLUGIN, Input, RunRecord
+from rqa_console.workspace.signature import is_signed, sign
 
 LOG = "log.txt"
 RESERVE = "reserve"
+_SIGNATURE = "signature"
 _CANCEL_REQUEST = "cancel-requested"
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """One run's files. Its status is its journal's last line, which only the holder of its claim may add to."""
+
     id: int
     path: Path
 
@@ -38,9 +42,8 @@ class RunFolder:
         return (self.path / WEIGHTS).is_dir()
 
     @property
-    def needed_parents(self) -> list[Parent]:
-        """A run with a checkpoint goes on from that alone."""
-        return [] if (self.path / CHECKPOINT).exists() and self.has_weights else self.record.parents
+    def has_checkpoint(self) -> bool:
+        return (self.path / CHECKPOINT).exists() and self.has_weights
 
     @property
     def cancel_requested(self) -> bool:
@@ -97,22 +100,28 @@ class RunFolder:
     def request_cancel(self) -> None:
         (self.path / _CANCEL_REQUEST).touch()
 
-    def requeue(self, visible_devices: str | None = None, backend: BackendName | None = None) -> bool:
-        """Does nothing unless the run has stopped short. The resumer's GPUs and back end replace the old."""
-        if self.status() in (*ACTIVE, "done"):
-            return False
-        with self.claimed(wait_seconds=10) as held:
-            if not held or self.status() in (*ACTIVE, "done"):
-                return False
-            record = RunRecord.read(self.path)
-            setting = replace(record.setting, backend=backend or record.setting.backend)
-            if visible_devices is not None:
-                setting = replace(setting, visible_devices=visible_devices)
-            if setting != record.setting:
-                replace(record, setting=setting).write(self.path)
-            (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
-            journal.append(self.journal, Queued())
-            return True
+    def queue_again(self) -> None:
+        """For the claim's holder."""
+        (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
+        journal.append(self.journal, Queued())
+
+    def sign(self, workspace: Workspace) -> None:
+        sign(workspace, self._executed, self.path / _SIGNATURE)
+
+    def is_signed(self, workspace: Workspace) -> bool:
+        """Whether this user queued it, in this workspace."""
+        return is_signed(workspace, self._executed, self.path / _SIGNATURE)
+
+    def is_stranded(self, workspace: Workspace) -> bool:
+        """Whether it waits for a start that this user's dispatcher will not give it."""
+        return isinstance(last := self.last_event(), Queued) and not last.job and not self.is_signed(workspace)
+
+    @property
+    def _executed(self) -> list[object]:
+        """All that decides what a worker executes. Labels are left out, since a colleague may change those."""
+        record = self.record
+        plugins = [astuple(plugin) for plugin in (record.inputs or {}).get(PLUGIN, ())]
+        return [record.uuid, record.spec, astuple(record.setting), plugins]
 
     def end(self, ending: Ended) -> None:
         """For the claim's holder. Space is freed first, in case the disk is full."""
@@ -132,7 +141,7 @@ def cancel_all(runs: Iterable[RunFolder]) -> None:
             run.settle()
 
 
-def weights_removed(run_id: int) -> InputError:
+def weights_removed(run_id: int | str) -> InputError:
     return InputError(f"The weights of run {run_id} have been removed. `rqa show {run_id}` says how to repeat it.")
 
 
@@ -140,13 +149,7 @@ def status_after(event: Event) -> Status:
     return event.status if isinstance(event, Ended) else "queued" if isinstance(event, Queued) else "running"
 
 
-def parent_folders(workspace: Workspace, record: RunRecord) -> list[RunFolder | None]:
-    """None for a parent that was removed, or never imported."""
-
-    def find(run_id: int | None, uuid: str) -> RunFolder | None:
-        if run_id is None:
-            return None
-        candidates = (RunFolder(run_id, path) for path in workspace.runs.glob(f"{run_id:04d}-*"))
-        return next((run for run in candidates if run.record.uuid == uuid), None)
-
-    return [find(parent.id, parent.uuid) for parent in record.parents]
+def find_run(workspace: Workspace, source: Input) -> RunFolder | None:
+    """The run that an input names. None for one that was removed, or never imported."""
+    folders = workspace.runs.glob(f"{source.run:04d}-*") if source.run else ()
+    return next((run for path in folders if (run := RunFolder(source.run or 0, path)).record.uuid == source.name), None)

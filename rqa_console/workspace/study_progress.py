@@ -1,10 +1,11 @@
-"""How far each started study has come. Small, so that listing runs can read it."""
+"""How far each started study has come, in a small file that the console can read often."""
 
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from engine.files import replacing
+from engine.validation import read_stored
 from rqa_console.workspace.paths import Workspace
 
 _SUFFIX = ".progress.json"
@@ -12,6 +13,8 @@ _SUFFIX = ".progress.json"
 
 @dataclass(frozen=True)
 class StudyProgress:
+    """The content of a study's progress file."""
+
     active: bool = False
     """While it is, the dispatcher queues each run whose turn has come."""
     runs: list[int] = field(default_factory=list)
@@ -22,7 +25,7 @@ class StudyProgress:
 
 def read_progress(workspace: Workspace, study: str) -> StudyProgress:
     try:
-        return StudyProgress(**json.loads(_path(workspace, study).read_bytes()))
+        return read_stored(StudyProgress, _path(workspace, study).read_bytes(), _path(workspace, study))
     except FileNotFoundError:
         return StudyProgress()
 

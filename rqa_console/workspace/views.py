@@ -5,16 +5,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, get_args
 
+from engine.errors import InputError
 from engine.events import ACTIVE, Score, Status
-from rqa_console.workspace.record import RunRecord
+from engine.validation import read_stored
+from rqa_console.workspace.record import RECORD, RunRecord
+from rqa_console.workspace.study_progress import StudyProgress
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class RunState:
+    """How a run stands, as its row in the database says."""
+
     id: int
     name: str
     recipe: str
@@ -69,29 +74,36 @@ class ListedRun(RunState):
 
 @dataclass(frozen=True)
 class Run(RunState):
+    """A snapshot of a run, with its record and its results."""
+
     folder: Path
     record_json: str = field(repr=False)
     results: list[Score] = field(repr=False)
 
     @cached_property
     def record(self) -> RunRecord:
-        return RunRecord.from_json(self.record_json)
+        return read_stored(RunRecord, self.record_json, self.folder / RECORD)
+
+    @cached_property
+    def _stored(self) -> Any:
+        """The record as the database has it, validated when it was taken in. Listing runs needs no more than this."""
+        return json.loads(self.record_json)
 
     @property
     def spec(self) -> dict[str, Any]:
-        return self.record.spec
+        return dict(self._stored["spec"])
 
     @property
     def parents(self) -> list[int]:
-        return [parent.id for parent in self.record.parents if parent.id]
+        return [parent["id"] for parent in self._stored["parents"] if parent["id"]]
 
     @property
     def tags(self) -> list[str]:
-        return self.record.tags
+        return list(self._stored["tags"])
 
     @property
     def note(self) -> str:
-        return self.record.note
+        return str(self._stored["note"])
 
     @property
     def chose_weights(self) -> bool:
@@ -100,25 +112,59 @@ class Run(RunState):
 
     @property
     def uses_own_cut(self) -> bool:
-        return any(file.own_cut for files in self.record.data.values() for file in files)
+        return any(file.get("own_cut") for files in self._stored["data"].values() for file in files)
+
+    def scored_splits(self, split: str | None, decoder: str) -> list[str]:
+        """The splits that it has scores on, test first. Raises if it lacks what is asked for."""
+        from engine.spec import Decoder
+
+        if split not in (None, "val", "test"):
+            raise InputError(f"There is no split {split!r}. Choose val or test.")
+        if decoder not in get_args(Decoder):
+            raise InputError(f"There is no decoder {decoder!r}. Choose one of: {', '.join(get_args(Decoder))}.")
+        if not self.results:
+            why = "it has no val or test data" if self.status == "done" else f"its status is {self.status}"
+            raise InputError(f"{self.title} has no scores: {why}.")
+        splits = sorted({score["split"] for score in self.results if score["decoder"] == decoder})
+        if not splits:
+            raise InputError(
+                f"{self.title} has no {decoder} scores. `rqa run eval --from {self.id} --decoder {decoder}` makes them."
+            )
+        if split and split not in splits:
+            raise InputError(f"{self.title} has no {split} data. Leave out --split to match questions by content.")
+        return [split] if split else splits
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        stored = json.loads(self.record_json)
-        hidden = ("record", "record_json", "journal_offset")
+        stored, hidden = json.loads(self.record_json), ("record", "_stored", "record_json", "journal_offset")
         return (
             {name: value for name, value in vars(self).items() if name not in hidden}
             | {name: stored[name] for name in ("uuid", "tags", "note", "fingerprint", "study", "model", "data", "spec")}
             | {
                 "folder": str(self.folder),
                 "parents": self.parents,
-                "backend": self.record.setting.backend,
+                "backend": stored["setting"].get("backend", "local"),
+                "inputs": stored.get("inputs"),
                 "node": self.node,
             }
         )
 
 
+@dataclass(frozen=True)
+class Snapshot:
+    """Every run and study, as the console lists them."""
+
+    runs: Mapping[int, ListedRun] = field(default_factory=dict)
+    studies: Mapping[str, StudyProgress] = field(default_factory=dict)
+    changed: frozenset[int] = frozenset()
+    """The runs that came, went or changed since the last snapshot."""
+    running: int = 0
+    queued: int = 0
+
+
 class Attempt(NamedTuple):
+    """One worker's stretch of a run. A resume begins another."""
+
     started: float
     first_step: int
     host: str
@@ -141,18 +187,25 @@ class History:
     notices: list[str]
 
 
+Points = list[tuple[int, float]]
+
+
 @dataclass(frozen=True)
 class Curves:
-    """A long curve is thinned by stretches of steps. The losses keep each one's extremes, so that spikes survive."""
+    """A run's metrics by step. A long curve is thinned by stretches of steps."""
 
-    loss: list[tuple[int, float]]
-    meta_val_loss: list[tuple[int, float]]
-    evaluations: list[Evaluation]
-    mean_loss: list[tuple[int, float]]
+    metrics: dict[str, Points]
+    """By name. Each stretch gives its lowest and its highest value, so that spikes survive."""
+    means: dict[str, Points] = field(compare=False)
     """Each stretch's mean, for smoothing: an average of the extremes would be biased."""
-    speed: list[tuple[int, float]] = field(compare=False)
+    evaluations: list[Evaluation]
     stretch: int = 1
     attempt: tuple[int, float] | None = field(default=None, compare=False)
+
+    loss = property(lambda self: self.metrics.get("loss", []))
+    mean_loss = property(lambda self: self.means.get("loss", []))
+    meta_val_loss = property(lambda self: self.metrics.get("meta_val_loss", []))
+    speed = property(lambda self: self.means.get("tokens_per_second", []))
 
 
 class Answer(NamedTuple):
@@ -172,6 +225,8 @@ class Answer(NamedTuple):
 
 
 class Grade(NamedTuple):
+    """A run's score on one question, with the passage's hash, by which intervals are clustered."""
+
     passage: str
     dataset: str
     f1: float

@@ -11,7 +11,7 @@ from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.run import Inputs, execute
-from engine.spec import parse_spec
+from engine.spec import Lineage, parse_spec
 from engine.training import meter
 from tests.support.data import example
 from tests.support.models import save_model
@@ -56,7 +56,8 @@ def train(tmp_path, small, monkeypatch):
         trained = Trained(tmp_path / name, [])
         trained.folder.mkdir(exist_ok=True)
         monitor = Monitor(trained.events.append, lambda: any(map(stop_after, trained.events[-3:])))
-        inputs = Inputs(lambda: members[0] if members else Path(spec.model), data, members=lambda: members)
+        starts = list(members) or [Path(spec.model)]
+        inputs = Inputs(spec.inputs(Lineage(starts, [], starts[0]), lambda mark, typed: Path(typed)), data)
         try:
             execute(spec, inputs, trained.folder, monitor)
         except (Stopped, RunError) as error:

@@ -27,16 +27,16 @@ def pair(models, tmp_path):
 def made(tmp_path_factory):
     def made(*members, **fields):
         target = tmp_path_factory.mktemp("combined") / "best"
-        combine(parse_spec({"recipe": "combine", **fields}, len(members)), members, target, print)
+        combine(parse_spec({"recipe": "combine", **fields}, len(members)), {"member": members}, target, print)
         return target
 
     return made
 
 
 def logits(folder, data="any"):
-    team = load_model(find_model(str(folder)).folder, Device(), 0, print)
-    windows = WindowCutter(team.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
-    return next(team.source.for_data(data).logits([list(windows)]))
+    model = load_model(find_model(str(folder)).folder, Device(), 0, print)
+    windows = WindowCutter(model.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
+    return next(model.source.for_data(data).logits([list(windows)]))
 
 
 def test_an_ensemble_of_a_model_with_itself_is_that_model(made, pair, tmp_path):
@@ -78,7 +78,7 @@ def test_models_that_do_not_fit_together_are_refused(made, models, pair):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"shares": "1+1+1"}, "3 numbers for 2 members"),
+        ({"shares": "1+1+1"}, "for 3 members, but there are 2"),
         ({"shares": 1.5}, "from 0 to 1"),
         ({"method": "experts", "experts": "a+a"}, "2 different names"),
         ({"method": "experts", "experts": "a+b", "default_expert": "c"}, "Choose one of: a, b"),

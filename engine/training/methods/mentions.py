@@ -1,13 +1,16 @@
-"""Whole questions to train on: each with its windows, and every mention of its answers in them."""
+"""The loss `mentions`, and what it trains on: whole questions, with every mention of their answers marked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from engine.data.spans import mentions
 from engine.data.windows import Window, Windows
+from engine.model.reader import Reader
 from engine.training.batches import Stratum
 
 # A question's windows are all in memory at once.
@@ -23,6 +26,8 @@ class MarkedWindow(Window):
 
 @dataclass(frozen=True)
 class Question:
+    """A question's windows. Its length is in tokens."""
+
     windows: Sequence[MarkedWindow]
 
     def __len__(self) -> int:
@@ -65,5 +70,22 @@ class QuestionPool:
             found = sorted(
                 {w.answer, *(windows.tokens_of(row, place) or _NO_ANSWER for place in places)} - {_NO_ANSWER}
             )
-            marked.append(MarkedWindow(w.ids, w.segments, w.passage_start, w.passage_length, w.answer, found))
+            marked.append(
+                MarkedWindow(w.ids, w.segments, w.passage_start, w.passage_length, w.answer, found, dataset=w.dataset)
+            )
         return Question(marked)
+
+
+def any_mention_loss(reader: Reader, questions: Sequence[Question]) -> Tensor:
+    """Each question's loss. One softmax spans its windows, as the decoder compares them, and any mention is right."""
+    put = reader.device.put
+    windows = [window for question in questions for window in question.windows]
+    owner = np.repeat(range(len(questions)), [len(question.windows) for question in questions])  # (windows,)
+    owns = put(owner == np.arange(len(questions))[:, None]).bool()  # (questions, windows)
+    # Each mention's window, first token and last token: three of (mentions,)
+    row, first, last = put(np.array([(i, *place) for i, w in enumerate(windows) for place in w.mentions])).T
+    logits = reader.read(windows).logits  # (windows, width, 2)
+    of_all = torch.where(owns[..., None], logits.logsumexp(1), -torch.inf).logsumexp(1)  # (questions, 2)
+    scores = logits[row, first, 0] + logits[row, last, 1]  # (mentions,)
+    of_mentions = torch.where(owns[:, row], scores, -torch.inf).logsumexp(1)  # (questions,)
+    return (of_all.sum(1) - of_mentions) / 2

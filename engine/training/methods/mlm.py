@@ -1,7 +1,6 @@
 """Masked-language-model training of the encoder. The QA head takes no part, and so stays as it was."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,15 @@ from torch import Tensor
 from transformers import AutoModelForMaskedLM
 from transformers.modeling_outputs import BaseModelOutput
 
-from engine.data.windows import Window, Windows
+from engine.data.windows import Window
 from engine.errors import InputError
-from engine.model.reader import Reader
+from engine.model.language_head import find_language_head
+from engine.run_files import START
 from engine.spec import MlmSpec
-from engine.training.method import prefixed, under
+from engine.training.batches import WindowPool
+from engine.training.method import Setup, prefixed, under
 from engine.training.methods.mlm_masking import MaskedWindow, mask
-from engine.training.methods.supervised import Supervised
+from engine.training.shuffled import ShuffledTraining
 
 
 class _NoEncoder(torch.nn.Module):
@@ -26,9 +27,12 @@ class _NoEncoder(torch.nn.Module):
         return BaseModelOutput(last_hidden_state=inputs_embeds)
 
 
-class MaskedLanguageModel(Supervised):
-    def __init__(self, spec: MlmSpec, reader: Reader, datasets: Mapping[str, Windows], head: Path) -> None:
-        tokenizer = reader.tokenizer
+class MaskedLanguageModel(ShuffledTraining[Window]):
+    """Trains the encoder to predict masked tokens, through a language-model head that only the checkpoint keeps."""
+
+    def __init__(self, spec: MlmSpec, setup: Setup) -> None:
+        reader, tokenizer = setup.reader, setup.reader.tokenizer
+        head = find_language_head(setup.inputs["head"][0], setup.inputs[START][0], spec.head_from)
         if tokenizer.mask_token_id is None:
             raise InputError("This model's tokenizer has no mask token, so mlm cannot train it.")
         self._mask_share, self._ordinary = (
@@ -45,23 +49,23 @@ class MaskedLanguageModel(Supervised):
         if tied:
             self._head.get_output_embeddings().weight = embeddings
         self._own = {name: weight for name, weight in self._head.named_parameters() if weight is not embeddings}
-        super().__init__(spec, reader, datasets)
+        super().__init__(spec, setup, WindowPool(list(setup.train.values())))
 
-    def _trained_weights(self) -> Iterable[Tensor]:
-        return [*self._reader.model.base_model.parameters(), *self._own.values()]
+    def trained_weights(self) -> Iterable[Tensor]:
+        return [*self.reader.model.base_model.parameters(), *self._own.values()]
 
-    def _backward(self, batch: Sequence[Window], steps_done: int) -> Tensor:
-        random = np.random.default_rng([self._spec.seed, steps_done])
-        masked = mask(batch, self._mask_share, self._reader.tokenizer.mask_token_id, self._ordinary, random)
+    def backward(self, batch: Sequence[Window], steps_done: int) -> Tensor:
+        random = np.random.default_rng([self.spec.seed, steps_done])
+        masked = mask(batch, self._mask_share, self.reader.tokenizer.mask_token_id, self._ordinary, random)
         chosen = max(1, sum(len(window.places) for window in masked))
-        return self._reader.backward_of(masked, lambda piece: self._summed_loss(piece) / chosen, self._own.values())
+        return self.backprop.backward(masked, lambda piece: self._summed_loss(piece) / chosen, self._own.values())
 
     def _summed_loss(self, windows: Sequence[MaskedWindow]) -> Tensor:
-        device, firsts = self._reader.device, np.cumsum([0, *map(len, windows)])
+        device, firsts = self.reader.device, np.cumsum([0, *map(len, windows)])
         places = np.concatenate([first + window.places for first, window in zip(firsts, windows, strict=False)])
-        hidden = self._reader.encode(windows).index_select(0, device.put(places))
+        hidden = self.reader.encode(windows).index_select(0, device.put(places))  # (masked tokens, features)
         with device.computing():
-            logits = self._head(inputs_embeds=hidden[None]).logits[0].float()
+            logits = self._head(inputs_embeds=hidden[None]).logits[0].float()  # (masked tokens, vocabulary)
         originals = device.put(np.concatenate([window.originals for window in windows]))
         return torch.nn.functional.cross_entropy(logits, originals, reduction="sum")
 

@@ -28,5 +28,5 @@ def mask(
         others = np.where(fates < _MASKED + _REPLACED, random.choice(ordinary_ids, len(places)), ids[places])
         ids[places] = np.where(fates < _MASKED, mask_id, others)
         layout = window.segments, window.passage_start, window.passage_length, window.answer
-        masked.append(MaskedWindow(ids, *layout, places, window.ids[places]))
+        masked.append(MaskedWindow(ids, *layout, places, window.ids[places], dataset=window.dataset))
     return masked

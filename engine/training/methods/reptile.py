@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.optim import SGD, Adam, Optimizer
 
-from engine.data.windows import Window, Windows
-from engine.model.reader import Reader
+from engine.data.windows import Window
 from engine.spec import ReptileSpec
 from engine.training import optimizer
-from engine.training.method import StepResult, prefixed, under
+from engine.training.losses import window_loss
+from engine.training.method import Setup, StepResult, prefixed, under
 from engine.training.methods.reptile_tasks import Tasks
 
 
@@ -33,9 +33,12 @@ def reptile_update(weights: list[Tensor], outer: Optimizer) -> Iterator[None]:
 
 
 class Reptile:
-    def __init__(self, spec: ReptileSpec, reader: Reader, datasets: Mapping[str, Windows]) -> None:
-        self._spec, self._reader, self._tasks = spec, reader, Tasks(spec, datasets)
-        weights: list[Tensor] = list(reader.weights().values())
+    """A step is one task: some inner steps on its windows, then one outer update."""
+
+    def __init__(self, spec: ReptileSpec, setup: Setup) -> None:
+        self._spec, self._reader, self._backprop = spec, setup.reader, setup.backprop
+        self._tasks = Tasks(spec, setup.train)
+        weights: list[Tensor] = list(setup.reader.weights().values())
         self._weights = weights
         fused = optimizer.can_fuse(weights)
         self._inner: Optimizer = (
@@ -49,7 +52,7 @@ class Reptile:
             if spec.outer_update == "adamw"
             else SGD(weights, spec.eps, fused=fused)
         )
-        self._meta_val_losses = torch.zeros(self._tasks.per_round, device=reader.device.kind)
+        self._meta_val_losses = torch.zeros(self._tasks.per_round, device=setup.reader.device.kind)
         self.total_steps = optimizer.capped_steps(spec, self._tasks.per_epoch)
 
     def step(self, steps_done: int) -> StepResult:
@@ -57,21 +60,23 @@ class Reptile:
         rate = self._outer_rate * optimizer.schedule(self._spec, steps_done, self.total_steps)
         optimizer.set_rate(self._outer, rate)
         with reptile_update(self._weights, self._outer):
-            losses = [self.inner_step(batch) for batch in batches]
-            meta_val_loss = self._meta_validate(steps_done)
+            loss, grad_norm = torch.stack([self.inner_step(batch) for batch in batches]).mean(0)
+            validated = self._meta_validate(steps_done)
         tokens = sum(len(window) for batch in batches for window in batch)
-        return StepResult(torch.stack(losses).mean(), tokens, rate, meta_val_loss)
+        return StepResult({"loss": loss, "lr": rate, "grad_norm": grad_norm, **validated}, tokens)
 
     def inner_step(self, batch: Sequence[Window]) -> Tensor:
-        loss = self._reader.backward(batch)
-        optimizer.apply_gradients(self._inner, self._reader.scaler, self._spec.clip)
-        return loss
+        """Returns its loss and its gradient's norm, shaped (2,)."""
+        loss = self._backprop.backward(batch, lambda piece: window_loss(self._reader.read(piece)).sum() / len(batch))
+        return torch.stack([loss, self._backprop.apply(self._inner, self._spec.clip)])
 
-    def _meta_validate(self, task: int) -> Tensor | None:
+    def _meta_validate(self, task: int) -> dict[str, Tensor]:
         """Once a round, the mean over the latest round of tasks. After SGD at 0.1, one task's loss is mostly noise."""
         sets, place = self._tasks.meta_validation, task % self._tasks.per_round
-        self._meta_val_losses[place] = self._reader.loss(sets[place % len(sets)])
-        return self._meta_val_losses[: task + 1].mean() if place == len(sets) - 1 else None
+        self._reader.get_ready(training=False)
+        losses = self._reader.without_gradients(sets[place % len(sets)], window_loss)
+        self._meta_val_losses[place] = torch.cat(losses).mean()
+        return {"meta_val_loss": self._meta_val_losses[: task + 1].mean()} if place == len(sets) - 1 else {}
 
     def state_dict(self) -> dict[str, Tensor]:
         return {

@@ -32,12 +32,11 @@ def ls(
     statuses, recipes = ([word.lower() for word in split_commas(words)] for words in (status, recipe))
     if unknown := set(statuses) - set(get_args(Status)):
         raise InputError(f"There is no status {min(unknown)!r}. Choose from: {', '.join(get_args(Status))}.")
-    if recipes:
+    lab = open_lab(context)
+    for name in (name for name in recipes if not lab.runs(recipe=name)):  # A run outlives its plug-in.
         from engine.spec import spec_class
 
-        for name in recipes:
-            spec_class(name)
-    lab = open_lab(context)
+        spec_class(name)
     runs = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
     if runs or output.kind:
         output.send([] if output.kind == "json" else [runs_table(runs)], lambda: [run.as_dict() for run in runs])
@@ -61,7 +60,6 @@ def show_run(
     """Show a run's scores, their breakdown, its origin and its repeat command."""
     from rqa_console.reports.provenance import facts, repeat_command
     from rqa_console.reports.scores.breakdown import breakdown, breakdown_table
-    from rqa_console.store.grading import scored_splits
 
     output, lab = Output.of(as_json, kind, file), open_lab(context)
     found = lab.run(run)
@@ -69,7 +67,7 @@ def show_run(
     tables, slices = [], []
     if found.results or output.kind not in (None, "json"):
         decoder = decoder or found.spec["decoder"]
-        split = scored_splits(found, split, decoder)[0]
+        split = found.scored_splits(split, decoder)[0]
         slices = breakdown(lab.answers(found, split, decoder))
         tables = [scores_table(found), breakdown_table(slices, split, decoder)]
     attempts = [attempt._asdict() for attempt in history.attempts]

@@ -71,16 +71,19 @@ def plot(
     context: typer.Context,
     runs: ManyRuns,
     metric: Annotated[
-        list[str] | None, typer.Option(metavar="loss|meta-val|f1|em", help="Only these curves. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Any metric that the runs logged, such as val_loss, lr or grad_norm. Repeatable."
+        ),
     ] = None,
-    smooth: Annotated[float, typer.Option(metavar="WEIGHT", min=0, max=0.999, help="Smooth the loss, as 0.9.")] = 0.0,
+    smooth: Annotated[float, typer.Option(metavar="WEIGHT", min=0, max=0.999, help="Smooth the curves, as 0.9.")] = 0.0,
     file: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Write a .png, .svg or .pdf file.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Plot runs' curves."""
-    figure = open_lab(context).plot(*runs, metrics=[name.lower() for name in split_commas(metric)], smoothing=smooth)
+    figure = open_lab(context).plot(*runs, metrics=split_commas(metric), smoothing=smooth)
     if file:
         write_figure(figure, Path(file).expanduser())
     if as_json:

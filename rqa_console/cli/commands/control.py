@@ -75,6 +75,6 @@ def resume(
             f"Run {found[0].id} is done, so there is nothing to resume. `rqa show {found[0].id}` says how to repeat it."
         )
     for run in found:
-        if run.active or run.status == "done":
+        if (run.active and not lab.is_stranded(run)) or run.status == "done":
             say(one_line(f"{run.title} is already {run.status}."))
     follow_and_report(lab, lab.resume(*found, backend=backend), as_json, as_list=len(runs) > 1, detach=detach)

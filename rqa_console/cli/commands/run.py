@@ -49,12 +49,12 @@ def command_for(recipe: str) -> Any:
 
 
 def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
-    flag = flag_of(kind, field)
+    flag, choices = flag_of(kind, field), choices_of(kind, field)
     option = typer.Option(
         f"--{field.replace('_', '-')}",
-        metavar=flag.metavar if flag else None,
+        metavar=(flag and flag.metavar) or "|".join(choices) or "VALUE",
         help=_help(kind, field),
-        autocompletion=data_names if field in SPLITS else one_of(choices_of(kind, field)),
+        autocompletion=data_names if field in SPLITS else one_of(choices),
     )
     value_type = list[str] if field in SPLITS else str
     return inspect.Parameter(
@@ -66,7 +66,7 @@ def _help(kind: type[Spec], field: str) -> str:
     info = kind.model_fields[field]
     default = default_as_typed(kind, field)
     repeatable = " Repeatable." if field in SPLITS else ""
-    return f"{info.description}{repeatable}{f' [default: {default}]' if default else ''}"
+    return f"{info.description or ''}{repeatable}{f' [default: {default}]' if default else ''}"
 
 
 def _other_fields(kind: type[Spec]) -> str:

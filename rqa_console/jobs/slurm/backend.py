@@ -11,11 +11,11 @@ from engine.errors import InputError
 from engine.events import ACTIVE, Ended, Queued
 from rqa_console.jobs import launch
 from rqa_console.jobs.backend import waiting
-from rqa_console.jobs.following import last_line
 from rqa_console.jobs.scheduler import Decision, schedule_jobs
 from rqa_console.jobs.slurm.controller import Listing, ask_controller
 from rqa_console.jobs.slurm.fate import fate
 from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, tickets_in
+from rqa_console.jobs.tailing import last_line
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config, SlurmPolicy, read_config
 from rqa_console.workspace.folder_scan import FolderScan
@@ -26,6 +26,8 @@ _SECONDS_WHILE_A_JOB_LEAVES = 2.0
 
 
 class Slurm:
+    """The back end that submits a job for each run, and asks Slurm how those jobs stand."""
+
     def __init__(self, workspace: Workspace, scan: FolderScan) -> None:
         self._workspace, self._scan = workspace, scan
         self._tickets: dict[int, Ticket] = {}
@@ -63,7 +65,9 @@ class Slurm:
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
         if self._submitter or time.monotonic() - self._refused_at < config.slurm.poll_seconds:
             return {}
-        return schedule_jobs([waiting(run, self._scan) for run in queue], len(self._tickets), config.slurm.max_jobs)
+        return schedule_jobs(
+            [waiting(self._workspace, run, self._scan) for run in queue], len(self._tickets), config.slurm.max_jobs
+        )
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
         """One submission at a time. The others' turn comes at a later tick."""

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import sys
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ from submitit.core.utils import FailedJobError, FailedSubmissionError
 from engine.augment.wordnet import find_wordnet
 from engine.errors import InputError
 from engine.events import Ended, Queued
-from engine.model.source import find_model
 from engine.spec import parse_spec
 from rqa_console.jobs.slurm.controller import slurm
 from rqa_console.jobs.slurm.job import RunJob
@@ -21,7 +21,10 @@ from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, ticket_folder, tic
 from rqa_console.jobs.submit.backend_choice import require_slurm
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import SlurmPolicy, read_config
+from rqa_console.workspace.inputs import locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.pinned_plugins import using_pinned
+from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RunFolder
 
 _PASSING_FAULTS = ("unable to contact", "timed out", "temporarily", "zero bytes", "connection", "maxsubmit")
@@ -88,12 +91,18 @@ def sbatch_parameters(policy: SlurmPolicy) -> dict[str, Any]:
 
 
 def _fetch_for_the_nodes(workspace: Workspace, run: RunFolder) -> Path | None:
-    """They may have no network. Returns a shared copy of WordNet, if the login node's may be its own."""
-    record = run.record
-    if record.model and not record.model.is_folder:
-        find_model(record.model.name, record.model.revision)
-    augmenter = parse_spec(record.spec, len(record.parents)).augmenter
-    if not augmenter or not augmenter.needs_synonyms or not (found := Path(str(find_wordnet()))).is_dir():
+    """Download the run's models, since the nodes may have no network.
+
+    Returns a shared copy of WordNet, if the login node's may be its own.
+    """
+    needed = needed_inputs(workspace, run)
+    for source in chain(*needed.values()):
+        if source.kind == "hub":
+            locate(workspace, source)
+    with using_pinned(workspace, needed.get(PLUGIN, ())):
+        augmenter = parse_spec(run.record.spec, len(run.record.parents)).augmenter
+        needs_wordnet = augmenter and augmenter.needs_synonyms
+    if not needs_wordnet or not (found := Path(str(find_wordnet()))).is_dir():
         return None
     copy = workspace.internal / "wordnet"
     if not copy.exists():

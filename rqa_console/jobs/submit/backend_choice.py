@@ -22,8 +22,10 @@ def choose_backend(workspace: Workspace, typed: str | None) -> BackendName:
 
 def require_slurm(workspace: Workspace) -> None:
     if missing := [command for command in ("sbatch", "srun", "squeue", "scancel") if not shutil.which(command)]:
-        raise InputError(f"Slurm's {missing[0]} is not on the PATH. Work on a login node, or use --backend local.")
+        raise InputError(f"Slurm's {missing[0]} is not on the PATH.", "Work on a login node, or use --backend local.")
     if not find_spec("submitit"):
-        raise InputError("The slurm back end needs the extra slurm. Add it with: pip install submitit")
+        raise InputError("The slurm back end needs the extra slurm.", "Add it with: pip install submitit")
     if {"%", "\\", "'", "\n"} & set(str(workspace.root)):
-        raise InputError(f"Slurm cannot write under {workspace.root}. Use a workspace with no % \\ or ' in its path.")
+        raise InputError(
+            f"Slurm cannot write under {workspace.root}.", "Use a workspace with no % \\ or ' in its path."
+        )

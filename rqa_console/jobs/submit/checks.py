@@ -1,9 +1,10 @@
 """Everything that can be found wrong with a run before it is queued."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engine.augment.wordnet import find_wordnet
 from engine.data.io.example_cache import read_cached
@@ -11,17 +12,17 @@ from engine.data.io.sources import named_files
 from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import sha256_of
-from engine.model.combination import read_combination
-from engine.model.language_head import find_language_head
-from engine.model.source import check_window_fits, find_model, is_folder
-from engine.run_files import WEIGHTS
-from engine.spec import SEVERAL_MODELS, MlmSpec, Spec, TrainingSpec
+from engine.model.source import find_model, is_folder
+from engine.plugins import explaining_plugin_faults
+from engine.run_files import START, WEIGHTS
+from engine.spec import Lineage, Reads, Spec, stored_spec
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
-from rqa_console.workspace.inputs import first_model_of
+from rqa_console.workspace.folder_scan import FolderScan
+from rqa_console.workspace.inputs import locate
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import DataFile, ModelOrigin
-from rqa_console.workspace.run_folder import RunFolder, parent_folders, weights_removed
+from rqa_console.workspace.record import DataFile, Input, ModelOrigin
+from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
 
 
 def _stored_name(workspace: Workspace, path: Path) -> str:
@@ -36,43 +37,39 @@ class _Checked(NamedTuple):
 
 
 class Checker:
-    """Reads each file and fetches each model once, however many specs name it, and notes them in a catalog."""
+    """Checks specs, and pins what they name in a catalog. Each file is read and each model is fetched only once."""
 
     def __init__(self, workspace: Workspace, on_task: Callable[[str], None]) -> None:
         self.catalog = Catalog()
         self._workspace, self._on_task = workspace, on_task
         self._files: dict[Path, _Checked] = {}
-        self._model_folders: dict[str, Path] = {}
+        self._paths: dict[Input, Path] = {}
         self._outcomes: dict[Hashable, str | None] = {}
 
-    def check(self, spec: Spec) -> Spec:
-        """Returns the spec with its paths as they are stored: true from any folder, and after a move."""
-        for problem in self.problems(spec):
-            raise InputError(problem)
-        return self.catalog.resolve(spec)
+    def problems(self, spec: Spec) -> list[str]:
+        """Pin the spec's data, model and named inputs. It goes on past a problem, so that a study can be planned."""
+        checks: list[tuple[Any, ...]] = [
+            (self._pin_data, entries, split != "train" or not spec.reads_passages_only)
+            for split, entries in spec.data.items()
+            if entries
+        ]
+        checks += [(self._pin_model, spec.model)] if spec.model else []
+        checks += [(self._pin_named, mark, getattr(spec, field)) for field, mark in spec.named_inputs.items()]
+        checks += [(find_wordnet,)] if spec.augmenter and spec.augmenter.needs_synonyms else []
+        return [problem for check in checks if (problem := self._once(*check))]
 
-    def problems(self, spec: Spec, inherited_model: str | None = None) -> Iterator[str]:
-        """Goes on past a problem, so that a study which cannot run yet can still be planned."""
-        problems = []
-        for split, entries in spec.data.items():
-            needs_answers = split != "train" or not spec.reads_passages_only
-            if entries and (problem := self._once(self._check_data, entries, needs_answers)):
-                problems.append(problem)
-                yield problem
-        model = spec.model or inherited_model
-        if model and (problem := self._once(self._check_model, model)):
-            problems.append(problem)
-            yield problem
-        if spec.augmenter and spec.augmenter.needs_synonyms and (problem := self._once(find_wordnet)):
-            yield problem
-        if not problems:
-            try:
-                training_sets = self.catalog.data_of(self.catalog.resolve(spec)).get("train", ())
-                spec.check_training_sets([file.name for file in training_sets])
-                if model:
-                    self._check_start(spec, self._model_folders[self.catalog.stored_models[model]], is_first=True)
-            except InputError as error:
-                yield str(error)
+    @explaining_plugin_faults()
+    def check_inputs(self, spec: Spec, lineage: Lineage[Input]) -> None:
+        """Let the recipe judge its data and inputs, once they are pinned."""
+        spec = self.catalog.resolve(spec)
+        spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
+        inputs = spec.inputs(lineage, self.catalog.input_named)
+        for source in chain(*inputs.values()):
+            if source.kind == "run":
+                self._check_run(source)
+        for run in filter(None, (find_run(self._workspace, source) for source in inputs.get(START, ()))):
+            spec.check_parent(stored_spec(run.record.spec))
+        spec.check_inputs({role: list(map(self._stand_in, sources)) for role, sources in inputs.items()})
 
     def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         if (key := (check, *arguments)) not in self._outcomes:
@@ -83,42 +80,25 @@ class Checker:
                 self._outcomes[key] = str(error)
         return self._outcomes[key]
 
-    def check_parent(self, spec: Spec, parent: RunFolder) -> None:
-        status = parent.settle()
-        if status == "done" and not parent.has_weights:
-            raise weights_removed(parent.id)
+    def _check_run(self, source: Input) -> None:
+        run = find_run(self._workspace, source)
+        if run is None or ((status := run.settle()) == "done" and not run.has_weights):
+            raise weights_removed(source.run or source.name)
         if status != "done" and status not in ACTIVE:
-            raise InputError(
-                f"Run {parent.id} is {status}. Finish it with `rqa resume {parent.id}`"
-                + (
-                    f", or take its best weights so far with --model {parent.path / WEIGHTS}"
-                    if parent.has_weights
-                    else ""
-                )
-                + "."
+            so_far = f", or take its best weights so far with --model {run.path / WEIGHTS}" * run.has_weights
+            raise InputError(f"Run {run.id} is {status}. Finish it with `rqa resume {run.id}`{so_far}.")
+
+    def _stand_in(self, source: Input) -> Path:
+        """The input's folder or, for a run that has no weights yet, that of its nearest ancestor."""
+        if source not in self._paths:
+            run = find_run(self._workspace, source)
+            pending = run and not run.has_weights
+            self._paths[source] = (
+                self._stand_in(run.record.starts[0]) if run and pending else locate(self._workspace, source)
             )
-        made = parent.record.spec
-        if made["recipe"] == "combine" and made["method"] != "average" and isinstance(spec, TrainingSpec):
-            raise InputError(SEVERAL_MODELS)
-        ancestor: RunFolder | None = parent
-        while ancestor and not ancestor.has_weights and not ancestor.record.model:
-            ancestor = parent_folders(self._workspace, ancestor.record)[0]
-        if ancestor and ancestor.has_weights:
-            self._check_start(spec, ancestor.path / WEIGHTS, is_first=False)
-        elif ancestor and (origin := ancestor.record.model):
-            name = str(self._workspace.root / origin.name) if origin.is_folder else f"{origin.name}@{origin.revision}"
-            self._check_start(spec, self._model_folders[self._check_model(name)], is_first=False)
-        if isinstance(spec, MlmSpec):
-            find_language_head(spec.head_from, first_model_of(self._workspace, parent))
+        return self._paths[source]
 
-    def _check_start(self, spec: Spec, folder: Path, is_first: bool) -> None:
-        check_window_fits(folder, spec.max_length)
-        if isinstance(spec, TrainingSpec) and read_combination(folder):
-            raise InputError(SEVERAL_MODELS)
-        if isinstance(spec, MlmSpec) and is_first:
-            find_language_head(spec.head_from, folder)
-
-    def _check_data(self, entries: Sequence[str], needs_answers: bool) -> None:
+    def _pin_data(self, entries: Sequence[str], needs_answers: bool) -> None:
         workspace = self._workspace
         paths = data_paths(workspace, entries)
         stored, files = tuple(_stored_name(workspace, path) for path in paths), named_files(paths)
@@ -140,17 +120,32 @@ class Checker:
         self.catalog.questions[key] = sum(self._files[path].questions for path in files.values())
         self.catalog.stored_data[Catalog.key(entries)] = list(stored)
 
-    def _check_model(self, typed: str) -> str:
+    def _pin_model(self, typed: str) -> Input:
         folder = next((path for path in (typed, str(self._workspace.root / typed)) if is_folder(path)), None)
         name = self._workspace.portable(Path(folder).expanduser()) if folder else typed
         if name not in self.catalog.models:
             self._on_task(f"finding {typed}")
             found = find_model(folder or typed)
-            self._model_folders[name] = found.folder
-            self.catalog.models[name] = ModelOrigin(
-                name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder)
-            )
+            origin = ModelOrigin(name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder))
+            self.catalog.models[name], self._paths[Input.of_model(origin)] = origin, found.folder
             weights = found.folder.rglob("model*.safetensors")
             self.catalog.model_bytes[name] = sum(file.stat().st_size for file in weights)
         self.catalog.stored_models[typed] = name
-        return name
+        return Input.of_model(self.catalog.models[name])
+
+    def _pin_named(self, mark: Reads, typed: str) -> None:
+        if mark.kind == "file":
+            (path,) = data_paths(self._workspace, [typed])
+            if not path.is_file():
+                raise InputError(f"The {mark.role} must be a plain file, and {path} is not.")
+            source = Input("file", self._workspace.portable(path), sha256_of(path))
+        elif mark.kind == "run or model" and (run := self._run_named(typed)):
+            source = Input("run", run.record.uuid, run.record.fingerprint, run.id)
+        else:
+            source = self._pin_model(typed)
+        for text in (typed, typed if source.kind == "hub" else str(source.run or source.name)):
+            self.catalog.named[Catalog.key([mark.kind, text])] = source
+
+    def _run_named(self, typed: str) -> RunFolder | None:
+        (scan := FolderScan(self._workspace)).refresh()
+        return next((run for run in reversed(scan.runs.values()) if typed in (str(run.id), run.record.name)), None)

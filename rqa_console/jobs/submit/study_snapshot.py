@@ -1,25 +1,31 @@
 """A study as it was when it started, with its data and models pinned. Later edits to its file change nothing."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter, ValidationError
-
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import ready_for_writing, replacing
+from engine.validation import read_stored
 from rqa_console.jobs.submit.checks import Checker
+from rqa_console.jobs.submit.enqueue import lineage_for
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study, parse_study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import LaunchEnvironment
+from rqa_console.workspace.pinned_plugins import using_pinned
+from rqa_console.workspace.record import Input, LaunchEnvironment
+from rqa_console.workspace.signature import is_signed, sign
 
 
 @dataclass(frozen=True)
 class StudySnapshot:
+    """The content of a started study's definition file, from which the dispatcher queues its later runs."""
+
     name: str
     source: str
     text: str
@@ -28,6 +34,7 @@ class StudySnapshot:
     setting: LaunchEnvironment
     abandoned: list[int] = field(default_factory=list)
     """Stopped runs that cannot be resumed, so that new ones take their place."""
+    plugins: list[Input] = field(default_factory=list)
 
     @property
     def study(self) -> Study:
@@ -37,14 +44,27 @@ class StudySnapshot:
     def read(cls, workspace: Workspace, name: str) -> Self | None:
         path = _path(workspace, name)
         try:
-            return TypeAdapter(cls).validate_json(path.read_bytes()) if path.exists() else None
-        except ValidationError:
+            return read_stored(cls, path.read_bytes(), path) if path.exists() else None
+        except InputError:
             raise InputError(f"{path} is damaged. Delete it and run the study again: its runs are kept.") from None
 
     def write(self, workspace: Workspace) -> None:
-        workspace.studies.mkdir(parents=True, exist_ok=True)
-        with replacing(_path(workspace, self.name)) as partial:
-            partial.write_bytes(TypeAdapter(StudySnapshot).dump_json(self, indent=2))
+        """Store it, signed as this user's."""
+        path = _path(workspace, self.name)
+        with replacing(ready_for_writing(path)) as partial:
+            partial.write_text(json.dumps(asdict(self), indent=2))
+        sign(workspace, self._executed, path.with_suffix(".signature"))
+
+    def is_signed(self, workspace: Workspace) -> bool:
+        return is_signed(workspace, self._executed, _path(workspace, self.name).with_suffix(".signature"))
+
+    def using_its_plugins(self, workspace: Workspace) -> AbstractContextManager[None]:
+        """Another user's study can have only the plug-ins that this user has chosen."""
+        return using_pinned(workspace, self.plugins) if self.is_signed(workspace) else nullcontext()
+
+    @property
+    def _executed(self) -> list[object]:
+        return [self.name, self.text, self.overrides, astuple(self.setting), list(map(astuple, self.plugins))]
 
 
 def _path(workspace: Workspace, name: str) -> Path:
@@ -54,11 +74,21 @@ def _path(workspace: Workspace, name: str) -> Path:
 def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> tuple[Catalog, list[str]]:
     """Checks every run of the study. Returns what could be pinned, and what stands in the way of running it."""
     checker = Checker(workspace, on_task)
-    problems: dict[str, None] = {}
+    catalog, problems = checker.catalog, dict[str, None]()
+
+    def model_behind(cell: Cell) -> Input:
+        return lineage_for(workspace, cell.root.spec, [], catalog).first_model
+
+    unpinned: set[Cell] = set()
     for cell in Expansion(study, Catalog()).cells:
-        problems |= dict.fromkeys(checker.problems(cell.spec, inherited_model=_root(cell).spec.model))
-    return checker.catalog, list(problems)
-
-
-def _root(cell: Cell) -> Cell:
-    return _root(cell.parents[0]) if cell.parents else cell
+        problems |= dict.fromkeys(found := checker.problems(cell.spec))
+        if found or unpinned.intersection(cell.parents):
+            unpinned.add(cell)
+            continue
+        try:
+            checker.check_inputs(cell.spec, cell.lineage(model_behind, model_behind))
+            for parent in cell.parents:
+                cell.spec.check_parent(parent.spec)
+        except InputError as error:
+            problems[str(error)] = None
+    return catalog, list(problems)

@@ -9,7 +9,7 @@ from engine.spec import Spec, needs_of, parse_spec
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.jobs.submit.checks import Checker
-from rqa_console.jobs.submit.enqueue import draft, enqueue
+from rqa_console.jobs.submit.enqueue import enqueue, lineage_for, new_record
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
@@ -59,16 +59,19 @@ def submit_sweep(
     if own_data and "val" not in axes and not first.folds:
         warn(f"With no --val, it validates on the benchmark's {first.val[0]}. --folds uses your own data instead.")
     checker = Checker(workspace, on_task)
-    specs = [checker.check(cell.spec) for cell in cells]
+    for problem in (problem for cell in cells for problem in checker.problems(cell.spec)):
+        raise InputError(problem)
+    catalog = checker.catalog
+    specs = [catalog.resolve(cell.spec) for cell in cells]
     for parent in parents:
         if any(_meets_other_folds(spec, parent.record.spec) for spec in specs):
             own = "--folds {folds} --fold {fold}".format_map(parent.record.spec)
             warn(f"Run {parent.id} is one fold's, and may have trained on these val questions. {own} leaves those out.")
-    with workspace.locked():  # So that `rm` and `gc` see these runs before they take a parent away.
-        for parent in parents:
-            checker.check_parent(max(specs, key=lambda spec: spec.max_length), parent)
+    with workspace.locked():  # So that `rm` and `gc` see these runs before they take an input away.
+        for spec in specs:
+            checker.check_inputs(spec, lineage_for(workspace, spec, parents, catalog))
         queued = [
-            enqueue(workspace, draft(cell.name, spec, parents, checker.catalog, setting))
+            enqueue(workspace, new_record(workspace, cell.name, spec, parents, catalog, setting))
             for cell, spec in zip(cells, specs, strict=True)
         ]
     ensure_dispatcher(workspace)

@@ -15,7 +15,7 @@ from rqa_console.reports.render.table import Table
 from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
-from rqa_console.tui.screens.paned import LOG_SCALE, SMOOTH, CurvesScreen
+from rqa_console.tui.screens.paned import CURVE, LOG_SCALE, SMOOTH, CurvesScreen
 from rqa_console.tui.widgets import drawings
 from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.lines import Line
@@ -55,6 +55,7 @@ class CompareScreen(CurvesScreen):
         Binding("p", "pivot", "Pivot", tooltip="Lay the scores out by two settings, or list the runs again"),
         Binding("d", "decoder", "Decoder", tooltip="Use the course decoder's scores, or the runs' own"),
         EXPORT,
+        CURVE,
         SMOOTH,
         LOG_SCALE,
         Binding("m", "metric", "F1/EM", show=False, tooltip="Plot EM in place of F1, or the other way round"),
@@ -113,8 +114,8 @@ class CompareScreen(CurvesScreen):
         self._table.show_message(why)
 
     def _plot(self, curves: list[tuple[Run, Curves]]) -> None:
-        self._curves = curves
-        self._loss.show(drawings.overlaid(curves, "loss", self.loss_view))
+        self._curves, self.curves = curves, [one for _, one in curves]
+        self._loss.show(drawings.overlaid(curves, self.loss_view.metric, self.loss_view))
         self._scores.show(drawings.overlaid(curves, self._metric, self.loss_view))
         more = [f"Only the first {_MAX_CURVES} runs are drawn."] * (len(self._options.ids) > _MAX_CURVES)
         self._remark.show(Text(" ".join([*score_curve_notes(curves), *more])))

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Input
 
-from engine.spec import RECIPES, SPLITS, choices_of, fields_in_order
+from engine.spec import SPLITS, all_recipes, choices_of, fields_in_order
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import counted, one_line, printable
@@ -52,7 +52,8 @@ class ComposeScreen(LabScreen):
     def __init__(self, draft: Draft | None) -> None:
         super().__init__("New run")
         self.draft = draft or Draft("finetune")
-        names = dict.fromkeys(name for kind in RECIPES.values() for name in fields_in_order(kind))
+        self._recipes = {name: recipe.spec for name, recipe in all_recipes().items()}
+        names = dict.fromkeys(name for kind in self._recipes.values() for name in fields_in_order(kind))
         self._rows = {name: FieldRow(name) for name in (*_LAUNCH_FIELDS, *names, BACKEND)}
         self._form = VerticalScroll(*self._rows.values(), id="form", can_focus=False)
         self._preview, self._verdict, self._command = Line(id="edits"), Line(id="verdict"), Line(id="command")
@@ -77,7 +78,7 @@ class ComposeScreen(LabScreen):
         self._read_form()
 
     def _describe_fields(self, recipe: str) -> None:
-        kind = RECIPES[recipe]
+        kind = self._recipes[recipe]
         for place, name in enumerate(fields_in_order(kind), len(_LAUNCH_FIELDS)):
             has_picker = bool(choices_of(kind, name)) or name in ("model", *SPLITS)
             self._rows[name].describe(
@@ -92,11 +93,13 @@ class ComposeScreen(LabScreen):
     @on(Input.Changed)
     def _read_form(self) -> None:
         typed = self._rows[RECIPE].box.text.strip()
-        recipe = typed if typed in RECIPES else self.draft.recipe
+        recipe = typed if typed in self._recipes else self.draft.recipe
         if recipe != self.draft.recipe:
             self._describe_fields(recipe)
-        self._rows[RECIPE].show_error("" if typed in (*RECIPES, "") else f"Choose one of: {', '.join(RECIPES)}.")
-        order = [NAME, FROM, *fields_in_order(RECIPES[recipe]), BACKEND]
+        self._rows[RECIPE].show_error(
+            "" if typed in (*self._recipes, "") else f"Choose one of: {', '.join(self._recipes)}."
+        )
+        order = [NAME, FROM, *fields_in_order(self._recipes[recipe]), BACKEND]
         self.draft = self.app.last_draft = draft = Draft(recipe, {name: self._rows[name].box.text for name in order})
         for name, row in self._rows.items():
             row.display = name == RECIPE or draft.applies(name)
@@ -143,27 +146,29 @@ class ComposeScreen(LabScreen):
             picker.ask(self.app, lambda chosen: row.box.set_text(join_list(chosen)))
 
         if row.field == RECIPE:
-            offer({name: kind.__doc__ or "" for name, kind in RECIPES.items()}, several=False)
+            offer({name: kind.__doc__ or "" for name, kind in self._recipes.items()}, several=False)
         elif row.field == BACKEND:
             offer({"local": "This machine", "slurm": "A job on the cluster"}, several=False)
         elif row.field == FROM:
             able = (run for _, run in sorted(self.runs.items(), reverse=True) if run.active or run.status == "done")
             offer(
                 {str(r.id): f"{r.name} · {r.recipe} · {r.status} {cells.score(r.f1)}" for r in able},
-                several=RECIPES[self.draft.recipe].joins_parents,
+                several=self._recipes[self.draft.recipe].joins_parents,
             )
         elif row.field in SPLITS:
             none = {} if row.field == "train" else {NO_DATA: "no data"}
             self.background.read("data", self.lab.data_choices, lambda found: offer(dict.fromkeys(found, "") | none))
         else:
             offer(
-                MODELS if row.field == "model" else dict.fromkeys(choices_of(RECIPES[self.draft.recipe], row.field), "")
+                MODELS
+                if row.field == "model"
+                else dict.fromkeys(choices_of(self._recipes[self.draft.recipe], row.field), "")
             )
 
     def action_presets(self) -> None:
         def apply(chosen: list[str]) -> None:
             recipe, texts = PRESETS[chosen[0]]
-            start = (FROM, "model", BACKEND) if recipe == "finetune" else ("model", BACKEND)
+            start = ("model", BACKEND) if default_as_typed(self._recipes[recipe], "model") else (FROM, "model", BACKEND)
             self._fill(Draft(recipe, {name: self.draft.text(name) for name in start} | texts))
 
         Picker("The paper's settings", dict.fromkeys(PRESETS, "")).ask(self.app, apply)

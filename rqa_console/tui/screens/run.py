@@ -16,7 +16,7 @@ from rqa_console.reports.render.terminal import Drawn, labelled
 from rqa_console.reports.render.text import printable
 from rqa_console.tui.screens.base import BACK
 from rqa_console.tui.screens.dialogs import Command
-from rqa_console.tui.screens.paned import LOG_SCALE, SMOOTH, CurvesScreen
+from rqa_console.tui.screens.paned import CURVE, LOG_SCALE, SMOOTH, CurvesScreen
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
 from rqa_console.tui.widgets.chart import Chart
@@ -44,6 +44,7 @@ class RunScreen(RunActions, CurvesScreen):
         Binding("2", "pane('scores')", "Scores", show=False, tooltip="Show the scores and their breakdown"),
         Binding("3", "pane('log')", "Log", show=False, tooltip="Show the log"),
         Binding("4", "pane('spec')", "Spec", show=False, tooltip="Show the settings, and where the run came from"),
+        CURVE,
         SMOOTH,
         LOG_SCALE,
         Binding("m", "metric", "F1/EM", tooltip="Plot EM in place of F1, or the other way round"),
@@ -56,7 +57,6 @@ class RunScreen(RunActions, CurvesScreen):
         self._run_id, self._metrics = run_id, ("f1", "em")
         self._read_for: ListedRun | None = None
         self._details: _Details | None = None
-        self._curves: Curves | None = None
         self._cause, self._summary = Line(id="cause"), Line(id="summary")
         self._charts = {name: Chart(name) for name in ("loss", "scores", "speed", "other-scores")}
         self._texts = {name: Static(markup=False, id=f"{name}-text") for name in ("scores", "log", "spec")}
@@ -112,16 +112,17 @@ class RunScreen(RunActions, CurvesScreen):
         if not before or (before.facts, before.settings) != (details.facts, details.settings):
             texts["spec"].update(Group(labelled(details.settings), Text(), labelled(details.facts)))
 
-    def _plot(self, curves: Curves | None) -> None:
-        self._curves = curves
-        if curves and (run := self.current_run()):
+    def _plot(self, curves: Curves) -> None:
+        self.curves = [curves]
+        if run := self.current_run():
             self._charts["loss"].show(drawings.loss(run, curves, self.loss_view))
-            self._charts["speed"].show(drawings.speed(run, curves))
+            self._charts["speed"].show(drawings.own_metric_or_speed(run, curves))
             for name, metric in zip(("scores", "other-scores"), self._metrics, strict=True):
                 self._charts[name].show(drawings.scores_by_dataset(run, curves, metric))
 
     def redraw(self) -> None:
-        self._plot(self._curves)
+        for curves in self.curves:
+            self._plot(curves)
 
     def action_metric(self) -> None:
         self._metrics = self._metrics[::-1]

@@ -65,7 +65,7 @@ class RunActions(LabScreen):
             self.app.change(lambda: self.lab.cancel(*runs), lambda _: self.app.say(f"{_named(runs)}: asked to stop."))
 
     def action_resume(self) -> None:
-        if runs := self._able(lambda run: not run.active and run.status != "done", "resume"):
+        if runs := self._able(lambda run: run.status not in ("running", "done"), "resume"):
             self.app.change(lambda: self.lab.resume(*runs), lambda _: self.app.say(f"{_named(runs)}: queued again."))
 
     def action_delete(self) -> None:

@@ -12,7 +12,6 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Button, Input, Static
 
 from rqa_console.reports.render.text import one_line
-from rqa_console.store.run_list import Snapshot
 from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
@@ -23,7 +22,7 @@ from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.run_columns import MARK, run_columns
 from rqa_console.tui.widgets.search_box import SearchBox
-from rqa_console.workspace.views import Curves, ListedRun
+from rqa_console.workspace.views import Curves, ListedRun, Snapshot
 
 _WELCOME = (
     "There are no runs in this workspace yet.\n\n"

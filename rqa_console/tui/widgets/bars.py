@@ -12,10 +12,9 @@ from textual.style import Style
 from textual.widget import Widget
 
 from rqa_console.reports.render.text import counted, one_line
-from rqa_console.store.run_list import Snapshot
 from rqa_console.tui.widgets.cells import bar
 from rqa_console.tui.widgets.lines import Flow
-from rqa_console.workspace.views import Load
+from rqa_console.workspace.views import Load, Snapshot
 
 
 class Key(NamedTuple):

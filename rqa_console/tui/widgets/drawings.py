@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from engine.events import POOLED
-from rqa_console.reports.figure import Points, points_of
+from engine.events import EVERY_RUNS_METRICS, POOLED
+from rqa_console.reports.figure import Points, is_smoothed, metrics_in, points_of, title_of
 from rqa_console.workspace.views import Curves, RunState
 
 _SMOOTHINGS = (0.0, 0.6, 0.9, 0.98)
@@ -25,6 +25,9 @@ class Drawing:
 
 @dataclass(frozen=True)
 class LossView:
+    """What a screen's first chart shows, and how."""
+
+    metric: str = "loss"
     smoothing: float = 0.0
     log_scale: bool = False
 
@@ -36,20 +39,27 @@ class LossView:
 
     @property
     def title(self) -> str:
-        return f"Loss, smoothed {self.smoothing:g}" if self.smoothing else "Loss"
+        title = "Loss" if self.metric == "loss" else title_of(self.metric)
+        title = title if title == self.metric else title[0].upper() + title[1:]
+        return f"{title}, smoothed {self.smoothing:g}" if self.smoothing and is_smoothed(self.metric) else title
+
+    def drawing(self, lines: Mapping[str, Points]) -> Drawing:
+        figure_format = {"loss": ".2f", "tokens_per_second": ",.0f"}.get(self.metric, ".3g")
+        return Drawing(self.title, lines, log_scale=self.log_scale, figure_format=figure_format)
 
 
 def loss(run: RunState, curves: Curves, view: LossView) -> Drawing:
-    lines = {"train" if curves.meta_val_loss else "": points_of(curves, "loss", smoothing=view.smoothing)}
-    lines["meta-val"] = curves.meta_val_loss
+    """The view's metric. The training loss comes with every other loss that the run logged."""
+    others = [name for name in metrics_in(curves) if name.endswith("_loss") and view.metric == "loss"]
+    labels = {view.metric: "train" if others else ""} | {n: n.removesuffix("_loss").replace("_", "-") for n in others}
+    lines = {label: points_of(curves, name, smoothing=view.smoothing) for name, label in labels.items()}
     when_empty = "This run does not train." if run.total_steps == 0 else "No step yet."
-    return Drawing(view.title, lines, when_empty, run.step, log_scale=view.log_scale)
+    return replace(view.drawing(lines), when_empty=when_empty, last_step=run.step)
 
 
-def speed(run: RunState, curves: Curves) -> Drawing:
-    return replace(
-        loss(run, curves, LossView()), title="Tokens a second", lines={"": curves.speed}, figure_format=",.0f"
-    )
+def own_metric_or_speed(run: RunState, curves: Curves) -> Drawing:
+    own = (name for name in metrics_in(curves) if name not in EVERY_RUNS_METRICS and not name.endswith("_loss"))
+    return loss(run, replace(curves, metrics=curves.means), LossView(next(own, "tokens_per_second")))
 
 
 def pooled_scores(run: RunState, curves: Curves) -> Drawing:
@@ -69,5 +79,4 @@ def scores_by_dataset(run: RunState, curves: Curves, metric: str) -> Drawing:
 
 def overlaid(runs: Sequence[tuple[RunState, Curves]], metric: str, view: LossView) -> Drawing:
     lines = {f"{run.id} {run.name}": points_of(curves, metric, smoothing=view.smoothing) for run, curves in runs}
-    is_loss = metric == "loss"
-    return Drawing(view.title if is_loss else f"Val {metric.upper()}", lines, log_scale=is_loss and view.log_scale)
+    return view.drawing(lines) if metric == view.metric else Drawing(f"Val {metric.upper()}", lines)

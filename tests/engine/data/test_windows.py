@@ -9,7 +9,8 @@ from engine.data import windows as windows_module
 from engine.data.examples import Example, Span
 from engine.data.io.formats import read_dataset
 from engine.data.windows import WindowCutter
-from engine.training.batches import Shuffled, pieces
+from engine.model.memory import pieces
+from engine.training.batches import Shuffled
 from tests.support.data import example
 from tests.support.models import PACKED_FAMILIES, tokenizer_for
 

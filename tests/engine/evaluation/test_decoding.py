@@ -66,7 +66,7 @@ class Oracle:
 def evaluate(**datasets):
     cutter = WindowCutter(tokenizer_for("bert").backend_tokenizer, 48, 8)
     evaluator = Evaluator("val", {name: cutter.cut(examples) for name, examples in datasets.items()}, "exact", 30)
-    predicted = evaluator.predict(Oracle())
+    predicted = evaluator.predict(Oracle()).spans
     questions = [question for event in evaluator.answers(predicted) for question in event.questions]
     return evaluator, predicted, [question["predictions"] for question in questions]
 

@@ -10,7 +10,8 @@ from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.training import meter
 from engine.training.methods.reptile import reptile_update
-from engine.training.optimizer import apply_gradients, make_adamw
+from engine.training.optimizer import make_adamw
+from tests.support.training import backprop_of, backward
 
 BATCH = [Window(np.arange(length), np.zeros(length), 3, length - 4, (4, 5)) for length in (21, 30, 11)]
 
@@ -27,8 +28,8 @@ def test_the_operators_in_a_distilbert_step(pretend, precision, most):
     reader, adamw = distilbert(precision)
     for _ in range(2):
         pretend.operators.clear()
-        reader.backward(BATCH)
-        apply_gradients(adamw, reader.scaler, clip=None)
+        backward(reader, BATCH)
+        backprop_of(reader).apply(adamw, clip=None)
     assert pretend.operators["attention_backward"] == 6
     assert pretend.operators.total() <= most, pretend.operators
     assert not pretend.operators["copy_of_the_mask"]
@@ -56,7 +57,7 @@ def test_more_steps_bring_no_more_waits(pretend, train, monkeypatch):
 @pytest.mark.parametrize("family", ["distilbert", "ernie"])
 def test_attention_is_kept_from_cudnn_which_plans_each_new_shape(pretend, load, family):
     reader, batch = load(family, choose_device())
-    reader.backward(batch)
+    backward(reader, batch)
     assert pretend.operators["attention"] == 2
     assert not pretend.cudnn_attention
     assert torch.backends.cuda.cudnn_sdp_enabled()

@@ -2,21 +2,21 @@ import math
 
 import pytest
 
-from engine.model.reader import Reader
+from engine.training.methods.supervised import Supervised
 from engine.training.overflows import MAX_OVERFLOWS_IN_A_ROW
 
 
 @pytest.fixture
 def overflow_in(monkeypatch):
     """Makes the loss of some calls infinite, and so its gradient too."""
-    summed_loss, calls = Reader._summed_loss, []
+    losses, calls = Supervised.losses, []
 
     def overflow_in(chosen):
-        def loss(reader, windows):
+        def loss(method, piece):
             calls.append(None)
-            return summed_loss(reader, windows) * (math.inf if len(calls) in chosen else 1)
+            return losses(method, piece) * (math.inf if len(calls) in chosen else 1)
 
-        monkeypatch.setattr(Reader, "_summed_loss", loss)
+        monkeypatch.setattr(Supervised, "losses", loss)
 
     return overflow_in
 

@@ -6,14 +6,15 @@ from engine.data.windows import WindowCutter
 from engine.model.device import Device
 from engine.spec import parse_spec
 from engine.training.freezing import freeze_lowest
-from engine.training.methods.supervised import AnyMention
-from engine.training.optimizer import apply_gradients, make_adamw
+from engine.training.methods.supervised import Supervised
+from engine.training.optimizer import make_adamw
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.machine.environment import current_environment
 from rqa_console.workspace.paths import Workspace
 from tests.support.data import example
 from tests.support.models import FAMILIES
 from tests.support.runs import until
+from tests.support.training import backprop_of, backward, setup_of
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 2e-3), (torch.bfloat16, 0.05)], ids=["fp32", "bf16"])
@@ -23,7 +24,7 @@ def test_logits_and_gradients_equal_the_cpus(card, load, family, dtype, error):
         pytest.skip("this card has no bf16")
     (cpu, batch), (gpu, _) = load(family), load(family, Device("cuda", dtype))
     np.testing.assert_allclose(next(gpu.logits([batch])), next(cpu.logits([batch])), atol=error)
-    assert gpu.backward(batch).item() == pytest.approx(cpu.backward(batch).item(), abs=error)
+    assert backward(gpu, batch).item() == pytest.approx(backward(cpu, batch).item(), abs=error)
     for name, weight in gpu.weights().items():
         expected = cpu.weights()[name].grad
         assert (weight.grad.cpu() - expected).norm() < error * expected.norm() + 1e-3, name
@@ -36,8 +37,10 @@ def test_training_on_mentions_with_frozen_layers_follows_the_cpu(card, load):
         reader, _ = load(device=device)
         freeze_lowest(reader.model, 0.5)
         windows = {"ships": WindowCutter(reader.backend_tokenizer, 64, 8).cut(examples)}
-        training = AnyMention(parse_spec({"recipe": "baseline", "lr": 1e-3}), reader, windows)
-        return [float(training.step(step).loss) for step in range(3)]
+        training = Supervised(
+            parse_spec({"recipe": "baseline", "lr": 1e-3, "loss": "mentions"}), setup_of(reader, windows)
+        )
+        return [float(training.step(step).metrics["loss"]) for step in range(3)]
 
     assert losses(Device("cuda")) == pytest.approx(losses(Device()), abs=1e-2)
 
@@ -47,8 +50,8 @@ def test_half_precision_learns(card, load, dtype):
     reader, batch = load(device=Device("cuda", dtype))
     adamw, losses = make_adamw(reader.weights().values(), 5e-3, 0), []
     for _ in range(25):
-        losses.append(reader.backward(batch))
-        apply_gradients(adamw, reader.scaler, clip=1.0)
+        losses.append(backward(reader, batch))
+        backprop_of(reader).apply(adamw, clip=1.0)
     assert losses[-1] < losses[0] / 2
 
 
@@ -57,7 +60,7 @@ def test_half_precision_learns(card, load, dtype):
 def test_attention_does_not_go_to_cudnn(load, family):
     reader, batch = load(family, Device("cuda", torch.float16))
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        reader.backward(batch)
+        backward(reader, batch)
     attention = {event.name for event in profile.events() if "attention" in event.name.lower()}
     assert any("efficient" in name for name in attention), attention
     assert not any("cudnn" in name.lower() for name in attention), attention

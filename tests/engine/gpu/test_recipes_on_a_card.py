@@ -1,12 +1,10 @@
 """The cases follow from the specs, so a new recipe or a new choice in one is tested here with no further code."""
 
-from typing import Literal, get_args, get_origin
-
 import pytest
 
 from engine import run
 from engine.events import Prepared, Stepped
-from engine.spec import RECIPES, TrainingSpec
+from engine.spec import RECIPES, TrainingSpec, choices_of
 from tests.support.models import save_language_model
 
 
@@ -14,8 +12,8 @@ def cases():
     for recipe, kind in RECIPES.items():
         yield pytest.param(recipe, {}, id=recipe)
         for name, field in kind.model_fields.items():
-            if name not in TrainingSpec.model_fields and get_origin(field.annotation) is Literal:
-                for choice in get_args(field.annotation):
+            if name not in (*TrainingSpec.model_fields, "augment", "clean"):
+                for choice in choices_of(kind, name):
                     if choice != field.default:
                         yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")
 
@@ -40,7 +38,7 @@ def run_recipe(train, small, models, demo_data, tmp_path):
 @pytest.mark.parametrize(("precision", "dtype"), [("bf16", "bfloat16"), ("fp16", "float16")], ids=["bf16", "fp16"])
 @pytest.mark.parametrize(("recipe", "chosen"), list(cases()))
 def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, recipe, chosen, precision, dtype):
-    choose_method, guarded = run._method, []
+    choose_method, guarded = run.make_method, []
 
     def guarded_method(*arguments):
         if method := choose_method(*arguments):
@@ -56,7 +54,7 @@ def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, r
             method.step = guarded_step
         return method
 
-    monkeypatch.setattr(run, "_method", guarded_method)
+    monkeypatch.setattr(run, "make_method", guarded_method)
     done = run_recipe(recipe, precision=precision, **chosen)
     assert done.error is None
     assert [(event.device != "CPU", event.precision) for event in done.all(Prepared)] == [(True, dtype)]

@@ -10,6 +10,7 @@ from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.training.freezing import freeze_lowest
 from tests.support.models import FAMILIES
+from tests.support.training import backprop_of, backward
 
 BF16 = Device(dtype=torch.bfloat16)
 
@@ -25,9 +26,9 @@ def test_logits_and_every_gradient_are_close_to_float32s(load, monkeypatch, fami
     if path == "long windows":
         monkeypatch.setattr("engine.model.attention.MIN_HALF_PRECISION_TOKENS", 0)
     (full, batch), (half, _) = load(family), load(family, BF16)
-    half.pad_in_attention, half.training_pieces.full_tokens = path == "gpu", 100
+    half.pad_in_attention, backprop_of(half).pieces.full_tokens = path == "gpu", 100
     assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
-    torch.testing.assert_close(half.backward(batch), full.backward(batch), atol=0.01, rtol=0)
+    torch.testing.assert_close(backward(half, batch), backward(full, batch), atol=0.01, rtol=0)
     for name, weight in half.weights().items():
         expected = full.weights()[name].grad
         assert weight.dtype == weight.grad.dtype == torch.float32
@@ -49,14 +50,14 @@ def test_it_computes_with_the_weights_as_they_are_now(load, monkeypatch, min_one
         for weight in [*full.weights().values(), *half.weights().values()]:
             weight.mul_(1.3)
     assert np.abs(logits(half, batch) - logits(full, batch)).max() < 0.1 < np.abs(logits(half, batch) - before).max()
-    half.backward(batch)
+    backward(half, batch)
     assert all(weight.grad is not None for weight in half.weights().values())
 
 
 def test_frozen_layers_get_no_gradient(load):
     reader, batch = load(device=BF16)
     freeze_lowest(reader.model, 0.5)
-    reader.backward(batch)
+    backward(reader, batch)
     assert all((weight.grad is not None) == weight.requires_grad for weight in reader.weights().values())
 
 
@@ -66,8 +67,8 @@ def test_dropout_is_on_in_training_and_off_in_reading(models):
         if isinstance(module, torch.nn.Dropout) and "attention" not in name:
             module.p = 0
     batch = [Window(np.arange(40), np.zeros(40), 3, 30, (5, 6))]
-    assert reader.backward(batch) != reader.backward(batch)
-    assert reader.loss(batch) == reader.loss(batch)
+    assert backward(reader, batch) != backward(reader, batch)
+    assert (logits(reader, batch) == logits(reader, batch)).all()
 
 
 @pytest.mark.parametrize("family", ["albert", "deberta-v2", "mpnet", "gpt2"])
@@ -81,5 +82,5 @@ def test_other_families_follow_float32_too(models, family):
     batch = [Window(np.arange(5, length), np.zeros(length - 5), 3, 10, (5, 6)) for length in (30, 50)]
     assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
     for reader in (full, half):
-        reader.backward(batch)
+        backward(reader, batch)
     assert [w.grad is None for w in half.weights().values()] == [w.grad is None for w in full.weights().values()]

@@ -4,6 +4,7 @@ import torch
 from engine.errors import RunError
 from engine.model.device import Device
 from engine.model.memory import FIRST_WAIT_BATCHES, PieceSize
+from tests.support.training import backprop_of, backward
 
 BATCH = [range(100)] * 16
 
@@ -65,8 +66,8 @@ def test_no_memory_for_one_window_is_a_plain_error(size):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_running_out_half_way_through_a_batch_changes_no_gradient(load, dtype):
     reader, batch = load(device=Device(dtype=dtype))
-    reader.training_pieces.full_tokens = 130
-    reader.backward(batch)
+    backprop_of(reader).pieces.full_tokens = 130
+    backward(reader, batch)
     whole = [weight.grad.clone() for weight in reader.weights().values()]
     calls = []
 
@@ -76,7 +77,7 @@ def test_running_out_half_way_through_a_batch_changes_no_gradient(load, dtype):
             raise torch.OutOfMemoryError
 
     reader.model.register_forward_hook(fail_in_the_second_piece)
-    reader.backward(batch)
-    assert reader.training_pieces.tokens < 130
+    backward(reader, batch)
+    assert backprop_of(reader).pieces.tokens < 130
     again = [weight.grad for weight in reader.weights().values()]
     torch.testing.assert_close(again, whole, **{"atol": 0.01, "rtol": 0.02} if dtype == torch.bfloat16 else {})

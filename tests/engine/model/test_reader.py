@@ -5,6 +5,7 @@ from transformers import AutoModelForQuestionAnswering
 from engine.model.device import Device
 from engine.model.reader import Reader
 from tests.support.models import FAMILIES, PACKED_FAMILIES, WITH_SEGMENTS, save_model
+from tests.support.training import backprop_of, backward
 
 
 def stock_output(model, window):
@@ -33,15 +34,15 @@ def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(
         torch.testing.assert_close(torch.from_numpy(ours[: len(window)]), expected, atol=1e-5, rtol=1e-4)
     stock_loss = torch.stack([output.loss for output in outputs]).mean()
     stock_loss.backward()
-    torch.testing.assert_close(reader.backward(batch), stock_loss.detach())
+    torch.testing.assert_close(backward(reader, batch), stock_loss.detach())
     torch.testing.assert_close(gradients(reader.model), gradients(stock), atol=1e-5, rtol=1e-3)
 
 
 def test_the_gradient_does_not_depend_on_how_the_batch_is_cut(load):
     reader, batch = load()
-    whole = reader.backward(batch), gradients(reader.model)
-    reader.training_pieces.full_tokens = 40
-    torch.testing.assert_close((reader.backward(batch), gradients(reader.model)), whole)
+    whole = backward(reader, batch), gradients(reader.model)
+    backprop_of(reader).pieces.full_tokens = 40
+    torch.testing.assert_close((backward(reader, batch), gradients(reader.model)), whole)
 
 
 def test_the_next_batch_is_under_way_before_one_is_handed_over(load):

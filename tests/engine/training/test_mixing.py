@@ -10,6 +10,7 @@ from engine.spec import parse_spec
 from engine.training.batches import Shuffled
 from engine.training.methods.supervised import Supervised
 from tests.support.data import example
+from tests.support.training import setup_of
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def epochs(models):
     names = {window.ids.tobytes(): name for name, windows in datasets.items() for window in windows}
 
     def epochs(count, **fields):
-        method = Supervised(parse_spec({"recipe": "baseline", "epochs": count, **fields}), reader, datasets)
+        method = Supervised(parse_spec({"recipe": "baseline", "epochs": count, **fields}), setup_of(reader, datasets))
         steps = method.total_steps // count
         return [[w for step in range(steps) for w in method.batch(epoch * steps + step)] for epoch in range(count)]
 

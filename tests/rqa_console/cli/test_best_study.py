@@ -1,5 +1,6 @@
 """The bundled study `best`, and the studies behind docs/results.md."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,7 @@ def test_on_another_encoder_it_ends_in_a_run_that_can_be_used(rqa, workspace, mo
             write_json(workspace.root / "datasets" / folder / name, squad(*paragraphs))
     assert rqa("study", "run", "best", "--model", models["bert"]).status == 0
     assert rqa("predict", "oodomain_val", "--from", "best", "-o", "answers.json").status == 0
-    assert rqa("ask", "Who?", "--from", "best", "--text", "Ada built it.", "--json").json["answer"] in "Ada built it."
+    asked = rqa("ask", "Who?", "--from", "best", "--text", "Ada built oodomain_val duorc 3.", "--json").json
+    assert asked["answer"] == json.loads((workspace.root / "answers.json").read_text())["duorc3"] != ""
     assert rqa("export", "best", "exported").status == 0
     assert len(list((workspace.root / "exported").rglob("model.safetensors"))) == 3

@@ -64,4 +64,5 @@ def test_a_child_fails_with_its_parent_and_the_dispatcher_exits_when_idle(lab, w
 def test_a_broken_settings_file_holds_the_queue_and_says_why(lab, workspace):
     workspace.config.write_text("[gpus]\nruns_per_card = 2\n")
     queued_run(workspace)
+    lab.restart_queue()
     assert "unknown key gpus.runs_per_card" in until(lambda: lab.run(1).activity)

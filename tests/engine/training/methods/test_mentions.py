@@ -12,20 +12,23 @@ from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec
 from engine.training.methods.mentions import MAX_WINDOWS
-from engine.training.methods.supervised import AnyMention, Supervised
+from engine.training.methods.supervised import Supervised
 from tests.support.data import example
 from tests.support.models import FAMILIES, save_model
+from tests.support.training import backprop_of, setup_of
 
 FILLER = "the " * 70
 
 
 @pytest.fixture
 def method(tmp_path):
-    def method(*datasets, family="bert", kind=AnyMention, **fields):
+    def method(*datasets, family="bert", loss="mentions", **fields):
         reader = Reader.load(save_model(tmp_path / family, family, dropout=0), Device(), 0, print)
         cutter = WindowCutter(reader.backend_tokenizer, 64, 8)
         windows = {f"set{number}": cutter.cut(examples) for number, examples in enumerate(datasets)}
-        return kind(parse_spec({"recipe": "baseline", "lr": 0, **fields}), reader, windows), reader
+        return Supervised(
+            parse_spec({"recipe": "baseline", "lr": 0, "loss": loss, **fields}), setup_of(reader, windows)
+        ), reader
 
     return method
 
@@ -72,16 +75,16 @@ def test_the_loss_is_the_chance_of_any_mention_under_one_softmax(method, family)
         places = [(row, *place) for row, window in enumerate(question.windows) for place in window.mentions]
         expected.append(-sum(chances[row, first, 0] * chances[row, last, 1] for row, first, last in places).log() / 2)
     assert sorted(len(question.windows) for question in training.batch(0)) == [1, 1, 2]
-    for reader.training_pieces.full_tokens in (1, 10_000):
-        torch.testing.assert_close(training.step(0).loss, torch.stack(expected).mean())
+    for backprop_of(reader).pieces.full_tokens in (1, 10_000):
+        torch.testing.assert_close(training.step(0).metrics["loss"], torch.stack(expected).mean())
 
 
 def test_with_one_window_and_one_mention_it_is_the_usual_loss(method):
     examples = [example("the cafe in York", "York"), example("a cafe", "a cafe"), example("no answer")]
     gradients = []
-    for kind in (AnyMention, Supervised):
-        training, reader = method(examples, kind=kind)
-        training._backward(training.batch(0), 0)
+    for loss in ("mentions", "window"):
+        training, reader = method(examples, loss=loss)
+        training.backward(training.batch(0), 0)
         gradients.append({name: weight.grad for name, weight in reader.weights().items()})
     torch.testing.assert_close(*gradients)
 

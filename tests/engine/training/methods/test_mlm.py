@@ -14,6 +14,7 @@ from engine.training.methods.mlm import MaskedLanguageModel
 from engine.training.methods.mlm_masking import mask
 from tests.support.data import example
 from tests.support.models import FAMILIES, WITH_SEGMENTS, save_language_model
+from tests.support.training import setup_of
 
 
 def test_masking_follows_its_shares_and_touches_only_the_passage():
@@ -35,9 +36,11 @@ def test_the_loss_and_the_embeddings_gradient_are_the_stock_models(tmp_path, fam
     windows = WindowCutter(reader.backend_tokenizer, 64, 8).cut(
         [example("the ship left in the night " * 2, question="")]
     )
-    method = MaskedLanguageModel(parse_spec({"recipe": "mlm", "model": "m"}), reader, {"set": windows}, folder)
+    method = MaskedLanguageModel(
+        parse_spec({"recipe": "mlm", "model": "m"}), setup_of(reader, {"set": windows}, start=folder, head=folder)
+    )
     (masked,) = mask(list(windows), 0.5, 4, np.arange(5, 50), np.random.default_rng(0))
-    loss = reader.backward_of([masked], lambda piece: method._summed_loss(piece) / len(masked.places))
+    loss = method.backprop.backward([masked], lambda piece: method._summed_loss(piece) / len(masked.places))
     labels = np.full(len(masked), -100)
     labels[masked.places] = masked.originals
     inputs = {"input_ids": masked.ids, "labels": labels}

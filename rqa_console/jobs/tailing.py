@@ -3,12 +3,12 @@
 import codecs
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from engine.events import ACTIVE, Event
-from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.restart import Stranded
 from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder
@@ -19,25 +19,22 @@ _POLLS_PER_LOOK_FOR_DEATH = 5  # It costs far more than seeing whether a journal
 _SECONDS_BETWEEN_DISPATCHER_CHECKS = 3.0
 
 
-def polls(workspace: Workspace) -> Iterator[None]:
-    """Paces a polling loop, and replaces the dispatcher if it dies meanwhile."""
-    checked_at = time.monotonic()
+def polls(restart_queue: Callable[[], Stranded]) -> Iterator[Stranded]:
+    """Pace a polling loop. It restarts the queue every few seconds, and yields what there is no use waiting for."""
     while True:
-        yield
-        time.sleep(POLL_SECONDS)
-        if time.monotonic() - checked_at >= _SECONDS_BETWEEN_DISPATCHER_CHECKS:
-            checked_at = time.monotonic()
-            with suppress(OSError):
-                ensure_dispatcher(workspace)
+        stranded, checked_at = restart_queue(), time.monotonic()
+        while time.monotonic() - checked_at < _SECONDS_BETWEEN_DISPATCHER_CHECKS:
+            yield stranded
+            time.sleep(POLL_SECONDS)
 
 
 def follow(
-    workspace: Workspace, offsets: Mapping[RunFolder, int], studies: Sequence[str] = ()
+    workspace: Workspace, offsets: Mapping[RunFolder, int], studies: Sequence[str], ticks: Iterator[Stranded]
 ) -> Iterator[tuple[int, Event]]:
     """Each run's id and events from its offset on, until none is queued or running and no study can add one."""
     pending, seen = dict(offsets), {run.id for run in offsets}
-    for poll, _ in enumerate(polls(workspace)):
-        progresses = [read_progress(workspace, study) for study in studies]
+    for poll, stranded in enumerate(ticks):
+        progresses = [read_progress(workspace, study) for study in studies if study not in stranded.studies]
         if new := {run_id for progress in progresses for run_id in progress.runs} - seen:
             seen |= new
             pending |= {RunFolder(i, workspace.runs / name): 0 for i, name in workspace.folder_names() if i in new}
@@ -49,7 +46,7 @@ def follow(
                 while (read := journal.read_from(run.journal, pending[run]))[1] > pending[run]:
                     events, pending[run] = read
                     yield from ((run.id, event) for event in events)
-            if ended:
+            if ended or run.id in stranded.runs:
                 del pending[run]
         if not pending and not any(progress.active for progress in progresses):
             return
@@ -74,10 +71,11 @@ def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
     return "", False
 
 
-def read_log(workspace: Workspace, run: RunFolder, until_it_ends: bool) -> Iterator[str]:
+def read_log(run: RunFolder, ticks: Iterator[Stranded] | None) -> Iterator[str]:
+    """The log so far or, given `ticks` to pace it, until the run ends."""
     decoder, offset = codecs.getincrementaldecoder("utf-8")(errors="replace"), 0
-    for _ in polls(workspace):
-        last = not until_it_ends or run.settle() not in ACTIVE
+    for stranded in ticks or [Stranded([run.id])]:
+        last = run.id in stranded.runs or run.settle() not in ACTIVE
         with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:
             file.seek(offset)
             if text := decoder.decode(file.read()):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -59,6 +60,15 @@ def kill_dispatcher(workspace):
 def test_the_daemons_listen_on_loopback_only(conf):
     listening = [c for d in slurm_cluster.daemons(conf) for c in d.net_connections() if c.status == psutil.CONN_LISTEN]
     assert [connection.laddr.ip[:4] for connection in listening] == ["127.", "127."]
+
+
+def test_a_plug_in_runs_on_a_node_as_it_was_when_queued(lab, workspace, small, paused, monkeypatch):
+    monkeypatch.setenv("RQA_PLUGINS", shutil.copy(Path(__file__).parents[4] / "examples/plugin.py", "mine.py"))
+    run = lab.submit("noisy", **small, max_steps=2, noise=0.5, augment="upper", loss="smoothed")
+    (workspace.root / "mine.py").unlink()
+    paused.release()
+    (run,) = lab.wait(run)
+    assert (run.status, bool(run.job), lab.curves(run).metrics["noise"]) == ("done", True, [(1, 0.5), (2, 0.25)])
 
 
 def test_a_run_that_is_requeued_and_then_pre_empted_ends_as_an_unbroken_local_one(lab, slurm, small):

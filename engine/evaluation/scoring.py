@@ -1,0 +1,45 @@
+"""Scoring a run's model on its val and test data. Every recipe does so here, whether it trains or not."""
+
+from collections.abc import Mapping
+
+from engine.data.windows import Windows
+from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
+from engine.events import Evaluated, Scored
+from engine.monitor import Monitor
+from engine.preparing import Splits
+from engine.spec import Spec
+
+
+class Scoring:
+    """A run's evaluators, and the events that report what they find."""
+
+    def __init__(self, spec: Spec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
+        def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
+            thresholds = {name: spec.threshold_for(windows.has_unanswerable) for name, windows in datasets.items()}
+            return Evaluator(split, datasets, spec.decoder, spec.max_answer_length, thresholds) if datasets else None
+
+        self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
+        self._source, self._monitor = source, monitor
+
+    def validate(self, step: int, f1_to_beat: float | None = None) -> tuple[float, Predicted] | None:
+        """Evaluate on the val data, if there is any. Returns the pooled F1 and the predictions if they are kept."""
+        if self._val is None:
+            return None
+        predicted, metrics = self._val.predict(self._source, self._monitor.task("evaluating"))
+        scores = self._val.scores(predicted, self._val.decoder)
+        kept = f1_to_beat is None or scores[0]["f1"] > f1_to_beat
+        self._monitor.emit(Evaluated(step, scores, kept, metrics))
+        return (scores[0]["f1"], predicted) if kept else None
+
+    def finish(self, step: int, of_val: Predicted) -> None:
+        """Score the test data with the weights as they are, and report the run's answers and results."""
+        final = [(self._val, of_val)] if self._val else []
+        if self._test:
+            final.append((self._test, self._test.predict(self._source, self._monitor.task("scoring test data")).spans))
+        scores = []
+        for evaluator, predicted in final:
+            for answered in evaluator.answers(predicted):
+                self._monitor.emit(answered)
+            for decoder in evaluator.decoders:
+                scores += evaluator.scores(predicted, decoder)
+        self._monitor.emit(Scored(step, scores))

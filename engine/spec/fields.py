@@ -1,0 +1,32 @@
+"""How a recipe's fields are offered to a user: their order, flags and choices."""
+
+from typing import Literal, get_args, get_origin
+
+from engine.spec.base import SPLITS, Spec
+from engine.spec.marks import Flag, Needs, mark_of
+
+
+def needs_of(spec: type[Spec], field: str) -> Needs | None:
+    return mark_of(spec, field, Needs)
+
+
+def flag_of(spec: type[Spec], field: str) -> Flag | None:
+    """Every field that a plug-in adds has a flag, with or without the mark."""
+    ours = next(kind for kind in spec.__mro__ if kind.__module__.startswith(__package__) and issubclass(kind, Spec))
+    return mark_of(spec, field, Flag) or (None if field in ours.model_fields else Flag())
+
+
+def fields_in_order(spec: type[Spec]) -> list[str]:
+    """The start and the data first, then the recipe's own fields, then those that all recipes have."""
+    own = [field for field in spec.model_fields if field not in Spec.model_fields]
+    ordered = dict.fromkeys(["model", *SPLITS, "limit", *own, *Spec.model_fields])
+    names = [field for field in ordered if field in spec.model_fields and field != "recipe"]
+    # A field that needs a flag's value stays beside it; the other rarely used ones go last.
+    return sorted(names, key=lambda field: not flag_of(spec, (needs_of(spec, field) or Needs(field)).field))
+
+
+def choices_of(spec: type[Spec], field: str) -> list[str]:
+    annotation, flag = spec.model_fields[field].annotation, flag_of(spec, field)
+    if get_origin(annotation) is Literal:
+        return list(map(str, get_args(annotation)))
+    return ["true", "false"] if annotation is bool else list(flag.choices()) if flag and flag.choices else []

@@ -1,0 +1,41 @@
+"""The marks that a spec's field can carry in its `Annotated` type."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel
+
+Mark = TypeVar("Mark")
+
+
+@dataclass(frozen=True)
+class Flag:
+    """Marks a field as common enough for a flag of its own. With no `metavar`, its help lists its choices."""
+
+    metavar: str = ""
+    choices: Callable[[], Iterable[str]] | None = None
+    """For choices that plug-ins can add to, and that so cannot be a `Literal`."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Marks a field that has an effect only while another has one of `values` or, with none given, any value."""
+
+    field: str
+    values: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.field}={' or '.join(self.values)}" if self.values else self.field
+
+
+@dataclass(frozen=True)
+class Reads:
+    """Marks a field that names an input. rqa checks it, pins it, waits for it and keeps it, under this role."""
+
+    role: str
+    kind: Literal["model", "run or model", "file"] = "model"
+
+
+def mark_of(spec: type[BaseModel], field: str, kind: type[Mark]) -> Mark | None:
+    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, kind)), None)

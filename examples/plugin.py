@@ -1,0 +1,59 @@
+"""An augmentation, a loss and a recipe. docs/plugins.md explains each.
+
+export RQA_PLUGINS=examples/plugin.py
+rqa run noisy --model MODEL --noise 0.02 --augment upper --loss smoothed
+
+Every command that has flags for a recipe loads this file, so torch is imported only inside functions.
+"""
+
+from typing import Literal
+
+from pydantic import Field
+
+from engine.augment import Edit, editable_words
+from engine.spec import FinetuneSpec, Recipe
+
+
+def upper(passage, alpha, random, synonyms):
+    """Put a share `alpha` of the words into capitals. Only a cased model can tell the difference."""
+    words = editable_words(passage)
+    return [Edit(word.start, word.end, word.text.upper()) for word in words if random.random() < alpha]
+
+
+def smoothed(reading, smoothing=0.1):
+    """Cross-entropy with label smoothing, for each window."""
+    log_chances = reading.logits.log_softmax(1)  # (windows, width, 2), and -inf past a window's end
+    padding = log_chances.isinf()
+    of_answer = log_chances.gather(1, reading.answers[:, None]).squeeze(1)  # (windows, 2)
+    of_any_token = log_chances.masked_fill(padding, 0).sum(1) / (~padding).sum(1)
+    return -((1 - smoothing) * of_answer + smoothing * of_any_token).mean(1)
+
+
+class NoisySpec(FinetuneSpec):
+    """Fine-tune with noise on the word embeddings, which fades to nothing."""
+
+    recipe: Literal["noisy"] = "noisy"
+    noise: float = Field(0.01, ge=0, description="Standard deviation of the noise at the first step.")
+
+
+def noisy(spec, setup):
+    import torch
+
+    from engine.training.methods.supervised import Supervised
+
+    embeddings = setup.reader.model.get_input_embeddings()
+
+    class Noisy(Supervised):
+        def step(self, steps_done):
+            noise = spec.noise * (1 - steps_done / self.total_steps)
+            with embeddings.register_forward_hook(lambda _, ids, vectors: vectors + noise * torch.randn_like(vectors)):
+                result = super().step(steps_done)
+            result.metrics["noise"] = noise
+            return result
+
+    return Noisy(spec, setup)
+
+
+AUGMENTATIONS = {"upper": upper}
+LOSSES = {"smoothed": smoothed}
+RECIPES = [Recipe(NoisySpec, noisy)]

@@ -1,0 +1,147 @@
+"""Planning, running and reporting studies. `overrides` gives fields their values, as `--set` does."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.errors import InputError
+from rqa_console.lab.reports import graded, runs_by_id
+from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
+from rqa_console.workspace.views import Graded, Run
+
+if TYPE_CHECKING:
+    from rqa_console.jobs.submit.study_snapshot import StudySnapshot
+    from rqa_console.lab import Lab
+    from rqa_console.studies.definition import Study
+    from rqa_console.studies.planning import Plan
+    from rqa_console.studies.report import Report
+
+Overrides = Mapping[str, Any] | None
+
+
+def studies(lab: "Lab") -> dict[str, StudyProgress]:
+    """Those that have been started here."""
+    return started_studies(lab.workspace)
+
+
+def known_studies(lab: "Lab") -> dict[str, str]:
+    """By name, what to type for each study that is bundled, in a file here, or was started here."""
+    from rqa_console.studies.sources import BUNDLED, bundled_names, name_of, study_files
+
+    known = {name: name for name in bundled_names()}
+    known |= {name_of(path): str(path) for path in study_files(lab.workspace.root)}
+    for name in lab.studies():
+        if (fixed := _snapshot(lab, name)) and Path(fixed.source).parts[-3:-1] != BUNDLED.parts[-2:]:
+            known[name] = fixed.source
+    return known
+
+
+def plan_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Plan":
+    """What `run_study` would do. For a study under way, with no overrides, what it is doing."""
+    from rqa_console.jobs.study_runner import StudyRunner
+    from rqa_console.jobs.submit.study_snapshot import pin
+
+    if not overrides and (fixed := _snapshot(lab, study)) and read_progress(lab.workspace, fixed.name).active:
+        return lab.started_plan(study)
+    read = _read(lab, study, overrides)
+    catalog, problems = pin(lab.workspace, read, lab.on_task)
+    if problems:
+        lab.warn("\n".join(["It cannot run yet.", *problems]))
+    return StudyRunner(lab.workspace).plan(read, catalog, [])
+
+
+def started_plan(lab: "Lab", study: str | Path) -> "Plan":
+    """The study as it was last started. Its tables follow its file, for as long as its runs do."""
+    from rqa_console.jobs.study_runner import StudyRunner
+
+    if (fixed := _snapshot(lab, study)) is None:
+        raise InputError(f"No study {str(study)!r} has been started in {lab.workspace.root}.")
+    with fixed.using_its_plugins(lab.workspace):
+        started = fixed.study
+        with suppress(InputError):
+            if (current := _read(lab, fixed.source, fixed.overrides)).asks_for_same_runs(started):
+                started = current
+            else:
+                lab.warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
+        return StudyRunner(lab.workspace).plan(started, fixed.catalog, fixed.abandoned)
+
+
+def run_study(lab: "Lab", study: str | Path, overrides: Overrides = None, backend: str | None = None) -> list[Run]:
+    """Queue what is missing and resume what has stopped. Returns those runs; the dispatcher adds later ones."""
+    from rqa_console.jobs.study_runner import StudyRunner
+    from rqa_console.studies.demo_data import write_demo_data
+    from rqa_console.studies.sources import BUNDLED
+
+    lab.index.check_version()
+    read = _read(lab, study, overrides)
+    if Path(read.source) == (BUNDLED / "demo.toml").resolve():
+        write_demo_data(lab.workspace.bundled_data)
+    return lab.find(StudyRunner(lab.workspace).start(read, backend, lab.on_task))
+
+
+def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
+    for _ in lab.follow([], studies=[lab.started_plan(study).study.name]):
+        pass
+    return lab.started_plan(study)
+
+
+def cancel_study(lab: "Lab", study: str | Path) -> list[Run]:
+    """Stop the study and ask its runs to stop. `run_study` goes on with it."""
+    from rqa_console.jobs.study_runner import StudyRunner
+    from rqa_console.studies.sources import name_of
+
+    if (name := name_of(study)) not in lab.studies():
+        raise InputError(f"No study {name!r} has been started in {lab.workspace.root}.")
+    return lab.find(StudyRunner(lab.workspace).cancel(name))
+
+
+def report_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Report":
+    """From whatever has finished. With no overrides, it takes those that the study was last started with."""
+    return lab.report(lab.current_plan(study, overrides))
+
+
+def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Plan":
+    """As it was last started, if it was, and with these overrides."""
+    fixed = _snapshot(lab, study)
+    as_started = fixed and (not overrides or _as_axes(overrides) == fixed.overrides)
+    return lab.started_plan(study) if as_started else lab.plan_study(study, overrides)
+
+
+def report(lab: "Lab", plan: "Plan") -> "Report":
+    from rqa_console.studies.report import report
+
+    everything = runs_by_id(lab)
+
+    def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
+        return graded(lab, [everything.get(i) or lab.run(i) for i in ids], everything, None, decoder, winners)
+
+    seconds = {run.id: run.ended - run.started for run in everything.values() if run.ended and run.started}
+    return report(plan, grade, seconds)
+
+
+def _snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
+    """None also if the name was last started from another file, which is then another study."""
+    from rqa_console.jobs.submit.study_snapshot import StudySnapshot
+    from rqa_console.studies.sources import find_study, name_of
+
+    fixed = StudySnapshot.read(lab.workspace, name_of(study)) if name_of(study) in lab.studies() else None
+    if fixed and str(study) != fixed.name and (path := find_study(str(study), lab.workspace.root)):
+        other_file = str(path) != fixed.source and Path(fixed.source).exists()
+        return None if other_file else replace(fixed, source=str(path))
+    return fixed
+
+
+def _read(lab: "Lab", study: str | Path, overrides: Overrides) -> "Study":
+    from rqa_console.studies.sources import read_study
+
+    return read_study(str(study), lab.workspace.root, _as_axes(overrides))
+
+
+def _as_axes(overrides: Overrides) -> dict[str, list[Any]]:
+    from pydantic_core import to_jsonable_python
+
+    from rqa_console.studies.definition import as_axes
+
+    return as_axes(to_jsonable_python(overrides or {}))
