@@ -55,11 +55,15 @@ class AnsweredQuestion(TypedDict):
 
 @dataclass(frozen=True)
 class Event:
+    """One line of a run's journal."""
+
     time: float = field(default_factory=time.time, kw_only=True, compare=False)
 
 
 @dataclass(frozen=True)
 class Queued(Event):
+    """The run waits, for this reason."""
+
     reason: str | None = None
     job: str | None = None
     """The cluster's job that will run it, once it has one."""
@@ -89,6 +93,8 @@ class Notice(Event):
 
 @dataclass(frozen=True)
 class Prepared(Event):
+    """The model and the data are ready."""
+
     total_steps: int
     device: str
     precision: str
@@ -100,6 +106,8 @@ class Prepared(Event):
 
 @dataclass(frozen=True)
 class Stepped(Event):
+    """One training step, and its metrics."""
+
     step: int
     loss: float | None
     """None where it overflowed in fp16."""
@@ -118,6 +126,8 @@ class Stepped(Event):
 
 @dataclass(frozen=True)
 class Evaluated(Event):
+    """The val scores at a step, and whether those weights were kept."""
+
     step: int
     scores: list[Score]
     kept: bool

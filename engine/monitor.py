@@ -12,6 +12,8 @@ SECONDS_BETWEEN_REPORTS = 0.5
 
 @dataclass(frozen=True)
 class Monitor:
+    """Where a run sends its events, and where it learns that it should stop."""
+
     emit: Emit
     should_stop: Callable[[], bool] = lambda: False
 

@@ -55,7 +55,7 @@ def test_its_parts_run_from_flags_and_its_runs_outlive_it(rqa, plug_in, small_fl
     assert panel["series"][0]["points"] == [[1, 0.5], [2, 0.375], [3, 0.25], [4, 0.125]]
     assert len(rqa("ls", "--recipe", "noisy", "--json").json) == 2
     assert "noise" in rqa("compare", 1, 2, "--format", "csv").out.splitlines()[0]
-    assert "--loss smoothed" in rqa("show", 2).out
+    assert rqa("show", 2, "--json").json["command"].startswith("RQA_PLUGINS=mine.py rqa run noisy")
     assert (
         rqa("export", 2, "exported").status == rqa("predict", small_flags[5], "--from", 2, "-o", "p.json").status == 0
     )

@@ -28,6 +28,8 @@ class Mark(NamedTuple):
 
 @dataclass(frozen=True)
 class Passage:
+    """A text, the spans of its answers, and a mark for each edit that it has had."""
+
     text: str
     answers: tuple[Span, ...] = ()
     marks: tuple[Mark, ...] = ()

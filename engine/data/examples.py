@@ -21,6 +21,8 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Example:
+    """A question, its passage, its gold answers, and where in the passage they are."""
+
     id: str
     question: str
     passage: str
@@ -36,6 +38,8 @@ class Example:
 
 @dataclass(frozen=True)
 class DataSet:
+    """The examples of one file, with counts of what was wrong in it."""
+
     name: str
     examples: tuple[Example, ...]
     labelled: bool = True

@@ -76,7 +76,11 @@ class OneDnnLinear(nn.Linear):
 
 
 def prefers_onednn() -> bool:
-    """torch multiplies float32 matrices with Intel's MKL, which leaves AVX-512 unused on an AMD processor."""
+    """torch multiplies float32 matrices with Intel's MKL, which leaves AVX-512 unused on an AMD processor.
+
+    The oneDNN operator is private to torch. By `benchmarks/onednn.py` it is slower on Zen 3, which has no AVX-512 and
+    so does not use it. Its gain on Zen 4 and 5 has not been measured alone.
+    """
     return (
         "AMD" in cpu_capabilities().get("cpu_name", "")
         and torch.backends.cpu.get_cpu_capability() == "AVX512"

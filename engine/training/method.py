@@ -26,6 +26,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class StepResult:
+    """What one step reports."""
+
     metrics: dict[str, Tensor | float]
     """Single numbers to log, with `loss` among them. Leave tensors on the device, because reading one waits for it."""
     tokens: int

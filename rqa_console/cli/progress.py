@@ -66,6 +66,8 @@ class _Meter:
 
 
 class ProgressDisplay:
+    """Takes the events of the runs that a command follows, and shows how far each is."""
+
     def __init__(self) -> None:
         self._console = console(stderr=True)
         self._meters: dict[int, _Meter] = {}

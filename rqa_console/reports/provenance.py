@@ -1,15 +1,21 @@
 """Where a run's numbers came from, and the command that repeats it."""
 
+import os
+import shlex
+
 from engine.spec import stored_spec
 from rqa_console.reports.render.text import moment
 from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.reports.typed import run_command, typed_fields
+from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.views import History, Run
 
 
 def repeat_command(run: Run) -> str:
     parents = [str(parent.id or parent.uuid) for parent in run.record.parents]
-    return run_command(type(stored_spec(run.spec)), typed_fields(run), parents)
+    files = [source.name for source in (run.record.inputs or {}).get(PLUGIN, ()) if source.kind == "file"]
+    plugins = f"RQA_PLUGINS={shlex.quote(os.pathsep.join(files))} " if files else ""
+    return plugins + run_command(type(stored_spec(run.spec)), typed_fields(run), parents)
 
 
 def facts(run: Run, history: History) -> list[tuple[str, str]]:

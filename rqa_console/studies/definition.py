@@ -47,6 +47,8 @@ class Selection(_Keys):
 
 
 class Stage(_Keys):
+    """A recipe, the values of its fields, and the stages that it starts from."""
+
     model_config = ConfigDict(extra="allow")  # The other keys are fields of the recipe.
 
     recipe: str
@@ -78,6 +80,8 @@ class TableKeys(_Keys):
 
 
 class Definition(_Keys):
+    """The content of a study file."""
+
     title: str = ""
     keep_weights: Literal["needed", "all"] = "needed"
     published_questions: dict[str, int] = {}

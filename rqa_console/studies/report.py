@@ -38,6 +38,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Report:
+    """A study's tables and figures."""
+
     title: str
     caveats: Sequence[str]
     sections: Sequence[Section]

@@ -41,6 +41,8 @@ class Working(Message):
 
 
 class ConsoleApp(App[None]):
+    """The Textual application. It owns the lab, the feed of changes, and the latest snapshot of the runs."""
+
     TITLE = "rqa"
     CSS_PATH = "styles.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012

@@ -27,6 +27,8 @@ class Holder(NamedTuple):
 
 
 class Claim:
+    """A file lock, with a heartbeat file that names its holder."""
+
     def __init__(self, folder: Path, role: str) -> None:
         from filelock import FileLock
 

@@ -27,6 +27,8 @@ class _Table(BaseModel):
 
 
 class GpuPolicy(_Table):
+    """The table [gpus]."""
+
     use: tuple[int | str, ...] | None = None
     """Cards by their number in nvidia-smi, or by UUID. An empty list means the CPU."""
     runs_per_gpu: int = Field(default=1, ge=1)
@@ -34,6 +36,8 @@ class GpuPolicy(_Table):
 
 
 class SlurmPolicy(_Table):
+    """The table [slurm]."""
+
     partition: _Word | None = None
     account: _Word | None = None
     gpus: int = Field(default=0, ge=0, le=1)
@@ -82,6 +86,8 @@ class SlurmPolicy(_Table):
 
 
 class Config(_Table):
+    """The content of `rqa.toml`."""
+
     backend: BackendName = "local"
     gpus: GpuPolicy = GpuPolicy()
     slurm: SlurmPolicy = SlurmPolicy()

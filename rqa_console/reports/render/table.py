@@ -32,6 +32,8 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """Columns, rows of plain values, and notes."""
+
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]

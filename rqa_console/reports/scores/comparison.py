@@ -44,6 +44,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Comparison:
+    """A row of scores for each run or group of seeds, set against the first."""
+
     rows: Sequence[Row]
     decoder: str
     questions: Sequence[str]

@@ -21,6 +21,8 @@ BACK = Binding("escape", "app.pop_screen", "Back", tooltip="Go back")
 
 
 class LabScreen(Screen[None]):
+    """A full screen, which is told whenever the runs change."""
+
     ABOUT: ClassVar[str] = ""
     """What the help says before the keys."""
 

@@ -32,6 +32,8 @@ def _import_plot() -> "type[Plot]":
 
 
 class Chart(Vertical):
+    """A plot under its legend."""
+
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self.drawing: Drawing | None = None

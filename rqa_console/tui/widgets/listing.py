@@ -56,6 +56,8 @@ def fit(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T
 
 
 class Listing(ScrollView, Generic[T], can_focus=True):
+    """A scrolling table with a cursor."""
+
     COMPONENT_CLASSES: ClassVar[set[str]] = {"listing--header", "listing--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
