@@ -6,7 +6,7 @@ Plain dataclasses, because listing runs must not pay for importing pydantic.
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Ending = Literal["done", "failed", "cancelled", "interrupted"]
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
@@ -50,6 +50,7 @@ class AnsweredQuestion(TypedDict):
     question: str
     answers: list[str]
     spans: list[list[int]]
+    columns: NotRequired[dict[str, str]]
     predictions: dict[str, Prediction]
 
 

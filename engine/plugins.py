@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 TABLES = ("AUGMENTATIONS", "LOSSES", "RECIPES")
 MAX_BYTES = 1 << 20
+ELSE_A_PLUGIN = "A plug-in's own needs its file in RQA_PLUGINS."
 
 _chosen: ContextVar[Sequence["Plugin"] | None] = ContextVar("plugins", default=None)
 

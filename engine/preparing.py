@@ -1,6 +1,6 @@
 """From a run's files to its windows, as its spec asks for them. No torch."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -10,8 +10,10 @@ from engine.data.examples import DataSet, Example
 from engine.data.folds import fold_of
 from engine.data.io.example_cache import read_cached
 from engine.data.overlap import Contents, squeezed
+from engine.data.scripts import mostly_unspaced
 from engine.data.windows import WindowCutter, Windows
 from engine.errors import InputError
+from engine.evaluation.languages import language_problem
 from engine.monitor import Monitor
 from engine.spec import SPLITS, Spec
 
@@ -32,7 +34,7 @@ def prepare(spec: Spec, files: Mapping[str, Mapping[str, Path]], cutter: WindowC
     if spec.folds:
         val = fold_of(val, spec.fold, spec.folds)
     if spec.reads_passages_only:
-        train = list(map(_passages_alone, _without_passages_of([*val, *test], train)))
+        train = list(map(_passages_alone, _without_passages_of([*val, *test], map(DataSet.with_left_out, train))))
     elif spec.folds:
         train = _without_passages_of(val, train)
     splits = Splits(
@@ -46,7 +48,7 @@ def prepare(spec: Spec, files: Mapping[str, Mapping[str, Path]], cutter: WindowC
     return splits
 
 
-def _without_passages_of(scored: Sequence[DataSet], train: Sequence[DataSet]) -> list[DataSet]:
+def _without_passages_of(scored: Sequence[DataSet], train: Iterable[DataSet]) -> list[DataSet]:
     key = cache(squeezed)
     held = {key(example.passage) for dataset in scored for example in dataset.examples}
     left = [replace(d, examples=tuple(e for e in d.examples if key(e.passage) not in held)) for d in train]
@@ -70,6 +72,24 @@ def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor
     windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
     if count := windows.cut_questions():
         problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
+    if split == "train" and (count := windows.answers_in_no_window()):
+        problems.append(
+            f"{name}: questions whose answer fits no window, not trained on (raise max_length or overlap): {count:,}"
+        )
+    if split != "train" and (count := int((windows.answer_lengths() > spec.max_answer_length).sum())):
+        problems.append(
+            f"{name}: answers too long to predict with max_answer_length={spec.max_answer_length}: "
+            f"{count:,} of {len(examples):,}"
+        )
+    if split != "train" and (problem := language_problem((example.passage for example in examples), spec.language)):
+        problems.append(f"{name}: {problem}")
+    if (
+        split == "train"
+        and spec.augmenter
+        and spec.augmenter.needs_synonyms
+        and mostly_unspaced(e.passage for e in examples)
+    ):
+        problems.append(f"{name}: sr and ri are for English only, and leave this text as it is")
     for problem in problems:
         monitor.warn(f"{split} data {problem}")
     return windows

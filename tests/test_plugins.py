@@ -1,6 +1,7 @@
 """Plug-ins, from the example's three parts to the faults that a plug-in can have."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -15,20 +16,16 @@ from tests.support.console import console
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "plugin.py"
 ALL_THREE = ["--augment", "upper", "--loss", "smoothed"]
-TAUGHT = """
+METHOD_IN_THE_GUIDE = re.search(r"(?s)def taught.*?(?=```)", (EXAMPLE.parents[1] / "docs/plugins.md").read_text())[0]
+TAUGHT = f"""
 from typing import Annotated, Literal
 from engine.spec import FinetuneSpec, Reads, Recipe
 
 class TaughtSpec(FinetuneSpec):
     recipe: Literal["taught"] = "taught"
-    mentor: Annotated[str | None, Reads("mentor", "run or model")] = None
+    mentor: Annotated[str | None, Reads("mentor", "run or model", required=True)] = None
 
-def taught(spec, setup):
-    from engine.training.methods.supervised import Supervised
-
-    print("mentor:", setup.inputs["mentor"][0], flush=True)
-    return Supervised(spec, setup)
-
+{METHOD_IN_THE_GUIDE}
 RECIPES = [Recipe(TaughtSpec, taught)]
 """
 
@@ -149,7 +146,9 @@ def test_a_new_role_is_pinned_waited_for_and_kept(lab, plug_in, small, paused):
     lab.wait(mentor)
     assert [item.spared for item in lab.garbage() if item.run] == [f"run {pupil.id} needs it to resume"]
     assert lab.wait(*lab.resume(pupil))[0].status == "done"
-    assert f"mentor: {mentor.folder / 'best'}" in "".join(lab.log(pupil))
+    for wrong, message in (({}, "needs mentor"), ({"mentor": "99"}, "mentor '99' is no run")):
+        with pytest.raises(InputError, match=message):
+            lab.submit("taught", **small, **wrong)
 
 
 def test_an_installed_one_is_found_by_its_entry_point(rqa, tmp_path, monkeypatch):
@@ -180,6 +179,11 @@ def test_a_faulty_one_gets_a_message_and_leaves_the_other_commands_working(rqa, 
         lab.submit("finetune", **small, loss="mine")
     assert "engine/" not in str(refusal.value)
     assert rqa("ls").status == 0
+
+
+def test_an_augmentation_that_returns_text_is_told_what_to_return(rqa, plug_in, small):
+    plug_in("AUGMENTATIONS = {'mine': lambda passage, *others: passage.text}")
+    assert "must return a list of Edit" in rqa("data", "augment", small["train"], "--augment", "mine").err
 
 
 def test_one_that_raises_in_training_fails_the_run_with_its_own_traceback(lab, plug_in, small):

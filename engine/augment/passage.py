@@ -40,6 +40,9 @@ class Passage:
 
     def edited(self, edits: Iterable[Edit], operation: str) -> "Passage":
         """The passage after the edits. They must not overlap each other, and `may_change` must allow each."""
+        edits = list(edits) if isinstance(edits, Iterable) else [edits]
+        if not all(isinstance(edit, Edit) for edit in edits):
+            raise InputError(f"The augmentation {operation} must return a list of Edit(start, end, text).")
         edits = sorted(edits, key=lambda edit: edit[:2])
         ends = [edit.end for edit in edits]
         for edit, last_end in zip(edits, [0, *ends], strict=False):

@@ -14,7 +14,9 @@ from engine.errors import InputError
 
 DEBIAN_FOLDER = Path("/usr/share/wordnet")
 INSTALL_WORDNET = (
-    "Install it with `sudo apt-get install wordnet-base` or, with a network, `python -m nltk.downloader wordnet`."
+    "Install it with `sudo apt-get install wordnet-base`. Without root, run `apt-get download wordnet-base && "
+    "dpkg -x wordnet-base_*.deb ~/wordnet`, and set WNSEARCHDIR=~/wordnet/usr/share/wordnet. Or copy NLTK's "
+    "corpora/wordnet.zip from another machine into ~/nltk_data/corpora/."
 )
 _DOWNLOAD_TIMEOUT_SECONDS = 20
 _LEXICOGRAPHER_FILES = 45
@@ -28,12 +30,10 @@ def synonyms(word: str) -> tuple[str, ...]:
 
 def find_wordnet() -> Any:
     """Where WordNet is, as NLTK names places. It is downloaded if no copy is installed."""
-    found = installed_wordnet() or (_download() and installed_wordnet())
-    if not found:
-        raise InputError(
-            "The operations sr and ri need WordNet, which is not installed and could not be downloaded. "
-            + INSTALL_WORDNET
-        )
+    reason = None if installed_wordnet() else _download()
+    if not (found := installed_wordnet()):
+        cause = f"The operations sr and ri need WordNet, which is not installed and could not be downloaded ({reason})."
+        raise InputError(cause, INSTALL_WORDNET)
     return found
 
 
@@ -43,7 +43,7 @@ def installed_wordnet() -> Any:
     for resource in ("corpora/wordnet", "corpora/wordnet.zip/wordnet/"):
         with suppress(LookupError):
             return nltk.data.find(resource)
-    folder = Path(os.environ.get("WNSEARCHDIR") or DEBIAN_FOLDER)
+    folder = Path(os.environ.get("WNSEARCHDIR") or DEBIAN_FOLDER).expanduser()
     if not (folder / "data.noun").is_file():
         return None
     if str(folder) not in nltk.data.path:  # NLTK opens files only under these.
@@ -51,15 +51,17 @@ def installed_wordnet() -> Any:
     return nltk.data.FileSystemPathPointer(str(folder))
 
 
-def _download() -> bool:
+def _download() -> str:
+    """Returns what NLTK said, which is the reason if it failed."""
     import nltk
 
     usual_timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(_DOWNLOAD_TIMEOUT_SECONDS)  # NLTK sets none, and a firewall may never answer.
     try:
-        return bool(nltk.download("wordnet", quiet=True, print_error_to=io.StringIO()))
-    except (OSError, ValueError, SyntaxError):  # A proxy's page in place of the index is a SyntaxError.
-        return False
+        nltk.download("wordnet", quiet=True, print_error_to=(said := io.StringIO()))
+        return " ".join(said.getvalue().replace("[nltk_data]", "").split()) or "NLTK gave no reason"
+    except (OSError, ValueError, SyntaxError) as error:  # A proxy's page in place of the index is a SyntaxError.
+        return f"{type(error).__name__}: {error}"
     finally:
         socket.setdefaulttimeout(usual_timeout)
 

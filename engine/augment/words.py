@@ -5,6 +5,8 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
+from engine.data.scripts import WORD, is_mark, is_unspaced
+
 STOP_WORDS = frozenset(
     """
     a an the this that these those some any each every either neither no all both few many much more most other such
@@ -25,7 +27,10 @@ _SENTENCE_END = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\n\r]|\[[A-Z]{3}\]")
 
 
 class Word(NamedTuple):
-    """A run of non-blanks that has a letter or digit, less the punctuation around it. `$3.50` is one word."""
+    """A run of non-blanks that has a letter or digit, less the punctuation around it. `$3.50` is one word.
+
+    In a text without blanks, it is one character.
+    """
 
     start: int
     end: int
@@ -39,14 +44,17 @@ class Word(NamedTuple):
 def find_words(text: str) -> tuple[Word, ...]:
     words: list[Word] = []
     sentence = 0
-    for chunk in _CHUNK.finditer(text):
+    for chunk in (WORD if is_unspaced(text) else _CHUNK).finditer(text):
         if not any(map(str.isalnum, chunk[0])) or _MRQA_MARKER.fullmatch(chunk[0]):
             continue
         start, end = chunk.span()
+        start = max(start, words[-1].end if words else 0)
         while _is_punctuation(text[start]):
             start += 1
         while _is_punctuation(text[end - 1]):
             end -= 1
+        while end < len(text) and is_mark(text[end]):
+            end += 1
         if words:
             sentence += _ends_sentence(words[-1].text, text[words[-1].end : start])
         words.append(Word(start, end, text[start:end], sentence, chunk.start()))

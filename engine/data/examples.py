@@ -1,8 +1,8 @@
 """Examples, and data sets of them."""
 
 import hashlib
-from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 OWN_CUT = "mrqa-2019-cut-by-rqa-1"
@@ -30,10 +30,32 @@ class Example:
     """The texts that predictions are scored against. An unanswerable question has none."""
     spans: tuple[Span, ...] = ()
     """Verified places of answers in the passage. Training uses the first."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """The name and value of each other column that its file gave it."""
 
     @property
     def unlocated(self) -> bool:
         return bool(self.answers) and not self.spans
+
+
+FLAWS = {
+    "repaired": "answers with a wrong offset, moved to the nearest occurrence",
+    "respelled": "answers that the passage spaces, punctuates or writes another way, taken as it has them",
+    "abridged": "answers that leave out words between their offsets, trained on whole and scored as written",
+    "guessed": "answers with no offset that occur more than once, placed at the first",
+    "doubtful": "answers found only inside a longer word, and placed there",
+    "unlocated": "questions whose answer is not in the passage, scored but not trained on",
+    "unlabelled": "questions that nobody labelled, left out of training and scoring",
+    "repeated_ids": "questions that repeat another's id, all kept",
+}
+
+
+@dataclass
+class Flaw:
+    """How often one of `FLAWS` occurs in a file, and the first few cases."""
+
+    count: int = 0
+    examples: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,13 +66,25 @@ class DataSet:
     examples: tuple[Example, ...]
     labelled: bool = True
     """False for a file of questions whose answers are withheld."""
-    repaired: int = 0
-    """How many of the file's answers had a wrong offset."""
     own_cut: bool = False
+    flaws: Mapping[str, Flaw] = field(default_factory=dict)
+    left_out: tuple[Example, ...] = ()
+    """The questions without a label in a file that has labels."""
+    reread: bool = False
+    """Whether rqa 0.1 read other examples from the file."""
+    advice: str = ""
+    """For a file without answers that has other columns: how to say which of them holds the answers."""
+
+    def count(self, flaw: str) -> int:
+        return self.flaws.get(flaw, Flaw()).count
 
     @property
     def unanswerable(self) -> int:
         return sum(not example.answers for example in self.examples) if self.labelled else 0
+
+    def with_left_out(self) -> Self:
+        """For uses that need no label."""
+        return replace(self, examples=self.examples + self.left_out, left_out=())
 
     def limited(self, limit: int | None) -> Self:
         """Keep `limit` examples, in the file's order. Their content picks them, so no seed changes the choice."""
@@ -62,12 +96,4 @@ class DataSet:
 
     def problems(self) -> list[str]:
         """What the user should know about this data, one sentence each."""
-        ids = Counter(example.id for example in self.examples)
-        counts = {
-            "answers with a wrong offset, moved to the nearest occurrence": self.repaired,
-            "questions whose answer is not in the passage, scored but not trained on": sum(
-                example.unlocated for example in self.examples
-            ),
-            "questions that repeat another's id, all kept": len(self.examples) - len(ids),
-        }
-        return [f"{self.name}: {what}: {count:,}" for what, count in counts.items() if count]
+        return [f"{self.name}: {what}: {self.count(flaw):,}" for flaw, what in FLAWS.items() if self.count(flaw)]

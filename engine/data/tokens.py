@@ -1,5 +1,6 @@
 """Tokenizing texts into flat arrays, and a model family's way of joining a question to a passage."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -14,6 +15,7 @@ from engine.events import OnProgress
 Ints = NDArray[np.integer]
 
 _TEXTS_PER_CALL = 512
+_UNCUT = {"truncation": None, "padding": None}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Template:
 
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> Self:
+        tokenizer = Tokenizer.from_str(json.dumps(json.loads(tokenizer.to_str()) | _UNCUT))
         question, passage = (tokenizer.encode(text, add_special_tokens=False) for text in ("a", "a"))
         question.truncate(1)
         passage.truncate(1)
@@ -48,10 +51,18 @@ class Template:
 
 
 def plain_copy(tokenizer: Tokenizer) -> Tokenizer:
-    """A copy that never cuts or pads, and reads a `[SEP]` in a user's text as text."""
-    copy = Tokenizer.from_str(tokenizer.to_str())
-    copy.no_truncation()
-    copy.no_padding()
+    """A copy that never cuts, pads or moves offsets, and reads a `[SEP]` in a user's text as text."""
+    # A post-processor trims a blank off each offset, even where the blank is one that the tokenizer made up.
+    parts = json.loads(tokenizer.to_str()) | _UNCUT | {"post_processor": None}
+    if parts["model"]["type"] == "Unigram":  # Its special tokens are pieces too. A piece with a blank never matches.
+        special = {token["content"] for token in parts["added_tokens"] if token["special"]}
+        parts["model"]["vocab"] = [
+            [f" {piece}" if piece in special else piece, score] for piece, score in parts["model"]["vocab"]
+        ]
+        parts["added_tokens"] = [
+            t for t in parts["added_tokens"] if not t["special"] or t["id"] >= len(parts["model"]["vocab"])
+        ]
+    copy = Tokenizer.from_str(json.dumps(parts))
     copy.encode_special_tokens = True
     return copy
 

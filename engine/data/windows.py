@@ -87,9 +87,20 @@ class Windows:
         return any(not example.answers for example in self.examples)
 
     def trainable(self) -> Ints:
-        """Indices of the windows to train on: all but those of examples whose answer has no place."""
+        """Indices of the windows to train on: all but those of examples whose answer no window holds."""
         unanswerable = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
-        return np.flatnonzero((unanswerable | (self._arrays.answer_tokens[:, 0] >= 0))[self.example_of])
+        return np.flatnonzero((unanswerable | self._is_held())[self.example_of])
+
+    def answer_lengths(self) -> Ints:
+        """For each example, the tokens in its first answer, or 0 if that has no place."""
+        first, last = self._arrays.answer_tokens.T
+        return np.where(first >= 0, last - first + 1, 0)
+
+    def answers_in_no_window(self) -> int:
+        return int(((self.answer_lengths() > 0) & ~self._is_held()).sum())
+
+    def _is_held(self) -> NDArray[np.bool_]:
+        return np.bincount(self.example_of[self.hold_answers()], minlength=len(self.examples)) > 0
 
     def hold_answers(self) -> NDArray[np.bool_]:
         _, first, length = self._arrays.rows.T
@@ -127,8 +138,7 @@ class WindowCutter:
     """Cuts examples into windows, with one tokenizer and one window size. Large sets are cached by content."""
 
     def __init__(self, tokenizer: Tokenizer, max_length: int, overlap: int, cache: Path | None = None) -> None:
-        self._tokenizer = plain_copy(tokenizer)
-        self._template = Template.of(self._tokenizer)
+        self._tokenizer, self._template = plain_copy(tokenizer), Template.of(tokenizer)
         self._room, self._overlap, self.cache = max_length - len(self._template), overlap, cache
         # In a short window the question gets at most half of what the overlap leaves, so windows always advance.
         self._question_cap = min(MAX_QUESTION_TOKENS, (self._room - overlap) // 2)

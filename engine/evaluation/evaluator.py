@@ -64,9 +64,10 @@ class Evaluator:
         decoder: str,
         max_answer_length: int,
         thresholds: Mapping[str, float | None] | None = None,
+        language: str | None = None,
     ) -> None:
         """In a data set with a threshold, "no answer" wins if it beats a question's best span by more than that."""
-        self.split, self.decoder = split, decoder
+        self.split, self.decoder, self._language = split, decoder, language
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
         self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
@@ -97,7 +98,7 @@ class Evaluator:
         """The pooled score, then each data set's."""
         grades: dict[str, list[AnswerScore]] = {POOLED: []}
         for (name, example), span in zip(self._questions, predicted[decoder], strict=True):
-            prediction = _prediction(example, span)
+            prediction = _prediction(example, span, self._language)
             for dataset in (POOLED, name):
                 grades.setdefault(dataset, []).append(AnswerScore(prediction["f1"], prediction["em"]))
         means = {dataset: mean(some) for dataset, some in grades.items()}
@@ -115,8 +116,10 @@ class Evaluator:
                     question=example.question,
                     answers=list(example.answers),
                     spans=[list(span) for span in example.spans],
+                    columns=dict(example.columns),
                     predictions={
-                        decoder: _prediction(example, spans[position]) for decoder, spans in predicted.items()
+                        decoder: _prediction(example, spans[position], self._language)
+                        for decoder, spans in predicted.items()
                     },
                 )
                 for position, (_, example) in group
@@ -151,8 +154,8 @@ def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> Logits:
     return (np.log(np.exp(shifted).sum(1)) - of_answer).mean(1)  # type: ignore[no-any-return]
 
 
-def _prediction(example: Example, span: Ints) -> Prediction:
+def _prediction(example: Example, span: Ints, language: str | None) -> Prediction:
     start, end = span.tolist()
     text = example.passage[start:end]
-    f1, em = grade(text, example.answers)
+    f1, em = grade(text, example.answers, language)
     return Prediction(text=text, start=start, f1=f1, em=em)

@@ -11,6 +11,7 @@ from typing import Any
 from engine.errors import InputError
 from engine.files import sha256_of
 from engine.model.combination import COMBINATION, read_combination, single_models
+from engine.model.families import check_encoder
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 # Pickles and code are never fetched, so they can never be run.
@@ -41,6 +42,11 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
         raise InputError(f"There is no model folder {name}.")
     repository, _, named_revision = name.partition("@")
     folder = _from_hub(repository, revision or named_revision or None)
+    if not any(folder.glob("model*.safetensors")) and (conversion := _safetensors_conversion(repository)):
+        raise InputError(
+            f"The model {name} has only pickled weights, which are never loaded.",
+            f"The Hub has converted them to safetensors: use --model {repository}@{conversion}",
+        )
     _require_complete(folder, name)
     return ModelFiles(folder, folder.name)
 
@@ -93,6 +99,16 @@ def _from_hub(repository: str, revision: str | None) -> Path:
         ) from None
 
 
+def _safetensors_conversion(repository: str) -> str | None:
+    """The revision of the pull request that the Hub's own converter has opened, if it has."""
+    import huggingface_hub
+
+    with suppress(Exception):  # With no answer, the message that follows is the right one.
+        opened = huggingface_hub.get_repo_discussions(repository, author="SFconvertbot", discussion_type="pull_request")
+        return next(request.git_reference for request in opened)
+    return None
+
+
 def _lack(folder: Path) -> str | None:
     if not (folder / "config.json").is_file():
         return "has no config.json. Name a folder that transformers saved, such as a run's best/."
@@ -109,6 +125,7 @@ def _require_complete(folder: Path, name: str) -> None:
     if lack := _lack(folder):
         raise InputError(f"The model {name} {lack}")
     _refuse_code_and_pickles(folder, name)
+    check_encoder(folder, name, read_config(folder))
     for weights in folder.glob("model*.safetensors"):
         try:
             safe_open(weights, framework="np")

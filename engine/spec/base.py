@@ -7,7 +7,9 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self,
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from engine.augment import Augmenter
+from engine.data.corrections import Corrections
 from engine.errors import InputError
+from engine.evaluation.languages import language_code
 from engine.model.source import check_window_fits
 from engine.run_files import MEMBER, START
 from engine.spec.marks import Flag, Needs, Reads, mark_of
@@ -68,6 +70,9 @@ class Spec(BaseModel):
     decoder: Annotated[Decoder, Flag()] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
     )
+    language: Annotated[str | None, Flag("CODE")] = Field(
+        None, description="Score by the rule of this language, such as de or zh, and not by SQuAD's."
+    )
     precision: Annotated[Precision, Flag()] = Field(
         "auto",
         description="Type of the matrix products. auto: half precision on a GPU, float32 on a CPU. fast: half "
@@ -120,6 +125,11 @@ class Spec(BaseModel):
         optional = type(None) in get_args(cls.model_fields[info.field_name or ""].annotation)
         return None if optional and isinstance(value, str) and value.lower() in ("", "none") else value
 
+    @field_validator("language")
+    @classmethod
+    def _language_is_a_code(cls, typed: str | None) -> str | None:
+        return typed and language_code(typed)
+
     @model_validator(mode="after")
     def _windows_advance(self) -> Self:
         if self.max_length - self.overlap < MIN_WINDOW_STRIDE:
@@ -134,8 +144,20 @@ class Spec(BaseModel):
         return {split: getattr(self, split, ()) for split in SPLITS}
 
     @property
+    def trains_on_words(self) -> bool:
+        """Whether its training depends on where the words of a passage begin and end."""
+        return self.augmenter is not None
+
+    @property
     def augmenter(self) -> Augmenter | None:
         return None
+
+    def is_changed_by(self, corrections: Corrections, split: str) -> bool:
+        """Whether rqa 0.1 gave this spec another result, with such a file in this split."""
+        if corrections.examples or split != "train":
+            return corrections.examples or corrections.scores
+        may_fit_no_window = corrections.longest_answer > self.overlap + 1 and not self.reads_passages_only
+        return may_fit_no_window or (corrections.words and self.trains_on_words)
 
     def threshold_for(self, has_unanswerable: bool) -> float | None:
         """None where predictions are never empty. The course's decoder has no such rule."""

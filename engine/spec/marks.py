@@ -35,6 +35,7 @@ class Reads:
 
     role: str
     kind: Literal["model", "run or model", "file"] = "model"
+    required: bool = False
 
 
 def mark_of(spec: type[BaseModel], field: str, kind: type[Mark]) -> Mark | None:

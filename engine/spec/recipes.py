@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.model.combination import MAX_MEMBERS, read_combination
 from engine.model.language_head import find_language_head
 from engine.model.source import DEFAULT_ENCODER
-from engine.plugins import extended
+from engine.plugins import ELSE_A_PLUGIN, extended
 from engine.run_files import MEMBER, START
 from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
 from engine.spec.marks import Flag, Needs, Reads
@@ -120,7 +120,7 @@ class SupervisedSpec(ShuffledSpec):
     augment: Annotated[str | None, Flag(choices=operations)] = Field(
         None,
         description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
-        "deletion. A plus combines: sr+rd.",
+        "deletion. A plus combines: sr+rd. sr and ri are for English only.",
     )
     alpha: Annotated[float, Flag("SHARE"), Needs("augment")] = Field(
         0.1, ge=0, le=1, description="Share of a passage's words to edit."
@@ -139,8 +139,18 @@ class SupervisedSpec(ShuffledSpec):
     @classmethod
     def _known_loss(cls, typed: str) -> str:
         if typed not in loss_names():
-            raise ValueError(f"choose from {', '.join(loss_names())}")
+            raise ValueError(f"choose from {', '.join(loss_names())}. {ELSE_A_PLUGIN[:-1]}")
         return typed
+
+    @model_validator(mode="after")
+    def _synonyms_are_english(self) -> Self:
+        if self.language not in (None, "en") and self.augmenter and self.augmenter.needs_synonyms:
+            raise ValueError("sr and ri take synonyms from WordNet, and so are for English only; use rs or rd")
+        return self
+
+    @property
+    def trains_on_words(self) -> bool:
+        return super().trains_on_words or self.loss == "mentions"
 
     @property
     def chosen_by_name(self) -> dict[str, Sequence[str]]:

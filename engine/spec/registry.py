@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.errors import InputError
-from engine.plugins import Plugin, active_plugins, extended
+from engine.plugins import ELSE_A_PLUGIN, Plugin, active_plugins, extended
 from engine.spec import recipes as specs
 from engine.spec.base import Spec
 
@@ -49,7 +49,7 @@ def all_recipes() -> dict[str, Recipe]:
 
 def spec_class(recipe: object) -> type[Spec]:
     if not isinstance(recipe, str) or (recipe not in RECIPES and recipe not in all_recipes()):
-        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(all_recipes())}.")
+        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(all_recipes())}. {ELSE_A_PLUGIN}")
     return RECIPES.get(recipe) or all_recipes()[recipe].spec
 
 
@@ -72,6 +72,10 @@ def checked_recipes(listed: Any, plugin: str) -> dict[str, Recipe]:
             raise InputError(f"In the plug-in {plugin}, a Recipe's first argument must be a spec class.")
         if issubclass(recipe.spec, specs.TrainingSpec) != bool(recipe.method):
             raise InputError(f"In the plug-in {plugin}, {recipe.name} lacks a TrainingSpec or a method.")
+        if recipe.name in RECIPES:
+            raise InputError(
+                f'In the plug-in {plugin}, {recipe.spec.__name__} needs `recipe: Literal["NAME"] = "NAME"`.'
+            )
         for name, field in recipe.spec.model_fields.items():
             if name in _RESERVED or field.is_required() or field.default_factory:
                 fault = "has a name that rqa uses" if name in _RESERVED else "needs a plain default"

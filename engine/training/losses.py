@@ -26,6 +26,8 @@ def loss_named(name: str) -> Loss:
         # A batch is read in pieces, so a mean or a sum would make the result depend on the memory that was free.
         if not isinstance(losses, Tensor) or losses.shape != (len(reading.windows),):
             raise RunError(f"The loss {name} must return a tensor with one value for each window, not a sum or a mean.")
+        if reading.logits.requires_grad and not losses.requires_grad:
+            raise RunError(f"The loss {name} has no gradient. Compute it from the reading, with no detach() or item().")
         return losses
 
     return checked

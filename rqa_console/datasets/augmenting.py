@@ -11,6 +11,7 @@ from engine.augment.operations import operations
 from engine.data.examples import DataSet, Example, Span
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
+from engine.data.scripts import mostly_unspaced
 from engine.errors import InputError
 from engine.spec import SupervisedSpec, parse_spec
 from rqa_console.datasets.files import check_squad_output, data_paths, read_labelled, read_labelled_data
@@ -24,7 +25,10 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
     if spec.augmenter is None:
         raise InputError(f"Say which edit to make with --augment: {', '.join(operations())}.")
     check_squad_output(workspace, data, output)
-    augmented = spec.augmenter.augment([example for part in _read(workspace, data, spec) for example in part.examples])
+    examples = [example for part in _read(workspace, data, spec) for example in part.examples]
+    if spec.augmenter.needs_synonyms and mostly_unspaced(example.passage for example in examples):
+        raise InputError("sr and ri take synonyms from WordNet, and so are for English only. Use rs or rd.")
+    augmented = spec.augmenter.augment(examples)
     write_squad(output, augmented.examples)
     return augmented
 

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from engine.data.io import mrqa
-from engine.data.io.downloads import Unreachable, download
 from engine.data.io.formats import dataset_name, read_dataset
 from engine.data.io.mrqa import Source
 from engine.data.io.writing import is_own_cut, write_squad
 from engine.errors import InputError
 from engine.events import OnProgress
+from rqa_console.datasets.downloads import Unreachable, download
 from rqa_console.workspace.paths import Workspace
 
 

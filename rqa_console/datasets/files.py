@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine.data.examples import DataSet
+from engine.data.io.columns import ReadOptions
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import find_data, named_files
 from engine.errors import InputError
@@ -14,20 +15,21 @@ def data_paths(workspace: Workspace, entries: Sequence[str]) -> list[Path]:
     return [find_data(entry, [*workspace.data_roots, workspace.root]) for entry in entries]
 
 
-def read_data(workspace: Workspace, entries: Sequence[str]) -> list[DataSet]:
-    return [read_dataset(path, name) for name, path in named_files(data_paths(workspace, entries)).items()]
+def read_data(workspace: Workspace, entries: Sequence[str], options: ReadOptions | None = None) -> list[DataSet]:
+    return [read_dataset(path, name, options) for name, path in named_files(data_paths(workspace, entries)).items()]
 
 
-def without_answers(path: Path) -> InputError:
+def without_answers(path: Path, advice: str) -> InputError:
     return InputError(
-        f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them. "
-        "If it does have answers, name their column `answer`."
+        f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them.",
+        advice
+        or "If it does have answers, name their column `answer`, or use `rqa data convert --column answer=NAME`.",
     )
 
 
 def read_labelled(path: Path, name: str) -> DataSet:
     if not (dataset := read_dataset(path, name)).labelled:
-        raise without_answers(path)
+        raise without_answers(path, dataset.advice)
     return dataset
 
 
@@ -44,6 +46,6 @@ def check_output(workspace: Workspace, entries: Sequence[str], output: Path) -> 
 
 
 def check_squad_output(workspace: Workspace, entries: Sequence[str], output: Path) -> None:
-    if output.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet"):
+    if output.suffix.lower() in (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"):
         raise InputError(f"This command writes SQuAD JSON, so {output.name} would mislead. End its name in .json.")
     check_output(workspace, entries, output)

@@ -11,7 +11,8 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from engine.errors import RqaError, Stopped
+from engine.data.io.example_cache import read_cached
+from engine.errors import RqaError, RunError, Stopped
 from engine.events import Ended, Event, Queued, Started
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
@@ -87,6 +88,9 @@ class Worker:
             split: {file.name: locate(workspace, Input("file", file.path, file.sha256)) for file in files}
             for split, files in record.data.items()
         }
+        for split, file in ((split, file) for split, files in record.data.items() for file in files):
+            if file.corrections is None and read_cached(data[split][file.name], file.name, workspace.cache).reread:
+                raise RunError(f"rqa 0.1 queued this run, and misread {file.path}. Start a new run in its place.")
         self.monitor.task("loading torch")
         with gc_paused():
             from engine.run import Inputs, execute

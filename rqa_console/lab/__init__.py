@@ -78,6 +78,7 @@ class Lab:
     check_data = data.check_data
     check_output = data.check_output
     convert = data.convert
+    split = data.split
     fetch = data.fetch
     augment = data.augment
     preview_augmentation = data.preview_augmentation

@@ -4,30 +4,43 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.data.examples import FLAWS
 from engine.events import OnProgress
+from rqa_console.lab.reading import several
 
 if TYPE_CHECKING:
     from engine.augment import Augmented, Passage
     from engine.data.examples import Example
     from engine.evaluation.metrics import Summary
     from rqa_console.datasets.fetching import Fetched
+    from rqa_console.datasets.splitting import Part
     from rqa_console.lab import Lab
 
     Preview = tuple[Example, dict[str, Passage]]
 
 
-def score(lab: "Lab", predictions: str | Path | Mapping[str, str], *data: str | Path) -> "Summary":
+def score(
+    lab: "Lab", predictions: str | Path | Mapping[str, str], *data: str | Path, language: str | None = None
+) -> "Summary":
     """EM and F1 of answers by id, or of a file of them, pooled over the data."""
     from engine.data.io.predictions import read_predictions
+    from engine.evaluation.languages import language_problem
     from engine.evaluation.metrics import score_predictions
+    from engine.spec import parse_spec
     from rqa_console.datasets.files import read_labelled_data
 
+    language = language and parse_spec({"recipe": "baseline", "language": language}).language
     predicted = predictions if isinstance(predictions, Mapping) else read_predictions(Path(predictions).expanduser())
     datasets = read_labelled_data(lab.workspace, list(map(str, data)))
     examples = [example for dataset in datasets for example in dataset.examples]
     if repeats := len(examples) - len({example.id for example in examples}):
         lab.warn(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
-    return score_predictions(predicted, examples)
+    for dataset in datasets:
+        if dataset.left_out:
+            lab.warn(f"{dataset.name}: {FLAWS['unlabelled']}: {len(dataset.left_out):,}")
+        if problem := language_problem((example.passage for example in dataset.examples), language):
+            lab.warn(f"{dataset.name}: {problem}.")
+    return score_predictions(predicted, examples, language)
 
 
 def check_data(lab: "Lab", *data: str | Path) -> dict[str, Any]:
@@ -45,11 +58,39 @@ def check_output(lab: "Lab", data: Sequence[str], output: Path) -> None:
     check_output(lab.workspace, data, output)
 
 
-def convert(lab: "Lab", *data: str | Path, output: str | Path) -> int:
-    """Write the data as one SQuAD file. Returns its number of questions."""
+def convert(
+    lab: "Lab",
+    *data: str | Path,
+    output: str | Path,
+    columns: Mapping[str, str] | None = None,
+    no_answer_text: Sequence[str] = (),
+    encoding: str = "utf-8",
+    merge: bool = False,
+    without: Sequence[str | Path] = (),
+) -> int:
+    """Write the data as one SQuAD file. `columns` gives fields their columns. Returns the number of questions."""
+    from engine.data.io.columns import ReadOptions, named_columns
     from rqa_console.datasets.converting import convert
 
-    return convert(lab.workspace, list(map(str, data)), Path(output).expanduser(), lab.warn)
+    options = ReadOptions(named_columns(columns or {}), tuple(several(no_answer_text)), encoding)
+    others = list(map(str, several(without)))
+    return convert(lab.workspace, list(map(str, data)), Path(output).expanduser(), options, merge, others, lab.warn)
+
+
+def split(
+    lab: "Lab",
+    *data: str | Path,
+    output: str | Path,
+    shares: str = "80+10+10",
+    by: str | None = None,
+    without: Sequence[str | Path] = (),
+    seed: int = 42,
+) -> list["Part"]:
+    """Cut the data by passage into train/, val/ and test/ under `output`. `by` makes a data set of each value."""
+    from rqa_console.datasets.splitting import split
+
+    folder, others = Path(output).expanduser(), list(map(str, several(without)))
+    return split(lab.workspace, list(map(str, data)), folder, shares, by, others, seed, lab.warn)
 
 
 def fetch(

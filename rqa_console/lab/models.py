@@ -1,5 +1,6 @@
 """Using a run's model. `answerer` and `predict` load torch into the calling process."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +57,12 @@ def predict(
         check_output(lab.workspace, entries, path)
     if limit is not None and limit < 1:
         raise InputError(f"limit cannot be {limit}: use 1 question or more.")
-    datasets = [dataset.limited(limit) for dataset in read_data(lab.workspace, entries)]
+    # Questions without a label are answered too. They say nothing of whether any is unanswerable.
+    datasets = [
+        replace(dataset.with_left_out(), labelled=dataset.unanswerable > 0) if dataset.left_out else dataset
+        for dataset in read_data(lab.workspace, entries)
+    ]
+    datasets = [dataset.limited(limit) for dataset in datasets]
     examples = [example for dataset in datasets for example in dataset.examples]
     asked: dict[str, tuple[str, str]] = {}
     for example in examples:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from engine.data.spans import without_surrogates
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 def several(given: Sequence[T]) -> Sequence[T]:
     """One name in place of a list of them is not a list of its letters."""
-    return [given] if isinstance(given, str | int | RunState) else given  # type: ignore[list-item]
+    return [given] if isinstance(given, str | int | Path | RunState) else given  # type: ignore[list-item]
 
 
 def runs(

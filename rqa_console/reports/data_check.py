@@ -5,24 +5,15 @@ from itertools import combinations
 from statistics import median
 from typing import Any
 
-from engine.data.examples import DataSet
+from engine.data.examples import FLAWS, DataSet
 from engine.data.overlap import Contents
+from engine.data.scripts import count_words
+from engine.evaluation.languages import language_problem
+from engine.spec import Spec
 from rqa_console.reports.render.table import COUNT, Cell, Column, Table
 
-_COUNTS = {
-    "questions": "Questions",
-    "passages": "Passages",
-    "repaired": "Repaired",
-    "unlocated": "Lost",
-    "unanswerable": "No answer",
-    "repeated_ids": "Repeated ids",
-}
-_MEANINGS = {
-    "repaired": "Repaired: answers with a wrong offset, moved to the nearest occurrence.",
-    "unlocated": "Lost: questions whose answer is not in the passage. They are scored, but not trained on.",
-    "unanswerable": "No answer: questions that are marked impossible, or have no answer where others do.",
-    "repeated_ids": "Repeated ids: a predictions file holds one answer an id. `rqa data convert` renames them.",
-}
+_COUNTS = {"questions": "Questions", "passages": "Passages", "unanswerable": "No answer"}
+_FLAWS = {name: name.replace("_", " ").capitalize() for name in FLAWS} | {"unlocated": "Lost"}
 _PARTS = ("passage", "question", "answer")
 
 
@@ -32,6 +23,7 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
     return _counts(datasets) | {
         "files": [
             {"name": dataset.name, "labelled": dataset.labelled, **_counts([dataset]), "words": _words(dataset)}
+            | {"examples": {kind: flaw.examples for kind, flaw in dataset.flaws.items()}, "notes": _notes(dataset)}
             for dataset in datasets
         ],
         "shared": [{"files": list(pair), **overlap._asdict()} for pair, overlap in shared.items() if any(overlap)],
@@ -40,24 +32,36 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
 
 def check_tables(found: dict[str, Any]) -> list[Table]:
     files, name = found["files"], Column("Data set", wraps=True, group=None)
-    notes = [meaning for key, meaning in _MEANINGS.items() if found[key]]
+    titles = _COUNTS | {kind: title for kind, title in _FLAWS.items() if found[kind]}
+    notes = [f"{title}: {FLAWS[kind]}." for kind, title in titles.items() if kind in FLAWS]
+    notes += [f"{file['name']}: {note}" for file in files for note in file["notes"]]
     if unlabelled := [file["name"] for file in files if not file["labelled"]]:
         notes.append(f"With no answers, and so only for `rqa predict`: {', '.join(unlabelled)}.")
     if len(files) > 1 and not found["shared"]:
         notes.append("No two of these files share a question or a passage.")
     counted = [*files, *([found | {"name": "all"}] if len(files) > 1 else [])]
-    counts: list[list[Cell]] = [[file["name"], *(file[key] for key in _COUNTS)] for file in counted]
+    counts: list[list[Cell]] = [[file["name"], *(file[key] for key in titles)] for file in counted]
     measures = [(part, measure) for part in _PARTS for measure in ("median", "max")]
     words = [[file["name"], *(file["words"][part][measure] for part, measure in measures)] for file in files]
+    examples: list[list[Cell]] = [
+        [file["name"], _FLAWS[kind], text]
+        for file in files
+        for kind, texts in file["examples"].items()
+        for text in texts
+    ]
     shared = [[*pair["files"], pair["questions"], pair["passages"]] for pair in found["shared"]]
     tables = [
-        Table("", [name, *(Column(title, COUNT) for title in _COUNTS.values())], counts, notes),
+        Table("", [name, *(Column(title, COUNT) for title in titles.values())], counts, notes),
+        Table("Examples", [name, Column("Flaw"), Column("Where and what", wraps=True)], examples),
         Table("Length in words", [name, *(Column(f"{part.title()} {how}", COUNT) for part, how in measures)], words),
         Table(
             "Shared between files",
             [name, Column("With", wraps=True), Column("Questions", COUNT), Column("Passages", COUNT)],
             shared,
-            ["Matched by text, whatever the ids. A question counts if it is asked of the same passage."],
+            [
+                "Matched by text, whatever the ids. A question counts if it is asked of the same passage.",
+                "`rqa data convert DATA --without OTHER -o FILE` leaves the shared passages out.",
+            ],
         ),
     ]
     return [table for table in tables if table.rows]
@@ -68,16 +72,26 @@ def _counts(datasets: Sequence[DataSet]) -> dict[str, Any]:
     return {
         "questions": len(examples),
         "passages": len({example.passage for example in examples}),
-        "repaired": sum(dataset.repaired for dataset in datasets),
         "unanswerable": sum(dataset.unanswerable for dataset in datasets),
-        "unlocated": sum(example.unlocated for example in examples),
+        **{kind: sum(dataset.count(kind) for dataset in datasets) for kind in FLAWS},
+        "unlabelled": sum(len(dataset.left_out if dataset.labelled else dataset.examples) for dataset in datasets),
         "repeated_ids": len(examples) - len({example.id for example in examples}),
     }
 
 
+def _notes(dataset: DataSet) -> list[str]:
+    notes = [dataset.advice] if dataset.advice else []
+    if problem := language_problem((example.passage for example in dataset.examples), None):
+        notes.append(f"{problem} to `rqa run` and `rqa score`.")
+    longest = Spec.model_fields["max_answer_length"].default
+    if count := sum(min(map(count_words, example.answers), default=0) > longest for example in dataset.examples):
+        notes.append(f"answers of over {longest} words, too long for the default max_answer_length: {count:,}.")
+    return notes
+
+
 def _words(dataset: DataSet) -> dict[str, dict[str, int | None]]:
     def lengths(texts: Iterable[str]) -> dict[str, int | None]:
-        counts = [len(text.split()) for text in texts]
+        counts = [count_words(text) for text in texts]
         return {"median": round(median(counts)) if counts else None, "max": max(counts, default=None)}
 
     return {

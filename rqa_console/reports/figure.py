@@ -97,9 +97,12 @@ def _metric_named(typed: str, logged: Sequence[str]) -> str:
 
 def score_curve_notes(runs: Sequence[tuple[Run, Curves]]) -> list[str]:
     judged = {
-        (run.spec["decoder"], run.spec["limit"], *(file.sha256 for file in run.record.data.get("val", ())))
+        (
+            *map(run.spec.get, ("decoder", "limit", "language")),
+            *(file.sha256 for file in run.record.data.get("val", ())),
+        )
         for run, curves in runs
         if curves.evaluations
     }
-    note = "These runs differ in val data or decoder, so their F1 and EM curves are not comparable."
+    note = "These runs differ in val data, decoder or language, so their F1 and EM curves are not comparable."
     return [note] * (len(judged) > 1)

@@ -54,10 +54,11 @@ def runs_table(runs: Sequence[Run]) -> Table:
     reasons: dict[str, list[int]] = {}
     for run in runs:
         if reason := run.error or (run.status == "queued" and run.activity):
-            reasons.setdefault(f"{run.status}: {reason}", []).append(run.id)
+            reasons.setdefault(f"{run.status}: {reason.splitlines()[0]}", []).append(run.id)
     notes = [f"{', '.join(map(str, ids))} {reason}" for reason, ids in reasons.items()]
-    if len({run.spec["decoder"] for run in runs if run.f1 is not None}) > 1:
-        notes.append("These runs use different decoders, so their scores are not comparable.")
+    for field in ("decoder", "language"):
+        if len({run.spec.get(field) for run in runs if run.f1 is not None}) > 1:
+            notes.append(f"These runs use different {field}s, so their scores are not comparable.")
     return Table("", columns, rows, notes).without_empty_columns()
 
 
@@ -76,6 +77,8 @@ def scores_table(run: Run) -> Table:
     notes = []
     if run.chose_weights:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
+    if language := run.spec.get("language"):
+        notes.append(f"Answers are scored by the rule for the language {language}.")
     if folds := run.spec.get("folds"):
         notes.append(f"val is fold {run.spec['fold']} of {folds}, whose passages were left out of training.")
     if limit := run.spec["limit"]:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+from engine.errors import InputError
+from engine.evaluation.languages import metric_name
 from rqa_console.store import queries
 from rqa_console.store.database import Store
 from rqa_console.workspace.views import Graded, Run
@@ -19,6 +21,14 @@ def graded_runs(
     """Every run stores `course`, so that is the decoder where their own differ. `winners` adds to `chosen_by`."""
     own = {run.spec["decoder"] for run in runs}
     chosen = decoder or (own.pop() if len(own) == 1 else "course")
+    for other in (run for run in runs if run.spec.get("language") != runs[0].spec.get("language")):
+        first, second = (
+            f"{run.title} is scored by {metric_name(run.spec.get('language'))}" for run in (runs[0], other)
+        )
+        raise InputError(
+            f"{first}, and r{second[1:]}, so they cannot be compared.",
+            "`rqa run eval --from RUN --val DATA --language CODE` scores a run again.",
+        )
     ids_by_uuid = queries.ids_by_uuid(store)
 
     @cache

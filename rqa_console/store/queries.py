@@ -93,12 +93,14 @@ def history(store: Store, run_id: int) -> History:
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
     query = (
         "SELECT p.question AS key, question_id AS id, dataset, q.text AS question, passages.text AS passage, "
-        "answers AS gold, spans AS gold_spans, p.text, start, f1, em "
+        "answers AS gold, spans AS gold_spans, p.text, start, f1, em, coalesce(columns, '{}') AS columns "
         f"{_PREDICTIONS} JOIN passages ON passages.hash = q.passage {_OF_ONE_DECODER}"
     )
     once = cache(str)  # Questions on one passage share one copy of it.
     rows = store.sql.execute(query, [run_id, split, decoder])
-    return [Answer(**_fields(row, passage=once, gold=json.loads, gold_spans=json.loads)) for row in rows]
+    return [
+        Answer(**_fields(row, passage=once, gold=json.loads, gold_spans=json.loads, columns=json.loads)) for row in rows
+    ]
 
 
 def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Grade]:

@@ -99,5 +99,9 @@ def _metrics_by_name(db: "Database") -> None:
         db.execute(f"INSERT INTO metrics SELECT run_id, step, '{name}', {name} FROM steps WHERE {name} IS NOT NULL")
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables, _slurm_jobs, _metrics_by_name]
+def _other_columns(db: "Database") -> None:
+    db.table("predictions").add_column("columns", str)
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables, _slurm_jobs, _metrics_by_name, _other_columns]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

@@ -149,6 +149,7 @@ def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
             store, "questions", on_conflict="IGNORE", hash=question, passage=passage, text=asked["question"], **gold
         )
         place: dict[str, Any] = {"split": event.split, "dataset": event.dataset, "position": asked["position"]}
+        place["columns"] = json.dumps(asked["columns"], ensure_ascii=False) if asked.get("columns") else None
         for decoder, answer in asked["predictions"].items():
             key: dict[str, Any] = {"decoder": decoder, "question_id": asked["id"], "question": question}
             _insert(store, "predictions", run_id=run_id, **place, **key, **answer)

@@ -82,4 +82,7 @@ class Catalog:
         scored = [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
         if spec.no_answer == "auto" and any(file.has_unanswerable for file in scored):
             identity["may_abstain"] = True  # Runs stored before `no_answer` existed never did, so they cannot serve.
+        files = ((split, file) for split, files in self.data_of(spec).items() for file in files)
+        if any(file.corrections and spec.is_changed_by(file.corrections, split) for split, file in files):
+            identity["corrected_in"] = "0.2"
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from uuid import uuid4
 
+from engine.data.corrections import Corrections
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.files import replacing
@@ -33,6 +34,8 @@ class DataFile:
     has_unanswerable: bool = False
     own_cut: bool = False
     """Cut by `rqa data fetch`, and so not the course's questions."""
+    corrections: Corrections | None = field(default=None, compare=False)
+    """None in a record of rqa 0.1."""
 
 
 @dataclass(frozen=True)

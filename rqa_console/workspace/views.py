@@ -222,6 +222,8 @@ class Answer(NamedTuple):
     start: int
     f1: float
     em: float
+    columns: Mapping[str, str] = {}
+    """The other columns that its data file had."""
 
 
 class Grade(NamedTuple):

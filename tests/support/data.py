@@ -3,10 +3,14 @@
 import json
 import re
 from importlib.resources import files
+from pathlib import Path
 
 from hypothesis import strategies as st
 
 from engine.data.examples import Example, Span
+
+CASES = Path(__file__).parents[1] / "cases"
+"""Small invented files, each of which rqa 0.1 read or scored wrongly."""
 
 
 def demo_words():

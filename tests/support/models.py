@@ -10,6 +10,7 @@ from tests.support.data import demo_words
 
 PACKED_FAMILIES = ["bert", "distilbert", "roberta", "electra", "xlm-roberta", "camembert", "modernbert"]
 FAMILIES = [*PACKED_FAMILIES, "ernie"]
+OTHER_FAMILIES = ["albert", "deberta-v2", "mpnet"]
 WITH_SEGMENTS = ["bert", "electra", "ernie"]
 
 
@@ -19,6 +20,13 @@ def tokenizer_for(family):
         pieces = ["▁", *string.ascii_letters, *string.digits, *string.punctuation, "▁the", "▁a", "▁in"]
         kind = transformers.XLMRobertaTokenizer if family == "xlm-roberta" else transformers.CamembertTokenizer
         return kind(vocab=[(token, 0.0) for token in specials] + [(piece, -1.0) for piece in pieces])
+    if family in ("albert", "deberta-v2"):
+        kind = transformers.AlbertTokenizer if family == "albert" else transformers.DebertaV2Tokenizer
+        specials = ["<pad>", "<unk>"] if family == "albert" else ["[PAD]", "[UNK]"]
+        pieces = ["▁", *string.ascii_letters, *string.digits, *string.punctuation, "▁the", "▁a", "▁in"]
+        return kind(
+            vocab=[(token, 0.0) for token in [*specials, "[CLS]", "[SEP]", "[MASK]"]] + [(p, -1.0) for p in pieces]
+        )
     if family == "roberta":
         merges = [("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("Ġ", "a"), ("i", "n"), ("Ġ", "o")]
         tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(pre_tokenizers.ByteLevel.alphabet())]

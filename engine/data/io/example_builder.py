@@ -1,135 +1,160 @@
-"""Turning a file's questions, in any of its shapes, into examples whose answers are verified."""
+"""Turning a file's questions into examples whose answers are verified, and counting what was wrong with them."""
 
 import hashlib
-import math
-from collections.abc import Iterator
-from typing import Any
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from engine.data.examples import Example, Span
+from engine.data.examples import DataSet, Example, Flaw, Span
 from engine.data.io.columns import Columns
 from engine.data.io.limits import passage_problem
 from engine.data.io.nodes import Node
-from engine.data.spans import locate, search, stands_at, trimmed
+from engine.data.io.stated_answers import Stated, mrqa_spans, stated_answers
+from engine.data.scripts import splits_a_word
+from engine.data.spans import locate, place, trimmed
 from engine.evaluation.metrics import normalize
 
-NO_OFFSET = -1
+TRAIN_SPANS = "train_spans"
+"""The key under which a SQuAD file that rqa wrote has places to train on that are not those of its gold texts."""
+
+_QA_KEYS = frozenset({"id", "qid", "question", "answers", "is_impossible"})
+_EXAMPLES_OF_A_FLAW = 3
 
 
 class ExampleBuilder:
-    def __init__(self) -> None:
-        self.examples: list[Example] = []
-        self.labelled = False
-        self.repaired = 0
+    """Collects one file's examples. It never invents a label: a question that the file says nothing of has none."""
+
+    def __init__(self, no_answer_texts: Sequence[str] = ()) -> None:
+        self.reread = False
+        """Whether rqa 0.1 read something here another way."""
+        self._no_answer_texts, self._labelled = [text.strip() for text in no_answer_texts if text.strip()], False
+        self._examples: list[tuple[Example, bool]] = []
+        self._flaws: dict[str, Flaw] = defaultdict(Flaw)
         self._passages: dict[str, str] = {}
+        self._ids: set[str] = set()
 
     def add_paragraph(self, paragraph: Node) -> None:
         """A passage and its questions, as in SQuAD, MRQA and simpletransformers."""
         passage = self._passage(paragraph, "context")
         for qa in paragraph.children("qas"):
-            impossible = qa.is_true("is_impossible")
-            if impossible or not qa.has("answers"):
-                answers, spans = self._verified([], passage)
-            elif qa.has("qid") and qa.has("detected_answers"):
-                answers, spans = self._mrqa_answers(qa, passage)
-            else:
-                answers, spans = self._verified(list(stated_answers(qa, "answers", None, passage)), passage)
-            id_key = "qid" if qa.has("qid") else "id"
-            self._add(qa, id_key, qa.text("question"), passage, answers, spans, impossible)
+            key = "qid" if qa.has("qid") else "id"
+            answers = "answers" if "answers" in qa.keys else None
+            columns = Columns(key, "question", None, answers, None, None, "is_impossible", None)
+            self._add(qa, columns, passage, qa.other_columns(_QA_KEYS))
 
     def add_row(self, row: Node, columns: Columns) -> None:
         if columns.ambiguity:
             raise row.error(columns.ambiguity)
-        passage, impossible = self._passage(row, columns.passage or ""), row.is_true(columns.impossible or "")
-        has_answers = row.has(columns.answers or "") and not impossible
-        stated = list(stated_answers(row, columns.answers or "", columns.starts, passage)) if has_answers else []
-        question = row.text(columns.question or "")
-        self._add(row, columns.id or "", question, passage, *self._verified(stated, passage), impossible)
+        self._add(row, columns, self._passage(row, columns.context or ""), row.other_columns(columns))
+
+    def dataset(self, name: str) -> DataSet:
+        if not self._labelled:
+            flaws = {flaw: found for flaw, found in self._flaws.items() if flaw != "unlabelled"}
+            return DataSet(name, tuple(e for e, _ in self._examples), False, flaws=flaws, reread=self.reread)
+        kept, left_out = (tuple(e for e, has_label in self._examples if has_label == it) for it in (True, False))
+        return DataSet(name, kept, flaws=dict(self._flaws), left_out=left_out, reread=self.reread or bool(left_out))
 
     def _passage(self, node: Node, key: str) -> str:
-        passage = node.text(key)
+        passage = self._without_no_answer_text(node.text(key))
         if problem := passage_problem(passage):
             raise node.error(problem)
         return self._passages.setdefault(passage, passage)  # Flat rows repeat it for each question.
 
-    def _add(
-        self,
-        node: Node,
-        id_key: str,
-        question: str,
-        passage: str,
-        answers: list[str],
-        spans: list[Span | None],
-        impossible: bool,
-    ) -> None:
-        question, answers = question.strip(), [answer for answer in answers if answer.strip()]
+    def _without_no_answer_text(self, text: str) -> str:
+        for ending in self._no_answer_texts:
+            if (rest := text.rstrip().removesuffix(ending)) != text.rstrip():
+                return text if splits_a_word(text, len(rest)) and not ending.isupper() else rest.rstrip()
+        return text
+
+    def _add(self, node: Node, columns: Columns, passage: str, others: tuple[tuple[str, str], ...]) -> None:
+        question, impossible = node.text(columns.question or "").strip(), node.truth(columns.is_impossible)
         # Made from the content, an id is the same however the file is saved, and clashes with no other file's.
         id = (
-            node.text(id_key)
-            if node.has(id_key)
+            node.text(columns.id or "")
+            if node.has(columns.id)
             else hashlib.sha256(f"{question}\0{passage}".encode()).hexdigest()[:24]
         )
-        self.labelled |= impossible or bool(answers)
-        self.examples.append(
-            Example(id, question, passage, tuple(dict.fromkeys(answers)), tuple(dict.fromkeys(filter(None, spans))))
+        keys = columns.answer, columns.answer_start, columns.answer_end
+        has_offsets = bool(columns.answer_end) or isinstance(node.fields.get(columns.answer_start or ""), tuple | list)
+        has_answers = bool(columns.answer) or has_offsets
+        stated = (
+            [a for a in stated_answers(node, passage, *keys) if a.text.strip()]
+            if has_answers and not impossible
+            else []
         )
+        if self._no_answer_texts and stated:
+            marks = [text.lower() for text in self._no_answer_texts]
+            stated = [a for a in stated if a.text.strip().lower() not in marks]
+            stated = [a._replace(text=self._without_no_answer_text(a.text)) for a in stated]
+            impossible = not stated
+        example = self._verified(node, Example(id, question, passage, columns=others), stated)
+        has_label = bool(stated or impossible or (has_answers and impossible is None))
+        self._labelled |= bool(stated or impossible)
+        self._examples.append((example, has_label))
+        if example.unlocated:
+            self._note("unlocated", node, example.answers[0])
+        if not has_label:
+            self._note("unlabelled", node, question)
+        if id in self._ids:
+            self._note("repeated_ids", node, id)
+        self._ids.add(id)
 
-    def _verified(self, stated: list[tuple[str, int]], passage: str) -> tuple[list[str], list[Span | None]]:
-        spans = []
-        for text, start in stated:
-            spans.append(search(passage, text) if start < 0 else locate(passage, text, start))
-            self.repaired += spans[-1] is not None and start >= 0 and not stands_at(passage, text, start)
-        return [text for text, _ in stated], spans
+    def _verified(self, node: Node, example: Example, stated: Sequence[Stated]) -> Example:
+        passage, texts = example.passage, [answer.text for answer in stated]
+        spans: Iterable[Span | None] = ()
+        if stated and node.has("qid") and isinstance(node.fields.get("detected_answers"), list | dict):
+            spans = [self._mrqa_span(node, passage, *detected) for detected in mrqa_spans(node)]
+            self.reread |= node.has("context")
+        elif stated and node.has(TRAIN_SPANS):
+            spans = [
+                locate(passage, answer.text, answer.start) for answer in stated_answers(node, passage, TRAIN_SPANS)
+            ]
+        elif stated:
+            texts, spans = zip(*(self._placed(node, passage, answer) for answer in stated), strict=True)  # type: ignore[assignment]
+        return replace(example, answers=tuple(dict.fromkeys(texts)), spans=tuple(dict.fromkeys(filter(None, spans))))
 
-    def _mrqa_answers(self, qa: Node, passage: str) -> tuple[list[str], list[Span | None]]:
-        return [qa.as_text(answer, "answers") for answer in qa.items("answers")], [
-            self._mrqa_span(detected, ends, passage)
-            for detected in qa.children("detected_answers")
-            for ends in detected.items("char_spans")
-        ]
+    def _placed(self, node: Node, passage: str, answer: Stated) -> tuple[str, Span | None]:
+        text, span, flaw = place(passage, *answer)
+        if flaw and span:
+            around = passage[max(0, span.start - 15) : span.end + 15]
+            self._note(flaw, node, answer.text, f" in {around!r:.90}")
+        if flaw or answer.start < 0:
+            self.reread |= (text, span) != (answer.text, _as_first_released(passage, answer))
+        return text, span
 
-    def _mrqa_span(self, detected: Node, ends: Any, passage: str) -> Span | None:
-        if not isinstance(ends, list) or len(ends) != 2:
-            raise detected.error("has an item of 'char_spans' that is not a pair of offsets.")
-        first, last = (detected.as_offset(end, "char_spans") for end in ends)
-        text = detected.text("text")
+    def _mrqa_span(self, node: Node, passage: str, text: str, first: int, last: int) -> Span | None:
         if 0 <= first <= last < len(passage):
             span = trimmed(passage, Span(first, last + 1))
             # MRQA matched its answers by token, so a true span may differ from the text in case and spacing.
             if span.start < span.end and _squeezed(span.of(passage)) == _squeezed(text):
                 return span
-        found = locate(passage, text, first)
-        self.repaired += found is not None
+        if found := locate(passage, text, first):
+            self._note("repaired", node, text)
         return found
 
-
-def stated_answers(node: Node, key: str, starts_key: str | None, passage: str) -> Iterator[tuple[str, int]]:
-    """Each answer's text and offset, from a text, an object, a list of either, or an object of lists."""
-    starts = _as_list(node.fields.get(starts_key or ""))
-    for index, answer in enumerate(_as_list(node.get(key))):
-        if not isinstance(answer, dict):
-            start = starts[index] if index < len(starts) else None
-            yield node.as_text(answer, key), _offset(node, start, starts_key or "")
-            continue
-        inner = node.child(answer, f"{key}[{index}]")
-        inner_key = "answer_start" if inner.has("answer_start") else "start"
-        offsets = [_offset(inner, start, inner_key) for start in _as_list(inner.fields.get(inner_key))]
-        if not inner.has("text") and inner.has("end") and offsets:
-            yield passage[offsets[0] : inner.as_offset(inner.get("end"), "end")], offsets[0]
-            continue
-        texts = [inner.as_text(text, "text") for text in _as_list(inner.get("text"))]
-        yield from zip(texts, offsets + [NO_OFFSET] * len(texts), strict=False)
+    def _note(self, kind: str, node: Node, text: str, more: str = "") -> None:
+        flaw = self._flaws[kind]
+        flaw.count += 1
+        if len(flaw.examples) < _EXAMPLES_OF_A_FLAW:
+            flaw.examples.append(f"{node.place}: {text!r:.60}{more}")
 
 
-def _offset(node: Node, value: Any, key: str) -> int:
-    return NO_OFFSET if _is_gap(value) else node.as_offset(value, key)
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if _is_gap(value) else [value]
-
-
-def _is_gap(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
+def _as_first_released(passage: str, answer: Stated) -> Span | None:
+    """Where rqa 0.1 put an answer. Runs on a file where that differs must not be reused."""
+    if answer.start >= 0:
+        return locate(passage, answer.text, answer.start)
+    text = trimmed(answer.text, Span(0, len(answer.text))).of(answer.text)
+    starts = [match.start() for match in re.finditer(f"(?={re.escape(text)})", passage)]
+    whole = (
+        s
+        for s in starts
+        if not any(0 < e < len(passage) and passage[e - 1 : e + 1].isalnum() for e in (s, s + len(text)))
+    )
+    if starts:
+        return Span(start := next(whole, starts[0]), start + len(text))
+    loose = re.search(r"\s+".join(map(re.escape, text.split())), passage, re.IGNORECASE)
+    return loose and Span(*loose.span())
 
 
 def _squeezed(text: str) -> str:

@@ -2,11 +2,12 @@
 
 import json
 from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from engine.data.examples import DataSet, Example, Span
+from engine.data.examples import DataSet, Example, Flaw, Span
 from engine.data.io.formats import READER_VERSION, read_dataset
-from engine.files import replacing, sha256_of
+from engine.files import ready_for_writing, replacing, sha256_of
 from engine.gc_pause import gc_paused
 
 MIN_BYTES_TO_CACHE = 2_000_000
@@ -28,28 +29,19 @@ def read_cached(path: Path, name: str, cache: Path | None) -> DataSet:
 
 
 def _save(path: Path, dataset: DataSet) -> None:
-    examples = dataset.examples
+    examples = dataset.with_left_out().examples
     passages = {text: index for index, text in enumerate(dict.fromkeys(example.passage for example in examples))}
-    rows = [
-        [
-            example.id,
-            example.question,
-            passages[example.passage],
-            example.answers,
-            example.spans,
-        ]
-        for example in examples
-    ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
-        facts = [dataset.labelled, dataset.repaired, dataset.own_cut]
-        partial.write_text(json.dumps([list(passages), rows, *facts]), encoding="ascii")
+    rows = [[e.id, e.question, passages[e.passage], e.answers, e.spans, e.columns] for e in examples]
+    facts = asdict(replace(dataset, examples=(), left_out=()))
+    with replacing(ready_for_writing(path)) as partial:
+        partial.write_text(json.dumps([list(passages), rows, len(dataset.examples), facts]), encoding="ascii")
 
 
 def _load(path: Path, name: str) -> DataSet:
-    passages, rows, *facts = json.loads(path.read_bytes())
+    passages, rows, kept, facts = json.loads(path.read_bytes())
     examples = tuple(
-        Example(id, question, passages[passage], tuple(answers), tuple(map(Span._make, spans)))
-        for id, question, passage, answers, spans in rows
+        Example(id, question, passages[passage], tuple(answers), tuple(map(Span._make, spans)), tuple(map(tuple, more)))
+        for id, question, passage, answers, spans, more in rows
     )
-    return DataSet(name, examples, *facts)
+    flaws = {kind: Flaw(**flaw) for kind, flaw in facts["flaws"].items()}
+    return replace(DataSet(**facts), name=name, examples=examples[:kept], left_out=examples[kept:], flaws=flaws)

@@ -1,24 +1,32 @@
 """Reading a file of questions: telling its format, and walking to each question in it."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from engine.data.examples import OWN_CUT, DataSet
-from engine.data.io.columns import Columns, columns_in
+from engine.data.io.annotation_tools import LABEL_COLUMNS, is_prodigy_row, label_studio_row, prodigy_row
+from engine.data.io.binary_tables import parquet_rows, read_workbook
+from engine.data.io.columns import Columns, ReadOptions, column_called, columns_in
 from engine.data.io.example_builder import ExampleBuilder
+from engine.data.io.hints import ROWS_TO_GUESS_FROM, convert_advice
 from engine.data.io.nodes import EXPECTED, Node
-from engine.data.io.tables import TABLE_SUFFIXES, literal_in, parquet_rows, parse_table
+from engine.data.io.tables import TABLE_SUFFIXES, Table, literal_in, parse_table, table_in, with_commas
 from engine.data.io.text_files import json_values, open_text
-from engine.data.spans import without_surrogates
+from engine.data.spans import mentions, without_surrogates
 from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
 # Raise it when a file would be read differently, so that cached examples are not reused.
-READER_VERSION = 2
+READER_VERSION = 3
 _WRAPPERS = ("paragraphs", "data", "rows")
 _MAX_WRAPPING = 8
+
+FindTable = Callable[[Callable[[list[str]], bool]], Table | None]
 
 
 def dataset_name(path: Path) -> str:
@@ -26,24 +34,138 @@ def dataset_name(path: Path) -> str:
 
 
 @gc_paused()
-def read_dataset(path: Path, name: str | None = None) -> DataSet:
-    builder, own_cut = ExampleBuilder(), False
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path} is a spreadsheet. Save it as CSV in UTF-8.")
-    if path.suffix.lower() == ".parquet":
-        for number, row in enumerate(parquet_rows(path), 1):
-            _walk(Node(row, path, f"row {number}"), builder)
-    else:
-        with open_text(path) as file:
-            if _is_table(path, file):
-                _read_table(file.read(), path, builder)
-            else:
-                for node in _top_nodes(file, path):
-                    own_cut |= node.fields.get("version") == OWN_CUT
-                    _walk(node, builder)
-    if not builder.examples:
-        raise InputError(f"{path} holds no questions. {EXPECTED}")
-    return DataSet(name or dataset_name(path), tuple(builder.examples), builder.labelled, builder.repaired, own_cut)
+def read_dataset(path: Path, name: str | None = None, options: ReadOptions | None = None) -> DataSet:
+    return _FileReader(path, options or ReadOptions()).read(name or dataset_name(path))
+
+
+class _FileReader:
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options, self._builder = path, options, ExampleBuilder(options.no_answer_texts)
+        self._first_rows: list[dict[str, Any]] = []
+        self._keys: set[str] = set()
+        self._unread: Node | None = None
+
+    def read(self, name: str) -> DataSet:
+        path, suffix, own_cut = self._path, self._path.suffix.lower(), False
+        if suffix in (".xls", ".ods"):
+            raise InputError(f"{path} is a spreadsheet of a kind that rqa does not read. Save it as .xlsx or CSV.")
+        if suffix in (".xlsx", ".xlsm"):
+            self._read_tables({title: partial(table_in, sheet) for title, sheet in read_workbook(path).items()})
+        elif suffix == ".parquet":
+            for number, row in enumerate(parquet_rows(path), 1):
+                self._walk(Node(row, path, f"row {number}"))
+        else:
+            with open_text(path, self._options.encoding) as file:
+                if _is_table(path, file):
+                    self._read_tables({"": partial(parse_table, file.read(), path)})
+                else:
+                    for node in _top_nodes(file, path):
+                        own_cut |= node.fields.get("version") == OWN_CUT
+                        self._walk(node)
+        self._refuse_unknown_columns()
+        if not (dataset := self._builder.dataset(name)).examples:
+            raise InputError(f"{path} holds no questions. {EXPECTED}")
+        advice = "" if dataset.labelled else convert_advice(path, self._first_rows, self._options, if_labelled=True)
+        return replace(dataset, own_cut=own_cut, advice=advice)
+
+    def _refuse_unknown_columns(self) -> None:
+        missing = [name for _, name in self._options.columns if self._keys and not column_called(name, self._keys)]
+        if missing or self._unread:
+            advice = convert_advice(self._path, self._first_rows, self._options)
+            if self._unread and not missing:
+                lacks = "context" if self._columns_of(self._unread).question else "question"
+                raise self._unread.error(f"has no {lacks!r}. {advice if self._keys else EXPECTED}")
+            raise InputError(f"{self._path} has no column {missing[0]!r}. {advice}")
+
+    def _walk(self, node: Node, depth: int = 0) -> None:
+        if node.has("qas"):
+            self._builder.add_paragraph(node)
+        elif wrapper := next((key for key in _WRAPPERS if isinstance(node.fields.get(key), list)), None):
+            if depth == _MAX_WRAPPING:
+                raise node.error("is nested too deeply to be QA data.")
+            for child in node.children(wrapper):
+                self._walk(child, depth + 1)
+        elif isinstance(node.fields.get("data"), dict) and node.has("annotations"):
+            row, typed = label_studio_row(node)
+            self._builder.reread |= typed
+            self._add(row, self._columns_of(row, LABEL_COLUMNS))
+        elif is_prodigy_row(node):
+            self._builder.reread = True
+            self._add(row := prodigy_row(node), self._columns_of(row, LABEL_COLUMNS))
+        elif not node.has("header") or node.has("context"):
+            for row in self._rows_in(node):
+                self._add(row, self._columns_of(row))
+
+    def _rows_in(self, node: Node) -> Iterator[Node]:
+        columns = self._columns_of(node)
+        if isinstance(node.fields.get("data"), dict):  # A task for Label Studio, before it is labelled.
+            yield node.child({"id": node.fields.get("id")} | node.get("data"), "data")
+        elif isinstance(node.fields.get("row"), dict):  # As the Hub's data set viewer gives it.
+            yield node.child(node.get("row"), "row")
+        elif isinstance(questions := node.fields.get(columns.question or ""), list | dict):
+            # Whole columns, as lists from `Dataset.to_dict` or by index from `DataFrame.to_json`.
+            whole = {key: column for key, column in node.fields.items() if isinstance(column, type(questions))}
+            if any(len(column) != len(questions) for column in whole.values()) or node.has(columns.context) > (
+                columns.context in whole
+            ):
+                raise node.error("has several questions, but not as many of every other column.")
+            cells = [list(column.values()) if isinstance(column, dict) else column for column in whole.values()]
+            for number, row in enumerate(zip(*cells, strict=True), 1):
+                yield node.child(dict(zip(whole, row, strict=True)), f"row {number}")
+        else:
+            yield node
+
+    def _columns_of(self, row: Node, named: tuple[tuple[str, str], ...] = ()) -> Columns:
+        named += self._options.columns
+        columns = columns_in(row.keys, named)
+        return columns_in(tuple(row.fields), named) if columns.ambiguity else columns
+
+    def _add(self, row: Node, columns: Columns) -> None:
+        """A row that cannot be read is refused a little later, once there are rows enough to guess its columns from."""
+        self._keys.update(row.keys)
+        self._first_rows += [row.fields] * (len(self._first_rows) < ROWS_TO_GUESS_FROM)
+        if not columns.are_enough:
+            self._unread = self._unread or row
+        elif not self._unread:
+            self._builder.reread |= row.has("") and None in columns[:5] + columns[6:7]  # It stood in for any of those.
+            self._builder.add_row(row, columns)
+        if self._unread and len(self._first_rows) == ROWS_TO_GUESS_FROM:
+            self._refuse_unknown_columns()
+
+    def _read_tables(self, sheets: dict[str, FindTable]) -> None:
+        named = self._options.columns
+        found = {
+            title: find(lambda names: columns_in(tuple(names), named).are_enough) for title, find in sheets.items()
+        }
+        if not (tables := {title: table for title, table in found.items() if table}):
+            raise InputError(
+                f"{self._path} has no header with the columns question and context. {self._advice(sheets)}"
+            )
+        for title, table in tables.items():
+            header, sheet = table.header, {"sheet": title} if len(tables) > 1 else {}
+            columns = columns_in(tuple(header), named)
+            self._keys.update(header)
+            for line, cells in table.rows:
+                filled = {name: cell for name, cell in zip(header, cells, strict=True) if cell.strip()}
+                place = f"row {line} of the sheet {title}" if title else f"the row at line {line}"
+                row = Node(sheet | {columns.context: ""} | filled, self._path, place)
+                if not row.has(columns.question):
+                    raise row.error("has no question. Fill it in, or delete the row.")
+                self._builder.reread |= _tidy_cells(row, columns)
+                self._add(row, columns)
+
+    def _advice(self, sheets: dict[str, FindTable]) -> str:
+        """The header is taken to be the first line with three names, or else with two."""
+        for find, least in ((find, least) for least in (3, 2) for find in sheets.values()):
+            with suppress(InputError):
+                if table := find(partial(_has_names, least)):
+                    rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows[:ROWS_TO_GUESS_FROM]]
+                    return convert_advice(self._path, rows or [dict.fromkeys(table.header)], self._options)
+        return EXPECTED
+
+
+def _has_names(least: int, names: list[str]) -> bool:
+    return sum(map(bool, names)) >= least
 
 
 def _is_table(path: Path, file: Any) -> bool:
@@ -63,86 +185,27 @@ def _top_nodes(file: TextIO, path: Path) -> Iterator[Node]:
             yield Node(value, path, "") if isinstance(node.fields.get("data"), list) else node
 
 
-def _walk(node: Node, builder: ExampleBuilder, depth: int = 0) -> None:
-    if node.has("qas"):
-        builder.add_paragraph(node)
-    elif wrapper := next((key for key in _WRAPPERS if isinstance(node.fields.get(key), list)), None):
-        if depth == _MAX_WRAPPING:
-            raise node.error("is nested too deeply to be QA data.")
-        for child in node.children(wrapper):
-            _walk(child, builder, depth + 1)
-    elif not node.has("header") or node.has("context"):
-        for row in _rows_in(node):
-            builder.add_row(row, _columns_of(row))
+def _tidy_cells(row: Node, columns: Columns) -> bool:
+    """Undo what a table does to values: lists become text, and line ends inside cells follow the file's.
 
-
-def _rows_in(node: Node) -> Iterator[Node]:
-    if isinstance(node.fields.get("data"), dict):
-        yield _label_studio_row(node)
-    elif isinstance(node.fields.get("row"), dict):  # As the Hub's data set viewer gives it.
-        yield node.child(node.get("row"), "row")
-    elif isinstance(questions := node.get(_columns_of(node).question or ""), list | dict):
-        # Whole columns, as lists from `Dataset.to_dict` or by index from `DataFrame.to_json`.
-        columns = {key: column for key, column in node.fields.items() if isinstance(column, type(questions))}
-        if any(len(column) != len(questions) for column in columns.values()) or not columns.keys() >= {
-            _columns_of(node).passage
-        }:
-            raise node.error("has several questions, but not as many of every other column.")
-        cells = [list(column.values()) if isinstance(column, dict) else column for column in columns.values()]
-        for number, row in enumerate(zip(*cells, strict=True), 1):
-            yield node.child(dict(zip(columns, row, strict=True)), f"row {number}")
-    else:
-        yield node
-
-
-def _label_studio_row(task: Node) -> Node:
-    """A task that nobody has labelled has no answers."""
-    annotations = task.children("annotations") if task.has("annotations") else ()
-    results = [
-        result for made in annotations if not made.is_true("was_cancelled") for result in made.children("result")
-    ]
-    answers = [value for result in results if isinstance(value := result.get("value"), dict) and "start" in value]
-    labels = {"answers": answers} if task.has("annotations") else {}
-    return task.child({"id": task.fields.get("id")} | task.get("data") | labels, "data")
-
-
-def _columns_of(row: Node) -> Columns:
-    columns = columns_in(tuple(row.fields))
-    if not columns.are_enough:
-        raise row.error(f"has no {'context' if columns.question else 'question'!r}. {EXPECTED}")
-    return columns
-
-
-def _read_table(text: str, path: Path, builder: ExampleBuilder) -> None:
-    table = parse_table(text, path, lambda names: columns_in(tuple(names)).are_enough)
-    if table is None:
-        blank, rest = text[: len(text) - len(text.lstrip())], text.lstrip()[:80].partition("\n")[0]
-        number = blank.count("\n") + 1
-        raise InputError(
-            f"{path} has no header with the columns question and context. Line {number} is {rest!r}. "
-            "Name its columns question, context and answer."
-        )
-    columns = columns_in(tuple(table.header))
-    for line, cells in table.rows:
-        filled = {name: cell for name, cell in zip(table.header, cells, strict=True) if cell.strip()}
-        row = Node({columns.passage: ""} | filled, path, f"the row at line {line}")
-        if not row.has(columns.question or ""):
-            raise row.error("has no question. Fill it in, or delete the row.")
-        _tidy_cells(row, columns)
-        builder.add_row(row, columns)
-
-
-def _tidy_cells(row: Node, columns: Columns) -> None:
-    """Undo what a table does to values: lists become text, and line ends inside cells follow the file's."""
-    cells, passage = row.fields, row.fields[columns.passage or ""]
-    if row.has(columns.id or ""):
-        cells[columns.id or ""] = cells[columns.id or ""].strip()
-    for key in filter(row.has, (columns.answers or "", columns.starts or "")):
-        if (key == columns.starts or cells[key] not in passage) and (value := literal_in(cells[key])) is not None:
-            cells[key] = value
-    answer, start = cells.get(columns.answers or ""), cells.get(columns.starts or "")
-    if isinstance(answer, str) and isinstance(start, str):
-        offset = row.as_offset(start, columns.starts or "")
+    Returns whether it read a list or a gap in a way that rqa 0.1 did not.
+    """
+    cells, passage, reread = row.fields, row.fields[columns.context or ""], False
+    if columns.id in cells:
+        cells[columns.id] = cells[columns.id].strip()
+    for key in (columns.answer, columns.answer_start, columns.answer_end, "detected_answers"):
+        if key not in cells or (key == columns.answer and cells[key] in passage and cells[key] != "NA"):
+            continue
+        if (value := literal_in(cell := cells[key])) is not None:
+            cells[key], reread = value, reread or cell[0] in "c(" or with_commas(cell) != cell
+        elif cell == "character(0)" or (
+            cell == "NA" and not any(s.of(passage) == cell for s in mentions(passage, cell))
+        ):
+            cells[key], reread = [], True  # R's gaps
+    answer, start = cells.get(columns.answer or ""), cells.get(columns.answer_start or "")
+    if isinstance(answer, str) and isinstance(start, str) and "\r\n" in passage:
+        offset = row.as_offset(start, columns.answer_start or "")
         if offset > 0 and passage.startswith(answer, offset):
-            cells[columns.starts or ""] = str(offset - passage.count("\r\n", 0, offset))
+            cells[columns.answer_start or ""] = str(offset - passage.count("\r\n", 0, offset))
     cells |= {key: cell.replace("\r\n", "\n") for key, cell in cells.items() if isinstance(cell, str)}
+    return reread

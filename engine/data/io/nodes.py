@@ -1,13 +1,19 @@
 """A JSON object or a table's row that knows its place in its file, for error messages."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
-EXPECTED = "rqa reads SQuAD JSON, MRQA JSON Lines, and rows with a question and a context in JSON, CSV, TSV or Parquet."
+EXPECTED = (
+    "rqa reads SQuAD JSON, MRQA JSON Lines, and rows with a question and a context in JSON, CSV, Excel or Parquet."
+)
+# The row numbers that pandas and R write as a column of their own.
+_INDEX = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+_TRUTH = dict.fromkeys(["true", "1", "1.0", "yes"], True) | dict.fromkeys(["false", "0", "0.0", "no"], False)
 
 
 class Node:
@@ -17,12 +23,15 @@ class Node:
         self.path, self.place = path, place
         if not isinstance(value, dict):
             raise self.error(f"is not a JSON object. {EXPECTED}")
-        self.fields = {str(key).strip().lower(): field for key, field in value.items() if field is not None}
+        everything = {str(key).strip().lower(): field for key, field in value.items()}
+        self.keys = tuple(everything)
+        """With those whose value is null."""
+        self.fields = {key: field for key, field in everything.items() if field is not None}
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path}: {self.place or 'the top level'} {problem}")
 
-    def has(self, key: str) -> bool:
+    def has(self, key: str | None) -> bool:
         return key in self.fields
 
     def get(self, key: str) -> Any:
@@ -45,8 +54,18 @@ class Node:
         value = self.fields.get(key)
         return value if type(value) is str and value.isascii() else self.as_text(self.get(key), key)
 
-    def is_true(self, key: str) -> bool:
-        return str(self.fields.get(key)).strip().lower() in ("true", "1", "1.0", "yes")
+    def truth(self, key: str | None) -> bool | None:
+        """None if it says neither."""
+        return _TRUTH.get(str(self.fields[key]).strip().lower()) if key in self.fields else None
+
+    def other_columns(self, used: Container[str | None]) -> tuple[tuple[str, str], ...]:
+        """The single values under all other keys, as text. An object, such as `meta`, gives those in it."""
+        found: dict[str, Any] = {}
+        for key, value in self.fields.items():
+            if key not in used:
+                found |= self.child(value, key).fields if isinstance(value, dict) else {key: value}
+        plain = ((name, str(value)) for name, value in found.items() if not isinstance(value, list | dict | bytes))
+        return tuple((without_surrogates(n), without_surrogates(v)) for n, v in plain if v and not _INDEX.fullmatch(n))
 
     def items(self, key: str) -> list[Any]:
         value = self.get(key)

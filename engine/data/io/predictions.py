@@ -1,4 +1,4 @@
-"""Files of predicted answers: SQuAD's `{id: answer}` JSON, and the course's `Id,Predicted` CSV."""
+"""Files of predicted answers: SQuAD's `{id: answer}` JSON, a JSON row for each, and the course's CSV."""
 
 import csv
 import json
@@ -14,6 +14,7 @@ from engine.errors import InputError
 from engine.files import replacing
 
 WRITTEN_SUFFIXES = (".json", ".csv", ".tsv")
+_ANSWER_KEYS = ("prediction_text", "prediction", "predicted", "answer")
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*$)")
 
 
@@ -40,10 +41,18 @@ def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
 
 
 def _json_pairs(file: TextIO, path: Path) -> Iterator[tuple[str, str]]:
-    for line, value in json_values(file, path):
-        if not isinstance(value, dict) or any(isinstance(answer, dict | list) for answer in value.values()):
-            raise InputError(f'{path}: line {line} is not an object of the form {{"id": "answer"}}.')
-        yield from ((key, "" if answer is None else str(answer)) for key, answer in value.items())
+    for line, value in json_values(file, path, parse_float=str):  # 2.50 is not the answer 2.5.
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict) and "id" in item and (key := next(filter(item.__contains__, _ANSWER_KEYS), None)):
+                item = {str(item["id"]): item[key]}
+            elif isinstance(value, list):
+                item = None
+            if not isinstance(item, dict) or any(isinstance(answer, dict | list) for answer in item.values()):
+                raise InputError(
+                    f'{path}: line {line} is not an object of the form {{"id": "answer"}}, '
+                    'or a list of {"id": ..., "prediction_text": ...}.'
+                )
+            yield from ((key, "" if answer is None else str(answer)) for key, answer in item.items())
 
 
 def _table_pairs(file: TextIO, path: Path) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,10 @@
 """From what a user typed as DATA to named files."""
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from engine.data.io.formats import dataset_name
@@ -16,11 +18,15 @@ _FETCH = "`rqa data fetch` downloads the benchmark."
 
 
 def find_data(typed: str, roots: Sequence[Path]) -> Path:
-    """The file or folder as typed, else under the first of `roots` that has it."""
+    """The file or folder as typed, else under the first of `roots` that has it, else the data set of that name."""
     for root in (Path.cwd(), *roots):
         path = root / os.path.expanduser(typed)  # noqa: PTH111 - Path.expanduser raises on an unknown user
         if typed and os.path.exists(path):  # noqa: PTH110 - Path.exists raises on an overlong name
             return Path(os.path.normpath(path))
+    if found := _by_dataset_name(typed, (Path.cwd(), *roots)):
+        if len(found) > 1:
+            raise InputError(f"The data {typed!r} may be {found[0]} or {found[1]}. Name the file.")
+        return found[0]
     mend = _FETCH if names_the_benchmark(typed) else "Name a file, or a folder of files."
     raise InputError(f"There is no data {typed!r}, here or in {roots[0]}. {mend}")
 
@@ -40,7 +46,20 @@ def names_the_benchmark(typed: str) -> bool:
 
 
 def holds_data(file: Path) -> bool:
-    return dataset_name(file).lower() not in _NOT_DATA
+    name = file.name.lower()
+    is_litter = name.startswith("~$") or name.endswith(("zone.identifier", "thumbs.db", "desktop.ini"))
+    return not is_litter and dataset_name(file).lower() not in _NOT_DATA
+
+
+def _by_dataset_name(typed: str, roots: Sequence[Path]) -> list[Path]:
+    """The files that `named_files` could have given this name: it leaves out suffixes and all folders but the last."""
+    folders = ["", "*/"] if Path(typed).name != typed and not Path(typed).is_absolute() else [""]
+    for folder, root in product(folders if typed and "\0" not in typed else (), roots):
+        names = glob.glob(f"{folder}{glob.escape(typed)}.*", root_dir=root)  # noqa: PTH207 - it takes absolute patterns
+        found = (Path(os.path.normpath(root / name)) for name in names)
+        if files := sorted(file for file in found if file.is_file() and holds_data(file)):
+            return files
+    return []
 
 
 def _files_in(path: Path) -> list[Path]:

@@ -1,23 +1,25 @@
-"""Rows of CSV, TSV and Parquet files."""
+"""Rows of text under a header, from a CSV file, a TSV file or a sheet, and the lists that programs print into cells."""
 
 import ast
 import csv
 import io
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from warnings import catch_warnings
 
-from engine.data.io.limits import MAX_FILE_BYTES, check_size
+from engine.data.io.limits import MAX_FILE_BYTES
 from engine.errors import InputError
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab"})
 _SEPARATORS = ",;\t|"
 _MAX_HEADER_LINE = 1000
 _MAX_LITERAL_CHARACTERS = 100_000
+_VALUE = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\d.]++|[\]})])(\s++(?=['"\d\[{(-]|array))?""")
 
 
 class Table(NamedTuple):
@@ -37,6 +39,14 @@ def parse_table(
             if is_header(_names(line.split(separator, _MAX_HEADER_LINE))):
                 spaced = skip_blanks or f"{separator} " in line
                 return _read(line + lines.read(), path, number, delimiter=separator, skipinitialspace=spaced)
+    return None
+
+
+def table_in(sheet: list[list[str]], is_header: Callable[[list[str]], bool]) -> Table | None:
+    for number, cells in enumerate(sheet[:_MAX_HEADER_LINE], 1):
+        if is_header(header := _names(cells)):
+            rows = enumerate(sheet[number:], number + 1)
+            return Table(header, [(line, row) for line, row in rows if "".join(row).strip() and _names(row) != header])
     return None
 
 
@@ -70,37 +80,27 @@ def _read(text: str, path: Path, first_line: int, **dialect: Any) -> Table:
 
 
 def literal_in(cell: str) -> Any:
-    """The list or object that JSON, Python or pandas printed into a cell, else None. Nothing is evaluated."""
+    """The list, pair or object that JSON, Python, NumPy or R printed into a cell, else None. Nothing is evaluated."""
 
-    class WithoutArrays(ast.NodeTransformer):
+    class WithoutCalls(ast.NodeTransformer):
         def visit_Call(self, node: ast.Call) -> ast.AST:
+            if getattr(node.func, "id", "") == "c":
+                return self.visit(ast.List(node.args))  # type: ignore[no-any-return]
             return self.visit(node.args[0]) if node.args else node
 
     cell = cell.strip()
-    if cell[:1] + cell[-1:] not in ("[]", "{}") or len(cell) > _MAX_LITERAL_CHARACTERS:
+    if cell.removeprefix("c")[:1] + cell[-1:] not in ("[]", "{}", "()") or len(cell) > _MAX_LITERAL_CHARACTERS:
         return None
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
-            return ast.literal_eval(WithoutArrays().visit(ast.parse(cell, mode="eval")))
+            value = ast.literal_eval(WithoutCalls().visit(ast.parse(with_commas(cell), mode="eval")))
+            is_pair = isinstance(value, tuple) and len(value) == 2 and all(isinstance(end, int) for end in value)
+            return value if is_pair or isinstance(value, list | dict) else None
     return None
 
 
-def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
-    try:
-        import pyarrow
-        from pyarrow.parquet import ParquetFile
-    except ImportError:
-        raise InputError(f"Reading {path} needs the parquet extra: pip install pyarrow") from None
-    try:
-        check_size(path, path.stat().st_size)
-        with ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            check_size(path, sum(group.total_byte_size for group in groups), " once unpacked")
-            unpacked = 0
-            for batch in file.iter_batches(256):  # A repeated passage is stored once, so that sum can be far too low.
-                check_size(path, unpacked := unpacked + batch.nbytes, " once unpacked")
-                yield from batch.to_pylist()
-    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is cut off or is not Parquet ({error}). Copy or download it again.") from None
+def with_commas(cell: str) -> str:
+    """NumPy prints a list with only blanks between its items, and Python would glue such texts together."""
+    return _VALUE.sub(lambda match: match[1] + "," * bool(match[2]) + (match[2] or ""), cell)

@@ -1,9 +1,10 @@
 """Opening users' files, with errors that name the file and the place."""
 
+import codecs
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,41 +14,49 @@ from engine.errors import InputError
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(f"There is no encoding {encoding!r}. Usual ones are cp1252, latin-1 and utf-16.") from None
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     zipped = path.suffix.lower() == ".gz"
     try:
         check_size(path, path.stat().st_size)
         if zipped:
             check_unzipped_size(path)
-        with (gzip.open if zipped else open)(path, "rt", encoding="utf-8-sig", newline="") as file:
+        with (gzip.open if zipped else open)(path, "rt", encoding=codec, newline="") as file:
             yield file
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8, or end its name in .gz if gzipped.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding.upper()} text. Save it as UTF-8, or end its name in .gz if gzipped. "
+            "`rqa data convert --encoding cp1252` reads data in another encoding."
+        ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path} is cut off or is not gzip ({error}). Copy or download it again.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def json_values(file: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
+def json_values(file: TextIO, path: Path, parse_float: Callable[[str], Any] | None = None) -> Iterator[tuple[int, Any]]:
     """The one value of a JSON file, or each value of a JSON Lines file, with the line where it starts."""
     first = True
     for number, line in enumerate(file, 1):
         if line.isspace():
             continue
         try:
-            value = _parse(line, path, number)
+            value = _parse(line, path, number, parse_float)
         except InputError:
             if not first:
                 raise
-            value = _parse(line + file.read(), path, number)
+            value = _parse(line + file.read(), path, number, parse_float)
         first = False
         yield number, value
 
 
-def _parse(text: str, path: Path, first_line: int) -> Any:
+def _parse(text: str, path: Path, first_line: int, parse_float: Callable[[str], Any] | None) -> Any:
     try:
-        return json.loads(text.rstrip())
+        return json.loads(text.rstrip(), parse_float=parse_float)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         if error.pos >= len(error.doc) or error.msg.startswith("Unterminated string"):

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.examples import OWN_CUT, Example
+from engine.data.io.example_builder import TRAIN_SPANS
+from engine.data.spans import locate, place, same_words
 from engine.files import replacing
 
 
@@ -29,9 +31,19 @@ def is_own_cut(path: Path) -> bool:
 
 
 def _question(example: Example, labelled: bool) -> dict[str, Any]:
-    """A gold answer that has no verified place keeps its text, with an offset of -1."""
-    answers = [{"text": span.of(example.passage), "answer_start": span.start} for span in example.spans]
-    placed = {answer["text"] for answer in answers}
-    answers += [{"text": text, "answer_start": -1} for text in example.answers if text not in placed]
-    impossible = labelled and not answers
-    return {"id": example.id, "question": example.question, "answers": answers, "is_impossible": impossible}
+    """Its answers are its gold texts and no others. One that has no verified place gets an offset of -1."""
+    places = [{"text": span.of(example.passage), "answer_start": span.start} for span in example.spans]
+    golds = {text: [one for one in places if same_words(text, str(one["text"]))] for text in example.answers}
+    answers = [one for one in places if any(one in own for own in golds.values())]
+    written: dict[str, Any] = {"id": example.id, "question": example.question, "answers": answers}
+    for text in (text for text, own in golds.items() if not own):
+        span = locate(example.passage, text, example.spans[0].start) if places else None
+        answers.append({"text": span.of(example.passage) if span else text, "answer_start": span.start if span else -1})
+    # MRQA labels places whose text is no gold answer, and gold answers that have no place.
+    more = (
+        {TRAIN_SPANS: places}
+        if answers != places and (places or any(place(example.passage, t, -1).span for t in golds))
+        else {}
+    )
+    more_columns = {"columns": dict(example.columns)} if example.columns else {}
+    return written | {"is_impossible": labelled and not answers} | more | more_columns

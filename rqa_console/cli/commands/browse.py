@@ -53,23 +53,26 @@ def show_run(
         str | None, typer.Option(metavar="val|test", help="The split to break down. [default: test if any]")
     ] = None,
     decoder: Annotated[str | None, typer.Option(metavar="NAME", help="The decoder to break down.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Break down by a column of the data. Repeatable.")
+    ] = None,
     kind: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a run's scores, their breakdown, its origin and its repeat command."""
     from rqa_console.reports.provenance import facts, repeat_command
-    from rqa_console.reports.scores.breakdown import breakdown, breakdown_table
+    from rqa_console.reports.scores.breakdown import breakdown, breakdown_table, other_columns
 
     output, lab = Output.of(as_json, kind, file), open_lab(context)
     found = lab.run(run)
     history, command = lab.history(found), repeat_command(found)
     tables, slices = [], []
-    if found.results or output.kind not in (None, "json"):
+    if found.results or by or output.kind not in (None, "json"):
         decoder = decoder or found.spec["decoder"]
         split = found.scored_splits(split, decoder)[0]
-        slices = breakdown(lab.answers(found, split, decoder))
-        tables = [scores_table(found), breakdown_table(slices, split, decoder)]
+        slices = breakdown(answers := lab.answers(found, split, decoder), by or ())
+        tables = [scores_table(found), breakdown_table(slices, split, decoder, () if by else other_columns(answers))]
     attempts = [attempt._asdict() for attempt in history.attempts]
     more = {"attempts": attempts, "notices": history.notices, "command": command, "breakdown": slices}
     heading = Group(Text(one_line(found.title), "bold"), labelled(facts(found, history)))

@@ -1,7 +1,7 @@
 """`data`: commands on data files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Group
@@ -13,7 +13,7 @@ from rqa_console.cli.bars import bars
 from rqa_console.cli.common import AsJson, Data, open_lab, say, show, show_json, warn
 from rqa_console.cli.completion import benchmark_parts
 from rqa_console.cli.output import Format, Output, OutputFile
-from rqa_console.reports.render.table import COUNT, Column, Table
+from rqa_console.reports.render.table import COUNT, Cell, Column, Table
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import OWN_CUT_NOTE
 
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
     from rqa_console.lab.data import Preview
 
 app = typer.Typer(no_args_is_help=True, help="Work on data files.")
+OTHER_SOURCE = (
+    "If MRQA's server stays away, the Hugging Face Hub has the same questions. Get them with "
+    "`hf download mrqa-workshop/mrqa --repo-type dataset --local-dir mrqa`, and then make a data set of each source "
+    "with `rqa data split FILE.parquet --by subset -o FOLDER`."
+)
+Without = Annotated[
+    list[str] | None, typer.Option(metavar="DATA", help="Leave out the passages of this data. Repeatable.")
+]
 
 
 @app.command()
@@ -52,7 +60,15 @@ def fetch(
         show(Table(str(lab.workspace.datasets), columns, listed, notes).without_empty_columns())
     if failed := [file for file in files if file.outcome == "failed"]:
         reasons = dict.fromkeys(file.reason or "" for file in failed)
-        raise InputError("\n".join([*reasons, f"{counted(len(failed), 'file')} of {len(files)} not written."]))
+        raise InputError(
+            "\n".join(
+                [
+                    *reasons,
+                    f"{counted(len(failed), 'file')} of {len(files)} not written.",
+                    *[OTHER_SOURCE] * (not mirror),
+                ]
+            )
+        )
 
 
 @app.command()
@@ -73,13 +89,53 @@ def convert(
     context: typer.Context,
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")],
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD=NAME",
+            help="The column of question, context, answer, answer_start, answer_end, id or is_impossible. Repeatable.",
+        ),
+    ] = None,
+    no_answer_text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="An answer that means none. It is also cut off the end of passages."),
+    ] = None,
+    encoding: Annotated[str, typer.Option(metavar="NAME", help="The encoding of the data, such as cp1252.")] = "utf-8",
+    merge: Annotated[bool, typer.Option("--merge", help="Join rows that have the same question and passage.")] = False,
+    without: Without = None,
     as_json: AsJson = False,
 ) -> None:
     """Write data as SQuAD JSON, with true offsets and unique ids."""
-    questions = open_lab(context).convert(*data, output=output)
+    if wrong := [text for text in column or () if "=" not in text]:
+        raise InputError(f"--column takes FIELD=NAME, such as --column context=review, not {wrong[0]!r}.")
+    columns = {field: name for field, _, name in (text.partition("=") for text in column or ())}
+    reading: dict[str, Any] = {"columns": columns, "no_answer_text": no_answer_text or (), "encoding": encoding}
+    questions = open_lab(context).convert(*data, output=output, merge=merge, without=without or (), **reading)
     say(f"Wrote {counted(questions, 'question')} to {output}.")
     if as_json:
         show_json({"questions": questions, "file": str(output.absolute())})
+
+
+@app.command()
+def split(
+    context: typer.Context,
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FOLDER", help="Where train/, val/ and test/ go.")],
+    shares: Annotated[
+        str, typer.Option(metavar="A+B+C", help="Shares of the questions. Two give no test.")
+    ] = "80+10+10",
+    by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Make a data set of each of its values.")] = None,
+    without: Without = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seed of the cut.")] = 42,
+    as_json: AsJson = False,
+) -> None:
+    """Cut data into train, val and test, with no passage in two of them."""
+    parts = open_lab(context).split(*data, output=output, shares=shares, by=by, without=without or (), seed=seed)
+    columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT), Column("Passages", COUNT)]
+    rows: list[list[Cell]] = [[part["split"], part["name"], part["questions"], part["passages"]] for part in parts]
+    show_json({"folder": str(output.absolute()), "files": parts}) if as_json else show(
+        Table(str(output), columns, rows)
+    )
 
 
 @app.command()
@@ -88,7 +144,10 @@ def augment(
     data: Data,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write SQuAD JSON.")] = None,
     operations: Annotated[
-        str | None, typer.Option("--augment", metavar="sr|ri|rs|rd", help="The edit. A plus combines: sr+rd.")
+        str | None,
+        typer.Option(
+            "--augment", metavar="sr|ri|rs|rd", help="The edit. A plus combines: sr+rd. sr and ri are for English only."
+        ),
     ] = None,
     alpha: Annotated[str, typer.Option(metavar="SHARE", help="Share of the words to edit.")] = "0.1",
     n_aug: Annotated[str, typer.Option(metavar="N", help="Copies of each question.")] = "1",

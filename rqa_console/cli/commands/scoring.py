@@ -11,8 +11,13 @@ from rqa_console.reports.render.table import COUNT, Column, Table
 
 def score(
     context: typer.Context,
-    predictions: Annotated[str, typer.Argument(metavar="PREDICTIONS", help="{id: answer} JSON, or Id,Predicted CSV.")],
+    predictions: Annotated[
+        str, typer.Argument(metavar="PREDICTIONS", help="{id: answer} JSON, JSON rows, or Id,Predicted CSV.")
+    ],
     data: Annotated[list[str], typer.Argument(metavar="DATA...", help="Files or folders with the gold answers.")],
+    language: Annotated[
+        str | None, typer.Option(metavar="CODE", help="Score by this language's rule, not SQuAD's.")
+    ] = None,
     kind: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
@@ -20,7 +25,7 @@ def score(
     """Score a file of predictions."""
     output, lab = Output.of(as_json, kind, file), open_lab(context)
     output.spare(lab, [predictions, *data])
-    summary = lab.score(predictions, *data)
+    summary = lab.score(predictions, *data, language=language)
     if summary["missing"]:
         warn(f"{summary['missing']:,} of the {summary['n']:,} questions have no prediction, and score 0.")
     columns = [Column("F1", ".4f"), Column("EM", ".4f"), Column("Questions", COUNT), Column("Missing", COUNT)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.augment.wordnet import find_wordnet
+from engine.data.corrections import Corrections
 from engine.data.io.example_cache import read_cached
 from engine.data.io.sources import named_files
 from engine.errors import InputError
@@ -34,6 +35,7 @@ class _Checked(NamedTuple):
     file: DataFile
     questions: int
     labelled: bool
+    advice: str
 
 
 class Checker:
@@ -109,12 +111,11 @@ class Checker:
             if path not in self._files:
                 self._on_task(f"checking {path.parent.name}/{path.name}")
                 dataset = read_cached(path, name, cache)
-                file = DataFile(
-                    name, workspace.portable(path), sha256_of(path), dataset.unanswerable > 0, dataset.own_cut
-                )
-                self._files[path] = _Checked(file, len(dataset.examples), dataset.labelled)
+                facts = dataset.unanswerable > 0, dataset.own_cut, Corrections.of(dataset)
+                file = DataFile(name, workspace.portable(path), sha256_of(path), *facts)
+                self._files[path] = _Checked(file, len(dataset.examples), dataset.labelled, dataset.advice)
             if needs_answers and not self._files[path].labelled:
-                raise without_answers(path)
+                raise without_answers(path, self._files[path].advice)
         key = Catalog.key(stored)
         self.catalog.files[key] = [replace(self._files[path].file, name=name) for name, path in files.items()]
         self.catalog.questions[key] = sum(self._files[path].questions for path in files.values())
@@ -141,6 +142,8 @@ class Checker:
             source = Input("file", self._workspace.portable(path), sha256_of(path))
         elif mark.kind == "run or model" and (run := self._run_named(typed)):
             source = Input("run", run.record.uuid, run.record.fingerprint, run.id)
+        elif mark.kind == "run or model" and "/" not in typed and not is_folder(typed):
+            raise InputError(f"The {mark.role} {typed!r} is no run in this workspace, and no model's name or folder.")
         else:
             source = self._pin_model(typed)
         for text in (typed, typed if source.kind == "hub" else str(source.run or source.name)):

@@ -64,6 +64,8 @@ def submit_sweep(
     catalog = checker.catalog
     specs = [catalog.resolve(cell.spec) for cell in cells]
     for parent in parents:
+        if (language := parent.record.spec.get("language")) and "language" not in axes:
+            warn(f"Run {parent.id} was scored with --language {language}, which this run does not inherit.")
         if any(_meets_other_folds(spec, parent.record.spec) for spec in specs):
             own = "--folds {folds} --fold {fold}".format_map(parent.record.spec)
             warn(f"Run {parent.id} is one fold's, and may have trained on these val questions. {own} leaves those out.")

@@ -1,4 +1,4 @@
-"""A score by question word, answer length and passage length."""
+"""A score by question word, answer length and passage length, or by other columns of the data."""
 
 import re
 from bisect import bisect_right
@@ -6,6 +6,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TypedDict
 
+from engine.data.io.columns import column_called
+from engine.data.scripts import count_words
+from engine.errors import InputError
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.workspace.views import Answer
 
@@ -14,6 +17,7 @@ _QUESTION_WORD = re.compile(r"\b(how (?:many|much)|who(?:m|se)?|what|when|where|
 _SAME_AS = {"whom": "who", "whose": "who", "how much": "how many"}
 _ANSWER_WORDS = {0: "no answer", 1: "1 word", 2: "2 words", 3: "3 to 5 words", 6: "6 words or more"}
 _PASSAGE_WORDS = {0: "under 50 words", 50: "50 to 199 words", 200: "200 to 499 words", 500: "500 words or more"}
+_EMPTY = "(empty)"
 
 
 class Slice(TypedDict):
@@ -30,7 +34,7 @@ def _question_word(answer: Answer) -> str:
 
 
 def _band(text: str, bands: dict[int, str]) -> str:
-    return list(bands.values())[bisect_right(list(bands), len(text.split())) - 1]
+    return list(bands.values())[bisect_right(list(bands), count_words(text)) - 1]
 
 
 _WAYS: dict[str, tuple[Callable[[Answer], str], Sequence[str]]] = {
@@ -40,9 +44,22 @@ _WAYS: dict[str, tuple[Callable[[Answer], str], Sequence[str]]] = {
 }
 
 
-def breakdown(answers: Sequence[Answer]) -> list[Slice]:
+def other_columns(answers: Sequence[Answer]) -> list[str]:
+    return list(dict.fromkeys(name for answer in answers for name in answer.columns))
+
+
+def _by_column(answers: Sequence[Answer], typed: str) -> tuple[Callable[[Answer], str], Sequence[str]]:
+    if (name := column_called(typed, known := other_columns(answers))) is None:
+        raise InputError(f"These questions have no column {typed!r}. They have: {', '.join(known) or 'none'}.")
+    values = {answer.columns.get(name, _EMPTY) for answer in answers}
+    return lambda answer: answer.columns.get(name, _EMPTY), sorted(
+        values, key=lambda text: text.zfill(20) if text.isdigit() else text
+    )
+
+
+def breakdown(answers: Sequence[Answer], columns: Sequence[str] = ()) -> list[Slice]:
     slices = []
-    for way, (classify, order) in _WAYS.items():
+    for way, (classify, order) in ({name: _by_column(answers, name) for name in columns} or _WAYS).items():
         groups: dict[str, list[Answer]] = {group: [] for group in order}
         for answer in answers:
             groups[classify(answer)].append(answer)
@@ -54,7 +71,8 @@ def breakdown(answers: Sequence[Answer]) -> list[Slice]:
     return slices
 
 
-def breakdown_table(slices: Sequence[Slice], split: str, decoder: str) -> Table:
+def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other: Sequence[str] = ()) -> Table:
     columns = [Column("By"), Column("Group"), Column("Questions", COUNT), Column("F1", SCORE), Column("EM", SCORE)]
     rows: list[list[Cell]] = [[part["by"], part["group"], part["n"], part["f1"], part["em"]] for part in slices]
-    return Table(f"Breakdown ({split}, {decoder} decoder)", columns, rows)
+    notes = [f"`rqa show RUN --by COLUMN` breaks it down by: {', '.join(other)}."] if other else []
+    return Table(f"Breakdown ({split}, {decoder} decoder)", columns, rows, notes)

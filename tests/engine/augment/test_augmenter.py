@@ -3,13 +3,14 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from engine.augment import Augmenter, Passage
 from engine.augment.cleaning import cleaned
 from engine.augment.words import find_words
 from engine.data.io.formats import read_dataset
+from engine.data.scripts import is_unspaced
 from tests.support.data import any_text, example
 
 OPERATIONS = ["sr", "ri", "rs", "rd"]
@@ -52,6 +53,7 @@ def test_undoing_the_marked_edits_gives_back_the_passage(operation, passage, alp
 @given(st.lists(st.text(st.characters(categories=["L"]), max_size=4), min_size=2, max_size=60), st.floats(0, 1))
 def test_edit_counts_follow_alpha(stems, alpha):
     words = [f"w{number}{stem}" for number, stem in enumerate(stems)]
+    assume(not is_unspaced(" ".join(words)))
     n = max(1, round(alpha * len(words)))
     replaced, inserted, swapped = (
         Augmenter(operation, alpha, synonyms=made_up).edit(" ".join(words)).text.split(" ")

@@ -32,3 +32,9 @@ def test_with_no_copy_it_is_downloaded_and_read_from_the_archive(no_wordnet, mon
 def test_with_no_network_the_message_names_the_command(no_wordnet):
     with pytest.raises(InputError, match="apt-get install wordnet-base"):
         source.find_wordnet()
+
+
+def test_nltks_reason_is_passed_on_with_a_mend_that_needs_no_root(no_wordnet, monkeypatch):
+    monkeypatch.setattr("nltk.download", lambda *_, print_error_to, **__: print("[nltk_data] 407", file=print_error_to))
+    with pytest.raises(InputError, match=r"downloaded \(407\).*Without root"):
+        source.find_wordnet()

@@ -5,6 +5,7 @@ from safetensors.torch import load_file
 from engine.errors import Stopped
 from engine.events import Answered, Evaluated, Prepared, Progress, Scored, Stepped
 from engine.run_files import read_checkpoint_info
+from tests.support.data import CASES
 
 EVAL = {"recipe": "eval", "train": None, "lr": None, "batch_size": None}
 
@@ -116,3 +117,13 @@ def test_only_auto_mentions_fast_precision_and_not_again_on_a_resume(train, monk
     monkeypatch.setattr("engine.model.device.cpu_capabilities", lambda: {"avx512_bf16": True})
     attempts = train(stop_after=at_step(1), max_steps=2, precision=precision), train(max_steps=2, precision=precision)
     assert [bool(attempt.all(Prepared)[0].tip) for attempt in attempts] == [precision == "auto", False]
+
+
+def test_an_answer_that_fits_no_window_is_left_out_and_named_with_its_setting(train, small):
+    long = str(CASES / "long_answer.json")
+    alone, beside = (
+        train(str(len(data)), train=data, val=long, epochs=1) for data in ([small["train"]], [small["train"], long])
+    )
+    assert beside.losses == alone.losses
+    assert "fits no window, not trained on (raise max_length or overlap): 1" in "\n".join(beside.notices)
+    assert "too long to predict with max_answer_length=30: 1 of 1" in "\n".join(beside.notices)

@@ -28,7 +28,7 @@ def test_convert_writes_true_offsets_and_unique_ids(rqa, workspace, flawed):
     before, after = read_dataset(flawed), read_dataset(workspace.root / "clean.json")
     assert [example.id for example in after.examples] == ["a", "a-3", "a-2"]
     assert [(e.answers, e.spans) for e in after.examples] == [(e.answers, e.spans) for e in before.examples]
-    assert after.repaired == 0
+    assert after.count("repaired") == 0
 
 
 def test_convert_never_turns_withheld_answers_into_unanswerable_questions(rqa, workspace, flawed):
@@ -52,7 +52,7 @@ def test_the_data_itself_is_never_written_over(rqa, flawed, command):
         ("formats/squad_v2.json", {"questions": 14, "unanswerable": 6}),
         ("formats/hf_rows.json", {"questions": 14, "unanswerable": 6}),
         ("formats/rows_no_offsets.csv", {"questions": 150, "repaired": 0, "unlocated": 0}),
-        ("formats/simpletransformers.json", {"questions": 4, "unlocated": 1}),
+        ("formats/simpletransformers.json", {"questions": 4, "unlocated": 0}),
         ("mrqa/NewsQA_sample.jsonl", {"questions": 17}),
         ("datasets/oodomain_test/race", {"questions": 419, "unanswerable": 0}),
     ],

@@ -14,7 +14,7 @@ def test_augment_writes_data_that_reads_back_with_no_repair(rqa, data, no_wordne
         rqa("data", "augment", data, "-o", "out.json", "--augment", "rs+rd", "--alpha", 0.5, "--n-aug", 3).status == 0
     )
     written = read_dataset(data.with_name("out.json"))
-    assert written.repaired == 0
+    assert written.count("repaired") == 0
     assert [example.spans[0].of(example.passage) for example in written.examples] == ["Ada"] * 4
     assert len({example.passage for example in written.examples}) > 1
 

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from engine.data.io import downloads, mrqa
+from engine.data.io import mrqa
 from engine.data.io.formats import read_dataset
+from rqa_console.datasets import downloads
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from tests.support.data import example
 from tests.support.mirror import serving

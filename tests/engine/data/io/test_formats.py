@@ -33,7 +33,7 @@ def read(tmp_path, *paragraphs):
 def test_a_wrong_offset_moves_to_the_nearest_occurrence_and_is_counted(tmp_path, passage, start, found):
     dataset = read(tmp_path, (passage, qa("Oslo", start)))
     assert dataset.examples[0].spans == (Span(found, found + 4),)
-    assert dataset.repaired == 1
+    assert dataset.count("repaired") == 1
 
 
 def test_an_answer_that_is_nowhere_is_kept_for_scoring_and_counted(tmp_path):
@@ -45,12 +45,12 @@ def test_an_answer_that_is_nowhere_is_kept_for_scoring_and_counted(tmp_path):
 def test_passages_are_not_stripped(tmp_path):
     dataset = read(tmp_path, (" Ada built it.", qa("Ada", 1)))
     assert (dataset.examples[0].passage, dataset.examples[0].spans) == (" Ada built it.", (Span(1, 4),))
-    assert dataset.repaired == 0
+    assert dataset.count("repaired") == 0
 
 
 def test_an_answer_that_starts_on_a_blank_is_trimmed(tmp_path):
     dataset = read(tmp_path, ("It is open now.", qa(" open", 5)))
-    assert (dataset.examples[0].spans, dataset.repaired) == ((Span(6, 10),), 0)
+    assert (dataset.examples[0].spans, dataset.count("repaired")) == ((Span(6, 10),), 0)
 
 
 def test_no_question_is_lost_or_merged(tmp_path):
@@ -61,7 +61,7 @@ def test_no_question_is_lost_or_merged(tmp_path):
 
 def test_a_lone_surrogate_is_replaced_one_for_one(tmp_path):
     dataset = read(tmp_path, ("\ud83d Ada built it.", qa("Ada", 2)))
-    assert (dataset.examples[0].passage, dataset.repaired) == ("\ufffd Ada built it.", 0)
+    assert (dataset.examples[0].passage, dataset.count("repaired")) == ("\ufffd Ada built it.", 0)
 
 
 def test_squad_2_has_unanswerable_questions(tmp_path):
@@ -127,4 +127,4 @@ def test_written_examples_read_back_the_same(tmp_path, name):
 )
 def test_real_files(real_data, name, questions, repaired):
     dataset = read_dataset(real_data / name)
-    assert (len(dataset.examples), dataset.repaired) == (questions, repaired)
+    assert (len(dataset.examples), dataset.count("repaired")) == (questions, repaired)

@@ -99,7 +99,7 @@ SAME = {
 @pytest.mark.parametrize("name", SAME)
 def test_every_way_of_saving_gives_the_same_examples(tmp_path, name):
     dataset = read(tmp_path, name, SAME[name])
-    assert (dataset.examples, dataset.repaired, dataset.unanswerable) == (EXAMPLES, 0, 1)
+    assert (dataset.examples, dataset.count("repaired"), dataset.unanswerable) == (EXAMPLES, 0, 1)
 
 
 def test_parquet(tmp_path):
@@ -111,7 +111,7 @@ def test_parquet(tmp_path):
 
 def test_offsets_that_count_crlf_move_with_the_text(tmp_path):
     dataset = read(tmp_path, "set.csv", table([HEADER, ["a", "Where?", "Oslo\r\n\r\n\r\nOslo", "Oslo", 10]]))
-    assert (dataset.examples[0].spans, dataset.repaired) == ((Span(7, 11),), 0)
+    assert (dataset.examples[0].spans, dataset.count("repaired")) == ((Span(7, 11),), 0)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,11 @@ def test_offsets_that_count_crlf_move_with_the_text(tmp_path):
 )
 def test_an_answer_without_an_offset_is_located_and_is_no_repair(tmp_path, passage, answer, found):
     dataset = read(tmp_path, "set.csv", table([["question", "context", "answer"], ["What?", passage, answer]]))
-    assert (dataset.examples[0].spans[0].start, dataset.examples[0].answers, dataset.repaired) == (found, (answer,), 0)
+    assert (dataset.examples[0].spans[0].start, dataset.examples[0].answers, dataset.count("repaired")) == (
+        found,
+        (answer,),
+        0,
+    )
 
 
 def test_a_null_among_offsets_is_no_offset(tmp_path):
@@ -156,14 +160,17 @@ REFUSED = {
     "short.csv": ("question,context,answer\nWho?,Ada bui", "cut off in the row at line 2"),
     "commas.csv": ("question,context,answer\nWho?,Ada, of London,Ada\n", "line 2: more cells"),
     "both.csv": ("question,context,answer,gold_answer\nWho?,Ada,Ada,Bo\n", "both 'answer' and 'gold_answer'"),
-    "columns.csv": ("\nfrage,text\nWer?,Ada\n", "no header with the columns question and context. Line 2"),
+    "columns.csv": (
+        "\nfrage,text\nWer?,Ada\n",
+        "no header with the columns question and context. Its columns are: frage, text",
+    ),
     "blank.csv": ("question,context\n,Ada\n", "line 2 has no question"),
     "offset.csv": (table([HEADER, ["a", "Who?", "Ada", "Ada", "first"]]), "line 2 .* not a whole number"),
     "page.json": ("\n<!DOCTYPE html><html>", "line 2, column 1: it looks like a web page"),
     "rows.json": (json.dumps([HUB_ROWS[0], {"question": "Who?"}]), r"item \[1\] has no 'context'"),
     "wrappers.json": ('{"data": [' * 50 + "]}" * 50, "nested too deeply"),
     "long.jsonl": (json.dumps({"question": "Who?", "context": "a" * 1_000_001}), "limit of 1,000,000 characters"),
-    "book.xlsx": ("PK", "Save it as CSV"),
+    "book.xlsx": ("PK", "not an Excel workbook"),
 }
 
 

@@ -1,0 +1,34 @@
+"""Telling the runs that rqa 0.1 got wrong because of what is in a file, so that studies do not reuse them."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+from engine.data.examples import DataSet
+from engine.data.scripts import UNSPACED_CHARACTER, is_unspaced
+from engine.evaluation.metrics import has_an_empty_gold
+
+_AT_LEAST_A_TOKEN = re.compile(rf"{UNSPACED_CHARACTER.pattern}|[^\W_]+|\S")
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What rqa now does with a file that 0.1 did not."""
+
+    examples: bool = False
+    """It reads other examples from it."""
+    scores: bool = False
+    words: bool = False
+    """It finds words in its text, which has no blanks."""
+    longest_answer: int = 0
+    """In words and signs, since the tokenizer is not known here. 0.1 trained an answer that fits no window as none."""
+
+    @classmethod
+    def of(cls, dataset: DataSet) -> Self:
+        places = (example.spans[0].of(example.passage) for example in dataset.examples if example.spans)
+        return cls(
+            dataset.reread,
+            any(has_an_empty_gold(example.answers) for example in dataset.examples),
+            any(map(is_unspaced, {example.passage for example in dataset.examples})),
+            max((len(_AT_LEAST_A_TOKEN.findall(text)) for text in places), default=0),
+        )
