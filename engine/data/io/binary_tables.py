@@ -1,7 +1,9 @@
 """Rows of Parquet files and Excel workbooks."""
 
+import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
@@ -18,35 +20,46 @@ def read_workbook(path: Path) -> dict[str, Sheet]:
     from openpyxl import load_workbook
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        # openpyxl's other mode fails on workbooks from R, and warns of styles that do not matter here.
+        with zipfile.ZipFile(path) as archive, catch_warnings(action="ignore"), ExitStack() as stack:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise InputError(
-                    f"{path} unpacks to more than the limit of {MAX_WORKBOOK_BYTES / 1e6:g} MB. Save it as CSV."
-                )
-        with catch_warnings(action="ignore"):  # Of styles and extensions that openpyxl passes over.
-            values, formulas = (load_workbook(path, data_only=only) for only in (True, False))
+                raise _too_large(path)
+            values, formulas = (
+                stack.enter_context(closing(load_workbook(path, True, data_only=only))) for only in (True, False)
+            )
+            visible = (sheet for sheet in values.worksheets if sheet.sheet_state == "visible")
+            return {s.title: _cells(path, s, formulas[s.title], archive.read(s._worksheet_path)) for s in visible}
     except InputError:
         raise
     except Exception as error:  # openpyxl lets the errors of its zip and XML readers through.
         raise InputError(f"{path} is damaged, locked by a password or not an Excel workbook ({error}).") from None
-    return {s.title: _cells(path, s, formulas[s.title]) for s in values.worksheets if s.sheet_state == "visible"}
 
 
-def _cells(path: Path, values: Any, formulas: Any) -> Sheet:
-    if values.max_row * values.max_column > MAX_WORKBOOK_CELLS:
-        raise InputError(f"{path} has a sheet of more than the limit of {MAX_WORKBOOK_CELLS:,} cells. Save it as CSV.")
-    # A program that writes a text which starts with = stores a formula with no value, and that is no empty answer.
-    rows = [
-        [
-            _as_text(formula if cell.value is None and cell.data_type != "str" else cell.value)
-            for cell, formula in zip(*pair, strict=True)
-        ]
-        for pair in zip(values.iter_rows(), formulas.values, strict=True)
-    ]
-    for merged in values.merged_cells.ranges:
-        for row in rows[merged.min_row : merged.max_row]:
-            row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+def _cells(path: Path, values: Any, formulas: Any, xml: bytes) -> Sheet:
+    from openpyxl.utils import range_boundaries
+
+    rows, width = [], 1
+    for sheet in (values, formulas):
+        sheet.reset_dimensions()  # Some programs state a wrong size.
+    for cells, typed in zip(values.iter_rows(), formulas.values, strict=True):
+        # A program that writes a text which starts with = stores a formula with no value. That is no empty answer.
+        pairs = zip(cells, typed, strict=True)
+        rows.append(
+            [_as_text(text if cell.value is None and cell.data_type != "str" else cell.value) for cell, text in pairs]
+        )
+        if len(rows) * (width := max(width, len(cells))) > MAX_WORKBOOK_CELLS:
+            raise _too_large(path)
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    for merged in re.findall(rb'mergeCell ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"', xml):
+        left, top, _, bottom = range_boundaries(merged.decode())
+        for row in rows[top:bottom] if left <= width else ():
+            row[left - 1] = rows[top - 1][left - 1]
     return rows
+
+
+def _too_large(path: Path) -> InputError:
+    limit = f"{MAX_WORKBOOK_BYTES / 1e6:g} MB unpacked, or {MAX_WORKBOOK_CELLS:,} cells in a sheet"
+    return InputError(f"{path} holds more than the limit of {limit}. Save it as CSV.")
 
 
 def _as_text(value: object) -> str:

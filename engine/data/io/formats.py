@@ -74,7 +74,10 @@ class _FileReader:
             advice = convert_advice(self._path, self._first_rows, self._options)
             if self._unread and not missing:
                 lacks = "context" if self._columns_of(self._unread).question else "question"
-                raise self._unread.error(f"has no {lacks!r}. {advice if self._keys else EXPECTED}")
+                others_have_it = columns_in(tuple(self._keys), self._options.columns).are_enough
+                raise self._unread.error(
+                    f"has no {lacks!r}. {advice if self._keys and not others_have_it else EXPECTED}"
+                )
             raise InputError(f"{self._path} has no column {missing[0]!r}. {advice}")
 
     def _walk(self, node: Node, depth: int = 0) -> None:

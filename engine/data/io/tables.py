@@ -63,7 +63,9 @@ def _read(text: str, path: Path, first_line: int, **dialect: Any) -> Table:
         for row in reader:
             header = header or _names(row)
             if any(cell.strip() for cell in row[len(header) :]):
-                raise csv.Error(f"more cells than the header has; quote the cells that hold {separator!r}")
+                raise csv.Error(
+                    f"more cells than the header has; quote the cells that hold {separator!r}, or leave out row names"
+                )
             if any(cell.strip() for cell in row) and (row[0].strip(' "').lower() != header[0] or _names(row) != header):
                 rows.append((line, row))
             line = first_line + reader.line_num

@@ -102,6 +102,11 @@ def test_a_missing_file_does_not_hold_up_the_others(rqa, workspace, mirror):
     assert (done.status, [file["outcome"] for file in done.json["files"]]) == (2, ["failed", "written", "failed"])
 
 
+def test_when_mrqas_own_server_fails_the_hub_is_named(rqa, mirror, monkeypatch):
+    monkeypatch.setattr(mrqa, "HOME", mirror.url)
+    assert "mrqa-workshop/mrqa" in rqa("data", "fetch", "duorc").err
+
+
 def test_a_users_file_is_kept_and_no_cut_that_would_overlap_it_is_added(rqa, workspace, mirror):
     (workspace.datasets / "oodomain_train").mkdir(parents=True)
     (workspace.datasets / "oodomain_train/RACE.json").write_text("mine")
