@@ -19,7 +19,7 @@ demo: install
 	$(BIN)/rqa demo
 
 test: install
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4
 
 test-slow: install
 	$(BIN)/pytest -m slow

@@ -13,7 +13,7 @@ import torch
 from engine.data.windows import WindowCutter
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
-from engine.files import flush_to_disk
+from engine.files import settle_on_disk
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import LoadedModel, load_model
 from engine.model.inference_config import CONFIG_KEY, InferenceConfig, read_inference_config, write_inference_config
@@ -22,7 +22,7 @@ from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.plugins import explaining_plugin_faults
 from engine.preparing import prepare
-from engine.run_files import MEMBER, PARTIAL, START, WEIGHTS, read_checkpoint_info
+from engine.run_files import MEMBER, PARTIAL, SCORING, START, WEIGHTS, read_checkpoint_info
 from engine.spec import Spec, TrainingSpec
 from engine.spec.registry import all_recipes, imported
 from engine.training.backprop import Backprop
@@ -82,11 +82,12 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
             state.load_checkpoint(checkpoint)
         monitor.emit(_prepared(state.method.total_steps, device, with_tip))
         Loop(spec, state, scoring, monitor).run()
-    else:  # With no steps there is no checkpoint, so a stopped run starts over.
+    else:
         monitor.emit(_prepared(0, device, with_tip))
-        validated = scoring.validate(0)
-        _keep_untrained(model, start, inference, folder)
-        scoring.finish(0, validated[1] if validated else {})
+        with scoring.resumable(folder / SCORING):
+            validated = scoring.validate(0)
+            _keep_untrained(model, start, inference, folder)
+            scoring.finish(0, validated[1] if validated else {})
 
 
 def make_method(spec: TrainingSpec, setup: Setup) -> Method:
@@ -102,8 +103,7 @@ def _keep_untrained(model: LoadedModel, start: Path, inference: InferenceConfig,
     elif start != made:
         shutil.copytree(start, made)
     write_inference_config(made, inference)
-    for path in made.rglob("*"):
-        flush_to_disk(path)
+    settle_on_disk(made)
     shutil.rmtree(folder / WEIGHTS, ignore_errors=True)
     made.rename(folder / WEIGHTS)
 

@@ -9,6 +9,9 @@ from engine.errors import RunError
 WEIGHTS = "best"
 CHECKPOINT = "checkpoint.safetensors"
 PARTIAL = "partial"
+CHECKSUMS = "best.sha256"
+SCORING = "scoring.npz"
+"""How far a run that does not train has come with its questions."""
 
 # Roles of inputs whose weights a checkpoint holds, so that a run that has one needs them no more.
 START, MEMBER = IN_CHECKPOINT = "start", "member"
@@ -33,6 +36,7 @@ def read_checkpoint_info(folder: Path) -> CheckpointInfo | None:
     path = folder / CHECKPOINT
     if not path.exists():
         return None
+    path.open("rb").close()  # safetensors would call a file that may not be read missing.
     try:
         with safe_open(path, framework="np") as file:
             stored = json.loads(file.metadata()["position"])
@@ -40,4 +44,4 @@ def read_checkpoint_info(folder: Path) -> CheckpointInfo | None:
             **{name: stored[name] for name in CheckpointInfo.__dataclass_fields__.keys() & stored.keys()}
         )
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
-        raise RunError(f"{path} is damaged ({error}). Delete it and resume, to start the run over.") from None
+        raise RunError(f"{path} is damaged ({error}).", "Delete it and resume, to start the run over.") from None

@@ -15,7 +15,7 @@ from rqa_console.lab import Lab
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.workspace.paths import Workspace
 from tests.support.models import FAMILIES, save_model
-from tests.support.processes import kill_all
+from tests.support.processes import QUICK_WORKER, kill_all
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -104,6 +104,13 @@ def small(models, demo_data):
         "lr": 1e-3,
         "batch_size": 8,
     }
+
+
+@pytest.fixture
+def quick(small, monkeypatch):
+    """The fields of a run whose worker only pretends to train, and so starts at once."""
+    monkeypatch.setenv("PYTHONPATH", QUICK_WORKER)
+    return small | {"max_steps": 5}
 
 
 @pytest.fixture

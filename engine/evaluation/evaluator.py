@@ -1,8 +1,8 @@
 """Answering and scoring the questions of one split."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, tee
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -41,12 +41,14 @@ class Batch(NamedTuple):
     windows: list[Window]
 
 
-def read_batches(source: LogitSource, datasets: Mapping[str, Windows]) -> Iterator[tuple[Batch, Logits]]:
-    """All the data sets' windows with their logits, from one stream, so that the source can work ahead."""
+def read_batches(
+    source: LogitSource, datasets: Mapping[str, Windows], done: Mapping[str, int] | None = None
+) -> Iterator[tuple[Batch, Logits]]:
+    """The windows past those `done`, with their logits, from one stream, so that the source can work ahead."""
 
     def cut() -> Iterator[Batch]:
         for name, windows in datasets.items():
-            for first in range(0, len(windows), source.windows_per_call):
+            for first in range((done or {}).get(name, 0), len(windows), source.windows_per_call):
                 indices = range(first, min(first + source.windows_per_call, len(windows)))
                 yield Batch(name, indices, [windows[index] for index in indices])
 
@@ -72,16 +74,25 @@ class Evaluator:
         self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
 
-    def predict(self, source: LogitSource, progress: OnProgress = lambda done, total: None) -> Outcome:
-        """Run the model once, and decode its logits with each decoder."""
-        losses = {name: np.zeros(len(windows)) for name, windows in self._datasets.items()}
-        total, done = sum(map(len, self._datasets.values())), 0
+    def predict(
+        self, source: LogitSource, progress: OnProgress = lambda done, total: None, so_far: dict[str, Any] | None = None
+    ) -> Outcome:
+        """Run the model once, and decode its logits with each decoder. It works in `so_far`, and goes on from there."""
+        arrays = {} if so_far is None else so_far
+
+        def kept(new: Any, *key: object) -> Any:
+            return arrays.setdefault(" ".join(map(str, (self.split, *key))), new)
+
+        numbered = list(enumerate(self._datasets.items()))
+        losses = {name: kept(np.full(len(windows), np.nan), n, "losses") for n, (name, windows) in numbered}
         choices = {
-            decoder: {name: _Choices(windows) for name, windows in self._datasets.items()} for decoder in self.decoders
+            decoder: {name: _Choices(windows, kept, n, decoder) for n, (name, windows) in numbered}
+            for decoder in self.decoders
         }
-        progress(done, total)
+        read = {name: int((~np.isnan(some)).sum()) for name, some in losses.items()}
+        progress(done := sum(read.values()), total := sum(map(len, self._datasets.values())))
         for chosen, names in groupby(self._datasets, source.for_data):
-            for batch, logits in read_batches(chosen, {name: self._datasets[name] for name in names}):
+            for batch, logits in read_batches(chosen, {name: self._datasets[name] for name in names}, read):
                 for decoder in self.decoders:
                     found = decode(decoder, logits, batch.windows, self._max_answer_length)
                     choices[decoder][batch.dataset].consider(batch.indices, found)
@@ -130,10 +141,13 @@ class Evaluator:
 class _Choices:
     """Each example's best span over the windows seen so far."""
 
-    def __init__(self, windows: Windows) -> None:
-        self._windows = windows
-        self.spans = np.zeros((len(windows.examples), 2), np.int64)
-        self._best, self._no_answer = np.full(len(self.spans), -np.inf), np.full(len(self.spans), np.inf)
+    def __init__(self, windows: Windows, kept: Callable[..., Any], *key: object) -> None:
+        self._windows, count = windows, len(windows.examples)
+        self.spans: Ints = kept(np.zeros((count, 2), np.int64), *key, "spans")
+        self._best, self._no_answer = (
+            kept(np.full(count, -np.inf), *key, "best"),
+            kept(np.full(count, np.inf), *key, "none"),
+        )
 
     def consider(self, indices: range, found: BestSpans) -> None:
         for index, score, first, last, no_answer in zip(indices, *found, strict=True):

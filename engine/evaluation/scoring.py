@@ -1,10 +1,18 @@
 """Scoring a run's model on its val and test data. Every recipe does so here, whether it trains or not."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
 
 from engine.data.windows import Windows
+from engine.errors import Stopped
 from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
 from engine.events import Evaluated, Scored
+from engine.files import replacing
 from engine.monitor import Monitor
 from engine.preparing import Splits
 from engine.spec import Spec
@@ -24,12 +32,27 @@ class Scoring:
 
         self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
         self._source, self._monitor = source, monitor
+        self._so_far: dict[str, Any] | None = None
+
+    @contextmanager
+    def resumable(self, path: Path) -> Iterator[None]:
+        """For weights that do not change. A stop saves the answers so far in `path`, and the next attempt goes on."""
+        self._so_far = {}
+        with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:  # A zip has checksums.
+            self._so_far = dict(stored)
+        try:
+            yield
+        except Stopped:
+            with replacing(path) as partial, partial.open("wb") as file:
+                np.savez(file, **self._so_far)
+            raise
+        path.unlink(missing_ok=True)
 
     def validate(self, step: int, f1_to_beat: float | None = None) -> tuple[float, Predicted] | None:
         """Evaluate on the val data, if there is any. Returns the pooled F1 and the predictions if they are kept."""
         if self._val is None:
             return None
-        predicted, metrics = self._val.predict(self._source, self._monitor.task("evaluating"))
+        predicted, metrics = self._val.predict(self._source, self._monitor.task("evaluating"), self._so_far)
         scores = self._val.scores(predicted, self._val.decoder)
         kept = f1_to_beat is None or scores[0]["f1"] > f1_to_beat
         self._monitor.emit(Evaluated(step, scores, kept, metrics))
@@ -39,7 +62,8 @@ class Scoring:
         """Score the test data with the weights as they are, and report the run's answers and results."""
         final = [(self._val, of_val)] if self._val else []
         if self._test:
-            final.append((self._test, self._test.predict(self._source, self._monitor.task("scoring test data")).spans))
+            outcome = self._test.predict(self._source, self._monitor.task("scoring test data"), self._so_far)
+            final.append((self._test, outcome.spans))
         scores = []
         for evaluator, predicted in final:
             for answered in evaluator.answers(predicted):

@@ -128,7 +128,10 @@ def _require_complete(folder: Path, name: str) -> None:
     check_encoder(folder, name, read_config(folder))
     for weights in folder.glob("model*.safetensors"):
         try:
+            weights.open("rb").close()
             safe_open(weights, framework="np")
+        except PermissionError:
+            raise InputError(f"{weights} may not be read by you. Ask its owner to run chmod g+r on it.") from None
         except (SafetensorError, OSError) as error:
             raise InputError(f"{weights} is cut off or damaged ({error}). Copy or download it again.") from None
 

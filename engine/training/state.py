@@ -11,9 +11,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from engine.checksums import BLANK_CHECKSUM, seal_checkpoint
 from engine.errors import RunError
 from engine.evaluation.evaluator import Predicted
-from engine.files import flush_to_disk
+from engine.files import settle_on_disk
 from engine.model.memory import has_memory_to_spare
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, CheckpointInfo
 from engine.training.method import Method, Setup, prefixed, under
@@ -72,8 +73,7 @@ class TrainingState:
             self.reader.model.save_pretrained(scratch, state_dict=weights)
             if not final.exists():
                 self.reader.tokenizer.save_pretrained(scratch)
-            for file in scratch.iterdir():
-                flush_to_disk(file)
+            settle_on_disk(scratch)
             if final.exists():
                 for file in scratch.glob("*.safetensors"):
                     file.replace(final / file.name)
@@ -104,8 +104,9 @@ class TrainingState:
         )
         with self._scratch() as scratch:
             on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(on_host, scratch / CHECKPOINT, {"position": json.dumps(asdict(info))})
-            flush_to_disk(scratch / CHECKPOINT)
+            save_file(on_host, scratch / CHECKPOINT, {"position": json.dumps(asdict(info))} | BLANK_CHECKSUM)
+            seal_checkpoint(scratch / CHECKPOINT)
+            settle_on_disk(scratch / CHECKPOINT)
             (scratch / CHECKPOINT).replace(self._folder / CHECKPOINT)
 
     def load_checkpoint(self, info: CheckpointInfo) -> None:

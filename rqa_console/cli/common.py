@@ -12,7 +12,7 @@ from rich.text import Text
 from rqa_console.cli.completion import data_names, run_names
 from rqa_console.lab import Lab
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.terminal import draw
+from rqa_console.reports.render.terminal import draw, plain_lines
 from rqa_console.reports.render.text import printable
 from rqa_console.workspace.views import Run
 
@@ -66,6 +66,8 @@ def show(*parts: Table | RenderableType) -> None:
             output.print()
         if isinstance(part, str):  # Left unfolded, so that a command can be copied.
             output.print(printable(part), soft_wrap=True)
+        elif isinstance(part, Table) and (lines := plain_lines(part, output.width)):
+            print("\n".join(lines), flush=True)
         else:
             with output.capture() as drawn:
                 output.print(draw(part, output.width) if isinstance(part, Table) else part)

@@ -1,6 +1,6 @@
 """What the dispatcher needs from a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import chain
 from typing import Protocol
 
@@ -23,8 +23,9 @@ class Backend(Protocol):
     def tend(self) -> None:
         """Learn what has become of what it started, and record it."""
 
-    def has_taken(self, run: RunFolder) -> bool:
-        """Whether a run that is still queued is on its way to a worker."""
+    @property
+    def taken(self) -> Set[int]:
+        """The runs that it has started, or that are on their way to a worker."""
 
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]: ...
 
@@ -33,5 +34,9 @@ class Backend(Protocol):
 
 def waiting(workspace: Workspace, run: RunFolder, scan: FolderScan, gpus: Sequence[Gpu] | Wait | Fail = ()) -> Waiting:
     """A queued run as the scheduler sees it."""
-    runs = (source.run for source in chain(*needed_inputs(workspace, run).values()) if source.kind == "run")
-    return Waiting(run.id, gpus, {run_id: scan.statuses.get(run_id or 0) for run_id in runs}, bool(run.record.study))
+    record, parents = run.record, {}
+    if record.inputs is None or any(source.kind == "run" for source in chain(*record.inputs.values())):
+        runs = (source.run for source in chain(*needed_inputs(workspace, run).values()) if source.kind == "run")
+        parents = {run_id: scan.statuses.get(run_id or 0) for run_id in runs}
+    others = [i for i, status in parents.items() if i and status == "queued" and not scan.is_signed(scan.runs[i])]
+    return Waiting(run.id, gpus, parents, bool(record.study), others)

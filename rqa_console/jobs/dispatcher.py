@@ -1,14 +1,16 @@
-"""The process that starts queued runs and carries studies on. One per workspace, for as long as it has work."""
+"""The process that starts a user's queued runs and carries their studies on, for as long as it has work."""
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import InputError, RqaError
 from engine.events import ACTIVE, Ended, Queued
+from engine.files import version_of
 from rqa_console.jobs import launch
-from rqa_console.jobs.backend import Backend
+from rqa_console.jobs.backend import Backend, waiting
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.jobs.local import Local
 from rqa_console.jobs.restart import own_active_studies
@@ -17,6 +19,7 @@ from rqa_console.jobs.slurm.backend import Slurm
 from rqa_console.jobs.study_runner import StudyRunner
 from rqa_console.store.database import open_store
 from rqa_console.store.ingest import Ingest
+from rqa_console.workspace.claim import Claim
 from rqa_console.workspace.config import read_config
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
@@ -25,7 +28,24 @@ from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import StudyProgress
 
 TICK_SECONDS = 0.3
-_SECONDS_BETWEEN_INGESTS = 2.0
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_INGESTS = 1.0, 2.0
+_SHARE_OF_A_CORE, _LONGEST_PAUSE_SECONDS = 0.005, 120.0
+_RUNS_TOLD_WHY_THEY_WAIT = 100
+_SECONDS_TO_WAIT_FOR_A_TURN = 5.0
+
+
+class _Chore:
+    """Work that comes round by the clock: every so many seconds, or less often where it has grown costly."""
+
+    def __init__(self, work: Callable[[], None], seconds: float) -> None:
+        self._work, self._seconds, self._due = work, seconds, 0.0
+
+    def do(self, now: bool = False) -> None:
+        if now or time.monotonic() >= self._due:
+            began = time.thread_time()
+            self._work()
+            pause = min(_LONGEST_PAUSE_SECONDS, (time.thread_time() - began) / _SHARE_OF_A_CORE)
+            self._due = time.monotonic() + max(self._seconds, pause)
 
 
 class Dispatcher:
@@ -42,7 +62,14 @@ class Dispatcher:
         self._own_studies: dict[str, StudyProgress] = {}
         self._advanced_for: object = None
         self._intake = Ingest(workspace, warn=lambda message: None)
-        self._ingested_at = 0.0
+        self._looking, self._ingesting = (
+            _Chore(self._look, _SECONDS_BETWEEN_LOOKS),
+            _Chore(self._ingest, _SECONDS_BETWEEN_INGESTS),
+        )
+        self._placing = Claim(workspace.internal, "placing")
+        self._watched: list[RunFolder] = []
+        self._seen: object = None
+        self._busy = self._is_placing = False
 
     def serve(self) -> None:
         claim = launch.dispatcher_claim(self._workspace)
@@ -50,11 +77,13 @@ class Dispatcher:
             try:
                 with suppress(OSError):  # On a full disk, runs must still be started to learn that they fail.
                     claim.start_heartbeat()
-                while self._tick():
+                while self._workspace.runs.is_dir() and self._tick():
                     time.sleep(TICK_SECONDS)
                     claim.beat()
                 self._ingest()
             finally:
+                self._placing.release()
+                self._is_placing = False
                 claim.release()
             # A run submitted just now saw the claim held, and so started no other dispatcher.
             if not self._has_work():
@@ -63,9 +92,7 @@ class Dispatcher:
     def _has_work(self) -> bool:
         self._own_studies = own_active_studies(self._workspace)
         self._scan.refresh()
-        return bool(self._own_studies) or any(
-            not run.is_stranded(self._workspace) for run in self._scan.having(*ACTIVE)
-        )
+        return bool(self._own_studies) or any(map(self._scan.is_signed, self._scan.having(*ACTIVE)))
 
     def _advance_studies(self) -> None:
         studies = self._own_studies
@@ -76,17 +103,35 @@ class Dispatcher:
                 self._advanced_for = state
 
     def _tick(self) -> bool:
-        busy = self._has_work()
-        self._advance_studies()
-        for name, backend in self._backends.items():
+        """It looks through the whole queue only when something has changed, so a long one costs next to nothing."""
+        for backend in self._backends.values():
             backend.tend()
-            queued = (run for run in self._scan.having("queued") if run.record.setting.backend == name)
-            queue = [run for run in queued if not backend.has_taken(run) and run.is_signed(self._workspace)]
-            for run_id, decision in self._decide(backend, queue).items():
-                self._carry_out(backend, self._scan.runs[run_id], decision)
-        if time.monotonic() - self._ingested_at >= _SECONDS_BETWEEN_INGESTS:
-            self._ingest()
-        return busy or any(backend.busy for backend in self._backends.values())
+        workspace, taken = self._workspace, [sorted(backend.taken) for backend in self._backends.values()]
+        files = [version_of(path) for path in (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)]
+        state = files, taken, [run.settle() for run in self._watched]
+        self._looking.do(now=state != self._seen)
+        self._seen = state
+        self._ingesting.do()
+        return self._busy or any(backend.busy for backend in self._backends.values())
+
+    def _look(self) -> None:
+        # Two users' dispatchers must not both take one free card, so each keeps this until its workers have started.
+        self._is_placing = self._is_placing or self._placing.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_A_TURN)
+        self._busy = self._has_work()
+        self._advance_studies()
+        own = [run for run in self._scan.having("queued") if self._scan.is_signed(run)]
+        for name, backend in self._backends.items():
+            taken = backend.taken
+            queue = [run for run in own if run.record.setting.backend == name and run.id not in taken]
+            for place, (run_id, decision) in enumerate(self._decide(backend, queue).items()):
+                if place < _RUNS_TOLD_WHY_THEY_WAIT or not isinstance(decision, Wait):
+                    self._carry_out(backend, self._scan.runs[run_id], decision)
+        starting = [run for run in own if run.id in self._backends["local"].taken]
+        if self._is_placing and not starting:
+            self._placing.release()
+            self._is_placing = False
+        taken = self._backends["local"].taken | self._backends["slurm"].taken
+        self._watched = [*self._scan.having("running"), *(run for run in own if run.id in taken)]
 
     def _decide(self, backend: Backend, queue: list[RunFolder]) -> dict[int, Decision]:
         try:
@@ -105,13 +150,16 @@ class Dispatcher:
                 case Wait(reason) if run.last_event() != Queued(reason):
                     run.add_if_queued(Queued(reason))
                 case Fail(reason):
-                    run.add_if_queued(Ended("failed", reason))
+                    with self._workspace.locked():  # Its parent may have been resumed since the scan.
+                        parents = waiting(self._workspace, run, self._scan).parents.items()
+                        if all(self._scan.runs[i].status() == status for i, status in parents if i and status):
+                            run.add_if_queued(Ended("failed", reason))
+                    launch.wake_dispatchers(self._workspace)
 
     def _ingest(self) -> None:
         """Keeps SQL queries current. Nothing depends on it, so a database in trouble is left alone."""
         with suppress(RqaError, OSError), open_store(self._workspace.database, busy_seconds=0.2) as store:
             self._intake.catch_up(store)
-        self._ingested_at = time.monotonic()
 
 
 if __name__ == "__main__":

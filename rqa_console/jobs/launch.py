@@ -5,13 +5,19 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from engine.events import ACTIVE
+from engine.files import nearest_existing
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
+from rqa_console.jobs.slurm.tickets import ticket_of
 from rqa_console.machine.environment import environment_for, finding_rqa
 from rqa_console.workspace.claim import Claim
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder, cancel_all
+
+DISPATCHER = "rqa_console.jobs.dispatcher"
 
 
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
@@ -49,27 +55,42 @@ def _start_for(
     )
 
 
-def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder]) -> None:
+def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = False) -> None:
+    """With `force` a worker is killed, and the run keeps the checkpoint that it had."""
     cancel_all(runs)
-    if any(run.record.setting.backend == "slurm" for run in runs):  # It is the dispatcher that withdraws a pending job.
+    for run in runs if force else ():
+        if run.status() in ACTIVE:
+            run.claim().seize("rqa_console.jobs.worker")
+            run.settle()
+    wake_dispatchers(workspace)
+    if any(ticket_of(workspace, run.id) for run in runs):  # It is the dispatcher that withdraws a job.
         ensure_dispatcher(workspace)
 
 
-def dispatcher_claim(workspace: Workspace) -> Claim:
-    return Claim(workspace.internal, "dispatcher")
+def dispatcher_claim(workspace: Workspace, user: int | None = None) -> Claim:
+    """Each user has a dispatcher of their own, so that a run executes as whoever queued it."""
+    user = os.getuid() if user is None else user
+    is_owner = user == nearest_existing(workspace.root).stat().st_uid
+    return Claim(workspace.internal, "dispatcher" if is_owner else f"dispatcher-{user}")
 
 
-def has_dispatcher(workspace: Workspace) -> bool:
-    claim = dispatcher_claim(workspace)
+def has_dispatcher(workspace: Workspace, user: int | None = None) -> bool:
+    claim = dispatcher_claim(workspace, user)
     if free := claim.acquire(wait_seconds=0.05):
         claim.release()
     return not free
 
 
+def wake_dispatchers(workspace: Workspace) -> None:
+    with suppress(OSError):  # They also look by themselves, now and then.
+        workspace.wake_up.touch()
+
+
 def ensure_dispatcher(workspace: Workspace) -> None:
-    """Start one unless one is at work. If two start at once, the second exits."""
-    if not has_dispatcher(workspace):
-        arguments = ["rqa_console.jobs.dispatcher", str(workspace.root)]
+    """Wake this user's, or start one. If two start at once, the second exits."""
+    wake_dispatchers(workspace)
+    if workspace.runs.is_dir() and not has_dispatcher(workspace):
+        arguments = [DISPATCHER, str(workspace.root)]
         process = _start(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / "dispatcher.log")
         threading.Thread(target=process.wait, daemon=True).start()  # A notebook would collect zombies.
 

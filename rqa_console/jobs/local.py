@@ -1,7 +1,7 @@
 """Workers on this machine, each with one of its cards or its CPU."""
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 
 from engine.events import Ended, Prepared, Queued, Started, Stepped
@@ -36,8 +36,9 @@ class Local:
                     with suppress(OSError):
                         run.add_if_queued(Ended("failed", f"Its worker could not start: {last_line(run.path / LOG)}"))
 
-    def has_taken(self, run: RunFolder) -> bool:
-        return run.id in self._workers
+    @property
+    def taken(self) -> Set[int]:
+        return self._workers.keys()
 
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
         in_use = {run_id: gpu for run_id, (_, gpu) in self._workers.items()}

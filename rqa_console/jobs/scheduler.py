@@ -37,6 +37,8 @@ class Waiting:
     parents: Mapping[int | None, Status | None] = field(default_factory=dict)
     """The status of each run among its inputs."""
     in_study: bool = False
+    others_parents: Sequence[int] = ()
+    """Those of its parents that wait, but that this user did not queue here."""
 
 
 def schedule(
@@ -79,10 +81,14 @@ def _in_turn(queue: Sequence[Waiting]) -> list[Waiting]:
 def _parents_verdict(run: Waiting) -> Wait | Fail | None:
     for parent, status in run.parents.items():
         if status is None:
-            return Fail("Its parent run is not in this workspace.")
+            return Fail("Its parent run is not in this workspace, or cannot be read.")
         if status != "done" and status not in ACTIVE:
             how = "failed" if status == "failed" else f"was {status}"
             return Fail(f"Its parent, run {parent}, {how}. `rqa resume {parent} {run.id}` goes on with both.")
+    for parent in run.others_parents:
+        return Wait(
+            f"waiting for its parent, run {parent}, which you did not queue here. `rqa resume {parent}` takes it"
+        )
     unfinished = [parent for parent, status in run.parents.items() if status != "done"]
     return Wait(f"waiting for its parent, run {unfinished[0]}") if unfinished else None
 

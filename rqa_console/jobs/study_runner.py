@@ -12,7 +12,7 @@ from engine.run_files import WEIGHTS
 from engine.spec import plugins_of
 from rqa_console.jobs.launch import cancel_runs, ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
-from rqa_console.jobs.submit.enqueue import enqueue, new_record, requeue
+from rqa_console.jobs.submit.enqueue import enqueue_all, new_record, requeue
 from rqa_console.jobs.submit.study_snapshot import StudySnapshot, pin
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
@@ -52,8 +52,8 @@ class StudyRunner:
         plugins = [pin_plugin(workspace, plugin) for plugin in used]
         snapshot = StudySnapshot(study.name, study.source, study.text, overrides, catalog, setting, plugins=plugins)
         with workspace.locked():
-            earlier = StudySnapshot.read(workspace, study.name)
-            if earlier and read_progress(workspace, study.name).active and not _same_runs(earlier, snapshot):
+            earlier = StudySnapshot.read(workspace, study.name) if read_progress(workspace, study.name).active else None
+            if earlier and not _same_runs(earlier, snapshot):
                 raise InputError(
                     f"The study {study.name} is under way with another definition, flags, data or plug-in. "
                     f"`rqa watch` follows it, and `rqa study cancel {study.name}` stops it."
@@ -81,7 +81,8 @@ class StudyRunner:
                     return []
                 with snapshot.using_its_plugins(workspace):
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
-                    queued = [self._enqueue(snapshot, plan, planned.cell).id for planned in plan.having("ready")]
+                    records = [self._record(snapshot, plan, planned.cell) for planned in plan.having("ready")]
+                    queued = [run.id for run in enqueue_all(workspace, records)]
             except InputError as error:
                 write_progress(workspace, name, replace(progress, active=False, error=str(error)))
                 return []
@@ -131,13 +132,12 @@ class StudyRunner:
                 abandoned += [twin for twin in twins if self._scan.statuses[twin] in STOPPED]
         return resumable, abandoned
 
-    def _enqueue(self, snapshot: StudySnapshot, plan: Plan, cell: Cell) -> RunFolder:
+    def _record(self, snapshot: StudySnapshot, plan: Plan, cell: Cell) -> RunRecord:
         runs = self._scan.runs
         parents = [runs[plan.cells[parent].run or 0] for parent in cell.parents]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
         place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners)
-        record = new_record(self._workspace, cell.name, cell.spec, parents, snapshot.catalog, snapshot.setting, place)
-        return enqueue(self._workspace, record)
+        return new_record(self._workspace, cell.name, cell.spec, parents, snapshot.catalog, snapshot.setting, place)
 
     def _drop_weights(self, plan: Plan) -> None:
         scan, name = self._scan, plan.study.name

@@ -9,14 +9,16 @@ import sys
 import time
 import traceback
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from engine.checksums import seal_weights, verify_checkpoint, verify_weights
 from engine.data.io.example_cache import read_cached
 from engine.errors import RqaError, RunError, Stopped
 from engine.events import Ended, Event, Queued, Started
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
-from engine.run_files import read_checkpoint_info
+from engine.run_files import CHECKPOINT, CHECKSUMS, read_checkpoint_info
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
@@ -36,8 +38,8 @@ class Worker:
     """One attempt at a run. It holds the run's claim, turns signals into a clean stop, and writes the journal."""
 
     def __init__(self, workspace: Workspace, run: RunFolder, job: str | None = None) -> None:
-        self._workspace, self._run, self._job = workspace, run, job
-        self._claim = run.claim()
+        self._workspace, self._run, self._job = workspace, RunFolder(run.id, _by_descriptor(run.path)), job
+        self._claim = self._run.claim()
         self._narrator = Narrator()
         self._signal: signal.Signals | None = None
         self.monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
@@ -54,6 +56,10 @@ class Worker:
                 ending = self._attempt()
                 self._claim.beat()
                 (self._run.path / RESERVE).unlink(missing_ok=True)
+                if isinstance(ending, Ended) and ending.error:
+                    ending = replace(
+                        ending, error=ending.error.replace(str(self._run.path), str(self._run.path.resolve()))
+                    )
                 self._log(ending)
                 self._run.end(ending) if isinstance(ending, Ended) else journal.append(self._run.journal, ending)
         finally:
@@ -82,7 +88,9 @@ class Worker:
 
     def _execute(self) -> None:
         workspace, record, folder = self._workspace, self._run.record, self._run.path
-        checkpoint = read_checkpoint_info(folder)
+        if checkpoint := read_checkpoint_info(folder):
+            verify_checkpoint(folder / CHECKPOINT)
+            verify_weights(folder, except_suffix=".safetensors")  # The checkpoint has those tensors too.
         self._emit(Started(checkpoint.step if checkpoint else 0, socket.gethostname(), os.getpid(), self._job))
         data = {
             split: {file.name: locate(workspace, Input("file", file.path, file.sha256)) for file in files}
@@ -104,12 +112,19 @@ class Worker:
         with using_pinned(workspace, needed.pop(PLUGIN, ())):
             by_role = {role: [locate(workspace, source) for source in sources] for role, sources in needed.items()}
             spec = parse_spec(record.spec, len(record.parents))
-            execute(spec, Inputs(by_role, data, workspace.cache), folder, self.monitor)
+            (folder / CHECKSUMS).unlink(missing_ok=True)
+            try:
+                execute(spec, Inputs(by_role, data, workspace.cache), folder, self.monitor)
+            finally:
+                with suppress(OSError):  # Weights that are left unsealed can still be used.
+                    seal_weights(folder)
 
     def _explain(self, error: BaseException) -> str:
         # safetensors and tokenizers raise their own types, so the system's words are all there is to go by.
         if cause := next((words for words in _DISK_FULL if words in str(error)), None):
             return f"The disk is full ({cause}). Free some space, with `rqa gc` for one, then resume the run."
+        if isinstance(error, PermissionError):
+            return f"{error.filename} is not open to you. Ask its owner to run chmod g+rw on it, and resume the run."
         summary = (str(error).strip().splitlines() or [""])[0]
         return f"{type(error).__name__}: {summary} (`rqa logs {self._run.id}` has the traceback)"
 
@@ -122,6 +137,14 @@ class Worker:
         if line := self._narrator.tell(event):
             with suppress(OSError):
                 os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
+
+
+def _by_descriptor(folder: Path) -> Path:
+    """A path that stays true if the workspace is renamed, where the system has such paths."""
+    with suppress(OSError):
+        if (held := Path(f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}")).is_dir():
+            return held
+    return folder
 
 
 if __name__ == "__main__":

@@ -1,18 +1,21 @@
 """What can be deleted to free the disk, and what must stay."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from engine.errors import InputError
+from engine.events import ACTIVE
 from engine.files import hide
-from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
+from engine.run_files import CHECKPOINT, PARTIAL, SCORING, WEIGHTS
 from rqa_console.store import writes
 from rqa_console.store.index import Index
+from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
-from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import KEEP_TAG
+from rqa_console.workspace.paths import STAGING, Workspace
+from rqa_console.workspace.record import KEEP_TAG, RECORD
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run
@@ -23,51 +26,65 @@ class Garbage:
     """Files that `gc` could delete."""
 
     run: Run | None
-    """None for the workspace's cache of checked and tokenized data."""
     paths: list[Path]
     size_bytes: int
     spared: str | None = None
     """Why it stays, if it does."""
+    what: str = ""
+    """For files that belong to no run."""
 
 
 def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]) -> list[Garbage]:
     """The weights of the `named` runs or, with none named, of all that are done and not tagged to keep."""
-    needed = _needed_by(workspace, (run for run in runs if run.active))
-    needed_to_resume = _needed_by(workspace, (run for run in runs if run.status != "done"))
+    (scan := FolderScan(workspace)).refresh()  # The database may be out of date, and deleting is for good.
+    needed = needed_runs(workspace, scan.having(*ACTIVE))
+    needed_to_resume = needed_runs(workspace, scan.having(*ACTIVE, "failed", "cancelled", "interrupted"))
     studies = {run: name for name, study in active_studies(workspace).items() for run in study.keeps_weights_of}
 
     def reason_to_spare(run: Run) -> str | None:
-        if run.active:
-            return f"it is {run.status}"
+        if (status := scan.statuses.get(run.id)) is None or scan.runs[run.id].path != run.folder:
+            return f"its {RECORD} cannot be read"
+        if status in ACTIVE:
+            return f"it is {status}"
         if run.id in needed:
             return f"run {needed[run.id]} needs it"
         if run.id in studies:
             return f"the study {studies[run.id]} may need it"
         if named:
             return None
-        if run.status != "done":
+        if status != "done":
             return "it can be resumed"
         if run.id in needed_to_resume:
             return f"run {needed_to_resume[run.id]} needs it to resume"
-        return f"it is tagged {KEEP_TAG}" if KEEP_TAG in run.record.tags else None
+        return f"it is tagged {KEEP_TAG}" if KEEP_TAG in scan.runs[run.id].record.tags else None
 
     found = []
     for run in runs:
-        paths = [path for name in (CHECKPOINT, PARTIAL, WEIGHTS) if (path := run.folder / name).exists()]
+        paths = [path for name in (CHECKPOINT, SCORING, PARTIAL, WEIGHTS) if (path := run.folder / name).exists()]
         if paths and (not named or run.id in named):
             found.append(Garbage(run, paths, size_of(paths), reason_to_spare(run)))
     if not named and (size := size_of([workspace.cache])):
-        found.append(Garbage(None, [workspace.cache], size))
+        found.append(Garbage(None, [workspace.cache], size, what="cache of tokenized data"))
+    if not named and (left := _leftovers(workspace)):
+        found.append(Garbage(None, left, max(1, size_of(left)), what="left by commands that were cut off"))
     return found
 
 
-def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run], active: Sequence[Run]) -> None:
+def _leftovers(workspace: Workspace) -> list[Path]:
+    """The commands that make these hold the workspace's lock, so under that lock none of them is in use."""
+    export = f".*.{'[0-9a-f]' * 8}.partial"
+    patterns = [f"runs/{STAGING}", "runs/.*.removed", "runs/*/.*.removed", ".rqa/.*.removed", export, f"*/{export}"]
+    return sorted({path for pattern in patterns for path in workspace.root.glob(pattern) if path.is_dir()})
+
+
+def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run]) -> None:
     from rqa_console.jobs.submit.enqueue import remember_ids
 
-    needed = _needed_by(workspace, active)
+    (scan := FolderScan(workspace)).refresh()
+    needed = needed_runs(workspace, scan.having(*ACTIVE))
     studies = {run: name for name, study in active_studies(workspace).items() for run in study.runs}
     for run in runs:
-        if run.id in {other.id for other in active}:
+        if RunFolder(run.id, run.folder).settle() in ACTIVE and (run.id in scan.runs or run.status == "running"):
             raise InputError(f"Run {run.id} has not ended. Stop it first: rqa cancel {run.id}")
         if run.id in needed:
             raise InputError(
@@ -91,10 +108,10 @@ def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run], active:
         shutil.rmtree(hiding_place, ignore_errors=True)
 
 
-def _needed_by(workspace: Workspace, runs: Iterable[Run]) -> dict[int, int]:
-    return needed_runs(workspace, (RunFolder(run.id, run.folder) for run in runs if run.folder.is_dir()))
-
-
 def size_of(paths: Sequence[Path]) -> int:
     files = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*"))]
-    return sum(file.stat().st_size for file in files if file.is_file())
+    total = 0
+    for file in files:
+        with suppress(OSError):  # A worker may just have replaced it.
+            total += file.stat().st_size * file.is_file()
+    return total

@@ -18,6 +18,7 @@ from rqa_console.machine.gpus import read_driver
 from rqa_console.machine.torch_check import Finding, judge_torch, probe_in_a_process
 from rqa_console.reports.render.text import counted, size
 from rqa_console.store.database import inspect_database
+from rqa_console.workspace.damage import damaged_runs, damaged_state
 from rqa_console.workspace.paths import Workspace
 
 # A DistilBERT run's checkpoint, the next one while it is written, and its kept weights.
@@ -33,6 +34,11 @@ def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[Fi
     yield _data(workspace)
     yield _disk(workspace.root)
     yield _reading("database", lambda: inspect_database(workspace.database))
+    on_task("checking the runs")
+    for error in damaged_runs(workspace):
+        yield Finding("runs", "problem", error.cause, error.mend)
+    for problem in damaged_state(workspace):
+        yield Finding("workspace", "warning", problem, "No run is lost by it.")
     yield _reading("rqa.toml", lambda: _config(workspace))
     if (plugins := _reading("plug-ins", lambda: "\n".join(plugin.name for plugin in active_plugins()))).found:
         yield plugins

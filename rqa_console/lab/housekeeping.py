@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.data.spans import without_surrogates
-from engine.events import ACTIVE
 from engine.files import discard
 from rqa_console.lab import cleanup
 from rqa_console.lab.reading import RunRef, folders_of, several
@@ -46,7 +45,7 @@ def remove(lab: "Lab", *refs: RunRef) -> list[Run]:
     """Delete runs, with their scores and folders. Refuses all if one is active or an active run needs it."""
     runs = list({run.id: run for run in lab.find(refs)}.values())
     with lab.workspace.locked():
-        cleanup.remove_runs(lab.workspace, lab.index, runs, lab.runs(status=ACTIVE))
+        cleanup.remove_runs(lab.workspace, lab.index, runs)
     return runs
 
 

@@ -1,6 +1,8 @@
 """Taking in run folders from another workspace or machine."""
 
+import os
 import shutil
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,19 +11,24 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended
-from engine.run_files import CHECKPOINT, WEIGHTS
-from rqa_console.jobs.submit.enqueue import add_folder
+from engine.files import discard, refuse_links, settle_on_disk
+from engine.run_files import CHECKPOINT, CHECKSUMS, WEIGHTS
+from rqa_console.jobs.submit.enqueue import add_folders
 from rqa_console.machine.environment import current_environment
 from rqa_console.store import queries, writes
 from rqa_console.store.index import Index
+from rqa_console.workspace.damage import check_run_folder
 from rqa_console.workspace.journal import JOURNAL
-from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import RECORD, Parent, RunRecord, checked_name
-from rqa_console.workspace.run_folder import LOG, RunFolder
+from rqa_console.workspace.paths import STAGING, Workspace
+from rqa_console.workspace.record import RECORD, Input, Parent, RunRecord, checked_name
+from rqa_console.workspace.run_folder import LOG, RunFolder, find_run
+
+_COPIED = (CHECKSUMS, WEIGHTS, CHECKPOINT, LOG, JOURNAL)
+_UNFINISHED = Ended("interrupted", "It had not finished when it was imported.")
 
 
 def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> dict[int, bool]:
-    """Copy the runs that are not here yet, under new ids. Returns each run's id, and whether it is new."""
+    """Copy in new runs, and those that have gone on since. Returns each run's id, and whether it brought anything."""
     found = [(_checked_record(source), source) for folder in folders for source in _run_folders(folder)]
     arrivals: dict[int, bool] = {}
     with workspace.locked():
@@ -29,10 +36,39 @@ def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> 
         for record, source in sorted(found, key=lambda pair: pair[0].created):  # Parents come before their children.
             if new := record.uuid not in ids:
                 local = replace(_relinked(record, ids), setting=current_environment(workspace))
-                ids[record.uuid] = add_folder(workspace, local, partial(_copy, source)).id
+                ids[record.uuid] = add_folders(workspace, [local], partial(_copy, source))[0].id
+            else:
+                new = _bring_up_to_date(workspace, index, Input("run", record.uuid, run=ids[record.uuid]), source)
             arrivals.setdefault(ids[record.uuid], new)
         _reunite_orphans(workspace, index, ids)
     return arrivals
+
+
+def _bring_up_to_date(workspace: Workspace, index: Index, wanted: Input, source: Path) -> bool:
+    """Only if all that is here came from there. A run that has been resumed here has its own history."""
+    if (run := find_run(workspace, wanted)) is None or run.status() in (*ACTIVE, "done"):
+        return False
+    here = run.journal.read_bytes() if run.journal.exists() else b""
+    if run.last_event() == _UNFINISHED:
+        here = here[:-1].rpartition(b"\n")[0]
+    theirs = (source / JOURNAL).read_bytes()
+    if not theirs.startswith(here) or not theirs[len(here) :].strip():
+        return False
+    shutil.rmtree(staging := workspace.runs / STAGING, ignore_errors=True)
+    staging.mkdir()
+    try:
+        _copy(source, run.record, staging)
+        settle_on_disk(staging)
+        with index.writing() as store:
+            writes.forget_events(store, run.id)
+            for name in _COPIED:  # The journal comes last, so the run is not done before its weights are here.
+                if (run.path / name).is_dir() or not (staging / name).exists():
+                    discard(run.path / name)
+                if (staging / name).exists():
+                    (staging / name).replace(run.path / name)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    return True
 
 
 def _reunite_orphans(workspace: Workspace, index: Index, ids: dict[str, int]) -> None:
@@ -66,18 +102,20 @@ def _run_folders(folder: Path) -> Iterator[Path]:
 
 
 def _checked_record(folder: Path) -> RunRecord:
-    record = RunRecord.read(folder)
-    if not (folder / JOURNAL).is_file():
-        raise InputError(f"{folder} has no {JOURNAL}. Copy the whole run folder.")
+    for path in (folder / name for name in (RECORD, *_COPIED)):
+        if os.path.lexists(path):
+            refuse_links(path)
+    record = check_run_folder(folder)
     return replace(record, name=checked_name(record.name))
 
 
-def _copy(source: Path, target: Path) -> None:
-    for name in (JOURNAL, LOG, CHECKPOINT):
-        if (source / name).is_file():
+def _copy(source: Path, record: RunRecord, target: Path) -> None:
+    for name in reversed(_COPIED):  # The journal comes first, so that it claims no more than the other files hold.
+        if (source / name).is_dir() and name == WEIGHTS:
+            shutil.copytree(source / name, target / name, copy_function=shutil.copyfile)
+        elif (source / name).is_file():
             shutil.copyfile(source / name, target / name)
-    if (source / WEIGHTS).is_dir():
-        shutil.copytree(source / WEIGHTS, target / WEIGHTS)
     copy = RunFolder(0, target)
     if copy.status() in ACTIVE:
-        copy.end(Ended("interrupted", "It had not finished when it was imported."))
+        (target / CHECKSUMS).unlink(missing_ok=True)
+        copy.end(replace(_UNFINISHED, time=time.time()))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.checksums import verify_weights
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.run_files import WEIGHTS
@@ -80,11 +81,14 @@ def predict(
 
 def export_model(lab: "Lab", ref: RunRef, folder: str | Path) -> Path:
     """Write a folder that stock transformers loads, with a model card."""
+    from engine.model.source import find_model
     from rqa_console.lab.exporting import export_model
     from rqa_console.reports.model_card import model_card
 
     run, target = lab.run(ref), Path(folder).expanduser().absolute()
-    export_model(_weights_of(run), run.spec, model_card(run, {other.id: other for other in lab.runs()}), target)
+    with lab.workspace.locked():  # So that `gc` takes neither the weights nor the copy.
+        card, weights = model_card(run, {other.id: other for other in lab.runs()}), _weights_of(run)
+        export_model(find_model(str(weights)).folder, run.spec, card, target)
     return target
 
 
@@ -95,4 +99,5 @@ def _weights_of(run: Run) -> Path:
         raise InputError(f"{run.title} has not finished: it is {run.status}.{so_far}")
     if not weights.is_dir():
         raise weights_removed(run.id)
+    verify_weights(run.folder)
     return weights

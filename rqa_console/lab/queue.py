@@ -1,12 +1,15 @@
 """Queueing, following, stopping and resuming runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from engine.errors import InputError
 from engine.events import ACTIVE, Event
 from rqa_console.jobs import launch, restart, tailing
 from rqa_console.lab.reading import RunRef, folders_of
 from rqa_console.store import queries
+from rqa_console.workspace.damage import damaged_state
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run, RunState
@@ -82,9 +85,9 @@ def log_tail(lab: "Lab", run: Run, max_bytes: int = 20_000) -> tuple[str, bool]:
     return tailing.log_tail(RunFolder(run.id, run.folder), max_bytes)
 
 
-def cancel(lab: "Lab", *refs: RunRef) -> list[Run]:
-    """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first."""
-    launch.cancel_runs(lab.workspace, folders_of(lab, refs))
+def cancel(lab: "Lab", *refs: RunRef, force: bool = False) -> list[Run]:
+    """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first, unless forced."""
+    launch.cancel_runs(lab.workspace, folders_of(lab, refs), force)
     return lab.find(refs)
 
 
@@ -97,15 +100,17 @@ def resume(lab: "Lab", *refs: RunRef, backend: str | None = None) -> list[Run]:
     with lab.workspace.locked():
         for run in folders_of(lab, sorted(runs, key=lambda run: run.id)):
             requeue(lab.workspace, run, moved_to)
-    lab.restart_queue()
+    launch.ensure_dispatcher(lab.workspace)
     return lab.find(runs)
 
 
 def restart_queue(lab: "Lab") -> restart.Stranded:
     """Start a dispatcher if this user's runs wait for one, as after a reboot. It warns of others' runs."""
     rows = lab.index.read(queries.active_runs) if lab.index.exists else []
-    active = [RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in rows]
-    stranded = restart.restart_queue(lab.workspace, active)
+    active = (RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in rows)
+    for problem in damaged_state(lab.workspace):
+        lab.index.warn_once(problem)
+    stranded = restart.restart_queue(lab.workspace, active, lab.warn)
     commands = [f"`rqa resume {' '.join(map(str, stranded.runs))}`"] * bool(stranded.runs)
     if commands := commands + [f"`rqa study run {name}`" for name in stranded.studies]:
         lab.index.warn_once(
@@ -117,4 +122,6 @@ def restart_queue(lab: "Lab") -> restart.Stranded:
 
 def is_stranded(lab: "Lab", run: RunState) -> bool:
     """Whether it is queued, but not by this user in this workspace. `resume` starts it."""
-    return run.status == "queued" and folders_of(lab, [run])[0].is_stranded(lab.workspace)
+    with suppress(InputError):
+        return run.status == "queued" and folders_of(lab, [run])[0].is_stranded(lab.workspace)
+    return False

@@ -117,7 +117,7 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
     def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
         return graded(lab, [everything.get(i) or lab.run(i) for i in ids], everything, None, decoder, winners)
 
-    seconds = {run.id: run.ended - run.started for run in everything.values() if run.ended and run.started}
+    seconds = {run.id: run.seconds for run in everything.values() if run.ended and run.seconds is not None}
     return report(plan, grade, seconds)
 
 

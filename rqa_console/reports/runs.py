@@ -1,6 +1,5 @@
 """The list of runs, and one run's scores."""
 
-import time
 from collections.abc import Sequence
 
 from engine.events import POOLED
@@ -9,6 +8,7 @@ from rqa_console.reports.render.terminal import STATUS_COLUMN
 from rqa_console.reports.render.text import duration
 from rqa_console.workspace.views import Run, RunState
 
+_MAX_IDS = 20
 OWN_CUT_NOTE = (
     "The data was cut by `rqa data fetch`. It differs from the paper's, so scores cannot be set against published ones."
 )
@@ -25,7 +25,7 @@ def placement(run: RunState) -> str:
 def timing(run: RunState) -> str:
     if run.status == "running" and run.seconds_left is not None:
         return f"{duration(run.seconds_left)} left"
-    return duration((run.ended or time.time()) - run.started) if run.started and run.status != "queued" else ""
+    return duration(run.seconds) if run.seconds is not None and run.status != "queued" else ""
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
@@ -46,20 +46,24 @@ def runs_table(runs: Sequence[Run]) -> Table:
     rows: list[list[Cell]] = [
         [
             *(run.id, run.name, run.recipe, ",".join(map(str, run.parents)), run.status),
-            *(steps(run), run.f1, run.em, timing(run), run.job, run.node, ", ".join(run.record.tags)),
+            *(steps(run), run.f1, run.em, timing(run), run.job, run.node, ", ".join(run.tags)),
         ]
         for run in runs
     ]
     # Reasons are sentences, so they go under the table, where they have the terminal's whole width.
     reasons: dict[str, list[int]] = {}
     for run in runs:
-        if reason := run.error or (run.status == "queued" and run.activity):
+        if reason := run.error or ((run.status == "queued" or run.is_silent) and run.activity):
             reasons.setdefault(f"{run.status}: {reason.splitlines()[0]}", []).append(run.id)
-    notes = [f"{', '.join(map(str, ids))} {reason}" for reason, ids in reasons.items()]
+    notes = [f"{_some(ids)} {reason}" for reason, ids in reasons.items()]
     for field in ("decoder", "language"):
         if len({run.spec.get(field) for run in runs if run.f1 is not None}) > 1:
             notes.append(f"These runs use different {field}s, so their scores are not comparable.")
     return Table("", columns, rows, notes).without_empty_columns()
+
+
+def _some(ids: Sequence[int]) -> str:
+    return ", ".join(map(str, ids[:_MAX_IDS])) + f" and {len(ids) - _MAX_IDS:,} more" * (len(ids) > _MAX_IDS)
 
 
 def scores_table(run: Run) -> Table:
@@ -69,9 +73,9 @@ def scores_table(run: Run) -> Table:
     for split in dict.fromkeys(split for split, _, _ in by_place):
         datasets = list(dict.fromkeys(dataset for other, dataset, _ in by_place if other == split))
         for dataset in sorted(datasets, key=lambda dataset: dataset == POOLED):
-            scores = [by_place[split, dataset, decoder] for decoder in decoders]
-            figures = [figure for score in scores for figure in (score["f1"], score["em"])]
-            rows.append([split, dataset, scores[0]["n"], *figures])
+            scores = [by_place.get((split, dataset, decoder)) for decoder in decoders]
+            figures = [f for score in scores for f in ((score["f1"], score["em"]) if score else (None, None))]
+            rows.append([split, dataset, next(filter(None, scores))["n"], *figures])
     columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT)]
     columns += [Column(f"{metric} ({decoder})", SCORE) for decoder in decoders for metric in ("F1", "EM")]
     notes = []

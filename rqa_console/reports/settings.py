@@ -25,11 +25,10 @@ def shown(value: Any) -> str:
 def settings_of(run: Run, ancestors: Mapping[int, Run]) -> Settings:
     """The fields that have an effect, its data and model by content, and the same for its parent under `parent.`."""
     spec = stored_spec(run.spec)
-    found = {name: getattr(spec, name) for name in type(spec).model_fields if spec.uses(name)}
+    found = {name: _hashable(getattr(spec, name)) for name in type(spec).model_fields if spec.uses(name)}
     found.pop("checkpoint_seconds", None)
     record = run.record
     for split in found.keys() & SPLITS:
-        found[split] = tuple(found[split])
         if files := record.data.get(split):
             found[f"{split} content"] = tuple(file.sha256[:8] for file in files)
     if record.model:
@@ -46,6 +45,11 @@ def settings_of(run: Run, ancestors: Mapping[int, Run]) -> Settings:
     if len(run.parents) == 1 and (parent := ancestors.get(run.parents[0])):
         found |= {_PARENT + name: value for name, value in settings_of(parent, ancestors).items()}
     return found
+
+
+def _hashable(value: Any) -> Any:
+    """A plug-in's field may hold a list or a table."""
+    return tuple(map(_hashable, value)) if isinstance(value, list) else str(value) if isinstance(value, dict) else value
 
 
 def unseeded(settings: Settings) -> Settings:

@@ -1,8 +1,9 @@
 """Opening the database: its version, its transactions and its faults."""
 
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 BUSY_SECONDS = 3.0
+_SECONDS_PER_TRANSACTION = 0.3
 _OUT_OF_REACH = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN")
 _DAMAGED = ("CORRUPT", "NOTADB")
 
@@ -53,13 +55,24 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """A transaction that takes the write lock first. A deferred one could not wait for it after a read."""
-        self.sql.execute("BEGIN IMMEDIATE")
+        self._begin()
         try:
             yield
             self.sql.commit()
         except BaseException:
             self.sql.rollback()
             raise
+
+    def let_others_write(self) -> None:
+        """Commit a transaction that has grown long, and begin another."""
+        if time.monotonic() - self._began > _SECONDS_PER_TRANSACTION:
+            self.sql.commit()
+            time.sleep(0.02)  # SQLite has no queue, so one who waits must find the lock free.
+            self._begin()
+
+    def _begin(self) -> None:
+        self.sql.execute("BEGIN IMMEDIATE")
+        self._began = time.monotonic()
 
     def migrate(self) -> None:
         if self.version() == len(MIGRATIONS):
@@ -88,6 +101,8 @@ class Store:
 @contextmanager
 def open_store(path: Path, busy_seconds: float = BUSY_SECONDS) -> Iterator[Store]:
     """Open for one operation, so that a database that was deleted or replaced is noticed."""
+    with suppress(OSError):  # SQLite would make it unwritable for the group, whatever the umask.
+        path.touch(exist_ok=False)
     with _explained(path), closing(Store(path, busy_seconds)) as store:
         store.migrate()
         yield store

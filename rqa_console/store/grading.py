@@ -46,6 +46,8 @@ def graded_runs(
 
     def graded(run: Run) -> Graded:
         splits = {name: queries.grades(store, run.id, name, chosen) for name in run.scored_splits(split, chosen)}
+        if not all(splits.values()):
+            raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
         return Graded(run, chosen, splits, chosen_on(run.id))
 
     return list(map(graded, runs))

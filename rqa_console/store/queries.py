@@ -19,9 +19,12 @@ _OF_ONE_DECODER = "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY posit
 
 
 def indexed(store: Store, with_done: bool = True) -> dict[int, Any]:
-    """Each run's `folder`, `status` and `journal_offset`."""
+    """Each run's `folder`, `status`, `activity`, `journal_offset` and `record_version`."""
     where = "" if with_done else "WHERE status < 'done' OR status > 'done'"  # Unlike !=, this seeks in the index.
-    return {row["id"]: row for row in store.rows(f"SELECT id, folder, status, journal_offset FROM runs {where}")}
+    return {
+        row["id"]: row
+        for row in store.rows(f"SELECT id, folder, status, activity, journal_offset, record_version FROM runs {where}")
+    }
 
 
 def active_runs(store: Store) -> list[Any]:
@@ -35,7 +38,12 @@ def count_runs(store: Store) -> int:
 
 def stamps(store: Store) -> dict[int, str]:
     """For each run, a text that changes whenever its row does."""
-    return dict(store.rows("SELECT id, json_array(status, journal_offset, folder, name, tags, note) FROM runs"))
+    stamps = dict(store.rows("SELECT id, json_array(status, journal_offset, folder, name, tags, note) FROM runs"))
+    return stamps | {
+        run_id: stamps[run_id] + str(activity)
+        for run_id, activity in store.rows("SELECT id, activity FROM runs WHERE status = 'running'")
+        if run_id in stamps
+    }
 
 
 def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
@@ -51,6 +59,10 @@ def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
 
 def journal_offset(store: Store, run_id: int) -> int | None:
     return store.value("SELECT journal_offset FROM runs WHERE id = ?", run_id)  # type: ignore[no-any-return]
+
+
+def status_of(store: Store, run_id: int) -> str:
+    return str(store.value("SELECT status FROM runs WHERE id = ?", run_id))
 
 
 def folders_with(store: Store, run_id: int, uuid: str) -> dict[str, tuple[int, str]]:

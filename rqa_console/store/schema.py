@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 APPLICATION_ID = int.from_bytes(b"rqa1")
+READ_AGAIN = 1 << 62
+"""An offset past the end of any journal, which therefore is taken in anew."""
 STEP_COLUMNS = ("loss", "meta_val_loss", "lr", "tokens_per_second")
 """The metrics that are also columns of `steps`, for queries that were written before `metrics` existed."""
 
@@ -103,5 +105,20 @@ def _other_columns(db: "Database") -> None:
     db.table("predictions").add_column("columns", str)
 
 
-MIGRATIONS: list[Callable[["Database"], None]] = [_first_tables, _slurm_jobs, _metrics_by_name, _other_columns]
+def _time_at_work(db: "Database") -> None:
+    for name, kind in (("seconds", float), ("last_seen", float), ("silent", int), ("record_version", str)):
+        db.table("runs").add_column(name, kind)
+    db.execute("UPDATE runs SET seconds = ended - started")
+    # Only its journal knows how long a resumed run was at work.
+    resumed = "id IN (SELECT run_id FROM attempts WHERE number > 1) OR status != 'done'"
+    db.execute(f"UPDATE runs SET status = 'interrupted', journal_offset = {READ_AGAIN} WHERE {resumed}")
+
+
+MIGRATIONS: list[Callable[["Database"], None]] = [
+    _first_tables,
+    _slurm_jobs,
+    _metrics_by_name,
+    _other_columns,
+    _time_at_work,
+]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

@@ -16,7 +16,7 @@ _IDLE = dict.fromkeys(["activity", "pid", "seconds_left"])
 _UNSTARTED = _IDLE | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"])
 
 
-def put_run(store: Store, run_id: int, folder: str, record: RunRecord) -> None:
+def put_run(store: Store, run_id: int, folder: str, record: RunRecord, version: str = "") -> None:
     row = {
         "id": run_id,
         "uuid": record.uuid,
@@ -31,14 +31,20 @@ def put_run(store: Store, run_id: int, folder: str, record: RunRecord) -> None:
         "spec": json.dumps(record.spec),
         "record": record.to_json(),
         "folder": folder,
+        "record_version": version,
     }
-    store.tables.table("runs").upsert(row, pk="id")
+    store.sql.execute("INSERT OR IGNORE INTO runs (id) VALUES (?)", [run_id])
+    _update(store, run_id, row)
 
 
 def forget_events(store: Store, run_id: int) -> None:
     for table in PER_RUN_TABLES:
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
-    _update(store, run_id, _UNSTARTED | {"status": "queued", "step": 0, "journal_offset": 0})
+    _update(
+        store,
+        run_id,
+        _UNSTARTED | {"status": "queued", "step": 0, "journal_offset": 0, "seconds": None, "last_seen": None},
+    )
 
 
 def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
@@ -54,9 +60,20 @@ def add_events(store: Store, run_id: int, new: Iterable[events.Event], offset: i
     if journal_offset(store, run_id) != offset:
         return
     changes: dict[str, Any] = {"journal_offset": new_offset}
+    seconds, last_seen = store.rows("SELECT seconds, last_seen FROM runs WHERE id = ?", run_id)[0]
     for event in new:
         changes |= _apply(store, run_id, event)
-    _update(store, run_id, changes)
+        # Any other ending, and a place in the queue, may be written long after the worker's death.
+        by_worker = event.status == "done" if isinstance(event, events.Ended) else not isinstance(event, events.Queued)
+        if by_worker:
+            goes_on = last_seen is not None and not isinstance(event, events.Started)
+            seconds = (seconds or 0.0) + (max(0.0, event.time - last_seen) if goes_on else 0.0)
+        last_seen = event.time if by_worker else None
+    _update(store, run_id, changes | {"seconds": seconds, "last_seen": last_seen, "silent": None})
+
+
+def note_silence(store: Store, run_id: int, message: str) -> None:
+    _update(store, run_id, {"activity": message, "seconds_left": None, "silent": 1})
 
 
 def _update(store: Store, run_id: int, changes: dict[str, Any]) -> None:
@@ -68,12 +85,13 @@ def _insert(store: Store, table: str, *, on_conflict: str = "REPLACE", **row: An
     """Keys that the table lacks are passed over, since a journal is no more trusted than any other file."""
     names = store.columns(table)
     store.sql.execute(
-        f"INSERT OR {on_conflict} INTO {table} VALUES ({', '.join('?' * len(names))})", [row.get(n) for n in names]
+        f"INSERT OR {on_conflict} INTO {table} VALUES ({', '.join('?' * len(names))})",
+        [without_surrogates(value) if type(value := row.get(name)) is str else value for name in names],
     )
 
 
 def _add_metrics(store: Store, run_id: int, step: int, metrics: Mapping[str, float]) -> None:
-    rows = [(run_id, step, name, value) for name, value in metrics.items()]
+    rows = [(run_id, step, without_surrogates(name), value) for name, value in metrics.items()]
     store.sql.executemany("INSERT OR REPLACE INTO metrics (run_id, step, name, value) VALUES (?, ?, ?, ?)", rows)
 
 
@@ -94,7 +112,6 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
         case events.Progress(task, done, total):
             return {"activity": f"{task} {done / total:.0%}" if total else task}
         case events.Notice(message):
-            message = without_surrogates(message)
             _insert(store, "notices", on_conflict="IGNORE", run_id=run_id, message=message, time=event.time)
         case events.Prepared(total_steps, device, precision, threads, versions):
             machine = {"device": device, "precision": precision, "threads": threads, "versions": json.dumps(versions)}
@@ -105,16 +122,20 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
             _add_metrics(store, run_id, step, metrics)
             for score in scores:
                 _insert(store, "evaluations", run_id=run_id, step=step, kept=kept, **score)
-            return {"f1": scores[0]["f1"], "em": scores[0]["em"]} | ({"kept_step": step} if kept else {})
+            return _pooled(scores) | ({"kept_step": step} if kept else {})
         case events.Answered():
             _add_answers(store, run_id, event)
         case events.Scored(step, scores):
             for score in scores:
                 _insert(store, "results", run_id=run_id, **score)
-            return {"kept_step": step} | ({"f1": scores[0]["f1"], "em": scores[0]["em"]} if scores else {})
+            return {"kept_step": step} | _pooled(scores)
         case events.Ended(status, error):
             return _IDLE | {"status": status, "error": error, "ended": event.time}
     return {}
+
+
+def _pooled(scores: list[events.Score]) -> dict[str, Any]:
+    return {"f1": scores[0]["f1"], "em": scores[0]["em"]} if scores else {}
 
 
 def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str, Any]:

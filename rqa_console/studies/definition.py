@@ -1,7 +1,6 @@
 """Study files: their keys, and mistakes in them by line."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -12,7 +11,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from engine.errors import InputError
 from engine.spec import SPLITS, Decoder, spec_class
 from engine.validation import did_you_mean, problems_in
+from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.record import checked_name
+
+MAX_STAGES = 100
 
 Axes = Mapping[str, Sequence[Any]]
 """The values that each field takes."""
@@ -132,16 +134,22 @@ class Study:
 
 def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     try:
-        definition = Definition.model_validate(tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{source} is not valid TOML: {error}.") from None
+        definition = Definition.model_validate(parse_toml(text, source))
     except ValidationError as error:
         keys, is_unknown_key, problem = problems_in(error)[0]
         if is_unknown_key:
             known = [key for kind in (Definition, Selection, TableKeys, FigureKeys) for key in kind.model_fields]
             problem = _unknown("key", keys[-1], known, listing=False)
         raise _error(source, text, problem, keys) from None
+    if len(definition.stages) > MAX_STAGES:
+        raise InputError(f"{source} has {len(definition.stages):,} stages, and the limit is {MAX_STAGES}. Use a grid.")
     study = Study(name, definition, overrides, source, text)
+    for stage, keys_of_stage in definition.stages.items():
+        try:
+            checked_name(stage)
+            spec_class(keys_of_stage.recipe)
+        except InputError as error:
+            raise study.error(str(error), "stages", stage, "recipe") from None
     for stage in definition.stages:
         _check_stage(study, stage)
     _check_shared_fields(study)
@@ -153,11 +161,7 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
 
 def _check_stage(study: Study, name: str) -> None:
     stage, place = study.definition.stages[name], ("stages", name)
-    try:
-        checked_name(name)
-        known = [key for key in spec_class(stage.recipe).model_fields if key != "recipe"]
-    except InputError as error:
-        raise study.error(str(error), *place, "recipe") from None
+    known = [key for key in spec_class(stage.recipe).model_fields if key != "recipe"]
     for key, values in as_axes(stage.model_extra or {}).items():
         if key not in known:
             keys = [*known, "from", "settings", "cases"]

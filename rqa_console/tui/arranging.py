@@ -18,7 +18,7 @@ ORDERS: dict[str, Callable[[ListedRun], Any]] = {
     "Recipe": lambda run: run.recipe,
     "Status": lambda run: _STATUS_ORDER.index(run.status),
     "Progress": lambda run: -run.step / run.total_steps if run.total_steps else None,
-    "Time": lambda run: run.started - run.ended if run.started and run.ended else None,
+    "Time": lambda run: -run.seconds if run.seconds is not None and run.ended else None,
     "F1": lambda run: None if run.f1 is None else -run.f1,
     "EM": lambda run: None if run.em is None else -run.em,
     "Loss": lambda run: run.loss,

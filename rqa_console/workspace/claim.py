@@ -11,13 +11,15 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from engine.errors import InputError
 from engine.files import replacing
 
 HEARTBEAT_SECONDS = 5.0
 # Network disks may serve a stale file for up to a minute.
 SILENCE_SECONDS = 75.0
+_MAX_CLOCK_SKEW_SECONDS = 600.0
 
 
 class Holder(NamedTuple):
@@ -41,8 +43,36 @@ class Claim:
     def holder(self) -> Holder | None:
         try:
             return Holder(**json.loads(self._heartbeat.read_bytes()))
-        except (FileNotFoundError, ValueError, TypeError):
+        except (OSError, ValueError, TypeError):
             return None
+
+    def silent_seconds(self) -> float:
+        """Since the holder's last heartbeat, or 0 if there is none. A date far ahead is as false as an old one."""
+        with suppress(OSError):
+            age = time.time() - self._heartbeat.stat().st_mtime
+            return -age if age < -_MAX_CLOCK_SKEW_SECONDS else max(age, 0)
+        return 0
+
+    def seize(self, module: str) -> None:
+        """Take it from a holder that does not answer. One that cannot be killed exits if it ever wakes."""
+        import psutil
+
+        if (holder := self.holder()) and holder.host == socket.gethostname():
+            with suppress(psutil.NoSuchProcess, TypeError, ValueError):
+                process = psutil.Process(holder.pid)
+                if process.uids().real != os.getuid() != 0:
+                    raise InputError(f"Process {holder.pid} is {process.username()}'s, so only they can kill it.")
+                # A process id may have been given to another process since, and a file can name any.
+                if module in process.cmdline() and self._is_open_in(process):
+                    process.kill()
+        self._heartbeat.unlink(missing_ok=True)
+        if self.acquire(wait_seconds=3):
+            self.release()
+        else:
+            Path(self._lock.lock_file).unlink(missing_ok=True)
+
+    def _is_open_in(self, process: Any) -> bool:
+        return any(os.path.realpath(self._lock.lock_file) == file.path for file in process.open_files())
 
     def acquire(self, wait_seconds: float = 0) -> bool:
         try:
@@ -88,6 +118,4 @@ class Claim:
         holder = self.holder()
         if holder is None or holder.host == socket.gethostname():
             return False
-        with suppress(FileNotFoundError):
-            return time.time() - self._heartbeat.stat().st_mtime < SILENCE_SECONDS
-        return False
+        return self._heartbeat.exists() and self.silent_seconds() < SILENCE_SECONDS

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +17,7 @@ from rqa_console.workspace.record import BackendName
 
 _Word = Annotated[str, Field(pattern=r"^\S+$")]
 _OPTION = re.compile(r"--([a-z][a-z-]*)(?:[= ](.+))?")
-_OPTIONS_IN_USE = (
+OPTIONS_IN_USE = (
     *("array", "cpus-per-task", "error", "job-name", "nodes", "ntasks", "ntasks-per-node"),
     *("output", "parsable", "quiet", "signal", "time", "wait", "wrap"),
 )
@@ -74,7 +75,9 @@ class SlurmPolicy(_Table):
         for option in options:
             if not (match := _OPTION.fullmatch(option)):
                 raise ValueError('write each in its long form, such as "--qos=high" or "--exclusive"')
-            if match[1] in _OPTIONS_IN_USE:
+            if match[1].startswith("cluster"):
+                raise ValueError("rqa follows jobs on this cluster only; run it on the other cluster's login node")
+            if match[1] in OPTIONS_IN_USE:
                 raise ValueError(f"rqa sets --{match[1]} itself, or from another key")
         return options
 
@@ -93,19 +96,23 @@ class Config(_Table):
     slurm: SlurmPolicy = SlurmPolicy()
 
 
-def read_toml(path: Path) -> tuple[dict[str, Any], str]:
-    """A TOML file's content, and its text."""
-    with open_text(path) as file:
-        text = file.read()
+def parse_toml(text: str, source: object) -> dict[str, Any]:
     try:
-        return tomllib.loads(text), text
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        raise InputError(f"{source} is not valid TOML: {error}.") from None
+    except ValueError:
+        raise InputError(
+            f"{source} has a number of more than the limit of {sys.get_int_max_str_digits():,} digits."
+        ) from None
 
 
 def read_config(path: Path) -> Config:
+    if not path.exists():
+        return Config()
     try:
-        return Config.model_validate(read_toml(path)[0] if path.exists() else {})
+        with open_text(path) as file:
+            return Config.model_validate(parse_toml(file.read(), path))
     except ValidationError as error:
         problem = problems_in(error)[0]
         if problem.is_unknown_key:

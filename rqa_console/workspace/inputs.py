@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.checksums import verify_weights
 from engine.errors import InputError
 from engine.files import sha256_of
 from engine.model.source import find_model, is_folder
@@ -66,6 +67,7 @@ def locate(workspace: Workspace, source: Input) -> Path:
     if source.kind == "run":
         if (run := find_run(workspace, source)) is None or not run.has_weights:
             raise weights_removed(source.run or source.name)
+        verify_weights(run.path)
         return run.path / WEIGHTS
     path = workspace.root / source.name
     revision = find_model(str(path)).revision if source.kind == "folder" else path.is_file() and sha256_of(path)

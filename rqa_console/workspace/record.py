@@ -2,7 +2,9 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, Self
 from uuid import uuid4
@@ -10,7 +12,7 @@ from uuid import uuid4
 from engine.data.corrections import Corrections
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import replacing, version_of
 from engine.validation import read_stored
 
 RECORD = "run.json"
@@ -20,6 +22,11 @@ KEEP_TAG = "keep"
 
 PLUGIN = "plug-in"
 """The role of a plug-in among a run's inputs."""
+
+# What the console reads of every spec, whatever its recipe.
+_SPEC_KEYS: dict[str, Any] = {"recipe": str, "decoder": str, "seed": int, "limit": int | None} | dict.fromkeys(
+    ("train", "val", "test"), list
+)
 
 BackendName = Literal["local", "slurm"]
 
@@ -116,25 +123,40 @@ class RunRecord:
     def __post_init__(self) -> None:
         if self.format > FORMAT:
             raise ValueError("a newer rqa wrote it; upgrade rqa")
+        for name, kinds in _SPEC_KEYS.items():
+            value = self.spec.get(name, [] if name == "train" else ...)
+            if not isinstance(value, kinds) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
+                raise ValueError(f"its spec has no usable {name}")
+        if not isinstance(self.spec.get("language"), str | None) or not isinstance(self.spec.get("folds"), int | None):
+            raise ValueError("its spec has no usable language or folds")
+        if not (self.model or self.parents) or not 0 <= self.created < 1e11 or not self.uuid.isascii():
+            raise ValueError("it has no usable start, time or UUID")
+        if not all(0 < (source.run or 1) < 1 << 62 for source in chain(self.starts, *(self.inputs or {}).values())):
+            raise ValueError("it names a run by an impossible id")
 
     @property
     def starts(self) -> list[Input]:
         """Its model, or else its parents."""
         return [Input.of_model(self.model)] if self.model else [Input("run", p.uuid, run=p.id) for p in self.parents]
 
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=2)
+    def to_json(self, indent: int | None = None) -> str:
+        return json.dumps(self, default=vars, indent=indent)
 
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        try:
-            return read_stored(cls, (folder / RECORD).read_bytes(), folder / RECORD)
-        except OSError as error:
-            raise InputError(f"{folder} is not a run folder: cannot read {RECORD} ({error.strerror}).") from None
+    @staticmethod
+    def read(folder: Path) -> "RunRecord":
+        return _read(folder, version_of(folder / RECORD))
 
     def write(self, folder: Path) -> None:
         with replacing(folder / RECORD) as partial:
-            partial.write_text(self.to_json() + "\n")
+            partial.write_text(self.to_json(indent=2) + "\n")
+
+
+@lru_cache(maxsize=64)  # Each run of a sweep asks for the same ancestors.
+def _read(folder: Path, version: str) -> RunRecord:
+    try:
+        return read_stored(RunRecord, (folder / RECORD).read_bytes(), folder / RECORD)
+    except OSError as error:
+        raise InputError(f"{folder} is not a run folder: cannot read {RECORD} ({error.strerror}).") from None
 
 
 def checked_name(name: str) -> str:

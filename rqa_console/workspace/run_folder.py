@@ -1,9 +1,10 @@
 """A run's folder, which is the record of the run. The database only indexes it."""
 
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,15 +12,19 @@ from engine.errors import InputError
 from engine.events import ACTIVE, Ended, Event, Queued, Score, Scored, Status
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.workspace import journal
-from rqa_console.workspace.claim import Claim
+from rqa_console.workspace.claim import SILENCE_SECONDS, Claim
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import PLUGIN, Input, RunRecord
 from rqa_console.workspace.signature import is_signed, sign
 
 LOG = "log.txt"
 RESERVE = "reserve"
-_SIGNATURE = "signature"
+SIGNATURE = "signature"
 _CANCEL_REQUEST = "cancel-requested"
+_EMPTY = Ended("failed", f"Its {journal.JOURNAL} is empty or damaged.")
+_MAX_SECONDS_BETWEEN_EVENTS = 900
+_folders: dict[str, Path] = {}
+"""Where each run that was asked for by its UUID was found. Listing `runs/` each time would be quadratic."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +60,22 @@ class RunFolder:
     def last_event(self) -> Event:
         try:
             return next(journal.newest_first(self.journal))
-        except (FileNotFoundError, NotADirectoryError, StopIteration):
+        except StopIteration:
+            return _EMPTY
+        except (FileNotFoundError, NotADirectoryError):
             return Ended("failed", "Its folder or its journal is gone.")
+        except OSError as error:
+            return Ended("failed", f"{self.journal} cannot be read ({error.strerror}).")
+
+    def silence(self) -> str | None:
+        """For a running run: that its worker is stopped, or has reported nothing for long."""
+        with suppress(OSError):
+            unheard, unreported = self.claim().silent_seconds(), time.time() - self.journal.stat().st_mtime
+            if unheard > SILENCE_SECONDS or unreported > _MAX_SECONDS_BETWEEN_EVENTS:
+                minutes = int(max(unheard, unreported) // 60)
+                since = f"{minutes} minute{'s' * (minutes != 1)}"
+                return f"No sign of life for {since}. `rqa cancel --force {self.id}` stops it."
+        return None
 
     def status(self) -> Status:
         return status_after(self.last_event())
@@ -79,16 +98,25 @@ class RunFolder:
 
         A Slurm job may be requeued, so only Slurm's word ends its run.
         """
-        status = self.status()
+        status = status_after(last := self.last_event())
+        if last is _EMPTY:  # Written down, so that the database learns of it.
+            with suppress(OSError), self.claimed() as held:
+                if held and self.last_event() is _EMPTY:
+                    journal.append(self.journal, replace(_EMPTY, time=time.time()))
         if status == "running" or (status == "queued" and self.cancel_requested):
-            with suppress(OSError, InputError), self.claimed() as held:  # Someone who can write here will do it.
+            with suppress(OSError), self.claimed() as held:  # Someone who can write here will do it.
                 if held and (status := self.status()) in ACTIVE:
                     if self.cancel_requested:
                         self.end(Ended("cancelled"))
-                    elif status == "running" and RunRecord.read(self.path).setting.backend == "local":
+                    elif status == "running" and not self._has_a_job():
                         self.end(Ended("interrupted", "Its worker was killed, or its machine went down."))
             return self.status()
         return status
+
+    def _has_a_job(self) -> bool:
+        with suppress(InputError):
+            return RunRecord.read(self.path).setting.backend == "slurm"
+        return False
 
     def add_if_queued(self, event: Queued | Ended) -> None:
         with self.claimed() as held:
@@ -106,22 +134,17 @@ class RunFolder:
         journal.append(self.journal, Queued())
 
     def sign(self, workspace: Workspace) -> None:
-        sign(workspace, self._executed, self.path / _SIGNATURE)
+        sign(workspace, executed_by(self.record), self.path / SIGNATURE)
 
     def is_signed(self, workspace: Workspace) -> bool:
         """Whether this user queued it, in this workspace."""
-        return is_signed(workspace, self._executed, self.path / _SIGNATURE)
+        return (self.path / SIGNATURE).exists() and is_signed(
+            workspace, executed_by(self.record), self.path / SIGNATURE
+        )
 
     def is_stranded(self, workspace: Workspace) -> bool:
         """Whether it waits for a start that this user's dispatcher will not give it."""
         return isinstance(last := self.last_event(), Queued) and not last.job and not self.is_signed(workspace)
-
-    @property
-    def _executed(self) -> list[object]:
-        """All that decides what a worker executes. Labels are left out, since a colleague may change those."""
-        record = self.record
-        plugins = [astuple(plugin) for plugin in (record.inputs or {}).get(PLUGIN, ())]
-        return [record.uuid, record.spec, astuple(record.setting), plugins]
 
     def end(self, ending: Ended) -> None:
         """For the claim's holder. Space is freed first, in case the disk is full."""
@@ -131,6 +154,12 @@ class RunFolder:
         (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
         if ending.status == "done":
             (self.path / CHECKPOINT).unlink(missing_ok=True)
+
+
+def executed_by(record: RunRecord) -> list[object]:
+    """All that decides what a worker executes. Labels are left out, since a colleague may change those."""
+    plugins = [vars(plugin) for plugin in (record.inputs or {}).get(PLUGIN, ())]
+    return [record.uuid, record.spec, vars(record.setting), plugins]
 
 
 def cancel_all(runs: Iterable[RunFolder]) -> None:
@@ -151,5 +180,13 @@ def status_after(event: Event) -> Status:
 
 def find_run(workspace: Workspace, source: Input) -> RunFolder | None:
     """The run that an input names. None for one that was removed, or never imported."""
-    folders = workspace.runs.glob(f"{source.run:04d}-*") if source.run else ()
-    return next((run for path in folders if (run := RunFolder(source.run or 0, path)).record.uuid == source.name), None)
+    if not source.run:
+        return None
+    if not (known := _folders.get(source.name)) or known.parent != workspace.runs or not known.is_dir():
+        known = None
+    for path in [known] if known else workspace.runs.glob(f"{source.run:04d}-*/"):
+        with suppress(InputError):
+            if (run := RunFolder(source.run, path)).record.uuid == source.name:
+                _folders[source.name] = path
+                return run
+    return None

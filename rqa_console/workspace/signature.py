@@ -19,10 +19,13 @@ def key_path() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "rqa" / "key"
 
 
+def signature_of(workspace: Workspace, content: object) -> bytes:
+    return _signature(_key() or _new_key(), workspace, content)
+
+
 def sign(workspace: Workspace, content: object, file: Path) -> None:
-    signature = _signature(_key() or _new_key(), workspace, content)
     with replacing(file) as partial:
-        partial.write_bytes(signature)
+        partial.write_bytes(signature_of(workspace, content))
 
 
 def is_signed(workspace: Workspace, content: object, file: Path) -> bool:
@@ -35,7 +38,7 @@ def is_signed(workspace: Workspace, content: object, file: Path) -> bool:
 def _signature(key: bytes, workspace: Workspace, content: object) -> bytes:
     """It covers the workspace's path, since the content has paths that are relative to that."""
     return (
-        hmac.new(key, json.dumps([str(workspace.root), content], sort_keys=True).encode(), "sha256")
+        hmac.new(key, json.dumps([os.getuid(), str(workspace.root), content], sort_keys=True).encode(), "sha256")
         .hexdigest()
         .encode()
     )

@@ -4,6 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from engine.errors import InputError
 from engine.files import replacing
 from engine.validation import read_stored
 from rqa_console.workspace.paths import Workspace
@@ -21,6 +22,8 @@ class StudyProgress:
     keeps_weights_of: list[int] = field(default_factory=list)
     not_queued: int = 0
     error: str | None = None
+    damaged: bool = False
+    """The file cannot be read, and `error` says so."""
 
 
 def read_progress(workspace: Workspace, study: str) -> StudyProgress:
@@ -28,6 +31,8 @@ def read_progress(workspace: Workspace, study: str) -> StudyProgress:
         return read_stored(StudyProgress, _path(workspace, study).read_bytes(), _path(workspace, study))
     except FileNotFoundError:
         return StudyProgress()
+    except (InputError, OSError) as error:
+        return StudyProgress(error=f"{error} `rqa study run {study}` writes it anew.", damaged=True)
 
 
 def write_progress(workspace: Workspace, study: str, progress: StudyProgress) -> None:

@@ -43,11 +43,19 @@ class RunState:
     created: float
     started: float | None
     ended: float | None
+    seconds: float | None
+    """Its time at work, without the pauses between attempts."""
     journal_offset: int
+    silent: int | None
 
     @property
     def active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it runs, but shows no sign of life. Its `activity` then says for how long."""
+        return self.status == "running" and bool(self.silent)
 
     @property
     def node(self) -> str | None:
@@ -136,7 +144,7 @@ class Run(RunState):
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        stored, hidden = json.loads(self.record_json), ("record", "_stored", "record_json", "journal_offset")
+        stored, hidden = json.loads(self.record_json), ("record", "_stored", "record_json", "journal_offset", "silent")
         return (
             {name: value for name, value in vars(self).items() if name not in hidden}
             | {name: stored[name] for name in ("uuid", "tags", "note", "fingerprint", "study", "model", "data", "spec")}
@@ -146,6 +154,7 @@ class Run(RunState):
                 "backend": stored["setting"].get("backend", "local"),
                 "inputs": stored.get("inputs"),
                 "node": self.node,
+                "silent": self.is_silent,
             }
         )
 
@@ -190,17 +199,25 @@ class History:
 Points = list[tuple[int, float]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Curves:
     """A run's metrics by step. A long curve is thinned by stretches of steps."""
 
     metrics: dict[str, Points]
     """By name. Each stretch gives its lowest and its highest value, so that spikes survive."""
-    means: dict[str, Points] = field(compare=False)
+    means: dict[str, Points]
     """Each stretch's mean, for smoothing: an average of the extremes would be biased."""
     evaluations: list[Evaluation]
     stretch: int = 1
-    attempt: tuple[int, float] | None = field(default=None, compare=False)
+    attempt: tuple[int, float] | None = None
+
+    def __eq__(self, other: object) -> bool:
+        """Two runs that learned the same are equal, however quick each was."""
+        timeless: dict[str, Points] = {"tokens_per_second": []}
+        return isinstance(other, Curves) and (self.evaluations, self.metrics | timeless) == (
+            other.evaluations,
+            other.metrics | timeless,
+        )
 
     loss = property(lambda self: self.metrics.get("loss", []))
     mean_loss = property(lambda self: self.means.get("loss", []))

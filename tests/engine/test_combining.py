@@ -8,6 +8,7 @@ from safetensors.torch import load_file, save_file
 from engine.combining import combine
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
+from engine.events import Answered, Progress
 from engine.model.device import Device
 from engine.model.ensemble import load_model
 from engine.model.source import find_model
@@ -87,3 +88,16 @@ def test_models_that_do_not_fit_together_are_refused(made, models, pair):
 def test_wrong_settings_are_refused(fields, message):
     with pytest.raises(InputError, match=message):
         parse_spec({"recipe": "combine", **fields}, 2)
+
+
+def test_a_stopped_run_that_does_not_train_goes_on_with_its_questions(train, pair, small, monkeypatch):
+    monkeypatch.setattr("engine.monitor.SECONDS_BETWEEN_REPORTS", 0)
+    fields = dict.fromkeys(small) | {"recipe": "combine", "members": pair, "val": small["val"], "test": small["train"]}
+    unbroken = train("unbroken", **fields)
+    train(
+        stop_after=lambda event: isinstance(event, Progress) and event.task == "scoring test data" and event.done,
+        **fields,
+    )
+    resumed = train(**fields)
+    assert (resumed.results, resumed.all(Answered)) == (unbroken.results, unbroken.all(Answered))
+    assert len(resumed.all(Progress)) < len(unbroken.all(Progress)) - 3

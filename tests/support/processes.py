@@ -11,6 +11,8 @@ import psutil
 from rqa_console.machine.environment import finding_rqa
 
 RQA = str(Path(sys.executable).with_name("rqa"))
+QUICK_WORKER = str(Path(__file__).with_name("quick_worker"))
+"""For PYTHONPATH. Its runs need `max_steps`."""
 
 
 def spawn(*arguments, **options):

@@ -9,7 +9,10 @@ MAX_FILE_BYTES = 2_000_000_000
 MAX_PASSAGE_CHARACTERS = 1_000_000
 MAX_WORKBOOK_BYTES = 100_000_000
 MAX_WORKBOOK_CELLS = 2_000_000
-_BEST_GZIP_RATIO = 1032
+MAX_JSON_OBJECTS = 20_000_000
+MAX_LEADING_BLANKS = 1_000_000
+# Text shrinks to about a fifth, and a table that repeats its passages to about a fiftieth.
+MAX_GZIP_RATIO, _BYTES_AT_ANY_RATIO = 200, 100_000_000
 
 
 def check_size(path: Path, size: int, how: str = "") -> None:
@@ -22,10 +25,29 @@ def check_size(path: Path, size: int, how: str = "") -> None:
 
 def check_unzipped_size(path: Path) -> None:
     """Counted before anything is kept, since gzip's own record of the size wraps at 4 GB."""
-    if path.stat().st_size * _BEST_GZIP_RATIO > MAX_FILE_BYTES:
-        with gzip.open(path) as file:
-            while file.read(1 << 20):
-                check_size(path, file.tell(), " once unzipped")
+    most = max(_BYTES_AT_ANY_RATIO, MAX_GZIP_RATIO * path.stat().st_size)
+    with gzip.open(path) as file:
+        while file.read(1 << 20):
+            check_size(path, file.tell(), " once unzipped")
+            if file.tell() > most:
+                raise InputError(
+                    f"{path} unzips to more than the limit of {MAX_GZIP_RATIO} times its size. Unzip it first."
+                )
+
+
+def check_is_not_blank(path: Path) -> None:
+    if path.stat().st_size > MAX_LEADING_BLANKS:
+        with path.open("rb") as file:
+            if file.read(MAX_LEADING_BLANKS).isspace():
+                raise InputError(f"{path} begins with more than the limit of {MAX_LEADING_BLANKS:,} blanks.")
+
+
+def check_object_count(path: Path, text: str) -> None:
+    """An empty object takes three bytes in a file, and over sixty in memory."""
+    if len(text) > MAX_JSON_OBJECTS and text.count("{") + text.count("[") > MAX_JSON_OBJECTS:
+        raise InputError(
+            f"{path} has more than the limit of {MAX_JSON_OBJECTS:,} objects in one value. Use JSON Lines."
+        )
 
 
 def passage_problem(passage: str) -> str | None:

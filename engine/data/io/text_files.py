@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from engine.data.io.limits import check_size, check_unzipped_size
+from engine.data.io.limits import check_is_not_blank, check_object_count, check_size, check_unzipped_size
 from engine.errors import InputError
 
 
@@ -23,8 +23,7 @@ def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     zipped = path.suffix.lower() == ".gz"
     try:
         check_size(path, path.stat().st_size)
-        if zipped:
-            check_unzipped_size(path)
+        (check_unzipped_size if zipped else check_is_not_blank)(path)
         with (gzip.open if zipped else open)(path, "rt", encoding=codec, newline="") as file:
             yield file
     except UnicodeError:
@@ -55,6 +54,7 @@ def json_values(file: TextIO, path: Path, parse_float: Callable[[str], Any] | No
 
 
 def _parse(text: str, path: Path, first_line: int, parse_float: Callable[[str], Any] | None) -> Any:
+    check_object_count(path, text)
     try:
         return json.loads(text.rstrip(), parse_float=parse_float)
     except json.JSONDecodeError as error:

@@ -1,5 +1,6 @@
 """`watch`, `wait`, `cancel` and `resume`."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -8,9 +9,11 @@ from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.cli.common import AnyRuns, AsJson, Detach, ManyRuns, open_lab, say, show, show_runs_json
 from rqa_console.cli.completion import run_names
-from rqa_console.cli.follow import exit_unless_done, follow, follow_and_report, report
+from rqa_console.cli.follow import UNFINISHED, exit_unless_done, follow, follow_and_report, report
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table
+
+_POLL_SECONDS = 0.2
 
 
 def watch(
@@ -45,17 +48,27 @@ def wait(context: typer.Context, runs: AnyRuns = None, as_json: AsJson = False) 
     exit_unless_done(ended)
 
 
-def cancel(context: typer.Context, runs: ManyRuns, as_json: AsJson = False) -> None:
+def cancel(
+    context: typer.Context,
+    runs: ManyRuns,
+    force: Annotated[bool, typer.Option("--force", help="Kill the worker, without waiting for a checkpoint.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Stop runs, so that they can be resumed."""
     lab = open_lab(context)
-    asked = lab.cancel(*runs)
-    if any(run.active for run in asked):
+    ended = lab.cancel(*runs, force=force)
+    if any(run.active for run in ended):
         say("Waiting for a checkpoint to be written...", "dim")
-    ended = lab.wait(*asked)
+    while any(run.active and not run.is_silent for run in ended):
+        time.sleep(_POLL_SECONDS)
+        lab.restart_queue()
+        ended = lab.find(ended)
     for run in ended:
-        say(one_line(f"{run.title} is {run.status}."))
+        say(one_line(f"{run.title} is {run.status}.{f' {run.activity}' * run.is_silent}"))
     if as_json:
         show_runs_json(ended)
+    if any(run.active for run in ended):
+        raise typer.Exit(UNFINISHED)
 
 
 def resume(

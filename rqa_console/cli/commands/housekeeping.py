@@ -79,13 +79,15 @@ def _garbage_table(found: Sequence[Garbage]) -> Table:
     rows: list[list[Cell]] = [
         [
             item.run.id if item.run else None,
-            item.run.name if item.run else "cache of tokenized data",
+            item.run.name if item.run else item.what,
             size(item.size_bytes),
             f"stays: {item.spared}" if item.spared else "goes",
         ]
         for item in found
     ]
-    return Table("", [Column("Id", "d"), Column("Name", wraps=True), Column("Size", ""), Column("", wraps=True)], rows)
+    return Table(
+        "", [Column("Id", "d"), Column("Name", wraps=True), Column("Size", ""), Column("Fate", wraps=True)], rows
+    )
 
 
 def import_runs(

@@ -1,9 +1,11 @@
 """`predict`, `ask` and `export`."""
 
 import json
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -121,6 +123,11 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a run's model for other tools, with a model card."""
+    for number in (signal.SIGHUP, signal.SIGTERM):  # So that half a copy is cleared away.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            context.call_on_close(
+                partial(signal.signal, number, signal.signal(number, lambda got, _: sys.exit(128 + got)))
+            )
     written = open_lab(context).export_model(run, folder)
     say(f"Wrote {folder}. Its README.md holds the data, settings and scores.")
     if as_json:

@@ -3,7 +3,7 @@
 import math
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ from rqa_console.jobs.backend import waiting
 from rqa_console.jobs.scheduler import Decision, schedule_jobs
 from rqa_console.jobs.slurm.controller import Listing, ask_controller
 from rqa_console.jobs.slurm.fate import fate
-from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, tickets_in
+from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, ticket_of, tickets_in
 from rqa_console.jobs.tailing import last_line
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config, SlurmPolicy, read_config
@@ -50,17 +50,18 @@ class Slurm:
             for ticket in asked_about:
                 with suppress(OSError):
                     self._record(ticket, listing)
-        self._tickets = {ticket.run_id: ticket for ticket in tickets_in(self._workspace)}
+        self._tickets = {ticket.run_id: ticket for ticket in tickets_in(self._workspace) if ticket.is_own}
         for run in self._scan.having("running"):
-            if run.record.setting.backend == "slurm" and run.id not in self._tickets:
+            if run.record.setting.backend == "slurm" and not ticket_of(self._workspace, run.id):
                 with suppress(OSError), run.claimed() as held:  # As in a copy of a workspace.
                     if held and run.status() == "running":
                         run.end(Ended("interrupted", "Its worker is gone, and its Slurm job is not known here."))
         if self._tickets and not self._asking and time.monotonic() - self._asked_at >= _SECONDS_WHILE_A_JOB_LEAVES / 2:
             self._ask_if_due()
 
-    def has_taken(self, run: RunFolder) -> bool:
-        return run.id in self._tickets or bool(self._submitter and self._submitter[0].id == run.id)
+    @property
+    def taken(self) -> Set[int]:
+        return {*self._tickets, *([self._submitter[0].id] if self._submitter else ())}
 
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
         if self._submitter or time.monotonic() - self._refused_at < config.slurm.poll_seconds:

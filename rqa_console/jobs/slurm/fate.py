@@ -6,6 +6,8 @@ from rqa_console.jobs.slurm.tickets import Ticket
 
 NEAR_TIME_LIMIT = "checkpointed near its job's time limit"
 STOPPED_BY_SLURM = "checkpointed, as Slurm stopped its job"
+# With a grace time, a pre-empted job that checkpoints in good time ends as if it had finished.
+_AFTER_A_STOP = ("TIMEOUT", "COMPLETED")
 _DEATHS = {
     "OUT_OF_MEMORY": "ran out of memory. Raise memory under [slurm] in rqa.toml.",
     "NODE_FAIL": "lost its node.",
@@ -22,7 +24,7 @@ def fate(ticket: Ticket, job: Job | None, last: Event) -> Queued | Ended:
     if state == "CANCELLED":
         return Ended("cancelled", f"{name} was cancelled from outside rqa.")
     # Where a cluster does not requeue, a new job takes the old one's place.
-    if state == "PREEMPTED" or reason == NEAR_TIME_LIMIT or (state, reason) == ("TIMEOUT", STOPPED_BY_SLURM):
+    if state == "PREEMPTED" or reason == NEAR_TIME_LIMIT or (reason == STOPPED_BY_SLURM and state in _AFTER_A_STOP):
         return Queued(f"{name} has ended; waiting for another")
     never_started = isinstance(last, Queued) and reason != STOPPED_BY_SLURM
     if never_started and state in ("FAILED", "COMPLETED"):

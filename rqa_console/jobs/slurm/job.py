@@ -7,12 +7,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 from submitit.helpers import DelayedSubmission
 
 from engine.errors import RunError
 from engine.events import ACTIVE, Ended, Queued
-from engine.run_files import read_checkpoint_info
+from engine.run_files import SCORING, read_checkpoint_info
 from rqa_console.jobs import launch
 from rqa_console.jobs.slurm.fate import STOPPED_BY_SLURM
 from rqa_console.workspace import journal
@@ -61,10 +62,13 @@ class RunJob:
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(self._worker.pid, signal.SIGUSR2)
                 os.waitpid(self._worker.pid, 0)
-        run, reached = self._run, None
-        with suppress(RunError):
+        run = self._run
+        reached: object = None
+        with suppress(RunError, OSError):
             position = read_checkpoint_info(run.path)
             reached = position and (position.step, position.evaluated_step)
+        with suppress(OSError, ValueError, EOFError, BadZipFile), ZipFile(run.path / SCORING) as scored:
+            reached = tuple(member.CRC for member in scored.infolist())
         in_vain = self.requeues_in_vain + 1 if reached == self.reached else 0
         if in_vain >= _MAX_REQUEUES_IN_VAIN:
             mend = "Raise time under [slurm] in rqa.toml, and resume it."

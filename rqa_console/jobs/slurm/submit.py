@@ -20,14 +20,25 @@ from rqa_console.jobs.slurm.job import RunJob
 from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, ticket_folder, ticket_of
 from rqa_console.jobs.submit.backend_choice import require_slurm
 from rqa_console.workspace import journal
-from rqa_console.workspace.config import SlurmPolicy, read_config
+from rqa_console.workspace.config import OPTIONS_IN_USE, SlurmPolicy, read_config
 from rqa_console.workspace.inputs import locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_pinned
 from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RunFolder
 
-_PASSING_FAULTS = ("unable to contact", "timed out", "temporarily", "zero bytes", "connection", "maxsubmit")
+_PASSING_FAULTS = (
+    "unable to contact",
+    "timed out",
+    "temporarily",
+    "zero bytes",
+    "connection",
+    "maxsubmit",
+    "submitjobs",
+)
+_OPTION_OF_VARIABLE = {"timelimit": "time", "array-inx": "array", "no-requeue": "requeue"} | dict.fromkeys(
+    ["mem-per-node", "mem-per-cpu", "mem-per-gpu"], "mem"
+)
 _SECONDS_TO_CHECKPOINT = 90
 _REQUEUES = 10_000  # A job that gets nowhere stops itself long before.
 
@@ -58,6 +69,8 @@ def _sbatch(workspace: Workspace, run: RunFolder) -> Queued | Ended:
         return Queued("waiting for Slurm's controller to answer")
     executor = SlurmExecutor(folder, max_num_timeout=_REQUEUES, python=f"{shlex.quote(sys.executable)} -P")
     executor.update_parameters(job_name=name, **sbatch_parameters(policy))
+    for variable in _overriding(policy):
+        del os.environ[variable]
     try:
         ticket = Ticket(run.id, executor.submit(job).job_id, folder)
     except (FailedJobError, FailedSubmissionError) as error:
@@ -82,12 +95,28 @@ def sbatch_parameters(policy: SlurmPolicy) -> dict[str, Any]:
         "signal_delay_s": min(_SECONDS_TO_CHECKPOINT, policy.time * 20),
         # Without the first line, a set-up line that fails would go unnoticed.
         "setup": ["set -e", *policy.setup, "set +e"],
-        "additional_parameters": {"requeue": True} | policy.sbatch_options,
+        "additional_parameters": ({} if "no_requeue" in policy.sbatch_options else {"requeue": True})
+        | policy.sbatch_options,
         # Slurm 22.05's srun does not inherit the first, and an option may have set the second to NONE.
         "srun_args": [f"--cpus-per-task={policy.cpus}", "--export=ALL"],
         "stderr_to_stdout": True,
         "wckey": None,
     }
+
+
+def _overriding(policy: SlurmPolicy) -> list[str]:
+    """The variables that would beat rqa.toml, since sbatch prefers them to a script's options."""
+    parameters = sbatch_parameters(policy)
+    names = [name for name, value in parameters.items() if value is not None] + list(
+        parameters["additional_parameters"]
+    )
+    ours = {name.replace("_", "-") for name in names} | {*OPTIONS_IN_USE, "requeue", "clusters"}
+    options = {
+        name: name.removeprefix("SBATCH_").lower().replace("_", "-")
+        for name in os.environ
+        if name.startswith("SBATCH_")
+    }
+    return [name for name, option in options.items() if _OPTION_OF_VARIABLE.get(option, option) in ours]
 
 
 def _fetch_for_the_nodes(workspace: Workspace, run: RunFolder) -> Path | None:

@@ -23,6 +23,13 @@ class Ticket:
     job: str
     folder: Path
 
+    @property
+    def is_own(self) -> bool:
+        """Whether this user submitted the job. Slurm is asked only about those."""
+        with suppress(OSError):
+            return (self.folder / _JOB).stat().st_uid == os.getuid()
+        return False
+
     def write(self) -> None:
         with replacing(self.folder / _JOB) as partial:
             partial.write_text(self.job)
@@ -47,8 +54,8 @@ def ticket_folder(workspace: Workspace, run_id: int) -> Path:
 
 def ticket_of(workspace: Workspace, run_id: int) -> Ticket | None:
     folder = ticket_folder(workspace, run_id)
-    with suppress(FileNotFoundError):
-        return Ticket(run_id, (folder / _JOB).read_text(), folder)
+    with suppress(OSError):
+        return Ticket(run_id, job, folder) if (job := (folder / _JOB).read_text(errors="replace")).isdigit() else None
     return None
 
 

@@ -1,5 +1,6 @@
 """Which back end a submission goes to, and whether it can."""
 
+import os
 import shutil
 from importlib.util import find_spec
 from typing import get_args
@@ -23,6 +24,8 @@ def choose_backend(workspace: Workspace, typed: str | None) -> BackendName:
 def require_slurm(workspace: Workspace) -> None:
     if missing := [command for command in ("sbatch", "srun", "squeue", "scancel") if not shutil.which(command)]:
         raise InputError(f"Slurm's {missing[0]} is not on the PATH.", "Work on a login node, or use --backend local.")
+    if os.environ.get("SLURM_CLUSTERS"):
+        raise InputError("SLURM_CLUSTERS is set, but rqa follows jobs on this cluster only.", "Unset it.")
     if not find_spec("submitit"):
         raise InputError("The slurm back end needs the extra slurm.", "Add it with: pip install submitit")
     if {"%", "\\", "'", "\n"} & set(str(workspace.root)):

@@ -1,5 +1,6 @@
 """Putting runs in the queue: making a new run's record and folder, and queueing a stopped run again."""
 
+import os
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Queued
-from engine.files import flush_to_disk, replacing
+from engine.files import flush_to_disk, replacing, settle_on_disk
 from engine.plugins import active_plugins
 from engine.spec import Lineage, Spec, plugins_of
 from rqa_console.machine.environment import current_environment
@@ -16,10 +17,22 @@ from rqa_console.store.database import open_store
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace import journal
 from rqa_console.workspace.inputs import inputs_of, lineage_of
-from rqa_console.workspace.paths import Workspace, folder_name
+from rqa_console.workspace.paths import STAGED, STAGING, Workspace, folder_name
 from rqa_console.workspace.pinned_plugins import pin_plugin
-from rqa_console.workspace.record import PLUGIN, BackendName, Input, LaunchEnvironment, Parent, RunRecord, StudyCell
-from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.record import (
+    PLUGIN,
+    RECORD,
+    BackendName,
+    Input,
+    LaunchEnvironment,
+    Parent,
+    RunRecord,
+    StudyCell,
+)
+from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, executed_by
+from rqa_console.workspace.signature import signature_of
+
+_MAX_RUNS_TO_FLUSH_SINGLY = 100
 
 
 def lineage_for(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder], catalog: Catalog) -> Lineage[Input]:
@@ -54,11 +67,15 @@ def new_record(
 
 
 def enqueue(workspace: Workspace, record: RunRecord) -> RunFolder:
-    def fill(folder: Path) -> None:
-        journal.append(folder / journal.JOURNAL, Queued())
-        RunFolder(0, folder).sign(workspace)
+    return enqueue_all(workspace, [record])[0]
 
-    return add_folder(workspace, record, fill)
+
+def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunFolder]:
+    def fill(record: RunRecord, folder: Path) -> None:
+        (folder / journal.JOURNAL).write_bytes(journal.line_of(Queued()))
+        (folder / SIGNATURE).write_bytes(signature_of(workspace, executed_by(record)))
+
+    return add_folders(workspace, records, fill)
 
 
 def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = None) -> bool:
@@ -98,36 +115,43 @@ def _adopted(workspace: Workspace, run: RunFolder, here: LaunchEnvironment) -> R
     return replace(run.record, setting=here, inputs=inputs)
 
 
-def add_folder(workspace: Workspace, record: RunRecord, fill: Callable[[Path], None]) -> RunFolder:
-    """The folder is made under another name and then renamed, so that nobody sees half of it."""
+def add_folders(
+    workspace: Workspace, records: Sequence[RunRecord], fill: Callable[[RunRecord, Path], None]
+) -> list[RunFolder]:
+    """All or none: they are written out of sight, and one rename decides."""
+    if not records:
+        return []
     with workspace.locked():
-        staging = workspace.runs / ".staging"
+        staging, first = workspace.runs / STAGING, remember_ids(workspace) + 1
+        names = [folder_name(run_id, record.name) for run_id, record in enumerate(records, first)]
         shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir(parents=True)
         try:
-            record.write(staging)
-            fill(staging)
-            run_id = _next_id(workspace)
-            folder = staging.rename(workspace.runs / folder_name(run_id, record.name))
+            for name, record in zip(names, records, strict=True):
+                (staging / name).mkdir(parents=True)
+                (staging / name / RECORD).write_text(record.to_json(indent=2) + "\n")
+                fill(record, staging / name)
+            os.sync() if len(records) > _MAX_RUNS_TO_FLUSH_SINGLY else settle_on_disk(staging)
+            remember_ids(workspace, first + len(records) - 1)
+            staging.rename(workspace.runs / STAGED)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+        workspace.finish_queueing()
         flush_to_disk(workspace.runs)
-    return RunFolder(run_id, folder)
+    return [RunFolder(run_id, workspace.runs / name) for run_id, name in enumerate(names, first)]
 
 
 def remember_ids(workspace: Workspace, at_least: int = 0) -> int:
     """The highest id ever given. It has a file of its own, because runs and the database can both be deleted."""
-    counter = workspace.internal / "last-id"
-    used = [at_least, *(run_id for run_id, _ in workspace.folder_names()[-1:])]
-    if counter.exists():
-        used.append(int(counter.read_text()))
+    folders = ((run_id, workspace.runs / name) for run_id, name in reversed(workspace.folder_names()))
+    used = [
+        at_least,
+        next((i for i, path in folders if (path / RECORD).exists() or (path / journal.JOURNAL).exists()), 0),
+    ]
+    if (stored := workspace.last_id()) is not None:
+        used.append(stored)
     elif workspace.database.exists():
         with open_store(workspace.database) as store:
             used += queries.indexed(store)
-    with replacing(counter) as partial:
+    with replacing(workspace.id_counter) as partial:
         partial.write_text(f"{max(used)}\n")
     return max(used)
-
-
-def _next_id(workspace: Workspace) -> int:
-    return remember_ids(workspace, remember_ids(workspace) + 1)

@@ -9,7 +9,7 @@ from engine.spec import Spec, needs_of, parse_spec
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.jobs.submit.checks import Checker
-from rqa_console.jobs.submit.enqueue import enqueue, lineage_for, new_record
+from rqa_console.jobs.submit.enqueue import enqueue_all, lineage_for, new_record
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
@@ -72,9 +72,7 @@ def submit_sweep(
     with workspace.locked():  # So that `rm` and `gc` see these runs before they take an input away.
         for spec in specs:
             checker.check_inputs(spec, lineage_for(workspace, spec, parents, catalog))
-        queued = [
-            enqueue(workspace, new_record(workspace, cell.name, spec, parents, catalog, setting))
-            for cell, spec in zip(cells, specs, strict=True)
-        ]
+        named = zip((cell.name for cell in cells), specs, strict=True)
+        queued = enqueue_all(workspace, [new_record(workspace, *run, parents, catalog, setting) for run in named])
     ensure_dispatcher(workspace)
     return queued

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table as RichTable
 from rich.text import Text
@@ -12,6 +13,7 @@ from rich.text import Text
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import one_line, printable
 
+_MIN_PLAIN_ROWS = 500
 STATUS_COLUMN = "Status"
 VERDICT_COLUMN = "Verdict"
 STATUS_STYLES = {
@@ -56,6 +58,23 @@ def labelled(rows: Iterable[tuple[str, str]]) -> RenderableType:
     for label, text in rows:
         grid.add_row(Text(label), Text(printable(text)))
     return grid
+
+
+def plain_lines(table: Table, width: int) -> list[str] | None:
+    """A very long table without colour, if it fits the width. rich takes a second for each thousand rows."""
+    if len(table.rows) < _MIN_PLAIN_ROWS:
+        return None
+    rows = [[column.title for column in table.columns], *table.shown_rows()]
+    widths = [max(cell_len(row[index]) for row in rows) for index in range(len(table.columns))]
+    if (total := sum(widths) + 2 * (len(widths) - 1)) > width:
+        return None
+
+    def padded(cell: str, size: int, column: Column) -> str:
+        blanks = " " * (size - cell_len(cell))
+        return cell + blanks if column.number_format is None else blanks + cell
+
+    header, *lines = ("  ".join(map(padded, row, widths, table.columns)).rstrip() for row in rows)
+    return [*filter(None, [one_line(table.title)]), header, "─" * total, *lines, *map(one_line, table.notes)]
 
 
 def _grid(table: Table, width: int) -> RichTable:

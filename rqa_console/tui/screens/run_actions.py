@@ -61,8 +61,12 @@ class RunActions(LabScreen):
             self.background.read("clone", lambda: draft(run), self.app.open_form)
 
     def action_cancel(self) -> None:
+        def cancel() -> None:
+            self.lab.cancel(*runs)
+            self.lab.cancel(*(run for run in runs if run.is_silent), force=True)
+
         if runs := self._able(lambda run: run.active, "cancel"):
-            self.app.change(lambda: self.lab.cancel(*runs), lambda _: self.app.say(f"{_named(runs)}: asked to stop."))
+            self.app.change(cancel, lambda _: self.app.say(f"{_named(runs)}: asked to stop."))
 
     def action_resume(self) -> None:
         if runs := self._able(lambda run: run.status not in ("running", "done"), "resume"):

@@ -75,5 +75,4 @@ def test_stored_files_may_lack_newer_keys_and_hold_unknown_ones(lab, workspace, 
     (progress := workspace.studies / "s.progress.json").write_text('{"runs": [1], "later": 1}')
     assert read_progress(workspace, "s").runs == [1]
     progress.write_text('{"runs": "many"}')
-    with pytest.raises(InputError, match="cannot be read: runs cannot be 'many'"):
-        read_progress(workspace, "s")
+    assert "cannot be read: runs cannot be 'many'" in read_progress(workspace, "s").error

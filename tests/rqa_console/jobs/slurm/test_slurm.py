@@ -1,6 +1,8 @@
 """Runs on a real Slurm of one node."""
 
+import json
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from engine.events import Queued, Started
+from engine.events import Progress, Queued, Started
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.workspace import journal
 from rqa_console.workspace.run_folder import RunFolder
@@ -180,3 +182,57 @@ def test_a_silent_controller_ends_nothing_and_doubles_no_job(lab, workspace, con
         controller.send_signal(signal.SIGCONT)
     until(lambda: lab.run(late).activity == "pending in Slurm (PartitionDown)")
     assert slurm_cluster.run(conf, "squeue", "-h", "-o", "%i", "-S", "i").split() == [run.job for run in lab.runs()]
+
+
+def test_rqa_toml_beats_exported_variables(lab, workspace, slurm, small, monkeypatch):
+    for name, value in (("PARTITION", "urgent"), ("TIMELIMIT", "7"), ("REQUEUE", "1")):
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    configure(workspace, 'partition = "closed"', "time = 30", 'options = ["--no-requeue"]')
+    run = lab.submit("finetune", **small)
+    shown = slurm("scontrol", "show", "job", until(lambda: lab.run(run).job)).split()
+    assert {"Partition=closed", "TimeLimit=00:30:00", "Requeue=0"} <= set(shown)
+
+
+def test_a_run_that_is_pre_empted_with_a_grace_time_goes_on(lab, slurm, quick):
+    slurm("scontrol", "update", "PartitionName=main", "GraceTime=60")
+    try:
+        training(lab, run := lab.submit("finetune", **quick | {"max_steps": 400}))
+        slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+        (run,) = lab.wait(run)
+    finally:
+        slurm("scontrol", "update", "PartitionName=main", "GraceTime=0")
+    assert (run.status, lab.history(run).attempts[-1].first_step > 0) == ("done", True)
+
+
+@pytest.mark.parametrize("limit", ["AssocGrpSubmitJobsLimit", "QOSGrpSubmitJobsLimit"])
+def test_a_limit_on_a_groups_jobs_makes_a_run_wait(lab, quick, tmp_path, monkeypatch, limit):
+    """Such limits need an accounting daemon, so here sbatch refuses in Slurm's words for as long as a file is there."""
+    (full := tmp_path / "full").touch()
+    refusal = f'[ -e {full} ] && echo "sbatch: error: {limit}" >&2 && exit 1'
+    (tmp_path / "sbatch").write_text(f'#!/bin/sh\n{refusal}\nexec {shutil.which("sbatch")} "$@"\n')
+    (tmp_path / "sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    run = lab.submit("finetune", **quick)
+    until(lambda: limit in (lab.run(run).activity or ""))
+    full.unlink()
+    assert lab.wait(run)[0].status == "done"
+
+
+def test_a_combine_that_meets_the_time_limit_goes_on_where_it_was(lab, workspace, slurm, small):
+    rows = [{"question": f"Who {n}?", "context": "the ship " * 4000 + "Ada", "answer": "Ada"} for n in range(120)]
+    (workspace.root / "long.json").write_text(json.dumps(rows))
+    parent = lab.submit("finetune", **small, max_steps=1, backend="local")
+    local, run = (lab.submit("combine", parents=[parent], val="long.json", backend=b) for b in ("local", "slurm"))
+    job = until(
+        lambda: (now := lab.run(run)).job and re.fullmatch(r"evaluating [2-9]\d%", now.activity or "") and now.job
+    )
+    slurm("scancel", "--signal=USR2", job)
+    local, run = lab.wait(local, run)
+    events = events_of(run)
+    restart = max(place for place, event in enumerate(events) if isinstance(event, Started))
+    before, after = (
+        [e.done for e in part if isinstance(e, Progress) and e.task == "evaluating" and e.done]
+        for part in (events[:restart], events[restart:])
+    )
+    assert min(after) > max(before)
+    assert lab.answers(run) == lab.answers(local)

@@ -68,6 +68,7 @@ def test_settings_become_sbatch_parameters(workspace):
         ('time = "2:30"', "HH:MM:SS"),
         ('options = ["--job-name=x"]', "sets --job-name itself"),
         ('options = ["--qos=a\\nrm x"]', "long form"),
+        ('options = ["--clusters=gpu"]', "this cluster only"),
         ('queue = "gpu"', r"Under \[slurm\] it takes: partition"),
     ],
 )
