@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.evaluation.languages import language_code
 from engine.model.source import check_window_fits
 from engine.run_files import MEMBER, START
-from engine.spec.marks import Flag, Needs, Reads, mark_of
+from engine.spec.marks import Flag, Needs, Reads, mark_of, marks_of
 
 SPLITS = ("train", "val", "test")
 MIN_WINDOW_STRIDE = 32
@@ -178,8 +178,8 @@ class Spec(BaseModel):
     @property
     def named_inputs(self) -> dict[str, Reads]:
         """The fields that name an input, apart from `model` and the data."""
-        marks = {field: mark_of(type(self), field, Reads) for field in type(self).model_fields}
-        return {field: mark for field, mark in marks.items() if mark and getattr(self, field) and self.uses(field)}
+        marks = marks_of(type(self), Reads)
+        return {field: mark for field, mark in marks.items() if getattr(self, field) and self.uses(field)}
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
         """What the run reads of its lineage, by role."""

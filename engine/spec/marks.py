@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel
 
 Mark = TypeVar("Mark")
+_known: WeakKeyDictionary[type, dict[type, dict[str, Any]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,4 +41,14 @@ class Reads:
 
 
 def mark_of(spec: type[BaseModel], field: str, kind: type[Mark]) -> Mark | None:
-    return next((mark for mark in spec.model_fields[field].metadata if isinstance(mark, kind)), None)
+    return marks_of(spec, kind).get(field)
+
+
+def marks_of(spec: type[BaseModel], kind: type[Mark]) -> dict[str, Mark]:
+    """By field. They are remembered, because every run of a sweep asks."""
+    if (marks := _known.setdefault(spec, {}).get(kind)) is None:
+        fields = spec.model_fields.items()
+        marks = _known[spec][kind] = {
+            name: m for name, field in fields for m in field.metadata[::-1] if isinstance(m, kind)
+        }
+    return marks

@@ -9,7 +9,7 @@ from pydantic import ValidationError, create_model
 from engine.errors import FieldError, InputError
 from engine.plugins import explaining_plugin_faults
 from engine.spec.base import Spec
-from engine.spec.marks import Reads, mark_of
+from engine.spec.marks import Reads, marks_of
 from engine.spec.registry import RECIPES, spec_class
 from engine.validation import Problem, did_you_mean, problems_in
 
@@ -28,8 +28,8 @@ def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
         refusal.field = next(iter(problems[0].keys), "")
         raise refusal from None
     spec.check_parent_count(parents)
-    for field in kind.model_fields:
-        if (mark := mark_of(kind, field, Reads)) and mark.required and not getattr(spec, field):
+    for field, mark in marks_of(kind, Reads).items():
+        if mark.required and not getattr(spec, field):
             raise InputError(f"The recipe {spec.recipe} needs {field}, which names a {mark.kind}.")
     return spec
 

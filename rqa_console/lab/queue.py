@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Event
+from engine.gc_pause import gc_paused
 from rqa_console.jobs import launch, restart, tailing
 from rqa_console.lab.reading import RunRef, folders_of
 from rqa_console.store import queries
@@ -32,6 +33,7 @@ def submit(
     return lab.sweep(recipe, axes, parents=parents, name=name, backend=backend)[0]
 
 
+@gc_paused()
 def sweep(
     lab: "Lab",
     recipe: str,

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from engine.errors import InputError
 from engine.events import Status
+from engine.gc_pause import gc_paused
 from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show_json, split_commas
 from rqa_console.cli.follow import exit_unless_done
 from rqa_console.cli.output import Format, Output, OutputFile
@@ -17,6 +18,7 @@ from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
 
 
+@gc_paused()
 def ls(
     context: typer.Context,
     status: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this status.")] = None,

@@ -32,7 +32,7 @@ from rqa_console.workspace.record import (
 from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, executed_by
 from rqa_console.workspace.signature import signature_of
 
-_MAX_RUNS_TO_FLUSH_SINGLY = 100
+_LARGE_BATCH = 100
 
 
 def lineage_for(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder], catalog: Catalog) -> Lineage[Input]:
@@ -124,13 +124,16 @@ def add_folders(
     with workspace.locked():
         staging, first = workspace.runs / STAGING, remember_ids(workspace) + 1
         names = [folder_name(run_id, record.name) for run_id, record in enumerate(records, first)]
+        is_large = (
+            len(records) > _LARGE_BATCH
+        )  # Indenting JSON and flushing each file would then take most of the time.
         shutil.rmtree(staging, ignore_errors=True)
         try:
             for name, record in zip(names, records, strict=True):
                 (staging / name).mkdir(parents=True)
-                (staging / name / RECORD).write_text(record.to_json(indent=2) + "\n")
+                (staging / name / RECORD).write_text(record.to_json(indent=None if is_large else 2) + "\n")
                 fill(record, staging / name)
-            os.sync() if len(records) > _MAX_RUNS_TO_FLUSH_SINGLY else settle_on_disk(staging)
+            os.sync() if is_large else settle_on_disk(staging)
             remember_ids(workspace, first + len(records) - 1)
             staging.rename(workspace.runs / STAGED)
         finally:
