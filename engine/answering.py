@@ -1,6 +1,7 @@
 """Using a finished model: predictions for data sets, and answers to single questions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from engine.data.io.limits import passage_problem
 from engine.data.spans import without_surrogates
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
-from engine.evaluation.candidates import Candidate, candidates
+from engine.evaluation.confidence import Candidate
 from engine.evaluation.evaluator import Evaluator
 from engine.events import OnProgress
 from engine.model.inference_config import read_inference_config
@@ -25,7 +26,9 @@ class Answerer:
     ) -> None:
         """`fields` are those of the `eval` recipe. They override what the model's own run used."""
         inference = read_inference_config(folder)
-        self.spec = parse_spec({**inference.fields, **fields, "recipe": "eval", "model": str(folder)})
+        chosen = {**inference.fields, **fields}
+        self.min_confidence = checked_confidence(chosen.pop("min_confidence", 0))
+        self.spec = parse_spec({**chosen, "recipe": "eval", "model": str(folder)})
         check_window_fits(folder, self.spec.max_length)
         self._knows_no_answer = inference.knows_no_answer
 
@@ -48,23 +51,34 @@ class Answerer:
         """The best answer in `text`, then the runners-up."""
         check_question(question, top)
         check_text(text)
-        windows = self._cutter.cut([Example("", without_surrogates(question).strip(), without_surrogates(text))])
-        threshold = self.spec.threshold_for(self._knows_no_answer)
-        return candidates(self._source, windows, self.spec.decoder, self.spec.max_answer_length, threshold, top)
+        example = Example("", without_surrogates(question).strip(), without_surrogates(text))
+        return self.candidates([DataSet("", (example,), labelled=False)], top)[0]
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[str]:
         """An answer for each example, found as a run's evaluation finds it."""
+        return [found[0].text for found in self.candidates(datasets, 1, progress)]
+
+    def candidates(
+        self, datasets: Sequence[DataSet], top: int, progress: OnProgress = lambda done, total: None
+    ) -> list[list[Candidate]]:
+        """For each example, its answer and the runners-up. One that is not sure enough gives way to the empty one."""
         windows = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
-        thresholds = {
-            dataset.name: self.spec.threshold_for(
-                dataset.unanswerable > 0 if dataset.labelled else self._knows_no_answer
-            )
-            for dataset in datasets
-        }
+        may_lack_one = {d.name: d.unanswerable > 0 if d.labelled else self._knows_no_answer for d in datasets}
+        thresholds = {name: self.spec.threshold_for(may) for name, may in may_lack_one.items()}
         evaluator = Evaluator("test", windows, self.spec.decoder, self.spec.max_answer_length, thresholds)
-        spans = evaluator.predict(self._source, progress).spans[self.spec.decoder].tolist()
-        examples = (example for dataset in datasets for example in dataset.examples)
-        return [example.passage[start:end] for example, (start, end) in zip(examples, spans, strict=True)]
+        return [
+            [Candidate("", 0, 0, found[0].probability), *(one for one in found if one.text)][:top]
+            if found[0].text and found[0].probability < self.min_confidence
+            else found
+            for found in evaluator.predict(self._source, progress, runners_up=top - 1).candidates()
+        ]
+
+
+def checked_confidence(typed: Any) -> float:
+    with suppress(ValueError, TypeError):
+        if 0 <= float(typed) <= 1:
+            return float(typed)
+    raise InputError(f"min_confidence cannot be {typed!r}: give a number from 0 to 1.")
 
 
 def check_question(question: str, top: int) -> None:

@@ -21,8 +21,12 @@ EVERY_RUNS_METRICS = {
     "tokens_per_second": "tokens a second",
     "f1": "val F1",
     "em": "val EM",
+    "has_answer_f1": "val F1, answerable",
+    "no_answer_f1": "val F1, unanswerable",
+    "abstained": "val abstained, %",
 }
 """The title of each metric that every training run logs. A method may log any others."""
+HALVES = ("has_answer_f1", "no_answer_f1", "abstained")
 METRIC_TITLES = EVERY_RUNS_METRICS | {"meta_val_loss": "meta-validation loss"}
 
 
@@ -35,6 +39,18 @@ class Score(TypedDict):
     f1: float
     em: float
     n: int
+    has_answer_f1: NotRequired[float | None]
+    no_answer_f1: NotRequired[float | None]
+    """Each is None where there are no such questions."""
+    abstained: NotRequired[float]
+    never_f1: NotRequired[float]
+    """What never answering would score, which is the share of unanswerable questions."""
+    opening_f1: NotRequired[float]
+    """What answering with each passage's first words would score."""
+    one_answer: NotRequired[float]
+    """The share of questions that got its commonest wrong answer."""
+    blank: NotRequired[float]
+    """The share of answers, such as "a" and "-", that normalize to nothing."""
 
 
 class Prediction(TypedDict):
@@ -42,6 +58,12 @@ class Prediction(TypedDict):
     start: int
     f1: float
     em: float
+    confidence: NotRequired[float]
+    margin: NotRequired[float]
+    """The best span's score, less that of "no answer"."""
+    span_f1: NotRequired[float]
+    """The best span's F1, even where the run abstained."""
+    gold_tokens: NotRequired[int]
 
 
 class AnsweredQuestion(TypedDict):

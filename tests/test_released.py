@@ -46,6 +46,7 @@ def test_its_runs_read_as_they_did(rqa, lab, workspace, listed_then, database):
         workspace.database.unlink()
     assert within(listed_then, rqa("ls", "--json").json)
     assert [len(lab.curves(run).loss) for run in lab.runs()] == [run["step"] for run in listed_then]
+    assert {score["abstained"] is not None for run in rqa("ls", "--json").json for score in run["results"]} == {True}
     assert rqa("compare", 1, 1, "--json").json["rows"][0]["f1"] == listed_then[0]["f1"]
 
 

@@ -63,6 +63,7 @@ class Windows:
     ) -> None:
         self.examples, self.dataset = examples, dataset
         self.example_of = arrays.rows[:, 0]
+        self._bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
         self.question_cap = question_cap
         self._arrays, self._template = arrays, template
 
@@ -109,6 +110,12 @@ class Windows:
 
     def passage_of(self, index: int) -> str:
         return self.examples[int(self.example_of[index])].passage
+
+    def place_in_passage(self, index: int) -> tuple[int, int, int]:
+        """Its example's first window, where in the passage its own tokens begin, and the passage's length in tokens."""
+        first, stop = self._bounds[self.example_of[index] :][:2]
+        rows, origin = self._arrays.rows, self._arrays.rows[first, 1]
+        return int(first), int(rows[index, 1] - origin), int(rows[stop - 1, 1:].sum() - origin)
 
     def cut_questions(self) -> int:
         return int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())

@@ -5,20 +5,26 @@ from itertools import groupby, tee
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engine.data.examples import Example
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
-from engine.evaluation.decoding import BestSpans, Logits, decode
+from engine.evaluation.choices import Choices, RatedChoices
+from engine.evaluation.confidence import Candidate
+from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
+from engine.evaluation.figures import Marked, figures
 from engine.evaluation.metrics import AnswerScore, grade, mean
 from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
 
-Predicted = dict[str, Ints]
-"""For each decoder, the character span predicted for every question of the split, shaped (questions, 2)."""
+Predicted = dict[str, NDArray[Any]]
+"""For each decoder, the character span predicted for each question, shaped (questions, 2). Also their `RATINGS`."""
+RATINGS = "ratings"
 
 
 class Outcome(NamedTuple):
     spans: Predicted
+    candidates: Callable[[], list[list[Candidate]]]
     metrics: dict[str, float]
     """`val_loss`: the loss `window`, over the windows that could be trained on."""
 
@@ -73,50 +79,71 @@ class Evaluator:
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
         self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
+        self._gold_tokens: list[int] = [n for windows in datasets.values() for n in windows.answer_lengths().tolist()]
 
     def predict(
-        self, source: LogitSource, progress: OnProgress = lambda done, total: None, so_far: dict[str, Any] | None = None
+        self,
+        source: LogitSource,
+        progress: OnProgress = lambda done, total: None,
+        so_far: dict[str, Any] | None = None,
+        runners_up: int = 0,
     ) -> Outcome:
         """Run the model once, and decode its logits with each decoder. It works in `so_far`, and goes on from there."""
-        arrays = {} if so_far is None else so_far
-
-        def kept(new: Any, *key: object) -> Any:
-            return arrays.setdefault(" ".join(map(str, (self.split, *key))), new)
-
-        numbered = list(enumerate(self._datasets.items()))
-        losses = {name: kept(np.full(len(windows), np.nan), n, "losses") for n, (name, windows) in numbered}
-        choices = {
-            decoder: {name: _Choices(windows, kept, n, decoder) for n, (name, windows) in numbered}
-            for decoder in self.decoders
-        }
+        kept, losses = {} if so_far is None else so_far, {}
+        longest = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
+        own: dict[str, RatedChoices] = {}
+        choices: dict[str, dict[str, Choices]] = {decoder: {} for decoder in self.decoders}
+        for number, (name, windows) in enumerate(self._datasets.items()):
+            key = f"{self.split} {number}"
+            losses[name] = kept.setdefault(f"{key} losses", np.full(len(windows), np.nan))
+            own[name] = RatedChoices(windows, kept, key, self._thresholds.get(name), longest, runners_up)
+            for decoder, chosen in choices.items():
+                chosen[name] = own[name] if decoder == self.decoder else Choices(windows, kept, f"{key} {decoder}")
         read = {name: int((~np.isnan(some)).sum()) for name, some in losses.items()}
         progress(done := sum(read.values()), total := sum(map(len, self._datasets.values())))
-        for chosen, names in groupby(self._datasets, source.for_data):
-            for batch, logits in read_batches(chosen, {name: self._datasets[name] for name in names}, read):
+        for reader, names in groupby(self._datasets, source.for_data):
+            for batch, logits in read_batches(reader, {name: self._datasets[name] for name in names}, read):
                 for decoder in self.decoders:
                     found = decode(decoder, logits, batch.windows, self._max_answer_length)
-                    choices[decoder][batch.dataset].consider(batch.indices, found)
+                    choices[decoder][batch.dataset].consider(batch.indices, found, batch.windows, logits)
                 losses[batch.dataset][batch.indices] = _cross_entropy(logits, batch.windows)
                 progress(done := done + len(logits), total)
-        for name, threshold in self._thresholds.items():
-            if threshold is not None:
-                choices[self.decoder][name].abstain(threshold)
-        spans = {decoder: np.concatenate([c.spans for c in chosen.values()]) for decoder, chosen in choices.items()}
+        spans: Predicted = {
+            decoder: np.concatenate([c.spans for c in some.values()]) for decoder, some in choices.items()
+        }
+        spans[RATINGS] = np.concatenate([rated.ratings() for rated in own.values()])
         labelled = np.concatenate([losses[name][windows.trainable()] for name, windows in self._datasets.items()])
-        return Outcome(spans, {"val_loss": float(labelled.mean())} if len(labelled) else {})
+        metrics = {"val_loss": float(labelled.mean())} if len(labelled) else {}
+        return Outcome(spans, lambda: [found for rated in own.values() for found in rated.candidates()], metrics)
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""
-        grades: dict[str, list[AnswerScore]] = {POOLED: []}
+        graded: dict[str, list[tuple[AnswerScore, Marked]]] = {POOLED: []}
         for (name, example), span in zip(self._questions, predicted[decoder], strict=True):
-            prediction = _prediction(example, span, self._language)
+            said = _prediction(example, span, self._language)
+            row = (
+                AnswerScore(said["f1"], said["em"]),
+                Marked(said["text"], said["f1"], example.answers, example.passage),
+            )
             for dataset in (POOLED, name):
-                grades.setdefault(dataset, []).append(AnswerScore(prediction["f1"], prediction["em"]))
-        means = {dataset: mean(some) for dataset, some in grades.items()}
-        return [
-            Score(split=self.split, dataset=dataset, decoder=decoder, f1=f1, em=em, n=len(grades[dataset]))
-            for dataset, (f1, em) in means.items()
-        ]
+                graded.setdefault(dataset, []).append(row)
+        scores = []
+        for dataset, rows in graded.items():
+            (f1, em), more = mean([grade for grade, _ in rows]), figures([answer for _, answer in rows], self._language)
+            scores.append(Score(split=self.split, dataset=dataset, decoder=decoder, f1=f1, em=em, n=len(rows), **more))  # type: ignore[typeddict-item]
+        return scores
+
+    def _predictions(self, predicted: Predicted, position: int) -> dict[str, Prediction]:
+        example = self._questions[position][1]
+        found = {
+            decoder: _prediction(example, predicted[decoder][position], self._language) for decoder in self.decoders
+        }
+        if RATINGS in predicted:  # An older checkpoint has none.
+            confidence, margin, start, end = predicted[RATINGS][position].tolist()
+            span_f1 = grade(example.passage[int(start) : int(end)], example.answers, self._language).f1
+            found[self.decoder].update({"confidence": confidence, "margin": margin, "span_f1": span_f1})
+        found[self.decoder]["gold_tokens"] = self._gold_tokens[position]
+        return found
 
     def answers(self, predicted: Predicted) -> Iterator[Answered]:
         for (name, passage), group in groupby(enumerate(self._questions), lambda row: (row[1][0], row[1][1].passage)):
@@ -128,37 +155,11 @@ class Evaluator:
                     answers=list(example.answers),
                     spans=[list(span) for span in example.spans],
                     columns=dict(example.columns),
-                    predictions={
-                        decoder: _prediction(example, spans[position], self._language)
-                        for decoder, spans in predicted.items()
-                    },
+                    predictions=self._predictions(predicted, position),
                 )
                 for position, (_, example) in group
             ]
             yield Answered(self.split, name, passage, questions)
-
-
-class _Choices:
-    """Each example's best span over the windows seen so far."""
-
-    def __init__(self, windows: Windows, kept: Callable[..., Any], *key: object) -> None:
-        self._windows, count = windows, len(windows.examples)
-        self.spans: Ints = kept(np.zeros((count, 2), np.int64), *key, "spans")
-        self._best, self._no_answer = (
-            kept(np.full(count, -np.inf), *key, "best"),
-            kept(np.full(count, np.inf), *key, "none"),
-        )
-
-    def consider(self, indices: range, found: BestSpans) -> None:
-        for index, score, first, last, no_answer in zip(indices, *found, strict=True):
-            example = self._windows.example_of[index]
-            # The lowest, since windows that lack the answer rightly say so even where another holds it.
-            self._no_answer[example] = min(self._no_answer[example], no_answer)
-            if score > self._best[example]:
-                self._best[example], self.spans[example] = score, self._windows.characters(index, first, last)
-
-    def abstain(self, threshold: float) -> None:
-        self.spans[self._no_answer - threshold > self._best] = 0
 
 
 def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> Logits:

@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from statistics import fmean
+from typing import Any, NamedTuple, TypedDict, cast
 
 from engine.data.examples import Example
 from engine.evaluation.languages import MLQA_LANGUAGES, answer_tokens
@@ -19,6 +20,10 @@ class Summary(TypedDict):
     em: float
     n: int
     missing: int
+    has_answer_f1: float | None
+    no_answer_f1: float | None
+    abstained: float
+    never_f1: float
 
 
 def normalize(text: str) -> str:
@@ -54,9 +59,19 @@ def score_predictions(
     predictions: Mapping[str, str], examples: Sequence[Example], language: str | None = None
 ) -> Summary:
     """A missing prediction scores 0, and predictions for other ids are ignored."""
-    grades = [
-        grade(predictions[example.id], example.answers, language) for example in examples if example.id in predictions
-    ]
-    missing = len(examples) - len(grades)
-    f1, em = mean(grades + [AnswerScore(0.0, 0.0)] * missing)
-    return Summary(f1=f1, em=em, n=len(examples), missing=missing)
+    missing = AnswerScore(0.0, 0.0)
+    grades = [grade(predictions[e.id], e.answers, language) if e.id in predictions else missing for e in examples]
+    answers = [(one.f1, bool(e.answers), predictions.get(e.id) == "") for one, e in zip(grades, examples, strict=True)]
+    counts = {"n": len(examples), "missing": sum(example.id not in predictions for example in examples)}
+    return cast(Summary, mean(grades)._asdict() | counts | halves(answers))
+
+
+def halves(answers: Sequence[tuple[float, bool, bool]]) -> dict[str, Any]:
+    """From each question's F1, whether it has an answer, and whether the model abstained. As in SQuAD 2.0."""
+    with_answer, without = ([f1 for f1, has_answer, _ in answers if has_answer == it] for it in (True, False))
+    return {
+        "has_answer_f1": fmean(with_answer) if with_answer else None,
+        "no_answer_f1": fmean(without) if without else None,
+        "abstained": 100 * fmean(abstained for *_, abstained in answers),
+        "never_f1": 100 * len(without) / len(answers),
+    }

@@ -11,7 +11,7 @@ import numpy as np
 from engine.data.windows import Windows
 from engine.errors import Stopped
 from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
-from engine.events import Evaluated, Scored
+from engine.events import Evaluated, Score, Scored
 from engine.files import replacing
 from engine.monitor import Monitor
 from engine.preparing import Splits
@@ -32,6 +32,7 @@ class Scoring:
 
         self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
         self._source, self._monitor = source, monitor
+        self._best_by = getattr(spec, "best_by", "f1")
         self._so_far: dict[str, Any] | None = None
 
     @contextmanager
@@ -49,14 +50,15 @@ class Scoring:
         path.unlink(missing_ok=True)
 
     def validate(self, step: int, f1_to_beat: float | None = None) -> tuple[float, Predicted] | None:
-        """Evaluate on the val data, if there is any. Returns the pooled F1 and the predictions if they are kept."""
+        """Evaluate on the val data, if any. If these weights are kept, returns their figure and their predictions."""
         if self._val is None:
             return None
-        predicted, metrics = self._val.predict(self._source, self._monitor.task("evaluating"), self._so_far)
+        predicted, _, metrics = self._val.predict(self._source, self._monitor.task("evaluating"), self._so_far)
         scores = self._val.scores(predicted, self._val.decoder)
-        kept = f1_to_beat is None or scores[0]["f1"] > f1_to_beat
+        merit = _merit(scores[0], self._best_by)
+        kept = f1_to_beat is None or merit > f1_to_beat
         self._monitor.emit(Evaluated(step, scores, kept, metrics))
-        return (scores[0]["f1"], predicted) if kept else None
+        return (merit, predicted) if kept else None
 
     def finish(self, step: int, of_val: Predicted) -> None:
         """Score the test data with the weights as they are, and report the run's answers and results."""
@@ -71,3 +73,15 @@ class Scoring:
             for decoder in evaluator.decoders:
                 scores += evaluator.scores(predicted, decoder)
         self._monitor.emit(Scored(step, scores))
+
+
+def _merit(score: Score, best_by: str) -> float:
+    """Where the data has only one kind of question, F1 stands in for the figure of the other."""
+    has, lacks = (score["f1"] if half is None else half for half in (score["has_answer_f1"], score["no_answer_f1"]))
+    return {
+        "f1": score["f1"],
+        "em": score["em"],
+        "has_answer_f1": has,
+        "no_answer_f1": lacks,
+        "balanced_f1": (has + lacks) / 2,
+    }[best_by]

@@ -16,6 +16,7 @@ READING_FIELDS = (
     "precision",
     "no_answer",
     "no_answer_threshold",
+    "min_confidence",
 )
 
 

@@ -60,6 +60,9 @@ class TrainingSpec(Spec):
     eval_every: EvalEvery
     eval_at_start: bool = Field(True, description="Evaluate at step 0 too.")
     keep: Keep = "best"
+    best_by: Annotated[
+        Literal["f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1"], Needs("keep", ("best",))
+    ] = Field("f1", description="The figure that chooses the best weights. balanced_f1 is the mean of the two halves.")
     warmup: float = Field(0.0, ge=0, le=1, description="Share of the steps over which the learning rate rises.")
     decay: Literal["none", "linear"] = Field("none", description="Whether the learning rate then falls to 0.")
     weight_decay: float = Field(0.0, ge=0, description="AdamW's weight decay, on matrices only.")

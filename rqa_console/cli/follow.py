@@ -35,7 +35,7 @@ def report(runs: Sequence[Run], as_json: bool, *, as_list: bool, as_rows: bool =
     elif as_rows or len(runs) > 1:
         show(runs_table(runs))
     elif runs[0].results:
-        show(scores_table(runs[0]))
+        show(scores_table(runs[0], on_screen=True))
 
 
 def follow(lab: Lab, runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()) -> None:

@@ -75,6 +75,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
     "diff": compare.diff,
     "plot": compare.plot,
+    "calibrate": compare.calibrate,
     "watch": control.watch,
     "wait": control.wait,
     "cancel": control.cancel,

@@ -15,6 +15,7 @@ from engine import events
 from rqa_console.cli.common import console
 from rqa_console.reports.narration import Narrator
 from rqa_console.reports.render.text import duration, one_line, printable
+from rqa_console.reports.runs import halves_in_words
 from rqa_console.workspace.views import Run
 
 _MAX_BARS = 8
@@ -48,6 +49,7 @@ class _Meter:
                 self.pace = self.pace if loss is None else _pace(loss, speed, seconds_left)
             case events.Evaluated(_, scores):
                 self.scores = f"F1 {scores[0]['f1']:.2f} · EM {scores[0]['em']:.2f}"
+                self.scores += f" ({halves})" if (halves := halves_in_words(scores[0])) else ""
             case events.Ended(status):
                 self.status = status
 
@@ -81,7 +83,7 @@ class ProgressDisplay:
     def add(self, runs: Sequence[Run]) -> None:
         for run in runs:
             meter = _Meter(run, run.status, run.activity or run.status, run.step)
-            meter.narrator.total_steps = run.total_steps
+            meter.narrator.total_steps, meter.narrator.spec = run.total_steps, run.spec
             meter.scores = "" if run.f1 is None else f"F1 {run.f1:.2f} · EM {run.em:.2f}"
             if run.loss is not None and run.seconds_left is not None:
                 meter.pace = _pace(run.loss, run.tokens_per_second or 0, run.seconds_left)
@@ -107,6 +109,9 @@ class ProgressDisplay:
         if line and (worth_keeping or not self._console.is_interactive):
             style = "yellow" if isinstance(event, events.Notice) else ""
             self._console.print(Text(printable(f"[{run_id} {one_line(meter.run.name)}] {line}"), style), soft_wrap=True)
+
+        for warning in meter.narrator.new_warnings(event):
+            self._console.print(Text(one_line(f"[{run_id} {meter.run.name}] {warning}"), "yellow"), soft_wrap=True)
 
     def _draw(self) -> RenderableType:
         meters = list(self._meters.values())

@@ -88,6 +88,7 @@ class Worker:
 
     def _execute(self) -> None:
         workspace, record, folder = self._workspace, self._run.record, self._run.path
+        self._narrator.spec = record.spec
         if checkpoint := read_checkpoint_info(folder):
             verify_checkpoint(folder / CHECKPOINT)
             verify_weights(folder, except_suffix=".safetensors")  # The checkpoint has those tensors too.
@@ -134,7 +135,7 @@ class Worker:
         self._log(event)
 
     def _log(self, event: Event) -> None:
-        if line := self._narrator.tell(event):
+        for line in filter(None, [self._narrator.tell(event), *self._narrator.new_warnings(event)]):
             with suppress(OSError):
                 os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
 

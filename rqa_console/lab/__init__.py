@@ -57,6 +57,8 @@ class Lab:
 
     compare = reports.compare
     diff = reports.diff
+    why = reports.why
+    calibrate = reports.calibrate
     plot = reports.plot
     score_tables = reports.score_tables
     answer_sheet = reports.answer_sheet

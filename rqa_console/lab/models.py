@@ -47,8 +47,8 @@ def predict(
     progress: OnProgress = lambda done, total: None,
     **fields: Any,
 ) -> dict[str, str]:
-    """Answers by question id. `output` also writes them, as JSON or as the course's CSV by its suffix."""
-    from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions
+    """Answers by question id. `output` also writes them, as JSON, JSON Lines or CSV by its suffix."""
+    from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
     from rqa_console.datasets.files import check_output, read_data
 
     entries, path = list(map(str, data)), Path(output).expanduser() if output else None
@@ -72,24 +72,36 @@ def predict(
                 f"Different questions share the id {example.id!r}, and predictions hold one answer an id. "
                 "Predict on each file alone, or make the ids unique with `rqa data convert`."
             )
-    answers = lab.answerer(run, model=model, expert=expert, **fields).predict(datasets, progress)
-    predictions = {example.id: answer for example, answer in zip(examples, answers, strict=True)}
+    in_full = path is not None and path.suffix.lower() == ".jsonl"
+    found = lab.answerer(run, model=model, expert=expert, **fields).candidates(datasets, 4 if in_full else 1, progress)
+    rated = {example.id: some for example, some in zip(examples, found, strict=True)}
+    predictions = {id: some[0].text for id, some in rated.items()}
     if path:
-        write_predictions(path, predictions)
+        write_rated_predictions(path, rated) if in_full else write_predictions(path, predictions)
     return predictions
 
 
-def export_model(lab: "Lab", ref: RunRef, folder: str | Path) -> Path:
-    """Write a folder that stock transformers loads, with a model card."""
+def export_model(lab: "Lab", ref: RunRef, folder: str | Path, **fields: Any) -> Path:
+    """Write a folder that stock transformers loads, with a model card. `fields` change how it answers."""
+    from engine.answering import checked_confidence
+    from engine.model.inference_config import reading_fields
     from engine.model.source import find_model
+    from engine.spec import parse_spec
     from rqa_console.lab.exporting import export_model
     from rqa_console.reports.model_card import model_card
 
     run, target = lab.run(ref), Path(folder).expanduser().absolute()
+    least = {"min_confidence": checked_confidence(fields.pop("min_confidence"))} if "min_confidence" in fields else {}
+    reading = parse_spec({**reading_fields(run.spec), **fields, "recipe": "eval"}, parents=1).model_dump() | least
     with lab.workspace.locked():  # So that `gc` takes neither the weights nor the copy.
         card, weights = model_card(run, {other.id: other for other in lab.runs()}), _weights_of(run)
-        export_model(find_model(str(weights)).folder, run.spec, card, target)
+        export_model(find_model(str(weights)).folder, reading, card + _changes(fields | least), target)
     return target
+
+
+def _changes(fields: dict[str, Any]) -> str:
+    listed = ", ".join(f"{name} = {value}" for name, value in fields.items())
+    return f"\nrqa answers with {listed}. The scores above are from before that change.\n" if fields else ""
 
 
 def _weights_of(run: Run) -> Path:

@@ -3,19 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
-from rqa_console.lab.reading import RunRef
-from rqa_console.workspace.views import Graded, Run
+from rqa_console.lab.reading import RunRef, several
+from rqa_console.workspace.views import Graded, Run, keyed
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
     from rqa_console.reports.figure import Figure
     from rqa_console.reports.render.table import Table
     from rqa_console.reports.scores.answer_sheet import AnswerSheet
+    from rqa_console.reports.scores.comparison import Row
     from rqa_console.reports.scores.comparison_tables import RunComparison
     from rqa_console.reports.scores.diff import Diff
+    from rqa_console.reports.scores.why import Answered, Reason
 
 
 def compare(
@@ -38,21 +40,63 @@ def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None,
     return Diff.of(pair, *(lab.answers(row.side.runs[0].run, row.splits[0], decoder) for row in rows))
 
 
+def why(lab: "Lab", compared: "RunComparison", row: int = 1, columns: Sequence[str] = ()) -> list["Reason"]:
+    """The kinds of mistake and the slices that account for a row's difference from the first."""
+    from rqa_console.reports.scores.why import reasons
+
+    comparison = compared.comparison
+
+    def answered(side: "Row") -> "list[Answered]":
+        found: list[Answered] = []
+        for graded, split in zip(side.side.runs, side.splits, strict=True):
+            runs = (graded.run, *graded.other_folds)
+            own = keyed((a.key, a) for run in runs for a in lab.answers(run, split, comparison.decoder))
+            found.append((graded.run, [own[key] for key in comparison.questions]))
+        return found
+
+    return reasons(answered(comparison.rows[0]), answered(comparison.rows[row]), several(columns))
+
+
+def calibrate(lab: "Lab", ref: RunRef, accuracy: float = 80) -> dict[str, Any]:
+    """The confidence that gives this EM among the answers, and the best `no_answer_threshold`. It loads no model."""
+    from rqa_console.reports.scores.calibration import calibrate
+
+    run = lab.run(ref)
+    *test, chosen_on = (lab.answers(run, split) for split in run.scored_splits(None, run.spec["decoder"]))
+    return calibrate(run, chosen_on, test[0] if test else (), accuracy)
+
+
 def plot(lab: "Lab", *refs: RunRef, metrics: Sequence[str] = (), smoothing: float = 0.0) -> "Figure":
     """`rqa_console.reports.figure_files.save_figure` writes it to a file."""
-    from rqa_console.reports.figure import curves_figure
+    from rqa_console.reports.figure import Figure, curves_figure
 
-    return curves_figure([(run, lab.curves(run)) for run in lab.find(refs)], metrics, smoothing)
+    runs, by_step = lab.find(refs), [name for name in several(metrics) if name.lower() not in ("risk", "risk-coverage")]
+    if len(by_step) == len(several(metrics)):
+        return curves_figure([(run, lab.curves(run)) for run in runs], by_step, smoothing)
+    from rqa_console.reports.scores.calibration import risk_panel
+
+    figure = lab.plot(*runs, metrics=by_step, smoothing=smoothing) if by_step else Figure("", [])
+    answers = [(run, lab.answers(run, run.scored_splits(None, run.spec["decoder"])[0])) for run in runs]
+    differ = len({frozenset(answer.key for answer in own) for _, own in answers}) > 1
+    notes = [*figure.notes, *["These runs answered different questions, so their risks are not comparable."] * differ]
+    return Figure("", [*figure.panels, risk_panel(answers)], notes)
 
 
 def score_tables(lab: "Lab", run: Run) -> list["Table"]:
     """Its scores, and their breakdown."""
     from rqa_console.reports.runs import scores_table
     from rqa_console.reports.scores.breakdown import breakdown, breakdown_table
+    from rqa_console.reports.scores.calibration import risk_table
+    from rqa_console.reports.scores.why import mistakes_table
 
     sheet = lab.answer_sheet(run)
-    slices = breakdown([row.answers[0] for row in sheet.rows])
-    return [scores_table(run), breakdown_table(slices, sheet.split, sheet.decoder)]
+    answers = [row.answers[0] for row in sheet.rows]
+    more = [
+        mistakes_table(run, answers),
+        risk_table(answers),
+        breakdown_table(breakdown(answers), sheet.split, sheet.decoder),
+    ]
+    return [scores_table(run, on_screen=True), *(table for table in more if table.rows)]
 
 
 def answer_sheet(lab: "Lab", *refs: RunRef, split: str | None = None, decoder: str | None = None) -> "AnswerSheet":

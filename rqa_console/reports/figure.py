@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from engine.errors import InputError
-from engine.events import EVERY_RUNS_METRICS, METRIC_TITLES, POOLED
+from engine.events import EVERY_RUNS_METRICS, HALVES, METRIC_TITLES, POOLED
 from rqa_console.workspace.views import Curves, Run
 
 Points = Sequence[tuple[float, float]]
@@ -47,7 +47,7 @@ def title_of(metric: str) -> str:
 
 def is_smoothed(metric: str) -> bool:
     """What validation measures is left as it is."""
-    return not metric.endswith("val_loss") and metric not in SCORES
+    return not metric.endswith("val_loss") and metric not in (*SCORES, *HALVES)
 
 
 def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:

@@ -47,7 +47,10 @@ def facts(run: Run, history: History) -> list[tuple[str, str]]:
     found += [
         ("Device", "\n".join(machines)),
         ("Versions", "\n".join(dict.fromkeys(versions))),
-        ("Warnings", "\n".join(history.notices)),
+        (
+            "Warnings",
+            "\n".join([*(warning["message"] for warning in run.warnings if not run.results), *history.notices]),
+        ),
         ("Fingerprint", record.fingerprint),
         ("Folder", str(run.folder)),
     ]

@@ -1,10 +1,11 @@
 """The list of runs, and one run's scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from engine.events import POOLED
+from engine.events import HALVES, POOLED
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
-from rqa_console.reports.render.terminal import STATUS_COLUMN
+from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.render.text import duration
 from rqa_console.workspace.views import Run, RunState
 
@@ -28,6 +29,52 @@ def timing(run: RunState) -> str:
     return duration(run.seconds) if run.seconds is not None and run.status != "queued" else ""
 
 
+def half_columns() -> list[Column]:
+    return [
+        Column("Has-answer F1", SCORE, group="halves"),
+        Column("No-answer F1", SCORE, group="halves"),
+        Column("Abstained %", ".1f", group="halves"),
+    ]
+
+
+def half_cells(score: Mapping[str, Any]) -> list[Cell]:
+    """They are empty for data in which every question has an answer."""
+    return [score[name] if score.get("never_f1") else None for name in HALVES]
+
+
+def halves_in_words(score: Mapping[str, Any]) -> str:
+    if not score.get("never_f1"):
+        return ""
+    has_answer = "" if score["has_answer_f1"] is None else f"has answer {score['has_answer_f1']:.2f}, "
+    return (
+        has_answer
+        + "no answer {no_answer_f1:.2f}, abstained {abstained:.0f}%; never answering {never_f1:.2f}".format_map(score)
+    )
+
+
+def never_notes(never_f1: float | None, where: str = "") -> list[str]:
+    return [f"Never answering would score {never_f1:.2f}{where}."] if never_f1 else []
+
+
+def warning_kinds(runs: Sequence[RunState]) -> str:
+    return ", ".join(dict.fromkeys(warning["kind"].replace("_", " ") for run in runs for warning in run.warnings))
+
+
+def warning_notes(runs: Sequence[RunState]) -> list[str]:
+    """For each kind of warning, the runs that have it, and the first one's message."""
+    kinds: dict[str, dict[int, str]] = {}
+    for run in runs:
+        for warning in run.warnings:
+            kinds.setdefault(warning["kind"], {})[run.id] = warning["message"]
+    notes = []
+    for messages in kinds.values():
+        first, *others = messages
+        notes.append(
+            f"Run {first}: {messages[first]}" + f" The same kind of warning holds for {_some(others)}." * bool(others)
+        )
+    return notes
+
+
 def runs_table(runs: Sequence[Run]) -> Table:
     columns = [
         Column("Id", "d"),
@@ -38,6 +85,8 @@ def runs_table(runs: Sequence[Run]) -> Table:
         Column("Step", ""),
         Column("F1", SCORE),
         Column("EM", SCORE),
+        *half_columns(),
+        Column(WARNINGS_COLUMN, wraps=True),
         Column("Time", ""),
         Column("Job", ""),
         Column("Node"),
@@ -46,7 +95,17 @@ def runs_table(runs: Sequence[Run]) -> Table:
     rows: list[list[Cell]] = [
         [
             *(run.id, run.name, run.recipe, ",".join(map(str, run.parents)), run.status),
-            *(steps(run), run.f1, run.em, timing(run), run.job, run.node, ", ".join(run.tags)),
+            *(
+                steps(run),
+                run.f1,
+                run.em,
+                *half_cells(vars(run)),
+                warning_kinds([run]),
+                timing(run),
+                run.job,
+                run.node,
+                ", ".join(run.tags),
+            ),
         ]
         for run in runs
     ]
@@ -56,6 +115,7 @@ def runs_table(runs: Sequence[Run]) -> Table:
         if reason := run.error or ((run.status == "queued" or run.is_silent) and run.activity):
             reasons.setdefault(f"{run.status}: {reason.splitlines()[0]}", []).append(run.id)
     notes = [f"{_some(ids)} {reason}" for reason, ids in reasons.items()]
+    notes += warning_notes(runs)
     for field in ("decoder", "language"):
         if len({run.spec.get(field) for run in runs if run.f1 is not None}) > 1:
             notes.append(f"These runs use different {field}s, so their scores are not comparable.")
@@ -66,8 +126,11 @@ def _some(ids: Sequence[int]) -> str:
     return ", ".join(map(str, ids[:_MAX_IDS])) + f" and {len(ids) - _MAX_IDS:,} more" * (len(ids) > _MAX_IDS)
 
 
-def scores_table(run: Run) -> Table:
+def scores_table(run: Run, on_screen: bool = False) -> Table:
+    """On screen, the course decoder is shown only where there are published scores to set it against."""
     decoders = list(dict.fromkeys(score["decoder"] for score in run.results))
+    decoders = decoders[:1] if on_screen and not run.is_on_the_benchmark else decoders
+    with_halves = any(score.get("never_f1") for score in run.results)
     by_place = {(score["split"], score["dataset"], score["decoder"]): score for score in run.results}
     rows: list[list[Cell]] = []
     for split in dict.fromkeys(split for split, _, _ in by_place):
@@ -75,10 +138,23 @@ def scores_table(run: Run) -> Table:
         for dataset in sorted(datasets, key=lambda dataset: dataset == POOLED):
             scores = [by_place.get((split, dataset, decoder)) for decoder in decoders]
             figures = [f for score in scores for f in ((score["f1"], score["em"]) if score else (None, None))]
-            rows.append([split, dataset, next(filter(None, scores))["n"], *figures])
+            rows.append(
+                [
+                    split,
+                    dataset,
+                    next(filter(None, scores))["n"],
+                    *figures,
+                    *(half_cells(scores[0] or {}) if with_halves else ()),
+                ]
+            )
     columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT)]
     columns += [Column(f"{metric} ({decoder})", SCORE) for decoder in decoders for metric in ("F1", "EM")]
-    notes = []
+    columns += half_columns() if with_halves else []
+    notes = [warning["message"] for warning in run.warnings]
+    for (split, dataset, decoder), score in by_place.items():
+        notes += (
+            never_notes(score.get("never_f1"), f" on {split}") if (dataset, decoder) == (POOLED, decoders[0]) else []
+        )
     if run.chose_weights:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
     if language := run.spec.get("language"):

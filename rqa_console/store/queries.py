@@ -54,7 +54,7 @@ def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
         json.dumps(list(ids)),
     )
     once = cache(json.loads)
-    return [ListedRun(**_fields(row, scored_on=once, tags=once, parents=once)) for row in rows]
+    return [ListedRun(**_fields(row, scored_on=once, tags=once, parents=once, warnings=once)) for row in rows]
 
 
 def journal_offset(store: Store, run_id: int) -> int | None:
@@ -85,12 +85,20 @@ def runs(store: Store, runs_folder: Path, **wanted: Sequence[Any]) -> list[Run]:
     tagged = f"EXISTS (SELECT 1 FROM json_each(tags) WHERE value {_AMONG})"
     where = " AND ".join(tagged if name == "tag" else f"{name} {_AMONG}" for name in wanted) or "1"
     values = (json.dumps(list(some)) for some in wanted.values())
-    rows = store.rows(f"SELECT {_STATE}, folder, record AS record_json FROM runs WHERE {where} ORDER BY id", *values)
+    rows = store.rows(
+        f"SELECT {_STATE}, folder, tags, parents, record AS record_json FROM runs WHERE {where} ORDER BY id", *values
+    )
     results: dict[int, list[Score]] = defaultdict(list)
     ids = json.dumps([row["id"] for row in rows])
     for score in map(_fields, store.rows(f"SELECT * FROM results WHERE run_id {_AMONG} ORDER BY rowid", ids)):
         results[score.pop("run_id")].append(score)
-    return [Run(**_fields(row, folder=runs_folder.joinpath), results=results[row["id"]]) for row in rows]
+    return [
+        Run(
+            **_fields(row, folder=runs_folder.joinpath, warnings=_parsed, tags=_parsed, parents=_parsed),
+            results=results[row["id"]],
+        )
+        for row in rows
+    ]
 
 
 def history(store: Store, run_id: int) -> History:
@@ -105,7 +113,8 @@ def history(store: Store, run_id: int) -> History:
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
     query = (
         "SELECT p.question AS key, question_id AS id, dataset, q.text AS question, passages.text AS passage, "
-        "answers AS gold, spans AS gold_spans, p.text, start, f1, em, coalesce(columns, '{}') AS columns "
+        "answers AS gold, spans AS gold_spans, p.text, start, f1, em, coalesce(columns, '{}') AS columns, "
+        "confidence, margin, span_f1, gold_tokens "
         f"{_PREDICTIONS} JOIN passages ON passages.hash = q.passage {_OF_ONE_DECODER}"
     )
     once = cache(str)  # Questions on one passage share one copy of it.
@@ -116,9 +125,14 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
 
 
 def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Grade]:
-    query = f"SELECT p.question, passage, dataset, f1, em {_PREDICTIONS} {_OF_ONE_DECODER}"
+    halves = "answers != '[]' AS has_answer, p.text = '' AS abstained"
+    query = f"SELECT p.question, passage, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
     rows = store.rows(query, run_id, split, decoder)
-    return keyed((row["question"], Grade(row["passage"], row["dataset"], row["f1"], row["em"])) for row in rows)
+    return keyed((row["question"], Grade(*(row[name] for name in Grade._fields))) for row in rows)
+
+
+def _parsed(text: str) -> Any:
+    return [] if text == "[]" else json.loads(text)
 
 
 def _fields(row: Any, **convert: Callable[[Any], object]) -> Any:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from engine import events
@@ -55,7 +55,7 @@ def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
     store.tables.table("passages").delete_where("hash NOT IN (SELECT passage FROM questions)")
 
 
-def add_events(store: Store, run_id: int, new: Iterable[events.Event], offset: int, new_offset: int) -> None:
+def add_events(store: Store, run_id: int, new: Sequence[events.Event], offset: int, new_offset: int) -> None:
     """Take in a stretch of a journal, unless another process has done so since `offset` was read."""
     if journal_offset(store, run_id) != offset:
         return
@@ -70,6 +70,10 @@ def add_events(store: Store, run_id: int, new: Iterable[events.Event], offset: i
             seconds = (seconds or 0.0) + (max(0.0, event.time - last_seen) if goes_on else 0.0)
         last_seen = event.time if by_worker else None
     _update(store, run_id, changes | {"seconds": seconds, "last_seen": last_seen, "silent": None})
+    if any(isinstance(event, events.Evaluated | events.Scored | events.Ended | events.Started) for event in new):
+        from rqa_console.store.diagnosing import review
+
+        review(store.sql, run_id)
 
 
 def note_silence(store: Store, run_id: int, message: str) -> None:
@@ -119,7 +123,10 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
                 store.tables.table("attempts").update((run_id, number), machine)
             return {"total_steps": total_steps}
         case events.Evaluated(step, scores, kept, metrics):
-            _add_metrics(store, run_id, step, metrics)
+            halves: Any = scores[0] if scores and scores[0].get("never_f1") else {}
+            _add_metrics(
+                store, run_id, step, metrics | {n: halves[n] for n in events.HALVES if halves.get(n) is not None}
+            )
             for score in scores:
                 _insert(store, "evaluations", run_id=run_id, step=step, kept=kept, **score)
             return _pooled(scores) | ({"kept_step": step} if kept else {})

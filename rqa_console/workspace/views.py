@@ -1,17 +1,20 @@
 """What is known of runs and the machine, as plain data that the store fills and reports read."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Score, Status
 from engine.validation import read_stored
 from rqa_console.workspace.record import RECORD, RunRecord
 from rqa_console.workspace.study_progress import StudyProgress
+
+if TYPE_CHECKING:
+    from engine.evaluation.diagnosis import RunWarning
 
 T = TypeVar("T")
 
@@ -34,6 +37,11 @@ class RunState:
     f1: float | None
     """Pooled, under the run's own decoder: its result once done, until then its latest evaluation."""
     em: float | None
+    has_answer_f1: float | None
+    no_answer_f1: float | None
+    abstained: float | None
+    never_f1: float | None
+    warnings: list["RunWarning"]
     tokens_per_second: float | None
     seconds_left: float | None
     host: str | None
@@ -85,6 +93,8 @@ class Run(RunState):
     """A snapshot of a run, with its record and its results."""
 
     folder: Path
+    tags: list[str]
+    parents: list[int]
     record_json: str = field(repr=False)
     results: list[Score] = field(repr=False)
 
@@ -102,14 +112,6 @@ class Run(RunState):
         return dict(self._stored["spec"])
 
     @property
-    def parents(self) -> list[int]:
-        return [parent["id"] for parent in self._stored["parents"] if parent["id"]]
-
-    @property
-    def tags(self) -> list[str]:
-        return list(self._stored["tags"])
-
-    @property
     def note(self) -> str:
         return str(self._stored["note"])
 
@@ -117,6 +119,13 @@ class Run(RunState):
     def chose_weights(self) -> bool:
         """Whether its val questions decided which weights it kept."""
         return bool(self.total_steps) and self.spec.get("keep") == "best"
+
+    @property
+    def is_on_the_benchmark(self) -> bool:
+        """Whether it is scored on data that has published scores."""
+        from engine.data.io.sources import names_the_benchmark
+
+        return any(map(names_the_benchmark, [*self.spec["val"], *self.spec["test"]]))
 
     @property
     def uses_own_cut(self) -> bool:
@@ -147,10 +156,9 @@ class Run(RunState):
         stored, hidden = json.loads(self.record_json), ("record", "_stored", "record_json", "journal_offset", "silent")
         return (
             {name: value for name, value in vars(self).items() if name not in hidden}
-            | {name: stored[name] for name in ("uuid", "tags", "note", "fingerprint", "study", "model", "data", "spec")}
+            | {name: stored[name] for name in ("uuid", "note", "fingerprint", "study", "model", "data", "spec")}
             | {
                 "folder": str(self.folder),
-                "parents": self.parents,
                 "backend": stored["setting"].get("backend", "local"),
                 "inputs": stored.get("inputs"),
                 "node": self.node,
@@ -241,6 +249,11 @@ class Answer(NamedTuple):
     em: float
     columns: Mapping[str, str] = {}
     """The other columns that its data file had."""
+    confidence: float | None = None
+    margin: float | None = None
+    span_f1: float | None = None
+    gold_tokens: int | None = None
+    """These four are as in `engine.events.Prediction`. Only a run's own decoder has them, and no run of rqa 0.1."""
 
 
 class Grade(NamedTuple):
@@ -250,6 +263,8 @@ class Grade(NamedTuple):
     dataset: str
     f1: float
     em: float
+    has_answer: bool = True
+    abstained: bool = False
 
 
 @dataclass(frozen=True)
@@ -261,6 +276,8 @@ class Graded:
     splits: Mapping[str, Mapping[str, Grade]]
     chosen_on: frozenset[str] = frozenset()
     """The questions on which its weights or settings, or an ancestor's, were chosen."""
+    other_folds: Sequence[Run] = ()
+    """The runs whose questions have been pooled with its own."""
 
 
 def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:

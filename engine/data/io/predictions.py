@@ -3,9 +3,9 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from engine.data.io.tables import TABLE_SUFFIXES, parse_table
 from engine.data.io.text_files import json_values, open_text
@@ -13,7 +13,10 @@ from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.files import replacing
 
-WRITTEN_SUFFIXES = (".json", ".csv", ".tsv")
+if TYPE_CHECKING:
+    from engine.evaluation.confidence import Candidate
+
+WRITTEN_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
 _ANSWER_KEYS = ("prediction_text", "prediction", "predicted", "answer")
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*$)")
 
@@ -38,6 +41,18 @@ def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
         writer.writerow(["Id", "Predicted"])
         # The apostrophe keeps a spreadsheet from running the answer. Scores ignore punctuation.
         writer.writerows((id, f"'{answer}" if _FORMULA.match(answer) else answer) for id, answer in predictions.items())
+
+
+def write_rated_predictions(path: Path, rated: Mapping[str, "Sequence[Candidate]"]) -> None:
+    """JSON Lines, with each answer's place, confidence and runners-up. No answer has no place."""
+
+    def described(one: "Candidate") -> dict[str, object]:
+        start, end = (one.start, one.end) if one.text else (None, None)
+        return {"answer": one.text, "start": start, "end": end, "confidence": one.probability}
+
+    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+        for id, (best, *others) in rated.items():
+            print(json.dumps({"id": id, **described(best), "alternatives": list(map(described, others))}), file=file)
 
 
 def _json_pairs(file: TextIO, path: Path) -> Iterator[tuple[str, str]]:

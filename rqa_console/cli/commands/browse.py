@@ -16,6 +16,7 @@ from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
+from rqa_console.workspace.views import Answer
 
 
 @gc_paused()
@@ -56,7 +57,8 @@ def show_run(
     ] = None,
     decoder: Annotated[str | None, typer.Option(metavar="NAME", help="The decoder to break down.")] = None,
     by: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Break down by a column of the data. Repeatable.")
+        list[str] | None,
+        typer.Option("--slice", "--by", metavar="COLUMN", help="Break down by a column of the data. Repeatable."),
     ] = None,
     kind: Format = None,
     file: OutputFile = None,
@@ -65,18 +67,30 @@ def show_run(
     """Show a run's scores, their breakdown, its origin and its repeat command."""
     from rqa_console.reports.provenance import facts, repeat_command
     from rqa_console.reports.scores.breakdown import breakdown, breakdown_table, other_columns
+    from rqa_console.reports.scores.calibration import risk_coverage, risk_table
+    from rqa_console.reports.scores.why import mistakes, mistakes_table
 
     output, lab = Output.of(as_json, kind, file), open_lab(context)
     found = lab.run(run)
     history, command = lab.history(found), repeat_command(found)
     tables, slices = [], []
+    answers: list[Answer] = []
+    on_screen = output.kind is None and decoder is None
     if found.results or by or output.kind not in (None, "json"):
         decoder = decoder or found.spec["decoder"]
         split = found.scored_splits(split, decoder)[0]
         slices = breakdown(answers := lab.answers(found, split, decoder), by or ())
-        tables = [scores_table(found), breakdown_table(slices, split, decoder, () if by else other_columns(answers))]
+        more_tables = [mistakes_table(found, answers), risk_table(answers)] * (output.kind is None)
+        sliced = breakdown_table(slices, split, decoder, () if by else other_columns(answers))
+        tables = [scores_table(found, on_screen), *(table for table in more_tables if table.rows), sliced]
     attempts = [attempt._asdict() for attempt in history.attempts]
-    more = {"attempts": attempts, "notices": history.notices, "command": command, "breakdown": slices}
+    more: dict[str, object] = {
+        "attempts": attempts,
+        "notices": history.notices,
+        "command": command,
+        "breakdown": slices,
+    }
+    more |= {"mistakes": mistakes(found, answers), "risk_coverage": [p._asdict() for p in risk_coverage(answers)]}
     heading = Group(Text(one_line(found.title), "bold"), labelled(facts(found, history)))
     output.send(tables, lambda: found.as_dict() | more, [heading, *tables, f"To repeat it:\n{command}"])
 

@@ -22,7 +22,7 @@ from rqa_console.reports.render.passages import Mark, excerpt
 from rqa_console.reports.render.text import counted, one_line
 
 if TYPE_CHECKING:
-    from engine.evaluation.candidates import Candidate
+    from engine.evaluation.confidence import Candidate
 
 From = Annotated[
     str | None, typer.Option("--from", metavar="RUN", help="Use a finished run's model.", autocompletion=run_names)
@@ -41,6 +41,9 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="FIELD=VALUE", help="Set no_answer (auto, on, off) or no_answer_threshold."),
 ]
+MinConfidence = Annotated[
+    str | None, typer.Option(metavar="X", help="Give no answer below this confidence. See `rqa calibrate`.")
+]
 _ANSWER_STYLE = "bold green"
 
 
@@ -48,7 +51,13 @@ def predict(
     context: typer.Context,
     data: Data,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .json of {id: answer}, or an Id,Predicted .csv.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .json of {id: answer}, a .jsonl with confidences, or an Id,Predicted .csv.",
+        ),
     ],
     run: From = None,
     model: Model = None,
@@ -59,6 +68,7 @@ def predict(
     max_answer_length: MaxAnswerLength = None,
     decoder: Decoder = None,
     precision: Precision = None,
+    min_confidence: MinConfidence = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
@@ -97,6 +107,7 @@ def ask(
     max_answer_length: MaxAnswerLength = None,
     decoder: Decoder = None,
     precision: Precision = None,
+    min_confidence: MinConfidence = None,
     assignments: Assignments = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each question.")] = False,
 ) -> None:
@@ -120,6 +131,8 @@ def export(
     context: typer.Context,
     run: OneRun,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or an empty folder.")],
+    min_confidence: MinConfidence = None,
+    assignments: Assignments = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a run's model for other tools, with a model card."""
@@ -128,7 +141,7 @@ def export(
             context.call_on_close(
                 partial(signal.signal, number, signal.signal(number, lambda got, _: sys.exit(128 + got)))
             )
-    written = open_lab(context).export_model(run, folder)
+    written = open_lab(context).export_model(run, folder, **_fields(context))
     say(f"Wrote {folder}. Its README.md holds the data, settings and scores.")
     if as_json:
         show_json({"folder": str(written), "files": sorted(file.name for file in written.iterdir())})

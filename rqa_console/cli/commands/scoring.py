@@ -7,6 +7,7 @@ import typer
 from rqa_console.cli.common import AsJson, open_lab, warn
 from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.render.table import COUNT, Column, Table
+from rqa_console.reports.runs import half_cells, half_columns, never_notes
 
 
 def score(
@@ -29,6 +30,7 @@ def score(
     if summary["missing"]:
         warn(f"{summary['missing']:,} of the {summary['n']:,} questions have no prediction, and score 0.")
     columns = [Column("F1", ".4f"), Column("EM", ".4f"), Column("Questions", COUNT), Column("Missing", COUNT)]
-    output.send(
-        [Table("", columns, [[summary["f1"], summary["em"], summary["n"], summary["missing"]]])], lambda: summary
-    )
+    row = [summary["f1"], summary["em"], summary["n"], summary["missing"]]
+    halves = half_cells(summary) if summary["never_f1"] else []
+    table = Table("", columns + half_columns()[: len(halves)], [[*row, *halves]], never_notes(summary["never_f1"]))
+    output.send([table], lambda: summary)

@@ -16,6 +16,7 @@ from rqa_console.reports.render.text import one_line, printable
 _MIN_PLAIN_ROWS = 500
 STATUS_COLUMN = "Status"
 VERDICT_COLUMN = "Verdict"
+WARNINGS_COLUMN = "Warnings"
 STATUS_STYLES = {
     "queued": "dim",
     "running": "cyan",
@@ -27,11 +28,14 @@ STATUS_STYLES = {
     "stopped": "yellow",
     "blocked": "yellow",
 }
-_STYLES = {STATUS_COLUMN: STATUS_STYLES, VERDICT_COLUMN: {"better": "green", "worse": "red", "reference": "dim"}}
+_STYLES = {
+    STATUS_COLUMN: STATUS_STYLES,
+    VERDICT_COLUMN: {"better": "green", "worse": "red", "suspect": "yellow", "reference": "dim"},
+}
 
 
 def style_of(column: Column, cell: str) -> str:
-    return _STYLES.get(column.title, {}).get(cell, "")
+    return "yellow" if column.title == WARNINGS_COLUMN else _STYLES.get(column.title, {}).get(cell, "")
 
 
 def draw(table: Table, width: int) -> RenderableType:

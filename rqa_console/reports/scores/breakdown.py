@@ -20,6 +20,10 @@ _PASSAGE_WORDS = {0: "under 50 words", 50: "50 to 199 words", 200: "200 to 499 w
 _EMPTY = "(empty)"
 
 
+Way = tuple[Callable[[Answer], str], Sequence[str]]
+"""The group of each answer, and the groups in order."""
+
+
 class Slice(TypedDict):
     by: str
     group: str
@@ -37,7 +41,7 @@ def _band(text: str, bands: dict[int, str]) -> str:
     return list(bands.values())[bisect_right(list(bands), count_words(text)) - 1]
 
 
-_WAYS: dict[str, tuple[Callable[[Answer], str], Sequence[str]]] = {
+_WAYS: dict[str, Way] = {
     "question word": (_question_word, [*_WORDS, "other"]),
     "answer length": (lambda answer: _band("".join(answer.gold[:1]), _ANSWER_WORDS), [*_ANSWER_WORDS.values()]),
     "passage length": (lambda answer: _band(answer.passage, _PASSAGE_WORDS), [*_PASSAGE_WORDS.values()]),
@@ -48,7 +52,7 @@ def other_columns(answers: Sequence[Answer]) -> list[str]:
     return list(dict.fromkeys(name for answer in answers for name in answer.columns))
 
 
-def _by_column(answers: Sequence[Answer], typed: str) -> tuple[Callable[[Answer], str], Sequence[str]]:
+def _by_column(answers: Sequence[Answer], typed: str) -> Way:
     if (name := column_called(typed, known := other_columns(answers))) is None:
         raise InputError(f"These questions have no column {typed!r}. They have: {', '.join(known) or 'none'}.")
     values = {answer.columns.get(name, _EMPTY) for answer in answers}
@@ -57,9 +61,17 @@ def _by_column(answers: Sequence[Answer], typed: str) -> tuple[Callable[[Answer]
     )
 
 
+def ways_to_slice(answers: Sequence[Answer], columns: Sequence[str], also_datasets: bool = False) -> dict[str, Way]:
+    """By these columns of the data or, with none named, in the usual ways."""
+    datasets: Way = (lambda answer: answer.dataset, list(dict.fromkeys(answer.dataset for answer in answers)))
+    return {name: _by_column(answers, name) for name in columns} or (
+        {"data set": datasets} if also_datasets else {}
+    ) | _WAYS
+
+
 def breakdown(answers: Sequence[Answer], columns: Sequence[str] = ()) -> list[Slice]:
     slices = []
-    for way, (classify, order) in ({name: _by_column(answers, name) for name in columns} or _WAYS).items():
+    for way, (classify, order) in ways_to_slice(answers, columns).items():
         groups: dict[str, list[Answer]] = {group: [] for group in order}
         for answer in answers:
             groups[classify(answer)].append(answer)
@@ -74,5 +86,5 @@ def breakdown(answers: Sequence[Answer], columns: Sequence[str] = ()) -> list[Sl
 def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other: Sequence[str] = ()) -> Table:
     columns = [Column("By"), Column("Group"), Column("Questions", COUNT), Column("F1", SCORE), Column("EM", SCORE)]
     rows: list[list[Cell]] = [[part["by"], part["group"], part["n"], part["f1"], part["em"]] for part in slices]
-    notes = [f"`rqa show RUN --by COLUMN` breaks it down by: {', '.join(other)}."] if other else []
+    notes = [f"`rqa show RUN --slice COLUMN` breaks it down by: {', '.join(other)}."] if other else []
     return Table(f"Breakdown ({split}, {decoder} decoder)", columns, rows, notes)

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import stdev
 
 import numpy as np
 
 from engine.errors import InputError
+from engine.evaluation.diagnosis import SUSPECT, RunWarning
+from engine.evaluation.metrics import halves
 from rqa_console.reports.render.text import counted
-from rqa_console.reports.runs import OWN_CUT_NOTE
+from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, warning_notes
 from rqa_console.reports.scores.statistics import Difference, Floats, holm, paired_bootstrap
-from rqa_console.workspace.views import Grade, Graded
+from rqa_console.workspace.views import Grade, Graded, Run
 
 TUNED = "†"
 _LEVEL = 0.05
@@ -40,6 +42,15 @@ class Row:
     difference: Difference | None = None
     p_holm: float | None = None
     verdict: str | None = None
+    halves: Mapping[str, float | None] = field(default_factory=dict)
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for graded in self.side.runs for run in (graded.run, *graded.other_folds)]
+
+    @property
+    def warnings(self) -> list[RunWarning]:
+        return [warning for run in self.runs for warning in run.warnings]
 
 
 @dataclass(frozen=True)
@@ -69,7 +80,12 @@ def pool_folds(runs: Sequence[Graded]) -> list[Graded]:
 
     def pooled(folds: Sequence[Graded]) -> Graded:
         val = {key: grade for graded in folds for key, grade in graded.splits.get("val", {}).items()}
-        return replace(folds[0], splits={"val": val}, chosen_on=frozenset().union(*(g.chosen_on for g in folds)))
+        return replace(
+            folds[0],
+            splits={"val": val},
+            other_folds=[graded.run for graded in folds[1:]],
+            chosen_on=frozenset().union(*(g.chosen_on for g in folds)),
+        )
 
     return [pooled(folds) if len(folds) > 1 else folds[0] for folds in by_seed.values()]
 
@@ -90,15 +106,18 @@ def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
             for name in dict.fromkeys(datasets.tolist())
         }
         means = float(f1s[-1].mean()), float(em.mean())
-        rows.append(Row(side, own, *means, _spread(f1s[-1]), _spread(em), by_dataset, tuned))
+        both = halves([(grade.f1, grade.has_answer, grade.abstained) for seed in grades for grade in seed])
+        rows.append(Row(side, own, *means, _spread(f1s[-1]), _spread(em), by_dataset, tuned, halves=both))
     passages = [grade.passage for grade in shared.values()]
-    notes: list[str] = []
+    notes = [*warning_notes([run for row in rows for run in row.runs]), *never_notes(rows[0].halves["never_f1"])]
     if against_first:
         differences = paired_bootstrap(f1s, passages, datasets.tolist())
         enough = len(set(passages)) >= _FEW_PASSAGES
         rows[0] = replace(rows[0], difference=Difference(0.0, 0.0, 0.0, 1.0), verdict="reference")
         for index, (found, p) in enumerate(zip(differences, holm([d.p for d in differences]), strict=True), 1):
             verdict = "within noise" if p >= _LEVEL else "better" if found.delta > 0 else "worse"
+            if verdict == "better" and any(warning["kind"] in SUSPECT for warning in rows[index].warnings):
+                verdict = "suspect"
             rows[index] = replace(rows[index], difference=found, p_holm=p, verdict=verdict if enough else "unknown")
         notes += _noise_notes(sides, len(set(passages))) if differences else []
     if any(row.tuned for row in rows):

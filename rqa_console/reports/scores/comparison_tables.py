@@ -7,7 +7,8 @@ from typing import Any
 
 from engine.errors import InputError
 from rqa_console.reports.render.table import P_VALUE, SCORE, SIGNED, Cell, Column, Table
-from rqa_console.reports.render.terminal import VERDICT_COLUMN
+from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
+from rqa_console.reports.runs import half_cells, half_columns, warning_kinds, warning_notes
 from rqa_console.reports.scores.comparison import TUNED, Comparison, Row, Side, compare, pool_folds
 from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown, unseeded
 from rqa_console.workspace.views import Graded, Run
@@ -15,13 +16,22 @@ from rqa_console.workspace.views import Graded, Run
 
 def score_columns() -> list[Column]:
     figures = [Column(title, SCORE) for title in ("F1", "F1 sd", "EM", "EM sd")]
-    return [Column("Seeds", "d"), *figures, Column("Tuned")]
+    return [Column("Seeds", "d"), *figures, Column("Tuned"), Column(WARNINGS_COLUMN, wraps=True), *half_columns()]
 
 
 def score_cells(row: Row | None, seeded: bool) -> list[Cell]:
     if row is None:
         return [None] * len(score_columns())
-    return [len(row.side.runs) if seeded else None, row.f1, row.f1_sd, row.em, row.em_sd, TUNED if row.tuned else None]
+    return [
+        len(row.side.runs) if seeded else None,
+        row.f1,
+        row.f1_sd,
+        row.em,
+        row.em_sd,
+        TUNED if row.tuned else None,
+        warning_kinds(row.runs),
+        *half_cells(row.halves),
+    ]
 
 
 def difference_columns(group: str = "") -> list[Column]:
@@ -97,7 +107,8 @@ class RunComparison:
             [shown(first) or "none", *(figures.get((first, value), {}).get(name) for name, value in measures)]
             for first in downs
         ]
-        notes = [*self.comparison.scope, *self.remarks]
+        runs = [run for row in self.comparison.rows for run in row.runs]
+        notes = [*self.comparison.scope, *self.remarks, *warning_notes(runs)]
         if mixed := {name: None for members in cells.values() for name in differing([own for _, own in members])}:
             notes.append(f"A cell is the mean of runs that differ in: {', '.join(mixed)}.")
         if tuned := [row for row in self.comparison.rows if row.tuned]:
@@ -115,6 +126,8 @@ class RunComparison:
                 "split": row.splits[0],
                 **{name: getattr(row, name) for name in ("f1", "em", "f1_sd", "em_sd", "tuned", "p_holm", "verdict")},
                 **dict(zip(("delta_f1", "delta_f1_low", "delta_f1_high", "p"), row.difference or (), strict=True)),
+                **row.halves,
+                "warnings": row.warnings,
                 "datasets": {name: {"f1": f1, "em": em} for name, (f1, em) in row.datasets.items()},
                 "settings": {name: settings.get(name) for name in fields},
             }

@@ -12,6 +12,7 @@ from rqa_console.reports.render.passages import Mark, excerpt
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.scores.comparison_tables import RunComparison
+from rqa_console.reports.scores.why import kind_of_mistake
 from rqa_console.reports.settings import differing, shown
 from rqa_console.workspace.views import Answer, keyed
 
@@ -89,9 +90,11 @@ class Diff:
         grid.add_column(style="dim", no_wrap=True)
         grid.add_column(overflow="fold")
         grid.add_row("gold", Text(one_line(" / ".join(dict.fromkeys(change.before.gold)))))
-        for label, answer, style in zip(self.labels, change, _STYLES, strict=True):
+        for row, label, answer, style in zip(self.pair.comparison.rows, self.labels, change, _STYLES, strict=True):
             said = Text.assemble((one_line(answer.text) or "(nothing)", style), (f"  F1 {answer.f1:.0f}", "dim"))
-            grid.add_row(label, said)
+            grid.add_row(
+                label, said.append(f"  {kind}", "dim") if (kind := kind_of_mistake(answer, row.runs[0])) else said
+            )
         grid.add_row("passage", change.excerpt())
         outcome = ("won  ", "green") if change.gain > 0 else ("lost  ", "red")
         origin = one_line(f"({change.before.dataset} {change.before.id})")

@@ -75,9 +75,7 @@ class RunScreen(RunActions, CurvesScreen):
         elif run is not self._read_for:
             self._read_for = run
             self.show_title(f"{run.title} · {run.recipe}")
-            self._cause.show(
-                Text.assemble(cells.status(run.status), f": {printable(run.error)}") if run.error else Text()
-            )
+            self._cause.show(cells.cause(run))
             share = (
                 Text.assemble(cells.bar(run.step / run.total_steps, 12), " ") if run.active and run.total_steps else ""
             )

@@ -4,8 +4,8 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from rqa_console.reports.render.terminal import STATUS_STYLES
-from rqa_console.reports.render.text import one_line
-from rqa_console.reports.runs import placement, steps, timing
+from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.runs import halves_in_words, placement, steps, timing
 from rqa_console.workspace.views import ListedRun, RunState
 
 _SIGNS = {"running": "▶", "done": "✓", "failed": "✗", "cancelled": "■", "interrupted": "!", "blocked": "!"}
@@ -40,6 +40,13 @@ def shortened(name: str, width: int) -> str:
     return f"{start}…{set_cell_size(name[::-1], width - width // 3 - 1)[::-1]}"
 
 
+def cause(run: RunState) -> Text:
+    """Why it failed, or else why its score should be doubted."""
+    if run.error:
+        return Text.assemble(status(run.status), f": {printable(run.error)}")
+    return Text("\n".join(f"! {warning['message']}" for warning in run.warnings), "yellow")
+
+
 def score(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
@@ -47,6 +54,7 @@ def score(value: float | None) -> str:
 def summary(run: ListedRun) -> Text:
     """What the run is doing, or how it ended."""
     parts = [run.error or (run.activity != "training" and run.activity) or ""]
+    parts.append(halves_in_words(vars(run)))
     parts.append(f"job {placement(run)}" if run.job else "")
     if run.status == "running" and run.loss is not None:
         parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]

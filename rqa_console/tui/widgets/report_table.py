@@ -28,6 +28,8 @@ _BY_IMPORTANCE = (
     _DELTA,
     _LOW,
     "Verdict",
+    "Warnings",
+    "Has-answer F1",
     "EM",
     "Published F1",
     "Published EM",

@@ -7,7 +7,7 @@ from operator import attrgetter
 from rich.text import Text
 
 from rqa_console.reports.render.text import one_line
-from rqa_console.reports.runs import placement, timing
+from rqa_console.reports.runs import placement, timing, warning_kinds
 from rqa_console.tui.arranging import Arrangement, Placed
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.listing import ListColumn
@@ -36,6 +36,7 @@ def run_columns(
     def remark(run: ListedRun) -> Text:
         return Text(one_line(run.error or run.activity or run.note), "dim")
 
+    warned = any(run.warnings for run in runs.values())  # In a narrow terminal, warnings take these columns' room.
     columns = [
         column("Id", max(3, len(str(max(runs, default=0))) + 1), number, right=True),
         ListColumn("Name", 16, name, widest=56, wanted=34),
@@ -47,9 +48,10 @@ def run_columns(
             lambda run: cells.status(run.status),
         ),
         ListColumn("Progress", 9, lambda row, width: cells.progress(runs[row.id], width), right=True, widest=22),
-        column("Time", 11, timing, right=True),
+        column("Time", 11, timing, right=True, rank=warned),
         column("F1", 6, lambda run: cells.score(run.f1), right=True),
-        column("EM", 6, lambda run: cells.score(run.em), right=True),
+        column("EM", 6, lambda run: cells.score(run.em), right=True, rank=warned),
+        column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), widest=24),
         column("Job", 12, lambda run: one_line(placement(run)), widest=28, rank=2),
         column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=32, rank=3),
         column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True, rank=4),
@@ -58,7 +60,7 @@ def run_columns(
         column("Tags", 10, lambda run: ", ".join(run.tags), rank=4),
         column("Note", 24, remark, widest=120, rank=6),
     ]
-    optional = {"From": "parents", "Study": "study", "Tags": "tags", "Job": "job"}
+    optional = {"From": "parents", "Study": "study", "Tags": "tags", "Job": "job", "Warnings": "warnings"}
     unused = [title for title, field in optional.items() if not any(map(attrgetter(field), runs.values()))]
     columns = [column for column in columns if column.title not in unused]
     sign = "↑" if arrangement.reverse else "↓"

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -127,3 +129,18 @@ def test_an_answer_that_fits_no_window_is_left_out_and_named_with_its_setting(tr
     assert beside.losses == alone.losses
     assert "fits no window, not trained on (raise max_length or overlap): 1" in "\n".join(beside.notices)
     assert "too long to predict with max_answer_length=30: 1 of 1" in "\n".join(beside.notices)
+
+
+@pytest.mark.parametrize("best_by", ["has_answer_f1", "no_answer_f1"])
+def test_the_best_weights_can_be_chosen_by_either_half(train, tmp_path, best_by):
+    rows = [
+        {"question": f"Who {n}?", "context": f"Ada built it {n}", "answer": "" if n % 4 else "Ada"} for n in range(24)
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    done = train(train=tmp_path / "rows.json", val=tmp_path / "rows.json", epochs=3, eval_every=1, best_by=best_by)
+    halves = {
+        name: [event.scores[0][name] for event in done.all(Evaluated)] for name in ("has_answer_f1", "no_answer_f1")
+    }
+    best = {name: values.index(max(values)) for name, values in halves.items()}
+    assert len(set(best.values())) == 2
+    assert done.results.step == best[best_by]

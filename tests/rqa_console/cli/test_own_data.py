@@ -75,7 +75,7 @@ def test_a_wrong_flag_is_named(rqa, reviews, flags, message):
 
 def test_scores_are_sliced_by_other_columns_and_compared_only_under_one_metric(rqa, models, converted):
     rqa("run", "eval", "--model", models["bert"], "--val", converted, "--language", "none,de")
-    slices = rqa("show", 1, "--by", "Shop", "--json").json["breakdown"]
+    slices = rqa("show", 1, "--slice", "Shop", "--json").json["breakdown"]
     assert [(part["group"], part["n"]) for part in slices] == [("A/b", 40), ("c", 20)]
     assert "SQuAD's rule, and run 2" in rqa("compare", 1, 2).err
     assert "different languages" in rqa("ls").out

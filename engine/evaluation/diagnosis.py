@@ -1,0 +1,96 @@
+"""Warnings that a run's score does not mean what it seems to, each with its mend."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple, TypedDict
+
+from engine.evaluation.figures import OPENING_WORDS
+from engine.events import Score
+
+SUSPECT = ("collapsed", "diverged")
+"""A gain by a run with one of these is not believed."""
+LOSSES_AT_EACH_END = 10
+_MIN_QUESTIONS = 20
+_F1_OF_GUESSING = 15
+
+
+class RunWarning(TypedDict):
+    kind: str
+    message: str
+
+
+class Losses(NamedTuple):
+    """The training loss at a run's first steps and at its latest ones."""
+
+    first: Sequence[float] = ()
+    latest: Sequence[float] = ()
+    steps: int = 0
+
+
+def diagnose(
+    spec: Mapping[str, Any], score: Score | None, losses: Losses, best_at_start: bool = False
+) -> list[RunWarning]:
+    """`score` is the pooled one: a run's result or, until it has one, its latest evaluation."""
+    found = {
+        "diverged": _divergence(0 if spec.get("outer_update") == "interpolate" else spec.get("lr", 0), score, losses)
+    }
+    if score and score["n"] >= _MIN_QUESTIONS and "blank" in score:
+        found["collapsed"] = _collapse(score)
+        found["trivial"] = None if any(found.values()) else _triviality(score)
+    if best_at_start:
+        found["best_at_start"] = (
+            "It was best at step 0, so its weights are those that it started from. Try a lower --lr, or more data."
+        )
+    return [RunWarning(kind=kind, message=message) for kind, message in found.items() if message]
+
+
+def _divergence(lr: float, score: Score | None, losses: Losses) -> str | None:
+    if len(losses.first) < LOSSES_AT_EACH_END:
+        return None
+    start, now = fmean(losses.first[:3]), fmean(losses.latest)
+    if now > 2 * start + 1:
+        return f"It diverged: its loss rose from {start:.2f} to {now:.2f}. Lower --lr."
+    if not score or score["n"] < _MIN_QUESTIONS or "blank" not in score:
+        return None
+    if score["blank"] >= 25 and now > 0.8 * losses.first[0]:
+        return (
+            f'It diverged: its loss has not fallen, and {score["blank"]:.0f}% of its answers are such as "a" and "-", '
+            "which count as no answer. Lower --lr."
+        )
+    # An untrained model that diverges only goes on guessing, so its loss cannot rise. Its rate tells it from a slow
+    # learner: AdamW moves a weight by about lr a step, and an encoder's weights are about 0.02 in size.
+    stuck = (lr * losses.steps >= 0.02 and now > 0.95 * start) or (lr >= 0.01 and now > 0.7 * start)
+    if stuck and (score["has_answer_f1"] or 0) < _F1_OF_GUESSING:
+        return f"It diverged: at a rate of {lr:g} its loss is still {now:.2f}, and it only guesses. Lower --lr."
+    return None
+
+
+def _collapse(score: Score) -> str | None:
+    never = score["never_f1"]
+    silent = score["abstained"] + score["blank"]
+    # The share of the answerable questions on which it says nothing, if it says nothing on all the others.
+    if never < 90 and 100 * (silent - never * (score["no_answer_f1"] or 0) / 100) / (100 - never) >= 95:
+        return (
+            f"It collapsed to no answer: it gives none to {silent:.0f}% of the questions, and never answering scores "
+            f"{never:.2f}. Start from a model that can read, train longer, or lower --empty-share."
+        )
+    if score["one_answer"] >= 50:
+        share = score["one_answer"]
+        return f"It collapsed to one answer, which it wrongly gives to {share:.0f}% of the questions. Lower --lr."
+    return None
+
+
+def _triviality(score: Score) -> str | None:
+    baselines = {
+        "never answering": score["never_f1"],
+        f"each passage's first {OPENING_WORDS} words": score["opening_f1"],
+    }
+    name = max(baselines, key=baselines.__getitem__)
+    if score["f1"] > baselines[name]:
+        return None
+    mend = (
+        "`rqa calibrate` finds a better no_answer_threshold."
+        if score["never_f1"] == baselines[name] > 0
+        else "Train longer, or start from a model that can read."
+    )
+    return f"Its F1 of {score['f1']:.2f} is no better than {name}, which scores {baselines[name]:.2f}. {mend}"
