@@ -73,6 +73,8 @@ class AnsweredQuestion(TypedDict):
     answers: list[str]
     spans: list[list[int]]
     columns: NotRequired[dict[str, str]]
+    original: NotRequired[list[str]]
+    """Under a probe, the keys of the passage and the question that it was made from."""
     predictions: dict[str, Prediction]
 
 

@@ -12,6 +12,11 @@ from pathlib import Path
 from engine.errors import InputError
 
 _MIN_BYTES_TO_REMEMBER = 1 << 20
+_FILE_SUFFIXES = frozenset(
+    f".{suffix}"
+    for suffix in "bin ckpt csv doc docx eps gguf gz h5 htm html ipynb jpeg jpg json jsonl md odt onnx parquet pdf pkl "  # noqa: SIM905
+    "png pptx pt pth safetensors svg tar tex tflite tgz tsv txt xls xlsx zip".split()
+)
 
 
 def sha256_of(path: Path) -> str:
@@ -85,6 +90,14 @@ def ready_for_writing(path: Path) -> Path:
         raise InputError(f"{path} is not a plain file. Name a file to write.")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
+
+
+def check_folder_name(path: Path) -> None:
+    """Someone who names a new folder `model.onnx` or `report.pdf` expects that file."""
+    if path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir():
+        raise InputError(
+            f"This writes a folder, and no {path.suffix} file. Name a folder, such as {path.with_suffix('')}."
+        )
 
 
 def nearest_existing(path: Path) -> Path:

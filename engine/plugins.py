@@ -1,4 +1,4 @@
-"""Plug-ins: a user's own modules, which add augmentations, losses and recipes. docs/plugins.md is the guide.
+"""Plug-ins: a user's own modules, which add augmentations, losses, probes and recipes. docs/plugins.md is the guide.
 
 They come from the entry points in the group `rqa.plugins`, and from the files that RQA_PLUGINS lists.
 """
@@ -22,7 +22,7 @@ from engine.errors import InputError, RqaError, Stopped
 
 T = TypeVar("T")
 
-TABLES = ("AUGMENTATIONS", "LOSSES", "RECIPES")
+TABLES = ("AUGMENTATIONS", "LOSSES", "PROBES", "RECIPES")
 MAX_BYTES = 1 << 20
 ELSE_A_PLUGIN = "A plug-in's own needs its file in RQA_PLUGINS."
 

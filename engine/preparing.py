@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.augment.probes import probed
 from engine.data.examples import DataSet, Example
 from engine.data.folds import fold_of
 from engine.data.io.example_cache import read_cached
@@ -37,12 +38,11 @@ def prepare(spec: Spec, files: Mapping[str, Mapping[str, Path]], cutter: WindowC
         train = list(map(_passages_alone, _without_passages_of([*val, *test], map(DataSet.with_left_out, train))))
     elif spec.folds:
         train = _without_passages_of(val, train)
-    splits = Splits(
-        *(
-            {dataset.name: _cut(spec, split, dataset.limited(spec.limit), cutter, monitor) for dataset in datasets}
-            for split, datasets in zip(SPLITS, (train, val, test), strict=True)
-        )
-    )
+    splits = Splits({}, {}, {})
+    for split, datasets, cut in zip(SPLITS, (train, val, test), splits, strict=True):
+        for dataset in datasets:
+            if (windows := _cut(spec, split, dataset.limited(spec.limit), cutter, monitor)) is not None:
+                cut[dataset.name] = windows
     for problem in _overlaps(splits):
         monitor.warn(problem)
     return splits
@@ -62,14 +62,21 @@ def _passages_alone(dataset: DataSet) -> DataSet:
     return DataSet(dataset.name, tuple(Example(text, "", text) for text in passages), labelled=False)
 
 
-def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows:
+def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows | None:
     name, examples, problems = dataset.name, dataset.examples, dataset.problems()
     if split == "train" and spec.augmenter:
         augmented = spec.augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
         examples = augmented.examples
         if augmented.dropped:
             problems.append(f"{name}: copies dropped, as cleaning left no answer: {augmented.dropped:,}")
+        if len(examples) == len(dataset.examples) and spec.augmenter.probes and spec.augmenter.n_aug:
+            problems.append(f"{name}: {spec.augmenter.operations} applies to no question, and adds nothing")
+    if (probe := getattr(spec, "probe", None)) and not (examples := tuple(probed(probe, examples, spec.seed))):
+        monitor.warn(f"{split} data {name}: the probe {probe} applies to no question")
+        return None
     windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
+    # A probe may leave out every unanswerable question, and the model must still be as free to abstain as it was.
+    windows.has_unanswerable |= bool(probe and dataset.unanswerable)
     if count := windows.cut_questions():
         problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
     if split == "train" and (count := windows.answers_in_no_window()):

@@ -86,7 +86,8 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
         monitor.emit(_prepared(0, device, with_tip))
         with scoring.resumable(folder / SCORING):
             validated = scoring.validate(0)
-            _keep_untrained(model, start, inference, folder)
+            if not getattr(spec, "probe", None):
+                _keep_untrained(model, start, inference, folder)
             scoring.finish(0, validated[1] if validated else {})
 
 

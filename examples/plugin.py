@@ -1,4 +1,4 @@
-"""An augmentation, a loss and a recipe. docs/plugins.md explains each.
+"""An augmentation, a probe, a loss and a recipe. docs/plugins.md explains each.
 
 export RQA_PLUGINS=examples/plugin.py
 rqa run noisy --model MODEL --noise 0.02 --augment upper --loss smoothed
@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from engine.augment import Edit, editable_words
+from engine.augment import Change, Edit, editable_words
 from engine.spec import FinetuneSpec, Recipe
 
 
@@ -18,6 +18,11 @@ def upper(passage, alpha, random, synonyms):
     """Put a share `alpha` of the words into capitals. Only a cased model can tell the difference."""
     words = editable_words(passage)
     return [Edit(word.start, word.end, word.text.upper()) for word in words if random.random() < alpha]
+
+
+def polite(example, random, sources):
+    """Put a polite opening before the question."""
+    return Change(question=f"{random.choice(['Please tell me:', 'I wonder:'])} {example.question}")
 
 
 def smoothed(reading, smoothing=0.1):
@@ -55,5 +60,6 @@ def noisy(spec, setup):
 
 
 AUGMENTATIONS = {"upper": upper}
+PROBES = {"polite": polite}
 LOSSES = {"smoothed": smoothed}
 RECIPES = [Recipe(NoisySpec, noisy)]

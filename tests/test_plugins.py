@@ -192,3 +192,11 @@ def test_one_that_raises_in_training_fails_the_run_with_its_own_traceback(lab, p
     assert run.status == "failed"
     assert 'mine.py", line 2, in mine' in run.error
     assert "loop.py" not in run.error
+
+
+def test_its_probe_is_scored_like_any_other(rqa, plug_in, small):
+    plug_in()
+    rqa("run", "eval", "--model", small["model"], "--val", small["val"], "--limit", 8)
+    (row,) = rqa("probe", 1, "--probe", "polite", "--json").json["rows"]
+    assert (row["probe"], row["n"]) == ("polite", 8)
+    assert "Please tell me:" in rqa("data", "augment", small["val"], "--augment", "polite", "--seed", 1).out

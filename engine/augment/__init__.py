@@ -8,5 +8,6 @@ augmenter.edit("Ada built the first engine.", [(0, 3)]).text
 from engine.augment.augmenter import Augmented, Augmenter
 from engine.augment.operations import editable_words
 from engine.augment.passage import Edit, Passage
+from engine.augment.probes import Change
 
-__all__ = ["Augmented", "Augmenter", "Edit", "Passage", "editable_words"]
+__all__ = ["Augmented", "Augmenter", "Change", "Edit", "Passage", "editable_words"]

@@ -9,6 +9,7 @@ from engine.augment import wordnet
 from engine.augment.cleaning import cleaned
 from engine.augment.operations import NEED_SYNONYMS, Operation, Synonyms, operations, parse_operations
 from engine.augment.passage import Passage
+from engine.augment.probes import Sources, probed_copy
 from engine.data.examples import Example, Span
 from engine.events import OnProgress
 from engine.plugins import explaining_plugin_faults
@@ -27,7 +28,10 @@ class Augmenter:
     """Makes edited copies of passages and examples, in which every answer keeps its text."""
 
     operations: str
-    """`sr`, `ri`, `rs`, `rd` or a plug-in's, or several joined by `+`, which are applied in that order."""
+    """`sr`, `ri`, `rs`, `rd` or a plug-in's, or several joined by `+`, which are applied in that order.
+
+    Probes may be among them. They need the question, so only `augment` applies them, and after the others.
+    """
     alpha: float = 0.1
     n_aug: int = 1
     clean: bool = False
@@ -41,7 +45,11 @@ class Augmenter:
 
     @cached_property
     def _steps(self) -> list[tuple[str, Operation]]:
-        return [(name, operations()[name]) for name in parse_operations(self.operations)]
+        return [(name, operations()[name]) for name in parse_operations(self.operations) if name in operations()]
+
+    @cached_property
+    def probes(self) -> list[str]:
+        return [name for name in parse_operations(self.operations) if name not in operations()]
 
     @property
     def needs_synonyms(self) -> bool:
@@ -65,7 +73,7 @@ class Augmenter:
         for example in examples:
             by_passage.setdefault(example.passage, []).append(example)
         ids = {example.id for example in examples}
-        copies = []
+        copies, dropped, sources = [], 0, Sources(examples)
         for done, (text, questions) in enumerate(by_passage.items()):
             progress(done, len(by_passage))
             spans = list(dict.fromkeys(span for example in questions for span in example.spans))
@@ -73,9 +81,13 @@ class Augmenter:
                 edited = self.edit(text, spans, number)
                 moved = dict(zip(spans, edited.answers, strict=True))
                 for example in questions:
-                    if copy := self._copy(example, edited.text, [moved[span] for span in example.spans]):
+                    copy = self._copy(example, edited.text, [moved[span] for span in example.spans])
+                    dropped += copy is None
+                    for probe in self.probes:
+                        copy = copy and (probed_copy(probe, copy, f"{self.seed} {number}", sources) or copy)
+                    if copy and (self._steps or copy != example):
                         copies.append(replace(copy, id=_unused(f"{example.id}-{self.operations}{number}", ids)))
-        return Augmented((*examples, *copies), dropped=len(examples) * self.n_aug - len(copies))
+        return Augmented((*examples, *copies), dropped)
 
     def _copy(self, example: Example, text: str, spans: Sequence[Span]) -> Example | None:
         answers = example.answers

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from engine.augment.passage import Edit, Passage
+from engine.augment.probes import answer_keeping_probes
 from engine.augment.words import STOP_WORDS, Word, find_words
 from engine.plugins import extended
 
@@ -70,10 +71,17 @@ def operations() -> dict[str, Operation]:
     return extended("AUGMENTATIONS", _BUILT_IN)
 
 
+def augmentation_names() -> list[str]:
+    """The operations, and then the probes that can be trained on."""
+    return list(dict.fromkeys([*operations(), *answer_keeping_probes()]))
+
+
 def parse_operations(typed: str) -> tuple[str, ...]:
     names = tuple(name.strip().lower() for name in typed.split("+"))
-    if not set(names) <= set(operations()) or len(set(names)) < len(names):
-        raise ValueError(f"choose from {', '.join(operations())}, or join different ones with a plus, as in sr+rd")
+    if not set(names) <= set(augmentation_names()) or len(set(names)) < len(names):
+        raise ValueError(
+            f"choose from {', '.join(augmentation_names())}, or join different ones with a plus, as in sr+rd"
+        )
     return names
 
 

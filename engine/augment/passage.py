@@ -33,6 +33,8 @@ class Passage:
     text: str
     answers: tuple[Span, ...] = ()
     marks: tuple[Mark, ...] = ()
+    question: str | None = None
+    """In a preview, the question as a probe has changed it."""
 
     def may_change(self, start: int, end: int) -> bool:
         """False for a stretch that holds part of an answer, and for a place inside one."""

@@ -1,7 +1,8 @@
 """Examples, and data sets of them."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -32,10 +33,21 @@ class Example:
     """Verified places of answers in the passage. Training uses the first."""
     columns: tuple[tuple[str, str], ...] = ()
     """The name and value of each other column that its file gave it."""
+    original: tuple[str, str] | None = None
+    """For an example that a probe made: the `content_keys` of the one that it was made from."""
 
     @property
     def unlocated(self) -> bool:
         return bool(self.answers) and not self.spans
+
+
+def content_keys(passage: str, question: str, answers: Iterable[str]) -> tuple[str, str]:
+    """Hashes that name a passage, and a question on it with its gold answers, in any file and run."""
+
+    def hashed(content: object) -> str:
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
+
+    return (key := hashed(passage)), hashed([key, question, sorted(answers)])
 
 
 FLAWS = {

@@ -65,6 +65,7 @@ class Windows:
         self.example_of = arrays.rows[:, 0]
         self._bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
         self.question_cap = question_cap
+        self.has_unanswerable = any(not example.answers for example in examples)
         self._arrays, self._template = arrays, template
 
     def __len__(self) -> int:
@@ -82,10 +83,6 @@ class Windows:
         start, end = (arrays.answer_tokens[example] - first).tolist()
         answer = (passage_start + start, passage_start + end) if start >= 0 and end < length else (0, 0)
         return Window(ids, segments, passage_start, length, answer, dataset=self.dataset)
-
-    @property
-    def has_unanswerable(self) -> bool:
-        return any(not example.answers for example in self.examples)
 
     def trainable(self) -> Ints:
         """Indices of the windows to train on: all but those of examples whose answer no window holds."""

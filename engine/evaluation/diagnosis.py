@@ -31,6 +31,8 @@ def diagnose(
     spec: Mapping[str, Any], score: Score | None, losses: Losses, best_at_start: bool = False
 ) -> list[RunWarning]:
     """`score` is the pooled one: a run's result or, until it has one, its latest evaluation."""
+    if spec.get("probe") not in (None, "clean"):  # A low score is then the finding, and no fault of the run.
+        return []
     found = {
         "diverged": _divergence(0 if spec.get("outer_update") == "interpolate" else spec.get("lr", 0), score, losses)
     }

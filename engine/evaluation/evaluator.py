@@ -155,6 +155,7 @@ class Evaluator:
                     answers=list(example.answers),
                     spans=[list(span) for span in example.spans],
                     columns=dict(example.columns),
+                    original=list(example.original or ()),
                     predictions=self._predictions(predicted, position),
                 )
                 for position, (_, example) in group

@@ -95,14 +95,21 @@ class Spec(BaseModel):
         1, ge=1, description="The fold to validate on, from 1. Its passages are left out of training."
     )
 
+    leave_out: Annotated[str | None, Flag("DATA_SET")] = Field(
+        None, description="Drop this data set from train and val, and keep only it in test, which by default is val."
+    )
+
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
         """The defaults that follow from other fields. With folds, val is the training data."""
-        if str(fields.get("folds")).lower() in ("", "none"):
-            return {}
-        # A recipe that does not train takes fine-tuning's, so that it meets the same questions.
-        default = cls.model_fields["train"].default if "train" in cls.model_fields else ("oodomain_train",)
-        return {"val": fields.get("train", default)}
+        defaults: dict[str, Any] = {}
+        if str(fields.get("folds")).lower() not in ("", "none"):
+            # A recipe that does not train takes fine-tuning's, so that it meets the same questions.
+            default = cls.model_fields["train"].default if "train" in cls.model_fields else ("oodomain_train",)
+            defaults["val"] = fields.get("train", default)
+        if str(fields.get("leave_out")).lower() not in ("", "none"):
+            defaults["test"] = fields.get("val", defaults.get("val", cls.model_fields["val"].default))
+        return defaults
 
     @model_validator(mode="before")
     @classmethod
@@ -142,6 +149,10 @@ class Spec(BaseModel):
     @property
     def data(self) -> dict[str, tuple[str, ...]]:
         return {split: getattr(self, split, ()) for split in SPLITS}
+
+    def leaves_out(self, dataset: str) -> bool:
+        """A data set's name may have its folder in front, to tell it from another of that name."""
+        return bool(self.leave_out) and f"/{dataset}".lower().endswith(f"/{self.leave_out}".lower())
 
     @property
     def trains_on_words(self) -> bool:
@@ -210,6 +221,8 @@ class Spec(BaseModel):
 
     def check_parent(self, parent: "Spec") -> None:
         """Raises an InputError if the recipe cannot start from what a run of that spec will make."""
+        if getattr(parent, "probe", None):
+            raise InputError("A probe's run keeps no weights. Start from the run that it probed.")
 
     def check_parent_count(self, count: int) -> None:
         if count > 1:

@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from engine.augment import Augmenter
-from engine.augment.operations import operations, parse_operations
+from engine.augment.operations import augmentation_names, parse_operations
+from engine.augment.probes import probes
 from engine.errors import InputError
 from engine.model.combination import MAX_MEMBERS, read_combination
 from engine.model.language_head import find_language_head
@@ -40,6 +41,20 @@ class EvalSpec(ScoringSpec):
     """Score a run or a model, with no training."""
 
     recipe: Literal["eval"] = "eval"
+    probe: Annotated[str | None, Flag(choices=probes)] = Field(
+        None, description="Change the questions or passages first. `rqa probe` tries them all. It keeps no weights."
+    )
+
+    @field_validator("probe")
+    @classmethod
+    def _known_probe(cls, typed: str | None) -> str | None:
+        if (name := typed and typed.strip().lower()) and name not in probes():
+            raise ValueError(f"choose from {', '.join(probes())}. {ELSE_A_PLUGIN[:-1]}")
+        return name
+
+    @property
+    def chosen_by_name(self) -> dict[str, Sequence[str]]:
+        return super().chosen_by_name | {"PROBES": [self.probe or ""]}
 
     @model_validator(mode="after")
     def _has_data(self) -> Self:
@@ -81,6 +96,7 @@ class TrainingSpec(Spec):
             raise InputError(SEVERAL_MODELS)
 
     def check_parent(self, parent: Spec) -> None:
+        super().check_parent(parent)
         if parent.makes_several_models:
             raise InputError(SEVERAL_MODELS)
 
@@ -120,10 +136,10 @@ class SupervisedSpec(ShuffledSpec):
     frozen_share: Annotated[float, Flag("SHARE")] = Field(
         0.0, ge=0, le=1, description="Share of the layers to leave as they are: the lowest, and the embeddings."
     )
-    augment: Annotated[str | None, Flag(choices=operations)] = Field(
+    augment: Annotated[str | None, Flag(choices=augmentation_names)] = Field(
         None,
         description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
-        "deletion. A plus combines: sr+rd. sr and ri are for English only.",
+        "deletion; or a probe. A plus combines: sr+rd. sr and ri are for English only.",
     )
     alpha: Annotated[float, Flag("SHARE"), Needs("augment")] = Field(
         0.1, ge=0, le=1, description="Share of a passage's words to edit."
@@ -157,7 +173,8 @@ class SupervisedSpec(ShuffledSpec):
 
     @property
     def chosen_by_name(self) -> dict[str, Sequence[str]]:
-        return super().chosen_by_name | {"LOSSES": [self.loss], "AUGMENTATIONS": (self.augment or "").split("+")}
+        edits = (self.augment or "").split("+")
+        return super().chosen_by_name | {"LOSSES": [self.loss], "AUGMENTATIONS": edits, "PROBES": edits}
 
     @property
     def share_without_answer(self) -> float:

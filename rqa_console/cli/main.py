@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from engine.errors import RqaError
-from rqa_console.cli.commands import browse, compare, control, data, doctor, housekeeping, models, scoring, study
+from rqa_console.cli.commands import browse, compare, control, data, doctor, housekeeping, models, probe, scoring, study
 from rqa_console.cli.common import open_lab, say
 from rqa_console.cli.recipes import RecipeGroup
 
@@ -76,6 +76,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "diff": compare.diff,
     "plot": compare.plot,
     "calibrate": compare.calibrate,
+    "probe": probe.probe,
     "watch": control.watch,
     "wait": control.wait,
     "cancel": control.cancel,

@@ -1,5 +1,12 @@
 """Augmenting data files outside a run, exactly as a run with the same fields would."""
 
+import re
+from difflib import SequenceMatcher
+from itertools import accumulate
+from typing import NamedTuple
+from engine.augment.passage import Mark
+from engine.augment.operations import augmentation_names
+from engine.augment.probes import Sources, probed_copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -20,10 +27,17 @@ from rqa_console.workspace.paths import Workspace
 PREVIEWED_PASSAGES = 3
 
 
+class _Sample(NamedTuple):
+    example: Example
+    spans: Sequence[Span]
+    """The answers of every question on its passage, its own first, since edits spare them all."""
+    sources: Sources
+
+
 def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fields: Mapping[str, Any]) -> Augmented:
     spec = _spec(fields)
     if spec.augmenter is None:
-        raise InputError(f"Say which edit to make with --augment: {', '.join(operations())}.")
+        raise InputError(f"Say which edit to make with --augment: {', '.join(augmentation_names())}.")
     check_squad_output(workspace, data, output)
     examples = [example for part in _read(workspace, data, spec) for example in part.examples]
     if spec.augmenter.needs_synonyms and mostly_unspaced(example.passage for example in examples):
@@ -38,7 +52,7 @@ def previews(
 ) -> list[tuple[Example, dict[str, Passage]]]:
     """A few examples, each as it is and after the operation or, with none named, after each one."""
     spec = _spec(fields)
-    return [_preview(example, spans, spec) for example, spans in _samples(_read(workspace, data, spec))]
+    return [_preview(sample, spec) for sample in _samples(_read(workspace, data, spec))]
 
 
 def quick_previews(
@@ -47,32 +61,49 @@ def quick_previews(
     """From the smallest file alone, which is read once, for a form that asks at every key."""
     spec = _spec(fields)
     name, path = min(named_files(data_paths(workspace, data)).items(), key=lambda named: named[1].stat().st_size)
-    return [_preview(example, spans, spec) for example, spans in _samples_in(name, path, path.stat().st_mtime_ns)]
+    return [_preview(sample, spec) for sample in _samples_in(name, path, path.stat().st_mtime_ns)]
 
 
 @lru_cache(maxsize=8)
-def _samples_in(name: str, path: Path, version: int) -> list[tuple[Example, list[Span]]]:
+def _samples_in(name: str, path: Path, version: int) -> list[_Sample]:
     return _samples([read_labelled(path, name)])
 
 
-def _samples(datasets: Sequence[DataSet]) -> list[tuple[Example, list[Span]]]:
-    """Each with the answers of every question on its passage, its own first, since edits spare them all."""
+def _samples(datasets: Sequence[DataSet]) -> list[_Sample]:
     by_dataset = [list({e.passage: e for e in dataset.examples if e.spans}.values()) for dataset in datasets]
     in_turn = [some[turn] for turn in range(PREVIEWED_PASSAGES) for some in by_dataset if turn < len(some)]
-    found = []
+    found, sources = [], Sources([example for dataset in datasets for example in dataset.examples])
     for example in in_turn[:PREVIEWED_PASSAGES]:
         neighbours = [other for dataset in datasets for other in dataset.examples if other.passage == example.passage]
-        found.append((example, [span for other in (example, *neighbours) for span in other.spans]))
+        found.append(_Sample(example, [span for other in (example, *neighbours) for span in other.spans], sources))
     return found
 
 
-def _preview(example: Example, spans: Sequence[Span], spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:
+def _preview(sample: _Sample, spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:
+    example, spans, sources = sample
     augmenter = spec.augmenter or Augmenter("rd", spec.alpha, clean=spec.clean, seed=spec.seed)
     copies = {"original": Passage(example.passage, example.spans)}
     for name in [spec.augment] if spec.augment else operations():
         edited = replace(augmenter, operations=name).edit(example.passage, spans)
         copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
+        for probe in augmenter.probes:
+            copies[name] = _probed(probe, example, copies[name], f"{spec.seed} 1", sources)
     return example, copies
+
+
+def _probed(probe: str, example: Example, passage: Passage, seed: str, sources: Sources) -> Passage:
+    """With a mark on each stretch of words that the probe changed."""
+    before = replace(example, question=passage.question or example.question, passage=passage.text, spans=passage.answers)
+    after = probed_copy(probe, before, seed, sources) or before
+    old, new = (re.findall(r"\S+\s*|\s+", one.passage) for one in (before, after))
+    starts = [0, *accumulate(map(len, new))]
+    changed = [
+        Span(starts[first], starts[last])
+        for kind, _, _, first, last in SequenceMatcher(None, [w.strip() for w in old], [w.strip() for w in new]).get_opcodes()
+        if kind in ("insert", "replace")
+    ]
+    copy = Passage(after.passage, after.spans, question=after.question if after.question != example.question else None)
+    return replace(copy, marks=tuple(Mark(span, probe, "") for span in changed if copy.may_change(*span)))
 
 
 def _spec(fields: Mapping[str, Any]) -> SupervisedSpec:

@@ -88,7 +88,8 @@ class StudyRunner:
                 return []
             self._drop_weights(plan)
             existing = {run for planned in plan.cells.values() for run in (planned.run, planned.result) if run}
-            kept = sorted(plan.run_ids(plan.weights_to_keep()))
+            outside = {start.run for cell in plan.cells for start in cell.existing_parents if start.run}
+            kept = sorted(plan.run_ids(plan.weights_to_keep()) | outside)
             progress = StudyProgress(plan.can_go_on, sorted([*existing, *queued]), kept, len(plan.having("waiting")))
             write_progress(workspace, name, progress)
         return queued
@@ -134,7 +135,10 @@ class StudyRunner:
 
     def _record(self, snapshot: StudySnapshot, plan: Plan, cell: Cell) -> RunRecord:
         runs = self._scan.runs
-        parents = [runs[plan.cells[parent].run or 0] for parent in cell.parents]
+        ids = [(plan.cells[start] if isinstance(start, Cell) else start).run or 0 for start in cell.starts]
+        for gone in set(ids) - runs.keys():
+            raise InputError(f"Run {gone}, which it starts from, has been deleted.")
+        parents = [runs[run_id] for run_id in ids]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
         place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners)
         return new_record(self._workspace, cell.name, cell.spec, parents, snapshot.catalog, snapshot.setting, place)
@@ -156,5 +160,8 @@ def _belongs(run: RunFolder, study: str) -> bool:
 
 
 def _same_runs(one: StudySnapshot, other: StudySnapshot) -> bool:
-    pinned = [(s.catalog.files, s.catalog.models, [plugin.revision for plugin in s.plugins]) for s in (one, other)]
+    pinned = [
+        (s.catalog.files, s.catalog.models, s.catalog.named, [plugin.revision for plugin in s.plugins])
+        for s in (one, other)
+    ]
     return pinned[0] == pinned[1] and one.study.asks_for_same_runs(other.study)

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from rqa_console.lab import composing, data, housekeeping, models, queue, reading, reports, studying
+from rqa_console.lab import composing, data, housekeeping, models, probing, queue, reading, reports, studying
 from rqa_console.store.index import Index
 from rqa_console.workspace.paths import Workspace
 
@@ -56,6 +56,7 @@ class Lab:
     data_choices = composing.data_choices
 
     compare = reports.compare
+    compare_by_dataset = reports.compare_by_dataset
     diff = reports.diff
     why = reports.why
     calibrate = reports.calibrate
@@ -64,6 +65,9 @@ class Lab:
     answer_sheet = reports.answer_sheet
     export_path = reports.export_path
     export = reports.export
+
+    probe = probing.probe
+    probe_table = probing.probe_table
 
     studies = studying.studies
     known_studies = studying.known_studies

@@ -6,12 +6,13 @@ import shutil
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.files import refuse_links, settle_on_disk
+from engine.files import check_folder_name, refuse_links, settle_on_disk
 from engine.model.inference_config import InferenceConfig, read_inference_config, write_inference_config
 
 
 def export_model(weights: Path, spec: dict[str, object], card: str, folder: Path) -> None:
     """The folder appears whole or not at all, and never in place of a user's files."""
+    check_folder_name(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists already. Name a new or an empty folder.")
     folder = folder.resolve()

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rqa_console.reports.figure import Figure
     from rqa_console.reports.render.table import Table
     from rqa_console.reports.scores.answer_sheet import AnswerSheet
+    from rqa_console.reports.scores.by_dataset import DatasetTable
     from rqa_console.reports.scores.comparison import Row
     from rqa_console.reports.scores.comparison_tables import RunComparison
     from rqa_console.reports.scores.diff import Diff
@@ -30,6 +31,19 @@ def compare(
         raise InputError("Name the runs to compare.")
     runs, everything = lab.find(refs), runs_by_id(lab)
     return RunComparison.of(graded(lab, runs, everything, split, decoder), everything, group_seeds)
+
+
+def compare_by_dataset(
+    lab: "Lab", *refs: RunRef, split: str | None = None, decoder: str | None = None
+) -> "DatasetTable":
+    """A row for each method and a column for each data set. Runs that differ only in data and seed are one method."""
+    from rqa_console.reports.scores.by_dataset import DatasetTable
+    from rqa_console.reports.scores.methods import methods_among
+
+    if not refs:
+        raise InputError("Name the runs to compare.")
+    runs, everything = lab.find(refs), runs_by_id(lab)
+    return DatasetTable.of(methods_among(graded(lab, runs, everything, split, decoder), everything), reference=0)
 
 
 def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None, decoder: str | None = None) -> "Diff":
@@ -125,11 +139,11 @@ def export(lab: "Lab", path: Path, tables: Sequence["Table"], figure: Callable[[
     if kind := exports.KINDS.get(path.suffix[1:].lower()):
         exports.save_tables(tables, lambda: [table.as_dict() for table in tables], kind, path)
         return path
-    from rqa_console.reports.figure_files import SUFFIXES, save_figure
+    from rqa_console.reports.figure_files import save_figure
 
     drawn = figure()
-    if not drawn or path.suffix.lower() not in SUFFIXES:
-        suffixes = [*exports.SUFFIXES.values(), *(SUFFIXES if drawn else ())]
+    if not drawn or path.suffix.lower() not in exports.FIGURE_SUFFIXES:
+        suffixes = [*exports.SUFFIXES.values(), *(exports.FIGURE_SUFFIXES if drawn else ())]
         raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(suffixes)}.")
     save_figure(drawn, path)
     return path

@@ -1,7 +1,6 @@
 """Planning, running and reporting studies. `overrides` gives fields their values, as `--set` does."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,19 +51,28 @@ def plan_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "P
     return StudyRunner(lab.workspace).plan(read, catalog, [])
 
 
-def started_plan(lab: "Lab", study: str | Path) -> "Plan":
-    """The study as it was last started. Its tables follow its file, for as long as its runs do."""
+def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Plan":
+    """The study as it was last started. Its tables follow its file, for as long as its runs do.
+
+    A mistake in the file is a warning or, with `strict`, an error.
+    """
     from rqa_console.jobs.study_runner import StudyRunner
 
     if (fixed := _snapshot(lab, study)) is None:
         raise InputError(f"No study {str(study)!r} has been started in {lab.workspace.root}.")
     with fixed.using_its_plugins(lab.workspace):
         started = fixed.study
-        with suppress(InputError):
-            if (current := _read(lab, fixed.source, fixed.overrides)).asks_for_same_runs(started):
-                started = current
-            else:
-                lab.warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
+        try:
+            current = _read(lab, fixed.source, fixed.overrides) if Path(fixed.source).exists() else started
+        except InputError as error:
+            if strict:
+                raise
+            current = started
+            lab.warn(f"{error} This is the study as it was started.")
+        if current.asks_for_same_runs(started):
+            started = current
+        else:
+            lab.warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
         return StudyRunner(lab.workspace).plan(started, fixed.catalog, fixed.abandoned)
 
 
@@ -99,14 +107,14 @@ def cancel_study(lab: "Lab", study: str | Path) -> list[Run]:
 
 def report_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Report":
     """From whatever has finished. With no overrides, it takes those that the study was last started with."""
-    return lab.report(lab.current_plan(study, overrides))
+    return lab.report(lab.current_plan(study, overrides, strict=True))
 
 
-def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Plan":
+def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, strict: bool = False) -> "Plan":
     """As it was last started, if it was, and with these overrides."""
     fixed = _snapshot(lab, study)
     as_started = fixed and (not overrides or _as_axes(overrides) == fixed.overrides)
-    return lab.started_plan(study) if as_started else lab.plan_study(study, overrides)
+    return lab.started_plan(study, strict=strict) if as_started else lab.plan_study(study, overrides)
 
 
 def report(lab: "Lab", plan: "Plan") -> "Report":
@@ -117,8 +125,7 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
     def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
         return graded(lab, [everything.get(i) or lab.run(i) for i in ids], everything, None, decoder, winners)
 
-    seconds = {run.id: run.seconds for run in everything.values() if run.ended and run.seconds is not None}
-    return report(plan, grade, seconds)
+    return report(plan, grade, everything)
 
 
 def _snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":

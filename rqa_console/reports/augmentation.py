@@ -1,5 +1,6 @@
 """An edited passage, with its edits coloured and its answer marked."""
 
+from engine.augment.probes import probes
 from rich.text import Text
 
 from engine.augment import Passage
@@ -17,6 +18,8 @@ def preview(passage: Passage) -> Text:
     first = text.rfind(" ", 0, max(0, answer.start - _CHARACTERS_AROUND_ANSWER)) + 1
     last = text.find(" ", answer.end + _CHARACTERS_AROUND_ANSWER)
     last = len(text) if last < 0 else last
+    if any(mark.operation in probes() for mark in passage.marks):  # A probe's few changes may be anywhere.
+        first, last = 0, len(text)
     parts = [(answer, f"«{answer.of(text)}»", _ANSWER)] if answer.end > answer.start else []
     for span, operation, removed in passage.marks:
         if first <= span.start and span.end <= last:
@@ -29,7 +32,8 @@ def preview(passage: Passage) -> Text:
                     _STYLES.get(operation, "bold yellow"),
                 )
             )
-    shown, done = Text("… " if first else ""), first
+    shown, done = Text.assemble(*[(f"{{{_flat(passage.question or '')}}} ", "bold yellow")] * bool(passage.question)), first
+    shown.append("… " if first else "")
     for span, part, style in sorted(parts, key=lambda part: part[0]):
         shown.append(_flat(text[done : span.start]))
         shown.append(_flat(part), style)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.events import EVERY_RUNS_METRICS, HALVES, METRIC_TITLES, POOLED
@@ -27,10 +28,36 @@ class Panel:
     """Drawn as horizontal lines."""
 
 
+class Bar(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A group of bars for each category, with their intervals."""
+
+    y_label: str
+    categories: Sequence[str]
+    series: Sequence[str]
+    bars: Sequence[Sequence[Bar | None]]
+    """By series, and then by category."""
+    levels: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    label: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    values: Sequence[Sequence[float | None]]
+
+
 @dataclass(frozen=True)
 class Figure:
     title: str
-    panels: Sequence[Panel]
+    panels: Sequence[Panel | Bars | HeatMap]
     notes: Sequence[str] = ()
 
 

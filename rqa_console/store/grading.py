@@ -45,7 +45,9 @@ def graded_runs(
         return frozenset().union(*questions, *map(chosen_on, run.parents))
 
     def graded(run: Run) -> Graded:
-        splits = {name: queries.grades(store, run.id, name, chosen) for name in run.scored_splits(split, chosen)}
+        # A run that leaves a data set out is there to be judged on that one, and not on the others in its val data.
+        names = run.scored_splits(split, chosen)[: 1 if run.spec.get("leave_out") else None]
+        splits = {name: queries.grades(store, run.id, name, chosen) for name in names}
         if not all(splits.values()):
             raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
         return Graded(run, chosen, splits, chosen_on(run.id))

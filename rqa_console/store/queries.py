@@ -15,6 +15,8 @@ from rqa_console.workspace.views import Answer, Attempt, Grade, History, ListedR
 _STATE = ", ".join(entry.name for entry in fields(RunState))
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _PREDICTIONS = "FROM predictions p JOIN questions q ON q.hash = p.question"
+# A probed question goes by the key of its original, so that every comparison pairs the two.
+_KEY = "coalesce(original_question, p.question) AS key"
 _OF_ONE_DECODER = "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY position"
 
 
@@ -112,7 +114,7 @@ def history(store: Store, run_id: int) -> History:
 
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
     query = (
-        "SELECT p.question AS key, question_id AS id, dataset, q.text AS question, passages.text AS passage, "
+        f"SELECT {_KEY}, question_id AS id, dataset, q.text AS question, passages.text AS passage, "
         "answers AS gold, spans AS gold_spans, p.text, start, f1, em, coalesce(columns, '{}') AS columns, "
         "confidence, margin, span_f1, gold_tokens "
         f"{_PREDICTIONS} JOIN passages ON passages.hash = q.passage {_OF_ONE_DECODER}"
@@ -126,9 +128,10 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
 
 def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Grade]:
     halves = "answers != '[]' AS has_answer, p.text = '' AS abstained"
-    query = f"SELECT p.question, passage, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
+    passage = "coalesce(original_passage, passage) AS passage"
+    query = f"SELECT {_KEY}, {passage}, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
     rows = store.rows(query, run_id, split, decoder)
-    return keyed((row["question"], Grade(*(row[name] for name in Grade._fields))) for row in rows)
+    return keyed((row["key"], Grade(*(row[name] for name in Grade._fields))) for row in rows)
 
 
 def _parsed(text: str) -> Any:

@@ -114,7 +114,7 @@ def _time_at_work(db: "Database") -> None:
     db.execute(f"UPDATE runs SET status = 'interrupted', journal_offset = {READ_AGAIN} WHERE {resumed}")
 
 
-def _figures_and_confidence(db: "Database") -> None:
+def _figures_confidence_and_probes(db: "Database") -> None:
     from rqa_console.store.diagnosing import review
 
     halves = ("has_answer_f1", "no_answer_f1", "abstained", "never_f1")
@@ -123,7 +123,8 @@ def _figures_and_confidence(db: "Database") -> None:
     for table, names in {"runs": halves, "results": signs, "evaluations": signs, "predictions": rated}.items():
         for name in names:
             db.table(table).add_column(name, float)
-    db.table("predictions").add_column("gold_tokens", int)
+    for name, kind in (("gold_tokens", int), ("original_passage", str), ("original_question", str)):
+        db.table("predictions").add_column(name, kind)
     db.table("runs").add_column("warnings", str, not_null_default="[]")
     for (run_id,) in db.execute("SELECT id FROM runs").fetchall():
         review(db.conn, run_id)
@@ -135,6 +136,6 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _metrics_by_name,
     _other_columns,
     _time_at_work,
-    _figures_and_confidence,
+    _figures_confidence_and_probes,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

@@ -1,11 +1,11 @@
 """Turning records and events into rows. The caller holds a transaction."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from engine import events
+from engine.data.examples import content_keys
 from engine.data.spans import without_surrogates
 from rqa_console.store.database import Store
 from rqa_console.store.queries import journal_offset
@@ -168,20 +168,17 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str
 
 
 def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
-    passage = _content_hash(event.passage)
+    passage, _ = content_keys(event.passage, "", ())
     _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage)
     for asked in event.questions:
-        question = _content_hash([passage, asked["question"], sorted(asked["answers"])])
+        _, question = content_keys(event.passage, asked["question"], asked["answers"])
         gold = {"answers": json.dumps(asked["answers"], ensure_ascii=False), "spans": json.dumps(asked["spans"])}
         _insert(
             store, "questions", on_conflict="IGNORE", hash=question, passage=passage, text=asked["question"], **gold
         )
         place: dict[str, Any] = {"split": event.split, "dataset": event.dataset, "position": asked["position"]}
         place["columns"] = json.dumps(asked["columns"], ensure_ascii=False) if asked.get("columns") else None
+        place |= dict(zip(("original_passage", "original_question"), asked.get("original", ()), strict=False))
         for decoder, answer in asked["predictions"].items():
             key: dict[str, Any] = {"decoder": decoder, "question_id": asked["id"], "question": question}
             _insert(store, "predictions", run_id=run_id, **place, **key, **answer)
-
-
-def _content_hash(content: object) -> str:
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]

@@ -53,11 +53,27 @@ class Catalog:
         return self.questions.get(self.key(self.stored_data.get(self.key([entry]), [])))
 
     def data_of(self, spec: Spec) -> dict[str, list[DataFile]]:
+        """The files that the run reads. With `leave_out`, those are not all that its spec names."""
+        named = self.named_by(spec)
+        if spec.leave_out:
+            for split, files in named.items():
+                named[split] = [f for f in files if not f.sha256 or spec.leaves_out(f.name) == (split == "test")]
+        return {split: files for split, files in named.items() if files}
+
+    def scored_by(self, spec: Spec) -> list[DataFile]:
+        """Its test files, or else its val files."""
+        data = self.data_of(spec)
+        return data.get("test") or data.get("val") or []
+
+    def named_by(self, spec: Spec) -> dict[str, list[DataFile]]:
         return {
             split: self.files.get(self.key(entries)) or [DataFile(entry, entry, "") for entry in entries]
             for split, entries in spec.data.items()
             if entries
         }
+
+    def run_named(self, name: str) -> Input:
+        return self.named.get(self.key(["run", name]), Input("run", name, name))
 
     def model_of(self, spec: Spec) -> ModelOrigin | None:
         return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False)) if spec.model else None

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from engine.spec import Lineage, Spec
 from rqa_console.studies.grid import cell_name
+from rqa_console.workspace.record import Input
 
 T = TypeVar("T")
 
@@ -27,11 +28,26 @@ class Cell:
     """The values that tell it from the stage's other cells, its parents' among them."""
     spec: Spec
     fingerprint: str
-    parents: tuple["Cell", ...] = ()
+    starts: tuple["Cell | Input", ...] = ()
+    """Its parents: cells, or runs that existed before the study."""
     contests: frozenset["Contest"] = frozenset()
     """Those whose winners give it or an ancestor their settings or weights."""
     repeats: bool = False
     """Whichever settings win, it is a run that another cell already asks for."""
+    chosen: frozenset[str] = frozenset()
+    """The labels whose values a contest decides."""
+
+    @cached_property
+    def parents(self) -> tuple["Cell", ...]:
+        return tuple(start for start in self.starts if isinstance(start, Cell))
+
+    @property
+    def ancestors(self) -> list["Cell"]:
+        return [cell for parent in self.parents for cell in (parent, *parent.ancestors)]
+
+    @property
+    def existing_parents(self) -> list[Input]:
+        return [start for start in self.starts if isinstance(start, Input)]
 
     @property
     def undecided(self) -> bool:
@@ -47,18 +63,21 @@ class Cell:
         """The first of its line of ancestors."""
         return self.parents[0].root if self.parents else self
 
-    def lineage(self, of_cell: Callable[["Cell"], T], of_model: Callable[["Cell"], T]) -> Lineage[T]:
-        """With `of_cell` for each run in it, and `of_model` for the model of a cell that has no parents."""
+    def lineage(self, of_cell: Callable[["Cell | Input"], T], of_model: Callable[["Cell"], T]) -> Lineage[T]:
+        """With `of_cell` for each run in it, and `of_model` for the model that a cell's line begins with."""
 
         def starts(cell: Cell) -> list[T]:
-            return list(map(of_cell, cell.parents)) or [of_model(cell)]
+            return list(map(of_cell, cell.starts)) or [of_model(cell)]
 
         return Lineage(starts(self), starts(self.parents[0]) if self.parents else [], of_model(self.root))
 
     @cached_property
     def needs(self) -> list["Cell"]:
         """The cells whose weights are among its inputs."""
-        inputs = self.spec.inputs(self.lineage(lambda cell: [cell], lambda cell: []), lambda mark, typed: None)
+        inputs = self.spec.inputs(
+            self.lineage(lambda cell: [cell] if isinstance(cell, Cell) else [], lambda cell: []),
+            lambda mark, typed: None,
+        )
         return [cell for sources in inputs.values() for cells in sources for cell in cells]
 
     def value(self, name: str) -> Any:
@@ -69,6 +88,16 @@ class Cell:
         if name in type(self.spec).model_fields:
             return getattr(self.spec, name) if self.spec.uses(name) else None
         return self.parents[0].value(name.removeprefix("parent.")) if self.parents else None
+
+
+def entry_name(entry: "Entry") -> str:
+    """A cell's name, without the seed and the fold where the entry has several."""
+    if len(entry) == 1:
+        return entry[0].name
+    name = cell_name(
+        entry[0].stage, {key: value for key, value in entry[0].labels.items() if not key.endswith(REPEATS)}
+    )
+    return f"the mean of {name} over {seeds} seeds" if (seeds := len({cell.spec.seed for cell in entry})) > 1 else name
 
 
 Entry = Sequence[Cell]

@@ -36,10 +36,11 @@ class _Keys(BaseModel):
 
 
 class Selection(_Keys):
-    """All the runs of `stage`, or the winner of `best` for each value of `per`."""
+    """All the runs of `stage`, or the winner of `best` for each value of `per`, or a `run` that exists already."""
 
     stage: str | None = None
     best: str | None = None
+    run: Annotated[str | None, BeforeValidator(str)] = None
     per: Names = []
     where: dict[str, Annotated[list[Any], BeforeValidator(_listed)]] = {}
 
@@ -60,11 +61,13 @@ class Stage(_Keys):
 
     @property
     def selections(self) -> list[Selection]:
-        return [*self.parents, *([self.settings] if self.settings else [])]
+        """Those that name a stage."""
+        return [one for one in (*self.parents, self.settings) if one and not one.run]
 
 
 class FigureKeys(_Keys):
-    x: str
+    x: str | None = None
+    kind: Literal["bars", "heat"] | None = None
     levels: Names = []
 
 
@@ -73,6 +76,7 @@ class TableKeys(_Keys):
     stages: Names = Field(min_length=1)
     by: Names = []
     against: str | None = None
+    columns: Literal["dataset", "probe"] | None = None
     decoder: Decoder | None = None
     also_course: bool = False
     cost: bool = False
@@ -170,10 +174,18 @@ def _check_stage(study: Study, name: str) -> None:
             raise study.error("An empty list would make no runs.", *place, key)
     for key in (key for case in stage.cases for key in case if key not in (*known, "name")):
         raise study.error(_unknown(f"field of {stage.recipe}", key, known, listing=False), *place, "cases", key)
+    for selection in (one for one in (*stage.parents, stage.settings) if one and one.run):
+        if selection is stage.settings or selection.model_fields_set != {"run"}:
+            raise study.error('A run is named alone, and only as a start: from = { run = "NAME" }.', *place, "run")
+        if selection.run in study.definition.stages:
+            raise study.error("A stage has this name too, and its run would take the other's place.", *place, "run")
     for selection in stage.selections:
         key = "settings" if selection is stage.settings else "from"
         if bool(selection.stage) == bool(selection.best) or (selection.per and not selection.best):
             raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per.', *place, key)
+        if key == "from" and selection.source not in study.definition.stages:
+            problem = _unknown("stage", selection.source, study.definition.stages)
+            raise study.error(f'{problem} For a run that exists, write {{ run = "NAME" }}.', *place, key)
         _require_stages(study, [selection.source], *place, key)
         _require_fields(study, [*selection.per, *selection.where], *place, key)
 
@@ -205,7 +217,11 @@ def _check_table(study: Study, index: int) -> None:
     _require_fields(study, table.by, *place, "by")
     if table.figure:
         _require_stages(study, table.figure.levels, *place, "figure")
-        _require_fields(study, [table.figure.x], *place, "figure")
+        _require_fields(study, {table.figure.x or ""} - {"", table.columns or ""}, *place, "figure")
+        if not table.columns and (table.figure.kind == "heat" or not table.figure.x):
+            raise study.error('A figure needs x = "FIELD", or the table needs columns = "dataset".', *place, "figure")
+    for key in {"published", "also_course", "cost"} & table.model_fields_set if table.columns else ():
+        raise study.error(f"A table with a column for each {table.columns} has no room for it.", *place, key)
     if table.published and not table.also_course and table.decoder not in (None, "course"):
         others = " or ".join(decoder for decoder in get_args(Decoder) if decoder != "course")
         raise study.error(
@@ -225,7 +241,7 @@ def _require_stages(study: Study, names: Iterable[str], *place: str | int) -> No
 
 
 def _require_fields(study: Study, names: Iterable[str], *place: str | int) -> None:
-    known = _fields_in(study) | {"recipe", "stage", "case"}
+    known = _fields_in(study) | {"recipe", "stage", "case", "from"}
     for name in {name.rpartition("parent.")[2] for name in names} - known:
         raise study.error(_unknown("field", name, known, listing=False), *place)
 

@@ -1,7 +1,7 @@
 """From a study's stages to their cells, given the scores so far."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, entries
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
+from rqa_console.workspace.record import Input
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,24 @@ class _Pick:
     per: Sequence[str] = ()
     others: Sequence["_Pick"] = ()
     """The further parents of a run that joins several."""
+    run: Input | None = None
+    """In place of a cell, a run that existed before the study."""
+    run_label: str | None = None
 
     @property
-    def cells(self) -> tuple[Cell, ...]:
-        return tuple(pick.cell for pick in (self, *self.others) if pick.cell)
+    def starts(self) -> tuple[Cell | Input, ...]:
+        return tuple(start for pick in (self, *self.others) if (start := pick.cell or pick.run))
+
+    @property
+    def left_out(self) -> str | None:
+        return next(
+            (pick.cell.spec.leave_out for pick in (self, *self.others) if pick.cell and pick.cell.spec.leave_out), None
+        )
+
+    @property
+    def chosen(self) -> set[str]:
+        own = self.labels.keys() - {*self.per, *REPEATS} if self.contest else set()
+        return own.union(self.cell.chosen if self.cell else ())
 
     @property
     def contests(self) -> frozenset[Contest]:
@@ -35,7 +50,7 @@ class _Pick:
 
     @property
     def labels(self) -> dict[str, Any]:
-        labels = dict(self.cell.labels) if self.cell else {}
+        labels = dict(self.cell.labels) if self.cell else {"from": self.run_label} if self.run_label else {}
         if self.contest and self.contest.winner is None:
             labels = {name: value if name in (*self.per, *REPEATS) else UNDECIDED for name, value in labels.items()}
         # Of several parents, only what they have in common describes their child.
@@ -43,9 +58,13 @@ class _Pick:
 
 
 def _joined(picks: Sequence[_Pick]) -> list[_Pick]:
-    """All at once, but each fold apart: another fold's runs have trained on this one's questions."""
-    folds = dict.fromkeys(fold for pick in picks if (fold := pick.labels.get("fold")))
-    groups = [[pick for pick in picks if pick.labels.get("fold", fold) == fold] for fold in folds] or [list(picks)]
+    """All at once, but each fold and left-out data set apart: the others' runs have trained on its questions."""
+    groups = [list(picks)]
+    partings: list[Callable[[_Pick], Any]] = [lambda pick: pick.labels.get("fold"), lambda pick: pick.left_out]
+    for part_of in partings:
+        parts = dict.fromkeys(filter(None, map(part_of, picks))) or [None]
+        groups = [[pick for pick in group if part_of(pick) in (part, None)] for group in groups for part in parts]
+    groups = [group for group in groups if group]
     return [replace(group[0], others=group[1:]) for group in groups]
 
 
@@ -64,29 +83,40 @@ class Expansion:
 
     def __post_init__(self) -> None:
         for name in self.study.stage_order():
-            self.stages[name] = list(self._stage_cells(name))
+            self.stages[name] = self._stage_cells(name)
             self._settled |= {cell.fingerprint for cell in self.stages[name] if not cell.undecided}
 
     @property
     def cells(self) -> list[Cell]:
         return [cell for cells in self.stages.values() for cell in cells]
 
-    def _stage_cells(self, name: str) -> Iterator[Cell]:
+    def _stage_cells(self, name: str) -> list[Cell]:
         stage = self.study.definition.stages[name]
         parents = [pick for selection in stage.parents for pick in self._picks(selection, name, "from")] or [_Pick()]
+        parents = parents if len(stage.parents) > 1 else [replace(pick, run_label=None) for pick in parents]
         parents = _joined(parents) if spec_class(stage.recipe).joins_parents else parents
         models = self._picks(stage.settings, name, "settings") if stage.settings else [_Pick()]
         grid = self._axes(name, parents[0], models[0], stage.cases[0])
-        count = len(parents) * len(models) * len(stage.cases) * math.prod(map(len, grid.values())) + len(self.cells)
+        pairs = [(p, m) for p, m in product(parents, models) if len({p.left_out, m.left_out} - {None}) < 2]
+        count = len(pairs) * len(stage.cases) * math.prod(map(len, grid.values())) + len(self.cells)
         if count > MAX_RUNS:
             problem = f"This grid makes {count:,} runs, and the limit is {MAX_RUNS:,}. Use fewer values."
             raise self.study.error(problem, "stages", name)
-        for parent, model, case in product(parents, models, stage.cases):
-            axes = self._axes(name, parent, model, case)
-            for fields in expand(axes):
-                yield self._cell(name, parent, model, case, fields, [key for key in axes if len(axes[key]) > 1])
+        cells = [
+            self._cell(name, parent, model, case, fields, [key for key in axes if len(axes[key]) > 1])
+            for (parent, model), case in product(pairs, stage.cases)
+            for axes in [self._axes(name, parent, model, case)]
+            for fields in expand(axes)
+        ]
+        if not cells:
+            raise self.study.error(
+                "No run that it builds on leaves out the same data set.", "stages", name, "leave_out"
+            )
+        return cells
 
     def _picks(self, selection: Selection, stage: str, key: str) -> list[_Pick]:
+        if selection.run:
+            return [_Pick(run=self.catalog.run_named(selection.run), run_label=selection.run)]
         cells = [
             cell
             for cell in self.stages[selection.source]
@@ -98,21 +128,22 @@ class Expansion:
             return [_Pick(cell) for cell in (cells if key == "from" else [entry[0] for entry in entries(cells)])]
         if not all(cell.spec.val for cell in cells):
             raise self.study.error(f"{selection.best} has no val data to be judged on.", "stages", stage, key)
+        per = [*selection.per, "leave_out"]  # Runs that leave out another data set were judged on this one.
         groups: dict[str, list[Cell]] = {}
         for cell in cells:
-            groups.setdefault(repr([cell.value(name) for name in selection.per]), []).append(cell)
+            groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
         picks = []
         for group in groups.values():
             contest = Contest(entries(group), self.f1_by_fingerprint)
             self.contests.append(contest)
             winner = contest.winner or contest.entries[0]
-            picks += [_Pick(cell, contest, selection.per) for cell in (winner if key == "from" else winner[:1])]
+            picks += [_Pick(cell, contest, per) for cell in (winner if key == "from" else winner[:1])]
         return picks
 
     def _axes(self, name: str, parent: _Pick, model: _Pick, case: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
         """Later sources win: the defaults, the copied settings, the stage, its case, and the command line."""
         study, stage = self.study, self.study.definition.stages[name]
-        known = set(spec_class(stage.recipe).model_fields) - ({"model"} if parent.cell else set())
+        known = set(spec_class(stage.recipe).model_fields) - ({"model"} if parent.starts else set())
         own = as_axes(stage.model_extra or {}) | {key: [value] for key, value in case.items() if key != "name"}
         shared = {key: values for key, values in as_axes(study.definition.defaults).items() if key not in own}
         shared |= {key: list(values) for key, values in study.overrides.items()}
@@ -126,6 +157,9 @@ class Expansion:
         }
         if parent.cell and parent.cell.spec.folds and parent.cell.spec.fold in axes.get("fold", ()):
             axes["fold"] = [parent.cell.spec.fold]
+        if left_out := parent.left_out or model.left_out:  # It stays out, unless the stage says "none".
+            wanted = axes.get("leave_out", [left_out])
+            axes["leave_out"] = [one for one in wanted if str(one).lower() in (left_out.lower(), "none", "")]
         return axes
 
     def _copied(self, name: str, model: Cell | None) -> dict[str, Any]:
@@ -143,27 +177,34 @@ class Expansion:
     def _cell(
         self, name: str, parent: _Pick, model: _Pick, case: Mapping[str, Any], fields: dict[str, Any], swept: list[str]
     ) -> Cell:
-        parents = parent.cells
-        spec, fingerprint = self._identify(name, fields, parents)
+        starts = parent.starts
+        parents = [start for start in starts if isinstance(start, Cell)]
+        spec, fingerprint = self._identify(name, fields, starts)
         # Of the data that a parent cut into folds, it has trained on all but its own.
         if cut := next((p.spec for p in parents if p.spec.folds and {*p.spec.val} & {*spec.val}), None):
             fields = {"val": spec.val, **fields, "folds": cut.folds, "fold": cut.fold}
-            spec, fingerprint = self._identify(name, fields, parents)
+            spec, fingerprint = self._identify(name, fields, starts)
         copied = self._copied(name, model.cell)
         own = {key: value for key, value in model.labels.items() if key in copied}
         own |= {"case": case["name"]} if "name" in case else {key: getattr(spec, key) for key in case}
         own |= {key: getattr(spec, key) for key in swept}
-        inherited = {f"parent.{key}" if key in own else key: value for key, value in parent.labels.items()}
-        cell = Cell(name, fields, inherited | own, spec, fingerprint, parents, parent.contests | model.contests)
+        if "leave_out" in parent.labels and spec.leave_out == parent.left_out:
+            own.pop("leave_out", None)
+        elif "leave_out" in parent.labels | model.labels:
+            own["leave_out"] = spec.leave_out
+        renamed = {key: f"parent.{key}" if key in own else key for key in parent.labels}
+        labels = {renamed[key]: value for key, value in parent.labels.items()} | own
+        chosen = frozenset([*(renamed[key] for key in parent.chosen & renamed.keys()), *model.chosen & copied.keys()])
+        cell = Cell(name, fields, labels, spec, fingerprint, starts, parent.contests | model.contests, chosen=chosen)
         if model.contest and cell.undecided and not any(parent.undecided for parent in parents):
             rivals = [entry[0] for entry in model.contest.entries]
-            outcomes = (self._identify(name, fields | self._copied(name, rival), parents)[1] for rival in rivals)
+            outcomes = (self._identify(name, fields | self._copied(name, rival), starts)[1] for rival in rivals)
             if not any(rival.undecided for rival in rivals) and all(outcome in self._settled for outcome in outcomes):
                 return replace(cell, repeats=True)
         return cell
 
-    def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[Cell]) -> tuple[Any, str]:
-        starts = [parent.fingerprint for parent in parents] or self.outside_parents
+    def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[Cell | Input]) -> tuple[Any, str]:
+        starts = [one.fingerprint if isinstance(one, Cell) else one.revision for one in parents] or self.outside_parents
         try:
             spec = parse_spec({**fields, "recipe": self.study.definition.stages[name].recipe}, len(starts))
         except InputError as error:

@@ -2,18 +2,16 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.console import RenderableType
 
 from engine.errors import InputError
-from rqa_console.cli.common import AsJson, ManyRuns, OneRun, console, open_lab, say, show, show_json, split_commas
+from rqa_console.cli.common import AsJson, ManyRuns, OneRun, open_lab, say, show, show_json, split_commas
+from rqa_console.cli.figures import GridFigure, drawn_figure, grid_sender, picture_in, write_figure
 from rqa_console.cli.output import Format, Output, OutputFile
-from rqa_console.reports.render.table import Table
-
-if TYPE_CHECKING:
-    from rqa_console.reports.figure import Figure
+from rqa_console.reports.render.table import Column, Table
 
 Split = Annotated[
     str | None, typer.Option(metavar="val|test", help="Use this split. [default: the questions that the runs share]")
@@ -35,6 +33,10 @@ def compare(
     pivot: Annotated[
         list[str] | None, typer.Option(metavar="DOWN,ACROSS", help="Lay the scores out by two settings.")
     ] = None,
+    by_dataset: Annotated[
+        bool, typer.Option("--by-dataset", help="A row for each method, and a column for each data set.")
+    ] = False,
+    figure: GridFigure = None,
     slices: Slices = None,
     split: Split = None,
     decoder: Decoder = None,
@@ -43,6 +45,14 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare runs with the first, with intervals."""
+    if by_dataset or figure or picture_in(file):
+        if pivot or slices:
+            raise InputError("--pivot and --slice do not go with a table or a figure by data set.")
+        send = grid_sender(figure, kind, file, as_json)
+        found = open_lab(context).compare_by_dataset(*runs, split=split, decoder=decoder)
+        table = found.table("", [Column("Method", wraps=True, group=None)], [[m.label] for m in found.methods])
+        send(table, table.as_dict, found.grid)
+        return
     output, axes = Output.of(as_json, kind, file), split_commas(pivot)
     if pivot and len(axes) != 2:
         raise InputError("--pivot takes two settings, such as --pivot augment,alpha.")
@@ -137,17 +147,3 @@ def plot(
         show_json(asdict(figure))
     elif not file:
         show(drawn_figure(figure))
-
-
-def write_figure(figure: "Figure", path: Path) -> None:
-    from rqa_console.reports.figure_files import save_figure
-
-    save_figure(figure, path)
-    say(f"Wrote {path}", "dim")
-
-
-def drawn_figure(figure: "Figure") -> RenderableType:
-    from rqa_console.reports.figure_text import draw_figure
-
-    terminal = console()
-    return draw_figure(figure, terminal.width, in_colour=bool(terminal.color_system) and not terminal.no_color)

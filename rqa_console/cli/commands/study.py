@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import RenderableType
 
-from engine.files import nearest_existing
-from rqa_console.cli.commands.compare import drawn_figure, write_figure
+from engine.errors import InputError
+from engine.files import check_folder_name, nearest_existing
 from rqa_console.cli.common import AsJson, Backend, Detach, open_lab, say, show, show_json, show_runs_json, warn
 from rqa_console.cli.completion import study_names
+from rqa_console.cli.figures import drawn_figure, picture_in, write_figure
 from rqa_console.cli.follow import UNFINISHED, follow
 from rqa_console.cli.output import Format, Output
 from rqa_console.lab import Lab
-from rqa_console.reports.render.exports import SUFFIXES
+from rqa_console.reports.render.exports import FIGURE_SUFFIXES, SUFFIXES
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line, size
 
@@ -54,6 +55,7 @@ def plan(
 
     lab = open_lab(context)
     planned = lab.plan_study(study, _overrides(assignments, limit, model))
+    _warn_of_tables(planned)
     if as_json:
         show_json(outline.as_dict(planned))
     else:
@@ -101,12 +103,23 @@ def report(
 ) -> None:
     """Show a study's tables and figures, from whatever has finished."""
     path = Path(destination).expanduser() if destination else None
-    folder = path if path and (path.is_dir() or path.suffix.lower() not in SUFFIXES.values()) else None
-    output = Output.of(as_json, kind, None if folder else destination)
+    is_file = path and not path.is_dir() and path.suffix.lower() in (*SUFFIXES.values(), *FIGURE_SUFFIXES)
+    folder, picture = None if is_file else path, picture_in(destination) if is_file else None
+    if folder:
+        check_folder_name(folder)
+    output = Output.of(as_json, kind, None if folder or picture else destination)
     made = open_lab(context).report_study(study, _overrides(assignments, limit, model))
+    if picture:
+        figures = [section.figure for section in made.sections if section.figure]
+        if len(figures) != 1:
+            raise InputError(
+                f"A {picture.suffix} file holds one figure, and this report has {len(figures)}.",
+                f"-o FOLDER writes all its tables and figures, and -o FILE{'|'.join(SUFFIXES.values())} its tables.",
+            )
+        write_figure(figures[0], picture)
     if folder:
         _write_report(made, folder, [output.kind] if kind and output.kind else list(SUFFIXES))
-    if as_json or not folder:
+    if as_json or not (folder or picture):
         output.send([section.table for section in made.sections], made.as_dict, [] if output.kind else _drawn(made))
 
 
@@ -131,6 +144,7 @@ def _run(
     queued = lab.run_study(study, overrides, backend)
     planned = lab.started_plan(study)
     name = planned.study.name
+    _warn_of_tables(planned)
     news = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
     say(f"{news} {outline.summary(planned)}. {_disk_needed(lab, planned)}".strip())
     if not detach:
@@ -152,6 +166,13 @@ def _run(
         raise typer.Exit(UNFINISHED)
 
 
+def _warn_of_tables(planned: "Plan") -> None:
+    from rqa_console.studies.report import incomparable
+
+    for problem in incomparable(planned):
+        warn(problem)
+
+
 def _disk_needed(lab: Lab, planned: "Plan") -> str:
     if not (needed := planned.bytes_needed()):
         return "" if needed == 0 else "The disk space is unknown until the model is found."
@@ -171,8 +192,6 @@ def _drawn(made: "Report") -> list[Table | RenderableType]:
 
 
 def _write_report(made: "Report", folder: Path, kinds: Sequence[str]) -> None:
-    from rqa_console.reports.figure_files import SUFFIXES as FIGURE_SUFFIXES
-
     for number, section in enumerate(made.sections, 1):
         words = re.findall(r"[a-z0-9]+", re.split("[:(]", section.table.title.lower())[0])
         stem = "-".join([str(number), *words])[:60]

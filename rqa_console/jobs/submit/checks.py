@@ -1,6 +1,6 @@
 """Everything that can be found wrong with a run before it is queued."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -19,6 +19,7 @@ from engine.run_files import START, WEIGHTS
 from engine.spec import Lineage, Reads, Spec, stored_spec
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, learned_from
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import locate
 from rqa_console.workspace.paths import Workspace
@@ -64,14 +65,27 @@ class Checker:
     def check_inputs(self, spec: Spec, lineage: Lineage[Input]) -> None:
         """Let the recipe judge its data and inputs, once they are pinned."""
         spec = self.catalog.resolve(spec)
+        check_left_out(spec, self.catalog)
+        check_unseen(spec, self.catalog, self.influences_of(lineage.starts))
         spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
         inputs = spec.inputs(lineage, self.catalog.input_named)
+        for run in filter(None, (find_run(self._workspace, source) for source in inputs.get(START, ()))):
+            spec.check_parent(stored_spec(run.record.spec))
         for source in chain(*inputs.values()):
             if source.kind == "run":
                 self._check_run(source)
-        for run in filter(None, (find_run(self._workspace, source) for source in inputs.get(START, ()))):
-            spec.check_parent(stored_spec(run.record.spec))
         spec.check_inputs({role: list(map(self._stand_in, sources)) for role, sources in inputs.items()})
+
+    def influences_of(self, starts: Sequence[Input]) -> Iterator[tuple[str, Data]]:
+        """Each run among `starts` and their ancestors, with the data that it learned from."""
+        for run in filter(None, (find_run(self._workspace, source) for source in starts)):
+            yield f"run {run.id}", learned_from(run.record.spec, run.record.data)
+            yield from self.influences_of([start for start in run.record.starts if (start.run or 0) < run.id])
+
+    def pin_run(self, typed: str) -> None:
+        if not (run := self._run_named(typed)):
+            raise InputError(f"There is no run {typed!r} in {self._workspace.root}. `rqa ls` lists the runs.")
+        self.catalog.named[Catalog.key(["run", typed])] = Input("run", run.record.uuid, run.record.fingerprint, run.id)
 
     def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         if (key := (check, *arguments)) not in self._outcomes:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, astuple, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,8 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study, parse_study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.leaving_out import check_unseen, influences_on
+from rqa_console.workspace.inputs import lineage_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_pinned
 from rqa_console.workspace.record import Input, LaunchEnvironment
@@ -76,19 +79,38 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     checker = Checker(workspace, on_task)
     catalog, problems = checker.catalog, dict[str, None]()
 
-    def model_behind(cell: Cell) -> Input:
-        return lineage_for(workspace, cell.root.spec, [], catalog).first_model
+    for name in {one.run for stage in study.definition.stages.values() for one in stage.parents if one.run}:
+        checker.pin_run(name)
+
+    def start_behind(cell: Cell | Input) -> Input:
+        """A cell has no weights yet, so the model or the existing run that its line begins with stands in."""
+        if isinstance(cell, Input):
+            return cell
+        return (
+            start_behind(cell.starts[0]) if cell.starts else lineage_for(workspace, cell.spec, [], catalog).first_model
+        )
 
     unpinned: set[Cell] = set()
-    for cell in Expansion(study, Catalog()).cells:
+    cells = Expansion(study, Catalog(named=dict(catalog.named))).cells
+    for cell in cells:
         problems |= dict.fromkeys(found := checker.problems(cell.spec))
         if found or unpinned.intersection(cell.parents):
             unpinned.add(cell)
             continue
         try:
-            checker.check_inputs(cell.spec, cell.lineage(model_behind, model_behind))
+            lineage = cell.lineage(start_behind, start_behind)
+            if cell.root.existing_parents:
+                real = lineage_of(workspace, cell.root.existing_parents)
+                lineage = real if cell.root is cell else lineage._replace(first_model=real.first_model)
+            checker.check_inputs(cell.spec, lineage)
             for parent in cell.parents:
                 cell.spec.check_parent(parent.spec)
         except InputError as error:
             problems[str(error)] = None
+    for cell in Expansion(study, catalog).cells if not problems and any(c.spec.leave_out for c in cells) else ():
+        existing = [run for one in (cell, *cell.ancestors) for run in one.existing_parents]
+        try:
+            check_unseen(cell.spec, catalog, chain(influences_on(cell, catalog), checker.influences_of(existing)))
+        except InputError as error:
+            problems[f"In the stage {cell.stage}, {error}"] = None
     return catalog, list(problems)

@@ -48,7 +48,9 @@ def submit_sweep(
     backend: str | None,
     on_task: Callable[[str], None],
     warn: Callable[[str], None],
+    reused: Mapping[str, RunFolder] | None = None,
 ) -> list[RunFolder]:
+    """`reused` has, by fingerprint, runs that stand in for equal new ones."""
     setting = current_environment(workspace, choose_backend(workspace, backend))
     cells = sweep_cells(recipe, axes, len(parents), name)
     for field in axes:
@@ -70,9 +72,11 @@ def submit_sweep(
             own = "--folds {folds} --fold {fold}".format_map(parent.record.spec)
             warn(f"Run {parent.id} is one fold's, and may have trained on these val questions. {own} leaves those out.")
     with workspace.locked():  # So that `rm` and `gc` see these runs before they take an input away.
-        for spec in specs:
+        starts = [parent.record.fingerprint for parent in parents]
+        found = [reused and reused.get(catalog.fingerprint(spec, starts)) for spec in specs]
+        new = [(cell.name, spec) for cell, spec, old in zip(cells, specs, found, strict=True) if not old]
+        for _, spec in new:
             checker.check_inputs(spec, lineage_for(workspace, spec, parents, catalog))
-        named = zip((cell.name for cell in cells), specs, strict=True)
-        queued = enqueue_all(workspace, [new_record(workspace, *run, parents, catalog, setting) for run in named])
+        queued = iter(enqueue_all(workspace, [new_record(workspace, *run, parents, catalog, setting) for run in new]))
     ensure_dispatcher(workspace)
-    return queued
+    return [old or next(queued) for old in found]

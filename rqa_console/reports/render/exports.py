@@ -18,7 +18,7 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-    | {"†": r"\dag{}", "Δ": r"$\Delta$", "\ufffd": "?"}
+    | {"†": r"\dag{}", "‡": r"\ddag{}", "→": r"$\to$", "Δ": r"$\Delta$", "\ufffd": "?"}
 )
 _CHARACTERS_ACROSS_A_PAGE = 90
 _LINES_IN_A_FLOAT, _LINES_IN_A_HEADER = 40, 4
@@ -30,7 +30,7 @@ def markdown_text(raw: str) -> str:
 
 
 def markdown(table: Table) -> str:
-    text = markdown_text
+    text, table = markdown_text, table.merged(stacked=False)
     lines = [
         [text(column.title) for column in table.columns],
         [":--" if column.number_format is None else "--:" for column in table.columns],
@@ -61,7 +61,7 @@ def latex(table: Table) -> str:
     """Needs only booktabs. A table too wide for a page is stacked in parts, and one too long goes on in more floats."""
     floats: list[list[str]] = [[rf"\caption{{{_latex_text(table.title)}}}"] if table.title else []]
     lines_used = 0
-    for part in table.split(_CHARACTERS_ACROSS_A_PAGE, fold_titles=True):
+    for part in table.merged().split(_CHARACTERS_ACROSS_A_PAGE, fold_titles=True):
         tallest_row = 1 + max(part.widths(fold_titles=True)) // _LONGEST_UNWRAPPED_CELL
         rows_in_a_float = max(1, _LINES_IN_A_FLOAT // tallest_row)
         for first in range(0, len(part.rows) or 1, rows_in_a_float):
@@ -102,6 +102,7 @@ def _latex_text(raw: str) -> str:
 
 WRITERS: dict[str, Callable[[Table], str]] = {"md": markdown, "csv": comma_separated, "latex": latex}
 SUFFIXES = {"md": ".md", "csv": ".csv", "latex": ".tex", "json": ".json"}
+FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 KINDS = {name: kind for kind, suffix in SUFFIXES.items() for name in (kind, suffix[1:])} | {"markdown": "md"}
 
 

@@ -1,7 +1,8 @@
 """A table as data, before it is drawn or exported."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from rqa_console.reports.render.text import one_line
@@ -11,6 +12,8 @@ SCORE = ".2f"
 SIGNED = "+.2f"
 COUNT = ",d"
 P_VALUE = ".3f"
+MARKS = {"better": "*", "worse": "*", "suspect": "?", "†": "†", "‡": "‡"}
+"""How a text shows in an attached column."""
 _GAP = 2
 
 
@@ -21,10 +24,14 @@ class Column(NamedTuple):
     wraps: bool = False
     group: str | None = ""
     """A wide table is split between groups. Columns of no group name the row, and are in every part."""
+    attached: str = ""
+    """For people's eyes, the form in which it joins the cell before it. After a newline, it goes beneath that cell."""
 
     def show(self, cell: Cell) -> str:
         if cell is None:
             return ""
+        if isinstance(cell, str) and self.attached and self.number_format is None:
+            return MARKS.get(cell, "")
         if isinstance(cell, str):
             return one_line(cell)
         return "<0.001" if self.number_format == P_VALUE and cell < 0.001 else format(cell, self.number_format or "")
@@ -38,6 +45,27 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
+    row_data: Sequence[Mapping[str, Any]] = ()
+    """More keys for each row in JSON."""
+
+    def merged(self, stacked: bool = True) -> "Table":
+        """With each attached column in the cell that it joins, under its group's name. A row may become two."""
+        if not any(column.attached for column in self.columns):
+            return self
+        columns = [
+            column._replace(title=column.group or column.title) if after and after.attached else column
+            for column, after in zip(self.columns, [*self.columns[1:], None], strict=True)
+            if not column.attached
+        ]
+        rows: list[Sequence[Cell]] = []
+        for row in self.shown_rows():
+            cells: list[str] = []
+            for column, text in zip(self.columns, row, strict=True):
+                cells += [] if column.attached else [""]
+                cells[-1] += (column.attached or "{}").format(text) if text else ""
+            above, beneath = zip(*(cell.partition("\n")[::2] for cell in cells), strict=True)
+            rows += [above, *[beneath] * any(beneath)] if stacked else [[cell.replace("\n", " ") for cell in cells]]
+        return replace(self, columns=columns, rows=rows, row_data=())
 
     def shown_rows(self) -> list[list[str]]:
         return [[column.show(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
@@ -69,6 +97,7 @@ class Table:
     def as_dict(self) -> dict[str, Any]:
         titles = [column.title for column in self.columns]
         rows = [dict(zip(titles, row, strict=True)) for row in self.rows]
+        rows = [row | dict(more) for row, more in zip_longest(rows, self.row_data, fillvalue=dict[str, Any]())]
         return {"title": self.title, "columns": titles, "rows": rows, "notes": list(self.notes)}
 
     def _only(self, kept: Sequence[int]) -> "Table":

@@ -40,7 +40,7 @@ def style_of(column: Column, cell: str) -> str:
 
 def draw(table: Table, width: int) -> RenderableType:
     parts: list[RenderableType] = [Text(one_line(table.title), "bold")] if table.title else []
-    for index, part in enumerate(table.split(width, fold_titles=True)):
+    for index, part in enumerate(table.merged().split(width, fold_titles=True)):
         parts += [Text(), _grid(part, width)] if index else [_grid(part, width)]
     return Group(*parts, *(Text(one_line(note), "dim") for note in table.notes))
 
@@ -66,7 +66,7 @@ def labelled(rows: Iterable[tuple[str, str]]) -> RenderableType:
 
 def plain_lines(table: Table, width: int) -> list[str] | None:
     """A very long table without colour, if it fits the width. rich takes a second for each thousand rows."""
-    if len(table.rows) < _MIN_PLAIN_ROWS:
+    if len(table.rows) < _MIN_PLAIN_ROWS or any(column.attached for column in table.columns):
         return None
     rows = [[column.title for column in table.columns], *table.shown_rows()]
     widths = [max(cell_len(row[index]) for row in rows) for index in range(len(table.columns))]

@@ -7,6 +7,7 @@ from statistics import stdev
 
 import numpy as np
 
+from engine.augment.probes import CLEAN
 from engine.errors import InputError
 from engine.evaluation.diagnosis import SUSPECT, RunWarning
 from engine.evaluation.metrics import halves
@@ -16,6 +17,7 @@ from rqa_console.reports.scores.statistics import Difference, Floats, holm, pair
 from rqa_console.workspace.views import Grade, Graded, Run
 
 TUNED = "†"
+TUNED_NOTE = f"{TUNED} Its weights or settings were chosen on these same questions, which flatters it."
 _LEVEL = 0.05
 _FEW_PASSAGES = 20
 
@@ -25,6 +27,10 @@ class Side:
     label: str
     runs: Sequence[Graded]
     """One for each seed."""
+
+    @property
+    def all_runs(self) -> list[Run]:
+        return [run for graded in self.runs for run in (graded.run, *graded.other_folds)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class Row:
 
     @property
     def runs(self) -> list[Run]:
-        return [run for graded in self.side.runs for run in (graded.run, *graded.other_folds)]
+        return self.side.all_runs
 
     @property
     def warnings(self) -> list[RunWarning]:
@@ -112,17 +118,21 @@ def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
     notes = [*warning_notes([run for row in rows for run in row.runs]), *never_notes(rows[0].halves["never_f1"])]
     if against_first:
         differences = paired_bootstrap(f1s, passages, datasets.tolist())
-        enough = len(set(passages)) >= _FEW_PASSAGES
         rows[0] = replace(rows[0], difference=Difference(0.0, 0.0, 0.0, 1.0), verdict="reference")
         for index, (found, p) in enumerate(zip(differences, holm([d.p for d in differences]), strict=True), 1):
-            verdict = "within noise" if p >= _LEVEL else "better" if found.delta > 0 else "worse"
-            if verdict == "better" and any(warning["kind"] in SUSPECT for warning in rows[index].warnings):
-                verdict = "suspect"
-            rows[index] = replace(rows[index], difference=found, p_holm=p, verdict=verdict if enough else "unknown")
+            verdict = verdict_on(found.delta, p, len(set(passages)), rows[index].runs)
+            rows[index] = replace(rows[index], difference=found, p_holm=p, verdict=verdict)
         notes += _noise_notes(sides, len(set(passages))) if differences else []
     if any(row.tuned for row in rows):
-        notes.append(f"{TUNED} Its weights or settings were chosen on these same questions, which flatters it.")
+        notes.append(TUNED_NOTE)
     return Comparison(rows, runs[0].decoder, list(shared), _scope_notes(runs, shared, splits), notes)
+
+
+def verdict_on(delta: float, p: float, passages: int, runs: Sequence[Run]) -> str:
+    if passages < _FEW_PASSAGES or p >= _LEVEL:
+        return "unknown" if passages < _FEW_PASSAGES else "within noise"
+    is_suspect = any(warning["kind"] in SUSPECT for run in runs for warning in run.warnings)
+    return "worse" if delta <= 0 else "suspect" if is_suspect else "better"
 
 
 def _spread(scores: Floats) -> float | None:
@@ -146,7 +156,7 @@ def _shared_questions(runs: Sequence[Graded]) -> tuple[dict[str, Grade], dict[in
         listed = "; ".join(f"run {run.id} on {data}" for data, run in reversed(scored.items()))
         raise InputError(
             f"These runs have no question in common ({listed}). "
-            "Score them on the same data with `rqa run eval --from RUN --val DATA`."
+            "Score them on the same data with `rqa run eval --from RUN --val DATA`, or give --by-dataset."
         )
     return shared, splits
 
@@ -159,6 +169,8 @@ def _scope_notes(runs: Sequence[Graded], shared: Mapping[str, Grade], splits: Ma
     first = runs[0]
     data = ", ".join(first.run.spec[splits[first.run.id]])
     notes = [f"{counted(len(shared), 'question')} of {data}, by the {first.decoder} decoder."]
+    for graded in (graded for graded in runs if graded.run.spec.get("probe") not in (None, CLEAN)):
+        notes.append(f"Run {graded.run.id} met them as the probe {graded.run.spec['probe']} changes them.")
     if folds := first.run.spec.get("folds"):
         notes.append(f"Each was held out of training in one of {folds} folds.")
     if len(own := {graded.run.spec["decoder"] for graded in runs}) > 1:

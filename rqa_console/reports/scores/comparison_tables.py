@@ -10,7 +10,8 @@ from rqa_console.reports.render.table import P_VALUE, SCORE, SIGNED, Cell, Colum
 from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.runs import half_cells, half_columns, warning_kinds, warning_notes
 from rqa_console.reports.scores.comparison import TUNED, Comparison, Row, Side, compare, pool_folds
-from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown, unseeded
+from rqa_console.reports.scores.methods import seed_groups
+from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown
 from rqa_console.workspace.views import Graded, Run
 
 
@@ -54,19 +55,14 @@ class RunComparison:
 
     @classmethod
     def of(cls, runs: Sequence[Graded], ancestors: Mapping[int, Run], group_seeds: bool) -> "RunComparison":
-        settings = [settings_of(graded.run, ancestors) for graded in runs]
         if not group_seeds:
+            settings = [settings_of(graded.run, ancestors) for graded in runs]
             return cls(compare([Side(f"run {graded.run.id}", [graded]) for graded in runs]), settings)
-        groups: dict[frozenset[Any], dict[str, Graded]] = {}
-        firsts: dict[frozenset[Any], Settings] = {}
-        for graded, own in zip(runs, map(unseeded, settings), strict=True):
-            firsts.setdefault(key := frozenset(own.items()), own)
-            groups.setdefault(key, {}).setdefault(graded.run.record.fingerprint, graded)
-        seeds = [list(group.values()) for group in groups.values()]
+        shared, seeds = zip(*seed_groups(runs, ancestors), strict=True)
         sides = [Side(f"run{'s' * (len(group) > 1)} {_ids(group)}", pool_folds(group)) for group in seeds]
         repeats = {graded.run.id for graded in runs} - {graded.run.id for group in seeds for graded in group}
         remark = f"Left out, because they repeat another run with its seed: {', '.join(map(str, sorted(repeats)))}."
-        return cls(compare(sides), list(firsts.values()), [remark] if repeats else [])
+        return cls(compare(sides), list(shared), [remark] if repeats else [])
 
     @property
     def notes(self) -> list[str]:
@@ -79,7 +75,7 @@ class RunComparison:
         columns = [
             *(Column("Run", "", group=None), Column("Name", wraps=True, group=None)),
             *(*score_columns(), *difference_columns()),
-            *(Column(f"{name} {metric}", SCORE, group="data") for name in datasets for metric in ("F1", "EM")),
+            *(Column(f"{name} {metric}", SCORE, group=f"data {name}") for name in datasets for metric in ("F1", "EM")),
             *(Column(name, wraps=True, group="settings") for name in fields),
         ]
         cells: list[list[Cell]] = [

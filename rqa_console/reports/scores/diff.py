@@ -28,8 +28,20 @@ class Change(NamedTuple):
         return self.after.f1 - self.before.f1
 
     def excerpt(self) -> Text:
-        marks = [Mark(a.start, a.start + len(a.text), style) for a, style in zip(self, _STYLES, strict=True) if a.text]
-        return excerpt(self.before.passage, marks)
+        """Under a probe the two sides have read different passages, and each gets its own."""
+        marks: dict[str, list[Mark]] = {}
+        for answer, style in zip(self, _STYLES, strict=True):
+            marks.setdefault(answer.passage, [])
+            marks[answer.passage] += [Mark(answer.start, answer.start + len(answer.text), style)] * bool(answer.text)
+        return Text("\n").join(excerpt(passage, own) for passage, own in marks.items())
+
+    @property
+    def probed(self) -> dict[str, Any]:
+        """What the second side was given in place of the first's question, passage or gold answers."""
+        names = ("question", "passage", "gold")
+        return {
+            name: getattr(self.after, name) for name in names if getattr(self.after, name) != getattr(self.before, name)
+        }
 
     def as_dict(self) -> dict[str, Any]:
         asked = {name: getattr(self.before, name) for name in ("id", "dataset", "question", "passage", "gold")}
@@ -37,6 +49,7 @@ class Change(NamedTuple):
             side: {name: getattr(answer, name) for name in ("text", "start", "f1", "em")}
             for side, answer in zip("ab", self, strict=True)
         }
+        answers["b"] |= self.probed
         return asked | answers
 
 
@@ -89,7 +102,10 @@ class Diff:
         grid = RichTable.grid(padding=(0, 2))
         grid.add_column(style="dim", no_wrap=True)
         grid.add_column(overflow="fold")
-        grid.add_row("gold", Text(one_line(" / ".join(dict.fromkeys(change.before.gold)))))
+        if "question" in change.probed:
+            grid.add_row("asked as", Text(one_line(change.after.question)))
+        golds = dict.fromkeys(" / ".join(dict.fromkeys(answer.gold)) for answer in change)
+        grid.add_row("gold", Text(one_line(" → ".join(golds))))
         for row, label, answer, style in zip(self.pair.comparison.rows, self.labels, change, _STYLES, strict=True):
             said = Text.assemble((one_line(answer.text) or "(nothing)", style), (f"  F1 {answer.f1:.0f}", "dim"))
             grid.add_row(

@@ -1,6 +1,7 @@
 """Telling a gain from noise: a seeded paired bootstrap over passages and seeds, and Holm's correction."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -22,25 +23,39 @@ class Difference(NamedTuple):
 
 
 def paired_bootstrap(
-    sides: Sequence[Floats], passages: Sequence[str], datasets: Sequence[str], resamples: int = RESAMPLES
+    sides: Sequence[Floats],
+    passages: Sequence[str],
+    datasets: Sequence[str],
+    resamples: int = RESAMPLES,
+    macro: bool = False,
 ) -> list[Difference]:
-    """Each later side against the first. A side holds a score for each seed and question, in that shape."""
+    """Each later side against the first. A side holds a score for each seed and question, in that shape.
+
+    With `macro`, every data set counts alike, however many questions it has.
+    """
     clusters, cluster_of = np.unique(np.array([datasets, passages]).T, axis=0, return_inverse=True)
     strata = np.unique(clusters[:, 0], return_counts=True)[1].tolist()
     # Taking one run from all first makes a twin's difference exactly 0, however the sums round.
     gaps = np.concatenate(sides) - sides[0][0]
     totals = np.array([np.bincount(cluster_of.ravel(), row) for row in gaps])
     sizes = np.bincount(cluster_of.ravel())
-    resampled = np.concatenate(
-        [weights @ totals.T / (weights @ sizes)[:, None] for weights in _passage_weights(strata, resamples)]
-    )
+    parts = [slice(*ends) for ends in pairwise(accumulate(strata, initial=0))] if macro else [slice(None)]
+
+    def mean_under(weights: Floats) -> Floats:
+        """(resamples, passages) to (resamples, runs)."""
+        each = [weights[:, part] @ totals[:, part].T / (weights[:, part] @ sizes[part])[:, None] for part in parts]
+        return np.asarray(np.mean(each, axis=0))
+
+    resampled = np.concatenate(list(map(mean_under, _passage_weights(strata, resamples))))
     seed_draws = np.random.default_rng(1)
     bounds = np.cumsum([len(side) for side in sides])[:-1]
     means = [
         (runs * _weights(seed_draws, runs.shape[1], resamples)).mean(axis=1)
         for runs in np.split(resampled, bounds, axis=1)
     ]
-    observed = [float(side.mean()) for side in np.split(gaps, bounds)]
+    observed = [
+        float(side.mean()) for side in np.split(mean_under(np.ones((1, len(sizes))))[0] if macro else gaps, bounds)
+    ]
     return [_summarize(mean - observed[0], draws - means[0]) for mean, draws in zip(observed, means, strict=True)][1:]
 
 

@@ -90,7 +90,7 @@ class AnswersScreen(LabScreen):
         self.query_one("#reading").visible = row is not None
         if row is None or self._sheet is None:
             return
-        asked = row.answers[0]
+        asked = row.answers[-1]  # Of a clean run and a probed one, it is the probed text that explains the answers.
         gold = " / ".join(dict.fromkeys(asked.gold)) or "(no answer)"
         lines = [
             Text.assemble((one_line(asked.question[:_MAX_QUESTION]), "bold"), "  ", (one_line(asked.dataset), "dim"))
@@ -101,7 +101,12 @@ class AnswersScreen(LabScreen):
             lines.append(
                 Text.assemble((f"run {run.id}".ljust(9), "dim"), (said, style), (f"  F1 {answer.f1:.0f}", "dim"))
             )
-            marks += [Bracketed(answer.start, answer.start + len(answer.text), style, brackets)] * bool(answer.text)
+            if answer.question != asked.question:
+                lines[-1].append(one_line(f"  asked: {answer.question[:_MAX_QUESTION]}"), "dim")
+            if answer.passage != asked.passage:
+                lines[-1].append("  read another form of the passage", "dim")
+            elif answer.text:
+                marks.append(Bracketed(answer.start, answer.start + len(answer.text), style, brackets))
         lines.insert(1, Text.assemble(("gold".ljust(9), "dim"), (one_line(gold).join(_GOLD[0]), _GOLD[1])))
         spans = dict.fromkeys((start, end) for start, end in asked.gold_spans)
         self._question.show(Text("\n").join(lines))

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 
 from engine.errors import InputError
-from rqa_console.reports.figure import Figure
+from rqa_console.reports.figure import Panel
 from rqa_console.reports.render.text import counted, one_line, printable, size
 from rqa_console.reports.runs import timing
 from rqa_console.reports.settings import shown
@@ -119,9 +119,10 @@ class StudyScreen(PanedScreen):
             place = f"  {self._table_number % count + 1} of {count}" * (count > 1)
             self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim")))
             self._table.show(section.table)
-            self._chart.set_class(bool(section.figure), "-drawn")
-            if section.figure:
-                self._chart.show(_drawing(section.figure))
+            panel = section.figure.panels[0] if section.figure else None
+            self._chart.set_class(isinstance(panel, Panel), "-drawn")  # Bars would only repeat the table.
+            if isinstance(panel, Panel):
+                self._chart.show(_drawing(panel))
 
     def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
         def run_of(branch: outline.Branch) -> ListedRun | None:
@@ -199,8 +200,7 @@ class StudyScreen(PanedScreen):
             ask_to_export(self, self._study_name, [section.table], lambda: section.figure)
 
 
-def _drawing(figure: Figure) -> Drawing:
-    panel = figure.panels[0]
+def _drawing(panel: Panel) -> Drawing:
     lines = {series.label: series.points for series in panel.series}
     xs = [x for points in lines.values() for x, _ in points]
     lines |= {label: [(min(xs), level), (max(xs), level)] for label, level in panel.levels.items()}

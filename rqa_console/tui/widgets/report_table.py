@@ -53,7 +53,7 @@ class ReportTable(Vertical):
     def show(self, table: Table) -> None:
         if table != self.table:
             self.table = table
-            self.listing.show(range(len(table.rows)), _columns(table))
+            self.listing.show(range(len(table.rows)), _columns(table.merged(stacked=False)))
             self._notes.show(Text("\n".join(map(one_line, table.notes))))
 
     def show_message(self, message: str) -> None:
@@ -76,7 +76,7 @@ def _columns(table: Table) -> list[ListColumn[int]]:
 
     def listed(index: int, column: Column, title: str, texts: Sequence[str]) -> ListColumn[int]:
         width = min(max(map(cell_len, [title, *texts])), _WIDEST_TEXT)
-        late = len(_BY_IMPORTANCE) + index + len(titles) * (column.group == "data")
+        late = len(_BY_IMPORTANCE) + index + len(titles) * (column.group or "").startswith("data ")
         rank = _BY_IMPORTANCE.index(column.title) if column.title in _BY_IMPORTANCE else late
         names_the_row = column.group is None
         return ListColumn(

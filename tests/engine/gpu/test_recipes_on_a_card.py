@@ -12,7 +12,7 @@ def cases():
     for recipe, kind in RECIPES.items():
         yield pytest.param(recipe, {}, id=recipe)
         for name, field in kind.model_fields.items():
-            if name not in (*TrainingSpec.model_fields, "augment", "clean"):
+            if name not in (*TrainingSpec.model_fields, "augment", "clean", "probe"):
                 for choice in choices_of(kind, name):
                     if choice != field.default:
                         yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")

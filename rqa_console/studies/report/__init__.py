@@ -1,0 +1,96 @@
+"""A study's tables and figures, from whatever has finished."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from engine.augment.probes import CLEAN
+from rqa_console.reports.runs import OWN_CUT_NOTE
+from rqa_console.reports.settings import shown
+from rqa_console.studies.cells import entries
+from rqa_console.studies.definition import TableKeys
+from rqa_console.studies.planning import Plan
+from rqa_console.studies.report.grids import dataset_section, probe_of, probe_section
+from rqa_console.studies.report.scores import score_section
+from rqa_console.studies.report.section import Contents, Grader, Section
+from rqa_console.workspace.views import Run
+
+__all__ = ["Report", "Section", "incomparable", "report"]
+
+_SECTIONS = {None: score_section, "dataset": dataset_section, "probe": probe_section}
+
+
+@dataclass(frozen=True)
+class Report:
+    """A study's tables and figures."""
+
+    title: str
+    caveats: Sequence[str]
+    sections: Sequence[Section]
+
+    def as_dict(self) -> dict[str, Any]:
+        tables = [section.table.as_dict() | {"runs": section.runs} for section in self.sections]
+        return {"title": self.title, "caveats": self.caveats, "tables": tables}
+
+
+def report(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> Report:
+    notes = caveats(plan)
+    sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, runs, notes)) for keys in tables_of(plan)]
+    return Report(plan.study.definition.title or plan.study.name, notes, sections)
+
+
+def tables_of(plan: Plan) -> list[TableKeys]:
+    """A study that names no table gets one of all its stages, and another for those that probe."""
+    if plan.study.definition.tables:
+        return plan.study.definition.tables
+    probing = [name for name, cells in plan.stages.items() if any(probe_of(cell) != CLEAN for cell in cells)]
+    tables = [TableKeys(title="Probes", stages=probing, columns="probe")] if probing else []
+    if stages := [name for name in plan.study.definition.stages if name not in probing]:
+        leaves_out = any(cell.spec.leave_out for cell in plan.cells)
+        tables.insert(
+            0, TableKeys(title="Results", stages=stages, against=stages[0], columns="dataset" if leaves_out else None)
+        )
+    return tables
+
+
+def incomparable(plan: Plan) -> list[str]:
+    """What the tables will not be able to compare, as far as can be told before any run."""
+    found = []
+    for keys in tables_of(plan):
+        cells = [
+            entry[0] for stage in {*keys.stages, *filter(None, [keys.against])} for entry in entries(plan.stages[stage])
+        ]
+        if keys.columns == "probe" and CLEAN not in map(probe_of, cells):
+            found.append(f'The table {keys.title!r} has no clean run to set its probes against. Add "clean" to probe.')
+        scored = [
+            {
+                file.sha256 or file.name
+                for split in ("test", "val")[: 1 if cell.spec.leave_out else 2]
+                for file in plan.catalog.data_of(cell.spec).get(split, ())
+            }
+            for cell in cells
+        ]
+        if not keys.columns and any(scored) and not set.intersection(*filter(None, scored)):
+            found.append(
+                f"The rows of the table {keys.title!r} are scored on different files. A row gets a ΔF1 only from a "
+                'reference with the same questions. columns = "dataset" sets data sets side by side.'
+            )
+    return found
+
+
+def caveats(plan: Plan) -> list[str]:
+    found = []
+    if overrides := plan.study.overrides:
+        changes = "; ".join(f"{key}={','.join(map(shown, values))}" for key, values in overrides.items())
+        found.append(f"Scaled down or changed ({changes}): these are not the results of the study as written.")
+    for entry, published in plan.study.definition.published_questions.items():
+        if (here := plan.catalog.questions_in(entry)) not in (None, published):
+            found.append(
+                f"{entry} has {here:,} questions here and had {published:,} for the published figures, "
+                "so the two are not comparable."
+            )
+    if any(file.own_cut for files in plan.catalog.files.values() for file in files):
+        found.append(OWN_CUT_NOTE)
+    if (done := len(plan.having("done"))) < len(plan.runs):
+        found.append(f"Unfinished: {done} of {len(plan.runs)} runs are done.")
+    return found

@@ -1,0 +1,107 @@
+"""A study's tables with a column for each data set, or for each probe."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+
+from engine.augment.probes import CLEAN
+from engine.errors import InputError
+from engine.spec import SPLITS
+from rqa_console.reports.render.table import Column, Table
+from rqa_console.reports.scores.by_dataset import DatasetTable, Method, joined
+from rqa_console.reports.scores.comparison import Side
+from rqa_console.reports.scores.grid import Grid
+from rqa_console.reports.scores.probe_table import Probed, ProbeTable, lineage_of
+from rqa_console.reports.settings import shown
+from rqa_console.studies.cells import REPEATS, Cell, Entry
+from rqa_console.studies.report.section import Contents, Section
+
+_DATA = (*SPLITS, "leave_out")
+
+
+def dataset_section(contents: Contents) -> Section:
+    def datasets(entry: Entry) -> list[str]:
+        return [file.name for file in contents.plan.catalog.scored_by(entry[0].spec)]
+
+    keys = contents.keys
+    listed = contents.entries_of([*([] if keys.against in keys.stages else [keys.against]), *keys.stages])
+    rows = joined(listed, lambda entry: _method(entry[0]), datasets)
+    naming, names = _names(contents, rows)
+    sides, notes = _sides(contents, listed)
+    methods = [
+        Method(_label(name), [sides[e[0]] for e in row if e[0] in sides]) for name, row in zip(names, rows, strict=True)
+    ]
+    found = DatasetTable.of(methods, next((i for i, row in enumerate(rows) if row[0][0].stage == keys.against), None))
+    return _section(contents, found.table(contents.title, naming, names), notes, rows, found.grid)
+
+
+def probe_section(contents: Contents) -> Section:
+    def model(entry: Entry) -> str:
+        labels = {name: value for name, value in entry[0].labels.items() if not name.endswith(("probe", *REPEATS))}
+        return repr([entry[0].stage, labels, [parent.stage for parent in entry[0].parents]])
+
+    def is_scored(entry: Entry) -> bool:
+        return all(run not in contents.runs or contents.runs[run].results for run in contents.finished(entry))
+
+    rows = joined(contents.entries, model, lambda entry: [probe_of(entry[0])])
+    naming, names = _names(contents, rows)
+    sides, notes = _sides(contents, list(filter(is_scored, contents.entries)))
+    models = []
+    for name, row in zip(names, rows, strict=True):
+        own = {probe_of(entry[0]): sides.get(entry[0]) for entry in row if contents.finished(entry)}
+        runs = [run for side in own.values() if side for run in side.all_runs]
+        models.append(Probed(_label(name), own, lineage_of(runs, contents.runs)))
+    found = ProbeTable.of(models)
+    return _section(contents, found.table(contents.title, naming, names), notes, rows, found.grid)
+
+
+def probe_of(cell: Cell) -> str:
+    return getattr(cell.spec, "probe", None) or CLEAN
+
+
+def _method(cell: Cell) -> Hashable:
+    """What a cell does, apart from its data. Settings that a contest chose may differ within a method."""
+    settings = cell.labels if cell.contests else cell.spec.changed_fields()
+    own = {name: value for name, value in settings.items() if name.rpartition(".")[2] not in (*_DATA, *REPEATS)}
+    parents = [parent.stage if cell.contests else _method(parent) for parent in cell.parents]
+    return repr([cell.stage, {n: own[n] for n in own if n not in cell.chosen}, parents, cell.existing_parents])
+
+
+def _names(contents: Contents, rows: Sequence[Sequence[Entry]]) -> tuple[list[Column], list[list[str]]]:
+    """The columns that tell the rows apart, and each row's cells in them."""
+
+    def value(row: Sequence[Entry], name: str) -> str:
+        cells = [entry[0] for entry in row]
+        if name == "parent":
+            return "+".join(dict.fromkeys(parent.stage for parent in cells[0].parents))
+        values = {shown(cell.value(name)) for cell in cells}
+        return values.pop() if len(values) == 1 else "best" if name in cells[0].chosen else "each"
+
+    fields = [*contents.fields([entry for row in rows for entry in row]), "parent"]
+    kept = list(contents.keys.by)
+    for name in fields:  # Only while it tells more rows apart.
+        told = [len({tuple(value(row, one) for one in some) for row in rows}) for some in (kept, [*kept, name])]
+        kept += [name] * (told[1] > told[0])
+    kept = kept or ["stage"]
+    return [Column(name, wraps=True, group=None) for name in kept], [
+        [value(row, name) for name in kept] for row in rows
+    ]
+
+
+def _label(names: Sequence[str]) -> str:
+    return " ".join(filter(None, names)) or "none"
+
+
+def _sides(contents: Contents, listed: Sequence[Entry]) -> tuple[Mapping[Cell, Side], list[str]]:
+    try:
+        return contents.sides(listed, contents.keys.decoder), []
+    except InputError as error:
+        return {}, [str(error)]
+
+
+def _section(
+    contents: Contents, table: Table, notes: Sequence[str], rows: Sequence[Sequence[Entry]], grid: Grid
+) -> Section:
+    kind = contents.keys.figure.kind if contents.keys.figure else None
+    cells = [[cell for entry in row for cell in entry] for row in rows]
+    figure = grid.figure(contents.title, kind, contents.caveats)
+    return contents.section(replace(table, notes=[*table.notes, *notes]), cells, figure)

@@ -1,0 +1,80 @@
+"""One table of a study: what it is made from, and what it becomes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rqa_console.reports.figure import Figure
+from rqa_console.reports.render.table import Column, Table
+from rqa_console.reports.render.terminal import STATUS_COLUMN
+from rqa_console.reports.scores.comparison import Side, pool_folds
+from rqa_console.studies.cells import REPEATS, Cell, Entry, entries, entry_name
+from rqa_console.studies.definition import TableKeys
+from rqa_console.studies.planning import Plan
+from rqa_console.workspace.views import Graded, Run
+
+Grader = Callable[[Sequence[int], str | None, Mapping[int, Sequence[int]]], list[Graded]]
+"""From run ids, a decoder, and for each run the winners that chose its settings, to the runs' graded questions."""
+
+
+@dataclass(frozen=True)
+class Section:
+    table: Table
+    runs: Sequence[int | None]
+    """A run for each row of the table."""
+    figure: Figure | None = None
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A table's keys, and the entries and runs that they name."""
+
+    plan: Plan
+    keys: TableKeys
+    grade: Grader
+    runs: Mapping[int, Run]
+    caveats: Sequence[str]
+
+    @property
+    def title(self) -> str:
+        return self.keys.title + " (scaled down)" * bool(self.plan.study.overrides)
+
+    def entries_of(self, stages: Iterable[str | None]) -> list[Entry]:
+        return entries(cell for stage in dict.fromkeys(stages) if stage for cell in self.plan.stages[stage])
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return self.entries_of(self.keys.stages)
+
+    def fields(self, listed: Sequence[Entry]) -> list[str]:
+        """The names of the values that tell these entries apart."""
+        labels = [name for entry in listed for name in entry[0].labels if not name.endswith(REPEATS)]
+        varying = [name for name in ["stage", *labels] if len({repr(entry[0].value(name)) for entry in listed}) > 1]
+        return list(dict.fromkeys([*self.keys.by, *varying])) or ["stage"]
+
+    def finished(self, entry: Entry) -> list[int]:
+        """Its runs, once all of them are done."""
+        results = [self.plan.cells[cell].result or 0 for cell in entry]
+        return results if all(results) else []
+
+    def sides(self, listed: Iterable[Entry], decoder: str | None) -> dict[Cell, Side]:
+        """By its first cell, each entry that has finished."""
+        done = {entry[0]: (entry, runs) for entry in listed if (runs := self.finished(entry))}
+        choosers = {run: self.plan.winners_behind(first) for first, (_, runs) in done.items() for run in runs}
+        graded = dict(zip(choosers, self.grade(list(choosers), decoder, choosers), strict=True)) if done else {}
+        return {
+            first: Side(entry_name(entry), pool_folds([graded[run] for run in runs]))
+            for first, (entry, runs) in done.items()
+        }
+
+    def section(self, table: Table, rows: Sequence[Sequence[Cell]], figure: Figure | None) -> Section:
+        """Adds the caveats, and the state of what is unfinished. `rows` has the cells behind each of the table's."""
+        planned = [[self.plan.cells[cell] for cell in row] for row in rows]
+        states = [next((one.state for one in row if one.state != "done"), None) for row in planned]
+        table = replace(
+            table,
+            columns=[*table.columns, Column(STATUS_COLUMN)],
+            rows=[[*row, state] for row, state in zip(table.rows, states, strict=True)],
+            notes=list(dict.fromkeys([*self.caveats, *table.notes, *filter(None, [self.keys.note])])),
+        )
+        return Section(table.without_empty_columns(), [row[0].result or row[0].run for row in planned], figure)
