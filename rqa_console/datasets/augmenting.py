@@ -1,20 +1,18 @@
 """Augmenting data files outside a run, exactly as a run with the same fields would."""
 
 import re
-from difflib import SequenceMatcher
-from itertools import accumulate
-from typing import NamedTuple
-from engine.augment.passage import Mark
-from engine.augment.operations import augmentation_names
-from engine.augment.probes import Sources, probed_copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.augment import Augmented, Augmenter, Passage
-from engine.augment.operations import operations
+from engine.augment.operations import augmentation_names, operations
+from engine.augment.passage import Mark
+from engine.augment.probes import Sources, probed_copy
 from engine.data.examples import DataSet, Example, Span
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
@@ -93,13 +91,17 @@ def _preview(sample: _Sample, spec: SupervisedSpec) -> tuple[Example, dict[str, 
 
 def _probed(probe: str, example: Example, passage: Passage, seed: str, sources: Sources) -> Passage:
     """With a mark on each stretch of words that the probe changed."""
-    before = replace(example, question=passage.question or example.question, passage=passage.text, spans=passage.answers)
+    before = replace(
+        example, question=passage.question or example.question, passage=passage.text, spans=passage.answers
+    )
     after = probed_copy(probe, before, seed, sources) or before
     old, new = (re.findall(r"\S+\s*|\s+", one.passage) for one in (before, after))
     starts = [0, *accumulate(map(len, new))]
     changed = [
         Span(starts[first], starts[last])
-        for kind, _, _, first, last in SequenceMatcher(None, [w.strip() for w in old], [w.strip() for w in new]).get_opcodes()
+        for kind, _, _, first, last in SequenceMatcher(
+            None, [w.strip() for w in old], [w.strip() for w in new]
+        ).get_opcodes()
         if kind in ("insert", "replace")
     ]
     copy = Passage(after.passage, after.spans, question=after.question if after.question != example.question else None)

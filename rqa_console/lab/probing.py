@@ -80,6 +80,6 @@ def _axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
         kept = {"val": own["val"] or own["test"], "test": ()}
     # Its own seed would give each run other typos and distractors.
     spec = EvalSpec.model_validate(
-        {name: value for name, value in (own | kept).items() if name not in ("model", "seed")}
+        {name: value for name, value in (own | kept).items() if name not in ("recipe", "model", "seed")}
     )
     return {name: [value] for name, value in (spec.changed_fields() | dict(fields)).items()}

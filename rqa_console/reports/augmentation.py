@@ -1,9 +1,9 @@
 """An edited passage, with its edits coloured and its answer marked."""
 
-from engine.augment.probes import probes
 from rich.text import Text
 
 from engine.augment import Passage
+from engine.augment.probes import probes
 from rqa_console.reports.render.text import printable
 
 _STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta", "rd": "strike red"}
@@ -32,7 +32,10 @@ def preview(passage: Passage) -> Text:
                     _STYLES.get(operation, "bold yellow"),
                 )
             )
-    shown, done = Text.assemble(*[(f"{{{_flat(passage.question or '')}}} ", "bold yellow")] * bool(passage.question)), first
+    shown, done = (
+        Text.assemble(*[(f"{{{_flat(passage.question or '')}}} ", "bold yellow")] * bool(passage.question)),
+        first,
+    )
     shown.append("… " if first else "")
     for span, part, style in sorted(parts, key=lambda part: part[0]):
         shown.append(_flat(text[done : span.start]))

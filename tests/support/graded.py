@@ -14,7 +14,10 @@ def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None,
         number = first + position
         predictions = {
             decoder: events.Prediction(
-                text="Ada" if own[position] else "mill", start=0 if own[position] else 10, f1=own[position], em=0.0
+                text={100: "Ada", 0: "mill"}.get(own[position], f"Ada built mill {number // 2}"),
+                start=0 if own[position] else 10,
+                f1=own[position],
+                em=0.0,
             )
             for decoder, own in by_decoder.items()
         }

@@ -146,7 +146,9 @@ def augment(
     operations: Annotated[
         str | None,
         typer.Option(
-            "--augment", metavar="sr|ri|rs|rd", help="The edit, or a probe. A plus combines: sr+rd. sr and ri are for English only."
+            "--augment",
+            metavar="sr|ri|rs|rd",
+            help="The edit, or a probe. A plus combines: sr+rd. sr and ri are for English only.",
         ),
     ] = None,
     alpha: Annotated[str, typer.Option(metavar="SHARE", help="Share of the words to edit.")] = "0.1",

@@ -14,7 +14,9 @@ from tests.support.data import any_text, example
 PASSAGE = "In 1843 the writer Ada Lovelace described the engine. It was built in London, by Babbage."
 ASKED = example(PASSAGE, "Babbage", "Who built the engine that Lovelace described?")
 OTHERS = [
-    example(f"Rivers carry {word} down to a wide grey sea. Nobody counts {word} on cold wet days. Ask Tom Hale.", "Tom Hale")
+    example(
+        f"Rivers carry {word} down to a wide grey sea. Nobody counts {word} on cold wet days. Ask Tom Hale.", "Tom Hale"
+    )
     for word in ("mud", "sand", "logs")
 ]
 
@@ -22,7 +24,11 @@ OTHERS = [
 @st.composite
 def examples(draw):
     words = st.sampled_from([" Lovelace", " Ada ", " the engine", ". ", " 1843", "İΣ ", "ẞ", " built "])
-    text = draw(st.lists(st.one_of(st.text(any_text, max_size=4), words, words), min_size=8, max_size=30).map("".join).filter(bool))
+    text = draw(
+        st.lists(st.one_of(st.text(any_text, max_size=4), words, words), min_size=8, max_size=30)
+        .map("".join)
+        .filter(bool)
+    )
     starts = draw(st.lists(st.integers(0, len(text) - 1), max_size=3))
     spans = tuple(Span(start, draw(st.integers(start + 1, min(len(text), start + 14)))) for start in starts)
     question = draw(st.sampled_from(["Who", "When did", "How many"])) + "".join(draw(st.lists(words, max_size=5))) + "?"
@@ -90,7 +96,7 @@ def test_a_change_that_cuts_into_an_answer_is_dropped():
 @pytest.mark.parametrize("name", answer_keeping_probes())
 def test_as_an_augmentation_it_adds_changed_copies(name):
     made = Augmenter(name, n_aug=2).augment([ASKED, *OTHERS]).examples
-    copies = [copy for copy in made[4:] if "engine" in copy.passage]
+    copies = [copy for copy in made[4:] if "engine" in copy.passage and copy.answers != OTHERS[0].answers]
     assert made[:4] == (ASKED, *OTHERS)
     assert len({copy.id for copy in copies}) == 2
     assert all((copy.question, copy.passage) != (ASKED.question, PASSAGE) for copy in copies)

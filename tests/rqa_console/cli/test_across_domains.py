@@ -45,14 +45,19 @@ def test_a_left_out_data_set_is_only_tested_and_its_rows_are_joined(rqa, lab, wr
     assert edited["Worst F1"] == pytest.approx(min(f1s[2:]))
     same = rqa("compare", 1, 2, 3, 4, "--by-dataset", "--json").json["rows"]
     assert [(row["Method"], row["datasets"]) for row in same] == [(r["stage"], r["datasets"]) for r in (plain, edited)]
-    assert f"{edited['voyages F1']:.1f} / {edited['voyages EM']:.1f}" in rqa("study", "report", study, "--format", "tex").out
+    assert (
+        f"{edited['voyages F1']:.1f} / {edited['voyages EM']:.1f}"
+        in rqa("study", "report", study, "--format", "tex").out
+    )
     assert rqa("study", "report", study, "-o", "r.pdf").status == 0
     assert Path("r.pdf").read_bytes().startswith(b"%PDF")
     assert "writes a folder" in rqa("study", "report", study, "-o", "r.docx").err
     assert "writes a folder" in rqa("export", 4, "x.onnx").err
 
     with Path(study).open("a") as file:
-        file.write('\n[[tables]]\ntitle = "Each"\nstages = ["plain", "edited"]\nagainst = "plain"\nfigure = { x = "stage" }')
+        file.write(
+            '\n[[tables]]\ntitle = "Each"\nstages = ["plain", "edited"]\nagainst = "plain"\nfigure = { x = "stage" }'
+        )
     assert "scored on different files" in rqa("study", "plan", study).err
     (table,) = rqa("study", "report", study, "--json").json["tables"]
     assert [row["F1"] for row in table["rows"]] == pytest.approx(f1s)
@@ -61,7 +66,7 @@ def test_a_left_out_data_set_is_only_tested_and_its_rows_are_joined(rqa, lab, wr
     assert (bars.categories, [bar.value for bar in bars.bars[0]]) == (["plain", "edited"], pytest.approx(f1s[::2]))
 
     Path(study).write_text(Path(study).read_text().replace("against", "againts"))
-    assert "Did you mean against?" in rqa("study", "report", study).err
+    assert "Did you mean 'against'?" in rqa("study", "report", study).err
 
 
 def test_children_and_winners_keep_to_their_own_left_out_data_set(lab, write_study):
@@ -78,13 +83,18 @@ def test_children_and_winners_keep_to_their_own_left_out_data_set(lab, write_stu
 )
 def test_what_saw_the_data_set_cannot_give_weights_or_settings(rqa, lab, write_study, small, demo_data, paused, link):
     lab.submit("finetune", **small | {"train": demo_data / "history_train"}, name="earlier")
-    refused = rqa("study", "run", write_study(f'[stages.all]\nrecipe = "finetune"\nlr = [1e-3, 1e-4]\n{LEAVING_OUT}{link}'))
+    refused = rqa(
+        "study", "run", write_study(f'[stages.all]\nrecipe = "finetune"\nlr = [1e-3, 1e-4]\n{LEAVING_OUT}{link}')
+    )
     assert "voyages is to be left out, but it is in the train data of" in refused.err
     assert len(lab.runs()) == 1
 
 
 def test_a_name_that_matches_nothing_is_refused(rqa, write_study, paused):
-    assert "data sets are: inventions, voyages" in rqa("study", "run", write_study(LEAVING_OUT.replace("ages", "ge"))).err
+    assert (
+        "data sets are: inventions, voyages"
+        in rqa("study", "run", write_study(LEAVING_OUT.replace("voyages", "voyges"))).err
+    )
 
 
 def test_a_transfer_matrix_has_a_row_for_each_training_set(rqa, write_study, demo_data, quick):
@@ -102,7 +112,11 @@ def test_the_macro_average_weighs_data_sets_equally(rqa, workspace):
     first, second = rqa("compare", 1, 2, "--by-dataset", "--json").json["rows"]
     assert (first["Method"], second["Method"]) == ("run lr=0.001", "run lr=0.031")
     assert (second["datasets"], second["macro_f1"]) == ({"duorc": 50, "race": 80}, 65)
-    assert (second["race verdict"], second["duorc verdict"], second["worst_dataset"]) == ("better", "within noise", "duorc")
+    assert (second["race verdict"], second["duorc verdict"], second["worst_dataset"]) == (
+        "better",
+        "within noise",
+        "duorc",
+    )
     assert "███  80.0" in rqa("compare", 1, 2, "--figure", "heat").out
     assert "30.0 [30.0, 30.0]" in rqa("compare", 1, 2, "--figure", "bars").out
 

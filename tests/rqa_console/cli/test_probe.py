@@ -31,7 +31,8 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
     assert "keeps no weights" in rqa("run", "finetune", "--from", 3).err
     assert "is a probe itself" in rqa("probe", 3).err
     diff = rqa("diff", 2, 4, "--json").json
-    assert (flipped := diff["won"] + diff["lost"])
+    flipped = diff["won"] + diff["lost"]
+    assert flipped
     for change in flipped:
         assert change["passage"] in change["b"]["passage"] != change["passage"]
         assert change["b"]["passage"][change["b"]["start"] :].startswith(change["b"]["text"])
