@@ -23,5 +23,9 @@ class RunError(RqaError):
     """A run cannot go on."""
 
 
+class Diverged(RunError):
+    """The loss or the weights are no longer numbers."""
+
+
 class Stopped(Exception):
     """Unwinds a run that was asked to stop."""

@@ -12,6 +12,8 @@ Ending = Literal["done", "failed", "cancelled", "interrupted"]
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 POOLED = "all"
+EVALUATING, TESTING = "evaluating", "scoring test data"
+"""The tasks in which a run answers its val and test questions."""
 
 EVERY_RUNS_METRICS = {
     "loss": "training loss",
@@ -186,6 +188,8 @@ class Scored(Event):
 class Ended(Event):
     status: Ending
     error: str | None = None
+    diverged: bool = False
+    """It failed because its loss or its weights were no longer numbers."""
 
 
 Emit = Callable[[Event], None]

@@ -28,6 +28,8 @@ class CheckpointInfo:
     threads: int = 1
     device: str = "cpu"
     skipped_steps: int = 0
+    best_f1: float | None = None
+    evaluations_since_best: int = 0
 
 
 def read_checkpoint_info(folder: Path) -> CheckpointInfo | None:

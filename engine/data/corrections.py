@@ -1,14 +1,12 @@
 """Telling the runs that rqa 0.1 got wrong because of what is in a file, so that studies do not reuse them."""
 
-import re
 from dataclasses import dataclass
 from typing import Self
 
 from engine.data.examples import DataSet
-from engine.data.scripts import UNSPACED_CHARACTER, is_unspaced
+from engine.data.scripts import is_unspaced
 from engine.evaluation.metrics import has_an_empty_gold
-
-_AT_LEAST_A_TOKEN = re.compile(rf"{UNSPACED_CHARACTER.pattern}|[^\W_]+|\S")
+from engine.workload import words_and_signs
 
 
 @dataclass(frozen=True)
@@ -30,5 +28,5 @@ class Corrections:
             dataset.reread,
             any(has_an_empty_gold(example.answers) for example in dataset.examples),
             any(map(is_unspaced, {example.passage for example in dataset.examples})),
-            max((len(_AT_LEAST_A_TOKEN.findall(text)) for text in places), default=0),
+            max(map(words_and_signs, places), default=0),
         )

@@ -46,6 +46,11 @@ def diagnose(
     return [RunWarning(kind=kind, message=message) for kind, message in found.items() if message]
 
 
+def out_of_patience(step: int, total_steps: int, patience: int) -> str:
+    evaluations = f"{patience} evaluation{'s' * (patience != 1)}"
+    return f"It stopped early, at step {step:,} of {total_steps:,}, after {evaluations} with no new best."
+
+
 def _divergence(lr: float, score: Score | None, losses: Losses) -> str | None:
     if len(losses.first) < LOSSES_AT_EACH_END:
         return None

@@ -11,7 +11,7 @@ import numpy as np
 from engine.data.windows import Windows
 from engine.errors import Stopped
 from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
-from engine.events import Evaluated, Score, Scored
+from engine.events import EVALUATING, TESTING, Evaluated, Score, Scored
 from engine.files import replacing
 from engine.monitor import Monitor
 from engine.preparing import Splits
@@ -32,7 +32,7 @@ class Scoring:
 
         self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
         self._source, self._monitor = source, monitor
-        self._best_by = getattr(spec, "best_by", "f1")
+        self._best_by = getattr(spec, "best_by", "f1") if getattr(spec, "keep", None) == "best" else "f1"
         self._so_far: dict[str, Any] | None = None
 
     @contextmanager
@@ -53,7 +53,7 @@ class Scoring:
         """Evaluate on the val data, if any. If these weights are kept, returns their figure and their predictions."""
         if self._val is None:
             return None
-        predicted, _, metrics = self._val.predict(self._source, self._monitor.task("evaluating"), self._so_far)
+        predicted, _, metrics = self._val.predict(self._source, self._monitor.task(EVALUATING), self._so_far)
         scores = self._val.scores(predicted, self._val.decoder)
         merit = _merit(scores[0], self._best_by)
         kept = f1_to_beat is None or merit > f1_to_beat
@@ -64,7 +64,7 @@ class Scoring:
         """Score the test data with the weights as they are, and report the run's answers and results."""
         final = [(self._val, of_val)] if self._val else []
         if self._test:
-            outcome = self._test.predict(self._source, self._monitor.task("scoring test data"), self._so_far)
+            outcome = self._test.predict(self._source, self._monitor.task(TESTING), self._so_far)
             final.append((self._test, outcome.spans))
         scores = []
         for evaluator, predicted in final:

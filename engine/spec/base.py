@@ -1,6 +1,7 @@
 """`Spec`: the fields that every recipe has, and what rqa asks of a recipe before it runs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
@@ -13,6 +14,7 @@ from engine.evaluation.languages import language_code
 from engine.model.source import check_window_fits
 from engine.run_files import MEMBER, START
 from engine.spec.marks import Flag, Needs, Reads, mark_of, marks_of
+from engine.workload import DataSize, Portion, Workload
 
 SPLITS = ("train", "val", "test")
 MIN_WINDOW_STRIDE = 32
@@ -174,6 +176,21 @@ class Spec(BaseModel):
         """None where predictions are never empty. The course's decoder has no such rule."""
         allowed = self.no_answer == "on" or (self.no_answer == "auto" and has_unanswerable)
         return self.no_answer_threshold if allowed and self.decoder != "course" else None
+
+    def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
+        """`sizes` has each split's data sets by name."""
+        val, test = (round(sum(part.tokens for part in self.portions(split, sizes).values())) for split in SPLITS[1:])
+        return Workload(model, self.recipe, self.precision, val, test, evaluations=int(bool(val)))
+
+    def portions(self, split: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> dict[str, Portion]:
+        found = {}
+        for name, size in sizes.get(split, {}).items():
+            share = 1 / self.folds if self.folds and split != "test" and size in sizes["val"].values() else 0
+            if split == "train" and self.reads_passages_only:
+                size = replace(size, questions=size.passages, question_length=0)
+            count = size.questions * ((share or 1) if split == "val" else 1 - share)
+            found[name] = Portion.of(size, min(count, self.limit or count), self.max_length, self.overlap)
+        return found
 
     def uses(self, field: str) -> bool:
         needs = mark_of(type(self), field, Needs)

@@ -1,7 +1,9 @@
 """A spec class for each recipe. `registry.py` joins each to its method."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -19,6 +21,7 @@ from engine.run_files import MEMBER, START
 from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
 from engine.spec.marks import Flag, Needs, Reads
 from engine.training.mixing import parse_mix, weights_of
+from engine.workload import DataSize, Portion, Workload
 
 SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
 
@@ -78,6 +81,9 @@ class TrainingSpec(Spec):
     best_by: Annotated[
         Literal["f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1"], Needs("keep", ("best",))
     ] = Field("f1", description="The figure that chooses the best weights. balanced_f1 is the mean of the two halves.")
+    patience: Annotated[int | None, Flag("N")] = Field(
+        None, ge=1, description="End the run after N evaluations with no new best."
+    )
     warmup: float = Field(0.0, ge=0, le=1, description="Share of the steps over which the learning rate rises.")
     decay: Literal["none", "linear"] = Field("none", description="Whether the learning rate then falls to 0.")
     weight_decay: float = Field(0.0, ge=0, description="AdamW's weight decay, on matrices only.")
@@ -88,7 +94,21 @@ class TrainingSpec(Spec):
     def _can_choose_weights(self) -> Self:
         if self.keep == "best" and not self.val:
             raise ValueError("keep=best needs validation data; give some, or set keep=last")
+        if self.patience and not self.val:
+            raise ValueError("patience needs validation data")
         return self
+
+    def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
+        per_epoch, tokens = self.epoch({name: p for name, p in self.portions("train", sizes).items() if p.windows})
+        steps = min(self.epochs * per_epoch, sys.maxsize if self.max_steps is None else self.max_steps)
+        evaluations = max(1, math.ceil(steps / self.eval_every) + self.eval_at_start) * bool(self.val)
+        return replace(
+            super().workload(model, sizes), evaluations=evaluations, steps=steps, tokens_per_step=round(tokens)
+        )
+
+    def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
+        """An estimate of the steps in an epoch, and of the tokens in a step. With no steps, the time is unknown."""
+        return 0, 0
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)
@@ -120,6 +140,24 @@ class ShuffledSpec(TrainingSpec):
 
     def check_training_sets(self, names: Sequence[str]) -> None:
         weights_of(self.mix, names)
+
+    def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
+        drawn = tokens = 0.0
+        for part, passes in zip(train.values(), self.passes(list(train)), strict=True):
+            windows = part.answer_windows + (part.windows - part.answer_windows) * self.share_without_answer
+            drawn += passes * (part.questions if self.draws_questions else windows)
+            tokens += passes * part.tokens * windows / part.windows
+        steps = math.ceil(drawn / self.batch_size)
+        return steps, tokens / max(steps, 1)
+
+    def passes(self, names: Sequence[str]) -> list[float]:
+        """Over each data set, in an epoch."""
+        return weights_of(self.mix, names) if names else []
+
+    @property
+    def draws_questions(self) -> bool:
+        """Whether batch_size counts questions, and not windows."""
+        return False
 
 
 class SupervisedSpec(ShuffledSpec):
@@ -179,6 +217,13 @@ class SupervisedSpec(ShuffledSpec):
     @property
     def share_without_answer(self) -> float:
         return self.empty_share
+
+    def passes(self, names: Sequence[str]) -> list[float]:
+        return [passes * (1 + self.n_aug * bool(self.augment)) for passes in super().passes(names)]
+
+    @property
+    def draws_questions(self) -> bool:
+        return self.loss == "mentions"
 
     @property
     def augmenter(self) -> Augmenter | None:
@@ -243,6 +288,17 @@ class ReptileSpec(TrainingSpec):
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
         own = {"inner_lr": 3e-5} if fields.get("inner_optimizer") == "adam" else {}
         return super().dependent_defaults(fields) | own
+
+    def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
+        parts = [part for name, part in train.items() if self.split != "separated" or name != self.held_out]
+        if not parts:
+            return 0, 0
+        groups, mixed = (len(parts), 1) if self.split == "by-task" else (1, len(parts))
+        from_each = self.batch_size / mixed * (self.inner_steps if self.feeding == "different" else 1)
+        held_back = 0 if self.split == "separated" else self.batch_size / mixed
+        steps = math.ceil(max(1, min(part.windows for part in parts) - held_back) / from_each) * groups
+        batches = self.inner_steps + 1 / 3  # Meta-validation has no backward pass.
+        return steps, batches * self.batch_size * sum(part.tokens / part.windows for part in parts) / len(parts)
 
     def check_training_sets(self, names: Sequence[str]) -> None:
         if self.split != "even" and len(names) < 2:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from engine.errors import Stopped
+from engine.evaluation.diagnosis import out_of_patience
 from engine.evaluation.scoring import Scoring
 from engine.events import Checkpointed
 from engine.monitor import Monitor
@@ -45,6 +46,9 @@ class Loop:
         state = self._state
         self._evaluate_if_due()
         while state.step < self.total_steps:
+            if (patience := self._spec.patience) and state.evaluations_since_best >= patience:
+                self._monitor.warn(out_of_patience(state.step, self.total_steps, patience))
+                break
             self._monitor.check_stop()
             # Seeding each step gives a resumed run the dropout of an unbroken one.
             torch.manual_seed(int(np.random.SeedSequence([self._spec.seed, state.step]).generate_state(1)[0]))
@@ -72,7 +76,7 @@ class Loop:
             self._meter.evaluation_seconds = time.monotonic() - started
             if kept:
                 state.keep(*kept, copy_weights=spec.keep == "best")
-            state.evaluated_step = state.step
+            state.count_evaluation(kept[0] if kept else None)
 
     def _checkpoint(self) -> None:
         with self._meter.paused():

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from engine.checksums import BLANK_CHECKSUM, seal_checkpoint
-from engine.errors import RunError
+from engine.errors import Diverged
 from engine.evaluation.evaluator import Predicted
 from engine.files import settle_on_disk
 from engine.model.memory import has_memory_to_spare
@@ -33,8 +33,18 @@ class TrainingState:
         self.kept_step: int | None = None
         self.kept_f1: float | None = None
         self.kept_predictions: Predicted = {}
+        self.best_f1: float | None = None
+        self.evaluations_since_best = 0
         self._best_weights: dict[str, Tensor] = {}
         self._best_is_saved = False
+
+    def count_evaluation(self, f1: float | None) -> None:
+        """`f1` is None for one that is known not to be the best."""
+        self.evaluated_step = self.step
+        if f1 is not None and (self.best_f1 is None or f1 > self.best_f1):
+            self.best_f1, self.evaluations_since_best = f1, 0
+        else:
+            self.evaluations_since_best += 1
 
     def keep(self, f1: float, predictions: Predicted, copy_weights: bool) -> None:
         """Make this step the run's result. Without a copy, the result is whatever the weights are at the end."""
@@ -101,6 +111,8 @@ class TrainingState:
             threads=torch.get_num_threads(),
             device=self.reader.device.kind,
             skipped_steps=self.skipped_steps,
+            best_f1=self.best_f1,
+            evaluations_since_best=self.evaluations_since_best,
         )
         with self._scratch() as scratch:
             on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
@@ -113,6 +125,7 @@ class TrainingState:
         tensors = load_file(self._folder / CHECKPOINT)
         self.step, self.evaluated_step = info.step, info.evaluated_step
         self.skipped_steps = info.skipped_steps
+        self.best_f1, self.evaluations_since_best = info.best_f1, info.evaluations_since_best
         self.kept_step, self.kept_f1 = info.kept_step, info.kept_f1
         self.kept_predictions = {name: spans.numpy().copy() for name, spans in under("predictions", tensors).items()}
         self._best_weights = {name: weight.clone() for name, weight in under("best", tensors).items()}
@@ -141,4 +154,4 @@ class TrainingState:
 
 def _require_finite(weights: Mapping[str, Tensor], step: int) -> None:
     if not torch.stack([weight.isfinite().all() for weight in weights.values()]).all():
-        raise RunError(f"The weights became NaN or infinite by step {step}. Try a lower learning rate.")
+        raise Diverged(f"The weights became NaN or infinite by step {step}. Try a lower learning rate.")

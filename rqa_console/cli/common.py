@@ -23,6 +23,9 @@ Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once; th
 Backend = Annotated[
     str | None, typer.Option(metavar="local|slurm", help="Where to run. [default: as rqa.toml says, else local]")
 ]
+Notify = Annotated[
+    str | None, typer.Option(metavar="COMMAND", help="Run this at the end, however it ends, with JSON on its input.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 OneRun = Annotated[
     str, typer.Argument(metavar="RUN", help="An id, or a name for its latest run.", autocompletion=run_names)

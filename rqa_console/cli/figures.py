@@ -1,4 +1,4 @@
-"""Figures in commands: drawn in the terminal, or written to a file."""
+"""Figures and pages in commands: drawn in the terminal, or written to a file."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +15,7 @@ from rqa_console.reports.render.table import Table
 
 if TYPE_CHECKING:
     from rqa_console.reports.figure import Figure
+    from rqa_console.reports.page import Page
     from rqa_console.reports.scores.grid import Grid
 
 GridFigure = Annotated[
@@ -25,6 +26,19 @@ GridFigure = Annotated[
 
 def picture_in(file: str | None) -> Path | None:
     return Path(file).expanduser() if file and file.lower().endswith(FIGURE_SUFFIXES) else None
+
+
+def page_in(file: str | None, kind: str | None, as_json: bool) -> Path | None:
+    if not file or not file.lower().endswith((".html", ".htm")):
+        return None
+    if kind or as_json:
+        raise InputError(f"{file} would be a page, so it takes no --format or --json.")
+    return Path(file).expanduser()
+
+
+def write_page(page: "Page", path: Path) -> None:
+    page.save(path)
+    say(f"Wrote {path}", "dim")
 
 
 def grid_sender(

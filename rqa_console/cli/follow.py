@@ -11,6 +11,7 @@ from rqa_console.cli.progress import ProgressDisplay
 from rqa_console.lab import Lab
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import runs_table, scores_table
+from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.views import Run
 
 UNFINISHED = 1
@@ -22,18 +23,18 @@ def follow_and_report(
     if not detach:
         follow(lab, runs, from_start)
         runs = lab.find(runs)
-    report(runs, as_json, as_list=as_list, as_rows=detach)
+    report(runs, as_json, as_list=as_list, forecast=lab.forecast() if detach and not as_json else None)
     if detach:
         say(f"`rqa watch{f' {runs[0].id}' if len(runs) == 1 else ''}` follows {'it' if len(runs) == 1 else 'them'}.")
     else:
         exit_unless_done(runs)
 
 
-def report(runs: Sequence[Run], as_json: bool, *, as_list: bool, as_rows: bool = False) -> None:
+def report(runs: Sequence[Run], as_json: bool, *, as_list: bool, forecast: Forecast | None = None) -> None:
     if as_json:
         show_runs_json(runs) if as_list else show_json(runs[0].as_dict())
-    elif as_rows or len(runs) > 1:
-        show(runs_table(runs))
+    elif forecast or len(runs) > 1:
+        show(runs_table(runs, forecast))
     elif runs[0].results:
         show(scores_table(runs[0], on_screen=True))
 

@@ -13,6 +13,7 @@ from rqa_console.jobs import launch
 from rqa_console.jobs.backend import Backend, waiting
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.jobs.local import Local
+from rqa_console.jobs.notifications import Courier
 from rqa_console.jobs.restart import own_active_studies
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait
 from rqa_console.jobs.slurm.backend import Slurm
@@ -59,6 +60,7 @@ class Dispatcher:
             "slurm": Slurm(workspace, self._scan),
         }
         self._studies = StudyRunner(workspace, self._scan)
+        self._courier = Courier(workspace, self._scan)
         self._own_studies: dict[str, StudyProgress] = {}
         self._advanced_for: object = None
         self._intake = Ingest(workspace, warn=lambda message: None)
@@ -92,7 +94,8 @@ class Dispatcher:
     def _has_work(self) -> bool:
         self._own_studies = own_active_studies(self._workspace)
         self._scan.refresh()
-        return bool(self._own_studies) or any(map(self._scan.is_signed, self._scan.having(*ACTIVE)))
+        has_runs = any(map(self._scan.is_signed, self._scan.having(*ACTIVE)))
+        return bool(self._own_studies or has_runs or self._courier.untried())
 
     def _advance_studies(self) -> None:
         studies = self._own_studies
@@ -119,6 +122,8 @@ class Dispatcher:
         self._is_placing = self._is_placing or self._placing.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_A_TURN)
         self._busy = self._has_work()
         self._advance_studies()
+        with suppress(OSError):
+            self._courier.send()
         own = [run for run in self._scan.having("queued") if self._scan.is_signed(run)]
         for name, backend in self._backends.items():
             taken = backend.taken

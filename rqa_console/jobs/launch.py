@@ -90,9 +90,12 @@ def ensure_dispatcher(workspace: Workspace) -> None:
     """Wake this user's, or start one. If two start at once, the second exits."""
     wake_dispatchers(workspace)
     if workspace.runs.is_dir() and not has_dispatcher(workspace):
-        arguments = [DISPATCHER, str(workspace.root)]
-        process = _start(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / "dispatcher.log")
+        process = start_module(workspace, DISPATCHER, "dispatcher.log")
         threading.Thread(target=process.wait, daemon=True).start()  # A notebook would collect zombies.
+
+
+def start_module(workspace: Workspace, module: str, log: str) -> subprocess.Popen[bytes]:
+    return _start(sys.executable, [module, str(workspace.root)], Path.cwd(), os.environ, workspace.internal / log)
 
 
 def _start(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from engine.errors import InputError
 from engine.events import Ended
 from rqa_console.jobs.launch import DISPATCHER, dispatcher_claim, ensure_dispatcher, has_dispatcher
+from rqa_console.jobs.notifications import waiting_notifications
 from rqa_console.jobs.slurm.tickets import ticket_of
 from rqa_console.reports.render.text import duration
 from rqa_console.workspace.claim import SILENCE_SECONDS
@@ -57,7 +58,7 @@ def restart_queue(workspace: Workspace, active: Iterable[RunFolder], warn: Calla
                     stranded.append(run.id)
             except InputError as error:
                 run.add_if_queued(Ended("failed", str(error)))
-        if has_work:
+        if has_work or waiting_notifications(workspace):
             ensure_dispatcher(workspace)
         others = active_studies(workspace).keys() - studies
         return Stranded(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from pydantic_core import to_jsonable_python
 
@@ -35,6 +36,7 @@ class StudyRunner:
     def __init__(self, workspace: Workspace, scan: FolderScan | None = None) -> None:
         self._workspace, self._scan = workspace, scan or FolderScan(workspace)
         self._f1_by_uuid: dict[str, float | None] = {}
+        self._warnings_by_uuid: dict[str, set[str]] = {}
 
     def plan(self, study: Study, catalog: Catalog, abandoned: list[int]) -> Plan:
         self._scan.refresh()
@@ -107,9 +109,12 @@ class StudyRunner:
         for run_id, run in self._scan.runs.items():
             status = self._scan.statuses[run_id]
             if status == "done":
-                yield Known(run_id, run.record.fingerprint, status, run.has_weights, self._f1(run))
+                yield Known(
+                    run_id, run.record.fingerprint, status, run.has_weights, self._f1(run), partial(self._warnings, run)
+                )
             elif status in ACTIVE or (_belongs(run, name) and run_id not in abandoned):
-                yield Known(run_id, run.record.fingerprint, status)
+                diverged = status == "failed" and getattr(run.last_event(), "diverged", False)
+                yield Known(run_id, run.record.fingerprint, status, diverged=diverged)
 
     def _f1(self, run: RunFolder) -> float | None:
         if run.record.uuid not in self._f1_by_uuid:
@@ -117,6 +122,11 @@ class StudyRunner:
             found = (s["f1"] for s in run.results() if (s["split"], s["dataset"], s["decoder"]) == wanted)
             self._f1_by_uuid[run.record.uuid] = next(found, None)
         return self._f1_by_uuid[run.record.uuid]
+
+    def _warnings(self, run: RunFolder) -> set[str]:
+        if run.record.uuid not in self._warnings_by_uuid:
+            self._warnings_by_uuid[run.record.uuid] = {warning["kind"] for warning in run.warnings()}
+        return self._warnings_by_uuid[run.record.uuid]
 
     def _sort_stopped(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
         """A stopped run is resumed, unless its inputs or its files are no longer where it left them."""
@@ -140,7 +150,7 @@ class StudyRunner:
             raise InputError(f"Run {gone}, which it starts from, has been deleted.")
         parents = [runs[run_id] for run_id in ids]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
-        place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners)
+        place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners, cell.trial)
         return new_record(self._workspace, cell.name, cell.spec, parents, snapshot.catalog, snapshot.setting, place)
 
     def _drop_weights(self, plan: Plan) -> None:

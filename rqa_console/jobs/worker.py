@@ -14,7 +14,7 @@ from pathlib import Path
 
 from engine.checksums import seal_weights, verify_checkpoint, verify_weights
 from engine.data.io.example_cache import read_cached
-from engine.errors import RqaError, RunError, Stopped
+from engine.errors import Diverged, RqaError, RunError, Stopped
 from engine.events import Ended, Event, Queued, Started
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
@@ -79,7 +79,7 @@ class Worker:
                 return Queued(NEAR_TIME_LIMIT if self._signal == signal.SIGUSR2 else STOPPED_BY_SLURM, self._job)
             return Ended("interrupted", f"Its worker was told to stop ({self._signal.name}).")
         except RqaError as error:
-            return Ended("failed", str(error))
+            return Ended("failed", str(error), isinstance(error, Diverged))
         except BaseException as error:  # A panic in a Rust library is not an Exception.
             with suppress(OSError):
                 traceback.print_exc()

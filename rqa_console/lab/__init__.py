@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from rqa_console.lab import composing, data, housekeeping, models, probing, queue, reading, reports, studying
+from rqa_console.lab import composing, data, housekeeping, models, pages, probing, queue, reading, reports, studying
 from rqa_console.store.index import Index
 from rqa_console.workspace.paths import Workspace
 
@@ -40,6 +40,8 @@ class Lab:
 
     submit = queue.submit
     sweep = queue.sweep
+    forecast = queue.forecast
+    send_notifications = queue.send_notifications
     follow = queue.follow
     wait = queue.wait
     wait_for_queue = queue.wait_for_queue
@@ -74,11 +76,16 @@ class Lab:
     plan_study = studying.plan_study
     started_plan = studying.started_plan
     run_study = studying.run_study
+    forecast_study = studying.forecast_study
+    time_study = studying.time_study
     wait_for_study = studying.wait_for_study
     cancel_study = studying.cancel_study
     report_study = studying.report_study
     current_plan = studying.current_plan
     report = studying.report
+
+    study_page = pages.study_page
+    comparison_page = pages.comparison_page
 
     score = data.score
     check_data = data.check_data

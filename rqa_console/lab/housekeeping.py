@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from engine.data.spans import without_surrogates
 from engine.files import discard
+from rqa_console.jobs.notifications import forget_runs
 from rqa_console.lab import cleanup
 from rqa_console.lab.reading import RunRef, folders_of, several
 from rqa_console.store import writes
@@ -46,6 +47,7 @@ def remove(lab: "Lab", *refs: RunRef) -> list[Run]:
     runs = list({run.id: run for run in lab.find(refs)}.values())
     with lab.workspace.locked():
         cleanup.remove_runs(lab.workspace, lab.index, runs)
+    forget_runs(lab.workspace, [run.id for run in runs])
     return runs
 
 

@@ -1,16 +1,18 @@
 """Queueing, following, stopping and resuming runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Event
 from engine.gc_pause import gc_paused
-from rqa_console.jobs import launch, restart, tailing
+from rqa_console.jobs import launch, notifications, restart, tailing
 from rqa_console.lab.reading import RunRef, folders_of
-from rqa_console.store import queries
+from rqa_console.store import forecasting, queries
 from rqa_console.workspace.damage import damaged_state
+from rqa_console.workspace.folder_scan import FolderScan
+from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run, RunState
@@ -26,11 +28,12 @@ def submit(
     parents: Sequence[RunRef] = (),
     name: str | None = None,
     backend: str | None = None,
+    notify: str | None = None,
     **fields: Any,
 ) -> Run:
     """Check a run and queue it. `fields` are those of the recipe's spec."""
     axes = {field: [value] for field, value in fields.items()}
-    return lab.sweep(recipe, axes, parents=parents, name=name, backend=backend)[0]
+    return lab.sweep(recipe, axes, parents=parents, name=name, backend=backend, notify=notify)[0]
 
 
 @gc_paused()
@@ -42,13 +45,40 @@ def sweep(
     parents: Sequence[RunRef] = (),
     name: str | None = None,
     backend: str | None = None,
+    notify: str | None = None,
 ) -> list[Run]:
-    """Queue a run for every combination of the fields' values, or none if any of them is wrong."""
+    """Queue a run for every combination of the fields' values, or none if any of them is wrong.
+
+    `notify` is a shell command, which gets each run's JSON when the run ends.
+    """
     from rqa_console.jobs.submit.sweeps import submit_sweep
 
     lab.index.check_version()
+    notifications.check_command(notify)
     queued = submit_sweep(lab.workspace, recipe, axes, folders_of(lab, parents), name, backend, lab.on_task, lab.warn)
+    if notify:
+        for run in queued:
+            notifications.Notification.for_run(lab.workspace, run.id, run.record).ask(notify)
+        launch.ensure_dispatcher(lab.workspace)
     return lab.runs(ids=[run.id for run in queued])
+
+
+def forecast(lab: "Lab") -> Forecast:
+    """The steps and time of each queued run, and the time until the queue is empty."""
+    return lab.index.read(lambda store: forecasting.forecast(store, lab.workspace)) if lab.index.exists else Forecast()
+
+
+def send_notifications(
+    lab: "Lab", about_run: Callable[["Lab", int], dict[str, Any]], about_study: Callable[["Lab", str], dict[str, Any]]
+) -> None:
+    """Run the commands of the runs and studies that have ended."""
+    for notification in notifications.due_notifications(lab.workspace, FolderScan(lab.workspace)):
+        with suppress(InputError):  # The run has just been deleted.
+            content = about_study(lab, notification.study) if notification.study else about_run(lab, notification.run)
+            if content["status"] not in ACTIVE and (asked := notification.take()):
+                if notification.study or content["status"] == "done":  # Another run may be resumed, and end again.
+                    notification.forget()
+                notifications.deliver(lab.workspace, asked, content)
 
 
 def follow(

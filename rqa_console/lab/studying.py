@@ -7,13 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.reports import graded, runs_by_id
+from rqa_console.reports.render.text import counted
+from rqa_console.store import forecasting
+from rqa_console.workspace.pace import store_timings
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
 from rqa_console.workspace.views import Graded, Run
 
 if TYPE_CHECKING:
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.lab import Lab
+    from rqa_console.store.database import Store
     from rqa_console.studies.definition import Study
+    from rqa_console.studies.forecast import StudyForecast
     from rqa_console.studies.planning import Plan
     from rqa_console.studies.report import Report
 
@@ -76,17 +81,69 @@ def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Pla
         return StudyRunner(lab.workspace).plan(started, fixed.catalog, fixed.abandoned)
 
 
-def run_study(lab: "Lab", study: str | Path, overrides: Overrides = None, backend: str | None = None) -> list[Run]:
-    """Queue what is missing and resume what has stopped. Returns those runs; the dispatcher adds later ones."""
+def run_study(
+    lab: "Lab", study: str | Path, overrides: Overrides = None, backend: str | None = None, notify: str | None = None
+) -> list[Run]:
+    """Queue what is missing and resume what has stopped. Returns those runs; the dispatcher adds later ones.
+
+    `notify` is a shell command, which gets the study's JSON when the study ends.
+    """
+    from rqa_console.jobs.launch import ensure_dispatcher
+    from rqa_console.jobs.notifications import Notification, check_command
     from rqa_console.jobs.study_runner import StudyRunner
     from rqa_console.studies.demo_data import write_demo_data
     from rqa_console.studies.sources import BUNDLED
 
     lab.index.check_version()
+    check_command(notify)
     read = _read(lab, study, overrides)
     if Path(read.source) == (BUNDLED / "demo.toml").resolve():
         write_demo_data(lab.workspace.bundled_data)
-    return lab.find(StudyRunner(lab.workspace).start(read, backend, lab.on_task))
+    queued = StudyRunner(lab.workspace).start(read, backend, lab.on_task)
+    if notify:
+        Notification.for_study(lab.workspace, read.name).ask(notify)
+        ensure_dispatcher(lab.workspace)
+    return lab.find(queued)
+
+
+def forecast_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> "StudyForecast":
+    """The steps and time that its unfinished runs need, going by the runs that this workspace has timed."""
+    from rqa_console.studies.forecast import StudyForecast
+
+    def forecast(store: "Store | None") -> StudyForecast:
+        paces = forecasting.paces(store, lab.workspace)
+        active = forecasting.left_of_active(store, paces).values() if store else ()
+        return StudyForecast.of(plan, paces, where, {run: left for some in active for run, left in some.items()})
+
+    where = _backend(lab, plan, backend)
+    return lab.index.read(forecast) if lab.index.exists else forecast(None)
+
+
+def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
+    """Time a few steps and an evaluation of each model in it. Those runs go through the queue, and are deleted."""
+    from rqa_console.studies.forecast import timing_runs
+
+    where, runs = _backend(lab, plan, backend), list[Run]()
+    try:
+        for recipe, parents, fields in timing_runs(plan):
+            runs.append(lab.submit(recipe, parents=parents, name="timing", backend=where, **fields))
+        lab.on_task(f"timing {counted(len(runs), 'short run')}, behind whatever is queued")
+        for run in lab.wait(*runs):
+            if run.status != "done":
+                lab.warn(f"A run for timing {run.recipe} ended as {run.status}. {run.error or ''}")
+        if runs:
+            ids = [run.id for run in runs]
+            store_timings(lab.workspace, lab.index.read(lambda store: forecasting.timings(store, ids)))
+    finally:
+        if runs:
+            lab.remove(*lab.wait(*lab.cancel(*runs)))
+
+
+def _backend(lab: "Lab", plan: "Plan", typed: str | None) -> str:
+    from rqa_console.jobs.submit.backend_choice import backend_named
+
+    started = None if typed else _snapshot(lab, plan.study.name)
+    return started.setting.backend if started else backend_named(lab.workspace, typed)
 
 
 def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":

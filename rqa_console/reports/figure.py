@@ -17,6 +17,7 @@ class Series:
     label: str
     points: Points
     published: Points = ()
+    joined: bool = True
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Panel:
     series: Sequence[Series]
     levels: Mapping[str, float] = field(default_factory=dict)
     """Drawn as horizontal lines."""
+    log_x: bool = False
+    categories: Sequence[str] = ()
+    """The names of x = 0, 1 and so on, where x is no number."""
 
 
 class Bar(NamedTuple):

@@ -1,5 +1,6 @@
 """A figure as PNG, SVG or PDF."""
 
+import io
 import math
 import textwrap
 import warnings
@@ -11,6 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter, StrMethodFormatter
 
 from engine.errors import InputError
 from engine.files import ready_for_writing, replacing
@@ -29,6 +31,11 @@ _LEGEND_COLUMNS = 4
 def save_figure(figure: Figure, path: Path) -> None:
     if path.suffix.lower() not in FIGURE_SUFFIXES:
         raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(FIGURE_SUFFIXES)}.")
+    with replacing(ready_for_writing(path)) as partial:
+        partial.write_bytes(rendered(figure, path.suffix[1:].lower()))
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
     across = min(2, len(figure.panels))
     down = math.ceil(len(figure.panels) / across)
     with matplotlib.rc_context(_TEXT_STAYS_TEXT | _LOOK), warnings.catch_warnings():  # type: ignore[arg-type]
@@ -48,8 +55,8 @@ def save_figure(figure: Figure, path: Path) -> None:
         if labels := [one_line(label) for label in legend]:
             columns = _LEGEND_COLUMNS * across // (2 if max(map(len, labels)) > 12 else 1)
             canvas.legend(legend.values(), labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
-        with replacing(ready_for_writing(path)) as partial:
-            canvas.savefig(partial, format=path.suffix[1:].lower(), dpi=150, bbox_inches="tight")
+        canvas.savefig(output := io.BytesIO(), format=kind, dpi=150, bbox_inches="tight")
+    return output.getvalue()
 
 
 def _draw(panel: Panel | Bars | HeatMap, axes: Axes) -> dict[str, Artist]:
@@ -65,13 +72,20 @@ def _draw_lines(panel: Panel, axes: Axes) -> dict[str, Artist]:
         colour, marker = f"C{index % 10}", _MARKERS[index % len(_MARKERS)]
         if series.points:
             line = f"{marker}-" if len(series.points) <= _MAX_POINTS_TO_MARK else "-"
-            (legend[series.label],) = axes.plot(*zip(*series.points, strict=True), line, color=colour, markersize=4)
+            line, size = (line, 4) if series.joined else (marker, 6)
+            (legend[series.label],) = axes.plot(*zip(*series.points, strict=True), line, color=colour, markersize=size)
         if series.published:
             axes.plot(*zip(*series.published, strict=True), marker, color=colour, fillstyle="none", markersize=8)
     legend |= _draw_levels(panel.levels, axes)
     if any(series.published for series in panel.series):
         legend["published"] = Line2D([], [], color="0.2", marker="o", fillstyle="none", markersize=8, linestyle="")
     axes.set(xlabel=one_line(panel.x_label), ylabel=one_line(panel.y_label))
+    if panel.log_x:
+        axes.set_xscale("log")
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=LogFormatter())  # No math text.
+    if panel.categories:
+        _name_columns(panel.categories, axes)
+        axes.set_xlim(-0.5, len(panel.categories) - 0.5)
     axes.grid(alpha=0.25)
     return legend
 

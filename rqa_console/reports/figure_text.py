@@ -41,11 +41,13 @@ def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableTyp
         for index, (label, points) in enumerate(named)
         if points
     ]
-    as_symbols = not in_colour and len(lines) > 1
+    scattered = {series.label for series in panel.series if not series.joined}
+    as_symbols = bool(scattered) or (not in_colour and len(lines) > 1)  # One dot of Braille is easy to miss.
     drawn = plot_to_string(
         xs=[[x for x, _ in points] for _, points, _, _ in lines],
         ys=[[y for _, y in points] for _, points, _, _ in lines],
-        lines=[len(points) > 1 for _, points, _, _ in lines],
+        lines=[len(points) > 1 and label not in scattered for label, points, _, _ in lines],
+        x_as_log=panel.log_x,
         color=[colour for _, _, colour, _ in lines] if in_colour else False,
         character_set="ascii" if as_symbols else "braille",
         force_ascii_characters=[symbol for *_, symbol in lines],
@@ -58,7 +60,8 @@ def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableTyp
         Text.assemble((symbol if as_symbols else "━", colour), f" {one_line(label)}")
         for label, _, colour, symbol in lines
     ]
-    heading = Text(one_line(f"{panel.y_label} by {panel.x_label}"), "bold")
+    key = ", ".join(f"{place} is {name}" for place, name in enumerate(panel.categories))
+    heading = Text(one_line(f"{panel.y_label} by {panel.x_label}{key and f': {key}'}"), "bold")
     return [heading, Text.from_ansi(drawn, no_wrap=True), Text("   ").join(legend)]
 
 

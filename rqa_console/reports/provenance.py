@@ -2,8 +2,10 @@
 
 import os
 import shlex
+from collections.abc import Iterable, Sequence
 
 from engine.spec import stored_spec
+from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import moment
 from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.reports.typed import run_command, typed_fields
@@ -55,3 +57,23 @@ def facts(run: Run, history: History) -> list[tuple[str, str]]:
         ("Folder", str(run.folder)),
     ]
     return [(label, text) for label, text in found if text]
+
+
+def provenance_tables(runs: Sequence[Run], histories: Sequence[History]) -> list[Table]:
+    """The data, the models and the machines behind some runs, each once."""
+
+    def table(title: str, names: Sequence[str], rows: Iterable[tuple[str, ...]]) -> Table:
+        return Table(title, [Column(name, wraps=True) for name in names], list(dict.fromkeys(rows)))
+
+    files = ((split, file) for run in runs for split, files in run.record.data.items() for file in files)
+    attempts = (attempt for history in histories for attempt in history.attempts if attempt.device)
+    tables = [
+        table("Data", ("Split", "File", "SHA-256"), sorted((split, file.path, file.sha256) for split, file in files)),
+        table("Models", ("Model", "Revision"), ((m.name, m.revision) for run in runs if (m := run.record.model))),
+        table(
+            "Machines",
+            ("Device", "Precision", "Versions"),
+            ((a.device or "", a.precision or "", ", ".join(map(" ".join, a.versions.items()))) for a in attempts),
+        ),
+    ]
+    return [table for table in tables if table.rows]

@@ -3,10 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from engine.evaluation.diagnosis import out_of_patience
 from engine.events import HALVES, POOLED
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
-from rqa_console.reports.render.text import duration
+from rqa_console.reports.render.text import duration, rough_duration
+from rqa_console.workspace.pace import Estimate, Forecast
 from rqa_console.workspace.views import Run, RunState
 
 _MAX_IDS = 20
@@ -15,18 +17,28 @@ OWN_CUT_NOTE = (
 )
 
 
-def steps(run: RunState) -> str:
-    return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else ""
+def steps(run: RunState, estimate: Estimate | None = None) -> str:
+    return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else estimated_steps(estimate)
+
+
+def estimated_steps(estimate: Estimate | None) -> str:
+    return f"~{estimate.steps:,}" if estimate and estimate.steps else ""
+
+
+def estimated_time(estimate: Estimate | None) -> str:
+    return f"~{rough_duration(estimate.seconds)}" if estimate and estimate.seconds else ""
 
 
 def placement(run: RunState) -> str:
     return f"{run.job} on {run.node}" if run.node else run.job or ""
 
 
-def timing(run: RunState) -> str:
+def timing(run: RunState, estimate: Estimate | None = None) -> str:
+    if run.status == "queued":
+        return estimated_time(estimate)
     if run.status == "running" and run.seconds_left is not None:
         return f"{duration(run.seconds_left)} left"
-    return duration(run.seconds) if run.seconds is not None and run.status != "queued" else ""
+    return duration(run.seconds) if run.seconds is not None else ""
 
 
 def half_columns() -> list[Column]:
@@ -75,7 +87,8 @@ def warning_notes(runs: Sequence[RunState]) -> list[str]:
     return notes
 
 
-def runs_table(runs: Sequence[Run]) -> Table:
+def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
+    estimates = forecast.queued if forecast else {}
     columns = [
         Column("Id", "d"),
         Column("Name", wraps=True),
@@ -96,12 +109,12 @@ def runs_table(runs: Sequence[Run]) -> Table:
         [
             *(run.id, run.name, run.recipe, ",".join(map(str, run.parents)), run.status),
             *(
-                steps(run),
+                steps(run, estimates.get(run.id)),
                 run.f1,
                 run.em,
                 *half_cells(vars(run)),
                 warning_kinds([run]),
-                timing(run),
+                timing(run, estimates.get(run.id)),
                 run.job,
                 run.node,
                 ", ".join(run.tags),
@@ -115,7 +128,12 @@ def runs_table(runs: Sequence[Run]) -> Table:
         if reason := run.error or ((run.status == "queued" or run.is_silent) and run.activity):
             reasons.setdefault(f"{run.status}: {reason.splitlines()[0]}", []).append(run.id)
     notes = [f"{_some(ids)} {reason}" for reason, ids in reasons.items()]
+    if early := [run.id for run in runs if run.stopped_early]:
+        notes.append(f"{_some(early)} stopped early, for want of a new best.")
     notes += warning_notes(runs)
+    if forecast and any(run.id in estimates for run in runs):
+        known = f"What is queued now ends in about {rough_duration(forecast.seconds or 0)}."
+        notes.append(f"~ marks an estimate. {known if forecast.seconds else 'A time needs a run of the same model.'}")
     for field in ("decoder", "language"):
         if len({run.spec.get(field) for run in runs if run.f1 is not None}) > 1:
             notes.append(f"These runs use different {field}s, so their scores are not comparable.")
@@ -155,6 +173,8 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
         notes += (
             never_notes(score.get("never_f1"), f" on {split}") if (dataset, decoder) == (POOLED, decoders[0]) else []
         )
+    if run.stopped_early and (patience := run.spec.get("patience")):
+        notes.append(out_of_patience(run.step, run.total_steps or 0, patience))
     if run.chose_weights:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
     if language := run.spec.get("language"):

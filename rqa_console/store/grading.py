@@ -40,7 +40,8 @@ def graded_runs(
         if (run := everything.get(run_id)) is None:
             return frozenset()
         judges = [ids_by_uuid.get(uuid, 0) for uuid in (run.record.study.chosen_by if run.record.study else ())]
-        judges += [*(winners or {}).get(run_id, ()), *([run_id] if run.chose_weights else ())]
+        is_trial = run.record.study and run.record.study.trial
+        judges += [*(winners or {}).get(run_id, ()), *([run_id] if run.chose_weights or is_trial else ())]
         questions = [val_questions(judge) for judge in judges if judge in everything]
         return frozenset().union(*questions, *map(chosen_on, run.parents))
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from rqa_console.store import queries
 from rqa_console.store.database import Store
+from rqa_console.store.forecasting import forecast
 from rqa_console.store.index import Index
 from rqa_console.workspace.journal import JOURNAL
+from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.study_progress import started_studies
 from rqa_console.workspace.views import ListedRun, Snapshot
@@ -16,6 +18,7 @@ from rqa_console.workspace.views import ListedRun, Snapshot
 # A killed worker touches no file, and a network disk may hide a change for a while.
 _SECONDS_BETWEEN_READINGS_WHEN_BUSY = 3.0
 _SECONDS_BETWEEN_READINGS_WHEN_IDLE = 10.0
+_SECONDS_BETWEEN_FORECASTS = 5.0
 _MAX_JOURNALS_WATCHED = 64
 
 
@@ -29,6 +32,7 @@ class RunListWatcher:
         self._journals: list[Path] = []
         self._files_seen: object = None
         self._next_reading, self.has_work = 0.0, False
+        self._forecast_for, self._next_forecast = list[str](), 0.0
 
     def poll(self, force: bool = False) -> Snapshot | None:
         """None if nothing has changed."""
@@ -48,6 +52,7 @@ class RunListWatcher:
             frozenset([*gone, *(run.id for run in changed)]),
             statuses.count("running"),
             statuses.count("queued"),
+            self._forecast(statuses) if active else Forecast(),
         )
         watched = sorted(active, key=lambda run: run["status"] != "running")[:_MAX_JOURNALS_WATCHED]
         self._journals = [self._workspace.runs / run["folder"] / JOURNAL for run in watched]
@@ -56,6 +61,13 @@ class RunListWatcher:
         is_news = self._last is None or snapshot.changed or snapshot.studies != before.studies
         self._last, self.has_work = snapshot, bool(active) or any(s.active for s in snapshot.studies.values())
         return snapshot if is_news else None
+
+    def _forecast(self, statuses: list[str]) -> Forecast:
+        """Reading a long queue at every step of a run would keep the console busy."""
+        if not self._last or statuses != self._forecast_for or time.monotonic() >= self._next_forecast:
+            self._forecast_for, self._next_forecast = statuses, time.monotonic() + _SECONDS_BETWEEN_FORECASTS
+            return self._index.read(lambda store: forecast(store, self._workspace))
+        return self._last.forecast
 
     def _read(self, store: Store) -> tuple[dict[int, str], list[ListedRun], list[Any]]:
         stamps = queries.stamps(store)

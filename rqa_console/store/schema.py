@@ -130,6 +130,11 @@ def _figures_confidence_and_probes(db: "Database") -> None:
         review(db.conn, run_id)
 
 
+def _time_by_task(db: "Database") -> None:
+    for name in ("seconds_training", "seconds_scoring"):
+        db.table("runs").add_column(name, float)
+
+
 MIGRATIONS: list[Callable[["Database"], None]] = [
     _first_tables,
     _slurm_jobs,
@@ -137,5 +142,6 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _other_columns,
     _time_at_work,
     _figures_confidence_and_probes,
+    _time_by_task,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

@@ -12,6 +12,7 @@ from rqa_console.store.queries import journal_offset
 from rqa_console.store.schema import PER_RUN_TABLES, STEP_COLUMNS
 from rqa_console.workspace.record import RunRecord
 
+_CLOCKS = ("seconds", "seconds_training", "seconds_scoring")
 _IDLE = dict.fromkeys(["activity", "pid", "seconds_left"])
 _UNSTARTED = _IDLE | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"])
 
@@ -43,7 +44,7 @@ def forget_events(store: Store, run_id: int) -> None:
     _update(
         store,
         run_id,
-        _UNSTARTED | {"status": "queued", "step": 0, "journal_offset": 0, "seconds": None, "last_seen": None},
+        _UNSTARTED | {"status": "queued", "step": 0, "journal_offset": 0} | dict.fromkeys([*_CLOCKS, "last_seen"]),
     )
 
 
@@ -60,20 +61,34 @@ def add_events(store: Store, run_id: int, new: Sequence[events.Event], offset: i
     if journal_offset(store, run_id) != offset:
         return
     changes: dict[str, Any] = {"journal_offset": new_offset}
-    seconds, last_seen = store.rows("SELECT seconds, last_seen FROM runs WHERE id = ?", run_id)[0]
+    clocks = dict(store.rows(f"SELECT last_seen, {', '.join(_CLOCKS)} FROM runs WHERE id = ?", run_id)[0])
+    last_seen = clocks.pop("last_seen")
     for event in new:
         changes |= _apply(store, run_id, event)
         # Any other ending, and a place in the queue, may be written long after the worker's death.
         by_worker = event.status == "done" if isinstance(event, events.Ended) else not isinstance(event, events.Queued)
         if by_worker:
             goes_on = last_seen is not None and not isinstance(event, events.Started)
-            seconds = (seconds or 0.0) + (max(0.0, event.time - last_seen) if goes_on else 0.0)
+            gap, own = max(0.0, event.time - last_seen) if goes_on else 0.0, ("seconds", _clock_of(event))
+            clocks = {name: (seconds or 0.0) + gap * (name in own) for name, seconds in clocks.items()}
         last_seen = event.time if by_worker else None
-    _update(store, run_id, changes | {"seconds": seconds, "last_seen": last_seen, "silent": None})
+    _update(store, run_id, changes | clocks | {"last_seen": last_seen, "silent": None})
     if any(isinstance(event, events.Evaluated | events.Scored | events.Ended | events.Started) for event in new):
         from rqa_console.store.diagnosing import review
 
         review(store.sql, run_id)
+
+
+def _clock_of(event: events.Event) -> str | None:
+    """What the time before an event went into. A first step also warms the device up."""
+    match event:
+        case events.Stepped(step) if step > 1:
+            return "seconds_training"
+        case events.Evaluated() | events.Answered() | events.Scored():
+            return "seconds_scoring"
+        case events.Progress(task, _, total) if total and task in (events.EVALUATING, events.TESTING):
+            return "seconds_scoring"
+    return None
 
 
 def note_silence(store: Store, run_id: int, message: str) -> None:

@@ -3,9 +3,12 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from engine.errors import InputError
 from engine.spec import SPLITS, Reads, Spec, plugins_of
+from engine.workload import DataSize, Workload
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 
 # They say where things are, or how often to save, and change no result.
@@ -29,6 +32,11 @@ class Catalog:
     model_bytes: dict[str, int] = field(default_factory=dict)
     named: dict[str, Input] = field(default_factory=dict)
     """What fields with the mark `Reads` name, by the `key` of the mark's kind and the text, typed or stored."""
+
+    sizes: dict[str, DataSize] = field(default_factory=dict)
+    """By a file's hash."""
+    first_models: dict[str, str] = field(default_factory=dict)
+    """By the UUID of a run that a study starts from, the name of the model that its line began with."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
@@ -77,6 +85,15 @@ class Catalog:
 
     def model_of(self, spec: Spec) -> ModelOrigin | None:
         return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False)) if spec.model else None
+
+    def workload(self, spec: Spec, first_model: str) -> Workload | None:
+        """None while its data is not at hand, or does not suit it."""
+        with suppress(KeyError, InputError):
+            data = self.data_of(spec).items()
+            return spec.workload(
+                first_model, {split: {f.name: self.sizes[f.sha256] for f in some} for split, some in data}
+            )
+        return None
 
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
         """Equal for two runs that would give the same result."""

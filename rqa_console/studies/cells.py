@@ -1,11 +1,11 @@
 """A study's cells: one for each run that a stage asks for. Two cells may ask for the same run."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from engine.spec import Lineage, Spec
 from rqa_console.studies.grid import cell_name
@@ -36,6 +36,8 @@ class Cell:
     """Whichever settings win, it is a run that another cell already asks for."""
     chosen: frozenset[str] = frozenset()
     """The labels whose values a contest decides."""
+    trial: int | None = None
+    """Its number in its stage's search."""
 
     @cached_property
     def parents(self) -> tuple["Cell", ...]:
@@ -112,23 +114,51 @@ def entries(cells: Iterable[Cell]) -> list[Entry]:
     return list(grouped.values())
 
 
+class Outcome(NamedTuple):
+    """How a run ended."""
+
+    f1: float | None
+    """Pooled, on its validation data. None if it failed by diverging."""
+    warnings: Callable[[], Collection[str]] = frozenset
+    """Their kinds. Only a search asks, since it means reading the whole journal."""
+
+    @property
+    def as_trial(self) -> float:
+        """On data with unanswerable questions a dead run scores well, and would lead the search astray."""
+        if self.f1 is None or "diverged" in self.warnings():
+            return -math.inf
+        return self.f1 - 101 * ("collapsed" in self.warnings())
+
+
+Outcomes = Mapping[str, Outcome]
+"""By fingerprint."""
+
+
 @dataclass(eq=False)
 class Contest:
     """A choice among entries. Once all have finished, the highest mean validation F1 wins, or on a tie the first."""
 
     entries: Sequence[Entry]
-    f1_by_fingerprint: Mapping[str, float] = field(repr=False)
+    outcomes: Outcomes = field(repr=False)
+    merits: list[float | None] = field(init=False)
+    """For each entry, what it is ranked by, once it has finished."""
+    leader: Entry = field(init=False)
     winner: Entry | None = field(init=False)
     contenders: list[Entry] = field(init=False)
     """The leader, and the entries that have not finished."""
 
     def __post_init__(self) -> None:
-        scores = [self._score(entry) for entry in self.entries]
-        leader = max(range(len(scores)), key=lambda index: -math.inf if scores[index] is None else scores[index] or 0)
-        self.contenders = [entry for i, entry in enumerate(self.entries) if i == leader or scores[i] is None]
-        self.winner = None if None in scores else self.entries[leader]
+        merits = self.merits = [self._merit(entry) for entry in self.entries]
+        leader = max(range(len(merits)), key=lambda index: -math.inf if merits[index] is None else merits[index] or 0)
+        self.leader = self.entries[leader]
+        self.contenders = [entry for i, entry in enumerate(self.entries) if i == leader or merits[i] is None]
+        self.winner = None if None in merits else self.leader
 
-    def _score(self, entry: Entry) -> float | None:
-        if any(cell.undecided or cell.fingerprint not in self.f1_by_fingerprint for cell in entry):
-            return None
-        return fmean(self.f1_by_fingerprint[cell.fingerprint] for cell in entry)
+    def _merit(self, entry: Entry) -> float | None:
+        merits = []
+        for cell in entry:
+            outcome = None if cell.undecided else self.outcomes.get(cell.fingerprint)
+            if outcome is None or (merit := outcome.as_trial if cell.trial else outcome.f1) is None:
+                return None
+            merits.append(merit)
+        return fmean(merits)

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from engine.errors import InputError
 from engine.spec import SPLITS, Decoder, spec_class
 from engine.validation import did_you_mean, problems_in
+from rqa_console.studies.search import SearchKeys, Space, dimension
 from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.record import checked_name
 
@@ -58,6 +59,11 @@ class Stage(_Keys):
     parents: Annotated[list[Selection], BeforeValidator(_selections)] = Field(default=[], alias="from")
     settings: Selection | None = None
     cases: list[dict[str, Any]] = Field(default=[{}], min_length=1)
+    search: SearchKeys | None = None
+
+    @property
+    def searched(self) -> Mapping[str, Any]:
+        return (self.search and self.search.model_extra) or {}
 
     @property
     def selections(self) -> list[Selection]:
@@ -76,6 +82,7 @@ class TableKeys(_Keys):
     stages: Names = Field(min_length=1)
     by: Names = []
     against: str | None = None
+    only_best: bool = False
     columns: Literal["dataset", "probe"] | None = None
     decoder: Decoder | None = None
     also_course: bool = False
@@ -128,6 +135,12 @@ class Study:
             add(name)
         return list(order)
 
+    def space_of(self, name: str) -> Space:
+        """What a stage searches. A field that the command line sets is not searched."""
+        stage = self.definition.stages[name]
+        searched = ((key, typed) for key, typed in stage.searched.items() if key not in self.overrides)
+        return {key: dimension(spec_class(stage.recipe), key, typed) for key, typed in searched}
+
     def asks_for_same_runs(self, other: "Study") -> bool:
         ours, theirs = ((s.definition.stages, s.definition.defaults, dict(s.overrides)) for s in (self, other))
         return ours == theirs
@@ -168,12 +181,14 @@ def _check_stage(study: Study, name: str) -> None:
     known = [key for key in spec_class(stage.recipe).model_fields if key != "recipe"]
     for key, values in as_axes(stage.model_extra or {}).items():
         if key not in known:
-            keys = [*known, "from", "settings", "cases"]
+            keys = [*known, "from", "settings", "cases", "search"]
             raise study.error(_unknown(f"field of {stage.recipe}", key, keys, listing=False), *place, key)
         if not values:
             raise study.error("An empty list would make no runs.", *place, key)
     for key in (key for case in stage.cases for key in case if key not in (*known, "name")):
         raise study.error(_unknown(f"field of {stage.recipe}", key, known, listing=False), *place, "cases", key)
+    if stage.search:
+        _check_search(study, name, known)
     for selection in (one for one in (*stage.parents, stage.settings) if one and one.run):
         if selection is stage.settings or selection.model_fields_set != {"run"}:
             raise study.error('A run is named alone, and only as a start: from = { run = "NAME" }.', *place, "run")
@@ -188,6 +203,22 @@ def _check_stage(study: Study, name: str) -> None:
             raise study.error(f'{problem} For a run that exists, write {{ run = "NAME" }}.', *place, key)
         _require_stages(study, [selection.source], *place, key)
         _require_fields(study, [*selection.per, *selection.where], *place, key)
+
+
+def _check_search(study: Study, name: str, known: Sequence[str]) -> None:
+    stage, place = study.definition.stages[name], ("stages", name, "search")
+    if not stage.searched:
+        raise study.error("Name a field to search, as in lr = { log = [1e-5, 1e-3] }.", *place)
+    for key, typed in stage.searched.items():
+        if key not in known:
+            keys = [*known, *SearchKeys.model_fields]
+            raise study.error(_unknown(f"field of {stage.recipe}", key, keys, listing=False), *place, key)
+        if any(key in fields for fields in (stage.model_extra or {}, *stage.cases)):
+            raise study.error(f"The stage both sets {key} and searches it. Keep one.", *place, key)
+        try:
+            dimension(spec_class(stage.recipe), key, typed)
+        except ValueError as error:
+            raise study.error(str(error), *place, key) from None
 
 
 def _check_shared_fields(study: Study) -> None:
@@ -241,7 +272,7 @@ def _require_stages(study: Study, names: Iterable[str], *place: str | int) -> No
 
 
 def _require_fields(study: Study, names: Iterable[str], *place: str | int) -> None:
-    known = _fields_in(study) | {"recipe", "stage", "case", "from"}
+    known = _fields_in(study) | {"recipe", "stage", "case", "from", "trial"}
     for name in {name.rpartition("parent.")[2] for name in names} - known:
         raise study.error(_unknown("field", name, known, listing=False), *place)
 

@@ -3,15 +3,18 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any
 
 from engine.errors import FieldError, InputError
-from engine.spec import parse_spec, spec_class
+from engine.spec import needs_of, parse_spec, spec_class
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, entries
+from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, Outcomes, entries
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
+from rqa_console.studies.search import Space, extremes, spread
+from rqa_console.studies.trials import Maker, trials_of
 from rqa_console.workspace.record import Input
 
 
@@ -74,11 +77,13 @@ class Expansion:
 
     study: Study
     catalog: Catalog
-    f1_by_fingerprint: Mapping[str, float] = field(default_factory=dict)
+    outcomes: Outcomes = field(default_factory=dict)
     outside_parents: Sequence[str] = ()
     """The fingerprints of runs that the stages with no `from` start from."""
     stages: dict[str, list[Cell]] = field(init=False, default_factory=dict)
     contests: list[Contest] = field(init=False, default_factory=list)
+    searches: dict[str, list[Contest]] = field(init=False, default_factory=dict)
+    """For each stage that searches, the trials of each of its searches."""
     _settled: set[str] = field(init=False, default_factory=set)
 
     def __post_init__(self) -> None:
@@ -98,21 +103,41 @@ class Expansion:
         models = self._picks(stage.settings, name, "settings") if stage.settings else [_Pick()]
         grid = self._axes(name, parents[0], models[0], stage.cases[0])
         pairs = [(p, m) for p, m in product(parents, models) if len({p.left_out, m.left_out} - {None}) < 2]
-        count = len(pairs) * len(stage.cases) * math.prod(map(len, grid.values())) + len(self.cells)
+        space = self.study.space_of(name)
+        trials = stage.search.trials if stage.search and space else 1
+        count = len(pairs) * len(stage.cases) * math.prod(map(len, grid.values())) * trials + len(self.cells)
         if count > MAX_RUNS:
             problem = f"This grid makes {count:,} runs, and the limit is {MAX_RUNS:,}. Use fewer values."
             raise self.study.error(problem, "stages", name)
-        cells = [
-            self._cell(name, parent, model, case, fields, [key for key in axes if len(axes[key]) > 1])
+        makers = [
+            partial(self._cell, name, parent, model, case, fields, [key for key in axes if len(axes[key]) > 1])
             for (parent, model), case in product(pairs, stage.cases)
             for axes in [self._axes(name, parent, model, case)]
             for fields in expand(axes)
         ]
-        if not cells:
+        if not makers:
             raise self.study.error(
                 "No run that it builds on leaves out the same data set.", "stages", name, "leave_out"
             )
-        return cells
+        return self._trials(name, space, makers) if space else [make({}) for make in makers]
+
+    def _trials(self, name: str, space: Space, makers: Sequence[Maker]) -> list[Cell]:
+        """Each point of the stage's grid has a search of its own. A trial has all the seeds and folds."""
+        keys = self.study.definition.stages[name].search
+        assert keys
+        first = spread(keys, space)[0]
+        maker_of = {make(first): make for make in makers}
+        tried = [makers[0](first | extreme).spec for extreme in extremes(space)]
+        if not all(cell.spec.val for cell in maker_of):
+            raise self.study.error("A search needs val data to be judged on.", "stages", name, "search")
+        for idle in (key for key in space if not any(spec.uses(key) for spec in (*tried, *(c.spec for c in maker_of)))):
+            problem = f"{idle} has no effect without {needs_of(type(tried[0]), idle)}."
+            raise self.study.error(problem, "stages", name, "search", idle)
+        self.searches[name] = [
+            Contest(trials_of(keys, space, [maker_of[cell] for cell in entry], self.outcomes), self.outcomes)
+            for entry in entries(maker_of)
+        ]
+        return [cell for search in self.searches[name] for trial in search.entries for cell in trial]
 
     def _picks(self, selection: Selection, stage: str, key: str) -> list[_Pick]:
         if selection.run:
@@ -134,7 +159,7 @@ class Expansion:
             groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
         picks = []
         for group in groups.values():
-            contest = Contest(entries(group), self.f1_by_fingerprint)
+            contest = Contest(entries(group), self.outcomes)
             self.contests.append(contest)
             winner = contest.winner or contest.entries[0]
             picks += [_Pick(cell, contest, per) for cell in (winner if key == "from" else winner[:1])]
@@ -160,7 +185,8 @@ class Expansion:
         if left_out := parent.left_out or model.left_out:  # It stays out, unless the stage says "none".
             wanted = axes.get("leave_out", [left_out])
             axes["leave_out"] = [one for one in wanted if str(one).lower() in (left_out.lower(), "none", "")]
-        return axes
+        searched = study.space_of(name)
+        return {key: values for key, values in axes.items() if key not in searched}
 
     def _copied(self, name: str, model: Cell | None) -> dict[str, Any]:
         stage = self.study.definition.stages[name]
@@ -169,15 +195,23 @@ class Expansion:
             *REPEATS,
             *(("folds", "val") if model and model.spec.folds else ()),
             *(stage.model_extra or ()),
+            *self.study.space_of(name),
             *(key for case in stage.cases for key in case),
         }
         known = set(spec_class(stage.recipe).model_fields) - ({"model"} if stage.parents else set())
         return {key: value for key, value in (model.fields if model else {}).items() if key in known - own}
 
     def _cell(
-        self, name: str, parent: _Pick, model: _Pick, case: Mapping[str, Any], fields: dict[str, Any], swept: list[str]
+        self,
+        name: str,
+        parent: _Pick,
+        model: _Pick,
+        case: Mapping[str, Any],
+        fields: dict[str, Any],
+        swept: list[str],
+        searched: Mapping[str, Any],
     ) -> Cell:
-        starts = parent.starts
+        starts, fields, swept = parent.starts, {**fields, **searched}, [*swept, *searched]
         parents = [start for start in starts if isinstance(start, Cell)]
         spec, fingerprint = self._identify(name, fields, starts)
         # Of the data that a parent cut into folds, it has trained on all but its own.

@@ -9,7 +9,10 @@ from rich.text import Text
 
 from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.runs import estimated_steps, estimated_time
+from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan, Planned
+from rqa_console.workspace.pace import Estimate, as_json_keys
 
 
 def summary(plan: Plan) -> str:
@@ -18,16 +21,25 @@ def summary(plan: Plan) -> str:
     return f"{counted(len(plan.runs), 'run')}: {', '.join(states)}"
 
 
-def line(planned: Planned) -> Text:
-    state = planned.state + (" for a winner" if planned.cell.undecided and planned.state == "waiting" else "")
+def line(planned: Planned, estimate: Estimate | None) -> Text:
+    awaited = " for earlier trials" if (planned.cell.trial or 0) > 1 else " for a winner"
+    state = planned.state + awaited * (planned.cell.undecided and planned.state == "waiting")
+    steps = estimated_steps(estimate)
+    cost = ", ".join(filter(None, [steps and f"{steps} steps", estimated_time(estimate)]))
     run = f" (run {planned.run})" if planned.run else ""
-    return Text.assemble(one_line(planned.cell.name), "  ", (state + run, STATUS_STYLES.get(planned.state, "")))
+    return Text.assemble(
+        one_line(planned.cell.name),
+        "  ",
+        (state + run, STATUS_STYLES.get(planned.state, "")),
+        (cost and f"  {cost}", "dim"),
+    )
 
 
-def tree(plan: Plan) -> Text:
+def tree(plan: Plan, forecast: StudyForecast) -> Text:
     """Each run under its parent."""
     title = Text(one_line(plan.study.definition.title or plan.study.name), "bold")
-    return Text("\n").join([title, *(Text.assemble((row.lines, "dim"), line(row.planned)) for row in branches(plan))])
+    rows = (Text.assemble((lines, "dim"), line(one, forecast.left.get(one.cell))) for _, lines, one in branches(plan))
+    return Text("\n").join([title, *rows])
 
 
 class Branch(NamedTuple):
@@ -55,7 +67,7 @@ def branches(plan: Plan) -> list[Branch]:
     return list(under(None, ""))
 
 
-def as_dict(plan: Plan) -> dict[str, Any]:
+def as_dict(plan: Plan, forecast: StudyForecast) -> dict[str, Any]:
     runs = [
         {
             "name": planned.cell.name,
@@ -66,8 +78,9 @@ def as_dict(plan: Plan) -> dict[str, Any]:
             "status": planned.state,
             "id": planned.run,
             "spec": None if planned.cell.undecided else planned.cell.spec.model_dump(mode="json"),
+            **as_json_keys(forecast.left.get(planned.cell)),
         }
         for planned in plan.runs
     ]
-    totals = {"total": len(plan.runs), "done": len(plan.having("done")), "bytes_needed": plan.bytes_needed()}
-    return {"study": plan.study.name, **totals, "runs": runs}
+    totals = {"total": len(plan.runs), "done": plan.finished, "bytes_needed": plan.bytes_needed()}
+    return {"study": plan.study.name, **totals, "seconds": forecast.seconds, "notes": forecast.notes, "runs": runs}

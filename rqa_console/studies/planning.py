@@ -1,17 +1,19 @@
 """What a study should do next. A pure function of the study and the runs so far."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from engine.events import ACTIVE, Status
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import Cell, Contest, entries
+from rqa_console.studies.cells import Cell, Contest, Outcome, entries
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
 
-State = Status | Literal["ready", "waiting", "blocked"]
+State = Status | Literal["ready", "waiting", "blocked", "diverged"]
+FINISHED: tuple[State, ...] = ("done", "diverged")
+"""Only a trial of a search can be `diverged`: its run failed, and that is its result."""
 STOPPED: tuple[Status, ...] = ("failed", "cancelled", "interrupted")
 # While it trains, a run also holds a checkpoint and the next: weights, best weights and AdamW's two moments in each.
 _MODELS_IN_A_RUNNING_RUN = 9
@@ -26,6 +28,9 @@ class Known(NamedTuple):
     has_weights: bool = False
     f1: float | None = None
     """Pooled, on its validation data, once it is done."""
+    warnings: Callable[[], Collection[str]] = frozenset
+    diverged: bool = False
+    """It failed, because its loss was no longer a number."""
 
 
 @dataclass(frozen=True)
@@ -46,14 +51,18 @@ class Plan:
     def __init__(self, study: Study, catalog: Catalog, runs: Iterable[Known] = ()) -> None:
         self.study, self.catalog = study, catalog
         self._known: dict[str, list[Known]] = defaultdict(list)
-        scores: dict[str, float] = {}
-        for run in sorted(runs):
+        scores: dict[str, Outcome] = {}
+        for run in sorted(runs, key=lambda run: run.id):
             self._known[run.fingerprint].append(run)
             if run.status == "done":
-                scores.setdefault(run.fingerprint, run.f1 or 0.0)
+                scores.setdefault(run.fingerprint, Outcome(run.f1 or 0.0, run.warnings))
+        scores = {
+            run.fingerprint: Outcome(None) for own in self._known.values() for run in own if run.diverged
+        } | scores
         expansion = Expansion(study, catalog, scores)
-        self.stages = expansion.stages
+        self.stages, self.searches = expansion.stages, expansion.searches
         self._contests = [*expansion.contests, *(Contest(entries(cells), scores) for cells in self.stages.values())]
+        self._contests += [search for searches in self.searches.values() for search in searches]
         self._needs_weights = self._find_needed_weights(expansion.cells)
         self._blocked: dict[Contest, bool] = {}
         self.cells: dict[Cell, Planned] = {}
@@ -68,6 +77,14 @@ class Plan:
 
     def having(self, *states: State) -> list[Planned]:
         return [planned for planned in self.runs if planned.state in states]
+
+    @property
+    def finished(self) -> int:
+        return len(self.having(*FINISHED))
+
+    @property
+    def is_complete(self) -> bool:
+        return self.finished == len(self.runs)
 
     @property
     def can_go_on(self) -> bool:
@@ -94,7 +111,7 @@ class Plan:
 
     def bytes_needed(self) -> int | None:
         """An upper estimate of the space that the rest of the study takes, with one run going at a time."""
-        left = {planned.cell for planned in self.runs if planned.state != "done"}
+        left = {planned.cell for planned in self.runs if planned.state not in FINISHED}
         if not left or not self.catalog.model_bytes:
             return None if left else 0
         parents = {parent for cell in self.cells for parent in cell.parents} & left
@@ -124,8 +141,8 @@ class Plan:
             return Planned(cell, "done", done.id, result)
         if unfinished := [run for run in self._known.get(cell.fingerprint, ()) if run.status != "done"]:
             latest = max(unfinished, key=lambda run: (run.status in ACTIVE, run.id))
-            return Planned(cell, latest.status, latest.id, result)
-        if any(map(self._has_stopped, cell.needs)):
+            return Planned(cell, "diverged" if cell.trial and latest.diverged else latest.status, latest.id, result)
+        if any(self._has_stopped(need) or self.cells[need].state == "diverged" for need in cell.needs):
             return Planned(cell, "blocked", result=result)
         ready = all(self.cells[parent].state == "done" for parent in cell.needs)
         return Planned(cell, "ready" if ready else "waiting", result=result)

@@ -31,6 +31,12 @@ def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
     return Lineage(starts, earlier(starts[0]), starts[0] if line[-1].kind == "run" else line[-1])
 
 
+def first_model_of(workspace: Workspace, run: RunFolder) -> str:
+    """The name of the model that its line began with. A record remembers it when the ancestors are gone."""
+    record = run.record
+    return record.workload.model if record.workload else lineage_of(workspace, record.starts).first_model.name
+
+
 def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]:
     """A record from before inputs were stored gets them from its spec. What its fields name was never pinned."""
     if record.inputs is not None:

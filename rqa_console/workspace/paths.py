@@ -76,6 +76,10 @@ class Workspace:
         return self.internal / "plugins"
 
     @property
+    def timings(self) -> Path:
+        return self.internal / "timings.json"
+
+    @property
     def id_counter(self) -> Path:
         return self.internal / "last-id"
 

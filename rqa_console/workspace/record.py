@@ -14,6 +14,7 @@ from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.files import replacing, version_of
 from engine.validation import read_stored
+from engine.workload import Workload
 
 RECORD = "run.json"
 FORMAT = 1
@@ -98,6 +99,8 @@ class StudyCell:
     values: dict[str, Any]
     chosen_by: list[str] = field(default_factory=list)
     """The UUIDs of the winners whose validation scores picked its settings or its parent."""
+    trial: int | None = None
+    """Its number in a search."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +122,7 @@ class RunRecord:
     study: StudyCell | None = None
     inputs: dict[str, list[Input]] | None = None
     """By role. Where an older record has none, `inputs.inputs_of` works them out."""
+    workload: Workload | None = None
 
     def __post_init__(self) -> None:
         if self.format > FORMAT:

@@ -7,15 +7,19 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.errors import InputError
-from engine.events import ACTIVE, Ended, Event, Queued, Score, Scored, Status
+from engine.events import ACTIVE, Ended, Event, Queued, Score, Scored, Status, Stepped
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.workspace import journal
 from rqa_console.workspace.claim import SILENCE_SECONDS, Claim
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import PLUGIN, Input, RunRecord
 from rqa_console.workspace.signature import is_signed, sign
+
+if TYPE_CHECKING:
+    from engine.evaluation.diagnosis import RunWarning
 
 LOG = "log.txt"
 RESERVE = "reserve"
@@ -82,6 +86,18 @@ class RunFolder:
 
     def results(self) -> list[Score]:
         return next((event.scores for event in journal.newest_first(self.journal) if isinstance(event, Scored)), [])
+
+    def warnings(self) -> list["RunWarning"]:
+        """Whether a finished run has collapsed or diverged, from its journal alone."""
+        from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, Losses, diagnose
+
+        by_step: dict[int, float | None] = {}
+        for event in journal.newest_first(self.journal):  # So a later attempt's steps count.
+            if isinstance(event, Stepped):
+                by_step.setdefault(event.step, event.loss)
+        losses = [loss for _, loss in sorted(by_step.items()) if loss is not None]
+        ends = Losses(losses[:LOSSES_AT_EACH_END], losses[-LOSSES_AT_EACH_END:], max(by_step, default=0))
+        return diagnose(self.record.spec, next(iter(self.results()), None), ends)
 
     @contextmanager
     def claimed(self, wait_seconds: float = 0) -> Iterator[bool]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 from engine.errors import InputError
 from engine.events import ACTIVE, Score, Status
 from engine.validation import read_stored
+from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.record import RECORD, RunRecord
 from rqa_console.workspace.study_progress import StudyProgress
 
@@ -64,6 +65,11 @@ class RunState:
     def is_silent(self) -> bool:
         """Whether it runs, but shows no sign of life. Its `activity` then says for how long."""
         return self.status == "running" and bool(self.silent)
+
+    @property
+    def stopped_early(self) -> bool:
+        """Whether `patience` ended it before its last step."""
+        return self.status == "done" and 0 < self.step < (self.total_steps or 0)
 
     @property
     def node(self) -> str | None:
@@ -163,6 +169,7 @@ class Run(RunState):
                 "inputs": stored.get("inputs"),
                 "node": self.node,
                 "silent": self.is_silent,
+                "stopped_early": self.stopped_early,
             }
         )
 
@@ -177,6 +184,7 @@ class Snapshot:
     """The runs that came, went or changed since the last snapshot."""
     running: int = 0
     queued: int = 0
+    forecast: Forecast = field(default_factory=Forecast)
 
 
 class Attempt(NamedTuple):

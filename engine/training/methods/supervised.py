@@ -21,7 +21,7 @@ class Supervised(ShuffledTraining[Any]):
     def __init__(self, spec: SupervisedSpec, setup: Setup) -> None:
         if spec.frozen_share:
             freeze_lowest(setup.reader.model, spec.frozen_share)
-        self._window_loss = None if spec.loss == "mentions" else loss_named(spec.loss)
+        self._window_loss = None if spec.draws_questions else loss_named(spec.loss)
         super().__init__(spec, setup, (WindowPool if self._window_loss else QuestionPool)(list(setup.train.values())))
 
     def batch(self, steps_done: int) -> list[Any]:

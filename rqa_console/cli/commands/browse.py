@@ -16,6 +16,7 @@ from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
+from rqa_console.workspace.pace import as_json_keys
 from rqa_console.workspace.views import Answer
 
 
@@ -42,7 +43,11 @@ def ls(
         spec_class(name)
     runs = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
     if runs or output.kind:
-        output.send([] if output.kind == "json" else [runs_table(runs)], lambda: [run.as_dict() for run in runs])
+        forecast = lab.forecast()
+        output.send(
+            [] if output.kind == "json" else [runs_table(runs, forecast)],
+            lambda: [run.as_dict() | as_json_keys(forecast.queued.get(run.id)) for run in runs],
+        )
     elif status or recipe or tag or study:
         say("No run matches.")
     else:

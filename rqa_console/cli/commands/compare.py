@@ -9,9 +9,9 @@ from rich.console import RenderableType
 
 from engine.errors import InputError
 from rqa_console.cli.common import AsJson, ManyRuns, OneRun, open_lab, say, show, show_json, split_commas
-from rqa_console.cli.figures import GridFigure, drawn_figure, grid_sender, picture_in, write_figure
+from rqa_console.cli.figures import GridFigure, drawn_figure, grid_sender, page_in, picture_in, write_figure, write_page
 from rqa_console.cli.output import Format, Output, OutputFile
-from rqa_console.reports.render.table import Column, Table
+from rqa_console.reports.render.table import Table
 
 Split = Annotated[
     str | None, typer.Option(metavar="val|test", help="Use this split. [default: the questions that the runs share]")
@@ -41,16 +41,29 @@ def compare(
     split: Split = None,
     decoder: Decoder = None,
     kind: Format = None,
-    file: OutputFile = None,
+    file: Annotated[
+        str | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Export to .md, .csv, .tex or .json, or a whole report to .html."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare runs with the first, with intervals."""
+    if page := page_in(file, kind, as_json):
+        if pivot or figure:
+            raise InputError("--pivot and --figure do not go with a page.")
+        options: dict[str, Any] = {"split": split, "decoder": decoder, "group_seeds": group_seeds}
+        write_page(
+            open_lab(context).comparison_page(*runs, by_dataset=by_dataset, slices=slices or (), **options), page
+        )
+        return
     if by_dataset or figure or picture_in(file):
         if pivot or slices:
             raise InputError("--pivot and --slice do not go with a table or a figure by data set.")
         send = grid_sender(figure, kind, file, as_json)
         found = open_lab(context).compare_by_dataset(*runs, split=split, decoder=decoder)
-        table = found.table("", [Column("Method", wraps=True, group=None)], [[m.label] for m in found.methods])
+        table = found.method_table()
         send(table, table.as_dict, found.grid)
         return
     output, axes = Output.of(as_json, kind, file), split_commas(pivot)

@@ -51,7 +51,7 @@ def probe(
     fields = {name: value for name, (value,) in axes.items()}
     queued = lab.probe(*runs, probes=split_commas(probes), backend=backend, **fields)
     if detach:
-        report(queued, as_json, as_list=True, as_rows=True)
+        report(queued, as_json, as_list=True, forecast=lab.forecast())
         say("The same command without --detach shows the table.")
         return
     follow(lab, [run for run in queued if run.active], from_start=True)

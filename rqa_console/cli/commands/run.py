@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from engine.spec import SPLITS, Spec, choices_of, fields_in_order, flag_of, spec_class
-from rqa_console.cli.common import AsJson, Backend, Detach, open_lab
+from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab
 from rqa_console.cli.completion import data_names, one_of, run_names
 from rqa_console.cli.follow import follow_and_report
 from rqa_console.reports.typed import default_as_typed, parse_axes
@@ -28,13 +28,14 @@ def command_for(recipe: str) -> Any:
         assignments: Assignments = None,
         name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call the run.")] = None,
         backend: Backend = None,
+        notify: Notify = None,
         detach: Detach = False,
         as_json: AsJson = False,
         **flags: Any,
     ) -> None:
         axes = parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
         lab = open_lab(context)
-        runs = lab.sweep(recipe, axes, parents=parents or (), name=name, backend=backend)
+        runs = lab.sweep(recipe, axes, parents=parents or (), name=name, backend=backend, notify=notify)
         as_list = any(len(values) > 1 for values in axes.values())
         follow_and_report(lab, runs, as_json, as_list=as_list, detach=detach, from_start=True)
 

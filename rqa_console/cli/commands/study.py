@@ -12,9 +12,9 @@ from rich.console import RenderableType
 
 from engine.errors import InputError
 from engine.files import check_folder_name, nearest_existing
-from rqa_console.cli.common import AsJson, Backend, Detach, open_lab, say, show, show_json, show_runs_json, warn
+from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say, show, show_json, show_runs_json, warn
 from rqa_console.cli.completion import study_names
-from rqa_console.cli.figures import drawn_figure, picture_in, write_figure
+from rqa_console.cli.figures import drawn_figure, page_in, picture_in, write_figure, write_page
 from rqa_console.cli.follow import UNFINISHED, follow
 from rqa_console.cli.output import Format, Output
 from rqa_console.lab import Lab
@@ -23,6 +23,7 @@ from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line, size
 
 if TYPE_CHECKING:
+    from rqa_console.studies.forecast import StudyForecast
     from rqa_console.studies.planning import Plan
     from rqa_console.studies.report import Report
 
@@ -48,18 +49,23 @@ def plan(
     assignments: Assignments = None,
     limit: Limit = None,
     model: Model = None,
+    backend: Backend = None,
+    timed: Annotated[bool, typer.Option("--time", help="First time a few steps of each model.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a study's runs, what is done, and the disk space that it needs."""
+    """Show a study's runs, what is done, and the time and disk space that it needs."""
     from rqa_console.studies import outline
 
     lab = open_lab(context)
     planned = lab.plan_study(study, _overrides(assignments, limit, model))
     _warn_of_tables(planned)
+    if timed:
+        lab.time_study(planned, backend)
+    forecast = lab.forecast_study(planned, backend)
     if as_json:
-        show_json(outline.as_dict(planned))
+        show_json(outline.as_dict(planned, forecast))
     else:
-        show(outline.tree(planned), f"{outline.summary(planned)}. {_disk_needed(lab, planned)}".strip())
+        show(outline.tree(planned, forecast), _needs(lab, planned, forecast))
 
 
 @app.command()
@@ -70,11 +76,12 @@ def run(
     limit: Limit = None,
     model: Model = None,
     backend: Backend = None,
+    notify: Notify = None,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Queue what is missing, resume what has stopped, and follow it."""
-    _run(open_lab(context), study, _overrides(assignments, limit, model), backend, detach, as_json)
+    _run(open_lab(context), study, _overrides(assignments, limit, model), backend, detach, as_json, notify)
 
 
 @app.command()
@@ -97,11 +104,20 @@ def report(
     kind: Format = None,
     destination: Annotated[
         str | None,
-        typer.Option("--output", "-o", metavar="FOLDER", help="Write each table and figure. Or name one file."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FOLDER",
+            help="Write each table and figure. Or name one file: FILE.html holds the whole report.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Show a study's tables and figures, from whatever has finished."""
+    if page := page_in(destination, kind, as_json):
+        lab = open_lab(context)
+        write_page(lab.study_page(lab.current_plan(study, _overrides(assignments, limit, model), strict=True)), page)
+        return
     path = Path(destination).expanduser() if destination else None
     is_file = path and not path.is_dir() and path.suffix.lower() in (*SUFFIXES.values(), *FIGURE_SUFFIXES)
     folder, picture = None if is_file else path, picture_in(destination) if is_file else None
@@ -137,32 +153,41 @@ def _overrides(assignments: Sequence[str] | None, limit: str | None, model: str 
 
 
 def _run(
-    lab: Lab, study: str, overrides: dict[str, list[Any]], backend: str | None, detach: bool, as_json: bool
+    lab: Lab,
+    study: str,
+    overrides: dict[str, list[Any]],
+    backend: str | None,
+    detach: bool,
+    as_json: bool,
+    notify: str | None = None,
 ) -> None:
     from rqa_console.studies import outline
 
-    queued = lab.run_study(study, overrides, backend)
+    queued = lab.run_study(study, overrides, backend, notify)
     planned = lab.started_plan(study)
     name = planned.study.name
     _warn_of_tables(planned)
     news = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
-    say(f"{news} {outline.summary(planned)}. {_disk_needed(lab, planned)}".strip())
+    say(f"{news} {_needs(lab, planned, lab.forecast_study(planned))}")
     if not detach:
         follow(lab, [], studies=[name])
         planned = lab.started_plan(study)
     progress = lab.studies()[name]
     if as_json:
-        show_json(outline.as_dict(planned) | {"queued": [run.id for run in queued], "active": progress.active})
+        show_json(
+            outline.as_dict(planned, lab.forecast_study(planned))
+            | {"queued": [run.id for run in queued], "active": progress.active}
+        )
     elif not progress.active and not detach:
         show(*_drawn(lab.report(planned)))
     if progress.active:
         say(one_line(f"The study goes on. `rqa watch` follows it, and `rqa study report {name}` shows its tables."))
-    elif len(planned.having("done")) < len(planned.runs):
+    elif not planned.is_complete:
         for failed in lab.find([cell.run for cell in planned.having("failed") if cell.run][:3]):
             say(one_line(f"{failed.title} failed: {failed.error}"), "red")
         why = progress.error or f"{outline.summary(planned)}."
         say(f"The study did not finish. {why} The same command goes on with it.", "red")
-    if not detach and len(planned.having("done")) < len(planned.runs):
+    if not detach and not planned.is_complete:
         raise typer.Exit(UNFINISHED)
 
 
@@ -171,6 +196,13 @@ def _warn_of_tables(planned: "Plan") -> None:
 
     for problem in incomparable(planned):
         warn(problem)
+
+
+def _needs(lab: Lab, planned: "Plan", forecast: "StudyForecast") -> str:
+    from rqa_console.studies.outline import summary
+
+    counts = f"{summary(planned)}. {_disk_needed(lab, planned)}".strip()
+    return "\n".join(filter(None, [counts, forecast.in_words, *forecast.notes]))
 
 
 def _disk_needed(lab: Lab, planned: "Plan") -> str:

@@ -11,14 +11,18 @@ from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName
 
 
-def choose_backend(workspace: Workspace, typed: str | None) -> BackendName:
+def backend_named(workspace: Workspace, typed: str | None) -> BackendName:
     default = read_config(workspace.config).backend
     name = next((name for name in get_args(BackendName) if name == (typed or default).strip().lower()), None)
     if name is None:
         raise InputError(f"There is no back end {typed!r}. Choose one of: {', '.join(get_args(BackendName))}.")
-    if name == "slurm":
-        require_slurm(workspace)
     return name  # type: ignore[no-any-return]
+
+
+def choose_backend(workspace: Workspace, typed: str | None) -> BackendName:
+    if (name := backend_named(workspace, typed)) == "slurm":
+        require_slurm(workspace)
+    return name
 
 
 def require_slurm(workspace: Workspace) -> None:

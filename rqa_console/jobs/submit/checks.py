@@ -17,11 +17,12 @@ from engine.model.source import find_model, is_folder
 from engine.plugins import explaining_plugin_faults
 from engine.run_files import START, WEIGHTS
 from engine.spec import Lineage, Reads, Spec, stored_spec
+from engine.workload import DataSize
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, learned_from
 from rqa_console.workspace.folder_scan import FolderScan
-from rqa_console.workspace.inputs import locate
+from rqa_console.workspace.inputs import first_model_of, locate
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
@@ -86,6 +87,7 @@ class Checker:
         if not (run := self._run_named(typed)):
             raise InputError(f"There is no run {typed!r} in {self._workspace.root}. `rqa ls` lists the runs.")
         self.catalog.named[Catalog.key(["run", typed])] = Input("run", run.record.uuid, run.record.fingerprint, run.id)
+        self.catalog.first_models[run.record.uuid] = first_model_of(self._workspace, run)
 
     def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         if (key := (check, *arguments)) not in self._outcomes:
@@ -128,6 +130,7 @@ class Checker:
                 facts = dataset.unanswerable > 0, dataset.own_cut, Corrections.of(dataset)
                 file = DataFile(name, workspace.portable(path), sha256_of(path), *facts)
                 self._files[path] = _Checked(file, len(dataset.examples), dataset.labelled, dataset.advice)
+                self.catalog.sizes[file.sha256] = DataSize.of(dataset.examples)
             if needs_answers and not self._files[path].labelled:
                 raise without_answers(path, self._files[path].advice)
         key = Catalog.key(stored)

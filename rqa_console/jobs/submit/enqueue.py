@@ -11,12 +11,13 @@ from engine.events import ACTIVE, Queued
 from engine.files import flush_to_disk, replacing, settle_on_disk
 from engine.plugins import active_plugins
 from engine.spec import Lineage, Spec, plugins_of
+from rqa_console.jobs.notifications import Notification
 from rqa_console.machine.environment import current_environment
 from rqa_console.store import queries
 from rqa_console.store.database import open_store
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace import journal
-from rqa_console.workspace.inputs import inputs_of, lineage_of
+from rqa_console.workspace.inputs import first_model_of, inputs_of, lineage_of
 from rqa_console.workspace.paths import STAGED, STAGING, Workspace, folder_name
 from rqa_console.workspace.pinned_plugins import pin_plugin
 from rqa_console.workspace.record import (
@@ -51,8 +52,10 @@ def new_record(
     setting: LaunchEnvironment,
     study: StudyCell | None = None,
 ) -> RunRecord:
-    inputs = spec.inputs(lineage_for(workspace, spec, parents, catalog), catalog.input_named)
+    lineage = lineage_for(workspace, spec, parents, catalog)
+    inputs = spec.inputs(lineage, catalog.input_named)
     plugins = [pin_plugin(workspace, plugin) for plugin in plugins_of(spec)]
+    first_model = first_model_of(workspace, parents[0]) if parents else lineage.first_model.name
     return RunRecord(
         name=name,
         spec=spec.model_dump(mode="json"),
@@ -63,6 +66,7 @@ def new_record(
         setting=setting,
         study=study,
         inputs=inputs | ({PLUGIN: plugins} if plugins else {}),
+        workload=catalog.workload(spec, first_model),
     )
 
 
@@ -98,6 +102,7 @@ def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = 
         record.write(run.path)
         RunFolder(run.id, run.path).sign(workspace)
         run.queue_again()
+        Notification.for_run(workspace, run.id, record).ask_again()
         return True
 
 

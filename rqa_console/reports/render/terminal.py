@@ -27,6 +27,7 @@ STATUS_STYLES = {
     "waiting": "dim",
     "stopped": "yellow",
     "blocked": "yellow",
+    "diverged": "yellow",
 }
 _STYLES = {
     STATUS_COLUMN: STATUS_STYLES,

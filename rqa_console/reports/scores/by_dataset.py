@@ -14,6 +14,7 @@ from rqa_console.reports.runs import OWN_CUT_NOTE, half_cells, half_columns, war
 from rqa_console.reports.scores.comparison import TUNED, TUNED_NOTE, Side, verdict_on
 from rqa_console.reports.scores.grid import Grades, Grid, GridCell, against, cell_of, f1s_of, main_split
 from rqa_console.reports.scores.statistics import holm
+from rqa_console.reports.scores.verdict import Finding, Verdict
 from rqa_console.workspace.views import Run
 
 T = TypeVar("T")
@@ -107,6 +108,23 @@ class DatasetTable:
                 [*names[row], *self.grid.table_cells(row), *worst, *half_cells(data), warning_kinds(method.runs)]
             )
         return Table(title, columns, rows, self.notes, self.row_data()).without_empty_columns()
+
+    def method_table(self) -> Table:
+        return self.table("", [Column("Method", wraps=True, group=None)], [[method.label] for method in self.methods])
+
+    @property
+    def verdict(self) -> Verdict:
+        """By the last column, which with several data sets is their macro average."""
+        last = [
+            (self.methods[row], cell) for (row, name), cell in self.grid.cells.items() if name == self.grid.columns[-1]
+        ]
+        findings = [
+            Finding(method.label, cell.difference, cell.verdict, bool(cell.mark), method.runs)
+            for method, cell in last
+            if cell.difference and cell.verdict
+        ]
+        reference = next((method.runs for method in self.methods if method.label == self.grid.against), [])
+        return Verdict.on(findings, self.grid.against, reference, " as a macro average" * (MACRO in self.grid.columns))
 
     def row_data(self) -> list[dict[str, Any]]:
         found = []

@@ -11,8 +11,10 @@ from engine.augment.probes import CLEAN
 from engine.errors import InputError
 from engine.evaluation.diagnosis import SUSPECT, RunWarning
 from engine.evaluation.metrics import halves
+from rqa_console.reports.figure import Bar, Bars, Figure
 from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, warning_notes
+from rqa_console.reports.scores.grid import INTERVALS_NOTE, cell_of
 from rqa_console.reports.scores.statistics import Difference, Floats, holm, paired_bootstrap
 from rqa_console.workspace.views import Grade, Graded, Run
 
@@ -69,6 +71,19 @@ class Comparison:
     scope: Sequence[str]
     """What the scores are of."""
     cautions: Sequence[str]
+
+    def bar(self, row: Row) -> Bar:
+        """A row's F1, with its own interval."""
+        seeds = zip(row.side.runs, row.splits, strict=True)
+        return Bar(*cell_of([[graded.splits[split][key] for key in self.questions] for graded, split in seeds]).own[:3])
+
+    def figure(self, title: str, labels: Sequence[str], notes: Sequence[str] = ()) -> Figure:
+        """Bars of each row's F1, and of its difference from the reference."""
+        gaps = [Bar(*row.difference[:3]) if row.difference and row.p_holm is not None else None for row in self.rows]
+        never = {"never answering": level} if (level := self.rows[0].halves.get("never_f1")) else {}
+        panels = [Bars("F1", labels, [""], [list(map(self.bar, self.rows))], never)]
+        panels += [Bars(f"ΔF1 from {labels[0]}", labels, [""], [gaps])] * any(gaps)
+        return Figure(title, panels, [*notes, INTERVALS_NOTE])
 
     @property
     def notes(self) -> list[str]:

@@ -13,6 +13,7 @@ from rqa_console.reports.runs import never_notes, warning_kinds, warning_notes
 from rqa_console.reports.scores.comparison import Side, verdict_on
 from rqa_console.reports.scores.grid import Grid, GridCell, against, cell_of, f1s_of, main_split
 from rqa_console.reports.scores.statistics import holm
+from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.workspace.views import Run
 
 TRAINED = "‡"
@@ -92,6 +93,16 @@ class ProbeTable:
 
     def as_dict(self) -> dict[str, Any]:
         return {"rows": [row for row in self.figures.values() if row["probe"] != CLEAN], "notes": self.notes}
+
+    @property
+    def verdict(self) -> Verdict:
+        """The greatest cost of a probe that keeps the answer."""
+        costs = [row for row in self.figures.values() if row["verdict"] == "worse" and row["probe"] != "no-question"]
+        if not costs:
+            return Verdict(["No probe is shown to lower a score."] * any(r["verdict"] for r in self.figures.values()))
+        worst = min(costs, key=lambda row: row["delta_f1"])
+        gap = "{delta_f1:+.2f} F1 (95% interval {delta_f1_low:+.2f} to {delta_f1_high:+.2f})".format_map(worst)
+        return Verdict([f"The greatest cost is that of {worst['probe']} to {worst['name']}: {gap}."])
 
     def list_table(self) -> Table:
         """For one model: a row for each probe."""

@@ -13,6 +13,7 @@ from rqa_console.studies.planning import Plan
 from rqa_console.studies.report.grids import dataset_section, probe_of, probe_section
 from rqa_console.studies.report.scores import score_section
 from rqa_console.studies.report.section import Contents, Grader, Section
+from rqa_console.studies.report.trials import search_section
 from rqa_console.workspace.views import Run
 
 __all__ = ["Report", "Section", "incomparable", "report"]
@@ -29,13 +30,20 @@ class Report:
     sections: Sequence[Section]
 
     def as_dict(self) -> dict[str, Any]:
-        tables = [section.table.as_dict() | {"runs": section.runs} for section in self.sections]
+        tables = [
+            section.table.as_dict() | {"runs": section.runs, "verdict": section.verdict.sentences}
+            for section in self.sections
+        ]
         return {"title": self.title, "caveats": self.caveats, "tables": tables}
 
 
 def report(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> Report:
     notes = caveats(plan)
     sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, runs, notes)) for keys in tables_of(plan)]
+    for stage in plan.searches:
+        sections.append(
+            search_section(Contents(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, runs, notes))
+        )
     return Report(plan.study.definition.title or plan.study.name, notes, sections)
 
 
@@ -45,10 +53,19 @@ def tables_of(plan: Plan) -> list[TableKeys]:
         return plan.study.definition.tables
     probing = [name for name, cells in plan.stages.items() if any(probe_of(cell) != CLEAN for cell in cells)]
     tables = [TableKeys(title="Probes", stages=probing, columns="probe")] if probing else []
-    if stages := [name for name in plan.study.definition.stages if name not in probing]:
+    stages = [name for name in plan.study.definition.stages if name not in probing]
+    is_one_search = len(stages) == 1 and stages[0] in plan.searches and not plan.stages[stages[0]][0].spec.test
+    if stages and not is_one_search:
         leaves_out = any(cell.spec.leave_out for cell in plan.cells)
         tables.insert(
-            0, TableKeys(title="Results", stages=stages, against=stages[0], columns="dataset" if leaves_out else None)
+            0,
+            TableKeys(
+                title="Results",
+                stages=stages,
+                against=stages[0],
+                only_best=True,
+                columns="dataset" if leaves_out else None,
+            ),
         )
     return tables
 
@@ -91,6 +108,6 @@ def caveats(plan: Plan) -> list[str]:
             )
     if any(file.own_cut for files in plan.catalog.files.values() for file in files):
         found.append(OWN_CUT_NOTE)
-    if (done := len(plan.having("done"))) < len(plan.runs):
-        found.append(f"Unfinished: {done} of {len(plan.runs)} runs are done.")
+    if not plan.is_complete:
+        found.append(f"Unfinished: {plan.finished} of {len(plan.runs)} runs are done.")
     return found

@@ -9,7 +9,6 @@ from engine.spec import SPLITS
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.scores.by_dataset import DatasetTable, Method, joined
 from rqa_console.reports.scores.comparison import Side
-from rqa_console.reports.scores.grid import Grid
 from rqa_console.reports.scores.probe_table import Probed, ProbeTable, lineage_of
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import REPEATS, Cell, Entry
@@ -31,7 +30,7 @@ def dataset_section(contents: Contents) -> Section:
         Method(_label(name), [sides[e[0]] for e in row if e[0] in sides]) for name, row in zip(names, rows, strict=True)
     ]
     found = DatasetTable.of(methods, next((i for i, row in enumerate(rows) if row[0][0].stage == keys.against), None))
-    return _section(contents, found.table(contents.title, naming, names), notes, rows, found.grid)
+    return _section(contents, found.table(contents.title, naming, names), notes, rows, found)
 
 
 def probe_section(contents: Contents) -> Section:
@@ -51,7 +50,7 @@ def probe_section(contents: Contents) -> Section:
         runs = [run for side in own.values() if side for run in side.all_runs]
         models.append(Probed(_label(name), own, lineage_of(runs, contents.runs)))
     found = ProbeTable.of(models)
-    return _section(contents, found.table(contents.title, naming, names), notes, rows, found.grid)
+    return _section(contents, found.table(contents.title, naming, names), notes, rows, found)
 
 
 def probe_of(cell: Cell) -> str:
@@ -62,7 +61,9 @@ def _method(cell: Cell) -> Hashable:
     """What a cell does, apart from its data. Settings that a contest chose may differ within a method."""
     settings = cell.labels if cell.contests else cell.spec.changed_fields()
     own = {name: value for name, value in settings.items() if name.rpartition(".")[2] not in (*_DATA, *REPEATS)}
-    parents = [parent.stage if cell.contests else _method(parent) for parent in cell.parents]
+    if cell.trial:  # Each data set has its own search, and its own best trial.
+        own = {name: value for name, value in cell.labels.items() if not name.endswith(("trial", *_DATA, *REPEATS))}
+    parents = [parent.stage if cell.contests or cell.trial else _method(parent) for parent in cell.parents]
     return repr([cell.stage, {n: own[n] for n in own if n not in cell.chosen}, parents, cell.existing_parents])
 
 
@@ -99,9 +100,13 @@ def _sides(contents: Contents, listed: Sequence[Entry]) -> tuple[Mapping[Cell, S
 
 
 def _section(
-    contents: Contents, table: Table, notes: Sequence[str], rows: Sequence[Sequence[Entry]], grid: Grid
+    contents: Contents,
+    table: Table,
+    notes: Sequence[str],
+    rows: Sequence[Sequence[Entry]],
+    found: DatasetTable | ProbeTable,
 ) -> Section:
     kind = contents.keys.figure.kind if contents.keys.figure else None
     cells = [[cell for entry in row for cell in entry] for row in rows]
-    figure = grid.figure(contents.title, kind, contents.caveats)
-    return contents.section(replace(table, notes=[*table.notes, *notes]), cells, figure)
+    figure = found.grid.figure(contents.title, kind, contents.caveats)
+    return contents.section(replace(table, notes=[*table.notes, *notes]), cells, figure, found.verdict)

@@ -1,6 +1,8 @@
 """A study's table with a row for each entry, and its figure."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,7 +17,8 @@ from rqa_console.reports.scores.comparison_tables import (
     score_cells,
     score_columns,
 )
-from rqa_console.reports.scores.grid import INTERVALS_NOTE, cell_of
+from rqa_console.reports.scores.grid import INTERVALS_NOTE
+from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import Cell, Entry
 from rqa_console.studies.report.section import Contents, Section
@@ -52,7 +55,18 @@ def score_section(contents: Contents) -> Section:
     if unmatched := keys.published.keys() - set(names.values()):
         notes.append(f"No row matches these published figures: {', '.join(sorted(unmatched))}.")
     notes += ["Minutes cover a run and the runs that it is made from, evaluations included."] * keys.cost
-    return contents.section(Table(contents.title, columns, rows, notes), contents.entries, _figure(contents, scores))
+    table = Table(contents.title, columns, rows, notes)
+    section = contents.section(table, contents.entries, _figure(contents, scores), Verdict())
+    comparison, *others = {id(one): one for one in scores.comparisons.values()}.values() or [None]
+    if others:
+        return replace(
+            section, verdict=Verdict(["The rows were scored on different questions, so there is no one verdict."])
+        )
+    if not comparison:
+        return section
+    labels = [row.side.label for row in comparison.rows]
+    short = [label.removeprefix("the mean of ").partition(" over ")[0] for label in labels]
+    return replace(section, verdict=Verdict.of(comparison, labels), bars=partial(comparison.figure, "", short))
 
 
 def _name(entry: Entry, fields: Sequence[str]) -> str:
@@ -136,7 +150,4 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
 
 
 def _bar(entry: Entry, scores: _Scores) -> Bar | None:
-    if not (row := scores.rows.get(entry[0])):
-        return None
-    questions, seeds = scores.comparisons[entry[0]].questions, zip(row.side.runs, row.splits, strict=True)
-    return Bar(*cell_of([[graded.splits[split][key] for key in questions] for graded, split in seeds]).own[:3])
+    return scores.comparisons[entry[0]].bar(row) if (row := scores.rows.get(entry[0])) else None

@@ -1,13 +1,14 @@
 """One table of a study: what it is made from, and what it becomes."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN
 from rqa_console.reports.scores.comparison import Side, pool_folds
+from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.studies.cells import REPEATS, Cell, Entry, entries, entry_name
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planning import Plan
@@ -23,6 +24,9 @@ class Section:
     runs: Sequence[int | None]
     """A run for each row of the table."""
     figure: Figure | None = None
+    verdict: Verdict = field(default_factory=Verdict)
+    bars: Callable[[], Figure | None] = lambda: None
+    """A figure for a page, where the table asks for none."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,13 @@ class Contents:
         return self.keys.title + " (scaled down)" * bool(self.plan.study.overrides)
 
     def entries_of(self, stages: Iterable[str | None]) -> list[Entry]:
-        return entries(cell for stage in dict.fromkeys(stages) if stage for cell in self.plan.stages[stage])
+        return entries(cell for stage in dict.fromkeys(stages) if stage for cell in self._cells(stage))
+
+    def _cells(self, stage: str) -> Sequence[Cell]:
+        """A search stands for its best trial as a reference, and in a table with `only_best`."""
+        if stage in self.plan.searches and (self.keys.only_best or stage not in self.keys.stages):
+            return [cell for search in self.plan.searches[stage] for cell in search.leader]
+        return self.plan.stages[stage]
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -60,14 +70,18 @@ class Contents:
     def sides(self, listed: Iterable[Entry], decoder: str | None) -> dict[Cell, Side]:
         """By its first cell, each entry that has finished."""
         done = {entry[0]: (entry, runs) for entry in listed if (runs := self.finished(entry))}
-        choosers = {run: self.plan.winners_behind(first) for first, (_, runs) in done.items() for run in runs}
+        choosers = {
+            run: [*self.plan.winners_behind(first), *[run] * bool(first.trial)]
+            for first, (_, runs) in done.items()
+            for run in runs
+        }
         graded = dict(zip(choosers, self.grade(list(choosers), decoder, choosers), strict=True)) if done else {}
         return {
             first: Side(entry_name(entry), pool_folds([graded[run] for run in runs]))
             for first, (entry, runs) in done.items()
         }
 
-    def section(self, table: Table, rows: Sequence[Sequence[Cell]], figure: Figure | None) -> Section:
+    def section(self, table: Table, rows: Sequence[Sequence[Cell]], figure: Figure | None, verdict: Verdict) -> Section:
         """Adds the caveats, and the state of what is unfinished. `rows` has the cells behind each of the table's."""
         planned = [[self.plan.cells[cell] for cell in row] for row in rows]
         states = [next((one.state for one in row if one.state != "done"), None) for row in planned]
@@ -77,4 +91,4 @@ class Contents:
             rows=[[*row, state] for row, state in zip(table.rows, states, strict=True)],
             notes=list(dict.fromkeys([*self.caveats, *table.notes, *filter(None, [self.keys.note])])),
         )
-        return Section(table.without_empty_columns(), [row[0].result or row[0].run for row in planned], figure)
+        return Section(table.without_empty_columns(), [row[0].result or row[0].run for row in planned], figure, verdict)

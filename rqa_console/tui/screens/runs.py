@@ -114,7 +114,7 @@ class RunsScreen(RunActions):
             current = self.listing.current and snapshot.runs.get(self.listing.current.id)
             if not current or current.status != "running":
                 at = next((row.id for row in rows if snapshot.runs[row.id].status == "running"), None)
-        self.listing.show(rows, run_columns(snapshot.runs, self.marked, self._arrangement), at)
+        self.listing.show(rows, run_columns(snapshot, self.marked, self._arrangement), at)
         self._show_heading()
 
     def _show_heading(self) -> None:

@@ -12,11 +12,12 @@ from textual.containers import Vertical
 
 from engine.errors import InputError
 from rqa_console.reports.figure import Panel
-from rqa_console.reports.render.text import counted, one_line, printable, size
-from rqa_console.reports.runs import timing
+from rqa_console.reports.render.text import counted, one_line, printable, rough_duration, size
+from rqa_console.reports.runs import estimated_time, timing
 from rqa_console.reports.settings import shown
 from rqa_console.reports.typed import parse_axes
 from rqa_console.studies import outline
+from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report import Report, Section
 from rqa_console.studies.sources import name_of
@@ -31,6 +32,7 @@ from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.report_table import ReportTable
+from rqa_console.workspace.pace import Estimate
 from rqa_console.workspace.views import ListedRun
 
 
@@ -39,6 +41,7 @@ class _Reading:
     plan: Plan
     branches: list[outline.Branch]
     report: Report
+    forecast: StudyForecast
 
 
 class StudyScreen(PanedScreen):
@@ -88,7 +91,7 @@ class StudyScreen(PanedScreen):
 
     def _read(self) -> _Reading:
         plan = self.lab.current_plan(self._study)
-        return _Reading(plan, outline.branches(plan), self.lab.report(plan))
+        return _Reading(plan, outline.branches(plan), self.lab.report(plan), self.lab.forecast_study(plan))
 
     def _refuse(self, why: str) -> None:
         self.app.set_task("")
@@ -100,13 +103,14 @@ class StudyScreen(PanedScreen):
         self._reading = reading
         self.app.set_task("")
         progress = self.studies.get(self._study_name)
-        done, total = len(reading.plan.having("done")), len(reading.plan.runs)
+        done, total = reading.plan.finished, len(reading.plan.runs)
         idle = (
             "" if done == total or (progress and progress.active) else f" r {'goes on' if progress else 'starts it'}."
         )
         error = f" {progress.error}" if progress and progress.error else ""
+        time = f" About {rough_duration(seconds)} of work is left." if (seconds := reading.forecast.seconds) else ""
         summary = Text.assemble(
-            cells.bar(done / total, 12), f" {outline.summary(reading.plan)}.{printable(error)}{idle}"
+            cells.bar(done / total, 12), f" {outline.summary(reading.plan)}.{time}{printable(error)}{idle}"
         )
         self._summary.show(summary)
         self._tree.border_title = Text(one_line(reading.report.title))
@@ -120,13 +124,21 @@ class StudyScreen(PanedScreen):
             self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim")))
             self._table.show(section.table)
             panel = section.figure.panels[0] if section.figure else None
-            self._chart.set_class(isinstance(panel, Panel), "-drawn")  # Bars would only repeat the table.
-            if isinstance(panel, Panel):
-                self._chart.show(_drawing(panel))
+            # Bars and single points would only repeat the table.
+            lines = panel if isinstance(panel, Panel) and all(series.joined for series in panel.series) else None
+            self._chart.set_class(bool(lines), "-drawn")
+            if lines:
+                self._chart.show(_drawing(lines))
 
     def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
         def run_of(branch: outline.Branch) -> ListedRun | None:
             return self.runs.get(branch.planned.run or 0)
+
+        def estimate(branch: outline.Branch) -> Estimate | None:
+            return self._reading.forecast.left.get(branch.planned.cell) if self._reading else None
+
+        def time(branch: outline.Branch, width: int) -> str:
+            return timing(run, estimate(branch)) if (run := run_of(branch)) else estimated_time(estimate(branch))
 
         def name(branch: outline.Branch, width: int) -> Text:
             return Text.assemble(
@@ -137,10 +149,8 @@ class StudyScreen(PanedScreen):
             ListColumn("Run", 4, lambda branch, _: str(branch.planned.run or ""), right=True),
             ListColumn("Name", 24, name, wanted=44, widest=60),
             ListColumn("Status", 13, lambda b, _: cells.status(run.status if (run := run_of(b)) else b.planned.state)),
-            ListColumn(
-                "Progress", 9, lambda b, w: cells.progress(run, w) if (run := run_of(b)) else "", True, 18, rank=1
-            ),
-            ListColumn("Time", 12, lambda b, _: timing(run) if (run := run_of(b)) else "", right=True, rank=2),
+            ListColumn("Progress", 9, lambda b, w: cells.progress(run_of(b), w, estimate(b)), True, 18, rank=1),
+            ListColumn("Time", 12, time, right=True, rank=2),
         ]
 
     def action_table(self, step: int) -> None:
@@ -181,7 +191,8 @@ class StudyScreen(PanedScreen):
             Question("Backend", "", "local or slurm; else as rqa.toml says"),
         ]
         disk = f" Weights and checkpoints need about {size(needed)}." if (needed := plan.bytes_needed()) else ""
-        about = f"{outline.summary(plan)}.{disk} Empty boxes run it as written."
+        time = f" {words}" if self._reading.forecast.seconds and (words := self._reading.forecast.in_words) else ""
+        about = f"{outline.summary(plan)}.{disk}{time} Empty boxes run it as written."
         self.app.push_screen(Prompt(f"Start {self._study_name}", questions, start, about))
 
     def action_cancel(self) -> None:

@@ -11,7 +11,7 @@ from textual.screen import Screen
 from textual.style import Style
 from textual.widget import Widget
 
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import counted, one_line, rough_duration
 from rqa_console.tui.widgets.cells import bar
 from rqa_console.tui.widgets.lines import Flow
 from rqa_console.workspace.views import Load, Snapshot
@@ -75,6 +75,7 @@ class MachineStrip(Flow):
         waiting = sum(study.not_queued for study in snapshot.studies.values() if study.active)
         counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": waiting}
         queue = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "queue empty"
+        queue += f"; queue ends in ~{rough_duration(seconds)}" if (seconds := snapshot.forecast.seconds) else ""
         entries = [Text(f"{counted(len(snapshot.runs), 'run')}: {queue} ")]
         for device, busy, used_gb, total_gb in loads:
             work = Text() if busy is None else Text.assemble(bar(busy / 100, 5), f"{busy:4.0f}% ")

@@ -5,10 +5,19 @@ from rich.text import Text
 
 from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import one_line, printable
-from rqa_console.reports.runs import halves_in_words, placement, steps, timing
+from rqa_console.reports.runs import estimated_steps, halves_in_words, placement, steps, timing
+from rqa_console.workspace.pace import Estimate
 from rqa_console.workspace.views import ListedRun, RunState
 
-_SIGNS = {"running": "▶", "done": "✓", "failed": "✗", "cancelled": "■", "interrupted": "!", "blocked": "!"}
+_SIGNS = {
+    "running": "▶",
+    "done": "✓",
+    "failed": "✗",
+    "cancelled": "■",
+    "interrupted": "!",
+    "blocked": "!",
+    "diverged": "✗",
+}
 
 
 def status(state: str) -> Text:
@@ -20,10 +29,10 @@ def bar(share: float, width: int) -> Text:
     return Text.assemble(("━" * filled, "cyan"), ("┄" * (width - filled), "dim"))
 
 
-def progress(run: RunState, width: int) -> Text:
+def progress(run: RunState | None, width: int, estimate: Estimate | None = None) -> Text:
     """A bar where there is room for one, and the step."""
-    if not run.total_steps:
-        return Text()
+    if not run or not run.total_steps:
+        return Text(estimated_steps(estimate), "dim")
     if run.status == "done":
         return Text(steps(run) if len(steps(run)) <= width else "100%", "dim")
     count = steps(run) if len(steps(run)) <= width else f"{run.step / run.total_steps:.0%}"

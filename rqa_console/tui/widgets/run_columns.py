@@ -1,6 +1,6 @@
 """The columns of the table of runs."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from dataclasses import replace
 from operator import attrgetter
 
@@ -11,14 +11,14 @@ from rqa_console.reports.runs import placement, timing, warning_kinds
 from rqa_console.tui.arranging import Arrangement, Placed
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.listing import ListColumn
-from rqa_console.workspace.views import ListedRun
+from rqa_console.workspace.views import ListedRun, Snapshot
 
 MARK = "◆"
 
 
-def run_columns(
-    runs: Mapping[int, ListedRun], marked: Container[int], arrangement: Arrangement
-) -> list[ListColumn[Placed]]:
+def run_columns(snapshot: Snapshot, marked: Container[int], arrangement: Arrangement) -> list[ListColumn[Placed]]:
+    runs, estimates = snapshot.runs, snapshot.forecast.queued
+
     def column(title: str, width: int, cell: Callable[[ListedRun], Text | str], **more: int) -> ListColumn[Placed]:
         right = bool(more.pop("right", False))
         return ListColumn(title, width, lambda row, _: cell(runs[row.id]), right, **more)
@@ -47,8 +47,14 @@ def run_columns(
             2 + max(map(len, {"running", *(run.status for run in runs.values())})),
             lambda run: cells.status(run.status),
         ),
-        ListColumn("Progress", 9, lambda row, width: cells.progress(runs[row.id], width), right=True, widest=22),
-        column("Time", 11, timing, right=True, rank=warned),
+        ListColumn(
+            "Progress",
+            9,
+            lambda row, width: cells.progress(runs[row.id], width, estimates.get(row.id)),
+            right=True,
+            widest=22,
+        ),
+        column("Time", 11, lambda run: timing(run, estimates.get(run.id)), right=True, rank=warned),
         column("F1", 6, lambda run: cells.score(run.f1), right=True),
         column("EM", 6, lambda run: cells.score(run.em), right=True, rank=warned),
         column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), widest=24),

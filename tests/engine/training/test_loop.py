@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 from engine.errors import Stopped
-from engine.events import Answered, Evaluated, Prepared, Progress, Scored, Stepped
+from engine.events import Answered, Evaluated, Notice, Prepared, Progress, Scored, Stepped
 from engine.run_files import read_checkpoint_info
 from tests.support.data import CASES
 
@@ -37,6 +37,21 @@ def test_the_results_are_those_of_the_kept_weights(train, small, keep):
     assert trained.results.step == (max(f1, key=f1.get) if keep == "best" else 24)
     again = train("again", **EVAL, model=str(trained.folder / "best"), test=small["train"])
     assert again.results.scores == trained.results.scores
+
+
+@pytest.mark.parametrize("keep", ["best", "last"])
+def test_patience_counts_from_the_latest_best_and_survives_a_resume(train, keep):
+    fields = {"epochs": 8, "eval_every": 1, "keep": keep, "lr": 2e-2}
+    f1s = [event.scores[0]["f1"] for event in train("whole", **fields).all(Evaluated)]
+    last = next(step for step in range(3, len(f1s)) if max(f1s[step - 2 : step + 1]) <= max(f1s[: step - 2]))
+    assert 3 < last < 24, "it must improve at first, and then stop doing so"
+    unbroken = train("unbroken", **fields, patience=3)
+    assert unbroken.all(Stepped)[-1].step == last
+    assert unbroken.results.step == (last - 3 if keep == "best" else last)
+    assert f"at step {last} of 24, after 3 evaluations" in unbroken.all(Notice)[-1].message
+    train(stop_after=at_step(last - 1), **fields, patience=3)
+    resumed = train(**fields, patience=3)
+    assert (resumed.all(Stepped)[-1].step, resumed.weights) == (last, unbroken.weights)
 
 
 def test_a_tie_keeps_the_earliest_weights(train):

@@ -1,0 +1,121 @@
+"""A search's table of trials, and its figure of the score against each setting. Both show only validation scores."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from engine.evaluation.diagnosis import SUSPECT
+from engine.events import HALVES
+from rqa_console.reports.figure import Figure, Panel, Series
+from rqa_console.reports.render.table import SCORE, Cell, Column, Table
+from rqa_console.reports.render.terminal import WARNINGS_COLUMN
+from rqa_console.reports.runs import half_cells, half_columns, never_notes, steps, warning_kinds, warning_notes
+from rqa_console.reports.scores.comparison import TUNED
+from rqa_console.reports.scores.verdict import Verdict
+from rqa_console.reports.settings import shown
+from rqa_console.studies.cells import Contest, Entry, entry_name
+from rqa_console.studies.report.section import Contents, Section
+from rqa_console.studies.search import Choices, Range, Space
+from rqa_console.workspace.views import Run
+
+_NOTES = [
+    f"{TUNED} Trials are ranked on these questions, which flatters the best. Test data gives it a clean score.",
+    "A trial that collapsed ranks below those that did not, and one that diverged ranks last.",
+]
+_EDGE = 0.1
+
+
+class _Trial(NamedTuple):
+    entry: Entry
+    runs: Sequence[Run]
+    """Empty until all are done."""
+    rank: int | None
+
+    def mean(self, figure: str) -> float | None:
+        values = [getattr(run, figure) for run in self.runs]
+        return fmean(values) if values and None not in values else None
+
+    @property
+    def is_dead(self) -> bool:
+        return not self.runs or any(warning["kind"] in SUSPECT for run in self.runs for warning in run.warnings)
+
+
+def search_section(contents: Contents) -> Section:
+    (stage,) = contents.keys.stages
+    searches, space = contents.plan.searches[stage], contents.plan.study.space_of(stage)
+    trials = [trial for search in searches for trial in _trials(contents, search)]
+    fields = list(dict.fromkeys([*contents.fields([search.entries[0] for search in searches]), "trial", *space]))
+    fields = [name for name in fields if name != "stage"]
+    columns = [Column(name, wraps=True, group=None) for name in fields]
+    columns += [Column("Rank", "d"), Column("F1", SCORE), Column("EM", SCORE), Column("Tuned"), Column("Steps", "")]
+    columns += [Column(WARNINGS_COLUMN, wraps=True), *half_columns()]
+    rows: list[list[Cell]] = [
+        [
+            *(shown(trial.entry[0].value(name)) for name in fields),
+            *(trial.rank, trial.mean("f1"), trial.mean("em"), TUNED if trial.runs else None),
+            steps(min(trial.runs, key=lambda run: run.step)) if trial.runs else None,
+            warning_kinds(trial.runs),
+            *half_cells({name: trial.mean(name) for name in (*HALVES, "never_f1")}),
+        ]
+        for trial in trials
+    ]
+    runs = [run for trial in trials for run in trial.runs]
+    repeated = ", as a mean over seeds and folds" * (len(trials[0].entry) > 1)
+    notes = [f"Scores are on {', '.join(trials[0].entry[0].spec.val)}{repeated}.", *_NOTES, *warning_notes(runs)]
+    notes += never_notes(runs[0].never_f1 if runs and len(searches) == 1 else None)
+    notes += ["A trial with fewer steps than its total stopped early."] * any(run.stopped_early for run in runs)
+    best = [trial for trial in trials if trial.rank == 1]
+    verdict = Verdict([sentence for trial in best for sentence in _sentences(trial, trials, space, len(searches) == 1)])
+    figure = _figure(contents, [trial for trial in trials if trial.rank], space)
+    return contents.section(Table(contents.title, columns, rows, notes), [t.entry for t in trials], figure, verdict)
+
+
+def _trials(contents: Contents, search: Contest) -> list[_Trial]:
+    finished = [(-merit, index) for index, merit in enumerate(search.merits) if merit is not None]
+    ranks = {index: rank for rank, (_, index) in enumerate(sorted(finished), 1)}
+    return [
+        _Trial(
+            entry, [contents.runs[run] for run in contents.finished(entry) if run in contents.runs], ranks.get(index)
+        )
+        for index, entry in enumerate(search.entries)
+    ]
+
+
+def _sentences(best: _Trial, trials: Sequence[_Trial], space: Space, is_alone: bool) -> list[str]:
+    if best.is_dead:
+        return [f"Even the best trial, {entry_name(best.entry)}, collapsed or diverged."]
+    so_far = " so far" * any(trial.rank is None for trial in trials)
+    found = [
+        f"The best trial{so_far} is {entry_name(best.entry)}, with a validation F1 of {best.mean('f1'):.2f}{TUNED}."
+    ]
+    found += [warning["message"] for run in best.runs for warning in run.warnings][:1]
+    for name, one in space.items() if is_alone else ():
+        value = best.entry[0].value(name)
+        if isinstance(one, Range) and not one.at(_EDGE) <= value <= one.at(1 - _EDGE):
+            found.append(f"Its {name} is near an end of the range, so a better one may lie outside it.")
+    return found
+
+
+def _figure(contents: Contents, trials: Sequence[_Trial], space: Space) -> Figure | None:
+    groups: dict[str, list[_Trial]] = {"trial": [], "best": [], "collapsed or diverged": []}
+    for trial in trials:
+        groups["collapsed or diverged" if trial.is_dead else "best" if trial.rank == 1 else "trial"].append(trial)
+
+    def panel(name: str, one: Range | Choices) -> Panel:
+        def x(trial: _Trial) -> Any:
+            value = trial.entry[0].fields[name]
+            return one.values.index(value) if isinstance(one, Choices) else value
+
+        series = [
+            Series(label, [(x(t), t.mean("f1") or 0) for t in own], joined=False) for label, own in groups.items()
+        ]
+        if isinstance(one, Choices):
+            return Panel(name, "val F1", series, categories=[shown(value) for value in one.values])
+        return Panel(name, "val F1", series, log_x=one.log)
+
+    failed = ["A trial whose loss became NaN is drawn at 0."] * any(not trial.runs for trial in trials)
+    return (
+        Figure(contents.title, [panel(*pair) for pair in space.items()], [*contents.caveats, *failed])
+        if trials
+        else None
+    )

@@ -1,0 +1,117 @@
+"""`--notify`: a command runs once, however a run or a study ends."""
+
+import json
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rqa_console.jobs.launch import has_dispatcher
+from rqa_console.jobs.notifications import waiting_notifications
+from rqa_console.lab import Lab
+from tests.support.processes import kill_all
+from tests.support.runs import until
+
+TELL = "cat >> told.jsonl"
+
+
+def told(lab, count=1):
+    """What has arrived, once nothing is left that could send more."""
+    path, root = Path("told.jsonl"), str(lab.workspace.root)
+    until(lambda: path.exists() and path.read_text().count("\n") >= count)
+    lab.restart_queue()
+    until(lambda: not has_dispatcher(lab.workspace))
+    until(lambda: not any(root in (p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])))
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def running(lab, quick):
+    run = lab.submit("finetune", **quick | {"max_steps": 100_000}, notify=TELL)
+    until(lambda: lab.run(run).step)
+    return lab.run(run)
+
+
+def test_each_run_of_a_sweep_tells_and_its_name_reaches_no_shell(rqa, lab, quick, small_flags, monkeypatch):
+    monkeypatch.setenv("WHERE", "told.jsonl")
+    name = "$(touch hacked); `touch hacked`"
+    rqa(
+        "run",
+        "finetune",
+        *small_flags,
+        "--max-steps",
+        5,
+        "--seed",
+        "1,2",
+        "--name",
+        name,
+        "--notify",
+        'cat >> "$WHERE"',
+        "-d",
+    )
+    first, second = told(lab, 2)
+    assert [(one["id"], one["status"]) for one in (first, second)] == [(1, "done"), (2, "done")]
+    assert first.items() >= lab.run(1).as_dict().items()
+    assert first["text"].startswith(f"Run 1 ({name}-seed1): done")
+    assert not Path("hacked").exists()
+    assert "WHERE" not in (lab.run(1).folder / "run.json").read_text()
+
+
+def test_a_run_that_fails(lab, quick, paused, tmp_path):
+    data = shutil.copytree(quick["train"], tmp_path / "train")
+    lab.submit("finetune", **quick | {"train": data}, notify=TELL)
+    shutil.rmtree(data)
+    paused.release()
+    lab.restart_queue()
+    (content,) = told(lab)
+    assert (content["status"], "has gone" in content["text"]) == ("failed", True)
+
+
+def test_a_cancelled_run_tells_again_after_a_resume(lab, quick):
+    run = running(lab, quick)
+    lab.cancel(run)
+    assert [content["status"] for content in told(lab)] == ["cancelled"]
+    lab.resume(run)
+    lab.cancel(run)
+    assert len(told(lab, 2)) == 2
+
+
+@pytest.mark.parametrize("with_the_dispatcher", [False, True])
+def test_a_killed_run(rqa, lab, quick, with_the_dispatcher):
+    run = running(lab, quick)
+    if with_the_dispatcher:
+        kill_all(lab.workspace.root)
+        until(lambda: lab.run(run).status == "interrupted")
+        rqa("ls")
+    else:
+        psutil.Process(run.pid).kill()
+    assert [content["status"] for content in told(lab)] == ["interrupted"]
+
+
+@pytest.mark.parametrize(("steps", "status"), [(5, "done"), (100_000, "cancelled")])
+def test_a_study_tells_once_for_all_its_runs(rqa, lab, quick, steps, status):
+    lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in (quick | {"max_steps": steps}).items())
+    Path("s.toml").write_text(
+        f'[defaults]\n{lines}[stages]\na = {{ recipe = "finetune" }}\nb = {{ recipe = "finetune", from = "a" }}'
+    )
+    rqa("study", "run", "s.toml", "--notify", TELL, "--detach")
+    if status == "cancelled":
+        until(lambda: lab.run(1).step)
+        lab.cancel_study("s")
+    (content,) = told(lab)
+    assert (content["study"], content["status"], content["total"]) == ("s", status, 2)
+    assert content["runs"][0]["status"] == status
+
+
+def test_a_copy_of_the_workspace_sends_nothing(lab, quick, paused, tmp_path):
+    lab.cancel(lab.submit("finetune", **quick, notify=TELL))
+    copy = Lab(shutil.copytree(lab.workspace.root, tmp_path / "copy"))
+    assert waiting_notifications(lab.workspace)
+    assert not waiting_notifications(copy.workspace)
+    assert not any(b"told.jsonl" in file.read_bytes() for file in copy.workspace.root.rglob("*") if file.is_file())
+
+
+def test_a_failing_command_is_logged_and_not_repeated(lab, quick):
+    lab.submit("finetune", **quick, notify=f"{TELL}; exit 3")
+    assert len(told(lab)) == 1
+    assert "ended with status 3" in (lab.workspace.internal / "notify.log").read_text()

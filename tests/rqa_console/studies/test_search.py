@@ -1,0 +1,163 @@
+"""Searches, planned from made-up results, and then run."""
+
+import json
+import math
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.errors import InputError
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.definition import parse_study
+from rqa_console.studies.planning import Known, Plan
+from rqa_console.studies.search import Range
+from tests.support.processes import processes_of
+from tests.support.runs import until
+
+RATES = "lr = { log = [1e-6, 1e-1] }"
+
+
+def study_of(search=f"trials = 8, {RATES}", more="", **overrides):
+    text = f'[stages.tune]\nrecipe = "finetune"\nmodel = "a/b"\nsearch = {{ {search} }}\n{more}'
+    return parse_study("s", text, "s.toml", overrides)
+
+
+def peak_at_1e_3(cell):
+    return {"status": "done", "has_weights": True, "f1": 80 - 10 * abs(math.log10(cell.spec.lr) + 3)}
+
+
+def finished(study, result=peak_at_1e_3, order=list):
+    runs = []
+    while ready := (plan := Plan(study, Catalog(), runs)).having("ready"):
+        cell = order(ready)[0].cell
+        runs.append(Known(len(runs) + 1, cell.fingerprint, **result(cell)))
+    return plan
+
+
+def rates(plan, stage="tune"):
+    return [cell.spec.lr for cell in plan.stages[stage]]
+
+
+def test_the_first_trials_are_spread_evenly_and_the_others_wait_for_them():
+    plan = Plan(study_of(), Catalog())
+    assert [planned.state for planned in plan.runs] == ["ready"] * 4 + ["waiting"] * 4
+    assert rates(plan)[:4] == [4.22e-6, 7.5e-5, 1.33e-3, 2.37e-2]
+    assert [planned.cell.name for planned in plan.runs[3:5]] == ["tune-trial4-lr0.0237", "tune-trial5-lr?"]
+
+
+def test_each_range_and_each_choice_is_covered():
+    space = 'trials = 8, augment = ["rd", "rs"], alpha = { range = [0, 1] }, n_aug = { range = [1, 4] }'
+    specs = [planned.cell.spec for planned in Plan(study_of(space), Catalog()).having("ready")]
+    assert sorted(spec.augment for spec in specs) == ["rd", "rd", "rs", "rs"]
+    assert sorted(spec.alpha for spec in specs) == [0.125, 0.375, 0.625, 0.875]
+    assert sorted(spec.n_aug for spec in specs) == [1, 2, 3, 4]
+
+
+def test_later_trials_follow_the_results_and_not_the_order_in_which_they_came():
+    study = study_of(f"trials = 20, at_once = 2, {RATES}")
+    found = rates(finished(study))
+    assert found == rates(finished(study, order=lambda ready: ready[::-1]))
+    distances = sorted(abs(math.log10(rate) + 3) for rate in found[10:])
+    assert distances[5] < 0.6  # Evenly spread, the median would be 1.25.
+    assert found != rates(finished(study_of(f"trials = 20, at_once = 2, seed = 1, {RATES}")))
+
+
+def test_random_trials_need_no_results():
+    plan = Plan(study_of(f'trials = 8, sampler = "random", {RATES}'), Catalog())
+    assert len(plan.having("ready")) == len(set(rates(plan))) == 8
+
+
+def test_dead_trials_rank_last_and_the_study_ends():
+    def result(cell):
+        if cell.spec.lr > 1e-2:
+            return {"status": "failed", "diverged": True}
+        collapsed = {"f1": 99.0, "warnings": lambda: {"collapsed"}} if cell.spec.lr < 1e-5 else {}
+        return peak_at_1e_3(cell) | collapsed
+
+    plan = finished(
+        study_of(more='[stages.final]\nrecipe = "finetune"\nsettings = { best = "tune" }\nseed = 7'), result
+    )
+    assert plan.is_complete
+    assert plan.having("diverged")
+    assert rates(plan, "final") == [min(rates(plan), key=lambda rate: abs(math.log10(rate) + 3))]
+    assert plan.winners_behind(plan.stages["final"][0])
+
+
+def test_another_failure_blocks_the_later_trials():
+    plan = finished(study_of(), lambda cell: {"status": "failed"} if cell.trial == 2 else peak_at_1e_3(cell))
+    assert [planned.state for planned in plan.runs] == ["done", "failed", "done", "done"] + ["blocked"] * 4
+
+
+def test_a_trial_has_all_folds_and_each_grid_point_has_its_own_search():
+    def result(cell):
+        return peak_at_1e_3(cell) | ({"f1": -math.log10(cell.spec.lr)} if cell.spec.epochs == 2 else {})
+
+    plan = finished(study_of(more="folds = 2\nfold = [1, 2]\nepochs = [1, 2]"), result)
+    first, second = plan.searches["tune"]
+    for search in (first, second):
+        assert [[(c.spec.fold, c.spec.lr) for c in trial] for trial in search.entries] == [
+            [(1, trial[0].spec.lr), (2, trial[0].spec.lr)] for trial in search.entries
+        ]
+    assert second.winner[0].spec.lr < 1e-5 < 1e-4 < first.winner[0].spec.lr
+
+
+def test_a_field_that_the_command_line_sets_is_not_searched():
+    assert rates(Plan(study_of(lr=[0.5]), Catalog())) == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("search", "more", "message"),
+    [
+        ("trials = 4", "", "Name a field"),
+        (RATES, "", "trials is missing"),
+        (f"trials = 201, {RATES}", "", "less than or equal to 200"),
+        ("trials = 4, rl = [1]", "", "no field of finetune named 'rl'"),
+        ("trials = 4, lr = { log = [0, 1] }", "", "begin above 0"),
+        ("trials = 4, lr = { range = [1, 0] }", "", "the lower one first"),
+        ("trials = 4, lr = 0.1", "", "or a list of choices"),
+        ("trials = 4, epochs = { range = [1, 2.5] }", "", "two whole numbers"),
+        ("trials = 4, empty_share = { range = [0, 1.1] }", "", "empty_share cannot be 1.1"),
+        ("trials = 4, alpha = { range = [0, 1] }", "", "alpha has no effect without augment"),
+        ('trials = 4, model = ["a/b"]', "", "both sets model and searches it"),
+        ('trials = 4, val = ["a", "b"]', "", "val cannot be searched"),
+        (f"trials = 4, {RATES}", 'val = []\nkeep = "last"', "needs val data"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(search, more, message):
+    with pytest.raises(InputError, match=rf"s\.toml, line 4 .*{message}"):
+        Plan(study_of(search, more), Catalog())
+
+
+@given(st.floats(1e-9, 1e3), st.floats(1e-3, 1e6), st.booleans(), st.floats(0, 1))
+def test_a_value_stays_in_its_range_and_near_its_place(low, times, log, share):
+    high = low * (1 + times)
+    exact = low * (high / low) ** share if log else low + (high - low) * share
+    value = Range(low, high, log, False).at(share)
+    assert low <= value <= high
+    assert abs(value - exact) <= 0.01 * min(exact, high - low)
+
+
+@pytest.mark.slow
+def test_a_search_outlives_its_dispatcher_and_a_trial_that_fails(rqa, lab, workspace, small):
+    fields = {name: value for name, value in small.items() if name != "lr"} | {"eval_every": 2, "patience": 1}
+    lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in fields.items())
+    Path("s.toml").write_text(
+        f'[stages.tune]\nrecipe = "finetune"\n{lines}search = {{ trials = 4, lr = {{ log = [1e-14, 1e30] }} }}'
+    )
+    rqa("study", "run", "s.toml", "--detach")
+    until(lambda: lab.runs(status="done"))
+    for dispatcher in processes_of(workspace.root, "dispatcher"):
+        dispatcher.kill()
+    assert rqa("study", "run", "s.toml").status == 0
+    runs = lab.runs()
+    assert [len(run.record.study.chosen_by) for run in runs] == [0, 0, 1, 1]
+    assert (runs[1].status, "NaN" in runs[1].error) == ("failed", True)
+    assert rqa("study", "run", "s.toml", "--json").json["queued"] == []
+    (table,) = rqa("study", "report", "s.toml", "--json").json["tables"]
+    assert [float(row["lr"]) for row in table["rows"]] == [run.spec["lr"] for run in runs]
+    assert (table["rows"][1]["Status"], table["rows"][0]["Tuned"]) == ("diverged", "†")
+    assert table["rows"][1]["Rank"] > table["rows"][0]["Rank"]
+    assert "val F1 by lr" in rqa("study", "report", "s.toml").out
+    assert rqa("study", "report", "s.toml", "-o", "trials.png").status == 0
