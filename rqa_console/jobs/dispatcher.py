@@ -79,6 +79,7 @@ class Dispatcher:
             try:
                 with suppress(OSError):  # On a full disk, runs must still be started to learn that they fail.
                     claim.start_heartbeat()
+                self._scan.refresh()  # The back ends tend the runs that it lists, even if none is this user's.
                 while self._workspace.runs.is_dir() and self._tick():
                     time.sleep(TICK_SECONDS)
                     claim.beat()

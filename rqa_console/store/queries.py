@@ -131,7 +131,7 @@ def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Gra
     passage = "coalesce(original_passage, passage) AS passage"
     query = f"SELECT {_KEY}, {passage}, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
     rows = store.rows(query, run_id, split, decoder)
-    return keyed((row["key"], Grade(*(row[name] for name in Grade._fields))) for row in rows)
+    return keyed((key, Grade(*scores, bool(has), bool(abstained))) for key, *scores, has, abstained in rows)
 
 
 def _parsed(text: str) -> Any:

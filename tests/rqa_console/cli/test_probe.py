@@ -22,7 +22,7 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
         answers = lab.answers(row["runs"][0], "val", "exact")
         gaps = [answer.f1 - clean[answer.key].f1 for answer in answers]
         assert (row["n"], row["changed"]) == (len(answers), sum(map(bool, gaps)))
-        assert row["delta_f1"] == pytest.approx(fmean(gaps))
+        assert row["delta_f1"] == row["delta_has_answer_f1"] == pytest.approx(fmean(gaps))
         assert row["delta_f1_low"] <= row["delta_f1"] <= row["delta_f1_high"]
     assert "typo‡" in rqa("probe", "mine", "--probe", "typo").out
     assert rqa("probe", "mine", "--probe", "typo", "-o", "bars.png").status == 0
