@@ -37,7 +37,7 @@ def diagnose(
         "diverged": _divergence(0 if spec.get("outer_update") == "interpolate" else spec.get("lr", 0), score, losses)
     }
     if score and score["n"] >= _MIN_QUESTIONS and "blank" in score:
-        found["collapsed"] = _collapse(score)
+        found["collapsed"] = _collapse(score, "empty_share" in spec)
         found["trivial"] = None if any(found.values()) else _triviality(score)
     if best_at_start:
         found["best_at_start"] = (
@@ -72,14 +72,15 @@ def _divergence(lr: float, score: Score | None, losses: Losses) -> str | None:
     return None
 
 
-def _collapse(score: Score) -> str | None:
+def _collapse(score: Score, has_empty_share: bool) -> str | None:
     never = score["never_f1"]
     silent = score["abstained"] + score["blank"]
     # The share of the answerable questions on which it says nothing, if it says nothing on all the others.
     if never < 90 and 100 * (silent - never * (score["no_answer_f1"] or 0) / 100) / (100 - never) >= 95:
+        last = "train longer, or lower --empty-share" if has_empty_share else "or train longer"
         return (
             f"It collapsed to no answer: it gives none to {silent:.0f}% of the questions, and never answering scores "
-            f"{never:.2f}. Start from a model that can read, train longer, or lower --empty-share."
+            f"{never:.2f}. Start from a model that can read, {last}."
         )
     if score["one_answer"] >= 50:
         share = score["one_answer"]
@@ -100,4 +101,5 @@ def _triviality(score: Score) -> str | None:
         if score["never_f1"] == baselines[name] > 0
         else "Train longer, or start from a model that can read."
     )
-    return f"Its F1 of {score['f1']:.2f} is no better than {name}, which scores {baselines[name]:.2f}. {mend}"
+    own = f"Its {score.get('split', 'val')} F1 of {score['f1']:.2f}"
+    return f"{own} is no better than {name}, which scores {baselines[name]:.2f}. {mend}"

@@ -12,8 +12,9 @@ from typer.core import TyperGroup
 
 from engine.errors import RqaError
 from rqa_console.cli.commands import browse, compare, control, data, doctor, housekeeping, models, probe, scoring, study
-from rqa_console.cli.common import open_lab, say
+from rqa_console.cli.common import say
 from rqa_console.cli.recipes import RecipeGroup
+from rqa_console.workspace.paths import Workspace
 
 BAD_INPUT = 2
 # At Python's 700, the garbage collector walks every listed run often enough to delay keys.
@@ -55,7 +56,7 @@ def root(
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         from rqa_console.tui.app import ConsoleApp
 
-        console = ConsoleApp(open_lab(context).workspace.root)
+        console = ConsoleApp(Workspace.at(workspace).root)
         console.run()
         if console.unfinished_changes:  # Python waits for their threads before it exits.
             say("Finishing what you asked for...", "dim")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from engine.augment import Augmented, Augmenter, Passage
 from engine.augment.operations import augmentation_names, operations
 from engine.augment.passage import Mark
-from engine.augment.probes import Sources, probed_copy
+from engine.augment.probes import Sources, probed_copy, probes
 from engine.data.examples import DataSet, Example, Span
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
@@ -72,9 +72,20 @@ def _samples(datasets: Sequence[DataSet]) -> list[_Sample]:
     in_turn = [some[turn] for turn in range(PREVIEWED_PASSAGES) for some in by_dataset if turn < len(some)]
     found, sources = [], Sources([example for dataset in datasets for example in dataset.examples])
     for example in in_turn[:PREVIEWED_PASSAGES]:
-        neighbours = [other for dataset in datasets for other in dataset.examples if other.passage == example.passage]
-        found.append(_Sample(example, [span for other in (example, *neighbours) for span in other.spans], sources))
+        found.append(_sample(example, sources))
     return found
+
+
+def _sample(example: Example, sources: Sources) -> _Sample:
+    neighbours = [other for other in sources.examples if other.passage == example.passage]
+    return _Sample(example, [span for other in (example, *neighbours) for span in other.spans], sources)
+
+
+def preview_example(example: Example, dataset: DataSet, edit: str) -> Passage:
+    sample = _sample(example, Sources(dataset.examples))
+    if edit in probes():
+        return _probed(edit, example, Passage(example.passage, example.spans), "42", sample.sources)
+    return _preview(sample, _spec({"augment": edit}))[1][edit]
 
 
 def _preview(sample: _Sample, spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:

@@ -92,7 +92,13 @@ class StudyRunner:
             existing = {run for planned in plan.cells.values() for run in (planned.run, planned.result) if run}
             outside = {start.run for cell in plan.cells for start in cell.existing_parents if start.run}
             kept = sorted(plan.run_ids(plan.weights_to_keep()) | outside)
-            progress = StudyProgress(plan.can_go_on, sorted([*existing, *queued]), kept, len(plan.having("waiting")))
+            progress = StudyProgress(
+                plan.can_go_on,
+                sorted([*existing, *queued]),
+                kept,
+                len(plan.having("waiting")),
+                complete=plan.is_complete,
+            )
             write_progress(workspace, name, progress)
         return queued
 

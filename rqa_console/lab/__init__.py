@@ -55,6 +55,8 @@ class Lab:
     review = composing.review
     launch = composing.launch
     preview_draft = composing.preview_draft
+    cost_of_draft = composing.cost_of_draft
+    write_search = composing.write_search
     data_choices = composing.data_choices
 
     compare = reports.compare
@@ -88,6 +90,8 @@ class Lab:
     comparison_page = pages.comparison_page
 
     score = data.score
+    read_data = data.read_data
+    preview_example = data.preview_example
     check_data = data.check_data
     check_output = data.check_output
     convert = data.convert
@@ -97,6 +101,7 @@ class Lab:
     preview_augmentation = data.preview_augmentation
 
     answerer = models.answerer
+    asker = models.asker
     predict = models.predict
     export_model = models.export_model
 

@@ -1,7 +1,10 @@
 """What a form needs while a run is being typed."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rqa_console.lab.reading import RunRef, folders_of
+from rqa_console.store import forecasting
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
@@ -33,6 +36,25 @@ def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
     data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
     fields = {field: value for field, value in first.items() if field in ("augment", "alpha", "clean", "seed")}
     return quick_previews(lab.workspace, data, fields)
+
+
+def cost_of_draft(lab: "Lab", draft: "Draft") -> str:
+    """Its steps and time, in words. It reads the data, but fetches no model."""
+    from rqa_console.lab.drafts import cost
+
+    parents = folders_of(lab, draft.parents)
+    paces = (
+        lab.index.read(lambda store: forecasting.paces(store, lab.workspace))
+        if lab.index.exists
+        else forecasting.paces(None, lab.workspace)
+    )
+    return cost(lab.workspace, draft, parents, paces)
+
+
+def write_search(lab: "Lab", run: RunRef, space: str, trials: str, patience: str) -> Path:
+    from rqa_console.studies.sources import write_search
+
+    return write_search(lab.workspace.root, lab.run(run), space, trials, patience)
 
 
 def data_choices(lab: "Lab") -> list[str]:

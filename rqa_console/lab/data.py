@@ -10,7 +10,7 @@ from rqa_console.lab.reading import several
 
 if TYPE_CHECKING:
     from engine.augment import Augmented, Passage
-    from engine.data.examples import Example
+    from engine.data.examples import DataSet, Example
     from engine.evaluation.metrics import Summary
     from rqa_console.datasets.fetching import Fetched
     from rqa_console.datasets.splitting import Part
@@ -45,10 +45,22 @@ def score(
 
 def check_data(lab: "Lab", *data: str | Path) -> dict[str, Any]:
     """Counts, lengths and overlaps, as `rqa data check --json` prints them."""
-    from rqa_console.datasets.files import read_data
     from rqa_console.reports.data_check import check
 
-    return check(read_data(lab.workspace, list(map(str, data))))
+    return check(lab.read_data(*data))
+
+
+def read_data(lab: "Lab", *data: str | Path) -> list["DataSet"]:
+    from rqa_console.datasets.files import read_data
+
+    return read_data(lab.workspace, list(map(str, data)))
+
+
+def preview_example(lab: "Lab", example: "Example", dataset: "DataSet", edit: str) -> "Passage":
+    """One of the data set's examples after an augmentation or a probe."""
+    from rqa_console.datasets.augmenting import preview_example
+
+    return preview_example(example, dataset, edit)
 
 
 def check_output(lab: "Lab", data: Sequence[str], output: Path) -> None:

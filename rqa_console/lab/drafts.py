@@ -2,28 +2,36 @@
 
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from engine.data.io.sources import holds_data
+from engine.data.io.sources import holds_data, names_the_benchmark
 from engine.errors import InputError
+from engine.model.source import is_folder
 from engine.spec import SPLITS, field_problem, needs_of, spec_class
 from rqa_console.datasets.files import data_paths
-from rqa_console.jobs.submit.backend_choice import choose_backend
+from rqa_console.jobs.submit.backend_choice import backend_named, choose_backend
+from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.sweeps import sweep_cells
+from rqa_console.reports.render.text import rough_duration
 from rqa_console.reports.typed import Typed, default_as_typed, parse_axes, run_command, typed_fields
 from rqa_console.studies.cells import Cell
+from rqa_console.workspace.inputs import first_model_of
+from rqa_console.workspace.pace import Paces, total_seconds
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import checked_name
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.views import ListedRun, Run
 
 FROM, NAME, BACKEND = LAUNCH_FIELDS = "from", "name", "backend"
 NO_DATA = "none"
 _DEEPEST_DATA_FOLDER = 3
 _MAX_CHOICES = 2000
+_DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx", ".json.gz", ".jsonl.gz", ".csv.gz")
 
 
 def split_list(text: str) -> list[str]:
@@ -56,6 +64,25 @@ class Draft:
         changed |= {name: texts[name] for name in kind.dependent_defaults(run.spec) if name in texts}
         parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
         return cls(run.recipe, changed | {FROM: parents} | ({BACKEND: "slurm"} if run.job else {}))
+
+    @classmethod
+    def after(cls, parent: ListedRun) -> "Draft":
+        """Fine-tuning it. On the benchmark that means the out-of-domain data, and elsewhere the parent's own."""
+        spec, texts = parent.spec, {FROM: str(parent.id)}
+        if not all(names_the_benchmark(entry) for split in SPLITS for entry in spec.get(split, ())):
+            texts |= {split: join_list(spec[split]) for split in SPLITS if spec.get(split)}
+            texts |= {} if spec["val"] else {"val": NO_DATA, "keep": "last"}
+        kept = ("language", "leave_out", "folds", *["fold"] * bool(spec.get("folds")))
+        return cls("finetune", texts | {name: str(spec[name]) for name in kept if spec.get(name)})
+
+    @classmethod
+    def on(cls, entries: Sequence[str]) -> "Draft":
+        """Training on some data. Folders named val and test are used so; without them, it cross-validates."""
+        texts = {split: join_list([e for e in entries if Path(e).name == split]) for split in SPLITS[1:]}
+        texts["train"] = join_list([entry for entry in entries if Path(entry).name not in SPLITS[1:]] or entries)
+        if not texts["val"] or texts["val"] == texts["train"]:
+            texts |= {"val": "", "folds": "3", "fold": "1, 2, 3", "keep": "last"}
+        return cls("finetune", texts)
 
     def text(self, name: str) -> str:
         return self.texts.get(name, "").strip()
@@ -126,6 +153,25 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
     return Review(errors, 0 if errors else len(cells))
 
 
+def cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], paces: Paces) -> str:
+    checker, cells = Checker(workspace, lambda task: None), sweep_cells(draft.recipe, draft.axes, len(parents))
+    backend, estimates = backend_named(workspace, draft.text(BACKEND)), []
+    for cell in cells:
+        for problem in checker.data_problems(cell.spec):
+            raise InputError(problem)
+        model = first_model_of(workspace, parents[0]) if parents else (cell.spec.model or "").partition("@")[0]
+        model = workspace.portable(Path(model).expanduser()) if not parents and is_folder(model) else model
+        if not (work := checker.catalog.workload(checker.catalog.resolve(cell.spec), model)):
+            return ""
+        estimates.append(paces.estimate(work, backend))
+    steps, seconds = sum(estimate.steps for estimate in estimates), total_seconds(estimates)
+    parts = [f"{steps:,} steps" * bool(steps), rough_duration(seconds) if seconds else ""]
+    said = [f"About {' and '.join(filter(None, parts))}{' in all' * (len(cells) > 1)}."] * any(parts)
+    said += ["This model has not been timed here."] * (seconds is None)
+    said += ["Most of it is evaluating: raise eval_every."] * bool(steps and estimates[0].evaluating > 0.5)
+    return " ".join(said)
+
+
 def data_choices(workspace: Workspace) -> list[str]:
     """The workspace's folders of data files, each followed by its files."""
 
@@ -137,4 +183,16 @@ def data_choices(workspace: Workspace) -> list[str]:
             yield from under(inner, depth + 1) if inner.is_dir() else ()
 
     found = (str(path.relative_to(root)) for root in workspace.data_roots if root.is_dir() for path in under(root, 0))
-    return list(islice(found, _MAX_CHOICES))
+    return list(islice(chain(_beside_the_runs(workspace, workspace.root, 0), found), _MAX_CHOICES))
+
+
+def _beside_the_runs(workspace: Workspace, folder: Path, depth: int) -> Iterator[str]:
+    """A workspace is often a project's or a home folder, so it goes by suffixes, and not deep down."""
+    with suppress(OSError):
+        entries = sorted(entry for entry in islice(folder.iterdir(), _MAX_CHOICES) if not entry.name.startswith("."))
+        files = [entry for entry in entries if entry.name.lower().endswith(_DATA_SUFFIXES) and holds_data(entry)]
+        if "config.json" not in (file.name for file in files):  # That is a model.
+            yield from (str(path.relative_to(workspace.root)) for path in [*[folder] * bool(files and depth), *files])
+        for inner in entries if depth < 2 else ():
+            if inner.is_dir() and inner not in (workspace.runs, workspace.datasets):
+                yield from _beside_the_runs(workspace, inner, depth + 1)

@@ -8,6 +8,7 @@ from engine.checksums import verify_weights
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.run_files import WEIGHTS
+from rqa_console.jobs.asking import Asker
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.run_folder import weights_removed
 from rqa_console.workspace.views import Run
@@ -34,6 +35,11 @@ def answerer(
     found = lab.run(run)
     folder = find_model(str(_weights_of(found))).folder
     return Answerer(folder, reading_fields(found.spec) | fields, lab.warn, expert)
+
+
+def asker(lab: "Lab") -> Asker:
+    """Answers from runs' models, which are loaded in another process."""
+    return Asker(lab.workspace)
 
 
 def predict(

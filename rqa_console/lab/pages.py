@@ -63,11 +63,11 @@ def comparison_page(
     else:
         compared = lab.compare(*refs, split=split, decoder=decoder, group_seeds=group_seeds)
         rows = compared.comparison.rows
-        verdict = Verdict.of(compared.comparison, [f"{row.runs[0].name} ({row.side.label})" for row in rows])
+        verdict = Verdict.of(compared.comparison, compared.labels)
         parts = [
             Part(
                 compared.table(),
-                compared.comparison.figure("", [f"{row.runs[0].id} {row.runs[0].name}" for row in rows]),
+                compared.comparison.figure("", [f"{row.runs[0].id} {row.side.name}" for row in rows]),
                 verdict,
             )
         ]

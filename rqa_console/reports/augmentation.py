@@ -4,6 +4,7 @@ from rich.text import Text
 
 from engine.augment import Passage
 from engine.augment.probes import probes
+from engine.data.examples import Span
 from rqa_console.reports.render.text import printable
 
 _STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta", "rd": "strike red"}
@@ -12,13 +13,13 @@ _CHARACTERS_AROUND_ANSWER = 160
 LEGEND = "«answer»  {new or moved}  [-deleted-]"
 
 
-def preview(passage: Passage) -> Text:
+def preview(passage: Passage, whole: bool = False) -> Text:
     """The stretch around the first answer. Brackets repeat what the colours say, for a pipe or NO_COLOR."""
-    text, answer = passage.text, passage.answers[0]
+    text, answer = passage.text, next(iter(passage.answers), Span(0, 0))
     first = text.rfind(" ", 0, max(0, answer.start - _CHARACTERS_AROUND_ANSWER)) + 1
     last = text.find(" ", answer.end + _CHARACTERS_AROUND_ANSWER)
     last = len(text) if last < 0 else last
-    if any(mark.operation in probes() for mark in passage.marks):  # A probe's few changes may be anywhere.
+    if whole or any(mark.operation in probes() for mark in passage.marks):  # A probe's few changes may be anywhere.
         first, last = 0, len(text)
     parts = [(answer, f"«{answer.of(text)}»", _ANSWER)] if answer.end > answer.start else []
     for span, operation, removed in passage.marks:

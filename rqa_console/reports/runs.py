@@ -165,7 +165,7 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
                     *(half_cells(scores[0] or {}) if with_halves else ()),
                 ]
             )
-    columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT)]
+    columns = [Column("Split", group=None), Column("Data set", wraps=True, group=None), Column("Questions", COUNT)]
     columns += [Column(f"{metric} ({decoder})", SCORE) for decoder in decoders for metric in ("F1", "EM")]
     columns += half_columns() if with_halves else []
     notes = [warning["message"] for warning in run.warnings]

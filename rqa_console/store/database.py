@@ -99,12 +99,15 @@ class Store:
 
 
 @contextmanager
-def open_store(path: Path, busy_seconds: float = BUSY_SECONDS) -> Iterator[Store]:
+def open_store(path: Path, busy_seconds: float = BUSY_SECONDS, migrate: bool = True) -> Iterator[Store]:
     """Open for one operation, so that a database that was deleted or replaced is noticed."""
     with suppress(OSError):  # SQLite would make it unwritable for the group, whatever the umask.
         path.touch(exist_ok=False)
     with _explained(path), closing(Store(path, busy_seconds)) as store:
-        store.migrate()
+        if migrate:
+            store.migrate()
+        elif store.version() != len(MIGRATIONS):
+            raise StoreUnavailable(f"{path} has yet to be migrated.")
         yield store
 
 

@@ -51,12 +51,20 @@ def stamps(store: Store) -> dict[int, str]:
 def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
     rows = store.rows(
         f"SELECT {_STATE}, study, note, json_extract(spec, '$.decoder') AS decoder, tags, parents, "
+        "spec AS spec_json, json_extract(record, '$.sweep') AS sweep, (SELECT f1 FROM results WHERE run_id = id AND "
+        "split = 'test' AND dataset = 'all' AND decoder = json_extract(spec, '$.decoder')) AS test_f1, "
         "coalesce(nullif(json_extract(spec, '$.val'), '[]'), json_extract(spec, '$.test')) AS scored_on "
         f"FROM runs WHERE id {_AMONG}",
         json.dumps(list(ids)),
     )
     once = cache(json.loads)
     return [ListedRun(**_fields(row, scored_on=once, tags=once, parents=once, warnings=once)) for row in rows]
+
+
+def newest_ids(store: Store, count: int) -> list[int]:
+    """With those of the running runs."""
+    newest = "SELECT id FROM (SELECT id FROM runs ORDER BY id DESC LIMIT ?)"
+    return [row["id"] for row in store.rows(f"{newest} UNION SELECT id FROM runs WHERE status = 'running'", count)]
 
 
 def journal_offset(store: Store, run_id: int) -> int | None:
@@ -131,7 +139,7 @@ def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Gra
     passage = "coalesce(original_passage, passage) AS passage"
     query = f"SELECT {_KEY}, {passage}, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
     rows = store.rows(query, run_id, split, decoder)
-    return keyed((key, Grade(*scores, bool(has), bool(abstained))) for key, *scores, has, abstained in rows)
+    return keyed((row[0], Grade._make([*row[1:5], bool(row["has_answer"]), bool(row["abstained"])])) for row in rows)
 
 
 def _parsed(text: str) -> Any:

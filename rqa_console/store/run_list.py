@@ -5,8 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from engine.errors import RqaError
 from rqa_console.store import queries
-from rqa_console.store.database import Store
+from rqa_console.store.database import Store, open_store
 from rqa_console.store.forecasting import forecast
 from rqa_console.store.index import Index
 from rqa_console.workspace.journal import JOURNAL
@@ -19,7 +20,7 @@ from rqa_console.workspace.views import ListedRun, Snapshot
 _SECONDS_BETWEEN_READINGS_WHEN_BUSY = 3.0
 _SECONDS_BETWEEN_READINGS_WHEN_IDLE = 10.0
 _SECONDS_BETWEEN_FORECASTS = 5.0
-_MAX_JOURNALS_WATCHED = 64
+_MAX_JOURNALS_WATCHED, _RUNS_AT_A_GLANCE = 64, 120
 
 
 class RunListWatcher:
@@ -33,6 +34,15 @@ class RunListWatcher:
         self._files_seen: object = None
         self._next_reading, self.has_work = 0.0, False
         self._forecast_for, self._next_forecast = list[str](), 0.0
+
+    def glance(self) -> Snapshot | None:
+        """The newest runs as the database has them, for a first screenful that waits for nothing."""
+        with suppress(RqaError, OSError):
+            if self._workspace.database.exists():
+                with open_store(self._workspace.database, busy_seconds=0.02, migrate=False) as store:
+                    runs = queries.listed_runs(store, queries.newest_ids(store, _RUNS_AT_A_GLANCE))
+                return Snapshot({run.id: run for run in runs}, is_whole=False) if runs else None
+        return None
 
     def poll(self, force: bool = False) -> Snapshot | None:
         """None if nothing has changed."""

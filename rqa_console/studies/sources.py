@@ -1,12 +1,20 @@
-"""Finding the study that a user names: a file, or one of the bundled ones."""
+"""Finding the study that a user names: a file, or one of the bundled ones. And writing one for a search."""
 
+import json
 import os
+from itertools import count
 from pathlib import Path
 
 from engine.data.io.text_files import open_text
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
+from engine.spec import SPLITS, parse_spec
+from rqa_console.reports.typed import typed_fields
+from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Axes, Study, parse_study
+from rqa_console.studies.expansion import Expansion
+from rqa_console.workspace.config import parse_toml
+from rqa_console.workspace.views import Run
 
 BUNDLED = Path(__file__).with_name("bundled")
 MAX_CHARACTERS = 1_000_000
@@ -42,3 +50,26 @@ def read_study(typed: str, workspace: Path, overrides: Axes) -> Study:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} has over {MAX_CHARACTERS:,} characters, which is the limit for a study file.")
     return parse_study(name_of(typed), text, str(path), overrides)
+
+
+def write_search(workspace: Path, run: Run, space: str, trials: str, patience: str) -> Path:
+    """A study file that searches `space`, which is TOML, with the run's other settings. It replaces no other file."""
+    search = f"search = {{ trials = {trials.strip()}, {space.strip(', ')} }}"
+    searched = parse_toml(search, "The search")["search"]
+    fields = parse_spec(run.spec, len(run.record.parents)).changed_fields() | {
+        split: run.spec[split] for split in SPLITS if split in run.spec
+    }
+    fields |= {"model": typed_fields(run).get("model")} | ({"patience": patience.strip()} if patience.strip() else {})
+    fields |= {"fold": list(range(1, folds + 1))} if (folds := run.spec.get("folds")) else {}
+    kept = {name: value for name, value in fields.items() if name not in (*searched, "recipe") and value is not None}
+    lines = [
+        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in {"recipe": run.recipe, **kept}.items()
+    ]
+    lines += [f'from = {{ run = "{parent}" }}' for parent in run.parents[:1]]
+    text = "\n".join(["[stages.search]", *lines, search, ""])
+    places = (workspace / "studies" / f"search-{run.id}{f'-{number}' * (number > 1)}.toml" for number in count(1))
+    path = next(path for path in places if not path.exists() or path.read_bytes() == text.encode())
+    Expansion(parse_study(path.stem, text, "The search", {}), Catalog())
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path

@@ -1,25 +1,29 @@
-"""Which runs the table shows, and in what order."""
+"""Which rows the table of runs shows, and in what order. Whatever runs comes first."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from rqa_console.reports.where import where
+from rqa_console.tui.grouping import STATUS_ORDER, Group, batches, repeats
 from rqa_console.workspace.views import ListedRun
 
 FAMILY = "Family"
-_STATUS_ORDER = ("running", "queued", "failed", "interrupted", "cancelled", "done")
 _MAX_INDENT = 6
+_LARGEST_OPEN_GROUP = 8
+_RUNNING_FIRST = 1 << 62
 
 # Each gives a key that puts first what one would look for first, or None for a run that goes last either way.
 ORDERS: dict[str, Callable[[ListedRun], Any]] = {
     "Id": lambda run: -run.id,
     "Name": lambda run: run.name.casefold(),
     "Recipe": lambda run: run.recipe,
-    "Status": lambda run: _STATUS_ORDER.index(run.status),
+    "Status": lambda run: STATUS_ORDER.index(run.status),
     "Progress": lambda run: -run.step / run.total_steps if run.total_steps else None,
     "Time": lambda run: -run.seconds if run.seconds is not None and run.ended else None,
     "F1": lambda run: None if run.f1 is None else -run.f1,
+    "Test F1": lambda run: None if run.test_f1 is None else -run.test_f1,
     "EM": lambda run: None if run.em is None else -run.em,
     "Loss": lambda run: run.loss,
     "Study": lambda run: run.study,
@@ -27,9 +31,22 @@ ORDERS: dict[str, Callable[[ListedRun], Any]] = {
 
 
 class Placed(NamedTuple):
-    id: int
+    """A row: a run, or a group with the run that sums it up."""
+
+    run: ListedRun
     branch: str = ""
     """The lines that lead to it from its parent."""
+    group: Group | None = None
+    is_open: bool = False
+
+    @property
+    def key(self) -> int | str:
+        return self.group.key if self.group else self.run.id
+
+    @property
+    def runs(self) -> Sequence[ListedRun]:
+        """Oldest first."""
+        return self.group.runs[::-1] if self.group else [self.run]
 
 
 @dataclass(frozen=True)
@@ -37,38 +54,68 @@ class Arrangement:
     order: str = FAMILY
     reverse: bool = False
     words: str = ""
+    grouped: bool = True
+    opened: Mapping[str, bool] = field(default_factory=dict)
+    """By its key, each group that the user has opened or folded."""
 
     def apply(self, runs: Mapping[int, ListedRun]) -> list[Placed]:
-        words = self.words.casefold().split()
-        kept = [runs[run_id] for run_id in sorted(runs, reverse=True) if not words or _matches(runs[run_id], words)]
-        if self.order == FAMILY:
-            return _as_families(kept, self.reverse)
-        keys = {run.id: ORDERS[self.order](run) for run in kept}
-        known = sorted((run for run in keys if keys[run] is not None), key=keys.__getitem__, reverse=self.reverse)
-        return [*map(Placed, known), *(Placed(run) for run in keys if keys[run] is None)]
+        """A filter lists the runs that it finds one by one. A ranking looks across studies and sweeps."""
+        kept = where((runs[run_id] for run_id in sorted(runs, reverse=True)), self.words)
+        if self.words or not self.grouped:
+            return list(self._rows(kept, ""))
+        return list(self._rows(batches(kept) if self.order == FAMILY else repeats(kept), ""))
+
+    def _rows(self, members: Sequence[ListedRun | Group], indent: str) -> Iterator[Placed]:
+        groups = {member.summary.id: member for member in members if isinstance(member, Group)}
+        runs = [member.summary if isinstance(member, Group) else member for member in members]
+        runs.sort(key=lambda run: -run.id)
+        stand_ins = {run.id: first for first, group in groups.items() for run in group.runs}
+        ordered = _as_families(runs, stand_ins, self.reverse) if self.order == FAMILY else self._ranked(runs)
+        for run, branch, beneath in ordered:
+            if not (group := groups.get(run.id)):
+                yield Placed(run, indent + branch)
+                continue
+            is_small = group.kind != "repeats" and len(group.runs) <= _LARGEST_OPEN_GROUP
+            yield Placed(run, indent + branch, group, is_open := self.opened.get(group.key, is_small))
+            inner: Sequence[ListedRun | Group] = [one for one in group.runs if one.status == "running"]
+            if is_open:
+                inner = group.runs if group.kind == "repeats" else repeats(group.runs)
+            yield from self._rows(inner, f"{indent}{beneath}  ")
+
+    def _ranked(self, runs: Sequence[ListedRun]) -> list[tuple[ListedRun, str, str]]:
+        keys = {run.id: ORDERS[self.order](run) for run in runs}
+        known = sorted(
+            (run for run in runs if keys[run.id] is not None), key=lambda r: keys[r.id], reverse=self.reverse
+        )
+        ranked = [*known, *(run for run in runs if keys[run.id] is None)]
+        return [(run, "", "") for run in sorted(ranked, key=lambda run: run.status != "running")]
+
+    def with_group(self, group: Group, is_open: bool) -> "Arrangement":
+        return replace(self, opened={**self.opened, group.key: is_open})
 
 
-def _matches(run: ListedRun, words: Sequence[str]) -> bool:
-    text = " ".join([str(run.id), run.name, run.recipe, run.status, run.study or "", run.note, *run.tags]).casefold()
-    return all(word in text for word in words)
-
-
-def _as_families(newest_first: Sequence[ListedRun], reverse: bool) -> list[Placed]:
-    """Each run under its first parent. The family with the newest run comes first."""
-    latest = {run.id: run.id for run in newest_first}
+def _as_families(
+    newest_first: Sequence[ListedRun], stand_ins: Mapping[int, int], reverse: bool
+) -> Iterator[tuple[ListedRun, str, str]]:
+    """Each run under its first parent, with the lines before it and beneath it. The newest family comes first."""
+    by_id = {run.id: run for run in newest_first}
+    latest = {run.id: run.id + _RUNNING_FIRST * (run.status == "running") for run in newest_first}
     children: dict[int | None, list[int]] = defaultdict(list)
     for run in newest_first:
-        parent = next((parent for parent in run.parents if parent in latest and parent < run.id), None)
+        parents = (stand_ins.get(parent, parent) for parent in run.parents)
+        parent = next((parent for parent in parents if parent in latest and parent < run.id), None)
         children[parent].append(run.id)
         if parent:
             latest[parent] = max(latest[parent], latest[run.id])
-    placed = []
-    stack = [(run, "", "") for run in sorted(children[None], key=latest.__getitem__, reverse=reverse)]
+
+    def last_first(ids: Sequence[int]) -> list[int]:
+        return sorted(ids, key=lambda one: (latest[one] > _RUNNING_FIRST, -latest[one] if reverse else latest[one]))
+
+    stack = [(run, "", "") for run in last_first(children[None])]
     while stack:
         run_id, branch, indent = stack.pop()
-        placed.append(Placed(run_id, branch))
+        yield by_id[run_id], branch, indent
         if run_id in children:
-            last, *others = sorted(children[run_id], key=latest.__getitem__, reverse=reverse)
+            last, *others = last_first(children[run_id])
             indent = indent[-2 * _MAX_INDENT :]
             stack += [(last, f"{indent}└ ", f"{indent}  "), *((run, f"{indent}├ ", f"{indent}│ ") for run in others)]
-    return placed

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, TypeVar
 
 from textual.dom import DOMNode
@@ -17,11 +18,11 @@ Failed = Callable[[str], object]
 class Background:
     """The background work of one screen or app.
 
-    A fault that the user can mend goes to `failed`. Any other is a bug, and is raised.
+    A fault that the user can mend goes to `failed`. Any other is a bug, and goes to `fault`.
     """
 
-    def __init__(self, owner: DOMNode, failed: Failed) -> None:
-        self._owner, self._failed = owner, failed
+    def __init__(self, owner: DOMNode, failed: Failed, fault: Callable[[Exception], object]) -> None:
+        self._owner, self._failed, self._fault = owner, failed, fault
         self._next: dict[str, tuple[Callable[[], Any], Callable[[Any], object], Failed]] = {}
         self._under_way: set[str] = set()
 
@@ -63,10 +64,15 @@ class Background:
 
         threading.Thread(target=attempt, daemon=daemon).start()
         try:
-            result = await asyncio.wrap_future(outcome)
+            deliver = partial(then, await asyncio.wrap_future(outcome))
         except (RqaError, OSError) as error:
-            if self._owner.is_running:
-                failed(str(error))
-        else:
-            if self._owner.is_running:
-                then(result)
+            deliver = partial(failed, str(error))
+        except Exception as error:
+            self._fault(error)
+            deliver = partial(failed, "That did not work, because of an error in rqa.")
+        # A screen that is being closed loses its widgets before it stops running.
+        if self._owner.is_running and not self._owner._pruning:
+            try:
+                deliver()
+            except Exception as error:
+                self._fault(error)

@@ -14,6 +14,14 @@ _SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warn
 def notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, SeverityLevel]]:
     earlier = [before.runs[run_id] for run_id in sorted(now.changed) if run_id in before.runs]
     ended = [run for old in earlier if old.active and (run := now.runs.get(old.id)) and not run.active]
+    # A batch is told of once, at its end. Only its failures cannot wait.
+    batches: dict[str | None, list[ListedRun]] = {}
+    for run in now.runs.values() if any(run.sweep for run in ended) else ():
+        batches.setdefault(run.sweep, []).append(run)
+    long = {sweep: runs for sweep, runs in batches.items() if sweep and len(runs) > _MAX_TOLD_ONE_BY_ONE}
+    over = {run.sweep for run in ended if run.sweep in long and not any(one.active for one in long[run.sweep])}
+    ended = [run for run in ended if run.sweep not in over and (run.error or not (run.study or run.sweep in long))]
+    ended += [run for sweep in over if sweep for run in long[sweep]]
     if len(ended) > _MAX_TOLD_ONE_BY_ONE:
         counts = Counter(run.status for run in ended)
         told = ", ".join(f"{count:,} {status}" for status, count in counts.items())
@@ -22,7 +30,7 @@ def notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, SeverityLeve
         yield from ((_ending(run), _SEVERITIES.get(run.status, "information")) for run in ended)
     for name, progress in now.studies.items():
         if not progress.active and name in before.studies and before.studies[name].active:
-            why = progress.error or "Its tables are under Studies (t)."
+            why = progress.error or "Its tables are under Studies (F3)."
             yield f"The study {name} has ended. {why}", "error" if progress.error else "information"
 
 

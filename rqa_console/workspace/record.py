@@ -123,6 +123,8 @@ class RunRecord:
     inputs: dict[str, list[Input]] | None = None
     """By role. Where an older record has none, `inputs.inputs_of` works them out."""
     workload: Workload | None = None
+    sweep: str | None = None
+    """The same for the runs that one command queued: their name, `#`, and a random part."""
 
     def __post_init__(self) -> None:
         if self.format > FORMAT:

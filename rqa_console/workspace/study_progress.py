@@ -24,6 +24,8 @@ class StudyProgress:
     error: str | None = None
     damaged: bool = False
     """The file cannot be read, and `error` says so."""
+    complete: bool = False
+    """Every run has its result. Of a search, some may have diverged."""
 
 
 def read_progress(workspace: Workspace, study: str) -> StudyProgress:

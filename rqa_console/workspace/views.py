@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 from engine.errors import InputError
-from engine.events import ACTIVE, Score, Status
+from engine.events import ACTIVE, POOLED, Score, Status
 from engine.validation import read_stored
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.record import RECORD, RunRecord
@@ -86,12 +86,19 @@ class ListedRun(RunState):
     """Enough for a row of a table, and quick to read by the ten thousand."""
 
     study: str | None
+    sweep: str | None
     note: str
     decoder: str
     scored_on: list[str]
     """The data that its F1 and EM are of."""
+    test_f1: float | None
     tags: list[str]
     parents: list[int]
+    spec_json: str = field(repr=False)
+
+    @cached_property
+    def spec(self) -> dict[str, Any]:
+        return dict(json.loads(self.spec_json))
 
 
 @dataclass(frozen=True)
@@ -120,6 +127,15 @@ class Run(RunState):
     @property
     def note(self) -> str:
         return str(self._stored["note"])
+
+    @property
+    def study(self) -> str | None:
+        return (self._stored.get("study") or {}).get("study")
+
+    @property
+    def test_f1(self) -> float | None:
+        wanted = "test", POOLED, self._stored["spec"]["decoder"]
+        return next((s["f1"] for s in self.results if (s["split"], s["dataset"], s["decoder"]) == wanted), None)
 
     @property
     def chose_weights(self) -> bool:
@@ -185,6 +201,8 @@ class Snapshot:
     running: int = 0
     queued: int = 0
     forecast: Forecast = field(default_factory=Forecast)
+    is_whole: bool = True
+    """False for a glance at the newest runs."""
 
 
 class Attempt(NamedTuple):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import traceback
 from contextlib import asynccontextmanager
 
 from rqa_console.tui.app import ConsoleApp
@@ -38,6 +39,7 @@ class User:
         while not condition():
             assert time.monotonic() < deadline, f"it never happened:\n{self.screen}\n{self.notices}"
             assert self.app.is_running
+            assert not self.app.faults, "".join(traceback.format_exception(self.app.faults[0]))
             await asyncio.sleep(0.03)
 
     async def see(self, *texts, seconds=30):
@@ -51,12 +53,13 @@ class User:
 
     async def fill(self, **fields):
         """Type over some of the form's boxes."""
+        screen = self.app.screen
         for field, text in fields.items():
-            await self.until(lambda: self.app.screen.query_one(f"#field-{field}").display, 30)  # noqa: B023
-            box = self.app.screen.query_one(f"#field-{field} Input")
-            self.app.screen.set_focus(box)
-            box.set_text("")
-            box.insert_text_at_cursor(str(text))
+            await self.press("ctrl+f")
+            self.app.screen.dismiss([field])
+            await self.until(lambda: self.app.screen is screen and screen.form.listing.current.field == field, 30)  # noqa: B023
+            screen.form.box.set_text("")
+            screen.form.box.insert_text_at_cursor(str(text))
             await self.pilot.pause()
 
 
@@ -66,3 +69,4 @@ async def console(workspace, size=(100, 30)):
         user = User(pilot)
         await user.until(lambda: "▸" in user.screen or "no runs in this workspace" in user.screen, 30)
         yield user
+        assert not user.app.faults, "".join(traceback.format_exception(user.app.faults[0]))

@@ -16,6 +16,7 @@ from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
+from rqa_console.reports.where import where
 from rqa_console.workspace.pace import as_json_keys
 from rqa_console.workspace.views import Answer
 
@@ -27,6 +28,9 @@ def ls(
     recipe: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs of this recipe.")] = None,
     tag: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag.")] = None,
     study: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only runs that this study queued.")] = None,
+    conditions: Annotated[
+        list[str] | None, typer.Option("--where", metavar="FILTER", help="Such as 'lr=0.001 f1>50 status=done'.")
+    ] = None,
     kind: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
@@ -42,13 +46,14 @@ def ls(
 
         spec_class(name)
     runs = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
+    runs = where(runs, " ".join(conditions)) if conditions else runs
     if runs or output.kind:
         forecast = lab.forecast()
         output.send(
             [] if output.kind == "json" else [runs_table(runs, forecast)],
             lambda: [run.as_dict() | as_json_keys(forecast.queued.get(run.id)) for run in runs],
         )
-    elif status or recipe or tag or study:
+    elif status or recipe or tag or study or conditions:
         say("No run matches.")
     else:
         say(f"There are no runs in {lab.workspace.root}. Try `rqa demo`, or `rqa run --help`.")

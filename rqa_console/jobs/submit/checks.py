@@ -52,15 +52,14 @@ class Checker:
 
     def problems(self, spec: Spec) -> list[str]:
         """Pin the spec's data, model and named inputs. It goes on past a problem, so that a study can be planned."""
-        checks: list[tuple[Any, ...]] = [
-            (self._pin_data, entries, split != "train" or not spec.reads_passages_only)
-            for split, entries in spec.data.items()
-            if entries
-        ]
-        checks += [(self._pin_model, spec.model)] if spec.model else []
+        checks: list[tuple[Any, ...]] = [(self._pin_model, spec.model)] if spec.model else []
         checks += [(self._pin_named, mark, getattr(spec, field)) for field, mark in spec.named_inputs.items()]
         checks += [(find_wordnet,)] if spec.augmenter and spec.augmenter.needs_synonyms else []
-        return [problem for check in checks if (problem := self._once(*check))]
+        return self.data_problems(spec) + [problem for check in checks if (problem := self._once(*check))]
+
+    def data_problems(self, spec: Spec) -> list[str]:
+        checks = ((entries, split != "train" or not spec.reads_passages_only) for split, entries in spec.data.items())
+        return [problem for check in checks if check[0] and (problem := self._once(self._pin_data, *check))]
 
     @explaining_plugin_faults()
     def check_inputs(self, spec: Spec, lineage: Lineage[Input]) -> None:

@@ -51,6 +51,7 @@ def new_record(
     catalog: Catalog,
     setting: LaunchEnvironment,
     study: StudyCell | None = None,
+    sweep: str | None = None,
 ) -> RunRecord:
     lineage = lineage_for(workspace, spec, parents, catalog)
     inputs = spec.inputs(lineage, catalog.input_named)
@@ -65,6 +66,7 @@ def new_record(
         data=catalog.data_of(spec),
         setting=setting,
         study=study,
+        sweep=sweep,
         inputs=inputs | ({PLUGIN: plugins} if plugins else {}),
         workload=catalog.workload(spec, first_model),
     )

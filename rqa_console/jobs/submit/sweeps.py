@@ -1,5 +1,6 @@
 """Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -77,6 +78,8 @@ def submit_sweep(
         new = [(cell.name, spec) for cell, spec, old in zip(cells, specs, found, strict=True) if not old]
         for _, spec in new:
             checker.check_inputs(spec, lineage_for(workspace, spec, parents, catalog))
-        queued = iter(enqueue_all(workspace, [new_record(workspace, *run, parents, catalog, setting) for run in new]))
+        sweep = f"{cells[0].stage}#{os.urandom(4).hex()}" if len(new) > 1 else None
+        records = [new_record(workspace, *run, parents, catalog, setting, sweep=sweep) for run in new]
+        queued = iter(enqueue_all(workspace, records))
     ensure_dispatcher(workspace)
     return [old or next(queued) for old in found]

@@ -31,6 +31,12 @@ class Side:
     """One for each seed."""
 
     @property
+    def name(self) -> str:
+        """Of several runs, what their names have in common."""
+        names = [run.name.split("-") for run in self.all_runs]
+        return "-".join(word for word in names[0] if all(word in other for other in names)) or self.all_runs[0].name
+
+    @property
     def all_runs(self) -> list[Run]:
         return [run for graded in self.runs for run in (graded.run, *graded.other_folds)]
 

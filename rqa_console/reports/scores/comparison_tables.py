@@ -68,6 +68,11 @@ class RunComparison:
     def notes(self) -> list[str]:
         return [*self.comparison.notes, *self.remarks]
 
+    @property
+    def labels(self) -> list[str]:
+        """What a sentence calls each row."""
+        return [f"{row.side.name} ({row.side.label})" for row in self.comparison.rows]
+
     def table(self, with_settings: bool = True) -> Table:
         rows, fields = self.comparison.rows, differing(self.settings) if with_settings else []
         datasets = list(rows[0].datasets) if len(rows[0].datasets) > 1 else []
@@ -80,7 +85,7 @@ class RunComparison:
         ]
         cells: list[list[Cell]] = [
             [
-                *(_ids(row.side.runs), row.side.runs[0].run.name, *score_cells(row, seeded), *difference_cells(row)),
+                *(_ids(row.side.runs), row.side.name, *score_cells(row, seeded), *difference_cells(row)),
                 *(figure for name in datasets for figure in row.datasets[name]),
                 *(shown(settings.get(name)) for name in fields),
             ]

@@ -8,14 +8,16 @@ from typing import Any, ClassVar
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.widgets import Input
 
 from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.scores.answer_sheet import Answered, AnswerSheet, Sieve
-from rqa_console.tui.screens.base import BACK, LabScreen
+from rqa_console.reports.scores.why import kind_of_mistake
+from rqa_console.tui.keys import BACK, ZOOM, key
+from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.lines import Line
@@ -36,12 +38,14 @@ class AnswersScreen(LabScreen):
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        Binding("w", "wrong", "Wrong", tooltip="List only wrong answers, or all"),
-        Binding("v", "disagree", "Disagree", tooltip="List only where two runs answer differently, or all"),
-        Binding("d", "dataset", "Data", tooltip="List each data set in turn, then all"),
-        Binding("slash", "search", "Search", tooltip="List only questions, answers or passages with these words"),
-        Binding("n", "next_mark", "Next mark", tooltip="Scroll the passage to the next marked answer"),
-        Binding("s", "split", "Val/test", show=False, tooltip="Show the other split, where a run has both"),
+        key("Wrong", "List only wrong answers, or all"),
+        key("Disagree", "List only where two runs answer differently, or all"),
+        key("By data set", "List each data set in turn, then all"),
+        key("Filter", "List only questions, answers or passages with these words"),
+        key("Next", "Scroll the passage to the next marked answer"),
+        key("Ask", "Change this question or its passage, and ask again", show=False),
+        key("Val/test", "Show the other split, where a run has both", show=False),
+        ZOOM,
     ]
 
     def __init__(self, run_ids: Sequence[int], decoder: str | None) -> None:
@@ -97,9 +101,13 @@ class AnswersScreen(LabScreen):
         ]
         marks = []
         for run, answer, (brackets, style) in zip(self._sheet.runs, row.answers, _PREDICTED, strict=False):
-            said = one_line(answer.text).join(brackets) if answer.text else "(nothing)"
+            said = one_line(answer.text).join(brackets) if answer.text else "(no answer)"
             lines.append(
-                Text.assemble((f"run {run.id}".ljust(9), "dim"), (said, style), (f"  F1 {answer.f1:.0f}", "dim"))
+                Text.assemble(
+                    (f"run {run.id}".ljust(9), "dim"),
+                    (said, style),
+                    (f"  F1 {answer.f1:.0f}  {kind_of_mistake(answer, run) or ''}", "dim"),
+                )
             )
             if answer.question != asked.question:
                 lines[-1].append(one_line(f"  asked: {answer.question[:_MAX_QUESTION]}"), "dim")
@@ -107,7 +115,12 @@ class AnswersScreen(LabScreen):
                 lines[-1].append("  read another form of the passage", "dim")
             elif answer.text:
                 marks.append(Bracketed(answer.start, answer.start + len(answer.text), style, brackets))
-        lines.insert(1, Text.assemble(("gold".ljust(9), "dim"), (one_line(gold).join(_GOLD[0]), _GOLD[1])))
+        lines.insert(
+            1,
+            Text.assemble(
+                ("gold".ljust(9), "dim"), (one_line(gold).join(_GOLD[0] if asked.gold else ("", "")), _GOLD[1])
+            ),
+        )
         spans = dict.fromkeys((start, end) for start, end in asked.gold_spans)
         self._question.show(Text("\n").join(lines))
         self._passage.show(asked.passage, [*(Bracketed(*span, _GOLD[1], _GOLD[0]) for span in spans), *marks])
@@ -116,13 +129,13 @@ class AnswersScreen(LabScreen):
     def _filter(self, event: Input.Changed) -> None:
         self._sift(words=event.value.strip())
 
-    def action_search(self) -> None:
+    def action_filter(self) -> None:
         self._search.open()
 
     def action_wrong(self) -> None:
         self._sift(wrong=not self._sieve.wrong)
 
-    def action_dataset(self) -> None:
+    def action_by_data_set(self) -> None:
         names = [None, *(self._sheet.datasets if self._sheet else ())]
         self._sift(dataset=names[(names.index(self._sieve.dataset) + 1) % len(names)])
 
@@ -135,10 +148,15 @@ class AnswersScreen(LabScreen):
         picker = Picker("Disagreements with which run?", others)
         picker.ask(self.app, lambda chosen: self._load([*self._ids, int(chosen[0])]))
 
-    def action_next_mark(self) -> None:
+    def action_next(self) -> None:
         self._passage.next_mark()
 
-    def action_split(self) -> None:
+    def action_ask(self) -> None:
+        if row := self.listing.current:
+            asked = row.answers[-1]
+            self.app.open_ask(runs=tuple(self._ids[:2]), question=asked.question, passage=asked.passage)
+
+    def action_val_test(self) -> None:
         if self._sheet:
             self._load(self._ids, split="val" if self._sheet.split == "test" else "test")
 
@@ -149,18 +167,15 @@ def _columns(sheet: AnswerSheet) -> list[ListColumn[Answered]]:
         sign, style = ("✓", "green") if answer.em else ("~", "yellow") if answer.f1 else ("✗", "red")
         return Text(f"{sign} {answer.f1:3.0f}", style)
 
-    def said(side: int, row: Answered, width: int) -> str:
-        return row.answers[side].text
+    def said(side: int, row: Answered, width: int) -> Text | str:
+        return row.answers[side].text or cells.NO_ANSWER
 
     titles = [f"Run {run.id}" for run in sheet.runs] if len(sheet.runs) > 1 else ["F1"]
     widest_name = min(20, max(map(len, sheet.datasets)))
     return [
         *(ListColumn(title, max(5, len(title)), partial(grade, side), right=True) for side, title in enumerate(titles)),
-        ListColumn("Question", 30, lambda row, _: row.answers[0].question, wanted=42, widest=90),
-        ListColumn("Gold", 16, lambda row, _: "".join(row.answers[0].gold[:1]), widest=30),
+        ListColumn("Question", 18, lambda row, _: row.answers[0].question, wanted=28, widest=80),
+        ListColumn("Gold", 11, lambda row, _: "".join(row.answers[0].gold[:1]) or cells.NO_ANSWER, widest=30),
+        *(ListColumn(f"Run {run.id} said", 12, partial(said, side), widest=30) for side, run in enumerate(sheet.runs)),
         ListColumn("Data set", max(8, widest_name), lambda row, _: row.answers[0].dataset, rank=1),
-        *(
-            ListColumn(f"Run {run.id} said", 16, partial(said, side), widest=30, rank=2)
-            for side, run in enumerate(sheet.runs)
-        ),
     ]

@@ -6,21 +6,27 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, Vertical
+from textual.binding import BindingType
+from textual.containers import Vertical
 
+from engine.errors import InputError
 from rqa_console.reports.figure import score_curve_notes
 from rqa_console.reports.render.table import Table
-from rqa_console.tui.screens.base import BACK
+from rqa_console.reports.render.text import one_line
+from rqa_console.tui.grouping import repeats
+from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
-from rqa_console.tui.screens.paned import CURVE, LOG_SCALE, SMOOTH, CurvesScreen
+from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
 from rqa_console.tui.widgets import drawings
-from rqa_console.tui.widgets.chart import Chart
+from rqa_console.tui.widgets.chart import Charts
 from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.report_table import ReportTable
+from rqa_console.tui.widgets.tables import Tables
 from rqa_console.workspace.views import Curves, ListedRun, Run
 
 if TYPE_CHECKING:
@@ -37,46 +43,54 @@ class _Options:
     pivot: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Reading:
+    compared: "RunComparison | None"
+    table: Table
+    by_dataset: Table
+    verdict: Sequence[str]
+
+
 class CompareScreen(CurvesScreen):
     ABOUT = (
         "Each run is set against the first, on the questions that all of them scored. A 95% interval that holds 0 "
         "may be no difference at all. Columns that do not fit are spelled out under the table."
     )
+    AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        Binding("1", "pane('table')", "Table", show=False, tooltip="Show the table"),
-        Binding("2", "pane('curves')", "Curves", show=False, tooltip="Show the curves"),
-        Binding(
-            "enter,a", "answers", "Disagreements", tooltip="Read where the run and the reference answer differently"
-        ),
-        Binding("o", "open", "Open", tooltip="Show the run"),
-        Binding("r", "reference", "Reference", tooltip="Set the others against this run"),
-        Binding("g", "group", "Group seeds", tooltip="One row for runs that differ only in seed, or a row each"),
-        Binding("p", "pivot", "Pivot", tooltip="Lay the scores out by two settings, or list the runs again"),
-        Binding("d", "decoder", "Decoder", tooltip="Use the course decoder's scores, or the runs' own"),
+        *pane_keys("Table", "By data set", "Why", "Curves"),
+        key("Answers", "Read where the run and the reference answer differently"),
+        key("Open", "Read the row's disagreements with the reference", show=False),
+        key("Open run", "Show the run"),
+        key("Reference", "Set the others against this run"),
+        key("Group", "One row for runs that differ only in seed or fold, or a row each"),
+        key("Pivot", "Lay the scores out by two settings, or list the runs again"),
+        key("Decoder", "Use the course decoder's scores, or the runs' own", show=False),
         EXPORT,
-        CURVE,
-        SMOOTH,
-        LOG_SCALE,
-        Binding("m", "metric", "F1/EM", show=False, tooltip="Plot EM in place of F1, or the other way round"),
+        ZOOM,
+        *CURVE_KEYS,
     ]
+    CURVES_PANE = 4
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__(f"Compare {len(run_ids):,} runs")
-        self._options, self._metric = _Options(tuple(run_ids)), "f1"
+        runs = [self.runs[run_id] for run_id in run_ids if run_id in self.runs]
+        groups = repeats(runs)
+        self._options = _Options(tuple(run_ids), group_seeds=1 < len(groups) < len(runs))
         self._compared: RunComparison | None = None
         self._compared_for: object = None
+        self._explained: object = None
+        self._by_dataset: Table | None = None
         self._plotted: list[ListedRun] = []
         self._curves: list[tuple[Run, Curves]] = []
-        self._table, self._loss, self._scores, self._remark = (
-            ReportTable(),
-            Chart("loss"),
-            Chart("scores"),
-            Line(classes="notes"),
-        )
+        self._verdict, self._remark = Line(id="verdict"), Line(classes="notes")
+        self._table, self._grid, self._why, self._charts = ReportTable(), Tables(), Tables(), Charts()
 
     def compose_body(self) -> ComposeResult:
-        yield Panes({"Table": self._table, "Curves": Vertical(Horizontal(self._loss, self._scores), self._remark)})
+        yield self._verdict
+        curves = Vertical(self._charts, self._remark)
+        yield Panes({"Table": self._table, "By data set": self._grid, "Why": self._why, "Curves": curves})
 
     def catch_up(self) -> None:
         runs = [self.runs[run_id] for run_id in self._options.ids if run_id in self.runs]
@@ -97,26 +111,62 @@ class CompareScreen(CurvesScreen):
                 "curves", lambda: [(run, cache.read(run)) for run in self.lab.find(plotted)], self._plot
             )
 
-    def _compare(self, runs: Sequence[ListedRun], options: _Options) -> "tuple[RunComparison, Table]":
-        scored = [run for run in runs if run.status == "done" and run.f1 is not None]
-        compared = self.lab.compare(*(scored or runs), decoder=options.decoder, group_seeds=options.group_seeds)
+    def _compare(self, runs: Sequence[ListedRun], options: _Options) -> _Reading:
+        from rqa_console.reports.scores.verdict import Verdict
+
+        scored = [run for run in runs if run.status == "done" and run.f1 is not None] or runs
+        by_dataset = self.lab.compare_by_dataset(*scored, decoder=options.decoder)
+        try:
+            compared = self.lab.compare(*scored, decoder=options.decoder, group_seeds=options.group_seeds)
+        except InputError:
+            why = "These runs have no question in common, so they are set side by side by data set."
+            return _Reading(None, Table("", [], [], [why]), by_dataset.method_table(), by_dataset.verdict.sentences)
         table = compared.pivot(*options.pivot) if options.pivot else compared.table()
         if unscored := [f"{run.id} ({run.status})" for run in runs if run not in scored]:
             table = replace(table, notes=[f"Left out, as they have no result: {', '.join(unscored)}.", *table.notes])
-        return compared, table
+        return _Reading(
+            compared, table, by_dataset.method_table(), Verdict.of(compared.comparison, compared.labels).sentences
+        )
 
-    def _show(self, found: "tuple[RunComparison, Table]") -> None:
-        self._compared = found[0]
-        self._table.show(found[1])
+    def _show(self, reading: _Reading) -> None:
+        is_first = self._by_dataset is None
+        self._compared, self._by_dataset = reading.compared, reading.by_dataset
+        first, *others = [one_line(sentence) for sentence in reading.verdict] or [""]
+        self._verdict.show(Text.assemble((first, "bold"), *(f" {sentence}" for sentence in others)))
+        self._table.show(reading.table)
+        self._grid.show(reading.by_dataset)
+        self.set_class(not reading.compared, "-apart")
+        if is_first and not reading.compared:
+            self.action_pane(2)
+        self._explain()
 
     def _refuse(self, why: str) -> None:
         self._compared = None
+        self._verdict.show(Text())
         self._table.show_message(why)
+        self._grid.show(why)
+        self._explain()
+
+    @on(Listing.Moved)
+    def _explain(self) -> None:
+        """For the row under the cursor."""
+
+        def read(compared: "RunComparison") -> Table:
+            from rqa_console.reports.scores.why import reasons_table
+
+            title = f"Why {compared.labels[row]} differs from {compared.labels[0]}"
+            return reasons_table(title, self.lab.why(compared, row), all_slices=False)
+
+        compared, row = self._compared, (not self._options.pivot and self._table.listing.current) or 1
+        if not compared or row >= len(compared.comparison.rows):
+            self._why.show("The reasons for a difference need two rows with questions in common.")
+        elif (id(compared), row) != self._explained:
+            self._explained = id(compared), row
+            self.background.read("why", partial(read, compared), self._why.show, self._why.show, pause=0.15)
 
     def _plot(self, curves: list[tuple[Run, Curves]]) -> None:
-        self._curves, self.curves = curves, [one for _, one in curves]
-        self._loss.show(drawings.overlaid(curves, self.loss_view.metric, self.loss_view))
-        self._scores.show(drawings.overlaid(curves, self._metric, self.loss_view))
+        self._curves, self.curves, view = curves, [one for _, one in curves], self.app.curve_view
+        self._charts.show([drawings.overlaid(curves, metric, view) for metric in view.metrics_of(*self.curves)])
         more = [f"Only the first {_MAX_CURVES} runs are drawn."] * (len(self._options.ids) > _MAX_CURVES)
         self._remark.show(Text(" ".join([*score_curve_notes(curves), *more])))
 
@@ -127,7 +177,7 @@ class CompareScreen(CurvesScreen):
     def _run_at(self, row: int | None) -> int | None:
         if self._options.pivot:
             self.app.warn("A pivot's row is not one run. p lists the runs again.")
-        elif self._compared and row is not None:
+        elif self._compared and row is not None and row < len(self._compared.comparison.rows):
             return self._compared.comparison.rows[row].side.runs[0].run.id
         return None
 
@@ -137,6 +187,9 @@ class CompareScreen(CurvesScreen):
             self.app.open_answers(*dict.fromkeys([first, second or first]), decoder=self._options.decoder)
 
     def action_open(self) -> None:
+        self.action_answers()
+
+    def action_open_run(self) -> None:
         if run_id := self._run_at(self._table.listing.current):
             self.app.open_run(run_id)
 
@@ -172,13 +225,15 @@ class CompareScreen(CurvesScreen):
             ask([])
 
     def action_export(self) -> None:
-        if self._compared and self._table.table:
-            figure = partial(self.lab.plot, *self._options.ids, smoothing=self.loss_view.smoothing)
-            ask_to_export(self, "comparison", [self._table.table], figure)
+        options, table = (
+            self._options,
+            self._table.table if self._compared and not self._grid.has_class("-current") else self._by_dataset,
+        )
+        if table:
+            figure = partial(self.lab.plot, *options.ids, smoothing=self.app.curve_view.smoothing)
+            how: dict[str, Any] = {"decoder": options.decoder, "group_seeds": options.group_seeds}
+            page = partial(self.lab.comparison_page, *options.ids, by_dataset=table is self._by_dataset, **how)
+            ask_to_export(self, "comparison", [table], figure, page)
 
     def redraw(self) -> None:
         self._plot(self._curves)
-
-    def action_metric(self) -> None:
-        self._metric = "em" if self._metric == "f1" else "f1"
-        self.redraw()

@@ -7,29 +7,29 @@ from typing import TYPE_CHECKING, ClassVar
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.widgets import Button, Input
+from textual.widgets import Button
 
-from engine.spec import SPLITS, all_recipes, choices_of, fields_in_order
+from engine.spec import SPLITS, all_recipes, choices_of
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import counted, one_line, printable
 from rqa_console.reports.typed import default_as_typed
 from rqa_console.studies.presets import MODELS, PRESETS
-from rqa_console.tui.screens.base import BACK, LabScreen
+from rqa_console.tui.form_layout import RECIPE, FormRow, fields_of, rows_of
+from rqa_console.tui.keys import BACK, key
+from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Command, Picker
 from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.field_row import FieldRow
+from rqa_console.tui.widgets.form import FieldInfo, Form
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab.data import Preview
 
-RECIPE = "recipe"
-_SECONDS_BETWEEN_KEYS = 0.1
-_LAUNCH_FIELDS = (RECIPE, NAME, FROM)
+_SECONDS_BETWEEN_KEYS, _SECONDS_BEFORE_READING_DATA = 0.1, 0.4
 
 
 class ComposeScreen(LabScreen):
@@ -37,15 +37,13 @@ class ComposeScreen(LabScreen):
         "An empty box keeps the default that it shows. Commas between values make a sweep; between data sets they "
         f"add up, and “{NO_DATA}” means no data. What you type is kept if you leave and come back."
     )
-    AUTO_FOCUS = f"#field-{RECIPE} Input"
+    AUTO_FOCUS = "Form TextBox"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+r", "launch", "Launch", tooltip="Check the data and the model, and queue the runs"),
-        Binding("enter", "pick", "Choose", priority=True, tooltip="Choose from a list (▾), or go to the next field"),
-        Binding("ctrl+t", "presets", "Presets", tooltip="Fill the form with settings from the paper"),
-        Binding("ctrl+y", "command", "Command", tooltip="Copy the equivalent command"),
-        Binding("ctrl+n", "reset", "Reset", show=False, tooltip="Empty the form"),
-        Binding("down", "app.focus_next", show=False, priority=True),
-        Binding("up", "app.focus_previous", show=False, priority=True),
+        key("Launch", "Check the data and the model, and queue the runs"),
+        key("Find field", "Go to any field, by its name or its help"),
+        key("Presets", "Fill the form with settings from the paper"),
+        key("Command", "Copy the equivalent command"),
+        key("Reset", "Empty the form", show=False),
         BACK,
     ]
 
@@ -53,72 +51,108 @@ class ComposeScreen(LabScreen):
         super().__init__("New run")
         self.draft = draft or Draft("finetune")
         self._recipes = {name: recipe.spec for name, recipe in all_recipes().items()}
-        names = dict.fromkeys(name for kind in self._recipes.values() for name in fields_in_order(kind))
-        self._rows = {name: FieldRow(name) for name in (*_LAUNCH_FIELDS, *names, BACKEND)}
-        self._form = VerticalScroll(*self._rows.values(), id="form", can_focus=False)
-        self._preview, self._verdict, self._command = Line(id="edits"), Line(id="verdict"), Line(id="command")
+        self._opened, self._shown = set[str](), set[str]()
+        self._reviewed: Draft | None = None
+        self._errors: Mapping[str, str] = {}
+        self.form = Form(self._describe, self._act)
+        self._help, self._preview = Line(id="help"), Line(id="edits")
+        self._verdict, self._command = Line(id="verdict"), Line(id="command")
         self._launch = Button("Launch", "primary", action="screen.launch", compact=True)
         self._launch.can_focus = self._launching = False
 
     def compose_body(self) -> ComposeResult:
-        yield Vertical(self._form, VerticalScroll(self._preview, id="preview", can_focus=False), id="body")
+        preview = VerticalScroll(self._preview, id="preview", can_focus=False)
+        preview.border_title = Text(f"Preview: {augmentation.LEGEND}")
+        yield Vertical(self.form, Vertical(Vertical(self._help, id="helping"), preview, id="aside"), id="body")
         yield Horizontal(self._launch, self._verdict, id="launch")
         yield self._command
 
     def on_mount(self) -> None:
-        self.query_one("#preview").border_title = Text(f"Preview: {augmentation.LEGEND}")
         self._fill(self.draft)
-
-    def _fill(self, draft: Draft) -> None:
-        with self.prevent(Input.Changed):
-            for name, row in self._rows.items():
-                row.box.set_text(draft.recipe if name == RECIPE else draft.texts.get(name, ""))
-        self.draft = draft
-        self._describe_fields(draft.recipe)
+        self._lay_out(at=RECIPE)
         self._read_form()
 
-    def _describe_fields(self, recipe: str) -> None:
-        kind = self._recipes[recipe]
-        for place, name in enumerate(fields_in_order(kind), len(_LAUNCH_FIELDS)):
-            has_picker = bool(choices_of(kind, name)) or name in ("model", *SPLITS)
-            self._rows[name].describe(
-                default_as_typed(kind, name), kind.model_fields[name].description or "", has_picker
-            )
-            self._form.move_child(self._rows[name], after=place - 1)
-        self._rows[RECIPE].describe(recipe, kind.__doc__ or "", has_picker=True)
-        self._rows[NAME].describe(recipe, "What to call the run.", has_picker=False)
-        self._rows[FROM].describe("", "A run to start from, finished or not.", has_picker=True)
-        self._rows[BACKEND].describe("", "Where it runs. Empty: as rqa.toml says, else local.", has_picker=True)
+    def _describe(self, field: str) -> FieldInfo:
+        recipe, kind = self.draft.recipe, self._recipes[self.draft.recipe]
+        if field in kind.model_fields and field != RECIPE:
+            has_picker = bool(choices_of(kind, field)) or field in ("model", *SPLITS)
+            dependent = kind.dependent_defaults(self.draft.typed).get(field) if field in SPLITS else None
+            default = ", ".join(dependent) if dependent is not None else default_as_typed(kind, field)
+            return FieldInfo(default, kind.model_fields[field].description or "", has_picker)
+        return {
+            RECIPE: FieldInfo(recipe, kind.__doc__ or "", True),
+            NAME: FieldInfo(recipe, "What to call the run.", False),
+            FROM: FieldInfo("", "A run to start from, finished or not. Leave it empty to start from a model.", True),
+            BACKEND: FieldInfo("", "Where it runs. Empty: as rqa.toml says, else local.", True),
+        }.get(field, FieldInfo("", "", False))
 
-    @on(Input.Changed)
+    def _fill(self, draft: Draft) -> None:
+        self.draft = draft
+        self.form.fill({**draft.texts, RECIPE: draft.recipe})
+
+    def _lay_out(self, at: str | None = None) -> None:
+        self._shown |= {name for name, text in self.form.texts.items() if text}  # Emptying a box must not hide it.
+        self.form.show(rows_of(self.draft, self._opened, self._shown), at)
+
+    @on(Form.Changed)
     def _read_form(self) -> None:
-        typed = self._rows[RECIPE].box.text.strip()
+        texts = self.form.texts
+        typed = texts.pop(RECIPE, "").strip()
         recipe = typed if typed in self._recipes else self.draft.recipe
-        if recipe != self.draft.recipe:
-            self._describe_fields(recipe)
-        self._rows[RECIPE].show_error(
-            "" if typed in (*self._recipes, "") else f"Choose one of: {', '.join(self._recipes)}."
-        )
-        order = [NAME, FROM, *fields_in_order(self._recipes[recipe]), BACKEND]
-        self.draft = self.app.last_draft = draft = Draft(recipe, {name: self._rows[name].box.text for name in order})
-        for name, row in self._rows.items():
-            row.display = name == RECIPE or draft.applies(name)
+        order = fields_of(Draft(recipe, texts))
+        texts = {name: texts[name] for name in dict.fromkeys([*order, *texts]) if texts.get(name)}
+        self.draft = self.app.last_draft = draft = Draft(recipe, texts)
+        self._lay_out()
+        self._show_errors()
+        if draft == self._reviewed:
+            return
+        self._reviewed = draft
         self._command.show(Text(one_line(draft.command)))
-        self.background.read("review", partial(self.lab.review, draft), self._show_review, pause=_SECONDS_BETWEEN_KEYS)
+        work = partial(self.lab.review, draft)
+        self.background.read("review", work, partial(self._show_review, draft), pause=_SECONDS_BETWEEN_KEYS)
         previewing = draft.applies("alpha")
         self.set_class(previewing, "-previewing")
         if previewing:
-            work = partial(self.lab.preview_draft, draft)
-            self.background.read("preview", work, self._show_preview, self._refuse_preview, pause=_SECONDS_BETWEEN_KEYS)
+            preview = partial(self.lab.preview_draft, draft)
+            self.background.read("preview", preview, self._show_preview, self._refuse_preview, _SECONDS_BETWEEN_KEYS)
 
-    def _show_review(self, review: Review) -> None:
-        for name, row in self._rows.items():
-            if name != RECIPE:
-                row.show_error(review.errors.get(name, ""))
-        wrong = [name for name, row in self._rows.items() if row.error]
+    def _show_errors(self) -> None:
+        is_known = self.form.texts.get(RECIPE, "").strip() in (*self._recipes, "")
+        self.form.errors = {
+            **self._errors,
+            **({} if is_known else {RECIPE: f"Choose one of: {', '.join(self._recipes)}."}),
+        }
+        self.form.listing.refresh()
+        self._show_help()
+
+    @on(Form.Moved)
+    def _show_help(self) -> None:
+        if not (row := self.form.listing.current):
+            return
+        info, error = self._describe(row.field), row.field and self.form.errors.get(row.field)
+        about = f"Enter shows: {', '.join(row.more)}." if row.more else "Enter folds the rarer fields." * row.is_open
+        about = info.help + " Enter lists the choices." * info.has_picker if row.field else about
+        said = (f"✗ {printable(error)}", "red") if error else (one_line(about), "")
+        self._help.show(Text.assemble((row.key, "bold"), "  ", said))
+
+    def _show_review(self, draft: Draft, review: Review) -> None:
+        def show_cost(words: str, style: str = "") -> None:
+            if draft == self.draft and not self._launching:
+                self._verdict.show(Text(printable(words), style))
+
+        self._errors = review.errors
+        self._shown |= review.errors.keys()
+        self._lay_out()
+        self._show_errors()
+        wrong = [name for name in self.form.errors if name]
         self._launch.label = f"Launch {counted(review.runs, 'run')}" if review.runs and not wrong else "Launch"
         problem = review.errors.get("") or (f"See {', '.join(wrong)}." if wrong else "")
-        self._verdict.show(Text(f"✗ {printable(problem)}", "red") if problem else Text())
+        self._verdict.show(Text(f"✗ {printable(problem)}", "red") if problem else Text(" "))
+        if not problem:
+            work = partial(self.lab.cost_of_draft, draft)
+            self.background.read(
+                "cost", work, show_cost, lambda why: show_cost(f"✗ {why}", "red"), _SECONDS_BEFORE_READING_DATA
+            )
 
     def _refuse_preview(self, why: str) -> None:
         self._preview.show(Text(printable(why), "dim"))
@@ -129,21 +163,23 @@ class ComposeScreen(LabScreen):
             parts += [Text(one_line(example.question), "bold"), augmentation.preview([*copies.values()][-1]), Text()]
         self._preview.show(Text("\n").join(parts[:-1]) or Text("No question there has a located answer.", "dim"))
 
-    @on(FieldRow.PickerWanted)
-    def _pick_by_mouse(self, message: FieldRow.PickerWanted) -> None:
-        self._pick(message.row)
-
-    def action_pick(self) -> None:
-        row = self.focused and self.focused.parent
-        if isinstance(row, FieldRow) and row.has_picker:
+    def _act(self, row: FormRow) -> bool:
+        if not row.field:
+            self._opened ^= {row.group}
+            self._lay_out()
+        elif self._describe(row.field).has_picker:
             self._pick(row)
-        else:
-            self.focus_next()
+        return not row.field or self._describe(row.field).has_picker
 
-    def _pick(self, row: FieldRow) -> None:
+    def _pick(self, row: FormRow) -> None:
+        def take(chosen: list[str]) -> None:
+            self.form.fill(self.form.texts | {row.field: join_list(chosen)})
+            self._read_form()
+
         def offer(remarks: Mapping[str, str], several: bool = True) -> None:
-            picker = Picker(row.field, remarks, several, at=row.box.text or row.box.placeholder)
-            picker.ask(self.app, lambda chosen: row.box.set_text(join_list(chosen)))
+            if self.is_active:
+                at = self.form.texts.get(row.field) or self._describe(row.field).default
+                Picker(row.field, remarks, several, at=at).ask(self.app, take)
 
         if row.field == RECIPE:
             offer({name: kind.__doc__ or "" for name, kind in self._recipes.items()}, several=False)
@@ -159,24 +195,34 @@ class ComposeScreen(LabScreen):
             none = {} if row.field == "train" else {NO_DATA: "no data"}
             self.background.read("data", self.lab.data_choices, lambda found: offer(dict.fromkeys(found, "") | none))
         else:
-            offer(
-                MODELS
-                if row.field == "model"
-                else dict.fromkeys(choices_of(self._recipes[self.draft.recipe], row.field), "")
-            )
+            kind = self._recipes[self.draft.recipe]
+            without = ["none"] * (kind.model_fields[row.field].default is None)  # To sweep with and without.
+            offer(MODELS if row.field == "model" else dict.fromkeys([*without, *choices_of(kind, row.field)], ""))
+
+    def action_find_field(self) -> None:
+        def go_to(chosen: list[str]) -> None:
+            self._shown.add(chosen[0])
+            self._lay_out(at=chosen[0])
+
+        self._read_form()
+        Picker("Fields", {name: self._describe(name).help for name in fields_of(self.draft)}).ask(self.app, go_to)
 
     def action_presets(self) -> None:
         def apply(chosen: list[str]) -> None:
             recipe, texts = PRESETS[chosen[0]]
             start = ("model", BACKEND) if default_as_typed(self._recipes[recipe], "model") else (FROM, "model", BACKEND)
             self._fill(Draft(recipe, {name: self.draft.text(name) for name in start} | texts))
+            self._read_form()
 
         Picker("The paper's settings", dict.fromkeys(PRESETS, "")).ask(self.app, apply)
 
     def action_reset(self) -> None:
+        self._shown.clear()
         self._fill(Draft(self.draft.recipe))
+        self._read_form()
 
     def action_command(self) -> None:
+        self._read_form()
         self.app.push_screen(Command(self.draft.command))
 
     def action_launch(self) -> None:
@@ -192,7 +238,8 @@ class ComposeScreen(LabScreen):
             else:
                 app.say(f"Nothing was queued. {why}", "error")
 
-        if not self._launching and not self._rows[RECIPE].error:
+        self._read_form()
+        if not self._launching and RECIPE not in self.form.errors:
             app, self._launching = self.app, True
             self._verdict.show(Text("Checking the data and the model…", "dim"))
             app.change(partial(self.lab.launch, self.draft), queued, refused)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 from rich.text import Text
 from textual import on
-from textual.app import App, ComposeResult
+from textual.app import App, ComposeResult, SuspendNotSupported
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
@@ -39,6 +40,10 @@ class Dialog(ModalScreen[T]):
 
     def compose_body(self) -> ComposeResult:
         raise NotImplementedError
+
+    def dismiss(self, result: T | None = None) -> AwaitComplete:
+        """A second key may arrive before the dialog has gone, and must not close the screen beneath."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
 
     def ask(self, app: App[Any], then: Callable[[T], object]) -> None:
         """`then` is called only with an answer, and never after a no or an Esc."""
@@ -98,7 +103,8 @@ class Prompt(Dialog[bool]):
         if self._about:
             yield Static(Text(printable(self._about)), classes="about")
         for label, box in self._boxes.items():
-            yield Horizontal(Static(label, classes="label"), box, classes="question")
+            (name := Static(label)).styles.width = max(map(len, self._boxes)) + 2
+            yield Horizontal(name, box, classes="question")
         yield self._outcome
 
     @on(Input.Submitted)
@@ -117,7 +123,10 @@ class Prompt(Dialog[bool]):
 
 
 class Picker(Dialog[list[str]]):
-    """Gives the value under the cursor or, where several may be `chosen`, those that are ticked."""
+    """Gives the values that are ticked or, if no tick was changed, the one under the cursor.
+
+    With `keeps_ticks`, that one is ticked or unticked instead, and the other ticks stay.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)", show=False, priority=True),
@@ -128,10 +137,19 @@ class Picker(Dialog[list[str]]):
         Binding("enter", "accept", show=False, priority=True),
     ]
 
-    def __init__(self, heading: str, remarks: Mapping[str, str], several: bool = False, at: str | None = None) -> None:
+    def __init__(
+        self,
+        heading: str,
+        remarks: Mapping[str, str],
+        several: bool = False,
+        at: str | None = None,
+        ticked: Sequence[str] = (),
+        keeps_ticks: bool = False,
+    ) -> None:
         super().__init__(heading, f"{'tab tick several · ' * several}enter choose · esc close")
         self._remarks, self._several, self._at = remarks, several, at
-        self._ticked: list[str] = []
+        self._ticked, self._has_ticked = [value for value in ticked if value in remarks], False
+        self._keeps_ticks = keeps_ticks
         widest = max(map(len, remarks), default=0)
         columns = [
             *[ListColumn[str]("", 1, lambda value, _: "✓" * (value in self._ticked))] * several,
@@ -152,6 +170,7 @@ class Picker(Dialog[list[str]]):
         words = event.value.casefold().split()
         texts = ((value, f"{value} {remark}".casefold()) for value, remark in self._remarks.items())
         found = [value for value, text in texts if all(word in text for word in words)]
+        found.sort(key=lambda value: value.casefold() not in words)
         self._listing.show(found, at=found[0] if words and found else None)
 
     def action_move(self, rows: int) -> None:
@@ -160,11 +179,19 @@ class Picker(Dialog[list[str]]):
     def action_tick(self) -> None:
         if self._several and (value := self._listing.current) is not None:
             (self._ticked.remove if value in self._ticked else self._ticked.append)(value)
+            self._has_ticked = True
             self._listing.action_move(1)
 
     def action_accept(self) -> None:
-        if self._ticked or self._listing.current is not None:
-            self.dismiss(self._ticked or [self._listing.current or ""])
+        current = [] if self._listing.current is None else [self._listing.current]
+        if self._keeps_ticks and not self._has_ticked:
+            current = [
+                value
+                for value in dict.fromkeys([*self._ticked, *current])
+                if (value in self._ticked) != (value in current)
+            ]
+        if chosen := self._ticked if self._has_ticked and self._ticked else current:
+            self.dismiss(chosen)
 
 
 class Command(Dialog[None]):
@@ -187,6 +214,6 @@ class Command(Dialog[None]):
 
     def action_print(self) -> None:
         """Text selected on the console's own screen would have line breaks and borders in it."""
-        with self.app.suspend(), suppress(EOFError, KeyboardInterrupt):
+        with suppress(SuspendNotSupported), self.app.suspend(), suppress(EOFError, KeyboardInterrupt):
             input(f"\n{printable(self._command)}\n\nEnter goes back to the console. ")
         self.dismiss()

@@ -1,50 +1,53 @@
-"""The keys that screens with panes share: going to a pane, and choosing a curve and how it is drawn."""
+"""The keys that screens with panes share: going to a pane, and choosing curves and how they are drawn."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from textual.binding import Binding
-
 from engine.events import METRIC_TITLES
 from rqa_console.reports.figure import metrics_in
+from rqa_console.tui.keys import key
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
-from rqa_console.tui.widgets.drawings import LossView
+from rqa_console.tui.widgets.drawings import CurveView
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.workspace.views import Curves
 
-SMOOTH = Binding("s", "smooth", "Smooth", tooltip="Smooth the loss more, and then not at all")
-CURVE = Binding("c", "curve", "Curve", tooltip="Plot any other metric in place of the loss")
-LOG_SCALE = Binding("l", "log_scale", "Log scale", tooltip="Show the loss on a log scale, or a linear one")
+CURVE_KEYS = [
+    key("Metrics", "Choose what to plot"),
+    key("Smooth", "Smooth the curves more, and then not at all", show=False),
+    key("Log scale", "Show losses and rates on a log scale, or a linear one", show=False),
+]
 
 
 class PanedScreen(LabScreen):
-    def action_pane(self, name: str) -> None:
-        self.query_one(Panes).go_to(name)
+    def action_pane(self, number: int) -> None:
+        for panes in self.query(Panes):
+            panes.go_to(number)
 
 
 class CurvesScreen(PanedScreen):
-    """A screen whose first chart shows the loss, or any other metric of `curves`."""
+    """A screen with a chart for each metric of `curves` that the user picks."""
 
-    loss_view = LossView()
+    CURVES_PANE = 1
     curves: Sequence[Curves] = ()
 
     def redraw(self) -> None:
         raise NotImplementedError
 
-    def action_curve(self) -> None:
-        def show(chosen: list[str]) -> None:
-            self.loss_view = replace(self.loss_view, metric=chosen[0])
-            self.action_pane("curves")
-            self.redraw()
+    def view_curves(self, view: CurveView) -> None:
+        self.app.curve_view = view
+        self.action_pane(self.CURVES_PANE)
+        self.redraw()
 
-        titles = {name: METRIC_TITLES.get(name, "") for name in metrics_in(*self.curves) or ["loss"]}
-        Picker("Curve", titles, at=self.loss_view.metric).ask(self.app, show)
+    def action_metrics(self) -> None:
+        view = self.app.curve_view
+        plotted = view.metrics_of(*self.curves)
+        titles = {name: METRIC_TITLES.get(name, "") for name in [*metrics_in(*self.curves), *plotted]}
+        picker = Picker("Metrics", titles, several=True, ticked=plotted)
+        picker.ask(self.app, lambda chosen: self.view_curves(replace(view, metrics=chosen)))
 
     def action_smooth(self) -> None:
-        self.loss_view = self.loss_view.smoother()
-        self.redraw()
+        self.view_curves(self.app.curve_view.smoother())
 
     def action_log_scale(self) -> None:
-        self.loss_view = self.loss_view.other_scale()
-        self.redraw()
+        self.view_curves(replace(self.app.curve_view, log_scale=not self.app.curve_view.log_scale))

@@ -1,27 +1,29 @@
 """One run: its curves, scores, log and spec, live."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
 from rich.console import Group
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import Container, VerticalScroll
+from textual.binding import BindingType
+from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from engine.events import POOLED
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.terminal import Drawn, labelled
+from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import printable
-from rqa_console.tui.screens.base import BACK
-from rqa_console.tui.screens.dialogs import Command
-from rqa_console.tui.screens.paned import CURVE, LOG_SCALE, SMOOTH, CurvesScreen
+from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
+from rqa_console.tui.screens.dialogs import Command, Picker
+from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
-from rqa_console.tui.widgets.chart import Chart
+from rqa_console.tui.widgets.chart import Charts
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.panes import Panes
+from rqa_console.tui.widgets.tables import Tables
 from rqa_console.workspace.views import Curves, ListedRun
 
 _MAX_LOG_LINES = 200
@@ -38,33 +40,30 @@ class _Details:
 
 class RunScreen(RunActions, CurvesScreen):
     ABOUT = "The vertical line marks the evaluation with the best pooled F1. A large terminal shows every pane at once."
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        Binding("1", "pane('curves')", "Curves", show=False, tooltip="Show the curves"),
-        Binding("2", "pane('scores')", "Scores", show=False, tooltip="Show the scores and their breakdown"),
-        Binding("3", "pane('log')", "Log", show=False, tooltip="Show the log"),
-        Binding("4", "pane('spec')", "Spec", show=False, tooltip="Show the settings, and where the run came from"),
-        CURVE,
-        SMOOTH,
-        LOG_SCALE,
-        Binding("m", "metric", "F1/EM", tooltip="Plot EM in place of F1, or the other way round"),
+        *pane_keys("Curves", "Scores", "Log", "Spec"),
+        *CURVE_KEYS,
+        key("By data set", "Choose the data sets whose scores are plotted"),
+        ZOOM,
         *RUN_KEYS,
-        Binding("ctrl+y", "command", "Command", tooltip="Copy the command that repeats the run"),
+        key("Command", "Copy the command that repeats the run", show=False),
     ]
 
     def __init__(self, run_id: int) -> None:
         super().__init__(f"Run {run_id}")
-        self._run_id, self._metrics = run_id, ("f1", "em")
+        self._run_id = run_id
         self._read_for: ListedRun | None = None
         self._details: _Details | None = None
         self._cause, self._summary = Line(id="cause"), Line(id="summary")
-        self._charts = {name: Chart(name) for name in ("loss", "scores", "speed", "other-scores")}
-        self._texts = {name: Static(markup=False, id=f"{name}-text") for name in ("scores", "log", "spec")}
+        self._charts, self._scores = Charts(), Tables()
+        self._texts = {name: Static(markup=False) for name in ("log", "spec")}
+        self._scrolling = {name.title(): VerticalScroll(text) for name, text in self._texts.items()}
 
     def compose_body(self) -> ComposeResult:
         yield from (self._cause, self._summary)
-        scrolling = {name.title(): VerticalScroll(text) for name, text in self._texts.items()}
-        yield Panes({"Curves": Container(*self._charts.values()), **scrolling})
+        yield Panes({"Curves": self._charts, "Scores": self._scores, **self._scrolling})
 
     def current_run(self) -> ListedRun | None:
         return self.runs.get(self._run_id)
@@ -76,6 +75,7 @@ class RunScreen(RunActions, CurvesScreen):
             self._read_for = run
             self.show_title(f"{run.title} · {run.recipe}")
             self._cause.show(cells.cause(run))
+            self._cause.set_class(not run.error, "-warning")
             share = (
                 Text.assemble(cells.bar(run.step / run.total_steps, 12), " ") if run.active and run.total_steps else ""
             )
@@ -99,11 +99,9 @@ class RunScreen(RunActions, CurvesScreen):
 
     def _show(self, details: _Details) -> None:
         before, self._details, texts = self._details, details, self._texts
-        if not before or before.tables != details.tables:
-            drawn = [part for table in details.tables for part in (Drawn(table), Text())]
-            texts["scores"].update(Group(*drawn) if drawn else Text("Scores are kept once the run is done.", "dim"))
+        self._scores.show(*details.tables, *["Scores are kept once the run is done."] * (not details.tables))
         if not before or before.log != details.log:
-            pane = self.query_one(".log", VerticalScroll)
+            pane = self._scrolling["Log"]
             texts["log"].update(Text(printable(details.log)) or Text("The run has not started.", "dim"))
             if not before:
                 pane.anchor()
@@ -111,20 +109,25 @@ class RunScreen(RunActions, CurvesScreen):
             texts["spec"].update(Group(labelled(details.settings), Text(), labelled(details.facts)))
 
     def _plot(self, curves: Curves) -> None:
-        self.curves = [curves]
+        self.curves, view = [curves], self.app.curve_view
         if run := self.current_run():
-            self._charts["loss"].show(drawings.loss(run, curves, self.loss_view))
-            self._charts["speed"].show(drawings.own_metric_or_speed(run, curves))
-            for name, metric in zip(("scores", "other-scores"), self._metrics, strict=True):
-                self._charts[name].show(drawings.scores_by_dataset(run, curves, metric))
+            self._charts.show([drawings.of_run(run, curves, metric, view) for metric in view.metrics_of(curves)])
 
     def redraw(self) -> None:
         for curves in self.curves:
             self._plot(curves)
 
-    def action_metric(self) -> None:
-        self._metrics = self._metrics[::-1]
-        self.redraw()
+    def action_by_data_set(self) -> None:
+        view, names = self.app.curve_view, [name for curves in self.curves for name in drawings.datasets_in(curves)]
+        if not names:
+            self.app.warn("It was validated on one data set, or has not been yet.")
+            return
+        shown = [POOLED, *(name for name in names if name not in view.hidden_datasets)]
+        remarks = {POOLED: "always shown; Enter here hides the others"} | dict.fromkeys(names, "")
+        picker = Picker("Data sets", remarks, several=True, ticked=shown)
+        picker.ask(
+            self.app, lambda chosen: self.view_curves(replace(view, hidden_datasets=frozenset(names) - {*chosen}))
+        )
 
     def action_command(self) -> None:
         if self._details:

@@ -1,8 +1,9 @@
 """The first screen: every run, above the curves of the one under the cursor."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual import on
@@ -13,6 +14,7 @@ from textual.widgets import Button, Input, Static
 
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
+from rqa_console.tui.keys import key
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
@@ -20,73 +22,81 @@ from rqa_console.tui.widgets.bars import MachineStrip
 from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import Listing
-from rqa_console.tui.widgets.run_columns import MARK, run_columns
+from rqa_console.tui.widgets.run_columns import MARK, RunColumns
 from rqa_console.tui.widgets.search_box import SearchBox
+from rqa_console.workspace.preferences import choose_columns, chosen_columns
 from rqa_console.workspace.views import Curves, ListedRun, Snapshot
 
 _WELCOME = (
     "There are no runs in this workspace yet.\n\n"
     "The demo trains a tiny BERT on bundled data, in a minute or two:\n"
-    "a baseline, fine-tuning, augmentation and Reptile, and then a table."
+    "a baseline, fine-tuning, augmentation and Reptile, and then a table.\n\n"
+    "To start from a file of your own questions, go to Data."
 )
 _SECONDS_FOR_THE_CURSOR_TO_REST = 0.12
-_WITHOUT_RUNS = ("new", "studies", "demo")
+_WITHOUT_RUNS = ("new_run", "demo", "focus_next", "focus_previous")
+_USUAL_COLUMNS = "(the usual ones)"
 
 
 class RunsScreen(RunActions):
     ABOUT = (
-        f"Each run stands under its parent. A key acts on the marked runs ({MARK}), or else on the one under the "
-        "cursor. F1 and EM are the latest validation scores, and for a finished run its result."
+        f"A key acts on the marked runs ({MARK}), or else on the row under the cursor. Studies, sweeps and seeds fold "
+        "into one row, and ← and → fold and open it. F1 and EM are on the validation data; ± is the standard deviation."
     )
+    TAB = "runs"
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "Open", tooltip="Show the run's curves, scores, log and spec"),
-        Binding("n", "new", "New", tooltip="Compose a run or a sweep"),
-        Binding("space", "mark", "Mark", key_display="spc", tooltip="Mark or unmark the run"),
-        Binding("asterisk", "mark_all", "Mark all", show=False, tooltip="Mark every run that is listed"),
-        Binding("escape", "clear", "Clear", show=False, tooltip="Drop the marks, or else the filter"),
-        Binding("c", "compare", "Compare", tooltip="Compare the marked runs, or a run with its parent"),
+        key("Open", "Show the run's curves, scores, log and spec. On a group, fold or open it."),
+        key("New run", "Compose a run or a sweep"),
+        key("Mark", "Mark or unmark the row's runs"),
+        key("Mark all", "Mark every run that is listed", show=False),
+        key("Back", "Drop the marks, or else the filter", show=False),
         *RUN_KEYS,
-        Binding("slash", "filter", "Filter", tooltip="List only runs with these words in their name, status or labels"),
-        Binding("s", "sort", "Sort", tooltip="Choose the order. Choosing it again reverses it."),
-        Binding("t", "studies", "Studies", tooltip="Start and follow studies"),
-        Binding("D", "demo", "Demo", tooltip="Run the demo study"),
+        key("Filter", "List only runs with these words or settings, as in lr=0.001 f1>50 status=done"),
+        key("Sort", "Choose the order. Choosing it again reverses it.", show=False),
+        key("Group", "List every run by itself, or fold studies, sweeps and seeds again", show=False),
+        key("Columns", "Choose the columns, which are remembered", show=False),
+        key("Zoom", "Let the table fill the screen, or share it again", show=False),
+        key("Demo", "Run the demo study"),
+        Binding("left", "fold(False)", show=False),
+        Binding("right", "fold(True)", show=False),
     ]
 
     def __init__(self) -> None:
         super().__init__("Runs")
         self.marked: dict[int, None] = {}
-        self.listing = Listing[Placed](lambda row: row.id)
+        self.listing = Listing[Placed](lambda row: row.key)
         self.listing.when_empty = "Reading the runs…"
-        self._arrangement, self._shown = Arrangement(), Snapshot()
+        self._arrangement, self._shown, self._chosen_columns = Arrangement(), Snapshot(), chosen_columns()
+        self._columns = RunColumns(self._shown, [])
         self._wanted: int | None = None
-        self._cursor_follows_the_queue = True
+        self._cursor_follows_the_queue, self._filter_problem = True, ""
         self._plotted: tuple[int, int] | None = None
         self._strip, self._summary = MachineStrip(), Line(id="summary")
-        self._search = SearchBox("filter by name, status, recipe, tag, note or study", over=self.listing)
-        self._loss, self._scores = Chart("loss"), Chart("scores")
+        self._search = SearchBox("words, or such as: lr=0.001 f1>50 status=done", over=self.listing)
+        self._charts = {"loss": Chart(), "f1": Chart()}
+        self._preview = Vertical(self._summary, Horizontal(*self._charts.values()), id="preview")
 
     def compose_body(self) -> ComposeResult:
         yield self._strip
-        with Vertical(id="welcome"):
-            yield Static(_WELCOME)
-            with Horizontal(classes="buttons"):
-                yield Button("Run the demo (D)", "primary", id="demo", action="screen.demo", compact=True)
-                yield Button("Compose a run (n)", action="screen.new", compact=True)
-        with Vertical(id="runs"):
-            yield from (self._search, self.listing)
-            with Vertical(id="preview"):
-                yield self._summary
-                yield Horizontal(self._loss, self._scores)
+        yield Vertical(self._search, self.listing, self._preview, id="runs")
+
+    def on_mount(self) -> None:
+        if (snapshot := self.app.snapshot) and not snapshot.is_whole:  # So that the first paint has rows.
+            self._list(self._arranged(snapshot, self._arrangement))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action in _WITHOUT_RUNS if self.has_class("-empty") else action != "demo"
 
     def current_run(self) -> ListedRun | None:
-        return self.runs.get(row.id) if (row := self.listing.current) else None
+        """Of a group, one that is running, or else its first."""
+        runs = row.runs if (row := self.listing.current) else ()
+        return next((self.runs.get(run.id) for run in (*(r for r in runs if r.status == "running"), *runs[:1])), None)
 
     def chosen_runs(self) -> list[ListedRun]:
-        return [self.runs[run_id] for run_id in self.marked if run_id in self.runs] or super().chosen_runs()
+        runs = row.runs if (row := self.listing.current) else ()
+        ids = self.marked or [run.id for run in runs]
+        return [self.runs[run_id] for run_id in ids if run_id in self.runs]
 
     def go_to(self, run_id: int) -> None:
         self._wanted, self._cursor_follows_the_queue, self._search.value = run_id, False, ""
@@ -94,62 +104,89 @@ class RunsScreen(RunActions):
     def catch_up(self) -> None:
         if snapshot := self.app.snapshot:
             self.tick()
-            self.background.read("rows", partial(self._arrangement.apply, snapshot.runs), partial(self._list, snapshot))
+            self.background.read("rows", partial(self._arranged, snapshot, self._arrangement), self._list, self._refuse)
 
     def tick(self) -> None:
         if self.app.snapshot:
-            self._strip.show_state(self.app.snapshot, self.app.loads)
+            self._strip.show_state(self.app.snapshot, self.app.loads, scrolled=self.listing.scroll_offset.y > 0)
 
-    def _list(self, snapshot: Snapshot, rows: list[Placed]) -> None:
+    @staticmethod
+    def _arranged(snapshot: Snapshot, arrangement: Arrangement) -> tuple[Snapshot, list[Placed], RunColumns]:
+        rows = arrangement.apply(snapshot.runs)
+        return snapshot, rows, RunColumns(snapshot, rows)
+
+    def _refuse(self, why: str) -> None:
+        self._filter_problem = why
+        self._show_heading()
+
+    def _list(self, arranged: tuple[Snapshot, list[Placed], RunColumns]) -> None:
+        (snapshot, rows, self._columns), self._filter_problem = arranged, ""
         if self.has_class("-empty") != (not snapshot.runs):
-            self.set_class(not snapshot.runs, "-empty")
-            self.set_focus(self.listing if snapshot.runs else self.query_one("#demo"))
-            self.refresh_bindings()
+            self._welcome(not snapshot.runs)
         self._shown, self.listing.when_empty, at = snapshot, "No run matches. Esc drops the filter.", None
         for run_id in self.marked.keys() - snapshot.runs.keys():
             del self.marked[run_id]
         if self._wanted in snapshot.runs:
-            at, self._wanted = self._wanted, None
+            holding = [row.key for row in rows if any(run.id == self._wanted for run in row.runs)]
+            at, self._wanted = holding[-1] if holding else None, None
         elif self._cursor_follows_the_queue and snapshot.running:
-            current = self.listing.current and snapshot.runs.get(self.listing.current.id)
-            if not current or current.status != "running":
-                at = next((row.id for row in rows if snapshot.runs[row.id].status == "running"), None)
-        self.listing.show(rows, run_columns(snapshot, self.marked, self._arrangement), at)
+            running = [row.key for row in rows if not row.group and row.run.status == "running"]
+            at = None if self.listing.current and self.listing.current.key in running else next(iter(running), None)
+        self.listing.show(rows, self._columns.build(self._chosen_columns, self.marked, self._arrangement), at)
         self._show_heading()
+
+    def _welcome(self, is_empty: bool) -> None:
+        """It is made only when it is needed, since most starts have runs to show."""
+        self.set_class(is_empty, "-empty")
+        if is_empty and not self.query("#welcome"):
+            buttons = [
+                Button("Run the demo (D)", "primary", action="screen.demo", compact=True),
+                Button("Data (F4)", action="app.tab('data')", compact=True),
+                Button("Compose a run (n)", action="screen.new_run", compact=True),
+            ]
+            self.mount(
+                Vertical(Static(_WELCOME), Horizontal(*buttons, classes="buttons"), id="welcome"), before="#runs"
+            )
+        self.call_after_refresh(
+            lambda: self.set_focus(next(iter(self.query(Button)), None) if self.has_class("-empty") else self.listing)
+        )
+        self.refresh_bindings()
 
     def _show_heading(self) -> None:
         words, runs = self._arrangement.words, self._shown.runs
-        parts = ["Runs", f"{len(self.listing.rows):,} of {len(runs):,} match “{words}”" * bool(words)]
-        parts.append(f"{len(self.marked):,} marked" * bool(self.marked))
-        parts.append("decoders differ" * (len({run.decoder for run in runs.values()}) > 1))
+        matching = f"{len(self.listing.rows):,} of {len(runs):,} match “{words}”" * bool(words)
+        parts = ["Runs", f"✗ {self._filter_problem}" if self._filter_problem else matching]
+        parts.append(f"{len(self.marked):,} marked: c compares them" * bool(self.marked))
+        parts.append("decoders differ" * (len({row.run.decoder for row in self.listing.rows[:300]}) > 1))
         self.show_title(" · ".join(filter(None, parts)))
 
     @on(Listing.Moved)
-    def _preview(self, message: Listing.Moved) -> None:
+    def _show_preview(self, message: Listing.Moved) -> None:
         self._cursor_follows_the_queue &= not message.by_user
         run = self.current_run()
-        self.query_one("#preview").visible = bool(run)
-        if run is None:
-            return
+        self._preview.visible = bool(run)
+        if run and self._plotted != (run.id, run.journal_offset):
+            self._plotted, pause = (run.id, run.journal_offset), _SECONDS_FOR_THE_CURSOR_TO_REST * message.by_user
+            self.background.read("curves", partial(self.app.curves.read, run), partial(self._plot, run), pause=pause)
+        elif run:
+            self._describe(run)
+
+    def _describe(self, run: ListedRun) -> None:
         self._summary.show(cells.summary(run))
-        self.query_one("#preview").border_title = Text(one_line(run.title))
-        if self._plotted != (run.id, run.journal_offset):
-            self._plotted = run.id, run.journal_offset
-            self.background.read(
-                "curves",
-                partial(self.app.curves.read, run),
-                partial(self._plot, run),
-                pause=_SECONDS_FOR_THE_CURSOR_TO_REST if message.by_user else 0,
-            )
+        if self._preview.border_title != (title := Text(one_line(run.title))).markup:
+            self._preview.border_title = title
 
     def _plot(self, run: ListedRun, curves: Curves) -> None:
         if self._plotted and self._plotted[0] == run.id:
-            self._loss.show(drawings.loss(run, curves, drawings.LossView()))
-            self._scores.show(drawings.pooled_scores(run, curves))
+            self._describe(run)
+            hidden = frozenset(drawings.datasets_in(curves) if not self.has_class("-tall") else ())
+            view = replace(self.app.curve_view, hidden_datasets=hidden | self.app.curve_view.hidden_datasets)
+            for metric, chart in self._charts.items():
+                chart.show(drawings.of_run(run, curves, metric, view))
 
     @on(Input.Changed)
     def _filter(self, event: Input.Changed) -> None:
-        self._arrange(words=event.value.strip())
+        self._arrange(replace(self._arrangement, words=event.value.strip()))
 
     @on(Listing.HeaderClicked)
     def _sort_by_column(self, message: Listing.HeaderClicked) -> None:
@@ -157,37 +194,54 @@ class RunsScreen(RunActions):
             self._sort(title)
 
     def _sort(self, order: str) -> None:
-        self._arrange(order=order, reverse=order == self._arrangement.order and not self._arrangement.reverse)
+        now = self._arrangement
+        self._arrange(replace(now, order=order, reverse=order == now.order and not now.reverse))
 
-    def _arrange(self, **changes: Any) -> None:
-        if (changed := replace(self._arrangement, **changes)) != self._arrangement:
+    def _arrange(self, changed: Arrangement) -> None:
+        if changed != self._arrangement:
             self._arrangement, self._cursor_follows_the_queue = changed, False
             self.catch_up()
 
     def action_open(self) -> None:
-        if run := self.current_run():
+        if (row := self.listing.current) and row.group:
+            self.action_fold(not row.is_open)
+        elif run := self.current_run():
             self.app.open_run(run.id)
 
-    def action_new(self) -> None:
-        self.app.open_form()
+    def action_fold(self, opening: bool) -> None:
+        """Within a group, folding goes to the group's own row."""
+        if not (current := self.listing.current):
+            return
+        for steps, row in enumerate(reversed(self.listing.rows[: self.listing.at_row + 1])):
+            is_own = row is current and row.is_open != opening
+            if row.group and (is_own or (row is not current and not opening and current.runs[0] in row.group.runs)):
+                self.listing.action_move(-steps)
+                self._arrange(self._arrangement.with_group(row.group, opening))
+                return
 
-    def action_studies(self) -> None:
-        self.app.open_studies()
+    def action_group(self) -> None:
+        self._arrange(replace(self._arrangement, grouped=not self._arrangement.grouped))
+
+    def action_new_run(self) -> None:
+        self.app.open_form()
 
     def action_mark(self) -> None:
         if row := self.listing.current:
-            if row.id in self.marked:
-                del self.marked[row.id]
+            ids = dict.fromkeys(run.id for run in row.runs)
+            if ids.keys() <= self.marked.keys():
+                for run_id in ids:
+                    del self.marked[run_id]
             else:
-                self.marked[row.id] = None
+                self.marked |= ids
             self.listing.action_move(1)
+            self.listing.refresh()
             self._show_heading()
 
     def action_mark_all(self) -> None:
-        self.marked |= dict.fromkeys(sorted(row.id for row in self.listing.rows))
+        self.marked |= dict.fromkeys(sorted({run.id for row in self.listing.rows for run in row.runs}))
         self.catch_up()
 
-    def action_clear(self) -> None:
+    def action_back(self) -> None:
         if self.marked:
             self.marked.clear()
             self.catch_up()
@@ -201,14 +255,15 @@ class RunsScreen(RunActions):
         orders = {FAMILY: "children under their parents, newest first"} | dict.fromkeys(ORDERS, "")
         Picker("Sort by", orders, at=self._arrangement.order).ask(self.app, lambda chosen: self._sort(chosen[0]))
 
-    def action_compare(self) -> None:
-        if run := self.current_run():
-            others = [*self.marked] or [parent for parent in run.parents if parent in self.runs]
-            ids = others if len(self.marked) > 1 else list(dict.fromkeys([*others, run.id]))
-            if len(ids) > 1:
-                self.app.open_comparison(ids)
-            else:
-                self.app.warn("Mark the runs to compare with space. The first one marked is the reference.")
+    def action_columns(self) -> None:
+        def choose(chosen: Sequence[str]) -> None:
+            titles = self._chosen_columns = None if _USUAL_COLUMNS in chosen else list(chosen)
+            self.app.change(partial(choose_columns, titles), lambda _: None)
+            self.catch_up()
+
+        ticked = self._columns.usual if self._chosen_columns is None else self._chosen_columns
+        remarks = dict.fromkeys([_USUAL_COLUMNS, *self._columns.choices, *ticked], "")
+        Picker("Columns", remarks, several=True, ticked=ticked, keeps_ticks=True).ask(self.app, choose)
 
     def action_demo(self) -> None:
         if not self.app.unfinished_changes:

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 
-from rqa_console.tui.screens.base import BACK, LabScreen
+from rqa_console.tui.keys import BACK, key
+from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, Question
-from rqa_console.tui.screens.study import StudyScreen
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
@@ -16,10 +16,11 @@ from rqa_console.tui.widgets.listing import ListColumn, Listing
 
 class StudiesScreen(LabScreen):
     ABOUT = "A study is a set of runs and the tables made from them. Opening one shows its plan, and starts nothing."
+    TAB = "studies"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        Binding("enter", "open", "Open", tooltip="Show the study's runs and tables"),
-        Binding("o", "open_file", "Other file", tooltip="Open a study file from elsewhere"),
+        key("Open", "Show the study's runs and tables"),
+        key("Other file", "Open a study file from elsewhere"),
     ]
 
     def __init__(self) -> None:
@@ -34,7 +35,9 @@ class StudiesScreen(LabScreen):
 
     def compose_body(self) -> ComposeResult:
         hint = Line(classes="notes")
-        hint.show(Text("Study files in the workspace, or in its studies folder, are listed here."))
+        hint.show(
+            Text("Study files in the workspace, or in its studies folder, are listed here. S on a run writes a search.")
+        )
         yield from (self._listing, hint)
 
     def catch_up(self) -> None:
@@ -52,18 +55,18 @@ class StudiesScreen(LabScreen):
             return Text("not started", "dim")
         done = sum(run in self.runs and self.runs[run].status == "done" for run in progress.runs)
         total = len(progress.runs) + progress.not_queued
-        state = "running" if progress.active else "done" if done == total else "stopped"
+        state = "running" if progress.active else "done" if done == total or progress.complete else "stopped"
         return Text.assemble(cells.status(state), f", {done:,} of {total:,}")
 
     def action_open(self) -> None:
         if name := self._listing.current:
-            self.app.push_screen(StudyScreen(self._sources[name]))
+            self.app.open_study(self._sources[name])
 
-    def action_open_file(self) -> None:
+    def action_other_file(self) -> None:
         def check(typed: dict[str, str]) -> None:
             self.lab.plan_study(file := typed["File"].strip())
             opened.append(file)
 
         opened: list[str] = []
         prompt = Prompt("Open a study", [Question("File", hint="a .toml file")], check)
-        prompt.ask(self.app, lambda _: self.app.push_screen(StudyScreen(opened[0])))
+        prompt.ask(self.app, lambda _: self.app.open_study(opened[-1]))

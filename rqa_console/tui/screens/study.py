@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.containers import Vertical
 
 from engine.errors import InputError
@@ -21,13 +21,13 @@ from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report import Report, Section
 from rqa_console.studies.sources import name_of
-from rqa_console.tui.screens.base import BACK
+from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import PanedScreen
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.chart import Chart
-from rqa_console.tui.widgets.drawings import Drawing
+from rqa_console.tui.widgets.drawings import of_panel
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.panes import Panes
@@ -46,16 +46,17 @@ class _Reading:
 
 class StudyScreen(PanedScreen):
     ABOUT = "A study goes on with the console closed. Starting it again queues only what is missing."
+    AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        Binding("1", "pane('runs')", "Runs", show=False, tooltip="Show the tree of runs"),
-        Binding("2", "pane('tables')", "Tables", show=False, tooltip="Show the tables"),
-        Binding("enter", "open", "Open", tooltip="Show the run behind the row"),
-        Binding("r", "start", "Start", tooltip="Start the study, scaled down if you wish, or go on with it"),
-        Binding("x", "cancel", "Cancel", tooltip="Stop the study and its runs, after asking"),
-        Binding("right_square_bracket", "table(1)", "Next table", tooltip="Show the next table"),
-        Binding("left_square_bracket", "table(-1)", "Previous table", show=False, tooltip="Show the previous table"),
+        *pane_keys("Runs", "Tables"),
+        key("Open", "Show the run behind the row"),
+        key("Run/resume", "Start the study, scaled down if you wish, or go on with it", "start"),
+        key("Cancel", "Stop the study and its runs, after asking"),
+        key("Next", "Show the next table", "table(1)"),
+        key("Previous", "Show the previous table", "table(-1)", show=False),
         EXPORT,
+        ZOOM,
     ]
 
     def __init__(self, study: str) -> None:
@@ -121,14 +122,13 @@ class StudyScreen(PanedScreen):
         if self._reading and (section := self._section):
             count = len(self._reading.report.sections)
             place = f"  {self._table_number % count + 1} of {count}" * (count > 1)
-            self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim")))
+            verdict = "".join(f"\n{one_line(sentence)}" for sentence in section.verdict.sentences[:2])
+            self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim"), verdict))
             self._table.show(section.table)
             panel = section.figure.panels[0] if section.figure else None
-            # Bars and single points would only repeat the table.
-            lines = panel if isinstance(panel, Panel) and all(series.joined for series in panel.series) else None
-            self._chart.set_class(bool(lines), "-drawn")
-            if lines:
-                self._chart.show(_drawing(lines))
+            self._chart.set_class(isinstance(panel, Panel), "-drawn")  # Bars would only repeat the table.
+            if isinstance(panel, Panel):
+                self._chart.show(of_panel(panel))
 
     def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
         def run_of(branch: outline.Branch) -> ListedRun | None:
@@ -155,7 +155,7 @@ class StudyScreen(PanedScreen):
 
     def action_table(self, step: int) -> None:
         self._table_number += step if self._table.region.area else 0
-        self.action_pane("tables")
+        self.action_pane(2)
         self._table.listing.action_move(-len(self._table.listing.rows))
         self._show_table()
 
@@ -178,11 +178,11 @@ class StudyScreen(PanedScreen):
             except ValueError as error:
                 raise InputError(f"Set cannot be read: {error}.") from None
             queued = self.lab.run_study(self._study, parse_axes(flags, assignments), typed["Backend"].strip())
-            self.app.say(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
+            app.say(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
 
         if not self._reading:
             return
-        plan = self._reading.plan
+        app, plan = self.app, self._reading.plan
         before = {field: ",".join(map(shown, values)) for field, values in plan.study.overrides.items()}
         questions = [
             Question("Limit", before.pop("limit", ""), "questions of each data set"),
@@ -207,12 +207,6 @@ class StudyScreen(PanedScreen):
             app.warn("The study is not under way.")
 
     def action_export(self) -> None:
-        if section := self._section:
-            ask_to_export(self, self._study_name, [section.table], lambda: section.figure)
-
-
-def _drawing(panel: Panel) -> Drawing:
-    lines = {series.label: series.points for series in panel.series}
-    xs = [x for points in lines.values() for x, _ in points]
-    lines |= {label: [(min(xs), level), (max(xs), level)] for label, level in panel.levels.items()}
-    return Drawing(f"{panel.y_label} by {panel.x_label}", lines, figure_format=None)
+        if (section := self._section) and self._reading:
+            page = partial(self.lab.study_page, self._reading.plan)
+            ask_to_export(self, self._study_name, [section.table], lambda: section.figure, page)

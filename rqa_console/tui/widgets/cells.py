@@ -20,6 +20,9 @@ _SIGNS = {
 }
 
 
+NO_ANSWER = Text("(no answer)", "dim")
+
+
 def status(state: str) -> Text:
     return Text(f"{_SIGNS.get(state, '·')} {state}", STATUS_STYLES.get(state, "dim"))
 

@@ -1,13 +1,35 @@
 """Text that changes often."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from rich.cells import cell_len
 from rich.text import Text
 from textual.content import Content
+from textual.strip import Strip
+from textual.widget import Widget
 from textual.widgets import Static
 
+if TYPE_CHECKING:
+    from rqa_console.tui.app import ConsoleApp
+
+W = TypeVar("W", bound=Widget)
 _GAP = "  "
+
+
+def drawn_safely(render_line: Callable[[W, int], Strip]) -> Callable[[W, int], Strip]:
+    """An error costs one blank line and a notice. Raised, it would keep the whole screen from being drawn."""
+
+    @wraps(render_line)
+    def guarded(widget: W, y: int) -> Strip:
+        try:
+            return render_line(widget, y)
+        except Exception as error:
+            cast("ConsoleApp", widget.app).fault(error)
+            return Strip.blank(widget.size.width, widget.rich_style)
+
+    return guarded
 
 
 class Line(Static):

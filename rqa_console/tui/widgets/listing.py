@@ -15,6 +15,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rqa_console.reports.render.text import one_line
+from rqa_console.tui.widgets.lines import drawn_safely
 
 T = TypeVar("T")
 _GAP = 2
@@ -94,6 +95,11 @@ class Listing(ScrollView, Generic[T], can_focus=True):
     def left_out(self) -> list[ListColumn[T]]:
         return [column for column in self._columns if all(column is not fitted for fitted, _ in self._fitted)]
 
+    def place_of(self, column: int) -> tuple[int, int]:
+        """Where a column begins, and its width."""
+        widths = [width for _, width in self._fitted]
+        return len(_CURSOR) + sum(widths[:column]) + _GAP * column, sum(widths[column : column + 1])
+
     def show(self, rows: Sequence[T], columns: Sequence[ListColumn[T]] | None = None, at: Hashable = None) -> None:
         """The cursor goes to the row whose key is `at`, or else stays on its row, at the same place on the screen."""
         wanted = at if at is not None or self.current is None else self._key(self.current)
@@ -111,6 +117,8 @@ class Listing(ScrollView, Generic[T], can_focus=True):
 
     def on_resize(self) -> None:
         self._lay_out()
+        if self.at_row < self.size.height - 1:  # It may have scrolled while it was still small.
+            self.scroll_to(y=0, immediate=True, force=True)
         self._keep_cursor_in_view()
         self.post_message(self.Moved(by_user=False))
 
@@ -138,6 +146,7 @@ class Listing(ScrollView, Generic[T], can_focus=True):
             if event.chain == 2:
                 self.app.simulate_key("enter")
 
+    @drawn_safely
     def render_line(self, y: int) -> Strip:
         row, style, cells = y - 1 + self.scroll_offset.y, self.rich_style, list[Text | str]()
         if y == 0:

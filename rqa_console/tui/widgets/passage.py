@@ -8,20 +8,28 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rqa_console.reports.render.passages import Bracketed, bracketed
+from rqa_console.tui.widgets.lines import drawn_safely
 
 
 class PassageView(ScrollView, can_focus=True):
     def __init__(self) -> None:
         super().__init__()
-        self._passage, self._marks = "", tuple[Bracketed, ...]()
+        self._shown: object = None
+        self._text, self._styles = Text(), list[str]()
         self._lines: Sequence[Text] = ()
         self._marked_lines: list[int] = []
         self._at_mark = 0
 
     def show(self, passage: str, marks: Sequence[Bracketed]) -> None:
-        if (passage, tuple(marks)) != (self._passage, self._marks):
-            self._passage, self._marks = passage, tuple(marks)
-            self._wrap()
+        if (passage, tuple(marks)) != self._shown:
+            self.show_text(bracketed(passage, marks), [mark.style for mark in marks])
+            self._shown = passage, tuple(marks)
+
+    def show_text(self, text: Text, styles: Sequence[str] | None = None) -> None:
+        """It scrolls to the first stretch in each of `styles`, which by default are all that the text has."""
+        self._shown, self._text = None, text
+        self._styles = list(dict.fromkeys(str(span.style) for span in text.spans) if styles is None else styles)
+        self._wrap()
 
     def on_resize(self) -> None:
         self._wrap()
@@ -31,6 +39,7 @@ class PassageView(ScrollView, can_focus=True):
             self._at_mark = (self._at_mark + 1) % len(self._marked_lines)
             self._centre(self._marked_lines[self._at_mark], self._marked_lines[self._at_mark])
 
+    @drawn_safely
     def render_line(self, y: int) -> Strip:
         row = y + self.scroll_offset.y
         segments = self._lines[row].render(self.app.console) if row < len(self._lines) else ()
@@ -38,10 +47,10 @@ class PassageView(ScrollView, can_focus=True):
 
     def _wrap(self) -> None:
         width = max(10, self.outer_size.width - self.styles.gutter.width - 2)
-        self._lines = list(bracketed(self._passage, self._marks).wrap(self.app.console, width, overflow="fold"))
+        self._lines = list(self._text.wrap(self.app.console, width, overflow="fold"))
         by_style = [
-            [row for row, line in enumerate(self._lines) if any(span.style == mark.style for span in line.spans)]
-            for mark in self._marks
+            [row for row, line in enumerate(self._lines) if any(span.style == style for span in line.spans)]
+            for style in self._styles
         ]
         self._marked_lines, self._at_mark = list(dict.fromkeys(rows[0] for rows in by_style if rows)), 0
         self.virtual_size = Size(0, len(self._lines))

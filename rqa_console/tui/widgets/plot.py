@@ -1,105 +1,136 @@
-"""The axes and lines of a chart, drawn by textual-plot."""
+"""Lines and axes as rows of text. The axes are scaled so that every tick falls on a row or a column of its own."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
-import numpy as np
-from textual.app import ComposeResult
-from textual.containers import Grid
-from textual.strip import Strip
-from textual_hires_canvas import Canvas
-from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
-from textual_plot.plot_widget import Legend
+from rich.text import Text
 
 from rqa_console.reports.figure import Points
-from rqa_console.tui.widgets.drawings import Drawing
 
+_DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
+"""Braille's bits, by column and row."""
 _MAX_POINTS_TO_MARK = 12
-_Y_LABEL_WIDTH = 6
+_LABEL_WIDTH = 5
+_LARGEST = 1e30
 
 
-class _Ticks(NumericAxisFormatter):
-    """No more ticks than there is room for, with short labels."""
-
-    def __init__(self, plot: PlotWidget, across: bool) -> None:
-        self._plot, self._across = plot, across
-        self.log_scale = False
-
-    def get_ticks(self, min_: float, max_: float, max_ticks: int = 8) -> list[float]:
-        room = max(3, self._plot.size.width // 9 if self._across else self._plot.size.height // 3)
-        least = 10.0 ** math.floor(math.log10((max_ - min_) / room))
-        gap = next(least * factor for factor in (1, 2, 5, 10) if (max_ - min_) / (least * factor) <= room + 1)
-        gap = max(gap, 1) if self._across and max_ >= 2 else gap
-        return [tick * gap for tick in range(math.ceil(min_ / gap), math.floor(max_ / gap) + 1)]
-
-    def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:
-        return [_short(10**tick if self.log_scale else tick) for tick in ticks]
+class Curve(NamedTuple):
+    points: Points
+    style: str
+    marker: str
+    joined: bool = True
 
 
-def _short(value: float) -> str:
-    for unit, scale in (("M", 1e6), ("k", 1e3)):
-        if abs(value) >= scale:
-            return f"{value / scale:.3g}{unit}"
-    return f"{value:.0e}".replace("e-0", "e-") if 0 < value < 0.001 else f"{round(value, 3):.4g}"
+class Axis(NamedTuple):
+    """Cell 0 has the value `first * per_cell` at its centre, and there is a tick at every multiple of `every` cells."""
+
+    first: int
+    per_cell: float
+    every: int
+    cells: int
+
+    @classmethod
+    def fit(cls, low: float, high: float, cells: int, closest: int, least_gap: float = 0) -> "Axis":
+        """Of the axes with round, evenly spaced ticks, one that the values fill well."""
+        if high - low <= 1e-9 * max(abs(low), abs(high), 1e-200):
+            low, high = low - (0 if low == 0 else abs(low) * 0.1), high + (abs(high) * 0.1 or 1)
+        span, found = high - low, list[tuple[float, Axis]]()
+        base = 10.0 ** math.floor(math.log10(span / cells))
+        for gap in (base * power * factor for power in (1, 10, 100, 1000) for factor in (1, 2, 5)):
+            for every in range(int(gap * cells / span), closest - 1 if gap >= least_gap else 1 << 30, -1):
+                first, last = (math.floor(end / gap * every + 0.5) for end in (low, high))
+                if (spare := cells - 1 - (last - first)) >= 0:
+                    axis = cls(max(first - spare // 2, 0 if low >= 0 else first - spare), gap / every, every, cells)
+                    found.append((-spare / cells + 0.3 * math.log(min(len(axis.ticks), 6) or 0.01), axis))
+                    break
+        return max(found)[1] if found else cls(math.floor(low / span * (cells - 2)), span / (cells - 2), cells, cells)
+
+    @property
+    def ticks(self) -> dict[int, float]:
+        """By cell."""
+        cells = range(-self.first % self.every, self.cells, self.every)
+        return {cell: (self.first + cell) * self.per_cell for cell in cells}
+
+    def dot(self, value: float, dots_per_cell: int) -> int:
+        place = math.floor((value / self.per_cell - self.first + 0.5) * dots_per_cell)
+        return min(max(place, 0), self.cells * dots_per_cell - 1)
 
 
-class _Canvas(Canvas):
-    def render_line(self, y: int) -> Strip:
-        """While it is being resized the library gives lines with no style, which crash Textual under NO_COLOR."""
-        line = super().render_line(y)
-        return line if line.cell_length else Strip.blank(self.size.width, self.rich_style)
+def plot(
+    curves: Sequence[Curve],
+    width: int,
+    height: int,
+    *,
+    last_x: float = 0,
+    mark: float | None = None,
+    log_x: bool = False,
+    log_y: bool = False,
+) -> list[Text]:
+    """The first curve lies on top. x starts at 0 unless the points are scattered. `mark` is an upright line."""
+    columns, rows = width - _LABEL_WIDTH - 2, height - 2
+    if columns < 8 or rows < 3:
+        return []
+    curves = [one._replace(points=[(_scaled(x, log_x), _scaled(y, log_y)) for x, y in one.points]) for one in curves]
+    xs, ys = ([point[axis] for curve in curves for point in curve.points] for axis in (0, 1))
+    in_steps = log_x or all(x == int(x) for x in xs)
+    xs += [0, max(last_x, 2 * in_steps)] if curves[0].joined and not log_x else []
+    across = Axis.fit(min(xs), max(xs), columns, 7, least_gap=in_steps)
+    up = Axis.fit(min(ys), max(ys), rows, 2 if rows > 5 else 1)
+    cells = {(across.dot(mark, 1), row): ("┊", "dim") for row in range(rows)} if mark is not None else {}
+    bits: dict[tuple[int, int], int] = {}
+    for curve in reversed(curves):
+        for x, y in _dots([(across.dot(x, 2), up.dot(y, 4)) for x, y in curve.points if curve.joined]):
+            cell = x // 2, y // 4
+            bits[cell] = bits.get(cell, 0) | _DOTS[x % 2][3 - y % 4]
+            cells[cell] = chr(0x2800 + bits[cell]), curve.style
+    for index, curve in reversed(list(enumerate(curves))):
+        gap = 1 if len(curve.points) <= _MAX_POINTS_TO_MARK or not curve.joined else len(curve.points) // 4
+        for point in curve.points[gap * index // len(curves) :: gap] if gap == 1 or len(curves) > 1 else ():
+            cells[across.dot(point[0], 1), up.dot(point[1], 1)] = curve.marker, curve.style
+    labels = _labels(up.ticks, log_y)
+    lines = [
+        Text.assemble(
+            (labels.get(row, "").rjust(_LABEL_WIDTH + 1) + ("┤" if row in labels else "│"), "dim"),
+            *(cells.get((column, row), " ") for column in range(columns)),
+        )
+        for row in reversed(range(rows))
+    ]
+    return [*lines, *_foot(_labels(across.ticks, log_x), columns)]
 
 
-def _lighten_frame(canvas: Canvas) -> None:
-    """The library's heavy frame, with ticks on all four sides, would outweigh the curves."""
-    right, bottom = canvas.size.width - 1, canvas.size.height - 1
-    frame = {(x, y): "─" if y else " " for x in range(right + 1) for y in (0, bottom)}
-    frame |= {(x, y): " " if x else "│" for x in (0, right) for y in range(bottom)} | {(0, bottom): "└"}
-    for (x, y), plain in frame.items():
-        drawn, style = canvas.get_pixel(x, y)
-        canvas.set_pixel(x, y, {("┫", "│"): "┤", ("┳", "─"): "┬", ("╋", "─"): "┬"}.get((drawn, plain), plain), style)
+def _scaled(value: float, log: bool) -> float:
+    return math.log10(min(max(value, 1e-12), _LARGEST)) if log else min(max(value, -_LARGEST), _LARGEST)
 
 
-class Plot(PlotWidget, can_focus=False):
-    def __init__(self) -> None:
-        super().__init__(allow_pan_and_zoom=False)
-        self._upright_ticks = _Ticks(self, across=False)
+def _dots(corners: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    for (x, y), (next_x, next_y) in pairwise(corners):
+        count = max(abs(next_x - x), abs(next_y - y), 1)
+        for step in range(count + 1):
+            yield x + round((next_x - x) * step / count), y + round((next_y - y) * step / count)
 
-    def on_mount(self) -> None:
-        self.margin_top, self.margin_bottom, self.margin_left = 0, 1, _Y_LABEL_WIDTH
-        self.set_x_formatter(_Ticks(self, across=True))
-        self.set_y_formatter(self._upright_ticks)
 
-    def compose(self) -> ComposeResult:
-        yield Grid(*(_Canvas(1, 1, id=part) for part in ("margin-top", "margin-left", "plot", "margin-bottom")))
-        yield Legend(id="legend")
+def _foot(labels: dict[int, str], columns: int) -> list[Text]:
+    margin, written = " " * (_LABEL_WIDTH + 1), ""
+    for column, label in labels.items():
+        start = min(len(margin) + 1 + column - (len(label) - 1) // 2, len(margin) + 1 + columns - len(label))
+        written = written.ljust(start) + label if start > len(written) else written
+    return [
+        Text(f"{margin}└{''.join('┬' if c in labels else '─' for c in range(columns))}", "dim"),
+        Text(written, "dim"),
+    ]
 
-    def _render_plot(self) -> None:
-        canvas = self.query_one("#plot", Canvas)
-        with canvas.batch_refresh():  # It would otherwise ask for a repaint after every character.
-            super()._render_plot()
-            with suppress(IndexError):  # The canvas has yet to follow a resize.
-                _lighten_frame(canvas)
 
-    def draw(self, drawing: Drawing, lines: Sequence[tuple[Points, str, str]]) -> None:
-        scale = (lambda y: math.log10(max(y, 1e-9))) if drawing.log_scale else float
-        self._upright_ticks.log_scale = drawing.log_scale
-        curves = [
-            ([x for x, _ in points], [scale(y) for _, y in points], colour, sign) for points, colour, sign in lines
-        ]
-        low, high = min(min(curve[1]) for curve in curves), max(max(curve[1]) for curve in curves)
-        margin = (high - low) * 0.06 or 0.5
-        self.clear()
-        self.set_xlimits(0, max(drawing.last_step, *(max(curve[0]) for curve in curves)) * 1.02 or 5)
-        self.set_ylimits(low - margin, high + margin)
-        if drawing.mark:  # The library's vertical line is drawn last, and would hide the point that it marks.
-            heights = np.linspace(low - margin, high + margin, self.app.size.height)[1:-1]
-            self.scatter([drawing.mark[0]] * len(heights), heights, marker="┊", marker_style="dim")
-        for steps, values, colour, _ in reversed(curves):
-            self.plot(steps, values, line_style=colour, hires_mode=HiResMode.BRAILLE)
-        for index, (steps, values, colour, marker) in reversed(list(enumerate(curves))):
-            gap = 1 if len(steps) <= _MAX_POINTS_TO_MARK else len(steps) // 4
-            if gap == 1 or len(curves) > 1:
-                first = gap * index // len(curves)
-                self.scatter(steps[first::gap], values[first::gap], marker=marker, marker_style=colour)
+def _labels(ticks: dict[int, float], log: bool) -> dict[int, str]:
+    return {cell: _short(10 ** min(value, 300) if log else value, 3 if log else 5) for cell, value in ticks.items()}
+
+
+def _short(value: float, digits: int) -> str:
+    """In six characters."""
+    if abs(value) >= 1e9 or 0 < abs(value) < 0.001:
+        forms = (re.sub(r"(\.0)?e\+?(-?)0*", r"e\2", f"{value:.{places}e}") for places in (1, 0))
+        return next((form for form in forms if len(form) <= _LABEL_WIDTH + 1), "")
+    unit, scale = ("M", 1e6) if abs(value) >= 1e6 else ("k", 1e3) if abs(value) >= 1e3 else ("", 1)
+    return f"{round(value / scale, 4):.{digits}g}"[: _LABEL_WIDTH + 1 - len(unit)] + unit

@@ -1,6 +1,7 @@
 """A report's table with a cursor. Columns that do not fit are spelled out beneath it, for the row at the cursor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from rich.cells import cell_len
@@ -15,6 +16,7 @@ from rqa_console.reports.render.text import one_line
 from rqa_console.tui.widgets.cells import shortened
 from rqa_console.tui.widgets.lines import Flow, Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.tables import Tables
 
 _LOW, _HIGH, _DELTA = "95% low", "95% high", "ΔF1"
 _NARROWEST_TEXT, _WIDEST_TEXT = 10, 48
@@ -25,6 +27,7 @@ _BY_IMPORTANCE = (
     "F1",
     "Tuned",
     "Status",
+    "Rank",
     _DELTA,
     _LOW,
     "Verdict",
@@ -45,16 +48,26 @@ class ReportTable(Vertical):
         self.table: Table | None = None
         self.listing = Listing[int](lambda row: row)
         self._rest, self._notes = Flow(classes="rest"), Line(classes="notes")
+        self._beneath, self._grid = VerticalScroll(self._rest, self._notes, classes="beneath"), Tables()
+        self._grid.display = False
 
     def compose(self) -> ComposeResult:
-        yield self.listing
-        yield VerticalScroll(self._rest, self._notes, classes="beneath")
+        yield from (self.listing, self._beneath, self._grid)
 
     def show(self, table: Table) -> None:
+        """A grid of scores is shown whole, and has no cursor."""
         if table != self.table:
-            self.table = table
-            self.listing.show(range(len(table.rows)), _columns(table.merged(stacked=False)))
+            self.table, is_grid, focused = (
+                table,
+                any(column.attached for column in table.columns),
+                self.has_focus_within,
+            )
+            self._grid.display, self.listing.display, self._beneath.display = is_grid, not is_grid, not is_grid
+            self._grid.show(*[replace(table, title="")] * is_grid)
+            self.listing.show(() if is_grid else range(len(table.rows)), [] if is_grid else _columns(table))
             self._notes.show(Text("\n".join(map(one_line, table.notes))))
+            if focused:
+                self.screen.set_focus(self._grid if is_grid else self.listing)
 
     def show_message(self, message: str) -> None:
         self.show(Table("", [], [], [message]))

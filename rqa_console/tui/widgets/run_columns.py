@@ -1,12 +1,14 @@
 """The columns of the table of runs."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
-from operator import attrgetter
+from pathlib import PurePath
+from typing import Any
 
+from rich.cells import cell_len
 from rich.text import Text
 
-from rqa_console.reports.render.text import one_line
+from rqa_console.reports.render.text import duration, one_line
 from rqa_console.reports.runs import placement, timing, warning_kinds
 from rqa_console.tui.arranging import Arrangement, Placed
 from rqa_console.tui.widgets import cells
@@ -14,60 +16,139 @@ from rqa_console.tui.widgets.listing import ListColumn
 from rqa_console.workspace.views import ListedRun, Snapshot
 
 MARK = "◆"
+DIFFERING = "Settings that differ"
+_ALWAYS = ("Id", "Name", "Status")
+_ROWS_LOOKED_AT, _SETTINGS_SHOWN, _WIDEST_SETTING = 300, 6, 22
+# The lower, the sooner it gets room. Settings get it one by one.
+_USUAL = {"Progress": 0, "F1": 0, "Warnings": 0, "Test F1": 1, "Time": 2, "EM": 10, "Recipe": 11, "Job": 11}
+_USUAL |= {"Tags": 12, "Scored on": 13, "Loss": 14, "Tokens/s": 15, "Note": 16, DIFFERING: 3}
 
 
-def run_columns(snapshot: Snapshot, marked: Container[int], arrangement: Arrangement) -> list[ListColumn[Placed]]:
-    runs, estimates = snapshot.runs, snapshot.forecast.queued
+class RunColumns:
+    """What columns there can be for some rows. It reads the first few hundred, which are those that one sees."""
 
-    def column(title: str, width: int, cell: Callable[[ListedRun], Text | str], **more: int) -> ListColumn[Placed]:
-        right = bool(more.pop("right", False))
-        return ListColumn(title, width, lambda row, _: cell(runs[row.id]), right, **more)
+    def __init__(self, snapshot: Snapshot, rows: Sequence[Placed]) -> None:
+        self._snapshot, self._rows = snapshot, rows[:_ROWS_LOOKED_AT]
+        self._runs = [row.run for row in self._rows]
+        self.settings = list(dict.fromkeys(name for run in self._runs for name in run.spec if name != "recipe"))
+        self._differing = [name for name in self.settings if self._differs(name)][:_SETTINGS_SHOWN]
 
-    def name(row: Placed, width: int) -> Text:
-        shortened = cells.shortened(runs[row.id].name, width - len(row.branch))
-        return Text.assemble((row.branch, "dim"), (shortened, "bold" * (row.id in marked)))
+    def _differs(self, name: str) -> bool:
+        """Within a recipe, since recipes differ in their defaults. A child names no model."""
+        values = {(run.recipe, str(run.spec[name])) for run in self._runs if name in run.spec}
+        values = {pair for pair in values if name != "model" or pair[1] != "None"}
+        return len(values) > len({recipe for recipe, _ in values})
 
-    def number(run: ListedRun) -> Text:
-        return Text.assemble((MARK * (run.id in marked), "bold yellow"), str(run.id))
+    @property
+    def choices(self) -> list[str]:
+        own = [column.title for column in self._own(()) if column.title not in _ALWAYS]
+        return [*own, DIFFERING, *self.settings]
 
-    def speed(run: ListedRun) -> str:
-        return f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else ""
+    @property
+    def usual(self) -> list[str]:
+        """Without those that would be empty."""
+        fields = {"Test F1": "test_f1", "Tags": "tags", "Job": "job", "Warnings": "warnings"}
+        return [t for t in _USUAL if t not in fields or any(getattr(run, fields[t]) for run in self._runs)]
 
-    def remark(run: ListedRun) -> Text:
-        return Text(one_line(run.error or run.activity or run.note), "dim")
+    def build(
+        self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement
+    ) -> list[ListColumn[Placed]]:
+        titles = self.usual if chosen is None else chosen
+        settings = [name for name in titles if name in self.settings] + self._differing * (DIFFERING in titles)
+        columns = [
+            replace(column, rank=_USUAL.get(column.title, 1) if column.title not in _ALWAYS else 0)
+            for column in self._own(marked)
+            if column.title in (*_ALWAYS, *titles)
+        ]
+        late = next(
+            (i for i, column in enumerate(columns) if column.title in ("Scored on", "Loss", "Note")), len(columns)
+        )
+        columns[late:late] = [
+            self._setting(name, _USUAL[DIFFERING] + i) for i, name in enumerate(dict.fromkeys(settings))
+        ]
+        if chosen is not None:  # What the user chose gets room from left to right.
+            columns = [replace(column, rank=place * bool(column.rank)) for place, column in enumerate(columns)]
+        sign = "↑" if arrangement.reverse else "↓"
+        return [
+            replace(c, title=c.title + sign, width=c.width + 1) if c.title == arrangement.order else c for c in columns
+        ]
 
-    warned = any(run.warnings for run in runs.values())  # In a narrow terminal, warnings take these columns' room.
-    columns = [
-        column("Id", max(3, len(str(max(runs, default=0))) + 1), number, right=True),
-        ListColumn("Name", 16, name, widest=56, wanted=34),
-        column("Recipe", 8, lambda run: run.recipe, rank=1),
-        column("From", 5, lambda run: ",".join(map(str, run.parents)), right=True, rank=2),
-        column(
-            "Status",
-            2 + max(map(len, {"running", *(run.status for run in runs.values())})),
-            lambda run: cells.status(run.status),
-        ),
-        ListColumn(
-            "Progress",
-            9,
-            lambda row, width: cells.progress(runs[row.id], width, estimates.get(row.id)),
-            right=True,
-            widest=22,
-        ),
-        column("Time", 11, lambda run: timing(run, estimates.get(run.id)), right=True, rank=warned),
-        column("F1", 6, lambda run: cells.score(run.f1), right=True),
-        column("EM", 6, lambda run: cells.score(run.em), right=True, rank=warned),
-        column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), widest=24),
-        column("Job", 12, lambda run: one_line(placement(run)), widest=28, rank=2),
-        column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=32, rank=3),
-        column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True, rank=4),
-        column("Tokens/s", 9, speed, right=True, rank=5),
-        column("Study", 8, lambda run: run.study or "", rank=5),
-        column("Tags", 10, lambda run: ", ".join(run.tags), rank=4),
-        column("Note", 24, remark, widest=120, rank=6),
-    ]
-    optional = {"From": "parents", "Study": "study", "Tags": "tags", "Job": "job", "Warnings": "warnings"}
-    unused = [title for title, field in optional.items() if not any(map(attrgetter(field), runs.values()))]
-    columns = [column for column in columns if column.title not in unused]
-    sign = "↑" if arrangement.reverse else "↓"
-    return [replace(c, title=c.title + sign) if c.title == arrangement.order else c for c in columns]
+    def _setting(self, name: str, rank: int) -> ListColumn[Placed]:
+        def cell(row: Placed, width: int = _WIDEST_SETTING) -> str:
+            return cells.shortened(_short(row.run.spec.get(name)), width)
+
+        return ListColumn(name, max(len(name), *(cell_len(cell(row)) for row in self._rows)), cell, rank=rank)
+
+    def _own(self, marked: Container[int]) -> list[ListColumn[Placed]]:
+        estimates = self._snapshot.forecast.queued
+
+        def column(title: str, width: int, cell: Callable[[ListedRun], Text | str], **more: Any) -> ListColumn[Placed]:
+            return ListColumn(title, width, lambda row, _: cell(row.run), **more)
+
+        def number(row: Placed, width: int) -> Text:
+            mark = MARK * all(run.id in marked for run in row.runs)
+            return Text.assemble((mark, "bold yellow"), "" if row.group else str(row.run.id))
+
+        def name(row: Placed, width: int) -> Text:
+            start = row.branch + (("▾ " if row.is_open else "▹ ") if row.group else "")
+            count = f" · {len(row.group.runs):,} {row.group.noun}" if row.group else ""
+            count = count if cell_len(start + row.run.name + count) <= width else ""  # Progress has it too.
+            shortened = cells.shortened(row.run.name, max(6, width - len(start) - len(count)))
+            return Text.assemble((start, "dim"), (shortened, "bold" * bool(row.group)), (count, "dim"))
+
+        def time(row: Placed, width: int) -> str:
+            if row.group:
+                return duration(row.run.seconds) if row.run.seconds and not row.run.active else ""
+            return timing(row.run, estimates.get(row.run.id))
+
+        def progress(row: Placed, width: int) -> Text:
+            return cells.progress(row.run, width, estimates.get(row.run.id))
+
+        def f1(row: Placed, width: int) -> Text:
+            spread = row.group.spread if row.group else None
+            return Text.assemble(
+                cells.score(row.run.f1), (("" if spread is None else f" ±{spread:.1f}").ljust(width - 6), "dim")
+            )
+
+        runs = self._runs
+        has_spread = any(row.group and row.run.f1 is not None for row in self._rows)
+        longest = max(
+            (len(row.branch) + cell_len(row.run.name) + 14 * bool(row.group) for row in self._rows), default=0
+        )
+        warned = max((len(warning_kinds([run])) for run in runs), default=0)
+        return [
+            ListColumn("Id", max(3, len(str(max(self._snapshot.runs, default=0))) + 1), number, right=True),
+            ListColumn("Name", 16, name, widest=min(longest, 64), wanted=min(longest, 32)),
+            column("Recipe", 8, lambda run: run.recipe),
+            column("From", 5, lambda run: ",".join(map(str, run.parents)), right=True),
+            column(
+                "Status",
+                2 + max(map(len, {"running", *(run.status for run in runs)})),
+                lambda r: cells.status(r.status),
+            ),
+            ListColumn("Progress", 9, progress, right=True, widest=20),
+            ListColumn("Time", 11, time, right=True),
+            ListColumn("F1", 12 if has_spread else 6, f1, right=not has_spread),
+            column("Test F1", 7, lambda run: cells.score(run.test_f1), right=True),
+            column("EM", 6, lambda run: cells.score(run.em), right=True),
+            column("Has-answer F1", 13, lambda run: cells.score(run.has_answer_f1), right=True),
+            column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), widest=warned),
+            column("Job", 12, lambda run: one_line(placement(run)), widest=28),
+            column("Study", 8, lambda run: run.study or ""),
+            column("Tags", 10, lambda run: ", ".join(run.tags)),
+            column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=32),
+            column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True),
+            column(
+                "Tokens/s", 9, lambda run: f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else "", right=True
+            ),
+            column("Note", 24, lambda run: Text(one_line(run.error or run.activity or run.note), "dim"), widest=120),
+        ]
+
+
+def _short(value: Any) -> str:
+    """Of a model or a file, the last part tells it from the others."""
+    if isinstance(value, list):
+        return "+".join(map(_short, value))
+    if isinstance(value, str):
+        return PurePath(value).name
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value).lower()

@@ -1,5 +1,7 @@
 """What must hold wherever one goes."""
 
+import asyncio
+import csv
 import re
 import sys
 import threading
@@ -23,15 +25,21 @@ NAMES = [
 TOUR = [
     ([], "Runs"),
     (["enter"], "Loss"),
-    (["2"], "Breakdown"),
+    (["2"], "Data set"),
     (["4"], "max_answer_length"),
     (["escape", "a"], "gold"),
     (["escape", "asterisk", "c"], "reference"),
-    (["2"], "Val F1"),
+    (["3"], "Why"),
+    (["4"], "Val F1"),
     (["escape", "escape", "y"], "rqa run finetune"),
     (["escape", "t"], "bundled"),
     (["end", "enter"], "0 done"),
     (["2"], "Results"),
+    (["f4"], "mine.csv"),
+    (["enter"], "5 questions"),
+    (["2"], "Length in words"),
+    (["f5"], "Its answer comes here"),
+    (["f2", "C"], "Calibration"),
 ]
 
 
@@ -42,6 +50,8 @@ def awkward(workspace, small):
     (workspace.root / "mine.toml").write_text(
         f'title = "[/b]"\n[stages.a]\nrecipe = "eval"\nmodel = "{small["model"]}"\n'
     )
+    with (workspace.root / "mine.csv").open("w") as file:
+        csv.writer(file).writerows([("question", "context", "answer"), *((n, f"{n} Ada", "Ada") for n in NAMES)])
     return workspace
 
 
@@ -53,13 +63,15 @@ async def tour(user):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 50)])
-async def test_every_key_is_in_the_footer_and_in_the_manual(awkward, size):
+async def test_every_key_has_one_meaning_and_is_in_the_footer_and_the_manual(awkward, size):
     manual = (Path(__file__).parents[3] / "docs/console.md").read_text()
     async with console(awkward, size) as user:
+        meanings = {}
         async for _ in tour(user):
             assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", user.screen)
             assert {cell_len(line) for line in user.lines} == {size[0]}
             for shown, binding, _ in keys_of(user.app.screen):
+                assert meanings.setdefault(shown, binding.description) == binding.description
                 if binding.show:
                     await user.see(f"{shown} {binding.description}")
                 assert f"`{ {'⏎': 'enter', 'spc': 'space'}.get(shown, shown.replace('^', 'ctrl+')) }`" in manual
@@ -101,3 +113,29 @@ async def test_status_is_told_without_colour(workspace, monkeypatch):
     async with console(workspace, (80, 24)) as user:
         await user.press("space")
         await user.see("✓ done", "✗ failed", "■ cancelled", "! interrupted", "◆4", "▸  3")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        "widgets.chart.plot",
+        "screens.run.RunScreen.catch_up",
+        "screens.run.RunScreen.compose_body",
+        "screens.run.RunScreen._read",
+        "app.ConsoleApp.open_run",
+    ],
+)
+async def test_an_error_of_its_own_is_a_notice_and_a_log_entry(workspace, monkeypatch, place):
+    ended_run(workspace)
+    async with console(workspace) as user:
+        with monkeypatch.context() as patch:
+            patch.setattr(f"rqa_console.tui.{place}", lambda *arguments, **options: 1 / 0)
+            user.app.simulate_key("enter")
+            while not user.app.faults:
+                await asyncio.sleep(0.03)
+        await asyncio.sleep(0.3)
+        user.app.faults.clear()
+        await user.hear("ZeroDivisionError")
+        assert "Traceback" in (workspace.internal / "console.log").read_text()
+        await user.press("f2", "enter")
+        await user.see("best step 3")

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from textual.events import Key
 
 from engine.spec import RECIPES, fields_in_order, parse_spec
 from rqa_console.jobs.submit.sweeps import sweep_cells
@@ -15,7 +16,7 @@ from tests.support.runs import ended_run
 
 
 def shown_fields(user):
-    return [row.field for row in user.app.screen.query("FieldRow") if row.display]
+    return [row.field for row in user.app.screen.form.listing.rows if row.field]
 
 
 async def test_only_the_fields_that_apply_are_shown_and_sent(workspace):
@@ -28,7 +29,8 @@ async def test_only_the_fields_that_apply_are_shown_and_sent(workspace):
         await user.see("--augment rd --alpha 0.3")
         await user.fill(recipe="reptile", split="even, separated")
         await user.see("held_out")
-        assert set(fields_in_order(RECIPES["reptile"])) - set(shown_fields(user)) == {"model", "eps", "fold"}
+        offered = {name for row in user.app.screen.form.listing.rows for name in (row.field, *row.more)}
+        assert set(fields_in_order(RECIPES["reptile"])) - offered == {"model", "eps", "fold"}
         assert user.app.screen.draft.command == "rqa run reptile --from 1 --split even,separated"
 
 
@@ -56,7 +58,7 @@ async def test_pickers_fill_in_data_and_a_parent(workspace):
         await user.press("down", "down", "enter")
         await user.see("older · finetune · done")
         assert "broken" not in user.screen
-        await user.press("enter", "down", "enter")
+        await user.press("enter", "tab", "enter")
         await user.see("demo/cooking_train")
         await user.press(*"cooking json", "tab", "tab", "enter")
         await user.see("--from 1 --train demo/cooking_train/recipes.json --train")
@@ -86,12 +88,37 @@ def test_each_preset_is_in_the_papers_study(title):
     assert {cell.spec for cell in sweep_cells(draft.recipe, draft.axes, draft.recipe == "finetune")} <= paper
 
 
-async def test_only_the_field_being_typed_in_is_highlighted(workspace):
-    def highlighted():
-        return [row.field for row in user.app.screen.query("FieldRow") if row.query_one(".label").rich_style.reverse]
-
+async def test_keys_typed_in_one_burst_reach_their_own_fields(workspace):
     async with console(workspace) as user:
         await user.press("n")
         await user.see("rqa run finetune")
-        await user.press("tab")
-        await user.until(lambda: highlighted() == ["name"], 30)
+        for key in ["tab", *"mine", "down", "down", *"a", "tab", *"b"]:
+            user.app.post_message(Key(key, key if len(key) == 1 else None))
+        await user.see("rqa run finetune --model a --train b --name mine")
+
+
+async def test_rare_fields_are_folded_and_the_current_one_has_its_help(workspace):
+    async with console(workspace, (80, 24)) as user:
+        await user.press("n")
+        await user.see("Start", "Data", "Method")
+        assert len(shown_fields(user)) <= 12
+        await user.press("pagedown", "pagedown", "pagedown", "enter", "down")
+        await user.see("max_length  Length of a window.")
+
+
+@pytest.mark.parametrize(
+    ("fields", "flags"),
+    [
+        (
+            {"train": ["mine/train"], "val": ["mine/val"], "language": "de"},
+            " --train mine/train --val mine/val --language de",
+        ),
+        ({"recipe": "baseline"}, ""),
+    ],
+)
+async def test_fine_tuning_keeps_a_parents_own_data(workspace, fields, flags):
+    ended_run(workspace, **fields)
+    async with console(workspace) as user:
+        await user.press("f")
+        await user.see("rqa run finetune")
+        assert user.app.screen.draft.command == f"rqa run finetune --from 1{flags}"

@@ -1,15 +1,18 @@
 """Whole journeys, against real workers."""
 
+import csv
 import shlex
 
 import pytest
 
+from engine.data.io.formats import read_dataset
+from tests import monkey
 from tests.support.console import console
 
 
 def plotted_steps(user):
-    drawing = user.app.screen.query_one("#loss").drawing
-    return len(drawing.lines[""]) if drawing else 0
+    drawing = user.app.screen.query("Chart").first().drawing
+    return len(drawing.lines.get("train", drawing.lines.get(""))) if drawing else 0
 
 
 @pytest.mark.slow
@@ -25,7 +28,7 @@ async def test_compose_launch_watch_cancel_and_resume(workspace, lab, small):
         seen = plotted_steps(user)
         await user.until(lambda: plotted_steps(user) > seen)
 
-        await user.press("x")
+        await user.press("x", "y")
         await user.hear("Run 1 (first) was cancelled")
         await user.see("■ cancelled")
         stopped_at = lab.run(1).step
@@ -91,3 +94,59 @@ async def test_start_a_study_watch_its_table_fill_and_open_a_cells_run(workspace
         await user.hear("The study mine has ended")
         await user.press("2", "down", "enter")
         await user.see("Run 2 (rates-warmup0.5)")
+
+
+@pytest.mark.slow
+async def test_from_a_table_with_its_own_columns_to_a_verdict_and_an_answer(workspace, lab, small, demo_data):
+    examples = read_dataset(demo_data / "cooking_val" / "recipes.json", "recipes").examples[:70]
+    with (workspace.root / "mine.csv").open("w") as file:
+        csv.writer(file).writerows(
+            [("question", "review", "said"), *((e.question, e.passage, e.answers[0]) for e in examples)]
+        )
+    async with console(workspace, (160, 45)) as user:
+        await user.press("f4")
+        await user.see("mine.csv")
+        await user.press("enter")
+        await user.see("M maps its columns")
+        await user.press("M", "down", *"review", "down", *"said", "enter")
+        await user.see("70 questions", f"«{examples[0].answers[0]}»")
+        await user.press("i", *"distractor", "enter")
+        await user.see("distractor: «answer»")
+        await user.press("H", "enter")
+        await user.see("mine-split/test", "No two of these files share")
+        await user.press("n")
+        await user.see("New run")
+        await user.fill(model=small["model"], lr="0, 0.003", max_steps=8, keep="last")
+        await user.see("Launch 2 runs", "steps in all")
+        await user.press("ctrl+r")
+        await user.until(lambda: [run.status for run in user.app.snapshot.runs.values()] == ["done"] * 2)
+        await user.see("2/2")
+        await user.press("home", "c")
+        await user.see("be better than finetune-lr0 (run 1)", "kind of mistake", "of mine-split/test")
+        await user.press("f5", "ctrl+g")
+        await user.see("Questions")
+        await user.press("enter")
+        stored = [lab.answers(run, "test")[0] for run in (2, 1)]
+        await user.until(lambda: all(f"{one.confidence:4.0%}  {one.text}"[:40] in user.screen for one in stored))
+
+
+@pytest.mark.slow
+async def test_probe_calibrate_and_search_from_a_run(workspace, lab, small):
+    lab.wait(lab.submit("finetune", **small, max_steps=4))
+    async with console(workspace, (160, 45)) as user:
+        await user.press("C")
+        await user.see("80% accuracy cannot be reached", "% wrong")
+        await user.press("escape", "P", *"typo", "enter")
+        await user.see("F1 before", seconds=120)
+        await user.press("down", "enter")
+        await user.see("Answers of runs 2 and 3")
+        await user.press("f2", "home", "S", "down", "2", "enter")
+        await user.see("2 runs: 2 done", "The best trial is", "val F1 by lr", seconds=120)
+    # The other trial is the first run itself, which is reused.
+    assert [run.spec for run in lab.runs()[3:]] == [lab.run(1).spec | {"lr": 1e-5}]
+
+
+@pytest.mark.slow
+async def test_a_monkey_cannot_end_it(workspace, quick):
+    pressed = await monkey.press_keys(workspace.root, quick["model"], keys=400, seed=1)
+    assert len(pressed) > 8

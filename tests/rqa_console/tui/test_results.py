@@ -34,7 +34,7 @@ async def test_filters_narrow_the_questions(workspace):
     async with console(workspace) as user:
         await user.press("a")
         await user.see("6 of 6")
-        await user.press("d")
+        await user.press("b")
         await user.see("4 of 6 · duorc")
         await user.press("slash", *"MILL 2", "enter")
         await user.see("2 of 6 · duorc · “MILL 2”")
@@ -64,10 +64,41 @@ async def test_far_apart_answers_are_scrolled_into_view_in_turn(workspace):
     async with console(workspace, (80, 24)) as user:
         await user.press("a")
         await user.until(lambda: user.screen.count("«Oslo»") == 2, 30)
-        await user.press("n")
+        await user.press("right_square_bracket")
         await user.until(lambda: user.screen.count("[Bergen]") == 2, 30)
 
 
 def test_brackets_nest_and_leave_the_passage_whole():
     marks = [Bracketed(0, 3, "", "«»"), Bracketed(0, 9, "", "[]"), Bracketed(4, 13, "", "{}")]
     assert bracketed("Ada built it.", marks).plain == "[«Ada» {built] it.}"
+
+
+async def test_a_comparison_says_which_is_better_where_and_why(workspace):
+    graded_run(workspace, [50.0] * 80, "plain")
+    graded_run(workspace, [50.0, 50.0, 100.0, 100.0] * 20, "edited", augment="rd")
+    async with console(workspace, (160, 45)) as user:
+        await user.press("asterisk", "c")
+        await user.see("edited (run 2) is better than plain (run 1): +25.00 F1", "Macro average", "too long", "Val F1")
+        assert user.line_with("+50.0*").split()[1:5] == ["+0.0", "[0.0,", "0.0]", "+50.0*"]
+        await user.press("3", "z")
+        await user.lose_sight_of("Macro average")
+        await user.see("too long")
+
+
+async def test_in_a_small_terminal_both_runs_answers_are_listed(workspace):
+    for said in ("", "Ada"):
+        prediction = Prediction(text=said, start=0, f1=100.0 * bool(said), em=0.0)
+        asked = AnsweredQuestion(
+            position=0, id="q", question="Who?", answers=["Ada"], spans=[[0, 3]], predictions={"exact": prediction}
+        )
+        add(
+            queued_run(workspace),
+            *started(),
+            Answered("val", "race", "Ada did.", [asked]),
+            Scored(3, scores(0)),
+            Ended("done"),
+        )
+    async with console(workspace, (80, 24)) as user:
+        await user.press("asterisk", "a")
+        await user.see("Run 1 said", "Run 2 said")
+        assert user.line_with("Who?").split()[-4:] == ["Ada", "(no", "answer)", "Ada"]

@@ -1,14 +1,24 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
-from engine.events import Ended
+import pytest
+
+from engine.events import Ended, Scored
+from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.tui.arranging import Arrangement
+from rqa_console.workspace.record import StudyCell
 from tests.support.console import console
-from tests.support.runs import add, ended_run, queued_run, started, stepped
+from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
 
 
 def listed(user):
-    return [row.id for row in user.app.screen.listing.rows]
+    return [row.run.id for row in user.app.screen.listing.rows]
+
+
+def in_study(run):
+    replace(run.record, study=StudyCell("s", "a", {})).write(run.path)
+    return run
 
 
 async def test_the_plots_follow_the_selected_run_live(workspace, paused):
@@ -31,7 +41,7 @@ def test_children_stand_under_their_parents_and_the_newest_family_comes_first(wo
     queued_run(workspace, parents=[first])
     queued_run(workspace, parents=[child])
     rows = Arrangement().apply(lab.watcher().poll().runs)
-    assert [f"{row.branch}{row.id}" for row in rows] == ["1", "├ 3", "│ └ 5", "└ 4", "2"]
+    assert [f"{row.branch}{row.run.id}" for row in rows] == ["1", "├ 3", "│ └ 5", "└ 4", "2"]
 
 
 async def test_sorting_and_filtering_keep_the_cursor_on_its_run(workspace, paused):
@@ -68,7 +78,7 @@ async def test_delete_asks_first(workspace, lab):
 async def test_a_refused_label_keeps_what_was_typed(workspace, lab):
     ended_run(workspace)
     async with console(workspace) as user:
-        await user.press("e", *"123", "down", *"a, b", "enter")
+        await user.press("L", *"123", "down", *"a, b", "enter")
         await user.see("digits alone mean an id", "a, b")
         await user.press("up", *"new", "enter")
         await user.see("Run 1 (new)")
@@ -81,7 +91,7 @@ async def test_a_failed_run_shows_its_cause_first(workspace):
         await user.press("enter")
         await user.see("1 Curves", "best step 3", "✗ failed: The loss became NaN.")
         assert "NaN" in user.lines[2]
-        await user.press("s", "l")
+        await user.press("tilde", "l")
         await user.see("Loss, smoothed 0.6 (log scale)")
 
 
@@ -115,3 +125,92 @@ async def test_the_palette_and_the_help_offer_the_screens_keys(workspace):
         await user.lose_sight_of("Cancel (x)")
         await user.press("enter")
         await user.see("rqa run finetune --model some/model@abc")
+
+
+async def test_cancelling_asks_first(workspace, lab, paused):
+    queued_run(workspace)
+    async with console(workspace) as user:
+        await user.press("x")
+        await user.see("Cancel 1 run?")
+        await user.press("n")
+        assert lab.run(1).status == "queued"
+        await user.press("x", "y")
+        await user.see("■ cancelled")
+
+
+async def test_a_long_study_is_one_row_above_its_running_run_and_raises_no_toasts(workspace, paused):
+    runs = [
+        in_study(queued_run(workspace, f"a-lr{lr}-seed{seed}", lr=lr, seed=seed))
+        for lr in range(12)
+        for seed in (1, 2, 3)
+    ]
+    for run, f1 in zip(runs, (10, 20, 30), strict=False):
+        add(run, *started(), Scored(3, scores(f1)), Ended("done"))
+    for number in range(30):
+        ended_run(workspace, f"later{number}")
+    with add(runs[3], *started(), stepped(1)).claimed():
+        async with console(workspace, (80, 24)) as user:
+            await user.see("study s · 36 runs", "3/36", "a-lr1-seed1")
+            assert "running" in user.line_with("a-lr1-seed1")
+            add(runs[3], Ended("done"))
+            await user.see("4/36")
+            assert user.notices == ""
+            await user.press("end", "enter", "end")
+            await user.see("20.00 ±10.0")
+            await user.press("right", "end", "left")
+            await user.until(lambda: user.app.screen.listing.current.run.name == "a-lr0")
+            await user.press("space")
+            await user.see("3 marked")
+
+
+async def test_settings_that_differ_are_columns_and_a_choice_is_remembered(workspace):
+    ended_run(workspace, "slow", lr=0.001)
+    ended_run(workspace, "fast", lr=0.25)
+    async with console(workspace, (120, 30)) as user:
+        await user.see("0.25")
+        assert "epochs" not in user.screen
+        await user.press("comma", *"epochs", "enter")
+        await user.see(" epochs")
+        await user.until(lambda: not user.app.unfinished_changes)
+    async with console(workspace, (120, 30)) as user:
+        await user.see(" epochs", "0.25")
+        await user.press("slash", *"rl=1")
+        await user.see("No run has a setting or a figure named 'rl'")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("lr=0.001 f1>50 status=done", ["high"]),
+        ("LR = 1e-3", ["low", "high", "waiting"]),
+        ("lr!=0.001", ["edited"]),
+        ("f1<=33.34 f1=33.33", ["low"]),
+        ("augment=rd,rs", ["edited"]),
+        ("augment=none HIGH", ["high"]),
+        ("name~ait", ["waiting"]),
+    ],
+)
+def test_a_filter_finds_the_same_runs_in_ls_and_in_the_console(rqa, lab, workspace, paused, text, names):
+    ended_run(workspace, "low", f1=100 / 3, lr=0.001)
+    ended_run(workspace, "high", f1=80, lr=0.001)
+    ended_run(workspace, "edited", f1=80, augment="rd")
+    queued_run(workspace, "waiting", lr=0.001)
+    assert [run["name"] for run in rqa("ls", "--where", text, "--json").json] == names
+    assert [row.run.name for row in Arrangement(words=text).apply(lab.watcher().poll().runs)] == names[::-1]
+    assert "takes a number" in rqa("ls", "--where", "f1>high").err
+
+
+async def test_the_palette_jumps_to_a_run_a_study_and_data(workspace):
+    write_demo_data(workspace.bundled_data)
+    ended_run(workspace, "needle")
+    async with console(workspace) as user:
+        for typed, found, there in (
+            ("needle", "Run 1 needle", "Run 1 (needle) · finetune"),
+            ("study demo", "Study demo", "Studies › Study demo"),  # noqa: RUF001
+            ("cooking_val json", "Data demo/cooking_val/recipes.json", "280 questions"),
+        ):
+            await user.press("ctrl+p", *typed)
+            await user.see(found)
+            await user.pilot.pause(0.5)
+            await user.press("enter")
+            await user.see(there)
