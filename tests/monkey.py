@@ -7,9 +7,11 @@ It fails if the console exits or logs an error. Its workers only pretend to trai
 
 import argparse
 import asyncio
+import gc
 import inspect
 import os
 import random
+import sys
 import tempfile
 import traceback
 from collections import Counter
@@ -37,8 +39,8 @@ OTHERS = [*"1234qt0", "f1", "f2", "f2", "f3", "f4", "f5", "question_mark", "ctrl
 CHOICES = [*(keys.partition(",")[0] for keys in KEYS.values()), *MOVES, *OTHERS, *["enter"] * 10, *["escape"] * 7]
 # In a dialog these could begin a path outside the workspace.
 OUTWARD = ("slash", "tilde")
-SIZES = [(80, 24), (80, 24), (160, 45), (100, 30), (150, 38), (200, 60), (40, 10), (12, 4)]
-PAUSES = [0, 0, 0, 0.001, 0.01, 0.03, 0.1]
+SIZES = [*[(80, 24)] * 8, (160, 45), (100, 30), (150, 38), (200, 60), (40, 10), (12, 4)]
+PAUSES = [*[0] * 12, 0.001, 0.01, 0.03, 0.1]
 
 
 class Console(ConsoleApp):
@@ -81,7 +83,7 @@ async def press_keys(root, model, keys, seed):
         while pressed.total() < keys:
             if pressed.total() % 100 < 10:
                 await asyncio.to_thread(keep_busy, lab, model, random.Random(chance.random()))
-            if chance.random() < 0.2:
+            if chance.random() < 0.05:
                 size = app._driver._size = Size(*chance.choice(SIZES))
                 app.post_message(events.Resize(size, size))
             pause = chance.choice(PAUSES)
@@ -92,6 +94,7 @@ async def press_keys(root, model, keys, seed):
                     app._driver.send_message(events.Key(key, key_to_character(key)))
                     await asyncio.sleep(pause)
             await settled(app)
+            print(f"\r{pressed.total():,} keys", end="", file=sys.stderr)
             assert not app.faults, "".join(traceback.format_exception(app.faults[0]))
             assert app.is_running
         await pilot.pause()
@@ -119,6 +122,8 @@ if __name__ == "__main__":
         os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": QUICK_WORKER, "XDG_CONFIG_HOME": folder}
         try:
             tiny = str(save_model(Path(folder, "model"), "distilbert"))
+            gc.freeze()  # As in `rqa` itself, and so that torch's objects are not walked again and again.
+            gc.set_threshold(50_000)
             print(dict(asyncio.run(press_keys(workspace, tiny, options.keys, options.seed)).most_common()))
         finally:
             kill_all(workspace)

@@ -10,6 +10,7 @@ from rqa_console.workspace.views import Curves, Run
 
 Points = Sequence[tuple[float, float]]
 SCORES = ("f1", "em")
+NEVER = "never answering"
 
 
 @dataclass(frozen=True)

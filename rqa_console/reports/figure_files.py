@@ -16,7 +16,7 @@ from matplotlib.ticker import LogFormatter, StrMethodFormatter
 
 from engine.errors import InputError
 from engine.files import ready_for_writing, replacing
-from rqa_console.reports.figure import Bars, Figure, HeatMap, Panel
+from rqa_console.reports.figure import NEVER, Bars, Figure, HeatMap, Panel
 from rqa_console.reports.render.exports import FIGURE_SUFFIXES
 from rqa_console.reports.render.text import one_line
 
@@ -98,8 +98,9 @@ def _draw_bars(panel: Bars, axes: Axes) -> dict[str, Artist]:
     for turn, index in enumerate(drawn):
         for x, place in enumerate(used):
             if bar := panel.bars[index][place]:
+                colour = "0.8" if panel.series[index] == NEVER else f"C{index % 10}"
                 middle = x - 0.4 + width * (turn + 0.5)
-                (legend[panel.series[index]],) = axes.bar(middle, bar.value, width * 0.9, color=f"C{index % 10}")
+                (legend[panel.series[index]],) = axes.bar(middle, bar.value, width * 0.9, color=colour)
                 axes.vlines(middle, bar.low, bar.high, color="0.15", linewidth=1)
     axes.axhline(0, color="0.15", linewidth=0.8)
     _name_columns([panel.categories[place] for place in used], axes)

@@ -92,7 +92,9 @@ class Table:
                 if parts[-1] and (not run or sum(widths[i] for i in parts[-1] + run) > room):
                     parts.append([])
                 parts[-1] += run
-        return [self._only(sorted(keys + part)) for part in parts]
+        pieces = (self._only(sorted(keys + part)) for part in parts)
+        # A row's second line may have nothing in this part.
+        return [replace(piece, rows=[row for row in piece.rows if set(row) != {""}]) for piece in pieces]
 
     def as_dict(self) -> dict[str, Any]:
         titles = [column.title for column in self.columns]

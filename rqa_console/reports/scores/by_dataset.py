@@ -90,7 +90,9 @@ class DatasetTable:
             verdict = verdict_on(found.delta, p, passages, methods[place[0]].runs)
             cells[place] = cells[place]._replace(difference=found, verdict=verdict)
         columns = [*names, *[MACRO] * (len(names) > 1)]
-        grid = Grid([method.label for method in methods], columns, cells, methods[reference or 0].label)
+        never = {n: 100 * fmean(not q.has_answer for q in own[0]) for (_, n), own in grades.items() if n != MACRO}
+        never |= {MACRO: fmean(never.values())} if len(never) > 1 else {}
+        grid = Grid([method.label for method in methods], columns, cells, methods[reference or 0].label, never)
         return cls(methods, grid, grades, [*_notes(methods, grid, grades, len(differences)), *notes])
 
     def table(self, title: str, naming: Sequence[Column], names: Sequence[Sequence[Cell]]) -> Table:
@@ -186,8 +188,8 @@ def _notes(methods: Sequence[Method], grid: Grid, grades: dict[tuple[int, str], 
         )
     if any(cell.verdict == "suspect" for cell in grid.cells.values()):
         notes.append("? marks a gain by a run that collapsed or diverged.")
-    if any(not grade.has_answer for questions in asked.values() for grade in questions):
-        never = (f"{name} {100 * fmean(not q.has_answer for q in questions):.1f}" for name, questions in asked.items())
+    if any(grid.never.values()):
+        never = (f"{name} {grid.never[name]:.1f}" for name in asked)
         notes.append(f"Never answering would score: {', '.join(never)}.")
     notes += [TUNED_NOTE] * any(cell.mark for cell in grid.cells.values())
     return notes + warning_notes(runs) + [OWN_CUT_NOTE] * any(run.uses_own_cut for run in runs)

@@ -62,6 +62,8 @@ def calibrate(run: Run, val: Sequence[Answer], test: Sequence[Answer], accuracy:
     """Thresholds from `val`. They are checked on `test` or, where there is none, by cross-validation on `val`."""
     if not 0 < accuracy <= 100:
         raise InputError(f"accuracy cannot be {accuracy:g}: give a percentage, such as 80.")
+    if not val:
+        raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
     require_confidence(run, [*val, *test])
     point, threshold = _widest(val, accuracy), _best_threshold(val)
     cuts = (

@@ -11,7 +11,7 @@ from engine.augment.probes import CLEAN
 from engine.errors import InputError
 from engine.evaluation.diagnosis import SUSPECT, RunWarning
 from engine.evaluation.metrics import halves
-from rqa_console.reports.figure import Bar, Bars, Figure
+from rqa_console.reports.figure import NEVER, Bar, Bars, Figure
 from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, warning_notes
 from rqa_console.reports.scores.grid import INTERVALS_NOTE, cell_of
@@ -86,7 +86,7 @@ class Comparison:
     def figure(self, title: str, labels: Sequence[str], notes: Sequence[str] = ()) -> Figure:
         """Bars of each row's F1, and of its difference from the reference."""
         gaps = [Bar(*row.difference[:3]) if row.difference and row.p_holm is not None else None for row in self.rows]
-        never = {"never answering": level} if (level := self.rows[0].halves.get("never_f1")) else {}
+        never = {NEVER: level} if (level := self.rows[0].halves.get("never_f1")) else {}
         panels = [Bars("F1", labels, [""], [list(map(self.bar, self.rows))], never)]
         panels += [Bars(f"ΔF1 from {labels[0]}", labels, [""], [gaps])] * any(gaps)
         return Figure(title, panels, [*notes, INTERVALS_NOTE])

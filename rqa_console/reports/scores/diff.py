@@ -104,10 +104,10 @@ class Diff:
         grid.add_column(overflow="fold")
         if "question" in change.probed:
             grid.add_row("asked as", Text(one_line(change.after.question)))
-        golds = dict.fromkeys(" / ".join(dict.fromkeys(answer.gold)) for answer in change)
+        golds = dict.fromkeys(" / ".join(dict.fromkeys(answer.gold)) or "(no answer)" for answer in change)
         grid.add_row("gold", Text(one_line(" → ".join(golds))))
         for row, label, answer, style in zip(self.pair.comparison.rows, self.labels, change, _STYLES, strict=True):
-            said = Text.assemble((one_line(answer.text) or "(nothing)", style), (f"  F1 {answer.f1:.0f}", "dim"))
+            said = Text.assemble((one_line(answer.text) or "(no answer)", style), (f"  F1 {answer.f1:.0f}", "dim"))
             grid.add_row(
                 label, said.append(f"  {kind}", "dim") if (kind := kind_of_mistake(answer, row.runs[0])) else said
             )

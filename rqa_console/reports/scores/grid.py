@@ -1,12 +1,12 @@
 """A grid of scores, such as methods by data sets: its cells, its table's columns, and its figures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from rqa_console.reports.figure import Bar, Bars, Figure, HeatMap
+from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, HeatMap
 from rqa_console.reports.render.table import Cell, Column
 from rqa_console.reports.scores.statistics import Difference, Floats, paired_bootstrap
 from rqa_console.workspace.views import Grade, Graded
@@ -34,6 +34,8 @@ class Grid:
     """By a row's index and a column's name. There may be gaps."""
     against: str
     """What the differences are from."""
+    never: Mapping[str, float] = field(default_factory=dict)
+    """By column, what never answering would score."""
 
     def table_columns(self) -> list[Column]:
         parts = [("F1", ".1f", ""), ("EM", ".1f", " / {}"), ("mark", None, "{}"), ("ΔF1", "+.1f", "\n{}")]
@@ -62,8 +64,9 @@ class Grid:
             )
         own = [[cell and Bar(*cell.own[:3]) for cell in line] for line in lines]
         paired = [[Bar(*c.difference[:3]) if c and c.difference else None for c in line] for line in lines]
+        never = [Bar(level, level, level) if (level := self.never.get(name)) else None for name in self.columns]
         panels = [
-            Bars("F1", self.columns, self.rows, own),
+            Bars("F1", self.columns, [*self.rows, *[NEVER] * any(never)], own + [never] * any(never)),
             Bars(f"ΔF1 from {self.against}", self.columns, self.rows, paired),
         ]
         return Figure(title, [panel for panel in panels if any(map(any, panel.bars))], [*notes, INTERVALS_NOTE])

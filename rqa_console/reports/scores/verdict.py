@@ -8,7 +8,8 @@ from rqa_console.reports.scores.comparison import Comparison
 from rqa_console.reports.scores.statistics import Difference
 from rqa_console.workspace.views import Run
 
-_WORDS = {"unknown": "on too few passages to judge", "suspect": "suspect"}
+_WORDS = {"unknown": "on too few passages to judge"}
+_DOUBTS = {"trivial": "did no better than a trivial baseline", "best_at_start": "did best before any training"}
 
 
 class Finding(NamedTuple):
@@ -48,8 +49,7 @@ class Verdict(NamedTuple):
                 f"Of the {len(findings)} compared: {', '.join(f'{n} {how}' for how, n in counts.items())}."
             )
         sentences += [f"{lead.label} was tuned on these same questions, which flatters it."] * lead.tuned
-        for runs in (lead.runs, reference):
-            sentences += [f"{run.title}: {run.warnings[0]['message']}" for run in runs if run.warnings][:1]
+        sentences += [*doubts(lead.label, lead.runs), *doubts(against, reference)]
         return cls(sentences, next(((a, b) for a in reference for b in lead.runs if _same_data(a, b)), None))
 
     @classmethod
@@ -64,8 +64,16 @@ class Verdict(NamedTuple):
             return cls.on(findings, labels[0], first.runs)
         label, row = max(zip(labels, comparison.rows, strict=True), key=lambda pair: pair[1].f1)
         lead = f"{label} has the highest F1, {row.f1:.2f}. No difference was tested." if others else ""
-        warnings = [warning["message"] for warning in row.warnings[:1]]
-        return cls([lead or f"{label} scores {row.f1:.2f} F1 and {row.em:.2f} EM.", *warnings])
+        return cls([lead or f"{label} scores {row.f1:.2f} F1 and {row.em:.2f} EM.", *doubts(label, row.runs)])
+
+
+def doubts(label: str, runs: Sequence[Run]) -> list[str]:
+    """A sentence for each kind of warning."""
+    counts = Counter(warning["kind"] for run in runs for warning in run.warnings)
+    return [
+        f"{f'{count} of the {len(runs)} runs of ' * (len(runs) > 1)}{label} {_DOUBTS.get(kind, kind)}."
+        for kind, count in counts.items()
+    ]
 
 
 def _same_data(one: Run, other: Run) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.events import EVERY_RUNS_METRICS, HALVES, POOLED
-from rqa_console.reports.figure import SCORES, Panel, Points, is_smoothed, metrics_in, points_of, title_of
+from rqa_console.reports.figure import NEVER, SCORES, Panel, Points, is_smoothed, metrics_in, points_of, title_of
 from rqa_console.reports.render.text import one_line
 from rqa_console.workspace.views import Curves, RunState
 
@@ -78,7 +78,7 @@ def _scores(run: RunState, curves: Curves, metric: str, view: CurveView) -> Draw
     lines = {POOLED: points_of(curves, metric)}
     lines |= {n: () if n in view.hidden_datasets else points_of(curves, metric, n) for n in datasets_in(curves)}
     if run.never_f1 and lines[POOLED]:
-        lines["never answering"] = [(0, run.never_f1), (run.step, run.never_f1)]
+        lines[NEVER] = [(0, run.never_f1), (run.step, run.never_f1)]
     mark = None
     if run.total_steps and (pooled := points_of(curves, "f1")):
         best = int(max(pooled, key=lambda point: point[1])[0])
