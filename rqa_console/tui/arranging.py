@@ -12,7 +12,7 @@ from rqa_console.workspace.views import ListedRun
 FAMILY = "Family"
 _MAX_INDENT = 6
 _LARGEST_OPEN_GROUP = 8
-_RUNNING_FIRST = 1 << 62
+_AHEAD_OF_ANY_ID = 1 << 62
 
 # Each gives a key that puts first what one would look for first, or None for a run that goes last either way.
 ORDERS: dict[str, Callable[[ListedRun], Any]] = {
@@ -99,7 +99,12 @@ def _as_families(
 ) -> Iterator[tuple[ListedRun, str, str]]:
     """Each run under its first parent, with the lines before it and beneath it. The newest family comes first."""
     by_id = {run.id: run for run in newest_first}
-    latest = {run.id: run.id + _RUNNING_FIRST * (run.status == "running") for run in newest_first}
+    groups = set(stand_ins.values())  # One that is under way keeps its place between two of its runs.
+    urgency = {
+        run.id: (run.status == "running") + (run.status == "running" or (run.active and run.id in groups))
+        for run in newest_first
+    }
+    latest = {run.id: run.id + _AHEAD_OF_ANY_ID * urgency[run.id] for run in newest_first}
     children: dict[int | None, list[int]] = defaultdict(list)
     for run in newest_first:
         parents = (stand_ins.get(parent, parent) for parent in run.parents)
@@ -109,7 +114,7 @@ def _as_families(
             latest[parent] = max(latest[parent], latest[run.id])
 
     def last_first(ids: Sequence[int]) -> list[int]:
-        return sorted(ids, key=lambda one: (latest[one] > _RUNNING_FIRST, -latest[one] if reverse else latest[one]))
+        return sorted(ids, key=lambda one: (latest[one] // _AHEAD_OF_ANY_ID, -latest[one] if reverse else latest[one]))
 
     stack = [(run, "", "") for run in last_first(children[None])]
     while stack:

@@ -51,7 +51,10 @@ def ls(
         forecast = lab.forecast()
         output.send(
             [] if output.kind == "json" else [runs_table(runs, forecast)],
-            lambda: [run.as_dict() | as_json_keys(forecast.queued.get(run.id)) for run in runs],
+            lambda: [
+                run.as_dict() | (as_json_keys(forecast.queued[run.id]) if run.id in forecast.queued else {})
+                for run in runs
+            ],
         )
     elif status or recipe or tag or study or conditions:
         say("No run matches.")

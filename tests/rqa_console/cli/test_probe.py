@@ -28,7 +28,7 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
     assert rqa("probe", "mine", "--probe", "typo", "-o", "bars.png").status == 0
     assert Path("bars.png").read_bytes().startswith(b"\x89PNG")
     assert len(lab.runs()) == 4
-    assert "keeps no weights" in rqa("run", "finetune", "--from", 3).err
+    assert "keeps no weights" in rqa("run", "finetune", "--from", 3, *small_flags[2:]).err
     assert "is a probe itself" in rqa("probe", 3).err
     diff = rqa("diff", 2, 4, "--json").json
     flipped = diff["won"] + diff["lost"]

@@ -155,9 +155,9 @@ async def test_a_long_study_is_one_row_above_its_running_run_and_raises_no_toast
             add(runs[3], Ended("done"))
             await user.see("4/36")
             assert user.notices == ""
-            await user.press("end", "enter", "end")
+            await user.press("home", "enter", *["down"] * 12)
             await user.see("20.00 ±10.0")
-            await user.press("right", "end", "left")
+            await user.press("right", "down", "left")
             await user.until(lambda: user.app.screen.listing.current.run.name == "a-lr0")
             await user.press("space")
             await user.see("3 marked")
