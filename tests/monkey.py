@@ -78,7 +78,7 @@ async def press_keys(root, model, keys, seed):
         f'[stages.a]\nrecipe = "finetune"\nmodel = "{model}"\ntrain = "demo/cooking_train"\nval = "demo/cooking_val"\n'
         "max_steps = 20\nseed = [1, 2]\n"
     )
-    app = Console(root)
+    app, told = Console(root), 0
     async with offline(), app.run_test(size=SIZES[0], notifications=True) as pilot:
         while pressed.total() < keys:
             if pressed.total() % 100 < 10:
@@ -95,9 +95,12 @@ async def press_keys(root, model, keys, seed):
                     await asyncio.sleep(pause)
             await settled(app)
             print(f"\r{pressed.total():,} keys", end="", file=sys.stderr)
-            assert not app.faults, "".join(traceback.format_exception(app.faults[0]))
+            for fault in app.faults[told:]:  # It goes on, so that one run finds them all.
+                traceback.print_exception(fault)
+            told = len(app.faults)
             assert app.is_running
         await pilot.pause()
+    assert not app.faults
     assert not (lab.workspace.internal / "console.log").exists()
     return pressed
 

@@ -91,6 +91,10 @@ class Draft:
     def parents(self) -> list[str]:
         return split_list(self.text(FROM))
 
+    @property
+    def lacks_a_start(self) -> bool:
+        return self.applies("model") and not (self.text("model") or default_as_typed(spec_class(self.recipe), "model"))
+
     def applies(self, name: str) -> bool:
         kind = spec_class(self.recipe)
         if name not in kind.model_fields:
@@ -141,6 +145,8 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
     for name, values in axes.items():
         if problem := next(filter(None, (field_problem(kind, name, value) for value in values)), None):
             errors[name] = problem
+    if draft.lacks_a_start:
+        errors["model"] = f"Choose a model, or a run in {FROM}. Enter lists some."
     check(FROM, lambda: find_runs(draft.parents))
     check(NAME, lambda: checked_name(draft.text(NAME) or draft.recipe))
     check(BACKEND, lambda: choose_backend(workspace, draft.text(BACKEND)))

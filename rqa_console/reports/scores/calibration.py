@@ -128,7 +128,8 @@ def calibration_tables(run: Run, found: dict[str, Any]) -> list[Table]:
         rows = [[place, own["n"], own["f1_before"], own["f1"]] for place, own in places]
         notes = [f"Never answering would score {found['never_f1']:.2f} where it was chosen."]
         notes.append(
-            f"They take: --set no_answer_threshold={threshold:.4g}. It changes confidences, so use one or the other."
+            f"`rqa predict`, `ask` and `export` take: --set no_answer_threshold={threshold:.4g}."
+            + " It changes confidences, so use one or the other." * (least is not None)
         )
         tables.append(Table(f"The best no_answer_threshold is {threshold:.4g}", columns, rows, notes))
     return tables

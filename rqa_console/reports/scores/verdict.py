@@ -43,13 +43,13 @@ class Verdict(NamedTuple):
                 f"Nothing is shown to be better than {against}.",
                 f"The nearest is {lead.label}: {gap}, which is {word}.",
             ]
-        if len(findings) > 1:
+        sentences += [f"{lead.label} was tuned on these same questions, which flatters it."] * lead.tuned
+        sentences += [*doubts(lead.label, lead.runs), *doubts(against, reference)]
+        if len(findings) > 2:
             counts = Counter(_WORDS.get(one.verdict, one.verdict) for one in findings)
             sentences.append(
                 f"Of the {len(findings)} compared: {', '.join(f'{n} {how}' for how, n in counts.items())}."
             )
-        sentences += [f"{lead.label} was tuned on these same questions, which flatters it."] * lead.tuned
-        sentences += [*doubts(lead.label, lead.runs), *doubts(against, reference)]
         return cls(sentences, next(((a, b) for a in reference for b in lead.runs if _same_data(a, b)), None))
 
     @classmethod

@@ -171,7 +171,7 @@ def _columns(sheet: AnswerSheet) -> list[ListColumn[Answered]]:
         return row.answers[side].text or cells.NO_ANSWER
 
     titles = [f"Run {run.id}" for run in sheet.runs] if len(sheet.runs) > 1 else ["F1"]
-    widest_name = min(20, max(map(len, sheet.datasets)))
+    widest_name = min(20, max(map(len, sheet.datasets), default=0))
     return [
         *(ListColumn(title, max(5, len(title)), partial(grade, side), right=True) for side, title in enumerate(titles)),
         ListColumn("Question", 18, lambda row, _: row.answers[0].question, wanted=28, widest=80),

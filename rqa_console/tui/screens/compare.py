@@ -132,6 +132,8 @@ class CompareScreen(CurvesScreen):
         is_first = self._by_dataset is None
         self._compared, self._by_dataset = reading.compared, reading.by_dataset
         first, *others = [one_line(sentence) for sentence in reading.verdict] or [""]
+        while others and len(" ".join([first, *others])) > 2.8 * self.size.width:  # The notes say it all again.
+            others.pop()
         self._verdict.show(Text.assemble((first, "bold"), *(f" {sentence}" for sentence in others)))
         self._table.show(reading.table)
         self._grid.show(reading.by_dataset)

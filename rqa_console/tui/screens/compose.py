@@ -69,7 +69,7 @@ class ComposeScreen(LabScreen):
 
     def on_mount(self) -> None:
         self._fill(self.draft)
-        self._lay_out(at=RECIPE)
+        self._lay_out(at="model" if self.draft.lacks_a_start and self.draft.text("train") else RECIPE)
         self._read_form()
 
     def _describe(self, field: str) -> FieldInfo:
@@ -132,6 +132,9 @@ class ComposeScreen(LabScreen):
         info, error = self._describe(row.field), row.field and self.form.errors.get(row.field)
         about = f"Enter shows: {', '.join(row.more)}." if row.more else "Enter folds the rarer fields." * row.is_open
         about = info.help + " Enter lists the choices." * info.has_picker if row.field else about
+        about += " To compare values, put commas between them." * (
+            row.field not in ("", RECIPE, NAME, FROM, BACKEND, *SPLITS)
+        )
         said = (f"✗ {printable(error)}", "red") if error else (one_line(about), "")
         self._help.show(Text.assemble((row.key, "bold"), "  ", said))
 

@@ -59,8 +59,8 @@ def ask_to_search(app: "ConsoleApp", run: ListedRun) -> None:
         Question("Trials", "8"),
         Question("Patience", hint="evaluations with no new best that end a trial"),
     ]
-    about = "It writes a study with this run's other settings, and starts it. To search more, add such as:\n"
-    about += ', alpha = { range = [0, 1] }, augment = ["rd", "rs"]'
+    about = "It writes a study with this run's other settings, and starts it. Search takes several, as in:\n"
+    about += 'augment = ["rd", "rs"], alpha = { range = [0, 1] }'
     Prompt(f"Search from {run.title}", questions, start, about).ask(app, lambda _: app.open_study(files[-1]))
 
 

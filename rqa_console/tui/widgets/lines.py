@@ -45,7 +45,8 @@ class Line(Static):
             before, after = (each.plain.split("\n") for each in (self.shown, text))
             same_height = len(before) == len(after) and max(map(cell_len, before + after)) <= self.size.width
             self.shown, self.display = text, bool(text.plain)
-            self.update(text, layout=not same_height)
+            # Textual would take a text's own style for a CSS colour, and not for the theme's.
+            self.update(Text.assemble(text) if isinstance(text, Text) else text, layout=not same_height)
 
 
 class Flow(Line):
