@@ -1,21 +1,47 @@
 """Using a finished model: predictions for data sets, and answers to single questions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
+
+from tokenizers import Tokenizer
 
 from engine.data.examples import DataSet, Example
 from engine.data.io.limits import passage_problem
 from engine.data.spans import without_surrogates
 from engine.data.windows import WindowCutter
+from engine.display import Record, ShownList, clipped
 from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
-from engine.evaluation.evaluator import Evaluator
+from engine.evaluation.evaluator import Evaluator, LogitSource
 from engine.events import OnProgress
 from engine.model.inference_config import read_inference_config
-from engine.model.source import check_window_fits
-from engine.spec import parse_spec
+from engine.model.onnx.reader import OnnxReader
+from engine.model.source import check_window_fits, is_onnx
+from engine.spec import Spec, parse_spec
+
+
+class Candidates(ShownList[Candidate]):
+    """The answers to one question, the best first."""
+
+    def _summary(self) -> str:
+        return ", ".join(f"{clipped(one.text, 40)!r} {one.probability:.0%}" for one in self)
+
+    def _records(self) -> Sequence[Record]:
+        return [one._asdict() for one in self]
+
+
+class Replies(ShownList[Candidates]):
+    """For each of several questions, its answers. As a table it has the best of each."""
+
+    questions: Sequence[str] = ()
+
+    def _summary(self) -> str:
+        return f"Answers to {len(self):,} questions"
+
+    def _records(self) -> Sequence[Record]:
+        return [{"question": question, **own[0]._asdict()} for question, own in zip(self.questions, self, strict=False)]
 
 
 class Answerer:
@@ -30,29 +56,39 @@ class Answerer:
         self.min_confidence = checked_confidence(chosen.pop("min_confidence", 0))
         self.spec = parse_spec({**chosen, "recipe": "eval", "model": str(folder)})
         check_window_fits(folder, self.spec.max_length)
+        if is_onnx(folder) and fields.get("precision", "auto") != "auto":
+            warn("precision has no effect on an ONNX model.")
         self._knows_no_answer = inference.knows_no_answer
 
-        from engine.model.device import choose_device
-        from engine.model.ensemble import load_model
-        from engine.model.memory import explaining_out_of_memory
+        self._source, tokenizer = _load(folder, self.spec, expert, warn)
+        self._cutter = WindowCutter(tokenizer, self.spec.max_length, self.spec.overlap)
 
-        device = choose_device(self.spec.precision, warn)
-        with explaining_out_of_memory(device):
-            model = load_model(folder, device, self.spec.seed, warn)
-        if expert and expert.lower() not in model.expert_names:
-            known = ", ".join(sorted(model.expert_names))
+    @overload
+    def ask(self, question: str, text: str, top: int = 3) -> Candidates: ...
+
+    @overload
+    def ask(self, question: Iterable[str], text: str | Iterable[str], top: int = 3) -> "Candidates | Replies": ...
+
+    def ask(self, question: str | Iterable[str], text: str | Iterable[str], top: int = 3) -> "Candidates | Replies":
+        """The best answer in `text`, then the runners-up. With a list of either or both, those for each pair."""
+        questions, texts = _texts(question, "question"), _texts(text, "text")
+        questions *= len(texts) if isinstance(question, str) else 1
+        texts *= len(questions) if isinstance(text, str) else 1
+        if len(questions) != len(texts):
             raise InputError(
-                f"There is no expert {expert!r}. {f'Choose one of: {known}.' if known else 'This model has none.'}"
+                f"There are {len(questions)} questions and {len(texts)} texts. Give one text, or one each."
             )
-        self._source = model.source.for_data(expert) if expert else model.source
-        self._cutter = WindowCutter(model.tokenizer, self.spec.max_length, self.spec.overlap)
-
-    def ask(self, question: str, text: str, top: int = 3) -> list[Candidate]:
-        """The best answer in `text`, then the runners-up."""
-        check_question(question, top)
-        check_text(text)
-        example = Example("", without_surrogates(question).strip(), without_surrogates(text))
-        return self.candidates([DataSet("", (example,), labelled=False)], top)[0]
+        for one, passage in zip(questions, texts, strict=True):
+            check_question(one, top)
+            check_text(passage)
+        examples = [
+            Example("", without_surrogates(q).strip(), without_surrogates(t))
+            for q, t in zip(questions, texts, strict=True)
+        ]
+        found = self.candidates([DataSet("", tuple(examples), labelled=False)], top) if examples else []
+        replies = Replies(map(Candidates, found))
+        replies.questions = questions
+        return replies[0] if isinstance(question, str) and isinstance(text, str) else replies
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[str]:
         """An answer for each example, found as a run's evaluation finds it."""
@@ -74,6 +110,32 @@ class Answerer:
         ]
 
 
+def _load(folder: Path, spec: Spec, expert: str | None, warn: Callable[[str], None]) -> tuple[LogitSource, Tokenizer]:
+    source: LogitSource
+    if is_onnx(folder):
+        reader = OnnxReader(folder)
+        source, tokenizer, experts = reader, reader.tokenizer, frozenset[str]()
+    else:
+        from engine.model.device import choose_device
+        from engine.model.ensemble import load_model
+        from engine.model.memory import explaining_out_of_memory
+
+        with explaining_out_of_memory(device := choose_device(spec.precision, warn)):
+            model = load_model(folder, device, spec.seed, warn)
+        source, tokenizer, experts = model.source, model.tokenizer, model.expert_names
+    if expert and expert.lower() not in experts:
+        known = f"Choose one of: {', '.join(sorted(experts))}." if experts else "This model has none."
+        raise InputError(f"There is no expert {expert!r}. {known}")
+    return source.for_data(expert) if expert else source, tokenizer
+
+
+def _texts(given: Any, what: str) -> list[str]:
+    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for wrong in (text for text in texts if not isinstance(text, str)):
+        raise InputError(f"A {what} cannot be {wrong!r:.60}. Give a text, or a list of texts.")
+    return texts
+
+
 def checked_confidence(typed: Any) -> float:
     with suppress(ValueError, TypeError):
         if 0 <= float(typed) <= 1:
@@ -84,8 +146,8 @@ def checked_confidence(typed: Any) -> float:
 def check_question(question: str, top: int) -> None:
     if not question.strip():
         raise InputError("The question is empty.")
-    if top < 1:
-        raise InputError(f"top cannot be {top}: ask for 1 answer or more.")
+    if not isinstance(top, int) or top < 1:
+        raise InputError(f"top cannot be {top!r}: ask for 1 answer or more.")
 
 
 def check_text(text: str) -> None:

@@ -63,7 +63,7 @@ class Reader:
         if device.kind == "cpu":
             use_cpu_layers(model, device)
         self._first_position = first_position(model.config.to_dict())
-        self._takes_segments = (
+        self.takes_segments = (
             "token_type_ids" in inspect.signature(model.forward).parameters
             and getattr(model.config, "type_vocab_size", 0) > 1
         )
@@ -147,7 +147,7 @@ class Reader:
     def _call(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
         packing = Packing([len(window) for window in windows], self.device, self.packed and self.pad_in_attention)
         inputs = {"input_ids": self.device.put(np.concatenate([window.ids for window in windows]))}
-        if self._takes_segments:
+        if self.takes_segments:
             inputs["token_type_ids"] = self.device.put(np.concatenate([window.segments for window in windows]))
         with self.device.computing():
             if self.packed:

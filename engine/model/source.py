@@ -14,6 +14,7 @@ from engine.model.combination import COMBINATION, read_combination, single_model
 from engine.model.families import check_encoder
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
+ONNX = "model.onnx"
 # Pickles and code are never fetched, so they can never be run.
 _WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 _VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]
@@ -29,6 +30,12 @@ class ModelFiles:
 
 def is_folder(name: str) -> bool:
     return os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 - these never raise on odd names
+
+
+def is_onnx(name: str | Path) -> bool:
+    """Whether it is a folder whose only model is an ONNX one."""
+    folder = os.path.expanduser(name)  # noqa: PTH111
+    return os.path.isfile(f"{folder}/{ONNX}") and not any(Path(folder).glob("model*.safetensors"))  # noqa: PTH113
 
 
 def find_model(name: str, revision: str | None = None) -> ModelFiles:
@@ -112,6 +119,8 @@ def _safetensors_conversion(repository: str) -> str | None:
 def _lack(folder: Path) -> str | None:
     if not (folder / "config.json").is_file():
         return "has no config.json. Name a folder that transformers saved, such as a run's best/."
+    if is_onnx(folder):
+        return "is in ONNX, which `predict` and `ask` take, and `score` then scores. A run needs the weights."
     if not any(folder.glob("model*.safetensors")):
         return "has no model.safetensors, and pickled weights are never loaded. Save it again with save_pretrained()."
     if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):

@@ -47,7 +47,7 @@ def console(stderr: bool = False) -> Console:
 def open_lab(context: typer.Context) -> Lab:
     """Every command that looks at runs also sets this user's queue going again, as after a reboot."""
     root = context.find_root()
-    lab = Lab(root.params["workspace"], warn=warn, on_task=lambda task: say(f"{task}...", "dim"))
+    lab = Lab(root.params["workspace"], warn=warn, on_task=lambda task: say(f"{task}...", "dim"), progress=False)
     if root.invoked_subcommand not in (None, "data", "doctor", "score", "resume"):
         lab.restart_queue()
     return lab

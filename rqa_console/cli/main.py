@@ -11,7 +11,19 @@ import typer
 from typer.core import TyperGroup
 
 from engine.errors import RqaError
-from rqa_console.cli.commands import browse, compare, control, data, doctor, housekeeping, models, probe, scoring, study
+from rqa_console.cli.commands import (
+    browse,
+    compare,
+    control,
+    data,
+    doctor,
+    housekeeping,
+    models,
+    probe,
+    scoring,
+    study,
+    sync,
+)
 from rqa_console.cli.common import say
 from rqa_console.cli.recipes import RecipeGroup
 from rqa_console.workspace.paths import Workspace
@@ -68,6 +80,7 @@ app.add_typer(
 )
 app.add_typer(study.app, name="study")
 app.add_typer(data.app, name="data")
+app.add_typer(sync.app, name="sync")
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": study.demo,
     "ls": browse.ls,

@@ -12,11 +12,25 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from rqa_console.lab import composing, data, housekeeping, models, pages, probing, queue, reading, reports, studying
+from engine.arguments import with_checked_arguments
+from rqa_console.lab import (
+    composing,
+    data,
+    exporting,
+    housekeeping,
+    models,
+    pages,
+    probing,
+    queue,
+    reading,
+    reports,
+    studying,
+)
 from rqa_console.store.index import Index
 from rqa_console.workspace.paths import Workspace
 
 
+@with_checked_arguments
 class Lab:
     """A workspace, and everything that can be done in it. Each verb is a function that takes the lab first."""
 
@@ -26,9 +40,14 @@ class Lab:
         *,
         warn: Callable[[str], None] = warnings.warn,
         on_task: Callable[[str], None] = lambda task: None,
+        progress: bool = True,
     ) -> None:
+        """With `progress`, waiting shows a bar for each run, on standard error."""
         self.workspace, self.warn, self.on_task = Workspace.at(workspace), warn, on_task
-        self.index = Index(self.workspace, warn)
+        self.index, self.progress = Index(self.workspace, warn), progress
+
+    def __repr__(self) -> str:
+        return f"<Lab in {self.workspace.root}>"
 
     runs = reading.runs
     run = reading.run
@@ -103,7 +122,9 @@ class Lab:
     answerer = models.answerer
     asker = models.asker
     predict = models.predict
-    export_model = models.export_model
+    export_model = exporting.export_model
+
+    sync = exporting.sync
 
     label = housekeeping.label
     remove = housekeeping.remove

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.data.examples import FLAWS
 from engine.events import OnProgress
+from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.lab.reading import several
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def score(
-    lab: "Lab", predictions: str | Path | Mapping[str, str], *data: str | Path, language: str | None = None
+    lab: "Lab", predictions: str | Path | Mapping[str, str], *data: Data, language: str | None = None
 ) -> "Summary":
     """EM and F1 of answers by id, or of a file of them, pooled over the data."""
     from engine.data.io.predictions import read_predictions
@@ -31,7 +32,7 @@ def score(
 
     language = language and parse_spec({"recipe": "baseline", "language": language}).language
     predicted = predictions if isinstance(predictions, Mapping) else read_predictions(Path(predictions).expanduser())
-    datasets = read_labelled_data(lab.workspace, list(map(str, data)))
+    datasets = read_labelled_data(lab.workspace, entries_of(lab.workspace, [*data]))
     examples = [example for dataset in datasets for example in dataset.examples]
     if repeats := len(examples) - len({example.id for example in examples}):
         lab.warn(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
@@ -43,17 +44,17 @@ def score(
     return score_predictions(predicted, examples, language)
 
 
-def check_data(lab: "Lab", *data: str | Path) -> dict[str, Any]:
+def check_data(lab: "Lab", *data: Data) -> dict[str, Any]:
     """Counts, lengths and overlaps, as `rqa data check --json` prints them."""
     from rqa_console.reports.data_check import check
 
     return check(lab.read_data(*data))
 
 
-def read_data(lab: "Lab", *data: str | Path) -> list["DataSet"]:
+def read_data(lab: "Lab", *data: Data) -> list["DataSet"]:
     from rqa_console.datasets.files import read_data
 
-    return read_data(lab.workspace, list(map(str, data)))
+    return read_data(lab.workspace, entries_of(lab.workspace, [*data]))
 
 
 def preview_example(lab: "Lab", example: "Example", dataset: "DataSet", edit: str) -> "Passage":
@@ -72,37 +73,39 @@ def check_output(lab: "Lab", data: Sequence[str], output: Path) -> None:
 
 def convert(
     lab: "Lab",
-    *data: str | Path,
+    *data: Data,
     output: str | Path,
     columns: Mapping[str, str] | None = None,
     no_answer_text: Sequence[str] = (),
     encoding: str = "utf-8",
     merge: bool = False,
-    without: Sequence[str | Path] = (),
+    without: Data = (),
 ) -> int:
     """Write the data as one SQuAD file. `columns` gives fields their columns. Returns the number of questions."""
     from engine.data.io.columns import ReadOptions, named_columns
     from rqa_console.datasets.converting import convert
 
     options = ReadOptions(named_columns(columns or {}), tuple(several(no_answer_text)), encoding)
-    others = list(map(str, several(without)))
-    return convert(lab.workspace, list(map(str, data)), Path(output).expanduser(), options, merge, others, lab.warn)
+    others = entries_of(lab.workspace, without)
+    return convert(
+        lab.workspace, entries_of(lab.workspace, [*data]), Path(output).expanduser(), options, merge, others, lab.warn
+    )
 
 
 def split(
     lab: "Lab",
-    *data: str | Path,
+    *data: Data,
     output: str | Path,
     shares: str = "80+10+10",
     by: str | None = None,
-    without: Sequence[str | Path] = (),
+    without: Data = (),
     seed: int = 42,
 ) -> list["Part"]:
     """Cut the data by passage into train/, val/ and test/ under `output`. `by` makes a data set of each value."""
     from rqa_console.datasets.splitting import split
 
-    folder, others = Path(output).expanduser(), list(map(str, several(without)))
-    return split(lab.workspace, list(map(str, data)), folder, shares, by, others, seed, lab.warn)
+    folder, others = Path(output).expanduser(), entries_of(lab.workspace, without)
+    return split(lab.workspace, entries_of(lab.workspace, [*data]), folder, shares, by, others, seed, lab.warn)
 
 
 def fetch(
@@ -117,14 +120,14 @@ def fetch(
     return list(fetch(lab.workspace, parts, mirror, on_download))
 
 
-def augment(lab: "Lab", *data: str | Path, output: str | Path, **fields: Any) -> "Augmented":
+def augment(lab: "Lab", *data: Data, output: str | Path, **fields: Any) -> "Augmented":
     """Write the data and its edited copies as SQuAD JSON. `fields` are those of `finetune`."""
     from rqa_console.datasets.augmenting import write_augmented
 
-    return write_augmented(lab.workspace, list(map(str, data)), Path(output).expanduser(), fields)
+    return write_augmented(lab.workspace, entries_of(lab.workspace, [*data]), Path(output).expanduser(), fields)
 
 
-def preview_augmentation(lab: "Lab", *data: str | Path, **fields: Any) -> list["Preview"]:
+def preview_augmentation(lab: "Lab", *data: Data, **fields: Any) -> list["Preview"]:
     from rqa_console.datasets.augmenting import previews
 
-    return previews(lab.workspace, list(map(str, data)), fields)
+    return previews(lab.workspace, entries_of(lab.workspace, [*data]), fields)

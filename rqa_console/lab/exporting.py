@@ -1,37 +1,141 @@
-"""Writing a run's model as a folder of its own."""
+"""Taking results elsewhere: a run's model to a folder, and runs' curves to a tracker."""
 
-import glob
-import os
-import shutil
+import json
+import time
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
-from engine.files import check_folder_name, refuse_links, settle_on_disk
-from engine.model.inference_config import InferenceConfig, read_inference_config, write_inference_config
+from engine.events import OnProgress
+from engine.extras import require_extra
+from rqa_console.jobs.restart import Stranded
+from rqa_console.lab.models import weights_of
+from rqa_console.lab.reading import RunRef
+from rqa_console.store.points import points_after
+from rqa_console.workspace.study_progress import active_studies
+from rqa_console.workspace.views import Run
+
+if TYPE_CHECKING:
+    from rqa_console.lab import Lab
+    from rqa_console.reports.model_card import OnnxCheck
+
+ONNX_CHECK = "onnx-check.json"
+_QUESTIONS_TO_SCORE = 1000
+_SECONDS_BETWEEN_SYNCS, _SECONDS_AFTER_A_FAILURE = 2.0, 10.0
 
 
-def export_model(weights: Path, spec: dict[str, object], card: str, folder: Path) -> None:
-    """The folder appears whole or not at all, and never in place of a user's files."""
-    check_folder_name(folder)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists already. Name a new or an empty folder.")
-    folder = folder.resolve()
-    if folder.is_relative_to(weights.resolve()):
-        raise InputError(f"{folder} is inside the run's own weights. Name a folder elsewhere.")
-    refuse_links(weights)
-    for left in folder.parent.glob(f".{glob.escape(folder.name)}.{'[0-9a-f]' * 8}.partial"):
-        shutil.rmtree(left, ignore_errors=True)  # An earlier export was killed.
-    staging = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}.partial")
-    try:
-        shutil.copytree(weights, staging, copy_function=shutil.copyfile)
-        # A run stored by the first release has no inference settings in its config.json.
-        write_inference_config(staging, InferenceConfig(spec, read_inference_config(weights).knows_no_answer))
+def export_model(
+    lab: "Lab",
+    ref: RunRef,
+    folder: str | Path,
+    *,
+    onnx: bool = False,
+    int8: bool = False,
+    progress: OnProgress = lambda done, total: None,
+    **fields: Any,
+) -> Path:
+    """Write a folder for stock transformers or ONNX Runtime, with a model card. `fields` change how it answers."""
+    from engine.answering import checked_confidence
+    from engine.model.combination import read_combination
+    from engine.model.export_folder import exported
+    from engine.model.inference_config import reading_fields
+    from engine.model.source import find_model
+    from engine.spec import parse_spec
+    from rqa_console.reports.model_card import model_card
+
+    run, target = lab.run(ref), Path(folder).expanduser().absolute()
+    least = {"min_confidence": checked_confidence(fields.pop("min_confidence"))} if "min_confidence" in fields else {}
+    reading = parse_spec({**reading_fields(run.spec), **fields, "recipe": "eval"}, parents=1).model_dump() | least
+    weights, check = find_model(str(weights_of(run))).folder, None
+    if onnx or int8:
+        require_extra("Writing ONNX", "onnx", "onnx", "onnxscript", "onnxruntime")
+        if read_combination(weights):
+            raise InputError(
+                "An ensemble or a set of experts is several models. Export a member to ONNX, or their average."
+            )
+    with exported(weights, reading, target, lab.workspace.locked()) as staging:
+        if onnx or int8:
+            check = _convert(lab, run, staging, int8, progress)
+            (staging / ONNX_CHECK).write_text(json.dumps(check, indent=2) + "\n")
+        card = model_card(run, {other.id: other for other in lab.runs()}, fields | least, check)
         (staging / "README.md").write_text(card, encoding="utf-8")
-        settle_on_disk(staging)
-        if folder.exists():  # It may be someone's working folder, so it is filled and not replaced.
-            for entry in staging.iterdir():
-                entry.rename(folder / entry.name)
-        else:
-            staging.rename(folder)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+    return target
+
+
+def _convert(lab: "Lab", run: Run, folder: Path, int8: bool, progress: OnProgress) -> "OnnxCheck":
+    """It is checked and scored on the run's stored questions, so the data's files are not needed."""
+    from engine.answering import Answerer
+    from engine.data.examples import DataSet, Example
+    from engine.model.inference_config import reading_fields
+    from engine.model.onnx.export import convert, quantize
+    from rqa_console.reports.model_card import onnx_check
+
+    split = run.scored_splits(None, run.spec["decoder"])[-1] if run.results else "val"
+    stored = lab.answers(run, split)
+    answers = (
+        [stored[i * len(stored) // _QUESTIONS_TO_SCORE] for i in range(_QUESTIONS_TO_SCORE)]
+        if len(stored) > _QUESTIONS_TO_SCORE
+        else stored
+    )
+    examples = [Example(answer.id, answer.question, answer.passage, tuple(answer.gold)) for answer in answers]
+    lab.on_task("writing ONNX")
+    samples = examples or [Example("", "Who built it?", "The engine was built by Ada in 1843. " * n) for n in (1, 9)]
+    gap = convert(folder, samples, run.spec["max_length"], run.spec["overlap"])
+    if int8:
+        lab.on_task("quantizing")
+        quantize(folder)
+    by_name: dict[str, list[Example]] = {}
+    for answer, example in zip(answers, examples, strict=True):  # A data set's questions are stored together.
+        by_name.setdefault(answer.dataset, []).append(example)
+    answerer = Answerer(folder, reading_fields(run.spec) | {"precision": "auto", "min_confidence": 0}, lab.warn)
+    said = answerer.predict([DataSet(name, tuple(own)) for name, own in by_name.items()], progress) if answers else []
+    return onnx_check(run, split, answers, said, gap, int8)
+
+
+def sync(
+    lab: "Lab",
+    tracker: str,
+    destination: str | Path,
+    *refs: RunRef,
+    experiment: str | None = None,
+    follow: bool = False,
+) -> dict[str, int]:
+    """Send `tensorboard` or `mlflow` what it lacks of these runs, or of all. With `follow`, until none is active.
+
+    Returns how many `runs` and `values` were sent.
+    """
+    from rqa_console.trackers import Tracker, TrackerDown, opener
+
+    def send(run: Run, to: Tracker) -> None:
+        known = to.last_steps(run)
+        points = lab.index.read(lambda store: points_after(store, run, known))
+        to.send(run, points)
+        values.update({run.id: len(points)} if points else {})
+
+    ids, values = [run.id for run in lab.find(refs)] or None, Counter[int]()
+    with opener(tracker, str(destination), experiment or lab.workspace.root.name) as connect:
+        opened, seen = None, dict[int, object]()
+        while True:
+            stranded = lab.restart_queue() if follow else Stranded()
+            has_more = not ids and active_studies(lab.workspace).keys() - stranded.studies
+            runs: Sequence[Run] = lab.runs(ids=ids)
+            try:
+                opened = opened or connect()
+                for run in runs:
+                    if run.started and seen.get(run.id) != (
+                        state := (run.journal_offset, run.name, run.tags, run.note)
+                    ):
+                        send(run, opened)
+                        seen[run.id] = state
+            except TrackerDown as error:
+                if not follow:
+                    raise
+                opened = None  # It is asked again what it has, since a request may have half arrived.
+                lab.index.warn_once(f"{error.cause} It is tried again, and nothing is lost.")
+                time.sleep(_SECONDS_AFTER_A_FAILURE)
+                continue
+            if not follow or not (has_more or any(run.active and run.id not in stranded.runs for run in runs)):
+                return {"runs": len(values), "values": values.total()}
+            time.sleep(_SECONDS_BETWEEN_SYNCS)

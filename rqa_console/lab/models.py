@@ -8,6 +8,7 @@ from engine.checksums import verify_weights
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.run_files import WEIGHTS
+from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.jobs.asking import Asker
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.run_folder import weights_removed
@@ -24,16 +25,17 @@ def answerer(
     """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
     from engine.answering import Answerer
     from engine.model.inference_config import READING_FIELDS, reading_fields
-    from engine.model.source import find_model
+    from engine.model.source import find_model, is_onnx
 
     if (run is None) == (model is None):
         raise InputError("Say which model to use, with one of --from RUN and --model NAME_OR_FOLDER.")
     if unknown := fields.keys() - set(READING_FIELDS):
         raise InputError(f"{min(unknown)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
     if run is None:
-        return Answerer(find_model(str(model)).folder, fields, lab.warn, expert)
+        folder = Path(str(model)).expanduser() if is_onnx(str(model)) else find_model(str(model)).folder
+        return Answerer(folder, fields, lab.warn, expert)
     found = lab.run(run)
-    folder = find_model(str(_weights_of(found))).folder
+    folder = find_model(str(weights_of(found))).folder
     return Answerer(folder, reading_fields(found.spec) | fields, lab.warn, expert)
 
 
@@ -44,7 +46,7 @@ def asker(lab: "Lab") -> Asker:
 
 def predict(
     lab: "Lab",
-    *data: str | Path,
+    *data: Data,
     run: RunRef | None = None,
     model: str | Path | None = None,
     expert: str | None = None,
@@ -57,7 +59,7 @@ def predict(
     from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
     from rqa_console.datasets.files import check_output, read_data
 
-    entries, path = list(map(str, data)), Path(output).expanduser() if output else None
+    entries, path = entries_of(lab.workspace, [*data]), Path(output).expanduser() if output else None
     if path:
         if path.suffix.lower() not in WRITTEN_SUFFIXES:
             raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(WRITTEN_SUFFIXES)}.")
@@ -87,30 +89,7 @@ def predict(
     return predictions
 
 
-def export_model(lab: "Lab", ref: RunRef, folder: str | Path, **fields: Any) -> Path:
-    """Write a folder that stock transformers loads, with a model card. `fields` change how it answers."""
-    from engine.answering import checked_confidence
-    from engine.model.inference_config import reading_fields
-    from engine.model.source import find_model
-    from engine.spec import parse_spec
-    from rqa_console.lab.exporting import export_model
-    from rqa_console.reports.model_card import model_card
-
-    run, target = lab.run(ref), Path(folder).expanduser().absolute()
-    least = {"min_confidence": checked_confidence(fields.pop("min_confidence"))} if "min_confidence" in fields else {}
-    reading = parse_spec({**reading_fields(run.spec), **fields, "recipe": "eval"}, parents=1).model_dump() | least
-    with lab.workspace.locked():  # So that `gc` takes neither the weights nor the copy.
-        card, weights = model_card(run, {other.id: other for other in lab.runs()}), _weights_of(run)
-        export_model(find_model(str(weights)).folder, reading, card + _changes(fields | least), target)
-    return target
-
-
-def _changes(fields: dict[str, Any]) -> str:
-    listed = ", ".join(f"{name} = {value}" for name, value in fields.items())
-    return f"\nrqa answers with {listed}. The scores above are from before that change.\n" if fields else ""
-
-
-def _weights_of(run: Run) -> Path:
+def weights_of(run: Run) -> Path:
     weights = run.folder / WEIGHTS
     if run.status != "done":
         so_far = f" Its best weights so far can be used with --model {weights}" if weights.is_dir() else ""

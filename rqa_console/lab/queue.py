@@ -91,9 +91,16 @@ def follow(
 
 def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
     runs = lab.find(refs)
-    for _ in lab.follow(runs):
-        pass
+    take_in(lab, lab.follow(runs))
     return lab.find(runs)
+
+
+def take_in(lab: "Lab", events: Iterator[tuple[int, Event]]) -> None:
+    """Go through events until they end, with bars if the lab shows progress."""
+    from rqa_console.reports.waiting import shown_as_bars
+
+    for _ in shown_as_bars(events, lab.run) if lab.progress else events:
+        pass
 
 
 def wait_for_queue(lab: "Lab") -> list[Run]:

@@ -11,7 +11,7 @@ from rqa_console.store import queries
 from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
 from rqa_console.workspace.run_folder import RunFolder
-from rqa_console.workspace.views import Answer, Curves, History, Run, RunState
+from rqa_console.workspace.views import Answers, Curves, History, Run, Runs, RunState
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
@@ -34,20 +34,20 @@ def runs(
     recipe: Sequence[str] = (),
     tag: Sequence[str] = (),
     study: Sequence[str] = (),
-) -> list[Run]:
+) -> Runs:
     """Oldest first. A filter passes runs that have any of its values, and an empty `ids` passes none."""
     if not lab.index.exists or (ids is not None and not ids):
-        return []
+        return Runs()
     filters: dict[str, Any] = {"id": ids, "status": status, "recipe": recipe, "tag": tag, "study": study}
     wanted = {name: several(values) for name, values in filters.items() if values}
-    return lab.index.read(lambda store: queries.runs(store, lab.workspace.runs, **wanted))
+    return Runs(lab.index.read(lambda store: queries.runs(store, lab.workspace.runs, **wanted)))
 
 
 def run(lab: "Lab", ref: RunRef) -> Run:
     return lab.find([ref])[0]
 
 
-def find(lab: "Lab", refs: Sequence[RunRef]) -> list[Run]:
+def find(lab: "Lab", refs: Sequence[RunRef]) -> Runs:
     """The runs as they are now, in the order asked for."""
     refs = [one for ref in several(refs) for one in (ref if isinstance(ref, list | tuple) else [ref])]
     keys = [ref.id if isinstance(ref, RunState) else without_surrogates(str(ref)).strip() for ref in refs]
@@ -59,7 +59,7 @@ def find(lab: "Lab", refs: Sequence[RunRef]) -> list[Run]:
         if run_id not in found:
             mend = "A model's name or folder goes to --model." if _is_model(str(key)) else "`rqa ls` lists the runs."
             raise InputError(f"There is no run {key!r} in {lab.workspace.root}. {mend}")
-    return [found[run_id or 0] for run_id in ids]
+    return Runs(found[run_id or 0] for run_id in ids)
 
 
 def history(lab: "Lab", run: Run) -> History:
@@ -76,9 +76,14 @@ def watcher(lab: "Lab") -> RunListWatcher:
     return RunListWatcher(lab.workspace, lab.index)
 
 
-def answers(lab: "Lab", run: RunRef, split: str = "val", decoder: str | None = None) -> list[Answer]:
+def answers(lab: "Lab", run: RunRef, split: str = "val", decoder: str | None = None) -> Answers:
     found = run if isinstance(run, Run) else lab.run(run)
-    return lab.index.read(lambda store: queries.answers(store, found.id, split, decoder or found.spec["decoder"]))
+    if split not in ("val", "test"):
+        raise InputError(f"There is no split {split!r}. Choose val or test.")
+    chosen = decoder or found.spec["decoder"]
+    if decoder and found.results:
+        found.scored_splits(None, decoder)
+    return Answers(lab.index.read(lambda store: queries.answers(store, found.id, split, chosen)))
 
 
 def folders_of(lab: "Lab", refs: Sequence[RunRef]) -> list[RunFolder]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
+from rqa_console.lab.queue import take_in
 from rqa_console.lab.reports import graded, runs_by_id
 from rqa_console.reports.render.text import counted
 from rqa_console.store import forecasting
@@ -147,8 +148,7 @@ def _backend(lab: "Lab", plan: "Plan", typed: str | None) -> str:
 
 
 def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
-    for _ in lab.follow([], studies=[lab.started_plan(study).study.name]):
-        pass
+    take_in(lab, lab.follow([], studies=[lab.started_plan(study).study.name]))
     return lab.started_plan(study)
 
 

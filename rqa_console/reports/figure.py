@@ -1,9 +1,11 @@
 """A figure as data, and runs' curves as one."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from engine.display import clipped
 from engine.errors import InputError
 from engine.events import EVERY_RUNS_METRICS, HALVES, METRIC_TITLES, POOLED
 from rqa_console.workspace.views import Curves, Run
@@ -64,6 +66,20 @@ class Figure:
     title: str
     panels: Sequence[Panel | Bars | HeatMap]
     notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        labels = (panel.label if isinstance(panel, HeatMap) else panel.y_label for panel in self.panels)
+        return f"<Figure of {clipped(', '.join(labels))}>"
+
+    def _repr_png_(self) -> bytes:
+        from rqa_console.reports.figure_files import rendered
+
+        return rendered(self, "png")
+
+    def as_uri(self) -> str:
+        from rqa_console.reports.figure_files import rendered
+
+        return f"data:image/svg+xml;base64,{base64.b64encode(rendered(self, 'svg')).decode()}"
 
 
 def metrics_in(*curves: Curves) -> list[str]:

@@ -3,15 +3,22 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
+from typing import TypedDict
 
+import numpy as np
+
+from engine.evaluation.metrics import grade, mean
+from engine.events import POOLED, Score
 from engine.model.combination import COMBINATION
 from engine.run_files import WEIGHTS
 from engine.spec import SPLITS, stored_spec
 from rqa_console.reports.render.exports import markdown, markdown_text
 from rqa_console.reports.render.table import Cell, Column, Table
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import scores_table
+from rqa_console.reports.scores.statistics import paired_bootstrap
 from rqa_console.reports.settings import settings_of, shown
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.views import Answer, Run
 
 _USE = """## Use
 
@@ -31,21 +38,103 @@ combine: an ensemble adds their logits by its `shares`, and `experts` gives each
 """
 
 
-def model_card(run: Run, everything: Mapping[int, Run]) -> str:
+_USE_ONNX = """## Use
+
+`model.onnx` takes `input_ids`, `attention_mask` and, if the encoder has them, `token_type_ids`, of any batch size and
+length. It gives `start_logits` and `end_logits`. `rqa ask --model FOLDER` and `rqa predict --model FOLDER` run it with
+ONNX Runtime, and also cut long texts into windows and decode the logits.
+"""
+
+
+class OnnxCheck(TypedDict):
+    """How an ONNX model stands to the run that it was made from."""
+
+    int8: bool
+    logit_gap: float
+    """Before any quantizing."""
+    scores: list[Score]
+    """Its own, pooled and then by data set."""
+    run_f1: float | None
+    delta_f1: float | None
+    delta_f1_low: float | None
+    delta_f1_high: float | None
+
+
+def onnx_check(
+    run: Run, split: str, stored: Sequence[Answer], said: Sequence[str], gap: float, int8: bool
+) -> OnnxCheck:
+    grades = [grade(text, answer.gold, run.spec.get("language")) for answer, text in zip(stored, said, strict=True)]
+    scores = []
+    for name in dict.fromkeys([POOLED, *(answer.dataset for answer in stored)] if stored else ()):
+        own = [one for one, answer in zip(grades, stored, strict=True) if name in (POOLED, answer.dataset)]
+        f1, em = mean(own)
+        scores.append(Score(split=split, dataset=name, decoder=run.spec["decoder"], f1=f1, em=em, n=len(own)))
+    before = delta = low = high = None
+    if stored:
+        sides = [np.array([[one.f1 for one in side]]) for side in (stored, grades)]
+        passages = {text: str(number) for number, text in enumerate(dict.fromkeys(a.passage for a in stored))}
+        ((delta, low, high, _),) = paired_bootstrap(
+            sides, [passages[a.passage] for a in stored], [a.dataset for a in stored]
+        )
+        before = float(sides[0].mean())
+    return OnnxCheck(
+        int8=int8, logit_gap=gap, scores=scores, run_f1=before, delta_f1=delta, delta_f1_low=low, delta_f1_high=high
+    )
+
+
+def check_in_words(check: OnnxCheck) -> str:
+    words = f"In float32, its logits were within {check['logit_gap']:.1g} of the run's."
+    if not check["scores"]:
+        return f"{words} The run has no scores to set it against."
+    return words + (
+        " On {n:,} {split} questions it scores {f1:.2f} F1 and {em:.2f} EM".format_map(check["scores"][0])
+        + " in int8" * check["int8"]
+        + ". That is {delta_f1:+.2f} F1 from the run ".format_map(check)
+        + "(95% interval {delta_f1_low:+.2f} to {delta_f1_high:+.2f}).".format_map(check)
+    )
+
+
+def model_card(
+    run: Run, everything: Mapping[int, Run], changes: Mapping[str, object], onnx: OnnxCheck | None = None
+) -> str:
+    """`changes` are the fields that it answers with in place of the run's."""
     lineage = _lineage(run, everything)
     bases = {origin.name for made in lineage if (origin := made.record.model) and not origin.is_folder}
-    front = ["---", "library_name: transformers", "pipeline_tag: question-answering"]
+    front = ["---", f"library_name: {'onnx' if onnx else 'transformers'}", "pipeline_tag: question-answering"]
     front += [f"base_model: {json.dumps(sorted(bases))}"] if bases else []
+    # A model's page would show these without the remark that they are not of the model as it now answers.
+    front += _model_index(run, onnx["scores"] if onnx else run.results) if not changes else []
+    listed = ", ".join(f"{name} = {value}" for name, value in changes.items())
     parts = [
         "\n".join([*front, "---\n"]),
         f"# {markdown_text(run.name)}\n\nA model for extractive question answering, made with rqa. "
         "The licences of its base model and its data apply.\n",
-        _USE + _SEVERAL * (run.folder / WEIGHTS / COMBINATION).exists(),
+        _USE_ONNX if onnx else _USE + _SEVERAL * (run.folder / WEIGHTS / COMBINATION).exists(),
+        *([f"## This ONNX model\n\n{check_in_words(onnx)} The scores below are the run's.\n"] if onnx else []),
         "## Scores\n\n" + (markdown(scores_table(run)) if run.results else "It was not scored.\n"),
+        *[f"rqa answers with {listed}. The scores above are from before that change.\n"] * bool(changes),
         "## How it was made\n",
         *(markdown(_recipe(made, everything)) for made in lineage),
     ]
     return "\n".join(parts)
+
+
+def _model_index(run: Run, scores: Sequence[Score]) -> list[str]:
+    """The Hub's form for scores. JSON is YAML too."""
+    results = [
+        {
+            "task": {"type": "question-answering", "name": "Question Answering"},
+            "dataset": {"name": name, "type": name, "split": "validation" if score["split"] == "val" else "test"},
+            "metrics": [
+                {"type": kind, "name": title, "value": round(value, 2)}
+                for kind, title, value in (("f1", "F1", score["f1"]), ("exact_match", "Exact Match", score["em"]))
+            ],
+        }
+        for score in scores
+        if score["decoder"] == run.spec["decoder"] and (name := one_line(PurePath(score["dataset"]).name)) != POOLED
+    ]
+    index = json.dumps([{"name": one_line(run.name), "results": results}], ensure_ascii=False)
+    return [f"model-index: {index}"] * bool(results)
 
 
 def _lineage(run: Run, everything: Mapping[int, Run]) -> list[Run]:

@@ -1,6 +1,5 @@
 """A report as one HTML page, which needs no other file and no network."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -12,7 +11,6 @@ from rich.text import Text
 
 from engine.files import ready_for_writing, replacing
 from rqa_console.reports.figure import Figure
-from rqa_console.reports.figure_files import rendered
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import style_of
 from rqa_console.reports.render.text import printable
@@ -32,7 +30,7 @@ class Part(NamedTuple):
     diff: Diff | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Page:
     title: str
     caveats: Sequence[str]
@@ -69,8 +67,7 @@ class Page:
 
 def _pictures(figure: Figure) -> list[str]:
     """One for each panel, so that they can stand in a column on a phone. In an `img`, an SVG can run nothing."""
-    drawn = (rendered(replace(figure, title="", panels=[panel], notes=()), "svg") for panel in figure.panels)
-    return [f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}" for svg in drawn]
+    return [replace(figure, title="", panels=[panel], notes=()).as_uri() for panel in figure.panels]
 
 
 def _stretches(text: Text) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from engine.errors import InputError
+from engine.extras import require_extra
 from engine.spec import SPLITS, Reads, Spec
 from engine.spec.marks import marks_of
 
@@ -99,10 +99,8 @@ class Sampler:
     """Optuna's study, replayed from the start. The same results in the same order give the same trials."""
 
     def __init__(self, keys: SearchKeys, space: Space) -> None:
-        try:
-            import optuna
-        except ModuleNotFoundError:
-            raise InputError("A search needs Optuna.", "Install it with: pip install 'rqa[search]'") from None
+        require_extra("A search", "search", "optuna")
+        import optuna
         from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)

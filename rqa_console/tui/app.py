@@ -101,7 +101,7 @@ class ConsoleApp(App[None]):
         if self.no_color:  # Textual turns colours into greys, and red into one too dark to read.
             self.ansi_theme_dark = TerminalTheme((0, 0, 0), _PALE, [_PALE] * 8)
             self.ansi_theme_light = TerminalTheme((255, 255, 255), _INK, [_INK] * 8)
-        self.lab = Lab(workspace, warn=self.warn, on_task=self.set_task)
+        self.lab = Lab(workspace, warn=self.warn, on_task=self.set_task, progress=False)
         self.curves = CurveCache(self.lab)
         self.last_draft: Draft | None = None
         self.curve_view, self.asked, self.asker = CurveView(), Asked(), self.lab.asker()

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
+from engine.display import Record, Shown, ShownList, clipped
 from engine.errors import InputError
-from engine.events import ACTIVE, POOLED, Score, Status
+from engine.events import ACTIVE, HALVES, POOLED, Score, Status
 from engine.validation import read_stored
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.record import RECORD, RunRecord
@@ -101,8 +102,8 @@ class ListedRun(RunState):
         return dict(json.loads(self.spec_json))
 
 
-@dataclass(frozen=True)
-class Run(RunState):
+@dataclass(frozen=True, repr=False)
+class Run(Shown, RunState):
     """A snapshot of a run, with its record and its results."""
 
     folder: Path
@@ -173,6 +174,17 @@ class Run(RunState):
             raise InputError(f"{self.title} has no {split} data. Leave out --split to match questions by content.")
         return [split] if split else splits
 
+    def _summary(self) -> str:
+        scores = "" if self.f1 is None else f", F1 {self.f1:.2f}, EM {self.em or 0:.2f}"
+        doubts = "".join(f", {warning['kind']}" for warning in self.warnings)
+        return f"{self.title}: {self.status}{scores}{doubts}{f'. {self.error}' if self.error else ''}"
+
+    def _records(self) -> Sequence[Record]:
+        return self.results
+
+    def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
+        return ["split", "dataset", "decoder", "n", "f1", "em", *HALVES * bool(self.never_f1)]
+
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         stored, hidden = json.loads(self.record_json), ("record", "_stored", "record_json", "journal_offset", "silent")
@@ -188,6 +200,30 @@ class Run(RunState):
                 "stopped_early": self.stopped_early,
             }
         )
+
+
+class Runs(ShownList[Run]):
+    """As a table, it has each run's scores and settings."""
+
+    _OWN = ("id", "name", "status", "f1", "em", "test_f1", *HALVES, "step", "seconds", "tags", "parents")
+
+    def _summary(self) -> str:
+        return f"{len(self):,} run{'s' * (len(self) != 1)}: {', '.join(f'{run.id} {run.name}' for run in self[:8])}"
+
+    def _records(self) -> Sequence[Record]:
+        return [
+            {name: getattr(run, name) for name in self._OWN}
+            | {"warnings": [w["kind"] for w in run.warnings]}
+            | run.spec
+            for run in self
+        ]
+
+    def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
+        """Of the settings, those that differ."""
+        specs = [run.spec for run in self]
+        differing = [name for name in names if len({repr(spec[name]) for spec in specs if name in spec}) > 1]
+        halves = HALVES * any(run.never_f1 for run in self)
+        return ["id", "name", "status", "f1", "em", "test_f1", *halves, "warnings", *differing]
 
 
 @dataclass(frozen=True)
@@ -233,8 +269,8 @@ class History:
 Points = list[tuple[int, float]]
 
 
-@dataclass(frozen=True, eq=False)
-class Curves:
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves(Shown):
     """A run's metrics by step. A long curve is thinned by stretches of steps."""
 
     metrics: dict[str, Points]
@@ -252,6 +288,20 @@ class Curves:
             other.evaluations,
             other.metrics | timeless,
         )
+
+    def _summary(self) -> str:
+        return f"Curves of {', '.join(self.metrics) or 'nothing yet'}{', thinned' * (self.stretch > 1)}"
+
+    def _records(self) -> Sequence[Record]:
+        steps: dict[int, dict[str, float]] = {}
+        scores = [
+            (name, [(e.step, getattr(e, name)) for e in self.evaluations if e.dataset == POOLED])
+            for name in ("f1", "em")
+        ]
+        for name, points in (*self.metrics.items(), *scores):
+            for step, value in points:
+                steps.setdefault(step, {})[name] = value
+        return [{"step": step, **steps[step]} for step in sorted(steps)]
 
     loss = property(lambda self: self.metrics.get("loss", []))
     mean_loss = property(lambda self: self.means.get("loss", []))
@@ -280,6 +330,22 @@ class Answer(NamedTuple):
     span_f1: float | None = None
     gold_tokens: int | None = None
     """These four are as in `engine.events.Prediction`. Only a run's own decoder has them, and no run of rqa 0.1."""
+
+    def __repr__(self) -> str:
+        return f"<{clipped(self.question)!r}: {clipped(self.text)!r}, F1 {self.f1:.0f}>"
+
+
+class Answers(ShownList[Answer]):
+    def _summary(self) -> str:
+        return f"{len(self):,} answers"
+
+    def _records(self) -> Sequence[Record]:
+        """The data's own columns come last, and replace none of these."""
+        own = ({n: v for n, v in answer._asdict().items() if n not in ("key", "columns")} for answer in self)
+        return [record | dict(answer.columns) | record for record, answer in zip(own, self, strict=True)]
+
+    def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
+        return ["dataset", "question", "gold", "text", "f1", "confidence"]
 
 
 class Grade(NamedTuple):
@@ -315,6 +381,15 @@ def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:
             unique += "+"
         found[unique] = value
     return found
+
+
+class Point(NamedTuple):
+    """One value of a metric or a score."""
+
+    name: str
+    step: int
+    value: float
+    time: float
 
 
 class Load(NamedTuple):

@@ -18,7 +18,7 @@ from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.reports.where import where
 from rqa_console.workspace.pace import as_json_keys
-from rqa_console.workspace.views import Answer
+from rqa_console.workspace.views import Answer, Run
 
 
 @gc_paused()
@@ -45,7 +45,7 @@ def ls(
         from engine.spec import spec_class
 
         spec_class(name)
-    runs = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
+    runs: list[Run] = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
     runs = where(runs, " ".join(conditions)) if conditions else runs
     if runs or output.kind:
         forecast = lab.forecast()

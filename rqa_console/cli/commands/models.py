@@ -18,6 +18,7 @@ from engine.errors import InputError
 from rqa_console.cli.bars import bars
 from rqa_console.cli.common import AsJson, Data, OneRun, open_lab, say, show, show_json
 from rqa_console.cli.completion import run_names
+from rqa_console.lab.exporting import ONNX_CHECK
 from rqa_console.reports.render.passages import Mark, excerpt
 from rqa_console.reports.render.text import counted, one_line
 
@@ -131,6 +132,8 @@ def export(
     context: typer.Context,
     run: OneRun,
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or an empty folder.")],
+    onnx: Annotated[bool, typer.Option("--onnx", help="Write model.onnx, checked against the run and scored.")] = False,
+    int8: Annotated[bool, typer.Option("--int8", help="Also quantize it, and say what that costs.")] = False,
     min_confidence: MinConfidence = None,
     assignments: Assignments = None,
     as_json: AsJson = False,
@@ -141,10 +144,22 @@ def export(
             context.call_on_close(
                 partial(signal.signal, number, signal.signal(number, lambda got, _: sys.exit(128 + got)))
             )
-    written = open_lab(context).export_model(run, folder, **_fields(context))
+    with bars() as start:
+        progress = start("scoring it") if onnx or int8 else lambda done, total: None
+        written = open_lab(context).export_model(
+            run, folder, onnx=onnx, int8=int8, progress=progress, **_fields(context)
+        )
+    check = json.loads((written / ONNX_CHECK).read_text()) if onnx or int8 else None
     say(f"Wrote {folder}. Its README.md holds the data, settings and scores.")
+    if check:
+        from rqa_console.reports.model_card import check_in_words
+
+        say(check_in_words(check))
     if as_json:
-        show_json({"folder": str(written), "files": sorted(file.name for file in written.iterdir())})
+        show_json(
+            {"folder": str(written), "files": sorted(file.name for file in written.iterdir())}
+            | ({"onnx": check} if check else {})
+        )
 
 
 def _fields(context: typer.Context) -> dict[str, Any]:

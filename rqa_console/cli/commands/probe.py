@@ -10,7 +10,6 @@ from rqa_console.cli.completion import data_names
 from rqa_console.cli.figures import GridFigure, grid_sender
 from rqa_console.cli.follow import exit_unless_done, follow, report
 from rqa_console.cli.output import Format, OutputFile
-from rqa_console.reports.render.table import Column
 
 
 def probe(
@@ -57,6 +56,4 @@ def probe(
     follow(lab, [run for run in queued if run.active], from_start=True)
     exit_unless_done(lab.find(queued))
     found = lab.probe_table(*queued)
-    names = [[model.label] for model in found.models]
-    table = found.table("", [Column("Run", wraps=True, group=None)], names) if len(names) > 1 else found.list_table()
-    send(table, found.as_dict, found.grid)
+    send(found.model_table(), found.as_dict, found.grid)

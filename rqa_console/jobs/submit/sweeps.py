@@ -6,7 +6,8 @@ from typing import Any
 
 from engine.data.io.sources import names_the_benchmark
 from engine.errors import InputError
-from engine.spec import Spec, needs_of, parse_spec
+from engine.spec import SPLITS, Spec, needs_of, parse_spec
+from rqa_console.datasets.in_memory import entries_of
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.jobs.submit.checks import Checker
@@ -53,6 +54,15 @@ def submit_sweep(
 ) -> list[RunFolder]:
     """`reused` has, by fingerprint, runs that stand in for equal new ones."""
     setting = current_environment(workspace, choose_backend(workspace, backend))
+    for field in (
+        field
+        for field, values in axes.items()
+        if isinstance(values, str) or not hasattr(values, "__len__") or hasattr(values, "columns")
+    ):
+        raise InputError(f"A sweep takes a list of values for {field}, even if there is only one.")
+    axes = {
+        f: [entries_of(workspace, v) for v in values] if f in SPLITS else list(values) for f, values in axes.items()
+    }
     cells = sweep_cells(recipe, axes, len(parents), name)
     for field in axes:
         if not any(cell.spec.uses(field) for cell in cells):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
+from engine.display import Record, Shown, html_table
 from rqa_console.reports.render.text import one_line
 
 Cell = str | int | float | None
@@ -37,8 +38,8 @@ class Column(NamedTuple):
         return "<0.001" if self.number_format == P_VALUE and cell < 0.001 else format(cell, self.number_format or "")
 
 
-@dataclass(frozen=True)
-class Table:
+@dataclass(frozen=True, repr=False)
+class Table(Shown):
     """Columns, rows of plain values, and notes."""
 
     title: str
@@ -101,6 +102,16 @@ class Table:
         rows = [dict(zip(titles, row, strict=True)) for row in self.rows]
         rows = [row | dict(more) for row, more in zip_longest(rows, self.row_data, fillvalue=dict[str, Any]())]
         return {"title": self.title, "columns": titles, "rows": rows, "notes": list(self.notes)}
+
+    def _summary(self) -> str:
+        return f"{self.title or 'Table'}: {len(self.rows):,} rows"
+
+    def _records(self) -> Sequence[Record]:
+        return self.as_dict()["rows"]  # type: ignore[no-any-return]
+
+    def _repr_html_(self) -> str:
+        shown = self.merged()
+        return html_table(self.title, [c.title for c in shown.columns], shown.shown_rows(), map(one_line, self.notes))
 
     def _only(self, kept: Sequence[int]) -> "Table":
         return replace(

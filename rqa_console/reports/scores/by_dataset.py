@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from engine.display import Record, Shown
 from engine.evaluation.metrics import halves
 from rqa_console.reports.render.table import Cell, Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
@@ -50,8 +51,8 @@ def datasets_of(side: Side) -> list[str]:
     return list(dict.fromkeys(grade.dataset for grade in main_split(side.runs[0]).values()))
 
 
-@dataclass(frozen=True)
-class DatasetTable:
+@dataclass(frozen=True, repr=False)
+class DatasetTable(Shown):
     methods: Sequence[Method]
     grid: Grid
     grades: dict[tuple[int, str], Grades]
@@ -127,6 +128,15 @@ class DatasetTable:
         ]
         reference = next((method.runs for method in self.methods if method.label == self.grid.against), [])
         return Verdict.on(findings, self.grid.against, reference, " as a macro average" * (MACRO in self.grid.columns))
+
+    def _summary(self) -> str:
+        return " ".join(self.verdict.sentences) or f"{len(self.methods)} methods by data set"
+
+    def _records(self) -> Sequence[Record]:
+        return self.method_table()._records()
+
+    def _repr_html_(self) -> str:
+        return self.method_table()._repr_html_()
 
     def row_data(self) -> list[dict[str, Any]]:
         found = []

@@ -1,16 +1,18 @@
 """A comparison as a table, a pivot, or JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 from typing import Any
 
+from engine.display import Record, Shown
 from engine.errors import InputError
 from rqa_console.reports.render.table import P_VALUE, SCORE, SIGNED, Cell, Column, Table
 from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.runs import half_cells, half_columns, warning_kinds, warning_notes
 from rqa_console.reports.scores.comparison import TUNED, Comparison, Row, Side, compare, pool_folds
 from rqa_console.reports.scores.methods import seed_groups
+from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown
 from rqa_console.workspace.views import Graded, Run
 
@@ -46,8 +48,8 @@ def difference_cells(row: Row | None) -> list[Cell]:
     return [*row.difference[:3], row.p_holm, row.verdict]
 
 
-@dataclass(frozen=True)
-class RunComparison:
+@dataclass(frozen=True, repr=False)
+class RunComparison(Shown):
     comparison: Comparison
     settings: Sequence[Settings]
     """Those of each row."""
@@ -116,6 +118,18 @@ class RunComparison:
             share = "all" if len(tuned) == len(self.comparison.rows) else "some"
             notes.append(f"For {share} of these runs, weights or settings were chosen on these same questions.")
         return Table("", [Column(down, wraps=True, group=None), *columns], rows, notes).without_empty_columns()
+
+    def _summary(self) -> str:
+        return " ".join(Verdict.of(self.comparison, self.labels).sentences)
+
+    def _records(self) -> Sequence[Record]:
+        return [
+            {n: v for n, v in row.items() if n != "settings"} | row["settings"] | {"name": row["name"]}
+            for row in self.as_dict()["rows"]
+        ]
+
+    def _repr_html_(self) -> str:
+        return replace(self.table(), title=self._summary())._repr_html_()
 
     def as_dict(self) -> dict[str, Any]:
         fields = differing(self.settings)

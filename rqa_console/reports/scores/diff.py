@@ -1,13 +1,14 @@
 """Two runs, question by question."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from engine.display import Record, Shown
 from rqa_console.reports.render.passages import Mark, excerpt
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.text import one_line
@@ -53,8 +54,8 @@ class Change(NamedTuple):
         return asked | answers
 
 
-@dataclass(frozen=True)
-class Diff:
+@dataclass(frozen=True, repr=False)
+class Diff(Shown):
     """`won` are the questions on which the second run has the higher F1, by the widest gap first."""
 
     pair: RunComparison
@@ -115,6 +116,15 @@ class Diff:
         outcome = ("won  ", "green") if change.gain > 0 else ("lost  ", "red")
         origin = one_line(f"({change.before.dataset} {change.before.id})")
         return Group(Text.assemble(outcome, (one_line(change.before.question), "bold"), " ", (origin, "dim")), grid)
+
+    def _summary(self) -> str:
+        return self.tally
+
+    def _records(self) -> Sequence[Record]:
+        return self.questions_table()._records()
+
+    def _repr_html_(self) -> str:
+        return Shown._repr_html_(replace(self.questions_table(), title=self.tally))
 
     def as_dict(self) -> dict[str, Any]:
         settings = self.pair.settings

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engine.augment.probes import CLEAN
+from engine.display import Record, Shown
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Cell, Column, Table
 from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.runs import never_notes, warning_kinds, warning_notes
@@ -42,8 +43,8 @@ def lineage_of(runs: Sequence[Run], everything: Mapping[int, Run]) -> list[Run]:
     return [*runs, *(lineage_of(parents, everything) if parents else ())]
 
 
-@dataclass(frozen=True)
-class ProbeTable:
+@dataclass(frozen=True, repr=False)
+class ProbeTable(Shown):
     models: Sequence[Probed]
     grid: Grid
     figures: Mapping[tuple[int, str], dict[str, Any]]
@@ -91,6 +92,15 @@ class ProbeTable:
         names = list(dict.fromkeys([CLEAN, *(name for model in models for name in model.sides)]))
         return cls(models, Grid([model.label for model in models], names, cells, "the same questions, clean"), figures)
 
+    def _summary(self) -> str:
+        return " ".join(self.verdict.sentences) or "Probes"
+
+    def _records(self) -> Sequence[Record]:
+        return list(self.figures.values())
+
+    def _repr_html_(self) -> str:
+        return self.model_table()._repr_html_()
+
     def as_dict(self) -> dict[str, Any]:
         return {"rows": [row for row in self.figures.values() if row["probe"] != CLEAN], "notes": self.notes}
 
@@ -103,6 +113,11 @@ class ProbeTable:
         worst = min(costs, key=lambda row: row["delta_f1"])
         gap = "{delta_f1:+.2f} F1 (95% interval {delta_f1_low:+.2f} to {delta_f1_high:+.2f})".format_map(worst)
         return Verdict([f"The greatest cost is that of {worst['probe']} to {worst['name']}: {gap}."])
+
+    def model_table(self) -> Table:
+        """A row for each probe or, with several models, for each model."""
+        names = [[model.label] for model in self.models]
+        return self.table("", [Column("Run", wraps=True, group=None)], names) if len(names) > 1 else self.list_table()
 
     def list_table(self) -> Table:
         """For one model: a row for each probe."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.augment.probes import CLEAN
+from engine.display import Record, Shown
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import entries
@@ -21,13 +22,24 @@ __all__ = ["Report", "Section", "incomparable", "report"]
 _SECTIONS = {None: score_section, "dataset": dataset_section, "probe": probe_section}
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Shown):
     """A study's tables and figures."""
 
     title: str
     caveats: Sequence[str]
     sections: Sequence[Section]
+
+    def _summary(self) -> str:
+        return f"{self.title}: {len(self.sections)} tables. {' '.join(self.caveats)}".strip()
+
+    def _records(self) -> Sequence[Record]:
+        return [{"table": s.table.title, **record} for s in self.sections for record in s.table._records()]
+
+    def _repr_html_(self) -> str:
+        return "".join(
+            s.table._repr_html_() + (f'<img src="{s.figure.as_uri()}">' if s.figure else "") for s in self.sections
+        )
 
     def as_dict(self) -> dict[str, Any]:
         tables = [

@@ -18,7 +18,7 @@ Grader = Callable[[Sequence[int], str | None, Mapping[int, Sequence[int]]], list
 """From run ids, a decoder, and for each run the winners that chose its settings, to the runs' graded questions."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Section:
     table: Table
     runs: Sequence[int | None]

@@ -13,7 +13,7 @@ from textual.binding import BindingType
 from engine.errors import InputError
 from rqa_console.lab.drafts import split_list
 from rqa_console.reports.figure import Figure, Panel
-from rqa_console.reports.render.table import Column, Table
+from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.tui.keys import BACK, key
 from rqa_console.tui.screens.base import LabScreen
@@ -96,9 +96,9 @@ class ProbesScreen(LabScreen):
             )
 
     def _show(self, found: "ProbeTable") -> None:
-        self._found, names = found, [[model.label] for model in found.models]
+        self._found = found
         self.show_title(f"Probes · {', '.join(model.label for model in found.models)}")
-        self._table.show(found.table("", [Column("Run", group=None)], names) if len(names) > 1 else found.list_table())
+        self._table.show(found.model_table())
 
     def action_open(self) -> None:
         if self._found and len(self._found.models) == 1 and (row := self._table.listing.current) is not None:

@@ -15,6 +15,7 @@ from textual.widgets import Button, Input, Static
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
 from rqa_console.tui.keys import key
+from rqa_console.tui.preferences import choose_columns, chosen_columns
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets import cells, drawings
@@ -24,7 +25,6 @@ from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.run_columns import MARK, RunColumns
 from rqa_console.tui.widgets.search_box import SearchBox
-from rqa_console.workspace.preferences import choose_columns, chosen_columns
 from rqa_console.workspace.views import Curves, ListedRun, Snapshot
 
 _WELCOME = (

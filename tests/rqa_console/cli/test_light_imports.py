@@ -5,6 +5,8 @@ import pytest
 from tests.support.processes import RQA
 from tests.support.runs import ended_run
 
+EXTRAS = {"mlflow", "onnx", "onnxruntime", "optuna", "pandas", "pyarrow", "submitit", "tensorboard"}
+
 
 def imported_by(*arguments):
     command = subprocess.run([RQA, *map(str, arguments)], capture_output=True, text=True, check=True)
@@ -22,7 +24,7 @@ def imports_are_listed(monkeypatch):
 def test_the_quick_commands_load_nothing_heavy(lab, workspace, command):
     ended_run(workspace)
     lab.runs()
-    assert not imported_by(command) & {"torch", "numpy", "textual", "sqlite_utils"}
+    assert not imported_by(command) & {"torch", "numpy", "textual", "sqlite_utils", *EXTRAS}
 
 
 def test_checking_and_queueing_load_no_torch(paused, small_flags):
