@@ -28,11 +28,12 @@ def launch(lab: "Lab", draft: "Draft") -> list[Run]:
 
 
 def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
-    """The augmentation of its first run, on passages of its training data."""
+    """Its first augmentation, on passages of its training data."""
     from engine.spec import spec_class
     from rqa_console.datasets.augmenting import quick_previews
 
     first = {field: values[0] for field, values in draft.axes.items()}
+    first["augment"] = next((edit for edit in draft.axes.get("augment", ()) if edit.lower() != "none"), None)
     data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
     fields = {field: value for field, value in first.items() if field in ("augment", "alpha", "clean", "seed")}
     return quick_previews(lab.workspace, data, fields)

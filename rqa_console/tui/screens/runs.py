@@ -99,7 +99,7 @@ class RunsScreen(RunActions):
         return [self.runs[run_id] for run_id in ids if run_id in self.runs]
 
     def go_to(self, run_id: int) -> None:
-        self._wanted, self._cursor_follows_the_queue, self._search.value = run_id, False, ""
+        self._wanted, self._cursor_follows_the_queue, self._search.value = run_id, True, ""
 
     def catch_up(self) -> None:
         if snapshot := self.app.snapshot:
@@ -130,8 +130,9 @@ class RunsScreen(RunActions):
             holding = [row.key for row in rows if any(run.id == self._wanted for run in row.runs)]
             at, self._wanted = holding[-1] if holding else None, None
         elif self._cursor_follows_the_queue and snapshot.running:
-            running = [row.key for row in rows if not row.group and row.run.status == "running"]
-            at = None if self.listing.current and self.listing.current.key in running else next(iter(running), None)
+            under = self.listing.current and snapshot.runs.get(self.listing.current.key)  # type: ignore[arg-type]
+            running = (row.key for row in rows if not row.group and row.run.status == "running")
+            at = None if under and under.active else next(running, None)
         self.listing.show(rows, self._columns.build(self._chosen_columns, self.marked, self._arrangement), at)
         self._show_heading()
 
