@@ -82,7 +82,7 @@ def report(what: str, values: list[float], unit: str, scale: float = 1) -> None:
 
 
 def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
-    for what, text in (("the first paint", "Quit"), ("the table of runs", "long-run")):
+    for what, text in (("the first screenful of runs", "long-run"), ("all the runs", "10,000 runs")):
         paints = []
         for _ in range(9):
             with closing(Terminal(root)) as terminal:
@@ -90,7 +90,7 @@ def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
         report(f"From the command to {what}", paints, "s")
 
     with closing(Terminal(root)) as terminal:
-        print(f"From the command to the long curve: {terminal.seconds_until('800k'):.2f} s")
+        print(f"From the command to the long curve: {terminal.seconds_until('00k'):.2f} s")
         steps, keys, console = [], [], psutil.Process(terminal.console.pid)
         for step in range(STEPS + 1, STEPS + 21):
             terminal.watch(0.3 + chance.random())
@@ -108,6 +108,14 @@ def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
             terminal.press(DOWN)
             keys.append(terminal.seconds_until("▸"))
         report("From a key to the moved cursor", keys, "ms", 1000)
+        forms = []
+        for _ in range(9):
+            terminal.press(b"n")
+            forms.append(terminal.seconds_until("Presets"))
+            terminal.watch(1)
+            terminal.press(b"\x1b")
+            terminal.watch(1)
+        report("From a key to the form", forms, "s")
         peak = next(line for line in Path(f"/proc/{console.pid}/status").read_text().splitlines() if "VmHWM" in line)
         print(f"Peak memory: {int(peak.split()[1]) * 1024 / 1e6:.0f} MB")
 

@@ -32,8 +32,6 @@ from rqa_console.tui.widgets.drawings import CurveView
 from rqa_console.workspace.views import Load, Snapshot
 
 if TYPE_CHECKING:
-    from textual.command import Provider
-
     from rqa_console.lab.drafts import Draft
 
 T = TypeVar("T")
@@ -68,18 +66,11 @@ class Asked:
     passage: str = ""
 
 
-def _places() -> "type[Provider]":
-    from rqa_console.tui.palette import Places
-
-    return Places
-
-
 class ConsoleApp(App[None]):
     """The Textual application. It owns the lab, the feed of changes, and the latest snapshot of the runs."""
 
     TITLE = "rqa"
     CSS_PATH = "styles.tcss"
-    COMMANDS: ClassVar[set[Any]] = App.COMMANDS | {_places}
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (38, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -209,6 +200,13 @@ class ConsoleApp(App[None]):
                 run = partial(self.run_action, binding.action, owner)
                 yield SystemCommand(f"{binding.description} ({key})", binding.tooltip, run)
         yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)
+
+    def action_command_palette(self) -> None:
+        from rqa_console.tui.palette import Palette, Places
+
+        if isinstance(self.screen, LabScreen):  # A dialog is answered first.
+            hint = "A run, a study, some data, or what to do"
+            self.push_screen(Palette([*self.COMMANDS, Places], placeholder=hint, id="--command-palette"))
 
     def action_help(self) -> None:
         from rqa_console.tui.screens.help import Help

@@ -1,4 +1,4 @@
-"""The palette's entries for runs, studies and data."""
+"""The palette, and its entries for runs, studies and data."""
 
 import asyncio
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, cast
 
 from rich.text import Text
-from textual.command import Hit, Hits, Provider
+from textual.command import CommandPalette, Hit, Hits, Provider
 
 from engine.errors import RqaError
 from rqa_console.reports.render.text import one_line
@@ -17,6 +17,12 @@ if TYPE_CHECKING:
     from rqa_console.tui.app import ConsoleApp
 
 _MAX_HITS = 30
+
+
+class Palette(CommandPalette):
+    def _action_command_list(self, action: str) -> None:
+        with suppress(KeyError):  # Textual's list raises it for a page key before it has any rows.
+            super()._action_command_list(action)
 
 
 class Places(Provider):
