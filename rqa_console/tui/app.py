@@ -206,7 +206,7 @@ class ConsoleApp(App[None]):
 
         if isinstance(self.screen, LabScreen):  # A dialog is answered first.
             hint = "A run, a study, some data, or what to do"
-            self.push_screen(Palette([*self.COMMANDS, Places], placeholder=hint, id="--command-palette"))
+            self.push_screen(Palette([*self.COMMANDS, Places], placeholder=hint))
 
     def action_help(self) -> None:
         from rqa_console.tui.screens.help import Help

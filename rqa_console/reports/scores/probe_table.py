@@ -156,7 +156,9 @@ class ProbeTable(Shown):
         compared = sum(bool(cell.difference) for cell in self.grid.cells.values())
         notes = [
             "A probe leaves out the questions that it does not apply to. ΔF1 is from the same questions unchanged, "
-            f"with a 95% interval over passages. Verdicts are corrected for {compared} comparisons (Holm)."
+            "with a 95% interval over passages."
+            + f" Verdicts are corrected for {compared} comparisons (Holm)."
+            * (compared > 1)
         ]
         clean = [side.runs[0] for model in self.models if (side := model.sides.get(CLEAN))]
         if len({frozenset(main_split(graded)) for graded in clean}) > 1:

@@ -153,6 +153,7 @@ def test_a_killed_dispatchers_jobs_are_adopted_and_none_is_submitted_twice(lab, 
     ensure_dispatcher(workspace)
     until(lambda: lab.run(2).job)
     kill_dispatcher(workspace)
+    lab.restart_queue()
     in_flight = []
     until(lambda: in_flight.append(len(slurm("squeue", "-h").splitlines())) or not any(r.active for r in lab.runs()))
     assert [(run.status, len(jobs_of(slurm, run))) for run in lab.find(runs)] == [("done", 1)] * 3
