@@ -125,10 +125,11 @@ async def test_its_parts_run_from_the_form_and_its_metric_is_plotted_live(lab, w
         await user.until(lambda: lab.run(1).step > 2)
         await user.press("enter")
         await user.see("● train")
-        await user.press("c")
+        await user.press("m")
         await user.see("grad_norm")
         await user.press(*"noise", "enter")
-        chart = user.app.screen.query_one("#loss")
+        await user.lose_sight_of("grad_norm")
+        chart = user.app.screen.query("Chart").first()
         await user.until(lambda: chart.drawing.title == "noise")
         last_step = chart.drawing.lines[""][-1][0]
         await user.until(lambda: chart.drawing.lines[""][-1][0] > last_step)

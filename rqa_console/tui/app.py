@@ -15,7 +15,7 @@ from textual import on
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.notifications import SeverityLevel
+from textual.notifications import Notify, SeverityLevel
 from textual.screen import Screen
 
 from rqa_console.lab import Lab
@@ -24,7 +24,7 @@ from rqa_console.tui.background import Background, Failed
 from rqa_console.tui.curve_cache import CurveCache
 from rqa_console.tui.faults import log_fault
 from rqa_console.tui.feed import Changed, Feed, Measured
-from rqa_console.tui.notices import notices
+from rqa_console.tui.notices import Toast, notices
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.runs import RunsScreen
 from rqa_console.tui.widgets.bars import keys_of
@@ -149,7 +149,7 @@ class ConsoleApp(App[None]):
 
     def say(self, message: str, severity: SeverityLevel = "information") -> None:
         """Safe to call from any thread, and with users' text."""
-        self.notify(printable(message), severity=severity, markup=False, timeout=4 + len(message) / 25)
+        self.post_message(Notify(Toast(printable(message), "", severity, 4 + len(message) / 25, markup=False)))
 
     def warn(self, message: str) -> None:
         self.say(message, "warning")

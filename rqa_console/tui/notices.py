@@ -3,12 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from textual.notifications import SeverityLevel
+from textual.notifications import Notification, SeverityLevel
 
 from rqa_console.workspace.views import ListedRun, Snapshot
 
 _MAX_TOLD_ONE_BY_ONE = 3
 _SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warning"}
+
+
+class Toast(Notification):
+    """If one expires just as it is mounted, Textual sets a timer for a negative time, which freezes the console."""
+
+    @property
+    def time_left(self) -> float:
+        return max(super().time_left, 0.01)
+
+    @property
+    def has_expired(self) -> bool:
+        return super().time_left <= 0
 
 
 def notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, SeverityLevel]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
+from rqa_console.tui.notices import Toast
 from rqa_console.tui.widgets.bars import keys_of
 from tests.support.console import console
 from tests.support.graded import graded_run
@@ -139,3 +140,9 @@ async def test_an_error_of_its_own_is_a_notice_and_a_log_entry(workspace, monkey
         assert "Traceback" in (workspace.internal / "console.log").read_text()
         await user.press("f2", "enter")
         await user.see("best step 3")
+
+
+def test_a_notice_that_has_expired_asks_for_no_negative_timer():
+    late = Toast("done", timeout=-1)
+    assert late.has_expired
+    assert late.time_left > 0
