@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.text import Text
 from textual.command import CommandPalette, Hit, Hits, Provider
+from textual.worker import Worker
 
 from engine.errors import RqaError
 from rqa_console.reports.render.text import one_line
@@ -20,6 +21,10 @@ _MAX_HITS = 30
 
 
 class Palette(CommandPalette):
+    def run_worker(self, *arguments: Any, **options: Any) -> Worker[Any]:
+        """Textual's search raises if the palette is closed just as it begins."""
+        return super().run_worker(*arguments, **options | {"exit_on_error": False})
+
     def _action_command_list(self, action: str) -> None:
         with suppress(KeyError):  # Textual's list raises it for a page key before it has any rows.
             super()._action_command_list(action)

@@ -13,8 +13,8 @@ KEYS = {"probe", "n", "f1", "delta_f1", "delta_f1_low", "delta_f1_high", "change
 
 async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, workspace, small_flags):
     rqa("run", "finetune", *small_flags, "--max-steps", 8, "--augment", "typo", "--seed", 7, "--name", "mine")
-    rows = rqa("probe", "mine", "--probe", "typo,distractor", "--json").json["rows"]
-    assert [(row["probe"], row["trained_on"]) for row in rows] == [("typo", True), ("distractor", False)]
+    rows = rqa("probe", "mine", "--probe", "typo,filler", "--json").json["rows"]
+    assert [(row["probe"], row["trained_on"]) for row in rows] == [("typo", True), ("filler", False)]
     clean = {answer.key: answer for answer in lab.answers(2, "val", "exact")}
     assert lab.run(2).f1 == lab.run(1).f1
     for row in rows:

@@ -129,7 +129,7 @@ def test_the_next_gc_frees_what_a_killed_command_left(rqa, workspace):
 
 def test_a_hang_up_during_an_export_leaves_nothing(rqa, lab, quick, tmp_path, monkeypatch):
     lab.wait(lab.submit("finetune", **quick))
-    monkeypatch.setattr("rqa_console.lab.exporting.settle_on_disk", lambda path: os.kill(os.getpid(), signal.SIGHUP))
+    monkeypatch.setattr("engine.model.export_folder.settle_on_disk", lambda path: os.kill(os.getpid(), signal.SIGHUP))
     usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     try:
         assert rqa("export", 1, tmp_path / "out" / "model").status == 129
