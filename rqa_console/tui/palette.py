@@ -23,7 +23,8 @@ _MAX_HITS = 30
 class Palette(CommandPalette):
     def run_worker(self, *arguments: Any, **options: Any) -> Worker[Any]:
         """Textual's search raises if the palette is closed just as it begins."""
-        return super().run_worker(*arguments, **options | {"exit_on_error": False})
+        options["exit_on_error"] = False
+        return super().run_worker(*arguments, **options)
 
     def _action_command_list(self, action: str) -> None:
         with suppress(KeyError):  # Textual's list raises it for a page key before it has any rows.

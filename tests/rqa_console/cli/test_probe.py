@@ -37,7 +37,7 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
         assert change["passage"] in change["b"]["passage"] != change["passage"]
         assert change["b"]["passage"][change["b"]["start"] :].startswith(change["b"]["text"])
     async with console(workspace) as user:
-        await user.press("space", "down", "down", "space", "a")
+        user.app.open_answers(2, 4)
         await user.see("read another form of the passage")
 
 
