@@ -2,7 +2,7 @@
 
 python -m tests.monkey [--keys 20000] [--seed 0]
 
-It fails if the console exits or logs an error. Its workers only pretend to train.
+It fails if the console exits, logs an error or loses its first screen. Its workers only pretend to train.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.tui.app import ConsoleApp
 from rqa_console.tui.keys import KEYS
 from rqa_console.tui.screens.dialogs import Prompt
+from rqa_console.tui.screens.runs import RunsScreen
 from tests.support.graded import graded_run
 from tests.support.models import save_model
 from tests.support.processes import QUICK_WORKER, kill_all
@@ -99,6 +100,7 @@ async def press_keys(root, model, keys, seed):
                 traceback.print_exception(fault)
             told = len(app.faults)
             assert app.is_running
+            assert isinstance(app.screen_stack[1], RunsScreen), app.screen_stack
         await pilot.pause()
     assert not app.faults
     assert not (lab.workspace.internal / "console.log").exists()

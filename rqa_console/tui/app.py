@@ -208,6 +208,13 @@ class ConsoleApp(App[None]):
             hint = "A run, a study, some data, or what to do"
             self.push_screen(Palette([*self.COMMANDS, Places], placeholder=hint))
 
+    def search_themes(self) -> None:
+        from textual.theme import ThemeProvider
+
+        from rqa_console.tui.palette import Palette
+
+        self.push_screen(Palette([ThemeProvider], placeholder="A theme"))
+
     def action_help(self) -> None:
         from rqa_console.tui.screens.help import Help
 

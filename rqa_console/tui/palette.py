@@ -8,6 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
 from rich.text import Text
+from textual.await_complete import AwaitComplete
 from textual.command import CommandPalette, Hit, Hits, Provider
 from textual.worker import Worker
 
@@ -25,6 +26,10 @@ class Palette(CommandPalette):
         """Textual's search raises if the palette is closed just as it begins."""
         options["exit_on_error"] = False
         return super().run_worker(*arguments, **options)
+
+    def dismiss(self, result: None = None) -> AwaitComplete:
+        """A second key may arrive before the palette has gone, and must not close the screen beneath."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
 
     def _action_command_list(self, action: str) -> None:
         with suppress(KeyError):  # Textual's list raises it for a page key before it has any rows.

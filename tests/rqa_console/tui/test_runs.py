@@ -127,6 +127,19 @@ async def test_the_palette_and_the_help_offer_the_screens_keys(workspace):
         await user.see("rqa run finetune --model some/model@abc")
 
 
+@pytest.mark.parametrize("open_it", ["action_command_palette", "search_themes"])
+async def test_closing_a_palette_twice_leaves_the_screen_beneath(workspace, open_it):
+    ended_run(workspace, "needle")
+    async with console(workspace) as user:
+        getattr(user.app, open_it)()
+        await user.pilot.pause()
+        palette = user.app.screen
+        palette.dismiss()
+        palette.dismiss()
+        await user.see("needle")
+        assert len(user.app.screen_stack) == 2
+
+
 async def test_cancelling_asks_first(workspace, lab, paused):
     queued_run(workspace)
     async with console(workspace) as user:
