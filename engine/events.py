@@ -29,7 +29,12 @@ EVERY_RUNS_METRICS = {
 }
 """The title of each metric that every training run logs. A method may log any others."""
 HALVES = ("has_answer_f1", "no_answer_f1", "abstained")
-METRIC_TITLES = EVERY_RUNS_METRICS | {"meta_val_loss": "meta-validation loss"}
+METRIC_TITLES = EVERY_RUNS_METRICS | {
+    "meta_val_loss": "meta-validation loss",
+    "unadapted_meta_val_loss": "meta-validation loss under w",
+    "next_sentence_loss": "next-sentence loss",
+    "next_sentence_accuracy": "next-sentence accuracy, %",
+}
 
 
 class Score(TypedDict):

@@ -41,7 +41,8 @@ def prepare(spec: Spec, files: Mapping[str, Mapping[str, Path]], cutter: WindowC
     splits = Splits({}, {}, {})
     for split, datasets, cut in zip(SPLITS, (train, val, test), splits, strict=True):
         for dataset in datasets:
-            if (windows := _cut(spec, split, dataset.limited(spec.limit), cutter, monitor)) is not None:
+            used = dataset.limited(spec.limit).limited(spec.shots_of(split), spec.seed)
+            if (windows := _cut(spec, split, used, cutter, monitor)) is not None:
                 cut[dataset.name] = windows
     for problem in _overlaps(splits):
         monitor.warn(problem)
@@ -67,8 +68,7 @@ def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor
     if split == "train" and spec.augmenter:
         augmented = spec.augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
         examples = augmented.examples
-        if augmented.dropped:
-            problems.append(f"{name}: copies dropped, as cleaning left no answer: {augmented.dropped:,}")
+        problems += [f"{name}: {problem}" for problem in augmented.problems]
         if len(examples) == len(dataset.examples) and spec.augmenter.probes and spec.augmenter.n_aug:
             problems.append(f"{name}: {spec.augmenter.operations} applies to no question, and adds nothing")
     if (probe := getattr(spec, "probe", None)) and not (examples := tuple(probed(probe, examples, spec.seed))):
@@ -93,10 +93,10 @@ def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor
     if (
         split == "train"
         and spec.augmenter
-        and spec.augmenter.needs_synonyms
+        and spec.augmenter.is_for_english
         and mostly_unspaced(e.passage for e in examples)
     ):
-        problems.append(f"{name}: sr and ri are for English only, and leave this text as it is")
+        problems.append(f"{name}: sr, ri and edit_words are for English only, and leave this text as it is")
     for problem in problems:
         monitor.warn(f"{split} data {problem}")
     return windows

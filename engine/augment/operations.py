@@ -25,11 +25,12 @@ def replace_synonyms(passage: Passage, alpha: float, random: Random, synonyms: S
 
 
 def insert_synonyms(passage: Passage, alpha: float, random: Random, synonyms: Synonyms) -> list[Edit]:
-    words = find_words(passage.text)
-    sources, end = _with_synonyms(words, synonyms), len(passage.text)
-    places = [word.opening for word in words if passage.may_change(word.opening, word.opening)] + [end]
+    sources, end = _with_synonyms(words_in_scope(passage), synonyms), len(passage.text)
+    around = passage.scope.in_place(passage.text, passage.answers)
+    places = [word.opening for word in around if passage.may_change(word.opening, word.opening)]
+    places += [end] * (tuple(around[-1:]) == find_words(passage.text)[-1:])
     edits = []
-    for _ in range(edit_count(passage, alpha) if sources else 0):
+    for _ in range(edit_count(passage, alpha) if sources and places else 0):
         synonym, place = random.choice(synonyms(random.choice(sources).text.lower())), random.choice(places)
         edits.append(Edit(place, place, f" {synonym}" if place == end else f"{synonym} "))
     return edits
@@ -86,12 +87,16 @@ def parse_operations(typed: str) -> tuple[str, ...]:
 
 
 def edit_count(passage: Passage, alpha: float) -> int:
-    return max(1, round(alpha * len(find_words(passage.text))))
+    return max(1, round(alpha * len(words_in_scope(passage))))
+
+
+def words_in_scope(passage: Passage) -> list[Word]:
+    return passage.scope.chosen(passage.text, passage.answers)
 
 
 def editable_words(passage: Passage) -> list[Word]:
-    """The words that are no part of an answer."""
-    return [word for word in find_words(passage.text) if passage.may_change(word.start, word.end)]
+    """The words that `edit_words` and `edit_place` allow, and that are no part of an answer."""
+    return [word for word in words_in_scope(passage) if passage.may_change(word.start, word.end)]
 
 
 def _with_synonyms(words: Sequence[Word], synonyms: Synonyms) -> list[Word]:

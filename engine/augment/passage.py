@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
+from engine.augment.scope import Scope
 from engine.data.examples import Span
 from engine.errors import InputError
 
@@ -35,6 +36,8 @@ class Passage:
     marks: tuple[Mark, ...] = ()
     question: str | None = None
     """In a preview, the question as a probe has changed it."""
+    scope: Scope = field(default=Scope(), compare=False, repr=False)
+    """The words that the next operation may touch."""
 
     def may_change(self, start: int, end: int) -> bool:
         """False for a stretch that holds part of an answer, and for a place inside one."""

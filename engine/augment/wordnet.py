@@ -1,4 +1,4 @@
-"""Synonyms from WordNet, read by NLTK from its own copy or from Debian's."""
+"""Synonyms and word classes from WordNet, read by NLTK from its own copy or from Debian's."""
 
 import io
 import os
@@ -20,6 +20,7 @@ INSTALL_WORDNET = (
 )
 _DOWNLOAD_TIMEOUT_SECONDS = 20
 _LEXICOGRAPHER_FILES = 45
+_CLASSES = {"n": "noun", "v": "verb", "a": "adjective", "r": "adverb"}
 _one_thread = threading.Lock()  # NLTK's reader seeks in shared files.
 
 
@@ -28,11 +29,17 @@ def synonyms(word: str) -> tuple[str, ...]:
         return _look_up(word)
 
 
+def word_class(word: str) -> str | None:
+    """That of the lower-case word's most frequent sense, whatever its sentence. None if WordNet lacks the word."""
+    with _one_thread:
+        return _commonest_class(word)
+
+
 def find_wordnet() -> Any:
     """Where WordNet is, as NLTK names places. It is downloaded if no copy is installed."""
     reason = None if installed_wordnet() else _download()
     if not (found := installed_wordnet()):
-        cause = f"The operations sr and ri need WordNet, which is not installed and could not be downloaded ({reason})."
+        cause = f"sr, ri and edit_words need WordNet, which is not installed and could not be downloaded ({reason})."
         raise InputError(cause, INSTALL_WORDNET)
     return found
 
@@ -89,3 +96,15 @@ def _reader() -> Any:
 def _look_up(word: str) -> tuple[str, ...]:
     names = {name.replace("_", " ") for synset in _reader().synsets(word) for name in synset.lemma_names()}
     return tuple(sorted(name for name in names if name.lower() != word))
+
+
+@cache
+def _commonest_class(word: str) -> str | None:
+    reader = _reader()
+    senses = [
+        (lemma.count(), name)
+        for letter, name in _CLASSES.items()
+        for form in reader._morphy(word, letter)  # `morphy` gives only the first form: for "saw", not "see".
+        for lemma in reader.lemmas(form, letter)
+    ]
+    return max(senses, key=lambda sense: sense[0])[1] if senses else None

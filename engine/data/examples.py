@@ -98,11 +98,14 @@ class DataSet:
         """For uses that need no label."""
         return replace(self, examples=self.examples + self.left_out, left_out=())
 
-    def limited(self, limit: int | None) -> Self:
-        """Keep `limit` examples, in the file's order. Their content picks them, so no seed changes the choice."""
+    def limited(self, limit: int | None, seed: int | None = None) -> Self:
+        """Keep `limit` examples, in the file's order. Their content picks them, and a larger limit only adds some."""
         if limit is None or limit >= len(self.examples):
             return self
-        ranks = [hashlib.sha256(f"{example.id}\0{example.question}".encode()).digest() for example in self.examples]
+        salt = "" if seed is None else f"{seed}\0"
+        ranks = [
+            hashlib.sha256(f"{salt}{example.id}\0{example.question}".encode()).digest() for example in self.examples
+        ]
         chosen = sorted(range(len(ranks)), key=ranks.__getitem__)[:limit]
         return replace(self, examples=tuple(self.examples[index] for index in sorted(chosen)))
 

@@ -43,6 +43,10 @@ class Window:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @property
+    def passage_places(self) -> Ints:
+        return np.arange(self.passage_start, self.passage_start + self.passage_length)
+
 
 class _Arrays(NamedTuple):
     passage_ids: Ints

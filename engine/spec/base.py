@@ -189,8 +189,13 @@ class Spec(BaseModel):
             if split == "train" and self.reads_passages_only:
                 size = replace(size, questions=size.passages, question_length=0)
             count = size.questions * ((share or 1) if split == "val" else 1 - share)
-            found[name] = Portion.of(size, min(count, self.limit or count), self.max_length, self.overlap)
+            count = min(count, self.limit or count, self.shots_of(split) or count)
+            found[name] = Portion.of(size, count, self.max_length, self.overlap)
         return found
+
+    def shots_of(self, split: str) -> int | None:
+        """How many questions of each of the split's data sets it draws by its seed, if not all."""
+        return None
 
     def uses(self, field: str) -> bool:
         needs = mark_of(type(self), field, Needs)

@@ -1,7 +1,6 @@
 """A spec class for each recipe. `registry.py` joins each to its method."""
 
 import math
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from engine.augment import Augmenter
 from engine.augment.operations import augmentation_names, parse_operations
 from engine.augment.probes import probes
+from engine.augment.scope import EditPlace, EditWords
 from engine.errors import InputError
 from engine.model.combination import MAX_MEMBERS, read_combination
 from engine.model.language_head import find_language_head
@@ -25,6 +25,7 @@ from engine.workload import DataSize, Portion, Workload
 
 SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
 
+MetaLayers = Literal["all", "embeddings", "attention", "top", "head"]
 Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
 
 
@@ -74,6 +75,9 @@ class TrainingSpec(Spec):
     val: Val = ("indomain_val",)
     epochs: Epochs
     max_steps: Annotated[int | None, Flag("STEPS")] = Field(None, ge=0, description="Stop after this many steps.")
+    shots: Annotated[int | None, Flag("N")] = Field(
+        None, ge=0, description="Train on only N questions of each data set, which the seed draws. 0 takes no step."
+    )
     lr: Annotated[float, Flag("RATE")] = Field(3e-5, ge=0, description="AdamW's learning rate.")
     eval_every: EvalEvery
     eval_at_start: bool = Field(True, description="Evaluate at step 0 too.")
@@ -98,9 +102,16 @@ class TrainingSpec(Spec):
             raise ValueError("patience needs validation data")
         return self
 
+    def shots_of(self, split: str) -> int | None:
+        return (self.shots or None) if split == "train" else None
+
+    def total_steps(self, per_epoch: int) -> int:
+        steps = 0 if self.shots == 0 else self.epochs * per_epoch
+        return steps if self.max_steps is None else min(steps, self.max_steps)
+
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
         per_epoch, tokens = self.epoch({name: p for name, p in self.portions("train", sizes).items() if p.windows})
-        steps = min(self.epochs * per_epoch, sys.maxsize if self.max_steps is None else self.max_steps)
+        steps = self.total_steps(per_epoch)
         evaluations = max(1, math.ceil(steps / self.eval_every) + self.eval_at_start) * bool(self.val)
         return replace(
             super().workload(model, sizes), evaluations=evaluations, steps=steps, tokens_per_step=round(tokens)
@@ -185,6 +196,12 @@ class SupervisedSpec(ShuffledSpec):
     n_aug: Annotated[int, Flag("N"), Needs("augment")] = Field(
         1, ge=0, le=MAX_COPIES, description="Edited copies of each question."
     )
+    edit_words: Annotated[EditWords, Flag(), Needs("augment")] = Field(
+        "any", description="The class of words to edit, by their commonest sense in WordNet, or the stop words."
+    )
+    edit_place: Annotated[EditPlace, Flag(), Needs("augment")] = Field(
+        "any", description="The third of each sentence to edit in; or only, or all but, the answer's sentence."
+    )
     clean: Annotated[bool, Needs("augment")] = Field(False, description="Leave only lower-case letters in the copies.")
 
     @field_validator("augment")
@@ -201,8 +218,8 @@ class SupervisedSpec(ShuffledSpec):
 
     @model_validator(mode="after")
     def _synonyms_are_english(self) -> Self:
-        if self.language not in (None, "en") and self.augmenter and self.augmenter.needs_synonyms:
-            raise ValueError("sr and ri take synonyms from WordNet, and so are for English only; use rs or rd")
+        if self.language not in (None, "en") and self.augmenter and self.augmenter.is_for_english:
+            raise ValueError("sr, ri and edit_words are for English only; use rs or rd, on any word")
         return self
 
     @property
@@ -227,7 +244,11 @@ class SupervisedSpec(ShuffledSpec):
 
     @property
     def augmenter(self) -> Augmenter | None:
-        return Augmenter(self.augment, self.alpha, self.n_aug, self.clean, self.seed) if self.augment else None
+        return self.augmenter_for(self.augment) if self.augment else None
+
+    def augmenter_for(self, operations: str) -> Augmenter:
+        settings = self.alpha, self.n_aug, self.clean, self.seed
+        return Augmenter(operations, *settings, edit_words=self.edit_words, edit_place=self.edit_place)
 
 
 class BaselineSpec(SupervisedSpec):
@@ -277,6 +298,12 @@ class ReptileSpec(TrainingSpec):
     eps: Annotated[float, Needs("outer_update", ("interpolate",))] = Field(
         0.1, ge=0, le=1, description="Share of the way that the weights move."
     )
+    meta_gradient: Annotated[Literal["reptile", "fomaml"], Flag()] = Field(
+        "reptile", description="The outer gradient: w - w', or first-order MAML's, at w' on new windows of the task."
+    )
+    meta_layers: Annotated[MetaLayers, Flag()] = Field(
+        "all", description="What the inner steps adapt. The rest learns from its gradient at w'."
+    )
     inner_steps: int = Field(5, ge=1, le=10_000, description="Steps on each task.")
     inner_optimizer: Literal["sgd", "adam"] = Field("sgd", description="SGD, or Adam with beta1 = 0.")
     inner_lr: float = Field(0.1, ge=0, description="The inner learning rate. For adam the default is 3e-5.")
@@ -289,6 +316,18 @@ class ReptileSpec(TrainingSpec):
         own = {"inner_lr": 3e-5} if fields.get("inner_optimizer") == "adam" else {}
         return super().dependent_defaults(fields) | own
 
+    @model_validator(mode="after")
+    def _gradients_have_an_optimizer(self) -> Self:
+        if self.takes_outer_batch and self.outer_update != "adamw":
+            chosen = "meta_gradient=fomaml" if self.meta_gradient == "fomaml" else f"meta_layers={self.meta_layers}"
+            raise ValueError(f"{chosen} needs the outer AdamW, and cannot go with outer_update=interpolate")
+        return self
+
+    @property
+    def takes_outer_batch(self) -> bool:
+        """Whether some weights learn from a gradient at w', on new windows of the task."""
+        return self.meta_gradient == "fomaml" or self.meta_layers != "all"
+
     def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
         parts = [part for name, part in train.items() if self.split != "separated" or name != self.held_out]
         if not parts:
@@ -297,7 +336,7 @@ class ReptileSpec(TrainingSpec):
         from_each = self.batch_size / mixed * (self.inner_steps if self.feeding == "different" else 1)
         held_back = 0 if self.split == "separated" else self.batch_size / mixed
         steps = math.ceil(max(1, min(part.windows for part in parts) - held_back) / from_each) * groups
-        batches = self.inner_steps + 1 / 3  # Meta-validation has no backward pass.
+        batches = self.inner_steps + self.takes_outer_batch + 1 / 3  # Meta-validation has no backward pass.
         return steps, batches * self.batch_size * sum(part.tokens / part.windows for part in parts) / len(parts)
 
     def check_training_sets(self, names: Sequence[str]) -> None:
@@ -325,6 +364,9 @@ class MlmSpec(ShuffledSpec):
     eval_every: EvalEvery = 1000
     keep: Keep = "last"
     mask_share: Annotated[float, Flag("SHARE")] = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
+    next_sentence: bool = Field(
+        False, description="Also predict whether the second part of a window follows the first, as BERT did."
+    )
     head_from: Annotated[str | None, Flag("NAME_OR_FOLDER"), Reads("head")] = Field(
         None, description="Encoder whose language-model head to use, if not the first model's or DistilBERT's."
     )

@@ -29,20 +29,30 @@ class Backprop:
         self, batch: Sequence[Item], loss_of: Callable[[Sequence[Item]], Tensor], other_weights: Collection[Tensor] = ()
     ) -> Tensor:
         """Set the gradients to those of the sum of `loss_of` over the batch's pieces, and return that sum."""
+        return self.backward_and_measure(batch, lambda piece: {"loss": loss_of(piece)}, other_weights)["loss"]
 
-        def accumulate(pieces: Sequence[Sequence[Item]]) -> Tensor:
+    def backward_and_measure(
+        self,
+        batch: Sequence[Item],
+        metrics_of: Callable[[Sequence[Item]], dict[str, Tensor]],
+        other_weights: Collection[Tensor] = (),
+    ) -> dict[str, Tensor]:
+        """The same, where a piece gives other numbers beside its `loss`. Each is summed over the pieces."""
+
+        def accumulate(pieces: Sequence[Sequence[Item]]) -> dict[str, Tensor]:
             self._reader.get_ready(training=True)
             self._clear_gradients()
             for weight in other_weights:
                 weight.grad = None
-            losses = []
+            measured: dict[str, list[Tensor]] = {}
             for piece in pieces:
-                loss = loss_of(piece)
-                self.scaler.scale(loss).backward()
+                metrics = metrics_of(piece)
+                self.scaler.scale(metrics["loss"]).backward()
                 if self._reader.half:
                     self._reader.half.hand_over_gradients()
-                losses.append(loss.detach())
-            return torch.stack(losses).sum()
+                for name, value in metrics.items():
+                    measured.setdefault(name, []).append(value.detach())
+            return {name: torch.stack(values).sum() for name, values in measured.items()}
 
         return self.pieces.fit(batch, accumulate)
 

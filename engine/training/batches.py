@@ -91,3 +91,6 @@ class WindowPool:
 
     def __getitem__(self, index: int) -> Window:
         return self._windows[int(self._part[index])][int(self._index[index])]
+
+    def passage_of(self, index: int) -> str:
+        return self._windows[int(self._part[index])].passage_of(int(self._index[index]))

@@ -21,11 +21,6 @@ def make_adamw(weights: Iterable[Tensor], lr: float, weight_decay: float) -> Ada
     return AdamW(groups, lr=lr, fused=can_fuse(weights))
 
 
-def capped_steps(spec: TrainingSpec, steps_per_epoch: int) -> int:
-    steps = spec.epochs * steps_per_epoch
-    return steps if spec.max_steps is None else min(steps, spec.max_steps)
-
-
 def schedule(spec: TrainingSpec, steps_done: int, total_steps: int) -> float:
     """The share of the full learning rate that the next step uses."""
     warmup_steps = round(spec.warmup * total_steps)

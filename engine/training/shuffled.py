@@ -7,6 +7,7 @@ from typing import Generic
 
 from torch import Tensor
 
+from engine.data.tokens import Ints
 from engine.errors import InputError
 from engine.model.memory import Item
 from engine.spec import ShuffledSpec
@@ -27,27 +28,32 @@ class ShuffledTraining(ABC, Generic[Item]):
             raise InputError("No training question has its answer in its passage, so there is nothing to train on.")
         self._steps_per_epoch = math.ceil(self._epochs.size / spec.batch_size)
         self._adamw = optimizer.make_adamw(self.trained_weights(), spec.lr, spec.weight_decay)
-        self.total_steps = optimizer.capped_steps(spec, self._steps_per_epoch)
+        self.total_steps = spec.total_steps(self._steps_per_epoch)
 
     def batch(self, steps_done: int) -> list[Item]:
+        return [self._pool[index] for index in self.drawn(steps_done)]
+
+    def drawn(self, steps_done: int) -> Ints:
+        """The places in the pool of a step's batch."""
         epoch, batch_in_epoch = divmod(steps_done, self._steps_per_epoch)
         first = batch_in_epoch * self.spec.batch_size
-        return [self._pool[index] for index in self._epochs.order(epoch)[first : first + self.spec.batch_size]]
+        return self._epochs.order(epoch)[first : first + self.spec.batch_size]
 
     def step(self, steps_done: int) -> StepResult:
         batch = self.batch(steps_done)
-        loss = self.backward(batch, steps_done)
+        measured = self.backward(batch, steps_done)
+        metrics = measured if isinstance(measured, dict) else {"loss": measured}
         lr = self.spec.lr * optimizer.schedule(self.spec, steps_done, self.total_steps)
         optimizer.set_rate(self._adamw, lr)
         grad_norm = self.backprop.apply(self._adamw, self.spec.clip)
-        return StepResult({"loss": loss, "lr": lr, "grad_norm": grad_norm}, sum(map(len, batch)))
+        return StepResult({**metrics, "lr": lr, "grad_norm": grad_norm}, sum(map(len, batch)))
 
     def trained_weights(self) -> Iterable[Tensor]:
         return [weight for weight in self.reader.weights().values() if weight.requires_grad]
 
     @abstractmethod
-    def backward(self, batch: Sequence[Item], steps_done: int) -> Tensor:
-        """Set the gradients to those of the batch's mean loss, and return it."""
+    def backward(self, batch: Sequence[Item], steps_done: int) -> Tensor | dict[str, Tensor]:
+        """Set the gradients to those of the batch's mean loss. Return it, or metrics with it among them as `loss`."""
 
     def state_dict(self) -> dict[str, Tensor]:
         return optimizer.optimizer_tensors(self._adamw)

@@ -28,7 +28,7 @@ def about_study(lab: Lab, name: str) -> dict[str, Any]:
         content |= outline.as_dict(plan, lab.forecast_study(plan))
         remarks.append(f"{outline.summary(plan)}.")
         content["report"] = (report := lab.report(plan)).as_dict()
-        remarks += next((section.verdict.sentences for section in report.sections if plan.is_complete), ())
+        remarks += next((section.verdict.sentences for section in report.in_order if plan.is_complete), ())
     except RqaError as error:
         content["error"] = str(error)
     text = " ".join([f"The study {name}: {content['status']}.", *remarks, content["error"] or ""])

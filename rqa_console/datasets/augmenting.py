@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.augment import Augmented, Augmenter, Passage
+from engine.augment import Augmented, Passage
 from engine.augment.operations import augmentation_names, operations
 from engine.augment.passage import Mark
 from engine.augment.probes import Sources, probed_copy, probes
@@ -38,8 +38,8 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
         raise InputError(f"Say which edit to make with --augment: {', '.join(augmentation_names())}.")
     check_squad_output(workspace, data, output)
     examples = [example for part in _read(workspace, data, spec) for example in part.examples]
-    if spec.augmenter.needs_synonyms and mostly_unspaced(example.passage for example in examples):
-        raise InputError("sr and ri take synonyms from WordNet, and so are for English only. Use rs or rd.")
+    if spec.augmenter.is_for_english and mostly_unspaced(example.passage for example in examples):
+        raise InputError("sr, ri and --edit-words are for English only. Use rs or rd, on any word.")
     augmented = spec.augmenter.augment(examples)
     write_squad(output, augmented.examples)
     return augmented
@@ -90,10 +90,10 @@ def preview_example(example: Example, dataset: DataSet, edit: str) -> Passage:
 
 def _preview(sample: _Sample, spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:
     example, spans, sources = sample
-    augmenter = spec.augmenter or Augmenter("rd", spec.alpha, clean=spec.clean, seed=spec.seed)
+    augmenter = spec.augmenter_for(spec.augment or "rd")
     copies = {"original": Passage(example.passage, example.spans)}
     for name in [spec.augment] if spec.augment else operations():
-        edited = replace(augmenter, operations=name).edit(example.passage, spans)
+        edited = replace(augmenter, operations=name).edit(example.passage, spans, own_answers=len(example.spans))
         copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
         for probe in augmenter.probes:
             copies[name] = _probed(probe, example, copies[name], f"{spec.seed} 1", sources)

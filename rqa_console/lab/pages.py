@@ -34,7 +34,7 @@ def study_page(lab: "Lab", plan: "Plan") -> "Page":
             words += ["--set", f"{field}={value}"]
     parts = [
         _with_examples(lab, Part(section.table, section.figure or section.bars(), section.verdict))
-        for section in made.sections
+        for section in made.in_order
     ]
     commands = [shlex.join(words), shlex.join(["rqa", "study", "report", words[3], "-o", "report.html"])]
     return Page(

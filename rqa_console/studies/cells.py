@@ -162,3 +162,15 @@ class Contest:
                 return None
             merits.append(merit)
         return fmean(merits)
+
+
+def matching(cells: Iterable[Cell], where: Mapping[str, Sequence[Any]]) -> list[Cell]:
+    return [cell for cell in cells if all(cell.value(name) in values for name, values in where.items())]
+
+
+def contests_among(cells: Iterable[Cell], per: Sequence[str], outcomes: Outcomes) -> list[Contest]:
+    """One for each value of the fields in `per`."""
+    groups: dict[str, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
+    return [Contest(entries(group), outcomes) for group in groups.values()]

@@ -16,6 +16,7 @@ from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.record import checked_name
 
 MAX_STAGES = 100
+MAX_CLAIMS = 100
 
 Axes = Mapping[str, Sequence[Any]]
 """The values that each field takes."""
@@ -25,8 +26,12 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
+def _selection(value: Any) -> Any:
+    return {"stage": value} if isinstance(value, str) else value
+
+
 def _selections(value: Any) -> Any:
-    return [{"stage": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
+    return list(map(_selection, _listed(value)))
 
 
 Names = Annotated[list[str], BeforeValidator(_listed)]
@@ -92,6 +97,22 @@ class TableKeys(_Keys):
     note: str = ""
 
 
+class ClaimKeys(_Keys):
+    """That some runs beat others, each of which beats the next; or that they do not, by more than a margin."""
+
+    claim: str = Field(min_length=1)
+    runs: Annotated[Selection, BeforeValidator(_selection)]
+    beat: Annotated[list[Selection], BeforeValidator(_selections)] = []
+    do_not_beat: Annotated[Selection | None, BeforeValidator(_selection)] = None
+    margin: float | None = Field(default=None, gt=0, le=100)
+    per: Names = []
+    decoder: Decoder | None = None
+
+    @property
+    def selections(self) -> list[Selection]:
+        return [self.runs, *self.beat, *filter(None, [self.do_not_beat])]
+
+
 class Definition(_Keys):
     """The content of a study file."""
 
@@ -101,6 +122,7 @@ class Definition(_Keys):
     defaults: dict[str, Any] = {}
     stages: dict[str, Stage] = Field(min_length=1)
     tables: list[TableKeys] = []
+    claims: list[ClaimKeys] = Field(default=[], max_length=MAX_CLAIMS)
 
 
 def as_axes(fields: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -155,7 +177,9 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     except ValidationError as error:
         keys, is_unknown_key, problem = problems_in(error)[0]
         if is_unknown_key:
-            known = [key for kind in (Definition, Selection, TableKeys, FigureKeys) for key in kind.model_fields]
+            known = [
+                key for kind in (Definition, Selection, TableKeys, FigureKeys, ClaimKeys) for key in kind.model_fields
+            ]
             problem = _unknown("key", keys[-1], known, listing=False)
         raise _error(source, text, problem, keys) from None
     if len(definition.stages) > MAX_STAGES:
@@ -173,6 +197,8 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     _check_no_cycle(study)
     for index in range(len(definition.tables)):
         _check_table(study, index)
+    for index in range(len(definition.claims)):
+        _check_claim(study, index)
     return study
 
 
@@ -196,13 +222,31 @@ def _check_stage(study: Study, name: str) -> None:
             raise study.error("A stage has this name too, and its run would take the other's place.", *place, "run")
     for selection in stage.selections:
         key = "settings" if selection is stage.settings else "from"
-        if bool(selection.stage) == bool(selection.best) or (selection.per and not selection.best):
-            raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per.', *place, key)
-        if key == "from" and selection.source not in study.definition.stages:
+        if key == "from" and selection.source and selection.source not in study.definition.stages:
             problem = _unknown("stage", selection.source, study.definition.stages)
             raise study.error(f'{problem} For a run that exists, write {{ run = "NAME" }}.', *place, key)
-        _require_stages(study, [selection.source], *place, key)
-        _require_fields(study, [*selection.per, *selection.where], *place, key)
+        _check_selection(study, selection, *place, key)
+
+
+def _check_selection(study: Study, selection: Selection, *place: str | int) -> None:
+    if bool(selection.stage) == bool(selection.best) or (selection.per and not selection.best) or selection.run:
+        raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per.', *place)
+    _require_stages(study, [selection.source], *place)
+    _require_fields(study, [*selection.per, *selection.where], *place)
+
+
+def _check_claim(study: Study, index: int) -> None:
+    claim, place = study.definition.claims[index], ("claims", index)
+    if bool(claim.beat) == bool(claim.do_not_beat):
+        raise study.error('Give either beat = "STAGE", or do_not_beat = "STAGE" with a margin.', *place)
+    if claim.do_not_beat and not claim.margin:
+        raise study.error("Give a margin: the gain in F1 that is too small to matter.", *place, "do_not_beat")
+    if claim.beat and claim.margin:
+        raise study.error("A margin goes only with do_not_beat.", *place, "margin")
+    for selection in claim.selections:
+        key = "runs" if selection is claim.runs else "beat" if claim.beat else "do_not_beat"
+        _check_selection(study, selection, *place, key)
+    _require_fields(study, claim.per, *place, "per")
 
 
 def _check_search(study: Study, name: str, known: Sequence[str]) -> None:
@@ -289,8 +333,8 @@ def _error(source: str, text: str, problem: str, keys: Sequence[str | int]) -> I
         if isinstance(key, str):
             pattern = rf"""^[^#\n]*?(?<![\w-])["']?{re.escape(key)}["']?\s*[.=\]]"""
             found = list(re.compile(pattern, re.MULTILINE).finditer(text, position))
-            if key == "tables" and isinstance(following, int):
-                found = found[following:] if "[tables." not in text else [m for m in found if "[[" in m[0]][following:]
+            if key in ("tables", "claims") and isinstance(following, int):
+                found = [match for match in found if "[[" in match[0] or f"[{key}." not in text][following:]
             if found:
                 position, end = found[0].start(), found[0].end()
     line = text.count("\n", 0, end) + 1

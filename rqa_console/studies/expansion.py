@@ -10,7 +10,7 @@ from typing import Any
 from engine.errors import FieldError, InputError
 from engine.spec import needs_of, parse_spec, spec_class
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, Outcomes, entries
+from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, Outcomes, contests_among, entries, matching
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
 from rqa_console.studies.search import Space, extremes, spread
@@ -142,11 +142,7 @@ class Expansion:
     def _picks(self, selection: Selection, stage: str, key: str) -> list[_Pick]:
         if selection.run:
             return [_Pick(run=self.catalog.run_named(selection.run), run_label=selection.run)]
-        cells = [
-            cell
-            for cell in self.stages[selection.source]
-            if all(cell.value(name) in values for name, values in selection.where.items())
-        ]
+        cells = matching(self.stages[selection.source], selection.where)
         if not cells:
             raise self.study.error(f"No run of {selection.source} matches this.", "stages", stage, key)
         if not selection.best:
@@ -154,12 +150,8 @@ class Expansion:
         if not all(cell.spec.val for cell in cells):
             raise self.study.error(f"{selection.best} has no val data to be judged on.", "stages", stage, key)
         per = [*selection.per, "leave_out"]  # Runs that leave out another data set were judged on this one.
-        groups: dict[str, list[Cell]] = {}
-        for cell in cells:
-            groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
         picks = []
-        for group in groups.values():
-            contest = Contest(entries(group), self.outcomes)
+        for contest in contests_among(cells, per, self.outcomes):
             self.contests.append(contest)
             winner = contest.winner or contest.entries[0]
             picks += [_Pick(cell, contest, per) for cell in (winner if key == "from" else winner[:1])]

@@ -60,7 +60,7 @@ class Plan:
             run.fingerprint: Outcome(None) for own in self._known.values() for run in own if run.diverged
         } | scores
         expansion = Expansion(study, catalog, scores)
-        self.stages, self.searches = expansion.stages, expansion.searches
+        self.stages, self.searches, self.outcomes = expansion.stages, expansion.searches, scores
         self._contests = [*expansion.contests, *(Contest(entries(cells), scores) for cells in self.stages.values())]
         self._contests += [search for searches in self.searches.values() for search in searches]
         self._needs_weights = self._find_needed_weights(expansion.cells)

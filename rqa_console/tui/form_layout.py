@@ -11,7 +11,7 @@ GROUPS = ("Start", "Data", "Method", "Training", "Advanced")
 # Each group's fields that are open, and then its others. What no group names is a method's own, or advanced.
 _PLACES = {
     "Start": ((RECIPE, NAME, FROM, "model"), ()),
-    "Data": (SPLITS, ("limit", "folds", "fold", "leave_out", "mix", "language")),
+    "Data": (SPLITS, ("limit", "shots", "folds", "fold", "leave_out", "mix", "language")),
     "Method": ((), ("loss", "frozen_share")),
     "Training": (
         ("epochs", "lr", "seed"),

@@ -15,6 +15,7 @@ _MASKED, _REPLACED = 0.8, 0.1
 class MaskedWindow(Window):
     places: Ints
     originals: Ints
+    unmasked: Window
 
 
 def mask(
@@ -23,10 +24,10 @@ def mask(
     """Of the chosen tokens, 80% become the mask, 10% a random token, and 10% stay. All are to be predicted."""
     masked = []
     for window in windows:
-        places = window.passage_start + np.flatnonzero(random.random(window.passage_length) < share)
+        places = window.passage_places[random.random(window.passage_length) < share]
         ids, fates = window.ids.copy(), random.random(len(places))
         others = np.where(fates < _MASKED + _REPLACED, random.choice(ordinary_ids, len(places)), ids[places])
         ids[places] = np.where(fates < _MASKED, mask_id, others)
         layout = window.segments, window.passage_start, window.passage_length, window.answer
-        masked.append(MaskedWindow(ids, *layout, places, window.ids[places], dataset=window.dataset))
+        masked.append(MaskedWindow(ids, *layout, places, window.ids[places], window, dataset=window.dataset))
     return masked

@@ -1,6 +1,9 @@
-"""Reptile (Nichol, Achiam and Schulman, 2018): adapt to a task, then move the start toward where that led."""
+"""Reptile (Nichol, Achiam and Schulman, 2018): adapt to a task, then move the start toward where that led.
 
-from collections.abc import Iterator, Mapping, Sequence
+Its variants are first-order MAML (Finn, Abbeel and Levine, 2017), and adapting only some of the layers.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -10,26 +13,30 @@ from torch.optim import SGD, Adam, Optimizer
 from engine.data.windows import Window
 from engine.spec import ReptileSpec
 from engine.training import optimizer
+from engine.training.freezing import frozen, weights_in
 from engine.training.losses import window_loss
 from engine.training.method import Setup, StepResult, prefixed, under
 from engine.training.methods.reptile_tasks import Tasks
 
 
 @contextmanager
-def reptile_update(weights: list[Tensor], outer: Optimizer) -> Iterator[None]:
-    """The block takes the weights from w to w'. Then `outer` steps from w, with w - w' as its gradient.
+def adapting(weights: list[Tensor], meta_gradient: str, scale: Callable[[], Tensor] | None = None) -> Iterator[None]:
+    """The block takes the weights from w to w'. Afterwards they are back at w, with their outer gradient.
 
-    So plain SGD at the rate eps is interpolation: w + eps (w' - w).
+    Reptile's is w - w', so that plain SGD at the rate eps is interpolation: w + eps (w' - w). First-order MAML's is the
+    one that the block left, which it took at w'. `scale` gives the factor that fp16 has put on such gradients.
     """
     with torch.no_grad():
         starts = torch._foreach_mul(weights, 1.0)  # A copy of them all, in one operator.
     yield
     with torch.no_grad():
-        for weight, change in zip(weights, torch._foreach_sub(starts, weights), strict=True):
-            weight.grad = change
+        if meta_gradient == "reptile":
+            changes = torch._foreach_sub(starts, weights)
+            if scale:
+                torch._foreach_mul_(changes, scale())
+            for weight, change in zip(weights, changes, strict=True):
+                weight.grad = change
         torch._foreach_copy_(weights, starts)
-    outer.step()
-    outer.zero_grad()
 
 
 class Reptile:
@@ -39,12 +46,13 @@ class Reptile:
         self._spec, self._reader, self._backprop = spec, setup.reader, setup.backprop
         self._tasks = Tasks(spec, setup.train)
         weights: list[Tensor] = list(setup.reader.weights().values())
-        self._weights = weights
+        self._adapted = weights_in(setup.reader.model, spec.meta_layers)
+        self._others = list(set(weights) - set(self._adapted))
         fused = optimizer.can_fuse(weights)
         self._inner: Optimizer = (
-            Adam(weights, spec.inner_lr, betas=(0.0, 0.999), fused=fused)
+            Adam(self._adapted, spec.inner_lr, betas=(0.0, 0.999), fused=fused)
             if spec.inner_optimizer == "adam"
-            else SGD(weights, spec.inner_lr, fused=fused)
+            else SGD(self._adapted, spec.inner_lr, fused=fused)
         )
         self._outer_rate = spec.lr if spec.outer_update == "adamw" else spec.eps
         self._outer: Optimizer = (
@@ -53,30 +61,52 @@ class Reptile:
             else SGD(weights, spec.eps, fused=fused)
         )
         self._meta_val_losses = torch.zeros(self._tasks.per_round, device=setup.reader.device.kind)
-        self.total_steps = optimizer.capped_steps(spec, self._tasks.per_epoch)
+        self.total_steps = spec.total_steps(self._tasks.per_epoch)
 
     def step(self, steps_done: int) -> StepResult:
-        batches = self._tasks.batches(steps_done)
-        rate = self._outer_rate * optimizer.schedule(self._spec, steps_done, self.total_steps)
+        spec, batches = self._spec, self._tasks.batches(steps_done)
+        outer_batch = self._tasks.outer_batch(steps_done) if spec.takes_outer_batch else []
+        rate = self._outer_rate * optimizer.schedule(spec, steps_done, self.total_steps)
         optimizer.set_rate(self._outer, rate)
-        with reptile_update(self._weights, self._outer):
-            loss, grad_norm = torch.stack([self.inner_step(batch) for batch in batches]).mean(0)
-            validated = self._meta_validate(steps_done)
-        tokens = sum(len(window) for batch in batches for window in batch)
-        return StepResult({"loss": loss, "lr": rate, "grad_norm": grad_norm, **validated}, tokens)
+        before = self._validate_unadapted(steps_done)
+        with adapting(self._adapted, spec.meta_gradient, (lambda: self._backprop.loss_scale) if outer_batch else None):
+            with frozen(self._others):
+                loss, grad_norm = torch.stack([self.inner_step(batch) for batch in batches]).mean(0)
+            after = self._validate_adapted(steps_done)
+            if outer_batch:
+                self._backward(outer_batch)
+        if outer_batch:
+            self._backprop.apply(self._outer, spec.clip)
+        else:  # w - w' never met the loss scale, and cannot have overflowed.
+            self._outer.step()
+            self._outer.zero_grad()
+        tokens = sum(len(window) for batch in (*batches, outer_batch) for window in batch)
+        return StepResult({"loss": loss, "lr": rate, "grad_norm": grad_norm, **after, **before}, tokens)
 
     def inner_step(self, batch: Sequence[Window]) -> Tensor:
         """Returns its loss and its gradient's norm, shaped (2,)."""
-        loss = self._backprop.backward(batch, lambda piece: window_loss(self._reader.read(piece)).sum() / len(batch))
-        return torch.stack([loss, self._backprop.apply(self._inner, self._spec.clip)])
+        return torch.stack([self._backward(batch), self._backprop.apply(self._inner, self._spec.clip)])
 
-    def _meta_validate(self, task: int) -> dict[str, Tensor]:
-        """Once a round, the mean over the latest round of tasks. After SGD at 0.1, one task's loss is mostly noise."""
+    def _backward(self, batch: Sequence[Window]) -> Tensor:
+        return self._backprop.backward(batch, lambda piece: window_loss(self._reader.read(piece)).sum() / len(batch))
+
+    def _validate_adapted(self, task: int) -> dict[str, Tensor]:
+        """Under w', as a mean over the latest round of tasks. After SGD at 0.1, one task's loss is mostly noise."""
         sets, place = self._tasks.meta_validation, task % self._tasks.per_round
+        self._meta_val_losses[place] = self._mean_loss(sets[place % len(sets)])
+        return {"meta_val_loss": self._meta_val_losses[: task + 1].mean()} if self._is_logged(task) else {}
+
+    def _validate_unadapted(self, task: int) -> dict[str, Tensor]:
+        """Under w, the weights that the run keeps. They move slowly, so one reading in a round is enough."""
+        windows = [window for windows in self._tasks.meta_validation for window in windows]
+        return {"unadapted_meta_val_loss": self._mean_loss(windows)} if self._is_logged(task) else {}
+
+    def _is_logged(self, task: int) -> bool:
+        return task % self._tasks.per_round == len(self._tasks.meta_validation) - 1
+
+    def _mean_loss(self, windows: Sequence[Window]) -> Tensor:
         self._reader.get_ready(training=False)
-        losses = self._reader.without_gradients(sets[place % len(sets)], window_loss)
-        self._meta_val_losses[place] = torch.cat(losses).mean()
-        return {"meta_val_loss": self._meta_val_losses[: task + 1].mean()} if place == len(sets) - 1 else {}
+        return torch.cat(self._reader.without_gradients(windows, window_loss)).mean()
 
     def state_dict(self) -> dict[str, Tensor]:
         return {

@@ -1,6 +1,7 @@
 """Reptile's tasks: which windows each trains on, and which are held back to validate it."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -34,6 +35,7 @@ class Tasks:
         self._pools = {name: _without_passages(datasets[name], held_passages) for name in trained_on}
         for name in datasets:
             to_validate, to_train = val_shares.get(name, 0), train_shares.get(name, 0)
+            to_train *= self._batches_per_task + 1 if spec.takes_outer_batch else 1
             if len(held.get(name, ())) < to_validate or (to_train and len(self._pools[name]) < to_train):
                 raise self._too_few(name, to_validate, to_train)
         self._orders = {
@@ -52,19 +54,35 @@ class Tasks:
 
     def batches(self, task: int) -> list[list[Window]]:
         """The windows of each inner step."""
-        turn, group = divmod(task, len(self._groups))
-        first = turn * self._batches_per_task
-        batches = [self._batch(self._groups[group], first + offset) for offset in range(self._batches_per_task)]
+        batches = [[self._window(*drawn) for drawn in batch] for batch in self._drawn(task)]
         return batches * (self._spec.inner_steps // self._batches_per_task)
 
-    def _batch(self, names: list[str], number: int) -> list[Window]:
+    def outer_batch(self, task: int) -> list[Window]:
+        """As many windows from each data set as an inner step has, and none that the task's inner steps saw."""
+        batches, random = self._drawn(task), np.random.default_rng([self._spec.seed, task, 1])
+        seen, windows = {drawn for batch in batches for drawn in batch}, []
+        for name, count in Counter(name for name, _ in batches[0]).items():
+            size = len(self._pools[name])
+            picks = random.choice(size, min(size, count + len(seen)), replace=False).tolist()
+            windows += [self._window(name, pick) for pick in [p for p in picks if (name, p) not in seen][:count]]
+        return windows
+
+    def _drawn(self, task: int) -> list[list[tuple[str, int]]]:
+        """Each distinct batch of the task, as data sets' names and places in their pools."""
+        turn, group = divmod(task, len(self._groups))
+        first = turn * self._batches_per_task
+        return [self._batch(self._groups[group], first + offset) for offset in range(self._batches_per_task)]
+
+    def _batch(self, names: list[str], number: int) -> list[tuple[str, int]]:
         """Dealt from the data sets in turn, so that they get equal shares even where a batch does not divide."""
-        windows = []
+        drawn = []
         for place in range(number * self._spec.batch_size, (number + 1) * self._spec.batch_size):
             name = names[place % len(names)]
-            (drawn,) = self._orders[name].take(place // len(names), 1)
-            windows.append(self._datasets[name][int(self._pools[name][drawn])])
-        return windows
+            drawn.append((name, self._orders[name].take(place // len(names), 1)[0]))
+        return drawn
+
+    def _window(self, name: str, place: int) -> Window:
+        return self._datasets[name][int(self._pools[name][place])]
 
     def _shares(self, groups: list[list[str]]) -> dict[str, int]:
         size = self._spec.batch_size

@@ -153,6 +153,16 @@ def augment(
     ] = None,
     alpha: Annotated[str, typer.Option(metavar="SHARE", help="Share of the words to edit.")] = "0.1",
     n_aug: Annotated[str, typer.Option(metavar="N", help="Copies of each question.")] = "1",
+    edit_words: Annotated[
+        str, typer.Option(metavar="any|noun|verb|adjective|adverb|function", help="The class of words to edit.")
+    ] = "any",
+    edit_place: Annotated[
+        str,
+        typer.Option(
+            metavar="any|start|middle|end|answer-sentence|other-sentences",
+            help="The third of each sentence, or the sentences, to edit in.",
+        ),
+    ] = "any",
     clean: Annotated[bool, typer.Option("--clean", help="Leave only lower-case letters in the copies.")] = False,
     seed: Annotated[str, typer.Option(metavar="N", help="Seed of the edits.")] = "42",
     limit: Annotated[str | None, typer.Option(metavar="N", help="Use only N questions of each data set.")] = None,
@@ -161,12 +171,15 @@ def augment(
     """Write data with edited copies or, with no -o, preview the edits."""
     lab = open_lab(context)
     fields = {"augment": operations, "alpha": alpha, "n_aug": n_aug, "clean": clean, "seed": seed, "limit": limit}
+    fields |= {"edit_words": edit_words, "edit_place": edit_place}
     if output is None:
         _show_previews(lab.preview_augmentation(*data, **fields), as_json)
         return
     augmented = lab.augment(*data, output=output, **fields)
     if augmented.dropped:
         warn(f"Cleaning left nothing of the answer in {augmented.dropped:,} copies, which were dropped.")
+    if augmented.unedited:
+        warn(f"{augmented.unedited:,} copies are as they were: the edit found no word of that class in that place.")
     say(f"Wrote {counted(len(augmented.examples), 'question')} to {output}.")
     if as_json:
         show_json({"questions": len(augmented.examples), "dropped": augmented.dropped, "file": str(output.absolute())})

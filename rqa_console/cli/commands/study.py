@@ -32,7 +32,9 @@ app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Plan, run a
 Study = Annotated[
     str,
     typer.Argument(
-        metavar="STUDY", help="A study file, or a bundled name: paper, best, demo.", autocompletion=study_names
+        metavar="STUDY",
+        help="A study file, or a bundled name: paper, claims, open-questions, best, demo.",
+        autocompletion=study_names,
     ),
 ]
 Assignments = Annotated[
@@ -136,7 +138,8 @@ def report(
     if folder:
         _write_report(made, folder, [output.kind] if kind and output.kind else list(SUFFIXES))
     if as_json or not (folder or picture):
-        output.send([section.table for section in made.sections], made.as_dict, [] if output.kind else _drawn(made))
+        sections = made.sections if output.kind == "csv" else made.in_order  # Programs read CSV by its place.
+        output.send([section.table for section in sections], made.as_dict, [] if output.kind else _drawn(made))
 
 
 def demo(context: typer.Context, backend: Backend = None, as_json: AsJson = False) -> None:
@@ -217,14 +220,14 @@ def _disk_needed(lab: Lab, planned: "Plan") -> str:
 def _drawn(made: "Report") -> list[Table | RenderableType]:
     """The caveats stand once, at the end, where the eye lands."""
     parts: list[Table | RenderableType] = [one_line(made.title)]
-    for section in made.sections:
+    for section in made.in_order:
         parts.append(replace(section.table, notes=[note for note in section.table.notes if note not in made.caveats]))
         parts += [drawn_figure(replace(section.figure, notes=()))] if section.figure else []
     return [*parts, *(["\n".join(made.caveats)] if made.caveats else [])]
 
 
 def _write_report(made: "Report", folder: Path, kinds: Sequence[str]) -> None:
-    for number, section in enumerate(made.sections, 1):
+    for number, section in enumerate(made.in_order, 0 if made.claims else 1):
         words = re.findall(r"[a-z0-9]+", re.split("[:(]", section.table.title.lower())[0])
         stem = "-".join([str(number), *words])[:60]
         for kind in kinds:

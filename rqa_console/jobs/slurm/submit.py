@@ -130,7 +130,7 @@ def _fetch_for_the_nodes(workspace: Workspace, run: RunFolder) -> Path | None:
             locate(workspace, source)
     with using_pinned(workspace, needed.get(PLUGIN, ())):
         augmenter = parse_spec(run.record.spec, len(run.record.parents)).augmenter
-        needs_wordnet = augmenter and augmenter.needs_synonyms
+        needs_wordnet = augmenter and augmenter.needs_wordnet
     if not needs_wordnet or not (found := Path(str(find_wordnet()))).is_dir():
         return None
     copy = workspace.internal / "wordnet"

@@ -54,7 +54,7 @@ class Checker:
         """Pin the spec's data, model and named inputs. It goes on past a problem, so that a study can be planned."""
         checks: list[tuple[Any, ...]] = [(self._pin_model, spec.model)] if spec.model else []
         checks += [(self._pin_named, mark, getattr(spec, field)) for field, mark in spec.named_inputs.items()]
-        checks += [(find_wordnet,)] if spec.augmenter and spec.augmenter.needs_synonyms else []
+        checks += [(find_wordnet,)] if spec.augmenter and spec.augmenter.needs_wordnet else []
         return self.data_problems(spec) + [problem for check in checks if (problem := self._once(*check))]
 
     def data_problems(self, spec: Spec) -> list[str]:

@@ -31,7 +31,8 @@ STATUS_STYLES = {
 }
 _STYLES = {
     STATUS_COLUMN: STATUS_STYLES,
-    VERDICT_COLUMN: {"better": "green", "worse": "red", "suspect": "yellow", "reference": "dim"},
+    VERDICT_COLUMN: {"better": "green", "worse": "red", "suspect": "yellow", "reference": "dim"}
+    | {"supported": "green", "contradicted": "red", "pending": "dim"},
 }
 
 

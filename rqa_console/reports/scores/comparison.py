@@ -20,8 +20,8 @@ from rqa_console.workspace.views import Grade, Graded, Run
 
 TUNED = "†"
 TUNED_NOTE = f"{TUNED} Its weights or settings were chosen on these same questions, which flatters it."
-_LEVEL = 0.05
-_FEW_PASSAGES = 20
+LEVEL = 0.05
+FEW_PASSAGES = 20
 
 
 @dataclass(frozen=True)
@@ -150,8 +150,8 @@ def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
 
 
 def verdict_on(delta: float, p: float, passages: int, runs: Sequence[Run]) -> str:
-    if passages < _FEW_PASSAGES or p >= _LEVEL:
-        return "unknown" if passages < _FEW_PASSAGES else "within noise"
+    if passages < FEW_PASSAGES or p >= LEVEL:
+        return "unknown" if passages < FEW_PASSAGES else "within noise"
     is_suspect = any(warning["kind"] in SUSPECT for run in runs for warning in run.warnings)
     return "worse" if delta <= 0 else "suspect" if is_suspect else "better"
 
@@ -216,6 +216,6 @@ def _noise_notes(sides: Sequence[Side], passages: int) -> list[str]:
     ]
     if not all(seeded):
         notes.append("Where a side has one seed, the interval leaves training noise out.")
-    if passages < _FEW_PASSAGES:
-        notes.append(f"With under {_FEW_PASSAGES} passages the interval is too narrow, so there is no verdict.")
+    if passages < FEW_PASSAGES:
+        notes.append(f"With under {FEW_PASSAGES} passages the interval is too narrow, so there is no verdict.")
     return notes

@@ -26,6 +26,8 @@ class Verdict(NamedTuple):
     sentences: Sequence[str] = ()
     pair: tuple[Run, Run] | None = None
     """A run of the reference and one of the leading row, whose answers show the difference."""
+    is_list: bool = False
+    """Each sentence is a verdict of its own, where else the first is and the others add to it."""
 
     @classmethod
     def on(cls, findings: Sequence[Finding], against: str, reference: Sequence[Run], scope: str = "") -> "Verdict":

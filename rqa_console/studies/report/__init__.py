@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from engine.augment.probes import CLEAN
 from engine.display import Record, Shown
+from engine.errors import InputError
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import entries
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planning import Plan
+from rqa_console.studies.report.claims import Claim, comparisons_section, judged, pairs_of, verdicts_section
 from rqa_console.studies.report.grids import dataset_section, probe_of, probe_section
 from rqa_console.studies.report.scores import score_section
 from rqa_console.studies.report.section import Contents, Grader, Section
@@ -29,6 +32,16 @@ class Report(Shown):
     title: str
     caveats: Sequence[str]
     sections: Sequence[Section]
+    """The study's own tables."""
+    claims: Sequence[Claim] = ()
+
+    @cached_property
+    def in_order(self) -> list[Section]:
+        """All that is shown: the verdicts on the claims, the study's own tables, and what lies behind the verdicts."""
+        if not self.claims:
+            return list(self.sections)
+        behind = [comparisons_section(self.claims)] * any(claim.parts for claim in self.claims)
+        return [verdicts_section(self.claims, self.caveats), *self.sections, *behind]
 
     def _summary(self) -> str:
         return f"{self.title}: {len(self.sections)} tables. {' '.join(self.caveats)}".strip()
@@ -38,7 +51,7 @@ class Report(Shown):
 
     def _repr_html_(self) -> str:
         return "".join(
-            s.table._repr_html_() + (f'<img src="{s.figure.as_uri()}">' if s.figure else "") for s in self.sections
+            s.table._repr_html_() + (f'<img src="{s.figure.as_uri()}">' if s.figure else "") for s in self.in_order
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -46,7 +59,8 @@ class Report(Shown):
             section.table.as_dict() | {"runs": section.runs, "verdict": section.verdict.sentences}
             for section in self.sections
         ]
-        return {"title": self.title, "caveats": self.caveats, "tables": tables}
+        claims = [claim.as_dict() for claim in self.claims]
+        return {"title": self.title, "caveats": self.caveats, "claims": claims, "tables": tables}
 
 
 def report(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> Report:
@@ -56,7 +70,7 @@ def report(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> Report:
         sections.append(
             search_section(Contents(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, runs, notes))
         )
-    return Report(plan.study.definition.title or plan.study.name, notes, sections)
+    return Report(plan.study.definition.title or plan.study.name, notes, sections, judged(plan, grade, runs))
 
 
 def tables_of(plan: Plan) -> list[TableKeys]:
@@ -83,8 +97,13 @@ def tables_of(plan: Plan) -> list[TableKeys]:
 
 
 def incomparable(plan: Plan) -> list[str]:
-    """What the tables will not be able to compare, as far as can be told before any run."""
+    """What the claims and tables will not be able to compare, as far as can be told before any run."""
     found = []
+    for claim in plan.study.definition.claims:
+        try:
+            pairs_of(plan, claim)
+        except InputError as error:
+            found.append(f"The claim {claim.claim!r} cannot be tested. {error}")
     for keys in tables_of(plan):
         cells = [
             entry[0] for stage in {*keys.stages, *filter(None, [keys.against])} for entry in entries(plan.stages[stage])

@@ -1,6 +1,6 @@
 """One table of a study: what it is made from, and what it becomes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -67,11 +67,11 @@ class Contents:
         results = [self.plan.cells[cell].result or 0 for cell in entry]
         return results if all(results) else []
 
-    def sides(self, listed: Iterable[Entry], decoder: str | None) -> dict[Cell, Side]:
-        """By its first cell, each entry that has finished."""
+    def sides(self, listed: Iterable[Entry], decoder: str | None, winners: Collection[Cell] = ()) -> dict[Cell, Side]:
+        """By its first cell, each entry that has finished. `winners` were themselves picked by their scores."""
         done = {entry[0]: (entry, runs) for entry in listed if (runs := self.finished(entry))}
         choosers = {
-            run: [*self.plan.winners_behind(first), *[run] * bool(first.trial)]
+            run: [*self.plan.winners_behind(first), *[run] * bool(first.trial or first in winners)]
             for first, (_, runs) in done.items()
             for run in runs
         }

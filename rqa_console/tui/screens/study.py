@@ -79,7 +79,7 @@ class StudyScreen(PanedScreen):
 
     @property
     def _section(self) -> Section | None:
-        sections = self._reading.report.sections if self._reading else ()
+        sections = self._reading.report.in_order if self._reading else ()
         return sections[self._table_number % len(sections)] if sections else None
 
     def catch_up(self) -> None:
@@ -120,9 +120,10 @@ class StudyScreen(PanedScreen):
 
     def _show_table(self) -> None:
         if self._reading and (section := self._section):
-            count = len(self._reading.report.sections)
+            count = len(self._reading.report.in_order)
             place = f"  {self._table_number % count + 1} of {count}" * (count > 1)
-            verdict = "".join(f"\n{one_line(sentence)}" for sentence in section.verdict.sentences[:2])
+            sentences = () if section.verdict.is_list else section.verdict.sentences[:2]  # A list is the table itself.
+            verdict = "".join(f"\n{one_line(sentence)}" for sentence in sentences)
             self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim"), verdict))
             self._table.show(section.table)
             panel = section.figure.panels[0] if section.figure else None

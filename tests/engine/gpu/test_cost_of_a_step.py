@@ -9,7 +9,7 @@ from engine.data.windows import Window
 from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.training import meter
-from engine.training.methods.reptile import reptile_update
+from engine.training.methods.reptile import adapting
 from engine.training.optimizer import make_adamw
 from tests.support.training import backprop_of, backward
 
@@ -39,8 +39,9 @@ def test_reptiles_outer_update_takes_all_weights_at_once(pretend):
     reader, adamw = distilbert("bf16")
     for _ in range(2):
         pretend.operators.clear()
-        with reptile_update(list(reader.weights().values()), adamw):
+        with adapting(list(reader.weights().values()), "reptile"):
             pass
+        adamw.step()
     assert 0 < pretend.operators.total() <= 8, pretend.operators
 
 

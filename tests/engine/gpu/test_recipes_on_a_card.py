@@ -1,9 +1,11 @@
 """The cases follow from the specs, so a new recipe or a new choice in one is tested here with no further code."""
 
 import pytest
+from safetensors.torch import load_file
 
 from engine import run
 from engine.events import Prepared, Stepped
+from engine.run_files import CHECKPOINT
 from engine.spec import RECIPES, TrainingSpec, choices_of
 from tests.support.models import save_language_model
 
@@ -12,10 +14,11 @@ def cases():
     for recipe, kind in RECIPES.items():
         yield pytest.param(recipe, {}, id=recipe)
         for name, field in kind.model_fields.items():
-            if name not in (*TrainingSpec.model_fields, "augment", "clean", "probe"):
+            if name not in (*TrainingSpec.model_fields, "augment", "edit_words", "edit_place", "clean", "probe"):
                 for choice in choices_of(kind, name):
                     if choice != field.default:
                         yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")
+    yield pytest.param("finetune", {"augment": "rd", "edit_words": "function", "edit_place": "end"}, id="edits")
 
 
 @pytest.fixture
@@ -62,11 +65,20 @@ def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, r
     assert done.results.scores[0]["n"] > 0
 
 
-@pytest.mark.parametrize("recipe", [name for name, kind in RECIPES.items() if issubclass(kind, TrainingSpec)])
-def test_a_resume_in_fp16_is_exact(pretend, run_recipe, recipe):
+@pytest.mark.parametrize(
+    ("recipe", "chosen"),
+    [
+        *((name, {}) for name, kind in RECIPES.items() if issubclass(kind, TrainingSpec)),
+        ("reptile", {"meta_layers": "top"}),
+        ("reptile", {"meta_gradient": "fomaml"}),
+        ("mlm", {"next_sentence": True}),
+    ],
+    ids=str,
+)
+def test_a_resume_in_fp16_is_exact(pretend, run_recipe, recipe, chosen):
     """The scale starts too high, so the run is stopped while the scaler is still skipping steps."""
     pretend.first_loss_scale = 2.0**21
-    fields = {"precision": "fp16", "max_steps": 9, "epochs": 9, "keep": "best", "eval_every": 4}
+    fields = {"precision": "fp16", "max_steps": 9, "epochs": 9, "keep": "best", "eval_every": 4} | chosen
     unbroken = run_recipe(recipe, "unbroken", **fields)
     first = run_recipe(recipe, stop_after=lambda event: isinstance(event, Stepped) and event.step == 1, **fields)
     second = run_recipe(recipe, stop_after=lambda event: isinstance(event, Stepped) and event.step == 6, **fields)
@@ -75,3 +87,16 @@ def test_a_resume_in_fp16_is_exact(pretend, run_recipe, recipe):
     assert (last.weights, last.results) == (unbroken.weights, unbroken.results)
     assert "of 9 steps overflowed" in unbroken.notices[-1] == last.notices[-1]
     assert not unbroken.notices[-1].startswith("9")
+
+
+def test_the_loss_scale_does_not_reach_the_outer_optimizer(pretend, run_recipe):
+    """With some layers adapted, w - w' and a scaled gradient meet in one step."""
+    pretend.first_loss_scale, moments = 2.0**6, {}
+    for precision in ("fp32", "fp16"):
+        stop = lambda event: isinstance(event, Stepped)  # noqa: E731
+        done = run_recipe("reptile", precision, stop, precision=precision, meta_layers="head", clip=None)
+        state = load_file(done.folder / CHECKPOINT)
+        moments[precision] = [
+            float(v.norm()) for k, v in state.items() if "outer" in k and k.endswith("exp_avg") and v.ndim > 1
+        ]
+    assert moments["fp16"] == pytest.approx(moments["fp32"], rel=0.3)

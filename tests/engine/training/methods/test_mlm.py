@@ -40,7 +40,7 @@ def test_the_loss_and_the_embeddings_gradient_are_the_stock_models(tmp_path, fam
         parse_spec({"recipe": "mlm", "model": "m"}), setup_of(reader, {"set": windows}, start=folder, head=folder)
     )
     (masked,) = mask(list(windows), 0.5, 4, np.arange(5, 50), np.random.default_rng(0))
-    loss = method.backprop.backward([masked], lambda piece: method._summed_loss(piece) / len(masked.places))
+    loss = method.backprop.backward([masked], lambda piece: method.metrics(piece, len(masked.places), 1)["loss"])
     labels = np.full(len(masked), -100)
     labels[masked.places] = masked.originals
     inputs = {"input_ids": masked.ids, "labels": labels}

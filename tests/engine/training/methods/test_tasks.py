@@ -96,3 +96,19 @@ def test_an_epoch_draws_through_the_smallest_set_and_never_a_meta_validation_pas
 def test_too_little_data_says_how_much_it_needs(tasks, sizes, split, message):
     with pytest.raises(InputError, match=message):
         tasks(sizes, split=split)
+
+
+@pytest.mark.parametrize("split", ["even", "separated", "by-task"])
+def test_the_outer_batch_is_of_the_same_task_and_new_to_it(tasks, split):
+    made = tasks(dict.fromkeys(SIZES, 180), split=split, feeding="different", meta_gradient="fomaml")
+    held = {window for windows in made.meta_validation for window in windows}
+    for task in range(12):
+        inner, outer = made.batches(task), made.outer_batch(task)
+        assert (make_up(outer), len(set(outer))) == (make_up(inner[0]), 18)
+        assert held.union(*inner).isdisjoint(outer)
+
+
+def test_an_outer_batch_needs_windows_to_spare(tasks):
+    tasks(dict.fromkeys(SIZES, 40), feeding="different")
+    with pytest.raises(InputError, match="36 to train on"):
+        tasks(dict.fromkeys(SIZES, 40), feeding="different", meta_gradient="fomaml")

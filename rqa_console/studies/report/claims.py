@@ -1,0 +1,242 @@
+"""A study's claims: the runs that each names, its verdict, and their tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+from engine.errors import InputError
+from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
+from rqa_console.reports.render.table import Cell as TableCell
+from rqa_console.reports.render.terminal import VERDICT_COLUMN
+from rqa_console.reports.render.text import counted
+from rqa_console.reports.runs import warning_notes
+from rqa_console.reports.scores.claims import ClaimVerdict, Contrast, deciding
+from rqa_console.reports.scores.comparison import LEVEL
+from rqa_console.reports.scores.verdict import Verdict
+from rqa_console.studies.cells import Cell, Entry, contests_among, entries, entry_name, matching
+from rqa_console.studies.definition import ClaimKeys, Selection, TableKeys
+from rqa_console.studies.planning import Plan
+from rqa_console.studies.report.section import Contents, Grader, Section
+from rqa_console.workspace.views import Run
+
+MAX_PARTS = 200
+
+
+class Chosen(NamedTuple):
+    """An entry that a claim names."""
+
+    entry: Entry
+    is_decided: bool = True
+    """False while it only leads a choice that is still open."""
+    is_winner: bool = False
+
+    @property
+    def name(self) -> str:
+        return entry_name(self.entry).removeprefix("the mean of ").partition(" over ")[0]
+
+
+class Part(NamedTuple):
+    """One of a claim's comparisons. It has a contrast once its runs are done."""
+
+    side: Chosen
+    other: Chosen
+    contrast: Contrast | None = None
+    problem: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.side.name} against {self.other.name}"
+
+    @property
+    def verdict(self) -> ClaimVerdict:
+        return self.contrast.verdict if self.contrast else "inconclusive" if self.problem else "pending"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A claim and what the study shows of it."""
+
+    keys: ClaimKeys
+    parts: Sequence[Part]
+    problem: str | None = None
+    by_own_decoder: "Claim | None" = None
+    """Where the claim names another decoder than its runs', the same test by theirs."""
+
+    @cached_property
+    def decider(self) -> Part | None:
+        """The weakest of its comparisons, once all have been made."""
+        contrasts = [part.contrast for part in self.parts if part.contrast]
+        is_whole = contrasts and len(contrasts) == len(self.parts)
+        return next(part for part in self.parts if part.contrast is deciding(contrasts)) if is_whole else None
+
+    @property
+    def verdict(self) -> ClaimVerdict:
+        if self.decider:
+            return self.decider.verdict
+        return "pending" if any(part.verdict == "pending" for part in self.parts) else "inconclusive"
+
+    @cached_property
+    def remarks(self) -> list[str]:
+        if not self.decider or not (contrast := self.decider.contrast):
+            return list(dict.fromkeys(filter(None, [self.problem, *(part.problem for part in self.parts)])))
+        remarks = []
+        if len(self.parts) > 1:
+            held = sum(part.verdict == "supported" for part in self.parts)
+            remarks.append(f"Supported in {held} of {len(self.parts)} comparisons. The weakest is {self.decider.name}.")
+        remarks += [contrast.to_settle()] if self.verdict == "inconclusive" else []
+        rows = [row for part in self.parts if part.contrast for row in part.contrast.comparison.rows]
+        if any(len(row.side.runs) == 1 and row.runs[0].total_steps for row in rows):
+            remarks.append("Where a side has one seed, the interval leaves training noise out.")
+        if any(row.tuned for row in rows):
+            remarks.append("Weights or settings were chosen on these same questions, which flatters them.")
+        if (own := self.by_own_decoder) and own.verdict != self.verdict and own.decider and own.decider.contrast:
+            remarks.append(f"By the {own.decider.contrast.comparison.decoder} decoder it is {own.verdict}: {own.gap}.")
+        return remarks
+
+    @property
+    def gap(self) -> str:
+        delta, low, high = _figures(self.decider)
+        return "" if delta is None else f"{delta:+.2f} F1 ({low:+.2f} to {high:+.2f})"
+
+    @property
+    def sentence(self) -> str:
+        outcome = ", ".join(filter(None, [self.verdict, self.gap]))
+        return " ".join([f"{self.keys.claim.rstrip('. ')}: {outcome}.", *self.remarks])
+
+    def as_dict(self) -> dict[str, Any]:
+        def figures(part: Part | None) -> dict[str, float | None]:
+            return dict(zip(("delta_f1", "delta_f1_low", "delta_f1_high"), _figures(part), strict=True))
+
+        parts = [{"runs": p.side.name, "against": p.other.name, **figures(p), "verdict": p.verdict} for p in self.parts]
+        return {"claim": self.keys.claim, **figures(self.decider), "verdict": self.verdict} | {
+            "margin": self.keys.margin,
+            "remarks": self.remarks,
+            "comparisons": parts,
+        }
+
+
+def pairs_of(plan: Plan, keys: ClaimKeys) -> list[Part]:
+    """Raises an InputError if the claim has nothing to compare, as when `--set` has left out its runs."""
+    parts = []
+    for sides, others in pairwise(_chosen(plan, selection) for selection in keys.selections):
+        found = [
+            Part(side, other)
+            for side, other in product(sides, others)
+            if side.entry[0] is not other.entry[0]
+            and all(side.entry[0].value(name) == other.entry[0].value(name) for name in (*keys.per, "leave_out"))
+        ]
+        if not found:
+            raise InputError("It names no two sets of runs that can be compared.")
+        parts += found
+    if len(parts) > MAX_PARTS:
+        raise InputError(f"It makes {len(parts):,} comparisons, and the limit is {MAX_PARTS}. Use where, best or per.")
+    return parts
+
+
+def _chosen(plan: Plan, selection: Selection) -> list[Chosen]:
+    if not (cells := matching(plan.stages[selection.source], selection.where)):
+        raise InputError(f"No run of {selection.source} matches it.")
+    if not selection.best:
+        return [Chosen(entry) for entry in entries(cells)]
+    if not all(cell.spec.val for cell in cells):
+        raise InputError(f"{selection.best} has no val data to be judged on.")
+    contests = contests_among(cells, [*selection.per, "leave_out"], plan.outcomes)
+    return [Chosen(contest.leader, contest.winner is not None, len(contest.entries) > 1) for contest in contests]
+
+
+def judged(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> list[Claim]:
+    def judge(keys: ClaimKeys, decoder: str | None) -> Claim:
+        try:
+            parts = pairs_of(plan, keys)
+        except InputError as error:
+            return Claim(keys, [], str(error))
+        # Bonferroni's rule, and not Holm's: a claim of no gain needs an interval, and a claim can be judged alone.
+        tail = LEVEL / 2 / len(plan.study.definition.claims) / len(parts)
+        contents = Contents(plan, TableKeys(title="", stages=[keys.runs.source]), grade, runs, ())
+        return Claim(keys, [_contrasted(contents, part, decoder, keys.margin, tail) for part in parts])
+
+    claims = []
+    for keys in plan.study.definition.claims:
+        claim = judge(keys, keys.decoder)
+        is_foreign = claim.decider and keys.decoder not in (None, claim.decider.side.entry[0].spec.decoder)
+        claims.append(replace(claim, by_own_decoder=judge(keys, None)) if is_foreign else claim)
+    return claims
+
+
+def _contrasted(contents: Contents, part: Part, decoder: str | None, margin: float | None, tail: float) -> Part:
+    both = part.side, part.other
+    if not all(one.is_decided and contents.finished(one.entry) for one in both):
+        return part
+    try:
+        sides = contents.sides([one.entry for one in both], decoder, [one.entry[0] for one in both if one.is_winner])
+        paired = _share_ancestors(part.side.entry, part.other.entry)
+        side, other = (sides[one.entry[0]] for one in both)
+        return part._replace(contrast=Contrast.of(side, other, margin, tail, paired))
+    except InputError as error:
+        return part._replace(problem=str(error))
+
+
+def _share_ancestors(one: Entry, other: Entry) -> bool:
+    """Whether, seed by seed, the two go back to a run of that seed's own. Its luck then cancels in a difference."""
+
+    def line(cell: Cell) -> set[str]:
+        return {ancestor.fingerprint for ancestor in (cell, *cell.ancestors)}
+
+    if [(cell.spec.seed, cell.spec.fold) for cell in one] != [(cell.spec.seed, cell.spec.fold) for cell in other]:
+        return False
+    shared = [frozenset(line(ours) & line(theirs)) for ours, theirs in zip(one, other, strict=True)]
+    return len(set(shared)) == len(shared)
+
+
+def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section:
+    columns = [Column("Claim", wraps=True, group=None), *_interval_columns()]
+    rows = [
+        [f"{number}. {claim.keys.claim}", *_figures(claim.decider), claim.keys.margin, claim.verdict]
+        for number, claim in enumerate(claims, 1)
+    ]
+    notes = [f"{number}. {' '.join(claim.remarks)}" for number, claim in enumerate(claims, 1) if claim.remarks]
+    contrasts = [part.contrast for claim in claims for part in claim.parts if part.contrast]
+    if contrasts:
+        notes += dict.fromkeys(contrast.comparison.scope[0] for contrast in contrasts)
+        notes.append(
+            "The intervals cover the noise of passages and seeds. They are widened so that all hold at once with 95% "
+            f"confidence, for {counted(len(claims), 'claim')} and their comparisons (Bonferroni)."
+        )
+        compared = {run.id: run for one in contrasts for row in one.comparison.rows for run in row.runs}
+        notes += warning_notes(list(compared.values()))
+    table = Table("Claims", columns, rows, [*caveats, *notes]).without_empty_columns()
+    return Section(
+        table, [_run_of(claim.decider) for claim in claims], verdict=Verdict([c.sentence for c in claims], is_list=True)
+    )
+
+
+def comparisons_section(claims: Sequence[Claim]) -> Section:
+    columns = [Column("Claim", COUNT, group=None), Column("Runs", wraps=True, group=None)]
+    columns += [Column("Against", wraps=True, group=None), Column("F1", SCORE), Column("Their F1", SCORE)]
+    rows: list[list[TableCell]] = []
+    for number, claim in enumerate(claims, 1):
+        for part in claim.parts:
+            scores = [row.f1 for row in part.contrast.comparison.rows] if part.contrast else [None, None]
+            rows.append(
+                [number, part.side.name, part.other.name, *scores, *_figures(part), claim.keys.margin, part.verdict]
+            )
+    table = Table("The comparisons behind the claims", [*columns, *_interval_columns()], rows).without_empty_columns()
+    return Section(table, [_run_of(part) for claim in claims for part in claim.parts])
+
+
+def _interval_columns() -> list[Column]:
+    return [
+        *(Column(title, SIGNED) for title in ("ΔF1", "Low", "High")),
+        Column("Margin", SCORE),
+        Column(VERDICT_COLUMN),
+    ]
+
+
+def _figures(part: Part | None) -> tuple[float | None, float | None, float | None]:
+    return (part.contrast.estimate.delta, *part.contrast.interval) if part and part.contrast else (None, None, None)
+
+
+def _run_of(part: Part | None) -> int | None:
+    return part.contrast.comparison.rows[0].runs[0].id if part and part.contrast else None
