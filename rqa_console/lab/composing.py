@@ -35,7 +35,8 @@ def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
     first = {field: values[0] for field, values in draft.axes.items()}
     first["augment"] = next((edit for edit in draft.axes.get("augment", ()) if edit.lower() != "none"), None)
     data = first.get("train") or spec_class(draft.recipe).model_fields["train"].default
-    fields = {field: value for field, value in first.items() if field in ("augment", "alpha", "clean", "seed")}
+    shown = "augment", "alpha", "edit_words", "edit_place", "clean", "seed"
+    fields = {field: value for field, value in first.items() if field in shown}
     return quick_previews(lab.workspace, data, fields)
 
 
