@@ -32,6 +32,9 @@ HALVES = ("has_answer_f1", "no_answer_f1", "abstained")
 METRIC_TITLES = EVERY_RUNS_METRICS | {
     "meta_val_loss": "meta-validation loss",
     "unadapted_meta_val_loss": "meta-validation loss under w",
+    "teacher_loss": "loss against the teacher",
+    "adversary_loss": "adversary's loss",
+    "adversary_accuracy": "adversary's accuracy, %",
     "next_sentence_loss": "next-sentence loss",
     "next_sentence_accuracy": "next-sentence accuracy, %",
 }

@@ -10,12 +10,14 @@ from engine.augment.probes import probed
 from engine.data.examples import DataSet, Example
 from engine.data.folds import fold_of
 from engine.data.io.example_cache import read_cached
-from engine.data.overlap import Contents, squeezed
+from engine.data.io.passages import read_passages
+from engine.data.overlap import Contents, HeldPassages, squeezed
 from engine.data.scripts import mostly_unspaced
 from engine.data.windows import WindowCutter, Windows
 from engine.errors import InputError
 from engine.evaluation.languages import language_problem
 from engine.monitor import Monitor
+from engine.run_files import GENERATED
 from engine.spec import SPLITS, Spec
 
 
@@ -25,19 +27,32 @@ class Splits(NamedTuple):
     test: dict[str, Windows]
 
 
-def prepare(spec: Spec, files: Mapping[str, Mapping[str, Path]], cutter: WindowCutter, monitor: Monitor) -> Splits:
+def prepare(
+    spec: Spec,
+    files: Mapping[str, Mapping[str, Path]],
+    cutter: WindowCutter,
+    monitor: Monitor,
+    generated: Path | None = None,
+) -> Splits:
+    """`generated` is a file of generated questions, which joins the training data."""
+
     def read(split: str) -> Iterator[DataSet]:
         for name, path in files.get(split, {}).items():
             monitor.task(f"reading {split} data: {name}")
-            yield read_cached(path, name, cutter.cache)
+            yield (read_passages if spec.reads_passages_of(split) else read_cached)(path, name, cutter.cache)
 
     train, val, test = (list(read(split)) for split in SPLITS)
     if spec.folds:
         val = fold_of(val, spec.fold, spec.folds)
     if spec.reads_passages_only:
         train = list(map(_passages_alone, _without_passages_of([*val, *test], map(DataSet.with_left_out, train))))
-    elif spec.folds:
-        train = _without_passages_of(val, train)
+    else:
+        train = train if spec.needs_answers("train") else list(map(DataSet.with_unlabelled, train))
+        train = _without_passages_of(val, train) if spec.folds else train
+    if generated:
+        train += _generated(generated, [*val, *test], monitor)
+    if not spec.is_scored:
+        train, val, test = [_apart_from([*val, *test], dataset) for dataset in train], [], []
     splits = Splits({}, {}, {})
     for split, datasets, cut in zip(SPLITS, (train, val, test), splits, strict=True):
         for dataset in datasets:
@@ -56,6 +71,22 @@ def _without_passages_of(scored: Sequence[DataSet], train: Iterable[DataSet]) ->
     if left and not any(dataset.examples for dataset in left):
         raise InputError("Every training passage is also in the val or test data, so there is nothing to train on.")
     return left
+
+
+def _generated(file: Path, scored: Sequence[DataSet], monitor: Monitor) -> list[DataSet]:
+    """The run that wrote them may have been told of other val and test data than this one has."""
+    whole = read_cached(file, GENERATED, None)
+    if not (left := _apart_from(scored, whole)).examples:
+        raise InputError("Every generated question is on a passage of the val or test data.")
+    if dropped := len(whole.examples) - len(left.examples):
+        monitor.warn(f"train data {GENERATED}: questions on passages of the val or test data, left out: {dropped:,}")
+    return [left]
+
+
+def _apart_from(scored: Sequence[DataSet], dataset: DataSet) -> DataSet:
+    held = HeldPassages(example.passage for one in scored for example in one.with_left_out().examples)
+    is_held = cache(held.overlaps)
+    return replace(dataset, examples=tuple(example for example in dataset.examples if not is_held(example.passage)))
 
 
 def _passages_alone(dataset: DataSet) -> DataSet:

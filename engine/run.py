@@ -14,6 +14,7 @@ from engine.data.windows import WindowCutter
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
 from engine.files import settle_on_disk
+from engine.generating.workbench import Workbench
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import LoadedModel, load_model
 from engine.model.inference_config import CONFIG_KEY, InferenceConfig, read_inference_config, write_inference_config
@@ -22,7 +23,17 @@ from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.plugins import explaining_plugin_faults
 from engine.preparing import prepare
-from engine.run_files import MEMBER, PARTIAL, SCORING, START, WEIGHTS, read_checkpoint_info
+from engine.run_files import (
+    GENERATED,
+    MEMBER,
+    PARTIAL,
+    QUESTIONS,
+    SCORING,
+    START,
+    TEACHER,
+    WEIGHTS,
+    read_checkpoint_info,
+)
 from engine.spec import Spec, TrainingSpec
 from engine.spec.registry import all_recipes, imported
 from engine.training.backprop import Backprop
@@ -58,25 +69,27 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
     by_role = {**inputs.by_role, START: [folder / WEIGHTS]} if resumed else inputs.by_role
     spec.check_inputs(by_role)
     shutil.rmtree(start := folder / PARTIAL, ignore_errors=True)
-    if (make_model := all_recipes()[spec.recipe].make_model) and not resumed:
-        imported(make_model)(spec, by_role, start, monitor.warn)
+    if (recipe := all_recipes()[spec.recipe]).make_model and not resumed:
+        imported(recipe.make_model)(spec, by_role, start, monitor.warn)
     else:
         (start,) = by_role[START]
     model = load_model(start, device, spec.seed, monitor.warn)
-    splits = prepare(
-        spec, inputs.data, WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache), monitor
-    )
+    cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache)
+    generated = next((source / QUESTIONS for source in by_role.get(GENERATED, ())), None)
+    splits = prepare(spec, inputs.data, cutter, monitor, generated)
     scoring = Scoring(spec, splits, model.source, monitor)
 
     knows_no_answer = any(read_inference_config(one).knows_no_answer for one in by_role.get(MEMBER, [start]))
     if splits.train and not spec.reads_passages_only:  # Training on answers decides it anew.
         knows_no_answer = any(windows.has_unanswerable for windows in splits.train.values())
+        if any(windows.lack_labels().any() for windows in splits.train.values()):
+            knows_no_answer |= any(read_inference_config(one).knows_no_answer for one in by_role[TEACHER])
     inference = InferenceConfig(spec.model_dump(), knows_no_answer)
     with_tip = spec.precision == "auto" and not checkpoint
 
     if isinstance(spec, TrainingSpec) and isinstance(reader := model.source, Reader):
         setattr(reader.model.config, CONFIG_KEY, inference.as_config())
-        setup = Setup(reader, Backprop(reader), splits.train, by_role)
+        setup = Setup(reader, Backprop(reader), splits.train, by_role, monitor, inputs.cache)
         state = TrainingState(make_method(spec, setup), setup, folder)
         if checkpoint:
             state.load_checkpoint(checkpoint)
@@ -84,6 +97,8 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
         Loop(spec, state, scoring, monitor).run()
     else:
         monitor.emit(_prepared(0, device, with_tip))
+        if recipe.make_files:
+            imported(recipe.make_files)(spec, Workbench(model, device, cutter, splits.train, by_role, folder, monitor))
         with scoring.resumable(folder / SCORING):
             validated = scoring.validate(0)
             if not getattr(spec, "probe", None):
@@ -102,7 +117,7 @@ def _keep_untrained(model: LoadedModel, start: Path, inference: InferenceConfig,
         model.source.model.save_pretrained(made)
         model.source.tokenizer.save_pretrained(made)
     elif start != made:
-        shutil.copytree(start, made)
+        shutil.copytree(start, made, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
     write_inference_config(made, inference)
     settle_on_disk(made)
     shutil.rmtree(folder / WEIGHTS, ignore_errors=True)

@@ -12,7 +12,12 @@ PARTIAL = "partial"
 CHECKSUMS = "best.sha256"
 SCORING = "scoring.npz"
 """How far a run that does not train has come with its questions."""
+GENERATING = "generating.jsonl"
+"""How far a run that generates questions has come."""
+QUESTIONS = "questions.json"
+"""The questions that it kept. They lie beside its weights, and stay for as long as those do."""
 
+TEACHER, GENERATED, GENERATOR = "teacher", "generated", "generator"
 # Roles of inputs whose weights a checkpoint holds, so that a run that has one needs them no more.
 START, MEMBER = IN_CHECKPOINT = "start", "member"
 

@@ -35,6 +35,8 @@ class Example:
     """The name and value of each other column that its file gave it."""
     original: tuple[str, str] | None = None
     """For an example that a probe made: the `content_keys` of the one that it was made from."""
+    has_label: bool = True
+    """False for a training question that only a teacher answers. It has no answers, and yet is not unanswerable."""
 
     @property
     def unlocated(self) -> bool:
@@ -97,6 +99,13 @@ class DataSet:
     def with_left_out(self) -> Self:
         """For uses that need no label."""
         return replace(self, examples=self.examples + self.left_out, left_out=())
+
+    def with_unlabelled(self) -> Self:
+        """Every question, with those that nobody labelled marked as such."""
+        labelled, others = (self.examples, self.left_out) if self.labelled else ((), self.examples + self.left_out)
+        flaws = {kind: flaw for kind, flaw in self.flaws.items() if kind != "unlabelled"}
+        marked = (replace(example, has_label=False) for example in others)
+        return replace(self, examples=(*labelled, *marked), left_out=(), flaws=flaws)
 
     def limited(self, limit: int | None, seed: int | None = None) -> Self:
         """Keep `limit` examples, in the file's order. Their content picks them, and a larger limit only adds some."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from engine.data.examples import Example
 
+_PIECE = 60
+
 
 class Overlap(NamedTuple):
     questions: int
@@ -21,6 +23,21 @@ class Contents:
 
     def shared_with(self, other: "Contents") -> Overlap:
         return Overlap(len(self._questions & other._questions), len(self._passages & other._passages))
+
+
+class HeldPassages:
+    """Passages that must not be trained on, even where another file cuts the same text into other paragraphs."""
+
+    def __init__(self, passages: Iterable[str]) -> None:
+        self._whole = set(map(squeezed, set(passages)))
+        # Any stretch of twice this length holds one of these pieces, wherever it begins.
+        self._pieces = {
+            text[start : start + _PIECE] for text in self._whole for start in range(0, len(text) - _PIECE + 1, _PIECE)
+        }
+
+    def overlaps(self, passage: str) -> bool:
+        text = squeezed(passage)
+        return text in self._whole or any(text[i : i + _PIECE] in self._pieces for i in range(len(text) - _PIECE + 1))
 
 
 def squeezed(text: str) -> str:

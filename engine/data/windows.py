@@ -69,7 +69,7 @@ class Windows:
         self.example_of = arrays.rows[:, 0]
         self._bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
         self.question_cap = question_cap
-        self.has_unanswerable = any(not example.answers for example in examples)
+        self.has_unanswerable = any(example.has_label and not example.answers for example in examples)
         self._arrays, self._template = arrays, template
 
     def __len__(self) -> int:
@@ -109,6 +109,9 @@ class Windows:
         start, end = self._arrays.answer_tokens[self.example_of].T
         return (start >= first) & (end < first + length)  # type: ignore[no-any-return]
 
+    def lack_labels(self) -> NDArray[np.bool_]:
+        return np.array([not example.has_label for example in self.examples], dtype=bool)[self.example_of]
+
     def passage_of(self, index: int) -> str:
         return self.examples[int(self.example_of[index])].passage
 
@@ -123,13 +126,20 @@ class Windows:
 
     def tokens_of(self, index: int, span: Span) -> tuple[int, int] | None:
         """The first and last token of a window that lie over some characters, if it holds them all."""
-        _, first, length = self._arrays.rows[index].tolist()
-        offsets = self._arrays.passage_offsets[first : first + length]
-        touching = _tokens_touching(offsets, span)
-        if not len(touching) or span.start < offsets[0, 0] or span.end > self.characters(index, 0, length - 1).end:
+        touching = _tokens_touching(offsets := self.offsets(index), span)
+        if (
+            not len(touching)
+            or span.start < offsets[0, 0]
+            or span.end > self.characters(index, 0, len(offsets) - 1).end
+        ):
             return None
         passage_start = self[index].passage_start
         return passage_start + int(touching[0]), passage_start + int(touching[-1])
+
+    def offsets(self, index: int) -> Ints:
+        """(its passage tokens, 2): where in the passage each begins and ends."""
+        _, first, length = self._arrays.rows[index].tolist()
+        return self._arrays.passage_offsets[first : first + length]
 
     def characters(self, index: int, first_token: int, last_token: int) -> Span:
         """The characters under some of a window's passage tokens, counted from the first of those."""

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from engine.data.tokens import Ints
 from engine.errors import InputError, RunError
 from engine.model.cpu_memory import tune_memory
 from engine.spec import Precision
@@ -58,8 +58,9 @@ class Device:
                 stack.enter_context(sdpa_kernel(_ATTENTION_KERNELS))
             yield
 
-    def put(self, array: Ints) -> torch.Tensor:
-        tensor = torch.from_numpy(array).long()
+    def put(self, array: NDArray[Any]) -> torch.Tensor:
+        """Floats stay as they are, and all else becomes int64."""
+        tensor = torch.from_numpy(array) if array.dtype.kind == "f" else torch.from_numpy(array).long()
         if self.kind == "cuda":  # A copy from pageable memory would wait for the GPU.
             return tensor.pin_memory().to("cuda", non_blocking=True)
         return tensor.to(self.kind)

@@ -62,11 +62,16 @@ def first_position(config: dict[str, Any]) -> int:
     return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _POSITIONS_AFTER_PADDING_ID else 0
 
 
+def longest_window(folder: Path) -> int | None:
+    """In tokens. None for a model that states no limit."""
+    configs = map(read_config, single_models(folder))
+    limits = (config.get("max_position_embeddings", 0) - first_position(config) for config in configs)
+    return min((limit for limit in limits if limit > 0), default=None)
+
+
 def check_window_fits(folder: Path, max_length: int) -> None:
-    for config in map(read_config, single_models(folder)):
-        longest = config.get("max_position_embeddings", 0) - first_position(config)
-        if 0 < longest < max_length:
-            raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
+    if (longest := longest_window(folder)) and longest < max_length:
+        raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
 
 
 def cached_model(repository: str, revision: str | None = None) -> Path | None:

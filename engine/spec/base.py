@@ -58,6 +58,9 @@ class Spec(BaseModel):
     reads_passages_only: ClassVar[bool] = False
     """Its training data needs no answers, and never includes a passage that it is scored on."""
 
+    is_scored: ClassVar[bool] = True
+    """If not, its val and test data are named only so that their passages are left alone."""
+
     recipe: str
     model: Model = None
     val: Val = ("oodomain_val",)
@@ -152,6 +155,13 @@ class Spec(BaseModel):
     def data(self) -> dict[str, tuple[str, ...]]:
         return {split: getattr(self, split, ()) for split in SPLITS}
 
+    def needs_answers(self, split: str) -> bool:
+        return not self.reads_passages_only if split == "train" else self.is_scored
+
+    def reads_passages_of(self, split: str) -> bool:
+        """Whether a file of that split may hold passages and no questions."""
+        return self.reads_passages_only if split == "train" else not self.is_scored
+
     def leaves_out(self, dataset: str) -> bool:
         """A data set's name may have its folder in front, to tell it from another of that name."""
         return bool(self.leave_out) and f"/{dataset}".lower().endswith(f"/{self.leave_out}".lower())
@@ -202,7 +212,7 @@ class Spec(BaseModel):
         if needs is None:
             return True
         value = getattr(self, needs.field)
-        return value in needs.values if needs.values else bool(value)
+        return value in needs.values if needs.values else value not in (None, "", ()) and value is not False
 
     def changed_fields(self) -> dict[str, Any]:
         changed = self.model_dump(mode="json", exclude_defaults=True)
@@ -240,6 +250,11 @@ class Spec(BaseModel):
         """Raises an InputError if the recipe cannot use these inputs. An ancestor stands in for an unfinished run."""
         for folder in (*inputs.get(START, ()), *inputs.get(MEMBER, ())):
             check_window_fits(folder, self.max_length)
+
+    def check_source(self, role: str, source: "Spec") -> None:
+        """Raises an InputError if what a run of that spec will make cannot serve in that role."""
+        if role == START:
+            self.check_parent(source)
 
     def check_parent(self, parent: "Spec") -> None:
         """Raises an InputError if the recipe cannot start from what a run of that spec will make."""

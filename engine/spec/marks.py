@@ -36,7 +36,7 @@ class Reads:
     """Marks a field that names an input. rqa checks it, pins it, waits for it and keeps it, under this role."""
 
     role: str
-    kind: Literal["model", "run or model", "file"] = "model"
+    kind: Literal["model", "run or model", "run", "file"] = "model"
     required: bool = False
 
 

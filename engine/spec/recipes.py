@@ -17,7 +17,7 @@ from engine.model.combination import MAX_MEMBERS, read_combination
 from engine.model.language_head import find_language_head
 from engine.model.source import DEFAULT_ENCODER
 from engine.plugins import ELSE_A_PLUGIN, extended
-from engine.run_files import MEMBER, START
+from engine.run_files import GENERATED, MEMBER, START, TEACHER
 from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
 from engine.spec.marks import Flag, Needs, Reads
 from engine.training.mixing import parse_mix, weights_of
@@ -185,6 +185,22 @@ class SupervisedSpec(ShuffledSpec):
     frozen_share: Annotated[float, Flag("SHARE")] = Field(
         0.0, ge=0, le=1, description="Share of the layers to leave as they are: the lowest, and the embeddings."
     )
+    teacher: Annotated[str | None, Flag("RUN_OR_MODEL"), Reads(TEACHER, "run or model")] = Field(
+        None, description="Also match this model's start and end distributions. Questions then need no answers."
+    )
+    teacher_weight: Annotated[float, Needs("teacher")] = Field(
+        0.75, gt=0, le=1, description="The teacher's share of a labelled question's loss."
+    )
+    temperature: Annotated[float, Needs("teacher")] = Field(
+        1.5, ge=0.01, le=100, description="What both models' logits are divided by."
+    )
+    adversary: Annotated[float | None, Flag("WEIGHT")] = Field(
+        None, ge=0, description="Keep a small network from telling the data sets apart. With 0 it only watches."
+    )
+    adversary_lr: Annotated[float, Needs("adversary")] = Field(1e-3, gt=0, description="That network's learning rate.")
+    generated: Annotated[str | None, Reads(GENERATED, "run")] = Field(
+        None, description="A run of `generate`, whose questions join the training data as the data set `generated`."
+    )
     augment: Annotated[str | None, Flag(choices=augmentation_names)] = Field(
         None,
         description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
@@ -221,6 +237,33 @@ class SupervisedSpec(ShuffledSpec):
         if self.language not in (None, "en") and self.augmenter and self.augmenter.is_for_english:
             raise ValueError("sr, ri and edit_words are for English only; use rs or rd, on any word")
         return self
+
+    @model_validator(mode="after")
+    def _draws_windows_where_it_must(self) -> Self:
+        if self.draws_questions and (self.teacher or self.adversary is not None):
+            raise ValueError("a teacher and an adversary work on single windows, and so cannot go with loss=mentions")
+        return self
+
+    def needs_answers(self, split: str) -> bool:
+        return not (split == "train" and self.teacher)
+
+    def check_source(self, role: str, source: Spec) -> None:
+        super().check_source(role, source)
+        if role == GENERATED and source.recipe != "generate":
+            raise InputError(f"generated must name a run of the recipe generate, not of {source.recipe}.")
+
+    def check_training_sets(self, names: Sequence[str]) -> None:
+        if self.generated and GENERATED in names:
+            raise InputError(f"A training data set is called {GENERATED}, as the run's questions will be. Rename it.")
+        super().check_training_sets(names := [*names, *[GENERATED] * bool(self.generated)])
+        if self.adversary is not None and sum(map(bool, weights_of(self.mix, names))) < 2:
+            raise InputError(
+                "An adversary tells data sets apart, and needs 2 or more to train on.",
+                "Add one with --train. `rqa data split --by COLUMN` makes a data set of each domain.",
+            )
+
+    def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
+        return (0, 0) if self.generated else super().epoch(train)
 
     @property
     def trains_on_words(self) -> bool:

@@ -9,6 +9,7 @@ from engine.errors import InputError
 from engine.plugins import ELSE_A_PLUGIN, Plugin, active_plugins, extended
 from engine.spec import recipes as specs
 from engine.spec.base import Spec
+from engine.spec.generate import GenerateSpec
 
 # Flags of `rqa run`, and keys of a study's stage and tables.
 _RESERVED = {"backend", "detach", "help", "json", "name", "set", "workspace", "case", "cases", "settings", "stage"}
@@ -23,6 +24,8 @@ class Recipe:
     """From the spec and a `Setup` to a `Method`. A recipe that does not train has none."""
     make_model: str | Callable[..., Any] | None = None
     """Writes the model to start from, for a recipe that does not just load one."""
+    make_files: str | Callable[..., Any] | None = None
+    """For a recipe that does not train: writes files that are kept beside its weights."""
 
     @property
     def name(self) -> str:
@@ -36,6 +39,7 @@ _BUILT_IN = [
     Recipe(specs.MlmSpec, "engine.training.methods.mlm:MaskedLanguageModel"),
     Recipe(specs.CombineSpec, make_model="engine.combining:combine"),
     Recipe(specs.EvalSpec),
+    Recipe(GenerateSpec, make_files="engine.generating.run:generate"),
 ]
 _BY_NAME = {recipe.name: recipe for recipe in _BUILT_IN}
 RECIPES = {recipe.name: recipe.spec for recipe in _BUILT_IN}

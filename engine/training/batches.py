@@ -52,6 +52,7 @@ class Epochs:
         self.size, self._seed = sum(stratum.per_epoch for stratum in strata), seed
         self._streams = [(stratum, Shuffled(len(stratum.members), [seed, i, 1])) for i, stratum in enumerate(strata)]
         self._epoch, self._order = -1, np.arange(0)
+        self.members = sum(len(stratum.members) for stratum in strata if stratum.per_epoch)
 
     def order(self, epoch: int) -> Ints:
         if epoch != self._epoch:
@@ -81,16 +82,22 @@ class WindowPool:
         return len(self._index)
 
     def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
-        """Each data set's windows with an answer, and those without."""
+        """Each data set's windows with an answer, and those without. An unlabelled one may have an answer."""
         found = []
         for part, (windows, weight) in enumerate(zip(self._windows, weights, strict=True)):
             members = np.flatnonzero(self._part == part)
-            answered = windows.hold_answers()[self._index[members]]
+            answered = (windows.hold_answers() | windows.lack_labels())[self._index[members]]
             found += [Stratum(members[answered], weight), Stratum(members[~answered], weight * share_without_answer)]
         return found
 
     def __getitem__(self, index: int) -> Window:
-        return self._windows[int(self._part[index])][int(self._index[index])]
+        windows, place = self.locate(index)
+        return windows[place]
+
+    def locate(self, index: int) -> tuple[Windows, int]:
+        """A window's data set, and its index there."""
+        return self._windows[int(self._part[index])], int(self._index[index])
 
     def passage_of(self, index: int) -> str:
-        return self._windows[int(self._part[index])].passage_of(int(self._index[index]))
+        windows, place = self.locate(index)
+        return windows.passage_of(place)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from engine.data.windows import Windows
 from engine.model.reader import Reader
+from engine.monitor import Monitor
 from engine.training.backprop import Backprop
 
 
@@ -22,6 +23,10 @@ class Setup:
     """The training windows, by data set."""
     inputs: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     """The folders and files that the spec declared, by role. On a resume, `start` is the run's own weights."""
+    monitor: Monitor = field(default_factory=lambda: Monitor(lambda event: None))
+    """For a method that takes long to get ready."""
+    cache: Path | None = None
+    """A folder that runs share, for what can be worked out again."""
 
 
 @dataclass(frozen=True)

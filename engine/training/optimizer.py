@@ -7,6 +7,9 @@ from torch.optim import AdamW, Optimizer
 
 from engine.spec import TrainingSpec
 
+FIXED_RATE = "fixed_rate"
+"""Marks a group of weights that `set_rate` leaves alone."""
+
 
 def can_fuse(weights: Sequence[Tensor]) -> bool:
     return weights[0].device.type in ("cpu", "cuda")
@@ -31,7 +34,7 @@ def schedule(spec: TrainingSpec, steps_done: int, total_steps: int) -> float:
 
 def set_rate(optimizer: Optimizer, rate: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = rate
+        group["lr"] = group["lr"] if group.get(FIXED_RATE) else rate
 
 
 def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:

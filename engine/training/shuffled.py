@@ -39,6 +39,21 @@ class ShuffledTraining(ABC, Generic[Item]):
         first = batch_in_epoch * self.spec.batch_size
         return self._epochs.order(epoch)[first : first + self.spec.batch_size]
 
+    def ever_drawn(self) -> set[int]:
+        """The places in the pool that some step draws."""
+        places: set[int] = set()
+        for step in range(self.total_steps):
+            places.update(self.drawn(step).tolist())
+            if len(places) == self._epochs.members:
+                break
+        return places
+
+    def train_too(self, weights: Iterable[Tensor], lr: float) -> None:
+        """Give AdamW some weights that are not the model's, at a rate of their own that follows no schedule."""
+        self._adamw.add_param_group(
+            {"params": list(weights), "lr": lr, "weight_decay": 0.0, optimizer.FIXED_RATE: True}
+        )
+
     def step(self, steps_done: int) -> StepResult:
         batch = self.batch(steps_done)
         measured = self.backward(batch, steps_done)

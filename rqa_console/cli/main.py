@@ -17,6 +17,7 @@ from rqa_console.cli.commands import (
     control,
     data,
     doctor,
+    generate,
     housekeeping,
     models,
     probe,
@@ -79,6 +80,7 @@ app.add_typer(
     typer.Typer(cls=RecipeGroup, no_args_is_help=True), name="run", help="Queue a run, or a sweep, and follow it."
 )
 app.add_typer(study.app, name="study")
+data.app.command("generate")(generate.generate)
 app.add_typer(data.app, name="data")
 app.add_typer(sync.app, name="sync")
 _COMMANDS: dict[str, Callable[..., None]] = {

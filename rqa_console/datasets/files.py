@@ -21,7 +21,8 @@ def read_data(workspace: Workspace, entries: Sequence[str], options: ReadOptions
 
 def without_answers(path: Path, advice: str) -> InputError:
     return InputError(
-        f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them.",
+        f"{path} has questions but no answers, so it cannot be trained on or scored. `rqa predict` answers them, "
+        "and --teacher trains on another model's answers.",
         advice
         or "If it does have answers, name their column `answer`, or use `rqa data convert --column answer=NAME`.",
     )

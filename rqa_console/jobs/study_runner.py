@@ -25,7 +25,7 @@ from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import pin_plugin
-from rqa_console.workspace.record import KEEP_TAG, RunRecord, StudyCell
+from rqa_console.workspace.record import KEEP_TAG, Input, RunRecord, StudyCell
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies, write_progress
 
@@ -157,7 +157,16 @@ class StudyRunner:
         parents = [runs[run_id] for run_id in ids]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
         place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners, cell.trial)
-        return new_record(self._workspace, cell.name, cell.spec, parents, snapshot.catalog, snapshot.setting, place)
+        read = {key: runs[plan.cells[source].run or 0] for key, source in cell.reads.items()}
+        named = {
+            Catalog.key([cell.spec.named_inputs[key].kind, str(run.id)]): Input(
+                "run", run.record.uuid, run.record.fingerprint, run.id
+            )
+            for key, run in read.items()
+        }
+        spec = cell.spec.model_copy(update={key: str(run.id) for key, run in read.items()})
+        catalog = replace(snapshot.catalog, named=snapshot.catalog.named | named)
+        return new_record(self._workspace, cell.name, spec, parents, catalog, snapshot.setting, place)
 
     def _drop_weights(self, plan: Plan) -> None:
         scan, name = self._scan, plan.study.name

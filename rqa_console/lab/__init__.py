@@ -17,6 +17,7 @@ from rqa_console.lab import (
     composing,
     data,
     exporting,
+    generating,
     housekeeping,
     models,
     pages,
@@ -118,6 +119,9 @@ class Lab:
     fetch = data.fetch
     augment = data.augment
     preview_augmentation = data.preview_augmentation
+
+    generate = generating.generate
+    save_generated = generating.save_generated
 
     answerer = models.answerer
     asker = models.asker

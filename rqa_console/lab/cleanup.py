@@ -9,7 +9,7 @@ from pathlib import Path
 from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import hide
-from engine.run_files import CHECKPOINT, PARTIAL, SCORING, WEIGHTS
+from engine.run_files import CHECKPOINT, GENERATING, PARTIAL, SCORING, WEIGHTS
 from rqa_console.store import writes
 from rqa_console.store.index import Index
 from rqa_console.workspace.folder_scan import FolderScan
@@ -60,11 +60,13 @@ def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]
 
     found = []
     for run in runs:
-        paths = [path for name in (CHECKPOINT, SCORING, PARTIAL, WEIGHTS) if (path := run.folder / name).exists()]
+        paths = [
+            path for name in (CHECKPOINT, SCORING, GENERATING, PARTIAL, WEIGHTS) if (path := run.folder / name).exists()
+        ]
         if paths and (not named or run.id in named):
             found.append(Garbage(run, paths, size_of(paths), reason_to_spare(run)))
     if not named and (size := size_of([workspace.cache])):
-        found.append(Garbage(None, [workspace.cache], size, what="cache of tokenized data"))
+        found.append(Garbage(None, [workspace.cache], size, what="cache of tokenized data and teachers' logits"))
     if not named and (left := _leftovers(workspace)):
         found.append(Garbage(None, left, max(1, size_of(left)), what="left by commands that were cut off"))
     return found

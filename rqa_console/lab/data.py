@@ -64,11 +64,11 @@ def preview_example(lab: "Lab", example: "Example", dataset: "DataSet", edit: st
     return preview_example(example, dataset, edit)
 
 
-def check_output(lab: "Lab", data: Sequence[str], output: Path) -> None:
-    """Refuses to write over one of the data's files."""
-    from rqa_console.datasets.files import check_output
+def check_output(lab: "Lab", data: Sequence[str], output: Path, as_squad: bool = False) -> None:
+    """Refuses to write over one of the data's files or, for SQuAD JSON, under another format's name."""
+    from rqa_console.datasets.files import check_output, check_squad_output
 
-    check_output(lab.workspace, data, output)
+    (check_squad_output if as_squad else check_output)(lab.workspace, data, output)
 
 
 def convert(

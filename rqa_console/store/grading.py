@@ -43,7 +43,8 @@ def graded_runs(
         is_trial = run.record.study and run.record.study.trial
         judges += [*(winners or {}).get(run_id, ()), *([run_id] if run.chose_weights or is_trial else ())]
         questions = [val_questions(judge) for judge in judges if judge in everything]
-        return frozenset().union(*questions, *map(chosen_on, run.parents))
+        read = (ids_by_uuid.get(one.name, 0) for some in (run.record.inputs or {}).values() for one in some)
+        return frozenset().union(*questions, *map(chosen_on, {*run.parents, *read}))
 
     def graded(run: Run) -> Graded:
         # A run that leaves a data set out is there to be judged on that one, and not on the others in its val data.

@@ -38,6 +38,8 @@ class Cell:
     """The labels whose values a contest decides."""
     trial: int | None = None
     """Its number in its stage's search."""
+    reads: Mapping[str, "Cell"] = field(default_factory=dict)
+    """By field, the cells that it reads beside its parents. Its spec has their fingerprints for values."""
 
     @cached_property
     def parents(self) -> tuple["Cell", ...]:
@@ -45,7 +47,8 @@ class Cell:
 
     @property
     def ancestors(self) -> list["Cell"]:
-        return [cell for parent in self.parents for cell in (parent, *parent.ancestors)]
+        """All that it learns from: its parents, the cells that it reads, and theirs."""
+        return [cell for source in (*self.parents, *self.reads.values()) for cell in (source, *source.ancestors)]
 
     @property
     def existing_parents(self) -> list[Input]:
@@ -80,13 +83,15 @@ class Cell:
             self.lineage(lambda cell: [cell] if isinstance(cell, Cell) else [], lambda cell: []),
             lambda mark, typed: None,
         )
-        return [cell for sources in inputs.values() for cells in sources for cell in cells]
+        return [*(cell for sources in inputs.values() for cells in sources for cell in cells), *self.reads.values()]
 
     def value(self, name: str) -> Any:
         if name == "stage":
             return self.stage
         if name in self.labels:
             return self.labels[name]
+        if name in self.reads:
+            return self.reads[name].stage
         if name in type(self.spec).model_fields:
             return getattr(self.spec, name) if self.spec.uses(name) else None
         return self.parents[0].value(name.removeprefix("parent.")) if self.parents else None

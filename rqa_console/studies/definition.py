@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from engine.errors import InputError
-from engine.spec import SPLITS, Decoder, spec_class
+from engine.spec import SPLITS, Decoder, Reads, spec_class
+from engine.spec.marks import marks_of
 from engine.validation import did_you_mean, problems_in
 from rqa_console.studies.search import SearchKeys, Space, dimension
 from rqa_console.workspace.config import parse_toml
@@ -71,9 +72,18 @@ class Stage(_Keys):
         return (self.search and self.search.model_extra) or {}
 
     @property
+    def reads(self) -> dict[str, Selection]:
+        """The fields, such as `teacher`, whose value is a selection of the study's own runs."""
+        marks = marks_of(spec_class(self.recipe), Reads)
+        fields = ((key, value) for key, value in (self.model_extra or {}).items() if isinstance(value, dict))
+        return {
+            key: Selection.model_validate(value) for key, value in fields if key in marks and "run" in marks[key].kind
+        }
+
+    @property
     def selections(self) -> list[Selection]:
         """Those that name a stage."""
-        return [one for one in (*self.parents, self.settings) if one and not one.run]
+        return [one for one in (*self.parents, self.settings, *self.reads.values()) if one and not one.run]
 
 
 class FigureKeys(_Keys):
@@ -220,7 +230,13 @@ def _check_stage(study: Study, name: str) -> None:
             raise study.error('A run is named alone, and only as a start: from = { run = "NAME" }.', *place, "run")
         if selection.run in study.definition.stages:
             raise study.error("A stage has this name too, and its run would take the other's place.", *place, "run")
-    for selection in stage.selections:
+    try:
+        reads = stage.reads
+    except ValidationError:
+        raise study.error('A run of the study is named as in teacher = { stage = "NAME" }.', *place) from None
+    for key, selection in reads.items():
+        _check_selection(study, selection, *place, key)
+    for selection in (one for one in (*stage.parents, stage.settings) if one and not one.run):
         key = "settings" if selection is stage.settings else "from"
         if key == "from" and selection.source and selection.source not in study.definition.stages:
             problem = _unknown("stage", selection.source, study.definition.stages)

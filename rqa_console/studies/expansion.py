@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from engine.errors import FieldError, InputError
-from engine.spec import needs_of, parse_spec, spec_class
+from engine.spec import Spec, needs_of, parse_spec, spec_class
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, Outcomes, contests_among, entries, matching
 from rqa_console.studies.definition import Selection, Study, as_axes
@@ -84,6 +84,7 @@ class Expansion:
     contests: list[Contest] = field(init=False, default_factory=list)
     searches: dict[str, list[Contest]] = field(init=False, default_factory=dict)
     """For each stage that searches, the trials of each of its searches."""
+    _offered: dict[tuple[str, str], list[_Pick]] = field(init=False, default_factory=dict)
     _settled: set[str] = field(init=False, default_factory=set)
 
     def __post_init__(self) -> None:
@@ -146,7 +147,7 @@ class Expansion:
         if not cells:
             raise self.study.error(f"No run of {selection.source} matches this.", "stages", stage, key)
         if not selection.best:
-            return [_Pick(cell) for cell in (cells if key == "from" else [entry[0] for entry in entries(cells)])]
+            return [_Pick(cell) for cell in (cells if key != "settings" else [entry[0] for entry in entries(cells)])]
         if not all(cell.spec.val for cell in cells):
             raise self.study.error(f"{selection.best} has no val data to be judged on.", "stages", stage, key)
         per = [*selection.per, "leave_out"]  # Runs that leave out another data set were judged on this one.
@@ -154,7 +155,7 @@ class Expansion:
         for contest in contests_among(cells, per, self.outcomes):
             self.contests.append(contest)
             winner = contest.winner or contest.entries[0]
-            picks += [_Pick(cell, contest, per) for cell in (winner if key == "from" else winner[:1])]
+            picks += [_Pick(cell, contest, per) for cell in (winner if key != "settings" else winner[:1])]
         return picks
 
     def _axes(self, name: str, parent: _Pick, model: _Pick, case: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
@@ -221,18 +222,45 @@ class Expansion:
         renamed = {key: f"parent.{key}" if key in own else key for key in parent.labels}
         labels = {renamed[key]: value for key, value in parent.labels.items()} | own
         chosen = frozenset([*(renamed[key] for key in parent.chosen & renamed.keys()), *model.chosen & copied.keys()])
-        cell = Cell(name, fields, labels, spec, fingerprint, starts, parent.contests | model.contests, chosen=chosen)
-        if model.contest and cell.undecided and not any(parent.undecided for parent in parents):
+        read = self._read_by(name, fields, spec)
+        contests = parent.contests.union(model.contests, *(pick.contests for pick in read.values()))
+        reads = {key: pick.cell for key, pick in read.items() if pick.cell}
+        cell = Cell(name, fields, labels, spec, fingerprint, starts, contests, chosen=chosen, reads=reads)
+        if model.contest and cell.undecided and not read and not any(parent.undecided for parent in parents):
             rivals = [entry[0] for entry in model.contest.entries]
             outcomes = (self._identify(name, fields | self._copied(name, rival), starts)[1] for rival in rivals)
             if not any(rival.undecided for rival in rivals) and all(outcome in self._settled for outcome in outcomes):
                 return replace(cell, repeats=True)
         return cell
 
+    def _read_by(self, name: str, fields: Mapping[str, Any], spec: Spec) -> dict[str, _Pick]:
+        """For each field whose value is a selection, its one run that has the spec's seed, fold and left-out set."""
+        found = {}
+        for key, selection in self._selections_in(name, fields).items():
+            if (name, repr(selection)) not in self._offered:
+                self._offered[name, repr(selection)] = self._picks(selection, name, key)
+            picks = [
+                pick
+                for pick in self._offered[name, repr(selection)]
+                if all(pick.labels[one] == getattr(spec, one) for one in (*REPEATS, "leave_out") if one in pick.labels)
+            ]
+            if len(picks) != 1:
+                problem = f"{key} must be one run for each seed and fold, and this gives {len(picks)}."
+                raise self.study.error(f"{problem} Use best or where, or a stage that combines.", "stages", name, key)
+            found[key] = picks[0]
+        return found
+
+    def _selections_in(self, name: str, fields: Mapping[str, Any]) -> dict[str, Selection]:
+        """The stage's own, and those that came with copied settings."""
+        stages = self.study.definition.stages
+        earlier = [stages[one] for one in (*self.stages, name)] if dict in map(type, fields.values()) else []
+        return {k: one for s in earlier for k, one in s.reads.items() if fields.get(k) == (s.model_extra or {})[k]}
+
     def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[Cell | Input]) -> tuple[Any, str]:
         starts = [one.fingerprint if isinstance(one, Cell) else one.revision for one in parents] or self.outside_parents
         try:
-            spec = parse_spec({**fields, "recipe": self.study.definition.stages[name].recipe}, len(starts))
+            unread = dict.fromkeys(self._selections_in(name, fields), UNDECIDED)
+            spec = parse_spec({**fields, **unread, "recipe": self.study.definition.stages[name].recipe}, len(starts))
         except InputError as error:
             field_name = error.field if isinstance(error, FieldError) else ""
             if field_name in self.study.overrides:
@@ -241,5 +269,7 @@ class Expansion:
             from_defaults = field_name in self.study.definition.defaults.keys() - (stage.model_extra or {}).keys()
             place = ["defaults"] if from_defaults else ["stages", name]
             raise self.study.error(str(error), *place, *[field_name] * (field_name in fields)) from None
-        spec = self.catalog.resolve(spec)
+        # A run that is not pinned stands for itself by its name, so a fingerprint in its place gives the same identity.
+        read = {key: pick.cell.fingerprint for key, pick in self._read_by(name, fields, spec).items() if pick.cell}
+        spec = self.catalog.resolve(spec.model_copy(update=read))
         return spec, self.catalog.fingerprint(spec, starts)

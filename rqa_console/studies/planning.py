@@ -114,7 +114,7 @@ class Plan:
         left = {planned.cell for planned in self.runs if planned.state not in FINISHED}
         if not left or not self.catalog.model_bytes:
             return None if left else 0
-        parents = {parent for cell in self.cells for parent in cell.parents} & left
+        parents = {parent for cell in self.cells for parent in (*cell.parents, *cell.reads.values())} & left
         open_contests = [contest for contest in self._contests if contest.winner is None]
         winners = sum(len(contest.entries[0]) for contest in open_contests if contest.entries[0][0] not in parents)
         kept = len(left) if self.study.definition.keep_weights == "all" else min(len(left), len(parents) + winners)

@@ -49,7 +49,7 @@ def train(tmp_path, small, monkeypatch):
     """Executes a run in this process. It is asked to stop after the first event that `stop_after` accepts."""
     monkeypatch.setattr(meter, "SECONDS_BETWEEN_READINGS", 0)
 
-    def train(name="run", stop_after=lambda event: False, members=(), **fields):
+    def train(name="run", stop_after=lambda event: False, members=(), cache=None, **fields):
         fields = {"recipe": "finetune"} | small | fields
         spec = parse_spec({field: value for field, value in fields.items() if value is not None}, len(members))
         data = {split: named_files(list(map(Path, entries))) for split, entries in spec.data.items()}
@@ -57,7 +57,7 @@ def train(tmp_path, small, monkeypatch):
         trained.folder.mkdir(exist_ok=True)
         monitor = Monitor(trained.events.append, lambda: any(map(stop_after, trained.events[-3:])))
         starts = list(members) or [Path(spec.model)]
-        inputs = Inputs(spec.inputs(Lineage(starts, [], starts[0]), lambda mark, typed: Path(typed)), data)
+        inputs = Inputs(spec.inputs(Lineage(starts, [], starts[0]), lambda mark, typed: Path(typed)), data, cache)
         try:
             execute(spec, inputs, trained.folder, monitor)
         except (Stopped, RunError) as error:

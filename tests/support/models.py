@@ -63,3 +63,14 @@ def save_language_model(folder, family):
     config = transformers.AutoConfig.from_pretrained(save_model(folder, family, dropout=0))
     transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
     return folder
+
+
+def save_generator(folder):
+    """It writes nonsense, which differs from prompt to prompt."""
+    tokenizer = tokenizer_for("bert")
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2, "initializer_factor": 8.0}
+    config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, eos_token_id=3, **sizes)
+    torch.manual_seed(0)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -56,7 +56,7 @@ class _FileReader:
                 self._walk(Node(row, path, f"row {number}"))
         else:
             with open_text(path, self._options.encoding) as file:
-                if _is_table(path, file):
+                if is_table(path, file):
                     self._read_tables({"": partial(parse_table, file.read(), path)})
                 else:
                     for node in _top_nodes(file, path):
@@ -171,7 +171,7 @@ def _has_names(least: int, names: list[str]) -> bool:
     return sum(map(bool, names)) >= least
 
 
-def _is_table(path: Path, file: Any) -> bool:
+def is_table(path: Path, file: Any) -> bool:
     """By its suffix or, as the course's files have none, by its first character."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in TABLE_SUFFIXES or suffix in (".json", ".jsonl"):

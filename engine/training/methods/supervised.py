@@ -1,17 +1,21 @@
-"""Training toward the labelled answers, as `baseline` and `finetune` do."""
+"""Training toward the labelled answers, as `baseline` and `finetune` do, with a teacher or an adversary if asked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from engine.spec import SupervisedSpec
 from engine.training.batches import WindowPool
 from engine.training.freezing import freeze_lowest
 from engine.training.losses import loss_named
-from engine.training.method import Setup
+from engine.training.method import Setup, prefixed, under
+from engine.training.methods.adversary import Adversary
+from engine.training.methods.distillation import Teacher
 from engine.training.methods.mentions import QuestionPool, any_mention_loss
+from engine.training.mixing import weights_of
 from engine.training.shuffled import ShuffledTraining
 
 
@@ -22,17 +26,56 @@ class Supervised(ShuffledTraining[Any]):
         if spec.frozen_share:
             freeze_lowest(setup.reader.model, spec.frozen_share)
         self._window_loss = None if spec.draws_questions else loss_named(spec.loss)
-        super().__init__(spec, setup, (WindowPool if self._window_loss else QuestionPool)(list(setup.train.values())))
+        pool = (WindowPool if self._window_loss else QuestionPool)(list(setup.train.values()))
+        super().__init__(spec, setup, pool)
+        self._teacher = (
+            Teacher(spec, setup, pool, self.ever_drawn()) if spec.teacher and isinstance(pool, WindowPool) else None
+        )
+        self._adversary, self._adversary_weight = None, spec.adversary or 0.0
+        if spec.adversary is not None:
+            mixed = zip(setup.train, weights_of(spec.mix, list(setup.train)), strict=True)
+            self._adversary = Adversary(setup.reader, [name for name, passes in mixed if passes], spec.seed)
+            self.train_too(self._adversary.weights.values(), spec.adversary_lr)
+
+    @property
+    def _own_weights(self) -> dict[str, Tensor]:
+        return self._adversary.weights if self._adversary else {}
 
     def batch(self, steps_done: int) -> list[Any]:
+        if self._teacher:
+            return list(map(self._teacher.window, self.drawn(steps_done).tolist()))
         if self._window_loss:
             return super().batch(steps_done)
         random = np.random.default_rng([self.spec.seed, steps_done])
         return [question.thinned(self.spec.share_without_answer, random) for question in super().batch(steps_done)]
 
-    def backward(self, batch: Sequence[Any], steps_done: int) -> Tensor:
-        return self.backprop.backward(batch, lambda piece: self.losses(piece).sum() / len(batch))
+    def backward(self, batch: Sequence[Any], steps_done: int) -> dict[str, Tensor]:
+        def shares(piece: Sequence[Any]) -> dict[str, Tensor]:
+            return {name: values.sum() / len(batch) for name, values in self.metrics(piece).items()}
 
-    def losses(self, piece: Sequence[Any]) -> Tensor:
-        """The loss of each window or question in a piece of a batch."""
-        return self._window_loss(self.reader.read(piece)) if self._window_loss else any_mention_loss(self.reader, piece)
+        measured = self.backprop.backward_and_measure(batch, shares, self._own_weights.values())
+        # The logged loss leaves the contest with an adversary out, so that it compares with other runs'.
+        measured["loss"] = measured.pop("reader_loss", measured["loss"])
+        return measured
+
+    def metrics(self, piece: Sequence[Any]) -> dict[str, Tensor]:
+        """The loss and its parts, for each window or question in a piece of a batch."""
+        if not self._window_loss:
+            return {"loss": any_mention_loss(self.reader, piece)}
+        found = {"loss": self._window_loss(reading := self.reader.read(piece))}
+        if self._teacher:
+            found["loss"], found["teacher_loss"] = self._teacher.losses(reading, piece, found["loss"])
+        if self._adversary:
+            sureness, own, is_right = self._adversary.judge(reading)
+            found |= {"reader_loss": found["loss"], "adversary_loss": own, "adversary_accuracy": 100.0 * is_right}
+            found["loss"] = found["loss"] + self._adversary_weight * sureness + own
+        return found
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return super().state_dict() | prefixed("adversary", self._own_weights)
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        super().load_state_dict({name: value for name, value in state.items() if not name.startswith("adversary.")})
+        with torch.no_grad():
+            for name, weight in under("adversary", state).items():
+                self._own_weights[name].copy_(weight)

@@ -1,6 +1,6 @@
 """Everything that can be found wrong with a run before it is queued."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from engine.augment.wordnet import find_wordnet
 from engine.data.corrections import Corrections
 from engine.data.io.example_cache import read_cached
+from engine.data.io.passages import read_passages
 from engine.data.io.sources import named_files
 from engine.errors import InputError
 from engine.events import ACTIVE
@@ -38,6 +39,7 @@ class _Checked(NamedTuple):
     questions: int
     labelled: bool
     advice: str
+    for_passages: bool
 
 
 class Checker:
@@ -50,37 +52,43 @@ class Checker:
         self._paths: dict[Input, Path] = {}
         self._outcomes: dict[Hashable, str | None] = {}
 
-    def problems(self, spec: Spec) -> list[str]:
-        """Pin the spec's data, model and named inputs. It goes on past a problem, so that a study can be planned."""
+    def problems(self, spec: Spec, not_yet: Collection[str] = ()) -> list[str]:
+        """Pin the spec's data, model and named inputs. It goes on past a problem, so that a study can be planned.
+
+        The fields in `not_yet` name runs that a study has still to make.
+        """
         checks: list[tuple[Any, ...]] = [(self._pin_model, spec.model)] if spec.model else []
-        checks += [(self._pin_named, mark, getattr(spec, field)) for field, mark in spec.named_inputs.items()]
+        named = ((mark, getattr(spec, field)) for field, mark in spec.named_inputs.items() if field not in not_yet)
+        checks += [(self._pin_named, *one) for one in named]
         checks += [(find_wordnet,)] if spec.augmenter and spec.augmenter.needs_wordnet else []
         return self.data_problems(spec) + [problem for check in checks if (problem := self._once(*check))]
 
     def data_problems(self, spec: Spec) -> list[str]:
-        checks = ((entries, split != "train" or not spec.reads_passages_only) for split, entries in spec.data.items())
+        checks = ((data, spec.needs_answers(split), spec.reads_passages_of(split)) for split, data in spec.data.items())
         return [problem for check in checks if check[0] and (problem := self._once(self._pin_data, *check))]
 
     @explaining_plugin_faults()
-    def check_inputs(self, spec: Spec, lineage: Lineage[Input]) -> None:
-        """Let the recipe judge its data and inputs, once they are pinned."""
-        spec = self.catalog.resolve(spec)
+    def check_inputs(self, spec: Spec, lineage: Lineage[Input], stand_ins: Mapping[str, Input] | None = None) -> None:
+        """Let the recipe judge its data and inputs, once they are pinned. `stand_ins` are for runs yet to be made."""
+        spec, absent = self.catalog.resolve(spec), stand_ins or {}
+        inputs = spec.inputs(lineage, lambda mark, typed: absent.get(typed) or self.catalog.input_named(mark, typed))
         check_left_out(spec, self.catalog)
-        check_unseen(spec, self.catalog, self.influences_of(lineage.starts))
+        check_unseen(spec, self.catalog, self.influences_of([*lineage.starts, *chain(*inputs.values())]))
         spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
-        inputs = spec.inputs(lineage, self.catalog.input_named)
-        for run in filter(None, (find_run(self._workspace, source) for source in inputs.get(START, ()))):
-            spec.check_parent(stored_spec(run.record.spec))
+        for role, source in ((role, source) for role, sources in inputs.items() for source in sources):
+            if (role == START or source not in absent.values()) and (run := find_run(self._workspace, source)):
+                spec.check_source(role, stored_spec(run.record.spec))
         for source in chain(*inputs.values()):
             if source.kind == "run":
                 self._check_run(source)
         spec.check_inputs({role: list(map(self._stand_in, sources)) for role, sources in inputs.items()})
 
     def influences_of(self, starts: Sequence[Input]) -> Iterator[tuple[str, Data]]:
-        """Each run among `starts` and their ancestors, with the data that it learned from."""
+        """Each run among `starts`, and each that those read, with the data that it learned from."""
         for run in filter(None, (find_run(self._workspace, source) for source in starts)):
             yield f"run {run.id}", learned_from(run.record.spec, run.record.data)
-            yield from self.influences_of([start for start in run.record.starts if (start.run or 0) < run.id])
+            earlier = dict.fromkeys(chain(run.record.starts, *(run.record.inputs or {}).values()))
+            yield from self.influences_of([source for source in earlier if (source.run or 0) < run.id])
 
     def pin_run(self, typed: str) -> None:
         if not (run := self._run_named(typed)):
@@ -115,7 +123,7 @@ class Checker:
             )
         return self._paths[source]
 
-    def _pin_data(self, entries: Sequence[str], needs_answers: bool) -> None:
+    def _pin_data(self, entries: Sequence[str], needs_answers: bool, for_passages: bool) -> None:
         workspace = self._workspace
         paths = data_paths(workspace, entries)
         stored, files = tuple(_stored_name(workspace, path) for path in paths), named_files(paths)
@@ -123,12 +131,14 @@ class Checker:
         for name, path in files.items():
             if not path.is_file():
                 raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
-            if path not in self._files:
+            if path not in self._files or (self._files[path].for_passages and not for_passages):
                 self._on_task(f"checking {path.parent.name}/{path.name}")
-                dataset = read_cached(path, name, cache)
+                dataset = (read_passages if for_passages else read_cached)(path, name, cache)
                 facts = dataset.unanswerable > 0, dataset.own_cut, Corrections.of(dataset)
                 file = DataFile(name, workspace.portable(path), sha256_of(path), *facts)
-                self._files[path] = _Checked(file, len(dataset.examples), dataset.labelled, dataset.advice)
+                self._files[path] = _Checked(
+                    file, len(dataset.examples), dataset.labelled, dataset.advice, for_passages
+                )
                 self.catalog.sizes[file.sha256] = DataSize.of(dataset.examples)
             if needs_answers and not self._files[path].labelled:
                 raise without_answers(path, self._files[path].advice)
@@ -156,8 +166,10 @@ class Checker:
             if not path.is_file():
                 raise InputError(f"The {mark.role} must be a plain file, and {path} is not.")
             source = Input("file", self._workspace.portable(path), sha256_of(path))
-        elif mark.kind == "run or model" and (run := self._run_named(typed)):
+        elif mark.kind.startswith("run") and (run := self._run_named(typed)):
             source = Input("run", run.record.uuid, run.record.fingerprint, run.id)
+        elif mark.kind == "run":
+            raise InputError(f"{mark.role} must name a run, and there is no run {typed!r}. `rqa ls` lists them.")
         elif mark.kind == "run or model" and "/" not in typed and not is_folder(typed):
             raise InputError(f"The {mark.role} {typed!r} is no run in this workspace, and no model's name or folder.")
         else:

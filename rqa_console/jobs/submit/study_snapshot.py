@@ -93,8 +93,8 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     unpinned: set[Cell] = set()
     cells = Expansion(study, Catalog(named=dict(catalog.named))).cells
     for cell in cells:
-        problems |= dict.fromkeys(found := checker.problems(cell.spec))
-        if found or unpinned.intersection(cell.parents):
+        problems |= dict.fromkeys(found := checker.problems(cell.spec, cell.reads))
+        if found or unpinned.intersection([*cell.parents, *cell.reads.values()]):
             unpinned.add(cell)
             continue
         try:
@@ -102,7 +102,11 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
             if cell.root.existing_parents:
                 real = lineage_of(workspace, cell.root.existing_parents)
                 lineage = real if cell.root is cell else lineage._replace(first_model=real.first_model)
-            checker.check_inputs(cell.spec, lineage)
+            checker.check_inputs(
+                cell.spec, lineage, {one.fingerprint: start_behind(one) for one in cell.reads.values()}
+            )
+            for key, source in cell.reads.items():
+                cell.spec.check_source(cell.spec.named_inputs[key].role, source.spec)
             for parent in cell.parents:
                 cell.spec.check_parent(parent.spec)
         except InputError as error:

@@ -69,7 +69,7 @@ def submit_sweep(
             warn(f"{field} has no effect without {needs_of(type(cells[0].spec), field)}.")
     first = cells[0].spec
     own_data = "train" in axes and not any(map(names_the_benchmark, first.data["train"]))
-    if own_data and "val" not in axes and not first.folds:
+    if own_data and "val" not in axes and not first.folds and first.is_scored:
         warn(f"With no --val, it validates on the benchmark's {first.val[0]}. --folds uses your own data instead.")
     checker = Checker(workspace, on_task)
     for problem in (problem for cell in cells for problem in checker.problems(cell.spec)):

@@ -79,7 +79,9 @@ def tables_of(plan: Plan) -> list[TableKeys]:
         return plan.study.definition.tables
     probing = [name for name, cells in plan.stages.items() if any(probe_of(cell) != CLEAN for cell in cells)]
     tables = [TableKeys(title="Probes", stages=probing, columns="probe")] if probing else []
-    stages = [name for name in plan.study.definition.stages if name not in probing]
+    stages = [
+        name for name in plan.study.definition.stages if name not in probing and plan.stages[name][0].spec.is_scored
+    ]
     is_one_search = len(stages) == 1 and stages[0] in plan.searches and not plan.stages[stages[0]][0].spec.test
     if stages and not is_one_search:
         leaves_out = any(cell.spec.leave_out for cell in plan.cells)

@@ -7,11 +7,13 @@ from engine import run
 from engine.events import Prepared, Stepped
 from engine.run_files import CHECKPOINT
 from engine.spec import RECIPES, TrainingSpec, choices_of
-from tests.support.models import save_language_model
+from tests.support.models import save_generator, save_language_model
 
 
 def cases():
     for recipe, kind in RECIPES.items():
+        if not kind.is_scored:
+            continue
         yield pytest.param(recipe, {}, id=recipe)
         for name, field in kind.model_fields.items():
             if name not in (*TrainingSpec.model_fields, "augment", "edit_words", "edit_place", "clean", "probe"):
@@ -19,6 +21,9 @@ def cases():
                     if choice != field.default:
                         yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")
     yield pytest.param("finetune", {"augment": "rd", "edit_words": "function", "edit_place": "end"}, id="edits")
+    yield pytest.param("finetune", {"adversary": 0.1}, id="adversary")
+    for family in ("distilbert", "roberta"):
+        yield pytest.param("finetune", {"teacher": family}, id=f"teacher={family}")
 
 
 @pytest.fixture
@@ -33,6 +38,7 @@ def run_recipe(train, small, models, demo_data, tmp_path):
         fields = {field: value if field in kind.model_fields else None for field, value in fields.items()}
         if kind.joins_parents:
             fields |= {"model": None, "members": [models["distilbert"]] * 2}
+        chosen |= {"teacher": str(models[chosen["teacher"]])} if "teacher" in chosen else {}
         return train(name, stop_after, recipe=recipe, **fields | chosen)
 
     return run_recipe
@@ -72,6 +78,7 @@ def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, r
         ("reptile", {"meta_layers": "top"}),
         ("reptile", {"meta_gradient": "fomaml"}),
         ("mlm", {"next_sentence": True}),
+        ("finetune", {"adversary": 0.1, "teacher": "roberta"}),
     ],
     ids=str,
 )
@@ -100,3 +107,17 @@ def test_the_loss_scale_does_not_reach_the_outer_optimizer(pretend, run_recipe):
             float(v.norm()) for k, v in state.items() if "outer" in k and k.endswith("exp_avg") and v.ndim > 1
         ]
     assert moments["fp16"] == pytest.approx(moments["fp32"], rel=0.3)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_questions_are_generated(card, train, tmp_path, precision):
+    fields = {
+        "generator": str(save_generator(tmp_path / "t5")),
+        "min_f1": 0,
+        "limit": 2,
+        "lr": None,
+        "batch_size": None,
+    }
+    done = train(recipe="generate", precision=precision, **fields)
+    assert done.error is None
+    assert (done.folder / "best/questions.json").is_file()

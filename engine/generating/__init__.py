@@ -1,0 +1,1 @@
+"""Writing questions for unlabelled passages (Alberti et al., 2019)."""

@@ -1,0 +1,23 @@
+"""What a recipe that makes files is given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine.data.windows import WindowCutter, Windows
+from engine.model.device import Device
+from engine.model.ensemble import LoadedModel
+from engine.monitor import Monitor
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """A run's model, data and inputs. What it writes into the folder's `partial/` is kept with its weights."""
+
+    model: LoadedModel
+    device: Device
+    cutter: WindowCutter
+    train: Mapping[str, Windows]
+    inputs: Mapping[str, Sequence[Path]]
+    folder: Path
+    monitor: Monitor

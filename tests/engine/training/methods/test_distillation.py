@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from engine.data.examples import Example
+from engine.data.io.writing import write_squad
+from engine.data.windows import WindowCutter
+from engine.events import Progress, Stepped
+from engine.model.device import Device
+from engine.model.reader import Reader
+from engine.spec import parse_spec
+from engine.training.methods.distillation import distillation_loss
+from engine.training.methods.supervised import Supervised
+from engine.training.methods.teacher_logits import aligned, teacher_logits
+from tests.support.data import example
+from tests.support.models import save_model
+from tests.support.training import setup_of
+
+EXAMPLES = [example("the ship " * count + "left Oslo in 1802", "Oslo") for count in (1, 9, 30)]
+
+
+@pytest.mark.parametrize("temperature", [1, 1.5, 4])
+def test_a_students_loss_is_least_at_the_teachers_own_logits(temperature):
+    torch.manual_seed(0)
+    teacher, counts = torch.randn(3, 9, 2) * 3, torch.rand(3, 9, 1) < 0.8
+    student = teacher.clone().requires_grad_()
+    loss = distillation_loss(student, teacher, counts, temperature)
+    loss.sum().backward()
+    assert max(loss.abs().max(), student.grad.abs().max()) < 1e-5
+    for _ in range(20):
+        assert (distillation_loss(teacher + torch.randn(3, 9, 2), teacher, counts, temperature) > 0).all()
+
+
+def test_the_loss_worked_by_hand():
+    # At a temperature of 2, the teacher says (3/4, 1/4) and the student (1/2, 1/2). The third token does not count.
+    teacher = torch.tensor([2 * np.log(3), 0, 50.0]).float()[None, :, None].repeat(1, 1, 2)
+    loss = distillation_loss(torch.zeros(1, 3, 2), teacher, torch.tensor([[[True], [True], [False]]]), 2)
+    assert loss.item() == pytest.approx(4 * (0.75 * np.log(1.5) + 0.25 * np.log(0.5)))
+
+
+def test_across_tokenizers_starts_and_ends_go_by_their_characters():
+    # In "unhappy cats" the teacher has un|happy| cats, with the blank, and the student unh|appy|cat|s.
+    teacher, student = np.array([[0, 2], [2, 7], [7, 12]]), np.array([[0, 3], [3, 7], [8, 11], [11, 12]])
+    chances = np.array([[0.5, 0.1], [0.2, 0.3], [0.3, 0.6]], np.float32)
+    moved = np.exp(aligned(np.log(chances), teacher, student))
+    np.testing.assert_allclose(moved, [[0.7, 0.1], [0, 0.3], [0.3, 0], [0, 0.6]], rtol=1e-6)
+
+
+def test_a_model_that_teaches_itself_has_nothing_to_learn(load, tmp_path):
+    reader, _ = load()
+    windows = WindowCutter(reader.backend_tokenizer, 64, 8).cut(EXAMPLES)
+    spec = parse_spec({"recipe": "baseline", "teacher": "itself", "teacher_weight": 0.6})
+    plain = Supervised(parse_spec({"recipe": "baseline"}), setup_of(reader, {"": windows}))
+    taught = Supervised(spec, setup_of(reader, {"": windows}, teacher=tmp_path / "distilbert"))
+    gold, mixed = (method.backward(method.batch(0), 0) for method in (plain, taught))
+    assert mixed["teacher_loss"].item() == pytest.approx(0, abs=1e-5)
+    assert mixed["loss"].item() == pytest.approx(0.4 * gold["loss"].item(), rel=1e-4)
+
+
+def test_another_tokenizers_probabilities_land_on_the_same_characters(load, tmp_path):
+    student, _ = load("bert")
+    teacher = Reader.load(save_model(tmp_path / "teacher", "roberta"), Device(), 0, print)
+    ours, theirs = (WindowCutter(r.backend_tokenizer, 128, 8).cut(EXAMPLES[:1]) for r in (student, teacher))
+    (logits,) = teacher_logits(setup_of(student, {}, teacher=tmp_path / "teacher"), [(ours, 0)])
+    own = next(teacher.logits([[theirs[0]]]))[0]
+    assert len(ours[0]) < len(theirs[0])
+    np.testing.assert_allclose(logits[0], own[0], atol=1e-5)
+    inside = own[theirs[0].passage_places]
+    np.testing.assert_allclose(np.exp(logits[1:]).sum(0), np.exp(inside).sum(0), rtol=1e-4)
+    # "1802" is the student's last token, and the teacher's last four after a blank.
+    np.testing.assert_allclose(
+        np.exp(logits[-1]), [np.exp(inside[-5:, 0]).sum(), np.exp(inside[-4:, 1]).sum()], rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("family", ["distilbert", "roberta"])
+def test_unlabelled_questions_move_a_student_toward_its_teacher(train, models, tmp_path, family):
+    questions = [Example(str(n), f"Who is {n}?", f"Ada built the mill {n} in Oslo. It fell.") for n in range(16)]
+    write_squad(file := tmp_path / "questions.json", questions, labelled=False)
+    teacher = (
+        save_model(tmp_path / "teacher", family, dropout=0) if family == "roberta" else train("teacher").folder / "best"
+    )
+    done = train(train=file, teacher=str(teacher), epochs=15, empty_share=0, keep="last", eval_every=99)
+    steps = [event.all_metrics for event in done.all(Stepped)]
+    assert len(steps) == 30
+    assert all(metrics["loss"] == pytest.approx(metrics["teacher_loss"]) for metrics in steps)
+    assert np.mean(done.losses[-4:]) < 0.7 * np.mean(done.losses[:2])
+
+
+def test_the_teacher_is_asked_once_and_a_resume_is_exact(train, models, tmp_path):
+    def asked(run):
+        return any(event.task == "asking the teacher" for event in run.all(Progress))
+
+    fields = {"teacher": str(models["roberta"]), "cache": tmp_path / "cache", "epochs": 2}
+    first = train("broken", lambda event: isinstance(event, Stepped) and event.step == 2, **fields)
+    last, other_seed = train("broken", **fields), train("other", seed=1, **fields)
+    assert [asked(first), asked(last), asked(other_seed)] == [True, False, False]
+    for file in (tmp_path / "cache/teachers").rglob("*.npz"):
+        file.write_bytes(file.read_bytes()[:100])
+    whole = train("whole", **fields)
+    assert asked(whole)
+    assert (whole.weights, whole.losses) == (last.weights, first.losses + last.losses)
+
+
+def test_an_ensemble_teaches_its_mean_logits(train, load, small, tmp_path):
+    members = [small["model"], train("other").folder / "best"]
+    fields = dict.fromkeys(["model", "train", "lr", "batch_size"])
+    both = train("both", recipe="combine", members=list(map(Path, members)), **fields).folder / "best"
+    student, _ = load()
+    wanted = [(WindowCutter(student.backend_tokenizer, 64, 8).cut(EXAMPLES), 1)]
+    one, other, mean = (teacher_logits(setup_of(student, {}, teacher=Path(f)), wanted)[0] for f in (*members, both))
+    np.testing.assert_allclose(mean, (one + other) / 2, atol=1e-5)
+    assert not np.allclose(one, other, atol=1e-3)
