@@ -58,9 +58,8 @@ class Device:
                 stack.enter_context(sdpa_kernel(_ATTENTION_KERNELS))
             yield
 
-    def put(self, array: NDArray[Any]) -> torch.Tensor:
-        """Floats stay as they are, and all else becomes int64."""
-        tensor = torch.from_numpy(array) if array.dtype.kind == "f" else torch.from_numpy(array).long()
+    def put(self, array: NDArray[Any], dtype: torch.dtype = torch.int64) -> torch.Tensor:
+        tensor = torch.from_numpy(array).to(dtype)
         if self.kind == "cuda":  # A copy from pageable memory would wait for the GPU.
             return tensor.pin_memory().to("cuda", non_blocking=True)
         return tensor.to(self.kind)

@@ -10,6 +10,7 @@ from pathlib import Path
 from engine.errors import InputError
 from engine.files import check_folder_name, refuse_links, settle_on_disk
 from engine.model.inference_config import InferenceConfig, read_inference_config, write_inference_config
+from engine.run_files import QUESTIONS
 
 
 @contextmanager
@@ -28,8 +29,9 @@ def exported(
         shutil.rmtree(left, ignore_errors=True)  # An earlier export was killed.
     staging = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}.partial")
     try:
+        # Generated questions hold the user's passages, and an exported model may be published.
         with lock:  # So that `gc` does not take the weights meanwhile.
-            shutil.copytree(weights, staging, copy_function=shutil.copyfile)
+            shutil.copytree(weights, staging, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(QUESTIONS))
         # A run stored by the first release has no inference settings in its config.json.
         write_inference_config(staging, InferenceConfig(spec, read_inference_config(weights).knows_no_answer))
         yield staging

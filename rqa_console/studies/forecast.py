@@ -78,7 +78,7 @@ def timing_runs(plan: Plan) -> list[tuple[str, list[int], dict[str, Any]]]:
             own = {"val": (), "test": (), "keep": "last", "max_steps": steps, "epochs": steps}
             own["limit"] = min(_QUESTIONS_TO_TRAIN, spec.limit or _QUESTIONS_TO_TRAIN)
             fields = {name: value for name, value in spec.changed_fields().items() if name not in _NOT_IN_A_TIMING}
-            if cell.reads.keys() & fields.keys():  # Its teacher does not exist yet, and its own start will do for that.
-                fields["teacher"] = root.spec.model or str(parents[0])
+            # The runs that it reads do not exist yet, and its own start will do for them.
+            fields |= dict.fromkeys(cell.reads.keys() & fields.keys(), root.spec.model or str(parents[0]))
             found.setdefault((work.model, work.precision, True), (spec.recipe, parents, fields | start | own))
     return list(found.values())

@@ -12,7 +12,7 @@ GROUPS = ("Start", "Data", "Method", "Training", "Advanced")
 _PLACES = {
     "Start": ((RECIPE, NAME, FROM, "model"), ()),
     "Data": (SPLITS, ("limit", "shots", "folds", "fold", "leave_out", "mix", "language")),
-    "Method": ((), ("loss", "frozen_share")),
+    "Method": ((), ("loss", "frozen_share", "teacher", "adversary")),
     "Training": (
         ("epochs", "lr", "seed"),
         ("max_steps", "batch_size", "eval_every", "patience", "keep", "best_by", "eval_at_start"),

@@ -43,13 +43,15 @@ class Teacher:
     def losses(self, reading: Reading, windows: Sequence[TaughtWindow], gold: Tensor) -> tuple[Tensor, Tensor]:
         """Each window's whole loss, and the teacher's term alone. A window with no label has only that."""
         logits = np.full(reading.logits.shape, _NEVER, np.float32)
-        counts = np.zeros((*logits.shape[:2], 1), np.int64)
+        counts = np.zeros((*logits.shape[:2], 1), bool)
         for row, window in enumerate(windows):
             places = np.r_[0, window.passage_places]
-            logits[row, places], counts[row, places] = np.maximum(window.teacher_logits, _NEVER), 1
+            logits[row, places], counts[row, places] = np.maximum(window.teacher_logits, _NEVER), True
         put = self._device.put
-        taught = distillation_loss(reading.logits, put(logits), put(counts).bool(), self._spec.temperature)
-        share = put(np.array([self._spec.teacher_weight if w.has_label else 1 for w in windows], np.float32))
+        taught = distillation_loss(
+            reading.logits, put(logits, torch.float32), put(counts, torch.bool), self._spec.temperature
+        )
+        share = put(np.array([self._spec.teacher_weight if w.has_label else 1 for w in windows]), torch.float32)
         return share * taught + (1 - share) * gold, taught
 
 

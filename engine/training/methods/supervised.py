@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.model.reader import Reading
 from engine.spec import SupervisedSpec
 from engine.training.batches import WindowPool
 from engine.training.freezing import freeze_lowest
@@ -31,6 +32,8 @@ class Supervised(ShuffledTraining[Any]):
         self._teacher = (
             Teacher(spec, setup, pool, self.ever_drawn()) if spec.teacher and isinstance(pool, WindowPool) else None
         )
+        self._reading: Reading | None = None
+        """The forward pass that `losses` has just made, for the other terms to share."""
         self._adversary, self._adversary_weight = None, spec.adversary or 0.0
         if spec.adversary is not None:
             mixed = zip(setup.train, weights_of(spec.mix, list(setup.train)), strict=True)
@@ -58,11 +61,20 @@ class Supervised(ShuffledTraining[Any]):
         measured["loss"] = measured.pop("reader_loss", measured["loss"])
         return measured
 
-    def metrics(self, piece: Sequence[Any]) -> dict[str, Tensor]:
-        """The loss and its parts, for each window or question in a piece of a batch."""
+    def losses(self, piece: Sequence[Any]) -> Tensor:
+        """The loss of each window or question in a piece of a batch. A plug-in's method may replace it."""
         if not self._window_loss:
-            return {"loss": any_mention_loss(self.reader, piece)}
-        found = {"loss": self._window_loss(reading := self.reader.read(piece))}
+            return any_mention_loss(self.reader, piece)
+        self._reading = self.reader.read(piece)
+        return self._window_loss(self._reading)
+
+    def metrics(self, piece: Sequence[Any]) -> dict[str, Tensor]:
+        """Those losses with the teacher's and the adversary's terms, and the terms themselves."""
+        found, reading = {"loss": self.losses(piece)}, self._reading
+        self._reading = None
+        if not (self._teacher or self._adversary):
+            return found
+        reading = reading or self.reader.read(piece)
         if self._teacher:
             found["loss"], found["teacher_loss"] = self._teacher.losses(reading, piece, found["loss"])
         if self._adversary:

@@ -72,7 +72,8 @@ def test_from_plain_text_to_a_taught_student(rqa, lab, small, models, tmp_path):
     assert written["questions"] == len(lab.read_data("made.json")[0].examples) > 0
     assert rqa("data", "generate", "mills.txt", "-o", "again.json", *flags, "--json").json["run"] == 1
     assert Path("again.json").read_bytes() == Path("made.json").read_bytes()
-    assert rqa("show", 1).status == 0
+    assert rqa("show", 1).status == rqa("export", 1, "reader").status == 0
+    assert not Path("reader/questions.json").exists()
 
     Path("mine.toml").write_text(
         f"""

@@ -113,3 +113,15 @@ def test_an_ensemble_teaches_its_mean_logits(train, load, small, tmp_path):
     one, other, mean = (teacher_logits(setup_of(student, {}, teacher=Path(f)), wanted)[0] for f in (*members, both))
     np.testing.assert_allclose(mean, (one + other) / 2, atol=1e-5)
     assert not np.allclose(one, other, atol=1e-3)
+
+
+def test_a_plug_ins_own_loss_takes_the_gold_answers_share(load, tmp_path):
+    class Constant(Supervised):
+        def losses(self, piece):
+            return torch.full((len(piece),), 8.0)
+
+    reader, _ = load()
+    train = {"": WindowCutter(reader.backend_tokenizer, 64, 8).cut(EXAMPLES)}
+    spec = parse_spec({"recipe": "baseline", "teacher": "itself"})
+    method = Constant(spec, setup_of(reader, train, teacher=tmp_path / "distilbert"))
+    assert method.backward(method.batch(0), 0)["loss"].item() == pytest.approx(2, abs=1e-4)
