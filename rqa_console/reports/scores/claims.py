@@ -1,9 +1,10 @@
 """The verdict on a claim that one method beats another, or does not by more than a margin."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal, Self
 
 import numpy as np
@@ -84,25 +85,22 @@ class Contrast:
             return self.obstacle
         questions, seeds = len(self.comparison.questions), max(len(row.side.runs) for row in self.comparison.rows)
 
-        def least(more_passages: bool, more_seeds: bool) -> float | None:
-            for factor in _FACTORS:
-                then = self.estimate.scaled(factor if more_passages else 1, factor if more_seeds else 1)
+        def least(factors: Iterable[tuple[float, float]]) -> str | None:
+            """Each is a factor for the questions, and one for the seeds."""
+            for more_questions, more_seeds in sorted(factors, key=math.prod):
+                then = self.estimate.scaled(more_questions, more_seeds)
                 if abs(self.lead) > then.reach(self.tail) + then.reach(1 - _POWER):
-                    return factor
+                    rounded = float(f"{questions * more_questions:.2g}")
+                    needs = {
+                        f"{rounded:,.0f} questions": more_questions,
+                        f"{round(seeds * more_seeds)} seeds": more_seeds,
+                    }
+                    return " and ".join(need for need, factor in needs.items() if factor > 1)
             return None
 
-        def as_questions(factor: float) -> str:
-            return f"{float(f'{questions * factor:.2g}'):,.0f} questions"
-
-        def as_seeds(factor: float) -> str:
-            return f"{math.ceil(seeds * factor)} seeds"
-
-        ways = [as_questions(factor)] if (factor := least(True, False)) else []
-        ways += [as_seeds(factor)] if self.estimate.seeds and (factor := least(False, True)) else []
-        if not ways and self.estimate.seeds and (factor := least(True, True)):
-            ways = [f"{as_questions(factor)} and {as_seeds(factor)}"]
-        if ways:
-            return f"About {' or '.join(ways)} would settle it."
+        alone = least(product(_FACTORS, [1])), least(product([1], _FACTORS))
+        if way := " or ".join(filter(None, alone)) or least(product(_FACTORS, _FACTORS)):
+            return f"About {way} would settle it."
         line = "0" if self.margin is None else "the margin"
         return (
             f"The difference is so near {line} that {_FACTORS[-1]} times the questions and seeds would not settle it."
