@@ -23,13 +23,13 @@ class Augmented:
     dropped: int
     """How many copies were left out because cleaning left nothing of their answers."""
     unedited: int = 0
-    """How many copies are their originals over again, since the operations found no word to edit."""
+    """How many copies are their originals over again, with a class or a place to keep to."""
 
     @property
     def problems(self) -> list[str]:
         found = {
             "copies dropped, as cleaning left no answer": self.dropped,
-            "copies left as they were, for want of a word that edit_words and edit_place allow": self.unedited,
+            "copies left as they were, as edit_words and edit_place allow few of their words or none": self.unedited,
         }
         return [f"{problem}: {count:,}" for problem, count in found.items() if count]
 

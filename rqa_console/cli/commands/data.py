@@ -179,7 +179,9 @@ def augment(
     if augmented.dropped:
         warn(f"Cleaning left nothing of the answer in {augmented.dropped:,} copies, which were dropped.")
     if augmented.unedited:
-        warn(f"{augmented.unedited:,} copies are as they were: the edit found no word of that class in that place.")
+        warn(
+            f"{augmented.unedited:,} copies are as they were: few of their words, or none, are of that class and place."
+        )
     say(f"Wrote {counted(len(augmented.examples), 'question')} to {output}.")
     if as_json:
         show_json({"questions": len(augmented.examples), "dropped": augmented.dropped, "file": str(output.absolute())})
