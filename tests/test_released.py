@@ -27,7 +27,8 @@ of_every_recipe = pytest.mark.parametrize("listed_then", WITH_EVERY_RECIPE, indi
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def listed_then(request, workspace):
     with tarfile.open(request.param) as archive:
-        archive.extractall(workspace.root, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python 3.11.2 has no filters.
+        archive.extractall(workspace.root)
     return json.loads((workspace.root / "ls.json").read_text())
 
 
