@@ -41,7 +41,9 @@ class Contents:
 
     @property
     def title(self) -> str:
-        return self.keys.title + " (scaled down)" * bool(self.plan.study.overrides)
+        changed = self.plan.study.overrides.keys()
+        mark = " (scaled down)" if changed & {"limit", "max_steps"} else " (changed)"
+        return self.keys.title + mark * bool(changed)
 
     def entries_of(self, stages: Iterable[str | None]) -> list[Entry]:
         return entries(cell for stage in dict.fromkeys(stages) if stage for cell in self._cells(stage))

@@ -93,6 +93,14 @@ def test_a_report_says_that_it_is_scaled_down_and_unfinished(study, paused, rqa)
         assert all(text in printed for text in ("Scaled down", "limit=8", "0 of 4 runs", "12.5"))
 
 
+@pytest.mark.parametrize(
+    ("flags", "marks"), [([], []), (["--limit", 8], ["(scaled down)"]), (["--set", "clip=2"], ["(changed)"])]
+)
+def test_a_table_is_called_scaled_down_only_when_its_runs_are_cut_short(study, rqa, flags, marks):
+    title = rqa("study", "report", study, *flags, "--json").json["tables"][0]["title"]
+    assert [mark for mark in ("(scaled down)", "(changed)") if mark in title] == marks
+
+
 @pytest.mark.slow
 def test_a_failed_run_leaves_the_others_to_finish(study, rqa):
     edit(study, "[0.0, 3e-3]", "[1e30, 3e-3]")
