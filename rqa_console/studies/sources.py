@@ -11,8 +11,9 @@ from engine.errors import InputError
 from engine.spec import SPLITS, parse_spec
 from rqa_console.reports.typed import typed_fields
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.definition import Axes, Study, parse_study
+from rqa_console.studies.definition import Axes, Study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.parsing import parse_study
 from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.views import Run
 

@@ -176,12 +176,8 @@ def augment(
         _show_previews(lab.preview_augmentation(*data, **fields), as_json)
         return
     augmented = lab.augment(*data, output=output, **fields)
-    if augmented.dropped:
-        warn(f"Cleaning left nothing of the answer in {augmented.dropped:,} copies, which were dropped.")
-    if augmented.unedited:
-        warn(
-            f"{augmented.unedited:,} copies are as they were: few of their words, or none, are of that class and place."
-        )
+    for problem in augmented.problems:
+        warn(problem)
     say(f"Wrote {counted(len(augmented.examples), 'question')} to {output}.")
     if as_json:
         show_json({"questions": len(augmented.examples), "dropped": augmented.dropped, "file": str(output.absolute())})

@@ -15,9 +15,10 @@ from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.enqueue import lineage_for
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
-from rqa_console.studies.definition import Study, parse_study
+from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.leaving_out import check_unseen, influences_on
+from rqa_console.studies.parsing import parse_study
 from rqa_console.workspace.inputs import lineage_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_pinned

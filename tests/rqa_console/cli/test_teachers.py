@@ -7,7 +7,7 @@ import pytest
 
 from engine.errors import InputError
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.definition import parse_study
+from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from tests.support.models import save_generator
 

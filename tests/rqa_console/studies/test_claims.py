@@ -9,7 +9,7 @@ from engine.errors import InputError
 from rqa_console.lab.reports import graded, runs_by_id
 from rqa_console.reports.scores.statistics import estimate, student_quantile
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.definition import parse_study
+from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from rqa_console.studies.report import incomparable, report
 from rqa_console.studies.sources import read_study

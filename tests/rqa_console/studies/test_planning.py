@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.definition import parse_study
+from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from rqa_console.studies.sources import read_study
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from engine.errors import InputError
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.definition import parse_study
+from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from rqa_console.studies.search import Range
 from tests.support.processes import processes_of

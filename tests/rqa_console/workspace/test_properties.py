@@ -16,8 +16,8 @@ from rqa_console.lab import Lab
 from rqa_console.reports.provenance import facts, repeat_command
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.definition import parse_study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.sources import BUNDLED
 from rqa_console.workspace.run_folder import RunFolder
 from tests.support.runs import add, ended_run, scores
