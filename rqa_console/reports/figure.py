@@ -21,6 +21,8 @@ class Series:
     points: Points
     published: Points = ()
     joined: bool = True
+    intervals: Sequence[tuple[float, float]] = ()
+    """For each point, if given, the ends of its interval."""
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,8 @@ def _draw_lines(panel: Panel, axes: Axes) -> dict[str, Artist]:
             line = f"{marker}-" if len(series.points) <= _MAX_POINTS_TO_MARK else "-"
             line, size = (line, 4) if series.joined else (marker, 6)
             (legend[series.label],) = axes.plot(*zip(*series.points, strict=True), line, color=colour, markersize=size)
+        for (x, _), ends in zip(series.points, series.intervals, strict=False):
+            axes.vlines(x, *ends, color=colour, linewidth=1, alpha=0.6)
         if series.published:
             axes.plot(*zip(*series.published, strict=True), marker, color=colour, fillstyle="none", markersize=8)
     legend |= _draw_levels(panel.levels, axes)

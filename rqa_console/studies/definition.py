@@ -13,6 +13,8 @@ from engine.spec.marks import marks_of
 from rqa_console.studies.search import SearchKeys, Space, dimension
 
 MAX_CLAIMS = 100
+MINUTES = "minutes"
+"""As a figure's x: the time that a row's runs took."""
 
 Axes = Mapping[str, Sequence[Any]]
 """The values that each field takes."""

@@ -10,6 +10,7 @@ from engine.errors import InputError
 from engine.spec import Decoder, spec_class
 from engine.validation import did_you_mean, problems_in
 from rqa_console.studies.definition import (
+    MINUTES,
     Axes,
     ClaimKeys,
     Definition,
@@ -154,7 +155,7 @@ def _check_table(study: Study, index: int) -> None:
     _require_fields(study, table.by, *place, "by")
     if table.figure:
         _require_stages(study, table.figure.levels, *place, "figure")
-        _require_fields(study, {table.figure.x or ""} - {"", table.columns or ""}, *place, "figure")
+        _require_fields(study, {table.figure.x or ""} - {"", table.columns or MINUTES}, *place, "figure")
         if not table.columns and (table.figure.kind == "heat" or not table.figure.x):
             raise study.error('A figure needs x = "FIELD", or the table needs columns = "dataset".', *place, "figure")
     for key in {"published", "also_course", "cost"} & table.model_fields_set if table.columns else ():

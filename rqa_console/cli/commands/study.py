@@ -42,6 +42,8 @@ Assignments = Annotated[
 ]
 Limit = Annotated[str | None, typer.Option(metavar="N", help="Use only N questions of each data set.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME_OR_FOLDER", help="The encoder of runs with no parent.")]
+Train = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Your own data, for every run that trains.")]
+Val = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Your own data, for every run to be scored on.")]
 
 
 @app.command()
@@ -51,6 +53,8 @@ def plan(
     assignments: Assignments = None,
     limit: Limit = None,
     model: Model = None,
+    train: Train = None,
+    val: Val = None,
     backend: Backend = None,
     timed: Annotated[bool, typer.Option("--time", help="First time a few steps of each model.")] = False,
     as_json: AsJson = False,
@@ -59,7 +63,7 @@ def plan(
     from rqa_console.studies import outline
 
     lab = open_lab(context)
-    planned = lab.plan_study(study, _overrides(assignments, limit, model))
+    planned = lab.plan_study(study, _overrides(assignments, limit=limit, model=model, train=train, val=val))
     _warn_of_tables(planned)
     if timed:
         lab.time_study(planned, backend)
@@ -77,13 +81,16 @@ def run(
     assignments: Assignments = None,
     limit: Limit = None,
     model: Model = None,
+    train: Train = None,
+    val: Val = None,
     backend: Backend = None,
     notify: Notify = None,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
     """Queue what is missing, resume what has stopped, and follow it."""
-    _run(open_lab(context), study, _overrides(assignments, limit, model), backend, detach, as_json, notify)
+    overrides = _overrides(assignments, limit=limit, model=model, train=train, val=val)
+    _run(open_lab(context), study, overrides, backend, detach, as_json, notify)
 
 
 @app.command()
@@ -103,6 +110,8 @@ def report(
     assignments: Assignments = None,
     limit: Limit = None,
     model: Model = None,
+    train: Train = None,
+    val: Val = None,
     kind: Format = None,
     destination: Annotated[
         str | None,
@@ -116,9 +125,10 @@ def report(
     as_json: AsJson = False,
 ) -> None:
     """Show a study's tables and figures, from whatever has finished."""
+    overrides = _overrides(assignments, limit=limit, model=model, train=train, val=val)
     if page := page_in(destination, kind, as_json):
         lab = open_lab(context)
-        write_page(lab.study_page(lab.current_plan(study, _overrides(assignments, limit, model), strict=True)), page)
+        write_page(lab.study_page(lab.current_plan(study, overrides, strict=True)), page)
         return
     path = Path(destination).expanduser() if destination else None
     is_file = path and not path.is_dir() and path.suffix.lower() in (*SUFFIXES.values(), *FIGURE_SUFFIXES)
@@ -126,7 +136,7 @@ def report(
     if folder:
         check_folder_name(folder)
     output = Output.of(as_json, kind, None if folder or picture else destination)
-    made = open_lab(context).report_study(study, _overrides(assignments, limit, model))
+    made = open_lab(context).report_study(study, overrides)
     if picture:
         figures = [section.figure for section in made.sections if section.figure]
         if len(figures) != 1:
@@ -148,11 +158,10 @@ def demo(context: typer.Context, backend: Backend = None, as_json: AsJson = Fals
     _run(open_lab(context), "demo", {}, backend, detach=False, as_json=as_json)
 
 
-def _overrides(assignments: Sequence[str] | None, limit: str | None, model: str | None) -> dict[str, list[Any]]:
+def _overrides(assignments: Sequence[str] | None, **flags: str | Sequence[str] | None) -> dict[str, list[Any]]:
     from rqa_console.reports.typed import parse_axes
 
-    flags = [(field, value) for field, value in (("limit", limit), ("model", model)) if value is not None]
-    return parse_axes(flags, assignments or [])
+    return parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
 
 
 def _run(

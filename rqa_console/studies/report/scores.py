@@ -21,7 +21,10 @@ from rqa_console.reports.scores.grid import INTERVALS_NOTE
 from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import Cell, Entry
+from rqa_console.studies.definition import MINUTES
 from rqa_console.studies.report.section import Contents, Section
+
+_MINUTES_NOTE = "Minutes cover a run and the runs that it is made from, evaluations included."
 
 
 class _Scores(NamedTuple):
@@ -54,7 +57,7 @@ def score_section(contents: Contents) -> Section:
     notes = list(scores.notes)
     if unmatched := keys.published.keys() - set(names.values()):
         notes.append(f"No row matches these published figures: {', '.join(sorted(unmatched))}.")
-    notes += ["Minutes cover a run and the runs that it is made from, evaluations included."] * keys.cost
+    notes += [_MINUTES_NOTE] * keys.cost
     table = Table(contents.title, columns, rows, notes)
     section = contents.section(table, contents.entries, _figure(contents, scores), Verdict())
     comparison, *others = {id(one): one for one in scores.comparisons.values()}.values() or [None]
@@ -117,21 +120,29 @@ def _compared(contents: Contents, reference: Sequence[Entry], listed: Sequence[E
 
 
 def _figure(contents: Contents, scores: _Scores) -> Figure | None:
-    """Lines over a number, or else bars."""
+    """Points over the minutes, lines over another number, or else bars."""
     keys = contents.keys
     if not keys.figure or not (x := keys.figure.x) or not any(entry[0] in scores.rows for entry in contents.entries):
         return None
     fields = keys.by or contents.fields(contents.entries)
-    numbered = [entry for entry in contents.entries if isinstance(entry[0].value(x), int | float)]
-    as_bars = keys.figure.kind == "bars" or not numbered
-    series: dict[str, list[Entry]] = {}
-    for entry in contents.entries if as_bars else sorted(numbered, key=lambda entry: entry[0].value(x)):
-        series.setdefault(_name(entry, [name for name in fields if name != x]), []).append(entry)
     decoder = next(iter(scores.comparisons.values())).decoder
 
     def levels(metric: str) -> dict[str, float]:
         return {e[0].name: getattr(scores.rows[e[0]], metric) for e in _levels(contents) if e[0] in scores.rows}
 
+    if x == MINUTES:
+        points = [
+            Series(_name(e, fields), [(_minutes(contents, e), own.value)], joined=False, intervals=[own[1:]])
+            for e in contents.entries
+            if (own := _bar(e, scores))
+        ]
+        by_cost = Panel(MINUTES, f"F1 ({decoder} decoder)", points, levels("f1"))
+        return Figure(contents.title, [by_cost], [*contents.caveats, INTERVALS_NOTE, _MINUTES_NOTE])
+    numbered = [entry for entry in contents.entries if isinstance(entry[0].value(x), int | float)]
+    as_bars = keys.figure.kind == "bars" or not numbered
+    series: dict[str, list[Entry]] = {}
+    for entry in contents.entries if as_bars else sorted(numbered, key=lambda entry: entry[0].value(x)):
+        series.setdefault(_name(entry, [name for name in fields if name != x]), []).append(entry)
     if as_bars:
         bars = [{shown(e[0].value(x)) or "none": _bar(e, scores) for e in some} for some in series.values()]
         categories = list(dict.fromkeys(category for own in bars for category in own))

@@ -41,6 +41,7 @@ stages = ["final", "both"]
 against = "final"
 also_course = true
 cost = true
+figure = {{ x = "minutes" }}
 """
 
 
@@ -81,6 +82,10 @@ def test_settings_are_chosen_on_pooled_folds_and_the_reported_questions_stay_cle
     course = next(s["f1"] for s in lab.run(7).results if (s["dataset"], s["decoder"]) == ("all", "course"))
     assert ("Tuned" in results["columns"], results["rows"][1]["F1 (course)"]) == (False, pytest.approx(course))
     assert results["rows"][1]["Minutes"] > results["rows"][0]["Minutes"] > 0
+    (panel,) = lab.report_study("s.toml").sections[1].figure.panels
+    drawn = {series.label: series.points for series in panel.series}
+    assert drawn == {row["stage"]: [pytest.approx((row["Minutes"], row["F1"]))] for row in results["rows"]}
+    assert all(series.intervals[0][0] <= series.points[0][1] <= series.intervals[0][1] for series in panel.series)
 
 
 @pytest.mark.slow
