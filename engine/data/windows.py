@@ -39,6 +39,8 @@ class Window:
     answer: tuple[int, int]
     """First and last token of the answer; the window's first token where it does not hold the whole answer."""
     dataset: str = field(default="", kw_only=True)
+    index: int = field(default=-1, kw_only=True)
+    """Its place among that data set's windows."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -86,7 +88,7 @@ class Windows:
         passage_start = len(ids) - len(self._template.after) - length
         start, end = (arrays.answer_tokens[example] - first).tolist()
         answer = (passage_start + start, passage_start + end) if start >= 0 and end < length else (0, 0)
-        return Window(ids, segments, passage_start, length, answer, dataset=self.dataset)
+        return Window(ids, segments, passage_start, length, answer, dataset=self.dataset, index=int(index))
 
     def trainable(self) -> Ints:
         """Indices of the windows to train on: all but those of examples whose answer no window holds."""

@@ -240,8 +240,8 @@ class SupervisedSpec(ShuffledSpec):
 
     @model_validator(mode="after")
     def _draws_windows_where_it_must(self) -> Self:
-        if self.draws_questions and (self.teacher or self.adversary is not None):
-            raise ValueError("a teacher and an adversary work on single windows, and so cannot go with loss=mentions")
+        if self.draws_questions and self.adversary is not None:
+            raise ValueError("an adversary works on single windows, and so cannot go with loss=mentions")
         return self
 
     def needs_answers(self, split: str) -> bool:

@@ -98,6 +98,11 @@ class WindowPool:
         """A window's data set, and its index there."""
         return self._windows[int(self._part[index])], int(self._index[index])
 
+    def windows_of(self, index: int) -> tuple[Windows, range]:
+        """The same, in the form that a pool of questions gives."""
+        windows, place = self.locate(index)
+        return windows, range(place, place + 1)
+
     def passage_of(self, index: int) -> str:
         windows, place = self.locate(index)
         return windows.passage_of(place)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from engine.data.spans import mentions
 from engine.data.windows import Window, Windows
-from engine.model.reader import Reader
+from engine.model.device import Device
 from engine.training.batches import Stratum
 
 # A question's windows are all in memory at once.
@@ -29,6 +29,7 @@ class Question:
     """A question's windows. Its length is in tokens."""
 
     windows: Sequence[MarkedWindow]
+    has_label: bool = True
 
     def __len__(self) -> int:
         return sum(map(len, self.windows))
@@ -37,8 +38,10 @@ class Question:
         """Keeps the windows with the labelled place, then those with a mention, then some of the others."""
         shuffled = [self.windows[index] for index in random.permutation(len(self.windows))]
         shuffled.sort(key=lambda window: (window.answer == _NO_ANSWER, not window.mentions))
-        if not shuffled[0].mentions:  # Each window must say "no answer" by itself, so they share no softmax.
-            return replace(self, windows=[replace(shuffled[0], mentions=[_NO_ANSWER])])
+        if not shuffled[0].mentions:
+            # Each window must say "no answer" by itself, so they share no softmax. With no label, a teacher decides.
+            others = [] if self.has_label else shuffled[1:MAX_WINDOWS]
+            return replace(self, windows=[replace(shuffled[0], mentions=[_NO_ANSWER]), *others])
         kept = [window for window in shuffled if window.mentions or random.random() < share_without_mention]
         return replace(self, windows=kept[:MAX_WINDOWS])
 
@@ -52,39 +55,46 @@ class QuestionPool:
         self._part = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
 
     def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
-        """Each data set's questions with an answer, and those without."""
+        """Each data set's questions with an answer, and those without. An unlabelled one may have an answer."""
         found = []
         for part, (windows, weight) in enumerate(zip(self._datasets, weights, strict=True)):
             members = np.flatnonzero(self._part == part)
-            answered = np.isin(self._example[members], windows.example_of[windows.hold_answers()])
+            may_hold = windows.hold_answers() | windows.lack_labels()
+            answered = np.isin(self._example[members], windows.example_of[may_hold])
             found += [Stratum(members[answered], weight), Stratum(members[~answered], weight * share_without_answer)]
         return found
 
-    def __getitem__(self, index: int) -> Question:
+    def windows_of(self, index: int) -> tuple[Windows, range]:
+        """A question's data set, and the indices of its windows there."""
         windows, number = self._datasets[self._part[index]], self._example[index]
-        example = windows.examples[number]
+        return windows, range(*np.searchsorted(windows.example_of, [number, number + 1]))
+
+    def __getitem__(self, index: int) -> Question:
+        windows, rows = self.windows_of(index)
+        example = windows.examples[self._example[index]]
         places = {*example.spans, *(span for text in example.answers for span in mentions(example.passage, text))}
         marked = []
-        for row in range(*np.searchsorted(windows.example_of, [number, number + 1])):
+        for row in rows:
             w = windows[row]
             found = sorted(
                 {w.answer, *(windows.tokens_of(row, place) or _NO_ANSWER for place in places)} - {_NO_ANSWER}
             )
-            marked.append(
-                MarkedWindow(w.ids, w.segments, w.passage_start, w.passage_length, w.answer, found, dataset=w.dataset)
-            )
-        return Question(marked)
+            layout = w.ids, w.segments, w.passage_start, w.passage_length, w.answer
+            marked.append(MarkedWindow(*layout, found, dataset=w.dataset, index=row))
+        return Question(marked, example.has_label)
 
 
-def any_mention_loss(reader: Reader, questions: Sequence[Question]) -> Tensor:
-    """Each question's loss. One softmax spans its windows, as the decoder compares them, and any mention is right."""
-    put = reader.device.put
+def any_mention_loss(logits: Tensor, questions: Sequence[Question], device: Device) -> Tensor:
+    """Each question's loss. One softmax spans its windows, as the decoder compares them, and any mention is right.
+
+    `logits` are those of all their windows in turn, shaped (windows, width, 2).
+    """
+    put = device.put
     windows = [window for question in questions for window in question.windows]
     owner = np.repeat(range(len(questions)), [len(question.windows) for question in questions])  # (windows,)
     owns = put(owner == np.arange(len(questions))[:, None]).bool()  # (questions, windows)
     # Each mention's window, first token and last token: three of (mentions,)
     row, first, last = put(np.array([(i, *place) for i, w in enumerate(windows) for place in w.mentions])).T
-    logits = reader.read(windows).logits  # (windows, width, 2)
     of_all = torch.where(owns[..., None], logits.logsumexp(1), -torch.inf).logsumexp(1)  # (questions, 2)
     scores = logits[row, first, 0] + logits[row, last, 1]  # (mentions,)
     of_mentions = torch.where(owns[:, row], scores, -torch.inf).logsumexp(1)  # (questions,)

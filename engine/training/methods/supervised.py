@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.data.windows import Window
 from engine.model.reader import Reading
 from engine.spec import SupervisedSpec
 from engine.training.batches import WindowPool
@@ -29,9 +30,10 @@ class Supervised(ShuffledTraining[Any]):
         self._window_loss = None if spec.draws_questions else loss_named(spec.loss)
         pool = (WindowPool if self._window_loss else QuestionPool)(list(setup.train.values()))
         super().__init__(spec, setup, pool)
-        self._teacher = (
-            Teacher(spec, setup, pool, self.ever_drawn()) if spec.teacher and isinstance(pool, WindowPool) else None
-        )
+        self._teacher = None
+        if spec.teacher:
+            drawn = map(pool.windows_of, sorted(self.ever_drawn()))
+            self._teacher = Teacher(spec, setup, [(windows, index) for windows, own in drawn for index in own])
         self._reading: Reading | None = None
         """The forward pass that `losses` has just made, for the other terms to share."""
         self._adversary, self._adversary_weight = None, spec.adversary or 0.0
@@ -45,8 +47,6 @@ class Supervised(ShuffledTraining[Any]):
         return self._adversary.weights if self._adversary else {}
 
     def batch(self, steps_done: int) -> list[Any]:
-        if self._teacher:
-            return list(map(self._teacher.window, self.drawn(steps_done).tolist()))
         if self._window_loss:
             return super().batch(steps_done)
         random = np.random.default_rng([self.spec.seed, steps_done])
@@ -63,10 +63,17 @@ class Supervised(ShuffledTraining[Any]):
 
     def losses(self, piece: Sequence[Any]) -> Tensor:
         """The loss of each window or question in a piece of a batch. A plug-in's method may replace it."""
-        if not self._window_loss:
-            return any_mention_loss(self.reader, piece)
-        self._reading = self.reader.read(piece)
-        return self._window_loss(self._reading)
+        self._reading = self._read(piece)
+        if self._window_loss:
+            return self._window_loss(self._reading)
+        return any_mention_loss(self._reading.logits, piece, self.reader.device)
+
+    def _groups(self, piece: Sequence[Any]) -> list[Sequence[Window]]:
+        """The windows that share a softmax."""
+        return [[item] if self._window_loss else item.windows for item in piece]
+
+    def _read(self, piece: Sequence[Any]) -> Reading:
+        return self.reader.read([window for group in self._groups(piece) for window in group])
 
     def metrics(self, piece: Sequence[Any]) -> dict[str, Tensor]:
         """Those losses with the teacher's and the adversary's terms, and the terms themselves."""
@@ -74,9 +81,11 @@ class Supervised(ShuffledTraining[Any]):
         self._reading = None
         if not (self._teacher or self._adversary):
             return found
-        reading = reading or self.reader.read(piece)
+        reading = reading or self._read(piece)
         if self._teacher:
-            found["loss"], found["teacher_loss"] = self._teacher.losses(reading, piece, found["loss"])
+            found["loss"], found["teacher_loss"] = self._teacher.losses(
+                reading.logits, self._groups(piece), found["loss"]
+            )
         if self._adversary:
             sureness, own, is_right = self._adversary.judge(reading)
             found |= {"reader_loss": found["loss"], "adversary_loss": own, "adversary_accuracy": 100.0 * is_right}

@@ -24,6 +24,7 @@ def cases():
     yield pytest.param("finetune", {"adversary": 0.1}, id="adversary")
     for family in ("distilbert", "roberta"):
         yield pytest.param("finetune", {"teacher": family}, id=f"teacher={family}")
+    yield pytest.param("finetune", {"teacher": "roberta", "loss": "mentions"}, id="teacher with mentions")
 
 
 @pytest.fixture
@@ -79,6 +80,7 @@ def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, r
         ("reptile", {"meta_gradient": "fomaml"}),
         ("mlm", {"next_sentence": True}),
         ("finetune", {"adversary": 0.1, "teacher": "roberta"}),
+        ("finetune", {"loss": "mentions", "teacher": "roberta"}),
     ],
     ids=str,
 )

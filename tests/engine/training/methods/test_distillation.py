@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -48,15 +49,42 @@ def test_across_tokenizers_starts_and_ends_go_by_their_characters():
     np.testing.assert_allclose(moved, [[0.7, 0.1], [0, 0.3], [0.3, 0], [0, 0.6]], rtol=1e-6)
 
 
-def test_a_model_that_teaches_itself_has_nothing_to_learn(load, tmp_path):
+@pytest.mark.parametrize("loss", ["window", "mentions"])
+def test_a_model_that_teaches_itself_has_nothing_to_learn(load, tmp_path, loss):
     reader, _ = load()
     windows = WindowCutter(reader.backend_tokenizer, 64, 8).cut(EXAMPLES)
-    spec = parse_spec({"recipe": "baseline", "teacher": "itself", "teacher_weight": 0.6})
-    plain = Supervised(parse_spec({"recipe": "baseline"}), setup_of(reader, {"": windows}))
+    spec = parse_spec({"recipe": "baseline", "teacher": "itself", "teacher_weight": 0.6, "loss": loss})
+    plain = Supervised(parse_spec({"recipe": "baseline", "loss": loss}), setup_of(reader, {"": windows}))
     taught = Supervised(spec, setup_of(reader, {"": windows}, teacher=tmp_path / "distilbert"))
     gold, mixed = (method.backward(method.batch(0), 0) for method in (plain, taught))
     assert mixed["teacher_loss"].item() == pytest.approx(0, abs=1e-5)
     assert mixed["loss"].item() == pytest.approx(0.4 * gold["loss"].item(), rel=1e-4)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_with_mentions_one_softmax_spans_a_questions_windows(load, tmp_path, labelled):
+    student, _ = load("bert")
+    teacher = Reader.load(folder := save_model(tmp_path / "teacher", "bert"), Device(), 0, print)
+    with torch.no_grad():
+        teacher.model.qa_outputs.weight.mul_(-40)
+    teacher.model.save_pretrained(folder)
+    examples = EXAMPLES if labelled else [replace(one, answers=(), spans=(), has_label=False) for one in EXAMPLES]
+    train = {"": WindowCutter(student.backend_tokenizer, 64, 8).cut(examples)}
+    spec = parse_spec({"recipe": "baseline", "teacher": "other", "loss": "mentions", "temperature": 1})
+    method = Supervised(spec, setup_of(student, train, teacher=folder))
+    batch, expected = method.batch(0), []
+    assert sorted(len(question.windows) for question in batch) == [1, 1, 2]
+    for question in batch:
+        ours, theirs = (
+            torch.cat(
+                [torch.from_numpy(next(model.logits([[w]]))[0, np.r_[0, w.passage_places]]) for w in question.windows]
+            ).log_softmax(0)
+            for model in (student, teacher)
+        )
+        expected.append((theirs.exp() * (theirs - ours)).sum().item() / 2)
+    found = method.backward(batch, 0)
+    assert found["teacher_loss"].item() == pytest.approx(np.mean(expected), rel=1e-3)
+    assert (found["loss"].item() == pytest.approx(np.mean(expected), rel=1e-3)) != labelled
 
 
 def test_another_tokenizers_probabilities_land_on_the_same_characters(load, tmp_path):
