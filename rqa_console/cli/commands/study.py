@@ -42,8 +42,8 @@ Assignments = Annotated[
 ]
 Limit = Annotated[str | None, typer.Option(metavar="N", help="Use only N questions of each data set.")]
 Model = Annotated[str | None, typer.Option(metavar="NAME_OR_FOLDER", help="The encoder of runs with no parent.")]
-Train = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Your own data, for every run that trains.")]
-Val = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Your own data, for every run to be scored on.")]
+Train = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Data to train on, in place of the study's.")]
+Val = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Data to validate on, in place of the study's.")]
 
 
 @app.command()

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from engine.errors import InputError
-from rqa_console.reports.figure import Bar, Bars, Figure, Panel, Series
+from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Column, Table
 from rqa_console.reports.render.table import Cell as TableCell
 from rqa_console.reports.scores.comparison import Comparison, Row, compare
@@ -128,7 +128,9 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
     decoder = next(iter(scores.comparisons.values())).decoder
 
     def levels(metric: str) -> dict[str, float]:
-        return {e[0].name: getattr(scores.rows[e[0]], metric) for e in _levels(contents) if e[0] in scores.rows}
+        named = {e[0].name: getattr(scores.rows[e[0]], metric) for e in _levels(contents) if e[0] in scores.rows}
+        never, *others = {row.halves.get("never_f1") for row in scores.rows.values()}  # Its EM is the same.
+        return named | ({NEVER: never} if never and not others else {})
 
     if x == MINUTES:
         points = [

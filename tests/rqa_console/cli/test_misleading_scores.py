@@ -5,10 +5,12 @@ import json
 import pytest
 
 from engine import events
+from engine.data.io.writing import write_squad
 from engine.evaluation.metrics import grade
 from rqa_console.reports.narration import Narrator
 from rqa_console.reports.scores.why import kind_of_mistake
 from tests.support.console import console
+from tests.support.data import example
 from tests.support.runs import add, queued_run, started, stepped
 
 QUESTIONS = 60
@@ -166,3 +168,16 @@ def test_stored_confidences_are_predicts_and_thresholds_travel_with_an_export(rq
     assert rqa("predict", small["val"], "--model", "model", "-o", "some.json", "--json").json["empty"] == 10
     assert "course" not in rqa("show", 1).out
     assert "F1 (course)" in rqa("show", 1, "--decoder", "course").out + rqa("show", 1, "--format", "csv").out
+
+
+@pytest.mark.slow
+def test_a_study_on_ones_own_files_draws_what_never_answering_scores(rqa, lab, workspace, small):
+    examples = [example(f"Ada built mill {n}.", "Ada" if n % 4 else None, id=str(n)) for n in range(8)]
+    write_squad(workspace.root / "mine.json", examples)
+    (workspace.root / "s.toml").write_text(
+        '[stages.short]\nrecipe = "finetune"\nmax_steps = 1\n'
+        '[[tables]]\ntitle = "Cost"\nstages = "short"\nfigure = { x = "minutes" }\n'
+    )
+    own = ["--train", small["train"], "--val", "mine.json", "--model", small["model"]]
+    assert rqa("study", "run", "s.toml", *own).status == 0
+    assert lab.report_study("s.toml").sections[0].figure.panels[0].levels == {"never answering": 25}
