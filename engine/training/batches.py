@@ -91,18 +91,14 @@ class WindowPool:
         return found
 
     def __getitem__(self, index: int) -> Window:
-        windows, place = self.locate(index)
+        windows, (place,) = self.windows_of(index)
         return windows[place]
 
-    def locate(self, index: int) -> tuple[Windows, int]:
-        """A window's data set, and its index there."""
-        return self._windows[int(self._part[index])], int(self._index[index])
-
     def windows_of(self, index: int) -> tuple[Windows, range]:
-        """The same, in the form that a pool of questions gives."""
-        windows, place = self.locate(index)
-        return windows, range(place, place + 1)
+        """A window's data set, and its index there. That is a range, because a question has several."""
+        place = int(self._index[index])
+        return self._windows[int(self._part[index])], range(place, place + 1)
 
     def passage_of(self, index: int) -> str:
-        windows, place = self.locate(index)
+        windows, (place,) = self.windows_of(index)
         return windows.passage_of(place)
