@@ -1,6 +1,7 @@
 """Each question's answer, chosen as its windows are read."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 from engine.data.examples import Span
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
-from engine.evaluation.confidence import Candidate, add_window, best_first, log_total
+from engine.evaluation.confidence import Candidate, SpanLogits, add_window, best_first, log_total
 from engine.evaluation.decoding import BestSpans, Logits
+from engine.evaluation.mention_bonus import SPANS_WITH_A_BONUS, log_mentions
 
 
 class Choices:
@@ -58,10 +60,17 @@ class RatedChoices(Choices):
     """Choices with their confidence and, if asked for, their runners-up."""
 
     def __init__(
-        self, windows: Windows, kept: dict[str, Any], key: str, threshold: float | None, longest: int, runners_up: int
+        self,
+        windows: Windows,
+        kept: dict[str, Any],
+        key: str,
+        threshold: float | None,
+        longest: int,
+        runners_up: int,
+        mention_bonus: float,
     ) -> None:
         super().__init__(windows, kept, key, threshold)
-        self._longest, self._runners_up = longest, runners_up
+        self._longest, self._runners_up, self._mention_bonus = longest, runners_up, mention_bonus
         self._total, self._logit = self._column("total", -np.inf), self._column("logit", -np.inf)
         self._null_logit = self._column("null logit", -np.inf)
         self._others: dict[int, list[tuple[Span, float]]] = {}
@@ -79,6 +88,8 @@ class RatedChoices(Choices):
             self._kept[f"{self._key} open"] = np.full((tokens, min(self._longest, max(tokens, 1))), -np.inf, np.float32)
         add_window(spans := self._kept[f"{self._key} open"], first_token, in_passage)
         if first_token + window.passage_length == tokens:
+            if self._mention_bonus:
+                self._add_mention_bonus(example, first_window, spans)
             self._total[example] = log_total(spans)
             taken = self._others[example] = [(Span(*self._spans[example].tolist()), float(self._logit[example]))]
             for first, last, logit in best_first(spans) if self._runners_up else ():
@@ -87,6 +98,17 @@ class RatedChoices(Choices):
                     taken.append((span, logit))
                 if len(taken) > self._runners_up:
                     break
+
+    def _add_mention_bonus(self, example: int, first_window: int, spans: SpanLogits) -> None:
+        """It chooses among spans. "No answer" rises with the best, so whether to answer stays as it was."""
+        passage, before = self._windows.examples[example].passage, self._logit[example]
+        for first, last, _ in list(islice(best_first(spans), SPANS_WITH_A_BONUS)):
+            span = self._windows.characters(first_window, first, last)
+            spans[first, last - first] += self._mention_bonus * log_mentions(passage, span.of(passage))
+            if (logit := spans[first, last - first]) > self._logit[example]:
+                self._logit[example], self._spans[example] = logit, span
+        if np.isfinite(before):
+            self._null_logit[example] += self._logit[example] - before
 
     def _log_totals(self) -> NDArray[np.float64]:
         """A passage with no span at all can only have no answer."""

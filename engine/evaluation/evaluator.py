@@ -73,9 +73,11 @@ class Evaluator:
         max_answer_length: int,
         thresholds: Mapping[str, float | None] | None = None,
         language: str | None = None,
+        mention_bonus: float = 0.0,
     ) -> None:
         """In a data set with a threshold, "no answer" wins if it beats a question's best span by more than that."""
         self.split, self.decoder, self._language = split, decoder, language
+        self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
         self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
@@ -96,7 +98,9 @@ class Evaluator:
         for number, (name, windows) in enumerate(self._datasets.items()):
             key = f"{self.split} {number}"
             losses[name] = kept.setdefault(f"{key} losses", np.full(len(windows), np.nan))
-            own[name] = RatedChoices(windows, kept, key, self._thresholds.get(name), longest, runners_up)
+            own[name] = RatedChoices(
+                windows, kept, key, self._thresholds.get(name), longest, runners_up, self._mention_bonus
+            )
             for decoder, chosen in choices.items():
                 chosen[name] = own[name] if decoder == self.decoder else Choices(windows, kept, f"{key} {decoder}")
         read = {name: int((~np.isnan(some)).sum()) for name, some in losses.items()}

@@ -25,7 +25,9 @@ class Scoring:
         def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
             thresholds = {name: spec.threshold_for(windows.has_unanswerable) for name, windows in datasets.items()}
             return (
-                Evaluator(split, datasets, spec.decoder, spec.max_answer_length, thresholds, spec.language)
+                Evaluator(
+                    split, datasets, spec.decoder, spec.max_answer_length, thresholds, spec.language, spec.mention_bonus
+                )
                 if datasets
                 else None
             )

@@ -13,6 +13,7 @@ READING_FIELDS = (
     "overlap",
     "max_answer_length",
     "decoder",
+    "mention_bonus",
     "precision",
     "no_answer",
     "no_answer_threshold",

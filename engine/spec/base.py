@@ -75,6 +75,12 @@ class Spec(BaseModel):
     decoder: Annotated[Decoder, Flag()] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
     )
+    mention_bonus: Annotated[float, Needs("decoder", ("exact",))] = Field(
+        0.0,
+        ge=0,
+        le=100,
+        description="Favour answers that the passage mentions often: add this times the log of that count.",
+    )
     language: Annotated[str | None, Flag("CODE")] = Field(
         None, description="Score by the rule of this language, such as de or zh, and not by SQuAD's."
     )

@@ -68,6 +68,24 @@ def test_predictions_are_empty_only_in_data_that_has_unanswerable_questions(trai
     assert all(trained.predict("some.json", run=1, no_answer_threshold=1000).values())
 
 
+def test_a_runs_mention_bonus_goes_with_it_to_predict_and_to_an_export(trained, models, tmp_path):
+    trained.wait(
+        made := trained.submit(
+            "eval",
+            model=models["bert"],
+            val="answerable.json",
+            max_length=96,
+            overlap=8,
+            max_answer_length=1,
+            mention_bonus=5,
+        )
+    )
+    stored = {answer.id: answer.text for answer in trained.answers(trained.run(made.id))}
+    assert trained.predict("answerable.json", run=made) == stored
+    assert trained.predict("answerable.json", model=trained.export_model(made, tmp_path / "out")) == stored
+    assert trained.predict("answerable.json", run=made, mention_bonus=0) != stored
+
+
 def test_without_labels_the_models_own_training_decides(trained, models, tmp_path):
     passage = read_dataset(trained.workspace.root / "some.json").examples[0].passage
     write_squad(tmp_path / "open.json", [Example("q", "zzz qqq?", passage)], labelled=False)
