@@ -1,4 +1,4 @@
-"""A spec class for each recipe. `registry.py` joins each to its method."""
+"""The spec classes that recipes build on, and the recipes that add little to them."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,11 +13,11 @@ from engine.augment.operations import augmentation_names, parse_operations
 from engine.augment.probes import probes
 from engine.augment.scope import EditPlace, EditWords
 from engine.errors import InputError
-from engine.model.combination import MAX_MEMBERS, read_combination
+from engine.model.combination import read_combination
 from engine.model.language_head import find_language_head
 from engine.model.source import DEFAULT_ENCODER
 from engine.plugins import ELSE_A_PLUGIN, extended
-from engine.run_files import GENERATED, MEMBER, START, TEACHER
+from engine.run_files import GENERATED, START, TEACHER
 from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
 from engine.spec.marks import Flag, Needs, Reads
 from engine.training.mixing import parse_mix, weights_of
@@ -25,7 +25,6 @@ from engine.workload import DataSize, Portion, Workload
 
 SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
 
-MetaLayers = Literal["all", "embeddings", "attention", "top", "head"]
 Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
 
 
@@ -313,87 +312,6 @@ class FinetuneSpec(SupervisedSpec):
     eval_every: EvalEvery = 10
 
 
-class ReptileSpec(TrainingSpec):
-    """Meta-learn a start for fine-tuning, on the in-domain data."""
-
-    recipe: Literal["reptile"] = "reptile"
-    epochs: Epochs = 5
-    eval_every: EvalEvery = 1000
-    lr: Annotated[float, Flag("RATE"), Needs("outer_update", ("adamw",))] = Field(
-        3e-5, ge=0, description="Learning rate of the outer AdamW."
-    )
-    weight_decay: Annotated[float, Needs("outer_update", ("adamw",))] = Field(
-        0.0, ge=0, description="Weight decay of the outer AdamW, on matrices only."
-    )
-    split: Annotated[Literal["even", "separated", "by-task"], Flag()] = Field(
-        "even", description="A task mixes all data sets, mixes all but the held-out one, or takes one in turn."
-    )
-    held_out: Annotated[str, Flag("DATA_SET"), Needs("split", ("separated",))] = Field(
-        "nat_questions", description="The training data set that is kept for meta-validation."
-    )
-    feeding: Annotated[Literal["repeated", "different"], Flag()] = Field(
-        "repeated", description="Whether a task's inner steps see the same windows or new ones."
-    )
-    batch_size: Annotated[int, Flag("WINDOWS")] = Field(18, ge=1, description="Windows in an inner step.")
-    outer_update: Annotated[Literal["adamw", "interpolate"], Flag()] = Field(
-        "adamw", description="Give AdamW w - w' as its gradient, or move eps of the way from w to w'."
-    )
-    eps: Annotated[float, Needs("outer_update", ("interpolate",))] = Field(
-        0.1, ge=0, le=1, description="Share of the way that the weights move."
-    )
-    meta_gradient: Annotated[Literal["reptile", "fomaml"], Flag()] = Field(
-        "reptile", description="The outer gradient: w - w', or first-order MAML's, at w' on new windows of the task."
-    )
-    meta_layers: Annotated[MetaLayers, Flag()] = Field(
-        "all", description="What the inner steps adapt. The rest learns from its gradient at w'."
-    )
-    inner_steps: int = Field(5, ge=1, le=10_000, description="Steps on each task.")
-    inner_optimizer: Literal["sgd", "adam"] = Field("sgd", description="SGD, or Adam with beta1 = 0.")
-    inner_lr: float = Field(0.1, ge=0, description="The inner learning rate. For adam the default is 3e-5.")
-    tasks_per_round: Annotated[int, Needs("split", ("even", "separated"))] = Field(
-        21, ge=1, le=100_000, description="Tasks over which the meta-validation loss is averaged."
-    )
-
-    @classmethod
-    def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        own = {"inner_lr": 3e-5} if fields.get("inner_optimizer") == "adam" else {}
-        return super().dependent_defaults(fields) | own
-
-    @model_validator(mode="after")
-    def _gradients_have_an_optimizer(self) -> Self:
-        if self.takes_outer_batch and self.outer_update != "adamw":
-            chosen = "meta_gradient=fomaml" if self.meta_gradient == "fomaml" else f"meta_layers={self.meta_layers}"
-            raise ValueError(f"{chosen} needs the outer AdamW, and cannot go with outer_update=interpolate")
-        return self
-
-    @property
-    def takes_outer_batch(self) -> bool:
-        """Whether some weights learn from a gradient at w', on new windows of the task."""
-        return self.meta_gradient == "fomaml" or self.meta_layers != "all"
-
-    def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
-        parts = [part for name, part in train.items() if self.split != "separated" or name != self.held_out]
-        if not parts:
-            return 0, 0
-        groups, mixed = (len(parts), 1) if self.split == "by-task" else (1, len(parts))
-        from_each = self.batch_size / mixed * (self.inner_steps if self.feeding == "different" else 1)
-        held_back = 0 if self.split == "separated" else self.batch_size / mixed
-        steps = math.ceil(max(1, min(part.windows for part in parts) - held_back) / from_each) * groups
-        batches = self.inner_steps + self.takes_outer_batch + 1 / 3  # Meta-validation has no backward pass.
-        return steps, batches * self.batch_size * sum(part.tokens / part.windows for part in parts) / len(parts)
-
-    def check_training_sets(self, names: Sequence[str]) -> None:
-        if self.split != "even" and len(names) < 2:
-            raise InputError(
-                f"The split {self.split} needs 2 or more training data sets, and has 1. Add one with --train."
-            )
-        if self.split == "separated" and self.held_out not in names:
-            raise InputError(
-                f"The split separated holds out {self.held_out!r}, which is not among the training data sets. "
-                f"Give --held-out one of: {', '.join(names)}."
-            )
-
-
 class MlmSpec(ShuffledSpec):
     """Adapt the encoder to new passages by masked language modelling, as a start for fine-tuning."""
 
@@ -420,80 +338,3 @@ class MlmSpec(ShuffledSpec):
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)
         find_language_head(inputs["head"][0], inputs[START][0], self.head_from)
-
-
-class CombineSpec(ScoringSpec):
-    """Join runs into an ensemble, a weight average or a set of experts, and score that."""
-
-    joins_parents: ClassVar[bool] = True
-
-    recipe: Literal["combine"] = "combine"
-    method: Annotated[Literal["ensemble", "average", "experts"], Flag()] = Field(
-        "ensemble", description="Mean logits, mean weights, or a run for each data set. A lone run joins its own start."
-    )
-    shares: Annotated[str | None, Flag("A+B+..."), Needs("method", ("ensemble", "average"))] = Field(
-        None, description="Each member's share, if not equal. For two, the second's alone will do: 0.3."
-    )
-    experts: Annotated[str | None, Flag("NAME+NAME+..."), Needs("method", ("experts",))] = Field(
-        None, description="A name for each --from. A data set goes to the expert of its name."
-    )
-    default_expert: Annotated[str | None, Flag("NAME"), Needs("method", ("experts",))] = Field(
-        None, description="The expert for other data, and for `ask`, if not the first."
-    )
-
-    @field_validator("shares", mode="before")
-    @classmethod
-    def _shares_are_numbers(cls, typed: object) -> str | None:
-        if str(typed).lower() in ("", "none"):
-            return None
-        try:
-            numbers = [float(part) for part in str(typed).split("+")]
-        except ValueError:
-            numbers = [math.nan]
-        if not all(0 <= n < math.inf for n in numbers) or (numbers[0] > 1 if len(numbers) == 1 else not any(numbers)):
-            raise ValueError("give one number from 0 to 1, or a number for each member, as in 2+1+1")
-        return "+".join(f"{number:.10g}" for number in numbers)
-
-    @property
-    def expert_names(self) -> list[str]:
-        return [name.strip().lower() for name in (self.experts or "").split("+")]
-
-    @property
-    def default_expert_name(self) -> str:
-        return (self.default_expert or self.expert_names[0]).strip().lower()
-
-    def shares_of(self, members: int) -> list[float]:
-        numbers = [float(part) for part in self.shares.split("+")] if self.shares else [1.0] * members
-        numbers = [1 - numbers[0], *numbers] if len(numbers) == 1 else numbers
-        if len(numbers) != members:
-            raise InputError(f"shares is for {len(numbers)} members, but there are {members}. Give a number for each.")
-        return [number / sum(numbers) for number in numbers]
-
-    @property
-    def makes_several_models(self) -> bool:
-        return self.method != "average"
-
-    def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        return {MEMBER: [*lineage.parents_starts, *lineage.starts] if len(lineage.starts) == 1 else lineage.starts}
-
-    def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
-        super().check_inputs(inputs)
-        self._check_member_count(len(inputs[MEMBER]))
-
-    def check_parent_count(self, count: int) -> None:
-        if not 1 <= count <= MAX_MEMBERS:
-            raise InputError(f"The recipe combine joins 1 to {MAX_MEMBERS} runs. Give --from for each.")
-        # How many starts a lone parent brings with it is known only once the inputs are.
-        listed = self.expert_names if self.method == "experts" else (self.shares or "").split("+")
-        self._check_member_count(count if count > 1 else max(2, len(listed)))
-
-    def _check_member_count(self, members: int) -> None:
-        names = self.expert_names
-        if members > MAX_MEMBERS:
-            raise InputError(f"With its starts, that run makes {members} members, and the limit is {MAX_MEMBERS}.")
-        if self.method != "experts":
-            self.shares_of(members)
-        elif not all(names) or not len(set(names)) == len(names) == members:
-            raise InputError(f"experts needs {members} different names, one for each member, as in general+race.")
-        elif self.default_expert_name not in names:
-            raise InputError(f"default_expert cannot be {self.default_expert!r}. Choose one of: {', '.join(names)}.")

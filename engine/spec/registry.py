@@ -9,7 +9,9 @@ from engine.errors import InputError
 from engine.plugins import ELSE_A_PLUGIN, Plugin, active_plugins, extended
 from engine.spec import recipes as specs
 from engine.spec.base import Spec
+from engine.spec.combine import CombineSpec
 from engine.spec.generate import GenerateSpec
+from engine.spec.reptile import ReptileSpec
 
 # Flags of `rqa run`, and keys of a study's stage and tables.
 _RESERVED = {"backend", "detach", "help", "json", "name", "set", "workspace", "case", "cases", "settings", "stage"}
@@ -35,9 +37,9 @@ class Recipe:
 _BUILT_IN = [
     Recipe(specs.BaselineSpec, "engine.training.methods.supervised:Supervised"),
     Recipe(specs.FinetuneSpec, "engine.training.methods.supervised:Supervised"),
-    Recipe(specs.ReptileSpec, "engine.training.methods.reptile:Reptile"),
+    Recipe(ReptileSpec, "engine.training.methods.reptile:Reptile"),
     Recipe(specs.MlmSpec, "engine.training.methods.mlm:MaskedLanguageModel"),
-    Recipe(specs.CombineSpec, make_model="engine.combining:combine"),
+    Recipe(CombineSpec, make_model="engine.combining:combine"),
     Recipe(specs.EvalSpec),
     Recipe(GenerateSpec, make_files="engine.generating.run:generate"),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from engine.errors import InputError
-from engine.spec.recipes import MetaLayers
+from engine.spec.reptile import MetaLayers
 
 
 def freeze_lowest(model: Any, share: float) -> None:

@@ -10,8 +10,9 @@ from engine.errors import InputError
 from rqa_console.store import queries
 from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
+from rqa_console.workspace.answers import Answers
 from rqa_console.workspace.run_folder import RunFolder
-from rqa_console.workspace.views import Answers, Curves, History, Run, Runs, RunState
+from rqa_console.workspace.views import Curves, History, Run, Runs, RunState
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

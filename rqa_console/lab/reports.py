@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.reading import RunRef, several
-from rqa_console.workspace.views import Graded, Run, keyed
+from rqa_console.workspace.answers import Graded, keyed
+from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

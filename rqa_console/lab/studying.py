@@ -10,9 +10,10 @@ from rqa_console.lab.queue import take_in
 from rqa_console.lab.reports import graded, runs_by_id
 from rqa_console.reports.render.text import counted
 from rqa_console.store import forecasting
+from rqa_console.workspace.answers import Graded
 from rqa_console.workspace.pace import store_timings
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
-from rqa_console.workspace.views import Graded, Run
+from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot

@@ -18,7 +18,8 @@ from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import scores_table
 from rqa_console.reports.scores.statistics import paired_bootstrap
 from rqa_console.reports.settings import settings_of, shown
-from rqa_console.workspace.views import Answer, Run
+from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.views import Run
 
 _USE = """## Use
 

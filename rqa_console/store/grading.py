@@ -7,7 +7,8 @@ from engine.errors import InputError
 from engine.evaluation.languages import metric_name
 from rqa_console.store import queries
 from rqa_console.store.database import Store
-from rqa_console.workspace.views import Graded, Run
+from rqa_console.workspace.answers import Graded
+from rqa_console.workspace.views import Run
 
 
 def graded_runs(

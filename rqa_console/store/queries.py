@@ -10,7 +10,8 @@ from typing import Any
 
 from engine.events import Score
 from rqa_console.store.database import Store
-from rqa_console.workspace.views import Answer, Attempt, Grade, History, ListedRun, Run, RunState, keyed
+from rqa_console.workspace.answers import Answer, Grade, keyed
+from rqa_console.workspace.views import Attempt, History, ListedRun, Run, RunState
 
 _STATE = ", ".join(entry.name for entry in fields(RunState))
 _AMONG = "IN (SELECT value FROM json_each(?))"

@@ -6,7 +6,8 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from engine.evaluation.metrics import normalize
-from rqa_console.workspace.views import Answer, Run, keyed
+from rqa_console.workspace.answers import Answer, keyed
+from rqa_console.workspace.views import Run
 
 
 class Answered(NamedTuple):

@@ -10,7 +10,7 @@ from engine.data.io.columns import column_called
 from engine.data.scripts import count_words
 from engine.errors import InputError
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
-from rqa_console.workspace.views import Answer
+from rqa_console.workspace.answers import Answer
 
 _WORDS = ("what", "who", "when", "where", "which", "why", "how many", "how")
 _QUESTION_WORD = re.compile(r"\b(how (?:many|much)|who(?:m|se)?|what|when|where|which|why|how)\b")

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from engine.errors import InputError
 from rqa_console.reports.figure import Panel, Series
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
-from rqa_console.workspace.views import Answer, Run
+from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.views import Run
 
 MIN_ANSWERED, FOLDS = 10, 5
 _Z = 1.96

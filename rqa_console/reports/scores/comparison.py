@@ -16,7 +16,8 @@ from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, warning_notes
 from rqa_console.reports.scores.grid import INTERVALS_NOTE, cell_of
 from rqa_console.reports.scores.statistics import Difference, Floats, holm, paired_bootstrap
-from rqa_console.workspace.views import Grade, Graded, Run
+from rqa_console.workspace.answers import Grade, Graded
+from rqa_console.workspace.views import Run
 
 TUNED = "†"
 TUNED_NOTE = f"{TUNED} Its weights or settings were chosen on these same questions, which flatters it."

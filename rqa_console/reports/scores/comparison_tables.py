@@ -14,7 +14,8 @@ from rqa_console.reports.scores.comparison import TUNED, Comparison, Row, Side, 
 from rqa_console.reports.scores.methods import seed_groups
 from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown
-from rqa_console.workspace.views import Graded, Run
+from rqa_console.workspace.answers import Graded
+from rqa_console.workspace.views import Run
 
 
 def score_columns() -> list[Column]:

@@ -15,7 +15,7 @@ from rqa_console.reports.render.text import one_line
 from rqa_console.reports.scores.comparison_tables import RunComparison
 from rqa_console.reports.scores.why import kind_of_mistake
 from rqa_console.reports.settings import differing, shown
-from rqa_console.workspace.views import Answer, keyed
+from rqa_console.workspace.answers import Answer, keyed
 
 _STYLES = ("underline magenta", "bold cyan")
 

@@ -9,7 +9,7 @@ import numpy as np
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, HeatMap
 from rqa_console.reports.render.table import Cell, Column
 from rqa_console.reports.scores.statistics import Difference, Floats, paired_bootstrap
-from rqa_console.workspace.views import Grade, Graded
+from rqa_console.workspace.answers import Grade, Graded
 
 Grades = Sequence[Sequence[Grade]]
 """For each seed, the grades of the same questions in one order."""

@@ -7,7 +7,8 @@ from engine.spec import SPLITS
 from rqa_console.reports.scores.by_dataset import Method, datasets_of, joined
 from rqa_console.reports.scores.comparison import Side, pool_folds
 from rqa_console.reports.settings import Settings, differing, settings_of, shown, unseeded
-from rqa_console.workspace.views import Graded, Run
+from rqa_console.workspace.answers import Graded
+from rqa_console.workspace.views import Run
 
 _MAX_SETTINGS_IN_A_LABEL = 2
 

@@ -11,7 +11,8 @@ from engine.evaluation.languages import answer_tokens
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Cell, Column, Table
 from rqa_console.reports.scores.breakdown import ways_to_slice
 from rqa_console.reports.scores.statistics import paired_bootstrap
-from rqa_console.workspace.views import Answer, Run
+from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.views import Run
 
 KIND = "kind of mistake"
 KINDS = (

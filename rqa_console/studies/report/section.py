@@ -12,7 +12,8 @@ from rqa_console.reports.scores.verdict import Verdict
 from rqa_console.studies.cells import REPEATS, Cell, Entry, entries, entry_name
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planning import Plan
-from rqa_console.workspace.views import Graded, Run
+from rqa_console.workspace.answers import Graded
+from rqa_console.workspace.views import Run
 
 Grader = Callable[[Sequence[int], str | None, Mapping[int, Sequence[int]]], list[Graded]]
 """From run ids, a decoder, and for each run the winners that chose its settings, to the runs' graded questions."""

@@ -20,7 +20,8 @@ from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.text_box import TextBox
-from rqa_console.workspace.views import Answer, ListedRun
+from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.views import ListedRun
 
 _STYLES = ("bold cyan", "bold magenta")
 _MAX_QUESTIONS_OFFERED = 2000
