@@ -34,7 +34,7 @@ from engine.run_files import (
     WEIGHTS,
     read_checkpoint_info,
 )
-from engine.spec import Spec, TrainingSpec
+from engine.spec import EvalSpec, Spec, TrainingSpec
 from engine.spec.registry import all_recipes, imported
 from engine.training.backprop import Backprop
 from engine.training.loop import Loop
@@ -73,6 +73,8 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
         imported(recipe.make_model)(spec, by_role, start, monitor.warn)
     else:
         (start,) = by_role[START]
+    if isinstance(spec, EvalSpec):
+        _warn_of_settings_left_behind(spec, start, monitor)
     model = load_model(start, device, spec.seed, monitor.warn)
     cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache)
     generated = next((source / QUESTIONS for source in by_role.get(GENERATED, ())), None)
@@ -104,6 +106,18 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
             if not getattr(spec, "probe", None):
                 _keep_untrained(model, start, inference, folder)
             scoring.finish(0, validated[1] if validated else {})
+
+
+def _warn_of_settings_left_behind(spec: EvalSpec, start: Path, monitor: Monitor) -> None:
+    """`predict` and `ask` answer as the model's run did, but a run's fields have fixed defaults."""
+    stored, defaults = read_inference_config(start).fields, type(spec).model_fields
+    for name, value in stored.items():
+        is_default = name in defaults and getattr(spec, name) == defaults[name].default
+        if is_default and value != getattr(spec, name) and spec.uses(name) and name != "precision":
+            monitor.warn(
+                f"This model's own run had {name}={value}, and this one has the default, {getattr(spec, name)}. "
+                f"To score it as it was, give --set {name}={value}."
+            )
 
 
 def make_method(spec: TrainingSpec, setup: Setup) -> Method:

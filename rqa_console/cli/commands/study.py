@@ -33,7 +33,7 @@ Study = Annotated[
     str,
     typer.Argument(
         metavar="STUDY",
-        help="A study file, or a bundled name: paper, claims, open-questions, best, demo.",
+        help="A study file, or a bundled name: strongest, compact, paper, claims, open-questions, best, demo.",
         autocompletion=study_names,
     ),
 ]

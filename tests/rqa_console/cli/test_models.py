@@ -86,6 +86,12 @@ def test_a_runs_mention_bonus_goes_with_it_to_predict_and_to_an_export(trained, 
     assert trained.predict("answerable.json", run=made, mention_bonus=0) != stored
 
 
+def test_eval_says_which_of_a_runs_settings_it_left_behind(trained):
+    trained.wait(made := trained.submit("eval", parents=[1], val="answerable.json", max_length=96, overlap=16))
+    (warning,) = [notice for notice in trained.history(made).notices if "own run had" in notice]
+    assert "--set max_answer_length=6" in warning
+
+
 def test_without_labels_the_models_own_training_decides(trained, models, tmp_path):
     passage = read_dataset(trained.workspace.root / "some.json").examples[0].passage
     write_squad(tmp_path / "open.json", [Example("q", "zzz qqq?", passage)], labelled=False)
