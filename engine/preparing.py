@@ -11,7 +11,7 @@ from engine.data.examples import DataSet, Example
 from engine.data.folds import fold_of
 from engine.data.io.example_cache import read_cached
 from engine.data.io.passages import read_passages
-from engine.data.overlap import Contents, HeldPassages, squeezed
+from engine.data.overlap import FLATTERS, Contents, HeldPassages, squeezed
 from engine.data.scripts import mostly_unspaced
 from engine.data.windows import WindowCutter, Windows
 from engine.errors import InputError
@@ -141,6 +141,6 @@ def _overlaps(splits: Splits) -> Iterator[str]:
         for name, windows in datasets.items():
             if any(shared := Contents(windows.examples).shared_with(trained_on)):
                 yield (
-                    f"{split} data {name} overlaps the training data, which flatters its scores. "
+                    f"{split} data {name} {FLATTERS}. "
                     f"Shared passages: {shared.passages:,}; shared questions: {shared.questions:,}"
                 )

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from engine.data.examples import Example
 
+FLATTERS = "overlaps the training data, which flatters its scores"
+"""Reports find a run's notice by these words, so they stay as they were stored."""
 _PIECE = 60
 
 

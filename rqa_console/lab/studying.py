@@ -9,7 +9,7 @@ from engine.errors import InputError
 from rqa_console.lab.queue import take_in
 from rqa_console.lab.reports import graded, runs_by_id
 from rqa_console.reports.render.text import counted
-from rqa_console.store import forecasting
+from rqa_console.store import forecasting, queries
 from rqa_console.workspace.answers import Graded
 from rqa_console.workspace.pace import store_timings
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
@@ -176,6 +176,7 @@ def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, 
 
 
 def report(lab: "Lab", plan: "Plan") -> "Report":
+    from engine.data.overlap import FLATTERS
     from rqa_console.studies.report import report
 
     everything = runs_by_id(lab)
@@ -183,7 +184,9 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
     def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
         return graded(lab, [everything.get(i) or lab.run(i) for i in ids], everything, None, decoder, winners)
 
-    return report(plan, grade, everything)
+    finished = {planned.result for planned in plan.cells.values()}
+    overlaps = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished))
+    return report(plan, grade, everything, overlaps)
 
 
 def _snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":

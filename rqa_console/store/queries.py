@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
@@ -110,6 +110,12 @@ def runs(store: Store, runs_folder: Path, **wanted: Sequence[Any]) -> list[Run]:
         )
         for row in rows
     ]
+
+
+def notices_with(store: Store, words: str, run_ids: Collection[int | None]) -> list[str]:
+    """Each once, however many of the runs gave it."""
+    rows = store.rows("SELECT run_id, message FROM notices WHERE instr(message, ?) ORDER BY run_id, time", words)
+    return list(dict.fromkeys(row["message"] for row in rows if row["run_id"] in run_ids))
 
 
 def history(store: Store, run_id: int) -> History:

@@ -151,6 +151,11 @@ class Study:
     source: str = ""
     text: str = ""
 
+    @property
+    def changed_settings(self) -> set[str]:
+        """The fields that the command line sets, apart from the data."""
+        return self.overrides.keys() - set(SPLITS)
+
     def stage_order(self) -> list[str]:
         """The file's order, except that a stage comes after those that it needs."""
         order: dict[str, None] = {}

@@ -63,8 +63,9 @@ class Report(Shown):
         return {"title": self.title, "caveats": self.caveats, "claims": claims, "tables": tables}
 
 
-def report(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> Report:
-    notes = caveats(plan)
+def report(plan: Plan, grade: Grader, runs: Mapping[int, Run], overlaps: Sequence[str]) -> Report:
+    """`overlaps` are the runs' notices of questions that they were both trained and scored on."""
+    notes = [*caveats(plan), *(f"The {notice}." for notice in overlaps)]
     sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, runs, notes)) for keys in tables_of(plan)]
     for stage in plan.searches:
         sections.append(
@@ -132,7 +133,11 @@ def caveats(plan: Plan) -> list[str]:
     found = []
     if overrides := plan.study.overrides:
         changes = "; ".join(f"{key}={','.join(map(shown, values))}" for key, values in overrides.items())
-        found.append(f"Scaled down or changed ({changes}): these are not the results of the study as written.")
+        found.append(
+            f"Scaled down or changed ({changes}): these are not the results of the study as written."
+            if plan.study.changed_settings
+            else f"On other data than the study names ({changes})."
+        )
     for entry, published in plan.study.definition.published_questions.items():
         if (here := plan.catalog.questions_in(entry)) not in (None, published):
             found.append(

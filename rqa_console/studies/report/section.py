@@ -42,7 +42,7 @@ class Contents:
 
     @property
     def title(self) -> str:
-        changed = self.plan.study.overrides.keys()
+        changed = self.plan.study.changed_settings
         mark = " (scaled down)" if changed & {"limit", "max_steps"} else " (changed)"
         return self.keys.title + mark * bool(changed)
 

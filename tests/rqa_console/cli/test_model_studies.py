@@ -56,11 +56,14 @@ def test_on_another_encoder_best_ends_in_a_run_that_can_be_used(rqa, workspace, 
 @pytest.mark.slow
 def test_on_ones_own_files_strongest_and_compact_end_in_runs_that_can_be_used(rqa, workspace, models):
     for name in ("mine", "held"):
-        rows = [f"Who built {n}?,Ada built {name} {n}.,{'Ada' * bool(n % 4)}" for n in range(8)]
+        rows = [f"Who built {n}?,Ada built {name * (n > 1)}{n}.,{'Ada' * bool(n % 4)}" for n in range(8)]
         (workspace.root / f"{name}.csv").write_text("\n".join(["question,context,answer", *rows]))
     for study, members in (("strongest", 3), ("compact", 1)):
         ran = rqa("study", "run", study, "--model", models["bert"], "--train", "mine.csv", "--val", "held.csv")
         assert ran.status == 0
+        _, overlap = rqa("study", "report", study, "--json").json["caveats"]
+        assert overlap.startswith("The val data held overlaps the training data")
+        assert overlap.endswith("shared questions: 2.")
         assert rqa("predict", "held.csv", "--from", study, "-o", "answers.json").status == 0
         scored = rqa("score", "answers.json", "held.csv", "--json").json
         assert scored["f1"] == rqa("show", study, "--json").json["f1"]

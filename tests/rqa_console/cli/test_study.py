@@ -94,11 +94,22 @@ def test_a_report_says_that_it_is_scaled_down_and_unfinished(study, paused, rqa)
 
 
 @pytest.mark.parametrize(
-    ("flags", "marks"), [([], []), (["--limit", 8], ["(scaled down)"]), (["--set", "clip=2"], ["(changed)"])]
+    ("flags", "marks"),
+    [
+        ([], []),
+        (["--limit", 8], ["(scaled down)"]),
+        (["--set", "clip=2"], ["(changed)"]),
+        (["--val", "demo/cooking_val"], []),
+    ],
 )
 def test_a_table_is_called_scaled_down_only_when_its_runs_are_cut_short(study, rqa, flags, marks):
     title = rqa("study", "report", study, *flags, "--json").json["tables"][0]["title"]
     assert [mark for mark in ("(scaled down)", "(changed)") if mark in title] == marks
+
+
+def test_other_data_is_named_but_is_no_scaling_down(study, rqa):
+    caveats = rqa("study", "report", study, "--val", "demo/cooking_val", "--json").json["caveats"]
+    assert caveats[0] == "On other data than the study names (val=demo/cooking_val)."
 
 
 @pytest.mark.slow
