@@ -63,7 +63,7 @@ class Report(Shown):
         return {"title": self.title, "caveats": self.caveats, "claims": claims, "tables": tables}
 
 
-def report(plan: Plan, grade: Grader, runs: Mapping[int, Run], overlaps: Sequence[str]) -> Report:
+def report(plan: Plan, grade: Grader, runs: Mapping[int, Run], overlaps: Sequence[str] = ()) -> Report:
     """`overlaps` are the runs' notices of questions that they were both trained and scored on."""
     notes = [*caveats(plan), *(f"The {notice}." for notice in overlaps)]
     sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, runs, notes)) for keys in tables_of(plan)]
