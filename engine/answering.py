@@ -101,14 +101,7 @@ class Answerer:
         windows = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
         may_lack_one = {d.name: d.unanswerable > 0 if d.labelled else self._knows_no_answer for d in datasets}
         thresholds = {name: self.spec.threshold_for(may) for name, may in may_lack_one.items()}
-        evaluator = Evaluator(
-            "test",
-            windows,
-            self.spec.decoder,
-            self.spec.max_answer_length,
-            thresholds,
-            mention_bonus=self.spec.mention_bonus,
-        )
+        evaluator = Evaluator.of(self.spec, "test", windows, thresholds)
         return [
             [Candidate("", 0, 0, found[0].probability), *(one for one in found if one.text)][:top]
             if found[0].text and found[0].probability < self.min_confidence

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, tee
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
 from engine.evaluation.figures import Marked, figures
 from engine.evaluation.metrics import AnswerScore, grade, mean
 from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
+from engine.spec import Spec
 
 Predicted = dict[str, NDArray[Any]]
 """For each decoder, the character span predicted for each question, shaped (questions, 2). Also their `RATINGS`."""
@@ -82,6 +83,13 @@ class Evaluator:
         self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
         self._gold_tokens: list[int] = [n for windows in datasets.values() for n in windows.answer_lengths().tolist()]
+
+    @classmethod
+    def of(
+        cls, spec: Spec, split: str, datasets: Mapping[str, Windows], thresholds: Mapping[str, float | None]
+    ) -> Self:
+        """One that answers and scores as the spec says."""
+        return cls(split, datasets, spec.decoder, spec.max_answer_length, thresholds, spec.language, spec.mention_bonus)
 
     def predict(
         self,

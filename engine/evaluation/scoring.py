@@ -24,13 +24,7 @@ class Scoring:
     def __init__(self, spec: Spec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
         def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
             thresholds = {name: spec.threshold_for(windows.has_unanswerable) for name, windows in datasets.items()}
-            return (
-                Evaluator(
-                    split, datasets, spec.decoder, spec.max_answer_length, thresholds, spec.language, spec.mention_bonus
-                )
-                if datasets
-                else None
-            )
+            return Evaluator.of(spec, split, datasets, thresholds) if datasets else None
 
         self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
         self._source, self._monitor = source, monitor

@@ -96,9 +96,7 @@ def _judged(
     }
     if fair:
         thresholds = dict.fromkeys(by_dataset, spec.threshold_for(has_unanswerable=False))
-        evaluator = Evaluator(
-            "test", by_dataset, spec.decoder, spec.max_answer_length, thresholds, mention_bonus=spec.mention_bonus
-        )
+        evaluator = Evaluator.of(spec, "test", by_dataset, thresholds)
         for i, (start, end) in zip(fair, evaluator.predict(bench.model.source).spans[spec.decoder], strict=True):
             agrees = grade(batch[i].passage[start:end], [batch[i].answer], spec.language).f1 >= spec.min_f1
             outcomes[i] = Outcome(questions[i], KEPT if agrees else NOT_ANSWERED)
