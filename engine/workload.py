@@ -89,7 +89,9 @@ class Workload:
     evaluations: int = 0
     steps: int = 0
     tokens_per_step: int = 0
+    encoders: int = 1
+    """How many read each token. All count as the size of `model`."""
 
     @property
     def scored_tokens(self) -> int:
-        return self.evaluations * self.val_tokens + self.test_tokens
+        return (self.evaluations * self.val_tokens + self.test_tokens) * self.encoders

@@ -198,6 +198,10 @@ class Spec(BaseModel):
         val, test = (round(sum(part.tokens for part in self.portions(split, sizes).values())) for split in SPLITS[1:])
         return Workload(model, self.recipe, self.precision, val, test, evaluations=int(bool(val)))
 
+    def encoders(self, of_parents: Sequence[int]) -> int:
+        """How many read each token, given that count for each of its parents."""
+        return max(of_parents, default=1)
+
     def portions(self, split: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> dict[str, Portion]:
         found = {}
         for name, size in sizes.get(split, {}).items():

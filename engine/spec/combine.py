@@ -66,6 +66,11 @@ class CombineSpec(ScoringSpec):
     def makes_several_models(self) -> bool:
         return self.method != "average"
 
+    def encoders(self, of_parents: Sequence[int]) -> int:
+        if self.method != "ensemble":
+            return super().encoders(of_parents)
+        return sum(of_parents) + (len(of_parents) == 1)  # A lone run joins its own start.
+
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
         return {MEMBER: [*lineage.parents_starts, *lineage.starts] if len(lineage.starts) == 1 else lineage.starts}
 

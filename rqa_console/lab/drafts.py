@@ -167,7 +167,8 @@ def cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], paces
             raise InputError(problem)
         model = first_model_of(workspace, parents[0]) if parents else (cell.spec.model or "").partition("@")[0]
         model = workspace.portable(Path(model).expanduser()) if not parents and is_folder(model) else model
-        if not (work := checker.catalog.workload(checker.catalog.resolve(cell.spec), model)):
+        encoders = [parent.record.encoders for parent in parents]
+        if not (work := checker.catalog.workload(checker.catalog.resolve(cell.spec), model, encoders)):
             return ""
         estimates.append(paces.estimate(work, backend))
     steps, seconds = sum(estimate.steps for estimate in estimates), total_seconds(estimates)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from engine.errors import InputError
 from engine.spec import SPLITS, Reads, Spec, plugins_of
@@ -37,6 +37,8 @@ class Catalog:
     """By a file's hash."""
     first_models: dict[str, str] = field(default_factory=dict)
     """By the UUID of a run that a study starts from, the name of the model that its line began with."""
+    encoders: dict[str, int] = field(default_factory=dict)
+    """By the same UUIDs, how many encoders read each token."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
@@ -86,13 +88,12 @@ class Catalog:
     def model_of(self, spec: Spec) -> ModelOrigin | None:
         return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False)) if spec.model else None
 
-    def workload(self, spec: Spec, first_model: str) -> Workload | None:
+    def workload(self, spec: Spec, first_model: str, parents_encoders: Sequence[int]) -> Workload | None:
         """None while its data is not at hand, or does not suit it."""
         with suppress(KeyError, InputError):
             data = self.data_of(spec).items()
-            return spec.workload(
-                first_model, {split: {f.name: self.sizes[f.sha256] for f in some} for split, some in data}
-            )
+            sizes = {split: {f.name: self.sizes[f.sha256] for f in some} for split, some in data}
+            return replace(spec.workload(first_model, sizes), encoders=spec.encoders(parents_encoders))
         return None
 
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:

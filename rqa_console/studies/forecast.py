@@ -55,9 +55,16 @@ class StudyForecast:
 
 def workload_of(plan: Plan, cell: Cell) -> Workload | None:
     catalog, root = plan.catalog, cell.root
-    if model := catalog.model_of(root.spec):
-        return catalog.workload(cell.spec, model.name)
-    return catalog.workload(cell.spec, catalog.first_models.get(root.existing_parents[0].name, ""))
+
+    def encoders_of_parents(child: Cell) -> list[int]:
+        return [
+            one.spec.encoders(encoders_of_parents(one)) if isinstance(one, Cell) else catalog.encoders.get(one.name, 1)
+            for one in child.starts
+        ]
+
+    model = catalog.model_of(root.spec)
+    name = model.name if model else catalog.first_models.get(root.existing_parents[0].name, "")
+    return catalog.workload(cell.spec, name, encoders_of_parents(cell))
 
 
 def timing_runs(plan: Plan) -> list[tuple[str, list[int], dict[str, Any]]]:

@@ -145,6 +145,11 @@ class RunRecord:
         """Its model, or else its parents."""
         return [Input.of_model(self.model)] if self.model else [Input("run", p.uuid, run=p.id) for p in self.parents]
 
+    @property
+    def encoders(self) -> int:
+        """How many read each token."""
+        return self.workload.encoders if self.workload else 1
+
     def to_json(self, indent: int | None = None) -> str:
         return json.dumps(self, default=vars, indent=indent)
 

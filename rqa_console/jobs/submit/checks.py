@@ -95,6 +95,7 @@ class Checker:
             raise InputError(f"There is no run {typed!r} in {self._workspace.root}. `rqa ls` lists the runs.")
         self.catalog.named[Catalog.key(["run", typed])] = Input("run", run.record.uuid, run.record.fingerprint, run.id)
         self.catalog.first_models[run.record.uuid] = first_model_of(self._workspace, run)
+        self.catalog.encoders[run.record.uuid] = run.record.encoders
 
     def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         if (key := (check, *arguments)) not in self._outcomes:

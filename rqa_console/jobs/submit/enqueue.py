@@ -68,7 +68,7 @@ def new_record(
         study=study,
         sweep=sweep,
         inputs=inputs | ({PLUGIN: plugins} if plugins else {}),
-        workload=catalog.workload(spec, first_model),
+        workload=catalog.workload(spec, first_model, [parent.record.encoders for parent in parents]),
     )
 
 

@@ -55,6 +55,20 @@ async def test_waiting_runs_are_timed_by_those_that_are_done(rqa, lab, workspace
         await user.see("queue ends in ~11m")
 
 
+def test_an_ensemble_takes_the_time_of_all_its_members(rqa, lab, small, paused):
+    finish_slowly(lab.submit("finetune", **small | {"max_steps": 4}))
+    stages = """
+    a = { recipe = "finetune", seed = [1, 2, 3] }
+    ensemble = { recipe = "combine", from = "a" }
+    average = { recipe = "combine", from = "a", method = "average" }
+    with-start = { recipe = "combine", from = { stage = "a", where = { seed = [1] } } }
+    scored = { recipe = "eval", from = "ensemble", decoder = "course" }
+    """
+    runs = rqa("study", "plan", write_study(small, stages), "--json").json["runs"]
+    evaluations = {run["stage"]: (run["estimated_seconds"] - 21) / 30 for run in runs if run["stage"] != "a"}
+    assert evaluations == pytest.approx({"ensemble": 3, "average": 1, "with-start": 2, "scored": 3})
+
+
 def test_another_model_has_no_time(rqa, lab, small, models, paused):
     finish_slowly(lab.submit("finetune", **small))
     assert rqa("study", "plan", write_study(small | {"model": str(models["bert"])}), "--json").json["seconds"] is None
