@@ -34,8 +34,9 @@ def test_compact_learns_from_the_very_runs_of_strongest():
     assert made.items() < {cell.name: cell.fingerprint for cell in cells("compact")}.items()
 
 
-def test_the_results_table_is_of_the_very_runs_of_best():
-    assert {cell.fingerprint for cell in cells("best")} < {c.fingerprint for c in cells(MEASURED / "results.toml")}
+@pytest.mark.parametrize(("study", "measured"), [("strongest", "final"), ("compact", "final"), ("best", "results")])
+def test_the_reported_scores_are_of_the_very_runs_of_the_bundled_study(study, measured):
+    assert {cell.fingerprint for cell in cells(study)} < {c.fingerprint for c in cells(MEASURED / f"{measured}.toml")}
 
 
 @pytest.mark.slow
