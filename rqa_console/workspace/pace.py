@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from statistics import median
+from statistics import median_low
 from typing import NamedTuple
 
 from engine.errors import InputError
@@ -91,7 +91,8 @@ class Paces:
         per_trained = sum(t.training for t in trained) / (sum(t.trained_tokens for t in trained) or 1)
         per_scored = sum(t.scoring for t in scored) / (sum(t.scored_tokens for t in scored) or 1)
         return _Pace(
-            median(timing.rest for timing in nearest(lambda t: True)) + _SECONDS_BETWEEN_RUNS,
+            # The low one of two, because a run that waited for its teacher is far off.
+            median_low(timing.rest for timing in nearest(lambda t: True)) + _SECONDS_BETWEEN_RUNS,
             per_trained or per_scored * _TRAINED_TOKEN_IN_SCORED_TOKENS,
             per_scored or per_trained / _TRAINED_TOKEN_IN_SCORED_TOKENS,
         )

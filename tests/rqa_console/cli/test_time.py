@@ -22,9 +22,9 @@ def write_study(fields, stages='a = { recipe = "finetune" }'):
     return "s.toml"
 
 
-def finish_slowly(run):
+def finish_slowly(run, teacher_seconds=0):
     """20 s to start, 10 s for each step after the first, and 30 s for each of two evaluations."""
-    timed = [(0, events.Started(0, "here", 1)), (15, events.Prepared(4, "CPU", "float32", 1, {}))]
+    timed = [(-teacher_seconds, events.Started(0, "here", 1)), (15, events.Prepared(4, "CPU", "float32", 1, {}))]
     timed += [(45, events.Evaluated(0, scores(1), True))]
     timed += [(40 + 10 * step, events.Stepped(step, 1.0, 0.1, 1.0, 0.0)) for step in (1, 2, 3, 4)]
     timed += [
@@ -67,6 +67,15 @@ def test_an_ensemble_takes_the_time_of_all_its_members(rqa, lab, small, paused):
     runs = rqa("study", "plan", write_study(small, stages), "--json").json["runs"]
     evaluations = {run["stage"]: (run["estimated_seconds"] - 21) / 30 for run in runs if run["stage"] != "a"}
     assert evaluations == pytest.approx({"ensemble": 3, "average": 1, "with-start": 2, "scored": 3})
+
+
+def test_one_runs_wait_for_its_teacher_is_not_expected_of_the_next(lab, small, paused):
+    fields = {name: [value] for name, value in small.items()} | {"max_steps": [4], "eval_every": [1000]}
+    plain, taught, waiting = lab.sweep("finetune", fields | {"seed": [1, 2, 3]})
+    finish_slowly(plain)
+    before = lab.forecast().queued[waiting.id].seconds
+    finish_slowly(taught, teacher_seconds=900)
+    assert lab.forecast().queued[waiting.id].seconds == pytest.approx(before)
 
 
 def test_another_model_has_no_time(rqa, lab, small, models, paused):
