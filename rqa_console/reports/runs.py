@@ -77,13 +77,11 @@ def warning_notes(runs: Sequence[RunState]) -> list[str]:
     kinds: dict[str, dict[int, str]] = {}
     for run in runs:
         for warning in run.warnings:
-            kinds.setdefault(warning["kind"], {})[run.id] = warning["message"]
+            kinds.setdefault(warning["kind"], {})[run.id] = f"{run.title}: {warning['message']}"
     notes = []
     for messages in kinds.values():
         first, *others = messages
-        notes.append(
-            f"Run {first}: {messages[first]}" + f" The same kind of warning holds for {_some(others)}." * bool(others)
-        )
+        notes.append(messages[first] + f" The same kind of warning holds for {_some(others)}." * bool(others))
     return notes
 
 

@@ -78,7 +78,7 @@ def test_a_gain_by_a_collapsed_run_is_suspect_but_a_gain_over_one_is_not(rqa, wo
     assert rqa("compare", 2, 3, "--json").json["rows"][1]["verdict"] == "better"
     assert all(
         text in rqa("compare", 1, 2, "--format", "md").out
-        for text in ("collapsed", "Never answering would score 50.00")
+        for text in ("Run 2 (run): It collapsed", "Never answering would score 50.00")
     )
 
 
