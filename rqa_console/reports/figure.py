@@ -36,6 +36,16 @@ class Panel:
     categories: Sequence[str] = ()
     """The names of x = 0, 1 and so on, where x is no number."""
 
+    @property
+    def level_lines(self) -> dict[str, Points]:
+        xs = [x for series in self.series for x, _ in series.points]
+        return {label: [(min(xs), level), (max(xs), level)] for label, level in self.levels.items()}
+
+    @property
+    def scattered(self) -> frozenset[str]:
+        """The labels of the series whose points are not joined."""
+        return frozenset(series.label for series in self.series if not series.joined)
+
 
 class Bar(NamedTuple):
     value: float

@@ -1,5 +1,8 @@
 """A figure drawn with characters."""
 
+from itertools import cycle
+from typing import NamedTuple
+
 from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.table import Table as RichTable
@@ -10,11 +13,19 @@ from rqa_console.reports.figure import Bars, Figure, HeatMap, Panel, Points
 from rqa_console.reports.render.text import one_line
 
 _COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
-_SYMBOLS = ["+", "x", "o", "*", "#", "@"]
+_SYMBOLS = "+xo*#@%&$v^"
+_LEVEL_SYMBOLS = "-=~"
 _HEIGHT = 11
 _WIDTH_OF_AXIS_LABELS = 12
 _MAX_WIDTH = 100
 _SHADES = "·░▒▓█"
+
+
+class _Line(NamedTuple):
+    label: str
+    points: Points
+    colour: str
+    symbol: str
 
 
 def draw_figure(figure: Figure, width: int, in_colour: bool) -> RenderableType:
@@ -33,24 +44,23 @@ def _draw(panel: Panel | Bars | HeatMap, width: int, in_colour: bool) -> list[Re
 
 
 def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableType]:
-    xs = [x for series in panel.series for x, _ in series.points]
-    named: list[tuple[str, Points]] = [(series.label, series.points) for series in panel.series]
-    named += [(label, [(min(xs), level), (max(xs), level)]) for label, level in panel.levels.items()]
-    lines = [
-        (label, points, _COLOURS[index % len(_COLOURS)], _SYMBOLS[index % len(_SYMBOLS)])
-        for index, (label, points) in enumerate(named)
-        if points
+    colours = cycle(_COLOURS)
+    own = [_Line(one.label, one.points, next(colours), symbol) for one, symbol in zip(panel.series, cycle(_SYMBOLS))]
+    own = [line for line in own if line.points]
+    levels = [
+        _Line(label, points, next(colours), symbol)
+        for (label, points), symbol in zip(panel.level_lines.items(), cycle(_LEVEL_SYMBOLS))
     ]
-    scattered = {series.label for series in panel.series if not series.joined}
-    as_symbols = bool(scattered) or (not in_colour and len(lines) > 1)  # One dot of Braille is easy to miss.
+    lines = [*levels, *own]  # The last lies on top, and a level must hide no point.
+    as_symbols = bool(panel.scattered) or (not in_colour and len(lines) > 1)  # One dot of Braille is easy to miss.
     drawn = plot_to_string(
-        xs=[[x for x, _ in points] for _, points, _, _ in lines],
-        ys=[[y for _, y in points] for _, points, _, _ in lines],
-        lines=[len(points) > 1 and label not in scattered for label, points, _, _ in lines],
+        xs=[[x for x, _ in line.points] for line in lines],
+        ys=[[y for _, y in line.points] for line in lines],
+        lines=[len(line.points) > 1 and line.label not in panel.scattered for line in lines],
         x_as_log=panel.log_x,
-        color=[colour for _, _, colour, _ in lines] if in_colour else False,
+        color=[line.colour for line in lines] if in_colour else False,
         character_set="ascii" if as_symbols else "braille",
-        force_ascii_characters=[symbol for *_, symbol in lines],
+        force_ascii_characters=[line.symbol for line in lines],
         width=width,
         height=_HEIGHT,
         x_gridlines=[],
@@ -58,7 +68,7 @@ def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableTyp
     )
     legend = [
         Text.assemble((symbol if as_symbols else "━", colour), f" {one_line(label)}")
-        for label, _, colour, symbol in lines
+        for label, _, colour, symbol in (*own, *levels)
     ]
     key = ", ".join(f"{place} is {name}" for place, name in enumerate(panel.categories))
     heading = Text(one_line(f"{panel.y_label} by {panel.x_label}{key and f': {key}'}"), "bold")

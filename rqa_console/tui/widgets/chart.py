@@ -54,7 +54,11 @@ class Chart(Widget):
     def _draw(self, drawing: Drawing, width: int, height: int) -> list[Text]:
         looks = zip(cycle(_COLOURS), cycle(_MARKERS[bool(drawing.foremost) :]))
         curves = {
-            label: Curve(points, *(("bold", _MARKERS[0]) if label == drawing.foremost else next(looks)), drawing.joined)
+            label: Curve(
+                points,
+                *(("bold", _MARKERS[0]) if label == drawing.foremost else next(looks)),
+                joined=label not in drawing.scattered,
+            )
             for label, points in drawing.lines.items()
         }
         curves = {label: curve for label, curve in curves.items() if curve.points}

@@ -25,7 +25,8 @@ class Drawing:
     """How the legend writes each line's latest value, if it does."""
     foremost: str | None = None
     """The line that stands out."""
-    joined: bool = True
+    scattered: frozenset[str] = frozenset()
+    """The lines whose points are not joined."""
     log_x: bool = False
 
 
@@ -93,9 +94,7 @@ def overlaid(runs: Sequence[tuple[RunState, Curves]], metric: str, view: CurveVi
 
 
 def of_panel(panel: Panel) -> Drawing:
-    lines = {series.label: series.points for series in panel.series}
-    xs = [x for points in lines.values() for x, _ in points]
-    lines |= {label: [(min(xs), level), (max(xs), level)] for label, level in panel.levels.items()}
+    lines = {series.label: series.points for series in panel.series} | panel.level_lines
     key = ", ".join(f"{place} is {name}" for place, name in enumerate(panel.categories))
-    title, joined = f"{panel.y_label} by {panel.x_label}{key and f': {key}'}", all(s.joined for s in panel.series)
-    return Drawing(one_line(title), lines, figure_format=None, joined=joined, log_x=panel.log_x)
+    title = f"{panel.y_label} by {panel.x_label}{key and f': {key}'}"
+    return Drawing(one_line(title), lines, figure_format=None, scattered=panel.scattered, log_x=panel.log_x)
