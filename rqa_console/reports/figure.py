@@ -37,6 +37,12 @@ class Panel:
     """The names of x = 0, 1 and so on, where x is no number."""
 
     @property
+    def heading(self) -> str:
+        """What the axes are, for a plot that cannot label them."""
+        key = ", ".join(f"{place} is {name}" for place, name in enumerate(self.categories))
+        return f"{self.y_label} by {self.x_label}{key and f': {key}'}"
+
+    @property
     def level_lines(self) -> dict[str, Points]:
         xs = [x for series in self.series for x, _ in series.points]
         return {label: [(min(xs), level), (max(xs), level)] for label, level in self.levels.items()}

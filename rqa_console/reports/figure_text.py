@@ -70,8 +70,7 @@ def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableTyp
         Text.assemble((symbol if as_symbols else "━", colour), f" {one_line(label)}")
         for label, _, colour, symbol in (*own, *levels)
     ]
-    key = ", ".join(f"{place} is {name}" for place, name in enumerate(panel.categories))
-    heading = Text(one_line(f"{panel.y_label} by {panel.x_label}{key and f': {key}'}"), "bold")
+    heading = Text(one_line(panel.heading), "bold")
     return [heading, Text.from_ansi(drawn, no_wrap=True), Text("   ").join(legend)]
 
 

@@ -95,6 +95,4 @@ def overlaid(runs: Sequence[tuple[RunState, Curves]], metric: str, view: CurveVi
 
 def of_panel(panel: Panel) -> Drawing:
     lines = {series.label: series.points for series in panel.series} | panel.level_lines
-    key = ", ".join(f"{place} is {name}" for place, name in enumerate(panel.categories))
-    title = f"{panel.y_label} by {panel.x_label}{key and f': {key}'}"
-    return Drawing(one_line(title), lines, figure_format=None, scattered=panel.scattered, log_x=panel.log_x)
+    return Drawing(one_line(panel.heading), lines, figure_format=None, scattered=panel.scattered, log_x=panel.log_x)
