@@ -16,10 +16,12 @@ from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.evaluator import Evaluator, LogitSource
 from engine.events import OnProgress
-from engine.model.inference_config import read_inference_config
+from engine.model.abstention import has_learned_to_abstain
+from engine.model.inference_config import read_inference_config, with_overrides
 from engine.model.onnx.reader import OnnxReader
-from engine.model.source import check_window_fits, is_onnx
+from engine.model.source import check_window_fits, is_onnx, longest_window
 from engine.spec import Spec, parse_spec
+from engine.spec.auto_settings import window_for
 
 
 class Candidates(ShownList[Candidate]):
@@ -51,17 +53,21 @@ class Answerer:
         self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
     ) -> None:
         """`fields` are those of the `eval` recipe. They override what the model's own run used."""
-        inference = read_inference_config(folder)
-        chosen = {**inference.fields, **fields}
+        chosen = with_overrides(read_inference_config(folder), fields)
         self.min_confidence = checked_confidence(chosen.pop("min_confidence", 0))
-        self.spec = parse_spec({**chosen, "recipe": "eval", "model": str(folder)})
-        check_window_fits(folder, self.spec.max_length)
+        chosen |= {"recipe": "eval", "model": str(folder)}
+        spec = parse_spec(chosen | window_for(parse_spec(chosen), longest_window(folder)))
+        check_window_fits(folder, spec.max_length)
         if is_onnx(folder) and fields.get("precision", "auto") != "auto":
             warn("precision has no effect on an ONNX model.")
-        self._knows_no_answer = inference.knows_no_answer
 
-        self._source, tokenizer = _load(folder, self.spec, expert, warn)
-        self._cutter = WindowCutter(tokenizer, self.spec.max_length, self.spec.overlap)
+        self._warn = warn
+        self._source, tokenizer = _load(folder, spec, expert, warn)
+        self._cutter = WindowCutter(tokenizer, spec.max_length, spec.overlap, None, spec.max_question_length)
+        if spec.no_answer == "auto":
+            abstains = has_learned_to_abstain(self._source, self._cutter)
+            spec = spec.model_copy(update={"no_answer": "on" if abstains else "off"})
+        self.spec = spec
 
     @overload
     def ask(self, question: str, text: str, top: int = 3) -> Candidates: ...
@@ -99,9 +105,10 @@ class Answerer:
     ) -> list[list[Candidate]]:
         """For each example, its answer and the runners-up. One that is not sure enough gives way to the empty one."""
         windows = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
-        may_lack_one = {d.name: d.unanswerable > 0 if d.labelled else self._knows_no_answer for d in datasets}
-        thresholds = {name: self.spec.threshold_for(may) for name, may in may_lack_one.items()}
-        evaluator = Evaluator.of(self.spec, "test", windows, thresholds)
+        for name, own in windows.items():
+            for problem in own.question_problems():
+                self._warn(f"{name}: {problem}" if name else problem)
+        evaluator = Evaluator.of(self.spec, "test", windows)
         return [
             [Candidate("", 0, 0, found[0].probability), *(one for one in found if one.text)][:top]
             if found[0].text and found[0].probability < self.min_confidence

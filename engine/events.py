@@ -56,7 +56,12 @@ class Score(TypedDict):
     never_f1: NotRequired[float]
     """What never answering would score, which is the share of unanswerable questions."""
     opening_f1: NotRequired[float]
-    """What answering with each passage's first words would score."""
+    """What answering with each passage's first five words would score."""
+    trivial_system: NotRequired[str]
+    trivial_f1: NotRequired[float]
+    """The best of the systems that do not read the question, and its F1."""
+    trained_on: NotRequired[int]
+    """How many of the questions are on passages that the run or an ancestor trained on."""
     one_answer: NotRequired[float]
     """The share of questions that got its commonest wrong answer."""
     blank: NotRequired[float]
@@ -74,6 +79,7 @@ class Prediction(TypedDict):
     span_f1: NotRequired[float]
     """The best span's F1, even where the run abstained."""
     gold_tokens: NotRequired[int]
+    """The length of the shortest gold answer that has a place in the passage, or 0."""
 
 
 class AnsweredQuestion(TypedDict):
@@ -85,6 +91,9 @@ class AnsweredQuestion(TypedDict):
     columns: NotRequired[dict[str, str]]
     original: NotRequired[list[str]]
     """Under a probe, the keys of the passage and the question that it was made from."""
+    trained_on: NotRequired[bool]
+    chosen_on: NotRequired[bool]
+    """Both are as in `Example`."""
     predictions: dict[str, Prediction]
 
 
@@ -137,6 +146,10 @@ class Prepared(Event):
     versions: dict[str, str]
     tip: str | None = None
     """How this machine could do the run better."""
+    excluded_from_training: int = 0
+    """Training questions that were dropped because the val or test data has their passage."""
+    eval_every: int | None = None
+    """The steps between its evaluations, if it trains and has val data."""
 
 
 @dataclass(frozen=True)

@@ -1,146 +1,104 @@
-"""From a run's files to its windows, as its spec asks for them. No torch."""
+"""From a run's examples to its windows, with a warning for whatever does not fit them. No torch."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from engine.augment.probes import probed
-from engine.data.examples import DataSet, Example
-from engine.data.folds import fold_of
-from engine.data.io.example_cache import read_cached
-from engine.data.io.passages import read_passages
-from engine.data.overlap import FLATTERS, Contents, HeldPassages, squeezed
+from engine.data.examples import DataSet
+from engine.data.exposure import Exposure
+from engine.data.overlap import FLATTERS
 from engine.data.scripts import mostly_unspaced
+from engine.data.selection import Selection
 from engine.data.windows import WindowCutter, Windows
-from engine.errors import InputError
 from engine.evaluation.languages import language_problem
 from engine.monitor import Monitor
-from engine.run_files import GENERATED
-from engine.spec import SPLITS, Spec
+from engine.spec import Spec, SupervisedSpec
 
 
 class Splits(NamedTuple):
+    """A run's windows, by data set name."""
+
     train: dict[str, Windows]
     val: dict[str, Windows]
     test: dict[str, Windows]
 
 
-def prepare(
-    spec: Spec,
-    files: Mapping[str, Mapping[str, Path]],
-    cutter: WindowCutter,
-    monitor: Monitor,
-    generated: Path | None = None,
-) -> Splits:
-    """`generated` is a file of generated questions, which joins the training data."""
-
-    def read(split: str) -> Iterator[DataSet]:
-        for name, path in files.get(split, {}).items():
-            monitor.task(f"reading {split} data: {name}")
-            yield (read_passages if spec.reads_passages_of(split) else read_cached)(path, name, cutter.cache)
-
-    train, val, test = (list(read(split)) for split in SPLITS)
-    if spec.folds:
-        val = fold_of(val, spec.fold, spec.folds)
-    if spec.reads_passages_only:
-        train = list(map(_passages_alone, _without_passages_of([*val, *test], map(DataSet.with_left_out, train))))
-    else:
-        train = train if spec.needs_answers("train") else list(map(DataSet.with_unlabelled, train))
-        train = _without_passages_of(val, train) if spec.folds else train
-    if generated:
-        train += _generated(generated, [*val, *test], monitor)
-    if not spec.is_scored:
-        train, val, test = [_apart_from([*val, *test], dataset) for dataset in train], [], []
+def prepare(spec: Spec, selection: Selection, exposure: Exposure, cutter: WindowCutter, monitor: Monitor) -> Splits:
+    """Cut the selected examples into windows. `exposure` says which scored questions the weights have met."""
     splits = Splits({}, {}, {})
-    for split, datasets, cut in zip(SPLITS, (train, val, test), splits, strict=True):
-        for dataset in datasets:
-            used = dataset.limited(spec.limit).limited(spec.shots_of(split), spec.seed)
-            if (windows := _cut(spec, split, used, cutter, monitor)) is not None:
-                cut[dataset.name] = windows
-    for problem in _overlaps(splits):
-        monitor.warn(problem)
+    for dataset in selection.train:
+        splits.train[dataset.name] = _training_windows(spec, dataset, cutter, monitor)
+    for split in ("val", "test"):
+        for dataset in getattr(selection, split):
+            marked = replace(dataset, examples=exposure.marked(dataset.examples))
+            windows = _scored_windows(spec, split, marked, cutter, monitor)
+            if windows is not None:
+                getattr(splits, split)[dataset.name] = windows
     return splits
 
 
-def _without_passages_of(scored: Sequence[DataSet], train: Iterable[DataSet]) -> list[DataSet]:
-    key = cache(squeezed)
-    held = {key(example.passage) for dataset in scored for example in dataset.examples}
-    left = [replace(d, examples=tuple(e for e in d.examples if key(e.passage) not in held)) for d in train]
-    if left and not any(dataset.examples for dataset in left):
-        raise InputError("Every training passage is also in the val or test data, so there is nothing to train on.")
-    return left
-
-
-def _generated(file: Path, scored: Sequence[DataSet], monitor: Monitor) -> list[DataSet]:
-    """The run that wrote them may have been told of other val and test data than this one has."""
-    whole = read_cached(file, GENERATED, None)
-    if not (left := _apart_from(scored, whole)).examples:
-        raise InputError("Every generated question is on a passage of the val or test data.")
-    if dropped := len(whole.examples) - len(left.examples):
-        monitor.warn(f"train data {GENERATED}: questions on passages of the val or test data, left out: {dropped:,}")
-    return [left]
-
-
-def _apart_from(scored: Sequence[DataSet], dataset: DataSet) -> DataSet:
-    held = HeldPassages(example.passage for one in scored for example in one.with_left_out().examples)
-    is_held = cache(held.overlaps)
-    return replace(dataset, examples=tuple(example for example in dataset.examples if not is_held(example.passage)))
-
-
-def _passages_alone(dataset: DataSet) -> DataSet:
-    passages = dict.fromkeys(example.passage for example in dataset.examples if example.passage.strip())
-    return DataSet(dataset.name, tuple(Example(text, "", text) for text in passages), labelled=False)
-
-
-def _cut(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows | None:
-    name, examples, problems = dataset.name, dataset.examples, dataset.problems()
-    if split == "train" and spec.augmenter:
-        augmented = spec.augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
+def _training_windows(spec: Spec, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows:
+    name = dataset.name
+    examples = dataset.examples
+    problems = []
+    copies = {}
+    augmenter = spec.augmenter
+    if augmenter:
+        augmented = augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
         examples = augmented.examples
-        problems += [f"{name}: {problem}" for problem in augmented.problems]
-        if len(examples) == len(dataset.examples) and spec.augmenter.probes and spec.augmenter.n_aug:
-            problems.append(f"{name}: {spec.augmenter.operations} applies to no question, and adds nothing")
-    if (probe := getattr(spec, "probe", None)) and not (examples := tuple(probed(probe, examples, spec.seed))):
-        monitor.warn(f"{split} data {name}: the probe {probe} applies to no question")
-        return None
-    windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
-    # A probe may leave out every unanswerable question, and the model must still be as free to abstain as it was.
-    windows.has_unanswerable |= bool(probe and dataset.unanswerable)
-    if count := windows.cut_questions():
-        problems.append(f"{name}: questions cut to {windows.question_cap} tokens: {count:,}")
-    if split == "train" and (count := windows.answers_in_no_window()):
+        problems += augmented.problems
+        if not augmented.copies and augmenter.probes and augmenter.n_aug:
+            problems.append(f"{augmenter.operations} applies to no question, and adds nothing")
+        if augmenter.is_for_english and mostly_unspaced(example.passage for example in examples):
+            problems.append("sr, ri and edit_words are for English only, and leave this text as it is")
+        if isinstance(spec, SupervisedSpec) and not spec.append_copies:
+            copies = augmented.copies
+
+    windows = cutter.cut(examples, monitor.task(f"tokenizing train data: {name}"), name)
+    windows.copies = copies
+    problems += windows.question_problems()
+    unfitting = windows.answers_in_no_window()
+    if unfitting:
         problems.append(
-            f"{name}: questions whose answer fits no window, not trained on (raise max_length or overlap): {count:,}"
+            f"questions whose answer fits no window, not trained on (raise max_length or overlap): {unfitting:,}"
         )
-    if split != "train" and (count := int((windows.answer_lengths() > spec.max_answer_length).sum())):
-        problems.append(
-            f"{name}: answers too long to predict with max_answer_length={spec.max_answer_length}: "
-            f"{count:,} of {len(examples):,}"
-        )
-    if split != "train" and (problem := language_problem((example.passage for example in examples), spec.language)):
-        problems.append(f"{name}: {problem}")
-    if (
-        split == "train"
-        and spec.augmenter
-        and spec.augmenter.is_for_english
-        and mostly_unspaced(e.passage for e in examples)
-    ):
-        problems.append(f"{name}: sr, ri and edit_words are for English only, and leave this text as it is")
-    for problem in problems:
-        monitor.warn(f"{split} data {problem}")
+    _report("train", dataset, problems, monitor)
     return windows
 
 
-def _overlaps(splits: Splits) -> Iterator[str]:
-    if not splits.train or not (splits.val or splits.test):
-        return
-    trained_on = Contents(example for windows in splits.train.values() for example in windows.examples)
-    for split, datasets in (("val", splits.val), ("test", splits.test)):
-        for name, windows in datasets.items():
-            if any(shared := Contents(windows.examples).shared_with(trained_on)):
-                yield (
-                    f"{split} data {name} {FLATTERS}. "
-                    f"Shared passages: {shared.passages:,}; shared questions: {shared.questions:,}"
-                )
+def _scored_windows(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows | None:
+    """None if the run's probe applies to none of the questions."""
+    name = dataset.name
+    examples = dataset.examples
+    probe = getattr(spec, "probe", None)
+    if probe:
+        examples = tuple(probed(probe, examples, spec.seed))
+        if not examples:
+            monitor.warn(f"{split} data {name}: the probe {probe} applies to no question")
+            return None
+
+    windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
+    problems = windows.question_problems()
+    too_long = sum(length > spec.max_answer_length for length in windows.shortest_answer_lengths())
+    if too_long:
+        problems.append(
+            f"answers too long to predict with max_answer_length={spec.max_answer_length}: "
+            f"{too_long:,} of {len(examples):,}"
+        )
+    wrong_rule = language_problem((example.passage for example in examples), spec.language)
+    if wrong_rule:
+        problems.append(wrong_rule)
+    _report(split, dataset, problems, monitor)
+
+    trained_on = sum(example.trained_on for example in examples)
+    if trained_on:
+        monitor.warn(f"{split} data {name} {FLATTERS}. Questions on passages that were trained on: {trained_on:,}")
+    return windows
+
+
+def _report(split: str, dataset: DataSet, problems: list[str], monitor: Monitor) -> None:
+    """Warn of what was wrong in the data set's file, and then of `problems`."""
+    for problem in dataset.problems():
+        monitor.warn(f"{split} data {problem}")
+    for problem in problems:
+        monitor.warn(f"{split} data {dataset.name}: {problem}")

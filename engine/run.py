@@ -4,12 +4,14 @@ import platform
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import torch
 
+from engine.data.exposure import Exposure
+from engine.data.selection import DataFiles, Selection, select_examples
 from engine.data.windows import WindowCutter
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
@@ -17,7 +19,7 @@ from engine.files import settle_on_disk
 from engine.generating.workbench import Workbench
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import LoadedModel, load_model
-from engine.model.inference_config import CONFIG_KEY, InferenceConfig, read_inference_config, write_inference_config
+from engine.model.inference_config import CONFIG_KEY, reading_fields, write_inference_config
 from engine.model.memory import explaining_out_of_memory
 from engine.model.reader import Reader
 from engine.monitor import Monitor
@@ -25,16 +27,14 @@ from engine.plugins import explaining_plugin_faults
 from engine.preparing import prepare
 from engine.run_files import (
     GENERATED,
-    MEMBER,
     PARTIAL,
     QUESTIONS,
     SCORING,
     START,
-    TEACHER,
     WEIGHTS,
     read_checkpoint_info,
 )
-from engine.spec import EvalSpec, Spec, TrainingSpec
+from engine.spec import SPLITS, Spec, TrainingSpec
 from engine.spec.registry import all_recipes, imported
 from engine.training.backprop import Backprop
 from engine.training.loop import Loop
@@ -50,9 +50,10 @@ class Inputs:
 
     by_role: Mapping[str, Sequence[Path]]
     """Those that its spec declares. A run that has a checkpoint needs no start and no members."""
-    data: Mapping[str, Mapping[str, Path]]
-    """For each split, its files by data set name."""
+    data: DataFiles
     cache: Path | None = None
+    exposure: Exposure = field(default_factory=Exposure)
+    """What the runs that it builds on were trained and chosen on."""
 
 
 def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
@@ -73,58 +74,57 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
         imported(recipe.make_model)(spec, by_role, start, monitor.warn)
     else:
         (start,) = by_role[START]
-    if isinstance(spec, EvalSpec):
-        _warn_of_settings_left_behind(spec, start, monitor)
     model = load_model(start, device, spec.seed, monitor.warn)
-    cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache)
     generated = next((source / QUESTIONS for source in by_role.get(GENERATED, ())), None)
-    splits = prepare(spec, inputs.data, cutter, monitor, generated)
-    scoring = Scoring(spec, splits, model.source, monitor)
+    selection = select_examples(spec, inputs.data, inputs.cache, monitor, generated)
+    spec = _with_no_answer_decided(spec, selection)
 
-    knows_no_answer = any(read_inference_config(one).knows_no_answer for one in by_role.get(MEMBER, [start]))
-    if splits.train and not spec.reads_passages_only:  # Training on answers decides it anew.
-        knows_no_answer = any(windows.has_unanswerable for windows in splits.train.values())
-        if any(windows.lack_labels().any() for windows in splits.train.values()):
-            knows_no_answer |= any(read_inference_config(one).knows_no_answer for one in by_role[TEACHER])
-    inference = InferenceConfig(spec.model_dump(), knows_no_answer)
-    with_tip = spec.precision == "auto" and not checkpoint
+    is_probe = bool(getattr(spec, "probe", None))
+    trained_on = selection.examples("train") if isinstance(spec, TrainingSpec) else []
+    exposure = inputs.exposure.after(trained_on, selection.examples("val"))
+    if not is_probe:  # Nothing can start from a probe's run.
+        exposure.write(folder)
+
+    cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache, spec.max_question_length)
+    splits = prepare(spec, selection, exposure, cutter, monitor)
+    scoring = Scoring(spec, splits, model.source, monitor)
+    prepared = _prepared(device, selection, with_tip=spec.precision == "auto" and not checkpoint)
 
     if isinstance(spec, TrainingSpec) and isinstance(reader := model.source, Reader):
-        setattr(reader.model.config, CONFIG_KEY, inference.as_config())
+        setattr(reader.model.config, CONFIG_KEY, reading_fields(spec.model_dump()))
         setup = Setup(reader, Backprop(reader), splits.train, by_role, monitor, inputs.cache)
         state = TrainingState(make_method(spec, setup), setup, folder)
         if checkpoint:
             state.load_checkpoint(checkpoint)
-        monitor.emit(_prepared(state.method.total_steps, device, with_tip))
-        Loop(spec, state, scoring, monitor).run()
+        loop = Loop(spec, state, scoring, monitor)
+        eval_every = loop.eval_every if splits.val else None
+        monitor.emit(replace(prepared, total_steps=loop.total_steps, eval_every=eval_every))
+        loop.run()
     else:
-        monitor.emit(_prepared(0, device, with_tip))
+        monitor.emit(prepared)
         if recipe.make_files:
             imported(recipe.make_files)(spec, Workbench(model, device, cutter, splits.train, by_role, folder, monitor))
         with scoring.resumable(folder / SCORING):
             validated = scoring.validate(0)
-            if not getattr(spec, "probe", None):
-                _keep_untrained(model, start, inference, folder)
+            if not is_probe:
+                _keep_untrained(model, start, spec, folder)
             scoring.finish(0, validated[1] if validated else {})
 
 
-def _warn_of_settings_left_behind(spec: EvalSpec, start: Path, monitor: Monitor) -> None:
-    """`predict` and `ask` answer as the model's run did, but a run's fields have fixed defaults."""
-    stored, defaults = read_inference_config(start).fields, type(spec).model_fields
-    for name, value in stored.items():
-        is_default = name in defaults and getattr(spec, name) == defaults[name].default
-        if is_default and value != getattr(spec, name) and spec.uses(name) and name != "precision":
-            monitor.warn(
-                f"This model's own run had {name}={value}, and this one has the default, {getattr(spec, name)}. "
-                f"To score it as it was, give --set {name}={value}."
-            )
+def _with_no_answer_decided(spec: Spec, selection: Selection) -> Spec:
+    """Submitting a run decides `no_answer`. A run that 0.2 stored still says `auto`, and all its data decides."""
+    if spec.no_answer != "auto":
+        return spec
+    labelled = [dataset for split in SPLITS for dataset in getattr(selection, split) if dataset.labelled]
+    has_unanswerable = any(one.has_label and not one.answers for dataset in labelled for one in dataset.examples)
+    return spec.model_copy(update={"no_answer": "on" if has_unanswerable else "off"})
 
 
 def make_method(spec: TrainingSpec, setup: Setup) -> Method:
     return imported(all_recipes()[spec.recipe].method or "")(spec, setup)  # type: ignore[no-any-return]
 
 
-def _keep_untrained(model: LoadedModel, start: Path, inference: InferenceConfig, folder: Path) -> None:
+def _keep_untrained(model: LoadedModel, start: Path, spec: Spec, folder: Path) -> None:
     """Write `best/`. A single model is saved as it was loaded, since it may have been given a new QA head."""
     made = folder / PARTIAL
     if start != made and isinstance(model.source, Reader):
@@ -132,16 +132,18 @@ def _keep_untrained(model: LoadedModel, start: Path, inference: InferenceConfig,
         model.source.tokenizer.save_pretrained(made)
     elif start != made:
         shutil.copytree(start, made, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
-    write_inference_config(made, inference)
+    write_inference_config(made, spec.model_dump())
     settle_on_disk(made)
     shutil.rmtree(folder / WEIGHTS, ignore_errors=True)
     made.rename(folder / WEIGHTS)
 
 
-def _prepared(total_steps: int, device: Device, with_tip: bool) -> Prepared:
+def _prepared(device: Device, selection: Selection, with_tip: bool) -> Prepared:
+    """The event for a run that takes no steps."""
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(PackageNotFoundError):  # rqa may run from its source, and few runs need nltk.
             versions[name] = version(name)
     tip = precision_tip(device) if with_tip else None
-    return Prepared(total_steps, device.name, device.precision, torch.get_num_threads(), versions, tip)
+    threads = torch.get_num_threads()
+    return Prepared(0, device.name, device.precision, threads, versions, tip, selection.excluded_from_training)

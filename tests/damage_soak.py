@@ -125,7 +125,7 @@ class DamageSoak:
 
     def do_gc(self):
         self.attempt(lambda: self.lab.label(self.a_run(), tag="keep"))
-        for item in self.lab.collect(self.lab.garbage()):
+        for item in self.lab.collect(self.lab.garbage(weights=True)):
             assert (
                 not item.run
                 or (item.run.status == "done" and "keep" not in item.run.tags)

@@ -6,6 +6,7 @@ a child that was cancelled part way. `released/make.py` says what the later ones
 
 import json
 import shlex
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -14,12 +15,13 @@ import pytest
 from engine.events import Stepped
 from engine.monitor import Monitor
 from engine.run import Inputs, execute
-from engine.spec import parse_spec
+from engine.spec import parse_spec, stored_fields
 from rqa_console.workspace.inputs import inputs_of, locate
 from tests.released import interface
 from tests.support.processes import processes_of
 
-ARCHIVES = sorted(Path(__file__).with_name("released").glob("*.tar.gz"))
+RELEASED = Path(__file__).with_name("released")
+ARCHIVES = sorted(RELEASED.glob("*.tar.gz"))
 WITH_EVERY_RECIPE = [path for path in ARCHIVES if path.name != "format-1.tar.gz"]
 of_every_recipe = pytest.mark.parametrize("listed_then", WITH_EVERY_RECIPE, indirect=True, ids=lambda path: path.name)
 
@@ -63,12 +65,13 @@ def promised(listed_then, workspace):
 
 
 @of_every_recipe
-def test_its_flags_defaults_and_signatures_hold(promised):
+def test_its_flags_neutral_values_and_signatures_hold(promised):
     flags, signatures = interface.flags(), interface.signatures()
     for name, then in promised["flags"].items():
         assert set(then) <= set(flags[name]), name
     promised["signatures"]["Lab.runs"]["ids"][2] = "None"  # Leaving it out still means every run. Empty means none.
-    assert within(promised["defaults"], interface.defaults())
+    # A default may change, but a stored run's fingerprint leaves out what had its default then.
+    assert within(promised["defaults"], interface.neutral_values())
     for name, then in promised["signatures"].items():
         assert within(then, signatures[name]), name
         assert all(p[2] != "required" or "VAR" in p[0] for key, p in signatures[name].items() if key not in then), name
@@ -94,13 +97,41 @@ def test_each_method_still_gives_its_losses(lab, workspace, listed_then, tmp_pat
     trained = [run for run in lab.runs(status="done") if run.step and not run.record.study]
     assert {run.recipe for run in trained} >= {"baseline", "finetune", "reptile", "mlm"}
     for run in trained:
-        spec, events = parse_spec(run.spec, len(run.parents)), []
+        spec, events = parse_spec(stored_fields(run.spec), len(run.parents)), []
         inputs = {role: [locate(workspace, s) for s in some] for role, some in inputs_of(workspace, run.record).items()}
         data = {split: {file.name: Path(file.path) for file in files} for split, files in run.record.data.items()}
         (folder := tmp_path / str(run.id)).mkdir()
         execute(spec, Inputs(inputs, data), folder, Monitor(events.append))
         losses = [event.loss for event in events if isinstance(event, Stepped)]
         assert losses[:4] == pytest.approx([loss for _, loss in lab.curves(run).loss[:4]], rel=2e-3), run.id
+
+
+@of_every_recipe
+def test_its_study_is_reported_whole_and_keeps_its_defaults_until_told_otherwise(rqa, promised):
+    assert not any("Unfinished" in caveat for caveat in rqa("study", "report", "small.toml", "--json").json["caveats"])
+    assert "--set preset=none" in rqa("study", "run", "small.toml").err
+    anew = rqa("study", "plan", "small.toml", "--set", "preset=none", "--set", "drop_overlap=false", "--json").json
+    assert anew["done"] == 0
+    assert {run["spec"]["keep"] for run in anew["runs"] if run["stage"] == "tuned"} == {"last"}
+
+
+@pytest.mark.parametrize("listed_then", [RELEASED / "5696de3.tar.gz"], indirect=True)
+def test_its_probes_are_reused_and_its_models_abstain_as_they_were_scored(rqa, lab, listed_then):
+    assert [row["probe"] for row in rqa("probe", 1, "--probe", "typo", "--json").json["rows"]] == ["typo"]
+    assert len(lab.runs()) == len(listed_then)
+    # Run 12 is run 1, scored on data that has unanswerable questions.
+    exported = [lab.export_model(run, f"exported-{run}") for run in (1, 12)]
+    assert [lab.answerer(model=folder).spec.no_answer for folder in exported] == ["off", "on"]
+
+
+@pytest.mark.parametrize("listed_then", [RELEASED / "5696de3-paper.tar.xz"], indirect=True)
+@pytest.mark.parametrize("snapshot", ["kept", "deleted"])
+def test_its_finished_paper_study_queues_nothing(rqa, lab, workspace, listed_then, wordnet, snapshot):
+    if snapshot == "deleted":
+        shutil.rmtree(workspace.studies)
+    outcome = rqa(*interface.PAPER.split(), "--json").json
+    assert (outcome["queued"], outcome["done"], outcome["total"]) == ([], 76, 76)
+    assert within(listed_then, rqa("ls", "--json").json)
 
 
 @of_every_recipe

@@ -9,9 +9,11 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from benchmarks.speed.arena import Setting, peak_host_gb
+from engine.data.exposure import Exposure
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
+from engine.data.selection import select_examples
 from engine.data.windows import WindowCutter
 from engine.files import sha256_of
 from engine.monitor import Monitor
@@ -52,7 +54,9 @@ def prepare(folder: Path) -> Prepared:
     for path in files.values():
         sha256_of(path)
     cutter = WindowCutter(tokenizer, spec.max_length, spec.overlap, folder / "cache")
-    datasets = prepare_splits(spec, {"train": files}, cutter, Monitor(lambda event: None)).train.values()
+    monitor = Monitor(lambda event: None)
+    selection = select_examples(spec, {"train": files}, cutter.cache, monitor)
+    datasets = prepare_splits(spec, selection, Exposure(), cutter, monitor).train.values()
     pool = WindowPool([(windows, windows.trainable()) for windows in datasets])
     seconds = time.perf_counter() - began
     return Prepared(sum(len(windows.examples) for windows in datasets), len(pool), seconds, peak_host_gb())

@@ -1,7 +1,7 @@
 """Edited copies of examples."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from random import Random
 
@@ -24,6 +24,8 @@ class Augmented:
     """How many copies were left out because cleaning left nothing of their answers."""
     unedited: int = 0
     """How many copies are their originals over again, with a class or a place to keep to."""
+    copies: dict[int, list[int]] = field(default_factory=dict)
+    """From an original's index in `examples` to those of its copies."""
 
     @property
     def problems(self) -> list[str]:
@@ -104,24 +106,30 @@ class Augmenter:
 
         Where the place to edit depends on the answer, each question has copies of its own.
         """
-        by_passage: dict[str, list[Example]] = {}
-        for example in examples:
-            by_passage.setdefault(example.passage, []).append(example)
+        by_passage: dict[str, list[int]] = {}
+        for index, example in enumerate(examples):
+            by_passage.setdefault(example.passage, []).append(index)
+        copies_of: dict[int, list[int]] = {}
         ids = {example.id for example in examples}
-        copies, dropped, unedited, sources = [], 0, 0, Sources(examples)
-        for done, (text, questions) in enumerate(by_passage.items()):
+        copies: list[Example] = []
+        dropped = unedited = 0
+        sources = Sources(examples)
+        for done, (text, indices) in enumerate(by_passage.items()):
             progress(done, len(by_passage))
+            questions = [examples[index] for index in indices]
             spans = list(dict.fromkeys(span for example in questions for span in example.spans))
             for number in range(1, self.n_aug + 1):
-                for example, edited, moved in self._edits(text, spans, questions, number):
+                edits = self._edits(text, spans, questions, number)
+                for index, (example, edited, moved) in zip(indices, edits, strict=True):
                     copy = self._copy(example, edited, moved)
                     dropped += copy is None
                     unedited += edited == text and self.scope != Scope() and bool(self._steps)
                     for probe in self.probes:
                         copy = copy and (probed_copy(probe, copy, f"{self.seed} {number}", sources) or copy)
                     if copy and (self._steps or copy != example):
+                        copies_of.setdefault(index, []).append(len(examples) + len(copies))
                         copies.append(replace(copy, id=_unused(f"{example.id}-{self.operations}{number}", ids)))
-        return Augmented((*examples, *copies), dropped, unedited)
+        return Augmented((*examples, *copies), dropped, unedited, copies_of)
 
     def _edits(
         self, text: str, spans: Sequence[Span], questions: Sequence[Example], number: int

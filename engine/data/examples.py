@@ -37,6 +37,10 @@ class Example:
     """For an example that a probe made: the `content_keys` of the one that it was made from."""
     has_label: bool = True
     """False for a training question that only a teacher answers. It has no answers, and yet is not unanswerable."""
+    trained_on: bool = False
+    """For a question that a run is scored on: whether the run or an ancestor trained on its passage."""
+    chosen_on: bool = False
+    """Likewise, whether its score helped to choose an ancestor's weights or the run's settings."""
 
     @property
     def unlocated(self) -> bool:

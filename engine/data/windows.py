@@ -7,7 +7,7 @@ overflow handling is not used: some releases drop windows in silence.
 import hashlib
 import unicodedata
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,9 +23,9 @@ from engine.data.tokens import Ints, Template, plain_copy, tokenize
 from engine.events import OnProgress
 from engine.files import replacing
 
-MAX_QUESTION_TOKENS = 64
 MIN_EXAMPLES_TO_CACHE = 2000
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
+_LARGEST_SHARE_FOR_A_QUESTION = 0.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,8 @@ class Windows:
         self.example_of = arrays.rows[:, 0]
         self._bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
         self.question_cap = question_cap
-        self.has_unanswerable = any(example.has_label and not example.answers for example in examples)
+        self.copies: Mapping[int, Sequence[int]] = {}
+        """From an example's index to those of the edited copies that take turns with it in training."""
         self._arrays, self._template = arrays, template
 
     def __len__(self) -> int:
@@ -100,6 +101,16 @@ class Windows:
         first, last = self._arrays.answer_tokens.T
         return np.where(first >= 0, last - first + 1, 0)
 
+    def shortest_answer_lengths(self) -> list[int]:
+        """For each example, the tokens in its shortest gold answer, or 0 if none has a place in the passage."""
+        lengths: list[int] = self.answer_lengths().tolist()
+        for number, example in enumerate(self.examples):
+            if len(example.spans) > 1:
+                rows = self._arrays.rows[self._bounds[number] : self._bounds[number + 1]]
+                offsets = self._arrays.passage_offsets[rows[0, 1] : rows[-1, 1:].sum()]
+                lengths[number] = min(len(_tokens_touching(offsets, span)) for span in example.spans)
+        return lengths
+
     def answers_in_no_window(self) -> int:
         return int(((self.answer_lengths() > 0) & ~self._is_held()).sum())
 
@@ -123,8 +134,12 @@ class Windows:
         rows, origin = self._arrays.rows, self._arrays.rows[first, 1]
         return int(first), int(rows[index, 1] - origin), int(rows[stop - 1, 1:].sum() - origin)
 
-    def cut_questions(self) -> int:
-        return int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())
+    def question_problems(self) -> list[str]:
+        """A sentence on the questions that the model does not see whole, if there are any."""
+        cut = int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())
+        if not cut:
+            return []
+        return [f"questions cut to their first {self.question_cap} tokens: {cut:,}"]
 
     def tokens_of(self, index: int, span: Span) -> tuple[int, int] | None:
         """The first and last token of a window that lie over some characters, if it holds them all."""
@@ -157,11 +172,20 @@ class Windows:
 class WindowCutter:
     """Cuts examples into windows, with one tokenizer and one window size. Large sets are cached by content."""
 
-    def __init__(self, tokenizer: Tokenizer, max_length: int, overlap: int, cache: Path | None = None) -> None:
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        max_length: int,
+        overlap: int,
+        cache: Path | None = None,
+        max_question_length: int | None = None,
+    ) -> None:
         self._tokenizer, self._template = plain_copy(tokenizer), Template.of(tokenizer)
         self._room, self._overlap, self.cache = max_length - len(self._template), overlap, cache
-        # In a short window the question gets at most half of what the overlap leaves, so windows always advance.
-        self._question_cap = min(MAX_QUESTION_TOKENS, (self._room - overlap) // 2)
+        if max_question_length is None:
+            self._question_cap = int(self._room * _LARGEST_SHARE_FOR_A_QUESTION)
+        else:
+            self._question_cap = min(max_question_length, (self._room - overlap) // 2)
 
     def cut(
         self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None, dataset: str = ""
@@ -183,7 +207,8 @@ class WindowCutter:
         return arrays
 
     def _content_key(self, examples: Sequence[Example]) -> str:
-        digest = hashlib.sha256(f"{_CACHE_VERSION} {self._room} {self._overlap} {self._tokenizer.to_str()}".encode())
+        digest = hashlib.sha256(f"{_CACHE_VERSION} {self._room} {self._overlap} {self._question_cap}".encode())
+        digest.update(self._tokenizer.to_str().encode())
         previous = None
         for example in examples:
             if example.passage != previous:
@@ -191,6 +216,11 @@ class WindowCutter:
                 digest.update(f"passage {len(previous)} {previous}".encode())
             digest.update(f"question {example.spans[:1]} {len(example.question)} {example.question}".encode())
         return digest.hexdigest()
+
+    def _stride(self, passage_room: int) -> int:
+        """How far apart a question's windows begin. Beside a very long question they overlap less, to keep moving."""
+        least = min(passage_room, self._room - self._overlap) // 2
+        return max(passage_room - self._overlap, least)
 
     def _build(self, examples: Sequence[Example], progress: OnProgress) -> _Arrays:
         passages = {text: index for index, text in enumerate(dict.fromkeys(example.passage for example in examples))}
@@ -211,7 +241,8 @@ class WindowCutter:
             first, stop = bounds[passages[example.passage]], bounds[passages[example.passage] + 1]
             if example.spans and len(covering := _tokens_touching(offsets[first:stop], example.spans[0])):
                 answer_tokens[index] = first + covering[0], first + covering[-1]
-            starts = range(first, max(stop - self._overlap, first + 1), room - self._overlap)
+            stride = self._stride(room)
+            starts = range(first, max(stop - (room - stride), first + 1), stride)
             rows += [(index, start, min(room, stop - start)) for start in starts]
         table = np.array(rows, dtype=np.int64).reshape(-1, 3)
         return _Arrays(passage_ids, offsets, question_ids, question_bounds, answer_tokens, table)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple, TypedDict
 
-from engine.evaluation.figures import OPENING_WORDS
+from engine.evaluation.trivial import NEVER_ANSWERING, opening_name
 from engine.events import Score
 
 SUSPECT = ("collapsed", "diverged")
@@ -39,6 +39,11 @@ def diagnose(
     if score and score["n"] >= _MIN_QUESTIONS and "blank" in score:
         found["collapsed"] = _collapse(score, "empty_share" in spec)
         found["trivial"] = None if any(found.values()) else _triviality(score)
+    if score and score.get("trained_on"):
+        found["trained_on"] = (
+            f"It or an ancestor trained on the passages of {score['trained_on']:,} of its {score['n']:,} "
+            f"{score.get('split', 'val')} questions, so its score is too high. Comparisons leave those questions out."
+        )
     if best_at_start:
         found["best_at_start"] = (
             "It was best at step 0, so its weights are those that it started from. Try a lower --lr, or more data."
@@ -88,18 +93,21 @@ def _collapse(score: Score, has_empty_share: bool) -> str | None:
     return None
 
 
+def trivial_floor(score: Mapping[str, Any]) -> tuple[str, float]:
+    """The name and the F1 of the best trivial system on a score's questions."""
+    if score.get("trivial_system"):
+        return score["trivial_system"], score["trivial_f1"]
+    # Scores from before 0.3 have only these two.
+    floors = {NEVER_ANSWERING: score["never_f1"], opening_name(): score["opening_f1"]}
+    return max(floors.items(), key=lambda floor: floor[1])
+
+
 def _triviality(score: Score) -> str | None:
-    baselines = {
-        "never answering": score["never_f1"],
-        f"each passage's first {OPENING_WORDS} words": score["opening_f1"],
-    }
-    name = max(baselines, key=baselines.__getitem__)
-    if score["f1"] > baselines[name]:
+    system, floor = trivial_floor(score)
+    if score["f1"] > floor:
         return None
-    mend = (
-        "`rqa calibrate` finds a better no_answer_threshold."
-        if score["never_f1"] == baselines[name] > 0
-        else "Train longer, or start from a model that can read."
-    )
+    hint = "Train longer, or start from a model that can read."
+    if system == NEVER_ANSWERING and floor > 0:
+        hint = "`rqa calibrate` finds a better no_answer_threshold."
     own = f"Its {score.get('split', 'val')} F1 of {score['f1']:.2f}"
-    return f"{own} is no better than {name}, which scores {baselines[name]:.2f}. {mend}"
+    return f"{own} is no better than {system}, which scores {floor:.2f}. {hint}"

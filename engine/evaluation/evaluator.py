@@ -1,6 +1,7 @@
 """Answering and scoring the questions of one split."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import groupby, tee
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -14,7 +15,8 @@ from engine.evaluation.choices import Choices, RatedChoices
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
 from engine.evaluation.figures import Marked, figures
-from engine.evaluation.metrics import AnswerScore, grade, mean
+from engine.evaluation.metrics import grade, mean
+from engine.evaluation.trivial import Floor, floor_of, trivial_scores
 from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
 from engine.spec import Spec
 
@@ -72,24 +74,23 @@ class Evaluator:
         datasets: Mapping[str, Windows],
         decoder: str,
         max_answer_length: int,
-        thresholds: Mapping[str, float | None] | None = None,
+        threshold: float | None = None,
         language: str | None = None,
         mention_bonus: float = 0.0,
     ) -> None:
-        """In a data set with a threshold, "no answer" wins if it beats a question's best span by more than that."""
+        """With a threshold, "no answer" wins if it beats a question's best span by more than that."""
         self.split, self.decoder, self._language = split, decoder, language
         self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
-        self._datasets, self._max_answer_length, self._thresholds = datasets, max_answer_length, thresholds or {}
+        self._datasets, self._max_answer_length, self._threshold = datasets, max_answer_length, threshold
         self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
-        self._gold_tokens: list[int] = [n for windows in datasets.values() for n in windows.answer_lengths().tolist()]
+        self._gold_tokens = [length for windows in datasets.values() for length in windows.shortest_answer_lengths()]
 
     @classmethod
-    def of(
-        cls, spec: Spec, split: str, datasets: Mapping[str, Windows], thresholds: Mapping[str, float | None]
-    ) -> Self:
+    def of(cls, spec: Spec, split: str, datasets: Mapping[str, Windows]) -> Self:
         """One that answers and scores as the spec says."""
-        return cls(split, datasets, spec.decoder, spec.max_answer_length, thresholds, spec.language, spec.mention_bonus)
+        threshold = spec.abstention_threshold
+        return cls(split, datasets, spec.decoder, spec.max_answer_length, threshold, spec.language, spec.mention_bonus)
 
     def predict(
         self,
@@ -106,9 +107,7 @@ class Evaluator:
         for number, (name, windows) in enumerate(self._datasets.items()):
             key = f"{self.split} {number}"
             losses[name] = kept.setdefault(f"{key} losses", np.full(len(windows), np.nan))
-            own[name] = RatedChoices(
-                windows, kept, key, self._thresholds.get(name), longest, runners_up, self._mention_bonus
-            )
+            own[name] = RatedChoices(windows, kept, key, self._threshold, longest, runners_up, self._mention_bonus)
             for decoder, chosen in choices.items():
                 chosen[name] = own[name] if decoder == self.decoder else Choices(windows, kept, f"{key} {decoder}")
         read = {name: int((~np.isnan(some)).sum()) for name, some in losses.items()}
@@ -130,20 +129,36 @@ class Evaluator:
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""
-        graded: dict[str, list[tuple[AnswerScore, Marked]]] = {POOLED: []}
-        for (name, example), span in zip(self._questions, predicted[decoder], strict=True):
-            said = _prediction(example, span, self._language)
-            row = (
-                AnswerScore(said["f1"], said["em"]),
-                Marked(said["text"], said["f1"], example.answers, example.passage),
-            )
-            for dataset in (POOLED, name):
-                graded.setdefault(dataset, []).append(row)
+        examples = [example for _, example in self._questions]
+        grades = []
+        answers = []
+        for example, (start, end) in zip(examples, predicted[decoder].tolist(), strict=True):
+            text = example.passage[start:end]
+            grades.append(grade(text, example.answers, self._language))
+            answers.append(Marked(text, grades[-1].f1, example.answers))
         scores = []
-        for dataset, rows in graded.items():
-            (f1, em), more = mean([grade for grade, _ in rows]), figures([answer for _, answer in rows], self._language)
-            scores.append(Score(split=self.split, dataset=dataset, decoder=decoder, f1=f1, em=em, n=len(rows), **more))  # type: ignore[typeddict-item]
+        for dataset, positions in self._positions.items():
+            f1, em = mean([grades[position] for position in positions])
+            score: Any = {"split": self.split, "dataset": dataset, "decoder": decoder, "f1": f1, "em": em}
+            score["n"] = len(positions)
+            score["trained_on"] = sum(examples[position].trained_on for position in positions)
+            score |= figures([answers[position] for position in positions], self._language)
+            scores.append(score | self._floors[dataset])
         return scores
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        """The places of all the questions, and then of each data set's."""
+        positions = {POOLED: list(range(len(self._questions)))}
+        for position, (name, _) in enumerate(self._questions):
+            positions.setdefault(name, []).append(position)
+        return positions
+
+    @cached_property
+    def _floors(self) -> dict[str, Floor]:
+        """They do not depend on the model, so all of a run's evaluations share them."""
+        scores = trivial_scores(((example.passage, example.answers) for _, example in self._questions), self._language)
+        return {name: floor_of([scores[place] for place in places]) for name, places in self._positions.items()}
 
     def _predictions(self, predicted: Predicted, position: int) -> dict[str, Prediction]:
         example = self._questions[position][1]
@@ -168,6 +183,8 @@ class Evaluator:
                     spans=[list(span) for span in example.spans],
                     columns=dict(example.columns),
                     original=list(example.original or ()),
+                    trained_on=example.trained_on,
+                    chosen_on=example.chosen_on,
                     predictions=self._predictions(predicted, position),
                 )
                 for position, (_, example) in group

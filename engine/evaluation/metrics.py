@@ -1,4 +1,4 @@
-"""Exact match and token F1, from 0 to 100, as SQuAD 2.0 defines them or as MLQA does for its languages."""
+"""Exact match and token F1, from 0 to 100, as SQuAD 2.0 defines them, or MLQA and KorQuAD for their languages."""
 
 import math
 from collections import Counter
@@ -32,23 +32,39 @@ def normalize(text: str) -> str:
 
 def grade(prediction: str, answers: Sequence[str], language: str | None = None) -> AnswerScore:
     """The best F1 and the best EM over the gold answers. With none, the right prediction is the empty one."""
-    predicted, golds = answer_tokens(prediction, language), [answer_tokens(answer, language) for answer in answers]
-    if language in MLQA_LANGUAGES and answers:  # It follows SQuAD 1.1, where two empty answers have an F1 of 0.
-        return AnswerScore(max(_f1(predicted, gold) * bool(gold) for gold in golds), 100.0 * (predicted in golds))
-    golds = [gold for gold in golds if gold] or [[]]
-    return AnswerScore(max(_f1(predicted, gold) for gold in golds), 100.0 * (predicted in golds))
+    predicted = answer_tokens(prediction, language)
+    golds = [answer_tokens(answer, language) for answer in answers]
+    # MLQA and KorQuAD follow SQuAD 1.1, where two empty answers have an F1 of 0.
+    follows_squad_1 = bool(answers) and language in (*MLQA_LANGUAGES, "ko")
+    if not follows_squad_1:
+        golds = [gold for gold in golds if gold] or [[]]
+        if golds == [[]] and not predicted:
+            return AnswerScore(100.0, 100.0)
+    predicted_counts = _counts(predicted, language)
+    f1 = max(token_f1(predicted_counts, _counts(gold, language)) for gold in golds)
+    return AnswerScore(f1, 100.0 if predicted in golds else 0.0)
+
+
+def token_counts(text: str, language: str | None) -> Counter[str]:
+    """The bag of tokens that F1 compares."""
+    return _counts(answer_tokens(text, language), language)
+
+
+def token_f1(predicted: Counter[str], gold: Counter[str]) -> float:
+    shared = (gold & predicted).total()
+    if not shared:
+        return 0.0
+    return 200 * shared / (predicted.total() + gold.total())
+
+
+def _counts(tokens: list[str], language: str | None) -> Counter[str]:
+    # Korean joins particles to its words, so KorQuAD's F1 counts characters. Its EM still compares whole words.
+    return Counter("".join(tokens) if language == "ko" else tokens)
 
 
 def has_an_empty_gold(answers: Sequence[str]) -> bool:
     """Whether one of several gold answers normalizes to nothing. rqa 0.1 let an empty prediction match it."""
     return len(answers) > 1 and len({bool(answer_tokens(answer)) for answer in answers}) > 1
-
-
-def _f1(predicted: list[str], gold: list[str]) -> float:
-    if not predicted or not gold:
-        return 100.0 * (predicted == gold)
-    shared = (Counter(predicted) & Counter(gold)).total()
-    return 200 * shared / (len(predicted) + len(gold))
 
 
 def mean(grades: Sequence[AnswerScore]) -> AnswerScore:

@@ -23,10 +23,10 @@ class Scoring:
 
     def __init__(self, spec: Spec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
         def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
-            thresholds = {name: spec.threshold_for(windows.has_unanswerable) for name, windows in datasets.items()}
-            return Evaluator.of(spec, split, datasets, thresholds) if datasets else None
+            return Evaluator.of(spec, split, datasets) if datasets else None
 
         self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
+        self.val_windows = sum(map(len, splits.val.values()))
         self._source, self._monitor = source, monitor
         self._best_by = getattr(spec, "best_by", "f1") if getattr(spec, "keep", None) == "best" else "f1"
         self._so_far: dict[str, Any] | None = None

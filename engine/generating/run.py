@@ -95,8 +95,7 @@ def _judged(
         for name, own in groupby(fair, lambda i: batch[i].dataset)
     }
     if fair:
-        thresholds = dict.fromkeys(by_dataset, spec.threshold_for(has_unanswerable=False))
-        evaluator = Evaluator.of(spec, "test", by_dataset, thresholds)
+        evaluator = Evaluator.of(spec, "test", by_dataset)
         for i, (start, end) in zip(fair, evaluator.predict(bench.model.source).spans[spec.decoder], strict=True):
             agrees = grade(batch[i].passage[start:end], [batch[i].answer], spec.language).f1 >= spec.min_f1
             outcomes[i] = Outcome(questions[i], KEPT if agrees else NOT_ANSWERED)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.files import check_folder_name, refuse_links, settle_on_disk
-from engine.model.inference_config import InferenceConfig, read_inference_config, write_inference_config
+from engine.model.inference_config import write_inference_config
 from engine.run_files import QUESTIONS
 
 
 @contextmanager
 def exported(
-    weights: Path, spec: dict[str, object], folder: Path, lock: AbstractContextManager[None]
+    weights: Path, settings: dict[str, object], folder: Path, lock: AbstractContextManager[None]
 ) -> Iterator[Path]:
     """Gives a copy to work on. The folder appears whole or not at all, and never in place of a user's files."""
     check_folder_name(folder)
@@ -32,8 +32,7 @@ def exported(
         # Generated questions hold the user's passages, and an exported model may be published.
         with lock:  # So that `gc` does not take the weights meanwhile.
             shutil.copytree(weights, staging, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns(QUESTIONS))
-        # A run stored by the first release has no inference settings in its config.json.
-        write_inference_config(staging, InferenceConfig(spec, read_inference_config(weights).knows_no_answer))
+        write_inference_config(staging, settings)
         yield staging
         settle_on_disk(staging)
         if folder.exists():  # It may be someone's working folder, so it is filled and not replaced.

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from engine.model.source import config_path, read_config
 
@@ -11,9 +11,11 @@ CONFIG_KEY = "rqa"
 READING_FIELDS = (
     "max_length",
     "overlap",
+    "max_question_length",
     "max_answer_length",
     "decoder",
     "mention_bonus",
+    "language",
     "precision",
     "no_answer",
     "no_answer_threshold",
@@ -21,27 +23,32 @@ READING_FIELDS = (
 )
 
 
-class InferenceConfig(NamedTuple):
-    """The windows, decoder and precision that a model's run used."""
-
-    fields: Mapping[str, Any]
-    knows_no_answer: bool = False
-    """Whether its data had unanswerable questions. That decides `no_answer=auto` for questions without labels."""
-
-    def as_config(self) -> dict[str, Any]:
-        return {**reading_fields(self.fields), "knows_no_answer": self.knows_no_answer}
-
-
 def reading_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a spec's fields that decide how its model answers, and how the answers are scored."""
     return {name: fields[name] for name in READING_FIELDS if name in fields}
 
 
-def read_inference_config(folder: Path) -> InferenceConfig:
+def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's settings with a user's changes. `auto` leaves one as it is, except for `precision`, which has it."""
+    merged = dict(settings)
+    for name, value in overrides.items():
+        if value != "auto" or name == "precision":
+            merged[name] = value
+    return merged
+
+
+def read_inference_config(folder: Path) -> dict[str, Any]:
+    """The settings stored with a model. Empty for a model that rqa did not make."""
     stored = read_config(folder).get(CONFIG_KEY)
-    stored = stored if isinstance(stored, dict) else {}
-    return InferenceConfig(reading_fields(stored), stored.get("knows_no_answer") is True)
+    if not isinstance(stored, dict):
+        return {}
+    settings = reading_fields(stored)
+    if settings.get("no_answer", "auto") == "auto":
+        # Up to 0.2, a model stored `auto`, and beside it whether its training data had unanswerable questions.
+        settings["no_answer"] = "on" if stored.get("knows_no_answer") is True else "off"
+    return settings
 
 
-def write_inference_config(folder: Path, inference: InferenceConfig) -> None:
-    config = read_config(folder) | {CONFIG_KEY: inference.as_config()}
+def write_inference_config(folder: Path, fields: Mapping[str, Any]) -> None:
+    config = read_config(folder) | {CONFIG_KEY: reading_fields(fields)}
     config_path(folder).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")

@@ -13,7 +13,8 @@ from engine.errors import InputError
 from engine.evaluation.languages import language_code
 from engine.model.source import check_window_fits
 from engine.run_files import MEMBER, START
-from engine.spec.marks import Flag, Needs, Reads, mark_of, marks_of
+from engine.spec.marks import Auto, Flag, Needs, Reads, mark_of, marks_of
+from engine.spec.neutral import neutral_values, preset_values
 from engine.workload import DataSize, Portion, Workload
 
 SPLITS = ("train", "val", "test")
@@ -33,7 +34,13 @@ Model = Annotated[
 Train = Annotated[tuple[str, ...], Flag("DATA"), Field(min_length=1, description="Data to train on.")]
 Val = Annotated[tuple[str, ...], Flag("DATA"), Field(description="Data to validate on.")]
 Epochs = Annotated[int, Flag("N"), Field(ge=1, le=1_000_000, description="Passes over the training data.")]
-EvalEvery = Annotated[int, Flag("STEPS"), Field(ge=1, description="Steps between evaluations.")]
+EvalEvery = Annotated[
+    int | None,
+    Flag("STEPS"),
+    Field(
+        ge=1, description="Steps between evaluations. Left out, a run evaluates 3 to 6 times, or more with patience."
+    ),
+]
 
 
 class Lineage(NamedTuple, Generic[T]):
@@ -69,41 +76,58 @@ class Spec(BaseModel):
         None, ge=1, description="Use only N questions of each data set, the same ones for every seed."
     )
     seed: Annotated[int, Flag("N")] = Field(42, ge=0, lt=2**32, description="Seed of every random choice.")
-    max_length: Annotated[int, Flag("TOKENS")] = Field(384, ge=MIN_WINDOW_STRIDE, description="Length of a window.")
-    overlap: Annotated[int, Flag("TOKENS")] = Field(128, ge=0, description="Tokens that neighbouring windows share.")
-    max_answer_length: Annotated[int, Flag("TOKENS")] = Field(30, ge=1, description="Longest answer to predict.")
-    decoder: Annotated[Decoder, Flag()] = Field(
+    preset: Annotated[Literal["paper", "0.2"] | None, Flag("paper|0.2")] = Field(
+        None, description="In place of today's defaults, take the settings of Lin and Zhou (2022), or of rqa 0.2."
+    )
+    max_length: Annotated[int, Flag("TOKENS"), Auto("the parent's, else 384")] = Field(
+        384, ge=MIN_WINDOW_STRIDE, description="Length of a window."
+    )
+    overlap: Annotated[int, Flag("TOKENS"), Auto("the parent's or 128, and more for long answers")] = Field(
+        128, ge=0, description="Tokens that neighbouring windows share."
+    )
+    max_question_length: Annotated[int | None, Auto("the parent's, else three quarters of a window")] = Field(
+        None, ge=1, description="Tokens of a question to read."
+    )
+    max_answer_length: Annotated[int, Flag("TOKENS"), Auto("the parent's or 30, and more for long answers")] = Field(
+        30, ge=1, description="Longest answer to predict."
+    )
+    decoder: Annotated[Decoder, Flag(), Auto("the parent's, else exact")] = Field(
         "exact", description="How logits become an answer. Scores of `course` are always stored as well."
     )
-    mention_bonus: Annotated[float, Needs("decoder", ("exact",))] = Field(
+    mention_bonus: Annotated[float, Needs("decoder", ("exact",)), Auto("the parent's, else 0")] = Field(
         0.0,
         ge=0,
         le=100,
         description="Favour answers that the passage mentions often: add this times the log of that count.",
     )
-    language: Annotated[str | None, Flag("CODE")] = Field(
-        None, description="Score by the rule of this language, such as de or zh, and not by SQuAD's."
+    language: Annotated[str | None, Flag("CODE"), Auto("zh, ja, ko or th by the script, else the parent's")] = Field(
+        None, description="Score by the rule of this language, such as de or zh. With none, by SQuAD's."
     )
     precision: Annotated[Precision, Flag()] = Field(
         "auto",
         description="Type of the matrix products. auto: half precision on a GPU, float32 on a CPU. fast: half "
         "precision wherever the hardware has it.",
     )
-    no_answer: Literal["auto", "on", "off"] = Field(
-        "auto", description="Whether a prediction may be empty. auto: in data that has unanswerable questions."
+    no_answer: Annotated[Literal["auto", "on", "off"], Auto("by the training data, else the parent's")] = Field(
+        "auto", description="Whether the model may give no answer. It is stored with the weights."
     )
-    no_answer_threshold: Annotated[float, Needs("no_answer", ("auto", "on"))] = Field(
+    no_answer_threshold: Annotated[
+        float, Needs("no_answer", ("auto", "on")), Auto("the parent's if the run does not train, else 0")
+    ] = Field(
         0.0, description="How far `no answer` must score above the best span. Higher gives fewer empty predictions."
     )
 
+    holdout: Annotated[float | None, Flag("SHARE"), Auto("0.2 of your training data, if there is no --val")] = Field(
+        None, gt=0, lt=1, description="Validate on only this share of val, and keep that part out of training."
+    )
     folds: Annotated[int | None, Flag("N")] = Field(
-        None,
-        ge=2,
-        le=100,
-        description="Cross-validate: cut val, by default the training data, into N folds by passage.",
+        None, ge=2, le=100, description="Cross-validate: cut val, by default the training data, into N folds."
     )
     fold: Annotated[int, Flag("N"), Needs("folds")] = Field(
-        1, ge=1, description="The fold to validate on, from 1. Its passages are left out of training."
+        1, ge=1, description="The fold to validate on, from 1. It is left out of training."
+    )
+    group: Annotated[str, Flag("COLUMN"), Auto("title or document_id if the data has documents, else passage")] = Field(
+        "passage", min_length=1, description="The unit that holdout and folds never split."
     )
 
     leave_out: Annotated[str | None, Flag("DATA_SET")] = Field(
@@ -125,12 +149,16 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _take_dependent_defaults(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        return cls.dependent_defaults(fields) | fields
+        merged = {**preset_values(cls, str(fields.get("preset"))), **cls.dependent_defaults(fields), **fields}
+        automatic = marks_of(cls, Auto)
+        return {name: value for name, value in merged.items() if name not in automatic or not _is_auto(value)}
 
     @model_validator(mode="after")
     def _fold_exists(self) -> Self:
         if self.folds and (self.fold > self.folds or not self.val):
             raise ValueError(f"there is no fold {self.fold} of {self.folds}" if self.val else "folds needs val data")
+        if self.folds and self.holdout:
+            raise ValueError("holdout and folds both choose a part of val; give only one of them")
         return self
 
     @field_validator("*", mode="before")
@@ -150,7 +178,9 @@ class Spec(BaseModel):
 
     @model_validator(mode="after")
     def _windows_advance(self) -> Self:
-        if self.max_length - self.overlap < MIN_WINDOW_STRIDE:
+        # Either may yet be chosen to suit the other.
+        are_known = self.model_fields_set.issuperset(["max_length", "overlap"])
+        if are_known and self.max_length - self.overlap < MIN_WINDOW_STRIDE:
             raise ValueError(
                 f"an overlap of {self.overlap} leaves no room in a window of {self.max_length} tokens; "
                 f"lower overlap to {self.max_length - MIN_WINDOW_STRIDE} or less, or raise max_length"
@@ -167,6 +197,16 @@ class Spec(BaseModel):
     def reads_passages_of(self, split: str) -> bool:
         """Whether a file of that split may hold passages and no questions."""
         return self.reads_passages_only if split == "train" else not self.is_scored
+
+    @property
+    def divides_val(self) -> bool:
+        """Whether it validates on only a part of its val data: a fold, or the held-out share."""
+        return bool(self.folds or self.holdout)
+
+    @property
+    def excludes_scored_passages(self) -> bool:
+        """Whether the passages of its val and test data are dropped from its training data."""
+        return self.reads_passages_only
 
     def leaves_out(self, dataset: str) -> bool:
         """A data set's name may have its folder in front, to tell it from another of that name."""
@@ -188,10 +228,12 @@ class Spec(BaseModel):
         may_fit_no_window = corrections.longest_answer > self.overlap + 1 and not self.reads_passages_only
         return may_fit_no_window or (corrections.words and self.trains_on_words)
 
-    def threshold_for(self, has_unanswerable: bool) -> float | None:
-        """None where predictions are never empty. The course's decoder has no such rule."""
-        allowed = self.no_answer == "on" or (self.no_answer == "auto" and has_unanswerable)
-        return self.no_answer_threshold if allowed and self.decoder != "course" else None
+    @property
+    def abstention_threshold(self) -> float | None:
+        """None if the model never abstains. The course's decoder has no rule for it."""
+        if self.no_answer != "on" or self.decoder == "course":
+            return None
+        return self.no_answer_threshold
 
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
         """`sizes` has each split's data sets by name."""
@@ -205,7 +247,8 @@ class Spec(BaseModel):
     def portions(self, split: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> dict[str, Portion]:
         found = {}
         for name, size in sizes.get(split, {}).items():
-            share = 1 / self.folds if self.folds and split != "test" and size in sizes["val"].values() else 0
+            is_divided = split != "test" and size in sizes.get("val", {}).values()
+            share = self._share_of_val if is_divided else 0
             if split == "train" and self.reads_passages_only:
                 size = replace(size, questions=size.passages, question_length=0)
             count = size.questions * ((share or 1) if split == "val" else 1 - share)
@@ -213,18 +256,33 @@ class Spec(BaseModel):
             found[name] = Portion.of(size, count, self.max_length, self.overlap)
         return found
 
+    @property
+    def _share_of_val(self) -> float:
+        """The share of the val data that it validates on, or 0 if it takes all."""
+        return 1 / self.folds if self.folds else self.holdout or 0
+
     def shots_of(self, split: str) -> int | None:
         """How many questions of each of the split's data sets it draws by its seed, if not all."""
         return None
 
     def uses(self, field: str) -> bool:
+        """Whether the field has an effect, given the others."""
+        if field == "group":
+            return self.divides_val
         needs = mark_of(type(self), field, Needs)
         if needs is None:
             return True
         value = getattr(self, needs.field)
         return value in needs.values if needs.values else value not in (None, "", ()) and value is not False
 
+    def non_neutral_fields(self) -> dict[str, Any]:
+        """The fields that have an effect and differ from their neutral values, as JSON. A fingerprint covers these."""
+        neutral = neutral_values(type(self))
+        names = {name for name, value in self if name not in neutral or value != neutral[name]}
+        return self.model_dump(mode="json", include={name for name in names if self.uses(name)})
+
     def changed_fields(self) -> dict[str, Any]:
+        """The fields that have an effect and differ from today's defaults, as JSON."""
         changed = self.model_dump(mode="json", exclude_defaults=True)
         return {field: value for field, value in changed.items() if self.uses(field)}
 
@@ -279,3 +337,7 @@ class Spec(BaseModel):
 
     def check_training_sets(self, names: Sequence[str]) -> None:
         """Raises an InputError if the recipe cannot train on data sets of these names."""
+
+
+def _is_auto(value: object) -> bool:
+    return isinstance(value, str) and value.strip().lower() == "auto"

@@ -32,6 +32,14 @@ class Needs:
 
 
 @dataclass(frozen=True)
+class Auto:
+    """Marks a field that rqa chooses when a run is submitted, unless it is given a value other than `auto`."""
+
+    rule: str
+    """How it is chosen, for the help."""
+
+
+@dataclass(frozen=True)
 class Reads:
     """Marks a field that names an input. rqa checks it, pins it, waits for it and keeps it, under this role."""
 

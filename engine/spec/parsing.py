@@ -10,6 +10,8 @@ from engine.errors import FieldError, InputError
 from engine.plugins import explaining_plugin_faults
 from engine.spec.base import Spec
 from engine.spec.marks import Reads, marks_of
+from engine.spec.neutral import PREVIOUS_DEFAULTS, neutral_values
+from engine.spec.recipes import SupervisedSpec, TrainingSpec
 from engine.spec.registry import RECIPES, spec_class
 from engine.validation import Problem, did_you_mean, problems_in
 
@@ -44,11 +46,25 @@ def field_problem(kind: type[Spec], field: str, value: Any) -> str | None:
     return None
 
 
+def stored_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored spec with the fields that were added to rqa since, at the values under which it ran."""
+    kind = RECIPES.get(fields["recipe"]) or _base_of_plugin(fields)
+    return {**neutral_values(kind), "preset": PREVIOUS_DEFAULTS, **fields}
+
+
+def _base_of_plugin(fields: Mapping[str, Any]) -> type[Spec]:
+    """Which of our classes a plug-in's recipe builds on, going by a field that each has always had."""
+    if "n_aug" in fields:
+        return SupervisedSpec
+    return TrainingSpec if "eval_every" in fields else Spec
+
+
 def stored_spec(fields: Mapping[str, Any]) -> Spec:
     """A run's spec for reports. It is not validated again, and its plug-ins need not be loaded.
 
     Without its plug-in, a recipe's defaults are unknown. Its fields then borrow the marks of our fields of that name.
     """
+    fields = stored_fields(fields)
     with suppress(InputError):
         if (kind := spec_class(fields["recipe"])) in RECIPES.values() or kind.model_fields.keys() == fields.keys():
             return kind.model_construct(**fields)

@@ -19,11 +19,13 @@ from engine.model.source import DEFAULT_ENCODER
 from engine.plugins import ELSE_A_PLUGIN, extended
 from engine.run_files import GENERATED, START, TEACHER
 from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
-from engine.spec.marks import Flag, Needs, Reads
+from engine.spec.marks import Auto, Flag, Needs, Reads
 from engine.training.mixing import parse_mix, weights_of
 from engine.workload import DataSize, Portion, Workload
 
 SEVERAL_MODELS = "An ensemble or a set of experts cannot be trained further. Train its members, or average them."
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2, 5
+_EVALUATING_SHARE_OF_TRAINING = 0.5
 
 Keep = Annotated[Literal["best", "last"], Field(description="Keep the weights with the best validation F1, or last.")]
 
@@ -78,15 +80,16 @@ class TrainingSpec(Spec):
         None, ge=0, description="Train on only N questions of each data set, which the seed draws. 0 takes no step."
     )
     lr: Annotated[float, Flag("RATE")] = Field(3e-5, ge=0, description="AdamW's learning rate.")
-    eval_every: EvalEvery
+    eval_every: EvalEvery = None
     eval_at_start: bool = Field(True, description="Evaluate at step 0 too.")
-    keep: Keep = "best"
+    keep: Annotated[Keep, Auto("best if there is test data or patience, else last")] = "last"
     best_by: Annotated[
         Literal["f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1"], Needs("keep", ("best",))
     ] = Field("f1", description="The figure that chooses the best weights. balanced_f1 is the mean of the two halves.")
     patience: Annotated[int | None, Flag("N")] = Field(
         None, ge=1, description="End the run after N evaluations with no new best."
     )
+    drop_overlap: bool = Field(True, description="Leave the passages of the val and test data out of training.")
     warmup: float = Field(0.0, ge=0, le=1, description="Share of the steps over which the learning rate rises.")
     decay: Literal["none", "linear"] = Field("none", description="Whether the learning rate then falls to 0.")
     weight_decay: float = Field(0.0, ge=0, description="AdamW's weight decay, on matrices only.")
@@ -101,6 +104,22 @@ class TrainingSpec(Spec):
             raise ValueError("patience needs validation data")
         return self
 
+    @property
+    def excludes_scored_passages(self) -> bool:
+        return self.drop_overlap or super().excludes_scored_passages
+
+    def steps_between_evaluations(self, total_steps: int, val_windows: float) -> int:
+        """`eval_every`, or else what gives a handful of evaluations after step 0."""
+        if self.eval_every:
+            return self.eval_every
+        # With its backward pass, a training window takes about as long as three val windows.
+        training_cost = 3 * total_steps * getattr(self, "batch_size", 1)
+        affordable = int(training_cost * _EVALUATING_SHARE_OF_TRAINING / max(val_windows, 1))
+        evaluations = min(max(affordable, _FEWEST_EVALUATIONS), _MOST_EVALUATIONS)
+        if self.patience:  # It counts evaluations, and must have the chance to run out well before the end.
+            evaluations = _MOST_EVALUATIONS * self.patience
+        return max(1, math.ceil(total_steps / evaluations))
+
     def shots_of(self, split: str) -> int | None:
         return (self.shots or None) if split == "train" else None
 
@@ -111,7 +130,9 @@ class TrainingSpec(Spec):
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
         per_epoch, tokens = self.epoch({name: p for name, p in self.portions("train", sizes).items() if p.windows})
         steps = self.total_steps(per_epoch)
-        evaluations = max(1, math.ceil(steps / self.eval_every) + self.eval_at_start) * bool(self.val)
+        val_windows = sum(part.windows for part in self.portions("val", sizes).values())
+        eval_every = self.steps_between_evaluations(steps, val_windows)
+        evaluations = max(1, math.ceil(steps / eval_every) + self.eval_at_start) * bool(self.val)
         return replace(
             super().workload(model, sizes), evaluations=evaluations, steps=steps, tokens_per_step=round(tokens)
         )
@@ -202,7 +223,7 @@ class SupervisedSpec(ShuffledSpec):
     )
     augment: Annotated[str | None, Flag(choices=augmentation_names)] = Field(
         None,
-        description="Add edited copies of the training passages: synonym replacement, or random insertion, swap or "
+        description="Train on edited copies of the passages too: synonym replacement, or random insertion, swap or "
         "deletion; or a probe. A plus combines: sr+rd. sr and ri are for English only.",
     )
     alpha: Annotated[float, Flag("SHARE"), Needs("augment")] = Field(
@@ -210,6 +231,9 @@ class SupervisedSpec(ShuffledSpec):
     )
     n_aug: Annotated[int, Flag("N"), Needs("augment")] = Field(
         1, ge=0, le=MAX_COPIES, description="Edited copies of each question."
+    )
+    append_copies: Annotated[bool, Needs("augment")] = Field(
+        False, description="Train on every copy in each epoch, which multiplies the steps."
     )
     edit_words: Annotated[EditWords, Flag(), Needs("augment")] = Field(
         "any", description="The class of words to edit, by their commonest sense in WordNet, or the stop words."
@@ -278,7 +302,8 @@ class SupervisedSpec(ShuffledSpec):
         return self.empty_share
 
     def passes(self, names: Sequence[str]) -> list[float]:
-        return [passes * (1 + self.n_aug * bool(self.augment)) for passes in super().passes(names)]
+        versions = 1 + self.n_aug if self.augment and self.append_copies else 1
+        return [passes * versions for passes in super().passes(names)]
 
     @property
     def draws_questions(self) -> bool:
@@ -294,22 +319,20 @@ class SupervisedSpec(ShuffledSpec):
 
 
 class BaselineSpec(SupervisedSpec):
-    """Train an encoder on the in-domain data."""
+    """Train a pretrained encoder to answer questions."""
 
     recipe: Literal["baseline"] = "baseline"
     epochs: Epochs = 3
-    eval_every: EvalEvery = 2000
 
 
 class FinetuneSpec(SupervisedSpec):
-    """Go on training a run or a model, on the out-of-domain data."""
+    """Go on training a run or a model."""
 
     recipe: Literal["finetune"] = "finetune"
     model: Model = None
     train: Train = ("oodomain_train",)
     val: Val = ("oodomain_val",)
     epochs: Epochs = 5
-    eval_every: EvalEvery = 10
 
 
 class MlmSpec(ShuffledSpec):
@@ -322,8 +345,6 @@ class MlmSpec(ShuffledSpec):
     train: Train = ("oodomain_train",)
     val: Val = ("oodomain_val",)
     epochs: Epochs = 3
-    eval_every: EvalEvery = 1000
-    keep: Keep = "last"
     mask_share: Annotated[float, Flag("SHARE")] = Field(0.15, gt=0, le=1, description="Share of tokens to predict.")
     next_sentence: bool = Field(
         False, description="Also predict whether the second part of a window follows the first, as BERT did."

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from engine.errors import InputError
-from engine.spec.base import Epochs, EvalEvery
+from engine.spec.base import Epochs
 from engine.spec.marks import Flag, Needs
 from engine.spec.recipes import TrainingSpec
 from engine.workload import Portion
@@ -20,7 +20,6 @@ class ReptileSpec(TrainingSpec):
 
     recipe: Literal["reptile"] = "reptile"
     epochs: Epochs = 5
-    eval_every: EvalEvery = 1000
     lr: Annotated[float, Flag("RATE"), Needs("outer_update", ("adamw",))] = Field(
         3e-5, ge=0, description="Learning rate of the outer AdamW."
     )

@@ -24,7 +24,8 @@ class Loop:
         self._spec, self._state, self._scoring, self._monitor = spec, state, scoring, monitor
         self.total_steps = state.method.total_steps
         overflows = Overflows(state.backprop.scaler, state.skipped_steps, self.total_steps)
-        self._meter = StepMeter(monitor.emit, self.total_steps, spec.eval_every, overflows)
+        self.eval_every = spec.steps_between_evaluations(self.total_steps, scoring.val_windows)
+        self._meter = StepMeter(monitor.emit, self.total_steps, self.eval_every, overflows)
         self._checkpointed_at = time.monotonic()
 
     def run(self) -> None:
@@ -67,7 +68,7 @@ class Loop:
 
     def _evaluate_if_due(self) -> None:
         spec, state = self._spec, self._state
-        on_schedule = state.step % spec.eval_every == 0 if state.step else spec.eval_at_start
+        on_schedule = state.step % self.eval_every == 0 if state.step else spec.eval_at_start
         if not spec.val or not (on_schedule or state.step == self.total_steps) or state.evaluated_step == state.step:
             return
         with self._meter.paused():

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic
 
+import numpy as np
 from torch import Tensor
 
 from engine.data.tokens import Ints
@@ -37,14 +38,24 @@ class ShuffledTraining(ABC, Generic[Item]):
         """The places in the pool of a step's batch."""
         epoch, batch_in_epoch = divmod(steps_done, self._steps_per_epoch)
         first = batch_in_epoch * self.spec.batch_size
-        return self._epochs.order(epoch)[first : first + self.spec.batch_size]
+        originals = self._epochs.order(epoch)[first : first + self.spec.batch_size]
+        return np.array([self._version_for(place, epoch) for place in originals.tolist()])
+
+    def _version_for(self, place: int, epoch: int) -> int:
+        """An item and its edited copies take turns from epoch to epoch, so augmentation adds no steps."""
+        versions = self._pool.versions(place)
+        if len(versions) == 1:
+            return place
+        first_turn = int(np.random.default_rng([self.spec.seed, place]).integers(len(versions)))
+        return versions[(first_turn + epoch) % len(versions)]
 
     def ever_drawn(self) -> set[int]:
         """The places in the pool that some step draws."""
+        drawable = {version for place in self._epochs.members.tolist() for version in self._pool.versions(place)}
         places: set[int] = set()
         for step in range(self.total_steps):
             places.update(self.drawn(step).tolist())
-            if len(places) == self._epochs.members:
+            if len(places) == len(drawable):
                 break
         return places
 

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -14,9 +15,11 @@ from rqa_console.lab import Lab
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import draw, plain_lines
 from rqa_console.reports.render.text import printable
+from rqa_console.reports.resolved import resolved_lines
 from rqa_console.workspace.views import Run
 
 _PIPE_WIDTH = 1000
+_MAX_RESOLVED_LINES = 6
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Detach = Annotated[bool, typer.Option("--detach", "-d", help="Return at once; the runs go on.")]
@@ -60,6 +63,20 @@ def say(message: str, style: str = "") -> None:
 
 def warn(message: str) -> None:
     say(f"warning: {message}", "yellow")
+
+
+def say_resolved(runs: Iterable[tuple[str, Mapping[str, Any], Mapping[str, str]]]) -> None:
+    """Say what rqa chose for some runs, given each one's name, spec and reasons. What they share is said once."""
+    names_by_line: dict[str, set[str]] = {}
+    all_names = set()
+    for name, spec, resolved in runs:
+        all_names.add(name)
+        for line in resolved_lines(spec, resolved):
+            names_by_line.setdefault(line, set()).add(name)
+    for line, names in islice(names_by_line.items(), _MAX_RESOLVED_LINES):
+        say(line if names == all_names else f"[{', '.join(sorted(names)[:_MAX_RESOLVED_LINES])}] {line}")
+    if len(names_by_line) > _MAX_RESOLVED_LINES:
+        say("`rqa show RUN` has the settings of the other runs.")
 
 
 def show(*parts: Table | RenderableType) -> None:

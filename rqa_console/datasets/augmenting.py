@@ -13,9 +13,11 @@ from engine.augment import Augmented, Passage
 from engine.augment.operations import augmentation_names, operations
 from engine.augment.passage import Mark
 from engine.augment.probes import Sources, probed_copy, probes
-from engine.data.examples import DataSet, Example, Span
+from engine.data.documents import DOCUMENT_ID, PASSAGE, default_group, document_names
+from engine.data.examples import DataSet, Example, Span, content_keys
 from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
+from engine.data.overlap import squeezed
 from engine.data.scripts import mostly_unspaced
 from engine.errors import InputError
 from engine.spec import SupervisedSpec, parse_spec
@@ -40,9 +42,21 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
     examples = [example for part in _read(workspace, data, spec) for example in part.examples]
     if spec.augmenter.is_for_english and mostly_unspaced(example.passage for example in examples):
         raise InputError("sr, ri and --edit-words are for English only. Use rs or rd, on any word.")
-    augmented = spec.augmenter.augment(examples)
+    augmented = spec.augmenter.augment(_with_documents(examples))
     write_squad(output, augmented.examples)
     return augmented
+
+
+def _with_documents(examples: Sequence[Example]) -> Sequence[Example]:
+    """Make each passage a document if the data has none, so that no later split parts a passage from its copies."""
+    if default_group(document_names(examples)) != PASSAGE:
+        return examples
+    named = []
+    for example in examples:
+        passage_key, _ = content_keys(squeezed(example.passage), "", ())
+        columns = {DOCUMENT_ID: passage_key} | dict(example.columns)
+        named.append(replace(example, columns=tuple(columns.items())))
+    return named
 
 
 def previews(

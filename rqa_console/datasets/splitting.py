@@ -1,19 +1,19 @@
-"""Cutting data by passage into train/, val/ and test/."""
+"""Cutting data by document into train/, val/ and test/."""
 
-import hashlib
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypedDict
 
+from engine.data.documents import PASSAGE, check_group, default_group, document_names, unit_keys, unit_noun
 from engine.data.examples import DataSet, Example
 from engine.data.io.columns import ReadOptions, column_called
 from engine.data.io.sources import holds_data
 from engine.data.io.writing import write_squad
 from engine.data.overlap import squeezed
+from engine.data.partition import assign_units, pool_small_strata
 from engine.errors import InputError
 from engine.spec import SPLITS
 from rqa_console.datasets.converting import read_for_writing
@@ -29,6 +29,8 @@ class Part(TypedDict):
     name: str
     questions: int
     passages: int
+    documents: int | None
+    """None where the data was split by passage."""
     file: str
 
 
@@ -38,6 +40,7 @@ def split(
     folder: Path,
     shares: str,
     by: str | None,
+    group: str | None,
     without: Sequence[str],
     seed: int,
     warn: Callable[[str], None],
@@ -46,19 +49,35 @@ def split(
     for taken in (folder / name for name in SPLITS if (folder / name).exists()):
         raise InputError(f"{taken} exists already, and files of two splits must not mix. Name another folder.")
     datasets = read_for_writing(workspace, data, ReadOptions(), False, without, warn)
-    groups = _grouped(datasets, by) if by else {dataset.name: dataset.examples for dataset in datasets}
-    assigned, parts = _assign(groups, wanted, seed), []
+    by_name = _grouped(datasets, by) if by else {dataset.name: dataset.examples for dataset in datasets}
+    everything = [example for dataset in datasets for example in dataset.examples]
+    group = group or default_group(document_names(everything))
+    check_group(group, (name for example in everything for name, _ in example.columns))
+    unit_of = _units_by_passage(everything, group)
+
+    keys = [[unit_of[example.passage] for example in examples] for examples in by_name.values()]
+    assigned = assign_units(keys if group == PASSAGE else pool_small_strata(keys), wanted, salt=f"{seed} ")
+    if group != PASSAGE and len(set(assigned.values())) < len(wanted):
+        raise InputError(
+            f"By {group}, the data falls into {len(assigned)} parts that share no passage, too few for these shares.",
+            "Give --group another column, or --group passage.",
+        )
+
+    parts = []
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".", dir=folder) as staging:
-        for name, examples in zip(_file_names(list(groups)), groups.values(), strict=True):
+        for name, examples in zip(_file_names(list(by_name)), by_name.values(), strict=True):
+            # A data set that is a single document is meant to go to one side.
+            is_one_document = group != PASSAGE and len(set(unit_keys(examples, group))) == 1
             for side in wanted:
-                if not (chosen := [example for example in examples if assigned[squeezed(example.passage)] == side]):
-                    warn(f"{name} has too few passages to give any to {side}.")
+                chosen = [example for example in examples if assigned[unit_of[example.passage]] == side]
+                if not chosen:
+                    if not is_one_document:
+                        warn(f"{name} has too few {unit_noun(group)}s to give any to {side}.")
                     continue
                 Path(staging, side).mkdir(exist_ok=True)
                 write_squad(Path(staging, side, f"{name}.json"), chosen, datasets[0].labelled)
-                passages, file = len({example.passage for example in chosen}), folder.absolute() / side / f"{name}.json"
-                parts.append(Part(split=side, name=name, questions=len(chosen), passages=passages, file=str(file)))
+                parts.append(_described(chosen, side, name, folder, group))
         for made in Path(staging).iterdir():
             made.rename(folder / made.name)
     return sorted(parts, key=lambda part: SPLITS.index(part["split"]))
@@ -89,17 +108,34 @@ def _grouped(datasets: Sequence[DataSet], typed: str) -> Mapping[str, Sequence[E
     return dict(sorted(groups.items()))
 
 
-def _assign(groups: Mapping[str, Sequence[Example]], shares: Mapping[str, float], seed: int) -> dict[str, str]:
-    """Each passage's side, which is the same in every group. The side furthest below its share gets the next."""
-    assigned: dict[str, str] = {}
-    for examples in groups.values():
-        questions, sizes = Counter(squeezed(example.passage) for example in examples), dict.fromkeys(shares, 0)
-        for passage in sorted(
-            questions, key=lambda p: (p not in assigned, hashlib.sha256(f"{seed} {p}".encode()).digest())
-        ):
-            neediest = min(shares, key=lambda side: (sizes[side] / shares[side], -shares[side]))
-            sizes[assigned.setdefault(passage, neediest)] += questions[passage]
-    return assigned
+def _units_by_passage(examples: Sequence[Example], group: str) -> dict[str, str]:
+    """From each passage to its unit's key. Documents that share a passage are one unit, so that it is on one side."""
+    joined_to: dict[str, str] = {}
+
+    def root(key: str) -> str:
+        while key in joined_to:
+            key = joined_to[key]
+        return key
+
+    first_unit: dict[str, str] = {}
+    passages = [example.passage for example in examples]
+    for passage, key in dict.fromkeys(zip(passages, unit_keys(examples, group), strict=True)):
+        other = first_unit.setdefault(squeezed(passage), key)
+        smaller, larger = sorted([root(key), root(other)])
+        if smaller != larger:
+            joined_to[larger] = smaller
+    return {passage: root(first_unit[squeezed(passage)]) for passage in set(passages)}
+
+
+def _described(examples: Sequence[Example], side: str, name: str, folder: Path, group: str) -> Part:
+    return Part(
+        split=side,
+        name=name,
+        questions=len(examples),
+        passages=len({example.passage for example in examples}),
+        documents=None if group == PASSAGE else len(set(unit_keys(examples, group))),
+        file=str(folder.absolute() / side / f"{name}.json"),
+    )
 
 
 def _file_names(names: Sequence[str]) -> list[str]:

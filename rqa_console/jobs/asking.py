@@ -6,11 +6,17 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.errors import RunError
 from rqa_console.machine.environment import finding_rqa
 from rqa_console.workspace.paths import Workspace
+
+
+class Reply(NamedTuple):
+    answers: list[dict[str, Any]]
+    """The best answer and the runners-up, each with `text`, `start`, `end` and `probability`."""
+    warnings: list[str]
 
 
 class Asker:
@@ -20,8 +26,7 @@ class Asker:
         self._workspace, self._one_at_a_time = workspace, threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, run_id: int, question: str, passage: str) -> list[dict[str, Any]]:
-        """The best answer and the runners-up, each with `text`, `start`, `end` and `probability`."""
+    def ask(self, run_id: int, question: str, passage: str) -> Reply:
         with self._one_at_a_time:
             if not self._process or self._process.poll() is not None:
                 self._process = subprocess.Popen(
@@ -42,7 +47,7 @@ class Asker:
             raise RunError("The process that holds the model has ended, perhaps for want of memory. Ask again.")
         if "error" in (reply := json.loads(line)):
             raise RunError(reply["error"])
-        return list(reply["answers"])
+        return Reply(reply["answers"], reply["warnings"])
 
     def close(self) -> None:
         if self._process:

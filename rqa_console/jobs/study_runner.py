@@ -31,7 +31,7 @@ from rqa_console.workspace.study_progress import StudyProgress, read_progress, s
 
 
 class StudyRunner:
-    """Applies a study's plan to the workspace: queues the runs that are ready, and drops the weights that lost."""
+    """Applies a study's plan to the workspace: queues the runs that are ready, and drops weights if it says so."""
 
     def __init__(self, workspace: Workspace, scan: FolderScan | None = None) -> None:
         self._workspace, self._scan = workspace, scan or FolderScan(workspace)
@@ -166,7 +166,7 @@ class StudyRunner:
         }
         spec = cell.spec.model_copy(update={key: str(run.id) for key, run in read.items()})
         catalog = replace(snapshot.catalog, named=snapshot.catalog.named | named)
-        return new_record(self._workspace, cell.name, spec, parents, catalog, snapshot.setting, place)
+        return new_record(self._workspace, cell.name, spec, cell.resolved, parents, catalog, snapshot.setting, place)
 
     def _drop_weights(self, plan: Plan) -> None:
         scan, name = self._scan, plan.study.name

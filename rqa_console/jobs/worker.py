@@ -22,11 +22,12 @@ from engine.run_files import CHECKPOINT, CHECKSUMS, read_checkpoint_info
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
+from rqa_console.reports.resolved import resolved_lines
 from rqa_console.workspace import journal
-from rqa_console.workspace.inputs import locate, needed_inputs
+from rqa_console.workspace.inputs import data_files_of, locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_pinned
-from rqa_console.workspace.record import PLUGIN, Input
+from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RESERVE, RunFolder
 
 # Held back, so that a run on a full disk can still write why it failed.
@@ -93,18 +94,18 @@ class Worker:
             verify_checkpoint(folder / CHECKPOINT)
             verify_weights(folder, except_suffix=".safetensors")  # The checkpoint has those tensors too.
         self._emit(Started(checkpoint.step if checkpoint else 0, socket.gethostname(), os.getpid(), self._job))
-        data = {
-            split: {file.name: locate(workspace, Input("file", file.path, file.sha256)) for file in files}
-            for split, files in record.data.items()
-        }
+        for line in resolved_lines(record.spec, record.resolved):
+            self._write_log(line)
+        data = data_files_of(workspace, record)
         for split, file in ((split, file) for split, files in record.data.items() for file in files):
             if file.corrections is None and read_cached(data[split][file.name], file.name, workspace.cache).reread:
                 raise RunError(f"rqa 0.1 queued this run, and misread {file.path}. Start a new run in its place.")
         self.monitor.task("loading torch")
         with gc_paused():
             from engine.run import Inputs, execute
-            from engine.spec import parse_spec
+            from engine.spec import parse_spec, stored_fields
             from rqa_console.machine.torch_check import require_given_card
+            from rqa_console.workspace.ancestry import inherited_exposure
 
             gc.freeze()
 
@@ -112,10 +113,11 @@ class Worker:
         needed = needed_inputs(workspace, self._run)
         with using_pinned(workspace, needed.pop(PLUGIN, ())):
             by_role = {role: [locate(workspace, source) for source in sources] for role, sources in needed.items()}
-            spec = parse_spec(record.spec, len(record.parents))
+            spec = parse_spec(stored_fields(record.spec), len(record.parents))
+            exposure = inherited_exposure(workspace, self._run)
             (folder / CHECKSUMS).unlink(missing_ok=True)
             try:
-                execute(spec, Inputs(by_role, data, workspace.cache), folder, self.monitor)
+                execute(spec, Inputs(by_role, data, workspace.cache, exposure), folder, self.monitor)
             finally:
                 with suppress(OSError):  # Weights that are left unsealed can still be used.
                     seal_weights(folder)
@@ -123,7 +125,7 @@ class Worker:
     def _explain(self, error: BaseException) -> str:
         # safetensors and tokenizers raise their own types, so the system's words are all there is to go by.
         if cause := next((words for words in _DISK_FULL if words in str(error)), None):
-            return f"The disk is full ({cause}). Free some space, with `rqa gc` for one, then resume the run."
+            return f"The disk is full ({cause}). Free some space, with `rqa gc --weights` for one, then resume the run."
         if isinstance(error, PermissionError):
             return f"{error.filename} is not open to you. Ask its owner to run chmod g+rw on it, and resume the run."
         summary = (str(error).strip().splitlines() or [""])[0]
@@ -136,8 +138,11 @@ class Worker:
 
     def _log(self, event: Event) -> None:
         for line in filter(None, [self._narrator.tell(event), *self._narrator.new_warnings(event)]):
-            with suppress(OSError):
-                os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
+            self._write_log(line)
+
+    def _write_log(self, line: str) -> None:
+        with suppress(OSError):
+            os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
 
 
 def _by_descriptor(folder: Path) -> Path:

@@ -34,8 +34,8 @@ class Garbage:
     """For files that belong to no run."""
 
 
-def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]) -> list[Garbage]:
-    """The weights of the `named` runs or, with none named, of all that are done and not tagged to keep."""
+def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int], weights: bool) -> list[Garbage]:
+    """The weights of the `named` runs. With none named, caches and leftovers and, with `weights`, finished runs'."""
     (scan := FolderScan(workspace)).refresh()  # The database may be out of date, and deleting is for good.
     needed = needed_runs(workspace, scan.having(*ACTIVE))
     needed_to_resume = needed_runs(workspace, scan.having(*ACTIVE, "failed", "cancelled", "interrupted"))
@@ -56,7 +56,9 @@ def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]
             return "it can be resumed"
         if run.id in needed_to_resume:
             return f"run {needed_to_resume[run.id]} needs it to resume"
-        return f"it is tagged {KEEP_TAG}" if KEEP_TAG in scan.runs[run.id].record.tags else None
+        if KEEP_TAG in scan.runs[run.id].record.tags:
+            return f"it is tagged {KEEP_TAG}"
+        return None if weights else "name the run, or give --weights"
 
     found = []
     for run in runs:

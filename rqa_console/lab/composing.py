@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def review(lab: "Lab", draft: "Draft") -> "Review":
     from rqa_console.lab.drafts import review
 
-    return review(lab.workspace, draft, lab.find)
+    return review(lab.workspace, draft, lambda refs: folders_of(lab, refs))
 
 
 def launch(lab: "Lab", draft: "Draft") -> list[Run]:

@@ -12,7 +12,6 @@ from rqa_console.lab.reading import several
 if TYPE_CHECKING:
     from engine.augment import Augmented, Passage
     from engine.data.examples import DataSet, Example
-    from engine.evaluation.metrics import Summary
     from rqa_console.datasets.fetching import Fetched
     from rqa_console.datasets.splitting import Part
     from rqa_console.lab import Lab
@@ -22,18 +21,25 @@ if TYPE_CHECKING:
 
 def score(
     lab: "Lab", predictions: str | Path | Mapping[str, str], *data: Data, language: str | None = None
-) -> "Summary":
-    """EM and F1 of answers by id, or of a file of them, pooled over the data."""
+) -> dict[str, Any]:
+    """EM and F1 of answers by id, or of a file of them, pooled over the data.
+
+    With no `language`, the script of the passages decides the rule. `none` asks for SQuAD's.
+    """
     from engine.data.io.predictions import read_predictions
-    from engine.evaluation.languages import language_problem
+    from engine.evaluation.languages import count_languages, language_problem, main_language
     from engine.evaluation.metrics import score_predictions
+    from engine.evaluation.trivial import floor_of, trivial_scores
     from engine.spec import parse_spec
     from rqa_console.datasets.files import read_labelled_data
 
-    language = language and parse_spec({"recipe": "baseline", "language": language}).language
+    by_script = language in (None, "auto")
+    language = parse_spec({"recipe": "baseline", "language": language}).language
     predicted = predictions if isinstance(predictions, Mapping) else read_predictions(Path(predictions).expanduser())
     datasets = read_labelled_data(lab.workspace, entries_of(lab.workspace, [*data]))
     examples = [example for dataset in datasets for example in dataset.examples]
+    if by_script:
+        language = main_language(count_languages(example.passage for example in examples))
     if repeats := len(examples) - len({example.id for example in examples}):
         lab.warn(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
     for dataset in datasets:
@@ -41,14 +47,27 @@ def score(
             lab.warn(f"{dataset.name}: {FLAWS['unlabelled']}: {len(dataset.left_out):,}")
         if problem := language_problem((example.passage for example in dataset.examples), language):
             lab.warn(f"{dataset.name}: {problem}.")
-    return score_predictions(predicted, examples, language)
+    floor = floor_of(trivial_scores([(example.passage, example.answers) for example in examples], language))
+    return {**score_predictions(predicted, examples, language), **floor, "language": language}
 
 
 def check_data(lab: "Lab", *data: Data) -> dict[str, Any]:
     """Counts, lengths and overlaps, as `rqa data check --json` prints them."""
+    from engine.data.io.formats import read_dataset
+    from engine.data.io.sources import named_files
+    from engine.data.profile import DataProfile
+    from rqa_console.datasets.files import data_paths
     from rqa_console.reports.data_check import check
+    from rqa_console.reports.next_command import next_command
 
-    return check(lab.read_data(*data))
+    entries = entries_of(lab.workspace, [*data])
+    paths = data_paths(lab.workspace, entries)
+    datasets = {file.resolve(): read_dataset(file, name) for name, file in named_files(paths).items()}
+    profiles = {}
+    for entry, path in zip(entries, paths, strict=True):
+        own = [datasets[file.resolve()] for file in named_files([path]).values()]
+        profiles[entry] = DataProfile.total([DataProfile.of(dataset) for dataset in own])
+    return check(list(datasets.values())) | {"next_command": next_command(profiles)}
 
 
 def read_data(lab: "Lab", *data: Data) -> list["DataSet"]:
@@ -100,12 +119,16 @@ def split(
     by: str | None = None,
     without: Data = (),
     seed: int = 42,
+    group: str | None = None,
 ) -> list["Part"]:
-    """Cut the data by passage into train/, val/ and test/ under `output`. `by` makes a data set of each value."""
+    """Cut the data into train/, val/ and test/ under `output`. `by` makes a data set of each value.
+
+    `group` is the column whose values are never split, or `passage`. By default it is the document, if there are any.
+    """
     from rqa_console.datasets.splitting import split
 
     folder, others = Path(output).expanduser(), entries_of(lab.workspace, without)
-    return split(lab.workspace, entries_of(lab.workspace, [*data]), folder, shares, by, others, seed, lab.warn)
+    return split(lab.workspace, entries_of(lab.workspace, [*data]), folder, shares, by, group, others, seed, lab.warn)
 
 
 def fetch(

@@ -92,7 +92,9 @@ def _disk(root: Path) -> Finding:
     if free >= _BYTES_FOR_A_RUN:
         return Finding("disk", "ok", f"{size(free)} is free.")
     found = f"{size(free)} is free, and a DistilBERT run needs up to {size(_BYTES_FOR_A_RUN)}."
-    return Finding("disk", "warning", found, "Run `rqa gc`, or name a folder on another disk with --workspace.")
+    return Finding(
+        "disk", "warning", found, "Run `rqa gc --weights`, or name a folder on another disk with --workspace."
+    )
 
 
 def _config(workspace: Workspace) -> str:

@@ -12,18 +12,19 @@ from typing import Any
 from engine.data.io.sources import holds_data, names_the_benchmark
 from engine.errors import InputError
 from engine.model.source import is_folder
-from engine.spec import SPLITS, field_problem, needs_of, spec_class
+from engine.spec import SPLITS, auto_of, field_problem, needs_of, spec_class
+from engine.spec.neutral import preset_values
 from rqa_console.datasets.files import data_paths
 from rqa_console.jobs.submit.backend_choice import backend_named, choose_backend
 from rqa_console.jobs.submit.checks import Checker
-from rqa_console.jobs.submit.sweeps import sweep_cells
+from rqa_console.jobs.submit.sweeps import pinned_sweep_cells, sweep_cells
 from rqa_console.reports.render.text import rough_duration
-from rqa_console.reports.typed import Typed, default_as_typed, parse_axes, run_command, typed_fields
+from rqa_console.reports.typed import Typed, as_typed, default_as_typed, parse_axes, run_command, typed_fields
 from rqa_console.studies.cells import Cell
 from rqa_console.workspace.inputs import first_model_of
 from rqa_console.workspace.pace import Paces, total_seconds
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import checked_name
+from rqa_console.workspace.record import Input, checked_name
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.views import ListedRun, Run
 
@@ -60,6 +61,8 @@ class Draft:
             for name, value in typed_fields(run).items()
         }
         needless = [name for name in (*SPLITS, "seed") if name in texts and texts[name] == default_as_typed(kind, name)]
+        if "train" not in needless:  # Beside one's own training data, an empty val would mean a hold-out.
+            needless = [name for name in needless if name != "val"]
         changed = {name: text for name, text in texts.items() if name not in needless}
         changed |= {name: texts[name] for name in kind.dependent_defaults(run.spec) if name in texts}
         parents = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
@@ -68,21 +71,40 @@ class Draft:
     @classmethod
     def after(cls, parent: ListedRun) -> "Draft":
         """Fine-tuning it. On the benchmark that means the out-of-domain data, and elsewhere the parent's own."""
-        spec, texts = parent.spec, {FROM: str(parent.id)}
+        spec = parent.spec
+        texts = {FROM: str(parent.id)}
         if not all(names_the_benchmark(entry) for split in SPLITS for entry in spec.get(split, ())):
             texts |= {split: join_list(spec[split]) for split in SPLITS if spec.get(split)}
-            texts |= {} if spec["val"] else {"val": NO_DATA, "keep": "last"}
-        kept = ("language", "leave_out", "folds", *["fold"] * bool(spec.get("folds")))
-        return cls("finetune", texts | {name: str(spec[name]) for name in kept if spec.get(name)})
+        if spec.get("leave_out"):
+            texts["leave_out"] = spec["leave_out"]
+        if not spec.get("train") and "val" in texts:  # It was only scored on that data, so part of it can be learned.
+            texts["train"] = texts.pop("val")
+        return cls("finetune", texts)
 
     @classmethod
     def on(cls, entries: Sequence[str]) -> "Draft":
-        """Training on some data. Folders named val and test are used so; without them, it cross-validates."""
-        texts = {split: join_list([e for e in entries if Path(e).name == split]) for split in SPLITS[1:]}
-        texts["train"] = join_list([entry for entry in entries if Path(entry).name not in SPLITS[1:]] or entries)
-        if not texts["val"] or texts["val"] == texts["train"]:
-            texts |= {"val": "", "folds": "3", "fold": "1, 2, 3", "keep": "last"}
-        return cls("finetune", texts)
+        """Training on some data. Folders named val and test are used so; without val, part of it is held out."""
+        train = [entry for entry in entries if Path(entry).name not in SPLITS[1:]]
+        if not train:
+            return cls("finetune", {"train": join_list(entries)})
+        texts = {split: join_list([entry for entry in entries if Path(entry).name == split]) for split in SPLITS[1:]}
+        return cls("finetune", texts | {"train": join_list(train)})
+
+    def placeholder(self, name: str) -> str:
+        """What an empty box shows: the field's default, or `auto` if that is chosen at the launch."""
+        kind = spec_class(self.recipe)
+        dependent = kind.dependent_defaults(self.typed)
+        preset = preset_values(kind, self.text("preset"))
+        if name in SPLITS and name in dependent:
+            return ", ".join(dependent[name])
+        if name in preset:
+            return as_typed(preset[name])
+        has_own_data = not all(map(names_the_benchmark, split_list(self.text("train"))))
+        if name == "val" and has_own_data and kind.is_scored:
+            return "a held-out part of train"
+        if auto_of(kind, name) or (name == "val" and self.parents and "train" not in kind.model_fields):
+            return "auto"
+        return default_as_typed(kind, name)
 
     def text(self, name: str) -> str:
         return self.texts.get(name, "").strip()
@@ -104,6 +126,8 @@ class Draft:
         if (needs := needs_of(kind, name)) is None:
             return True
         values = set(split_list(self.text(needs.field) or default_as_typed(kind, needs.field)))
+        if needs.field == "keep" and not self.text("keep"):  # It is chosen at the launch, and may be `best`.
+            return True
         return bool(values & set(needs.values) if needs.values else values - {"none"})
 
     @property
@@ -132,7 +156,7 @@ class Review:
     runs: int = 0
 
 
-def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str]], object]) -> Review:
+def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str]], Sequence[RunFolder]]) -> Review:
     """The quick checks. Reading the data and fetching the model wait for the launch."""
     kind, axes, errors = spec_class(draft.recipe), draft.axes, {}
 
@@ -147,12 +171,14 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
             errors[name] = problem
     if draft.lacks_a_start:
         errors["model"] = f"Choose a model, or a run in {FROM}. Enter lists some."
-    check(FROM, lambda: find_runs(draft.parents))
+    checker = Checker(workspace, lambda task: None)
+    parents: list[Input] = []
+    check(FROM, lambda: parents.extend(map(checker.pin_parent, find_runs(draft.parents))))
     check(NAME, lambda: checked_name(draft.text(NAME) or draft.recipe))
     check(BACKEND, lambda: choose_backend(workspace, draft.text(BACKEND)))
     cells: list[Cell] = []
     if not errors:
-        check("", lambda: cells.extend(sweep_cells(draft.recipe, axes, len(draft.parents))))
+        check("", lambda: cells.extend(sweep_cells(draft.recipe, axes, checker.catalog, parents, None)))
     for split in kind.model_fields.keys() & SPLITS:
         entries = cells[0].spec.data[split] if cells else axes.get(split, [()])[0]
         check(split, partial(data_paths, workspace, entries))
@@ -160,15 +186,14 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
 
 
 def cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], paces: Paces) -> str:
-    checker, cells = Checker(workspace, lambda task: None), sweep_cells(draft.recipe, draft.axes, len(parents))
+    checker = Checker(workspace, lambda task: None)
+    cells = pinned_sweep_cells(checker, draft.recipe, draft.axes, parents, with_models=False)
     backend, estimates = backend_named(workspace, draft.text(BACKEND)), []
     for cell in cells:
-        for problem in checker.data_problems(cell.spec):
-            raise InputError(problem)
         model = first_model_of(workspace, parents[0]) if parents else (cell.spec.model or "").partition("@")[0]
         model = workspace.portable(Path(model).expanduser()) if not parents and is_folder(model) else model
         encoders = [parent.record.encoders for parent in parents]
-        if not (work := checker.catalog.workload(checker.catalog.resolve(cell.spec), model, encoders)):
+        if not (work := checker.catalog.workload(cell.spec, model, encoders)):
             return ""
         estimates.append(paces.estimate(work, backend))
     steps, seconds = sum(estimate.steps for estimate in estimates), total_seconds(estimates)

@@ -14,6 +14,8 @@ from rqa_console.jobs.restart import Stranded
 from rqa_console.lab.models import weights_of
 from rqa_console.lab.reading import RunRef
 from rqa_console.store.points import points_after
+from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run
 
@@ -40,14 +42,15 @@ def export_model(
     from engine.answering import checked_confidence
     from engine.model.combination import read_combination
     from engine.model.export_folder import exported
-    from engine.model.inference_config import reading_fields
+    from engine.model.inference_config import with_overrides
     from engine.model.source import find_model
     from engine.spec import parse_spec
     from rqa_console.reports.model_card import model_card
 
     run, target = lab.run(ref), Path(folder).expanduser().absolute()
     least = {"min_confidence": checked_confidence(fields.pop("min_confidence"))} if "min_confidence" in fields else {}
-    reading = parse_spec({**reading_fields(run.spec), **fields, "recipe": "eval"}, parents=1).model_dump() | least
+    settings = with_overrides(_settings_of(run), fields)
+    reading = parse_spec({**settings, "recipe": "eval"}, parents=1).model_dump() | least
     weights, check = find_model(str(weights_of(run))).folder, None
     if onnx or int8:
         require_extra("Writing ONNX", "onnx", "onnx", "onnxscript", "onnxruntime")
@@ -59,16 +62,19 @@ def export_model(
         if onnx or int8:
             check = _convert(lab, run, staging, int8, progress)
             (staging / ONNX_CHECK).write_text(json.dumps(check, indent=2) + "\n")
-        card = model_card(run, {other.id: other for other in lab.runs()}, fields | least, check)
+        card = model_card(run, {other.id: other for other in lab.runs()}, reading, fields | least, check)
         (staging / "README.md").write_text(card, encoding="utf-8")
     return target
+
+
+def _settings_of(run: Run) -> dict[str, Any]:
+    return reading_settings(RunFolder(run.id, run.folder))
 
 
 def _convert(lab: "Lab", run: Run, folder: Path, int8: bool, progress: OnProgress) -> "OnnxCheck":
     """It is checked and scored on the run's stored questions, so the data's files are not needed."""
     from engine.answering import Answerer
     from engine.data.examples import DataSet, Example
-    from engine.model.inference_config import reading_fields
     from engine.model.onnx.export import convert, quantize
     from rqa_console.reports.model_card import onnx_check
 
@@ -89,7 +95,7 @@ def _convert(lab: "Lab", run: Run, folder: Path, int8: bool, progress: OnProgres
     by_name: dict[str, list[Example]] = {}
     for answer, example in zip(answers, examples, strict=True):  # A data set's questions are stored together.
         by_name.setdefault(answer.dataset, []).append(example)
-    answerer = Answerer(folder, reading_fields(run.spec) | {"precision": "auto", "min_confidence": 0}, lab.warn)
+    answerer = Answerer(folder, _settings_of(run) | {"precision": "auto", "min_confidence": 0}, lab.warn)
     said = answerer.predict([DataSet(name, tuple(own)) for name, own in by_name.items()], progress) if answers else []
     return onnx_check(run, split, answers, said, gap, int8)
 

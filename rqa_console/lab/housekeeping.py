@@ -51,16 +51,17 @@ def remove(lab: "Lab", *refs: RunRef) -> list[Run]:
     return runs
 
 
-def garbage(lab: "Lab", *refs: RunRef) -> list[cleanup.Garbage]:
-    """What `collect` would free, and what it would spare."""
-    return cleanup.find_garbage(lab.workspace, lab.runs(), [run.id for run in lab.find(refs)])
+def garbage(lab: "Lab", *refs: RunRef, weights: bool = False) -> list[cleanup.Garbage]:
+    """What `collect` would free, and what it would spare. Weights go only for the runs named, or with `weights`."""
+    return cleanup.find_garbage(lab.workspace, lab.runs(), [run.id for run in lab.find(refs)], weights)
 
 
 def collect(lab: "Lab", shown: Sequence[cleanup.Garbage], *refs: RunRef) -> list[cleanup.Garbage]:
     """Delete what `garbage(*refs)` has shown, except anything that has come to be needed since."""
     agreed = {path for item in shown if not item.spared for path in item.paths}
     with lab.workspace.locked():
-        freed = [item for item in lab.garbage(*refs) if not item.spared and agreed.issuperset(item.paths)]
+        candidates = lab.garbage(*refs, weights=True)
+        freed = [item for item in candidates if not item.spared and agreed.issuperset(item.paths)]
         for item in freed:
             for path in item.paths:
                 discard(path)

@@ -12,7 +12,7 @@ from pathlib import Path
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended
 from engine.files import discard, refuse_links, settle_on_disk
-from engine.run_files import CHECKPOINT, CHECKSUMS, WEIGHTS
+from engine.run_files import CHECKPOINT, CHECKSUMS, EXPOSURE, WEIGHTS
 from rqa_console.jobs.submit.enqueue import add_folders
 from rqa_console.machine.environment import current_environment
 from rqa_console.store import queries, writes
@@ -23,7 +23,7 @@ from rqa_console.workspace.paths import STAGING, Workspace
 from rqa_console.workspace.record import RECORD, Input, Parent, RunRecord, checked_name
 from rqa_console.workspace.run_folder import LOG, RunFolder, find_run
 
-_COPIED = (CHECKSUMS, WEIGHTS, CHECKPOINT, LOG, JOURNAL)
+_COPIED = (CHECKSUMS, WEIGHTS, CHECKPOINT, EXPOSURE, LOG, JOURNAL)
 _UNFINISHED = Ended("interrupted", "It had not finished when it was imported.")
 
 

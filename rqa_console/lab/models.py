@@ -1,6 +1,5 @@
 """Using a run's model. `answerer` and `predict` load torch into the calling process."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,8 @@ from engine.run_files import WEIGHTS
 from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.jobs.asking import Asker
 from rqa_console.lab.reading import RunRef
-from rqa_console.workspace.run_folder import weights_removed
+from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run_folder import RunFolder, weights_removed
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def answerer(
 ) -> "Answerer":
     """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
     from engine.answering import Answerer
-    from engine.model.inference_config import READING_FIELDS, reading_fields
+    from engine.model.inference_config import READING_FIELDS, with_overrides
     from engine.model.source import find_model, is_onnx
 
     if (run is None) == (model is None):
@@ -36,7 +36,8 @@ def answerer(
         return Answerer(folder, fields, lab.warn, expert)
     found = lab.run(run)
     folder = find_model(str(weights_of(found))).folder
-    return Answerer(folder, reading_fields(found.spec) | fields, lab.warn, expert)
+    settings = reading_settings(RunFolder(found.id, found.folder))
+    return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
 
 
 def asker(lab: "Lab") -> Asker:
@@ -66,12 +67,7 @@ def predict(
         check_output(lab.workspace, entries, path)
     if limit is not None and limit < 1:
         raise InputError(f"limit cannot be {limit}: use 1 question or more.")
-    # Questions without a label are answered too. They say nothing of whether any is unanswerable.
-    datasets = [
-        replace(dataset.with_left_out(), labelled=dataset.unanswerable > 0) if dataset.left_out else dataset
-        for dataset in read_data(lab.workspace, entries)
-    ]
-    datasets = [dataset.limited(limit) for dataset in datasets]
+    datasets = [dataset.with_left_out().limited(limit) for dataset in read_data(lab.workspace, entries)]
     examples = [example for dataset in datasets for example in dataset.examples]
     asked: dict[str, tuple[str, str]] = {}
     for example in examples:

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from rqa_console.lab.reading import RunRef, folders_of, several
 from rqa_console.lab.reports import graded, runs_by_id
+from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
     from rqa_console.reports.scores.probe_table import ProbeTable
+
+_PARTITION_FIELDS = ("holdout", "folds", "fold", "group")
 
 
 def probe(
@@ -67,19 +71,22 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
 
 
 def _axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
-    from engine.spec import EvalSpec
+    """The fields of an `eval` that reads and scores exactly as the run did."""
+    from engine.spec import EvalSpec, stored_fields
 
-    own = {name: run.spec[name] for name in EvalSpec.model_fields if name in run.spec}
-    if own.get("probe"):
+    stored = stored_fields(run.spec)
+    if stored.get("probe"):
         raise InputError(f"{run.title} is a probe itself. Name the run that it probed.")
-    if own.get("leave_out") and "val" not in fields:  # The run is there to be judged on what it left out.
-        kept = {"val": own["test"], "test": own["test"], "folds": None}
-    elif "val" in fields:
-        kept = {"test": (), "folds": None, "leave_out": None}
-    else:
-        kept = {"val": own["val"] or own["test"], "test": ()}
     # Its own seed would give each run other typos and distractors.
-    spec = EvalSpec.model_validate(
-        {name: value for name, value in (own | kept).items() if name not in ("recipe", "model", "seed")}
-    )
-    return {name: [value] for name, value in (spec.changed_fields() | dict(fields)).items()}
+    names = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
+    own = {name: stored[name] for name in names} | reading_settings(RunFolder(run.id, run.folder))
+    if "val" in fields:
+        own = {name: value for name, value in own.items() if name not in _PARTITION_FIELDS}
+        own |= {"test": (), "leave_out": None}
+    elif own["leave_out"]:  # The run is there to be judged on what it left out.
+        own |= {"val": own["test"], "holdout": None, "folds": None}
+    else:
+        own |= {"val": own["val"] or own["test"], "test": ()}
+    spec = EvalSpec.model_validate(own)
+    chosen = {name: value for name, value in own.items() if spec.uses(name)} | dict(fields)
+    return {name: [value] for name, value in chosen.items()}

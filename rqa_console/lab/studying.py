@@ -102,10 +102,20 @@ def run_study(
     if Path(read.source) == (BUNDLED / "demo.toml").resolve():
         write_demo_data(lab.workspace.bundled_data)
     queued = StudyRunner(lab.workspace).start(read, backend, lab.on_task)
+    _warn_of_previous_defaults(lab, read)
     if notify:
         Notification.for_study(lab.workspace, read.name).ask(notify)
         ensure_dispatcher(lab.workspace)
     return lab.find(queued)
+
+
+def _warn_of_previous_defaults(lab: "Lab", study: "Study") -> None:
+    started = _snapshot(lab, study.name)
+    if started and started.catalog.has_previous_defaults:
+        lab.warn(
+            f"rqa 0.2 started the study {study.name}, so it keeps that release's defaults. "
+            "Add --set preset=none to run it again with today's."
+        )
 
 
 def forecast_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> "StudyForecast":
@@ -182,7 +192,10 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
     everything = runs_by_id(lab)
 
     def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
-        return graded(lab, [everything.get(i) or lab.run(i) for i in ids], everything, None, decoder, winners)
+        runs = [everything.get(i) or lab.run(i) for i in ids]
+        found = graded(lab, runs, everything, None, decoder, winners)
+        # A study that reproduces published scores has to count all of their questions. Its caveats say so.
+        return [replace(one, trained_on=frozenset()) if one.run.spec.get("preset") else one for one in found]
 
     finished = {planned.result for planned in plan.cells.values()}
     overlaps = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished))

@@ -5,14 +5,14 @@ from itertools import combinations
 from statistics import median
 from typing import Any
 
+from engine.data.documents import count_documents
 from engine.data.examples import FLAWS, DataSet
 from engine.data.overlap import Contents
 from engine.data.scripts import count_words
-from engine.evaluation.languages import language_problem
-from engine.spec import Spec
+from engine.evaluation.languages import count_languages, language_problem, main_language
 from rqa_console.reports.render.table import COUNT, Cell, Column, Table
 
-_COUNTS = {"questions": "Questions", "passages": "Passages", "unanswerable": "No answer"}
+_COUNTS = {"questions": "Questions", "passages": "Passages", "documents": "Documents", "unanswerable": "No answer"}
 _FLAWS = {name: name.replace("_", " ").capitalize() for name in FLAWS} | {"unlocated": "Lost"}
 _PARTS = ("passage", "question", "answer")
 
@@ -33,6 +33,8 @@ def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
 def check_tables(found: dict[str, Any]) -> list[Table]:
     files, name = found["files"], Column("Data set", wraps=True, group=None)
     titles = _COUNTS | {kind: title for kind, title in _FLAWS.items() if found[kind]}
+    if found["documents"] == found["passages"]:
+        del titles["documents"]
     notes = [f"{title}: {FLAWS[kind]}." for kind, title in titles.items() if kind in FLAWS]
     notes += [f"{file['name']}: {note}" for file in files for note in file["notes"]]
     if unlabelled := [file["name"] for file in files if not file["labelled"]]:
@@ -60,7 +62,7 @@ def check_tables(found: dict[str, Any]) -> list[Table]:
             shared,
             [
                 "Matched by text, whatever the ids. A question counts if it is asked of the same passage.",
-                "`rqa data convert DATA --without OTHER -o FILE` leaves the shared passages out.",
+                "A run leaves the passages of its val and test data out of training.",
             ],
         ),
     ]
@@ -72,6 +74,7 @@ def _counts(datasets: Sequence[DataSet]) -> dict[str, Any]:
     return {
         "questions": len(examples),
         "passages": len({example.passage for example in examples}),
+        "documents": count_documents(examples),
         "unanswerable": sum(dataset.unanswerable for dataset in datasets),
         **{kind: sum(dataset.count(kind) for dataset in datasets) for kind in FLAWS},
         "unlabelled": sum(len(dataset.left_out if dataset.labelled else dataset.examples) for dataset in datasets),
@@ -81,11 +84,13 @@ def _counts(datasets: Sequence[DataSet]) -> dict[str, Any]:
 
 def _notes(dataset: DataSet) -> list[str]:
     notes = [dataset.advice] if dataset.advice else []
-    if problem := language_problem((example.passage for example in dataset.examples), None):
+    passages = [example.passage for example in dataset.examples]
+    language = main_language(count_languages(passages))
+    problem = language_problem(passages, language)
+    if language:
+        notes.append(f"going by its script, it is scored by the rule for the language {language}.")
+    elif problem:
         notes.append(f"{problem} to `rqa run` and `rqa score`.")
-    longest = Spec.model_fields["max_answer_length"].default
-    if count := sum(min(map(count_words, example.answers), default=0) > longest for example in dataset.examples):
-        notes.append(f"answers of over {longest} words, too long for the default max_answer_length: {count:,}.")
     return notes
 
 

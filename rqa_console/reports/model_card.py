@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -96,9 +96,13 @@ def check_in_words(check: OnnxCheck) -> str:
 
 
 def model_card(
-    run: Run, everything: Mapping[int, Run], changes: Mapping[str, object], onnx: OnnxCheck | None = None
+    run: Run,
+    everything: Mapping[int, Run],
+    settings: Mapping[str, Any],
+    changes: Mapping[str, object],
+    onnx: OnnxCheck | None = None,
 ) -> str:
-    """`changes` are the fields that it answers with in place of the run's."""
+    """`settings` are those that the exported model answers with, and `changes` those of them that are not the run's."""
     lineage = _lineage(run, everything)
     bases = {origin.name for made in lineage if (origin := made.record.model) and not origin.is_folder}
     front = ["---", f"library_name: {'onnx' if onnx else 'transformers'}", "pipeline_tag: question-answering"]
@@ -111,6 +115,7 @@ def model_card(
         f"# {markdown_text(run.name)}\n\nA model for extractive question answering, made with rqa. "
         "The licences of its base model and its data apply.\n",
         _USE_ONNX if onnx else _USE + _SEVERAL * (run.folder / WEIGHTS / COMBINATION).exists(),
+        _abstention_in_words(settings),
         *([f"## This ONNX model\n\n{check_in_words(onnx)} The scores below are the run's.\n"] if onnx else []),
         "## Scores\n\n" + (markdown(scores_table(run)) if run.results else "It was not scored.\n"),
         *[f"rqa answers with {listed}. The scores above are from before that change.\n"] * bool(changes),
@@ -118,6 +123,15 @@ def model_card(
         *(markdown(_recipe(made, everything)) for made in lineage),
     ]
     return "\n".join(parts)
+
+
+def _abstention_in_words(settings: Mapping[str, Any]) -> str:
+    if settings["no_answer"] != "on" or settings["decoder"] == "course":
+        return "It always gives an answer, so leave out the first token when you decode.\n"
+    return (
+        "It may give no answer. It does so where the score of the first token, in the window where that is lowest, "
+        f"beats the best span's by more than {settings['no_answer_threshold']:g}.\n"
+    )
 
 
 def _model_index(run: Run, scores: Sequence[Score]) -> list[str]:

@@ -69,12 +69,17 @@ class Narrator:
             case events.Notice(message):
                 return f"warning: {message}"
             case events.Prepared(total_steps, device, precision, threads, _, tip):
-                self.total_steps, work = total_steps, f"{total_steps:,} steps" if total_steps else "scoring"
+                self.total_steps = total_steps
+                work = f"{total_steps:,} steps" if total_steps else "scoring"
+                if total_steps and event.eval_every and event.eval_every < total_steps:
+                    work += f", evaluated every {event.eval_every:,},"
                 return f"{work} on {device}, {precision}, {counted(threads, 'thread')}" + (f". {tip}" if tip else "")
             case events.Evaluated(step, [pooled, *_], kept):
                 halves = f" ({words})" if (words := halves_in_words(pooled)) else ""
                 line = f"val F1 {pooled['f1']:.2f}, EM {pooled['em']:.2f}{halves}"
-                return line if self.total_steps == 0 else f"step {step:,}: {line}{' (kept)' * kept}"
+                if kept and self.spec.get("keep") == "best":
+                    line += " (kept)"
+                return line if self.total_steps == 0 else f"step {step:,}: {line}"
             case events.Checkpointed(step):
                 return f"checkpoint at step {step:,}"
             case events.Ended(status, error):

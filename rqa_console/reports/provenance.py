@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from engine.spec import stored_spec
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import moment
+from rqa_console.reports.resolved import resolved_lines
 from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.reports.typed import run_command, typed_fields
 from rqa_console.workspace.record import PLUGIN
@@ -33,6 +34,7 @@ def facts(run: Run, history: History) -> list[tuple[str, str]]:
         ("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)),
         ("Model", f"{record.model.name} (revision {record.model.revision[:12]})" if record.model else ""),
         ("Seed", str(run.spec["seed"])),
+        ("Settings", "\n".join(resolved_lines(run.spec, run.resolved))),
     ]
     for split, files in record.data.items():
         found.append((split.title(), "\n".join(f"{file.path} (sha256 {file.sha256[:12]})" for file in files)))

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.evaluation.diagnosis import out_of_patience
+from engine.evaluation.trivial import NEVER_ANSWERING
 from engine.events import HALVES, POOLED
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
-from rqa_console.reports.render.text import duration, rough_duration
+from rqa_console.reports.render.text import counted, duration, rough_duration
 from rqa_console.workspace.pace import Estimate, Forecast
 from rqa_console.workspace.views import Run, RunState
 
@@ -68,6 +69,14 @@ def never_notes(never_f1: float | None, where: str = "") -> list[str]:
     return [f"Never answering would score {never_f1:.2f}{where}."] if never_f1 else []
 
 
+def copying_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
+    """The best trivial system's score, if that system copies from the passage. `never_notes` covers the other."""
+    system = score.get("trivial_system")
+    if not system or system == NEVER_ANSWERING:
+        return []
+    return [f"Copying {system} would score {score['trivial_f1']:.2f}{where}."]
+
+
 def warning_kinds(runs: Sequence[RunState]) -> str:
     return ", ".join(dict.fromkeys(warning["kind"].replace("_", " ") for run in runs for warning in run.warnings))
 
@@ -96,6 +105,9 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         Column("Step", ""),
         Column("F1", SCORE),
         Column("EM", SCORE),
+        Column("Scored on", wraps=True),
+        Column("Test F1", SCORE),
+        Column("Tested on", wraps=True),
         *half_columns(),
         Column(WARNINGS_COLUMN, wraps=True),
         Column("Time", ""),
@@ -110,6 +122,7 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
                 steps(run, estimates.get(run.id)),
                 run.f1,
                 run.em,
+                *_score_sources(run),
                 *half_cells(vars(run)),
                 warning_kinds([run]),
                 timing(run, estimates.get(run.id)),
@@ -136,6 +149,14 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         if len({run.spec.get(field) for run in runs if run.f1 is not None}) > 1:
             notes.append(f"These runs use different {field}s, so their scores are not comparable.")
     return Table("", columns, rows, notes).without_empty_columns()
+
+
+def _score_sources(run: Run) -> list[Cell]:
+    """What its F1 is of and, where that is val data, its test F1 and what that is of."""
+    scored_on = str(run.scored_on) if run.scored_on and run.f1 is not None else None
+    if run.test_f1 is None or run.scored_on == run.tested_on:
+        return [scored_on, None, None]
+    return [scored_on, run.test_f1, str(run.tested_on).removeprefix("test: ")]
 
 
 def _some(ids: Sequence[int]) -> str:
@@ -168,17 +189,16 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
     columns += half_columns() if with_halves else []
     notes = [warning["message"] for warning in run.warnings]
     for (split, dataset, decoder), score in by_place.items():
-        notes += (
-            never_notes(score.get("never_f1"), f" on {split}") if (dataset, decoder) == (POOLED, decoders[0]) else []
-        )
+        if (dataset, decoder) == (POOLED, decoders[0]):
+            notes += never_notes(score.get("never_f1"), f" on {split}")
+            notes += copying_notes(score, f" on {split}")
     if run.stopped_early and (patience := run.spec.get("patience")):
         notes.append(out_of_patience(run.step, run.total_steps or 0, patience))
     if run.chose_weights:
         notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
     if language := run.spec.get("language"):
         notes.append(f"Answers are scored by the rule for the language {language}.")
-    if folds := run.spec.get("folds"):
-        notes.append(f"val is fold {run.spec['fold']} of {folds}, whose passages were left out of training.")
+    notes += _partition_notes(run)
     if limit := run.spec["limit"]:
         notes.append(f"At most {limit:,} questions of each data set were used.")
     if run.uses_own_cut:
@@ -186,3 +206,18 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
     elif len(decoders) > 1:
         notes.append("Set only the course decoder's scores against published ones.")
     return Table(f"{run.title}: scores", columns, rows, notes)
+
+
+def _partition_notes(run: Run) -> list[str]:
+    """How its val data was kept apart from the training data."""
+    spec = run.spec
+    units = "passages" if spec.get("group", "passage") == "passage" else f"documents (by {spec['group']})"
+    notes = []
+    if spec.get("folds"):
+        notes.append(f"val is fold {spec['fold']} of {spec['folds']}, whose {units} were left out of training.")
+    elif spec.get("holdout"):
+        notes.append(f"val is the held-out part of the data, whose {units} were left out of training.")
+    if run.excluded_from_training:
+        questions = counted(run.excluded_from_training, "question")
+        notes.append(f"Left out of training: {questions} on passages of the val or test data.")
+    return notes

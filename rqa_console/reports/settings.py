@@ -26,7 +26,8 @@ def settings_of(run: Run, ancestors: Mapping[int, Run]) -> Settings:
     """The fields that have an effect, its data and model by content, and the same for its parent under `parent.`."""
     spec = stored_spec(run.spec)
     found = {name: _hashable(getattr(spec, name)) for name in type(spec).model_fields if spec.uses(name)}
-    found.pop("checkpoint_seconds", None)
+    for name in ("checkpoint_seconds", "preset"):
+        found.pop(name, None)
     record = run.record
     for split in found.keys() & SPLITS:
         if files := record.data.get(split):
@@ -86,7 +87,9 @@ def spec_rows(run: Run) -> list[tuple[str, str]]:
     kind, changed, others = type(spec := stored_spec(run.spec)), [], []
     for name in filter(spec.uses, fields_in_order(kind)):
         value, default = shown(getattr(spec, name)), shown(kind.model_fields[name].default)
-        if value and value == default:
+        if run.resolved.get(name):
+            changed.append((name, f"{value or 'none'}  ({run.resolved[name]})"))
+        elif value and value == default:
             others.append((name, value))
         elif value or (default and name != "model"):
             changed.append((name, (value or "none") + f"  (default {default})" * bool(default)))

@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, Spec, flag_of, stored_spec
+from engine.spec import SPLITS, Spec, auto_of, flag_of, stored_spec
+from engine.spec.neutral import preset_values
+from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.views import Run
 
 Typed = Mapping[str, str | Sequence[str]]
@@ -42,19 +45,43 @@ def default_as_typed(kind: type[Spec], field: str) -> str:
     return ", ".join(default) if field in SPLITS else "" if default is None else as_typed(default)
 
 
+def fields_to_repeat(run: Run) -> dict[str, Any]:
+    """The fields that must be given to repeat a run, apart from its model. What rqa chose, it would choose again."""
+    spec = stored_spec(run.spec)
+    kind = type(spec)
+    values = dict(vars(spec))
+    if values["no_answer"] == "auto" and run.record.data:
+        values["no_answer"] = reading_settings(RunFolder(run.id, run.folder))["no_answer"]
+    by_preset = preset_values(kind, str(spec.preset))
+    dependent = kind.dependent_defaults(values)
+    fields = {}
+    for name, field in kind.model_fields.items():
+        value = values[name]
+        if name in ("recipe", "model") or name in run.resolved:
+            continue
+        if name in SPLITS:
+            is_needed = bool(value or field.default)
+        elif name == "holdout":
+            # `none` matters only where a hold-out would else be made, or taken from a parent.
+            is_needed = bool(value) or (not spec.folds and (bool(run.record.parents) or "val" in run.resolved))
+        elif name in by_preset:
+            is_needed = value != by_preset[name]
+        elif auto_of(kind, name):
+            is_needed = spec.uses(name) and value != "auto"
+        else:
+            is_needed = value != field.default or name == "seed" or name in dependent
+        if is_needed:
+            fields[name] = value
+    return fields
+
+
 def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
-    """What must be typed to repeat a run. Its data and its seed are always among them."""
+    """What must be typed to repeat a run."""
     typed: dict[str, str | Sequence[str]] = {}
     if model := run.record.model:
         typed["model"] = model.name if model.is_folder else f"{model.name}@{model.revision}"
-    kind = type(stored_spec(run.spec))
-    dependent = kind.dependent_defaults(run.spec)
-    for name, field in kind.model_fields.items():
-        value = run.spec.get(name, field.default)
-        if name in SPLITS:
-            typed |= {name: value} if value or field.default else {}
-        elif name not in ("recipe", "model") and (value != field.default or name == "seed" or name in dependent):
-            typed[name] = as_typed(value)
+    for name, value in fields_to_repeat(run).items():
+        typed[name] = value if name in SPLITS else as_typed(value)
     return typed
 
 

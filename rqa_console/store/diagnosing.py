@@ -5,7 +5,8 @@ from collections import defaultdict
 from typing import TYPE_CHECKING, Any
 
 from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, Losses, diagnose
-from engine.evaluation.figures import FIGURES, Marked, figures
+from engine.evaluation.figures import Marked, figures
+from engine.evaluation.trivial import floor_of, trivial_scores
 from engine.events import HALVES, POOLED
 
 if TYPE_CHECKING:
@@ -40,20 +41,22 @@ def review(sql: "Connection", run_id: int) -> None:
 
 
 def _complete_results(sql: "Connection", run_id: int, language: str | None) -> None:
-    groups: dict[tuple[str, str, str], list[Marked]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[tuple[Marked, str]]] = defaultdict(list)
     for row in sql.execute(
         "SELECT split, dataset, decoder, p.text, f1, answers, substr(passages.text, 1, 200) AS opening "
         "FROM predictions p JOIN questions q ON q.hash = p.question "
         "JOIN passages ON passages.hash = q.passage WHERE run_id = ?",
         [run_id],
     ):
-        answer = Marked(row["text"], row["f1"], tuple(json.loads(row["answers"])), row["opening"])
+        answer = Marked(row["text"], row["f1"], tuple(json.loads(row["answers"])))
         for dataset in (POOLED, row["dataset"]):
-            groups[row["split"], dataset, row["decoder"]].append(answer)
-    for key, answers in groups.items():
-        found = figures(answers, language)
+            groups[row["split"], dataset, row["decoder"]].append((answer, row["opening"]))
+    for key, pairs in groups.items():
+        found = figures([answer for answer, _ in pairs], language)
+        trivial = trivial_scores([(opening, answer.gold) for answer, opening in pairs], language)
+        found["opening_f1"] = floor_of(trivial)["opening_f1"]
         sql.execute(
-            f"UPDATE results SET {', '.join(f'{name} = ?' for name in FIGURES)} "
+            f"UPDATE results SET {', '.join(f'{name} = ?' for name in found)} "
             "WHERE run_id = ? AND split = ? AND dataset = ? AND decoder = ?",
-            [*(found[name] for name in FIGURES), run_id, *key],
+            [*found.values(), run_id, *key],
         )

@@ -22,14 +22,13 @@ def graded_runs(
     """Every run stores `course`, so that is the decoder where their own differ. `winners` adds to `chosen_by`."""
     own = {run.spec["decoder"] for run in runs}
     chosen = decoder or (own.pop() if len(own) == 1 else "course")
-    for other in (run for run in runs if run.spec.get("language") != runs[0].spec.get("language")):
-        first, second = (
-            f"{run.title} is scored by {metric_name(run.spec.get('language'))}" for run in (runs[0], other)
-        )
-        raise InputError(
-            f"{first}, and r{second[1:]}, so they cannot be compared.",
-            "`rqa run eval --from RUN --val DATA --language CODE` scores a run again.",
-        )
+    for other in runs:
+        if _scoring_rule(other) != _scoring_rule(runs[0]):
+            raise InputError(
+                f"{runs[0].title} is scored by {_scoring_rule(runs[0])}, and run {other.id} ({other.name}) is scored "
+                f"by {_scoring_rule(other)}, so they cannot be compared.",
+                "`rqa run eval --from RUN --val DATA --language CODE` scores a run again.",
+            )
     ids_by_uuid = queries.ids_by_uuid(store)
 
     @cache
@@ -53,6 +52,15 @@ def graded_runs(
         splits = {name: queries.grades(store, run.id, name, chosen) for name in names}
         if not all(splits.values()):
             raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
-        return Graded(run, chosen, splits, chosen_on(run.id))
+        # The stored flags outlast the ancestors. Runs from before 0.3 have none, so the ancestors are asked too.
+        tuned_on = chosen_on(run.id) | queries.flagged_questions(store, run.id, "chosen_on")
+        return Graded(run, chosen, splits, tuned_on, trained_on=queries.flagged_questions(store, run.id, "trained_on"))
 
     return list(map(graded, runs))
+
+
+def _scoring_rule(run: Run) -> str:
+    language = run.spec.get("language")
+    if language == "ko" and "preset" not in run.spec:
+        return "rqa 0.2's rule for Korean"
+    return metric_name(language)

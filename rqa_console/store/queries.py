@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from engine.events import Score
 from rqa_console.store.database import Store
@@ -54,12 +54,11 @@ def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
         f"SELECT {_STATE}, study, note, json_extract(spec, '$.decoder') AS decoder, tags, parents, "
         "spec AS spec_json, json_extract(record, '$.sweep') AS sweep, (SELECT f1 FROM results WHERE run_id = id AND "
         "split = 'test' AND dataset = 'all' AND decoder = json_extract(spec, '$.decoder')) AS test_f1, "
-        "coalesce(nullif(json_extract(spec, '$.val'), '[]'), json_extract(spec, '$.test')) AS scored_on "
-        f"FROM runs WHERE id {_AMONG}",
+        f"json_extract(record, '$.data') AS data_json FROM runs WHERE id {_AMONG}",
         json.dumps(list(ids)),
     )
     once = cache(json.loads)
-    return [ListedRun(**_fields(row, scored_on=once, tags=once, parents=once, warnings=once)) for row in rows]
+    return [ListedRun(**_fields(row, tags=once, parents=once, warnings=once)) for row in rows]
 
 
 def newest_ids(store: Store, count: int) -> list[int]:
@@ -147,6 +146,12 @@ def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Gra
     query = f"SELECT {_KEY}, {passage}, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
     rows = store.rows(query, run_id, split, decoder)
     return keyed((row[0], Grade._make([*row[1:5], bool(row["has_answer"]), bool(row["abstained"])])) for row in rows)
+
+
+def flagged_questions(store: Store, run_id: int, flag: Literal["trained_on", "chosen_on"]) -> frozenset[str]:
+    """The keys of the run's questions that have this flag."""
+    rows = store.rows(f"SELECT DISTINCT {_KEY} FROM predictions p WHERE run_id = ? AND {flag}", run_id)
+    return frozenset(row["key"] for row in rows)
 
 
 def _parsed(text: str) -> Any:

@@ -135,6 +135,15 @@ def _time_by_task(db: "Database") -> None:
         db.table("runs").add_column(name, float)
 
 
+def _exposure_and_trivial_systems(db: "Database") -> None:
+    db.table("runs").add_column("excluded_from_training", int, not_null_default=0)
+    for table in ("results", "evaluations"):
+        for name, kind in (("trivial_system", str), ("trivial_f1", float), ("trained_on", int)):
+            db.table(table).add_column(name, kind)
+    for name in ("trained_on", "chosen_on"):
+        db.table("predictions").add_column(name, int)
+
+
 MIGRATIONS: list[Callable[["Database"], None]] = [
     _first_tables,
     _slurm_jobs,
@@ -143,5 +152,6 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _time_at_work,
     _figures_confidence_and_probes,
     _time_by_task,
+    _exposure_and_trivial_systems,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

@@ -136,7 +136,7 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
             machine = {"device": device, "precision": precision, "threads": threads, "versions": json.dumps(versions)}
             if number := store.value("SELECT max(number) FROM attempts WHERE run_id = ?", run_id):
                 store.tables.table("attempts").update((run_id, number), machine)
-            return {"total_steps": total_steps}
+            return {"total_steps": total_steps, "excluded_from_training": event.excluded_from_training}
         case events.Evaluated(step, scores, kept, metrics):
             halves: Any = scores[0] if scores and scores[0].get("never_f1") else {}
             _add_metrics(
@@ -193,6 +193,7 @@ def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
         )
         place: dict[str, Any] = {"split": event.split, "dataset": event.dataset, "position": asked["position"]}
         place["columns"] = json.dumps(asked["columns"], ensure_ascii=False) if asked.get("columns") else None
+        place |= {"trained_on": asked.get("trained_on"), "chosen_on": asked.get("chosen_on")}
         place |= dict(zip(("original_passage", "original_question"), asked.get("original", ()), strict=False))
         for decoder, answer in asked["predictions"].items():
             key: dict[str, Any] = {"decoder": decoder, "question_id": asked["id"], "question": question}

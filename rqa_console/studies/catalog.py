@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from engine.data.profile import DataProfile
 from engine.errors import InputError
 from engine.spec import SPLITS, Reads, Spec, plugins_of
+from engine.spec.auto_data import Start
 from engine.workload import DataSize, Workload
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 
-# They say where things are, or how often to save, and change no result.
-_NOT_IDENTITY = ("model", "checkpoint_seconds", *SPLITS)
+# They say where things are, how often to save, or where other fields got their values, and change no result.
+_NOT_IDENTITY = ("recipe", "model", "preset", "checkpoint_seconds", *SPLITS)
 
 
 @dataclass
@@ -39,6 +41,12 @@ class Catalog:
     """By the UUID of a run that a study starts from, the name of the model that its line began with."""
     encoders: dict[str, int] = field(default_factory=dict)
     """By the same UUIDs, how many encoders read each token."""
+    profiles: dict[str, DataProfile] = field(default_factory=dict)
+    """By a file's hash."""
+    starts: dict[str, Start] = field(default_factory=dict)
+    """By a run's UUID or a model's name, what other runs can take over from it."""
+    has_previous_defaults: bool = False
+    """For a study that rqa 0.2 started. It keeps that release's defaults, so that it still finds its runs."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
@@ -59,6 +67,33 @@ class Catalog:
     def input_named(self, mark: Reads, typed: str) -> Input:
         return self.named.get(self.key([mark.kind, typed]), Input("hub", typed, typed))
 
+    def start_named(self, name: str) -> Start:
+        return self.starts.get(name, Start({}))
+
+    def start_of(self, spec: Spec) -> Start:
+        """What a child can take over from a run of this spec, which need not exist yet."""
+        return Start(vars(spec), self.hashes_of(spec.val))
+
+    def hashes_of(self, entries: Sequence[str]) -> list[str]:
+        """Of the files that some entries name, as typed or as stored."""
+        return [file.sha256 or file.name for file in self._files_named(entries)]
+
+    def profile_of(self, entries: Sequence[str]) -> DataProfile | None:
+        return self.total_profile(self._files_named(entries))
+
+    def total_profile(self, files: Sequence[DataFile]) -> DataProfile | None:
+        """None if there are no files, or if one has not been read."""
+        hashes = tuple(dict.fromkeys(file.sha256 for file in files))
+        if not hashes or not all(sha256 in self.profiles for sha256 in hashes):
+            return None
+        if len(hashes) == 1:
+            return self.profiles[hashes[0]]
+        return DataProfile.total([self.profiles[sha256] for sha256 in hashes])
+
+    def _files_named(self, entries: Sequence[str]) -> list[DataFile]:
+        stored = self.stored_data.get(self.key(entries), entries)
+        return self.files.get(self.key(stored)) or [DataFile(entry, entry, "") for entry in entries]
+
     def questions_in(self, entry: str) -> int | None:
         return self.questions.get(self.key(self.stored_data.get(self.key([entry]), [])))
 
@@ -68,7 +103,13 @@ class Catalog:
         if spec.leave_out:
             for split, files in named.items():
                 named[split] = [f for f in files if not f.sha256 or spec.leaves_out(f.name) == (split == "test")]
+        if spec.holdout and "val" in named:
+            # Beside labelled files, a teacher's student or `mlm` may train on some that have nothing to score.
+            named["val"] = [file for file in named["val"] if self._has_labels(file)]
         return {split: files for split, files in named.items() if files}
+
+    def _has_labels(self, file: DataFile) -> bool:
+        return file.sha256 not in self.profiles or self.profiles[file.sha256].labelled > 0
 
     def scored_by(self, spec: Spec) -> list[DataFile]:
         """Its test files, or else its val files."""
@@ -99,7 +140,7 @@ class Catalog:
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
         """Equal for two runs that would give the same result."""
         model = self.model_of(spec)
-        fields = {name: value for name, value in spec.changed_fields().items() if name not in _NOT_IDENTITY}
+        fields = {name: value for name, value in spec.non_neutral_fields().items() if name not in _NOT_IDENTITY}
         fields |= {name: self.input_named(m, getattr(spec, name)).revision for name, m in spec.named_inputs.items()}
         identity = {
             "recipe": spec.recipe,
@@ -113,10 +154,27 @@ class Catalog:
         }
         if plugins := plugins_of(spec):
             identity["plugins"] = sorted(plugin.sha256 for plugin in plugins)
-        scored = [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
-        if spec.no_answer == "auto" and any(file.has_unanswerable for file in scored):
-            identity["may_abstain"] = True  # Runs stored before `no_answer` existed never did, so they cannot serve.
+        if self._abstains_as_auto_did(spec):
+            fields.pop("no_answer", None)
+            if any(file.has_unanswerable for file in self._scored_files(spec)):
+                identity["may_abstain"] = True  # Runs from before `no_answer` existed never did, so they cannot serve.
+        if spec.language == "ko" and not self.has_previous_defaults:
+            identity["metric"] = "KorQuAD"  # Up to 0.2, Korean was scored by words.
         files = ((split, file) for split, files in self.data_of(spec).items() for file in files)
         if any(file.corrections and spec.is_changed_by(file.corrections, split) for split, file in files):
             identity["corrected_in"] = "0.2"
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
+
+    def _scored_files(self, spec: Spec) -> list[DataFile]:
+        return [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
+
+    def _abstains_as_auto_did(self, spec: Spec) -> bool:
+        """Whether 0.2's `auto`, which went by the labels of each scored file, gave the same answers as this spec."""
+        if spec.no_answer == "auto":
+            return True
+        if self.has_previous_defaults:
+            return False
+        if spec.no_answer == "on":
+            scored = self._scored_files(spec)
+            return bool(scored) and all(file.has_unanswerable for file in scored)
+        return not any(file.has_unanswerable for files in self.data_of(spec).values() for file in files)

@@ -40,6 +40,8 @@ class Cell:
     """Its number in its stage's search."""
     reads: Mapping[str, "Cell"] = field(default_factory=dict)
     """By field, the cells that it reads beside its parents. Its spec has their fingerprints for values."""
+    resolved: Mapping[str, str] = field(default_factory=dict)
+    """The fields of its spec that rqa chose, each with its reason."""
 
     @cached_property
     def parents(self) -> tuple["Cell", ...]:

@@ -124,7 +124,7 @@ class Definition(_Keys):
     """The content of a study file."""
 
     title: str = ""
-    keep_weights: Literal["needed", "all"] = "needed"
+    keep_weights: Literal["needed", "all"] = "all"
     published_questions: dict[str, int] = {}
     defaults: dict[str, Any] = {}
     stages: dict[str, Stage] = Field(min_length=1)
@@ -155,6 +155,14 @@ class Study:
     def changed_settings(self) -> set[str]:
         """The fields that the command line sets, apart from the data."""
         return self.overrides.keys() - set(SPLITS)
+
+    @property
+    def shared_train(self) -> Sequence[str]:
+        """The training data that the command line or `[defaults]` gives every stage, if there is just one such."""
+        values = self.overrides.get("train") or as_axes(self.definition.defaults).get("train", ())
+        if len(values) != 1 or not isinstance(values[0], str | list | tuple):
+            return ()
+        return [values[0]] if isinstance(values[0], str) else list(map(str, values[0]))
 
     def stage_order(self) -> list[str]:
         """The file's order, except that a stage comes after those that it needs."""

@@ -1,21 +1,31 @@
 """From a study's stages to their cells, given the scores so far."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from engine.errors import FieldError, InputError
+from engine.run_files import TEACHER
 from engine.spec import Spec, needs_of, parse_spec, spec_class
+from engine.spec.auto_data import Start
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, Outcomes, contests_among, entries, matching
+from rqa_console.studies.completion import complete
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
 from rqa_console.studies.search import Space, extremes, spread
 from rqa_console.studies.trials import Maker, trials_of
 from rqa_console.workspace.record import Input
+
+
+class _Identified(NamedTuple):
+    spec: Spec
+    fingerprint: str
+    resolved: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -78,8 +88,8 @@ class Expansion:
     study: Study
     catalog: Catalog
     outcomes: Outcomes = field(default_factory=dict)
-    outside_parents: Sequence[str] = ()
-    """The fingerprints of runs that the stages with no `from` start from."""
+    outside_parents: Sequence[Input] = ()
+    """The runs that the stages with no `from` start from."""
     stages: dict[str, list[Cell]] = field(init=False, default_factory=dict)
     contests: list[Contest] = field(init=False, default_factory=list)
     searches: dict[str, list[Contest]] = field(init=False, default_factory=dict)
@@ -206,11 +216,11 @@ class Expansion:
     ) -> Cell:
         starts, fields, swept = parent.starts, {**fields, **searched}, [*swept, *searched]
         parents = [start for start in starts if isinstance(start, Cell)]
-        spec, fingerprint = self._identify(name, fields, starts)
+        spec, fingerprint, resolved = self._identify(name, fields, starts)
         # Of the data that a parent cut into folds, it has trained on all but its own.
         if cut := next((p.spec for p in parents if p.spec.folds and {*p.spec.val} & {*spec.val}), None):
             fields = {"val": spec.val, **fields, "folds": cut.folds, "fold": cut.fold}
-            spec, fingerprint = self._identify(name, fields, starts)
+            spec, fingerprint, resolved = self._identify(name, fields, starts)
         copied = self._copied(name, model.cell)
         own = {key: value for key, value in model.labels.items() if key in copied}
         own |= {"case": case["name"]} if "name" in case else {key: getattr(spec, key) for key in case}
@@ -225,10 +235,14 @@ class Expansion:
         read = self._read_by(name, fields, spec)
         contests = parent.contests.union(model.contests, *(pick.contests for pick in read.values()))
         reads = {key: pick.cell for key, pick in read.items() if pick.cell}
-        cell = Cell(name, fields, labels, spec, fingerprint, starts, contests, chosen=chosen, reads=reads)
+        cell = Cell(
+            name, fields, labels, spec, fingerprint, starts, contests, chosen=chosen, reads=reads, resolved=resolved
+        )
         if model.contest and cell.undecided and not read and not any(parent.undecided for parent in parents):
             rivals = [entry[0] for entry in model.contest.entries]
-            outcomes = (self._identify(name, fields | self._copied(name, rival), starts)[1] for rival in rivals)
+            outcomes = (
+                self._identify(name, fields | self._copied(name, rival), starts).fingerprint for rival in rivals
+            )
             if not any(rival.undecided for rival in rivals) and all(outcome in self._settled for outcome in outcomes):
                 return replace(cell, repeats=True)
         return cell
@@ -256,11 +270,37 @@ class Expansion:
         earlier = [stages[one] for one in (*self.stages, name)] if dict in map(type, fields.values()) else []
         return {k: one for s in earlier for k, one in s.reads.items() if fields.get(k) == (s.model_extra or {})[k]}
 
-    def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[Cell | Input]) -> tuple[Any, str]:
-        starts = [one.fingerprint if isinstance(one, Cell) else one.revision for one in parents] or self.outside_parents
+    def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[Cell | Input]) -> _Identified:
+        """The whole spec and the fingerprint of a stage's run that has these fields and parents."""
+        parents = parents or self.outside_parents
+        given = {**fields, "recipe": self.study.definition.stages[name].recipe}
+        with self._placing_errors(name, fields):
+            spec = parse_spec(given | dict.fromkeys(self._selections_in(name, fields), UNDECIDED), len(parents))
+        read = {key: pick.cell for key, pick in self._read_by(name, fields, spec).items() if pick.cell}
+        # A run that is not pinned stands for itself by its name, so a fingerprint in its place gives the same identity.
+        given |= {key: cell.fingerprint for key, cell in read.items()}
+
+        teacher = None
+        for key, mark in spec.named_inputs.items():
+            if mark.role == TEACHER:
+                teacher = self._start(read.get(key) or self.catalog.input_named(mark, getattr(spec, key)))
+        with self._placing_errors(name, fields):
+            starts = list(map(self._start, parents))
+            spec, resolved = complete(given, self.catalog, starts, teacher, self.study.shared_train)
+        spec = self.catalog.resolve(spec)
+        fingerprints = [one.fingerprint if isinstance(one, Cell) else one.revision for one in parents]
+        return _Identified(spec, self.catalog.fingerprint(spec, fingerprints), resolved)
+
+    def _start(self, source: Cell | Input) -> Start:
+        if isinstance(source, Cell):
+            return self.catalog.start_of(source.spec)
+        return self.catalog.start_named(source.name)
+
+    @contextmanager
+    def _placing_errors(self, name: str, fields: Mapping[str, Any]) -> Iterator[None]:
+        """Give an error in a stage's fields its line in the study file."""
         try:
-            unread = dict.fromkeys(self._selections_in(name, fields), UNDECIDED)
-            spec = parse_spec({**fields, **unread, "recipe": self.study.definition.stages[name].recipe}, len(starts))
+            yield
         except InputError as error:
             field_name = error.field if isinstance(error, FieldError) else ""
             if field_name in self.study.overrides:
@@ -268,8 +308,6 @@ class Expansion:
             stage = self.study.definition.stages[name]
             from_defaults = field_name in self.study.definition.defaults.keys() - (stage.model_extra or {}).keys()
             place = ["defaults"] if from_defaults else ["stages", name]
-            raise self.study.error(str(error), *place, *[field_name] * (field_name in fields)) from None
-        # A run that is not pinned stands for itself by its name, so a fingerprint in its place gives the same identity.
-        read = {key: pick.cell.fingerprint for key, pick in self._read_by(name, fields, spec).items() if pick.cell}
-        spec = self.catalog.resolve(spec.model_copy(update=read))
-        return spec, self.catalog.fingerprint(spec, starts)
+            if field_name in fields:
+                place.append(field_name)
+            raise self.study.error(str(error), *place) from None

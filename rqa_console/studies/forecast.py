@@ -12,7 +12,18 @@ from rqa_console.workspace.pace import Estimate, Paces, total_seconds
 
 _QUESTIONS_TO_SCORE, _QUESTIONS_TO_TRAIN = 24, 200
 _TOKENS_TO_TRAIN, _MAX_STEPS = 30_000, 20
-_NOT_IN_A_TIMING = ("recipe", "model", "folds", "fold", "leave_out", "patience", "best_by", "generated")
+_NOT_IN_A_TIMING = (
+    "recipe",
+    "model",
+    "holdout",
+    "group",
+    "folds",
+    "fold",
+    "leave_out",
+    "patience",
+    "best_by",
+    "generated",
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +89,11 @@ def timing_runs(plan: Plan) -> list[tuple[str, list[int], dict[str, Any]]]:
         start = {} if parents else {"model": root.spec.model}
         if scored := spec.val or spec.test:
             shared = {name: getattr(spec, name) for name in ("max_length", "overlap", "precision")}
-            own = {"val": scored, "limit": min(_QUESTIONS_TO_SCORE, spec.limit or _QUESTIONS_TO_SCORE)}
+            own: dict[str, Any] = {
+                "val": scored,
+                "holdout": None,
+                "limit": min(_QUESTIONS_TO_SCORE, spec.limit or _QUESTIONS_TO_SCORE),
+            }
             found.setdefault((work.model, work.precision, False), ("eval", parents, start | shared | own))
         if work.steps:
             steps = min(_MAX_STEPS, max(2, _TOKENS_TO_TRAIN // max(1, work.tokens_per_step)))

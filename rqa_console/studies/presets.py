@@ -1,7 +1,6 @@
 """The paper's settings, as a recipe and typed fields to start a form from."""
 
-_FINETUNE = {"max_answer_length": "15"}
-_AUGMENTED = _FINETUNE | {"clean": "true"}
+_FINETUNE = {"preset": "paper"}
 _FROM_SCRATCH = _FINETUNE | {"test": "oodomain_val"}
 _BEST_ALPHAS = {
     "synonym replacement": ("sr", "0.05"),
@@ -14,12 +13,12 @@ PRESETS: dict[str, tuple[str, dict[str, str]]] = {
     "Baseline": ("baseline", _FROM_SCRATCH),
     "Fine-tuning": ("finetune", _FINETUNE),
     **{
-        f"Fine-tuning with {title}, alpha {alpha}": ("finetune", _AUGMENTED | {"augment": operation, "alpha": alpha})
+        f"Fine-tuning with {title}, alpha {alpha}": ("finetune", _FINETUNE | {"augment": operation, "alpha": alpha})
         for title, (operation, alpha) in _BEST_ALPHAS.items()
     },
     "Figure 2: every operation and alpha": (
         "finetune",
-        _AUGMENTED | {"augment": "sr, ri, rs, rd", "alpha": "0.05, 0.1, 0.2, 0.3, 0.4"},
+        _FINETUNE | {"augment": "sr, ri, rs, rd", "alpha": "0.05, 0.1, 0.2, 0.3, 0.4"},
     ),
     **{
         f"Reptile, {split}, {feeding}" + f", {epochs} epochs" * bool(epochs): (

@@ -13,7 +13,8 @@ from engine.spec.marks import marks_of
 
 MAX_TRIALS = 200
 # With these, trials would be scored on other questions or by another rule, or would read what has not been checked.
-_NOT_SEARCHED = (*SPLITS, "model", "seed", "limit", "folds", "fold", "leave_out", "language", "probe")
+_QUESTION_FIELDS = (*SPLITS, "limit", "holdout", "folds", "fold", "group", "leave_out")
+_NOT_SEARCHED = (*_QUESTION_FIELDS, "model", "seed", "language", "probe", "preset")
 
 
 class SearchKeys(BaseModel):

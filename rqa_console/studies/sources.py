@@ -8,8 +8,7 @@ from pathlib import Path
 from engine.data.io.text_files import open_text
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from engine.spec import SPLITS, parse_spec
-from rqa_console.reports.typed import typed_fields
+from rqa_console.reports.typed import fields_to_repeat, typed_fields
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Axes, Study
 from rqa_console.studies.expansion import Expansion
@@ -57,9 +56,7 @@ def write_search(workspace: Path, run: Run, space: str, trials: str, patience: s
     """A study file that searches `space`, which is TOML, with the run's other settings. It replaces no other file."""
     search = f"search = {{ trials = {trials.strip()}, {space.strip(', ')} }}"
     searched = parse_toml(search, "The search")["search"]
-    fields = parse_spec(run.spec, len(run.record.parents)).changed_fields() | {
-        split: run.spec[split] for split in SPLITS if split in run.spec
-    }
+    fields = {name: "none" if value is None else value for name, value in fields_to_repeat(run).items()}
     fields |= {"model": typed_fields(run).get("model")} | ({"patience": patience.strip()} if patience.strip() else {})
     fields |= {"fold": list(range(1, folds + 1))} if (folds := run.spec.get("folds")) else {}
     kept = {name: value for name, value in fields.items() if name not in (*searched, "recipe") and value is not None}

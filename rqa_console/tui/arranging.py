@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rqa_console.reports.where import where
 from rqa_console.tui.grouping import STATUS_ORDER, Group, batches, repeats
+from rqa_console.workspace.scored_on import ScoredOn
 from rqa_console.workspace.views import ListedRun
 
 FAMILY = "Family"
@@ -27,6 +28,12 @@ ORDERS: dict[str, Callable[[ListedRun], Any]] = {
     "EM": lambda run: None if run.em is None else -run.em,
     "Loss": lambda run: run.loss,
     "Study": lambda run: run.study,
+}
+# For each order by a score, the questions that the score is of.
+_QUESTIONS_OF: dict[str, Callable[[ListedRun], ScoredOn | None]] = {
+    "F1": lambda run: run.scored_on,
+    "EM": lambda run: run.scored_on,
+    "Test F1": lambda run: run.tested_on,
 }
 
 
@@ -87,11 +94,23 @@ class Arrangement:
         known = sorted(
             (run for run in runs if keys[run.id] is not None), key=lambda r: keys[r.id], reverse=self.reverse
         )
+        if self.order in _QUESTIONS_OF:
+            known = _by_questions(known, _QUESTIONS_OF[self.order])
         ranked = [*known, *(run for run in runs if keys[run.id] is None)]
         return [(run, "", "") for run in sorted(ranked, key=lambda run: run.status != "running")]
 
     def with_group(self, group: Group, is_open: bool) -> "Arrangement":
         return replace(self, opened={**self.opened, group.key: is_open})
+
+
+def _by_questions(ranked: Sequence[ListedRun], questions_of: Callable[[ListedRun], ScoredOn | None]) -> list[ListedRun]:
+    """Keep the ranking only among runs scored on the same questions. The block with the newest run comes first."""
+    blocks: dict[str | None, list[ListedRun]] = defaultdict(list)
+    for run in ranked:
+        questions = questions_of(run)
+        blocks[questions.identity if questions else None].append(run)
+    newest_first = sorted(blocks.values(), key=lambda block: -max(run.id for run in block))
+    return [run for block in newest_first for run in block]
 
 
 def _as_families(

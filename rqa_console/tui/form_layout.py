@@ -10,8 +10,11 @@ RECIPE = "recipe"
 GROUPS = ("Start", "Data", "Method", "Training", "Advanced")
 # Each group's fields that are open, and then its others. What no group names is a method's own, or advanced.
 _PLACES = {
-    "Start": ((RECIPE, NAME, FROM, "model"), ()),
-    "Data": (SPLITS, ("limit", "shots", "folds", "fold", "leave_out", "mix", "language")),
+    "Start": ((RECIPE, NAME, FROM, "model"), ("preset",)),
+    "Data": (
+        SPLITS,
+        ("limit", "shots", "holdout", "folds", "fold", "group", "leave_out", "mix", "language", "drop_overlap"),
+    ),
     "Method": ((), ("loss", "frozen_share", "teacher", "adversary")),
     "Training": (
         ("epochs", "lr", "seed"),

@@ -71,6 +71,8 @@ class Graded:
     """The questions on which its weights or settings, or an ancestor's, were chosen."""
     other_folds: Sequence[Run] = ()
     """The runs whose questions have been pooled with its own."""
+    trained_on: frozenset[str] = frozenset()
+    """The questions on passages that it or an ancestor trained on."""
 
 
 def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:

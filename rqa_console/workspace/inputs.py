@@ -1,13 +1,15 @@
 """A run's inputs by role: which it has, which it still needs, and where they are on this machine."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from engine.checksums import verify_weights
 from engine.errors import InputError
 from engine.files import sha256_of
+from engine.model.inference_config import read_inference_config, reading_fields
 from engine.model.source import find_model, is_folder
 from engine.run_files import IN_CHECKPOINT, WEIGHTS
 from rqa_console.workspace.paths import Workspace
@@ -64,6 +66,27 @@ def needed_runs(workspace: Workspace, unfinished: Iterable[RunFolder]) -> dict[i
             if owner := workspace.run_holding(source.name) if source.kind == "folder" else source.run:
                 needed[owner] = run.id
     return needed
+
+
+def data_files_of(workspace: Workspace, record: RunRecord) -> dict[str, dict[str, Path]]:
+    """For each split, the run's files by data set name. Raises if one has changed since the run was submitted."""
+    return {
+        split: {file.name: locate(workspace, Input("file", file.path, file.sha256)) for file in files}
+        for split, files in record.data.items()
+    }
+
+
+def reading_settings(run: RunFolder) -> dict[str, Any]:
+    """The settings with which a run's model answers, and by which it was scored."""
+    settings = reading_fields(run.record.spec)
+    if settings.get("no_answer", "auto") == "auto":
+        # Up to 0.2, `auto` was stored as it is. It meant abstaining on data that has unanswerable questions.
+        in_data = any(file.has_unanswerable for files in run.record.data.values() for file in files)
+        in_weights = False
+        with suppress(OSError, InputError):  # The weights may have been removed.
+            in_weights = read_inference_config(run.path / WEIGHTS).get("no_answer") == "on"
+        settings["no_answer"] = "on" if in_data or in_weights else "off"
+    return settings
 
 
 def locate(workspace: Workspace, source: Input) -> Path:

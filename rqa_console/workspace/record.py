@@ -125,6 +125,8 @@ class RunRecord:
     workload: Workload | None = None
     sweep: str | None = None
     """The same for the runs that one command queued: their name, `#`, and a random part."""
+    resolved: dict[str, str] = field(default_factory=dict)
+    """The fields that rqa chose, each with its reason. The reason is empty where the value is simply the default."""
 
     def __post_init__(self) -> None:
         if self.format > FORMAT:

@@ -194,6 +194,16 @@ def status_after(event: Event) -> Status:
     return event.status if isinstance(event, Ended) else "queued" if isinstance(event, Queued) else "running"
 
 
+def find_run_by_uuid(workspace: Workspace, uuid: str) -> RunFolder | None:
+    """For a run whose id is not known. It reads every record, the newest first."""
+    for run_id, name in reversed(workspace.folder_names()):
+        run = RunFolder(run_id, workspace.runs / name)
+        with suppress(InputError):
+            if run.record.uuid == uuid:
+                return run
+    return None
+
+
 def find_run(workspace: Workspace, source: Input) -> RunFolder | None:
     """The run that an input names. None for one that was removed, or never imported."""
     if not source.run:

@@ -13,6 +13,7 @@ from engine.events import ACTIVE, HALVES, POOLED, Score, Status
 from engine.validation import read_stored
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.record import RECORD, RunRecord
+from rqa_console.workspace.scored_on import ScoredOn
 from rqa_console.workspace.study_progress import StudyProgress
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class RunState:
     step: int
     total_steps: int | None
     kept_step: int | None
+    excluded_from_training: int
+    """Training questions that were dropped because the val or test data has their passage."""
     loss: float | None
     f1: float | None
     """Pooled, under the run's own decoder: its result once done, until then its latest evaluation."""
@@ -88,12 +91,20 @@ class ListedRun(RunState):
     sweep: str | None
     note: str
     decoder: str
-    scored_on: list[str]
-    """The data that its F1 and EM are of."""
     test_f1: float | None
     tags: list[str]
     parents: list[int]
     spec_json: str = field(repr=False)
+    data_json: str = field(repr=False)
+
+    @cached_property
+    def scored_on(self) -> ScoredOn | None:
+        """The questions that its F1 and EM are of."""
+        return ScoredOn.of(self.spec, json.loads(self.data_json))
+
+    @cached_property
+    def tested_on(self) -> ScoredOn | None:
+        return ScoredOn.of(self.spec, json.loads(self.data_json), "test")
 
     @cached_property
     def spec(self) -> dict[str, Any]:
@@ -137,6 +148,20 @@ class Run(Shown, RunState):
         return next((s["f1"] for s in self.results if (s["split"], s["dataset"], s["decoder"]) == wanted), None)
 
     @property
+    def scored_on(self) -> ScoredOn | None:
+        """The questions that its F1 and EM are of."""
+        return ScoredOn.of(self._stored["spec"], self._stored["data"])
+
+    @property
+    def tested_on(self) -> ScoredOn | None:
+        return ScoredOn.of(self._stored["spec"], self._stored["data"], "test")
+
+    @property
+    def resolved(self) -> dict[str, str]:
+        """The fields that rqa chose, each with its reason. It is empty where the value is simply the default."""
+        return dict(self._stored.get("resolved", {}))
+
+    @property
     def chose_weights(self) -> bool:
         """Whether its val questions decided which weights it kept."""
         return bool(self.total_steps) and self.spec.get("keep") == "best"
@@ -173,7 +198,7 @@ class Run(Shown, RunState):
         return [split] if split else splits
 
     def _summary(self) -> str:
-        scores = "" if self.f1 is None else f", F1 {self.f1:.2f}, EM {self.em or 0:.2f}"
+        scores = "" if self.f1 is None else f", F1 {self.f1:.2f}, EM {self.em or 0:.2f} on {self.scored_on}"
         doubts = "".join(f", {warning['kind']}" for warning in self.warnings)
         return f"{self.title}: {self.status}{scores}{doubts}{f'. {self.error}' if self.error else ''}"
 
@@ -194,6 +219,8 @@ class Run(Shown, RunState):
                 "backend": stored["setting"].get("backend", "local"),
                 "inputs": stored.get("inputs"),
                 "node": self.node,
+                "resolved": self.resolved,
+                "scored_on": self.scored_on and self.scored_on.as_dict(),
                 "silent": self.is_silent,
                 "stopped_early": self.stopped_early,
             }
@@ -211,7 +238,7 @@ class Runs(ShownList[Run]):
     def _records(self) -> Sequence[Record]:
         return [
             {name: getattr(run, name) for name in self._OWN}
-            | {"warnings": [w["kind"] for w in run.warnings]}
+            | {"scored_on": str(run.scored_on or ""), "warnings": [w["kind"] for w in run.warnings]}
             | run.spec
             for run in self
         ]
@@ -221,7 +248,7 @@ class Runs(ShownList[Run]):
         specs = [run.spec for run in self]
         differing = [name for name in names if len({repr(spec[name]) for spec in specs if name in spec}) > 1]
         halves = HALVES * any(run.never_f1 for run in self)
-        return ["id", "name", "status", "f1", "em", "test_f1", *halves, "warnings", *differing]
+        return ["id", "name", "status", "f1", "em", "scored_on", "test_f1", *halves, "warnings", *differing]
 
 
 @dataclass(frozen=True)

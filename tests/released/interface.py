@@ -36,6 +36,7 @@ JSON_COMMANDS = [
     "ask Who? --from 1 --text Ada",
     "export 1 exported",
 ]
+PAPER = "study run paper --model toy --set max_steps=2 --set max_length=64 --set overlap=8 --set batch_size=3"
 
 
 def flags(command=None, name="rqa"):
@@ -53,6 +54,16 @@ def defaults():
         recipe: {name: repr(field.default) for name, field in kind.model_fields.items()}
         for recipe, kind in RECIPES.items()
     }
+
+
+def neutral_values():
+    """As `defaults`, with each field's neutral value where it has one."""
+    from engine.spec.neutral import neutral_values
+
+    found = defaults()
+    for recipe, kind in RECIPES.items():
+        found[recipe] |= {name: repr(value) for name, value in neutral_values(kind).items()}
+    return found
 
 
 def signatures():

@@ -2,6 +2,9 @@
 
 git worktree add /tmp/release COMMIT
 PYTHONPATH=/tmp/release python tests/released/make.py tests/released/COMMIT.tar.gz
+
+With `--paper` after the name, the archive instead holds the study `paper`, scaled down, on invented data. That needs
+WordNet. The commands here suit the latest release, and git has those that made the earlier archives.
 """
 
 import json
@@ -35,6 +38,10 @@ FINISHED = [
     f"combine --from 2 --from 5 --val data.json {WINDOWS}",
     f"combine --from 2 --method average --val data.json {WINDOWS}",
     f"eval --from 6 --test data.json {WINDOWS}",
+    f"generate --model toy --generator generator --train data.json --min-f1 0 --set val= {WINDOWS}",
+    f"finetune --from 1 {TRAINING} --epochs 1 --teacher 6 --set generated=9 --val mixed.json --set keep=last",
+    f"finetune --from 1 {TRAINING} --epochs 1 --folds 3 --fold 2",
+    f"eval --from 1 --val mixed.json {WINDOWS}",
 ]
 STOPPED = [
     f"finetune --from 1 {SETTINGS} --epochs 40 --eval-every 1000",
@@ -62,6 +69,11 @@ lr = [0.01, 0.03]
 [stages.mixed]
 recipe = "combine"
 from = { best = "tuned" }
+
+[stages.searched]
+recipe = "finetune"
+from = "start"
+search = { trials = 3, lr = { log = [1e-3, 1e-1] } }
 """
 
 
@@ -70,35 +82,49 @@ def rqa(command):
     return json.loads(subprocess.check_output([*program, *command.split(), "--json"]))
 
 
+def write_data(path, ending, unanswerable=()):
+    """A document for each person. `ending` keeps the file's passages apart from other files'."""
+    articles = []
+    for person in PEOPLE:
+        paragraphs = []
+        for thing in THINGS:
+            answers = [] if thing in unanswerable else [{"text": person, "answer_start": 0}]
+            question = {"id": f"{person}-{thing}", "question": f"who built the {thing} ?", "answers": answers}
+            paragraphs.append({"context": f"{person} built the {thing} . {ending} {person} .", "qas": [question]})
+        articles.append({"title": person, "paragraphs": paragraphs})
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(json.dumps({"data": articles}))
+
+
+def write_benchmark():
+    domains = {"indomain": ["squad", "newsqa", "nat_questions"], "oodomain": ["duorc", "race", "relation_extraction"]}
+    paths = [f"{domain}_{split}/{name}" for domain in domains for split in ("train", "val") for name in domains[domain]]
+    for number, path in enumerate(paths, 1):
+        write_data(f"datasets/{path}", "we " * number + "know")
+
+
 def write_inputs():
-    paragraphs = [
-        {
-            "context": f"{person} built the {thing} . we know it was {person} .",
-            "qas": [
-                {
-                    "id": f"{person}-{thing}",
-                    "question": f"who built the {thing} ?",
-                    "answers": [{"text": person, "answer_start": 0}],
-                }
-            ],
-        }
-        for person in PEOPLE
-        for thing in THINGS
-    ]
-    Path("data.json").write_text(json.dumps({"data": [{"title": "", "paragraphs": paragraphs}]}))
+    write_data("data.json", "we know it was")
+    write_data("mixed.json", "it was", unanswerable=["clock"])
     Path("small.toml").write_text(STUDY)
     words = "[PAD] [UNK] [CLS] [SEP] [MASK] built the we know it was who . ?".split()  # noqa: SIM905
     words += [word.lower() for word in PEOPLE + THINGS]
-    transformers.DistilBertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained("toy")
+    tokenizer = transformers.DistilBertTokenizer(vocab={word: i for i, word in enumerate(words)})
+    tokenizer.save_pretrained("toy")
     sizes = {"dim": 8, "hidden_dim": 8, "n_layers": 2, "n_heads": 2, "max_position_embeddings": 64}
     torch.manual_seed(0)
     config = transformers.DistilBertConfig(vocab_size=len(words), initializer_range=0.3, **sizes)
     transformers.DistilBertForMaskedLM(config).save_pretrained("toy")
+    sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 2, "initializer_factor": 8.0}
+    config = transformers.T5Config(vocab_size=len(words), decoder_start_token_id=0, eos_token_id=3, **sizes)
+    transformers.T5ForConditionalGeneration(config).save_pretrained("generator")
+    tokenizer.save_pretrained("generator")
 
 
 def make_runs(lab):
     for command in FINISHED:
         rqa(f"run {command}")
+    rqa("probe 1 --probe typo")
     rqa("study run small.toml")
     for command in STOPPED:
         run = rqa(f"run {command} --detach")["id"]
@@ -123,29 +149,39 @@ def anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def main(archive):
+def make_every_recipe(lab):
+    make_runs(lab)
+    keys = {command: sorted(interface.key_paths(rqa(command))) for command in interface.JSON_COMMANDS}
+    described = {name: getattr(interface, name)() for name in ("flags", "defaults", "signatures")}
+    Path("interface.json").write_text(json.dumps(described | {"keys": keys}))
+
+
+def main(archive, paper):
     root = Path(tempfile.mkdtemp()).resolve()
     os.chdir(root)
     os.environ["OMP_NUM_THREADS"] = "1"
     lab = Lab(root)
     write_inputs()
-    make_runs(lab)
-    keys = {command: sorted(interface.key_paths(rqa(command))) for command in interface.JSON_COMMANDS}
+    if paper:
+        write_benchmark()
+        rqa(interface.PAPER)
+        inputs = ["toy", "datasets"]
+    else:
+        make_every_recipe(lab)
+        inputs = ["toy", "generator", "data.json", "mixed.json", "small.toml", "interface.json"]
     dispatcher = dispatcher_claim(lab.workspace)
     assert dispatcher.acquire(wait_seconds=30)
-    rqa(f"run {QUEUED} --detach")
+    if not paper:
+        rqa(f"run {QUEUED} --detach")
     forget_machine(root)
     lab.workspace.database.unlink()
     listed = [{key: value for key, value in run.items() if key != "folder"} for run in rqa("ls")]
     Path("ls.json").write_text(json.dumps(listed))
-    described = {name: getattr(interface, name)() for name in ("flags", "defaults", "signatures")}
-    Path("interface.json").write_text(json.dumps(described | {"keys": keys}))
-    with tarfile.open(archive, "w:gz") as tar:
-        kept = ["results.db", "runs", "toy", "data.json", "small.toml", "ls.json", "interface.json"]
-        for name in (*kept, ".rqa/last-id", ".rqa/studies"):
+    with tarfile.open(archive, "w:xz" if archive.suffix == ".xz" else "w:gz") as tar:
+        for name in ("results.db", "runs", "ls.json", ".rqa/last-id", ".rqa/studies", *inputs):
             tar.add(name, filter=anonymous)
     dispatcher.release()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(Path(sys.argv[1]).resolve(), paper="--paper" in sys.argv)

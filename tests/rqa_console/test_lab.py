@@ -12,12 +12,3 @@ def test_an_empty_list_of_ids_means_no_runs(lab, workspace):
     ended_run(workspace)
     lab.remove(*lab.runs(ids=[]))
     assert (len(lab.runs()), len(lab.runs(ids=[1])), lab.runs(ids=[])) == (1, 1, [])
-
-
-def test_own_training_data_with_the_benchmarks_validation_gets_a_warning(lab, workspace, paused, small, warned):
-    workspace.datasets.mkdir()
-    (workspace.datasets / "oodomain_val").symlink_to(small["val"])
-    lab.submit("finetune", model=small["model"], train=small["train"], folds=2)
-    assert warned == []
-    lab.submit("finetune", model=small["model"], train=small["train"])
-    assert "validates on the benchmark's oodomain_val" in warned[0]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
@@ -23,6 +24,20 @@ def example(passage, answer=None, question="Who?", id="q"):
         return Example(id, question, passage)
     start = passage.index(answer)
     return Example(id, question, passage, (answer,), (Span(start, start + len(answer)),))
+
+
+def documents(sizes, prefix="doc"):
+    """Examples with a title, one on each passage. `sizes` has each document's number of passages."""
+    return [
+        replace(
+            example(
+                f"In {prefix} {number} part {part} the ship was built by Ada.", "Ada", id=f"{prefix}{number}-{part}"
+            ),
+            columns=(("title", f"{prefix} {number}"),),
+        )
+        for number, size in enumerate(sizes)
+        for part in range(size)
+    ]
 
 
 def qa(answer, start, id="q", question="Who?"):

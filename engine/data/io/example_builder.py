@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from engine.data.examples import DataSet, Example, Flaw, Span
@@ -34,14 +34,17 @@ class ExampleBuilder:
         self._passages: dict[str, str] = {}
         self._ids: set[str] = set()
 
-    def add_paragraph(self, paragraph: Node) -> None:
-        """A passage and its questions, as in SQuAD, MRQA and simpletransformers."""
+    def add_paragraph(self, paragraph: Node, document: Mapping[str, str]) -> None:
+        """A passage and its questions, as in SQuAD, MRQA and simpletransformers.
+
+        `document` holds the title or id of the document that the passage is in. They become columns of each question.
+        """
         passage = self._passage(paragraph, "context")
         for qa in paragraph.children("qas"):
             key = "qid" if qa.has("qid") else "id"
             answers = "answers" if "answers" in qa.keys else None
             columns = Columns(key, "question", None, answers, None, None, "is_impossible", None)
-            self._add(qa, columns, passage, qa.other_columns(_QA_KEYS))
+            self._add(qa, columns, passage, tuple({**document, **dict(qa.other_columns(_QA_KEYS))}.items()))
 
     def add_row(self, row: Node, columns: Columns) -> None:
         if columns.ambiguity:

@@ -1,13 +1,14 @@
 """Reading a file of questions: telling its format, and walking to each question in it."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+from engine.data.documents import DOCUMENT_COLUMNS
 from engine.data.examples import OWN_CUT, DataSet
 from engine.data.io.annotation_tools import LABEL_COLUMNS, is_prodigy_row, label_studio_row, prodigy_row
 from engine.data.io.binary_tables import parquet_rows, read_workbook
@@ -22,7 +23,7 @@ from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
 # Raise it when a file would be read differently, so that cached examples are not reused.
-READER_VERSION = 3
+READER_VERSION = 4
 _WRAPPERS = ("paragraphs", "data", "rows")
 _MAX_WRAPPING = 8
 
@@ -80,14 +81,16 @@ class _FileReader:
                 )
             raise InputError(f"{self._path} has no column {missing[0]!r}. {advice}")
 
-    def _walk(self, node: Node, depth: int = 0) -> None:
+    def _walk(self, node: Node, depth: int = 0, document: Mapping[str, str] = {}) -> None:
         if node.has("qas"):
-            self._builder.add_paragraph(node)
+            self._builder.add_paragraph(node, {**document, **_document_named_by(node)})
         elif wrapper := next((key for key in _WRAPPERS if isinstance(node.fields.get(key), list)), None):
             if depth == _MAX_WRAPPING:
                 raise node.error("is nested too deeply to be QA data.")
+            if wrapper == "paragraphs":
+                document = _document_named_by(node)
             for child in node.children(wrapper):
-                self._walk(child, depth + 1)
+                self._walk(child, depth + 1, document)
         elif isinstance(node.fields.get("data"), dict) and node.has("annotations"):
             row, typed = label_studio_row(node)
             self._builder.reread |= typed
@@ -165,6 +168,16 @@ class _FileReader:
                     rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows[:ROWS_TO_GUESS_FROM]]
                     return convert_advice(self._path, rows or [dict.fromkeys(table.header)], self._options)
         return EXPECTED
+
+
+def _document_named_by(node: Node) -> dict[str, str]:
+    """The title and the document id that an article or a paragraph gives, where it gives them."""
+    named = {}
+    for column in DOCUMENT_COLUMNS:
+        value = node.fields.get(column)
+        if isinstance(value, str | int) and str(value).strip():
+            named[column] = without_surrogates(str(value))
+    return named
 
 
 def _has_names(least: int, names: list[str]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from engine.data.documents import TITLE
 from engine.data.examples import OWN_CUT, Example
 from engine.data.io.example_builder import TRAIN_SPANS
 from engine.data.spans import locate, place, same_words
@@ -13,12 +14,17 @@ from engine.files import replacing
 
 
 def write_squad(path: Path, examples: Iterable[Example], labelled: bool = True, own_cut: bool = False) -> None:
-    questions: dict[str, list[dict[str, Any]]] = {}
+    """Write an article for each title, and in it a paragraph for each passage."""
+    documents: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for example in examples:
-        questions.setdefault(example.passage, []).append(_question(example, labelled))
-    paragraphs = [{"context": passage, "qas": qas} for passage, qas in questions.items()]
+        passages = documents.setdefault(dict(example.columns).get(TITLE, ""), {})
+        passages.setdefault(example.passage, []).append(_question(example, labelled))
+    articles = [
+        {"title": title, "paragraphs": [{"context": passage, "qas": qas} for passage, qas in passages.items()]}
+        for title, passages in documents.items()
+    ]
     version = OWN_CUT if own_cut else "v2.0"
-    content = json.dumps({"version": version, "data": [{"title": "", "paragraphs": paragraphs}]}, ensure_ascii=False)
+    content = json.dumps({"version": version, "data": articles}, ensure_ascii=False)
     with replacing(path) as partial:
         partial.write_bytes(gzip.compress(content.encode(), mtime=0) if path.suffix == ".gz" else content.encode())
 
@@ -45,5 +51,6 @@ def _question(example: Example, labelled: bool) -> dict[str, Any]:
         if answers != places and (places or any(place(example.passage, t, -1).span for t in golds))
         else {}
     )
-    more_columns = {"columns": dict(example.columns)} if example.columns else {}
+    columns = {name: value for name, value in example.columns if name != TITLE}
+    more_columns = {"columns": columns} if columns else {}
     return written | {"is_impossible": labelled and not answers} | more | more_columns

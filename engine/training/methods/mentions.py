@@ -11,7 +11,7 @@ from torch import Tensor
 from engine.data.spans import mentions
 from engine.data.windows import Window, Windows
 from engine.model.device import Device
-from engine.training.batches import Stratum
+from engine.training.batches import Pool
 
 # A question's windows are all in memory at once.
 MAX_WINDOWS = 8
@@ -46,26 +46,19 @@ class Question:
         return replace(self, windows=kept[:MAX_WINDOWS])
 
 
-class QuestionPool:
-    """The trainable questions of several data sets, as one sequence."""
+class QuestionPool(Pool[Question]):
+    """The trainable questions. An unlabelled one counts as having an answer, since it may."""
 
     def __init__(self, datasets: Sequence[Windows]) -> None:
-        chosen = [np.unique(windows.example_of[windows.trainable()]) for windows in datasets]
-        self._datasets, self._example = datasets, np.concatenate(chosen)
-        self._part = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
-
-    def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
-        """Each data set's questions with an answer, and those without. An unlabelled one may have an answer."""
-        found = []
-        for part, (windows, weight) in enumerate(zip(self._datasets, weights, strict=True)):
-            members = np.flatnonzero(self._part == part)
+        examples, has_answer = [], []
+        for windows in datasets:
+            trainable = np.unique(windows.example_of[windows.trainable()])
             may_hold = windows.hold_answers() | windows.lack_labels()
-            answered = np.isin(self._example[members], windows.example_of[may_hold])
-            found += [Stratum(members[answered], weight), Stratum(members[~answered], weight * share_without_answer)]
-        return found
+            examples.append(trainable)
+            has_answer.append(np.isin(trainable, windows.example_of[may_hold]))
+        super().__init__(datasets, examples, has_answer)
 
     def windows_of(self, index: int) -> tuple[Windows, range]:
-        """A question's data set, and the indices of its windows there."""
         windows, number = self._datasets[self._part[index]], self._example[index]
         return windows, range(*np.searchsorted(windows.example_of, [number, number + 1]))
 

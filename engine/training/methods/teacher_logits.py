@@ -12,7 +12,7 @@ import numpy as np
 
 from engine.data.examples import Example
 from engine.data.tokens import Ints
-from engine.data.windows import MAX_QUESTION_TOKENS, WindowCutter, Windows
+from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.decoding import Logits
 from engine.evaluation.evaluator import LogitSource, read_batches
 from engine.files import ready_for_writing, replacing
@@ -24,6 +24,7 @@ from engine.training.method import Setup
 Located = tuple[Windows, int]
 """A window, as its data set and its index there."""
 _WINDOWS_IN_A_FILE = 256
+_SPARE_TOKENS = 64
 
 
 def teacher_logits(setup: Setup, wanted: Sequence[Located]) -> list[Logits]:
@@ -69,7 +70,7 @@ def _ask(teacher: LoadedModel, longest: int | None, shares_tokens: bool, wanted:
         if shares_tokens and width <= (longest or width):
             yield from _of_same_windows(source, windows, indices)
         else:  # Another tokenizer may need more tokens for the same text.
-            length = min(2 * width + MAX_QUESTION_TOKENS, longest or 2**31)
+            length = min(2 * width + _SPARE_TOKENS, longest or 2**31)
             yield from _by_characters(source, WindowCutter(teacher.tokenizer, length, length // 4), windows, indices)
 
 

@@ -81,7 +81,8 @@ def check(
     output, lab = Output.of(as_json, kind, file), open_lab(context)
     output.spare(lab, data)
     found = lab.check_data(*data)
-    output.send(check_tables(found), lambda: found)
+    tables = check_tables(found)
+    output.send(tables, lambda: found, [*tables, f"Next:\n{found['next_command']}"])
 
 
 @app.command()
@@ -125,17 +126,28 @@ def split(
         str, typer.Option(metavar="A+B+C", help="Shares of the questions. Two give no test.")
     ] = "80+10+10",
     by: Annotated[str | None, typer.Option(metavar="COLUMN", help="Make a data set of each of its values.")] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The unit that is never split. [default: title or document_id, else passage]"
+        ),
+    ] = None,
     without: Without = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Seed of the cut.")] = 42,
     as_json: AsJson = False,
 ) -> None:
-    """Cut data into train, val and test, with no passage in two of them."""
-    parts = open_lab(context).split(*data, output=output, shares=shares, by=by, without=without or (), seed=seed)
-    columns = [Column("Split"), Column("Data set", wraps=True), Column("Questions", COUNT), Column("Passages", COUNT)]
-    rows: list[list[Cell]] = [[part["split"], part["name"], part["questions"], part["passages"]] for part in parts]
-    show_json({"folder": str(output.absolute()), "files": parts}) if as_json else show(
-        Table(str(output), columns, rows)
-    )
+    """Cut data into train, val and test, with no document or passage in two of them."""
+    lab = open_lab(context)
+    parts = lab.split(*data, output=output, shares=shares, by=by, group=group, without=without or (), seed=seed)
+    if as_json:
+        show_json({"folder": str(output.absolute()), "files": parts})
+        return
+    columns = [Column("Split"), Column("Data set", wraps=True)]
+    columns += [Column(title, COUNT) for title in ("Questions", "Passages", "Documents")]
+    rows: list[list[Cell]] = [
+        [part["split"], part["name"], part["questions"], part["passages"], part["documents"]] for part in parts
+    ]
+    show(Table(str(output), columns, rows).without_empty_columns())
 
 
 @app.command()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from engine.errors import InputError
 from rqa_console.cli.common import AnyRuns, AsJson, ManyRuns, OneRun, Yes, ask, open_lab, say, show, show_json
 from rqa_console.lab.cleanup import Garbage
 from rqa_console.reports.render.table import Cell, Column, Table
@@ -17,7 +18,9 @@ def label(
     context: typer.Context,
     run: OneRun,
     name: Annotated[str | None, typer.Option(metavar="TEXT", help="Rename it.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Add a tag. `keep` is spared by gc.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Add a tag. `gc --weights` spares `keep`.")
+    ] = None,
     untag: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="Remove a tag.")] = None,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Replace its note.")] = None,
     as_json: AsJson = False,
@@ -37,7 +40,9 @@ def rm(context: typer.Context, runs: ManyRuns, yes: Yes = False, as_json: AsJson
     lab = open_lab(context)
     found = lab.find(runs)
     titles = ", ".join(one_line(run.title) for run in found)
-    agreed = yes or not sys.stdin.isatty() or ask(f"Delete for good: {titles}? [y/N]") == "y"
+    if not yes and not sys.stdin.isatty():
+        raise InputError(f"Nothing was deleted: there is no terminal to ask in. Add --yes to delete {titles}.")
+    agreed = yes or ask(f"Delete for good: {titles}? [y/N]") == "y"
     removed = lab.remove(*found) if agreed else []
     say(f"Deleted {counted(len(removed), 'run')}.")
     if as_json:
@@ -47,16 +52,19 @@ def rm(context: typer.Context, runs: ManyRuns, yes: Yes = False, as_json: AsJson
 def gc(
     context: typer.Context,
     runs: AnyRuns = None,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Also remove the weights of all runs that are done and not tagged `keep`.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be freed.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove weights and keep scores.
+    """Free disk space. Scores stay.
 
-    With no RUN, it takes the weights of all runs that are done and not tagged `keep`, and the cache of tokenized data.
+    With no RUN, it clears caches and what interrupted commands left behind. Name runs to remove their weights.
     """
     lab = open_lab(context)
-    found = lab.garbage(*runs or ())
+    found = lab.garbage(*runs or (), weights=weights)
     freeable = sum(item.size_bytes for item in found if not item.spared)
     if found and not as_json:
         show(_garbage_table(found))

@@ -40,9 +40,7 @@ Precision = Annotated[
 ]
 Assignments = Annotated[
     list[str] | None,
-    typer.Option(
-        "--set", metavar="FIELD=VALUE", help="Set no_answer (auto, on, off), no_answer_threshold or mention_bonus."
-    ),
+    typer.Option("--set", metavar="FIELD=VALUE", help="Set no_answer (on, off), no_answer_threshold or mention_bonus."),
 ]
 MinConfidence = Annotated[
     str | None, typer.Option(metavar="X", help="Give no answer below this confidence. See `rqa calibrate`.")

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.spec import SPLITS, Spec, choices_of, fields_in_order, flag_of, spec_class
-from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab
+from engine.spec import SPLITS, Spec, auto_of, choices_of, fields_in_order, flag_of, spec_class
+from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say_resolved
 from rqa_console.cli.completion import data_names, one_of, run_names
 from rqa_console.cli.follow import follow_and_report
 from rqa_console.reports.typed import default_as_typed, parse_axes
@@ -36,6 +36,7 @@ def command_for(recipe: str) -> Any:
         axes = parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
         lab = open_lab(context)
         runs = lab.sweep(recipe, axes, parents=parents or (), name=name, backend=backend, notify=notify)
+        say_resolved((run.name, run.spec, run.resolved) for run in runs)
         as_list = any(len(values) > 1 for values in axes.values())
         follow_and_report(lab, runs, as_json, as_list=as_list, detach=detach, from_start=True)
 
@@ -65,7 +66,11 @@ def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
 
 def _help(kind: type[Spec], field: str) -> str:
     info = kind.model_fields[field]
-    default = default_as_typed(kind, field)
+    automatic = auto_of(kind, field)
+    default = automatic.rule if automatic else default_as_typed(kind, field)
+    if field == "val":
+        own = "a held-out part of your --train" if "train" in kind.model_fields else "the parent's"
+        default = f"{own}; on the benchmark, {default}" if kind.is_scored else default
     repeatable = " Repeatable." if field in SPLITS else ""
     return f"{info.description or ''}{repeatable}{f' [default: {default}]' if default else ''}"
 

@@ -12,7 +12,19 @@ from rich.console import RenderableType
 
 from engine.errors import InputError
 from engine.files import check_folder_name, nearest_existing
-from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say, show, show_json, show_runs_json, warn
+from rqa_console.cli.common import (
+    AsJson,
+    Backend,
+    Detach,
+    Notify,
+    open_lab,
+    say,
+    say_resolved,
+    show,
+    show_json,
+    show_runs_json,
+    warn,
+)
 from rqa_console.cli.completion import study_names
 from rqa_console.cli.figures import drawn_figure, page_in, picture_in, write_figure, write_page
 from rqa_console.cli.follow import UNFINISHED, follow
@@ -64,7 +76,7 @@ def plan(
 
     lab = open_lab(context)
     planned = lab.plan_study(study, _overrides(assignments, limit=limit, model=model, train=train, val=val))
-    _warn_of_tables(planned)
+    _explain(planned)
     if timed:
         lab.time_study(planned, backend)
     forecast = lab.forecast_study(planned, backend)
@@ -178,7 +190,7 @@ def _run(
     queued = lab.run_study(study, overrides, backend, notify)
     planned = lab.started_plan(study)
     name = planned.study.name
-    _warn_of_tables(planned)
+    _explain(planned)
     news = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
     say(f"{news} {_needs(lab, planned, lab.forecast_study(planned))}")
     if not detach:
@@ -203,9 +215,12 @@ def _run(
         raise typer.Exit(UNFINISHED)
 
 
-def _warn_of_tables(planned: "Plan") -> None:
+def _explain(planned: "Plan") -> None:
+    """Say what rqa chose for the runs that begin the study, and what its tables will not be able to compare."""
     from rqa_console.studies.report import incomparable
 
+    first = [one.cell for one in planned.runs if not one.cell.parents]
+    say_resolved((cell.stage, vars(cell.spec), cell.resolved) for cell in first)
     for problem in incomparable(planned):
         warn(problem)
 
@@ -222,7 +237,7 @@ def _disk_needed(lab: Lab, planned: "Plan") -> str:
         return "" if needed == 0 else "The disk space is unknown until the model is found."
     free = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
     if needed > free:
-        warn("The disk may fill up. `rqa gc` frees space.")
+        warn("The disk may fill up. `rqa gc --weights` frees space.")
     return f"Weights and checkpoints need about {size(needed)} more, and {size(free)} is free."
 
 

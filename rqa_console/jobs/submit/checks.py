@@ -8,22 +8,27 @@ from typing import Any, NamedTuple
 
 from engine.augment.wordnet import find_wordnet
 from engine.data.corrections import Corrections
+from engine.data.documents import check_group
 from engine.data.io.example_cache import read_cached
 from engine.data.io.passages import read_passages
 from engine.data.io.sources import named_files
+from engine.data.profile import DataProfile
+from engine.data.selection import HOLD_OUT_HINT, NOTHING_TO_TRAIN_ON
 from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import sha256_of
-from engine.model.source import find_model, is_folder
+from engine.model.inference_config import read_inference_config
+from engine.model.source import find_model, is_folder, longest_window
 from engine.plugins import explaining_plugin_faults
 from engine.run_files import START, WEIGHTS
-from engine.spec import Lineage, Reads, Spec, stored_spec
+from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
+from engine.spec.auto_data import Start
 from engine.workload import DataSize
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, learned_from
 from rqa_console.workspace.folder_scan import FolderScan
-from rqa_console.workspace.inputs import first_model_of, locate
+from rqa_console.workspace.inputs import first_model_of, locate, reading_settings
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
@@ -64,8 +69,16 @@ class Checker:
         return self.data_problems(spec) + [problem for check in checks if (problem := self._once(*check))]
 
     def data_problems(self, spec: Spec) -> list[str]:
-        checks = ((data, spec.needs_answers(split), spec.reads_passages_of(split)) for split, data in spec.data.items())
-        return [problem for check in checks if check[0] and (problem := self._once(self._pin_data, *check))]
+        problems = []
+        for split, entries in spec.data.items():
+            # Data that is held out of the training data need only be fit to train on.
+            is_held_out = split == "val" and spec.holdout and set(entries) <= set(spec.data["train"])
+            role = "train" if is_held_out else split
+            if entries:
+                problems.append(
+                    self._once(self._pin_data, entries, spec.needs_answers(role), spec.reads_passages_of(role))
+                )
+        return [problem for problem in problems if problem]
 
     @explaining_plugin_faults()
     def check_inputs(self, spec: Spec, lineage: Lineage[Input], stand_ins: Mapping[str, Input] | None = None) -> None:
@@ -73,6 +86,7 @@ class Checker:
         spec, absent = self.catalog.resolve(spec), stand_ins or {}
         inputs = spec.inputs(lineage, lambda mark, typed: absent.get(typed) or self.catalog.input_named(mark, typed))
         check_left_out(spec, self.catalog)
+        self._check_data(spec)
         check_unseen(spec, self.catalog, self.influences_of([*lineage.starts, *chain(*inputs.values())]))
         spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
         for role, source in ((role, source) for role, sources in inputs.items() for source in sources):
@@ -93,9 +107,34 @@ class Checker:
     def pin_run(self, typed: str) -> None:
         if not (run := self._run_named(typed)):
             raise InputError(f"There is no run {typed!r} in {self._workspace.root}. `rqa ls` lists the runs.")
-        self.catalog.named[Catalog.key(["run", typed])] = Input("run", run.record.uuid, run.record.fingerprint, run.id)
-        self.catalog.first_models[run.record.uuid] = first_model_of(self._workspace, run)
-        self.catalog.encoders[run.record.uuid] = run.record.encoders
+        self.catalog.named[Catalog.key(["run", typed])] = self.pin_parent(run)
+
+    def pin_parent(self, run: RunFolder) -> Input:
+        """Note what the runs that build on `run` can take over from it."""
+        record = run.record
+        self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)
+        self.catalog.encoders[record.uuid] = record.encoders
+        spec = stored_fields(record.spec)
+        settings = {name: spec[name] for name in ("holdout", "folds", "fold", "group")} | reading_settings(run)
+        settings |= {split: [self._path_of(entry) for entry in spec.get(split, ())] for split in SPLITS}
+        self.catalog.starts[record.uuid] = Start(settings, [file.sha256 for file in record.data.get("val", ())])
+        return Input("run", record.uuid, record.fingerprint, run.id)
+
+    def _path_of(self, stored: str) -> str:
+        """A stored entry as a full path, so that a file of the same name in the current folder cannot stand in."""
+        places = (root / stored for root in (*self._workspace.data_roots, self._workspace.root))
+        return next((str(place) for place in places if place.exists()), stored)
+
+    def _check_data(self, spec: Spec) -> None:
+        """Refuse what is sure to fail once the run has read its files."""
+        data = self.catalog.data_of(spec)
+        val_profile = self.catalog.total_profile(data.get("val", []))
+        if spec.divides_val and val_profile:
+            check_group(spec.group, val_profile.columns)
+        train = {file.sha256 for file in data.get("train", ())}
+        wholly_scored = data.get("test", []) + ([] if spec.divides_val else data.get("val", []))
+        if train and spec.excludes_scored_passages and train <= {file.sha256 for file in wholly_scored}:
+            raise InputError(NOTHING_TO_TRAIN_ON, HOLD_OUT_HINT)
 
     def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         if (key := (check, *arguments)) not in self._outcomes:
@@ -141,6 +180,7 @@ class Checker:
                     file, len(dataset.examples), dataset.labelled, dataset.advice, for_passages
                 )
                 self.catalog.sizes[file.sha256] = DataSize.of(dataset.examples)
+                self.catalog.profiles[file.sha256] = DataProfile.of(dataset)
             if needs_answers and not self._files[path].labelled:
                 raise without_answers(path, self._files[path].advice)
         key = Catalog.key(stored)
@@ -156,6 +196,8 @@ class Checker:
             found = find_model(folder or typed)
             origin = ModelOrigin(name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder))
             self.catalog.models[name], self._paths[Input.of_model(origin)] = origin, found.folder
+            start = Start(read_inference_config(found.folder), longest_window=longest_window(found.folder))
+            self.catalog.starts[name] = self.catalog.starts[origin.name] = start
             weights = found.folder.rglob("model*.safetensors")
             self.catalog.model_bytes[name] = sum(file.stat().st_size for file in weights)
         self.catalog.stored_models[typed] = name
@@ -168,7 +210,7 @@ class Checker:
                 raise InputError(f"The {mark.role} must be a plain file, and {path} is not.")
             source = Input("file", self._workspace.portable(path), sha256_of(path))
         elif mark.kind.startswith("run") and (run := self._run_named(typed)):
-            source = Input("run", run.record.uuid, run.record.fingerprint, run.id)
+            source = self.pin_parent(run)
         elif mark.kind == "run":
             raise InputError(f"{mark.role} must name a run, and there is no run {typed!r}. `rqa ls` lists them.")
         elif mark.kind == "run or model" and "/" not in typed and not is_folder(typed):

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +47,7 @@ def new_record(
     workspace: Workspace,
     name: str,
     spec: Spec,
+    resolved: Mapping[str, str],
     parents: Sequence[RunFolder],
     catalog: Catalog,
     setting: LaunchEnvironment,
@@ -67,6 +68,7 @@ def new_record(
         setting=setting,
         study=study,
         sweep=sweep,
+        resolved=dict(resolved),
         inputs=inputs | ({PLUGIN: plugins} if plugins else {}),
         workload=catalog.workload(spec, first_model, [parent.record.encoders for parent in parents]),
     )

@@ -25,6 +25,8 @@ from rqa_console.workspace.pinned_plugins import using_pinned
 from rqa_console.workspace.record import Input, LaunchEnvironment
 from rqa_console.workspace.signature import is_signed, sign
 
+_FORMAT = 2
+
 
 @dataclass(frozen=True)
 class StudySnapshot:
@@ -39,6 +41,8 @@ class StudySnapshot:
     abandoned: list[int] = field(default_factory=list)
     """Stopped runs that cannot be resumed, so that new ones take their place."""
     plugins: list[Input] = field(default_factory=list)
+    format: int = 1
+    """2 since rqa 0.3, which changed the defaults."""
 
     @property
     def study(self) -> Study:
@@ -48,15 +52,18 @@ class StudySnapshot:
     def read(cls, workspace: Workspace, name: str) -> Self | None:
         path = _path(workspace, name)
         try:
-            return read_stored(cls, path.read_bytes(), path) if path.exists() else None
+            snapshot = read_stored(cls, path.read_bytes(), path) if path.exists() else None
         except InputError:
             raise InputError(f"{path} is damaged. Delete it and run the study again: its runs are kept.") from None
+        if snapshot and snapshot.format == 1:
+            snapshot.catalog.has_previous_defaults = True
+        return snapshot
 
     def write(self, workspace: Workspace) -> None:
         """Store it, signed as this user's."""
         path = _path(workspace, self.name)
         with replacing(ready_for_writing(path)) as partial:
-            partial.write_text(json.dumps(asdict(self), indent=2))
+            partial.write_text(json.dumps(asdict(self) | {"format": _FORMAT}, indent=2))
         sign(workspace, self._executed, path.with_suffix(".signature"))
 
     def is_signed(self, workspace: Workspace) -> bool:
@@ -79,6 +86,7 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     """Checks every run of the study. Returns what could be pinned, and what stands in the way of running it."""
     checker = Checker(workspace, on_task)
     catalog, problems = checker.catalog, dict[str, None]()
+    catalog.has_previous_defaults = _was_started_with_previous_defaults(workspace, study)
 
     for name in {one.run for stage in study.definition.stages.values() for one in stage.parents if one.run}:
         checker.pin_run(name)
@@ -91,13 +99,14 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
             start_behind(cell.starts[0]) if cell.starts else lineage_for(workspace, cell.spec, [], catalog).first_model
         )
 
-    unpinned: set[Cell] = set()
-    cells = Expansion(study, Catalog(named=dict(catalog.named))).cells
+    for cell in Expansion(study, catalog).cells:
+        problems |= dict.fromkeys(checker.problems(cell.spec, cell.reads))
+    if problems:
+        return catalog, list(problems)
+
+    # Now that the data and the models are known, so are the settings that follow from them.
+    cells = Expansion(study, catalog).cells
     for cell in cells:
-        problems |= dict.fromkeys(found := checker.problems(cell.spec, cell.reads))
-        if found or unpinned.intersection([*cell.parents, *cell.reads.values()]):
-            unpinned.add(cell)
-            continue
         try:
             lineage = cell.lineage(start_behind, start_behind)
             if cell.root.existing_parents:
@@ -112,10 +121,22 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
                 cell.spec.check_parent(parent.spec)
         except InputError as error:
             problems[str(error)] = None
-    for cell in Expansion(study, catalog).cells if not problems and any(c.spec.leave_out for c in cells) else ():
+    for cell in cells if not problems and any(c.spec.leave_out for c in cells) else ():
         existing = [run for one in (cell, *cell.ancestors) for run in one.existing_parents]
         try:
             check_unseen(cell.spec, catalog, chain(influences_on(cell, catalog), checker.influences_of(existing)))
         except InputError as error:
             problems[f"In the stage {cell.stage}, {error}"] = None
     return catalog, list(problems)
+
+
+def _was_started_with_previous_defaults(workspace: Workspace, study: Study) -> bool:
+    """Whether rqa 0.2 started this very study here. Its later runs must then compare with its earlier ones."""
+    try:
+        earlier = StudySnapshot.read(workspace, study.name)
+        if earlier is None or not earlier.catalog.has_previous_defaults:
+            return False
+        with earlier.using_its_plugins(workspace):
+            return earlier.study.asks_for_same_runs(study)
+    except InputError:
+        return False

@@ -12,7 +12,7 @@ from engine.evaluation.metrics import halves
 from rqa_console.reports.render.table import Cell, Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
 from rqa_console.reports.runs import OWN_CUT_NOTE, half_cells, half_columns, warning_kinds, warning_notes
-from rqa_console.reports.scores.comparison import TUNED, TUNED_NOTE, Side, verdict_on
+from rqa_console.reports.scores.comparison import TUNED, TUNED_NOTE, Side, verdict_on, without_trained_on
 from rqa_console.reports.scores.grid import Grades, Grid, GridCell, against, cell_of, f1s_of, main_split
 from rqa_console.reports.scores.statistics import holm
 from rqa_console.reports.scores.verdict import Finding, Verdict
@@ -174,7 +174,9 @@ def _shared_questions(
     sizes = [sum(grade.dataset == name for grade in main_split(side.runs[0]).values()) for side in kept.values()]
     if len(keys) < max([len(everything), *sizes]):
         notes.append(f"Only the {len(keys):,} questions of {name} that every row scored count.")
-    return keys, kept
+    unseen, seen_notes = without_trained_on(keys, [graded for side in kept.values() for graded in side.runs])
+    notes += [f"{name}: {note}" for note in seen_notes]
+    return unseen, kept if unseen else {}
 
 
 def _notes(methods: Sequence[Method], grid: Grid, grades: dict[tuple[int, str], Grades], compared: int) -> list[str]:

@@ -11,9 +11,10 @@ from engine.augment.probes import CLEAN
 from engine.errors import InputError
 from engine.evaluation.diagnosis import SUSPECT, RunWarning
 from engine.evaluation.metrics import halves
+from engine.events import POOLED
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure
 from rqa_console.reports.render.text import counted
-from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, warning_notes
+from rqa_console.reports.runs import OWN_CUT_NOTE, copying_notes, never_notes, warning_notes
 from rqa_console.reports.scores.grid import INTERVALS_NOTE, cell_of
 from rqa_console.reports.scores.statistics import Difference, Floats, holm, paired_bootstrap
 from rqa_console.workspace.answers import Grade, Graded
@@ -78,6 +79,8 @@ class Comparison:
     scope: Sequence[str]
     """What the scores are of."""
     cautions: Sequence[str]
+    trained_on: int = 0
+    """How many questions were left out because a run or an ancestor trained on their passages."""
 
     def bar(self, row: Row) -> Bar:
         """A row's F1, with its own interval."""
@@ -113,6 +116,7 @@ def pool_folds(runs: Sequence[Graded]) -> list[Graded]:
             splits={"val": val},
             other_folds=[graded.run for graded in folds[1:]],
             chosen_on=frozenset().union(*(g.chosen_on for g in folds)),
+            trained_on=frozenset().union(*(g.trained_on for g in folds)),
         )
 
     return [pooled(folds) if len(folds) > 1 else folds[0] for folds in by_seed.values()]
@@ -120,7 +124,14 @@ def pool_folds(runs: Sequence[Graded]) -> list[Graded]:
 
 def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
     runs = [run for side in sides for run in side.runs]
-    shared, splits = _shared_questions(runs)
+    common, splits = _shared_questions(runs)
+    unseen, seen_notes = without_trained_on(list(common), runs)
+    if not unseen:
+        raise InputError(
+            f"{seen_notes[0]} None is left to compare on.",
+            "Score the runs on other data, with `rqa run eval --from RUN --val DATA`.",
+        )
+    shared = {key: common[key] for key in unseen}
     datasets = np.array([grade.dataset for grade in shared.values()])
     rows, f1s = [], []
     for side in sides:
@@ -138,6 +149,7 @@ def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
         rows.append(Row(side, own, *means, _spread(f1s[-1]), _spread(em), by_dataset, tuned, halves=both))
     passages = [grade.passage for grade in shared.values()]
     notes = [*warning_notes([run for row in rows for run in row.runs]), *never_notes(rows[0].halves["never_f1"])]
+    notes += _floor_notes(runs, splits, len(shared))
     if against_first:
         differences = paired_bootstrap(f1s, passages, datasets.tolist())
         rows[0] = replace(rows[0], difference=Difference(0.0, 0.0, 0.0, 1.0), verdict="reference")
@@ -147,7 +159,32 @@ def compare(sides: Sequence[Side], against_first: bool = True) -> Comparison:
         notes += _noise_notes(sides, len(set(passages))) if differences else []
     if any(row.tuned for row in rows):
         notes.append(TUNED_NOTE)
-    return Comparison(rows, runs[0].decoder, list(shared), _scope_notes(runs, shared, splits), notes)
+    scope = [*_scope_notes(runs, len(shared), len(common), splits), *seen_notes]
+    return Comparison(rows, runs[0].decoder, list(shared), scope, notes, len(common) - len(shared))
+
+
+def without_trained_on(keys: Sequence[str], runs: Sequence[Graded]) -> tuple[list[str], list[str]]:
+    """The questions on passages that none of the runs or their ancestors trained on, and a note on the others."""
+    trained_on = frozenset().union(*(graded.trained_on for graded in runs))
+    # A question that a data set repeats has its key with a + for each repeat.
+    seen = {key.rstrip("+") for key in keys} & trained_on
+    unseen = [key for key in keys if key.rstrip("+") not in seen]
+    if not seen:
+        return unseen, []
+    ids = [str(graded.run.id) for graded in runs if not seen.isdisjoint(graded.trained_on)]
+    who = f"run {ids[0]}" if len(ids) == 1 else f"runs {', '.join(ids)}"
+    left_out = counted(len(keys) - len(unseen), "question")
+    return unseen, [f"Left out: {left_out} on passages that {who} or an ancestor trained on."]
+
+
+def _floor_notes(runs: Sequence[Graded], splits: Mapping[int, str], questions: int) -> list[str]:
+    """The best trivial system, from a run that was scored on exactly the compared questions."""
+    for graded in runs:
+        for score in graded.run.results:
+            is_same = (score["split"], score["dataset"], score["n"]) == (splits[graded.run.id], POOLED, questions)
+            if is_same and score.get("trivial_system") and not graded.run.spec.get("probe"):
+                return copying_notes(score)
+    return []
 
 
 def verdict_on(delta: float, p: float, passages: int, runs: Sequence[Run]) -> str:
@@ -187,10 +224,10 @@ def _scored_data(graded: Graded) -> str:
     return ", ".join(entry for split in graded.splits for entry in graded.run.spec[split])
 
 
-def _scope_notes(runs: Sequence[Graded], shared: Mapping[str, Grade], splits: Mapping[int, str]) -> list[str]:
+def _scope_notes(runs: Sequence[Graded], compared: int, in_common: int, splits: Mapping[int, str]) -> list[str]:
     first = runs[0]
     data = ", ".join(first.run.spec[splits[first.run.id]])
-    notes = [f"{counted(len(shared), 'question')} of {data}, by the {first.decoder} decoder."]
+    notes = [f"{counted(compared, 'question')} of {data}, by the {first.decoder} decoder."]
     for graded in (graded for graded in runs if graded.run.spec.get("probe") not in (None, CLEAN)):
         notes.append(f"Run {graded.run.id} met them as the probe {graded.run.spec['probe']} changes them.")
     if folds := first.run.spec.get("folds"):
@@ -200,10 +237,10 @@ def _scope_notes(runs: Sequence[Graded], shared: Mapping[str, Grade], splits: Ma
             f"The runs' own decoders differ ({', '.join(sorted(own))}); all scores here are {first.decoder}'s."
         )
     sizes = {graded.run.id: len(graded.splits[splits[graded.run.id]]) for graded in runs}
-    if (widest := max(sizes, key=sizes.__getitem__)) and sizes[widest] > len(shared):
+    if (widest := max(sizes, key=sizes.__getitem__)) and sizes[widest] > in_common:
         notes.append(
             f"The runs were scored on different questions (run {widest} on {sizes[widest]:,}). "
-            f"Only the {len(shared):,} that all have count here, so scores differ from the runs' own."
+            f"Only the {in_common:,} that all have count here, so scores differ from the runs' own."
         )
     return notes + [OWN_CUT_NOTE] * any(graded.run.uses_own_cut for graded in runs)
 

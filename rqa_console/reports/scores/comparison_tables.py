@@ -150,7 +150,8 @@ class RunComparison(Shown):
             for row, settings in zip(self.comparison.rows, self.settings, strict=True)
         ]
         comparison = self.comparison
-        return {"rows": rows, "decoder": comparison.decoder, "n": len(comparison.questions), "notes": self.notes}
+        counts = {"n": len(comparison.questions), "trained_on": comparison.trained_on}
+        return {"rows": rows, "decoder": comparison.decoder, **counts, "notes": self.notes}
 
 
 def _ids(runs: Sequence[Graded]) -> str:

@@ -9,7 +9,11 @@ from rqa_console.reports.scores.statistics import Difference
 from rqa_console.workspace.views import Run
 
 _WORDS = {"unknown": "on too few passages to judge"}
-_DOUBTS = {"trivial": "did no better than a trivial baseline", "best_at_start": "did best before any training"}
+_DOUBTS = {
+    "trivial": "did no better than a trivial baseline",
+    "best_at_start": "did best before any training",
+    "trained_on": "was scored on some passages that it or an ancestor trained on",
+}
 
 
 class Finding(NamedTuple):

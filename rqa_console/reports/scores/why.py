@@ -6,7 +6,6 @@ from typing import TypedDict
 
 import numpy as np
 
-from engine.data.scripts import count_words
 from engine.evaluation.languages import answer_tokens
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Cell, Column, Table
 from rqa_console.reports.scores.breakdown import ways_to_slice
@@ -48,9 +47,7 @@ def kind_of_mistake(answer: Answer, run: Run) -> str | None:
         return None
     if not answer.gold:
         return "should have abstained"
-    longest = run.spec.get("max_answer_length", 30)
-    # Tokens are known for the labelled answer alone. Words are a lower bound for any.
-    if min(map(count_words, answer.gold)) > longest or (len(answer.gold) == 1 and (answer.gold_tokens or 0) > longest):
+    if (answer.gold_tokens or 0) > run.spec["max_answer_length"]:
         return "longer than allowed"
     if not answer.text:
         return "abstained"

@@ -87,7 +87,8 @@ class AskScreen(LabScreen):
                 f"side {place}", work, partial(self._show, place, passage), partial(self._refuse, place)
             )
 
-    def _show(self, place: int, passage: str, found: Sequence[dict[str, Any]]) -> None:
+    def _show(self, place: int, passage: str, reply: tuple[Sequence[dict[str, Any]], Sequence[str]]) -> None:
+        found, warnings = reply
         lines = [
             Text.assemble(
                 cells.bar(one["probability"], 6),
@@ -102,6 +103,7 @@ class AskScreen(LabScreen):
                 Text(),
                 excerpt(f"{passage[:start]}[{text}]{passage[end:]}", [Mark(start, end + 2, _STYLES[place])]),
             ]
+        lines += [Text(f"warning: {one_line(warning)}", "yellow") for warning in warnings]
         self._answers[place].show(Text("\n").join(lines))
 
     def _refuse(self, place: int, why: str) -> None:

@@ -11,7 +11,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button
 
-from engine.spec import SPLITS, all_recipes, choices_of
+from engine.spec import SPLITS, all_recipes, auto_of, choices_of
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import counted, one_line, printable
@@ -76,9 +76,11 @@ class ComposeScreen(LabScreen):
         recipe, kind = self.draft.recipe, self._recipes[self.draft.recipe]
         if field in kind.model_fields and field != RECIPE:
             has_picker = bool(choices_of(kind, field)) or field in ("model", *SPLITS)
-            dependent = kind.dependent_defaults(self.draft.typed).get(field) if field in SPLITS else None
-            default = ", ".join(dependent) if dependent is not None else default_as_typed(kind, field)
-            return FieldInfo(default, kind.model_fields[field].description or "", has_picker)
+            about = kind.model_fields[field].description or ""
+            automatic = auto_of(kind, field)
+            if automatic:
+                about += f" auto: {automatic.rule}."
+            return FieldInfo(self.draft.placeholder(field), about, has_picker)
         return {
             RECIPE: FieldInfo(recipe, kind.__doc__ or "", True),
             NAME: FieldInfo(recipe, "What to call the run.", False),

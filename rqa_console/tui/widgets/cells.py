@@ -73,7 +73,7 @@ def summary(run: ListedRun) -> Text:
     if run.status == "done" and run.total_steps:
         parts.append(f"weights of step {run.kept_step:,}")
     if run.status == "done" and run.scored_on:
-        parts.append(f"scored on {', '.join(run.scored_on)}")
+        parts.append(f"scored on {run.scored_on}")
     if run.status != "running" or run.seconds_left is not None:
         parts.append(timing(run))
     return Text.assemble(status(run.status), "  ", one_line(" · ".join(filter(None, parts))))

@@ -18,10 +18,11 @@ from rqa_console.workspace.views import ListedRun, Snapshot
 MARK = "◆"
 DIFFERING = "Settings that differ"
 _ALWAYS = ("Id", "Name", "Status")
+_SCORES = {"F1", "EM", "Has-answer F1"}
 _ROWS_LOOKED_AT, _SETTINGS_SHOWN, _WIDEST_SETTING = 300, 6, 22
 # The lower, the sooner it gets room. Settings get it one by one.
-_USUAL = {"Progress": 0, "F1": 0, "Warnings": 0, "Test F1": 1, "Time": 2, "EM": 10, "Recipe": 11, "Job": 11}
-_USUAL |= {"Tags": 12, "Scored on": 13, "Loss": 14, "Tokens/s": 15, "Note": 16, DIFFERING: 3}
+_USUAL = {"Progress": 0, "F1": 0, "Scored on": 0, "Warnings": 0, "Test F1": 1, "Time": 2, "EM": 10, "Recipe": 11}
+_USUAL |= {"Job": 11, "Tags": 12, "Loss": 14, "Tokens/s": 15, "Note": 16, DIFFERING: 3}
 
 
 class RunColumns:
@@ -54,15 +55,15 @@ class RunColumns:
         self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement
     ) -> list[ListColumn[Placed]]:
         titles = self.usual if chosen is None else chosen
+        if not _SCORES.isdisjoint(titles):  # A score means nothing without its data.
+            titles = [*titles, "Scored on"]
         settings = [name for name in titles if name in self.settings] + self._differing * (DIFFERING in titles)
         columns = [
             replace(column, rank=_USUAL.get(column.title, 1) if column.title not in _ALWAYS else 0)
             for column in self._own(marked)
             if column.title in (*_ALWAYS, *titles)
         ]
-        late = next(
-            (i for i, column in enumerate(columns) if column.title in ("Scored on", "Loss", "Note")), len(columns)
-        )
+        late = next((i for i, column in enumerate(columns) if column.title in ("Loss", "Note")), len(columns))
         columns[late:late] = [
             self._setting(name, _USUAL[DIFFERING] + i) for i, name in enumerate(dict.fromkeys(settings))
         ]
@@ -110,6 +111,15 @@ class RunColumns:
                 cells.score(row.run.f1), (("" if spread is None else f" ±{spread:.1f}").ljust(width - 6), "dim")
             )
 
+        def scored_on(row: Placed, width: int) -> Text:
+            return Text(cells.shortened(_scored_on(row), width), "dim")
+
+        def test_f1(row: Placed, width: int) -> Text:
+            score = cells.score(row.run.test_f1).rjust(6)
+            return Text.assemble(score, " ", (cells.shortened(_tested_on(row), width - 7), "dim"))
+
+        widest_scored_on = max([12, *(cell_len(_scored_on(row)) for row in self._rows)])
+        widest_test = max([12, *(7 + cell_len(_tested_on(row)) for row in self._rows)])
         runs = self._runs
         has_spread = any(row.group and row.run.f1 is not None for row in self._rows)
         longest = max(
@@ -129,20 +139,28 @@ class RunColumns:
             ListColumn("Progress", 9, progress, right=True, widest=20),
             ListColumn("Time", 11, time, right=True),
             ListColumn("F1", 12 if has_spread else 6, f1, right=not has_spread),
-            column("Test F1", 7, lambda run: cells.score(run.test_f1), right=True),
             column("EM", 6, lambda run: cells.score(run.em), right=True),
+            ListColumn("Scored on", 12, scored_on, widest=widest_scored_on, wanted=min(widest_scored_on, 28)),
+            ListColumn("Test F1", 12, test_f1, widest=widest_test, wanted=min(widest_test, 24)),
             column("Has-answer F1", 13, lambda run: cells.score(run.has_answer_f1), right=True),
             column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), widest=warned),
             column("Job", 12, lambda run: one_line(placement(run)), widest=28),
             column("Study", 8, lambda run: run.study or ""),
             column("Tags", 10, lambda run: ", ".join(run.tags)),
-            column("Scored on", 14, lambda run: ", ".join(run.scored_on), widest=32),
             column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True),
             column(
                 "Tokens/s", 9, lambda run: f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else "", right=True
             ),
             column("Note", 24, lambda run: Text(one_line(run.error or run.activity or run.note), "dim"), widest=120),
         ]
+
+
+def _scored_on(row: Placed) -> str:
+    return "" if row.run.f1 is None else one_line(str(row.run.scored_on))
+
+
+def _tested_on(row: Placed) -> str:
+    return "" if row.run.test_f1 is None else one_line(str(row.run.tested_on).removeprefix("test: "))
 
 
 def _short(value: Any) -> str:

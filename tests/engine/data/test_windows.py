@@ -68,11 +68,18 @@ def test_only_a_window_with_the_whole_answer_is_labelled():
     assert labelled_text(windows, 1) == "New York"
 
 
-@pytest.mark.parametrize(("question", "tokens"), [("a " * 600, 64), (" " * 600 + "a", 1)], ids=["long", "blanks"])
+@pytest.mark.parametrize(
+    ("question", "tokens"), [("a " * 600, 285), ("a " * 200, 200), (" " * 600 + "a", 1)], ids=["cut", "long", "blanks"]
+)
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_questions_are_stripped_and_capped(family, question, tokens):
     (window,) = cutter(family, 384, 128).cut([example("Ada", "Ada", question)])
     assert window.passage_start == tokens + (3 if family == "roberta" else 2)
+
+
+def test_a_long_question_does_not_make_its_windows_crawl():
+    windows = cutter("bert", 384, 128).cut([example("a " * 1000, question="a " * 250)])
+    assert len(windows) == 15
 
 
 def test_an_unplaced_answer_is_not_trained_on_but_an_unanswerable_question_is():

@@ -31,7 +31,7 @@ def test_confidence_is_one_softmax_over_distinct_spans(load, threshold, overlap)
             for last in range(first, min(first + 5, window.passage_length)):
                 span = windows.characters(index, first, last)
                 spans[number][span] = max(spans[number].get(span, -np.inf), own[first, 0] + own[last, 1])
-    outcome = Evaluator("val", {"d": windows}, "exact", 5, {"d": threshold}).predict(reader, runners_up=2)
+    outcome = Evaluator("val", {"d": windows}, "exact", 5, threshold).predict(reader, runners_up=2)
     for own, null, rating, found in zip(spans, nulls, outcome.spans[RATINGS], outcome.candidates(), strict=True):
         assert rating[1] == pytest.approx(max(own.values()) - null, abs=1e-4)
         allowed = own | ({} if threshold is None else {(0, 0): null - threshold})

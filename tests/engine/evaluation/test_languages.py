@@ -24,11 +24,18 @@ from tests.support.data import CASES
         ("zh", "1843年", "1843", 66.67),
         ("ja", "北の", "北の島。", 80),
         ("th", "กข", "กขค", 80),
+        ("ko", "《강릉》에", "강릉", 80),
+        ("ko", "the 강릉", "강릉", 57.14),
         ("fr", "le « moulin »", "moulin", 66.67),
     ],
 )
 def test_each_language_has_its_rule(language, prediction, gold, f1):
     assert grade(prediction, [gold], language).f1 == pytest.approx(f1, abs=0.01)
+
+
+def test_korean_f1_ignores_spaces_and_its_em_does_not():
+    assert grade("새 도서관", ["새도서관"], "ko") == (100, 0)
+    assert grade("새(도서관)", ["새 도서관"], "ko") == (100, 100)
 
 
 def test_mlqa_keeps_squad_1s_empty_answers_but_no_answer_is_still_right():

@@ -36,7 +36,7 @@ class ByWord:
 
 def predict(source, bonus, passage=PASSAGE, threshold=None, decoder="exact"):
     windows = {"d": WindowCutter(TOKENIZER, 48, 8).cut([example(passage)])}
-    outcome = Evaluator("val", windows, decoder, 1, {"d": threshold}, mention_bonus=bonus).predict(source, runners_up=2)
+    outcome = Evaluator("val", windows, decoder, 1, threshold, mention_bonus=bonus).predict(source, runners_up=2)
     ((start, end),) = outcome.spans[decoder]
     (candidates,) = outcome.candidates()
     assert candidates[0].text == passage[start:end]

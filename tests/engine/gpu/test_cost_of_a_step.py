@@ -50,7 +50,7 @@ def test_more_steps_bring_no_more_waits(pretend, train, monkeypatch):
     waits = []
     for steps in (2, 6):
         pretend.waits.clear()
-        train(str(steps), precision="fp16", max_steps=steps, keep="last")
+        train(str(steps), precision="fp16", max_steps=steps, eval_every=100)
         waits.append(pretend.waits.copy())
     assert waits[0] == waits[1]
 

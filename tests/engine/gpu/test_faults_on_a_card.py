@@ -53,7 +53,7 @@ def test_out_of_memory_outside_a_batch_is_a_plain_message(pretend, train, operat
 @pytest.mark.parametrize("free_bytes", [80 << 30, 1 << 20], ids=["roomy", "nearly full"])
 def test_the_best_weights_stay_on_a_card_that_has_room(pretend, train, small, free_bytes):
     pretend.free_bytes = free_bytes
-    done = train(epochs=2, eval_every=2, lr=2e-2, test=small["val"])
+    done = train(epochs=2, eval_every=2, lr=2e-2, keep="best", test=small["val"])
     assert any(wait.startswith("to at state.py") for wait in pretend.waits) == (free_bytes < 1 << 30)
     val, test = (next(s["f1"] for s in done.results.scores if s["split"] == split) for split in ("val", "test"))
     assert done.results.step < 6, "the best step must not be the last, or this shows nothing"

@@ -23,7 +23,7 @@ def test_the_norm_is_that_of_the_whole_gradient_before_clipping(load, clip):
 
 def test_the_validation_loss_is_the_training_loss_of_the_same_windows(train, small, tmp_path):
     model = str(save_model(tmp_path / "model", "distilbert", dropout=0))
-    done = train(model=model, val=small["train"], batch_size=1000, max_steps=1)
+    done = train(model=model, val=small["train"], batch_size=1000, max_steps=1, drop_overlap=False)
     assert done.all(Evaluated)[0].metrics["val_loss"] == pytest.approx(done.losses[0], rel=1e-5)
 
 

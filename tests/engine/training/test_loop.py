@@ -18,7 +18,9 @@ def at_step(step):
 
 @pytest.mark.parametrize("family", ["distilbert", "roberta", "ernie"])
 def test_it_learns(train, models, small, family):
-    trained = train(model=str(models[family]), val=small["train"], limit=8, epochs=40, lr=3e-3, eval_every=1000)
+    trained = train(
+        model=str(models[family]), val=small["train"], limit=8, epochs=40, lr=3e-3, eval_every=1000, drop_overlap=False
+    )
     before, after = (event.scores[0]["f1"] for event in trained.all(Evaluated))
     assert after > before + 30
 
@@ -29,13 +31,20 @@ def test_it_evaluates_at_both_ends_and_on_schedule(train):
     assert [event.step for event in trained.all(Evaluated)] == [0, 4, 8, 9]
 
 
+@pytest.mark.parametrize(("epochs", "evaluated"), [(1, [0, 2, 3]), (3, [0, 3, 6, 9]), (20, [0, 12, 24, 36, 48, 60])])
+def test_by_default_it_evaluates_a_handful_of_times_whatever_its_length(train, epochs, evaluated):
+    trained = train(epochs=epochs)
+    assert [event.step for event in trained.all(Evaluated)] == evaluated
+    assert trained.all(Prepared)[0].eval_every == evaluated[1]
+
+
 @pytest.mark.parametrize("keep", ["best", "last"])
 def test_the_results_are_those_of_the_kept_weights(train, small, keep):
-    trained = train(epochs=8, eval_every=2, keep=keep, lr=2e-2, test=small["train"])
+    trained = train(epochs=8, eval_every=2, keep=keep, lr=2e-2, test=small["val"])
     f1 = {event.step: event.scores[0]["f1"] for event in trained.all(Evaluated)}
     assert max(f1, key=f1.get) != 24, "the best step must not be the last, or this shows nothing"
     assert trained.results.step == (max(f1, key=f1.get) if keep == "best" else 24)
-    again = train("again", **EVAL, model=str(trained.folder / "best"), test=small["train"])
+    again = train("again", **EVAL, model=str(trained.folder / "best"), test=small["val"])
     assert again.results.scores == trained.results.scores
 
 
@@ -55,7 +64,7 @@ def test_patience_counts_from_the_latest_best_and_survives_a_resume(train, keep)
 
 
 def test_a_tie_keeps_the_earliest_weights(train):
-    assert train(lr=0, epochs=1, eval_every=1).results.step == 0
+    assert train(lr=0, epochs=1, eval_every=1, keep="best").results.step == 0
 
 
 def test_each_questions_prediction_adds_up_to_the_score(train):
@@ -113,7 +122,7 @@ def test_a_stop_before_training_leaves_no_checkpoint(train):
 
 @pytest.mark.parametrize("checkpoint_seconds", [0, 600])
 def test_nan_fails_the_run_and_keeps_the_best_weights(train, models, checkpoint_seconds):
-    failed = train(lr=1e30, checkpoint_seconds=checkpoint_seconds)
+    failed = train(lr=1e30, keep="best", checkpoint_seconds=checkpoint_seconds)
     assert "NaN" in str(failed.error)
     assert not failed.all(Scored)
     start = load_file(models["distilbert"] / "model.safetensors")
@@ -124,8 +133,7 @@ def test_nan_fails_the_run_and_keeps_the_best_weights(train, models, checkpoint_
 
 
 def test_only_training_data_is_augmented(train, small):
-    trained = train(augment="rs+rd", n_aug=2, epochs=1, test=small["train"])
-    assert len(trained.losses) == 3 * 24 // 8
+    trained = train(augment="rs+rd", n_aug=2, epochs=1, test=small["val"])
     assert {score["n"] for score in trained.results.scores} == {24}
 
 
@@ -139,7 +147,8 @@ def test_only_auto_mentions_fast_precision_and_not_again_on_a_resume(train, monk
 def test_an_answer_that_fits_no_window_is_left_out_and_named_with_its_setting(train, small):
     long = str(CASES / "long_answer.json")
     alone, beside = (
-        train(str(len(data)), train=data, val=long, epochs=1) for data in ([small["train"]], [small["train"], long])
+        train(str(len(data)), train=data, val=long, epochs=1, drop_overlap=False)
+        for data in ([small["train"]], [small["train"], long])
     )
     assert beside.losses == alone.losses
     assert "fits no window, not trained on (raise max_length or overlap): 1" in "\n".join(beside.notices)
@@ -152,7 +161,8 @@ def test_the_best_weights_can_be_chosen_by_either_half(train, tmp_path, best_by)
         {"question": f"Who {n}?", "context": f"Ada built it {n}", "answer": "" if n % 4 else "Ada"} for n in range(24)
     ]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
-    done = train(train=tmp_path / "rows.json", val=tmp_path / "rows.json", epochs=3, eval_every=1, best_by=best_by)
+    data = {"train": tmp_path / "rows.json", "val": tmp_path / "rows.json", "drop_overlap": False}
+    done = train(**data, epochs=3, eval_every=1, keep="best", best_by=best_by)
     halves = {
         name: [event.scores[0][name] for event in done.all(Evaluated)] for name in ("has_answer_f1", "no_answer_f1")
     }

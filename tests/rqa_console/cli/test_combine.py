@@ -63,11 +63,12 @@ def test_the_child_of_a_fold_is_scored_on_that_fold_alone(rqa, workspace, small,
 
 
 @pytest.mark.slow
-def test_scoring_a_folds_run_on_the_other_folds_draws_a_warning(rqa, small):
+def test_scoring_a_folds_run_on_the_other_folds_draws_a_warning(rqa, lab, small):
     cut = ["--val", small["train"], "--folds", 2, "--detach"]
     rqa("run", "finetune", "--model", small["model"], "--train", small["train"], "--max-steps", 1, *cut)
-    assert "may have trained" not in rqa("run", "eval", "--from", 1, *cut).err
-    assert "--folds 2 --fold 1 leaves" in rqa("run", "eval", "--from", 1, *cut, "--fold", 2).err
+    rqa("run", "eval", "--from", 1, *cut, "--fold", "1,2")
+    kinds = [[warning["kind"] for warning in run.warnings] for run in lab.wait(2, 3)]
+    assert ["trained_on" in own for own in kinds] == [False, True]
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def test_a_name_means_its_latest_run(rqa, workspace):
 
 def test_ids_are_never_reused(rqa, workspace):
     run = ended_run(workspace)
-    assert rqa("rm", 1).status == 0
+    assert rqa("rm", 1, "--yes").status == 0
     assert not run.path.exists()
     workspace.database.unlink()
     assert ended_run(workspace).id == 2
@@ -50,9 +50,9 @@ def test_ids_are_never_reused(rqa, workspace):
 
 def test_rm_spares_active_runs_and_what_they_need(rqa, workspace, paused):
     queued_run(workspace, parents=[ended_run(workspace)])
-    assert [rqa("rm", run).status for run in (1, 2)] == [2, 2]
+    assert [rqa("rm", run, "--yes").status for run in (1, 2)] == [2, 2]
     rqa("cancel", 2)
-    assert ids(rqa("rm", 1, 2, "--json")) == [1, 2]
+    assert ids(rqa("rm", 1, 2, "--yes", "--json")) == [1, 2]
 
 
 @pytest.mark.parametrize(("reply", "kept"), [("y\n", [False, True, True, True]), ("", [True] * 4)])
@@ -61,16 +61,32 @@ def test_gc_asks_then_removes_weights_and_keeps_scores(rqa, lab, workspace, paus
     queued_run(workspace, parents=[runs[1]])
     lab.label(3, tag=["keep"])
     monkeypatch.setattr("sys.stdin", io.StringIO(reply))
-    outcome = rqa("gc")
+    outcome = rqa("gc", "--weights")
     assert "Free 5 kB?" in outcome.err
     assert "run 5 needs it" in outcome.out
     assert [run.has_weights for run in runs] == kept
     assert lab.run(1).f1 == 50
 
 
+@pytest.mark.parametrize("reply", ["n\n", "y\n", ""])
+def test_without_a_terminal_rm_needs_yes(rqa, workspace, monkeypatch, reply):
+    run = ended_run(workspace)
+    monkeypatch.setattr("sys.stdin", io.StringIO(reply))
+    outcome = rqa("rm", 1)
+    assert (outcome.status, "--yes" in outcome.err, run.has_weights) == (2, True, True)
+
+
+def test_by_default_gc_clears_the_cache_and_leaves_weights(rqa, workspace):
+    run = ended_run(workspace)
+    workspace.cache.mkdir()
+    (workspace.cache / "tokens.npz").write_bytes(bytes(30))
+    assert rqa("gc", "--yes", "--json").json["freed"] == 30
+    assert (run.has_weights, workspace.cache.exists()) == (True, False)
+
+
 def test_a_run_without_weights_cannot_be_a_parent(rqa, workspace, small):
     ended_run(workspace)
-    rqa("gc", "--yes")
+    rqa("gc", 1, "--yes")
     assert "have been removed" in rqa("run", "eval", "--from", 1, "--val", small["val"]).err
 
 

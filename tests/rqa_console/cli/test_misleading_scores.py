@@ -59,7 +59,7 @@ def wrong(number):
         (wrong, {"losses": [5.0] * 20, "lr": 0.03, "recipe": "reptile", "outer_update": "interpolate"}, ["trivial"]),
         (right, {"losses": [1.0] * 20, "lr": 0.03}, []),
         (wrong, {}, ["trivial"]),
-        (right, {"kept_step": 0}, ["best_at_start"]),
+        (right, {"kept_step": 0, "keep": "best"}, ["best_at_start"]),
     ],
 )
 def test_a_warning_names_what_happened(rqa, workspace, says, more, kinds):
@@ -115,7 +115,7 @@ def test_each_wrong_answer_has_a_kind(lab, workspace):
         "abstained",
     ]
     assert (kind("mill"), kind("")) == ("should have abstained", None)
-    assert kind("x", "x y", gold_tokens=31) == kind("x", "x " * 31) == "longer than allowed"
+    assert [kind("x", "x y", gold_tokens=tokens) for tokens in (30, 31)] == ["too short", "longer than allowed"]
 
 
 def test_kinds_and_slices_each_add_up_to_the_difference(rqa, workspace):

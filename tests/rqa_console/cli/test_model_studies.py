@@ -19,8 +19,8 @@ FOLDERS = {
 }
 
 
-def cells(study):
-    return Expansion(read_study(str(study), Path(), {}), Catalog()).cells
+def cells(study, **overrides):
+    return Expansion(read_study(str(study), Path(), overrides), Catalog()).cells
 
 
 @pytest.mark.parametrize("study", ["strongest", "compact", "best"])
@@ -36,7 +36,8 @@ def test_compact_learns_from_the_very_runs_of_strongest():
 
 @pytest.mark.parametrize(("study", "measured"), [("strongest", "final"), ("compact", "final"), ("best", "results")])
 def test_the_reported_scores_are_of_the_very_runs_of_the_bundled_study(study, measured):
-    assert {cell.fingerprint for cell in cells(study)} < {c.fingerprint for c in cells(MEASURED / f"{measured}.toml")}
+    bundled = {cell.fingerprint for cell in cells(study, preset=["0.2"])}
+    assert bundled < {cell.fingerprint for cell in cells(MEASURED / f"{measured}.toml")}
 
 
 @pytest.mark.slow
@@ -62,9 +63,7 @@ def test_on_ones_own_files_strongest_and_compact_end_in_runs_that_can_be_used(rq
     for study, members in (("strongest", 3), ("compact", 1)):
         ran = rqa("study", "run", study, "--model", models["bert"], "--train", "mine.csv", "--val", "held.csv")
         assert ran.status == 0
-        _, overlap = rqa("study", "report", study, "--json").json["caveats"]
-        assert overlap.startswith("The val data held overlaps the training data")
-        assert overlap.endswith("shared questions: 2.")
+        assert {run["excluded_from_training"] for run in rqa("ls", "--recipe", "finetune", "--json").json} == {2}
         assert rqa("predict", "held.csv", "--from", study, "-o", "answers.json").status == 0
         scored = rqa("score", "answers.json", "held.csv", "--json").json
         assert scored["f1"] == rqa("show", study, "--json").json["f1"]

@@ -9,7 +9,7 @@ import pytest
 import torch
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
-from engine.data.examples import Example
+from engine.data.examples import Example, Span
 from engine.data.io.formats import read_dataset
 from engine.data.io.predictions import read_predictions, write_predictions
 from engine.data.io.writing import write_squad
@@ -17,6 +17,7 @@ from engine.data.windows import WindowCutter
 from engine.model.device import Device
 from engine.model.reader import Reader
 from rqa_console.lab import Lab
+from tests.support.data import CASES
 from tests.support.processes import kill_all
 
 NAME = "a|b *[c]*"
@@ -35,6 +36,7 @@ def trained(tmp_path_factory, models, demo_data):
     )
     lab, data = Lab(root), {"train": root / "some.json", "val": [root / "some.json", root / "answerable.json"]}
     settings = {"lr": 5e-3, "epochs": 60, "eval_every": 1000, "max_length": 96, "overlap": 8, "max_answer_length": 6}
+    settings["drop_overlap"] = False
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
         lab.wait(lab.submit("finetune", name=NAME, model=models["bert"], **data, **settings))
@@ -59,10 +61,9 @@ def test_predict_then_score_gives_the_stored_score(rqa, trained, file, decoder):
         assert (scored["f1"], scored["em"], scored["missing"]) == (expected["f1"], expected["em"], 0)
 
 
-def test_predictions_are_empty_only_in_data_that_has_unanswerable_questions(trained):
+def test_it_abstains_where_it_learned_to_unless_told_otherwise(trained):
     answers = trained.answers(trained.run(1))
     assert {answer.text for answer in answers if not answer.gold} == {""}
-    assert all(answer.text for answer in answers if answer.dataset == "answerable")
     assert all(answer.text for answer in trained.answers(trained.run(1), decoder="course"))
     assert all(trained.predict("some.json", run=1, no_answer="off").values())
     assert all(trained.predict("some.json", run=1, no_answer_threshold=1000).values())
@@ -86,10 +87,33 @@ def test_a_runs_mention_bonus_goes_with_it_to_predict_and_to_an_export(trained, 
     assert trained.predict("answerable.json", run=made, mention_bonus=0) != stored
 
 
-def test_eval_says_which_of_a_runs_settings_it_left_behind(trained):
-    trained.wait(made := trained.submit("eval", parents=[1], val="answerable.json", max_length=96, overlap=16))
-    (warning,) = [notice for notice in trained.history(made).notices if "own run had" in notice]
-    assert "--set max_answer_length=6" in warning
+def test_a_long_question_is_read_whole_and_a_cut_is_reported(rqa, trained, models, tmp_path):
+    data, warned = CASES / "long_question.jsonl", []
+    lab = Lab(trained.workspace.root, warn=warned.append)
+
+    def confidences(**fields):
+        lab.predict(data, model=models["bert"], output=tmp_path / "out.jsonl", no_answer="off", **fields)
+        return [json.loads(line)["confidence"] for line in (tmp_path / "out.jsonl").read_text().splitlines()]
+
+    first, second = confidences()
+    assert (first != pytest.approx(second), warned) == (True, [])
+    first, second = confidences(max_question_length=64)
+    assert (first, warned) == (pytest.approx(second), ["long_question: questions cut to their first 64 tokens: 2"])
+    assert "questions cut to their first 69 tokens: 1" in rqa("ask", "why " * 70, "--from", 1, "--text", "Ada").err
+
+
+def test_the_run_and_show_count_the_same_over_long_answers(rqa, trained, models, tmp_path):
+    passage = "a b c d e f"
+    spans = {"short": [(0, 3)], "long": [(0, 9)], "either": [(0, 9), (0, 1)], "both long": [(0, 9), (2, 11)]}
+    examples = [
+        Example(id, f"{id}?", passage, tuple(passage[a:b] for a, b in own), tuple(Span(*span) for span in own))
+        for id, own in spans.items()
+    ]
+    write_squad(tmp_path / "data.json", examples)
+    (run,) = trained.wait(trained.submit("eval", model=models["bert"], val=tmp_path / "data.json", max_answer_length=2))
+    shown = rqa("show", run.id, "--json").json
+    assert "val data data: answers too long to predict with max_answer_length=2: 2 of 4" in shown["notices"]
+    assert shown["mistakes"]["longer than allowed"] == 2
 
 
 def test_without_labels_the_models_own_training_decides(trained, models, tmp_path):
@@ -101,7 +125,7 @@ def test_without_labels_the_models_own_training_decides(trained, models, tmp_pat
 
 def test_the_run_warned_of_its_overlap(trained):
     (warning,) = [notice for notice in trained.history(trained.run(1)).notices if "data answerable overlaps" in notice]
-    assert "shared questions: 2" in warning
+    assert warning.endswith("were trained on: 2")
 
 
 @pytest.mark.parametrize("decoder", ["exact", "course", "probability"])

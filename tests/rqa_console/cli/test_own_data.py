@@ -88,13 +88,16 @@ def test_scores_are_sliced_by_other_columns_and_compared_only_under_one_metric(r
         ("dot_gold.pred.json", "dot_gold.json", [], 0, 0),
         ("prediction_list.json", "dot_gold.json", [], 100, 100),
         ("zh.pred.json", "zh.json", ["--language", "zh"], 95.45, 50),
-        ("zh.pred.json", "zh.json", [], 0, 0),
+        ("zh.pred.json", "zh.json", [], 95.45, 50),
+        ("zh.pred.json", "zh.json", ["--language", "none"], 0, 0),
+        ("ko.pred.json", "ko.jsonl", ["--language", "ko"], 90, 50),
+        ("ko.pred.json", "ko.jsonl", [], 90, 50),
     ],
 )
 def test_each_case_gets_its_score(rqa, predictions, data, flags, f1, em):
     scored = rqa("score", CASES / predictions, CASES / data, *flags, "--json")
     assert (round(scored.json["f1"], 2), scored.json["em"]) == (f1, em)
-    assert ("--language zh" in scored.err) == (data == "zh.json" and not flags)
+    assert ("--language zh" in scored.err) == ("none" in flags)
 
 
 def test_converting_adds_no_gold_answer(rqa, workspace):

@@ -59,11 +59,11 @@ def test_a_study_outlives_its_dispatcher_and_repeats_nothing(study, workspace, l
 
     assert rqa("study", "run", study).status == 0
 
-    base, *rates, longer = runs = lab.runs()
+    _, *rates, longer = runs = lab.runs()
     assert [(run.status, len(lab.history(run).attempts)) for run in runs] == [("done", 1)] * 4
     winner = max(rates, key=lambda run: run.f1)
     assert longer.parents == [winner.id]
-    assert [run for run in runs if (run.folder / WEIGHTS).exists()] == [base, winner, longer]
+    assert all((run.folder / WEIGHTS).exists() for run in runs)
     assert rqa("study", "run", study, "--json").json["queued"] == []
 
     [table] = rqa("study", "report", study, "-o", "report", "--json").json["tables"]
@@ -124,7 +124,9 @@ def test_a_failed_run_leaves_the_others_to_finish(study, rqa):
 def test_the_demo_shows_learning(rqa, workspace):
     assert rqa("demo").status == 0
     assert not workspace.datasets.exists(), "it may be a link to a shared folder"
-    [table] = rqa("study", "report", "demo", "--json").json["tables"]
-    f1 = {row["stage"]: row["F1"] for row in table["rows"]}
+    tables = rqa("study", "report", "demo", "--json").json["tables"]
+    f1 = {row["stage"]: row["F1"] for table in tables for row in table["rows"]}
     assert f1["finetune"] > f1["baseline"] > f1["untrained"]
-    assert Counter(run["status"] for run in rqa("ls", "--json").json) == {"done": 6}
+    runs = rqa("ls", "--json").json
+    assert Counter(run["status"] for run in runs) == {"done": 6}
+    assert len({run["step"] for run in runs if run["recipe"] == "finetune"}) == 1

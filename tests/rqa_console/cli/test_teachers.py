@@ -91,6 +91,7 @@ def test_from_plain_text_to_a_taught_student(rqa, lab, small, models, tmp_path):
         train = {json.dumps(small["train"])}
         limit = 8
         max_steps = 1
+        keep = "best"
         [stages.student]
         recipe = "finetune"
         train = {json.dumps(small["train"])}

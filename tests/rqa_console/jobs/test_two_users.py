@@ -63,5 +63,5 @@ def test_each_run_executes_as_its_submitter_and_its_files_are_the_groups(rqa_as,
     rqa_as(BOB, "cancel", 1)
     for path in [shared / "results.db", *(shared / "runs").rglob("*")]:
         assert (path.stat().st_mode & 0o060, path.stat().st_gid) == (0o060, GROUP), path
-    rqa_as(ANN, "rm", 1, 2)
+    rqa_as(ANN, "rm", 1, 2, "--yes")
     assert not any((shared / "runs").iterdir())

@@ -87,13 +87,13 @@ def test_a_failed_run_blocks_only_what_depends_on_it():
     assert not history.plan.can_go_on
 
 
-def test_only_parents_and_winners_keep_their_weights():
-    history = History()
+def test_weights_are_dropped_only_if_the_study_says_so_and_then_only_the_losers():
+    history = History('keep_weights = "needed"\n' + STUDY)
     cells = history.play(f1=favour_low_rs_and_high_rd)
     dropped = [cell.name for cell in cells if cell.fingerprint in history.plan.weights_to_drop()]
     assert dropped == ["edits-rs-alpha0.2", "edits-rd-alpha0.1", "more-rs-alpha0.1-n_aug4", "more-rd-alpha0.2-n_aug4"]
 
-    keeping = History('keep_weights = "all"\n' + STUDY)
+    keeping = History()
     keeping.play()
     assert not keeping.plan.weights_to_drop()
 

@@ -11,6 +11,7 @@ from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.presets import PRESETS
 from rqa_console.studies.sources import read_study
+from rqa_console.workspace.record import Input
 from tests.support.console import console
 from tests.support.runs import ended_run
 
@@ -77,15 +78,16 @@ async def test_pickers_fill_in_data_and_a_parent(workspace):
 def test_a_clone_has_the_same_spec(workspace, lab, fields):
     ended_run(workspace, **fields)
     draft = Draft.like(lab.run(1))
-    (cell,) = sweep_cells(draft.recipe, draft.axes, parents=0)
-    assert cell.spec == parse_spec({**fields, "model": "some/model@abc"})
+    (cell,) = sweep_cells(draft.recipe, draft.axes, Catalog(), [], None)
+    assert vars(cell.spec) == vars(parse_spec({**fields, "model": "some/model@abc", "no_answer": "off"}))
 
 
 @pytest.mark.parametrize("title", PRESETS)
 def test_each_preset_is_in_the_papers_study(title):
     draft = Draft(*PRESETS[title])
-    paper = {cell.spec for cell in Expansion(read_study("paper", Path(), {}), Catalog()).cells}
-    assert {cell.spec for cell in sweep_cells(draft.recipe, draft.axes, draft.recipe == "finetune")} <= paper
+    paper = [vars(cell.spec) for cell in Expansion(read_study("paper", Path(), {}), Catalog()).cells]
+    parents = [Input("run", "baseline")] if draft.recipe == "finetune" else []
+    assert all(vars(cell.spec) in paper for cell in sweep_cells(draft.recipe, draft.axes, Catalog(), parents, None))
 
 
 async def test_keys_typed_in_one_burst_reach_their_own_fields(workspace):
@@ -111,7 +113,7 @@ async def test_rare_fields_are_folded_and_the_current_one_has_its_help(workspace
     [
         (
             {"train": ["mine/train"], "val": ["mine/val"], "language": "de"},
-            " --train mine/train --val mine/val --language de",
+            " --train mine/train --val mine/val",
         ),
         ({"recipe": "baseline"}, ""),
     ],

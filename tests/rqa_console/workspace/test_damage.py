@@ -37,10 +37,10 @@ def test_gc_believes_the_folders_and_not_an_older_database(rqa, lab, workspace, 
     older = workspace.database.read_bytes()
     lab.label(1, tag="keep")
     workspace.database.write_bytes(older)
-    rqa("gc", "-y")
+    rqa("gc", "--weights", "-y")
     assert rqa("ls", "--json").json[0]["tags"] == ["keep"]
     monkeypatch.setattr(lab, "runs", lambda **filters: stale)
-    assert [item.spared for item in lab.garbage()] == ["it is tagged keep"]
+    assert [item.spared for item in lab.garbage(weights=True)] == ["it is tagged keep"]
     assert run.has_weights
 
 
@@ -65,7 +65,7 @@ def test_one_bad_file_costs_one_warning(rqa, lab, workspace, name, damage):
         assert (name in found.cause, bool(found.mend)) == (True, True)
         refused = rqa("--workspace", "other", "import", "runs")
         assert (refused.status, Path("other/runs").exists()) == (2, False)
-    assert [rqa(*command).status for command in (["gc", "-y"], ["rm", 2])] == [0, 0]
+    assert [rqa(*command).status for command in (["gc", "--weights", "-y"], ["rm", 2, "-y"])] == [0, 0]
     assert queued_run(workspace).id == 3
 
 
@@ -83,7 +83,7 @@ def test_a_queued_run_with_an_empty_file_is_not_queued_for_ever(rqa, lab, worksp
     (run.path / name).write_text("")
     rqa("wait")
     assert [found.status for found in lab.runs()] == ["failed"] * (was_listed or name == "events.jsonl")
-    assert not lab.runs() or rqa("rm", 1).status == 0
+    assert not lab.runs() or rqa("rm", 1, "-y").status == 0
 
 
 def test_strays_take_no_id_and_a_deleted_folder_is_not_done(rqa, lab, workspace, tmp_path):

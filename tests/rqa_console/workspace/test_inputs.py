@@ -28,7 +28,7 @@ def done(lab, small, paused):
 
 
 def spared(lab):
-    return {item.run.id: item.spared for item in lab.garbage() if item.run and item.spared}
+    return {item.run.id: item.spared for item in lab.garbage(weights=True) if item.run and item.spared}
 
 
 def test_gc_and_rm_spare_the_grandparent_of_a_lone_combine(lab, small, done):

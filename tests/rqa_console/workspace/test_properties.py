@@ -97,7 +97,7 @@ def test_the_verbs_keep_a_workspace_as_a_simple_model_says(workspace, small):
         def gc(self, lose_the_database):
             if lose_the_database:
                 self.lab.workspace.database.unlink(missing_ok=True)
-            self.lab.collect(self.lab.garbage())
+            self.lab.collect(self.lab.garbage(weights=True))
             self.weights &= self.kept | self.needed("queued", "cancelled")
 
         @invariant()

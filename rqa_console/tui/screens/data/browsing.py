@@ -95,6 +95,8 @@ class BrowsingScreen(PanedScreen):
         found = check(datasets)
         rows = [_Row(i, *pair) for i, pair in enumerate((d, e) for d in datasets for e in d.examples)]
         counts = [counted(found["questions"], "question"), counted(found["passages"], "passage")]
+        if found["documents"] != found["passages"]:
+            counts.append(counted(found["documents"], "document"))
         counts += [f"{found['unanswerable']:,} with no answer"] * bool(found["unanswerable"])
         flaws = sum(flaw.count for dataset in datasets for flaw in dataset.flaws.values())
         leaks = sum(pair["passages"] for pair in found["shared"])

@@ -47,16 +47,19 @@ def ask_to_convert(app: "ConsoleApp", entries: Sequence[str], problem: str, then
 def ask_to_split(app: "ConsoleApp", entries: Sequence[str], then: Then) -> None:
     def split(typed: dict[str, str]) -> None:
         output = workspace.root / Path(typed["Write to"].strip()).expanduser()
-        app.lab.split(*entries, output=output, shares=typed["Shares"], by=typed["By column"].strip() or None)
+        by = typed["By column"].strip() or None
+        group = typed["Keep whole"].strip() or None
+        app.lab.split(*entries, output=output, shares=typed["Shares"], by=by, group=group)
         made.extend(workspace.portable(output / name) for name in ("train", "val", "test") if (output / name).is_dir())
 
     workspace, made = app.lab.workspace, list[str]()
     questions = [
         Question("Shares", "70+15+15"),
         Question("By column", hint="makes a data set of each value, as of domain"),
+        Question("Keep whole", hint="a column; else the document, or the passage"),
         Question("Write to", f"{_stem(entries)}-split"),
     ]
-    about = "It cuts the data into train, val and test, with no passage in two of them."
+    about = "It cuts the data into train, val and test, with no document or passage in two of them."
     Prompt("Hold out", questions, split, about).ask(app, lambda _: then(made))
 
 

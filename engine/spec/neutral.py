@@ -1,0 +1,141 @@
+"""Each field's neutral value, and the presets. Never change a value here: stored fingerprints depend on it.
+
+A fingerprint leaves out the fields that have their neutral value, and a stored spec that lacks a field had that value.
+So a default can change without making new runs look like old ones. The values are the defaults of rqa 0.2. A field
+that is added later takes the value under which runs behave as they did before it existed.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel
+
+from engine.spec.marks import Auto, marks_of
+
+_BY_SPEC_CLASS: dict[str, dict[str, Any]] = {
+    "Spec": {
+        "preset": None,
+        "limit": None,
+        "seed": 42,
+        "max_length": 384,
+        "overlap": 128,
+        "max_question_length": 64,
+        "max_answer_length": 30,
+        "decoder": "exact",
+        "mention_bonus": 0.0,
+        "language": None,
+        "precision": "auto",
+        "no_answer": "auto",
+        "no_answer_threshold": 0.0,
+        "holdout": None,
+        "folds": None,
+        "fold": 1,
+        "group": "passage",
+        "leave_out": None,
+    },
+    "EvalSpec": {"probe": None},
+    "CombineSpec": {"method": "ensemble", "shares": None, "experts": None, "default_expert": None},
+    "GenerateSpec": {
+        "generator": "google/flan-t5-base",
+        "per_100_words": 2.0,
+        "min_f1": 80.0,
+        "prompt": "{context}\n\nWrite a question about this text whose answer is: {answer}",
+    },
+    "TrainingSpec": {
+        "max_steps": None,
+        "shots": None,
+        "lr": 3e-5,
+        "eval_at_start": True,
+        "keep": "best",
+        "best_by": "f1",
+        "patience": None,
+        "drop_overlap": False,
+        "warmup": 0.0,
+        "decay": "none",
+        "weight_decay": 0.0,
+        "clip": None,
+        "checkpoint_seconds": 600.0,
+    },
+    "ShuffledSpec": {"batch_size": 16, "mix": None},
+    "SupervisedSpec": {
+        "empty_share": 1.0,
+        "loss": "window",
+        "frozen_share": 0.0,
+        "teacher": None,
+        "teacher_weight": 0.75,
+        "temperature": 1.5,
+        "adversary": None,
+        "adversary_lr": 1e-3,
+        "generated": None,
+        "augment": None,
+        "alpha": 0.1,
+        "n_aug": 1,
+        "append_copies": True,
+        "edit_words": "any",
+        "edit_place": "any",
+        "clean": False,
+    },
+    "BaselineSpec": {"epochs": 3, "eval_every": 2000},
+    "FinetuneSpec": {"epochs": 5, "eval_every": 10},
+    "MlmSpec": {
+        "epochs": 3,
+        "eval_every": 1000,
+        "keep": "last",
+        "mask_share": 0.15,
+        "next_sentence": False,
+        "head_from": None,
+    },
+    "ReptileSpec": {
+        "epochs": 5,
+        "eval_every": 1000,
+        "split": "even",
+        "held_out": "nat_questions",
+        "feeding": "repeated",
+        "batch_size": 18,
+        "outer_update": "adamw",
+        "eps": 0.1,
+        "meta_gradient": "reptile",
+        "meta_layers": "all",
+        "inner_steps": 5,
+        "inner_optimizer": "sgd",
+        "inner_lr": 0.1,
+        "tasks_per_round": 21,
+    },
+}
+
+PREVIOUS_DEFAULTS = "0.2"
+"""The preset that gives the neutral values."""
+_PAPER = {"max_answer_length": 15, "clean": True}
+"""Where Lin and Zhou (2022) differ from the neutral values."""
+# No preset validates on someone else's benchmark, or lets an answer depend on gold labels.
+_NOT_IN_A_PRESET = ("holdout", "no_answer")
+
+
+@lru_cache(maxsize=64)
+def neutral_values(kind: type[BaseModel]) -> Mapping[str, Any]:
+    """By field. A plug-in's code is part of its runs' fingerprints, so the defaults that it declares are neutral."""
+    values: dict[str, Any] = {}
+    for ancestor in reversed(kind.__mro__):
+        if ancestor.__module__.startswith("engine.spec."):
+            values |= _BY_SPEC_CLASS.get(ancestor.__name__, {})
+        elif issubclass(ancestor, BaseModel):
+            declared = vars(ancestor).get("__annotations__", {}).keys() & kind.model_fields.keys()
+            values |= {name: ancestor.model_fields[name].default for name in declared}
+    return values
+
+
+@lru_cache(maxsize=64)
+def preset_values(kind: type[BaseModel], preset: str) -> Mapping[str, Any]:
+    """The fields that a preset sets: those that today's defaults would set otherwise. Empty for an unknown preset."""
+    if preset not in (PREVIOUS_DEFAULTS, "paper"):
+        return {}
+    wanted = dict(neutral_values(kind))
+    if preset == "paper":
+        wanted |= {name: value for name, value in _PAPER.items() if name in wanted}
+    automatic = marks_of(kind, Auto)
+    return {
+        name: value
+        for name, value in wanted.items()
+        if name not in _NOT_IN_A_PRESET and (name in automatic or value != kind.model_fields[name].default)
+    }
