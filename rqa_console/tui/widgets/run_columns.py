@@ -112,7 +112,9 @@ class RunColumns:
             )
 
         def scored_on(row: Placed, width: int) -> Text:
-            return Text(cells.shortened(_scored_on(row), width), "dim")
+            text = Text(_scored_on(row), "dim")
+            text.truncate(width, overflow="ellipsis")  # The data's name comes first, and matters most.
+            return text
 
         def test_f1(row: Placed, width: int) -> Text:
             score = cells.score(row.run.test_f1).rjust(6)
