@@ -78,7 +78,7 @@ def test_of_large_data_it_holds_out_about_2000_questions(lab, workspace, model):
 
 
 def test_training_on_the_val_data_alone_is_refused_before_it_is_queued(lab, model):
-    with pytest.raises(InputError, match=r"nothing to train on\. Leave out --val"):
+    with pytest.raises(InputError, match=r"nothing to train on\. Give that data to --train alone"):
         lab.submit("finetune", model=model, train="mine.json", val="mine.json")
     with pytest.raises(InputError, match=r"no column 'author' to group by\. Choose one of: passage, title"):
         lab.submit("finetune", model=model, train="mine.json", group="author")
