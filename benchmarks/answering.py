@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from engine.data.examples import DataSet
-from engine.evaluation.metrics import score_predictions
+from engine.evaluation.grader import Grader
 from rqa_console import Lab
 from tests.support.processes import RQA, kill_all
 
@@ -28,15 +28,15 @@ def measure(lab: Lab, data: Path) -> None:
             print(f"{data / name} is missing.")
             continue
         examples = lab.read_data(data / name)[0].limited(limit).examples
-        seconds, said = dict.fromkeys(answerers, 0.0), {kind: {} for kind in answerers}
+        seconds, said = dict.fromkeys(answerers, 0.0), {kind: [] for kind in answerers}
         for first in range(0, len(examples), QUESTIONS_A_TURN):  # In turns, since the host's speed drifts.
             some = examples[first : first + QUESTIONS_A_TURN]
             for kind, answerer in answerers.items():
                 began = time.perf_counter()
-                said[kind] |= zip((e.id for e in some), answerer.predict([DataSet(name, some)]), strict=True)
+                said[kind] += answerer.predict([DataSet(name, some)])
                 seconds[kind] += time.perf_counter() - began
         for kind in answerers:
-            f1 = score_predictions(said[kind], examples, None)["f1"]
+            f1 = Grader("val", {name: examples}, None).scores(said[kind], "exact")[0]["f1"]
             print(
                 f"{name}, {len(examples)} questions, {kind}: F1 {f1:.2f}, {len(examples) / seconds[kind]:.1f} a second"
             )

@@ -12,6 +12,8 @@ Ending = Literal["done", "failed", "cancelled", "interrupted"]
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 POOLED = "all"
+NO_DECODER = "none"
+"""What scores are stored under, for a system that is not a span reader."""
 EVALUATING, TESTING = "evaluating", "scoring test data"
 """The tasks in which a run answers its val and test questions."""
 
@@ -62,17 +64,23 @@ class Score(TypedDict):
     """The best of the systems that do not read the question, and its F1."""
     trained_on: NotRequired[int]
     """How many of the questions are on passages that the run or an ancestor trained on."""
+    missing: NotRequired[int]
+    """How many of the questions got no prediction."""
+    metrics: NotRequired[dict[str, float | None]]
+    """The other metrics, by name."""
     one_answer: NotRequired[float]
     """The share of questions that got its commonest wrong answer."""
     blank: NotRequired[float]
     """The share of answers, such as "a" and "-", that normalize to nothing."""
 
 
-class Prediction(TypedDict):
+class StoredPrediction(TypedDict):
     text: str
-    start: int
+    start: int | None
+    """None if the text is no quotation, or its place is not known."""
     f1: float
     em: float
+    missing: NotRequired[bool]
     confidence: NotRequired[float]
     margin: NotRequired[float]
     """The best span's score, less that of "no answer"."""
@@ -94,7 +102,7 @@ class AnsweredQuestion(TypedDict):
     trained_on: NotRequired[bool]
     chosen_on: NotRequired[bool]
     """Both are as in `Example`."""
-    predictions: dict[str, Prediction]
+    predictions: dict[str, StoredPrediction]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
-"""Plug-ins: a user's own modules, which add augmentations, losses, probes and recipes. docs/plugins.md is the guide.
+"""Plug-ins: a user's own modules, which add augmentations, losses, metrics, probes and recipes.
 
-They come from the entry points in the group `rqa.plugins`, and from the files that RQA_PLUGINS lists.
+docs/plugins.md is the guide. They come from the entry points in the group `rqa.plugins`,
+and from the files that RQA_PLUGINS lists.
 """
 
 import hashlib
@@ -22,7 +23,7 @@ from engine.errors import InputError, RqaError, Stopped
 
 T = TypeVar("T")
 
-TABLES = ("AUGMENTATIONS", "LOSSES", "PROBES", "RECIPES")
+TABLES = ("AUGMENTATIONS", "LOSSES", "METRICS", "PROBES", "RECIPES")
 MAX_BYTES = 1 << 20
 ELSE_A_PLUGIN = "A plug-in's own needs its file in RQA_PLUGINS."
 

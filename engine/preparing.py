@@ -12,7 +12,7 @@ from engine.data.selection import Selection
 from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.languages import language_problem
 from engine.monitor import Monitor
-from engine.spec import Spec, SupervisedSpec
+from engine.spec import ReaderSpec, SupervisedSpec
 
 
 class Splits(NamedTuple):
@@ -23,7 +23,9 @@ class Splits(NamedTuple):
     test: dict[str, Windows]
 
 
-def prepare(spec: Spec, selection: Selection, exposure: Exposure, cutter: WindowCutter, monitor: Monitor) -> Splits:
+def prepare(
+    spec: ReaderSpec, selection: Selection, exposure: Exposure, cutter: WindowCutter, monitor: Monitor
+) -> Splits:
     """Cut the selected examples into windows. `exposure` says which scored questions the weights have met."""
     splits = Splits({}, {}, {})
     for dataset in selection.train:
@@ -37,7 +39,7 @@ def prepare(spec: Spec, selection: Selection, exposure: Exposure, cutter: Window
     return splits
 
 
-def _training_windows(spec: Spec, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows:
+def _training_windows(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows:
     name = dataset.name
     examples = dataset.examples
     problems = []
@@ -66,7 +68,9 @@ def _training_windows(spec: Spec, dataset: DataSet, cutter: WindowCutter, monito
     return windows
 
 
-def _scored_windows(spec: Spec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows | None:
+def _scored_windows(
+    spec: ReaderSpec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor
+) -> Windows | None:
     """None if the run's probe applies to none of the questions."""
     name = dataset.name
     examples = dataset.examples

@@ -34,7 +34,7 @@ from engine.run_files import (
     WEIGHTS,
     read_checkpoint_info,
 )
-from engine.spec import SPLITS, Spec, TrainingSpec
+from engine.spec import SPLITS, ReaderSpec, TrainingSpec
 from engine.spec.registry import all_recipes, imported
 from engine.training.backprop import Backprop
 from engine.training.loop import Loop
@@ -56,14 +56,14 @@ class Inputs:
     """What the runs that it builds on were trained and chosen on."""
 
 
-def execute(spec: Spec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
+def execute(spec: ReaderSpec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
     """Run `spec` in `folder`, going on from the checkpoint there if it has one."""
     device = choose_device(spec.precision, monitor.warn)
     with explaining_plugin_faults(), explaining_out_of_memory(device):
         _execute(spec, inputs, folder, device, monitor)
 
 
-def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
+def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
     checkpoint = read_checkpoint_info(folder)
     monitor.task("loading the model")
     resumed = bool(checkpoint) and (folder / WEIGHTS).is_dir()
@@ -111,7 +111,7 @@ def _execute(spec: Spec, inputs: Inputs, folder: Path, device: Device, monitor: 
             scoring.finish(0, validated[1] if validated else {})
 
 
-def _with_no_answer_decided(spec: Spec, selection: Selection) -> Spec:
+def _with_no_answer_decided(spec: ReaderSpec, selection: Selection) -> ReaderSpec:
     """Submitting a run decides `no_answer`. A run that 0.2 stored still says `auto`, and all its data decides."""
     if spec.no_answer != "auto":
         return spec
@@ -124,7 +124,7 @@ def make_method(spec: TrainingSpec, setup: Setup) -> Method:
     return imported(all_recipes()[spec.recipe].method or "")(spec, setup)  # type: ignore[no-any-return]
 
 
-def _keep_untrained(model: LoadedModel, start: Path, spec: Spec, folder: Path) -> None:
+def _keep_untrained(model: LoadedModel, start: Path, spec: ReaderSpec, folder: Path) -> None:
     """Write `best/`. A single model is saved as it was loaded, since it may have been given a new QA head."""
     made = folder / PARTIAL
     if start != made and isinstance(model.source, Reader):

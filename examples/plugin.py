@@ -1,4 +1,4 @@
-"""An augmentation, a probe, a loss and a recipe. docs/plugins.md explains each.
+"""An augmentation, a probe, a loss, a metric and a recipe. docs/plugins.md explains each.
 
 export RQA_PLUGINS=examples/plugin.py
 rqa run noisy --model MODEL --noise 0.02 --augment upper --loss smoothed
@@ -6,6 +6,7 @@ rqa run noisy --model MODEL --noise 0.02 --augment upper --loss smoothed
 Every command that has flags for a recipe loads this file, so torch is imported only inside functions.
 """
 
+import re
 from typing import Literal
 
 from pydantic import Field
@@ -32,6 +33,13 @@ def smoothed(reading, smoothing=0.1):
     of_answer = log_chances.gather(1, reading.answers[:, None]).squeeze(1)  # (windows, 2)
     of_any_token = log_chances.masked_fill(padding, 0).sum(1) / (~padding).sum(1)
     return -((1 - smoothing) * of_answer + smoothing * of_any_token).mean(1)
+
+
+def same_numbers(prediction, example, language):
+    """100 if the prediction has exactly the numbers of a gold answer. F1 gives "12 May" half marks for "21 May"."""
+    numbers = re.findall(r"\d+", prediction)
+    golds = example.answers or [""]
+    return 100 if any(numbers == re.findall(r"\d+", gold) for gold in golds) else 0
 
 
 class NoisySpec(FinetuneSpec):
@@ -62,4 +70,5 @@ def noisy(spec, setup):
 AUGMENTATIONS = {"upper": upper}
 PROBES = {"polite": polite}
 LOSSES = {"smoothed": smoothed}
+METRICS = {"same_numbers": same_numbers}
 RECIPES = [Recipe(NoisySpec, noisy)]

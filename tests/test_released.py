@@ -70,6 +70,8 @@ def test_its_flags_neutral_values_and_signatures_hold(promised):
     for name, then in promised["flags"].items():
         assert set(then) <= set(flags[name]), name
     promised["signatures"]["Lab.runs"]["ids"][2] = "None"  # Leaving it out still means every run. Empty means none.
+    for name in promised["signatures"].keys() & {"Lab.compare", "Lab.comparison_page"}:
+        promised["signatures"][name]["group_seeds"][2] = "None"  # Seeds are grouped without being asked for.
     # A default may change, but a stored run's fingerprint leaves out what had its default then.
     assert within(promised["defaults"], interface.neutral_values())
     for name, then in promised["signatures"].items():

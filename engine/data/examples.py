@@ -41,6 +41,8 @@ class Example:
     """For a question that a run is scored on: whether the run or an ancestor trained on its passage."""
     chosen_on: bool = False
     """Likewise, whether its score helped to choose an ancestor's weights or the run's settings."""
+    other_id: str = ""
+    """A second id that its file gave it, as MRQA keeps the `id` of the original data set beside its own `qid`."""
 
     @property
     def unlocated(self) -> bool:

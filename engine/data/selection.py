@@ -7,7 +7,9 @@ from pathlib import Path
 
 from engine.data.documents import TITLE, unit_keys
 from engine.data.examples import DataSet, Example
+from engine.data.io.columns import ReadOptions
 from engine.data.io.example_cache import read_cached
+from engine.data.io.formats import read_dataset
 from engine.data.io.passages import read_passages
 from engine.data.overlap import HeldPassages, squeezed
 from engine.data.partition import fold_of, held_out_part
@@ -38,13 +40,21 @@ class Selection:
 
 
 def select_examples(
-    spec: Spec, files: DataFiles, cache_folder: Path | None, monitor: Monitor, generated: Path | None = None
+    spec: Spec,
+    files: DataFiles,
+    cache_folder: Path | None,
+    monitor: Monitor,
+    generated: Path | None = None,
+    read_options: Mapping[Path, ReadOptions] | None = None,
 ) -> Selection:
     """Read a run's files and apply its fold or hold-out, its rule on overlap, and its limits.
 
-    `generated` is a file of generated questions, which joins the training data.
+    `generated` is a file of generated questions, which joins the training data. `read_options` is for files that
+    do not explain themselves.
     """
-    train, val, test = (_read(spec, split, files.get(split, {}), cache_folder, monitor) for split in SPLITS)
+    train, val, test = (
+        _read(spec, split, files.get(split, {}), cache_folder, monitor, read_options or {}) for split in SPLITS
+    )
     if spec.reads_passages_only:
         train = [dataset.with_left_out() for dataset in train]
     elif not spec.needs_answers("train"):
@@ -77,13 +87,21 @@ def select_examples(
 
 
 def _read(
-    spec: Spec, split: str, files: Mapping[str, Path], cache_folder: Path | None, monitor: Monitor
+    spec: Spec,
+    split: str,
+    files: Mapping[str, Path],
+    cache_folder: Path | None,
+    monitor: Monitor,
+    options: Mapping[Path, ReadOptions],
 ) -> list[DataSet]:
     read = read_passages if spec.reads_passages_of(split) else read_cached
     datasets = []
     for name, path in files.items():
         monitor.task(f"reading {split} data: {name}")
-        datasets.append(read(path, name, cache_folder))
+        if path in options:
+            datasets.append(read_dataset(path, name, options[path]))
+        else:
+            datasets.append(read(path, name, cache_folder))
     return datasets
 
 

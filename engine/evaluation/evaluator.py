@@ -1,24 +1,23 @@
-"""Answering and scoring the questions of one split."""
+"""Running a span reader over the questions of one split, in a way that can be stopped and resumed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from dataclasses import replace
 from itertools import groupby, tee
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.data.examples import Example
-from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 from engine.evaluation.choices import Choices, RatedChoices
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
-from engine.evaluation.figures import Marked, figures
-from engine.evaluation.metrics import grade, mean
-from engine.evaluation.trivial import Floor, floor_of, trivial_scores
-from engine.events import POOLED, Answered, AnsweredQuestion, OnProgress, Prediction, Score
-from engine.spec import Spec
+from engine.evaluation.grader import Grader
+from engine.evaluation.metric_registry import Metric
+from engine.evaluation.metrics import grade
+from engine.events import Answered, OnProgress, Score
+from engine.spec import ReaderSpec
+from engine.systems.base import Prediction
 
 Predicted = dict[str, NDArray[Any]]
 """For each decoder, the character span predicted for each question, shaped (questions, 2). Also their `RATINGS`."""
@@ -77,20 +76,32 @@ class Evaluator:
         threshold: float | None = None,
         language: str | None = None,
         mention_bonus: float = 0.0,
+        more_metrics: Sequence[Metric] = (),
     ) -> None:
         """With a threshold, "no answer" wins if it beats a question's best span by more than that."""
         self.split, self.decoder, self._language = split, decoder, language
         self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
         self._datasets, self._max_answer_length, self._threshold = datasets, max_answer_length, threshold
-        self._questions = [(name, example) for name, windows in datasets.items() for example in windows.examples]
-        self._gold_tokens = [length for windows in datasets.values() for length in windows.shortest_answer_lengths()]
+        examples = {name: windows.examples for name, windows in datasets.items()}
+        self._grader = Grader(split, examples, language, more_metrics)
 
     @classmethod
-    def of(cls, spec: Spec, split: str, datasets: Mapping[str, Windows]) -> Self:
+    def of(
+        cls, spec: ReaderSpec, split: str, datasets: Mapping[str, Windows], more_metrics: Sequence[Metric] = ()
+    ) -> Self:
         """One that answers and scores as the spec says."""
         threshold = spec.abstention_threshold
-        return cls(split, datasets, spec.decoder, spec.max_answer_length, threshold, spec.language, spec.mention_bonus)
+        return cls(
+            split,
+            datasets,
+            spec.decoder,
+            spec.max_answer_length,
+            threshold,
+            spec.language,
+            spec.mention_bonus,
+            more_metrics,
+        )
 
     def predict(
         self,
@@ -129,67 +140,29 @@ class Evaluator:
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""
-        examples = [example for _, example in self._questions]
-        grades = []
-        answers = []
-        for example, (start, end) in zip(examples, predicted[decoder].tolist(), strict=True):
-            text = example.passage[start:end]
-            grades.append(grade(text, example.answers, self._language))
-            answers.append(Marked(text, grades[-1].f1, example.answers))
-        scores = []
-        for dataset, positions in self._positions.items():
-            f1, em = mean([grades[position] for position in positions])
-            score: Any = {"split": self.split, "dataset": dataset, "decoder": decoder, "f1": f1, "em": em}
-            score["n"] = len(positions)
-            score["trained_on"] = sum(examples[position].trained_on for position in positions)
-            score |= figures([answers[position] for position in positions], self._language)
-            scores.append(score | self._floors[dataset])
-        return scores
-
-    @cached_property
-    def _positions(self) -> dict[str, list[int]]:
-        """The places of all the questions, and then of each data set's."""
-        positions = {POOLED: list(range(len(self._questions)))}
-        for position, (name, _) in enumerate(self._questions):
-            positions.setdefault(name, []).append(position)
-        return positions
-
-    @cached_property
-    def _floors(self) -> dict[str, Floor]:
-        """They do not depend on the model, so all of a run's evaluations share them."""
-        scores = trivial_scores(((example.passage, example.answers) for _, example in self._questions), self._language)
-        return {name: floor_of([scores[place] for place in places]) for name, places in self._positions.items()}
-
-    def _predictions(self, predicted: Predicted, position: int) -> dict[str, Prediction]:
-        example = self._questions[position][1]
-        found = {
-            decoder: _prediction(example, predicted[decoder][position], self._language) for decoder in self.decoders
-        }
-        if RATINGS in predicted:  # An older checkpoint has none.
-            confidence, margin, start, end = predicted[RATINGS][position].tolist()
-            span_f1 = grade(example.passage[int(start) : int(end)], example.answers, self._language).f1
-            found[self.decoder].update({"confidence": confidence, "margin": margin, "span_f1": span_f1})
-        found[self.decoder]["gold_tokens"] = self._gold_tokens[position]
-        return found
+        return self._grader.scores(self._predictions(predicted, decoder), decoder)
 
     def answers(self, predicted: Predicted) -> Iterator[Answered]:
-        for (name, passage), group in groupby(enumerate(self._questions), lambda row: (row[1][0], row[1][1].passage)):
-            questions = [
-                AnsweredQuestion(
-                    position=position,
-                    id=example.id,
-                    question=example.question,
-                    answers=list(example.answers),
-                    spans=[list(span) for span in example.spans],
-                    columns=dict(example.columns),
-                    original=list(example.original or ()),
-                    trained_on=example.trained_on,
-                    chosen_on=example.chosen_on,
-                    predictions=self._predictions(predicted, position),
-                )
-                for position, (_, example) in group
-            ]
-            yield Answered(self.split, name, passage, questions)
+        by_decoder = {decoder: self._predictions(predicted, decoder) for decoder in self.decoders}
+        by_decoder[self.decoder] = self._with_ratings(by_decoder[self.decoder], predicted)
+        return self._grader.answers(by_decoder)
+
+    def _predictions(self, predicted: Predicted, decoder: str) -> list[Prediction]:
+        spans = zip(self._grader.examples, predicted[decoder].tolist(), strict=True)
+        return [Prediction(example.passage[start:end], start) for example, (start, end) in spans]
+
+    def _with_ratings(self, predictions: Sequence[Prediction], predicted: Predicted) -> list[Prediction]:
+        """Add what `calibrate` needs to try other thresholds without the model."""
+        gold_tokens = [length for windows in self._datasets.values() for length in windows.shortest_answer_lengths()]
+        rated = []
+        for position, (prediction, example) in enumerate(zip(predictions, self._grader.examples, strict=True)):
+            extras: dict[str, float] = {"gold_tokens": gold_tokens[position]}
+            confidence = None
+            if RATINGS in predicted:  # An older checkpoint has none.
+                confidence, extras["margin"], start, end = predicted[RATINGS][position].tolist()
+                extras["span_f1"] = grade(example.passage[int(start) : int(end)], example.answers, self._language).f1
+            rated.append(replace(prediction, confidence=confidence, extras=extras))
+        return rated
 
 
 def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> Logits:
@@ -197,10 +170,3 @@ def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> Logits:
     shifted = logits - logits.max(1, keepdims=True)
     of_answer = np.take_along_axis(shifted, np.array([[window.answer] for window in windows]), 1)[:, 0]
     return (np.log(np.exp(shifted).sum(1)) - of_answer).mean(1)  # type: ignore[no-any-return]
-
-
-def _prediction(example: Example, span: Ints, language: str | None) -> Prediction:
-    start, end = span.tolist()
-    text = example.passage[start:end]
-    f1, em = grade(text, example.answers, language)
-    return Prediction(text=text, start=start, f1=f1, em=em)

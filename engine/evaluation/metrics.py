@@ -4,26 +4,14 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple
 
-from engine.data.examples import Example
 from engine.evaluation.languages import MLQA_LANGUAGES, answer_tokens
 
 
 class AnswerScore(NamedTuple):
     f1: float
     em: float
-
-
-class Summary(TypedDict):
-    f1: float
-    em: float
-    n: int
-    missing: int
-    has_answer_f1: float | None
-    no_answer_f1: float | None
-    abstained: float
-    never_f1: float
 
 
 def normalize(text: str) -> str:
@@ -43,6 +31,26 @@ def grade(prediction: str, answers: Sequence[str], language: str | None = None) 
     predicted_counts = _counts(predicted, language)
     f1 = max(token_f1(predicted_counts, _counts(gold, language)) for gold in golds)
     return AnswerScore(f1, 100.0 if predicted in golds else 0.0)
+
+
+def gold_recall(prediction: str, answers: Sequence[str], language: str | None = None) -> float:
+    """The largest share of a gold answer's tokens that the prediction holds. With no gold answer, it is the EM."""
+    golds = [gold for gold in (token_counts(answer, language) for answer in answers) if gold]
+    if not golds:
+        return grade(prediction, answers, language).em
+    predicted = token_counts(prediction, language)
+    return max(100 * (gold & predicted).total() / gold.total() for gold in golds)
+
+
+def contains_gold(prediction: str, answers: Sequence[str], language: str | None = None) -> bool:
+    """Whether the prediction holds a gold answer's tokens in a row. With no gold answer, whether it is empty."""
+    golds = [gold for gold in (answer_tokens(answer, language) for answer in answers) if gold]
+    if not golds:
+        return bool(grade(prediction, answers, language).em)
+    # Blanks around the tokens keep "art" from being found in "party". In Korean, a particle may follow the answer.
+    after = "" if language == "ko" else " "
+    predicted = f" {' '.join(answer_tokens(prediction, language))} "
+    return any(f" {' '.join(gold)}{after}" in predicted for gold in golds)
 
 
 def token_counts(text: str, language: str | None) -> Counter[str]:
@@ -71,15 +79,15 @@ def mean(grades: Sequence[AnswerScore]) -> AnswerScore:
     return AnswerScore(*(math.fsum(column) / len(grades) for column in zip(*grades, strict=True)))
 
 
-def score_predictions(
-    predictions: Mapping[str, str], examples: Sequence[Example], language: str | None = None
-) -> Summary:
-    """A missing prediction scores 0, and predictions for other ids are ignored."""
-    missing = AnswerScore(0.0, 0.0)
-    grades = [grade(predictions[e.id], e.answers, language) if e.id in predictions else missing for e in examples]
-    answers = [(one.f1, bool(e.answers), predictions.get(e.id) == "") for one, e in zip(grades, examples, strict=True)]
-    counts = {"n": len(examples), "missing": sum(example.id not in predictions for example in examples)}
-    return cast(Summary, mean(grades)._asdict() | counts | halves(answers))
+def stored_value(score: Mapping[str, Any], metric: str) -> float | None:
+    """A metric's value in a `Score`, if it has one. F1 stands in for a half of which the data has no question."""
+    has_answer, no_answer = (
+        score["f1"] if score.get(name) is None else score[name] for name in ("has_answer_f1", "no_answer_f1")
+    )
+    values = {"f1": score["f1"], "em": score["em"], "has_answer_f1": has_answer, "no_answer_f1": no_answer}
+    values["balanced_f1"] = (has_answer + no_answer) / 2
+    value: float | None = (values | score.get("metrics", {})).get(metric)
+    return value
 
 
 def halves(answers: Sequence[tuple[float, bool, bool]]) -> dict[str, Any]:

@@ -11,24 +11,30 @@ import numpy as np
 from engine.data.windows import Windows
 from engine.errors import Stopped
 from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
-from engine.events import EVALUATING, TESTING, Evaluated, Score, Scored
+from engine.evaluation.metric_registry import metric_named
+from engine.evaluation.metrics import stored_value
+from engine.events import EVALUATING, TESTING, Evaluated, Scored
 from engine.files import replacing
 from engine.monitor import Monitor
 from engine.preparing import Splits
-from engine.spec import Spec
+from engine.spec import ReaderSpec
+
+_IN_EVERY_SCORE = ("f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1")
 
 
 class Scoring:
     """A run's evaluators, and the events that report what they find."""
 
-    def __init__(self, spec: Spec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
+    def __init__(self, spec: ReaderSpec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
+        self._best_by = getattr(spec, "best_by", "f1") if getattr(spec, "keep", None) == "best" else "f1"
+        more_metrics = [] if self._best_by in _IN_EVERY_SCORE else [metric_named(self._best_by)]
+
         def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
-            return Evaluator.of(spec, split, datasets) if datasets else None
+            return Evaluator.of(spec, split, datasets, more_metrics) if datasets else None
 
         self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
         self.val_windows = sum(map(len, splits.val.values()))
         self._source, self._monitor = source, monitor
-        self._best_by = getattr(spec, "best_by", "f1") if getattr(spec, "keep", None) == "best" else "f1"
         self._so_far: dict[str, Any] | None = None
 
     @contextmanager
@@ -51,7 +57,9 @@ class Scoring:
             return None
         predicted, _, metrics = self._val.predict(self._source, self._monitor.task(EVALUATING), self._so_far)
         scores = self._val.scores(predicted, self._val.decoder)
-        merit = _merit(scores[0], self._best_by)
+        merit = stored_value(scores[0], self._best_by) or 0.0
+        if self._best_by not in _IN_EVERY_SCORE:
+            metrics[self._best_by] = merit
         kept = f1_to_beat is None or merit > f1_to_beat
         self._monitor.emit(Evaluated(step, scores, kept, metrics))
         return (merit, predicted) if kept else None
@@ -69,15 +77,3 @@ class Scoring:
             for decoder in evaluator.decoders:
                 scores += evaluator.scores(predicted, decoder)
         self._monitor.emit(Scored(step, scores))
-
-
-def _merit(score: Score, best_by: str) -> float:
-    """Where the data has only one kind of question, F1 stands in for the figure of the other."""
-    has, lacks = (score["f1"] if half is None else half for half in (score["has_answer_f1"], score["no_answer_f1"]))
-    return {
-        "f1": score["f1"],
-        "em": score["em"],
-        "has_answer_f1": has,
-        "no_answer_f1": lacks,
-        "balanced_f1": (has + lacks) / 2,
-    }[best_by]

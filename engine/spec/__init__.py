@@ -1,11 +1,12 @@
 """What a run can be. Flags, stored records and fingerprints all come from these classes."""
 
-from engine.spec.base import SPLITS, Decoder, Lineage, Precision, Spec
+from engine.spec.base import SPLITS, Lineage, Spec
 from engine.spec.combine import CombineSpec
 from engine.spec.fields import auto_of, choices_of, fields_in_order, flag_of, needs_of
 from engine.spec.generate import GenerateSpec
 from engine.spec.marks import Auto, Flag, Needs, Reads
-from engine.spec.parsing import field_problem, parse_spec, stored_fields, stored_spec
+from engine.spec.parsing import field_problem, parse_reader_spec, parse_spec, stored_fields, stored_spec
+from engine.spec.reader import Decoder, Precision, ReaderSpec
 from engine.spec.recipes import (
     BaselineSpec,
     EvalSpec,
@@ -17,3 +18,4 @@ from engine.spec.recipes import (
 )
 from engine.spec.registry import RECIPES, Recipe, all_recipes, plugins_of, spec_class
 from engine.spec.reptile import ReptileSpec
+from engine.spec.score import ScoreSpec

@@ -6,25 +6,18 @@ from dataclasses import dataclass
 
 from engine.data.profile import DataProfile
 from engine.evaluation.languages import main_language
+from engine.model.inference_config import READING_FIELDS
 from engine.spec.auto_data import Choice, Choices, Start
-from engine.spec.base import MIN_WINDOW_STRIDE, Spec
+from engine.spec.base import Spec
+from engine.spec.reader import MIN_WINDOW_STRIDE, ReaderSpec
 from engine.spec.recipes import TrainingSpec
 
 _AS_IN_THE_PARENT = "as in the parent"
 # The longest answers are often labelling errors, such as a whole table.
 _SHARE_OF_ANSWERS_TO_FIT = 0.99
 _ANSWER_LENGTH_STEP = 10
-_INHERITED = (
-    "max_length",
-    "overlap",
-    "max_question_length",
-    "max_answer_length",
-    "decoder",
-    "mention_bonus",
-    "language",
-    "no_answer",
-    "no_answer_threshold",
-)
+# Precision goes with the machine, and min_confidence is no field of a run.
+_INHERITED = tuple(name for name in READING_FIELDS if name not in ("precision", "min_confidence"))
 
 
 @dataclass(frozen=True)
@@ -39,7 +32,18 @@ class Evidence:
 
 
 def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
-    """A choice for each of the reading fields that the spec was not given."""
+    """A choice for the language, and for each of a reader's fields, where the spec was not given one."""
+    choices = {"language": Choice(None)}
+    if isinstance(spec, ReaderSpec):
+        choices |= _reader_settings(spec, evidence)
+    texts = evidence.scored or evidence.train
+    language = main_language(texts.languages) if texts else None
+    if language and language != choices["language"].value:
+        choices["language"] = Choice(language, "the script of the passages")
+    return {name: choice for name, choice in choices.items() if name not in spec.model_fields_set}
+
+
+def _reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
     given = spec.model_fields_set
     learns_answers = isinstance(spec, TrainingSpec) and not spec.reads_passages_only
     inherited = _inherited(spec, evidence.parents)
@@ -61,22 +65,17 @@ def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
         choices["no_answer"] = Choice("on", "the teacher may abstain")
     if choices["no_answer"].value == "auto":
         choices["no_answer"] = Choice("off")
-
-    texts = evidence.scored or evidence.train
-    language = main_language(texts.languages) if texts else None
-    if language and language != choices["language"].value:
-        choices["language"] = Choice(language, "the script of the passages")
-    return {name: choice for name, choice in choices.items() if name not in given}
+    return choices
 
 
-def window_for(spec: Spec, longest_window: int | None) -> dict[str, int]:
+def window_for(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
     """The `max_length` and `overlap` with which a model of that limit answers, where there is no data to go by."""
     choices = {name: Choice(getattr(spec, name)) for name in ("max_length", "overlap")}
     _fit_window(spec, choices, [Start({}, longest_window=longest_window)])
     return {name: choice.value for name, choice in choices.items()}
 
 
-def _inherited(spec: Spec, parents: Sequence[Start]) -> Choices:
+def _inherited(spec: ReaderSpec, parents: Sequence[Start]) -> Choices:
     """The settings that the parents agree on. Where they differ, those that suit all of them."""
     reconcile = {"max_length": min, "overlap": min, "max_answer_length": max, "no_answer": _on_if_any}
     choices = {}
@@ -102,7 +101,7 @@ def _on_if_any(values: Sequence[str]) -> str:
     return "on" if "on" in values else "off"
 
 
-def _fit_window(spec: Spec, choices: Choices, parents: Sequence[Start]) -> None:
+def _fit_window(spec: ReaderSpec, choices: Choices, parents: Sequence[Start]) -> None:
     """Shrink the window to what the model can read, and the overlap to what the window has room for."""
     limits = [parent.longest_window for parent in parents if parent.longest_window]
     if "max_length" not in spec.model_fields_set and limits and min(limits) < choices["max_length"].value:
@@ -119,7 +118,7 @@ def _largest_overlap(max_length: int) -> int:
     return min(max_length // 2, max_length - MIN_WINDOW_STRIDE)
 
 
-def _fit_answers(spec: Spec, choices: Choices, labels: DataProfile, source: str) -> None:
+def _fit_answers(spec: ReaderSpec, choices: Choices, labels: DataProfile, source: str) -> None:
     """Allow answers as long as the data's. Only an answer no longer than the overlap is sure to be in one window."""
     needed = labels.answer_length(_SHARE_OF_ANSWERS_TO_FIT)
     rounded = math.ceil(needed / _ANSWER_LENGTH_STEP) * _ANSWER_LENGTH_STEP

@@ -1,7 +1,6 @@
 """`Spec`: the fields that every recipe has, and what rqa asks of a recipe before it runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
@@ -11,19 +10,15 @@ from engine.augment import Augmenter
 from engine.data.corrections import Corrections
 from engine.errors import InputError
 from engine.evaluation.languages import language_code
-from engine.model.source import check_window_fits
-from engine.run_files import MEMBER, START
+from engine.run_files import START
 from engine.spec.marks import Auto, Flag, Needs, Reads, mark_of, marks_of
 from engine.spec.neutral import neutral_values, preset_values
-from engine.workload import DataSize, Portion, Workload
+from engine.workload import DataSize, Workload
 
 SPLITS = ("train", "val", "test")
-MIN_WINDOW_STRIDE = 32
 MAX_COPIES = 256
 
 T = TypeVar("T")
-Decoder = Literal["exact", "course", "probability"]
-Precision = Literal["auto", "fast", "fp32", "bf16", "fp16"]
 
 
 Model = Annotated[
@@ -65,6 +60,8 @@ class Spec(BaseModel):
     reads_passages_only: ClassVar[bool] = False
     """Its training data needs no answers, and never includes a passage that it is scored on."""
 
+    unused_fields: ClassVar[frozenset[str]] = frozenset()
+    """Fields of a base class that mean nothing in this recipe, and are not offered."""
     is_scored: ClassVar[bool] = True
     """If not, its val and test data are named only so that their passages are left alone."""
 
@@ -79,44 +76,9 @@ class Spec(BaseModel):
     preset: Annotated[Literal["paper", "0.2"] | None, Flag("paper|0.2")] = Field(
         None, description="In place of today's defaults, take the settings of Lin and Zhou (2022), or of rqa 0.2."
     )
-    max_length: Annotated[int, Flag("TOKENS"), Auto("the parent's, else 384")] = Field(
-        384, ge=MIN_WINDOW_STRIDE, description="Length of a window."
-    )
-    overlap: Annotated[int, Flag("TOKENS"), Auto("the parent's or 128, and more for long answers")] = Field(
-        128, ge=0, description="Tokens that neighbouring windows share."
-    )
-    max_question_length: Annotated[int | None, Auto("the parent's, else three quarters of a window")] = Field(
-        None, ge=1, description="Tokens of a question to read."
-    )
-    max_answer_length: Annotated[int, Flag("TOKENS"), Auto("the parent's or 30, and more for long answers")] = Field(
-        30, ge=1, description="Longest answer to predict."
-    )
-    decoder: Annotated[Decoder, Flag(), Auto("the parent's, else exact")] = Field(
-        "exact", description="How logits become an answer. Scores of `course` are always stored as well."
-    )
-    mention_bonus: Annotated[float, Needs("decoder", ("exact",)), Auto("the parent's, else 0")] = Field(
-        0.0,
-        ge=0,
-        le=100,
-        description="Favour answers that the passage mentions often: add this times the log of that count.",
-    )
     language: Annotated[str | None, Flag("CODE"), Auto("zh, ja, ko or th by the script, else the parent's")] = Field(
         None, description="Score by the rule of this language, such as de or zh. With none, by SQuAD's."
     )
-    precision: Annotated[Precision, Flag()] = Field(
-        "auto",
-        description="Type of the matrix products. auto: half precision on a GPU, float32 on a CPU. fast: half "
-        "precision wherever the hardware has it.",
-    )
-    no_answer: Annotated[Literal["auto", "on", "off"], Auto("by the training data, else the parent's")] = Field(
-        "auto", description="Whether the model may give no answer. It is stored with the weights."
-    )
-    no_answer_threshold: Annotated[
-        float, Needs("no_answer", ("auto", "on")), Auto("the parent's if the run does not train, else 0")
-    ] = Field(
-        0.0, description="How far `no answer` must score above the best span. Higher gives fewer empty predictions."
-    )
-
     holdout: Annotated[float | None, Flag("SHARE"), Auto("0.2 of your training data, if there is no --val")] = Field(
         None, gt=0, lt=1, description="Validate on only this share of val, and keep that part out of training."
     )
@@ -176,17 +138,6 @@ class Spec(BaseModel):
     def _language_is_a_code(cls, typed: str | None) -> str | None:
         return typed and language_code(typed)
 
-    @model_validator(mode="after")
-    def _windows_advance(self) -> Self:
-        # Either may yet be chosen to suit the other.
-        are_known = self.model_fields_set.issuperset(["max_length", "overlap"])
-        if are_known and self.max_length - self.overlap < MIN_WINDOW_STRIDE:
-            raise ValueError(
-                f"an overlap of {self.overlap} leaves no room in a window of {self.max_length} tokens; "
-                f"lower overlap to {self.max_length - MIN_WINDOW_STRIDE} or less, or raise max_length"
-            )
-        return self
-
     @property
     def data(self) -> dict[str, tuple[str, ...]]:
         return {split: getattr(self, split, ()) for split in SPLITS}
@@ -223,43 +174,15 @@ class Spec(BaseModel):
 
     def is_changed_by(self, corrections: Corrections, split: str) -> bool:
         """Whether rqa 0.1 gave this spec another result, with such a file in this split."""
-        if corrections.examples or split != "train":
-            return corrections.examples or corrections.scores
-        may_fit_no_window = corrections.longest_answer > self.overlap + 1 and not self.reads_passages_only
-        return may_fit_no_window or (corrections.words and self.trains_on_words)
+        return False
 
-    @property
-    def abstention_threshold(self) -> float | None:
-        """None if the model never abstains. The course's decoder has no rule for it."""
-        if self.no_answer != "on" or self.decoder == "course":
-            return None
-        return self.no_answer_threshold
-
-    def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
-        """`sizes` has each split's data sets by name."""
-        val, test = (round(sum(part.tokens for part in self.portions(split, sizes).values())) for split in SPLITS[1:])
-        return Workload(model, self.recipe, self.precision, val, test, evaluations=int(bool(val)))
+    def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload | None:
+        """The tokens that it puts through a model, if it has one. `sizes` has each split's data sets by name."""
+        return None
 
     def encoders(self, of_parents: Sequence[int]) -> int:
         """How many read each token, given that count for each of its parents."""
         return max(of_parents, default=1)
-
-    def portions(self, split: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> dict[str, Portion]:
-        found = {}
-        for name, size in sizes.get(split, {}).items():
-            is_divided = split != "test" and size in sizes.get("val", {}).values()
-            share = self._share_of_val if is_divided else 0
-            if split == "train" and self.reads_passages_only:
-                size = replace(size, questions=size.passages, question_length=0)
-            count = size.questions * ((share or 1) if split == "val" else 1 - share)
-            count = min(count, self.limit or count, self.shots_of(split) or count)
-            found[name] = Portion.of(size, count, self.max_length, self.overlap)
-        return found
-
-    @property
-    def _share_of_val(self) -> float:
-        """The share of the val data that it validates on, or 0 if it takes all."""
-        return 1 / self.folds if self.folds else self.holdout or 0
 
     def shots_of(self, split: str) -> int | None:
         """How many questions of each of the split's data sets it draws by its seed, if not all."""
@@ -267,6 +190,8 @@ class Spec(BaseModel):
 
     def uses(self, field: str) -> bool:
         """Whether the field has an effect, given the others."""
+        if field in self.unused_fields:
+            return False
         if field == "group":
             return self.divides_val
         needs = mark_of(type(self), field, Needs)
@@ -316,8 +241,6 @@ class Spec(BaseModel):
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         """Raises an InputError if the recipe cannot use these inputs. An ancestor stands in for an unfinished run."""
-        for folder in (*inputs.get(START, ()), *inputs.get(MEMBER, ())):
-            check_window_fits(folder, self.max_length)
 
     def check_source(self, role: str, source: "Spec") -> None:
         """Raises an InputError if what a run of that spec will make cannot serve in that role."""
@@ -328,6 +251,8 @@ class Spec(BaseModel):
         """Raises an InputError if the recipe cannot start from what a run of that spec will make."""
         if getattr(parent, "probe", None):
             raise InputError("A probe's run keeps no weights. Start from the run that it probed.")
+        if parent.recipe == "score":
+            raise InputError("A run of outside predictions has no model to start from.")
 
     def check_parent_count(self, count: int) -> None:
         if count > 1:

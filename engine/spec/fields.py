@@ -4,6 +4,7 @@ from typing import Literal, get_args, get_origin
 
 from engine.spec.base import SPLITS, Spec
 from engine.spec.marks import Auto, Flag, Needs, mark_of
+from engine.spec.reader import ReaderSpec
 
 
 def needs_of(spec: type[Spec], field: str) -> Needs | None:
@@ -22,9 +23,11 @@ def flag_of(spec: type[Spec], field: str) -> Flag | None:
 
 def fields_in_order(spec: type[Spec]) -> list[str]:
     """The start and the data first, then the recipe's own fields, then those that all recipes have."""
-    own = [field for field in spec.model_fields if field not in Spec.model_fields]
-    ordered = dict.fromkeys(["model", *SPLITS, "limit", "preset", *own, *Spec.model_fields])
-    names = [field for field in ordered if field in spec.model_fields and field != "recipe"]
+    own = [field for field in spec.model_fields if field not in ReaderSpec.model_fields]
+    reading = [field for field in ReaderSpec.model_fields if field not in Spec.model_fields]
+    ordered = dict.fromkeys(["model", *SPLITS, "limit", "preset", *own, "seed", *reading, *Spec.model_fields])
+    offered = spec.model_fields.keys() - spec.unused_fields - {"recipe"}
+    names = [field for field in ordered if field in offered]
     # A field that needs a flag's value stays beside it; the other rarely used ones go last.
     return sorted(names, key=lambda field: not flag_of(spec, (needs_of(spec, field) or Needs(field)).field))
 

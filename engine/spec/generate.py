@@ -10,15 +10,16 @@ from pydantic import Field, field_validator
 from engine.errors import InputError
 from engine.model.source import read_config
 from engine.run_files import GENERATOR
-from engine.spec.base import Model, Spec, Train, Val
+from engine.spec.base import Model, Train, Val
 from engine.spec.marks import Flag, Reads
+from engine.spec.reader import ReaderSpec
 from engine.workload import DataSize, Workload
 
 DEFAULT_GENERATOR, DEFAULT_READER = "google/flan-t5-base", "deepset/roberta-base-squad2"
 _PLACEHOLDERS = ("answer", "context", "before", "after")
 
 
-class GenerateSpec(Spec):
+class GenerateSpec(ReaderSpec):
     """Write questions for unlabelled passages, and keep those that the model answers back."""
 
     reads_passages_only: ClassVar[bool] = True

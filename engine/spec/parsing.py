@@ -11,6 +11,7 @@ from engine.plugins import explaining_plugin_faults
 from engine.spec.base import Spec
 from engine.spec.marks import Reads, marks_of
 from engine.spec.neutral import PREVIOUS_DEFAULTS, neutral_values
+from engine.spec.reader import ReaderSpec
 from engine.spec.recipes import SupervisedSpec, TrainingSpec
 from engine.spec.registry import RECIPES, spec_class
 from engine.validation import Problem, did_you_mean, problems_in
@@ -36,6 +37,13 @@ def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
     return spec
 
 
+def parse_reader_spec(fields: Mapping[str, Any], parents: int = 0) -> ReaderSpec:
+    """`parse_spec`, for a recipe that is known to have a span reader."""
+    spec = parse_spec(fields, parents)
+    assert isinstance(spec, ReaderSpec)
+    return spec
+
+
 @explaining_plugin_faults()
 def field_problem(kind: type[Spec], field: str, value: Any) -> str | None:
     """What is wrong with one value, whatever the other fields hold."""
@@ -56,7 +64,7 @@ def _base_of_plugin(fields: Mapping[str, Any]) -> type[Spec]:
     """Which of our classes a plug-in's recipe builds on, going by a field that each has always had."""
     if "n_aug" in fields:
         return SupervisedSpec
-    return TrainingSpec if "eval_every" in fields else Spec
+    return TrainingSpec if "eval_every" in fields else ReaderSpec
 
 
 def stored_spec(fields: Mapping[str, Any]) -> Spec:
@@ -73,7 +81,7 @@ def stored_spec(fields: Mapping[str, Any]) -> Spec:
         name: (Annotated[(Any, None, *(nearest[name].metadata if name in nearest else ()))], None) for name in fields
     }
     stand_ins["recipe"] = (str, fields["recipe"])
-    return create_model("StoredSpec", __base__=Spec, **stand_ins).model_construct(**fields)
+    return create_model("StoredSpec", __base__=ReaderSpec, **stand_ins).model_construct(**fields)
 
 
 def _explain(problem: Problem, spec: type[Spec]) -> str:

@@ -13,6 +13,7 @@ from engine.augment.operations import augmentation_names, parse_operations
 from engine.augment.probes import probes
 from engine.augment.scope import EditPlace, EditWords
 from engine.errors import InputError
+from engine.evaluation.metric_registry import all_metrics
 from engine.model.combination import read_combination
 from engine.model.language_head import find_language_head
 from engine.model.source import DEFAULT_ENCODER
@@ -20,6 +21,7 @@ from engine.plugins import ELSE_A_PLUGIN, extended
 from engine.run_files import GENERATED, START, TEACHER
 from engine.spec.base import MAX_COPIES, Epochs, EvalEvery, Lineage, Model, Spec, T, Train, Val
 from engine.spec.marks import Auto, Flag, Needs, Reads
+from engine.spec.reader import ReaderSpec
 from engine.training.mixing import parse_mix, weights_of
 from engine.workload import DataSize, Portion, Workload
 
@@ -34,7 +36,11 @@ def loss_names() -> list[str]:
     return list(extended("LOSSES", dict.fromkeys(["window", "mentions"])))
 
 
-class ScoringSpec(Spec):
+def best_by_names() -> list[str]:
+    return [*all_metrics(), "balanced_f1"]
+
+
+class ScoringSpec(ReaderSpec):
     """A recipe that does not train. Given test data, it needs no val data."""
 
     @classmethod
@@ -68,7 +74,7 @@ class EvalSpec(ScoringSpec):
         return self
 
 
-class TrainingSpec(Spec):
+class TrainingSpec(ReaderSpec):
     """A recipe that takes steps."""
 
     model: Model = DEFAULT_ENCODER
@@ -83,9 +89,9 @@ class TrainingSpec(Spec):
     eval_every: EvalEvery = None
     eval_at_start: bool = Field(True, description="Evaluate at step 0 too.")
     keep: Annotated[Keep, Auto("best if there is test data or patience, else last")] = "last"
-    best_by: Annotated[
-        Literal["f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1"], Needs("keep", ("best",))
-    ] = Field("f1", description="The figure that chooses the best weights. balanced_f1 is the mean of the two halves.")
+    best_by: Annotated[str, Flag(choices=best_by_names), Needs("keep", ("best",))] = Field(
+        "f1", description="The metric that chooses the best weights. balanced_f1 is the mean of the two halves."
+    )
     patience: Annotated[int | None, Flag("N")] = Field(
         None, ge=1, description="End the run after N evaluations with no new best."
     )
@@ -103,6 +109,18 @@ class TrainingSpec(Spec):
         if self.patience and not self.val:
             raise ValueError("patience needs validation data")
         return self
+
+    @field_validator("best_by")
+    @classmethod
+    def _known_metric(cls, typed: str) -> str:
+        name = typed.strip().lower()
+        if name not in best_by_names():
+            raise ValueError(f"choose from {', '.join(best_by_names())}. {ELSE_A_PLUGIN[:-1]}")
+        return name
+
+    @property
+    def chosen_by_name(self) -> dict[str, Sequence[str]]:
+        return super().chosen_by_name | {"METRICS": [self.best_by]}
 
     @property
     def excludes_scored_passages(self) -> bool:

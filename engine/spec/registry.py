@@ -11,7 +11,9 @@ from engine.spec import recipes as specs
 from engine.spec.base import Spec
 from engine.spec.combine import CombineSpec
 from engine.spec.generate import GenerateSpec
+from engine.spec.reader import ReaderSpec
 from engine.spec.reptile import ReptileSpec
+from engine.spec.score import ScoreSpec
 
 # Flags of `rqa run`, and keys of a study's stage and tables.
 _RESERVED = {"backend", "detach", "help", "json", "name", "set", "workspace", "case", "cases", "settings", "stage"}
@@ -41,6 +43,7 @@ _BUILT_IN = [
     Recipe(specs.MlmSpec, "engine.training.methods.mlm:MaskedLanguageModel"),
     Recipe(CombineSpec, make_model="engine.combining:combine"),
     Recipe(specs.EvalSpec),
+    Recipe(ScoreSpec),
     Recipe(GenerateSpec, make_files="engine.generating.run:generate"),
 ]
 _BY_NAME = {recipe.name: recipe for recipe in _BUILT_IN}
@@ -64,7 +67,7 @@ def imported(code: str | Callable[..., Any]) -> Any:
 
 
 def plugins_of(spec: Spec) -> list[Plugin]:
-    """The plug-ins that give it its recipe, its loss or an augmentation."""
+    """The plug-ins that give it its recipe, its loss, its metric or an augmentation."""
     chosen = [(table, name) for table, names in spec.chosen_by_name.items() for name in names]
     return [plugin for plugin in active_plugins() if any(name in plugin.tables[table] for table, name in chosen)]
 
@@ -74,8 +77,10 @@ def checked_recipes(listed: Any, plugin: str) -> dict[str, Recipe]:
     if not isinstance(listed, list | tuple | dict) or not all(isinstance(recipe, Recipe) for recipe in listed):
         raise InputError(f"In the plug-in {plugin}, RECIPES must be a list, as in [Recipe(MySpec, my_method)].")
     for recipe in listed:
-        if not (isinstance(recipe.spec, type) and issubclass(recipe.spec, Spec)):
-            raise InputError(f"In the plug-in {plugin}, a Recipe's first argument must be a spec class.")
+        if not (isinstance(recipe.spec, type) and issubclass(recipe.spec, ReaderSpec)):
+            raise InputError(
+                f"In the plug-in {plugin}, a Recipe's first argument must be a spec class, such as a FinetuneSpec."
+            )
         if issubclass(recipe.spec, specs.TrainingSpec) != bool(recipe.method):
             raise InputError(f"In the plug-in {plugin}, {recipe.name} lacks a TrainingSpec or a method.")
         if recipe.name in RECIPES:

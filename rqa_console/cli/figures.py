@@ -16,7 +16,7 @@ from rqa_console.reports.render.table import Table
 if TYPE_CHECKING:
     from rqa_console.reports.figure import Figure
     from rqa_console.reports.page import Page
-    from rqa_console.reports.scores.grid import Grid
+    from rqa_console.reports.scores.grid import GridView
 
 GridFigure = Annotated[
     str | None,
@@ -43,13 +43,13 @@ def write_page(page: "Page", path: Path) -> None:
 
 def grid_sender(
     figure: str | None, kind: str | None, file: str | None, as_json: bool
-) -> Callable[[Table, Callable[[], Any], "Grid"], None]:
+) -> Callable[[Table, Callable[[], Any], "GridView"], None]:
     """Checks the flags now, and returns what sends a grid's table and figure where they say."""
     if figure not in (None, "bars", "heat"):
         raise InputError(f"There is no figure {figure!r}. Choose bars or heat.")
     output = Output.of(as_json, kind, None if (picture := picture_in(file)) else file)
 
-    def send(table: Table, as_dict: Callable[[], Any], grid: "Grid") -> None:
+    def send(table: Table, as_dict: Callable[[], Any], grid: "GridView") -> None:
         drawn = grid.figure(table.title, figure) if figure or picture else None
         if drawn and picture:
             write_figure(drawn, picture)

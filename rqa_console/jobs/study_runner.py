@@ -7,8 +7,9 @@ from functools import partial
 from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
-from engine.events import ACTIVE, POOLED
+from engine.events import ACTIVE
 from engine.files import discard
+from engine.plugins import active_plugins
 from engine.run_files import WEIGHTS
 from engine.spec import plugins_of
 from rqa_console.jobs.launch import cancel_runs, ensure_dispatcher
@@ -21,6 +22,7 @@ from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.planning import STOPPED, Known, Plan
+from rqa_console.studies.val_score import val_score
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import Workspace
@@ -35,7 +37,7 @@ class StudyRunner:
 
     def __init__(self, workspace: Workspace, scan: FolderScan | None = None) -> None:
         self._workspace, self._scan = workspace, scan or FolderScan(workspace)
-        self._f1_by_uuid: dict[str, float | None] = {}
+        self._scores: dict[tuple[str, str], float] = {}
         self._warnings_by_uuid: dict[str, set[str]] = {}
 
     def plan(self, study: Study, catalog: Catalog, abandoned: list[int]) -> Plan:
@@ -51,6 +53,9 @@ class StudyRunner:
             raise InputError(problems[0])
         overrides = to_jsonable_python(study.overrides)
         used = dict.fromkeys(plugin for cell in Expansion(study, catalog).cells for plugin in plugins_of(cell.spec))
+        for plugin in active_plugins():  # The dispatcher ranks the runs, and so needs their metrics too.
+            if not study.ranking_metrics.isdisjoint(plugin.tables["METRICS"]):
+                used[plugin] = None
         plugins = [pin_plugin(workspace, plugin) for plugin in used]
         snapshot = StudySnapshot(study.name, study.source, study.text, overrides, catalog, setting, plugins=plugins)
         with workspace.locked():
@@ -116,18 +121,21 @@ class StudyRunner:
             status = self._scan.statuses[run_id]
             if status == "done":
                 yield Known(
-                    run_id, run.record.fingerprint, status, run.has_weights, self._f1(run), partial(self._warnings, run)
+                    run_id,
+                    run.record.fingerprint,
+                    status,
+                    run.has_weights,
+                    partial(self._score, run),
+                    partial(self._warnings, run),
                 )
             elif status in ACTIVE or (_belongs(run, name) and run_id not in abandoned):
                 diverged = status == "failed" and getattr(run.last_event(), "diverged", False)
                 yield Known(run_id, run.record.fingerprint, status, diverged=diverged)
 
-    def _f1(self, run: RunFolder) -> float | None:
-        if run.record.uuid not in self._f1_by_uuid:
-            wanted = ("val", POOLED, run.record.spec["decoder"])
-            found = (s["f1"] for s in run.results() if (s["split"], s["dataset"], s["decoder"]) == wanted)
-            self._f1_by_uuid[run.record.uuid] = next(found, None)
-        return self._f1_by_uuid[run.record.uuid]
+    def _score(self, run: RunFolder, metric: str) -> float:
+        if (run.record.uuid, metric) not in self._scores:
+            self._scores[run.record.uuid, metric] = val_score(run, metric)
+        return self._scores[run.record.uuid, metric]
 
     def _warnings(self, run: RunFolder) -> set[str]:
         if run.record.uuid not in self._warnings_by_uuid:

@@ -100,10 +100,27 @@ class Worker:
         for split, file in ((split, file) for split, files in record.data.items() for file in files):
             if file.corrections is None and read_cached(data[split][file.name], file.name, workspace.cache).reread:
                 raise RunError(f"rqa 0.1 queued this run, and misread {file.path}. Start a new run in its place.")
+        if record.spec["recipe"] == "score":
+            self._score_predictions(data)
+        else:
+            self._run_reader(data)
+
+    def _score_predictions(self, data: dict[str, dict[str, Path]]) -> None:
+        from engine.spec import ScoreSpec
+        from engine.spec.score import PREDICTIONS
+        from engine.systems.scoring_run import load_system, score_system
+
+        spec = ScoreSpec.model_validate(self._run.record.spec)
+        (source,) = needed_inputs(self._workspace, self._run)[PREDICTIONS]
+        system, splits = load_system(spec, locate(self._workspace, source), data, self._workspace.cache, self.monitor)
+        score_system(system, splits, spec.language, self.monitor)
+
+    def _run_reader(self, data: dict[str, dict[str, Path]]) -> None:
+        workspace, record, folder = self._workspace, self._run.record, self._run.path
         self.monitor.task("loading torch")
         with gc_paused():
             from engine.run import Inputs, execute
-            from engine.spec import parse_spec, stored_fields
+            from engine.spec import parse_reader_spec, stored_fields
             from rqa_console.machine.torch_check import require_given_card
             from rqa_console.workspace.ancestry import inherited_exposure
 
@@ -113,7 +130,7 @@ class Worker:
         needed = needed_inputs(workspace, self._run)
         with using_pinned(workspace, needed.pop(PLUGIN, ())):
             by_role = {role: [locate(workspace, source) for source in sources] for role, sources in needed.items()}
-            spec = parse_spec(stored_fields(record.spec), len(record.parents))
+            spec = parse_reader_spec(stored_fields(record.spec), len(record.parents))
             exposure = inherited_exposure(workspace, self._run)
             (folder / CHECKSUMS).unlink(missing_ok=True)
             try:

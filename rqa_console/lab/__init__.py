@@ -14,6 +14,7 @@ from pathlib import Path
 
 from engine.arguments import with_checked_arguments
 from rqa_console.lab import (
+    comparing,
     composing,
     data,
     exporting,
@@ -25,6 +26,8 @@ from rqa_console.lab import (
     queue,
     reading,
     reports,
+    scoring,
+    seeding,
     studying,
 )
 from rqa_console.store.index import Index
@@ -79,10 +82,16 @@ class Lab:
     write_search = composing.write_search
     data_choices = composing.data_choices
 
-    compare = reports.compare
-    compare_by_dataset = reports.compare_by_dataset
-    diff = reports.diff
-    why = reports.why
+    compare = comparing.compare
+    compare_by_dataset = comparing.compare_by_dataset
+    diff = comparing.diff
+    why = comparing.why
+    matrix_of = comparing.matrix_of
+    metric_titles = comparing.metric_titles
+    plan_seeds = seeding.plan_seeds
+    add_seeds = seeding.add_seeds
+    unfinished_behind = seeding.unfinished_behind
+
     calibrate = reports.calibrate
     plot = reports.plot
     score_tables = reports.score_tables
@@ -109,7 +118,7 @@ class Lab:
     study_page = pages.study_page
     comparison_page = pages.comparison_page
 
-    score = data.score
+    score = scoring.score
     read_data = data.read_data
     preview_example = data.preview_example
     check_data = data.check_data

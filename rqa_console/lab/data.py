@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.data.examples import FLAWS
 from engine.events import OnProgress
 from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.lab.reading import several
@@ -17,38 +16,6 @@ if TYPE_CHECKING:
     from rqa_console.lab import Lab
 
     Preview = tuple[Example, dict[str, Passage]]
-
-
-def score(
-    lab: "Lab", predictions: str | Path | Mapping[str, str], *data: Data, language: str | None = None
-) -> dict[str, Any]:
-    """EM and F1 of answers by id, or of a file of them, pooled over the data.
-
-    With no `language`, the script of the passages decides the rule. `none` asks for SQuAD's.
-    """
-    from engine.data.io.predictions import read_predictions
-    from engine.evaluation.languages import count_languages, language_problem, main_language
-    from engine.evaluation.metrics import score_predictions
-    from engine.evaluation.trivial import floor_of, trivial_scores
-    from engine.spec import parse_spec
-    from rqa_console.datasets.files import read_labelled_data
-
-    by_script = language in (None, "auto")
-    language = parse_spec({"recipe": "baseline", "language": language}).language
-    predicted = predictions if isinstance(predictions, Mapping) else read_predictions(Path(predictions).expanduser())
-    datasets = read_labelled_data(lab.workspace, entries_of(lab.workspace, [*data]))
-    examples = [example for dataset in datasets for example in dataset.examples]
-    if by_script:
-        language = main_language(count_languages(example.passage for example in examples))
-    if repeats := len(examples) - len({example.id for example in examples}):
-        lab.warn(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
-    for dataset in datasets:
-        if dataset.left_out:
-            lab.warn(f"{dataset.name}: {FLAWS['unlabelled']}: {len(dataset.left_out):,}")
-        if problem := language_problem((example.passage for example in dataset.examples), language):
-            lab.warn(f"{dataset.name}: {problem}.")
-    floor = floor_of(trivial_scores([(example.passage, example.answers) for example in examples], language))
-    return {**score_predictions(predicted, examples, language), **floor, "language": language}
 
 
 def check_data(lab: "Lab", *data: Data) -> dict[str, Any]:

@@ -119,6 +119,8 @@ class Draft:
 
     def applies(self, name: str) -> bool:
         kind = spec_class(self.recipe)
+        if name in kind.unused_fields or (name == FROM and "model" in kind.unused_fields):
+            return False
         if name not in kind.model_fields:
             return name in LAUNCH_FIELDS
         if name == "model":

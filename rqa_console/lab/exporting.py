@@ -39,12 +39,12 @@ def export_model(
     **fields: Any,
 ) -> Path:
     """Write a folder for stock transformers or ONNX Runtime, with a model card. `fields` change how it answers."""
-    from engine.answering import checked_confidence
     from engine.model.combination import read_combination
     from engine.model.export_folder import exported
     from engine.model.inference_config import with_overrides
     from engine.model.source import find_model
     from engine.spec import parse_spec
+    from engine.systems.span_reader import checked_confidence
     from rqa_console.reports.model_card import model_card
 
     run, target = lab.run(ref), Path(folder).expanduser().absolute()
@@ -73,12 +73,12 @@ def _settings_of(run: Run) -> dict[str, Any]:
 
 def _convert(lab: "Lab", run: Run, folder: Path, int8: bool, progress: OnProgress) -> "OnnxCheck":
     """It is checked and scored on the run's stored questions, so the data's files are not needed."""
-    from engine.answering import Answerer
     from engine.data.examples import DataSet, Example
     from engine.model.onnx.export import convert, quantize
+    from engine.systems.span_reader import Answerer
     from rqa_console.reports.model_card import onnx_check
 
-    split = run.scored_splits(None, run.spec["decoder"])[-1] if run.results else "val"
+    split = run.scored_splits()[-1] if run.results else "val"
     stored = lab.answers(run, split)
     answers = (
         [stored[i * len(stored) // _QUESTIONS_TO_SCORE] for i in range(_QUESTIONS_TO_SCORE)]
@@ -97,7 +97,7 @@ def _convert(lab: "Lab", run: Run, folder: Path, int8: bool, progress: OnProgres
         by_name.setdefault(answer.dataset, []).append(example)
     answerer = Answerer(folder, _settings_of(run) | {"precision": "auto", "min_confidence": 0}, lab.warn)
     said = answerer.predict([DataSet(name, tuple(own)) for name, own in by_name.items()], progress) if answers else []
-    return onnx_check(run, split, answers, said, gap, int8)
+    return onnx_check(run, split, answers, [prediction.text for prediction in said], gap, int8)
 
 
 def sync(

@@ -11,11 +11,11 @@ from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.jobs.asking import Asker
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.inputs import reading_settings
-from rqa_console.workspace.run_folder import RunFolder, weights_removed
+from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_removed
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
-    from engine.answering import Answerer
+    from engine.systems.span_reader import Answerer
     from rqa_console.lab import Lab
 
 
@@ -23,9 +23,9 @@ def answerer(
     lab: "Lab", run: RunRef | None = None, *, model: str | Path | None = None, expert: str | None = None, **fields: Any
 ) -> "Answerer":
     """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
-    from engine.answering import Answerer
     from engine.model.inference_config import READING_FIELDS, with_overrides
     from engine.model.source import find_model, is_onnx
+    from engine.systems.span_reader import Answerer
 
     if (run is None) == (model is None):
         raise InputError("Say which model to use, with one of --from RUN and --model NAME_OR_FOLDER.")
@@ -57,7 +57,7 @@ def predict(
     **fields: Any,
 ) -> dict[str, str]:
     """Answers by question id. `output` also writes them, as JSON, JSON Lines or CSV by its suffix."""
-    from engine.data.io.predictions import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
+    from engine.data.io.prediction_writing import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
     from rqa_console.datasets.files import check_output, read_data
 
     entries, path = entries_of(lab.workspace, [*data]), Path(output).expanduser() if output else None
@@ -87,6 +87,8 @@ def predict(
 
 def weights_of(run: Run) -> Path:
     weights = run.folder / WEIGHTS
+    if run.recipe == "score":
+        raise has_no_model(run.id)
     if run.status != "done":
         so_far = f" Its best weights so far can be used with --model {weights}" if weights.is_dir() else ""
         raise InputError(f"{run.title} has not finished: it is {run.status}.{so_far}")

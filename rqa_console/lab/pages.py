@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
+from rqa_console.lab.comparing import find_with_seeds, lineages_of
 from rqa_console.lab.reading import RunRef
-from rqa_console.lab.reports import runs_by_id
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.runs import warning_notes
 from rqa_console.workspace.views import Run
@@ -26,7 +26,7 @@ def study_page(lab: "Lab", plan: "Plan") -> "Page":
 
     made, study, source = lab.report(plan), plan.study, Path(plan.study.source)
     ids = [run for planned in plan.runs if (run := planned.result or planned.run)]
-    runs = _with_ancestors(lab, lab.runs(ids=ids) if ids else [])
+    runs = lineages_of(lab).with_ancestors(lab.runs(ids=ids) if ids else [])
     words = ["rqa", "study", "run", study.name if source.parent == BUNDLED.resolve() else source.name]
     for field, values in study.overrides.items():
         is_data = isinstance(values[0], list)
@@ -47,40 +47,43 @@ def comparison_page(
     *refs: RunRef,
     split: str | None = None,
     decoder: str | None = None,
-    group_seeds: bool = False,
+    group_seeds: bool | None = None,
     by_dataset: bool = False,
     slices: Sequence[str] = (),
+    metric: str = "f1",
 ) -> "Page":
     from rqa_console.reports.page import Page, Part
     from rqa_console.reports.provenance import repeat_command
-    from rqa_console.reports.scores.verdict import Verdict
+    from rqa_console.reports.scores.comparison_tables import comparison_figure
+    from rqa_console.reports.scores.conclusion import Conclusion
     from rqa_console.reports.scores.why import reasons_table
 
-    named = lab.find(refs)
+    lineages = lineages_of(lab)
+    named = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
     if by_dataset:
-        grids = lab.compare_by_dataset(*refs, split=split, decoder=decoder)
-        parts = [Part(grids.method_table(), grids.grid.figure("", None), grids.verdict)]
+        grids = lab.compare_by_dataset(*named, split=split, decoder=decoder, metric=metric)
+        parts = [Part(grids.method_table(), grids.grid.figure("", None), grids.conclusion)]
     else:
-        compared = lab.compare(*refs, split=split, decoder=decoder, group_seeds=group_seeds)
-        rows = compared.comparison.rows
-        verdict = Verdict.of(compared.comparison, compared.labels)
-        parts = [
-            Part(
-                compared.table(),
-                compared.comparison.figure("", [f"{row.runs[0].id} {row.side.name}" for row in rows]),
-                verdict,
-            )
-        ]
-        for index, row in enumerate(rows):
-            if verdict.pair and index and verdict.pair[1] in row.runs:
-                title = f"Why {row.side.label} differs from {rows[0].side.label}"
-                parts.append(
-                    Part(reasons_table(title, lab.why(compared, index, slices), bool(slices)), None, Verdict())
-                )
-    runs = _with_ancestors(lab, named)
-    flags = {"--split": [split], "--decoder": [decoder], "--slice": slices}
+        compared = lab.compare(*named, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric)
+        rows, conclusion = compared.comparison.rows, compared.conclusion
+        figure = comparison_figure(compared.comparison, "", [f"{row.runs[0].id} {row.method.name}" for row in rows])
+        parts = [Part(compared.table(), figure, conclusion)]
+        for row in rows[1:]:
+            if conclusion.pair and conclusion.pair[1] in row.runs and (slices or compared.differs(row.index)):
+                table = reasons_table(row, lab.why(compared, row.index, slices), bool(slices))
+                parts.append(Part(table, None, Conclusion()))
+    runs = lineages.with_ancestors(named)
+    flags = {
+        "--split": [split],
+        "--decoder": [decoder],
+        "--slice": slices,
+        "--metric": [metric] if metric != "f1" else [],
+    }
     words = [word for flag, values in flags.items() for value in values if value for word in (flag, value)]
-    words += ["--group-seeds"] * group_seeds + ["--by-dataset"] * by_dataset
+    if group_seeds is not None:
+        words.append("--group-seeds" if group_seeds else "--no-group-seeds")
+    if by_dataset:
+        words.append("--by-dataset")
     commands = [f"{repeat_command(run)}  # run {run.id}" for run in runs]
     commands.append(shlex.join(["rqa", "compare", *(str(run.id) for run in named), *words, "-o", "report.html"]))
     title = f"A comparison with {named[0].name}" if len(named) > 1 else named[0].title
@@ -94,12 +97,6 @@ def _with_examples(lab: "Lab", part: "Part", split: str | None = None, decoder: 
     with suppress(InputError):  # The table's notes say why runs cannot be compared.
         return part._replace(diff=part.verdict.pair and lab.diff(*part.verdict.pair, split=split, decoder=decoder))
     return part
-
-
-def _with_ancestors(lab: "Lab", runs: Sequence[Run]) -> list[Run]:
-    from rqa_console.reports.scores.probe_table import lineage_of
-
-    return sorted({run.id: run for run in lineage_of(runs, runs_by_id(lab))}.values(), key=lambda run: run.id)
 
 
 def _warnings(runs: Sequence[Run]) -> list[str]:
@@ -117,9 +114,9 @@ def _provenance(lab: "Lab", runs: Sequence[Run]) -> list[Table]:
 
 def _settings(runs: Sequence[Run]) -> Table:
     """Those that all share. The scores' table has the others."""
-    from rqa_console.reports.settings import settings_of, shown
+    from rqa_console.analysis.lineage import Lineages
+    from rqa_console.reports.settings import shown
 
-    first, *others = (settings_of(run, {}) for run in runs)
-    shared = [(name, shown(value)) for name, value in first.items() if all(own.get(name) == value for own in others)]
+    shared = [(name, shown(value)) for name, value in Lineages({}).shared_settings(runs).items()]
     rows = [row for row in shared if row[1] and " " not in row[0]]
     return Table("Settings that all these runs share", [Column("Setting"), Column("Value", wraps=True)], rows)

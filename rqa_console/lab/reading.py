@@ -81,7 +81,7 @@ def answers(lab: "Lab", run: RunRef, split: str = "val", decoder: str | None = N
     found = run if isinstance(run, Run) else lab.run(run)
     if split not in ("val", "test"):
         raise InputError(f"There is no split {split!r}. Choose val or test.")
-    chosen = decoder or found.spec["decoder"]
+    chosen = found.decoder_for(decoder)
     if decoder and found.results:
         found.scored_splits(None, decoder)
     return Answers(lab.index.read(lambda store: queries.answers(store, found.id, split, chosen)))

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
+from rqa_console.lab.comparing import lineages_of, run_scores
 from rqa_console.lab.queue import take_in
-from rqa_console.lab.reports import graded, runs_by_id
 from rqa_console.reports.render.text import counted
 from rqa_console.store import forecasting, queries
-from rqa_console.workspace.answers import Graded
 from rqa_console.workspace.pace import store_timings
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
+    from engine.evaluation.metric_registry import Metric
+    from rqa_console.analysis.run_scores import RunScores
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.lab import Lab
     from rqa_console.store.database import Store
@@ -189,17 +190,17 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
     from engine.data.overlap import FLATTERS
     from rqa_console.studies.report import report
 
-    everything = runs_by_id(lab)
+    lineages = lineages_of(lab)
 
-    def grade(ids: Sequence[int], decoder: str | None, winners: Mapping[int, Sequence[int]]) -> list[Graded]:
-        runs = [everything.get(i) or lab.run(i) for i in ids]
-        found = graded(lab, runs, everything, None, decoder, winners)
-        # A study that reproduces published scores has to count all of their questions. Its caveats say so.
-        return [replace(one, trained_on=frozenset()) if one.run.spec.get("preset") else one for one in found]
+    def grade(
+        ids: Sequence[int], decoder: str | None, metric: "Metric", winners: Mapping[int, Sequence[int]]
+    ) -> list["RunScores"]:
+        runs = [lineages.runs.get(run_id) or lab.run(run_id) for run_id in ids]
+        return run_scores(lab, runs, lineages, None, decoder, metric, winners)
 
     finished = {planned.result for planned in plan.cells.values()}
     overlaps = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished))
-    return report(plan, grade, everything, overlaps)
+    return report(plan, grade, lineages, overlaps)
 
 
 def _snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":

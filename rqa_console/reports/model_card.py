@@ -5,19 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, TypedDict
 
-import numpy as np
-
 from engine.evaluation.metrics import grade, mean
 from engine.events import POOLED, Score
 from engine.model.combination import COMBINATION
 from engine.run_files import WEIGHTS
 from engine.spec import SPLITS, stored_spec
+from rqa_console.analysis.lineage import Lineages
+from rqa_console.analysis.samples import Clusters, Sample, contrast
 from rqa_console.reports.render.exports import markdown, markdown_text
 from rqa_console.reports.render.table import Cell, Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import scores_table
-from rqa_console.reports.scores.statistics import paired_bootstrap
-from rqa_console.reports.settings import settings_of, shown
+from rqa_console.reports.settings import shown
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.views import Run
 
@@ -69,15 +68,13 @@ def onnx_check(
     for name in dict.fromkeys([POOLED, *(answer.dataset for answer in stored)] if stored else ()):
         own = [one for one, answer in zip(grades, stored, strict=True) if name in (POOLED, answer.dataset)]
         f1, em = mean(own)
-        scores.append(Score(split=split, dataset=name, decoder=run.spec["decoder"], f1=f1, em=em, n=len(own)))
+        scores.append(Score(split=split, dataset=name, decoder=run.decoder, f1=f1, em=em, n=len(own)))
     before = delta = low = high = None
     if stored:
-        sides = [np.array([[one.f1 for one in side]]) for side in (stored, grades)]
-        passages = {text: str(number) for number, text in enumerate(dict.fromkeys(a.passage for a in stored))}
-        ((delta, low, high, _),) = paired_bootstrap(
-            sides, [passages[a.passage] for a in stored], [a.dataset for a in stored]
-        )
-        before = float(sides[0].mean())
+        ours, theirs = (Sample.of_one_model([one.f1 for one in side]) for side in (grades, stored))
+        passages = Clusters.of([answer.passage for answer in stored])
+        delta, low, high, _ = contrast(ours, theirs, passages).estimate.difference
+        before = theirs.mean
     return OnnxCheck(
         int8=int8, logit_gap=gap, scores=scores, run_f1=before, delta_f1=delta, delta_f1_low=low, delta_f1_high=high
     )
@@ -90,8 +87,8 @@ def check_in_words(check: OnnxCheck) -> str:
     return words + (
         " On {n:,} {split} questions it scores {f1:.2f} F1 and {em:.2f} EM".format_map(check["scores"][0])
         + " in int8" * check["int8"]
-        + ". That is {delta_f1:+.2f} F1 from the run ".format_map(check)
-        + "(95% interval {delta_f1_low:+.2f} to {delta_f1_high:+.2f}).".format_map(check)
+        + ". That is {delta_f1:+z.2f} F1 from the run ".format_map(check)
+        + "(95% interval {delta_f1_low:+z.2f} to {delta_f1_high:+z.2f}).".format_map(check)
     )
 
 
@@ -146,7 +143,7 @@ def _model_index(run: Run, scores: Sequence[Score]) -> list[str]:
             ],
         }
         for score in scores
-        if score["decoder"] == run.spec["decoder"] and (name := one_line(PurePath(score["dataset"]).name)) != POOLED
+        if score["decoder"] == run.decoder and (name := one_line(PurePath(score["dataset"]).name)) != POOLED
     ]
     index = json.dumps([{"name": one_line(run.name), "results": results}], ensure_ascii=False)
     return [f"model-index: {index}"] * bool(results)
@@ -169,7 +166,7 @@ def _recipe(run: Run, everything: Mapping[int, Run]) -> Table:
     for split, files in run.record.data.items():
         rows.append([split, ", ".join(f"{PurePath(file.name).name} (sha256 {file.sha256[:12]})" for file in files)])
     paths = stored_spec(run.spec).named_inputs
-    for name, value in settings_of(run, {}).items():
+    for name, value in Lineages({}).settings(run).items():
         if name.split()[0] not in ("model", "from", *SPLITS) and value is not None:
             rows.append([name, PurePath(value).name if name in paths and value[0] in "/.~" else shown(value)])
     rows += [["steps", f"{run.total_steps:,}"]] if run.total_steps else []

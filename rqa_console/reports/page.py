@@ -14,8 +14,8 @@ from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import style_of
 from rqa_console.reports.render.text import printable
+from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.diff import Diff
-from rqa_console.reports.scores.verdict import Verdict
 
 _EXAMPLES_EACH_WAY = 3
 _CHARACTERS_ACROSS_A_SHEET = 110
@@ -26,7 +26,7 @@ class Part(NamedTuple):
 
     table: Table
     figure: Figure | None
-    verdict: Verdict
+    verdict: Conclusion
     diff: Diff | None = None
 
 

@@ -33,7 +33,7 @@ def facts(run: Run, history: History) -> list[tuple[str, str]]:
         ("Study", f"{record.study.study}, stage {record.study.stage}" if record.study else ""),
         ("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)),
         ("Model", f"{record.model.name} (revision {record.model.revision[:12]})" if record.model else ""),
-        ("Seed", str(run.spec["seed"])),
+        ("Seed", str(run.spec["seed"]) if record.starts else ""),
         ("Settings", "\n".join(resolved_lines(run.spec, run.resolved))),
     ]
     for split, files in record.data.items():

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.evaluation.diagnosis import out_of_patience
+from engine.evaluation.metric_registry import FOR_FREE_TEXT
 from engine.evaluation.trivial import NEVER_ANSWERING
-from engine.events import HALVES, POOLED
+from engine.events import NO_DECODER, POOLED
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.render.text import counted, duration, rough_duration
@@ -42,17 +43,26 @@ def timing(run: RunState, estimate: Estimate | None = None) -> str:
     return duration(run.seconds) if run.seconds is not None else ""
 
 
-def half_columns() -> list[Column]:
-    return [
-        Column("Has-answer F1", SCORE, group="halves"),
-        Column("No-answer F1", SCORE, group="halves"),
-        Column("Abstained %", ".1f", group="halves"),
+def half_columns(even_if_all_answerable: bool = False) -> list[Column]:
+    """Their items are scores. They are empty for data in which every question has an answer."""
+    columns = [
+        Column("Has-answer F1", SCORE, group="halves", key="has_answer_f1"),
+        Column("No-answer F1", SCORE, group="halves", key="no_answer_f1"),
+        Column("Abstained %", ".1f", group="halves", key="abstained"),
     ]
+    if even_if_all_answerable:
+        return columns
+    return [column.of(lambda score: score if score.get("never_f1") else None) for column in columns]
 
 
 def half_cells(score: Mapping[str, Any]) -> list[Cell]:
-    """They are empty for data in which every question has an answer."""
-    return [score[name] if score.get("never_f1") else None for name in HALVES]
+    return [column.cell_of(score) for column in half_columns()]
+
+
+def free_text_columns() -> list[Column]:
+    """Their items are scores."""
+    columns = [Column(metric.title, SCORE, group="free text", key=metric.name) for metric in FOR_FREE_TEXT]
+    return [column.of(lambda score: score.get("metrics")) for column in columns]
 
 
 def halves_in_words(score: Mapping[str, Any]) -> str:
@@ -146,7 +156,7 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         known = f"What is queued now ends in about {rough_duration(forecast.seconds or 0)}."
         notes.append(f"~ marks an estimate. {known if forecast.seconds else 'A time needs a run of the same model.'}")
     for field in ("decoder", "language"):
-        if len({run.spec.get(field) for run in runs if run.f1 is not None}) > 1:
+        if len({run.spec[field] for run in runs if run.f1 is not None and field in run.spec}) > 1:
             notes.append(f"These runs use different {field}s, so their scores are not comparable.")
     return Table("", columns, rows, notes).without_empty_columns()
 
@@ -167,26 +177,26 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
     """On screen, the course decoder is shown only where there are published scores to set it against."""
     decoders = list(dict.fromkeys(score["decoder"] for score in run.results))
     decoders = decoders[:1] if on_screen and not run.is_on_the_benchmark else decoders
-    with_halves = any(score.get("never_f1") for score in run.results)
     by_place = {(score["split"], score["dataset"], score["decoder"]): score for score in run.results}
-    rows: list[list[Cell]] = []
-    for split in dict.fromkeys(split for split, _, _ in by_place):
-        datasets = list(dict.fromkeys(dataset for other, dataset, _ in by_place if other == split))
-        for dataset in sorted(datasets, key=lambda dataset: dataset == POOLED):
-            scores = [by_place.get((split, dataset, decoder)) for decoder in decoders]
-            figures = [f for score in scores for f in ((score["f1"], score["em"]) if score else (None, None))]
-            rows.append(
-                [
-                    split,
-                    dataset,
-                    next(filter(None, scores))["n"],
-                    *figures,
-                    *(half_cells(scores[0] or {}) if with_halves else ()),
-                ]
-            )
-    columns = [Column("Split", group=None), Column("Data set", wraps=True, group=None), Column("Questions", COUNT)]
-    columns += [Column(f"{metric} ({decoder})", SCORE) for decoder in decoders for metric in ("F1", "EM")]
-    columns += half_columns() if with_halves else []
+    own = [score for score in run.results if score["decoder"] == decoders[0]]
+    splits = list(dict.fromkeys(score["split"] for score in own))
+    own.sort(key=lambda score: (splits.index(score["split"]), score["dataset"] == POOLED))
+
+    def by_decoder(metric: str, decoder: str) -> Column:
+        title = metric if decoder == NO_DECODER else f"{metric} ({decoder})"
+        column = Column(title, SCORE, key=metric.lower())
+        return column.of(lambda score: by_place.get((score["split"], score["dataset"], decoder)))
+
+    columns = [Column("Split", group=None, key="split"), Column("Data set", wraps=True, group=None, key="dataset")]
+    columns.append(Column("Questions", COUNT, key="n"))
+    columns += [by_decoder(metric, decoder) for decoder in decoders for metric in ("F1", "EM")]
+    best_by = run.spec.get("best_by")
+    if own and best_by in own[0].get("metrics", {}):
+        columns.append(Column(best_by, SCORE, key=best_by).of(lambda score: score.get("metrics")))
+    if any(score.get("never_f1") for score in own):
+        columns += half_columns()
+    if run.decoder == NO_DECODER:
+        columns += free_text_columns()
     notes = [warning["message"] for warning in run.warnings]
     for (split, dataset, decoder), score in by_place.items():
         if (dataset, decoder) == (POOLED, decoders[0]):
@@ -205,7 +215,7 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
         notes.append(OWN_CUT_NOTE)
     elif len(decoders) > 1:
         notes.append("Set only the course decoder's scores against published ones.")
-    return Table(f"{run.title}: scores", columns, rows, notes)
+    return Table.of(f"{run.title}: scores", columns, own, notes)
 
 
 def _partition_notes(run: Run) -> list[str]:

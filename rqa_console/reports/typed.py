@@ -50,14 +50,14 @@ def fields_to_repeat(run: Run) -> dict[str, Any]:
     spec = stored_spec(run.spec)
     kind = type(spec)
     values = dict(vars(spec))
-    if values["no_answer"] == "auto" and run.record.data:
+    if values.get("no_answer") == "auto" and run.record.data:
         values["no_answer"] = reading_settings(RunFolder(run.id, run.folder))["no_answer"]
     by_preset = preset_values(kind, str(spec.preset))
     dependent = kind.dependent_defaults(values)
     fields = {}
     for name, field in kind.model_fields.items():
         value = values[name]
-        if name in ("recipe", "model") or name in run.resolved:
+        if name in ("recipe", "model", *kind.unused_fields) or name in run.resolved:
             continue
         if name in SPLITS:
             is_needed = bool(value or field.default)

@@ -45,6 +45,12 @@ class Store:
     def rows(self, query: str, *values: object) -> list[Any]:
         return self.sql.execute(query, values).fetchall()
 
+    def tuples(self, query: str, *values: object) -> list[Any]:
+        """As `rows`, but read by position, which is quicker for very many."""
+        cursor = self.sql.cursor()
+        cursor.row_factory = None
+        return cursor.execute(query, values).fetchall()
+
     def value(self, query: str, *values: object) -> Any:
         """The first column of the first row, or None if there is no row."""
         return next((row[0] for row in self.rows(query, *values)), None)

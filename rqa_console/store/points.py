@@ -22,7 +22,7 @@ def points_after(store: Store, run: Run, last_steps: Mapping[str, int]) -> list[
     for row in store.rows(query, run.id):
         rows += [(_name("val", row["dataset"], one), row["step"], row[one], row["time"]) for one in ("f1", "em")]
     for score in run.results if run.status == "done" else ():
-        decoder = "" if score["decoder"] == run.spec["decoder"] else f"_{score['decoder']}"
+        decoder = "" if score["decoder"] == run.decoder else f"_{score['decoder']}"
         for one in ("f1", "em", *HALVES * bool(score.get("never_f1"))):
             name = _name("result", score["split"], score["dataset"], one + decoder)
             rows.append((name, run.kept_step or 0, score.get(one), run.ended))

@@ -2,22 +2,31 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from engine.events import Score
+from engine.events import NO_DECODER, Score
+from engine.gc_pause import gc_paused
 from rqa_console.store.database import Store
-from rqa_console.workspace.answers import Answer, Grade, keyed
+from rqa_console.workspace.answers import Answer, Question, keyed
 from rqa_console.workspace.views import Attempt, History, ListedRun, Run, RunState
 
 _STATE = ", ".join(entry.name for entry in fields(RunState))
+_DECODER = f"coalesce(json_extract(spec, '$.decoder'), '{NO_DECODER}')"
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _PREDICTIONS = "FROM predictions p JOIN questions q ON q.hash = p.question"
 # A probed question goes by the key of its original, so that every comparison pairs the two.
 _KEY = "coalesce(original_question, p.question) AS key"
+_SCORE_COLUMNS = {
+    "key": _KEY,
+    **{name: name for name in ("dataset", "columns", "f1", "em", "mistake")},
+    "abstained": "text = '' AND mistake IS NOT 'missing'",
+    "trained_on": "coalesce(trained_on, 0)",
+    "chosen_on": "coalesce(chosen_on, 0)",
+}
 _OF_ONE_DECODER = "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY position"
 
 
@@ -51,9 +60,9 @@ def stamps(store: Store) -> dict[int, str]:
 
 def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
     rows = store.rows(
-        f"SELECT {_STATE}, study, note, json_extract(spec, '$.decoder') AS decoder, tags, parents, "
+        f"SELECT {_STATE}, study, note, {_DECODER} AS decoder, tags, parents, "
         "spec AS spec_json, json_extract(record, '$.sweep') AS sweep, (SELECT f1 FROM results WHERE run_id = id AND "
-        "split = 'test' AND dataset = 'all' AND decoder = json_extract(spec, '$.decoder')) AS test_f1, "
+        f"split = 'test' AND dataset = 'all' AND results.decoder = {_DECODER}) AS test_f1, "
         f"json_extract(record, '$.data') AS data_json FROM runs WHERE id {_AMONG}",
         json.dumps(list(ids)),
     )
@@ -101,6 +110,7 @@ def runs(store: Store, runs_folder: Path, **wanted: Sequence[Any]) -> list[Run]:
     results: dict[int, list[Score]] = defaultdict(list)
     ids = json.dumps([row["id"] for row in rows])
     for score in map(_fields, store.rows(f"SELECT * FROM results WHERE run_id {_AMONG} ORDER BY rowid", ids)):
+        score["metrics"] = json.loads(score["metrics"]) if score["metrics"] else {}
         results[score.pop("run_id")].append(score)
     return [
         Run(
@@ -126,32 +136,55 @@ def history(store: Store, run_id: int) -> History:
     )
 
 
+@gc_paused()
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
     query = (
-        f"SELECT {_KEY}, question_id AS id, dataset, q.text AS question, passages.text AS passage, "
-        "answers AS gold, spans AS gold_spans, p.text, start, f1, em, coalesce(columns, '{}') AS columns, "
-        "confidence, margin, span_f1, gold_tokens "
-        f"{_PREDICTIONS} JOIN passages ON passages.hash = q.passage {_OF_ONE_DECODER}"
+        f"SELECT {_KEY}, question_id, dataset, q.text, q.passage, answers, spans, p.text, start, f1, em, "
+        f"coalesce(columns, '{{}}'), confidence, margin, span_f1, gold_tokens, mistake {_PREDICTIONS} {_OF_ONE_DECODER}"
     )
-    once = cache(str)  # Questions on one passage share one copy of it.
-    rows = store.sql.execute(query, [run_id, split, decoder])
-    return [
-        Answer(**_fields(row, passage=once, gold=json.loads, gold_spans=json.loads, columns=json.loads)) for row in rows
-    ]
+    # Questions on one passage share one copy of it.
+    passage_text = cache(lambda key: store.value("SELECT text FROM passages WHERE hash = ?", key))
+    parsed = cache(json.loads)
+    found = []
+    for row in store.tuples(query, run_id, split, decoder):
+        key, id, dataset, question, passage, gold, spans, text, start, f1, em, columns, *rest = row
+        asked = key, id, dataset, question, passage_text(passage), parsed(gold), parsed(spans)
+        found.append(Answer._make((*asked, text, start, f1, em, parsed(columns), *rest)))
+    return found
 
 
-def grades(store: Store, run_id: int, split: str, decoder: str) -> dict[str, Grade]:
-    halves = "answers != '[]' AS has_answer, p.text = '' AS abstained"
-    passage = "coalesce(original_passage, passage) AS passage"
-    query = f"SELECT {_KEY}, {passage}, dataset, f1, em, {halves} {_PREDICTIONS} {_OF_ONE_DECODER}"
-    rows = store.rows(query, run_id, split, decoder)
-    return keyed((row[0], Grade._make([*row[1:5], bool(row["has_answer"]), bool(row["abstained"])])) for row in rows)
+def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> dict[str, list[Any]]:
+    """A list for each of `_SCORE_COLUMNS`, in the order of the questions. They are empty if there is none."""
+    return _columns_of(store, _SCORE_COLUMNS, f"FROM predictions p {_OF_ONE_DECODER}", run_id, split, decoder)
 
 
-def flagged_questions(store: Store, run_id: int, flag: Literal["trained_on", "chosen_on"]) -> frozenset[str]:
-    """The keys of the run's questions that have this flag."""
-    rows = store.rows(f"SELECT DISTINCT {_KEY} FROM predictions p WHERE run_id = ? AND {flag}", run_id)
-    return frozenset(row["key"] for row in rows)
+def questions(store: Store, run_id: int, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[Question]:
+    """The questions that go with a run's `prediction_columns`."""
+    wanted = {
+        "passage": "coalesce(original_passage, passage)",
+        "text": "q.text",
+        "has_answer": "answers != '[]'",
+        "question_word": "question_word",
+        "answer_words": "answer_words",
+        "passage_words": "words",
+    }
+    source = f"{_PREDICTIONS} JOIN passages ON passages.hash = q.passage {_OF_ONE_DECODER}"
+    found = {**columns, **_columns_of(store, wanted, source, run_id, split, decoder)}
+    if len(set(found["key"])) < len(found["key"]):
+        found["key"] = list(keyed((key, None) for key in found["key"]))
+    return list(map(Question._make, zip(*(found[name] for name in Question._fields), strict=True)))
+
+
+def _columns_of(store: Store, wanted: Mapping[str, str], source: str, *values: object) -> dict[str, list[Any]]:
+    """A list for each SQL expression in `wanted`, by its name."""
+    rows = store.tuples(f"SELECT {', '.join(wanted.values())} {source}", *values)
+    columns = map(list, zip(*rows, strict=True)) if rows else ([] for _ in wanted)
+    return dict(zip(wanted, columns, strict=True))
+
+
+def question_keys(store: Store, run_id: int, split: str, decoder: str) -> frozenset[str]:
+    rows = store.tuples(f"SELECT {_KEY} FROM predictions p {_OF_ONE_DECODER}", run_id, split, decoder)
+    return frozenset(key for (key,) in rows)
 
 
 def _parsed(text: str) -> Any:

@@ -1,5 +1,6 @@
 """The tables, as a list of migrations. Append to it; never edit one that has been released."""
 
+import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -144,6 +145,44 @@ def _exposure_and_trivial_systems(db: "Database") -> None:
         db.table("predictions").add_column(name, int)
 
 
+def _add_kinds_and_lengths(db: "Database") -> None:
+    """What explains a difference is stored, so that a comparison need not read every text."""
+    from engine.data.scripts import count_words
+    from engine.evaluation.mistakes import kind_of_mistake, question_word
+
+    def mistake(text: str, f1: float, em: float, answers: str, language: str | None) -> str | None:
+        return kind_of_mistake({"text": text, "start": None, "f1": f1, "em": em}, json.loads(answers), language)
+
+    db.table("passages").add_column("words", int)
+    db.table("questions").add_column("question_word", str)
+    db.table("questions").add_column("answer_words", int)
+    db.table("predictions").add_column("mistake", str)
+    db.conn.create_function("count_words", 1, count_words)
+    db.conn.create_function("question_word_of", 1, question_word)
+    db.conn.create_function("mistake_of", 5, mistake)
+    db.execute("UPDATE passages SET words = count_words(text)")
+    first_answer = "coalesce(json_extract(answers, '$[0]'), '')"
+    db.execute(
+        f"UPDATE questions SET question_word = question_word_of(text), answer_words = count_words({first_answer})"
+    )
+    answers = "(SELECT answers FROM questions WHERE hash = question)"
+    language = "(SELECT json_extract(spec, '$.language') FROM runs WHERE id = run_id)"
+    db.execute(f"UPDATE predictions SET mistake = mistake_of(text, f1, em, {answers}, {language}) WHERE em = 0")
+
+
+def _scores_by_metric(db: "Database") -> None:
+    db.table("results").add_column("metrics", str)
+    db.table("results").add_column("missing", int)
+    _add_kinds_and_lengths(db)
+    place = "run_id, split, dataset, decoder"
+    selects = [
+        f"SELECT {place}, '{name}' AS metric, {name} AS value FROM results WHERE {name} IS NOT NULL"
+        for name in ("f1", "em", "has_answer_f1", "no_answer_f1")
+    ]
+    selects.append(f"SELECT {place}, key, value FROM results, json_each(metrics) WHERE value IS NOT NULL")
+    db.execute(f"CREATE VIEW scores AS {' UNION ALL '.join(selects)}")
+
+
 MIGRATIONS: list[Callable[["Database"], None]] = [
     _first_tables,
     _slurm_jobs,
@@ -153,5 +192,6 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _figures_confidence_and_probes,
     _time_by_task,
     _exposure_and_trivial_systems,
+    _scores_by_metric,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")

@@ -6,7 +6,9 @@ from typing import Any
 
 from engine import events
 from engine.data.examples import content_keys
+from engine.data.scripts import count_words
 from engine.data.spans import without_surrogates
+from engine.evaluation.mistakes import kind_of_mistake, question_word
 from rqa_console.store.database import Store
 from rqa_console.store.queries import journal_offset
 from rqa_console.store.schema import PER_RUN_TABLES, STEP_COLUMNS
@@ -149,7 +151,8 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
             _add_answers(store, run_id, event)
         case events.Scored(step, scores):
             for score in scores:
-                _insert(store, "results", run_id=run_id, **score)
+                row: dict[str, Any] = {**score, "metrics": json.dumps(score.get("metrics", {}))}
+                _insert(store, "results", run_id=run_id, **row)
             return {"kept_step": step} | _pooled(scores)
         case events.Ended(status, error):
             return _IDLE | {"status": status, "error": error, "ended": event.time}
@@ -184,12 +187,22 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str
 
 def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
     passage, _ = content_keys(event.passage, "", ())
-    _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage)
+    _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage, words=count_words(event.passage))
+    language = store.value("SELECT json_extract(spec, '$.language') FROM runs WHERE id = ?", run_id)
     for asked in event.questions:
         _, question = content_keys(event.passage, asked["question"], asked["answers"])
         gold = {"answers": json.dumps(asked["answers"], ensure_ascii=False), "spans": json.dumps(asked["spans"])}
+        kinds: dict[str, Any] = {"question_word": question_word(asked["question"])}
+        kinds["answer_words"] = count_words("".join(asked["answers"][:1]))
         _insert(
-            store, "questions", on_conflict="IGNORE", hash=question, passage=passage, text=asked["question"], **gold
+            store,
+            "questions",
+            on_conflict="IGNORE",
+            hash=question,
+            passage=passage,
+            text=asked["question"],
+            **gold,
+            **kinds,
         )
         place: dict[str, Any] = {"split": event.split, "dataset": event.dataset, "position": asked["position"]}
         place["columns"] = json.dumps(asked["columns"], ensure_ascii=False) if asked.get("columns") else None
@@ -197,4 +210,5 @@ def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
         place |= dict(zip(("original_passage", "original_question"), asked.get("original", ()), strict=False))
         for decoder, answer in asked["predictions"].items():
             key: dict[str, Any] = {"decoder": decoder, "question_id": asked["id"], "question": question}
+            key["mistake"] = kind_of_mistake(answer, asked["answers"], language)
             _insert(store, "predictions", run_id=run_id, **place, **key, **answer)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from engine.data.profile import DataProfile
 from engine.errors import InputError
-from engine.spec import SPLITS, Reads, Spec, plugins_of
+from engine.spec import SPLITS, ReaderSpec, Reads, Spec, plugins_of
 from engine.spec.auto_data import Start
 from engine.workload import DataSize, Workload
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
@@ -134,7 +134,8 @@ class Catalog:
         with suppress(KeyError, InputError):
             data = self.data_of(spec).items()
             sizes = {split: {f.name: self.sizes[f.sha256] for f in some} for split, some in data}
-            return replace(spec.workload(first_model, sizes), encoders=spec.encoders(parents_encoders))
+            workload = spec.workload(first_model, sizes)
+            return workload and replace(workload, encoders=spec.encoders(parents_encoders))
         return None
 
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
@@ -154,7 +155,7 @@ class Catalog:
         }
         if plugins := plugins_of(spec):
             identity["plugins"] = sorted(plugin.sha256 for plugin in plugins)
-        if self._abstains_as_auto_did(spec):
+        if isinstance(spec, ReaderSpec) and self._abstains_as_auto_did(spec):
             fields.pop("no_answer", None)
             if any(file.has_unanswerable for file in self._scored_files(spec)):
                 identity["may_abstain"] = True  # Runs from before `no_answer` existed never did, so they cannot serve.
@@ -168,7 +169,7 @@ class Catalog:
     def _scored_files(self, spec: Spec) -> list[DataFile]:
         return [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
 
-    def _abstains_as_auto_did(self, spec: Spec) -> bool:
+    def _abstains_as_auto_did(self, spec: ReaderSpec) -> bool:
         """Whether 0.2's `auto`, which went by the labels of each scored file, gave the same answers as this spec."""
         if spec.no_answer == "auto":
             return True

@@ -8,13 +8,13 @@ from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from engine.spec import Lineage, Spec
+from rqa_console.analysis.lineage import REPEATS
 from rqa_console.studies.grid import cell_name
 from rqa_console.workspace.record import Input
 
 T = TypeVar("T")
 
 UNDECIDED = "?"
-REPEATS = ("seed", "fold")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,17 +124,23 @@ def entries(cells: Iterable[Cell]) -> list[Entry]:
 class Outcome(NamedTuple):
     """How a run ended."""
 
-    f1: float | None
-    """Pooled, on its validation data. None if it failed by diverging."""
+    score: Callable[[str], float] | None
+    """From a metric's name to its pooled value on the val data. None if the run failed by diverging."""
     warnings: Callable[[], Collection[str]] = frozenset
-    """Their kinds. Only a search asks, since it means reading the whole journal."""
+    """Their kinds. Asking means reading the whole journal."""
+
+
+class Merit(NamedTuple):
+    """What an entry is ranked by. Where questions may have no answer a dead run scores well, so health comes first."""
+
+    health: float
+    """The mean over its runs of 0, or -1 for one that collapsed. It is -inf if any diverged."""
+    score: float
 
     @property
-    def as_trial(self) -> float:
-        """On data with unanswerable questions a dead run scores well, and would lead the search astray."""
-        if self.f1 is None or "diverged" in self.warnings():
-            return -math.inf
-        return self.f1 - 101 * ("collapsed" in self.warnings())
+    def as_number(self) -> float:
+        """For a search's sampler. It keeps the order for metrics that run from 0 to 100."""
+        return self.score + 101 * self.health
 
 
 Outcomes = Mapping[str, Outcome]
@@ -143,11 +149,13 @@ Outcomes = Mapping[str, Outcome]
 
 @dataclass(eq=False)
 class Contest:
-    """A choice among entries. Once all have finished, the highest mean validation F1 wins, or on a tie the first."""
+    """A choice among entries. Once all have finished, the highest mean validation score wins, or on a tie the first."""
 
     entries: Sequence[Entry]
     outcomes: Outcomes = field(repr=False)
-    merits: list[float | None] = field(init=False)
+    metric: str = ""
+    """By default, the one that chose the runs' weights."""
+    merits: list[Merit | None] = field(init=False)
     """For each entry, what it is ranked by, once it has finished."""
     leader: Entry = field(init=False)
     winner: Entry | None = field(init=False)
@@ -155,29 +163,49 @@ class Contest:
     """The leader, and the entries that have not finished."""
 
     def __post_init__(self) -> None:
-        merits = self.merits = [self._merit(entry) for entry in self.entries]
-        leader = max(range(len(merits)), key=lambda index: -math.inf if merits[index] is None else merits[index] or 0)
+        self.metric = self.metric or _metric_that_kept_weights(self.entries[0][0])
+        self.merits = [self._merit(entry) for entry in self.entries]
+        finished = {index: merit for index, merit in enumerate(self.merits) if merit is not None}
+        leader = max(finished, key=finished.__getitem__, default=0)
         self.leader = self.entries[leader]
-        self.contenders = [entry for i, entry in enumerate(self.entries) if i == leader or merits[i] is None]
-        self.winner = None if None in merits else self.leader
+        self.contenders = [
+            entry for index, entry in enumerate(self.entries) if index == leader or index not in finished
+        ]
+        self.winner = self.leader if len(finished) == len(self.entries) else None
 
-    def _merit(self, entry: Entry) -> float | None:
-        merits = []
+    def _merit(self, entry: Entry) -> Merit | None:
+        """None until all its runs have finished. Only in a search is a run that failed by diverging finished."""
+        healths = []
+        scores = []
         for cell in entry:
             outcome = None if cell.undecided else self.outcomes.get(cell.fingerprint)
-            if outcome is None or (merit := outcome.as_trial if cell.trial else outcome.f1) is None:
+            if outcome is None or (outcome.score is None and not cell.trial):
                 return None
-            merits.append(merit)
-        return fmean(merits)
+            # A lone entry wins anyway, which spares reading its journals.
+            kinds = outcome.warnings() if len(self.entries) > 1 or cell.trial else ()
+            if outcome.score is None or "diverged" in kinds:
+                healths.append(-math.inf)
+            else:
+                healths.append(-1.0 if "collapsed" in kinds else 0.0)
+            scores.append(outcome.score(self.metric) if outcome.score else 0.0)
+        return Merit(fmean(healths), fmean(scores))
+
+
+def _metric_that_kept_weights(cell: Cell) -> str:
+    """Its `best_by`, or else F1. A preset ranks by F1, as rqa 0.2 did."""
+    best_by = cell.value("best_by") if "best_by" in type(cell.spec).model_fields else None
+    return best_by if best_by and not cell.spec.preset else "f1"
 
 
 def matching(cells: Iterable[Cell], where: Mapping[str, Sequence[Any]]) -> list[Cell]:
     return [cell for cell in cells if all(cell.value(name) in values for name, values in where.items())]
 
 
-def contests_among(cells: Iterable[Cell], per: Sequence[str], outcomes: Outcomes) -> list[Contest]:
+def contests_among(
+    cells: Iterable[Cell], per: Sequence[str], outcomes: Outcomes, metric: str | None = None
+) -> list[Contest]:
     """One for each value of the fields in `per`."""
     groups: dict[str, list[Cell]] = {}
     for cell in cells:
         groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
-    return [Contest(entries(group), outcomes) for group in groups.values()]
+    return [Contest(entries(group), outcomes, metric or "") for group in groups.values()]

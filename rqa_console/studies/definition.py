@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from engine.errors import InputError
 from engine.spec import SPLITS, Decoder, Reads, spec_class
 from engine.spec.marks import marks_of
-from rqa_console.studies.search import SearchKeys, Space, dimension
+from rqa_console.studies.search import MetricName, SearchKeys, Space, dimension
 
 MAX_CLAIMS = 100
 MINUTES = "minutes"
@@ -45,6 +45,7 @@ class Selection(_Keys):
     stage: str | None = None
     best: str | None = None
     run: Annotated[str | None, BeforeValidator(str)] = None
+    metric: MetricName | None = None
     per: Names = []
     where: dict[str, Annotated[list[Any], BeforeValidator(_listed)]] = {}
 
@@ -97,6 +98,7 @@ class TableKeys(_Keys):
     only_best: bool = False
     columns: Literal["dataset", "probe"] | None = None
     decoder: Decoder | None = None
+    metric: MetricName = "f1"
     also_course: bool = False
     cost: bool = False
     published: dict[str, tuple[float, float]] = {}
@@ -114,6 +116,7 @@ class ClaimKeys(_Keys):
     margin: float | None = Field(default=None, gt=0, le=100)
     per: Names = []
     decoder: Decoder | None = None
+    metric: MetricName = "f1"
 
     @property
     def selections(self) -> list[Selection]:
@@ -163,6 +166,14 @@ class Study:
         if len(values) != 1 or not isinstance(values[0], str | list | tuple):
             return ()
         return [values[0]] if isinstance(values[0], str) else list(map(str, values[0]))
+
+    @property
+    def ranking_metrics(self) -> set[str]:
+        """Those that its searches and selections name."""
+        stages = self.definition.stages.values()
+        names = [stage.search.metric for stage in stages if stage.search]
+        names += [selection.metric for stage in stages for selection in stage.selections]
+        return set(filter(None, names))
 
     def stage_order(self) -> list[str]:
         """The file's order, except that a stage comes after those that it needs."""

@@ -12,8 +12,9 @@ from engine.errors import FieldError, InputError
 from engine.run_files import TEACHER
 from engine.spec import Spec, needs_of, parse_spec, spec_class
 from engine.spec.auto_data import Start
+from rqa_console.analysis.lineage import REPEATS
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import REPEATS, UNDECIDED, Cell, Contest, Outcomes, contests_among, entries, matching
+from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Outcomes, contests_among, entries, matching
 from rqa_console.studies.completion import complete
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
@@ -145,7 +146,11 @@ class Expansion:
             problem = f"{idle} has no effect without {needs_of(type(tried[0]), idle)}."
             raise self.study.error(problem, "stages", name, "search", idle)
         self.searches[name] = [
-            Contest(trials_of(keys, space, [maker_of[cell] for cell in entry], self.outcomes), self.outcomes)
+            Contest(
+                trials_of(keys, space, [maker_of[cell] for cell in entry], self.outcomes),
+                self.outcomes,
+                keys.metric or "",
+            )
             for entry in entries(maker_of)
         ]
         return [cell for search in self.searches[name] for trial in search.entries for cell in trial]
@@ -162,7 +167,7 @@ class Expansion:
             raise self.study.error(f"{selection.best} has no val data to be judged on.", "stages", stage, key)
         per = [*selection.per, "leave_out"]  # Runs that leave out another data set were judged on this one.
         picks = []
-        for contest in contests_among(cells, per, self.outcomes):
+        for contest in contests_among(cells, per, self.outcomes, selection.metric):
             self.contests.append(contest)
             winner = contest.winner or contest.entries[0]
             picks += [_Pick(cell, contest, per) for cell in (winner if key != "settings" else winner[:1])]
@@ -171,7 +176,8 @@ class Expansion:
     def _axes(self, name: str, parent: _Pick, model: _Pick, case: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
         """Later sources win: the defaults, the copied settings, the stage, its case, and the command line."""
         study, stage = self.study, self.study.definition.stages[name]
-        known = set(spec_class(stage.recipe).model_fields) - ({"model"} if parent.starts else set())
+        kind = spec_class(stage.recipe)
+        known = set(kind.model_fields) - kind.unused_fields - ({"model"} if parent.starts else set())
         own = as_axes(stage.model_extra or {}) | {key: [value] for key, value in case.items() if key != "name"}
         shared = {key: values for key, values in as_axes(study.definition.defaults).items() if key not in own}
         shared |= {key: list(values) for key, values in study.overrides.items()}

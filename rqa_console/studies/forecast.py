@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from engine.spec import ReaderSpec
 from engine.workload import Workload
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.cells import Cell
@@ -41,6 +42,8 @@ class StudyForecast:
         for planned in (planned for planned in plan.runs if planned.state not in FINISHED):
             work = workload_of(plan, planned.cell)
             whole = paces.estimate(work, backend) if work else None
+            if not isinstance(planned.cell.spec, ReaderSpec):  # Scoring a file takes no time to speak of.
+                whole = Estimate(0, 0.0)
             left[planned.cell] = active.get(planned.run or 0) or whole
             if work and whole and work.evaluations > 2:  # Fewer cannot be helped.
                 shares.setdefault(planned.cell.stage, []).append(whole.evaluating)
@@ -73,6 +76,8 @@ def workload_of(plan: Plan, cell: Cell) -> Workload | None:
             for one in child.starts
         ]
 
+    if not isinstance(root.spec, ReaderSpec):
+        return None
     model = catalog.model_of(root.spec)
     name = model.name if model else catalog.first_models.get(root.existing_parents[0].name, "")
     return catalog.workload(cell.spec, name, encoders_of_parents(cell))

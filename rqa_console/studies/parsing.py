@@ -92,8 +92,12 @@ def _check_stage(study: Study, name: str) -> None:
 
 
 def _check_selection(study: Study, selection: Selection, *place: str | int) -> None:
-    if bool(selection.stage) == bool(selection.best) or (selection.per and not selection.best) or selection.run:
-        raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per.', *place)
+    if (
+        bool(selection.stage) == bool(selection.best)
+        or ((selection.per or selection.metric) and not selection.best)
+        or selection.run
+    ):
+        raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per and metric.', *place)
     _require_stages(study, [selection.source], *place)
     _require_fields(study, [*selection.per, *selection.where], *place)
 

@@ -26,8 +26,8 @@ class Known(NamedTuple):
     fingerprint: str
     status: Status
     has_weights: bool = False
-    f1: float | None = None
-    """Pooled, on its validation data, once it is done."""
+    score: Callable[[str], float] = lambda metric: 0.0
+    """From a metric's name to its pooled value on the val data, once the run is done."""
     warnings: Callable[[], Collection[str]] = frozenset
     diverged: bool = False
     """It failed, because its loss was no longer a number."""
@@ -55,13 +55,15 @@ class Plan:
         for run in sorted(runs, key=lambda run: run.id):
             self._known[run.fingerprint].append(run)
             if run.status == "done":
-                scores.setdefault(run.fingerprint, Outcome(run.f1 or 0.0, run.warnings))
+                scores.setdefault(run.fingerprint, Outcome(run.score, run.warnings))
         scores = {
             run.fingerprint: Outcome(None) for own in self._known.values() for run in own if run.diverged
         } | scores
         expansion = Expansion(study, catalog, scores)
         self.stages, self.searches, self.outcomes = expansion.stages, expansion.searches, scores
-        self._contests = [*expansion.contests, *(Contest(entries(cells), scores) for cells in self.stages.values())]
+        self._contests = list(expansion.contests)
+        if study.definition.keep_weights == "needed":  # Each stage's winner then keeps its weights.
+            self._contests += [Contest(entries(cells), scores) for cells in self.stages.values()]
         self._contests += [search for searches in self.searches.values() for search in searches]
         self._needs_weights = self._find_needed_weights(expansion.cells)
         self._blocked: dict[Contest, bool] = {}

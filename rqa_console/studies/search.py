@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from engine.extras import require_extra
 from engine.spec import SPLITS, Reads, Spec
@@ -17,6 +17,9 @@ _QUESTION_FIELDS = (*SPLITS, "limit", "holdout", "folds", "fold", "group", "leav
 _NOT_SEARCHED = (*_QUESTION_FIELDS, "model", "seed", "language", "probe", "preset")
 
 
+MetricName = Annotated[str, AfterValidator(lambda typed: typed.strip().lower())]
+
+
 class SearchKeys(BaseModel):
     """The other keys are the fields to search."""
 
@@ -26,6 +29,7 @@ class SearchKeys(BaseModel):
     sampler: Literal["tpe", "random"] = "tpe"
     seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0
     at_once: Annotated[int, Field(ge=1, strict=True)] = 1
+    metric: MetricName | None = None
 
 
 class Range(NamedTuple):

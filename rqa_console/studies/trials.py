@@ -16,10 +16,11 @@ def trials_of(keys: SearchKeys, space: Space, makers: Sequence[Maker], outcomes:
     for index in range(keys.trials):
         later = index - len(sampler.first)
         learns_from = index - later % keys.at_once if later >= 0 and keys.sampler == "tpe" else 0
-        contest = Contest(trials[:learns_from], outcomes) if learns_from else None
+        contest = Contest(trials[:learns_from], outcomes, keys.metric or "") if learns_from else None
         is_decided = not contest or contest.winner is not None
         while contest and is_decided and told < learns_from:
-            sampler.tell(told, contest.merits[told] or 0.0)
+            merit = contest.merits[told]
+            sampler.tell(told, merit.as_number if merit else 0.0)
             told += 1
         settings = sampler.ask() if is_decided else sampler.first[0]
         trials.append([_as_trial(make(settings), index + 1, space, contest) for make in makers])

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from engine.spec import SPLITS, Spec, fields_in_order, flag_of, needs_of, spec_class
+from engine.spec import SPLITS, ReaderSpec, Spec, fields_in_order, flag_of, needs_of, spec_class
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft
 
 RECIPE = "recipe"
 GROUPS = ("Start", "Data", "Method", "Training", "Advanced")
 # Each group's fields that are open, and then its others. What no group names is a method's own, or advanced.
 _PLACES = {
-    "Start": ((RECIPE, NAME, FROM, "model"), ("preset",)),
+    "Start": ((RECIPE, NAME, FROM, "model", "predictions"), ("preset",)),
     "Data": (
         SPLITS,
         ("limit", "shots", "holdout", "folds", "fold", "group", "leave_out", "mix", "language", "drop_overlap"),
@@ -65,4 +65,4 @@ def _place(kind: type[Spec], name: str) -> tuple[str, bool]:
     for group, (first, others) in _PLACES.items():
         if name in (*first, *others):
             return group, name in first or is_called_for
-    return ("Advanced", False) if name in Spec.model_fields else ("Method", bool(flag_of(kind, name)))
+    return ("Advanced", False) if name in ReaderSpec.model_fields else ("Method", bool(flag_of(kind, name)))

@@ -8,10 +8,11 @@ from functools import cached_property
 from statistics import fmean, stdev
 
 from engine.events import HALVES, Status
+from rqa_console.workspace.names import stem
 from rqa_console.workspace.views import ListedRun
 
 STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted", "cancelled", "done")
-_REPEAT_IN_A_SPEC, _REPEAT_IN_A_NAME = re.compile(r'"(seed|fold)": \d+'), re.compile(r"-(parent\.)*(seed|fold)\d+")
+_REPEAT_IN_A_SPEC = re.compile(r'"(seed|fold)": \d+')
 _MEANS = ("f1", "em", "test_f1", "never_f1", *HALVES)
 _SPECS_COMPARED = 64
 
@@ -82,17 +83,13 @@ def repeats(runs: Sequence[ListedRun]) -> list[ListedRun | Group]:
     found: list[ListedRun | Group] = []
     for own in _by(runs, _unrepeated).values():
         differ = len(own) > 1 and len({run.spec_json for run in own}) == len(own)
-        found += [Group(f"repeats {own[-1].id}", "repeats", _stem(own[0]), own)] if differ else own
+        found += [Group(f"repeats {own[-1].id}", "repeats", stem(own[0].name), own)] if differ else own
     return found
 
 
 def _unrepeated(run: ListedRun) -> Hashable:
     """In a study each seed has a parent of its own, so there the name says which runs belong together."""
-    return _stem(run), _REPEAT_IN_A_SPEC.sub("", run.spec_json), () if run.study else tuple(run.parents)
-
-
-def _stem(run: ListedRun) -> str:
-    return _REPEAT_IN_A_NAME.sub("", run.name)
+    return stem(run.name), _REPEAT_IN_A_SPEC.sub("", run.spec_json), () if run.study else tuple(run.parents)
 
 
 def _by(runs: Sequence[ListedRun], key: Callable[[ListedRun], Hashable]) -> dict[Hashable, list[ListedRun]]:

@@ -1,11 +1,9 @@
 """A run's answers and their grades, as plain data that the store fills and reports read."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from engine.display import Record, ShownList, clipped
-from rqa_console.workspace.views import Run
 
 T = TypeVar("T")
 
@@ -21,7 +19,8 @@ class Answer(NamedTuple):
     gold: list[str]
     gold_spans: list[list[int]]
     text: str
-    start: int
+    start: int | None
+    """None if the text is no quotation, or its place is not known."""
     f1: float
     em: float
     columns: Mapping[str, str] = {}
@@ -30,7 +29,15 @@ class Answer(NamedTuple):
     margin: float | None = None
     span_f1: float | None = None
     gold_tokens: int | None = None
-    """These four are as in `engine.events.Prediction`. Only a run's own decoder has them, and no run of rqa 0.1."""
+    """These four are as in `engine.events.StoredPrediction`. Only a run's own decoder has them."""
+
+    mistake: str | None = None
+    """Its kind, one of `engine.evaluation.mistakes.KINDS`. None for a right answer."""
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """The characters of the passage that the answer quotes, if that is known."""
+        return (self.start, self.start + len(self.text)) if self.text and self.start is not None else None
 
     def __repr__(self) -> str:
         return f"<{clipped(self.question)!r}: {clipped(self.text)!r}, F1 {self.f1:.0f}>"
@@ -49,30 +56,27 @@ class Answers(ShownList[Answer]):
         return ["dataset", "question", "gold", "text", "f1", "confidence"]
 
 
-class Grade(NamedTuple):
-    """A run's score on one question, with the passage's hash, by which intervals are clustered."""
+class Question(NamedTuple):
+    """A question as a run was scored on it."""
 
+    key: str
+    """The same wherever its text, its passage and its gold answers are. Under a probe, it is that of the original."""
     passage: str
+    """A hash."""
+    text: str
     dataset: str
-    f1: float
-    em: float
-    has_answer: bool = True
-    abstained: bool = False
+    has_answer: bool
+    columns: str | None
+    """The other columns that its data file had, as JSON. They name its document."""
+    question_word: str = "other"
+    answer_words: int = 0
+    """The length of its first gold answer."""
+    passage_words: int = 0
 
-
-@dataclass(frozen=True)
-class Graded:
-    """A run's score on each question, under one decoder."""
-
-    run: Run
-    decoder: str
-    splits: Mapping[str, Mapping[str, Grade]]
-    chosen_on: frozenset[str] = frozenset()
-    """The questions on which its weights or settings, or an ancestor's, were chosen."""
-    other_folds: Sequence[Run] = ()
-    """The runs whose questions have been pooled with its own."""
-    trained_on: frozenset[str] = frozenset()
-    """The questions on passages that it or an ancestor trained on."""
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Which question this is, whatever its gold answers."""
+        return self.passage, self.text
 
 
 def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:

@@ -79,7 +79,7 @@ def data_files_of(workspace: Workspace, record: RunRecord) -> dict[str, dict[str
 def reading_settings(run: RunFolder) -> dict[str, Any]:
     """The settings with which a run's model answers, and by which it was scored."""
     settings = reading_fields(run.record.spec)
-    if settings.get("no_answer", "auto") == "auto":
+    if "decoder" in settings and settings.get("no_answer", "auto") == "auto":
         # Up to 0.2, `auto` was stored as it is. It meant abstaining on data that has unanswerable questions.
         in_data = any(file.has_unanswerable for files in run.record.data.values() for file in files)
         in_weights = False

@@ -25,7 +25,7 @@ PLUGIN = "plug-in"
 """The role of a plug-in among a run's inputs."""
 
 # What the console reads of every spec, whatever its recipe.
-_SPEC_KEYS: dict[str, Any] = {"recipe": str, "decoder": str, "seed": int, "limit": int | None} | dict.fromkeys(
+_SPEC_KEYS: dict[str, Any] = {"recipe": str, "seed": int, "limit": int | None} | dict.fromkeys(
     ("train", "val", "test"), list
 )
 
@@ -137,7 +137,10 @@ class RunRecord:
                 raise ValueError(f"its spec has no usable {name}")
         if not isinstance(self.spec.get("language"), str | None) or not isinstance(self.spec.get("folds"), int | None):
             raise ValueError("its spec has no usable language or folds")
-        if not (self.model or self.parents) or not 0 <= self.created < 1e11 or not self.uuid.isascii():
+        needs_a_model = self.spec["recipe"] != "score"
+        if needs_a_model and not isinstance(self.spec.get("decoder"), str):
+            raise ValueError("its spec has no usable decoder")
+        if (needs_a_model and not self.starts) or not 0 <= self.created < 1e11 or not self.uuid.isascii():
             raise ValueError("it has no usable start, time or UUID")
         if not all(0 < (source.run or 1) < 1 << 62 for source in chain(self.starts, *(self.inputs or {}).values())):
             raise ValueError("it names a run by an impossible id")

@@ -10,7 +10,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
-from engine.events import ACTIVE, Ended, Event, Queued, Score, Scored, Status, Stepped
+from engine.events import (
+    ACTIVE,
+    Answered,
+    AnsweredQuestion,
+    Ended,
+    Event,
+    Queued,
+    Score,
+    Scored,
+    Started,
+    Status,
+    Stepped,
+    StoredPrediction,
+)
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.workspace import journal
 from rqa_console.workspace.claim import SILENCE_SECONDS, Claim
@@ -86,6 +99,14 @@ class RunFolder:
 
     def results(self) -> list[Score]:
         return next((event.scores for event in journal.newest_first(self.journal) if isinstance(event, Scored)), [])
+
+    def val_answers(self, decoder: str) -> Iterator[tuple[str, AnsweredQuestion, StoredPrediction]]:
+        """A finished run's passage, question and prediction for each val question, in no particular order."""
+        for event in journal.newest_first(self.journal):
+            if isinstance(event, Started):  # Earlier attempts do not count.
+                return
+            if isinstance(event, Answered) and event.split == "val":
+                yield from ((event.passage, one, one["predictions"][decoder]) for one in event.questions)
 
     def warnings(self) -> list["RunWarning"]:
         """Whether a finished run has collapsed or diverged, from its journal alone."""
@@ -188,6 +209,10 @@ def cancel_all(runs: Iterable[RunFolder]) -> None:
 
 def weights_removed(run_id: int | str) -> InputError:
     return InputError(f"The weights of run {run_id} have been removed. `rqa show {run_id}` says how to repeat it.")
+
+
+def has_no_model(run_id: int) -> InputError:
+    return InputError(f"Run {run_id} holds predictions that were made outside rqa, and has no model.")
 
 
 def status_after(event: Event) -> Status:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from engine.display import Record, Shown, ShownList
 from engine.errors import InputError
-from engine.events import ACTIVE, HALVES, POOLED, Score, Status
+from engine.events import ACTIVE, HALVES, NO_DECODER, POOLED, Score, Status
 from engine.validation import read_stored
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.record import RECORD, RunRecord
@@ -143,8 +143,17 @@ class Run(Shown, RunState):
         return (self._stored.get("study") or {}).get("study")
 
     @property
+    def decoder(self) -> str:
+        """What its own scores are stored under."""
+        return str(self._stored["spec"].get("decoder", NO_DECODER))
+
+    def decoder_for(self, asked: str | None) -> str:
+        """The one that was asked for, or else its own. A system that is no span reader has no other."""
+        return asked if asked and self.decoder != NO_DECODER else self.decoder
+
+    @property
     def test_f1(self) -> float | None:
-        wanted = "test", POOLED, self._stored["spec"]["decoder"]
+        wanted = "test", POOLED, self.decoder
         return next((s["f1"] for s in self.results if (s["split"], s["dataset"], s["decoder"]) == wanted), None)
 
     @property
@@ -177,13 +186,14 @@ class Run(Shown, RunState):
     def uses_own_cut(self) -> bool:
         return any(file.get("own_cut") for files in self._stored["data"].values() for file in files)
 
-    def scored_splits(self, split: str | None, decoder: str) -> list[str]:
+    def scored_splits(self, split: str | None = None, decoder: str | None = None) -> list[str]:
         """The splits that it has scores on, test first. Raises if it lacks what is asked for."""
         from engine.spec import Decoder
 
+        decoder = self.decoder_for(decoder)
         if split not in (None, "val", "test"):
             raise InputError(f"There is no split {split!r}. Choose val or test.")
-        if decoder not in get_args(Decoder):
+        if decoder not in (*get_args(Decoder), self.decoder):
             raise InputError(f"There is no decoder {decoder!r}. Choose one of: {', '.join(get_args(Decoder))}.")
         if not self.results:
             why = "it has no val or test data" if self.status == "done" else f"its status is {self.status}"

@@ -32,8 +32,9 @@ def test_values_may_be_given_as_typed():
 
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_stored_spec_reads_back_equal(recipe):
-    spec = parse_spec({"recipe": recipe}, parents=1)
-    assert parse_spec(spec.model_dump(mode="json"), parents=1) == spec
+    fields, parents = ({"predictions": "theirs.json"}, 0) if recipe == "score" else ({}, 1)
+    spec = parse_spec({"recipe": recipe, **fields}, parents)
+    assert parse_spec(spec.model_dump(mode="json"), parents) == spec
 
 
 @pytest.mark.parametrize("recipe", RECIPES)

@@ -4,9 +4,9 @@ import inspect
 
 import typer
 
-from engine.answering import Answerer
 from engine.augment import Augmenter
 from engine.spec import RECIPES
+from engine.systems.span_reader import Answerer
 from rqa_console.cli.main import app
 from rqa_console.lab import Lab
 from rqa_console.reports.figure_files import save_figure

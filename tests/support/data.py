@@ -9,6 +9,8 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 from engine.data.examples import Example, Span
+from engine.evaluation.grader import Grader
+from engine.systems.base import Prediction
 
 CASES = Path(__file__).parents[1] / "cases"
 """Small invented files, each of which rqa 0.1 read or scored wrongly."""
@@ -54,3 +56,9 @@ def write_json(path, content):
 
 
 any_text = st.characters(exclude_categories=["Cs"])
+
+
+def pooled_score(texts, examples):
+    """The score of one text for each example. None stands for a missing prediction."""
+    predictions = [Prediction(text or "", is_missing=text is None) for text in texts]
+    return Grader("val", {"data": examples}, None).scores(predictions, "none")[0]

@@ -13,7 +13,7 @@ def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None,
     for position in range(len(f1s)):
         number = first + position
         predictions = {
-            decoder: events.Prediction(
+            decoder: events.StoredPrediction(
                 text={100: "Ada", 0: "mill"}.get(own[position], f"Ada built mill {number // 2}"),
                 start=0 if own[position] else 10,
                 f1=own[position],
@@ -36,3 +36,8 @@ def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None,
         for decoder, own in by_decoder.items()
     ]
     return add(run, events.Scored(3, scores), events.Ended("done"))
+
+
+def scoring(value):
+    """What a study's planner is told of a run that has this value by every metric."""
+    return lambda metric: value

@@ -44,7 +44,7 @@ def scores(f1, decoder="exact", datasets=("all", "race"), n=1):
 
 
 def answered(passage="Ada built it.", f1=100.0):
-    prediction = events.Prediction(text="Ada", start=0, f1=f1, em=f1)
+    prediction = events.StoredPrediction(text="Ada", start=0, f1=f1, em=f1)
     question = events.AnsweredQuestion(
         position=0, id="q", question="Who?", answers=["Ada"], spans=[[0, 3]], predictions={"exact": prediction}
     )

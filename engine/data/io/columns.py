@@ -23,6 +23,8 @@ _NAMES = {
     "answer_end": [],
     "is_impossible": ["isimpossible", "impossible unanswerable"],
 }
+RESERVED = "reserved"
+"""In place of a field in `ReadOptions.columns`: the column holds none of the fields, whatever its name."""
 _ALSO_TYPED = {"answer_start": "starts offsets span", "answer_end": "answerend end"}
 
 
@@ -80,6 +82,7 @@ def columns_in(names: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) 
                 f"has both {found[0]!r} and {found[1]!r}, and either may hold the {field}. "
                 f"Rename one, or choose with `rqa data convert --column {field}=NAME`."
             )
+    chosen.pop(RESERVED, None)
     return Columns(**chosen, ambiguity=ambiguity)
 
 

@@ -91,7 +91,8 @@ class ExampleBuilder:
             stated = [a for a in stated if a.text.strip().lower() not in marks]
             stated = [a._replace(text=self._without_no_answer_text(a.text)) for a in stated]
             impossible = not stated
-        example = self._verified(node, Example(id, question, passage, columns=others), stated)
+        other_id = str(node.get("id")) if columns.id != "id" and node.has("id") else ""
+        example = self._verified(node, Example(id, question, passage, columns=others, other_id=other_id), stated)
         has_label = bool(stated or impossible or (has_answers and impossible is None))
         self._labelled |= bool(stated or impossible)
         self._examples.append((example, has_label))

@@ -31,7 +31,7 @@ def read_cached(path: Path, name: str, cache: Path | None) -> DataSet:
 def _save(path: Path, dataset: DataSet) -> None:
     examples = dataset.with_left_out().examples
     passages = {text: index for index, text in enumerate(dict.fromkeys(example.passage for example in examples))}
-    rows = [[e.id, e.question, passages[e.passage], e.answers, e.spans, e.columns] for e in examples]
+    rows = [[e.id, e.question, passages[e.passage], e.answers, e.spans, e.columns, e.other_id] for e in examples]
     facts = asdict(replace(dataset, examples=(), left_out=()))
     with replacing(ready_for_writing(path)) as partial:
         partial.write_text(json.dumps([list(passages), rows, len(dataset.examples), facts]), encoding="ascii")
@@ -40,8 +40,16 @@ def _save(path: Path, dataset: DataSet) -> None:
 def _load(path: Path, name: str) -> DataSet:
     passages, rows, kept, facts = json.loads(path.read_bytes())
     examples = tuple(
-        Example(id, question, passages[passage], tuple(answers), tuple(map(Span._make, spans)), tuple(map(tuple, more)))
-        for id, question, passage, answers, spans, more in rows
+        Example(
+            id,
+            question,
+            passages[passage],
+            tuple(answers),
+            tuple(map(Span._make, spans)),
+            tuple(map(tuple, more)),
+            other_id=other_id,
+        )
+        for id, question, passage, answers, spans, more, other_id in rows
     )
     flaws = {kind: Flaw(**flaw) for kind, flaw in facts["flaws"].items()}
     return replace(DataSet(**facts), name=name, examples=examples[:kept], left_out=examples[kept:], flaws=flaws)

@@ -23,7 +23,7 @@ from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
 # Raise it when a file would be read differently, so that cached examples are not reused.
-READER_VERSION = 4
+READER_VERSION = 5
 _WRAPPERS = ("paragraphs", "data", "rows")
 _MAX_WRAPPING = 8
 

@@ -79,10 +79,12 @@ def show_run(
     as_json: AsJson = False,
 ) -> None:
     """Show a run's scores, their breakdown, its origin and its repeat command."""
+    from rqa_console.analysis.calibration import risk_coverage
+    from rqa_console.analysis.mistakes import mistakes, too_long_to_match
+    from rqa_console.analysis.slices import breakdown, other_columns
     from rqa_console.reports.provenance import facts, repeat_command
-    from rqa_console.reports.scores.breakdown import breakdown, breakdown_table, other_columns
-    from rqa_console.reports.scores.calibration import risk_coverage, risk_table
-    from rqa_console.reports.scores.why import mistakes, mistakes_table
+    from rqa_console.reports.scores.calibration import risk_table
+    from rqa_console.reports.scores.why import breakdown_table, mistakes_table
 
     output, lab = Output.of(as_json, kind, file), open_lab(context)
     found = lab.run(run)
@@ -91,11 +93,13 @@ def show_run(
     answers: list[Answer] = []
     on_screen = output.kind is None and decoder is None
     if found.results or by or output.kind not in (None, "json"):
-        decoder = decoder or found.spec["decoder"]
+        decoder = found.decoder_for(decoder)
         split = found.scored_splits(split, decoder)[0]
-        slices = breakdown(answers := lab.answers(found, split, decoder), by or ())
+        answers = lab.answers(found, split, decoder)
+        matrix = lab.matrix_of(found, split, decoder) if answers else None
+        slices = breakdown(matrix, by or ()) if matrix else []
         more_tables = [mistakes_table(found, answers), risk_table(answers)] * (output.kind is None)
-        sliced = breakdown_table(slices, split, decoder, () if by else other_columns(answers))
+        sliced = breakdown_table(slices, split, decoder, other_columns(matrix.questions) if matrix and not by else ())
         tables = [scores_table(found, on_screen), *(table for table in more_tables if table.rows), sliced]
     attempts = [attempt._asdict() for attempt in history.attempts]
     more: dict[str, object] = {
@@ -104,7 +108,8 @@ def show_run(
         "command": command,
         "breakdown": slices,
     }
-    more |= {"mistakes": mistakes(found, answers), "risk_coverage": [p._asdict() for p in risk_coverage(answers)]}
+    more |= {"mistakes": mistakes(answers), "risk_coverage": [p._asdict() for p in risk_coverage(answers)]}
+    more["too_long_to_match"] = too_long_to_match(found, answers)
     heading = Group(Text(one_line(found.title), "bold"), labelled(facts(found, history)))
     output.send(tables, lambda: found.as_dict() | more, [heading, *tables, f"To repeat it:\n{command}"])
 

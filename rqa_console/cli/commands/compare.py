@@ -1,8 +1,9 @@
 """`compare`, `diff`, `calibrate` and `plot`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import RenderableType
@@ -10,14 +11,20 @@ from rich.console import RenderableType
 from engine.errors import InputError
 from rqa_console.cli.common import AsJson, ManyRuns, OneRun, open_lab, say, show, show_json, split_commas
 from rqa_console.cli.figures import GridFigure, drawn_figure, grid_sender, page_in, picture_in, write_figure, write_page
+from rqa_console.cli.follow import exit_unless_done, follow
 from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.lab import Lab
+from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.reports.render.table import Table
+
+if TYPE_CHECKING:
+    from rqa_console.reports.scores.comparison_tables import RunComparison
 
 Split = Annotated[
     str | None, typer.Option(metavar="val|test", help="Use this split. [default: the questions that the runs share]")
 ]
 Decoder = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Use this decoder's scores. [default: the runs' own, else course]")
+    str | None, typer.Option(metavar="NAME", help="Use this decoder's scores. [default: each run's own]")
 ]
 Slices = Annotated[
     list[str] | None,
@@ -29,7 +36,22 @@ _MAX_ROWS_EXPLAINED = 3
 def compare(
     context: typer.Context,
     runs: ManyRuns,
-    group_seeds: Annotated[bool, typer.Option("--group-seeds", help="One row for runs that differ in seed.")] = False,
+    metric: Annotated[
+        str, typer.Option(metavar="NAME", help="f1, em, recall, contains, has_answer_f1, no_answer_f1, or a plug-in's.")
+    ] = "f1",
+    seeds: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="First train the seeds that each trained side lacks to have N, and wait for them."
+        ),
+    ] = None,
+    group_seeds: Annotated[
+        bool | None,
+        typer.Option(
+            "--group-seeds/--no-group-seeds",
+            help="One row for runs that differ only in seed or fold. [default: if there is another method]",
+        ),
+    ] = None,
     pivot: Annotated[
         list[str] | None, typer.Option(metavar="DOWN,ACROSS", help="Lay the scores out by two settings.")
     ] = None,
@@ -49,43 +71,67 @@ def compare(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare runs with the first, with intervals."""
-    if page := page_in(file, kind, as_json):
-        if pivot or figure:
-            raise InputError("--pivot and --figure do not go with a page.")
-        options: dict[str, Any] = {"split": split, "decoder": decoder, "group_seeds": group_seeds}
-        write_page(
-            open_lab(context).comparison_page(*runs, by_dataset=by_dataset, slices=slices or (), **options), page
-        )
-        return
-    if by_dataset or figure or picture_in(file):
-        if pivot or slices:
-            raise InputError("--pivot and --slice do not go with a table or a figure by data set.")
-        send = grid_sender(figure, kind, file, as_json)
-        found = open_lab(context).compare_by_dataset(*runs, split=split, decoder=decoder)
-        table = found.method_table()
-        send(table, table.as_dict, found.grid)
-        return
-    output, axes = Output.of(as_json, kind, file), split_commas(pivot)
+    """Compare runs with the first, with intervals and verdicts."""
+    page = page_in(file, kind, as_json)
+    is_grid = not page and (by_dataset or figure or picture_in(file))
+    axes = split_commas(pivot)
+    if page and (pivot or figure):
+        raise InputError("--pivot and --figure do not go with a page.")
+    if is_grid and (pivot or slices):
+        raise InputError("--pivot and --slice do not go with a table or a figure by data set.")
     if pivot and len(axes) != 2:
         raise InputError("--pivot takes two settings, such as --pivot augment,alpha.")
+    # The flags are checked before any seed is trained.
+    send_grid = grid_sender(figure, kind, file, as_json) if is_grid else None
+    output = None if page or is_grid else Output.of(as_json, kind, file)
+
+    lab = open_lab(context)
+    options: dict[str, Any] = {"split": split, "decoder": decoder, "metric": metric}
+    if seeds is not None:
+        (lab.compare_by_dataset if by_dataset else lab.compare)(*runs, **options)
+        runs = _with_enough_seeds(lab, runs, seeds)
+    if page:
+        options |= {"group_seeds": group_seeds, "by_dataset": by_dataset, "slices": slices or ()}
+        write_page(lab.comparison_page(*runs, **options), page)
+    elif send_grid:
+        found = lab.compare_by_dataset(*runs, **options)
+        table = found.method_table()
+        send_grid(table, table.as_dict, found.grid)
+    elif output:
+        _send_comparison(lab, lab.compare(*runs, group_seeds=group_seeds, **options), axes, slices or (), output)
+
+
+def _with_enough_seeds(lab: Lab, runs: Sequence[str], seeds: int) -> list[str]:
+    """Queue the missing seeds and follow them. Returns the ids of all the runs to compare."""
+    plan = lab.plan_seeds(*runs, seeds=seeds)
+    say(describe_seed_plan(plan))
+    members = lab.add_seeds(plan)
+    unfinished = lab.unfinished_behind(*members)
+    if unfinished:
+        follow(lab, unfinished)
+        exit_unless_done(lab.find(unfinished))
+    return [str(run.id) for run in members]
+
+
+def _send_comparison(
+    lab: Lab, compared: "RunComparison", axes: Sequence[str], slices: Sequence[str], output: Output
+) -> None:
     from rqa_console.reports.scores.why import reasons_table
 
-    compared = (lab := open_lab(context)).compare(*runs, split=split, decoder=decoder, group_seeds=group_seeds)
     table = compared.pivot(*axes) if axes else compared.table()
-    reference, *others = compared.comparison.rows
-    explained = slices or (len(others) <= _MAX_ROWS_EXPLAINED and not axes and output.kind in (None, "json"))
-    reasons = [lab.why(compared, row, slices or ()) for row in range(1, len(others) + 1)] if explained else []
-    titles = (f"Why {row.side.label} differs from {reference.side.label}" for row in others)
-    why = [
-        reasons_table(title, found, bool(slices))
-        for title, found in zip(titles, reasons, strict=False)
-        if any(r["delta_f1"] for r in found)
-    ]
-    content: dict[str, Any] = compared.as_dict() | ({"pivot": table.as_dict()} if axes else {})
-    for row, own in zip(content["rows"][1:], reasons, strict=False):
-        row["why"] = own
-    output.send([table, *(why if output.kind != "csv" else ())], lambda: content)
+    others = compared.comparison.rows[1:]
+    has_room = len(others) <= _MAX_ROWS_EXPLAINED and not axes and output.kind in (None, "json")
+    explained = [row for row in others if slices or (has_room and compared.differs(row.index))]
+    reasons = {row.index: lab.why(compared, row.index, slices) for row in explained}
+    why = [reasons_table(row, reasons[row.index], bool(slices)) for row in explained]
+
+    def content() -> dict[str, Any]:
+        found = compared.as_dict()
+        for row in others:
+            found["rows"][row.index]["why"] = reasons.get(row.index, [])
+        return found | ({"pivot": table.as_dict()} if axes else {})
+
+    output.send([table] if output.kind == "csv" else [table, *why], content)
 
 
 def diff(
@@ -104,8 +150,8 @@ def diff(
     from rqa_console.reports.scores.why import reasons_table
 
     found = (lab := open_lab(context)).diff(*runs, split=split, decoder=decoder)
-    reasons = lab.why(found.pair, 1, slices or ())
-    why = [reasons_table("Why they differ", reasons, bool(slices))] * bool(found.won or found.lost)
+    reasons = lab.why(found.pair, 1, slices or ()) if slices or found.pair.differs(1) else []
+    why = [reasons_table(found.pair.comparison.rows[1], reasons, bool(slices))] if reasons else []
     settings = found.settings_table()
     drawn: list[Table | RenderableType] = [settings if settings.rows else "No setting differs."]
     drawn += [found.pair.table(with_settings=False), *why, *map(found.draw, [*found.won[:top], *found.lost[:top]])]
@@ -119,8 +165,11 @@ def calibrate(
     context: typer.Context,
     run: OneRun,
     accuracy: Annotated[
-        float, typer.Option(metavar="PERCENT", help="The EM wanted among the questions that get an answer.")
+        float, typer.Option(metavar="PERCENT", help="The share of its answers that must be right.")
     ] = 80,
+    min_f1: Annotated[
+        float | None, typer.Option(metavar="F1", help="An answer with this F1 is right. [default: only an exact match]")
+    ] = None,
     kind: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
@@ -129,7 +178,7 @@ def calibrate(
     from rqa_console.reports.scores.calibration import calibration_tables
 
     output, lab = Output.of(as_json, kind, file), open_lab(context)
-    found = lab.calibrate(run, accuracy)
+    found = lab.calibrate(run, accuracy, min_f1)
     tables = calibration_tables(lab.run(run), found)
     if output.kind and not tables[0].rows:
         say(tables[0].title)

@@ -113,7 +113,7 @@ def ask(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line of JSON for each question.")] = False,
 ) -> None:
     """Answer questions about a text."""
-    from engine.answering import check_question
+    from engine.systems.span_reader import check_question
 
     passage = _passage(text, file)
     for question in questions or ():
@@ -174,9 +174,9 @@ def _fields(context: typer.Context) -> dict[str, Any]:
 
 
 def _passage(text: str | None, file: Path | None) -> str:
-    from engine.answering import check_text
     from engine.data.io.limits import MAX_PASSAGE_CHARACTERS
     from engine.data.io.text_files import open_text
+    from engine.systems.span_reader import check_text
 
     if (text is None) == (file is None):
         raise InputError("Say what to ask about, with one of --text TEXT and --file FILE.")

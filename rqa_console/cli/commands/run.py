@@ -76,7 +76,7 @@ def _help(kind: type[Spec], field: str) -> str:
 
 
 def _other_fields(kind: type[Spec]) -> str:
-    others = [field for field in kind.model_fields if field != "recipe" and not flag_of(kind, field)]
+    others = [field for field in fields_in_order(kind) if not flag_of(kind, field)]
     width = max(map(len, others), default=0)
     lines = [f"  {field:{width}}  {_help(kind, field)}" for field in others]
     return "\n".join(["\b", "More fields, for --set:", *lines]) if others else ""

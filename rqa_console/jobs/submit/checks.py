@@ -31,7 +31,7 @@ from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import first_model_of, locate, reading_settings
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
-from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
+from rqa_console.workspace.run_folder import RunFolder, find_run, has_no_model, weights_removed
 
 
 def _stored_name(workspace: Workspace, path: Path) -> str:
@@ -112,6 +112,8 @@ class Checker:
     def pin_parent(self, run: RunFolder) -> Input:
         """Note what the runs that build on `run` can take over from it."""
         record = run.record
+        if not record.starts:
+            raise has_no_model(run.id)
         self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)
         self.catalog.encoders[record.uuid] = record.encoders
         spec = stored_fields(record.spec)

@@ -38,6 +38,8 @@ _LARGE_BATCH = 100
 
 def lineage_for(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder], catalog: Catalog) -> Lineage[Input]:
     model = catalog.model_of(catalog.resolve(spec))
+    if not model and not parents:  # A run of outside predictions descends from nothing.
+        return Lineage([], [], Input("hub", ""))
     return lineage_of(
         workspace, [Input.of_model(model)] if model else [Input("run", p.record.uuid, run=p.id) for p in parents]
     )

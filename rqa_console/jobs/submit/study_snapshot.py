@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from engine.errors import InputError
+from engine.evaluation.metric_registry import metric_named
 from engine.files import ready_for_writing, replacing
 from engine.validation import read_stored
 from rqa_console.jobs.submit.checks import Checker
@@ -88,6 +89,10 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     catalog, problems = checker.catalog, dict[str, None]()
     catalog.has_previous_defaults = _was_started_with_previous_defaults(workspace, study)
 
+    definition = study.definition
+    reported = [keys.metric for keys in definition.tables] + [keys.metric for keys in definition.claims]
+    for metric in sorted(study.ranking_metrics.union(reported)):
+        metric_named(metric)
     for name in {one.run for stage in study.definition.stages.values() for one in stage.parents if one.run}:
         checker.pin_run(name)
 

@@ -1,6 +1,6 @@
 """A table as data, before it is drawn or exported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -10,15 +10,17 @@ from rqa_console.reports.render.text import one_line
 
 Cell = str | int | float | None
 SCORE = ".2f"
-SIGNED = "+.2f"
+SIGNED = "+z.2f"
 COUNT = ",d"
 P_VALUE = ".3f"
-MARKS = {"better": "*", "worse": "*", "suspect": "?", "†": "†", "‡": "‡"}
+MARKS = {"better": "*", "worse": "*", "ahead": "^", "behind": "^", "suspect": "?", "†": "†", "‡": "‡"}
 """How a text shows in an attached column."""
 _GAP = 2
 
 
 class Column(NamedTuple):
+    """A title, a look, and a way to get each row's cell from the item that the row stands for."""
+
     title: str
     number_format: str | None = None
     """Set for columns that are aligned to the right."""
@@ -27,6 +29,20 @@ class Column(NamedTuple):
     """A wide table is split between groups. Columns of no group name the row, and are in every part."""
     attached: str = ""
     """For people's eyes, the form in which it joins the cell before it. After a newline, it goes beneath that cell."""
+
+    key: str = ""
+    """For items that are mappings, the key of the cell."""
+    cell: Callable[[Any], Cell] | None = None
+    """For other items, what gives the cell."""
+
+    def cell_of(self, item: Any) -> Cell:
+        if item is None:
+            return None
+        return self.cell(item) if self.cell else item.get(self.key)
+
+    def of(self, part: Callable[[Any], Any]) -> "Column":
+        """This column, for items that hold its own kind of item as a part. A part that is None gives an empty cell."""
+        return self._replace(cell=lambda item: self.cell_of(part(item)))
 
     def show(self, cell: Cell) -> str:
         if cell is None:
@@ -48,6 +64,18 @@ class Table(Shown):
     notes: Sequence[str] = ()
     row_data: Sequence[Mapping[str, Any]] = ()
     """More keys for each row in JSON."""
+
+    @classmethod
+    def of(
+        cls,
+        title: str,
+        columns: Sequence[Column],
+        items: Iterable[Any],
+        notes: Sequence[str] = (),
+        row_data: Sequence[Mapping[str, Any]] = (),
+    ) -> "Table":
+        """A row for each item, whose cells the columns give."""
+        return cls(title, columns, [[column.cell_of(item) for column in columns] for item in items], notes, row_data)
 
     def merged(self, stacked: bool = True) -> "Table":
         """With each attached column in the cell that it joins, under its group's name. A row may become two."""

@@ -32,6 +32,7 @@ STATUS_STYLES = {
 _STYLES = {
     STATUS_COLUMN: STATUS_STYLES,
     VERDICT_COLUMN: {"better": "green", "worse": "red", "suspect": "yellow", "reference": "dim"}
+    | {"ahead": "cyan", "behind": "cyan"}
     | {"supported": "green", "contradicted": "red", "pending": "dim"},
 }
 

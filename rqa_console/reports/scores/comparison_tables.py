@@ -1,127 +1,165 @@
-"""A comparison as a table, a pivot, or JSON."""
+"""A comparison as a table, a pivot, a figure or JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import fmean, stdev
 from typing import Any
 
 from engine.display import Record, Shown
 from engine.errors import InputError
-from rqa_console.reports.render.table import P_VALUE, SCORE, SIGNED, Cell, Column, Table
-from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
-from rqa_console.reports.runs import half_cells, half_columns, warning_kinds, warning_notes
-from rqa_console.reports.scores.comparison import TUNED, Comparison, Row, Side, compare, pool_folds
-from rqa_console.reports.scores.methods import seed_groups
-from rqa_console.reports.scores.verdict import Verdict
-from rqa_console.reports.settings import Settings, differing, field_among, settings_of, shown
-from rqa_console.workspace.answers import Graded
-from rqa_console.workspace.views import Run
-
-
-def score_columns() -> list[Column]:
-    figures = [Column(title, SCORE) for title in ("F1", "F1 sd", "EM", "EM sd")]
-    return [Column("Seeds", "d"), *figures, Column("Tuned"), Column(WARNINGS_COLUMN, wraps=True), *half_columns()]
-
-
-def score_cells(row: Row | None, seeded: bool) -> list[Cell]:
-    if row is None:
-        return [None] * len(score_columns())
-    return [
-        len(row.side.runs) if seeded else None,
-        row.f1,
-        row.f1_sd,
-        row.em,
-        row.em_sd,
-        TUNED if row.tuned else None,
-        warning_kinds(row.runs),
-        *half_cells(row.halves),
-    ]
-
-
-def difference_columns(group: str = "") -> list[Column]:
-    figures = [Column(title, SIGNED, group=group) for title in ("ΔF1", "95% low", "95% high")]
-    return [*figures, Column("p", P_VALUE, group=group), Column(VERDICT_COLUMN, group=group)]
-
-
-def difference_cells(row: Row | None) -> list[Cell]:
-    if row is None or row.difference is None or row.p_holm is None:
-        return [None, None, None, None, row.verdict if row else None]
-    return [*row.difference[:3], row.p_holm, row.verdict]
+from engine.evaluation.metric_registry import EM, F1, Metric
+from engine.events import NO_DECODER
+from rqa_console.analysis.comparison import Comparison, Row
+from rqa_console.analysis.lineage import Lineages, Settings
+from rqa_console.analysis.samples import MIN_SEEDS
+from rqa_console.analysis.verdicts import SHOWS_A_DIFFERENCE
+from rqa_console.reports.figure import NEVER, Bar, Bars, Figure
+from rqa_console.reports.render.table import SCORE, Cell, Column, Table
+from rqa_console.reports.runs import warning_notes
+from rqa_console.reports.scores.columns import budget_columns, difference_columns, free_text_metrics, score_columns
+from rqa_console.reports.scores.conclusion import Conclusion
+from rqa_console.reports.scores.notes import INTERVALS_NOTE, comparison_notes, scope_notes
+from rqa_console.reports.settings import differing, field_among, shown
 
 
 @dataclass(frozen=True, repr=False)
 class RunComparison(Shown):
-    comparison: Comparison
-    settings: Sequence[Settings]
-    """Those of each row."""
-    remarks: Sequence[str] = ()
+    """What `rqa compare` shows."""
 
-    @classmethod
-    def of(cls, runs: Sequence[Graded], ancestors: Mapping[int, Run], group_seeds: bool) -> "RunComparison":
-        if not group_seeds:
-            settings = [settings_of(graded.run, ancestors) for graded in runs]
-            return cls(compare([Side(f"run {graded.run.id}", [graded]) for graded in runs]), settings)
-        shared, seeds = zip(*seed_groups(runs, ancestors), strict=True)
-        sides = [Side(f"run{'s' * (len(group) > 1)} {_ids(group)}", pool_folds(group)) for group in seeds]
-        repeats = {graded.run.id for graded in runs} - {graded.run.id for group in seeds for graded in group}
-        remark = f"Left out, because they repeat another run with its seed: {', '.join(map(str, sorted(repeats)))}."
-        return cls(compare(sides), list(shared), [remark] if repeats else [])
+    comparison: Comparison
+    lineages: Lineages
+    repeats: Sequence[int] = ()
+    """The runs that were left out because they repeat another, seed and all."""
+
+    @cached_property
+    def settings(self) -> list[Settings]:
+        """For each row, those that all its runs share."""
+        return [self.lineages.shared_settings(row.runs) for row in self.comparison.rows]
 
     @property
     def notes(self) -> list[str]:
-        return [*self.comparison.notes, *self.remarks]
+        return [*comparison_notes(self.comparison, seeds_hint(self.comparison.rows)), *self._remarks]
 
     @property
     def labels(self) -> list[str]:
         """What a sentence calls each row."""
-        return [f"{row.side.name} ({row.side.label})" for row in self.comparison.rows]
+        return [f"{row.method.name} ({row.method.label})" for row in self.comparison.rows]
+
+    @property
+    def conclusion(self) -> Conclusion:
+        return Conclusion.of(self.comparison, self.labels)
+
+    def differs(self, row: int) -> bool:
+        """Whether the row is shown to differ from the first. If not, there is nothing to explain."""
+        return self.comparison.rows[row].verdict in SHOWS_A_DIFFERENCE
 
     def table(self, with_settings: bool = True) -> Table:
-        rows, fields = self.comparison.rows, differing(self.settings) if with_settings else []
-        datasets = list(rows[0].datasets) if len(rows[0].datasets) > 1 else []
-        seeded = any(len(row.side.runs) > 1 for row in rows)
+        rows, metric = self.comparison.rows, self.comparison.metric
         columns = [
-            *(Column("Run", "", group=None), Column("Name", wraps=True, group=None)),
-            *(*score_columns(), *difference_columns()),
-            *(Column(f"{name} {metric}", SCORE, group=f"data {name}") for name in datasets for metric in ("F1", "EM")),
-            *(Column(name, wraps=True, group="settings") for name in fields),
+            Column("Run", "", group=None, cell=lambda row: " ".join(str(run.id) for run in row.runs)),
+            Column("Name", wraps=True, group=None, cell=lambda row: row.method.name),
+            *score_columns(rows, metric),
+            *difference_columns(metric),
         ]
-        cells: list[list[Cell]] = [
-            [
-                *(_ids(row.side.runs), row.side.name, *score_cells(row, seeded), *difference_cells(row)),
-                *(figure for name in datasets for figure in row.datasets[name]),
-                *(shown(settings.get(name)) for name in fields),
-            ]
-            for row, settings in zip(rows, self.settings, strict=True)
-        ]
-        return Table("", columns, cells, self.notes).without_empty_columns()
+        if len(rows[0].datasets) > 1:
+            columns += [column for name in rows[0].datasets for column in _dataset_columns(name)]
+        columns += budget_columns(rows, self.lineages)
+        if with_settings:
+            columns += [self._setting_column(name) for name in differing(self.settings)]
+        return Table.of("", columns, rows, self.notes).without_empty_columns()
 
     def pivot(self, down: str, across: str) -> Table:
         down, across = (field_among(name, self.settings) for name in (down, across))
         if down == across:
             raise InputError("A pivot takes two different settings.")
-        cells: dict[tuple[Any, Any], list[tuple[Row, Settings]]] = {}
-        for row, settings in zip(self.comparison.rows, self.settings, strict=True):
-            cells.setdefault((settings.get(down), settings.get(across)), []).append((row, settings))
-        downs, acrosses = (_in_order([key[axis] for key in cells]) for axis in (0, 1))
-        figures = {key: _pooled([row for row, _ in members]) for key, members in cells.items()}
-        measures = [(measure, value) for measure in ("F1", "F1 sd", "EM") for value in acrosses]
-        columns = [Column(f"{name} ({across} {shown(value) or 'none'})", SCORE, group=name) for name, value in measures]
-        rows: list[list[Cell]] = [
-            [shown(first) or "none", *(figures.get((first, value), {}).get(name) for name, value in measures)]
-            for first in downs
-        ]
-        runs = [run for row in self.comparison.rows for run in row.runs]
-        notes = [*self.comparison.scope, *self.remarks, *warning_notes(runs)]
-        if mixed := {name: None for members in cells.values() for name in differing([own for _, own in members])}:
+        rows = self.comparison.rows
+        cells: dict[tuple[Any, Any], list[Row]] = {}
+        for row, settings in zip(rows, self.settings, strict=True):
+            cells.setdefault((settings.get(down), settings.get(across)), []).append(row)
+        pooled = {place: _pooled(members, self.comparison.metric) for place, members in cells.items()}
+
+        def column(measure: str, value: Any) -> Column:
+            title = f"{measure} ({across} {shown(value) or 'none'})"
+            return Column(
+                title, SCORE, group=measure, cell=lambda first: pooled.get((first[0], value), {}).get(measure)
+            )
+
+        downs, acrosses = (_in_order([place[axis] for place in cells]) for axis in (0, 1))
+        columns = [Column(down, wraps=True, group=None, cell=lambda first: shown(first[0]) or "none")]
+        columns += [column(measure, value) for measure in next(iter(pooled.values())) for value in acrosses]
+
+        notes = [*scope_notes(self.comparison.matrix), *self._remarks]
+        notes += warning_notes([run for row in rows for run in row.runs])
+        within_cells = (differing([self.settings[row.index] for row in members]) for members in cells.values())
+        mixed = dict.fromkeys(name for names in within_cells for name in names)
+        if mixed:
             notes.append(f"A cell is the mean of runs that differ in: {', '.join(mixed)}.")
-        if tuned := [row for row in self.comparison.rows if row.tuned]:
-            share = "all" if len(tuned) == len(self.comparison.rows) else "some"
+        if any(row.tuned for row in rows):
+            share = "all" if all(row.tuned for row in rows) else "some"
             notes.append(f"For {share} of these runs, weights or settings were chosen on these same questions.")
-        return Table("", [Column(down, wraps=True, group=None), *columns], rows, notes).without_empty_columns()
+        return Table.of("", columns, [[first] for first in downs], notes).without_empty_columns()
+
+    def as_dict(self) -> dict[str, Any]:
+        matrix = self.comparison.matrix
+        decoders = {method.first.decoder for method in matrix.methods} - {NO_DECODER}
+        return {
+            "rows": list(map(self._row_as_dict, self.comparison.rows)),
+            "metric": self.comparison.metric.name,
+            "decoder": decoders.pop() if len(decoders) == 1 else None,
+            "n": len(matrix.questions),
+            "clusters": matrix.clusters.size,
+            "cluster": matrix.clusters.noun,
+            "trained_on": matrix.trained_on,
+            "notes": self.notes,
+        }
+
+    def _row_as_dict(self, row: Row) -> dict[str, Any]:
+        finding, metric = row.finding, self.comparison.metric
+        by_metric = row.difference(metric) or (None,) * 4
+        by_f1 = row.difference(F1) or (None,) * 4
+        return {
+            "run": row.runs[0].id,
+            "name": row.method.name,
+            "runs": [run.id for run in row.runs],
+            "split": row.splits[0],
+            "seeds": len(row.method.seeds),
+            "steps": row.steps,
+            "tokens": self.lineages.tokens_trained_on(row.runs[0]),
+            "f1": row.f1,
+            "em": row.em,
+            "f1_sd": row.sd(F1),
+            "em_sd": row.sd(EM),
+            **{one.name: row.mean(one) for one in free_text_metrics([row])},
+            "metric": metric.name,
+            "value": row.mean(metric),
+            **dict(zip(("delta", "delta_low", "delta_high", "p"), by_metric, strict=True)),
+            **dict(zip(("delta_f1", "delta_f1_low", "delta_f1_high"), by_f1[:3], strict=True)),
+            "p_holm": finding and finding.p_holm,
+            "verdict": row.verdict,
+            "detectable": finding and finding.detectable,
+            "tuned": row.tuned,
+            **row.halves,
+            "warnings": row.warnings,
+            "datasets": {name: {"f1": f1, "em": em} for name, (f1, em) in row.datasets.items()},
+            "settings": {name: self.settings[row.index].get(name) for name in self._differing},
+        }
+
+    @cached_property
+    def _differing(self) -> list[str]:
+        return differing(self.settings)
+
+    @property
+    def _remarks(self) -> list[str]:
+        if not self.repeats:
+            return []
+        return [f"Left out, because they repeat another run with its seed: {', '.join(map(str, self.repeats))}."]
+
+    def _setting_column(self, name: str) -> Column:
+        return Column(name, wraps=True, group="settings", cell=lambda row: shown(self.settings[row.index].get(name)))
 
     def _summary(self) -> str:
-        return " ".join(Verdict.of(self.comparison, self.labels).sentences)
+        return " ".join(self.conclusion.sentences)
 
     def _records(self) -> Sequence[Record]:
         return [
@@ -132,30 +170,30 @@ class RunComparison(Shown):
     def _repr_html_(self) -> str:
         return replace(self.table(), title=self._summary())._repr_html_()
 
-    def as_dict(self) -> dict[str, Any]:
-        fields = differing(self.settings)
-        rows = [
-            {
-                "run": row.side.runs[0].run.id,
-                "name": row.side.runs[0].run.name,
-                "runs": [graded.run.id for graded in row.side.runs],
-                "split": row.splits[0],
-                **{name: getattr(row, name) for name in ("f1", "em", "f1_sd", "em_sd", "tuned", "p_holm", "verdict")},
-                **dict(zip(("delta_f1", "delta_f1_low", "delta_f1_high", "p"), row.difference or (), strict=True)),
-                **row.halves,
-                "warnings": row.warnings,
-                "datasets": {name: {"f1": f1, "em": em} for name, (f1, em) in row.datasets.items()},
-                "settings": {name: settings.get(name) for name in fields},
-            }
-            for row, settings in zip(self.comparison.rows, self.settings, strict=True)
-        ]
-        comparison = self.comparison
-        counts = {"n": len(comparison.questions), "trained_on": comparison.trained_on}
-        return {"rows": rows, "decoder": comparison.decoder, **counts, "notes": self.notes}
+
+def seeds_hint(rows: Sequence[Any]) -> str:
+    """The command that adds the missing seeds, for rows that have `runs`."""
+    ids = " ".join(str(run.id) for row in rows for run in row.runs)
+    return f"`rqa compare {ids} --seeds {MIN_SEEDS}` adds them."
 
 
-def _ids(runs: Sequence[Graded]) -> str:
-    return " ".join(str(graded.run.id) for graded in runs)
+def comparison_figure(comparison: Comparison, title: str, labels: Sequence[str]) -> Figure:
+    """Bars of each row's score, and of its difference from the reference."""
+    rows, metric = comparison.rows, comparison.metric
+    never_f1 = rows[0].halves["never_f1"]
+    levels = {NEVER: never_f1} if never_f1 and metric == F1 else {}
+    panels = [Bars(metric.title, labels, [""], [[Bar(*row.own_interval()[:3]) for row in rows]], levels)]
+    gaps = [Bar(*row.finding.difference[:3]) if row.finding else None for row in rows]
+    if any(gaps):
+        panels.append(Bars(f"Δ{metric.title} from {labels[0]}", labels, [""], [gaps]))
+    return Figure(title, panels, [INTERVALS_NOTE])
+
+
+def _dataset_columns(name: str) -> list[Column]:
+    return [
+        Column(f"{name} F1", SCORE, group=f"data {name}", cell=lambda row: row.datasets[name][0]),
+        Column(f"{name} EM", SCORE, group=f"data {name}", cell=lambda row: row.datasets[name][1]),
+    ]
 
 
 def _in_order(values: Sequence[Any]) -> list[Any]:
@@ -163,6 +201,7 @@ def _in_order(values: Sequence[Any]) -> list[Any]:
     return sorted(dict.fromkeys(values), key=lambda value: (1, value) if isinstance(value, int | float) else (0, 0))
 
 
-def _pooled(rows: Sequence[Row]) -> dict[str, float | None]:
-    spread = stdev(row.f1 for row in rows) if len(rows) > 1 else rows[0].f1_sd
-    return {"F1": fmean(row.f1 for row in rows), "F1 sd": spread, "EM": fmean(row.em for row in rows)}
+def _pooled(rows: Sequence[Row], metric: Metric) -> dict[str, Cell]:
+    means = [row.mean(metric) or 0.0 for row in rows]
+    spread = stdev(means) if len(rows) > 1 else rows[0].sd(metric)
+    return {metric.title: fmean(means), f"{metric.title} sd": spread, "EM": fmean(row.em for row in rows)}

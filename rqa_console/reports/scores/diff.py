@@ -13,9 +13,8 @@ from rqa_console.reports.render.passages import Mark, excerpt
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.scores.comparison_tables import RunComparison
-from rqa_console.reports.scores.why import kind_of_mistake
 from rqa_console.reports.settings import differing, shown
-from rqa_console.workspace.answers import Answer, keyed
+from rqa_console.workspace.answers import Answer
 
 _STYLES = ("underline magenta", "bold cyan")
 
@@ -33,7 +32,8 @@ class Change(NamedTuple):
         marks: dict[str, list[Mark]] = {}
         for answer, style in zip(self, _STYLES, strict=True):
             marks.setdefault(answer.passage, [])
-            marks[answer.passage] += [Mark(answer.start, answer.start + len(answer.text), style)] * bool(answer.text)
+            if answer.span:
+                marks[answer.passage].append(Mark(*answer.span, style))
         return Text("\n").join(excerpt(passage, own) for passage, own in marks.items())
 
     @property
@@ -64,18 +64,18 @@ class Diff(Shown):
 
     @classmethod
     def of(cls, pair: RunComparison, first: Sequence[Answer], second: Sequence[Answer]) -> "Diff":
-        before, after = (keyed((answer.key, answer) for answer in answers) for answers in (first, second))
-        changes = [Change(before[key], after[key]) for key in pair.comparison.questions]
+        """`first` and `second` have each side's answer to each of the comparison's questions."""
+        changes = list(map(Change, first, second))
         changes.sort(key=lambda change: -abs(change.gain))
         return cls(pair, [c for c in changes if c.gain > 0], [c for c in changes if c.gain < 0])
 
     @property
     def labels(self) -> list[str]:
-        return [row.side.label for row in self.pair.comparison.rows]
+        return [row.method.label for row in self.pair.comparison.rows]
 
     @property
     def tally(self) -> str:
-        same = len(self.pair.comparison.questions) - len(self.won) - len(self.lost)
+        same = len(self.pair.comparison.matrix.questions) - len(self.won) - len(self.lost)
         return f"{self.labels[1].capitalize()} won {len(self.won):,}, lost {len(self.lost):,} and tied {same:,}."
 
     def settings_table(self) -> Table:
@@ -107,11 +107,9 @@ class Diff(Shown):
             grid.add_row("asked as", Text(one_line(change.after.question)))
         golds = dict.fromkeys(" / ".join(dict.fromkeys(answer.gold)) or "(no answer)" for answer in change)
         grid.add_row("gold", Text(one_line(" → ".join(golds))))
-        for row, label, answer, style in zip(self.pair.comparison.rows, self.labels, change, _STYLES, strict=True):
+        for label, answer, style in zip(self.labels, change, _STYLES, strict=True):
             said = Text.assemble((one_line(answer.text) or "(no answer)", style), (f"  F1 {answer.f1:.0f}", "dim"))
-            grid.add_row(
-                label, said.append(f"  {kind}", "dim") if (kind := kind_of_mistake(answer, row.runs[0])) else said
-            )
+            grid.add_row(label, said.append(f"  {answer.mistake}", "dim") if answer.mistake else said)
         grid.add_row("passage", change.excerpt())
         outcome = ("won  ", "green") if change.gain > 0 else ("lost  ", "red")
         origin = one_line(f"({change.before.dataset} {change.before.id})")

@@ -1,92 +1,74 @@
-"""A grid of scores, such as methods by data sets: its cells, its table's columns, and its figures."""
+"""A grid of scores as the columns of a table, and as a figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-import numpy as np
-
+from rqa_console.analysis.grids import Grid, GridCell, Place
+from rqa_console.analysis.verdicts import Finding
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, HeatMap
 from rqa_console.reports.render.table import Cell, Column
-from rqa_console.reports.scores.statistics import Difference, Floats, paired_bootstrap
-from rqa_console.workspace.answers import Grade, Graded
+from rqa_console.reports.scores.notes import INTERVALS_NOTE
 
-Grades = Sequence[Sequence[Grade]]
-"""For each seed, the grades of the same questions in one order."""
-INTERVALS_NOTE = "Lines are 95% intervals."
-
-
-class GridCell(NamedTuple):
-    f1: float
-    em: float
-    own: Difference
-    """The F1 with its own interval."""
-    difference: Difference | None = None
-    verdict: str | None = None
-    mark: str | None = None
+SIGNS_NOTE = "* marks better or worse, ^ ahead or behind, and ? suspect."
 
 
 @dataclass(frozen=True)
-class Grid:
+class GridView:
+    """A grid with the words that go around it."""
+
+    scores: Grid
     rows: Sequence[str]
-    columns: Sequence[str]
-    cells: Mapping[tuple[int, str], GridCell]
-    """By a row's index and a column's name. There may be gaps."""
     against: str
     """What the differences are from."""
+    marks: Mapping[Place, str] = field(default_factory=dict)
     never: Mapping[str, float] = field(default_factory=dict)
     """By column, what never answering would score."""
 
     def table_columns(self) -> list[Column]:
-        parts = [("F1", ".1f", ""), ("EM", ".1f", " / {}"), ("mark", None, "{}"), ("ΔF1", "+.1f", "\n{}")]
-        parts += [("verdict", None, "{}"), ("95% low", ".1f", " [{},"), ("95% high", ".1f", " {}]")]
-        return [
-            Column(f"{name} {part}", number_format, group=name, attached=attached)
-            for name in self.columns
-            for part, number_format, attached in parts
-        ]
-
-    def table_cells(self, row: int) -> list[Cell]:
-        found: list[Cell] = []
-        for cell in (self.cells.get((row, name)) for name in self.columns):
-            delta, low, high, _ = (cell and cell.difference) or (None,) * 4
-            found += [cell.f1, cell.em, cell.mark, delta, cell.verdict, low, high] if cell else [None] * 7
-        return found
+        """Their items are the indices of the rows. For the eye, each column's parts are joined in one cell."""
+        return [column for name in self.scores.columns for column in self._parts_of(name)]
 
     def figure(self, title: str, kind: str | None, notes: Sequence[str] = ()) -> Figure | None:
-        """Bars of F1 and of its differences, or a heat map of F1."""
-        if not self.cells:
+        """Bars of the scores and of their differences, or a heat map of the scores."""
+        if not self.scores.cells:
             return None
-        lines = [[self.cells.get((row, name)) for name in self.columns] for row in range(len(self.rows))]
+        columns, metric = self.scores.columns, self.scores.metric.title
+        lines = [[self.scores.cells.get((row, name)) for name in columns] for row in range(len(self.rows))]
         if kind == "heat":
-            return Figure(
-                title, [HeatMap("F1", self.rows, self.columns, [[c and c.f1 for c in line] for line in lines])], notes
-            )
-        own = [[cell and Bar(*cell.own[:3]) for cell in line] for line in lines]
-        paired = [[Bar(*c.difference[:3]) if c and c.difference else None for c in line] for line in lines]
-        never = [Bar(level, level, level) if (level := self.never.get(name)) else None for name in self.columns]
+            values = [[cell.value if cell else None for cell in line] for line in lines]
+            return Figure(title, [HeatMap(metric, self.rows, columns, values)], notes)
+
+        own = [[Bar(*cell.own[:3]) if cell else None for cell in line] for line in lines]
+        labels = list(self.rows)
+        if any(self.never.values()):
+            levels = [self.never.get(name) for name in columns]
+            own.append([Bar(level, level, level) if level else None for level in levels])
+            labels.append(NEVER)
+        findings = [[cell.finding if cell else None for cell in line] for line in lines]
+        paired = [[Bar(*finding.difference[:3]) if finding else None for finding in line] for line in findings]
         panels = [
-            Bars("F1", self.columns, [*self.rows, *[NEVER] * any(never)], own + [never] * any(never)),
-            Bars(f"ΔF1 from {self.against}", self.columns, self.rows, paired),
+            Bars(metric, columns, labels, own),
+            Bars(f"Δ{metric} from {self.against}", columns, self.rows, paired),
         ]
         return Figure(title, [panel for panel in panels if any(map(any, panel.bars))], [*notes, INTERVALS_NOTE])
 
+    def _parts_of(self, name: str) -> list[Column]:
+        def part(title: str, number_format: str | None, attached: str, cell: Callable[[GridCell], Cell]) -> Column:
+            column = Column(f"{name} {title}", number_format, group=name, attached=attached, cell=cell)
+            return column.of(lambda row: self.scores.cells.get((row, name)))
 
-def main_split(graded: Graded) -> Mapping[str, Grade]:
-    """Its test questions, or else its val questions."""
-    return graded.splits[min(graded.splits)]
+        def of_finding(cell: Callable[[Finding], Cell]) -> Callable[[GridCell], Cell]:
+            return lambda own: cell(own.finding) if own.finding else None
 
-
-def f1s_of(grades: Grades) -> Floats:
-    return np.array([[grade.f1 for grade in seed] for seed in grades])
-
-
-def against(reference: Floats | None, f1s: Floats, questions: Sequence[Grade], macro: bool = False) -> Difference:
-    """With no reference, the mean itself and its interval."""
-    sides = [np.zeros((1, len(questions))) if reference is None else reference, f1s]
-    return paired_bootstrap(sides, [q.passage for q in questions], [q.dataset for q in questions], macro=macro)[0]
-
-
-def cell_of(grades: Grades) -> GridCell:
-    own = against(None, f1s_of(grades), grades[0])
-    return GridCell(own.delta, float(np.mean([grade.em for seed in grades for grade in seed])), own)
+        metric = self.scores.metric.title
+        parts = [part(metric, ".1f", "", lambda cell: cell.value)]
+        if metric != "EM":
+            parts.append(part("EM", ".1f", " / {}", lambda cell: cell.em))
+        return [
+            *parts,
+            Column(f"{name} mark", group=name, attached="{}", cell=lambda row: self.marks.get((row, name))),
+            part(f"Δ{metric}", "+z.1f", "\n{}", of_finding(lambda finding: finding.difference.delta)),
+            part("verdict", None, "{}", of_finding(lambda finding: finding.verdict)),
+            part("95% low", "z.1f", " [{},", of_finding(lambda finding: finding.difference.low)),
+            part("95% high", "z.1f", " {}]", of_finding(lambda finding: finding.difference.high)),
+        ]

@@ -1,119 +1,71 @@
-"""Why a score moved: the kinds of wrong answer and the slices of the questions that account for a difference."""
+"""The tables behind a score: its kinds of mistake, its slices, and their parts of a difference."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import TypedDict
 
-import numpy as np
-
-from engine.evaluation.languages import answer_tokens
-from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Cell, Column, Table
-from rqa_console.reports.scores.breakdown import ways_to_slice
-from rqa_console.reports.scores.statistics import paired_bootstrap
+from engine.events import NO_DECODER
+from rqa_console.analysis.comparison import Row
+from rqa_console.analysis.mistakes import KIND, Reason, mistakes, too_long_to_match
+from rqa_console.analysis.slices import Slice
+from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.views import Run
 
-KIND = "kind of mistake"
-KINDS = (
-    "too long",
-    "too short",
-    "overlapping",
-    "elsewhere",
-    "abstained",
-    "should have abstained",
-    "longer than allowed",
-)
-_RESAMPLES, _MAX_GROUPS, _SLICES_SHOWN = 2000, 50, 6
-
-Answered = tuple[Run, Sequence[Answer]]
-
-
-class Reason(TypedDict):
-    """The part of a difference in F1 that comes from one kind of mistake, or from one slice."""
-
-    by: str
-    group: str
-    before: float
-    after: float
-    """For a kind, how many questions each side got wrong so. For a slice, how many it has."""
-    delta_f1: float
-    delta_f1_low: float
-    delta_f1_high: float
-
-
-def kind_of_mistake(answer: Answer, run: Run) -> str | None:
-    """None for a right answer."""
-    if answer.em:
-        return None
-    if not answer.gold:
-        return "should have abstained"
-    if (answer.gold_tokens or 0) > run.spec["max_answer_length"]:
-        return "longer than allowed"
-    if not answer.text:
-        return "abstained"
-    if not answer.f1:
-        return "elsewhere"
-    said, *golds = (f" {' '.join(answer_tokens(t, run.spec.get('language')))} " for t in (answer.text, *answer.gold))
-    golds = [gold for gold in golds if gold.strip()]
-    return (
-        "too long" if any(g in said for g in golds) else "too short" if any(said in g for g in golds) else "overlapping"
-    )
-
-
-def mistakes(run: Run, answers: Sequence[Answer]) -> dict[str, int]:
-    counts = Counter(kind_of_mistake(answer, run) for answer in answers)
-    return {kind: counts[kind] for kind in KINDS if counts[kind]}
+NOTHING_TO_EXPLAIN = "No difference is shown, so there is none to explain."
+_SLICES_SHOWN = 6
 
 
 def mistakes_table(run: Run, answers: Sequence[Answer]) -> Table:
-    rows: list[list[Cell]] = [[kind, n, 100 * n / len(answers)] for kind, n in mistakes(run, answers).items()]
-    return Table("Wrong answers", [Column("Kind"), Column("Questions", COUNT), Column("% of all", SCORE)], rows)
-
-
-def reasons(before: Sequence[Answered], after: Sequence[Answered], columns: Sequence[str] = ()) -> list[Reason]:
-    """Each side has a run for each seed, with answers in one order. The parts of one `by` add up to the difference."""
-    questions = before[0][1]
-    lost = [
-        np.array([[100 - a.f1 for a in answers] for _, answers in side]) for side in (before, after)
-    ]  # (seeds, questions)
-    kinds = [
-        np.array([[kind_of_mistake(a, run) or "" for a in answers] for run, answers in side])
-        for side in (before, after)
+    columns = [
+        Column("Kind", cell=lambda pair: pair[0]),
+        Column("Questions", COUNT, cell=lambda pair: pair[1]),
+        Column("% of all", SCORE, cell=lambda pair: 100 * pair[1] / len(answers)),
     ]
-    parts = {}
-    for kind in KINDS:
-        old, new = ((lose * (own == kind)).mean(0) for lose, own in zip(lost, kinds, strict=True))
-        if any(counts := [float((own == kind).sum(1).mean()) for own in kinds]):
-            parts[KIND, kind] = counts, old - new
-    gain = lost[0].mean(0) - lost[1].mean(0)
-    for way, (classify, order) in ways_to_slice(questions, columns, also_datasets=True).items():
-        groups = np.array([classify(answer) for answer in questions])
-        sizes = Counter(groups.tolist())
-        largest = dict(sizes.most_common(_MAX_GROUPS))
-        for group in (group for group in order if group in largest and (columns or len(sizes) > 1)):
-            parts[way, group] = [float(sizes[group])] * 2, gain * (groups == group)
-    sides = [np.zeros((1, len(questions))), *(part[None] for _, part in parts.values())]
-    passages = {text: str(number) for number, text in enumerate(dict.fromkeys(answer.passage for answer in questions))}
-    found = paired_bootstrap(
-        sides, [passages[a.passage] for a in questions], [a.dataset for a in questions], _RESAMPLES
-    )
-    return [
-        Reason(by=by, group=group, before=old, after=new, delta_f1=delta, delta_f1_low=low, delta_f1_high=high)
-        for ((by, group), ((old, new), _)), (delta, low, high, _) in zip(parts.items(), found, strict=True)
-    ]
+    too_long = too_long_to_match(run, answers)
+    notes = [f"Questions whose every gold answer is longer than max_answer_length: {too_long:,}"] if too_long else []
+    return Table.of("Wrong answers", columns, mistakes(answers).items(), notes)
 
 
-def reasons_table(title: str, found: Sequence[Reason], all_slices: bool) -> Table:
-    slices = [reason for reason in found if reason["by"] != KIND]
-    slices = slices if all_slices else sorted(slices, key=lambda reason: -abs(reason["delta_f1"]))[:_SLICES_SHOWN]
-    rows: list[list[Cell]] = [
-        [
-            *(r["by"], r["group"], f"{r['before']:,.0f}" + f" → {r['after']:,.0f}" * (r["by"] == KIND)),
-            *(r["delta_f1"], r["delta_f1_low"], r["delta_f1_high"]),
-        ]
-        for r in (*(reason for reason in found if reason["by"] == KIND), *slices)
+def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other: Sequence[str] = ()) -> Table:
+    columns = [
+        Column("By", key="by"),
+        Column("Group", key="group"),
+        Column("Questions", COUNT, key="n"),
+        Column("F1", SCORE, key="f1"),
+        Column("EM", SCORE, key="em"),
     ]
-    columns = [Column("By"), Column("Group", wraps=True), Column("Questions", "")]
-    columns += [Column(title, SIGNED) for title in ("Part of ΔF1", "95% low", "95% high")]
-    note = "The kinds add up to ΔF1. Each interval is over passages, and is not corrected for the number of rows."
-    return Table(title, columns, rows, [note + " Only the largest slices are shown." * (not all_slices)])
+    notes = [f"`rqa show RUN --slice COLUMN` breaks it down by: {', '.join(other)}."] if other else []
+    scope = split if decoder in ("exact", NO_DECODER) else f"{split}, {decoder} decoder"
+    return Table.of(f"Breakdown ({scope})", columns, slices, notes)
+
+
+def reasons_table(row: Row, reasons: Sequence[Reason], all_slices: bool, labels: Sequence[str] = ()) -> Table:
+    """A row's difference from the reference, in parts. `labels` are what the title calls each row."""
+
+    def questions(reason: Reason) -> str:
+        after = f" → {reason['after']:,.0f}" if reason["by"] == KIND else ""
+        return f"{reason['before']:,.0f}{after}"
+
+    kinds = [reason for reason in reasons if reason["by"] == KIND]
+    slices = [reason for reason in reasons if reason["by"] != KIND]
+    note = "The kinds add up to ΔF1. The intervals are not corrected for the number of rows."
+    if not all_slices:
+        slices = sorted(slices, key=lambda reason: -abs(reason["delta_f1"]))[:_SLICES_SHOWN]
+        note += " Only the largest slices are shown."
+    columns = [
+        Column("By", key="by"),
+        Column("Group", wraps=True, key="group"),
+        Column("Questions", "", cell=questions),
+    ]
+    columns.append(Column("Part of ΔF1", SIGNED, key="delta_f1"))
+
+    labels = labels or [method.label for method in row.matrix.methods]
+    if row.finding and row.finding.case.contrast.has_enough_seeds:
+        title = f"Why {labels[row.index]} differs from {labels[0]}"
+        columns += [Column("95% low", SIGNED, key="delta_f1_low"), Column("95% high", SIGNED, key="delta_f1_high")]
+    else:
+        # An interval without the seeds would present their noise as a reason.
+        title = f"Where {labels[row.index]} differs from {labels[0]}"
+        note = note.replace(
+            "The intervals are not corrected for the number of rows.", "Other seeds may differ elsewhere."
+        )
+    return Table.of(title, columns, [*kinds, *slices], [note])

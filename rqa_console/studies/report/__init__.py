@@ -1,6 +1,6 @@
 """A study's tables and figures, from whatever has finished."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from engine.augment.probes import CLEAN
 from engine.display import Record, Shown
 from engine.errors import InputError
+from rqa_console.analysis.lineage import Lineages
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import entries
@@ -18,7 +19,6 @@ from rqa_console.studies.report.grids import dataset_section, probe_of, probe_se
 from rqa_console.studies.report.scores import score_section
 from rqa_console.studies.report.section import Contents, Grader, Section
 from rqa_console.studies.report.trials import search_section
-from rqa_console.workspace.views import Run
 
 __all__ = ["Report", "Section", "incomparable", "report"]
 
@@ -63,15 +63,17 @@ class Report(Shown):
         return {"title": self.title, "caveats": self.caveats, "claims": claims, "tables": tables}
 
 
-def report(plan: Plan, grade: Grader, runs: Mapping[int, Run], overlaps: Sequence[str] = ()) -> Report:
+def report(plan: Plan, grade: Grader, lineages: Lineages, overlaps: Sequence[str] = ()) -> Report:
     """`overlaps` are the runs' notices of questions that they were both trained and scored on."""
     notes = [*caveats(plan), *(f"The {notice}." for notice in overlaps)]
-    sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, runs, notes)) for keys in tables_of(plan)]
+    sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, lineages, notes)) for keys in tables_of(plan)]
     for stage in plan.searches:
         sections.append(
-            search_section(Contents(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, runs, notes))
+            search_section(
+                Contents(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, lineages, notes)
+            )
         )
-    return Report(plan.study.definition.title or plan.study.name, notes, sections, judged(plan, grade, runs))
+    return Report(plan.study.definition.title or plan.study.name, notes, sections, judged(plan, grade, lineages))
 
 
 def tables_of(plan: Plan) -> list[TableKeys]:

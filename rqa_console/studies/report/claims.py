@@ -1,25 +1,26 @@
 """A study's claims: the runs that each names, its verdict, and their tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from engine.errors import InputError
+from engine.evaluation.metric_registry import metric_named
+from rqa_console.analysis.claims import ClaimTest, ClaimVerdict, weakest
+from rqa_console.analysis.intervals import LEVEL
+from rqa_console.analysis.lineage import Lineages
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
-from rqa_console.reports.render.table import Cell as TableCell
 from rqa_console.reports.render.terminal import VERDICT_COLUMN
 from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import warning_notes
-from rqa_console.reports.scores.claims import ClaimVerdict, Contrast, deciding
-from rqa_console.reports.scores.comparison import LEVEL
-from rqa_console.reports.scores.verdict import Verdict
-from rqa_console.studies.cells import Cell, Entry, contests_among, entries, entry_name, matching
+from rqa_console.reports.scores.conclusion import Conclusion
+from rqa_console.reports.scores.notes import scope_notes
+from rqa_console.studies.cells import Entry, contests_among, entries, entry_name, matching
 from rqa_console.studies.definition import ClaimKeys, Selection, TableKeys
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report.section import Contents, Grader, Section
-from rqa_console.workspace.views import Run
 
 MAX_PARTS = 200
 
@@ -42,7 +43,7 @@ class Part(NamedTuple):
 
     side: Chosen
     other: Chosen
-    contrast: Contrast | None = None
+    contrast: ClaimTest | None = None
     problem: str | None = None
 
     @property
@@ -69,7 +70,7 @@ class Claim:
         """The weakest of its comparisons, once all have been made."""
         contrasts = [part.contrast for part in self.parts if part.contrast]
         is_whole = contrasts and len(contrasts) == len(self.parts)
-        return next(part for part in self.parts if part.contrast is deciding(contrasts)) if is_whole else None
+        return next(part for part in self.parts if part.contrast is weakest(contrasts)) if is_whole else None
 
     @property
     def verdict(self) -> ClaimVerdict:
@@ -87,18 +88,19 @@ class Claim:
             remarks.append(f"Supported in {held} of {len(self.parts)} comparisons. The weakest is {self.decider.name}.")
         remarks += [contrast.to_settle()] if self.verdict == "inconclusive" else []
         rows = [row for part in self.parts if part.contrast for row in part.contrast.comparison.rows]
-        if any(len(row.side.runs) == 1 and row.runs[0].total_steps for row in rows):
-            remarks.append("Where a side has one seed, the interval leaves training noise out.")
         if any(row.tuned for row in rows):
-            remarks.append("Weights or settings were chosen on these same questions, which flatters them.")
-        if (own := self.by_own_decoder) and own.verdict != self.verdict and own.decider and own.decider.contrast:
-            remarks.append(f"By the {own.decider.contrast.comparison.decoder} decoder it is {own.verdict}: {own.gap}.")
+            remarks.append("Weights or settings were chosen on these same questions, so their scores are optimistic.")
+        own = self.by_own_decoder
+        if own and own.verdict != self.verdict and own.decider and own.decider.contrast:
+            decoder = own.decider.contrast.comparison.rows[0].method.first.decoder
+            remarks.append(f"By the {decoder} decoder it is {own.verdict}: {own.gap}.")
         return remarks
 
     @property
     def gap(self) -> str:
         delta, low, high = _figures(self.decider)
-        return "" if delta is None else f"{delta:+.2f} F1 ({low:+.2f} to {high:+.2f})"
+        title = metric_named(self.keys.metric).title
+        return "" if delta is None else f"{delta:+z.2f} {title} ({low:+z.2f} to {high:+z.2f})"
 
     @property
     def sentence(self) -> str:
@@ -107,13 +109,26 @@ class Claim:
 
     def as_dict(self) -> dict[str, Any]:
         def figures(part: Part | None) -> dict[str, float | None]:
-            return dict(zip(("delta_f1", "delta_f1_low", "delta_f1_high"), _figures(part), strict=True))
+            by_metric = _figures(part)
+            by_f1 = by_metric if self.keys.metric == "f1" else (None, None, None)
+            names = ("delta", "delta_low", "delta_high", "delta_f1", "delta_f1_low", "delta_f1_high")
+            return dict(zip(names, (*by_metric, *by_f1), strict=True))
 
-        parts = [{"runs": p.side.name, "against": p.other.name, **figures(p), "verdict": p.verdict} for p in self.parts]
-        return {"claim": self.keys.claim, **figures(self.decider), "verdict": self.verdict} | {
+        def described(part: Part) -> dict[str, Any]:
+            found: dict[str, Any] = {"runs": part.side.name, "against": part.other.name, "verdict": part.verdict}
+            if part.contrast:
+                rows = part.contrast.comparison.rows
+                found["value"], found["their_value"] = (row.mean(row.metric) for row in rows)
+            return found | figures(part)
+
+        return {
+            "claim": self.keys.claim,
+            "metric": self.keys.metric,
+            **figures(self.decider),
+            "verdict": self.verdict,
             "margin": self.keys.margin,
             "remarks": self.remarks,
-            "comparisons": parts,
+            "comparisons": list(map(described, self.parts)),
         }
 
 
@@ -142,11 +157,11 @@ def _chosen(plan: Plan, selection: Selection) -> list[Chosen]:
         return [Chosen(entry) for entry in entries(cells)]
     if not all(cell.spec.val for cell in cells):
         raise InputError(f"{selection.best} has no val data to be judged on.")
-    contests = contests_among(cells, [*selection.per, "leave_out"], plan.outcomes)
+    contests = contests_among(cells, [*selection.per, "leave_out"], plan.outcomes, selection.metric)
     return [Chosen(contest.leader, contest.winner is not None, len(contest.entries) > 1) for contest in contests]
 
 
-def judged(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> list[Claim]:
+def judged(plan: Plan, grade: Grader, lineages: Lineages) -> list[Claim]:
     def judge(keys: ClaimKeys, decoder: str | None) -> Claim:
         try:
             parts = pairs_of(plan, keys)
@@ -154,13 +169,15 @@ def judged(plan: Plan, grade: Grader, runs: Mapping[int, Run]) -> list[Claim]:
             return Claim(keys, [], str(error))
         # Bonferroni's rule, and not Holm's: a claim of no gain needs an interval, and a claim can be judged alone.
         tail = LEVEL / 2 / len(plan.study.definition.claims) / len(parts)
-        contents = Contents(plan, TableKeys(title="", stages=[keys.runs.source]), grade, runs, ())
+        contents = Contents(
+            plan, TableKeys(title="", stages=[keys.runs.source], metric=keys.metric), grade, lineages, ()
+        )
         return Claim(keys, [_contrasted(contents, part, decoder, keys.margin, tail) for part in parts])
 
     claims = []
     for keys in plan.study.definition.claims:
         claim = judge(keys, keys.decoder)
-        is_foreign = claim.decider and keys.decoder not in (None, claim.decider.side.entry[0].spec.decoder)
+        is_foreign = claim.decider and keys.decoder not in (None, claim.decider.side.entry[0].value("decoder"))
         claims.append(replace(claim, by_own_decoder=judge(keys, None)) if is_foreign else claim)
     return claims
 
@@ -170,68 +187,68 @@ def _contrasted(contents: Contents, part: Part, decoder: str | None, margin: flo
     if not all(one.is_decided and contents.finished(one.entry) for one in both):
         return part
     try:
-        sides = contents.sides([one.entry for one in both], decoder, [one.entry[0] for one in both if one.is_winner])
-        paired = _share_ancestors(part.side.entry, part.other.entry)
-        side, other = (sides[one.entry[0]] for one in both)
-        return part._replace(contrast=Contrast.of(side, other, margin, tail, paired))
+        winners = [one.entry[0] for one in both if one.is_winner]
+        methods = contents.methods([one.entry for one in both], decoder, winners)
+        comparison = contents.comparison([methods[one.entry[0]] for one in both], against_first=False)
+        test = ClaimTest(comparison, margin, tail)
+        test.verdict  # noqa: B018 - It raises here if the two cannot be compared.
+        return part._replace(contrast=test)
     except InputError as error:
         return part._replace(problem=str(error))
 
 
-def _share_ancestors(one: Entry, other: Entry) -> bool:
-    """Whether, seed by seed, the two go back to a run of that seed's own. Its luck then cancels in a difference."""
-
-    def line(cell: Cell) -> set[str]:
-        return {ancestor.fingerprint for ancestor in (cell, *cell.ancestors)}
-
-    if [(cell.spec.seed, cell.spec.fold) for cell in one] != [(cell.spec.seed, cell.spec.fold) for cell in other]:
-        return False
-    shared = [frozenset(line(ours) & line(theirs)) for ours, theirs in zip(one, other, strict=True)]
-    return len(set(shared)) == len(shared)
-
-
 def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section:
-    columns = [Column("Claim", wraps=True, group=None), *_interval_columns()]
-    rows = [
-        [f"{number}. {claim.keys.claim}", *_figures(claim.decider), claim.keys.margin, claim.verdict]
-        for number, claim in enumerate(claims, 1)
-    ]
+    columns = [Column("Claim", wraps=True, group=None, key="numbered"), *_interval_columns(claims)]
+    rows = [{"numbered": f"{number}. {claim.keys.claim}", **claim.as_dict()} for number, claim in enumerate(claims, 1)]
     notes = [f"{number}. {' '.join(claim.remarks)}" for number, claim in enumerate(claims, 1) if claim.remarks]
     contrasts = [part.contrast for claim in claims for part in claim.parts if part.contrast]
     if contrasts:
-        notes += dict.fromkeys(contrast.comparison.scope[0] for contrast in contrasts)
+        notes += dict.fromkeys(scope_notes(contrast.comparison.matrix)[0] for contrast in contrasts)
         notes.append(
-            "The intervals cover the noise of passages and seeds. They are widened so that all hold at once with 95% "
+            "The intervals cover the noise of questions and seeds. They are widened so that all hold at once with 95% "
             f"confidence, for {counted(len(claims), 'claim')} and their comparisons (Bonferroni)."
         )
         compared = {run.id: run for one in contrasts for row in one.comparison.rows for run in row.runs}
         notes += warning_notes(list(compared.values()))
-    table = Table("Claims", columns, rows, [*caveats, *notes]).without_empty_columns()
+    table = Table.of("Claims", columns, rows, [*caveats, *notes]).without_empty_columns()
     return Section(
-        table, [_run_of(claim.decider) for claim in claims], verdict=Verdict([c.sentence for c in claims], is_list=True)
+        table,
+        [_run_of(claim.decider) for claim in claims],
+        verdict=Conclusion([c.sentence for c in claims], is_list=True),
     )
 
 
 def comparisons_section(claims: Sequence[Claim]) -> Section:
-    columns = [Column("Claim", COUNT, group=None), Column("Runs", wraps=True, group=None)]
-    columns += [Column("Against", wraps=True, group=None), Column("F1", SCORE), Column("Their F1", SCORE)]
-    rows: list[list[TableCell]] = []
-    for number, claim in enumerate(claims, 1):
-        for part in claim.parts:
-            scores = [row.f1 for row in part.contrast.comparison.rows] if part.contrast else [None, None]
-            rows.append(
-                [number, part.side.name, part.other.name, *scores, *_figures(part), claim.keys.margin, part.verdict]
-            )
-    table = Table("The comparisons behind the claims", [*columns, *_interval_columns()], rows).without_empty_columns()
+    title = _metric_title(claims)
+    columns = [
+        Column("Claim", COUNT, group=None, key="number"),
+        Column("Runs", wraps=True, group=None, key="runs"),
+        Column("Against", wraps=True, group=None, key="against"),
+        Column(title, SCORE, key="value"),
+        Column(f"Their {title}", SCORE, key="their_value"),
+        *_interval_columns(claims),
+    ]
+    rows = [
+        {"number": number, "margin": claim.keys.margin, **part}
+        for number, claim in enumerate(claims, 1)
+        for part in claim.as_dict()["comparisons"]
+    ]
+    table = Table.of("The comparisons behind the claims", columns, rows).without_empty_columns()
     return Section(table, [_run_of(part) for claim in claims for part in claim.parts])
 
 
-def _interval_columns() -> list[Column]:
+def _interval_columns(claims: Sequence[Claim]) -> list[Column]:
     return [
-        *(Column(title, SIGNED) for title in ("ΔF1", "Low", "High")),
-        Column("Margin", SCORE),
-        Column(VERDICT_COLUMN),
+        Column(f"Δ{_metric_title(claims)}", SIGNED, key="delta"),
+        Column("Low", SIGNED, key="delta_low"),
+        Column("High", SIGNED, key="delta_high"),
+        Column("Margin", SCORE, key="margin"),
+        Column(VERDICT_COLUMN, key="verdict"),
     ]
+
+
+def _metric_title(claims: Sequence[Claim]) -> str:
+    return " or ".join(dict.fromkeys(metric_named(claim.keys.metric).title for claim in claims))
 
 
 def _figures(part: Part | None) -> tuple[float | None, float | None, float | None]:

@@ -2,19 +2,20 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from operator import itemgetter
 
 from engine.augment.probes import CLEAN
 from engine.errors import InputError
-from engine.spec import SPLITS
+from rqa_console.analysis.grids import MethodAcrossData, ProbedModel, dataset_grid, joined
+from rqa_console.analysis.lineage import DATA_FIELDS, REPEATS
+from rqa_console.analysis.score_matrix import Method
 from rqa_console.reports.render.table import Column, Table
-from rqa_console.reports.scores.by_dataset import DatasetTable, Method, joined
-from rqa_console.reports.scores.comparison import Side
-from rqa_console.reports.scores.probe_table import Probed, ProbeTable, lineage_of
+from rqa_console.reports.scores.by_dataset import DatasetTable
+from rqa_console.reports.scores.notes import STUDY_SEEDS_HINT
+from rqa_console.reports.scores.probe_table import ProbeTable
 from rqa_console.reports.settings import shown
-from rqa_console.studies.cells import REPEATS, Cell, Entry
+from rqa_console.studies.cells import Cell, Entry
 from rqa_console.studies.report.section import Contents, Section
-
-_DATA = (*SPLITS, "leave_out")
 
 
 def dataset_section(contents: Contents) -> Section:
@@ -25,12 +26,15 @@ def dataset_section(contents: Contents) -> Section:
     listed = contents.entries_of([*([] if keys.against in keys.stages else [keys.against]), *keys.stages])
     rows = joined(listed, lambda entry: _method(entry[0]), datasets)
     naming, names = _names(contents, rows)
-    sides, notes = _sides(contents, listed)
+    parts, notes = _methods(contents, listed)
     methods = [
-        Method(_label(name), [sides[e[0]] for e in row if e[0] in sides]) for name, row in zip(names, rows, strict=True)
+        MethodAcrossData(_label(name), [parts[entry[0]] for entry in row if entry[0] in parts])
+        for name, row in zip(names, rows, strict=True)
     ]
-    found = DatasetTable.of(methods, next((i for i, row in enumerate(rows) if row[0][0].stage == keys.against), None))
-    return _section(contents, found.table(contents.title, naming, names), notes, rows, found)
+    reference = next((index for index, row in enumerate(rows) if row[0][0].stage == keys.against), None)
+    grid = dataset_grid(methods, reference, contents.metric, contents.counts_trained_on)
+    found = DatasetTable(methods, grid, reference, STUDY_SEEDS_HINT)
+    return _section(contents, found.table(contents.title, naming), notes, rows, found)
 
 
 def probe_section(contents: Contents) -> Section:
@@ -43,14 +47,14 @@ def probe_section(contents: Contents) -> Section:
 
     rows = joined(contents.entries, model, lambda entry: [probe_of(entry[0])])
     naming, names = _names(contents, rows)
-    sides, notes = _sides(contents, list(filter(is_scored, contents.entries)))
+    methods, notes = _methods(contents, list(filter(is_scored, contents.entries)))
     models = []
     for name, row in zip(names, rows, strict=True):
-        own = {probe_of(entry[0]): sides.get(entry[0]) for entry in row if contents.finished(entry)}
-        runs = [run for side in own.values() if side for run in side.all_runs]
-        models.append(Probed(_label(name), own, lineage_of(runs, contents.runs)))
-    found = ProbeTable.of(models)
-    return _section(contents, found.table(contents.title, naming, names), notes, rows, found)
+        own = {probe_of(entry[0]): methods.get(entry[0]) for entry in row if contents.finished(entry)}
+        runs = [run for method in own.values() if method for run in method.runs]
+        models.append(ProbedModel(_label(name), own, contents.lineages.with_ancestors(runs)))
+    found = ProbeTable(models, STUDY_SEEDS_HINT)
+    return _section(contents, found.table(contents.title, naming), notes, rows, found)
 
 
 def probe_of(cell: Cell) -> str:
@@ -60,15 +64,17 @@ def probe_of(cell: Cell) -> str:
 def _method(cell: Cell) -> Hashable:
     """What a cell does, apart from its data. Settings that a contest chose may differ within a method."""
     settings = cell.labels if cell.contests else cell.spec.changed_fields()
-    own = {name: value for name, value in settings.items() if name.rpartition(".")[2] not in (*_DATA, *REPEATS)}
+    own = {name: value for name, value in settings.items() if name.rpartition(".")[2] not in (*DATA_FIELDS, *REPEATS)}
     if cell.trial:  # Each data set has its own search, and its own best trial.
-        own = {name: value for name, value in cell.labels.items() if not name.endswith(("trial", *_DATA, *REPEATS))}
+        own = {
+            name: value for name, value in cell.labels.items() if not name.endswith(("trial", *DATA_FIELDS, *REPEATS))
+        }
     parents = [parent.stage if cell.contests or cell.trial else _method(parent) for parent in cell.parents]
     return repr([cell.stage, {n: own[n] for n in own if n not in cell.chosen}, parents, cell.existing_parents])
 
 
 def _names(contents: Contents, rows: Sequence[Sequence[Entry]]) -> tuple[list[Column], list[list[str]]]:
-    """The columns that tell the rows apart, and each row's cells in them."""
+    """The columns that tell the rows apart, whose items are the rows' indices, and each row's cells in them."""
 
     def value(row: Sequence[Entry], name: str) -> str:
         cells = [entry[0] for entry in row]
@@ -83,18 +89,18 @@ def _names(contents: Contents, rows: Sequence[Sequence[Entry]]) -> tuple[list[Co
         told = [len({tuple(value(row, one) for one in some) for row in rows}) for some in (kept, [*kept, name])]
         kept += [name] * (told[1] > told[0])
     kept = kept or ["stage"]
-    return [Column(name, wraps=True, group=None) for name in kept], [
-        [value(row, name) for name in kept] for row in rows
-    ]
+    names = [[value(row, name) for name in kept] for row in rows]
+    columns = [Column(name, wraps=True, group=None, cell=itemgetter(place)) for place, name in enumerate(kept)]
+    return [column.of(names.__getitem__) for column in columns], names
 
 
 def _label(names: Sequence[str]) -> str:
     return " ".join(filter(None, names)) or "none"
 
 
-def _sides(contents: Contents, listed: Sequence[Entry]) -> tuple[Mapping[Cell, Side], list[str]]:
+def _methods(contents: Contents, listed: Sequence[Entry]) -> tuple[Mapping[Cell, Method], list[str]]:
     try:
-        return contents.sides(listed, contents.keys.decoder), []
+        return contents.methods(listed, contents.keys.decoder), []
     except InputError as error:
         return {}, [str(error)]
 
@@ -109,4 +115,4 @@ def _section(
     kind = contents.keys.figure.kind if contents.keys.figure else None
     cells = [[cell for entry in row for cell in entry] for row in rows]
     figure = found.grid.figure(contents.title, kind, contents.caveats)
-    return contents.section(replace(table, notes=[*table.notes, *notes]), cells, figure, found.verdict)
+    return contents.section(replace(table, notes=[*table.notes, *notes]), cells, figure, found.conclusion)

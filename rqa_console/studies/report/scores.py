@@ -3,26 +3,23 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from statistics import fmean
 from typing import NamedTuple
 
 from engine.errors import InputError
+from engine.evaluation.metric_registry import EM, F1, Metric
+from rqa_console.analysis.comparison import Comparison, Row
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Column, Table
-from rqa_console.reports.render.table import Cell as TableCell
-from rqa_console.reports.scores.comparison import Comparison, Row, compare
-from rqa_console.reports.scores.comparison_tables import (
-    difference_cells,
-    difference_columns,
-    score_cells,
-    score_columns,
-)
-from rqa_console.reports.scores.grid import INTERVALS_NOTE
-from rqa_console.reports.scores.verdict import Verdict
+from rqa_console.reports.scores.columns import budget_columns, difference_columns, score_columns
+from rqa_console.reports.scores.comparison_tables import comparison_figure
+from rqa_console.reports.scores.conclusion import Conclusion
+from rqa_console.reports.scores.notes import INTERVALS_NOTE, STUDY_SEEDS_HINT, comparison_notes, decoders_in_words
 from rqa_console.reports.settings import shown
 from rqa_console.studies.cells import Cell, Entry
 from rqa_console.studies.definition import MINUTES
-from rqa_console.studies.report.section import Contents, Section
+from rqa_console.studies.report.section import Contents, Section, field_columns
 
 _MINUTES_NOTE = "Minutes cover a run and the runs that it is made from, evaluations included."
 
@@ -37,39 +34,61 @@ class _Scores(NamedTuple):
 def score_section(contents: Contents) -> Section:
     keys, fields = contents.keys, contents.fields(contents.entries)
     scores = _scores(contents, "course" if keys.published and not keys.also_course else keys.decoder)
-    by_course = _scores(contents, "course").rows if keys.also_course and scores.rows else {}
-    seeds = any(len({cell.spec.fold for cell in entry}) < len(entry) for entry in contents.entries)
-    columns = [*(Column(name, wraps=True, group=None) for name in fields), *score_columns()]
-    group = "course" if keys.also_course else ""
-    columns += [Column(f"{metric} (course)", SCORE, group=group) for metric in ("F1", "EM")] * keys.also_course
-    columns += [Column(f"Published {metric}", SCORE, group=group) for metric in ("F1", "EM")] * bool(keys.published)
-    columns += [Column("Minutes", ".1f")] * keys.cost
-    columns += difference_columns("noise") if keys.against else []
-    rows: list[list[TableCell]] = []
-    names = {entry[0]: _name(entry, keys.by or fields) for entry in contents.entries}
-    for entry in contents.entries:
-        row, course = scores.rows.get(entry[0]), by_course.get(entry[0])
-        rows.append([shown(entry[0].value(name)) for name in fields] + score_cells(row, seeds))
-        rows[-1] += [course.f1, course.em] if course else [None, None] * keys.also_course
-        rows[-1] += keys.published.get(names[entry[0]], (None, None)) if keys.published else ()
-        rows[-1] += [_minutes(contents, entry) if row else None] * keys.cost
-        rows[-1] += difference_cells(row) if keys.against else []
     notes = list(scores.notes)
-    if unmatched := keys.published.keys() - set(names.values()):
+    unmatched = keys.published.keys() - {_name(entry, keys.by or fields) for entry in contents.entries}
+    if unmatched:
         notes.append(f"No row matches these published figures: {', '.join(sorted(unmatched))}.")
-    notes += [_MINUTES_NOTE] * keys.cost
-    table = Table(contents.title, columns, rows, notes)
-    section = contents.section(table, contents.entries, _figure(contents, scores), Verdict())
-    comparison, *others = {id(one): one for one in scores.comparisons.values()}.values() or [None]
-    if others:
-        return replace(
-            section, verdict=Verdict(["The rows were scored on different questions, so there is no one verdict."])
-        )
-    if not comparison:
+    if keys.cost:
+        notes.append(_MINUTES_NOTE)
+    table = Table.of(contents.title, _columns(contents, fields, scores), contents.entries, notes)
+    section = contents.section(table, contents.entries, _figure(contents, scores), Conclusion())
+
+    comparisons = list({id(one): one for one in scores.comparisons.values()}.values())
+    if not comparisons:
         return section
-    labels = [row.side.label for row in comparison.rows]
+    if len(comparisons) > 1:
+        why = "The rows were scored on different questions, so there is no one verdict."
+        return replace(section, verdict=Conclusion([why]))
+    labels = [row.method.label for row in comparisons[0].rows]
     short = [label.removeprefix("the mean of ").partition(" over ")[0] for label in labels]
-    return replace(section, verdict=Verdict.of(comparison, labels), bars=partial(comparison.figure, "", short))
+    bars = partial(comparison_figure, comparisons[0], "", short)
+    return replace(section, verdict=Conclusion.of(comparisons[0], labels), bars=bars)
+
+
+def _columns(contents: Contents, fields: Sequence[str], scores: _Scores) -> list[Column]:
+    """Their items are entries."""
+    keys, rows = contents.keys, list(scores.rows.values())
+
+    def row_of(entry: Entry) -> Row | None:
+        return scores.rows.get(entry[0])
+
+    columns = [column.of(lambda entry: entry[0]) for column in field_columns(fields)]
+    columns += [column.of(row_of) for column in score_columns(rows, contents.metric)]
+    group = "course" if keys.also_course else ""
+    if keys.also_course and rows:
+        by_course = _scores(contents, "course").rows
+        course = [
+            Column("F1 (course)", SCORE, cell=lambda row: row.f1),
+            Column("EM (course)", SCORE, cell=lambda row: row.em),
+        ]
+        columns += [column._replace(group=group).of(lambda entry: by_course.get(entry[0])) for column in course]
+    if keys.published:
+        published = [
+            Column("Published F1", SCORE, cell=itemgetter(0)),
+            Column("Published EM", SCORE, cell=itemgetter(1)),
+        ]
+        for column in published:
+            columns.append(
+                column._replace(group=group).of(lambda entry: keys.published.get(_name(entry, keys.by or fields)))
+            )
+    if keys.cost:
+        columns.append(
+            Column("Minutes", ".1f", cell=lambda entry: _minutes(contents, entry) if row_of(entry) else None)
+        )
+    if keys.against:
+        columns += [column.of(row_of) for column in difference_columns(contents.metric, "noise")]
+        columns += [column.of(row_of) for column in budget_columns(rows, contents.lineages)]
+    return columns
 
 
 def _name(entry: Entry, fields: Sequence[str]) -> str:
@@ -113,10 +132,12 @@ def _scores(contents: Contents, decoder: str | None) -> _Scores:
 
 
 def _compared(contents: Contents, reference: Sequence[Entry], listed: Sequence[Entry], decoder: str | None) -> _Scores:
-    if not (sides := contents.sides([*reference, *listed], decoder)):
+    methods = contents.methods([*reference, *listed], decoder)
+    if not methods:
         return _Scores({}, {}, [])
-    found = compare(list(sides.values()), against_first=any(entry[0] in sides for entry in reference))
-    return _Scores(dict(zip(sides, found.rows, strict=True)), dict.fromkeys(sides, found), found.notes)
+    found = contents.comparison(list(methods.values()), against_first=any(entry[0] in methods for entry in reference))
+    rows = dict(zip(methods, found.rows, strict=True))
+    return _Scores(rows, dict.fromkeys(methods, found), comparison_notes(found, STUDY_SEEDS_HINT))
 
 
 def _figure(contents: Contents, scores: _Scores) -> Figure | None:
@@ -125,12 +146,16 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
     if not keys.figure or not (x := keys.figure.x) or not any(entry[0] in scores.rows for entry in contents.entries):
         return None
     fields = keys.by or contents.fields(contents.entries)
-    decoder = next(iter(scores.comparisons.values())).decoder
+    methods = [row.method for row in scores.rows.values()]
+    is_by_course = all(method.first.decoder == "course" for method in methods)
 
-    def levels(metric: str) -> dict[str, float]:
-        named = {e[0].name: getattr(scores.rows[e[0]], metric) for e in _levels(contents) if e[0] in scores.rows}
+    def axis(metric: Metric) -> str:
+        return metric.title + decoders_in_words(methods)
+
+    def levels(metric: Metric) -> dict[str, float]:
+        named = {e[0].name: scores.rows[e[0]].mean(metric) or 0 for e in _levels(contents) if e[0] in scores.rows}
         never, *others = {row.halves.get("never_f1") for row in scores.rows.values()}  # Its EM is the same.
-        return named | ({NEVER: never} if never and not others else {})
+        return named | ({NEVER: never} if never and not others and metric in (F1, EM) else {})
 
     if x == MINUTES:
         points = [
@@ -138,7 +163,7 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
             for e in contents.entries
             if (own := _bar(e, scores))
         ]
-        by_cost = Panel(MINUTES, f"F1 ({decoder} decoder)", points, levels("f1"))
+        by_cost = Panel(MINUTES, axis(contents.metric), points, levels(contents.metric))
         return Figure(contents.title, [by_cost], [*contents.caveats, INTERVALS_NOTE, _MINUTES_NOTE])
     numbered = [entry for entry in contents.entries if isinstance(entry[0].value(x), int | float)]
     as_bars = keys.figure.kind == "bars" or not numbered
@@ -149,18 +174,19 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
         bars = [{shown(e[0].value(x)) or "none": _bar(e, scores) for e in some} for some in series.values()]
         categories = list(dict.fromkeys(category for own in bars for category in own))
         placed = [[own.get(category) for category in categories] for own in bars]
-        panel = Bars(f"F1 ({decoder} decoder)", categories, list(series), placed, levels("f1"))
+        panel = Bars(axis(contents.metric), categories, list(series), placed, levels(contents.metric))
         return Figure(contents.title, [panel], [*contents.caveats, INTERVALS_NOTE])
     panels = []
-    for index, metric in enumerate(("f1", "em")):
+    for index, metric in enumerate(dict.fromkeys([contents.metric, EM])):
         lines = []
         for label, line in series.items():
-            ours = [(e[0].value(x), getattr(scores.rows[e[0]], metric)) for e in line if e[0] in scores.rows]
+            ours = [(e[0].value(x), scores.rows[e[0]].mean(metric) or 0) for e in line if e[0] in scores.rows]
             theirs = [(e[0].value(x), both[index]) for e in line if (both := keys.published.get(_name(e, fields)))]
-            lines.append(Series(label, ours, published=theirs if decoder == "course" else []))
-        panels.append(Panel(x, f"{metric.upper()} ({decoder} decoder)", lines, levels(metric)))
+            lines.append(Series(label, ours, published=theirs if is_by_course and contents.metric == F1 else []))
+        panels.append(Panel(x, axis(metric), lines, levels(metric)))
     return Figure(contents.title, panels, contents.caveats) if any(line.points for line in panels[0].series) else None
 
 
 def _bar(entry: Entry, scores: _Scores) -> Bar | None:
-    return scores.comparisons[entry[0]].bar(row) if (row := scores.rows.get(entry[0])) else None
+    row = scores.rows.get(entry[0])
+    return Bar(*row.own_interval()[:3]) if row else None

@@ -4,19 +4,23 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from engine.evaluation.metric_registry import Metric, metric_named
+from rqa_console.analysis.comparison import Comparison
+from rqa_console.analysis.lineage import REPEATS, Lineages
+from rqa_console.analysis.run_scores import RunScores
+from rqa_console.analysis.score_matrix import Method, ScoreMatrix
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN
-from rqa_console.reports.scores.comparison import Side, pool_folds
-from rqa_console.reports.scores.verdict import Verdict
-from rqa_console.studies.cells import REPEATS, Cell, Entry, entries, entry_name
+from rqa_console.reports.scores.conclusion import Conclusion
+from rqa_console.reports.settings import shown
+from rqa_console.studies.cells import Cell, Entry, entries, entry_name
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planning import Plan
-from rqa_console.workspace.answers import Graded
 from rqa_console.workspace.views import Run
 
-Grader = Callable[[Sequence[int], str | None, Mapping[int, Sequence[int]]], list[Graded]]
-"""From run ids, a decoder, and for each run the winners that chose its settings, to the runs' graded questions."""
+Grader = Callable[[Sequence[int], str | None, Metric, Mapping[int, Sequence[int]]], list[RunScores]]
+"""From run ids, a decoder, a metric, and for each run the winners that chose its settings, to the runs' scores."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,7 +29,7 @@ class Section:
     runs: Sequence[int | None]
     """A run for each row of the table."""
     figure: Figure | None = None
-    verdict: Verdict = field(default_factory=Verdict)
+    verdict: Conclusion = field(default_factory=Conclusion)
     bars: Callable[[], Figure | None] = lambda: None
     """A figure for a page, where the table asks for none."""
 
@@ -37,8 +41,21 @@ class Contents:
     plan: Plan
     keys: TableKeys
     grade: Grader
-    runs: Mapping[int, Run]
+    lineages: Lineages
     caveats: Sequence[str]
+
+    @property
+    def runs(self) -> Mapping[int, Run]:
+        return self.lineages.runs
+
+    @property
+    def metric(self) -> Metric:
+        return metric_named(self.keys.metric)
+
+    @cached_property
+    def counts_trained_on(self) -> bool:
+        """A study that reproduces published scores has to count all of their questions. Its caveats say so."""
+        return any(cell.spec.preset for cell in self.plan.cells)
 
     @property
     def title(self) -> str:
@@ -70,21 +87,31 @@ class Contents:
         results = [self.plan.cells[cell].result or 0 for cell in entry]
         return results if all(results) else []
 
-    def sides(self, listed: Iterable[Entry], decoder: str | None, winners: Collection[Cell] = ()) -> dict[Cell, Side]:
+    def methods(
+        self, listed: Iterable[Entry], decoder: str | None, winners: Collection[Cell] = ()
+    ) -> dict[Cell, Method]:
         """By its first cell, each entry that has finished. `winners` were themselves picked by their scores."""
-        done = {entry[0]: (entry, runs) for entry in listed if (runs := self.finished(entry))}
-        choosers = {
-            run: [*self.plan.winners_behind(first), *[run] * bool(first.trial or first in winners)]
-            for first, (_, runs) in done.items()
-            for run in runs
-        }
-        graded = dict(zip(choosers, self.grade(list(choosers), decoder, choosers), strict=True)) if done else {}
+        done = {entry[0]: entry for entry in listed if self.finished(entry)}
+        choosers = {}
+        for first, entry in done.items():
+            for run in self.finished(entry):
+                choosers[run] = self.plan.winners_behind(first)
+                if first.trial or first in winners:
+                    choosers[run].append(run)
+        if not done:
+            return {}
+        scores = dict(zip(choosers, self.grade(list(choosers), decoder, self.metric, choosers), strict=True))
         return {
-            first: Side(entry_name(entry), pool_folds([graded[run] for run in runs]))
-            for first, (entry, runs) in done.items()
+            first: Method.of([scores[run] for run in self.finished(entry)], entry_name(entry))
+            for first, entry in done.items()
         }
 
-    def section(self, table: Table, rows: Sequence[Sequence[Cell]], figure: Figure | None, verdict: Verdict) -> Section:
+    def comparison(self, methods: Sequence[Method], against_first: bool) -> Comparison:
+        return Comparison.of(ScoreMatrix(methods, with_trained_on=self.counts_trained_on), self.metric, against_first)
+
+    def section(
+        self, table: Table, rows: Sequence[Sequence[Cell]], figure: Figure | None, verdict: Conclusion
+    ) -> Section:
         """Adds the caveats, and the state of what is unfinished. `rows` has the cells behind each of the table's."""
         planned = [[self.plan.cells[cell] for cell in row] for row in rows]
         states = [next((one.state for one in row if one.state != "done"), None) for row in planned]
@@ -95,3 +122,12 @@ class Contents:
             notes=list(dict.fromkeys([*self.caveats, *table.notes, *filter(None, [self.keys.note])])),
         )
         return Section(table.without_empty_columns(), [row[0].result or row[0].run for row in planned], figure, verdict)
+
+
+def field_columns(fields: Iterable[str]) -> list[Column]:
+    """The columns that name a row. Their items are cells."""
+
+    def column(name: str) -> Column:
+        return Column(name, wraps=True, group=None, cell=lambda cell: shown(cell.value(name)))
+
+    return list(map(column, fields))

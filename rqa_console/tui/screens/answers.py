@@ -12,10 +12,10 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 from textual.widgets import Input
 
+from engine.events import NO_DECODER
+from rqa_console.analysis.answer_sheet import Answered, AnswerSheet, Sieve
 from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.text import one_line
-from rqa_console.reports.scores.answer_sheet import Answered, AnswerSheet, Sieve
-from rqa_console.reports.scores.why import kind_of_mistake
 from rqa_console.tui.keys import BACK, ZOOM, key
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
@@ -85,7 +85,8 @@ class AnswersScreen(LabScreen):
         self.listing.when_empty = "No question passes these filters."
         self.listing.show(rows, _columns(sheet), at=rows[0].position if rows else None)
         whose = f"run{'s' * (len(sheet.runs) > 1)} {' and '.join(str(run.id) for run in sheet.runs)}"
-        parts = [f"Answers of {whose}", f"{sheet.split}, {sheet.decoder}", f"{len(rows):,} of {len(sheet.rows):,}"]
+        scope = sheet.split if sheet.decoder == NO_DECODER else f"{sheet.split}, {sheet.decoder}"
+        parts = [f"Answers of {whose}", scope, f"{len(rows):,} of {len(sheet.rows):,}"]
         self.show_title(" · ".join([*parts, *sieve.described]))
 
     @on(Listing.Moved)
@@ -106,15 +107,15 @@ class AnswersScreen(LabScreen):
                 Text.assemble(
                     (f"run {run.id}".ljust(9), "dim"),
                     (said, style),
-                    (f"  F1 {answer.f1:.0f}  {kind_of_mistake(answer, run) or ''}", "dim"),
+                    (f"  F1 {answer.f1:.0f}  {answer.mistake or ''}", "dim"),
                 )
             )
             if answer.question != asked.question:
                 lines[-1].append(one_line(f"  asked: {answer.question[:_MAX_QUESTION]}"), "dim")
             if answer.passage != asked.passage:
                 lines[-1].append("  read another form of the passage", "dim")
-            elif answer.text:
-                marks.append(Bracketed(answer.start, answer.start + len(answer.text), style, brackets))
+            elif answer.span:
+                marks.append(Bracketed(*answer.span, style, brackets))
         lines.insert(
             1,
             Text.assemble(

@@ -12,12 +12,12 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 
 from engine.errors import InputError
+from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.reports.figure import score_curve_notes
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.grouping import repeats
 from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
-from rqa_console.tui.screens.dialogs import Picker
+from rqa_console.tui.screens.dialogs import Confirm, Picker, Prompt, Question
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
 from rqa_console.tui.widgets import drawings
@@ -30,6 +30,7 @@ from rqa_console.tui.widgets.tables import Tables
 from rqa_console.workspace.views import Curves, ListedRun, Run
 
 if TYPE_CHECKING:
+    from rqa_console.analysis.missing_seeds import SeedPlan
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
 _MAX_CURVES = 6
@@ -38,7 +39,8 @@ _MAX_CURVES = 6
 @dataclass(frozen=True)
 class _Options:
     ids: tuple[int, ...]
-    group_seeds: bool = False
+    group_seeds: bool | None = None
+    metric: str = "f1"
     decoder: str | None = None
     pivot: tuple[str, ...] = ()
 
@@ -65,6 +67,8 @@ class CompareScreen(CurvesScreen):
         key("Open run", "Show the run"),
         key("Reference", "Set the others against this run"),
         key("Group", "One row for runs that differ only in seed or fold, or a row each"),
+        key("Seeds", "Train the seeds that each side lacks, to turn ahead into a firm verdict"),
+        key("By metric", "Compare by another metric", show=False),
         key("Pivot", "Lay the scores out by two settings, or list the runs again"),
         key("Decoder", "Use the course decoder's scores, or the runs' own", show=False),
         EXPORT,
@@ -75,10 +79,10 @@ class CompareScreen(CurvesScreen):
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__(f"Compare {len(run_ids):,} runs")
-        runs = [self.runs[run_id] for run_id in run_ids if run_id in self.runs]
-        groups = repeats(runs)
-        self._options = _Options(tuple(run_ids), group_seeds=1 < len(groups) < len(runs))
+        self._options = _Options(tuple(run_ids))
         self._compared: RunComparison | None = None
+        self._awaited: tuple[int, ...] = ()
+        """The runs to compare, once the list of runs has those that were just queued."""
         self._compared_for: object = None
         self._explained: object = None
         self._by_dataset: Table | None = None
@@ -93,6 +97,9 @@ class CompareScreen(CurvesScreen):
         yield Panes({"Table": self._table, "By data set": self._grid, "Why": self._why, "Curves": curves})
 
     def catch_up(self) -> None:
+        if self._awaited and all(run_id in self.runs for run_id in self._awaited):
+            self._options = replace(self._options, ids=self._awaited)
+            self._awaited = ()
         runs = [self.runs[run_id] for run_id in self._options.ids if run_id in self.runs]
         if len(runs) < 2:
             self.leave("A run of this comparison has been deleted.")
@@ -112,21 +119,18 @@ class CompareScreen(CurvesScreen):
             )
 
     def _compare(self, runs: Sequence[ListedRun], options: _Options) -> _Reading:
-        from rqa_console.reports.scores.verdict import Verdict
-
         scored = [run for run in runs if run.status == "done" and run.f1 is not None] or runs
-        by_dataset = self.lab.compare_by_dataset(*scored, decoder=options.decoder)
+        how: dict[str, Any] = {"decoder": options.decoder, "metric": options.metric}
+        by_dataset = self.lab.compare_by_dataset(*scored, **how)
         try:
-            compared = self.lab.compare(*scored, decoder=options.decoder, group_seeds=options.group_seeds)
+            compared = self.lab.compare(*scored, group_seeds=options.group_seeds, **how)
         except InputError:
             why = "These runs have no question in common, so they are set side by side by data set."
-            return _Reading(None, Table("", [], [], [why]), by_dataset.method_table(), by_dataset.verdict.sentences)
+            return _Reading(None, Table("", [], [], [why]), by_dataset.method_table(), by_dataset.conclusion.sentences)
         table = compared.pivot(*options.pivot) if options.pivot else compared.table()
         if unscored := [f"{run.id} ({run.status})" for run in runs if run not in scored]:
             table = replace(table, notes=[f"Left out, as they have no result: {', '.join(unscored)}.", *table.notes])
-        return _Reading(
-            compared, table, by_dataset.method_table(), Verdict.of(compared.comparison, compared.labels).sentences
-        )
+        return _Reading(compared, table, by_dataset.method_table(), compared.conclusion.sentences)
 
     def _show(self, reading: _Reading) -> None:
         is_first = self._by_dataset is None
@@ -153,11 +157,12 @@ class CompareScreen(CurvesScreen):
     def _explain(self) -> None:
         """For the row under the cursor."""
 
-        def read(compared: "RunComparison") -> Table:
-            from rqa_console.reports.scores.why import reasons_table
+        def read(compared: "RunComparison") -> Table | str:
+            from rqa_console.reports.scores.why import NOTHING_TO_EXPLAIN, reasons_table
 
-            title = f"Why {compared.labels[row]} differs from {compared.labels[0]}"
-            return reasons_table(title, self.lab.why(compared, row), all_slices=False)
+            if not compared.differs(row):
+                return NOTHING_TO_EXPLAIN
+            return reasons_table(compared.comparison.rows[row], self.lab.why(compared, row), False, compared.labels)
 
         compared, row = self._compared, (not self._options.pivot and self._table.listing.current) or 1
         if not compared or row >= len(compared.comparison.rows):
@@ -180,7 +185,7 @@ class CompareScreen(CurvesScreen):
         if self._options.pivot:
             self.app.warn("A pivot's row is not one run. p lists the runs again.")
         elif self._compared and row is not None and row < len(self._compared.comparison.rows):
-            return self._compared.comparison.rows[row].side.runs[0].run.id
+            return self._compared.comparison.rows[row].runs[0].id
         return None
 
     def action_answers(self) -> None:
@@ -201,7 +206,42 @@ class CompareScreen(CurvesScreen):
             self._choose(ids=tuple(dict.fromkeys([run_id, *self._options.ids])))
 
     def action_group(self) -> None:
-        self._choose(group_seeds=not self._options.group_seeds)
+        rows = self._compared.comparison.rows if self._compared else []
+        self._choose(group_seeds=not any(len(row.runs) > 1 for row in rows))
+
+    def action_by_metric(self) -> None:
+        def ask(titles: dict[str, str]) -> None:
+            Picker("Compare by", titles).ask(self.app, lambda chosen: self._choose(metric=chosen[0]))
+
+        self.background.read("metrics", self.lab.metric_titles, ask, self.app.warn)
+
+    def action_seeds(self) -> None:
+        """Ask for a number of seeds, say what they cost, and queue them. The table then follows them."""
+        plans: list[SeedPlan] = []
+        ids = [run_id for run_id in self._options.ids if run_id in self.runs and self.runs[run_id].status == "done"]
+
+        def plan(typed: dict[str, str]) -> None:
+            if not typed["Seeds"].strip().isdecimal():
+                raise InputError("Give a whole number, such as 3.")
+            plans.append(self.lab.plan_seeds(*ids, seeds=int(typed["Seeds"])))
+
+        def confirm(accepted: bool) -> None:
+            if plans[-1].repeats:
+                Confirm("Add seeds", describe_seed_plan(plans[-1]), "Queue them").ask(self.app, queue)
+            else:
+                queue(True)
+
+        def queue(agreed: bool) -> None:
+            self.app.change(partial(self.lab.add_seeds, plans[-1]), follow)
+
+        def follow(runs: Sequence[Run]) -> None:
+            self._awaited = tuple(run.id for run in runs)
+            self.catch_up()
+
+        about = (
+            "Each trained side gets this many seeds. Choose it now: adding seeds until a gain shows finds one in noise."
+        )
+        Prompt("Add seeds", [Question("Seeds", "3")], plan, about).ask(self.app, confirm)
 
     def action_decoder(self) -> None:
         self._choose(decoder=None if self._options.decoder else "course")
@@ -233,7 +273,11 @@ class CompareScreen(CurvesScreen):
         )
         if table:
             figure = partial(self.lab.plot, *options.ids, smoothing=self.app.curve_view.smoothing)
-            how: dict[str, Any] = {"decoder": options.decoder, "group_seeds": options.group_seeds}
+            how: dict[str, Any] = {
+                "decoder": options.decoder,
+                "group_seeds": options.group_seeds,
+                "metric": options.metric,
+            }
             page = partial(self.lab.comparison_page, *options.ids, by_dataset=table is self._by_dataset, **how)
             ask_to_export(self, "comparison", [table], figure, page)
 

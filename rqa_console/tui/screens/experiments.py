@@ -125,11 +125,11 @@ class CalibrationScreen(LabScreen):
     def on_mount(self) -> None:
         self._calibrate(80)
 
-    def _calibrate(self, accuracy: float) -> None:
+    def _calibrate(self, accuracy: float, min_f1: float | None = None) -> None:
         def read() -> tuple[list[Table], Figure | None]:
             from rqa_console.reports.scores.calibration import calibration_tables
 
-            tables = calibration_tables(self.lab.run(self._run_id), self.lab.calibrate(self._run_id, accuracy))
+            tables = calibration_tables(self.lab.run(self._run_id), self.lab.calibrate(self._run_id, accuracy, min_f1))
             with suppress(InputError):  # The tables say that it gave no answers.
                 return tables, self.lab.plot(self._run_id, metrics=["risk"])
             return tables, None
@@ -145,12 +145,13 @@ class CalibrationScreen(LabScreen):
     def action_calibrate(self) -> None:
         def check(typed: dict[str, str]) -> None:
             try:
-                wanted.append(float(typed["Accuracy"].strip().removesuffix("%")))
+                accuracy = float(typed["Accuracy"].strip().removesuffix("%"))
+                min_f1 = float(typed["Least F1"]) if typed["Least F1"].strip() else None
             except ValueError:
                 raise InputError("Give a percentage, such as 80.") from None
+            wanted.append((accuracy, min_f1))
 
-        wanted: list[float] = []
-        prompt = Prompt(
-            "Calibrate", [Question("Accuracy", "80")], check, "The EM among the questions that get an answer."
-        )
-        prompt.ask(self.app, lambda _: self._calibrate(wanted[-1]))
+        wanted: list[tuple[float, float | None]] = []
+        questions = [Question("Accuracy", "80"), Question("Least F1", hint="of a right answer; else an exact match")]
+        prompt = Prompt("Calibrate", questions, check, "The share of its answers that must be right.")
+        prompt.ask(self.app, lambda _: self._calibrate(*wanted[-1]))

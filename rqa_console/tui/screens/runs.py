@@ -12,6 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Button, Input, Static
 
+from engine.events import NO_DECODER
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
 from rqa_console.tui.keys import key
@@ -158,7 +159,7 @@ class RunsScreen(RunActions):
         matching = f"{len(self.listing.rows):,} of {len(runs):,} match “{words}”" * bool(words)
         parts = ["Runs", f"✗ {self._filter_problem}" if self._filter_problem else matching]
         parts.append(f"{len(self.marked):,} marked: c compares them" * bool(self.marked))
-        parts.append("decoders differ" * (len({row.run.decoder for row in self.listing.rows[:300]}) > 1))
+        parts.append("decoders differ" * (len({row.run.decoder for row in self.listing.rows[:300]} - {NO_DECODER}) > 1))
         self.show_title(" · ".join(filter(None, parts)))
 
     @on(Listing.Moved)

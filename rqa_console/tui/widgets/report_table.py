@@ -90,7 +90,11 @@ def _columns(table: Table) -> list[ListColumn[int]]:
     def listed(index: int, column: Column, title: str, texts: Sequence[str]) -> ListColumn[int]:
         width = min(max(map(cell_len, [title, *texts])), _WIDEST_TEXT)
         late = len(_BY_IMPORTANCE) + index + len(titles) * (column.group or "").startswith("data ")
-        rank = _BY_IMPORTANCE.index(column.title) if column.title in _BY_IMPORTANCE else late
+        # Whatever metric the table compares by, it and its difference matter as much as F1 and ΔF1 would.
+        role = _DELTA if column.title.startswith("Δ") else column.title
+        if f"Δ{column.title}" in titles:
+            role = "F1"
+        rank = _BY_IMPORTANCE.index(role) if role in _BY_IMPORTANCE else late
         names_the_row = column.group is None
         return ListColumn(
             title,
@@ -108,7 +112,7 @@ def _columns(table: Table) -> list[ListColumn[int]]:
         if column.title == _LOW:
             texts = [f"{row[index]} to {row[index + 1]}" if row[index] else "" for row in rows]
             columns.append(listed(index, column, "95% interval", texts))
-            figures = [[row[titles.index(title)] for title in (_LOW, _DELTA, _HIGH)] for row in table.rows]
+            figures = [(row[index], row[index - 1], row[index + 1]) for row in table.rows]  # low, difference, high
             intervals = [[cell for cell in row if isinstance(cell, float)] for row in figures]
             columns.append(ListColumn("", _PICTURE_WIDTH, partial(_picture, intervals), rank=len(_BY_IMPORTANCE)))
         elif column.title != _HIGH:

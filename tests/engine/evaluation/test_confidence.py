@@ -3,18 +3,17 @@ import pytest
 
 from engine.data.windows import WindowCutter
 from engine.evaluation.evaluator import RATINGS, Evaluator
-from engine.evaluation.metrics import score_predictions
-from tests.support.data import example
+from tests.support.data import example, pooled_score
 
 
 def test_the_halves_are_squad_2s():
     """By hand: the answerable ones score 100, 50 and 0, and the unanswerable ones 100, 0, 100 and, for "the", 100."""
     golds = ["Ada", "Ada built it", "Ada", None, None, None, None]
     examples = [example("Ada built it", gold, id=str(n)) for n, gold in enumerate(golds)]
-    found = score_predictions(dict(zip("0123456", ["Ada", "Ada", "", "", "it", "", "the"], strict=True)), examples)
+    found = pooled_score(["Ada", "Ada", "", "", "it", "", "the"], examples)
     figures = [found[name] for name in ("f1", "has_answer_f1", "no_answer_f1", "abstained", "never_f1")]
     assert figures == pytest.approx([450 / 7, 50, 75, 300 / 7, 400 / 7])
-    assert score_predictions({"0": "Ada"}, examples[:1])["no_answer_f1"] is None
+    assert pooled_score(["Ada"], examples[:1])["no_answer_f1"] is None
 
 
 @pytest.mark.parametrize("threshold", [None, 0.5, -50.0])

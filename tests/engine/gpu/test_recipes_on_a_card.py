@@ -6,13 +6,13 @@ from safetensors.torch import load_file
 from engine import run
 from engine.events import Prepared, Stepped
 from engine.run_files import CHECKPOINT
-from engine.spec import RECIPES, TrainingSpec, choices_of
+from engine.spec import RECIPES, ReaderSpec, TrainingSpec, choices_of
 from tests.support.models import save_generator, save_language_model
 
 
 def cases():
     for recipe, kind in RECIPES.items():
-        if not kind.is_scored:
+        if not kind.is_scored or not issubclass(kind, ReaderSpec):
             continue
         yield pytest.param(recipe, {}, id=recipe)
         for name, field in kind.model_fields.items():

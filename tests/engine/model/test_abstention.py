@@ -2,7 +2,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from engine.answering import Answerer
+from engine.systems.span_reader import Answerer
 from tests.support.models import save_model
 
 

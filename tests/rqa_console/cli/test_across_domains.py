@@ -113,7 +113,7 @@ def test_the_macro_average_weighs_data_sets_equally(rqa, workspace):
     assert (first["Method"], second["Method"]) == ("run lr=0.001", "run lr=0.031")
     assert (second["datasets"], second["macro_f1"]) == ({"duorc": 50, "race": 80}, 65)
     assert (second["race verdict"], second["duorc verdict"], second["worst_dataset"]) == (
-        "better",
+        "ahead",
         "within noise",
         "duorc",
     )

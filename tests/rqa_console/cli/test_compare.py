@@ -20,13 +20,13 @@ def test_each_run_is_set_against_the_first(workspace, rqa):
     graded_run(workspace, HALF, "base")
     graded_run(workspace, BETTER, "good", lr=1e-3)
     graded_run(workspace, SHIFTED, "lucky", lr=1e-4)
-    graded_run(workspace, HALF, "twin")
+    graded_run(workspace, HALF, "twin", lr=1e-5)
 
     outcome = rqa("compare", "base", 2, 3, 4, "--json")
 
     base, good, lucky, twin = rows = outcome.json["rows"]
     assert [row["run"] for row in rows] == [1, 2, 3, 4]
-    assert [row["verdict"] for row in rows] == ["reference", "better", "within noise", "within noise"]
+    assert [row["verdict"] for row in rows] == ["reference", "ahead", "within noise", "within noise"]
     assert good["delta_f1"] == pytest.approx(good["f1"] - base["f1"]) == pytest.approx(2500 / 60)
     assert 0 < good["delta_f1_low"] < good["delta_f1"] < good["delta_f1_high"]
     assert lucky["delta_f1_low"] <= 0 < lucky["delta_f1"]
@@ -34,7 +34,9 @@ def test_each_run_is_set_against_the_first(workspace, rqa):
     assert good["settings"] == {"lr": 1e-3}
     assert set(good["datasets"]) == {"duorc", "race"}
     assert "Holm" in notes(outcome)
-    assert "leaves training noise out" in notes(outcome)
+    assert "`rqa compare 1 2 3 4 --seeds 3` adds them." in notes(outcome)
+    assert f"a true difference of 0.0 to {lucky['detectable']:.1f} F1 would be found" in notes(outcome)
+    assert (bool(good["why"]), lucky["why"]) == (True, [])
 
 
 def test_questions_are_matched_by_content_whatever_their_split(workspace, rqa):
@@ -59,12 +61,14 @@ def test_runs_with_no_question_in_common_are_refused(workspace, rqa):
     assert "no question in common" in outcome.err
 
 
-def test_the_gap_between_decoders_is_never_a_gain(workspace, rqa):
+def test_each_run_is_scored_by_its_own_decoder_unless_one_is_named(workspace, rqa):
     graded_run(workspace, HALF, decoder="course")
     graded_run(workspace, BETTER, course=HALF)
     outcome = rqa("compare", 1, 2, "--json")
-    assert (outcome.json["decoder"], outcome.json["rows"][1]["delta_f1"]) == ("course", 0)
-    assert "decoders differ" in notes(outcome)
+    assert outcome.json["rows"][1]["delta_f1"] == pytest.approx(2500 / 60)
+    assert outcome.json["rows"][1]["settings"] == {"decoder": "exact"}
+    assert "by each run's own decoder (course, exact)" in notes(outcome)
+    assert rqa("compare", 1, 2, "--decoder", "course", "--json").json["rows"][1]["delta_f1"] == 0
     assert "has no exact scores" in rqa("compare", 1, 2, "--decoder", "exact").err
 
 
@@ -95,16 +99,18 @@ def grid(workspace):
 
 
 def test_seeds_are_grouped_into_a_mean_and_a_spread(grid, rqa):
-    rows = rqa("compare", *grid, "--group-seeds", "--json").json["rows"]
+    rows = rqa("compare", *grid, "--json").json["rows"]
     assert [(row["runs"], row["f1"]) for row in rows] == [([1, 2], 15), ([3], 30), ([4, 5], 50)]
     assert [row["f1_sd"] for row in rows] == [pytest.approx(50**0.5), None, pytest.approx(200**0.5)]
-    assert (rows[2]["delta_f1_low"], rows[2]["delta_f1_high"]) == pytest.approx((20, 50))
+    assert [row["seeds"] for row in rows] == [2, 1, 2]
+    assert len(rqa("compare", *grid, "--no-group-seeds", "--json").json["rows"]) == 5
 
 
 def test_a_pivot_says_what_its_cells_average_over(grid, rqa):
     pivot = rqa("compare", *grid, "--pivot", "lr,epochs", "--json").json["pivot"]
     assert [[row["F1 (epochs 1)"], row["F1 (epochs 2)"]] for row in pivot["rows"]] == [[15, 30], [50, None]]
-    assert "differ in: seed" in " ".join(pivot["notes"])
+    apart = rqa("compare", *grid, "--pivot", "lr,epochs", "--no-group-seeds", "--json").json["pivot"]
+    assert "differ in: seed" in " ".join(apart["notes"])
     assert "Did you mean 'epochs'" in rqa("compare", *grid, "--pivot", "lr,epoch").err
 
 

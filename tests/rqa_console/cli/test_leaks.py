@@ -62,7 +62,7 @@ def test_a_score_on_training_data_has_a_warning_and_is_not_compared(rqa, lab, tm
     (warning,) = [one for one in rqa("ls", "--json").json[1]["warnings"] if one["kind"] == "trained_on"]
     assert "10 of its 10 val questions" in warning["message"]
     assert "10 of its 10 val questions" in (lab.export_model("between", tmp_path / "model") / "README.md").read_text()
-    with pytest.raises(InputError, match="None is left to compare on"):
+    with pytest.raises(InputError, match="none is left to compare on"):
         lab.compare("bare", "between")
 
 

@@ -7,8 +7,8 @@ import pytest
 from engine import events
 from engine.data.io.writing import write_squad
 from engine.evaluation.metrics import grade
+from engine.evaluation.mistakes import kind_of_mistake
 from rqa_console.reports.narration import Narrator
-from rqa_console.reports.scores.why import kind_of_mistake
 from tests.support.console import console
 from tests.support.data import example
 from tests.support.runs import add, queued_run, started, stepped
@@ -70,12 +70,12 @@ def test_a_warning_names_what_happened(rqa, workspace, says, more, kinds):
 
 
 def test_a_gain_by_a_collapsed_run_is_suspect_but_a_gain_over_one_is_not(rqa, workspace):
-    for says in (wrong, lambda number: "", right):
-        stored_run(workspace, says)
+    for epochs, says in enumerate((wrong, lambda number: "", right), 1):
+        stored_run(workspace, says, epochs=epochs)
     rows = rqa("compare", 1, 2, 3, "--json").json["rows"]
-    assert [row["verdict"] for row in rows] == ["reference", "suspect", "better"]
+    assert [row["verdict"] for row in rows] == ["reference", "suspect", "ahead"]
     assert [rows[1][name] for name in ("f1", "has_answer_f1", "no_answer_f1", "abstained")] == [50, 0, 100, 100]
-    assert rqa("compare", 2, 3, "--json").json["rows"][1]["verdict"] == "better"
+    assert rqa("compare", 2, 3, "--json").json["rows"][1]["verdict"] == "ahead"
     assert all(
         text in rqa("compare", 1, 2, "--format", "md").out
         for text in ("Run 2 (run): It collapsed", "Never answering would score 50.00")
@@ -98,12 +98,9 @@ def test_a_run_is_warned_of_once_while_it_trains():
     assert [len(narrator.new_warnings(events.Evaluated(step, [score], True))) for step in (0, 5, 10)] == [0, 1, 0]
 
 
-def test_each_wrong_answer_has_a_kind(lab, workspace):
-    stored_run(workspace, right)
-    run, base = lab.run(1), lab.answers(1)[1]
-
+def test_each_wrong_answer_has_a_kind():
     def kind(text, *gold, **more):
-        return kind_of_mistake(base._replace(text=text, gold=gold, **grade(text, gold)._asdict(), **more), run)
+        return kind_of_mistake({"text": text, **grade(text, gold)._asdict(), **more}, gold, None)
 
     said = ["the old mill", "old mill race", "mill", "mill race", "race", ""]
     assert [kind(text, "old mill") for text in said] == [
@@ -115,12 +112,12 @@ def test_each_wrong_answer_has_a_kind(lab, workspace):
         "abstained",
     ]
     assert (kind("mill"), kind("")) == ("should have abstained", None)
-    assert [kind("x", "x y", gold_tokens=tokens) for tokens in (30, 31)] == ["too short", "longer than allowed"]
+    assert [kind(text, "x y", gold_tokens=31) for text in ("x", "")] == ["too short", "abstained"]
 
 
 def test_kinds_and_slices_each_add_up_to_the_difference(rqa, workspace):
     stored_run(workspace, right)
-    stored_run(workspace, lambda number: right(number) if number >= 20 else "" if number % 2 else "built")
+    stored_run(workspace, lambda number: right(number) if number >= 20 else "" if number % 2 else "built", lr=1)
     found = rqa("diff", 1, 2, "--slice", "shop", "--json").json
     parts = {reason["group"]: reason for reason in found["why"]}
     expected = {"abstained": -100 / 6, "should have abstained": -100 / 6, "a": 0, "b": -100 / 3}
@@ -142,11 +139,12 @@ def test_calibrating_picks_thresholds_and_says_when_it_cannot(rqa, workspace):
     stored_run(workspace, lambda number: right(number) or wrong(number), rated=rated)
     found = rqa("calibrate", 1, "--accuracy", 75, "--json").json
     figures = [found[name] for name in ("min_confidence", "coverage", "accuracy", "no_answer_threshold", "f1")]
-    assert figures == pytest.approx([0.2, 200 / 3, 75, -3, 100])
-    assert found["held_out"]["accuracy_low"] < 75 < found["held_out"]["accuracy_high"]
+    # 30 of 33 is the most whose interval lies above 75%. The threshold is between the 33rd and the 34th answer.
+    assert figures == pytest.approx([0.265, 55, 3000 / 33, -3, 100])
+    assert found["held_out"]["accuracy_low"] > 75
     assert rqa("plot", 1, "--metric", "risk", "--json").json["panels"][0]["series"][0]["points"][-1] == [100, 50]
     stored_run(workspace, wrong, rated=rated)
-    assert "80% accuracy cannot be reached" in rqa("calibrate", 2).out
+    assert "80% accuracy cannot be promised" in rqa("calibrate", 2).out
     stored_run(workspace, right)
     assert "no stored confidences" in rqa("calibrate", 3).err
 

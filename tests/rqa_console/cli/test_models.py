@@ -11,7 +11,8 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 from engine.data.examples import Example, Span
 from engine.data.io.formats import read_dataset
-from engine.data.io.predictions import read_predictions, write_predictions
+from engine.data.io.prediction_writing import write_predictions
+from engine.data.io.predictions import read_predictions
 from engine.data.io.writing import write_squad
 from engine.data.windows import WindowCutter
 from engine.model.device import Device
@@ -113,7 +114,7 @@ def test_the_run_and_show_count_the_same_over_long_answers(rqa, trained, models,
     (run,) = trained.wait(trained.submit("eval", model=models["bert"], val=tmp_path / "data.json", max_answer_length=2))
     shown = rqa("show", run.id, "--json").json
     assert "val data data: answers too long to predict with max_answer_length=2: 2 of 4" in shown["notices"]
-    assert shown["mistakes"]["longer than allowed"] == 2
+    assert shown["too_long_to_match"] == 2
 
 
 def test_without_labels_the_models_own_training_decides(trained, models, tmp_path):
@@ -134,7 +135,7 @@ def test_ask_gives_what_predict_does_and_then_other_spans(trained, decoder):
     dataset = read_dataset(trained.workspace.root / "some.json")
     for example, predicted in zip(dataset.examples, answerer.predict([dataset]), strict=True):
         found = answerer.ask(example.question, example.passage, top=4)
-        assert found[0].text == predicted
+        assert found[0].text == predicted.text
         assert all(example.passage[answer.start : answer.end] == answer.text for answer in found)
         places = sorted((answer.start, answer.end) for answer in found)
         assert all(one[1] <= other[0] for one, other in pairwise(places))
@@ -204,4 +205,9 @@ def test_a_model_that_points_at_code_or_a_pickle_is_refused(rqa, models, tmp_pat
 
 def test_a_spreadsheet_runs_no_answer(tmp_path):
     write_predictions(tmp_path / "out.csv", {"a": "=1+1", "b": "-5", "c": 'two\n"lines", here', "d": ""})
-    assert read_predictions(tmp_path / "out.csv") == {"a": "'=1+1", "b": "-5", "c": 'two\n"lines", here', "d": ""}
+    assert {row.id: row.text for row in read_predictions(tmp_path / "out.csv")} == {
+        "a": "'=1+1",
+        "b": "-5",
+        "c": 'two\n"lines", here',
+        "d": "",
+    }

@@ -33,7 +33,7 @@ def test_a_comparison_is_whole_and_users_text_stays_text(rqa, workspace):
     graded_run(workspace, [50.0] * 4 + [100.0] * 76, HOSTILE, asked=asked, lr=0.5)
     assert rqa("compare", 1, 2, "-o", "r.html").status == 0
     page = Page("r.html")
-    assert page.text.startswith(f"A comparison with plain {HOSTILE} (run 2) is better than plain (run 1): +45.00 F1")
+    assert page.text.startswith(f"A comparison with plain {HOSTILE} (run 2) is ahead of plain (run 1): +45.00 F1")
     assert "Run 2 won 76, lost 4 and tied 0." in page.text
     assert f"Lost {HOSTILE} 0?" in page.text
     assert "--lr 0.5" in page.text

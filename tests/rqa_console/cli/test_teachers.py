@@ -9,6 +9,7 @@ from engine.errors import InputError
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
+from tests.support.graded import scoring
 from tests.support.models import save_generator
 
 STAGES = """
@@ -33,7 +34,10 @@ def plan_of(text, runs=()):
 def test_a_student_waits_for_the_best_teacher_of_its_seed_whose_weights_are_kept():
     first = plan_of(STAGES)
     assert [(one.cell.stage, one.state) for one in first.runs] == [("big", "ready")] * 4 + [("student", "waiting")] * 2
-    done = [Known(n, one.cell.fingerprint, "done", True, one.cell.spec.lr) for n, one in enumerate(first.runs[:4], 1)]
+    done = [
+        Known(n, one.cell.fingerprint, "done", True, scoring(one.cell.spec.lr))
+        for n, one in enumerate(first.runs[:4], 1)
+    ]
     plan = plan_of(STAGES, done)
     students = [one.cell for one in plan.having("ready")]
     teachers = [cell.reads["teacher"] for cell in students]

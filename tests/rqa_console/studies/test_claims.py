@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from engine.errors import InputError
-from rqa_console.lab.reports import graded, runs_by_id
-from rqa_console.reports.scores.statistics import estimate, student_quantile
+from rqa_console.analysis.lineage import Lineages
+from rqa_console.lab.comparing import lineages_of, run_scores
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from rqa_console.studies.report import incomparable, report
 from rqa_console.studies.sources import read_study
-from tests.support.graded import graded_run
+from tests.support.graded import graded_run, scoring
 
 STAGES = """
 [defaults]
@@ -40,20 +40,22 @@ def judge(workspace, lab):
     """Gives each run 50 F1 and its stage's or edit's gain, with noise on each of 120 questions."""
 
     def judge(study, gains, noise=4.0, questions=120, warned=(), luck=lambda cell: 0):
-        known, random = [], np.random.default_rng(0)
+        known, made, random = [], {}, np.random.default_rng(0)
         for cell in Plan(study, Catalog()).cells:
             if (gain := gains.get(name := cell.value("augment") or cell.stage)) is not None:
                 f1s = (50 + gain + luck(cell) + noise * random.normal(size=questions)).tolist()
-                run = graded_run(workspace, f1s, cell.name, seed=cell.spec.seed, course=[f1 - gain for f1 in f1s])
-                known.append((Known(run.id, cell.fingerprint, "done", True, float(np.mean(f1s))), name))
-        runs = runs_by_id(lab)
+                fields = {"seed": cell.spec.seed, "augment": cell.spec.augment, "course": [f1 - gain for f1 in f1s]}
+                parents = [made[parent] for parent in cell.parents]
+                run = made[cell] = graded_run(workspace, f1s, cell.name, parents=parents, **fields)
+                known.append((Known(run.id, cell.fingerprint, "done", True, scoring(float(np.mean(f1s)))), name))
+        runs = dict(lineages_of(lab).runs)
         for one in (one for one, name in known if name in warned):
             runs[one.id] = replace(runs[one.id], warnings=[{"kind": "collapsed", "message": "It collapsed."}])
 
-        def grade(ids, decoder, winners):
-            return graded(lab, [runs[i] for i in ids], runs, None, decoder, winners)
+        def grade(ids, decoder, metric, winners):
+            return run_scores(lab, [runs[i] for i in ids], Lineages(runs), None, decoder, metric, winners)
 
-        return report(Plan(study, Catalog(), [one for one, _ in known]), grade, runs)
+        return report(Plan(study, Catalog(), [one for one, _ in known]), grade, Lineages(runs))
 
     return judge
 
@@ -111,10 +113,16 @@ def test_an_inconclusive_claim_asks_for_what_it_lacks(judge):
     study, gains = study_with(f'{RD}\nbeat = "plain"'), {"plain": 0, "rd": 4}
     (lucky,) = judge(study, gains, noise=0.5, luck=lambda cell: 3 * cell.spec.seed).claims
     assert re.fullmatch(r"About \d+ seeds would settle it.", lucky.remarks[0])
-    one_seed = study_with(f'{RD}\nbeat = "plain"', stages=STAGES.replace("[1, 2, 3]", "1"))
-    (noisy,) = judge(one_seed, {"plain": 0, "rd": 1}, noise=20).claims
-    assert re.fullmatch(r"About [\d,]+ questions would settle it.", noisy.remarks[0])
-    assert "leaves training noise out" in noisy.remarks[1]
+    (noisy,) = judge(study, {"plain": 0, "rd": 2}, noise=20).claims
+    assert re.match(r"About [\d,]+ questions", noisy.remarks[0])
+
+
+@pytest.mark.parametrize("seeds", ["1", "[1, 2]"])
+def test_no_gain_however_large_supports_a_claim_with_under_three_seeds(judge, seeds):
+    study = study_with(f'{RD}\nbeat = "plain"', stages=STAGES.replace("[1, 2, 3]", seeds))
+    (claim,) = judge(study, {"plain": 0, "rd": 30}).claims
+    assert claim.verdict == "inconclusive"
+    assert "needs 3 seeds" in claim.remarks[0]
 
 
 def test_the_luck_of_a_shared_parent_cancels(judge):
@@ -139,26 +147,7 @@ def test_it_says_when_the_decoder_decides_and_when_the_winner_was_picked_on_thes
     study = study_with('runs = { best = "edited" }\nbeat = "plain"\ndecoder = "course"')
     (claim,) = judge(study, {"plain": 0, "rd": 2, "rs": 9}).claims
     assert (claim.verdict, claim.decider.name) == ("inconclusive", "edited-rs against plain")
-    assert "By the exact decoder it is supported: +" in claim.sentence
     assert "chosen on these same questions" in claim.sentence
-
-
-@pytest.mark.parametrize(("seed_noise", "question_noise"), [(2, 1), (0, 20), (1, 15)])
-def test_with_three_seeds_a_corrected_interval_misses_as_seldom_as_it_says(monkeypatch, seed_noise, question_noise):
-    monkeypatch.setattr("rqa_console.reports.scores.statistics.RESAMPLES", 200)
-    random, passages, misses = np.random.default_rng(0), [str(number // 2) for number in range(60)], 0
-    for _ in range(200):
-        shared = np.repeat(random.normal(size=(2, 1, 30)), 2, axis=2) * question_noise
-        found = estimate(*(shared + seed_noise * random.normal(size=(2, 3, 1))), passages, ["set"] * 60)
-        misses += abs(found.delta) > found.reach(0.05)
-    assert 8 <= misses <= 30
-
-
-@pytest.mark.parametrize(
-    ("tail", "freedom", "t"), [(0.025, 1, 12.706), (0.005, 4, 4.604), (0.0005, 120, 3.373), (0.005, 1000, 2.581)]
-)
-def test_students_t_as_tables_print_it(tail, freedom, t):
-    assert student_quantile(tail, freedom) == pytest.approx(t, abs=0.001)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +171,7 @@ def test_settings_that_leave_a_claim_no_runs_do_not_stop_the_study():
     assert incomparable(plan) == [
         "The claim 'Random deletion beats plain fine-tuning.' cannot be tested. No run of alpha matches it."
     ]
-    assert verdicts(report(plan, None, {})) == ["pending", "pending", "inconclusive", *["pending"] * 4]
+    assert verdicts(report(plan, None, Lineages({}))) == ["pending", "pending", "inconclusive", *["pending"] * 4]
 
 
 @pytest.mark.parametrize(

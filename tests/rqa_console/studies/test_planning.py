@@ -8,6 +8,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from rqa_console.studies.sources import read_study
+from tests.support.graded import scoring
 
 STUDY = """
 [stages.base]
@@ -43,7 +44,9 @@ class History:
     def end_ready(self, f1=lambda cell: 50.0, failing=lambda cell: False):
         for planned in (ready := self.plan.having("ready")):
             status = "failed" if failing(planned.cell) else "done"
-            self.runs.append(Known(len(self.runs) + 1, planned.cell.fingerprint, status, True, f1(planned.cell)))
+            self.runs.append(
+                Known(len(self.runs) + 1, planned.cell.fingerprint, status, True, scoring(f1(planned.cell)))
+            )
         return [planned.cell for planned in ready]
 
     def play(self, **outcomes):

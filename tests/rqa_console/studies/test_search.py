@@ -13,6 +13,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from rqa_console.studies.search import Range
+from tests.support.graded import scoring
 from tests.support.processes import processes_of
 from tests.support.runs import until
 
@@ -32,7 +33,9 @@ def finished(study, result=peak_at_1e_3, order=list):
     runs = []
     while ready := (plan := Plan(study, Catalog(), runs)).having("ready"):
         cell = order(ready)[0].cell
-        runs.append(Known(len(runs) + 1, cell.fingerprint, **result(cell)))
+        outcome = dict(result(cell))
+        score = scoring(outcome.pop("f1", 0.0))
+        runs.append(Known(len(runs) + 1, cell.fingerprint, score=score, **outcome))
     return plan
 
 

@@ -10,12 +10,15 @@ from engine.errors import InputError
         ("p.json", '{"7": "Oslo, Norway", "8": ""}'),
         ("p.csv", 'Id,Predicted\n7,"Oslo, Norway"\n8,\n'),
         ("p.CSV", "\ufeffMy submission\r\n\r\npredicted;ID\r\nOslo, Norway;7\r\n;\r\n;8\r\n"),
+        ("p.jsonl", '{"qid": 7, "answer": "Oslo, Norway"}\n{"qid": 8, "answer": null}\n'),
+        ("p.json", '{"7": {"answer": "Oslo, Norway", "score": 0.9}, "8": [{"text": "", "probability": 0.6}]}'),
+        ("p.csv", 'id,answer,Prediction\n7,Oslo,"Oslo, Norway"\n8,Bergen,\n'),
         ("p.tsv", "id\tpredicted\n7\tOslo, Norway\n8\t\n"),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
-    assert read_predictions(tmp_path / name) == {"7": "Oslo, Norway", "8": ""}
+    assert {row.id: row.text for row in read_predictions(tmp_path / name)} == {"7": "Oslo, Norway", "8": ""}
 
 
 @pytest.mark.parametrize(
@@ -23,7 +26,9 @@ def test_files_as_people_save_them(tmp_path, name, text):
     [
         ("p.csv", "7,Oslo\n", "no header"),
         ("p.csv", "Id,Predicted\n7,Oslo, Norway\n", "line 2: more cells"),
-        ("p.csv", "Id,Predicted\n7,Oslo\n7,Bergen\n", "two different answers"),
+        ("p.csv", "id,prediction,pred\n7,Oslo,Bergen\n", "both prediction and pred"),
+        ("p.csv", "id,prediction,confidence\n7,Oslo,high\n", "line 2 has the confidence 'high'"),
+        ("p.jsonl", '{"id": 7, "reply": "Oslo"}', "line 1 has no prediction. It has: id, reply"),
         ("p.json", '["Oslo"]', "not an object"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Using a finished model: predictions for data sets, and answers to single questions."""
+"""A finished span reader as a system: predictions for data sets, and answers to single questions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,8 +20,9 @@ from engine.model.abstention import has_learned_to_abstain
 from engine.model.inference_config import read_inference_config, with_overrides
 from engine.model.onnx.reader import OnnxReader
 from engine.model.source import check_window_fits, is_onnx, longest_window
-from engine.spec import Spec, parse_spec
+from engine.spec import ReaderSpec, parse_reader_spec
 from engine.spec.auto_settings import window_for
+from engine.systems.base import Prediction
 
 
 class Candidates(ShownList[Candidate]):
@@ -56,7 +57,7 @@ class Answerer:
         chosen = with_overrides(read_inference_config(folder), fields)
         self.min_confidence = checked_confidence(chosen.pop("min_confidence", 0))
         chosen |= {"recipe": "eval", "model": str(folder)}
-        spec = parse_spec(chosen | window_for(parse_spec(chosen), longest_window(folder)))
+        spec = parse_reader_spec(chosen | window_for(parse_reader_spec(chosen), longest_window(folder)))
         check_window_fits(folder, spec.max_length)
         if is_onnx(folder) and fields.get("precision", "auto") != "auto":
             warn("precision has no effect on an ONNX model.")
@@ -96,9 +97,10 @@ class Answerer:
         replies.questions = questions
         return replies[0] if isinstance(question, str) and isinstance(text, str) else replies
 
-    def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[str]:
+    def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
         """An answer for each example, found as a run's evaluation finds it."""
-        return [found[0].text for found in self.candidates(datasets, 1, progress)]
+        best = (found[0] for found in self.candidates(datasets, 1, progress))
+        return [Prediction(one.text, one.start, one.probability) for one in best]
 
     def candidates(
         self, datasets: Sequence[DataSet], top: int, progress: OnProgress = lambda done, total: None
@@ -117,7 +119,9 @@ class Answerer:
         ]
 
 
-def _load(folder: Path, spec: Spec, expert: str | None, warn: Callable[[str], None]) -> tuple[LogitSource, Tokenizer]:
+def _load(
+    folder: Path, spec: ReaderSpec, expert: str | None, warn: Callable[[str], None]
+) -> tuple[LogitSource, Tokenizer]:
     source: LogitSource
     if is_onnx(folder):
         reader = OnnxReader(folder)

@@ -1,0 +1,1 @@
+"""Systems: whatever turns examples into predictions."""

@@ -1,0 +1,1 @@
+"""Numbers about runs: aligned scores, intervals and verdicts. `reports` presents them."""
