@@ -39,6 +39,12 @@ def diagnose(
     if score and score["n"] >= _MIN_QUESTIONS and "blank" in score:
         found["collapsed"] = _collapse(score, "empty_share" in spec)
         found["trivial"] = None if any(found.values()) else _triviality(score)
+    if spec.get("recipe") == "score":  # Each ends in advice on training, which rqa did not do here.
+        found = {kind: message.rpartition(". ")[0] + "." for kind, message in found.items() if message}
+    if score and score.get("missing"):
+        found["incomplete"] = (
+            f"It has no prediction for {score['missing']:,} of its {score['n']:,} questions, which score 0."
+        )
     if score and score.get("trained_on"):
         found["trained_on"] = (
             f"It or an ancestor trained on the passages of {score['trained_on']:,} of its {score['n']:,} "

@@ -1,12 +1,12 @@
 """Predictions that were made outside rqa, as a system."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from engine.data.examples import DataSet, Example
 from engine.data.io.columns import column_called, columns_in
-from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_in
+from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, confidence_in
 from engine.data.overlap import squeezed
 from engine.data.spans import mentions
 from engine.errors import InputError
@@ -75,9 +75,17 @@ class PredictionsFile:
         self._source = source
         self._own_wordings = {_letters(text) for text in no_answer_texts}
         self._usual_wordings = {_letters(text) for text in _WORDINGS_OF_NO_ANSWER}
-        self._rows: dict[Hashable, PredictedRow] = {}
+        self._rows: list[PredictedRow] = []
+        earlier_of: dict[Hashable, PredictedRow] = {}
         for row in rows:
-            self._add(row)
+            earlier = earlier_of.setdefault(row.id or _content_key(row.question or "", row.passage), row)
+            if earlier is row:
+                self._rows.append(row)
+            elif earlier.text == row.text:
+                self.counts.repeated += 1
+            else:
+                what = f"id {row.id!r}" if row.id else f"question {row.question!r:.80}"
+                raise InputError(f"{source} gives two different answers for the {what}. Keep one of them.")
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
         examples = [example for dataset in datasets for example in dataset.examples]
@@ -85,37 +93,54 @@ class PredictionsFile:
         self.counts.missing = rows.count(None)
         return list(map(self._prediction, rows, examples))
 
-    def _add(self, row: PredictedRow) -> None:
-        key = row.id or _content_key(row.question or "", row.passage)
-        earlier = self._rows.setdefault(key, row)
-        if earlier is row:
-            return
-        if earlier.text != row.text:
-            what = f"id {row.id!r}" if row.id else f"question {row.question!r:.80}"
-            raise InputError(f"{self._source} gives two different answers for the {what}. Keep one of them.")
-        self.counts.repeated += 1
-
     def _rows_for(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
         """Match in whichever way fits the most questions. Mixing ways could pair a row with a stranger's id."""
-        ways: list[Callable[[Example], Hashable]] = [lambda example: example.id, lambda example: example.other_id]
-        for column in _id_columns(examples[0]):
-            ways.append(lambda example, column=column: dict(example.columns).get(column))  # type: ignore[misc]
-        if not all(row.id for row in self._rows.values()):
-            ways.append(lambda example: _content_key(example.question, example.passage))
-            ways.append(lambda example: _content_key(example.question, None))
-        candidates = ([key_of(example) for example in examples] for key_of in ways)
-        keys = max(candidates, key=lambda keys: sum(key in self._rows for key in keys))
+        ways = [*self._matches_by_id(examples), self._matches_by_text(examples)]
+        rows = max(ways, key=lambda rows: sum(row is not None for row in rows))
+        matched = len({id(row) for row in rows if row is not None})
+        if matched <= _LEAST_SHARE_THAT_MUST_MATCH * min(len(self._rows), len(examples)):
+            raise self._mismatch(matched, examples)
+        self.counts.unknown = len(self._rows) - matched
+        return rows
 
-        matched = self._rows.keys() & keys
-        if len(matched) <= _LEAST_SHARE_THAT_MUST_MATCH * min(len(self._rows), len(set(keys))):
-            raise self._mismatch(len(matched), examples)
-        self.counts.unknown = len(self._rows) - len(matched)
-        return [self._rows.get(key) for key in keys]
+    def _matches_by_id(self, examples: Sequence[Example]) -> Iterator[list[PredictedRow | None]]:
+        """Each example's row, once for each kind of id that the data has."""
+        by_id = {row.id: row for row in self._rows if row.id}
+        questions = {squeezed(example.question) for example in examples}
+
+        def row_of(example: Example, id: str | None) -> PredictedRow | None:
+            row = by_id.get(id or "")
+            # A file that counts its rows from 1, where the data counts from 0, has ids that fit and are wrong.
+            asked = squeezed(row.question or "") if row else ""
+            is_for_another = asked in questions and asked != squeezed(example.question)
+            return None if asked and is_for_another else row
+
+        yield [row_of(example, example.id) for example in examples]
+        yield [row_of(example, example.other_id) for example in examples]
+        for column in _id_columns(examples[0]):
+            yield [row_of(example, dict(example.columns).get(column)) for example in examples]
+
+    def _matches_by_text(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
+        """Each example's row by its question, and its passage if rows have one. Rows that disagree match nothing."""
+        by_text: dict[Hashable, PredictedRow | None] = {}
+        for row in self._rows:
+            if row.question:
+                key = _content_key(row.question, row.passage)
+                earlier = by_text.setdefault(key, row)
+                if earlier and earlier.text != row.text:
+                    by_text[key] = None
+        if not by_text:
+            return []
+        return [
+            by_text.get(_content_key(example.question, example.passage))
+            or by_text.get(_content_key(example.question, None))
+            for example in examples
+        ]
 
     def _mismatch(self, matched: int, examples: Sequence[Example]) -> InputError:
         if not self._rows:
             return InputError(f"{self._source} holds no predictions.")
-        rows = list(self._rows.values())[:_EXAMPLES_IN_A_MESSAGE]
+        rows = self._rows[:_EXAMPLES_IN_A_MESSAGE]
         theirs = [f"{row.id or row.question!r:.60}" for row in rows]
         ours = [f"{one.id if rows[0].id else one.question!r:.60}" for one in examples[:_EXAMPLES_IN_A_MESSAGE]]
         return InputError(
@@ -152,14 +177,14 @@ class PredictionsBesideGold(PredictionsFile):
     def _rows_for(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
         names = list(dict.fromkeys(name for example in examples for name, _ in example.columns))
         text_column = self._column(self._named.prediction or "prediction", names)
-        confidence_column = column_called("confidence", names)
         if self._named.confidence:
-            confidence_column = self._column(self._named.confidence, names)
+            self._column(self._named.confidence, names)
+        confidences = confidence_column(names, self._named.confidence)
         rows: list[PredictedRow | None] = []
         for example in examples:
             cells = dict(example.columns)  # It lacks those that are empty.
             place = f"{self._source}: the question {example.question!r:.60}"
-            confidence = confidence_in(cells.get(confidence_column or ""), place)
+            confidence = confidence_in(cells.get(confidences or ""), place)
             rows.append(PredictedRow(example.id, cells.get(text_column, ""), confidence))
         return rows
 
@@ -167,7 +192,7 @@ class PredictionsBesideGold(PredictionsFile):
         found = column_called(typed, names)
         if found is None:
             raise InputError(
-                f"{self._source} has no column {typed!r} beside its questions, passages and gold answers.",
+                f"{self._source} has no column {typed!r} beside its questions and gold answers, or it is empty.",
                 f"Its other columns are: {', '.join(names) or 'none'}.",
             )
         return found

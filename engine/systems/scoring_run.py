@@ -1,12 +1,14 @@
 """Executing a run that scores outside predictions. It needs no model, and so no torch."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from engine.data.examples import DataSet
 from engine.data.io.columns import RESERVED, ReadOptions
 from engine.data.io.predictions import PredictionColumns, read_predictions
 from engine.data.selection import DataFiles, select_examples
+from engine.errors import InputError
 from engine.evaluation.grader import Grader
 from engine.events import NO_DECODER, Score, Scored
 from engine.monitor import Monitor
@@ -28,8 +30,22 @@ def load_system(
             options = dict.fromkeys(data, ReadOptions(((RESERVED, spec.prediction_column),)))
     else:
         system = PredictionsFile(read_predictions(predictions, named), str(predictions), spec.no_answer_texts)
-    selection = select_examples(spec, files, cache, monitor, read_options=options)
+    try:
+        selection = select_examples(spec, files, cache, monitor, read_options=options)
+    except InputError:
+        if data and _has_no_passages(predictions, named):
+            raise InputError(
+                f"{predictions} has no column of passages, so it cannot be the data too.",
+                "Name the data that has them after the file, or call their column context.",
+            ) from None
+        raise
     return system, {"val": selection.val, "test": selection.test}
+
+
+def _has_no_passages(path: Path, named: PredictionColumns) -> bool:
+    with suppress(InputError):
+        return all(row.passage is None for row in read_predictions(path, named))
+    return False
 
 
 def score_system(

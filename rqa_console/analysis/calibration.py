@@ -30,8 +30,12 @@ class Point(NamedTuple):
 
 
 def require_confidence(run: Run, answers: Sequence[Answer]) -> None:
-    if not any(answer.text and answer.confidence is None for answer in answers):
+    given = [answer for answer in answers if answer.text]
+    lacking = sum(answer.confidence is None for answer in given)
+    if not lacking:
         return
+    if lacking < len(given):
+        raise InputError(f"{run.title} has no confidence for {lacking:,} of its {len(given):,} answers. Fill those in.")
     if run.recipe == "score":
         hint = "Score its file again, and name their column with --confidence-column."
     else:

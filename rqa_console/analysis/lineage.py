@@ -6,6 +6,7 @@ from typing import Any
 
 from engine.spec import SPLITS, stored_spec
 from rqa_console.analysis.samples import Training
+from rqa_console.workspace.names import stem
 from rqa_console.workspace.record import PLUGIN, Input
 from rqa_console.workspace.views import Run
 
@@ -54,9 +55,14 @@ class Lineages:
         """Equal for runs that differ only in seeds and folds or, without `with_data`, also in their data."""
         if (run.id, with_data) not in self._method_keys:
             ignored = {*REPEATS, "from", *_fields_that_name_runs(run), *(() if with_data else DATA_FIELDS)}
+            name = None
+            if run.recipe == "score" and stem(run.name) != run.name:
+                # Nothing else can say that files of predictions are samples of one system.
+                name = stem(run.name)
+                ignored |= {"predictions", "prediction_column", "confidence_column"}
             own = frozenset(item for item in self._settings(run).items() if item[0].split()[0] not in ignored)
             sources = [self.method_key(one, with_data) if isinstance(one, Run) else one for one in self.sources(run)]
-            self._method_keys[run.id, with_data] = (own, tuple(sources))
+            self._method_keys[run.id, with_data] = (own, tuple(sources), name)
         return self._method_keys[run.id, with_data]
 
     def settings(self, run: Run) -> Settings:

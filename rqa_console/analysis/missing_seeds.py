@@ -1,5 +1,6 @@
 """Which runs must be repeated, and with which seeds, for each trained method of a comparison to have enough."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, islice
@@ -12,6 +13,7 @@ from rqa_console.analysis.score_matrix import Method
 from rqa_console.workspace.views import Run
 
 MAX_SEEDS = 100
+_SEEDS_BETWEEN_MEMBERS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +98,13 @@ class _Planner:
         if self._lineages.training(run) <= self.given:
             return run
         sources = {}
+        seen: Counter[Hashable] = Counter()
         for source in self._lineages.sources(run):
             if isinstance(source, Run):
-                sources[source.id] = self.repeated(source, seed, as_source=True)
+                # The members of an ensemble may differ only in their seeds, and must go on doing so.
+                kind = self._lineages.method_key(source), source.spec.get("fold")
+                sources[source.id] = self.repeated(source, seed + _SEEDS_BETWEEN_MEMBERS * seen[kind], as_source=True)
+                seen[kind] += 1
             elif source not in self.given:
                 raise InputError(f"{run.title} builds on a run that has been deleted, so that cannot be repeated.")
 

@@ -69,7 +69,8 @@ def reasons(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[
         if old_count or new_count:
             found.append(reason(KIND, kind, [old_count, new_count], -old_loss, -new_loss))
 
-    for way, slicing in slicings(matrix.questions, columns, also_datasets=True).items():
+    questions = matrix.questions_with_columns if columns else matrix.questions
+    for way, slicing in slicings(questions, columns, also_datasets=True).items():
         sizes = slicing.sizes
         if not columns and np.count_nonzero(sizes) == 1:
             continue

@@ -231,6 +231,11 @@ class ScoreMatrix:
         key_of = dict(zip(distinct, unit_keys(examples, group), strict=True))
         return [key_of[place] for place in places], unit_noun(group)
 
+    @property
+    def questions_with_columns(self) -> list[Question]:
+        """With the other columns of whichever run's data file had any."""
+        return [one._replace(columns=own) for one, own in zip(self.questions, self._columns(), strict=True)]
+
     def widest(self) -> tuple[Run, int]:
         """The run, or a fold of the seed, that was scored on the most questions, and their number."""
         sizes = [

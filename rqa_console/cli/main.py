@@ -1,5 +1,6 @@
 """The entry point: the list of commands, and errors as one plain message."""
 
+import atexit
 import gc
 import io
 import os
@@ -112,6 +113,7 @@ for _name, _command in _COMMANDS.items():
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python would else search every object for garbage, only to exit.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a locale that lacks some of a user's characters.
     try:

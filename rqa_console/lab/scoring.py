@@ -73,6 +73,8 @@ def _file_of(lab: "Lab", predictions: Data, temporary: Path | None) -> Path:
         typed = Path(predictions).expanduser()
         in_workspace = lab.workspace.root / typed
         return in_workspace if in_workspace.is_file() and not typed.exists() else typed
+    if hasattr(predictions, "to_frame") and hasattr(predictions, "index"):  # A Series, by id.
+        predictions = predictions.to_dict()
     if isinstance(predictions, Mapping):
         rows = rows_of_mapping(predictions, "The predictions")
         predictions = [{"id": row.id, "prediction": row.text, "confidence": row.confidence} for row in rows]

@@ -124,7 +124,7 @@ def _check_same_rule(runs: Sequence[Run]) -> None:
             raise InputError(
                 f"{runs[0].title} is scored by {_scoring_rule(runs[0])}, and run {other.id} ({other.name}) is scored "
                 f"by {_scoring_rule(other)}, so they cannot be compared.",
-                "`rqa run eval --from RUN --val DATA --language CODE` scores a run again.",
+                "`rqa run eval --from RUN --val DATA --language CODE` scores a run again, and `rqa score` a file.",
             )
 
 

@@ -166,9 +166,9 @@ def questions(store: Store, run_id: int, split: str, decoder: str, columns: Mapp
         "has_answer": "answers != '[]'",
         "question_word": "question_word",
         "answer_words": "answer_words",
-        "passage_words": "words",
+        "passage_words": "passage_words",
     }
-    source = f"{_PREDICTIONS} JOIN passages ON passages.hash = q.passage {_OF_ONE_DECODER}"
+    source = f"{_PREDICTIONS} {_OF_ONE_DECODER}"
     found = {**columns, **_columns_of(store, wanted, source, run_id, split, decoder)}
     if len(set(found["key"])) < len(found["key"]):
         found["key"] = list(keyed((key, None) for key in found["key"]))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -153,14 +154,14 @@ def _add_kinds_and_lengths(db: "Database") -> None:
     def mistake(text: str, f1: float, em: float, answers: str, language: str | None) -> str | None:
         return kind_of_mistake({"text": text, "start": None, "f1": f1, "em": em}, json.loads(answers), language)
 
-    db.table("passages").add_column("words", int)
     db.table("questions").add_column("question_word", str)
     db.table("questions").add_column("answer_words", int)
+    db.table("questions").add_column("passage_words", int)
     db.table("predictions").add_column("mistake", str)
-    db.conn.create_function("count_words", 1, count_words)
+    db.conn.create_function("count_words", 1, lru_cache(maxsize=4)(count_words))
     db.conn.create_function("question_word_of", 1, question_word)
     db.conn.create_function("mistake_of", 5, mistake)
-    db.execute("UPDATE passages SET words = count_words(text)")
+    db.execute("UPDATE questions SET passage_words = count_words((SELECT text FROM passages WHERE hash = passage))")
     first_answer = "coalesce(json_extract(answers, '$[0]'), '')"
     db.execute(
         f"UPDATE questions SET question_word = question_word_of(text), answer_words = count_words({first_answer})"

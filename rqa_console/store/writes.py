@@ -187,12 +187,13 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str
 
 def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
     passage, _ = content_keys(event.passage, "", ())
-    _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage, words=count_words(event.passage))
+    _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage)
+    passage_words = count_words(event.passage)
     language = store.value("SELECT json_extract(spec, '$.language') FROM runs WHERE id = ?", run_id)
     for asked in event.questions:
         _, question = content_keys(event.passage, asked["question"], asked["answers"])
         gold = {"answers": json.dumps(asked["answers"], ensure_ascii=False), "spans": json.dumps(asked["spans"])}
-        kinds: dict[str, Any] = {"question_word": question_word(asked["question"])}
+        kinds: dict[str, Any] = {"question_word": question_word(asked["question"]), "passage_words": passage_words}
         kinds["answer_words"] = count_words("".join(asked["answers"][:1]))
         _insert(
             store,

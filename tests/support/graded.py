@@ -9,7 +9,9 @@ from tests.support.runs import add, queued_run, started
 def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None, asked=None, **fields):
     """Question `first + i` scores `f1s[i]`. Two questions share a passage, and passages alternate in two data sets."""
     by_decoder = {fields.get("decoder", "exact"): f1s, "course": course or f1s}
-    run = add(queued_run(workspace, name, **{"keep": "last", **fields}), *started())
+    trains = fields.get("recipe") != "combine"
+    run = queued_run(workspace, name, **({"keep": "last"} if trains else {}) | fields)
+    add(run, *started(total_steps=3 * trains))
     for position in range(len(f1s)):
         number = first + position
         predictions = {

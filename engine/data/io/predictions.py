@@ -1,7 +1,8 @@
 """Reading files of predicted answers, in the shapes that other tools write."""
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -12,13 +13,14 @@ from engine.data.io.text_files import json_values, open_text
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
-# A later group counts only where no earlier one is present. `answer` is last, as it often holds the gold answer.
+_ALSO_NAMES_OF_GOLD = ("answer", "text")
+# A later group counts only where no earlier one is present.
 _PREDICTION_NAMES = (
     ("predictiontext", "prediction", "predicted", "predictedanswer", "pred", "modelanswer", "finalanswer"),
     ("response", "output", "generatedtext", "completion"),
-    ("answer", "text"),
+    _ALSO_NAMES_OF_GOLD,
 )
-_CONFIDENCE_NAMES = (("confidence",), ("probability",), ("score",))
+_CONFIDENCE_NAMES = (("confidence",), ("probability",))
 _START_NAMES = (("start",),)
 _NAME_THE_COLUMN = "Name the right one with --prediction-column."
 
@@ -63,17 +65,26 @@ def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[Predict
     """A value is a text, an object such as a pipeline returns, or a list of such objects with the best first."""
     for key, value in answers.items():
         place = f"{source}: the id {key!r}"
-        if isinstance(value, list) and value and isinstance(value[0], Mapping):
-            value = value[0]
+        if isinstance(value, list) and (len(value) < 2 or isinstance(value[0], Mapping)):
+            value = value[0] if value else None
         if isinstance(value, Mapping):
-            yield _row({**value, "id": key}, PredictionColumns(), place)
+            # Under an id there is no gold answer, so the usual names of a result need no doubting.
+            prediction = next(iter(_columns_for(value, None, _PREDICTION_NAMES)), None)
+            named = PredictionColumns(prediction, confidence_column([*value, "start"], None))
+            yield _row({**value, "id": key}, named, place)
         else:
             yield PredictedRow(_text(key, place).strip(), _text(value, place))
 
 
+def confidence_column(names: Collection[str], typed: str | None) -> str | None:
+    """`score` may as well say whether the answer was right, so it counts only beside `start`, as a pipeline has it."""
+    usual = (*_CONFIDENCE_NAMES, ("score",)) if "start" in names else _CONFIDENCE_NAMES
+    return next(iter(_columns_for(names, typed, usual)), None)
+
+
 def confidence_in(cell: Any, place: str) -> float | None:
     """None for an empty cell."""
-    if cell is None or not str(cell).strip():
+    if cell is None or str(cell).strip().lower() in ("", "nan", "na"):
         return None
     try:
         confidence = float(str(cell).replace(",", "."))
@@ -121,7 +132,7 @@ def _is_row(fields: Mapping[str, Any], named: PredictionColumns) -> bool:
     return _names_its_question(fields) and bool(_columns_for(fields, named.prediction, _PREDICTION_NAMES))
 
 
-def _columns_for(fields: Mapping[str, Any], typed: str | None, usual: tuple[tuple[str, ...], ...]) -> list[str]:
+def _columns_for(fields: Collection[str], typed: str | None, usual: tuple[tuple[str, ...], ...]) -> list[str]:
     """The column that the user typed, or else those with a name from the first group of usual names that has any."""
     if typed:
         found = column_called(typed, fields)
@@ -143,8 +154,15 @@ def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> Pre
     columns = columns_in(tuple(name for name in fields if name != candidates[0]))
     if not columns.id and not columns.question:
         raise InputError(f"{place} has no id and no question, so it cannot be matched. {has}")
-    confidences = _columns_for(fields, named.confidence, _CONFIDENCE_NAMES)
-    if named.confidence and not confidences:
+    if not named.prediction and plain(candidates[0]) in _ALSO_NAMES_OF_GOLD:
+        others = (value for name, value in fields.items() if name not in (candidates[0], columns.id, columns.question))
+        if any(map(_is_prose, others)):
+            raise InputError(
+                f"{place} has no sure column of predictions: {candidates[0]} may be the gold answer. {has}",
+                _NAME_THE_COLUMN,
+            )
+    confidence = confidence_column(fields, named.confidence)
+    if named.confidence and not confidence:
         raise InputError(f"{place} has no {named.confidence}. {has}")
     starts = [str(fields[name]) for name in _columns_for(fields, None, _START_NAMES)]
 
@@ -154,7 +172,7 @@ def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> Pre
     return PredictedRow(
         id=optional(columns.id),
         text=_text(fields[candidates[0]], place),
-        confidence=confidence_in(fields[confidences[0]], place) if confidences else None,
+        confidence=confidence_in(fields[confidence], place) if confidence else None,
         start=int(starts[0]) if starts and starts[0].isdecimal() else None,
         question=optional(columns.question),
         passage=optional(columns.context),
@@ -164,4 +182,9 @@ def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> Pre
 def _text(value: Any, place: str) -> str:
     if isinstance(value, dict | list):
         raise InputError(f"{place} has {value!r:.60}, where one text was expected.")
-    return "" if value is None else without_surrogates(str(value))
+    is_empty = value is None or (isinstance(value, float) and math.isnan(value))
+    return "" if is_empty else without_surrogates(str(value))
+
+
+def _is_prose(value: Any) -> bool:
+    return isinstance(value, str) and not re.fullmatch(r"[-+\d.,eE\s]*|(?i:nan|true|false)", value)

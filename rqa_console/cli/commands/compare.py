@@ -9,6 +9,7 @@ import typer
 from rich.console import RenderableType
 
 from engine.errors import InputError
+from engine.gc_pause import gc_paused
 from rqa_console.cli.common import AsJson, ManyRuns, OneRun, open_lab, say, show, show_json, split_commas
 from rqa_console.cli.figures import GridFigure, drawn_figure, grid_sender, page_in, picture_in, write_figure, write_page
 from rqa_console.cli.follow import exit_unless_done, follow
@@ -98,7 +99,8 @@ def compare(
         table = found.method_table()
         send_grid(table, table.as_dict, found.grid)
     elif output:
-        _send_comparison(lab, lab.compare(*runs, group_seeds=group_seeds, **options), axes, slices or (), output)
+        with gc_paused():
+            _send_comparison(lab, lab.compare(*runs, group_seeds=group_seeds, **options), axes, slices or (), output)
 
 
 def _with_enough_seeds(lab: Lab, runs: Sequence[str], seeds: int) -> list[str]:

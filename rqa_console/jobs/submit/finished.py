@@ -9,10 +9,11 @@ from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.enqueue import add_folders, new_record
 from rqa_console.jobs.submit.sweeps import pinned_sweep_cells
 from rqa_console.machine.environment import current_environment
+from rqa_console.reports.narration import Narrator
 from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RunRecord
-from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.run_folder import LOG, RunFolder
 
 
 def store_finished_run(
@@ -28,6 +29,8 @@ def store_finished_run(
     def write_journal(record: RunRecord, folder: Path) -> None:
         lines = map(journal.line_of, [Queued(time=events[0].time), *events])
         (folder / journal.JOURNAL).write_bytes(b"".join(lines))
+        told = filter(None, map(Narrator().tell, events[1:]))
+        (folder / LOG).write_text("".join(f"{line}\n" for line in told), encoding="utf-8")
 
     checker = Checker(workspace, on_task)
     (cell,) = pinned_sweep_cells(checker, recipe, {field: [value] for field, value in fields.items()}, [], name)

@@ -138,10 +138,10 @@ class DatasetTable(Shown):
             notes.append(f"{subject} had the column's data set left out of training and validation.")
         findings = self.scores.findings
         if findings:
-            notes.append(
-                f"Beneath: Δ{metric.title} from {self.grid.against}, {interval_in_words(findings)}. {SIGNS_NOTE} "
-                f"Verdicts are corrected for {len(findings)} comparisons (Holm)."
-            )
+            note = f"Beneath: Δ{metric.title} from {self.grid.against}, {interval_in_words(findings)}. {SIGNS_NOTE}"
+            if len(findings) > 1:
+                note += f" Verdicts are corrected for {len(findings)} comparisons (Holm)."
+            notes.append(note)
             notes += verdict_notes(findings, metric, self.seeds_hint)
         if any(self._never_f1.values()):
             levels = ", ".join(f"{name} {level:.1f}" for name, level in self._never_f1.items())

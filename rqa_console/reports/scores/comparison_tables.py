@@ -51,8 +51,8 @@ class RunComparison(Shown):
         return Conclusion.of(self.comparison, self.labels)
 
     def differs(self, row: int) -> bool:
-        """Whether the row is shown to differ from the first. If not, there is nothing to explain."""
-        return self.comparison.rows[row].verdict in SHOWS_A_DIFFERENCE
+        """Whether the row is shown to differ from the first in F1. If not, there is nothing to explain."""
+        return self.comparison.metric == F1 and self.comparison.rows[row].verdict in SHOWS_A_DIFFERENCE
 
     def table(self, with_settings: bool = True) -> Table:
         rows, metric = self.comparison.rows, self.comparison.metric

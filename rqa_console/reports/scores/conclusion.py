@@ -14,6 +14,7 @@ from rqa_console.workspace.views import Run
 _WORDS = {"unknown": "on too little data to judge"}
 _DOUBTS = {
     "trivial": "did no better than a trivial baseline",
+    "incomplete": "lacks some predictions, which score 0",
     "best_at_start": "did best before any training",
     "trained_on": "was scored on some passages that it or an ancestor trained on",
 }

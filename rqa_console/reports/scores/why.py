@@ -10,7 +10,7 @@ from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.views import Run
 
-NOTHING_TO_EXPLAIN = "No difference is shown, so there is none to explain."
+NOTHING_TO_EXPLAIN = "No difference in F1 is shown, so there is none to explain."
 _SLICES_SHOWN = 6
 
 
@@ -59,12 +59,13 @@ def reasons_table(row: Row, reasons: Sequence[Reason], all_slices: bool, labels:
     columns.append(Column("Part of ΔF1", SIGNED, key="delta_f1"))
 
     labels = labels or [method.label for method in row.matrix.methods]
+    differs = "differ" if labels[row.index].startswith("runs ") else "differs"
     if row.finding and row.finding.case.contrast.has_enough_seeds:
-        title = f"Why {labels[row.index]} differs from {labels[0]}"
+        title = f"Why {labels[row.index]} {differs} from {labels[0]}"
         columns += [Column("95% low", SIGNED, key="delta_f1_low"), Column("95% high", SIGNED, key="delta_f1_high")]
     else:
         # An interval without the seeds would present their noise as a reason.
-        title = f"Where {labels[row.index]} differs from {labels[0]}"
+        title = f"Where {labels[row.index]} {differs} from {labels[0]}"
         note = note.replace(
             "The intervals are not corrected for the number of rows.", "Other seeds may differ elsewhere."
         )

@@ -43,6 +43,8 @@ def test_missing_unknown_and_repeated_ids_are_counted(rqa, files):
     outcome = rqa("score", "some.jsonl", "data.json", "--name", "some", "--json")
     assert outcome.json.items() >= {"f1": 90, "missing": 4, "unknown": 1, "repeated": 1, "run": 1}.items()
     assert "4 of the 40 questions have no prediction" in outcome.err
+    assert all("no prediction for 4 of its 40" in rqa(*command).out for command in (["ls"], ["compare", 1]))
+    assert "have no prediction" in rqa("logs", 1).out
     assert rqa("show", "some", "--json").json["mistakes"] == {"missing": 4}
     assert rqa("compare", "some", "--metric", "recall", "--json").json["rows"][0]["value"] == 90
 
@@ -53,6 +55,7 @@ def test_missing_unknown_and_repeated_ids_are_counted(rqa, files):
         ('{"a1": "x", "a2": "y"}', "The predictions have 'a1', 'a2', and the data has 'q0', 'q1', 'q2'."),
         ('[{"id": "q1", "answer": "x"}, {"id": "q1", "answer": "y"}]', "two different answers for the id 'q1'"),
         ("{}", "holds no predictions"),
+        ('[{"id": "q1", "answer": "Ada 1", "llm_says": "Bob"}]', "answer may be the gold answer"),
     ],
 )
 def test_predictions_that_do_not_fit_are_refused_and_not_stored(rqa, lab, files, predictions, message):
@@ -72,7 +75,8 @@ def test_predictions_match_by_whichever_id_fits_or_by_their_question(rqa, worksp
         ["Question", "Context", "Response"],
         [["who 1?", "Ada built it.", "it"], ["Who 0?", "Ada built it.", "Ada"]],
     )
-    for file in ("new.json", "old.json", "asked.csv"):
+    write_table("shifted.csv", ["id", "question", "prediction"], [["new1", "Who 0?", "Ada"], ["new2", "Who 1?", "it"]])
+    for file in ("new.json", "old.json", "asked.csv", "shifted.csv"):
         assert rqa("score", file, "mrqa.jsonl", "--json").json.items() >= {"f1": 50, "missing": 0}.items()
 
 
@@ -104,7 +108,27 @@ def test_one_table_may_hold_gold_answers_predictions_and_confidences(rqa, worksp
     assert rqa("score", "all.csv", *flags, "--json").json["f1"] == 75
     assert rqa("calibrate", "theirs", "--accuracy", 80, "--json").json["accuracy"] == 100
     assert "--prediction-column" in rqa("score", "all.csv").err
+    write_table("bare.csv", ["question", "answer", "prediction"], [["Who?", "Ada", "Bob"]])
+    assert "no column of passages" in rqa("score", "bare.csv", "--prediction-column", "prediction").err
     assert "has no column 'reply'" in rqa("score", "all.csv", "--prediction-column", "reply").err
+
+
+def test_files_that_are_named_as_seeds_are_samples_of_one_system(rqa, lab, files):
+    lab.score("right.json", "data.json", name="right")
+    for seed, right in enumerate((16, 24, 39), 1):
+        said = {one.id: gold(one) if n < right else "Mill" for n, one in enumerate(EXAMPLES)}
+        lab.score(said, "data.json", name=f"llm-seed{seed}")
+    row = rqa("compare", "right", "llm", "--json").json["rows"][1]
+    assert (row["name"], row["seeds"], row["verdict"]) == ("llm", 3, "within noise")
+
+
+def test_a_slice_may_come_from_either_runs_file(rqa, lab, files):
+    lab.score("right.json", "data.json", name="right")
+    rows = [[one.question, one.passage, gold(one), "Mill", "ab"[n % 2]] for n, one in enumerate(EXAMPLES)]
+    write_table("all.csv", ["question", "context", "answer", "llm", "topic"], rows)
+    lab.score("all.csv", prediction_column="llm", name="llm")
+    why = rqa("compare", "right", "llm", "--slice", "topic", "--json").json["rows"][1]["why"]
+    assert {part["group"]: part["delta_f1"] for part in why if part["by"] == "topic"} == {"a": -50, "b": -50}
 
 
 def test_close_answers_count_as_right_with_min_f1(rqa, lab, files):

@@ -159,6 +159,13 @@ def test_seeds_repeat_the_ancestors_that_differ(lab, workspace):
         planned(3, 4)
 
 
+def test_the_members_of_an_ensemble_get_seeds_of_their_own(lab, workspace):
+    members = method(workspace, "plain", [50, 51])
+    both = graded_run(workspace, [52.0] * 60, "both", parents=members, recipe="combine")
+    member_seeds = [one.seed for one in lab.plan_seeds(both.id, seeds=3).repeats if one.template.recipe == "finetune"]
+    assert len(set(member_seeds) - {1, 2}) == 4
+
+
 async def test_a_key_adds_the_seeds_after_saying_what_they_cost(lab, workspace, tiny):
     lab.wait(*lab.sweep("finetune", {**{name: [value] for name, value in tiny.items()}, "lr": [1e-5, 1e-3]}))
     async with console(workspace, size=(120, 30)) as user:
