@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from engine.spec import SPLITS, ReaderSpec, Spec, fields_in_order, flag_of, needs_of, spec_class
+from engine.spec import SPLITS, ReaderSpec, Spec, auto_of, fields_in_order, flag_of, needs_of, spec_class
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft
 
 RECIPE = "recipe"
@@ -61,7 +61,9 @@ def rows_of(draft: Draft, opened: Collection[str], shown: Collection[str]) -> li
 
 def _place(kind: type[Spec], name: str) -> tuple[str, bool]:
     """Its group, and whether it is open. One that a flag's value brings into play is."""
-    is_called_for = name in kind.model_fields and bool(needs_of(kind, name) and flag_of(kind, name))
+    needs = needs_of(kind, name) if name in kind.model_fields else None
+    # A field that rqa chooses may bring another into play without the user having asked for anything.
+    is_called_for = bool(needs and flag_of(kind, name) and not auto_of(kind, needs.field))
     for group, (first, others) in _PLACES.items():
         if name in (*first, *others):
             return group, name in first or is_called_for

@@ -1,6 +1,6 @@
 """The screens that compare runs and show their answers."""
 
-from engine.events import Answered, AnsweredQuestion, Ended, Prediction, Scored
+from engine.events import Answered, AnsweredQuestion, Ended, Scored, StoredPrediction
 from rqa_console.reports.render.passages import Bracketed, bracketed
 from tests.support.console import console
 from tests.support.graded import graded_run
@@ -45,7 +45,7 @@ async def test_filters_narrow_the_questions(workspace):
 async def test_far_apart_answers_are_scrolled_into_view_in_turn(workspace):
     passage = "filler " * 900 + "Oslo " + "filler " * 900 + "Bergen" + " filler" * 900
     gold, guess = passage.index("Oslo"), passage.index("Bergen")
-    prediction = Prediction(text="Bergen", start=guess, f1=0.0, em=0.0)
+    prediction = StoredPrediction(text="Bergen", start=guess, f1=0.0, em=0.0)
     asked = AnsweredQuestion(
         position=0,
         id="q",
@@ -87,7 +87,7 @@ async def test_a_comparison_says_which_is_better_where_and_why(workspace):
 
 async def test_in_a_small_terminal_both_runs_answers_are_listed(workspace):
     for said in ("", "Ada"):
-        prediction = Prediction(text=said, start=0, f1=100.0 * bool(said), em=0.0)
+        prediction = StoredPrediction(text=said, start=0, f1=100.0 * bool(said), em=0.0)
         asked = AnsweredQuestion(
             position=0, id="q", question="Who?", answers=["Ada"], spans=[[0, 3]], predictions={"exact": prediction}
         )
