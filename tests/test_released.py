@@ -7,7 +7,9 @@ a child that was cancelled part way. `released/make.py` says what the later ones
 import json
 import shlex
 import shutil
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +18,7 @@ from engine.events import Stepped
 from engine.monitor import Monitor
 from engine.run import Inputs, execute
 from engine.spec import parse_spec, stored_fields
+from rqa_console.lab.comparing import lineages_of
 from rqa_console.workspace.inputs import inputs_of, locate
 from tests.released import interface
 from tests.support.processes import processes_of
@@ -51,6 +54,28 @@ def test_its_runs_read_as_they_did(rqa, lab, workspace, listed_then, database):
     assert [len(lab.curves(run).loss) for run in lab.runs()] == [run["step"] for run in listed_then]
     assert {score["abstained"] is not None for run in rqa("ls", "--json").json for score in run["results"]} == {True}
     assert rqa("compare", 1, 1, "--json").json["rows"][0]["f1"] == listed_then[0]["f1"]
+
+
+def test_migrating_its_database_gives_what_rebuilding_it_does(rqa, workspace, listed_then):
+    def shown():
+        found = rqa("show", 1, "--json").json
+        with closing(sqlite3.connect(workspace.database)) as database:
+            scores = database.execute("SELECT * FROM scores ORDER BY 1, 2, 3, 4, 5").fetchall()
+            mistakes = database.execute("SELECT run_id, split, decoder, position, mistake FROM predictions").fetchall()
+        return set(mistakes), found["breakdown"], scores
+
+    migrated = shown()
+    workspace.database.unlink()
+    assert migrated == shown()
+    assert all(migrated)
+    assert (1, "val", "all", "exact", "f1", listed_then[0]["f1"]) in migrated[2]
+
+
+@of_every_recipe
+def test_a_new_seed_of_its_run_is_of_the_same_method(lab, listed_then, paused):
+    old, new = lab.add_seeds(lab.plan_seeds(1, seeds=2))
+    lineages = lineages_of(lab)
+    assert (new.spec["seed"], lineages.method_key(new)) == (1, lineages.method_key(old))
 
 
 def test_its_weights_predict_their_scores(rqa, listed_then):

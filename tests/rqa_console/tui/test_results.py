@@ -78,8 +78,8 @@ async def test_a_comparison_says_which_is_better_where_and_why(workspace):
     graded_run(workspace, [50.0, 50.0, 100.0, 100.0] * 20, "edited", augment="rd")
     async with console(workspace, (160, 45)) as user:
         await user.press("asterisk", "c")
-        await user.see("edited (run 2) is better than plain (run 1): +25.00 F1", "Macro average", "too long", "Val F1")
-        assert user.line_with("+50.0*").split()[1:5] == ["+0.0", "[0.0,", "0.0]", "+50.0*"]
+        await user.see("edited (run 2) is ahead of plain (run 1): +25.00 F1", "Macro average", "too long", "Val F1")
+        assert user.line_with("+50.0^").split()[1:5] == ["+0.0", "[0.0,", "0.0]", "+50.0^"]
         await user.press("3", "z")
         await user.lose_sight_of("Macro average")
         await user.see("too long")
