@@ -63,7 +63,12 @@ async def journey(workspace: Path) -> list[tuple[str, float]]:
             await film.scene(until="Runs", seconds=0.35)
             await asyncio.sleep(4)
         await film.scene("home", "c", until="95% interval", seconds=3.5)
-        await film.scene("3", until="kind of mistake", seconds=3.5)
+        await film.scene("E", until="this many seeds", seconds=0)
+        await film.scene("enter", until="The missing seeds", seconds=3)
+        await film.scene("y", until="Compare 6 runs", seconds=0)
+        while "Left out, as" in film.screen:
+            await asyncio.sleep(1)
+        await film.scene(until="and the seeds", seconds=4)
         await film.scene("a", until="gold", seconds=3)
         await film.scene("A", until="%  ", seconds=0)
         await film.scene(until="Ask", seconds=3)

@@ -135,7 +135,7 @@ async def test_probe_calibrate_and_search_from_a_run(workspace, lab, small):
     lab.wait(lab.submit("finetune", **small, max_steps=4))
     async with console(workspace, (160, 45)) as user:
         await user.press("C")
-        await user.see("80% accuracy cannot be reached", "% wrong")
+        await user.see("80% accuracy cannot be promised", "% wrong")
         await user.press("escape", "P", *"typo", "enter")
         await user.see("F1 before", seconds=120)
         await user.press("down", "enter")
