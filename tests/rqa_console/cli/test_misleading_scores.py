@@ -1,6 +1,8 @@
 """Both halves, warnings, the reasons for a difference, and thresholds."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -179,3 +181,15 @@ def test_a_study_on_ones_own_files_draws_what_never_answering_scores(rqa, lab, w
     own = ["--train", small["train"], "--val", "mine.json", "--model", small["model"]]
     assert rqa("study", "run", "s.toml", *own).status == 0
     assert lab.report_study("s.toml").sections[0].figure.panels[0].levels == {"never answering": 25}
+
+
+def test_the_threshold_gives_predict_the_promised_f1_where_only_one_file_has_unanswerable_questions(rqa, lab, small):
+    """The run trained on answerable questions alone, so it does not abstain until it is told to."""
+    write_squad(Path("none.json"), [example(f"Nobody built mill {n}.", id=f"none{n}") for n in range(30)])
+    data = [small["val"], "none.json"]
+    lab.wait(lab.submit("finetune", **small | {"limit": None, "val": data}, max_steps=2))
+    promised = rqa("calibrate", 1, "--json").json
+    flags = re.search(r"take: (--set no_answer=on --set \S+)", rqa("calibrate", 1).out)[1].split()
+    rqa("predict", *data, "--from", 1, *flags, "-o", "answers.json")
+    assert promised["f1"] > promised["f1_before"]
+    assert rqa("score", "answers.json", *data, "--json").json["f1"] == pytest.approx(promised["f1"])

@@ -210,3 +210,19 @@ def test_a_plug_ins_metric_compares_keeps_and_searches(rqa, lab, tiny, monkeypat
     assert best["same_numbers"] == max(row["same_numbers"] for row in trials["rows"])
     monkeypatch.delenv("RQA_PLUGINS")
     assert "There is no metric 'same_numbers'" in rqa("compare", 1, 2, "--metric", "same_numbers").err
+
+
+def test_folds_that_leave_a_data_set_out_are_averaged_on_it(rqa, workspace):
+    for fold, f1 in ((1, 40.0), (2, 60.0)):
+        scores = {"val": dict.fromkeys(range(fold, 60, 2), 0.0), "test": dict.fromkeys(range(100, 160), f1)}
+        run_on(workspace, f"plain-fold{fold}", scores, folds=2, fold=fold, leave_out="data")
+    assert [row["f1"] for row in rows(rqa, 1, 2)] == [50]
+    assert rows(rqa, 1, 2, "--by-dataset")[0]["datasets"] == {"data": 50}
+
+
+@pytest.mark.slow
+def test_the_probes_of_a_repeated_run_bear_its_own_name(lab, tiny):
+    for name in ("first", "second"):
+        (run,) = lab.wait(lab.submit("finetune", name=name, **tiny))
+        table = lab.probe_table(*lab.wait(*lab.probe(run, probes=["typo"])))
+        assert table.model_table().title == f"{run.id} {name} under the probes"
