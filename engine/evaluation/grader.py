@@ -105,6 +105,6 @@ class Grader:
 
     @cached_property
     def _floors(self) -> dict[str, Floor]:
-        """They do not depend on the system, so all of a run's evaluations share them."""
+        """The trivial systems' scores on each data set. All of a run's evaluations share them."""
         scores = trivial_scores(((example.passage, example.answers) for example in self.examples), self._language)
         return {name: floor_of([scores[place] for place in places]) for name, places in self._positions.items()}

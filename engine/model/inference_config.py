@@ -24,7 +24,7 @@ READING_FIELDS = (
 
 
 def reading_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a spec's fields that decide how its model answers, and how the answers are scored."""
+    """The fields of a spec that decide how its model answers, and how the answers are scored."""
     return {name: fields[name] for name in READING_FIELDS if name in fields}
 
 

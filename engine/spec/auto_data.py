@@ -10,6 +10,7 @@ from engine.data.profile import DataProfile
 from engine.spec.base import Spec
 from engine.spec.recipes import MlmSpec, TrainingSpec
 
+AS_IN_THE_PARENT = "as in the parent"
 HOLDOUT_SHARE = 0.2
 # More would only slow each evaluation down, and take questions from training.
 _MOST_HELD_OUT_QUESTIONS = 2000
@@ -91,11 +92,11 @@ def _is_on_own_data(parent: Start) -> bool:
 
 
 def _parents_data(spec: Spec, parent: Start) -> Choices:
-    """Its val data. Test data is for scoring once, so it is taken only if there is nothing else."""
+    """The parent's val data. Test data is for scoring once, so it is taken only if there is nothing else."""
     val = tuple(parent.settings["val"])
-    choices = {"val": Choice(val, "as in the parent")}
+    choices = {"val": Choice(val, AS_IN_THE_PARENT)}
     if not val and "test" not in spec.model_fields_set:
-        choices["test"] = Choice(tuple(parent.settings["test"]), "as in the parent")
+        choices["test"] = Choice(tuple(parent.settings["test"]), AS_IN_THE_PARENT)
     return choices
 
 
@@ -123,7 +124,7 @@ def _parents_partition(spec: Spec, val: Sequence[str], parents: Sequence[Start],
         names = ["group"]
         if spec.model_fields_set.isdisjoint(["folds", "holdout"]):
             names += ["holdout", "folds", "fold"] if settings.get("folds") else ["holdout"]
-        return {name: Choice(settings[name], "as in the parent" if settings[name] else "") for name in names}
+        return {name: Choice(settings[name], AS_IN_THE_PARENT if settings[name] else "") for name in names}
     return {}
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from engine.data.profile import DataProfile
 from engine.evaluation.languages import main_language
 from engine.model.inference_config import READING_FIELDS
-from engine.spec.auto_data import Choice, Choices, Start
+from engine.spec.auto_data import AS_IN_THE_PARENT, Choice, Choices, Start
 from engine.spec.base import Spec
 from engine.spec.reader import MIN_WINDOW_STRIDE, ReaderSpec
 from engine.spec.recipes import TrainingSpec
 
-_AS_IN_THE_PARENT = "as in the parent"
 # The longest answers are often labelling errors, such as a whole table.
 _SHARE_OF_ANSWERS_TO_FIT = 0.99
 _ANSWER_LENGTH_STEP = 10
@@ -90,7 +89,7 @@ def _inherited(spec: ReaderSpec, parents: Sequence[Start]) -> Choices:
         else:
             continue
         is_default = value == type(spec).model_fields[name].default
-        choices[name] = Choice(value, "" if is_default else _AS_IN_THE_PARENT)
+        choices[name] = Choice(value, "" if is_default else AS_IN_THE_PARENT)
     if isinstance(spec, TrainingSpec):
         # It was fitted to the parent's logits, which training changes.
         choices.pop("no_answer_threshold", None)

@@ -1,11 +1,10 @@
 """Predictions that were made outside rqa, as a system."""
 
-import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from engine.data.examples import DataSet, Example
-from engine.data.io.columns import column_called, columns_in
+from engine.data.io.columns import column_called, columns_in, plain
 from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, confidence_in
 from engine.data.overlap import squeezed
 from engine.data.spans import mentions
@@ -208,7 +207,7 @@ def _content_key(question: str, passage: str | None) -> Hashable:
 
 def _letters(text: str) -> str:
     """Equal for "NO_ANSWER" and "[No answer.]". A text with no letters stands for itself."""
-    return re.sub(r"[\W_]", "", text.casefold()) or text.strip()
+    return plain(text.casefold()) or text.strip()
 
 
 def _place_of(text: str, passage: str, stated: int | None) -> int | None:

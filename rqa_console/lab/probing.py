@@ -9,13 +9,12 @@ from rqa_console.lab.reading import RunRef, folders_of, several
 from rqa_console.workspace.inputs import reading_settings
 from rqa_console.workspace.names import group_name
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
+from rqa_console.workspace.scored_on import PARTITION_FIELDS
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
     from rqa_console.reports.scores.probe_table import ProbeTable
-
-_PARTITION_FIELDS = ("holdout", "folds", "fold", "group")
 
 
 def probe(
@@ -97,7 +96,7 @@ def _axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
     names = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
     own = {name: stored[name] for name in names} | reading_settings(RunFolder(run.id, run.folder))
     if "val" in fields:
-        own = {name: value for name, value in own.items() if name not in _PARTITION_FIELDS}
+        own = {name: value for name, value in own.items() if name not in PARTITION_FIELDS}
         own |= {"test": (), "leave_out": None}
     elif own["leave_out"]:  # The run is there to be judged on what it left out.
         own |= {"val": own["test"], "holdout": None, "folds": None}

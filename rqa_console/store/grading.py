@@ -86,9 +86,8 @@ def read_run_scores(
     for run in runs:
         own_decoder = run.decoder_for(decoder)
         names = run.scored_splits(split, own_decoder)
-        if run.spec.get(
-            "leave_out"
-        ):  # It is there to be judged on that data set, and not on the others in its val data.
+        if run.spec.get("leave_out"):
+            # The run is there to be judged on that data set, and not on the others in its val data.
             names = names[:1]
         splits = {name: split_scores(run, name, own_decoder) for name in names}
         found.append(RunScores(run, own_decoder, splits, lineages.method_key(run), lineages.training(run)))

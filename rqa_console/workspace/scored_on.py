@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 # Besides the files, these decide which questions are asked and how the answers are scored.
 _FIELDS = ("limit", "probe", "decoder", "language")
-_PARTITION_FIELDS = ("holdout", "folds", "fold", "group")
+# These decide which part of its data a run holds out as val.
+PARTITION_FIELDS = ("holdout", "folds", "fold", "group")
 
 
 class ScoredOn(NamedTuple):
@@ -28,7 +29,7 @@ class ScoredOn(NamedTuple):
         is_divided = split == "val" and bool(spec.get("holdout") or spec.get("folds"))
         settings = [spec.get(name) for name in _FIELDS]
         if is_divided:
-            settings += [spec.get(name) for name in _PARTITION_FIELDS]
+            settings += [spec.get(name) for name in PARTITION_FIELDS]
         content = sorted(file["sha256"] for file in files.get(split, ())) or spec[split]
         return cls(split, tuple(spec[split]), _part(spec, split), repr([content, settings]))
 

@@ -89,7 +89,8 @@ def compare(
     lab = open_lab(context)
     options: dict[str, Any] = {"split": split, "decoder": decoder, "metric": metric}
     if seeds is not None:
-        (lab.compare_by_dataset if by_dataset else lab.compare)(*runs, **options)
+        compare_runs = lab.compare_by_dataset if by_dataset else lab.compare
+        compare_runs(*runs, **options)  # Runs that cannot be compared are refused before any seed is trained.
         runs = _with_enough_seeds(lab, runs, seeds)
     if page:
         options |= {"group_seeds": group_seeds, "by_dataset": by_dataset, "slices": slices or ()}

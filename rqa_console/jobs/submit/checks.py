@@ -32,6 +32,7 @@ from rqa_console.workspace.inputs import first_model_of, locate, reading_setting
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 from rqa_console.workspace.run_folder import RunFolder, find_run, has_no_model, weights_removed
+from rqa_console.workspace.scored_on import PARTITION_FIELDS
 
 
 def _stored_name(workspace: Workspace, path: Path) -> str:
@@ -117,7 +118,7 @@ class Checker:
         self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)
         self.catalog.encoders[record.uuid] = record.encoders
         spec = stored_fields(record.spec)
-        settings = {name: spec[name] for name in ("holdout", "folds", "fold", "group")} | reading_settings(run)
+        settings = {name: spec[name] for name in PARTITION_FIELDS} | reading_settings(run)
         settings |= {split: [self._path_of(entry) for entry in spec.get(split, ())] for split in SPLITS}
         self.catalog.starts[record.uuid] = Start(settings, [file.sha256 for file in record.data.get("val", ())])
         return Input("run", record.uuid, record.fingerprint, run.id)

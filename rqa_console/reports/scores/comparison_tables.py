@@ -66,7 +66,7 @@ class RunComparison(Shown):
             columns += [column for name in rows[0].datasets for column in _dataset_columns(name)]
         columns += budget_columns(rows, self.lineages)
         if with_settings:
-            columns += [self._setting_column(name) for name in differing(self.settings)]
+            columns += [self._setting_column(name) for name in self._differing]
         return Table.of("", columns, rows, self.notes).without_empty_columns()
 
     def pivot(self, down: str, across: str) -> Table:
