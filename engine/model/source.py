@@ -12,11 +12,11 @@ from engine.errors import InputError
 from engine.files import sha256_of
 from engine.model.combination import COMBINATION, read_combination, single_models
 from engine.model.families import check_encoder
+from engine.model.hub import MODEL_FILES, cached_snapshot, download_snapshot, safetensors_conversion
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 ONNX = "model.onnx"
-# Pickles and code are never fetched, so they can never be run.
-_WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+_SHARD_INDEX = "model.safetensors.index.json"
 _VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]
 _POSITIONS_AFTER_PADDING_ID = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
 
@@ -48,8 +48,9 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
     if name.startswith(("/", ".", "~")):
         raise InputError(f"There is no model folder {name}.")
     repository, _, named_revision = name.partition("@")
-    folder = _from_hub(repository, revision or named_revision or None)
-    if not any(folder.glob("model*.safetensors")) and (conversion := _safetensors_conversion(repository)):
+    revision = revision or named_revision or None
+    folder = cached_model(repository, revision) or download_snapshot(repository, revision)
+    if not any(folder.glob("model*.safetensors")) and (conversion := safetensors_conversion(repository)):
         raise InputError(
             f"The model {name} has only pickled weights, which are never loaded.",
             f"The Hub has converted them to safetensors: use --model {repository}@{conversion}",
@@ -75,50 +76,11 @@ def check_window_fits(folder: Path, max_length: int) -> None:
 
 
 def cached_model(repository: str, revision: str | None = None) -> Path | None:
-    from huggingface_hub import errors
-
-    with suppress(errors.LocalEntryNotFoundError):
-        if not _lack(cached := _snapshot(repository, revision, offline=True)):
-            return cached
-    return None
-
-
-def _snapshot(repository: str, revision: str | None, offline: bool) -> Path:
-    from huggingface_hub import snapshot_download
-
-    return Path(
-        snapshot_download(
-            repository, revision=revision, allow_patterns=_WANTED, ignore_patterns="*/*", local_files_only=offline
-        )
-    )
-
-
-def _from_hub(repository: str, revision: str | None) -> Path:
-    from huggingface_hub import errors
-
-    try:
-        return cached_model(repository, revision) or _snapshot(repository, revision, offline=False)
-    except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
-        raise InputError(
-            f"There is no model {repository!r}{f' at revision {revision}' if revision else ''}, as a folder or on the "
-            "Hugging Face Hub. Check its name; for a private or gated model, run `hf auth login`. A run goes to --from."
-        ) from None
-    except Exception as error:  # The Hub's client lets its HTTP library's errors through.
-        cause = (str(error.__cause__ or error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise InputError(
-            f"The model {repository!r} is not a folder, is not in the cache, and could not be downloaded ({cause}). "
-            "Check its name and the network, or name a folder that holds it. A run goes to --from."
-        ) from None
-
-
-def _safetensors_conversion(repository: str) -> str | None:
-    """The revision of the pull request that the Hub's own converter has opened, if it has."""
-    import huggingface_hub
-
-    with suppress(Exception):  # With no answer, the message that follows is the right one.
-        opened = huggingface_hub.get_repo_discussions(repository, author="SFconvertbot", discussion_type="pull_request")
-        return next(request.git_reference for request in opened)
-    return None
+    """The model's folder in the Hub's cache, if all that loading needs is there."""
+    folder = cached_snapshot(repository, revision)
+    if folder is None or _lack(folder):
+        return None
+    return folder
 
 
 def _lack(folder: Path) -> str | None:
@@ -128,9 +90,24 @@ def _lack(folder: Path) -> str | None:
         return "is in ONNX, which `predict` and `ask` take, and `score` then scores. A run needs the weights."
     if not any(folder.glob("model*.safetensors")):
         return "has no model.safetensors, and pickled weights are never loaded. Save it again with save_pretrained()."
+    for shard in _shards(folder):
+        if not (folder / shard).is_file():
+            return f"lacks {shard}, which holds some of its weights. Copy or download it again."
     if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
         return "has no tokenizer. Save one into it with tokenizer.save_pretrained()."
     return None
+
+
+def _shards(folder: Path) -> list[str]:
+    """The files that a sharded model's index names. Empty for a model in one file."""
+    index = folder / _SHARD_INDEX
+    if not index.exists():
+        return []
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+        if all(shard.endswith(".safetensors") for shard in shards):
+            return shards
+    raise InputError(f"{index} does not list only safetensors files, and pickled weights are never loaded.")
 
 
 def _require_complete(folder: Path, name: str) -> None:
@@ -151,7 +128,7 @@ def _require_complete(folder: Path, name: str) -> None:
 
 
 def _refuse_code_and_pickles(folder: Path, name: str) -> None:
-    """Beside a harmless safetensors file, a configuration or an index can point transformers at either."""
+    """Beside a harmless safetensors file, a configuration can point transformers at either."""
     config = read_config(folder)
     for key, value in config.items():
         names_a_kernel = key.endswith(("_implementation", "_implementation_internal")) and "/" in str(value)
@@ -161,11 +138,6 @@ def _refuse_code_and_pickles(folder: Path, name: str) -> None:
         raise InputError(
             f"The model {name} holds an adapter, which may be a pickle. Merge it, and save the model again."
         )
-    if (index := folder / "model.safetensors.index.json").exists():
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            if all(shard.endswith(".safetensors") for shard in json.loads(index.read_bytes())["weight_map"].values()):
-                return
-        raise InputError(f"{index} does not list only safetensors files, and pickled weights are never loaded.")
 
 
 def config_path(folder: Path) -> Path:
@@ -180,7 +152,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def _folder_revision(folder: Path) -> str:
-    files = sorted({file for pattern in _WANTED for file in folder.glob(pattern) if file.is_file()})
+    files = sorted({file for pattern in MODEL_FILES for file in folder.glob(pattern) if file.is_file()})
     parts = [f"{file.name} {sha256_of(file)}" for file in files]
     if combination := read_combination(folder):
         parts += map(_folder_revision, combination.folders(folder))

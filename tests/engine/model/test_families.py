@@ -91,7 +91,7 @@ def test_a_family_that_would_be_read_wrongly_is_refused_by_name(models, tmp_path
 
 def test_a_hub_model_with_only_a_pickle_gets_the_name_of_its_conversion(tmp_path, monkeypatch):
     (tmp_path / "config.json").write_text("{}")
-    monkeypatch.setattr(source, "_from_hub", lambda repository, revision: tmp_path)
+    monkeypatch.setattr(source, "cached_model", lambda repository, revision: tmp_path)
     opened = iter([SimpleNamespace(git_reference="refs/pr/4")])
     monkeypatch.setattr("huggingface_hub.get_repo_discussions", lambda repository, **filters: opened)
     with pytest.raises(InputError, match="use --model some/model@refs/pr/4"):

@@ -1,0 +1,74 @@
+"""Getting a model's files from the Hugging Face Hub, or from its cache on this machine."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from engine.errors import InputError
+
+# Pickles and code are never fetched, so they can never be run.
+MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+# transformers fetches only these, so a cache that it has filled lacks the repository's other files.
+_FILES_TO_LOAD = [
+    "config.json",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "model-*.safetensors",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "vocab.json",
+    "vocab.txt",
+    "merges.txt",
+    "*.model",
+]
+
+
+def cached_snapshot(repository: str, revision: str | None) -> Path | None:
+    """The model's folder in the cache, unless it is absent or the Hub's listing shows that a needed file is missing."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        folder = snapshot_download(
+            repository, revision=revision, allow_patterns=_FILES_TO_LOAD, ignore_patterns="*/*", local_files_only=True
+        )
+    except (errors.LocalEntryNotFoundError, errors.HFValidationError):
+        return None
+    return Path(folder)
+
+
+def download_snapshot(repository: str, revision: str | None) -> Path:
+    """Fetch whatever the cache lacks, and return the model's folder there."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        folder = snapshot_download(repository, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns="*/*")
+    except errors.GatedRepoError:
+        raise InputError(
+            f"The model {repository!r} is gated.",
+            f"Ask for access at https://huggingface.co/{repository}, and then run `hf auth login`.",
+        ) from None
+    except (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+        at_revision = f" at revision {revision}" if revision else ""
+        raise InputError(
+            f"There is no model {repository!r}{at_revision}, as a folder or on the Hugging Face Hub.",
+            "Check its name; for a private model, run `hf auth login`. A run goes to --from.",
+        ) from None
+    except Exception as error:  # The Hub's client lets its HTTP library's errors through.
+        message = str(error.__cause__ or error).strip() or type(error).__name__
+        cause = message.splitlines()[0].rstrip(".")
+        raise InputError(
+            f"The model {repository!r} is not a folder, is not in the cache, and could not be downloaded ({cause}).",
+            "Check its name and the network, or name a folder that holds it. A run goes to --from.",
+        ) from None
+    return Path(folder)
+
+
+def safetensors_conversion(repository: str) -> str | None:
+    """The revision of the pull request that the Hub's own converter has opened, if it has."""
+    import huggingface_hub
+
+    with suppress(Exception):  # With no answer, the caller's own message is the right one.
+        opened = huggingface_hub.get_repo_discussions(repository, author="SFconvertbot", discussion_type="pull_request")
+        return next(request.git_reference for request in opened)
+    return None
