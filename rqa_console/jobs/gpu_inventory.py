@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import takewhile
 
 from rqa_console.jobs.scheduler import Fail, Wait
 from rqa_console.machine import cuda_probe
@@ -15,34 +16,57 @@ PROBE_SECONDS = 60
 _BLOCKING_SECONDS = 1.0
 
 
+def _start_probe(setting: LaunchEnvironment, visible_devices: str | None) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-I", cuda_probe.__file__],
+        env=environment_for(setting, visible_devices),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def _to_probe_singly(visible_devices: str | None) -> list[str]:
+    """The devices that each need a process of their own, because an older driver shows a process one MIG slice only."""
+    uuids = list(read_cards())
+    if not any(uuid.startswith("MIG-") for uuid in uuids):
+        return []
+    if visible_devices is None:
+        return uuids
+    # CUDA ignores everything from the first entry that names no device.
+    return list(takewhile(lambda entry: not hides_all_cards(entry), visible_devices.split(",")))
+
+
 class _Probe:
-    """A process that asks CUDA for its cards. A driver can hang, so only its first moment is waited for."""
+    """Processes that ask CUDA for its GPUs. A driver can hang, so only their first moment is waited for."""
 
     def __init__(self, setting: LaunchEnvironment) -> None:
         self._visible_devices = setting.visible_devices
         self._deadline = time.monotonic() + PROBE_SECONDS
-        self._process = subprocess.Popen(
-            [sys.executable, "-I", cuda_probe.__file__],
-            env=environment_for(setting, setting.visible_devices),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        )
+        self._process = _start_probe(setting, setting.visible_devices)
+        self._single_devices = [_start_probe(setting, uuid) for uuid in _to_probe_singly(setting.visible_devices)]
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(_BLOCKING_SECONDS)
 
     def answer(self) -> list[str] | Wait | Fail:
-        if self._process.poll() is not None:
-            uuids, errors = self._process.communicate()
-            if not self._process.returncode:
-                return uuids.split() or (self._no_card_is_shown() if read_cards() else [])
-            cause = errors.strip().rpartition("\n")[2] or f"its probe ended with status {self._process.returncode}"
-        elif time.monotonic() < self._deadline:
+        processes = [self._process, *self._single_devices]
+        running = [process for process in processes if process.poll() is None]
+        if running and time.monotonic() < self._deadline:
             return Wait("waiting for CUDA to list the GPUs")
-        else:
-            self._process.kill()  # And no wait, since a process that is stuck in the driver does not die.
+        for process in running:
+            process.kill()  # And no wait, since a process that is stuck in the driver does not die.
+        if self._process in running:
             cause = f"no answer in {PROBE_SECONDS} seconds"
+        elif self._process.returncode:
+            _, errors = self._process.communicate()
+            cause = errors.strip().rpartition("\n")[2] or f"its probe ended with status {self._process.returncode}"
+        else:
+            listed = " ".join(process.communicate()[0] for process in processes if process not in running)
+            uuids = list(dict.fromkeys(listed.split()))
+            if not uuids and read_cards():
+                return self._no_card_is_shown()
+            return uuids
         return Fail(f"CUDA could not list the GPUs ({cause}). {CHECK_THE_DRIVER} {USE_THE_CPU}")
 
     def _no_card_is_shown(self) -> Fail:

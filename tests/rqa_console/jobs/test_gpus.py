@@ -20,6 +20,7 @@ UUID = "01010101-0101-0101-0101-010101010101"
 HANG = -1
 DRIVER = """
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 int cuInit(unsigned flags) {
@@ -31,7 +32,11 @@ int cuInit(unsigned flags) {
 int cuGetErrorName(int status, const char **name) { *name = "CUDA_ERROR_UNKNOWN"; return 0; }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 int cuDeviceGet(int *device, int ordinal) { return 0; }
-int cuDeviceGetUuid_v2(char *uuid, int device) { memset(uuid, 1, 16); return 0; }
+int cuDeviceGetUuid_v2(char *uuid, int device) {  // Like an older driver, it shows only the first slice named.
+    char *named = getenv("CUDA_VISIBLE_DEVICES");
+    memset(uuid, named && !strncmp(named, "MIG-0", 5) ? named[5] - '0' : 1, 16);
+    return 0;
+}
 """
 
 
@@ -135,3 +140,14 @@ def test_a_cards_number_names_its_slices(driver, workspace, monkeypatch):
     queue = [Waiting(1, settled(gpu_inventory.GpuInventory(), workspace))]
     assert schedule(queue, [], GpuPolicy(use=[1])) == {1: Start(f"MIG-{UUID}")}
     assert f"which holds MIG-{UUID}" in schedule(queue, [], GpuPolicy(use=[0]))[1].reason
+
+
+@pytest.mark.parametrize(("named", "usable"), [(None, "123"), ("23", "23"), ("3", "3")])
+def test_every_slice_is_found_though_a_process_sees_only_one(driver, workspace, monkeypatch, named, usable):
+    slices = {number: f"MIG-{UUID.replace('1', number)}" for number in "123"}
+    cards = {uuid: Gpu(uuid, 0) for uuid in ["GPU-a", *slices.values()]}
+    monkeypatch.setattr(gpu_inventory, "read_cards", lambda: cards)
+    if named:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", ",".join(slices[number] for number in named))
+    found = settled(gpu_inventory.GpuInventory(), workspace)
+    assert [card.uuid for card in found] == [slices[number] for number in usable]
