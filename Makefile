@@ -1,17 +1,24 @@
 PYTHON ?= python3
-# Another build, for example: make demo TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cu126"
-TORCH ?= torch==2.13.0
+# Empty for the build that suits this machine's GPU. Otherwise pip's arguments, which later calls remember:
+#   make demo TORCH="torch==2.13.0 --index-url https://download.pytorch.org/whl/cu126"
+TORCH ?=
 DATA ?= datasets
 PRECISION ?= fast
 BIN := .venv/bin
+EXTRAS := mlflow,onnx,pandas,parquet,search,slurm,tensorboard
 
-.PHONY: install demo test test-slow lint bench gpu-check
+.PHONY: install demo test test-slow test-lowest lint bench gpu-check always
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH)
+
+# This file changes only when another build of torch is installed.
+.venv/torch-build.json: always | $(BIN)/pip
+	@$(BIN)/python -m rqa_console.machine.install_torch "$(TORCH)"
+
+.venv/installed: pyproject.toml .venv/torch-build.json
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
@@ -23,6 +30,14 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+# The test tools come second, at their newest versions, and leave the first install's packages as they are.
+test-lowest: install
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct --editable ".[$(EXTRAS)]"
+	$(BIN)/uv pip freeze --python .venv-lowest --exclude-editable > .venv-lowest/lowest.txt
+	$(BIN)/uv pip install --python .venv-lowest --constraint .venv-lowest/lowest.txt --editable ".[dev]"
+	.venv-lowest/bin/pytest -m "not slow" --numprocesses auto --maxprocesses 4
 
 lint: install
 	$(BIN)/ruff check .

@@ -35,9 +35,9 @@ class Asker:
         inputs = self._tokenizer(
             list(prompts), padding=True, truncation=True, max_length=_LONGEST_PROMPT, return_tensors="pt"
         )
-        written = self._model.generate(
-            **{name: inputs[name].to(self._device.kind) for name in ("input_ids", "attention_mask")}
-        )
+        on_device = {name: inputs[name].to(self._device.kind) for name in ("input_ids", "attention_mask")}
+        with self._device.attention_kernels():
+            written = self._model.generate(**on_device)
         return [
             " ".join(text.split()) for text in self._tokenizer.batch_decode(written.tolist(), skip_special_tokens=True)
         ]

@@ -1,9 +1,10 @@
 """Which device a run uses, and at what precision."""
 
 import os
+import platform
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,8 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CPU_FEATURES = {"bf16": ("avx512_bf16", "amx_bf16", "bf16"), "fp16": ("avx512_fp16", "amx_fp16")}
 # Left out is cuDNN's, which Hopper prefers, and which takes about a second to plan each new shape.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# The rest is for what CUDA's libraries allocate outside torch.
+_WSL_SHARE_OF_FREE_MEMORY = 0.9
 
 
 @dataclass(frozen=True)
@@ -54,9 +57,14 @@ class Device:
         with ExitStack() as stack:
             if self.is_half:
                 stack.enter_context(torch.autocast(self.kind, self.dtype))
-            if self.kind == "cuda":
-                stack.enter_context(sdpa_kernel(_ATTENTION_KERNELS))
+            stack.enter_context(self.attention_kernels())
             yield
+
+    def attention_kernels(self) -> AbstractContextManager[Any]:
+        """The context that every model's forward pass needs, whatever its precision."""
+        if self.kind == "cuda":
+            return sdpa_kernel(_ATTENTION_KERNELS)
+        return nullcontext()
 
     def put(self, array: NDArray[Any], dtype: torch.dtype = torch.int64) -> torch.Tensor:
         tensor = torch.from_numpy(array).to(dtype)
@@ -73,6 +81,7 @@ def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = l
     if torch.cuda.is_available():
         kind, name = "cuda", torch.cuda.get_device_name()
         require_kernels(name, torch.cuda.get_device_capability(), torch.cuda.get_arch_list())
+        _keep_wsl_from_spilling()
         # By default emulated bf16 counts too, which is slow on a V100 or T4.
         native = ["bf16", "fp16"] if torch.cuda.is_bf16_supported(including_emulation=False) else ["fp16"]
     elif os.environ.get("RQA_MPS") == "1" and torch.backends.mps.is_available():
@@ -91,6 +100,19 @@ def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = l
             "--precision fast takes the quickest that it has."
         )
     return Device(kind, DTYPES.get(precision, torch.float32), name)
+
+
+def _keep_wsl_from_spilling() -> None:
+    """Under WSL2, cap torch at the GPU's free memory.
+
+    There a full GPU raises nothing: the driver spills into system memory, which is many times slower. At the cap torch
+    raises its own out-of-memory error, and the batch is split.
+    """
+    if "microsoft" not in platform.release().lower():
+        return
+    free, total = torch.cuda.mem_get_info()
+    usable = _WSL_SHARE_OF_FREE_MEMORY * free + torch.cuda.memory_reserved()
+    torch.cuda.set_per_process_memory_fraction(usable / total)
 
 
 def cpu_capabilities() -> dict[str, Any]:
@@ -118,11 +140,6 @@ def require_kernels(name: str, capability: tuple[int, int], architectures: Seque
         target <= capability and (form == "compute" or target[0] == capability[0]) for form, target in built
     ):
         return
-    cause = f"This build of torch has no kernels for the {name}."
-    if capability < min(target for _, target in built):
-        raise NoKernels(
-            cause,
-            "Install one for CUDA 12.6: "
-            "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/cu126",
-        )
-    raise NoKernels(cause, "Install one for a newer CUDA; https://pytorch.org/get-started gives the command.")
+    raise NoKernels(
+        f"This build of torch has no kernels for the {name}.", "`rqa doctor` gives the command that installs one."
+    )

@@ -1,5 +1,6 @@
 """Running out of memory: smaller pieces where they help, and a plain message where they do not."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from typing import TypeVar
@@ -15,14 +16,15 @@ Item = TypeVar("Item", bound=Sized)
 
 FIRST_WAIT_BATCHES, LONGEST_WAIT_BATCHES = 8, 512
 # Only CUDA's own allocator raises OutOfMemoryError. The driver, cuBLAS, MPS and the CPU's raise RuntimeError.
-_SYMPTOMS = ("out of memory", "_ALLOC_FAILED", "can't allocate memory")
+# On a MIG slice, the allocator fails an assertion while it asks NVML for the figures of its message (pytorch#112377).
+_SYMPTOMS = re.compile(r"out of memory|_ALLOC_FAILED|can't allocate memory|NVML_SUCCESS == .*CUDACachingAllocator")
 # Gradients, AdamW's moments and activations come later, and other runs may share the card.
 _FREE_BYTES_PER_SPARE_BYTE = 16
 _MEND = "Free some of its memory and try again, or use a lower max_length or a smaller model."
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or any(symptom in str(error) for symptom in _SYMPTOMS)
+    return isinstance(error, torch.OutOfMemoryError) or bool(_SYMPTOMS.search(str(error)))
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pynvml
 
+from rqa_console.machine.torch_builds import Capability
 from rqa_console.workspace.views import Load
 
 CHECK_THE_DRIVER = "See whether nvidia-smi works. After a driver update, the machine needs a reboot."
@@ -34,6 +35,8 @@ class Driver(NamedTuple):
     version: str
     cuda: str
     """The newest CUDA that it supports."""
+    capabilities: tuple[Capability, ...] = ()
+    """The compute capability of each of its GPUs."""
 
 
 def read_cards() -> dict[str, Gpu]:
@@ -64,8 +67,14 @@ def read_driver() -> Driver | None:
     with suppress(pynvml.NVMLError):
         _start_nvml()
         major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)
-        return Driver(pynvml.nvmlSystemGetDriverVersion(), f"{major}.{rest // 10}")
+        return Driver(pynvml.nvmlSystemGetDriverVersion(), f"{major}.{rest // 10}", tuple(_capabilities()))
     return None
+
+
+def _capabilities() -> Iterator[Capability]:
+    for _, card in _handles():
+        with suppress(pynvml.NVMLError):
+            yield pynvml.nvmlDeviceGetCudaComputeCapability(card)
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -10,10 +11,10 @@ from typing import Any, Literal, NamedTuple
 from engine.errors import RunError
 from rqa_console.machine.environment import finding_rqa, hides_all_cards
 from rqa_console.machine.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Driver, read_driver
+from rqa_console.machine.torch_builds import DEFAULT_BUILD, choose_build, why_no_build
 from rqa_console.machine.torch_probe import probe
 
 _PROBE_SECONDS = 180
-_PICK_A_BUILD = "Install a build of torch for CUDA {} or older; https://pytorch.org/get-started gives the command."
 
 
 class Finding(NamedTuple):
@@ -46,13 +47,14 @@ def judge_torch(
     probed: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_card: bool = False
 ) -> Finding:
     if "version" not in probed:
-        return Finding(
-            "torch", "problem", f"It cannot be loaded: {probed['error']}", "pip install --force-reinstall torch"
-        )
+        return Finding("torch", "problem", f"It cannot be loaded: {probed['error']}", _install_advice(driver))
     torch, on_driver = f"torch {probed['version']}", f", driver {driver.version}" if driver else ""
-    pick_a_build = _PICK_A_BUILD.format(driver.cuda) if driver else "Install a build of torch for CUDA."
+    if driver and "capability" in probed:  # Of several kinds of GPU, this is the one that the build lacks.
+        driver = driver._replace(capabilities=(tuple(probed["capability"]),))
+    pick_a_build = _install_advice(driver)
     if "error" in probed:
-        return Finding("torch", "problem", f"{torch}{on_driver}: {probed['error']}", probed.get("mend", pick_a_build))
+        mend = pick_a_build if "capability" in probed else probed.get("mend", CHECK_THE_DRIVER)
+        return Finding("torch", "problem", f"{torch}{on_driver}: {probed['error']}", mend)
     if probed["kind"] != "cpu":
         found = f"{torch} computes on the {probed['device']} in {probed['precision']}{on_driver}."
         return Finding("torch", "ok", found)
@@ -64,11 +66,22 @@ def judge_torch(
         return Finding("torch", "problem", found, pick_a_build)
     if driver and int(probed["cuda"].split(".")[0]) > int(driver.cuda.split(".")[0]):
         found = f"{torch} needs CUDA {probed['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
-        return Finding("torch", "problem", found, pick_a_build + " Or update the driver.")
+        return Finding("torch", "problem", found, pick_a_build)
     if visible_devices is not None and not expect_card:
         found = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
         return Finding("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
     return Finding("torch", "problem", f"{torch} sees no GPU{on_driver}.", CHECK_THE_DRIVER)
+
+
+def _install_advice(driver: Driver | None) -> str:
+    """The command that installs the right build of torch into this environment, or why there is no such build."""
+    build = DEFAULT_BUILD
+    if driver:
+        suitable = choose_build(driver.version, driver.capabilities)
+        if suitable is None:
+            return why_no_build(driver.version, driver.capabilities)
+        build = suitable
+    return f"{shlex.quote(sys.executable)} -m pip install --force-reinstall {build.pip_arguments}"
 
 
 def require_given_card(visible_devices: str | None, in_slurm_job: bool) -> None:
@@ -78,4 +91,4 @@ def require_given_card(visible_devices: str | None, in_slurm_job: bool) -> None:
     finding = judge_torch(probe(), read_driver(), visible_devices, expect_card=True)
     if finding.state != "ok":
         on_cpu = "For the CPU, set gpus = 0 under [slurm] in rqa.toml." if in_slurm_job else USE_THE_CPU
-        raise RunError(f"The run cannot use its GPU: {finding.found} {finding.mend} {on_cpu}")
+        raise RunError(f"The run cannot use its GPU: {finding.found} {on_cpu} For the GPU: {finding.mend}")

@@ -20,7 +20,7 @@ def probe() -> dict[str, Any]:
             square = torch.ones(8, 8, device=device.kind)
             (square @ square).sum().item()
     except NoKernels as error:
-        return found | {"error": error.cause, "mend": error.mend}
+        return found | {"error": error.cause, "capability": torch.cuda.get_device_capability()}
     except Exception as error:
         found["error"] = str(error).strip().splitlines()[0]
         return found | ({"mend": _CARD_IS_FULL} if is_out_of_memory(error) else {})

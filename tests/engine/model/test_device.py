@@ -57,18 +57,13 @@ def test_mps_is_used_only_on_request_and_in_float32(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("capability", "build", "mend"),
-    [
-        ((7, 0), CUDA_13, "cu126"),
-        ((12, 0), CUDA_12_6, "newer CUDA"),
-        ((8, 9), CUDA_12_6, None),
-        ((13, 0), CUDA_13, None),
-        ((9, 4), ["gfx942"], None),
-    ],
+    ("capability", "build"), [((8, 9), CUDA_12_6), ((13, 0), CUDA_13), ((9, 4), ["gfx942"])], ids=str
 )
-def test_a_build_without_kernels_for_the_card_names_the_one_to_install(capability, build, mend):
-    if mend:
-        with pytest.raises(RunError, match=f"no kernels for the card.*{mend}"):
-            require_kernels("card", capability, build)
-    else:
-        assert require_kernels("card", capability, build) is None
+def test_a_build_serves_later_cards_by_its_machine_code_or_ptx(capability, build):
+    assert require_kernels("card", capability, build) is None
+
+
+@pytest.mark.parametrize(("capability", "build"), [((7, 0), CUDA_13), ((12, 0), CUDA_12_6)], ids=["V100", "RTX 5090"])
+def test_a_build_without_kernels_for_the_card_is_refused(capability, build):
+    with pytest.raises(RunError, match=r"no kernels for the card.*rqa doctor"):
+        require_kernels("card", capability, build)

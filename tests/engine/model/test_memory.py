@@ -47,6 +47,7 @@ def test_a_lasting_shortage_costs_few_tries_and_one_warning(size, warned):
         "MPS backend out of memory (MPS allocated: 17 GB)",
         "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
         "DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes",
+        'NVML_SUCCESS == r INTERNAL ASSERT FAILED at "../c10/cuda/CUDACachingAllocator.cpp":844, please report a bug',
     ],
 )
 def test_a_plain_runtime_error_can_mean_the_same(size, message):

@@ -6,6 +6,8 @@ from rqa_console.machine.torch_check import judge_torch
 from tests.support.pretend_gpu import pretend_gpu
 
 ON_CPU = {"version": "2.13.0", "cuda": "13.0", "kind": "cpu", "device": "CPU", "precision": "float32"}
+CU126 = "-m pip install --force-reinstall torch==2.13.0 --index-url https://download.pytorch.org/whl/cu126"
+MIXED = Driver("580.65.06", "13.0", ((9, 0), (9, 0), (7, 0)))
 
 
 @pytest.mark.parametrize(
@@ -13,11 +15,14 @@ ON_CPU = {"version": "2.13.0", "cuda": "13.0", "kind": "cpu", "device": "CPU", "
     [
         (ON_CPU, None, None, "ok", None),
         (ON_CPU | {"kind": "cuda"}, Driver("580", "13.0"), None, "ok", None),
-        (ON_CPU | {"cuda": None}, Driver("560", "12.6"), None, "problem", "CUDA 12.6 or older"),
-        (ON_CPU, Driver("560", "12.6"), None, "problem", "update the driver"),
+        (ON_CPU | {"cuda": None}, Driver("560", "12.6"), None, "problem", "/whl/cu126"),
+        (ON_CPU, Driver("535.183.01", "12.2", ((8, 0),)), None, "problem", CU126),
+        (ON_CPU, Driver("550.54.15", "12.4", ((8, 9),)), None, "problem", CU126),
+        (ON_CPU, Driver("470.256.02", "11.4", ((7, 5),)), None, "problem", "Update it to 525 or later."),
+        (ON_CPU | {"error": "no kernels", "capability": [7, 0]}, MIXED, None, "problem", CU126),
+        (ON_CPU | {"error": "CUDA error: unknown error"}, MIXED, None, "problem", "nvidia-smi"),
         (ON_CPU, Driver("580", "13.0"), "", "warning", "unset CUDA_VISIBLE_DEVICES"),
         (ON_CPU, Driver("580", "13.0"), None, "problem", "nvidia-smi"),
-        (ON_CPU | {"error": "no kernels", "mend": "a newer CUDA"}, Driver("580", "13.0"), None, "problem", "a newer"),
         ({"error": "ImportError: libcudnn"}, None, None, "problem", "reinstall"),
     ],
 )
@@ -34,12 +39,12 @@ def test_it_mentions_fast_precision_on_a_cpu_that_has_bf16(monkeypatch, feature,
     assert (finding.state, "--precision fast" in finding.found) == ("ok", mentioned)
 
 
-@pytest.mark.parametrize(("fault", "mend"), [("too new", "newer CUDA"), ("full", "nvidia-smi shows")])
+@pytest.mark.parametrize(("fault", "mend"), [("too new", "reinstall torch==2.13.0"), ("full", "nvidia-smi shows")])
 def test_a_card_that_is_too_new_or_full_is_not_sent_to_an_older_build(fault, mend):
     with pretend_gpu((12, 0) if fault == "too new" else (9, 0)) as card:
         card.out_of_memory_in = "mm"
         finding = judge_torch(torch_probe.probe(), Driver("580", "13.0"), None)
-    assert (finding.state, mend in finding.mend, "older" in finding.mend) == ("problem", True, False)
+    assert (finding.state, mend in finding.mend, "cu126" in finding.mend) == ("problem", True, False)
 
 
 def test_each_fault_has_a_mend_and_nothing_is_changed(rqa, workspace, no_wordnet):

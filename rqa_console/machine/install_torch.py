@@ -1,0 +1,67 @@
+"""Installs the build of torch that suits this machine into the running Python's environment.
+
+    python -m rqa_console.machine.install_torch ["PIP ARGUMENTS"]
+
+Arguments replace the choice, now and in later calls. It does nothing if the right build is already there, and it needs
+only the standard library.
+"""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from rqa_console.machine.torch_builds import DEFAULT_BUILD, choose_build, why_no_build
+
+RECORD = Path(sys.prefix) / "torch-build.json"
+"""What was last installed, and whether the user chose it."""
+_CPU_BUILD = "torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
+_NVIDIA_SMI_SECONDS = 60
+
+
+def build_for_this_machine() -> str | None:
+    """pip's arguments for the build that suits the GPUs that nvidia-smi lists, or None if it lists none."""
+    drivers = re.findall(r"^\d+\.[\d.]+$", _query_gpus("driver_version"), re.MULTILINE)
+    if not drivers:
+        return None
+    # A query of its own, since an old driver refuses any query that names this field.
+    listed = re.findall(r"^(\d+)\.(\d+)$", _query_gpus("compute_cap"), re.MULTILINE)
+    capabilities = [(int(major), int(minor)) for major, minor in listed]
+    build = choose_build(drivers[0], capabilities)
+    if build is None:
+        sys.exit(f'{why_no_build(drivers[0], capabilities)}\nTo use the CPU: make demo TORCH="{_CPU_BUILD}"')
+    return build.pip_arguments
+
+
+def _query_gpus(field: str) -> str:
+    """One line for each GPU, or an error message, or nothing if nvidia-smi is absent or hangs."""
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=_NVIDIA_SMI_SECONDS).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+
+
+def install(given: str) -> None:
+    """`given` holds the user's own arguments for pip, or is empty."""
+    installed = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    if not given and installed.get("given"):
+        return
+    # A cluster's login node has no GPU, and must not undo the choice that was made on a node that has one.
+    wanted = given or build_for_this_machine() or installed.get("arguments") or DEFAULT_BUILD.pip_arguments
+    record = {"arguments": wanted, "given": bool(given)}
+    if wanted != installed.get("arguments"):
+        print(f"Installing {wanted}", flush=True)
+        # To pip, every build of one version is the same package.
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--force-reinstall", *shlex.split(wanted)]
+        status = subprocess.run(pip).returncode
+        if status:
+            sys.exit(status)
+    if record != installed:
+        RECORD.write_text(json.dumps(record))
+
+
+if __name__ == "__main__":
+    install(" ".join(sys.argv[1:]).strip())
