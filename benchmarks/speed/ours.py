@@ -21,7 +21,9 @@ from engine.training.optimizer import make_adamw
 
 
 def _reader(setting: Setting) -> Reader:
-    return Reader.load(setting.model, choose_device(setting.precision), 0, lambda warning: None)
+    reader = Reader.load(setting.model, choose_device(setting.precision), 0, lambda warning: None)
+    reader.use_cuda_graphs()
+    return reader
 
 
 class Training:

@@ -4,8 +4,7 @@ Autocast alone casts each weight and each gradient in an operator of its own, an
 Here the encoder's linear layers compute with lasting copies, which one operator brings up to date.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +18,7 @@ from engine.model.packing import Packing
 
 # What self-attention calls its projections in BERT's family, and in DistilBERT.
 _PROJECTIONS = [("query", "key", "value"), ("q_lin", "k_lin", "v_lin")]
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
 class HalfWeights:
@@ -33,17 +33,22 @@ class HalfWeights:
         joined: set[nn.Module] = set()
         for module in encoder.modules():
             names = next((names for names in _PROJECTIONS if all(hasattr(module, name) for name in names)), None)
-            if packed and names:
-                joined.update(projections := [getattr(module, name) for name in names])
-                module.forward = _JoinedAttention(module, self._linear(projections))
+            projections = {name: getattr(module, name) for name in names or ()}
+            if packed and projections and all(type(layer) is nn.Linear for layer in projections.values()):
+                joined.update(projections.values())
+                module.forward = _JoinedAttention(module, projections, self._linear(list(projections.values())))
             elif type(module) is nn.Linear and module not in joined:
                 module.forward = self._linear([module])  # type: ignore[method-assign]
         self._weights = [weight for _, weights in self._copies for weight in weights]
         self._rows = [rows for copy, weights in self._copies for rows in copy.detach().chunk(len(weights))]
 
+    @property
+    def copies(self) -> list[Tensor]:
+        return [copy for copy, _ in self._copies]
+
     def _linear(self, layers: Sequence[nn.Linear]) -> "_HalfLinear":
         bias = None if layers[0].bias is None else self._copy([layer.bias for layer in layers])
-        self._layers.append(_HalfLinear(self._copy([layer.weight for layer in layers]), bias))
+        self._layers.append(_HalfLinear(layers, self._copy([layer.weight for layer in layers]), bias))
         return self._layers[-1]
 
     def _copy(self, weights: Sequence[Tensor]) -> Tensor:
@@ -88,32 +93,69 @@ class HalfWeights:
         return weight.grad
 
 
-@dataclass(eq=False)
 class _HalfLinear:
-    weight: Tensor
-    bias: Tensor | None
-    laid_out: Tensor | None = None
-    """The weight as a CPU reads it quickest, while no gradient is wanted."""
+    """Computes one linear layer, or several side by side, with half-precision copies of their weights."""
 
-    def __call__(self, input: Tensor) -> Tensor:
+    def __init__(self, layers: Sequence[nn.Linear], weight: Tensor, bias: Tensor | None) -> None:
+        self._sources = [(layer, layer.weight, layer.bias) for layer in layers]
+        self.weight = weight
+        self.bias = bias
+        self.laid_out: Tensor | None = None
+        """The weight as a CPU reads it quickest, while no gradient is wanted."""
+
+    def stands_for_its_layers(self) -> bool:
+        """False once a plug-in has replaced or parametrized a weight, or frozen only some of the joined layers."""
+        for layer, weight, bias in self._sources:
+            if type(layer) is not nn.Linear or layer.weight is not weight or layer.bias is not bias:
+                return False
+            if weight.requires_grad != self.weight.requires_grad:
+                return False
+            if self.bias is not None and bias.requires_grad != self.bias.requires_grad:
+                return False
+        return True
+
+    def product(self, input: Tensor) -> Tensor:
         if self.laid_out is not None:
             return onednn_product(input.to(self.weight.dtype), self.laid_out, self.bias)
         return linear(input, self.weight, self.bias)  # Autocast casts the input.
+
+    def __call__(self, input: Tensor) -> Tensor:
+        """The `forward` of a single layer."""
+        if self.stands_for_its_layers():
+            return self.product(input)
+        ((layer, _, _),) = self._sources
+        return type(layer).forward(layer, input)
 
 
 class _JoinedAttention:
     """A self-attention layer that casts, projects and pads its queries, keys and values as one tensor."""
 
-    def __init__(self, stock: Any, project: _HalfLinear) -> None:
-        self._project, self._dropout, self._size = project, stock.dropout, stock.attention_head_size
-        self._output = getattr(stock, "out_lin", None)  # BERT has it in another module.
+    def __init__(self, module: Any, projections: Mapping[str, nn.Linear], joined: _HalfLinear) -> None:
+        self._module = module
+        self._projections = projections
+        self._joined = joined
 
-    def __call__(self, hidden_states: Tensor, *_: Any, packing: Packing, **__: Any) -> tuple[Tensor, None]:
-        """Takes and returns (1, tokens, width)."""
-        tokens, rate = hidden_states.shape[1], self._dropout.p if self._dropout.training else 0.0
-        joined = self._project(hidden_states).view(tokens, 3, -1, self._size)
-        attended = attend(joined, packing, rate, self._size**-0.5).view(1, tokens, -1)
-        return (self._output(attended) if self._output else attended), None
+    def _is_stock(self) -> bool:
+        """False once a plug-in has wrapped, hooked or altered a projection, which must then really be called."""
+        for name, layer in self._projections.items():
+            is_hooked = any(getattr(layer, hooks) for hooks in _HOOKS) or "forward" in vars(layer)
+            if is_hooked or getattr(self._module, name) is not layer:
+                return False
+        return self._joined.stands_for_its_layers()
+
+    def __call__(self, hidden_states: Tensor, *arguments: Any, packing: Packing, **options: Any) -> Any:
+        """Takes (1, tokens, width). Returns the same shape, and None for the attention weights."""
+        module = self._module
+        if not self._is_stock():
+            return type(module).forward(module, hidden_states, *arguments, packing=packing, **options)
+        tokens = hidden_states.shape[1]
+        size = module.attention_head_size
+        dropout = module.dropout.p if module.dropout.training else 0.0
+        joined = self._joined.product(hidden_states).view(tokens, 3, -1, size)
+        attended = attend(joined, packing, dropout, size**-0.5).view(1, tokens, -1)
+        if hasattr(module, "out_lin"):  # BERT has it in another module.
+            attended = module.out_lin(attended)
+        return attended, None
 
 
 class Float32Linear(nn.Linear):

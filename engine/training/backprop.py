@@ -46,13 +46,15 @@ class Backprop:
                 weight.grad = None
             measured: dict[str, list[Tensor]] = {}
             for piece in pieces:
-                metrics = metrics_of(piece)
-                self.scaler.scale(metrics["loss"]).backward()
+                with self._reader.training_pass():
+                    metrics = metrics_of(piece)
+                    self.scaler.scale(metrics["loss"]).backward()
                 if self._reader.half:
                     self._reader.half.hand_over_gradients()
                 for name, value in metrics.items():
                     measured.setdefault(name, []).append(value.detach())
-            return {name: torch.stack(values).sum() for name, values in measured.items()}
+            # Unlike `torch.stack`, addition takes a plug-in's value on the host beside one on the GPU.
+            return {name: sum(values[1:], start=values[0]) for name, values in measured.items()}
 
         return self.pieces.fit(batch, accumulate)
 

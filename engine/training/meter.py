@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
 
@@ -47,15 +47,15 @@ class StepMeter:
         pending, self._pending = self._pending, []
         if not pending:
             return
-        values = (value for _, result, scale in pending for value in (scale, *result.metrics.values()))
-        read = iter(torch.stack([value.detach() for value in values if isinstance(value, Tensor)]).tolist())
+        values = [value for _, result, scale in pending for value in (scale, *result.metrics.values())]
+        numbers = iter(_read_all(values))
         now = time.monotonic()
         seconds, self._since = now - self._since, now
         self._step_seconds.append(seconds / len(pending))
         speed = round(sum(result.tokens for _, result, _ in pending) / seconds, 1)
         for step, result, _ in pending:
-            scale = next(read)
-            metrics = {name: next(read) if isinstance(v, Tensor) else float(v) for name, v in result.metrics.items()}
+            scale = next(numbers)
+            metrics = {name: next(numbers) for name in result.metrics}
             self.overflows.judge(step, metrics, scale)
             finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
             loss, lr, meta_val_loss = (finite.pop(name, None) for name in ("loss", "lr", "meta_val_loss"))
@@ -65,6 +65,24 @@ class StepMeter:
         evaluations = math.ceil(self._total_steps / self._eval_every) - (step - 1) // self._eval_every
         step_seconds = sum(self._step_seconds) / len(self._step_seconds)
         return round((self._total_steps - step) * step_seconds + evaluations * self.evaluation_seconds, 1)
+
+
+def _read_all(values: Sequence[Tensor | float]) -> list[float]:
+    """The values as numbers. Those on a GPU are read together, so that the host waits for it only once."""
+    on_gpu = {
+        place: value.detach() for place, value in enumerate(values) if isinstance(value, Tensor) and not value.is_cpu
+    }
+    read = {}
+    if on_gpu:
+        read = dict(zip(on_gpu, torch.stack(list(on_gpu.values())).tolist(), strict=True))
+    numbers = []
+    for place, value in enumerate(values):
+        if place in read:
+            value = read[place]
+        elif isinstance(value, Tensor):
+            value = value.item()
+        numbers.append(float(value))
+    return numbers
 
 
 def _check_metrics(metrics: Mapping[str, Tensor | float]) -> None:

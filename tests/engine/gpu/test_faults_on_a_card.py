@@ -1,9 +1,14 @@
 import math
 
 import pytest
+import torch
 
+from engine.events import Stepped
+from engine.model.device import choose_device
+from engine.training.method import StepResult
 from engine.training.methods.supervised import Supervised
 from engine.training.overflows import MAX_OVERFLOWS_IN_A_ROW
+from tests.support.training import backward
 
 
 @pytest.fixture
@@ -58,3 +63,48 @@ def test_the_best_weights_stay_on_a_card_that_has_room(pretend, train, small, fr
     val, test = (next(s["f1"] for s in done.results.scores if s["split"] == split) for split in ("val", "test"))
     assert done.results.step < 6, "the best step must not be the last, or this shows nothing"
     assert val == test
+
+
+def test_a_method_may_log_a_tensor_that_is_on_the_host(card, train, monkeypatch):
+    step = Supervised.step
+
+    def step_with_a_metric(method, steps_done):
+        result = step(method, steps_done)
+        return StepResult({**result.metrics, "share": torch.tensor(steps_done / 4)}, result.tokens)
+
+    monkeypatch.setattr(Supervised, "step", step_with_a_metric)
+    done = train(max_steps=3)
+    assert [event.metrics["share"] for event in done.all(Stepped)] == [0, 0.25, 0.5]
+
+
+@pytest.mark.parametrize(("kernel", "fraction"), [("6.6.87.2-microsoft-standard-WSL2", 0.45), ("6.8.0-generic", 1)])
+def test_under_wsl2_torch_is_capped_below_the_free_memory(pretend, monkeypatch, kernel, fraction):
+    monkeypatch.setattr("platform.release", lambda: kernel)
+    pretend.free_bytes = 40 << 30
+    choose_device()
+    assert pretend.memory_fraction == pytest.approx(fraction)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("graphs", [False, True], ids=["eager", "graphs"])
+def test_a_batch_that_really_does_not_fit_is_split(load, warned, graphs):
+    reader, batch = load(device=choose_device(), warn=warned.append)
+    if graphs:
+        reader.use_cuda_graphs()
+    batch = batch * 50
+    ballast_bytes = 1 << 17
+
+    def take_memory_for_each_token(module, inputs, output):
+        torch.empty(output.shape[1] * ballast_bytes, dtype=torch.uint8, device="cuda")
+
+    reader.model.get_input_embeddings().register_forward_hook(take_memory_for_each_token)
+    backward(reader, batch[:1])
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 0.7 * ballast_bytes * sum(map(len, batch))
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        split_loss = backward(reader, batch).item()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert any("Out of memory" in warning for warning in warned)
+    assert split_loss == pytest.approx(backward(reader, batch[:5]).item(), abs=0.02)

@@ -26,7 +26,9 @@ def test_logits_and_every_gradient_are_close_to_float32s(load, monkeypatch, fami
     if path == "long windows":
         monkeypatch.setattr("engine.model.attention.MIN_HALF_PRECISION_TOKENS", 0)
     (full, batch), (half, _) = load(family), load(family, BF16)
-    half.pad_in_attention, backprop_of(half).pieces.full_tokens = path == "gpu", 100
+    if path == "gpu":
+        half.attention = "padded"
+    backprop_of(half).pieces.full_tokens = 100
     assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
     torch.testing.assert_close(backward(half, batch), backward(full, batch), atol=0.01, rtol=0)
     for name, weight in half.weights().items():
@@ -84,3 +86,55 @@ def test_other_families_follow_float32_too(models, family):
     for reader in (full, half):
         backward(reader, batch)
     assert [w.grad is None for w in half.weights().values()] == [w.grad is None for w in full.weights().values()]
+
+
+class Tripled(torch.nn.Module):
+    def __init__(self, inner=None):
+        super().__init__()
+        self.inner = inner or torch.nn.Identity()
+
+    def forward(self, input):
+        return 3 * self.inner(input)
+
+
+def wrap(attention, name):
+    setattr(attention, name, Tripled(getattr(attention, name)))
+
+
+def hook(attention, name):
+    getattr(attention, name).register_forward_hook(lambda module, inputs, output: 3 * output)
+
+
+def parametrize(attention, name):
+    torch.nn.utils.parametrize.register_parametrization(getattr(attention, name), "weight", Tripled())
+
+
+def replace_weight(attention, name):
+    layer = getattr(attention, name)
+    layer.weight = torch.nn.Parameter(3 * layer.weight.detach())
+
+
+def freeze(attention, name):
+    getattr(attention, name).requires_grad_(False)
+
+
+@pytest.mark.parametrize("change", [wrap, hook, parametrize, replace_weight, freeze])
+@pytest.mark.parametrize(
+    ("family", "module", "layer"),
+    [
+        ("distilbert", "transformer.layer.0.attention", "q_lin"),
+        ("distilbert", "transformer.layer.0.attention", "out_lin"),
+        ("bert", "encoder.layer.1.attention.self", "value"),
+    ],
+)
+def test_a_plugins_change_to_a_layer_acts_as_in_float32(load, family, module, layer, change):
+    (full, batch), (half, _) = load(family), load(family, BF16)
+    for reader in (full, half):
+        change(reader.model.base_model.get_submodule(module), layer)
+        backward(reader, batch)
+    for name, weight in half.weights().items():
+        expected = full.weights()[name].grad
+        if expected is None:
+            assert weight.grad is None, name
+        else:
+            assert (weight.grad - expected).norm() < 0.05 * expected.norm() + 1e-3, name
