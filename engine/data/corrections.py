@@ -20,6 +20,8 @@ class Corrections:
     """It finds words in its text, which has no blanks."""
     longest_answer: int = 0
     """In words and signs, since the tokenizer is not known here. 0.1 trained an answer that fits no window as none."""
+    misread_by_0_2: bool = False
+    """rqa 0.2 read other examples from it too."""
 
     @classmethod
     def of(cls, dataset: DataSet) -> Self:
@@ -29,4 +31,5 @@ class Corrections:
             any(has_an_empty_gold(example.answers) for example in dataset.examples),
             any(map(is_unspaced, {example.passage for example in dataset.examples})),
             max(map(words_and_signs, places), default=0),
+            dataset.misread_by_0_2,
         )

@@ -59,7 +59,7 @@ def content_keys(passage: str, question: str, answers: Iterable[str]) -> tuple[s
 
 
 FLAWS = {
-    "repaired": "answers with a wrong offset, moved to the nearest occurrence",
+    "repaired": "answers with a wrong offset, moved to where the passage has them",
     "respelled": "answers that the passage spaces, punctuates or writes another way, taken as it has them",
     "abridged": "answers that leave out words between their offsets, trained on whole and scored as written",
     "guessed": "answers with no offset that occur more than once, placed at the first",
@@ -92,6 +92,8 @@ class DataSet:
     """The questions without a label in a file that has labels."""
     reread: bool = False
     """Whether rqa 0.1 read other examples from the file."""
+    misread_by_0_2: bool = False
+    """Whether rqa 0.2 did."""
     advice: str = ""
     """For a file without answers that has other columns: how to say which of them holds the answers."""
 

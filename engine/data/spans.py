@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import accumulate
 from typing import NamedTuple
 
 from engine.data.examples import Span
@@ -39,7 +41,14 @@ def stands_at(passage: str, text: str, start: int) -> bool:
 
 
 def locate(passage: str, text: str, near: int = 0) -> Span | None:
-    """The occurrence of `text` that is nearest to an offset, trimmed."""
+    """The trimmed span of `text`: at the offset, else the nearest as whole words, else the nearest inside a word."""
+    if stands_at(passage, text, near):
+        return nearest_occurrence(passage, text, near)
+    return _nearest_whole(passage, text, near) or nearest_occurrence(passage, text, near)
+
+
+def nearest_occurrence(passage: str, text: str, near: int) -> Span | None:
+    """The trimmed span of the occurrence of `text` that is nearest to an offset, even if it is inside a word."""
     if text[:1].isalnum() and text[-1].isalnum() and stands_at(passage, text, near):  # Nearly every answer.
         return Span(near, near + len(text))
     core = trimmed(text, Span(0, len(text)))
@@ -61,6 +70,15 @@ class Placed(NamedTuple):
 
 def place(passage: str, text: str, start: int, end: int | None = None) -> Placed:
     """Verify an answer at its offset, or else find it. `start` is negative if the file gives none."""
+    if not text.isascii() and not stands_at(passage, text, start):
+        is_composed = unicodedata.is_normalized("NFC", text) and unicodedata.is_normalized("NFC", passage)
+        placed = None if is_composed else _place_decomposed(passage, text, start, end)
+        if placed:
+            return placed
+    return _place_as_written(passage, text, start, end)
+
+
+def _place_as_written(passage: str, text: str, start: int, end: int | None) -> Placed:
     if (span := _same_number(passage, text, start)) is not None:
         return Placed(span.of(passage), span, "respelled")
     if stands_at(passage, text, start) or not text.strip():
@@ -68,13 +86,55 @@ def place(passage: str, text: str, start: int, end: int | None = None) -> Placed
     if start >= 0:
         if match := _any_spacing(text).match(passage, trimmed(passage, Span(start, len(passage))).start):
             return _as_in_passage(passage, text, trimmed(passage, Span(*match.span())), "repaired")
-        if span := locate(passage, text, start):
+        if span := _at_encoded_offset(passage, text, start) or _nearest_whole(passage, text, start):
             return Placed(text, span, "repaired")
         if end is not None and (
             placed := _abridged(passage, text, trimmed(passage, Span(start, min(end, len(passage)))))
         ):
             return placed
     return _search(passage, text, start)
+
+
+def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> Placed | None:
+    """Place an answer whose accents may be stored unlike the passage's: as one character, or as a letter and a mark.
+
+    Both are searched in Unicode's decomposed form, and the span is mapped back. None if the answer is not found so.
+    """
+    # offsets[i] is where the passage's character i begins in the decomposed passage.
+    offsets = [0, *accumulate(len(unicodedata.normalize("NFD", character)) for character in passage)]
+    decomposed_start = offsets[min(start, len(passage))] if start >= 0 else start
+    decomposed_end = None if end is None else offsets[min(end, len(passage))]
+    placed = _place_as_written(
+        unicodedata.normalize("NFD", passage), unicodedata.normalize("NFD", text), decomposed_start, decomposed_end
+    )
+    if placed.span is None:
+        return None
+    span = Span(bisect_left(offsets, placed.span.start), bisect_left(offsets, placed.span.end))
+    if (offsets[span.start], offsets[span.end]) != placed.span:  # It matched part of a character, such as a syllable.
+        return None
+    if placed.flaw == "abridged":
+        return Placed(text, span, placed.flaw)
+    if placed.flaw in ("doubtful", "guessed"):  # An unsure place matters more to the user than a spelling.
+        return _as_in_passage(passage, text, span, None)._replace(flaw=placed.flaw)
+    return _as_in_passage(passage, text, span, placed.flaw)
+
+
+def _at_encoded_offset(passage: str, text: str, start: int) -> Span | None:
+    """The answer's span if `start` counts UTF-8 bytes, as Go and Rust do, or UTF-16 units, as JavaScript does."""
+    if passage.isascii():
+        return None
+    for encoding, unit_bytes in (("utf-8", 1), ("utf-16-le", 2)):
+        before = passage.encode(encoding, "replace")[: start * unit_bytes].decode(encoding, "ignore")
+        if stands_at(passage, text, len(before)):
+            return nearest_occurrence(passage, text, len(before))
+    return None
+
+
+def _nearest_whole(passage: str, text: str, near: int) -> Span | None:
+    """The trimmed span of the occurrence of `text` as whole words that is nearest to an offset."""
+    core = trimmed(text, Span(0, len(text)))
+    found = _whole(passage, _occurrences(passage, core.of(text)))
+    return min(found, key=lambda span: abs(span.start - core.start - near), default=None)
 
 
 def _search(passage: str, text: str, start: int) -> Placed:
@@ -87,8 +147,12 @@ def _search(passage: str, text: str, start: int) -> Placed:
         return _as_in_passage(passage, text, found[0], "repaired" if start >= 0 else "guessed" if found[1:] else None)
     # A stem or a word with a particle attached is worth finding, but `no` in `north` is chance.
     by_chance = wanted.isascii() and (len(wanted) <= _SHORT_WORD or wanted.isdigit())
-    inside = None if by_chance else next(_occurrences(passage, wanted), None)
-    return Placed(text, inside, inside and "doubtful")
+    inside = None if by_chance else nearest_occurrence(passage, wanted, start)
+    if inside is None:
+        return Placed(text, None)
+    # If most of it lies where the file says, the annotator did mark part of a word.
+    is_at_its_offset = start >= 0 and abs(inside.start - start) <= len(wanted) / 2
+    return Placed(text, inside, "repaired" if is_at_its_offset else "doubtful")
 
 
 def _abridged(passage: str, text: str, span: Span) -> Placed | None:

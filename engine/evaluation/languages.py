@@ -39,6 +39,7 @@ _MIN_SHARE_OF_QUESTIONS = 0.8
 
 def answer_tokens(text: str, language: str | None = None) -> list[str]:
     """With no language, by SQuAD's rule, which knows only ASCII punctuation and English articles."""
+    text = unicodedata.normalize("NFC", text)  # An accent may be stored in its letter or after it, and looks the same.
     if language == "ko":
         return _KOREAN_QUOTES_AND_BRACKETS.sub(" ", text).lower().translate(_NO_ASCII_PUNCTUATION).split()
     text = text.lower().translate(_NO_ASCII_PUNCTUATION)

@@ -161,9 +161,11 @@ class Catalog:
                 identity["may_abstain"] = True  # Runs from before `no_answer` existed never did, so they cannot serve.
         if spec.language == "ko" and not self.has_previous_defaults:
             identity["metric"] = "KorQuAD"  # Up to 0.2, Korean was scored by words.
-        files = ((split, file) for split, files in self.data_of(spec).items() for file in files)
+        files = [(split, file) for split, files in self.data_of(spec).items() for file in files]
         if any(file.corrections and spec.is_changed_by(file.corrections, split) for split, file in files):
             identity["corrected_in"] = "0.2"
+        if any(file.corrections and file.corrections.misread_by_0_2 for _, file in files):
+            identity["corrected_in"] = "0.3"
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
 
     def _scored_files(self, spec: Spec) -> list[DataFile]:

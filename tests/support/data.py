@@ -13,7 +13,7 @@ from engine.evaluation.grader import Grader
 from engine.systems.base import Prediction
 
 CASES = Path(__file__).parents[1] / "cases"
-"""Small invented files, each of which rqa 0.1 read or scored wrongly."""
+"""Small invented files, each of which an earlier rqa read or scored wrongly."""
 
 
 def demo_words():

@@ -9,10 +9,16 @@ LABEL_COLUMNS = (("answer", _LABELS), ("answer_start", ""), ("is_impossible", _N
 """Where these rows have their labels. An answer that a task was prefilled with is just another column."""
 
 
+def is_label_studio_task(node: Node) -> bool:
+    return isinstance(node.fields.get("data"), dict) and (node.has("annotations") or node.has("completions"))
+
+
 def label_studio_row(task: Node) -> tuple[Node, bool]:
     """The row, and whether its answers were typed or chosen, and not marked in the passage."""
     data = {"id": task.fields.get("id")} | task.get("data")
-    submitted = [made for made in task.children("annotations") if not made.truth("was_cancelled")]
+    # Before its version 1.0, Label Studio said "completions" and "skipped".
+    annotations = task.children("annotations" if task.has("annotations") else "completions")
+    submitted = [made for made in annotations if not made.truth("was_cancelled") and not made.truth("skipped")]
     results = [result for made in submitted for result in made.children("result")]
     values = [value for result in results if isinstance(value := result.fields.get("value"), dict)]
     marked = [value for value in values if "start" in value]

@@ -57,14 +57,15 @@ class Columns(NamedTuple):
 
 def named_columns(typed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     """A field may be typed under any name that its column could have."""
-    named = {}
+    named: dict[str, str] = {}
     for key, column in typed.items():
         fields = (
             f for f, groups in _NAMES.items() if plain(key) in " ".join([*groups, _ALSO_TYPED.get(f, "")]).split()
         )
         if (field := next(fields, None)) is None:
             raise InputError(f"There is no field {key!r} for a column. Choose from: {', '.join(_NAMES)}.")
-        named[field] = column
+        if named.setdefault(field, column) != column:
+            raise InputError(f"The {field} is given two columns, {named[field]!r} and {column!r}. Keep one.")
     return tuple(named.items())
 
 

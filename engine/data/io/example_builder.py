@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +13,7 @@ from engine.data.io.limits import passage_problem
 from engine.data.io.nodes import Node
 from engine.data.io.stated_answers import Stated, mrqa_spans, stated_answers
 from engine.data.scripts import splits_a_word
-from engine.data.spans import locate, place, trimmed
+from engine.data.spans import locate, nearest_occurrence, place, trimmed
 from engine.evaluation.metrics import normalize
 
 TRAIN_SPANS = "train_spans"
@@ -20,6 +21,9 @@ TRAIN_SPANS = "train_spans"
 
 _QA_KEYS = frozenset({"id", "qid", "question", "answers", "is_impossible"})
 _EXAMPLES_OF_A_FLAW = 3
+# QuAC and SubjQA add these words to the end of each passage, and give them as the answer where there is none.
+_QUAC_MARKER = "CANNOTANSWER"
+_NO_ANSWER_MARKERS = (_QUAC_MARKER, "ANSWERNOTFOUND")
 
 
 class ExampleBuilder:
@@ -28,7 +32,9 @@ class ExampleBuilder:
     def __init__(self, no_answer_texts: Sequence[str] = ()) -> None:
         self.reread = False
         """Whether rqa 0.1 read something here another way."""
-        self._no_answer_texts, self._labelled = [text.strip() for text in no_answer_texts if text.strip()], False
+        self.misread_by_0_2 = False
+        self._no_answer_texts = [text.strip() for text in no_answer_texts if text.strip()]
+        self._labelled = False
         self._examples: list[tuple[Example, bool]] = []
         self._flaws: dict[str, Flaw] = defaultdict(Flaw)
         self._passages: dict[str, str] = {}
@@ -52,11 +58,14 @@ class ExampleBuilder:
         self._add(row, columns, self._passage(row, columns.context or ""), row.other_columns(columns))
 
     def dataset(self, name: str) -> DataSet:
+        dataset = DataSet(name, (), reread=self.reread, misread_by_0_2=self.misread_by_0_2)
         if not self._labelled:
             flaws = {flaw: found for flaw, found in self._flaws.items() if flaw != "unlabelled"}
-            return DataSet(name, tuple(e for e, _ in self._examples), False, flaws=flaws, reread=self.reread)
-        kept, left_out = (tuple(e for e, has_label in self._examples if has_label == it) for it in (True, False))
-        return DataSet(name, kept, flaws=dict(self._flaws), left_out=left_out, reread=self.reread or bool(left_out))
+            return replace(dataset, examples=tuple(e for e, _ in self._examples), labelled=False, flaws=flaws)
+        kept = tuple(example for example, has_label in self._examples if has_label)
+        left_out = tuple(example for example, has_label in self._examples if not has_label)
+        reread = self.reread or bool(left_out)
+        return replace(dataset, examples=kept, flaws=dict(self._flaws), left_out=left_out, reread=reread)
 
     def _passage(self, node: Node, key: str) -> str:
         passage = self._without_no_answer_text(node.text(key))
@@ -65,10 +74,27 @@ class ExampleBuilder:
         return self._passages.setdefault(passage, passage)  # Flat rows repeat it for each question.
 
     def _without_no_answer_text(self, text: str) -> str:
-        for ending in self._no_answer_texts:
-            if (rest := text.rstrip().removesuffix(ending)) != text.rstrip():
+        """The text without the words for "no answer" that it ends in, if it does."""
+        stripped = text.rstrip()
+        for ending in (*self._no_answer_texts, *_NO_ANSWER_MARKERS):
+            if stripped.endswith(ending):
+                rest = stripped.removesuffix(ending)
+                self.misread_by_0_2 |= ending not in self._no_answer_texts
                 return text if splits_a_word(text, len(rest)) and not ending.isupper() else rest.rstrip()
         return text
+
+    def _real_answers(self, stated: Sequence[Stated]) -> list[Stated]:
+        """The answers that do not just say "no answer". None is left if the question is unanswerable."""
+        own_texts = [text.lower() for text in self._no_answer_texts]
+        answers = [
+            answer._replace(text=self._without_no_answer_text(answer.text))
+            for answer in stated
+            if answer.text.strip().lower() not in own_texts
+        ]
+        # QuAC's scorer takes a question as unanswerable if at least half of its annotators did.
+        if 2 * sum(answer.text.strip() == _QUAC_MARKER for answer in stated) >= len(stated):
+            return []
+        return [answer for answer in answers if answer.text]
 
     def _add(self, node: Node, columns: Columns, passage: str, others: tuple[tuple[str, str], ...]) -> None:
         question, impossible = node.text(columns.question or "").strip(), node.truth(columns.is_impossible)
@@ -86,10 +112,8 @@ class ExampleBuilder:
             if has_answers and not impossible
             else []
         )
-        if self._no_answer_texts and stated:
-            marks = [text.lower() for text in self._no_answer_texts]
-            stated = [a for a in stated if a.text.strip().lower() not in marks]
-            stated = [a._replace(text=self._without_no_answer_text(a.text)) for a in stated]
+        if stated:
+            stated = self._real_answers(stated)
             impossible = not stated
         other_id = str(node.get("id")) if columns.id != "id" and node.has("id") else ""
         example = self._verified(node, Example(id, question, passage, columns=others, other_id=other_id), stated)
@@ -125,6 +149,8 @@ class ExampleBuilder:
             self._note(flaw, node, answer.text, f" in {around!r:.90}")
         if flaw or answer.start < 0:
             self.reread |= (text, span) != (answer.text, _as_first_released(passage, answer))
+        if flaw or span is None:
+            self.misread_by_0_2 |= _was_misplaced_by_0_2(passage, answer, span)
         return text, span
 
     def _mrqa_span(self, node: Node, passage: str, text: str, first: int, last: int) -> Span | None:
@@ -147,7 +173,7 @@ class ExampleBuilder:
 def _as_first_released(passage: str, answer: Stated) -> Span | None:
     """Where rqa 0.1 put an answer. Runs on a file where that differs must not be reused."""
     if answer.start >= 0:
-        return locate(passage, answer.text, answer.start)
+        return nearest_occurrence(passage, answer.text, answer.start)
     text = trimmed(answer.text, Span(0, len(answer.text))).of(answer.text)
     starts = [match.start() for match in re.finditer(f"(?={re.escape(text)})", passage)]
     whole = (
@@ -159,6 +185,14 @@ def _as_first_released(passage: str, answer: Stated) -> Span | None:
         return Span(start := next(whole, starts[0]), start + len(text))
     loose = re.search(r"\s+".join(map(re.escape, text.split())), passage, re.IGNORECASE)
     return loose and Span(*loose.span())
+
+
+def _was_misplaced_by_0_2(passage: str, answer: Stated, span: Span | None) -> bool:
+    """Whether rqa 0.2 put an answer elsewhere. It took the nearest occurrence, and compared accents as stored."""
+    nearest = nearest_occurrence(passage, answer.text, answer.start)
+    if nearest and answer.start >= 0:
+        return span != nearest
+    return span is not None and not unicodedata.is_normalized("NFC", f"{answer.text} {span.of(passage)}")
 
 
 def _squeezed(text: str) -> str:

@@ -5,27 +5,39 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, TextIO
 
 from engine.data.documents import DOCUMENT_COLUMNS
 from engine.data.examples import OWN_CUT, DataSet
-from engine.data.io.annotation_tools import LABEL_COLUMNS, is_prodigy_row, label_studio_row, prodigy_row
-from engine.data.io.binary_tables import parquet_rows, read_workbook
+from engine.data.io.annotation_tools import (
+    LABEL_COLUMNS,
+    is_label_studio_task,
+    is_prodigy_row,
+    label_studio_row,
+    prodigy_row,
+)
+from engine.data.io.cell_formats import ShownValue
 from engine.data.io.columns import Columns, ReadOptions, column_called, columns_in
 from engine.data.io.example_builder import ExampleBuilder
-from engine.data.io.hints import ROWS_TO_GUESS_FROM, convert_advice
+from engine.data.io.hints import ROWS_TO_GUESS_FROM, convert_advice, could_be_column_names
 from engine.data.io.nodes import EXPECTED, Node
-from engine.data.io.tables import TABLE_SUFFIXES, Table, literal_in, parse_table, table_in, with_commas
+from engine.data.io.parquet import parquet_rows
+from engine.data.io.tables import PROSE_SUFFIXES, TABLE_SUFFIXES, Table, literal_in, parse_table, table_in, with_commas
 from engine.data.io.text_files import json_values, open_text
+from engine.data.io.token_rows import has_tokens, with_tokens_joined
+from engine.data.io.workbooks import read_workbook
 from engine.data.spans import mentions, without_surrogates
 from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
 # Raise it when a file would be read differently, so that cached examples are not reused.
-READER_VERSION = 5
+READER_VERSION = 6
 _WRAPPERS = ("paragraphs", "data", "rows")
 _MAX_WRAPPING = 8
+_DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".pptx", ".epub")
+_USES_OF_PROSE = "`rqa data generate` writes questions for plain text, and `rqa ask --file` answers yours."
 
 FindTable = Callable[[Callable[[list[str]], bool]], Table | None]
 
@@ -50,6 +62,8 @@ class _FileReader:
         path, suffix, own_cut = self._path, self._path.suffix.lower(), False
         if suffix in (".xls", ".ods"):
             raise InputError(f"{path} is a spreadsheet of a kind that rqa does not read. Save it as .xlsx or CSV.")
+        if suffix in _DOCUMENT_SUFFIXES:
+            raise InputError(f"{path} is a document, not a file of questions. Save it as .txt. {_USES_OF_PROSE}")
         if suffix in (".xlsx", ".xlsm"):
             self._read_tables({title: partial(table_in, sheet) for title, sheet in read_workbook(path).items()})
         elif suffix == ".parquet":
@@ -91,13 +105,19 @@ class _FileReader:
                 document = _document_named_by(node)
             for child in node.children(wrapper):
                 self._walk(child, depth + 1, document)
-        elif isinstance(node.fields.get("data"), dict) and node.has("annotations"):
+        elif is_label_studio_task(node):
             row, typed = label_studio_row(node)
+            self._builder.misread_by_0_2 |= not node.has("annotations")
             self._builder.reread |= typed
             self._add(row, self._columns_of(row, LABEL_COLUMNS))
         elif is_prodigy_row(node):
             self._builder.reread = True
             self._add(row := prodigy_row(node), self._columns_of(row, LABEL_COLUMNS))
+        elif _is_bioasq(node):
+            raise InputError(
+                f"{self._path} is in BioASQ's own format, where a question has search snippets and no passage.",
+                "Use the BioASQ file of the MRQA 2019 shared task, or write rows of question, context and answer.",
+            )
         elif not node.has("header") or node.has("context"):
             for row in self._rows_in(node):
                 self._add(row, self._columns_of(row))
@@ -108,13 +128,17 @@ class _FileReader:
             yield node.child({"id": node.fields.get("id")} | node.get("data"), "data")
         elif isinstance(node.fields.get("row"), dict):  # As the Hub's data set viewer gives it.
             yield node.child(node.get("row"), "row")
+        elif has_tokens(node, columns):
+            yield node
         elif isinstance(questions := node.fields.get(columns.question or ""), list | dict):
             # Whole columns, as lists from `Dataset.to_dict` or by index from `DataFrame.to_json`.
             whole = {key: column for key, column in node.fields.items() if isinstance(column, type(questions))}
             if any(len(column) != len(questions) for column in whole.values()) or node.has(columns.context) > (
                 columns.context in whole
             ):
-                raise node.error("has several questions, but not as many of every other column.")
+                raise node.error(
+                    "has several questions, but not as many of every other column. Give each question its own row."
+                )
             cells = [list(column.values()) if isinstance(column, dict) else column for column in whole.values()]
             for number, row in enumerate(zip(*cells, strict=True), 1):
                 yield node.child(dict(zip(whole, row, strict=True)), f"row {number}")
@@ -134,6 +158,9 @@ class _FileReader:
             self._unread = self._unread or row
         elif not self._unread:
             self._builder.reread |= row.has("") and None in columns[:5] + columns[6:7]  # It stood in for any of those.
+            if has_tokens(row, columns):
+                self._builder.misread_by_0_2 = True
+                row, columns = with_tokens_joined(row, columns)
             self._builder.add_row(row, columns)
         if self._unread and len(self._first_rows) == ROWS_TO_GUESS_FROM:
             self._refuse_unknown_columns()
@@ -144,9 +171,7 @@ class _FileReader:
             title: find(lambda names: columns_in(tuple(names), named).are_enough) for title, find in sheets.items()
         }
         if not (tables := {title: table for title, table in found.items() if table}):
-            raise InputError(
-                f"{self._path} has no header with the columns question and context. {self._advice(sheets)}"
-            )
+            raise self._no_header_error(sheets)
         for title, table in tables.items():
             header, sheet = table.header, {"sheet": title} if len(tables) > 1 else {}
             columns = columns_in(tuple(header), named)
@@ -157,17 +182,30 @@ class _FileReader:
                 row = Node(sheet | {columns.context: ""} | filled, self._path, place)
                 if not row.has(columns.question):
                     raise row.error("has no question. Fill it in, or delete the row.")
+                self._builder.misread_by_0_2 |= _respell_answer_cell(row, columns)
                 self._builder.reread |= _tidy_cells(row, columns)
                 self._add(row, columns)
 
-    def _advice(self, sheets: dict[str, FindTable]) -> str:
-        """The header is taken to be the first line with three names, or else with two."""
-        for find, least in ((find, least) for least in (3, 2) for find in sheets.values()):
+    def _no_header_error(self, sheets: dict[str, FindTable]) -> InputError:
+        advice = self._advice(sheets)
+        if advice is None and self._path.suffix.lower() in PROSE_SUFFIXES:
+            return InputError(f"{self._path} is plain text, with no questions. {_USES_OF_PROSE}")
+        return InputError(f"{self._path} has no header with the columns question and context. {advice or EXPECTED}")
+
+    def _advice(self, sheets: dict[str, FindTable]) -> str | None:
+        """How to convert a table with other column names. Its header is the first line with three, or else two."""
+        for least, find in product((3, 2), sheets.values()):
             with suppress(InputError):
-                if table := find(partial(_has_names, least)):
-                    rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows[:ROWS_TO_GUESS_FROM]]
-                    return convert_advice(self._path, rows or [dict.fromkeys(table.header)], self._options)
-        return EXPECTED
+                table = find(partial(_has_names, least))
+                if table is None:
+                    continue
+                rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows[:ROWS_TO_GUESS_FROM]]
+                # In prose, a short line with a comma can pass for a header. The lines below it do not fill its columns.
+                filled_rows = sum(all(cell for name, cell in row.items() if name) for row in rows)
+                if self._path.suffix.lower() in PROSE_SUFFIXES and filled_rows <= len(rows) / 4:
+                    continue
+                return convert_advice(self._path, rows or [dict.fromkeys(table.header)], self._options)
+        return None
 
 
 def _document_named_by(node: Node) -> dict[str, str]:
@@ -181,7 +219,24 @@ def _document_named_by(node: Node) -> dict[str, str]:
 
 
 def _has_names(least: int, names: list[str]) -> bool:
-    return sum(map(bool, names)) >= least
+    return sum(map(bool, names)) >= least and could_be_column_names(names)
+
+
+def _is_bioasq(node: Node) -> bool:
+    questions = node.fields.get("questions")
+    if not isinstance(questions, list) or not questions or not isinstance(questions[0], dict):
+        return False
+    return "body" in questions[0] and not {"snippets", "documents", "type"}.isdisjoint(questions[0])
+
+
+def _respell_answer_cell(row: Node, columns: Columns) -> bool:
+    """Give a workbook's number or date the passage's regional spelling. Returns whether its text is not its value."""
+    answer = row.fields.get(columns.answer or "")
+    if not isinstance(answer, ShownValue):
+        return False
+    text = answer.as_written_in(row.fields[columns.context or ""])
+    row.fields[columns.answer or ""] = text
+    return text != str(answer.value)
 
 
 def is_table(path: Path, file: Any) -> bool:

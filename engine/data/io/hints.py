@@ -12,8 +12,18 @@ from engine.data.overlap import squeezed
 
 ROWS_TO_GUESS_FROM = 200
 _MAX_COLUMNS_LISTED = 30
+_MAX_WORDS_IN_A_NAME = 4
 
 Rows = Sequence[Mapping[str, Any]]
+
+
+def could_be_column_names(cells: Sequence[str]) -> bool:
+    """Whether a line's cells read as a table's header, and not as sentences or as a row of data."""
+    names = [cell for cell in cells if cell]
+    labels = [
+        name for name in names if len(name.split()) <= _MAX_WORDS_IN_A_NAME and not name.endswith((".", "?", "!"))
+    ]
+    return len(labels) > 2 * len(names) / 3
 
 
 def convert_advice(path: Path, rows: Rows, options: ReadOptions, if_labelled: bool = False) -> str:
@@ -21,6 +31,7 @@ def convert_advice(path: Path, rows: Rows, options: ReadOptions, if_labelled: bo
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name][:_MAX_COLUMNS_LISTED]
     known = columns_in(tuple(names), options.columns)._asdict()
     texts = {name: [str(row.get(name) or "") for row in rows] for name in names}
+    listed = f"Its columns are: {', '.join(f'{name:.40}' for name in names)}."
     fields = {field: name for field, name in known.items() if name in texts}
 
     def guess(field: str, fits: Callable[[str, int], float]) -> None:
@@ -32,7 +43,9 @@ def convert_advice(path: Path, rows: Rows, options: ReadOptions, if_labelled: bo
         "question", lambda text, row: text.rstrip().endswith(("?", "\uff1f", "\u061f")) + bool(text) / (len(text) + 9e3)
     )
     guess("context", lambda text, row: len(text))
-    passages = texts.get(fields.get("context", ""), [""] * len(rows))
+    if not all(field in fields and _holds_texts(rows, fields[field]) for field in ("question", "context")):
+        return "" if if_labelled else f"{listed} rqa needs one with each question's text, and one with its passage."
+    passages = texts[fields["context"]]
     squeezed_passages = list(map(squeezed, passages))
     guess("answer", lambda text, row: len(text) * (len(text) > 1 and squeezed(text) in squeezed_passages[row]))
     guess("answer", lambda text, row: bool(re.match(r"\[\[\d+, \d+|\[\{.*'start", text)))
@@ -53,7 +66,17 @@ def convert_advice(path: Path, rows: Rows, options: ReadOptions, if_labelled: bo
     words += ["--merge"] * (len(set(asked)) < len(asked)) + ["--encoding", options.encoding] * (
         options.encoding != "utf-8"
     )
-    return f"Its columns are: {', '.join(f'{name:.40}' for name in names)}.\nThis may convert it:\n{shlex.join(words)}"
+    return f"{listed}\nThis may convert it:\n{shlex.join(words)}"
+
+
+def _holds_texts(rows: Rows, name: str) -> bool:
+    """Whether a column holds texts or lists of tokens. No flag of `convert` reaches into objects or nested lists."""
+    for row in rows:
+        value = row.get(name)
+        items = value if isinstance(value, list) else [value]
+        if any(isinstance(item, dict | list) for item in items):
+            return False
+    return True
 
 
 def _is_offset_of(answer: str, cell: str, passage: str) -> bool:

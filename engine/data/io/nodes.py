@@ -13,7 +13,15 @@ EXPECTED = (
 )
 # The row numbers that pandas and R write as a column of their own.
 _INDEX = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+_GROUPED_DIGITS = re.compile(r"\s*[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.0+)?\s*")
 _TRUTH = dict.fromkeys(["true", "1", "1.0", "yes"], True) | dict.fromkeys(["false", "0", "0.0", "no"], False)
+
+
+def without_digit_groups(value: Any) -> Any:
+    """`1250` for the text `1,250`, as a spreadsheet may show an offset. Any other value is returned as it is."""
+    if isinstance(value, str) and _GROUPED_DIGITS.fullmatch(value):
+        return value.replace(",", "")
+    return value
 
 
 class Node:
@@ -46,7 +54,7 @@ class Node:
 
     def as_offset(self, value: Any, key: str) -> int:
         try:
-            return int(float(value))  # pandas writes 159.0 in a column that has gaps.
+            return int(float(without_digit_groups(value)))  # pandas writes 159.0 in a column that has gaps.
         except (TypeError, ValueError, OverflowError):
             raise self.error(f"has a value of {key!r} that is not a whole number: {value!r:.40}.") from None
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.examples import DataSet, Example
-from engine.data.io.binary_tables import parquet_rows, read_workbook
 from engine.data.io.columns import columns_in
 from engine.data.io.example_cache import read_cached
 from engine.data.io.formats import is_table
 from engine.data.io.limits import passage_problem
-from engine.data.io.tables import parse_table, table_in
+from engine.data.io.parquet import parquet_rows
+from engine.data.io.tables import PROSE_SUFFIXES, parse_table, table_in
 from engine.data.io.text_files import json_values, open_text
+from engine.data.io.workbooks import read_workbook
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
-_PROSE = (".txt", ".md", ".text")
 _BLANK_LINES = re.compile(r"\n\s*\n")
 
 
@@ -43,7 +43,7 @@ def _passages_in(path: Path) -> Iterator[str]:
         tables = [table_in(sheet, _names_a_context) for sheet in read_workbook(path).values()]
     else:
         with open_text(path) as file:
-            if suffix in _PROSE:
+            if suffix in PROSE_SUFFIXES:
                 yield from _paragraphs(file.read())
                 return
             if not is_table(path, file):

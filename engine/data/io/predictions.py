@@ -6,10 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from engine.data.io.binary_tables import parquet_rows, read_workbook
 from engine.data.io.columns import column_called, columns_in, plain
+from engine.data.io.nodes import without_digit_groups
+from engine.data.io.parquet import parquet_rows
 from engine.data.io.tables import TABLE_SUFFIXES, Table, parse_table, table_in
 from engine.data.io.text_files import json_values, open_text
+from engine.data.io.workbooks import read_workbook
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
@@ -86,8 +88,9 @@ def confidence_in(cell: Any, place: str) -> float | None:
     """None for an empty cell."""
     if cell is None or str(cell).strip().lower() in ("", "nan", "na"):
         return None
+    number = str(cell).strip().replace(",", ".")
     try:
-        confidence = float(str(cell).replace(",", "."))
+        confidence = float(number[:-1]) / 100 if number.endswith("%") else float(number)
     except ValueError:
         confidence = math.inf
     if not math.isfinite(confidence):
@@ -164,7 +167,7 @@ def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> Pre
     confidence = confidence_column(fields, named.confidence)
     if named.confidence and not confidence:
         raise InputError(f"{place} has no {named.confidence}. {has}")
-    starts = [str(fields[name]) for name in _columns_for(fields, None, _START_NAMES)]
+    starts = [without_digit_groups(str(fields[name])) for name in _columns_for(fields, None, _START_NAMES)]
 
     def optional(column: str | None) -> str | None:
         return _text(fields[column], place).strip() if column else None

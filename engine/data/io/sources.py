@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine.data.io.formats import dataset_name
 from engine.data.io.mrqa import FOLDERS
+from engine.data.io.parquet import count_parquet_rows
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.events import POOLED
@@ -48,7 +49,9 @@ def names_the_benchmark(typed: str) -> bool:
 def holds_data(file: Path) -> bool:
     name = file.name.lower()
     is_litter = name.startswith("~$") or name.endswith(("zone.identifier", "thumbs.db", "desktop.ini"))
-    return not is_litter and dataset_name(file).lower() not in _NOT_DATA
+    # Spark and Hadoop leave _SUCCESS, _metadata and the like beside their data.
+    is_marker = name.startswith("_") and not file.suffix
+    return not is_litter and not is_marker and dataset_name(file).lower() not in _NOT_DATA
 
 
 def _by_dataset_name(typed: str, roots: Sequence[Path]) -> list[Path]:
@@ -65,10 +68,32 @@ def _by_dataset_name(typed: str, roots: Sequence[Path]) -> list[Path]:
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    entries = sorted(entry for entry in path.iterdir() if not entry.name.startswith("."))
-    files = [entry for entry in entries if not entry.is_dir() and holds_data(entry)]
+    files = _data_files_under(path)
     if not files:
-        inner = next((entry for entry in entries if entry.is_dir()), None)
+        inner = next((entry for entry in _visible_entries(path) if entry.is_dir()), None)
         mend = f"Name a folder in it, such as {inner}." if inner else _FETCH if path.name in FOLDERS else ""
         raise InputError(f"{path} holds no data files. {mend}".strip())
     return files
+
+
+def _visible_entries(folder: Path) -> list[Path]:
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def _data_files_under(folder: Path) -> list[Path]:
+    """The folder's data files or, if it has none, those of its partitions: folders with names such as `year=2020`."""
+    entries = _visible_entries(folder)
+    files = [entry for entry in entries if not entry.is_dir() and holds_data(entry) and not _is_empty_part(entry)]
+    if files:
+        return files
+    partitions = [entry for entry in entries if "=" in entry.name and entry.is_dir() and not entry.is_symlink()]
+    return [file for partition in partitions for file in _data_files_under(partition)]
+
+
+def _is_empty_part(file: Path) -> bool:
+    """Whether Spark wrote this file for a share of the data that had no rows."""
+    if not file.name.startswith("part-") or not file.is_file():
+        return False
+    if file.suffix == ".parquet":
+        return count_parquet_rows(file) == 0
+    return file.stat().st_size == 0

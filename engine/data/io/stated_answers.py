@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from engine.data.io.nodes import Node
+from engine.data.io.nodes import Node, without_digit_groups
 
 NO_OFFSET = -1
 _GAPS = ("", "na", "nan", "none", "null")
@@ -82,7 +82,8 @@ def _offset(node: Node, value: Any, key: str) -> int:
 
 def _end(value: Any) -> int | None:
     """It only ever confirms an answer's text, so one that is no number is passed over."""
-    return int(float(value)) if re.fullmatch(r"[0-9]{1,9}(\.0)?", str(value).strip()) else None
+    value = without_digit_groups(value)
+    return int(float(value)) if re.fullmatch(r"[0-9]{1,9}(\.0+)?", str(value).strip()) else None
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -16,6 +16,7 @@ from engine.data.io.limits import MAX_FILE_BYTES
 from engine.errors import InputError
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab"})
+PROSE_SUFFIXES = frozenset({".txt", ".md", ".text"})
 _SEPARATORS = ",;\t|"
 _MAX_HEADER_LINE = 1000
 _MAX_LITERAL_CHARACTERS = 100_000

@@ -70,7 +70,8 @@ def test_a_split_shares_no_passage_and_without_mends_a_leak(rqa, workspace, conv
     ],
 )
 def test_a_wrong_flag_is_named(rqa, reviews, flags, message):
-    assert message in rqa("data", "convert", reviews, "-o", "x.json", "--encoding", "cp1252", *flags.split()).err
+    encoding = [] if "--encoding" in flags else ["--encoding", "cp1252"]
+    assert message in rqa("data", "convert", reviews, "-o", "x.json", *encoding, *flags.split()).err
 
 
 def test_scores_are_sliced_by_other_columns_and_compared_only_under_one_metric(rqa, models, converted):
@@ -92,6 +93,8 @@ def test_scores_are_sliced_by_other_columns_and_compared_only_under_one_metric(r
         ("zh.pred.json", "zh.json", ["--language", "none"], 0, 0),
         ("ko.pred.json", "ko.jsonl", ["--language", "ko"], 90, 50),
         ("ko.pred.json", "ko.jsonl", [], 90, 50),
+        ("formatted.pred.json", "formatted.xlsx", [], 100, 100),
+        ("accents.pred.json", "accents.jsonl", [], 100, 100),
     ],
 )
 def test_each_case_gets_its_score(rqa, predictions, data, flags, f1, em):
@@ -128,6 +131,23 @@ def test_only_a_run_that_a_correction_changes_gets_another_fingerprint(lab, work
     assert [is_marked(val=CASES / name) for name in names] == [True, True, False, False, False]
     assert is_marked(train=CASES / "ja.json", augment="rd")
     assert not is_marked(train=CASES / "long_answer.json", overlap=256)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_reused"),
+    [("formatted.xlsx", False), ("accents.jsonl", False), ("byte_offsets.jsonl", False), ("spacing.csv", True)],
+)
+def test_a_run_on_a_file_that_0_2_misread_is_not_reused(lab, small, paused, name, is_reused):
+    record = lab.submit("finetune", **small | {"val": CASES / name}).record
+    spec = parse_spec(record.spec)
+    as_in_0_2 = {
+        Catalog.key(spec.data[split]): [
+            replace(file, corrections=replace(file.corrections, misread_by_0_2=False)) for file in files
+        ]
+        for split, files in record.data.items()
+    }
+    fingerprint_then = Catalog(as_in_0_2, {spec.model: record.model}).fingerprint(spec, [])
+    assert (record.fingerprint == fingerprint_then) == is_reused
 
 
 def test_a_run_that_an_older_rqa_queued_on_a_misread_file_does_not_go_on(lab, small, paused):

@@ -8,7 +8,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from engine.data.io import binary_tables
+from engine.data.io import workbooks
 from engine.data.io.columns import ReadOptions, named_columns
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import find_data, named_files
@@ -168,7 +168,7 @@ def test_a_workbook_as_people_fill_it_in(tmp_path, monkeypatch):
     assert placed(dataset) == [[("1843", 37)], [("2.50", 46)], [], [("=1+1", None)]]
     assert dataset.examples[0].columns == (("day", "2020-01-02"),)
     assert dataset.flaws["unlocated"].examples == ["row 7 of the sheet Labels: '=1+1'"]
-    monkeypatch.setattr(binary_tables, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="more than the limit"):
         read_dataset(path)
 

@@ -1,0 +1,82 @@
+"""The text that a spreadsheet shows for a cell's value under its number format."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from typing import Self
+
+from engine.data.spans import mentions
+
+# For these formats Excel shows whatever the viewer's regional settings say, so the file does not hold the real one.
+_SHORT_DATE = "mm-dd-yy"
+_SHORT_DATE_AND_TIME = "m/d/yy h:mm"
+_LONG_DATE_PREFIX = "[$-F800]"
+_REPLACED_FORMATS = {
+    _SHORT_DATE: "yyyy-mm-dd",
+    _SHORT_DATE_AND_TIME: "yyyy-mm-dd h:mm",
+    "mmss.0": "mm:ss.0",  # openpyxl's copy of this built-in format lacks the colon,
+    '_("$"* #,##0.00_)_("$"* \\(#,##0.00\\)_("$"* "-"??_)_(@_)': '"$"#,##0.00;("$"#,##0.00)',  # and this, semicolons.
+}
+_USUAL_DATE_FORMATS = (
+    *("m/d/yyyy", "mm/dd/yyyy", "d/m/yyyy", "dd/mm/yyyy", "d.m.yyyy", "dd.mm.yyyy", "dd-mm-yyyy"),
+    *("yyyy-mm-dd", "yyyy/m/d", "yyyy/mm/dd", "d mmmm yyyy", "mmmm d, yyyy"),
+)
+_DOT_IN_A_DATE = re.compile(r"(?<=[dmyh])\.(?!0)", re.IGNORECASE)
+_SWAP_SEPARATORS = str.maketrans(",.", ".,")
+
+
+class ShownValue(str):
+    """The text of a cell that holds a number or a date. It keeps the value, which other regions write differently."""
+
+    value: object
+
+    def __new__(cls, text: str, value: object) -> Self:
+        shown = super().__new__(cls, text)
+        shown.value = value
+        return shown
+
+    def as_written_in(self, passage: str) -> str:
+        """This text or, if the passage lacks it and has exactly one other spelling of the value, that spelling."""
+        if mentions(passage, self):
+            return self
+        found = {spelling for spelling in self._other_spellings() if mentions(passage, spelling)}
+        return found.pop() if len(found) == 1 else self
+
+    def _other_spellings(self) -> list[str]:
+        if isinstance(self.value, int | float):
+            return [self.translate(_SWAP_SEPARATORS)]
+        if isinstance(self.value, datetime) and self.value.time() == time():
+            return [shown_text(self.value, number_format) for number_format in _USUAL_DATE_FORMATS]
+        return []
+
+
+def shown_text(value: object, number_format: str | None) -> str:
+    """The text of a cell, such as `15%` for the value 0.15 in the format `0%`."""
+    from openpyxl.utils.escape import unescape
+
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float | date | time | timedelta):
+        return ShownValue(_formatted(value, number_format or "General"), value)
+    return str(unescape(str(value)))
+
+
+def _formatted(value: float | date | time | timedelta, number_format: str) -> str:
+    from xlfmt import format_value
+
+    if isinstance(value, int | float):
+        if number_format.lower() in ("general", "@"):
+            # Excel cuts these to the column's width, which would turn a long id into 1.23457E+11.
+            return str(value) if isinstance(value, int) else f"{value:.15g}"
+    else:
+        number_format = _DOT_IN_A_DATE.sub(r"\\.", number_format)  # xlfmt drops a date's dots unless they are escaped.
+    if number_format.upper().startswith(_LONG_DATE_PREFIX):
+        number_format = "dddd, mmmm d, yyyy"
+    number = value / timedelta(days=1) if isinstance(value, timedelta) else value
+    try:
+        text = format_value(number, _REPLACED_FORMATS.get(number_format, number_format))
+    except (ValueError, ArithmeticError):
+        return str(value)
+    # Formats pad with blanks to align a column, and some hide the value. An empty text would mean "no answer".
+    return " ".join(text.split()) or str(value)

@@ -1,0 +1,128 @@
+"""Reading a Parquet file's rows, once it is known that they fit the size limit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from engine.data.io.limits import check_size
+from engine.errors import InputError
+
+_MAX_ROWS_PER_BATCH = 256
+_BYTES_PER_BATCH = 100_000_000
+# A text takes 4 bytes beside its characters, as most other values do.
+_BYTES_PER_VALUE = {"INT64": 8, "DOUBLE": 8, "INT96": 12}
+_LEAST_BYTES_PER_VALUE = 4
+
+
+def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
+    """Each row, as Python values by column name."""
+    check_size(path, path.stat().st_size)
+    with _opened(path) as file:
+        unpacked = 0
+        for size in _unpacked_sizes(path, file):
+            unpacked += size
+            check_size(path, unpacked, " once unpacked")
+        bytes_per_row = unpacked // max(file.metadata.num_rows, 1)
+        for batch in file.iter_batches(_rows_per_batch(bytes_per_row)):
+            columns = [_python_values(column) for column in batch.columns]
+            names = batch.schema.names
+            for values in zip(*columns, strict=True):
+                yield dict(zip(names, values, strict=True))
+
+
+def count_parquet_rows(path: Path) -> int:
+    """The number of rows, from the file's footer."""
+    with _opened(path) as file:
+        return int(file.metadata.num_rows)
+
+
+@contextmanager
+def _opened(path: Path, dictionary_columns: list[str] | None = None) -> Iterator[Any]:
+    """The file as a `ParquetFile`. pyarrow's errors in the block become messages for the user."""
+    try:
+        import pyarrow
+        from pyarrow.parquet import ParquetFile
+    except ImportError:
+        raise InputError(f"Reading {path} needs the parquet extra: pip install pyarrow") from None
+    try:
+        with ParquetFile(path, read_dictionary=dictionary_columns) as file:
+            yield file
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Split it into several files.") from None
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is cut off or is not Parquet ({error}). Copy or download it again.") from None
+
+
+def _rows_per_batch(bytes_per_row: int) -> int:
+    return max(1, min(_MAX_ROWS_PER_BATCH, _BYTES_PER_BATCH // max(bytes_per_row, 1)))
+
+
+def _unpacked_sizes(path: Path, file: Any) -> Iterator[int]:
+    """Byte counts that add up to the file's size in memory. The cheapest come first, so a caller can stop early."""
+    repeating_chunks = []
+    for group in range(file.num_row_groups):
+        for index in range(file.metadata.num_columns):
+            chunk = file.metadata.row_group(group).column(index)
+            width = _BYTES_PER_VALUE.get(chunk.physical_type, _LEAST_BYTES_PER_VALUE)
+            if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
+                width = file.schema.column(index).length
+            yield max(chunk.total_uncompressed_size, chunk.num_values * width)
+            stores_repeats_once = chunk.has_dictionary_page or "DELTA_BYTE_ARRAY" in chunk.encodings
+            if chunk.physical_type == "BYTE_ARRAY" and stores_repeats_once:
+                repeating_chunks.append((group, chunk))
+
+    # The footer counts a repeated text once, so a few kilobytes can stand for gigabytes. Only the data tells.
+    dictionary_columns = [chunk.path_in_schema for _, chunk in repeating_chunks]
+    with _opened(path, dictionary_columns) as packed_file:
+        for group, chunk in repeating_chunks:
+            yield -chunk.total_uncompressed_size  # Its true size takes the place of the footer's.
+            columns = [chunk.path_in_schema]
+            if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                # pyarrow cannot keep these packed. No text is longer than its whole chunk, which bounds a batch.
+                rows = _rows_per_batch(chunk.total_uncompressed_size)
+                yield from (batch.nbytes for batch in file.iter_batches(rows, [group], columns))
+            else:
+                for column in packed_file.read_row_group(group, columns).columns:
+                    yield from map(_text_bytes, column.chunks)
+
+
+def _text_bytes(array: Any) -> int:
+    """The bytes of all texts in an array, counting each use of a dictionary's entry without copying it."""
+    import pyarrow
+    import pyarrow.compute
+
+    if isinstance(array, pyarrow.DictionaryArray):
+        lengths = pyarrow.compute.binary_length(array.dictionary).take(array.indices)
+        return int(pyarrow.compute.sum(lengths).as_py() or 0)
+    if isinstance(array, pyarrow.ExtensionArray):
+        return _text_bytes(array.storage)
+    if isinstance(array, pyarrow.StructArray):
+        return sum(map(_text_bytes, array.flatten()))
+    if pyarrow.types.is_nested(array.type):  # A list or a map.
+        return _text_bytes(array.values)
+    return int(array.nbytes)
+
+
+def _python_values(column: Any) -> list[Any]:
+    """A column's values. Times that Python cannot hold, such as nanoseconds or the year 30000, become text."""
+    try:
+        return list(column.to_pylist())
+    except (ValueError, OverflowError):
+        return list(column.cast(_with_times_as_text(column.type)).to_pylist())
+
+
+def _with_times_as_text(kind: Any) -> Any:
+    """The same Arrow type with a string in place of each date, time and duration in it."""
+    import pyarrow
+    from pyarrow import types
+
+    if types.is_temporal(kind):
+        return pyarrow.string()
+    if types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_with_times_as_text(field.type)) for field in kind])
+    if types.is_map(kind):
+        return pyarrow.map_(_with_times_as_text(kind.key_type), _with_times_as_text(kind.item_type))
+    if types.is_nested(kind):
+        return pyarrow.large_list(_with_times_as_text(kind.value_type))
+    return kind
