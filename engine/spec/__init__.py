@@ -2,9 +2,9 @@
 
 from engine.spec.base import SPLITS, Lineage, Spec
 from engine.spec.combine import CombineSpec
-from engine.spec.fields import auto_of, choices_of, fields_in_order, flag_of, needs_of
+from engine.spec.fields import auto_of, choices_of, fields_in_order, flag_of, is_free_text, needs_of
 from engine.spec.generate import GenerateSpec
-from engine.spec.marks import Auto, Flag, Needs, Reads
+from engine.spec.marks import Auto, Flag, FreeText, Needs, Reads
 from engine.spec.parsing import field_problem, parse_reader_spec, parse_spec, stored_fields, stored_spec
 from engine.spec.reader import Decoder, Precision, ReaderSpec
 from engine.spec.recipes import (

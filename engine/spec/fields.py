@@ -3,8 +3,9 @@
 from typing import Literal, get_args, get_origin
 
 from engine.spec.base import SPLITS, Spec
-from engine.spec.marks import Auto, Flag, Needs, mark_of
+from engine.spec.marks import Auto, Flag, FreeText, Needs, mark_of
 from engine.spec.reader import ReaderSpec
+from engine.spec.registry import all_recipes
 
 
 def needs_of(spec: type[Spec], field: str) -> Needs | None:
@@ -13,6 +14,11 @@ def needs_of(spec: type[Spec], field: str) -> Needs | None:
 
 def auto_of(spec: type[Spec], field: str) -> Auto | None:
     return mark_of(spec, field, Auto)
+
+
+def is_free_text(field: str) -> bool:
+    """Whether any recipe marks a field of this name as `FreeText`. A study's `--set` applies to all its recipes."""
+    return any(mark_of(recipe.spec, field, FreeText) for recipe in all_recipes().values())
 
 
 def flag_of(spec: type[Spec], field: str) -> Flag | None:

@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.model.source import read_config
 from engine.run_files import GENERATOR
 from engine.spec.base import Model, Train, Val
-from engine.spec.marks import Flag, Reads
+from engine.spec.marks import Flag, FreeText, Reads
 from engine.spec.reader import ReaderSpec
 from engine.workload import DataSize, Workload
 
@@ -39,7 +39,7 @@ class GenerateSpec(ReaderSpec):
     min_f1: Annotated[float, Flag("F1")] = Field(
         80.0, ge=0, le=100, description="How near the model's answer must come to the one that was asked for."
     )
-    prompt: str = Field(
+    prompt: Annotated[str, FreeText()] = Field(
         "{context}\n\nWrite a question about this text whose answer is: {answer}",
         description="What the generator is given. {before} and {after} are the context on each side of the answer.",
     )

@@ -21,6 +21,11 @@ class Flag:
 
 
 @dataclass(frozen=True)
+class FreeText:
+    """Marks a field that holds prose, such as a prompt. It is taken as typed, so its commas start no sweep."""
+
+
+@dataclass(frozen=True)
 class Needs:
     """Marks a field that has an effect only while another has one of `values` or, with none given, any value."""
 

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from engine.errors import InputError
 from engine.spec.base import Lineage, Spec, T
-from engine.spec.marks import Flag, Reads
+from engine.spec.marks import Flag, FreeText, Reads
 
 PREDICTIONS = "predictions"
 """The role of the file among the run's inputs."""
@@ -29,7 +29,7 @@ class ScoreSpec(Spec):
     confidence_column: Annotated[str | None, Flag("NAME")] = Field(
         None, description="The column of their confidences, if it has no usual name."
     )
-    no_answer_text: Annotated[str | None, Flag("TEXT")] = Field(
+    no_answer_text: Annotated[str | None, Flag("TEXT"), FreeText()] = Field(
         None, description=f"Further wordings that mean no answer, with {WORDING_SEPARATOR} between them."
     )
 

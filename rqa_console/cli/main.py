@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
 
 from engine.errors import RqaError
 from rqa_console.cli.commands import (
@@ -28,6 +27,7 @@ from rqa_console.cli.commands import (
 )
 from rqa_console.cli.common import say
 from rqa_console.cli.recipes import RecipeGroup
+from rqa_console.cli.repeated_flags import CheckedGroup
 from rqa_console.workspace.paths import Workspace
 
 BAD_INPUT = 2
@@ -35,7 +35,7 @@ BAD_INPUT = 2
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
-class _RunFirst(TyperGroup):
+class _RunFirst(CheckedGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return sorted(super().list_commands(ctx), key=lambda name: name not in ("demo", "run", "study"))
 
@@ -80,10 +80,10 @@ def root(
 app.add_typer(
     typer.Typer(cls=RecipeGroup, no_args_is_help=True), name="run", help="Queue a run, or a sweep, and follow it."
 )
-app.add_typer(study.app, name="study")
+app.add_typer(study.app, name="study", cls=CheckedGroup)
 data.app.command("generate")(generate.generate)
-app.add_typer(data.app, name="data")
-app.add_typer(sync.app, name="sync")
+app.add_typer(data.app, name="data", cls=CheckedGroup)
+app.add_typer(sync.app, name="sync", cls=CheckedGroup)
 _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": study.demo,
     "ls": browse.ls,
@@ -133,5 +133,5 @@ def _workspace_first(arguments: list[str]) -> list[str]:
             break
         end = index + (2 if argument == "--workspace" else 1)
         if argument.partition("=")[0] == "--workspace" and end <= len(arguments):
-            return arguments[index:end] + arguments[:index] + arguments[end:]
+            return arguments[index:end] + _workspace_first(arguments[:index] + arguments[end:])
     return arguments

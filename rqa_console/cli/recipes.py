@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from typer.core import TyperGroup
+from rqa_console.cli.repeated_flags import CheckedGroup
 
 
-class RecipeGroup(TyperGroup):
+class RecipeGroup(CheckedGroup):
+    hint_for_repeats = "Give it once. To sweep a field, put commas between its values."
+
     def list_commands(self, ctx: Any) -> list[str]:
         from engine.spec import all_recipes
 

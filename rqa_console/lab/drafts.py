@@ -19,7 +19,15 @@ from rqa_console.jobs.submit.backend_choice import backend_named, choose_backend
 from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.sweeps import pinned_sweep_cells, sweep_cells
 from rqa_console.reports.render.text import rough_duration
-from rqa_console.reports.typed import Typed, as_typed, default_as_typed, parse_axes, run_command, typed_fields
+from rqa_console.reports.typed import (
+    Typed,
+    as_typed,
+    default_as_typed,
+    parse_axes,
+    run_command,
+    swept_values,
+    typed_fields,
+)
 from rqa_console.studies.cells import Cell
 from rqa_console.workspace.inputs import first_model_of
 from rqa_console.workspace.pace import Paces, total_seconds
@@ -138,7 +146,7 @@ class Draft:
         return {
             name: [entry for entry in split_list(self.text(name)) if entry != NO_DATA]
             if name in SPLITS
-            else ",".join(part.strip() for part in self.text(name).split(","))
+            else ",".join(swept_values(name, self.text(name)))
             for name in names
         }
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, Spec, auto_of, flag_of, stored_spec
+from engine.spec import SPLITS, Spec, auto_of, flag_of, is_free_text, stored_spec
 from engine.spec.neutral import preset_values
 from rqa_console.workspace.inputs import reading_settings
 from rqa_console.workspace.run_folder import RunFolder
@@ -15,25 +15,43 @@ Typed = Mapping[str, str | Sequence[str]]
 """Text for each field, in which commas sweep, and a list of entries for each split."""
 
 
-def parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
-    if wrong := [text for text in assignments if "=" not in text]:
-        raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {wrong[0]!r}.")
-    pairs = (text.split("=", 1) for text in assignments)
-    return [(field.strip().replace("-", "_"), value) for field, value in pairs]
+def parse_fields(flags: Mapping[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
+    """One value for each field, from the flags that were given and from each `--set FIELD=VALUE`."""
+    fields = {field: value for field, value in flags.items() if value is not None}
+    for field, value in _parse_assignments(assignments):
+        if fields.setdefault(field, value) != value:
+            raise InputError(f"{field} is given twice, as {fields[field]!r} and as {value!r}. Keep one.")
+    return fields
 
 
 def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> dict[str, list[Any]]:
+    """The values to sweep for each field, from the flags that were given and from each `--set FIELD=VALUE`."""
     axes: dict[str, list[Any]] = {}
-    for field, value in [*flags, *parse_assignments(assignments)]:
+    for field, value in [*flags, *_parse_assignments(assignments)]:
         if field in SPLITS:  # Repeats add up, and a comma may be part of a path.
             axes.setdefault(field, [[]])[0].extend(filter(None, [value] if isinstance(value, str) else value))
         elif field == "recipe":
             raise InputError("The recipe cannot be set: it is the word after `rqa run`, or a key of a study's stage.")
         elif field in axes:
-            raise InputError(f"{field} is given twice. To sweep it, put commas between its values.")
+            how = "list its values in a study file" if is_free_text(field) else "put commas between its values"
+            raise InputError(f"{field} is given twice. To sweep it, {how}.")
         else:
-            axes[field] = [part.strip() for part in value.strip(", ").split(",")]
+            axes[field] = swept_values(field, value)
     return axes
+
+
+def swept_values(field: str, text: str) -> list[str]:
+    """The values between a text's commas. Free text, such as a prompt, is one value."""
+    if is_free_text(field):
+        return [text]
+    return [part.strip() for part in text.strip(", ").split(",")]
+
+
+def _parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
+    if wrong := [text for text in assignments if "=" not in text]:
+        raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {wrong[0]!r}.")
+    pairs = (text.split("=", 1) for text in assignments)
+    return [(field.strip().replace("-", "_"), value) for field, value in pairs]
 
 
 def as_typed(value: Any) -> str:

@@ -1,5 +1,6 @@
 """`data`: commands on data files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,14 +108,24 @@ def convert(
     as_json: AsJson = False,
 ) -> None:
     """Write data as SQuAD JSON, with true offsets and unique ids."""
-    if wrong := [text for text in column or () if "=" not in text]:
-        raise InputError(f"--column takes FIELD=NAME, such as --column context=review, not {wrong[0]!r}.")
-    columns = {field: name for field, _, name in (text.partition("=") for text in column or ())}
+    columns = _parse_columns(column or ())
     reading: dict[str, Any] = {"columns": columns, "no_answer_text": no_answer_text or (), "encoding": encoding}
     questions = open_lab(context).convert(*data, output=output, merge=merge, without=without or (), **reading)
     say(f"Wrote {counted(questions, 'question')} to {output}.")
     if as_json:
         show_json({"questions": questions, "file": str(output.absolute())})
+
+
+def _parse_columns(assignments: Sequence[str]) -> dict[str, str]:
+    """The column's name for each field, from each `--column FIELD=NAME`."""
+    columns: dict[str, str] = {}
+    for assignment in assignments:
+        field, equals, name = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--column takes FIELD=NAME, such as --column context=review, not {assignment!r}.")
+        if columns.setdefault(field, name) != name:
+            raise InputError(f"The {field} is given two columns, {columns[field]!r} and {name!r}. Keep one.")
+    return columns
 
 
 @app.command()

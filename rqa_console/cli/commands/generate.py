@@ -46,12 +46,12 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Write model-labelled questions for passages or plain text. The same command goes on where it stopped."""
-    from rqa_console.reports.typed import parse_assignments
+    from rqa_console.reports.typed import parse_fields
 
     lab, output = open_lab(context), output.expanduser()
     lab.check_output([*data, *(without or ())], output, as_squad=True)
     flags = {"generator": generator, "model": model, "limit": limit}
-    fields = {name: value for name, value in flags.items() if value} | dict(parse_assignments(assignments or []))
+    fields = parse_fields({name: value for name, value in flags.items() if value}, assignments or [])
     for name in fields.keys() & {"train", "val", "test", "without", "reader", "backend"}:
         raise InputError(
             f"{name} cannot be set here. Name the passages as DATA, and those to leave out with --without."

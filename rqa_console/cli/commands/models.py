@@ -164,10 +164,10 @@ def export(
 
 def _fields(context: typer.Context) -> dict[str, Any]:
     from engine.model.inference_config import READING_FIELDS
-    from rqa_console.reports.typed import parse_assignments
+    from rqa_console.reports.typed import parse_fields
 
-    flags = {name: value for name in READING_FIELDS if (value := context.params.get(name)) is not None}
-    fields = flags | dict(parse_assignments(context.params["assignments"] or []))
+    flags = {name: context.params.get(name) for name in READING_FIELDS}
+    fields = parse_fields(flags, context.params["assignments"] or [])
     if unknown := fields.keys() - set(READING_FIELDS):
         raise InputError(f"--set cannot change {min(unknown)!r} here. It takes: {', '.join(READING_FIELDS)}.")
     return fields

@@ -8,6 +8,12 @@ from tests.support.processes import spawn
 RUN_KEYS = {"id", "name", "status", "step", "pid", "parents", "folder", "error", "spec", "results"}
 
 
+def with_overrides(flags, overrides):
+    """Both are lists of a flag, its value, the next flag and so on."""
+    kept = [pair for pair in zip(flags[::2], flags[1::2], strict=True) if pair[0] not in overrides]
+    return [*(word for pair in kept for word in pair), *overrides]
+
+
 def test_a_run_from_flags_to_tables(rqa, workspace, small_flags):
     (workspace.root / "engine.py").write_text("raise SystemExit('a user file has shadowed our package')")
     done = rqa("run", "finetune", *small_flags, "--epochs", 2, "--name", "first", "--json")
@@ -28,7 +34,7 @@ def test_a_run_from_flags_to_tables(rqa, workspace, small_flags):
 
 
 def test_a_failed_run_gives_status_1_and_says_why_in_ls(rqa, small_flags):
-    failed = rqa("run", "finetune", *small_flags, "--lr", "1e30")
+    failed = rqa("run", "finetune", *with_overrides(small_flags, ["--lr", "1e30"]))
     assert failed.status == 1
     assert "NaN" in failed.err
     assert "NaN" in rqa("ls").out
@@ -74,7 +80,7 @@ def test_no_secret_is_stored(rqa, workspace, paused, small_flags, monkeypatch):
 def test_bad_input_gets_one_message_and_queues_nothing(rqa, workspace, small_flags, flags, message):
     (workspace.root / "cut.json").write_text('{"data": [{"paragraphs": [')
     write_json(workspace.root / "unlabelled.json", squad(("Ada built it.", qa("Ada", 0) | {"answers": []})))
-    refused = rqa("run", "finetune", *small_flags, *flags)
+    refused = rqa("run", "finetune", *with_overrides(small_flags, flags))
     assert (refused.status, refused.out, refused.err.count("error: ")) == (2, "", 1)
     assert message in refused.err
     assert workspace.folder_names() == []
@@ -82,7 +88,7 @@ def test_bad_input_gets_one_message_and_queues_nothing(rqa, workspace, small_fla
 
 def test_a_model_that_cannot_be_downloaded(workspace, small_flags, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    command = spawn("run", "finetune", *small_flags, "--model", "nobody/nothing")
+    command = spawn("run", "finetune", *with_overrides(small_flags, ["--model", "nobody/nothing"]))
     errors = command.communicate()[1]
     assert command.returncode == 2
     assert "could not be downloaded" in errors
