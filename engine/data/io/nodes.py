@@ -13,15 +13,20 @@ EXPECTED = (
 )
 # The row numbers that pandas and R write as a column of their own.
 _INDEX = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
-_GROUPED_DIGITS = re.compile(r"\s*[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.0+)?\s*")
+_GROUPED_DIGITS = re.compile(r"([1-9][0-9]{0,2}(?:[,.'\s][0-9]{3})+)(?:[.,]0{1,2})?")
+_ZERO_DECIMALS = re.compile(r",0{1,2}$")
 _TRUTH = dict.fromkeys(["true", "1", "1.0", "yes"], True) | dict.fromkeys(["false", "0", "0.0", "no"], False)
 
 
-def without_digit_groups(value: Any) -> Any:
-    """`1250` for the text `1,250`, as a spreadsheet may show an offset. Any other value is returned as it is."""
-    if isinstance(value, str) and _GROUPED_DIGITS.fullmatch(value):
-        return value.replace(",", "")
-    return value
+def offset_in(value: Any) -> int | None:
+    """The whole number in a value, or None. pandas writes `1250.0`, and spreadsheets `1,250`, `1.250` or `1 250`."""
+    if isinstance(value, str):
+        grouped = _GROUPED_DIGITS.fullmatch(value.strip())
+        value = re.sub("[^0-9]", "", grouped[1]) if grouped else _ZERO_DECIMALS.sub("", value.strip())
+    try:
+        return int(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 class Node:
@@ -53,10 +58,10 @@ class Node:
         return without_surrogates(str(value))
 
     def as_offset(self, value: Any, key: str) -> int:
-        try:
-            return int(float(without_digit_groups(value)))  # pandas writes 159.0 in a column that has gaps.
-        except (TypeError, ValueError, OverflowError):
-            raise self.error(f"has a value of {key!r} that is not a whole number: {value!r:.40}.") from None
+        offset = offset_in(value)
+        if offset is None:
+            raise self.error(f"has a value of {key!r} that is not a whole number: {value!r:.40}.")
+        return offset
 
     def text(self, key: str) -> str:
         value = self.fields.get(key)

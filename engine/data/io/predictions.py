@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from engine.data.io.columns import column_called, columns_in, plain
-from engine.data.io.nodes import without_digit_groups
+from engine.data.io.nodes import offset_in
 from engine.data.io.parquet import parquet_rows
 from engine.data.io.tables import TABLE_SUFFIXES, Table, parse_table, table_in
 from engine.data.io.text_files import json_values, open_text
@@ -167,7 +167,7 @@ def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> Pre
     confidence = confidence_column(fields, named.confidence)
     if named.confidence and not confidence:
         raise InputError(f"{place} has no {named.confidence}. {has}")
-    starts = [without_digit_groups(str(fields[name])) for name in _columns_for(fields, None, _START_NAMES)]
+    starts = [offset_in(fields[name]) for name in _columns_for(fields, None, _START_NAMES)]
 
     def optional(column: str | None) -> str | None:
         return _text(fields[column], place).strip() if column else None
@@ -176,7 +176,7 @@ def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> Pre
         id=optional(columns.id),
         text=_text(fields[candidates[0]], place),
         confidence=confidence_in(fields[confidence], place) if confidence else None,
-        start=int(starts[0]) if starts and starts[0].isdecimal() else None,
+        start=next((start for start in starts if start is not None and start >= 0), None),
         question=optional(columns.question),
         passage=optional(columns.context),
     )

@@ -1,11 +1,10 @@
 """The answers that a file states for a question, in any of their shapes, before they are verified."""
 
 import math
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from engine.data.io.nodes import Node, without_digit_groups
+from engine.data.io.nodes import Node, offset_in
 
 NO_OFFSET = -1
 _GAPS = ("", "na", "nan", "none", "null")
@@ -82,8 +81,8 @@ def _offset(node: Node, value: Any, key: str) -> int:
 
 def _end(value: Any) -> int | None:
     """It only ever confirms an answer's text, so one that is no number is passed over."""
-    value = without_digit_groups(value)
-    return int(float(value)) if re.fullmatch(r"[0-9]{1,9}(\.0+)?", str(value).strip()) else None
+    end = offset_in(value)
+    return end if end is not None and end >= 0 else None
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from engine.data.scripts import UNSPACED_CHARACTER, is_unspaced
 
 _TAG_COLUMNS = ("label", "labels", "tags", "ner_tags", "bio")
 _TAG = re.compile(r"O|[BIESLU](?:[-_].+)?")  # BIO, and its variants BIOES and BILOU.
+_PRINTED_LIST = re.compile(r"""\s*\[\s*['"]""")
 _BEGINS_A_SPAN = ("B", "S", "U")
 _ENDS_A_SPAN = ("E", "L", "S", "U")
 _TAGGED_ANSWERS = "tagged answers"
@@ -61,8 +62,8 @@ def with_tokens_joined(row: Node, columns: Columns) -> tuple[Node, Columns]:
 
 def _as_list(value: Any) -> list[Any] | None:
     """The list that a value is, or that a program printed into a table's cell. Otherwise None."""
-    if isinstance(value, str) and value.startswith(("['", '["')):
-        value = literal_in(value)
+    if isinstance(value, str) and _PRINTED_LIST.match(value):
+        value = literal_in(value.replace("\u00a0", " "))  # Pasting from a web page leaves no-break spaces.
     return value if isinstance(value, list) else None
 
 

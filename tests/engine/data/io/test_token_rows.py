@@ -32,6 +32,7 @@ def test_tokens_are_joined_and_tags_give_the_spans():
     ("suffix", "write"),
     [
         (".csv", lambda frame, path: frame.to_csv(path)),
+        (".csv", lambda frame, path: frame.map(lambda cell: f" {cell} ".replace(", ", ",\u00a0")).to_csv(path)),
         (".xlsx", lambda frame, path: frame.to_excel(path)),
         (".parquet", lambda frame, path: frame.to_parquet(path)),
         (".json", lambda frame, path: frame.to_json(path)),
