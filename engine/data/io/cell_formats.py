@@ -1,9 +1,9 @@
 """The text that a spreadsheet shows for a cell's value under its number format."""
 
-import re
 from datetime import date, datetime, time, timedelta
 from typing import Self
 
+from engine.data.io.number_formats import format_date, format_number
 from engine.data.spans import mentions
 
 # For these formats Excel shows whatever the viewer's regional settings say, so the file does not hold the real one.
@@ -20,7 +20,6 @@ _USUAL_DATE_FORMATS = (
     *("m/d/yyyy", "mm/dd/yyyy", "d/m/yyyy", "dd/mm/yyyy", "d.m.yyyy", "dd.mm.yyyy", "dd-mm-yyyy"),
     *("yyyy-mm-dd", "yyyy/m/d", "yyyy/mm/dd", "d mmmm yyyy", "mmmm d, yyyy"),
 )
-_DOT_IN_A_DATE = re.compile(r"(?<=[dmyh])\.(?!0)", re.IGNORECASE)
 _SWAP_SEPARATORS = str.maketrans(",.", ".,")
 
 
@@ -63,20 +62,15 @@ def shown_text(value: object, number_format: str | None) -> str:
 
 
 def _formatted(value: float | date | time | timedelta, number_format: str) -> str:
-    from xlfmt import format_value
-
-    if isinstance(value, int | float):
-        if number_format.lower() in ("general", "@"):
-            # Excel cuts these to the column's width, which would turn a long id into 1.23457E+11.
-            return str(value) if isinstance(value, int) else f"{value:.15g}"
-    else:
-        number_format = _DOT_IN_A_DATE.sub(r"\\.", number_format)  # xlfmt drops a date's dots unless they are escaped.
     if number_format.upper().startswith(_LONG_DATE_PREFIX):
         number_format = "dddd, mmmm d, yyyy"
-    number = value / timedelta(days=1) if isinstance(value, timedelta) else value
+    number_format = _REPLACED_FORMATS.get(number_format, number_format)
     try:
-        text = format_value(number, _REPLACED_FORMATS.get(number_format, number_format))
-    except (ValueError, ArithmeticError):
+        if isinstance(value, int | float):
+            text = format_number(value, number_format)
+        else:
+            text = format_date(value, number_format)
+    except ArithmeticError:  # Excel shows only #### for such a value.
         return str(value)
     # Formats pad with blanks to align a column, and some hide the value. An empty text would mean "no answer".
     return " ".join(text.split()) or str(value)
