@@ -47,6 +47,8 @@ class Catalog:
     """By a run's UUID or a model's name, what other runs can take over from it."""
     has_previous_defaults: bool = False
     """For a study that rqa 0.2 started. It keeps that release's defaults, so that it still finds its runs."""
+    repeats_trials: bool = False
+    """For a study that rqa 0.3 or earlier started. Its searches keep repeated trials, to still find their runs."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:

@@ -18,8 +18,8 @@ from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Outcomes, contes
 from rqa_console.studies.completion import complete
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
-from rqa_console.studies.search import Space, extremes, spread
-from rqa_console.studies.trials import Maker, trials_of
+from rqa_console.studies.search import Space, extremes, starting_points
+from rqa_console.studies.trials import Maker, first_possible, trials_of
 from rqa_console.workspace.record import Input
 
 
@@ -95,6 +95,8 @@ class Expansion:
     contests: list[Contest] = field(init=False, default_factory=list)
     searches: dict[str, list[Contest]] = field(init=False, default_factory=dict)
     """For each stage that searches, the trials of each of its searches."""
+    extreme_trials: list[Cell] = field(init=False, default_factory=list)
+    """A cell for each end of a searched range and each choice. They are only checked, since a trial may go there."""
     _offered: dict[tuple[str, str], list[_Pick]] = field(init=False, default_factory=dict)
     _settled: set[str] = field(init=False, default_factory=set)
 
@@ -137,9 +139,15 @@ class Expansion:
         """Each point of the stage's grid has a search of its own. A trial has all the seeds and folds."""
         keys = self.study.definition.stages[name].search
         assert keys
-        first = spread(keys, space)[0]
-        maker_of = {make(first): make for make in makers}
-        tried = [makers[0](first | extreme).spec for extreme in extremes(space)]
+        candidates = starting_points(keys, space)
+        cells = first_possible(makers, candidates)
+        maker_of = dict(zip(cells, makers, strict=True))
+        tried = []
+        for extreme in extremes(space):
+            # A value is a mistake only if it is impossible whatever the other searched fields have.
+            (cell,) = first_possible(makers[:1], (settings | extreme for settings in candidates))
+            self.extreme_trials.append(cell)
+            tried.append(cell.spec)
         if not all(cell.spec.val for cell in maker_of):
             raise self.study.error("A search needs val data to be judged on.", "stages", name, "search")
         for idle in (key for key in space if not any(spec.uses(key) for spec in (*tried, *(c.spec for c in maker_of)))):
@@ -147,7 +155,7 @@ class Expansion:
             raise self.study.error(problem, "stages", name, "search", idle)
         self.searches[name] = [
             Contest(
-                trials_of(keys, space, [maker_of[cell] for cell in entry], self.outcomes),
+                trials_of(keys, space, [maker_of[cell] for cell in entry], self.outcomes, self.catalog.repeats_trials),
                 self.outcomes,
                 keys.metric or "",
             )

@@ -1,4 +1,4 @@
-"""A stage's `search`: its space, and the settings of its trials."""
+"""A stage's `search`: its keys, its space, and the settings that it begins with."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from engine.extras import require_extra
 from engine.spec import SPLITS, Reads, Spec
 from engine.spec.marks import marks_of
 
 MAX_TRIALS = 200
+# Beyond these, the sampler's arithmetic overflows, or can no longer tell neighbouring whole numbers apart.
+_SMALLEST_END, _LARGEST_END, _LARGEST_WHOLE_END = 1e-100, 1e100, 1e9
 # With these, trials would be scored on other questions or by another rule, or would read what has not been checked.
 _QUESTION_FIELDS = (*SPLITS, "limit", "holdout", "folds", "fold", "group", "leave_out")
 _NOT_SEARCHED = (*_QUESTION_FIELDS, "model", "seed", "language", "probe", "preset")
@@ -38,6 +39,11 @@ class Range(NamedTuple):
     log: bool
     whole: bool
 
+    @property
+    def values(self) -> range:
+        """The whole numbers in it."""
+        return range(math.ceil(self.low), math.floor(self.high) + 1)
+
     def at(self, share: float) -> float:
         low, high = (self.low - 0.5, self.high + 0.5) if self.whole else self[:2]
         return self.tidied(low * (high / low) ** share if self.log else low + (high - low) * share)
@@ -57,6 +63,8 @@ class Choices(NamedTuple):
 
 
 Space = Mapping[str, Range | Choices]
+Settings = dict[str, Any]
+"""A value for each searched field."""
 
 
 def dimension(kind: type[Spec], field: str, typed: Any) -> Range | Choices:
@@ -76,20 +84,23 @@ def dimension(kind: type[Spec], field: str, typed: Any) -> Range | Choices:
     if not types:
         raise ValueError(f"{field} is no number, so it has no range. Give a list of choices.")
     whole = float not in types
-    is_pair = len(values) == 2 and all(type(end) in (int, *types) and math.isfinite(end) for end in values)
-    if not is_pair or values[0] >= values[1]:
+    is_pair = len(values) == 2 and all(type(end) in (int, *types) for end in values)
+    if not is_pair or not values[0] < values[1]:
         raise ValueError(f"A range is two {'whole ' * whole}numbers, the lower one first.")
+    smallest, largest = (1, _LARGEST_WHOLE_END) if whole else (_SMALLEST_END, _LARGEST_END)
+    if not all(end == 0 or smallest <= abs(end) <= largest for end in values):
+        raise ValueError(f"Each end of a range must be 0, or from {smallest:g} to {largest:g} in size.")
     if form == "log" and values[0] <= 0:
         raise ValueError("A log range must begin above 0.")
     return Range(values[0], values[1], form == "log", whole)
 
 
-def extremes(space: Space) -> list[dict[str, Any]]:
+def extremes(space: Space) -> list[Settings]:
     """Each end of a range and each choice, by itself."""
     return [{field: value} for field, one in space.items() for value in (one[:2] if isinstance(one, Range) else one[0])]
 
 
-def spread(keys: SearchKeys, space: Space) -> list[dict[str, Any]]:
+def spread(keys: SearchKeys, space: Space) -> list[Settings]:
     """The first half of the trials, as a Latin hypercube: each range is cut evenly, and each choice is tried."""
     choices = [len(one.values) for one in space.values() if isinstance(one, Choices)]
     count, random = min(keys.trials, max(2, math.ceil(keys.trials / 2), *choices)), Random(keys.seed)
@@ -100,50 +111,18 @@ def spread(keys: SearchKeys, space: Space) -> list[dict[str, Any]]:
     ]
 
 
-class Sampler:
-    """Optuna's study, replayed from the start. The same results in the same order give the same trials."""
+def starting_points(keys: SearchKeys, space: Space) -> list[Settings]:
+    """The first trials, and then the first with each extreme. A search needs one of them to be possible."""
+    first_trials = spread(keys, space)
+    return [*first_trials, *(first_trials[0] | extreme for extreme in extremes(space))]
 
-    def __init__(self, keys: SearchKeys, space: Space) -> None:
-        require_extra("A search", "search", "optuna")
-        import optuna
-        from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._space, self._asked = space, 0
-        self._distributions: dict[str, Any] = {
-            field: CategoricalDistribution(range(len(one.values)))
-            if isinstance(one, Choices)
-            else IntDistribution(int(one.low), int(one.high), one.log)
-            if one.whole
-            else FloatDistribution(one.low, one.high, one.log)
-            for field, one in space.items()
-        }
-        sampler = (
-            optuna.samplers.TPESampler(seed=keys.seed, n_startup_trials=0)
-            if keys.sampler == "tpe"
-            else optuna.samplers.RandomSampler(keys.seed)
-        )
-        self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        self.first = spread(keys, space)
-        """The trials that need no results."""
-        for settings in self.first:
-            self._study.enqueue_trial(
-                {
-                    f: one.values.index(settings[f]) if isinstance(one, Choices) else settings[f]
-                    for f, one in space.items()
-                }
-            )
-
-    def ask(self) -> dict[str, Any]:
-        """The next trial's settings."""
-        drawn, self._asked = self._study.ask(self._distributions).params, self._asked + 1
-        if self._asked <= len(self.first):
-            return self.first[self._asked - 1]
-        return {
-            field: one.values[drawn[field]] if isinstance(one, Choices) else one.tidied(drawn[field])
-            for field, one in self._space.items()
-        }
-
-    def tell(self, trial: int, merit: float) -> None:
-        """Trials count from 0 here."""
-        self._study.tell(trial, merit)
+def combinations(space: Space) -> float:
+    """How many different settings it has. That is infinite with a range of real numbers."""
+    count = 1.0
+    for one in space.values():
+        if isinstance(one, Choices):
+            count *= len(one.values)
+        else:
+            count *= one.high - one.low + 1 if one.whole else math.inf
+    return count

@@ -1,30 +1,67 @@
 """A search's cells. A trial stays undecided until the trials that it learns from have finished."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from engine.errors import InputError
 from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Entry, Outcomes
-from rqa_console.studies.search import Sampler, SearchKeys, Space
+from rqa_console.studies.sampler import Sampler, Usability
+from rqa_console.studies.search import SearchKeys, Settings, Space, combinations
 
 Maker = Callable[[Mapping[str, Any]], Cell]
-"""From the searched fields' values to the cell of one seed and fold."""
+"""From the searched fields' values to the cell of one seed and fold. Raises an InputError if they are impossible."""
 
 
-def trials_of(keys: SearchKeys, space: Space, makers: Sequence[Maker], outcomes: Outcomes) -> list[Entry]:
-    sampler, trials, told = Sampler(keys, space), list[Entry](), 0
-    for index in range(keys.trials):
-        later = index - len(sampler.first)
-        learns_from = index - later % keys.at_once if later >= 0 and keys.sampler == "tpe" else 0
+def trials_of(
+    keys: SearchKeys, space: Space, makers: Sequence[Maker], outcomes: Outcomes, allow_repeats: bool
+) -> list[Entry]:
+    """There are fewer than `keys.trials` if the space has fewer possible settings that give different runs."""
+    made: list[list[Cell]] = []
+    fingerprints: set[str] = set()
+
+    def accept(settings: Settings) -> Usability:
+        try:
+            cells = [make(settings) for make in makers]
+        except InputError:
+            return "impossible"
+        # By fingerprint, since settings that differ only in a field with no effect are the same run too.
+        if cells[0].fingerprint in fingerprints and not allow_repeats:
+            return "repeated"
+        fingerprints.add(cells[0].fingerprint)
+        made.append(cells)
+        return "new"
+
+    sampler = Sampler(keys, space)
+    trials: list[Entry] = []
+    told = 0
+    count = keys.trials if allow_repeats else int(min(keys.trials, combinations(space)))
+    for index in range(count):
+        learns_from = sampler.results_needed(index)
         contest = Contest(trials[:learns_from], outcomes, keys.metric or "") if learns_from else None
-        is_decided = not contest or contest.winner is not None
-        while contest and is_decided and told < learns_from:
-            merit = contest.merits[told]
-            sampler.tell(told, merit.as_number if merit else 0.0)
-            told += 1
-        settings = sampler.ask() if is_decided else sampler.first[0]
-        trials.append([_as_trial(make(settings), index + 1, space, contest) for make in makers])
+        if contest and contest.winner is None:
+            cells = made[0]  # They stand in until its settings are known.
+        else:
+            while contest and told < learns_from:
+                merit = contest.merits[told]
+                sampler.tell(told, merit.as_number if merit else 0.0)
+                told += 1
+            if not sampler.draw(accept):
+                break
+            cells = made[-1]
+        trials.append([_as_trial(cell, index + 1, space, contest) for cell in cells])
     return trials
+
+
+def first_possible(makers: Sequence[Maker], candidates: Iterable[Settings]) -> list[Cell]:
+    """The cells of the first candidate that suits every maker. If none does, it raises the first one's error."""
+    errors = []
+    for settings in candidates:
+        try:
+            return [make(settings) for make in makers]
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def _as_trial(cell: Cell, number: int, space: Space, contest: Contest | None) -> Cell:

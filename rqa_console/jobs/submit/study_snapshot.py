@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, astuple, dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -26,7 +26,7 @@ from rqa_console.workspace.pinned_plugins import using_pinned
 from rqa_console.workspace.record import Input, LaunchEnvironment
 from rqa_console.workspace.signature import is_signed, sign
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class StudySnapshot:
     """Stopped runs that cannot be resumed, so that new ones take their place."""
     plugins: list[Input] = field(default_factory=list)
     format: int = 1
-    """2 since rqa 0.3, which changed the defaults."""
+    """2 since rqa 0.3, which changed the defaults. 3 since searches stopped repeating trials."""
 
     @property
     def study(self) -> Study:
@@ -58,6 +58,8 @@ class StudySnapshot:
             raise InputError(f"{path} is damaged. Delete it and run the study again: its runs are kept.") from None
         if snapshot and snapshot.format == 1:
             snapshot.catalog.has_previous_defaults = True
+        if snapshot and snapshot.format <= 2:
+            snapshot.catalog.repeats_trials = True
         return snapshot
 
     def write(self, workspace: Workspace) -> None:
@@ -87,7 +89,7 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     """Checks every run of the study. Returns what could be pinned, and what stands in the way of running it."""
     checker = Checker(workspace, on_task)
     catalog, problems = checker.catalog, dict[str, None]()
-    catalog.has_previous_defaults = _was_started_with_previous_defaults(workspace, study)
+    _keep_earlier_rules(workspace, study, catalog)
 
     definition = study.definition
     reported = [keys.metric for keys in definition.tables] + [keys.metric for keys in definition.claims]
@@ -104,13 +106,13 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
             start_behind(cell.starts[0]) if cell.starts else lineage_for(workspace, cell.spec, [], catalog).first_model
         )
 
-    for cell in Expansion(study, catalog).cells:
+    for cell in _cells_to_check(study, catalog):
         problems |= dict.fromkeys(checker.problems(cell.spec, cell.reads))
     if problems:
         return catalog, list(problems)
 
     # Now that the data and the models are known, so are the settings that follow from them.
-    cells = Expansion(study, catalog).cells
+    cells = _cells_to_check(study, catalog)
     for cell in cells:
         try:
             lineage = cell.lineage(start_behind, start_behind)
@@ -135,13 +137,18 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     return catalog, list(problems)
 
 
-def _was_started_with_previous_defaults(workspace: Workspace, study: Study) -> bool:
-    """Whether rqa 0.2 started this very study here. Its later runs must then compare with its earlier ones."""
-    try:
+def _cells_to_check(study: Study, catalog: Catalog) -> list[Cell]:
+    expansion = Expansion(study, catalog)
+    return [*expansion.cells, *expansion.extreme_trials]
+
+
+def _keep_earlier_rules(workspace: Workspace, study: Study, catalog: Catalog) -> None:
+    """If an earlier rqa started this very study here, plan it as that did. Its later runs must fit its earlier ones."""
+    with suppress(InputError):
         earlier = StudySnapshot.read(workspace, study.name)
-        if earlier is None or not earlier.catalog.has_previous_defaults:
-            return False
+        if earlier is None or not earlier.catalog.repeats_trials:  # Every earlier rqa has this rule.
+            return
         with earlier.using_its_plugins(workspace):
-            return earlier.study.asks_for_same_runs(study)
-    except InputError:
-        return False
+            if earlier.study.asks_for_same_runs(study):
+                catalog.has_previous_defaults = earlier.catalog.has_previous_defaults
+                catalog.repeats_trials = True

@@ -106,6 +106,82 @@ def test_a_trial_has_all_folds_and_each_grid_point_has_its_own_search():
     assert second.winner[0].spec.lr < 1e-5 < 1e-4 < first.winner[0].spec.lr
 
 
+def scored_by(f1):
+    return lambda cell: {"status": "done", "has_weights": True, "f1": f1(cell.spec)}
+
+
+def tried(plan, *fields):
+    return [tuple(getattr(cell.spec, field) for field in fields) for cell in plan.stages["tune"]]
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        "trials = 4, seed = 17, max_length = { range = [256, 512] }, overlap = { range = [32, 256] }",
+        "trials = 16, at_once = 4, max_length = { range = [256, 512] }, overlap = { range = [32, 256] }",
+        # Here the very first proposal is impossible.
+        "trials = 6, max_length = { range = [332, 400] }, overlap = { range = [300, 360] }",
+    ],
+)
+def test_an_impossible_pair_is_drawn_again(search):
+    study = study_of(search)
+    plan = finished(study, scored_by(lambda spec: 60 + (spec.overlap - spec.max_length) / 10))
+    pairs = set(tried(plan, "max_length", "overlap"))
+    assert plan.is_complete
+    assert len(pairs) == study.definition.stages["tune"].search.trials
+    assert min(max_length - overlap for max_length, overlap in pairs) >= 32
+
+
+@pytest.mark.parametrize("keys", ["trials = 6", "trials = 20, at_once = 2", 'trials = 6, sampler = "random"'])
+def test_no_combination_is_repeated_and_the_search_ends_with_the_last(keys):
+    study = study_of(f"{keys}, batch_size = [8, 16], epochs = {{ range = [1, 3] }}")
+    assert len(Plan(study, Catalog()).runs) == 6
+    plan = finished(study, scored_by(lambda spec: spec.epochs + spec.batch_size))
+    assert sorted(tried(plan, "batch_size", "epochs")) == [(8, 1), (8, 2), (8, 3), (16, 1), (16, 2), (16, 3)]
+
+
+def test_settings_that_differ_only_in_a_field_with_no_effect_are_a_repeat():
+    plan = finished(study_of('trials = 4, augment = ["none", "rd"], alpha = [0.1, 0.3]'))
+    assert plan.is_complete
+    assert sorted(str(augment) for augment, _ in tried(plan, "augment", "alpha")) == ["None", "rd", "rd"]
+
+
+def test_a_search_that_an_earlier_release_started_keeps_its_repeats(lab, workspace, small, paused):
+    lines = "".join(f"{name} = {json.dumps(small[name])}\n" for name in ("model", "train", "val"))
+    search = 'search = { trials = 3, sampler = "random", epochs = [1, 2] }'
+    Path("s.toml").write_text(f'[stages.tune]\nrecipe = "finetune"\n{lines}{search}')
+    lab.run_study("s.toml")
+    assert len(lab.started_plan("s").stages["tune"]) == 2
+    snapshot = workspace.studies / "s.definition.json"
+    snapshot.write_text(json.dumps(json.loads(snapshot.read_text()) | {"format": 2}))
+    assert len(lab.started_plan("s").stages["tune"]) == 3
+    assert lab.run_study("s.toml") == []
+    assert len(lab.started_plan("s").stages["tune"]) == 3
+
+
+def test_a_range_that_ends_beyond_the_models_window_is_refused_before_any_trial(lab, small, paused):
+    lines = "".join(f"{name} = {json.dumps(small[name])}\n" for name in ("model", "train", "val"))
+    search = "search = { trials = 4, max_length = { range = [64, 520] } }"
+    Path("s.toml").write_text(f'[stages.tune]\nrecipe = "finetune"\n{lines}{search}')
+    with pytest.raises(InputError, match="520"):
+        lab.run_study("s.toml")
+    assert not lab.runs()
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        "no_answer_threshold = { range = [-1e100, 1e100] }",
+        "lr = { log = [1e-100, 1e100] }",
+        "lr = { range = [0, 1e-100] }",
+        "batch_size = { log = [1, 1_000_000_000] }",
+    ],
+)
+def test_the_widest_and_narrowest_ranges_are_searched(space):
+    plan = finished(study_of(f"trials = 6, {space}", 'no_answer = "on"'), scored_by(lambda spec: 50))
+    assert plan.finished == 6
+
+
 def test_a_field_that_the_command_line_sets_is_not_searched():
     assert rates(Plan(study_of(lr=[0.5]), Catalog())) == [0.5]
 
@@ -119,6 +195,11 @@ def test_a_field_that_the_command_line_sets_is_not_searched():
         ("trials = 4, rl = [1]", "", "no field of finetune named 'rl'"),
         ("trials = 4, lr = { log = [0, 1] }", "", "begin above 0"),
         ("trials = 4, lr = { range = [1, 0] }", "", "the lower one first"),
+        ("trials = 4, no_answer_threshold = { range = [-1e308, 1e308] }", "", "Each end of a range must be"),
+        ("trials = 4, lr = { log = [1e-308, 1] }", "", "Each end of a range must be"),
+        ("trials = 4, lr = { range = [0, inf] }", "", "Each end of a range must be"),
+        ("trials = 4, lr = { range = [0, nan] }", "", "the lower one first"),
+        pytest.param(f"trials = 4, batch_size = {{ range = [1, {10**400}] }}", "", "Each end", id="beyond a float"),
         ("trials = 4, lr = 0.1", "", "or a list of choices"),
         ("trials = 4, epochs = { range = [1, 2.5] }", "", "two whole numbers"),
         ("trials = 4, empty_share = { range = [0, 1.1] }", "", "empty_share cannot be 1.1"),
