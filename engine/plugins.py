@@ -11,7 +11,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,6 +20,7 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from engine.errors import InputError, RqaError, Stopped
+from engine.stdout_guard import stdout_to_stderr
 
 T = TypeVar("T")
 
@@ -71,9 +72,14 @@ def extended(table: str, built_in: Mapping[str, T]) -> dict[str, T]:
 
 @contextmanager
 def explaining_plugin_faults() -> Iterator[None]:
-    """Turn an exception that passed through a plug-in's code into a message, with the traceback from there on."""
+    """Wraps each call that may reach a plug-in's code.
+
+    An exception that passed through that code becomes a message, with the traceback from there on.
+    What the code prints goes to standard error, so that it cannot corrupt JSON or CSV.
+    """
     try:
-        yield
+        with stdout_to_stderr() if _owners else nullcontext():
+            yield
     except (RqaError, Stopped):
         raise
     except (Exception, SystemExit) as error:
@@ -89,13 +95,17 @@ _owners: dict[str, str] = {}
 
 
 @cache
-def load_file(path: str, code: bytes) -> Plugin:
-    """Execute the very bytes that are hashed, so that no stale .pyc or later edit can come between the two."""
+def load_file(path: str, code: bytes, copy: str | None = None) -> Plugin:
+    """Execute the very bytes that are hashed, so that no stale .pyc or later edit can come between the two.
+
+    If the file has been edited since, `copy` is where those bytes are, and tracebacks quote that.
+    `__file__` is always `path`, so that the plug-in finds the files beside it.
+    """
     sha256 = hashlib.sha256(code).hexdigest()
     module = ModuleType(f"rqa_plugin_{sha256[:12]}")
     module.__file__, sys.modules[module.__name__], _owners[module.__name__] = path, module, path
     with _loading(path):
-        exec(compile(code, path, "exec", dont_inherit=True), vars(module))
+        exec(compile(code, copy or path, "exec", dont_inherit=True), vars(module))
     return Plugin(path, sha256, _tables_of(module, path), code)
 
 

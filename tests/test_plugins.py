@@ -201,3 +201,45 @@ def test_its_probe_is_scored_like_any_other(rqa, plug_in, small):
     (row,) = rqa("probe", 1, "--probe", "polite", "--json").json["rows"]
     assert (row["probe"], row["n"]) == ("polite", 8)
     assert "Please tell me:" in rqa("data", "augment", small["val"], "--augment", "polite", "--seed", 1).out
+
+
+@pytest.mark.parametrize("edit", ["Edit(0, 3, None)", "Edit(0.0, 3, 'x')", "(0, 3, 'x')"])
+@pytest.mark.parametrize(
+    "table", ["AUGMENTATIONS = {{'mine': lambda *_: [{}]}}", "PROBES = {{'mine': lambda *_: Change(edits=[{}])}}"]
+)
+def test_an_edit_of_the_wrong_types_gets_a_message(rqa, plug_in, small, table, edit):
+    plug_in(f"from engine.augment import Change, Edit\n{table.format(edit)}")
+    refused = rqa("data", "augment", small["train"], "--augment", "mine")
+    assert (refused.status, "two whole numbers and a string" in refused.err) == (2, True)
+
+
+@pytest.mark.parametrize("change", ["question=5", "answers=[None] * len(example.answers)"])
+def test_a_change_whose_texts_are_no_strings_gets_a_message(rqa, plug_in, small, change):
+    plug_in(f"from engine.augment import Change\nPROBES = {{'mine': lambda example, *_: Change({change})}}")
+    refused = rqa("data", "augment", small["train"], "--augment", "mine")
+    assert (refused.status, "must be strings" in refused.err) == (2, True)
+
+
+def test_what_it_prints_stays_out_of_the_json(rqa, plug_in, small):
+    plug_in("print('loading')\ndef mine(*_):\n    print('editing')\n    return []\nAUGMENTATIONS = {'mine': mine}")
+    outcome = rqa("data", "augment", small["train"], "--augment", "mine", "--json")
+    assert outcome.json[0]["passages"]["mine"]
+    assert {"loading", "editing"} <= set(outcome.err.split())
+
+
+@pytest.mark.slow
+def test_once_edited_it_still_finds_the_files_beside_it(lab, workspace, plug_in, small, paused):
+    (workspace.root / "reason.txt").write_text("read from beside it")
+    path = plug_in(
+        "from pathlib import Path\n"
+        "REASON = Path(__file__).with_name('reason.txt').read_text()\n"
+        "def mine(reading):\n"
+        "    raise ValueError(REASON)\n"
+        "LOSSES = {'mine': mine}"
+    )
+    run = lab.submit("finetune", **small, loss="mine")
+    path.write_text("# edited\n" * 5)
+    paused.release()
+    (run,) = lab.wait(run)
+    assert run.error.startswith(f"The plug-in {path} raised ValueError: read from beside it")
+    assert "raise ValueError(REASON)" in run.error

@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
+from numbers import Integral
 from typing import NamedTuple
 
 from engine.augment.scope import Scope
@@ -17,6 +18,16 @@ class Edit(NamedTuple):
     start: int
     end: int
     text: str
+
+
+EDIT_TYPES = "a list of Edit(start, end, text), each with two whole numbers and a string"
+
+
+def is_edit(value: object) -> bool:
+    """Whether a plug-in's value is an `Edit` whose fields have the right types. numpy's integers will do."""
+    if not isinstance(value, Edit):
+        return False
+    return isinstance(value.text, str) and all(isinstance(offset, int | Integral) for offset in value[:2])
 
 
 class Mark(NamedTuple):
@@ -46,8 +57,8 @@ class Passage:
     def edited(self, edits: Iterable[Edit], operation: str) -> "Passage":
         """The passage after the edits. They must not overlap each other, and `may_change` must allow each."""
         edits = list(edits) if isinstance(edits, Iterable) else [edits]
-        if not all(isinstance(edit, Edit) for edit in edits):
-            raise InputError(f"The augmentation {operation} must return a list of Edit(start, end, text).")
+        if not all(map(is_edit, edits)):
+            raise InputError(f"The augmentation {operation} must return {EDIT_TYPES}.")
         edits = sorted(edits, key=lambda edit: edit[:2])
         ends = [edit.end for edit in edits]
         for edit, last_end in zip(edits, [0, *ends], strict=False):

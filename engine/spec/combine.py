@@ -14,6 +14,9 @@ from engine.spec.base import Lineage, T
 from engine.spec.marks import Flag, Needs
 from engine.spec.recipes import ScoringSpec
 
+# From 1e10 on, a number would be written with a plus sign of its own, which here parts the shares.
+MAX_SHARE = 1_000_000_000
+
 
 class CombineSpec(ScoringSpec):
     """Join runs into an ensemble, a weight average or a set of experts, and score that."""
@@ -45,6 +48,8 @@ class CombineSpec(ScoringSpec):
             numbers = [math.nan]
         if not all(0 <= n < math.inf for n in numbers) or (numbers[0] > 1 if len(numbers) == 1 else not any(numbers)):
             raise ValueError("give one number from 0 to 1, or a number for each member, as in 2+1+1")
+        if max(numbers) > MAX_SHARE:
+            raise ValueError(f"a share can be at most {MAX_SHARE:,}")
         return "+".join(f"{number:.10g}" for number in numbers)
 
     @property

@@ -88,7 +88,7 @@ def _shares(typed: str) -> dict[str, float]:
         numbers = [float(part) for part in re.split(r"[+,/:]", typed.replace("%", ""))]
     except ValueError:
         numbers = []
-    if len(numbers) not in (2, 3) or not all(0 <= number < math.inf for number in numbers) or not any(numbers):
+    if len(numbers) not in (2, 3) or not all(number >= 0 for number in numbers) or not 0 < sum(numbers) < math.inf:
         raise InputError(f"shares cannot be {typed!r}. Give train, val and perhaps test, as in 80+10+10.")
     return {side: number / sum(numbers) for side, number in zip(SPLITS, numbers, strict=False) if number}
 

@@ -32,9 +32,12 @@ def _load(workspace: Workspace, source: Input) -> Plugin:
         if (plugin := load_installed(source.name)).sha256 == source.revision:
             return plugin
     else:
-        for path in (workspace.root / source.name, workspace.plugins / f"{source.revision}.py"):
-            if (code := _read_if_unchanged(path, source.revision)) is not None:
-                return load_file(str(path), code)
+        original = workspace.root / source.name
+        if (code := _read_if_unchanged(original, source.revision)) is not None:
+            return load_file(str(original), code)
+        copy = workspace.plugins / f"{source.revision}.py"
+        if (code := _read_if_unchanged(copy, source.revision)) is not None:
+            return load_file(str(original), code, str(copy))
     raise InputError(f"The plug-in {source.name} has changed since it was queued. Put it back, or start a new run.")
 
 

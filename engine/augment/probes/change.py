@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from random import Random
 
-from engine.augment.passage import Edit
+from engine.augment.passage import EDIT_TYPES, Edit, is_edit
 from engine.data.examples import Example, Span
 
 _DRAWS = 200
@@ -22,13 +22,20 @@ class Change:
 
     def applied_to(self, example: Example) -> Example | None:
         """None if it would lose a gold answer's place. Raises a ValueError for edits that cannot be made."""
-        edits, text = sorted(self.edits, key=lambda edit: edit[:2]), example.passage
+        edits = list(self.edits)
+        if not all(map(is_edit, edits)):
+            raise ValueError(f"its edits must be {EDIT_TYPES}")
+        edits.sort(key=lambda edit: edit[:2])
+        text = example.passage
         bounds = [0, *(place for edit in edits for place in edit[:2]), len(text)]
         if any(first > second for first, second in pairwise(bounds)):
             raise ValueError("its edits overlap, or lie outside the passage")
         kept = [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
         passage = kept[0] + "".join(edit.text + after for edit, after in zip(edits, kept[1:], strict=True))
         answers = example.answers if self.answers is None else tuple(self.answers)
+        question = example.question if self.question is None else self.question
+        if not all(isinstance(one, str) for one in (question, *answers)):
+            raise ValueError("its question and its answers must be strings")
         if len(answers) != len(example.answers):
             raise ValueError("it must give as many answers as the example has")
         renamed, spans = dict(zip(example.answers, answers, strict=True)), []
@@ -42,7 +49,6 @@ class Change:
             expected = renamed.get(span.of(text), span.of(text) if self.answers is None else None)
             if expected not in (None, spans[-1].of(passage)):
                 return None
-        question = example.question if self.question is None else self.question
         return replace(example, question=question, passage=passage, answers=answers, spans=tuple(spans))
 
 

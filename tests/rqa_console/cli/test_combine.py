@@ -5,6 +5,7 @@ import pytest
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.sources import read_study
+from tests.support.runs import queued_run
 
 STUDY = """
 [defaults]
@@ -118,3 +119,10 @@ def test_runs_with_no_data_to_spare_are_combined_unscored(rqa, lab, small):
     assert (lab.run(2).f1, rqa("export", 2, "out").status) == (None, 0)
     assert lab.predict(small["val"], model="out") == lab.predict(small["val"], run=1)
     assert "nothing to score" in rqa("run", "eval", "--from", 2, *unscored).err
+
+
+@pytest.mark.parametrize("shares", ["1e308+1e308", "1e10+1"])
+def test_huge_shares_get_a_message(rqa, workspace, paused, shares):
+    queued_run(workspace)
+    refused = rqa("run", "combine", "--from", 1, "--shares", shares)
+    assert (refused.status, "a share can be at most 1,000,000,000" in refused.err) == (2, True)

@@ -174,3 +174,8 @@ def test_subjqa(rqa, real_data, name, questions, unanswerable, in_train):
     dev, shared = found["files"][0], found["shared"][0]
     assert (dev["questions"], dev["unanswerable"], shared["questions"]) == (questions, unanswerable, in_train)
     assert all(file["unlocated"] < 0.02 * (file["questions"] - file["unanswerable"]) for file in found["files"])
+
+
+def test_a_split_whose_shares_overflow_is_refused(rqa, small):
+    refused = rqa("data", "split", small["train"], "-o", "parts", "--shares", "1e308+1e308")
+    assert (refused.status, "shares cannot be" in refused.err) == (2, True)
