@@ -1,9 +1,10 @@
-"""A real Slurm of one node, in a temporary folder and on loopback only.
+"""A real Slurm of two nodes, in a temporary folder and on loopback only.
 
     export SLURM_CONF=$(python tests/slurm_cluster.py start)
     python tests/slurm_cluster.py stop
 
 It needs Debian's slurmctld, slurmd, slurm-client and munge, and touches none of their own files or services.
+Each node is a slurmd on this machine. The default partition has only the first, and `both` has the two.
 """
 
 import getpass
@@ -15,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -23,11 +24,11 @@ import psutil
 _PREFIX = "rqa-slurm-"
 _PATH = f"{os.environ.get('PATH', '')}:/usr/sbin"
 _DAEMONS = ("munged", "slurmctld", "slurmd")
+NODES = ("node1", "node2")
 _CONF = """\
 ClusterName=rqa-test
 SlurmctldHost={host}(127.0.0.1)
 SlurmctldPort={ports[0]}
-SlurmdPort={ports[1]}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser={user}
 SlurmdUser={user}
@@ -35,11 +36,11 @@ AuthType=auth/munge
 # A requeued job waits until its old credential has expired.
 AuthInfo=socket={folder}/munge.socket,cred_expire=5
 StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/%n.spool
 SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
+SlurmdPidFile={folder}/%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
-SlurmdLogFile={folder}/slurmd.log
+SlurmdLogFile={folder}/%n.log
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
@@ -52,9 +53,11 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0
 SlurmdParameters=config_overrides
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
-NodeName={host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=8000
-PartitionName=main Nodes=ALL Default=YES State=UP
-PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
+NodeName=node1 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[1]} CPUs=4 RealMemory=8000
+NodeName=node2 NodeHostname={host} NodeAddr=127.0.0.1 Port={ports[2]} CPUs=4 RealMemory=8000
+PartitionName=main Nodes=node1 Default=YES State=UP
+PartitionName=urgent Nodes=node1 PriorityTier=2 State=UP
+PartitionName=both Nodes=ALL State=UP
 PartitionName=closed Nodes=ALL State=DOWN
 """
 
@@ -72,12 +75,13 @@ def obstacle():
 def start():
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
     folder.chmod(0o755)
-    for name in ("state", "spool"):
+    for name in ("state", *(f"{node}.spool" for node in NODES)):
         (folder / name).mkdir()
     (folder / "munge.key").touch(0o600)
     (folder / "munge.key").write_bytes(os.urandom(128))
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        ports = one.getsockname()[1], other.getsockname()[1]
+    with ExitStack() as held:  # All are open at once, so that they differ.
+        servers = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in ("controller", *NODES)]
+        ports = [server.getsockname()[1] for server in servers]
     host, conf = socket.gethostname().split(".")[0], folder / "slurm.conf"
     conf.write_text(_CONF.format(folder=folder, host=host, ports=ports, user=getpass.getuser()))
     files = {"socket": "munge.socket", "key-file": "munge.key", "pid-file": "munged.pid"}
@@ -85,8 +89,9 @@ def start():
     try:
         run(conf, "munged", "--force", *(f"--{option}={folder / name}" for option, name in files.items()))
         run(conf, "slurmctld")
-        run(conf, "slurmd")
-        _wait(lambda: run(conf, "sinfo", "-h", "-p", "main", "-o", "%t", check=False) == "idle")
+        for node in NODES:
+            run(conf, "slurmd", "-N", node)
+        _wait(lambda: run(conf, "sinfo", "-h", "-p", "both", "-o", "%t", check=False) == "idle")
     except Exception as error:
         logs = "".join(log.read_text()[-1500:] for log in folder.glob("*.log"))
         stop(conf)
@@ -99,7 +104,7 @@ def stop(conf):
         raise SystemExit(f"{conf} is not a cluster that this script started.")
     with suppress(TimeoutError):
         empty_queue(conf)
-    for process in daemons(conf):
+    for process in daemons(conf).values():
         process.kill()
     shutil.rmtree(conf.parent)
 
@@ -110,11 +115,13 @@ def empty_queue(conf):
 
 
 def daemons(conf):
-    found = []
-    for name in _DAEMONS:
+    """The living ones by name. A slurmd goes by its node's name."""
+    found = {}
+    for name in ("munged", "slurmctld", *NODES):
         with suppress(OSError, ValueError, psutil.Error):
-            if (process := psutil.Process(int((conf.parent / f"{name}.pid").read_text()))).name() == name:
-                found.append(process)
+            process = psutil.Process(int((conf.parent / f"{name}.pid").read_text()))
+            if process.name() in _DAEMONS:
+                found[name] = process
     return found
 
 

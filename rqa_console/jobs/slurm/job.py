@@ -83,12 +83,15 @@ def _is_ours(run: RunFolder, job: str) -> bool:
     deadline = time.monotonic() + 2 * SILENCE_SECONDS
     while run.settle() in ACTIVE and time.monotonic() < deadline:
         last = run.last_event()
-        if isinstance(last, Queued) and last.job:
-            return last.job == job
-        if not isinstance(last, Queued):
-            with run.claimed() as held:
-                if held and run.status() == "running":
-                    journal.append(run.journal, Queued("Slurm has started its job again", job))
+        named_job = last.job if isinstance(last, Queued) else None
+        if named_job and named_job != job:
+            return False
+        # Even a queued run may have a heartbeat, if its node failed before the worker had reported.
+        with run.claimed() as held:
+            if held and named_job:
+                return True
+            if held and run.status() == "running":
+                journal.append(run.journal, Queued("Slurm has started its job again", job))
         time.sleep(0.2)
     return False
 

@@ -1,10 +1,12 @@
-"""Runs on a real Slurm of one node."""
+"""Runs on a real Slurm of two nodes."""
 
 import json
 import os
 import re
 import shutil
 import signal
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -13,12 +15,14 @@ import pytest
 from engine.events import Progress, Queued, Started
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.workspace import journal
+from rqa_console.workspace.claim import SILENCE_SECONDS
 from rqa_console.workspace.run_folder import RunFolder
 from tests import slurm_cluster
 from tests.support.processes import processes_of
 from tests.support.runs import until
 
 pytestmark = pytest.mark.slow
+NODE_HOST_NAME = Path(slurm_cluster.__file__).with_name("support") / "node_host_name"
 ENDLESS = {"epochs": 10_000, "eval_every": 10_000}
 
 
@@ -54,14 +58,27 @@ def jobs_of(slurm, run):
     return slurm("squeue", "-h", "--states=all", "-o", "%i", f"--name=rqa-{run.id}-{run.record.uuid[:8]}").split()
 
 
+def processes_on(conf, node):
+    """Its slurmd, and each job step's slurmstepd with all that it started. A slurmstepd holds its node's log open."""
+    step_daemons = []
+    for process in psutil.process_iter(["name"]):
+        with suppress(psutil.Error):
+            if process.name() == "slurmstepd" and any(
+                Path(f.path) == conf.with_name(f"{node}.log") for f in process.open_files()
+            ):
+                step_daemons.append(process)
+    children = [child for daemon in step_daemons for child in daemon.children(recursive=True)]
+    return [slurm_cluster.daemons(conf)[node], *step_daemons, *children]
+
+
 def kill_dispatcher(workspace):
     for process in until(lambda: processes_of(workspace.root, "dispatcher")):
         process.kill()
 
 
 def test_the_daemons_listen_on_loopback_only(conf):
-    listening = [c for d in slurm_cluster.daemons(conf) for c in d.net_connections() if c.status == psutil.CONN_LISTEN]
-    assert [connection.laddr.ip[:4] for connection in listening] == ["127.", "127."]
+    connections = [one for daemon in slurm_cluster.daemons(conf).values() for one in daemon.net_connections()]
+    assert [one.laddr.ip[:4] for one in connections if one.status == psutil.CONN_LISTEN] == ["127."] * 3
 
 
 def test_a_plug_in_runs_on_a_node_as_it_was_when_queued(lab, workspace, small, paused, monkeypatch):
@@ -88,6 +105,46 @@ def test_a_run_that_is_requeued_and_then_pre_empted_ends_as_an_unbroken_local_on
     assert (run.folder / "best/model.safetensors").read_bytes() == (
         local.folder / "best/model.safetensors"
     ).read_bytes()
+    assert (run.results, lab.curves(run)) == (local.results, lab.curves(local))
+
+
+def test_a_run_that_is_requeued_to_another_node_and_loses_it_ends_as_an_unbroken_one(
+    lab, workspace, conf, slurm, small, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(NODE_HOST_NAME))
+    configure(workspace, 'partition = "both"')
+    fields = small | {"epochs": 60, "eval_every": 100}
+    local = lab.submit("finetune", **fields, backend="local")
+    run = lab.submit("finetune", **fields)
+
+    job = training(lab, run).job
+    slurm("scontrol", "update", "NodeName=node1", "State=DRAIN", "Reason=maintenance")
+    try:
+        slurm("scontrol", "requeue", job)
+        until(lambda: lab.run(run).host == "node2")
+    finally:
+        slurm("scontrol", "update", "NodeName=node1", "State=RESUME")
+
+    # As in a power cut, nothing on the node gets to tell Slurm or rqa.
+    training(lab, run, past=lab.run(run).step)
+    on_the_node = processes_on(conf, "node2")
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in on_the_node:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+    slurm("scontrol", "update", "NodeName=node2", "State=DOWN", "Reason=power")
+    slurm("slurmd", "-N", "node2")  # It stays down in Slurm's eyes.
+    # The next job waits until the last heartbeat is old. Dating that back spares the test over a minute.
+    long_ago = time.time() - SILENCE_SECONDS
+    os.utime(run.folder / "worker.heartbeat", (long_ago, long_ago))
+
+    local, run = lab.wait(local, run)
+    starts = [event for event in events_of(run) if isinstance(event, Started)]
+    assert run.status == "done"
+    assert [(start.host, start.job) for start in starts] == [("node1", job), ("node2", job), ("node1", job)]
+    assert 0 == starts[0].step < starts[1].step == starts[2].step
+    weights = "best/model.safetensors"
+    assert (run.folder / weights).read_bytes() == (local.folder / weights).read_bytes()
     assert (run.results, lab.curves(run)) == (local.results, lab.curves(local))
 
 
@@ -169,7 +226,7 @@ def test_a_silent_controller_ends_nothing_and_doubles_no_job(lab, workspace, con
     configure(workspace, 'partition = "closed"')
     runs = [lab.submit("finetune", **small) for _ in range(2)]
     until(lambda: all(run.activity == "pending in Slurm (PartitionDown)" for run in lab.runs()))
-    controller = slurm_cluster.daemons(conf)[1]
+    controller = slurm_cluster.daemons(conf)["slurmctld"]
     controller.send_signal(signal.SIGSTOP)
     try:
         late = lab.submit("finetune", **small)

@@ -1,5 +1,8 @@
 """The parts of the Slurm back end that need no cluster."""
 
+import json
+import os
+import time
 from dataclasses import replace
 
 import pytest
@@ -9,7 +12,7 @@ from engine.events import Queued
 from rqa_console.jobs.scheduler import Start, Wait, Waiting, schedule_jobs
 from rqa_console.jobs.slurm.controller import Job
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM, fate
-from rqa_console.jobs.slurm.job import RunJob
+from rqa_console.jobs.slurm.job import RunJob, _is_ours
 from rqa_console.jobs.slurm.submit import sbatch_parameters
 from rqa_console.jobs.slurm.tickets import Ticket
 from rqa_console.workspace.config import read_config
@@ -47,6 +50,17 @@ def test_a_run_that_never_gets_further_is_not_requeued_for_ever(workspace):
     job = RunJob(workspace.root, run.id, run.path.name, None)
     assert job.checkpoint().function.checkpoint().function.checkpoint() is None
     assert "Raise time" in run.last_event().error
+
+
+def test_a_job_waits_out_the_heartbeat_of_a_node_that_died_before_its_worker_had_reported(workspace, monkeypatch):
+    run = add(queued_run(workspace), Queued("pending in Slurm", "7"))
+    heartbeat = run.path / "worker.heartbeat"
+    heartbeat.write_text(json.dumps({"host": "another-node", "pid": 1}))
+    # While the job waits, the heartbeat grows old.
+    monkeypatch.setattr(time, "sleep", lambda seconds: os.utime(heartbeat, (0, 0)))
+    assert _is_ours(run, "7")
+    with run.claimed() as held:
+        assert held, "its worker could not have started"
 
 
 def policy(workspace, text):
