@@ -22,6 +22,7 @@ from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.planning import STOPPED, Known, Plan
+from rqa_console.studies.stored_plan import StoredPlan, plan_path
 from rqa_console.studies.val_score import val_score
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
@@ -40,9 +41,9 @@ class StudyRunner:
         self._scores: dict[tuple[str, str], float] = {}
         self._warnings_by_uuid: dict[str, set[str]] = {}
 
-    def plan(self, study: Study, catalog: Catalog, abandoned: list[int]) -> Plan:
+    def plan(self, study: Study, catalog: Catalog, abandoned: list[int], stored: StoredPlan | None = None) -> Plan:
         self._scan.refresh()
-        return Plan(study, catalog, self._known(study.name, abandoned))
+        return Plan(study, catalog, self._known(study.name, abandoned), stored)
 
     def start(self, study: Study, backend: str | None, on_task: Callable[[str], None]) -> list[int]:
         """Returns the runs that it queued, new or resumed."""
@@ -66,6 +67,7 @@ class StudyRunner:
                     f"`rqa watch` follows it, and `rqa study cancel {study.name}` stops it."
                 )
             resumable, abandoned = self._sort_stopped(study, catalog)
+            plan_path(workspace, study.name).unlink(missing_ok=True)
             replace(snapshot, abandoned=abandoned).write(workspace)
             write_progress(workspace, study.name, StudyProgress(active=True))
             resumed = [run.id for run in resumable if requeue(workspace, run, setting.backend)]
@@ -88,6 +90,7 @@ class StudyRunner:
                     return []
                 with snapshot.using_its_plugins(workspace):
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
+                    StoredPlan.of(plan.layout).write(workspace, name)
                     records = [self._record(snapshot, plan, planned.cell) for planned in plan.having("ready")]
                     queued = [run.id for run in enqueue_all(workspace, records)]
             except InputError as error:

@@ -1,6 +1,7 @@
 """Planning, running and reporting studies. `overrides` gives fields their values, as `--set` does."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -65,23 +66,36 @@ def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Pla
     A mistake in the file is a warning or, with `strict`, an error.
     """
     from rqa_console.jobs.study_runner import StudyRunner
+    from rqa_console.studies.stored_plan import StoredPlan
 
     if (fixed := _snapshot(lab, study)) is None:
         raise InputError(f"No study {str(study)!r} has been started in {lab.workspace.root}.")
-    with fixed.using_its_plugins(lab.workspace):
-        started = fixed.study
-        try:
-            current = _read(lab, fixed.source, fixed.overrides) if Path(fixed.source).exists() else started
-        except InputError as error:
-            if strict:
-                raise
-            current = started
-            lab.warn(f"{error} This is the study as it was started.")
-        if current.asks_for_same_runs(started):
-            started = current
-        else:
-            lab.warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
-        return StudyRunner(lab.workspace).plan(started, fixed.catalog, fixed.abandoned)
+    runner = StudyRunner(lab.workspace)
+    is_complete = read_progress(lab.workspace, fixed.name).complete
+    stored = StoredPlan.read(lab.workspace, fixed.name)
+    if stored is None or not is_complete:
+        # Runs may have ended since the plan was stored, so it serves only if the study cannot be planned here.
+        with suppress(InputError) if stored else nullcontext(), fixed.using_its_plugins(lab.workspace):
+            return runner.plan(_with_current_tables(lab, fixed, strict), fixed.catalog, fixed.abandoned)
+    assert stored
+    with stored.using_stand_ins():
+        return runner.plan(_with_current_tables(lab, fixed, strict), fixed.catalog, fixed.abandoned, stored)
+
+
+def _with_current_tables(lab: "Lab", fixed: "StudySnapshot", strict: bool) -> "Study":
+    """The study as its file has it now, or as it was started if the file asks for other runs."""
+    started = fixed.study
+    try:
+        current = _read(lab, fixed.source, fixed.overrides) if Path(fixed.source).exists() else started
+    except InputError as error:
+        if strict:
+            raise
+        lab.warn(f"{error} This is the study as it was started.")
+        return started
+    if current.asks_for_same_runs(started):
+        return current
+    lab.warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
+    return started
 
 
 def run_study(
@@ -188,7 +202,8 @@ def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, 
 
 def report(lab: "Lab", plan: "Plan") -> "Report":
     from engine.data.overlap import FLATTERS
-    from rqa_console.studies.report import report
+    from engine.evaluation.metric_registry import metric_named
+    from rqa_console.studies.report import report, unknown_metrics
 
     lineages = lineages_of(lab)
 
@@ -200,7 +215,13 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
 
     finished = {planned.result for planned in plan.cells.values()}
     overlaps = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished))
-    return report(plan, grade, lineages, overlaps)
+    with ExitStack() as stack:
+        if unknown_metrics(plan) and (fixed := _snapshot(lab, plan.study.name)):
+            with suppress(InputError):  # The report then says which metrics it lacks.
+                stack.enter_context(fixed.using_its_plugins(lab.workspace))
+            for name in unknown_metrics(plan) - fixed.reported_metrics:
+                metric_named(name)  # It was put in the file since, so it is a mistake and no plug-in is missing.
+        return report(plan, grade, lineages, overlaps)
 
 
 def _snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":

@@ -191,6 +191,20 @@ class Contest:
         return Merit(fmean(healths), fmean(scores))
 
 
+class Layout(NamedTuple):
+    """A study's cells and the contests among them, given the outcomes so far."""
+
+    stages: Mapping[str, list[Cell]]
+    selections: Sequence[Contest]
+    """The contests behind its `best` selections."""
+    searches: Mapping[str, list[Contest]]
+    outcomes: Outcomes
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for cells in self.stages.values() for cell in cells]
+
+
 def _metric_that_kept_weights(cell: Cell) -> str:
     """Its `best_by`, or else F1. A preset ranks by F1, as rqa 0.2 did."""
     best_by = cell.value("best_by") if "best_by" in type(cell.spec).model_fields else None

@@ -134,6 +134,14 @@ class Definition(_Keys):
     tables: list[TableKeys] = []
     claims: list[ClaimKeys] = Field(default=[], max_length=MAX_CLAIMS)
 
+    @property
+    def reported_metrics(self) -> set[str]:
+        """Those that its tables and claims name."""
+        names: list[str | None] = [table.metric for table in self.tables]
+        for claim in self.claims:
+            names += [claim.metric, *(selection.metric for selection in claim.selections)]
+        return set(filter(None, names))
+
 
 def as_axes(fields: Mapping[str, Any]) -> dict[str, list[Any]]:
     """A list is a grid. For data, where a list names several files, it takes a list of lists."""

@@ -14,7 +14,7 @@ from engine.spec import Spec, needs_of, parse_spec, spec_class
 from engine.spec.auto_data import Start
 from rqa_console.analysis.lineage import REPEATS
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Outcomes, contests_among, entries, matching
+from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Layout, Outcomes, contests_among, entries, matching
 from rqa_console.studies.completion import complete
 from rqa_console.studies.definition import Selection, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand
@@ -106,8 +106,12 @@ class Expansion:
             self._settled |= {cell.fingerprint for cell in self.stages[name] if not cell.undecided}
 
     @property
+    def layout(self) -> Layout:
+        return Layout(self.stages, self.contests, self.searches, self.outcomes)
+
+    @property
     def cells(self) -> list[Cell]:
-        return [cell for cells in self.stages.values() for cell in cells]
+        return self.layout.cells
 
     def _stage_cells(self, name: str) -> list[Cell]:
         stage = self.study.definition.stages[name]

@@ -10,6 +10,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell, Contest, Outcome, entries
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.stored_plan import StoredPlan
 
 State = Status | Literal["ready", "waiting", "blocked", "diverged"]
 FINISHED: tuple[State, ...] = ("done", "diverged")
@@ -48,7 +49,10 @@ class Planned:
 class Plan:
     """A study's cells, each with its state: done, under way, ready to be queued, waiting or blocked."""
 
-    def __init__(self, study: Study, catalog: Catalog, runs: Iterable[Known] = ()) -> None:
+    def __init__(
+        self, study: Study, catalog: Catalog, runs: Iterable[Known] = (), stored: StoredPlan | None = None
+    ) -> None:
+        """With `stored`, the cells are those of an earlier plan, and only their states are new."""
         self.study, self.catalog = study, catalog
         self._known: dict[str, list[Known]] = defaultdict(list)
         scores: dict[str, Outcome] = {}
@@ -59,16 +63,18 @@ class Plan:
         scores = {
             run.fingerprint: Outcome(None) for own in self._known.values() for run in own if run.diverged
         } | scores
-        expansion = Expansion(study, catalog, scores)
-        self.stages, self.searches, self.outcomes = expansion.stages, expansion.searches, scores
-        self._contests = list(expansion.contests)
+        self.layout = layout = stored.layout(scores) if stored else Expansion(study, catalog, scores).layout
+        self.stages, self.searches, self.outcomes = layout.stages, layout.searches, layout.outcomes
+        self.spaces = {stage: study.space_of(stage) for stage in self.searches}
+        """What each stage searches. It is kept because finding it needs the plug-ins, which a report may lack."""
+        self._contests = list(layout.selections)
         if study.definition.keep_weights == "needed":  # Each stage's winner then keeps its weights.
-            self._contests += [Contest(entries(cells), scores) for cells in self.stages.values()]
+            self._contests += [Contest(entries(cells), self.outcomes) for cells in self.stages.values()]
         self._contests += [search for searches in self.searches.values() for search in searches]
-        self._needs_weights = self._find_needed_weights(expansion.cells)
+        self._needs_weights = self._find_needed_weights(layout.cells)
         self._blocked: dict[Contest, bool] = {}
         self.cells: dict[Cell, Planned] = {}
-        for cell in expansion.cells:
+        for cell in layout.cells:
             self.cells[cell] = self._judge(cell)
         distinct: dict[object, Planned] = {}
         for cell, planned in self.cells.items():

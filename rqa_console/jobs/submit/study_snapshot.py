@@ -11,15 +11,17 @@ from typing import Any, Self
 from engine.errors import InputError
 from engine.evaluation.metric_registry import metric_named
 from engine.files import ready_for_writing, replacing
+from engine.plugins import active_plugins
 from engine.validation import read_stored
 from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.enqueue import lineage_for
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import Cell
-from rqa_console.studies.definition import Study
+from rqa_console.studies.definition import Definition, Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.leaving_out import check_unseen, influences_on
 from rqa_console.studies.parsing import parse_study
+from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.inputs import lineage_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_pinned
@@ -49,6 +51,11 @@ class StudySnapshot:
     def study(self) -> Study:
         return parse_study(self.name, self.text, self.source, self.overrides)
 
+    @property
+    def reported_metrics(self) -> set[str]:
+        """Unlike `study`, this needs no plug-in."""
+        return Definition.model_validate(parse_toml(self.text, self.source)).reported_metrics
+
     @classmethod
     def read(cls, workspace: Workspace, name: str) -> Self | None:
         path = _path(workspace, name)
@@ -73,8 +80,17 @@ class StudySnapshot:
         return is_signed(workspace, self._executed, _path(workspace, self.name).with_suffix(".signature"))
 
     def using_its_plugins(self, workspace: Workspace) -> AbstractContextManager[None]:
-        """Another user's study can have only the plug-ins that this user has chosen."""
-        return using_pinned(workspace, self.plugins) if self.is_signed(workspace) else nullcontext()
+        """Another user's study, or a copied one, can have only the plug-ins that this user has chosen."""
+        if self.is_signed(workspace):
+            return using_pinned(workspace, self.plugins)
+        for source in self.plugins:
+            if source.revision not in [plugin.sha256 for plugin in active_plugins()]:
+                copy = f" Its copy is {workspace.plugins / source.revision}.py." if source.kind == "file" else ""
+                raise InputError(
+                    f"The study {self.name} needs the plug-in {source.name} as it was when the study started.{copy}",
+                    "If you trust it, install it or list it in RQA_PLUGINS.",
+                )
+        return nullcontext()
 
     @property
     def _executed(self) -> list[object]:
@@ -91,9 +107,7 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     catalog, problems = checker.catalog, dict[str, None]()
     _keep_earlier_rules(workspace, study, catalog)
 
-    definition = study.definition
-    reported = [keys.metric for keys in definition.tables] + [keys.metric for keys in definition.claims]
-    for metric in sorted(study.ranking_metrics.union(reported)):
+    for metric in sorted(study.ranking_metrics | study.definition.reported_metrics):
         metric_named(metric)
     for name in {one.run for stage in study.definition.stages.values() for one in stage.parents if one.run}:
         checker.pin_run(name)
@@ -146,9 +160,6 @@ def _keep_earlier_rules(workspace: Workspace, study: Study, catalog: Catalog) ->
     """If an earlier rqa started this very study here, plan it as that did. Its later runs must fit its earlier ones."""
     with suppress(InputError):
         earlier = StudySnapshot.read(workspace, study.name)
-        if earlier is None or not earlier.catalog.repeats_trials:  # Every earlier rqa has this rule.
-            return
-        with earlier.using_its_plugins(workspace):
-            if earlier.study.asks_for_same_runs(study):
-                catalog.has_previous_defaults = earlier.catalog.has_previous_defaults
-                catalog.repeats_trials = True
+        if earlier and earlier.study.asks_for_same_runs(study):
+            catalog.has_previous_defaults = earlier.catalog.has_previous_defaults
+            catalog.repeats_trials = earlier.catalog.repeats_trials

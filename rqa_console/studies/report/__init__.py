@@ -8,6 +8,7 @@ from typing import Any
 from engine.augment.probes import CLEAN
 from engine.display import Record, Shown
 from engine.errors import InputError
+from engine.evaluation.metric_registry import metric_named
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
@@ -20,7 +21,7 @@ from rqa_console.studies.report.scores import score_section
 from rqa_console.studies.report.section import Contents, Grader, Section
 from rqa_console.studies.report.trials import search_section
 
-__all__ = ["Report", "Section", "incomparable", "report"]
+__all__ = ["Report", "Section", "incomparable", "report", "unknown_metrics"]
 
 _SECTIONS = {None: score_section, "dataset": dataset_section, "probe": probe_section}
 
@@ -66,7 +67,13 @@ class Report(Shown):
 def report(plan: Plan, grade: Grader, lineages: Lineages, overlaps: Sequence[str] = ()) -> Report:
     """`overlaps` are the runs' notices of questions that they were both trained and scored on."""
     notes = [*caveats(plan), *(f"The {notice}." for notice in overlaps)]
-    sections = [_SECTIONS[keys.columns](Contents(plan, keys, grade, lineages, notes)) for keys in tables_of(plan)]
+    unknown = unknown_metrics(plan)
+    for name in sorted(unknown):
+        notes.append(f"The metric {name} needs its plug-in in RQA_PLUGINS. Without it, tables show F1 in its place.")
+    sections = []
+    for keys in tables_of(plan):
+        shown_keys = keys.model_copy(update={"metric": "f1"}) if keys.metric in unknown else keys
+        sections.append(_SECTIONS[keys.columns](Contents(plan, shown_keys, grade, lineages, notes)))
     for stage in plan.searches:
         sections.append(
             search_section(
@@ -74,6 +81,17 @@ def report(plan: Plan, grade: Grader, lineages: Lineages, overlaps: Sequence[str
             )
         )
     return Report(plan.study.definition.title or plan.study.name, notes, sections, judged(plan, grade, lineages))
+
+
+def unknown_metrics(plan: Plan) -> set[str]:
+    """Those of its tables and claims that neither rqa nor a loaded plug-in has."""
+    unknown = set()
+    for name in plan.study.definition.reported_metrics:
+        try:
+            metric_named(name)
+        except InputError:
+            unknown.add(name)
+    return unknown
 
 
 def tables_of(plan: Plan) -> list[TableKeys]:

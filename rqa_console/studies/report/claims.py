@@ -1,6 +1,7 @@
 """A study's claims: the runs that each names, its verdict, and their tables."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
@@ -99,7 +100,7 @@ class Claim:
     @property
     def gap(self) -> str:
         delta, low, high = _figures(self.decider)
-        title = metric_named(self.keys.metric).title
+        title = _title_of(self.keys.metric)
         return "" if delta is None else f"{delta:+z.2f} {title} ({low:+z.2f} to {high:+z.2f})"
 
     @property
@@ -164,6 +165,7 @@ def _chosen(plan: Plan, selection: Selection) -> list[Chosen]:
 def judged(plan: Plan, grade: Grader, lineages: Lineages) -> list[Claim]:
     def judge(keys: ClaimKeys, decoder: str | None) -> Claim:
         try:
+            metric_named(keys.metric)
             parts = pairs_of(plan, keys)
         except InputError as error:
             return Claim(keys, [], str(error))
@@ -248,7 +250,14 @@ def _interval_columns(claims: Sequence[Claim]) -> list[Column]:
 
 
 def _metric_title(claims: Sequence[Claim]) -> str:
-    return " or ".join(dict.fromkeys(metric_named(claim.keys.metric).title for claim in claims))
+    return " or ".join(dict.fromkeys(_title_of(claim.keys.metric) for claim in claims))
+
+
+def _title_of(metric: str) -> str:
+    """A plug-in's metric goes by its name, whether or not the plug-in is still loaded."""
+    with suppress(InputError):
+        return metric_named(metric).title
+    return metric
 
 
 def _figures(part: Part | None) -> tuple[float | None, float | None, float | None]:

@@ -53,7 +53,7 @@ class _Trial(NamedTuple):
 
 def search_section(contents: Contents) -> Section:
     (stage,) = contents.keys.stages
-    searches, space = contents.plan.searches[stage], contents.plan.study.space_of(stage)
+    searches, space = contents.plan.searches[stage], contents.plan.spaces[stage]
     trials = [trial for search in searches for trial in _trials(contents, search)]
     fields = list(dict.fromkeys([*contents.fields([search.entries[0] for search in searches]), "trial", *space]))
     fields = [name for name in fields if name != "stage"]
