@@ -106,13 +106,18 @@ class StudyRunner:
                 kept,
                 len(plan.having("waiting")),
                 complete=plan.is_complete,
+                stopped_runs=[planned.run for planned in plan.having(*STOPPED) if planned.run],
+                blocked=len(plan.having("blocked")),
             )
             write_progress(workspace, name, progress)
         return queued
 
     def cancel(self, name: str) -> list[int]:
         with self._workspace.locked():
-            write_progress(self._workspace, name, replace(read_progress(self._workspace, name), active=False))
+            progress = read_progress(self._workspace, name)
+            # The user has given it up, so it no longer counts as failed.
+            progress = replace(progress, active=False, error=None, damaged=False, stopped_runs=[], blocked=0)
+            write_progress(self._workspace, name, progress)
             self._scan.refresh()
             own = [run for run in self._scan.having(*ACTIVE) if _belongs(run, name)]
             cancel_runs(self._workspace, own)

@@ -103,6 +103,7 @@ class Lab:
     probe_table = probing.probe_table
 
     studies = studying.studies
+    unfinished_studies = studying.unfinished_studies
     known_studies = studying.known_studies
     plan_study = studying.plan_study
     started_plan = studying.started_plan

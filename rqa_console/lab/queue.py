@@ -104,16 +104,22 @@ def take_in(lab: "Lab", events: Iterator[tuple[int, Event]]) -> None:
 
 
 def wait_for_queue(lab: "Lab") -> list[Run]:
-    """Wait until no run or study is active. Returns the runs that were waited for."""
-    ended: dict[int, Run] = {}
+    """Wait until no run or study is active. Returns the runs that were active or were queued meanwhile.
+
+    A study can fail with none of those, so `unfinished_studies` completes the picture.
+    """
+    last_id_before = max((run_id for run_id, _ in lab.workspace.folder_names()), default=0)
+    waited_for: set[int] = set()
     for stranded in tailing.polls(lab.restart_queue):
         studies = active_studies(lab.workspace).keys() - stranded.studies
         if active := [run for run in lab.runs(status=ACTIVE) if run.id not in stranded.runs]:
-            ended |= {run.id: run for run in lab.wait(*active)}
+            waited_for.update(run.id for run in lab.wait(*active))
         elif not studies:
-            ended |= {run.id: run for run in lab.runs(ids=list(stranded.runs))}
+            waited_for.update(stranded.runs)
             break
-    return list(ended.values())
+    # A run may have come and gone while another was being waited for.
+    waited_for.update(run_id for run_id, _ in lab.workspace.folder_names() if run_id > last_id_before)
+    return list(lab.runs(ids=sorted(waited_for)))
 
 
 def log(lab: "Lab", ref: RunRef, follow: bool = False) -> Iterator[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
+from engine.events import ACTIVE
 from rqa_console.lab.comparing import lineages_of, run_scores
 from rqa_console.lab.queue import take_in
 from rqa_console.reports.render.text import counted
@@ -32,6 +33,35 @@ Overrides = Mapping[str, Any] | None
 def studies(lab: "Lab") -> dict[str, StudyProgress]:
     """Those that have been started here."""
     return started_studies(lab.workspace)
+
+
+def unfinished_studies(lab: "Lab") -> dict[str, str]:
+    """By name, a message for each study that has failed or is stranded. A cancelled study is neither."""
+    started = lab.studies()
+    stranded = lab.restart_queue().studies if any(progress.active for progress in started.values()) else ()
+    messages = {}
+    for name, progress in started.items():
+        if name in stranded:
+            problem = "is stranded, since rqa cannot tell that you started it here."
+        elif not progress.active and (why := _why_it_stopped(lab, progress)):
+            problem = f"did not finish. {why}"
+        else:
+            continue
+        hint = f"`rqa study run {name}` goes on with it, and `rqa study cancel {name}` gives it up."
+        messages[name] = f"The study {name} {problem} {hint}"
+    return messages
+
+
+def _why_it_stopped(lab: "Lab", progress: StudyProgress) -> str | None:
+    """None if it is complete or was cancelled, or if all that it lacked has been resumed by hand."""
+    if progress.error:
+        return progress.error
+    statuses = {run.id: run.status for run in lab.runs(ids=progress.stopped_runs)}
+    for run_id in progress.stopped_runs:
+        status = statuses.get(run_id, "deleted")
+        if status not in ("done", *ACTIVE):
+            return f"Run {run_id} is {status}."
+    return f"It has yet to queue {counted(progress.blocked, 'run')}." if progress.blocked else None
 
 
 def known_studies(lab: "Lab") -> dict[str, str]:

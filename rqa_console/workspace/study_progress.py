@@ -26,6 +26,10 @@ class StudyProgress:
     """The file cannot be read, and `error` says so."""
     complete: bool = False
     """Every run has its result. Of a search, some may have diverged."""
+    stopped_runs: list[int] = field(default_factory=list)
+    """Those that failed, or were cancelled or interrupted. Cancelling the study clears this, `blocked` and `error`."""
+    blocked: int = 0
+    """How many runs cannot be queued, because one that they need has stopped or diverged."""
 
 
 def read_progress(workspace: Workspace, study: str) -> StudyProgress:

@@ -61,6 +61,9 @@ def ls(
         say("No run matches.")
     else:
         say(f"There are no runs in {lab.workspace.root}. Try `rqa demo`, or `rqa run --help`.")
+    for name, message in lab.unfinished_studies().items():
+        if not study or name in study:
+            say(one_line(message), "yellow")
 
 
 def show_run(

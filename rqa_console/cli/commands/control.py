@@ -1,6 +1,7 @@
 """`watch`, `wait`, `cancel` and `resume`."""
 
 import time
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from rqa_console.cli.completion import run_names
 from rqa_console.cli.follow import UNFINISHED, exit_unless_done, follow, follow_and_report, report
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table
+from rqa_console.workspace.views import Run
 
 _POLL_SECONDS = 0.2
 
@@ -30,7 +32,7 @@ def watch(
         follow(lab, runs, studies=studies)
         runs = lab.runs(ids=[*(run.id for run in runs), *(i for name in studies for i in lab.studies()[name].runs)])
         report(runs, as_json, as_list=True)
-        exit_unless_done(runs)
+        _exit_unless_all_done(runs, [message for name, message in lab.unfinished_studies().items() if name in studies])
         return
     if not runs:
         raise InputError(f"There are no runs in {lab.workspace.root} to watch.")
@@ -45,7 +47,15 @@ def wait(context: typer.Context, runs: AnyRuns = None, as_json: AsJson = False) 
         show_runs_json(ended)
     elif ended:
         show(runs_table(ended))
-    exit_unless_done(ended)
+    _exit_unless_all_done(ended, [] if runs else list(lab.unfinished_studies().values()))
+
+
+def _exit_unless_all_done(runs: Sequence[Run], about_unfinished_studies: Sequence[str]) -> None:
+    for message in about_unfinished_studies:
+        say(one_line(message), "red")
+    exit_unless_done(runs)
+    if about_unfinished_studies:
+        raise typer.Exit(UNFINISHED)
 
 
 def cancel(

@@ -55,7 +55,8 @@ class StudiesScreen(LabScreen):
             return Text("not started", "dim")
         done = sum(run in self.runs and self.runs[run].status == "done" for run in progress.runs)
         total = len(progress.runs) + progress.not_queued
-        state = "running" if progress.active else "done" if done == total or progress.complete else "stopped"
+        is_done = progress.complete or (done == total and not progress.blocked and not progress.error)
+        state = "running" if progress.active else "done" if is_done else "stopped"
         return Text.assemble(cells.status(state), f", {done:,} of {total:,}")
 
     def action_open(self) -> None:

@@ -3,9 +3,12 @@ from collections import Counter
 
 import pytest
 
+from engine.events import Ended, Scored
 from engine.run_files import WEIGHTS
+from rqa_console.jobs.study_runner import StudyRunner
+from rqa_console.workspace.run_folder import RunFolder
 from tests.support.processes import processes_of
-from tests.support.runs import until
+from tests.support.runs import add, queued_run, scores, started, until
 
 STAGES = """
 [stages.base]
@@ -130,3 +133,63 @@ def test_the_demo_shows_learning(rqa, workspace):
     runs = rqa("ls", "--json").json
     assert Counter(run["status"] for run in runs) == {"done": 6}
     assert len({run["step"] for run in runs if run["recipe"] == "finetune"}) == 1
+
+
+def end(lab, run_id, *events):
+    """Stands in for a worker and then the dispatcher."""
+    add(RunFolder(run_id, lab.run(run_id).folder), *started(), *events)
+    StudyRunner(lab.workspace).advance("mine")
+
+
+def test_a_bare_wait_fails_after_a_study_has_until_the_study_is_cancelled(study, paused, lab, rqa):
+    rqa("study", "run", study, "--detach")
+    end(lab, 1, Ended("failed", "It broke."))
+    waited = rqa("wait", "--json")
+    assert (waited.status, waited.json) == (1, [])
+    assert "The study mine did not finish. Run 1 is failed." in waited.err
+    assert "The study mine did not finish." in rqa("ls").err
+    assert rqa("ls", "--json").status == 0
+    rqa("study", "cancel", "mine")
+    assert (rqa("wait").status, rqa("ls").err) == (0, "")
+
+
+def test_a_bare_wait_fails_after_a_study_stopped_with_every_run_done(study, paused, lab, workspace, rqa):
+    rqa("study", "run", study, "--detach")
+    (workspace.studies / "mine.definition.json").unlink()
+    end(lab, 1, Scored(3, scores(50)), Ended("done"))
+    waited = rqa("wait")
+    assert (waited.status, "Its stored definition is gone." in waited.err) == (1, True)
+    assert "Its stored definition is gone." in rqa("ls").err
+
+
+@pytest.mark.parametrize("command", ["wait", "watch"])
+def test_waiting_fails_for_a_stranded_study_that_has_no_queued_run(study, paused, lab, workspace, rqa, command):
+    rqa("study", "run", study, "--detach")
+    (workspace.studies / "mine.definition.signature").unlink()
+    end(lab, 1, Scored(3, scores(50)), Ended("done"))
+    paused.release()
+    waited = rqa(command)
+    assert (waited.status, "`rqa study run mine`" in waited.err) == (1, True)
+    assert "The study mine is stranded" in rqa("ls").err
+
+
+def test_a_study_whose_only_failed_run_was_resumed_and_finished_has_not_failed(study, paused, lab, rqa):
+    study.write_text(study.read_text().partition("[stages.rates]")[0])
+    rqa("study", "run", study, "--detach")
+    end(lab, 1, Ended("failed", "It broke."))
+    assert list(lab.unfinished_studies()) == ["mine"]
+    end(lab, 1, Scored(3, scores(50)), Ended("done"))
+    assert rqa("wait").status == 0
+
+
+def test_a_bare_wait_counts_a_run_that_came_and_failed_while_it_waited_for_another(lab, workspace, paused, monkeypatch):
+    first = queued_run(workspace)
+    wait = lab.wait
+
+    def wait_while_both_end(*runs):
+        add(queued_run(workspace), Ended("failed", "It broke."))
+        add(first, *started(), Ended("done"))
+        return wait(*runs)
+
+    monkeypatch.setattr(lab, "wait", wait_while_both_end)
+    assert [run.status for run in lab.wait_for_queue()] == ["done", "failed"]
