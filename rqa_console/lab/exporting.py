@@ -116,9 +116,9 @@ def sync(
 
     def send(run: Run, to: Tracker) -> None:
         known = to.last_steps(run)
-        points = lab.index.read(lambda store: points_after(store, run, known))
-        to.send(run, points)
-        values.update({run.id: len(points)} if points else {})
+        points = lab.index.read(lambda store: points_after(store, run, known, to.escape))
+        if sent := to.send(run, points):
+            values[run.id] += sent
 
     ids, values = [run.id for run in lab.find(refs)] or None, Counter[int]()
     with opener(tracker, str(destination), experiment or lab.workspace.root.name) as connect:
