@@ -143,10 +143,16 @@ def _model_index(run: Run, scores: Sequence[Score]) -> list[str]:
             ],
         }
         for score in scores
-        if score["decoder"] == run.decoder and (name := one_line(PurePath(score["dataset"]).name)) != POOLED
+        if score["decoder"] == run.decoder and (name := _public_name(score["dataset"])) != POOLED
     ]
     index = json.dumps([{"name": one_line(run.name), "results": results}], ensure_ascii=False)
     return [f"model-index: {index}"] * bool(results)
+
+
+def _public_name(dataset: str) -> str:
+    """`news/dev` keeps its folder, which tells it from `law/dev`. A full path would show the author's machine."""
+    path = PurePath(dataset)
+    return one_line(path.name if path.is_absolute() else dataset)
 
 
 def _lineage(run: Run, everything: Mapping[int, Run]) -> list[Run]:

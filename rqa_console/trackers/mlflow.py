@@ -113,11 +113,13 @@ class Mlflow:
 
         runs: dict[str, Any] = {}
         for view in (ViewType.DELETED_ONLY, ViewType.ACTIVE_ONLY):
-            page = None
-            while page is None or page.token:
-                token = page.token if page else None
+            token = None
+            while True:
                 page = self._client.search_runs([self._experiment], run_view_type=view, page_token=token)
                 runs |= {one.data.tags.get(_UUID): one for one in page}
+                token = page.token
+                if not token:
+                    break
         return runs
 
     def _is_deleted(self, uuid: str) -> bool:

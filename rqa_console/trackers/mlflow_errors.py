@@ -1,7 +1,6 @@
 """Telling MLflow's errors that may pass from those that trying again cannot fix."""
 
 import re
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -42,8 +41,8 @@ def _may_pass(error: Exception) -> bool:
     origin: BaseException = error
     while origin.__cause__:
         origin = origin.__cause__
-    if isinstance(origin, sqlite3.Error):
-        return getattr(origin, "sqlite_errorname", "").startswith(_PASSING_SQLITE_ERRORS)
+    if sqlite_error := getattr(origin, "sqlite_errorname", ""):
+        return sqlite_error.startswith(_PASSING_SQLITE_ERRORS)
     # Every database driver has a class of this name, for a server that is down among other things.
     if any(kind.__name__ == "OperationalError" for kind in type(origin).__mro__):
         return True

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
@@ -17,6 +18,7 @@ from engine.events import Ended, Evaluated, Queued, Scored
 from rqa_console.lab import exporting
 from rqa_console.store import points
 from rqa_console.trackers import TrackerDown, opener
+from rqa_console.trackers.mlflow_errors import explaining_errors
 from rqa_console.workspace.views import Point
 from tests.support.runs import add, queued_run, scores, started, stepped
 
@@ -238,3 +240,12 @@ def test_a_log_folder_that_can_never_be_made_ends_a_follow(rqa, workspace, no_re
     Path("file").touch()
     refused = rqa("sync", "tensorboard", "file/board", "--follow")
     assert (refused.status, "cannot be written" in refused.err) == (2, True)
+
+
+def test_a_database_that_is_locked_counts_as_down(tmp_path):
+    engine = sqlalchemy.create_engine(f"sqlite:///{tmp_path}/mlflow.db", connect_args={"timeout": 0})
+    with engine.connect() as one, engine.connect() as other:
+        one.exec_driver_sql("BEGIN EXCLUSIVE")
+        with pytest.raises(TrackerDown, match="database is locked"), explaining_errors(str(engine.url)):
+            other.exec_driver_sql("BEGIN EXCLUSIVE")
+    engine.dispose()
