@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from engine.errors import InputError, RqaError
 from rqa_console.reports.render.text import one_line
@@ -30,11 +31,19 @@ def explaining_errors(uri: str) -> Iterator[None]:
     except RqaError:
         raise
     except Exception as error:  # MLflow lets the errors of its HTTP and database libraries through.
-        cause = re.sub(r"//[^/@\s]*@", "//", f"MLflow at {uri} cannot be used: {one_line(str(error))}")
+        cause = _without_credentials(f"MLflow at {uri} cannot be used: {one_line(str(error))}", uri)
         if _may_pass(error):
             hint = "Nothing is lost: the same command sends what is missing."
             raise TrackerDown(cause[:_LONGEST_MESSAGE], hint) from None
         raise InputError(cause[:_LONGEST_MESSAGE]) from None
+
+
+def _without_credentials(message: str, uri: str) -> str:
+    """Remove the URI's `user:password@` wherever the message has it. Some versions of MLflow quote it by itself."""
+    credentials = re.search(r"(?<=//).*@", uri)
+    if credentials:
+        message = message.replace(credentials[0], "").replace(unquote(credentials[0]), "")
+    return re.sub(r"//[^/@\s]*@", "//", message)
 
 
 def _may_pass(error: Exception) -> bool:
