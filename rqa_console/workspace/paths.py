@@ -90,6 +90,11 @@ class Workspace:
         return None
 
     @property
+    def uuid_file(self) -> Path:
+        """Holds a random name, by which the workspace is recognized after it has been renamed or moved."""
+        return self.internal / "uuid"
+
+    @property
     def wake_up(self) -> Path:
         """Touched to tell the dispatchers that something has changed."""
         return self.internal / "wake-up"
