@@ -1,5 +1,6 @@
 """Hashing files, and writing them so that a crash leaves the old version or the new one."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 from engine.errors import InputError
 
 _MIN_BYTES_TO_REMEMBER = 1 << 20
+_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _FILE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in "bin ckpt csv doc docx eps gguf gz h5 htm html ipynb jpeg jpg json jsonl md odt onnx parquet pdf pkl "  # noqa: SIM905
@@ -73,6 +75,48 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def write_small_file(path: Path, text: str) -> None:
+    """Replace a file of less than a disk block. A full disk has no room for a second copy, so it is then overwritten.
+
+    The text must allow trailing spaces, as JSON does: they cover the old text's end, so that one write does it all.
+    """
+    try:
+        with replacing(path) as partial:
+            partial.write_text(text)
+    except OSError as error:
+        if not disk_full_cause(error) or not path.exists():
+            raise
+        with path.open("r+b") as file:
+            file.write(text.encode().ljust(path.stat().st_size))
+
+
+def disk_full_cause(error: BaseException) -> str | None:
+    """The system's words, if the error means that a disk is full. Libraries raise their own types with those words."""
+    return next((words for words in _DISK_FULL if words in str(error)), None)
+
+
+@contextmanager
+def explaining_full_disk(path: Path, hint: str) -> Iterator[None]:
+    """Turn a full disk, met while writing under `path`, into a message for the user."""
+    try:
+        yield
+    except Exception as error:
+        cause = disk_full_cause(error)
+        if not cause:
+            raise
+        raise InputError(f"The disk that holds {path} is full ({cause}).", hint) from None
+
+
+def copy_folder(source: Path, target: Path, leave_out: str | None = None) -> None:
+    """Copy a folder of plain files, except those named `leave_out`. `shutil.copytree` would go on past an error."""
+    target.mkdir()
+    for entry in source.iterdir():
+        if entry.is_dir():
+            copy_folder(entry, target / entry.name, leave_out)
+        elif entry.name != leave_out:
+            shutil.copyfile(entry, target / entry.name)
+
+
 def refuse_links(path: Path) -> None:
     """Before copying a run's files. A link could lead to a private file or to itself, and a pipe never ends."""
     mode = path.lstat().st_mode
@@ -114,6 +158,19 @@ def discard(path: Path) -> None:
 
 def hide(folder: Path) -> Path:
     """Rename a folder out of sight, ready to be deleted."""
-    hidden = folder.with_name(f".{folder.name}.removed")
+    hidden = hidden_path(folder)
     shutil.rmtree(hidden, ignore_errors=True)
+    try:
+        return folder.rename(hidden)
+    except OSError as error:
+        files = [path for path in folder.rglob("*") if path.is_file()] if disk_full_cause(error) else []
+        if not files:
+            raise
+    # On a full disk, even a new name may need a block that is not there.
+    max(files, key=lambda file: file.lstat().st_size).unlink()
     return folder.rename(hidden)
+
+
+def hidden_path(folder: Path) -> Path:
+    """Where `hide` puts a folder."""
+    return folder.with_name(f".{folder.name}.removed")

@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 from safetensors.numpy import load_file
 
-from engine.checksums import verify_weights
+from engine.checksums import verify
 from engine.errors import RqaError
 from rqa_console.lab import Lab
 from rqa_console.studies.demo_data import write_demo_data
@@ -165,7 +165,7 @@ class DamageSoak:
             assert (run.status == RunFolder(run.id, run.folder).status() == "done") or run.id in self.harmed
             # Weights that pass their checksum are the right ones.
             if run.status == "done" and (run.folder / "best").exists() and run.id not in self.harmed:
-                verify_weights(run.folder)
+                verify(run.folder / "best")
                 assert (load_file(run.folder / "best/model.safetensors")["weights"] == expected(run)).all()
         for error in damaged_runs(self.lab.workspace):
             assert any(f"runs/{run_id:04d}-" in error.cause for run_id in self.harmed), error

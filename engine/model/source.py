@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from engine.checksums import verify
 from engine.errors import InputError
 from engine.files import sha256_of
 from engine.model.combination import COMBINATION, read_combination, single_models
@@ -42,6 +43,7 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
     """A folder, else the cached copy of a Hub model, else a fresh download."""
     if is_folder(name):
         folder = Path(name).expanduser()
+        verify(folder)
         for model in single_models(folder):
             _require_complete(model, name if model == folder else str(model))
         return ModelFiles(folder, _folder_revision(folder))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from engine.checksums import verify
 from engine.data.examples import DataSet
 from engine.data.io.columns import ReadOptions
 from engine.data.io.formats import read_dataset
@@ -12,7 +13,10 @@ from rqa_console.workspace.paths import Workspace
 
 
 def data_paths(workspace: Workspace, entries: Sequence[str]) -> list[Path]:
-    return [find_data(entry, [*workspace.data_roots, workspace.root]) for entry in entries]
+    paths = [find_data(entry, [*workspace.data_roots, workspace.root]) for entry in entries]
+    for path in paths:
+        verify(path)  # A run's generated questions have a checksum.
+    return paths
 
 
 def read_data(workspace: Workspace, entries: Sequence[str], options: ReadOptions | None = None) -> list[DataSet]:

@@ -1,6 +1,5 @@
 """The process that executes one run. It writes the run's folder and nothing else."""
 
-import errno
 import gc
 import os
 import signal
@@ -12,14 +11,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from engine.checksums import seal_weights, verify_checkpoint, verify_weights
+from engine.checksums import updating_weights, verify, verify_checkpoint
 from engine.data.io.example_cache import read_cached
-from engine.errors import Diverged, RqaError, RunError, Stopped
+from engine.errors import Diverged, InputError, RqaError, RunError, Stopped
 from engine.events import Ended, Event, Queued, Started
+from engine.files import discard, disk_full_cause
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
-from engine.run_files import CHECKPOINT, CHECKSUMS, read_checkpoint_info
+from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 from rqa_console.jobs.launch import ensure_dispatcher
+from rqa_console.jobs.notifications import start_sender, waiting_notifications
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.narration import Narrator
 from rqa_console.reports.resolved import resolved_lines
@@ -32,7 +33,6 @@ from rqa_console.workspace.run_folder import RESERVE, RunFolder
 
 # Held back, so that a run on a full disk can still write why it failed.
 _RESERVED_BYTES = 1 << 16
-_DISK_FULL = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), os.strerror(errno.EFBIG)]
 
 
 class Worker:
@@ -40,6 +40,7 @@ class Worker:
 
     def __init__(self, workspace: Workspace, run: RunFolder, job: str | None = None) -> None:
         self._workspace, self._run, self._job = workspace, RunFolder(run.id, _by_descriptor(run.path)), job
+        self._root = _by_descriptor(workspace.root)
         self._claim = self._run.claim()
         self._narrator = Narrator()
         self._signal: signal.Signals | None = None
@@ -66,7 +67,18 @@ class Worker:
         finally:
             self._claim.release()
         if not self._job:  # On a node, it would be killed with the job.
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        """See to it that the next run starts, and that this one's notification is sent."""
+        root = self._root.resolve()
+        if root == self._workspace.root:
             ensure_dispatcher(self._workspace)
+            return
+        # The workspace has been renamed. Its dispatcher knows only the old path, and its queued runs wait for a resume.
+        with suppress(OSError):  # Otherwise the next command sends it.
+            if waiting_notifications(Workspace(root)):
+                start_sender(Workspace(root))
 
     def _attempt(self) -> Ended | Queued:
         try:
@@ -92,7 +104,9 @@ class Worker:
         self._narrator.spec = record.spec
         if checkpoint := read_checkpoint_info(folder):
             verify_checkpoint(folder / CHECKPOINT)
-            verify_weights(folder, except_suffix=".safetensors")  # The checkpoint has those tensors too.
+            verify(folder / WEIGHTS, except_suffix=".safetensors")  # The checkpoint has those tensors too.
+        else:
+            _discard_if_damaged(folder / WEIGHTS)
         self._emit(Started(checkpoint.step if checkpoint else 0, socket.gethostname(), os.getpid(), self._job))
         for line in resolved_lines(record.spec, record.resolved):
             self._write_log(line)
@@ -132,16 +146,11 @@ class Worker:
             by_role = {role: [locate(workspace, source) for source in sources] for role, sources in needed.items()}
             spec = parse_reader_spec(stored_fields(record.spec), len(record.parents))
             exposure = inherited_exposure(workspace, self._run)
-            (folder / CHECKSUMS).unlink(missing_ok=True)
-            try:
+            with updating_weights(folder):
                 execute(spec, Inputs(by_role, data, workspace.cache, exposure), folder, self.monitor)
-            finally:
-                with suppress(OSError):  # Weights that are left unsealed can still be used.
-                    seal_weights(folder)
 
     def _explain(self, error: BaseException) -> str:
-        # safetensors and tokenizers raise their own types, so the system's words are all there is to go by.
-        if cause := next((words for words in _DISK_FULL if words in str(error)), None):
+        if cause := disk_full_cause(error):
             return f"The disk is full ({cause}). Free some space, with `rqa gc --weights` for one, then resume the run."
         if isinstance(error, PermissionError):
             return f"{error.filename} is not open to you. Ask its owner to run chmod g+rw on it, and resume the run."
@@ -160,6 +169,14 @@ class Worker:
     def _write_log(self, line: str) -> None:
         with suppress(OSError):
             os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
+
+
+def _discard_if_damaged(weights: Path) -> None:
+    """A run that starts over rewrites only the tensors in an earlier attempt's folder, and would keep other damage."""
+    try:
+        verify(weights)
+    except InputError:
+        discard(weights)
 
 
 def _by_descriptor(folder: Path) -> Path:

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.checksums import verify_weights
+from engine.checksums import verify
 from engine.errors import InputError
 from engine.events import OnProgress
+from engine.model.source import find_model, is_onnx
 from engine.run_files import WEIGHTS
 from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.jobs.asking import Asker
@@ -24,7 +25,6 @@ def answerer(
 ) -> "Answerer":
     """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
     from engine.model.inference_config import READING_FIELDS, with_overrides
-    from engine.model.source import find_model, is_onnx
     from engine.systems.span_reader import Answerer
 
     if (run is None) == (model is None):
@@ -32,10 +32,14 @@ def answerer(
     if unknown := fields.keys() - set(READING_FIELDS):
         raise InputError(f"{min(unknown)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
     if run is None:
-        folder = Path(str(model)).expanduser() if is_onnx(str(model)) else find_model(str(model)).folder
+        if is_onnx(str(model)):
+            folder = Path(str(model)).expanduser()
+            verify(folder)
+        else:
+            folder = find_model(str(model)).folder
         return Answerer(folder, fields, lab.warn, expert)
     found = lab.run(run)
-    folder = find_model(str(weights_of(found))).folder
+    folder = weights_of(found)
     settings = reading_settings(RunFolder(found.id, found.folder))
     return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
 
@@ -86,6 +90,7 @@ def predict(
 
 
 def weights_of(run: Run) -> Path:
+    """A finished run's model folder, once it is known to be whole and undamaged."""
     weights = run.folder / WEIGHTS
     if run.recipe == "score":
         raise has_no_model(run.id)
@@ -94,5 +99,4 @@ def weights_of(run: Run) -> Path:
         raise InputError(f"{run.title} has not finished: it is {run.status}.{so_far}")
     if not weights.is_dir():
         raise weights_removed(run.id)
-    verify_weights(run.folder)
-    return weights
+    return find_model(str(weights)).folder

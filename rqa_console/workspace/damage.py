@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine.checksums import verify_checkpoint, verify_weights
+from engine.checksums import verify, verify_checkpoint
 from engine.errors import InputError, RqaError
-from engine.run_files import CHECKPOINT, read_checkpoint_info
+from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RunRecord
@@ -33,7 +33,7 @@ def check_run_folder(folder: Path) -> RunRecord:
         raise InputError(f"{path} is damaged.", "Restore it from a copy, or repeat the run.")
     if read_checkpoint_info(folder):
         verify_checkpoint(folder / CHECKPOINT)
-    verify_weights(folder)
+    verify(folder / WEIGHTS)
     return record
 
 

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.checksums import verify_weights
+from engine.checksums import verify
 from engine.errors import InputError
 from engine.files import sha256_of
 from engine.model.inference_config import read_inference_config, reading_fields
@@ -96,7 +96,7 @@ def locate(workspace: Workspace, source: Input) -> Path:
     if source.kind == "run":
         if (run := find_run(workspace, source)) is None or not run.has_weights:
             raise weights_removed(source.run or source.name)
-        verify_weights(run.path)
+        verify(run.path / WEIGHTS)
         return run.path / WEIGHTS
     path = workspace.root / source.name
     revision = find_model(str(path)).revision if source.kind == "folder" else path.is_file() and sha256_of(path)

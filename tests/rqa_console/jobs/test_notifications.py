@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from rqa_console.jobs.launch import has_dispatcher
-from rqa_console.jobs.notifications import waiting_notifications
+from rqa_console.jobs.notifications import Notification, waiting_notifications
 from rqa_console.lab import Lab
 from tests.support.processes import kill_all
 from tests.support.runs import until
@@ -115,3 +115,38 @@ def test_a_failing_command_is_logged_and_not_repeated(lab, quick):
     lab.submit("finetune", **quick, notify=f"{TELL}; exit 3")
     assert len(told(lab)) == 1
     assert "ended with status 3" in (lab.workspace.internal / "notify.log").read_text()
+
+
+@pytest.fixture
+def renamed(lab, tmp_path):
+    """Renames the workspace. The test's working folder goes with it."""
+    yield lambda: Lab(lab.workspace.root.rename(tmp_path / "renamed"), warn=lambda message: None)
+    kill_all(tmp_path / "renamed")
+
+
+@pytest.mark.parametrize("left_behind", ["nothing", "a link", "a new workspace"])
+def test_it_arrives_by_itself_after_the_workspace_is_renamed(lab, quick, renamed, left_behind):
+    run = running(lab, quick)
+    moved = renamed()
+    if left_behind == "a link":
+        lab.workspace.root.symlink_to(moved.workspace.root)
+    elif left_behind == "a new workspace":
+        assert lab.submit("finetune", **quick, notify="true").id == 1
+    psutil.Process(run.pid).terminate()
+    assert [(content["id"], content["status"]) for content in told(moved)] == [(1, "interrupted")]
+
+
+def test_a_queued_run_tells_once_it_is_resumed_in_the_renamed_workspace(lab, quick, paused, renamed):
+    lab.submit("finetune", **quick, notify=TELL)
+    moved = renamed()
+    paused.release()
+    moved.resume(1)
+    assert [content["status"] for content in told(moved)] == ["done"]
+
+
+def test_a_command_from_before_workspaces_had_a_uuid_still_waits(workspace):
+    old = Notification.for_study(workspace, "old")
+    old.path.parent.mkdir(parents=True)
+    old.path.write_text("{}")
+    (new := Notification.for_study(workspace, "new")).ask(TELL)
+    assert waiting_notifications(workspace) == [new, old]

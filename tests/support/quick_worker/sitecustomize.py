@@ -2,6 +2,7 @@
 
 The queue, the journal, the checksums and the order in which files are replaced are the real ones. The weights are a
 function of the seed and the step, and are carried on from the checkpoint, so a resume from damaged ones would show.
+A plug-in's spec may add an `offset` to them, which shows the version of the plug-in that the worker loaded.
 """
 
 import sys
@@ -9,8 +10,46 @@ from types import SimpleNamespace
 
 
 def execute(spec, inputs, folder, monitor):
-    import json
+    pretend = generate if spec.recipe == "generate" else train
+    pretend(spec, inputs, folder, monitor)
+
+
+def copy_start(inputs, folder):
+    """Returns a copy of the starting model, which is yet to be renamed to `best/`."""
     import shutil
+
+    from engine.checksums import EXPORT_CHECKSUMS
+    from engine.run_files import PARTIAL, QUESTIONS
+
+    shutil.rmtree(folder / PARTIAL, ignore_errors=True)
+    not_saved = shutil.ignore_patterns(EXPORT_CHECKSUMS, QUESTIONS)
+    return shutil.copytree(inputs.by_role["start"][0], folder / PARTIAL, ignore=not_saved)
+
+
+def generate(spec, inputs, folder, monitor):
+    """It writes 20 questions that name the seed."""
+    import time
+
+    from engine.data.examples import Example
+    from engine.data.io.writing import write_squad
+    from engine.files import discard, settle_on_disk
+    from engine.run_files import QUESTIONS, WEIGHTS
+
+    progress = monitor.task("generating questions")
+    examples = []
+    for number in range(20):
+        time.sleep(0.02)
+        progress(number, 20)
+        examples.append(Example(str(number), f"Who built mill {number} of {spec.seed}?", "Ada did.", ("Ada",)))
+    made = copy_start(inputs, folder)
+    write_squad(made / QUESTIONS, examples)
+    settle_on_disk(made)
+    discard(folder / WEIGHTS)
+    made.rename(folder / WEIGHTS)
+
+
+def train(spec, inputs, folder, monitor):
+    import json
     import time
 
     import numpy as np
@@ -20,13 +59,13 @@ def execute(spec, inputs, folder, monitor):
     from engine.checksums import BLANK_CHECKSUM, seal_checkpoint
     from engine.errors import Stopped
     from engine.files import replacing, settle_on_disk
-    from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, read_checkpoint_info
+    from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 
     def save(step):
         if not (folder / WEIGHTS).exists():
-            shutil.rmtree(folder / PARTIAL, ignore_errors=True)
-            settle_on_disk(shutil.copytree(inputs.by_role["start"][0], folder / PARTIAL))
-            (folder / PARTIAL).rename(folder / WEIGHTS)
+            made = copy_start(inputs, folder)
+            settle_on_disk(made)
+            made.rename(folder / WEIGHTS)
         for path in (folder / WEIGHTS / "model.safetensors", folder / CHECKPOINT):
             with replacing(path) as partial:
                 sealed = {"position": json.dumps({"step": step})} | BLANK_CHECKSUM if path.name == CHECKPOINT else None
@@ -37,7 +76,10 @@ def execute(spec, inputs, folder, monitor):
         monitor.emit(events.Checkpointed(step))
 
     info = read_checkpoint_info(folder)
-    done, weights = (info.step, load_file(folder / CHECKPOINT)["weights"]) if info else (0, np.full(4096, spec.seed))
+    if info:
+        done, weights = info.step, load_file(folder / CHECKPOINT)["weights"]
+    else:
+        done, weights = 0, np.full(4096, spec.seed + getattr(spec, "offset", 0))
     monitor.emit(events.Prepared(spec.max_steps, "CPU", "float32", 1, {}))
     for step in range(done + 1, spec.max_steps + 1):
         time.sleep(0.02)
