@@ -10,12 +10,16 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.extras import require_extra
+from engine.model.combination import read_combination
+from engine.model.inference_config import with_overrides
+from engine.model.source import check_window_fits
 from rqa_console.jobs.restart import Stranded
 from rqa_console.lab.models import weights_of
 from rqa_console.lab.reading import RunRef
 from rqa_console.store.points import points_after
+from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.inputs import reading_settings
-from rqa_console.workspace.run_folder import RunFolder
+from rqa_console.workspace.run_folder import RunFolder, has_no_model
 from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run
 
@@ -39,65 +43,91 @@ def export_model(
     **fields: Any,
 ) -> Path:
     """Write a folder for stock transformers or ONNX Runtime, with a model card. `fields` change how it answers."""
-    from engine.model.combination import read_combination
     from engine.model.export_folder import exported
-    from engine.model.inference_config import with_overrides
-    from engine.model.source import find_model
-    from engine.spec import parse_spec
-    from engine.systems.span_reader import checked_confidence
     from rqa_console.reports.model_card import model_card
 
-    run, target = lab.run(ref), Path(folder).expanduser().absolute()
-    least = {"min_confidence": checked_confidence(fields.pop("min_confidence"))} if "min_confidence" in fields else {}
-    settings = with_overrides(_settings_of(run), fields)
-    reading = parse_spec({**settings, "recipe": "eval"}, parents=1).model_dump() | least
-    weights, check = find_model(str(weights_of(run))).folder, None
-    if onnx or int8:
+    run = lab.run(ref)
+    target = Path(folder).expanduser().absolute()
+    as_onnx = onnx or int8
+    settings, changes = _exported_settings(run, fields)
+    if as_onnx:
         require_extra("Writing ONNX", "onnx", "onnx", "onnxscript", "onnxruntime")
-        if read_combination(weights):
+
+    def find_weights() -> Path:
+        weights = weights_of(run)
+        check_window_fits(weights, settings["max_length"])
+        if as_onnx and read_combination(weights):
             raise InputError(
                 "An ensemble or a set of experts is several models. Export a member to ONNX, or their average."
             )
-    with exported(weights, reading, target, lab.workspace.locked()) as staging:
-        if onnx or int8:
-            check = _convert(lab, run, staging, int8, progress)
+        return weights
+
+    # Read first, since the run may be deleted while its model is converted.
+    everything = {other.id: other for other in lab.runs()}
+    split = run.scored_splits()[-1] if run.results else "val"
+    answers = _evenly_spaced(lab.answers(run, split), _QUESTIONS_TO_SCORE) if as_onnx else []
+
+    with exported(find_weights, settings, target, lab.workspace.locked()) as staging:
+        check = None
+        if as_onnx:
+            check = _convert(lab, staging, settings, split, answers, int8, progress)
+            check["changes"] = changes
             (staging / ONNX_CHECK).write_text(json.dumps(check, indent=2) + "\n")
-        card = model_card(run, {other.id: other for other in lab.runs()}, reading, fields | least, check)
+        card = model_card(run, everything, settings, changes, check)
         (staging / "README.md").write_text(card, encoding="utf-8")
     return target
 
 
-def _settings_of(run: Run) -> dict[str, Any]:
-    return reading_settings(RunFolder(run.id, run.folder))
+def _exported_settings(run: Run, fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings with which the exported model answers, and those of them that `fields` gave."""
+    from engine.spec import parse_spec
+    from engine.systems.span_reader import checked_confidence
+
+    if run.recipe == "score":
+        raise has_no_model(run.id)
+    given = dict(fields)
+    confidence = {}
+    if "min_confidence" in given:  # It is no field of a spec.
+        confidence["min_confidence"] = checked_confidence(given.pop("min_confidence"))
+    merged = with_overrides(reading_settings(RunFolder(run.id, run.folder)), given)
+    settings = parse_spec({**merged, "recipe": "eval"}, parents=1).model_dump()
+    return settings | confidence, {name: settings[name] for name in given if name in settings} | confidence
 
 
-def _convert(lab: "Lab", run: Run, folder: Path, int8: bool, progress: OnProgress) -> "OnnxCheck":
-    """It is checked and scored on the run's stored questions, so the data's files are not needed."""
+def _evenly_spaced(answers: Sequence[Answer], count: int) -> Sequence[Answer]:
+    if len(answers) <= count:
+        return answers
+    return [answers[i * len(answers) // count] for i in range(count)]
+
+
+def _convert(
+    lab: "Lab",
+    folder: Path,
+    settings: dict[str, Any],
+    split: str,
+    answers: Sequence[Answer],
+    int8: bool,
+    progress: OnProgress,
+) -> "OnnxCheck":
+    """Write `model.onnx`, and score it on the questions of the run's stored `answers`. No data file is needed."""
     from engine.data.examples import DataSet, Example
-    from engine.model.onnx.export import convert, quantize
     from engine.systems.span_reader import Answerer
+    from rqa_console.jobs.onnx_conversion import convert_to_onnx
     from rqa_console.reports.model_card import onnx_check
 
-    split = run.scored_splits()[-1] if run.results else "val"
-    stored = lab.answers(run, split)
-    answers = (
-        [stored[i * len(stored) // _QUESTIONS_TO_SCORE] for i in range(_QUESTIONS_TO_SCORE)]
-        if len(stored) > _QUESTIONS_TO_SCORE
-        else stored
-    )
     examples = [Example(answer.id, answer.question, answer.passage, tuple(answer.gold)) for answer in answers]
-    lab.on_task("writing ONNX")
     samples = examples or [Example("", "Who built it?", "The engine was built by Ada in 1843. " * n) for n in (1, 9)]
-    gap = convert(folder, samples, run.spec["max_length"], run.spec["overlap"])
-    if int8:
-        lab.on_task("quantizing")
-        quantize(folder)
+    lab.on_task("writing ONNX in int8" if int8 else "writing ONNX")
+    gap = convert_to_onnx(folder, samples, settings["max_length"], settings["overlap"], int8)
+
     by_name: dict[str, list[Example]] = {}
     for answer, example in zip(answers, examples, strict=True):  # A data set's questions are stored together.
         by_name.setdefault(answer.dataset, []).append(example)
-    answerer = Answerer(folder, _settings_of(run) | {"precision": "auto", "min_confidence": 0}, lab.warn)
-    said = answerer.predict([DataSet(name, tuple(own)) for name, own in by_name.items()], progress) if answers else []
-    return onnx_check(run, split, answers, [prediction.text for prediction in said], gap, int8)
+    datasets = [DataSet(name, tuple(own)) for name, own in by_name.items()]
+    # It answers with the settings in the folder, as it will for whoever is given the folder.
+    answerer = Answerer(folder, {"precision": "auto"}, lab.warn)
+    said = answerer.predict(datasets, progress) if datasets else []
+    return onnx_check(settings, split, answers, [prediction.text for prediction in said], gap, int8)
 
 
 def sync(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from engine.evaluation.metrics import grade, mean
 from engine.events import POOLED, Score
@@ -58,17 +58,19 @@ class OnnxCheck(TypedDict):
     delta_f1: float | None
     delta_f1_low: float | None
     delta_f1_high: float | None
+    changes: NotRequired[dict[str, Any]]
+    """The settings that the export was given, and was scored with in place of the run's."""
 
 
 def onnx_check(
-    run: Run, split: str, stored: Sequence[Answer], said: Sequence[str], gap: float, int8: bool
+    settings: Mapping[str, Any], split: str, stored: Sequence[Answer], said: Sequence[str], gap: float, int8: bool
 ) -> OnnxCheck:
-    grades = [grade(text, answer.gold, run.spec.get("language")) for answer, text in zip(stored, said, strict=True)]
+    grades = [grade(text, answer.gold, settings["language"]) for answer, text in zip(stored, said, strict=True)]
     scores = []
     for name in dict.fromkeys([POOLED, *(answer.dataset for answer in stored)] if stored else ()):
         own = [one for one, answer in zip(grades, stored, strict=True) if name in (POOLED, answer.dataset)]
         f1, em = mean(own)
-        scores.append(Score(split=split, dataset=name, decoder=run.decoder, f1=f1, em=em, n=len(own)))
+        scores.append(Score(split=split, dataset=name, decoder=settings["decoder"], f1=f1, em=em, n=len(own)))
     before = delta = low = high = None
     if stored:
         ours, theirs = (Sample.of_one_model([one.f1 for one in side]) for side in (grades, stored))
@@ -87,9 +89,14 @@ def check_in_words(check: OnnxCheck) -> str:
     return words + (
         " On {n:,} {split} questions it scores {f1:.2f} F1 and {em:.2f} EM".format_map(check["scores"][0])
         + " in int8" * check["int8"]
+        + (f" with {_listed(check['changes'])}" if check.get("changes") else "")
         + ". That is {delta_f1:+z.2f} F1 from the run ".format_map(check)
         + "(95% interval {delta_f1_low:+z.2f} to {delta_f1_high:+z.2f}).".format_map(check)
     )
+
+
+def _listed(settings: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {value}" for name, value in settings.items())
 
 
 def model_card(
@@ -104,9 +111,10 @@ def model_card(
     bases = {origin.name for made in lineage if (origin := made.record.model) and not origin.is_folder}
     front = ["---", f"library_name: {'onnx' if onnx else 'transformers'}", "pipeline_tag: question-answering"]
     front += [f"base_model: {json.dumps(sorted(bases))}"] if bases else []
-    # A model's page would show these without the remark that they are not of the model as it now answers.
-    front += _model_index(run, onnx["scores"] if onnx else run.results) if not changes else []
-    listed = ", ".join(f"{name} = {value}" for name, value in changes.items())
+    if onnx:
+        front += _model_index(run.name, onnx["scores"], settings["decoder"])
+    elif not changes:  # A model's page would show the run's scores without the remark that they are out of date.
+        front += _model_index(run.name, run.results, run.decoder)
     parts = [
         "\n".join([*front, "---\n"]),
         f"# {markdown_text(run.name)}\n\nA model for extractive question answering, made with rqa. "
@@ -115,7 +123,7 @@ def model_card(
         _abstention_in_words(settings),
         *([f"## This ONNX model\n\n{check_in_words(onnx)} The scores below are the run's.\n"] if onnx else []),
         "## Scores\n\n" + (markdown(scores_table(run)) if run.results else "It was not scored.\n"),
-        *[f"rqa answers with {listed}. The scores above are from before that change.\n"] * bool(changes),
+        *[f"rqa answers with {_listed(changes)}. The scores above are from before that change.\n"] * bool(changes),
         "## How it was made\n",
         *(markdown(_recipe(made, everything)) for made in lineage),
     ]
@@ -131,7 +139,7 @@ def _abstention_in_words(settings: Mapping[str, Any]) -> str:
     )
 
 
-def _model_index(run: Run, scores: Sequence[Score]) -> list[str]:
+def _model_index(model_name: str, scores: Sequence[Score], decoder: str) -> list[str]:
     """The Hub's form for scores. JSON is YAML too."""
     results = [
         {
@@ -143,9 +151,9 @@ def _model_index(run: Run, scores: Sequence[Score]) -> list[str]:
             ],
         }
         for score in scores
-        if score["decoder"] == run.decoder and (name := one_line(PurePath(score["dataset"]).name)) != POOLED
+        if score["decoder"] == decoder and (name := one_line(PurePath(score["dataset"]).name)) != POOLED
     ]
-    index = json.dumps([{"name": one_line(run.name), "results": results}], ensure_ascii=False)
+    index = json.dumps([{"name": one_line(model_name), "results": results}], ensure_ascii=False)
     return [f"model-index: {index}"] * bool(results)
 
 

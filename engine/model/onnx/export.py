@@ -1,10 +1,12 @@
-"""Turning a model folder into one that holds an ONNX model, and quantizing that."""
+"""Turning a model folder into one that holds an ONNX model, and quantizing that.
 
-import logging
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
-from io import StringIO
+`python -m engine.model.onnx.export` does both. It reads a job as JSON, and prints the result as JSON.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,8 @@ from transformers import AutoModelForQuestionAnswering
 
 from engine.data.examples import Example
 from engine.data.windows import WindowCutter
-from engine.errors import InputError
-from engine.model.device import choose_device
+from engine.errors import InputError, RqaError
+from engine.model.device import Device
 from engine.model.onnx.reader import TOKENIZER, OnnxReader
 from engine.model.reader import Reader
 from engine.model.source import ONNX
@@ -30,7 +32,7 @@ def convert(folder: Path, examples: Sequence[Example], max_length: int, overlap:
     weights = list(folder.glob("model*.safetensors*"))
     if sum(file.stat().st_size for file in weights) >= _LARGEST_FILE:
         raise InputError("This model is too large for one ONNX file, which holds 2 GB.")
-    reader = Reader.load(folder, choose_device("fp32", lambda message: None), 0, lambda message: None)
+    reader = Reader.load(folder, Device(), 0, lambda message: None)
     reader.backend_tokenizer.save(str(folder / TOKENIZER))
     _write(folder, reader.takes_segments)
     cut = WindowCutter(reader.backend_tokenizer, max_length, overlap).cut(examples[:_WINDOWS_CHECKED])
@@ -51,8 +53,7 @@ def quantize(folder: Path) -> None:
 
     model = onnx.load(folder / ONNX)
     del model.graph.value_info[:]  # The quantizer infers shapes anew, and stops where the exporter's differ.
-    with _quietly():
-        quantize_dynamic(model, folder / ONNX, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
+    quantize_dynamic(model, folder / ONNX, per_channel=True, reduce_range=True, weight_type=QuantType.QInt8)
 
 
 class _Logits(torch.nn.Module):
@@ -71,11 +72,15 @@ def _write(folder: Path, takes_segments: bool) -> None:
     names = ["input_ids", "attention_mask", *["token_type_ids"] * takes_segments]
     inputs = tuple(torch.full((2, 11), value) for value in (3, 1, 0)[: len(names)])
     inputs[1][0, -3:] = 0  # With no padding, the mask would be left out of the graph.
+    shapes = (tuple({0: "batch", 1: "length"} for _ in names),)
     try:
-        with _quietly():
-            shapes = (tuple({0: "batch", 1: "length"} for _ in names),)
-            names_of = {"input_names": names, "output_names": ["start_logits", "end_logits"]}
-            program = torch.onnx.export(_Logits(model, names).eval(), inputs, dynamic_shapes=shapes, **names_of)  # type: ignore[arg-type]
+        program = torch.onnx.export(
+            _Logits(model, names).eval(),
+            inputs,
+            dynamic_shapes=shapes,
+            input_names=names,
+            output_names=["start_logits", "end_logits"],
+        )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(f"torch cannot write a {model.config.model_type} model as ONNX: {cause}") from None
@@ -85,12 +90,24 @@ def _write(folder: Path, takes_segments: bool) -> None:
     program.save(folder / ONNX, external_data=False)
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+def _serve() -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Whatever a library prints must not pass for the result.
+    job = json.load(sys.stdin)
+    folder = Path(job["folder"])
+    examples = [Example("", question, passage) for question, passage in job["examples"]]
+    result: dict[str, object]
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
-            yield
-    finally:
-        logging.disable(before)
+        result = {"logit_gap": convert(folder, examples, job["max_length"], job["overlap"])}
+        if job["int8"]:
+            quantize(folder)
+    except RqaError as error:
+        result = {"error": str(error)}
+    except Exception as error:  # The exporter's libraries have no common type for their errors.
+        summary = str(error).strip().partition("\n")[0]
+        result = {"error": f"The model could not be written as ONNX. {type(error).__name__}: {summary}"}
+    print(json.dumps(result), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import torch
+import transformers
 from huggingface_hub import ModelCard
 
 from engine.data.examples import Example
 from engine.errors import InputError
 from engine.model.onnx import export as onnx_export
+from tests.support.models import tokenizer_for
 from tests.support.processes import RQA
 
 EXAMPLES = [Example("", "Who built it?", "The engine was built by Ada in 1843. " * copies) for copies in (1, 6)]
@@ -44,6 +47,8 @@ def test_it_answers_as_the_run_did_without_torch(rqa, lab, small, monkeypatch):
     assert json.loads(asked.stdout)["answers"]
     assert not {line.rpartition("|")[2].strip() for line in asked.stderr.splitlines()} & {"torch", "transformers"}
     Path("small/model.onnx").write_bytes(b"cut")
+    assert "its checksum is wrong" in rqa("ask", "Who?", "--text", "Ada did.", "--model", "small").err
+    Path("small/rqa.sha256").unlink()
     assert "Export it again" in rqa("ask", "Who?", "--text", "Ada did.", "--model", "small").err
 
 
@@ -70,3 +75,52 @@ def test_a_model_with_other_logits_is_refused(models, tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_export._Logits, "forward", lambda self, *inputs: forward(self, *inputs)[::-1])
     with pytest.raises(InputError, match="logits differ from the run's"):
         onnx_export.convert(folder, EXAMPLES, 384, 128)
+
+
+@pytest.mark.slow
+def test_it_is_scored_with_the_settings_that_it_is_exported_with(rqa, lab, small):
+    (run,) = lab.wait(lab.submit("finetune", **small, max_steps=12))
+    exported = rqa("export", 1, "out", "--onnx", "--set", "no_answer=on", "--set", "no_answer_threshold=-1000")
+    assert set(lab.predict(small["val"], model="out", limit=24).values()) == {""}
+    assert run.f1 > 0
+    words = f"0.00 F1 and 0.00 EM with no_answer = on, no_answer_threshold = -1000.0. That is {-run.f1:+.2f} F1"
+    assert words in " ".join(exported.err.split())
+    assert ModelCard.load("out/README.md").data.eval_results[0].metric_value == 0
+
+
+@pytest.mark.slow
+def test_a_model_that_torch_cannot_convert_gets_one_message(rqa, lab, small, tmp_path):
+    tokenizer = tokenizer_for("roberta")
+    sizes = {"num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 32, "intermediate_size": 64}
+    config = transformers.LongformerConfig(vocab_size=len(tokenizer), attention_window=8, **sizes)
+    transformers.LongformerForQuestionAnswering(config).save_pretrained(tmp_path / "long")
+    tokenizer.save_pretrained(tmp_path / "long")
+    lab.wait(lab.submit("eval", model=tmp_path / "long", val=small["val"], limit=2))
+    refused = rqa("export", 1, "out", "--onnx")
+    task, error = refused.err.splitlines()
+    assert (refused.status, refused.out, task) == (2, "", "writing ONNX...")
+    assert error.startswith("error: torch cannot write a longformer model as ONNX")
+    assert not list(Path().glob("*out*"))
+
+
+# In a child process, this pretends that there is a GPU unless it is hidden. This build of torch cannot use it.
+UNUSABLE_GPU = """
+import os, torch
+torch.cuda.is_available = lambda: os.environ.get("CUDA_VISIBLE_DEVICES") != ""
+"""
+
+
+@pytest.mark.slow
+def test_it_touches_no_gpu(lab, small, tmp_path, monkeypatch):
+    def touched(*arguments):
+        pytest.fail("CUDA was used")
+
+    (run,) = lab.wait(lab.submit("eval", model=small["model"], val=small["val"], limit=8))
+    (tmp_path / "sitecustomize.py").write_text(UNUSABLE_GPU)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "_lazy_init", touched)
+    monkeypatch.setattr(torch.cuda.random, "_lazy_init", touched)
+    check = json.loads((lab.export_model(1, "out", onnx=True) / "onnx-check.json").read_text())
+    assert check["scores"][0]["f1"] == pytest.approx(run.f1)
