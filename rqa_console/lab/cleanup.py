@@ -8,9 +8,11 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.events import ACTIVE
-from engine.files import hide
+from engine.files import discard, hide
+from engine.model.export_folder import abandoned_exports
 from engine.run_files import CHECKPOINT, GENERATING, PARTIAL, SCORING, WEIGHTS
 from rqa_console.store import writes
+from rqa_console.store.database import StoreUnavailable
 from rqa_console.store.index import Index
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
@@ -75,13 +77,17 @@ def find_garbage(workspace: Workspace, runs: Sequence[Run], named: Sequence[int]
 
 
 def _leftovers(workspace: Workspace) -> list[Path]:
-    """The commands that make these hold the workspace's lock, so under that lock none of them is in use."""
-    export = f".*.{'[0-9a-f]' * 8}.partial"
-    patterns = [f"runs/{STAGING}", "runs/.*.removed", "runs/*/.*.removed", ".rqa/.*.removed", export, f"*/{export}"]
-    return sorted({path for pattern in patterns for path in workspace.root.glob(pattern) if path.is_dir()})
+    """Folders that killed commands left behind."""
+    # The commands that make these hold the workspace's lock, so under that lock none of them is in use.
+    patterns = [f"runs/{STAGING}", "runs/.*.removed", "runs/*/.*.removed", ".rqa/.*.removed"]
+    found = {path for pattern in patterns for path in workspace.root.glob(pattern) if path.is_dir()}
+    for folder in (workspace.root, *workspace.root.glob("*/")):
+        found.update(abandoned_exports(folder))
+    return sorted(found)
 
 
 def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run]) -> None:
+    """Delete runs for good. Their files go before anything is written, so that it works on a full disk."""
     from rqa_console.jobs.submit.enqueue import remember_ids
 
     (scan := FolderScan(workspace)).refresh()
@@ -96,20 +102,45 @@ def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run]) -> None
             )
         if study := studies.get(run.id):
             raise InputError(f"Run {run.id} is part of a study under way. Stop that first: rqa study cancel {study}")
-    remember_ids(workspace)
-    hidden: dict[Path, Path] = {}
+
+    hidden = _hide_all([run.folder for run in runs if run.folder.exists()])
+    for folder in hidden:
+        _empty(folder)
+
+    ids = [run.id for run in runs]
+    if max(ids, default=0) > (workspace.last_id() or 0):
+        remember_ids(workspace, at_least=max(ids))
     try:
         with index.writing() as store:
-            writes.delete_runs(store, [run.id for run in runs])
-            for run in runs:
-                if run.folder.exists():
-                    hidden[run.folder] = hide(run.folder)
+            writes.delete_runs(store, ids)
+    except StoreUnavailable:
+        if len(hidden) < len(runs):  # A run that had no folder exists only in the database.
+            raise
+        return  # The empty folders stay, and tell the next reader of the database to forget these runs.
+    for folder in hidden:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _hide_all(folders: Sequence[Path]) -> list[Path]:
+    """Rename all of the folders out of sight, or none. Returns their new paths."""
+    hidden: dict[Path, Path] = {}
+    try:
+        for folder in folders:
+            hidden[folder] = hide(folder)
     except BaseException:
         for folder, hiding_place in hidden.items():
             hiding_place.rename(folder)
         raise
-    for hiding_place in hidden.values():
-        shutil.rmtree(hiding_place, ignore_errors=True)
+    return list(hidden.values())
+
+
+def _empty(folder: Path) -> None:
+    """Delete what a folder holds. A link's target is not ours to delete, and what may not be deleted is left."""
+    if folder.is_symlink():
+        return
+    for entry in folder.iterdir():
+        with suppress(OSError):
+            discard(entry)
 
 
 def size_of(paths: Sequence[Path]) -> int:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended
-from engine.files import discard, refuse_links, settle_on_disk
+from engine.files import copy_folder, discard, explaining_full_disk, refuse_links, settle_on_disk
 from engine.run_files import CHECKPOINT, CHECKSUMS, EXPOSURE, WEIGHTS
+from engine.spec import stored_spec
 from rqa_console.jobs.submit.enqueue import add_folders
 from rqa_console.machine.environment import current_environment
 from rqa_console.store import queries, writes
@@ -31,7 +32,8 @@ def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> 
     """Copy in new runs, and those that have gone on since. Returns each run's id, and whether it brought anything."""
     found = [(_checked_record(source), source) for folder in folders for source in _run_folders(folder)]
     arrivals: dict[int, bool] = {}
-    with workspace.locked():
+    hint = "Free some space, with `rqa gc --weights` for one. The same command then imports the runs that are missing."
+    with explaining_full_disk(workspace.root, hint), workspace.locked():
         ids = index.read(queries.ids_by_uuid)
         for record, source in sorted(found, key=lambda pair: pair[0].created):  # Parents come before their children.
             if new := record.uuid not in ids:
@@ -72,8 +74,10 @@ def _bring_up_to_date(workspace: Workspace, index: Index, wanted: Input, source:
 
 
 def _reunite_orphans(workspace: Workspace, index: Index, ids: dict[str, int]) -> None:
+    """Give runs that were imported earlier the ids of those that they name."""
     for run in index.read(lambda store: queries.runs(store, workspace.runs)):
-        if _links(_relinked(run.record, ids)) > _links(run.record) and run.folder.is_dir():
+        relinked = _relinked(run.record, ids)
+        if relinked != run.record and _links(relinked) >= _links(run.record) and run.folder.is_dir():
             record = _relinked(RunRecord.read(run.folder), ids)
             with index.writing() as store:
                 writes.put_run(store, run.id, run.folder.name, record)
@@ -86,7 +90,28 @@ def _relinked(record: RunRecord, ids: dict[str, int]) -> RunRecord:
         role: [replace(source, run=ids.get(source.name)) if source.kind == "run" else source for source in sources]
         for role, sources in record.inputs.items()
     }
-    return replace(record, parents=[Parent(p.uuid, ids.get(p.uuid)) for p in record.parents], inputs=inputs)
+    parents = [Parent(parent.uuid, ids.get(parent.uuid)) for parent in record.parents]
+    # A run that is not here is named by its UUID, which no other run can be taken for.
+    fields = {field: str(ids.get(uuid, uuid)) for field, uuid in _runs_named_in_spec(record).items()}
+    return replace(record, spec=record.spec | fields, parents=parents, inputs=inputs)
+
+
+def _runs_named_in_spec(record: RunRecord) -> dict[str, str]:
+    """For each field that names a run, such as `teacher`, that run's UUID."""
+    sources = {role: list(own) for role, own in (record.inputs or {}).items()}
+    # Only a run that a field names is pinned by its fingerprint. Most records have none, and need not be parsed.
+    if not any(source.kind == "run" and source.revision for source in chain(*sources.values())):
+        return {}
+    # A plug-in's recipe may not be loaded. Its fields are then taken to have the names of their roles.
+    roles = {role: role for role in sources if isinstance(record.spec.get(role), str)}
+    roles |= {field: mark.role for field, mark in stored_spec(record.spec).named_inputs.items()}
+    uuids = {}
+    for field, role in reversed(roles.items()):  # A role lists what the run inherits first, and then its fields.
+        if sources.get(role):
+            source = sources[role].pop()
+            if source.kind == "run":
+                uuids[field] = source.name
+    return uuids
 
 
 def _links(record: RunRecord) -> int:
@@ -112,7 +137,7 @@ def _checked_record(folder: Path) -> RunRecord:
 def _copy(source: Path, record: RunRecord, target: Path) -> None:
     for name in reversed(_COPIED):  # The journal comes first, so that it claims no more than the other files hold.
         if (source / name).is_dir() and name == WEIGHTS:
-            shutil.copytree(source / name, target / name, copy_function=shutil.copyfile)
+            copy_folder(source / name, target / name)
         elif (source / name).is_file():
             shutil.copyfile(source / name, target / name)
     copy = RunFolder(0, target)

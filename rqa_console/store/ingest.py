@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from engine.errors import InputError
-from engine.files import version_of
+from engine.files import hidden_path, version_of
 from rqa_console.store import queries, writes
 from rqa_console.store.database import Store
 from rqa_console.store.schema import READ_AGAIN
@@ -67,12 +67,12 @@ class Ingest:
                         self._warn(f"Left out: {error} `rqa doctor` says how to mend it.")
         _for_each(store, changed, self._adopt)
         listed = {run_id for run_id, _ in names}
-        gone = [
-            RunFolder(i, runs / row["folder"])
-            for i, row in known.items()
-            if i not in listed and row["status"] == "done"
-        ]
-        _for_each(store, gone, self._take_in)
+        unlisted = [RunFolder(i, runs / row["folder"]) for i, row in known.items() if i not in listed]
+        # `rm` leaves a hidden folder if it was killed, or could not write the database.
+        removed = [run.id for run in unlisted if hidden_path(run.path).exists()]
+        if removed:
+            _for_each(store, [removed], writes.delete_runs)
+        _for_each(store, [run for run in unlisted if known[run.id]["status"] == "done"], self._take_in)
         self._listings = {state: (first_seen, trusted)}
 
     def _adopt(self, store: Store, found: tuple[RunFolder, RunRecord, str]) -> None:

@@ -53,7 +53,7 @@ def forget_events(store: Store, run_id: int) -> None:
 def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
     for run_id in run_ids:
         forget_events(store, run_id)
-        store.tables.table("runs").delete(run_id)
+        store.tables.table("runs").delete_where("id = ?", [run_id])
     store.tables.table("questions").delete_where("hash NOT IN (SELECT question FROM predictions)")
     store.tables.table("passages").delete_where("hash NOT IN (SELECT passage FROM questions)")
 

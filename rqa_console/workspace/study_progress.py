@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import write_small_file
 from engine.validation import read_stored
 from rqa_console.workspace.paths import Workspace
 
@@ -38,8 +38,7 @@ def read_progress(workspace: Workspace, study: str) -> StudyProgress:
 
 
 def write_progress(workspace: Workspace, study: str, progress: StudyProgress) -> None:
-    with replacing(_path(workspace, study)) as partial:
-        partial.write_text(json.dumps(asdict(progress)))
+    write_small_file(_path(workspace, study), json.dumps(asdict(progress)))
 
 
 def started_studies(workspace: Workspace) -> dict[str, StudyProgress]:

@@ -1,16 +1,19 @@
 """Teachers and generated questions, from the command line and in studies."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from engine.errors import InputError
+from rqa_console.lab import Lab
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
 from tests.support.graded import scoring
 from tests.support.models import save_generator
+from tests.support.runs import ended_run
 
 STAGES = """
 [defaults]
@@ -65,6 +68,26 @@ def test_a_teacher_cannot_bring_in_a_data_set_that_is_left_out(rqa, lab, quick, 
     lab.wait(lab.submit("finetune", name="big", **quick | data))
     with pytest.raises(InputError, match="voyages is to be left out, but it is in the train data of run 1"):
         lab.submit("finetune", teacher="big", leave_out="voyages", **quick | data)
+
+
+def test_an_imported_student_names_its_own_teacher(rqa, lab, quick, tmp_path):
+    def repeat_command():
+        return rqa("--workspace", other.workspace.root, "show", "student", "--json").json["command"]
+
+    teacher = lab.submit("finetune", **quick)
+    (student,) = lab.wait(lab.submit("finetune", **quick, teacher="1", name="student"))
+    other = Lab(tmp_path / "other")
+    ended_run(other.workspace, "unrelated")
+    other.import_runs(student.folder)
+    assert f"--teacher {teacher.record.uuid}" in repeat_command()
+    other.import_runs(teacher.folder)
+    assert "--teacher 3" in repeat_command()
+
+    # An earlier rqa kept the id that the teacher had where it was trained.
+    imported = other.run("student")
+    replace(imported.record, spec=student.spec).write(imported.folder)
+    other.import_runs(other.workspace.runs)
+    assert (other.run("student").spec["teacher"], other.run(3).record.uuid) == ("3", teacher.record.uuid)
 
 
 @pytest.mark.slow

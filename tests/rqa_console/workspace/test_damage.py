@@ -4,6 +4,7 @@ import errno
 import gzip
 import os
 import signal
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,9 +12,11 @@ import psutil
 import pytest
 
 from engine import files
+from engine.checksums import seal_export
 from engine.data.io import limits
 from engine.errors import InputError
 from engine.events import Ended, Queued, Started, Stepped
+from engine.model import export_folder
 from rqa_console.lab import Lab
 from rqa_console.workspace.damage import damaged_runs
 from rqa_console.workspace.paths import Workspace
@@ -254,3 +257,25 @@ def test_a_disk_without_flock_is_refused_at_once(lab, small, monkeypatch):
 def test_windows_gets_one_line(rqa, monkeypatch):
     monkeypatch.setattr("rqa_console.workspace.paths.sys", SimpleNamespace(platform="win32"))
     assert rqa("ls").err == "error: rqa does not run on Windows itself. Run it in WSL: wsl --install\n"
+
+
+def test_gc_and_a_second_export_leave_an_export_under_way_alone(rqa, lab, quick, monkeypatch):
+    def meanwhile(folder):
+        monkeypatch.setattr(export_folder, "seal_export", seal_export)
+        assert rqa("gc", "--weights", "-y").status == 0
+        with pytest.raises(ZeroDivisionError), export_folder.exported(lambda: folder, {}, Path("out"), nullcontext()):
+            raise ZeroDivisionError
+        seal_export(folder)
+
+    (run,) = lab.wait(lab.submit("finetune", **quick))
+    weights = (run.folder / "best/model.safetensors").read_bytes()
+    monkeypatch.setattr(export_folder, "seal_export", meanwhile)
+    assert (lab.export_model(1, "out") / "model.safetensors").read_bytes() == weights
+    assert not list(Path().glob(".out*"))
+
+
+def test_a_removal_that_was_killed_after_its_rename_leaves_no_run_behind(lab, workspace):
+    first, _ = ended_run(workspace), ended_run(workspace)
+    assert len(lab.runs()) == 2
+    files.hide(first.path)
+    assert [run.id for run in lab.runs()] == [2]
