@@ -1,6 +1,7 @@
 """A teacher's logits for a student's windows, whatever their tokenizers. They are computed once, and kept."""
 
 import hashlib
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -25,6 +26,7 @@ Located = tuple[Windows, int]
 """A window, as its data set and its index there."""
 _WINDOWS_IN_A_FILE = 256
 _SPARE_TOKENS = 64
+_WARNINGS = "warnings.json"
 
 
 def teacher_logits(setup: Setup, wanted: Sequence[Located]) -> list[Logits]:
@@ -34,9 +36,20 @@ def teacher_logits(setup: Setup, wanted: Sequence[Located]) -> list[Logits]:
     store = setup.cache and setup.cache / "teachers" / hashlib.sha256(identity.encode()).hexdigest()
     keys = [_key(*one) for one in wanted]
     known = _stored(store, set(keys)) if store else {}
-    if missing := list({key: one for key, one in zip(keys, wanted, strict=True) if key not in known}.items()):
+    missing = list({key: one for key, one in zip(keys, wanted, strict=True) if key not in known}.items())
+
+    # What loading the teacher warned of holds for its cached logits too.
+    warnings = _stored_warnings(store) if store else None
+    if missing or warnings is None:
         progress = setup.monitor.task("asking the teacher")
-        teacher = load_model(folder, student.device, 0, lambda message: setup.monitor.warn(f"The teacher: {message}"))
+        warnings = []
+        teacher = load_model(folder, student.device, 0, warnings.append)
+        if store:
+            _store_warnings(store, warnings)
+    for message in warnings:
+        setup.monitor.warn(f"The teacher: {message}")
+
+    if missing:
         shares_tokens = teacher.tokenizer.to_str() == student.backend_tokenizer.to_str()
         for first in range(0, len(missing), _WINDOWS_IN_A_FILE):
             new, part = {}, missing[first : first + _WINDOWS_IN_A_FILE]
@@ -120,6 +133,18 @@ def _stored(store: Path, keys: set[str]) -> dict[str, Logits]:
                 parts = zip(names, np.split(stored["logits"], stored["ends"][:-1]), strict=True)
                 found |= {name: logits for name, logits in parts if name in keys and name not in found}
     return found
+
+
+def _stored_warnings(store: Path) -> list[str] | None:
+    """None if they are missing or damaged."""
+    with suppress(OSError, ValueError, TypeError):
+        return list(json.loads((store / _WARNINGS).read_bytes()))
+    return None
+
+
+def _store_warnings(store: Path, warnings: Sequence[str]) -> None:
+    with suppress(OSError), replacing(ready_for_writing(store / _WARNINGS)) as partial:
+        partial.write_text(json.dumps(warnings))
 
 
 def _store(store: Path, new: dict[str, Logits]) -> None:

@@ -132,6 +132,17 @@ def test_the_teacher_is_asked_once_and_a_resume_is_exact(train, models, tmp_path
     assert (whole.weights, whole.losses) == (last.weights, first.losses + last.losses)
 
 
+def test_a_teacher_with_no_qa_head_is_warned_of_when_its_logits_are_cached_too(train, tmp_path):
+    fields = {"teacher": str(save_model(tmp_path / "headless", "distilbert", head=False)), "cache": tmp_path / "cache"}
+    runs = [train("first", **fields), train("cached", **fields)]
+    assert "asking the teacher" not in [event.task for event in runs[1].all(Progress)]
+    (stored,) = (tmp_path / "cache/teachers").rglob("warnings.json")
+    stored.write_text("")
+    runs.append(train("damaged", **fields))
+    for run in runs:
+        assert sum(notice.startswith("The teacher: This encoder has no QA head") for notice in run.notices) == 1
+
+
 def test_an_ensemble_teaches_its_mean_logits(train, load, small, tmp_path):
     members = [small["model"], train("other").folder / "best"]
     fields = dict.fromkeys(["model", "train", "lr", "batch_size"])
