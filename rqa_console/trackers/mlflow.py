@@ -9,6 +9,7 @@ from typing import Any
 
 from rqa_console.reports.render.text import one_line
 from rqa_console.trackers import TrackerDown, settings_to_send
+from rqa_console.trackers.mlflow_store import create_sqlite_store
 from rqa_console.workspace.views import Point, Run
 
 _UUID = "rqa.uuid"
@@ -27,6 +28,7 @@ class Mlflow:
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         self._uri, self._runs, self._last_steps = uri, dict[str, Any](), dict[str, dict[str, int]]()
         with self._reaching():
+            create_sqlite_store(uri)
             self._client = client = MlflowClient(uri)
             found = client.get_experiment_by_name(experiment)
             self._experiment, page = found.experiment_id if found else client.create_experiment(experiment), None

@@ -1,0 +1,30 @@
+"""Creating a local MLflow database so that it appears whole or not at all."""
+
+from pathlib import Path
+
+from engine.files import ready_for_writing, replacing
+
+_SQLITE = "sqlite:///"
+
+
+def create_sqlite_store(uri: str) -> None:
+    """Create the SQLite file that `uri` names, if it names one that does not exist yet.
+
+    MLflow builds its tables by migrations that are not transactions. If it is stopped halfway, as by Ctrl-C during the
+    first sync, it can never open that file again.
+    """
+    from filelock import FileLock
+    from mlflow import MlflowClient
+
+    name = uri.removeprefix(_SQLITE)
+    is_plain_file = uri.startswith(_SQLITE) and name not in ("", ":memory:") and not set(name) & set("?%")
+    path = Path(name).resolve()
+    if not is_plain_file or path.exists():
+        return
+    # Two first syncs, to different experiments, must not replace each other's file.
+    lock = path.with_name(f".{path.name}.lock")
+    with FileLock(ready_for_writing(lock)):
+        if not path.exists():
+            with replacing(path) as partial:
+                MlflowClient(f"{_SQLITE}{partial}").get_experiment_by_name("Default")
+        lock.unlink(missing_ok=True)
