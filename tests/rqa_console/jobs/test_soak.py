@@ -15,7 +15,7 @@ def test_a_short_soak(workspace):
 def test_a_short_soak_with_damage(tmp_path, quick):
     soak = DamageSoak(tmp_path, seed=1)
     try:
-        assert len(soak.run(faults=40)) > 5
+        assert len(soak.run(faults=60)) > 10
     finally:
         kill_all(soak.root)
     assert soak.results
