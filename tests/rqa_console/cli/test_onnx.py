@@ -18,6 +18,9 @@ from engine.model.onnx import export as onnx_export
 from tests.support.models import tokenizer_for
 from tests.support.processes import RQA
 
+# The exporter's own warnings. A user never sees them, since the command converts in a child process.
+pytestmark = pytest.mark.filterwarnings("ignore:.*(LeafSpec|The axis name)")
+
 EXAMPLES = [Example("", "Who built it?", "The engine was built by Ada in 1843. " * copies) for copies in (1, 6)]
 
 
