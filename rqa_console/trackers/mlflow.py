@@ -13,6 +13,7 @@ from rqa_console.reports.render.text import one_line
 from rqa_console.trackers import settings_to_send
 from rqa_console.trackers.locks import SyncLocks, lock_for
 from rqa_console.trackers.mlflow_errors import explaining_errors
+from rqa_console.trackers.mlflow_store import create_sqlite_store
 from rqa_console.workspace.views import Point, Run
 
 _UUID = "rqa.uuid"
@@ -36,6 +37,7 @@ class Mlflow:
         self._last_steps: dict[str, dict[str, int]] = {}
         # Two first syncs must not both create the store or the experiment.
         with lock_for(f"connecting to {experiment}"), explaining_errors(uri):
+            create_sqlite_store(uri)
             self._client = client = MlflowClient(uri)
             found = client.get_experiment_by_name(experiment)
             found = found or client.get_experiment(client.create_experiment(experiment))
