@@ -42,6 +42,8 @@ class Cell:
     """By field, the cells that it reads beside its parents. Its spec has their fingerprints for values."""
     resolved: Mapping[str, str] = field(default_factory=dict)
     """The fields of its spec that rqa chose, each with its reason."""
+    ambiguous_names: frozenset[str] = frozenset()
+    """The last parts of paths among its labels that other cells' paths end in too."""
 
     @cached_property
     def parents(self) -> tuple["Cell", ...]:
@@ -63,7 +65,7 @@ class Cell:
 
     @property
     def name(self) -> str:
-        return cell_name(self.stage, self.labels)
+        return cell_name(self.stage, self.labels, self.ambiguous_names)
 
     @property
     def root(self) -> "Cell":
@@ -103,9 +105,8 @@ def entry_name(entry: "Entry") -> str:
     """A cell's name, without the seed and the fold where the entry has several."""
     if len(entry) == 1:
         return entry[0].name
-    name = cell_name(
-        entry[0].stage, {key: value for key, value in entry[0].labels.items() if not key.endswith(REPEATS)}
-    )
+    labels = {key: value for key, value in entry[0].labels.items() if not key.endswith(REPEATS)}
+    name = cell_name(entry[0].stage, labels, entry[0].ambiguous_names)
     return f"the mean of {name} over {seeds} seeds" if (seeds := len({cell.spec.seed for cell in entry})) > 1 else name
 
 

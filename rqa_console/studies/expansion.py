@@ -17,7 +17,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Layout, Outcomes, contests_among, entries, matching
 from rqa_console.studies.completion import complete
 from rqa_console.studies.definition import Selection, Study, as_axes
-from rqa_console.studies.grid import MAX_RUNS, expand
+from rqa_console.studies.grid import MAX_RUNS, expand, shared_last_parts
 from rqa_console.studies.search import Space, extremes, starting_points
 from rqa_console.studies.trials import Maker, first_possible, trials_of
 from rqa_console.workspace.record import Input
@@ -127,12 +127,13 @@ class Expansion:
         if count > MAX_RUNS:
             problem = f"This grid makes {count:,} runs, and the limit is {MAX_RUNS:,}. Use fewer values."
             raise self.study.error(problem, "stages", name)
-        makers = [
-            partial(self._cell, name, parent, model, case, fields, [key for key in axes if len(axes[key]) > 1])
-            for (parent, model), case in product(pairs, stage.cases)
-            for axes in [self._axes(name, parent, model, case)]
-            for fields in expand(axes)
-        ]
+        makers: list[Maker] = []
+        for (parent, model), case in product(pairs, stage.cases):
+            axes = self._axes(name, parent, model, case)
+            swept = [key for key, values in axes.items() if len(values) > 1]
+            ambiguous_names = frozenset(part for key in swept for part in shared_last_parts(axes[key]))
+            for fields in expand(axes):
+                makers.append(partial(self._cell, name, parent, model, case, fields, swept, ambiguous_names))
         if not makers:
             raise self.study.error(
                 "No run that it builds on leaves out the same data set.", "stages", name, "leave_out"
@@ -230,6 +231,7 @@ class Expansion:
         case: Mapping[str, Any],
         fields: dict[str, Any],
         swept: list[str],
+        ambiguous_names: frozenset[str],
         searched: Mapping[str, Any],
     ) -> Cell:
         starts, fields, swept = parent.starts, {**fields, **searched}, [*swept, *searched]
@@ -253,8 +255,19 @@ class Expansion:
         read = self._read_by(name, fields, spec)
         contests = parent.contests.union(model.contests, *(pick.contests for pick in read.values()))
         reads = {key: pick.cell for key, pick in read.items() if pick.cell}
+        inherited = [source.ambiguous_names for source in (*parents, model.cell) if source]
         cell = Cell(
-            name, fields, labels, spec, fingerprint, starts, contests, chosen=chosen, reads=reads, resolved=resolved
+            name,
+            fields,
+            labels,
+            spec,
+            fingerprint,
+            starts,
+            contests,
+            chosen=chosen,
+            reads=reads,
+            resolved=resolved,
+            ambiguous_names=ambiguous_names.union(*inherited),
         )
         if model.contest and cell.undecided and not read and not any(parent.undecided for parent in parents):
             rivals = [entry[0] for entry in model.contest.entries]

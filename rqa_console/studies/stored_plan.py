@@ -42,6 +42,7 @@ class _StoredCell:
     trial: int | None
     reads: dict[str, int]
     resolved: dict[str, str]
+    ambiguous_names: list[str]
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,7 @@ def _stored_cell(cell: Cell, cell_index: Mapping[Cell, int], contests: list[int]
         trial=cell.trial,
         reads={field: cell_index[source] for field, source in cell.reads.items()},
         resolved=dict(cell.resolved),
+        ambiguous_names=sorted(cell.ambiguous_names),
     )
 
 
@@ -160,6 +162,7 @@ def _restored_cell(stored: _StoredCell, earlier: Sequence[Cell], contests: froze
         trial=stored.trial,
         reads={field: earlier[source] for field, source in stored.reads.items()},
         resolved=stored.resolved,
+        ambiguous_names=frozenset(stored.ambiguous_names),
     )
 
 

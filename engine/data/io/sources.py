@@ -17,6 +17,9 @@ from engine.events import POOLED
 _NOT_DATA = ("readme", "license", "licence")
 _FETCH = "`rqa data fetch` downloads the benchmark."
 
+# Tables and stored scores have these beside the data sets' names.
+_NAMES_OF_SUMMARIES = (POOLED, "Macro average", "Worst")
+
 
 def find_data(typed: str, roots: Sequence[Path]) -> Path:
     """The file or folder as typed, else under the first of `roots` that has it, else the data set of that name."""
@@ -37,7 +40,7 @@ def named_files(paths: Sequence[Path]) -> dict[str, Path]:
     files = list({file.resolve(): file for path in paths for file in _files_in(path)}.values())
     names = [dataset_name(file) for file in files]
     for longer in (lambda file: f"{file.parent.name}/{dataset_name(file)}", lambda file: file.name, str):
-        uses = Counter([*names, POOLED])
+        uses = Counter([*names, *_NAMES_OF_SUMMARIES])
         names = [name if uses[name] == 1 else longer(file) for name, file in zip(names, files, strict=True)]
     return dict(zip(map(without_surrogates, names), files, strict=True))
 

@@ -1,4 +1,5 @@
 import shlex
+import shutil
 
 import pytest
 
@@ -51,6 +52,13 @@ def test_commas_sweep(rqa, paused, small_flags):
     runs = rqa("run", "finetune", *small_flags, "--seed", "1,2", "--set", "keep=best,last", "-d", "--json").json
     assert [run["name"] for run in runs] == [f"finetune-seed{n}-{keep}" for n in (1, 2) for keep in ("best", "last")]
     assert len({run["fingerprint"] for run in runs}) == 4
+
+
+def test_swept_paths_that_end_alike_give_different_names(rqa, workspace, paused, small):
+    for folder in ("a/bert", "b/bert", "c/other"):
+        shutil.copytree(small["model"], workspace.root / folder)
+    runs = rqa("run", "eval", "--model", "a/bert,b/bert,c/other", "--val", small["val"], "-d", "--json").json
+    assert [run["name"] for run in runs] == ["eval-a_bert", "eval-b_bert", "eval-other"]
 
 
 def test_no_secret_is_stored(rqa, workspace, paused, small_flags, monkeypatch):

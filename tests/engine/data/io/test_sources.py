@@ -2,6 +2,7 @@ import pytest
 
 from engine.data.io.sources import find_data, named_files
 from engine.errors import InputError
+from rqa_console.analysis.grids import MACRO
 
 
 def make(root, *names):
@@ -23,3 +24,8 @@ def test_names_never_clash_with_each_other_or_with_the_pooled_score(tmp_path):
     make(tmp_path, "a/race.json", "a/all", "a/README.md", "a/.DS_Store", "b/race.jsonl.gz", "b/duorc")
     named = named_files([tmp_path / "a", tmp_path / "b", tmp_path / "b/duorc"])
     assert list(named) == ["a/all", "a/race", "duorc", "b/race"]
+
+
+def test_names_never_clash_with_a_tables_own_columns(tmp_path):
+    make(tmp_path, f"a/{MACRO}.csv", "a/Worst.csv")
+    assert list(named_files([tmp_path / "a"])) == [f"a/{MACRO}", "a/Worst"]
