@@ -77,7 +77,7 @@ class StudyRunner:
         return queued
 
     def advance(self, name: str) -> list[int]:
-        """Queue the runs whose turn has come, drop the weights that have lost, and note when nothing is left."""
+        """Drop the weights that have lost, queue the runs whose turn has come, and note when nothing is left."""
         workspace = self._workspace
         with workspace.locked():
             progress = read_progress(workspace, name)
@@ -90,13 +90,13 @@ class StudyRunner:
                     return []
                 with snapshot.using_its_plugins(workspace):
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
+                    self._drop_weights(plan)  # Before anything is written, since the disk may be full.
                     StoredPlan.of(plan.layout).write(workspace, name)
                     records = [self._record(snapshot, plan, planned.cell) for planned in plan.having("ready")]
                     queued = [run.id for run in enqueue_all(workspace, records)]
             except InputError as error:
                 write_progress(workspace, name, replace(progress, active=False, error=str(error)))
                 return []
-            self._drop_weights(plan)
             existing = {run for planned in plan.cells.values() for run in (planned.run, planned.result) if run}
             outside = {start.run for cell in plan.cells for start in cell.existing_parents if start.run}
             kept = sorted(plan.run_ids(plan.weights_to_keep()) | outside)
