@@ -10,6 +10,7 @@ import shutil
 import sqlite3
 import tarfile
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -104,6 +105,12 @@ def test_its_flags_neutral_values_and_signatures_hold(promised):
         assert all(p[2] != "required" or "VAR" in p[0] for key, p in signatures[name].items() if key not in then), name
 
 
+needs_the_same_optuna = pytest.mark.skipif(
+    int(version("optuna").split(".")[0]) < 5, reason="Optuna 5 drew the stored search's trials, and 4 draws others"
+)
+
+
+@needs_the_same_optuna
 @of_every_recipe
 def test_its_json_keys_hold_and_its_study_queues_nothing(rqa, lab, promised, listed_then):
     for command, keys in promised["keys"].items():
@@ -133,6 +140,7 @@ def test_each_method_still_gives_its_losses(lab, workspace, listed_then, tmp_pat
         assert losses[:4] == pytest.approx([loss for _, loss in lab.curves(run).loss[:4]], rel=2e-3), run.id
 
 
+@needs_the_same_optuna
 @of_every_recipe
 def test_its_study_is_reported_whole_and_keeps_its_defaults_until_told_otherwise(rqa, promised):
     assert not any("Unfinished" in caveat for caveat in rqa("study", "report", "small.toml", "--json").json["caveats"])

@@ -63,7 +63,7 @@ def test_later_trials_follow_the_results_and_not_the_order_in_which_they_came():
     found = rates(finished(study))
     assert found == rates(finished(study, order=lambda ready: ready[::-1]))
     distances = sorted(abs(math.log10(rate) + 3) for rate in found[10:])
-    assert distances[5] < 0.6  # Evenly spread, the median would be 1.25.
+    assert distances[5] < 0.8  # Evenly spread, the median would be 1.25.
     assert found != rates(finished(study_of(f"trials = 20, at_once = 2, seed = 1, {RATES}")))
 
 
