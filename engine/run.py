@@ -34,7 +34,7 @@ from engine.run_files import (
     WEIGHTS,
     read_checkpoint_info,
 )
-from engine.spec import RECIPES, SPLITS, ReaderSpec, TrainingSpec
+from engine.spec import SPLITS, ReaderSpec, TrainingSpec
 from engine.spec.registry import all_recipes, imported
 from engine.training.backprop import Backprop
 from engine.training.loop import Loop
@@ -121,8 +121,6 @@ def _with_no_answer_decided(spec: ReaderSpec, selection: Selection) -> ReaderSpe
 
 
 def make_method(spec: TrainingSpec, setup: Setup) -> Method:
-    if spec.recipe in RECIPES:  # A plug-in's method may hook or alter the encoder.
-        setup.reader.use_cuda_graphs()
     return imported(all_recipes()[spec.recipe].method or "")(spec, setup)  # type: ignore[no-any-return]
 
 

@@ -21,9 +21,7 @@ from engine.training.optimizer import make_adamw
 
 
 def _reader(setting: Setting) -> Reader:
-    reader = Reader.load(setting.model, choose_device(setting.precision), 0, lambda warning: None)
-    reader.use_cuda_graphs()
-    return reader
+    return Reader.load(setting.model, choose_device(setting.precision), 0, lambda warning: None)
 
 
 class Training:

@@ -8,31 +8,12 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from engine.model.cpu_layers import keep_mask
-from engine.model.device import Device
-from engine.model.packing import Attention, Packing
+from engine.model.packing import Packing
 
 PACKED_ATTENTION = "rqa_packed"
 PACKABLE_MODELS = frozenset({"bert", "camembert", "distilbert", "electra", "modernbert", "roberta", "xlm-roberta"})
 # oneDNN compiles its bf16 products anew for each length. For a shorter window that takes longer than float32 does.
 MIN_HALF_PRECISION_TOKENS = 128
-
-
-def choose_attention(device: Device, head_size: int) -> Attention:
-    """The fastest way to attend over packed windows on this device."""
-    if device.kind == "cpu":
-        return "by_window"
-    if device.kind == "cuda" and device.is_half and _has_flash_attention(device, head_size):
-        return "varlen"
-    return "padded"
-
-
-def _has_flash_attention(device: Device, head_size: int) -> bool:
-    """Whether FlashAttention can train heads of this size here. It needs a GPU from Ampere on."""
-    if head_size % 8:  # torch's check allows these, because its public function would pad them.
-        return False
-    heads = torch.empty(1, 1, 1, head_size, dtype=device.dtype, device=device.kind, requires_grad=True)
-    with_dropout = torch.backends.cuda.SDPAParams(heads, heads, heads, None, 0.1, False, False)
-    return torch.backends.cuda.can_use_flash_attention(with_dropout)
 
 
 def _shares(scaled_query: Tensor, key: Tensor, bias: Tensor | None) -> Tensor:
@@ -71,40 +52,13 @@ def attend(joined: Tensor, packing: Packing, dropout: float, scale: float, reach
 
     In local attention, a token sees only those that are fewer than `reach` places away.
     """
-    if packing.attention == "varlen":
-        query, key, value = joined.unbind(1)
-        return _varlen(query, key, value, packing, dropout, scale, reach)
-    if packing.attention == "by_window":
+    if not packing.pad_in_attention:
         query, key, value = (part.transpose(0, 1) for part in joined.unbind(1))
         return _by_window(query, key, value, packing, dropout, scale, reach)
     # Each is (windows, heads, width, size).
     query, key, value = (part.transpose(1, 2) for part in packing.pad(joined).unbind(2))
     padded = scaled_dot_product_attention(query, key, value, packing.padding_bias(reach), dropout, scale=scale)
     return packing.unpad(padded.transpose(1, 2))
-
-
-def _varlen(
-    query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float, scale: float, reach: int | None
-) -> Tensor:
-    """FlashAttention over all windows at once, with no padding. Each tensor is (tokens, heads, size)."""
-    tokens_each_side = reach - 1 if reach else None
-    # This is the operator behind `torch.nn.attention.varlen`, which does not pass dropout on to it.
-    attended: Tensor = torch.ops.aten._flash_attention_forward(
-        query.to(packing.device.dtype),
-        key.to(packing.device.dtype),
-        value.to(packing.device.dtype),
-        cum_seq_q=packing.offsets,
-        cum_seq_k=packing.offsets,
-        max_q=packing.width,
-        max_k=packing.width,
-        dropout_p=dropout,
-        is_causal=False,
-        return_debug_mask=False,
-        scale=scale,
-        window_size_left=tokens_each_side,
-        window_size_right=tokens_each_side,
-    )[0]
-    return attended
 
 
 def _by_window(
@@ -151,10 +105,9 @@ def packed_attention(
     """Takes (1, heads, tokens, size) and returns (1, tokens, heads, size), as transformers expects."""
     query, key, value = (part.squeeze(0) for part in (query, key, value))
     settings = packing, dropout, scaling or query.shape[-1] ** -0.5, sliding_window
-    if packing.attention == "by_window":
-        return _by_window(query, key, value, *settings)[None], None
-    joined = torch.stack([part.transpose(0, 1) for part in (query, key, value)], 1)
-    return attend(joined, *settings)[None], None
+    if packing.pad_in_attention:
+        return attend(torch.stack([part.transpose(0, 1) for part in (query, key, value)], 1), *settings)[None], None
+    return _by_window(query, key, value, *settings)[None], None
 
 
 AttentionInterface.register(PACKED_ATTENTION, packed_attention)

@@ -42,10 +42,6 @@ class HalfWeights:
         self._weights = [weight for _, weights in self._copies for weight in weights]
         self._rows = [rows for copy, weights in self._copies for rows in copy.detach().chunk(len(weights))]
 
-    @property
-    def copies(self) -> list[Tensor]:
-        return [copy for copy, _ in self._copies]
-
     def _linear(self, layers: Sequence[nn.Linear]) -> "_HalfLinear":
         bias = None if layers[0].bias is None else self._copy([layer.bias for layer in layers])
         self._layers.append(_HalfLinear(layers, self._copy([layer.weight for layer in layers]), bias))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import torch
@@ -14,24 +13,13 @@ from engine.model.device import Device
 # CUDA's attention copies a mask, in every layer, unless its rows are aligned.
 ALIGNED_TOKENS = 16
 
-Attention = Literal["by_window", "padded", "varlen"]
-"""How attention keeps packed windows apart: one at a time, in a padded batch, or by FlashAttention's offsets."""
-
-
-def round_up(number: int, multiple: int) -> int:
-    return number + -number % multiple
-
 
 class Packing:
     """Where each window lies in the packed sequence. Worked out on the host, so nothing waits for the device."""
 
-    def __init__(self, lengths: Sequence[int], device: Device, attention: Attention) -> None:
-        self.lengths = list(lengths)
-        self.device = device
-        self.attention = attention
-        self.width = max(lengths)
-        if attention == "padded":
-            self.width = round_up(self.width, ALIGNED_TOKENS)
+    def __init__(self, lengths: Sequence[int], device: Device, pad_in_attention: bool) -> None:
+        self.lengths, self.device, self.pad_in_attention = list(lengths), device, pad_in_attention
+        self.width = max(lengths) + (-max(lengths) % ALIGNED_TOKENS if pad_in_attention else 0)
         self._filled = np.arange(self.width) < np.array(lengths)[:, None]
         self._biases: dict[int | None, Tensor] = {}
 
@@ -43,11 +31,6 @@ class Packing:
     def mask(self) -> Tensor:
         """(windows, width): 1 for a real token."""
         return self.device.put(self._filled.astype(np.int64))
-
-    @cached_property
-    def offsets(self) -> Tensor:
-        """(windows + 1,): where each window starts in the packed sequence, and where the last one ends."""
-        return self.device.put(np.cumsum([0, *self.lengths]), torch.int32)
 
     @cached_property
     def _slots(self) -> Tensor:

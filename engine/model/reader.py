@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,13 +17,12 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 from engine.data.windows import Window
 from engine.errors import InputError, RunError
 from engine.evaluation.decoding import Logits
-from engine.model.attention import PACKABLE_MODELS, PACKED_ATTENTION, choose_attention
+from engine.model.attention import PACKABLE_MODELS, PACKED_ATTENTION
 from engine.model.cpu_layers import use_cpu_layers
-from engine.model.cuda_graphs import GraphedEncoder
 from engine.model.device import Device
 from engine.model.half_precision import use_half_precision
 from engine.model.memory import PieceSize
-from engine.model.packing import Attention, Packing
+from engine.model.packing import Packing
 from engine.model.source import first_position
 
 _HEADS = ("qa_outputs.", "classifier.", "head.")
@@ -57,12 +55,10 @@ class Reader:
     def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
         self.model, self.tokenizer, self.device = model.to(device.kind), tokenizer, device
         self.pieces = PieceSize(device, device.piece_tokens(getattr(model.config, "hidden_size", 768)), warn)
+        self.pad_in_attention = device.kind != "cpu"
         self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
-        self.attention: Attention = "by_window"
         if self.packed:
             model.set_attn_implementation(PACKED_ATTENTION)
-            self.attention = choose_attention(device, model.config.hidden_size // model.config.num_attention_heads)
-        self._graphs: GraphedEncoder | None = None
         self.half = use_half_precision(model, device, self.packed) if device.is_half else None
         if device.kind == "cpu":
             use_cpu_layers(model, device)
@@ -148,22 +144,8 @@ class Reader:
         if self.half:
             self.half.refresh(training)
 
-    def use_cuda_graphs(self) -> None:
-        """Train the encoder by replaying CUDA graphs, if this GPU and model allow it.
-
-        A replay runs no Python, so this is only for methods that do not hook or alter the encoder's modules.
-        """
-        if self.half and self.attention == "varlen":
-            self._graphs = GraphedEncoder(self.model.base_model, self.half.copies, self.device)
-
-    def training_pass(self) -> AbstractContextManager[None]:
-        """The context for one forward pass together with its backward pass."""
-        if self._graphs:
-            return self._graphs.training_pass()
-        return nullcontext()
-
     def _call(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
-        packing = Packing([len(window) for window in windows], self.device, self.attention)
+        packing = Packing([len(window) for window in windows], self.device, self.packed and self.pad_in_attention)
         inputs = {"input_ids": self.device.put(np.concatenate([window.ids for window in windows]))}
         if self.takes_segments:
             inputs["token_type_ids"] = self.device.put(np.concatenate([window.segments for window in windows]))

@@ -46,9 +46,8 @@ class Backprop:
                 weight.grad = None
             measured: dict[str, list[Tensor]] = {}
             for piece in pieces:
-                with self._reader.training_pass():
-                    metrics = metrics_of(piece)
-                    self.scaler.scale(metrics["loss"]).backward()
+                metrics = metrics_of(piece)
+                self.scaler.scale(metrics["loss"]).backward()
                 if self._reader.half:
                     self._reader.half.hand_over_gradients()
                 for name, value in metrics.items():

@@ -6,16 +6,14 @@ would make the host wait for the card is noted. It shows nothing about speed, me
 
 import traceback
 from collections import Counter
-from contextlib import ExitStack, contextmanager, nullcontext
-from unittest.mock import Mock, patch
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import torch
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
-
-from tests.support import pretend_flash_attention
 
 HOST, PINNED, CARD = "host", "pinned", "card"
 NAME = "pretend card"
@@ -24,10 +22,6 @@ _TAKE_HOST_TENSORS = {"copy_", "index", "index_put_"}
 _FACTORIES = {"arange", "empty", "full", "ones", "tensor", "zeros"}
 # Other operators take a host tensor with no dimensions as a number.
 _TAKE_NO_HOST_NUMBERS = {"cat", "stack"}
-_CUDA_ONLY = {
-    torch.ops.aten._flash_attention_forward.default: pretend_flash_attention.forward,
-    torch.ops.aten._flash_attention_backward.default: pretend_flash_attention.backward,
-}
 
 
 def place_of(tensor):
@@ -65,8 +59,6 @@ class PretendCard(TorchDispatchMode):
         self.first_loss_scale = 2.0**16
         self.cudnn_attention = False
         self.memory_fraction = 1.0
-        self.recording = None
-        """While a graph is recorded, the list that takes its operators."""
         self._counting = True
 
     def launch(self, name):
@@ -76,8 +68,6 @@ class PretendCard(TorchDispatchMode):
             self.operators[name] += 1
 
     def wait(self, cause):
-        if self.recording is not None:
-            raise RuntimeError(f"{cause} at {_caller()} is not permitted while a graph is recorded")
         self.waits[f"{cause} at {_caller()}"] += 1
 
     @contextmanager
@@ -105,7 +95,7 @@ class PretendCard(TorchDispatchMode):
                 self.wait(name)
             if not operator.is_view and name != "_unsafe_view":
                 self.launch(name)
-        result = self._compute(operator, args, kwargs or {})
+        result = operator(*args, **kwargs or {})
         if on_card or on_host:
             written = [
                 value
@@ -116,41 +106,6 @@ class PretendCard(TorchDispatchMode):
                 if place_of(tensor) is None:
                     _placed(tensor, CARD if on_card else HOST)
         return result
-
-    def _compute(self, operator, args, kwargs):
-        if self.recording is not None and operator._schema.is_mutable:  # Recording changes no tensor.
-            self.recording.append((operator, args, kwargs, None))
-            return args[0] if operator._schema.returns else None
-        result = _CUDA_ONLY.get(operator, operator)(*args, **kwargs)
-        if self.recording is not None and not operator.is_view:
-            self.recording.append((operator, args, kwargs, result))
-        return result
-
-
-class _Graph:
-    """A CUDA graph. A replay runs the recorded operators on the recorded tensors, and no other Python."""
-
-    _card: PretendCard
-
-    def __init__(self):
-        self._operators = []
-
-    def capture_begin(self, pool):
-        self._random_state = torch.get_rng_state()
-        self._card.recording = self._operators
-
-    def capture_end(self):
-        self._card.recording = None
-        torch.set_rng_state(self._random_state)
-
-    @torch.no_grad()
-    def replay(self):
-        with self._card.as_one_operator("replay"), torch.autocast("cpu", enabled=False):
-            for operator, args, kwargs, recorded in self._operators:
-                result = operator(*args, **kwargs)
-                if recorded is not None:
-                    for old, new in zip(_tensors(recorded), _tensors(result), strict=True):
-                        old.data.copy_(new)
 
 
 class _FusedAttention(torch.autograd.Function):
@@ -204,8 +159,6 @@ class _CudaFunctions(TorchFunctionMode):
         if place_of(tensor) == CARD:
             return tensor
         self._card.launch("upload")
-        if self._card.recording is not None:
-            raise RuntimeError(f"A graph would replay the upload at {_caller()} from memory that has been freed")
         if not non_blocking or place_of(tensor) != PINNED:
             self._card.wait("upload")
         return _placed(tensor.clone(), CARD)
@@ -226,7 +179,7 @@ class _CudaFunctions(TorchFunctionMode):
 
 @contextmanager
 def pretend_gpu(capability=(9, 0)):
-    """Inside, rqa finds a card. One before (8, 0) has no bf16 and no FlashAttention."""
+    """Inside, rqa finds a card. One before (8, 0) has no bf16."""
     card, autocast, scaler, from_numpy = PretendCard(), torch.autocast, torch.amp.GradScaler, torch.from_numpy
     stand_ins = {
         "cuda.is_available": lambda: True,
@@ -238,14 +191,6 @@ def pretend_gpu(capability=(9, 0)):
         "cuda.mem_get_info": lambda: (card.free_bytes, 80 << 30),
         "cuda.memory_reserved": lambda: 0,
         "cuda.set_per_process_memory_fraction": lambda fraction: setattr(card, "memory_fraction", fraction),
-        "cuda.CUDAGraph": type("CUDAGraph", (_Graph,), {"_card": card}),
-        "cuda.graph_pool_handle": lambda: None,
-        "cuda.Stream": Mock,
-        "cuda.current_stream": Mock,
-        "cuda.stream": nullcontext,
-        "cuda.get_rng_state": torch.get_rng_state,
-        "cuda.set_rng_state": torch.set_rng_state,
-        "backends.cuda.can_use_flash_attention": lambda parameters: capability >= (8, 0),
         "autocast": lambda device_type, *args, **kwargs: autocast("cpu", *args, **kwargs),
         "amp.GradScaler": lambda device, **kwargs: scaler("cpu", card.first_loss_scale, **kwargs),
         "from_numpy": lambda array: _placed(from_numpy(array), HOST),

@@ -13,7 +13,6 @@ from engine.training import meter
 from engine.training.methods.reptile import adapting
 from engine.training.optimizer import make_adamw
 from tests.support.models import save_generator
-from tests.support.pretend_gpu import pretend_gpu
 from tests.support.training import backprop_of, backward
 
 BATCH = [Window(np.arange(length), np.zeros(length), 3, length - 4, (4, 5)) for length in (21, 30, 11)]
@@ -26,35 +25,16 @@ def distilbert(precision):
     return reader, make_adamw(reader.weights().values(), 1e-3, 0)
 
 
-def operators_in_a_step(pretend, reader, adamw):
+@pytest.mark.parametrize(("precision", "most"), [("bf16", 330), ("fp16", 350)])
+def test_the_operators_in_a_distilbert_step(pretend, precision, most):
+    reader, adamw = distilbert(precision)
     for _ in range(2):
         pretend.operators.clear()
         backward(reader, BATCH)
         backprop_of(reader).apply(adamw, clip=None)
-    return pretend.operators
-
-
-def test_a_distilbert_step_with_graphs_is_two_replays_and_few_operators(pretend):
-    reader, adamw = distilbert("bf16")
-    reader.use_cuda_graphs()
-    operators = operators_in_a_step(pretend, reader, adamw)
-    assert operators["replay"] == 2
-    assert operators.total() <= 70, operators
-
-
-def test_the_operators_in_a_distilbert_step_without_graphs(pretend):
-    operators = operators_in_a_step(pretend, *distilbert("bf16"))
-    assert operators["_flash_attention_backward"] == 6
-    assert operators.total() <= 270, operators
-
-
-def test_a_gpu_without_flash_attention_pads_and_takes_no_graphs():
-    with pretend_gpu((7, 5)) as t4:
-        reader, adamw = distilbert("fp16")
-        reader.use_cuda_graphs()
-        operators = operators_in_a_step(t4, reader, adamw)
-    assert (operators["attention_backward"], operators["replay"], operators["copy_of_the_mask"]) == (6, 0, 0)
-    assert operators.total() <= 350, operators
+    assert pretend.operators["attention_backward"] == 6
+    assert pretend.operators.total() <= most, pretend.operators
+    assert not pretend.operators["copy_of_the_mask"]
 
 
 def test_reptiles_outer_update_takes_all_weights_at_once(pretend):
@@ -79,7 +59,7 @@ def test_more_steps_bring_no_more_waits(pretend, train, monkeypatch):
 
 @pytest.mark.parametrize("family", ["distilbert", "ernie"])
 def test_attention_is_kept_from_cudnn_which_plans_each_new_shape(pretend, load, family):
-    reader, batch = load(family, choose_device("fp32"))
+    reader, batch = load(family, choose_device())
     backward(reader, batch)
     assert pretend.operators["attention"] == 2
     assert not pretend.cudnn_attention

@@ -86,11 +86,8 @@ def test_under_wsl2_torch_is_capped_below_the_free_memory(pretend, monkeypatch, 
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("graphs", [False, True], ids=["eager", "graphs"])
-def test_a_batch_that_really_does_not_fit_is_split(load, warned, graphs):
+def test_a_batch_that_really_does_not_fit_is_split(load, warned):
     reader, batch = load(device=choose_device(), warn=warned.append)
-    if graphs:
-        reader.use_cuda_graphs()
     batch = batch * 50
     ballast_bytes = 1 << 17
 

@@ -62,7 +62,7 @@ def test_attention_does_not_go_to_cudnn(load, family):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         backward(reader, batch)
     attention = {event.name for event in profile.events() if "attention" in event.name.lower()}
-    assert any("efficient" in name or "flash" in name for name in attention), attention
+    assert any("efficient" in name for name in attention), attention
     assert not any("cudnn" in name.lower() for name in attention), attention
 
 

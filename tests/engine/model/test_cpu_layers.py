@@ -33,7 +33,7 @@ def test_attention_with_dropout_equals_the_textbook_formula_under_the_same_mask(
     inputs = query, key, value = [torch.randn(1, 2, 7, 4, requires_grad=True) for _ in range(3)]
     torch.manual_seed(0)
     ours, _ = packed_attention(
-        None, *inputs, None, packing=Packing([7], Device(), "by_window"), dropout=0.3, sliding_window=reach
+        None, *inputs, None, packing=Packing([7], Device(), False), dropout=0.3, sliding_window=reach
     )
     torch.manual_seed(0)
     too_far = (torch.arange(7)[:, None] - torch.arange(7)).abs() >= (reach or 7)

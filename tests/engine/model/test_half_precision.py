@@ -26,8 +26,7 @@ def test_logits_and_every_gradient_are_close_to_float32s(load, monkeypatch, fami
     if path == "long windows":
         monkeypatch.setattr("engine.model.attention.MIN_HALF_PRECISION_TOKENS", 0)
     (full, batch), (half, _) = load(family), load(family, BF16)
-    if path == "gpu":
-        half.attention = "padded"
+    half.pad_in_attention = path == "gpu"
     backprop_of(half).pieces.full_tokens = 100
     assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
     torch.testing.assert_close(backward(half, batch), backward(full, batch), atol=0.01, rtol=0)

@@ -19,11 +19,13 @@ def gradients(model):
     return {name: weight.grad.clone() for name, weight in model.named_parameters()}
 
 
-@pytest.mark.parametrize("attention", ["by_window", "padded"])
+@pytest.mark.parametrize("pad_in_attention", [False, True], ids=["cpu path", "gpu path"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(load, tmp_path, family, attention):
+def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(
+    load, tmp_path, family, pad_in_attention
+):
     reader, batch = load(family)
-    reader.attention = attention
+    reader.pad_in_attention = pad_in_attention
     assert reader.packed == (family in PACKED_FAMILIES)
     stock = AutoModelForQuestionAnswering.from_pretrained(tmp_path / family)
     outputs = [stock_output(stock, window) for window in batch]
