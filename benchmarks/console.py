@@ -124,7 +124,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         lab, chance = Lab(root), random.Random(0)
         long = fill(lab.workspace, chance)
-        with long.claimed():  # As its worker would, or it would be found interrupted.
+        with long.leased():  # As its worker would, or it would be found interrupted.
             try:
                 assert len(lab.runs()) == RUNS
                 measure(lab.workspace.root, long, chance)

@@ -27,7 +27,7 @@ def timed(root: Path, *arguments: object) -> float:
 def measure(root: Path, runs: int, with_idle: bool) -> float:
     write_demo_data(root / "datasets")
     holder = add(queued_run(Lab(root).workspace), Started(0, "here", os.getpid()))
-    claim = holder.claim()
+    claim = holder.lease()
     claim.acquire()
     claim.start_heartbeat()
     flags = [

@@ -30,7 +30,7 @@ EVERY_RUNS_METRICS = {
     "abstained": "val abstained, %",
 }
 """The title of each metric that every training run logs. A method may log any others."""
-HALVES = ("has_answer_f1", "no_answer_f1", "abstained")
+HAS_AND_NO_ANSWER_F1 = ("has_answer_f1", "no_answer_f1", "abstained")
 METRIC_TITLES = EVERY_RUNS_METRICS | {
     "meta_val_loss": "meta-validation loss",
     "unadapted_meta_val_loss": "meta-validation loss under w",

@@ -8,7 +8,7 @@ from engine.data.examples import DataSet
 from engine.data.exposure import Exposure
 from engine.data.overlap import FLATTERS
 from engine.data.scripts import mostly_unspaced
-from engine.data.selection import Selection
+from engine.data.selection import SelectedData
 from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.languages import language_problem
 from engine.monitor import Monitor
@@ -24,7 +24,7 @@ class Splits(NamedTuple):
 
 
 def prepare(
-    spec: ReaderSpec, selection: Selection, exposure: Exposure, cutter: WindowCutter, monitor: Monitor
+    spec: ReaderSpec, selection: SelectedData, exposure: Exposure, cutter: WindowCutter, monitor: Monitor
 ) -> Splits:
     """Cut the selected examples into windows. `exposure` says which scored questions the weights have met."""
     splits = Splits({}, {}, {})

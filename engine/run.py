@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 
 from engine.data.exposure import Exposure
-from engine.data.selection import DataFiles, Selection, select_examples
+from engine.data.selection import DataFiles, SelectedData, select_examples
 from engine.data.windows import WindowCutter
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
 from engine.files import settle_on_disk
-from engine.generating.workbench import Workbench
+from engine.generating.context import RunContext
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import LoadedModel, load_model
 from engine.model.inference_config import CONFIG_KEY, reading_fields, write_inference_config
@@ -103,7 +103,7 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     else:
         monitor.emit(prepared)
         if recipe.make_files:
-            imported(recipe.make_files)(spec, Workbench(model, device, cutter, splits.train, by_role, folder, monitor))
+            imported(recipe.make_files)(spec, RunContext(model, device, cutter, splits.train, by_role, folder, monitor))
         with scoring.resumable(folder / SCORING):
             validated = scoring.validate(0)
             if not is_probe:
@@ -111,7 +111,7 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
             scoring.finish(0, validated[1] if validated else {})
 
 
-def _with_no_answer_decided(spec: ReaderSpec, selection: Selection) -> ReaderSpec:
+def _with_no_answer_decided(spec: ReaderSpec, selection: SelectedData) -> ReaderSpec:
     """Submitting a run decides `no_answer`. A run that 0.2 stored still says `auto`, and all its data decides."""
     if spec.no_answer != "auto":
         return spec
@@ -138,7 +138,7 @@ def _keep_untrained(model: LoadedModel, start: Path, spec: ReaderSpec, folder: P
     made.rename(folder / WEIGHTS)
 
 
-def _prepared(device: Device, selection: Selection, with_tip: bool) -> Prepared:
+def _prepared(device: Device, selection: SelectedData, with_tip: bool) -> Prepared:
     """The event for a run that takes no steps."""
     versions = {"python": platform.python_version()}
     for name in _LIBRARIES:

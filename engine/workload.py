@@ -18,7 +18,7 @@ _TOKENS_PER_WORD_OR_SIGN = 1.08
 _SAMPLE, _SLICES, _SPECIAL_TOKENS = 480, 16, 3
 
 
-def words_and_signs(text: str) -> int:
+def count_words_and_punctuation(text: str) -> int:
     """No tokenizer makes fewer tokens of the text."""
     return len(_WORD_OR_SIGN.findall(text))
 
@@ -40,12 +40,15 @@ class DataSize:
             return round(fmean(counts or [0]) * _TOKENS_PER_WORD_OR_SIGN)
 
         sample = examples[:: math.ceil(len(examples) / _SAMPLE) or 1]
-        lengths, slices = sorted(words_and_signs(example.passage) for example in sample), min(_SLICES, len(sample)) or 1
+        lengths, slices = (
+            sorted(count_words_and_punctuation(example.passage) for example in sample),
+            min(_SLICES, len(sample)) or 1,
+        )
         return cls(
             len(examples),
             len({example.passage for example in examples}),
             fmean([bool(example.answers) for example in sample] or [1]),
-            tokens([words_and_signs(example.question) for example in sample]),
+            tokens([count_words_and_punctuation(example.question) for example in sample]),
             tuple(
                 tokens(lengths[i * len(lengths) // slices : (i + 1) * len(lengths) // slices]) for i in range(slices)
             ),

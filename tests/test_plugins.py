@@ -11,7 +11,7 @@ import torch
 
 from engine import plugins
 from engine.errors import InputError
-from engine.model.reader import Reading
+from engine.model.reader import ForwardOutput
 from tests.support.console import console
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "plugin.py"
@@ -63,7 +63,7 @@ def test_its_loss_is_torchs_label_smoothing_on_each_window(plug_in):
     plug_in()
     logits, lengths, answers = torch.randn(2, 6, 2), (6, 4), torch.tensor([[1, 2], [0, 3]])
     logits[1, 4:] = -torch.inf
-    reading = Reading([], logits, None, None)
+    reading = ForwardOutput([], logits, None, None)
     vars(reading)["answers"] = answers
     expected = [
         torch.nn.functional.cross_entropy(own[:length].T, answer, label_smoothing=0.1)

@@ -32,7 +32,7 @@ class MatrixProducts:
         lengths = [len(window) for batch in workload.grouped_batches(self._setting, number) for window in batch]
         tokens, width = sum(lengths), self._config.hidden_size
         batch_tokens = tokens // workload.TRAINING_STEPS
-        heights = {batch_tokens, min(batch_tokens, self._device.piece_tokens(width))}
+        heights = {batch_tokens, min(batch_tokens, self._device.micro_batch_tokens(width))}
         operations = seconds = 0.0
         for (outputs, inputs), layers in self._shapes.items():
             timings = [self._seconds_per_token(height, inputs, outputs) for height in heights]

@@ -9,7 +9,7 @@ from engine.augment import wordnet
 from engine.augment.cleaning import cleaned
 from engine.augment.operations import NEED_SYNONYMS, Operation, Synonyms, operations, parse_operations
 from engine.augment.passage import Passage
-from engine.augment.probes import Sources, probed_copy
+from engine.augment.probes import ProbeSources, probed_copy
 from engine.augment.scope import EditPlace, EditWords, Scope
 from engine.data.examples import Example, Span
 from engine.events import OnProgress
@@ -113,7 +113,7 @@ class Augmenter:
         ids = {example.id for example in examples}
         copies: list[Example] = []
         dropped = unedited = 0
-        sources = Sources(examples)
+        sources = ProbeSources(examples)
         for done, (text, indices) in enumerate(by_passage.items()):
             progress(done, len(by_passage))
             questions = [examples[index] for index in indices]

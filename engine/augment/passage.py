@@ -30,7 +30,7 @@ def is_edit(value: object) -> bool:
     return isinstance(value.text, str) and all(isinstance(offset, int | Integral) for offset in value[:2])
 
 
-class Mark(NamedTuple):
+class AppliedEdit(NamedTuple):
     """Where an edit put its text, and what stood there before."""
 
     span: Span
@@ -44,7 +44,7 @@ class Passage:
 
     text: str
     answers: tuple[Span, ...] = ()
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[AppliedEdit, ...] = ()
     question: str | None = None
     """In a preview, the question as a probe has changed it."""
     scope: Scope = field(default=Scope(), compare=False, repr=False)
@@ -78,7 +78,7 @@ class Passage:
         marks = [mark._replace(span=moved(mark.span)) for mark in self.marks if survives(mark.span)]
         for (start, end, text), shift in zip(edits, growth, strict=False):
             parts += [self.text[done:start], text]
-            marks.append(Mark(Span(start + shift, start + shift + len(text)), operation, self.text[start:end]))
+            marks.append(AppliedEdit(Span(start + shift, start + shift + len(text)), operation, self.text[start:end]))
             done = end
         marks.sort(key=lambda mark: mark.span)
         return Passage("".join([*parts, self.text[done:]]), tuple(map(moved, self.answers)), tuple(marks))

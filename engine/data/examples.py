@@ -58,7 +58,7 @@ def content_keys(passage: str, question: str, answers: Iterable[str]) -> tuple[s
     return (key := hashed(passage)), hashed([key, question, sorted(answers)])
 
 
-FLAWS = {
+DATA_PROBLEMS = {
     "repaired": "answers with a wrong offset, moved to where the passage has them",
     "respelled": "answers that the passage spaces, punctuates or writes another way, taken as it has them",
     "abridged": "answers that leave out words between their offsets, trained on whole and scored as written",
@@ -71,8 +71,8 @@ FLAWS = {
 
 
 @dataclass
-class Flaw:
-    """How often one of `FLAWS` occurs in a file, and the first few cases."""
+class DataProblem:
+    """How often one of `DATA_PROBLEMS` occurs in a file, and the first few cases."""
 
     count: int = 0
     examples: list[str] = field(default_factory=list)
@@ -87,18 +87,14 @@ class DataSet:
     labelled: bool = True
     """False for a file of questions whose answers are withheld."""
     own_cut: bool = False
-    flaws: Mapping[str, Flaw] = field(default_factory=dict)
+    flaws: Mapping[str, DataProblem] = field(default_factory=dict)
     left_out: tuple[Example, ...] = ()
     """The questions without a label in a file that has labels."""
-    reread: bool = False
-    """Whether rqa 0.1 read other examples from the file."""
-    misread_by_0_2: bool = False
-    """Whether rqa 0.2 did."""
     advice: str = ""
     """For a file without answers that has other columns: how to say which of them holds the answers."""
 
     def count(self, flaw: str) -> int:
-        return self.flaws.get(flaw, Flaw()).count
+        return self.flaws.get(flaw, DataProblem()).count
 
     @property
     def unanswerable(self) -> int:
@@ -128,4 +124,6 @@ class DataSet:
 
     def problems(self) -> list[str]:
         """What the user should know about this data, one sentence each."""
-        return [f"{self.name}: {what}: {self.count(flaw):,}" for flaw, what in FLAWS.items() if self.count(flaw)]
+        return [
+            f"{self.name}: {what}: {self.count(flaw):,}" for flaw, what in DATA_PROBLEMS.items() if self.count(flaw)
+        ]

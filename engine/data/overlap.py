@@ -17,13 +17,13 @@ class Overlap(NamedTuple):
     passages: int
 
 
-class Contents:
+class QuestionsAndPassages:
     def __init__(self, examples: Iterable[Example]) -> None:
         passage_key = cache(_key)
         self._questions = {(passage_key(example.passage), _key(example.question)) for example in examples}
         self._passages = {passage for passage, _ in self._questions}
 
-    def shared_with(self, other: "Contents") -> Overlap:
+    def shared_with(self, other: "QuestionsAndPassages") -> Overlap:
         return Overlap(len(self._questions & other._questions), len(self._passages & other._passages))
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from engine.data.documents import DOCUMENT_COLUMNS, MIN_DOCUMENTS, document_names
 from engine.data.examples import DataSet
 from engine.evaluation.languages import count_languages
-from engine.workload import words_and_signs
+from engine.workload import count_words_and_punctuation
 
 # Fitted so that the estimate is a little above what BERT's and RoBERTa's tokenizers give on English prose.
 _TOKENS_PER_WORD_OR_SIGN = 1.25
@@ -77,7 +77,7 @@ class DataProfile:
 
 def estimated_tokens(text: str) -> int:
     """Long words and other alphabets take more tokens than their word count suggests, so their bytes count too."""
-    by_words = words_and_signs(text) * _TOKENS_PER_WORD_OR_SIGN
+    by_words = count_words_and_punctuation(text) * _TOKENS_PER_WORD_OR_SIGN
     by_bytes = len(text.encode()) / _BYTES_PER_TOKEN
     return math.ceil(max(by_words, by_bytes))
 

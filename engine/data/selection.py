@@ -26,7 +26,7 @@ HOLD_OUT_HINT = "Give that data to --train alone, and rqa holds out part of it."
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedData:
     """A run's data sets, with exactly the examples that it uses."""
 
     train: list[DataSet]
@@ -46,7 +46,7 @@ def select_examples(
     monitor: Monitor,
     generated: Path | None = None,
     read_options: Mapping[Path, ReadOptions] | None = None,
-) -> Selection:
+) -> SelectedData:
     """Read a run's files and apply its fold or hold-out, its rule on overlap, and its limits.
 
     `generated` is a file of generated questions, which joins the training data. `read_options` is for files that
@@ -83,7 +83,7 @@ def select_examples(
     train = [dataset.limited(spec.limit).limited(spec.shots_of("train"), spec.seed) for dataset in train]
     val = [dataset.limited(spec.limit) for dataset in val]
     test = [dataset.limited(spec.limit) for dataset in test]
-    return Selection(train, val, test, excluded)
+    return SelectedData(train, val, test, excluded)
 
 
 def _read(

@@ -60,7 +60,7 @@ def nearest_occurrence(passage: str, text: str, near: int) -> Span | None:
     return None if start is None else Span(start, start + len(wanted))
 
 
-class Placed(NamedTuple):
+class LocatedAnswer(NamedTuple):
     """An answer's gold text and its place, with the kind of flaw that it had, if any."""
 
     text: str
@@ -68,7 +68,7 @@ class Placed(NamedTuple):
     flaw: str | None = None
 
 
-def place(passage: str, text: str, start: int, end: int | None = None) -> Placed:
+def place(passage: str, text: str, start: int, end: int | None = None) -> LocatedAnswer:
     """Verify an answer at its offset, or else find it. `start` is negative if the file gives none."""
     if not text.isascii() and not stands_at(passage, text, start):
         is_composed = unicodedata.is_normalized("NFC", text) and unicodedata.is_normalized("NFC", passage)
@@ -78,16 +78,16 @@ def place(passage: str, text: str, start: int, end: int | None = None) -> Placed
     return _place_as_written(passage, text, start, end)
 
 
-def _place_as_written(passage: str, text: str, start: int, end: int | None) -> Placed:
+def _place_as_written(passage: str, text: str, start: int, end: int | None) -> LocatedAnswer:
     if (span := _same_number(passage, text, start)) is not None:
-        return Placed(span.of(passage), span, "respelled")
+        return LocatedAnswer(span.of(passage), span, "respelled")
     if stands_at(passage, text, start) or not text.strip():
-        return Placed(text, locate(passage, text, start))
+        return LocatedAnswer(text, locate(passage, text, start))
     if start >= 0:
         if match := _any_spacing(text).match(passage, trimmed(passage, Span(start, len(passage))).start):
             return _as_in_passage(passage, text, trimmed(passage, Span(*match.span())), "repaired")
         if span := _at_encoded_offset(passage, text, start) or _nearest_whole(passage, text, start):
-            return Placed(text, span, "repaired")
+            return LocatedAnswer(text, span, "repaired")
         if end is not None and (
             placed := _abridged(passage, text, trimmed(passage, Span(start, min(end, len(passage)))))
         ):
@@ -95,7 +95,7 @@ def _place_as_written(passage: str, text: str, start: int, end: int | None) -> P
     return _search(passage, text, start)
 
 
-def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> Placed | None:
+def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> LocatedAnswer | None:
     """Place an answer whose accents may be stored unlike the passage's: as one character, or as a letter and a mark.
 
     Both are searched in Unicode's decomposed form, and the span is mapped back. None if the answer is not found so.
@@ -113,7 +113,7 @@ def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> P
     if (offsets[span.start], offsets[span.end]) != placed.span:  # It matched part of a character, such as a syllable.
         return None
     if placed.flaw == "abridged":
-        return Placed(text, span, placed.flaw)
+        return LocatedAnswer(text, span, placed.flaw)
     if placed.flaw in ("doubtful", "guessed"):  # An unsure place matters more to the user than a spelling.
         return _as_in_passage(passage, text, span, None)._replace(flaw=placed.flaw)
     return _as_in_passage(passage, text, span, placed.flaw)
@@ -137,7 +137,7 @@ def _nearest_whole(passage: str, text: str, near: int) -> Span | None:
     return min(found, key=lambda span: abs(span.start - core.start - near), default=None)
 
 
-def _search(passage: str, text: str, start: int) -> Placed:
+def _search(passage: str, text: str, start: int) -> LocatedAnswer:
     """As whole words, else so in another letter case or spacing, else inside a word."""
     wanted = trimmed(text, Span(0, len(text))).of(text)
     found = _whole(passage, _occurrences(passage, wanted)) or _whole(
@@ -149,27 +149,29 @@ def _search(passage: str, text: str, start: int) -> Placed:
     by_chance = wanted.isascii() and (len(wanted) <= _SHORT_WORD or wanted.isdigit())
     inside = None if by_chance else nearest_occurrence(passage, wanted, start)
     if inside is None:
-        return Placed(text, None)
+        return LocatedAnswer(text, None)
     # If most of it lies where the file says, the annotator did mark part of a word.
     is_at_its_offset = start >= 0 and abs(inside.start - start) <= len(wanted) / 2
-    return Placed(text, inside, "repaired" if is_at_its_offset else "doubtful")
+    return LocatedAnswer(text, inside, "repaired" if is_at_its_offset else "doubtful")
 
 
-def _abridged(passage: str, text: str, span: Span) -> Placed | None:
+def _abridged(passage: str, text: str, span: Span) -> LocatedAnswer | None:
     """The span holds if the text is its words in order, from its first to its last, with some left out."""
     words, marked = (re.findall(r"\w+", one.lower()) for one in (text, span.of(passage)))
     rest = iter(marked)
     if not (words and all(word in rest for word in words) and marked[0] == words[0]):
         return None
     if words == marked:
-        return Placed(span.of(passage), span, "respelled")
-    return Placed(text, span, "abridged") if marked[-1] == words[-1] else None
+        return LocatedAnswer(span.of(passage), span, "respelled")
+    return LocatedAnswer(text, span, "abridged") if marked[-1] == words[-1] else None
 
 
-def _as_in_passage(passage: str, text: str, span: Span, flaw: str | None) -> Placed:
+def _as_in_passage(passage: str, text: str, span: Span, flaw: str | None) -> LocatedAnswer:
     """No prediction could equal a gold text that is spaced unlike its passage, so the passage's spacing wins."""
     return (
-        Placed(text, span, flaw) if same_words(text, span.of(passage)) else Placed(span.of(passage), span, "respelled")
+        LocatedAnswer(text, span, flaw)
+        if same_words(text, span.of(passage))
+        else LocatedAnswer(span.of(passage), span, "respelled")
     )
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.windows import Window, Windows
-from engine.evaluation.choices import Choices, RatedChoices
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
 from engine.evaluation.grader import Grader
 from engine.evaluation.metric_registry import Metric
 from engine.evaluation.metrics import grade
+from engine.evaluation.span_tracking import BestSpanTracker, ConfidenceTracker
 from engine.events import Answered, OnProgress, Score
 from engine.spec import ReaderSpec
 from engine.systems.base import Prediction
@@ -24,7 +24,7 @@ Predicted = dict[str, NDArray[Any]]
 RATINGS = "ratings"
 
 
-class Outcome(NamedTuple):
+class EvaluationResult(NamedTuple):
     spans: Predicted
     candidates: Callable[[], list[list[Candidate]]]
     metrics: dict[str, float]
@@ -109,18 +109,20 @@ class Evaluator:
         progress: OnProgress = lambda done, total: None,
         so_far: dict[str, Any] | None = None,
         runners_up: int = 0,
-    ) -> Outcome:
+    ) -> EvaluationResult:
         """Run the model once, and decode its logits with each decoder. It works in `so_far`, and goes on from there."""
         kept, losses = {} if so_far is None else so_far, {}
         longest = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
-        own: dict[str, RatedChoices] = {}
-        choices: dict[str, dict[str, Choices]] = {decoder: {} for decoder in self.decoders}
+        own: dict[str, ConfidenceTracker] = {}
+        choices: dict[str, dict[str, BestSpanTracker]] = {decoder: {} for decoder in self.decoders}
         for number, (name, windows) in enumerate(self._datasets.items()):
             key = f"{self.split} {number}"
             losses[name] = kept.setdefault(f"{key} losses", np.full(len(windows), np.nan))
-            own[name] = RatedChoices(windows, kept, key, self._threshold, longest, runners_up, self._mention_bonus)
+            own[name] = ConfidenceTracker(windows, kept, key, self._threshold, longest, runners_up, self._mention_bonus)
             for decoder, chosen in choices.items():
-                chosen[name] = own[name] if decoder == self.decoder else Choices(windows, kept, f"{key} {decoder}")
+                chosen[name] = (
+                    own[name] if decoder == self.decoder else BestSpanTracker(windows, kept, f"{key} {decoder}")
+                )
         read = {name: int((~np.isnan(some)).sum()) for name, some in losses.items()}
         progress(done := sum(read.values()), total := sum(map(len, self._datasets.values())))
         for reader, names in groupby(self._datasets, source.for_data):
@@ -136,7 +138,9 @@ class Evaluator:
         spans[RATINGS] = np.concatenate([rated.ratings() for rated in own.values()])
         labelled = np.concatenate([losses[name][windows.trainable()] for name, windows in self._datasets.items()])
         metrics = {"val_loss": float(labelled.mean())} if len(labelled) else {}
-        return Outcome(spans, lambda: [found for rated in own.values() for found in rated.candidates()], metrics)
+        return EvaluationResult(
+            spans, lambda: [found for rated in own.values() for found in rated.candidates()], metrics
+        )
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
         """The pooled score, then each data set's."""

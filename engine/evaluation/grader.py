@@ -9,7 +9,7 @@ from engine.data.examples import Example
 from engine.evaluation.figures import Marked, figures
 from engine.evaluation.metric_registry import FOR_FREE_TEXT, Metric, weighted_mean
 from engine.evaluation.metrics import AnswerScore, grade, mean
-from engine.evaluation.trivial import Floor, floor_of, trivial_scores
+from engine.evaluation.trivial import TrivialBaseline, floor_of, trivial_scores
 from engine.events import POOLED, Answered, AnsweredQuestion, Score
 from engine.systems.base import Prediction
 
@@ -104,7 +104,7 @@ class Grader:
         return positions
 
     @cached_property
-    def _floors(self) -> dict[str, Floor]:
+    def _floors(self) -> dict[str, TrivialBaseline]:
         """The trivial systems' scores on each data set. All of a run's evaluations share them."""
         scores = trivial_scores(((example.passage, example.answers) for example in self.examples), self._language)
         return {name: floor_of([scores[place] for place in places]) for name, places in self._positions.items()}

@@ -70,11 +70,6 @@ def _counts(tokens: list[str], language: str | None) -> Counter[str]:
     return Counter("".join(tokens) if language == "ko" else tokens)
 
 
-def has_an_empty_gold(answers: Sequence[str]) -> bool:
-    """Whether one of several gold answers normalizes to nothing. rqa 0.1 let an empty prediction match it."""
-    return len(answers) > 1 and len({bool(answer_tokens(answer)) for answer in answers}) > 1
-
-
 def mean(grades: Sequence[AnswerScore]) -> AnswerScore:
     return AnswerScore(*(math.fsum(column) / len(grades) for column in zip(*grades, strict=True)))
 

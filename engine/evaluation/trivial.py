@@ -15,7 +15,7 @@ WHOLE_PASSAGE = "the whole passage"
 _OPENING_LENGTHS = (5, 10, 25, 50, 100)
 
 
-class Floor(TypedDict):
+class TrivialBaseline(TypedDict):
     """The keys that trivial systems add to a `Score`."""
 
     trivial_system: str
@@ -39,11 +39,11 @@ def trivial_scores(questions: Iterable[tuple[str, Sequence[str]]], language: str
     return scores
 
 
-def floor_of(scores: Sequence[Mapping[str, float]]) -> Floor:
+def floor_of(scores: Sequence[Mapping[str, float]]) -> TrivialBaseline:
     """The best trivial system on some questions, given their `trivial_scores`."""
     means = {name: fmean(by_system[name] for by_system in scores) for name in scores[0]}
     best = max(means, key=means.__getitem__)
-    return Floor(trivial_system=best, trivial_f1=means[best], opening_f1=means[opening_name()])
+    return TrivialBaseline(trivial_system=best, trivial_f1=means[best], opening_f1=means[opening_name()])
 
 
 @lru_cache(maxsize=16)  # The questions on one passage mostly follow each other.

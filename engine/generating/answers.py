@@ -12,19 +12,19 @@ from engine.data.examples import Span
 _LONGEST_ANSWER, _WORDS_AROUND = 6, 40
 
 
-class Pick(NamedTuple):
+class PickedAnswer(NamedTuple):
     answer: Span
     context: Span
     """Its sentence and the one before, or as much of those as lies near it."""
 
 
-def pick_answers(passage: str, per_100_words: float, seed: int) -> list[Pick]:
+def pick_answers(passage: str, per_100_words: float, seed: int) -> list[PickedAnswer]:
     """Names and numbers first, and then other runs of words between stop words. No text is picked twice."""
     words, random = find_words(passage), Random(f"{seed} {passage}".encode(errors="surrogatepass"))
     names, phrases = list(_runs(passage, words, names=True)), list(_runs(passage, words, names=False))
     random.shuffle(names)
     random.shuffle(phrases)
-    picks: dict[str, Pick] = {}
+    picks: dict[str, PickedAnswer] = {}
     for first, last in (*names, *phrases):
         if len(picks) >= max(1, round(per_100_words * len(words) / 100)):
             break
@@ -32,7 +32,7 @@ def pick_answers(passage: str, per_100_words: float, seed: int) -> list[Pick]:
         around = [word for word in near if 0 <= words[first].sentence - word.sentence <= 1]
         answer = Span(words[first].start, words[last].end)
         end = around[-1].end + (passage[around[-1].end : around[-1].end + 1] in tuple(".!?"))
-        picks.setdefault(answer.of(passage).lower(), Pick(answer, Span(around[0].opening, end)))
+        picks.setdefault(answer.of(passage).lower(), PickedAnswer(answer, Span(around[0].opening, end)))
     return sorted(picks.values())
 
 

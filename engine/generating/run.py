@@ -16,9 +16,9 @@ from engine.errors import RunError
 from engine.evaluation.evaluator import Evaluator
 from engine.evaluation.metrics import grade
 from engine.files import ready_for_writing
-from engine.generating.answers import Pick, pick_answers
-from engine.generating.asker import Asker
-from engine.generating.workbench import Workbench
+from engine.generating.answers import PickedAnswer, pick_answers
+from engine.generating.context import RunContext
+from engine.generating.generator import QuestionGenerator
 from engine.run_files import GENERATING, GENERATOR, PARTIAL, QUESTIONS
 from engine.spec import GenerateSpec
 
@@ -26,10 +26,10 @@ KEPT, GIVES_AWAY, NOT_ANSWERED = "kept", "empty or giving their answer away", "n
 _AT_ONCE = 16
 
 
-class Candidate(NamedTuple):
+class AnswerInPassage(NamedTuple):
     dataset: str
     passage: str
-    pick: Pick
+    pick: PickedAnswer
 
     @property
     def answer(self) -> str:
@@ -41,21 +41,21 @@ class Candidate(NamedTuple):
         return template.format(answer=self.answer, context=self.passage[first:last], before=before, after=after)
 
 
-class Outcome(NamedTuple):
+class GeneratedQuestion(NamedTuple):
     question: str
     fate: str
 
 
-def generate(spec: GenerateSpec, bench: Workbench) -> None:
+def generate(spec: GenerateSpec, bench: RunContext) -> None:
     """Each batch's outcomes are appended to a file, from which a stopped or killed run goes on."""
     candidates = [
-        Candidate(name, example.passage, pick)
+        AnswerInPassage(name, example.passage, pick)
         for name, windows in bench.train.items()
         for example in windows.examples
         for pick in pick_answers(example.passage, spec.per_100_words, spec.seed)
     ]
     progress, log = bench.monitor.task("generating questions"), bench.folder / GENERATING
-    outcomes, asker = _so_far(log), cache(lambda: Asker(bench.inputs[GENERATOR][0], bench.device))
+    outcomes, asker = _so_far(log), cache(lambda: QuestionGenerator(bench.inputs[GENERATOR][0], bench.device))
     while batch := candidates[len(outcomes) : len(outcomes) + _AT_ONCE]:
         progress(len(outcomes), len(candidates))
         new = _judged(spec, bench, batch, asker().ask([one.prompt(spec.prompt) for one in batch]))
@@ -73,22 +73,22 @@ def generate(spec: GenerateSpec, bench: Workbench) -> None:
     write_squad(ready_for_writing(bench.folder / PARTIAL / QUESTIONS), examples)
 
 
-def _so_far(log: Path) -> list[Outcome]:
+def _so_far(log: Path) -> list[GeneratedQuestion]:
     """A last line that a kill has cut is taken off the file."""
     outcomes, whole = [], 0
     with suppress(FileNotFoundError), log.open("r+b") as file:
         with suppress(ValueError, TypeError):
             for line in (line for line in file if line.endswith(b"\n")):
-                outcomes += [Outcome(*fields) for fields in json.loads(line)]
+                outcomes += [GeneratedQuestion(*fields) for fields in json.loads(line)]
                 whole += len(line)
         file.truncate(whole)
     return outcomes
 
 
 def _judged(
-    spec: GenerateSpec, bench: Workbench, batch: Sequence[Candidate], questions: Sequence[str]
-) -> list[Outcome]:
-    outcomes = [Outcome(question, GIVES_AWAY) for question in questions]
+    spec: GenerateSpec, bench: RunContext, batch: Sequence[AnswerInPassage], questions: Sequence[str]
+) -> list[GeneratedQuestion]:
+    outcomes = [GeneratedQuestion(question, GIVES_AWAY) for question in questions]
     fair = [i for i, one in enumerate(batch) if questions[i] and squeezed(one.answer) not in squeezed(questions[i])]
     by_dataset = {
         name: bench.cutter.cut([Example("", questions[i], batch[i].passage) for i in own], dataset=name)
@@ -98,11 +98,13 @@ def _judged(
         evaluator = Evaluator.of(spec, "test", by_dataset)
         for i, (start, end) in zip(fair, evaluator.predict(bench.model.source).spans[spec.decoder], strict=True):
             agrees = grade(batch[i].passage[start:end], [batch[i].answer], spec.language).f1 >= spec.min_f1
-            outcomes[i] = Outcome(questions[i], KEPT if agrees else NOT_ANSWERED)
+            outcomes[i] = GeneratedQuestion(questions[i], KEPT if agrees else NOT_ANSWERED)
     return outcomes
 
 
-def _examples(spec: GenerateSpec, candidates: Sequence[Candidate], outcomes: Sequence[Outcome]) -> list[Example]:
+def _examples(
+    spec: GenerateSpec, candidates: Sequence[AnswerInPassage], outcomes: Sequence[GeneratedQuestion]
+) -> list[Example]:
     """A question that comes twice on one passage is kept once."""
     found: dict[tuple[str, str], Example] = {}
     for one, (question, fate) in zip(candidates, outcomes, strict=True):

@@ -45,7 +45,7 @@ class Device:
     def is_half(self) -> bool:
         return self.dtype != torch.float32
 
-    def piece_tokens(self, width: int) -> int:
+    def micro_batch_tokens(self, width: int) -> int:
         if self.kind != "cpu":
             return GPU_PIECE_TOKENS
         activations = HALF_CPU_PIECE_ACTIVATIONS if self.is_half else CPU_PIECE_ACTIVATIONS

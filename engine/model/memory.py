@@ -53,7 +53,7 @@ def pieces(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
     yield batch[first:]
 
 
-class PieceSize:
+class MicroBatcher:
     """The most tokens that go through a model at once. It shrinks when memory runs out, and later grows back."""
 
     def __init__(self, device: Device, full_tokens: int, warn: Callable[[str], None]) -> None:

@@ -21,7 +21,7 @@ from engine.model.attention import PACKABLE_MODELS, PACKED_ATTENTION
 from engine.model.cpu_layers import use_cpu_layers
 from engine.model.device import Device
 from engine.model.half_precision import use_half_precision
-from engine.model.memory import PieceSize
+from engine.model.memory import MicroBatcher
 from engine.model.packing import Packing
 from engine.model.source import first_position
 
@@ -29,7 +29,7 @@ _HEADS = ("qa_outputs.", "classifier.", "head.")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ForwardOutput:
     """What one forward pass makes of some windows. Its tensors are on the model's device."""
 
     windows: Sequence[Window]
@@ -54,7 +54,7 @@ class Reader:
 
     def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
         self.model, self.tokenizer, self.device = model.to(device.kind), tokenizer, device
-        self.pieces = PieceSize(device, device.piece_tokens(getattr(model.config, "hidden_size", 768)), warn)
+        self.pieces = MicroBatcher(device, device.micro_batch_tokens(getattr(model.config, "hidden_size", 768)), warn)
         self.pad_in_attention = device.kind != "cpu"
         self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
         if self.packed:
@@ -118,14 +118,14 @@ class Reader:
     def for_data(self, name: str) -> Self:
         return self
 
-    def read(self, windows: Sequence[Window]) -> Reading:
+    def read(self, windows: Sequence[Window]) -> ForwardOutput:
         """One forward pass."""
         encoded: list[Tensor] = []
         # Asking for `output_hidden_states` would keep every layer's output in memory.
         with self.model.base_model.register_forward_hook(lambda _, __, output: encoded.append(output[0])):
             output, packing = self._call(self.model, windows)
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
-        return Reading(windows, packing.pad(packing.tokens_of(logits), -torch.inf), encoded[0], packing)
+        return ForwardOutput(windows, packing.pad(packing.tokens_of(logits), -torch.inf), encoded[0], packing)
 
     def encode(self, windows: Sequence[Window]) -> Tensor:
         """(tokens, features): the encoder's output for the windows end to end, without running the QA head."""
@@ -133,7 +133,7 @@ class Reader:
         return packing.tokens_of(output.last_hidden_state)
 
     @torch.no_grad()
-    def without_gradients(self, windows: Sequence[Window], take: Callable[[Reading], Tensor]) -> list[Tensor]:
+    def without_gradients(self, windows: Sequence[Window], take: Callable[[ForwardOutput], Tensor]) -> list[Tensor]:
         """Read the windows in pieces that fit, and `take` a tensor from each."""
         return self.pieces.fit(windows, lambda pieces: [take(self.read(piece)) for piece in pieces])
 

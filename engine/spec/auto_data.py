@@ -27,7 +27,7 @@ Choices = dict[str, Choice]
 
 
 @dataclass(frozen=True)
-class Start:
+class ParentSettings:
     """What a run can take over from a parent run, or from the model that it starts with."""
 
     settings: dict[str, Any]
@@ -46,7 +46,9 @@ class KnownData:
     profile: Callable[[Sequence[str]], DataProfile | None]
 
 
-def choose_data(spec: Spec, parents: Sequence[Start], known: KnownData, study_train: Sequence[str] = ()) -> Choices:
+def choose_data(
+    spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str] = ()
+) -> Choices:
     """The val data, the part of it to use, and `keep`. `study_train` is what the other runs of a study train on."""
     given = spec.model_fields_set
     choices = {"holdout": Choice(None), "group": Choice(PASSAGE)}
@@ -62,7 +64,7 @@ def choose_data(spec: Spec, parents: Sequence[Start], known: KnownData, study_tr
     return {name: choice for name, choice in choices.items() if name not in given}
 
 
-def _own_val(spec: Spec, parents: Sequence[Start], known: KnownData, study_train: Sequence[str]) -> Choices:
+def _own_val(spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str]) -> Choices:
     """Val data in place of the benchmark's, for a run that has to do with the user's own data."""
     train = spec.data["train"]
     if not train and parents and _is_on_own_data(parents[0]):
@@ -85,13 +87,13 @@ def _own_val(spec: Spec, parents: Sequence[Start], known: KnownData, study_train
     return {"val": Choice(own, reason), "holdout": Choice(share, reason)}
 
 
-def _is_on_own_data(parent: Start) -> bool:
+def _is_on_own_data(parent: ParentSettings) -> bool:
     scored = [*parent.settings.get("val", ()), *parent.settings.get("test", ())]
     entries = scored or parent.settings.get("train", ())
     return not all(map(names_the_benchmark, entries))
 
 
-def _parents_data(spec: Spec, parent: Start) -> Choices:
+def _parents_data(spec: Spec, parent: ParentSettings) -> Choices:
     """The parent's val data. Test data is for scoring once, so it is taken only if there is nothing else."""
     val = tuple(parent.settings["val"])
     choices = {"val": Choice(val, AS_IN_THE_PARENT)}
@@ -111,7 +113,7 @@ def _group_of(profile: DataProfile | None) -> Choice:
     return Choice(PASSAGE, "the data names no documents")
 
 
-def _parents_partition(spec: Spec, val: Sequence[str], parents: Sequence[Start], known: KnownData) -> Choices:
+def _parents_partition(spec: Spec, val: Sequence[str], parents: Sequence[ParentSettings], known: KnownData) -> Choices:
     """A parent that validated on a part of this val data has trained on the rest, so only that part is unseen."""
     val_files = set(known.hashes(val))
     for parent in parents:

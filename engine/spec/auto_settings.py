@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from engine.data.profile import DataProfile
 from engine.evaluation.languages import main_language
 from engine.model.inference_config import READING_FIELDS
-from engine.spec.auto_data import AS_IN_THE_PARENT, Choice, Choices, Start
+from engine.spec.auto_data import AS_IN_THE_PARENT, Choice, Choices, ParentSettings
 from engine.spec.base import Spec
 from engine.spec.reader import MIN_WINDOW_STRIDE, ReaderSpec
 from engine.spec.recipes import TrainingSpec
@@ -26,8 +26,8 @@ class Evidence:
     train: DataProfile | None = None
     scored: DataProfile | None = None
     """The val and test data together."""
-    parents: Sequence[Start] = ()
-    teacher: Start | None = None
+    parents: Sequence[ParentSettings] = ()
+    teacher: ParentSettings | None = None
 
 
 def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
@@ -70,11 +70,11 @@ def _reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
 def window_for(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
     """The `max_length` and `overlap` with which a model of that limit answers, where there is no data to go by."""
     choices = {name: Choice(getattr(spec, name)) for name in ("max_length", "overlap")}
-    _fit_window(spec, choices, [Start({}, longest_window=longest_window)])
+    _fit_window(spec, choices, [ParentSettings({}, longest_window=longest_window)])
     return {name: choice.value for name, choice in choices.items()}
 
 
-def _inherited(spec: ReaderSpec, parents: Sequence[Start]) -> Choices:
+def _inherited(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Choices:
     """The settings that the parents agree on. Where they differ, those that suit all of them."""
     reconcile = {"max_length": min, "overlap": min, "max_answer_length": max, "no_answer": _on_if_any}
     choices = {}
@@ -100,7 +100,7 @@ def _on_if_any(values: Sequence[str]) -> str:
     return "on" if "on" in values else "off"
 
 
-def _fit_window(spec: ReaderSpec, choices: Choices, parents: Sequence[Start]) -> None:
+def _fit_window(spec: ReaderSpec, choices: Choices, parents: Sequence[ParentSettings]) -> None:
     """Shrink the window to what the model can read, and the overlap to what the window has room for."""
     limits = [parent.longest_window for parent in parents if parent.longest_window]
     if "max_length" not in spec.model_fields_set and limits and min(limits) < choices["max_length"].value:

@@ -7,7 +7,6 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, Self,
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from engine.augment import Augmenter
-from engine.data.corrections import Corrections
 from engine.errors import InputError
 from engine.evaluation.languages import language_code
 from engine.run_files import START
@@ -164,17 +163,8 @@ class Spec(BaseModel):
         return bool(self.leave_out) and f"/{dataset}".lower().endswith(f"/{self.leave_out}".lower())
 
     @property
-    def trains_on_words(self) -> bool:
-        """Whether its training depends on where the words of a passage begin and end."""
-        return self.augmenter is not None
-
-    @property
     def augmenter(self) -> Augmenter | None:
         return None
-
-    def is_changed_by(self, corrections: Corrections, split: str) -> bool:
-        """Whether rqa 0.1 gave this spec another result, with such a file in this split."""
-        return False
 
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload | None:
         """The tokens that it puts through a model, if it has one. `sizes` has each split's data sets by name."""

@@ -7,7 +7,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from engine.data.corrections import Corrections
 from engine.model.source import check_window_fits
 from engine.run_files import MEMBER, START
 from engine.spec.base import SPLITS, Spec
@@ -68,13 +67,6 @@ class ReaderSpec(Spec):
                 f"lower overlap to {self.max_length - MIN_WINDOW_STRIDE} or less, or raise max_length"
             )
         return self
-
-    def is_changed_by(self, corrections: Corrections, split: str) -> bool:
-        """Whether rqa 0.1 gave this spec another result, with such a file in this split."""
-        if corrections.examples or split != "train":
-            return corrections.examples or corrections.scores
-        may_fit_no_window = corrections.longest_answer > self.overlap + 1 and not self.reads_passages_only
-        return may_fit_no_window or (corrections.words and self.trains_on_words)
 
     @property
     def abstention_threshold(self) -> float | None:

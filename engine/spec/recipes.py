@@ -307,10 +307,6 @@ class SupervisedSpec(ShuffledSpec):
         return (0, 0) if self.generated else super().epoch(train)
 
     @property
-    def trains_on_words(self) -> bool:
-        return super().trains_on_words or self.loss == "mentions"
-
-    @property
     def chosen_by_name(self) -> dict[str, Sequence[str]]:
         edits = (self.augment or "").split("+")
         return super().chosen_by_name | {"LOSSES": [self.loss], "AUGMENTATIONS": edits, "PROBES": edits}

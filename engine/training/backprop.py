@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from engine.model.memory import Item, PieceSize
+from engine.model.memory import Item, MicroBatcher
 from engine.model.reader import Reader
 
 
@@ -15,7 +15,7 @@ class Backprop:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, device = reader, reader.device
-        self.pieces = PieceSize(device, reader.pieces.full_tokens, reader.pieces.warn)
+        self.pieces = MicroBatcher(device, reader.pieces.full_tokens, reader.pieces.warn)
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.dtype == torch.float16)
         self._one = torch.ones((), device=device.kind)
         self._embedding_gradient: Tensor | None = None

@@ -6,14 +6,14 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from engine.errors import RunError
-from engine.model.reader import Reading
+from engine.model.reader import ForwardOutput
 from engine.plugins import extended
 
-Loss = Callable[[Reading], Tensor]
+Loss = Callable[[ForwardOutput], Tensor]
 """From a reading to each window's loss, shaped (windows,)."""
 
 
-def window_loss(reading: Reading) -> Tensor:
+def window_loss(reading: ForwardOutput) -> Tensor:
     """The mean of the cross-entropies of the answer's first and last token."""
     return cross_entropy(reading.logits, reading.answers, reduction="none").mean(1)
 
@@ -21,7 +21,7 @@ def window_loss(reading: Reading) -> Tensor:
 def loss_named(name: str) -> Loss:
     loss: Loss = extended("LOSSES", {"window": window_loss})[name]
 
-    def checked(reading: Reading) -> Tensor:
+    def checked(reading: ForwardOutput) -> Tensor:
         losses = loss(reading)
         # A batch is read in pieces, so a mean or a sum would make the result depend on the memory that was free.
         if not isinstance(losses, Tensor) or losses.shape != (len(reading.windows),):

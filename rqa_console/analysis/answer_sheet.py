@@ -10,7 +10,7 @@ from rqa_console.workspace.answers import Answer, keyed
 from rqa_console.workspace.views import Run
 
 
-class Answered(NamedTuple):
+class GradedQuestion(NamedTuple):
     position: int
     answers: Sequence[Answer]
     """One for each run."""
@@ -21,14 +21,16 @@ class AnswerSheet:
     runs: Sequence[Run]
     split: str
     decoder: str
-    rows: Sequence[Answered]
+    rows: Sequence[GradedQuestion]
 
     @classmethod
     def of(cls, runs: Sequence[Run], split: str, decoder: str, answers: Sequence[Sequence[Answer]]) -> "AnswerSheet":
         """Holds the questions that every run answered."""
         by_key = [keyed((answer.key, answer) for answer in own) for own in answers]
         shared = [key for key in by_key[0] if all(key in own for own in by_key)]
-        return cls(runs, split, decoder, [Answered(i, [own[key] for own in by_key]) for i, key in enumerate(shared)])
+        return cls(
+            runs, split, decoder, [GradedQuestion(i, [own[key] for own in by_key]) for i, key in enumerate(shared)]
+        )
 
     @cached_property
     def datasets(self) -> list[str]:
@@ -36,7 +38,7 @@ class AnswerSheet:
 
 
 @dataclass(frozen=True)
-class Sieve:
+class AnswerFilter:
     dataset: str | None = None
     wrong: bool = False
     disagreeing: bool = False
@@ -47,7 +49,7 @@ class Sieve:
         parts = [self.dataset, "wrong" * self.wrong, "disagreeing" * self.disagreeing, self.words and f"“{self.words}”"]
         return [part for part in parts if part]
 
-    def apply(self, rows: Sequence[Answered]) -> list[Answered]:
+    def apply(self, rows: Sequence[GradedQuestion]) -> list[GradedQuestion]:
         """Disagreements come by the widest gap in F1 first."""
         words, folded = self.words.casefold().split(), cache(str.casefold)
 

@@ -20,7 +20,7 @@ _Z = 1.96
 _MOST_THRESHOLDS_TRIED = 200
 
 
-class Point(NamedTuple):
+class OperatingPoint(NamedTuple):
     """With no answer below `min_confidence`: the share of all questions that get one, and the share of those right."""
 
     min_confidence: float
@@ -48,7 +48,7 @@ def is_right(answer: Answer, min_f1: float | None) -> bool:
     return bool(answer.em) if min_f1 is None else answer.f1 >= min_f1
 
 
-def risk_coverage(answers: Sequence[Answer], min_f1: float | None = None) -> list[Point]:
+def risk_coverage(answers: Sequence[Answer], min_f1: float | None = None) -> list[OperatingPoint]:
     """From the surest answer down. Where the run abstained, it gave no answer at any threshold."""
     points = {}
     right = 0
@@ -56,11 +56,11 @@ def risk_coverage(answers: Sequence[Answer], min_f1: float | None = None) -> lis
         right += is_right(answer, min_f1)
         confidence = answer.confidence or 0.0
         # Of answers that tie, only the last gives a point, since no threshold can part them.
-        points[confidence] = Point(confidence, 100 * count / len(answers), 100 * right / count, count)
+        points[confidence] = OperatingPoint(confidence, 100 * count / len(answers), 100 * right / count, count)
     return list(points.values())
 
 
-def safe_threshold(answers: Sequence[Answer], accuracy: float, min_f1: float | None = None) -> Point | None:
+def safe_threshold(answers: Sequence[Answer], accuracy: float, min_f1: float | None = None) -> OperatingPoint | None:
     """The lowest threshold at which the lower end of the accuracy's 95% interval reaches the target.
 
     Going by the observed accuracy would stop wherever luck last lifted the curve, and miss half of the time.

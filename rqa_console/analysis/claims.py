@@ -8,7 +8,7 @@ from itertools import product
 from typing import Literal
 
 from engine.evaluation.diagnosis import SUSPECT
-from rqa_console.analysis.comparison import Comparison, Row
+from rqa_console.analysis.comparison import Comparison, ComparisonRow
 from rqa_console.analysis.intervals import Estimate
 from rqa_console.analysis.samples import MIN_SEEDS, Contrast
 
@@ -64,7 +64,7 @@ class ClaimTest:
         is_for_the_first = (self.signed_margin > 0) == (self.margin is None)
         favoured = self.comparison.rows[0 if is_for_the_first else 1]
         # A run that answers nothing can score well, and two of them agree exactly.
-        rows: Sequence[Row] = [favoured] if self.estimate.delta else self.comparison.rows
+        rows: Sequence[ComparisonRow] = [favoured] if self.estimate.delta else self.comparison.rows
         for row in rows:
             for warning in row.warnings:
                 if warning["kind"] in SUSPECT:

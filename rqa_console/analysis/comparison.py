@@ -9,24 +9,24 @@ from typing import Any
 from engine.evaluation.diagnosis import RunWarning
 from engine.evaluation.metric_registry import EM, F1, Metric
 from rqa_console.analysis.intervals import Difference
-from rqa_console.analysis.score_matrix import Method, ScoreMatrix
-from rqa_console.analysis.verdicts import Finding, judge
+from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
+from rqa_console.analysis.verdicts import JudgedDifference, judge
 from rqa_console.workspace.views import Run
 
 
 @dataclass(frozen=True)
-class Row:
+class ComparisonRow:
     """One method's scores. Whatever is not asked for is not computed."""
 
     matrix: ScoreMatrix
     index: int
     metric: Metric
-    finding: Finding | None = None
+    finding: JudgedDifference | None = None
     """Its difference from the reference, by `metric`."""
     is_reference: bool = False
 
     @property
-    def method(self) -> Method:
+    def method(self) -> MethodRuns:
         return self.matrix.methods[self.index]
 
     @property
@@ -103,18 +103,18 @@ class Comparison:
 
     matrix: ScoreMatrix
     metric: Metric
-    rows: Sequence[Row]
+    rows: Sequence[ComparisonRow]
 
     @classmethod
     def of(cls, matrix: ScoreMatrix, metric: Metric = F1, against_first: bool = True) -> "Comparison":
         others = range(1, len(matrix.methods))
-        findings: Sequence[Finding | None] = [None] * len(others)
+        findings: Sequence[JudgedDifference | None] = [None] * len(others)
         if against_first:
             findings = judge([matrix.case(index, 0, metric) for index in others])
-        rows = [Row(matrix, 0, metric, is_reference=against_first)]
-        rows += [Row(matrix, index, metric, finding) for index, finding in zip(others, findings, strict=True)]
+        rows = [ComparisonRow(matrix, 0, metric, is_reference=against_first)]
+        rows += [ComparisonRow(matrix, index, metric, finding) for index, finding in zip(others, findings, strict=True)]
         return cls(matrix, metric, rows)
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[JudgedDifference]:
         return [row.finding for row in self.rows if row.finding]

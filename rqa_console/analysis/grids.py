@@ -10,9 +10,9 @@ import numpy as np
 from engine.augment.probes import CLEAN
 from engine.evaluation.metric_registry import EM, F1, Metric, weighted_mean
 from rqa_console.analysis.intervals import Difference
-from rqa_console.analysis.samples import Sample, contrast, estimate_of_mean
-from rqa_console.analysis.score_matrix import Method, NoSharedQuestions, ScoreMatrix, clusters_of
-from rqa_console.analysis.verdicts import Case, Finding, has_broken_run, judge
+from rqa_console.analysis.samples import ScoreSample, contrast, estimate_of_mean
+from rqa_console.analysis.score_matrix import MethodRuns, NoSharedQuestions, ScoreMatrix, clusters_of
+from rqa_console.analysis.verdicts import Case, JudgedDifference, has_broken_run, judge
 from rqa_console.workspace.views import Run
 
 T = TypeVar("T")
@@ -26,20 +26,20 @@ class GridCell(NamedTuple):
     """The mean by the grid's metric, with its own interval."""
     em: float
     is_tuned: bool = False
-    finding: Finding | None = None
+    finding: JudgedDifference | None = None
 
     @property
     def value(self) -> float:
         return self.own.delta
 
 
-class Source(NamedTuple):
+class GridCellSource(NamedTuple):
     """The row of a matrix that a cell's scores come from."""
 
     matrix: ScoreMatrix
     row: int
 
-    def sample(self, metric: Metric) -> Sample:
+    def sample(self, metric: Metric) -> ScoreSample:
         return self.matrix.sample(self.row, metric)
 
     def cell(self, metric: Metric) -> GridCell:
@@ -54,7 +54,7 @@ class Grid:
     metric: Metric
     columns: Sequence[str]
     cells: Mapping[Place, GridCell]
-    sources: Mapping[Place, Source]
+    sources: Mapping[Place, GridCellSource]
     """The macro average has none."""
     unmatched: Sequence[Place] = field(default_factory=list)
     """Cells that are empty because the row was scored on other questions of that data set."""
@@ -77,7 +77,7 @@ class Grid:
         }
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[JudgedDifference]:
         return [cell.finding for cell in self.cells.values() if cell.finding]
 
     @property
@@ -90,7 +90,7 @@ class MethodAcrossData(NamedTuple):
     """One method's runs on different data sets."""
 
     label: str
-    parts: Sequence[Method]
+    parts: Sequence[MethodRuns]
 
     @property
     def runs(self) -> list[Run]:
@@ -117,13 +117,13 @@ def dataset_grid(
     rows: Sequence[MethodAcrossData], reference: int | None, metric: Metric = F1, with_trained_on: bool = False
 ) -> Grid:
     """A column for each data set, and one for their macro average. `reference` is the index of a row."""
-    by_dataset: dict[str, dict[int, Method]] = {}
+    by_dataset: dict[str, dict[int, MethodRuns]] = {}
     for index, row in enumerate(rows):
         for part in row.parts:
             for name in part.datasets:
                 by_dataset.setdefault(name, {})[index] = part
 
-    sources: dict[Place, Source] = {}
+    sources: dict[Place, GridCellSource] = {}
     unmatched = []
     all_trained_on = []
     for name, methods in by_dataset.items():
@@ -136,7 +136,7 @@ def dataset_grid(
             all_trained_on.append(name)
             continue
         if matrix.sample(0, metric).has_questions:
-            sources |= {(index, name): Source(matrix, place) for place, index in enumerate(matched)}
+            sources |= {(index, name): GridCellSource(matrix, place) for place, index in enumerate(matched)}
 
     cells = {place: source.cell(metric) for place, source in sources.items()}
     cases = {}
@@ -163,7 +163,7 @@ class ProbedModel(NamedTuple):
     """A model's runs under each probe, `clean` among them. None stands for a probe that applied to no question."""
 
     label: str
-    probes: Mapping[str, Method | None]
+    probes: Mapping[str, MethodRuns | None]
     lineage: Sequence[Run]
     """The runs that made the model."""
 
@@ -190,7 +190,7 @@ def probe_grid(models: Sequence[ProbedModel]) -> Grid:
                 matrix = ScoreMatrix([clean, probed], main_split=True, with_trained_on=True)
             except NoSharedQuestions:
                 continue
-            sources[index, name] = Source(matrix, 1)
+            sources[index, name] = GridCellSource(matrix, 1)
             if name != CLEAN:
                 found = contrast(matrix.sample(1), matrix.sample(0), matrix.clusters)
                 cases[index, name] = Case(found, doubts_a_gain=has_broken_run(model.clean_runs))
@@ -199,7 +199,7 @@ def probe_grid(models: Sequence[ProbedModel]) -> Grid:
     return Grid(F1, names, _judged(cells, cases), sources)
 
 
-def changed_questions(source: Source) -> int:
+def changed_questions(source: GridCellSource) -> int:
     """For a cell of a probe grid, how many questions' F1 the probe moved, on average over the seeds."""
     before, after = source.matrix.sample(0).values, source.matrix.sample(1).values
     if before.shape != after.shape:
@@ -207,7 +207,7 @@ def changed_questions(source: Source) -> int:
     return round(np.count_nonzero(after != before) / len(after))
 
 
-def _with_shared_questions(order: Sequence[int], methods: Mapping[int, Method], dataset: str) -> list[int]:
+def _with_shared_questions(order: Sequence[int], methods: Mapping[int, MethodRuns], dataset: str) -> list[int]:
     """The rows that have some of the first row's questions of the data set."""
     first = methods[order[0]].seeds[0]
     keys = {question.key for question in first.questions(first.split_names[0]) if question.dataset == dataset}
@@ -220,15 +220,17 @@ def _with_shared_questions(order: Sequence[int], methods: Mapping[int, Method], 
     return matched or list(order[:1])
 
 
-def _macro_cell(sources: Sequence[Source], metric: Metric) -> GridCell:
-    sample = Sample.macro([source.sample(metric) for source in sources])
+def _macro_cell(sources: Sequence[GridCellSource], metric: Metric) -> GridCell:
+    sample = ScoreSample.macro([source.sample(metric) for source in sources])
     own = estimate_of_mean(sample, clusters_of([source.matrix for source in sources])).difference
     em = fmean(source.sample(EM).mean for source in sources)
     return GridCell(own, em, any(source.matrix.is_tuned(source.row) for source in sources))
 
 
-def _macro_case(own: Sequence[Source], reference: Sequence[Source], parts: Sequence[Case], metric: Metric) -> Case:
-    sample, other = (Sample.macro([source.sample(metric) for source in side]) for side in (own, reference))
+def _macro_case(
+    own: Sequence[GridCellSource], reference: Sequence[GridCellSource], parts: Sequence[Case], metric: Metric
+) -> Case:
+    sample, other = (ScoreSample.macro([source.sample(metric) for source in side]) for side in (own, reference))
     found = contrast(sample, other, clusters_of([source.matrix for source in own]))
     return Case(found, any(part.doubts_a_gain for part in parts), any(part.doubts_a_loss for part in parts))
 

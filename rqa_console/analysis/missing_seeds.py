@@ -9,7 +9,7 @@ from engine.errors import InputError
 from engine.run_files import WEIGHTS
 from rqa_console.analysis.lineage import Lineages, trains
 from rqa_console.analysis.samples import Training, independent_seeds
-from rqa_console.analysis.score_matrix import Method
+from rqa_console.analysis.score_matrix import MethodRuns
 from rqa_console.workspace.views import Run
 
 MAX_SEEDS = 100
@@ -43,7 +43,7 @@ class SeedPlan:
         return sum(repeat.template.seconds or 0 for repeat in self.repeats)
 
 
-def plan_seeds(methods: Sequence[Method], lineages: Lineages, seeds: int) -> SeedPlan:
+def plan_seeds(methods: Sequence[MethodRuns], lineages: Lineages, seeds: int) -> SeedPlan:
     """Bring each trained method to so many seeds. A run that all of them start from is kept, and not repeated."""
     if not 2 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds cannot be {seeds}: give a number from 2 to {MAX_SEEDS}, such as 3.")
@@ -59,7 +59,7 @@ def plan_seeds(methods: Sequence[Method], lineages: Lineages, seeds: int) -> See
     return SeedPlan(members, planner.repeats, list(planner.unfinished.values()))
 
 
-def _shared_training(methods: Sequence[Method], lineages: Lineages) -> Training:
+def _shared_training(methods: Sequence[MethodRuns], lineages: Lineages) -> Training:
     """What every model descends from, less each method's own last training, which is what its seeds repeat."""
 
     def last_training(run: Run) -> set[str]:
@@ -83,7 +83,7 @@ class _Planner:
         self._lineages = lineages
         self._planned: dict[Hashable, Repeat] = {}
 
-    def seeds_for(self, method: Method, methods: Sequence[Method]) -> Iterator[int]:
+    def seeds_for(self, method: MethodRuns, methods: Sequence[MethodRuns]) -> Iterator[int]:
         """First those that may exist already or pair with another method's, and then new ones."""
         siblings = self._alike(method.first.run)
         others = [run for other in methods if len(other.seeds) > 1 for run in other.runs]

@@ -9,7 +9,7 @@ import numpy as np
 from engine.evaluation.metric_registry import F1
 from engine.evaluation.mistakes import KINDS
 from rqa_console.analysis.intervals import Floats
-from rqa_console.analysis.samples import Sample, contrast, contrast_of_seeds
+from rqa_console.analysis.samples import ScoreSample, contrast, contrast_of_seeds
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.slices import slicings
 from rqa_console.workspace.answers import Answer
@@ -52,7 +52,7 @@ def reasons(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[
     is_same_method = matrix.methods[0].first.method_key == matrix.methods[row].first.method_key
 
     def reason(by: str, group: str, counts: Sequence[float], old_values: Floats, new_values: Floats) -> Reason:
-        samples = Sample(new_values, new.weights, new.training), Sample(old_values, old.weights, old.training)
+        samples = ScoreSample(new_values, new.weights, new.training), ScoreSample(old_values, old.weights, old.training)
         if is_same_method:
             means = [mean for sample in samples for mean in sample.seed_means]
             found = contrast_of_seeds(*samples, matrix.clusters, means)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rqa_console.analysis.intervals import Floats, Ints
 from rqa_console.analysis.samples import Training
-from rqa_console.workspace.answers import Question
+from rqa_console.workspace.answers import ScoredQuestion
 from rqa_console.workspace.views import Run
 
 Bools = NDArray[np.bool_]
@@ -19,7 +19,7 @@ Bools = NDArray[np.bool_]
 class SplitScores:
     """Each array has an entry for each of the questions."""
 
-    questions: Sequence[Question]
+    questions: Sequence[ScoredQuestion]
     """Splits with the same questions in the same order share this very list, which makes aligning them free."""
     metrics: Mapping[str, tuple[Floats, Floats]]
     """By name, each question's score and weight."""

@@ -49,7 +49,7 @@ class Clusters(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class ScoreSample:
     """One method's scores by one metric. Both arrays are shaped (seeds, questions)."""
 
     values: Floats
@@ -62,7 +62,7 @@ class Sample:
         return cls(np.array([values], dtype=np.float64), np.ones((1, len(values))), [frozenset()])
 
     @classmethod
-    def macro(cls, parts: Sequence["Sample"]) -> Self:
+    def macro(cls, parts: Sequence["ScoreSample"]) -> Self:
         """Samples on different questions side by side, each of which counts alike however many questions it has."""
         # Where they have different numbers of seeds, each takes its own in turn.
         seeds = range(lcm(*(len(part.training) for part in parts)))
@@ -75,8 +75,8 @@ class Sample:
         ]
         return cls(values, weights, training)
 
-    def only(self, questions: np.ndarray) -> "Sample":
-        return Sample(self.values[:, questions], self.weights[:, questions], self.training)
+    def only(self, questions: np.ndarray) -> "ScoreSample":
+        return ScoreSample(self.values[:, questions], self.weights[:, questions], self.training)
 
     @cached_property
     def shares(self) -> Floats:
@@ -119,14 +119,14 @@ class Contrast(NamedTuple):
     clusters: Clusters
 
 
-def estimate_of_mean(sample: Sample, clusters: Clusters) -> Estimate:
+def estimate_of_mean(sample: ScoreSample, clusters: Clusters) -> Estimate:
     """A method's own mean, with the noise of whatever seeds it has."""
     questions = cluster_noise(sample.question_residuals, sample.shares.mean(axis=0), clusters.of_question)
     replicates = _replicates(sample.training, frozenset.intersection(*sample.training))
     return Estimate(sample.mean, questions, [_seed_noise(sample.seed_residuals(), replicates)])
 
 
-def contrast(sample: Sample, reference: Sample, clusters: Clusters) -> Contrast:
+def contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) -> Contrast:
     """Set two samples on the same questions against each other."""
     shares = (sample.shares.mean(axis=0) + reference.shares.mean(axis=0)) / 2
     residuals = sample.question_residuals - reference.question_residuals
@@ -150,7 +150,9 @@ def contrast(sample: Sample, reference: Sample, clusters: Clusters) -> Contrast:
     return Contrast(Estimate(delta, questions, seeds), True, clusters)
 
 
-def contrast_of_seeds(sample: Sample, reference: Sample, clusters: Clusters, all_seeds: Sequence[float]) -> Contrast:
+def contrast_of_seeds(
+    sample: ScoreSample, reference: ScoreSample, clusters: Clusters, all_seeds: Sequence[float]
+) -> Contrast:
     """For two seeds of one method. `all_seeds` has the mean of each of its seeds, whose spread is the luck of each."""
     estimate = contrast(sample, reference, clusters).estimate
     luck = Noise(2 * float(np.var(all_seeds, ddof=1)), len(all_seeds) - 1)
@@ -162,7 +164,7 @@ def independent_seeds(training: Sequence[Training], given: Training) -> int:
     return len(set(_replicates(training, given)))
 
 
-def _has_enough_seeds(sample: Sample, replicates: Ints) -> bool:
+def _has_enough_seeds(sample: ScoreSample, replicates: Ints) -> bool:
     is_trained = any(sample.training)
     return not is_trained or len(set(replicates)) >= MIN_SEEDS
 

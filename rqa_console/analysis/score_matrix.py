@@ -14,9 +14,9 @@ from engine.errors import InputError
 from engine.evaluation.metric_registry import F1, Metric
 from rqa_console.analysis.intervals import Estimate, Floats, Ints
 from rqa_console.analysis.run_scores import Bools, RunScores, SplitScores
-from rqa_console.analysis.samples import Clusters, Sample, Training, contrast, contrast_of_seeds, estimate_of_mean
+from rqa_console.analysis.samples import Clusters, ScoreSample, Training, contrast, contrast_of_seeds, estimate_of_mean
 from rqa_console.analysis.verdicts import Case, has_broken_run
-from rqa_console.workspace.answers import Question
+from rqa_console.workspace.answers import ScoredQuestion
 from rqa_console.workspace.names import group_name
 from rqa_console.workspace.views import Run
 
@@ -39,7 +39,7 @@ class Seed:
     def parts(self, split: str) -> list[SplitScores]:
         return [scores.splits[split] for scores in self.folds if split in scores.splits]
 
-    def questions(self, split: str) -> Sequence[Question]:
+    def questions(self, split: str) -> Sequence[ScoredQuestion]:
         """All that any of its folds was scored on."""
         parts = self.parts(split)
         if len(parts) == 1:
@@ -51,7 +51,7 @@ class Seed:
 
 
 @dataclass(frozen=True)
-class Method:
+class MethodRuns:
     """Runs that differ only in seed or fold. It is a row of the matrix."""
 
     label: str
@@ -94,20 +94,20 @@ class Method:
         return list(dict.fromkeys(question.dataset for question in seed.questions(seed.split_names[0])))
 
 
-def methods_of(runs: Sequence[RunScores], group_seeds: bool | None = None) -> list[Method]:
+def methods_of(runs: Sequence[RunScores], group_seeds: bool | None = None) -> list[MethodRuns]:
     """A row for each method. By default, the seeds keep their own rows if there is nothing else to compare."""
     if group_seeds is False:
-        return [Method.of([scores]) for scores in runs]
+        return [MethodRuns.of([scores]) for scores in runs]
     by_key: dict[Hashable, list[RunScores]] = {}
     for scores in runs:
         by_key.setdefault(scores.method_key, []).append(scores)
-    methods = [Method.of(own) for own in by_key.values()]
+    methods = [MethodRuns.of(own) for own in by_key.values()]
     if len(methods) > 1 or group_seeds:
         return methods
     (only,) = methods
     if all(len(seed.folds) == 1 for seed in only.seeds):
-        return [Method.of([scores]) for scores in runs]
-    return [Method.of(seed.folds) for seed in only.seeds]
+        return [MethodRuns.of([scores]) for scores in runs]
+    return [MethodRuns.of(seed.folds) for seed in only.seeds]
 
 
 class NoSharedQuestions(InputError):
@@ -119,7 +119,7 @@ class ScoreMatrix:
 
     def __init__(
         self,
-        methods: Sequence[Method],
+        methods: Sequence[MethodRuns],
         dataset: str | None = None,
         main_split: bool = False,
         with_trained_on: bool = False,
@@ -137,12 +137,12 @@ class ScoreMatrix:
         if not with_trained_on:
             self._leave_out_trained_on()
 
-    def sample(self, row: int, metric: Metric = F1) -> Sample:
+    def sample(self, row: int, metric: Metric = F1) -> ScoreSample:
         if (row, metric.name) not in self._samples:
             values = self.by_seed(row, lambda part: part.metrics[metric.name][0])
             weights = self.by_seed(row, lambda part: part.metrics[metric.name][1])
             training = [seed.training for seed in self.methods[row].seeds]
-            self._samples[row, metric.name] = Sample(values, weights, training)
+            self._samples[row, metric.name] = ScoreSample(values, weights, training)
         return self._samples[row, metric.name]
 
     def by_seed(self, row: int, array_of: Callable[[SplitScores], np.ndarray]) -> Floats:
@@ -232,7 +232,7 @@ class ScoreMatrix:
         return [key_of[place] for place in places], unit_noun(group)
 
     @property
-    def questions_with_columns(self) -> list[Question]:
+    def questions_with_columns(self) -> list[ScoredQuestion]:
         """With the other columns of whichever run's data file had any."""
         return [one._replace(columns=own) for one, own in zip(self.questions, self._columns(), strict=True)]
 
@@ -250,9 +250,9 @@ class ScoreMatrix:
             return len(seed.questions(split))
         return sum(question.dataset == self._dataset for question in seed.questions(split))
 
-    def _set_questions(self, questions: Sequence[Question]) -> None:
+    def _set_questions(self, questions: Sequence[ScoredQuestion]) -> None:
         self.questions = questions
-        self._samples: dict[tuple[int, str], Sample] = {}
+        self._samples: dict[tuple[int, str], ScoreSample] = {}
         self._places: dict[int, Ints] = {}
 
     def _leave_out_trained_on(self) -> None:
@@ -313,8 +313,8 @@ def _group_of(run: Run) -> str | None:
 
 
 def _shared_questions(
-    methods: Sequence[Method], dataset: str | None, main_split: bool
-) -> tuple[Sequence[Question], list[list[str]]]:
+    methods: Sequence[MethodRuns], dataset: str | None, main_split: bool
+) -> tuple[Sequence[ScoredQuestion], list[list[str]]]:
     """Of the first run's splits, take the one that the others cover best, and test on a tie.
 
     The others may have those questions in either of their splits.
@@ -324,7 +324,7 @@ def _shared_questions(
         return seed.split_names[:1] if main_split else seed.split_names
 
     first = methods[0].seeds[0]
-    best: tuple[float, Sequence[Question], list[list[str]]] = (0.0, [], [])
+    best: tuple[float, Sequence[ScoredQuestion], list[list[str]]] = (0.0, [], [])
     for first_split in choices(first):
         offered = first.questions(first_split)
         if dataset is not None:
@@ -345,7 +345,7 @@ def _shared_questions(
     return best[1], best[2]
 
 
-def _also_in(questions: Sequence[Question], seed: Seed, split: str) -> Sequence[Question]:
+def _also_in(questions: Sequence[ScoredQuestion], seed: Seed, split: str) -> Sequence[ScoredQuestion]:
     if seed.questions(split) is questions:
         return questions
     keys = seed.keys(split)
@@ -353,7 +353,7 @@ def _also_in(questions: Sequence[Question], seed: Seed, split: str) -> Sequence[
     return shared if len(shared) < len(questions) else questions
 
 
-def relabelled_questions(methods: Sequence[Method]) -> int:
+def relabelled_questions(methods: Sequence[MethodRuns]) -> int:
     """How many questions the first method shares with another, but with other gold answers."""
     labels_of: dict[tuple[str, str], set[str]] = {}
     first = methods[0].seeds[0]
@@ -369,7 +369,7 @@ def relabelled_questions(methods: Sequence[Method]) -> int:
     return len(relabelled)
 
 
-def _nothing_in_common(methods: Sequence[Method]) -> NoSharedQuestions:
+def _nothing_in_common(methods: Sequence[MethodRuns]) -> NoSharedQuestions:
     first_on: dict[str, Run] = {}
     for scores in (scores for method in methods for seed in method.seeds for scores in seed.folds):
         data = ", ".join(entry for split in scores.splits for entry in scores.run.spec[split])

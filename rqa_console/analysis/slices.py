@@ -13,7 +13,7 @@ from engine.evaluation.metric_registry import EM, F1
 from engine.evaluation.mistakes import QUESTION_WORDS
 from rqa_console.analysis.intervals import Ints
 from rqa_console.analysis.score_matrix import ScoreMatrix
-from rqa_console.workspace.answers import Question
+from rqa_console.workspace.answers import ScoredQuestion
 
 _ANSWER_WORDS = {0: "no answer", 1: "1 word", 2: "2 words", 3: "3 to 5 words", 6: "6 words or more"}
 _PASSAGE_WORDS = {0: "under 50 words", 50: "50 to 199 words", 200: "200 to 499 words", 500: "500 words or more"}
@@ -50,13 +50,15 @@ class Slice(TypedDict):
     em: float
 
 
-def other_columns(questions: Sequence[Question]) -> list[str]:
+def other_columns(questions: Sequence[ScoredQuestion]) -> list[str]:
     """The names of the columns that their data files had beside the usual ones."""
     distinct = dict.fromkeys(question.columns for question in questions)
     return list(dict.fromkeys(name for columns in distinct if columns for name in json.loads(columns)))
 
 
-def slicings(questions: Sequence[Question], columns: Sequence[str], also_datasets: bool = False) -> dict[str, Slicing]:
+def slicings(
+    questions: Sequence[ScoredQuestion], columns: Sequence[str], also_datasets: bool = False
+) -> dict[str, Slicing]:
     """By these columns of the data or, with none named, in the usual ways."""
     if columns:
         return {name: _by_column(questions, name) for name in columns}
@@ -84,7 +86,7 @@ def breakdown(matrix: ScoreMatrix, columns: Sequence[str] = ()) -> list[Slice]:
     return slices
 
 
-def _by_column(questions: Sequence[Question], typed: str) -> Slicing:
+def _by_column(questions: Sequence[ScoredQuestion], typed: str) -> Slicing:
     known = other_columns(questions)
     name = column_called(typed, known)
     if name is None:

@@ -23,7 +23,7 @@ class Case(NamedTuple):
     is_same_method: bool = False
 
 
-class Finding(NamedTuple):
+class JudgedDifference(NamedTuple):
     """A difference and its verdict."""
 
     difference: Difference
@@ -34,14 +34,14 @@ class Finding(NamedTuple):
     case: Case
 
 
-def judge(cases: Sequence[Case]) -> list[Finding]:
+def judge(cases: Sequence[Case]) -> list[JudgedDifference]:
     """The verdicts of one table. The chance that any of them is due to noise is at most `LEVEL`."""
     differences = [case.contrast.estimate.difference for case in cases]
     corrected = holm([difference.p for difference in differences])
     findings = []
     for case, difference, p in zip(cases, differences, corrected, strict=True):
         detectable = case.contrast.estimate.detectable(LEVEL / 2 / len(cases))
-        findings.append(Finding(difference, p, _verdict(case, difference.delta, p), detectable, case))
+        findings.append(JudgedDifference(difference, p, _verdict(case, difference.delta, p), detectable, case))
     return findings
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from engine.events import OnProgress
 from rqa_console.cli.common import console, say
-from rqa_console.reports.narration import SECONDS_BETWEEN_LINES
+from rqa_console.event_log import SECONDS_BETWEEN_LINES
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from engine import events
 from rqa_console.cli.common import console
-from rqa_console.reports.narration import Narrator
+from rqa_console.event_log import Narrator
 from rqa_console.reports.render.text import duration, one_line, printable
 from rqa_console.reports.runs import halves_in_words
 from rqa_console.workspace.views import Run

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from engine.augment import Augmented, Passage
 from engine.augment.operations import augmentation_names, operations
-from engine.augment.passage import Mark
-from engine.augment.probes import Sources, probed_copy, probes
+from engine.augment.passage import AppliedEdit
+from engine.augment.probes import ProbeSources, probed_copy, probes
 from engine.data.documents import DOCUMENT_ID, PASSAGE, default_group, document_names
 from engine.data.examples import DataSet, Example, Span, content_keys
 from engine.data.io.sources import named_files
@@ -31,7 +31,7 @@ class _Sample(NamedTuple):
     example: Example
     spans: Sequence[Span]
     """The answers of every question on its passage, its own first, since edits spare them all."""
-    sources: Sources
+    sources: ProbeSources
 
 
 def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fields: Mapping[str, Any]) -> Augmented:
@@ -84,19 +84,19 @@ def _samples_in(name: str, path: Path, version: int) -> list[_Sample]:
 def _samples(datasets: Sequence[DataSet]) -> list[_Sample]:
     by_dataset = [list({e.passage: e for e in dataset.examples if e.spans}.values()) for dataset in datasets]
     in_turn = [some[turn] for turn in range(PREVIEWED_PASSAGES) for some in by_dataset if turn < len(some)]
-    found, sources = [], Sources([example for dataset in datasets for example in dataset.examples])
+    found, sources = [], ProbeSources([example for dataset in datasets for example in dataset.examples])
     for example in in_turn[:PREVIEWED_PASSAGES]:
         found.append(_sample(example, sources))
     return found
 
 
-def _sample(example: Example, sources: Sources) -> _Sample:
+def _sample(example: Example, sources: ProbeSources) -> _Sample:
     neighbours = [other for other in sources.examples if other.passage == example.passage]
     return _Sample(example, [span for other in (example, *neighbours) for span in other.spans], sources)
 
 
 def preview_example(example: Example, dataset: DataSet, edit: str) -> Passage:
-    sample = _sample(example, Sources(dataset.examples))
+    sample = _sample(example, ProbeSources(dataset.examples))
     if edit in probes():
         return _probed(edit, example, Passage(example.passage, example.spans), "42", sample.sources)
     return _preview(sample, _spec({"augment": edit}))[1][edit]
@@ -114,7 +114,7 @@ def _preview(sample: _Sample, spec: SupervisedSpec) -> tuple[Example, dict[str, 
     return example, copies
 
 
-def _probed(probe: str, example: Example, passage: Passage, seed: str, sources: Sources) -> Passage:
+def _probed(probe: str, example: Example, passage: Passage, seed: str, sources: ProbeSources) -> Passage:
     """With a mark on each stretch of words that the probe changed."""
     before = replace(
         example, question=passage.question or example.question, passage=passage.text, spans=passage.answers
@@ -130,7 +130,7 @@ def _probed(probe: str, example: Example, passage: Passage, seed: str, sources: 
         if kind in ("insert", "replace")
     ]
     copy = Passage(after.passage, after.spans, question=after.question if after.question != example.question else None)
-    return replace(copy, marks=tuple(Mark(span, probe, "") for span in changed if copy.may_change(*span)))
+    return replace(copy, marks=tuple(AppliedEdit(span, probe, "") for span in changed if copy.may_change(*span)))
 
 
 def _spec(fields: Mapping[str, Any]) -> SupervisedSpec:

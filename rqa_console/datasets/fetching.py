@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from engine.data.io import mrqa
 from engine.data.io.formats import dataset_name, read_dataset
-from engine.data.io.mrqa import Source
+from engine.data.io.mrqa import MrqaFile
 from engine.data.io.writing import is_own_cut, write_squad
 from engine.errors import InputError
 from engine.events import OnProgress
@@ -50,8 +50,8 @@ def fetch(
                     yield from (Fetched(f"{folder}/{source.name}", "failed", reason=str(error)) for folder in missing)
 
 
-def _chosen(only: Sequence[str]) -> list[tuple[Source, list[str]]]:
-    def names_of(source: Source, folder: str) -> set[str]:
+def _chosen(only: Sequence[str]) -> list[tuple[MrqaFile, list[str]]]:
+    def names_of(source: MrqaFile, folder: str) -> set[str]:
         return {folder, source.name, f"{folder}/{source.name}"}
 
     typed = {entry.lower().removeprefix("datasets/").strip("/") for entry in only}
@@ -75,14 +75,14 @@ def _base_url(mirror: str) -> str:
     raise InputError(f"The mirror {mirror!r} is neither a folder nor an http(s) address. It must hold train/ and dev/.")
 
 
-def _present(workspace: Workspace, folder: str, source: Source) -> Path | None:
+def _present(workspace: Workspace, folder: str, source: MrqaFile) -> Path | None:
     """Under any suffix, since a second file of the same data set would be trained on twice."""
     entries = (workspace.datasets / folder).iterdir() if (workspace.datasets / folder).is_dir() else ()
     return next((file for file in entries if file.name[0] != "." and dataset_name(file).lower() == source.name), None)
 
 
 def _lay_out(
-    workspace: Workspace, source: Source, folders: Sequence[str], base: str, progress: OnProgress
+    workspace: Workspace, source: MrqaFile, folders: Sequence[str], base: str, progress: OnProgress
 ) -> Iterator[Fetched]:
     archive = workspace.internal / "downloads" / source.file
     download(f"{base}/{source.file}", archive, source.md5, progress)

@@ -22,7 +22,7 @@ from rqa_console.workspace.paths import Workspace
 MAX_DATA_SETS = 200
 
 
-class Part(TypedDict):
+class SplitFile(TypedDict):
     """One file that a split wrote."""
 
     split: str
@@ -44,7 +44,7 @@ def split(
     without: Sequence[str],
     seed: int,
     warn: Callable[[str], None],
-) -> list[Part]:
+) -> list[SplitFile]:
     wanted = _shares(shares)
     for taken in (folder / name for name in SPLITS if (folder / name).exists()):
         raise InputError(f"{taken} exists already, and files of two splits must not mix. Name another folder.")
@@ -127,8 +127,8 @@ def _units_by_passage(examples: Sequence[Example], group: str) -> dict[str, str]
     return {passage: root(first_unit[squeezed(passage)]) for passage in set(passages)}
 
 
-def _described(examples: Sequence[Example], side: str, name: str, folder: Path, group: str) -> Part:
-    return Part(
+def _described(examples: Sequence[Example], side: str, name: str, folder: Path, group: str) -> SplitFile:
+    return SplitFile(
         split=side,
         name=name,
         questions=len(examples),

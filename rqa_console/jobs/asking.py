@@ -19,7 +19,7 @@ class Reply(NamedTuple):
     warnings: list[str]
 
 
-class Asker:
+class AnswerClient:
     """The process starts at the first question, and ends with its input. It leaves the GPUs to the queue."""
 
     def __init__(self, workspace: Workspace) -> None:

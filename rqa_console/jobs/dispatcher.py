@@ -13,16 +13,16 @@ from rqa_console.jobs import launch
 from rqa_console.jobs.backend import Backend, waiting
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.jobs.local import Local
-from rqa_console.jobs.notifications import Courier
+from rqa_console.jobs.notifications import NotificationSender
 from rqa_console.jobs.restart import own_active_studies
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait
 from rqa_console.jobs.slurm.backend import Slurm
 from rqa_console.jobs.study_runner import StudyRunner
 from rqa_console.store.database import open_store
 from rqa_console.store.ingest import Ingest
-from rqa_console.workspace.claim import Claim
 from rqa_console.workspace.config import read_config
 from rqa_console.workspace.folder_scan import FolderScan
+from rqa_console.workspace.lease import Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName
 from rqa_console.workspace.run_folder import RunFolder
@@ -35,7 +35,7 @@ _RUNS_TOLD_WHY_THEY_WAIT = 100
 _SECONDS_TO_WAIT_FOR_A_TURN = 5.0
 
 
-class _Chore:
+class _PeriodicTask:
     """Work that comes round by the clock: every so many seconds, or less often where it has grown costly."""
 
     def __init__(self, work: Callable[[], None], seconds: float) -> None:
@@ -60,15 +60,15 @@ class Dispatcher:
             "slurm": Slurm(workspace, self._scan),
         }
         self._studies = StudyRunner(workspace, self._scan)
-        self._courier = Courier(workspace, self._scan)
+        self._courier = NotificationSender(workspace, self._scan)
         self._own_studies: dict[str, StudyProgress] = {}
         self._advanced_for: object = None
         self._intake = Ingest(workspace, warn=lambda message: None)
         self._looking, self._ingesting = (
-            _Chore(self._look, _SECONDS_BETWEEN_LOOKS),
-            _Chore(self._ingest, _SECONDS_BETWEEN_INGESTS),
+            _PeriodicTask(self._look, _SECONDS_BETWEEN_LOOKS),
+            _PeriodicTask(self._ingest, _SECONDS_BETWEEN_INGESTS),
         )
-        self._placing = Claim(workspace.internal, "placing")
+        self._placing = Lease(workspace.internal, "placing")
         self._watched: list[RunFolder] = []
         self._seen: object = None
         self._busy = self._is_placing = False
@@ -112,7 +112,7 @@ class Dispatcher:
             backend.tend()
         workspace, taken = self._workspace, [sorted(backend.taken) for backend in self._backends.values()]
         files = [version_of(path) for path in (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)]
-        state = files, taken, [run.settle() for run in self._watched]
+        state = files, taken, [run.reconcile_status() for run in self._watched]
         self._looking.do(now=state != self._seen)
         self._seen = state
         self._ingesting.do()
@@ -128,7 +128,7 @@ class Dispatcher:
         own = [run for run in self._scan.having("queued") if self._scan.is_signed(run)]
         for name, backend in self._backends.items():
             taken = backend.taken
-            queue = [run for run in own if run.record.setting.backend == name and run.id not in taken]
+            queue = [run for run in own if run.record.launch_env.backend == name and run.id not in taken]
             for place, (run_id, decision) in enumerate(self._decide(backend, queue).items()):
                 if place < _RUNS_TOLD_WHY_THEY_WAIT or not isinstance(decision, Wait):
                     self._carry_out(backend, self._scan.runs[run_id], decision)

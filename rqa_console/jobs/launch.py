@@ -13,7 +13,7 @@ from engine.files import nearest_existing
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
 from rqa_console.jobs.slurm.tickets import ticket_of
 from rqa_console.machine.environment import environment_for, finding_rqa
-from rqa_console.workspace.claim import Claim
+from rqa_console.workspace.lease import Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder, cancel_all
 
@@ -21,12 +21,12 @@ DISPATCHER = "rqa_console.jobs.dispatcher"
 
 
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
-    return _start_for(workspace, run, "worker", _for_worker(environment_for(run.record.setting, gpu or "")))
+    return _start_for(workspace, run, "worker", _for_worker(environment_for(run.record.launch_env, gpu or "")))
 
 
 def start_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
     """Its job inherits its interpreter, folder and environment."""
-    return _start_for(workspace, run, "slurm.submit", environment_for(run.record.setting, None))
+    return _start_for(workspace, run, "slurm.submit", environment_for(run.record.launch_env, None))
 
 
 def start_job_worker(
@@ -44,7 +44,7 @@ def _for_worker(environment: Mapping[str, str]) -> Mapping[str, str]:
 def _start_for(
     workspace: Workspace, run: RunFolder, module: str, environment: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
-    setting = run.record.setting
+    setting = run.record.launch_env
     interpreter, folder = workspace.root / setting.interpreter, workspace.root / setting.working_folder
     return _start(
         str(interpreter) if interpreter.exists() else sys.executable,
@@ -60,18 +60,18 @@ def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = F
     cancel_all(runs)
     for run in runs if force else ():
         if run.status() in ACTIVE:
-            run.claim().seize("rqa_console.jobs.worker")
-            run.settle()
+            run.lease().seize("rqa_console.jobs.worker")
+            run.reconcile_status()
     wake_dispatchers(workspace)
     if any(ticket_of(workspace, run.id) for run in runs):  # It is the dispatcher that withdraws a job.
         ensure_dispatcher(workspace)
 
 
-def dispatcher_claim(workspace: Workspace, user: int | None = None) -> Claim:
+def dispatcher_claim(workspace: Workspace, user: int | None = None) -> Lease:
     """Each user has a dispatcher of their own, so that a run executes as whoever queued it."""
     user = os.getuid() if user is None else user
     is_owner = user == nearest_existing(workspace.root).stat().st_uid
-    return Claim(workspace.internal, "dispatcher" if is_owner else f"dispatcher-{user}")
+    return Lease(workspace.internal, "dispatcher" if is_owner else f"dispatcher-{user}")
 
 
 def has_dispatcher(workspace: Workspace, user: int | None = None) -> bool:

@@ -43,13 +43,15 @@ class Local:
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
         in_use = {run_id: gpu for run_id, (_, gpu) in self._workers.items()}
         for run in self._scan.having("running"):
-            if run.record.setting.backend == "local" and (holder := run.claim().holder()):
+            if run.record.launch_env.backend == "local" and (holder := run.lease().holder()):
                 in_use[run.id] = holder.gpu
         starting = [gpu for run_id, gpu in in_use.items() if gpu and not _has_its_memory(self._scan.runs.get(run_id))]
         self._inventory.forget_readings()
         cpu_only = config.gpus.use == ()  # Then a broken driver is never asked.
         runs = [
-            waiting(self._workspace, run, self._scan, () if cpu_only else self._inventory.seen_by(run.record.setting))
+            waiting(
+                self._workspace, run, self._scan, () if cpu_only else self._inventory.seen_by(run.record.launch_env)
+            )
             for run in queue
         ]
         return schedule(runs, list(in_use.values()), config.gpus, starting)

@@ -143,7 +143,7 @@ def start_sender(workspace: Workspace) -> subprocess.Popen[bytes]:
     return start_module(workspace, "rqa_console.cli.notifier", "notify.log")
 
 
-class Courier:
+class NotificationSender:
     """The dispatcher's part: it starts a process that sends whatever is due."""
 
     def __init__(self, workspace: Workspace, scan: FolderScan) -> None:

@@ -12,7 +12,7 @@ from rqa_console.jobs.launch import DISPATCHER, dispatcher_claim, ensure_dispatc
 from rqa_console.jobs.notifications import waiting_notifications
 from rqa_console.jobs.slurm.tickets import ticket_of
 from rqa_console.reports.render.text import duration
-from rqa_console.workspace.claim import SILENCE_SECONDS
+from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import SIGNATURE, RunFolder
 from rqa_console.workspace.study_progress import StudyProgress, active_studies
@@ -72,7 +72,7 @@ def _has_a_job_to_follow(workspace: Workspace, run: RunFolder) -> bool:
     """Following a job executes nothing, so it needs no signature."""
     if ticket := ticket_of(workspace, run.id):
         return ticket.is_own
-    return run.record.setting.backend == "slurm" and not run.is_stranded(workspace)
+    return run.record.launch_env.backend == "slurm" and not run.is_stranded(workspace)
 
 
 def _owner(signature: Path) -> int | None:

@@ -18,9 +18,9 @@ from rqa_console.jobs.submit.enqueue import enqueue_all, new_record, requeue
 from rqa_console.jobs.submit.study_snapshot import StudySnapshot, pin
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.studies.planning import STOPPED, Known, Plan
 from rqa_console.studies.stored_plan import StoredPlan, plan_path
 from rqa_console.studies.val_score import val_score
@@ -28,7 +28,7 @@ from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import pin_plugin
-from rqa_console.workspace.record import KEEP_TAG, Input, RunRecord, StudyCell
+from rqa_console.workspace.record import KEEP_TAG, Input, RunRecord, StudyPlacement
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies, write_progress
 
@@ -165,14 +165,14 @@ class StudyRunner:
                 abandoned += [twin for twin in twins if self._scan.statuses[twin] in STOPPED]
         return resumable, abandoned
 
-    def _record(self, snapshot: StudySnapshot, plan: Plan, cell: Cell) -> RunRecord:
+    def _record(self, snapshot: StudySnapshot, plan: Plan, cell: PlannedRun) -> RunRecord:
         runs = self._scan.runs
-        ids = [(plan.cells[start] if isinstance(start, Cell) else start).run or 0 for start in cell.starts]
+        ids = [(plan.cells[start] if isinstance(start, PlannedRun) else start).run or 0 for start in cell.starts]
         for gone in set(ids) - runs.keys():
             raise InputError(f"Run {gone}, which it starts from, has been deleted.")
         parents = [runs[run_id] for run_id in ids]
         winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
-        place = StudyCell(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners, cell.trial)
+        place = StudyPlacement(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners, cell.trial)
         read = {key: runs[plan.cells[source].run or 0] for key, source in cell.reads.items()}
         named = {
             Catalog.key([cell.spec.named_inputs[key].kind, str(run.id)]): Input(
@@ -182,7 +182,7 @@ class StudyRunner:
         }
         spec = cell.spec.model_copy(update={key: str(run.id) for key, run in read.items()})
         catalog = replace(snapshot.catalog, named=snapshot.catalog.named | named)
-        return new_record(self._workspace, cell.name, spec, cell.resolved, parents, catalog, snapshot.setting, place)
+        return new_record(self._workspace, cell.name, spec, cell.resolved, parents, catalog, snapshot.launch_env, place)
 
     def _drop_weights(self, plan: Plan) -> None:
         scan, name = self._scan, plan.study.name

@@ -41,7 +41,7 @@ def follow(
         for run in list(pending):
             if poll % _POLLS_PER_LOOK_FOR_DEATH and _size(run.journal) == pending[run]:
                 continue
-            ended = run.settle() not in ACTIVE
+            ended = run.reconcile_status() not in ACTIVE
             with suppress(FileNotFoundError):
                 while (read := journal.read_from(run.journal, pending[run]))[1] > pending[run]:
                     events, pending[run] = read
@@ -75,7 +75,7 @@ def read_log(run: RunFolder, ticks: Iterator[Stranded] | None) -> Iterator[str]:
     """The log so far or, given `ticks` to pace it, until the run ends."""
     decoder, offset = codecs.getincrementaldecoder("utf-8")(errors="replace"), 0
     for stranded in ticks or [Stranded([run.id])]:
-        last = run.id in stranded.runs or run.settle() not in ACTIVE
+        last = run.id in stranded.runs or run.reconcile_status() not in ACTIVE
         with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:
             file.seek(offset)
             if text := decoder.decode(file.read()):

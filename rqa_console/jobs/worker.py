@@ -12,17 +12,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from engine.checksums import updating_weights, verify, verify_checkpoint
-from engine.data.io.example_cache import read_cached
-from engine.errors import Diverged, InputError, RqaError, RunError, Stopped
+from engine.errors import Diverged, InputError, RqaError, Stopped
 from engine.events import Ended, Event, Queued, Started
 from engine.files import discard, disk_full_cause
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
 from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
+from rqa_console.event_log import Narrator
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.notifications import start_sender, waiting_notifications
 from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
-from rqa_console.reports.narration import Narrator
 from rqa_console.reports.resolved import resolved_lines
 from rqa_console.workspace import journal
 from rqa_console.workspace.inputs import data_files_of, locate, needed_inputs
@@ -41,7 +40,7 @@ class Worker:
     def __init__(self, workspace: Workspace, run: RunFolder, job: str | None = None) -> None:
         self._workspace, self._run, self._job = workspace, RunFolder(run.id, _by_descriptor(run.path)), job
         self._root = _by_descriptor(workspace.root)
-        self._claim = self._run.claim()
+        self._claim = self._run.lease()
         self._narrator = Narrator()
         self._signal: signal.Signals | None = None
         self.monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
@@ -111,9 +110,6 @@ class Worker:
         for line in resolved_lines(record.spec, record.resolved):
             self._write_log(line)
         data = data_files_of(workspace, record)
-        for split, file in ((split, file) for split, files in record.data.items() for file in files):
-            if file.corrections is None and read_cached(data[split][file.name], file.name, workspace.cache).reread:
-                raise RunError(f"rqa 0.1 queued this run, and misread {file.path}. Start a new run in its place.")
         if record.spec["recipe"] == "score":
             self._score_predictions(data)
         else:

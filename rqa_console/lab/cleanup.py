@@ -94,7 +94,9 @@ def remove_runs(workspace: Workspace, index: Index, runs: Sequence[Run]) -> None
     needed = needed_runs(workspace, scan.having(*ACTIVE))
     studies = {run: name for name, study in active_studies(workspace).items() for run in study.runs}
     for run in runs:
-        if RunFolder(run.id, run.folder).settle() in ACTIVE and (run.id in scan.runs or run.status == "running"):
+        if RunFolder(run.id, run.folder).reconcile_status() in ACTIVE and (
+            run.id in scan.runs or run.status == "running"
+        ):
             raise InputError(f"Run {run.id} has not ended. Stop it first: rqa cancel {run.id}")
         if run.id in needed:
             raise InputError(

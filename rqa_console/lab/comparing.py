@@ -13,7 +13,7 @@ from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from engine.evaluation.metric_registry import Metric
-    from rqa_console.analysis.comparison import Row
+    from rqa_console.analysis.comparison import ComparisonRow
     from rqa_console.analysis.lineage import Lineages
     from rqa_console.analysis.mistakes import Reason
     from rqa_console.analysis.run_scores import RunScores
@@ -74,14 +74,16 @@ def compare_by_dataset(
 def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None, decoder: str | None = None) -> "Diff":
     """Two models, question by question. A name for several seeds stands for the first of them."""
     from rqa_console.analysis.comparison import Comparison
-    from rqa_console.analysis.score_matrix import Method, ScoreMatrix
+    from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
     from rqa_console.reports.scores.comparison_tables import RunComparison
     from rqa_console.reports.scores.diff import Diff
 
     lineages = lineages_of(lab)
     sides = [find_with_seeds(lab, [ref], lineages, exact_names=True) for ref in (first, second)]
     scores = run_scores(lab, [*sides[0], *sides[1]], lineages, split, decoder)
-    methods = [Method.of(Method.of(own).seeds[0].folds) for own in (scores[: len(sides[0])], scores[len(sides[0]) :])]
+    methods = [
+        MethodRuns.of(MethodRuns.of(own).seeds[0].folds) for own in (scores[: len(sides[0])], scores[len(sides[0]) :])
+    ]
     pair = RunComparison(Comparison.of(ScoreMatrix(methods)), lineages)
     return Diff.of(pair, *(_answers_of(lab, row) for row in pair.comparison.rows))
 
@@ -96,10 +98,10 @@ def why(lab: "Lab", compared: "RunComparison", row: int = 1, columns: Sequence[s
 def matrix_of(lab: "Lab", run: Run, split: str, decoder: str | None = None) -> "ScoreMatrix":
     """One run's scores on all the questions of a split, to break them down."""
     from rqa_console.analysis.lineage import Lineages
-    from rqa_console.analysis.score_matrix import Method, ScoreMatrix
+    from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
 
     scores = run_scores(lab, [run], Lineages({run.id: run}), split, decoder)
-    return ScoreMatrix([Method.of(scores)], with_trained_on=True)
+    return ScoreMatrix([MethodRuns.of(scores)], with_trained_on=True)
 
 
 def metric_titles(lab: "Lab") -> dict[str, str]:
@@ -162,7 +164,7 @@ def _with_enough_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list[R
     return lab.wait(*lab.add_seeds(plan))
 
 
-def _answers_of(lab: "Lab", row: "Row") -> list[Answer]:
+def _answers_of(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
     """Its first seed's answer to each of the compared questions, from the first fold that has it."""
     split = row.splits[0]
     by_key: dict[str, Answer] = {}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from engine.augment import Augmented, Passage
     from engine.data.examples import DataSet, Example
     from rqa_console.datasets.fetching import Fetched
-    from rqa_console.datasets.splitting import Part
+    from rqa_console.datasets.splitting import SplitFile
     from rqa_console.lab import Lab
 
     Preview = tuple[Example, dict[str, Passage]]
@@ -87,7 +87,7 @@ def split(
     without: Data = (),
     seed: int = 42,
     group: str | None = None,
-) -> list["Part"]:
+) -> list["SplitFile"]:
     """Cut the data into train/, val/ and test/ under `output`. `by` makes a data set of each value.
 
     `group` is the column whose values are never split, or `passage`. By default it is the document, if there are any.

@@ -19,7 +19,8 @@ from rqa_console.jobs.submit.backend_choice import backend_named, choose_backend
 from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.sweeps import pinned_sweep_cells, sweep_cells
 from rqa_console.reports.render.text import rough_duration
-from rqa_console.reports.typed import (
+from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.workspace.field_parsing import (
     Typed,
     as_typed,
     default_as_typed,
@@ -28,7 +29,6 @@ from rqa_console.reports.typed import (
     swept_values,
     typed_fields,
 )
-from rqa_console.studies.cells import Cell
 from rqa_console.workspace.inputs import first_model_of
 from rqa_console.workspace.pace import Paces, total_seconds
 from rqa_console.workspace.paths import Workspace
@@ -186,7 +186,7 @@ def review(workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str
     check(FROM, lambda: parents.extend(map(checker.pin_parent, find_runs(draft.parents))))
     check(NAME, lambda: checked_name(draft.text(NAME) or draft.recipe))
     check(BACKEND, lambda: choose_backend(workspace, draft.text(BACKEND)))
-    cells: list[Cell] = []
+    cells: list[PlannedRun] = []
     if not errors:
         check("", lambda: cells.extend(sweep_cells(draft.recipe, axes, checker.catalog, parents, None)))
     for split in kind.model_fields.keys() & SPLITS:

@@ -16,7 +16,7 @@ from rqa_console.workspace.views import Load, Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
-    from rqa_console.machine.torch_check import Finding
+    from rqa_console.machine.torch_check import CheckResult
 
 
 def label(
@@ -83,7 +83,7 @@ def machine_load(lab: "Lab") -> list[Load]:
     return read_loads()
 
 
-def doctor(lab: "Lab") -> list["Finding"]:
+def doctor(lab: "Lab") -> list["CheckResult"]:
     from rqa_console.lab.doctor import examine
 
     return list(examine(lab.workspace, lab.on_task))

@@ -37,7 +37,7 @@ def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> 
         ids = index.read(queries.ids_by_uuid)
         for record, source in sorted(found, key=lambda pair: pair[0].created):  # Parents come before their children.
             if new := record.uuid not in ids:
-                local = replace(_relinked(record, ids), setting=current_environment(workspace))
+                local = replace(_relinked(record, ids), launch_env=current_environment(workspace))
                 ids[record.uuid] = add_folders(workspace, [local], partial(_copy, source))[0].id
             else:
                 new = _bring_up_to_date(workspace, index, Input("run", record.uuid, run=ids[record.uuid]), source)

@@ -9,7 +9,7 @@ from engine.events import OnProgress
 from engine.model.source import find_model, is_onnx
 from engine.run_files import WEIGHTS
 from rqa_console.datasets.in_memory import Data, entries_of
-from rqa_console.jobs.asking import Asker
+from rqa_console.jobs.asking import AnswerClient
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.inputs import reading_settings
 from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_removed
@@ -44,9 +44,9 @@ def answerer(
     return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
 
 
-def asker(lab: "Lab") -> Asker:
+def asker(lab: "Lab") -> AnswerClient:
     """Answers from runs' models, which are loaded in another process."""
-    return Asker(lab.workspace)
+    return AnswerClient(lab.workspace)
 
 
 def predict(

@@ -15,14 +15,14 @@ from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
-    from rqa_console.reports.page import Page, Part
+    from rqa_console.reports.page import Page, PageSection
     from rqa_console.studies.planning import Plan
 
 
 def study_page(lab: "Lab", plan: "Plan") -> "Page":
-    from rqa_console.reports.page import Page, Part
-    from rqa_console.reports.typed import as_typed
+    from rqa_console.reports.page import Page, PageSection
     from rqa_console.studies.sources import BUNDLED
+    from rqa_console.workspace.field_parsing import as_typed
 
     made, study, source = lab.report(plan), plan.study, Path(plan.study.source)
     ids = [run for planned in plan.runs if (run := planned.result or planned.run)]
@@ -33,7 +33,7 @@ def study_page(lab: "Lab", plan: "Plan") -> "Page":
         for value in (values[0] or [""]) if is_data else [",".join(map(as_typed, values))]:
             words += ["--set", f"{field}={value}"]
     parts = [
-        _with_examples(lab, Part(section.table, section.figure or section.bars(), section.verdict))
+        _with_examples(lab, PageSection(section.table, section.figure or section.bars(), section.verdict))
         for section in made.in_order
     ]
     commands = [shlex.join(words), shlex.join(["rqa", "study", "report", words[3], "-o", "report.html"])]
@@ -52,7 +52,7 @@ def comparison_page(
     slices: Sequence[str] = (),
     metric: str = "f1",
 ) -> "Page":
-    from rqa_console.reports.page import Page, Part
+    from rqa_console.reports.page import Page, PageSection
     from rqa_console.reports.provenance import repeat_command
     from rqa_console.reports.scores.comparison_tables import comparison_figure
     from rqa_console.reports.scores.conclusion import Conclusion
@@ -62,16 +62,16 @@ def comparison_page(
     named = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
     if by_dataset:
         grids = lab.compare_by_dataset(*named, split=split, decoder=decoder, metric=metric)
-        parts = [Part(grids.method_table(), grids.grid.figure("", None), grids.conclusion)]
+        parts = [PageSection(grids.method_table(), grids.grid.figure("", None), grids.conclusion)]
     else:
         compared = lab.compare(*named, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric)
         rows, conclusion = compared.comparison.rows, compared.conclusion
         figure = comparison_figure(compared.comparison, "", [f"{row.runs[0].id} {row.method.name}" for row in rows])
-        parts = [Part(compared.table(), figure, conclusion)]
+        parts = [PageSection(compared.table(), figure, conclusion)]
         for row in rows[1:]:
             if conclusion.pair and conclusion.pair[1] in row.runs and (slices or compared.differs(row.index)):
                 table = reasons_table(row, lab.why(compared, row.index, slices), bool(slices))
-                parts.append(Part(table, None, Conclusion()))
+                parts.append(PageSection(table, None, Conclusion()))
     runs = lineages.with_ancestors(named)
     flags = {
         "--split": [split],
@@ -93,7 +93,9 @@ def comparison_page(
     )
 
 
-def _with_examples(lab: "Lab", part: "Part", split: str | None = None, decoder: str | None = None) -> "Part":
+def _with_examples(
+    lab: "Lab", part: "PageSection", split: str | None = None, decoder: str | None = None
+) -> "PageSection":
     with suppress(InputError):  # The table's notes say why runs cannot be compared.
         return part._replace(diff=part.verdict.pair and lab.diff(*part.verdict.pair, split=split, decoder=decoder))
     return part

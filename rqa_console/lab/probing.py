@@ -51,7 +51,7 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
     """From the runs that `probe` returned, once they are done."""
     from rqa_console.analysis.grids import ProbedModel
     from rqa_console.analysis.samples import MIN_SEEDS
-    from rqa_console.analysis.score_matrix import Method
+    from rqa_console.analysis.score_matrix import MethodRuns
     from rqa_console.reports.scores.probe_table import ProbeTable
 
     runs, lineages = lab.find(refs), lineages_of(lab)
@@ -68,7 +68,7 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
         probes = {}
         for name in dict.fromkeys(run.spec["probe"] for run in own):
             of_probe = [scores for scores in scored if scores.run.spec["probe"] == name]
-            probes[name] = Method.of(of_probe) if of_probe else None
+            probes[name] = MethodRuns.of(of_probe) if of_probe else None
         models.append(ProbedModel(_label(own, lineages.runs), probes, lineages.with_ancestors(own)))
     return ProbeTable(
         models, f"`rqa compare RUN --seeds {MIN_SEEDS}` trains them, and `rqa probe` then takes them all."

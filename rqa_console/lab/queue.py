@@ -97,7 +97,7 @@ def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
 
 def take_in(lab: "Lab", events: Iterator[tuple[int, Event]]) -> None:
     """Go through events until they end, with bars if the lab shows progress."""
-    from rqa_console.reports.waiting import shown_as_bars
+    from rqa_console.lab.progress import shown_as_bars
 
     for _ in shown_as_bars(events, lab.run) if lab.progress else events:
         pass

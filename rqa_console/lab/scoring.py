@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from engine.data.examples import FLAWS
+from engine.data.examples import DATA_PROBLEMS
 from engine.errors import InputError
 from engine.events import Ended, Event, Started
 from rqa_console.datasets.in_memory import Data, entries_of
@@ -130,7 +130,7 @@ def _data_problems(datasets: Sequence["DataSet"], language: str | None) -> list[
         problems.append(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
     for dataset in datasets:
         if dataset.left_out:
-            problems.append(f"{dataset.name}: {FLAWS['unlabelled']}: {len(dataset.left_out):,}")
+            problems.append(f"{dataset.name}: {DATA_PROBLEMS['unlabelled']}: {len(dataset.left_out):,}")
         problem = language_problem((example.passage for example in dataset.examples), language)
         if problem:
             problems.append(f"{dataset.name}: {problem}.")

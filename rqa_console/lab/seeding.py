@@ -58,7 +58,7 @@ def add_seeds(lab: "Lab", plan: "SeedPlan", backend: str | None = None) -> list[
         name = f"{stem(template.name)}-seed{repeat.seed}"
         if template.spec.get("folds"):
             name += f"-fold{template.spec['fold']}"
-        own_backend = backend or template.record.setting.backend
+        own_backend = backend or template.record.launch_env.backend
         (run,) = submit_sweep(lab.workspace, template.recipe, axes, parents, name, own_backend, lab.on_task, lab.warn)
         queued[repeat] = run.id
     return lab.find(list(map(id_of, plan.members)))

@@ -200,7 +200,7 @@ def _backend(lab: "Lab", plan: "Plan", typed: str | None) -> str:
     from rqa_console.jobs.submit.backend_choice import backend_named
 
     started = None if typed else _snapshot(lab, plan.study.name)
-    return started.setting.backend if started else backend_named(lab.workspace, typed)
+    return started.launch_env.backend if started else backend_named(lab.workspace, typed)
 
 
 def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":

@@ -17,7 +17,7 @@ from rqa_console.machine.torch_probe import probe
 _PROBE_SECONDS = 180
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     check: str
     state: Literal["ok", "warning", "problem"]
     """A warning holds up only some runs."""
@@ -45,32 +45,32 @@ def probe_in_a_process() -> dict[str, Any]:
 
 def judge_torch(
     probed: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_card: bool = False
-) -> Finding:
+) -> CheckResult:
     if "version" not in probed:
-        return Finding("torch", "problem", f"It cannot be loaded: {probed['error']}", _install_advice(driver))
+        return CheckResult("torch", "problem", f"It cannot be loaded: {probed['error']}", _install_advice(driver))
     torch, on_driver = f"torch {probed['version']}", f", driver {driver.version}" if driver else ""
     if driver and "capability" in probed:  # Of several kinds of GPU, this is the one that the build lacks.
         driver = driver._replace(capabilities=(tuple(probed["capability"]),))
     pick_a_build = _install_advice(driver)
     if "error" in probed:
         mend = pick_a_build if "capability" in probed else probed.get("mend", CHECK_THE_DRIVER)
-        return Finding("torch", "problem", f"{torch}{on_driver}: {probed['error']}", mend)
+        return CheckResult("torch", "problem", f"{torch}{on_driver}: {probed['error']}", mend)
     if probed["kind"] != "cpu":
         found = f"{torch} computes on the {probed['device']} in {probed['precision']}{on_driver}."
-        return Finding("torch", "ok", found)
+        return CheckResult("torch", "ok", found)
     if driver is None and not expect_card:
         found = f"{torch} computes on the CPU. There is no NVIDIA driver."
-        return Finding("torch", "ok", " ".join([found, *probed.get("tips", ())]))
+        return CheckResult("torch", "ok", " ".join([found, *probed.get("tips", ())]))
     if probed["cuda"] is None:
         found = f"{torch} is built for CPUs only, and this machine has a GPU{on_driver}."
-        return Finding("torch", "problem", found, pick_a_build)
+        return CheckResult("torch", "problem", found, pick_a_build)
     if driver and int(probed["cuda"].split(".")[0]) > int(driver.cuda.split(".")[0]):
         found = f"{torch} needs CUDA {probed['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
-        return Finding("torch", "problem", found, pick_a_build)
+        return CheckResult("torch", "problem", found, pick_a_build)
     if visible_devices is not None and not expect_card:
         found = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
-        return Finding("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
-    return Finding("torch", "problem", f"{torch} sees no GPU{on_driver}.", CHECK_THE_DRIVER)
+        return CheckResult("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
+    return CheckResult("torch", "problem", f"{torch} sees no GPU{on_driver}.", CHECK_THE_DRIVER)
 
 
 def _install_advice(driver: Driver | None) -> str:

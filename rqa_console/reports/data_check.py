@@ -6,19 +6,19 @@ from statistics import median
 from typing import Any
 
 from engine.data.documents import count_documents
-from engine.data.examples import FLAWS, DataSet
-from engine.data.overlap import Contents
+from engine.data.examples import DATA_PROBLEMS, DataSet
+from engine.data.overlap import QuestionsAndPassages
 from engine.data.scripts import count_words
 from engine.evaluation.languages import count_languages, language_problem, main_language
 from rqa_console.reports.render.table import COUNT, Cell, Column, Table
 
 _COUNTS = {"questions": "Questions", "passages": "Passages", "documents": "Documents", "unanswerable": "No answer"}
-_FLAWS = {name: name.replace("_", " ").capitalize() for name in FLAWS} | {"unlocated": "Lost"}
+_FLAWS = {name: name.replace("_", " ").capitalize() for name in DATA_PROBLEMS} | {"unlocated": "Lost"}
 _PARTS = ("passage", "question", "answer")
 
 
 def check(datasets: Sequence[DataSet]) -> dict[str, Any]:
-    contents = {dataset.name: Contents(dataset.examples) for dataset in datasets}
+    contents = {dataset.name: QuestionsAndPassages(dataset.examples) for dataset in datasets}
     shared = {(one, other): contents[one].shared_with(contents[other]) for one, other in combinations(contents, 2)}
     return _counts(datasets) | {
         "files": [
@@ -35,7 +35,7 @@ def check_tables(found: dict[str, Any]) -> list[Table]:
     titles = _COUNTS | {kind: title for kind, title in _FLAWS.items() if found[kind]}
     if found["documents"] == found["passages"]:
         del titles["documents"]
-    notes = [f"{title}: {FLAWS[kind]}." for kind, title in titles.items() if kind in FLAWS]
+    notes = [f"{title}: {DATA_PROBLEMS[kind]}." for kind, title in titles.items() if kind in DATA_PROBLEMS]
     notes += [f"{file['name']}: {note}" for file in files for note in file["notes"]]
     if unlabelled := [file["name"] for file in files if not file["labelled"]]:
         notes.append(f"With no answers, and so only for `rqa predict`: {', '.join(unlabelled)}.")
@@ -76,7 +76,7 @@ def _counts(datasets: Sequence[DataSet]) -> dict[str, Any]:
         "passages": len({example.passage for example in examples}),
         "documents": count_documents(examples),
         "unanswerable": sum(dataset.unanswerable for dataset in datasets),
-        **{kind: sum(dataset.count(kind) for dataset in datasets) for kind in FLAWS},
+        **{kind: sum(dataset.count(kind) for dataset in datasets) for kind in DATA_PROBLEMS},
         "unlabelled": sum(len(dataset.left_out if dataset.labelled else dataset.examples) for dataset in datasets),
         "repeated_ids": len(examples) - len({example.id for example in examples}),
     }

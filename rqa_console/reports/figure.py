@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from engine.display import clipped
 from engine.errors import InputError
-from engine.events import EVERY_RUNS_METRICS, HALVES, METRIC_TITLES, POOLED
+from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, METRIC_TITLES, POOLED
 from rqa_console.workspace.views import Curves, Run
 
 Points = Sequence[tuple[float, float]]
@@ -113,7 +113,7 @@ def title_of(metric: str) -> str:
 
 def is_smoothed(metric: str) -> bool:
     """What validation measures is left as it is."""
-    return not metric.endswith("val_loss") and metric not in (*SCORES, *HALVES)
+    return not metric.endswith("val_loss") and metric not in (*SCORES, *HAS_AND_NO_ANSWER_F1)
 
 
 def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:

@@ -11,7 +11,7 @@ from engine.model.combination import COMBINATION
 from engine.run_files import WEIGHTS
 from engine.spec import SPLITS, stored_spec
 from rqa_console.analysis.lineage import Lineages
-from rqa_console.analysis.samples import Clusters, Sample, contrast
+from rqa_console.analysis.samples import Clusters, ScoreSample, contrast
 from rqa_console.reports.render.exports import markdown, markdown_text
 from rqa_console.reports.render.table import Cell, Column, Table
 from rqa_console.reports.render.text import one_line
@@ -73,7 +73,7 @@ def onnx_check(
         scores.append(Score(split=split, dataset=name, decoder=settings["decoder"], f1=f1, em=em, n=len(own)))
     before = delta = low = high = None
     if stored:
-        ours, theirs = (Sample.of_one_model([one.f1 for one in side]) for side in (grades, stored))
+        ours, theirs = (ScoreSample.of_one_model([one.f1 for one in side]) for side in (grades, stored))
         passages = Clusters.of([answer.passage for answer in stored])
         delta, low, high, _ = contrast(ours, theirs, passages).estimate.difference
         before = theirs.mean

@@ -21,7 +21,7 @@ _EXAMPLES_EACH_WAY = 3
 _CHARACTERS_ACROSS_A_SHEET = 110
 
 
-class Part(NamedTuple):
+class PageSection(NamedTuple):
     """A table, with what it shows and the answers behind that."""
 
     table: Table
@@ -34,7 +34,7 @@ class Part(NamedTuple):
 class Page:
     title: str
     caveats: Sequence[str]
-    parts: Sequence[Part]
+    parts: Sequence[PageSection]
     warnings: Sequence[str]
     provenance: Sequence[Table]
     commands: Sequence[str]

@@ -9,7 +9,7 @@ from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import moment
 from rqa_console.reports.resolved import resolved_lines
 from rqa_console.reports.runs import placement, steps, timing
-from rqa_console.reports.typed import run_command, typed_fields
+from rqa_console.workspace.field_parsing import run_command, typed_fields
 from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.views import History, Run
 

@@ -10,7 +10,7 @@ from engine.events import NO_DECODER, POOLED
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.render.text import counted, duration, rough_duration
-from rqa_console.workspace.pace import Estimate, Forecast
+from rqa_console.workspace.pace import Forecast, TimeEstimate
 from rqa_console.workspace.views import Run, RunState
 
 _MAX_IDS = 20
@@ -19,15 +19,15 @@ OWN_CUT_NOTE = (
 )
 
 
-def steps(run: RunState, estimate: Estimate | None = None) -> str:
+def steps(run: RunState, estimate: TimeEstimate | None = None) -> str:
     return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else estimated_steps(estimate)
 
 
-def estimated_steps(estimate: Estimate | None) -> str:
+def estimated_steps(estimate: TimeEstimate | None) -> str:
     return f"~{estimate.steps:,}" if estimate and estimate.steps else ""
 
 
-def estimated_time(estimate: Estimate | None) -> str:
+def estimated_time(estimate: TimeEstimate | None) -> str:
     return f"~{rough_duration(estimate.seconds)}" if estimate and estimate.seconds else ""
 
 
@@ -35,7 +35,7 @@ def placement(run: RunState) -> str:
     return f"{run.job} on {run.node}" if run.node else run.job or ""
 
 
-def timing(run: RunState, estimate: Estimate | None = None) -> str:
+def timing(run: RunState, estimate: TimeEstimate | None = None) -> str:
     if run.status == "queued":
         return estimated_time(estimate)
     if run.status == "running" and run.seconds_left is not None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, Losses, diagnose
 from engine.evaluation.figures import Marked, figures
 from engine.evaluation.trivial import floor_of, trivial_scores
-from engine.events import HALVES, POOLED
+from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -33,7 +33,7 @@ def review(sql: "Connection", run_id: int) -> None:
     )
     best_at_start = bool(results and run["total_steps"] and spec.get("keep") == "best" and run["kept_step"] == 0)
     found = json.dumps(diagnose(spec, score, Losses(first, latest, run["step"]), best_at_start))
-    names = (*HALVES, "never_f1")
+    names = (*HAS_AND_NO_ANSWER_F1, "never_f1")
     sql.execute(
         f"UPDATE runs SET warnings = ?, {', '.join(f'{name} = ?' for name in names)} WHERE id = ?",
         [found, *(score and score[name] for name in names), run_id],

@@ -8,7 +8,7 @@ from functools import cache
 from engine.events import POOLED
 from engine.workload import Workload
 from rqa_console.store.database import Store
-from rqa_console.workspace.pace import Estimate, Forecast, Paces, Timing, stored_timings, total_seconds
+from rqa_console.workspace.pace import Forecast, Paces, TimeEstimate, Timing, stored_timings, total_seconds
 from rqa_console.workspace.paths import Workspace
 
 _WORK = "json_extract(record, '$.workload') AS work, json_extract(record, '$.setting.backend') AS backend"
@@ -36,21 +36,21 @@ def paces(store: Store | None, workspace: Workspace) -> Paces:
     return Paces([*(timings(store) if store else ()), *stored_timings(workspace)])
 
 
-def left_of_active(store: Store, known: Paces) -> dict[str, dict[int, Estimate | None]]:
+def left_of_active(store: Store, known: Paces) -> dict[str, dict[int, TimeEstimate | None]]:
     """By status, what is left of each running and queued run. None is for a run that rqa 0.1 queued."""
 
     @cache
-    def whole(work: str, backend: str) -> Estimate:
+    def whole(work: str, backend: str) -> TimeEstimate:
         return known.estimate(Workload(**json.loads(work)), backend)
 
-    found: dict[str, dict[int, Estimate | None]] = {"running": {}, "queued": {}}
+    found: dict[str, dict[int, TimeEstimate | None]] = {"running": {}, "queued": {}}
     for run_id, status, step, total_steps, seconds, seconds_left, work, backend in store.rows(
         f"SELECT id, status, step, total_steps, seconds, seconds_left, {_WORK} FROM runs "
         "WHERE status IN ('queued', 'running')"
     ):
         left = whole(work, backend) if work else None
         if seconds_left is not None:
-            left = Estimate(total_steps or 0, seconds_left)
+            left = TimeEstimate(total_steps or 0, seconds_left)
         elif left and left.seconds and (step or seconds):
             rest = left.seconds * (1 - step / total_steps) if step and total_steps else left.seconds - (seconds or 0)
             left = left._replace(seconds=max(0.0, rest))

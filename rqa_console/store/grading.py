@@ -18,7 +18,7 @@ from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.store import queries
 from rqa_console.store.database import Store
-from rqa_console.workspace.answers import Answer, Question
+from rqa_console.workspace.answers import Answer, ScoredQuestion
 from rqa_console.workspace.views import Run
 
 _NUMBER_OF_KIND = {kind: number for number, kind in enumerate([None, *KINDS], -1)}
@@ -38,7 +38,7 @@ def read_run_scores(
     _check_same_rule(runs)
     computed = _metrics_to_compute(runs, metric)
     ids_by_uuid = queries.ids_by_uuid(store)
-    read_questions: list[tuple[object, list[Question]]] = []
+    read_questions: list[tuple[object, list[ScoredQuestion]]] = []
 
     @cache
     def val_questions(run_id: int) -> frozenset[str]:

@@ -38,7 +38,7 @@ class Ingest:
                 continue
             if row["status"] == "running" or not size or size != row["journal_offset"]:
                 run = RunFolder(run_id, runs / row["folder"])
-                status = run.settle()
+                status = run.reconcile_status()
                 if _size(str(run.journal)) != row["journal_offset"] or status != row["status"]:
                     changed.append(run)
                 if status == "running" and (silence := run.silence()) and silence != row["activity"]:

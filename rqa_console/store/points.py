@@ -5,22 +5,24 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from engine.events import HALVES, POOLED
+from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
 from rqa_console.store.database import Store
-from rqa_console.workspace.views import Point, Run
+from rqa_console.workspace.views import MetricValue, Run
 
 _Key = tuple[str, ...]
 """The parts of a series' name, such as ("val", "race", "f1")."""
 
 
-def points_after(store: Store, run: Run, last_steps: Mapping[str, int], escape: Callable[[str], str]) -> list[Point]:
+def points_after(
+    store: Store, run: Run, last_steps: Mapping[str, int], escape: Callable[[str], str]
+) -> list[MetricValue]:
     """In the order of their steps. Scores are `val/f1` and `val/DATA_SET/f1`, and final ones `result/SPLIT/...`.
 
     `escape` puts a part of a name into the characters that the tracker takes.
     """
     logged: dict[_Key, str] = {}
     for (metric,) in store.rows("SELECT DISTINCT name FROM metrics WHERE run_id = ?", run.id):
-        logged[("val", metric) if metric in HALVES else (metric,)] = metric
+        logged[("val", metric) if metric in HAS_AND_NO_ANSWER_F1 else (metric,)] = metric
     rows = _score_rows(store, run)
     names = _series_names({*logged, *(row[0] for row in rows)}, last_steps, escape)
 
@@ -33,7 +35,7 @@ def points_after(store: Store, run: Run, last_steps: Mapping[str, int], escape: 
     for key, step, value, time in rows:
         name = names[key]
         if value is not None and step > last_steps.get(name, -1):
-            points[step, name] = Point(name, step, value, time or run.started or run.created)
+            points[step, name] = MetricValue(name, step, value, time or run.started or run.created)
     return [points[place] for place in sorted(points)]
 
 
@@ -50,7 +52,7 @@ def _score_rows(store: Store, run: Run) -> list[tuple[Any, ...]]:
             rows.append((("val", *dataset_part(row["dataset"]), metric), row["step"], row[metric], row["time"]))
     for score in run.results if run.status == "done" else ():
         decoder = "" if score["decoder"] == run.decoder else f"_{score['decoder']}"
-        metrics = ("f1", "em", *HALVES) if score.get("never_f1") else ("f1", "em")
+        metrics = ("f1", "em", *HAS_AND_NO_ANSWER_F1) if score.get("never_f1") else ("f1", "em")
         for metric in metrics:
             key = ("result", score["split"], *dataset_part(score["dataset"]), metric + decoder)
             rows.append((key, run.kept_step or 0, score.get(metric), run.ended))

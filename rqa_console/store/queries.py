@@ -11,7 +11,7 @@ from typing import Any
 from engine.events import NO_DECODER, Score
 from engine.gc_pause import gc_paused
 from rqa_console.store.database import Store
-from rqa_console.workspace.answers import Answer, Question, keyed
+from rqa_console.workspace.answers import Answer, ScoredQuestion, keyed
 from rqa_console.workspace.views import Attempt, History, ListedRun, Run, RunState
 
 _STATE = ", ".join(entry.name for entry in fields(RunState))
@@ -158,7 +158,9 @@ def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> d
     return _columns_of(store, _SCORE_COLUMNS, f"FROM predictions p {_OF_ONE_DECODER}", run_id, split, decoder)
 
 
-def questions(store: Store, run_id: int, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[Question]:
+def questions(
+    store: Store, run_id: int, split: str, decoder: str, columns: Mapping[str, list[Any]]
+) -> list[ScoredQuestion]:
     """The questions that go with a run's `prediction_columns`."""
     wanted = {
         "passage": "coalesce(original_passage, passage)",
@@ -172,7 +174,7 @@ def questions(store: Store, run_id: int, split: str, decoder: str, columns: Mapp
     found = {**columns, **_columns_of(store, wanted, source, run_id, split, decoder)}
     if len(set(found["key"])) < len(found["key"]):
         found["key"] = list(keyed((key, None) for key in found["key"]))
-    return list(map(Question._make, zip(*(found[name] for name in Question._fields), strict=True)))
+    return list(map(ScoredQuestion._make, zip(*(found[name] for name in ScoredQuestion._fields), strict=True)))
 
 
 def _columns_of(store: Store, wanted: Mapping[str, str], source: str, *values: object) -> dict[str, list[Any]]:

@@ -142,7 +142,10 @@ def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
         case events.Evaluated(step, scores, kept, metrics):
             halves: Any = scores[0] if scores and scores[0].get("never_f1") else {}
             _add_metrics(
-                store, run_id, step, metrics | {n: halves[n] for n in events.HALVES if halves.get(n) is not None}
+                store,
+                run_id,
+                step,
+                metrics | {n: halves[n] for n in events.HAS_AND_NO_ANSWER_F1 if halves.get(n) is not None},
             )
             for score in scores:
                 _insert(store, "evaluations", run_id=run_id, step=step, kept=kept, **score)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from engine.data.profile import DataProfile
 from engine.errors import InputError
 from engine.spec import SPLITS, ReaderSpec, Reads, Spec, plugins_of
-from engine.spec.auto_data import Start
+from engine.spec.auto_data import ParentSettings
 from engine.workload import DataSize, Workload
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 
@@ -43,7 +43,7 @@ class Catalog:
     """By the same UUIDs, how many encoders read each token."""
     profiles: dict[str, DataProfile] = field(default_factory=dict)
     """By a file's hash."""
-    starts: dict[str, Start] = field(default_factory=dict)
+    starts: dict[str, ParentSettings] = field(default_factory=dict)
     """By a run's UUID or a model's name, what other runs can take over from it."""
     has_previous_defaults: bool = False
     """For a study that rqa 0.2 started. It keeps that release's defaults, so that it still finds its runs."""
@@ -69,12 +69,12 @@ class Catalog:
     def input_named(self, mark: Reads, typed: str) -> Input:
         return self.named.get(self.key([mark.kind, typed]), Input("hub", typed, typed))
 
-    def start_named(self, name: str) -> Start:
-        return self.starts.get(name, Start({}))
+    def start_named(self, name: str) -> ParentSettings:
+        return self.starts.get(name, ParentSettings({}))
 
-    def start_of(self, spec: Spec) -> Start:
+    def start_of(self, spec: Spec) -> ParentSettings:
         """What a child can take over from a run of this spec, which need not exist yet."""
-        return Start(vars(spec), self.hashes_of(spec.val))
+        return ParentSettings(vars(spec), self.hashes_of(spec.val))
 
     def hashes_of(self, entries: Sequence[str]) -> list[str]:
         """Of the files that some entries name, as typed or as stored."""
@@ -163,11 +163,6 @@ class Catalog:
                 identity["may_abstain"] = True  # Runs from before `no_answer` existed never did, so they cannot serve.
         if spec.language == "ko" and not self.has_previous_defaults:
             identity["metric"] = "KorQuAD"  # Up to 0.2, Korean was scored by words.
-        files = [(split, file) for split, files in self.data_of(spec).items() for file in files]
-        if any(file.corrections and spec.is_changed_by(file.corrections, split) for split, file in files):
-            identity["corrected_in"] = "0.2"
-        if any(file.corrections and file.corrections.misread_by_0_2 for _, file in files):
-            identity["corrected_in"] = "0.3"
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
 
     def _scored_files(self, spec: Spec) -> list[DataFile]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from engine.spec import Spec, parse_spec
-from engine.spec.auto_data import Choices, KnownData, Start, choose_data
+from engine.spec.auto_data import Choices, KnownData, ParentSettings, choose_data
 from engine.spec.auto_settings import Evidence, choose_settings
 from engine.spec.neutral import PREVIOUS_DEFAULTS
 from rqa_console.studies.catalog import Catalog
@@ -19,8 +19,8 @@ class Completed(NamedTuple):
 def complete(
     fields: Mapping[str, Any],
     catalog: Catalog,
-    parents: Sequence[Start],
-    teacher: Start | None = None,
+    parents: Sequence[ParentSettings],
+    teacher: ParentSettings | None = None,
     study_train: Sequence[str] = (),
 ) -> Completed:
     """Choose what `fields` leave open, from the parents and from the data and the model that the catalog has pinned."""

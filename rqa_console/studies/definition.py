@@ -39,7 +39,7 @@ class _Keys(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class Selection(_Keys):
+class RunSelector(_Keys):
     """All the runs of `stage`, or the winner of `best` for each value of `per`, or a `run` that exists already."""
 
     stage: str | None = None
@@ -60,8 +60,8 @@ class Stage(_Keys):
     model_config = ConfigDict(extra="allow")  # The other keys are fields of the recipe.
 
     recipe: str
-    parents: Annotated[list[Selection], BeforeValidator(_selections)] = Field(default=[], alias="from")
-    settings: Selection | None = None
+    parents: Annotated[list[RunSelector], BeforeValidator(_selections)] = Field(default=[], alias="from")
+    settings: RunSelector | None = None
     cases: list[dict[str, Any]] = Field(default=[{}], min_length=1)
     search: SearchKeys | None = None
 
@@ -70,16 +70,16 @@ class Stage(_Keys):
         return (self.search and self.search.model_extra) or {}
 
     @property
-    def reads(self) -> dict[str, Selection]:
+    def reads(self) -> dict[str, RunSelector]:
         """The fields, such as `teacher`, whose value is a selection of the study's own runs."""
         marks = marks_of(spec_class(self.recipe), Reads)
         fields = ((key, value) for key, value in (self.model_extra or {}).items() if isinstance(value, dict))
         return {
-            key: Selection.model_validate(value) for key, value in fields if key in marks and "run" in marks[key].kind
+            key: RunSelector.model_validate(value) for key, value in fields if key in marks and "run" in marks[key].kind
         }
 
     @property
-    def selections(self) -> list[Selection]:
+    def selections(self) -> list[RunSelector]:
         """Those that name a stage."""
         return [one for one in (*self.parents, self.settings, *self.reads.values()) if one and not one.run]
 
@@ -110,16 +110,16 @@ class ClaimKeys(_Keys):
     """That some runs beat others, each of which beats the next; or that they do not, by more than a margin."""
 
     claim: str = Field(min_length=1)
-    runs: Annotated[Selection, BeforeValidator(_selection)]
-    beat: Annotated[list[Selection], BeforeValidator(_selections)] = []
-    do_not_beat: Annotated[Selection | None, BeforeValidator(_selection)] = None
+    runs: Annotated[RunSelector, BeforeValidator(_selection)]
+    beat: Annotated[list[RunSelector], BeforeValidator(_selections)] = []
+    do_not_beat: Annotated[RunSelector | None, BeforeValidator(_selection)] = None
     margin: float | None = Field(default=None, gt=0, le=100)
     per: Names = []
     decoder: Decoder | None = None
     metric: MetricName = "f1"
 
     @property
-    def selections(self) -> list[Selection]:
+    def selections(self) -> list[RunSelector]:
         return [self.runs, *self.beat, *filter(None, [self.do_not_beat])]
 
 

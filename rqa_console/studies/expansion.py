@@ -11,13 +11,22 @@ from typing import Any, NamedTuple
 from engine.errors import FieldError, InputError
 from engine.run_files import TEACHER
 from engine.spec import Spec, needs_of, parse_spec, spec_class
-from engine.spec.auto_data import Start
+from engine.spec.auto_data import ParentSettings
 from rqa_console.analysis.lineage import REPEATS
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Layout, Outcomes, contests_among, entries, matching
 from rqa_console.studies.completion import complete
-from rqa_console.studies.definition import Selection, Study, as_axes
+from rqa_console.studies.definition import RunSelector, Study, as_axes
 from rqa_console.studies.grid import MAX_RUNS, expand, shared_last_parts
+from rqa_console.studies.planned_runs import (
+    UNDECIDED,
+    BestOf,
+    Layout,
+    PlannedRun,
+    RunOutcomes,
+    contests_among,
+    entries,
+    matching,
+)
 from rqa_console.studies.search import Space, extremes, starting_points
 from rqa_console.studies.trials import Maker, first_possible, trials_of
 from rqa_console.workspace.record import Input
@@ -33,8 +42,8 @@ class _Identified(NamedTuple):
 class _Pick:
     """A cell that a selection gave: as a parent, or for its settings."""
 
-    cell: Cell | None = None
-    contest: Contest | None = None
+    cell: PlannedRun | None = None
+    contest: BestOf | None = None
     per: Sequence[str] = ()
     others: Sequence["_Pick"] = ()
     """The further parents of a run that joins several."""
@@ -43,7 +52,7 @@ class _Pick:
     run_label: str | None = None
 
     @property
-    def starts(self) -> tuple[Cell | Input, ...]:
+    def starts(self) -> tuple[PlannedRun | Input, ...]:
         return tuple(start for pick in (self, *self.others) if (start := pick.cell or pick.run))
 
     @property
@@ -58,7 +67,7 @@ class _Pick:
         return own.union(self.cell.chosen if self.cell else ())
 
     @property
-    def contests(self) -> frozenset[Contest]:
+    def contests(self) -> frozenset[BestOf]:
         own = frozenset([*(self.cell.contests if self.cell else ()), *([self.contest] if self.contest else ())])
         return own.union(*(other.contests for other in self.others))
 
@@ -88,14 +97,14 @@ class Expansion:
 
     study: Study
     catalog: Catalog
-    outcomes: Outcomes = field(default_factory=dict)
+    outcomes: RunOutcomes = field(default_factory=dict)
     outside_parents: Sequence[Input] = ()
     """The runs that the stages with no `from` start from."""
-    stages: dict[str, list[Cell]] = field(init=False, default_factory=dict)
-    contests: list[Contest] = field(init=False, default_factory=list)
-    searches: dict[str, list[Contest]] = field(init=False, default_factory=dict)
+    stages: dict[str, list[PlannedRun]] = field(init=False, default_factory=dict)
+    contests: list[BestOf] = field(init=False, default_factory=list)
+    searches: dict[str, list[BestOf]] = field(init=False, default_factory=dict)
     """For each stage that searches, the trials of each of its searches."""
-    extreme_trials: list[Cell] = field(init=False, default_factory=list)
+    extreme_trials: list[PlannedRun] = field(init=False, default_factory=list)
     """A cell for each end of a searched range and each choice. They are only checked, since a trial may go there."""
     _offered: dict[tuple[str, str], list[_Pick]] = field(init=False, default_factory=dict)
     _settled: set[str] = field(init=False, default_factory=set)
@@ -110,10 +119,10 @@ class Expansion:
         return Layout(self.stages, self.contests, self.searches, self.outcomes)
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[PlannedRun]:
         return self.layout.cells
 
-    def _stage_cells(self, name: str) -> list[Cell]:
+    def _stage_cells(self, name: str) -> list[PlannedRun]:
         stage = self.study.definition.stages[name]
         parents = [pick for selection in stage.parents for pick in self._picks(selection, name, "from")] or [_Pick()]
         parents = parents if len(stage.parents) > 1 else [replace(pick, run_label=None) for pick in parents]
@@ -140,7 +149,7 @@ class Expansion:
             )
         return self._trials(name, space, makers) if space else [make({}) for make in makers]
 
-    def _trials(self, name: str, space: Space, makers: Sequence[Maker]) -> list[Cell]:
+    def _trials(self, name: str, space: Space, makers: Sequence[Maker]) -> list[PlannedRun]:
         """Each point of the stage's grid has a search of its own. A trial has all the seeds and folds."""
         keys = self.study.definition.stages[name].search
         assert keys
@@ -159,7 +168,7 @@ class Expansion:
             problem = f"{idle} has no effect without {needs_of(type(tried[0]), idle)}."
             raise self.study.error(problem, "stages", name, "search", idle)
         self.searches[name] = [
-            Contest(
+            BestOf(
                 trials_of(keys, space, [maker_of[cell] for cell in entry], self.outcomes, self.catalog.repeats_trials),
                 self.outcomes,
                 keys.metric or "",
@@ -168,7 +177,7 @@ class Expansion:
         ]
         return [cell for search in self.searches[name] for trial in search.entries for cell in trial]
 
-    def _picks(self, selection: Selection, stage: str, key: str) -> list[_Pick]:
+    def _picks(self, selection: RunSelector, stage: str, key: str) -> list[_Pick]:
         if selection.run:
             return [_Pick(run=self.catalog.run_named(selection.run), run_label=selection.run)]
         cells = matching(self.stages[selection.source], selection.where)
@@ -210,7 +219,7 @@ class Expansion:
         searched = study.space_of(name)
         return {key: values for key, values in axes.items() if key not in searched}
 
-    def _copied(self, name: str, model: Cell | None) -> dict[str, Any]:
+    def _copied(self, name: str, model: PlannedRun | None) -> dict[str, Any]:
         stage = self.study.definition.stages[name]
         # Settings that were chosen by cross-validation are then used on all the data.
         own = {
@@ -233,9 +242,9 @@ class Expansion:
         swept: list[str],
         ambiguous_names: frozenset[str],
         searched: Mapping[str, Any],
-    ) -> Cell:
+    ) -> PlannedRun:
         starts, fields, swept = parent.starts, {**fields, **searched}, [*swept, *searched]
-        parents = [start for start in starts if isinstance(start, Cell)]
+        parents = [start for start in starts if isinstance(start, PlannedRun)]
         spec, fingerprint, resolved = self._identify(name, fields, starts)
         # Of the data that a parent cut into folds, it has trained on all but its own.
         if cut := next((p.spec for p in parents if p.spec.folds and {*p.spec.val} & {*spec.val}), None):
@@ -256,7 +265,7 @@ class Expansion:
         contests = parent.contests.union(model.contests, *(pick.contests for pick in read.values()))
         reads = {key: pick.cell for key, pick in read.items() if pick.cell}
         inherited = [source.ambiguous_names for source in (*parents, model.cell) if source]
-        cell = Cell(
+        cell = PlannedRun(
             name,
             fields,
             labels,
@@ -295,13 +304,13 @@ class Expansion:
             found[key] = picks[0]
         return found
 
-    def _selections_in(self, name: str, fields: Mapping[str, Any]) -> dict[str, Selection]:
+    def _selections_in(self, name: str, fields: Mapping[str, Any]) -> dict[str, RunSelector]:
         """The stage's own, and those that came with copied settings."""
         stages = self.study.definition.stages
         earlier = [stages[one] for one in (*self.stages, name)] if dict in map(type, fields.values()) else []
         return {k: one for s in earlier for k, one in s.reads.items() if fields.get(k) == (s.model_extra or {})[k]}
 
-    def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[Cell | Input]) -> _Identified:
+    def _identify(self, name: str, fields: Mapping[str, Any], parents: Sequence[PlannedRun | Input]) -> _Identified:
         """The whole spec and the fingerprint of a stage's run that has these fields and parents."""
         parents = parents or self.outside_parents
         given = {**fields, "recipe": self.study.definition.stages[name].recipe}
@@ -319,11 +328,11 @@ class Expansion:
             starts = list(map(self._start, parents))
             spec, resolved = complete(given, self.catalog, starts, teacher, self.study.shared_train)
         spec = self.catalog.resolve(spec)
-        fingerprints = [one.fingerprint if isinstance(one, Cell) else one.revision for one in parents]
+        fingerprints = [one.fingerprint if isinstance(one, PlannedRun) else one.revision for one in parents]
         return _Identified(spec, self.catalog.fingerprint(spec, fingerprints), resolved)
 
-    def _start(self, source: Cell | Input) -> Start:
-        if isinstance(source, Cell):
+    def _start(self, source: PlannedRun | Input) -> ParentSettings:
+        if isinstance(source, PlannedRun):
             return self.catalog.start_of(source.spec)
         return self.catalog.start_named(source.name)
 

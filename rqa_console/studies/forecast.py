@@ -7,9 +7,9 @@ from typing import Any
 from engine.spec import ReaderSpec
 from engine.workload import Workload
 from rqa_console.reports.render.text import rough_duration
-from rqa_console.studies.cells import Cell
+from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.studies.planning import FINISHED, Plan
-from rqa_console.workspace.pace import Estimate, Paces, total_seconds
+from rqa_console.workspace.pace import Paces, TimeEstimate, total_seconds
 
 _QUESTIONS_TO_SCORE, _QUESTIONS_TO_TRAIN = 24, 200
 _TOKENS_TO_TRAIN, _MAX_STEPS = 30_000, 20
@@ -31,19 +31,19 @@ _NOT_IN_A_TIMING = (
 class StudyForecast:
     """An estimate for each run that has not finished. None is for one whose data is missing."""
 
-    left: Mapping[Cell, Estimate | None]
+    left: Mapping[PlannedRun, TimeEstimate | None]
     notes: list[str]
 
     @classmethod
-    def of(cls, plan: Plan, paces: Paces, backend: str, active: Mapping[int, Estimate | None]) -> "StudyForecast":
+    def of(cls, plan: Plan, paces: Paces, backend: str, active: Mapping[int, TimeEstimate | None]) -> "StudyForecast":
         """`active` has what is left of the runs that are queued or running."""
-        left: dict[Cell, Estimate | None] = {}
+        left: dict[PlannedRun, TimeEstimate | None] = {}
         shares: dict[str, list[float]] = {}
         for planned in (planned for planned in plan.runs if planned.state not in FINISHED):
             work = workload_of(plan, planned.cell)
             whole = paces.estimate(work, backend) if work else None
             if not isinstance(planned.cell.spec, ReaderSpec):  # Scoring a file takes no time to speak of.
-                whole = Estimate(0, 0.0)
+                whole = TimeEstimate(0, 0.0)
             left[planned.cell] = active.get(planned.run or 0) or whole
             if work and whole and work.evaluations > 2:  # Fewer cannot be helped.
                 shares.setdefault(planned.cell.stage, []).append(whole.evaluating)
@@ -67,12 +67,14 @@ class StudyForecast:
         return f"The rest takes {bound} {rough_duration(self.seconds)}, with one run at a time."
 
 
-def workload_of(plan: Plan, cell: Cell) -> Workload | None:
+def workload_of(plan: Plan, cell: PlannedRun) -> Workload | None:
     catalog, root = plan.catalog, cell.root
 
-    def encoders_of_parents(child: Cell) -> list[int]:
+    def encoders_of_parents(child: PlannedRun) -> list[int]:
         return [
-            one.spec.encoders(encoders_of_parents(one)) if isinstance(one, Cell) else catalog.encoders.get(one.name, 1)
+            one.spec.encoders(encoders_of_parents(one))
+            if isinstance(one, PlannedRun)
+            else catalog.encoders.get(one.name, 1)
             for one in child.starts
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from engine.errors import InputError
 from engine.spec import Spec
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import Cell
+from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.workspace.record import DataFile
 
 Data = Mapping[str, Sequence[DataFile]]
@@ -47,7 +47,7 @@ def learned_from(fields: Mapping[str, object], data: Data, judged: bool = False)
     return {split: data[split] for split in splits if split in data}
 
 
-def influences_on(cell: Cell, catalog: Catalog) -> Iterator[tuple[str, Data]]:
+def influences_on(cell: PlannedRun, catalog: Catalog) -> Iterator[tuple[str, Data]]:
     rivals = {rival for contest in cell.contests for entry in contest.entries for rival in entry}
     for other in {*rivals, *cell.ancestors, *(ancestor for rival in rivals for ancestor in rival.ancestors)}:
         yield f"the stage {other.stage}", learned_from(vars(other.spec), catalog.data_of(other.spec), other in rivals)

@@ -11,8 +11,8 @@ from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import estimated_steps, estimated_time
 from rqa_console.studies.forecast import StudyForecast
-from rqa_console.studies.planning import Plan, Planned
-from rqa_console.workspace.pace import Estimate, as_json_keys
+from rqa_console.studies.planning import Plan, PlannedRunStatus
+from rqa_console.workspace.pace import TimeEstimate, as_json_keys
 
 
 def summary(plan: Plan) -> str:
@@ -21,7 +21,7 @@ def summary(plan: Plan) -> str:
     return f"{counted(len(plan.runs), 'run')}: {', '.join(states)}"
 
 
-def line(planned: Planned, estimate: Estimate | None) -> Text:
+def line(planned: PlannedRunStatus, estimate: TimeEstimate | None) -> Text:
     awaited = " for earlier trials" if (planned.cell.trial or 0) > 1 else " for a winner"
     state = planned.state + awaited * (planned.cell.undecided and planned.state == "waiting")
     steps = estimated_steps(estimate)
@@ -45,7 +45,7 @@ def tree(plan: Plan, forecast: StudyForecast) -> Text:
 class Branch(NamedTuple):
     place: int
     lines: str
-    planned: Planned
+    planned: PlannedRunStatus
 
 
 def branches(plan: Plan) -> list[Branch]:

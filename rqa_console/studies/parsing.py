@@ -15,7 +15,7 @@ from rqa_console.studies.definition import (
     ClaimKeys,
     Definition,
     FigureKeys,
-    Selection,
+    RunSelector,
     Study,
     TableKeys,
     as_axes,
@@ -35,7 +35,7 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
         keys, is_unknown_key, problem = problems_in(error)[0]
         if is_unknown_key:
             known = [
-                key for kind in (Definition, Selection, TableKeys, FigureKeys, ClaimKeys) for key in kind.model_fields
+                key for kind in (Definition, RunSelector, TableKeys, FigureKeys, ClaimKeys) for key in kind.model_fields
             ]
             problem = _unknown("key", keys[-1], known, listing=False)
         raise error_at(source, text, problem, keys) from None
@@ -91,7 +91,7 @@ def _check_stage(study: Study, name: str) -> None:
         _check_selection(study, selection, *place, key)
 
 
-def _check_selection(study: Study, selection: Selection, *place: str | int) -> None:
+def _check_selection(study: Study, selection: RunSelector, *place: str | int) -> None:
     if (
         bool(selection.stage) == bool(selection.best)
         or ((selection.per or selection.metric) and not selection.best)

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from engine.events import ACTIVE, Status
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import Cell, Contest, Outcome, entries
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.planned_runs import BestOf, PlannedRun, RunOutcome, entries
 from rqa_console.studies.stored_plan import StoredPlan
 
 State = Status | Literal["ready", "waiting", "blocked", "diverged"]
@@ -35,10 +35,10 @@ class Known(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedRunStatus:
     """A cell and its state."""
 
-    cell: Cell
+    cell: PlannedRun
     state: State
     run: int | None = None
     """The run that the state is of."""
@@ -55,13 +55,13 @@ class Plan:
         """With `stored`, the cells are those of an earlier plan, and only their states are new."""
         self.study, self.catalog = study, catalog
         self._known: dict[str, list[Known]] = defaultdict(list)
-        scores: dict[str, Outcome] = {}
+        scores: dict[str, RunOutcome] = {}
         for run in sorted(runs, key=lambda run: run.id):
             self._known[run.fingerprint].append(run)
             if run.status == "done":
-                scores.setdefault(run.fingerprint, Outcome(run.score, run.warnings))
+                scores.setdefault(run.fingerprint, RunOutcome(run.score, run.warnings))
         scores = {
-            run.fingerprint: Outcome(None) for own in self._known.values() for run in own if run.diverged
+            run.fingerprint: RunOutcome(None) for own in self._known.values() for run in own if run.diverged
         } | scores
         self.layout = layout = stored.layout(scores) if stored else Expansion(study, catalog, scores).layout
         self.stages, self.searches, self.outcomes = layout.stages, layout.searches, layout.outcomes
@@ -69,21 +69,21 @@ class Plan:
         """What each stage searches. It is kept because finding it needs the plug-ins, which a report may lack."""
         self._contests = list(layout.selections)
         if study.definition.keep_weights == "needed":  # Each stage's winner then keeps its weights.
-            self._contests += [Contest(entries(cells), self.outcomes) for cells in self.stages.values()]
+            self._contests += [BestOf(entries(cells), self.outcomes) for cells in self.stages.values()]
         self._contests += [search for searches in self.searches.values() for search in searches]
         self._needs_weights = self._find_needed_weights(layout.cells)
-        self._blocked: dict[Contest, bool] = {}
-        self.cells: dict[Cell, Planned] = {}
+        self._blocked: dict[BestOf, bool] = {}
+        self.cells: dict[PlannedRun, PlannedRunStatus] = {}
         for cell in layout.cells:
             self.cells[cell] = self._judge(cell)
-        distinct: dict[object, Planned] = {}
+        distinct: dict[object, PlannedRunStatus] = {}
         for cell, planned in self.cells.items():
             if not cell.repeats:
                 distinct.setdefault((cell.fingerprint, cell.undecided and cell.contests), planned)
         self.runs = list(distinct.values())
         """Each distinct run once, with the first cell that asks for it."""
 
-    def having(self, *states: State) -> list[Planned]:
+    def having(self, *states: State) -> list[PlannedRunStatus]:
         return [planned for planned in self.runs if planned.state in states]
 
     @property
@@ -101,7 +101,7 @@ class Plan:
     def run_ids(self, fingerprints: Iterable[str]) -> set[int]:
         return {run.id for fingerprint in fingerprints for run in self._known.get(fingerprint, ())}
 
-    def winners_behind(self, cell: Cell) -> list[int]:
+    def winners_behind(self, cell: PlannedRun) -> list[int]:
         """The runs whose validation scores picked the cell's settings or its parent."""
         winners = (contest.winner[0] for contest in cell.contests if contest.winner)
         return sorted(run for winner in winners if (run := self.cells[winner].result))
@@ -128,37 +128,39 @@ class Plan:
         kept = len(left) if self.study.definition.keep_weights == "all" else min(len(left), len(parents) + winners)
         return (kept + _MODELS_IN_A_RUNNING_RUN) * max(self.catalog.model_bytes.values())
 
-    def _done(self, cell: Cell, with_weights: bool = False) -> Known | None:
+    def _done(self, cell: PlannedRun, with_weights: bool = False) -> Known | None:
         runs = () if cell.undecided else self._known.get(cell.fingerprint, ())
         return next((run for run in runs if run.status == "done" and (run.has_weights or not with_weights)), None)
 
-    def _find_needed_weights(self, cells: Sequence[Cell]) -> set[str]:
+    def _find_needed_weights(self, cells: Sequence[PlannedRun]) -> set[str]:
         needed: set[str] = set()
         for cell in reversed(cells):
             if not cell.undecided and not self._done(cell, cell.fingerprint in needed):
                 needed |= {parent.fingerprint for parent in cell.needs}
         return needed
 
-    def _judge(self, cell: Cell) -> Planned:
+    def _judge(self, cell: PlannedRun) -> PlannedRunStatus:
         if cell.undecided:
             stuck = any(map(self._is_blocked, cell.contests)) or any(map(self._has_stopped, cell.parents))
-            return Planned(cell, "blocked" if stuck else "waiting")
+            return PlannedRunStatus(cell, "blocked" if stuck else "waiting")
         first = self._done(cell)
         result = first.id if first else None
         if done := self._done(cell, cell.fingerprint in self._needs_weights):
-            return Planned(cell, "done", done.id, result)
+            return PlannedRunStatus(cell, "done", done.id, result)
         if unfinished := [run for run in self._known.get(cell.fingerprint, ()) if run.status != "done"]:
             latest = max(unfinished, key=lambda run: (run.status in ACTIVE, run.id))
-            return Planned(cell, "diverged" if cell.trial and latest.diverged else latest.status, latest.id, result)
+            return PlannedRunStatus(
+                cell, "diverged" if cell.trial and latest.diverged else latest.status, latest.id, result
+            )
         if any(self._has_stopped(need) or self.cells[need].state == "diverged" for need in cell.needs):
-            return Planned(cell, "blocked", result=result)
+            return PlannedRunStatus(cell, "blocked", result=result)
         ready = all(self.cells[parent].state == "done" for parent in cell.needs)
-        return Planned(cell, "ready" if ready else "waiting", result=result)
+        return PlannedRunStatus(cell, "ready" if ready else "waiting", result=result)
 
-    def _has_stopped(self, cell: Cell) -> bool:
+    def _has_stopped(self, cell: PlannedRun) -> bool:
         return self.cells[cell].state in (*STOPPED, "blocked")
 
-    def _is_blocked(self, contest: Contest) -> bool:
+    def _is_blocked(self, contest: BestOf) -> bool:
         if contest not in self._blocked:
             cells = (cell for entry in contest.entries for cell in entry)
             self._blocked[contest] = contest.winner is None and any(map(self._has_stopped, cells))

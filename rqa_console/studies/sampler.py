@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from engine.extras import require_extra
 from rqa_console.studies.search import (
-    Choices,
+    Categorical,
     Range,
     SearchKeys,
     Settings,
@@ -86,24 +86,24 @@ class Sampler:
         """Optuna knows a choice by its index, since a value may be a list."""
         params = dict(settings)
         for field, dimension in self._space.items():
-            if isinstance(dimension, Choices):
+            if isinstance(dimension, Categorical):
                 params[field] = dimension.values.index(settings[field])
         return params
 
     def _as_settings(self, params: dict[str, Any]) -> Settings:
         settings = {}
         for field, dimension in self._space.items():
-            if isinstance(dimension, Choices):
+            if isinstance(dimension, Categorical):
                 settings[field] = dimension.values[params[field]]
             else:
                 settings[field] = dimension.tidied(params[field])
         return settings
 
 
-def _distribution(dimension: Range | Choices) -> Any:
+def _distribution(dimension: Range | Categorical) -> Any:
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-    if isinstance(dimension, Choices):
+    if isinstance(dimension, Categorical):
         return CategoricalDistribution(range(len(dimension.values)))
     if dimension.whole:
         return IntDistribution(int(dimension.low), int(dimension.high), dimension.log)

@@ -55,19 +55,19 @@ class Range(NamedTuple):
         return min(max(rounded, self.low), self.high)
 
 
-class Choices(NamedTuple):
+class Categorical(NamedTuple):
     values: Sequence[Any]
 
     def at(self, share: float) -> Any:
         return self.values[min(int(share * len(self.values)), len(self.values) - 1)]
 
 
-Space = Mapping[str, Range | Choices]
+Space = Mapping[str, Range | Categorical]
 Settings = dict[str, Any]
 """A value for each searched field."""
 
 
-def dimension(kind: type[Spec], field: str, typed: Any) -> Range | Choices:
+def dimension(kind: type[Spec], field: str, typed: Any) -> Range | Categorical:
     """Raises a ValueError for what cannot be searched."""
     if field in _NOT_SEARCHED or field in marks_of(kind, Reads):
         raise ValueError(f"{field} cannot be searched. A list of its values in the stage gives each its own search.")
@@ -78,7 +78,7 @@ def dimension(kind: type[Spec], field: str, typed: Any) -> Range | Choices:
     if form not in ("choices", "range", "log") or not isinstance(values, list) or not values:
         raise ValueError("Give { range = [LOW, HIGH] }, { log = [LOW, HIGH] }, or a list of choices.")
     if form == "choices":
-        return Choices(values)
+        return Categorical(values)
     annotation = kind.model_fields[field].annotation
     types = {annotation, *get_args(annotation)} & {int, float}
     if not types:
@@ -102,7 +102,7 @@ def extremes(space: Space) -> list[Settings]:
 
 def spread(keys: SearchKeys, space: Space) -> list[Settings]:
     """The first half of the trials, as a Latin hypercube: each range is cut evenly, and each choice is tried."""
-    choices = [len(one.values) for one in space.values() if isinstance(one, Choices)]
+    choices = [len(one.values) for one in space.values() if isinstance(one, Categorical)]
     count, random = min(keys.trials, max(2, math.ceil(keys.trials / 2), *choices)), Random(keys.seed)
     slots = [list(range(count)) if not place else random.sample(range(count), count) for place in range(len(space))]
     return [
@@ -121,7 +121,7 @@ def combinations(space: Space) -> float:
     """How many different settings it has. That is infinite with a range of real numbers."""
     count = 1.0
     for one in space.values():
-        if isinstance(one, Choices):
+        if isinstance(one, Categorical):
             count *= len(one.values)
         else:
             count *= one.high - one.low + 1 if one.whole else math.inf

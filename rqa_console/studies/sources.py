@@ -8,12 +8,12 @@ from pathlib import Path
 from engine.data.io.text_files import open_text
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from rqa_console.reports.typed import fields_to_repeat, typed_fields
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Axes, Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.parsing import parse_study
 from rqa_console.workspace.config import parse_toml
+from rqa_console.workspace.field_parsing import fields_to_repeat, typed_fields
 from rqa_console.workspace.views import Run
 
 BUNDLED = Path(__file__).with_name("bundled")

@@ -21,14 +21,14 @@ from engine.plugins import TABLES, Plugin, using_plugins
 from engine.spec import RECIPES, Recipe, spec_class, stored_fields
 from engine.spec.outline import RecipeOutline, with_tuples
 from engine.validation import read_stored
-from rqa_console.studies.cells import Cell, Contest, Layout, Outcome, Outcomes
+from rqa_console.studies.planned_runs import BestOf, Layout, PlannedRun, RunOutcome, RunOutcomes
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input
 
 
 @dataclass(frozen=True)
 class _StoredCell:
-    """A `Cell`, with each cell and contest that it refers to as an index."""
+    """A `PlannedRun`, with each cell and contest that it refers to as an index."""
 
     stage: str
     fields: dict[str, Any]
@@ -68,9 +68,9 @@ class StoredPlan:
     @classmethod
     def of(cls, layout: Layout) -> Self:
         cell_index = {cell: index for index, cell in enumerate(layout.cells)}
-        contest_index: dict[Contest, int] = {}
+        contest_index: dict[BestOf, int] = {}
 
-        def indices(contests: Sequence[Contest]) -> list[int]:
+        def indices(contests: Sequence[BestOf]) -> list[int]:
             return [contest_index.setdefault(contest, len(contest_index)) for contest in contests]
 
         cells = [_stored_cell(cell, cell_index, indices(list(cell.contests))) for cell in layout.cells]
@@ -103,21 +103,21 @@ class StoredPlan:
         tables["RECIPES"] = {name: Recipe(outline.stand_in()) for name, outline in self.recipes.items()}
         return using_plugins([Plugin("the study's stored plan", "", tables)])
 
-    def layout(self, outcomes: Outcomes) -> Layout:
+    def layout(self, outcomes: RunOutcomes) -> Layout:
         """Call it within `using_stand_ins`. Runs that have ended since are left out, as no cell has followed them."""
         outcomes = {
             fingerprint: _with_scores(outcomes[fingerprint], scores)
             for fingerprint, scores in self.scores.items()
             if fingerprint in outcomes
         }
-        cells: list[Cell] = []
+        cells: list[PlannedRun] = []
 
         @cache
-        def contest_at(index: int) -> Contest:
+        def contest_at(index: int) -> BestOf:
             stored = self.contests[index]
-            return Contest([[cells[cell] for cell in entry] for entry in stored.entries], outcomes, stored.metric)
+            return BestOf([[cells[cell] for cell in entry] for entry in stored.entries], outcomes, stored.metric)
 
-        stages: dict[str, list[Cell]] = {}
+        stages: dict[str, list[PlannedRun]] = {}
         for stored in self.cells:
             cells.append(_restored_cell(stored, cells, frozenset(map(contest_at, stored.contests))))
             stages.setdefault(stored.stage, []).append(cells[-1])
@@ -129,14 +129,14 @@ def plan_path(workspace: Workspace, study: str) -> Path:
     return workspace.studies / f"{study}.plan.json.gz"
 
 
-def _stored_cell(cell: Cell, cell_index: Mapping[Cell, int], contests: list[int]) -> _StoredCell:
+def _stored_cell(cell: PlannedRun, cell_index: Mapping[PlannedRun, int], contests: list[int]) -> _StoredCell:
     return _StoredCell(
         stage=cell.stage,
         fields=to_jsonable_python(cell.fields),
         labels=to_jsonable_python(cell.labels),
         spec=cell.spec.model_dump(mode="json"),
         fingerprint=cell.fingerprint,
-        starts=[cell_index[start] if isinstance(start, Cell) else start for start in cell.starts],
+        starts=[cell_index[start] if isinstance(start, PlannedRun) else start for start in cell.starts],
         contests=contests,
         repeats=cell.repeats,
         chosen=sorted(cell.chosen),
@@ -147,9 +147,9 @@ def _stored_cell(cell: Cell, cell_index: Mapping[Cell, int], contests: list[int]
     )
 
 
-def _restored_cell(stored: _StoredCell, earlier: Sequence[Cell], contests: frozenset[Contest]) -> Cell:
+def _restored_cell(stored: _StoredCell, earlier: Sequence[PlannedRun], contests: frozenset[BestOf]) -> PlannedRun:
     values = {name: with_tuples(value) for name, value in stored_fields(stored.spec).items()}
-    return Cell(
+    return PlannedRun(
         stage=stored.stage,
         fields=stored.fields,
         labels={name: with_tuples(value) for name, value in stored.labels.items()},
@@ -166,7 +166,7 @@ def _restored_cell(stored: _StoredCell, earlier: Sequence[Cell], contests: froze
     )
 
 
-def _scores(layout: Layout, contests: Sequence[Contest]) -> dict[str, dict[str, float]]:
+def _scores(layout: Layout, contests: Sequence[BestOf]) -> dict[str, dict[str, float]]:
     ended = {cell.fingerprint for cell in layout.cells if not cell.undecided} & layout.outcomes.keys()
     scores: dict[str, dict[str, float]] = {fingerprint: {} for fingerprint in ended}
     for contest in contests:
@@ -177,7 +177,7 @@ def _scores(layout: Layout, contests: Sequence[Contest]) -> dict[str, dict[str, 
     return scores
 
 
-def _with_scores(outcome: Outcome, scores: Mapping[str, float]) -> Outcome:
+def _with_scores(outcome: RunOutcome, scores: Mapping[str, float]) -> RunOutcome:
     """The stored scores come first, since a plug-in's metric cannot be computed without it."""
     compute = outcome.score
     if compute is None:

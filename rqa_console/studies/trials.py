@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from engine.errors import InputError
-from rqa_console.studies.cells import UNDECIDED, Cell, Contest, Entry, Outcomes
+from rqa_console.studies.planned_runs import UNDECIDED, BestOf, PlannedRun, RunOutcomes, SeedGroup
 from rqa_console.studies.sampler import Sampler, Usability
 from rqa_console.studies.search import SearchKeys, Settings, Space, combinations
 
-Maker = Callable[[Mapping[str, Any]], Cell]
+Maker = Callable[[Mapping[str, Any]], PlannedRun]
 """From the searched fields' values to the cell of one seed and fold. Raises an InputError if they are impossible."""
 
 
 def trials_of(
-    keys: SearchKeys, space: Space, makers: Sequence[Maker], outcomes: Outcomes, allow_repeats: bool
-) -> list[Entry]:
+    keys: SearchKeys, space: Space, makers: Sequence[Maker], outcomes: RunOutcomes, allow_repeats: bool
+) -> list[SeedGroup]:
     """There are fewer than `keys.trials` if the space has fewer possible settings that give different runs."""
-    made: list[list[Cell]] = []
+    made: list[list[PlannedRun]] = []
     fingerprints: set[str] = set()
 
     def accept(settings: Settings) -> Usability:
@@ -33,12 +33,12 @@ def trials_of(
         return "new"
 
     sampler = Sampler(keys, space)
-    trials: list[Entry] = []
+    trials: list[SeedGroup] = []
     told = 0
     count = keys.trials if allow_repeats else int(min(keys.trials, combinations(space)))
     for index in range(count):
         learns_from = sampler.results_needed(index)
-        contest = Contest(trials[:learns_from], outcomes, keys.metric or "") if learns_from else None
+        contest = BestOf(trials[:learns_from], outcomes, keys.metric or "") if learns_from else None
         if contest and contest.winner is None:
             cells = made[0]  # They stand in until its settings are known.
         else:
@@ -53,7 +53,7 @@ def trials_of(
     return trials
 
 
-def first_possible(makers: Sequence[Maker], candidates: Iterable[Settings]) -> list[Cell]:
+def first_possible(makers: Sequence[Maker], candidates: Iterable[Settings]) -> list[PlannedRun]:
     """The cells of the first candidate that suits every maker. If none does, it raises the first one's error."""
     errors = []
     for settings in candidates:
@@ -64,7 +64,7 @@ def first_possible(makers: Sequence[Maker], candidates: Iterable[Settings]) -> l
     raise errors[0]
 
 
-def _as_trial(cell: Cell, number: int, space: Space, contest: Contest | None) -> Cell:
+def _as_trial(cell: PlannedRun, number: int, space: Space, contest: BestOf | None) -> PlannedRun:
     labels = {f"parent.{name}" if name == "trial" else name: value for name, value in cell.labels.items()}
     settings = {field: UNDECIDED if contest and not contest.winner else labels[field] for field in space}
     return replace(

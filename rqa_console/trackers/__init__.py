@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from engine.errors import InputError, RqaError
 from engine.extras import require_extra
 from rqa_console.trackers.locks import SyncLocks
-from rqa_console.workspace.views import Point, Run
+from rqa_console.workspace.views import MetricValue, Run
 
 
 class TrackerDown(RqaError):
@@ -23,7 +23,7 @@ class Tracker(Protocol):
     def last_steps(self, run: Run) -> Mapping[str, int]:
         """For each name, the last step that it holds."""
 
-    def send(self, run: Run, points: Sequence[Point]) -> int:
+    def send(self, run: Run, points: Sequence[MetricValue]) -> int:
         """Also the run's settings the first time, and its labels and status. Returns how many points it took."""
 
 

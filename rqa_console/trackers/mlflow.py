@@ -14,7 +14,7 @@ from rqa_console.trackers import settings_to_send
 from rqa_console.trackers.locks import SyncLocks, lock_for
 from rqa_console.trackers.mlflow_errors import explaining_errors
 from rqa_console.trackers.mlflow_store import create_sqlite_store
-from rqa_console.workspace.views import Point, Run
+from rqa_console.workspace.views import MetricValue, Run
 
 _UUID = "rqa.uuid"
 _STATUSES = {"done": "FINISHED", "failed": "FAILED", "running": "RUNNING", "queued": "SCHEDULED"}
@@ -62,7 +62,7 @@ class Mlflow:
             self._last_steps[uuid] = {metric.key: metric.step for metric in latest}
         return self._last_steps[uuid]
 
-    def send(self, run: Run, points: Sequence[Point]) -> int:
+    def send(self, run: Run, points: Sequence[MetricValue]) -> int:
         """A run that someone has deleted in MLflow stays deleted, and takes nothing."""
         uuid = run.record.uuid
         if self._is_deleted(uuid):
@@ -80,7 +80,7 @@ class Mlflow:
             raise
         return len(points)
 
-    def _send(self, run: Run, points: Sequence[Point]) -> None:
+    def _send(self, run: Run, points: Sequence[MetricValue]) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
         client, uuid = self._client, run.record.uuid

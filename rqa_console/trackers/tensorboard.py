@@ -18,7 +18,7 @@ from engine.errors import InputError
 from rqa_console.trackers import TrackerDown, settings_to_send
 from rqa_console.trackers.locks import SyncLocks
 from rqa_console.workspace.paths import folder_name
-from rqa_console.workspace.views import Point, Run
+from rqa_console.workspace.views import MetricValue, Run
 
 _LARGEST_FLOAT32 = 3.4e38
 _PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)
@@ -45,7 +45,7 @@ class TensorBoard:
             self._last_steps[run.id] = {value.tag: event.step for event in events for value in event.summary.value}
         return self._last_steps[run.id]
 
-    def send(self, run: Run, points: Sequence[Point]) -> int:
+    def send(self, run: Run, points: Sequence[MetricValue]) -> int:
         known, events = self._last_steps[run.id], []
         if not known:
             settings = hparams_pb(settings_to_send(run), trial_id=self._folder(run).name, start_time_secs=run.created)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from rqa_console.reports.where import where
 from rqa_console.tui.grouping import STATUS_ORDER, Group, batches, repeats
+from rqa_console.workspace.run_filter import where
 from rqa_console.workspace.scored_on import ScoredOn
 from rqa_console.workspace.views import ListedRun
 
@@ -37,7 +37,7 @@ _QUESTIONS_OF: dict[str, Callable[[ListedRun], ScoredOn | None]] = {
 }
 
 
-class Placed(NamedTuple):
+class ArrangedRow(NamedTuple):
     """A row: a run, or a group with the run that sums it up."""
 
     run: ListedRun
@@ -65,14 +65,14 @@ class Arrangement:
     opened: Mapping[str, bool] = field(default_factory=dict)
     """By its key, each group that the user has opened or folded."""
 
-    def apply(self, runs: Mapping[int, ListedRun]) -> list[Placed]:
+    def apply(self, runs: Mapping[int, ListedRun]) -> list[ArrangedRow]:
         """A filter lists the runs that it finds one by one. A ranking looks across studies and sweeps."""
         kept = where((runs[run_id] for run_id in sorted(runs, reverse=True)), self.words)
         if self.words or not self.grouped:
             return list(self._rows(kept, ""))
         return list(self._rows(batches(kept) if self.order == FAMILY else repeats(kept), ""))
 
-    def _rows(self, members: Sequence[ListedRun | Group], indent: str) -> Iterator[Placed]:
+    def _rows(self, members: Sequence[ListedRun | Group], indent: str) -> Iterator[ArrangedRow]:
         groups = {member.summary.id: member for member in members if isinstance(member, Group)}
         runs = [member.summary if isinstance(member, Group) else member for member in members]
         runs.sort(key=lambda run: -run.id)
@@ -80,10 +80,10 @@ class Arrangement:
         ordered = _as_families(runs, stand_ins, self.reverse) if self.order == FAMILY else self._ranked(runs)
         for run, branch, beneath in ordered:
             if not (group := groups.get(run.id)):
-                yield Placed(run, indent + branch)
+                yield ArrangedRow(run, indent + branch)
                 continue
             is_small = group.kind != "repeats" and len(group.runs) <= _LARGEST_OPEN_GROUP
-            yield Placed(run, indent + branch, group, is_open := self.opened.get(group.key, is_small))
+            yield ArrangedRow(run, indent + branch, group, is_open := self.opened.get(group.key, is_small))
             inner: Sequence[ListedRun | Group] = [one for one in group.runs if one.status == "running"]
             if is_open:
                 inner = group.runs if group.kind == "repeats" else repeats(group.runs)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev
 
-from engine.events import HALVES, Status
+from engine.events import HAS_AND_NO_ANSWER_F1, Status
 from rqa_console.workspace.names import stem
 from rqa_console.workspace.views import ListedRun
 
 STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted", "cancelled", "done")
 _REPEAT_IN_A_SPEC = re.compile(r'"(seed|fold)": \d+')
-_MEANS = ("f1", "em", "test_f1", "never_f1", *HALVES)
+_MEANS = ("f1", "em", "test_f1", "never_f1", *HAS_AND_NO_ANSWER_F1)
 _SPECS_COMPARED = 64
 
 

@@ -56,7 +56,7 @@ class Answers(ShownList[Answer]):
         return ["dataset", "question", "gold", "text", "f1", "confidence"]
 
 
-class Question(NamedTuple):
+class ScoredQuestion(NamedTuple):
     """A question as a run was scored on it."""
 
     key: str

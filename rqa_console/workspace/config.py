@@ -23,11 +23,11 @@ OPTIONS_IN_USE = (
 )
 
 
-class _Table(BaseModel):
+class _ConfigSection(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-class GpuPolicy(_Table):
+class GpuPolicy(_ConfigSection):
     """The table [gpus]."""
 
     use: tuple[int | str, ...] | None = None
@@ -36,7 +36,7 @@ class GpuPolicy(_Table):
     min_free_gb: float = Field(default=4.0, ge=0)
 
 
-class SlurmPolicy(_Table):
+class SlurmPolicy(_ConfigSection):
     """The table [slurm]."""
 
     partition: _Word | None = None
@@ -88,7 +88,7 @@ class SlurmPolicy(_Table):
         return {match[1].replace("-", "_"): match[2] or True for match in matches}
 
 
-class Config(_Table):
+class Config(_ConfigSection):
     """The content of `rqa.toml`."""
 
     backend: BackendName = "local"

@@ -35,7 +35,7 @@ class FolderScan:
                 self._signed.pop(run_id, None)
                 try:
                     run = RunFolder(run_id, self._workspace.runs / name)
-                    _, status = run.record, run.settle()
+                    _, status = run.record, run.reconcile_status()
                 except (InputError, OSError):  # `rqa ls` warns of a folder that cannot be read.
                     continue
             runs[run_id], statuses[run_id], self._versions[name] = run, status, version

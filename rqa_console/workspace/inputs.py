@@ -46,7 +46,7 @@ def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]
     from engine.spec import stored_spec
 
     def named(mark: "Reads", typed: str) -> Input:
-        path = workspace.root / record.setting.working_folder / Path(typed).expanduser()
+        path = workspace.root / record.launch_env.working_folder / Path(typed).expanduser()
         return Input("folder", workspace.portable(path)) if is_folder(str(path)) else Input("hub", typed)
 
     return stored_spec(record.spec).inputs(lineage_of(workspace, record.starts), named)

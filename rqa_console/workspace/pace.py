@@ -37,7 +37,7 @@ class Timing:
         return self.done.scored_tokens if self.scoring else 0
 
 
-class Estimate(NamedTuple):
+class TimeEstimate(NamedTuple):
     steps: int
     seconds: float | None
     """None where its model has not been timed."""
@@ -49,7 +49,7 @@ class Estimate(NamedTuple):
 class Forecast:
     """What is left of each queued run, and of the whole queue."""
 
-    queued: Mapping[int, Estimate] = field(default_factory=dict)
+    queued: Mapping[int, TimeEstimate] = field(default_factory=dict)
     seconds: float | None = None
     """With as many runs at once as are running now. None if any run's time is unknown."""
 
@@ -67,12 +67,12 @@ class Paces:
         self._timings = newest_first
         self._paces: dict[tuple[str, ...], _Pace | None] = {}
 
-    def estimate(self, work: Workload, backend: str) -> Estimate:
+    def estimate(self, work: Workload, backend: str) -> TimeEstimate:
         if (key := (work.model, backend, work.precision, work.recipe)) not in self._paces:
             self._paces[key] = self._pace(work, backend)
         rest, trained, scored = (pace := self._paces[key]) or _Pace(0, _TRAINED_TOKEN_IN_SCORED_TOKENS, 1)
         seconds = rest + _trained_tokens(work) * trained + work.scored_tokens * scored
-        return Estimate(
+        return TimeEstimate(
             work.steps, seconds if pace else None, work.evaluations * work.val_tokens * scored / (seconds or 1)
         )
 
@@ -98,11 +98,11 @@ class Paces:
         )
 
 
-def as_json_keys(estimate: Estimate | None) -> dict[str, float | None]:
+def as_json_keys(estimate: TimeEstimate | None) -> dict[str, float | None]:
     return {"estimated_steps": estimate and estimate.steps, "estimated_seconds": estimate and estimate.seconds}
 
 
-def total_seconds(estimates: Iterable[Estimate | None]) -> float | None:
+def total_seconds(estimates: Iterable[TimeEstimate | None]) -> float | None:
     seconds = [estimate.seconds if estimate else None for estimate in estimates]
     return None if None in seconds else sum(filter(None, seconds))
 

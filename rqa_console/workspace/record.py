@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from uuid import uuid4
 
-from engine.data.corrections import Corrections
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 from engine.files import replacing, version_of
@@ -32,6 +31,20 @@ _SPEC_KEYS: dict[str, Any] = {"recipe": str, "seed": int, "limit": int | None} |
 BackendName = Literal["local", "slurm"]
 
 
+def stored_key(field_name: str) -> str:
+    """The key under which a dataclass's field is stored. A stored key never changes, even if its field is renamed."""
+    return {"launch_env": "setting"}.get(field_name, field_name)
+
+
+def stored_fields(instance: object) -> dict[str, Any]:
+    """A dataclass's fields by their stored keys. Pass it to `json.dumps` as `default`."""
+    return {stored_key(name): value for name, value in vars(instance).items()}
+
+
+READ_STORED_KEYS = {"alias_generator": stored_key}
+"""The pydantic configuration for reading what `stored_fields` wrote."""
+
+
 @dataclass(frozen=True)
 class DataFile:
     """A file of one data set, pinned by its content."""
@@ -42,8 +55,6 @@ class DataFile:
     has_unanswerable: bool = False
     own_cut: bool = False
     """Cut by `rqa data fetch`, and so not the course's questions."""
-    corrections: Corrections | None = field(default=None, compare=False)
-    """None in a record of rqa 0.1."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +102,7 @@ class LaunchEnvironment:
 
 
 @dataclass(frozen=True)
-class StudyCell:
+class StudyPlacement:
     """A run's place in the study that queued it."""
 
     study: str
@@ -107,6 +118,8 @@ class StudyCell:
 class RunRecord:
     """The content of `run.json`. A new field needs a default, so that older files stay readable."""
 
+    __pydantic_config__: ClassVar = READ_STORED_KEYS
+
     format: int = FORMAT
     uuid: str = field(default_factory=lambda: str(uuid4()))
     name: str
@@ -118,8 +131,8 @@ class RunRecord:
     parents: list[Parent]
     model: ModelOrigin | None
     data: dict[str, list[DataFile]]
-    setting: LaunchEnvironment
-    study: StudyCell | None = None
+    launch_env: LaunchEnvironment
+    study: StudyPlacement | None = None
     inputs: dict[str, list[Input]] | None = None
     """By role. Where an older record has none, `inputs.inputs_of` works them out."""
     workload: Workload | None = None
@@ -156,7 +169,7 @@ class RunRecord:
         return self.workload.encoders if self.workload else 1
 
     def to_json(self, indent: int | None = None) -> str:
-        return json.dumps(self, default=vars, indent=indent)
+        return json.dumps(self, default=stored_fields, indent=indent)
 
     @staticmethod
     def read(folder: Path) -> "RunRecord":

@@ -26,7 +26,7 @@ from engine.events import (
 )
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS
 from rqa_console.workspace import journal
-from rqa_console.workspace.claim import SILENCE_SECONDS, Claim
+from rqa_console.workspace.lease import SILENCE_SECONDS, Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import PLUGIN, Input, RunRecord
 from rqa_console.workspace.signature import is_signed, sign
@@ -71,8 +71,8 @@ class RunFolder:
     def cancel_requested(self) -> bool:
         return (self.path / _CANCEL_REQUEST).exists()
 
-    def claim(self) -> Claim:
-        return Claim(self.path, "worker")
+    def lease(self) -> Lease:
+        return Lease(self.path, "worker")
 
     def last_event(self) -> Event:
         try:
@@ -87,7 +87,7 @@ class RunFolder:
     def silence(self) -> str | None:
         """For a running run: that its worker is stopped, or has reported nothing for long."""
         with suppress(OSError):
-            unheard, unreported = self.claim().silent_seconds(), time.time() - self.journal.stat().st_mtime
+            unheard, unreported = self.lease().silent_seconds(), time.time() - self.journal.stat().st_mtime
             if unheard > SILENCE_SECONDS or unreported > _MAX_SECONDS_BETWEEN_EVENTS:
                 minutes = int(max(unheard, unreported) // 60)
                 since = f"{minutes} minute{'s' * (minutes != 1)}"
@@ -121,8 +121,8 @@ class RunFolder:
         return diagnose(self.record.spec, next(iter(self.results()), None), ends)
 
     @contextmanager
-    def claimed(self, wait_seconds: float = 0) -> Iterator[bool]:
-        claim = self.claim()
+    def leased(self, wait_seconds: float = 0) -> Iterator[bool]:
+        claim = self.lease()
         held = self.path.is_dir() and claim.acquire(wait_seconds)
         try:
             yield held
@@ -130,18 +130,18 @@ class RunFolder:
             if held:
                 claim.release()
 
-    def settle(self) -> Status:
+    def reconcile_status(self) -> Status:
         """The true status: end a run whose worker is dead, or that was cancelled before it had one.
 
         A Slurm job may be requeued, so only Slurm's word ends its run.
         """
         status = status_after(last := self.last_event())
         if last is _EMPTY:  # Written down, so that the database learns of it.
-            with suppress(OSError), self.claimed() as held:
+            with suppress(OSError), self.leased() as held:
                 if held and self.last_event() is _EMPTY:
                     journal.append(self.journal, replace(_EMPTY, time=time.time()))
         if status == "running" or (status == "queued" and self.cancel_requested):
-            with suppress(OSError), self.claimed() as held:  # Someone who can write here will do it.
+            with suppress(OSError), self.leased() as held:  # Someone who can write here will do it.
                 if held and (status := self.status()) in ACTIVE:
                     if self.cancel_requested:
                         self.end(Ended("cancelled"))
@@ -152,11 +152,11 @@ class RunFolder:
 
     def _has_a_job(self) -> bool:
         with suppress(InputError):
-            return RunRecord.read(self.path).setting.backend == "slurm"
+            return RunRecord.read(self.path).launch_env.backend == "slurm"
         return False
 
     def add_if_queued(self, event: Queued | Ended) -> None:
-        with self.claimed() as held:
+        with self.leased() as held:
             last = self.last_event()
             # A reason for waiting comes too late if the run has got a job meanwhile.
             if held and isinstance(last, Queued) and (isinstance(event, Ended) or event.job or not last.job):
@@ -196,7 +196,7 @@ class RunFolder:
 def executed_by(record: RunRecord) -> list[object]:
     """All that decides what a worker executes. Labels are left out, since a colleague may change those."""
     plugins = [vars(plugin) for plugin in (record.inputs or {}).get(PLUGIN, ())]
-    return [record.uuid, record.spec, vars(record.setting), plugins]
+    return [record.uuid, record.spec, vars(record.launch_env), plugins]
 
 
 def cancel_all(runs: Iterable[RunFolder]) -> None:
@@ -204,7 +204,7 @@ def cancel_all(runs: Iterable[RunFolder]) -> None:
     for run in sorted(runs, key=lambda run: -run.id):
         if run.status() in ACTIVE:
             run.request_cancel()
-            run.settle()
+            run.reconcile_status()
 
 
 def weights_removed(run_id: int | str) -> InputError:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 from engine.display import Record, Shown, ShownList
 from engine.errors import InputError
-from engine.events import ACTIVE, HALVES, NO_DECODER, POOLED, Score, Status
+from engine.events import ACTIVE, HAS_AND_NO_ANSWER_F1, NO_DECODER, POOLED, Score, Status
 from engine.validation import read_stored
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.record import RECORD, RunRecord
@@ -216,7 +216,7 @@ class Run(Shown, RunState):
         return self.results
 
     def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
-        return ["split", "dataset", "decoder", "n", "f1", "em", *HALVES * bool(self.never_f1)]
+        return ["split", "dataset", "decoder", "n", "f1", "em", *HAS_AND_NO_ANSWER_F1 * bool(self.never_f1)]
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -240,7 +240,7 @@ class Run(Shown, RunState):
 class Runs(ShownList[Run]):
     """As a table, it has each run's scores and settings."""
 
-    _OWN = ("id", "name", "status", "f1", "em", "test_f1", *HALVES, "step", "seconds", "tags", "parents")
+    _OWN = ("id", "name", "status", "f1", "em", "test_f1", *HAS_AND_NO_ANSWER_F1, "step", "seconds", "tags", "parents")
 
     def _summary(self) -> str:
         return f"{len(self):,} run{'s' * (len(self) != 1)}: {', '.join(f'{run.id} {run.name}' for run in self[:8])}"
@@ -257,7 +257,7 @@ class Runs(ShownList[Run]):
         """Of the settings, those that differ."""
         specs = [run.spec for run in self]
         differing = [name for name in names if len({repr(spec[name]) for spec in specs if name in spec}) > 1]
-        halves = HALVES * any(run.never_f1 for run in self)
+        halves = HAS_AND_NO_ANSWER_F1 * any(run.never_f1 for run in self)
         return ["id", "name", "status", "f1", "em", "scored_on", "test_f1", *halves, "warnings", *differing]
 
 
@@ -344,7 +344,7 @@ class Curves(Shown):
     speed = property(lambda self: self.means.get("tokens_per_second", []))
 
 
-class Point(NamedTuple):
+class MetricValue(NamedTuple):
     """One value of a metric or a score."""
 
     name: str

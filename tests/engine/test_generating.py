@@ -67,7 +67,7 @@ def test_only_questions_that_are_answered_back_and_give_nothing_away_are_kept(ge
         return outcome
 
     real = Evaluator.predict
-    monkeypatch.setattr(generating.Asker, "ask", ask)
+    monkeypatch.setattr(generating.QuestionGenerator, "ask", ask)
     monkeypatch.setattr(Evaluator, "predict", predict)
     done = generate(prompt="{answer}", min_f1=80, per_100_words=22)
     assert [(e.question, *e.answers) for e in questions_of(done).examples] == [("Who built it?", "Ada Marsh")] * 9

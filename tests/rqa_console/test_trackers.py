@@ -19,7 +19,7 @@ from rqa_console.lab import exporting
 from rqa_console.store import points
 from rqa_console.trackers import TrackerDown, opener
 from rqa_console.trackers.mlflow_errors import explaining_errors
-from rqa_console.workspace.views import Point
+from rqa_console.workspace.views import MetricValue
 from tests.support.runs import add, queued_run, scores, started, stepped
 
 
@@ -182,7 +182,7 @@ def test_what_is_deleted_in_mlflow_stays_deleted_and_ends_a_follow(rqa, lab, wor
     with opener("mlflow", uri, "workspace") as connect:
         tracker = connect()
         client.delete_run(theirs.info.run_id)  # While a sync is under way.
-        assert tracker.send(lab.run(1), [Point("loss", 2, 1.0, 0.0)]) == 0
+        assert tracker.send(lab.run(1), [MetricValue("loss", 2, 1.0, 0.0)]) == 0
     assert rqa("sync", "mlflow", uri, "--json").json == {"runs": 0, "values": 0}
 
     finished_run(workspace)

@@ -20,7 +20,7 @@ def queued_run(workspace, name="run", parents=(), recipe="finetune", **fields):
         parents=[Parent(parent.record.uuid, parent.id) for parent in parents],
         model=None if parents else ModelOrigin("some/model", "abc", is_folder=False),
         data={},
-        setting=current_environment(workspace),
+        launch_env=current_environment(workspace),
     )
     return enqueue(workspace, record)
 

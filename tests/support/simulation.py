@@ -9,7 +9,7 @@ from rqa_console.analysis.calibration import safe_threshold
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.analysis.score_matrix import ScoreMatrix, methods_of
-from rqa_console.workspace.answers import Answer, Question
+from rqa_console.workspace.answers import Answer, ScoredQuestion
 
 QUESTIONS = 1000
 # An answer is right if a normal variable is positive. These are the variances of its parts, and add up to 1.
@@ -28,7 +28,7 @@ class Experiment:
     def __init__(self, sizes, one_passage_a_file=False):
         self.cluster_of = np.repeat(np.arange(len(sizes)), sizes)
         self.questions = [
-            Question(f"q{number}", f"p{cluster}", "", f"file{cluster * one_passage_a_file}", True, None)
+            ScoredQuestion(f"q{number}", f"p{cluster}", "", f"file{cluster * one_passage_a_file}", True, None)
             for number, cluster in enumerate(self.cluster_of)
         ]
 

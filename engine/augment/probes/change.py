@@ -57,7 +57,7 @@ def _growth(edit: Edit) -> int:
 
 
 @dataclass(frozen=True)
-class Sources:
+class ProbeSources:
     """The examples of a data set, from which a probe may borrow text."""
 
     examples: Sequence[Example] = ()
@@ -68,5 +68,5 @@ class Sources:
         return [other for other in drawn if other.passage != example.passage]
 
 
-Probe = Callable[[Example, Random, Sources], Change | None]
+Probe = Callable[[Example, Random, ProbeSources], Change | None]
 """It returns None for an example that it does not apply to."""

@@ -7,7 +7,7 @@ import re
 from random import Random
 
 from engine.augment.passage import Edit
-from engine.augment.probes.change import Change, Sources
+from engine.augment.probes.change import Change, ProbeSources
 from engine.augment.probes.english import MONTHS, WEEKDAYS, invented_name, question_word, stems
 from engine.augment.words import STOP_WORDS
 from engine.data.examples import Example
@@ -28,7 +28,7 @@ _SHAPES = {
 _WORDS_IN_A_QUESTION_PHRASE, _WORDS_IN_AN_ANSWER = 6, 6
 
 
-def distractor(example: Example, random: Random, sources: Sources) -> Change | None:
+def distractor(example: Example, random: Random, sources: ProbeSources) -> Change | None:
     if not (asking := question_word(example.question)):
         return None
     before, after = (
@@ -91,7 +91,7 @@ def _shape(example: Example) -> tuple[str, str, str]:
     return asking[0].lower() if asking else "", looks, "".join(following[:1])
 
 
-def _wrong_answer(example: Example, random: Random, sources: Sources) -> str | None:
+def _wrong_answer(example: Example, random: Random, sources: ProbeSources) -> str | None:
     """Another question's answer of the same shape or, failing that, an invented one. It earns no F1."""
     (asking, shape, following), avoided = _shape(example), stems(" ".join([example.question, *example.answers]))
     # An answer that is a clause says something of its own, which might be the right answer.

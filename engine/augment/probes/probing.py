@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from engine.augment.probes import surface
-from engine.augment.probes.change import Change, Probe, Sources
+from engine.augment.probes.change import Change, Probe, ProbeSources
 from engine.augment.probes.distractor import distractor
 from engine.augment.probes.rename import rename
 from engine.data.examples import Example, content_keys
@@ -38,12 +38,12 @@ def answer_keeping_probes() -> list[str]:
 
 def probed(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
     """The examples that the probe applies to, changed. Each knows its original."""
-    sources = Sources(examples)
+    sources = ProbeSources(examples)
     pairs = ((example, probed_copy(name, example, f"{seed}", sources)) for example in examples)
     return [replace(new, original=content_keys(old.passage, old.question, old.answers)) for old, new in pairs if new]
 
 
-def probed_copy(name: str, example: Example, seed: str, sources: Sources) -> Example | None:
+def probed_copy(name: str, example: Example, seed: str, sources: ProbeSources) -> Example | None:
     random = Random(f"{name} {seed} {example.question} {example.passage}".encode(errors="surrogatepass"))
     with explaining_plugin_faults():
         change = probes()[name](example, random, sources)

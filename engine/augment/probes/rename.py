@@ -5,7 +5,7 @@ from itertools import pairwise
 from random import Random
 
 from engine.augment.passage import Edit
-from engine.augment.probes.change import Change, Sources
+from engine.augment.probes.change import Change, ProbeSources
 from engine.augment.probes.english import LETTERS, MONTHS, WEEKDAYS, invented_name, question_word
 from engine.augment.words import STOP_WORDS, find_words
 from engine.data.examples import Example
@@ -14,7 +14,7 @@ _NATIONALITY = re.compile(r"(ish|ese|[aei]ans?|cans?|nch|ic|ists?)$")
 _AFTER_AN_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?)\s+(?:(?:[A-Z][\w.'-]*|of)\s+)*$")
 
 
-def rename(example: Example, random: Random, sources: Sources) -> Change | None:
+def rename(example: Example, random: Random, sources: ProbeSources) -> Change | None:
     asked = LETTERS.findall(" ".join([example.question, *example.answers]))
     names = [word for word in dict.fromkeys(asked) if _can_be_renamed(word, example)]
     if not names or not question_word(example.question):  # In other languages, capitals need not mark names.

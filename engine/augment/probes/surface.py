@@ -4,7 +4,7 @@ from itertools import groupby
 from random import Random
 
 from engine.augment.passage import Edit
-from engine.augment.probes.change import Change, Sources
+from engine.augment.probes.change import Change, ProbeSources
 from engine.augment.probes.english import LETTERS, question_word, stems
 from engine.augment.words import STOP_WORDS, find_words
 from engine.data.examples import Example
@@ -13,7 +13,7 @@ _FILLERS_A_SIDE = 2
 _FILLER_WORDS = range(5, 41)
 
 
-def typo(example: Example, random: Random, sources: Sources) -> Change | None:
+def typo(example: Example, random: Random, sources: ProbeSources) -> Change | None:
     """Two neighbouring letters change places in a content word of the question. Its first letter stays."""
     text = example.question
     words = [word for word in LETTERS.finditer(text) if len(word[0]) > 3 and word[0].lower() not in STOP_WORDS]
@@ -26,7 +26,7 @@ def typo(example: Example, random: Random, sources: Sources) -> Change | None:
     return Change(text[:at] + text[at + 1] + text[at] + text[at + 2 :])
 
 
-def lower_case(example: Example, random: Random, sources: Sources) -> Change:
+def lower_case(example: Example, random: Random, sources: ProbeSources) -> Change:
     def lowered(text: str) -> str:
         return "".join(map(str.lower, text))  # One by one, as the edits are: a whole word's last sigma differs.
 
@@ -34,7 +34,7 @@ def lower_case(example: Example, random: Random, sources: Sources) -> Change:
     return Change(lowered(example.question), edits, list(map(lowered, example.answers)))
 
 
-def filler(example: Example, random: Random, sources: Sources) -> Change | None:
+def filler(example: Example, random: Random, sources: ProbeSources) -> Change | None:
     """Sentences that share no content word with the question or its answers, and so cannot answer it."""
     avoided = stems(" ".join([example.question, *example.answers]))
     found: dict[str, None] = {}
@@ -48,7 +48,7 @@ def filler(example: Example, random: Random, sources: Sources) -> Change | None:
     return None
 
 
-def no_question(example: Example, random: Random, sources: Sources) -> Change | None:
+def no_question(example: Example, random: Random, sources: ProbeSources) -> Change | None:
     return Change(f"{found[0].capitalize()}?") if (found := question_word(example.question)) else None
 
 

@@ -13,8 +13,8 @@ def is_label_studio_task(node: Node) -> bool:
     return isinstance(node.fields.get("data"), dict) and (node.has("annotations") or node.has("completions"))
 
 
-def label_studio_row(task: Node) -> tuple[Node, bool]:
-    """The row, and whether its answers were typed or chosen, and not marked in the passage."""
+def label_studio_row(task: Node) -> Node:
+    """A Label Studio task as a flat row. Answers marked in the passage are preferred to typed or chosen ones."""
     data = {"id": task.fields.get("id")} | task.get("data")
     # Before its version 1.0, Label Studio said "completions" and "skipped".
     annotations = task.children("annotations" if task.has("annotations") else "completions")
@@ -23,9 +23,7 @@ def label_studio_row(task: Node) -> tuple[Node, bool]:
     values = [value for result in results if isinstance(value := result.fields.get("value"), dict)]
     marked = [value for value in values if "start" in value]
     typed = [{"text": value[key]} for value in values for key in ("text", "choices", "number") if key in value]
-    return _labelled(task, data, marked or typed or ([] if submitted and not results else None)), bool(
-        typed and not marked
-    )
+    return _labelled(task, data, marked or typed or ([] if submitted and not results else None))
 
 
 def is_prodigy_row(row: Node) -> bool:

@@ -1,19 +1,17 @@
 """Turning a file's questions into examples whose answers are verified, and counting what was wrong with them."""
 
 import hashlib
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from engine.data.examples import DataSet, Example, Flaw, Span
+from engine.data.examples import DataProblem, DataSet, Example, Span
 from engine.data.io.columns import Columns
 from engine.data.io.limits import passage_problem
 from engine.data.io.nodes import Node
 from engine.data.io.stated_answers import Stated, mrqa_spans, stated_answers
 from engine.data.scripts import splits_a_word
-from engine.data.spans import locate, nearest_occurrence, place, trimmed
+from engine.data.spans import locate, place, trimmed
 from engine.evaluation.metrics import normalize
 
 TRAIN_SPANS = "train_spans"
@@ -30,13 +28,10 @@ class ExampleBuilder:
     """Collects one file's examples. It never invents a label: a question that the file says nothing of has none."""
 
     def __init__(self, no_answer_texts: Sequence[str] = ()) -> None:
-        self.reread = False
-        """Whether rqa 0.1 read something here another way."""
-        self.misread_by_0_2 = False
         self._no_answer_texts = [text.strip() for text in no_answer_texts if text.strip()]
         self._labelled = False
         self._examples: list[tuple[Example, bool]] = []
-        self._flaws: dict[str, Flaw] = defaultdict(Flaw)
+        self._flaws: dict[str, DataProblem] = defaultdict(DataProblem)
         self._passages: dict[str, str] = {}
         self._ids: set[str] = set()
 
@@ -58,14 +53,13 @@ class ExampleBuilder:
         self._add(row, columns, self._passage(row, columns.context or ""), row.other_columns(columns))
 
     def dataset(self, name: str) -> DataSet:
-        dataset = DataSet(name, (), reread=self.reread, misread_by_0_2=self.misread_by_0_2)
+        dataset = DataSet(name, ())
         if not self._labelled:
             flaws = {flaw: found for flaw, found in self._flaws.items() if flaw != "unlabelled"}
             return replace(dataset, examples=tuple(e for e, _ in self._examples), labelled=False, flaws=flaws)
         kept = tuple(example for example, has_label in self._examples if has_label)
         left_out = tuple(example for example, has_label in self._examples if not has_label)
-        reread = self.reread or bool(left_out)
-        return replace(dataset, examples=kept, flaws=dict(self._flaws), left_out=left_out, reread=reread)
+        return replace(dataset, examples=kept, flaws=dict(self._flaws), left_out=left_out)
 
     def _passage(self, node: Node, key: str) -> str:
         passage = self._without_no_answer_text(node.text(key))
@@ -79,7 +73,6 @@ class ExampleBuilder:
         for ending in (*self._no_answer_texts, *_NO_ANSWER_MARKERS):
             if stripped.endswith(ending):
                 rest = stripped.removesuffix(ending)
-                self.misread_by_0_2 |= ending not in self._no_answer_texts
                 return text if splits_a_word(text, len(rest)) and not ending.isupper() else rest.rstrip()
         return text
 
@@ -133,7 +126,6 @@ class ExampleBuilder:
         spans: Iterable[Span | None] = ()
         if stated and node.has("qid") and isinstance(node.fields.get("detected_answers"), list | dict):
             spans = [self._mrqa_span(node, passage, *detected) for detected in mrqa_spans(node)]
-            self.reread |= node.has("context")
         elif stated and node.has(TRAIN_SPANS):
             spans = [
                 locate(passage, answer.text, answer.start) for answer in stated_answers(node, passage, TRAIN_SPANS)
@@ -147,10 +139,6 @@ class ExampleBuilder:
         if flaw and span:
             around = passage[max(0, span.start - 15) : span.end + 15]
             self._note(flaw, node, answer.text, f" in {around!r:.90}")
-        if flaw or answer.start < 0:
-            self.reread |= (text, span) != (answer.text, _as_first_released(passage, answer))
-        if flaw or span is None:
-            self.misread_by_0_2 |= _was_misplaced_by_0_2(passage, answer, span)
         return text, span
 
     def _mrqa_span(self, node: Node, passage: str, text: str, first: int, last: int) -> Span | None:
@@ -168,31 +156,6 @@ class ExampleBuilder:
         flaw.count += 1
         if len(flaw.examples) < _EXAMPLES_OF_A_FLAW:
             flaw.examples.append(f"{node.place}: {text!r:.60}{more}")
-
-
-def _as_first_released(passage: str, answer: Stated) -> Span | None:
-    """Where rqa 0.1 put an answer. Runs on a file where that differs must not be reused."""
-    if answer.start >= 0:
-        return nearest_occurrence(passage, answer.text, answer.start)
-    text = trimmed(answer.text, Span(0, len(answer.text))).of(answer.text)
-    starts = [match.start() for match in re.finditer(f"(?={re.escape(text)})", passage)]
-    whole = (
-        s
-        for s in starts
-        if not any(0 < e < len(passage) and passage[e - 1 : e + 1].isalnum() for e in (s, s + len(text)))
-    )
-    if starts:
-        return Span(start := next(whole, starts[0]), start + len(text))
-    loose = re.search(r"\s+".join(map(re.escape, text.split())), passage, re.IGNORECASE)
-    return loose and Span(*loose.span())
-
-
-def _was_misplaced_by_0_2(passage: str, answer: Stated, span: Span | None) -> bool:
-    """Whether rqa 0.2 put an answer elsewhere. It took the nearest occurrence, and compared accents as stored."""
-    nearest = nearest_occurrence(passage, answer.text, answer.start)
-    if nearest and answer.start >= 0:
-        return span != nearest
-    return span is not None and not unicodedata.is_normalized("NFC", f"{answer.text} {span.of(passage)}")
 
 
 def _squeezed(text: str) -> str:

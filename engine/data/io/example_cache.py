@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from engine.data.examples import DataSet, Example, Flaw, Span
+from engine.data.examples import DataProblem, DataSet, Example, Span
 from engine.data.io.formats import READER_VERSION, read_dataset
 from engine.files import ready_for_writing, replacing, sha256_of
 from engine.gc_pause import gc_paused
@@ -51,5 +51,5 @@ def _load(path: Path, name: str) -> DataSet:
         )
         for id, question, passage, answers, spans, more, other_id in rows
     )
-    flaws = {kind: Flaw(**flaw) for kind, flaw in facts["flaws"].items()}
+    flaws = {kind: DataProblem(**flaw) for kind, flaw in facts["flaws"].items()}
     return replace(DataSet(**facts), name=name, examples=examples[:kept], left_out=examples[kept:], flaws=flaws)

@@ -24,7 +24,14 @@ from engine.data.io.example_builder import ExampleBuilder
 from engine.data.io.hints import ROWS_TO_GUESS_FROM, convert_advice, could_be_column_names
 from engine.data.io.nodes import EXPECTED, Node
 from engine.data.io.parquet import parquet_rows
-from engine.data.io.tables import PROSE_SUFFIXES, TABLE_SUFFIXES, Table, literal_in, parse_table, table_in, with_commas
+from engine.data.io.tables import (
+    PROSE_SUFFIXES,
+    TABLE_SUFFIXES,
+    RawTable,
+    literal_in,
+    parse_table,
+    table_in,
+)
 from engine.data.io.text_files import json_values, open_text
 from engine.data.io.token_rows import has_tokens, with_tokens_joined
 from engine.data.io.workbooks import read_workbook
@@ -33,13 +40,13 @@ from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
 # Raise it when a file would be read differently, so that cached examples are not reused.
-READER_VERSION = 6
+READER_VERSION = 7
 _WRAPPERS = ("paragraphs", "data", "rows")
 _MAX_WRAPPING = 8
 _DOCUMENT_SUFFIXES = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".pptx", ".epub")
 _USES_OF_PROSE = "`rqa data generate` writes questions for plain text, and `rqa ask --file` answers yours."
 
-FindTable = Callable[[Callable[[list[str]], bool]], Table | None]
+FindTable = Callable[[Callable[[list[str]], bool]], RawTable | None]
 
 
 def dataset_name(path: Path) -> str:
@@ -106,12 +113,9 @@ class _FileReader:
             for child in node.children(wrapper):
                 self._walk(child, depth + 1, document)
         elif is_label_studio_task(node):
-            row, typed = label_studio_row(node)
-            self._builder.misread_by_0_2 |= not node.has("annotations")
-            self._builder.reread |= typed
+            row = label_studio_row(node)
             self._add(row, self._columns_of(row, LABEL_COLUMNS))
         elif is_prodigy_row(node):
-            self._builder.reread = True
             self._add(row := prodigy_row(node), self._columns_of(row, LABEL_COLUMNS))
         elif _is_bioasq(node):
             raise InputError(
@@ -157,9 +161,7 @@ class _FileReader:
         if not columns.are_enough:
             self._unread = self._unread or row
         elif not self._unread:
-            self._builder.reread |= row.has("") and None in columns[:5] + columns[6:7]  # It stood in for any of those.
             if has_tokens(row, columns):
-                self._builder.misread_by_0_2 = True
                 row, columns = with_tokens_joined(row, columns)
             self._builder.add_row(row, columns)
         if self._unread and len(self._first_rows) == ROWS_TO_GUESS_FROM:
@@ -182,8 +184,8 @@ class _FileReader:
                 row = Node(sheet | {columns.context: ""} | filled, self._path, place)
                 if not row.has(columns.question):
                     raise row.error("has no question. Fill it in, or delete the row.")
-                self._builder.misread_by_0_2 |= _respell_answer_cell(row, columns)
-                self._builder.reread |= _tidy_cells(row, columns)
+                _respell_answer_cell(row, columns)
+                _tidy_cells(row, columns)
                 self._add(row, columns)
 
     def _no_header_error(self, sheets: dict[str, FindTable]) -> InputError:
@@ -229,14 +231,13 @@ def _is_bioasq(node: Node) -> bool:
     return "body" in questions[0] and not {"snippets", "documents", "type"}.isdisjoint(questions[0])
 
 
-def _respell_answer_cell(row: Node, columns: Columns) -> bool:
-    """Give a workbook's number or date the passage's regional spelling. Returns whether its text is not its value."""
+def _respell_answer_cell(row: Node, columns: Columns) -> None:
+    """Give a workbook's number or date the passage's regional spelling."""
     answer = row.fields.get(columns.answer or "")
     if not isinstance(answer, ShownValue):
-        return False
+        return
     text = answer.as_written_in(row.fields[columns.context or ""])
     row.fields[columns.answer or ""] = text
-    return text != str(answer.value)
 
 
 def is_table(path: Path, file: Any) -> bool:
@@ -256,27 +257,23 @@ def _top_nodes(file: TextIO, path: Path) -> Iterator[Node]:
             yield Node(value, path, "") if isinstance(node.fields.get("data"), list) else node
 
 
-def _tidy_cells(row: Node, columns: Columns) -> bool:
-    """Undo what a table does to values: lists become text, and line ends inside cells follow the file's.
-
-    Returns whether it read a list or a gap in a way that rqa 0.1 did not.
-    """
-    cells, passage, reread = row.fields, row.fields[columns.context or ""], False
+def _tidy_cells(row: Node, columns: Columns) -> None:
+    """Undo what a table does to values: lists become text, and line ends inside cells follow the file's."""
+    cells, passage = row.fields, row.fields[columns.context or ""]
     if columns.id in cells:
         cells[columns.id] = cells[columns.id].strip()
     for key in (columns.answer, columns.answer_start, columns.answer_end, "detected_answers"):
         if key not in cells or (key == columns.answer and cells[key] in passage and cells[key] != "NA"):
             continue
         if (value := literal_in(cell := cells[key])) is not None:
-            cells[key], reread = value, reread or cell[0] in "c(" or with_commas(cell) != cell
+            cells[key] = value
         elif cell == "character(0)" or (
             cell == "NA" and not any(s.of(passage) == cell for s in mentions(passage, cell))
         ):
-            cells[key], reread = [], True  # R's gaps
+            cells[key] = []  # R's gaps
     answer, start = cells.get(columns.answer or ""), cells.get(columns.answer_start or "")
     if isinstance(answer, str) and isinstance(start, str) and "\r\n" in passage:
         offset = row.as_offset(start, columns.answer_start or "")
         if offset > 0 and passage.startswith(answer, offset):
             cells[columns.answer_start or ""] = str(offset - passage.count("\r\n", 0, offset))
     cells |= {key: cell.replace("\r\n", "\n") for key, cell in cells.items() if isinstance(cell, str)}
-    return reread

@@ -11,7 +11,7 @@ _SEED = 42
 _LAST_QUESTIONS_TO_FIT = 200
 
 
-class Source(NamedTuple):
+class MrqaFile(NamedTuple):
     file: str
     md5: str
     name: str
@@ -28,32 +28,32 @@ def _out_of_domain(val: int) -> dict[str, int | None]:
 
 
 SOURCES = (
-    Source("dev/DuoRC.ParaphraseRC.jsonl.gz", "b325c0ad2fa10e699136561ee70c5ddd", "duorc", _out_of_domain(126)),
-    Source("dev/RACE.jsonl.gz", "ba8063647955bbb3ba63e9b17d82e815", "race", _out_of_domain(128)),
-    Source(
+    MrqaFile("dev/DuoRC.ParaphraseRC.jsonl.gz", "b325c0ad2fa10e699136561ee70c5ddd", "duorc", _out_of_domain(126)),
+    MrqaFile("dev/RACE.jsonl.gz", "ba8063647955bbb3ba63e9b17d82e815", "race", _out_of_domain(128)),
+    MrqaFile(
         "dev/RelationExtraction.jsonl.gz",
         "266be75954fcb31b9dbfa9be7a61f088",
         "relation_extraction",
         _out_of_domain(128),
     ),
-    Source("dev/SQuAD.jsonl.gz", "05f3f16c5c31ba8e46ff5fa80647ac46", "squad", {"indomain_val": None}),
-    Source("dev/NewsQA.jsonl.gz", "5c188c92a84ddffe2ab590ac7598bde2", "newsqa", {"indomain_val": None}),
-    Source(
+    MrqaFile("dev/SQuAD.jsonl.gz", "05f3f16c5c31ba8e46ff5fa80647ac46", "squad", {"indomain_val": None}),
+    MrqaFile("dev/NewsQA.jsonl.gz", "5c188c92a84ddffe2ab590ac7598bde2", "newsqa", {"indomain_val": None}),
+    MrqaFile(
         "dev/NaturalQuestionsShort.jsonl.gz",
         "c0347eebbca02d10d1b07b9a64efe61d",
         "nat_questions",
         {"indomain_val": None},
     ),
-    Source("train/SQuAD.jsonl.gz", "efd6a551d2697c20a694e933210489f8", "squad", {"indomain_train": 50_000}),
-    Source("train/NewsQA.jsonl.gz", "182f4e977b849cb1dbfb796030b91444", "newsqa", {"indomain_train": 50_000}),
-    Source(
+    MrqaFile("train/SQuAD.jsonl.gz", "efd6a551d2697c20a694e933210489f8", "squad", {"indomain_train": 50_000}),
+    MrqaFile("train/NewsQA.jsonl.gz", "182f4e977b849cb1dbfb796030b91444", "newsqa", {"indomain_train": 50_000}),
+    MrqaFile(
         "train/NaturalQuestionsShort.jsonl.gz",
         "e27d27bf7c49eb5ead43cef3f41de6be",
         "nat_questions",
         {"indomain_train": 50_000},
     ),
-    Source("dev/DROP.jsonl.gz", "070eb2ac92d2b2fc1b99abeda97ac37a", "drop", {"oodomain_extra": None}),
-    Source("dev/TextbookQA.jsonl.gz", "8b52d21381d841f8985839ec41a6c7f7", "textbookqa", {"oodomain_extra": None}),
+    MrqaFile("dev/DROP.jsonl.gz", "070eb2ac92d2b2fc1b99abeda97ac37a", "drop", {"oodomain_extra": None}),
+    MrqaFile("dev/TextbookQA.jsonl.gz", "8b52d21381d841f8985839ec41a6c7f7", "textbookqa", {"oodomain_extra": None}),
 )
 FOLDERS = tuple(dict.fromkeys(folder for source in SOURCES for folder in source.parts))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TextIO
 from engine.data.io.columns import column_called, columns_in, plain
 from engine.data.io.nodes import offset_in
 from engine.data.io.parquet import parquet_rows
-from engine.data.io.tables import TABLE_SUFFIXES, Table, parse_table, table_in
+from engine.data.io.tables import TABLE_SUFFIXES, RawTable, parse_table, table_in
 from engine.data.io.text_files import json_values, open_text
 from engine.data.io.workbooks import read_workbook
 from engine.data.spans import without_surrogates
@@ -113,7 +113,7 @@ def _json_rows(file: TextIO, path: Path, named: PredictionColumns) -> Iterator[P
                 yield from rows_of_mapping(item, str(path))
 
 
-def _table_rows(table: Table | None, path: Path, named: PredictionColumns) -> list[PredictedRow]:
+def _table_rows(table: RawTable | None, path: Path, named: PredictionColumns) -> list[PredictedRow]:
     if table is None:
         wanted = named.prediction or "Predicted"
         raise InputError(

@@ -23,7 +23,7 @@ _MAX_LITERAL_CHARACTERS = 100_000
 _VALUE = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\d.]++|[\]})])(\s++(?=['"\d\[{(-]|array))?""")
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     header: list[str]
     """In lower case."""
     rows: list[tuple[int, list[str]]]
@@ -32,7 +32,7 @@ class Table(NamedTuple):
 
 def parse_table(
     text: str, path: Path, is_header: Callable[[list[str]], bool], skip_blanks: bool = False
-) -> Table | None:
+) -> RawTable | None:
     """The header is the first line that `is_header` accepts under some separator. None if there is no such line."""
     lines = io.StringIO(text, newline="")
     for number, line in enumerate(islice(lines, _MAX_HEADER_LINE), 1):
@@ -43,11 +43,13 @@ def parse_table(
     return None
 
 
-def table_in(sheet: list[list[str]], is_header: Callable[[list[str]], bool]) -> Table | None:
+def table_in(sheet: list[list[str]], is_header: Callable[[list[str]], bool]) -> RawTable | None:
     for number, cells in enumerate(sheet[:_MAX_HEADER_LINE], 1):
         if is_header(header := _names(cells)):
             rows = enumerate(sheet[number:], number + 1)
-            return Table(header, [(line, row) for line, row in rows if "".join(row).strip() and _names(row) != header])
+            return RawTable(
+                header, [(line, row) for line, row in rows if "".join(row).strip() and _names(row) != header]
+            )
     return None
 
 
@@ -55,7 +57,7 @@ def _names(cells: list[str]) -> list[str]:
     return [cell.strip().strip('"').strip().lower() for cell in cells]
 
 
-def _read(text: str, path: Path, first_line: int, **dialect: Any) -> Table:
+def _read(text: str, path: Path, first_line: int, **dialect: Any) -> RawTable:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader, separator = csv.reader(io.StringIO(text, newline=""), strict=True, **dialect), dialect["delimiter"]
     header: list[str] = []
@@ -79,7 +81,7 @@ def _read(text: str, path: Path, first_line: int, **dialect: Any) -> Table:
     named = max(place for place, name in enumerate(header, 1) if name)
     if rows and len(rows[-1][1]) < named and not text.endswith(("\n", "\r")) and not dialect["skipinitialspace"]:
         raise InputError(f"{path} is cut off in the row at line {rows[-1][0]}. Copy or download it again.")
-    return Table(header, [(line, (row + [""] * len(header))[: len(header)]) for line, row in rows])
+    return RawTable(header, [(line, (row + [""] * len(header))[: len(header)]) for line, row in rows])
 
 
 def literal_in(cell: str) -> Any:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 
-from engine.model.reader import Reader, Reading
+from engine.model.reader import ForwardOutput, Reader
 
 _WIDTH = 256
 
@@ -24,7 +24,7 @@ class Adversary:
         self._network = nn.Sequential(*layers).to(reader.device.kind)
         self.weights: dict[str, Tensor] = dict(self._network.named_parameters())
 
-    def judge(self, reading: Reading) -> tuple[Tensor, Tensor, Tensor]:
+    def judge(self, reading: ForwardOutput) -> tuple[Tensor, Tensor, Tensor]:
         """Three of (windows,): the encoder's loss, its own loss, and whether it guessed right.
 
         Each loss reaches only its own side's weights, so one backward pass trains both, against each other.

@@ -25,7 +25,7 @@ class MarkedWindow(Window):
 
 
 @dataclass(frozen=True)
-class Question:
+class QuestionWindows:
     """A question's windows. Its length is in tokens."""
 
     windows: Sequence[MarkedWindow]
@@ -46,7 +46,7 @@ class Question:
         return replace(self, windows=kept[:MAX_WINDOWS])
 
 
-class QuestionPool(Pool[Question]):
+class QuestionPool(Pool[QuestionWindows]):
     """The trainable questions. An unlabelled one counts as having an answer, since it may."""
 
     def __init__(self, datasets: Sequence[Windows]) -> None:
@@ -62,7 +62,7 @@ class QuestionPool(Pool[Question]):
         windows, number = self._datasets[self._part[index]], self._example[index]
         return windows, range(*np.searchsorted(windows.example_of, [number, number + 1]))
 
-    def __getitem__(self, index: int) -> Question:
+    def __getitem__(self, index: int) -> QuestionWindows:
         windows, rows = self.windows_of(index)
         example = windows.examples[self._example[index]]
         places = {*example.spans, *(span for text in example.answers for span in mentions(example.passage, text))}
@@ -74,10 +74,10 @@ class QuestionPool(Pool[Question]):
             )
             layout = w.ids, w.segments, w.passage_start, w.passage_length, w.answer
             marked.append(MarkedWindow(*layout, found, dataset=w.dataset, index=row))
-        return Question(marked, example.has_label)
+        return QuestionWindows(marked, example.has_label)
 
 
-def any_mention_loss(logits: Tensor, questions: Sequence[Question], device: Device) -> Tensor:
+def any_mention_loss(logits: Tensor, questions: Sequence[QuestionWindows], device: Device) -> Tensor:
     """Each question's loss. One softmax spans its windows, as the decoder compares them, and any mention is right.
 
     `logits` are those of all their windows in turn, shaped (windows, width, 2).

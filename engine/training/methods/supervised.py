@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from engine.data.windows import Window
-from engine.model.reader import Reading
+from engine.model.reader import ForwardOutput
 from engine.spec import SupervisedSpec
 from engine.training.batches import WindowPool
 from engine.training.freezing import freeze_lowest
@@ -34,7 +34,7 @@ class Supervised(ShuffledTraining[Any]):
         if spec.teacher:
             drawn = map(pool.windows_of, sorted(self.ever_drawn()))
             self._teacher = Teacher(spec, setup, [(windows, index) for windows, own in drawn for index in own])
-        self._reading: Reading | None = None
+        self._reading: ForwardOutput | None = None
         """The forward pass that `losses` has just made, for the other terms to share."""
         self._adversary, self._adversary_weight = None, spec.adversary or 0.0
         if spec.adversary is not None:
@@ -72,7 +72,7 @@ class Supervised(ShuffledTraining[Any]):
         """The windows that share a softmax."""
         return [[item] if self._window_loss else item.windows for item in piece]
 
-    def _read(self, piece: Sequence[Any]) -> Reading:
+    def _read(self, piece: Sequence[Any]) -> ForwardOutput:
         return self.reader.read([window for group in self._groups(piece) for window in group])
 
     def metrics(self, piece: Sequence[Any]) -> dict[str, Tensor]:

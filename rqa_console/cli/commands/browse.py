@@ -16,9 +16,9 @@ from rqa_console.cli.output import Format, Output, OutputFile
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
-from rqa_console.reports.where import where
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.pace import as_json_keys
+from rqa_console.workspace.run_filter import where
 from rqa_console.workspace.views import Run
 
 

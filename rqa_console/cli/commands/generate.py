@@ -46,7 +46,7 @@ def generate(
     as_json: AsJson = False,
 ) -> None:
     """Write model-labelled questions for passages or plain text. The same command goes on where it stopped."""
-    from rqa_console.reports.typed import parse_fields
+    from rqa_console.workspace.field_parsing import parse_fields
 
     lab, output = open_lab(context), output.expanduser()
     lab.check_output([*data, *(without or ())], output, as_squad=True)

@@ -19,7 +19,7 @@ from rqa_console.cli.bars import bars
 from rqa_console.cli.common import AsJson, Data, OneRun, open_lab, say, show, show_json
 from rqa_console.cli.completion import run_names
 from rqa_console.lab.exporting import ONNX_CHECK
-from rqa_console.reports.render.passages import Mark, excerpt
+from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.text import counted, one_line
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ def export(
 
 def _fields(context: typer.Context) -> dict[str, Any]:
     from engine.model.inference_config import READING_FIELDS
-    from rqa_console.reports.typed import parse_fields
+    from rqa_console.workspace.field_parsing import parse_fields
 
     flags = {name: context.params.get(name) for name in READING_FIELDS}
     fields = parse_fields(flags, context.params["assignments"] or [])
@@ -210,7 +210,7 @@ def _drawn(question: str | None, passage: str, found: "Sequence[Candidate]") -> 
     best, *others = found
     # The brackets mark the span where there is no colour.
     bracketed = f"{passage[: best.start]}[{best.text}]{passage[best.end :]}"
-    around = Padding(excerpt(bracketed, [Mark(best.start, best.end + 2, _ANSWER_STYLE)]), (0, 0, 0, 6))
+    around = Padding(excerpt(bracketed, [Highlight(best.start, best.end + 2, _ANSWER_STYLE)]), (0, 0, 0, 6))
     return Group(
         *([Text(one_line(question), "bold")] if question else []),
         line(best, _ANSWER_STYLE),

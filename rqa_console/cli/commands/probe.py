@@ -41,7 +41,7 @@ def probe(
     as_json: AsJson = False,
 ) -> None:
     """Score runs on changed questions and passages, each against its original."""
-    from rqa_console.reports.typed import parse_axes
+    from rqa_console.workspace.field_parsing import parse_axes
 
     send, lab = grid_sender(figure, kind, file, as_json), open_lab(context)
     axes = parse_axes([(name, value) for name, value in (("val", val), ("limit", limit)) if value], assignments or [])

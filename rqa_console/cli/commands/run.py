@@ -9,7 +9,7 @@ from engine.spec import SPLITS, Spec, auto_of, choices_of, fields_in_order, flag
 from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say_resolved
 from rqa_console.cli.completion import data_names, one_of, run_names
 from rqa_console.cli.follow import follow_and_report
-from rqa_console.reports.typed import default_as_typed, parse_axes
+from rqa_console.workspace.field_parsing import default_as_typed, parse_axes
 
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set any field. Repeatable.")

@@ -171,7 +171,7 @@ def demo(context: typer.Context, backend: Backend = None, as_json: AsJson = Fals
 
 
 def _overrides(assignments: Sequence[str] | None, **flags: str | Sequence[str] | None) -> dict[str, list[Any]]:
-    from rqa_console.reports.typed import parse_axes
+    from rqa_console.workspace.field_parsing import parse_axes
 
     return parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
 

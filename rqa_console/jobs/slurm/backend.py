@@ -52,8 +52,8 @@ class Slurm:
                     self._record(ticket, listing)
         self._tickets = {ticket.run_id: ticket for ticket in tickets_in(self._workspace) if ticket.is_own}
         for run in self._scan.having("running"):
-            if run.record.setting.backend == "slurm" and not ticket_of(self._workspace, run.id):
-                with suppress(OSError), run.claimed() as held:  # As in a copy of a workspace.
+            if run.record.launch_env.backend == "slurm" and not ticket_of(self._workspace, run.id):
+                with suppress(OSError), run.leased() as held:  # As in a copy of a workspace.
                     if held and run.status() == "running":
                         run.end(Ended("interrupted", "Its worker is gone, and its Slurm job is not known here."))
         if self._tickets and not self._asking and time.monotonic() - self._asked_at >= _SECONDS_WHILE_A_JOB_LEAVES / 2:
@@ -102,13 +102,13 @@ class Slurm:
         run = self._scan.runs.get(ticket.run_id)
         if run is None or isinstance(last := run.last_event(), Ended):
             return False
-        return run.record.setting.backend == "slurm" and (not isinstance(last, Queued) or last.job == ticket.job)
+        return run.record.launch_env.backend == "slurm" and (not isinstance(last, Queued) or last.job == ticket.job)
 
     def _is_to_be_withdrawn(self, ticket: Ticket) -> bool:
         if (run := self._scan.runs.get(ticket.run_id)) is None:
             return True
         # A submitter holds the claim until the journal names the job. A finished run's job is leaving by itself.
-        with suppress(OSError), run.claimed() as held:
+        with suppress(OSError), run.leased() as held:
             return held and not self._is_wanted(ticket) and run.status() != "done"
         return False
 
@@ -119,7 +119,7 @@ class Slurm:
         if run and self._is_wanted(ticket):
             if job and job.is_running:
                 return
-            with run.claimed() as held:
+            with run.leased() as held:
                 if not held:  # A worker is at work, whatever Slurm said a moment ago.
                     return
                 if (last := run.last_event()) != (event := fate(ticket, job, last)) and run.status() in ACTIVE:

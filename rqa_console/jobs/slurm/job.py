@@ -17,7 +17,7 @@ from engine.run_files import SCORING, read_checkpoint_info
 from rqa_console.jobs import launch
 from rqa_console.jobs.slurm.fate import STOPPED_BY_SLURM
 from rqa_console.workspace import journal
-from rqa_console.workspace.claim import SILENCE_SECONDS
+from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import RunFolder
 
@@ -81,13 +81,13 @@ class RunJob:
 def _is_ours(run: RunFolder, job: str) -> bool:
     """Waits for the submitter's line in the journal or, after a node has failed, for the old heartbeat to stop."""
     deadline = time.monotonic() + 2 * SILENCE_SECONDS
-    while run.settle() in ACTIVE and time.monotonic() < deadline:
+    while run.reconcile_status() in ACTIVE and time.monotonic() < deadline:
         last = run.last_event()
         named_job = last.job if isinstance(last, Queued) else None
         if named_job and named_job != job:
             return False
         # Even a queued run may have a heartbeat, if its node failed before the worker had reported.
-        with run.claimed() as held:
+        with run.leased() as held:
             if held and named_job:
                 return True
             if held and run.status() == "running":
@@ -97,6 +97,6 @@ def _is_ours(run: RunFolder, job: str) -> bool:
 
 
 def _end(run: RunFolder, ending: Ended) -> None:
-    with run.claimed(wait_seconds=3) as held:
+    with run.leased(wait_seconds=3) as held:
         if held and run.status() in ACTIVE:
             run.end(ending)

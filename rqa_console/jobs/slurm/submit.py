@@ -45,7 +45,7 @@ _REQUEUES = 10_000  # A job that gets nowhere stops itself long before.
 
 def submit(workspace: Workspace, run: RunFolder) -> int:
     """Returns the exit status. Under the run's claim, so that a second submitter finds the first one's ticket."""
-    with run.claimed(wait_seconds=3) as held:
+    with run.leased(wait_seconds=3) as held:
         if not held:
             return TRY_LATER
         if run.status() != "queued" or run.cancel_requested or ticket_of(workspace, run.id):

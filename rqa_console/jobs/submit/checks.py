@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.augment.wordnet import find_wordnet
-from engine.data.corrections import Corrections
 from engine.data.documents import check_group
 from engine.data.io.example_cache import read_cached
 from engine.data.io.passages import read_passages
@@ -22,7 +21,7 @@ from engine.model.source import find_model, is_folder, longest_window
 from engine.plugins import explaining_plugin_faults
 from engine.run_files import START, WEIGHTS
 from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
-from engine.spec.auto_data import Start
+from engine.spec.auto_data import ParentSettings
 from engine.workload import DataSize
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
@@ -120,7 +119,9 @@ class Checker:
         spec = stored_fields(record.spec)
         settings = {name: spec[name] for name in PARTITION_FIELDS} | reading_settings(run)
         settings |= {split: [self._path_of(entry) for entry in spec.get(split, ())] for split in SPLITS}
-        self.catalog.starts[record.uuid] = Start(settings, [file.sha256 for file in record.data.get("val", ())])
+        self.catalog.starts[record.uuid] = ParentSettings(
+            settings, [file.sha256 for file in record.data.get("val", ())]
+        )
         return Input("run", record.uuid, record.fingerprint, run.id)
 
     def _path_of(self, stored: str) -> str:
@@ -150,7 +151,7 @@ class Checker:
 
     def _check_run(self, source: Input) -> None:
         run = find_run(self._workspace, source)
-        if run is None or ((status := run.settle()) == "done" and not run.has_weights):
+        if run is None or ((status := run.reconcile_status()) == "done" and not run.has_weights):
             raise weights_removed(source.run or source.name)
         if status != "done" and status not in ACTIVE:
             so_far = f", or take its best weights so far with --model {run.path / WEIGHTS}" * run.has_weights
@@ -177,7 +178,7 @@ class Checker:
             if path not in self._files or (self._files[path].for_passages and not for_passages):
                 self._on_task(f"checking {path.parent.name}/{path.name}")
                 dataset = (read_passages if for_passages else read_cached)(path, name, cache)
-                facts = dataset.unanswerable > 0, dataset.own_cut, Corrections.of(dataset)
+                facts = dataset.unanswerable > 0, dataset.own_cut
                 file = DataFile(name, workspace.portable(path), sha256_of(path), *facts)
                 self._files[path] = _Checked(
                     file, len(dataset.examples), dataset.labelled, dataset.advice, for_passages
@@ -199,7 +200,7 @@ class Checker:
             found = find_model(folder or typed)
             origin = ModelOrigin(name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder))
             self.catalog.models[name], self._paths[Input.of_model(origin)] = origin, found.folder
-            start = Start(read_inference_config(found.folder), longest_window=longest_window(found.folder))
+            start = ParentSettings(read_inference_config(found.folder), longest_window=longest_window(found.folder))
             self.catalog.starts[name] = self.catalog.starts[origin.name] = start
             weights = found.folder.rglob("model*.safetensors")
             self.catalog.model_bytes[name] = sum(file.stat().st_size for file in weights)

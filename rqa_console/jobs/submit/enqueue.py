@@ -28,7 +28,7 @@ from rqa_console.workspace.record import (
     LaunchEnvironment,
     Parent,
     RunRecord,
-    StudyCell,
+    StudyPlacement,
 )
 from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, executed_by
 from rqa_console.workspace.signature import signature_of
@@ -53,7 +53,7 @@ def new_record(
     parents: Sequence[RunFolder],
     catalog: Catalog,
     setting: LaunchEnvironment,
-    study: StudyCell | None = None,
+    study: StudyPlacement | None = None,
     sweep: str | None = None,
 ) -> RunRecord:
     lineage = lineage_for(workspace, spec, parents, catalog)
@@ -67,7 +67,7 @@ def new_record(
         parents=[Parent(parent.record.uuid, parent.id) for parent in parents],
         model=catalog.model_of(spec),
         data=catalog.data_of(spec),
-        setting=setting,
+        launch_env=setting,
         study=study,
         sweep=sweep,
         resolved=dict(resolved),
@@ -96,13 +96,15 @@ def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = 
 
     if not can_be_queued(run):
         return False
-    with run.claimed(wait_seconds=10) as held:
+    with run.leased(wait_seconds=10) as held:
         if not held or not can_be_queued(run := RunFolder(run.id, run.path)):
             return False
-        record, here = run.record, current_environment(workspace, backend or run.record.setting.backend)
+        record, here = run.record, current_environment(workspace, backend or run.record.launch_env.backend)
         if run.is_signed(workspace):
-            devices = record.setting.visible_devices if here.visible_devices is None else here.visible_devices
-            record = replace(record, setting=replace(record.setting, backend=here.backend, visible_devices=devices))
+            devices = record.launch_env.visible_devices if here.visible_devices is None else here.visible_devices
+            record = replace(
+                record, launch_env=replace(record.launch_env, backend=here.backend, visible_devices=devices)
+            )
         else:
             record = _adopted(workspace, run, here)
         record.write(run.path)
@@ -123,7 +125,7 @@ def _adopted(workspace: Workspace, run: RunFolder, here: LaunchEnvironment) -> R
                 "If you trust it, install it or list it in RQA_PLUGINS, and resume the run again.",
             )
     inputs |= {PLUGIN: [pin_plugin(workspace, ours[s.revision]) for s in inputs[PLUGIN]]} if PLUGIN in inputs else {}
-    return replace(run.record, setting=here, inputs=inputs)
+    return replace(run.record, launch_env=here, inputs=inputs)
 
 
 def add_folders(

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from engine.events import Event, Queued
+from rqa_console.event_log import Narrator
 from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.enqueue import add_folders, new_record
 from rqa_console.jobs.submit.sweeps import pinned_sweep_cells
 from rqa_console.machine.environment import current_environment
-from rqa_console.reports.narration import Narrator
 from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RunRecord

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import asdict, astuple, dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from engine.errors import InputError
 from engine.evaluation.metric_registry import metric_named
@@ -16,16 +16,16 @@ from engine.validation import read_stored
 from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.enqueue import lineage_for
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Definition, Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.leaving_out import check_unseen, influences_on
 from rqa_console.studies.parsing import parse_study
+from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.inputs import lineage_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.pinned_plugins import using_pinned
-from rqa_console.workspace.record import Input, LaunchEnvironment
+from rqa_console.workspace.record import READ_STORED_KEYS, Input, LaunchEnvironment, stored_key
 from rqa_console.workspace.signature import is_signed, sign
 
 _FORMAT = 3
@@ -35,12 +35,14 @@ _FORMAT = 3
 class StudySnapshot:
     """The content of a started study's definition file, from which the dispatcher queues its later runs."""
 
+    __pydantic_config__: ClassVar = READ_STORED_KEYS
+
     name: str
     source: str
     text: str
     overrides: dict[str, list[Any]]
     catalog: Catalog
-    setting: LaunchEnvironment
+    launch_env: LaunchEnvironment
     abandoned: list[int] = field(default_factory=list)
     """Stopped runs that cannot be resumed, so that new ones take their place."""
     plugins: list[Input] = field(default_factory=list)
@@ -73,7 +75,11 @@ class StudySnapshot:
         """Store it, signed as this user's."""
         path = _path(workspace, self.name)
         with replacing(ready_for_writing(path)) as partial:
-            partial.write_text(json.dumps(asdict(self) | {"format": _FORMAT}, indent=2))
+            partial.write_text(
+                json.dumps(
+                    {stored_key(name): value for name, value in asdict(self).items()} | {"format": _FORMAT}, indent=2
+                )
+            )
         sign(workspace, self._executed, path.with_suffix(".signature"))
 
     def is_signed(self, workspace: Workspace) -> bool:
@@ -94,7 +100,7 @@ class StudySnapshot:
 
     @property
     def _executed(self) -> list[object]:
-        return [self.name, self.text, self.overrides, astuple(self.setting), list(map(astuple, self.plugins))]
+        return [self.name, self.text, self.overrides, astuple(self.launch_env), list(map(astuple, self.plugins))]
 
 
 def _path(workspace: Workspace, name: str) -> Path:
@@ -112,7 +118,7 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     for name in {one.run for stage in study.definition.stages.values() for one in stage.parents if one.run}:
         checker.pin_run(name)
 
-    def start_behind(cell: Cell | Input) -> Input:
+    def start_behind(cell: PlannedRun | Input) -> Input:
         """A cell has no weights yet, so the model or the existing run that its line begins with stands in."""
         if isinstance(cell, Input):
             return cell
@@ -151,7 +157,7 @@ def pin(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> t
     return catalog, list(problems)
 
 
-def _cells_to_check(study: Study, catalog: Catalog) -> list[Cell]:
+def _cells_to_check(study: Study, catalog: Catalog) -> list[PlannedRun]:
     expansion = Expansion(study, catalog)
     return [*expansion.cells, *expansion.extreme_trials]
 

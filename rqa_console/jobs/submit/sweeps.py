@@ -12,15 +12,17 @@ from rqa_console.jobs.submit.checks import Checker
 from rqa_console.jobs.submit.enqueue import enqueue_all, lineage_for, new_record
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.cells import Cell
 from rqa_console.studies.definition import Axes, Definition, Stage, Study
 from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, checked_name
 from rqa_console.workspace.run_folder import RunFolder
 
 
-def sweep_cells(recipe: str, axes: Axes, catalog: Catalog, parents: Sequence[Input], name: str | None) -> list[Cell]:
+def sweep_cells(
+    recipe: str, axes: Axes, catalog: Catalog, parents: Sequence[Input], name: str | None
+) -> list[PlannedRun]:
     """A sweep is a study of one stage. Its specs are complete as far as the catalog knows their data and model."""
     base = checked_name(recipe if name is None else name)
     for field, values in axes.items():
@@ -40,7 +42,7 @@ def pinned_sweep_cells(
     parents: Sequence[RunFolder],
     name: str | None = None,
     with_models: bool = True,
-) -> list[Cell]:
+) -> list[PlannedRun]:
     """Read the data that a sweep names and, `with_models`, fetch its models. Then complete its specs from them."""
     starts = [checker.pin_parent(parent) for parent in parents]
     find_problems = checker.problems if with_models else checker.data_problems

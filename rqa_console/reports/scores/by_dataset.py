@@ -17,7 +17,7 @@ from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
 from rqa_console.reports.runs import OWN_CUT_NOTE, half_columns, warning_kinds, warning_notes
 from rqa_console.reports.scores.columns import TUNED
-from rqa_console.reports.scores.conclusion import Candidate, Conclusion
+from rqa_console.reports.scores.conclusion import ComparedRow, Conclusion
 from rqa_console.reports.scores.grid import SIGNS_NOTE, GridView
 from rqa_console.reports.scores.notes import (
     TUNED_NOTE,
@@ -76,7 +76,7 @@ class DatasetTable(Shown):
         for (row, name), cell in self.scores.cells.items():
             if name == self.scores.columns[-1] and cell.finding:
                 method = self.methods[row]
-                candidates.append(Candidate(method.label, cell.finding, cell.is_tuned, method.runs))
+                candidates.append(ComparedRow(method.label, cell.finding, cell.is_tuned, method.runs))
         if not candidates:
             return Conclusion()
         reference = self.methods[self.reference or 0]

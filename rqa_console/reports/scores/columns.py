@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from engine.evaluation.metric_registry import EM, F1, FOR_FREE_TEXT, Metric
-from rqa_console.analysis.comparison import Row
+from rqa_console.analysis.comparison import ComparisonRow
 from rqa_console.analysis.lineage import Lineages
-from rqa_console.analysis.verdicts import Finding
+from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.reports.render.table import COUNT, P_VALUE, SCORE, SIGNED, Cell, Column
 from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.runs import half_columns, warning_kinds
@@ -15,7 +15,7 @@ _HALVES = ("has_answer_f1", "no_answer_f1")
 _RATIO_OF_TOKENS_WORTH_SHOWING = 1.1
 
 
-def score_columns(rows: Sequence[Row], metric: Metric) -> list[Column]:
+def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]:
     """F1, EM and whatever other metrics the rows have, with what should make one doubt them."""
     has_seeds = any(len(row.method.seeds) > 1 for row in rows)
     columns = [Column("Seeds", "d", cell=lambda row: len(row.method.seeds) if has_seeds else None)]
@@ -34,7 +34,7 @@ def score_columns(rows: Sequence[Row], metric: Metric) -> list[Column]:
     return columns
 
 
-def free_text_metrics(rows: Sequence[Row]) -> list[Metric]:
+def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
     """They are read only where a system is no span reader, or one of them was asked for."""
     if not rows:
         return []
@@ -43,7 +43,7 @@ def free_text_metrics(rows: Sequence[Row]) -> list[Metric]:
 
 
 def difference_columns(metric: Metric, group: str = "") -> list[Column]:
-    def of_finding(title: str, number_format: str, cell: Callable[[Finding], Cell]) -> Column:
+    def of_finding(title: str, number_format: str, cell: Callable[[JudgedDifference], Cell]) -> Column:
         return Column(title, number_format, group=group, cell=cell).of(lambda row: row.finding)
 
     return [
@@ -55,10 +55,10 @@ def difference_columns(metric: Metric, group: str = "") -> list[Column]:
     ]
 
 
-def budget_columns(rows: Sequence[Row], lineages: Lineages) -> list[Column]:
+def budget_columns(rows: Sequence[ComparisonRow], lineages: Lineages) -> list[Column]:
     """The steps and the tokens, where trained rows differ in them. A gain may come from nothing else."""
 
-    def tokens(row: Row) -> int | None:
+    def tokens(row: ComparisonRow) -> int | None:
         count = lineages.tokens_trained_on(row.runs[0])
         return int(float(f"{count:.2g}")) if count else None  # It is an estimate.
 
@@ -71,9 +71,9 @@ def budget_columns(rows: Sequence[Row], lineages: Lineages) -> list[Column]:
     return columns
 
 
-def _mean_by(metric: Metric) -> Callable[[Row], Cell]:
+def _mean_by(metric: Metric) -> Callable[[ComparisonRow], Cell]:
     return lambda row: row.mean(metric)
 
 
-def _sd_by(metric: Metric) -> Callable[[Row], Cell]:
+def _sd_by(metric: Metric) -> Callable[[ComparisonRow], Cell]:
     return lambda row: row.sd(metric)

@@ -10,7 +10,7 @@ from engine.display import Record, Shown
 from engine.errors import InputError
 from engine.evaluation.metric_registry import EM, F1, Metric
 from engine.events import NO_DECODER
-from rqa_console.analysis.comparison import Comparison, Row
+from rqa_console.analysis.comparison import Comparison, ComparisonRow
 from rqa_console.analysis.lineage import Lineages, Settings
 from rqa_console.analysis.samples import MIN_SEEDS
 from rqa_console.analysis.verdicts import SHOWS_A_DIFFERENCE
@@ -74,7 +74,7 @@ class RunComparison(Shown):
         if down == across:
             raise InputError("A pivot takes two different settings.")
         rows = self.comparison.rows
-        cells: dict[tuple[Any, Any], list[Row]] = {}
+        cells: dict[tuple[Any, Any], list[ComparisonRow]] = {}
         for row, settings in zip(rows, self.settings, strict=True):
             cells.setdefault((settings.get(down), settings.get(across)), []).append(row)
         pooled = {place: _pooled(members, self.comparison.metric) for place, members in cells.items()}
@@ -114,7 +114,7 @@ class RunComparison(Shown):
             "notes": self.notes,
         }
 
-    def _row_as_dict(self, row: Row) -> dict[str, Any]:
+    def _row_as_dict(self, row: ComparisonRow) -> dict[str, Any]:
         finding, metric = row.finding, self.comparison.metric
         by_metric = row.difference(metric) or (None,) * 4
         by_f1 = row.difference(F1) or (None,) * 4
@@ -201,7 +201,7 @@ def _in_order(values: Sequence[Any]) -> list[Any]:
     return sorted(dict.fromkeys(values), key=lambda value: (1, value) if isinstance(value, int | float) else (0, 0))
 
 
-def _pooled(rows: Sequence[Row], metric: Metric) -> dict[str, Cell]:
+def _pooled(rows: Sequence[ComparisonRow], metric: Metric) -> dict[str, Cell]:
     means = [row.mean(metric) or 0.0 for row in rows]
     spread = stdev(means) if len(rows) > 1 else rows[0].sd(metric)
     return {metric.title: fmean(means), f"{metric.title} sd": spread, "EM": fmean(row.em for row in rows)}

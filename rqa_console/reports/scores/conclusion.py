@@ -8,7 +8,7 @@ from engine.evaluation.metric_registry import F1, Metric
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.intervals import Difference
 from rqa_console.analysis.samples import MIN_SEEDS
-from rqa_console.analysis.verdicts import Finding
+from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.workspace.views import Run
 
 _WORDS = {"unknown": "on too little data to judge"}
@@ -20,11 +20,11 @@ _DOUBTS = {
 }
 
 
-class Candidate(NamedTuple):
+class ComparedRow(NamedTuple):
     """A row that a conclusion may be about."""
 
     label: str
-    finding: Finding
+    finding: JudgedDifference
     tuned: bool
     runs: Sequence[Run]
 
@@ -43,7 +43,7 @@ class Conclusion(NamedTuple):
 
     @classmethod
     def on(
-        cls, rows: Sequence[Candidate], against: str, reference: Sequence[Run], metric: Metric = F1, scope: str = ""
+        cls, rows: Sequence[ComparedRow], against: str, reference: Sequence[Run], metric: Metric = F1, scope: str = ""
     ) -> "Conclusion":
         if not rows:
             return cls()
@@ -73,7 +73,7 @@ class Conclusion(NamedTuple):
     @classmethod
     def of(cls, comparison: Comparison, labels: Sequence[str]) -> "Conclusion":
         labelled = list(zip(labels, comparison.rows, strict=True))
-        rows = [Candidate(label, row.finding, row.tuned, row.runs) for label, row in labelled if row.finding]
+        rows = [ComparedRow(label, row.finding, row.tuned, row.runs) for label, row in labelled if row.finding]
         metric = comparison.metric
         if rows:
             return cls.on(rows, labels[0], comparison.rows[0].runs, metric)

@@ -9,7 +9,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from engine.display import Record, Shown
-from rqa_console.reports.render.passages import Mark, excerpt
+from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.scores.comparison_tables import RunComparison
@@ -19,7 +19,7 @@ from rqa_console.workspace.answers import Answer
 _STYLES = ("underline magenta", "bold cyan")
 
 
-class Change(NamedTuple):
+class AnswerChange(NamedTuple):
     before: Answer
     after: Answer
 
@@ -29,11 +29,11 @@ class Change(NamedTuple):
 
     def excerpt(self) -> Text:
         """Under a probe the two sides have read different passages, and each gets its own."""
-        marks: dict[str, list[Mark]] = {}
+        marks: dict[str, list[Highlight]] = {}
         for answer, style in zip(self, _STYLES, strict=True):
             marks.setdefault(answer.passage, [])
             if answer.span:
-                marks[answer.passage].append(Mark(*answer.span, style))
+                marks[answer.passage].append(Highlight(*answer.span, style))
         return Text("\n").join(excerpt(passage, own) for passage, own in marks.items())
 
     @property
@@ -59,13 +59,13 @@ class Diff(Shown):
     """`won` are the questions on which the second run has the higher F1, by the widest gap first."""
 
     pair: RunComparison
-    won: Sequence[Change]
-    lost: Sequence[Change]
+    won: Sequence[AnswerChange]
+    lost: Sequence[AnswerChange]
 
     @classmethod
     def of(cls, pair: RunComparison, first: Sequence[Answer], second: Sequence[Answer]) -> "Diff":
         """`first` and `second` have each side's answer to each of the comparison's questions."""
-        changes = list(map(Change, first, second))
+        changes = list(map(AnswerChange, first, second))
         changes.sort(key=lambda change: -abs(change.gain))
         return cls(pair, [c for c in changes if c.gain > 0], [c for c in changes if c.gain < 0])
 
@@ -99,7 +99,7 @@ class Diff(Shown):
         ]
         return Table("Questions won and lost", [*columns, Column("Passage", wraps=True)], rows, [self.tally])
 
-    def draw(self, change: Change) -> RenderableType:
+    def draw(self, change: AnswerChange) -> RenderableType:
         grid = RichTable.grid(padding=(0, 2))
         grid.add_column(style="dim", no_wrap=True)
         grid.add_column(overflow="fold")

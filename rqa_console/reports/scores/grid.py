@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rqa_console.analysis.grids import Grid, GridCell, Place
-from rqa_console.analysis.verdicts import Finding
+from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, HeatMap
 from rqa_console.reports.render.table import Cell, Column
 from rqa_console.reports.scores.notes import INTERVALS_NOTE
@@ -57,7 +57,7 @@ class GridView:
             column = Column(f"{name} {title}", number_format, group=name, attached=attached, cell=cell)
             return column.of(lambda row: self.scores.cells.get((row, name)))
 
-        def of_finding(cell: Callable[[Finding], Cell]) -> Callable[[GridCell], Cell]:
+        def of_finding(cell: Callable[[JudgedDifference], Cell]) -> Callable[[GridCell], Cell]:
             return lambda own: cell(own.finding) if own.finding else None
 
         metric = self.scores.metric.title

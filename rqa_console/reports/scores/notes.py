@@ -7,8 +7,8 @@ from engine.evaluation.metric_registry import Metric
 from engine.events import NO_DECODER, POOLED
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.samples import MIN_CLUSTERS, MIN_SEEDS
-from rqa_console.analysis.score_matrix import Method, ScoreMatrix, relabelled_questions
-from rqa_console.analysis.verdicts import Finding
+from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix, relabelled_questions
+from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, copying_notes, never_notes, warning_notes
 from rqa_console.reports.scores.columns import TUNED
@@ -66,7 +66,7 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
     return notes + trained_on_notes(matrix)
 
 
-def decoders_in_words(methods: Iterable[Method]) -> str:
+def decoders_in_words(methods: Iterable[MethodRuns]) -> str:
     """Such as ", by the course decoder". It is empty where every reader has the default one."""
     decoders = {method.first.decoder for method in methods}
     if decoders <= _DEFAULT_DECODERS:
@@ -85,7 +85,7 @@ def trained_on_notes(matrix: ScoreMatrix) -> list[str]:
     return [f"Left out: {counted(matrix.trained_on, 'question')} on passages that {who} or an ancestor trained on."]
 
 
-def interval_in_words(findings: Sequence[Finding]) -> str:
+def interval_in_words(findings: Sequence[JudgedDifference]) -> str:
     """Such as "with a 95% interval over 40 passages and the seeds"."""
     contrasts = [finding.case.contrast for finding in findings]
     samples = {counted(contrast.clusters.size, contrast.clusters.noun) for contrast in contrasts}
@@ -96,7 +96,7 @@ def interval_in_words(findings: Sequence[Finding]) -> str:
     return words
 
 
-def verdict_notes(findings: Sequence[Finding], metric: Metric, seeds_hint: str) -> list[str]:
+def verdict_notes(findings: Sequence[JudgedDifference], metric: Metric, seeds_hint: str) -> list[str]:
     """What each of the verdicts that occur does not say, and how to get a firmer one."""
     notes = []
     verdicts = {finding.verdict for finding in findings}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from engine.events import NO_DECODER
-from rqa_console.analysis.comparison import Row
+from rqa_console.analysis.comparison import ComparisonRow
 from rqa_console.analysis.mistakes import KIND, Reason, mistakes, too_long_to_match
 from rqa_console.analysis.slices import Slice
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
@@ -38,7 +38,7 @@ def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other: Se
     return Table.of(f"Breakdown ({scope})", columns, slices, notes)
 
 
-def reasons_table(row: Row, reasons: Sequence[Reason], all_slices: bool, labels: Sequence[str] = ()) -> Table:
+def reasons_table(row: ComparisonRow, reasons: Sequence[Reason], all_slices: bool, labels: Sequence[str] = ()) -> Table:
     """A row's difference from the reference, in parts. `labels` are what the title calls each row."""
 
     def questions(reason: Reason) -> str:

@@ -12,13 +12,13 @@ from engine.evaluation.metric_registry import metric_named
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
-from rqa_console.studies.cells import entries
 from rqa_console.studies.definition import TableKeys
+from rqa_console.studies.planned_runs import entries
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report.claims import Claim, comparisons_section, judged, pairs_of, verdicts_section
 from rqa_console.studies.report.grids import dataset_section, probe_of, probe_section
 from rqa_console.studies.report.scores import score_section
-from rqa_console.studies.report.section import Contents, Grader, Section
+from rqa_console.studies.report.section import Grader, Section, SectionInputs
 from rqa_console.studies.report.trials import search_section
 
 __all__ = ["Report", "Section", "incomparable", "report", "unknown_metrics"]
@@ -73,11 +73,11 @@ def report(plan: Plan, grade: Grader, lineages: Lineages, overlaps: Sequence[str
     sections = []
     for keys in tables_of(plan):
         shown_keys = keys.model_copy(update={"metric": "f1"}) if keys.metric in unknown else keys
-        sections.append(_SECTIONS[keys.columns](Contents(plan, shown_keys, grade, lineages, notes)))
+        sections.append(_SECTIONS[keys.columns](SectionInputs(plan, shown_keys, grade, lineages, notes)))
     for stage in plan.searches:
         sections.append(
             search_section(
-                Contents(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, lineages, notes)
+                SectionInputs(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, lineages, notes)
             )
         )
     return Report(plan.study.definition.title or plan.study.name, notes, sections, judged(plan, grade, lineages))

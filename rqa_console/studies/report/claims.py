@@ -18,10 +18,10 @@ from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import warning_notes
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.notes import scope_notes
-from rqa_console.studies.cells import Entry, contests_among, entries, entry_name, matching
-from rqa_console.studies.definition import ClaimKeys, Selection, TableKeys
+from rqa_console.studies.definition import ClaimKeys, RunSelector, TableKeys
+from rqa_console.studies.planned_runs import SeedGroup, contests_among, entries, entry_name, matching
 from rqa_console.studies.planning import Plan
-from rqa_console.studies.report.section import Contents, Grader, Section
+from rqa_console.studies.report.section import Grader, Section, SectionInputs
 
 MAX_PARTS = 200
 
@@ -29,7 +29,7 @@ MAX_PARTS = 200
 class Chosen(NamedTuple):
     """An entry that a claim names."""
 
-    entry: Entry
+    entry: SeedGroup
     is_decided: bool = True
     """False while it only leads a choice that is still open."""
     is_winner: bool = False
@@ -39,7 +39,7 @@ class Chosen(NamedTuple):
         return entry_name(self.entry).removeprefix("the mean of ").partition(" over ")[0]
 
 
-class Part(NamedTuple):
+class ClaimComparison(NamedTuple):
     """One of a claim's comparisons. It has a contrast once its runs are done."""
 
     side: Chosen
@@ -61,13 +61,13 @@ class Claim:
     """A claim and what the study shows of it."""
 
     keys: ClaimKeys
-    parts: Sequence[Part]
+    parts: Sequence[ClaimComparison]
     problem: str | None = None
     by_own_decoder: "Claim | None" = None
     """Where the claim names another decoder than its runs', the same test by theirs."""
 
     @cached_property
-    def decider(self) -> Part | None:
+    def decider(self) -> ClaimComparison | None:
         """The weakest of its comparisons, once all have been made."""
         contrasts = [part.contrast for part in self.parts if part.contrast]
         is_whole = contrasts and len(contrasts) == len(self.parts)
@@ -109,13 +109,13 @@ class Claim:
         return " ".join([f"{self.keys.claim.rstrip('. ')}: {outcome}.", *self.remarks])
 
     def as_dict(self) -> dict[str, Any]:
-        def figures(part: Part | None) -> dict[str, float | None]:
+        def figures(part: ClaimComparison | None) -> dict[str, float | None]:
             by_metric = _figures(part)
             by_f1 = by_metric if self.keys.metric == "f1" else (None, None, None)
             names = ("delta", "delta_low", "delta_high", "delta_f1", "delta_f1_low", "delta_f1_high")
             return dict(zip(names, (*by_metric, *by_f1), strict=True))
 
-        def described(part: Part) -> dict[str, Any]:
+        def described(part: ClaimComparison) -> dict[str, Any]:
             found: dict[str, Any] = {"runs": part.side.name, "against": part.other.name, "verdict": part.verdict}
             if part.contrast:
                 rows = part.contrast.comparison.rows
@@ -133,12 +133,12 @@ class Claim:
         }
 
 
-def pairs_of(plan: Plan, keys: ClaimKeys) -> list[Part]:
+def pairs_of(plan: Plan, keys: ClaimKeys) -> list[ClaimComparison]:
     """Raises an InputError if the claim has nothing to compare, as when `--set` has left out its runs."""
     parts = []
     for sides, others in pairwise(_chosen(plan, selection) for selection in keys.selections):
         found = [
-            Part(side, other)
+            ClaimComparison(side, other)
             for side, other in product(sides, others)
             if side.entry[0] is not other.entry[0]
             and all(side.entry[0].value(name) == other.entry[0].value(name) for name in (*keys.per, "leave_out"))
@@ -151,7 +151,7 @@ def pairs_of(plan: Plan, keys: ClaimKeys) -> list[Part]:
     return parts
 
 
-def _chosen(plan: Plan, selection: Selection) -> list[Chosen]:
+def _chosen(plan: Plan, selection: RunSelector) -> list[Chosen]:
     if not (cells := matching(plan.stages[selection.source], selection.where)):
         raise InputError(f"No run of {selection.source} matches it.")
     if not selection.best:
@@ -171,7 +171,7 @@ def judged(plan: Plan, grade: Grader, lineages: Lineages) -> list[Claim]:
             return Claim(keys, [], str(error))
         # Bonferroni's rule, and not Holm's: a claim of no gain needs an interval, and a claim can be judged alone.
         tail = LEVEL / 2 / len(plan.study.definition.claims) / len(parts)
-        contents = Contents(
+        contents = SectionInputs(
             plan, TableKeys(title="", stages=[keys.runs.source], metric=keys.metric), grade, lineages, ()
         )
         return Claim(keys, [_contrasted(contents, part, decoder, keys.margin, tail) for part in parts])
@@ -184,7 +184,9 @@ def judged(plan: Plan, grade: Grader, lineages: Lineages) -> list[Claim]:
     return claims
 
 
-def _contrasted(contents: Contents, part: Part, decoder: str | None, margin: float | None, tail: float) -> Part:
+def _contrasted(
+    contents: SectionInputs, part: ClaimComparison, decoder: str | None, margin: float | None, tail: float
+) -> ClaimComparison:
     both = part.side, part.other
     if not all(one.is_decided and contents.finished(one.entry) for one in both):
         return part
@@ -260,9 +262,9 @@ def _title_of(metric: str) -> str:
     return metric
 
 
-def _figures(part: Part | None) -> tuple[float | None, float | None, float | None]:
+def _figures(part: ClaimComparison | None) -> tuple[float | None, float | None, float | None]:
     return (part.contrast.estimate.delta, *part.contrast.interval) if part and part.contrast else (None, None, None)
 
 
-def _run_of(part: Part | None) -> int | None:
+def _run_of(part: ClaimComparison | None) -> int | None:
     return part.contrast.comparison.rows[0].runs[0].id if part and part.contrast else None

@@ -8,18 +8,18 @@ from engine.augment.probes import CLEAN
 from engine.errors import InputError
 from rqa_console.analysis.grids import MethodAcrossData, ProbedModel, dataset_grid, joined
 from rqa_console.analysis.lineage import DATA_FIELDS, REPEATS
-from rqa_console.analysis.score_matrix import Method
+from rqa_console.analysis.score_matrix import MethodRuns
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.scores.by_dataset import DatasetTable
 from rqa_console.reports.scores.notes import STUDY_SEEDS_HINT
 from rqa_console.reports.scores.probe_table import ProbeTable
 from rqa_console.reports.settings import shown
-from rqa_console.studies.cells import Cell, Entry
-from rqa_console.studies.report.section import Contents, Section
+from rqa_console.studies.planned_runs import PlannedRun, SeedGroup
+from rqa_console.studies.report.section import Section, SectionInputs
 
 
-def dataset_section(contents: Contents) -> Section:
-    def datasets(entry: Entry) -> list[str]:
+def dataset_section(contents: SectionInputs) -> Section:
+    def datasets(entry: SeedGroup) -> list[str]:
         return [file.name for file in contents.plan.catalog.scored_by(entry[0].spec)]
 
     keys = contents.keys
@@ -37,12 +37,12 @@ def dataset_section(contents: Contents) -> Section:
     return _section(contents, found.table(contents.title, naming), notes, rows, found)
 
 
-def probe_section(contents: Contents) -> Section:
-    def model(entry: Entry) -> str:
+def probe_section(contents: SectionInputs) -> Section:
+    def model(entry: SeedGroup) -> str:
         labels = {name: value for name, value in entry[0].labels.items() if not name.endswith(("probe", *REPEATS))}
         return repr([entry[0].stage, labels, [parent.stage for parent in entry[0].parents]])
 
-    def is_scored(entry: Entry) -> bool:
+    def is_scored(entry: SeedGroup) -> bool:
         return all(run not in contents.runs or contents.runs[run].results for run in contents.finished(entry))
 
     rows = joined(contents.entries, model, lambda entry: [probe_of(entry[0])])
@@ -57,11 +57,11 @@ def probe_section(contents: Contents) -> Section:
     return _section(contents, found.table(contents.title, naming), notes, rows, found)
 
 
-def probe_of(cell: Cell) -> str:
+def probe_of(cell: PlannedRun) -> str:
     return getattr(cell.spec, "probe", None) or CLEAN
 
 
-def _method(cell: Cell) -> Hashable:
+def _method(cell: PlannedRun) -> Hashable:
     """What a cell does, apart from its data. Settings that a contest chose may differ within a method."""
     settings = cell.labels if cell.contests else cell.spec.changed_fields()
     own = {name: value for name, value in settings.items() if name.rpartition(".")[2] not in (*DATA_FIELDS, *REPEATS)}
@@ -73,10 +73,10 @@ def _method(cell: Cell) -> Hashable:
     return repr([cell.stage, {n: own[n] for n in own if n not in cell.chosen}, parents, cell.existing_parents])
 
 
-def _names(contents: Contents, rows: Sequence[Sequence[Entry]]) -> tuple[list[Column], list[list[str]]]:
+def _names(contents: SectionInputs, rows: Sequence[Sequence[SeedGroup]]) -> tuple[list[Column], list[list[str]]]:
     """The columns that tell the rows apart, whose items are the rows' indices, and each row's cells in them."""
 
-    def value(row: Sequence[Entry], name: str) -> str:
+    def value(row: Sequence[SeedGroup], name: str) -> str:
         cells = [entry[0] for entry in row]
         if name == "parent":
             return "+".join(dict.fromkeys(parent.stage for parent in cells[0].parents))
@@ -98,7 +98,7 @@ def _label(names: Sequence[str]) -> str:
     return " ".join(filter(None, names)) or "none"
 
 
-def _methods(contents: Contents, listed: Sequence[Entry]) -> tuple[Mapping[Cell, Method], list[str]]:
+def _methods(contents: SectionInputs, listed: Sequence[SeedGroup]) -> tuple[Mapping[PlannedRun, MethodRuns], list[str]]:
     try:
         return contents.methods(listed, contents.keys.decoder), []
     except InputError as error:
@@ -106,10 +106,10 @@ def _methods(contents: Contents, listed: Sequence[Entry]) -> tuple[Mapping[Cell,
 
 
 def _section(
-    contents: Contents,
+    contents: SectionInputs,
     table: Table,
     notes: Sequence[str],
-    rows: Sequence[Sequence[Entry]],
+    rows: Sequence[Sequence[SeedGroup]],
     found: DatasetTable | ProbeTable,
 ) -> Section:
     kind = contents.keys.figure.kind if contents.keys.figure else None

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.evaluation.metric_registry import EM, F1, Metric
-from rqa_console.analysis.comparison import Comparison, Row
+from rqa_console.analysis.comparison import Comparison, ComparisonRow
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Column, Table
 from rqa_console.reports.scores.columns import budget_columns, difference_columns, score_columns
@@ -17,21 +17,21 @@ from rqa_console.reports.scores.comparison_tables import comparison_figure
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.notes import INTERVALS_NOTE, STUDY_SEEDS_HINT, comparison_notes, decoders_in_words
 from rqa_console.reports.settings import shown
-from rqa_console.studies.cells import Cell, Entry
 from rqa_console.studies.definition import MINUTES
-from rqa_console.studies.report.section import Contents, Section, field_columns
+from rqa_console.studies.planned_runs import PlannedRun, SeedGroup
+from rqa_console.studies.report.section import Section, SectionInputs, field_columns
 
 _MINUTES_NOTE = "Minutes cover a run and the runs that it is made from, evaluations included."
 
 
 class _Scores(NamedTuple):
-    rows: Mapping[Cell, Row]
+    rows: Mapping[PlannedRun, ComparisonRow]
     """By an entry's first cell."""
-    comparisons: Mapping[Cell, Comparison]
+    comparisons: Mapping[PlannedRun, Comparison]
     notes: Sequence[str]
 
 
-def score_section(contents: Contents) -> Section:
+def score_section(contents: SectionInputs) -> Section:
     keys, fields = contents.keys, contents.fields(contents.entries)
     scores = _scores(contents, "course" if keys.published and not keys.also_course else keys.decoder)
     notes = list(scores.notes)
@@ -55,11 +55,11 @@ def score_section(contents: Contents) -> Section:
     return replace(section, verdict=Conclusion.of(comparisons[0], labels), bars=bars)
 
 
-def _columns(contents: Contents, fields: Sequence[str], scores: _Scores) -> list[Column]:
+def _columns(contents: SectionInputs, fields: Sequence[str], scores: _Scores) -> list[Column]:
     """Their items are entries."""
     keys, rows = contents.keys, list(scores.rows.values())
 
-    def row_of(entry: Entry) -> Row | None:
+    def row_of(entry: SeedGroup) -> ComparisonRow | None:
         return scores.rows.get(entry[0])
 
     columns = [column.of(lambda entry: entry[0]) for column in field_columns(fields)]
@@ -91,23 +91,23 @@ def _columns(contents: Contents, fields: Sequence[str], scores: _Scores) -> list
     return columns
 
 
-def _name(entry: Entry, fields: Sequence[str]) -> str:
+def _name(entry: SeedGroup, fields: Sequence[str]) -> str:
     return " ".join(filter(None, (shown(entry[0].value(name)) for name in fields)))
 
 
-def _minutes(contents: Contents, entry: Entry) -> float:
-    def seconds(cell: Cell) -> float:
+def _minutes(contents: SectionInputs, entry: SeedGroup) -> float:
+    def seconds(cell: PlannedRun) -> float:
         behind = {contents.plan.cells[one].result or 0 for one in (cell, *cell.ancestors)}
         return sum(contents.runs[run].seconds or 0 for run in behind if run in contents.runs)
 
     return fmean(map(seconds, entry)) / 60
 
 
-def _levels(contents: Contents) -> list[Entry]:
+def _levels(contents: SectionInputs) -> list[SeedGroup]:
     return [contents.entries_of([stage])[0] for stage in (contents.keys.figure.levels if contents.keys.figure else ())]
 
 
-def _scores(contents: Contents, decoder: str | None) -> _Scores:
+def _scores(contents: SectionInputs, decoder: str | None) -> _Scores:
     """All entries on the questions that they share or, if there are none, in groups that have the same data."""
     references, listed = contents.entries_of([contents.keys.against]), [*contents.entries, *_levels(contents)]
     try:
@@ -115,11 +115,11 @@ def _scores(contents: Contents, decoder: str | None) -> _Scores:
     except InputError:
         pass
 
-    def data_of(entry: Entry) -> str:
+    def data_of(entry: SeedGroup) -> str:
         return repr([entry[0].spec.language, [file.sha256 for file in contents.plan.catalog.scored_by(entry[0].spec)]])
 
-    rows: dict[Cell, Row] = {}
-    comparisons: dict[Cell, Comparison] = {}
+    rows: dict[PlannedRun, ComparisonRow] = {}
+    comparisons: dict[PlannedRun, Comparison] = {}
     notes = ["These rows were scored on different questions. Only those with the same data can be compared."]
     for data in dict.fromkeys(map(data_of, listed)):
         reference, own = ([entry for entry in some if data_of(entry) == data] for some in (references, listed))
@@ -131,7 +131,9 @@ def _scores(contents: Contents, decoder: str | None) -> _Scores:
     return _Scores(rows, comparisons, notes)
 
 
-def _compared(contents: Contents, reference: Sequence[Entry], listed: Sequence[Entry], decoder: str | None) -> _Scores:
+def _compared(
+    contents: SectionInputs, reference: Sequence[SeedGroup], listed: Sequence[SeedGroup], decoder: str | None
+) -> _Scores:
     methods = contents.methods([*reference, *listed], decoder)
     if not methods:
         return _Scores({}, {}, [])
@@ -140,7 +142,7 @@ def _compared(contents: Contents, reference: Sequence[Entry], listed: Sequence[E
     return _Scores(rows, dict.fromkeys(methods, found), comparison_notes(found, STUDY_SEEDS_HINT))
 
 
-def _figure(contents: Contents, scores: _Scores) -> Figure | None:
+def _figure(contents: SectionInputs, scores: _Scores) -> Figure | None:
     """Points over the minutes, lines over another number, or else bars."""
     keys = contents.keys
     if not keys.figure or not (x := keys.figure.x) or not any(entry[0] in scores.rows for entry in contents.entries):
@@ -167,7 +169,7 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
         return Figure(contents.title, [by_cost], [*contents.caveats, INTERVALS_NOTE, _MINUTES_NOTE])
     numbered = [entry for entry in contents.entries if isinstance(entry[0].value(x), int | float)]
     as_bars = keys.figure.kind == "bars" or not numbered
-    series: dict[str, list[Entry]] = {}
+    series: dict[str, list[SeedGroup]] = {}
     for entry in contents.entries if as_bars else sorted(numbered, key=lambda entry: entry[0].value(x)):
         series.setdefault(_name(entry, [name for name in fields if name != x]), []).append(entry)
     if as_bars:
@@ -187,6 +189,6 @@ def _figure(contents: Contents, scores: _Scores) -> Figure | None:
     return Figure(contents.title, panels, contents.caveats) if any(line.points for line in panels[0].series) else None
 
 
-def _bar(entry: Entry, scores: _Scores) -> Bar | None:
+def _bar(entry: SeedGroup, scores: _Scores) -> Bar | None:
     row = scores.rows.get(entry[0])
     return Bar(*row.own_interval()[:3]) if row else None

@@ -8,14 +8,14 @@ from engine.evaluation.metric_registry import Metric, metric_named
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.lineage import REPEATS, Lineages
 from rqa_console.analysis.run_scores import RunScores
-from rqa_console.analysis.score_matrix import Method, ScoreMatrix
+from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.settings import shown
-from rqa_console.studies.cells import Cell, Entry, entries, entry_name
 from rqa_console.studies.definition import TableKeys
+from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, entries, entry_name
 from rqa_console.studies.planning import Plan
 from rqa_console.workspace.views import Run
 
@@ -35,7 +35,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Contents:
+class SectionInputs:
     """A table's keys, and the entries and runs that they name."""
 
     plan: Plan
@@ -63,33 +63,33 @@ class Contents:
         mark = " (scaled down)" if changed & {"limit", "max_steps"} else " (changed)"
         return self.keys.title + mark * bool(changed)
 
-    def entries_of(self, stages: Iterable[str | None]) -> list[Entry]:
+    def entries_of(self, stages: Iterable[str | None]) -> list[SeedGroup]:
         return entries(cell for stage in dict.fromkeys(stages) if stage for cell in self._cells(stage))
 
-    def _cells(self, stage: str) -> Sequence[Cell]:
+    def _cells(self, stage: str) -> Sequence[PlannedRun]:
         """A search stands for its best trial as a reference, and in a table with `only_best`."""
         if stage in self.plan.searches and (self.keys.only_best or stage not in self.keys.stages):
             return [cell for search in self.plan.searches[stage] for cell in search.leader]
         return self.plan.stages[stage]
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[SeedGroup]:
         return self.entries_of(self.keys.stages)
 
-    def fields(self, listed: Sequence[Entry]) -> list[str]:
+    def fields(self, listed: Sequence[SeedGroup]) -> list[str]:
         """The names of the values that tell these entries apart."""
         labels = [name for entry in listed for name in entry[0].labels if not name.endswith(REPEATS)]
         varying = [name for name in ["stage", *labels] if len({repr(entry[0].value(name)) for entry in listed}) > 1]
         return list(dict.fromkeys([*self.keys.by, *varying])) or ["stage"]
 
-    def finished(self, entry: Entry) -> list[int]:
+    def finished(self, entry: SeedGroup) -> list[int]:
         """Its runs, once all of them are done."""
         results = [self.plan.cells[cell].result or 0 for cell in entry]
         return results if all(results) else []
 
     def methods(
-        self, listed: Iterable[Entry], decoder: str | None, winners: Collection[Cell] = ()
-    ) -> dict[Cell, Method]:
+        self, listed: Iterable[SeedGroup], decoder: str | None, winners: Collection[PlannedRun] = ()
+    ) -> dict[PlannedRun, MethodRuns]:
         """By its first cell, each entry that has finished. `winners` were themselves picked by their scores."""
         done = {entry[0]: entry for entry in listed if self.finished(entry)}
         choosers = {}
@@ -102,15 +102,15 @@ class Contents:
             return {}
         scores = dict(zip(choosers, self.grade(list(choosers), decoder, self.metric, choosers), strict=True))
         return {
-            first: Method.of([scores[run] for run in self.finished(entry)], entry_name(entry))
+            first: MethodRuns.of([scores[run] for run in self.finished(entry)], entry_name(entry))
             for first, entry in done.items()
         }
 
-    def comparison(self, methods: Sequence[Method], against_first: bool) -> Comparison:
+    def comparison(self, methods: Sequence[MethodRuns], against_first: bool) -> Comparison:
         return Comparison.of(ScoreMatrix(methods, with_trained_on=self.counts_trained_on), self.metric, against_first)
 
     def section(
-        self, table: Table, rows: Sequence[Sequence[Cell]], figure: Figure | None, verdict: Conclusion
+        self, table: Table, rows: Sequence[Sequence[PlannedRun]], figure: Figure | None, verdict: Conclusion
     ) -> Section:
         """Adds the caveats, and the state of what is unfinished. `rows` has the cells behind each of the table's."""
         planned = [[self.plan.cells[cell] for cell in row] for row in rows]

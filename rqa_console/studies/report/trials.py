@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from engine.events import HALVES
+from engine.events import HAS_AND_NO_ANSWER_F1
 from rqa_console.analysis.verdicts import has_broken_run
 from rqa_console.reports.figure import Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Column, Table
@@ -13,9 +13,9 @@ from rqa_console.reports.runs import half_columns, never_notes, steps, warning_k
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.settings import shown
-from rqa_console.studies.cells import Contest, Entry, entry_name
-from rqa_console.studies.report.section import Contents, Section, field_columns
-from rqa_console.studies.search import Choices, Range, Space
+from rqa_console.studies.planned_runs import BestOf, SeedGroup, entry_name
+from rqa_console.studies.report.section import Section, SectionInputs, field_columns
+from rqa_console.studies.search import Categorical, Range, Space
 from rqa_console.workspace.views import Run
 
 _NOTES = [
@@ -26,7 +26,7 @@ _EDGE = 0.1
 
 
 class _Trial(NamedTuple):
-    entry: Entry
+    entry: SeedGroup
     runs: Sequence[Run]
     """Empty until all are done."""
     rank: int | None
@@ -40,7 +40,7 @@ class _Trial(NamedTuple):
 
     @property
     def halves(self) -> dict[str, float | None]:
-        return {name: self.mean(name) for name in (*HALVES, "never_f1")}
+        return {name: self.mean(name) for name in (*HAS_AND_NO_ANSWER_F1, "never_f1")}
 
     def mean(self, figure: str) -> float | None:
         values = [getattr(run, figure) for run in self.runs]
@@ -51,7 +51,7 @@ class _Trial(NamedTuple):
         return not self.runs or has_broken_run(self.runs)
 
 
-def search_section(contents: Contents) -> Section:
+def search_section(contents: SectionInputs) -> Section:
     (stage,) = contents.keys.stages
     searches, space = contents.plan.searches[stage], contents.plan.spaces[stage]
     trials = [trial for search in searches for trial in _trials(contents, search)]
@@ -89,7 +89,7 @@ def search_section(contents: Contents) -> Section:
     )
 
 
-def _trials(contents: Contents, search: Contest) -> list[_Trial]:
+def _trials(contents: SectionInputs, search: BestOf) -> list[_Trial]:
     merits = {index: merit for index, merit in enumerate(search.merits) if merit is not None}
     best_first = sorted(merits, key=merits.__getitem__, reverse=True)
     ranks = {index: rank for rank, index in enumerate(best_first, 1)}
@@ -115,18 +115,18 @@ def _sentences(best: _Trial, trials: Sequence[_Trial], space: Space, is_alone: b
     return found
 
 
-def _figure(contents: Contents, trials: Sequence[_Trial], space: Space) -> Figure | None:
+def _figure(contents: SectionInputs, trials: Sequence[_Trial], space: Space) -> Figure | None:
     groups: dict[str, list[_Trial]] = {"trial": [], "best": [], "collapsed or diverged": []}
     for trial in trials:
         groups["collapsed or diverged" if trial.is_dead else "best" if trial.rank == 1 else "trial"].append(trial)
 
-    def panel(name: str, one: Range | Choices) -> Panel:
+    def panel(name: str, one: Range | Categorical) -> Panel:
         def x(trial: _Trial) -> Any:
             value = trial.entry[0].fields[name]
-            return one.values.index(value) if isinstance(one, Choices) else value
+            return one.values.index(value) if isinstance(one, Categorical) else value
 
         series = [Series(label, [(x(t), t.score or 0) for t in own], joined=False) for label, own in groups.items()]
-        if isinstance(one, Choices):
+        if isinstance(one, Categorical):
             return Panel(
                 name, f"val {trials[0].metric_title}", series, categories=[shown(value) for value in one.values]
             )

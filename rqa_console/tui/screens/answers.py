@@ -13,7 +13,7 @@ from textual.containers import Vertical
 from textual.widgets import Input
 
 from engine.events import NO_DECODER
-from rqa_console.analysis.answer_sheet import Answered, AnswerSheet, Sieve
+from rqa_console.analysis.answer_sheet import AnswerFilter, AnswerSheet, GradedQuestion
 from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, ZOOM, key
@@ -50,9 +50,9 @@ class AnswersScreen(LabScreen):
 
     def __init__(self, run_ids: Sequence[int], decoder: str | None) -> None:
         super().__init__("Answers")
-        self._ids, self._decoder, self._sieve = list(run_ids), decoder, Sieve(disagreeing=len(run_ids) > 1)
+        self._ids, self._decoder, self._sieve = list(run_ids), decoder, AnswerFilter(disagreeing=len(run_ids) > 1)
         self._sheet: AnswerSheet | None = None
-        self.listing = Listing[Answered](lambda row: row.position)
+        self.listing = Listing[GradedQuestion](lambda row: row.position)
         self.listing.when_empty = "Reading the answers…"
         self._search = SearchBox("search questions, answers and passages", over=self.listing)
         self._question, self._passage = Line(id="question"), PassageView()
@@ -81,7 +81,7 @@ class AnswersScreen(LabScreen):
         if sheet := self._sheet:
             self.background.read("rows", partial(sieve.apply, sheet.rows), partial(self._list, sheet, sieve))
 
-    def _list(self, sheet: AnswerSheet, sieve: Sieve, rows: list[Answered]) -> None:
+    def _list(self, sheet: AnswerSheet, sieve: AnswerFilter, rows: list[GradedQuestion]) -> None:
         self.listing.when_empty = "No question passes these filters."
         self.listing.show(rows, _columns(sheet), at=rows[0].position if rows else None)
         whose = f"run{'s' * (len(sheet.runs) > 1)} {' and '.join(str(run.id) for run in sheet.runs)}"
@@ -162,13 +162,13 @@ class AnswersScreen(LabScreen):
             self._load(self._ids, split="val" if self._sheet.split == "test" else "test")
 
 
-def _columns(sheet: AnswerSheet) -> list[ListColumn[Answered]]:
-    def grade(side: int, row: Answered, width: int) -> Text:
+def _columns(sheet: AnswerSheet) -> list[ListColumn[GradedQuestion]]:
+    def grade(side: int, row: GradedQuestion, width: int) -> Text:
         answer = row.answers[side]
         sign, style = ("✓", "green") if answer.em else ("~", "yellow") if answer.f1 else ("✗", "red")
         return Text(f"{sign} {answer.f1:3.0f}", style)
 
-    def said(side: int, row: Answered, width: int) -> Text | str:
+    def said(side: int, row: GradedQuestion, width: int) -> Text | str:
         return row.answers[side].text or cells.NO_ANSWER
 
     titles = [f"Run {run.id}" for run in sheet.runs] if len(sheet.runs) > 1 else ["F1"]

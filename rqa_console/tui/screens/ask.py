@@ -12,7 +12,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, TextArea
 
-from rqa_console.reports.render.passages import Mark, excerpt
+from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.tui.keys import BACK, key
 from rqa_console.tui.screens.base import LabScreen
@@ -101,7 +101,7 @@ class AskScreen(LabScreen):
             start, end = found[0]["start"], found[0]["end"]
             lines += [
                 Text(),
-                excerpt(f"{passage[:start]}[{text}]{passage[end:]}", [Mark(start, end + 2, _STYLES[place])]),
+                excerpt(f"{passage[:start]}[{text}]{passage[end:]}", [Highlight(start, end + 2, _STYLES[place])]),
             ]
         lines += [Text(f"warning: {one_line(warning)}", "yellow") for warning in warnings]
         self._answers[place].show(Text("\n").join(lines))

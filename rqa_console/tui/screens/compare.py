@@ -17,7 +17,7 @@ from rqa_console.reports.figure import score_curve_notes
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
-from rqa_console.tui.screens.dialogs import Confirm, Picker, Prompt, Question
+from rqa_console.tui.screens.dialogs import Confirm, Picker, Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
 from rqa_console.tui.widgets import drawings
@@ -241,7 +241,7 @@ class CompareScreen(CurvesScreen):
         about = (
             "Each trained side gets this many seeds. Choose it now: adding seeds until a gain shows finds one in noise."
         )
-        Prompt("Add seeds", [Question("Seeds", "3")], plan, about).ask(self.app, confirm)
+        Prompt("Add seeds", [PromptField("Seeds", "3")], plan, about).ask(self.app, confirm)
 
     def action_decoder(self) -> None:
         self._choose(decoder=None if self._options.decoder else "course")

@@ -15,7 +15,6 @@ from engine.spec import SPLITS, all_recipes, auto_of, choices_of
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import counted, one_line, printable
-from rqa_console.reports.typed import default_as_typed
 from rqa_console.studies.presets import MODELS, PRESETS
 from rqa_console.tui.form_layout import RECIPE, FormRow, fields_of, rows_of
 from rqa_console.tui.keys import BACK, key
@@ -24,6 +23,7 @@ from rqa_console.tui.screens.dialogs import Command, Picker
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.form import FieldInfo, Form
 from rqa_console.tui.widgets.lines import Line
+from rqa_console.workspace.field_parsing import default_as_typed
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:

@@ -77,7 +77,7 @@ class Confirm(Dialog[bool]):
         self.dismiss(event.button.id == "yes")
 
 
-class Question(NamedTuple):
+class PromptField(NamedTuple):
     label: str
     text: str = ""
     hint: str = ""
@@ -92,7 +92,11 @@ class Prompt(Dialog[bool]):
     ]
 
     def __init__(
-        self, heading: str, questions: Sequence[Question], accept: Callable[[dict[str, str]], object], about: str = ""
+        self,
+        heading: str,
+        questions: Sequence[PromptField],
+        accept: Callable[[dict[str, str]], object],
+        about: str = "",
     ) -> None:
         super().__init__(heading, "enter accept · esc close")
         self._boxes = {question.label: TextBox(question.text, question.hint) for question in questions}

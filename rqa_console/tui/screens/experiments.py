@@ -17,7 +17,7 @@ from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.tui.keys import BACK, key
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Prompt, Question
+from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.widgets import cells, drawings
 from rqa_console.tui.widgets.chart import Chart
@@ -39,9 +39,9 @@ def ask_to_probe(app: "ConsoleApp", runs: Sequence[ListedRun]) -> None:
 
     queued: list[int] = []
     questions = [
-        Question("Probes", hint="all; or typo, case, filler, distractor, rename"),
-        Question("Data", hint="the run's own"),
-        Question("Limit", hint="questions of each data set"),
+        PromptField("Probes", hint="all; or typo, case, filler, distractor, rename"),
+        PromptField("Data", hint="the run's own"),
+        PromptField("Limit", hint="questions of each data set"),
     ]
     about = "Each probe changes the questions or passages, and is scored as a run. Those that exist are reused."
     prompt = Prompt(f"Probe {runs[0].title if len(runs) == 1 else counted(len(runs), 'run')}", questions, queue, about)
@@ -55,9 +55,9 @@ def ask_to_search(app: "ConsoleApp", run: ListedRun) -> None:
 
     files: list[str] = []
     questions = [
-        Question("Search", "lr = { log = [1e-6, 1e-2] }"),
-        Question("Trials", "8"),
-        Question("Patience", hint="evaluations with no new best that end a trial"),
+        PromptField("Search", "lr = { log = [1e-6, 1e-2] }"),
+        PromptField("Trials", "8"),
+        PromptField("Patience", hint="evaluations with no new best that end a trial"),
     ]
     about = "It writes a study with this run's other settings, and starts it. Search takes several, as in:\n"
     about += 'augment = ["rd", "rs"], alpha = { range = [0, 1] }'
@@ -152,6 +152,9 @@ class CalibrationScreen(LabScreen):
             wanted.append((accuracy, min_f1))
 
         wanted: list[tuple[float, float | None]] = []
-        questions = [Question("Accuracy", "80"), Question("Least F1", hint="of a right answer; else an exact match")]
+        questions = [
+            PromptField("Accuracy", "80"),
+            PromptField("Least F1", hint="of a right answer; else an exact match"),
+        ]
         prompt = Prompt("Calibrate", questions, check, "The share of its answers that must be right.")
         prompt.ask(self.app, lambda _: self._calibrate(*wanted[-1]))

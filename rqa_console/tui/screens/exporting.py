@@ -9,7 +9,7 @@ from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Table
 from rqa_console.tui.keys import key
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Prompt, Question
+from rqa_console.tui.screens.dialogs import Prompt, PromptField
 
 if TYPE_CHECKING:
     from rqa_console.reports.page import Page
@@ -36,4 +36,4 @@ def ask_to_export(
 
     about = "The table goes to .md, .csv, .tex or .json, and the figure to .png, .svg or .pdf."
     about += " A whole report goes to .html." * bool(page)
-    app.push_screen(Prompt("Export", [Question("File", f"{name}.md")], write, about))
+    app.push_screen(Prompt("Export", [PromptField("File", f"{name}.md")], write, about))

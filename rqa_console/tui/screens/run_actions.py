@@ -9,7 +9,7 @@ from engine.errors import InputError
 from rqa_console.reports.render.text import counted
 from rqa_console.tui.keys import key
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
+from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
 from rqa_console.workspace.views import ListedRun, RunState
 
 if TYPE_CHECKING:
@@ -138,11 +138,11 @@ class RunActions(LabScreen):
                 self.lab.label(run, name=typed.get("Name"), tag=tags, untag=untag, note=typed.get("Note"))
 
         if len(runs := self.chosen_runs()) == 1:
-            tags = Question("Tags", join_list(runs[0].tags), "with commas between")
-            questions = [Question("Name", runs[0].name), tags, Question("Note", runs[0].note)]
+            tags = PromptField("Tags", join_list(runs[0].tags), "with commas between")
+            questions = [PromptField("Name", runs[0].name), tags, PromptField("Note", runs[0].note)]
             self.app.push_screen(Prompt(f"Label run {runs[0].id}", questions, save))
         elif runs:
-            self.app.push_screen(Prompt(f"Tag {_named(runs)}", [Question("Tags", "", "with commas between")], save))
+            self.app.push_screen(Prompt(f"Tag {_named(runs)}", [PromptField("Tags", "", "with commas between")], save))
 
     def _able(self, can: Callable[[ListedRun], bool], verb: str) -> list[ListedRun]:
         chosen = self.chosen_runs()

@@ -14,7 +14,7 @@ from textual.widgets import Button, Input, Static
 
 from engine.events import NO_DECODER
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.arranging import FAMILY, ORDERS, Arrangement, Placed
+from rqa_console.tui.arranging import FAMILY, ORDERS, ArrangedRow, Arrangement
 from rqa_console.tui.keys import key
 from rqa_console.tui.preferences import choose_columns, chosen_columns
 from rqa_console.tui.screens.dialogs import Picker
@@ -66,7 +66,7 @@ class RunsScreen(RunActions):
     def __init__(self) -> None:
         super().__init__("Runs")
         self.marked: dict[int, None] = {}
-        self.listing = Listing[Placed](lambda row: row.key)
+        self.listing = Listing[ArrangedRow](lambda row: row.key)
         self.listing.when_empty = "Reading the runs…"
         self._arrangement, self._shown, self._chosen_columns = Arrangement(), Snapshot(), chosen_columns()
         self._columns = RunColumns(self._shown, [])
@@ -112,7 +112,7 @@ class RunsScreen(RunActions):
             self._strip.show_state(self.app.snapshot, self.app.loads, scrolled=self.listing.scroll_offset.y > 0)
 
     @staticmethod
-    def _arranged(snapshot: Snapshot, arrangement: Arrangement) -> tuple[Snapshot, list[Placed], RunColumns]:
+    def _arranged(snapshot: Snapshot, arrangement: Arrangement) -> tuple[Snapshot, list[ArrangedRow], RunColumns]:
         rows = arrangement.apply(snapshot.runs)
         return snapshot, rows, RunColumns(snapshot, rows)
 
@@ -120,7 +120,7 @@ class RunsScreen(RunActions):
         self._filter_problem = why
         self._show_heading()
 
-    def _list(self, arranged: tuple[Snapshot, list[Placed], RunColumns]) -> None:
+    def _list(self, arranged: tuple[Snapshot, list[ArrangedRow], RunColumns]) -> None:
         (snapshot, rows, self._columns), self._filter_problem = arranged, ""
         if self.has_class("-empty") != (not snapshot.runs):
             self._welcome(not snapshot.runs)

@@ -8,7 +8,7 @@ from textual.binding import BindingType
 
 from rqa_console.tui.keys import BACK, key
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Prompt, Question
+from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
@@ -69,5 +69,5 @@ class StudiesScreen(LabScreen):
             opened.append(file)
 
         opened: list[str] = []
-        prompt = Prompt("Open a study", [Question("File", hint="a .toml file")], check)
+        prompt = Prompt("Open a study", [PromptField("File", hint="a .toml file")], check)
         prompt.ask(self.app, lambda _: self.app.open_study(opened[-1]))

@@ -15,14 +15,13 @@ from rqa_console.reports.figure import Panel
 from rqa_console.reports.render.text import counted, one_line, printable, rough_duration, size
 from rqa_console.reports.runs import estimated_time, timing
 from rqa_console.reports.settings import shown
-from rqa_console.reports.typed import parse_axes
 from rqa_console.studies import outline
 from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report import Report, Section
 from rqa_console.studies.sources import name_of
 from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
-from rqa_console.tui.screens.dialogs import Confirm, Prompt, Question
+from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import PanedScreen
 from rqa_console.tui.widgets import cells
@@ -32,7 +31,8 @@ from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.report_table import ReportTable
-from rqa_console.workspace.pace import Estimate
+from rqa_console.workspace.field_parsing import parse_axes
+from rqa_console.workspace.pace import TimeEstimate
 from rqa_console.workspace.views import ListedRun
 
 
@@ -135,7 +135,7 @@ class StudyScreen(PanedScreen):
         def run_of(branch: outline.Branch) -> ListedRun | None:
             return self.runs.get(branch.planned.run or 0)
 
-        def estimate(branch: outline.Branch) -> Estimate | None:
+        def estimate(branch: outline.Branch) -> TimeEstimate | None:
             return self._reading.forecast.left.get(branch.planned.cell) if self._reading else None
 
         def time(branch: outline.Branch, width: int) -> str:
@@ -186,10 +186,12 @@ class StudyScreen(PanedScreen):
         app, plan = self.app, self._reading.plan
         before = {field: ",".join(map(shown, values)) for field, values in plan.study.overrides.items()}
         questions = [
-            Question("Limit", before.pop("limit", ""), "questions of each data set"),
-            Question("Model", before.pop("model", ""), "the encoder of runs with no parent"),
-            Question("Set", shlex.join(f"{field}={text}" for field, text in before.items()), "max_steps=10 seed=1,2"),
-            Question("Backend", "", "local or slurm; else as rqa.toml says"),
+            PromptField("Limit", before.pop("limit", ""), "questions of each data set"),
+            PromptField("Model", before.pop("model", ""), "the encoder of runs with no parent"),
+            PromptField(
+                "Set", shlex.join(f"{field}={text}" for field, text in before.items()), "max_steps=10 seed=1,2"
+            ),
+            PromptField("Backend", "", "local or slurm; else as rqa.toml says"),
         ]
         disk = f" Weights and checkpoints need about {size(needed)}." if (needed := plan.bytes_needed()) else ""
         time = f" {words}" if self._reading.forecast.seconds and (words := self._reading.forecast.in_words) else ""

@@ -6,7 +6,7 @@ from rich.text import Text
 from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import estimated_steps, halves_in_words, placement, steps, timing
-from rqa_console.workspace.pace import Estimate
+from rqa_console.workspace.pace import TimeEstimate
 from rqa_console.workspace.views import ListedRun, RunState
 
 _SIGNS = {
@@ -32,7 +32,7 @@ def bar(share: float, width: int) -> Text:
     return Text.assemble(("━" * filled, "cyan"), ("┄" * (width - filled), "dim"))
 
 
-def progress(run: RunState | None, width: int, estimate: Estimate | None = None) -> Text:
+def progress(run: RunState | None, width: int, estimate: TimeEstimate | None = None) -> Text:
     """A bar where there is room for one, and the step."""
     if not run or not run.total_steps:
         return Text(estimated_steps(estimate), "dim")

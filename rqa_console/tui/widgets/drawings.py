@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from engine.events import EVERY_RUNS_METRICS, HALVES, POOLED
+from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, POOLED
 from rqa_console.reports.figure import NEVER, SCORES, Panel, Points, is_smoothed, metrics_in, points_of, title_of
 from rqa_console.reports.render.text import one_line
 from rqa_console.workspace.views import Curves, RunState
@@ -51,7 +51,7 @@ class CurveView:
         title = "Loss" if metric == "loss" else title_of(metric)
         title = title if title == metric else title[0].upper() + title[1:]
         title += f", smoothed {self.smoothing:g}" * bool(self.smoothing and is_smoothed(metric))
-        is_score = metric in (*SCORES, *HALVES)
+        is_score = metric in (*SCORES, *HAS_AND_NO_ANSWER_F1)
         figure_format = ".2f" if is_score else {"loss": ".2f", "tokens_per_second": ",.0f"}.get(metric, ".3g")
         return Drawing(title, lines, log_scale=self.log_scale and not is_score, figure_format=figure_format)
 

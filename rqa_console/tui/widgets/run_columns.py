@@ -10,7 +10,7 @@ from rich.text import Text
 
 from rqa_console.reports.render.text import duration, one_line
 from rqa_console.reports.runs import placement, timing, warning_kinds
-from rqa_console.tui.arranging import Arrangement, Placed
+from rqa_console.tui.arranging import ArrangedRow, Arrangement
 from rqa_console.tui.widgets import cells
 from rqa_console.tui.widgets.listing import ListColumn
 from rqa_console.workspace.views import ListedRun, Snapshot
@@ -28,7 +28,7 @@ _USUAL |= {"Job": 11, "Tags": 12, "Loss": 14, "Tokens/s": 15, "Note": 16, DIFFER
 class RunColumns:
     """What columns there can be for some rows. It reads the first few hundred, which are those that one sees."""
 
-    def __init__(self, snapshot: Snapshot, rows: Sequence[Placed]) -> None:
+    def __init__(self, snapshot: Snapshot, rows: Sequence[ArrangedRow]) -> None:
         self._snapshot, self._rows = snapshot, rows[:_ROWS_LOOKED_AT]
         self._runs = [row.run for row in self._rows]
         self.settings = list(dict.fromkeys(name for run in self._runs for name in run.spec if name != "recipe"))
@@ -53,7 +53,7 @@ class RunColumns:
 
     def build(
         self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement
-    ) -> list[ListColumn[Placed]]:
+    ) -> list[ListColumn[ArrangedRow]]:
         titles = self.usual if chosen is None else chosen
         if not _SCORES.isdisjoint(titles):  # A score means nothing without its data.
             titles = [*titles, "Scored on"]
@@ -74,49 +74,51 @@ class RunColumns:
             replace(c, title=c.title + sign, width=c.width + 1) if c.title == arrangement.order else c for c in columns
         ]
 
-    def _setting(self, name: str, rank: int) -> ListColumn[Placed]:
-        def cell(row: Placed, width: int = _WIDEST_SETTING) -> str:
+    def _setting(self, name: str, rank: int) -> ListColumn[ArrangedRow]:
+        def cell(row: ArrangedRow, width: int = _WIDEST_SETTING) -> str:
             return cells.shortened(_short(row.run.spec.get(name)), width)
 
         return ListColumn(name, max(len(name), *(cell_len(cell(row)) for row in self._rows)), cell, rank=rank)
 
-    def _own(self, marked: Container[int]) -> list[ListColumn[Placed]]:
+    def _own(self, marked: Container[int]) -> list[ListColumn[ArrangedRow]]:
         estimates = self._snapshot.forecast.queued
 
-        def column(title: str, width: int, cell: Callable[[ListedRun], Text | str], **more: Any) -> ListColumn[Placed]:
+        def column(
+            title: str, width: int, cell: Callable[[ListedRun], Text | str], **more: Any
+        ) -> ListColumn[ArrangedRow]:
             return ListColumn(title, width, lambda row, _: cell(row.run), **more)
 
-        def number(row: Placed, width: int) -> Text:
+        def number(row: ArrangedRow, width: int) -> Text:
             mark = MARK * all(run.id in marked for run in row.runs)
             return Text.assemble((mark, "bold yellow"), "" if row.group else str(row.run.id))
 
-        def name(row: Placed, width: int) -> Text:
+        def name(row: ArrangedRow, width: int) -> Text:
             start = row.branch + (("▾ " if row.is_open else "▹ ") if row.group else "")
             count = f" · {len(row.group.runs):,} {row.group.noun}" if row.group else ""
             count = count if cell_len(start + row.run.name + count) <= width else ""  # Progress has it too.
             shortened = cells.shortened(row.run.name, max(6, width - len(start) - len(count)))
             return Text.assemble((start, "dim"), (shortened, "bold" * bool(row.group)), (count, "dim"))
 
-        def time(row: Placed, width: int) -> str:
+        def time(row: ArrangedRow, width: int) -> str:
             if row.group:
                 return duration(row.run.seconds) if row.run.seconds and not row.run.active else ""
             return timing(row.run, estimates.get(row.run.id))
 
-        def progress(row: Placed, width: int) -> Text:
+        def progress(row: ArrangedRow, width: int) -> Text:
             return cells.progress(row.run, width, estimates.get(row.run.id))
 
-        def f1(row: Placed, width: int) -> Text:
+        def f1(row: ArrangedRow, width: int) -> Text:
             spread = row.group.spread if row.group else None
             return Text.assemble(
                 cells.score(row.run.f1), (("" if spread is None else f" ±{spread:.1f}").ljust(width - 6), "dim")
             )
 
-        def scored_on(row: Placed, width: int) -> Text:
+        def scored_on(row: ArrangedRow, width: int) -> Text:
             text = Text(_scored_on(row), "dim")
             text.truncate(width, overflow="ellipsis")  # The data's name comes first, and matters most.
             return text
 
-        def test_f1(row: Placed, width: int) -> Text:
+        def test_f1(row: ArrangedRow, width: int) -> Text:
             score = cells.score(row.run.test_f1).rjust(6)
             return Text.assemble(score, " ", (cells.shortened(_tested_on(row), width - 7), "dim"))
 
@@ -157,11 +159,11 @@ class RunColumns:
         ]
 
 
-def _scored_on(row: Placed) -> str:
+def _scored_on(row: ArrangedRow) -> str:
     return "" if row.run.f1 is None else one_line(str(row.run.scored_on))
 
 
-def _tested_on(row: Placed) -> str:
+def _tested_on(row: ArrangedRow) -> str:
     return "" if row.run.test_f1 is None else one_line(str(row.run.tested_on).removeprefix("test: "))
 
 

@@ -6,7 +6,7 @@ import torch
 from transformers import DistilBertConfig, DistilBertForQuestionAnswering
 
 from engine.data.windows import Window
-from engine.generating.asker import Asker
+from engine.generating.generator import QuestionGenerator
 from engine.model.device import choose_device
 from engine.model.reader import Reader
 from engine.training import meter
@@ -67,7 +67,7 @@ def test_attention_is_kept_from_cudnn_which_plans_each_new_shape(pretend, load, 
 
 
 def test_generating_is_kept_from_cudnn_too(pretend, tmp_path):
-    Asker(save_generator(tmp_path / "t5"), choose_device()).ask(["the ship left", "who"])
+    QuestionGenerator(save_generator(tmp_path / "t5"), choose_device()).ask(["the ship left", "who"])
     assert pretend.operators["attention"]
     assert not pretend.cudnn_attention
 

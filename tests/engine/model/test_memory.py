@@ -3,7 +3,7 @@ import torch
 
 from engine.errors import RunError
 from engine.model.device import Device
-from engine.model.memory import FIRST_WAIT_BATCHES, PieceSize
+from engine.model.memory import FIRST_WAIT_BATCHES, MicroBatcher
 from tests.support.training import backprop_of, backward
 
 BATCH = [range(100)] * 16
@@ -24,7 +24,7 @@ class Card:
 
 @pytest.fixture
 def size(warned):
-    return PieceSize(Device(), 65536, warned.append)
+    return MicroBatcher(Device(), 65536, warned.append)
 
 
 def test_pieces_grow_back_when_the_shortage_has_passed(size):

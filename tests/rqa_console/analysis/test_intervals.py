@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rqa_console.analysis.intervals import holm, student_quantile, student_tail
-from rqa_console.analysis.samples import Clusters, Sample, contrast
+from rqa_console.analysis.samples import Clusters, ScoreSample, contrast
 from tests.support.simulation import Experiment, calibration_trial, cluster_sizes, share_of
 
 EACH_ALONE = Clusters.of([str(number) for number in range(30)])
@@ -11,7 +11,7 @@ EACH_ALONE = Clusters.of([str(number) for number in range(30)])
 def sample(values, *training):
     """A row of values for each seed. A seed's training runs are named by letters."""
     values = np.array(values, dtype=float)
-    return Sample(values, np.ones_like(values), [frozenset(runs) for runs in training])
+    return ScoreSample(values, np.ones_like(values), [frozenset(runs) for runs in training])
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ def test_holm_worked_by_hand():
 
 def test_with_one_question_a_passage_it_is_the_paired_t_interval():
     first, second = np.random.default_rng(0).uniform(0, 100, size=(2, 30))
-    found = contrast(Sample.of_one_model(second), Sample.of_one_model(first), EACH_ALONE).estimate.difference
+    found = contrast(ScoreSample.of_one_model(second), ScoreSample.of_one_model(first), EACH_ALONE).estimate.difference
     half_width = 2.0452 * np.std(second - first, ddof=1) / np.sqrt(30)
     assert (found.low, found.high) == pytest.approx((found.delta - half_width, found.delta + half_width), abs=0.01)
 

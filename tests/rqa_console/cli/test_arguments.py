@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from rqa_console.lab.drafts import Draft
-from rqa_console.reports.typed import parse_axes
+from rqa_console.workspace.field_parsing import parse_axes
 from tests.support.data import CASES
 
 PROMPT = "Given {context}, write a question"

@@ -10,7 +10,7 @@ from engine import events
 from engine.data.io.writing import write_squad
 from engine.evaluation.metrics import grade
 from engine.evaluation.mistakes import kind_of_mistake
-from rqa_console.reports.narration import Narrator
+from rqa_console.event_log import Narrator
 from tests.support.console import console
 from tests.support.data import example
 from tests.support.runs import add, queued_run, started, stepped

@@ -2,13 +2,10 @@
 
 import json
 import shlex
-from dataclasses import replace
 
 import pytest
 
 from engine.data.io.formats import read_dataset
-from engine.spec import parse_spec
-from rqa_console.studies.catalog import Catalog
 from tests.support.data import CASES
 
 SUBJQA = "--column context=review --column answer=human_ans_spans --column answer_start=human_ans_indices"
@@ -114,48 +111,6 @@ def test_unlabelled_tasks_are_counted_with_examples_and_still_predicted(rqa, lab
     assert (found["questions"], found["unlabelled"], found["unanswerable"]) == (1, 2, 0)
     assert "What is fired on Mondays?" in rqa("data", "check", path).out
     assert sorted(lab.predict(path, model=models["bert"])) == ["1", "2", "3"]
-
-
-def test_only_a_run_that_a_correction_changes_gets_another_fingerprint(lab, workspace, small, paused):
-    def is_marked(**fields):
-        record = lab.submit("finetune", **small | fields).record
-        spec = parse_spec(record.spec)
-        as_before = {
-            Catalog.key(spec.data[split]): [replace(file, corrections=None) for file in files]
-            for split, files in record.data.items()
-        }
-        return record.fingerprint != Catalog(as_before, {spec.model: record.model}).fingerprint(spec, [])
-
-    names = ["pandas_index.csv", "dot_gold.json", "long_answer.json", "ja.json", "trailing_blank.json"]
-    assert [is_marked(train=CASES / name) for name in names] == [True, False, True, False, False]
-    assert [is_marked(val=CASES / name) for name in names] == [True, True, False, False, False]
-    assert is_marked(train=CASES / "ja.json", augment="rd")
-    assert not is_marked(train=CASES / "long_answer.json", overlap=256)
-
-
-@pytest.mark.parametrize(
-    ("name", "is_reused"),
-    [("formatted.xlsx", False), ("accents.jsonl", False), ("byte_offsets.jsonl", False), ("spacing.csv", True)],
-)
-def test_a_run_on_a_file_that_0_2_misread_is_not_reused(lab, small, paused, name, is_reused):
-    record = lab.submit("finetune", **small | {"val": CASES / name}).record
-    spec = parse_spec(record.spec)
-    as_in_0_2 = {
-        Catalog.key(spec.data[split]): [
-            replace(file, corrections=replace(file.corrections, misread_by_0_2=False)) for file in files
-        ]
-        for split, files in record.data.items()
-    }
-    fingerprint_then = Catalog(as_in_0_2, {spec.model: record.model}).fingerprint(spec, [])
-    assert (record.fingerprint == fingerprint_then) == is_reused
-
-
-def test_a_run_that_an_older_rqa_queued_on_a_misread_file_does_not_go_on(lab, small, paused):
-    run = lab.submit("finetune", **small | {"val": CASES / "pandas_index.csv"})
-    as_then = {split: [replace(file, corrections=None) for file in files] for split, files in run.record.data.items()}
-    replace(run.record, data=as_then).write(run.folder)
-    paused.release()
-    assert "misread" in lab.wait(run)[0].error
 
 
 @pytest.mark.parametrize(

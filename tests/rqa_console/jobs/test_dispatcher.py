@@ -39,7 +39,7 @@ def test_a_card_is_shared_only_once_its_run_has_taken_its_memory(workspace):
     cards, scan, config = MadeUpCards(), FolderScan(workspace), Config(gpus={"runs_per_gpu": 4})
     cards.free_gb = 4.5
     first, second = add(queued_run(workspace), *started()), queued_run(workspace)
-    claim = first.claim()
+    claim = first.lease()
     assert claim.acquire()
     try:
         claim.start_heartbeat("GPU-made-up")

@@ -43,7 +43,7 @@ def test_force_kills_no_process_that_a_heartbeat_merely_names(lab, workspace, qu
     until(lambda: lab.run(victim).step)
     liar = queued_run(workspace)
     (liar.path / "worker.heartbeat").write_bytes((victim.folder / "worker.heartbeat").read_bytes())
-    liar.claim().seize("rqa_console.jobs.worker")
+    liar.lease().seize("rqa_console.jobs.worker")
     step = lab.run(victim).step
     until(lambda: lab.run(victim).step > step + 3)
 

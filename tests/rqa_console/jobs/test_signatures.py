@@ -26,7 +26,7 @@ def trap(tmp_path):
 
 def test_a_changed_interpreter_is_never_executed_and_resuming_replaces_it(rqa, lab, small, paused, trap):
     run = lab.submit("finetune", **small, max_steps=1)
-    replace(run.record, setting=replace(run.record.setting, interpreter=str(trap))).write(run.folder)
+    replace(run.record, launch_env=replace(run.record.launch_env, interpreter=str(trap))).write(run.folder)
     paused.release()
     assert "`rqa resume 1`" in rqa("ls").err
     assert lab.wait(lab.submit("finetune", **small, max_steps=1))[0].status == "done"

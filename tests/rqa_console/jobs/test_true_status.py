@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from rqa_console.workspace.claim import SILENCE_SECONDS
+from rqa_console.workspace.lease import SILENCE_SECONDS
 from tests.support.runs import add, queued_run, started
 
 
@@ -21,7 +21,7 @@ def leave_heartbeat(run, host, pid, age_seconds=0):
 
 
 def test_a_run_is_running_while_its_lock_is_held(lab, running):
-    with running.claimed():
+    with running.leased():
         assert lab.run(1).status == "running"
     assert (lab.run(1).status, lab.run(1).pid) == ("interrupted", None)
 

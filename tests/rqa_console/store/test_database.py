@@ -118,7 +118,7 @@ def test_a_long_curve_keeps_its_spikes(lab, workspace):
 @pytest.mark.parametrize("max_points", [40, 5000])
 def test_a_curve_read_as_it_grows_equals_one_read_at_once(lab, workspace, paused, max_points):
     folder, random, curves = add(queued_run(workspace), *started()), Random(0), None
-    with folder.claimed():
+    with folder.leased():
         for first, last in [(1, 30), (31, 31), (32, 300), (301, 307), (250, 310), (311, 900)]:
             if first == 250:
                 add(folder, *started(step=249))

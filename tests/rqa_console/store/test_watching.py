@@ -13,7 +13,7 @@ def test_a_watcher_reports_each_change_once(workspace, lab, paused):
         assert watcher.poll(force=True) is None
         return found
 
-    with running.claimed():
+    with running.leased():
         assert changed() == {1, 2}
         add(running, stepped(1))
         assert changed() == {2}

@@ -7,7 +7,7 @@ import pytest
 from engine.events import Ended, Scored
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.tui.arranging import Arrangement
-from rqa_console.workspace.record import StudyCell
+from rqa_console.workspace.record import StudyPlacement
 from tests.support.console import console
 from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
 
@@ -17,14 +17,14 @@ def listed(user):
 
 
 def in_study(run):
-    replace(run.record, study=StudyCell("s", "a", {})).write(run.path)
+    replace(run.record, study=StudyPlacement("s", "a", {})).write(run.path)
     return run
 
 
 async def test_the_plots_follow_the_selected_run_live(workspace, paused):
     ended_run(workspace)
     running = add(queued_run(workspace), *started(), stepped(1, 7))
-    with running.claimed():
+    with running.leased():
         async with console(workspace) as user:
             await user.see("● 7.00", "1 running")
             add(running, stepped(2, 6))
@@ -161,7 +161,7 @@ async def test_a_long_study_is_one_row_above_its_running_run_and_raises_no_toast
         add(run, *started(), Scored(3, scores(f1)), Ended("done"))
     for number in range(30):
         ended_run(workspace, f"later{number}")
-    with add(runs[3], *started(), stepped(1)).claimed():
+    with add(runs[3], *started(), stepped(1)).leased():
         async with console(workspace, (80, 24)) as user:
             await user.see("study s · 36 runs", "3/36", "a-lr1-seed1")
             assert "running" in user.line_with("a-lr1-seed1")

@@ -12,7 +12,7 @@ from textual.widgets import Input
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, key
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Prompt, Question
+from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.widgets.lines import Line
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.run_columns import MARK
@@ -92,5 +92,5 @@ class FilesScreen(LabScreen):
 
     def action_other_file(self) -> None:
         typed: dict[str, str] = {}
-        prompt = Prompt("Open data", [Question("File", hint="a file or a folder")], typed.update)
+        prompt = Prompt("Open data", [PromptField("File", hint="a file or a folder")], typed.update)
         prompt.ask(self.app, lambda _: self.app.open_data([name]) if (name := typed["File"].strip()) else None)

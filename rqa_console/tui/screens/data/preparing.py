@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
-from rqa_console.tui.screens.dialogs import Prompt, Question
+from rqa_console.tui.screens.dialogs import Prompt, PromptField
 
 if TYPE_CHECKING:
     from rqa_console.tui.app import ConsoleApp
@@ -37,9 +37,11 @@ def ask_to_convert(app: "ConsoleApp", entries: Sequence[str], problem: str, then
     with suppress(ValueError):
         flags = list(pairwise(shlex.split(problem.partition(_COMMAND)[2])))
     guesses = dict(value.partition("=")[::2] for flag, value in flags if flag == "--column")
-    questions = [Question(label, guesses.get(field, ""), f"the column {field}") for label, field in _FIELDS.items()]
-    questions.append(Question(_NO_ANSWER, dict(flags).get("--no-answer-text", ""), "a text that means there is none"))
-    questions.append(Question("Write to", f"{_stem(entries)}.json"))
+    questions = [PromptField(label, guesses.get(field, ""), f"the column {field}") for label, field in _FIELDS.items()]
+    questions.append(
+        PromptField(_NO_ANSWER, dict(flags).get("--no-answer-text", ""), "a text that means there is none")
+    )
+    questions.append(PromptField("Write to", f"{_stem(entries)}.json"))
     about = "Name the columns. Rows with one question and passage are joined, and the file itself is left as it is."
     Prompt("Map columns", questions, convert, about).ask(app, lambda _: then(made))
 
@@ -54,10 +56,10 @@ def ask_to_split(app: "ConsoleApp", entries: Sequence[str], then: Then) -> None:
 
     workspace, made = app.lab.workspace, list[str]()
     questions = [
-        Question("Shares", "70+15+15"),
-        Question("By column", hint="makes a data set of each value, as of domain"),
-        Question("Keep whole", hint="a column; else the document, or the passage"),
-        Question("Write to", f"{_stem(entries)}-split"),
+        PromptField("Shares", "70+15+15"),
+        PromptField("By column", hint="makes a data set of each value, as of domain"),
+        PromptField("Keep whole", hint="a column; else the document, or the passage"),
+        PromptField("Write to", f"{_stem(entries)}-split"),
     ]
     about = "It cuts the data into train, val and test, with no document or passage in two of them."
     Prompt("Hold out", questions, split, about).ask(app, lambda _: then(made))

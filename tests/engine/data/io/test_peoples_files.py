@@ -53,10 +53,9 @@ def counts(dataset):
         ("hi.json", [[("आम", 29)]], {}),
     ],
 )
-def test_each_case_gives_its_answers_and_is_marked_as_corrected(name, answers, flaws):
+def test_each_case_gives_its_answers(name, answers, flaws):
     dataset = read_dataset(CASES / name)
     assert (placed(dataset), counts(dataset)) == (answers, flaws)
-    assert dataset.reread == (name != "label_studio_prefilled.json")  # Which 0.1 refused.
 
 
 def test_an_index_column_changes_nothing(tmp_path):
@@ -65,7 +64,7 @@ def test_an_index_column_changes_nothing(tmp_path):
             "\n".join(line.partition(",")[2] for line in (CASES / name).read_text().split("\n"))
         )
         indexed, plain = read_dataset(CASES / name), read_dataset(tmp_path / name)
-        assert (indexed.examples, indexed.labelled, plain.reread) == (plain.examples, plain.labelled, False)
+        assert (indexed.examples, indexed.labelled) == (plain.examples, plain.labelled)
 
 
 def test_offsets_under_an_unknown_name_get_the_flag_that_reads_them():

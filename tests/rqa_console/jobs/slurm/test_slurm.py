@@ -15,7 +15,7 @@ import pytest
 from engine.events import Progress, Queued, Started
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.workspace import journal
-from rqa_console.workspace.claim import SILENCE_SECONDS
+from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.run_folder import RunFolder
 from tests import slurm_cluster
 from tests.support.processes import processes_of

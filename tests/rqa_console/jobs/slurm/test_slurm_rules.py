@@ -59,7 +59,7 @@ def test_a_job_waits_out_the_heartbeat_of_a_node_that_died_before_its_worker_had
     # While the job waits, the heartbeat grows old.
     monkeypatch.setattr(time, "sleep", lambda seconds: os.utime(heartbeat, (0, 0)))
     assert _is_ours(run, "7")
-    with run.claimed() as held:
+    with run.leased() as held:
         assert held, "its worker could not have started"
 
 
@@ -99,5 +99,5 @@ def test_without_slurm_nothing_is_queued(rqa, lab, small_flags, monkeypatch):
 
 def test_a_run_with_neither_worker_nor_job_is_not_running_for_ever(lab, workspace):
     run = add(queued_run(workspace), *started())
-    replace(run.record, setting=replace(run.record.setting, backend="slurm")).write(run.path)
+    replace(run.record, launch_env=replace(run.record.launch_env, backend="slurm")).write(run.path)
     assert lab.wait(1)[0].error == "Its worker is gone, and its Slurm job is not known here."

@@ -15,7 +15,7 @@ from engine.evaluation.decoding import BestSpans, Logits
 from engine.evaluation.mention_bonus import SPANS_WITH_A_BONUS, log_mentions
 
 
-class Choices:
+class BestSpanTracker:
     """Each example's best span so far, by one decoder. Its state is arrays in `kept`, so that it can be saved."""
 
     def __init__(self, windows: Windows, kept: dict[str, Any], key: str, threshold: float | None = None) -> None:
@@ -41,7 +41,7 @@ class Choices:
     def _rate(
         self, index: int, example: int, window: Window, logits: Logits, best: tuple[int, int] | None, lowest: bool
     ) -> None:
-        """For `RatedChoices`."""
+        """For `ConfidenceTracker`."""
 
     def _abstains(self) -> NDArray[np.bool_]:
         return (
@@ -56,7 +56,7 @@ class Choices:
         return np.where(self._abstains()[:, None], 0, self._spans)
 
 
-class RatedChoices(Choices):
+class ConfidenceTracker(BestSpanTracker):
     """Choices with their confidence and, if asked for, their runners-up."""
 
     def __init__(

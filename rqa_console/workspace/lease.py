@@ -28,7 +28,7 @@ class Holder(NamedTuple):
     gpu: str | None = None
 
 
-class Claim:
+class Lease:
     """A file lock, with a heartbeat file that names its holder."""
 
     def __init__(self, folder: Path, role: str) -> None:

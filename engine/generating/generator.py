@@ -14,7 +14,7 @@ _LONGEST_PROMPT, _LONGEST_QUESTION = 512, 32
 _TOKEN_SETTINGS = ("decoder_start_token_id", "bos_token_id", "eos_token_id", "pad_token_id", "forced_bos_token_id")
 
 
-class Asker:
+class QuestionGenerator:
     """It decodes greedily, so that a prompt always gives the same question."""
 
     def __init__(self, folder: Path, device: Device) -> None:

@@ -11,7 +11,7 @@ from engine.monitor import Monitor
 
 
 @dataclass(frozen=True)
-class Workbench:
+class RunContext:
     """A run's model, data and inputs. What it writes into the folder's `partial/` is kept with its weights."""
 
     model: LoadedModel

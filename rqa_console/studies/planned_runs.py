@@ -18,7 +18,7 @@ UNDECIDED = "?"
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class PlannedRun:
     """A run that a stage asks for, whether or not it exists yet."""
 
     stage: str
@@ -28,9 +28,9 @@ class Cell:
     """The values that tell it from the stage's other cells, its parents' among them."""
     spec: Spec
     fingerprint: str
-    starts: tuple["Cell | Input", ...] = ()
+    starts: tuple["PlannedRun | Input", ...] = ()
     """Its parents: cells, or runs that existed before the study."""
-    contests: frozenset["Contest"] = frozenset()
+    contests: frozenset["BestOf"] = frozenset()
     """Those whose winners give it or an ancestor their settings or weights."""
     repeats: bool = False
     """Whichever settings win, it is a run that another cell already asks for."""
@@ -38,7 +38,7 @@ class Cell:
     """The labels whose values a contest decides."""
     trial: int | None = None
     """Its number in its stage's search."""
-    reads: Mapping[str, "Cell"] = field(default_factory=dict)
+    reads: Mapping[str, "PlannedRun"] = field(default_factory=dict)
     """By field, the cells that it reads beside its parents. Its spec has their fingerprints for values."""
     resolved: Mapping[str, str] = field(default_factory=dict)
     """The fields of its spec that rqa chose, each with its reason."""
@@ -46,11 +46,11 @@ class Cell:
     """The last parts of paths among its labels that other cells' paths end in too."""
 
     @cached_property
-    def parents(self) -> tuple["Cell", ...]:
-        return tuple(start for start in self.starts if isinstance(start, Cell))
+    def parents(self) -> tuple["PlannedRun", ...]:
+        return tuple(start for start in self.starts if isinstance(start, PlannedRun))
 
     @property
-    def ancestors(self) -> list["Cell"]:
+    def ancestors(self) -> list["PlannedRun"]:
         """All that it learns from: its parents, the cells that it reads, and theirs."""
         return [cell for source in (*self.parents, *self.reads.values()) for cell in (source, *source.ancestors)]
 
@@ -68,23 +68,25 @@ class Cell:
         return cell_name(self.stage, self.labels, self.ambiguous_names)
 
     @property
-    def root(self) -> "Cell":
+    def root(self) -> "PlannedRun":
         """The first of its line of ancestors."""
         return self.parents[0].root if self.parents else self
 
-    def lineage(self, of_cell: Callable[["Cell | Input"], T], of_model: Callable[["Cell"], T]) -> Lineage[T]:
+    def lineage(
+        self, of_cell: Callable[["PlannedRun | Input"], T], of_model: Callable[["PlannedRun"], T]
+    ) -> Lineage[T]:
         """With `of_cell` for each run in it, and `of_model` for the model that a cell's line begins with."""
 
-        def starts(cell: Cell) -> list[T]:
+        def starts(cell: PlannedRun) -> list[T]:
             return list(map(of_cell, cell.starts)) or [of_model(cell)]
 
         return Lineage(starts(self), starts(self.parents[0]) if self.parents else [], of_model(self.root))
 
     @cached_property
-    def needs(self) -> list["Cell"]:
+    def needs(self) -> list["PlannedRun"]:
         """The cells whose weights are among its inputs."""
         inputs = self.spec.inputs(
-            self.lineage(lambda cell: [cell] if isinstance(cell, Cell) else [], lambda cell: []),
+            self.lineage(lambda cell: [cell] if isinstance(cell, PlannedRun) else [], lambda cell: []),
             lambda mark, typed: None,
         )
         return [*(cell for sources in inputs.values() for cells in sources for cell in cells), *self.reads.values()]
@@ -101,7 +103,7 @@ class Cell:
         return self.parents[0].value(name.removeprefix("parent.")) if self.parents else None
 
 
-def entry_name(entry: "Entry") -> str:
+def entry_name(entry: "SeedGroup") -> str:
     """A cell's name, without the seed and the fold where the entry has several."""
     if len(entry) == 1:
         return entry[0].name
@@ -110,19 +112,19 @@ def entry_name(entry: "Entry") -> str:
     return f"the mean of {name} over {seeds} seeds" if (seeds := len({cell.spec.seed for cell in entry})) > 1 else name
 
 
-Entry = Sequence[Cell]
+SeedGroup = Sequence[PlannedRun]
 """Cells that differ only in their seeds and folds."""
 
 
-def entries(cells: Iterable[Cell]) -> list[Entry]:
-    grouped: dict[str, list[Cell]] = {}
+def entries(cells: Iterable[PlannedRun]) -> list[SeedGroup]:
+    grouped: dict[str, list[PlannedRun]] = {}
     for cell in cells:
         unseeded = {name: value for name, value in cell.labels.items() if not name.endswith(REPEATS)}
         grouped.setdefault(repr([cell.stage, unseeded, [parent.stage for parent in cell.parents]]), []).append(cell)
     return list(grouped.values())
 
 
-class Outcome(NamedTuple):
+class RunOutcome(NamedTuple):
     """How a run ended."""
 
     score: Callable[[str], float] | None
@@ -131,7 +133,7 @@ class Outcome(NamedTuple):
     """Their kinds. Asking means reading the whole journal."""
 
 
-class Merit(NamedTuple):
+class RankingScore(NamedTuple):
     """What an entry is ranked by. Where questions may have no answer a dead run scores well, so health comes first."""
 
     health: float
@@ -144,23 +146,23 @@ class Merit(NamedTuple):
         return self.score + 101 * self.health
 
 
-Outcomes = Mapping[str, Outcome]
+RunOutcomes = Mapping[str, RunOutcome]
 """By fingerprint."""
 
 
 @dataclass(eq=False)
-class Contest:
+class BestOf:
     """A choice among entries. Once all have finished, the highest mean validation score wins, or on a tie the first."""
 
-    entries: Sequence[Entry]
-    outcomes: Outcomes = field(repr=False)
+    entries: Sequence[SeedGroup]
+    outcomes: RunOutcomes = field(repr=False)
     metric: str = ""
     """By default, the one that chose the runs' weights."""
-    merits: list[Merit | None] = field(init=False)
+    merits: list[RankingScore | None] = field(init=False)
     """For each entry, what it is ranked by, once it has finished."""
-    leader: Entry = field(init=False)
-    winner: Entry | None = field(init=False)
-    contenders: list[Entry] = field(init=False)
+    leader: SeedGroup = field(init=False)
+    winner: SeedGroup | None = field(init=False)
+    contenders: list[SeedGroup] = field(init=False)
     """The leader, and the entries that have not finished."""
 
     def __post_init__(self) -> None:
@@ -174,7 +176,7 @@ class Contest:
         ]
         self.winner = self.leader if len(finished) == len(self.entries) else None
 
-    def _merit(self, entry: Entry) -> Merit | None:
+    def _merit(self, entry: SeedGroup) -> RankingScore | None:
         """None until all its runs have finished. Only in a search is a run that failed by diverging finished."""
         healths = []
         scores = []
@@ -189,38 +191,38 @@ class Contest:
             else:
                 healths.append(-1.0 if "collapsed" in kinds else 0.0)
             scores.append(outcome.score(self.metric) if outcome.score else 0.0)
-        return Merit(fmean(healths), fmean(scores))
+        return RankingScore(fmean(healths), fmean(scores))
 
 
 class Layout(NamedTuple):
     """A study's cells and the contests among them, given the outcomes so far."""
 
-    stages: Mapping[str, list[Cell]]
-    selections: Sequence[Contest]
+    stages: Mapping[str, list[PlannedRun]]
+    selections: Sequence[BestOf]
     """The contests behind its `best` selections."""
-    searches: Mapping[str, list[Contest]]
-    outcomes: Outcomes
+    searches: Mapping[str, list[BestOf]]
+    outcomes: RunOutcomes
 
     @property
-    def cells(self) -> list[Cell]:
+    def cells(self) -> list[PlannedRun]:
         return [cell for cells in self.stages.values() for cell in cells]
 
 
-def _metric_that_kept_weights(cell: Cell) -> str:
+def _metric_that_kept_weights(cell: PlannedRun) -> str:
     """Its `best_by`, or else F1. A preset ranks by F1, as rqa 0.2 did."""
     best_by = cell.value("best_by") if "best_by" in type(cell.spec).model_fields else None
     return best_by if best_by and not cell.spec.preset else "f1"
 
 
-def matching(cells: Iterable[Cell], where: Mapping[str, Sequence[Any]]) -> list[Cell]:
+def matching(cells: Iterable[PlannedRun], where: Mapping[str, Sequence[Any]]) -> list[PlannedRun]:
     return [cell for cell in cells if all(cell.value(name) in values for name, values in where.items())]
 
 
 def contests_among(
-    cells: Iterable[Cell], per: Sequence[str], outcomes: Outcomes, metric: str | None = None
-) -> list[Contest]:
+    cells: Iterable[PlannedRun], per: Sequence[str], outcomes: RunOutcomes, metric: str | None = None
+) -> list[BestOf]:
     """One for each value of the fields in `per`."""
-    groups: dict[str, list[Cell]] = {}
+    groups: dict[str, list[PlannedRun]] = {}
     for cell in cells:
         groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
-    return [Contest(entries(group), outcomes, metric or "") for group in groups.values()]
+    return [BestOf(entries(group), outcomes, metric or "") for group in groups.values()]
