@@ -1,4 +1,8 @@
-"""Which document an example comes from. A document is the unit that splits, folds and hold-outs keep whole."""
+"""Which document an example comes from.
+
+Splits, folds and hold-outs never divide a *unit*. A unit is a document, or a passage if the data names no documents.
+The setting `group` says which: it is the name of the column that identifies documents, or `PASSAGE`.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
@@ -16,27 +20,31 @@ DOCUMENT_COLUMNS = (TITLE, DOCUMENT_ID)
 MIN_DOCUMENTS = 5
 """A column with fewer values than this more likely names a topic or a source than a document."""
 
-_plain_name = cache(plain)
+_normalize_name_cached = cache(plain)
 
 
 def column_value(example: Example, column: str) -> str:
-    """The example's value in one of its other columns, or the empty string.
+    """The example's value in one of its extra columns, or the empty string.
 
     Letter case and spacing count in neither the name nor the value, as they often vary in a table that people typed.
     """
     for name, value in example.columns:
-        if _plain_name(name) == _plain_name(column):
+        if _normalize_name_cached(name) == _normalize_name_cached(column):
             return " ".join(value.split()).casefold()
     return ""
 
 
 def document_names(examples: Sequence[Example]) -> dict[str, set[str]]:
     """The distinct values in each column that can name a document."""
-    return {column: {column_value(example, column) for example in examples} - {""} for column in DOCUMENT_COLUMNS}
+    names = {}
+    for column in DOCUMENT_COLUMNS:
+        values = {column_value(example, column) for example in examples}
+        names[column] = values - {""}
+    return names
 
 
 def default_group(names: Mapping[str, Collection[str]]) -> str:
-    """The column that names the data's documents, given its `document_names`. `PASSAGE` if there is none."""
+    """The column that names the data's documents, or `PASSAGE` if none does. `names` is from `document_names`."""
     for column in DOCUMENT_COLUMNS:
         if len(names.get(column, ())) >= MIN_DOCUMENTS:
             return column
@@ -44,7 +52,7 @@ def default_group(names: Mapping[str, Collection[str]]) -> str:
 
 
 def check_group(group: str, columns: Iterable[str]) -> None:
-    """Raises an InputError unless `group` is `PASSAGE` or one of the data's columns."""
+    """Raise an InputError unless `group` is `PASSAGE` or one of the data's columns."""
     names = list(dict.fromkeys(columns))
     if group != PASSAGE and plain(group) not in map(plain, names):
         choices = ", ".join([PASSAGE, *names])
@@ -52,27 +60,45 @@ def check_group(group: str, columns: Iterable[str]) -> None:
 
 
 def unit_keys(examples: Sequence[Example], group: str) -> list[str]:
-    """A key for each example, equal for those that must stay together. With no value in `group`, it is the passage."""
-    columns = [] if group == PASSAGE else [group]
+    """A key for each example. Examples with the same key must stay on the same side of a split.
+
+    The key stands for the document that the column `group` names. If the example has no value there, or if `group` is
+    `PASSAGE`, it stands for the passage.
+    """
+    columns = []
+    if group != PASSAGE:
+        columns.append(group)
     if group in DOCUMENT_COLUMNS:  # One file may name its documents by title, and another by id.
         columns += DOCUMENT_COLUMNS
+
     passage_key = cache(squeezed)
     keys = []
     for example in examples:
-        document = next(filter(None, (column_value(example, column) for column in columns)), "")
-        # A passage's key has no blanks, so it can never equal a document's.
-        keys.append(f"document {document}" if document else passage_key(example.passage))
+        document = _first_value(example, columns)
+        if document:
+            keys.append(f"document {document}")  # A passage's key has no spaces, so it can never equal this.
+        else:
+            keys.append(passage_key(example.passage))
     return keys
 
 
+def _first_value(example: Example, columns: Sequence[str]) -> str:
+    """The example's value in the first of `columns` where it has one, or the empty string."""
+    for column in columns:
+        value = column_value(example, column)
+        if value:
+            return value
+    return ""
+
+
 def count_documents(examples: Sequence[Example]) -> int:
-    """A passage that names no document counts as one."""
+    """The number of documents. A passage that names no document counts as one."""
     group = default_group(document_names(examples))
-    if group == PASSAGE:  # They are too few to split by, but they still count.
+    if group == PASSAGE:  # Any named documents are too few to split by, but they still count.
         group = TITLE
     return len(set(unit_keys(examples, group)))
 
 
 def unit_noun(group: str) -> str:
-    """What messages call one unit."""
+    """The word that messages use for what a split by `group` keeps whole."""
     return "passage" if group == PASSAGE else "document"

@@ -1,4 +1,4 @@
-"""Examples, and data sets of them."""
+"""Examples, data sets of them, and the problems that reading a file can find."""
 
 import hashlib
 import json
@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-OWN_CUT = "mrqa-2019-cut-by-rqa-1"
-"""The `version` of a SQuAD file that `rqa data fetch` cut."""
+OWN_CUT_VERSION = "mrqa-2019-cut-by-rqa-1"
+"""The `version` of a SQuAD file that `rqa data fetch` split off the MRQA data, which is not the paper's split."""
+
+_CONTENT_KEY_LENGTH = 24
 
 
 class Span(NamedTuple):
@@ -17,6 +19,7 @@ class Span(NamedTuple):
     end: int
 
     def of(self, passage: str) -> str:
+        """The text that this span covers in `passage`."""
         return passage[self.start : self.end]
 
 
@@ -30,44 +33,66 @@ class Example:
     answers: tuple[str, ...] = ()
     """The texts that predictions are scored against. An unanswerable question has none."""
     spans: tuple[Span, ...] = ()
-    """Verified places of answers in the passage. Training uses the first."""
+    """Verified positions of answers in the passage. Training uses the first."""
     columns: tuple[tuple[str, str], ...] = ()
-    """The name and value of each other column that its file gave it."""
+    """The name and value of each extra column in the file, such as a title or a topic."""
     original: tuple[str, str] | None = None
-    """For an example that a probe made: the `content_keys` of the one that it was made from."""
+    """For an example that a probe made: the `content_keys` of the example that it was made from."""
     has_label: bool = True
     """False for a training question that only a teacher answers. It has no answers, and yet is not unanswerable."""
     trained_on: bool = False
     """For a question that a run is scored on: whether the run or an ancestor trained on its passage."""
     chosen_on: bool = False
-    """Likewise, whether its score helped to choose an ancestor's weights or the run's settings."""
+    """For a question that a run is scored on: whether it was used to select an ancestor's weights or the settings."""
     other_id: str = ""
-    """A second id that its file gave it, as MRQA keeps the `id` of the original data set beside its own `qid`."""
+    """A second id from the file. MRQA keeps the `id` of the original data set beside its own `qid`."""
 
     @property
     def unlocated(self) -> bool:
+        """Whether the question has gold answers, but none of them was found in the passage."""
         return bool(self.answers) and not self.spans
 
 
 def content_keys(passage: str, question: str, answers: Iterable[str]) -> tuple[str, str]:
-    """Hashes that name a passage, and a question on it with its gold answers, in any file and run."""
+    """Two hashes that hold across files and runs: one of the passage, and one of passage, question and gold answers."""
+    passage_key = _hash_json(passage)
+    question_key = _hash_json([passage_key, question, sorted(answers)])
+    return passage_key, question_key
 
-    def hashed(content: object) -> str:
-        return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:24]
 
-    return (key := hashed(passage)), hashed([key, question, sorted(answers)])
+def _hash_json(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:_CONTENT_KEY_LENGTH]
 
 
 DATA_PROBLEMS = {
-    "repaired": "answers with a wrong offset, moved to where the passage has them",
-    "respelled": "answers that the passage spaces, punctuates or writes another way, taken as it has them",
-    "abridged": "answers that leave out words between their offsets, trained on whole and scored as written",
-    "guessed": "answers with no offset that occur more than once, placed at the first",
-    "doubtful": "answers found only inside a longer word, and placed there",
-    "unlocated": "questions whose answer is not in the passage, scored but not trained on",
-    "unlabelled": "questions that nobody labelled, left out of training and scoring",
-    "repeated_ids": "questions that repeat another's id, all kept",
+    "repaired": "answers had a wrong offset. The nearest occurrence in the passage is used",
+    "respelled": (
+        "answers differed from the passage in spacing, punctuation or notation. The passage's spelling is used"
+    ),
+    "abridged": (
+        "answers left out words between the start and end offsets. "
+        "Training uses the whole span, and scoring uses the text as written"
+    ),
+    "guessed": "answers had no offset and occurred more than once in the passage. The first occurrence is used",
+    "doubtful": "answers occurred only inside a longer word. That part of the word is used",
+    "unlocated": "questions had an answer that is not in the passage. Such questions are scored, but not trained on",
+    "unlabelled": "questions had no label. Such questions are left out of training and scoring",
+    "repeated_ids": "questions repeated another question's id. No question is dropped for that",
 }
+"""Each kind of problem in a data file, with the words that follow its count. They begin with a plural noun."""
+
+
+def describe_problem(kind: str, count: int) -> str:
+    """Tell the user how often one of the `DATA_PROBLEMS` occurred, and what rqa does about it."""
+    plural_noun, rest = DATA_PROBLEMS[kind].split(" ", 1)
+    return f"{format_count(count, plural_noun.removesuffix('s'))} {rest}."
+
+
+def format_count(count: int, noun: str) -> str:
+    """A count with its noun, such as `1 question` or `1,200 questions`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 @dataclass
@@ -87,43 +112,66 @@ class DataSet:
     labelled: bool = True
     """False for a file of questions whose answers are withheld."""
     own_cut: bool = False
+    """Whether the file is part of rqa's own split of the benchmark, whose scores differ from the paper's."""
     flaws: Mapping[str, DataProblem] = field(default_factory=dict)
+    """The problems that reading the file found, under their keys in `DATA_PROBLEMS`."""
     left_out: tuple[Example, ...] = ()
     """The questions without a label in a file that has labels."""
     advice: str = ""
     """For a file without answers that has other columns: how to say which of them holds the answers."""
 
-    def count(self, flaw: str) -> int:
-        return self.flaws.get(flaw, DataProblem()).count
+    def count(self, kind: str) -> int:
+        """How often one of the `DATA_PROBLEMS` occurs in the file."""
+        return self.flaws.get(kind, DataProblem()).count
 
     @property
     def unanswerable(self) -> int:
-        return sum(not example.answers for example in self.examples) if self.labelled else 0
+        """The number of questions that are labelled as having no answer."""
+        if not self.labelled:
+            return 0
+        return sum(not example.answers for example in self.examples)
 
     def with_left_out(self) -> Self:
-        """For uses that need no label."""
+        """A copy whose `examples` include the unlabelled questions, for uses that need no label."""
         return replace(self, examples=self.examples + self.left_out, left_out=())
 
-    def with_unlabelled(self) -> Self:
-        """Every question, with those that nobody labelled marked as such."""
-        labelled, others = (self.examples, self.left_out) if self.labelled else ((), self.examples + self.left_out)
-        flaws = {kind: flaw for kind, flaw in self.flaws.items() if kind != "unlabelled"}
-        marked = (replace(example, has_label=False) for example in others)
-        return replace(self, examples=(*labelled, *marked), left_out=(), flaws=flaws)
+    def with_unlabelled_marked(self) -> Self:
+        """A copy for a teacher to label: `examples` include the unlabelled questions, with `has_label` false."""
+        if self.labelled:
+            labelled = self.examples
+            unlabelled = self.left_out
+        else:
+            labelled = ()
+            unlabelled = self.examples + self.left_out
+        marked = tuple(replace(example, has_label=False) for example in unlabelled)
+        return replace(self.without_problem("unlabelled"), examples=labelled + marked, left_out=())
+
+    def without_problem(self, kind: str) -> Self:
+        """A copy that does not report one of the `DATA_PROBLEMS`."""
+        remaining = dict(self.flaws)
+        remaining.pop(kind, None)
+        return replace(self, flaws=remaining)
 
     def limited(self, limit: int | None, seed: int | None = None) -> Self:
-        """Keep `limit` examples, in the file's order. Their content picks them, and a larger limit only adds some."""
+        """A copy with at most `limit` examples, in the file's order.
+
+        A hash of each example and the seed picks them, so a larger limit only adds to the same selection.
+        """
         if limit is None or limit >= len(self.examples):
             return self
         salt = "" if seed is None else f"{seed}\0"
-        ranks = [
+        hashes = [
             hashlib.sha256(f"{salt}{example.id}\0{example.question}".encode()).digest() for example in self.examples
         ]
-        chosen = sorted(range(len(ranks)), key=ranks.__getitem__)[:limit]
-        return replace(self, examples=tuple(self.examples[index] for index in sorted(chosen)))
+        shuffled_indices = sorted(range(len(hashes)), key=hashes.__getitem__)
+        chosen_indices = sorted(shuffled_indices[:limit])
+        return replace(self, examples=tuple(self.examples[index] for index in chosen_indices))
 
     def problems(self) -> list[str]:
-        """What the user should know about this data, one sentence each."""
-        return [
-            f"{self.name}: {what}: {self.count(flaw):,}" for flaw, what in DATA_PROBLEMS.items() if self.count(flaw)
-        ]
+        """A warning for each kind of problem in the file, starting with the data set's name."""
+        warnings = []
+        for kind in DATA_PROBLEMS:
+            count = self.count(kind)
+            if count:
+                warnings.append(f"{self.name}: {describe_problem(kind, count)}")
+        return warnings

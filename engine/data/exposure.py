@@ -1,6 +1,6 @@
-"""What a run's weights have been exposed to, by its own training and by that of its ancestors.
+"""Which data a run and its ancestors were trained on or selected on, so that optimistic scores can be flagged.
 
-Each run keeps the whole of it in its own folder, so that deleting an ancestor loses nothing.
+Each run keeps the full record in its own folder, so that deleting an ancestor loses nothing.
 """
 
 import hashlib
@@ -20,53 +20,56 @@ from engine.run_files import EXPOSURE
 
 @dataclass(frozen=True)
 class Exposure:
-    """Sets of 64-bit hashes. They hold no text."""
+    """The passages and questions that have shaped a run's weights, as 64-bit hashes. The field names are stored."""
 
     trained_on: frozenset[int] = frozenset()
     """The passages that the run or an ancestor trained on."""
     chosen_on: frozenset[int] = frozenset()
-    """The questions by whose scores an ancestor's weights, or a study's settings, were chosen."""
+    """The questions that were used to select an ancestor's weights or a study's settings."""
     validated_on: frozenset[int] = frozenset()
-    """The run's own val questions. A child counts them as chosen on if they chose anything."""
+    """The run's own val questions. If they were used for model selection, a child adds them to its `chosen_on`."""
 
     def after(self, train: Iterable[Example], val: Iterable[Example]) -> "Exposure":
-        """This inherited exposure, with a run's own training and val examples added."""
+        """The exposure of a run that inherits this one, trains on `train` and validates on `val`."""
         passages = {example.passage for example in train}
         trained_on = self.trained_on.union(map(_passage_hash, passages))
-        return Exposure(trained_on, self.chosen_on, frozenset(map(_question_hash, val)))
+        validated_on = frozenset(map(_question_hash, val))
+        return Exposure(trained_on, self.chosen_on, validated_on)
 
     def marked(self, examples: Sequence[Example]) -> tuple[Example, ...]:
-        """The examples, with `trained_on` and `chosen_on` set."""
+        """Copies of the examples whose `trained_on` and `chosen_on` say whether this exposure includes them."""
         passage_hash = cache(_passage_hash)
-        return tuple(
-            replace(
-                example,
-                trained_on=passage_hash(example.passage) in self.trained_on,
-                chosen_on=bool(self.chosen_on) and _question_hash(example) in self.chosen_on,
-            )
-            for example in examples
-        )
+        marked_examples = []
+        for example in examples:
+            trained_on = passage_hash(example.passage) in self.trained_on
+            # Hashing every question takes time, so it is skipped where nothing could match.
+            chosen_on = bool(self.chosen_on) and _question_hash(example) in self.chosen_on
+            marked_examples.append(replace(example, trained_on=trained_on, chosen_on=chosen_on))
+        return tuple(marked_examples)
 
     def write(self, run_folder: Path) -> None:
+        """Save the hashes in the run's folder, as an array for each field."""
         arrays = {name: np.array(sorted(hashes), dtype=np.uint64) for name, hashes in vars(self).items()}
         with replacing(run_folder / EXPOSURE) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
 def read_exposure(run_folder: Path) -> Exposure | None:
-    """None if the file is missing or damaged. A zip file has checksums, so damage shows."""
+    """A run's saved exposure, or None if the file is missing or damaged. A zip file has checksums, so damage shows."""
     try:
         with np.load(run_folder / EXPOSURE) as stored:
-            return Exposure(**{name: frozenset(stored[name].tolist()) for name in Exposure.__dataclass_fields__})
+            hashes = {name: frozenset(stored[name].tolist()) for name in Exposure.__dataclass_fields__}
     except (OSError, ValueError, EOFError, KeyError, BadZipFile):
         return None
+    return Exposure(**hashes)
 
 
 def _passage_hash(passage: str) -> int:
-    """The same for passages that differ only in letter case and spacing."""
+    """A 64-bit hash that ignores letter case and spacing."""
     return int.from_bytes(hashlib.sha256(squeezed(passage).encode()).digest()[:8])
 
 
 def _question_hash(example: Example) -> int:
-    _, key = content_keys(example.passage, example.question, example.answers)
-    return int(key[:16], 16)
+    """A 64-bit hash of the question, its passage and its gold answers."""
+    _, question_key = content_keys(example.passage, example.question, example.answers)
+    return int(question_key[:16], base=16)

@@ -6,45 +6,60 @@ from typing import NamedTuple
 
 from engine.data.examples import Example
 
-FLATTERS = "overlaps the training data, which flatters its scores"
-"""Reports find a run's notice by these words, so they stay as they were stored."""
-_PIECE = 60
+FLATTERS = "overlaps the training data"
+"""Part of the notice that a run's scores are optimistic. Reports find stored notices by these words, so keep them."""
+
+_CHUNK_LENGTH = 60
 
 
 class Overlap(NamedTuple):
+    """How many questions and passages two sets of examples share."""
+
     questions: int
-    """Asked of the same passage in both. Many passages have a question such as "What is the best title?"."""
+    """Only those asked of the same passage in both, as many passages have one such as "What is the best title?"."""
     passages: int
 
 
-class QuestionsAndPassages:
+class ContentHashes:
+    """Hashes of some examples' questions and passages, for counting what they share with other examples."""
+
     def __init__(self, examples: Iterable[Example]) -> None:
-        passage_key = cache(_key)
-        self._questions = {(passage_key(example.passage), _key(example.question)) for example in examples}
+        hash_passage = cache(_hash_text)
+        self._questions = {(hash_passage(example.passage), _hash_text(example.question)) for example in examples}
         self._passages = {passage for passage, _ in self._questions}
 
-    def shared_with(self, other: "QuestionsAndPassages") -> Overlap:
-        return Overlap(len(self._questions & other._questions), len(self._passages & other._passages))
+    def shared_with(self, other: "ContentHashes") -> Overlap:
+        return Overlap(
+            questions=len(self._questions & other._questions),
+            passages=len(self._passages & other._passages),
+        )
 
 
-class HeldPassages:
+class HeldOutText:
     """Passages that must not be trained on, even where another file cuts the same text into other paragraphs."""
 
     def __init__(self, passages: Iterable[str]) -> None:
-        self._whole = set(map(squeezed, set(passages)))
-        # Any stretch of twice this length holds one of these pieces, wherever it begins.
-        self._pieces = {
-            text[start : start + _PIECE] for text in self._whole for start in range(0, len(text) - _PIECE + 1, _PIECE)
-        }
+        self._passages = {squeezed(passage) for passage in set(passages)}
+        # The passages are cut into consecutive chunks. Any stretch of twice the chunk length holds a whole chunk,
+        # wherever it begins.
+        self._chunks: set[str] = set()
+        for text in self._passages:
+            for start in range(0, len(text) - _CHUNK_LENGTH + 1, _CHUNK_LENGTH):
+                self._chunks.add(text[start : start + _CHUNK_LENGTH])
 
     def overlaps(self, passage: str) -> bool:
+        """Whether the passage equals a held-out one, or shares a long stretch of text with one."""
         text = squeezed(passage)
-        return text in self._whole or any(text[i : i + _PIECE] in self._pieces for i in range(len(text) - _PIECE + 1))
+        if text in self._passages:
+            return True
+        starts = range(len(text) - _CHUNK_LENGTH + 1)
+        return any(text[start : start + _CHUNK_LENGTH] in self._chunks for start in starts)
 
 
 def squeezed(text: str) -> str:
+    """The text in lower case and without whitespace, for comparisons that ignore both."""
     return "".join(text.casefold().split())
 
 
-def _key(text: str) -> int:
+def _hash_text(text: str) -> int:
     return hash(squeezed(text))

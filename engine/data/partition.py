@@ -1,6 +1,7 @@
 """Dividing data into parts that share no document: splits, folds and the held-out part of the training data.
 
-A hash of the content does the shuffling, so neither a run's seed nor the order in a file changes the parts.
+What is divided are *units*: documents, or passages if the data names no documents. A hash of the content does the
+shuffling, so neither a run's seed nor the order in a file changes the parts.
 """
 
 import hashlib
@@ -11,93 +12,118 @@ from statistics import median
 from typing import TypeVar
 
 from engine.data.documents import MIN_DOCUMENTS, PASSAGE, unit_keys, unit_noun
-from engine.data.examples import DataSet
+from engine.data.examples import DataSet, format_count
 from engine.errors import InputError
 
 PartName = TypeVar("PartName")
 Stratum = Sequence[str]
-"""The unit key of each question in some data that is to be divided by the shares, such as one data set."""
+"""Data that each part should get its share of, such as one data set, given as the unit key of each question."""
 
 SPLIT_SEED = 42
 
 
 def assign_units(strata: Sequence[Stratum], shares: Mapping[PartName, float], salt: str) -> dict[str, PartName]:
-    """Give each unit a part. Within each stratum, the part that is furthest below its share gets the next unit."""
-    assigned: dict[str, PartName] = {}
+    """Assign each document or passage to a part, so that each part gets about its share of each stratum's questions.
+
+    The units are shuffled by a hash of `salt` and their key. The part that is furthest below its share gets the next
+    one. Returns the part for each unit key.
+    """
+    assignment: dict[str, PartName] = {}
     for keys in strata:
-        questions = Counter(keys)
-        sizes = dict.fromkeys(shares, 0)
-        shuffled = sorted(questions, key=lambda key: hashlib.sha256(f"{salt}{key}".encode()).digest())
-        for key in _oversized_units(questions, shares):
-            assigned.setdefault(key, max(shares, key=shares.__getitem__))
-        # Units that an earlier stratum has placed go first, so that the others can make up for them.
-        shuffled.sort(key=lambda key: key not in assigned)
+        questions_per_unit = Counter(keys)
+        for key in _oversized_units(questions_per_unit, shares):
+            largest_part = max(shares, key=shares.__getitem__)
+            assignment.setdefault(key, largest_part)
+
+        shuffled = sorted(questions_per_unit, key=lambda key: hashlib.sha256(f"{salt}{key}".encode()).digest())
+        # Units that already have a part go first, so that the others can make up for them.
+        shuffled.sort(key=lambda key: key not in assignment)
+        part_sizes = dict.fromkeys(shares, 0)
         for key in shuffled:
-            if key not in assigned:
-                assigned[key] = min(shares, key=lambda part: (sizes[part] / shares[part], -shares[part]))
-            sizes[assigned[key]] += questions[key]
-    return assigned
+            if key not in assignment:
+                assignment[key] = _emptiest_part(part_sizes, shares)
+            part_sizes[assignment[key]] += questions_per_unit[key]
+    return assignment
 
 
-def _oversized_units(questions: Counter[str], shares: Mapping[PartName, float]) -> list[str]:
-    """The unusually large units that alone would fill the smallest part twice over. They go to the largest part."""
-    if len(set(shares.values())) == 1 or not questions:
+def _emptiest_part(sizes: Mapping[PartName, int], shares: Mapping[PartName, float]) -> PartName:
+    """The part that is smallest relative to its share. In a tie, the one with the larger share."""
+    return min(shares, key=lambda part: (sizes[part] / shares[part], -shares[part]))
+
+
+def _oversized_units(questions_per_unit: Counter[str], shares: Mapping[PartName, float]) -> list[str]:
+    """The keys of unusually large documents or passages, which alone would fill the smallest part twice over."""
+    parts_are_equal = len(set(shares.values())) == 1
+    if parts_are_equal or not questions_per_unit:
         return []
-    smallest_part = questions.total() * min(shares.values()) / sum(shares.values())
-    limit = 2 * max(smallest_part, median(questions.values()))
-    return [key for key, count in questions.items() if count > limit]
+    smallest_part_size = questions_per_unit.total() * min(shares.values()) / sum(shares.values())
+    limit = 2 * max(smallest_part_size, median(questions_per_unit.values()))
+    return [key for key, count in questions_per_unit.items() if count > limit]
 
 
 def pool_small_strata(strata: Sequence[Stratum]) -> list[Stratum]:
-    """Join the strata that have too few units to be divided by themselves, such as files of one document each."""
-    large = []
+    """Join the strata that have too few documents to be divided by themselves, such as files of one document each."""
+    divisible = []
     pooled: list[str] = []
     for keys in strata:
         if len(set(keys)) >= MIN_DOCUMENTS:
-            large.append(keys)
+            divisible.append(keys)
         else:
             pooled += keys
     if pooled:
-        large.append(pooled)
-    return large
+        divisible.append(pooled)
+    return divisible
 
 
-def fold_of(datasets: Sequence[DataSet], fold: int, folds: int, group: str = PASSAGE) -> list[DataSet]:
-    """Each data set's part of one fold, counted from 1."""
-    keys = [unit_keys(dataset.examples, group) for dataset in datasets]
+def select_fold(datasets: Sequence[DataSet], fold: int, folds: int, group: str = PASSAGE) -> list[DataSet]:
+    """Each data set's examples in one cross-validation fold, counted from 1. `group` says what stays whole."""
+    keys_by_dataset = [unit_keys(dataset.examples, group) for dataset in datasets]
+    strata: Sequence[Stratum]
     if group == PASSAGE:
-        strata: Sequence[Stratum] = keys
-        unit_counts = {dataset.name: len(set(own)) for dataset, own in zip(datasets, keys, strict=True)}
+        strata = keys_by_dataset
+        for dataset, keys in zip(datasets, keys_by_dataset, strict=True):
+            _check_enough_units(dataset.name, len(set(keys)), folds, group)
     else:
-        strata = pool_small_strata(keys)
-        unit_counts = {"The data": len({key for own in keys for key in own})}
-    for name, count in unit_counts.items():
-        if count < folds:
-            raise InputError(f"{name} has {count} {unit_noun(group)}s, too few for {folds} folds. Lower folds.")
-    assigned = assign_units(strata, dict.fromkeys(range(1, folds + 1), 1.0), salt="")
-    part = _part(datasets, keys, assigned, fold)
-    if not part:
-        raise InputError(f"Fold {fold} of {folds} would hold no {unit_noun(group)}. Lower folds.")
-    return part
+        strata = pool_small_strata(keys_by_dataset)
+        all_keys = {key for keys in keys_by_dataset for key in keys}
+        _check_enough_units("The data", len(all_keys), folds, group)
+
+    equal_shares = dict.fromkeys(range(1, folds + 1), 1.0)
+    assignment = assign_units(strata, equal_shares, salt="")
+    in_fold = _select_part(datasets, keys_by_dataset, assignment, fold)
+    if not in_fold:
+        raise InputError(f"Fold {fold} of {folds} would hold no {unit_noun(group)}. Use fewer folds.")
+    return in_fold
+
+
+def _check_enough_units(data_name: str, unit_count: int, folds: int, group: str) -> None:
+    """Raise an InputError if there are fewer documents or passages than folds."""
+    if unit_count < folds:
+        units = format_count(unit_count, unit_noun(group))
+        raise InputError(f"{data_name} has {units}, which is too few for {folds} folds. Use fewer folds.")
 
 
 def held_out_part(datasets: Sequence[DataSet], share: float, group: str) -> list[DataSet]:
-    """About `share` of each data set's questions, in whole units. It is divided as `rqa data split` divides."""
-    keys = [unit_keys(dataset.examples, group) for dataset in datasets]
-    assigned = assign_units(pool_small_strata(keys), {"train": 1 - share, "val": share}, salt=f"{SPLIT_SEED} ")
-    if len(assigned) < 2:
-        raise InputError(f"The data has a single {unit_noun(group)}, so no part of it can be held out.")
-    return _part(datasets, keys, assigned, "val")
+    """About `share` of each data set's questions, in whole documents or passages, as `rqa data split` would pick."""
+    keys_by_dataset = [unit_keys(dataset.examples, group) for dataset in datasets]
+    shares = {"train": 1 - share, "val": share}
+    assignment = assign_units(pool_small_strata(keys_by_dataset), shares, salt=f"{SPLIT_SEED} ")
+    if len(assignment) < 2:
+        raise InputError(
+            f"The data has a single {unit_noun(group)}, so no part of it can be held out.",
+            "Add more data, or give separate validation data with --val.",
+        )
+    return _select_part(datasets, keys_by_dataset, assignment, "val")
 
 
-def _part(
-    datasets: Sequence[DataSet], keys: Sequence[Stratum], assigned: Mapping[str, PartName], part: PartName
+def _select_part(
+    datasets: Sequence[DataSet], keys_by_dataset: Sequence[Stratum], assignment: Mapping[str, PartName], part: PartName
 ) -> list[DataSet]:
-    """The examples whose units went to `part`. Data sets that have none are left out."""
-    found = []
-    for dataset, own_keys in zip(datasets, keys, strict=True):
-        pairs = zip(dataset.examples, own_keys, strict=True)
-        examples = tuple(example for example, key in pairs if assigned[key] == part)
+    """The data sets with only the examples whose keys were assigned to `part`. Those left empty are dropped."""
+    selected = []
+    for dataset, keys in zip(datasets, keys_by_dataset, strict=True):
+        keyed_examples = zip(keys, dataset.examples, strict=True)
+        examples = tuple(example for key, example in keyed_examples if assignment[key] == part)
         if examples:
-            found.append(replace(dataset, examples=examples))
-    return found
+            selected.append(replace(dataset, examples=examples))
+    return selected

@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 
 from engine.data.documents import TITLE, unit_keys
-from engine.data.examples import DataSet, Example
+from engine.data.examples import DataSet, Example, format_count
 from engine.data.io.columns import ReadOptions
 from engine.data.io.example_cache import read_cached
 from engine.data.io.formats import read_dataset
 from engine.data.io.passages import read_passages
-from engine.data.overlap import HeldPassages, squeezed
-from engine.data.partition import fold_of, held_out_part
+from engine.data.overlap import HeldOutText, squeezed
+from engine.data.partition import held_out_part, select_fold
 from engine.errors import InputError
 from engine.monitor import Monitor
 from engine.run_files import GENERATED
@@ -24,6 +24,8 @@ DataFiles = Mapping[str, Mapping[str, Path]]
 NOTHING_TO_TRAIN_ON = "Every training passage is also in the val or test data, so there is nothing to train on."
 HOLD_OUT_HINT = "Give that data to --train alone, and rqa holds out part of it."
 
+_ON_SCORED_PASSAGES = "on passages that are also in the val or test data"
+
 
 @dataclass(frozen=True)
 class SelectedData:
@@ -33,9 +35,10 @@ class SelectedData:
     val: list[DataSet]
     test: list[DataSet]
     excluded_from_training: int = 0
-    """Training questions that were dropped because the val or test data has their passage."""
+    """The number of training questions that were dropped because the val or test data has their passage."""
 
     def examples(self, split: str) -> list[Example]:
+        """The examples of all data sets in the split "train", "val" or "test"."""
         return [example for dataset in getattr(self, split) for example in dataset.examples]
 
 
@@ -49,36 +52,38 @@ def select_examples(
 ) -> SelectedData:
     """Read a run's files and apply its fold or hold-out, its rule on overlap, and its limits.
 
-    `generated` is a file of generated questions, which joins the training data. `read_options` is for files that
-    do not explain themselves.
+    `generated` is a file of generated questions, which joins the training data. `read_options` is for files whose
+    columns the user has named.
     """
     train, val, test = (
-        _read(spec, split, files.get(split, {}), cache_folder, monitor, read_options or {}) for split in SPLITS
+        _read_split(spec, split, files.get(split, {}), cache_folder, monitor, read_options or {}) for split in SPLITS
     )
     if spec.reads_passages_only:
         train = [dataset.with_left_out() for dataset in train]
     elif not spec.needs_answers("train"):
-        train = [dataset.with_unlabelled() for dataset in train]
+        train = [dataset.with_unlabelled_marked() for dataset in train]
 
     if val and spec.divides_val:
-        val = _val_part(spec, val)
-        train = _without_units_of(val, train, spec.group, files, monitor)
+        val = _select_val_part(spec, val)
+        train = _drop_held_out_documents(train, val, spec.group, files, monitor)
+    scored = [*val, *test]
 
     excluded = 0
     if spec.excludes_scored_passages:
-        train, excluded = _without_passages_of([*val, *test], train, monitor)
+        train, excluded = _drop_scored_passages(train, scored, monitor)
     elif spec.divides_val:
-        train, excluded = _without_passages_of(val, train, monitor)
+        train, excluded = _drop_scored_passages(train, val, monitor)
 
     if spec.reads_passages_only:
-        train = [_passages_alone(dataset) for dataset in train]
+        train = [_distinct_passages(dataset) for dataset in train]
         if getattr(spec, "drop_overlap", False):  # Plain text is seldom cut into the same paragraphs as QA data.
-            train = _without_text_of([*val, *test], train, monitor)
+            train = _drop_overlapping_passages(train, scored, monitor)
     if generated:
-        train.append(_generated_questions(generated, [*val, *test], monitor))
-    if not spec.is_scored:
-        train = [_sharing_no_text_with([*val, *test], dataset) for dataset in train]
-        val, test = [], []
+        train.append(_read_generated_questions(generated, scored, monitor))
+    if not spec.is_scored:  # Such a run reads its val and test data only to keep clear of them.
+        train = [_without_shared_text(dataset, scored) for dataset in train]
+        val = []
+        test = []
 
     train = [dataset.limited(spec.limit).limited(spec.shots_of("train"), spec.seed) for dataset in train]
     val = [dataset.limited(spec.limit) for dataset in val]
@@ -86,7 +91,7 @@ def select_examples(
     return SelectedData(train, val, test, excluded)
 
 
-def _read(
+def _read_split(
     spec: Spec,
     split: str,
     files: Mapping[str, Path],
@@ -94,103 +99,119 @@ def _read(
     monitor: Monitor,
     options: Mapping[Path, ReadOptions],
 ) -> list[DataSet]:
-    read = read_passages if spec.reads_passages_of(split) else read_cached
+    """Read each of one split's files as a data set. A file that has read options bypasses the cache."""
     datasets = []
     for name, path in files.items():
         monitor.task(f"reading {split} data: {name}")
         if path in options:
             datasets.append(read_dataset(path, name, options[path]))
+        elif spec.reads_passages_of(split):
+            datasets.append(read_passages(path, name, cache_folder))
         else:
-            datasets.append(read(path, name, cache_folder))
+            datasets.append(read_cached(path, name, cache_folder))
     return datasets
 
 
-def _val_part(spec: Spec, val: Sequence[DataSet]) -> list[DataSet]:
+def _select_val_part(spec: Spec, val: Sequence[DataSet]) -> list[DataSet]:
+    """The part of the val data that the run validates on: its fold, or its held-out share."""
     if spec.folds:
-        return fold_of(val, spec.fold, spec.folds, spec.group)
+        return select_fold(val, spec.fold, spec.folds, spec.group)
     assert spec.holdout
     return held_out_part(val, spec.holdout, spec.group)
 
 
-def _without_units_of(
-    val: Sequence[DataSet], train: Sequence[DataSet], group: str, files: DataFiles, monitor: Monitor
+def _drop_held_out_documents(
+    train: Sequence[DataSet], val: Sequence[DataSet], group: str, files: DataFiles, monitor: Monitor
 ) -> list[DataSet]:
-    """Take the documents of `val` out of the training data."""
-    held_out = {key for dataset in val for key in unit_keys(dataset.examples, group)}
+    """The training data without the documents of `val`. `group` is the column that names documents, or "passage"."""
+    held_out_keys = {key for dataset in val for key in unit_keys(dataset.examples, group)}
     remaining = []
     for dataset in train:
         is_also_val = files["train"][dataset.name] in files["val"].values()
         # A title names one document in every file, but another file may use the same ids for other documents.
-        if is_also_val or group == TITLE:
-            pairs = zip(dataset.examples, unit_keys(dataset.examples, group), strict=True)
-            kept = tuple(example for example, key in pairs if key not in held_out)
-            if not is_also_val and len(kept) < len(dataset.examples):
-                dropped = len(dataset.examples) - len(kept)
-                monitor.warn(f"train data {dataset.name}: questions on held-out documents, left out: {dropped:,}")
-            dataset = replace(dataset, examples=kept)
-        remaining.append(dataset)
+        if not is_also_val and group != TITLE:
+            remaining.append(dataset)
+            continue
+        keyed_examples = zip(unit_keys(dataset.examples, group), dataset.examples, strict=True)
+        examples = tuple(example for key, example in keyed_examples if key not in held_out_keys)
+        filtered = replace(dataset, examples=examples)
+        if not is_also_val:  # Dividing a file between training and validation is what the user asked for.
+            _warn_of_dropped(dataset, filtered, "question", "on documents that are held out for validation", monitor)
+        remaining.append(filtered)
     return remaining
 
 
-def _without_passages_of(
-    scored: Sequence[DataSet], train: Sequence[DataSet], monitor: Monitor
+def _drop_scored_passages(
+    train: Sequence[DataSet], scored: Sequence[DataSet], monitor: Monitor
 ) -> tuple[list[DataSet], int]:
-    """The training data less its questions on scored passages, and how many those were."""
+    """The training data without its questions on passages of `scored`, and the number of questions dropped."""
     passage_key = cache(squeezed)
     scored_passages = {passage_key(example.passage) for dataset in scored for example in dataset.examples}
     remaining = []
-    excluded = 0
+    dropped_count = 0
     for dataset in train:
-        kept = _without(dataset, lambda passage: passage_key(passage) in scored_passages)
-        excluded += _report_dropped(dataset, kept, monitor)
-        remaining.append(kept)
+        filtered = _without_passages(dataset, lambda passage: passage_key(passage) in scored_passages)
+        _warn_of_dropped(dataset, filtered, "question", _ON_SCORED_PASSAGES, monitor)
+        dropped_count += len(dataset.examples) - len(filtered.examples)
+        remaining.append(filtered)
     if remaining and not any(dataset.examples for dataset in remaining):
         raise InputError(NOTHING_TO_TRAIN_ON, HOLD_OUT_HINT)
-    return remaining, excluded
+    return remaining, dropped_count
 
 
-def _without_text_of(scored: Sequence[DataSet], train: Sequence[DataSet], monitor: Monitor) -> list[DataSet]:
-    """The training passages that share no long stretch of text with a scored one."""
+def _drop_overlapping_passages(train: Sequence[DataSet], scored: Sequence[DataSet], monitor: Monitor) -> list[DataSet]:
+    """The training passages that share no long stretch of text with a passage of `scored`."""
     remaining = []
     for dataset in train:
-        kept = _sharing_no_text_with(scored, dataset)
-        dropped = len(dataset.examples) - len(kept.examples)
-        if dropped:
-            monitor.warn(
-                f"train data {dataset.name}: passages with text of the val or test data, left out: {dropped:,}"
-            )
-        remaining.append(kept)
+        filtered = _without_shared_text(dataset, scored)
+        _warn_of_dropped(dataset, filtered, "passage", "whose text is also in the val or test data", monitor)
+        remaining.append(filtered)
     if not any(dataset.examples for dataset in remaining):
         raise InputError(NOTHING_TO_TRAIN_ON, HOLD_OUT_HINT)
     return remaining
 
 
-def _generated_questions(file: Path, scored: Sequence[DataSet], monitor: Monitor) -> DataSet:
-    """The run that wrote them may have been told of other val and test data than this one has."""
-    whole = read_cached(file, GENERATED, None)
-    kept = _sharing_no_text_with(scored, whole)
-    if not kept.examples:
-        raise InputError("Every generated question is on a passage of the val or test data.")
-    _report_dropped(whole, kept, monitor)
-    return kept
+def _read_generated_questions(file: Path, scored: Sequence[DataSet], monitor: Monitor) -> DataSet:
+    """Read generated questions, without those on text of the `scored` data.
+
+    The run that generated them may have had other val and test data than this run, so they are filtered again.
+    """
+    generated = read_cached(file, GENERATED, None)
+    filtered = _without_shared_text(generated, scored)
+    if not filtered.examples:
+        raise InputError(
+            "Every generated question is on a passage of the val or test data, so none can be trained on.",
+            "Generate questions from other passages.",
+        )
+    _warn_of_dropped(generated, filtered, "question", _ON_SCORED_PASSAGES, monitor)
+    return filtered
 
 
-def _sharing_no_text_with(scored: Sequence[DataSet], dataset: DataSet) -> DataSet:
-    held = HeldPassages(example.passage for one in scored for example in one.with_left_out().examples)
-    return _without(dataset, cache(held.overlaps))
+def _without_shared_text(dataset: DataSet, scored: Sequence[DataSet]) -> DataSet:
+    """The data set without the passages that equal one of `scored`, or share a long stretch of text with one."""
+    scored_passages = []
+    for scored_dataset in scored:
+        scored_passages += [example.passage for example in scored_dataset.with_left_out().examples]
+    held_out_text = HeldOutText(scored_passages)
+    return _without_passages(dataset, cache(held_out_text.overlaps))
 
 
-def _without(dataset: DataSet, is_dropped: Callable[[str], bool]) -> DataSet:
-    return replace(dataset, examples=tuple(example for example in dataset.examples if not is_dropped(example.passage)))
+def _without_passages(dataset: DataSet, should_drop: Callable[[str], bool]) -> DataSet:
+    """The data set without the examples whose passage `should_drop` is true for."""
+    examples = tuple(example for example in dataset.examples if not should_drop(example.passage))
+    return replace(dataset, examples=examples)
 
 
-def _report_dropped(whole: DataSet, kept: DataSet, monitor: Monitor) -> int:
-    dropped = len(whole.examples) - len(kept.examples)
-    if dropped:
-        monitor.warn(f"train data {whole.name}: questions on passages of the val or test data, left out: {dropped:,}")
-    return dropped
+def _warn_of_dropped(original: DataSet, filtered: DataSet, noun: str, description: str, monitor: Monitor) -> None:
+    """Warn if filtering took examples out of a training data set. `noun` and `description` say what those were."""
+    dropped_count = len(original.examples) - len(filtered.examples)
+    if dropped_count:
+        dropped = format_count(dropped_count, noun)
+        monitor.warn(f"train data {original.name}: Training leaves out {dropped} {description}.")
 
 
-def _passages_alone(dataset: DataSet) -> DataSet:
+def _distinct_passages(dataset: DataSet) -> DataSet:
+    """An unlabelled data set with one example, which has no question, for each passage that is not empty."""
     passages = dict.fromkeys(example.passage for example in dataset.examples if example.passage.strip())
-    return DataSet(dataset.name, tuple(Example(text, "", text) for text in passages), labelled=False)
+    examples = tuple(Example(id=passage, question="", passage=passage) for passage in passages)
+    return DataSet(dataset.name, examples, labelled=False)

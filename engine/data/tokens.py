@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,11 @@ from engine.events import OnProgress
 Ints = NDArray[np.integer]
 
 _TEXTS_PER_CALL = 512
-_UNCUT = {"truncation": None, "padding": None}
 
 
 @dataclass(frozen=True)
 class Template:
-    """The special tokens before, between and after a question and its passage."""
+    """The ids of the special tokens before, between and after a question and its passage."""
 
     before: Ints
     between: Ints
@@ -30,51 +29,87 @@ class Template:
 
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> Self:
-        tokenizer = Tokenizer.from_str(json.dumps(json.loads(tokenizer.to_str()) | _UNCUT))
-        question, passage = (tokenizer.encode(text, add_special_tokens=False) for text in ("a", "a"))
+        """Learn a tokenizer's template by having it join a question and a passage of one token each."""
+        tokenizer = Tokenizer.from_str(json.dumps(_config_without_length_limits(tokenizer)))
+        question = tokenizer.encode("a", add_special_tokens=False)
+        passage = tokenizer.encode("a", add_special_tokens=False)
         question.truncate(1)
         passage.truncate(1)
         pair = tokenizer.post_process(question, passage)
-        first, second = (index for index, special in enumerate(pair.special_tokens_mask[: len(pair)]) if not special)
+
+        is_special = pair.special_tokens_mask[: len(pair)]
+        question_index, passage_index = (index for index, special in enumerate(is_special) if not special)
         ids = np.array(pair.ids, dtype=np.int32)
-        return cls(ids[:first], ids[first + 1 : second], ids[second + 1 :], tuple(pair.type_ids))
+        return cls(
+            before=ids[:question_index],
+            between=ids[question_index + 1 : passage_index],
+            after=ids[passage_index + 1 :],
+            segments=tuple(pair.type_ids),
+        )
 
     def __len__(self) -> int:
+        """The number of special tokens."""
         return len(self.before) + len(self.between) + len(self.after)
 
     def join(self, question: Ints, passage: Ints) -> tuple[Ints, Ints]:
-        """Token ids and segment ids of the pair."""
-        repeats = [1] * len(self.segments)
-        repeats[len(self.before)], repeats[-len(self.after) - 1] = len(question), len(passage)
+        """The token ids and the segment ids of a question and a passage, with the special tokens around them."""
         ids = np.concatenate([self.before, question, self.between, passage, self.after])
+        # The question's and the passage's segment ids are repeated for each of their tokens.
+        repeats = [1] * len(self.segments)
+        repeats[len(self.before)] = len(question)
+        repeats[-len(self.after) - 1] = len(passage)
         return ids, np.repeat(self.segments, repeats)
 
 
-def plain_copy(tokenizer: Tokenizer) -> Tokenizer:
-    """A copy that never cuts, pads or moves offsets, and reads a `[SEP]` in a user's text as text."""
-    # A post-processor trims a blank off each offset, even where the blank is one that the tokenizer made up.
-    parts = json.loads(tokenizer.to_str()) | _UNCUT | {"post_processor": None}
-    if parts["model"]["type"] == "Unigram":  # Its special tokens are pieces too. A piece with a blank never matches.
-        special = {token["content"] for token in parts["added_tokens"] if token["special"]}
-        parts["model"]["vocab"] = [
-            [f" {piece}" if piece in special else piece, score] for piece, score in parts["model"]["vocab"]
-        ]
-        parts["added_tokens"] = [
-            t for t in parts["added_tokens"] if not t["special"] or t["id"] >= len(parts["model"]["vocab"])
-        ]
-    copy = Tokenizer.from_str(json.dumps(parts))
+def copy_for_raw_text(tokenizer: Tokenizer) -> Tokenizer:
+    """A copy of a tokenizer that never truncates, pads or moves offsets, and reads `[SEP]` in a user's text as text."""
+    config = _config_without_length_limits(tokenizer)
+    # A post-processor trims a space off each offset, even where the space is one that the tokenizer made up.
+    config["post_processor"] = None
+    if config["model"]["type"] == "Unigram":
+        _disable_unigram_special_tokens(config)
+    copy = Tokenizer.from_str(json.dumps(config))
     copy.encode_special_tokens = True
     return copy
 
 
+def _config_without_length_limits(tokenizer: Tokenizer) -> dict[str, Any]:
+    """The tokenizer's JSON definition, with truncation and padding switched off."""
+    config: dict[str, Any] = json.loads(tokenizer.to_str())
+    return config | {"truncation": None, "padding": None}
+
+
+def _disable_unigram_special_tokens(config: dict[str, Any]) -> None:
+    """Edit a Unigram tokenizer's definition so that no text gives a special token, while every id stays the same.
+
+    Such a model has its special tokens in its ordinary vocabulary too. An entry with a space never matches.
+    """
+    special_texts = {token["content"] for token in config["added_tokens"] if token["special"]}
+    vocabulary = config["model"]["vocab"]
+    for index, (text, score) in enumerate(vocabulary):
+        if text in special_texts:
+            vocabulary[index] = [f" {text}", score]
+    config["added_tokens"] = [
+        token for token in config["added_tokens"] if not token["special"] or token["id"] >= len(vocabulary)
+    ]
+
+
 def tokenize(tokenizer: Tokenizer, texts: Sequence[str], progress: OnProgress) -> tuple[Ints, Ints, Ints]:
-    """All texts' token ids end to end, each token's character range, and where each text begins."""
-    ids, offsets, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int32)], [0]
+    """Tokenize many texts, without special tokens, into three flat arrays.
+
+    - ids (tokens,): all texts' token ids, end to end.
+    - offsets (tokens, 2): each token's start and end character in its own text.
+    - bounds (texts + 1,): text i has the tokens from bounds[i] up to bounds[i + 1].
+    """
+    ids = [np.empty(0, np.int32)]
+    offsets = [np.empty(0, np.int32)]
+    lengths = [0]
     for first in range(0, len(texts), _TEXTS_PER_CALL):
         progress(first, len(texts))
         encodings = tokenizer.encode_batch(texts[first : first + _TEXTS_PER_CALL], add_special_tokens=False)
-        ids.append(np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32))
-        ranges = chain.from_iterable(encoding.offsets for encoding in encodings)
-        offsets.append(np.fromiter(chain.from_iterable(ranges), np.int32))
+        batch_ids = chain.from_iterable(encoding.ids for encoding in encodings)
+        ids.append(np.fromiter(batch_ids, np.int32))
+        offset_pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+        offsets.append(np.fromiter(chain.from_iterable(offset_pairs), np.int32))
         lengths += map(len, encodings)
     return np.concatenate(ids), np.concatenate(offsets).reshape(-1, 2), np.cumsum(lengths)

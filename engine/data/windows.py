@@ -1,7 +1,7 @@
 """Cutting examples into the overlapping windows that a model sees.
 
-Each passage is tokenized once and uncut, and windows are ranges over its tokens. The tokenizer's own
-overflow handling is not used: some releases drop windows in silence.
+Each passage is tokenized once and whole, and windows are ranges over its tokens. The tokenizer's own
+overflow handling is not used, because some of its releases silently drop windows.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +18,16 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from engine.data.examples import Example, Span
+from engine.data.examples import Example, Span, format_count
 from engine.data.spans import trimmed
-from engine.data.tokens import Ints, Template, plain_copy, tokenize
+from engine.data.tokens import Ints, Template, copy_for_raw_text, tokenize
 from engine.events import OnProgress
 from engine.files import replacing
 
 MIN_EXAMPLES_TO_CACHE = 2000
 _CACHE_VERSION = 2
-_LARGEST_SHARE_FOR_A_QUESTION = 0.75
+_MAX_QUESTION_SHARE = 0.75
+"""How much of a window a question may fill, unless a limit in tokens is given."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,45 +37,60 @@ class Window:
     ids: Ints
     segments: Ints
     passage_start: int
+    """The position in `ids` of the first passage token."""
     passage_length: int
     answer: tuple[int, int]
-    """First and last token of the answer; the window's first token where it does not hold the whole answer."""
+    """The positions in `ids` of the answer's first and last token. (0, 0) if the whole answer is not in the window."""
     dataset: str = field(default="", kw_only=True)
     index: int = field(default=-1, kw_only=True)
-    """Its place among that data set's windows."""
+    """The window's index among those of its data set."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     @property
     def passage_places(self) -> Ints:
+        """The positions in `ids` of the passage's tokens."""
         return np.arange(self.passage_start, self.passage_start + self.passage_length)
 
 
-class _Arrays(NamedTuple):
+class _WindowArrays(NamedTuple):
+    """Tokenized examples and their windows. The field names are the keys of the cache files."""
+
     passage_ids: Ints
+    """(passage tokens,): the tokens of all distinct passages, end to end."""
     passage_offsets: Ints
+    """(passage tokens, 2): each token's start and end character in its passage."""
     question_ids: Ints
+    """(question tokens,): the tokens of all questions, end to end."""
     question_bounds: Ints
+    """(examples + 1,): where each question begins in `question_ids`, and where the last one ends."""
     answer_tokens: Ints
-    """For each example, its answer's first and last index in `passage_ids`, or -1."""
+    """(examples, 2): the index in `passage_ids` of the answer's first and last token, or -1."""
     rows: Ints
-    """For each window: its example, its first index in `passage_ids`, and its number of passage tokens."""
+    """(windows, 3): each window's example, its first index in `passage_ids`, and its number of passage tokens."""
 
 
 class Windows:
-    """The windows of some examples, kept in flat arrays and put together on demand."""
+    """The windows of some examples, kept in flat arrays and put together on demand.
+
+    An example's windows are consecutive. In the methods, `index` is the index of a window.
+    """
 
     def __init__(
-        self, examples: Sequence[Example], dataset: str, arrays: _Arrays, template: Template, question_cap: int
+        self, examples: Sequence[Example], dataset: str, arrays: _WindowArrays, template: Template, question_cap: int
     ) -> None:
-        self.examples, self.dataset = examples, dataset
+        self.examples = examples
+        self.dataset = dataset
         self.example_of = arrays.rows[:, 0]
-        self._bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
-        self.question_cap = question_cap
+        """(windows,): the index of each window's example."""
         self.copies: Mapping[int, Sequence[int]] = {}
         """From an example's index to those of the edited copies that take turns with it in training."""
-        self._arrays, self._template = arrays, template
+        self._arrays = arrays
+        self._template = template
+        self._max_question_tokens = question_cap
+        # Example i has the windows from _window_bounds[i] up to _window_bounds[i + 1].
+        self._window_bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
 
     def __len__(self) -> int:
         return len(self._arrays.rows)
@@ -82,87 +99,119 @@ class Windows:
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int) -> Window:
+        """Put one window together from its question, its passage tokens and the special tokens."""
         arrays = self._arrays
-        example, first, length = arrays.rows[index].tolist()
+        example, first_token, length = arrays.rows[index].tolist()
         question = arrays.question_ids[arrays.question_bounds[example] : arrays.question_bounds[example + 1]]
-        ids, segments = self._template.join(question[: self.question_cap], arrays.passage_ids[first : first + length])
+        passage = arrays.passage_ids[first_token : first_token + length]
+        ids, segments = self._template.join(question[: self._max_question_tokens], passage)
         passage_start = len(ids) - len(self._template.after) - length
-        start, end = (arrays.answer_tokens[example] - first).tolist()
-        answer = (passage_start + start, passage_start + end) if start >= 0 and end < length else (0, 0)
+
+        answer = (0, 0)
+        answer_first, answer_last = (arrays.answer_tokens[example] - first_token).tolist()
+        if answer_first >= 0 and answer_last < length:
+            answer = (passage_start + answer_first, passage_start + answer_last)
         return Window(ids, segments, passage_start, length, answer, dataset=self.dataset, index=int(index))
 
     def trainable(self) -> Ints:
-        """Indices of the windows to train on: all but those of examples whose answer no window holds."""
-        unanswerable = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
-        return np.flatnonzero((unanswerable | self._is_held())[self.example_of])
+        """The indices of the windows to train on: all but those of examples whose answer is in no window."""
+        has_no_answer = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
+        is_trainable = has_no_answer | self._answer_is_in_a_window()
+        return np.flatnonzero(is_trainable[self.example_of])
 
     def answer_lengths(self) -> Ints:
-        """For each example, the tokens in its first answer, or 0 if that has no place."""
+        """For each example, the number of tokens in its first answer, or 0 if it has none in the passage."""
         first, last = self._arrays.answer_tokens.T
         return np.where(first >= 0, last - first + 1, 0)
 
     def shortest_answer_lengths(self) -> list[int]:
-        """For each example, the tokens in its shortest gold answer, or 0 if none has a place in the passage."""
+        """For each example, the number of tokens in its shortest gold answer, or 0 if it has none in the passage."""
         lengths: list[int] = self.answer_lengths().tolist()
-        for number, example in enumerate(self.examples):
+        for example_index, example in enumerate(self.examples):
             if len(example.spans) > 1:
-                rows = self._arrays.rows[self._bounds[number] : self._bounds[number + 1]]
-                offsets = self._arrays.passage_offsets[rows[0, 1] : rows[-1, 1:].sum()]
-                lengths[number] = min(len(_tokens_touching(offsets, span)) for span in example.spans)
+                start, stop = self._passage_token_range(example_index)
+                offsets = self._arrays.passage_offsets[start:stop]
+                lengths[example_index] = min(len(_tokens_overlapping(offsets, span)) for span in example.spans)
         return lengths
 
-    def answers_in_no_window(self) -> int:
-        return int(((self.answer_lengths() > 0) & ~self._is_held()).sum())
+    def _passage_token_range(self, example_index: int) -> tuple[int, int]:
+        """Where an example's whole passage starts and stops in the flat arrays of passage tokens."""
+        first_window = self._window_bounds[example_index]
+        last_window = self._window_bounds[example_index + 1] - 1
+        _, start, _ = self._arrays.rows[first_window].tolist()
+        _, last_window_start, last_window_length = self._arrays.rows[last_window].tolist()
+        return start, last_window_start + last_window_length
 
-    def _is_held(self) -> NDArray[np.bool_]:
-        return np.bincount(self.example_of[self.hold_answers()], minlength=len(self.examples)) > 0
+    def answers_in_no_window(self) -> int:
+        """The number of examples whose answer is in the passage, but is cut by the edge of every window near it."""
+        is_located = self.answer_lengths() > 0
+        return int((is_located & ~self._answer_is_in_a_window()).sum())
+
+    def _answer_is_in_a_window(self) -> NDArray[np.bool_]:
+        """(examples,): whether any of the example's windows contains its whole answer."""
+        windows_with_answer = np.bincount(self.example_of[self.hold_answers()], minlength=len(self.examples))
+        return windows_with_answer > 0
 
     def hold_answers(self) -> NDArray[np.bool_]:
-        _, first, length = self._arrays.rows.T
-        start, end = self._arrays.answer_tokens[self.example_of].T
-        return (start >= first) & (end < first + length)  # type: ignore[no-any-return]
+        """(windows,): whether the window contains its example's whole answer."""
+        _, first_token, length = self._arrays.rows.T
+        answer_first, answer_last = self._arrays.answer_tokens[self.example_of].T
+        return (answer_first >= first_token) & (answer_last < first_token + length)  # type: ignore[no-any-return]
 
     def lack_labels(self) -> NDArray[np.bool_]:
-        return np.array([not example.has_label for example in self.examples], dtype=bool)[self.example_of]
+        """(windows,): whether the window's example is unlabelled, so that only a teacher can supervise it."""
+        is_unlabelled = np.array([not example.has_label for example in self.examples], dtype=bool)
+        return is_unlabelled[self.example_of]
 
     def passage_of(self, index: int) -> str:
+        """The whole passage that a window was cut from."""
         return self.examples[int(self.example_of[index])].passage
 
     def place_in_passage(self, index: int) -> tuple[int, int, int]:
-        """Its example's first window, where in the passage its own tokens begin, and the passage's length in tokens."""
-        first, stop = self._bounds[self.example_of[index] :][:2]
-        rows, origin = self._arrays.rows, self._arrays.rows[first, 1]
-        return int(first), int(rows[index, 1] - origin), int(rows[stop - 1, 1:].sum() - origin)
+        """Where a window lies in its passage.
+
+        Returns the index of its example's first window, the number of passage tokens before the window, and the
+        number of tokens in the whole passage.
+        """
+        example_index, first_token, _ = self._arrays.rows[index].tolist()
+        first_window = int(self._window_bounds[example_index])
+        passage_start, passage_stop = self._passage_token_range(example_index)
+        return first_window, first_token - passage_start, passage_stop - passage_start
 
     def question_problems(self) -> list[str]:
-        """A sentence on the questions that the model does not see whole, if there are any."""
-        cut = int((np.diff(self._arrays.question_bounds) > self.question_cap).sum())
-        if not cut:
+        """A warning about the questions that are too long for the model to see whole, or an empty list."""
+        question_lengths = np.diff(self._arrays.question_bounds)
+        truncated_count = int((question_lengths > self._max_question_tokens).sum())
+        if not truncated_count:
             return []
-        return [f"questions cut to their first {self.question_cap} tokens: {cut:,}"]
+        questions = format_count(truncated_count, "question")
+        limit = self._max_question_tokens
+        return [f"{questions} had more than {limit} tokens. The model sees only the first {limit}."]
 
     def tokens_of(self, index: int, span: Span) -> tuple[int, int] | None:
-        """The first and last token of a window that lie over some characters, if it holds them all."""
-        touching = _tokens_touching(offsets := self.offsets(index), span)
-        if (
-            not len(touching)
-            or span.start < offsets[0, 0]
-            or span.end > self.characters(index, 0, len(offsets) - 1).end
-        ):
+        """The positions in a window of the first and last token of a span. None unless the window contains it all."""
+        offsets = self.offsets(index)
+        tokens = _tokens_overlapping(offsets, span)
+        if len(tokens) == 0:
+            return None
+        starts_before_window = span.start < offsets[0, 0]
+        if starts_before_window or span.end > self.characters(index, 0, len(offsets) - 1).end:
             return None
         passage_start = self[index].passage_start
-        return passage_start + int(touching[0]), passage_start + int(touching[-1])
+        return passage_start + int(tokens[0]), passage_start + int(tokens[-1])
 
     def offsets(self, index: int) -> Ints:
-        """(its passage tokens, 2): where in the passage each begins and ends."""
-        _, first, length = self._arrays.rows[index].tolist()
-        return self._arrays.passage_offsets[first : first + length]
+        """(the window's passage tokens, 2): each token's start and end character in the passage."""
+        _, first_token, length = self._arrays.rows[index].tolist()
+        return self._arrays.passage_offsets[first_token : first_token + length]
 
     def characters(self, index: int, first_token: int, last_token: int) -> Span:
-        """The characters under some of a window's passage tokens, counted from the first of those."""
-        example, first, _ = self._arrays.rows[index].tolist()
-        passage, offsets = self.examples[example].passage, self._arrays.passage_offsets
-        start, end = int(offsets[first + first_token, 0]), int(offsets[first + last_token, 1])
+        """The span of the passage that some tokens cover. They are counted from the window's first passage token."""
+        example_index, window_start, _ = self._arrays.rows[index].tolist()
+        passage = self.examples[example_index].passage
+        offsets = self._arrays.passage_offsets
+        start = int(offsets[window_start + first_token, 0])
+        end = int(offsets[window_start + last_token, 1])
         # An uncased tokenizer strips a trailing accent and leaves it out of the offsets.
         while end < len(passage) and unicodedata.category(passage[end]) == "Mn":
             end += 1
@@ -170,7 +219,11 @@ class Windows:
 
 
 class WindowCutter:
-    """Cuts examples into windows, with one tokenizer and one window size. Large sets are cached by content."""
+    """Cuts examples into windows, with one tokenizer and one window size.
+
+    A window has at most `max_length` tokens, and shares `overlap` passage tokens with the next. `cache` is a folder in
+    which the windows of large data sets are kept by content.
+    """
 
     def __init__(
         self,
@@ -180,73 +233,95 @@ class WindowCutter:
         cache: Path | None = None,
         max_question_length: int | None = None,
     ) -> None:
-        self._tokenizer, self._template = plain_copy(tokenizer), Template.of(tokenizer)
-        self._room, self._overlap, self.cache = max_length - len(self._template), overlap, cache
+        self.cache = cache
+        self._tokenizer = copy_for_raw_text(tokenizer)
+        self._template = Template.of(tokenizer)
+        self._overlap = overlap
+        # The number of tokens that the question and the passage share, beside the special tokens.
+        self._capacity = max_length - len(self._template)
         if max_question_length is None:
-            self._question_cap = int(self._room * _LARGEST_SHARE_FOR_A_QUESTION)
+            self._max_question_tokens = int(self._capacity * _MAX_QUESTION_SHARE)
         else:
-            self._question_cap = min(max_question_length, (self._room - overlap) // 2)
+            self._max_question_tokens = min(max_question_length, (self._capacity - overlap) // 2)
 
     def cut(
         self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None, dataset: str = ""
     ) -> Windows:
+        """Tokenize the examples and cut them into windows. Each window carries the name `dataset`."""
         if self.cache is None or len(examples) < MIN_EXAMPLES_TO_CACHE:
-            arrays = self._build(examples, progress)
+            arrays = self._build_arrays(examples, progress)
         else:
-            arrays = self._build_once(examples, progress, self.cache / f"{self._content_key(examples)}.npz")
-        return Windows(examples, dataset, arrays, self._template, self._question_cap)
+            cache_file = self.cache / f"{self._cache_key(examples)}.npz"
+            arrays = self._load_or_build_arrays(examples, progress, cache_file)
+        return Windows(examples, dataset, arrays, self._template, self._max_question_tokens)
 
-    def _build_once(self, examples: Sequence[Example], progress: OnProgress, path: Path) -> _Arrays:
-        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as stored:
-            return _Arrays(**stored)
-        arrays = self._build(examples, progress)
+    def _load_or_build_arrays(
+        self, examples: Sequence[Example], progress: OnProgress, cache_file: Path
+    ) -> _WindowArrays:
+        """Load the arrays from the cache file. If it is missing or damaged, build them and save them there."""
+        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(cache_file) as stored:
+            return _WindowArrays(**stored)
+        arrays = self._build_arrays(examples, progress)
         with suppress(OSError):  # A cache that cannot be written costs only time.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(path) as partial, partial.open("wb") as file:
+            cache_file.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(cache_file) as partial, partial.open("wb") as file:
                 np.savez(file, **arrays._asdict())
         return arrays
 
-    def _content_key(self, examples: Sequence[Example]) -> str:
-        digest = hashlib.sha256(f"{_CACHE_VERSION} {self._room} {self._overlap} {self._question_cap}".encode())
+    def _cache_key(self, examples: Sequence[Example]) -> str:
+        """A hash of all that the windows depend on: the sizes, the tokenizer, the texts and the first answer spans."""
+        settings = f"{_CACHE_VERSION} {self._capacity} {self._overlap} {self._max_question_tokens}"
+        digest = hashlib.sha256(settings.encode())
         digest.update(self._tokenizer.to_str().encode())
-        previous = None
+        passage = None
         for example in examples:
-            if example.passage != previous:
-                previous = example.passage
-                digest.update(f"passage {len(previous)} {previous}".encode())
+            if example.passage != passage:  # Questions on one passage usually follow each other.
+                passage = example.passage
+                digest.update(f"passage {len(passage)} {passage}".encode())
             digest.update(f"question {example.spans[:1]} {len(example.question)} {example.question}".encode())
         return digest.hexdigest()
 
-    def _stride(self, passage_room: int) -> int:
-        """How far apart a question's windows begin. Beside a very long question they overlap less, to keep moving."""
-        least = min(passage_room, self._room - self._overlap) // 2
-        return max(passage_room - self._overlap, least)
+    def _stride(self, passage_capacity: int) -> int:
+        """How many tokens apart a question's windows begin, if each has room for `passage_capacity` passage tokens."""
+        # Beside a very long question the windows overlap less than was asked for, or they would hardly advance.
+        min_stride = min(passage_capacity, self._capacity - self._overlap) // 2
+        return max(passage_capacity - self._overlap, min_stride)
 
-    def _build(self, examples: Sequence[Example], progress: OnProgress) -> _Arrays:
-        passages = {text: index for index, text in enumerate(dict.fromkeys(example.passage for example in examples))}
-        total = len(passages) + len(examples)
-        passage_ids, offsets, passage_bounds = tokenize(
-            self._tokenizer, list(passages), lambda done, _: progress(done, total)
+    def _build_arrays(self, examples: Sequence[Example], progress: OnProgress) -> _WindowArrays:
+        """Tokenize each distinct passage and each question, find the answers' tokens, and lay out the windows."""
+        passages = list(dict.fromkeys(example.passage for example in examples))
+        questions = [example.question.strip() for example in examples]
+        text_count = len(passages) + len(questions)
+        passage_ids, passage_offsets, passage_bounds = tokenize(
+            self._tokenizer, passages, lambda done, _: progress(done, text_count)
         )
         question_ids, _, question_bounds = tokenize(
-            self._tokenizer,
-            [example.question.strip() for example in examples],
-            lambda done, _: progress(len(passages) + done, total),
+            self._tokenizer, questions, lambda done, _: progress(len(passages) + done, text_count)
         )
-        rooms = (self._room - np.minimum(np.diff(question_bounds), self._question_cap)).tolist()
-        bounds = passage_bounds.tolist()
+        token_ranges = dict(zip(passages, pairwise(passage_bounds.tolist()), strict=True))
+        question_lengths = np.minimum(np.diff(question_bounds), self._max_question_tokens)
+        passage_capacities = (self._capacity - question_lengths).tolist()
+
         answer_tokens = np.full((len(examples), 2), -1, dtype=np.int64)
         rows = []
-        for index, (example, room) in enumerate(zip(examples, rooms, strict=True)):
-            first, stop = bounds[passages[example.passage]], bounds[passages[example.passage] + 1]
-            if example.spans and len(covering := _tokens_touching(offsets[first:stop], example.spans[0])):
-                answer_tokens[index] = first + covering[0], first + covering[-1]
-            stride = self._stride(room)
-            starts = range(first, max(stop - (room - stride), first + 1), stride)
-            rows += [(index, start, min(room, stop - start)) for start in starts]
-        table = np.array(rows, dtype=np.int64).reshape(-1, 3)
-        return _Arrays(passage_ids, offsets, question_ids, question_bounds, answer_tokens, table)
+        for index, (example, capacity) in enumerate(zip(examples, passage_capacities, strict=True)):
+            passage_start, passage_stop = token_ranges[example.passage]
+            if example.spans:
+                tokens = _tokens_overlapping(passage_offsets[passage_start:passage_stop], example.spans[0])
+                if len(tokens) > 0:
+                    answer_tokens[index] = passage_start + tokens[0], passage_start + tokens[-1]
+
+            # A window that started within the last `overlap` tokens would add nothing to the one before it.
+            # Every example gets at least one window, even if its passage is empty.
+            stride = self._stride(capacity)
+            overlap = capacity - stride
+            starts = range(passage_start, max(passage_stop - overlap, passage_start + 1), stride)
+            rows += [(index, start, min(capacity, passage_stop - start)) for start in starts]
+
+        row_array = np.array(rows, dtype=np.int64).reshape(-1, 3)
+        return _WindowArrays(passage_ids, passage_offsets, question_ids, question_bounds, answer_tokens, row_array)
 
 
-def _tokens_touching(offsets: Ints, span: Span) -> Ints:
+def _tokens_overlapping(offsets: Ints, span: Span) -> Ints:
+    """The indices of the tokens that share a character with the span. `offsets` (tokens, 2) has their characters."""
     return np.flatnonzero((offsets[:, 0] < span.end) & (offsets[:, 1] > span.start))

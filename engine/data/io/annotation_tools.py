@@ -1,42 +1,67 @@
-"""The exports of Label Studio and Prodigy as flat rows. Both hold tasks that nobody has labelled."""
+"""The exports of Label Studio and Prodigy as flat rows. Both may hold tasks that nobody has labelled."""
 
 from typing import Any
 
 from engine.data.io.nodes import Node
 
-_LABELS, _NO_ANSWER = "labelled answers", "labelled as unanswerable"
-LABEL_COLUMNS = (("answer", _LABELS), ("answer_start", ""), ("is_impossible", _NO_ANSWER))
-"""Where these rows have their labels. An answer that a task was prefilled with is just another column."""
+_ANSWERS_COLUMN = "labelled answers"
+_NO_ANSWER_COLUMN = "labelled as unanswerable"
+LABEL_COLUMNS = (("answer", _ANSWERS_COLUMN), ("answer_start", ""), ("is_impossible", _NO_ANSWER_COLUMN))
+"""The columns in which the rows made here have their labels. An answer that a task was prefilled with is no label."""
 
 
 def is_label_studio_task(node: Node) -> bool:
-    return isinstance(node.fields.get("data"), dict) and (node.has("annotations") or node.has("completions"))
+    return isinstance(node.optional("data"), dict) and (node.has("annotations") or node.has("completions"))
 
 
 def label_studio_row(task: Node) -> Node:
-    """A Label Studio task as a flat row. Answers marked in the passage are preferred to typed or chosen ones."""
-    data = {"id": task.fields.get("id")} | task.get("data")
+    """A Label Studio task as a flat row."""
+    data = {"id": task.optional("id")} | task.get("data")
+    return _labelled_row(task, data, _label_studio_answers(task))
+
+
+def _label_studio_answers(task: Node) -> list[Any] | None:
+    """A task's answers: an empty list if it was labelled as unanswerable, and None if it has no label.
+
+    Answers that were marked in the passage are preferred to typed or chosen ones.
+    """
     # Before its version 1.0, Label Studio said "completions" and "skipped".
-    annotations = task.children("annotations" if task.has("annotations") else "completions")
-    submitted = [made for made in annotations if not made.truth("was_cancelled") and not made.truth("skipped")]
-    results = [result for made in submitted for result in made.children("result")]
-    values = [value for result in results if isinstance(value := result.fields.get("value"), dict)]
-    marked = [value for value in values if "start" in value]
-    typed = [{"text": value[key]} for value in values for key in ("text", "choices", "number") if key in value]
-    return _labelled(task, data, marked or typed or ([] if submitted and not results else None))
+    annotations_key = "annotations" if task.has("annotations") else "completions"
+    is_submitted = False
+    results: list[Node] = []
+    for annotation in task.children(annotations_key):
+        if not annotation.boolean("was_cancelled") and not annotation.boolean("skipped"):
+            is_submitted = True
+            results += annotation.children("result")
+    if is_submitted and not results:
+        return []
+
+    values = [result.get("value") for result in results if isinstance(result.optional("value"), dict)]
+    marked_answers = [value for value in values if "start" in value]
+    if marked_answers:
+        return marked_answers
+    typed_answers = []
+    for value in values:
+        typed_answers += [{"text": value[key]} for key in ("text", "choices", "number") if key in value]
+    return typed_answers or None
 
 
-def is_prodigy_row(row: Node) -> bool:
-    has_verdict = row.fields.get("answer") in ("accept", "reject", "ignore")
-    return has_verdict and (isinstance(row.fields.get("spans"), list) or row.has("_task_hash"))
+def is_prodigy_task(node: Node) -> bool:
+    has_decision = node.optional("answer") in ("accept", "reject", "ignore")
+    return has_decision and (isinstance(node.optional("spans"), list) or node.has("_task_hash"))
 
 
 def prodigy_row(task: Node) -> Node:
+    """A Prodigy task as a flat row. Its `answer` is the annotator's decision, and only an accepted task has a label."""
     data = {key: value for key, value in task.fields.items() if key != "answer"}
-    return _labelled(task, data, task.fields.get("spans", []) if task.get("answer") == "accept" else None)
+    answers = None
+    if task.get("answer") == "accept":
+        answers = task.fields.get("spans", [])
+    return _labelled_row(task, data, answers)
 
 
-def _labelled(task: Node, data: dict[str, Any], answers: list[Any] | None) -> Node:
-    """With None for `answers`, it has no label."""
-    labels = {} if answers is None else {_LABELS: answers, _NO_ANSWER: not answers}
-    return Node(data | labels, task.path, task.place)
+def _labelled_row(task: Node, data: dict[str, Any], answers: list[Any] | None) -> Node:
+    """A row of `data` with `answers` in the `LABEL_COLUMNS`. If `answers` is None, the row has no label."""
+    if answers is not None:
+        data = data | {_ANSWERS_COLUMN: answers, _NO_ANSWER_COLUMN: not answers}
+    return Node(data, task.path, task.location)

@@ -13,12 +13,23 @@ _LONG_DATE_PREFIX = "[$-F800]"
 _REPLACED_FORMATS = {
     _SHORT_DATE: "yyyy-mm-dd",
     _SHORT_DATE_AND_TIME: "yyyy-mm-dd h:mm",
-    "mmss.0": "mm:ss.0",  # openpyxl's copy of this built-in format lacks the colon,
-    '_("$"* #,##0.00_)_("$"* \\(#,##0.00\\)_("$"* "-"??_)_(@_)': '"$"#,##0.00;("$"#,##0.00)',  # and this, semicolons.
+    # openpyxl's copies of two built-in formats are wrong: one lacks its colon, and the other its semicolons.
+    "mmss.0": "mm:ss.0",
+    '_("$"* #,##0.00_)_("$"* \\(#,##0.00\\)_("$"* "-"??_)_(@_)': '"$"#,##0.00;("$"#,##0.00)',
 }
 _USUAL_DATE_FORMATS = (
-    *("m/d/yyyy", "mm/dd/yyyy", "d/m/yyyy", "dd/mm/yyyy", "d.m.yyyy", "dd.mm.yyyy", "dd-mm-yyyy"),
-    *("yyyy-mm-dd", "yyyy/m/d", "yyyy/mm/dd", "d mmmm yyyy", "mmmm d, yyyy"),
+    "m/d/yyyy",
+    "mm/dd/yyyy",
+    "d/m/yyyy",
+    "dd/mm/yyyy",
+    "d.m.yyyy",
+    "dd.mm.yyyy",
+    "dd-mm-yyyy",
+    "yyyy-mm-dd",
+    "yyyy/m/d",
+    "yyyy/mm/dd",
+    "d mmmm yyyy",
+    "mmmm d, yyyy",
 )
 _SWAP_SEPARATORS = str.maketrans(",.", ".,")
 
@@ -37,10 +48,13 @@ class ShownValue(str):
         """This text or, if the passage lacks it and has exactly one other spelling of the value, that spelling."""
         if mentions(passage, self):
             return self
-        found = {spelling for spelling in self._other_spellings() if mentions(passage, spelling)}
-        return found.pop() if len(found) == 1 else self
+        spellings_in_passage = {spelling for spelling in self._other_spellings() if mentions(passage, spelling)}
+        if len(spellings_in_passage) == 1:
+            return spellings_in_passage.pop()
+        return self
 
     def _other_spellings(self) -> list[str]:
+        """How other regions write the value: a number with comma and point swapped, or a day in the usual formats."""
         if isinstance(self.value, int | float):
             return [self.translate(_SWAP_SEPARATORS)]
         if isinstance(self.value, datetime) and self.value.time() == time():
@@ -57,11 +71,12 @@ def shown_text(value: object, number_format: str | None) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float | date | time | timedelta):
-        return ShownValue(_formatted(value, number_format or "General"), value)
+        return ShownValue(_apply_format(value, number_format or "General"), value)
     return str(unescape(str(value)))
 
 
-def _formatted(value: float | date | time | timedelta, number_format: str) -> str:
+def _apply_format(value: float | date | time | timedelta, number_format: str) -> str:
+    """A number or a date as text under an Excel number format. The text is never empty."""
     if number_format.upper().startswith(_LONG_DATE_PREFIX):
         number_format = "dddd, mmmm d, yyyy"
     number_format = _REPLACED_FORMATS.get(number_format, number_format)
@@ -72,5 +87,5 @@ def _formatted(value: float | date | time | timedelta, number_format: str) -> st
             text = format_date(value, number_format)
     except ArithmeticError:  # Excel shows only #### for such a value.
         return str(value)
-    # Formats pad with blanks to align a column, and some hide the value. An empty text would mean "no answer".
+    # Formats pad with spaces to align a column, and some hide the value. An empty text would mean "no answer".
     return " ".join(text.split()) or str(value)

@@ -2,161 +2,216 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
+from engine.data.answer_placement import LocatedAnswer, place_answer
 from engine.data.examples import DataProblem, DataSet, Example, Span
-from engine.data.io.columns import Columns
+from engine.data.io.columns import FieldColumns
 from engine.data.io.limits import passage_problem
 from engine.data.io.nodes import Node
-from engine.data.io.stated_answers import Stated, mrqa_spans, stated_answers
+from engine.data.io.stated_answers import StatedAnswer, mrqa_spans, stated_answers
 from engine.data.scripts import splits_a_word
-from engine.data.spans import locate, place, trimmed
+from engine.data.spans import locate, trimmed
 from engine.evaluation.metrics import normalize
 
 TRAIN_SPANS = "train_spans"
-"""The key under which a SQuAD file that rqa wrote has places to train on that are not those of its gold texts."""
+"""The key under which a SQuAD file that rqa wrote has spans to train on that are not those of its gold texts."""
 
 _QA_KEYS = frozenset({"id", "qid", "question", "answers", "is_impossible"})
-_EXAMPLES_OF_A_FLAW = 3
+_GENERATED_ID_LENGTH = 24
+_CASES_PER_PROBLEM = 3
+_CHARACTERS_AROUND_CASE = 15
 # QuAC and SubjQA add these words to the end of each passage, and give them as the answer where there is none.
 _QUAC_MARKER = "CANNOTANSWER"
 _NO_ANSWER_MARKERS = (_QUAC_MARKER, "ANSWERNOTFOUND")
 
 
 class ExampleBuilder:
-    """Collects one file's examples. It never invents a label: a question that the file says nothing of has none."""
+    """Collects one file's examples. It never invents a label: a question that the file says nothing of has none.
+
+    `no_answer_texts` are the answer texts by which, according to the user, the file marks unanswerable questions.
+    """
 
     def __init__(self, no_answer_texts: Sequence[str] = ()) -> None:
         self._no_answer_texts = [text.strip() for text in no_answer_texts if text.strip()]
-        self._labelled = False
+        self._file_has_labels = False
         self._examples: list[tuple[Example, bool]] = []
-        self._flaws: dict[str, DataProblem] = defaultdict(DataProblem)
+        """Each example, and whether it has a label if the file turns out to have any."""
+        self._problems: dict[str, DataProblem] = defaultdict(DataProblem)
         self._passages: dict[str, str] = {}
         self._ids: set[str] = set()
 
     def add_paragraph(self, paragraph: Node, document: Mapping[str, str]) -> None:
-        """A passage and its questions, as in SQuAD, MRQA and simpletransformers.
+        """Add a passage with a list of questions, as in SQuAD, MRQA and simpletransformers.
 
         `document` holds the title or id of the document that the passage is in. They become columns of each question.
         """
-        passage = self._passage(paragraph, "context")
+        passage = self._read_passage(paragraph, "context")
         for qa in paragraph.children("qas"):
-            key = "qid" if qa.has("qid") else "id"
-            answers = "answers" if "answers" in qa.keys else None
-            columns = Columns(key, "question", None, answers, None, None, "is_impossible", None)
-            self._add(qa, columns, passage, tuple({**document, **dict(qa.other_columns(_QA_KEYS))}.items()))
+            columns = FieldColumns(
+                id="qid" if qa.has("qid") else "id",
+                question="question",
+                answer="answers" if "answers" in qa.keys else None,
+                is_impossible="is_impossible",
+            )
+            extra_columns = dict(document)
+            extra_columns.update(qa.extra_columns(_QA_KEYS))
+            self._add_question(qa, columns, passage, tuple(extra_columns.items()))
 
-    def add_row(self, row: Node, columns: Columns) -> None:
+    def add_row(self, row: Node, columns: FieldColumns) -> None:
+        """Add a flat row, which has one question and its passage."""
         if columns.ambiguity:
             raise row.error(columns.ambiguity)
-        self._add(row, columns, self._passage(row, columns.context or ""), row.other_columns(columns))
+        passage = self._read_passage(row, columns.context or "")
+        self._add_question(row, columns, passage, row.extra_columns(used_keys=columns))
 
-    def dataset(self, name: str) -> DataSet:
-        dataset = DataSet(name, ())
-        if not self._labelled:
-            flaws = {flaw: found for flaw, found in self._flaws.items() if flaw != "unlabelled"}
-            return replace(dataset, examples=tuple(e for e, _ in self._examples), labelled=False, flaws=flaws)
-        kept = tuple(example for example, has_label in self._examples if has_label)
-        left_out = tuple(example for example, has_label in self._examples if not has_label)
-        return replace(dataset, examples=kept, flaws=dict(self._flaws), left_out=left_out)
+    def build(self, name: str) -> DataSet:
+        """The data set of all questions added. If some have labels, those without one are set aside in `left_out`."""
+        problems = dict(self._problems)
+        if not self._file_has_labels:
+            examples = tuple(example for example, _ in self._examples)
+            return DataSet(name, examples, labelled=False, flaws=problems).without_problem("unlabelled")
+        labelled = tuple(example for example, has_label in self._examples if has_label)
+        unlabelled = tuple(example for example, has_label in self._examples if not has_label)
+        return DataSet(name, labelled, flaws=problems, left_out=unlabelled)
 
-    def _passage(self, node: Node, key: str) -> str:
-        passage = self._without_no_answer_text(node.text(key))
-        if problem := passage_problem(passage):
+    def _read_passage(self, node: Node, key: str) -> str:
+        """The passage under a key, without any "no answer" marker at its end. One that is too long is refused."""
+        passage = self._strip_no_answer_marker(node.text(key))
+        problem = passage_problem(passage)
+        if problem:
             raise node.error(problem)
-        return self._passages.setdefault(passage, passage)  # Flat rows repeat it for each question.
+        # Flat rows repeat a passage for each question. Sharing one string saves memory.
+        return self._passages.setdefault(passage, passage)
 
-    def _without_no_answer_text(self, text: str) -> str:
+    def _strip_no_answer_marker(self, text: str) -> str:
         """The text without the words for "no answer" that it ends in, if it does."""
         stripped = text.rstrip()
-        for ending in (*self._no_answer_texts, *_NO_ANSWER_MARKERS):
-            if stripped.endswith(ending):
-                rest = stripped.removesuffix(ending)
-                return text if splits_a_word(text, len(rest)) and not ending.isupper() else rest.rstrip()
+        for marker in (*self._no_answer_texts, *_NO_ANSWER_MARKERS):
+            if not stripped.endswith(marker):
+                continue
+            rest = stripped.removesuffix(marker)
+            # A marker in capitals may be glued to the last word. Any other may just be how that word ends.
+            if splits_a_word(text, len(rest)) and not marker.isupper():
+                return text
+            return rest.rstrip()
         return text
 
-    def _real_answers(self, stated: Sequence[Stated]) -> list[Stated]:
-        """The answers that do not just say "no answer". None is left if the question is unanswerable."""
-        own_texts = [text.lower() for text in self._no_answer_texts]
-        answers = [
-            answer._replace(text=self._without_no_answer_text(answer.text))
-            for answer in stated
-            if answer.text.strip().lower() not in own_texts
-        ]
-        # QuAC's scorer takes a question as unanswerable if at least half of its annotators did.
-        if 2 * sum(answer.text.strip() == _QUAC_MARKER for answer in stated) >= len(stated):
-            return []
-        return [answer for answer in answers if answer.text]
+    def _add_question(
+        self, node: Node, columns: FieldColumns, passage: str, extra_columns: tuple[tuple[str, str], ...]
+    ) -> None:
+        """Make an example of the question in `node`, verify its answers, and record its problems."""
+        question = node.text(columns.question or "").strip()
+        example_id = _read_or_generate_id(node, columns, question, passage)
+        other_id = ""
+        if columns.id != "id" and node.has("id"):
+            other_id = str(node.get("id"))
 
-    def _add(self, node: Node, columns: Columns, passage: str, others: tuple[tuple[str, str], ...]) -> None:
-        question, impossible = node.text(columns.question or "").strip(), node.truth(columns.is_impossible)
-        # Made from the content, an id is the same however the file is saved, and clashes with no other file's.
-        id = (
-            node.text(columns.id or "")
-            if node.has(columns.id)
-            else hashlib.sha256(f"{question}\0{passage}".encode()).hexdigest()[:24]
-        )
-        keys = columns.answer, columns.answer_start, columns.answer_end
-        has_offsets = bool(columns.answer_end) or isinstance(node.fields.get(columns.answer_start or ""), tuple | list)
-        has_answers = bool(columns.answer) or has_offsets
-        stated = (
-            [a for a in stated_answers(node, passage, *keys) if a.text.strip()]
-            if has_answers and not impossible
-            else []
-        )
-        if stated:
-            stated = self._real_answers(stated)
-            impossible = not stated
-        other_id = str(node.get("id")) if columns.id != "id" and node.has("id") else ""
-        example = self._verified(node, Example(id, question, passage, columns=others, other_id=other_id), stated)
-        has_label = bool(stated or impossible or (has_answers and impossible is None))
-        self._labelled |= bool(stated or impossible)
+        has_answer_column = _has_answer_column(node, columns)
+        is_impossible = node.boolean(columns.is_impossible)  # None if the file does not say.
+        answers = []
+        if has_answer_column and not is_impossible:
+            stated = stated_answers(node, passage, columns.answer, columns.answer_start, columns.answer_end)
+            answers = [answer for answer in stated if answer.text.strip()]
+        if answers:
+            answers = self._drop_no_answer_markers(answers)
+            is_impossible = not answers
+        has_explicit_label = bool(answers or is_impossible)
+        self._file_has_labels |= has_explicit_label
+        # An empty answer means "unanswerable", unless the file says that the question is answerable.
+        has_label = has_explicit_label or (has_answer_column and is_impossible is None)
+
+        texts, spans = self._verify_answers(node, passage, answers)
+        example = Example(example_id, question, passage, texts, spans, extra_columns, other_id=other_id)
         self._examples.append((example, has_label))
         if example.unlocated:
-            self._note("unlocated", node, example.answers[0])
+            self._record_problem("unlocated", node, example.answers[0])
         if not has_label:
-            self._note("unlabelled", node, question)
-        if id in self._ids:
-            self._note("repeated_ids", node, id)
-        self._ids.add(id)
+            self._record_problem("unlabelled", node, question)
+        if example_id in self._ids:
+            self._record_problem("repeated_ids", node, example_id)
+        self._ids.add(example_id)
 
-    def _verified(self, node: Node, example: Example, stated: Sequence[Stated]) -> Example:
-        passage, texts = example.passage, [answer.text for answer in stated]
-        spans: Iterable[Span | None] = ()
-        if stated and node.has("qid") and isinstance(node.fields.get("detected_answers"), list | dict):
-            spans = [self._mrqa_span(node, passage, *detected) for detected in mrqa_spans(node)]
-        elif stated and node.has(TRAIN_SPANS):
-            spans = [
-                locate(passage, answer.text, answer.start) for answer in stated_answers(node, passage, TRAIN_SPANS)
-            ]
-        elif stated:
-            texts, spans = zip(*(self._placed(node, passage, answer) for answer in stated), strict=True)  # type: ignore[assignment]
-        return replace(example, answers=tuple(dict.fromkeys(texts)), spans=tuple(dict.fromkeys(filter(None, spans))))
+    def _drop_no_answer_markers(self, answers: Sequence[StatedAnswer]) -> list[StatedAnswer]:
+        """The answers that do not just say "no answer". The list is empty if the question is unanswerable."""
+        # QuAC's scorer takes a question as unanswerable if at least half of its annotators did.
+        no_answer_votes = sum(answer.text.strip() == _QUAC_MARKER for answer in answers)
+        if no_answer_votes >= len(answers) / 2:
+            return []
+        user_markers = [text.lower() for text in self._no_answer_texts]
+        real_answers = []
+        for answer in answers:
+            if answer.text.strip().lower() in user_markers:
+                continue
+            text = self._strip_no_answer_marker(answer.text)
+            if text:
+                real_answers.append(answer._replace(text=text))
+        return real_answers
 
-    def _placed(self, node: Node, passage: str, answer: Stated) -> tuple[str, Span | None]:
-        text, span, flaw = place(passage, *answer)
-        if flaw and span:
-            around = passage[max(0, span.start - 15) : span.end + 15]
-            self._note(flaw, node, answer.text, f" in {around!r:.90}")
-        return text, span
+    def _verify_answers(
+        self, node: Node, passage: str, answers: Sequence[StatedAnswer]
+    ) -> tuple[tuple[str, ...], tuple[Span, ...]]:
+        """A question's distinct gold texts, and the distinct spans that were found for it in the passage."""
+        if not answers:
+            return (), ()
+        texts = [answer.text for answer in answers]
+        is_mrqa = node.has("qid") and isinstance(node.optional("detected_answers"), list | dict)
+        if is_mrqa:
+            spans = [self._verify_mrqa_span(node, passage, *detected) for detected in mrqa_spans(node)]
+        elif node.has(TRAIN_SPANS):
+            train_answers = stated_answers(node, passage, TRAIN_SPANS)
+            spans = [locate(passage, answer.text, answer.start) for answer in train_answers]
+        else:
+            located = [self._locate_answer(node, passage, answer) for answer in answers]
+            texts = [answer.text for answer in located]
+            spans = [answer.span for answer in located]
+        distinct_spans = dict.fromkeys(span for span in spans if span is not None)
+        return tuple(dict.fromkeys(texts)), tuple(distinct_spans)
 
-    def _mrqa_span(self, node: Node, passage: str, text: str, first: int, last: int) -> Span | None:
+    def _locate_answer(self, node: Node, passage: str, answer: StatedAnswer) -> LocatedAnswer:
+        """Find an answer in its passage, and record it as a problem if it was not as and where the file says."""
+        located = place_answer(passage, answer.text, answer.start, answer.end)
+        if located.problem and located.span:
+            start = max(0, located.span.start - _CHARACTERS_AROUND_CASE)
+            excerpt = passage[start : located.span.end + _CHARACTERS_AROUND_CASE]
+            self._record_problem(located.problem, node, answer.text, detail=f" in {excerpt!r:.90}")
+        return located
+
+    def _verify_mrqa_span(self, node: Node, passage: str, text: str, first: int, last: int) -> Span | None:
+        """The span from character `first` to `last` inclusive if it holds `text`, or else the nearest that does."""
         if 0 <= first <= last < len(passage):
             span = trimmed(passage, Span(first, last + 1))
             # MRQA matched its answers by token, so a true span may differ from the text in case and spacing.
-            if span.start < span.end and _squeezed(span.of(passage)) == _squeezed(text):
+            if span.start < span.end and _loose_form(span.of(passage)) == _loose_form(text):
                 return span
-        if found := locate(passage, text, first):
-            self._note("repaired", node, text)
-        return found
+        repaired_span = locate(passage, text, first)
+        if repaired_span is not None:
+            self._record_problem("repaired", node, text)
+        return repaired_span
 
-    def _note(self, kind: str, node: Node, text: str, more: str = "") -> None:
-        flaw = self._flaws[kind]
-        flaw.count += 1
-        if len(flaw.examples) < _EXAMPLES_OF_A_FLAW:
-            flaw.examples.append(f"{node.place}: {text!r:.60}{more}")
+    def _record_problem(self, kind: str, node: Node, text: str, detail: str = "") -> None:
+        """Count one of the `DATA_PROBLEMS`. For the first few cases, keep the location and the offending `text`."""
+        problem = self._problems[kind]
+        problem.count += 1
+        if len(problem.examples) < _CASES_PER_PROBLEM:
+            problem.examples.append(f"{node.location}: {text!r:.60}{detail}")
 
 
-def _squeezed(text: str) -> str:
+def _read_or_generate_id(node: Node, columns: FieldColumns, question: str, passage: str) -> str:
+    """The question's id in its file, or else a hash of the question and the passage."""
+    if columns.id and node.has(columns.id):
+        return node.text(columns.id)
+    # Made from the content, an id is the same however the file is saved, and clashes with no other file's.
+    return hashlib.sha256(f"{question}\0{passage}".encode()).hexdigest()[:_GENERATED_ID_LENGTH]
+
+
+def _has_answer_column(node: Node, columns: FieldColumns) -> bool:
+    """Whether the row has a place for answers, even an empty one: a column of texts, or of start and end offsets."""
+    if columns.answer or columns.answer_end:
+        return True
+    return isinstance(node.optional(columns.answer_start), tuple | list)
+
+
+def _loose_form(text: str) -> str:
+    """The text as the metrics normalize it, without spaces. If nothing is left of it, the text in lower case."""
     return normalize(text).replace(" ", "") or text.lower().strip()

@@ -1,8 +1,8 @@
-"""Large files' verified examples, kept by content. Checking every answer again takes longer than reading them."""
+"""A cache of large files' verified examples, by content. Checking every answer takes longer than loading the result."""
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 from engine.data.examples import DataProblem, DataSet, Example, Span
@@ -15,41 +15,74 @@ MIN_BYTES_TO_CACHE = 2_000_000
 
 @gc_paused()
 def read_cached(path: Path, name: str, cache: Path | None) -> DataSet:
+    """Read a data file as the data set `name`. A large file's examples are kept in the folder `cache` for next time."""
     if cache is None or not path.is_file() or path.stat().st_size < MIN_BYTES_TO_CACHE:
         return read_dataset(path, name)
     digest = sha256_of(path)
-    stored = cache / f"{digest}-{READER_VERSION}{path.suffix.lower()}.examples"
-    with suppress(OSError, ValueError, TypeError, LookupError):
-        return _load(stored, name)
+    cache_file = cache / f"{digest}-{READER_VERSION}{path.suffix.lower()}.examples"
+    with suppress(OSError, ValueError, TypeError, LookupError):  # The cache file is missing or damaged.
+        return _load_dataset(cache_file, name)
+
     dataset = read_dataset(path, name)
     with suppress(OSError):  # A cache that cannot be written costs only time.
-        if sha256_of(path) == digest:
-            _save(stored, dataset)
+        if sha256_of(path) == digest:  # Otherwise the file changed while it was read.
+            _save_dataset(cache_file, dataset)
     return dataset
 
 
-def _save(path: Path, dataset: DataSet) -> None:
-    examples = dataset.with_left_out().examples
-    passages = {text: index for index, text in enumerate(dict.fromkeys(example.passage for example in examples))}
-    rows = [[e.id, e.question, passages[e.passage], e.answers, e.spans, e.columns, e.other_id] for e in examples]
-    facts = asdict(replace(dataset, examples=(), left_out=()))
-    with replacing(ready_for_writing(path)) as partial:
-        partial.write_text(json.dumps([list(passages), rows, len(dataset.examples), facts]), encoding="ascii")
+def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
+    """Write a data set as JSON. Each passage is stored once, and an example has its passage's index."""
+    passage_indices: dict[str, int] = {}
+    rows = []
+    for example in dataset.examples + dataset.left_out:
+        passage_index = passage_indices.setdefault(example.passage, len(passage_indices))
+        rows.append(
+            [
+                example.id,
+                example.question,
+                passage_index,
+                example.answers,
+                example.spans,
+                example.columns,
+                example.other_id,
+            ]
+        )
+    content = {
+        "passages": list(passage_indices),
+        "rows": rows,
+        "first_left_out": len(dataset.examples),
+        "labelled": dataset.labelled,
+        "own_cut": dataset.own_cut,
+        "problems": {kind: asdict(problem) for kind, problem in dataset.flaws.items()},
+        "advice": dataset.advice,
+    }
+    with replacing(ready_for_writing(cache_file)) as partial:
+        partial.write_text(json.dumps(content), encoding="ascii")
 
 
-def _load(path: Path, name: str) -> DataSet:
-    passages, rows, kept, facts = json.loads(path.read_bytes())
+def _load_dataset(cache_file: Path, name: str) -> DataSet:
+    """Read a data set that `_save_dataset` wrote, and give it a name."""
+    content = json.loads(cache_file.read_bytes())
+    passages = content["passages"]
     examples = tuple(
         Example(
-            id,
+            example_id,
             question,
-            passages[passage],
+            passages[passage_index],
             tuple(answers),
             tuple(map(Span._make, spans)),
-            tuple(map(tuple, more)),
+            tuple(map(tuple, columns)),
             other_id=other_id,
         )
-        for id, question, passage, answers, spans, more, other_id in rows
+        for example_id, question, passage_index, answers, spans, columns, other_id in content["rows"]
     )
-    flaws = {kind: DataProblem(**flaw) for kind, flaw in facts["flaws"].items()}
-    return replace(DataSet(**facts), name=name, examples=examples[:kept], left_out=examples[kept:], flaws=flaws)
+    first_left_out = content["first_left_out"]
+    return DataSet(
+        name,
+        examples[:first_left_out],
+        left_out=examples[first_left_out:],
+        labelled=content["labelled"],
+        own_cut=content["own_cut"],
+        flaws={kind: DataProblem(**problem) for kind, problem in content["problems"].items()},
+        advice=content["advice"],
+    )

@@ -1,6 +1,7 @@
-"""The files of the MRQA 2019 shared task (Fisch et al.), and how the benchmark is cut from them."""
+"""The files of the MRQA 2019 shared task (Fisch et al.), and how the benchmark's splits are made from them."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,23 +9,29 @@ from engine.data.examples import Example
 
 HOME = "https://s3.us-east-2.amazonaws.com/mrqa/release/v2/"
 _SEED = 42
-_LAST_QUESTIONS_TO_FIT = 200
+_QUESTIONS_TO_FIT_EXACTLY = 200
 
 
 class MrqaFile(NamedTuple):
+    """One file to download, and the parts of the benchmark that are made from it."""
+
     file: str
+    """The file's path under `HOME`."""
     md5: str
     name: str
+    """The name of its data set in each folder."""
     parts: Mapping[str, int | None]
     """The folders that it fills, each with its number of questions. None takes all that are left."""
 
     @property
     def is_cut(self) -> bool:
+        """Whether rqa divides or samples the file, and does not use it whole."""
         return any(self.parts.values())
 
 
-def _out_of_domain(val: int) -> dict[str, int | None]:
-    return {"oodomain_train": 127, "oodomain_val": val, "oodomain_test": None}
+def _out_of_domain(val_size: int) -> dict[str, int | None]:
+    """The `parts` of an out-of-domain file: small train and val parts, and all other questions for testing."""
+    return {"oodomain_train": 127, "oodomain_val": val_size, "oodomain_test": None}
 
 
 SOURCES = (
@@ -59,30 +66,40 @@ FOLDERS = tuple(dict.fromkeys(folder for source in SOURCES for folder in source.
 
 
 def cut_by_passage(examples: Sequence[Example], sizes: Mapping[str, int | None]) -> dict[str, list[Example]]:
-    """No passage is in two parts. A hash does the shuffling, so no library's version changes the cut."""
-    by_passage: dict[str, list[Example]] = {}
-    for example in examples:
-        by_passage.setdefault(example.passage, []).append(example)
-    left = sorted(by_passage, key=lambda passage: hashlib.sha256(f"{_SEED} {passage}".encode()).digest())
+    """Divide examples into named parts that share no passage. `sizes` has each part's questions, or None for the rest.
+
+    A hash does the shuffling, so no library's version changes the result.
+    """
+    questions_per_passage = Counter(example.passage for example in examples)
+    unused = sorted(questions_per_passage, key=lambda passage: hashlib.sha256(f"{_SEED} {passage}".encode()).digest())
     parts = {}
     for name, size in sizes.items():
-        counts = [len(by_passage[passage]) for passage in left]
-        chosen = set(left) if size is None else {left[index] for index in _adding_up_to(size, counts)}
+        if size is None:
+            chosen = set(unused)
+        else:
+            counts = [questions_per_passage[passage] for passage in unused]
+            chosen = {unused[index] for index in _choose_subset_with_sum(counts, size)}
         parts[name] = [example for example in examples if example.passage in chosen]
-        left = [passage for passage in left if passage not in chosen]
+        unused = [passage for passage in unused if passage not in chosen]
     return parts
 
 
-def _adding_up_to(size: int, counts: Sequence[int]) -> list[int]:
-    """Indices of early counts whose sum is `size` or, if no choice gives that, the nearest below it."""
-    taken = 0
-    while taken < len(counts) and size - counts[taken] > _LAST_QUESTIONS_TO_FIT:
-        size, taken = size - counts[taken], taken + 1
-    ways: dict[int, list[int]] = {0: []}
-    for index in range(taken, len(counts)):
-        if size in ways:
+def _choose_subset_with_sum(counts: Sequence[int], target: int) -> list[int]:
+    """The indices of early `counts` whose sum is `target` or, if no choice gives that, the nearest below it."""
+    # Take counts in order until little is missing, which keeps the exact search small.
+    prefix_length = 0
+    missing = target
+    while prefix_length < len(counts) and missing - counts[prefix_length] > _QUESTIONS_TO_FIT_EXACTLY:
+        missing -= counts[prefix_length]
+        prefix_length += 1
+
+    # Solve subset sum for the rest. Each sum keeps the first subset that reached it.
+    subset_by_sum: dict[int, list[int]] = {0: []}
+    for index in range(prefix_length, len(counts)):
+        if missing in subset_by_sum:
             break
-        ways = {
-            total + counts[index]: [*way, index] for total, way in ways.items() if total + counts[index] <= size
-        } | ways
-    return [*range(taken), *ways[max(ways)]]
+        for total, subset in list(subset_by_sum.items()):
+            new_total = total + counts[index]
+            if new_total <= missing and new_total not in subset_by_sum:
+                subset_by_sum[new_total] = [*subset, index]
+    return [*range(prefix_length), *subset_by_sum[max(subset_by_sum)]]

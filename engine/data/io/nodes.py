@@ -1,4 +1,4 @@
-"""A JSON object or a table's row that knows its place in its file, for error messages."""
+"""A JSON object or a table's row that knows its location in its file, for error messages."""
 
 import re
 from collections.abc import Container, Iterator
@@ -8,21 +8,24 @@ from typing import Any
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
-EXPECTED = (
+SUPPORTED_FORMATS = (
     "rqa reads SQuAD JSON, MRQA JSON Lines, and rows with a question and a context in JSON, CSV, Excel or Parquet."
 )
-# The row numbers that pandas and R write as a column of their own.
-_INDEX = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
+# The names, including the empty one, under which pandas and R write row numbers as a column of their own.
+_INDEX_COLUMN = re.compile(r"|unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
 _GROUPED_DIGITS = re.compile(r"([1-9][0-9]{0,2}(?:[,.'\s][0-9]{3})+)(?:[.,]0{1,2})?")
-_ZERO_DECIMALS = re.compile(r",0{1,2}$")
-_TRUTH = dict.fromkeys(["true", "1", "1.0", "yes"], True) | dict.fromkeys(["false", "0", "0.0", "no"], False)
+_DECIMAL_COMMA_AND_ZEROS = re.compile(r",0{1,2}$")
+_BOOLEANS = {"true": True, "1": True, "1.0": True, "yes": True, "false": False, "0": False, "0.0": False, "no": False}
 
 
-def offset_in(value: Any) -> int | None:
+def parse_offset(value: Any) -> int | None:
     """The whole number in a value, or None. pandas writes `1250.0`, and spreadsheets `1,250`, `1.250` or `1 250`."""
     if isinstance(value, str):
-        grouped = _GROUPED_DIGITS.fullmatch(value.strip())
-        value = re.sub("[^0-9]", "", grouped[1]) if grouped else _ZERO_DECIMALS.sub("", value.strip())
+        text = value.strip()
+        grouped_digits = _GROUPED_DIGITS.fullmatch(text)
+        if grouped_digits:
+            text = re.sub("[^0-9]", "", grouped_digits[1])
+        value = _DECIMAL_COMMA_AND_ZEROS.sub("", text)
     try:
         return int(float(value))
     except (TypeError, ValueError, OverflowError):
@@ -30,65 +33,99 @@ def offset_in(value: Any) -> int | None:
 
 
 class Node:
-    """Its keys are in lower case, and a null counts as absent."""
+    """A JSON object or a table's row from a user's file. Keys are in lower case, and a null counts as absent.
 
-    def __init__(self, value: Any, path: Path, place: str) -> None:
-        self.path, self.place = path, place
+    A value of the wrong type raises an InputError that names the file and the `location`, such as "line 3 qas[0]".
+    """
+
+    def __init__(self, value: Any, path: Path, location: str) -> None:
+        self.path = path
+        self.location = location
         if not isinstance(value, dict):
-            raise self.error(f"is not a JSON object. {EXPECTED}")
-        everything = {str(key).strip().lower(): field for key, field in value.items()}
-        self.keys = tuple(everything)
-        """With those whose value is null."""
-        self.fields = {key: field for key, field in everything.items() if field is not None}
+            raise self.error(f"is not a JSON object. {SUPPORTED_FORMATS}")
+        all_fields = {str(key).strip().lower(): field for key, field in value.items()}
+        self.keys = tuple(all_fields)
+        """All keys, including those whose value is null."""
+        self.fields = {key: field for key, field in all_fields.items() if field is not None}
 
     def error(self, problem: str) -> InputError:
-        return InputError(f"{self.path}: {self.place or 'the top level'} {problem}")
+        """An error about this node. `problem` continues a sentence that begins with the node's location."""
+        return InputError(f"{self.path}: {self.location or 'the top level'} {problem}")
 
     def has(self, key: str | None) -> bool:
         return key in self.fields
 
     def get(self, key: str) -> Any:
+        """The value under a key that must be present."""
         if key not in self.fields:
-            raise self.error(f"has no {key!r}. {EXPECTED}")
+            raise self.error(f"has no {key!r}. {SUPPORTED_FORMATS}")
         return self.fields[key]
 
+    def optional(self, key: str | None) -> Any:
+        """The value under a key, or None if it is absent. `key` is None for a field that has no column."""
+        return self.fields.get(key or "")
+
     def as_text(self, value: Any, key: str) -> str:
+        """A text or a number as text. `key` is where the value came from, for the error message."""
         if isinstance(value, bool) or not isinstance(value, str | int | float):
             raise self.error(f"has a value of {key!r} that is not text.")
         return without_surrogates(str(value))
 
     def as_offset(self, value: Any, key: str) -> int:
-        offset = offset_in(value)
+        """A value as a whole number. `key` is where the value came from, for the error message."""
+        offset = parse_offset(value)
         if offset is None:
             raise self.error(f"has a value of {key!r} that is not a whole number: {value!r:.40}.")
         return offset
 
     def text(self, key: str) -> str:
+        """The text under a key that must be present."""
         value = self.fields.get(key)
-        return value if type(value) is str and value.isascii() else self.as_text(self.get(key), key)
+        if type(value) is str and value.isascii():  # The fast path, for text that needs no conversion.
+            return value
+        return self.as_text(self.get(key), key)
 
-    def truth(self, key: str | None) -> bool | None:
-        """None if it says neither."""
-        return _TRUTH.get(str(self.fields[key]).strip().lower()) if key in self.fields else None
+    def boolean(self, key: str | None) -> bool | None:
+        """The value under a key as true or false, or None if it is absent or says neither."""
+        if key not in self.fields:
+            return None
+        return _BOOLEANS.get(str(self.fields[key]).strip().lower())
 
-    def other_columns(self, used: Container[str | None]) -> tuple[tuple[str, str], ...]:
-        """The single values under all other keys, as text. An object, such as `meta`, gives those in it."""
-        found: dict[str, Any] = {}
+    def extra_columns(self, used_keys: Container[str | None]) -> tuple[tuple[str, str], ...]:
+        """The name and text of each single value that is not under one of `used_keys`.
+
+        An object, such as `meta`, gives the values in it. Lists, empty texts and row numbers are left out.
+        """
+        values: dict[str, Any] = {}
         for key, value in self.fields.items():
-            if key not in used:
-                found |= self.child(value, key).fields if isinstance(value, dict) else {key: value}
-        plain = ((name, str(value)) for name, value in found.items() if not isinstance(value, list | dict | bytes))
-        return tuple((without_surrogates(n), without_surrogates(v)) for n, v in plain if v and not _INDEX.fullmatch(n))
+            if key in used_keys:
+                continue
+            if isinstance(value, dict):
+                values |= self.child(value, key).fields
+            else:
+                values[key] = value
+
+        columns = []
+        for name, value in values.items():
+            if isinstance(value, list | dict | bytes) or _INDEX_COLUMN.fullmatch(name):
+                continue
+            text = str(value)
+            if text:
+                columns.append((without_surrogates(name), without_surrogates(text)))
+        return tuple(columns)
 
     def items(self, key: str) -> list[Any]:
+        """The list under a key that must be present."""
         value = self.get(key)
         if not isinstance(value, list):
             raise self.error(f"has a value of {key!r} that is not a list.")
         return value
 
     def child(self, value: Any, step: str) -> "Node":
-        return Node(value, self.path, f"{self.place} {step}".lstrip())
+        """A node for an object inside this one. `step` extends the location, as in "qas[0]"."""
+        return Node(value, self.path, f"{self.location} {step}".lstrip())
 
     def children(self, key: str) -> Iterator["Node"]:
+        """A node for each object in the list under a key."""
         for index, value in enumerate(self.items(key)):
             yield self.child(value, f"{key}[{index}]")

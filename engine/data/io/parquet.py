@@ -12,18 +12,18 @@ _MAX_ROWS_PER_BATCH = 256
 _BYTES_PER_BATCH = 100_000_000
 # A text takes 4 bytes beside its characters, as most other values do.
 _BYTES_PER_VALUE = {"INT64": 8, "DOUBLE": 8, "INT96": 12}
-_LEAST_BYTES_PER_VALUE = 4
+_DEFAULT_BYTES_PER_VALUE = 4
 
 
 def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
     """Each row, as Python values by column name."""
     check_size(path, path.stat().st_size)
-    with _opened(path) as file:
-        unpacked = 0
+    with _open_parquet(path) as file:
+        unpacked_bytes = 0
         for size in _unpacked_sizes(path, file):
-            unpacked += size
-            check_size(path, unpacked, " once unpacked")
-        bytes_per_row = unpacked // max(file.metadata.num_rows, 1)
+            unpacked_bytes += size
+            check_size(path, unpacked_bytes, " once unpacked")
+        bytes_per_row = unpacked_bytes // max(file.metadata.num_rows, 1)
         for batch in file.iter_batches(_rows_per_batch(bytes_per_row)):
             columns = [_python_values(column) for column in batch.columns]
             names = batch.schema.names
@@ -33,18 +33,21 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
 
 def count_parquet_rows(path: Path) -> int:
     """The number of rows, from the file's footer."""
-    with _opened(path) as file:
+    with _open_parquet(path) as file:
         return int(file.metadata.num_rows)
 
 
 @contextmanager
-def _opened(path: Path, dictionary_columns: list[str] | None = None) -> Iterator[Any]:
-    """The file as a `ParquetFile`. pyarrow's errors in the block become messages for the user."""
+def _open_parquet(path: Path, dictionary_columns: list[str] | None = None) -> Iterator[Any]:
+    """Open a file as a `ParquetFile`. pyarrow's errors in the block become messages for the user.
+
+    The `dictionary_columns` are read with each distinct text stored once.
+    """
     try:
         import pyarrow
         from pyarrow.parquet import ParquetFile
     except ImportError:
-        raise InputError(f"Reading {path} needs the parquet extra: pip install pyarrow") from None
+        raise InputError(f"Reading {path} needs the parquet extra. Install it with: pip install pyarrow") from None
     try:
         with ParquetFile(path, read_dictionary=dictionary_columns) as file:
             yield file
@@ -55,7 +58,9 @@ def _opened(path: Path, dictionary_columns: list[str] | None = None) -> Iterator
 
 
 def _rows_per_batch(bytes_per_row: int) -> int:
-    return max(1, min(_MAX_ROWS_PER_BATCH, _BYTES_PER_BATCH // max(bytes_per_row, 1)))
+    """How many rows to read at once, so that a batch of large rows stays within its memory budget."""
+    rows_within_budget = _BYTES_PER_BATCH // max(bytes_per_row, 1)
+    return max(1, min(_MAX_ROWS_PER_BATCH, rows_within_budget))
 
 
 def _unpacked_sizes(path: Path, file: Any) -> Iterator[int]:
@@ -64,17 +69,23 @@ def _unpacked_sizes(path: Path, file: Any) -> Iterator[int]:
     for group in range(file.num_row_groups):
         for index in range(file.metadata.num_columns):
             chunk = file.metadata.row_group(group).column(index)
-            width = _BYTES_PER_VALUE.get(chunk.physical_type, _LEAST_BYTES_PER_VALUE)
+            width = _BYTES_PER_VALUE.get(chunk.physical_type, _DEFAULT_BYTES_PER_VALUE)
             if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
                 width = file.schema.column(index).length
             yield max(chunk.total_uncompressed_size, chunk.num_values * width)
             stores_repeats_once = chunk.has_dictionary_page or "DELTA_BYTE_ARRAY" in chunk.encodings
             if chunk.physical_type == "BYTE_ARRAY" and stores_repeats_once:
                 repeating_chunks.append((group, chunk))
+    yield from _repeated_text_sizes(path, file, repeating_chunks)
 
-    # The footer counts a repeated text once, so a few kilobytes can stand for gigabytes. Only the data tells.
+
+def _repeated_text_sizes(path: Path, file: Any, repeating_chunks: list[tuple[int, Any]]) -> Iterator[int]:
+    """Corrections to the footer's sizes, for the (row group, column chunk) pairs that store a repeated text once.
+
+    In such a chunk a few kilobytes can stand for gigabytes, and only reading the data tells.
+    """
     dictionary_columns = [chunk.path_in_schema for _, chunk in repeating_chunks]
-    with _opened(path, dictionary_columns) as packed_file:
+    with _open_parquet(path, dictionary_columns) as packed_file:
         for group, chunk in repeating_chunks:
             yield -chunk.total_uncompressed_size  # Its true size takes the place of the footer's.
             columns = [chunk.path_in_schema]
@@ -112,17 +123,17 @@ def _python_values(column: Any) -> list[Any]:
         return list(column.cast(_with_times_as_text(column.type)).to_pylist())
 
 
-def _with_times_as_text(kind: Any) -> Any:
-    """The same Arrow type with a string in place of each date, time and duration in it."""
+def _with_times_as_text(arrow_type: Any) -> Any:
+    """A copy of an Arrow type with a string in place of each date, time and duration in it."""
     import pyarrow
     from pyarrow import types
 
-    if types.is_temporal(kind):
+    if types.is_temporal(arrow_type):
         return pyarrow.string()
-    if types.is_struct(kind):
-        return pyarrow.struct([field.with_type(_with_times_as_text(field.type)) for field in kind])
-    if types.is_map(kind):
-        return pyarrow.map_(_with_times_as_text(kind.key_type), _with_times_as_text(kind.item_type))
-    if types.is_nested(kind):
-        return pyarrow.large_list(_with_times_as_text(kind.value_type))
-    return kind
+    if types.is_struct(arrow_type):
+        return pyarrow.struct([field.with_type(_with_times_as_text(field.type)) for field in arrow_type])
+    if types.is_map(arrow_type):
+        return pyarrow.map_(_with_times_as_text(arrow_type.key_type), _with_times_as_text(arrow_type.item_type))
+    if types.is_nested(arrow_type):
+        return pyarrow.large_list(_with_times_as_text(arrow_type.value_type))
+    return arrow_type

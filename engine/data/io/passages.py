@@ -11,70 +11,82 @@ from engine.data.io.example_cache import read_cached
 from engine.data.io.formats import is_table
 from engine.data.io.limits import passage_problem
 from engine.data.io.parquet import parquet_rows
-from engine.data.io.tables import PROSE_SUFFIXES, parse_table, table_in
-from engine.data.io.text_files import json_values, open_text
-from engine.data.io.workbooks import read_workbook
+from engine.data.io.tables import PROSE_SUFFIXES, RawTable, find_table_in_sheet, find_table_in_text
+from engine.data.io.text_files import json_values, open_text, suffix_without_gz
+from engine.data.io.workbooks import WORKBOOK_SUFFIXES, read_workbook
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
-_BLANK_LINES = re.compile(r"\n\s*\n")
+_EMPTY_LINES = re.compile(r"\n\s*\n")
 
 
 def read_passages(path: Path, name: str, cache: Path | None) -> DataSet:
-    """A file without questions gives an unlabelled example for each passage."""
+    """Read a file as QA data if it is. Otherwise, each distinct passage in it becomes an example with no question."""
     try:
         return read_cached(path, name, cache)
     except InputError as error:
-        passages = dict.fromkeys(without_surrogates(text) for text in _passages_in(path) if text.strip())
+        passages = dict.fromkeys(without_surrogates(text) for text in _find_passages(path) if text.strip())
         if not passages:
-            mend = "Passages alone go in a column or key called context, or between blank lines in a .txt file."
-            raise InputError(str(error), mend) from None
-    for problem in filter(None, map(passage_problem, passages)):
-        raise InputError(f"{path} {problem}")
-    return DataSet(name, tuple(Example(text, "", text) for text in passages), labelled=False)
+            hint = "Put passages without questions in a column called context, or between empty lines in a .txt file."
+            raise InputError(str(error), hint) from None
+
+    for passage in passages:
+        problem = passage_problem(passage)
+        if problem:
+            raise InputError(f"{path} {problem}")
+    examples = tuple(Example(id=passage, question="", passage=passage) for passage in passages)
+    return DataSet(name, examples, labelled=False)
 
 
-def _passages_in(path: Path) -> Iterator[str]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+def _find_passages(path: Path) -> Iterator[str]:
+    """The paragraphs of a plain text file, or the values of the context column in a file of any other format."""
+    suffix = suffix_without_gz(path)
     if suffix == ".parquet":
-        yield from _contexts_in(list(parquet_rows(path)))
-        return
-    if suffix in (".xlsx", ".xlsm"):
-        tables = [table_in(sheet, _names_a_context) for sheet in read_workbook(path).values()]
+        yield from _contexts_in_json(list(parquet_rows(path)))
+    elif suffix in WORKBOOK_SUFFIXES:
+        for sheet in read_workbook(path).values():
+            yield from _contexts_in_table(find_table_in_sheet(sheet, _has_context_column))
     else:
         with open_text(path) as file:
             if suffix in PROSE_SUFFIXES:
-                yield from _paragraphs(file.read())
-                return
-            if not is_table(path, file):
-                yield from _contexts_in([value for _, value in json_values(file, path)])
-                return
-            tables = [parse_table(file.read(), path, _names_a_context)]
-    for table in filter(None, tables):
-        rows = [dict(zip(table.header, cells, strict=True)) for _, cells in table.rows]
-        yield from (text.replace("\r\n", "\n") for text in _contexts_in(rows))
+                yield from _split_paragraphs(file.read())
+            elif is_table(path, file):
+                yield from _contexts_in_table(find_table_in_text(file.read(), path, _has_context_column))
+            else:
+                yield from _contexts_in_json([value for _, value in json_values(file, path)])
 
 
-def _paragraphs(text: str) -> list[str]:
-    """Between blank lines, with their lines joined. In a text that has no blank line, each line is one."""
-    text = "\n".join(text.strip().splitlines())
-    parts = _BLANK_LINES.split(text) if _BLANK_LINES.search(text) else text.split("\n")
-    return [" ".join(part.split()) for part in parts]
+def _split_paragraphs(text: str) -> list[str]:
+    """The paragraphs between empty lines, each joined into one line. If no line is empty, each line is a paragraph."""
+    lines = text.strip().splitlines()
+    paragraphs = _EMPTY_LINES.split("\n".join(lines))
+    if len(paragraphs) == 1:
+        paragraphs = lines
+    return [" ".join(paragraph.split()) for paragraph in paragraphs]
 
 
-def _names_a_context(names: list[str]) -> bool:
-    return bool(columns_in(tuple(names), ()).context)
+def _has_context_column(names: list[str]) -> bool:
+    return bool(columns_in(tuple(names)).context)
 
 
-def _contexts_in(values: list[Any]) -> Iterator[str]:
-    waiting = values[::-1]
-    while waiting:
-        value = waiting.pop()
+def _contexts_in_table(table: RawTable | None) -> list[str]:
+    """The cells of a table's context column, with Unix line ends."""
+    if table is None:
+        return []
+    return [text.replace("\r\n", "\n") for text in _contexts_in_json(table.named_rows())]
+
+
+def _contexts_in_json(values: list[Any]) -> Iterator[str]:
+    """Every text under a key such as `context`, at any depth of nested lists and objects, in the file's order."""
+    stack = values[::-1]  # Recursion would overflow on deeply nested input.
+    while stack:
+        value = stack.pop()
         if isinstance(value, list):
-            waiting += value[::-1]
+            stack += reversed(value)
         elif isinstance(value, dict):
-            text = value.get(columns_in(tuple(value), ()).context)
+            context_key = columns_in(tuple(value)).context
+            text = value.get(context_key)
             if isinstance(text, str):
                 yield text
             else:
-                waiting += list(value.values())[::-1]
+                stack += reversed(value.values())

@@ -13,28 +13,41 @@ if TYPE_CHECKING:
     from engine.evaluation.confidence import Candidate
 
 WRITTEN_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
-_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*$)")
+_SPREADSHEET_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*$)")  # A signed number is no formula.
 
 
 def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
-    """A table or JSON, by the file's suffix."""
+    """Write each question's id and answer as JSON, TSV or CSV, by the file's suffix."""
+    suffix = path.suffix.lower()
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        if path.suffix.lower() == ".json":
+        if suffix == ".json":
             json.dump(predictions, file, ensure_ascii=False, indent=2)
             return
-        writer = csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
         writer.writerow(["Id", "Predicted"])
-        # The apostrophe keeps a spreadsheet from running the answer. Scores ignore punctuation.
-        writer.writerows((id, f"'{answer}" if _FORMULA.match(answer) else answer) for id, answer in predictions.items())
+        for question_id, answer in predictions.items():
+            if _SPREADSHEET_FORMULA.match(answer):
+                # The apostrophe keeps a spreadsheet from running the answer. Scores ignore punctuation.
+                answer = f"'{answer}"
+            writer.writerow([question_id, answer])
 
 
 def write_rated_predictions(path: Path, rated: Mapping[str, "Sequence[Candidate]"]) -> None:
-    """JSON Lines, with each answer's place, confidence and runners-up. No answer has no place."""
-
-    def described(one: "Candidate") -> dict[str, object]:
-        start, end = (one.start, one.end) if one.text else (None, None)
-        return {"answer": one.text, "start": start, "end": end, "confidence": one.probability}
-
+    """Write JSON Lines with each answer's offsets, confidence and runners-up. `rated` has each id's best first."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
-        for id, (best, *others) in rated.items():
-            print(json.dumps({"id": id, **described(best), "alternatives": list(map(described, others))}), file=file)
+        for question_id, (best, *runners_up) in rated.items():
+            alternatives = [_candidate_as_json(candidate) for candidate in runners_up]
+            row = {"id": question_id, **_candidate_as_json(best), "alternatives": alternatives}
+            print(json.dumps(row), file=file)
+
+
+def _candidate_as_json(candidate: "Candidate") -> dict[str, object]:
+    """A candidate answer's JSON fields. The empty answer, which means "no answer", has no offsets."""
+    if not candidate.text:
+        return {"answer": "", "start": None, "end": None, "confidence": candidate.probability}
+    return {
+        "answer": candidate.text,
+        "start": candidate.start,
+        "end": candidate.end,
+        "confidence": candidate.probability,
+    }

@@ -3,32 +3,34 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from engine.data.io.columns import column_called, columns_in, plain
-from engine.data.io.nodes import offset_in
+from engine.data.io.columns import FieldColumns, NameGroups, column_called, columns_in, match_usual_names, plain
+from engine.data.io.nodes import parse_offset
 from engine.data.io.parquet import parquet_rows
-from engine.data.io.tables import TABLE_SUFFIXES, RawTable, parse_table, table_in
+from engine.data.io.stated_answers import is_missing
+from engine.data.io.tables import TABLE_SUFFIXES, RawTable, find_table_in_sheet, find_table_in_text
 from engine.data.io.text_files import json_values, open_text
-from engine.data.io.workbooks import read_workbook
+from engine.data.io.workbooks import WORKBOOK_SUFFIXES, read_workbook
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
 
-_ALSO_NAMES_OF_GOLD = ("answer", "text")
-# A later group counts only where no earlier one is present.
-_PREDICTION_NAMES = (
+_NAMES_SHARED_WITH_GOLD = ("answer", "text")
+_PREDICTION_NAMES: NameGroups = (
     ("predictiontext", "prediction", "predicted", "predictedanswer", "pred", "modelanswer", "finalanswer"),
     ("response", "output", "generatedtext", "completion"),
-    _ALSO_NAMES_OF_GOLD,
+    _NAMES_SHARED_WITH_GOLD,
 )
-_CONFIDENCE_NAMES = (("confidence",), ("probability",))
-_START_NAMES = (("start",),)
-_NAME_THE_COLUMN = "Name the right one with --prediction-column."
+_CONFIDENCE_NAMES: NameGroups = (("confidence",), ("probability",))
+_START_NAMES: NameGroups = (("start",),)
+_NUMBER_OR_BOOLEAN = re.compile(r"[-+\d.,eE\s]*|(?i:nan|true|false)")
+_PREDICTION_COLUMN_HINT = "Name the column of predictions with --prediction-column."
 
 
 class PredictionColumns(NamedTuple):
-    """The columns that the user named. The others are found by their usual names."""
+    """The columns of a predictions file that the user named. The others are found by their usual names."""
 
     prediction: str | None = None
     confidence: str | None = None
@@ -46,148 +48,208 @@ class PredictedRow(NamedTuple):
 
 
 def read_predictions(path: Path, named: PredictionColumns = PredictionColumns()) -> list[PredictedRow]:  # noqa: B008
-    """From an `{id: answer}` object, JSON rows, or a table with a header."""
-    suffixes = {suffix.lower() for suffix in path.suffixes}
+    """Read predictions from an `{id: answer}` JSON object, JSON rows, Parquet, or a table with a header."""
 
     def is_header(names: list[str]) -> bool:
-        return _is_row(dict.fromkeys(names), named)
+        return _identifies_question(names) and bool(_find_columns(names, named.prediction, _PREDICTION_NAMES))
 
-    if path.suffix.lower() == ".parquet":
-        return [_row(fields, named, f"{path}: row {number}") for number, fields in enumerate(parquet_rows(path), 1)]
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        tables = (table_in(sheet, is_header) for sheet in read_workbook(path).values())
-        return _table_rows(next(filter(None, tables), None), path, named)
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        rows = enumerate(parquet_rows(path), 1)
+        return [_parse_row(fields, named, f"{path}: row {number}") for number, fields in rows]
+    if suffix in WORKBOOK_SUFFIXES:
+        for sheet in read_workbook(path).values():
+            table = find_table_in_sheet(sheet, is_header)
+            if table is not None:
+                return _parse_table(table, path, named)
+        raise _no_header_error(path, named)
+
     with open_text(path) as file:
-        if TABLE_SUFFIXES & suffixes:
-            return _table_rows(parse_table(file.read(), path, is_header, skip_blanks=True), path, named)
-        return list(_json_rows(file, path, named))
+        if not any(part.lower() in TABLE_SUFFIXES for part in path.suffixes):
+            return list(_parse_json(file, path, named))
+        table = find_table_in_text(file.read(), path, is_header, skip_spaces=True)
+    if table is None:
+        raise _no_header_error(path, named)
+    return _parse_table(table, path, named)
 
 
 def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[PredictedRow]:
-    """A value is a text, an object such as a pipeline returns, or a list of such objects with the best first."""
-    for key, value in answers.items():
-        place = f"{source}: the id {key!r}"
-        if isinstance(value, list) and (len(value) < 2 or isinstance(value[0], Mapping)):
-            value = value[0] if value else None
+    """The predictions in a mapping from question ids. `source` names the mapping in error messages.
+
+    A value is a text, an object such as a Hugging Face pipeline returns, or a list of such objects with the best first.
+    """
+    for question_id, value in answers.items():
+        location = f"{source}: the id {question_id!r}"
+        value = _best_candidate(value)
         if isinstance(value, Mapping):
-            # Under an id there is no gold answer, so the usual names of a result need no doubting.
-            prediction = next(iter(_columns_for(value, None, _PREDICTION_NAMES)), None)
-            named = PredictionColumns(prediction, confidence_column([*value, "start"], None))
-            yield _row({**value, "id": key}, named, place)
+            # Under an id there is no gold answer and no grade, so `answer` and `score` can be taken at their word.
+            prediction_columns = match_usual_names(value, _PREDICTION_NAMES)
+            named = PredictionColumns(
+                prediction=prediction_columns[0] if prediction_columns else None,
+                confidence=confidence_column([*value, "start"], None),
+            )
+            yield _parse_row({**value, "id": question_id}, named, location)
         else:
-            yield PredictedRow(_text(key, place).strip(), _text(value, place))
+            yield PredictedRow(_as_text(question_id, location).strip(), _as_text(value, location))
+
+
+def _best_candidate(value: Any) -> Any:
+    """The first item of a list of candidate objects or of a single text, and None for an empty list.
+
+    Any other value is returned as it is. That includes a list of several texts, which is ambiguous.
+    """
+    if not isinstance(value, list):
+        return value
+    if not value:
+        return None
+    if len(value) == 1 or isinstance(value[0], Mapping):
+        return value[0]
+    return value
 
 
 def confidence_column(names: Collection[str], typed: str | None) -> str | None:
-    """`score` may as well say whether the answer was right, so it counts only beside `start`, as a pipeline has it."""
-    usual = (*_CONFIDENCE_NAMES, ("score",)) if "start" in names else _CONFIDENCE_NAMES
-    return next(iter(_columns_for(names, typed, usual)), None)
+    """The column among `names` that holds confidences: the one that the user `typed`, or one with a usual name."""
+    usual_names = _CONFIDENCE_NAMES
+    # `score` may as well say whether the answer was right, so it counts only beside `start`, as a pipeline has it.
+    if "start" in names:
+        usual_names = (*usual_names, ("score",))
+    columns = _find_columns(names, typed, usual_names)
+    return columns[0] if columns else None
 
 
 def confidence_in(cell: Any, place: str) -> float | None:
-    """None for an empty cell."""
+    """The number in a cell such as `0.85`, `0,85` or `85%`, or None if it is empty. `place` names it in errors."""
     if cell is None or str(cell).strip().lower() in ("", "nan", "na"):
         return None
     number = str(cell).strip().replace(",", ".")
-    try:
-        confidence = float(number[:-1]) / 100 if number.endswith("%") else float(number)
-    except ValueError:
-        confidence = math.inf
-    if not math.isfinite(confidence):
-        raise InputError(f"{place} has the confidence {cell!r:.40}, which is not a number.")
-    return confidence
+    with suppress(ValueError):
+        confidence = float(number.removesuffix("%"))
+        if number.endswith("%"):
+            confidence /= 100
+        if math.isfinite(confidence):
+            return confidence
+    raise InputError(f"{place} has the confidence {cell!r:.40}, which is not a number.")
 
 
-def _json_rows(file: TextIO, path: Path, named: PredictionColumns) -> Iterator[PredictedRow]:
+def _parse_json(file: TextIO, path: Path, named: PredictionColumns) -> Iterator[PredictedRow]:
+    """The predictions in a JSON or JSON Lines file, whose objects are rows or mappings from ids to answers."""
     for line, value in json_values(file, path, parse_float=str):  # 2.50 is not the answer 2.5.
-        place = f"{path}: line {line}"
-        for item in value if isinstance(value, list) else [value]:
+        location = f"{path}: line {line}"
+        is_list = isinstance(value, list)
+        items = value if is_list else [value]
+        for item in items:
             if not isinstance(item, dict):
                 raise InputError(
-                    f'{place} is not an object of the form {{"id": "answer"}}, '
+                    f'{location} is not an object of the form {{"id": "answer"}}, '
                     'or a list of {"id": ..., "prediction_text": ...}.'
                 )
-            if isinstance(value, list) or _names_its_question(item):
-                yield _row(item, named, place)
+            if is_list or _identifies_question(item):
+                yield _parse_row(item, named, location)
             else:
                 yield from rows_of_mapping(item, str(path))
 
 
-def _table_rows(table: RawTable | None, path: Path, named: PredictionColumns) -> list[PredictedRow]:
-    if table is None:
-        wanted = named.prediction or "Predicted"
-        raise InputError(
-            f"{path} has no header with the columns Id and {wanted}. Add the line: Id,{wanted}",
-            "If its predictions are under another name, give that to --prediction-column.",
-        )
-    rows = []
+def _parse_table(table: RawTable, path: Path, named: PredictionColumns) -> list[PredictedRow]:
+    """The predictions in a table. Rows with neither an id nor a question are skipped."""
+    predictions = []
     for line, cells in table.rows:
-        rows.append(_row(dict(zip(table.header, cells, strict=True)), named, f"{path}: the row at line {line}"))
-    return [row for row in rows if row.id or row.question]
+        fields = dict(zip(table.header, cells, strict=True))
+        prediction = _parse_row(fields, named, f"{path}: the row at line {line}")
+        if prediction.id or prediction.question:
+            predictions.append(prediction)
+    return predictions
 
 
-def _names_its_question(fields: Mapping[str, Any]) -> bool:
-    columns = columns_in(tuple(fields))
-    return bool(columns.id or columns.question)
-
-
-def _is_row(fields: Mapping[str, Any], named: PredictionColumns) -> bool:
-    return _names_its_question(fields) and bool(_columns_for(fields, named.prediction, _PREDICTION_NAMES))
-
-
-def _columns_for(fields: Collection[str], typed: str | None, usual: tuple[tuple[str, ...], ...]) -> list[str]:
-    """The column that the user typed, or else those with a name from the first group of usual names that has any."""
-    if typed:
-        found = column_called(typed, fields)
-        return [found] if found else []
-    for group in usual:
-        names = [name for name in fields if plain(name) in group]
-        if names:
-            return names
-    return []
-
-
-def _row(fields: Mapping[str, Any], named: PredictionColumns, place: str) -> PredictedRow:
-    has = f"It has: {', '.join(fields):.200}."
-    candidates = _columns_for(fields, named.prediction, _PREDICTION_NAMES)
-    if not candidates:
-        raise InputError(f"{place} has no {named.prediction or 'prediction'}. {has}", _NAME_THE_COLUMN)
-    if len(candidates) > 1:
-        raise InputError(f"{place} has both {candidates[0]} and {candidates[1]}.", _NAME_THE_COLUMN)
-    columns = columns_in(tuple(name for name in fields if name != candidates[0]))
-    if not columns.id and not columns.question:
-        raise InputError(f"{place} has no id and no question, so it cannot be matched. {has}")
-    if not named.prediction and plain(candidates[0]) in _ALSO_NAMES_OF_GOLD:
-        others = (value for name, value in fields.items() if name not in (candidates[0], columns.id, columns.question))
-        if any(map(_is_prose, others)):
-            raise InputError(
-                f"{place} has no sure column of predictions: {candidates[0]} may be the gold answer. {has}",
-                _NAME_THE_COLUMN,
-            )
-    confidence = confidence_column(fields, named.confidence)
-    if named.confidence and not confidence:
-        raise InputError(f"{place} has no {named.confidence}. {has}")
-    starts = [offset_in(fields[name]) for name in _columns_for(fields, None, _START_NAMES)]
-
-    def optional(column: str | None) -> str | None:
-        return _text(fields[column], place).strip() if column else None
-
-    return PredictedRow(
-        id=optional(columns.id),
-        text=_text(fields[candidates[0]], place),
-        confidence=confidence_in(fields[confidence], place) if confidence else None,
-        start=next((start for start in starts if start is not None and start >= 0), None),
-        question=optional(columns.question),
-        passage=optional(columns.context),
+def _no_header_error(path: Path, named: PredictionColumns) -> InputError:
+    column = named.prediction or "Predicted"
+    return InputError(
+        f"{path} has no header with the columns Id and {column}. Add `Id,{column}` as its first line.",
+        "If its predictions are under another name, give that to --prediction-column.",
     )
 
 
-def _text(value: Any, place: str) -> str:
+def _identifies_question(names: Collection[str]) -> bool:
+    """Whether these column names include an id or a question, by which a prediction can be matched."""
+    columns = columns_in(tuple(names))
+    return bool(columns.id or columns.question)
+
+
+def _find_columns(names: Collection[str], typed: str | None, usual_names: NameGroups) -> list[str]:
+    """The columns among `names` that could hold a field: the one that the user typed, or those with a usual name."""
+    if not typed:
+        return match_usual_names(names, usual_names)
+    column = column_called(typed, names)
+    return [column] if column else []
+
+
+def _parse_row(fields: Mapping[str, Any], named: PredictionColumns, location: str) -> PredictedRow:
+    """The prediction in one row, given as values by column name. A row whose columns are ambiguous is refused."""
+    prediction_column = _find_prediction_column(fields, named.prediction, location)
+    columns = columns_in(tuple(name for name in fields if name != prediction_column))
+    if not columns.id and not columns.question:
+        raise InputError(f"{location} has no id and no question, so it cannot be matched. {_list_columns(fields)}")
+    if not named.prediction and _may_be_gold_answer(prediction_column, fields, columns):
+        raise InputError(
+            f"{location} has no clear column of predictions: {prediction_column} may be the gold answer. "
+            f"{_list_columns(fields)}",
+            _PREDICTION_COLUMN_HINT,
+        )
+
+    confidence = None
+    confidence_name = confidence_column(fields, named.confidence)
+    if confidence_name:
+        confidence = confidence_in(fields[confidence_name], location)
+    elif named.confidence:
+        raise InputError(f"{location} has no {named.confidence}. {_list_columns(fields)}")
+
+    def optional_text(column: str | None) -> str | None:
+        return _as_text(fields[column], location).strip() if column else None
+
+    return PredictedRow(
+        id=optional_text(columns.id),
+        text=_as_text(fields[prediction_column], location),
+        confidence=confidence,
+        start=_find_start(fields),
+        question=optional_text(columns.question),
+        passage=optional_text(columns.context),
+    )
+
+
+def _find_prediction_column(names: Collection[str], typed: str | None, location: str) -> str:
+    """The column of predictions, as the user typed it or by its usual names. There must be exactly one."""
+    candidates = _find_columns(names, typed, _PREDICTION_NAMES)
+    if not candidates:
+        raise InputError(f"{location} has no {typed or 'prediction'}. {_list_columns(names)}", _PREDICTION_COLUMN_HINT)
+    if len(candidates) > 1:
+        raise InputError(f"{location} has both {candidates[0]} and {candidates[1]}.", _PREDICTION_COLUMN_HINT)
+    return candidates[0]
+
+
+def _may_be_gold_answer(column: str, fields: Mapping[str, Any], columns: FieldColumns) -> bool:
+    """Whether a column has a name such as `answer`, while another column of text could be the real prediction."""
+    if plain(column) not in _NAMES_SHARED_WITH_GOLD:
+        return False
+    other_values = [value for name, value in fields.items() if name not in (column, columns.id, columns.question)]
+    return any(isinstance(value, str) and not _NUMBER_OR_BOOLEAN.fullmatch(value) for value in other_values)
+
+
+def _find_start(fields: Mapping[str, Any]) -> int | None:
+    """The predicted answer's character offset, if the row has a valid one."""
+    for name in match_usual_names(fields, _START_NAMES):
+        start = parse_offset(fields[name])
+        if start is not None and start >= 0:
+            return start
+    return None
+
+
+def _list_columns(names: Collection[str]) -> str:
+    return f"Its columns are: {', '.join(names):.200}."
+
+
+def _as_text(value: Any, location: str) -> str:
+    """A single value as text, which is empty for null and NaN. `location` names it in errors."""
     if isinstance(value, dict | list):
-        raise InputError(f"{place} has {value!r:.60}, where one text was expected.")
-    is_empty = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if is_empty else without_surrogates(str(value))
-
-
-def _is_prose(value: Any) -> bool:
-    return isinstance(value, str) and not re.fullmatch(r"[-+\d.,eE\s]*|(?i:nan|true|false)", value)
+        raise InputError(f"{location} has {value!r:.60}, where one text was expected.")
+    if is_missing(value):
+        return ""
+    return without_surrogates(str(value))

@@ -18,94 +18,153 @@ from engine.errors import InputError
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab"})
 PROSE_SUFFIXES = frozenset({".txt", ".md", ".text"})
 _SEPARATORS = ",;\t|"
-_MAX_HEADER_LINE = 1000
+_MAX_LINES_BEFORE_HEADER = 1000
+_MAX_HEADER_COLUMNS = 1000
 _MAX_LITERAL_CHARACTERS = 100_000
-_VALUE = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\d.]++|[\]})])(\s++(?=['"\d\[{(-]|array))?""")
+# Group 1 is the end of a value: a quoted text, a number or a closing bracket.
+# Group 2 is the whitespace after it, if another value follows with no comma.
+_VALUE_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\d.]++|[\]})])(\s++(?=['"\d\[{(-]|array))?""")
+
+HeaderTest = Callable[[list[str]], bool]
+"""Says whether a line, given as its cells in lower case, is the header that the caller is looking for."""
 
 
 class RawTable(NamedTuple):
+    """A table's cells as text."""
+
     header: list[str]
-    """In lower case."""
+    """The column names, in lower case."""
     rows: list[tuple[int, list[str]]]
-    """Each with the line where it starts. None is empty, and each is as long as the header."""
+    """The line where each row starts, and its cells. No row is empty, and each is as long as the header."""
+
+    def named_rows(self, limit: int | None = None) -> list[dict[str, str]]:
+        """The first `limit` rows, or all of them, each as its cells by column name."""
+        return [dict(zip(self.header, cells, strict=True)) for _, cells in self.rows[:limit]]
 
 
-def parse_table(
-    text: str, path: Path, is_header: Callable[[list[str]], bool], skip_blanks: bool = False
-) -> RawTable | None:
-    """The header is the first line that `is_header` accepts under some separator. None if there is no such line."""
+def find_table_in_text(text: str, path: Path, is_header: HeaderTest, skip_spaces: bool = False) -> RawTable | None:
+    """Parse CSV or TSV text from the first line that `is_header` accepts under some separator. None if no line does.
+
+    Spaces after a separator are ignored if the header has them too, or with `skip_spaces`.
+    """
     lines = io.StringIO(text, newline="")
-    for number, line in enumerate(islice(lines, _MAX_HEADER_LINE), 1):
+    for line_number, line in enumerate(islice(lines, _MAX_LINES_BEFORE_HEADER), 1):
         for separator in _SEPARATORS:
-            if is_header(_names(line.split(separator, _MAX_HEADER_LINE))):
-                spaced = skip_blanks or f"{separator} " in line
-                return _read(line + lines.read(), path, number, delimiter=separator, skipinitialspace=spaced)
+            if is_header(_as_column_names(line.split(separator, _MAX_HEADER_COLUMNS))):
+                skip_spaces = skip_spaces or f"{separator} " in line
+                return _parse_csv(line + lines.read(), path, line_number, separator, skip_spaces)
     return None
 
 
-def table_in(sheet: list[list[str]], is_header: Callable[[list[str]], bool]) -> RawTable | None:
-    for number, cells in enumerate(sheet[:_MAX_HEADER_LINE], 1):
-        if is_header(header := _names(cells)):
-            rows = enumerate(sheet[number:], number + 1)
-            return RawTable(
-                header, [(line, row) for line, row in rows if "".join(row).strip() and _names(row) != header]
-            )
+def find_table_in_sheet(sheet: list[list[str]], is_header: HeaderTest) -> RawTable | None:
+    """The table under a sheet's first row that `is_header` accepts, without empty rows and repeats of the header."""
+    for header_number, cells in enumerate(sheet[:_MAX_LINES_BEFORE_HEADER], 1):
+        header = _as_column_names(cells)
+        if not is_header(header):
+            continue
+        rows = []
+        for row_number, row in enumerate(sheet[header_number:], header_number + 1):
+            if _has_text(row) and _as_column_names(row) != header:
+                rows.append((row_number, row))
+        return RawTable(header, rows)
     return None
 
 
-def _names(cells: list[str]) -> list[str]:
+def _as_column_names(cells: list[str]) -> list[str]:
+    """The cells in lower case, without the whitespace and quotes around them."""
     return [cell.strip().strip('"').strip().lower() for cell in cells]
 
 
-def _read(text: str, path: Path, first_line: int, **dialect: Any) -> RawTable:
+def _has_text(cells: list[str]) -> bool:
+    return any(cell.strip() for cell in cells)
+
+
+def _parse_csv(
+    text: str, path: Path, first_line: int, separator: str, skip_spaces: bool, has_quoting: bool = True
+) -> RawTable:
+    """Parse text that begins with its header, which is line `first_line` of the file. Short rows are padded."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    reader, separator = csv.reader(io.StringIO(text, newline=""), strict=True, **dialect), dialect["delimiter"]
+    reader = csv.reader(
+        io.StringIO(text, newline=""),
+        delimiter=separator,
+        skipinitialspace=skip_spaces,
+        quoting=csv.QUOTE_MINIMAL if has_quoting else csv.QUOTE_NONE,
+        strict=True,
+    )
     header: list[str] = []
-    rows, line = [], first_line
+    rows = []
+    line = first_line
     try:
-        for row in reader:
-            header = header or _names(row)
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise csv.Error(
-                    f"more cells than the header has; quote the cells that hold {separator!r}, or leave out row names"
+        for cells in reader:
+            if not header:
+                header = _as_column_names(cells)
+            if _has_text(cells[len(header) :]):
+                raise InputError(
+                    f"{path} has more cells at line {line} than in its header.",
+                    f"Put quotes around cells that contain {separator!r}, or save the table without row names.",
                 )
-            if any(cell.strip() for cell in row) and (row[0].strip(' "').lower() != header[0] or _names(row) != header):
-                rows.append((line, row))
+            if _has_text(cells) and not _equals_header(cells, header):
+                rows.append((line, cells))
             line = first_line + reader.line_num
     except csv.Error as error:
         if "unexpected end of data" in str(error):
             raise InputError(f"{path} is cut off, or a quote is never closed, in the row at line {line}.") from None
         if separator == "\t" and "expected after" in str(error):  # Many programs write TSV with no quoting at all.
-            return _read(text, path, first_line, quoting=csv.QUOTE_NONE, **dialect)
+            return _parse_csv(text, path, first_line, separator, skip_spaces, has_quoting=False)
         raise InputError(f"{path} is not valid CSV at line {line}: {error}.") from None
-    named = max(place for place, name in enumerate(header, 1) if name)
-    if rows and len(rows[-1][1]) < named and not text.endswith(("\n", "\r")) and not dialect["skipinitialspace"]:
-        raise InputError(f"{path} is cut off in the row at line {rows[-1][0]}. Copy or download it again.")
-    return RawTable(header, [(line, (row + [""] * len(header))[: len(header)]) for line, row in rows])
+
+    ends_mid_line = not text.endswith(("\n", "\r"))
+    if rows and ends_mid_line and not skip_spaces:  # A file with such spaces was typed, and may have short rows.
+        last_line, last_cells = rows[-1]
+        if any(header[len(last_cells) :]):  # The last row stops before a named column.
+            raise InputError(f"{path} is cut off in the row at line {last_line}. Copy or download it again.")
+    padding = [""] * len(header)
+    return RawTable(header, [(line, (cells + padding)[: len(header)]) for line, cells in rows])
 
 
-def literal_in(cell: str) -> Any:
+def _equals_header(cells: list[str], header: list[str]) -> bool:
+    """Whether a row is the header, which joined files repeat. The first cell alone rules out most rows cheaply."""
+    return cells[0].strip(' "').lower() == header[0] and _as_column_names(cells) == header
+
+
+def parse_literal(cell: str) -> Any:
     """The list, pair or object that JSON, Python, NumPy or R printed into a cell, else None. Nothing is evaluated."""
-
-    class WithoutCalls(ast.NodeTransformer):
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            if getattr(node.func, "id", "") == "c":
-                return self.visit(ast.List(node.args))  # type: ignore[no-any-return]
-            return self.visit(node.args[0]) if node.args else node
-
     cell = cell.strip()
-    if cell.removeprefix("c")[:1] + cell[-1:] not in ("[]", "{}", "()") or len(cell) > _MAX_LITERAL_CHARACTERS:
+    outer_brackets = cell.removeprefix("c")[:1] + cell[-1:]  # R prints a list as c(...).
+    if outer_brackets not in ("[]", "{}", "()") or len(cell) > _MAX_LITERAL_CHARACTERS:
         return None
-    try:
+    with suppress(ValueError, RecursionError):
         return json.loads(cell)
-    except (ValueError, RecursionError):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), catch_warnings(action="ignore"):
-            value = ast.literal_eval(WithoutCalls().visit(ast.parse(with_commas(cell), mode="eval")))
-            is_pair = isinstance(value, tuple) and len(value) == 2 and all(isinstance(end, int) for end in value)
-            return value if is_pair or isinstance(value, list | dict) else None
+
+    try:
+        with catch_warnings(action="ignore"):  # The parser warns of invalid escapes in a text.
+            tree = ast.parse(_insert_commas(cell), mode="eval")
+            value = ast.literal_eval(_CallRemover().visit(tree))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+    is_offset_pair = isinstance(value, tuple) and len(value) == 2 and all(isinstance(item, int) for item in value)
+    if is_offset_pair or isinstance(value, list | dict):
+        return value
     return None
 
 
-def with_commas(cell: str) -> str:
-    """NumPy prints a list with only blanks between its items, and Python would glue such texts together."""
-    return _VALUE.sub(lambda match: match[1] + "," * bool(match[2]) + (match[2] or ""), cell)
+class _CallRemover(ast.NodeTransformer):
+    """Turns R's `c(1, 2)` and NumPy's `array([1, 2], dtype=...)` into plain lists."""
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        """Replace `c(...)` with a list of its arguments, and any other call with its first argument."""
+        if getattr(node.func, "id", "") == "c":
+            return self.visit(ast.List(node.args))
+        if node.args:
+            return self.visit(node.args[0])
+        return node
+
+
+def _insert_commas(cell: str) -> str:
+    """Put commas between a printed list's items. NumPy prints only spaces, and Python would join such texts."""
+
+    def add_comma(match: re.Match[str]) -> str:
+        value, gap = match.groups()
+        return f"{value},{gap}" if gap else match[0]
+
+    return _VALUE_AND_GAP.sub(add_comma, cell)

@@ -1,4 +1,4 @@
-"""Opening users' files, with errors that name the file and the place."""
+"""Opening users' text and JSON files, with errors that name the file and the line."""
 
 import codecs
 import gzip
@@ -9,26 +9,35 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from engine.data.io.limits import check_is_not_blank, check_object_count, check_size, check_unzipped_size
+from engine.data.io.limits import check_leading_whitespace, check_object_count, check_size, check_unzipped_size
 from engine.errors import InputError
+
+
+def suffix_without_gz(path: Path) -> str:
+    """The suffix of a file's content in lower case, such as `.csv` for `rows.CSV.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
-    try:
-        "".encode(encoding)
-    except (LookupError, ValueError):
-        raise InputError(f"There is no encoding {encoding!r}. Usual ones are cp1252, latin-1 and utf-16.") from None
-    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    zipped = path.suffix.lower() == ".gz"
+    """Open a text file, which may be gzipped, within the size limits. Line ends are left as they are.
+
+    Errors from reading or decoding it inside the block become messages for the user.
+    """
+    codec = _codec_for(encoding)
     try:
         check_size(path, path.stat().st_size)
-        (check_unzipped_size if zipped else check_is_not_blank)(path)
-        with (gzip.open if zipped else open)(path, "rt", encoding=codec, newline="") as file:
-            yield file
+        if path.suffix.lower() == ".gz":
+            check_unzipped_size(path)
+            with gzip.open(path, "rt", encoding=codec, newline="") as file:
+                yield file
+        else:
+            check_leading_whitespace(path)
+            with path.open(encoding=codec, newline="") as file:
+                yield file
     except UnicodeError:
         raise InputError(
-            f"{path} is not {encoding.upper()} text. Save it as UTF-8, or end its name in .gz if gzipped. "
+            f"{path} is not {encoding.upper()} text. Save it as UTF-8, or end its name in .gz if it is gzipped. "
             "`rqa data convert --encoding cp1252` reads data in another encoding."
         ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -37,34 +46,53 @@ def open_text(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
 
 
+def _codec_for(encoding: str) -> str:
+    """The codec with which to read an encoding that the user named. For UTF-8, it skips a byte order mark."""
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise InputError(f"There is no encoding {encoding!r}. Usual ones are cp1252, latin-1 and utf-16.") from None
+    if codecs.lookup(encoding).name == "utf-8":
+        return "utf-8-sig"
+    return encoding
+
+
 def json_values(file: TextIO, path: Path, parse_float: Callable[[str], Any] | None = None) -> Iterator[tuple[int, Any]]:
-    """The one value of a JSON file, or each value of a JSON Lines file, with the line where it starts."""
-    first = True
-    for number, line in enumerate(file, 1):
+    """The one value of a JSON file, or each value of a JSON Lines file, after the number of its first line."""
+    is_first_value = True
+    for line_number, line in enumerate(file, 1):
         if line.isspace():
             continue
         try:
-            value = _parse(line, path, number, parse_float)
+            value = _parse_json(line, path, line_number, parse_float)
         except InputError:
-            if not first:
+            if not is_first_value:
                 raise
-            value = _parse(line + file.read(), path, number, parse_float)
-        first = False
-        yield number, value
+            # The first line is no value by itself, so the whole file must be one.
+            value = _parse_json(line + file.read(), path, line_number, parse_float)
+        is_first_value = False
+        yield line_number, value
 
 
-def _parse(text: str, path: Path, first_line: int, parse_float: Callable[[str], Any] | None) -> Any:
+def _parse_json(text: str, path: Path, first_line: int, parse_float: Callable[[str], Any] | None) -> Any:
+    """Parse one JSON value, which begins at line `first_line` of its file. Any failure is an InputError."""
     check_object_count(path, text)
     try:
         return json.loads(text.rstrip(), parse_float=parse_float)
     except json.JSONDecodeError as error:
-        place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        if error.pos >= len(error.doc) or error.msg.startswith("Unterminated string"):
-            raise InputError(f"{path} is cut off at {place}. Copy or download it again.") from None
-        is_page = error.doc[error.pos] == "<"
-        cause = "it looks like a web page, saved in place of the data. Download the raw file" if is_page else error.msg
-        raise InputError(f"{path} is not valid JSON at {place}: {cause}.") from None
+        raise _explain_syntax_error(error, path, first_line) from None
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be QA data, from line {first_line}.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
+
+
+def _explain_syntax_error(error: json.JSONDecodeError, path: Path, first_line: int) -> InputError:
+    """An error that says where the JSON is invalid, and recognizes a truncated file and a saved web page."""
+    location = f"line {first_line + error.lineno - 1}, column {error.colno}"
+    if error.pos >= len(error.doc) or error.msg.startswith("Unterminated string"):
+        return InputError(f"{path} is cut off at {location}. Copy or download it again.")
+    cause = error.msg
+    if error.doc[error.pos] == "<":
+        cause = "it looks like a web page, saved in place of the data. Download the raw file"
+    return InputError(f"{path} is not valid JSON at {location}: {cause}.")

@@ -12,6 +12,8 @@ from engine.data.io.cell_formats import shown_text
 from engine.data.io.limits import MAX_WORKBOOK_BYTES, MAX_WORKBOOK_CELLS
 from engine.errors import InputError
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
+
 Sheet = list[list[str]]
 """A list of cells for each row, from row 1. A row with no value is an empty list, and the others are equally long."""
 _Cells = dict[int, dict[int, Any]]
@@ -28,15 +30,16 @@ def read_workbook(path: Path) -> dict[str, Sheet]:
         # openpyxl warns of styles that do not matter here.
         with zipfile.ZipFile(path) as archive, catch_warnings(action="ignore"):
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise _too_large(path)
-            return _visible_sheets(path, archive)
+                raise _too_large_error(path)
+            return _read_visible_sheets(path, archive)
     except InputError:
         raise
     except Exception as error:  # openpyxl lets the errors of its zip and XML readers through.
         raise InputError(f"{path} is damaged, locked by a password or not an Excel workbook ({error}).") from None
 
 
-def _visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, Sheet]:
+def _read_visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, Sheet]:
+    """Read each visible sheet, by title. `archive` is the same file as a zip archive, for finding merged cells."""
     from openpyxl import load_workbook
 
     sheets = {}
@@ -47,13 +50,14 @@ def _visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, Sheet]:
     ):
         for sheet in results.worksheets:
             if sheet.sheet_state == "visible":
-                cells = _shown_cells(sheet, _typed_cells(path, formulas[sheet.title]))
+                entered_values = _read_entered_values(path, formulas[sheet.title])
+                cells = _read_shown_texts(sheet, entered_values)
                 _fill_merged_cells(cells, archive.read(sheet._worksheet_path))
                 sheets[sheet.title] = _as_rows(cells)
     return sheets
 
 
-def _typed_cells(path: Path, sheet: Any) -> _Cells:
+def _read_entered_values(path: Path, sheet: Any) -> _Cells:
     """The value or formula of each cell that has one. A cell that is only coloured takes no room."""
     cells: _Cells = {}
     used_columns: set[int] = set()
@@ -65,21 +69,22 @@ def _typed_cells(path: Path, sheet: Any) -> _Cells:
             cells[row] = {column: value for column, value in enumerate(values, 1) if value is not None}
             used_columns.update(cells[row])
         if len(cells) * len(used_columns) > MAX_WORKBOOK_CELLS or padded_cells > _MAX_PADDED_CELLS:
-            raise _too_large(path)
+            raise _too_large_error(path)
     return cells
 
 
-def _shown_cells(sheet: Any, typed: _Cells) -> _Cells:
-    """The text that is shown for each of the `typed` cells."""
+def _read_shown_texts(sheet: Any, entered_values: _Cells) -> _Cells:
+    """The text shown in each cell that has an entered value or formula. `sheet` holds the formulas' results."""
     shown: _Cells = {}
     sheet.reset_dimensions()
-    for row, cells in enumerate(sheet.iter_rows(max_row=max(typed, default=1)), 1):
-        for column, typed_value in typed.get(row, {}).items():
+    last_row = max(entered_values, default=1)
+    for row, cells in enumerate(sheet.iter_rows(max_row=last_row), 1):
+        for column, entered_value in entered_values.get(row, {}).items():
             cell = cells[column - 1]
             value = cell.value
             if value is None and cell.data_type != "str":
                 # A program that writes a text which starts with = stores a formula with no result.
-                value = typed_value
+                value = entered_value
             shown.setdefault(row, {})[column] = shown_text(value, cell.number_format)
     return shown
 
@@ -88,12 +93,14 @@ def _fill_merged_cells(cells: _Cells, sheet_xml: bytes) -> None:
     """Repeat a merged cell's text in each row that it spans, if that row has a value of its own."""
     from openpyxl.utils import range_boundaries
 
-    rows = list(cells)
+    filled_rows = list(cells)
     for merged in _MERGED_RANGE.findall(sheet_xml):
         left, top, _, bottom = range_boundaries(merged.decode())
-        if left in cells.get(top, {}):
-            for row in rows[bisect_right(rows, top) : bisect_right(rows, bottom)]:
-                cells[row][left] = cells[top][left]
+        if left not in cells.get(top, {}):
+            continue
+        rows_below_top = filled_rows[bisect_right(filled_rows, top) : bisect_right(filled_rows, bottom)]
+        for row in rows_below_top:
+            cells[row][left] = cells[top][left]
 
 
 def _as_rows(cells: _Cells) -> Sheet:
@@ -105,6 +112,6 @@ def _as_rows(cells: _Cells) -> Sheet:
     return rows
 
 
-def _too_large(path: Path) -> InputError:
+def _too_large_error(path: Path) -> InputError:
     limit = f"{MAX_WORKBOOK_BYTES / 1e6:g} MB unpacked, or {MAX_WORKBOOK_CELLS:,} cells in a sheet"
     return InputError(f"{path} holds more than the limit of {limit}. Save it as CSV.")

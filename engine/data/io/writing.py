@@ -6,51 +6,96 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from engine.data.answer_placement import NO_OFFSET, place_answer
 from engine.data.documents import TITLE
-from engine.data.examples import OWN_CUT, Example
+from engine.data.examples import OWN_CUT_VERSION, Example, Span
 from engine.data.io.example_builder import TRAIN_SPANS
-from engine.data.spans import locate, place, same_words
+from engine.data.spans import have_same_words, locate
 from engine.files import replacing
+
+_BYTES_WITH_VERSION = 100
+"""`write_squad` puts the version first, so it is within this many bytes of a file's start."""
 
 
 def write_squad(path: Path, examples: Iterable[Example], labelled: bool = True, own_cut: bool = False) -> None:
-    """Write an article for each title, and in it a paragraph for each passage."""
+    """Write a SQuAD file with an article for each title, and in it a paragraph for each passage.
+
+    With `labelled`, a question without answers is marked as unanswerable. `own_cut` marks the file as part of rqa's
+    own split of the benchmark. A name that ends in `.gz` gives a gzipped file.
+    """
     documents: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for example in examples:
-        passages = documents.setdefault(dict(example.columns).get(TITLE, ""), {})
-        passages.setdefault(example.passage, []).append(_question(example, labelled))
-    articles = [
-        {"title": title, "paragraphs": [{"context": passage, "qas": qas} for passage, qas in passages.items()]}
-        for title, passages in documents.items()
-    ]
-    version = OWN_CUT if own_cut else "v2.0"
-    content = json.dumps({"version": version, "data": articles}, ensure_ascii=False)
+        title = dict(example.columns).get(TITLE, "")
+        questions_by_passage = documents.setdefault(title, {})
+        questions_by_passage.setdefault(example.passage, []).append(_question_as_json(example, labelled))
+
+    articles = []
+    for title, questions_by_passage in documents.items():
+        paragraphs = [{"context": passage, "qas": qas} for passage, qas in questions_by_passage.items()]
+        articles.append({"title": title, "paragraphs": paragraphs})
+    version = OWN_CUT_VERSION if own_cut else "v2.0"
+    content = json.dumps({"version": version, "data": articles}, ensure_ascii=False).encode()
+    if path.suffix == ".gz":
+        content = gzip.compress(content, mtime=0)  # With no time in it, the same data gives the same bytes.
     with replacing(path) as partial:
-        partial.write_bytes(gzip.compress(content.encode(), mtime=0) if path.suffix == ".gz" else content.encode())
+        partial.write_bytes(content)
 
 
 def is_own_cut(path: Path) -> bool:
+    """Whether a file is marked as part of rqa's own split of the benchmark. Only its first bytes are read."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return OWN_CUT.encode() in file.read(100)
+        return OWN_CUT_VERSION.encode() in file.read(_BYTES_WITH_VERSION)
 
 
-def _question(example: Example, labelled: bool) -> dict[str, Any]:
-    """Its answers are its gold texts and no others. One that has no verified place gets an offset of -1."""
-    places = [{"text": span.of(example.passage), "answer_start": span.start} for span in example.spans]
-    golds = {text: [one for one in places if same_words(text, str(one["text"]))] for text in example.answers}
-    answers = [one for one in places if any(one in own for own in golds.values())]
-    written: dict[str, Any] = {"id": example.id, "question": example.question, "answers": answers}
-    for text in (text for text, own in golds.items() if not own):
-        span = locate(example.passage, text, example.spans[0].start) if places else None
-        answers.append({"text": span.of(example.passage) if span else text, "answer_start": span.start if span else -1})
-    # MRQA labels places whose text is no gold answer, and gold answers that have no place.
-    more = (
-        {TRAIN_SPANS: places}
-        if answers != places and (places or any(place(example.passage, t, -1).span for t in golds))
-        else {}
-    )
-    columns = {name: value for name, value in example.columns if name != TITLE}
-    more_columns = {"columns": columns} if columns else {}
-    return written | {"is_impossible": labelled and not answers} | more | more_columns
+def _question_as_json(example: Example, labelled: bool) -> dict[str, Any]:
+    """An example as an item of `qas`, which reads back with the same scores and the same spans to train on."""
+    answers = _gold_answers_as_json(example)
+    question: dict[str, Any] = {
+        "id": example.id,
+        "question": example.question,
+        "answers": answers,
+        "is_impossible": labelled and not answers,
+    }
+
+    # MRQA labels spans whose text is no gold answer, and gold answers that have no span. Where reading `answers`
+    # would not give the example's spans, they are written separately.
+    train_spans = [_span_as_json(example.passage, span) for span in example.spans]
+    if answers != train_spans and (train_spans or _has_findable_answer(example)):
+        question[TRAIN_SPANS] = train_spans
+
+    extra_columns = {name: value for name, value in example.columns if name != TITLE}
+    if extra_columns:
+        question["columns"] = extra_columns
+    return question
+
+
+def _gold_answers_as_json(example: Example) -> list[dict[str, Any]]:
+    """SQuAD's `answers` for an example: its gold texts and no others. One without a span gets the offset -1."""
+    passage = example.passage
+    answers = []
+    for span in example.spans:
+        if any(have_same_words(text, span.of(passage)) for text in example.answers):
+            answers.append(_span_as_json(passage, span))
+
+    for text in dict.fromkeys(example.answers):
+        if any(have_same_words(text, span.of(passage)) for span in example.spans):
+            continue
+        nearby_span = None
+        if example.spans:
+            nearby_span = locate(passage, text, near=example.spans[0].start)
+        if nearby_span is None:
+            answers.append({"text": text, "answer_start": NO_OFFSET})
+        else:
+            answers.append(_span_as_json(passage, nearby_span))
+    return answers
+
+
+def _span_as_json(passage: str, span: Span) -> dict[str, Any]:
+    return {"text": span.of(passage), "answer_start": span.start}
+
+
+def _has_findable_answer(example: Example) -> bool:
+    """Whether a reader would find one of the example's gold texts in the passage, if the file gave no offset."""
+    return any(place_answer(example.passage, text, NO_OFFSET).span for text in example.answers)

@@ -25,6 +25,7 @@ def cutter(family="bert", max_length=64, overlap=16):
 
 
 def labelled_text(windows, index):
+    """The text under the tokens that a window has labelled as its answer."""
     window = windows[index]
     first, last = (token - window.passage_start for token in window.answer)
     return windows.characters(index, first, last).of(windows.examples[0].passage)
@@ -69,7 +70,7 @@ def test_only_a_window_with_the_whole_answer_is_labelled():
 
 
 @pytest.mark.parametrize(
-    ("question", "tokens"), [("a " * 600, 285), ("a " * 200, 200), (" " * 600 + "a", 1)], ids=["cut", "long", "blanks"]
+    ("question", "tokens"), [("a " * 600, 285), ("a " * 200, 200), (" " * 600 + "a", 1)], ids=["cut", "long", "spaces"]
 )
 @pytest.mark.parametrize("family", ["bert", "roberta"])
 def test_questions_are_stripped_and_capped(family, question, tokens):
@@ -77,12 +78,12 @@ def test_questions_are_stripped_and_capped(family, question, tokens):
     assert window.passage_start == tokens + (3 if family == "roberta" else 2)
 
 
-def test_a_long_question_does_not_make_its_windows_crawl():
+def test_a_long_question_does_not_multiply_the_windows():
     windows = cutter("bert", 384, 128).cut([example("a " * 1000, question="a " * 250)])
     assert len(windows) == 15
 
 
-def test_an_unplaced_answer_is_not_trained_on_but_an_unanswerable_question_is():
+def test_an_unlocated_answer_is_not_trained_on_but_an_unanswerable_question_is():
     examples = [example("Ada built it", "Ada"), Example("b", "Who?", "Ada built it", ("Bo",)), example("Nobody did")]
     assert cutter().cut(examples).trainable().tolist() == [0, 2]
 

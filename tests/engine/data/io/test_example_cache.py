@@ -14,7 +14,7 @@ def file(tmp_path, monkeypatch):
     )
 
 
-def test_the_second_reading_is_equal_and_does_not_parse_the_file(file, tmp_path, monkeypatch):
+def test_the_second_read_is_equal_and_does_not_parse_the_file(file, tmp_path, monkeypatch):
     read_cached(file, "set", tmp_path / "cache")
     monkeypatch.setattr(example_cache, "read_dataset", None)
     assert read_cached(file, "other", tmp_path / "cache") == read_dataset(file, "other")

@@ -27,19 +27,21 @@ def read(tmp_path, *paragraphs):
 
 
 @pytest.mark.parametrize(
-    ("passage", "start", "found"),
+    ("passage", "start", "true_start"),
     [("One\r\nTwo\r\nOslo", 8, 10), ("😀 Oslo", 3, 2), ("Oslo and then, far away, Oslo", 22, 25), ("Oslo", 99, 0)],
 )
-def test_a_wrong_offset_moves_to_the_nearest_occurrence_and_is_counted(tmp_path, passage, start, found):
+def test_a_wrong_offset_moves_to_the_nearest_occurrence_and_is_counted(tmp_path, passage, start, true_start):
     dataset = read(tmp_path, (passage, qa("Oslo", start)))
-    assert dataset.examples[0].spans == (Span(found, found + 4),)
+    assert dataset.examples[0].spans == (Span(true_start, true_start + 4),)
     assert dataset.count("repaired") == 1
 
 
 def test_an_answer_that_is_nowhere_is_kept_for_scoring_and_counted(tmp_path):
     dataset = read(tmp_path, ("Ada built it.", qa("Grace", 0)))
     assert (dataset.examples[0].answers, dataset.examples[0].spans) == (("Grace",), ())
-    assert dataset.problems() == ["set: questions whose answer is not in the passage, scored but not trained on: 1"]
+    assert dataset.problems() == [
+        "set: 1 question had an answer that is not in the passage. Such questions are scored, but not trained on."
+    ]
 
 
 def test_passages_are_not_stripped(tmp_path):
@@ -48,7 +50,7 @@ def test_passages_are_not_stripped(tmp_path):
     assert dataset.count("repaired") == 0
 
 
-def test_an_answer_that_starts_on_a_blank_is_trimmed(tmp_path):
+def test_an_answer_that_starts_on_a_space_is_trimmed(tmp_path):
     dataset = read(tmp_path, ("It is open now.", qa(" open", 5)))
     assert (dataset.examples[0].spans, dataset.count("repaired")) == ((Span(6, 10),), 0)
 
@@ -56,7 +58,7 @@ def test_an_answer_that_starts_on_a_blank_is_trimmed(tmp_path):
 def test_no_question_is_lost_or_merged(tmp_path):
     dataset = read(tmp_path, ("Ada built it.", qa("Ada", 0, id=7)), ("Bo built it.", qa("Bo", 0, id="7")))
     assert [(example.id, example.answers) for example in dataset.examples] == [("7", ("Ada",)), ("7", ("Bo",))]
-    assert dataset.problems() == ["set: questions that repeat another's id, all kept: 1"]
+    assert dataset.problems() == ["set: 1 question repeated another question's id. No question is dropped for that."]
 
 
 def test_a_lone_surrogate_is_replaced_one_for_one(tmp_path):

@@ -30,10 +30,10 @@ def test_subjqas_answernotfound_is_no_answer(tmp_path):
 
 def test_an_older_label_studio_export_has_its_labels(tmp_path):
     marked = {"result": [{"value": {"start": 22, "end": 25, "text": "Ada"}}]}
-    completions = [[marked], [{"result": []}], [{"result": [], "skipped": True}], []]
+    completions_by_task = [[marked], [{"result": []}], [{"result": [], "skipped": True}], []]
     tasks = [
-        {"id": number, "data": {"question": "Who?", "text": PASSAGE}, "completions": made}
-        for number, made in enumerate(completions)
+        {"id": number, "data": {"question": "Who?", "text": PASSAGE}, "completions": completions}
+        for number, completions in enumerate(completions_by_task)
     ]
     dataset = read_dataset(write_json(tmp_path / "tasks.json", tasks))
     assert [example.answers for example in dataset.examples] == [("Ada",), ()]

@@ -59,7 +59,7 @@ def test_a_data_file_may_begin_with_an_underscore(tmp_path):
     ],
     ids=lambda column: str(column.type),
 )
-def test_a_column_of_times_that_python_cannot_hold_is_no_obstacle(tmp_path, column):
+def test_a_column_of_times_that_python_cannot_hold_does_not_prevent_reading(tmp_path, column):
     write_table(TABLE.append_column("at", column), tmp_path / "times.parquet")
     assert read_dataset(tmp_path / "times.parquet").examples[0].answers == ("Ada",)
 

@@ -21,23 +21,24 @@ ROWS = [
     {"question": "When?", "context": PASSAGE, "answer": "1843", "answer_start": 37},
     {"question": "Why?", "context": PASSAGE, "answer": None, "answer_start": None},
 ]
-PLACED = [[("Ada", 21)], [("1843", 37)], []]
+ROW_ANSWERS = [[("Ada", 21)], [("1843", 37)], []]
 
 
-def placed(dataset):
-    """Each example's gold texts, with the start of each or None."""
-    starts = [{span.of(e.passage).lower(): span.start for span in e.spans} for e in dataset.examples]
-    return [
-        [(a, own.get(a.lower().strip())) for a in e.answers] for e, own in zip(dataset.examples, starts, strict=True)
-    ]
+def answers_with_starts(dataset):
+    """For each example, a list of each gold text and its start in the passage, which is None if it has no span."""
+    by_example = []
+    for example in dataset.examples:
+        start_by_text = {span.of(example.passage).lower(): span.start for span in example.spans}
+        by_example.append([(answer, start_by_text.get(answer.lower().strip())) for answer in example.answers])
+    return by_example
 
 
-def counts(dataset):
-    return {kind: flaw.count for kind, flaw in dataset.flaws.items()}
+def problem_counts(dataset):
+    return {kind: problem.count for kind, problem in dataset.flaws.items()}
 
 
 @pytest.mark.parametrize(
-    ("name", "answers", "flaws"),
+    ("name", "answers", "problems"),
     [
         ("pandas_index.csv", [[("Ada", 37)], [("1901", 63)], [("1843", 44)], [("adams", 0)]], {}),
         ("numpy_lists.csv", [[("Pier Nine", 22), ("from Pier Nine", 17)]], {}),
@@ -53,30 +54,33 @@ def counts(dataset):
         ("hi.json", [[("आम", 29)]], {}),
     ],
 )
-def test_each_case_gives_its_answers(name, answers, flaws):
+def test_each_case_gives_its_answers(name, answers, problems):
     dataset = read_dataset(CASES / name)
-    assert (placed(dataset), counts(dataset)) == (answers, flaws)
+    assert (answers_with_starts(dataset), problem_counts(dataset)) == (answers, problems)
 
 
 def test_an_index_column_changes_nothing(tmp_path):
     for name in ("pandas_index.csv", "pandas_index_unlabelled.csv"):
-        (tmp_path / name).write_text(
-            "\n".join(line.partition(",")[2] for line in (CASES / name).read_text().split("\n"))
-        )
-        indexed, plain = read_dataset(CASES / name), read_dataset(tmp_path / name)
+        lines = (CASES / name).read_text().split("\n")
+        lines_without_index = [line.partition(",")[2] for line in lines]
+        (tmp_path / name).write_text("\n".join(lines_without_index))
+        indexed = read_dataset(CASES / name)
+        plain = read_dataset(tmp_path / name)
         assert (indexed.examples, indexed.labelled) == (plain.examples, plain.labelled)
 
 
 def test_offsets_under_an_unknown_name_get_the_flag_that_reads_them():
     assert read_dataset(CASES / "doccano.jsonl").advice.endswith("--column answer=label")
     options = ReadOptions(named_columns({"answer": "label"}))
-    assert placed(read_dataset(CASES / "doccano.jsonl", options=options)) == [[("Ada Finch", 30)]]
+    assert answers_with_starts(read_dataset(CASES / "doccano.jsonl", options=options)) == [[("Ada Finch", 30)]]
 
 
 def test_only_what_a_file_says_makes_a_question_unanswerable(tmp_path):
-    says = [{"answer": ""}, {"answer": None}, {"answer": []}, {"is_impossible": True}]
-    does_not = [{}, {"answer": "", "is_impossible": False}]
-    rows = [ROWS[0], *({"question": f"{n}?", "context": PASSAGE} | row for n, row in enumerate(says + does_not))]
+    unanswerable = [{"answer": ""}, {"answer": None}, {"answer": []}, {"is_impossible": True}]
+    unlabelled = [{}, {"answer": "", "is_impossible": False}]
+    rows = [ROWS[0]]
+    for number, labels in enumerate(unanswerable + unlabelled):
+        rows.append({"question": f"{number}?", "context": PASSAGE} | labels)
     dataset = read_dataset(write_json(tmp_path / "rows.json", rows))
     assert (dataset.unanswerable, [example.question for example in dataset.left_out]) == (4, ["4?", "5?"])
     task = {"data": ROWS[0], "annotations": [{"result": []}]}
@@ -84,27 +88,25 @@ def test_only_what_a_file_says_makes_a_question_unanswerable(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "offsets", "gold", "trained", "flaw"),
+    ("text", "offsets", "answers", "trained_texts", "problems"),
     [
-        ("was n't", "(3, 9)", "wasn't", "wasn't", "respelled"),
-        ("hot dry", "(10, 18)", "hot, dry", "hot, dry", "respelled"),
-        ("hot dull", "(10, 27)", "hot dull", "hot, dry and dull", "abridged"),
-        ("dull NONE", "(23, 33)", "dull", "dull", None),
-        ("wet", "(10, 13)", "wet", None, "unlocated"),
-        ("", "(10, 13)", None, None, None),
+        ("was n't", "(3, 9)", ("wasn't",), ["wasn't"], ["respelled"]),
+        ("hot dry", "(10, 18)", ("hot, dry",), ["hot, dry"], ["respelled"]),
+        ("hot dull", "(10, 27)", ("hot dull",), ["hot, dry and dull"], ["abridged"]),
+        ("dull NONE", "(23, 33)", ("dull",), ["dull"], []),
+        ("wet", "(10, 13)", ("wet",), [], ["unlocated"]),
+        ("", "(10, 13)", (), [], []),
     ],
 )
-def test_a_pair_of_offsets_holds_where_the_text_bears_it_out(tmp_path, text, offsets, gold, trained, flaw):
+def test_a_pair_of_offsets_is_used_if_the_text_confirms_it(tmp_path, text, offsets, answers, trained_texts, problems):
     (tmp_path / "t.csv").write_text(f'q,body,a,at\nHow?,"It wasn\'t hot, dry and dull. NONE",{text},"{offsets}"\n')
     columns = named_columns({"question": "Q", "passage": "body", "answer": "a", "start": "at"})
     dataset = read_dataset(tmp_path / "t.csv", options=ReadOptions(columns, ("NONE",)))
     (example,) = dataset.examples
     assert example.passage.endswith("dull.")
-    assert (example.answers, [span.of(example.passage) for span in example.spans]) == (
-        (gold,) * bool(gold),
-        [trained] * bool(trained),
-    )
-    assert list(dataset.flaws) == [flaw] * bool(flaw)
+    assert example.answers == answers
+    assert [span.of(example.passage) for span in example.spans] == trained_texts
+    assert list(dataset.flaws) == problems
 
 
 @pytest.mark.parametrize(
@@ -120,9 +122,10 @@ def test_a_pair_of_offsets_holds_where_the_text_bears_it_out(tmp_path, text, off
     ],
 )
 def test_what_pandas_writes(tmp_path, suffix, write):
-    write(pd.DataFrame(ROWS), path := tmp_path / f"frame{suffix}")
+    path = tmp_path / f"frame{suffix}"
+    write(pd.DataFrame(ROWS), path)
     dataset = read_dataset(path)
-    assert (placed(dataset), counts(dataset)) == (PLACED, {})
+    assert (answers_with_starts(dataset), problem_counts(dataset)) == (ROW_ANSWERS, {})
 
 
 def test_arrays_that_pandas_prints_into_cells(tmp_path):
@@ -132,9 +135,9 @@ def test_arrays_that_pandas_prints_into_cells(tmp_path):
         tmp_path / "a.parquet"
     )
     frame = pd.read_parquet(tmp_path / "a.parquet")
-    for one in (frame, pd.json_normalize(frame.to_dict("records"))):
-        one.to_csv(tmp_path / "a.csv")
-        assert placed(read_dataset(tmp_path / "a.csv")) == [[("Ada", 21), ("Ada built", 21)], []]
+    for saved_frame in (frame, pd.json_normalize(frame.to_dict("records"))):
+        saved_frame.to_csv(tmp_path / "a.csv")
+        assert answers_with_starts(read_dataset(tmp_path / "a.csv")) == [[("Ada", 21), ("Ada built", 21)], []]
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
@@ -145,7 +148,7 @@ def test_what_r_writes(tmp_path, call):
     frame = f"question=c('Who built it?','When?','Why?'), context='{PASSAGE}', "
     frame += "answer=c('Ada','1843',NA), answer_start=c(21,37,NA)"
     subprocess.run(["Rscript", "-e", f"d <- data.frame({frame}); {call}"], cwd=tmp_path, check=True)
-    assert placed(read_dataset(tmp_path / "r.csv")) == PLACED
+    assert answers_with_starts(read_dataset(tmp_path / "r.csv")) == ROW_ANSWERS
 
 
 def test_a_workbook_as_people_fill_it_in(tmp_path, monkeypatch):
@@ -162,9 +165,10 @@ def test_a_workbook_as_people_fill_it_in(tmp_path, monkeypatch):
     for row in ([None, "Wage?", 2.5], [None, "Why?"], [None, "Sum?", "=1+1"], []):
         sheet.append(row)
     sheet.merge_cells("A4:A7")
-    book.save(path := tmp_path / "labels.xlsx")
+    path = tmp_path / "labels.xlsx"
+    book.save(path)
     dataset = read_dataset(path)
-    assert placed(dataset) == [[("1843", 37)], [("2.50", 46)], [], [("=1+1", None)]]
+    assert answers_with_starts(dataset) == [[("1843", 37)], [("2.50", 46)], [], [("=1+1", None)]]
     assert dataset.examples[0].columns == (("day", "2020-01-02"),)
     assert dataset.flaws["unlocated"].examples == ["row 7 of the sheet Labels: '=1+1'"]
     monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1000)
@@ -172,10 +176,11 @@ def test_a_workbook_as_people_fill_it_in(tmp_path, monkeypatch):
         read_dataset(path)
 
 
-def test_litter_in_a_folder_is_passed_over_and_a_printed_name_is_found(tmp_path, monkeypatch):
+def test_system_files_in_a_folder_are_skipped_and_a_printed_name_is_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for side in ("train", "dev"):
-        (folder := tmp_path / "datasets" / "shop" / side).mkdir(parents=True)
+        folder = tmp_path / "datasets" / "shop" / side
+        folder.mkdir(parents=True)
         for name in ("grocery.csv", "grocery.csv:Zone.Identifier", "~$grocery.xlsx"):
             (folder / name).touch()
     files = named_files(sorted(folder.parent.iterdir()))

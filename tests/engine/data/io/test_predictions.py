@@ -25,10 +25,10 @@ def test_files_as_people_save_them(tmp_path, name, text):
     ("name", "text", "message"),
     [
         ("p.csv", "7,Oslo\n", "no header"),
-        ("p.csv", "Id,Predicted\n7,Oslo, Norway\n", "line 2: more cells"),
+        ("p.csv", "Id,Predicted\n7,Oslo, Norway\n", "more cells at line 2"),
         ("p.csv", "id,prediction,pred\n7,Oslo,Bergen\n", "both prediction and pred"),
         ("p.csv", "id,prediction,confidence\n7,Oslo,high\n", "line 2 has the confidence 'high'"),
-        ("p.jsonl", '{"id": 7, "reply": "Oslo"}', "line 1 has no prediction. It has: id, reply"),
+        ("p.jsonl", '{"id": 7, "reply": "Oslo"}', "line 1 has no prediction. Its columns are: id, reply"),
         ("p.json", '["Oslo"]', "not an object"),
     ],
 )

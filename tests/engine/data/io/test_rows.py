@@ -29,20 +29,23 @@ HUB_ROWS = [
 
 
 def table(rows=(HEADER, *CELLS), **dialect):
+    """The rows as CSV text."""
     text = io.StringIO()
     csv.writer(text, **{"lineterminator": "\n"} | dialect).writerows(rows)
     return text.getvalue()
 
 
 def with_answers(*cells):
-    return table(
-        [["id", "question", "context", "answers"], *([*row[:3], cell] for row, cell in zip(CELLS, cells, strict=True))]
-    )
+    """CSV text of the two examples, with these cells in a column of answers."""
+    rows = [[*row[:3], cell] for row, cell in zip(CELLS, cells, strict=True)]
+    return table([["id", "question", "context", "answers"], *rows])
 
 
 def label_studio(row, *results):
-    made = [{"was_cancelled": True, "result": [{"value": {"start": 1, "end": 4, "text": "Zoë"}}]}, {"result": results}]
-    return {"id": row[0], "data": {"text": PASSAGE, "question": row[1]}, "annotations": made}
+    """A Label Studio task with a cancelled annotation, and a submitted one that has these results."""
+    cancelled = {"was_cancelled": True, "result": [{"value": {"start": 1, "end": 4, "text": "Zoë"}}]}
+    submitted = {"result": results}
+    return {"id": row[0], "data": {"text": PASSAGE, "question": row[1]}, "annotations": [cancelled, submitted]}
 
 
 def read(tmp_path, name, content):
@@ -50,7 +53,7 @@ def read(tmp_path, name, content):
     return read_dataset(tmp_path / name)
 
 
-SAME = {
+EQUIVALENT_FILES = {
     "list.json": json.dumps(HUB_ROWS),
     "wrapped.json": json.dumps({"version": 2, "data": HUB_ROWS}, indent=2),
     "lines.jsonl": "\n\n".join(map(json.dumps, HUB_ROWS)),
@@ -97,14 +100,15 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("name", SAME)
+@pytest.mark.parametrize("name", EQUIVALENT_FILES)
 def test_every_way_of_saving_gives_the_same_examples(tmp_path, name):
-    dataset = read(tmp_path, name, SAME[name])
+    dataset = read(tmp_path, name, EQUIVALENT_FILES[name])
     assert (dataset.examples, dataset.count("repaired"), dataset.unanswerable) == (EXAMPLES, 0, 1)
 
 
 def test_parquet(tmp_path):
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(HUB_ROWS), path := tmp_path / "rows.parquet")
+    path = tmp_path / "rows.parquet"
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(HUB_ROWS), path)
     assert read_dataset(path).examples == EXAMPLES
     with pytest.raises(InputError, match=r"cut\.parquet is cut off"):
         read(tmp_path, "cut.parquet", path.read_bytes()[:-30])
@@ -116,7 +120,7 @@ def test_offsets_that_count_crlf_move_with_the_text(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("passage", "answer", "found"),
+    ("passage", "answer", "start"),
     [
         ("A stone, or one.", "one", 12),
         ("Two stones.", "stone", 4),
@@ -124,13 +128,12 @@ def test_offsets_that_count_crlf_move_with_the_text(tmp_path):
         ("See [1].", "[1]", 4),
     ],
 )
-def test_an_answer_without_an_offset_is_located_and_is_no_repair(tmp_path, passage, answer, found):
+def test_an_answer_without_an_offset_is_located_and_is_no_repair(tmp_path, passage, answer, start):
     dataset = read(tmp_path, "set.csv", table([["question", "context", "answer"], ["What?", passage, answer]]))
-    assert (dataset.examples[0].spans[0].start, dataset.examples[0].answers, dataset.count("repaired")) == (
-        found,
-        (answer,),
-        0,
-    )
+    (example,) = dataset.examples
+    assert example.spans[0].start == start
+    assert example.answers == (answer,)
+    assert dataset.count("repaired") == 0
 
 
 @pytest.mark.parametrize("offset", ["1200", "1200.0", "1200,0", "1,200", "1.200", "1 200", "1\u202f200", "1.200,00"])
@@ -148,10 +151,11 @@ def test_a_null_among_offsets_is_no_offset(tmp_path):
 
 def test_rows_without_ids_or_answers_get_ids_from_their_content(tmp_path):
     rows = [["Who?", "Ada."], ["Who?", "Bo."]]
-    one, other = (read(tmp_path, "set.csv", table([["question", "context"], *order])) for order in (rows, rows[::-1]))
-    assert one.examples == other.examples[::-1]
-    assert len({example.id for example in one.examples}) == 2
-    assert (one.labelled, one.unanswerable) == (False, 0)
+    forward = read(tmp_path, "set.csv", table([["question", "context"], *rows]))
+    backward = read(tmp_path, "set.csv", table([["question", "context"], *reversed(rows)]))
+    assert forward.examples == backward.examples[::-1]
+    assert len({example.id for example in forward.examples}) == 2
+    assert (forward.labelled, forward.unanswerable) == (False, 0)
 
 
 def test_tsv_without_quoting_keeps_its_quotes(tmp_path):
@@ -167,7 +171,7 @@ def test_a_passage_longer_than_the_csv_modules_default_limit(tmp_path):
 REFUSED = {
     "cut.csv": (table()[:-20], "cut off, or a quote is never closed, in the row at line 4"),
     "short.csv": ("question,context,answer\nWho?,Ada bui", "cut off in the row at line 2"),
-    "commas.csv": ("question,context,answer\nWho?,Ada, of London,Ada\n", "line 2: more cells"),
+    "commas.csv": ("question,context,answer\nWho?,Ada, of London,Ada\n", "more cells at line 2"),
     "both.csv": ("question,context,answer,gold_answer\nWho?,Ada,Ada,Bo\n", "both 'answer' and 'gold_answer'"),
     "columns.csv": (
         "\nfrage,text\nWer?,Ada\n",

@@ -69,7 +69,7 @@ def test_tokens_without_tags_are_unlabelled(tmp_path):
     assert ([e.question for e in dataset.examples], dataset.labelled) == (["who sang it first", "who ?"], False)
 
 
-def test_chinese_tokens_get_no_blanks_and_chinese_columns_stay_columns(tmp_path):
+def test_chinese_tokens_get_no_spaces_and_chinese_columns_stay_columns(tmp_path):
     row = {"question": ["住", "哪里"], "context": ["他", "住在", "北京", "。"], "label": ["O", "O", "B", "O"]}
     (example,) = read(tmp_path, row).examples
     assert (example.passage, example.spans) == ("他住在北京。", (Span(3, 5),))

@@ -4,9 +4,10 @@ from unicodedata import normalize
 
 import pytest
 
+from engine.data.answer_placement import place_answer
 from engine.data.examples import Span
 from engine.data.io.formats import read_dataset
-from engine.data.spans import locate, place
+from engine.data.spans import locate
 from engine.evaluation.metrics import grade
 from tests.support.data import CASES
 
@@ -18,7 +19,7 @@ def test_byte_offsets_are_repaired_to_whole_words():
 
 
 @pytest.mark.parametrize(
-    ("passage", "text", "stated", "start", "flaw"),
+    ("passage", "text", "stated", "start", "problem"),
     [
         ("12 boats came in 2012.", "12", 17, 0, "repaired"),
         ("Boats came in 2012.", "12", 3, None, None),
@@ -30,9 +31,9 @@ def test_byte_offsets_are_repaired_to_whole_words():
         ("😀😀😀😀😀 Bo, Bo", "Bo", 11, 6, "repaired"),  # UTF-16 units
     ],
 )
-def test_where_an_answer_with_an_offset_goes(passage, text, stated, start, flaw):
-    placed = place(passage, text, stated)
-    assert (placed.span and placed.span.start, placed.flaw) == (start, flaw)
+def test_where_an_answer_with_an_offset_goes(passage, text, stated, start, problem):
+    placed = place_answer(passage, text, stated)
+    assert (placed.span and placed.span.start, placed.problem) == (start, problem)
 
 
 def test_locating_prefers_whole_words():
@@ -42,22 +43,22 @@ def test_locating_prefers_whole_words():
 @pytest.mark.parametrize(("passage_form", "answer_form"), [("NFD", "NFC"), ("NFC", "NFD")])
 @pytest.mark.parametrize("start", [-1, 3])
 @pytest.mark.parametrize(
-    ("passage", "answer", "found"),
+    ("passage", "answer", "passage_text"),
     [
         ("Zoë is at the Café Lumière.", "Café Lumière", "Café Lumière"),
         ("Zoë is at the Café Lumière.", "café  lumière", "Café Lumière"),
         ("새 도서관은 강릉 에 있다.", "강릉", "강릉"),
     ],
 )
-def test_the_passages_spelling_of_accents_is_used(passage, answer, found, start, passage_form, answer_form):
+def test_the_passages_spelling_of_accents_is_used(passage, answer, passage_text, start, passage_form, answer_form):
     passage = normalize(passage_form, passage)
-    placed = place(passage, normalize(answer_form, answer), start)
-    assert placed.text == placed.span.of(passage) == normalize(passage_form, found)
-    assert placed.flaw == "respelled"
+    placed = place_answer(passage, normalize(answer_form, answer), start)
+    assert placed.text == placed.span.of(passage) == normalize(passage_form, passage_text)
+    assert placed.problem == "respelled"
 
 
 def test_part_of_a_syllable_is_no_answer():
-    assert place("각 도시", normalize("NFD", "가"), -1).span is None
+    assert place_answer("각 도시", normalize("NFD", "가"), -1).span is None
 
 
 @pytest.mark.parametrize("language", [None, "fr", "ko"])

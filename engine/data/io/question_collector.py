@@ -1,0 +1,91 @@
+"""Gathering a file's questions, and explaining how to convert a file whose columns are not recognized."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from engine.data.examples import DataSet
+from engine.data.io.columns import FieldColumns, ReadOptions, column_called, columns_in
+from engine.data.io.convert_advice import ROWS_TO_GUESS_FROM, convert_advice
+from engine.data.io.example_builder import ExampleBuilder
+from engine.data.io.nodes import SUPPORTED_FORMATS, Node
+from engine.data.io.token_rows import has_tokens, with_tokens_joined
+from engine.errors import InputError
+
+
+class QuestionCollector:
+    """Takes one file's paragraphs and flat rows, and makes a data set of them.
+
+    A row without a known question or passage column is not refused at once. The error waits until there are enough
+    rows to guess from, so that it can suggest a `rqa data convert` command.
+    """
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self.options = options
+        self._builder = ExampleBuilder(options.no_answer_texts)
+        self._sample_rows: list[dict[str, Any]] = []
+        self._column_names: set[str] = set()
+        self._first_unreadable_row: Node | None = None
+
+    def columns_for(self, row: Node, fixed_columns: tuple[tuple[str, str], ...] = ()) -> FieldColumns:
+        """Which column of a row holds each field. `fixed_columns` has the (field, column) pairs of its format."""
+        named = fixed_columns + self.options.columns
+        columns = columns_in(row.keys, named)
+        if columns.ambiguity:  # One of the two columns may be null, which settles it.
+            return columns_in(tuple(row.fields), named)
+        return columns
+
+    def add_header(self, column_names: Iterable[str]) -> None:
+        """Note a table's column names. Its rows lack the columns whose cells are empty."""
+        self._column_names.update(column_names)
+
+    def add_paragraph(self, paragraph: Node, document: Mapping[str, str]) -> None:
+        """Add a passage with a list of questions. `document` has the title or id of the document that it is in."""
+        self._builder.add_paragraph(paragraph, document)
+
+    def add_row(self, row: Node, columns: FieldColumns) -> None:
+        """Add a flat row. Once a row has lacked a question or a passage, later rows only add to the error's sample."""
+        self._column_names.update(row.keys)
+        if len(self._sample_rows) < ROWS_TO_GUESS_FROM:
+            self._sample_rows.append(row.fields)
+        if self._first_unreadable_row is None and not columns.has_question_and_context:
+            self._first_unreadable_row = row
+
+        if self._first_unreadable_row is None:
+            if has_tokens(row, columns):
+                row, columns = with_tokens_joined(row, columns)
+            self._builder.add_row(row, columns)
+        elif len(self._sample_rows) == ROWS_TO_GUESS_FROM:
+            self._check_columns()
+
+    def finish(self, name: str) -> DataSet:
+        """The data set of all that was added. Raises an InputError if a row was unreadable or there is no question."""
+        self._check_columns()
+        dataset = self._builder.build(name)
+        if not dataset.examples:
+            raise InputError(f"{self.path} holds no questions. {SUPPORTED_FORMATS}")
+        if dataset.labelled:
+            return dataset
+        advice = convert_advice(self.path, self._sample_rows, self.options, only_with_answers=True)
+        return replace(dataset, advice=advice)
+
+    def _check_columns(self) -> None:
+        """Raise an InputError if the rows lack a column that the user named, or one lacks a question or a passage."""
+        for _, column in self.options.columns:
+            if self._column_names and not column_called(column, self._column_names):
+                advice = convert_advice(self.path, self._sample_rows, self.options)
+                raise InputError(f"{self.path} has no column {column!r}. {advice}")
+        if self._first_unreadable_row is not None:
+            raise self._missing_field_error(self._first_unreadable_row)
+
+    def _missing_field_error(self, row: Node) -> InputError:
+        """The error for a row without a question or a passage. It advises converting, unless other rows have both."""
+        missing_field = "context" if self.columns_for(row).question else "question"
+        file_columns = columns_in(tuple(self._column_names), self.options.columns)
+        if self._column_names and not file_columns.has_question_and_context:
+            hint = convert_advice(self.path, self._sample_rows, self.options)
+        else:
+            hint = SUPPORTED_FORMATS
+        return row.error(f"has no {missing_field!r}. {hint}")
