@@ -1,4 +1,4 @@
-"""Augmenting data files outside a run, exactly as a run with the same fields would."""
+"""Augmenting data files outside a run, exactly as a run with the same fields would, and previewing the edits."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -15,129 +15,171 @@ from engine.augment.passage import AppliedEdit
 from engine.augment.probes import ProbeSources, probed_copy, probes
 from engine.data.documents import DOCUMENT_ID, PASSAGE, default_group, document_names
 from engine.data.examples import DataSet, Example, Span, content_keys
-from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
 from engine.data.overlap import squeezed
 from engine.data.scripts import mostly_unspaced
 from engine.errors import InputError
 from engine.spec import SupervisedSpec, parse_spec
-from rqa_console.datasets.files import check_squad_output, data_paths, read_labelled, read_labelled_data
+from rqa_console.datasets.files import check_squad_output, find_data_files, read_labelled, read_labelled_data
 from rqa_console.workspace.paths import Workspace
 
 PREVIEWED_PASSAGES = 3
+_PROBE_PREVIEW_SEED = "42"
+_WORD_WITH_SPACES = re.compile(r"\S+\s*|\s+")
+
+EditPreview = tuple[Example, dict[str, Passage]]
+"""An example, with its passage under "original" and an edited copy under the name of each operation."""
 
 
-class _Sample(NamedTuple):
+class _PreviewSample(NamedTuple):
+    """An example to preview edits on, with what the edits need to know about the rest of its data."""
+
     example: Example
-    spans: Sequence[Span]
-    """The answers of every question on its passage, its own first, since edits spare them all."""
+    protected_spans: Sequence[Span]
+    """The answers of every question on the passage, the example's own first, since edits spare them all."""
     sources: ProbeSources
 
 
 def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fields: Mapping[str, Any]) -> Augmented:
-    spec = _spec(fields)
+    """Write the data and edited copies of it as one SQuAD file. `fields` are a spec's fields, such as `augment`."""
+    spec = _parse_augment_fields(fields)
     if spec.augmenter is None:
         raise InputError(f"Say which edit to make with --augment: {', '.join(augmentation_names())}.")
     check_squad_output(workspace, data, output)
-    examples = [example for part in _read(workspace, data, spec) for example in part.examples]
+    datasets = _read_limited(workspace, data, spec.limit)
+    examples = [example for dataset in datasets for example in dataset.examples]
     if spec.augmenter.is_for_english and mostly_unspaced(example.passage for example in examples):
-        raise InputError("sr, ri and --edit-words are for English only. Use rs or rd, on any word.")
-    augmented = spec.augmenter.augment(_with_documents(examples))
+        raise InputError(
+            "The edits sr and ri and the flag --edit-words are for English only, and this data is in another script.",
+            "Use --augment rs or rd, without --edit-words.",
+        )
+    augmented = spec.augmenter.augment(_with_document_ids(examples))
     write_squad(output, augmented.examples)
     return augmented
 
 
-def _with_documents(examples: Sequence[Example]) -> Sequence[Example]:
+def _with_document_ids(examples: Sequence[Example]) -> Sequence[Example]:
     """Make each passage a document if the data has none, so that no later split parts a passage from its copies."""
     if default_group(document_names(examples)) != PASSAGE:
         return examples
-    named = []
+    with_ids = []
     for example in examples:
-        passage_key, _ = content_keys(squeezed(example.passage), "", ())
+        passage_key, _ = content_keys(squeezed(example.passage), question="", answers=())
         columns = {DOCUMENT_ID: passage_key} | dict(example.columns)
-        named.append(replace(example, columns=tuple(columns.items())))
-    return named
+        with_ids.append(replace(example, columns=tuple(columns.items())))
+    return with_ids
 
 
-def previews(
-    workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]
-) -> list[tuple[Example, dict[str, Passage]]]:
-    """A few examples, each as it is and after the operation or, with none named, after each one."""
-    spec = _spec(fields)
-    return [_preview(sample, spec) for sample in _samples(_read(workspace, data, spec))]
+def previews(workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]) -> list[EditPreview]:
+    """A few examples, each as it is and after the edit that `fields` name or, if they name none, after each edit."""
+    spec = _parse_augment_fields(fields)
+    samples = _pick_samples(_read_limited(workspace, data, spec.limit))
+    return [_preview_edits(sample, spec) for sample in samples]
 
 
-def quick_previews(
-    workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]
-) -> list[tuple[Example, dict[str, Passage]]]:
-    """From the smallest file alone, which is read once, for a form that asks at every key."""
-    spec = _spec(fields)
-    name, path = min(named_files(data_paths(workspace, data)).items(), key=lambda named: named[1].stat().st_size)
-    return [_preview(sample, spec) for sample in _samples_in(name, path, path.stat().st_mtime_ns)]
+def quick_previews(workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]) -> list[EditPreview]:
+    """A few edited examples, fast enough for a form that asks at every key: only the smallest file is read, once."""
+    spec = _parse_augment_fields(fields)
+    files = find_data_files(workspace, data)
+    smallest = min(files, key=lambda name: files[name].stat().st_size)
+    path = files[smallest]
+    samples = _pick_samples_cached(smallest, path, path.stat().st_mtime_ns)
+    return [_preview_edits(sample, spec) for sample in samples]
 
 
 @lru_cache(maxsize=8)
-def _samples_in(name: str, path: Path, version: int) -> list[_Sample]:
-    return _samples([read_labelled(path, name)])
+def _pick_samples_cached(name: str, path: Path, modified_ns: int) -> list[_PreviewSample]:
+    """Pick examples to preview from one file. `modified_ns` only makes the cache miss once the file has changed."""
+    return _pick_samples([read_labelled(path, name)])
 
 
-def _samples(datasets: Sequence[DataSet]) -> list[_Sample]:
-    by_dataset = [list({e.passage: e for e in dataset.examples if e.spans}.values()) for dataset in datasets]
-    in_turn = [some[turn] for turn in range(PREVIEWED_PASSAGES) for some in by_dataset if turn < len(some)]
-    found, sources = [], ProbeSources([example for dataset in datasets for example in dataset.examples])
-    for example in in_turn[:PREVIEWED_PASSAGES]:
-        found.append(_sample(example, sources))
-    return found
+def _pick_samples(datasets: Sequence[DataSet]) -> list[_PreviewSample]:
+    """Pick a few answerable examples on different passages, taking from each data set in turn."""
+    candidates_by_dataset = []
+    for dataset in datasets:
+        example_by_passage = {example.passage: example for example in dataset.examples if example.spans}
+        candidates_by_dataset.append(list(example_by_passage.values()))
+    interleaved = []
+    for turn in range(PREVIEWED_PASSAGES):
+        interleaved += [candidates[turn] for candidates in candidates_by_dataset if turn < len(candidates)]
+
+    sources = ProbeSources([example for dataset in datasets for example in dataset.examples])
+    return [_make_sample(example, sources) for example in interleaved[:PREVIEWED_PASSAGES]]
 
 
-def _sample(example: Example, sources: ProbeSources) -> _Sample:
-    neighbours = [other for other in sources.examples if other.passage == example.passage]
-    return _Sample(example, [span for other in (example, *neighbours) for span in other.spans], sources)
+def _make_sample(example: Example, sources: ProbeSources) -> _PreviewSample:
+    """Prepare an example for previews, by gathering all answers on its passage from the examples in `sources`."""
+    protected_spans = list(example.spans)
+    for other in sources.examples:
+        if other.passage == example.passage:
+            protected_spans += other.spans
+    return _PreviewSample(example, protected_spans, sources)
 
 
 def preview_example(example: Example, dataset: DataSet, edit: str) -> Passage:
-    sample = _sample(example, ProbeSources(dataset.examples))
+    """The passage of one of a data set's examples, after the augmentation or probe named `edit`."""
+    sample = _make_sample(example, ProbeSources(dataset.examples))
     if edit in probes():
-        return _probed(edit, example, Passage(example.passage, example.spans), "42", sample.sources)
-    return _preview(sample, _spec({"augment": edit}))[1][edit]
+        original = Passage(example.passage, example.spans)
+        return _apply_probe(edit, example, original, _PROBE_PREVIEW_SEED, sample.sources)
+    _, passages = _preview_edits(sample, _parse_augment_fields({"augment": edit}))
+    return passages[edit]
 
 
-def _preview(sample: _Sample, spec: SupervisedSpec) -> tuple[Example, dict[str, Passage]]:
-    example, spans, sources = sample
+def _preview_edits(sample: _PreviewSample, spec: SupervisedSpec) -> EditPreview:
+    """Edit a sample's passage with the spec's augmentation or, if it has none, with each operation separately."""
+    example = sample.example
+    answer_count = len(example.spans)
+    # The augmenter needs some operation to be built. The loop puts each name in its place.
     augmenter = spec.augmenter_for(spec.augment or "rd")
-    copies = {"original": Passage(example.passage, example.spans)}
-    for name in [spec.augment] if spec.augment else operations():
-        edited = replace(augmenter, operations=name).edit(example.passage, spans, own_answers=len(example.spans))
-        copies[name] = replace(edited, answers=edited.answers[: len(example.spans)])
+    names = [spec.augment] if spec.augment else list(operations())
+
+    passages = {"original": Passage(example.passage, example.spans)}
+    for name in names:
+        operation_augmenter = replace(augmenter, operations=name)
+        edited = operation_augmenter.edit(example.passage, sample.protected_spans, own_answers=answer_count)
+        edited = replace(edited, answers=edited.answers[:answer_count])
         for probe in augmenter.probes:
-            copies[name] = _probed(probe, example, copies[name], f"{spec.seed} 1", sources)
-    return example, copies
+            edited = _apply_probe(probe, example, edited, f"{spec.seed} 1", sample.sources)
+        passages[name] = edited
+    return example, passages
 
 
-def _probed(probe: str, example: Example, passage: Passage, seed: str, sources: ProbeSources) -> Passage:
-    """With a mark on each stretch of words that the probe changed."""
-    before = replace(
-        example, question=passage.question or example.question, passage=passage.text, spans=passage.answers
-    )
+def _apply_probe(probe: str, example: Example, passage: Passage, seed: str, sources: ProbeSources) -> Passage:
+    """Apply a probe to `passage`, which is the example's, perhaps edited. Each stretch that it changes gets a mark."""
+    question = passage.question or example.question
+    before = replace(example, question=question, passage=passage.text, spans=passage.answers)
     after = probed_copy(probe, before, seed, sources) or before
-    old, new = (re.findall(r"\S+\s*|\s+", one.passage) for one in (before, after))
-    starts = [0, *accumulate(map(len, new))]
-    changed = [
-        Span(starts[first], starts[last])
-        for kind, _, _, first, last in SequenceMatcher(
-            None, [w.strip() for w in old], [w.strip() for w in new]
-        ).get_opcodes()
-        if kind in ("insert", "replace")
-    ]
-    copy = Passage(after.passage, after.spans, question=after.question if after.question != example.question else None)
-    return replace(copy, marks=tuple(AppliedEdit(span, probe, "") for span in changed if copy.may_change(*span)))
+    changed_question = after.question if after.question != example.question else None
+    probed = Passage(after.passage, after.spans, question=changed_question)
+
+    marks = []
+    for span in _find_new_words(before.passage, after.passage):
+        if probed.may_change(span.start, span.end):  # Otherwise the mark would cover part of an answer.
+            marks.append(AppliedEdit(span, probe, removed=""))
+    return replace(probed, marks=tuple(marks))
 
 
-def _spec(fields: Mapping[str, Any]) -> SupervisedSpec:
+def _find_new_words(old_text: str, new_text: str) -> list[Span]:
+    """The spans of `new_text` whose words were inserted or replaced, by a word-level diff against `old_text`."""
+    old_words = _WORD_WITH_SPACES.findall(old_text)
+    new_words = _WORD_WITH_SPACES.findall(new_text)
+    word_starts = [0, *accumulate(map(len, new_words))]
+    matcher = SequenceMatcher(None, [word.strip() for word in old_words], [word.strip() for word in new_words])
+    spans = []
+    for change, _, _, first_word, stop_word in matcher.get_opcodes():
+        if change in ("insert", "replace"):
+            spans.append(Span(word_starts[first_word], word_starts[stop_word]))
+    return spans
+
+
+def _parse_augment_fields(fields: Mapping[str, Any]) -> SupervisedSpec:
+    """Check augmentation fields and fill in their defaults, by reading them as the spec of a training run."""
     spec = parse_spec({**fields, "recipe": "baseline"})
     assert isinstance(spec, SupervisedSpec)
     return spec
 
 
-def _read(workspace: Workspace, data: Sequence[str], spec: SupervisedSpec) -> list[DataSet]:
-    return [dataset.limited(spec.limit) for dataset in read_labelled_data(workspace, data)]
+def _read_limited(workspace: Workspace, data: Sequence[str], limit: int | None) -> list[DataSet]:
+    """Read labelled data, and keep at most `limit` examples of each data set."""
+    return [dataset.limited(limit) for dataset in read_labelled_data(workspace, data)]

@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from engine.data.examples import DataSet, Example
+from engine.data.examples import DataSet, Example, format_count
 from engine.data.io.columns import ReadOptions
 from engine.data.io.formats import read_dataset
-from engine.data.io.sources import named_files
 from engine.data.io.writing import write_squad
 from engine.data.overlap import squeezed
 from engine.errors import InputError
-from rqa_console.datasets.files import check_squad_output, data_paths, read_data
+from rqa_console.datasets.files import check_squad_output, find_data_files, read_data
 from rqa_console.workspace.paths import Workspace
 
 
@@ -25,14 +24,20 @@ def convert(
     without: Sequence[str],
     warn: Callable[[str], None],
 ) -> int:
-    """Returns the number of questions written."""
+    """Write the data as one SQuAD file with verified offsets and unique ids, and return the number of questions.
+
+    With `merge`, rows with the same question and passage become one example. `without` names other data, whose
+    passages are left out.
+    """
     check_squad_output(workspace, [*data, *without], output)
     datasets = read_for_writing(workspace, data, options, merge, without, warn)
     examples = [example for dataset in datasets for example in dataset.examples]
     if merge:
-        examples = _merged(examples)
-    if repeats := len(examples) - len({example.id for example in examples}):
-        warn(f"Repeated ids, made unique with -2, -3 and so on: {repeats:,}")
+        examples = _merge_repeated_questions(examples)
+    repeated_id_count = len(examples) - len({example.id for example in examples})
+    if repeated_id_count:
+        repeated_ids = format_count(repeated_id_count, "repeated id")
+        warn(f"rqa made {repeated_ids} unique by adding -2, -3 and so on.")
     own_cut = any(dataset.own_cut for dataset in datasets)
     write_squad(output, _with_unique_ids(examples), datasets[0].labelled, own_cut)
     return len(examples)
@@ -46,71 +51,97 @@ def read_for_writing(
     without: Sequence[str],
     warn: Callable[[str], None],
 ) -> list[DataSet]:
-    """The data, less the passages of `without`. All of it has labels, or none."""
+    """Read data that will be written out again, warn of its problems, and drop the passages of the data in `without`.
+
+    All files must have labels, or none. `merge` says that the caller will merge rows, so repeated ids are no problem.
+    """
     datasets = read_data(workspace, data, options)
     unlabelled = [dataset for dataset in datasets if not dataset.labelled]
     if 0 < len(unlabelled) < len(datasets):
         raise InputError(
-            f"{unlabelled[0].name} has no answers, and beside data that has, its questions would count as "
-            "unanswerable. Convert it on its own."
+            f"{unlabelled[0].name} has no answers. In one file with data that has answers, its questions would count "
+            "as unanswerable. Convert it on its own."
         )
     for dataset in datasets:
-        flaws = {kind: flaw for kind, flaw in dataset.flaws.items() if not merge or kind != "repeated_ids"}
-        for problem in replace(dataset, flaws=flaws).problems():
-            warn(problem)
-        if not dataset.labelled:
-            warn(f"{dataset.name} has no answers, so it serves only `rqa predict`. {dataset.advice}".strip())
+        _warn_of_problems(dataset, merge, warn)
     if not without:
         return datasets
-    held = _passages_in(workspace, without, data, options)
-    left = [replace(d, examples=tuple(e for e in d.examples if squeezed(e.passage) not in held)) for d in datasets]
-    before, after = (sum(len(dataset.examples) for dataset in some) for some in (datasets, left))
-    if not after:
-        raise InputError(f"Every passage is also in {', '.join(without)}, so there is nothing to write.")
-    warn(
-        f"{'Rows' if merge else 'Questions'} left out, as their passage is in {', '.join(without)}: {before - after:,}"
-    )
-    return left
+
+    excluded_passages = _read_passage_keys(workspace, without, data, options)
+    remaining = []
+    dropped_count = 0
+    for dataset in datasets:
+        examples = tuple(example for example in dataset.examples if squeezed(example.passage) not in excluded_passages)
+        dropped_count += len(dataset.examples) - len(examples)
+        remaining.append(replace(dataset, examples=examples))
+    excluded_names = ", ".join(without)
+    if not any(dataset.examples for dataset in remaining):
+        raise InputError(f"Every passage is also in {excluded_names}, so there is nothing to write.")
+    dropped = format_count(dropped_count, "row" if merge else "question")
+    warn(f"rqa left out {dropped} on passages that are also in {excluded_names}.")
+    return remaining
 
 
-def _passages_in(workspace: Workspace, entries: Sequence[str], data: Sequence[str], options: ReadOptions) -> set[str]:
-    """A file of the data's own kind is read as the data is. Any other may be one that has been converted already."""
-    kinds = {path.suffix.lower() for path in named_files(data_paths(workspace, data)).values()}
-    plain, passages = ReadOptions(no_answer_texts=options.no_answer_texts), set()
-    for path in named_files(data_paths(workspace, entries)).values():
-        dataset = read_dataset(path, options=options if path.suffix.lower() in kinds else plain)
-        passages |= {squeezed(example.passage) for example in dataset.with_left_out().examples}
-    return passages
+def _warn_of_problems(dataset: DataSet, will_merge: bool, warn: Callable[[str], None]) -> None:
+    """Warn of what was wrong in a data set's file. Repeated ids are expected where rows will be merged."""
+    if will_merge:
+        dataset = dataset.without_problem("repeated_ids")
+    for problem in dataset.problems():
+        warn(problem)
+    if not dataset.labelled:
+        warn(f"{dataset.name} has no answers, so only `rqa predict` can use it. {dataset.advice}".strip())
 
 
-def _merged(examples: Sequence[Example]) -> list[Example]:
+def _read_passage_keys(
+    workspace: Workspace, entries: Sequence[str], data: Sequence[str], options: ReadOptions
+) -> set[str]:
+    """The passages of the files in `entries`, in lower case and without whitespace.
+
+    `options` describes the files in `data`, and applies to files with the same suffix as one of those. Any other file
+    may have been converted already, so it is read with the usual columns and encoding.
+    """
+    data_suffixes = {path.suffix.lower() for path in find_data_files(workspace, data).values()}
+    default_options = ReadOptions(no_answer_texts=options.no_answer_texts)
+    passage_keys = set()
+    for path in find_data_files(workspace, entries).values():
+        file_options = options if path.suffix.lower() in data_suffixes else default_options
+        dataset = read_dataset(path, options=file_options)
+        passage_keys |= {squeezed(example.passage) for example in dataset.with_left_out().examples}
+    return passage_keys
+
+
+def _merge_repeated_questions(examples: Sequence[Example]) -> list[Example]:
     """One example for each question and passage, with every answer that any of its rows has."""
     groups: dict[tuple[str, str], list[Example]] = {}
     for example in examples:
         groups.setdefault((example.question, example.passage), []).append(example)
+    return [_merge_examples(group) for group in groups.values()]
 
-    def joined(rows: list[Example]) -> Example:
-        values: dict[str, dict[str, None]] = {}
-        for name, value in (column for row in rows for column in row.columns):
-            values.setdefault(name, {})[value] = None
-        return replace(
-            rows[0],
-            answers=tuple(dict.fromkeys(answer for row in rows for answer in row.answers)),
-            spans=tuple(dict.fromkeys(span for row in rows for span in row.spans)),
-            columns=tuple((name, " | ".join(sorted(some))) for name, some in values.items()),
-        )
 
-    return list(map(joined, groups.values()))
+def _merge_examples(examples: Sequence[Example]) -> Example:
+    """The first example, with the answers and spans of all. A column's different values are joined with ` | `."""
+    values_by_column: dict[str, set[str]] = {}
+    for example in examples:
+        for name, value in example.columns:
+            values_by_column.setdefault(name, set()).add(value)
+    return replace(
+        examples[0],
+        answers=tuple(dict.fromkeys(answer for example in examples for answer in example.answers)),
+        spans=tuple(dict.fromkeys(span for example in examples for span in example.spans)),
+        columns=tuple((name, " | ".join(sorted(values))) for name, values in values_by_column.items()),
+    )
 
 
 def _with_unique_ids(examples: Sequence[Example]) -> Iterator[Example]:
-    taken, uses = {example.id for example in examples}, Counter[str]()
+    """The examples, with -2, -3 and so on added to each repeat of an id, skipping ids that are already taken."""
+    taken_ids = {example.id for example in examples}
+    last_number: Counter[str] = Counter()
     for example in examples:
-        uses[example.id] += 1
-        if uses[example.id] == 1:
+        last_number[example.id] += 1
+        if last_number[example.id] == 1:
             yield example
             continue
-        while (new := f"{example.id}-{uses[example.id]}") in taken:
-            uses[example.id] += 1
-        taken.add(new)
-        yield replace(example, id=new)
+        while (new_id := f"{example.id}-{last_number[example.id]}") in taken_ids:
+            last_number[example.id] += 1
+        taken_ids.add(new_id)
+        yield replace(example, id=new_id)

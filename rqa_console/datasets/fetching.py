@@ -1,4 +1,4 @@
-"""Laying the benchmark out under `datasets/`, around whatever is there already."""
+"""Downloading the benchmark into `datasets/`, without touching the files that are there already."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,81 +14,137 @@ from engine.data.io.mrqa import MrqaFile
 from engine.data.io.writing import is_own_cut, write_squad
 from engine.errors import InputError
 from engine.events import OnProgress
-from rqa_console.datasets.downloads import Unreachable, download
+from rqa_console.datasets.downloads import ServerUnreachable, download
 from rqa_console.workspace.paths import Workspace
 
 
 class Fetched(NamedTuple):
+    """What became of one file of the benchmark. The field names are the keys of `--json`."""
+
     data: str
+    """The file's folder and name, such as `oodomain_val/race`."""
     outcome: Literal["written", "kept", "skipped", "failed"]
     questions: int | None = None
     own_cut: bool = False
+    """Whether rqa chose the file's questions, so that they are not those of the paper."""
     reason: str | None = None
+    """Why the file was skipped or failed."""
 
 
 def fetch(
     workspace: Workspace, only: Sequence[str], mirror: str | None, on_download: Callable[[str], OnProgress]
 ) -> Iterator[Fetched]:
-    """Goes on past a file that fails, unless the server gives nothing at all."""
-    wanted, base = _chosen(only), _base_url(mirror or mrqa.HOME)
-    unreachable = None
+    """Download the benchmark's missing files, or `only` some folders or data sets, and yield what became of each.
+
+    `on_download` is given each download's name, and returns its progress callback. A file that fails does not stop the
+    others, unless the server gives no response at all.
+    """
+    selection = _select_sources(only)
+    base_url = _base_url(mirror or mrqa.HOME)
+    unreachable_reason = None
     with FileLock(workspace.internal / "fetch.lock"):
-        for source, folders in wanted:
-            present = {folder: file for folder in source.parts if (file := _present(workspace, folder, source))}
-            yield from (Fetched(f"{folder}/{source.name}", "kept") for folder in folders if folder in present)
-            missing = [folder for folder in folders if folder not in present]
-            if theirs := [folder for folder, file in present.items() if not is_own_cut(file)]:
-                reason = f"Your own {theirs[0]}/{source.name} is another cut, so the two would share questions."
-                yield from (Fetched(f"{folder}/{source.name}", "skipped", reason=reason) for folder in missing)
-            elif missing:
+        for source, folders in selection:
+            missing_folders = []
+            for folder in folders:
+                if _find_existing_file(workspace, folder, source):
+                    yield Fetched(f"{folder}/{source.name}", "kept")
+                else:
+                    missing_folders.append(folder)
+            if not missing_folders:
+                continue
+
+            conflict = _conflict_with_users_files(workspace, source)
+            if conflict:
+                yield from _not_fetched(source, missing_folders, "skipped", conflict)
+            elif unreachable_reason:
+                yield from _not_fetched(source, missing_folders, "failed", unreachable_reason)
+            else:
                 try:
-                    if unreachable:
-                        raise unreachable
-                    yield from _lay_out(workspace, source, missing, base, on_download(source.file))
+                    progress = on_download(source.file)
+                    yield from _download_and_split(workspace, source, missing_folders, base_url, progress)
                 except InputError as error:
-                    unreachable = error if isinstance(error, Unreachable) else None
-                    yield from (Fetched(f"{folder}/{source.name}", "failed", reason=str(error)) for folder in missing)
+                    if isinstance(error, ServerUnreachable):
+                        unreachable_reason = str(error)
+                    yield from _not_fetched(source, missing_folders, "failed", str(error))
 
 
-def _chosen(only: Sequence[str]) -> list[tuple[MrqaFile, list[str]]]:
-    def names_of(source: MrqaFile, folder: str) -> set[str]:
-        return {folder, source.name, f"{folder}/{source.name}"}
+def _not_fetched(
+    source: MrqaFile, folders: Sequence[str], outcome: Literal["skipped", "failed"], reason: str
+) -> list[Fetched]:
+    return [Fetched(f"{folder}/{source.name}", outcome, reason=reason) for folder in folders]
 
-    typed = {entry.lower().removeprefix("datasets/").strip("/") for entry in only}
-    if unknown := typed.difference(*(names_of(source, folder) for source in mrqa.SOURCES for folder in source.parts)):
-        names = dict.fromkeys(source.name for source in mrqa.SOURCES)
-        raise InputError(
-            f"The benchmark has no part {min(unknown)!r}. Choose from: {', '.join([*mrqa.FOLDERS, *names])}."
-        )
-    return [
-        (source, [folder for folder in source.parts if not typed or typed & names_of(source, folder)])
-        for source in mrqa.SOURCES
-    ]
+
+def _conflict_with_users_files(workspace: Workspace, source: MrqaFile) -> str | None:
+    """Why no more parts of a source may be added, if the user has a part of it that rqa did not split off."""
+    for folder in source.parts:
+        file = _find_existing_file(workspace, folder, source)
+        if file and not is_own_cut(file):
+            return (
+                f"Your own {folder}/{source.name} comes from another split of this data, "
+                "so the two files would share questions."
+            )
+    return None
+
+
+def _select_sources(only: Sequence[str]) -> list[tuple[MrqaFile, list[str]]]:
+    """Each MRQA file, with those of its folders that `only` asks for. An empty `only` asks for all.
+
+    An entry of `only` is a folder, a data set's name, or `folder/name`.
+    """
+    requested = {entry.lower().removeprefix("datasets/").strip("/") for entry in only}
+    unknown = set(requested)
+    selection = []
+    for source in mrqa.SOURCES:
+        folders = []
+        for folder in source.parts:
+            part_names = {folder, source.name, f"{folder}/{source.name}"}
+            unknown -= part_names
+            if not requested or requested & part_names:
+                folders.append(folder)
+        selection.append((source, folders))
+
+    if unknown:
+        dataset_names = dict.fromkeys(source.name for source in mrqa.SOURCES)
+        choices = ", ".join([*mrqa.FOLDERS, *dataset_names])
+        raise InputError(f"The benchmark has no part {min(unknown)!r}. Choose from: {choices}.")
+    return selection
 
 
 def _base_url(mirror: str) -> str:
-    if (folder := Path(mirror).expanduser()).is_dir():
+    """The URL, without a final slash, of a mirror that is given as a folder or an address."""
+    folder = Path(mirror).expanduser()
+    if folder.is_dir():
         return folder.resolve().as_uri()
     with suppress(ValueError):
-        if (url := urlsplit(mirror)).scheme == "file" or (url.scheme in ("http", "https") and url.hostname):
+        url = urlsplit(mirror)
+        if url.scheme == "file" or (url.scheme in ("http", "https") and url.hostname):
             return mirror.rstrip("/")
     raise InputError(f"The mirror {mirror!r} is neither a folder nor an http(s) address. It must hold train/ and dev/.")
 
 
-def _present(workspace: Workspace, folder: str, source: MrqaFile) -> Path | None:
-    """Under any suffix, since a second file of the same data set would be trained on twice."""
-    entries = (workspace.datasets / folder).iterdir() if (workspace.datasets / folder).is_dir() else ()
-    return next((file for file in entries if file.name[0] != "." and dataset_name(file).lower() == source.name), None)
+def _find_existing_file(workspace: Workspace, folder: str, source: MrqaFile) -> Path | None:
+    """The source's file in one of the benchmark's folders, if it is there.
+
+    Any suffix counts, since a second file of the same data set would be trained on twice.
+    """
+    folder_path = workspace.datasets / folder
+    if not folder_path.is_dir():
+        return None
+    for file in folder_path.iterdir():
+        if not file.name.startswith(".") and dataset_name(file).lower() == source.name:
+            return file
+    return None
 
 
-def _lay_out(
-    workspace: Workspace, source: MrqaFile, folders: Sequence[str], base: str, progress: OnProgress
+def _download_and_split(
+    workspace: Workspace, source: MrqaFile, folders: Sequence[str], base_url: str, progress: OnProgress
 ) -> Iterator[Fetched]:
+    """Download one MRQA file, write its part into each of `folders`, and delete the download."""
     archive = workspace.internal / "downloads" / source.file
-    download(f"{base}/{source.file}", archive, source.md5, progress)
+    download(f"{base_url}/{source.file}", archive, source.md5, progress)
     parts = mrqa.cut_by_passage(read_dataset(archive).examples, source.parts)
     for folder in folders:
-        if _present(workspace, folder, source):  # It came while the download ran.
+        if _find_existing_file(workspace, folder, source):  # Someone put it there during the download.
             yield Fetched(f"{folder}/{source.name}", "kept")
             continue
         (workspace.datasets / folder).mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Cutting data by document into train/, val/ and test/."""
+"""Splitting data by document into train/, val/ and test/."""
 
 import math
 import re
@@ -8,18 +8,20 @@ from tempfile import TemporaryDirectory
 from typing import TypedDict
 
 from engine.data.documents import PASSAGE, check_group, default_group, document_names, unit_keys, unit_noun
-from engine.data.examples import DataSet, Example
+from engine.data.examples import Example, format_count
 from engine.data.io.columns import ReadOptions, column_called
 from engine.data.io.sources import holds_data
 from engine.data.io.writing import write_squad
 from engine.data.overlap import squeezed
-from engine.data.partition import assign_units, pool_small_strata
+from engine.data.partition import Stratum, assign_units, pool_small_strata
 from engine.errors import InputError
 from engine.spec import SPLITS
 from rqa_console.datasets.converting import read_for_writing
 from rqa_console.workspace.paths import Workspace
 
 MAX_DATA_SETS = 200
+_UNSAFE_IN_FILE_NAME = re.compile(r"[\x00-\x20./\\:*?\"<>|~+,]+")
+_MAX_FILE_NAME_LENGTH = 50
 
 
 class SplitFile(TypedDict):
@@ -45,106 +47,163 @@ def split(
     seed: int,
     warn: Callable[[str], None],
 ) -> list[SplitFile]:
-    wanted = _shares(shares)
-    for taken in (folder / name for name in SPLITS if (folder / name).exists()):
-        raise InputError(f"{taken} exists already, and files of two splits must not mix. Name another folder.")
-    datasets = read_for_writing(workspace, data, ReadOptions(), False, without, warn)
-    by_name = _grouped(datasets, by) if by else {dataset.name: dataset.examples for dataset in datasets}
-    everything = [example for dataset in datasets for example in dataset.examples]
-    group = group or default_group(document_names(everything))
-    check_group(group, (name for example in everything for name, _ in example.columns))
-    unit_of = _units_by_passage(everything, group)
+    """Divide the data into train/, val/ and test/ under `folder`, so that no two share a document or a passage.
 
-    keys = [[unit_of[example.passage] for example in examples] for examples in by_name.values()]
-    assigned = assign_units(keys if group == PASSAGE else pool_small_strata(keys), wanted, salt=f"{seed} ")
-    if group != PASSAGE and len(set(assigned.values())) < len(wanted):
-        raise InputError(
-            f"By {group}, the data falls into {len(assigned)} parts that share no passage, too few for these shares.",
-            "Give --group another column, or --group passage.",
-        )
+    `shares` is a text such as "80+10+10". Each split gets a file for each data set or, with `by`, for each value of
+    that column. `group` is the column that names documents. `without` names other data, whose passages are left out.
+    """
+    share_by_split = _parse_shares(shares)
+    for split_name in SPLITS:
+        if (folder / split_name).exists():
+            raise InputError(
+                f"{folder / split_name} exists already, and files of two splits must not mix. Name another folder."
+            )
 
-    parts = []
+    datasets = read_for_writing(workspace, data, ReadOptions(), merge=False, without=without, warn=warn)
+    all_examples = [example for dataset in datasets for example in dataset.examples]
+    if by:
+        examples_by_name = _group_by_column(all_examples, by)
+    else:
+        examples_by_name = {dataset.name: dataset.examples for dataset in datasets}
+    group = group or default_group(document_names(all_examples))
+    check_group(group, _column_names(all_examples))
+    split_by_passage = _assign_passages(list(examples_by_name.values()), all_examples, group, share_by_split, seed)
+
+    files = []
     folder.mkdir(parents=True, exist_ok=True)
+    # The files are written in a hidden folder first, so that a failure leaves no partial split.
     with TemporaryDirectory(prefix=".", dir=folder) as staging:
-        for name, examples in zip(_file_names(list(by_name)), by_name.values(), strict=True):
-            # A data set that is a single document is meant to go to one side.
+        file_names = _safe_file_names(list(examples_by_name))
+        for name, examples in zip(file_names, examples_by_name.values(), strict=True):
+            # A data set that is a single document is meant to go to one split.
             is_one_document = group != PASSAGE and len(set(unit_keys(examples, group))) == 1
-            for side in wanted:
-                chosen = [example for example in examples if assigned[unit_of[example.passage]] == side]
-                if not chosen:
-                    if not is_one_document:
-                        warn(f"{name} has too few {unit_noun(group)}s to give any to {side}.")
-                    continue
-                Path(staging, side).mkdir(exist_ok=True)
-                write_squad(Path(staging, side, f"{name}.json"), chosen, datasets[0].labelled)
-                parts.append(_described(chosen, side, name, folder, group))
-        for made in Path(staging).iterdir():
-            made.rename(folder / made.name)
-    return sorted(parts, key=lambda part: SPLITS.index(part["split"]))
+            for split_name in share_by_split:
+                chosen = [example for example in examples if split_by_passage[example.passage] == split_name]
+                if chosen:
+                    Path(staging, split_name).mkdir(exist_ok=True)
+                    write_squad(Path(staging, split_name, f"{name}.json"), chosen, datasets[0].labelled)
+                    files.append(_describe_file(chosen, split_name, name, folder, group))
+                elif not is_one_document:
+                    warn(f"{name} has too few {unit_noun(group)}s to give any to {split_name}.")
+        for split_folder in Path(staging).iterdir():
+            split_folder.rename(folder / split_folder.name)
+    return sorted(files, key=lambda file: SPLITS.index(file["split"]))
 
 
-def _shares(typed: str) -> dict[str, float]:
+def _parse_shares(text: str) -> dict[str, float]:
+    """Each split's fraction of the questions, from a text such as "80+10+10". A split with a share of 0 is left out."""
     try:
-        numbers = [float(part) for part in re.split(r"[+,/:]", typed.replace("%", ""))]
+        numbers = [float(part) for part in re.split(r"[+,/:]", text.replace("%", ""))]
     except ValueError:
         numbers = []
-    if len(numbers) not in (2, 3) or not all(number >= 0 for number in numbers) or not 0 < sum(numbers) < math.inf:
-        raise InputError(f"shares cannot be {typed!r}. Give train, val and perhaps test, as in 80+10+10.")
-    return {side: number / sum(numbers) for side, number in zip(SPLITS, numbers, strict=False) if number}
+    total = sum(numbers)
+    is_valid = len(numbers) in (2, 3) and all(number >= 0 for number in numbers) and 0 < total < math.inf
+    if not is_valid:
+        raise InputError(f"shares cannot be {text!r}. Give train, val and perhaps test, as in 80+10+10.")
+    return {split_name: number / total for split_name, number in zip(SPLITS, numbers, strict=False) if number}
 
 
-def _grouped(datasets: Sequence[DataSet], typed: str) -> Mapping[str, Sequence[Example]]:
-    examples = [example for dataset in datasets for example in dataset.examples]
-    known = dict.fromkeys(name for example in examples for name, _ in example.columns)
-    if (column := column_called(typed, known)) is None:
-        raise InputError(f"The data has no other column {typed!r}. It has: {', '.join(known) or 'none'}.")
+def _column_names(examples: Sequence[Example]) -> list[str]:
+    """The names of the examples' extra columns, once each."""
+    return list(dict.fromkeys(name for example in examples for name, _ in example.columns))
+
+
+def _group_by_column(examples: Sequence[Example], typed_column: str) -> Mapping[str, Sequence[Example]]:
+    """The examples under each value of a column, sorted by value. Those with no value go under "none"."""
+    names = _column_names(examples)
+    column = column_called(typed_column, names)
+    if column is None:
+        raise InputError(
+            f"The data has no extra column {typed_column!r}. Its extra columns are: {', '.join(names) or 'none'}."
+        )
     groups: dict[str, list[Example]] = {}
     for example in examples:
-        groups.setdefault(dict(example.columns).get(column, "").strip() or "none", []).append(example)
+        value = dict(example.columns).get(column, "").strip()
+        groups.setdefault(value or "none", []).append(example)
     if len(groups) > MAX_DATA_SETS:
         raise InputError(
-            f"{column} has {len(groups):,} values, and the limit is {MAX_DATA_SETS}. Choose another column."
+            f"The column {column} has {len(groups):,} values, and --by makes at most {MAX_DATA_SETS} data sets. "
+            "Choose another column."
         )
     return dict(sorted(groups.items()))
 
 
-def _units_by_passage(examples: Sequence[Example], group: str) -> dict[str, str]:
-    """From each passage to its unit's key. Documents that share a passage are one unit, so that it is on one side."""
-    joined_to: dict[str, str] = {}
+def _assign_passages(
+    subsets: Sequence[Sequence[Example]],
+    all_examples: Sequence[Example],
+    group: str,
+    share_by_split: Mapping[str, float],
+    seed: int,
+) -> dict[str, str]:
+    """The split of each passage. Documents stay whole, and each split gets about its share of each of `subsets`."""
+    unit_by_passage = _link_passages_into_units(all_examples, group)
+    strata: list[Stratum] = []
+    for examples in subsets:
+        strata.append([unit_by_passage[example.passage] for example in examples])
+    if group != PASSAGE:
+        strata = pool_small_strata(strata)
 
-    def root(key: str) -> str:
-        while key in joined_to:
-            key = joined_to[key]
+    split_by_unit = assign_units(strata, share_by_split, salt=f"{seed} ")
+    some_split_is_empty = len(set(split_by_unit.values())) < len(share_by_split)
+    if group != PASSAGE and some_split_is_empty:
+        raise InputError(
+            f"Grouped by {group}, the data has {format_count(len(split_by_unit), 'independent part')}, "
+            "which is too few for these shares. Documents that share a passage count as one part.",
+            "Give --group another column, or --group passage.",
+        )
+    return {passage: split_by_unit[unit] for passage, unit in unit_by_passage.items()}
+
+
+def _link_passages_into_units(examples: Sequence[Example], group: str) -> dict[str, str]:
+    """For each passage, a key for all that must stay with it: its document, and any documents that share passages.
+
+    This is union-find over the documents' keys. The smallest key among linked documents stands for them all.
+    """
+    parent: dict[str, str] = {}
+
+    def find_root(key: str) -> str:
+        while key in parent:
+            key = parent[key]
         return key
 
-    first_unit: dict[str, str] = {}
+    first_document_by_passage: dict[str, str] = {}
     passages = [example.passage for example in examples]
-    for passage, key in dict.fromkeys(zip(passages, unit_keys(examples, group), strict=True)):
-        other = first_unit.setdefault(squeezed(passage), key)
-        smaller, larger = sorted([root(key), root(other)])
+    distinct_pairs = dict.fromkeys(zip(passages, unit_keys(examples, group), strict=True))
+    for passage, document in distinct_pairs:
+        first_document = first_document_by_passage.setdefault(squeezed(passage), document)
+        smaller, larger = sorted([find_root(document), find_root(first_document)])
         if smaller != larger:
-            joined_to[larger] = smaller
-    return {passage: root(first_unit[squeezed(passage)]) for passage in set(passages)}
+            parent[larger] = smaller
+    return {passage: find_root(first_document_by_passage[squeezed(passage)]) for passage in set(passages)}
 
 
-def _described(examples: Sequence[Example], side: str, name: str, folder: Path, group: str) -> SplitFile:
+def _describe_file(examples: Sequence[Example], split_name: str, name: str, folder: Path, group: str) -> SplitFile:
+    """The counts and the final path of the file that holds one data set's `examples` in one split."""
+    document_count = None
+    if group != PASSAGE:
+        document_count = len(set(unit_keys(examples, group)))
     return SplitFile(
-        split=side,
+        split=split_name,
         name=name,
         questions=len(examples),
         passages=len({example.passage for example in examples}),
-        documents=None if group == PASSAGE else len(set(unit_keys(examples, group))),
-        file=str(folder.absolute() / side / f"{name}.json"),
+        documents=document_count,
+        file=str(folder.absolute() / split_name / f"{name}.json"),
     )
 
 
-def _file_names(names: Sequence[str]) -> list[str]:
-    """Distinct names that any disk takes, and that are read back whole as the data sets' names."""
-    taken: dict[str, str] = {}
+def _safe_file_names(names: Sequence[str]) -> list[str]:
+    """A distinct file name for each data set, which any disk takes and which is read back whole as the set's name."""
+    file_names = []
+    taken = set()  # In lower case, since some disks ignore letter case.
     for name in names:
-        base = safe = re.sub(r"[\x00-\x20./\\:*?\"<>|~+,]+", "-", name)[:50].strip("-") or "data"
+        shortened = _UNSAFE_IN_FILE_NAME.sub("-", name)[:_MAX_FILE_NAME_LENGTH]
+        base = shortened.strip("-") or "data"
+        file_name = base
         number = 1
-        while safe.lower() in taken or not holds_data(Path(safe)):
-            safe = f"{base}-{(number := number + 1)}"
-        taken[safe.lower()] = safe
-    return list(taken.values())
+        while file_name.lower() in taken or not holds_data(Path(file_name)):
+            number += 1
+            file_name = f"{base}-{number}"
+        taken.add(file_name.lower())
+        file_names.append(file_name)
+    return file_names

@@ -1,49 +1,86 @@
 """An edited passage, with its edits coloured and its answer marked."""
 
+from typing import NamedTuple
+
 from rich.text import Text
 
 from engine.augment import Passage
+from engine.augment.passage import AppliedEdit
 from engine.augment.probes import probes
 from engine.data.examples import Span
 from rqa_console.reports.render.text import printable
 
-_STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta", "rd": "strike red"}
-_ANSWER = "bold reverse"
-_CHARACTERS_AROUND_ANSWER = 160
 LEGEND = "«answer»  {new or moved}  [-deleted-]"
+
+# Synonym replacement, random insertion, random swap and random deletion.
+_EDIT_STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta", "rd": "strike red"}
+_OTHER_EDIT_STYLE = "bold yellow"
+_ANSWER_STYLE = "bold reverse"
+_CHARACTERS_AROUND_ANSWER = 160
+
+
+class _StyledSpan(NamedTuple):
+    """A span of the passage, and the text and style to show in its place."""
+
+    span: Span
+    text: str
+    style: str
 
 
 def preview(passage: Passage, whole: bool = False) -> Text:
-    """The stretch around the first answer. Brackets repeat what the colours say, for a pipe or NO_COLOR."""
-    text, answer = passage.text, next(iter(passage.answers), Span(0, 0))
-    first = text.rfind(" ", 0, max(0, answer.start - _CHARACTERS_AROUND_ANSWER)) + 1
-    last = text.find(" ", answer.end + _CHARACTERS_AROUND_ANSWER)
-    last = len(text) if last < 0 else last
-    if whole or any(mark.operation in probes() for mark in passage.marks):  # A probe's few changes may be anywhere.
-        first, last = 0, len(text)
-    parts = [(answer, f"«{answer.of(text)}»", _ANSWER)] if answer.end > answer.start else []
-    for span, operation, removed in passage.marks:
-        if first <= span.start and span.end <= last:
-            inner = span.of(text) or removed
-            opening, closing = ("{", "}") if span.of(text) else ("[-", "-]")
-            parts.append(
-                (
-                    span,
-                    inner.replace(inner.strip(), f"{opening}{inner.strip()}{closing}"),
-                    _STYLES.get(operation, "bold yellow"),
-                )
-            )
-    shown, done = (
-        Text.assemble(*[(f"{{{_flat(passage.question or '')}}} ", "bold yellow")] * bool(passage.question)),
-        first,
-    )
-    shown.append("… " if first else "")
-    for span, part, style in sorted(parts, key=lambda part: part[0]):
-        shown.append(_flat(text[done : span.start]))
-        shown.append(_flat(part), style)
-        done = max(done, span.end)
-    return shown.append(_flat(text[done:last]) + (" …" if last < len(text) else ""))
+    """Show an edited passage around its first answer, or the `whole` of it, with the answer and the edits marked.
+
+    Brackets repeat what the colours say, for a pipe or NO_COLOR.
+    """
+    text = passage.text
+    answer = passage.answers[0] if passage.answers else Span(0, 0)
+    is_probed = any(edit.operation in probes() for edit in passage.marks)
+    excerpt = Span(0, len(text))
+    if not whole and not is_probed:  # A probe's few changes may be anywhere.
+        excerpt = _excerpt_around(answer, text)
+
+    styled_spans = []
+    if answer.end > answer.start:
+        styled_spans.append(_StyledSpan(answer, f"«{answer.of(text)}»", _ANSWER_STYLE))
+    for edit in passage.marks:
+        if excerpt.start <= edit.span.start and edit.span.end <= excerpt.end:
+            styled_spans.append(_style_edit(edit, text))
+    styled_spans.sort(key=lambda styled: styled.span)
+
+    shown = Text()
+    if passage.question:
+        shown.append("{" + _printable_line(passage.question) + "} ", _OTHER_EDIT_STYLE)
+    if excerpt.start > 0:
+        shown.append("… ")
+    position = excerpt.start
+    for styled in styled_spans:
+        shown.append(_printable_line(text[position : styled.span.start]))
+        shown.append(_printable_line(styled.text), styled.style)
+        position = max(position, styled.span.end)
+    shown.append(_printable_line(text[position : excerpt.end]))
+    if excerpt.end < len(text):
+        shown.append(" …")
+    return shown
 
 
-def _flat(text: str) -> str:
+def _excerpt_around(answer: Span, text: str) -> Span:
+    """The answer with some text on each side, widened to whole words."""
+    start = text.rfind(" ", 0, max(0, answer.start - _CHARACTERS_AROUND_ANSWER)) + 1
+    end = text.find(" ", answer.end + _CHARACTERS_AROUND_ANSWER)
+    if end < 0:
+        end = len(text)
+    return Span(start, end)
+
+
+def _style_edit(edit: AppliedEdit, text: str) -> _StyledSpan:
+    """How to show an edit of `text`: as `{new words}` or `[-deleted words-]`, with any spaces outside the brackets."""
+    new_text = edit.span.of(text)
+    changed_text = new_text or edit.removed
+    words = changed_text.strip()
+    bracketed = "{" + words + "}" if new_text else f"[-{words}-]"
+    style = _EDIT_STYLES.get(edit.operation, _OTHER_EDIT_STYLE)
+    return _StyledSpan(edit.span, changed_text.replace(words, bracketed), style)
+
+
+def _printable_line(text: str) -> str:
     return printable(text).replace("\n", " ")

@@ -13,29 +13,36 @@ _WORDS_FOR_SPLIT = {"test": {"test"}, "val": {"val", "valid", "validation", "dev
 
 
 def next_command(profiles: dict[str, DataProfile]) -> str:
-    """`profiles` has each entry as it was typed. Labelled data is trained on, and other data gets predictions."""
+    """A command that fine-tunes on the labelled data or, if there is none, predicts on the rest.
+
+    `profiles` has the profile of each DATA argument, under the text that the user typed.
+    """
     languages = DataProfile.total(list(profiles.values())).languages
     model = MULTILINGUAL_READER if main_language(languages) else ENGLISH_READER
-    labelled = [entry for entry, profile in profiles.items() if profile.labelled]
-    if not labelled:
+    labelled_entries = [entry for entry, profile in profiles.items() if profile.labelled]
+    if not labelled_entries:
         return shlex.join(["rqa", "predict", *profiles, "--model", model, "-o", "predictions.json"])
-    flags = [word for entry, split in _splits(labelled).items() for word in (f"--{split}", entry)]
-    return shlex.join(["rqa", "run", "finetune", "--model", model, *flags])
+
+    command = ["rqa", "run", "finetune", "--model", model]
+    for entry, split in _assign_splits(labelled_entries).items():
+        command += [f"--{split}", entry]
+    return shlex.join(command)
 
 
-def _splits(entries: Sequence[str]) -> dict[str, str]:
-    """The split that each entry's name suggests. If that leaves nothing to train on, all of them are trained on."""
-    splits = {entry: _split_named_in(entry) for entry in entries}
+def _assign_splits(entries: Sequence[str]) -> dict[str, str]:
+    """The split that each path suggests. If that leaves nothing to train on, all of them are trained on."""
+    splits = {entry: _guess_split(entry) for entry in entries}
     if "train" not in splits.values():
         return dict.fromkeys(entries, "train")
     return splits
 
 
-def _split_named_in(entry: str) -> str:
-    """The last part of the path that names a split decides, as `dev` does in `reviews/dev/grocery.csv`."""
+def _guess_split(entry: str) -> str:
+    """The split that a path's last part or else its folder names, as `dev` does in `dev/grocery.csv`, or "train"."""
     for part in reversed(PurePath(entry).parts[-2:]):
-        words = set("".join(letter if letter.isalpha() else " " for letter in part.lower()).split())
-        for split, names in _WORDS_FOR_SPLIT.items():
-            if words & names:
+        letters_and_spaces = "".join(character if character.isalpha() else " " for character in part.lower())
+        words = set(letters_and_spaces.split())
+        for split, split_words in _WORDS_FOR_SPLIT.items():
+            if words & split_words:
                 return split
     return "train"
