@@ -124,7 +124,7 @@ def _parse_csv(
 
 def _equals_header(cells: list[str], header: list[str]) -> bool:
     """Whether a row is the header, which joined files repeat. The first cell alone rules out most rows cheaply."""
-    return cells[0].strip(' "').lower() == header[0] and _as_column_names(cells) == header
+    return _as_column_names(cells[:1]) == header[:1] and _as_column_names(cells) == header
 
 
 def parse_literal(cell: str) -> Any:

@@ -89,6 +89,7 @@ EQUIVALENT_FILES = {
     "title.csv": "[Draft] My questions,,,,\n\n" + table(),
     "gaps.csv": table([HEADER, [], CELLS[0], [""] * 5, HEADER, CELLS[1], []]),
     "names.csv": table([[" ID ", "Question", "PASSAGE", "Gold Answer", "Answer-Start"], *CELLS]),
+    "padded-header.csv": "\u00a0" + table(),
     "order.csv": table([row[::-1] for row in (HEADER, *CELLS)]),
     "index.csv": table([["", *HEADER], [0, *CELLS[0][:4], "49.0"], [1, *CELLS[1]]]),
     "json-cells.csv": with_answers(*(json.dumps(row["answers"]) for row in HUB_ROWS)),
