@@ -63,7 +63,9 @@ class Node:
 
     def optional(self, key: str | None) -> Any:
         """The value under a key, or None if it is absent. `key` is None for a field that has no column."""
-        return self.fields.get(key or "")
+        if key is None:
+            return None
+        return self.fields.get(key)
 
     def as_text(self, value: Any, key: str) -> str:
         """A text or a number as text. `key` is where the value came from, for the error message."""

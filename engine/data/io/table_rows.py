@@ -9,10 +9,10 @@ from typing import Any
 from engine.data.io.cell_formats import ShownValue
 from engine.data.io.columns import FieldColumns, ReadOptions, columns_in
 from engine.data.io.convert_advice import ROWS_TO_GUESS_FROM, convert_advice
-from engine.data.io.nodes import SUPPORTED_FORMATS, Node
+from engine.data.io.nodes import SUPPORTED_FORMATS, Node, parse_offset
 from engine.data.io.question_collector import QuestionCollector
 from engine.data.io.tables import PROSE_SUFFIXES, HeaderTest, RawTable, parse_literal
-from engine.data.spans import whole_word_occurrences
+from engine.data.spans import occurs_at, whole_word_occurrences
 from engine.errors import InputError
 
 PLAIN_TEXT_HINT = "`rqa data generate` writes questions for plain text, and `rqa ask --file` answers yours."
@@ -111,12 +111,11 @@ def _shift_start_for_unix_line_ends(row: Node, columns: FieldColumns, passage: s
     """If the row's start offset counts each CRLF in the passage as two characters, make it count each as one."""
     answer = row.optional(columns.answer)
     start_cell = row.optional(columns.answer_start)
-    if not isinstance(answer, str) or not isinstance(start_cell, str):
+    if not columns.answer_start or not isinstance(answer, str) or not isinstance(start_cell, str):
         return
-    start_column = columns.answer_start or ""
-    start = row.as_offset(start_cell, start_column)
-    if start > 0 and passage.startswith(answer, start):
-        row.fields[start_column] = str(start - passage.count("\r\n", 0, start))
+    start = parse_offset(start_cell)
+    if start is not None and occurs_at(passage, answer, start):
+        row.fields[columns.answer_start] = str(start - passage.count("\r\n", 0, start))
 
 
 def _no_header_error(finders: Mapping[str, TableFinder], path: Path, options: ReadOptions) -> InputError:

@@ -120,6 +120,12 @@ def test_offsets_that_count_crlf_move_with_the_text(tmp_path):
     assert (dataset.examples[0].spans, dataset.count("repaired")) == ((Span(7, 11),), 0)
 
 
+@pytest.mark.parametrize(("column", "cell"), [("", "first row"), ("answer_start", "None")])
+def test_a_passage_with_crlf_needs_no_offset(tmp_path, column, cell):
+    rows = [[column, "question", "context", "answer"], [cell, "Who?", "By\r\nAda.", "Ada"]]
+    assert read(tmp_path, "set.csv", table(rows)).examples[0].spans == (Span(3, 6),)
+
+
 @pytest.mark.parametrize(
     ("passage", "answer", "start"),
     [
