@@ -1,4 +1,4 @@
-"""Checksums of what a run learned: one inside its checkpoint, a list beside its kept weights, and a list in an export.
+"""Checksums of what a run learned: one inside its checkpoint, a list beside its weights, and a list in an export.
 
 The lists are in the form that `sha256sum --check` reads. Files from before checksums existed have none, and pass.
 """
@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.files import replacing, sha256_of, version_of
@@ -16,51 +17,70 @@ from engine.run_files import CHECKSUMS, WEIGHTS
 
 EXPORT_CHECKSUMS = "rqa.sha256"
 BLANK_CHECKSUM = {"crc32": "00000000"}
-"""Metadata for a safetensors file that is then sealed. In the file itself, the checksum is replaced along with it."""
-_IN_HEADER = re.compile(rb'"crc32":"([0-9a-f]{8})"')
+"""Metadata that reserves room for a checksum in a safetensors file's header, for `seal_checkpoint` to fill in.
+
+Because it is inside the file, a checkpoint and its checksum are always replaced together.
+"""
+_CRC_IN_HEADER = re.compile(rb'"crc32":"([0-9a-f]{8})"')
 _BYTES_PER_READ = 1 << 22
-_LINE_OF_A_LIST = re.compile(r"([0-9a-f]{64})  ([^/\0][^\0]*)\n")
+_CHECKSUM_LINE = re.compile(r"([0-9a-f]{64})  ([^/\0][^\0]*)\n")
 _WEIGHT_FILES = ("model*.safetensors", "model.onnx")
 _MODEL_FILES = (*_WEIGHT_FILES, "*.json", "*.txt", "*.model")
+_MEMBER_PREFIX = "member-"
+
+
+class _CheckpointCrc(NamedTuple):
+    """The checksum in a checkpoint's header, its offset in the file, and the checksum of the rest of the file."""
+
+    offset: int
+    stored: bytes
+    computed: bytes
 
 
 def seal_checkpoint(path: Path) -> None:
-    place, _, computed = _crc32(path)
+    """Write the checksum of a checkpoint that was saved with `BLANK_CHECKSUM` into its header."""
+    crc = _read_checkpoint_crc(path)
+    if crc is None:
+        return
     with path.open("r+b") as file:
-        file.seek(place)
-        file.write(computed)
+        file.seek(crc.offset)
+        file.write(crc.computed)
 
 
 def verify_checkpoint(path: Path) -> None:
-    _, stored, computed = _crc32(path)
-    if stored != computed:
+    """Raise if a checkpoint does not match the checksum in its header."""
+    crc = _read_checkpoint_crc(path)
+    if crc is not None and crc.stored != crc.computed:
         raise InputError(
             f"{path} is damaged: its checksum is wrong.", "Restore it, or delete it to start the run over."
         )
 
 
-def _crc32(path: Path) -> tuple[int, bytes, bytes]:
-    """Where the stored checksum is, what it is, and what it should be."""
+def _read_checkpoint_crc(path: Path) -> _CheckpointCrc | None:
+    """Find a checkpoint's stored CRC-32, and compute the true one. None if its header has no checksum."""
     with path.open("rb") as file:
-        if not (match := _IN_HEADER.search(chunk := file.read(_BYTES_PER_READ))):
-            return 0, b"", b""
-        crc = zlib.crc32(chunk[: match.start(1)] + chunk[match.end(1) :])
+        chunk = file.read(_BYTES_PER_READ)
+        match = _CRC_IN_HEADER.search(chunk)
+        if not match:
+            return None
+        start, end = match.span(1)
+        crc = zlib.crc32(chunk[:start] + chunk[end:])  # The checksum does not cover itself.
         while chunk := file.read(_BYTES_PER_READ):
             crc = zlib.crc32(chunk, crc)
-    return match.start(1), match[1], f"{crc:08x}".encode()
+    return _CheckpointCrc(start, stored=match[1], computed=f"{crc:08x}".encode())
 
 
 @contextmanager
 def updating_weights(run_folder: Path) -> Iterator[None]:
-    """For a block that may write a run's `best/`. The checksums are removed meanwhile, and written again after it.
+    """Remove a run's checksum list while the block may write its `best/`, and write the list again afterwards.
 
     A file that the block leaves alone keeps its old checksum, so that earlier damage is not recorded as right.
     """
     checksum_list = run_folder / CHECKSUMS
-    earlier: dict[Path, str] = {}
+    old_digests: dict[Path, str] = {}
     with suppress(FileNotFoundError, InputError):
-        earlier = _read_list(checksum_list)
-    versions = {file: version_of(file) for file in earlier}
+        old_digests = _read_checksum_list(checksum_list)
+    old_versions = {file: version_of(file) for file in old_digests}
     checksum_list.unlink(missing_ok=True)
     try:
         yield
@@ -68,43 +88,54 @@ def updating_weights(run_folder: Path) -> Iterator[None]:
         with suppress(OSError):  # Weights that have no checksums can still be used.
             digests = {}
             for file in filter(Path.is_file, (run_folder / WEIGHTS).rglob("*")):
-                is_unchanged = versions.get(file) == version_of(file)
-                digests[file] = earlier[file] if is_unchanged else sha256_of(file)
+                is_unchanged = old_versions.get(file) == version_of(file)
+                digests[file] = old_digests[file] if is_unchanged else sha256_of(file)
             if digests:
-                _write_list(checksum_list, digests)
+                _write_checksum_list(checksum_list, digests)
 
 
 def seal_export(folder: Path) -> None:
-    """List the checksums of an exported model's weights. Its card and configuration are the user's to edit."""
-    digests = {file: sha256_of(file) for file in _files_matching(folder, _WEIGHT_FILES)}
-    _write_list(folder / EXPORT_CHECKSUMS, digests)
+    """List the checksums of an exported model's weights. Its model card and configuration are the user's to edit."""
+    digests = {file: sha256_of(file) for file in _find_model_files(folder, _WEIGHT_FILES)}
+    _write_checksum_list(folder / EXPORT_CHECKSUMS, digests)
 
 
 def verify(path: Path, except_suffix: str | None = None) -> None:
     """Raise if a file, or any file in a folder, differs from its checksum in a run or an export.
 
-    The list is found from the path alone, through any links, so it does not matter how the files were named.
+    The checksum list is found from the path alone, through any links, so it does not matter how the files were named.
+    Files that end in `except_suffix` are not read.
     """
     if not path.exists():
         return
-    targets = [Path(os.path.abspath(path)), path.resolve()]  # noqa: PTH100 - `best/` may itself be a link
+    # The path counts both as given and as resolved, since `best/` may itself be a link.
+    targets = [Path(os.path.abspath(path)), path.resolve()]  # noqa: PTH100
     if path.is_dir():
         targets += [entry.resolve() for entry in path.iterdir() if entry.is_symlink() and entry.exists()]
     for target in dict.fromkeys(targets):
-        for folder in (target, *target.parents):
-            if folder.name == WEIGHTS and (folder.parent / CHECKSUMS).is_file():
-                _verify_against(folder.parent / CHECKSUMS, target, _MODEL_FILES, except_suffix)
-            if (folder / EXPORT_CHECKSUMS).is_file():
-                _verify_against(folder / EXPORT_CHECKSUMS, target, _WEIGHT_FILES, except_suffix)
-            # A model that a user saved somewhere under these folders is not covered by their lists.
-            if folder.is_dir() and not folder.name.startswith("member-"):
-                break
+        for checksum_list, required_files in _find_checksum_lists(target):
+            _verify_against(checksum_list, target, required_files, except_suffix)
 
 
-def _verify_against(checksum_list: Path, target: Path, must_be_listed: tuple[str, ...], skipped: str | None) -> None:
-    digests = _read_list(checksum_list)
+def _find_checksum_lists(target: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
+    """Yield each checksum list that covers a file or folder, with the patterns of the files that it must list."""
+    for folder in (target, *target.parents):
+        if folder.name == WEIGHTS and (folder.parent / CHECKSUMS).is_file():
+            yield folder.parent / CHECKSUMS, _MODEL_FILES
+        if (folder / EXPORT_CHECKSUMS).is_file():
+            yield folder / EXPORT_CHECKSUMS, _WEIGHT_FILES
+        # Only a combination's members are covered from above. A model that a user saved in a subfolder is not.
+        if folder.is_dir() and not folder.name.startswith(_MEMBER_PREFIX):
+            return
+
+
+def _verify_against(
+    checksum_list: Path, target: Path, required_files: tuple[str, ...], except_suffix: str | None
+) -> None:
+    """Raise if a listed file at or under `target` is missing or changed, or if one of `required_files` is unlisted."""
+    digests = _read_checksum_list(checksum_list)
     for file, digest in digests.items():
-        if not file.is_relative_to(target) or file.suffix == skipped:
+        if not file.is_relative_to(target) or file.suffix == except_suffix:
             continue
         if not file.is_file():
             raise InputError(f"{file} is missing.", "Restore it from a copy, or make it again.")
@@ -114,7 +145,7 @@ def _verify_against(checksum_list: Path, target: Path, must_be_listed: tuple[str
                 f"Restore it from a copy, or make it again. If you changed it on purpose, delete {checksum_list}.",
             )
     # A list that has lost its last lines would otherwise pass.
-    for file in _files_matching(target, must_be_listed):
+    for file in _find_model_files(target, required_files):
         if file not in digests:
             raise InputError(
                 f"{checksum_list} has no checksum for {file}.",
@@ -122,33 +153,39 @@ def _verify_against(checksum_list: Path, target: Path, must_be_listed: tuple[str
             )
 
 
-def _files_matching(path: Path, patterns: tuple[str, ...]) -> list[Path]:
-    """The model's own files: those of the folder and of its members. Hidden files belong to other programs."""
+def _find_model_files(path: Path, patterns: tuple[str, ...]) -> list[Path]:
+    """The files that match a pattern: `path` itself, or those in that folder and in the folders of its members."""
     if not path.is_dir():
-        return [path] if any(map(path.match, patterns)) and not path.name.startswith(".") else []
-    entries = (entry for entry in sorted(path.iterdir()) if not entry.is_dir() or _is_member(entry))
-    return [file for entry in entries for file in _files_matching(entry, patterns)]
+        is_hidden = path.name.startswith(".")  # Hidden files belong to other programs.
+        if is_hidden or not any(path.match(pattern) for pattern in patterns):
+            return []
+        return [path]
+    files = []
+    for entry in sorted(path.iterdir()):
+        is_member = entry.name.startswith(_MEMBER_PREFIX) and not entry.is_symlink()
+        if is_member or not entry.is_dir():
+            files += _find_model_files(entry, patterns)
+    return files
 
 
-def _is_member(folder: Path) -> bool:
-    return folder.name.startswith("member-") and not folder.is_symlink()
-
-
-def _read_list(checksum_list: Path) -> dict[Path, str]:
-    """Each listed file's SHA-256."""
+def _read_checksum_list(checksum_list: Path) -> dict[Path, str]:
+    """The SHA-256 of each file that a checksum list names. Raises if the list is empty or malformed."""
     damaged = InputError(f"{checksum_list} is damaged.", "Restore it, or delete it to use the weights unchecked.")
     digests = {}
     for line in checksum_list.read_text(errors="replace").splitlines(keepends=True):
-        match = _LINE_OF_A_LIST.fullmatch(line)
-        if not match or ".." in Path(match[2]).parts:
+        match = _CHECKSUM_LINE.fullmatch(line)
+        if not match:
             raise damaged
-        digests[checksum_list.parent / match[2]] = match[1]
+        digest, relative_path = match.groups()
+        if ".." in Path(relative_path).parts:
+            raise damaged
+        digests[checksum_list.parent / relative_path] = digest
     if not digests:
         raise damaged
     return digests
 
 
-def _write_list(checksum_list: Path, digests: Mapping[Path, str]) -> None:
+def _write_checksum_list(checksum_list: Path, digests: Mapping[Path, str]) -> None:
     lines = [f"{digests[file]}  {file.relative_to(checksum_list.parent)}\n" for file in sorted(digests)]
     with replacing(checksum_list) as partial:
         partial.write_text("".join(lines))
