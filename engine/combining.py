@@ -19,38 +19,52 @@ def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Pat
     """Write the combination of the run's members into `target`."""
     members = inputs[MEMBER]
     if spec.method == "average":
-        _average(members, spec.shares_of(len(members)), target, spec.seed, warn)
+        _average_weights(members, spec.shares_of(len(members)), target, spec.seed, warn)
         return
-    distinct = list(dict.fromkeys(members))
+
+    # A model that is named twice is stored once.
+    distinct_members = list(dict.fromkeys(members))
     if spec.method == "ensemble":
-        shares = list(zip(members, spec.shares_of(len(members)), strict=True))
-        merged = [sum(share for member, share in shares if member == one) for one in distinct]
-        combination = Combination("ensemble", len(distinct), shares=merged)
+        shares: dict[Path, float] = dict.fromkeys(distinct_members, 0)
+        for member, share in zip(members, spec.shares_of(len(members)), strict=True):
+            shares[member] += share
+        combination = Combination("ensemble", len(distinct_members), shares=list(shares.values()))
     else:
-        numbers = {name: distinct.index(member) + 1 for name, member in zip(spec.expert_names, members, strict=True)}
-        combination = Combination("experts", len(distinct), experts=numbers, default=spec.default_expert_name)
-    for member, folder in zip(distinct, combination.folders(target), strict=True):
+        experts = {}
+        for name, member in zip(spec.expert_names, members, strict=True):
+            experts[name] = distinct_members.index(member) + 1
+        combination = Combination("experts", len(distinct_members), experts=experts, default=spec.default_expert_name)
+
+    for member, folder in zip(distinct_members, combination.member_folders(target), strict=True):
         shutil.copytree(member, folder)
     combination.write(target)
 
 
 @torch.no_grad()
-def _average(
+def _average_weights(
     members: Sequence[Path], shares: Sequence[float], target: Path, seed: int, warn: Callable[[str], None]
 ) -> None:
-    """One member at a time, so that memory does not grow with their number."""
-    if any(map(read_combination, members)):
+    """Write a model whose weights are the members' weighted mean.
+
+    The members are loaded one at a time, so that memory does not grow with their number.
+    """
+    if any(read_combination(member) for member in members):
         raise InputError("An ensemble or a set of experts has no single set of weights to average.")
     first = Reader.load(members[0], Device(), seed, warn)
     sums = {name: weight.double() * shares[0] for name, weight in first.weights().items()}
     for folder, share in zip(members[1:], shares[1:], strict=True):
         member = Reader.load(folder, Device(), seed, warn)
         require_same_tokens([first.backend_tokenizer, member.backend_tokenizer])
-        if {name: weight.shape for name, weight in member.weights().items()} != {n: s.shape for n, s in sums.items()}:
+        if _weight_shapes(member) != _weight_shapes(first):
             raise InputError("These models differ in shape, so they cannot be averaged. An ensemble can join them.")
         for name, weight in member.weights().items():
             sums[name].add_(weight, alpha=share)
+
     for name, weight in first.weights().items():
         weight.copy_(sums[name])
     first.model.save_pretrained(target)
     first.tokenizer.save_pretrained(target)
+
+
+def _weight_shapes(reader: Reader) -> dict[str, torch.Size]:
+    return {name: weight.shape for name, weight in reader.weights().items()}

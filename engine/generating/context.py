@@ -1,4 +1,4 @@
-"""What a recipe that makes files is given."""
+"""What a recipe that writes files instead of training, such as `generate`, is given."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from engine.monitor import Monitor
 
 @dataclass(frozen=True)
 class RunContext:
-    """A run's model, data and inputs. What it writes into the folder's `partial/` is kept with its weights."""
+    """A run's model, data and inputs. Files that the recipe writes into `folder/partial/` end up with the weights."""
 
     model: LoadedModel
     device: Device

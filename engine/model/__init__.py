@@ -1,1 +1,1 @@
-"""The reader: finding it, loading it, and running it without padding."""
+"""Finding and loading QA models, and running them quickly on a CPU or a GPU."""

@@ -23,7 +23,9 @@ def has_learned_to_abstain(source: LogitSource, cutter: WindowCutter) -> bool:
 
     A checkpoint does not say what it was trained on, but one that never saw such questions still picks a span.
     """
-    windows = list(cutter.cut([Example("", question, passage) for question, passage in _UNANSWERABLE]))
+    examples = [Example("", question, passage) for question, passage in _UNANSWERABLE]
+    windows = list(cutter.cut(examples))
     (logits,) = source.logits([windows])
-    best = decode("exact", logits, windows, _MAX_ANSWER_TOKENS)
-    return bool(median(best.no_answer - best.score) > 0)
+    best_spans = decode("exact", logits, windows, _MAX_ANSWER_TOKENS)
+    no_answer_margins = best_spans.no_answer - best_spans.score
+    return bool(median(no_answer_margins) > 0)

@@ -16,14 +16,16 @@ from engine.errors import InputError, RunError
 from engine.model.cpu_memory import tune_memory
 from engine.spec import Precision
 
-# A piece's activations should fit a CPU's cache; a GPU is fastest on the whole batch.
-CPU_PIECE_ACTIVATIONS, HALF_CPU_PIECE_ACTIVATIONS = 1152 * 768, 1536 * 768
-MAX_CPU_PIECE_TOKENS = 3072
-GPU_PIECE_TOKENS = 65536
+# A micro-batch's activations, as tokens times hidden size, should fit a CPU's cache.
+_CPU_MICRO_BATCH_ACTIVATIONS = 1152 * 768
+_CPU_HALF_MICRO_BATCH_ACTIVATIONS = 1536 * 768
+_MAX_CPU_MICRO_BATCH_TOKENS = 3072
+# A GPU is fastest on the whole batch.
+_GPU_MICRO_BATCH_TOKENS = 65536
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _CPU_FEATURES = {"bf16": ("avx512_bf16", "amx_bf16", "bf16"), "fp16": ("avx512_fp16", "amx_fp16")}
-# Left out is cuDNN's, which Hopper prefers, and which takes about a second to plan each new shape.
+# cuDNN's kernel is left out. Hopper GPUs prefer it, but it takes about a second to plan each new shape.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # The rest is for what CUDA's libraries allocate outside torch.
 _WSL_SHARE_OF_FREE_MEMORY = 0.9
@@ -31,9 +33,10 @@ _WSL_SHARE_OF_FREE_MEMORY = 0.9
 
 @dataclass(frozen=True)
 class Device:
-    """Where a model computes, and the type of its matrix products. Its weights are always float32."""
+    """Where a model computes, and the type of its matrix products. The model's weights are always float32."""
 
     kind: str = "cpu"
+    """torch's name for the device: cpu, cuda or mps."""
     dtype: torch.dtype = torch.float32
     name: str = "CPU"
 
@@ -45,15 +48,16 @@ class Device:
     def is_half(self) -> bool:
         return self.dtype != torch.float32
 
-    def micro_batch_tokens(self, width: int) -> int:
+    def micro_batch_tokens(self, hidden_size: int) -> int:
+        """The most tokens that should go through a model of this hidden size at once."""
         if self.kind != "cpu":
-            return GPU_PIECE_TOKENS
-        activations = HALF_CPU_PIECE_ACTIVATIONS if self.is_half else CPU_PIECE_ACTIVATIONS
-        return min(activations // width, MAX_CPU_PIECE_TOKENS)
+            return _GPU_MICRO_BATCH_TOKENS
+        activations = _CPU_HALF_MICRO_BATCH_ACTIVATIONS if self.is_half else _CPU_MICRO_BATCH_ACTIVATIONS
+        return min(activations // hidden_size, _MAX_CPU_MICRO_BATCH_TOKENS)
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """The precision and the attention kernels of a forward pass."""
+        """Set the precision (autocast) and the attention kernels for a forward pass."""
         with ExitStack() as stack:
             if self.is_half:
                 stack.enter_context(torch.autocast(self.kind, self.dtype))
@@ -61,12 +65,13 @@ class Device:
             yield
 
     def attention_kernels(self) -> AbstractContextManager[Any]:
-        """The context that every model's forward pass needs, whatever its precision."""
+        """A context that keeps a GPU from using cuDNN's attention. Every forward pass needs it, in any precision."""
         if self.kind == "cuda":
             return sdpa_kernel(_ATTENTION_KERNELS)
         return nullcontext()
 
     def put(self, array: NDArray[Any], dtype: torch.dtype = torch.int64) -> torch.Tensor:
+        """Copy an array to this device as a tensor, without waiting for the device."""
         tensor = torch.from_numpy(array).to(dtype)
         if self.kind == "cuda":  # A copy from pageable memory would wait for the GPU.
             return tensor.pin_memory().to("cuda", non_blocking=True)
@@ -74,35 +79,46 @@ class Device:
 
 
 class NoKernels(RunError):
-    """The build of torch was not compiled for the card."""
+    """The installed build of torch was not compiled for this GPU."""
 
 
 def choose_device(precision: Precision = "auto", warn: Callable[[str], None] = lambda message: None) -> Device:
-    if torch.cuda.is_available():
-        kind, name = "cuda", torch.cuda.get_device_name()
-        require_kernels(name, torch.cuda.get_device_capability(), torch.cuda.get_arch_list())
-        _keep_wsl_from_spilling()
-        # By default emulated bf16 counts too, which is slow on a V100 or T4.
-        native = ["bf16", "fp16"] if torch.cuda.is_bf16_supported(including_emulation=False) else ["fp16"]
-    elif os.environ.get("RQA_MPS") == "1" and torch.backends.mps.is_available():
-        # Only on request: MPS has no attention dropout for frozen layers, and keeps a graph for every batch's shape.
-        kind, name, native = "mps", "Apple MPS", []
-    else:
-        tune_memory()
-        kind, name, native = "cpu", "CPU", cpu_half_precisions()
+    """Pick the best available device, and the type for the precision that was asked for.
+
+    `fast` is the best half precision that the device supports natively. `auto` is `fast` on CUDA, and else float32.
+    """
+    kind, name, half_precisions = _set_up_hardware()
     if precision == "fast" or (precision == "auto" and kind == "cuda"):
-        return Device(kind, DTYPES[[*native, "fp32"][0]], name)
-    if precision not in ("auto", "fp32", *native):
+        fastest = half_precisions[0] if half_precisions else "fp32"
+        return Device(kind, DTYPES[fastest], name)
+    if precision not in ("auto", "fp32", *half_precisions):
         if kind == "mps":
             raise InputError(f"rqa uses Apple's MPS in float32 only, not in {precision}. Give --precision fp32.")
         warn(
             f"The {name} has no {precision} arithmetic, so it is emulated, which is slow. "
-            "--precision fast takes the quickest that it has."
+            "--precision fast chooses the quickest precision that it has."
         )
     return Device(kind, DTYPES.get(precision, torch.float32), name)
 
 
-def _keep_wsl_from_spilling() -> None:
+def _set_up_hardware() -> tuple[str, str, list[str]]:
+    """Find and configure the best device. Returns its kind, its name, and its native half precisions, best first."""
+    if torch.cuda.is_available():
+        name = torch.cuda.get_device_name()
+        require_kernels(name, torch.cuda.get_device_capability(), torch.cuda.get_arch_list())
+        _cap_gpu_memory_under_wsl()
+        # By default emulated bf16 counts too, which is slow on a V100 or T4.
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "cuda", name, ["bf16", "fp16"]
+        return "cuda", name, ["fp16"]
+    # Only on request: MPS has no attention dropout for frozen layers, and keeps a graph for every batch's shape.
+    if os.environ.get("RQA_MPS") == "1" and torch.backends.mps.is_available():
+        return "mps", "Apple MPS", []
+    tune_memory()
+    return "cpu", "CPU", cpu_half_precisions()
+
+
+def _cap_gpu_memory_under_wsl() -> None:
     """Under WSL2, cap torch at the GPU's free memory.
 
     There a full GPU raises nothing: the driver spills into system memory, which is many times slower. At the cap torch
@@ -116,30 +132,49 @@ def _keep_wsl_from_spilling() -> None:
 
 
 def cpu_capabilities() -> dict[str, Any]:
-    return dict(getattr(torch.cpu, "get_capabilities", dict)())
+    """The processor's name and instruction sets. Empty with a torch that is too old to report them."""
+    get_capabilities = getattr(torch.cpu, "get_capabilities", None)
+    if get_capabilities is None:
+        return {}
+    return dict(get_capabilities())
 
 
 def cpu_half_precisions() -> list[str]:
-    """Those that the processor has instructions for, the better first. torch reaches them through oneDNN."""
-    found = cpu_capabilities() if torch.backends.mkldnn.is_available() else {}
-    return [precision for precision, features in _CPU_FEATURES.items() if any(map(found.get, features))]
+    """The half precisions that the processor has instructions for, best first."""
+    if not torch.backends.mkldnn.is_available():  # torch reaches those instructions through oneDNN.
+        return []
+    capabilities = cpu_capabilities()
+    return [
+        precision
+        for precision, features in _CPU_FEATURES.items()
+        if any(capabilities.get(feature) for feature in features)
+    ]
 
 
 def precision_tip(device: Device) -> str | None:
-    """For a device that `auto` chose."""
+    """Advice for a user who left the precision at `auto`, if `fast` would be quicker on this device."""
     if device.kind == "cpu" and "bf16" in cpu_half_precisions():
         return "This CPU has bf16, so --precision fast would speed up a model as large as DistilBERT."
     return None
 
 
-def require_kernels(name: str, capability: tuple[int, int], architectures: Sequence[str]) -> None:
-    """Machine code (sm) serves later cards of its own generation. PTX (compute) serves every later card."""
-    matches = filter(None, (re.match(r"(sm|compute)_(\d+)", architecture) for architecture in architectures))
-    built = [(match[1], divmod(int(match[2]), 10)) for match in matches]
-    if not built or any(
-        target <= capability and (form == "compute" or target[0] == capability[0]) for form, target in built
-    ):
-        return
-    raise NoKernels(
-        f"This build of torch has no kernels for the {name}.", "`rqa doctor` gives the command that installs one."
-    )
+def require_kernels(gpu_name: str, capability: tuple[int, int], architectures: Sequence[str]) -> None:
+    """Raise unless torch, built for `architectures` such as `sm_80`, can run on a GPU of this compute capability.
+
+    Machine code (sm) serves later GPUs of its own generation. PTX (compute) serves every later GPU.
+    """
+    is_cuda_build = False
+    for architecture in architectures:
+        match = re.match(r"(sm|compute)_(\d+)", architecture)
+        if not match:
+            continue
+        is_cuda_build = True
+        is_ptx = match[1] == "compute"
+        major, minor = divmod(int(match[2]), 10)
+        if (major, minor) <= capability and (is_ptx or major == capability[0]):
+            return
+    if is_cuda_build:  # ROCm names its architectures in another way, and is not checked.
+        raise NoKernels(
+            f"This build of torch has no kernels for the {gpu_name}.",
+            "`rqa doctor` gives the command that installs one.",
+        )

@@ -1,4 +1,4 @@
-"""Several readers that answer as one: an ensemble, or a set of experts."""
+"""Several readers that answer as one (an ensemble, or a set of experts), and loading any kind of model folder."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,29 +19,34 @@ from engine.model.reader import Reader
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Members whose logits are added, each by its share."""
+    """A model whose logits are the weighted sum of its members' logits."""
 
     members: Sequence[tuple[float, LogitSource]]
+    """Each member's weight, and the member."""
 
     @property
     def windows_per_call(self) -> int:
         return min(member.windows_per_call for _, member in self.members)
 
     def for_data(self, name: str) -> LogitSource:
-        return Ensemble([(share, member.for_data(name)) for share, member in self.members])
+        """The ensemble to use on the named data set. A member that is a set of experts gives its expert for it."""
+        return Ensemble([(weight, member.for_data(name)) for weight, member in self.members])
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
-        shares, members = zip(*((share, member) for share, member in self.members if share), strict=True)
-        streams = (member.logits(same) for member, same in zip(members, tee(batches, len(members)), strict=True))
-        for logits in zip(*streams, strict=True):
+        """Yield each batch's weighted sum of logits. A member of weight 0 is not run."""
+        weights = [weight for weight, _ in self.members if weight]
+        members = [member for weight, member in self.members if weight]
+        batch_streams = tee(batches, len(members))
+        logit_streams = [member.logits(stream) for member, stream in zip(members, batch_streams, strict=True)]
+        for member_logits in zip(*logit_streams, strict=True):
             # Summed in double precision, so that equal members give back their own logits exactly.
-            parts = [share * part.astype(np.float64) for share, part in zip(shares, logits, strict=True)]
-            yield np.sum(parts, axis=0).astype(np.float32)
+            terms = [weight * logits.astype(np.float64) for weight, logits in zip(weights, member_logits, strict=True)]
+            yield np.sum(terms, axis=0).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Experts:
-    """A member for each data set, by its name."""
+    """A model that has a member for each data set, chosen by the data set's name, and a default for all others."""
 
     experts: Mapping[str, LogitSource]
     default: LogitSource
@@ -51,42 +56,57 @@ class Experts:
         return self.default.windows_per_call
 
     def for_data(self, name: str) -> LogitSource:
-        short = name.lower().rpartition("/")[2]
-        return self.experts.get(name.lower(), self.experts.get(short, self.default)).for_data(name)
+        """The expert for a data set: by its full name (`val/race`), else by its last part, else the default."""
+        full_name = name.lower()
+        short_name = full_name.rpartition("/")[2]
+        for expert_name in (full_name, short_name):
+            if expert_name in self.experts:
+                return self.experts[expert_name].for_data(name)
+        return self.default.for_data(name)
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
+        """The default expert's logits. `for_data` gives the other experts."""
         return self.default.logits(batches)
 
 
 @dataclass(frozen=True)
 class LoadedModel:
-    """A model folder on its device."""
+    """A single model, an ensemble or a set of experts, loaded onto its device."""
 
     source: LogitSource
     tokenizer: Tokenizer
     expert_names: frozenset[str]
+    """The names of all its experts, with those of nested members."""
 
 
 def load_model(folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> LoadedModel:
     """Load any model folder: a single model, an ensemble or a set of experts."""
-    if (combination := read_combination(folder)) is None:
+    combination = read_combination(folder)
+    if combination is None:
         reader = Reader.load(folder, device, seed, warn)
         return LoadedModel(reader, reader.backend_tokenizer, frozenset())
-    members = [load_model(member, device, seed, warn) for member in combination.folders(folder)]
+
+    members = [load_model(member_folder, device, seed, warn) for member_folder in combination.member_folders(folder)]
     require_same_tokens([member.tokenizer for member in members])
     sources = [member.source for member in members]
     experts = {name: sources[number - 1] for name, number in combination.experts.items()}
-    source: LogitSource = (
-        Ensemble(list(zip(combination.shares, sources, strict=True)))
-        if combination.method == "ensemble"
-        else Experts(experts, experts[combination.default])
-    )
-    return LoadedModel(
-        source, members[0].tokenizer, frozenset(experts).union(*(member.expert_names for member in members))
-    )
+    source: LogitSource
+    if combination.method == "ensemble":
+        source = Ensemble(list(zip(combination.shares, sources, strict=True)))
+    else:
+        source = Experts(experts, experts[combination.default])
+
+    expert_names = frozenset(experts)
+    for member in members:
+        expert_names |= member.expert_names
+    return LoadedModel(source, members[0].tokenizer, expert_names)
 
 
 def require_same_tokens(tokenizers: Sequence[Tokenizer]) -> None:
-    first, *others = ((tokenizer.get_vocab(), repr(tokenizer.normalizer)) for tokenizer in tokenizers)
+    """Raise unless all the tokenizers have the same vocabulary and normalize text in the same way."""
+    first, *others = [(tokenizer.get_vocab(), repr(tokenizer.normalizer)) for tokenizer in tokenizers]
     if any(other != first for other in others):
-        raise InputError("These models cut text into different tokens, so they cannot be combined.")
+        raise InputError(
+            "These models cut text into different tokens, so they cannot be combined. "
+            "Choose models that have the same tokenizer."
+        )

@@ -14,15 +14,17 @@ from engine.model.inference_config import write_inference_config
 from engine.run_files import QUESTIONS
 
 _LOCK = "export.lock"
+_STAGING_ID_PATTERN = "[0-9a-f]" * 8
 
 
 @contextmanager
 def exported(
     find_weights: Callable[[], Path], settings: dict[str, object], folder: Path, lock: AbstractContextManager[None]
 ) -> Iterator[Path]:
-    """Gives a copy to work on. The folder appears whole or not at all, and never in place of a user's files.
+    """Copy a run's model to a staging folder, yield the copy for the caller to add to, and then move it to `folder`.
 
-    `lock` keeps `gc` away while the weights are found and copied.
+    `folder` appears whole or not at all, and never in place of a user's files. `settings` are the inference settings
+    to store with the model. `lock` keeps `gc` away while the weights are found and copied.
     """
     check_folder_name(folder)
     _require_empty(folder)
@@ -34,9 +36,10 @@ def exported(
             if folder.is_relative_to(weights.resolve()):
                 raise InputError(f"{folder} is inside the run's own weights. Name a folder elsewhere.")
             refuse_links(weights)
-            for left in abandoned_exports(folder.parent, glob.escape(folder.name)):
-                shutil.rmtree(left, ignore_errors=True)
-            copy = stack.enter_context(_staging_for(folder)) / "model"
+            for abandoned in abandoned_exports(folder.parent, glob.escape(folder.name)):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            staging = stack.enter_context(_staging_folder(folder))
+            copy = staging / "model"
             # Generated questions hold the user's passages, and an exported model may be published.
             copy_folder(weights, copy, leave_out=QUESTIONS)
         write_inference_config(copy, settings)
@@ -47,13 +50,13 @@ def exported(
 
 
 def abandoned_exports(parent: Path, name_pattern: str = "*") -> list[Path]:
-    """The staging folders in `parent` whose export was killed. One that is still under way holds its lock."""
-    staged = parent.glob(f".{name_pattern}.{'[0-9a-f]' * 8}.partial")
-    return [folder for folder in staged if folder.is_dir() and not _is_locked(folder)]
+    """The staging folders in `parent` whose export was killed. A running export holds its folder's lock."""
+    staging_folders = parent.glob(f".{name_pattern}.{_STAGING_ID_PATTERN}.partial")
+    return [folder for folder in staging_folders if folder.is_dir() and not _is_locked(folder)]
 
 
 @contextmanager
-def _staging_for(folder: Path) -> Iterator[Path]:
+def _staging_folder(folder: Path) -> Iterator[Path]:
     """A new hidden folder beside `folder`. It is locked while it is in use, and then deleted."""
     import fcntl
 
@@ -69,6 +72,7 @@ def _staging_for(folder: Path) -> Iterator[Path]:
 
 
 def _is_locked(staging: Path) -> bool:
+    """Whether a running export holds the lock of this staging folder."""
     import fcntl
 
     try:
@@ -85,11 +89,12 @@ def _require_empty(folder: Path) -> None:
 
 
 def _move_into_place(copy: Path, folder: Path) -> None:
+    """Move the finished `copy` to `folder`, which must be absent or empty."""
     _require_empty(folder)  # Another export may have finished meanwhile.
     if not folder.exists():
         copy.rename(folder)
         return
-    # It may be someone's working folder, so it is filled and not replaced.
-    # The checksums go first, so that they show it if a kill keeps the weights from following.
+    # The empty folder may be someone's working directory, so it is filled and not replaced.
+    # The checksums move first: if the process is killed before the weights follow, verification reports them missing.
     for entry in sorted(copy.iterdir(), key=lambda entry: entry.name != EXPORT_CHECKSUMS):
         entry.rename(folder / entry.name)

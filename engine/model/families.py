@@ -14,33 +14,51 @@ REFUSED_FAMILIES = {
     "big_bird": _SPARSE,
     "bigbird_pegasus": _SPARSE,
 }
+"""For each `model_type` that rqa cannot run, the reason."""
 
 
 def check_encoder(folder: Path, name: str, config: Mapping[str, Any]) -> None:
-    if reason := REFUSED_FAMILIES.get(family := str(config.get("model_type"))):
-        raise InputError(f"The model {name} is of the family {family}, which rqa cannot run: {reason}.")
-    if isinstance(embeddings := config.get("vocab_size"), int) and (tokens := _token_count(folder)) > embeddings:
+    """Raise if the model is of a refused family, or if its tokenizer has more tokens than it has embeddings."""
+    family = str(config.get("model_type"))
+    if family in REFUSED_FAMILIES:
         raise InputError(
-            f"The tokenizer of {name} has {tokens:,} tokens, but the model has embeddings for {embeddings:,}.",
+            f"The model {name} is of the family {family}, which rqa cannot run: {REFUSED_FAMILIES[family]}.",
+            "Choose another encoder.",
+        )
+    embedding_count = config.get("vocab_size")
+    if not isinstance(embedding_count, int):
+        return
+    token_count = _count_tokens(folder)
+    if token_count > embedding_count:
+        raise InputError(
+            f"The tokenizer of {name} has {token_count:,} tokens, "
+            f"but the model has embeddings for {embedding_count:,}.",
             "Use the model's own tokenizer, or call resize_token_embeddings() and save the model again.",
         )
 
 
-def _token_count(folder: Path) -> int:
-    """One more than the highest id. A file that is missing or damaged counts for nothing, and loading reports it."""
-    counts = [0]
+def _count_tokens(folder: Path) -> int:
+    """The size of the tokenizer in `folder`, as its highest id plus one.
+
+    A file that is missing or damaged is skipped here, and reported when the model is loaded.
+    """
     with suppress(OSError, ValueError, LookupError, TypeError):
-        stored = json.loads((folder / "tokenizer.json").read_bytes())
-        vocabulary, added = stored["model"]["vocab"], (token["id"] + 1 for token in stored["added_tokens"])
-        return max([len(vocabulary), *added])
+        tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+        added_counts = [token["id"] + 1 for token in tokenizer["added_tokens"]]
+        return max([len(tokenizer["model"]["vocab"]), *added_counts])
+
+    # Without a tokenizer.json, the vocabulary is in the files of a WordPiece, BPE or SentencePiece tokenizer.
+    counts = [0]
     with suppress(OSError):
-        counts.append(len((folder / "vocab.txt").read_bytes().rstrip().split(b"\n")))
-    for file in ("vocab.json", "added_tokens.json"):
+        lines = (folder / "vocab.txt").read_bytes().rstrip().split(b"\n")
+        counts.append(len(lines))
+    for file_name in ("vocab.json", "added_tokens.json"):
         with suppress(OSError, ValueError, TypeError, AttributeError):
-            counts.append(max(json.loads((folder / file).read_bytes()).values()) + 1)
-    for pieces in folder.glob("*.model"):
+            token_ids = json.loads((folder / file_name).read_bytes()).values()
+            counts.append(max(token_ids) + 1)
+    for sentencepiece_file in folder.glob("*.model"):
         from sentencepiece import SentencePieceProcessor
 
         with suppress(OSError, RuntimeError):
-            counts.append(SentencePieceProcessor(model_file=str(pieces)).vocab_size())
+            counts.append(SentencePieceProcessor(model_file=str(sentencepiece_file)).vocab_size())
     return max(counts)

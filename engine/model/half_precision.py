@@ -1,7 +1,7 @@
-"""A model's linear layers in bf16 or fp16, with its weights, their gradients and its head left in float32.
+"""Running a model's linear layers in bf16 or fp16, with its weights, their gradients and its head left in float32.
 
-Autocast alone casts each weight and each gradient in an operator of its own, and again for every piece of a batch.
-Here the encoder's linear layers compute with lasting copies, which one operator brings up to date.
+Autocast alone casts each weight and each gradient in an operator of its own, and again for every micro-batch.
+Here the encoder's linear layers compute with persistent half-precision copies, which one operator brings up to date.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,96 +12,162 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from engine.model.attention import attend
-from engine.model.cpu_layers import laid_out_for_onednn, onednn_product
+from engine.model.cpu_layers import onednn_linear, prepack_for_onednn
 from engine.model.device import Device
 from engine.model.packing import Packing
 
 # What self-attention calls its projections in BERT's family, and in DistilBERT.
-_PROJECTIONS = [("query", "key", "value"), ("q_lin", "k_lin", "v_lin")]
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_QKV_NAMES = [("query", "key", "value"), ("q_lin", "k_lin", "v_lin")]
+_HOOK_ATTRIBUTES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+def use_half_precision(model: Any, device: Device, packed: bool) -> "HalfWeights":
+    """Make a model's encoder compute in the device's half precision. Its parameters and their names do not change.
+
+    `packed` says whether the model uses packed attention.
+    """
+    encoder_modules = set(model.base_model.modules())
+    for name, module in model.named_modules():
+        is_in_head = module not in encoder_modules or name == "qa_outputs"
+        if type(module) is nn.Linear and is_in_head:
+            module.__class__ = Float32Linear
+        elif type(module) is nn.LayerNorm:
+            module.__class__ = Float32LayerNorm
+    return HalfWeights(model.base_model, device, packed)
+
+
+class Float32Linear(nn.Linear):
+    """A linear layer that stays in float32 under autocast, for a QA head.
+
+    In bf16, logits from 8 to 16 would fall on a grid of 0.0625, and spans would tie.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())
+
+
+class Float32LayerNorm(nn.LayerNorm):
+    """A layer norm that always computes in float32, as it does under a GPU's autocast.
+
+    In a model that projects its embeddings, a CPU's autocast would leave every layer's residual sum in bf16.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.float())
 
 
 class HalfWeights:
-    """Half-precision copies of an encoder's linear layers. Making them makes the encoder compute with them."""
+    """Half-precision copies of an encoder's linear layers. Creating them patches the encoder to compute with them."""
 
     def __init__(self, encoder: nn.Module, device: Device, packed: bool) -> None:
         self._device = device
         self._layers: list[_HalfLinear] = []
         self._copies: list[tuple[Tensor, Sequence[Tensor]]] = []
-        """Each copy, and the weights whose rows it holds."""
-        self._gradients: dict[Tensor, Tensor] = {}
-        joined: set[nn.Module] = set()
+        """Each half-precision copy, and the float32 weights that are concatenated in it."""
+        self._gradient_buffers: dict[Tensor, Tensor] = {}
+        self._patch_encoder(encoder, packed)
+
+        # Two parallel lists: each float32 weight, and a view of the rows that it has in its copy.
+        self._weights: list[Tensor] = []
+        self._half_views: list[Tensor] = []
+        for copy, weights in self._copies:
+            self._weights += weights
+            self._half_views += copy.detach().chunk(len(weights))
+
+    def _patch_encoder(self, encoder: nn.Module, packed: bool) -> None:
+        """Replace each linear layer's `forward`. With packed attention, queries, keys and values become one product."""
+        fused_layers: set[nn.Module] = set()
         for module in encoder.modules():
-            names = next((names for names in _PROJECTIONS if all(hasattr(module, name) for name in names)), None)
-            projections = {name: getattr(module, name) for name in names or ()}
+            projections = _find_qkv_projections(module)
             if packed and projections and all(type(layer) is nn.Linear for layer in projections.values()):
-                joined.update(projections.values())
-                module.forward = _JoinedAttention(module, projections, self._linear(list(projections.values())))
-            elif type(module) is nn.Linear and module not in joined:
-                module.forward = self._linear([module])  # type: ignore[method-assign]
-        self._weights = [weight for _, weights in self._copies for weight in weights]
-        self._rows = [rows for copy, weights in self._copies for rows in copy.detach().chunk(len(weights))]
+                fused_layers.update(projections.values())
+                qkv_layer = self._make_half_linear(list(projections.values()))
+                module.forward = _FusedQkvAttention(module, projections, qkv_layer)
+            elif type(module) is nn.Linear and module not in fused_layers:
+                module.forward = self._make_half_linear([module])  # type: ignore[method-assign]
 
-    def _linear(self, layers: Sequence[nn.Linear]) -> "_HalfLinear":
-        bias = None if layers[0].bias is None else self._copy([layer.bias for layer in layers])
-        self._layers.append(_HalfLinear(layers, self._copy([layer.weight for layer in layers]), bias))
-        return self._layers[-1]
+    def _make_half_linear(self, layers: Sequence[nn.Linear]) -> "_HalfLinear":
+        """One half-precision layer that computes the outputs of all `layers`, side by side."""
+        bias = None
+        if layers[0].bias is not None:
+            bias = self._make_half_copy([layer.bias for layer in layers])
+        weight = self._make_half_copy([layer.weight for layer in layers])
+        half_layer = _HalfLinear(layers, weight, bias)
+        self._layers.append(half_layer)
+        return half_layer
 
-    def _copy(self, weights: Sequence[Tensor]) -> Tensor:
+    def _make_half_copy(self, weights: Sequence[Tensor]) -> Tensor:
+        """Concatenate the weights into one half-precision tensor, which `refresh` will keep up to date."""
         copy = torch.cat([weight.detach() for weight in weights]).to(self._device.dtype)
         self._copies.append((copy, weights))
         return copy
 
     @torch.no_grad()
     def refresh(self, training: bool) -> None:
-        """Take up the float32 weights as they are now, frozen or not."""
+        """Update the copies from the float32 weights: their values, and whether they are frozen."""
         if self._weights:  # Some families have layers of their own kind, which are left to autocast.
-            torch._foreach_copy_(self._rows, self._weights)
+            torch._foreach_copy_(self._half_views, self._weights)
         for copy, weights in self._copies:
-            copy.requires_grad, copy.grad = weights[0].requires_grad, None
+            copy.requires_grad = weights[0].requires_grad
+            copy.grad = None
         if self._device.kind == "cpu":
             for layer in self._layers:
-                layer.laid_out = None if training else laid_out_for_onednn(layer.weight)
+                layer.prepacked_weight = None if training else prepack_for_onednn(layer.weight)
 
     @torch.no_grad()
-    def hand_over_gradients(self) -> None:
-        """Add a piece's gradients to those of the float32 weights, so that a batch's sum loses no precision."""
-        new: dict[Tensor, Tensor] = {}
-        added: dict[Tensor, Tensor] = {}
+    def accumulate_gradients(self) -> None:
+        """Move a micro-batch's gradients from the copies to the float32 weights, where summing loses no precision."""
+        # Both map a float32 gradient to its half-precision term. A weight's first term overwrites its stale buffer.
+        to_copy: dict[Tensor, Tensor] = {}
+        to_add: dict[Tensor, Tensor] = {}
         for copy, weights in self._copies:
-            if copy.grad is not None:
-                parts = copy.grad.chunk(len(weights)) if len(weights) > 1 else [copy.grad]
-                for weight, part in zip(weights, parts, strict=True):
-                    gradients = new if weight.grad is None else added
-                    gradients[self._gradient_of(weight)] = part
-                copy.grad = None
-        if new:
-            torch._foreach_copy_(list(new), list(new.values()))
-        if added:
-            torch._foreach_add_(list(added), list(added.values()))
+            if copy.grad is None:
+                continue
+            half_gradients = copy.grad.chunk(len(weights)) if len(weights) > 1 else [copy.grad]
+            for weight, half_gradient in zip(weights, half_gradients, strict=True):
+                if weight.grad is None:
+                    weight.grad = self._gradient_buffer(weight)
+                    to_copy[weight.grad] = half_gradient
+                else:
+                    to_add[weight.grad] = half_gradient
+            copy.grad = None
+        if to_copy:
+            torch._foreach_copy_(list(to_copy), list(to_copy.values()))
+        if to_add:
+            torch._foreach_add_(list(to_add), list(to_add.values()))
 
-    def _gradient_of(self, weight: Tensor) -> Tensor:
-        """Its memory lasts, since allocating it would take an operator for each weight in each step."""
-        if weight.grad is None:
-            if weight not in self._gradients:
-                self._gradients[weight] = torch.empty_like(weight)
-            weight.grad = self._gradients[weight]
-        return weight.grad
+    def _gradient_buffer(self, weight: Tensor) -> Tensor:
+        """Uninitialized memory for a weight's gradient. It is reused, which saves an operator a weight in each step."""
+        if weight not in self._gradient_buffers:
+            self._gradient_buffers[weight] = torch.empty_like(weight)
+        return self._gradient_buffers[weight]
+
+
+def _find_qkv_projections(module: nn.Module) -> dict[str, Any]:
+    """A self-attention module's query, key and value layers, by attribute name. Empty for any other module."""
+    for names in _QKV_NAMES:
+        if all(hasattr(module, name) for name in names):
+            return {name: getattr(module, name) for name in names}
+    return {}
 
 
 class _HalfLinear:
     """Computes one linear layer, or several side by side, with half-precision copies of their weights."""
 
     def __init__(self, layers: Sequence[nn.Linear], weight: Tensor, bias: Tensor | None) -> None:
-        self._sources = [(layer, layer.weight, layer.bias) for layer in layers]
+        self._originals = [(layer, layer.weight, layer.bias) for layer in layers]
         self.weight = weight
         self.bias = bias
-        self.laid_out: Tensor | None = None
-        """The weight as a CPU reads it quickest, while no gradient is wanted."""
+        self.prepacked_weight: Tensor | None = None
+        """The weight in oneDNN's own layout, which is set only for inference on a CPU."""
 
-    def stands_for_its_layers(self) -> bool:
-        """False once a plug-in has replaced or parametrized a weight, or frozen only some of the joined layers."""
-        for layer, weight, bias in self._sources:
+    def matches_originals(self) -> bool:
+        """Whether the copies can still stand in for the float32 layers.
+
+        They cannot once a plug-in has replaced or parametrized a weight, or frozen only some of the fused layers.
+        """
+        for layer, weight, bias in self._originals:
             if type(layer) is not nn.Linear or layer.weight is not weight or layer.bias is not bias:
                 return False
             if weight.requires_grad != self.weight.requires_grad:
@@ -110,71 +176,46 @@ class _HalfLinear:
                 return False
         return True
 
-    def product(self, input: Tensor) -> Tensor:
-        if self.laid_out is not None:
-            return onednn_product(input.to(self.weight.dtype), self.laid_out, self.bias)
+    def project(self, input: Tensor) -> Tensor:
+        """`input @ weight.T + bias`, in half precision."""
+        if self.prepacked_weight is not None:
+            return onednn_linear(input.to(self.weight.dtype), self.prepacked_weight, self.bias)
         return linear(input, self.weight, self.bias)  # Autocast casts the input.
 
     def __call__(self, input: Tensor) -> Tensor:
-        """The `forward` of a single layer."""
-        if self.stands_for_its_layers():
-            return self.product(input)
-        ((layer, _, _),) = self._sources
+        """Act as a single layer's `forward`. If a plug-in has altered that layer, its class's own `forward` runs."""
+        if self.matches_originals():
+            return self.project(input)
+        ((layer, _, _),) = self._originals
         return type(layer).forward(layer, input)
 
 
-class _JoinedAttention:
-    """A self-attention layer that casts, projects and pads its queries, keys and values as one tensor."""
+class _FusedQkvAttention:
+    """A self-attention module's `forward` that casts, projects and pads queries, keys and values as one tensor."""
 
-    def __init__(self, module: Any, projections: Mapping[str, nn.Linear], joined: _HalfLinear) -> None:
+    def __init__(self, module: Any, projections: Mapping[str, nn.Linear], qkv_layer: _HalfLinear) -> None:
         self._module = module
         self._projections = projections
-        self._joined = joined
+        self._qkv_layer = qkv_layer
 
-    def _is_stock(self) -> bool:
+    def _can_fuse(self) -> bool:
         """False once a plug-in has wrapped, hooked or altered a projection, which must then really be called."""
         for name, layer in self._projections.items():
-            is_hooked = any(getattr(layer, hooks) for hooks in _HOOKS) or "forward" in vars(layer)
-            if is_hooked or getattr(self._module, name) is not layer:
+            has_hooks = any(getattr(layer, attribute) for attribute in _HOOK_ATTRIBUTES)
+            if has_hooks or "forward" in vars(layer) or getattr(self._module, name) is not layer:
                 return False
-        return self._joined.stands_for_its_layers()
+        return self._qkv_layer.matches_originals()
 
     def __call__(self, hidden_states: Tensor, *arguments: Any, packing: Packing, **options: Any) -> Any:
-        """Takes (1, tokens, width). Returns the same shape, and None for the attention weights."""
+        """Self-attention on (1, tokens, features). Returns the same shape, and None for the attention weights."""
         module = self._module
-        if not self._is_stock():
+        if not self._can_fuse():
             return type(module).forward(module, hidden_states, *arguments, packing=packing, **options)
         tokens = hidden_states.shape[1]
-        size = module.attention_head_size
+        head_size = module.attention_head_size
         dropout = module.dropout.p if module.dropout.training else 0.0
-        joined = self._joined.product(hidden_states).view(tokens, 3, -1, size)
-        attended = attend(joined, packing, dropout, size**-0.5).view(1, tokens, -1)
-        if hasattr(module, "out_lin"):  # BERT has it in another module.
-            attended = module.out_lin(attended)
-        return attended, None
-
-
-class Float32Linear(nn.Linear):
-    """For a QA head. In bf16, logits from 8 to 16 would fall on a grid of 0.0625, and spans would tie."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        with torch.autocast(input.device.type, enabled=False):
-            return super().forward(input.float())
-
-
-class Float32LayerNorm(nn.LayerNorm):
-    """As autocast has it on a GPU. Where embeddings are projected, a CPU's would leave every layer's sum in bf16."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.float())
-
-
-def use_half_precision(model: Any, device: Device, packed: bool) -> HalfWeights:
-    """The model's parameters and their names stay the stock model's."""
-    encoder = set(model.base_model.modules())
-    for name, module in model.named_modules():
-        if type(module) is nn.Linear and (module not in encoder or name == "qa_outputs"):
-            module.__class__ = Float32Linear
-        elif type(module) is nn.LayerNorm:
-            module.__class__ = Float32LayerNorm
-    return HalfWeights(model.base_model, device, packed)
+        qkv = self._qkv_layer.project(hidden_states).view(tokens, 3, -1, head_size)  # (tokens, 3, heads, head_size)
+        output = attend(qkv, packing, dropout, head_size**-0.5).view(1, tokens, -1)
+        if hasattr(module, "out_lin"):  # DistilBERT's output projection. BERT has it in another module.
+            output = module.out_lin(output)
+        return output, None

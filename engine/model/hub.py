@@ -7,7 +7,7 @@ from engine.errors import InputError
 
 # Pickles and code are never fetched, so they can never be run.
 MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
-# transformers fetches only these, so a cache that it has filled lacks the repository's other files.
+# The files that loading needs. A cache that transformers has filled holds only these, not all of MODEL_FILES.
 _FILES_TO_LOAD = [
     "config.json",
     "model.safetensors",
@@ -38,7 +38,7 @@ def cached_snapshot(repository: str, revision: str | None) -> Path | None:
 
 
 def download_snapshot(repository: str, revision: str | None) -> Path:
-    """Fetch whatever the cache lacks, and return the model's folder there."""
+    """Download the model's files that the Hub's cache lacks, and return the model's folder in the cache."""
     from huggingface_hub import errors, snapshot_download
 
     try:
@@ -52,23 +52,25 @@ def download_snapshot(repository: str, revision: str | None) -> Path:
         at_revision = f" at revision {revision}" if revision else ""
         raise InputError(
             f"There is no model {repository!r}{at_revision}, as a folder or on the Hugging Face Hub.",
-            "Check its name; for a private model, run `hf auth login`. A run goes to --from.",
+            "Check its name; for a private model, run `hf auth login`. To use one of your runs, give --from.",
         ) from None
     except Exception as error:  # The Hub's client lets its HTTP library's errors through.
         message = str(error.__cause__ or error).strip() or type(error).__name__
         cause = message.splitlines()[0].rstrip(".")
         raise InputError(
             f"The model {repository!r} is not a folder, is not in the cache, and could not be downloaded ({cause}).",
-            "Check its name and the network, or name a folder that holds it. A run goes to --from.",
+            "Check its name and the network, or name a folder that holds it. To use one of your runs, give --from.",
         ) from None
     return Path(folder)
 
 
-def safetensors_conversion(repository: str) -> str | None:
-    """The revision of the pull request that the Hub's own converter has opened, if it has."""
+def find_safetensors_revision(repository: str) -> str | None:
+    """The revision in which the Hub's bot has converted a model's pickled weights to safetensors, if there is one."""
     import huggingface_hub
 
-    with suppress(Exception):  # With no answer, the caller's own message is the right one.
-        opened = huggingface_hub.get_repo_discussions(repository, author="SFconvertbot", discussion_type="pull_request")
-        return next(request.git_reference for request in opened)
+    with suppress(Exception):  # If the Hub cannot be asked, the caller reports the missing weights itself.
+        pull_requests = huggingface_hub.get_repo_discussions(
+            repository, author="SFconvertbot", discussion_type="pull_request"
+        )
+        return next(request.git_reference for request in pull_requests)
     return None

@@ -21,15 +21,19 @@ READING_FIELDS = (
     "no_answer_threshold",
     "min_confidence",
 )
+"""The fields of a spec that decide how its model answers, and how the answers are scored."""
 
 
 def reading_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a spec that decide how its model answers, and how the answers are scored."""
+    """Pick the inference settings, such as the window length and the decoder, out of a spec's fields."""
     return {name: fields[name] for name in READING_FIELDS if name in fields}
 
 
 def with_overrides(settings: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """A model's settings with a user's changes. `auto` leaves one as it is, except for `precision`, which has it."""
+    """A model's inference settings with a user's changes applied.
+
+    The value `auto` leaves a setting as it is, except for `precision`, where `auto` is a choice of its own.
+    """
     merged = dict(settings)
     for name, value in overrides.items():
         if value != "auto" or name == "precision":
@@ -45,10 +49,13 @@ def read_inference_config(folder: Path) -> dict[str, Any]:
     settings = reading_fields(stored)
     if settings.get("no_answer", "auto") == "auto":
         # Up to 0.2, a model stored `auto`, and beside it whether its training data had unanswerable questions.
-        settings["no_answer"] = "on" if stored.get("knows_no_answer") is True else "off"
+        knows_no_answer = stored.get("knows_no_answer") is True
+        settings["no_answer"] = "on" if knows_no_answer else "off"
     return settings
 
 
 def write_inference_config(folder: Path, fields: Mapping[str, Any]) -> None:
-    config = read_config(folder) | {CONFIG_KEY: reading_fields(fields)}
+    """Store the inference settings among a spec's `fields` in the configuration of the model in `folder`."""
+    config = read_config(folder)
+    config[CONFIG_KEY] = reading_fields(fields)
     config_path(folder).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")

@@ -23,72 +23,75 @@ from engine.model.device import Device
 from engine.model.half_precision import use_half_precision
 from engine.model.memory import MicroBatcher
 from engine.model.packing import Packing
-from engine.model.source import first_position
+from engine.model.source import SAFE_LOADING, first_position_id
 
-_HEADS = ("qa_outputs.", "classifier.", "head.")
+_QA_HEAD_PREFIXES = ("qa_outputs.", "classifier.", "head.")
 
 
 @dataclass(frozen=True)
 class ForwardOutput:
-    """What one forward pass makes of some windows. Its tensors are on the model's device."""
+    """The result of one forward pass over some windows. The tensors are on the model's device."""
 
     windows: Sequence[Window]
     logits: Tensor
     """(windows, width, 2), for an answer's first and last token. They are float32, and -inf past a window's end."""
-    _encoded: Tensor
+    _encoder_output: Tensor
     _packing: Packing
 
     @cached_property
     def hidden(self) -> Tensor:
-        """(windows, width, features): the encoder's output, with zeros past a window's end."""
-        return self._packing.pad(self._packing.tokens_of(self._encoded))
+        """The encoder's output, shaped (windows, width, features), with zeros past a window's end."""
+        return self._packing.pad(self._packing.as_packed(self._encoder_output))
 
     @cached_property
     def answers(self) -> Tensor:
-        """(windows, 2): the labelled first and last token."""
+        """The labelled answer's first and last token in each window, shaped (windows, 2)."""
         return self._packing.device.put(np.array([window.answer for window in self.windows]))
 
 
 class Reader:
-    """A QA model on its device. It takes batches of windows, and cuts them into pieces that fit."""
+    """A transformers QA model and its tokenizer, set up to run quickly on a device."""
 
     def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
-        self.model, self.tokenizer, self.device = model.to(device.kind), tokenizer, device
-        self.pieces = MicroBatcher(device, device.micro_batch_tokens(getattr(model.config, "hidden_size", 768)), warn)
+        config = model.config
+        self.model = model.to(device.kind)
+        self.tokenizer = tokenizer
+        self.device = device
+        hidden_size = getattr(config, "hidden_size", 768)
+        self.micro_batcher = MicroBatcher(device, device.micro_batch_tokens(hidden_size), warn)
+
+        self.packed = config.model_type in PACKABLE_MODELS and not getattr(config, "is_decoder", False)
+        """Whether a batch goes through the model as one unpadded sequence."""
         self.pad_in_attention = device.kind != "cpu"
-        self.packed = model.config.model_type in PACKABLE_MODELS and not getattr(model.config, "is_decoder", False)
         if self.packed:
             model.set_attn_implementation(PACKED_ATTENTION)
-        self.half = use_half_precision(model, device, self.packed) if device.is_half else None
+        self.half_weights = None
+        if device.is_half:
+            self.half_weights = use_half_precision(model, device, self.packed)
         if device.kind == "cpu":
             use_cpu_layers(model, device)
-        self._first_position = first_position(model.config.to_dict())
-        self.takes_segments = (
-            "token_type_ids" in inspect.signature(model.forward).parameters
-            and getattr(model.config, "type_vocab_size", 0) > 1
-        )
+
+        self._first_position_id = first_position_id(config.to_dict())
+        accepts_token_types = "token_type_ids" in inspect.signature(model.forward).parameters
+        self.takes_segments = accepts_token_types and getattr(config, "type_vocab_size", 0) > 1
 
     @classmethod
     def load(cls, folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> Self:
+        """Load the model and the tokenizer in `folder`. An encoder that has no QA head gets a new one from `seed`."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        torch.manual_seed(seed)  # For a new QA head.
-        safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+        torch.manual_seed(seed)
         try:
-            tokenizer = AutoTokenizer.from_pretrained(folder, **safely)
-            model, loading = AutoModelForQuestionAnswering.from_pretrained(
-                folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **safely
+            tokenizer = AutoTokenizer.from_pretrained(folder, **SAFE_LOADING)
+            model, loading_info = AutoModelForQuestionAnswering.from_pretrained(
+                folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **SAFE_LOADING
             )
         except (OSError, ValueError) as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"{folder} cannot be loaded as an encoder for extractive QA: {cause}") from error
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(f"The tokenizer in {folder} gives no character offsets. Use one with a tokenizer.json.")
-        missing = sorted(loading["missing_keys"])
-        if any(key.startswith(_HEADS) for key in missing):
-            warn(f"This encoder has no QA head, so it gets a new one from seed {seed}. Untrained, it only guesses.")
-        if others := [key for key in missing if not key.startswith(_HEADS)]:
-            warn(f"{len(others)} tensors are not in the model's files and start at random, such as {others[0]}.")
+        _warn_of_missing_weights(sorted(loading_info["missing_keys"]), seed, warn)
         return cls(model, tokenizer, device, warn)
 
     @property
@@ -97,77 +100,121 @@ class Reader:
 
     @property
     def windows_per_call(self) -> int:
+        """The batch size for evaluation."""
         return 16 if self.device.kind == "cpu" else 256
 
     def weights(self) -> dict[str, torch.nn.Parameter]:
-        """The live tensors, not copies."""
+        """The model's parameters by name. They are the live tensors, not copies."""
         return dict(self.model.named_parameters())
 
-    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
-        """Each batch's. A GPU is already at work on the next batch while the caller decodes one."""
-        self.get_ready(training=False)
-        ready = None
-        for windows in batches:
-            pieces = self.without_gradients(windows, lambda reading: reading.logits)
-            if ready is not None:
-                yield ready
-            ready = _on_host(windows, pieces, self.device)
-        if ready is not None:
-            yield ready
-
-    def for_data(self, name: str) -> Self:
-        return self
-
-    def read(self, windows: Sequence[Window]) -> ForwardOutput:
-        """One forward pass."""
-        encoded: list[Tensor] = []
-        # Asking for `output_hidden_states` would keep every layer's output in memory.
-        with self.model.base_model.register_forward_hook(lambda _, __, output: encoded.append(output[0])):
-            output, packing = self._call(self.model, windows)
-        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
-        return ForwardOutput(windows, packing.pad(packing.tokens_of(logits), -torch.inf), encoded[0], packing)
-
-    def encode(self, windows: Sequence[Window]) -> Tensor:
-        """(tokens, features): the encoder's output for the windows end to end, without running the QA head."""
-        output, packing = self._call(self.model.base_model, windows)
-        return packing.tokens_of(output.last_hidden_state)
-
-    @torch.no_grad()
-    def without_gradients(self, windows: Sequence[Window], take: Callable[[ForwardOutput], Tensor]) -> list[Tensor]:
-        """Read the windows in pieces that fit, and `take` a tensor from each."""
-        return self.pieces.fit(windows, lambda pieces: [take(self.read(piece)) for piece in pieces])
-
     def get_ready(self, training: bool) -> None:
-        """Switch dropout on or off, and take up the weights as they are now. Call it whenever they have changed."""
+        """Switch dropout on or off, and refresh any half-precision copies. Call it whenever weights have changed."""
         if self.model.training != training:  # Switching walks every module.
             self.model.train(training)
-        if self.half:
-            self.half.refresh(training)
+        if self.half_weights:
+            self.half_weights.refresh(training)
 
-    def _call(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
-        packing = Packing([len(window) for window in windows], self.device, self.packed and self.pad_in_attention)
+    def for_data(self, name: str) -> Self:
+        """The model to use on the named data set. Unlike a set of experts, a single model serves them all."""
+        return self
+
+    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
+        """Yield each batch's logits, as an array shaped (windows, width, 2).
+
+        A batch is yielded only once the next has been started, so that a GPU is at work while the caller decodes.
+        """
+        self.get_ready(training=False)
+        previous_logits = None
+        for windows in batches:
+            micro_batch_logits = self.read_without_gradients(windows, lambda output: output.logits)
+            if previous_logits is not None:
+                yield previous_logits
+            previous_logits = _gather_on_host(windows, micro_batch_logits)
+            _require_finite_logits(previous_logits, windows, self.device)
+        if previous_logits is not None:
+            yield previous_logits
+
+    def read(self, windows: Sequence[Window]) -> ForwardOutput:
+        """Run one forward pass over the windows."""
+        encoder_outputs: list[Tensor] = []
+
+        def capture_encoder_output(module: Any, inputs: Any, output: Any) -> None:
+            encoder_outputs.append(output[0])
+
+        # Asking for `output_hidden_states` would keep every layer's output in memory.
+        with self.model.base_model.register_forward_hook(capture_encoder_output):
+            output, packing = self._run_module(self.model, windows)
+        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
+        padded_logits = packing.pad(packing.as_packed(logits), -torch.inf)  # (windows, width, 2)
+        return ForwardOutput(windows, padded_logits, encoder_outputs[0], packing)
+
+    @torch.no_grad()
+    def read_without_gradients(
+        self, windows: Sequence[Window], extract: Callable[[ForwardOutput], Tensor]
+    ) -> list[Tensor]:
+        """Run the windows in micro-batches that fit in memory, and return what `extract` gives for each micro-batch."""
+
+        def read_all(micro_batches: Sequence[Sequence[Window]]) -> list[Tensor]:
+            return [extract(self.read(micro_batch)) for micro_batch in micro_batches]
+
+        return self.micro_batcher.run(windows, read_all)
+
+    def encode(self, windows: Sequence[Window]) -> Tensor:
+        """Run the encoder without the QA head. Returns the windows' states end to end, shaped (tokens, features)."""
+        output, packing = self._run_module(self.model.base_model, windows)
+        return packing.as_packed(output.last_hidden_state)
+
+    def _run_module(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
+        """Call the model or its encoder on the windows, packed or padded. Returns its output, and their layout."""
+        lengths = [len(window) for window in windows]
+        packing = Packing(lengths, self.device, self.packed and self.pad_in_attention)
+        # Each input is shaped (tokens,).
         inputs = {"input_ids": self.device.put(np.concatenate([window.ids for window in windows]))}
         if self.takes_segments:
             inputs["token_type_ids"] = self.device.put(np.concatenate([window.segments for window in windows]))
+
         with self.device.computing():
             if self.packed:
-                inputs["position_ids"] = self.device.put(packing.positions + self._first_position)
-                return module(**{name: ids[None] for name, ids in inputs.items()}, packing=packing), packing
-            fills = {"input_ids": self.tokenizer.pad_token_id or 0, "token_type_ids": 0}
-            padded = {name: packing.pad(ids, fills[name]) for name, ids in inputs.items()}
-            return module(**padded, attention_mask=packing.mask), packing
+                inputs["position_ids"] = self.device.put(packing.positions + self._first_position_id)
+                batch_of_one = {name: ids[None] for name, ids in inputs.items()}
+                output = module(**batch_of_one, packing=packing)
+            else:
+                pad_values = {"input_ids": self.tokenizer.pad_token_id or 0, "token_type_ids": 0}
+                padded = {name: packing.pad(ids, pad_values[name]) for name, ids in inputs.items()}
+                output = module(**padded, attention_mask=packing.mask)
+        return output, packing
 
 
-def _on_host(windows: Sequence[Window], pieces: Sequence[Tensor], device: Device) -> Logits:
-    """This waits for the device."""
-    longest, done = max(map(len, windows)), 0
-    logits = np.full((len(windows), longest, 2), -np.inf, dtype=np.float32)
-    for piece in pieces:
-        logits[done : done + len(piece), : piece.shape[1]] = piece.cpu().numpy()[:, :longest]
-        done += len(piece)
-    if np.isfinite(logits).sum() < 2 * sum(map(len, windows)):
-        in_fp16 = " fp16 may have overflowed: try --precision fp32." * (device.dtype == torch.float16)
-        raise RunError(
-            f"The model's logits are NaN or infinite.{in_fp16} If it was training, try a lower learning rate."
+def _warn_of_missing_weights(missing: Sequence[str], seed: int, warn: Callable[[str], None]) -> None:
+    """Warn that the `missing` weights, which the model's files lack, were initialized at random."""
+    if any(name.startswith(_QA_HEAD_PREFIXES) for name in missing):
+        warn(f"This encoder has no QA head, so it gets a new one from seed {seed}. Untrained, it only guesses.")
+    outside_head = [name for name in missing if not name.startswith(_QA_HEAD_PREFIXES)]
+    if outside_head:
+        warn(
+            f"{len(outside_head)} tensors are not in the model's files and start at random, such as {outside_head[0]}."
         )
+
+
+def _gather_on_host(windows: Sequence[Window], micro_batch_logits: Sequence[Tensor]) -> Logits:
+    """Join a batch's logits into one array shaped (windows, longest window, 2). This waits for the device."""
+    longest = max(map(len, windows))
+    logits = np.full((len(windows), longest, 2), -np.inf, dtype=np.float32)
+    first_row = 0
+    for tensor in micro_batch_logits:
+        array = tensor.cpu().numpy()[:, :longest]  # Padding for a GPU's attention can go beyond the longest window.
+        rows, width, _ = array.shape
+        logits[first_row : first_row + rows, :width] = array
+        first_row += rows
     return logits
+
+
+def _require_finite_logits(logits: Logits, windows: Sequence[Window], device: Device) -> None:
+    """Raise unless every token of the windows has a finite start and end logit."""
+    token_count = sum(map(len, windows))
+    if np.isfinite(logits).sum() >= 2 * token_count:
+        return
+    message = "The model's logits are NaN or infinite."
+    if device.dtype == torch.float16:
+        message += " fp16 may have overflowed: try --precision fp32."
+    raise RunError(f"{message} If it was training, try a lower learning rate.")

@@ -11,117 +11,138 @@ from typing import Any
 from engine.checksums import verify
 from engine.errors import InputError
 from engine.files import sha256_of
-from engine.model.combination import COMBINATION, read_combination, single_models
+from engine.model.combination import COMBINATION, read_combination, single_model_folders
 from engine.model.families import check_encoder
-from engine.model.hub import MODEL_FILES, cached_snapshot, download_snapshot, safetensors_conversion
+from engine.model.hub import MODEL_FILES, cached_snapshot, download_snapshot, find_safetensors_revision
 
 DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 ONNX = "model.onnx"
+SAFE_LOADING: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+"""Options for `from_pretrained` under which it downloads nothing and runs none of a model's own code."""
 _SHARD_INDEX = "model.safetensors.index.json"
-_VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]
-_POSITIONS_AFTER_PADDING_ID = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
+_VOCABULARY_FILES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]
+_FAMILIES_WITH_POSITION_OFFSET = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
 
 
 @dataclass(frozen=True)
 class ModelFiles:
+    """Where a model is on this machine, and which version of it that is."""
+
     folder: Path
     revision: str
     """The Hub's commit, or a hash of a folder's files."""
 
 
 def is_folder(name: str) -> bool:
+    """Whether a model's name is a local folder, and so not a name on the Hub."""
     return os.path.isdir(os.path.expanduser(name))  # noqa: PTH111, PTH112 - these never raise on odd names
 
 
 def is_onnx(name: str | Path) -> bool:
-    """Whether it is a folder whose only model is an ONNX one."""
+    """Whether `name` is a folder that has an ONNX model and no safetensors weights."""
     folder = os.path.expanduser(name)  # noqa: PTH111
-    return os.path.isfile(f"{folder}/{ONNX}") and not any(Path(folder).glob("model*.safetensors"))  # noqa: PTH113
+    return os.path.isfile(f"{folder}/{ONNX}") and not _has_safetensors(Path(folder))  # noqa: PTH113
+
+
+def _has_safetensors(folder: Path) -> bool:
+    return any(folder.glob("model*.safetensors"))
 
 
 def find_model(name: str, revision: str | None = None) -> ModelFiles:
-    """A folder, else the cached copy of a Hub model, else a fresh download."""
+    """Find a model and check that it can be loaded: a folder, else a Hub model in the cache, else a fresh download."""
     if is_folder(name):
-        folder = Path(name).expanduser()
-        verify(folder)
-        for model in single_models(folder):
-            _require_complete(model, name if model == folder else str(model))
-        return ModelFiles(folder, _folder_revision(folder))
+        return _find_local_model(name)
     if name.startswith(("/", ".", "~")):
         raise InputError(f"There is no model folder {name}.")
-    repository, _, named_revision = name.partition("@")
-    revision = revision or named_revision or None
+    return _find_hub_model(name, revision)
+
+
+def _find_local_model(name: str) -> ModelFiles:
+    """Check the model folder `name`, with all its members if it is a combination, and hash its files."""
+    folder = Path(name).expanduser()
+    verify(folder)
+    for model_folder in single_model_folders(folder):
+        shown_name = name if model_folder == folder else str(model_folder)
+        _require_loadable(model_folder, shown_name)
+    return ModelFiles(folder, _hash_model_files(folder))
+
+
+def _find_hub_model(name: str, revision: str | None) -> ModelFiles:
+    """Find `owner/model` or `owner/model@revision` in the Hub's cache, or download it."""
+    repository, _, revision_in_name = name.partition("@")
+    revision = revision or revision_in_name or None
     folder = cached_model(repository, revision) or download_snapshot(repository, revision)
-    if not any(folder.glob("model*.safetensors")) and (conversion := safetensors_conversion(repository)):
-        raise InputError(
-            f"The model {name} has only pickled weights, which are never loaded.",
-            f"The Hub has converted them to safetensors: use --model {repository}@{conversion}",
-        )
-    _require_complete(folder, name)
-    return ModelFiles(folder, folder.name)
-
-
-def first_position(config: dict[str, Any]) -> int:
-    return int(config.get("pad_token_id", 1)) + 1 if config.get("model_type") in _POSITIONS_AFTER_PADDING_ID else 0
-
-
-def longest_window(folder: Path) -> int | None:
-    """In tokens. None for a model that states no limit."""
-    configs = map(read_config, single_models(folder))
-    limits = (config.get("max_position_embeddings", 0) - first_position(config) for config in configs)
-    return min((limit for limit in limits if limit > 0), default=None)
-
-
-def check_window_fits(folder: Path, max_length: int) -> None:
-    if (longest := longest_window(folder)) and longest < max_length:
-        raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
+    if not _has_safetensors(folder):
+        converted_revision = find_safetensors_revision(repository)
+        if converted_revision:
+            raise InputError(
+                f"The model {name} has only pickled weights, which are never loaded.",
+                f"The Hub has converted them to safetensors: use --model {repository}@{converted_revision}",
+            )
+    _require_loadable(folder, name)
+    return ModelFiles(folder, revision=folder.name)  # The cache names each snapshot's folder after its commit.
 
 
 def cached_model(repository: str, revision: str | None = None) -> Path | None:
     """The model's folder in the Hub's cache, if all that loading needs is there."""
     folder = cached_snapshot(repository, revision)
-    if folder is None or _lack(folder):
+    if folder is None or _describe_missing_file(folder):
         return None
     return folder
 
 
-def _lack(folder: Path) -> str | None:
-    if not (folder / "config.json").is_file():
-        return "has no config.json. Name a folder that transformers saved, such as a run's best/."
-    if is_onnx(folder):
-        return "is in ONNX, which `predict` and `ask` take, and `score` then scores. A run needs the weights."
-    if not any(folder.glob("model*.safetensors")):
-        return "has no model.safetensors, and pickled weights are never loaded. Save it again with save_pretrained()."
-    for shard in _shards(folder):
-        if not (folder / shard).is_file():
-            return f"lacks {shard}, which holds some of its weights. Copy or download it again."
-    if not any(any(folder.glob(pattern)) for pattern in _VOCABULARIES):
-        return "has no tokenizer. Save one into it with tokenizer.save_pretrained()."
-    return None
+def config_path(folder: Path) -> Path:
+    """The file with a model's settings: combination.json for a folder of several models, and else config.json."""
+    if (folder / COMBINATION).exists():
+        return folder / COMBINATION
+    return folder / "config.json"
 
 
-def _shards(folder: Path) -> list[str]:
-    """The files that a sharded model's index names. Empty for a model in one file."""
-    index = folder / _SHARD_INDEX
-    if not index.exists():
-        return []
-    with suppress(ValueError, LookupError, TypeError, AttributeError):
-        shards = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-        if all(shard.endswith(".safetensors") for shard in shards):
-            return shards
-    raise InputError(f"{index} does not list only safetensors files, and pickled weights are never loaded.")
+def read_config(folder: Path) -> dict[str, Any]:
+    path = config_path(folder)
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise InputError(f"{path} is not a model's configuration: {error}.") from None
 
 
-def _require_complete(folder: Path, name: str) -> None:
+def first_position_id(config: dict[str, Any]) -> int:
+    """The position id of a window's first token. RoBERTa and its relatives start after the padding token's id."""
+    if config.get("model_type") in _FAMILIES_WITH_POSITION_OFFSET:
+        return int(config.get("pad_token_id", 1)) + 1
+    return 0
+
+
+def longest_window(folder: Path) -> int | None:
+    """The most tokens that the model in `folder` can read at once, or None if it states no limit."""
+    limits = []
+    for model_folder in single_model_folders(folder):
+        config = read_config(model_folder)
+        limit = config.get("max_position_embeddings", 0) - first_position_id(config)
+        if limit > 0:
+            limits.append(limit)
+    return min(limits, default=None)
+
+
+def check_window_fits(folder: Path, max_length: int) -> None:
+    """Raise if the model in `folder` cannot read windows of `max_length` tokens."""
+    longest = longest_window(folder)
+    if longest and longest < max_length:
+        raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
+
+
+def _require_loadable(folder: Path, name: str) -> None:
+    """Raise unless `folder` holds a whole single model that is safe to load. Messages call it `name`."""
     from safetensors import SafetensorError, safe_open
 
-    if lack := _lack(folder):
-        raise InputError(f"The model {name} {lack}")
+    problem = _describe_missing_file(folder)
+    if problem:
+        raise InputError(f"The model {name} {problem}")
     _refuse_code_and_pickles(folder, name)
     check_encoder(folder, name, read_config(folder))
     for weights in folder.glob("model*.safetensors"):
         try:
-            weights.open("rb").close()
+            weights.open("rb").close()  # Python's own error tells a file that may not be read from a damaged one.
             safe_open(weights, framework="np")
         except PermissionError:
             raise InputError(f"{weights} may not be read by you. Ask its owner to run chmod g+r on it.") from None
@@ -129,12 +150,47 @@ def _require_complete(folder: Path, name: str) -> None:
             raise InputError(f"{weights} is cut off or damaged ({error}). Copy or download it again.") from None
 
 
+def _describe_missing_file(folder: Path) -> str | None:
+    """What a model's folder lacks, worded to follow "The model NAME". None if it has every file that loading needs."""
+    if not (folder / "config.json").is_file():
+        return "has no config.json. Name a folder that transformers saved, such as a run's best/."
+    if is_onnx(folder):
+        return (
+            "is in ONNX, which only `rqa predict` and `rqa ask` can use. A run needs the weights. "
+            "To score this model, give its predictions to `rqa score`."
+        )
+    if not _has_safetensors(folder):
+        return "has no model.safetensors, and pickled weights are never loaded. Save it again with save_pretrained()."
+    for shard in _read_shard_names(folder):
+        if not (folder / shard).is_file():
+            return f"lacks {shard}, which holds some of its weights. Copy or download it again."
+    has_vocabulary = any(any(folder.glob(pattern)) for pattern in _VOCABULARY_FILES)
+    if not has_vocabulary:
+        return "has no tokenizer. Save one into it with tokenizer.save_pretrained()."
+    return None
+
+
+def _read_shard_names(folder: Path) -> list[str]:
+    """The files that a sharded model's index names. Empty for a model in one file."""
+    index = folder / _SHARD_INDEX
+    if not index.exists():
+        return []
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        weight_map = json.loads(index.read_bytes())["weight_map"]
+        shards = sorted(set(weight_map.values()))
+        if all(shard.endswith(".safetensors") for shard in shards):
+            return shards
+    raise InputError(f"{index} does not list only safetensors files, and pickled weights are never loaded.")
+
+
 def _refuse_code_and_pickles(folder: Path, name: str) -> None:
-    """Beside a harmless safetensors file, a configuration can point transformers at either."""
-    config = read_config(folder)
-    for key, value in config.items():
-        names_a_kernel = key.endswith(("_implementation", "_implementation_internal")) and "/" in str(value)
-        if key in ("transformers_weights", "quantization_config") or names_a_kernel:
+    """Raise if the model's configuration would make transformers load code or a pickle.
+
+    It can do so even when the folder also has a harmless safetensors file.
+    """
+    for key, value in read_config(folder).items():
+        names_a_hub_kernel = key.endswith(("_implementation", "_implementation_internal")) and "/" in str(value)
+        if key in ("transformers_weights", "quantization_config") or names_a_hub_kernel:
             raise InputError(f"The model {name} has {key} in its config.json, which can load code or a pickle.")
     if (folder / "adapter_config.json").exists():
         raise InputError(
@@ -142,20 +198,13 @@ def _refuse_code_and_pickles(folder: Path, name: str) -> None:
         )
 
 
-def config_path(folder: Path) -> Path:
-    return folder / COMBINATION if (folder / COMBINATION).exists() else folder / "config.json"
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(config_path(folder).read_bytes()))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"{config_path(folder)} is not a model's configuration: {error}.") from None
-
-
-def _folder_revision(folder: Path) -> str:
-    files = sorted({file for pattern in MODEL_FILES for file in folder.glob(pattern) if file.is_file()})
-    parts = [f"{file.name} {sha256_of(file)}" for file in files]
-    if combination := read_combination(folder):
-        parts += map(_folder_revision, combination.folders(folder))
+def _hash_model_files(folder: Path) -> str:
+    """A SHA-256 of the names and contents of a model's files, and those of its members."""
+    files: set[Path] = set()
+    for pattern in MODEL_FILES:
+        files.update(file for file in folder.glob(pattern) if file.is_file())
+    parts = [f"{file.name} {sha256_of(file)}" for file in sorted(files)]
+    combination = read_combination(folder)
+    if combination:
+        parts += [_hash_model_files(member) for member in combination.member_folders(folder)]
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Which windows each step trains on."""
+"""Which windows or questions each step trains on."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,133 +16,170 @@ Bools = NDArray[np.bool_]
 
 
 class Shuffled:
-    """An endless stream of 0..size-1, reshuffled on every pass.
+    """An endless stream of the indices 0..size-1, reshuffled on every pass.
 
     Any stretch of it can be read directly, so a resumed run needs no sampler state.
     """
 
     def __init__(self, size: int, seed: Sequence[int]) -> None:
-        self.size, self._seed = size, seed
-        self._pass, self._order = -1, np.arange(0)
+        self.size = size
+        self._seed = seed
+        self._cached_pass = -1
+        self._permutation = np.arange(0)
 
-    def take(self, first: int, count: int) -> list[int]:
-        taken = []
-        for place in range(first, first + count):
-            current_pass, index = divmod(place, self.size)
-            if current_pass != self._pass:
-                self._pass = current_pass
-                self._order = np.random.default_rng([*self._seed, current_pass]).permutation(self.size)
-            taken.append(int(self._order[index]))
-        return taken
+    def take(self, start: int, count: int) -> list[int]:
+        """The `count` indices that begin at position `start` of the stream."""
+        indices = []
+        for position in range(start, start + count):
+            pass_number, offset = divmod(position, self.size)
+            if pass_number != self._cached_pass:
+                self._cached_pass = pass_number
+                self._permutation = np.random.default_rng([*self._seed, pass_number]).permutation(self.size)
+            indices.append(int(self._permutation[offset]))
+        return indices
 
 
 class Stratum(NamedTuple):
-    """A part of a pool that is drawn from at one rate."""
+    """A group of a pool's items that are all sampled at the same rate."""
 
     members: Ints
+    """The items' indices in the pool."""
     passes: float
-    """Over its members, in an epoch."""
+    """How often each member is drawn in an epoch, on average."""
 
     @property
-    def per_epoch(self) -> int:
+    def draws_per_epoch(self) -> int:
+        # Rounding first keeps a floating-point error from adding a draw.
         return math.ceil(round(self.passes * len(self.members), 6))
 
 
-class Epochs:
-    """Each epoch takes a fixed number from each stratum, and no member comes again before all others have come."""
+class EpochSampler:
+    """Chooses each epoch's items: a fixed number from each stratum, with no repeat before the stratum is used up."""
 
     def __init__(self, strata: Sequence[Stratum], seed: int) -> None:
-        self.size, self._seed = sum(stratum.per_epoch for stratum in strata), seed
-        self._streams = [(stratum, Shuffled(len(stratum.members), [seed, i, 1])) for i, stratum in enumerate(strata)]
-        self._epoch, self._order = -1, np.arange(0)
-        self.members = np.concatenate([stratum.members for stratum in strata if stratum.per_epoch] or [np.arange(0)])
-        """All that some epoch draws."""
+        self.epoch_size = sum(stratum.draws_per_epoch for stratum in strata)
+        self._seed = seed
+        self._strata = strata
+        self._streams = [Shuffled(len(stratum.members), [seed, number, 1]) for number, stratum in enumerate(strata)]
+        self._cached_epoch = -1
+        self._order = np.arange(0)
+
+    def drawable_items(self) -> list[int]:
+        """The pool indices of all items that some epoch can draw."""
+        indices = []
+        for stratum in self._strata:
+            if stratum.draws_per_epoch:
+                indices += stratum.members.tolist()
+        return indices
 
     def order(self, epoch: int) -> Ints:
-        if epoch != self._epoch:
-            drawn = [s.members[stream.take(epoch * s.per_epoch, s.per_epoch)] for s, stream in self._streams]
-            shuffle = np.random.default_rng([self._seed, epoch]).permutation(self.size)
-            self._epoch, self._order = epoch, np.sort(np.concatenate(drawn))[shuffle]
+        """The pool indices of an epoch's items, in the order in which they are trained on."""
+        if epoch != self._cached_epoch:
+            drawn = []
+            for stratum, stream in zip(self._strata, self._streams, strict=True):
+                count = stratum.draws_per_epoch
+                drawn.append(stratum.members[stream.take(epoch * count, count)])
+            permutation = np.random.default_rng([self._seed, epoch]).permutation(self.epoch_size)
+            self._order = np.sort(np.concatenate(drawn))[permutation]
+            self._cached_epoch = epoch
         return self._order
 
 
 class Pool(ABC, Generic[Item_co]):
-    """What batches are drawn from: the windows or the questions of several data sets, as one sequence."""
+    """The items that batches are drawn from: the windows or the questions of several data sets, as one sequence."""
 
     def __init__(self, datasets: Sequence[Windows], examples: Sequence[Ints], has_answer: Sequence[Bools]) -> None:
-        """For each data set, `examples` has each item's example in ascending order, and `has_answer` its kind."""
+        """`examples` and `has_answer` have an array for each data set, with an entry for each of its items.
+
+        `examples` gives the index of the item's example, in ascending order.
+        """
         self._datasets = datasets
-        self._part = np.repeat(np.arange(len(datasets)), list(map(len, examples)))
-        self._example = np.concatenate(examples)
+        item_counts = [len(example_indices) for example_indices in examples]
+        # Three parallel arrays, with an entry for each item of the pool.
+        self._dataset_index = np.repeat(np.arange(len(datasets)), item_counts)
+        self._example_index = np.concatenate(examples)
         self._has_answer = np.concatenate(has_answer)
 
     def __len__(self) -> int:
-        return len(self._example)
+        return len(self._example_index)
 
     @abstractmethod
     def __getitem__(self, index: int) -> Item_co: ...
 
     @abstractmethod
-    def windows_of(self, index: int) -> tuple[Windows, range]:
-        """An item's data set, and the indices of its windows there."""
+    def locate(self, index: int) -> tuple[Windows, range]:
+        """The data set that an item comes from, and the indices there of the item's windows."""
 
     def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
-        """Each data set's items with an answer, and those without. Edited copies are drawn through `versions`."""
-        found = []
-        for part, (windows, weight) in enumerate(zip(self._datasets, weights, strict=True)):
-            copies = [copy for own in windows.copies.values() for copy in own]
-            members = np.flatnonzero((self._part == part) & ~np.isin(self._example, copies))
+        """Two strata for each data set: its items with an answer, and those without.
+
+        `weights` are the passes over each data set in an epoch. Augmented copies are in no stratum, since they are
+        drawn in place of their originals (see `versions`).
+        """
+        strata = []
+        for dataset_index, (windows, weight) in enumerate(zip(self._datasets, weights, strict=True)):
+            copied_examples = [copy for copies in windows.copies.values() for copy in copies]
+            is_original = ~np.isin(self._example_index, copied_examples)
+            members = np.flatnonzero((self._dataset_index == dataset_index) & is_original)
             has_answer = self._has_answer[members]
-            found.append(Stratum(members[has_answer], weight))
-            found.append(Stratum(members[~has_answer], weight * share_without_answer))
-        return found
+            strata.append(Stratum(members[has_answer], weight))
+            strata.append(Stratum(members[~has_answer], weight * share_without_answer))
+        return strata
 
     def versions(self, index: int) -> list[int]:
-        """The item, and then its counterpart in each edited copy of its example.
+        """The pool indices of an item, and then of its counterpart in each augmented copy of its example.
 
         Edits move the window boundaries. The counterpart of the nth window with the answer is the copy's nth window
         with the answer, or its last. The same goes for windows without the answer.
         """
-        part, example = self._part[index], int(self._example[index])
-        copies = self._datasets[part].copies.get(example)
-        found = [index]
+        dataset_index = self._dataset_index[index]
+        example_index = int(self._example_index[index])
+        copies = self._datasets[dataset_index].copies.get(example_index)
+        versions = [index]
         if not copies:
-            return found
+            return versions
         has_answer = self._has_answer[index]
-        rank = self._items_of(part, example, has_answer).index(index)
+        rank = self._find_items(dataset_index, example_index, has_answer).index(index)
         for copy in copies:
-            candidates = self._items_of(part, copy, has_answer)
+            candidates = self._find_items(dataset_index, copy, has_answer)
             if candidates:
-                found.append(candidates[min(rank, len(candidates) - 1)])
-        return found
+                versions.append(candidates[min(rank, len(candidates) - 1)])
+        return versions
 
-    def _items_of(self, part: int, example: int, has_answer: bool) -> list[int]:
-        first, stop = np.searchsorted(self._part, [part, part + 1])
-        own = range(*(first + np.searchsorted(self._example[first:stop], [example, example + 1])))
-        return [index for index in own if self._has_answer[index] == has_answer]
+    def _find_items(self, dataset_index: int, example_index: int, has_answer: bool) -> list[int]:
+        """The pool indices of one example's items with the answer, or of those without."""
+        dataset_start, dataset_end = np.searchsorted(self._dataset_index, [dataset_index, dataset_index + 1])
+        dataset_examples = self._example_index[dataset_start:dataset_end]
+        start, end = dataset_start + np.searchsorted(dataset_examples, [example_index, example_index + 1])
+        return [index for index in range(start, end) if self._has_answer[index] == has_answer]
 
 
 class WindowPool(Pool[Window]):
-    """The trainable windows. An unlabelled one counts as having an answer, since it may."""
+    """A pool whose items are the trainable windows. An unlabelled window counts as having an answer, since it may."""
 
     def __init__(self, datasets: Sequence[Windows]) -> None:
-        rows, examples, has_answer = [], [], []
+        window_indices = []
+        examples = []
+        has_answer = []
         for windows in datasets:
             trainable = windows.trainable()
-            rows.append(trainable)
+            may_hold_answer = windows.hold_answers() | windows.lack_labels()
+            window_indices.append(trainable)
             examples.append(windows.example_of[trainable])
-            has_answer.append((windows.hold_answers() | windows.lack_labels())[trainable])
+            has_answer.append(may_hold_answer[trainable])
         super().__init__(datasets, examples, has_answer)
-        self._row = np.concatenate(rows)
+        self._window_index = np.concatenate(window_indices)
 
     def __getitem__(self, index: int) -> Window:
-        windows, (place,) = self.windows_of(index)
-        return windows[place]
+        windows, (window_index,) = self.locate(index)
+        return windows[window_index]
 
-    def windows_of(self, index: int) -> tuple[Windows, range]:
-        place = int(self._row[index])
-        return self._datasets[int(self._part[index])], range(place, place + 1)
+    def locate(self, index: int) -> tuple[Windows, range]:
+        windows = self._datasets[int(self._dataset_index[index])]
+        window_index = int(self._window_index[index])
+        return windows, range(window_index, window_index + 1)
 
-    def passage_of(self, index: int) -> str:
-        windows, (place,) = self.windows_of(index)
-        return windows.passage_of(place)
+    def passage_text(self, index: int) -> str:
+        """The whole passage that the window at this pool index was cut from."""
+        windows, (window_index,) = self.locate(index)
+        return windows.passage_of(window_index)

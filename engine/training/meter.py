@@ -1,4 +1,4 @@
-"""Turning steps into events, a few times a second, so that no step has to wait for the device."""
+"""Reporting steps as events, a few times a second, so that no step has to wait for the device."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Real
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,83 +14,116 @@ from torch import Tensor
 from engine.errors import RunError
 from engine.events import Emit, Stepped
 from engine.training.method import StepResult
-from engine.training.overflows import Overflows
+from engine.training.overflows import OverflowTracker
 
-SECONDS_BETWEEN_READINGS = 0.25
-_READINGS_TO_AVERAGE = 100
-_MEASURED_BY_THE_LOOP = ("f1", "em", "val_loss", "tokens_per_second")
+SECONDS_BETWEEN_FLUSHES = 0.25
+_FLUSHES_TO_AVERAGE = 100
+_RESERVED_METRICS = ("f1", "em", "val_loss", "tokens_per_second")
+
+
+class _PendingStep(NamedTuple):
+    """A finished step whose numbers may still be on the device."""
+
+    step: int
+    result: StepResult
+    loss_scale: Tensor
 
 
 class StepMeter:
-    """Holds each step's metrics on the device, and reads several steps' at once."""
+    """Buffers each step's metrics, and reports several steps at once, with the speed and the time that is left."""
 
-    def __init__(self, emit: Emit, total_steps: int, eval_every: int, overflows: Overflows) -> None:
-        self.evaluation_seconds, self.overflows = 0.0, overflows
-        self._emit, self._total_steps, self._eval_every = emit, total_steps, eval_every
-        self._pending: list[tuple[int, StepResult, Tensor]] = []
-        self._step_seconds: deque[float] = deque(maxlen=_READINGS_TO_AVERAGE)
-        self._since = time.monotonic()
+    def __init__(self, emit: Emit, total_steps: int, eval_every: int, overflows: OverflowTracker) -> None:
+        self.evaluation_seconds = 0.0
+        """How long the latest evaluation took. The loop sets it."""
+        self._emit = emit
+        self._total_steps = total_steps
+        self._eval_every = eval_every
+        self._overflows = overflows
+        self._pending: list[_PendingStep] = []
+        self._step_seconds: deque[float] = deque(maxlen=_FLUSHES_TO_AVERAGE)
+        self._interval_start = time.monotonic()
 
     def add(self, step: int, result: StepResult, loss_scale: Tensor) -> None:
+        """Buffer a step's result, and report the buffered steps if it is time to."""
         _check_metrics(result.metrics)
-        self._pending.append((step, result, loss_scale))
-        if time.monotonic() - self._since >= SECONDS_BETWEEN_READINGS:
+        self._pending.append(_PendingStep(step, result, loss_scale))
+        if time.monotonic() - self._interval_start >= SECONDS_BETWEEN_FLUSHES:
             self.flush()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Report the steps so far, and keep what follows out of the measured speed."""
+        """Report the buffered steps, and keep the block's time out of the measured speed."""
         self.flush()
         yield
-        self._since = time.monotonic()
+        self._interval_start = time.monotonic()
 
     def flush(self) -> None:
-        pending, self._pending = self._pending, []
-        if not pending:
+        """Read the buffered steps' numbers from the device, and emit an event for each. Raises if the run diverged."""
+        pending_steps = self._pending
+        self._pending = []
+        if not pending_steps:
             return
-        values = [value for _, result, scale in pending for value in (scale, *result.metrics.values())]
-        numbers = iter(_read_all(values))
+        values: list[Tensor | float] = []
+        for pending in pending_steps:
+            values.append(pending.loss_scale)
+            values.extend(pending.result.metrics.values())
+        numbers = iter(_to_floats(values))
+
+        # Only now, after waiting for the device, are the steps really done.
         now = time.monotonic()
-        seconds, self._since = now - self._since, now
-        self._step_seconds.append(seconds / len(pending))
-        speed = round(sum(result.tokens for _, result, _ in pending) / seconds, 1)
-        for step, result, _ in pending:
-            scale = next(numbers)
-            metrics = {name: next(numbers) for name in result.metrics}
-            self.overflows.judge(step, metrics, scale)
-            finite = {name: value for name, value in metrics.items() if math.isfinite(value)}
-            loss, lr, meta_val_loss = (finite.pop(name, None) for name in ("loss", "lr", "meta_val_loss"))
-            self._emit(Stepped(step, loss, lr, speed, self._seconds_left(step), meta_val_loss, finite))
+        seconds = now - self._interval_start
+        self._interval_start = now
+        self._step_seconds.append(seconds / len(pending_steps))
+        tokens = sum(pending.result.tokens for pending in pending_steps)
+        tokens_per_second = round(tokens / seconds, 1)
 
-    def _seconds_left(self, step: int) -> float:
-        evaluations = math.ceil(self._total_steps / self._eval_every) - (step - 1) // self._eval_every
-        step_seconds = sum(self._step_seconds) / len(self._step_seconds)
-        return round((self._total_steps - step) * step_seconds + evaluations * self.evaluation_seconds, 1)
+        for pending in pending_steps:
+            loss_scale = next(numbers)
+            metrics = {name: next(numbers) for name in pending.result.metrics}
+            self._overflows.check_step(pending.step, metrics, loss_scale)
+            self._emit_step(pending.step, metrics, tokens_per_second)
+
+    def _emit_step(self, step: int, metrics: Mapping[str, float], tokens_per_second: float) -> None:
+        """Emit a step's event, without the metrics that are NaN or infinite."""
+        finite_metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        # These three have fields of their own in the event.
+        loss = finite_metrics.pop("loss", None)
+        lr = finite_metrics.pop("lr", None)
+        meta_val_loss = finite_metrics.pop("meta_val_loss", None)
+        seconds_left = self._estimate_seconds_left(step)
+        self._emit(Stepped(step, loss, lr, tokens_per_second, seconds_left, meta_val_loss, finite_metrics))
+
+    def _estimate_seconds_left(self, step: int) -> float:
+        """The time that the steps and the evaluations after `step` will take, at the recent speed."""
+        total_evaluations = math.ceil(self._total_steps / self._eval_every)
+        evaluations_left = total_evaluations - (step - 1) // self._eval_every
+        steps_left = self._total_steps - step
+        seconds_per_step = sum(self._step_seconds) / len(self._step_seconds)
+        return round(steps_left * seconds_per_step + evaluations_left * self.evaluation_seconds, 1)
 
 
-def _read_all(values: Sequence[Tensor | float]) -> list[float]:
-    """The values as numbers. Those on a GPU are read together, so that the host waits for it only once."""
-    on_gpu = {
-        place: value.detach() for place, value in enumerate(values) if isinstance(value, Tensor) and not value.is_cpu
-    }
-    read = {}
-    if on_gpu:
-        read = dict(zip(on_gpu, torch.stack(list(on_gpu.values())).tolist(), strict=True))
-    numbers = []
-    for place, value in enumerate(values):
-        if place in read:
-            value = read[place]
-        elif isinstance(value, Tensor):
-            value = value.item()
-        numbers.append(float(value))
-    return numbers
+def _to_floats(values: Sequence[Tensor | float]) -> list[float]:
+    """The values as Python floats. Those on a GPU are read together, so that the host waits for it only once."""
+    gpu_tensors = [value.detach() for value in values if isinstance(value, Tensor) and not value.is_cpu]
+    gpu_numbers = iter(torch.stack(gpu_tensors).tolist() if gpu_tensors else [])
+    floats = []
+    for value in values:
+        if not isinstance(value, Tensor):
+            floats.append(float(value))
+        elif value.is_cpu:
+            floats.append(float(value.item()))
+        else:
+            floats.append(float(next(gpu_numbers)))
+    return floats
 
 
 def _check_metrics(metrics: Mapping[str, Tensor | float]) -> None:
+    """Raise unless a step's metrics, which a plug-in may have added to, can be logged."""
     if "loss" not in metrics:
         raise RunError("A step's metrics must hold its `loss`.")
     for name, value in metrics.items():
-        if not isinstance(name, str) or not name.isidentifier() or name in _MEASURED_BY_THE_LOOP:
+        if not isinstance(name, str) or not name.isidentifier() or name in _RESERVED_METRICS:
             raise RunError(f"A step cannot log {name!r}. Use letters, digits and _, and a name that rqa does not log.")
-        if not isinstance(value, Real) and not (isinstance(value, Tensor) and value.ndim == 0):
+        is_scalar_tensor = isinstance(value, Tensor) and value.ndim == 0
+        if not is_scalar_tensor and not isinstance(value, Real):
             raise RunError(f"The metric {name} must be a single number, or a tensor with no dimensions.")

@@ -15,7 +15,7 @@ from engine.training.backprop import Backprop
 
 @dataclass(frozen=True)
 class Setup:
-    """What a method is given beside its spec."""
+    """What a training method is given beside its spec: the model, the backward pass and the data."""
 
     reader: Reader
     backprop: Backprop
@@ -24,14 +24,14 @@ class Setup:
     inputs: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     """The folders and files that the spec declared, by role. On a resume, `start` is the run's own weights."""
     monitor: Monitor = field(default_factory=lambda: Monitor(lambda event: None))
-    """For a method that takes long to get ready."""
+    """Where a method sends warnings, and its progress if it takes long to set up."""
     cache: Path | None = None
-    """A folder that runs share, for what can be worked out again."""
+    """A folder that all runs share, for results that could be computed again."""
 
 
 @dataclass(frozen=True)
 class StepResult:
-    """What one step reports."""
+    """What one training step reports: its metrics, and the number of tokens that it trained on."""
 
     metrics: dict[str, Tensor | float]
     """Single numbers to log, with `loss` among them. Leave tensors on the device, because reading one waits for it."""
@@ -45,16 +45,21 @@ class Method(Protocol):
     def total_steps(self) -> int: ...
 
     def step(self, steps_done: int) -> StepResult:
-        """Update the weights once. What it draws must depend only on the seed and `steps_done`."""
+        """Update the weights once. Random draws must depend only on the seed and `steps_done`."""
 
-    def state_dict(self) -> dict[str, Tensor]: ...
+    def state_dict(self) -> dict[str, Tensor]:
+        """All that a resume needs beside the model's weights, such as the optimizer's state."""
 
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None: ...
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        """Restore what `state_dict` returned."""
 
 
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def add_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Rename each tensor to `prefix.name`, so that several state dicts can be merged into one."""
     return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
 
 
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}
+def select_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The tensors that are called `prefix.name`, by `name` alone. This undoes `add_prefix`."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): tensor for name, tensor in tensors.items() if name.startswith(start)}

@@ -1,4 +1,4 @@
-"""AdamW as a spec describes it, its schedule, and optimizer state as plain tensors."""
+"""AdamW, the learning-rate schedule, and an optimizer's state as plain tensors."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -7,15 +7,17 @@ from torch.optim import AdamW, Optimizer
 
 from engine.spec import TrainingSpec
 
-FIXED_RATE = "fixed_rate"
-"""Marks a group of weights that `set_rate` leaves alone."""
+FIXED_LR = "fixed_rate"
+"""The key that marks a parameter group whose learning rate `set_lr` leaves alone."""
 
 
 def can_fuse(weights: Sequence[Tensor]) -> bool:
+    """Whether the weights are on a device where torch's fused optimizers are used."""
     return weights[0].device.type in ("cpu", "cuda")
 
 
 def make_adamw(weights: Iterable[Tensor], lr: float, weight_decay: float) -> AdamW:
+    """AdamW with weight decay on the matrices only, and not on biases and layer norms."""
     weights = list(weights)
     groups = [
         {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": weight_decay},
@@ -24,27 +26,37 @@ def make_adamw(weights: Iterable[Tensor], lr: float, weight_decay: float) -> Ada
     return AdamW(groups, lr=lr, fused=can_fuse(weights))
 
 
-def schedule(spec: TrainingSpec, steps_done: int, total_steps: int) -> float:
-    """The share of the full learning rate that the next step uses."""
+def lr_multiplier(spec: TrainingSpec, steps_done: int, total_steps: int) -> float:
+    """The share of the full learning rate that the next step uses: a linear warm-up, then a linear decay or none."""
     warmup_steps = round(spec.warmup * total_steps)
     if steps_done < warmup_steps:
         return (steps_done + 1) / warmup_steps
-    return (total_steps - steps_done) / (total_steps - warmup_steps) if spec.decay == "linear" else 1.0
+    if spec.decay == "linear":
+        return (total_steps - steps_done) / (total_steps - warmup_steps)
+    return 1.0
 
 
-def set_rate(optimizer: Optimizer, rate: float) -> None:
+def set_lr(optimizer: Optimizer, lr: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = group["lr"] if group.get(FIXED_RATE) else rate
+        if not group.get(FIXED_LR):
+            group["lr"] = lr
 
 
 def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:
-    state = optimizer.state_dict()["state"]
-    return {f"{index}.{name}": value for index in state for name, value in state[index].items() if value is not None}
+    """An optimizer's state as a flat dict for a checkpoint, with keys such as `3.exp_avg` for its fourth weight."""
+    tensors = {}
+    for index, weight_state in optimizer.state_dict()["state"].items():
+        for name, value in weight_state.items():
+            if value is not None:
+                tensors[f"{index}.{name}"] = value
+    return tensors
 
 
 def load_optimizer_tensors(optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
+    """Restore the state that `optimizer_tensors` returned. The optimizer's hyperparameters stay as they are."""
     state: dict[int, dict[str, Tensor]] = {}
     for key, tensor in tensors.items():
         index, name = key.split(".")
-        state.setdefault(int(index), {})[name] = tensor.clone()  # Do not keep the checkpoint's file mapped.
+        weight_state = state.setdefault(int(index), {})
+        weight_state[name] = tensor.clone()  # Do not keep the checkpoint's file mapped.
     optimizer.load_state_dict({"state": state, "param_groups": optimizer.state_dict()["param_groups"]})

@@ -1,4 +1,4 @@
-"""Ordinary training: shuffled batches and AdamW."""
+"""The base of ordinary training methods: shuffled batches and AdamW."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,12 +8,11 @@ from typing import Generic
 import numpy as np
 from torch import Tensor
 
-from engine.data.tokens import Ints
 from engine.errors import InputError
 from engine.model.memory import Item
 from engine.spec import ShuffledSpec
 from engine.training import optimizer
-from engine.training.batches import Epochs, Pool
+from engine.training.batches import EpochSampler, Pool
 from engine.training.method import Setup, StepResult
 from engine.training.mixing import weights_of
 
@@ -22,64 +21,76 @@ class ShuffledTraining(ABC, Generic[Item]):
     """A method that draws its batches from a pool, epoch by epoch, and takes one AdamW step on each."""
 
     def __init__(self, spec: ShuffledSpec, setup: Setup, pool: Pool[Item]) -> None:
-        self.spec, self.reader, self.backprop, self._pool = spec, setup.reader, setup.backprop, pool
-        strata = pool.strata(weights_of(spec.mix, list(setup.train)), spec.share_without_answer)
-        self._epochs = Epochs(strata, spec.seed)
-        if not self._epochs.size:
+        self.spec = spec
+        self.reader = setup.reader
+        self.backprop = setup.backprop
+        self._pool = pool
+        dataset_weights = weights_of(spec.mix, list(setup.train))
+        self._sampler = EpochSampler(pool.strata(dataset_weights, spec.share_without_answer), spec.seed)
+        if not self._sampler.epoch_size:
             raise InputError("No training question has its answer in its passage, so there is nothing to train on.")
-        self._steps_per_epoch = math.ceil(self._epochs.size / spec.batch_size)
+        self._steps_per_epoch = math.ceil(self._sampler.epoch_size / spec.batch_size)
         self._adamw = optimizer.make_adamw(self.trained_weights(), spec.lr, spec.weight_decay)
         self.total_steps = spec.total_steps(self._steps_per_epoch)
 
-    def batch(self, steps_done: int) -> list[Item]:
-        return [self._pool[index] for index in self.drawn(steps_done)]
-
-    def drawn(self, steps_done: int) -> Ints:
-        """The places in the pool of a step's batch."""
-        epoch, batch_in_epoch = divmod(steps_done, self._steps_per_epoch)
-        first = batch_in_epoch * self.spec.batch_size
-        originals = self._epochs.order(epoch)[first : first + self.spec.batch_size]
-        return np.array([self._version_for(place, epoch) for place in originals.tolist()])
-
-    def _version_for(self, place: int, epoch: int) -> int:
-        """An item and its edited copies take turns from epoch to epoch, so augmentation adds no steps."""
-        versions = self._pool.versions(place)
-        if len(versions) == 1:
-            return place
-        first_turn = int(np.random.default_rng([self.spec.seed, place]).integers(len(versions)))
-        return versions[(first_turn + epoch) % len(versions)]
-
-    def ever_drawn(self) -> set[int]:
-        """The places in the pool that some step draws."""
-        drawable = {version for place in self._epochs.members.tolist() for version in self._pool.versions(place)}
-        places: set[int] = set()
-        for step in range(self.total_steps):
-            places.update(self.drawn(step).tolist())
-            if len(places) == len(drawable):
-                break
-        return places
-
-    def train_too(self, weights: Iterable[Tensor], lr: float) -> None:
-        """Give AdamW some weights that are not the model's, at a rate of their own that follows no schedule."""
-        self._adamw.add_param_group(
-            {"params": list(weights), "lr": lr, "weight_decay": 0.0, optimizer.FIXED_RATE: True}
-        )
-
     def step(self, steps_done: int) -> StepResult:
+        """Compute the gradients on the next batch, and take an AdamW step at the scheduled learning rate."""
         batch = self.batch(steps_done)
-        measured = self.backward(batch, steps_done)
-        metrics = measured if isinstance(measured, dict) else {"loss": measured}
-        lr = self.spec.lr * optimizer.schedule(self.spec, steps_done, self.total_steps)
-        optimizer.set_rate(self._adamw, lr)
+        metrics = self.backward(batch, steps_done)
+        if not isinstance(metrics, dict):
+            metrics = {"loss": metrics}
+        lr = self.spec.lr * optimizer.lr_multiplier(self.spec, steps_done, self.total_steps)
+        optimizer.set_lr(self._adamw, lr)
         grad_norm = self.backprop.apply(self._adamw, self.spec.clip)
-        return StepResult({**metrics, "lr": lr, "grad_norm": grad_norm}, sum(map(len, batch)))
-
-    def trained_weights(self) -> Iterable[Tensor]:
-        return [weight for weight in self.reader.weights().values() if weight.requires_grad]
+        tokens = sum(len(item) for item in batch)
+        return StepResult({**metrics, "lr": lr, "grad_norm": grad_norm}, tokens)
 
     @abstractmethod
     def backward(self, batch: Sequence[Item], steps_done: int) -> Tensor | dict[str, Tensor]:
         """Set the gradients to those of the batch's mean loss. Return it, or metrics with it among them as `loss`."""
+
+    def batch(self, steps_done: int) -> list[Item]:
+        """The items that the next step trains on."""
+        return [self._pool[index] for index in self.batch_indices(steps_done)]
+
+    def batch_indices(self, steps_done: int) -> list[int]:
+        """The pool indices of the items that the next step trains on."""
+        epoch, batch_in_epoch = divmod(steps_done, self._steps_per_epoch)
+        start = batch_in_epoch * self.spec.batch_size
+        originals = self._sampler.order(epoch)[start : start + self.spec.batch_size]
+        return [self._choose_version(index, epoch) for index in originals.tolist()]
+
+    def _choose_version(self, index: int, epoch: int) -> int:
+        """The pool index of the item itself or of one of its augmented copies.
+
+        They take turns from epoch to epoch, so augmentation adds no steps.
+        """
+        versions = self._pool.versions(index)
+        if len(versions) == 1:
+            return index
+        first_turn = int(np.random.default_rng([self.spec.seed, index]).integers(len(versions)))
+        return versions[(first_turn + epoch) % len(versions)]
+
+    def all_batch_indices(self) -> set[int]:
+        """The pool indices of all the items that any step of the run trains on."""
+        drawable: set[int] = set()
+        for index in self._sampler.drawable_items():
+            drawable.update(self._pool.versions(index))
+        drawn: set[int] = set()
+        for step in range(self.total_steps):
+            drawn.update(self.batch_indices(step))
+            if len(drawn) == len(drawable):
+                break
+        return drawn
+
+    def trained_weights(self) -> Iterable[Tensor]:
+        """The weights that AdamW updates: those of the model that are not frozen."""
+        return [weight for weight in self.reader.weights().values() if weight.requires_grad]
+
+    def add_trained_weights(self, weights: Iterable[Tensor], lr: float) -> None:
+        """Have AdamW also update weights that are not the model's, at a constant learning rate of their own."""
+        group = {"params": list(weights), "lr": lr, "weight_decay": 0.0, optimizer.FIXED_LR: True}
+        self._adamw.add_param_group(group)
 
     def state_dict(self) -> dict[str, Tensor]:
         return optimizer.optimizer_tensors(self._adamw)

@@ -17,7 +17,7 @@ from engine.evaluation.evaluator import Predicted
 from engine.files import settle_on_disk
 from engine.model.memory import has_memory_to_spare
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, CheckpointInfo
-from engine.training.method import Method, Setup, prefixed, under
+from engine.training.method import Method, Setup, add_prefix, select_prefix
 
 
 class TrainingState:
@@ -27,114 +27,148 @@ class TrainingState:
     """
 
     def __init__(self, method: Method, setup: Setup, folder: Path) -> None:
-        self.method, self.reader, self.backprop, self._folder = method, setup.reader, setup.backprop, folder
-        self.step = self.skipped_steps = 0
+        self.method = method
+        self.reader = setup.reader
+        self.backprop = setup.backprop
+        self._folder = folder
+        self.step = 0
+        self.skipped_steps = 0
         self.evaluated_step: int | None = None
-        self.kept_step: int | None = None
-        self.kept_f1: float | None = None
-        self.kept_predictions: Predicted = {}
-        self.best_f1: float | None = None
-        self.evaluations_since_best = 0
-        self._best_weights: dict[str, Tensor] = {}
+
+        # The evaluation that is the run's result so far: the best one or, with keep=last, the latest.
+        self.selected_step: int | None = None
+        self.selected_score: float | None = None
+        self.selected_predictions: Predicted = {}
+        self._best_weights: dict[str, Tensor] = {}  # Empty with keep=last.
         self._best_is_saved = False
 
-    def count_evaluation(self, f1: float | None) -> None:
-        """`f1` is None for one that is known not to be the best."""
+        # For early stopping, which follows the best score whichever weights are kept.
+        self.best_score: float | None = None
+        self.evaluations_since_best = 0
+
+    def record_evaluation(self, score: float | None) -> None:
+        """Count an evaluation for early stopping. `score` may be None if it is known not to be the best."""
         self.evaluated_step = self.step
-        if f1 is not None and (self.best_f1 is None or f1 > self.best_f1):
-            self.best_f1, self.evaluations_since_best = f1, 0
+        if score is not None and (self.best_score is None or score > self.best_score):
+            self.best_score = score
+            self.evaluations_since_best = 0
         else:
             self.evaluations_since_best += 1
 
-    def keep(self, f1: float, predictions: Predicted, copy_weights: bool) -> None:
-        """Make this step the run's result. Without a copy, the result is whatever the weights are at the end."""
-        self.kept_step, self.kept_f1, self.kept_predictions = self.step, f1, predictions
-        self._best_weights, self._best_is_saved = {}, False
+    def select_current_step(self, score: float, predictions: Predicted, copy_weights: bool) -> None:
+        """Make this step the run's result. Without `copy_weights`, the run ends with whatever weights it has last."""
+        self.selected_step = self.step
+        self.selected_score = score
+        self.selected_predictions = predictions
+        self._best_is_saved = False
+        self._best_weights = {}  # Free the old copy before the new one is made.
         if copy_weights:
             self._best_weights = self._copy_weights()
 
     @torch.no_grad()
     def _copy_weights(self) -> dict[str, Tensor]:
-        """The copy stays on a card that has room for it. Sending it to the host takes as long as several steps."""
-        names, weights = zip(*self.reader.weights().items(), strict=True)
-        if has_memory_to_spare(self.reader.device, sum(weight.nbytes for weight in weights)):
-            return dict(zip(names, torch._foreach_mul(weights, 1.0), strict=True))
-        return {name: weight.to("cpu", copy=True) for name, weight in zip(names, weights, strict=True)}
+        """A copy of the model's weights, on the GPU if that has room, and else on the host."""
+        weights = self.reader.weights()
+        size_bytes = sum(weight.nbytes for weight in weights.values())
+        # Sending the weights to the host takes as long as several steps.
+        if has_memory_to_spare(self.reader.device, size_bytes):
+            copies = torch._foreach_mul(tuple(weights.values()), 1.0)  # One operator copies them all.
+            return dict(zip(weights, copies, strict=True))
+        return {name: weight.to("cpu", copy=True) for name, weight in weights.items()}
 
-    def go_back_to_best(self) -> None:
+    def restore_best_weights(self) -> None:
+        """Load the best weights into the model, if a copy of them was made."""
         if self._best_weights:
             self._load_weights(self._best_weights)
 
-    def rescue_best(self) -> None:
-        """After a fault, save the best weights if there are any. The current ones may be half updated."""
+    def rescue_best_weights(self) -> None:
+        """After an error, save the best weights if there are any. The current ones may be half updated."""
         if self._best_weights:
-            # The card may have no memory left to check them in. If it is lost, the last checkpoint's best remain.
+            # The GPU may have no memory left to check them in. If it is lost, the last checkpoint's best remain.
             self._best_weights = {name: weight.cpu() for name, weight in self._best_weights.items()}
             self.save_weights()
 
     def save_weights(self) -> None:
-        """Write `best/`: the best weights so far or, where none are chosen, the current ones."""
+        """Write `best/`, with the best weights so far or, if no copy of them was made, with the current ones."""
         if self._best_is_saved:
             return
         weights = self.reader.model.state_dict() | self._best_weights
         _require_finite(self._best_weights or self.reader.weights(), self.step)
-        final = self._folder / WEIGHTS
-        with self._scratch() as scratch:
+        target = self._folder / WEIGHTS
+        with self._scratch_folder() as scratch:
             self.reader.model.save_pretrained(scratch, state_dict=weights)
-            if not final.exists():
-                self.reader.tokenizer.save_pretrained(scratch)
-            settle_on_disk(scratch)
-            if final.exists():
+            if target.exists():  # The tokenizer and the configuration are there from the first time.
+                settle_on_disk(scratch)
                 for file in scratch.glob("*.safetensors"):
-                    file.replace(final / file.name)
+                    file.replace(target / file.name)
             else:
-                scratch.rename(final)
+                self.reader.tokenizer.save_pretrained(scratch)
+                settle_on_disk(scratch)
+                scratch.rename(target)
         self._best_is_saved = bool(self._best_weights)
 
     def save_checkpoint(self) -> None:
+        """Write all that a resume needs. The new checkpoint replaces the old one only once it is whole."""
         _require_finite(self.reader.weights(), self.step)
         # A resumed run takes its tokenizer and configuration from best/, so it needs no parent.
         self.save_weights()
-        scaler = self.backprop.scaler.state_dict()
-        tensors = {
-            **prefixed("weights", self.reader.weights()),
-            **prefixed("best", self._best_weights),
-            **prefixed("method", self.method.state_dict()),
-            **prefixed("predictions", {name: torch.from_numpy(spans) for name, spans in self.kept_predictions.items()}),
-            **prefixed("scaler", {name: torch.tensor(value) for name, value in scaler.items()}),
+        tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self._checkpoint_tensors().items()}
+        metadata = {"position": json.dumps(asdict(self._checkpoint_info()))} | BLANK_CHECKSUM
+        with self._scratch_folder() as scratch:
+            path = scratch / CHECKPOINT
+            save_file(tensors, path, metadata)
+            seal_checkpoint(path)
+            settle_on_disk(path)
+            path.replace(self._folder / CHECKPOINT)
+
+    def _checkpoint_tensors(self) -> dict[str, Tensor]:
+        """The tensors of a checkpoint, each named with the prefix of the part that it belongs to."""
+        predictions = {name: torch.from_numpy(spans) for name, spans in self.selected_predictions.items()}
+        scaler_state = {name: torch.tensor(value) for name, value in self.backprop.scaler.state_dict().items()}
+        return {
+            **add_prefix("weights", self.reader.weights()),
+            **add_prefix("best", self._best_weights),
+            **add_prefix("method", self.method.state_dict()),
+            **add_prefix("predictions", predictions),
+            **add_prefix("scaler", scaler_state),
         }
-        info = CheckpointInfo(
+
+    def _checkpoint_info(self) -> CheckpointInfo:
+        """The step counts and scores that go into a checkpoint's header."""
+        return CheckpointInfo(
             step=self.step,
             evaluated_step=self.evaluated_step,
-            kept_step=self.kept_step,
-            kept_f1=self.kept_f1,
+            kept_step=self.selected_step,
+            kept_f1=self.selected_score,
             threads=torch.get_num_threads(),
             device=self.reader.device.kind,
             skipped_steps=self.skipped_steps,
-            best_f1=self.best_f1,
+            best_f1=self.best_score,
             evaluations_since_best=self.evaluations_since_best,
         )
-        with self._scratch() as scratch:
-            on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(on_host, scratch / CHECKPOINT, {"position": json.dumps(asdict(info))} | BLANK_CHECKSUM)
-            seal_checkpoint(scratch / CHECKPOINT)
-            settle_on_disk(scratch / CHECKPOINT)
-            (scratch / CHECKPOINT).replace(self._folder / CHECKPOINT)
 
     def load_checkpoint(self, info: CheckpointInfo) -> None:
-        tensors = load_file(self._folder / CHECKPOINT)
-        self.step, self.evaluated_step = info.step, info.evaluated_step
+        """Restore the model, the method and this state from the run's checkpoint, whose header is `info`."""
+        self.step = info.step
+        self.evaluated_step = info.evaluated_step
         self.skipped_steps = info.skipped_steps
-        self.best_f1, self.evaluations_since_best = info.best_f1, info.evaluations_since_best
-        self.kept_step, self.kept_f1 = info.kept_step, info.kept_f1
-        self.kept_predictions = {name: spans.numpy().copy() for name, spans in under("predictions", tensors).items()}
-        self._best_weights = {name: weight.clone() for name, weight in under("best", tensors).items()}
-        self._load_weights(under("weights", tensors))
-        self.method.load_state_dict(under("method", tensors))
-        if scaler := under("scaler", tensors):
-            self.backprop.scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
+        self.selected_step = info.kept_step
+        self.selected_score = info.kept_f1
+        self.best_score = info.best_f1
+        self.evaluations_since_best = info.evaluations_since_best
+
+        # What is held on to is copied, so that the checkpoint's file does not stay mapped.
+        tensors = load_file(self._folder / CHECKPOINT)
+        predictions = select_prefix("predictions", tensors)
+        self.selected_predictions = {name: spans.numpy().copy() for name, spans in predictions.items()}
+        self._best_weights = {name: weight.clone() for name, weight in select_prefix("best", tensors).items()}
+        self._load_weights(select_prefix("weights", tensors))
+        self.method.load_state_dict(select_prefix("method", tensors))
+        scaler_state = {name: value.item() for name, value in select_prefix("scaler", tensors).items()}
+        if scaler_state:
+            self.backprop.scaler.load_state_dict(scaler_state)
         if info.device == self.reader.device.kind:
-            torch.set_num_threads(info.threads)  # It changes the order of floating-point sums.
+            torch.set_num_threads(info.threads)  # The thread count changes the order of floating-point sums.
 
     @torch.no_grad()
     def _load_weights(self, weights: Mapping[str, Tensor]) -> None:
@@ -142,7 +176,8 @@ class TrainingState:
             weight.copy_(weights[name])
 
     @contextmanager
-    def _scratch(self) -> Iterator[Path]:
+    def _scratch_folder(self) -> Iterator[Path]:
+        """An empty folder in the run's folder, for files that are still being written. It is deleted afterwards."""
         scratch = self._folder / PARTIAL
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
@@ -153,5 +188,6 @@ class TrainingState:
 
 
 def _require_finite(weights: Mapping[str, Tensor], step: int) -> None:
-    if not torch.stack([weight.isfinite().all() for weight in weights.values()]).all():
+    is_finite = torch.stack([weight.isfinite().all() for weight in weights.values()])
+    if not is_finite.all():
         raise Diverged(f"The weights became NaN or infinite by step {step}. Try a lower learning rate.")

@@ -19,6 +19,8 @@ from tests.support.models import save_model
 
 @dataclass
 class Trained:
+    """A run that the fixture `train` executed: its folder, its events, and the error that ended it, if any."""
+
     folder: Path
     events: list
     error: Exception | None = None
@@ -46,8 +48,8 @@ class Trained:
 
 @pytest.fixture
 def train(tmp_path, small, monkeypatch):
-    """Executes a run in this process. It is asked to stop after the first event that `stop_after` accepts."""
-    monkeypatch.setattr(meter, "SECONDS_BETWEEN_READINGS", 0)
+    """A function that executes a small run in this process, and stops it after an event that `stop_after` accepts."""
+    monkeypatch.setattr(meter, "SECONDS_BETWEEN_FLUSHES", 0)
 
     def train(name="run", stop_after=lambda event: False, members=(), cache=None, **fields):
         fields = {"recipe": "finetune"} | small | fields
@@ -69,7 +71,7 @@ def train(tmp_path, small, monkeypatch):
 
 @pytest.fixture
 def load(tmp_path):
-    """A reader without dropout, and a batch of windows of different lengths."""
+    """A function that gives a reader without dropout, and a batch of windows of different lengths."""
 
     def load(family="distilbert", device=None, warn=lambda message: None):
         reader = Reader.load(save_model(tmp_path / family, family, dropout=0), device or Device(), 0, warn)

@@ -18,6 +18,7 @@ from tests.support.data import example
 
 @pytest.fixture
 def pair(models, tmp_path):
+    """The folders of two models that differ only in their weights."""
     other = shutil.copytree(models["bert"], tmp_path / "other")
     weights = load_file(other / "model.safetensors")
     save_file({name: weight * 1.1 + 0.01 for name, weight in weights.items()}, other / "model.safetensors")
@@ -25,13 +26,15 @@ def pair(models, tmp_path):
 
 
 @pytest.fixture
-def made(tmp_path_factory):
-    def made(*members, **fields):
+def combined(tmp_path_factory):
+    """A function that combines model folders, and returns the new folder."""
+
+    def combined(*members, **fields):
         target = tmp_path_factory.mktemp("combined") / "best"
         combine(parse_spec({"recipe": "combine", **fields}, len(members)), {"member": members}, target, print)
         return target
 
-    return made
+    return combined
 
 
 def logits(folder, data="any"):
@@ -40,40 +43,42 @@ def logits(folder, data="any"):
     return next(model.source.for_data(data).logits([list(windows)]))
 
 
-def test_an_ensemble_of_a_model_with_itself_is_that_model(made, pair, tmp_path):
+def test_an_ensemble_of_a_model_with_itself_is_that_model(combined, pair, tmp_path):
     copies = [shutil.copytree(pair[0], tmp_path / name) for name in "ab"]
-    np.testing.assert_array_equal(logits(made(pair[0], *copies)), logits(pair[0]))
+    np.testing.assert_array_equal(logits(combined(pair[0], *copies)), logits(pair[0]))
 
 
-def test_an_ensemble_gives_its_shares_of_the_logits(made, pair):
+def test_an_ensemble_gives_its_shares_of_the_logits(combined, pair):
     expected = 0.75 * logits(pair[0]) + 0.25 * logits(pair[1])
-    np.testing.assert_allclose(logits(made(*pair, shares="3+1")), expected, atol=1e-6)
-    np.testing.assert_array_equal(logits(made(*pair, shares=1)), logits(pair[1]))
+    np.testing.assert_allclose(logits(combined(*pair, shares="3+1")), expected, atol=1e-6)
+    np.testing.assert_array_equal(logits(combined(*pair, shares=1)), logits(pair[1]))
 
 
 @pytest.mark.parametrize("share", [0, 0.25, 1])
-def test_an_average_at_0_and_at_1_is_each_parent(made, pair, share):
+def test_an_average_at_0_and_at_1_is_each_parent(combined, pair, share):
     first, second, mean = (
-        load_file(f / "model.safetensors") for f in (*pair, made(*pair, method="average", shares=share))
+        load_file(f / "model.safetensors") for f in (*pair, combined(*pair, method="average", shares=share))
     )
     expected = {name: first[name] * (1 - share) + second[name] * share for name in first}
     torch.testing.assert_close(mean, expected, atol=1e-6 if share == 0.25 else 0, rtol=0)
 
 
-def test_experts_answer_their_own_data_and_the_default_answers_the_rest(made, pair):
-    ensemble = made(*pair)
-    experts = made(pair[0], pair[1], ensemble, method="experts", experts="race+general+duorc", default_expert="general")
+def test_experts_answer_their_own_data_and_the_default_answers_the_rest(combined, pair):
+    ensemble = combined(*pair)
+    experts = combined(
+        pair[0], pair[1], ensemble, method="experts", experts="race+general+duorc", default_expert="general"
+    )
     for data, member in [("RACE", pair[0]), ("val/race", pair[0]), ("duorc", ensemble), ("mine", pair[1])]:
         np.testing.assert_array_equal(logits(experts, data), logits(member))
 
 
-def test_models_that_do_not_fit_together_are_refused(made, models, pair):
+def test_models_that_do_not_fit_together_are_refused(combined, models, pair):
     with pytest.raises(InputError, match="different tokens"):
-        logits(made(models["bert"], models["roberta"]))
+        logits(combined(models["bert"], models["roberta"]))
     with pytest.raises(InputError, match="differ in shape"):
-        made(models["bert"], models["distilbert"], method="average")
+        combined(models["bert"], models["distilbert"], method="average")
     with pytest.raises(InputError, match="no single set of weights"):
-        made(made(*pair), pair[0], method="average")
+        combined(combined(*pair), pair[0], method="average")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +95,7 @@ def test_wrong_settings_are_refused(fields, message):
         parse_spec({"recipe": "combine", **fields}, 2)
 
 
-def test_a_stopped_run_that_does_not_train_goes_on_with_its_questions(train, pair, small, monkeypatch):
+def test_a_stopped_run_that_does_not_train_resumes_with_its_questions(train, pair, small, monkeypatch):
     monkeypatch.setattr("engine.monitor.SECONDS_BETWEEN_REPORTS", 0)
     fields = dict.fromkeys(small) | {"recipe": "combine", "members": pair, "val": small["val"], "test": small["train"]}
     unbroken = train("unbroken", **fields)

@@ -26,7 +26,7 @@ def generate(train, tmp_path):
     (tmp_path / "text.txt").write_text("\n\n".join(PASSAGES))
     fields = {"recipe": "generate", "generator": str(save_generator(tmp_path / "t5")), "train": tmp_path / "text.txt"}
     fields |= {"per_100_words": 30, "min_f1": 0, "lr": None, "batch_size": None}
-    return lambda *arguments, **more: train(*arguments, **fields | more)
+    return lambda *arguments, **overrides: train(*arguments, **fields | overrides)
 
 
 def questions_of(run):
@@ -58,7 +58,7 @@ def test_generated_answers_stand_at_their_offsets_and_say_who_labelled_them(gene
 
 
 def test_only_questions_that_are_answered_back_and_give_nothing_away_are_kept(generate, monkeypatch):
-    def ask(self, prompts):
+    def write_questions(self, prompts):
         return [{"Oslo": "Is it in oslo?", "Ada Marsh": "Who built it?"}.get(prompt, "When?") for prompt in prompts]
 
     def predict(self, source):
@@ -67,18 +67,20 @@ def test_only_questions_that_are_answered_back_and_give_nothing_away_are_kept(ge
         return outcome
 
     real = Evaluator.predict
-    monkeypatch.setattr(generating.QuestionGenerator, "ask", ask)
+    monkeypatch.setattr(generating.QuestionGenerator, "write_questions", write_questions)
     monkeypatch.setattr(Evaluator, "predict", predict)
     done = generate(prompt="{answer}", min_f1=80, per_100_words=22)
     assert [(e.question, *e.answers) for e in questions_of(done).examples] == [("Who built it?", "Ada Marsh")] * 9
-    assert done.notices[-1].startswith("9 of 36 generated questions are kept (empty or giving their answer away: 9;")
+    assert done.notices[-1].startswith("9 of 36 generated questions are kept. 9 were empty or gave their answer away,")
 
 
 def test_no_val_or_test_passage_gets_a_question_or_is_trained_on(generate, train, tmp_path):
     long = "A tale of the river, which in spring runs high and in autumn low, and of all those who live along it. " * 2
     (tmp_path / "text.txt").write_text("\n\n".join([*PASSAGES[:4], long]))
-    write_squad(val := tmp_path / "val.json", [example(PASSAGES[0].upper(), "ADA")])
-    write_squad(test := tmp_path / "test.json", [example(f"Before it. {long} After it.")], labelled=False)
+    val = tmp_path / "val.json"
+    test = tmp_path / "test.json"
+    write_squad(val, [example(PASSAGES[0].upper(), "ADA")])
+    write_squad(test, [example(f"Before it. {long} After it.")], labelled=False)
     done = generate(val=val, test=test)
     assert {e.passage for e in questions_of(done).examples} == set(PASSAGES[1:4])
     write_squad(val, [example(PASSAGES[1], "Ada")])
@@ -87,7 +89,7 @@ def test_no_val_or_test_passage_gets_a_question_or_is_trained_on(generate, train
     assert any("generated: questions on passages of the val or test data, left out" in text for text in child.notices)
 
 
-def test_a_stopped_or_killed_run_goes_on_and_ends_alike(generate, monkeypatch):
+def test_a_stopped_or_killed_run_resumes_and_ends_alike(generate, monkeypatch):
     monkeypatch.setattr("engine.monitor.SECONDS_BETWEEN_REPORTS", 0)
     whole = generate("whole")
     first = generate("broken", lambda e: isinstance(e, Progress) and e.task.startswith("generating") and e.done == 16)

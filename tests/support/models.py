@@ -15,18 +15,15 @@ WITH_SEGMENTS = ["bert", "electra", "ernie"]
 
 
 def tokenizer_for(family):
+    """A tokenizer of the family's own kind, with a tiny vocabulary."""
     if family in ("xlm-roberta", "camembert"):
-        specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-        pieces = ["▁", *string.ascii_letters, *string.digits, *string.punctuation, "▁the", "▁a", "▁in"]
         kind = transformers.XLMRobertaTokenizer if family == "xlm-roberta" else transformers.CamembertTokenizer
-        return kind(vocab=[(token, 0.0) for token in specials] + [(piece, -1.0) for piece in pieces])
-    if family in ("albert", "deberta-v2"):
-        kind = transformers.AlbertTokenizer if family == "albert" else transformers.DebertaV2Tokenizer
-        specials = ["<pad>", "<unk>"] if family == "albert" else ["[PAD]", "[UNK]"]
-        pieces = ["▁", *string.ascii_letters, *string.digits, *string.punctuation, "▁the", "▁a", "▁in"]
-        return kind(
-            vocab=[(token, 0.0) for token in [*specials, "[CLS]", "[SEP]", "[MASK]"]] + [(p, -1.0) for p in pieces]
-        )
+        return kind(vocab=_unigram_vocabulary(["<s>", "<pad>", "</s>", "<unk>", "<mask>"]))
+    if family == "albert":
+        return transformers.AlbertTokenizer(vocab=_unigram_vocabulary(["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]))
+    if family == "deberta-v2":
+        vocabulary = _unigram_vocabulary(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"])
+        return transformers.DebertaV2Tokenizer(vocab=vocabulary)
     if family == "roberta":
         merges = [("Ġ", "t"), ("h", "e"), ("Ġt", "he"), ("Ġ", "a"), ("i", "n"), ("Ġ", "o")]
         tokens = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
@@ -39,7 +36,14 @@ def tokenizer_for(family):
     return kind(vocab={token: i for i, token in enumerate(dict.fromkeys(tokens))})
 
 
+def _unigram_vocabulary(special_tokens):
+    """Tokens and their scores, as a SentencePiece tokenizer takes them."""
+    tokens = ["▁", *string.ascii_letters, *string.digits, *string.punctuation, "▁the", "▁a", "▁in"]
+    return [(token, 0.0) for token in special_tokens] + [(token, -1.0) for token in tokens]
+
+
 def save_model(folder, family, head=True, dtype=torch.float32, dropout=0.1):
+    """Save a two-layer model with random weights, and its tokenizer. Without `head` it is a bare encoder."""
     tokenizer = tokenizer_for(family)
     sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 32, "initializer_range": 0.1}
     if family == "distilbert":
@@ -60,13 +64,14 @@ def save_model(folder, family, head=True, dtype=torch.float32, dropout=0.1):
 
 
 def save_language_model(folder, family):
+    """Save a small masked language model without dropout, and its tokenizer."""
     config = transformers.AutoConfig.from_pretrained(save_model(folder, family, dropout=0))
     transformers.AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
     return folder
 
 
 def save_generator(folder):
-    """It writes nonsense, which differs from prompt to prompt."""
+    """Save a tiny T5, which writes nonsense that differs from prompt to prompt."""
     tokenizer = tokenizer_for("bert")
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2, "initializer_factor": 8.0}
     config = transformers.T5Config(vocab_size=len(tokenizer), decoder_start_token_id=0, eos_token_id=3, **sizes)

@@ -1,7 +1,8 @@
-"""Domain-adversarial training (Lee, Kim and Park, 2019): an encoder that leaves its data set hard to guess."""
+"""Domain-adversarial training (Lee, Kim and Park, 2019): the encoder learns to hide which data set a window is from."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,28 +12,45 @@ from torch.nn.functional import cross_entropy
 
 from engine.model.reader import ForwardOutput, Reader
 
-_WIDTH = 256
+_HIDDEN_SIZE = 256
+
+
+class AdversarialTerms(NamedTuple):
+    """The two sides' losses, and the adversary's success. Each is shaped (windows,)."""
+
+    encoder_loss: Tensor
+    """The KL divergence of the adversary's prediction from the uniform distribution. It is 0 when it cannot tell."""
+    adversary_loss: Tensor
+    is_correct: Tensor
 
 
 class Adversary:
-    """A small network that guesses a window's data set from its first token's state."""
+    """A small classifier that predicts a window's data set from its first token's hidden state."""
 
     def __init__(self, reader: Reader, datasets: Sequence[str], seed: int) -> None:
-        self._device, self._numbers = reader.device, {name: number for number, name in enumerate(datasets)}
+        self._device = reader.device
+        self._labels = {name: label for label, name in enumerate(datasets)}
         torch.manual_seed(seed)
-        layers = nn.Linear(reader.model.config.hidden_size, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, len(datasets))
-        self._network = nn.Sequential(*layers).to(reader.device.kind)
-        self.weights: dict[str, Tensor] = dict(self._network.named_parameters())
+        self._classifier = nn.Sequential(
+            nn.Linear(reader.model.config.hidden_size, _HIDDEN_SIZE),
+            nn.ReLU(),
+            nn.Linear(_HIDDEN_SIZE, len(datasets)),
+        ).to(reader.device.kind)
+        self.weights: dict[str, Tensor] = dict(self._classifier.named_parameters())
 
-    def judge(self, reading: ForwardOutput) -> tuple[Tensor, Tensor, Tensor]:
-        """Three of (windows,): the encoder's loss, its own loss, and whether it guessed right.
+    def loss_terms(self, output: ForwardOutput) -> AdversarialTerms:
+        """Classify the windows of a forward pass, and return the encoder's and the adversary's losses.
 
         Each loss reaches only its own side's weights, so one backward pass trains both, against each other.
         """
-        states = reading.hidden[:, 0].float()  # (windows, features)
-        truth = self._device.put(np.array([self._numbers[window.dataset] for window in reading.windows]))
-        guesses = self._network(states.detach())  # (windows, data sets)
-        fixed = {name: weight.detach() for name, weight in self.weights.items()}
-        # KL(uniform, its guess), which is 0 when it cannot tell.
-        sureness = -functional_call(self._network, fixed, states).log_softmax(1).mean(1) - math.log(len(self._numbers))
-        return sureness, cross_entropy(guesses, truth, reduction="none"), guesses.argmax(1) == truth
+        states = output.hidden[:, 0].float()  # (windows, features)
+        labels = self._device.put(np.array([self._labels[window.dataset] for window in output.windows]))
+
+        # The same logits are computed twice: once with the encoder detached, and once with the classifier detached.
+        logits = self._classifier(states.detach())  # (windows, data sets)
+        detached_weights = {name: weight.detach() for name, weight in self.weights.items()}
+        log_probabilities = functional_call(self._classifier, detached_weights, states).log_softmax(1)
+
+        encoder_loss = -log_probabilities.mean(1) - math.log(len(self._labels))
+        adversary_loss = cross_entropy(logits, labels, reduction="none")
+        return AdversarialTerms(encoder_loss, adversary_loss, is_correct=logits.argmax(1) == labels)

@@ -8,25 +8,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.data.examples import Span
 from engine.data.spans import mentions
 from engine.data.windows import Window, Windows
 from engine.model.device import Device
 from engine.training.batches import Pool
 
-# A question's windows are all in memory at once.
+# The most windows of one question to train on, since they are all in memory at once.
 MAX_WINDOWS = 8
 _NO_ANSWER = (0, 0)
 
 
 @dataclass(frozen=True, slots=True)
 class MarkedWindow(Window):
+    """A window, and every place in it where one of its question's answers is mentioned."""
+
     mentions: Sequence[tuple[int, int]]
-    """The first and last token of each."""
+    """The first and last token of each mention."""
 
 
 @dataclass(frozen=True)
 class QuestionWindows:
-    """A question's windows. Its length is in tokens."""
+    """A question's windows. Its length is their number of tokens."""
 
     windows: Sequence[MarkedWindow]
     has_label: bool = True
@@ -34,61 +37,94 @@ class QuestionWindows:
     def __len__(self) -> int:
         return sum(map(len, self.windows))
 
-    def thinned(self, share_without_mention: float, random: np.random.Generator) -> Self:
-        """Keeps the windows with the labelled place, then those with a mention, then some of the others."""
-        shuffled = [self.windows[index] for index in random.permutation(len(self.windows))]
-        shuffled.sort(key=lambda window: (window.answer == _NO_ANSWER, not window.mentions))
-        if not shuffled[0].mentions:
-            # Each window must say "no answer" by itself, so they share no softmax. With no label, a teacher decides.
-            others = [] if self.has_label else shuffled[1:MAX_WINDOWS]
-            return replace(self, windows=[replace(shuffled[0], mentions=[_NO_ANSWER]), *others])
-        kept = [window for window in shuffled if window.mentions or random.random() < share_without_mention]
-        return replace(self, windows=kept[:MAX_WINDOWS])
+    def subsample(self, share_without_mention: float, random: np.random.Generator) -> Self:
+        """Choose at most `MAX_WINDOWS` windows to train on.
+
+        First come those with the labelled answer, then those with a mention, then a random share of the others.
+        """
+        ranked = [self.windows[index] for index in random.permutation(len(self.windows))]
+        ranked.sort(key=lambda window: (window.answer == _NO_ANSWER, not window.mentions))
+        if ranked[0].mentions:
+            chosen = [window for window in ranked if window.mentions or random.random() < share_without_mention]
+            return replace(self, windows=chosen[:MAX_WINDOWS])
+
+        # No window has a mention. Each must then say "no answer" by itself, so one is trained on and shares no softmax.
+        chosen = [replace(ranked[0], mentions=[_NO_ANSWER])]
+        if not self.has_label:  # The answer may be in any window, and a teacher decides.
+            chosen += ranked[1:MAX_WINDOWS]
+        return replace(self, windows=chosen)
 
 
 class QuestionPool(Pool[QuestionWindows]):
-    """The trainable questions. An unlabelled one counts as having an answer, since it may."""
+    """A pool whose items are the trainable questions. An unlabelled one counts as having an answer, since it may."""
 
     def __init__(self, datasets: Sequence[Windows]) -> None:
-        examples, has_answer = [], []
+        examples = []
+        has_answer = []
         for windows in datasets:
-            trainable = np.unique(windows.example_of[windows.trainable()])
-            may_hold = windows.hold_answers() | windows.lack_labels()
-            examples.append(trainable)
-            has_answer.append(np.isin(trainable, windows.example_of[may_hold]))
+            trainable_examples = np.unique(windows.example_of[windows.trainable()])
+            may_hold_answer = windows.hold_answers() | windows.lack_labels()
+            examples.append(trainable_examples)
+            has_answer.append(np.isin(trainable_examples, windows.example_of[may_hold_answer]))
         super().__init__(datasets, examples, has_answer)
 
-    def windows_of(self, index: int) -> tuple[Windows, range]:
-        windows, number = self._datasets[self._part[index]], self._example[index]
-        return windows, range(*np.searchsorted(windows.example_of, [number, number + 1]))
+    def locate(self, index: int) -> tuple[Windows, range]:
+        windows = self._datasets[self._dataset_index[index]]
+        example_index = self._example_index[index]
+        start, end = np.searchsorted(windows.example_of, [example_index, example_index + 1])
+        return windows, range(start, end)
 
     def __getitem__(self, index: int) -> QuestionWindows:
-        windows, rows = self.windows_of(index)
-        example = windows.examples[self._example[index]]
-        places = {*example.spans, *(span for text in example.answers for span in mentions(example.passage, text))}
-        marked = []
-        for row in rows:
-            w = windows[row]
-            found = sorted(
-                {w.answer, *(windows.tokens_of(row, place) or _NO_ANSWER for place in places)} - {_NO_ANSWER}
-            )
-            layout = w.ids, w.segments, w.passage_start, w.passage_length, w.answer
-            marked.append(MarkedWindow(*layout, found, dataset=w.dataset, index=row))
+        """A question's windows, marked with its labelled answers and with every other mention of their texts."""
+        windows, window_indices = self.locate(index)
+        example = windows.examples[self._example_index[index]]
+        spans = set(example.spans)
+        for answer in example.answers:
+            spans.update(mentions(example.passage, answer))
+        marked = [_mark_window(windows, window_index, spans) for window_index in window_indices]
         return QuestionWindows(marked, example.has_label)
 
 
-def any_mention_loss(logits: Tensor, questions: Sequence[QuestionWindows], device: Device) -> Tensor:
-    """Each question's loss. One softmax spans its windows, as the decoder compares them, and any mention is right.
+def _mark_window(windows: Windows, index: int, spans: set[Span]) -> MarkedWindow:
+    """The window at `index`, marked with the tokens of those character `spans` of the passage that it holds whole."""
+    window = windows[index]
+    token_spans = {window.answer}
+    for span in spans:
+        tokens = windows.tokens_of(index, span)
+        if tokens:
+            token_spans.add(tokens)
+    token_spans.discard(_NO_ANSWER)
+    return MarkedWindow(
+        window.ids,
+        window.segments,
+        window.passage_start,
+        window.passage_length,
+        window.answer,
+        mentions=sorted(token_spans),
+        dataset=window.dataset,
+        index=index,
+    )
 
-    `logits` are those of all their windows in turn, shaped (windows, width, 2).
+
+def any_mention_loss(logits: Tensor, questions: Sequence[QuestionWindows], device: Device) -> Tensor:
+    """Each question's loss: half the negative log of the probability that the predicted span is any of its mentions.
+
+    One softmax spans a question's windows, since the decoder compares spans across them. `logits` are those of all the
+    questions' windows in turn, shaped (windows, width, 2). Halving gives the scale of the usual span loss.
     """
-    put = device.put
+    window_counts = [len(question.windows) for question in questions]
+    question_of_window = np.repeat(range(len(questions)), window_counts)  # (windows,)
+    in_question = device.put(question_of_window == np.arange(len(questions))[:, None]).bool()  # (questions, windows)
+
     windows = [window for question in questions for window in question.windows]
-    owner = np.repeat(range(len(questions)), [len(question.windows) for question in questions])  # (windows,)
-    owns = put(owner == np.arange(len(questions))[:, None]).bool()  # (questions, windows)
-    # Each mention's window, first token and last token: three of (mentions,)
-    row, first, last = put(np.array([(i, *place) for i, w in enumerate(windows) for place in w.mentions])).T
-    of_all = torch.where(owns[..., None], logits.logsumexp(1), -torch.inf).logsumexp(1)  # (questions, 2)
-    scores = logits[row, first, 0] + logits[row, last, 1]  # (mentions,)
-    of_mentions = torch.where(owns[:, row], scores, -torch.inf).logsumexp(1)  # (questions,)
-    return (of_all.sum(1) - of_mentions) / 2
+    mention_table = []
+    for row, window in enumerate(windows):
+        mention_table += [(row, start, end) for start, end in window.mentions]
+    rows, starts, ends = device.put(np.array(mention_table)).T  # Each is (mentions,).
+
+    # The softmax's denominators, for the start and the end, over all the tokens of a question's windows.
+    window_totals = logits.logsumexp(1)  # (windows, 2)
+    log_denominators = torch.where(in_question[..., None], window_totals, -torch.inf).logsumexp(1)  # (questions, 2)
+    mention_scores = logits[rows, starts, 0] + logits[rows, ends, 1]  # (mentions,)
+    log_numerators = torch.where(in_question[:, rows], mention_scores, -torch.inf).logsumexp(1)  # (questions,)
+    return (log_denominators.sum(1) - log_numerators) / 2

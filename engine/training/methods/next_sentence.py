@@ -15,68 +15,103 @@ from engine.errors import InputError
 from engine.model.reader import Reader
 from engine.training.batches import WindowPool
 
-FOLLOWS, UNRELATED = 0, 1
-"""The labels, as BERT's head has them."""
+# The labels, as BERT's head has them.
+FOLLOWS = 0
+UNRELATED = 1
 _SENTENCE_ENDS = ".!?\u3002\uff01\uff1f\u0964"
-_STORED_AS = {"0": "pooler.dense", "2": "seq_relationship"}
+# For each weight of the head, how its name ends in a BERT checkpoint.
+_CHECKPOINT_SUFFIXES = {
+    "0.weight": "pooler.dense.weight",
+    "0.bias": "pooler.dense.bias",
+    "2.weight": "seq_relationship.weight",
+    "2.bias": "seq_relationship.bias",
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Pair(Window):
-    """Two stretches of passages, in the places of a question and its passage."""
+class SentencePair(Window):
+    """A window with two stretches of passage text, in the places of a question and its passage."""
 
-    text_places: Ints
+    text_positions: Ints
     label: int
 
     @property
     def passage_places(self) -> Ints:
-        return self.text_places
+        """The positions of the tokens that may be masked, which are those of both stretches."""
+        return self.text_positions
 
 
-class Pairs:
-    """Cuts windows in two at the end of a sentence, and gives every other one its second part from another passage."""
+class SentencePairSampler:
+    """Cuts windows in two at the end of a sentence, and gives every other one a second part from another passage."""
 
     def __init__(self, pool: WindowPool, reader: Reader) -> None:
-        self._pool, self._template = pool, Template.of(reader.backend_tokenizer)
-        marks = reader.tokenizer(list(_SENTENCE_ENDS), add_special_tokens=False)["input_ids"]
-        self._ends = np.setdiff1d([ids[-1] for ids in marks if ids], reader.tokenizer.all_special_ids)
-        if all(pool.passage_of(index) == pool.passage_of(0) for index in range(len(pool))):
+        self._pool = pool
+        self._template = Template.of(reader.backend_tokenizer)
+        tokenized_ends = reader.tokenizer(list(_SENTENCE_ENDS), add_special_tokens=False)["input_ids"]
+        end_ids = [ids[-1] for ids in tokenized_ends if ids]
+        self._sentence_end_ids = np.setdiff1d(end_ids, reader.tokenizer.all_special_ids)
+        if all(pool.passage_text(index) == pool.passage_text(0) for index in range(len(pool))):
             raise InputError("next_sentence needs 2 or more training passages, and has 1.")
 
-    def of(self, drawn: Sequence[int], steps_done: int, random: np.random.Generator) -> list[Pair]:
-        return [self._pair(index, (steps_done + turn) % 2, random) for turn, index in enumerate(drawn)]
+    def make_pairs(self, indices: Sequence[int], steps_done: int, random: np.random.Generator) -> list[SentencePair]:
+        """A pair for each of the windows at these pool indices. The labels alternate, also from step to step."""
+        pairs = []
+        for position, index in enumerate(indices):
+            label = (steps_done + position) % 2
+            pairs.append(self._make_pair(index, label, random))
+        return pairs
 
-    def _pair(self, index: int, label: int, random: np.random.Generator) -> Pair:
+    def _make_pair(self, index: int, label: int, random: np.random.Generator) -> SentencePair:
+        """The first part of the window at `index`, and then its own second part or, if UNRELATED, another passage's."""
         window = self._pool[index]
-        first, second = self._parts(window, random)
+        first, second = self._split(window, random)
         if label == UNRELATED:
-            other = index
-            while self._pool.passage_of(other) == self._pool.passage_of(index):
-                other = int(random.integers(len(self._pool)))
-            second = self._parts(self._pool[other], random)[1][: len(second)]
-        ids, segments = self._template.join(first, second)
-        starts = len(self._template.before), len(ids) - len(self._template.after) - len(second)
-        places = np.concatenate([starts[0] + np.arange(len(first)), starts[1] + np.arange(len(second))])
-        return Pair(ids, segments, starts[0], len(places), (0, 0), places, label, dataset=window.dataset)
+            _, unrelated = self._split(self._draw_from_another_passage(index, random), random)
+            second = unrelated[: len(second)]
 
-    def _parts(self, window: Window, random: np.random.Generator) -> tuple[Ints, Ints]:
-        """A lone sentence is cut anywhere, as BERT's own data is."""
+        ids, segments = self._template.join(first, second)
+        first_start = len(self._template.before)
+        second_start = len(ids) - len(self._template.after) - len(second)
+        positions = np.concatenate([first_start + np.arange(len(first)), second_start + np.arange(len(second))])
+        return SentencePair(
+            ids,
+            segments,
+            passage_start=first_start,
+            passage_length=len(positions),
+            answer=(0, 0),
+            text_positions=positions,
+            label=label,
+            dataset=window.dataset,
+        )
+
+    def _draw_from_another_passage(self, index: int, random: np.random.Generator) -> Window:
+        """A random window whose passage is not that of the window at `index`."""
+        passage = self._pool.passage_text(index)
+        while True:
+            other_index = int(random.integers(len(self._pool)))
+            if self._pool.passage_text(other_index) != passage:
+                return self._pool[other_index]
+
+    def _split(self, window: Window, random: np.random.Generator) -> tuple[Ints, Ints]:
+        """Cut a window's passage tokens in two after a random sentence. As in BERT, a lone sentence is cut anywhere."""
         ids = window.ids[window.passage_places]
-        cuts = np.flatnonzero(np.isin(ids[:-1], self._ends)) + 1
-        cut = random.choice(cuts) if len(cuts) else random.integers(1, max(2, len(ids)))
+        sentence_starts = np.flatnonzero(np.isin(ids[:-1], self._sentence_end_ids)) + 1
+        cut = random.choice(sentence_starts) if len(sentence_starts) else random.integers(1, max(2, len(ids)))
         return ids[:cut], ids[cut:]
 
 
-def next_sentence_head(checkpoint: Path, features: int, seed: int) -> nn.Module:
-    """From the first token's state to two logits: the checkpoint's pooler and classifier, or else new ones."""
+def load_next_sentence_head(folder: Path, hidden_size: int, seed: int) -> nn.Module:
+    """A head from the first token's state to two logits: the pooler and classifier in `folder`, or else new ones."""
     torch.manual_seed(seed)
-    head = nn.Sequential(nn.Linear(features, features), nn.Tanh(), nn.Linear(features, 2))
-    wanted = {name: f"{_STORED_AS[name[0]]}{name[1:]}" for name in head.state_dict()}
-    found: dict[str, Tensor] = {}
-    for file in checkpoint.glob("model*.safetensors"):
-        with safe_open(file, framework="pt") as stored:
-            keys = stored.keys()
-            found |= {name: stored.get_tensor(key) for name, end in wanted.items() for key in keys if key.endswith(end)}
-    if found.keys() == wanted.keys():
-        head.load_state_dict(found)
+    head = nn.Sequential(nn.Linear(hidden_size, hidden_size), nn.Tanh(), nn.Linear(hidden_size, 2))
+    weights: dict[str, Tensor] = {}
+    for file in folder.glob("model*.safetensors"):
+        with safe_open(file, framework="pt") as checkpoint:
+            stored_names = checkpoint.keys()
+            for name, suffix in _CHECKPOINT_SUFFIXES.items():
+                for stored_name in stored_names:
+                    if stored_name.endswith(suffix):
+                        weights[name] = checkpoint.get_tensor(stored_name)
+    if weights.keys() == _CHECKPOINT_SUFFIXES.keys():
+        head.load_state_dict(weights)
     return head

@@ -1,4 +1,4 @@
-"""Reptile (Nichol, Achiam and Schulman, 2018): adapt to a task, then move the start toward where that led.
+"""Reptile (Nichol, Achiam and Schulman, 2018): adapt the weights w to a task, giving w', and then move w toward w'.
 
 Its variants are first-order MAML (Finn, Abbeel and Levine, 2017), and adapting only some of the layers.
 """
@@ -13,109 +13,147 @@ from torch.optim import SGD, Adam, Optimizer
 from engine.data.windows import Window
 from engine.spec import ReptileSpec
 from engine.training import optimizer
-from engine.training.freezing import frozen, weights_in
+from engine.training.freezing import select_weights, temporarily_frozen
 from engine.training.losses import window_loss
-from engine.training.method import Setup, StepResult, prefixed, under
-from engine.training.methods.reptile_tasks import Tasks
+from engine.training.method import Setup, StepResult, add_prefix, select_prefix
+from engine.training.methods.reptile_tasks import TaskSampler
 
 
 @contextmanager
-def adapting(weights: list[Tensor], meta_gradient: str, scale: Callable[[], Tensor] | None = None) -> Iterator[None]:
-    """The block takes the weights from w to w'. Afterwards they are back at w, with their outer gradient.
+def adapting(
+    weights: list[Tensor], meta_gradient: str, get_loss_scale: Callable[[], Tensor] | None = None
+) -> Iterator[None]:
+    """Let the block take the weights from w to w'. Afterwards they are back at w, with their outer gradient set.
 
-    Reptile's is w - w', so that plain SGD at the rate eps is interpolation: w + eps (w' - w). First-order MAML's is the
-    one that the block left, which it took at w'. `scale` gives the factor that fp16 has put on such gradients.
+    Reptile's outer gradient is w - w', so that plain SGD at the rate eps is interpolation: w + eps (w' - w).
+    First-order MAML's is the gradient that the block left, which it computed at w'.
+
+    In fp16, computed gradients carry the loss scale. If the same optimizer step applies some, pass `get_loss_scale`,
+    and w - w' is scaled to match.
     """
     with torch.no_grad():
-        starts = torch._foreach_mul(weights, 1.0)  # A copy of them all, in one operator.
+        initial_weights = torch._foreach_mul(weights, 1.0)  # One operator copies them all.
     yield
     with torch.no_grad():
         if meta_gradient == "reptile":
-            changes = torch._foreach_sub(starts, weights)
-            if scale:
-                torch._foreach_mul_(changes, scale())
-            for weight, change in zip(weights, changes, strict=True):
-                weight.grad = change
-        torch._foreach_copy_(weights, starts)
+            outer_gradients = torch._foreach_sub(initial_weights, weights)
+            if get_loss_scale:
+                torch._foreach_mul_(outer_gradients, get_loss_scale())
+            for weight, gradient in zip(weights, outer_gradients, strict=True):
+                weight.grad = gradient
+        torch._foreach_copy_(weights, initial_weights)
 
 
 class Reptile:
-    """A step is one task: some inner steps on its windows, then one outer update."""
+    """Meta-learning in which a step is one task: some inner steps on the task's windows, then one outer update."""
 
     def __init__(self, spec: ReptileSpec, setup: Setup) -> None:
-        self._spec, self._reader, self._backprop = spec, setup.reader, setup.backprop
-        self._tasks = Tasks(spec, setup.train)
+        self._spec = spec
+        self._reader = setup.reader
+        self._backprop = setup.backprop
+        self._tasks = TaskSampler(spec, setup.train)
         weights: list[Tensor] = list(setup.reader.weights().values())
-        self._adapted = weights_in(setup.reader.model, spec.meta_layers)
-        self._others = list(set(weights) - set(self._adapted))
+        self._adapted_weights = select_weights(setup.reader.model, spec.meta_layers)
+        self._unadapted_weights = list(set(weights) - set(self._adapted_weights))
+
         fused = optimizer.can_fuse(weights)
-        self._inner: Optimizer = (
-            Adam(self._adapted, spec.inner_lr, betas=(0.0, 0.999), fused=fused)
-            if spec.inner_optimizer == "adam"
-            else SGD(self._adapted, spec.inner_lr, fused=fused)
-        )
-        self._outer_rate = spec.lr if spec.outer_update == "adamw" else spec.eps
-        self._outer: Optimizer = (
-            optimizer.make_adamw(weights, spec.lr, spec.weight_decay)
-            if spec.outer_update == "adamw"
-            else SGD(weights, spec.eps, fused=fused)
-        )
+        self._inner_optimizer: Optimizer
+        if spec.inner_optimizer == "adam":
+            self._inner_optimizer = Adam(self._adapted_weights, spec.inner_lr, betas=(0.0, 0.999), fused=fused)
+        else:
+            self._inner_optimizer = SGD(self._adapted_weights, spec.inner_lr, fused=fused)
+        self._outer_optimizer: Optimizer
+        if spec.outer_update == "adamw":
+            self._outer_lr = spec.lr
+            self._outer_optimizer = optimizer.make_adamw(weights, spec.lr, spec.weight_decay)
+        else:
+            self._outer_lr = spec.eps
+            self._outer_optimizer = SGD(weights, spec.eps, fused=fused)
+
+        # The loss under w' of each task in the latest round of tasks, as a ring buffer.
         self._meta_val_losses = torch.zeros(self._tasks.per_round, device=setup.reader.device.kind)
         self.total_steps = spec.total_steps(self._tasks.per_epoch)
 
     def step(self, steps_done: int) -> StepResult:
-        spec, batches = self._spec, self._tasks.batches(steps_done)
-        outer_batch = self._tasks.outer_batch(steps_done) if spec.takes_outer_batch else []
-        rate = self._outer_rate * optimizer.schedule(spec, steps_done, self.total_steps)
-        optimizer.set_rate(self._outer, rate)
-        before = self._validate_unadapted(steps_done)
-        with adapting(self._adapted, spec.meta_gradient, (lambda: self._backprop.loss_scale) if outer_batch else None):
-            with frozen(self._others):
-                loss, grad_norm = torch.stack([self.inner_step(batch) for batch in batches]).mean(0)
-            after = self._validate_adapted(steps_done)
+        """Adapt the weights to the next task, go back to where they were, and update them by the outer gradient."""
+        spec = self._spec
+        task = steps_done
+        inner_batches = self._tasks.inner_batches(task)
+        # First-order MAML, and any weights that are not adapted, learn from a gradient at w' on new windows.
+        outer_batch = self._tasks.outer_batch(task) if spec.takes_outer_batch else []
+        get_loss_scale = (lambda: self._backprop.loss_scale) if outer_batch else None
+        lr = self._outer_lr * optimizer.lr_multiplier(spec, steps_done, self.total_steps)
+        optimizer.set_lr(self._outer_optimizer, lr)
+
+        unadapted_metrics = self._validate_unadapted(task)
+        with adapting(self._adapted_weights, spec.meta_gradient, get_loss_scale):
+            with temporarily_frozen(self._unadapted_weights):
+                inner_results = torch.stack([self.inner_step(batch) for batch in inner_batches])  # (inner steps, 2)
+                loss, grad_norm = inner_results.mean(0)
+            adapted_metrics = self._validate_adapted(task)
             if outer_batch:
                 self._backward(outer_batch)
+
         if outer_batch:
-            self._backprop.apply(self._outer, spec.clip)
-        else:  # w - w' never met the loss scale, and cannot have overflowed.
-            self._outer.step()
-            self._outer.zero_grad()
-        tokens = sum(len(window) for batch in (*batches, outer_batch) for window in batch)
-        return StepResult({"loss": loss, "lr": rate, "grad_norm": grad_norm, **after, **before}, tokens)
+            self._backprop.apply(self._outer_optimizer, spec.clip)
+        else:  # w - w' was never multiplied by the loss scale, and cannot have overflowed.
+            self._outer_optimizer.step()
+            self._outer_optimizer.zero_grad()
+
+        tokens = sum(len(window) for batch in (*inner_batches, outer_batch) for window in batch)
+        metrics: dict[str, Tensor | float] = {"loss": loss, "lr": lr, "grad_norm": grad_norm}
+        return StepResult({**metrics, **adapted_metrics, **unadapted_metrics}, tokens)
 
     def inner_step(self, batch: Sequence[Window]) -> Tensor:
-        """Returns its loss and its gradient's norm, shaped (2,)."""
-        return torch.stack([self._backward(batch), self._backprop.apply(self._inner, self._spec.clip)])
+        """Take one step of the inner optimizer. Returns the loss and the gradient's norm, shaped (2,)."""
+        loss = self._backward(batch)
+        grad_norm = self._backprop.apply(self._inner_optimizer, self._spec.clip)
+        return torch.stack([loss, grad_norm])
 
     def _backward(self, batch: Sequence[Window]) -> Tensor:
-        return self._backprop.backward(batch, lambda piece: window_loss(self._reader.read(piece)).sum() / len(batch))
+        """Set the gradients to those of the batch's mean span loss, and return that loss."""
+
+        def forward(micro_batch: Sequence[Window]) -> Tensor:
+            return window_loss(self._reader.read(micro_batch)).sum() / len(batch)
+
+        return self._backprop.backward(batch, forward)
 
     def _validate_adapted(self, task: int) -> dict[str, Tensor]:
-        """Under w', as a mean over the latest round of tasks. After SGD at 0.1, one task's loss is mostly noise."""
-        sets, place = self._tasks.meta_validation, task % self._tasks.per_round
-        self._meta_val_losses[place] = self._mean_loss(sets[place % len(sets)])
-        return {"meta_val_loss": self._meta_val_losses[: task + 1].mean()} if self._is_logged(task) else {}
+        """Measure the meta-validation loss under the adapted weights, and once a round return the round's mean.
+
+        After SGD at a rate of 0.1, one task's loss is mostly noise.
+        """
+        validation_sets = self._tasks.meta_validation
+        slot = task % self._tasks.per_round
+        self._meta_val_losses[slot] = self._validation_loss(validation_sets[slot % len(validation_sets)])
+        if not self._logs_validation(task):
+            return {}
+        return {"meta_val_loss": self._meta_val_losses[: task + 1].mean()}  # At first only some slots are filled.
 
     def _validate_unadapted(self, task: int) -> dict[str, Tensor]:
-        """Under w, the weights that the run keeps. They move slowly, so one reading in a round is enough."""
-        windows = [window for windows in self._tasks.meta_validation for window in windows]
-        return {"unadapted_meta_val_loss": self._mean_loss(windows)} if self._is_logged(task) else {}
+        """Measure the meta-validation loss under the weights that the run keeps, once a round: they move slowly."""
+        if not self._logs_validation(task):
+            return {}
+        windows = [window for validation_set in self._tasks.meta_validation for window in validation_set]
+        return {"unadapted_meta_val_loss": self._validation_loss(windows)}
 
-    def _is_logged(self, task: int) -> bool:
+    def _logs_validation(self, task: int) -> bool:
+        """True for one task in each round: the first by which every meta-validation set has had its turn."""
         return task % self._tasks.per_round == len(self._tasks.meta_validation) - 1
 
-    def _mean_loss(self, windows: Sequence[Window]) -> Tensor:
+    def _validation_loss(self, windows: Sequence[Window]) -> Tensor:
+        """The mean span loss of the windows, without dropout."""
         self._reader.get_ready(training=False)
-        return torch.cat(self._reader.without_gradients(windows, window_loss)).mean()
+        return torch.cat(self._reader.read_without_gradients(windows, window_loss)).mean()
 
     def state_dict(self) -> dict[str, Tensor]:
         return {
-            **prefixed("inner", optimizer.optimizer_tensors(self._inner)),
-            **prefixed("outer", optimizer.optimizer_tensors(self._outer)),
+            **add_prefix("inner", optimizer.optimizer_tensors(self._inner_optimizer)),
+            **add_prefix("outer", optimizer.optimizer_tensors(self._outer_optimizer)),
             "meta_val_losses": self._meta_val_losses,
         }
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        optimizer.load_optimizer_tensors(self._inner, under("inner", state))
-        optimizer.load_optimizer_tensors(self._outer, under("outer", state))
+        optimizer.load_optimizer_tensors(self._inner_optimizer, select_prefix("inner", state))
+        optimizer.load_optimizer_tensors(self._outer_optimizer, select_prefix("outer", state))
         self._meta_val_losses.copy_(state["meta_val_losses"])

@@ -1,8 +1,8 @@
-"""Reptile's tasks: which windows each trains on, and which are held back to validate it."""
+"""Reptile's tasks: which windows each trains on, and which are held back for meta-validation."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,111 +12,163 @@ from engine.errors import InputError
 from engine.spec import ReptileSpec
 from engine.training.batches import Shuffled
 
+# Meta-validation aims to take at most one passage in this many away from training.
 _PASSAGES_PER_PASSAGE_HELD_BACK = 10
 
+_Draw = tuple[str, int]
+"""A training window, as its data set's name and its position among that data set's training windows."""
 
-class Tasks:
-    """A task's windows follow from the seed and its number alone."""
+
+class TaskSampler:
+    """Gives the batches of each task. They follow from the seed and the task's number alone.
+
+    A *group* is the data sets that one batch mixes. Tasks take the groups in turn.
+    """
 
     def __init__(self, spec: ReptileSpec, datasets: Mapping[str, Windows]) -> None:
         spec.check_training_sets(list(datasets))
-        self._spec, self._datasets = spec, datasets
-        self._batches_per_task = spec.inner_steps if spec.feeding == "different" else 1
-        trained_on = [name for name in datasets if spec.split != "separated" or name != spec.held_out]
-        validated_on = [spec.held_out] if spec.split == "separated" else trained_on
-        # A group is the data sets that one batch mixes. Tasks take the groups in turn.
-        self._groups = [[name] for name in trained_on] if spec.split == "by-task" else [trained_on]
-        val_groups = self._groups if spec.split == "by-task" else [validated_on]
+        self._spec = spec
+        self._datasets = datasets
+        self._distinct_batches = spec.inner_steps if spec.feeding == "different" else 1
+        self._groups, val_groups = _group_datasets(spec, list(datasets))
         self.per_round = len(self._groups) if spec.split == "by-task" else spec.tasks_per_round
+        """The number of tasks over which the meta-validation loss is averaged."""
 
-        val_shares, train_shares = self._shares(val_groups), self._shares(self._groups)
-        held = {name: _hold_back(datasets[name], share, spec.seed) for name, share in val_shares.items()}
-        held_passages = {datasets[name].passage_of(index) for name, indices in held.items() for index in indices}
-        self._pools = {name: _without_passages(datasets[name], held_passages) for name in trained_on}
-        for name in datasets:
-            to_validate, to_train = val_shares.get(name, 0), train_shares.get(name, 0)
-            to_train *= self._batches_per_task + 1 if spec.takes_outer_batch else 1
-            if len(held.get(name, ())) < to_validate or (to_train and len(self._pools[name]) < to_train):
-                raise self._too_few(name, to_validate, to_train)
-        self._orders = {
-            name: Shuffled(len(pool), [spec.seed, number]) for number, (name, pool) in enumerate(self._pools.items())
-        }
-        self.meta_validation = [
-            [datasets[name][index] for name in group for index in held[name]] for group in val_groups
-        ]
-        """The windows on which adapted weights are measured. Tasks take the sets in turn."""
+        val_counts = self._windows_per_batch(val_groups)
+        held_back = {name: _hold_back(datasets[name], count, spec.seed) for name, count in val_counts.items()}
+        held_passages: set[str] = set()
+        for name, indices in held_back.items():
+            held_passages.update(datasets[name].passage_of(index) for index in indices)
+
+        self._train_indices: dict[str, Ints] = {}
+        self._streams: dict[str, Shuffled] = {}
+        train_names = [name for group in self._groups for name in group]
+        for number, name in enumerate(train_names):
+            self._train_indices[name] = _trainable_outside(datasets[name], held_passages)
+            self._streams[name] = Shuffled(len(self._train_indices[name]), [spec.seed, number])
+        self._require_enough_windows(val_counts, held_back)
+
+        self.meta_validation: list[list[Window]] = []
+        """The sets of windows on which adapted weights are measured. Tasks take the sets in turn."""
+        for group in val_groups:
+            self.meta_validation.append([datasets[name][index] for name in group for index in held_back[name]])
 
     @property
     def per_epoch(self) -> int:
-        """As many as it takes to draw through the smallest data set once."""
-        drawn_from_each = self._spec.batch_size * self._batches_per_task / len(self._groups[0])
-        return math.ceil(min(map(len, self._pools.values())) / drawn_from_each) * len(self._groups)
+        """The number of tasks that it takes to draw through the smallest data set once."""
+        draws_per_task = self._spec.batch_size * self._distinct_batches / len(self._groups[0])  # From each data set.
+        smallest_size = min(len(indices) for indices in self._train_indices.values())
+        return math.ceil(smallest_size / draws_per_task) * len(self._groups)
 
-    def batches(self, task: int) -> list[list[Window]]:
-        """The windows of each inner step."""
-        batches = [[self._window(*drawn) for drawn in batch] for batch in self._drawn(task)]
-        return batches * (self._spec.inner_steps // self._batches_per_task)
+    def inner_batches(self, task: int) -> list[list[Window]]:
+        """The windows of each of a task's inner steps: the same batch each time, or different ones."""
+        batches = []
+        for draws in self._draw_task(task):
+            batches.append([self._get_window(name, position) for name, position in draws])
+        repeats = self._spec.inner_steps // self._distinct_batches
+        return batches * repeats
 
     def outer_batch(self, task: int) -> list[Window]:
-        """As many windows from each data set as an inner step has, and none that the task's inner steps saw."""
-        batches, random = self._drawn(task), np.random.default_rng([self._spec.seed, task, 1])
-        seen, windows = {drawn for batch in batches for drawn in batch}, []
-        for name, count in Counter(name for name, _ in batches[0]).items():
-            size = len(self._pools[name])
-            picks = random.choice(size, min(size, count + len(seen)), replace=False).tolist()
-            windows += [self._window(name, pick) for pick in [p for p in picks if (name, p) not in seen][:count]]
+        """A batch with as many windows from each data set as an inner one has, and none that the inner steps saw."""
+        inner_draws = self._draw_task(task)
+        seen = {draw for draws in inner_draws for draw in draws}
+        counts = Counter(name for name, _ in inner_draws[0])
+        random = np.random.default_rng([self._spec.seed, task, 1])
+        windows = []
+        for name, count in counts.items():
+            size = len(self._train_indices[name])
+            # Enough are drawn that `count` remain, even if all those that were seen are among them.
+            candidates = random.choice(size, min(size, count + len(seen)), replace=False).tolist()
+            unseen = [position for position in candidates if (name, position) not in seen]
+            windows += [self._get_window(name, position) for position in unseen[:count]]
         return windows
 
-    def _drawn(self, task: int) -> list[list[tuple[str, int]]]:
-        """Each distinct batch of the task, as data sets' names and places in their pools."""
-        turn, group = divmod(task, len(self._groups))
-        first = turn * self._batches_per_task
-        return [self._batch(self._groups[group], first + offset) for offset in range(self._batches_per_task)]
+    def _draw_task(self, task: int) -> list[list[_Draw]]:
+        """Draw each distinct batch of a task's inner steps."""
+        earlier_turns, group_index = divmod(task, len(self._groups))
+        first_batch = earlier_turns * self._distinct_batches
+        batch_numbers = range(first_batch, first_batch + self._distinct_batches)
+        return [self._draw_batch(self._groups[group_index], batch_number) for batch_number in batch_numbers]
 
-    def _batch(self, names: list[str], number: int) -> list[tuple[str, int]]:
-        """Dealt from the data sets in turn, so that they get equal shares even where a batch does not divide."""
-        drawn = []
-        for place in range(number * self._spec.batch_size, (number + 1) * self._spec.batch_size):
-            name = names[place % len(names)]
-            drawn.append((name, self._orders[name].take(place // len(names), 1)[0]))
-        return drawn
+    def _draw_batch(self, group: Sequence[str], batch_number: int) -> list[_Draw]:
+        """Draw a batch from the group's data sets in turn, so that they get equal shares whatever the batch size."""
+        batch_size = self._spec.batch_size
+        draws = []
+        for draw_number in range(batch_number * batch_size, (batch_number + 1) * batch_size):
+            stream_position, member = divmod(draw_number, len(group))
+            name = group[member]
+            (position,) = self._streams[name].take(stream_position, 1)
+            draws.append((name, position))
+        return draws
 
-    def _window(self, name: str, place: int) -> Window:
-        return self._datasets[name][int(self._pools[name][place])]
+    def _get_window(self, name: str, position: int) -> Window:
+        """The window at `position` among the named data set's training windows."""
+        window_index = int(self._train_indices[name][position])
+        return self._datasets[name][window_index]
 
-    def _shares(self, groups: list[list[str]]) -> dict[str, int]:
-        size = self._spec.batch_size
-        return {
-            name: max(1, len(range(first, size, len(names)))) for names in groups for first, name in enumerate(names)
-        }
+    def _windows_per_batch(self, groups: Sequence[Sequence[str]]) -> dict[str, int]:
+        """How many windows each data set gives to its group's first batch, and at least 1."""
+        counts = {}
+        for group in groups:
+            for member, name in enumerate(group):
+                turns = range(member, self._spec.batch_size, len(group))
+                counts[name] = max(1, len(turns))
+        return counts
 
-    def _too_few(self, name: str, to_validate: int, to_train: int) -> InputError:
-        windows = self._datasets[name]
-        usable = windows.trainable().tolist()
-        return InputError(
-            f"The split {self._spec.split} needs {to_validate + to_train} windows from {name}: {to_validate} for "
-            f"meta-validation and {to_train} to train on, from other passages. It has {len(usable)}, from "
-            f"{len(set(map(windows.passage_of, usable)))} passages. Add data, raise limit, or lower batch_size."
-        )
+    def _require_enough_windows(self, val_counts: Mapping[str, int], held_back: Mapping[str, Sequence[int]]) -> None:
+        """Raise if a data set is too small for its meta-validation windows and its part of a task."""
+        train_counts = self._windows_per_batch(self._groups)
+        for name, windows in self._datasets.items():
+            val_needed = val_counts.get(name, 0)
+            train_needed = train_counts.get(name, 0)
+            if self._spec.takes_outer_batch:  # The outer batch shares no window with the inner ones.
+                train_needed *= self._distinct_batches + 1
+            if len(held_back.get(name, ())) >= val_needed and len(self._train_indices.get(name, ())) >= train_needed:
+                continue
+            trainable = windows.trainable().tolist()
+            passages = {windows.passage_of(index) for index in trainable}
+            raise InputError(
+                f"The split {self._spec.split} needs {val_needed + train_needed} windows from {name}: {val_needed} for "
+                f"meta-validation and {train_needed} to train on, from other passages. It has {len(trainable)}, from "
+                f"{len(passages)} passages. Add data, raise limit, or lower batch_size."
+            )
+
+
+def _group_datasets(spec: ReptileSpec, names: list[str]) -> tuple[list[list[str]], list[list[str]]]:
+    """The groups of data sets that training batches mix, and those that meta-validation batches mix."""
+    if spec.split == "by-task":
+        groups = [[name] for name in names]
+        return groups, groups
+    if spec.split == "separated":
+        train_names = [name for name in names if name != spec.held_out]
+        return [train_names], [[spec.held_out]]
+    return [names], [names]
 
 
 def _hold_back(windows: Windows, count: int, seed: int) -> list[int]:
-    """A passage that gives a window is lost to training, so a small data set gives more windows from each."""
-    random = np.random.default_rng(seed)
-    by_passage: dict[str, list[int]] = {}
+    """Choose the indices of `count` windows for meta-validation, or of fewer if the data set is too small.
+
+    A passage that gives a window is lost to training, so a small data set gives more windows from each passage.
+    """
+    windows_by_passage: dict[str, list[int]] = {}
     for index in windows.trainable().tolist():
-        by_passage.setdefault(windows.passage_of(index), []).append(index)
-    passages = list(by_passage.values())
-    held: list[int] = []
-    for left, chosen in zip(range(len(passages), 0, -1), random.permutation(len(passages)), strict=True):
-        from_each = math.ceil(count * _PASSAGES_PER_PASSAGE_HELD_BACK / left)
-        held += random.permutation(passages[chosen]).tolist()[:from_each]
-        if len(held) >= count:
+        windows_by_passage.setdefault(windows.passage_of(index), []).append(index)
+    passages = list(windows_by_passage.values())
+
+    random = np.random.default_rng(seed)
+    held_back: list[int] = []
+    for passages_used, passage_index in enumerate(random.permutation(len(passages))):
+        passages_left = len(passages) - passages_used
+        windows_per_passage = math.ceil(count * _PASSAGES_PER_PASSAGE_HELD_BACK / passages_left)
+        held_back += random.permutation(passages[passage_index]).tolist()[:windows_per_passage]
+        if len(held_back) >= count:
             break
-    return held[:count]
+    return held_back[:count]
 
 
-def _without_passages(windows: Windows, passages: set[str]) -> Ints:
+def _trainable_outside(windows: Windows, passages: set[str]) -> Ints:
+    """The indices of the trainable windows that are not from any of these passages."""
     trainable = windows.trainable()
-    allowed = np.array([example.passage not in passages for example in windows.examples], dtype=bool)
-    return trainable[allowed[windows.example_of[trainable]]]  # type: ignore[no-any-return]
+    example_is_allowed = np.array([example.passage not in passages for example in windows.examples], dtype=bool)
+    window_is_allowed = example_is_allowed[windows.example_of[trainable]]
+    return trainable[window_is_allowed]  # type: ignore[no-any-return]

@@ -10,93 +10,131 @@ from torch import Tensor
 from engine.data.windows import Window
 from engine.model.reader import ForwardOutput
 from engine.spec import SupervisedSpec
-from engine.training.batches import WindowPool
+from engine.training.batches import Pool, WindowPool
 from engine.training.freezing import freeze_lowest
-from engine.training.losses import loss_named
-from engine.training.method import Setup, prefixed, under
+from engine.training.losses import Loss, find_loss
+from engine.training.method import Setup, add_prefix, select_prefix
 from engine.training.methods.adversary import Adversary
 from engine.training.methods.distillation import Teacher
 from engine.training.methods.mentions import QuestionPool, any_mention_loss
+from engine.training.methods.teacher_logits import WindowRef
 from engine.training.mixing import weights_of
 from engine.training.shuffled import ShuffledTraining
 
 
 class Supervised(ShuffledTraining[Any]):
-    """A batch holds windows or, with the loss `mentions`, questions with all their windows."""
+    """Standard fine-tuning on labelled answers. A plug-in's method may subclass it, and override `losses` or `step`.
+
+    The items of a batch are windows or, with the loss `mentions`, questions with their windows.
+    """
 
     def __init__(self, spec: SupervisedSpec, setup: Setup) -> None:
         if spec.frozen_share:
             freeze_lowest(setup.reader.model, spec.frozen_share)
-        self._window_loss = None if spec.draws_questions else loss_named(spec.loss)
-        pool = (WindowPool if self._window_loss else QuestionPool)(list(setup.train.values()))
+
+        self._window_loss: Loss | None = None
+        pool: Pool[Any]
+        if spec.draws_questions:
+            pool = QuestionPool(list(setup.train.values()))
+        else:
+            self._window_loss = find_loss(spec.loss)
+            pool = WindowPool(list(setup.train.values()))
         super().__init__(spec, setup, pool)
+
         self._teacher = None
         if spec.teacher:
-            drawn = map(pool.windows_of, sorted(self.ever_drawn()))
-            self._teacher = Teacher(spec, setup, [(windows, index) for windows, own in drawn for index in own])
-        self._reading: ForwardOutput | None = None
-        """The forward pass that `losses` has just made, for the other terms to share."""
-        self._adversary, self._adversary_weight = None, spec.adversary or 0.0
-        if spec.adversary is not None:
-            mixed = zip(setup.train, weights_of(spec.mix, list(setup.train)), strict=True)
-            self._adversary = Adversary(setup.reader, [name for name, passes in mixed if passes], spec.seed)
-            self.train_too(self._adversary.weights.values(), spec.adversary_lr)
+            self._teacher = Teacher(spec, setup, self._list_trained_windows())
 
-    @property
-    def _own_weights(self) -> dict[str, Tensor]:
-        return self._adversary.weights if self._adversary else {}
+        self._adversary = None
+        self._adversary_loss_weight = spec.adversary or 0.0
+        self._adversary_parameters: dict[str, Tensor] = {}
+        if spec.adversary is not None:
+            dataset_weights = weights_of(spec.mix, list(setup.train))
+            trained_datasets = [name for name, weight in zip(setup.train, dataset_weights, strict=True) if weight]
+            self._adversary = Adversary(setup.reader, trained_datasets, spec.seed)
+            self._adversary_parameters = self._adversary.weights
+            self.add_trained_weights(self._adversary_parameters.values(), spec.adversary_lr)
+
+    def _list_trained_windows(self) -> list[WindowRef]:
+        """Every window that some step of the run may train on."""
+        window_refs = []
+        for pool_index in sorted(self.all_batch_indices()):
+            windows, window_indices = self._pool.locate(pool_index)
+            window_refs += [(windows, index) for index in window_indices]
+        return window_refs
 
     def batch(self, steps_done: int) -> list[Any]:
-        if self._window_loss:
-            return super().batch(steps_done)
+        """The next step's windows, or its questions with a sample of the windows of each."""
+        batch = super().batch(steps_done)
+        if not self.spec.draws_questions:
+            return batch
         random = np.random.default_rng([self.spec.seed, steps_done])
-        return [question.thinned(self.spec.share_without_answer, random) for question in super().batch(steps_done)]
+        return [question.subsample(self.spec.share_without_answer, random) for question in batch]
 
     def backward(self, batch: Sequence[Any], steps_done: int) -> dict[str, Tensor]:
-        def shares(piece: Sequence[Any]) -> dict[str, Tensor]:
-            return {name: values.sum() / len(batch) for name, values in self.metrics(piece).items()}
+        """Set the gradients to those of the batch's mean loss, and return the batch's mean of each metric."""
 
-        measured = self.backprop.backward_and_measure(batch, shares, self._own_weights.values())
-        # The logged loss leaves the contest with an adversary out, so that it compares with other runs'.
-        measured["loss"] = measured.pop("reader_loss", measured["loss"])
-        return measured
+        def forward(micro_batch: Sequence[Any]) -> dict[str, Tensor]:
+            return {name: values.sum() / len(batch) for name, values in self.metrics(micro_batch).items()}
+
+        means = self.backprop.backward(batch, forward, self._adversary_parameters.values())
+        # The logged loss leaves the adversarial terms out, so that it can be compared with other runs'.
+        if "reader_loss" in means:
+            means["loss"] = means.pop("reader_loss")
+        return means
 
     def losses(self, piece: Sequence[Any]) -> Tensor:
-        """The loss of each window or question in a piece of a batch. A plug-in's method may replace it."""
-        self._reading = self._read(piece)
-        if self._window_loss:
-            return self._window_loss(self._reading)
-        return any_mention_loss(self._reading.logits, piece, self.reader.device)
+        """The loss of each window or question in `piece`, which is a micro-batch. A plug-in may override this."""
+        return self._gold_losses(piece, self._forward(piece))
 
-    def _groups(self, piece: Sequence[Any]) -> list[Sequence[Window]]:
-        """The windows that share a softmax."""
-        return [[item] if self._window_loss else item.windows for item in piece]
+    def metrics(self, micro_batch: Sequence[Any]) -> dict[str, Tensor]:
+        """Each item's `loss`, with any teacher's and adversary's terms in it, and those terms by themselves."""
+        if not self._teacher and not self._adversary:
+            return {"loss": self.losses(micro_batch)}
 
-    def _read(self, piece: Sequence[Any]) -> ForwardOutput:
-        return self.reader.read([window for group in self._groups(piece) for window in group])
+        if type(self).losses is Supervised.losses:
+            output = self._forward(micro_batch)  # All the terms share this forward pass.
+            loss = self._gold_losses(micro_batch, output)
+        else:  # A plug-in's `losses` runs the model in its own way, so the other terms need a pass of their own.
+            loss = self.losses(micro_batch)
+            output = self._forward(micro_batch)
 
-    def metrics(self, piece: Sequence[Any]) -> dict[str, Tensor]:
-        """Those losses with the teacher's and the adversary's terms, and the terms themselves."""
-        found, reading = {"loss": self.losses(piece)}, self._reading
-        self._reading = None
-        if not (self._teacher or self._adversary):
-            return found
-        reading = reading or self._read(piece)
+        metrics = {"loss": loss}
         if self._teacher:
-            found["loss"], found["teacher_loss"] = self._teacher.losses(
-                reading.logits, self._groups(piece), found["loss"]
-            )
+            loss, teacher_loss = self._teacher.mix_losses(output.logits, self._softmax_groups(micro_batch), loss)
+            metrics["teacher_loss"] = teacher_loss
         if self._adversary:
-            sureness, own, is_right = self._adversary.judge(reading)
-            found |= {"reader_loss": found["loss"], "adversary_loss": own, "adversary_accuracy": 100.0 * is_right}
-            found["loss"] = found["loss"] + self._adversary_weight * sureness + own
-        return found
+            terms = self._adversary.loss_terms(output)
+            metrics["reader_loss"] = loss
+            metrics["adversary_loss"] = terms.adversary_loss
+            metrics["adversary_accuracy"] = 100.0 * terms.is_correct
+            loss = loss + self._adversary_loss_weight * terms.encoder_loss + terms.adversary_loss
+        metrics["loss"] = loss
+        return metrics
+
+    def _softmax_groups(self, micro_batch: Sequence[Any]) -> list[Sequence[Window]]:
+        """For each item, the windows that share one softmax: a question's windows, or a window alone."""
+        if self.spec.draws_questions:
+            return [question.windows for question in micro_batch]
+        return [[window] for window in micro_batch]
+
+    def _forward(self, micro_batch: Sequence[Any]) -> ForwardOutput:
+        """Run the model on all the windows of the micro-batch's items."""
+        windows = [window for group in self._softmax_groups(micro_batch) for window in group]
+        return self.reader.read(windows)
+
+    def _gold_losses(self, micro_batch: Sequence[Any], output: ForwardOutput) -> Tensor:
+        """Each item's loss against its labelled answer, given the micro-batch's forward pass."""
+        if self._window_loss:
+            return self._window_loss(output)
+        return any_mention_loss(output.logits, micro_batch, self.reader.device)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return super().state_dict() | prefixed("adversary", self._own_weights)
+        return super().state_dict() | add_prefix("adversary", self._adversary_parameters)
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        super().load_state_dict({name: value for name, value in state.items() if not name.startswith("adversary.")})
+        optimizer_state = {name: value for name, value in state.items() if not name.startswith("adversary.")}
+        super().load_state_dict(optimizer_state)
         with torch.no_grad():
-            for name, weight in under("adversary", state).items():
-                self._own_weights[name].copy_(weight)
+            for name, weight in select_prefix("adversary", state).items():
+                self._adversary_parameters[name].copy_(weight)

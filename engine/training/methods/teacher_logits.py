@@ -1,8 +1,8 @@
-"""A teacher's logits for a student's windows, whatever their tokenizers. They are computed once, and kept."""
+"""A teacher's logits for a student's windows, whatever their tokenizers. They are computed once, and cached on disk."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
@@ -18,141 +18,209 @@ from engine.evaluation.decoding import Logits
 from engine.evaluation.evaluator import LogitSource, read_batches
 from engine.files import ready_for_writing, replacing
 from engine.model.ensemble import LoadedModel, load_model
+from engine.model.reader import Reader
 from engine.model.source import find_model, longest_window
 from engine.run_files import TEACHER
 from engine.training.method import Setup
 
-Located = tuple[Windows, int]
+WindowRef = tuple[Windows, int]
 """A window, as its data set and its index there."""
-_WINDOWS_IN_A_FILE = 256
+_WINDOWS_PER_CACHE_FILE = 256
 _SPARE_TOKENS = 64
-_WARNINGS = "warnings.json"
+_WARNINGS_FILE = "warnings.json"
 
 
-def teacher_logits(setup: Setup, wanted: Sequence[Located]) -> list[Logits]:
-    """For each window, (1 + its passage tokens, 2): the start and end logits of "no answer", and then of each token."""
-    (folder,), student = setup.inputs[TEACHER], setup.reader
-    identity = f"{find_model(str(folder)).revision} {student.device.precision} {student.backend_tokenizer.to_str()}"
-    store = setup.cache and setup.cache / "teachers" / hashlib.sha256(identity.encode()).hexdigest()
-    keys = [_key(*one) for one in wanted]
-    known = _stored(store, set(keys)) if store else {}
-    missing = list({key: one for key, one in zip(keys, wanted, strict=True) if key not in known}.items())
+def teacher_logits(setup: Setup, window_refs: Sequence[WindowRef]) -> list[Logits]:
+    """The teacher's logits for each of the student's windows, from the cache or else newly computed.
+
+    Each is shaped (1 + passage tokens, 2): the start and end logits of "no answer", and then those of each token.
+    """
+    (folder,) = setup.inputs[TEACHER]
+    cache = _TeacherCache(setup.cache, folder, setup.reader)
+    keys = [_cache_key(windows, index) for windows, index in window_refs]
+    logits_by_key = cache.read_logits(set(keys))
+    missing = {key: ref for key, ref in zip(keys, window_refs, strict=True) if key not in logits_by_key}
 
     # What loading the teacher warned of holds for its cached logits too.
-    warnings = _stored_warnings(store) if store else None
-    if missing or warnings is None:
-        progress = setup.monitor.task("asking the teacher")
-        warnings = []
-        teacher = load_model(folder, student.device, 0, warnings.append)
-        if store:
-            _store_warnings(store, warnings)
+    warnings = cache.read_warnings()
+    if not missing and warnings is not None:
+        _report_warnings(setup, warnings)
+    else:
+        logits_by_key |= _compute_and_cache(setup, folder, missing, cache)
+    return [logits_by_key[key] for key in keys]
+
+
+def _report_warnings(setup: Setup, warnings: Sequence[str]) -> None:
     for message in warnings:
         setup.monitor.warn(f"The teacher: {message}")
 
-    if missing:
-        shares_tokens = teacher.tokenizer.to_str() == student.backend_tokenizer.to_str()
-        for first in range(0, len(missing), _WINDOWS_IN_A_FILE):
-            new, part = {}, missing[first : first + _WINDOWS_IN_A_FILE]
-            answers = _ask(teacher, longest_window(folder), shares_tokens, [one for _, one in part])
-            for (key, _), logits in zip(part, answers, strict=True):
-                new[key] = logits
-                progress(first + len(new), len(missing))
-            known |= new
-            if store:
-                _store(store, new)
-    return [known[key] for key in keys]
+
+def _compute_and_cache(
+    setup: Setup, folder: Path, window_refs: Mapping[str, WindowRef], cache: "_TeacherCache"
+) -> dict[str, Logits]:
+    """Load the teacher in `folder`, and compute its logits for the windows, which are given by their cache keys."""
+    progress = setup.monitor.task("asking the teacher")
+    warnings: list[str] = []
+    teacher = load_model(folder, setup.reader.device, seed=0, warn=warnings.append)
+    cache.write_warnings(warnings)
+    _report_warnings(setup, warnings)
+
+    same_tokenizer = teacher.tokenizer.to_str() == setup.reader.backend_tokenizer.to_str()
+    max_length = longest_window(folder)
+    keys = list(window_refs)
+    logits_by_key: dict[str, Logits] = {}
+    # Each chunk is cached at once, so that a stopped run loses little.
+    for start in range(0, len(keys), _WINDOWS_PER_CACHE_FILE):
+        chunk_keys = keys[start : start + _WINDOWS_PER_CACHE_FILE]
+        chunk_logits = _run_teacher(teacher, max_length, same_tokenizer, [window_refs[key] for key in chunk_keys])
+        for key, logits in zip(chunk_keys, chunk_logits, strict=True):
+            logits_by_key[key] = logits
+            progress(len(logits_by_key), len(keys))
+        cache.write_logits({key: logits_by_key[key] for key in chunk_keys})
+    return logits_by_key
 
 
-def _key(windows: Windows, index: int) -> str:
-    """The text counts too, since a teacher may tell apart what the student's tokens do not."""
-    text = repr([windows.dataset, _as_example(windows, index)[0]])
+def _cache_key(windows: Windows, index: int) -> str:
+    """A hash of a window's data set, its tokens and its text, since a teacher may tell apart what the tokens do not."""
+    example, _ = _window_as_example(windows, index)
+    text = repr([windows.dataset, example])
     return hashlib.sha256(text.encode() + windows[index].ids.tobytes()).hexdigest()
 
 
-def _as_example(windows: Windows, index: int) -> tuple[Example, Ints]:
-    """A window's question and text, and the offsets of its tokens in that text."""
-    example, offsets = windows.examples[windows.example_of[index]], windows.offsets(index)
-    start, end = (int(offsets[0, 0]), int(offsets[-1, 1])) if len(offsets) else (0, 0)
+def _window_as_example(windows: Windows, index: int) -> tuple[Example, Ints]:
+    """An example with a window's question and its stretch of the passage, and its tokens' offsets in that stretch."""
+    example = windows.examples[windows.example_of[index]]
+    offsets = windows.offsets(index)  # (passage tokens, 2)
+    start = end = 0
+    if len(offsets):
+        start = int(offsets[0, 0])
+        end = int(offsets[-1, 1])
     return Example("", example.question, example.passage[start:end]), offsets - start
 
 
-def _ask(teacher: LoadedModel, longest: int | None, shares_tokens: bool, wanted: Sequence[Located]) -> Iterator[Logits]:
-    for windows, located in groupby(wanted, lambda one: one[0]):
-        source, indices = teacher.source.for_data(windows.dataset), [index for _, index in located]
-        width = max(len(windows[index]) for index in indices)
-        if shares_tokens and width <= (longest or width):
-            yield from _of_same_windows(source, windows, indices)
-        else:  # Another tokenizer may need more tokens for the same text.
-            length = min(2 * width + _SPARE_TOKENS, longest or 2**31)
-            yield from _by_characters(source, WindowCutter(teacher.tokenizer, length, length // 4), windows, indices)
+def _run_teacher(
+    teacher: LoadedModel, max_length: int | None, same_tokenizer: bool, window_refs: Sequence[WindowRef]
+) -> Iterator[Logits]:
+    """Yield the teacher's logits for each of the student's windows. `max_length` is the teacher's limit, if any."""
+    for windows, dataset_refs in groupby(window_refs, key=lambda ref: ref[0]):
+        source = teacher.source.for_data(windows.dataset)
+        indices = [index for _, index in dataset_refs]
+        student_length = max(len(windows[index]) for index in indices)
+        if same_tokenizer and (max_length is None or student_length <= max_length):
+            yield from _run_on_student_tokens(source, windows, indices)
+        else:
+            length = 2 * student_length + _SPARE_TOKENS  # Another tokenizer may need more tokens for the same text.
+            if max_length is not None:
+                length = min(length, max_length)
+            overlap = length // 4
+            yield from _run_on_retokenized_text(
+                source, WindowCutter(teacher.tokenizer, length, overlap), windows, indices
+            )
 
 
-def _of_same_windows(source: LogitSource, windows: Windows, indices: Sequence[int]) -> Iterator[Logits]:
-    size = source.windows_per_call
-    batches = [[windows[index] for index in indices[first : first + size]] for first in range(0, len(indices), size)]
-    for batch, logits in zip(batches, source.logits(batches), strict=True):
-        yield from (rows[np.r_[0, window.passage_places]] for window, rows in zip(batch, logits, strict=True))
+def _run_on_student_tokens(source: LogitSource, windows: Windows, indices: Sequence[int]) -> Iterator[Logits]:
+    """Run the teacher on the student's windows as they are. Yields the logits of "no answer" and the passage tokens."""
+    batch_size = source.windows_per_call
+    batches = []
+    for start in range(0, len(indices), batch_size):
+        batches.append([windows[index] for index in indices[start : start + batch_size]])
+    for batch, batch_logits in zip(batches, source.logits(batches), strict=True):
+        for window, logits in zip(batch, batch_logits, strict=True):
+            yield logits[np.r_[0, window.passage_places]]
 
 
-def _by_characters(source: LogitSource, cutter: WindowCutter, windows: Windows, indices: Sequence[int]) -> list[Logits]:
-    """The teacher reads each window's text in its own tokens, and in several windows of its own if it must."""
-    examples, offsets = zip(*(_as_example(windows, index) for index in indices), strict=True)
-    recut = cutter.cut(examples)
-    found = [np.full((1 + len(own), 2), -np.inf, np.float32) for own in offsets]
-    for batch, logits in read_batches(source, {"": recut}):
-        for index, window, rows in zip(batch.indices, batch.windows, logits, strict=True):
-            number = recut.example_of[index]
-            moved = aligned(rows[window.passage_places], recut.offsets(index), offsets[number])
-            np.maximum(found[number][1:], moved, out=found[number][1:])
-            if np.isinf(found[number][0]).all() or rows[0].sum() < found[number][0].sum():
-                found[number][0] = rows[0]  # The lowest, as in decoding.
-    return found
+def _run_on_retokenized_text(
+    source: LogitSource, cutter: WindowCutter, windows: Windows, indices: Sequence[int]
+) -> list[Logits]:
+    """Run the teacher on each student window's text in its own tokens, and map the logits to the student's tokens.
+
+    The text may take several of the teacher's windows. A token then gets its highest logits among them, and
+    "no answer" gets its lowest, as in decoding.
+    """
+    examples, student_offsets = zip(*(_window_as_example(windows, index) for index in indices), strict=True)
+    teacher_windows = cutter.cut(examples)
+    results = [np.full((1 + len(offsets), 2), -np.inf, np.float32) for offsets in student_offsets]
+    for batch, batch_logits in read_batches(source, {"": teacher_windows}):
+        for index, window, logits in zip(batch.indices, batch.windows, batch_logits, strict=True):
+            example_index = teacher_windows.example_of[index]
+            result = results[example_index]  # (1 + the student's passage tokens, 2)
+            passage_logits = logits[window.passage_places]
+            aligned = align_logits(passage_logits, teacher_windows.offsets(index), student_offsets[example_index])
+            result[1:] = np.maximum(result[1:], aligned)
+            is_first_window = np.isinf(result[0]).all()
+            if is_first_window or logits[0].sum() < result[0].sum():
+                result[0] = logits[0]
+    return results
 
 
-def aligned(logits: Logits, offsets: Ints, student_offsets: Ints) -> Logits:
-    """From (teacher's tokens, 2) to (student's tokens, 2). Offsets are each token's first character and its end.
+def align_logits(logits: Logits, teacher_offsets: Ints, student_offsets: Ints) -> Logits:
+    """Map logits from (teacher's tokens, 2) to (student's tokens, 2). Offsets are each token's span of characters.
 
     A start goes to the token that holds its first character, and an end to the one that holds its last. Where several
     meet in one token, their probabilities add up. A token that gets none has the logit -inf.
     """
-    moved = np.full((len(student_offsets), 2), -np.inf, np.float32)
-    if len(student_offsets):
-        # A character that no token holds is a blank. A start then moves right, and an end moves left.
-        starts = np.searchsorted(student_offsets[:, 1], offsets[:, 0], side="right")
-        ends = np.searchsorted(student_offsets[:, 0], offsets[:, 1], side="left") - 1
-        for side, places in enumerate((starts, ends)):
-            np.logaddexp.at(moved[:, side], places.clip(0, len(moved) - 1), logits[:, side])
-    return moved
+    aligned = np.full((len(student_offsets), 2), -np.inf, np.float32)
+    if not len(student_offsets):
+        return aligned
+    # A character that no token holds is a space. A start then moves right, and an end moves left.
+    start_tokens = np.searchsorted(student_offsets[:, 1], teacher_offsets[:, 0], side="right")
+    end_tokens = np.searchsorted(student_offsets[:, 0], teacher_offsets[:, 1], side="left") - 1
+    last_token = len(student_offsets) - 1
+    np.logaddexp.at(aligned[:, 0], start_tokens.clip(0, last_token), logits[:, 0])
+    np.logaddexp.at(aligned[:, 1], end_tokens.clip(0, last_token), logits[:, 1])
+    return aligned
 
 
-def _stored(store: Path, keys: set[str]) -> dict[str, Logits]:
-    found: dict[str, Logits] = {}
-    for file in sorted(store.glob("*.npz")):
-        with suppress(OSError, ValueError, EOFError, KeyError, BadZipFile), np.load(file) as stored:
-            if not keys.isdisjoint(names := stored["keys"].tolist()):
-                parts = zip(names, np.split(stored["logits"], stored["ends"][:-1]), strict=True)
-                found |= {name: logits for name, logits in parts if name in keys and name not in found}
-    return found
+class _TeacherCache:
+    """The cached logits of one teacher, at one precision and for one student's tokenizer.
 
+    A cache that is absent, damaged or unwritable costs only time, so none of these is an error.
+    """
 
-def _stored_warnings(store: Path) -> list[str] | None:
-    """None if they are missing or damaged."""
-    with suppress(OSError, ValueError, TypeError):
-        return list(json.loads((store / _WARNINGS).read_bytes()))
-    return None
+    def __init__(self, cache_root: Path | None, teacher_folder: Path, student: Reader) -> None:
+        revision = find_model(str(teacher_folder)).revision
+        identity = f"{revision} {student.device.precision} {student.backend_tokenizer.to_str()}"
+        self._folder = None
+        if cache_root:
+            self._folder = cache_root / "teachers" / hashlib.sha256(identity.encode()).hexdigest()
 
+    def read_logits(self, keys: set[str]) -> dict[str, Logits]:
+        """The logits of those windows, among `keys`, that are in the cache."""
+        if not self._folder:
+            return {}
+        logits_by_key: dict[str, Logits] = {}
+        for file in sorted(self._folder.glob("*.npz")):
+            with suppress(OSError, ValueError, EOFError, KeyError, BadZipFile), np.load(file) as arrays:
+                file_keys = arrays["keys"].tolist()
+                if keys.isdisjoint(file_keys):
+                    continue
+                file_logits = np.split(arrays["logits"], arrays["ends"][:-1])
+                # The list makes a file whose arrays disagree fail before any of it is used.
+                for key, logits in list(zip(file_keys, file_logits, strict=True)):
+                    if key in keys:
+                        logits_by_key.setdefault(key, logits)
+        return logits_by_key
 
-def _store_warnings(store: Path, warnings: Sequence[str]) -> None:
-    with suppress(OSError), replacing(ready_for_writing(store / _WARNINGS)) as partial:
-        partial.write_text(json.dumps(warnings))
+    def write_logits(self, logits_by_key: Mapping[str, Logits]) -> None:
+        """Add the logits to the cache, end to end in a new file, so that runs never write to the same one."""
+        if not self._folder:
+            return
+        path = self._folder / f"{uuid4()}.npz"
+        arrays = list(logits_by_key.values())
+        ends = np.cumsum([len(logits) for logits in arrays])
+        with suppress(OSError), replacing(ready_for_writing(path)) as partial, partial.open("wb") as file:
+            np.savez(file, keys=np.array(list(logits_by_key)), logits=np.concatenate(arrays), ends=ends)
 
+    def read_warnings(self) -> list[str] | None:
+        """The warnings that loading the teacher gave, or None if they are not in the cache."""
+        if not self._folder:
+            return None
+        with suppress(OSError, ValueError, TypeError):
+            return list(json.loads((self._folder / _WARNINGS_FILE).read_bytes()))
+        return None
 
-def _store(store: Path, new: dict[str, Logits]) -> None:
-    """Each writer has a file of its own. A cache that cannot be written costs only time."""
-    with (
-        suppress(OSError),
-        replacing(ready_for_writing(store / f"{uuid4()}.npz")) as partial,
-        partial.open("wb") as file,
-    ):
-        ends = np.cumsum([len(logits) for logits in new.values()])
-        np.savez(file, keys=np.array(list(new)), logits=np.concatenate(list(new.values())), ends=ends)
+    def write_warnings(self, warnings: Sequence[str]) -> None:
+        if not self._folder:
+            return
+        with suppress(OSError), replacing(ready_for_writing(self._folder / _WARNINGS_FILE)) as partial:
+            partial.write_text(json.dumps(warnings))

@@ -1,4 +1,4 @@
-"""A test that takes `card` runs twice: on the pretend GPU, and on a real one where there is one."""
+"""A test that takes the fixture `gpu` runs twice: on the pretend GPU, and on a real one where there is one."""
 
 from contextlib import contextmanager
 
@@ -8,9 +8,12 @@ import torch
 from tests.support.pretend_gpu import pretend_gpu
 
 
-class RealCard:
+class RealGpu:
+    """The part of the pretend GPU's interface that a real one can offer too."""
+
     @contextmanager
     def forbidding_waits(self):
+        """Fail the test if the block makes the host wait for the GPU."""
         torch.cuda.set_sync_debug_mode("error")
         try:
             yield
@@ -19,11 +22,13 @@ class RealCard:
 
 
 @pytest.fixture
-def pretend(cards_only_for_gpu_tests):
-    with pretend_gpu() as card:
-        yield card
+def pretend():
+    with pretend_gpu() as gpu:
+        yield gpu
 
 
 @pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
-def card(request, cards_only_for_gpu_tests):
-    return request.getfixturevalue("pretend") if request.param == "pretend" else RealCard()
+def gpu(request):
+    if request.param == "pretend":
+        return request.getfixturevalue("pretend")
+    return RealGpu()

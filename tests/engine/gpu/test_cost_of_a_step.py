@@ -1,4 +1,4 @@
-"""On a fast card a step takes as long as the host needs to launch its operators, so their number is its cost."""
+"""On a fast GPU a step takes as long as the host needs to launch its operators, so their number is its cost."""
 
 import numpy as np
 import pytest
@@ -19,21 +19,21 @@ BATCH = [Window(np.arange(length), np.zeros(length), 3, length - 4, (4, 5)) for 
 
 
 def distilbert(precision):
-    """Its six layers and its dropout, only narrower."""
+    """A narrow DistilBERT with the real one's six layers and dropout, and an optimizer for it."""
     config = DistilBertConfig(vocab_size=64, dim=32, hidden_dim=64, n_heads=2)
     reader = Reader(DistilBertForQuestionAnswering(config), None, choose_device(precision), print)
     return reader, make_adamw(reader.weights().values(), 1e-3, 0)
 
 
-@pytest.mark.parametrize(("precision", "most"), [("bf16", 330), ("fp16", 350)])
-def test_the_operators_in_a_distilbert_step(pretend, precision, most):
+@pytest.mark.parametrize(("precision", "max_operators"), [("bf16", 330), ("fp16", 350)])
+def test_the_operators_in_a_distilbert_step(pretend, precision, max_operators):
     reader, adamw = distilbert(precision)
     for _ in range(2):
         pretend.operators.clear()
         backward(reader, BATCH)
         backprop_of(reader).apply(adamw, clip=None)
     assert pretend.operators["attention_backward"] == 6
-    assert pretend.operators.total() <= most, pretend.operators
+    assert pretend.operators.total() <= max_operators, pretend.operators
     assert not pretend.operators["copy_of_the_mask"]
 
 
@@ -48,7 +48,7 @@ def test_reptiles_outer_update_takes_all_weights_at_once(pretend):
 
 
 def test_more_steps_bring_no_more_waits(pretend, train, monkeypatch):
-    monkeypatch.setattr(meter, "SECONDS_BETWEEN_READINGS", 1000)
+    monkeypatch.setattr(meter, "SECONDS_BETWEEN_FLUSHES", 1000)
     waits = []
     for steps in (2, 6):
         pretend.waits.clear()
@@ -67,18 +67,18 @@ def test_attention_is_kept_from_cudnn_which_plans_each_new_shape(pretend, load, 
 
 
 def test_generating_is_kept_from_cudnn_too(pretend, tmp_path):
-    QuestionGenerator(save_generator(tmp_path / "t5"), choose_device()).ask(["the ship left", "who"])
+    QuestionGenerator(save_generator(tmp_path / "t5"), choose_device()).write_questions(["the ship left", "who"])
     assert pretend.operators["attention"]
     assert not pretend.cudnn_attention
 
 
-def test_the_pretend_card_notices_what_a_real_one_would(pretend):
-    on_card = torch.ones(3, device="cuda")
+def test_the_pretend_gpu_notices_what_a_real_one_would(pretend):
+    on_gpu = torch.ones(3, device="cuda")
     with pytest.raises(RuntimeError, match="mixes devices"):
-        on_card + torch.ones(3)
+        on_gpu + torch.ones(3)
     with pytest.raises(RuntimeError, match="mixes devices"):
-        torch.stack([on_card.sum(), torch.ones(())])
-    for waiting in (lambda: on_card.sum().item(), on_card.cpu, lambda: on_card[on_card > 0], on_card.tolist):
+        torch.stack([on_gpu.sum(), torch.ones(())])
+    for waiting in (lambda: on_gpu.sum().item(), on_gpu.cpu, lambda: on_gpu[on_gpu > 0], on_gpu.tolist):
         with pytest.raises(AssertionError), pretend.forbidding_waits():
             waiting()
     with pytest.raises(AssertionError), pretend.forbidding_waits():

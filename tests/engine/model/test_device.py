@@ -21,11 +21,11 @@ CUDA_12_6 = ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"]
         ((7, 5), "bf16", "bfloat16", True),
     ],
 )
-def test_a_cards_precision(warned, capability, precision, chosen, slow):
+def test_a_gpus_precision(warned, capability, precision, chosen, slow):
     with pretend_gpu(capability):
         device = choose_device(precision, warned.append)
     assert (device.kind, device.precision, precision_tip(device)) == ("cuda", chosen, None)
-    assert ["slow" in warning for warning in warned] == [True] * slow
+    assert ["slow" in warning for warning in warned] == ([True] if slow else [])
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_a_cpus_precision(monkeypatch, warned, feature, precision, chosen, slow)
     monkeypatch.setattr("engine.model.device.cpu_capabilities", lambda: {feature: True})
     device = choose_device(precision, warned.append)
     assert (device.kind, device.precision) == ("cpu", chosen)
-    assert ["slow" in warning for warning in warned] == [True] * slow
+    assert ["slow" in warning for warning in warned] == ([True] if slow else [])
     assert ("--precision fast" in (precision_tip(device) or "")) == ("bf16" in feature)
 
 
@@ -59,11 +59,11 @@ def test_mps_is_used_only_on_request_and_in_float32(monkeypatch):
 @pytest.mark.parametrize(
     ("capability", "build"), [((8, 9), CUDA_12_6), ((13, 0), CUDA_13), ((9, 4), ["gfx942"])], ids=str
 )
-def test_a_build_serves_later_cards_by_its_machine_code_or_ptx(capability, build):
-    assert require_kernels("card", capability, build) is None
+def test_a_build_serves_later_gpus_by_its_machine_code_or_ptx(capability, build):
+    assert require_kernels("GPU", capability, build) is None
 
 
 @pytest.mark.parametrize(("capability", "build"), [((7, 0), CUDA_13), ((12, 0), CUDA_12_6)], ids=["V100", "RTX 5090"])
-def test_a_build_without_kernels_for_the_card_is_refused(capability, build):
-    with pytest.raises(RunError, match=r"no kernels for the card.*rqa doctor"):
-        require_kernels("card", capability, build)
+def test_a_build_without_kernels_for_the_gpu_is_refused(capability, build):
+    with pytest.raises(RunError, match=r"no kernels for the GPU.*rqa doctor"):
+        require_kernels("GPU", capability, build)

@@ -22,24 +22,30 @@ from tests.support.models import FAMILIES, OTHER_FAMILIES, WITH_SEGMENTS, save_m
 
 
 def gold_spans_in(windows):
-    answers = ([token - window.passage_start for token in window.answer] for window in windows)
-    return [windows.characters(index, *answer) for index, answer in enumerate(answers)]
+    """Each window's labelled tokens, turned back into a span of its passage's characters."""
+    spans = []
+    for index, window in enumerate(windows):
+        first, last = (token - window.passage_start for token in window.answer)
+        spans.append(windows.characters(index, first, last))
+    return spans
 
 
 @pytest.mark.parametrize("family", FAMILIES + OTHER_FAMILIES)
 def test_logits_gold_spans_and_special_tokens(tmp_path, family):
     folder = find_model(str(save_model(tmp_path, family))).folder
-    reader, stock = Reader.load(folder, Device(), 0, print), AutoModelForQuestionAnswering.from_pretrained(folder)
-    cutter, specials = WindowCutter(reader.backend_tokenizer, 128, 8), reader.tokenizer.all_special_tokens
+    reader = Reader.load(folder, Device(), 0, print)
+    stock = AutoModelForQuestionAnswering.from_pretrained(folder)
+    cutter = WindowCutter(reader.backend_tokenizer, 128, 8)
+    specials = reader.tokenizer.all_special_tokens
     plain = [example("the ship left Oslo, in 1802.", "Oslo"), example("Ada (a cafe) " * 3, "a cafe", "What is it?")]
     segments = {"return_token_type_ids": family in (*WITH_SEGMENTS, "albert")}
-    for one, logits in zip(plain, next(reader.logits([list(cutter.cut(plain))])), strict=True):
-        output = stock(**reader.tokenizer(one.question, one.passage, return_tensors="pt", **segments))
+    for case, logits in zip(plain, next(reader.logits([list(cutter.cut(plain))])), strict=True):
+        output = stock(**reader.tokenizer(case.question, case.passage, return_tensors="pt", **segments))
         expected = torch.cat([output.start_logits, output.end_logits]).T.detach()
         torch.testing.assert_close(torch.from_numpy(logits[: len(expected)]), expected, atol=1e-5, rtol=1e-4)
     examples = [*plain, *read_dataset(CASES / "sep_in_text.json").examples, example(" ".join(specials) + " end", "end")]
     windows = cutter.cut(examples)
-    assert gold_spans_in(windows) == [one.spans[0] for one in examples]
+    assert gold_spans_in(windows) == [case.spans[0] for case in examples]
     forbidden = set(reader.tokenizer.all_special_ids) - {reader.tokenizer.unk_token_id}
     assert not any(forbidden & set(w.ids[w.passage_start :][: w.passage_length].tolist()) for w in windows)
 
@@ -50,8 +56,8 @@ def test_a_byte_level_tokenizer_behind_a_whitespace_split_keeps_first_letters(mo
         [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.ByteLevel(add_prefix_space=True)]
     )
     tokenizer.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), trim_offsets=True)
-    one = example("over the hill", "the hill")
-    assert gold_spans_in(WindowCutter(tokenizer, 64, 8).cut([one])) == list(one.spans)
+    case = example("over the hill", "the hill")
+    assert gold_spans_in(WindowCutter(tokenizer, 64, 8).cut([case])) == list(case.spans)
 
 
 def test_a_tokenizer_that_is_only_a_sentencepiece_model_loads(tmp_path):
@@ -63,21 +69,21 @@ def test_a_tokenizer_that_is_only_a_sentencepiece_model_loads(tmp_path):
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(demo_words()), model_prefix=folder / "spm", vocab_size=60, **ids
     )
-    reader, one = Reader.load(find_model(str(folder)).folder, Device(), 0, print), example("the red ship", "red")
-    assert gold_spans_in(WindowCutter(reader.backend_tokenizer, 64, 8).cut([one])) == list(one.spans)
+    reader = Reader.load(find_model(str(folder)).folder, Device(), 0, print)
+    case = example("the red ship", "red")
+    assert gold_spans_in(WindowCutter(reader.backend_tokenizer, 64, 8).cut([case])) == list(case.spans)
 
 
 def test_a_tokenizer_that_outgrew_its_embeddings_is_refused_with_both_sizes(rqa, lab, models, small, tmp_path):
-    tokenizer = AutoTokenizer.from_pretrained(folder := shutil.copytree(models["bert"], tmp_path / "grown"))
+    folder = shutil.copytree(models["bert"], tmp_path / "grown")
+    tokenizer = AutoTokenizer.from_pretrained(folder)
     size = len(tokenizer)
     tokenizer.add_tokens(["covid"])
     tokenizer.save_pretrained(folder)
     for command in (["run", "eval", "--val", small["val"]], ["ask", "Who?", "--text", "covid"]):
         refused = rqa(*command, "--model", folder)
-        assert (refused.status, f"{size + 1:,} tokens, but the model has embeddings for {size:,}" in refused.err) == (
-            2,
-            True,
-        )
+        assert refused.status == 2
+        assert f"{size + 1:,} tokens, but the model has embeddings for {size:,}" in refused.err
     assert not lab.runs()
 
 

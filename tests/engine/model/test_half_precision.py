@@ -16,8 +16,9 @@ BF16 = Device(dtype=torch.bfloat16)
 
 
 def logits(reader, batch):
-    found = next(reader.logits([batch]))
-    return found[np.isfinite(found)]
+    """The logits of the batch's tokens, without those of its padding."""
+    padded = next(reader.logits([batch]))
+    return padded[np.isfinite(padded)]
 
 
 @pytest.mark.parametrize("path", ["short windows", "long windows", "gpu"])
@@ -25,9 +26,10 @@ def logits(reader, batch):
 def test_logits_and_every_gradient_are_close_to_float32s(load, monkeypatch, family, path):
     if path == "long windows":
         monkeypatch.setattr("engine.model.attention.MIN_HALF_PRECISION_TOKENS", 0)
-    (full, batch), (half, _) = load(family), load(family, BF16)
+    full, batch = load(family)
+    half, _ = load(family, BF16)
     half.pad_in_attention = path == "gpu"
-    backprop_of(half).pieces.full_tokens = 100
+    backprop_of(half).micro_batcher.max_tokens = 100
     assert 0 < np.abs(logits(half, batch) - logits(full, batch)).max() < 0.05
     torch.testing.assert_close(backward(half, batch), backward(full, batch), atol=0.01, rtol=0)
     for name, weight in half.weights().items():
@@ -38,14 +40,15 @@ def test_logits_and_every_gradient_are_close_to_float32s(load, monkeypatch, fami
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_head_is_float32_so_logits_fall_on_no_grid(load, family):
-    found = torch.from_numpy(logits(*load(family, BF16)))
-    assert (found.bfloat16().float() == found).float().mean() < 0.01
+    values = torch.from_numpy(logits(*load(family, BF16)))
+    assert (values.bfloat16().float() == values).float().mean() < 0.01
 
 
 @pytest.mark.parametrize("min_onednn_weights", [0, 10**9], ids=["large layers", "small layers"])
-def test_it_computes_with_the_weights_as_they_are_now(load, monkeypatch, min_onednn_weights):
+def test_the_half_precision_copies_follow_the_weights(load, monkeypatch, min_onednn_weights):
     monkeypatch.setattr("engine.model.cpu_layers.MIN_ONEDNN_WEIGHTS", min_onednn_weights)
-    (full, batch), (half, _) = load(), load(device=BF16)
+    full, batch = load()
+    half, _ = load(device=BF16)
     before = logits(half, batch)
     with torch.no_grad():
         for weight in [*full.weights().values(), *half.weights().values()]:
@@ -62,7 +65,7 @@ def test_frozen_layers_get_no_gradient(load):
     assert all((weight.grad is not None) == weight.requires_grad for weight in reader.weights().values())
 
 
-def test_dropout_is_on_in_training_and_off_in_reading(models):
+def test_dropout_is_on_in_training_and_off_in_evaluation(models):
     reader = Reader.load(models["distilbert"], BF16, 0, print)
     for name, module in reader.model.named_modules():
         if isinstance(module, torch.nn.Dropout) and "attention" not in name:
@@ -74,7 +77,7 @@ def test_dropout_is_on_in_training_and_off_in_reading(models):
 
 @pytest.mark.parametrize("family", ["albert", "deberta-v2", "mpnet", "gpt2"])
 def test_other_families_follow_float32_too(models, family):
-    """They share layers, use a layer twice, have their own attention, or have no `nn.Linear` at all."""
+    """These families share layers, use a layer twice, have their own attention, or have no `nn.Linear` at all."""
     sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 32, "intermediate_size": 64}
     torch.manual_seed(0)
     model = AutoModelForQuestionAnswering.from_config(AutoConfig.for_model(family, vocab_size=64, **sizes))
@@ -127,7 +130,8 @@ def freeze(attention, name):
     ],
 )
 def test_a_plugins_change_to_a_layer_acts_as_in_float32(load, family, module, layer, change):
-    (full, batch), (half, _) = load(family), load(family, BF16)
+    full, batch = load(family)
+    half, _ = load(family, BF16)
     for reader in (full, half):
         change(reader.model.base_model.get_submodule(module), layer)
         backward(reader, batch)

@@ -9,35 +9,39 @@ from tests.support.training import backprop_of, backward
 BATCH = [range(100)] * 16
 
 
-class Card:
-    """Has memory for pieces of so many tokens."""
+class SmallGpu:
+    """Stands for a GPU that has memory for micro-batches of at most `tokens` tokens."""
 
     def __init__(self, tokens, error=None):
-        self.tokens, self.failures, self._error = tokens, 0, error or torch.OutOfMemoryError()
+        self.tokens = tokens
+        self.failures = 0
+        self._error = error or torch.OutOfMemoryError()
 
-    def work(self, pieces):
-        if (largest := max(sum(map(len, piece)) for piece in pieces)) > self.tokens:
+    def work(self, micro_batches):
+        """Return the size of the largest micro-batch, or raise if it does not fit."""
+        largest = max(sum(map(len, micro_batch)) for micro_batch in micro_batches)
+        if largest > self.tokens:
             self.failures += 1
             raise self._error
         return largest
 
 
 @pytest.fixture
-def size(warned):
+def batcher(warned):
     return MicroBatcher(Device(), 65536, warned.append)
 
 
-def test_pieces_grow_back_when_the_shortage_has_passed(size):
-    card = Card(250)
-    assert size.fit(BATCH, card.work) == 200
-    card.tokens = 10_000
-    assert [size.fit(BATCH, card.work) for _ in range(FIRST_WAIT_BATCHES + 1)] == [200] * FIRST_WAIT_BATCHES + [1600]
+def test_micro_batches_grow_back_when_the_shortage_has_passed(batcher):
+    gpu = SmallGpu(250)
+    assert batcher.run(BATCH, gpu.work) == 200
+    gpu.tokens = 10_000
+    assert [batcher.run(BATCH, gpu.work) for _ in range(FIRST_WAIT_BATCHES + 1)] == [200] * FIRST_WAIT_BATCHES + [1600]
 
 
-def test_a_lasting_shortage_costs_few_tries_and_one_warning(size, warned):
-    card = Card(900)
-    assert {size.fit(BATCH, card.work) for _ in range(1000)} == {800}
-    assert card.failures == 7
+def test_a_lasting_shortage_costs_few_tries_and_one_warning(batcher, warned):
+    gpu = SmallGpu(900)
+    assert {batcher.run(BATCH, gpu.work) for _ in range(1000)} == {800}
+    assert gpu.failures == 7
     assert len(warned) == 1
 
 
@@ -50,35 +54,36 @@ def test_a_lasting_shortage_costs_few_tries_and_one_warning(size, warned):
         'NVML_SUCCESS == r INTERNAL ASSERT FAILED at "../c10/cuda/CUDACachingAllocator.cpp":844, please report a bug',
     ],
 )
-def test_a_plain_runtime_error_can_mean_the_same(size, message):
-    assert size.fit(BATCH, Card(900, RuntimeError(message)).work) == 800
+def test_a_plain_runtime_error_can_mean_out_of_memory(batcher, message):
+    assert batcher.run(BATCH, SmallGpu(900, RuntimeError(message)).work) == 800
 
 
-def test_other_errors_are_not_taken_for_it(size):
+def test_other_errors_are_not_taken_for_out_of_memory(batcher):
     with pytest.raises(RuntimeError, match="shapes"):
-        size.fit(BATCH, Card(900, RuntimeError("shapes cannot be multiplied")).work)
+        batcher.run(BATCH, SmallGpu(900, RuntimeError("shapes cannot be multiplied")).work)
 
 
-def test_no_memory_for_one_window_is_a_plain_error(size):
+def test_no_memory_for_one_window_is_a_plain_error(batcher):
     with pytest.raises(RunError, match="no memory even for one window"):
-        size.fit(BATCH, Card(10).work)
+        batcher.run(BATCH, SmallGpu(10).work)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_running_out_half_way_through_a_batch_changes_no_gradient(load, dtype):
     reader, batch = load(device=Device(dtype=dtype))
-    backprop_of(reader).pieces.full_tokens = 130
+    backprop_of(reader).micro_batcher.max_tokens = 130
     backward(reader, batch)
     whole = [weight.grad.clone() for weight in reader.weights().values()]
     calls = []
 
-    def fail_in_the_second_piece(*_):
+    def fail_in_the_second_micro_batch(*_):
         calls.append(None)
         if len(calls) == 2:
             raise torch.OutOfMemoryError
 
-    reader.model.register_forward_hook(fail_in_the_second_piece)
+    reader.model.register_forward_hook(fail_in_the_second_micro_batch)
     backward(reader, batch)
-    assert backprop_of(reader).pieces.tokens < 130
+    assert backprop_of(reader).micro_batcher.token_limit < 130
     again = [weight.grad for weight in reader.weights().values()]
-    torch.testing.assert_close(again, whole, **{"atol": 0.01, "rtol": 0.02} if dtype == torch.bfloat16 else {})
+    tolerance = {"atol": 0.01, "rtol": 0.02} if dtype == torch.bfloat16 else {}
+    torch.testing.assert_close(again, whole, **tolerance)

@@ -41,7 +41,7 @@ def test_logits_loss_and_gradients_equal_the_stock_models_on_each_window_alone(
 def test_the_gradient_does_not_depend_on_how_the_batch_is_cut(load):
     reader, batch = load()
     whole = backward(reader, batch), gradients(reader.model)
-    backprop_of(reader).pieces.full_tokens = 40
+    backprop_of(reader).micro_batcher.max_tokens = 40
     torch.testing.assert_close((backward(reader, batch), gradients(reader.model)), whole)
 
 
@@ -58,14 +58,15 @@ def test_master_weights_are_float32_whatever_was_saved(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
-def test_a_missing_head_is_called_one(tmp_path, family):
+def test_a_missing_head_gives_one_warning(tmp_path, family):
     warnings = []
     Reader.load(save_model(tmp_path, family, head=False), Device(), 0, warnings.append)
     assert ["no QA head" in warning for warning in warnings] == [True]
 
 
 def test_a_bare_encoder_gets_a_seeded_head_and_a_warning(tmp_path):
-    folder, warnings = save_model(tmp_path, "bert", head=False), []
+    folder = save_model(tmp_path, "bert", head=False)
+    warnings = []
     heads = [Reader.load(folder, Device(), seed, warnings.append).model.qa_outputs.weight for seed in (1, 1, 2)]
     assert torch.equal(heads[0], heads[1])
     assert not torch.equal(heads[0], heads[2])

@@ -22,8 +22,12 @@ def method_for(reader, n_aug, **fields):
 
 def drawn(method, windows):
     """For each window of each step: its example's id, and whether it holds the answer."""
-    batches = (method.batch(step) for step in range(method.total_steps))
-    return [(windows.examples[windows.example_of[w.index]].id, w.answer != (0, 0)) for batch in batches for w in batch]
+    draws = []
+    for step in range(method.total_steps):
+        for window in method.batch(step):
+            example_id = windows.examples[windows.example_of[window.index]].id
+            draws.append((example_id, window.answer != (0, 0)))
+    return draws
 
 
 @pytest.mark.parametrize("empty_share", [1.0, 0.3])

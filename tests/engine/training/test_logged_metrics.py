@@ -28,9 +28,9 @@ def test_the_validation_loss_is_the_training_loss_of_the_same_windows(train, sma
 
 
 @pytest.mark.parametrize("family", ["distilbert", "ernie"])
-def test_one_reading_gives_logits_and_the_hidden_states_behind_them(load, family):
+def test_one_forward_pass_gives_logits_and_the_hidden_states_behind_them(load, family):
     reader, batch = load(family)
-    reading = reader.read(batch)
-    for hidden, logits, window in zip(reading.hidden, reading.logits, batch, strict=True):
+    output = reader.read(batch)
+    for hidden, logits, window in zip(output.hidden, output.logits, batch, strict=True):
         torch.testing.assert_close(reader.model.qa_outputs(hidden[: len(window)]), logits[: len(window)])
         assert not hidden[len(window) :].any()

@@ -13,6 +13,7 @@ EVAL = {"recipe": "eval", "train": None, "lr": None, "batch_size": None}
 
 
 def at_step(step):
+    """A `stop_after` condition that holds once this step has been reported."""
     return lambda event: isinstance(event, Stepped) and event.step == step
 
 
@@ -125,8 +126,8 @@ def test_nan_fails_the_run_and_keeps_the_best_weights(train, models, checkpoint_
     failed = train(lr=1e30, keep="best", checkpoint_seconds=checkpoint_seconds)
     assert "NaN" in str(failed.error)
     assert not failed.all(Scored)
-    start = load_file(models["distilbert"] / "model.safetensors")
-    torch.testing.assert_close(load_file(failed.folder / "best/model.safetensors"), start, atol=0, rtol=0)
+    base_weights = load_file(models["distilbert"] / "model.safetensors")
+    torch.testing.assert_close(load_file(failed.folder / "best/model.safetensors"), base_weights, atol=0, rtol=0)
     if checkpoint_seconds == 0:
         saved = load_file(failed.folder / "checkpoint.safetensors")
         assert all(tensor.isfinite().all() for name, tensor in saved.items() if name.startswith("weights."))
@@ -156,16 +157,16 @@ def test_an_answer_that_fits_no_window_is_left_out_and_named_with_its_setting(tr
 
 
 @pytest.mark.parametrize("best_by", ["has_answer_f1", "no_answer_f1"])
-def test_the_best_weights_can_be_chosen_by_either_half(train, tmp_path, best_by):
+def test_the_best_weights_can_be_chosen_by_has_answer_or_no_answer_f1(train, tmp_path, best_by):
     rows = [
         {"question": f"Who {n}?", "context": f"Ada built it {n}", "answer": "" if n % 4 else "Ada"} for n in range(24)
     ]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
     data = {"train": tmp_path / "rows.json", "val": tmp_path / "rows.json", "drop_overlap": False}
     done = train(**data, epochs=3, eval_every=1, keep="best", best_by=best_by)
-    halves = {
+    curves = {
         name: [event.scores[0][name] for event in done.all(Evaluated)] for name in ("has_answer_f1", "no_answer_f1")
     }
-    best = {name: values.index(max(values)) for name, values in halves.items()}
+    best = {name: values.index(max(values)) for name, values in curves.items()}
     assert len(set(best.values())) == 2
     assert done.results.step == best[best_by]

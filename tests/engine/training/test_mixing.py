@@ -15,7 +15,10 @@ from tests.support.training import setup_of
 
 @pytest.fixture
 def epochs(models):
-    """Each epoch's windows, from two data sets: 20 questions of one window, and 10 with one answered window of five."""
+    """A function that gives the windows of each of several epochs.
+
+    There are two data sets: 20 questions of one window, and 10 questions of five windows, of which one has the answer.
+    """
     reader = Reader.load(models["bert"], Device(), 0, print)
     cutter = WindowCutter(reader.backend_tokenizer, 64, 0)
     datasets = {
@@ -27,7 +30,10 @@ def epochs(models):
     def epochs(count, **fields):
         method = Supervised(parse_spec({"recipe": "baseline", "epochs": count, **fields}), setup_of(reader, datasets))
         steps = method.total_steps // count
-        return [[w for step in range(steps) for w in method.batch(epoch * steps + step)] for epoch in range(count)]
+        windows_by_epoch = [[] for _ in range(count)]
+        for step in range(count * steps):
+            windows_by_epoch[step // steps] += method.batch(step)
+        return windows_by_epoch
 
     epochs.windows = [window for windows in datasets.values() for window in windows]
     epochs.kinds = lambda epoch: Counter((names[w.ids.tobytes()], w.answer != (0, 0)) for w in epoch)

@@ -14,26 +14,28 @@ from tests.support.models import save_model
 
 def test_the_encoder_steps_against_the_adversary_and_each_moves_only_itself(load):
     reader, _ = load()
-    cutter, adversary = WindowCutter(reader.backend_tokenizer, 64, 8), Adversary(reader, ["sea", "food"], 0)
+    cutter = WindowCutter(reader.backend_tokenizer, 64, 8)
+    adversary = Adversary(reader, ["sea", "food"], 0)
     texts = {"sea": "the ship left Oslo", "food": "salt and a clay pot"}
     windows = [w for name, text in texts.items() for w in cutter.cut([example(text * n) for n in (1, 2)], dataset=name)]
-    encoder, own = list(reader.model.base_model.parameters()), list(adversary.weights.values())
+    encoder = list(reader.model.base_model.parameters())
+    classifier = list(adversary.weights.values())
 
-    def descend(side, weights, others, rate):
-        gradients = torch.autograd.grad(
-            adversary.judge(reader.read(windows))[side].mean(), weights + others, allow_unused=True
-        )
+    def descend(term, weights, others, rate):
+        """Take an SGD step on a loss term, which must not reach the `others`. Returns the terms' new means."""
+        loss = getattr(adversary.loss_terms(reader.read(windows)), term).mean()
+        gradients = torch.autograd.grad(loss, weights + others, allow_unused=True)
         assert all(gradient is None for gradient in gradients[len(weights) :])
         with torch.no_grad():
             for weight, gradient in zip(weights, gradients, strict=False):
                 weight -= rate * gradient
-        return [part.float().mean().item() for part in adversary.judge(reader.read(windows))]
+        return [part.float().mean().item() for part in adversary.loss_terms(reader.read(windows))]
 
     for _ in range(150):
-        sureness, loss, accuracy = descend(1, own, encoder, 0.05)
+        encoder_loss, loss, accuracy = descend("adversary_loss", classifier, encoder, 0.05)
     assert accuracy == 1
-    less_sure, higher_loss, _ = descend(0, encoder, own, 1e-3)
-    assert 0 <= less_sure < sureness
+    lower_encoder_loss, higher_loss, _ = descend("encoder_loss", encoder, classifier, 1e-3)
+    assert 0 <= lower_encoder_loss < encoder_loss
     assert higher_loss > loss
 
 
@@ -44,7 +46,7 @@ def fields(tmp_path):
     return {"train": [tmp_path / "sea", tmp_path / "food"], "keep": "last", "eval_every": 999}
 
 
-def test_with_a_weight_it_guesses_worse_than_when_it_only_watches(train, fields, tmp_path):
+def test_with_a_weight_the_adversary_guesses_worse_than_when_it_only_watches(train, fields, tmp_path):
     # In so small a model, the first token says little: dropout would drown it, and a higher rate would move it.
     fields |= {"model": str(save_model(tmp_path / "model", "distilbert", dropout=0)), "lr": 3e-4, "adversary_lr": 5e-3}
     plain, watched, fought = (train(str(w), adversary=w, epochs=20, **fields) for w in (None, 0, 5))

@@ -26,14 +26,14 @@ def method(tmp_path):
         reader = Reader.load(save_model(tmp_path / family, family, dropout=0), Device(), 0, print)
         cutter = WindowCutter(reader.backend_tokenizer, 64, 8)
         windows = {f"set{number}": cutter.cut(examples) for number, examples in enumerate(datasets)}
-        return Supervised(
-            parse_spec({"recipe": "baseline", "lr": 0, "loss": loss, **fields}), setup_of(reader, windows)
-        ), reader
+        spec = parse_spec({"recipe": "baseline", "lr": 0, "loss": loss, **fields})
+        return Supervised(spec, setup_of(reader, windows)), reader
 
     return method
 
 
 def marked_texts(question, reader):
+    """How often each text is marked as a mention in the question's windows."""
     places = [window.ids[first : last + 1] for window in question.windows for first, last in window.mentions]
     return Counter(reader.tokenizer.decode(ids).strip().lower() for ids in places)
 
@@ -65,17 +65,19 @@ def test_the_labelled_place_counts_even_inside_a_word(method):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_the_loss_is_the_chance_of_any_mention_under_one_softmax(method, family):
+def test_the_loss_is_the_probability_of_any_mention_under_one_softmax(method, family):
     examples = [example("York " + "a " * 70 + "York", "York"), example("a cafe", "cafe"), example(FILLER)]
     training, reader = method(examples, family=family)
     expected = []
     for question in training.batch(0):
         logits = torch.from_numpy(next(reader.logits([question.windows])))
-        chances = logits.flatten(0, 1).softmax(0).view(logits.shape)
+        probabilities = logits.flatten(0, 1).softmax(0).view(logits.shape)
         places = [(row, *place) for row, window in enumerate(question.windows) for place in window.mentions]
-        expected.append(-sum(chances[row, first, 0] * chances[row, last, 1] for row, first, last in places).log() / 2)
+        any_mention = sum(probabilities[row, first, 0] * probabilities[row, last, 1] for row, first, last in places)
+        expected.append(-any_mention.log() / 2)
     assert sorted(len(question.windows) for question in training.batch(0)) == [1, 1, 2]
-    for backprop_of(reader).pieces.full_tokens in (1, 10_000):
+    for max_tokens in (1, 10_000):
+        backprop_of(reader).micro_batcher.max_tokens = max_tokens
         torch.testing.assert_close(training.step(0).metrics["loss"], torch.stack(expected).mean())
 
 

@@ -10,8 +10,7 @@ from engine.errors import InputError
 from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec
-from engine.training.methods.mlm import MaskedLanguageModel
-from engine.training.methods.mlm_masking import mask
+from engine.training.methods.mlm import MaskedLanguageModel, mask_windows
 from tests.support.data import example
 from tests.support.models import FAMILIES, WITH_SEGMENTS, save_language_model
 from tests.support.training import setup_of
@@ -19,32 +18,38 @@ from tests.support.training import setup_of
 
 def test_masking_follows_its_shares_and_touches_only_the_passage():
     window = Window(np.full(404, 7), np.zeros(404), passage_start=3, passage_length=400, answer=(0, 0))
-    masked = mask([window] * 500, 0.15, 4, np.arange(100, 200), np.random.default_rng(0))
-    chosen = np.concatenate([w.ids[w.places] for w in masked])
+    masked = mask_windows([window] * 500, 0.15, 4, np.arange(100, 200), np.random.default_rng(0))
+    chosen = np.concatenate([w.ids[w.target_positions] for w in masked])
     assert len(chosen) / 200_000 == pytest.approx(0.15, abs=0.003)
     assert [np.mean(chosen == 4), np.mean(chosen >= 100), np.mean(chosen == 7)] == pytest.approx(
         [0.8, 0.1, 0.1], abs=0.008
     )
-    assert all(3 <= min(w.places) <= max(w.places) < 403 and set(np.delete(w.ids, w.places)) == {7} for w in masked)
-    assert set(window.ids) == set(masked[0].originals) == {7}
+    for masked_window in masked:
+        positions = masked_window.target_positions
+        assert 3 <= min(positions) <= max(positions) < 403
+        assert set(np.delete(masked_window.ids, positions)) == {7}
+    assert set(window.ids) == set(masked[0].target_ids) == {7}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_loss_and_the_embeddings_gradient_are_the_stock_models(tmp_path, family):
     folder = save_language_model(tmp_path, family)
-    reader, stock = Reader.load(folder, Device(), 0, print), AutoModelForMaskedLM.from_pretrained(folder)
+    reader = Reader.load(folder, Device(), 0, print)
+    stock = AutoModelForMaskedLM.from_pretrained(folder)
     windows = WindowCutter(reader.backend_tokenizer, 64, 8).cut(
         [example("the ship left in the night " * 2, question="")]
     )
     method = MaskedLanguageModel(
         parse_spec({"recipe": "mlm", "model": "m"}), setup_of(reader, {"set": windows}, start=folder, head=folder)
     )
-    (masked,) = mask(list(windows), 0.5, 4, np.arange(5, 50), np.random.default_rng(0))
-    loss = method.backprop.backward([masked], lambda piece: method.metrics(piece, len(masked.places), 1)["loss"])
+    (masked,) = mask_windows(list(windows), 0.5, 4, np.arange(5, 50), np.random.default_rng(0))
+    target_count = len(masked.target_positions)
+    loss = method.backprop.backward([masked], lambda micro_batch: method.metrics(micro_batch, target_count, 1))["loss"]
     labels = np.full(len(masked), -100)
-    labels[masked.places] = masked.originals
+    labels[masked.target_positions] = masked.target_ids
     inputs = {"input_ids": masked.ids, "labels": labels}
-    inputs |= {"token_type_ids": masked.segments} if family in WITH_SEGMENTS else {}
+    if family in WITH_SEGMENTS:
+        inputs["token_type_ids"] = masked.segments
     expected = stock(**{name: torch.tensor(value).long()[None] for name, value in inputs.items()}).loss
     expected.backward()
     torch.testing.assert_close(loss, expected.detach())

@@ -20,6 +20,7 @@ from tests.support.training import setup_of
 
 @contextmanager
 def reptile_update(weights, outer, meta_gradient="reptile"):
+    """Let the block adapt the weights, and then take the `outer` optimizer's step."""
     with adapting(weights, meta_gradient):
         yield
     outer.step()
@@ -27,6 +28,7 @@ def reptile_update(weights, outer, meta_gradient="reptile"):
 
 
 def descend(weights, loss, lr):
+    """Take one step of plain SGD."""
     gradients = torch.autograd.grad(loss, weights)
     with torch.no_grad():
         for weight, gradient in zip(weights, gradients, strict=True):
@@ -94,7 +96,8 @@ def test_on_sine_waves_its_start_adapts_better_than_a_jointly_trained_one(meta_g
             adapt(joint, torch.stack([wave() for _ in range(2)]).mean(0), [points])
 
     def error_after_adapting(start, target, points):
-        adapt(model := copy.deepcopy(start), target, [points] * 32)
+        model = copy.deepcopy(start)
+        adapt(model, target, [points] * 32)
         return (model(everywhere) - target).square().mean().item()
 
     trials = [(wave(), torch.randperm(50)[:10]) for _ in range(30)]
@@ -105,7 +108,7 @@ def test_on_sine_waves_its_start_adapts_better_than_a_jointly_trained_one(meta_g
 @pytest.fixture
 def reptile(train, demo_data):
     fields = {"recipe": "reptile", "train": demo_data / "history_train", "limit": 60, "batch_size": 6, "keep": "last"}
-    return lambda *arguments, **more: train(*arguments, **fields | more)
+    return lambda *arguments, **overrides: train(*arguments, **fields | overrides)
 
 
 def meta_val_losses(trained):
@@ -176,7 +179,7 @@ def test_the_outer_gradient_is_a_stock_models(load, tmp_path, meta_gradient, lay
         each = [[torch.tensor(value).long()[None] for value in (w.ids, w.segments, *w.answer)] for w in batch]
         return sum(stock(**dict(zip(names, inputs, strict=True))).loss for inputs in each) / len(batch)
 
-    for batch in method._tasks.batches(0):
+    for batch in method._tasks.inner_batches(0):
         descend([weight for name, weight in stock.named_parameters() if adapted in name], loss_on(batch), 0.1)
     loss_on(method._tasks.outer_batch(0)).backward()
     expected = {
@@ -184,7 +187,7 @@ def test_the_outer_gradient_is_a_stock_models(load, tmp_path, meta_gradient, lay
         for name, weight in stock.named_parameters()
     }
     given = []
-    method._outer.register_step_pre_hook(
+    method._outer_optimizer.register_step_pre_hook(
         lambda *_: given.append({name: (w.detach().clone(), w.grad.clone()) for name, w in reader.weights().items()})
     )
     method.step(0)
@@ -203,12 +206,13 @@ def test_the_outer_gradient_is_a_stock_models(load, tmp_path, meta_gradient, lay
 )
 def test_inner_steps_leave_the_other_layers_alone_and_the_outer_step_does_not(load, family, layers, pattern):
     reader, method = method_of(load, family, meta_layers=layers)
-    starts, moved = {name: weight.detach().clone() for name, weight in reader.weights().items()}, set()
+    starts = {name: weight.detach().clone() for name, weight in reader.weights().items()}
+    moved = set()
 
     def changed():
         return {name for name, weight in reader.weights().items() if not torch.equal(weight, starts[name])}
 
-    method._inner.register_step_post_hook(lambda *_: moved.update(changed()))
+    method._inner_optimizer.register_step_post_hook(lambda *_: moved.update(changed()))
     method.step(0)
     matrices = {name for name, weight in starts.items() if weight.ndim > 1}  # Some biases have no effect on a softmax.
     chosen = {name for name in starts if re.search(pattern, name)}

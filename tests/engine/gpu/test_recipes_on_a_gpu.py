@@ -9,17 +9,22 @@ from engine.run_files import CHECKPOINT
 from engine.spec import RECIPES, ReaderSpec, TrainingSpec, choices_of
 from tests.support.models import save_generator, save_language_model
 
+# The choices of these fields get no case of their own.
+SKIPPED_FIELDS = (*TrainingSpec.model_fields, "augment", "edit_words", "edit_place", "clean", "probe")
+
 
 def cases():
+    """Each recipe with its defaults, and with each other choice of each field of its own."""
     for recipe, kind in RECIPES.items():
         if not kind.is_scored or not issubclass(kind, ReaderSpec):
             continue
         yield pytest.param(recipe, {}, id=recipe)
         for name, field in kind.model_fields.items():
-            if name not in (*TrainingSpec.model_fields, "augment", "edit_words", "edit_place", "clean", "probe"):
-                for choice in choices_of(kind, name):
-                    if choice != field.default:
-                        yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")
+            if name in SKIPPED_FIELDS:
+                continue
+            for choice in choices_of(kind, name):
+                if choice != field.default:
+                    yield pytest.param(recipe, {name: choice}, id=f"{recipe} {name}={choice}")
     yield pytest.param("finetune", {"augment": "rd", "edit_words": "function", "edit_place": "end"}, id="edits")
     yield pytest.param("finetune", {"adversary": 0.1}, id="adversary")
     for family in ("distilbert", "roberta"):
@@ -29,6 +34,8 @@ def cases():
 
 @pytest.fixture
 def run_recipe(train, small, models, demo_data, tmp_path):
+    """A function that runs any recipe for a few steps, with those of the small settings that it has."""
+
     def run_recipe(recipe, name="run", stop_after=lambda event: False, **chosen):
         kind = RECIPES[recipe]
         fields = small | {"train": demo_data / "history_train", "limit": 30, "batch_size": 4, "max_steps": 3, "clip": 1}
@@ -39,7 +46,8 @@ def run_recipe(train, small, models, demo_data, tmp_path):
         fields = {field: value if field in kind.model_fields else None for field, value in fields.items()}
         if kind.joins_parents:
             fields |= {"model": None, "members": [models["distilbert"]] * 2}
-        chosen |= {"teacher": str(models[chosen["teacher"]])} if "teacher" in chosen else {}
+        if "teacher" in chosen:
+            chosen["teacher"] = str(models[chosen["teacher"]])
         return train(name, stop_after, recipe=recipe, **fields | chosen)
 
     return run_recipe
@@ -47,21 +55,22 @@ def run_recipe(train, small, models, demo_data, tmp_path):
 
 @pytest.mark.parametrize(("precision", "dtype"), [("bf16", "bfloat16"), ("fp16", "float16")], ids=["bf16", "fp16"])
 @pytest.mark.parametrize(("recipe", "chosen"), list(cases()))
-def test_it_runs_and_no_step_waits_for_the_card(card, run_recipe, monkeypatch, recipe, chosen, precision, dtype):
-    choose_method, guarded = run.make_method, []
+def test_a_recipe_runs_and_no_step_waits_for_the_gpu(gpu, run_recipe, monkeypatch, recipe, chosen, precision, dtype):
+    make_method = run.make_method
+    guarded = []
 
     def guarded_method(*arguments):
-        if method := choose_method(*arguments):
-            step = method.step
+        method = make_method(*arguments)
+        step = method.step
 
-            def guarded_step(steps_done):
-                if not steps_done:  # CUDA sets itself up in the first.
-                    return step(steps_done)
-                guarded.append(steps_done)
-                with card.forbidding_waits():
-                    return step(steps_done)
+        def guarded_step(steps_done):
+            if not steps_done:  # CUDA sets itself up in the first step.
+                return step(steps_done)
+            guarded.append(steps_done)
+            with gpu.forbidding_waits():
+                return step(steps_done)
 
-            method.step = guarded_step
+        method.step = guarded_step
         return method
 
     monkeypatch.setattr(run, "make_method", guarded_method)
@@ -100,7 +109,8 @@ def test_a_resume_in_fp16_is_exact(pretend, run_recipe, recipe, chosen):
 
 def test_the_loss_scale_does_not_reach_the_outer_optimizer(pretend, run_recipe):
     """With some layers adapted, w - w' and a scaled gradient meet in one step."""
-    pretend.first_loss_scale, moments = 2.0**6, {}
+    pretend.first_loss_scale = 2.0**6
+    moments = {}
     for precision in ("fp32", "fp16"):
         stop = lambda event: isinstance(event, Stepped)  # noqa: E731
         done = run_recipe("reptile", precision, stop, precision=precision, meta_layers="head", clip=None)
@@ -112,7 +122,7 @@ def test_the_loss_scale_does_not_reach_the_outer_optimizer(pretend, run_recipe):
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-def test_questions_are_generated(card, train, tmp_path, precision):
+def test_questions_are_generated(gpu, train, tmp_path, precision):
     fields = {
         "generator": str(save_generator(tmp_path / "t5")),
         "min_f1": 0,

@@ -13,20 +13,21 @@ from tests.support.training import backward
 
 @pytest.fixture
 def overflow_in(monkeypatch):
-    """Makes the loss of some calls infinite, and so its gradient too."""
-    losses, calls = Supervised.losses, []
+    """A function that makes the loss, and so its gradient, infinite in the chosen calls, counted from 1."""
+    losses = Supervised.losses
+    calls = []
 
     def overflow_in(chosen):
-        def loss(method, piece):
+        def loss(method, micro_batch):
             calls.append(None)
-            return losses(method, piece) * (math.inf if len(calls) in chosen else 1)
+            return losses(method, micro_batch) * (math.inf if len(calls) in chosen else 1)
 
         monkeypatch.setattr(Supervised, "losses", loss)
 
     return overflow_in
 
 
-def test_an_infinite_loss_in_fp16_is_skipped_and_counted(card, train, overflow_in):
+def test_an_infinite_loss_in_fp16_is_skipped_and_counted(gpu, train, overflow_in):
     overflow_in([2, 6])
     done = train(precision="fp16", max_steps=6)
     assert done.error is None
@@ -36,13 +37,13 @@ def test_an_infinite_loss_in_fp16_is_skipped_and_counted(card, train, overflow_i
 
 
 @pytest.mark.parametrize(("steps", "last"), [(100, MAX_OVERFLOWS_IN_A_ROW), (3, 3)])
-def test_a_lasting_one_fails_the_run(card, train, overflow_in, steps, last):
+def test_a_lasting_overflow_fails_the_run(gpu, train, overflow_in, steps, last):
     overflow_in(range(1000))
     failed = train(precision="fp16", max_steps=steps, epochs=100, batch_size=1, eval_every=1000)
     assert f"from step 1 to step {last}." in str(failed.error)
 
 
-def test_in_bf16_nothing_skips_it_so_the_run_fails(card, train, overflow_in):
+def test_in_bf16_an_infinite_loss_fails_the_run(gpu, train, overflow_in):
     overflow_in([2])
     assert "infinite at step 2" in str(train(precision="bf16").error)
 
@@ -52,11 +53,11 @@ def test_in_bf16_nothing_skips_it_so_the_run_fails(card, train, overflow_in):
 )
 def test_out_of_memory_outside_a_batch_is_a_plain_message(pretend, train, operator, recipe):
     pretend.out_of_memory_in = operator
-    assert str(train(recipe=recipe, batch_size=2).error).startswith("The pretend card ran out of memory")
+    assert str(train(recipe=recipe, batch_size=2).error).startswith("The pretend GPU ran out of memory")
 
 
 @pytest.mark.parametrize("free_bytes", [80 << 30, 1 << 20], ids=["roomy", "nearly full"])
-def test_the_best_weights_stay_on_a_card_that_has_room(pretend, train, small, free_bytes):
+def test_the_best_weights_stay_on_a_gpu_that_has_room(pretend, train, small, free_bytes):
     pretend.free_bytes = free_bytes
     done = train(epochs=2, eval_every=2, lr=2e-2, keep="best", test=small["val"])
     assert any(wait.startswith("to at state.py") for wait in pretend.waits) == (free_bytes < 1 << 30)
@@ -65,7 +66,7 @@ def test_the_best_weights_stay_on_a_card_that_has_room(pretend, train, small, fr
     assert val == test
 
 
-def test_a_method_may_log_a_tensor_that_is_on_the_host(card, train, monkeypatch):
+def test_a_method_may_log_a_tensor_that_is_on_the_host(gpu, train, monkeypatch):
     step = Supervised.step
 
     def step_with_a_metric(method, steps_done):

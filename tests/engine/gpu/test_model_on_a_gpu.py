@@ -19,18 +19,19 @@ from tests.support.training import backprop_of, backward, setup_of
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 2e-3), (torch.bfloat16, 0.05)], ids=["fp32", "bf16"])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_logits_and_gradients_equal_the_cpus(card, load, family, dtype, error):
+def test_logits_and_gradients_equal_the_cpus(gpu, load, family, dtype, error):
     if dtype == torch.bfloat16 and not torch.cuda.is_bf16_supported(including_emulation=False):
-        pytest.skip("this card has no bf16")
-    (cpu, batch), (gpu, _) = load(family), load(family, Device("cuda", dtype))
-    np.testing.assert_allclose(next(gpu.logits([batch])), next(cpu.logits([batch])), atol=error)
-    assert backward(gpu, batch).item() == pytest.approx(backward(cpu, batch).item(), abs=error)
-    for name, weight in gpu.weights().items():
-        expected = cpu.weights()[name].grad
+        pytest.skip("this GPU has no bf16")
+    on_cpu, batch = load(family)
+    on_gpu, _ = load(family, Device("cuda", dtype))
+    np.testing.assert_allclose(next(on_gpu.logits([batch])), next(on_cpu.logits([batch])), atol=error)
+    assert backward(on_gpu, batch).item() == pytest.approx(backward(on_cpu, batch).item(), abs=error)
+    for name, weight in on_gpu.weights().items():
+        expected = on_cpu.weights()[name].grad
         assert (weight.grad.cpu() - expected).norm() < error * expected.norm() + 1e-3, name
 
 
-def test_training_on_mentions_with_frozen_layers_follows_the_cpu(card, load):
+def test_training_on_mentions_with_frozen_layers_follows_the_cpu(gpu, load):
     examples = [example("Oslo " + "the ship " * count + "left Oslo", "Oslo") for count in (1, 40)]
 
     def losses(device):
@@ -46,9 +47,10 @@ def test_training_on_mentions_with_frozen_layers_follows_the_cpu(card, load):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=["bf16", "fp16"])
-def test_half_precision_learns(card, load, dtype):
+def test_half_precision_learns(gpu, load, dtype):
     reader, batch = load(device=Device("cuda", dtype))
-    adamw, losses = make_adamw(reader.weights().values(), 5e-3, 0), []
+    adamw = make_adamw(reader.weights().values(), 5e-3, 0)
+    losses = []
     for _ in range(25):
         losses.append(backward(reader, batch))
         backprop_of(reader).apply(adamw, clip=1.0)
@@ -67,8 +69,9 @@ def test_attention_does_not_go_to_cudnn(load, family):
 
 
 @pytest.mark.gpu
-def test_the_inventory_lists_the_cards_that_torch_sees(tmp_path):
-    inventory, setting = GpuInventory(), current_environment(Workspace(tmp_path))
-    until(lambda: isinstance(inventory.seen_by(setting), list))
+def test_the_inventory_lists_the_gpus_that_torch_sees(tmp_path):
+    inventory = GpuInventory()
+    launch_env = current_environment(Workspace(tmp_path))
+    until(lambda: isinstance(inventory.seen_by(launch_env), list))
     seen = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
-    assert [card.uuid[4:] for card in inventory.seen_by(setting)] == seen
+    assert [gpu.uuid[4:] for gpu in inventory.seen_by(launch_env)] == seen
