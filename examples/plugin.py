@@ -26,13 +26,13 @@ def polite(example, random, sources):
     return Change(question=f"{random.choice(['Please tell me:', 'I wonder:'])} {example.question}")
 
 
-def smoothed(reading, smoothing=0.1):
-    """Cross-entropy with label smoothing, for each window."""
-    log_chances = reading.logits.log_softmax(1)  # (windows, width, 2), and -inf past a window's end
-    padding = log_chances.isinf()
-    of_answer = log_chances.gather(1, reading.answers[:, None]).squeeze(1)  # (windows, 2)
-    of_any_token = log_chances.masked_fill(padding, 0).sum(1) / (~padding).sum(1)
-    return -((1 - smoothing) * of_answer + smoothing * of_any_token).mean(1)
+def smoothed(output, smoothing=0.1):
+    """Cross-entropy with label smoothing, for each window of a forward pass."""
+    log_probs = output.logits.log_softmax(1)  # (windows, width, 2), and -inf past a window's end
+    is_padding = log_probs.isinf()
+    answer_log_probs = log_probs.gather(1, output.answers[:, None]).squeeze(1)  # (windows, 2)
+    mean_log_probs = log_probs.masked_fill(is_padding, 0).sum(1) / (~is_padding).sum(1)  # (windows, 2)
+    return -((1 - smoothing) * answer_log_probs + smoothing * mean_log_probs).mean(1)
 
 
 def same_numbers(prediction, example, language):
@@ -50,6 +50,7 @@ class NoisySpec(FinetuneSpec):
 
 
 def noisy(spec, setup):
+    """Make the training method: standard fine-tuning, with noise added to the embeddings during each step."""
     import torch
 
     from engine.training.methods.supervised import Supervised
@@ -59,7 +60,11 @@ def noisy(spec, setup):
     class Noisy(Supervised):
         def step(self, steps_done):
             noise = spec.noise * (1 - steps_done / self.total_steps)
-            with embeddings.register_forward_hook(lambda _, ids, vectors: vectors + noise * torch.randn_like(vectors)):
+
+            def add_noise(module, token_ids, vectors):
+                return vectors + noise * torch.randn_like(vectors)
+
+            with embeddings.register_forward_hook(add_noise):
                 result = super().step(steps_done)
             result.metrics["noise"] = noise
             return result
