@@ -8,8 +8,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from engine.data.examples import DataSet
+from engine.data.examples import DataSet, Example
 from engine.evaluation.grader import Grader
+from engine.systems.span_reader import Answerer
 from rqa_console import Lab
 from tests.support.processes import RQA, kill_all
 
@@ -19,6 +20,7 @@ QUESTIONS_A_TURN = 50
 
 
 def measure(lab: Lab, data: Path) -> None:
+    """Export the model as int8, and print its size, its F1 and speed beside float32's, and `rqa ask`'s latency."""
     (run,) = lab.wait(lab.submit("eval", model=MODEL, val=data / "oodomain_val/relation_extraction", limit=8))
     folder = lab.export_model(run, lab.workspace.root / "int8", int8=True)
     print(f"model.onnx: {(folder / 'model.onnx').stat().st_size / 1e6:.0f} MB")
@@ -28,24 +30,32 @@ def measure(lab: Lab, data: Path) -> None:
             print(f"{data / name} is missing.")
             continue
         examples = lab.read_data(data / name)[0].limited(limit).examples
-        seconds, said = dict.fromkeys(answerers, 0.0), {kind: [] for kind in answerers}
-        for first in range(0, len(examples), QUESTIONS_A_TURN):  # In turns, since the host's speed drifts.
-            some = examples[first : first + QUESTIONS_A_TURN]
-            for kind, answerer in answerers.items():
-                began = time.perf_counter()
-                said[kind] += answerer.predict([DataSet(name, some)])
-                seconds[kind] += time.perf_counter() - began
-        for kind in answerers:
-            f1 = Grader("val", {name: examples}, None).scores(said[kind], "exact")[0]["f1"]
-            print(
-                f"{name}, {len(examples)} questions, {kind}: F1 {f1:.2f}, {len(examples) / seconds[kind]:.1f} a second"
-            )
-        print(f"int8 is {seconds['float32'] / seconds['int8']:.2f} times as fast.", flush=True)
+        compare_answerers(answerers, name, examples)
+    time_ask_command(lab, folder)
+
+
+def compare_answerers(answerers: dict[str, Answerer], name: str, examples: tuple[Example, ...]) -> None:
+    """Print each answerer's F1 and speed on a data set. They take turns, since the host's speed drifts."""
+    seconds = dict.fromkeys(answerers, 0.0)
+    predictions = {kind: [] for kind in answerers}
+    for start in range(0, len(examples), QUESTIONS_A_TURN):
+        dataset = DataSet(name, examples[start : start + QUESTIONS_A_TURN])
+        for kind, answerer in answerers.items():
+            began = time.perf_counter()
+            predictions[kind] += answerer.predict([dataset])
+            seconds[kind] += time.perf_counter() - began
+    for kind in answerers:
+        f1 = Grader("val", {name: examples}, None).scores(predictions[kind], "exact")[0]["f1"]
+        print(f"{name}, {len(examples)} questions, {kind}: F1 {f1:.2f}, {len(examples) / seconds[kind]:.1f} a second")
+    print(f"int8 is {seconds['float32'] / seconds['int8']:.2f} times as fast.", flush=True)
+
+
+def time_ask_command(lab: Lab, model: Path) -> None:
+    command = [RQA, "ask", "Who built it?", "--text", "The engine was built by Ada.", "--model", model]
     times = []
     for _ in range(5):
         began = time.perf_counter()
-        ask = [RQA, "ask", "Who built it?", "--text", "The engine was built by Ada.", "--model", folder]
-        subprocess.run(ask, cwd=lab.workspace.root, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, cwd=lab.workspace.root, check=True, stdout=subprocess.DEVNULL)
         times.append(time.perf_counter() - began)
     print(f"From `rqa ask` to its answer: {statistics.median(times):.2f} s, the median of 5")
 

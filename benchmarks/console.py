@@ -25,11 +25,15 @@ from rqa_console.workspace.run_folder import RunFolder
 from tests.support.processes import RQA, kill_all
 from tests.support.runs import add, ended_run, queued_run, started, stepped
 
-RUNS, STEPS, SIZE = 10_000, 1_000_000, (50, 200)
+RUNS = 10_000
+STEPS = 1_000_000
+SIZE = (50, 200)
 DOWN = b"\x1b[B"
 
 
 class Terminal:
+    """The console, running in a pseudo-terminal."""
+
     def __init__(self, root: Path) -> None:
         self._screen, side = pty.openpty()
         termios.tcsetwinsize(side, SIZE)
@@ -41,7 +45,9 @@ class Terminal:
         os.write(self._screen, key)
 
     def seconds_until(self, text: str) -> float:
-        began, written = time.perf_counter(), b""
+        """Read the screen until `text` is drawn, and return how long that took."""
+        began = time.perf_counter()
+        written = b""
         while text.encode() not in written:
             if time.perf_counter() - began > 30 or not select.select([self._screen], [], [], 30)[0]:
                 raise TimeoutError(f"{text!r} never appeared.")
@@ -49,6 +55,7 @@ class Terminal:
         return time.perf_counter() - began
 
     def watch(self, seconds: float) -> None:
+        """Read and discard what the console draws for this long, so that it never blocks."""
         end = time.perf_counter() + seconds
         while (left := end - time.perf_counter()) > 0:
             if select.select([self._screen], [], [], left)[0]:
@@ -60,28 +67,31 @@ class Terminal:
         os.close(self._screen)
 
 
-def fill(workspace: Workspace, chance: random.Random) -> RunFolder:
-    """Returns the long run. The others are copies of one, written without waiting for the disk."""
+def fill_workspace(workspace: Workspace, rng: random.Random) -> RunFolder:
+    """Write all the runs, and return the long one. The others are copies, written without waiting for the disk."""
     first = ended_run(workspace)
     for number in range(2, RUNS):
         record = replace(first.record, name=f"sweep-{number}", uuid=str(uuid4()))
-        (folder := workspace.runs / folder_name(number, record.name)).mkdir()
+        folder = workspace.runs / folder_name(number, record.name)
+        folder.mkdir()
         record.write(folder)
         (folder / JOURNAL).write_bytes(first.journal.read_bytes())
-    long = add(queued_run(workspace, "long-run"), *started(total_steps=2 * STEPS))
-    with long.journal.open("a") as journal:
+    long_run = add(queued_run(workspace, "long-run"), *started(total_steps=2 * STEPS))
+    with long_run.journal.open("a") as journal:
         for step in range(1, STEPS + 1):
-            event = stepped(step, 5 / math.log(step + 2) + chance.random())
+            event = stepped(step, 5 / math.log(step + 2) + rng.random())
             journal.write(json.dumps({"event": "stepped", **vars(event)}) + "\n")
-    return long
+    return long_run
 
 
 def report(what: str, values: list[float], unit: str, scale: float = 1) -> None:
-    median, most = statistics.median(values) * scale, max(values) * scale
-    print(f"{what}: median {median:.2f} {unit}, at most {most:.2f}, of {len(values)}", flush=True)
+    median = statistics.median(values) * scale
+    maximum = max(values) * scale
+    print(f"{what}: median {median:.2f} {unit}, at most {maximum:.2f}, of {len(values)}", flush=True)
 
 
-def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
+def measure(root: Path, long_run: RunFolder, rng: random.Random) -> None:
+    """Print the console's start-up time, its latencies, its idle load and its peak memory."""
     for what, text in (("the first screenful of runs", "long-run"), ("all the runs", "10,000 runs")):
         paints = []
         for _ in range(9):
@@ -91,10 +101,12 @@ def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
 
     with closing(Terminal(root)) as terminal:
         print(f"From the command to the long curve: {terminal.seconds_until('00k'):.2f} s")
-        steps, keys, console = [], [], psutil.Process(terminal.console.pid)
+        steps = []
+        keys = []
+        console = psutil.Process(terminal.console.pid)
         for step in range(STEPS + 1, STEPS + 21):
-            terminal.watch(0.3 + chance.random())
-            add(long, stepped(step))
+            terminal.watch(0.3 + rng.random())
+            add(long_run, stepped(step))
             steps.append(terminal.seconds_until(f"{step:,}"))
         report("From a new step to the screen", steps, "s")
 
@@ -104,7 +116,7 @@ def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
         print(f"Idle for 30 s: {console.cpu_percent():.1f}% of a core")
 
         for _ in range(100):
-            terminal.watch(0.03 + 0.4 * chance.random())
+            terminal.watch(0.03 + 0.4 * rng.random())
             terminal.press(DOWN)
             keys.append(terminal.seconds_until("▸"))
         report("From a key to the moved cursor", keys, "ms", 1000)
@@ -122,12 +134,13 @@ def measure(root: Path, long: RunFolder, chance: random.Random) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as root:
-        lab, chance = Lab(root), random.Random(0)
-        long = fill(lab.workspace, chance)
-        with long.leased():  # As its worker would, or it would be found interrupted.
+        lab = Lab(root)
+        rng = random.Random(0)
+        long_run = fill_workspace(lab.workspace, rng)
+        with long_run.leased():  # As its worker would, or it would be found interrupted.
             try:
                 assert len(lab.runs()) == RUNS
-                measure(lab.workspace.root, long, chance)
+                measure(lab.workspace.root, long_run, rng)
             finally:
                 kill_all(lab.workspace.root)
 

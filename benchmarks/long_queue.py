@@ -14,10 +14,12 @@ from tests.support.models import save_model
 from tests.support.processes import kill_all, processes_of, spawn
 from tests.support.runs import add, queued_run
 
-IDLE_SECONDS, SECONDS_TO_SETTLE = 180, 30
+IDLE_SECONDS = 180
+SECONDS_TO_SETTLE = 30
 
 
 def timed(root: Path, *arguments: object) -> float:
+    """The seconds that an rqa command takes in the workspace `root`."""
     began = time.perf_counter()
     if spawn("--workspace", root, *arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).wait():
         raise SystemExit(f"rqa {arguments[0]} failed.")
@@ -25,11 +27,12 @@ def timed(root: Path, *arguments: object) -> float:
 
 
 def measure(root: Path, runs: int, with_idle: bool) -> float:
+    """Return the seconds that queueing `runs` runs takes. `with_idle` also prints what the waiting queue costs."""
     write_demo_data(root / "datasets")
     holder = add(queued_run(Lab(root).workspace), Started(0, "here", os.getpid()))
-    claim = holder.lease()
-    claim.acquire()
-    claim.start_heartbeat()
+    lease = holder.lease()
+    lease.acquire()
+    lease.start_heartbeat()
     flags = [
         "--model",
         save_model(root / "model", "bert"),
@@ -48,12 +51,13 @@ def measure(root: Path, runs: int, with_idle: bool) -> float:
             print(f"The dispatcher: {dispatcher.cpu_percent(IDLE_SECONDS):.1f}% of a core, over {IDLE_SECONDS} s")
     finally:
         kill_all(root)
-        claim.release()
+        lease.release()
     return seconds
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ |= {"CUDA_VISIBLE_DEVICES": "", "XDG_CONFIG_HOME": folder}
-        few, many = (measure(Path(folder, str(runs)).resolve(), runs, runs > 1000) for runs in (1000, 10_000))
+        few = measure(Path(folder, "1000").resolve(), 1000, with_idle=False)
+        many = measure(Path(folder, "10000").resolve(), 10_000, with_idle=True)
     print(f"Ten times the runs took {many / few:.1f} times as long.")

@@ -7,11 +7,13 @@ import torch
 
 from engine.model.cpu_layers import OneDnnLinear, prefers_onednn
 
-ROUNDS, TOKENS = 15, 768
+ROUNDS = 15
+TOKENS = 768
 SHAPES = [*[(768, 768)] * 4, (768, 3072), (3072, 768)]
 
 
-def seconds(layers: list[torch.nn.Linear]) -> float:
+def time_layers(layers: list[torch.nn.Linear]) -> float:
+    """The seconds that one forward and backward pass through each of the layers takes."""
     inputs = [torch.ones(TOKENS, layer.in_features, requires_grad=True) for layer in layers]
     began = time.perf_counter()
     for layer, rows in zip(layers, inputs, strict=True):
@@ -21,6 +23,6 @@ def seconds(layers: list[torch.nn.Linear]) -> float:
 
 if __name__ == "__main__":
     stock, ours = ([kind(*shape) for shape in SHAPES] for kind in (torch.nn.Linear, OneDnnLinear))
-    gains = [seconds(stock) / seconds(ours) for _ in range(ROUNDS)][1:]
+    gains = [time_layers(stock) / time_layers(ours) for _ in range(ROUNDS)][1:]
     print(f"oneDNN is {statistics.median(gains):.2f} times as quick ({min(gains):.2f} to {max(gains):.2f}).")
     print(f"rqa {'uses' if prefers_onednn() else 'does not use'} it on this processor.")

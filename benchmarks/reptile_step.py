@@ -18,10 +18,13 @@ from engine.training.backprop import Backprop
 from engine.training.method import Setup
 from engine.training.methods.reptile import Reptile
 
-STEPS, QUESTIONS_PER_SET = 3, 300
+STEPS = 3
+QUESTIONS_PER_SET = 300
 
 
 class TimedReptile(Reptile):
+    """Reptile that adds up the time of its inner steps."""
+
     inner_seconds = 0.0
 
     def inner_step(self, batch: Sequence[Window]) -> Tensor:
@@ -40,7 +43,8 @@ def main(folder: str) -> None:
     train = {dataset.name: cutter.cut(dataset.examples) for dataset in datasets}
     method = TimedReptile(spec, Setup(reader, Backprop(reader), train))
     for step in range(STEPS):
-        method.inner_seconds, began = 0.0, time.perf_counter()
+        method.inner_seconds = 0.0
+        began = time.perf_counter()
         float(method.step(step).metrics["loss"])
         seconds = time.perf_counter() - began
         print(f"Step {step + 1}: {seconds:.1f} s, {seconds / method.inner_seconds:.3f} times its inner steps")

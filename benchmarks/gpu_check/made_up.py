@@ -31,11 +31,13 @@ _FOLDERS = {
     "indomain_train": (_IN_DOMAIN, 300),
 }
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-_QUESTION_WORDS, _NAMES = 11, 8
+_QUESTION_WORDS = 11
+_NAMES = 8
 _SMALL = {"vocab_size": 500, "n_layers": 2, "n_heads": 1, "dim": 32, "hidden_dim": 64}
 
 
 def write_model_and_data(model: Path, data: Path, small: bool) -> None:
+    """Write the model and the data folders. `small` makes the model tiny, for a CPU."""
     transformers.logging.disable_progress_bar()
     config = transformers.DistilBertConfig(**_SMALL if small else {})
     names = [f"name{number}" for number in range(_NAMES)]
@@ -50,15 +52,18 @@ def write_model_and_data(model: Path, data: Path, small: bool) -> None:
         return " ".join(words[number] for number in random.integers(len(words), size=length))
 
     def example(question_id: str, length: int) -> Example:
-        place, answer = int(random.integers(1, length - 1)), str(random.choice(names))
-        before, after = text(place), text(length - place - 1)
+        """An example whose passage is `length` random words, one of which is the name that answers it."""
+        place = int(random.integers(1, length - 1))
+        answer = str(random.choice(names))
+        before = text(place)
+        after = text(length - place - 1)
         span = Span(len(before) + 1, len(before) + 1 + len(answer))
         return Example(question_id, text(_QUESTION_WORDS), f"{before} {answer} {after}", (answer,), (span,))
 
     for folder, (datasets, questions) in _FOLDERS.items():
         (data / folder).mkdir(parents=True)
-        for name, known in datasets.items():
-            lengths = random.permutation(np.interp(np.linspace(0, 100, questions), _PERCENTILES, known))
+        for name, percentile_lengths in datasets.items():
+            lengths = random.permutation(np.interp(np.linspace(0, 100, questions), _PERCENTILES, percentile_lengths))
             write_squad(
                 data / folder / name, [example(f"{folder}-{name}-{i}", round(n)) for i, n in enumerate(lengths)]
             )

@@ -20,11 +20,14 @@ from unittest.mock import patch
 
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
 
-MIN_ROUNDS, MAX_ROUNDS = 2, 9
+MIN_ROUNDS = 2
+MAX_ROUNDS = 9
 
 
 @dataclass(frozen=True)
-class Setting:
+class BenchmarkConfig:
+    """The model, the data and the options that every contender works with."""
+
     model: Path
     data: Path
     scratch: Path
@@ -37,19 +40,25 @@ class Setting:
 
 
 class Lap(NamedTuple):
+    """One contender's work in one round: the tokens without padding, and the time that they took."""
+
     tokens: int
     seconds: float
 
 
 class Contender(Protocol):
+    """An implementation whose speed is measured."""
+
     def warm_up(self) -> None: ...
 
     def lap(self, number: int) -> Lap:
-        """Training meets other batches in each lap, so that no contender gains by having seen their shapes."""
+        """Do and time one round's work. Training has new batches in each, so no shape is seen twice."""
 
 
 @dataclass
-class Result:
+class ContenderResult:
+    """A contender's laps, and its peak memory."""
+
     laps: list[Lap] = field(default_factory=list)
     peak_gb: float = 0.0
 
@@ -57,32 +66,40 @@ class Result:
     def speeds(self) -> list[float]:
         return [lap.tokens / lap.seconds for lap in self.laps]
 
-    def times_as_fast_as(self, other: "Result") -> list[float]:
-        """Round by round, since a shared machine's speed drifts."""
+    def times_as_fast_as(self, other: "ContenderResult") -> list[float]:
+        """The ratio of this speed to the other's in each round, since a shared machine's speed drifts."""
         return [mine / theirs for mine, theirs in zip(self.speeds, other.speeds, strict=True)]
 
 
-def contest(contenders: Mapping[str, str], setting: Setting, budget_seconds: float) -> dict[str, Result]:
-    """`contenders` gives each one's class as `module:name`. Rounds go on while another fits the budget."""
-    results, deadline = {name: Result() for name in contenders}, time.monotonic() + budget_seconds
+def run_contest(
+    contenders: Mapping[str, str], config: BenchmarkConfig, budget_seconds: float
+) -> dict[str, ContenderResult]:
+    """Time the contenders, each given as `module:class`, in turns, for as many rounds as fit the budget."""
+    results = {name: ContenderResult() for name in contenders}
+    deadline = time.monotonic() + budget_seconds
     with ExitStack() as stack:
         processes = {name: stack.enter_context(fresh_process()) for name in contenders}
         entered = []
         for name, path in contenders.items():  # A pool starts its process when it is first given work.
-            as_a_worker = setting.on_cpu and path.startswith("benchmarks.speed.ours:")
+            as_a_worker = config.on_cpu and path.startswith("benchmarks.speed.ours:")
             with patch.dict(os.environ, CPU_WORKER_ENVIRONMENT if as_a_worker else {}):
-                entered.append(processes[name].submit(_enter, path, setting))
+                entered.append(processes[name].submit(_create_contender, path, config))
         for entry in entered:
             entry.result()
         for process in processes.values():
             process.submit(_warm_up).result()
-        for done in range(1, (setting.rounds or MAX_ROUNDS) + 1):
+        for done in range(1, (config.rounds or MAX_ROUNDS) + 1):
             began = time.monotonic()
-            for name in list(contenders)[:: 1 if done % 2 else -1]:
+            names = list(contenders)
+            if done % 2 == 0:  # So that no contender always goes first.
+                names.reverse()
+            for name in names:
                 lap, results[name].peak_gb = processes[name].submit(_lap, done).result()
                 results[name].laps.append(lap)
                 print(f"  {name}: {lap.tokens / lap.seconds:,.0f} tokens a second", file=sys.stderr)
-            if not setting.rounds and done >= MIN_ROUNDS and 2 * time.monotonic() - began > deadline:
+            now = time.monotonic()
+            next_round_end = now + (now - began)
+            if not config.rounds and done >= MIN_ROUNDS and next_round_end > deadline:
                 break
     if len({tuple(lap.tokens for lap in result.laps) for result in results.values()}) != 1:
         raise RuntimeError(f"The contenders did not work on the same tokens: {results}")
@@ -98,6 +115,7 @@ def call(function: str, *arguments: object) -> Any:
 
 
 def in_fresh_process(function: str, *arguments: object) -> Any:
+    """Call a function, given as `module:name`, in a new process, and return its result."""
     with fresh_process() as process:
         return process.submit(call, function, *arguments).result()
 
@@ -106,17 +124,19 @@ def peak_host_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def spread(values: list[float], number_format: str) -> str:
+def format_spread(values: list[float], number_format: str) -> str:
+    """The values as `median (lowest to highest)`."""
     middle, low, high = (format(pick(values), number_format) for pick in (statistics.median, min, max))
     return f"{middle} ({low} to {high})"
 
 
 _contender: Contender
+"""In a contender's own process, that contender."""
 
 
-def _enter(path: str, setting: Setting) -> None:
+def _create_contender(path: str, config: BenchmarkConfig) -> None:
     global _contender
-    _contender = call(path, setting)
+    _contender = call(path, config)
 
 
 def _warm_up() -> None:
@@ -124,7 +144,10 @@ def _warm_up() -> None:
 
 
 def _lap(number: int) -> tuple[Lap, float]:
+    """Run a lap of this process's contender. Also returns its peak memory in GB, on the GPU if there is one."""
     import torch
 
     lap = _contender.lap(number)
-    return lap, torch.cuda.max_memory_allocated() / 1e9 if torch.cuda.is_available() else peak_host_gb()
+    if torch.cuda.is_available():
+        return lap, torch.cuda.max_memory_allocated() / 1e9
+    return lap, peak_host_gb()

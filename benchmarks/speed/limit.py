@@ -9,28 +9,33 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 from benchmarks.speed import workload
-from benchmarks.speed.arena import Lap, Setting
+from benchmarks.speed.arena import BenchmarkConfig, Lap
 from benchmarks.speed.workload import DEVICE, WARM_UP, clock
-from engine.model.cpu_layers import onednn_product, prefers_onednn
+from engine.model.cpu_layers import onednn_linear, prefers_onednn
 from engine.model.device import choose_device
 
 _SECONDS_PER_KERNEL = 0.25
 
 
 class MatrixProducts:
-    def __init__(self, setting: Setting) -> None:
-        self._setting, self._device = setting, choose_device(setting.precision)
-        self._config = AutoConfig.from_pretrained(setting.model)
+    """A contender that does only the matrix products of a training step."""
+
+    def __init__(self, config: BenchmarkConfig) -> None:
+        self._config = config
+        self._device = choose_device(config.precision)
+        self._model_config = AutoConfig.from_pretrained(config.model)
         with torch.device("meta"):
-            encoder = AutoModelForQuestionAnswering.from_config(self._config).base_model
+            encoder = AutoModelForQuestionAnswering.from_config(self._model_config).base_model
         self._shapes = Counter(layer.weight.shape for layer in encoder.modules() if isinstance(layer, torch.nn.Linear))
 
     def warm_up(self) -> None:
         self.lap(WARM_UP)
 
     def lap(self, number: int) -> Lap:
-        lengths = [len(window) for batch in workload.grouped_batches(self._setting, number) for window in batch]
-        tokens, width = sum(lengths), self._config.hidden_size
+        """Estimate the round's time from the quickest kernel and micro-batch size for each product."""
+        lengths = [len(window) for batch in workload.grouped_batches(self._config, number) for window in batch]
+        tokens = sum(lengths)
+        width = self._model_config.hidden_size
         batch_tokens = tokens // workload.TRAINING_STEPS
         heights = {batch_tokens, min(batch_tokens, self._device.micro_batch_tokens(width))}
         operations = seconds = 0.0
@@ -39,11 +44,11 @@ class MatrixProducts:
             seconds += sum(map(min, zip(*timings, strict=True))) * layers * tokens
             operations += 6 * inputs * outputs * layers * tokens
         # Attention has two products forward and four backward, of two operations for each term.
-        attention_operations = 12 * sum(n * n for n in lengths) * width * self._config.num_hidden_layers
+        attention_operations = 12 * sum(n * n for n in lengths) * width * self._model_config.num_hidden_layers
         return Lap(tokens, seconds * (1 + attention_operations / operations))
 
     def _seconds_per_token(self, height: int, inputs: int, outputs: int) -> list[float]:
-        """For a layer's output, its input's gradient and its weight's gradient."""
+        """Seconds per token of a linear layer's three products: for its output, and for its two gradients."""
         shapes = (height, inputs), (outputs, inputs), (height, outputs)
         rows, weight, gradient = (torch.randn(shape, dtype=self._device.dtype, device=DEVICE) for shape in shapes)
         return [
@@ -53,16 +58,19 @@ class MatrixProducts:
 
 
 def _kernels(left: Tensor, right: Tensor) -> list[Callable[[], object]]:
+    """The ways in which this machine can compute `left @ right`."""
     kernels = [partial(torch.mm, left, right, out=left @ right)]
     if DEVICE == "cpu" and prefers_onednn():
-        kernels += [partial(onednn_product, left, right.T), partial(onednn_product, right.T, left)]
+        kernels += [partial(onednn_linear, left, right.T), partial(onednn_linear, right.T, left)]
     return kernels
 
 
 def _seconds(kernel: Callable[[], object]) -> float:
-    """The mean of calls in a row, as contenders are timed, and not the luckiest call."""
+    """A kernel's mean time over calls in a row, as contenders are timed, and not that of its luckiest call."""
     kernel()
-    began, calls, at_once = clock(), 0, 100 if DEVICE == "cuda" else 1
+    began = clock()
+    calls = 0
+    at_once = 100 if DEVICE == "cuda" else 1
     while (elapsed := clock() - began) < _SECONDS_PER_KERNEL:
         for _ in range(at_once):
             kernel()

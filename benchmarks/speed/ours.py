@@ -7,7 +7,7 @@ from functools import partial
 from torch import Tensor
 
 from benchmarks.speed import workload
-from benchmarks.speed.arena import Lap, Setting
+from benchmarks.speed.arena import BenchmarkConfig, Lap
 from benchmarks.speed.workload import FINETUNE, WARM_UP, timed, tokens_in
 from engine.data.windows import Window
 from engine.evaluation.evaluator import Evaluator
@@ -20,22 +20,25 @@ from engine.training.methods.reptile import Reptile
 from engine.training.optimizer import make_adamw
 
 
-def _reader(setting: Setting) -> Reader:
-    return Reader.load(setting.model, choose_device(setting.precision), 0, lambda warning: None)
+def _reader(config: BenchmarkConfig) -> Reader:
+    return Reader.load(config.model, choose_device(config.precision), 0, lambda warning: None)
 
 
 class Training:
-    def __init__(self, setting: Setting) -> None:
-        self._reader, self._setting = _reader(setting), setting
+    """rqa's training steps, on shuffled batches."""
+
+    def __init__(self, config: BenchmarkConfig) -> None:
+        self._reader = _reader(config)
+        self._config = config
         self._backprop = Backprop(self._reader)
         self._adamw = make_adamw(self._reader.weights().values(), FINETUNE.lr, 0)
 
     def warm_up(self) -> None:
-        batches = workload.shuffled_batches(self._setting, WARM_UP)
+        batches = workload.shuffled_batches(self._config, WARM_UP)
         self._train(batches[: len(batches) // 2])
 
     def lap(self, number: int) -> Lap:
-        batches = workload.shuffled_batches(self._setting, number)
+        batches = workload.shuffled_batches(self._config, number)
         return timed(lambda: self._train(batches))
 
     def _train(self, batches: Sequence[Sequence[Window]]) -> int:
@@ -44,15 +47,16 @@ class Training:
             self._backprop.apply(self._adamw)
         return tokens_in(batches)
 
-    def _loss(self, windows_in_batch: int, piece: Sequence[Window]) -> Tensor:
-        return window_loss(self._reader.read(piece)).sum() / windows_in_batch
+    def _loss(self, windows_in_batch: int, micro_batch: Sequence[Window]) -> Tensor:
+        return window_loss(self._reader.read(micro_batch)).sum() / windows_in_batch
 
 
 class Evaluation:
-    """From windows to scores, by both decoders."""
+    """rqa's evaluation, from windows to scores, with both decoders."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._reader, self._datasets = _reader(setting), workload.validation_sets(setting)
+    def __init__(self, config: BenchmarkConfig) -> None:
+        self._reader = _reader(config)
+        self._datasets = workload.validation_sets(config)
         self._evaluator = Evaluator("val", self._datasets, FINETUNE.decoder, FINETUNE.max_answer_length)
 
     def warm_up(self) -> None:
@@ -66,18 +70,20 @@ class Evaluation:
         return tokens_in(self._datasets.values())
 
 
-def training_in_float32(setting: Setting) -> Training:
-    return Training(replace(setting, precision="fp32"))
+def training_in_float32(config: BenchmarkConfig) -> Training:
+    return Training(replace(config, precision="fp32"))
 
 
-def evaluation_in_float32(setting: Setting) -> Evaluation:
-    return Evaluation(replace(setting, precision="fp32"))
+def evaluation_in_float32(config: BenchmarkConfig) -> Evaluation:
+    return Evaluation(replace(config, precision="fp32"))
 
 
 class ReptileSteps:
-    def __init__(self, setting: Setting) -> None:
-        reader = _reader(setting)
-        self._setup = Setup(reader, Backprop(reader), workload.reptile_sets(setting))
+    """rqa's Reptile steps."""
+
+    def __init__(self, config: BenchmarkConfig) -> None:
+        reader = _reader(config)
+        self._setup = Setup(reader, Backprop(reader), workload.reptile_sets(config))
         self._method = Reptile(workload.REPTILE, self._setup)
 
     def warm_up(self) -> None:

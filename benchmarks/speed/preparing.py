@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tokenizers import Tokenizer
 
-from benchmarks.speed.arena import Setting, peak_host_gb
+from benchmarks.speed.arena import BenchmarkConfig, peak_host_gb
 from engine.data.exposure import Exposure
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import named_files
@@ -22,18 +22,18 @@ from engine.spec import BaselineSpec
 from engine.training.batches import WindowPool
 
 
-class Prepared(NamedTuple):
+class PreparationCost(NamedTuple):
     questions: int
     windows: int
     seconds: float
     peak_gb: float
 
 
-def write_repeated(setting: Setting, folder: Path, questions: int) -> None:
-    """The in-domain files in equal shares, repeated under new ids. A suffix makes each copy's passages distinct."""
+def write_repeated(config: BenchmarkConfig, folder: Path, questions: int) -> None:
+    """Write this many questions, by repeating the in-domain files with new ids and a suffix on each passage."""
     from transformers import AutoTokenizer
 
-    files = named_files([setting.data / "indomain_train"])
+    files = named_files([config.data / "indomain_train"])
     (folder / "data").mkdir(parents=True)
     for name, path in files.items():
         examples = read_dataset(path).examples
@@ -43,12 +43,13 @@ def write_repeated(setting: Setting, folder: Path, questions: int) -> None:
             for example in examples
         )
         write_squad(folder / "data" / name, islice(copies, questions // len(files)))
-    AutoTokenizer.from_pretrained(setting.model).backend_tokenizer.save(str(folder / "tokenizer.json"))
+    AutoTokenizer.from_pretrained(config.model).backend_tokenizer.save(str(folder / "tokenizer.json"))
 
 
-def prepare(folder: Path) -> Prepared:
-    """What a worker does with its training files: check their hashes, read them, and cut their windows."""
-    spec, files = BaselineSpec(), named_files([folder / "data"])
+def prepare(folder: Path) -> PreparationCost:
+    """Time what a worker does with its training files: check their hashes, read them, and cut their windows."""
+    spec = BaselineSpec()
+    files = named_files([folder / "data"])
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     began = time.perf_counter()
     for path in files.values():
@@ -59,4 +60,4 @@ def prepare(folder: Path) -> Prepared:
     datasets = prepare_splits(spec, selection, Exposure(), cutter, monitor).train.values()
     pool = WindowPool([(windows, windows.trainable()) for windows in datasets])
     seconds = time.perf_counter() - began
-    return Prepared(sum(len(windows.examples) for windows in datasets), len(pool), seconds, peak_host_gb())
+    return PreparationCost(sum(len(windows.examples) for windows in datasets), len(pool), seconds, peak_host_gb())

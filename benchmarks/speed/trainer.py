@@ -6,13 +6,13 @@ from transformers import AutoTokenizer, DataCollatorWithPadding, Trainer, Traine
 from transformers.trainer_callback import PrinterCallback
 
 from benchmarks.speed import workload
-from benchmarks.speed.arena import MAX_ROUNDS, Lap, Setting
+from benchmarks.speed.arena import MAX_ROUNDS, BenchmarkConfig, Lap
 from benchmarks.speed.padded import stock_model
 from benchmarks.speed.workload import DEVICE, FINETUNE, WARM_UP, clock
 
 
 class _Stopwatch(TrainerCallback):
-    """Leaves out what Trainer does once a run."""
+    """Times the epoch alone, which leaves out what Trainer does once a run."""
 
     began = ended = 0.0
 
@@ -24,10 +24,12 @@ class _Stopwatch(TrainerCallback):
 
 
 class Training:
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
+    """Training steps by Hugging Face's Trainer."""
+
+    def __init__(self, config: BenchmarkConfig) -> None:
+        self._config = config
         arguments = TrainingArguments(
-            str(setting.scratch / "trainer"),
+            str(config.scratch / "trainer"),
             per_device_train_batch_size=FINETUNE.batch_size,
             num_train_epochs=1,
             learning_rate=FINETUNE.lr,
@@ -35,8 +37,8 @@ class Training:
             max_grad_norm=0,
             optim="adamw_torch_fused",
             train_sampling_strategy="sequential",  # Its own sampler groups less well, and not at all on so few rows.
-            bf16=setting.precision == "bf16",
-            fp16=setting.precision == "fp16",
+            bf16=config.precision == "bf16",
+            fp16=config.precision == "fp16",
             use_cpu=DEVICE == "cpu",
             save_strategy="no",
             logging_strategy="no",
@@ -44,18 +46,20 @@ class Training:
             report_to="none",
             disable_tqdm=True,
         )
-        tokenizer = AutoTokenizer.from_pretrained(setting.model)
+        tokenizer = AutoTokenizer.from_pretrained(config.model)
         collator = DataCollatorWithPadding(tokenizer, pad_to_multiple_of=8 if DEVICE == "cuda" else None)
         self._stopwatch = _Stopwatch()
-        self._trainer = Trainer(stock_model(setting), arguments, collator, callbacks=[self._stopwatch])
+        self._trainer = Trainer(stock_model(config), arguments, collator, callbacks=[self._stopwatch])
         self._trainer.remove_callback(PrinterCallback)
 
     def warm_up(self) -> None:
+        """Train on half a lap and, on a GPU, on one batch of every shape that the timed laps will have."""
         rows = self._rows(WARM_UP)
         self._train(rows[len(rows) // 2 :])
         if DEVICE == "cuda":  # cuDNN plans each new shape, which a long run pays for only once.
-            size, by_shape = FINETUNE.batch_size, {}
-            rows = [row for lap in range(1, (self._setting.rounds or MAX_ROUNDS) + 1) for row in self._rows(lap)]
+            size = FINETUNE.batch_size
+            by_shape = {}
+            rows = [row for lap in range(1, (self._config.rounds or MAX_ROUNDS) + 1) for row in self._rows(lap)]
             for batch in (rows[first : first + size] for first in range(0, len(rows), size)):
                 mask = self._trainer.data_collator(batch)["attention_mask"]
                 by_shape[mask.shape, bool(mask.all())] = batch
@@ -65,9 +69,10 @@ class Training:
         return self._train(self._rows(number))
 
     def _rows(self, lap: int) -> list[dict[str, Any]]:
+        """A lap's windows, as the rows of a data set for Trainer."""
         return [
             {"input_ids": window.ids.tolist(), "start_positions": window.answer[0], "end_positions": window.answer[1]}
-            for batch in workload.grouped_batches(self._setting, lap)
+            for batch in workload.grouped_batches(self._config, lap)
             for window in batch
         ]
 

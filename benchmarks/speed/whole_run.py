@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.speed.arena import Setting
+from benchmarks.speed.arena import BenchmarkConfig
 from engine.events import Evaluated, Event, Prepared, Stepped
 from rqa_console.jobs.worker import Worker
 from rqa_console.workspace import journal
@@ -20,37 +20,41 @@ from rqa_console.workspace.run_folder import LOG
 from tests.support.processes import processes_of, spawn
 from tests.support.runs import queued_run, stepped
 
-STEPS, LIMIT = 10, 20
+STEPS = 10
+LIMIT = 20
 _EVENTS_TO_TIME = 1000
 
 
 class WholeRun(NamedTuple):
+    """Where the time of a run went."""
+
     seconds: float
     starting_seconds: float
     training_seconds: float
     evaluating_seconds: float
-    onlooker_seconds_per_step: float
+    monitoring_seconds_per_step: float
     """Processor time of the dispatcher, which fills the database, and of the command that follows the run."""
 
 
-def short_finetune(setting: Setting) -> WholeRun:
-    root = setting.scratch / "workspace"
-    data = ["--train", setting.data / "oodomain_train", "--val", setting.data / "oodomain_val", "--limit", LIMIT]
+def short_finetune(config: BenchmarkConfig) -> WholeRun:
+    """Run a short `rqa run finetune`, and time its phases from its journal."""
+    root = config.scratch / "workspace"
+    data = ["--train", config.data / "oodomain_train", "--val", config.data / "oodomain_val", "--limit", LIMIT]
     began = time.time()
     command = spawn(
-        *("--workspace", root, "run", "finetune", "--model", setting.model, "--max-steps", STEPS, "--json", *data),
-        *("--precision", setting.precision),
+        *("--workspace", root, "run", "finetune", "--model", config.model, "--max-steps", STEPS, "--json", *data),
+        *("--precision", config.precision),
         stderr=subprocess.DEVNULL,
     )
-    used: dict[float, float] = {}
-    onlookers = {psutil.Process(command.pid): 0.0}
+    cpu_seconds_at: dict[float, float] = {}
+    cpu_seconds_by_process = {psutil.Process(command.pid): 0.0}
     while command.poll() is None:
-        if not any(process.is_running() for process in list(onlookers)[1:]):
-            onlookers |= dict.fromkeys(processes_of(root, "dispatcher"), 0.0)
-        for process in onlookers:
+        if not any(process.is_running() for process in list(cpu_seconds_by_process)[1:]):
+            cpu_seconds_by_process |= dict.fromkeys(processes_of(root, "dispatcher"), 0.0)
+        for process in cpu_seconds_by_process:
             with suppress(psutil.NoSuchProcess):
-                onlookers[process] = sum(process.cpu_times()[:2])
-        used[time.time()] = sum(onlookers.values())
+                cpu_seconds_by_process[process] = sum(process.cpu_times()[:2])
+        cpu_seconds_at[time.time()] = sum(cpu_seconds_by_process.values())
         time.sleep(0.25)
     seconds = time.time() - began
     if command.returncode:
@@ -58,13 +62,13 @@ def short_finetune(setting: Setting) -> WholeRun:
     events, _ = journal.read_from(Path(json.loads(command.communicate()[0])["folder"]) / journal.JOURNAL, 0)
     (ready,), evaluated, steps = (_times(events, kind) for kind in (Prepared, Evaluated, Stepped))
     training = steps[-1] - evaluated[0]
-    first, last = (min(used, key=lambda moment: abs(moment - end)) for end in (evaluated[0], steps[-1]))
+    first, last = (min(cpu_seconds_at, key=lambda moment: abs(moment - end)) for end in (evaluated[0], steps[-1]))
     return WholeRun(
         seconds,
         starting_seconds=ready - began,
         training_seconds=training,
         evaluating_seconds=evaluated[-1] - ready - training,
-        onlooker_seconds_per_step=(used[last] - used[first]) / STEPS,
+        monitoring_seconds_per_step=(cpu_seconds_at[last] - cpu_seconds_at[first]) / STEPS,
     )
 
 
@@ -72,12 +76,13 @@ def _times(events: list[Event], kind: type[Event]) -> list[float]:
     return [event.time for event in events if isinstance(event, kind)]
 
 
-def seconds_per_event(setting: Setting) -> float:
-    """A step's journal line, its log line, and the look for a request to stop. Takes over standard output."""
-    workspace = Workspace(setting.scratch / "events")
+def seconds_per_event(config: BenchmarkConfig) -> float:
+    """Time a step's journal line, its log line, and the check for a request to stop. Takes over standard output."""
+    workspace = Workspace(config.scratch / "events")
     run = queued_run(workspace)
     os.dup2(os.open(run.path / LOG, os.O_WRONLY | os.O_CREAT), 1)
-    monitor, began = Worker(workspace, run).monitor, time.perf_counter()
+    monitor = Worker(workspace, run).monitor
+    began = time.perf_counter()
     for step in range(1, _EVENTS_TO_TIME + 1):
         monitor.check_stop()
         monitor.emit(replace(stepped(step), time=60.0 * step))
