@@ -58,6 +58,6 @@ def prepare(folder: Path) -> PreparationCost:
     monitor = Monitor(lambda event: None)
     selection = select_examples(spec, {"train": files}, cutter.cache, monitor)
     datasets = prepare_splits(spec, selection, Exposure(), cutter, monitor).train.values()
-    pool = WindowPool([(windows, windows.trainable()) for windows in datasets])
+    pool = WindowPool(list(datasets))
     seconds = time.perf_counter() - began
     return PreparationCost(sum(len(windows.examples) for windows in datasets), len(pool), seconds, peak_host_gb())
