@@ -1,8 +1,10 @@
-"""Easy data augmentation (EDA) that keeps every answer and its offset.
+"""Easy data augmentation (EDA) that leaves every answer intact, and keeps track of its offset.
 
-augmenter = Augmenter("sr+rd", alpha=0.1, n_aug=4, seed=1)
-augmenter.augment(examples).examples
-augmenter.edit("Ada built the first engine.", [(0, 3)]).text
+For example:
+
+    augmenter = Augmenter("sr+rd", alpha=0.1, n_aug=4, seed=1)
+    augmenter.augment(examples).examples
+    augmenter.edit("Ada built the first engine.", [(0, 3)]).text
 """
 
 from engine.augment.augmenter import Augmented, Augmenter

@@ -1,4 +1,4 @@
-"""Edited copies of examples."""
+"""Making edited copies of examples, to train on beside the originals."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,7 +6,7 @@ from functools import cached_property
 from random import Random
 
 from engine.augment import wordnet
-from engine.augment.cleaning import cleaned
+from engine.augment.cleaning import clean_passage
 from engine.augment.operations import NEED_SYNONYMS, Operation, Synonyms, operations, parse_operations
 from engine.augment.passage import Passage
 from engine.augment.probes import ProbeSources, probed_copy
@@ -18,22 +18,29 @@ from engine.plugins import explaining_plugin_faults
 
 @dataclass(frozen=True)
 class Augmented:
+    """The result of augmenting some examples."""
+
     examples: tuple[Example, ...]
-    """The originals, then their copies."""
+    """The originals, and then their copies."""
     dropped: int
-    """How many copies were left out because cleaning left nothing of their answers."""
+    """How many copies were left out because cleaning removed their whole answer."""
     unedited: int = 0
-    """How many copies are their originals over again, with a class or a place to keep to."""
+    """How many copies equal their originals, when `edit_words` or `edit_place` restricts the edits."""
     copies: dict[int, list[int]] = field(default_factory=dict)
-    """From an original's index in `examples` to those of its copies."""
+    """For each original's index in `examples`, the indices of its copies."""
 
     @property
     def problems(self) -> list[str]:
-        found = {
-            "copies dropped, as cleaning left no answer": self.dropped,
-            "copies left as they were, as edit_words and edit_place allow few of their words or none": self.unedited,
-        }
-        return [f"{problem}: {count:,}" for problem, count in found.items() if count]
+        """Warnings about the copies that were dropped or left unedited."""
+        problems = []
+        if self.dropped:
+            problems.append(f"Copies were dropped because cleaning removed their answer ({self.dropped:,} in all).")
+        if self.unedited:
+            problems.append(
+                "Copies were left as they were, because edit_words and edit_place allow few of their words or none "
+                f"({self.unedited:,} in all)."
+            )
+        return problems
 
 
 @dataclass(frozen=True)
@@ -41,30 +48,37 @@ class Augmenter:
     """Makes edited copies of passages and examples, in which every answer keeps its text."""
 
     operations: str
-    """`sr`, `ri`, `rs`, `rd` or a plug-in's, or several joined by `+`, which are applied in that order.
+    """`sr`, `ri`, `rs`, `rd` or a plug-in's operation, or several joined by `+`, which are applied in that order.
 
-    Probes may be among them. They need the question, so only `augment` applies them, and after the others.
+    Probes may be among them. A probe needs the question, so only `augment` applies it, after the other operations.
     """
     alpha: float = 0.1
+    """The share of a passage's words to edit."""
     n_aug: int = 1
+    """The number of copies of each example."""
     clean: bool = False
+    """Whether to reduce the copies to lower-case letters."""
     seed: int = 42
     synonyms: Synonyms = wordnet.synonyms
     edit_words: EditWords = "any"
     edit_place: EditPlace = "any"
 
     def __post_init__(self) -> None:
+        # Each of these raises a ValueError for an unknown name.
         Scope(self.edit_words, self.edit_place)
         parse_operations(self.operations)
         if not 0 <= self.alpha <= 1 or self.n_aug < 0:
             raise ValueError("alpha must be from 0 to 1, and n_aug cannot be negative")
 
     @cached_property
-    def _steps(self) -> list[tuple[str, Operation]]:
-        return [(name, operations()[name]) for name in parse_operations(self.operations) if name in operations()]
+    def _passage_operations(self) -> list[tuple[str, Operation]]:
+        """The name and the function of each operation that edits the passage, which is all but the probes."""
+        known = operations()
+        return [(name, known[name]) for name in parse_operations(self.operations) if name in known]
 
     @cached_property
     def probes(self) -> list[str]:
+        """The names of the probes among the operations."""
         return [name for name in parse_operations(self.operations) if name not in operations()]
 
     @property
@@ -81,79 +95,105 @@ class Augmenter:
 
     @property
     def is_for_english(self) -> bool:
+        """Whether the edits rely on English synonyms, word classes or stop words."""
         return self.needs_synonyms or self.edit_words != "any"
 
     def edit(
         self, text: str, answers: Iterable[tuple[int, int]] = (), copy: int = 1, own_answers: int | None = None
     ) -> Passage:
-        """One edited copy of `text`, with each of the (start, end) `answers` at its new place.
+        """Make one edited copy of `text`, in which the (start, end) `answers` are intact and at their new offsets.
 
-        With `own_answers`, only that many of them, the first, tell `edit_place` which sentences hold the answer.
+        Each `copy` number gives different edits. If the answers belong to several questions, `own_answers` says how
+        many of the first belong to this one: only those define the answer's sentence for `edit_place`.
         """
         passage = Passage(text, tuple(Span(*answer) for answer in answers))
         if not all(0 <= start < end <= len(text) for start, end in passage.answers):
             raise ValueError("each answer must be a (start, end) that is inside the text and not empty")
         # Seeded by content, so that a copy depends neither on other passages nor on n_aug.
         random = Random(f"{self.seed} {copy} {text}".encode(errors="surrogatepass"))
+        scope = Scope(self.edit_words, self.edit_place, own_answers)
         with explaining_plugin_faults():
-            for name, operation in self._steps:
-                passage = replace(passage, scope=replace(self.scope, own_answers=own_answers))
-                passage = passage.edited(operation(passage, self.alpha, random, self.synonyms), name)
-        return cleaned(passage) if self.clean else passage
+            for name, operation in self._passage_operations:
+                passage = replace(passage, scope=scope)
+                edits = operation(passage, self.alpha, random, self.synonyms)
+                passage = passage.edited(edits, name)
+        return clean_passage(passage) if self.clean else passage
 
     def augment(self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None) -> Augmented:
-        """The questions on one passage share its copies, in which all of their answers are spared.
+        """Make `n_aug` edited copies of each example, and return them after the originals.
 
-        Where the place to edit depends on the answer, each question has copies of its own.
+        The questions on one passage share its edited copies, in which all of their answers are intact. If the place
+        to edit depends on the answer, each question gets copies of its own.
         """
-        by_passage: dict[str, list[int]] = {}
+        indices_by_passage: dict[str, list[int]] = {}
         for index, example in enumerate(examples):
-            by_passage.setdefault(example.passage, []).append(index)
-        copies_of: dict[int, list[int]] = {}
-        ids = {example.id for example in examples}
-        copies: list[Example] = []
-        dropped = unedited = 0
+            indices_by_passage.setdefault(example.passage, []).append(index)
+
+        all_examples = list(examples)
+        copy_indices: dict[int, list[int]] = {}
+        used_ids = {example.id for example in examples}
         sources = ProbeSources(examples)
-        for done, (text, indices) in enumerate(by_passage.items()):
-            progress(done, len(by_passage))
-            questions = [examples[index] for index in indices]
-            spans = list(dict.fromkeys(span for example in questions for span in example.spans))
+        has_restricted_edits = bool(self._passage_operations) and self.scope != Scope()
+        dropped = 0
+        unedited = 0
+        for done, indices in enumerate(indices_by_passage.values()):
+            progress(done, len(indices_by_passage))
+            originals = [examples[index] for index in indices]
             for number in range(1, self.n_aug + 1):
-                edits = self._edits(text, spans, questions, number)
-                for index, (example, edited, moved) in zip(indices, edits, strict=True):
-                    copy = self._copy(example, edited, moved)
-                    dropped += copy is None
-                    unedited += edited == text and self.scope != Scope() and bool(self._steps)
-                    for probe in self.probes:
-                        copy = copy and (probed_copy(probe, copy, f"{self.seed} {number}", sources) or copy)
-                    if copy and (self._steps or copy != example):
-                        copies_of.setdefault(index, []).append(len(examples) + len(copies))
-                        copies.append(replace(copy, id=_unused(f"{example.id}-{self.operations}{number}", ids)))
-        return Augmented((*examples, *copies), dropped, unedited, copies_of)
+                edited_passages = self._edit_shared_passage(originals, number)
+                for index, original, (text, spans) in zip(indices, originals, edited_passages, strict=True):
+                    if has_restricted_edits and text == original.passage:
+                        unedited += 1
+                    copy = self._make_copy(original, text, spans)
+                    if copy is None:
+                        dropped += 1
+                        continue
+                    copy = self._apply_probes(copy, number, sources)
+                    if not self._passage_operations and copy == original:  # There are only probes, and none applies.
+                        continue
+                    copy_id = _reserve_id(f"{original.id}-{self.operations}{number}", used_ids)
+                    copy_indices.setdefault(index, []).append(len(all_examples))
+                    all_examples.append(replace(copy, id=copy_id))
+        return Augmented(tuple(all_examples), dropped, unedited, copy_indices)
 
-    def _edits(
-        self, text: str, spans: Sequence[Span], questions: Sequence[Example], number: int
-    ) -> Iterator[tuple[Example, str, list[Span]]]:
-        """For each question, the edited text and where its answers are in it."""
-        shared = None if self.scope.depends_on_question else self.edit(text, spans, number)
-        for example in questions:
-            listed = spans if shared else [*example.spans, *spans]
-            edited = shared or self.edit(text, listed, number, len(example.spans))
-            moved = dict(zip(listed, edited.answers, strict=True))
-            yield example, edited.text, [moved[span] for span in example.spans]
+    def _edit_shared_passage(self, examples: Sequence[Example], number: int) -> Iterator[tuple[str, list[Span]]]:
+        """Edit the passage that the examples share. Yields, for each example, the new text and its answers' spans."""
+        text = examples[0].passage
+        all_spans = list(dict.fromkeys(span for example in examples for span in example.spans))
+        shared_copy = None if self.scope.depends_on_question else self.edit(text, all_spans, number)
+        for example in examples:
+            if shared_copy:
+                protected_spans = all_spans
+                edited = shared_copy
+            else:
+                protected_spans = [*example.spans, *all_spans]
+                edited = self.edit(text, protected_spans, number, own_answers=len(example.spans))
+            new_spans = dict(zip(protected_spans, edited.answers, strict=True))
+            yield edited.text, [new_spans[span] for span in example.spans]
 
-    def _copy(self, example: Example, text: str, spans: Sequence[Span]) -> Example | None:
+    def _make_copy(self, example: Example, text: str, spans: Sequence[Span]) -> Example | None:
+        """Give an example its edited passage and spans. Returns None if cleaning has removed all of its answers."""
         answers = example.answers
         if self.clean:
-            answers = tuple(dict.fromkeys(filter(None, (cleaned(Passage(answer)).text for answer in answers))))
-        left = tuple(dict.fromkeys(span for span in spans if span.start < span.end))
-        if (example.spans and not left) or (example.answers and not answers):
+            cleaned_answers = [clean_passage(Passage(answer)).text for answer in answers]
+            answers = tuple(dict.fromkeys(answer for answer in cleaned_answers if answer))
+        nonempty_spans = tuple(dict.fromkeys(span for span in spans if span.start < span.end))
+        if (example.spans and not nonempty_spans) or (example.answers and not answers):
             return None
-        return replace(example, passage=text, answers=answers, spans=left)
+        return replace(example, passage=text, answers=answers, spans=nonempty_spans)
+
+    def _apply_probes(self, example: Example, number: int, sources: ProbeSources) -> Example:
+        """Apply each of the probes in turn to copy `number` of an example, skipping those that do not apply to it."""
+        for probe in self.probes:
+            changed = probed_copy(probe, example, f"{self.seed} {number}", sources)
+            if changed:
+                example = changed
+        return example
 
 
-def _unused(wanted: str, taken: set[str]) -> str:
-    while wanted in taken:
+def _reserve_id(wanted: str, used_ids: set[str]) -> str:
+    """Append plus signs to an id until it is not in `used_ids`. Adds it there, and returns it."""
+    while wanted in used_ids:
         wanted += "+"
-    taken.add(wanted)
+    used_ids.add(wanted)
     return wanted

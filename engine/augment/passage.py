@@ -13,25 +13,47 @@ from engine.errors import InputError
 
 
 class Edit(NamedTuple):
-    """Characters `start` to `end` become `text`."""
+    """Replace the characters from `start` to `end` by `text`."""
 
     start: int
     end: int
     text: str
 
 
-EDIT_TYPES = "a list of Edit(start, end, text), each with two whole numbers and a string"
+EXPECTED_EDITS = "a list of Edit(start, end, text), each with two whole numbers and a string"
+"""How an error message describes the edits that a plug-in must give."""
 
 
 def is_edit(value: object) -> bool:
-    """Whether a plug-in's value is an `Edit` whose fields have the right types. numpy's integers will do."""
+    """Whether a plug-in's value is an `Edit` whose fields have the right types. numpy's integers are accepted."""
     if not isinstance(value, Edit):
         return False
     return isinstance(value.text, str) and all(isinstance(offset, int | Integral) for offset in value[:2])
 
 
+def in_text_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Sort edits by position. Insertions at the same offset keep their order."""
+    return sorted(edits, key=lambda edit: (edit.start, edit.end))
+
+
+def length_change(edit: Edit) -> int:
+    """The number of characters by which an edit lengthens the text, which is negative if it shortens it."""
+    return len(edit.text) - (edit.end - edit.start)
+
+
+def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+    """Apply edits to a text. They must be in text order, and must not overlap."""
+    parts = []
+    copied_until = 0
+    for edit in edits:
+        parts += [text[copied_until : edit.start], edit.text]
+        copied_until = edit.end
+    parts.append(text[copied_until:])
+    return "".join(parts)
+
+
 class AppliedEdit(NamedTuple):
-    """Where an edit put its text, and what stood there before."""
+    """The record of an edit, for previews: where its new text is, which operation made it, and what it replaced."""
 
     span: Span
     operation: str
@@ -40,7 +62,7 @@ class AppliedEdit(NamedTuple):
 
 @dataclass(frozen=True)
 class Passage:
-    """A text, the spans of its answers, and a mark for each edit that it has had."""
+    """A text, the spans of its answers, and a record of each edit that has been made to it."""
 
     text: str
     answers: tuple[Span, ...] = ()
@@ -51,34 +73,43 @@ class Passage:
     """The words that the next operation may touch."""
 
     def may_change(self, start: int, end: int) -> bool:
-        """False for a stretch that holds part of an answer, and for a place inside one."""
+        """Whether the characters from `start` to `end` can be replaced without cutting into an answer."""
         return not any(start < answer.end and answer.start < end for answer in self.answers)
 
     def edited(self, edits: Iterable[Edit], operation: str) -> "Passage":
-        """The passage after the edits. They must not overlap each other, and `may_change` must allow each."""
-        edits = list(edits) if isinstance(edits, Iterable) else [edits]
-        if not all(map(is_edit, edits)):
-            raise InputError(f"The augmentation {operation} must return {EDIT_TYPES}.")
-        edits = sorted(edits, key=lambda edit: edit[:2])
-        ends = [edit.end for edit in edits]
-        for edit, last_end in zip(edits, [0, *ends], strict=False):
-            if not (last_end <= edit.start <= edit.end <= len(self.text) and self.may_change(edit.start, edit.end)):
-                raise InputError(f"The augmentation {operation} made {edit}, which overlaps an answer or another edit.")
-        growth = [0, *accumulate(len(edit.text) - (edit.end - edit.start) for edit in edits)]
+        """Apply the edits of the named operation, and return a new passage whose answers and marks have moved along."""
+        edits = self._check_edits(edits, operation)
+        edit_ends = [edit.end for edit in edits]
+        # shifts[i] is how far the text moves that comes after the first i edits.
+        shifts = [0, *accumulate(length_change(edit) for edit in edits)]
 
-        def moved(span: Span) -> Span:
-            shift = growth[bisect_right(ends, span.start)]
+        def move(span: Span) -> Span:
+            shift = shifts[bisect_right(edit_ends, span.start)]
             return Span(span.start + shift, span.end + shift)
 
-        def survives(span: Span) -> bool:
-            following = bisect_right(ends, span.start)
-            return following == len(edits) or edits[following].start >= span.end
+        def is_untouched(span: Span) -> bool:
+            next_edit = bisect_right(edit_ends, span.start)
+            return next_edit == len(edits) or edits[next_edit].start >= span.end
 
-        parts, done = [], 0
-        marks = [mark._replace(span=moved(mark.span)) for mark in self.marks if survives(mark.span)]
-        for (start, end, text), shift in zip(edits, growth, strict=False):
-            parts += [self.text[done:start], text]
-            marks.append(AppliedEdit(Span(start + shift, start + shift + len(text)), operation, self.text[start:end]))
-            done = end
+        marks = [mark._replace(span=move(mark.span)) for mark in self.marks if is_untouched(mark.span)]
+        for edit, shift in zip(edits, shifts, strict=False):
+            new_start = edit.start + shift
+            new_span = Span(new_start, new_start + len(edit.text))
+            marks.append(AppliedEdit(new_span, operation, removed=self.text[edit.start : edit.end]))
         marks.sort(key=lambda mark: mark.span)
-        return Passage("".join([*parts, self.text[done:]]), tuple(map(moved, self.answers)), tuple(marks))
+        answers = tuple(move(answer) for answer in self.answers)
+        return Passage(apply_edits(self.text, edits), answers, tuple(marks))
+
+    def _check_edits(self, edits: Iterable[Edit], operation: str) -> list[Edit]:
+        """Sort an operation's edits. Raises an InputError if they are malformed, or overlap an answer or each other."""
+        edits = list(edits) if isinstance(edits, Iterable) else [edits]  # A plug-in may return anything.
+        if not all(is_edit(edit) for edit in edits):
+            raise InputError(f"The augmentation {operation} must return {EXPECTED_EDITS}.")
+        edits = in_text_order(edits)
+        previous_end = 0
+        for edit in edits:
+            is_in_free_text = previous_end <= edit.start <= edit.end <= len(self.text)
+            if not is_in_free_text or not self.may_change(edit.start, edit.end):
+                raise InputError(f"The augmentation {operation} made {edit}, which overlaps an answer or another edit.")
+            previous_end = edit.end
+        return edits

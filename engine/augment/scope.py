@@ -16,12 +16,12 @@ _THIRDS = ("start", "middle", "end")
 
 @dataclass(frozen=True)
 class Scope:
-    """A class of words and a place. The default is every word."""
+    """A restriction of edits to one class of words, and to one place in the passage. The default allows every word."""
 
     words: EditWords = "any"
     place: EditPlace = "any"
     own_answers: int | None = None
-    """How many of the passage's first answers are the question's own, if not all. The others are only spared."""
+    """How many of the passage's first answers belong to this question, if not all. The rest are only protected."""
 
     def __post_init__(self) -> None:
         for name, value, choices in (("edit_words", self.words, EditWords), ("edit_place", self.place, EditPlace)):
@@ -30,33 +30,55 @@ class Scope:
 
     @property
     def depends_on_question(self) -> bool:
+        """Whether the place is defined by the answer, so that questions cannot share an edited passage."""
         return self.place in ("answer-sentence", "other-sentences")
 
     @property
     def needs_wordnet(self) -> bool:
         return self.words not in ("any", "function")
 
-    def in_place(self, text: str, answers: Sequence[Span]) -> list[Word]:
-        """The words in its place, of any class."""
+    def select_words(self, text: str, answers: Sequence[Span]) -> list[Word]:
+        """The words of the text that are in the scope's place and of its class."""
+        words = self.words_in_place(text, answers)
+        if self.words == "any":
+            return words
+        return [word for word in words if self._is_of_class(word.text.lower())]
+
+    def _is_of_class(self, word: str) -> bool:
+        """Whether a lower-case word is of the scope's class. A stop word is always of the class "function"."""
+        if self.words == "function":
+            return word in STOP_WORDS
+        return word not in STOP_WORDS and wordnet.word_class(word) == self.words
+
+    def words_in_place(self, text: str, answers: Sequence[Span]) -> list[Word]:
+        """The words of the text that are in the scope's place, whatever their class."""
         words = find_words(text)
         if self.place == "any":
             return list(words)
-        if self.depends_on_question:
-            own = answers[: self.own_answers]
-            answering = {w.sentence for w in words if any(w.start < a.end and a.start < w.end for a in own)}
-            return [word for word in words if (word.sentence in answering) == (self.place == "answer-sentence")]
-        lengths, seen, found = Counter(word.sentence for word in words), Counter[int](), []
-        for word in words:
-            if _THIRDS[int(3 * (seen[word.sentence] + 0.5) / lengths[word.sentence])] == self.place:
-                found.append(word)
-            seen[word.sentence] += 1
-        return found
+        if self.place in _THIRDS:
+            return _words_in_third(words, self.place)
+        answer_sentences = _sentences_with_answers(words, answers[: self.own_answers])
+        if self.place == "answer-sentence":
+            return [word for word in words if word.sentence in answer_sentences]
+        return [word for word in words if word.sentence not in answer_sentences]
 
-    def chosen(self, text: str, answers: Sequence[Span]) -> list[Word]:
-        """The words in its place that are of its class."""
-        return [word for word in self.in_place(text, answers) if self.words == "any" or self._has_class(word.text)]
 
-    def _has_class(self, word: str) -> bool:
-        if (word := word.lower()) in STOP_WORDS or self.words == "function":
-            return word in STOP_WORDS and self.words == "function"
-        return wordnet.word_class(word) == self.words
+def _sentences_with_answers(words: Sequence[Word], answers: Sequence[Span]) -> set[int]:
+    """The numbers of the sentences that have a word inside one of the answers."""
+    sentences: set[int] = set()
+    for answer in answers:
+        sentences |= {word.sentence for word in words if word.start < answer.end and answer.start < word.end}
+    return sentences
+
+
+def _words_in_third(words: Sequence[Word], third: str) -> list[Word]:
+    """The words that lie in the given third of their sentence: its "start", "middle" or "end"."""
+    sentence_lengths = Counter(word.sentence for word in words)
+    words_before = Counter[int]()
+    selected = []
+    for word in words:
+        centre = words_before[word.sentence] + 0.5
+        if _THIRDS[int(3 * centre / sentence_lengths[word.sentence])] == third:
+            selected.append(word)
+        words_before[word.sentence] += 1
+    return selected

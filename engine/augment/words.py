@@ -1,4 +1,4 @@
-"""Words, sentences and stop words, found without changing the text."""
+"""Finding a text's words and sentences, with their offsets, and the list of English stop words."""
 
 import re
 import unicodedata
@@ -27,44 +27,51 @@ _SENTENCE_END = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\n\r]|\[[A-Z]{3}\]")
 
 
 class Word(NamedTuple):
-    """A run of non-blanks that has a letter or digit, less the punctuation around it. `$3.50` is one word.
+    """A word of a text: what stands between two spaces, without the punctuation around it. `$3.50` is one word.
 
-    In a text without blanks, it is one character.
+    In a script that is written without spaces, each character is a word.
     """
 
     start: int
     end: int
     text: str
     sentence: int
+    """The number of the word's sentence, from 0."""
     opening: int
-    """Where its opening quotes or brackets begin."""
+    """The offset of the quotes or brackets that open before the word, or `start` if there are none."""
 
 
 @lru_cache(maxsize=8)  # Every copy of a passage starts from the same words.
 def find_words(text: str) -> tuple[Word, ...]:
+    """Split a text into words, and number their sentences. Lone punctuation and markers such as [PAR] are skipped."""
+    chunk_pattern = WORD if is_unspaced(text) else _CHUNK
     words: list[Word] = []
     sentence = 0
-    for chunk in (WORD if is_unspaced(text) else _CHUNK).finditer(text):
+    for chunk in chunk_pattern.finditer(text):
         if not any(map(str.isalnum, chunk[0])) or _MRQA_MARKER.fullmatch(chunk[0]):
             continue
         start, end = chunk.span()
-        start = max(start, words[-1].end if words else 0)
+        if words:
+            start = max(start, words[-1].end)  # The previous word may have taken a combining mark from this chunk.
         while _is_punctuation(text[start]):
             start += 1
         while _is_punctuation(text[end - 1]):
             end -= 1
-        while end < len(text) and is_mark(text[end]):
+        while end < len(text) and is_mark(text[end]):  # An accent or a vowel sign belongs to the letter before it.
             end += 1
-        if words:
-            sentence += _ends_sentence(words[-1].text, text[words[-1].end : start])
+        if words and _ends_sentence(words[-1].text, gap=text[words[-1].end : start]):
+            sentence += 1
         words.append(Word(start, end, text[start:end], sentence, chunk.start()))
     return tuple(words)
 
 
 def _is_punctuation(character: str) -> bool:
+    """Whether a character is punctuation to strip from a word's ends. %, # and @ count as part of the word."""
     return unicodedata.category(character)[0] == "P" and character not in "%#@"
 
 
 def _ends_sentence(word: str, gap: str) -> bool:
-    abbreviated = word.lower() in _ABBREVIATIONS or all(len(part) == 1 and part.isalpha() for part in word.split("."))
-    return bool(_SENTENCE_END.search(gap.removeprefix(".") if abbreviated else gap))
+    """Whether a sentence ends in the `gap` that follows a word. The full stop of "Dr." or "U.S." does not end one."""
+    if word.lower() in _ABBREVIATIONS or all(len(part) == 1 and part.isalpha() for part in word.split(".")):
+        gap = gap.removeprefix(".")
+    return bool(_SENTENCE_END.search(gap))

@@ -1,4 +1,4 @@
-"""Probes: changes to a question or its passage after which the right answer is still known."""
+"""Probes test robustness: each changes a question or its passage, in such a way that the right answer stays known."""
 
 from engine.augment.probes.change import Change, Probe, ProbeSources
 from engine.augment.probes.probing import CLEAN, answer_keeping_probes, probed, probed_copy, probes

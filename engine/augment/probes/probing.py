@@ -27,30 +27,41 @@ _BUILT_IN: dict[str, Probe] = {
 
 
 def probes() -> dict[str, Probe]:
-    """rqa's own, and the plug-ins'."""
+    """The built-in probes and then the plug-ins', by name."""
     return extended("PROBES", _BUILT_IN)
 
 
 def answer_keeping_probes() -> list[str]:
-    """Those that can be trained on."""
+    """The names of the probes that can serve as augmentations: they change an example, and it stays answerable."""
     return [name for name in probes() if name not in (CLEAN, "no-question")]
 
 
 def probed(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
-    """The examples that the probe applies to, changed. Each knows its original."""
+    """Apply the named probe to the examples, and return those that it applies to, each linked to its original."""
     sources = ProbeSources(examples)
-    pairs = ((example, probed_copy(name, example, f"{seed}", sources)) for example in examples)
-    return [replace(new, original=content_keys(old.passage, old.question, old.answers)) for old, new in pairs if new]
+    changed_examples = []
+    for example in examples:
+        changed = probed_copy(name, example, str(seed), sources)
+        if changed:
+            original = content_keys(example.passage, example.question, example.answers)
+            changed_examples.append(replace(changed, original=original))
+    return changed_examples
 
 
 def probed_copy(name: str, example: Example, seed: str, sources: ProbeSources) -> Example | None:
+    """Apply the named probe to one example. Returns None if it does not apply, or if it would change nothing."""
+    # Seeded by content, so that the draws do not depend on the example's position in the data.
     random = Random(f"{name} {seed} {example.question} {example.passage}".encode(errors="surrogatepass"))
     with explaining_plugin_faults():
         change = probes()[name](example, random, sources)
-    if not isinstance(change, Change | None):
+    if change is None:
+        return None
+    if not isinstance(change, Change):
         raise InputError(f"The probe {name} must return a Change, or None where it does not apply.")
     try:
-        changed = change.applied_to(example) if change else None
+        changed = change.applied_to(example)
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(f"The probe {name} made a change that cannot be applied: {error}.") from None
-    return None if changed == example and name != CLEAN else changed
+    if changed == example and name != CLEAN:
+        return None
+    return changed

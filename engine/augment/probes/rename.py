@@ -1,4 +1,4 @@
-"""The probe `rename`: a name gives way to an unfamiliar one, in the passage, the question and the answers alike."""
+"""The probe `rename`: replace a name by an invented one, in the passage, the question and the answers alike."""
 
 import re
 from itertools import pairwise
@@ -6,40 +6,72 @@ from random import Random
 
 from engine.augment.passage import Edit
 from engine.augment.probes.change import Change, ProbeSources
-from engine.augment.probes.english import LETTERS, MONTHS, WEEKDAYS, invented_name, question_word
+from engine.augment.probes.english import LETTERS, MONTHS, WEEKDAYS, find_question_word, invent_name
 from engine.augment.words import STOP_WORDS, find_words
 from engine.data.examples import Example
 
-_NATIONALITY = re.compile(r"(ish|ese|[aei]ans?|cans?|nch|ic|ists?)$")
-_AFTER_AN_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?)\s+(?:(?:[A-Z][\w.'-]*|of)\s+)*$")
+_NATIONALITY_ENDING = re.compile(r"(ish|ese|[aei]ans?|cans?|nch|ic|ists?)$")
+# Matches text that ends in an article, or in an article and the start of a longer name, such as "the Bank of ".
+_ENDS_IN_ARTICLE = re.compile(r"\b(?:[Tt]he|[Aa]n?)\s+(?:(?:[A-Z][\w.'-]*|of)\s+)*$")
+_CHARACTERS_TO_SEARCH_FOR_ARTICLE = 80
 
 
 def rename(example: Example, random: Random, sources: ProbeSources) -> Change | None:
-    asked = LETTERS.findall(" ".join([example.question, *example.answers]))
-    names = [word for word in dict.fromkeys(asked) if _can_be_renamed(word, example)]
-    if not names or not question_word(example.question):  # In other languages, capitals need not mark names.
+    """Pick a name from the question or the answers, and replace it everywhere by an invented one."""
+    words = LETTERS.findall(" ".join([example.question, *example.answers]))
+    names = [word for word in dict.fromkeys(words) if _can_be_renamed(word, example)]
+    is_english = find_question_word(example.question) is not None  # In other languages, capitals need not mark names.
+    if not names or not is_english:
         return None
-    old = re.compile(rf"\b{re.escape(random.choice(names))}\b")
-    new = invented_name(random, example.passage + example.question)
-    edits = [Edit(*found.span(), new) for found in old.finditer(example.passage)]
-    return Change(old.sub(new, example.question), edits, [old.sub(new, answer) for answer in example.answers])
+    old_name = _whole_word_pattern(random.choice(names))
+    new_name = invent_name(random, example.passage + example.question)
+    return Change(
+        question=old_name.sub(new_name, example.question),
+        edits=[Edit(match.start(), match.end(), new_name) for match in old_name.finditer(example.passage)],
+        answers=[old_name.sub(new_name, answer) for answer in example.answers],
+    )
 
 
 def _can_be_renamed(word: str, example: Example) -> bool:
-    """It must be a plain name, and no other word may lean on it, as "French" does on "France"."""
+    """Whether a word is a plain proper name, which can be replaced without losing anything that the question needs."""
     if len(word) < 3 or not word.istitle() or word.lower() in STOP_WORDS:
         return False
-    if word in (*MONTHS, *WEEKDAYS) or _NATIONALITY.search(word):
+    if word in (*MONTHS, *WEEKDAYS) or _NATIONALITY_ENDING.search(word):
         return False
-    everything = " ".join([example.passage, example.question, *example.answers])
-    for other in set(LETTERS.findall(everything)) - {word}:
-        if other.lower().startswith(word[:4].lower()) or (other[:2] == word[:2] and _NATIONALITY.search(other)):
-            return False
-    whole = re.compile(rf"\b{re.escape(word)}\b")
+    all_text = " ".join([example.passage, example.question, *example.answers])
+    if _has_related_word(word, all_text):
+        return False
     # "The Senate" and "a Methodist" say what a thing is, which a question may need.
-    if any(
-        _AFTER_AN_ARTICLE.search(everything[max(0, m.start() - 80) : m.start()]) for m in whole.finditer(everything)
-    ):
+    if _follows_an_article(word, all_text):
         return False
-    words = find_words(example.passage)
-    return any(whole.match(this.text) and this.sentence == last.sentence for last, this in pairwise(words))
+    return _occurs_inside_a_sentence(word, example.passage)
+
+
+def _has_related_word(name: str, text: str) -> bool:
+    """Whether another word of the text seems to derive from the name, as "French" does from "France"."""
+    for other in set(LETTERS.findall(text)) - {name}:
+        if other.lower().startswith(name[:4].lower()):
+            return True
+        if other[:2] == name[:2] and _NATIONALITY_ENDING.search(other):
+            return True
+    return False
+
+
+def _follows_an_article(name: str, text: str) -> bool:
+    """Whether the name comes after "the" or "a" anywhere in the text, alone or as part of a longer name."""
+    for match in _whole_word_pattern(name).finditer(text):
+        search_from = max(0, match.start() - _CHARACTERS_TO_SEARCH_FOR_ARTICLE)
+        if _ENDS_IN_ARTICLE.search(text[search_from : match.start()]):
+            return True
+    return False
+
+
+def _occurs_inside_a_sentence(name: str, passage: str) -> bool:
+    """Whether the name occurs other than as a sentence's first word, where any word would have a capital."""
+    pattern = _whole_word_pattern(name)
+    word_pairs = pairwise(find_words(passage))
+    return any(pattern.match(word.text) and word.sentence == previous.sentence for previous, word in word_pairs)
+
+
+def _whole_word_pattern(word: str) -> re.Pattern[str]:
+    return re.compile(rf"\b{re.escape(word)}\b")

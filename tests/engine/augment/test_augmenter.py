@@ -7,7 +7,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from engine.augment import Augmenter, Passage
-from engine.augment.cleaning import cleaned
+from engine.augment.cleaning import clean_passage
 from engine.augment.words import find_words
 from engine.data.io.formats import read_dataset
 from engine.data.scripts import is_unspaced
@@ -17,7 +17,7 @@ OPERATIONS = ["sr", "ri", "rs", "rd"]
 COMBINED = [*OPERATIONS, "sr+rd", "rd+ri+rs+sr"]
 
 
-def made_up(word):
+def fake_synonyms(word):
     return ["synonym"]
 
 
@@ -35,15 +35,15 @@ def passages_with_answers(draw):
 @given(passages_with_answers(), st.floats(0, 1), st.integers(0, 99), st.booleans())
 def test_answers_survive(operations, passage, alpha, seed, clean):
     text, answers = passage
-    edited = Augmenter(operations, alpha, clean=clean, seed=seed, synonyms=made_up).edit(text, answers)
-    expected = [cleaned(Passage(text[start:end])).text if clean else text[start:end] for start, end in answers]
+    edited = Augmenter(operations, alpha, clean=clean, seed=seed, synonyms=fake_synonyms).edit(text, answers)
+    expected = [clean_passage(Passage(text[start:end])).text if clean else text[start:end] for start, end in answers]
     assert [span.of(edited.text) for span in edited.answers] == expected
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 @given(passages_with_answers(), st.floats(0, 1))
 def test_undoing_the_marked_edits_gives_back_the_passage(operation, passage, alpha):
-    edited = Augmenter(operation, alpha, synonyms=made_up).edit(*passage)
+    edited = Augmenter(operation, alpha, synonyms=fake_synonyms).edit(*passage)
     text = edited.text
     for span, _, removed in reversed(edited.marks):
         text = text[: span.start] + removed + text[span.end :]
@@ -56,7 +56,7 @@ def test_edit_counts_follow_alpha(stems, alpha):
     assume(not is_unspaced(" ".join(words)))
     n = max(1, round(alpha * len(words)))
     replaced, inserted, swapped = (
-        Augmenter(operation, alpha, synonyms=made_up).edit(" ".join(words)).text.split(" ")
+        Augmenter(operation, alpha, synonyms=fake_synonyms).edit(" ".join(words)).text.split(" ")
         for operation in ("sr", "ri", "rs")
     )
     assert (replaced.count("synonym"), len(replaced)) == (n, len(words))
@@ -68,9 +68,9 @@ def test_edit_counts_follow_alpha(stems, alpha):
 
 
 @pytest.mark.parametrize("alpha", [0, 0.1, 0.4, 1])
-def test_deletion_takes_its_share(alpha):
-    left = Augmenter("rd", alpha).edit("word " * 5000).text.split()
-    assert 1 - len(left) / 5000 == pytest.approx(alpha, abs=0.02)
+def test_deletion_removes_about_alpha_of_the_words(alpha):
+    remaining = Augmenter("rd", alpha).edit("word " * 5000).text.split()
+    assert 1 - len(remaining) / 5000 == pytest.approx(alpha, abs=0.02)
 
 
 def test_swaps_stay_in_their_sentence():
@@ -92,7 +92,7 @@ def test_what_is_not_edited_stays_as_it_was():
 @pytest.mark.parametrize("operations", COMBINED)
 @pytest.mark.parametrize("text", ["1984", "?!", "Ada Lovelace"])
 def test_a_passage_that_is_all_answer(operations, text):
-    _, copy = Augmenter(operations, 1, synonyms=made_up).augment([example(text, text)]).examples
+    _, copy = Augmenter(operations, 1, synonyms=fake_synonyms).augment([example(text, text)]).examples
     assert copy.spans[0].of(copy.passage) == text
 
 
@@ -119,11 +119,11 @@ def test_copies_get_ids_of_their_own_even_from_augmented_data():
 def test_one_seed_gives_one_result_in_any_process():
     text = "The quick engineer built a large wooden machine. It carried heavy stones over the river."
     program = f"from engine.augment import Augmenter; print(Augmenter('sr+ri+rs+rd', 0.3, seed=7).edit({text!r}).text)"
-    elsewhere = subprocess.run(
+    other_process = subprocess.run(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "123"}, capture_output=True, text=True
     )
     same, other = (Augmenter("sr+ri+rs+rd", 0.3, seed=seed).edit(text).text for seed in (7, 8))
-    assert elsewhere.stdout == f"{same}\n" != f"{other}\n"
+    assert other_process.stdout == f"{same}\n" != f"{other}\n"
 
 
 @pytest.mark.slow

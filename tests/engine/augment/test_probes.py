@@ -12,7 +12,7 @@ from engine.evaluation.metrics import normalize
 from tests.support.data import any_text, example
 
 PASSAGE = "In 1843 the writer Ada Lovelace described the engine. It was built in London, by Babbage."
-ASKED = example(PASSAGE, "Babbage", "Who built the engine that Lovelace described?")
+EXAMPLE = example(PASSAGE, "Babbage", "Who built the engine that Lovelace described?")
 OTHERS = [
     example(
         f"Rivers carry {word} down to a wide grey sea. Nobody counts {word} on cold wet days. Ask Tom Hale.", "Tom Hale"
@@ -23,6 +23,7 @@ OTHERS = [
 
 @st.composite
 def examples(draw):
+    """Random examples with names, numbers and letters whose case changes their length."""
     words = st.sampled_from([" Lovelace", " Ada ", " the engine", ". ", " 1843", "İΣ ", "ẞ", " built "])
     text = draw(
         st.lists(st.one_of(st.text(any_text, max_size=4), words, words), min_size=8, max_size=30)
@@ -40,11 +41,11 @@ def test_every_gold_answer_stays_at_its_offset(name):
     applied = []
 
     @given(st.lists(examples(), min_size=1, max_size=4), st.integers(0, 99))
-    def check(some, seed):
-        originals = {content_keys(e.passage, e.question, e.answers): e for e in (*some, *OTHERS)}
-        for new in probed(name, [*some, *OTHERS], seed):
+    def check(drawn, seed):
+        originals = {content_keys(e.passage, e.question, e.answers): e for e in (*drawn, *OTHERS)}
+        for new in probed(name, [*drawn, *OTHERS], seed):
             old = originals[new.original]
-            applied.append(old in some)
+            applied.append(old in drawn)
             assert [span.of(new.passage) for span in new.spans] == list(new.answers)
             assert len(new.answers) == len(old.answers)
             assert new.answers == old.answers or name in ("case", "rename")
@@ -62,42 +63,43 @@ def test_on_real_data_answers_stay_and_most_probes_apply(real_data, name):
         assert {normalize(span.of(new.passage)) for span in new.spans} <= set(map(normalize, new.answers))
 
 
-def under(name, seed=1):
-    return next(new for new in probed(name, [ASKED, *OTHERS], seed) if "engine" in new.passage)
+def probe_example(name, seed=1):
+    """EXAMPLE as the named probe changes it."""
+    return next(new for new in probed(name, [EXAMPLE, *OTHERS], seed) if "engine" in new.passage)
 
 
-def test_each_does_what_its_name_says():
-    assert under("typo").question != ASKED.question
-    assert sorted(under("typo").question) == sorted(ASKED.question)
-    assert (under("case").passage, under("case").answers) == (PASSAGE.lower(), ("babbage",))
-    before, after = under("filler").passage.split(PASSAGE)
+def test_each_probe_does_what_its_name_says():
+    assert probe_example("typo").question != EXAMPLE.question
+    assert sorted(probe_example("typo").question) == sorted(EXAMPLE.question)
+    assert (probe_example("case").passage, probe_example("case").answers) == (PASSAGE.lower(), ("babbage",))
+    before, after = probe_example("filler").passage.split(PASSAGE)
     assert before.count(".") == after.count(".") == 2
-    assert under("no-question").question == "Who?"
-    added = under("distractor").passage.replace(PASSAGE, "")
+    assert probe_example("no-question").question == "Who?"
+    added = probe_example("distractor").passage.replace(PASSAGE, "")
     assert "built the engine that" in added
     assert "Lovelace" not in added
     assert "Babbage" not in added
-    renamed = under("rename")
+    renamed = probe_example("rename")
     (old,) = {"Lovelace", "Babbage"} - set(renamed.passage.strip(".").split())
     assert old not in renamed.question + renamed.answers[0]
 
 
 def test_a_seed_repeats_and_another_differs():
-    assert under("distractor") == under("distractor") != under("distractor", seed=2)
+    assert probe_example("distractor") == probe_example("distractor") != probe_example("distractor", seed=2)
 
 
 def test_a_change_that_cuts_into_an_answer_is_dropped():
-    start = ASKED.spans[0].start
-    assert Change(edits=[Edit(start - 1, start + 1, "")]).applied_to(ASKED) is None
-    assert Change(edits=[Edit(start, start + 1, "C")]).applied_to(ASKED) is None
+    start = EXAMPLE.spans[0].start
+    assert Change(edits=[Edit(start - 1, start + 1, "")]).applied_to(EXAMPLE) is None
+    assert Change(edits=[Edit(start, start + 1, "C")]).applied_to(EXAMPLE) is None
     assert probes()["typo"](example("Ada.", "Ada", "Who?"), Random(1), None) is None
 
 
 @pytest.mark.parametrize("name", answer_keeping_probes())
-def test_as_an_augmentation_it_adds_changed_copies(name):
-    made = Augmenter(name, n_aug=2).augment([ASKED, *OTHERS]).examples
-    copies = [copy for copy in made[4:] if "engine" in copy.passage and copy.answers != OTHERS[0].answers]
-    assert made[:4] == (ASKED, *OTHERS)
+def test_a_probe_as_an_augmentation_adds_changed_copies(name):
+    augmented = Augmenter(name, n_aug=2).augment([EXAMPLE, *OTHERS]).examples
+    copies = [copy for copy in augmented[4:] if "engine" in copy.passage and copy.answers != OTHERS[0].answers]
+    assert augmented[:4] == (EXAMPLE, *OTHERS)
     assert len({copy.id for copy in copies}) == 2
-    assert all((copy.question, copy.passage) != (ASKED.question, PASSAGE) for copy in copies)
+    assert all((copy.question, copy.passage) != (EXAMPLE.question, PASSAGE) for copy in copies)
     assert all(copy.spans[0].of(copy.passage) == copy.answers[0] for copy in copies)

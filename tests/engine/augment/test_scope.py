@@ -24,8 +24,8 @@ PLACES = {
 }
 
 
-def touched(operation, **scope):
-    """Over many seeds, the words that are replaced, moved, deleted, or have a new one put before them."""
+def touched_words(operation, **scope):
+    """The words of TEXT that an operation, over many seeds, replaces, moves, deletes or inserts a word before."""
     words = set()
     for seed in range(60):
         edited = Augmenter(operation, 0.5, seed=seed, synonyms=lambda word: [f"<{word}>"], **scope).edit(TEXT, [ANSWER])
@@ -40,9 +40,9 @@ def touched(operation, **scope):
 @pytest.mark.parametrize("kind", CLASSES)
 def test_edits_keep_to_their_class_of_words(kind):
     expected = set(CLASSES[kind].split())
-    assert touched("rd", edit_words=kind) == expected
-    assert touched("sr", edit_words=kind) == (set() if kind == "function" else expected)
-    assert touched("rs", edit_words=kind) <= expected
+    assert touched_words("rd", edit_words=kind) == expected
+    assert touched_words("sr", edit_words=kind) == (set() if kind == "function" else expected)
+    assert touched_words("rs", edit_words=kind) <= expected
     inserted = Augmenter("ri", 1, synonyms=lambda word: [word], edit_words=kind).edit(TEXT, [ANSWER])
     assert {mark.span.of(inserted.text).strip() for mark in inserted.marks} <= {*CLASSES[kind].lower().split(), "oslo"}
 
@@ -50,17 +50,17 @@ def test_edits_keep_to_their_class_of_words(kind):
 @pytest.mark.parametrize("place", PLACES)
 def test_edits_keep_to_their_place(place):
     expected = set(PLACES[place].split())
-    assert touched("rd", edit_place=place) == touched("rs", edit_place=place) == expected
-    assert touched("sr", edit_place=place) == expected - set(CLASSES["function"].split())
+    assert touched_words("rd", edit_place=place) == touched_words("rs", edit_place=place) == expected
+    assert touched_words("sr", edit_place=place) == expected - set(CLASSES["function"].split())
     at_the_end = {"Oslo", "(the end)"} if place in ("end", "answer-sentence") else set()
-    assert touched("ri", edit_place=place) == expected | at_the_end
+    assert touched_words("ri", edit_place=place) == expected | at_the_end
 
 
 @pytest.mark.usefixtures("wordnet")
 def test_a_class_is_that_of_the_commonest_sense():
     words = {"saw": "verb", "run": "verb", "dogs": "noun", "fast": "adjective", "zzyzx": None, "1802x": None}
     assert {word: word_class(word) for word in words} == words
-    assert touched("rd", edit_words="verb", edit_place="other-sentences") == {"bought"}
+    assert touched_words("rd", edit_words="verb", edit_place="other-sentences") == {"bought"}
 
 
 def test_each_question_has_its_own_answer_sentence_and_the_others_answers_are_spared():

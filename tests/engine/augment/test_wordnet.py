@@ -9,15 +9,15 @@ from engine.errors import InputError
 
 @pytest.mark.usefixtures("wordnet")
 def test_synonyms_are_real_and_in_order():
-    found = source.synonyms("car")
-    assert {"automobile", "cable car"} <= set(found)
-    assert "car" not in found
-    assert list(found) == sorted(found)
+    synonyms = source.synonyms("car")
+    assert {"automobile", "cable car"} <= set(synonyms)
+    assert "car" not in synonyms
+    assert list(synonyms) == sorted(synonyms)
     assert source.synonyms("xqzzy") == ()
 
 
 @pytest.mark.skipif(not source.DEBIAN_FOLDER.is_dir(), reason="the stand-in download is made of Debian's files")
-def test_with_no_copy_it_is_downloaded_and_read_from_the_archive(no_wordnet, monkeypatch):
+def test_with_no_copy_wordnet_is_downloaded_and_read_from_the_archive(no_wordnet, monkeypatch):
     def download(package, **options):
         (no_wordnet / "corpora").mkdir()
         with zipfile.ZipFile(no_wordnet / f"corpora/{package}.zip", "w") as archive:
@@ -34,7 +34,7 @@ def test_with_no_network_the_message_names_the_command(no_wordnet):
         source.find_wordnet()
 
 
-def test_nltks_reason_is_passed_on_with_a_mend_that_needs_no_root(no_wordnet, monkeypatch):
+def test_nltks_reason_is_passed_on_with_a_hint_that_needs_no_root(no_wordnet, monkeypatch):
     monkeypatch.setattr("nltk.download", lambda *_, print_error_to, **__: print("[nltk_data] 407", file=print_error_to))
     with pytest.raises(InputError, match=r"downloaded \(407\).*Without root"):
         source.find_wordnet()
