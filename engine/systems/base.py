@@ -10,20 +10,20 @@ from engine.events import OnProgress
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """A system's answer to one question. The empty text means that it abstained."""
+    """A system's answer to one question. The empty text means that the system abstained."""
 
     text: str
     start: int | None = None
-    """Where the text stands in the passage. None if it is no quotation, or its place is not known."""
+    """The text's offset in the passage. None if it is not a quotation, or its offset is unknown."""
     confidence: float | None = None
     is_missing: bool = False
-    """The system gave nothing for this question. That scores 0, even where abstaining would be right."""
+    """Whether the system gave nothing for this question. That scores 0, even where abstaining would be right."""
     extras: Mapping[str, float] = field(default_factory=dict)
-    """Further numbers to store with it, by name."""
+    """Further numbers to store with the prediction, by name."""
 
 
 class System(Protocol):
-    """Answers questions. A span reader is one, and so is a file of predictions."""
+    """Anything that answers questions, such as a span reader or a file of predictions."""
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = ...) -> list[Prediction]:
-        """A prediction for each example of each data set, in order. It must not look at the gold answers."""
+        """Return a prediction for each example of each data set, in order, without looking at the gold answers."""

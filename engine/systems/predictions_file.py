@@ -1,4 +1,4 @@
-"""Predictions that were made outside rqa, as a system."""
+"""A file of predictions that were made outside rqa, treated as a system."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from engine.errors import InputError
 from engine.events import OnProgress
 from engine.systems.base import Prediction
 
-_WORDINGS_OF_NO_ANSWER = (
+_USUAL_NO_ANSWER_PHRASES = (
     "no answer",
     "no answer found",
     "no answer available",
@@ -38,184 +38,216 @@ _WORDINGS_OF_NO_ANSWER = (
     "null",
     "n/a",
 )
-_LEAST_SHARE_THAT_MUST_MATCH = 0.05
+_MIN_MATCHED_SHARE = 0.05
+"""If no more than this share of the predictions match a question, the file is taken to be for other data."""
 _EXAMPLES_IN_A_MESSAGE = 3
 
 
 @dataclass
 class MatchCounts:
-    """How the rows of a file fitted the questions."""
+    """Counts of how well the rows of a file of predictions matched the data's questions."""
 
     missing: int = 0
     """Questions with no prediction."""
     unknown: int = 0
-    """Predictions for no question of the data."""
+    """Predictions that match no question of the data."""
     repeated: int = 0
     """Rows that repeat an earlier one."""
     worded_abstentions: int = 0
     """Answers such as "no answer", which were taken as abstentions."""
 
     def problems(self, questions: int) -> list[str]:
-        """A sentence for each count that is not 0."""
-        sentences = {
-            f"{self.missing:,} of the {questions:,} questions have no prediction, and score 0.": self.missing,
-            f"Predictions for no question of this data, ignored: {self.unknown:,}": self.unknown,
-            f"Predictions that repeat an id, counted once: {self.repeated:,}": self.repeated,
-            f'Answers such as "no answer", taken as abstentions: {self.worded_abstentions:,}': self.worded_abstentions,
-        }
-        return [sentence for sentence, count in sentences.items() if count]
+        """A warning for each count that is not 0. `questions` is the number of questions in the data."""
+        problems = []
+        if self.missing:
+            problems.append(f"{self.missing:,} of the {questions:,} questions have no prediction, and score 0.")
+        if self.unknown:
+            problems.append(f"Predictions that match no question of this data are ignored ({self.unknown:,} in all).")
+        if self.repeated:
+            problems.append(f"Predictions that repeat an earlier row count only once ({self.repeated:,} in all).")
+        if self.worded_abstentions:
+            problems.append(f'Answers such as "no answer" count as abstentions ({self.worded_abstentions:,} in all).')
+        return problems
 
 
 class PredictionsFile:
-    """Answers each question with its row of a file, found by id or else by the question's text."""
+    """A system that answers each question with its row of a file, matched by id or else by the question's text."""
 
     def __init__(self, rows: Iterable[PredictedRow], source: str, no_answer_texts: Sequence[str] = ()) -> None:
+        """`source` names the file in messages. `no_answer_texts` are the user's own phrases for abstaining."""
         self.counts = MatchCounts()
         self._source = source
-        self._own_wordings = {_letters(text) for text in no_answer_texts}
-        self._usual_wordings = {_letters(text) for text in _WORDINGS_OF_NO_ANSWER}
-        self._rows: list[PredictedRow] = []
-        earlier_of: dict[Hashable, PredictedRow] = {}
+        self._user_phrases = {_phrase_key(text) for text in no_answer_texts}
+        self._usual_phrases = {_phrase_key(text) for text in _USUAL_NO_ANSWER_PHRASES}
+        self._rows = self._drop_repeats(rows)
+
+    def _drop_repeats(self, rows: Iterable[PredictedRow]) -> list[PredictedRow]:
+        """Keep the first row for each question. Raises an InputError if a later row gives another answer."""
+        first_rows: dict[Hashable, PredictedRow] = {}
         for row in rows:
-            earlier = earlier_of.setdefault(row.id or _content_key(row.question or "", row.passage), row)
-            if earlier is row:
-                self._rows.append(row)
-            elif earlier.text == row.text:
+            key = row.id or _content_key(row.question or "", row.passage)
+            if key not in first_rows:
+                first_rows[key] = row
+            elif first_rows[key].text == row.text:
                 self.counts.repeated += 1
             else:
-                what = f"id {row.id!r}" if row.id else f"question {row.question!r:.80}"
-                raise InputError(f"{source} gives two different answers for the {what}. Keep one of them.")
+                subject = f"id {row.id!r}" if row.id else f"question {row.question!r:.80}"
+                raise InputError(f"{self._source} gives two different answers for the {subject}. Keep one of them.")
+        return list(first_rows.values())
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
+        """Look up the prediction for each example. An example that has no row gets one that is marked as missing."""
         examples = [example for dataset in datasets for example in dataset.examples]
-        rows = self._rows_for(examples)
+        rows = self._match_rows(examples)
         self.counts.missing = rows.count(None)
-        return list(map(self._prediction, rows, examples))
+        return [self._to_prediction(row, example) for row, example in zip(rows, examples, strict=True)]
 
-    def _rows_for(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
-        """Match in whichever way fits the most questions. Mixing ways could pair a row with a stranger's id."""
-        ways = [*self._matches_by_id(examples), self._matches_by_text(examples)]
-        rows = max(ways, key=lambda rows: sum(row is not None for row in rows))
-        matched = len({id(row) for row in rows if row is not None})
-        if matched <= _LEAST_SHARE_THAT_MUST_MATCH * min(len(self._rows), len(examples)):
-            raise self._mismatch(matched, examples)
-        self.counts.unknown = len(self._rows) - matched
+    def _match_rows(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
+        """Find each example's row, or None, by whichever kind of id or text matches the most questions.
+
+        The kinds are never mixed, because an id of one kind could equal another question's id of a different kind.
+        """
+        matchings = [*self._match_by_ids(examples), self._match_by_text(examples)]
+        rows = max(matchings, key=lambda matching: sum(row is not None for row in matching))
+        matched_rows = len({id(row) for row in rows if row is not None})
+        if matched_rows <= _MIN_MATCHED_SHARE * min(len(self._rows), len(examples)):
+            raise self._mismatch_error(matched_rows, examples)
+        self.counts.unknown = len(self._rows) - matched_rows
         return rows
 
-    def _matches_by_id(self, examples: Sequence[Example]) -> Iterator[list[PredictedRow | None]]:
-        """Each example's row, once for each kind of id that the data has."""
-        by_id = {row.id: row for row in self._rows if row.id}
-        questions = {squeezed(example.question) for example in examples}
+    def _match_by_ids(self, examples: Sequence[Example]) -> Iterator[list[PredictedRow | None]]:
+        """For each kind of id that the data has, yield the row that each example gets by that id."""
+        rows_by_id = {row.id: row for row in self._rows if row.id}
+        known_questions = {squeezed(example.question) for example in examples}
 
-        def row_of(example: Example, id: str | None) -> PredictedRow | None:
-            row = by_id.get(id or "")
-            # A file that counts its rows from 1, where the data counts from 0, has ids that fit and are wrong.
-            asked = squeezed(row.question or "") if row else ""
-            is_for_another = asked in questions and asked != squeezed(example.question)
-            return None if asked and is_for_another else row
+        def find_row(example: Example, example_id: str | None) -> PredictedRow | None:
+            row = rows_by_id.get(example_id or "")
+            if row is None:
+                return None
+            # A file that counts its rows from 1, where the data counts from 0, has ids that match but are wrong.
+            question = squeezed(row.question or "")
+            if question and question in known_questions and question != squeezed(example.question):
+                return None
+            return row
 
-        yield [row_of(example, example.id) for example in examples]
-        yield [row_of(example, example.other_id) for example in examples]
+        yield [find_row(example, example.id) for example in examples]
+        yield [find_row(example, example.other_id) for example in examples]
         for column in _id_columns(examples[0]):
-            yield [row_of(example, dict(example.columns).get(column)) for example in examples]
+            yield [find_row(example, dict(example.columns).get(column)) for example in examples]
 
-    def _matches_by_text(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
-        """Each example's row by its question, and its passage if rows have one. Rows that disagree match nothing."""
-        by_text: dict[Hashable, PredictedRow | None] = {}
+    def _match_by_text(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
+        """Find each example's row by its question, and also by its passage if the rows have passages."""
+        rows_by_text: dict[Hashable, PredictedRow | None] = {}
         for row in self._rows:
             if row.question:
                 key = _content_key(row.question, row.passage)
-                earlier = by_text.setdefault(key, row)
-                if earlier and earlier.text != row.text:
-                    by_text[key] = None
-        if not by_text:
+                earlier = rows_by_text.setdefault(key, row)
+                if earlier and earlier.text != row.text:  # Rows that disagree match nothing.
+                    rows_by_text[key] = None
+        if not rows_by_text:
             return []
         return [
-            by_text.get(_content_key(example.question, example.passage))
-            or by_text.get(_content_key(example.question, None))
+            rows_by_text.get(_content_key(example.question, example.passage))
+            or rows_by_text.get(_content_key(example.question, None))
             for example in examples
         ]
 
-    def _mismatch(self, matched: int, examples: Sequence[Example]) -> InputError:
+    def _mismatch_error(self, matched: int, examples: Sequence[Example]) -> InputError:
+        """The error for a file that does not fit the data. It quotes the first few ids, or questions, of each."""
         if not self._rows:
             return InputError(f"{self._source} holds no predictions.")
-        rows = self._rows[:_EXAMPLES_IN_A_MESSAGE]
-        theirs = [f"{row.id or row.question!r:.60}" for row in rows]
-        ours = [f"{one.id if rows[0].id else one.question!r:.60}" for one in examples[:_EXAMPLES_IN_A_MESSAGE]]
+        in_file = [row.id or row.question for row in self._rows[:_EXAMPLES_IN_A_MESSAGE]]
+        rows_have_ids = bool(self._rows[0].id)
+        in_data = [example.id if rows_have_ids else example.question for example in examples[:_EXAMPLES_IN_A_MESSAGE]]
         return InputError(
             f"Only {matched:,} of the {len(self._rows):,} predictions in {self._source} match a question of this data.",
-            f"The predictions have {', '.join(theirs)}, and the data has {', '.join(ours)}.",
+            f"The predictions have {_quote_each(in_file)}, and the data has {_quote_each(in_data)}.",
         )
 
-    def _prediction(self, row: PredictedRow | None, example: Example) -> Prediction:
+    def _to_prediction(self, row: PredictedRow | None, example: Example) -> Prediction:
+        """Turn an example's row into a prediction. A phrase such as "no answer" becomes an abstention."""
         if row is None:
             return Prediction("", is_missing=True)
         text = row.text.strip()
         if self._means_no_answer(text, example.passage):
             self.counts.worded_abstentions += 1
             text = ""
-        return Prediction(text, _place_of(text, example.passage, row.start), row.confidence)
+        return Prediction(text, _locate(text, example.passage, row.start), row.confidence)
 
     def _means_no_answer(self, text: str, passage: str) -> bool:
-        """A usual wording counts only if the passage lacks it, since "unknown" may well be the answer."""
-        wording = _letters(text)
+        """Whether a predicted text is a phrase for abstaining, such as "not mentioned"."""
         if not text:
             return False
-        if wording in self._own_wordings:
+        phrase = _phrase_key(text)
+        if phrase in self._user_phrases:
             return True
-        return wording in self._usual_wordings and not mentions(passage, text.strip(".!\"'"))
+        # A usual phrase counts only if the passage lacks it, since "unknown" may well be the answer.
+        return phrase in self._usual_phrases and not mentions(passage, text.strip(".!\"'"))
 
 
 class PredictionsBesideGold(PredictionsFile):
-    """For a table that is the data too: each example has its prediction in one of its other columns."""
+    """Predictions from a table that is also the data: each example has its prediction in one of its columns."""
 
-    def __init__(self, named: PredictionColumns, source: str, no_answer_texts: Sequence[str] = ()) -> None:
+    def __init__(self, columns: PredictionColumns, source: str, no_answer_texts: Sequence[str] = ()) -> None:
         super().__init__([], source, no_answer_texts)
-        self._named = named
+        self._columns = columns
 
-    def _rows_for(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
+    def _match_rows(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
+        """Build each example's row from its own prediction and confidence columns."""
         names = list(dict.fromkeys(name for example in examples for name, _ in example.columns))
-        text_column = self._column(self._named.prediction or "prediction", names)
-        if self._named.confidence:
-            self._column(self._named.confidence, names)
-        confidences = confidence_column(names, self._named.confidence)
+        text_name = self._require_column(self._columns.prediction or "prediction", names)
+        if self._columns.confidence:
+            self._require_column(self._columns.confidence, names)
+        confidence_name = confidence_column(names, self._columns.confidence)
+
         rows: list[PredictedRow | None] = []
         for example in examples:
-            cells = dict(example.columns)  # It lacks those that are empty.
-            place = f"{self._source}: the question {example.question!r:.60}"
-            confidence = confidence_in(cells.get(confidences or ""), place)
-            rows.append(PredictedRow(example.id, cells.get(text_column, ""), confidence))
+            cells = dict(example.columns)  # Empty cells are absent.
+            location = f"{self._source}: the question {example.question!r:.60}"
+            confidence = confidence_in(cells.get(confidence_name or ""), location)
+            rows.append(PredictedRow(example.id, cells.get(text_name, ""), confidence))
         return rows
 
-    def _column(self, typed: str, names: Sequence[str]) -> str:
-        found = column_called(typed, names)
-        if found is None:
+    def _require_column(self, wanted: str, names: Sequence[str]) -> str:
+        """Return the table's own spelling of a column's name. Raises an InputError if it is not among `names`."""
+        name = column_called(wanted, names)
+        if name is None:
             raise InputError(
-                f"{self._source} has no column {typed!r} beside its questions and gold answers, or it is empty.",
+                f"{self._source} has no column {wanted!r} beside its questions and gold answers, or it is empty.",
                 f"Its other columns are: {', '.join(names) or 'none'}.",
             )
-        return found
+        return name
 
 
 def _id_columns(example: Example) -> list[str]:
+    """The names of those of the example's extra columns that are named like an id."""
     return [name for name, _ in example.columns if columns_in((name,)).id]
 
 
 def _content_key(question: str, passage: str | None) -> Hashable:
-    return squeezed(question), passage and hash(squeezed(passage))
+    """A key that identifies a question by its text, and by its passage if there is one, ignoring spacing."""
+    passage_key = hash(squeezed(passage)) if passage else passage
+    return squeezed(question), passage_key
 
 
-def _letters(text: str) -> str:
-    """Equal for "NO_ANSWER" and "[No answer.]". A text with no letters stands for itself."""
+def _phrase_key(text: str) -> str:
+    """Reduce a phrase to its letters, so that "NO_ANSWER" equals "[No answer.]". One with no letters stays as it is."""
     return plain(text.casefold()) or text.strip()
 
 
-def _place_of(text: str, passage: str, stated: int | None) -> int | None:
-    """The stated offset if it is true, or else the text's only occurrence. One of several would be a guess."""
+def _quote_each(texts: Iterable[str | None]) -> str:
+    return ", ".join(f"{text!r:.60}" for text in texts)
+
+
+def _locate(text: str, passage: str, stated_start: int | None) -> int | None:
+    """The offset of an answer in its passage: the stated one if it is right, or else that of its only occurrence.
+
+    Returns None if the answer occurs several times, since any choice would be a guess.
+    """
     if not text:
         return None
-    if stated is not None and passage.startswith(text, stated):
-        return stated
+    if stated_start is not None and passage.startswith(text, stated_start):
+        return stated_start
     first = passage.find(text)
-    is_only = first >= 0 and passage.find(text, first + 1) < 0
-    return first if is_only else None
+    occurs_once = first >= 0 and passage.find(text, first + 1) < 0
+    return first if occurs_once else None

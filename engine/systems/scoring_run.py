@@ -1,4 +1,4 @@
-"""Executing a run that scores outside predictions. It needs no model, and so no torch."""
+"""Executing a run that scores another system's predictions. It needs no model, and so no torch."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -19,51 +19,60 @@ from engine.systems.predictions_file import PredictionsBesideGold, PredictionsFi
 def load_system(
     spec: ScoreSpec, predictions: Path, files: DataFiles, cache: Path | None, monitor: Monitor
 ) -> tuple[PredictionsFile, dict[str, list[DataSet]]]:
-    """The predictions, and by split the data to score them on."""
-    named = PredictionColumns(spec.prediction_column, spec.confidence_column)
-    data = [file for own in files.values() for file in own.values() if file.resolve() == predictions.resolve()]
+    """Read a file of predictions, and the data to score it on. Returns the system, and the data sets by split."""
+    columns = PredictionColumns(spec.prediction_column, spec.confidence_column)
+    data_files = [file for split_files in files.values() for file in split_files.values()]
+    # The same table may hold the questions and gold answers as well as the predictions.
+    shared_files = [file for file in data_files if file.resolve() == predictions.resolve()]
+
     system: PredictionsFile
-    options = {}
-    if data:
-        system = PredictionsBesideGold(named, str(predictions), spec.no_answer_texts)
-        if spec.prediction_column:  # Even if it is called `answer`, it does not hold the gold answers.
-            options = dict.fromkeys(data, ReadOptions(((RESERVED, spec.prediction_column),)))
+    read_options = {}
+    if shared_files:
+        system = PredictionsBesideGold(columns, str(predictions), spec.no_answer_texts)
+        if spec.prediction_column:
+            # Reserve the column, so that it is not taken for the gold answers even if it is called `answer`.
+            options = ReadOptions(((RESERVED, spec.prediction_column),))
+            read_options = dict.fromkeys(shared_files, options)
     else:
-        system = PredictionsFile(read_predictions(predictions, named), str(predictions), spec.no_answer_texts)
+        system = PredictionsFile(read_predictions(predictions, columns), str(predictions), spec.no_answer_texts)
+
     try:
-        selection = select_examples(spec, files, cache, monitor, read_options=options)
+        selection = select_examples(spec, files, cache, monitor, read_options=read_options)
     except InputError:
-        if data and _has_no_passages(predictions, named):
+        if shared_files and _has_no_passages(predictions, columns):
             raise InputError(
-                f"{predictions} has no column of passages, so it cannot be the data too.",
-                "Name the data that has them after the file, or call their column context.",
+                f"{predictions} has no column of passages, so it cannot also serve as the data.",
+                "Give the data that has the passages after this file, or add them in a column called context.",
             ) from None
         raise
     return system, {"val": selection.val, "test": selection.test}
 
 
-def _has_no_passages(path: Path, named: PredictionColumns) -> bool:
+def _has_no_passages(path: Path, columns: PredictionColumns) -> bool:
+    """Whether the file can be read as predictions, and none of its rows has a passage."""
     with suppress(InputError):
-        return all(row.passage is None for row in read_predictions(path, named))
+        return all(row.passage is None for row in read_predictions(path, columns))
     return False
 
 
 def score_system(
     system: PredictionsFile, splits: Mapping[str, Sequence[DataSet]], language: str | None, monitor: Monitor
 ) -> list[Score]:
-    """Emit the system's answers and results on each split, and return the results."""
-    datasets = [dataset for own in splits.values() for dataset in own]
-    predictions = system.predict(datasets)
+    """Score a file of predictions on each split. Emits the answers and the scores as events, and returns the scores."""
+    # All the splits are predicted at once, because the file's rows are matched against all the questions together.
+    predictions = system.predict([dataset for datasets in splits.values() for dataset in datasets])
     for problem in system.counts.problems(len(predictions)):
         monitor.warn(problem)
 
     scores = []
-    for split, own in splits.items():
-        grader = Grader(split, {dataset.name: dataset.examples for dataset in own}, language)
-        of_split, predictions = predictions[: len(grader.examples)], predictions[len(grader.examples) :]
-        if of_split:
-            for answered in grader.answers({NO_DECODER: of_split}):
+    offset = 0
+    for split, datasets in splits.items():
+        grader = Grader(split, {dataset.name: dataset.examples for dataset in datasets}, language)
+        split_predictions = predictions[offset : offset + len(grader.examples)]
+        offset += len(grader.examples)
+        if split_predictions:
+            for answered in grader.answers({NO_DECODER: split_predictions}):
                 monitor.emit(answered)
-            scores += grader.scores(of_split, NO_DECODER)
+            scores += grader.scores(split_predictions, NO_DECODER)
     monitor.emit(Scored(0, scores))
     return scores

@@ -1,4 +1,4 @@
-"""A finished span reader as a system: predictions for data sets, and answers to single questions."""
+"""Using a trained span reader: predictions for whole data sets, and answers to single questions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -29,14 +29,14 @@ class Candidates(ShownList[Candidate]):
     """The answers to one question, the best first."""
 
     def _summary(self) -> str:
-        return ", ".join(f"{clipped(one.text, 40)!r} {one.probability:.0%}" for one in self)
+        return ", ".join(f"{clipped(answer.text, 40)!r} {answer.probability:.0%}" for answer in self)
 
     def _records(self) -> Sequence[Record]:
-        return [one._asdict() for one in self]
+        return [answer._asdict() for answer in self]
 
 
 class Replies(ShownList[Candidates]):
-    """For each of several questions, its answers. As a table it has the best of each."""
+    """The answers to several questions: one `Candidates` for each. As a table, it shows each question's best answer."""
 
     questions: Sequence[str] = ()
 
@@ -44,7 +44,10 @@ class Replies(ShownList[Candidates]):
         return f"Answers to {len(self):,} questions"
 
     def _records(self) -> Sequence[Record]:
-        return [{"question": question, **own[0]._asdict()} for question, own in zip(self.questions, self, strict=False)]
+        return [
+            {"question": question, **answers[0]._asdict()}
+            for question, answers in zip(self.questions, self, strict=False)
+        ]
 
 
 class Answerer:
@@ -53,19 +56,23 @@ class Answerer:
     def __init__(
         self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
     ) -> None:
-        """`fields` are those of the `eval` recipe. They override what the model's own run used."""
-        chosen = with_overrides(read_inference_config(folder), fields)
-        self.min_confidence = checked_confidence(chosen.pop("min_confidence", 0))
-        chosen |= {"recipe": "eval", "model": str(folder)}
-        spec = parse_reader_spec(chosen | window_for(parse_reader_spec(chosen), longest_window(folder)))
+        """Load the model in `folder`. If it is a set of experts, `expert` picks one.
+
+        `fields` override the settings stored with the model. They are those of the recipe `eval`, and `min_confidence`.
+        """
+        settings = with_overrides(read_inference_config(folder), fields)
+        self.min_confidence = checked_confidence(settings.pop("min_confidence", 0))
+        settings |= {"recipe": "eval", "model": str(folder)}
+        window = window_for(parse_reader_spec(settings), longest_window(folder))
+        spec = parse_reader_spec(settings | window)
         check_window_fits(folder, spec.max_length)
         if is_onnx(folder) and fields.get("precision", "auto") != "auto":
-            warn("precision has no effect on an ONNX model.")
+            warn("The setting precision has no effect on an ONNX model.")
 
         self._warn = warn
-        self._source, tokenizer = _load(folder, spec, expert, warn)
+        self._source, tokenizer = _load_logit_source(folder, spec, expert, warn)
         self._cutter = WindowCutter(tokenizer, spec.max_length, spec.overlap, None, spec.max_question_length)
-        if spec.no_answer == "auto":
+        if spec.no_answer == "auto":  # The model does not say, so try it out.
             abstains = has_learned_to_abstain(self._source, self._cutter)
             spec = spec.model_copy(update={"no_answer": "on" if abstains else "off"})
         self.spec = spec
@@ -77,77 +84,111 @@ class Answerer:
     def ask(self, question: Iterable[str], text: str | Iterable[str], top: int = 3) -> "Candidates | Replies": ...
 
     def ask(self, question: str | Iterable[str], text: str | Iterable[str], top: int = 3) -> "Candidates | Replies":
-        """The best answer in `text`, then the runners-up. With a list of either or both, those for each pair."""
-        questions, texts = _texts(question, "question"), _texts(text, "text")
-        questions *= len(texts) if isinstance(question, str) else 1
-        texts *= len(questions) if isinstance(text, str) else 1
-        if len(questions) != len(texts):
-            raise InputError(
-                f"There are {len(questions)} questions and {len(texts)} texts. Give one text, or one each."
-            )
-        for one, passage in zip(questions, texts, strict=True):
-            check_question(one, top)
+        """Find the `top` best answers to a question in a text, the best first.
+
+        Either argument may be a list, and the result then has the answers for each pair. A single text serves for
+        all the questions, and a single question for all the texts.
+        """
+        questions, texts = _pair_up(question, text)
+        examples = []
+        for one_question, passage in zip(questions, texts, strict=True):
+            check_question(one_question, top)
             check_text(passage)
-        examples = [
-            Example("", without_surrogates(q).strip(), without_surrogates(t))
-            for q, t in zip(questions, texts, strict=True)
-        ]
-        found = self.candidates([DataSet("", tuple(examples), labelled=False)], top) if examples else []
-        replies = Replies(map(Candidates, found))
+            examples.append(Example("", without_surrogates(one_question).strip(), without_surrogates(passage)))
+
+        replies = Replies()
         replies.questions = questions
-        return replies[0] if isinstance(question, str) and isinstance(text, str) else replies
+        if examples:
+            dataset = DataSet("", tuple(examples), labelled=False)
+            replies.extend(Candidates(answers) for answers in self.candidates([dataset], top))
+        if isinstance(question, str) and isinstance(text, str):
+            return replies[0]
+        return replies
 
     def predict(self, datasets: Sequence[DataSet], progress: OnProgress = lambda done, total: None) -> list[Prediction]:
-        """An answer for each example, found as a run's evaluation finds it."""
-        best = (found[0] for found in self.candidates(datasets, 1, progress))
-        return [Prediction(one.text, one.start, one.probability) for one in best]
+        """Predict an answer for each example, in the same way as a run's evaluation does."""
+        best_answers = [answers[0] for answers in self.candidates(datasets, 1, progress)]
+        return [Prediction(answer.text, answer.start, answer.probability) for answer in best_answers]
 
     def candidates(
         self, datasets: Sequence[DataSet], top: int, progress: OnProgress = lambda done, total: None
     ) -> list[list[Candidate]]:
-        """For each example, its answer and the runners-up. One that is not sure enough gives way to the empty one."""
-        windows = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
-        for name, own in windows.items():
-            for problem in own.question_problems():
+        """For each example, list its answer and the runners-up, at most `top` in all."""
+        windows_by_dataset = {dataset.name: self._cutter.cut(dataset.examples) for dataset in datasets}
+        for name, windows in windows_by_dataset.items():
+            for problem in windows.question_problems():
                 self._warn(f"{name}: {problem}" if name else problem)
-        evaluator = Evaluator.of(self.spec, "test", windows)
-        return [
-            [Candidate("", 0, 0, found[0].probability), *(one for one in found if one.text)][:top]
-            if found[0].text and found[0].probability < self.min_confidence
-            else found
-            for found in evaluator.predict(self._source, progress, runners_up=top - 1).candidates()
-        ]
+        evaluator = Evaluator.of(self.spec, "test", windows_by_dataset)
+        result = evaluator.predict(self._source, progress, runners_up=top - 1)
+        return [self._apply_min_confidence(answers, top) for answers in result.candidates()]
+
+    def _apply_min_confidence(self, answers: list[Candidate], top: int) -> list[Candidate]:
+        """If the best answer is less confident than `min_confidence`, put "no answer" in front of it."""
+        best = answers[0]
+        if best.text and best.probability < self.min_confidence:
+            no_answer = Candidate("", 0, 0, best.probability)
+            spans = [answer for answer in answers if answer.text]
+            return [no_answer, *spans][:top]
+        return answers
 
 
-def _load(
+def _load_logit_source(
     folder: Path, spec: ReaderSpec, expert: str | None, warn: Callable[[str], None]
 ) -> tuple[LogitSource, Tokenizer]:
+    """Load an ONNX or PyTorch model and its tokenizer, or only the named expert. torch is imported only if needed."""
     source: LogitSource
     if is_onnx(folder):
         reader = OnnxReader(folder)
-        source, tokenizer, experts = reader, reader.tokenizer, frozenset[str]()
+        source = reader
+        tokenizer = reader.tokenizer
+        experts = frozenset[str]()
     else:
         from engine.model.device import choose_device
         from engine.model.ensemble import load_model
         from engine.model.memory import explaining_out_of_memory
 
-        with explaining_out_of_memory(device := choose_device(spec.precision, warn)):
+        device = choose_device(spec.precision, warn)
+        with explaining_out_of_memory(device):
             model = load_model(folder, device, spec.seed, warn)
-        source, tokenizer, experts = model.source, model.tokenizer, model.expert_names
-    if expert and expert.lower() not in experts:
-        known = f"Choose one of: {', '.join(sorted(experts))}." if experts else "This model has none."
-        raise InputError(f"There is no expert {expert!r}. {known}")
-    return source.for_data(expert) if expert else source, tokenizer
+        source = model.source
+        tokenizer = model.tokenizer
+        experts = model.expert_names
+
+    if not expert:
+        return source, tokenizer
+    if expert.lower() not in experts:
+        hint = f"Choose one of: {', '.join(sorted(experts))}." if experts else "This model has none."
+        raise InputError(f"There is no expert {expert!r}. {hint}")
+    return source.for_data(expert), tokenizer
 
 
-def _texts(given: Any, what: str) -> list[str]:
-    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    for wrong in (text for text in texts if not isinstance(text, str)):
-        raise InputError(f"A {what} cannot be {wrong!r:.60}. Give a text, or a list of texts.")
-    return texts
+def _pair_up(question: str | Iterable[str], text: str | Iterable[str]) -> tuple[list[str], list[str]]:
+    """Make equally long lists of questions and texts, by repeating a single question or a single text."""
+    questions = _as_string_list(question, "question")
+    texts = _as_string_list(text, "text")
+    if isinstance(question, str):
+        questions *= len(texts)
+    if isinstance(text, str):
+        texts *= len(questions)
+    if len(questions) != len(texts):
+        raise InputError(
+            f"There are {len(questions)} questions and {len(texts)} texts. Give one text, or one for each question."
+        )
+    return questions, texts
+
+
+def _as_string_list(given: Any, argument: str) -> list[str]:
+    """Turn a string, or an iterable of strings, into a list. Anything else is an InputError that names `argument`."""
+    is_collection = isinstance(given, Iterable) and not isinstance(given, str)
+    items = list(given) if is_collection else [given]
+    for item in items:
+        if not isinstance(item, str):
+            raise InputError(f"A {argument} cannot be {item!r:.60}. Give a string, or a list of strings.")
+    return items
 
 
 def checked_confidence(typed: Any) -> float:
+    """Convert a user's `min_confidence` to a float. Raises an InputError unless it is a number from 0 to 1."""
     with suppress(ValueError, TypeError):
         if 0 <= float(typed) <= 1:
             return float(typed)
@@ -155,6 +196,7 @@ def checked_confidence(typed: Any) -> float:
 
 
 def check_question(question: str, top: int) -> None:
+    """Raise an InputError if the question is empty, or if `top`, the number of answers wanted, is not 1 or more."""
     if not question.strip():
         raise InputError("The question is empty.")
     if not isinstance(top, int) or top < 1:
@@ -162,5 +204,7 @@ def check_question(question: str, top: int) -> None:
 
 
 def check_text(text: str) -> None:
-    if problem := passage_problem(text):
+    """Raise an InputError if the text cannot serve as a passage, for example because it is too long."""
+    problem = passage_problem(text)
+    if problem:
         raise InputError(f"The text {problem}")
