@@ -1,1 +1,1 @@
-"""From logits to answers to scores. Nothing here imports torch."""
+"""Turning logits into answers, and answers into scores. Nothing in this package imports torch."""

@@ -1,4 +1,4 @@
-"""Confidence: one softmax over the logits of all a passage's spans, with "no answer" where it is allowed."""
+"""The arithmetic of confidence: one softmax over the logits of all of a passage's spans."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,13 +8,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 SpanLogits = NDArray[np.float32]
-"""(passage tokens, lengths): the logit of the span from each token, of each length. -inf where there is none."""
+"""The start logit plus the end logit of every span of a passage, shaped (passage tokens, span lengths).
 
-_SPANS_TO_CONSIDER = 1000
+Entry [i, k] is for the span from token i to token i + k. It is -inf where there is no such span.
+"""
+
+_MAX_RANKED_SPANS = 1000
 
 
 class Candidate(NamedTuple):
-    """An answer and its confidence. The empty text, at 0, stands for "no answer"."""
+    """A possible answer, with its character offsets and its confidence. The empty text means "no answer"."""
 
     text: str
     start: int
@@ -23,27 +26,35 @@ class Candidate(NamedTuple):
 
 
 def add_window(spans: SpanLogits, first_token: int, logits: NDArray[np.float32]) -> None:
-    """Add a window's passage tokens, shaped (tokens, 2). A span that two windows hold takes its higher score."""
-    tokens, lengths = len(logits), spans.shape[1]
-    ends = np.concatenate([logits[:, 1], np.full(lengths, -np.inf, np.float32)])
-    own = logits[:, :1] + sliding_window_view(ends, lengths)[:tokens]  # (tokens, lengths)
-    np.maximum(spans[first_token : first_token + tokens], own, out=spans[first_token : first_token + tokens])
+    """Enter the spans of one window into `spans`. A span that lies in two windows keeps its higher logit.
+
+    `logits` is (tokens, 2), for the window's passage tokens, which begin at `first_token` of the passage.
+    """
+    tokens = len(logits)
+    lengths = spans.shape[1]
+    padded_end_logits = np.concatenate([logits[:, 1], np.full(lengths, -np.inf, np.float32)])
+    window_spans = logits[:, :1] + sliding_window_view(padded_end_logits, lengths)[:tokens]  # (tokens, lengths)
+    rows = spans[first_token : first_token + tokens]
+    np.maximum(rows, window_spans, out=rows)
 
 
-def log_total(spans: SpanLogits) -> float:
+def log_sum_exp(spans: SpanLogits) -> float:
+    """The log of the softmax's denominator over all spans. It is -inf if there is no span."""
     highest = float(spans.max(initial=-np.inf))
-    return highest + float(np.log(np.exp(spans - highest).sum(dtype=np.float64))) if np.isfinite(highest) else -np.inf
+    if not np.isfinite(highest):
+        return -np.inf
+    return highest + float(np.log(np.exp(spans - highest).sum(dtype=np.float64)))
 
 
-def best_first(spans: SpanLogits) -> Iterator[tuple[int, int, float]]:
-    """The first token, last token and logit of the best spans."""
-    flat = spans.ravel()
-    some = (
-        np.argpartition(-flat, _SPANS_TO_CONSIDER)[:_SPANS_TO_CONSIDER]
-        if len(flat) > _SPANS_TO_CONSIDER
-        else np.arange(len(flat))
-    )
-    for index in some[np.lexsort((some, -flat[some]))].tolist():
-        if np.isfinite(flat[index]):
-            first, more = divmod(index, spans.shape[1])
-            yield first, first + more, float(flat[index])
+def ranked_spans(spans: SpanLogits) -> Iterator[tuple[int, int, float]]:
+    """Yield the first token, the last token and the logit of the best spans, from the best down."""
+    logits = spans.ravel()
+    if len(logits) > _MAX_RANKED_SPANS:
+        top = np.argpartition(-logits, _MAX_RANKED_SPANS)[:_MAX_RANKED_SPANS]
+    else:
+        top = np.arange(len(logits))
+    order = np.lexsort((top, -logits[top]))  # By falling logit, and on a tie by position.
+    for index in top[order].tolist():
+        if np.isfinite(logits[index]):
+            first, further_tokens = divmod(index, spans.shape[1])
+            yield first, first + further_tokens, float(logits[index])

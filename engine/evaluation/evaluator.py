@@ -14,36 +14,44 @@ from engine.evaluation.decoding import COURSE_MAX_ANSWER_LENGTH, Logits, decode
 from engine.evaluation.grader import Grader
 from engine.evaluation.metric_registry import Metric
 from engine.evaluation.metrics import grade
-from engine.evaluation.span_tracking import BestSpanTracker, ConfidenceTracker
+from engine.evaluation.span_tracking import BestSpanTracker, ConfidenceTracker, ResumeState
 from engine.events import Answered, OnProgress, Score
 from engine.spec import ReaderSpec
 from engine.systems.base import Prediction
 
 Predicted = dict[str, NDArray[Any]]
-"""For each decoder, the character span predicted for each question, shaped (questions, 2). Also their `RATINGS`."""
-RATINGS = "ratings"
+"""By decoder, the character span predicted for each question, shaped (questions, 2). Also holds `CONFIDENCES`."""
+CONFIDENCES = "ratings"
+"""The key in `Predicted`, and so in checkpoints, of the array from `ConfidenceTracker.confidence_table`."""
 
 
 class EvaluationResult(NamedTuple):
+    """What one pass of a model over a split gives."""
+
     spans: Predicted
     candidates: Callable[[], list[list[Candidate]]]
+    """Lists each question's answer and its runners-up. It is a function because most callers do not need that."""
     metrics: dict[str, float]
-    """`val_loss`: the loss `window`, over the windows that could be trained on."""
+    """Holds `val_loss`, the mean cross-entropy over the windows that could be trained on, if there are any."""
 
 
 class LogitSource(Protocol):
-    """Whatever gives logits: a reader, an ensemble or a set of experts."""
+    """Anything that turns windows into logits: a reader, an ensemble or a set of experts."""
 
     @property
-    def windows_per_call(self) -> int: ...
+    def windows_per_call(self) -> int:
+        """The batch size that suits this source."""
 
     def for_data(self, name: str) -> "LogitSource":
-        """The part of it that answers a data set of this name."""
+        """The source that answers the named data set: one of the experts, or else this source itself."""
 
-    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]: ...
+    def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
+        """Yield the logits of each batch, in order."""
 
 
 class Batch(NamedTuple):
+    """Consecutive windows of one data set, with their indices in it."""
+
     dataset: str
     indices: range
     windows: list[Window]
@@ -52,16 +60,31 @@ class Batch(NamedTuple):
 def read_batches(
     source: LogitSource, datasets: Mapping[str, Windows], done: Mapping[str, int] | None = None
 ) -> Iterator[tuple[Batch, Logits]]:
-    """The windows past those `done`, with their logits, from one stream, so that the source can work ahead."""
+    """Yield the data sets' windows in batches, with their logits. `done` says how many windows of each to skip.
 
-    def cut() -> Iterator[Batch]:
+    The source gets all the batches as one stream, so that it can compute the next while the caller decodes this one.
+    """
+    skipped = done or {}
+
+    def make_batches() -> Iterator[Batch]:
         for name, windows in datasets.items():
-            for first in range((done or {}).get(name, 0), len(windows), source.windows_per_call):
+            for first in range(skipped.get(name, 0), len(windows), source.windows_per_call):
                 indices = range(first, min(first + source.windows_per_call, len(windows)))
                 yield Batch(name, indices, [windows[index] for index in indices])
 
-    batches, ahead = tee(cut())
-    return zip(batches, source.logits(batch.windows for batch in ahead), strict=True)
+    batches, batches_for_source = tee(make_batches())
+    return zip(batches, source.logits(batch.windows for batch in batches_for_source), strict=True)
+
+
+class _DataSetPass(NamedTuple):
+    """What an evaluation has gathered so far about one data set."""
+
+    losses: NDArray[np.float64]
+    """The loss of each window, or NaN for a window that has not been read yet."""
+    trackers: dict[str, BestSpanTracker]
+    """The best spans, by decoder."""
+    main_tracker: ConfidenceTracker
+    """The tracker of the run's own decoder, which also computes confidences."""
 
 
 class Evaluator:
@@ -76,101 +99,139 @@ class Evaluator:
         threshold: float | None = None,
         language: str | None = None,
         mention_bonus: float = 0.0,
-        more_metrics: Sequence[Metric] = (),
+        extra_metrics: Sequence[Metric] = (),
     ) -> None:
-        """With a threshold, "no answer" wins if it beats a question's best span by more than that."""
-        self.split, self.decoder, self._language = split, decoder, language
-        self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
+        """With a `threshold`, the model abstains if "no answer" beats a question's best span by more than that."""
+        self.split = split
+        self.decoder = decoder
+        # `course` is always decoded too, so that any run can be compared with the benchmark's published scores.
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
-        self._datasets, self._max_answer_length, self._threshold = datasets, max_answer_length, threshold
+        self._datasets = datasets
+        self._max_answer_length = max_answer_length
+        self._threshold = threshold
+        self._language = language
+        self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
         examples = {name: windows.examples for name, windows in datasets.items()}
-        self._grader = Grader(split, examples, language, more_metrics)
+        self._grader = Grader(split, examples, language, extra_metrics)
 
     @classmethod
     def of(
-        cls, spec: ReaderSpec, split: str, datasets: Mapping[str, Windows], more_metrics: Sequence[Metric] = ()
+        cls, spec: ReaderSpec, split: str, datasets: Mapping[str, Windows], extra_metrics: Sequence[Metric] = ()
     ) -> Self:
-        """One that answers and scores as the spec says."""
-        threshold = spec.abstention_threshold
+        """Create an evaluator with the decoder, threshold and language of a spec."""
         return cls(
             split,
             datasets,
             spec.decoder,
             spec.max_answer_length,
-            threshold,
+            spec.abstention_threshold,
             spec.language,
             spec.mention_bonus,
-            more_metrics,
+            extra_metrics,
         )
 
     def predict(
         self,
         source: LogitSource,
         progress: OnProgress = lambda done, total: None,
-        so_far: dict[str, Any] | None = None,
+        resume_state: ResumeState | None = None,
         runners_up: int = 0,
     ) -> EvaluationResult:
-        """Run the model once, and decode its logits with each decoder. It works in `so_far`, and goes on from there."""
-        kept, losses = {} if so_far is None else so_far, {}
-        longest = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
-        own: dict[str, ConfidenceTracker] = {}
-        choices: dict[str, dict[str, BestSpanTracker]] = {decoder: {} for decoder in self.decoders}
+        """Run the model over every window once, and decode its logits with each decoder.
+
+        All partial results are kept in `resume_state`. If the call is stopped, another call with the same dict resumes.
+        `runners_up` is the number of alternative answers to keep for each question.
+        """
+        if resume_state is None:
+            resume_state = {}
+        passes = {}
         for number, (name, windows) in enumerate(self._datasets.items()):
-            key = f"{self.split} {number}"
-            losses[name] = kept.setdefault(f"{key} losses", np.full(len(windows), np.nan))
-            own[name] = ConfidenceTracker(windows, kept, key, self._threshold, longest, runners_up, self._mention_bonus)
-            for decoder, chosen in choices.items():
-                chosen[name] = (
-                    own[name] if decoder == self.decoder else BestSpanTracker(windows, kept, f"{key} {decoder}")
-                )
-        read = {name: int((~np.isnan(some)).sum()) for name, some in losses.items()}
-        progress(done := sum(read.values()), total := sum(map(len, self._datasets.values())))
+            passes[name] = self._start_pass(windows, resume_state, f"{self.split} {number}", runners_up)
+
+        windows_read = {name: int((~np.isnan(dataset_pass.losses)).sum()) for name, dataset_pass in passes.items()}
+        done = sum(windows_read.values())
+        total = sum(len(windows) for windows in self._datasets.values())
+        progress(done, total)
+        # With a set of experts, different data sets may go to different readers.
         for reader, names in groupby(self._datasets, source.for_data):
-            for batch, logits in read_batches(reader, {name: self._datasets[name] for name in names}, read):
-                for decoder in self.decoders:
-                    found = decode(decoder, logits, batch.windows, self._max_answer_length)
-                    choices[decoder][batch.dataset].consider(batch.indices, found, batch.windows, logits)
-                losses[batch.dataset][batch.indices] = _cross_entropy(logits, batch.windows)
-                progress(done := done + len(logits), total)
-        spans: Predicted = {
-            decoder: np.concatenate([c.spans for c in some.values()]) for decoder, some in choices.items()
-        }
-        spans[RATINGS] = np.concatenate([rated.ratings() for rated in own.values()])
-        labelled = np.concatenate([losses[name][windows.trainable()] for name, windows in self._datasets.items()])
-        metrics = {"val_loss": float(labelled.mean())} if len(labelled) else {}
-        return EvaluationResult(
-            spans, lambda: [found for rated in own.values() for found in rated.candidates()], metrics
+            datasets = {name: self._datasets[name] for name in names}
+            for batch, logits in read_batches(reader, datasets, windows_read):
+                dataset_pass = passes[batch.dataset]
+                for decoder, tracker in dataset_pass.trackers.items():
+                    best_spans = decode(decoder, logits, batch.windows, self._max_answer_length)
+                    tracker.add_batch(batch.indices, best_spans, batch.windows, logits)
+                dataset_pass.losses[batch.indices] = _cross_entropy(logits, batch.windows)
+                done += len(logits)
+                progress(done, total)
+        return self._collect_results(passes)
+
+    def _start_pass(self, windows: Windows, resume_state: ResumeState, key: str, runners_up: int) -> _DataSetPass:
+        """Create one data set's trackers, whose arrays are stored in `resume_state` under names that begin `key`."""
+        losses = resume_state.setdefault(f"{key} losses", np.full(len(windows), np.nan))
+        max_answer_length = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
+        main_tracker = ConfidenceTracker(
+            windows, resume_state, key, self._threshold, max_answer_length, runners_up, self._mention_bonus
         )
+        trackers: dict[str, BestSpanTracker] = {self.decoder: main_tracker}
+        for decoder in self.decoders:
+            if decoder != self.decoder:
+                trackers[decoder] = BestSpanTracker(windows, resume_state, f"{key} {decoder}")
+        return _DataSetPass(losses, trackers, main_tracker)
+
+    def _collect_results(self, passes: Mapping[str, _DataSetPass]) -> EvaluationResult:
+        """Join the finished passes over the data sets into one result for the split."""
+        spans: Predicted = {}
+        for decoder in self.decoders:
+            spans[decoder] = np.concatenate([dataset_pass.trackers[decoder].spans for dataset_pass in passes.values()])
+        main_trackers = [dataset_pass.main_tracker for dataset_pass in passes.values()]
+        spans[CONFIDENCES] = np.concatenate([tracker.confidence_table() for tracker in main_trackers])
+
+        losses = np.concatenate([passes[name].losses[windows.trainable()] for name, windows in self._datasets.items()])
+        metrics = {"val_loss": float(losses.mean())} if len(losses) else {}
+
+        def list_candidates() -> list[list[Candidate]]:
+            return [candidates for tracker in main_trackers for candidates in tracker.candidates()]
+
+        return EvaluationResult(spans, list_candidates, metrics)
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
-        """The pooled score, then each data set's."""
+        """Score one decoder's predictions. Returns the pooled score, and then the score of each data set."""
         return self._grader.scores(self._predictions(predicted, decoder), decoder)
 
     def answers(self, predicted: Predicted) -> Iterator[Answered]:
+        """Make the events that store every decoder's predictions, one event for each passage."""
         by_decoder = {decoder: self._predictions(predicted, decoder) for decoder in self.decoders}
-        by_decoder[self.decoder] = self._with_ratings(by_decoder[self.decoder], predicted)
+        by_decoder[self.decoder] = self._add_calibration_data(by_decoder[self.decoder], predicted)
         return self._grader.answers(by_decoder)
 
     def _predictions(self, predicted: Predicted, decoder: str) -> list[Prediction]:
-        spans = zip(self._grader.examples, predicted[decoder].tolist(), strict=True)
-        return [Prediction(example.passage[start:end], start) for example, (start, end) in spans]
+        """Turn one decoder's character spans into the texts that they cover."""
+        spans = predicted[decoder].tolist()
+        return [
+            Prediction(example.passage[start:end], start)
+            for example, (start, end) in zip(self._grader.examples, spans, strict=True)
+        ]
 
-    def _with_ratings(self, predictions: Sequence[Prediction], predicted: Predicted) -> list[Prediction]:
-        """Add what `calibrate` needs to try other thresholds without the model."""
+    def _add_calibration_data(self, predictions: Sequence[Prediction], predicted: Predicted) -> list[Prediction]:
+        """Add to each prediction what `rqa calibrate` needs to try other thresholds without running the model."""
         gold_tokens = [length for windows in self._datasets.values() for length in windows.shortest_answer_lengths()]
-        rated = []
+        completed = []
         for position, (prediction, example) in enumerate(zip(predictions, self._grader.examples, strict=True)):
             extras: dict[str, float] = {"gold_tokens": gold_tokens[position]}
             confidence = None
-            if RATINGS in predicted:  # An older checkpoint has none.
-                confidence, extras["margin"], start, end = predicted[RATINGS][position].tolist()
-                extras["span_f1"] = grade(example.passage[int(start) : int(end)], example.answers, self._language).f1
-            rated.append(replace(prediction, confidence=confidence, extras=extras))
-        return rated
+            if CONFIDENCES in predicted:  # The predictions in an early release's checkpoint have none.
+                confidence, margin, start, end = predicted[CONFIDENCES][position].tolist()
+                best_span_text = example.passage[int(start) : int(end)]
+                extras["margin"] = margin
+                extras["span_f1"] = grade(best_span_text, example.answers, self._language).f1
+            completed.append(replace(prediction, confidence=confidence, extras=extras))
+        return completed
 
 
-def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> Logits:
-    """(windows, width, 2) to (windows,)."""
-    shifted = logits - logits.max(1, keepdims=True)
-    of_answer = np.take_along_axis(shifted, np.array([[window.answer] for window in windows]), 1)[:, 0]
-    return (np.log(np.exp(shifted).sum(1)) - of_answer).mean(1)  # type: ignore[no-any-return]
+def _cross_entropy(logits: Logits, windows: Sequence[Window]) -> NDArray[np.float32]:
+    """Each window's loss on its labelled answer, as the mean of the start and end cross-entropies."""
+    shifted = logits - logits.max(1, keepdims=True)  # (windows, width, 2)
+    answer_tokens = np.array([[window.answer] for window in windows])  # (windows, 1, 2)
+    answer_logits = np.take_along_axis(shifted, answer_tokens, 1)[:, 0]  # (windows, 2)
+    losses: NDArray[np.float32] = (np.log(np.exp(shifted).sum(1)) - answer_logits).mean(1)
+    return losses

@@ -1,15 +1,15 @@
-"""The figures that say what is behind an F1: its two halves, and signs that a model has stopped reading."""
+"""Statistics that explain an F1: has-answer and no-answer F1, and symptoms of a model that has stopped reading."""
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from engine.evaluation.languages import answer_tokens
-from engine.evaluation.metrics import halves
 
 
 class Marked(NamedTuple):
-    """A prediction with its F1, and its question's gold answers."""
+    """A predicted answer with its F1, and its question's gold answers."""
 
     text: str
     f1: float
@@ -18,10 +18,35 @@ class Marked(NamedTuple):
 
 
 def figures(answers: Sequence[Marked], language: str | None) -> dict[str, Any]:
-    said = [(" ".join(answer_tokens(answer.text, language)), answer.f1) for answer in answers if answer.text]
-    wrong = Counter(text for text, f1 in said if text and f1 < 100)
-    outcomes = [(answer.f1, bool(answer.gold), not answer.text and not answer.is_missing) for answer in answers]
-    return halves(outcomes) | {
-        "one_answer": 100 * max(wrong.values(), default=0) / len(answers),
-        "blank": 100 * sum(not text for text, _ in said) / len(answers),
+    """Compute the statistics of a system's answers, under the keys that a `Score` has for them. All are 0 to 100."""
+    return _abstention_statistics(answers) | _collapse_statistics(answers, language)
+
+
+def _abstention_statistics(answers: Sequence[Marked]) -> dict[str, float | None]:
+    """F1 on the answerable and on the unanswerable questions, as in SQuAD 2.0, and how often the system abstained."""
+    answerable_f1s = [answer.f1 for answer in answers if answer.gold]
+    unanswerable_f1s = [answer.f1 for answer in answers if not answer.gold]
+    return {
+        "has_answer_f1": fmean(answerable_f1s) if answerable_f1s else None,
+        "no_answer_f1": fmean(unanswerable_f1s) if unanswerable_f1s else None,
+        "abstained": 100 * fmean(not answer.text and not answer.is_missing for answer in answers),
+        "never_f1": 100 * len(unanswerable_f1s) / len(answers),
+    }
+
+
+def _collapse_statistics(answers: Sequence[Marked], language: str | None) -> dict[str, float]:
+    """How often the system gave its most frequent wrong answer, and how often one that is empty once normalized."""
+    wrong_answers = Counter[str]()
+    blank_answers = 0
+    for answer in answers:
+        if not answer.text:
+            continue
+        normalized = " ".join(answer_tokens(answer.text, language))
+        if not normalized:
+            blank_answers += 1
+        elif answer.f1 < 100:
+            wrong_answers[normalized] += 1
+    return {
+        "one_answer": 100 * max(wrong_answers.values(), default=0) / len(answers),
+        "blank": 100 * blank_answers / len(answers),
     }

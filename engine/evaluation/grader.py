@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from engine.data.examples import Example
 from engine.evaluation.figures import Marked, figures
@@ -13,61 +13,77 @@ from engine.evaluation.trivial import TrivialBaseline, floor_of, trivial_scores
 from engine.events import POOLED, Answered, AnsweredQuestion, Score
 from engine.systems.base import Prediction
 
+T = TypeVar("T")
+
 
 class Grader:
-    """Holds one split's examples. Its methods take a prediction for each of them, in order."""
+    """Scores predictions against one split's examples. Its methods take one prediction for each example, in order."""
 
     def __init__(
         self,
         split: str,
         datasets: Mapping[str, Sequence[Example]],
         language: str | None,
-        more_metrics: Sequence[Metric] = (),
+        extra_metrics: Sequence[Metric] = (),
     ) -> None:
         self.split = split
         self.examples = [example for examples in datasets.values() for example in examples]
         self._dataset_names = [name for name, examples in datasets.items() for _ in examples]
         self._language = language
-        self._metrics = list(dict.fromkeys([*FOR_FREE_TEXT, *more_metrics]))
+        self._metrics = list(dict.fromkeys([*FOR_FREE_TEXT, *extra_metrics]))
 
     def scores(self, predictions: Sequence[Prediction], decoder: str) -> list[Score]:
-        """The pooled score, then each data set's."""
-        grades = list(map(self._grade, predictions, self.examples))
-        answers = [
-            Marked(prediction.text, own.f1, example.answers, prediction.is_missing)
-            for prediction, own, example in zip(predictions, grades, self.examples, strict=True)
-        ]
+        """Score the predictions. Returns the pooled score, and then the score of each data set."""
+        grades = []
+        answers = []
+        for prediction, example in zip(predictions, self.examples, strict=True):
+            answer_score = self._grade(prediction, example)
+            grades.append(answer_score)
+            answers.append(Marked(prediction.text, answer_score.f1, example.answers, prediction.is_missing))
         by_metric = {
             metric.name: metric.per_question(predictions, self.examples, self._language) for metric in self._metrics
         }
 
         scores = []
         for dataset, positions in self._positions.items():
-            f1, em = mean([grades[position] for position in positions])
-            score: Any = {"split": self.split, "dataset": dataset, "decoder": decoder, "f1": f1, "em": em}
-            score["n"] = len(positions)
-            score["missing"] = sum(predictions[position].is_missing for position in positions)
-            score["trained_on"] = sum(self.examples[position].trained_on for position in positions)
-            score["metrics"] = {
-                name: weighted_mean([values[place] for place in positions], [weights[place] for place in positions])
+            f1, em = mean(_select(grades, positions))
+            metrics = {
+                name: weighted_mean(_select(values, positions), _select(weights, positions))
                 for name, (values, weights) in by_metric.items()
             }
-            score |= figures([answers[position] for position in positions], self._language)
-            scores.append(score | self._floors[dataset])
+            score: Any = {
+                "split": self.split,
+                "dataset": dataset,
+                "decoder": decoder,
+                "f1": f1,
+                "em": em,
+                "n": len(positions),
+                "missing": sum(prediction.is_missing for prediction in _select(predictions, positions)),
+                "trained_on": sum(example.trained_on for example in _select(self.examples, positions)),
+                "metrics": metrics,
+                **figures(_select(answers, positions), self._language),
+                **self._trivial_baselines[dataset],
+            }
+            scores.append(score)
         return scores
 
     def answers(self, by_decoder: Mapping[str, Sequence[Prediction]]) -> Iterator[Answered]:
-        """An event for each passage, with its questions and their predictions."""
+        """Yield an event for each passage, with its questions and every decoder's predictions for them."""
 
-        def place(position: int) -> tuple[str, str]:
+        def dataset_and_passage(position: int) -> tuple[str, str]:
             return self._dataset_names[position], self.examples[position].passage
 
-        for (dataset, passage), positions in groupby(range(len(self.examples)), place):
+        for (dataset, passage), positions in groupby(range(len(self.examples)), dataset_and_passage):
             questions = [self._answered_question(position, by_decoder) for position in positions]
             yield Answered(self.split, dataset, passage, questions)
 
     def _answered_question(self, position: int, by_decoder: Mapping[str, Sequence[Prediction]]) -> AnsweredQuestion:
+        """Describe the example at `position` for storage, with every decoder's prediction for it."""
         example = self.examples[position]
+        stored_predictions = {
+            decoder: self._stored_prediction(predictions[position], example)
+            for decoder, predictions in by_decoder.items()
+        }
         return AnsweredQuestion(
             position=position,
             id=example.id,
@@ -78,10 +94,11 @@ class Grader:
             original=list(example.original or ()),
             trained_on=example.trained_on,
             chosen_on=example.chosen_on,
-            predictions={decoder: self._stored(own[position], example) for decoder, own in by_decoder.items()},
+            predictions=stored_predictions,
         )
 
-    def _stored(self, prediction: Prediction, example: Example) -> Any:
+    def _stored_prediction(self, prediction: Prediction, example: Example) -> Any:
+        """Grade a prediction, and return it as a `StoredPrediction`."""
         f1, em = self._grade(prediction, example)
         stored = {"text": prediction.text, "start": prediction.start, "f1": f1, "em": em, **prediction.extras}
         if prediction.confidence is not None:
@@ -91,20 +108,25 @@ class Grader:
         return stored
 
     def _grade(self, prediction: Prediction, example: Example) -> AnswerScore:
+        """The F1 and EM of a prediction. A missing prediction scores 0, even on an unanswerable question."""
         if prediction.is_missing:
             return AnswerScore(0.0, 0.0)
         return grade(prediction.text, example.answers, self._language)
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
-        """The places of all the questions, and then of each data set's."""
+        """The indices into `examples` of all the questions, under `POOLED`, and then of each data set's."""
         positions = {POOLED: list(range(len(self.examples)))}
         for position, name in enumerate(self._dataset_names):
             positions.setdefault(name, []).append(position)
         return positions
 
     @cached_property
-    def _floors(self) -> dict[str, TrivialBaseline]:
-        """The trivial systems' scores on each data set. All of a run's evaluations share them."""
+    def _trivial_baselines(self) -> dict[str, TrivialBaseline]:
+        """The best trivial baseline on each data set. It is computed once for all of a run's evaluations."""
         scores = trivial_scores(((example.passage, example.answers) for example in self.examples), self._language)
-        return {name: floor_of([scores[place] for place in places]) for name, places in self._positions.items()}
+        return {name: floor_of(_select(scores, positions)) for name, positions in self._positions.items()}
+
+
+def _select(items: Sequence[T], positions: Sequence[int]) -> list[T]:
+    return [items[position] for position in positions]

@@ -13,7 +13,7 @@ _SAME_AS = {"whom": "who", "whose": "who", "how much": "how many"}
 
 
 def kind_of_mistake(prediction: StoredPrediction, gold: Sequence[str], language: str | None) -> str | None:
-    """What the system did wrong. None for a right answer."""
+    """Classify a wrong prediction, for example as too long or as abstained. Returns None for an exact match."""
     if prediction.get("missing"):
         return "missing"
     if prediction["em"]:
@@ -24,15 +24,25 @@ def kind_of_mistake(prediction: StoredPrediction, gold: Sequence[str], language:
         return "abstained"
     if not prediction["f1"]:
         return "elsewhere"
-    # With blanks around the tokens, only whole words are found in each other.
-    said, *golds = (f" {' '.join(answer_tokens(text, language))} " for text in (prediction["text"], *gold))
-    golds = [one for one in golds if one.strip()]
-    if any(one in said for one in golds):
+
+    predicted = _normalize_and_pad(prediction["text"], language)
+    answers = [_normalize_and_pad(answer, language) for answer in gold]
+    answers = [answer for answer in answers if answer.strip()]
+    if any(answer in predicted for answer in answers):
         return "too long"
-    return "too short" if any(said in one for one in golds) else "overlapping"
+    if any(predicted in answer for answer in answers):
+        return "too short"
+    return "overlapping"
+
+
+def _normalize_and_pad(text: str, language: str | None) -> str:
+    """Normalize an answer and put a space at each end, so that a substring test matches only whole words."""
+    return f" {' '.join(answer_tokens(text, language))} "
 
 
 def question_word(question: str) -> str:
-    """The first of `QUESTION_WORDS` in an English question."""
-    found = _QUESTION_WORD.search(question.lower())
-    return _SAME_AS.get(found[0], found[0]) if found else "other"
+    """Classify an English question by its first question word, as one of `QUESTION_WORDS`."""
+    match = _QUESTION_WORD.search(question.lower())
+    if not match:
+        return "other"
+    return _SAME_AS.get(match[0], match[0])

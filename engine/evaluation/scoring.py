@@ -1,77 +1,104 @@
 """Scoring a run's model on its val and test data. Every recipe does so here, whether it trains or not."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 from zipfile import BadZipFile
 
 import numpy as np
 
-from engine.data.windows import Windows
 from engine.errors import Stopped
 from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
 from engine.evaluation.metric_registry import metric_named
 from engine.evaluation.metrics import stored_value
+from engine.evaluation.span_tracking import ResumeState
 from engine.events import EVALUATING, TESTING, Evaluated, Scored
 from engine.files import replacing
 from engine.monitor import Monitor
 from engine.preparing import Splits
-from engine.spec import ReaderSpec
+from engine.spec import ReaderSpec, TrainingSpec
 
-_IN_EVERY_SCORE = ("f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1")
+_METRICS_IN_EVERY_SCORE = ("f1", "em", "has_answer_f1", "no_answer_f1", "balanced_f1")
+
+
+class BestValidation(NamedTuple):
+    """The result of an evaluation whose weights the run keeps."""
+
+    score: float
+    """The value of the metric that selects the best weights."""
+    predicted: Predicted
 
 
 class Scoring:
-    """A run's evaluators, and the events that report what they find."""
+    """Evaluates a run's model on its val and test data, and reports the results as events."""
 
     def __init__(self, spec: ReaderSpec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
-        self._best_by = getattr(spec, "best_by", "f1") if getattr(spec, "keep", None) == "best" else "f1"
-        more_metrics = [] if self._best_by in _IN_EVERY_SCORE else [metric_named(self._best_by)]
+        self._selection_metric = "f1"
+        if isinstance(spec, TrainingSpec) and spec.keep == "best":
+            self._selection_metric = spec.best_by
+        extra_metrics = []
+        if self._selection_metric not in _METRICS_IN_EVERY_SCORE:
+            extra_metrics.append(metric_named(self._selection_metric))
 
-        def evaluator(split: str, datasets: Mapping[str, Windows]) -> Evaluator | None:
-            return Evaluator.of(spec, split, datasets, more_metrics) if datasets else None
-
-        self._val, self._test = evaluator("val", splits.val), evaluator("test", splits.test)
-        self.val_windows = sum(map(len, splits.val.values()))
-        self._source, self._monitor = source, monitor
-        self._so_far: dict[str, Any] | None = None
+        self._val = Evaluator.of(spec, "val", splits.val, extra_metrics) if splits.val else None
+        self._test = Evaluator.of(spec, "test", splits.test, extra_metrics) if splits.test else None
+        self.val_windows = sum(len(windows) for windows in splits.val.values())
+        self._source = source
+        self._monitor = monitor
+        self._resume_state: ResumeState | None = None
 
     @contextmanager
     def resumable(self, path: Path) -> Iterator[None]:
-        """For weights that do not change. A stop saves the answers so far in `path`, and the next attempt goes on."""
-        self._so_far = {}
-        with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:  # A zip has checksums.
-            self._so_far = dict(stored)
+        """Make the evaluations in this block resumable: a stop saves their partial results in `path`.
+
+        This is valid only for weights that do not change, so a run that trains must not use it.
+        """
+        self._resume_state = {}
+        # A missing or damaged file means starting over. The zip format's checksums reveal any damage.
+        with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as stored:
+            self._resume_state = dict(stored)
         try:
             yield
         except Stopped:
             with replacing(path) as partial, partial.open("wb") as file:
-                np.savez(file, **self._so_far)
+                np.savez(file, **self._resume_state)
             raise
         path.unlink(missing_ok=True)
 
-    def validate(self, step: int, f1_to_beat: float | None = None) -> tuple[float, Predicted] | None:
-        """Evaluate on the val data, if any. If these weights are kept, returns their figure and their predictions."""
+    def validate(self, step: int, score_to_beat: float | None = None) -> BestValidation | None:
+        """Evaluate the current weights on the val data, and emit the scores.
+
+        Returns None if there is no val data, or if the weights are no better than `score_to_beat`.
+        """
         if self._val is None:
             return None
-        predicted, _, metrics = self._val.predict(self._source, self._monitor.task(EVALUATING), self._so_far)
-        scores = self._val.scores(predicted, self._val.decoder)
-        merit = stored_value(scores[0], self._best_by) or 0.0
-        if self._best_by not in _IN_EVERY_SCORE:
-            metrics[self._best_by] = merit
-        kept = f1_to_beat is None or merit > f1_to_beat
-        self._monitor.emit(Evaluated(step, scores, kept, metrics))
-        return (merit, predicted) if kept else None
+        result = self._val.predict(self._source, self._monitor.task(EVALUATING), self._resume_state)
+        scores = self._val.scores(result.spans, self._val.decoder)
+        pooled = scores[0]
+        selection_score = stored_value(pooled, self._selection_metric) or 0.0
+        metrics = result.metrics
+        if self._selection_metric not in _METRICS_IN_EVERY_SCORE:
+            metrics[self._selection_metric] = selection_score
 
-    def finish(self, step: int, of_val: Predicted) -> None:
-        """Score the test data with the weights as they are, and report the run's answers and results."""
-        final = [(self._val, of_val)] if self._val else []
+        is_best = score_to_beat is None or selection_score > score_to_beat
+        self._monitor.emit(Evaluated(step, scores, is_best, metrics))
+        return BestValidation(selection_score, result.spans) if is_best else None
+
+    def finish(self, step: int, val_predictions: Predicted) -> None:
+        """Score the test data with the current weights, and emit the run's final answers and results.
+
+        `step` is the step that those weights are from, and `val_predictions` is what they predicted on the val data.
+        """
+        final_predictions = []
+        if self._val:
+            final_predictions.append((self._val, val_predictions))
         if self._test:
-            outcome = self._test.predict(self._source, self._monitor.task(TESTING), self._so_far)
-            final.append((self._test, outcome.spans))
+            result = self._test.predict(self._source, self._monitor.task(TESTING), self._resume_state)
+            final_predictions.append((self._test, result.spans))
+
         scores = []
-        for evaluator, predicted in final:
+        for evaluator, predicted in final_predictions:
             for answered in evaluator.answers(predicted):
                 self._monitor.emit(answered)
             for decoder in evaluator.decoders:

@@ -1,141 +1,230 @@
-"""Each question's answer, chosen as its windows are read."""
+"""Keeping track of each question's best answer, and its confidence, while the question's windows are read."""
 
+import math
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.examples import Span
+from engine.data.spans import mentions
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
-from engine.evaluation.confidence import Candidate, SpanLogits, add_window, best_first, log_total
+from engine.evaluation.confidence import Candidate, SpanLogits, add_window, log_sum_exp, ranked_spans
 from engine.evaluation.decoding import BestSpans, Logits
-from engine.evaluation.mention_bonus import SPANS_WITH_A_BONUS, log_mentions
+from engine.evaluation.languages import answer_tokens
+
+ResumeState = dict[str, Any]
+"""The arrays that hold an evaluation's partial results, by name. They are saved to disk, so the names must stay."""
+
+SPANS_WITH_A_BONUS = 10
+"""Only this many top spans get the mention bonus. Further down, a common word could win with no model support."""
+_MIN_MARGIN = -1e9  # Stands for -inf, the margin of a passage with no span, which JSON cannot store.
+
+
+class _SpanWithLogit(NamedTuple):
+    span: Span
+    logit: float
+
+
+def log_mentions(passage: str, text: str) -> float:
+    """The log of how often a passage mentions a text. It is 0 for a text that is only articles and punctuation."""
+    if not answer_tokens(text):
+        return 0.0
+    return math.log(max(len(mentions(passage, text)), 1))
 
 
 class BestSpanTracker:
-    """Each example's best span so far, by one decoder. Its state is arrays in `kept`, so that it can be saved."""
+    """Tracks each example's best span, by one decoder, over the windows of a data set."""
 
-    def __init__(self, windows: Windows, kept: dict[str, Any], key: str, threshold: float | None = None) -> None:
-        """With a threshold, "no answer" wins if it beats a question's best span by more than that."""
-        self._windows, self._kept, self._key, self._threshold = windows, kept, key, threshold
-        self._spans: Ints = kept.setdefault(f"{key} spans", np.zeros((len(windows.examples), 2), np.int64))
-        self._best, self._no_answer = self._column("best", -np.inf), self._column("none", np.inf)
+    def __init__(self, windows: Windows, resume_state: ResumeState, key: str, threshold: float | None = None) -> None:
+        """The tracker keeps its arrays in `resume_state`, under names that begin with `key`, and reuses any it finds.
 
-    def _column(self, name: str, start: float) -> NDArray[np.float64]:
-        return self._kept.setdefault(f"{self._key} {name}", np.full(len(self._spans), start))  # type: ignore[no-any-return]
+        With a `threshold`, the model abstains if "no answer" beats an example's best span by more than that.
+        """
+        self._windows = windows
+        self._resume_state = resume_state
+        self._key = key
+        self._threshold = threshold
+        self._spans: Ints = resume_state.setdefault(f"{key} spans", np.zeros((len(windows.examples), 2), np.int64))
+        self._best_score = self._per_example_array("best", -np.inf)
+        self._no_answer_score = self._per_example_array("none", np.inf)
 
-    def consider(self, indices: range, found: BestSpans, windows: Sequence[Window], logits: Logits) -> None:
-        for row, (index, score, first, last, no_answer) in enumerate(zip(indices, *found, strict=True)):
+    def _per_example_array(self, name: str, initial_value: float) -> NDArray[np.float64]:
+        """Get an array with one number for each example from the resume state, creating it if it is not there."""
+        initial = np.full(len(self._spans), initial_value)
+        array: NDArray[np.float64] = self._resume_state.setdefault(f"{self._key} {name}", initial)
+        return array
+
+    def add_batch(self, indices: range, best_spans: BestSpans, windows: Sequence[Window], logits: Logits) -> None:
+        """Update the examples with the decoded spans of a batch. `indices` are the windows' indices in the data set."""
+        for row, (index, score, first, last, no_answer_score) in enumerate(zip(indices, *best_spans, strict=True)):
             example = int(self._windows.example_of[index])
-            # The lowest, since windows that lack the answer rightly say so even where another holds it.
-            lowest, best = no_answer < self._no_answer[example], score > self._best[example]
-            if lowest:
-                self._no_answer[example] = no_answer
-            if best:
-                self._best[example], self._spans[example] = score, self._windows.characters(index, first, last)
-            self._rate(index, example, windows[row], logits[row], (first, last) if best else None, lowest)
+            # The lowest counts, because windows that lack the answer rightly say so even when another window holds it.
+            is_lowest_no_answer = no_answer_score < self._no_answer_score[example]
+            if is_lowest_no_answer:
+                self._no_answer_score[example] = no_answer_score
+            new_best = None
+            if score > self._best_score[example]:
+                new_best = (first, last)
+                self._best_score[example] = score
+                self._spans[example] = self._windows.characters(index, first, last)
+            self._after_window(index, example, windows[row], logits[row], new_best, is_lowest_no_answer)
 
-    def _rate(
-        self, index: int, example: int, window: Window, logits: Logits, best: tuple[int, int] | None, lowest: bool
+    def _after_window(
+        self,
+        index: int,
+        example: int,
+        window: Window,
+        logits: Logits,
+        new_best: tuple[int, int] | None,
+        is_lowest_no_answer: bool,
     ) -> None:
-        """For `ConfidenceTracker`."""
+        """A hook for subclasses. `new_best` is the window's best span, in tokens, if it is the example's best yet."""
 
     def _abstains(self) -> NDArray[np.bool_]:
-        return (
-            np.zeros(len(self._best), bool)
-            if self._threshold is None
-            else self._no_answer - self._threshold > self._best
-        )
+        """For each example, whether "no answer" beats its best span by more than the threshold."""
+        if self._threshold is None:
+            return np.zeros(len(self._best_score), bool)
+        return self._no_answer_score - self._threshold > self._best_score
 
     @property
     def spans(self) -> Ints:
-        """(questions, 2), in characters. Where it abstains, the span is empty."""
+        """Each example's predicted start and end, in characters, shaped (examples, 2). An abstention is (0, 0)."""
         return np.where(self._abstains()[:, None], 0, self._spans)
 
 
 class ConfidenceTracker(BestSpanTracker):
-    """Choices with their confidence and, if asked for, their runners-up."""
+    """Tracks each example's best span together with its confidence and, if asked for, the runners-up.
+
+    Confidence is a softmax over the logits of all the passage's spans, and of "no answer" if the model may abstain.
+    """
 
     def __init__(
         self,
         windows: Windows,
-        kept: dict[str, Any],
+        resume_state: ResumeState,
         key: str,
         threshold: float | None,
-        longest: int,
+        max_answer_length: int,
         runners_up: int,
         mention_bonus: float,
     ) -> None:
-        super().__init__(windows, kept, key, threshold)
-        self._longest, self._runners_up, self._mention_bonus = longest, runners_up, mention_bonus
-        self._total, self._logit = self._column("total", -np.inf), self._column("logit", -np.inf)
-        self._null_logit = self._column("null logit", -np.inf)
-        self._others: dict[int, list[tuple[Span, float]]] = {}
+        super().__init__(windows, resume_state, key, threshold)
+        self._max_answer_length = max_answer_length
+        self._runners_up = runners_up
+        self._mention_bonus = mention_bonus
+        # These are raw logits, whereas the base class has the decoder's scores, which may be probabilities.
+        self._span_log_total = self._per_example_array("total", -np.inf)
+        self._best_logit = self._per_example_array("logit", -np.inf)
+        self._no_answer_logit = self._per_example_array("null logit", -np.inf)
+        self._top_spans: dict[int, list[_SpanWithLogit]] = {}
 
-    def _rate(
-        self, index: int, example: int, window: Window, logits: Logits, best: tuple[int, int] | None, lowest: bool
+    def _after_window(
+        self,
+        index: int,
+        example: int,
+        window: Window,
+        logits: Logits,
+        new_best: tuple[int, int] | None,
+        is_lowest_no_answer: bool,
     ) -> None:
-        in_passage = logits[window.passage_start : window.passage_start + window.passage_length]
-        if best:
-            self._logit[example] = in_passage[best[0], 0] + in_passage[best[1], 1]
-        if lowest:
-            self._null_logit[example] = logits[0].sum() - (self._threshold or 0)
-        first_window, first_token, tokens = self._windows.place_in_passage(index)
-        if index == first_window:
-            self._kept[f"{self._key} open"] = np.full((tokens, min(self._longest, max(tokens, 1))), -np.inf, np.float32)
-        add_window(spans := self._kept[f"{self._key} open"], first_token, in_passage)
-        if first_token + window.passage_length == tokens:
-            if self._mention_bonus:
-                self._add_mention_bonus(example, first_window, spans)
-            self._total[example] = log_total(spans)
-            taken = self._others[example] = [(Span(*self._spans[example].tolist()), float(self._logit[example]))]
-            for first, last, logit in best_first(spans) if self._runners_up else ():
-                span = self._windows.characters(first_window, first, last)
-                if span.start < span.end and all(span.end <= one.start or one.end <= span.start for one, _ in taken):
-                    taken.append((span, logit))
-                if len(taken) > self._runners_up:
-                    break
+        """Add a window's logits to its example's table of spans, and finish the example after its last window."""
+        passage_logits = logits[window.passage_start : window.passage_start + window.passage_length]  # (tokens, 2)
+        if new_best:
+            first, last = new_best
+            self._best_logit[example] = passage_logits[first, 0] + passage_logits[last, 1]
+        if is_lowest_no_answer:
+            self._no_answer_logit[example] = logits[0].sum() - (self._threshold or 0)
 
-    def _add_mention_bonus(self, example: int, first_window: int, spans: SpanLogits) -> None:
-        """It chooses among spans. "No answer" rises with the best, so whether to answer stays as it was."""
-        passage, before = self._windows.examples[example].passage, self._logit[example]
-        for first, last, _ in list(islice(best_first(spans), SPANS_WITH_A_BONUS)):
+        # Windows come in order, so only one example at a time needs a table.
+        table_key = f"{self._key} open"
+        first_window, first_token, passage_tokens = self._windows.place_in_passage(index)
+        if index == first_window:
+            lengths = min(self._max_answer_length, max(passage_tokens, 1))
+            self._resume_state[table_key] = np.full((passage_tokens, lengths), -np.inf, np.float32)
+        span_logits = self._resume_state[table_key]
+        add_window(span_logits, first_token, passage_logits)
+
+        is_last_window = first_token + window.passage_length == passage_tokens
+        if is_last_window:
+            if self._mention_bonus:
+                self._add_mention_bonus(example, first_window, span_logits)
+            self._span_log_total[example] = log_sum_exp(span_logits)
+            self._top_spans[example] = self._pick_top_spans(example, first_window, span_logits)
+
+    def _pick_top_spans(self, example: int, first_window: int, span_logits: SpanLogits) -> list[_SpanWithLogit]:
+        """List an example's best span and then its runners-up, skipping any span that overlaps a better one."""
+        best = _SpanWithLogit(Span(*self._spans[example].tolist()), float(self._best_logit[example]))
+        picked = [best]
+        if not self._runners_up:
+            return picked
+        for first, last, logit in ranked_spans(span_logits):
             span = self._windows.characters(first_window, first, last)
-            spans[first, last - first] += self._mention_bonus * log_mentions(passage, span.of(passage))
-            if (logit := spans[first, last - first]) > self._logit[example]:
-                self._logit[example], self._spans[example] = logit, span
-        if np.isfinite(before):
-            self._null_logit[example] += self._logit[example] - before
+            overlaps = any(span.start < other.end and other.start < span.end for other, _ in picked)
+            if span.start < span.end and not overlaps:
+                picked.append(_SpanWithLogit(span, logit))
+            if len(picked) > self._runners_up:
+                break
+        return picked
+
+    def _add_mention_bonus(self, example: int, first_window: int, span_logits: SpanLogits) -> None:
+        """Raise the logits of the top spans by how often the passage mentions them, and choose the best span again.
+
+        A model that reads one window at a time cannot count the mentions itself.
+        """
+        passage = self._windows.examples[example].passage
+        logit_before = self._best_logit[example]
+        top_spans = list(islice(ranked_spans(span_logits), SPANS_WITH_A_BONUS))
+        for first, last, _ in top_spans:
+            span = self._windows.characters(first_window, first, last)
+            span_logits[first, last - first] += self._mention_bonus * log_mentions(passage, span.of(passage))
+            logit = span_logits[first, last - first]
+            if logit > self._best_logit[example]:
+                self._best_logit[example] = logit
+                self._spans[example] = span
+        # "No answer" rises with the best span, so that the bonus does not change whether the model answers.
+        if np.isfinite(logit_before):
+            self._no_answer_logit[example] += self._best_logit[example] - logit_before
 
     def _log_totals(self) -> NDArray[np.float64]:
-        """A passage with no span at all can only have no answer."""
-        allowed = (self._threshold is not None) | np.isinf(self._logit)
-        return np.logaddexp(self._total, np.where(allowed, self._null_logit, -np.inf))
+        """The log of each example's softmax denominator: its spans, and "no answer" where that is possible."""
+        has_no_span = np.isinf(self._best_logit)
+        may_abstain = (self._threshold is not None) | has_no_span
+        return np.logaddexp(self._span_log_total, np.where(may_abstain, self._no_answer_logit, -np.inf))
 
-    def ratings(self) -> NDArray[np.float64]:
-        """(questions, 4): the confidence, the margin to "no answer", and the best span's start and end."""
-        chosen = np.where(self._abstains() | np.isinf(self._logit), self._null_logit, self._logit)
-        confidence = np.exp(np.minimum(chosen - self._log_totals(), 0))
-        return np.column_stack([confidence, np.maximum(self._best - self._no_answer, -1e9), self._spans])
+    def confidence_table(self) -> NDArray[np.float64]:
+        """A row for each example: the confidence, the best span's margin over "no answer", and its start and end."""
+        gives_no_answer = self._abstains() | np.isinf(self._best_logit)
+        answer_logit = np.where(gives_no_answer, self._no_answer_logit, self._best_logit)
+        confidence = np.exp(np.minimum(answer_logit - self._log_totals(), 0))
+        margin = np.maximum(self._best_score - self._no_answer_score, _MIN_MARGIN)
+        return np.column_stack([confidence, margin, self._spans])  # (examples, 4)
 
     def candidates(self) -> list[list[Candidate]]:
-        """For each question its answer, and then the runners-up. None overlaps a better one."""
-        found, nothing = [], Span(0, 0)
-        for number, (total, abstains) in enumerate(zip(self._log_totals(), self._abstains(), strict=True)):
-            (best, *others), null = self._others[number], (nothing, float(self._null_logit[number]))
-            if np.isinf(best[1]):
-                ranked = [null]
-            else:
-                rest = [*others, *([best] if abstains else [null] * (self._threshold is not None))]
-                ranked = [null if abstains else best, *sorted(rest, key=lambda rated: -rated[1])]
-            passage = self._windows.examples[number].passage
-            found.append(
-                [
-                    Candidate(s.of(passage), *s, float(np.exp(min(logit - total, 0))))
-                    for s, logit in ranked[: self._runners_up + 1]
-                ]
-            )
-        return found
+        """For each example, its answer and then the runners-up, each with its probability."""
+        all_candidates = []
+        for example, (log_total, abstains) in enumerate(zip(self._log_totals(), self._abstains(), strict=True)):
+            passage = self._windows.examples[example].passage
+            candidates = []
+            for span, logit in self._rank_answers(example, abstains)[: self._runners_up + 1]:
+                probability = float(np.exp(min(logit - log_total, 0)))
+                candidates.append(Candidate(span.of(passage), span.start, span.end, probability))
+            all_candidates.append(candidates)
+        return all_candidates
+
+    def _rank_answers(self, example: int, abstains: bool) -> list[_SpanWithLogit]:
+        """Order an example's possible answers: the one that the model gives, and then the others by their logits."""
+        best, *alternatives = self._top_spans[example]
+        no_answer = _SpanWithLogit(Span(0, 0), float(self._no_answer_logit[example]))
+        if np.isinf(best.logit):  # The passage has no span at all.
+            return [no_answer]
+        answer = best
+        if abstains:
+            answer = no_answer
+            alternatives.append(best)
+        elif self._threshold is not None:
+            alternatives.append(no_answer)
+        return [answer, *sorted(alternatives, key=lambda alternative: -alternative.logit)]

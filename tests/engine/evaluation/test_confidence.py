@@ -2,18 +2,34 @@ import numpy as np
 import pytest
 
 from engine.data.windows import WindowCutter
-from engine.evaluation.evaluator import RATINGS, Evaluator
+from engine.evaluation.evaluator import CONFIDENCES, Evaluator
 from tests.support.data import example, pooled_score
 
 
-def test_the_halves_are_squad_2s():
+def test_has_answer_and_no_answer_f1_follow_squad_2():
     """By hand: the answerable ones score 100, 50 and 0, and the unanswerable ones 100, 0, 100 and, for "the", 100."""
     golds = ["Ada", "Ada built it", "Ada", None, None, None, None]
     examples = [example("Ada built it", gold, id=str(n)) for n, gold in enumerate(golds)]
-    found = pooled_score(["Ada", "Ada", "", "", "it", "", "the"], examples)
-    figures = [found[name] for name in ("f1", "has_answer_f1", "no_answer_f1", "abstained", "never_f1")]
-    assert figures == pytest.approx([450 / 7, 50, 75, 300 / 7, 400 / 7])
+    score = pooled_score(["Ada", "Ada", "", "", "it", "", "the"], examples)
+    metrics = [score[name] for name in ("f1", "has_answer_f1", "no_answer_f1", "abstained", "never_f1")]
+    assert metrics == pytest.approx([450 / 7, 50, 75, 300 / 7, 400 / 7])
     assert pooled_score(["Ada"], examples[:1])["no_answer_f1"] is None
+
+
+def brute_force_logits(reader, windows, max_answer_length):
+    """For each example, the best logit of every span over all its windows, and the lowest logit of "no answer"."""
+    span_logits = [{} for _ in windows.examples]
+    no_answer_logits = [np.inf] * len(windows.examples)
+    for index, (window, number) in enumerate(zip(windows, windows.example_of, strict=True)):
+        (logits,) = next(reader.logits([[window]]))
+        no_answer_logits[number] = min(no_answer_logits[number], logits[0].sum())
+        passage_logits = logits[window.passage_start :]
+        for first in range(window.passage_length):
+            for last in range(first, min(first + max_answer_length, window.passage_length)):
+                span = windows.characters(index, first, last)
+                logit = passage_logits[first, 0] + passage_logits[last, 1]
+                span_logits[number][span] = max(span_logits[number].get(span, -np.inf), logit)
+    return span_logits, no_answer_logits
 
 
 @pytest.mark.parametrize("threshold", [None, 0.5, -50.0])
@@ -22,21 +38,19 @@ def test_confidence_is_one_softmax_over_distinct_spans(load, threshold, overlap)
     reader, _ = load()
     examples = [example("the ship left Oslo " * count, "Oslo") for count in (1, 40, 3)]
     windows = WindowCutter(reader.backend_tokenizer, 64, overlap).cut(examples)
-    spans, nulls = [{} for _ in examples], [np.inf] * len(examples)
-    for index, (window, number) in enumerate(zip(windows, windows.example_of, strict=True)):
-        (logits,) = next(reader.logits([[window]]))
-        nulls[number], own = min(nulls[number], logits[0].sum()), logits[window.passage_start :]
-        for first in range(window.passage_length):
-            for last in range(first, min(first + 5, window.passage_length)):
-                span = windows.characters(index, first, last)
-                spans[number][span] = max(spans[number].get(span, -np.inf), own[first, 0] + own[last, 1])
-    outcome = Evaluator("val", {"d": windows}, "exact", 5, threshold).predict(reader, runners_up=2)
-    for own, null, rating, found in zip(spans, nulls, outcome.spans[RATINGS], outcome.candidates(), strict=True):
-        assert rating[1] == pytest.approx(max(own.values()) - null, abs=1e-4)
-        allowed = own | ({} if threshold is None else {(0, 0): null - threshold})
-        total = np.logaddexp.reduce(list(allowed.values()))
-        assert rating[0] == found[0].probability == pytest.approx(np.exp(max(allowed.values()) - total), rel=1e-3)
-        assert [one.probability for one in found] == pytest.approx(
-            [np.exp(allowed[one[1:3]] - total) for one in found], rel=1e-3
-        )
-        assert 2 <= len(found) <= 3
+    span_logits, no_answer_logits = brute_force_logits(reader, windows, max_answer_length=5)
+    result = Evaluator("val", {"d": windows}, "exact", 5, threshold).predict(reader, runners_up=2)
+
+    for number, candidates in enumerate(result.candidates()):
+        confidence, margin, _start, _end = result.spans[CONFIDENCES][number]
+        logits = span_logits[number]
+        assert margin == pytest.approx(max(logits.values()) - no_answer_logits[number], abs=1e-4)
+        if threshold is not None:
+            logits[0, 0] = no_answer_logits[number] - threshold
+        log_total = np.logaddexp.reduce(list(logits.values()))
+        best_probability = np.exp(max(logits.values()) - log_total)
+        assert confidence == candidates[0].probability == pytest.approx(best_probability, rel=1e-3)
+        expected = [np.exp(logits[candidate.start, candidate.end] - log_total) for candidate in candidates]
+        assert [candidate.probability for candidate in candidates] == pytest.approx(expected, rel=1e-3)
+        assert 2 <= len(candidates) <= 3
+    assert len(result.candidates()) == len(result.spans[CONFIDENCES]) == len(examples)

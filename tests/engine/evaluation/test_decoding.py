@@ -11,6 +11,7 @@ from tests.support.models import tokenizer_for
 
 
 def brute_force(decoder, logits, window, longest):
+    """A window's best span by the named decoder, found by trying every start and end."""
     first, stop = window.passage_start, window.passage_start + window.passage_length
     starts, ends = logits[: len(window)].T.astype(np.float64)
     candidates = [(start, end) for start in range(first, stop) for end in range(start, stop)]
@@ -19,10 +20,13 @@ def brute_force(decoder, logits, window, longest):
     if decoder == "course":
         best_starts, best_ends = (sorted(range(stop - 1), key=lambda i: -side[i])[:20] for side in (starts, ends))
         candidates = [(start, end) for start, end in candidates if start in best_starts and end in best_ends]
-        candidates, longest = [(start, end) for start, end in candidates if end > start], 30
+        candidates = [(start, end) for start, end in candidates if end > start]
+        longest = 30
     candidates = [(start, end) for start, end in candidates if end - start < longest]
     best = max(candidates, key=lambda span: starts[span[0]] + ends[span[1]], default=None)
-    return best and (best[0] - first, best[1] - first)
+    if best is None:
+        return None
+    return best[0] - first, best[1] - first
 
 
 @pytest.mark.parametrize("decoder", ["exact", "course", "probability"])
@@ -40,12 +44,12 @@ def test_the_fast_decoder_equals_a_brute_force_one(decoder, shapes, longest, see
     if with_ties and decoder != "probability":  # Whole numbers add up exactly.
         logits = logits.round()
     fast = decode(decoder, logits, windows, longest)
-    found = [(first, last) if score > -np.inf else None for score, first, last in zip(*fast[:3], strict=True)]
-    assert found == [brute_force(decoder, row, window, longest) for row, window in zip(logits, windows, strict=True)]
+    spans = [(first, last) if score > -np.inf else None for score, first, last in zip(*fast[:3], strict=True)]
+    assert spans == [brute_force(decoder, row, window, longest) for row, window in zip(logits, windows, strict=True)]
 
 
 class Oracle:
-    """Points at each window's labelled answer."""
+    """A logit source that points at each window's labelled answer."""
 
     windows_per_call = 2
 
@@ -64,6 +68,7 @@ class Oracle:
 
 
 def evaluate(**datasets):
+    """Evaluate the oracle. Returns the evaluator, its predicted spans, and the stored predictions."""
     cutter = WindowCutter(tokenizer_for("bert").backend_tokenizer, 48, 8)
     evaluator = Evaluator("val", {name: cutter.cut(examples) for name, examples in datasets.items()}, "exact", 30)
     predicted = evaluator.predict(Oracle()).spans
@@ -85,11 +90,9 @@ def test_a_passage_without_tokens_gives_the_empty_answer(passage):
 
 
 def test_the_course_decoder_loses_one_token_answers_and_scores_pool_by_question():
-    one, two = (
-        example("they left Oslo in fair weather", "Oslo"),
-        example("they left New York in fair weather", "New York"),
-    )
-    evaluator, predicted, _ = evaluate(short=[one], long=[two, two, two])
+    one_token = example("they left Oslo in fair weather", "Oslo")
+    two_tokens = example("they left New York in fair weather", "New York")
+    evaluator, predicted, _ = evaluate(short=[one_token], long=[two_tokens] * 3)
     assert [score["em"] for score in evaluator.scores(predicted, "exact")] == [100, 100, 100]
     course = [(score["dataset"], score["em"], score["n"]) for score in evaluator.scores(predicted, "course")]
     assert course == [("all", 75, 4), ("short", 0, 1), ("long", 100, 3)]

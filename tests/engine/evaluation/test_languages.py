@@ -43,13 +43,13 @@ def test_mlqa_keeps_squad_1s_empty_answers_but_no_answer_is_still_right():
     assert grade("", [], "de") == (100, 100)
 
 
-def test_words_are_found_in_text_without_blanks():
+def test_words_are_found_in_text_without_spaces():
     assert [span.start for span in mentions("灯塔建在岛上。灯塔很高", "灯塔")] == [0, 7]
     assert count_words("灯塔建在1843年。") == 6
 
 
 @pytest.mark.parametrize("operation", ["rd", "rs"])
-def test_text_without_blanks_is_edited_around_its_answers(operation):
+def test_text_without_spaces_is_edited_around_its_answers(operation):
     examples = read_dataset(CASES / "ja.json").examples
     copies = Augmenter(operation, alpha=0.4).augment(examples).examples[len(examples) :]
     for original, copy in zip(examples, copies, strict=True):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from engine.data.windows import WindowCutter
-from engine.evaluation.evaluator import RATINGS, Evaluator
-from engine.evaluation.mention_bonus import SPANS_WITH_A_BONUS, log_mentions
+from engine.evaluation.evaluator import CONFIDENCES, Evaluator
+from engine.evaluation.span_tracking import SPANS_WITH_A_BONUS, log_mentions
 from tests.support.data import example
 from tests.support.models import tokenizer_for
 
@@ -15,12 +15,13 @@ PASSAGE = ("they left Oslo " + "a " * 60) * 3 + "ship"
 
 
 class ByWord:
-    """Gives a one-word span the logit that is listed for the word."""
+    """A logit source that gives a one-word span the logit that is listed for the word."""
 
     windows_per_call = 2
 
     def __init__(self, null=-50.0, **words):
-        self._null, self._logits = null, {TOKENIZER.token_to_id(word): logit for word, logit in words.items()}
+        self._null = null
+        self._logits = {TOKENIZER.token_to_id(word): logit for word, logit in words.items()}
 
     def for_data(self, name):
         return self
@@ -35,42 +36,43 @@ class ByWord:
 
 
 def predict(source, bonus, passage=PASSAGE, threshold=None, decoder="exact"):
+    """Answer one question. Returns its candidates, and its row of the confidence table."""
     windows = {"d": WindowCutter(TOKENIZER, 48, 8).cut([example(passage)])}
     outcome = Evaluator("val", windows, decoder, 1, threshold, mention_bonus=bonus).predict(source, runners_up=2)
     ((start, end),) = outcome.spans[decoder]
     (candidates,) = outcome.candidates()
     assert candidates[0].text == passage[start:end]
-    return candidates, outcome.spans[RATINGS][0]
+    return candidates, outcome.spans[CONFIDENCES][0]
 
 
 @pytest.mark.parametrize(("bonus", "answer"), [(0, "ship"), (0.9, "ship"), (0.92, "Oslo")])
-def test_it_adds_the_log_of_the_count_over_all_windows(bonus, answer):
+def test_the_bonus_adds_the_log_of_the_count_over_all_windows(bonus, answer):
     """ln 3 is 1.099, so a gap of 1 closes at 0.91."""
     assert predict(ByWord(ship=1, oslo=0), bonus)[0][0].text == answer
 
 
 def test_confidence_is_a_softmax_with_the_bonus_in_it():
     candidates, _ = predict(ByWord(ship=1, oslo=0), 1)
-    assert [one.probability for one in candidates] == pytest.approx([3 / (9 + math.e)] * 3)
+    assert [candidate.probability for candidate in candidates] == pytest.approx([3 / (9 + math.e)] * 3)
 
 
 @pytest.mark.parametrize(("null", "answer"), [(0.95, "Oslo"), (1.05, "")])
-def test_it_does_not_change_whether_the_model_answers(null, answer):
+def test_the_bonus_does_not_change_whether_the_model_answers(null, answer):
     source = ByWord(null, ship=1, oslo=0)
-    (best, second, _), rating = predict(source, 2, threshold=0)
+    (best, second, _), confidence_row = predict(source, 2, threshold=0)
     assert best.text == answer
     assert best.probability >= second.probability
-    assert rating[1] == predict(source, 0, threshold=0)[1][1] == pytest.approx(1 - null)
+    assert confidence_row[1] == predict(source, 0, threshold=0)[1][1] == pytest.approx(1 - null)
 
 
-def test_a_span_that_the_model_ranks_low_gets_none():
+def test_a_span_that_the_model_ranks_low_gets_no_bonus():
     def answer(better):
         return predict(ByWord(ship=1, oslo=0), 9, "ship " * better + "Oslo " * 30)[0][0].text
 
     assert (answer(SPANS_WITH_A_BONUS - 1), answer(SPANS_WITH_A_BONUS)) == ("Oslo", "ship")
 
 
-def test_the_other_decoders_take_none():
+def test_the_other_decoders_add_no_bonus():
     assert predict(ByWord(ship=1, oslo=0), 9, "Oslo Oslo ship", decoder="probability")[0][0].text == "ship"
 
 

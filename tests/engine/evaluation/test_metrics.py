@@ -22,8 +22,8 @@ def test_squad_2_rules(prediction, answers, f1, em):
 
 def test_a_missing_prediction_scores_0_even_where_the_empty_one_is_right():
     examples = [example("Ada", "Ada", id="a"), example("Nobody", id="b")]
-    found = pooled_score(["Ada", None], examples)
-    assert found.items() >= {"f1": 50, "em": 50, "n": 2, "missing": 1, "no_answer_f1": 0, "abstained": 0}.items()
+    score = pooled_score(["Ada", None], examples)
+    assert score.items() >= {"f1": 50, "em": 50, "n": 2, "missing": 1, "no_answer_f1": 0, "abstained": 0}.items()
 
 
 @pytest.mark.parametrize(
