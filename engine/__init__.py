@@ -1,1 +1,1 @@
-"""Trains and scores extractive QA models. Knows nothing of databases, queues or terminals."""
+"""The engine trains and scores extractive QA models. It knows nothing of databases, queues or terminals."""

@@ -1,4 +1,7 @@
-"""Turning a wrong argument to a public method into an InputError, where it would be a TypeError far from its cause."""
+"""Checking the arguments of the public Python API.
+
+A wrong argument becomes an InputError at the call, instead of a TypeError far from its cause.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -11,9 +14,9 @@ from typing import Any, TypeVar, get_args, get_origin
 from engine.errors import InputError
 
 C = TypeVar("C", bound=type)
-# What an annotation takes, and what a message calls that. Other annotations are left to the method.
-_KINDS: dict[object, tuple[type | tuple[type, ...], str]] = {
-    str: (str, "a text"),
+# For each annotation that is checked: the type that it accepts, and what a message calls that type.
+_CHECKED_TYPES: dict[object, tuple[type, str]] = {
+    str: (str, "a string"),
     int: (Integral, "a whole number"),
     float: (Real, "a number"),
     Path: (PurePath, "a path"),
@@ -23,29 +26,50 @@ _KINDS: dict[object, tuple[type | tuple[type, ...], str]] = {
 
 
 def with_checked_arguments(owner: C) -> C:
+    """A class decorator that makes `__init__` and each public method check its arguments against its annotations."""
     for name, method in list(vars(owner).items()):
-        if inspect.isfunction(method) and (name == "__init__" or not name.startswith("_")):
-            setattr(owner, name, _checked(owner.__name__ if name == "__init__" else name, method))
+        if not inspect.isfunction(method):
+            continue
+        if name == "__init__":
+            setattr(owner, name, _add_checks(owner.__name__, method))
+        elif not name.startswith("_"):
+            setattr(owner, name, _add_checks(name, method))
     return owner
 
 
-def _checked(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
-    signature = cache(lambda: inspect.signature(method))
+def _add_checks(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a method so that it checks its arguments first. `name` is what the messages call it."""
+
+    @cache  # Reading the signature waits for the first call, to keep imports fast.
+    def signature() -> inspect.Signature:
+        return inspect.signature(method)
 
     @wraps(method)
     def checked(*arguments: Any, **keywords: Any) -> Any:
         try:
-            given = signature().bind(*arguments, **keywords).arguments
+            bound = signature().bind(*arguments, **keywords)
         except TypeError as error:
             raise InputError(f"{name}() was called wrongly: {error}.") from None
-        for key, value in given.items():
-            parameter = signature().parameters[key]
-            parts = get_args(wanted) if isinstance(wanted := parameter.annotation, UnionType) else [wanted]
-            kinds = [_KINDS.get(get_origin(part) or part) for part in parts]
-            is_plain = None not in kinds and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            if is_plain and not any(isinstance(value, kind[0]) for kind in kinds if kind):
-                words = " or ".join(kind[1] for kind in kinds if kind)
-                raise InputError(f"In {name}(), {key} cannot be {value!r:.60}: give {words}.")
+        for parameter_name, value in bound.arguments.items():
+            _check_argument(name, signature().parameters[parameter_name], value)
         return method(*arguments, **keywords)
 
     return checked
+
+
+def _check_argument(method_name: str, parameter: inspect.Parameter, value: object) -> None:
+    """Raise an InputError if the value does not fit the parameter's annotation. Only simple annotations are checked."""
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return
+    annotation = parameter.annotation
+    alternatives = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
+    descriptions = []
+    for alternative in alternatives:
+        base_type = get_origin(alternative) or alternative
+        if base_type not in _CHECKED_TYPES:
+            return
+        accepted_type, description = _CHECKED_TYPES[base_type]
+        if isinstance(value, accepted_type):
+            return
+        descriptions.append(description)
+    raise InputError(f"In {method_name}(), {parameter.name} cannot be {value!r:.60}: give {' or '.join(descriptions)}.")

@@ -1,4 +1,4 @@
-"""How results show themselves in Python: a short `repr`, a table in a notebook, and a DataFrame on request."""
+"""How results display in Python: a short `repr`, a table in a notebook, and a DataFrame on request."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -11,64 +11,87 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Record = Mapping[str, Any]
-_ROWS_SHOWN, _LONGEST_CELL = 40, 80
+"""One row of a table, by column name."""
+
+_MAX_ROWS = 40
+_MAX_CELL_LENGTH = 80
+_MAX_REPR_LENGTH = 200
 
 
 class Shown:
-    """A subclass gives its `_summary` and its `_records`. A dataclass must say `repr=False`."""
+    """A mixin that gives a result a short `repr`, an HTML table for notebooks, and `to_pandas()`.
+
+    A subclass implements `_summary` and `_records`. A dataclass must be declared with `repr=False`.
+    """
 
     def _summary(self) -> str:
+        """One line that serves as the `repr` and as the table's title."""
         raise NotImplementedError
 
     def _records(self) -> Sequence[Record]:
+        """The rows of the table."""
         raise NotImplementedError
 
     def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
+        """Choose which of the records' columns a notebook shows. By default it shows all."""
         return names
 
     def __repr__(self) -> str:
-        return f"<{clipped(self._summary(), 200)}>"
+        return f"<{clipped(self._summary(), _MAX_REPR_LENGTH)}>"
 
     def _repr_html_(self) -> str:
+        """The table that a notebook shows."""
         records = self._records()
-        names = self._shown_columns(list(dict.fromkeys(name for record in records for name in record)))
-        rows = [[_cell(record.get(name)) for name in names] for record in records[:_ROWS_SHOWN]]
-        more = [f"These are the first {_ROWS_SHOWN} rows. to_pandas() has all."] * (len(records) > _ROWS_SHOWN)
-        return html_table(self._summary(), names, rows, more)
+        all_columns = list(dict.fromkeys(name for record in records for name in record))
+        columns = self._shown_columns(all_columns)
+        rows = [[_format_cell(record.get(name)) for name in columns] for record in records[:_MAX_ROWS]]
+        notes = []
+        if len(records) > _MAX_ROWS:
+            notes.append(f"These are the first {_MAX_ROWS} rows. to_pandas() has all of them.")
+        return html_table(self._summary(), columns, rows, notes)
 
     def to_pandas(self) -> "DataFrame":
-        """Every row and column, unrounded."""
+        """Return every row and column as a DataFrame, with nothing rounded."""
         require_extra("to_pandas()", "pandas", "pandas")
         import pandas
 
-        return pandas.DataFrame(list(map(dict, self._records())))
+        return pandas.DataFrame([dict(record) for record in self._records()])
 
 
 class ShownList(Shown, list[T], Generic[T]):
-    """A list that shows itself as a table."""
+    """A list that a notebook shows as a table."""
 
 
 def html_table(title: str, names: Iterable[str], rows: Iterable[Iterable[str]], notes: Iterable[str] = ()) -> str:
-    """The classes keep a notebook from reading text between dollar signs as mathematics."""
-
-    def row(tag: str, cells: Iterable[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-    table = (
-        f"<table><thead>{row('th', names)}</thead><tbody>{''.join(row('td', cells) for cells in rows)}</tbody></table>"
-    )
-    beneath = "".join(f"<div><small>{escape(note)}</small></div>" for note in notes)
-    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{table}{beneath}</div>'
+    """Render a table for a notebook, with its title above and its notes beneath. `names` are the column headings."""
+    head = _html_row("th", names)
+    body = "".join(_html_row("td", cells) for cells in rows)
+    table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
+    footnotes = "".join(f"<div><small>{escape(note)}</small></div>" for note in notes)
+    # These classes keep a notebook from reading text between dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(title)}</b>{table}{footnotes}</div>'
 
 
-def clipped(text: str, longest: int = _LONGEST_CELL) -> str:
-    text = " ".join(text[: 4 * longest].split())
-    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+def _html_row(tag: str, cells: Iterable[str]) -> str:
+    content = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
+    return f"<tr>{content}</tr>"
 
 
-def _cell(value: object) -> str:
+def clipped(text: str, longest: int = _MAX_CELL_LENGTH) -> str:
+    """Put a text on one line of at most `longest` characters, ending in an ellipsis if it was cut."""
+    beginning = text[: 4 * longest]  # Avoids splitting all of a long passage.
+    line = " ".join(beginning.split())
+    if len(line) <= longest:
+        return line
+    return f"{line[: longest - 1]}…"
+
+
+def _format_cell(value: object) -> str:
+    """Write a value for a table. Floats get two decimals or, if they are small, three significant digits."""
+    if value is None:
+        return ""
     if isinstance(value, list | tuple):
-        return clipped(", ".join(map(_cell, value)))
+        return clipped(", ".join(_format_cell(item) for item in value))
     if isinstance(value, float):
-        return f"{value:.2f}" if abs(value) >= 0.1 or not value else f"{value:.3g}"
-    return "" if value is None else clipped(str(value))
+        return f"{value:.3g}" if 0 < abs(value) < 0.1 else f"{value:.2f}"
+    return clipped(str(value))

@@ -1,31 +1,36 @@
-"""Errors whose message is meant for the user: it names the cause and the mend."""
+"""Errors whose message is meant for the user: it names the cause, and says how to fix it."""
 
 
 class RqaError(Exception):
-    """Shown as one plain message, with no traceback. `doctor` shows a `mend` on a line of its own."""
+    """An error that is shown as one plain message, with no traceback.
 
-    def __init__(self, cause: str, mend: str = "") -> None:
-        super().__init__(f"{cause} {mend}" if mend else cause)
-        self.cause, self.mend = cause, mend
+    `cause` says what went wrong, and `hint` what to do about it. `rqa doctor` shows the hint on a line of its own.
+    """
+
+    def __init__(self, cause: str, hint: str = "") -> None:
+        super().__init__(f"{cause} {hint}" if hint else cause)
+        self.cause = cause
+        self.mend = hint
 
 
 class InputError(RqaError):
-    """A file, a model or a setting that the user can mend."""
+    """A problem with a file, a model or a setting, which the user can fix."""
 
 
 class FieldError(InputError):
-    """A wrong value for a field of a spec."""
+    """A field of a spec has a wrong value."""
 
     field = ""
+    """The name of the field, or "" if the problem lies between several fields."""
 
 
 class RunError(RqaError):
-    """A run cannot go on."""
+    """A run cannot continue."""
 
 
 class Diverged(RunError):
-    """The loss or the weights are no longer numbers."""
+    """The loss or the weights have become NaN or infinite."""
 
 
 class Stopped(Exception):
-    """Unwinds a run that was asked to stop."""
+    """Raised inside a run that was asked to stop, so that it can save its state and exit."""

@@ -1,6 +1,7 @@
-"""Everything that can happen to a run. These are stored, so fields may be added (with defaults) but not changed.
+"""The events that a run reports, and that its journal stores.
 
-Plain dataclasses, because listing runs must not pay for importing pydantic.
+Because they are stored, fields may be added (with defaults) but not renamed or changed. They are plain dataclasses,
+so that listing runs does not have to import pydantic.
 """
 
 import time
@@ -12,17 +13,19 @@ Ending = Literal["done", "failed", "cancelled", "interrupted"]
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 POOLED = "all"
+"""The data set name under which a score over all of a split's questions is stored."""
 NO_DECODER = "none"
-"""What scores are stored under, for a system that is not a span reader."""
-EVALUATING, TESTING = "evaluating", "scoring test data"
-"""The tasks in which a run answers its val and test questions."""
+"""The decoder name under which scores are stored when the system is not a span reader."""
+# The names of the `Progress` tasks in which a run answers its val and its test questions.
+EVALUATING = "evaluating"
+TESTING = "scoring test data"
 
 EVERY_RUNS_METRICS = {
     "loss": "training loss",
     "val_loss": "val loss",
     "lr": "learning rate",
     "grad_norm": "gradient norm",
-    "tokens_per_second": "tokens a second",
+    "tokens_per_second": "tokens per second",
     "f1": "val F1",
     "em": "val EM",
     "has_answer_f1": "val F1, answerable",
@@ -33,7 +36,7 @@ EVERY_RUNS_METRICS = {
 HAS_AND_NO_ANSWER_F1 = ("has_answer_f1", "no_answer_f1", "abstained")
 METRIC_TITLES = EVERY_RUNS_METRICS | {
     "meta_val_loss": "meta-validation loss",
-    "unadapted_meta_val_loss": "meta-validation loss under w",
+    "unadapted_meta_val_loss": "meta-validation loss before adapting",
     "teacher_loss": "loss against the teacher",
     "adversary_loss": "adversary's loss",
     "adversary_accuracy": "adversary's accuracy, %",
@@ -53,15 +56,16 @@ class Score(TypedDict):
     n: int
     has_answer_f1: NotRequired[float | None]
     no_answer_f1: NotRequired[float | None]
-    """Each is None where there are no such questions."""
+    """F1 on the answerable and on the unanswerable questions, or None where the data has no such questions."""
     abstained: NotRequired[float]
+    """The percentage of questions to which the system gave no answer."""
     never_f1: NotRequired[float]
-    """What never answering would score, which is the share of unanswerable questions."""
+    """The F1 of never answering, which equals the percentage of unanswerable questions."""
     opening_f1: NotRequired[float]
-    """What answering with each passage's first five words would score."""
+    """The F1 of answering with each passage's first five words."""
     trivial_system: NotRequired[str]
     trivial_f1: NotRequired[float]
-    """The best of the systems that do not read the question, and its F1."""
+    """The name and the F1 of the best baseline that does not read the question."""
     trained_on: NotRequired[int]
     """How many of the questions are on passages that the run or an ancestor trained on."""
     missing: NotRequired[int]
@@ -69,39 +73,45 @@ class Score(TypedDict):
     metrics: NotRequired[dict[str, float | None]]
     """The other metrics, by name."""
     one_answer: NotRequired[float]
-    """The share of questions that got its commonest wrong answer."""
+    """The percentage of questions that got the system's most frequent wrong answer."""
     blank: NotRequired[float]
-    """The share of answers, such as "a" and "-", that normalize to nothing."""
+    """The percentage of questions whose answer, such as "a" or "-", is empty once normalized."""
 
 
 class StoredPrediction(TypedDict):
+    """A system's answer to one question, with its scores."""
+
     text: str
     start: int | None
-    """None if the text is no quotation, or its place is not known."""
+    """The text's offset in the passage. None if it is not a quotation, or its offset is unknown."""
     f1: float
     em: float
     missing: NotRequired[bool]
     confidence: NotRequired[float]
     margin: NotRequired[float]
-    """The best span's score, less that of "no answer"."""
+    """The best span's score minus the score of "no answer"."""
     span_f1: NotRequired[float]
     """The best span's F1, even where the run abstained."""
     gold_tokens: NotRequired[int]
-    """The length of the shortest gold answer that has a place in the passage, or 0."""
+    """The length in tokens of the shortest gold answer that was located in the passage, or 0."""
 
 
 class AnsweredQuestion(TypedDict):
+    """One question with its gold answers, and its prediction by each decoder."""
+
     position: int
+    """The index of the question in its split."""
     id: str
     question: str
     answers: list[str]
     spans: list[list[int]]
     columns: NotRequired[dict[str, str]]
     original: NotRequired[list[str]]
-    """Under a probe, the keys of the passage and the question that it was made from."""
+    """For a question that a probe changed, the content keys of the original passage and question."""
     trained_on: NotRequired[bool]
+    """Whether the run or an ancestor trained on the question's passage."""
     chosen_on: NotRequired[bool]
-    """Both are as in `Example`."""
+    """Whether the question was used for model selection: of an ancestor's weights, or of the run's settings."""
     predictions: dict[str, StoredPrediction]
 
 
@@ -114,16 +124,16 @@ class Event:
 
 @dataclass(frozen=True)
 class Queued(Event):
-    """The run waits, for this reason."""
+    """The run is waiting to start."""
 
     reason: str | None = None
     job: str | None = None
-    """The cluster's job that will run it, once it has one."""
+    """The id of the cluster job that will execute the run, once there is one."""
 
 
 @dataclass(frozen=True)
 class Started(Event):
-    """A worker begins an attempt. What earlier attempts reported after `step` no longer holds."""
+    """A worker begins an attempt from `step`. Whatever earlier attempts reported after that step is void."""
 
     step: int
     host: str
@@ -133,6 +143,8 @@ class Started(Event):
 
 @dataclass(frozen=True)
 class Progress(Event):
+    """How far a task other than training has come, such as tokenizing. A total of 0 means unknown."""
+
     task: str
     done: int = 0
     total: int = 0
@@ -140,6 +152,8 @@ class Progress(Event):
 
 @dataclass(frozen=True)
 class Notice(Event):
+    """A warning or a remark for the user."""
+
     message: str
 
 
@@ -153,11 +167,11 @@ class Prepared(Event):
     threads: int
     versions: dict[str, str]
     tip: str | None = None
-    """How this machine could do the run better."""
+    """Advice on how to run faster on this machine."""
     excluded_from_training: int = 0
     """Training questions that were dropped because the val or test data has their passage."""
     eval_every: int | None = None
-    """The steps between its evaluations, if it trains and has val data."""
+    """The steps between evaluations, if the run trains and has val data."""
 
 
 @dataclass(frozen=True)
@@ -166,7 +180,7 @@ class Stepped(Event):
 
     step: int
     loss: float | None
-    """None where it overflowed in fp16."""
+    """None if the step overflowed in fp16."""
     lr: float | None
     tokens_per_second: float
     seconds_left: float
@@ -176,13 +190,14 @@ class Stepped(Event):
 
     @property
     def all_metrics(self) -> dict[str, float]:
-        named = {name: getattr(self, name) for name in ("loss", "lr", "tokens_per_second", "meta_val_loss")}
-        return {name: value for name, value in named.items() if value is not None} | self.metrics
+        """Every metric that the step has a value for, whether it is a field or an entry of `metrics`."""
+        fields = {name: getattr(self, name) for name in ("loss", "lr", "tokens_per_second", "meta_val_loss")}
+        return {name: value for name, value in fields.items() if value is not None} | self.metrics
 
 
 @dataclass(frozen=True)
 class Evaluated(Event):
-    """The val scores at a step, and whether those weights were kept."""
+    """The val scores at a step, and whether the run keeps that step's weights, at least for now."""
 
     step: int
     scores: list[Score]
@@ -192,6 +207,8 @@ class Evaluated(Event):
 
 @dataclass(frozen=True)
 class Checkpointed(Event):
+    """The run has written a checkpoint, from which it can resume."""
+
     step: int
 
 
@@ -215,11 +232,14 @@ class Scored(Event):
 
 @dataclass(frozen=True)
 class Ended(Event):
+    """An attempt is over."""
+
     status: Ending
     error: str | None = None
     diverged: bool = False
-    """It failed because its loss or its weights were no longer numbers."""
+    """Whether the run failed because its loss or its weights became NaN or infinite."""
 
 
 Emit = Callable[[Event], None]
 OnProgress = Callable[[int, int], None]
+"""A callback that is given the amount done and the total."""

@@ -1,4 +1,4 @@
-"""Optional dependencies, and the command that installs one that is missing."""
+"""Checking for optional dependencies."""
 
 from importlib.util import find_spec
 
@@ -6,5 +6,7 @@ from engine.errors import InputError
 
 
 def require_extra(purpose: str, extra: str, *modules: str) -> None:
-    for module in (module for module in modules if not find_spec(module)):
-        raise InputError(f"{purpose} needs {module}.", f"Install it with: pip install 'rqa[{extra}]'")
+    """Raise an InputError if one of the modules is missing. It says that `purpose` needs `rqa[extra]` installed."""
+    for module in modules:
+        if not find_spec(module):
+            raise InputError(f"{purpose} needs {module}.", f"Install it with: pip install 'rqa[{extra}]'")

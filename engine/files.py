@@ -12,8 +12,8 @@ from pathlib import Path
 
 from engine.errors import InputError
 
-_MIN_BYTES_TO_REMEMBER = 1 << 20
-_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_MIN_BYTES_TO_CACHE = 1 << 20
+_DISK_FULL_MESSAGES = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _FILE_SUFFIXES = frozenset(
     f".{suffix}"
     for suffix in "bin ckpt csv doc docx eps gguf gz h5 htm html ipynb jpeg jpg json jsonl md odt onnx parquet pdf pkl "  # noqa: SIM905
@@ -22,35 +22,45 @@ _FILE_SUFFIXES = frozenset(
 
 
 def sha256_of(path: Path) -> str:
-    """A process hashes a large file once, unless the file changes."""
-    found = path.stat()
-    remembered = found.st_size >= _MIN_BYTES_TO_REMEMBER
-    return (_sha256 if remembered else _sha256.__wrapped__)(
-        path.absolute(), found.st_ino, found.st_size, found.st_ctime_ns
-    )
+    """The SHA-256 of a file's content. For a large file it is cached until the file changes."""
+    status = path.stat()
+    if status.st_size < _MIN_BYTES_TO_CACHE:
+        return _sha256.__wrapped__(path)
+    return _sha256(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns)
 
 
 @lru_cache(maxsize=1024)
 def _sha256(path: Path, *version: int) -> str:
+    """Hash a file. `version` is only a part of the cache's key."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def version_of(path: str | Path) -> str:
-    """A text that changes whenever the file does. It is empty for one that is not there."""
+    """A string that changes whenever the file does, without reading it. It is empty if the file does not exist."""
     try:
-        found = os.stat(path)  # noqa: PTH116 - five times faster
+        status = os.stat(path)  # noqa: PTH116 - five times faster
     except OSError:
         return ""
-    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
 
 def settle_on_disk(path: Path) -> None:
-    """Flush a file or a folder, and give it the umask's permissions. safetensors makes its files private."""
-    os.umask(umask := os.umask(0o077))
-    for entry in (path, *(path.rglob("*") if path.is_dir() else ())):
-        mode = 0o777 | (entry.parent.stat().st_mode & stat.S_ISGID) if entry.is_dir() else 0o666
-        with suppress(PermissionError):  # Some disks have no permissions to change.
+    """Give a file, or a folder and its contents, the default permissions, and flush them to disk.
+
+    The permissions need resetting because safetensors makes its files private.
+    """
+    umask = os.umask(0o077)  # The umask can only be read by setting it.
+    os.umask(umask)
+    entries = [path]
+    if path.is_dir():
+        entries += path.rglob("*")
+    for entry in entries:
+        mode = 0o666
+        if entry.is_dir():
+            inherited_setgid = entry.parent.stat().st_mode & stat.S_ISGID
+            mode = 0o777 | inherited_setgid
+        with suppress(PermissionError):  # Some file systems have no permissions to change.
             entry.chmod(mode & ~umask)
         flush_to_disk(entry)
 
@@ -76,9 +86,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_small_file(path: Path, text: str) -> None:
-    """Replace a file of less than a disk block. A full disk has no room for a second copy, so it is then overwritten.
+    """Replace a file that is smaller than a disk block, even if the disk is full.
 
-    The text must allow trailing spaces, as JSON does: they cover the old text's end, so that one write does it all.
+    A full disk has no room for a temporary copy, so the file is then overwritten in place, in one write. The text
+    is padded with spaces to cover the old content, so its format must allow trailing spaces, as JSON does.
     """
     try:
         with replacing(path) as partial:
@@ -91,13 +102,16 @@ def write_small_file(path: Path, text: str) -> None:
 
 
 def disk_full_cause(error: BaseException) -> str | None:
-    """The system's words, if the error means that a disk is full. Libraries raise their own types with those words."""
-    return next((words for words in _DISK_FULL if words in str(error)), None)
+    """The operating system's message if the error means that a disk is full, and otherwise None.
+
+    This goes by the error's text, because libraries wrap that message in exception types of their own.
+    """
+    return next((message for message in _DISK_FULL_MESSAGES if message in str(error)), None)
 
 
 @contextmanager
 def explaining_full_disk(path: Path, hint: str) -> Iterator[None]:
-    """Turn a full disk, met while writing under `path`, into a message for the user."""
+    """Turn a disk-full error, raised while writing under `path`, into an InputError with the given hint."""
     try:
         yield
     except Exception as error:
@@ -108,7 +122,7 @@ def explaining_full_disk(path: Path, hint: str) -> Iterator[None]:
 
 
 def copy_folder(source: Path, target: Path, leave_out: str | None = None) -> None:
-    """Copy a folder of plain files, except those named `leave_out`. `shutil.copytree` would go on past an error."""
+    """Copy a folder, except files named `leave_out`. Unlike `shutil.copytree`, this stops at the first error."""
     target.mkdir()
     for entry in source.iterdir():
         if entry.is_dir():
@@ -118,18 +132,21 @@ def copy_folder(source: Path, target: Path, leave_out: str | None = None) -> Non
 
 
 def refuse_links(path: Path) -> None:
-    """Before copying a run's files. A link could lead to a private file or to itself, and a pipe never ends."""
+    """Raise an InputError if `path` is, or holds, anything but plain files and folders.
+
+    Call this before copying a run's files: a link could lead to a private file or to itself, and a pipe never ends.
+    """
     mode = path.lstat().st_mode
     if stat.S_ISDIR(mode):
         for entry in sorted(path.iterdir()):
             refuse_links(entry)
     elif not stat.S_ISREG(mode):
-        raise InputError(
-            f"{path} is {'a link' if stat.S_ISLNK(mode) else 'not a plain file'}, and rqa copies only plain files."
-        )
+        what_it_is = "a link" if stat.S_ISLNK(mode) else "not a plain file"
+        raise InputError(f"{path} is {what_it_is}, and rqa copies only plain files.")
 
 
 def ready_for_writing(path: Path) -> Path:
+    """Check that `path` can be an output file, create its folder, and return it."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file. Name a file to write.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -137,14 +154,15 @@ def ready_for_writing(path: Path) -> Path:
 
 
 def check_folder_name(path: Path) -> None:
-    """Someone who names a new folder `model.onnx` or `report.pdf` expects that file."""
+    """Refuse a new output folder named like a file, such as `model.onnx`, since the user must expect that file."""
     if path.suffix.lower() in _FILE_SUFFIXES and not path.is_dir():
         raise InputError(
-            f"This writes a folder, and no {path.suffix} file. Name a folder, such as {path.with_suffix('')}."
+            f"This command writes a folder, not a {path.suffix} file. Name a folder, such as {path.with_suffix('')}."
         )
 
 
 def nearest_existing(path: Path) -> Path:
+    """The path itself if it exists, or else its closest ancestor that does."""
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
@@ -153,24 +171,28 @@ def discard(path: Path) -> None:
     if path.is_file() or path.is_symlink():
         path.unlink()
     elif path.exists():
-        shutil.rmtree(path if path.name.startswith(".") else hide(path))
+        is_hidden = path.name.startswith(".")
+        shutil.rmtree(path if is_hidden else hide(path))
 
 
 def hide(folder: Path) -> Path:
-    """Rename a folder out of sight, ready to be deleted."""
+    """Give a folder a hidden name, so that it can be deleted at leisure. Returns the new path."""
     hidden = hidden_path(folder)
     shutil.rmtree(hidden, ignore_errors=True)
     try:
         return folder.rename(hidden)
     except OSError as error:
-        files = [path for path in folder.rglob("*") if path.is_file()] if disk_full_cause(error) else []
+        if not disk_full_cause(error):
+            raise
+        files = [path for path in folder.rglob("*") if path.is_file()]
         if not files:
             raise
-    # On a full disk, even a new name may need a block that is not there.
-    max(files, key=lambda file: file.lstat().st_size).unlink()
+    # On a full disk, even a new name may need a free block, so make room first.
+    largest_file = max(files, key=lambda file: file.lstat().st_size)
+    largest_file.unlink()
     return folder.rename(hidden)
 
 
 def hidden_path(folder: Path) -> Path:
-    """Where `hide` puts a folder."""
+    """The hidden name that a folder has while it is being deleted."""
     return folder.with_name(f".{folder.name}.removed")

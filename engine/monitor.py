@@ -18,6 +18,7 @@ class Monitor:
     should_stop: Callable[[], bool] = lambda: False
 
     def check_stop(self) -> None:
+        """Raise `Stopped` if the run has been asked to stop."""
         if self.should_stop():
             raise Stopped
 
@@ -25,7 +26,10 @@ class Monitor:
         self.emit(Notice(message))
 
     def task(self, name: str) -> OnProgress:
-        """Announce a task. The callback reports its progress, and is where the task can be stopped."""
+        """Announce a task, and return a callback for its progress.
+
+        The callback emits at most two events a second, and raises `Stopped` if the run has been asked to stop.
+        """
         self.check_stop()
         self.emit(Progress(name))
         reported_at = time.monotonic()

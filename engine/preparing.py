@@ -1,8 +1,9 @@
-"""From a run's examples to its windows, with a warning for whatever does not fit them. No torch."""
+"""Cutting a run's examples into windows, and warning about those that do not fit. This module loads no torch."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
+from engine.augment import Augmented, Augmenter
 from engine.augment.probes import probed
 from engine.data.examples import DataSet
 from engine.data.exposure import Exposure
@@ -16,7 +17,7 @@ from engine.spec import ReaderSpec, SupervisedSpec
 
 
 class Splits(NamedTuple):
-    """A run's windows, by data set name."""
+    """A run's windows for each split, by data set name."""
 
     train: dict[str, Windows]
     val: dict[str, Windows]
@@ -26,20 +27,24 @@ class Splits(NamedTuple):
 def prepare(
     spec: ReaderSpec, selection: SelectedData, exposure: Exposure, cutter: WindowCutter, monitor: Monitor
 ) -> Splits:
-    """Cut the selected examples into windows. `exposure` says which scored questions the weights have met."""
+    """Cut the selected examples of every split into windows.
+
+    `exposure` marks the val and test questions that the weights were trained on, or selected by.
+    """
     splits = Splits({}, {}, {})
     for dataset in selection.train:
-        splits.train[dataset.name] = _training_windows(spec, dataset, cutter, monitor)
+        splits.train[dataset.name] = _cut_training_data(spec, dataset, cutter, monitor)
     for split in ("val", "test"):
         for dataset in getattr(selection, split):
             marked = replace(dataset, examples=exposure.marked(dataset.examples))
-            windows = _scored_windows(spec, split, marked, cutter, monitor)
+            windows = _cut_scored_data(spec, split, marked, cutter, monitor)
             if windows is not None:
                 getattr(splits, split)[dataset.name] = windows
     return splits
 
 
-def _training_windows(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows:
+def _cut_training_data(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter, monitor: Monitor) -> Windows:
+    """Augment a training data set if the spec asks for it, cut it into windows, and warn about any problems."""
     name = dataset.name
     examples = dataset.examples
     problems = []
@@ -48,37 +53,47 @@ def _training_windows(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter, 
     if augmenter:
         augmented = augmenter.augment(examples, monitor.task(f"augmenting train data: {name}"))
         examples = augmented.examples
-        problems += augmented.problems
-        if not augmented.copies and augmenter.probes and augmenter.n_aug:
-            problems.append(f"{augmenter.operations} applies to no question, and adds nothing")
-        if augmenter.is_for_english and mostly_unspaced(example.passage for example in examples):
-            problems.append("sr, ri and edit_words are for English only, and leave this text as it is")
+        problems += _augmentation_problems(augmenter, augmented)
         if isinstance(spec, SupervisedSpec) and not spec.append_copies:
-            copies = augmented.copies
+            copies = augmented.copies  # An epoch then draws one version of each example.
 
     windows = cutter.cut(examples, monitor.task(f"tokenizing train data: {name}"), name)
     windows.copies = copies
     problems += windows.question_problems()
-    unfitting = windows.answers_in_no_window()
-    if unfitting:
+    unusable = windows.answers_in_no_window()
+    if unusable:
         problems.append(
-            f"questions whose answer fits no window, not trained on (raise max_length or overlap): {unfitting:,}"
+            f"Questions whose answer fits in no window are not trained on ({unusable:,} in all). "
+            "Raise --max-length or --overlap."
         )
-    _report("train", dataset, problems, monitor)
+    _warn_about("train", dataset, problems, monitor)
     return windows
 
 
-def _scored_windows(
+def _augmentation_problems(augmenter: Augmenter, augmented: Augmented) -> list[str]:
+    """Describe the ways in which augmenting a data set did less than the user would expect."""
+    problems = augmented.problems
+    if not augmented.copies and augmenter.probes and augmenter.n_aug:
+        problems.append(f"The augmentation {augmenter.operations} applies to no question, so it adds nothing.")
+    if augmenter.is_for_english and mostly_unspaced(example.passage for example in augmented.examples):
+        problems.append("sr, ri and edit_words are for English only, and leave this text as it is. Use rs or rd.")
+    return problems
+
+
+def _cut_scored_data(
     spec: ReaderSpec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor
 ) -> Windows | None:
-    """None if the run's probe applies to none of the questions."""
+    """Apply the run's probe, if any, to a val or test data set, cut it into windows, and warn about any problems.
+
+    Returns None if the probe applies to none of the questions.
+    """
     name = dataset.name
     examples = dataset.examples
     probe = getattr(spec, "probe", None)
     if probe:
         examples = tuple(probed(probe, examples, spec.seed))
         if not examples:
-            monitor.warn(f"{split} data {name}: the probe {probe} applies to no question")
+            monitor.warn(f"{split} data {name}: The probe {probe} applies to no question, so this data is not scored.")
             return None
 
     windows = cutter.cut(examples, monitor.task(f"tokenizing {split} data: {name}"), name)
@@ -86,13 +101,13 @@ def _scored_windows(
     too_long = sum(length > spec.max_answer_length for length in windows.shortest_answer_lengths())
     if too_long:
         problems.append(
-            f"answers too long to predict with max_answer_length={spec.max_answer_length}: "
-            f"{too_long:,} of {len(examples):,}"
+            f"{too_long:,} of {len(examples):,} answers are too long to predict with "
+            f"max_answer_length={spec.max_answer_length}. Raise --max-answer-length."
         )
-    wrong_rule = language_problem((example.passage for example in examples), spec.language)
-    if wrong_rule:
-        problems.append(wrong_rule)
-    _report(split, dataset, problems, monitor)
+    wrong_language = language_problem((example.passage for example in examples), spec.language)
+    if wrong_language:
+        problems.append(f"{wrong_language}.")
+    _warn_about(split, dataset, problems, monitor)
 
     trained_on = sum(example.trained_on for example in examples)
     if trained_on:
@@ -100,8 +115,8 @@ def _scored_windows(
     return windows
 
 
-def _report(split: str, dataset: DataSet, problems: list[str], monitor: Monitor) -> None:
-    """Warn of what was wrong in the data set's file, and then of `problems`."""
+def _warn_about(split: str, dataset: DataSet, problems: list[str], monitor: Monitor) -> None:
+    """Warn about the problems found while reading the data set's file, and then about the given ones."""
     for problem in dataset.problems():
         monitor.warn(f"{split} data {problem}")
     for problem in problems:

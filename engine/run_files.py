@@ -7,26 +7,35 @@ from pathlib import Path
 from engine.errors import RunError
 
 WEIGHTS = "best"
+"""The folder of the weights that the run keeps."""
 CHECKPOINT = "checkpoint.safetensors"
 PARTIAL = "partial"
+"""The folder in which weights are written, before it is renamed to `WEIGHTS`."""
 CHECKSUMS = "best.sha256"
 EXPOSURE = "exposure.npz"
-"""Hashes of what the run and its ancestors were trained on and chosen on."""
+"""Hashes of the data that the run and its ancestors trained on, or used for model selection."""
 SCORING = "scoring.npz"
-"""How far a run that does not train has come with its questions."""
+"""The resume state of a run that only scores."""
 GENERATING = "generating.jsonl"
-"""How far a run that generates questions has come."""
+"""The resume state of a run that generates questions."""
 QUESTIONS = "questions.json"
-"""The questions that it kept. They lie beside its weights, and stay for as long as those do."""
+"""The generated questions that passed the checks. The file lies with the weights, and is deleted with them."""
 
-TEACHER, GENERATED, GENERATOR = "teacher", "generated", "generator"
-# Roles of inputs whose weights a checkpoint holds, so that a run that has one needs them no more.
-START, MEMBER = IN_CHECKPOINT = "start", "member"
+# The roles that an input can have in a run.
+START = "start"
+"""The parent run or base model whose weights the run starts from."""
+MEMBER = "member"
+"""One of the models that `combine` joins."""
+TEACHER = "teacher"
+GENERATED = "generated"
+GENERATOR = "generator"
+IN_CHECKPOINT = (START, MEMBER)
+"""The roles whose weights a checkpoint contains. A run that has a checkpoint no longer needs those inputs."""
 
 
 @dataclass(frozen=True)
 class CheckpointInfo:
-    """How far a run has come: the part of a checkpoint that is not tensors."""
+    """The part of a checkpoint that is not tensors: how far the run has come, and which weights it has kept."""
 
     step: int = 0
     evaluated_step: int | None = None
@@ -40,17 +49,17 @@ class CheckpointInfo:
 
 
 def read_checkpoint_info(folder: Path) -> CheckpointInfo | None:
+    """Read the metadata of the checkpoint in a run's folder, without its tensors. None if there is no checkpoint."""
     from safetensors import SafetensorError, safe_open
 
     path = folder / CHECKPOINT
     if not path.exists():
         return None
-    path.open("rb").close()  # safetensors would call a file that may not be read missing.
+    path.open("rb").close()  # Raises the true error. safetensors reports an unreadable file as missing.
     try:
         with safe_open(path, framework="np") as file:
             stored = json.loads(file.metadata()["position"])
-        return CheckpointInfo(
-            **{name: stored[name] for name in CheckpointInfo.__dataclass_fields__.keys() & stored.keys()}
-        )
+        known_fields = CheckpointInfo.__dataclass_fields__.keys() & stored.keys()
+        return CheckpointInfo(**{name: stored[name] for name in known_fields})
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise RunError(f"{path} is damaged ({error}).", "Delete it and resume, to start the run over.") from None

@@ -1,4 +1,4 @@
-"""Keeping what other people's code prints out of standard output, which holds a command's result."""
+"""Keeping whatever a plug-in prints out of standard output, which holds a command's result."""
 
 import sys
 import threading
@@ -12,7 +12,10 @@ _real_stdout = sys.stdout
 
 @contextmanager
 def stdout_to_stderr() -> Iterator[None]:
-    """Like `redirect_stdout(sys.stderr)`, which would leave the redirect in place if two threads overlapped."""
+    """Send standard output to standard error until the last thread has left its block.
+
+    `contextlib.redirect_stdout` would leave the redirect in place if the blocks of two threads overlapped.
+    """
     global _open_blocks, _real_stdout
     with _lock:
         if not _open_blocks:

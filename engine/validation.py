@@ -10,39 +10,56 @@ from engine.errors import InputError
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
+    from pydantic_core import ErrorDetails
 
 T = TypeVar("T")
 
 
 class Problem(NamedTuple):
-    """One thing that validation found."""
+    """One problem that validation found."""
 
     keys: tuple[Any, ...]
-    """The way to the value at fault. It is empty if the fault lies between values."""
+    """The path of keys to the wrong value. It is empty if the problem lies between several values."""
     is_unknown_key: bool
     text: str
 
 
 def problems_in(error: "ValidationError") -> list[Problem]:
-    """Unknown keys come first, since a misspelt key also shows up as a missing one."""
-    found = []
-    for problem in error.errors():
-        keys, kind, reason = problem["loc"], problem["type"], problem["msg"].removeprefix("Value error, ")
-        key = next((key for key in reversed(keys) if str(key).isidentifier() and key not in ("int", "str")), "")
-        text = {"missing": f"{key} is missing.", "extra_forbidden": f"There is no key named {key!r}."}.get(kind)
-        subject = f"{key} cannot be {problem['input']!r:.200}" if key else "Impossible settings"
-        found.append(Problem(keys, kind == "extra_forbidden", text or f"{subject}: {reason[0].lower()}{reason[1:]}."))
-    return sorted(found, key=lambda problem: not problem.is_unknown_key)
+    """Describe each problem in a pydantic error. Unknown keys come first, as a misspelt key is also a missing one."""
+    problems = []
+    for details in error.errors():
+        is_unknown_key = details["type"] == "extra_forbidden"
+        problems.append(Problem(details["loc"], is_unknown_key, _describe(details)))
+    return sorted(problems, key=lambda problem: not problem.is_unknown_key)
+
+
+def _describe(details: "ErrorDetails") -> str:
+    """Put one of pydantic's errors into a sentence."""
+    # Besides field names, the location holds list indices and the names of a union's member types.
+    names = [key for key in details["loc"] if str(key).isidentifier() and key not in ("int", "str")]
+    key = names[-1] if names else ""
+    if details["type"] == "missing":
+        return f"{key} is missing."
+    if details["type"] == "extra_forbidden":
+        return f"There is no key named {key!r}."
+    reason = details["msg"].removeprefix("Value error, ")
+    reason = reason[0].lower() + reason[1:]
+    if not key:
+        return f"The settings are not valid: {reason}."
+    return f"{key} cannot be {details['input']!r:.200}: {reason}."
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
-    """A question that names the closest of `known`, or the empty string if none is close."""
-    close = difflib.get_close_matches(typed.lower().replace("-", "_"), list(known), n=1)
-    return f"Did you mean {close[0]!r}?" if close else ""
+    """Suggest the known name that is closest to a mistyped one. Returns the empty string if none is close."""
+    matches = difflib.get_close_matches(typed.lower().replace("-", "_"), list(known), n=1)
+    return f"Did you mean {matches[0]!r}?" if matches else ""
 
 
 def read_stored(kind: type[T], text: str | bytes, source: object) -> T:
-    """A dataclass from stored JSON. A field that is missing takes its default, and an unknown key is passed over."""
+    """Parse stored JSON into the dataclass `kind`. `source` names the file in an error.
+
+    A missing field takes its default and an unknown key is ignored, so that other releases' files can be read.
+    """
     from pydantic import ValidationError  # Listing runs reads no such file, and so need not load pydantic.
 
     try:

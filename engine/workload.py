@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -13,76 +14,90 @@ from engine.data.scripts import UNSPACED_CHARACTER
 if TYPE_CHECKING:
     from engine.data.examples import Example
 
-_WORD_OR_SIGN = re.compile(rf"{UNSPACED_CHARACTER.pattern}|[^\W_]+|\S")
-_TOKENS_PER_WORD_OR_SIGN = 1.08
-_SAMPLE, _SLICES, _SPECIAL_TOKENS = 480, 16, 3
+_WORD_OR_PUNCTUATION = re.compile(rf"{UNSPACED_CHARACTER.pattern}|[^\W_]+|\S")
+_TOKENS_PER_WORD = 1.08
+"""Subword tokens for each word or punctuation mark, on average."""
+_SAMPLE_SIZE = 480
+_LENGTH_BINS = 16
+_SPECIAL_TOKENS_PER_WINDOW = 3
 
 
 def count_words_and_punctuation(text: str) -> int:
-    """No tokenizer makes fewer tokens of the text."""
-    return len(_WORD_OR_SIGN.findall(text))
+    """Count words and punctuation marks, as a lower bound on the number of tokens."""
+    return len(_WORD_OR_PUNCTUATION.findall(text))
+
+
+def _mean_tokens(word_counts: Sequence[int]) -> int:
+    """Estimate the mean length in tokens of some texts, from their counts of words and punctuation marks."""
+    if not word_counts:
+        return 0
+    return round(fmean(word_counts) * _TOKENS_PER_WORD)
 
 
 @dataclass(frozen=True)
 class DataSize:
-    """A data set's counts, and its lengths in tokens."""
+    """A data set's counts, and its estimated lengths in tokens."""
 
     questions: int
     passages: int
     answerable_share: float
     question_length: int
     passage_lengths: tuple[int, ...]
-    """The mean in each of some equal slices of the questions, from the shortest passages to the longest."""
+    """The distribution of passage lengths: the mean of each of several equally full bins, from short to long."""
 
     @classmethod
     def of(cls, examples: Sequence["Example"]) -> Self:
-        def tokens(counts: Sequence[float]) -> int:
-            return round(fmean(counts or [0]) * _TOKENS_PER_WORD_OR_SIGN)
+        """Measure a data set. The lengths and the answerable share come from an evenly spaced sample."""
+        stride = max(1, math.ceil(len(examples) / _SAMPLE_SIZE))
+        sample = examples[::stride]
+        question_words = [count_words_and_punctuation(example.question) for example in sample]
+        passage_words = sorted(count_words_and_punctuation(example.passage) for example in sample)
 
-        sample = examples[:: math.ceil(len(examples) / _SAMPLE) or 1]
-        lengths, slices = (
-            sorted(count_words_and_punctuation(example.passage) for example in sample),
-            min(_SLICES, len(sample)) or 1,
-        )
+        bins = max(1, min(_LENGTH_BINS, len(sample)))
+        edges = [index * len(sample) // bins for index in range(bins + 1)]
         return cls(
-            len(examples),
-            len({example.passage for example in examples}),
-            fmean([bool(example.answers) for example in sample] or [1]),
-            tokens([count_words_and_punctuation(example.question) for example in sample]),
-            tuple(
-                tokens(lengths[i * len(lengths) // slices : (i + 1) * len(lengths) // slices]) for i in range(slices)
-            ),
+            questions=len(examples),
+            passages=len({example.passage for example in examples}),
+            answerable_share=fmean(bool(example.answers) for example in sample) if sample else 1.0,
+            question_length=_mean_tokens(question_words),
+            passage_lengths=tuple(_mean_tokens(passage_words[start:stop]) for start, stop in pairwise(edges)),
         )
 
 
 class Portion(NamedTuple):
-    """What a run reads of one data set, in one pass."""
+    """An estimate of how much a run reads of one data set, in one pass."""
 
     questions: float
     windows: float
     answer_windows: float
-    """Those that hold an answer."""
+    """The number of windows that hold an answer."""
     tokens: float
 
     @classmethod
     def of(cls, size: DataSize, questions: float, max_length: int, overlap: int) -> "Portion":
-        windows, tokens = _per_question(size, max_length, overlap)
-        in_an_overlap = overlap / max_length * (1 - 1 / windows)
-        holding = size.answerable_share * (1 + in_an_overlap)
-        return cls(questions, questions * windows, questions * holding, questions * tokens)
+        """Estimate the windows and tokens of `questions` questions from a data set of the given size."""
+        windows, tokens = _windows_and_tokens_per_question(size, max_length, overlap)
+        # An answer that lies where two windows overlap is in both of them.
+        share_in_overlap = overlap / max_length * (1 - 1 / windows)
+        answer_windows = size.answerable_share * (1 + share_in_overlap)
+        return cls(questions, questions * windows, questions * answer_windows, questions * tokens)
 
 
 @lru_cache(maxsize=256)  # Each run of a sweep asks again.
-def _per_question(size: DataSize, max_length: int, overlap: int) -> tuple[float, float]:
-    beside = min(size.question_length, (max_length - overlap) // 2) + _SPECIAL_TOKENS
-    room = max_length - beside
-    windows = fmean(1 + math.ceil(max(0, length - room) / (room - overlap)) for length in size.passage_lengths)
-    return windows, fmean(size.passage_lengths) + (windows - 1) * overlap + windows * beside
+def _windows_and_tokens_per_question(size: DataSize, max_length: int, overlap: int) -> tuple[float, float]:
+    """Estimate the mean number of windows that a question needs, and the tokens in all of them together."""
+    # Each window repeats the question and the special tokens. The passage gets the rest.
+    overhead = min(size.question_length, (max_length - overlap) // 2) + _SPECIAL_TOKENS_PER_WINDOW
+    room = max_length - overhead
+    stride = room - overlap
+    windows = fmean(1 + math.ceil(max(0, length - room) / stride) for length in size.passage_lengths)
+    tokens = fmean(size.passage_lengths) + (windows - 1) * overlap + windows * overhead
+    return windows, tokens
 
 
 @dataclass(frozen=True)
 class Workload:
-    """A run's work. Runs with the same `model` take about the same time for a token."""
+    """A run's estimated work, in steps and tokens. Runs with the same `model` take about the same time per token."""
 
     model: str
     recipe: str
@@ -93,8 +108,9 @@ class Workload:
     steps: int = 0
     tokens_per_step: int = 0
     encoders: int = 1
-    """How many read each token. All count as the size of `model`."""
+    """The number of encoder passes per token, which is an ensemble's size. Each counts as the size of `model`."""
 
     @property
     def scored_tokens(self) -> int:
+        """The tokens that go through an encoder in all evaluations and in the final test."""
         return (self.evaluations * self.val_tokens + self.test_tokens) * self.encoders
