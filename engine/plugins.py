@@ -1,7 +1,7 @@
 """Plug-ins: a user's own modules, which add augmentations, losses, metrics, probes and recipes.
 
-docs/plugins.md is the guide. They come from the entry points in the group `rqa.plugins`,
-and from the files that RQA_PLUGINS lists.
+They come from the entry points in the group `rqa.plugins`, and from the files that RQA_PLUGINS lists.
+docs/plugins.md is the guide.
 """
 
 import hashlib
@@ -10,7 +10,7 @@ import pkgutil
 import re
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -25,10 +25,14 @@ from engine.stdout_guard import stdout_to_stderr
 T = TypeVar("T")
 
 TABLES = ("AUGMENTATIONS", "LOSSES", "METRICS", "PROBES", "RECIPES")
-MAX_BYTES = 1 << 20
-ELSE_A_PLUGIN = "A plug-in's own needs its file in RQA_PLUGINS."
+"""The module-level variables through which a plug-in adds its entries."""
+PLUGIN_HINT = "To use one from a plug-in, list the plug-in's file in RQA_PLUGINS."
+_MAX_FILE_BYTES = 1 << 20
 
-_chosen: ContextVar[Sequence["Plugin"] | None] = ContextVar("plugins", default=None)
+_override: ContextVar[Sequence["Plugin"] | None] = ContextVar("plugins", default=None)
+"""The plug-ins that `using_plugins` has put in place of the environment's."""
+_plugin_by_module: dict[str, str] = {}
+"""For each top-level module that was loaded as a plug-in, the name of that plug-in."""
 
 
 @dataclass(frozen=True)
@@ -36,139 +40,171 @@ class Plugin:
     """A loaded plug-in."""
 
     name: str
-    """Its file, or the module that its entry point names."""
+    """The path of the plug-in's file, or the module that its entry point names."""
     sha256: str
     tables: Mapping[str, Mapping[str, Any]] = field(compare=False)
+    """For each of `TABLES`, the plug-in's entries by name."""
     code: bytes | None = field(default=None, compare=False)
-    """The content of its file. An installed plug-in has none."""
+    """The content of the plug-in's file, or None for an installed package."""
 
 
 def active_plugins() -> Sequence[Plugin]:
-    if (chosen := _chosen.get()) is not None:
-        return chosen
-    files = filter(None, os.environ.get("RQA_PLUGINS", "").split(os.pathsep))
-    return list(dict.fromkeys([*_installed(), *map(_listed, files)]))
+    """The plug-ins in effect: those set by `using_plugins`, or else the installed ones and those in RQA_PLUGINS."""
+    override = _override.get()
+    if override is not None:
+        return override
+    plugins = list(_installed())
+    for path in os.environ.get("RQA_PLUGINS", "").split(os.pathsep):
+        if path:
+            plugins.append(_load_listed_file(path))
+    return list(dict.fromkeys(plugins))
 
 
 @contextmanager
 def using_plugins(plugins: Sequence[Plugin]) -> Iterator[None]:
-    """Put these in place of the environment's plug-ins, in this thread."""
-    token = _chosen.set(plugins)
+    """Use the given plug-ins instead of the environment's, in this thread and until the block ends."""
+    token = _override.set(plugins)
     try:
         yield
     finally:
-        _chosen.reset(token)
+        _override.reset(token)
 
 
 def extended(table: str, built_in: Mapping[str, T]) -> dict[str, T]:
-    """rqa's own entries for one of `TABLES`, then the plug-ins'."""
+    """Add the active plug-ins' entries to the built-in entries of one of `TABLES`. A name may be used only once."""
     entries = dict(built_in)
     for plugin in active_plugins():
-        for name in plugin.tables[table].keys() & entries.keys():
-            raise InputError(f"The plug-in {plugin.name} has {name!r} in {table}, but that name is taken. Rename it.")
-        entries |= plugin.tables[table]
+        for name, entry in plugin.tables[table].items():
+            if name in entries:
+                raise InputError(
+                    f"The plug-in {plugin.name} has {name!r} in {table}, but that name is taken. Rename it."
+                )
+            entries[name] = entry
     return entries
+
+
+def unknown_choice(choices: Iterable[str]) -> ValueError:
+    """The error for a validator to raise when a name is not among choices that plug-ins can add to."""
+    hint = PLUGIN_HINT.removesuffix(".")  # The message that quotes this error adds the full stop.
+    return ValueError(f"choose from {', '.join(choices)}. {hint}")
 
 
 @contextmanager
 def explaining_plugin_faults() -> Iterator[None]:
-    """Wraps each call that may reach a plug-in's code.
+    """Wrap a call that may reach a plug-in's code.
 
-    An exception that passed through that code becomes a message, with the traceback from there on.
+    An exception that passed through that code becomes an InputError, with the traceback from there on.
     What the code prints goes to standard error, so that it cannot corrupt JSON or CSV.
     """
+    stdout_guard = stdout_to_stderr() if _plugin_by_module else nullcontext()
     try:
-        with stdout_to_stderr() if _owners else nullcontext():
+        with stdout_guard:
             yield
     except (RqaError, Stopped):
         raise
     except (Exception, SystemExit) as error:
-        frames = [frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
-        for depth, scope in enumerate(frames):
-            if name := _owners.get(scope.get("__name__", "").partition(".")[0]):
-                raise _fault(name, error, len(frames) - depth) from None
+        frames = [frame for frame, _line in traceback.walk_tb(error.__traceback__)]
+        for depth, frame in enumerate(frames):
+            top_module = frame.f_globals.get("__name__", "").partition(".")[0]
+            if top_module in _plugin_by_module:
+                raise _plugin_error(_plugin_by_module[top_module], error, len(frames) - depth) from None
         raise
-
-
-_owners: dict[str, str] = {}
-"""The plug-in that each loaded top-level module belongs to."""
 
 
 @cache
 def load_file(path: str, code: bytes, copy: str | None = None) -> Plugin:
-    """Execute the very bytes that are hashed, so that no stale .pyc or later edit can come between the two.
+    """Load a plug-in from `code`, the content of the file at `path`.
 
-    If the file has been edited since, `copy` is where those bytes are, and tracebacks quote that.
+    The same bytes are hashed and executed, so that no stale .pyc or later edit can come between the two.
+    If the file has been edited since, `copy` is a file that still has those bytes, for tracebacks to quote.
     `__file__` is always `path`, so that the plug-in finds the files beside it.
     """
     sha256 = hashlib.sha256(code).hexdigest()
     module = ModuleType(f"rqa_plugin_{sha256[:12]}")
-    module.__file__, sys.modules[module.__name__], _owners[module.__name__] = path, module, path
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    _plugin_by_module[module.__name__] = path
     with _loading(path):
         exec(compile(code, copy or path, "exec", dont_inherit=True), vars(module))
-    return Plugin(path, sha256, _tables_of(module, path), code)
+    return Plugin(path, sha256, _read_tables(module, path), code)
 
 
 @cache
 def load_installed(name: str) -> Plugin:
-    """Its hash covers every Python file of its top-level package."""
-    top = name.partition(":")[0].partition(".")[0]
-    _owners[top] = name
+    """Load the plug-in that an entry point names. Its hash covers every Python file of its top-level package."""
+    module_name = name.partition(":")[0]
+    top_module = module_name.partition(".")[0]
+    _plugin_by_module[top_module] = name
     with _loading(name):
         module = pkgutil.resolve_name(name)
-    package = sys.modules[top]
+
+    package = sys.modules[top_module]
     files = sorted(file for folder in getattr(package, "__path__", ()) for file in Path(folder).rglob("*.py"))
-    code = b"\0".join(file.read_bytes() for file in files or [Path(str(package.__file__))])
-    return Plugin(name, hashlib.sha256(code).hexdigest(), _tables_of(module, name))
+    if not files:  # It is a single module, not a package.
+        files = [Path(str(package.__file__))]
+    code = b"\0".join(file.read_bytes() for file in files)
+    return Plugin(name, hashlib.sha256(code).hexdigest(), _read_tables(module, name))
 
 
 @cache
 def _installed() -> list[Plugin]:
+    """Load the plug-ins that installed packages declare as entry points."""
     from importlib.metadata import entry_points
 
-    return [load_installed(name) for name in sorted({entry.value for entry in entry_points(group="rqa.plugins")})]
+    names = {entry.value for entry in entry_points(group="rqa.plugins")}
+    return [load_installed(name) for name in sorted(names)]
 
 
-def _listed(typed: str) -> Plugin:
-    path = Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 - Path.expanduser raises on an unknown user
-    if not os.path.isfile(path) or path.stat().st_size > MAX_BYTES:  # noqa: PTH113 - never raises
+def _load_listed_file(entry: str) -> Plugin:
+    """Load the plug-in that one entry of RQA_PLUGINS names."""
+    path = Path(os.path.expanduser(entry)).absolute()  # noqa: PTH111 - Path.expanduser raises on an unknown user
+    if not os.path.isfile(path) or path.stat().st_size > _MAX_FILE_BYTES:  # noqa: PTH113 - never raises
         raise InputError(
-            f"RQA_PLUGINS lists {typed}, which is not a Python file of up to 1 MB.",
-            f"Correct it, with {os.pathsep!r} between files.",
+            f"RQA_PLUGINS lists {entry}, which is not a Python file of up to 1 MB.",
+            f"Correct the path. Several files need {os.pathsep!r} between them.",
         )
     return load_file(str(path), path.read_bytes())
 
 
 @contextmanager
 def _loading(name: str) -> Iterator[None]:
+    """Wrap the import of a plug-in, so that any failure becomes an InputError that names it."""
     try:
-        with using_plugins(()), explaining_plugin_faults():  # Its own code may ask for the recipes.
+        # No plug-ins are active meanwhile. Otherwise one that asks for the recipes would load itself again.
+        with using_plugins(()), explaining_plugin_faults():
             yield
     except RqaError:
         raise
-    except Exception as error:  # None of its code has run, as after a syntax error.
-        raise _fault(name, error, 0) from None
+    except Exception as error:  # None of the plug-in's code has run, as after a syntax error.
+        raise _plugin_error(name, error, 0) from None
 
 
-def _fault(name: str, error: BaseException, frames: int) -> InputError:
-    lines = traceback.format_exception(error, limit=-frames, chain=False)
-    return InputError(f"The plug-in {name} raised {type(error).__name__}: {error}\n{''.join(lines).rstrip()}")
+def _plugin_error(name: str, error: BaseException, frames: int) -> InputError:
+    """Describe an exception from the named plug-in, with the last `frames` frames of its traceback."""
+    trace = "".join(traceback.format_exception(error, limit=-frames, chain=False)).rstrip()
+    return InputError(f"The plug-in {name} raised {type(error).__name__}: {error}\n{trace}")
 
 
-def _tables_of(module: object, name: str) -> dict[str, Mapping[str, Any]]:
-    from engine.spec.registry import checked_recipes
+def _read_tables(module: object, name: str) -> dict[str, Mapping[str, Any]]:
+    """Read and check each of `TABLES` in the module of the named plug-in. A table that it lacks is empty."""
+    from engine.spec.registry import index_plugin_recipes
 
     tables = {table: getattr(module, table, {}) for table in TABLES}
     if not any(tables.values()):
-        raise InputError(f"The plug-in {name} adds nothing.", f"Give it one of: {', '.join(TABLES)}.")
-    tables["RECIPES"] = checked_recipes(tables["RECIPES"], name)
+        raise InputError(f"The plug-in {name} adds nothing.", f"Define one of these in it: {', '.join(TABLES)}.")
+    tables["RECIPES"] = index_plugin_recipes(tables["RECIPES"], name)
+
+    naming_rule = "names of lower-case letters, digits, _ and -"
     for table, entries in tables.items():
-        named = isinstance(entries, Mapping) and all(map(_is_plain_word, entries))
-        if not named or (table != "RECIPES" and not all(map(callable, entries.values()))):
-            shape = "needs names" if table == "RECIPES" else "must be a dict of functions, with names"
-            raise InputError(f"In the plug-in {name}, {table} {shape} of lower-case letters, digits, _ and -.")
+        has_valid_names = isinstance(entries, Mapping) and all(map(_is_valid_name, entries))
+        if table == "RECIPES":
+            if not has_valid_names:
+                raise InputError(f"In the plug-in {name}, RECIPES needs {naming_rule}.")
+        elif not has_valid_names or not all(map(callable, entries.values())):
+            raise InputError(f"In the plug-in {name}, {table} must be a dict of functions, with {naming_rule}.")
     return tables
 
 
-def _is_plain_word(name: object) -> bool:
+def _is_valid_name(name: object) -> bool:
+    """Whether a plug-in's entry can have this name. It has to work as a flag's value, where "none" means None."""
     return isinstance(name, str) and re.fullmatch(r"[a-z][a-z0-9_-]*", name) is not None and name != "none"

@@ -32,16 +32,17 @@ from engine.run_files import (
     SCORING,
     START,
     WEIGHTS,
+    CheckpointInfo,
     read_checkpoint_info,
 )
 from engine.spec import SPLITS, ReaderSpec, TrainingSpec
-from engine.spec.registry import all_recipes, imported
+from engine.spec.registry import all_recipes, resolve_code
 from engine.training.backprop import Backprop
 from engine.training.loop import Loop
 from engine.training.method import Method, Setup
 from engine.training.state import TrainingState
 
-_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
+_RECORDED_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
 
 
 @dataclass(frozen=True)
@@ -49,101 +50,155 @@ class Inputs:
     """Where a run's inputs are on this machine."""
 
     by_role: Mapping[str, Sequence[Path]]
-    """Those that its spec declares. A run that has a checkpoint needs no start and no members."""
+    """The models, runs and files that the spec declares. A run with a checkpoint needs no start and no members."""
     data: DataFiles
     cache: Path | None = None
     exposure: Exposure = field(default_factory=Exposure)
-    """What the runs that it builds on were trained and chosen on."""
+    """The data that the run's ancestors trained on, or used for model selection."""
 
 
 def execute(spec: ReaderSpec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
-    """Run `spec` in `folder`, going on from the checkpoint there if it has one."""
+    """Run `spec` in `folder`, resuming from the checkpoint there if it has one."""
     device = choose_device(spec.precision, monitor.warn)
     with explaining_plugin_faults(), explaining_out_of_memory(device):
         _execute(spec, inputs, folder, device, monitor)
 
 
 def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
+    """Load the model, prepare the data, and then either train or only score."""
     checkpoint = read_checkpoint_info(folder)
     monitor.task("loading the model")
-    resumed = bool(checkpoint) and (folder / WEIGHTS).is_dir()
-    by_role = {**inputs.by_role, START: [folder / WEIGHTS]} if resumed else inputs.by_role
+    has_saved_model = checkpoint is not None and (folder / WEIGHTS).is_dir()
+    by_role = dict(inputs.by_role)
+    if has_saved_model:
+        by_role[START] = [folder / WEIGHTS]
     spec.check_inputs(by_role)
-    shutil.rmtree(start := folder / PARTIAL, ignore_errors=True)
-    if (recipe := all_recipes()[spec.recipe]).make_model and not resumed:
-        imported(recipe.make_model)(spec, by_role, start, monitor.warn)
+
+    recipe = all_recipes()[spec.recipe]
+    shutil.rmtree(folder / PARTIAL, ignore_errors=True)
+    if recipe.make_model and not has_saved_model:
+        model_folder = folder / PARTIAL
+        resolve_code(recipe.make_model)(spec, by_role, model_folder, monitor.warn)
     else:
-        (start,) = by_role[START]
-    model = load_model(start, device, spec.seed, monitor.warn)
-    generated = next((source / QUESTIONS for source in by_role.get(GENERATED, ())), None)
-    selection = select_examples(spec, inputs.data, inputs.cache, monitor, generated)
-    spec = _with_no_answer_decided(spec, selection)
+        (model_folder,) = by_role[START]
+    model = load_model(model_folder, device, spec.seed, monitor.warn)
 
-    is_probe = bool(getattr(spec, "probe", None))
-    trained_on = selection.examples("train") if isinstance(spec, TrainingSpec) else []
-    exposure = inputs.exposure.after(trained_on, selection.examples("val"))
-    if not is_probe:  # Nothing can start from a probe's run.
-        exposure.write(folder)
-
+    generated_questions = by_role[GENERATED][0] / QUESTIONS if by_role.get(GENERATED) else None
+    selection = select_examples(spec, inputs.data, inputs.cache, monitor, generated_questions)
+    spec = _decide_no_answer(spec, selection)
+    exposure = _record_exposure(spec, selection, inputs.exposure, folder)
     cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache, spec.max_question_length)
     splits = prepare(spec, selection, exposure, cutter, monitor)
     scoring = Scoring(spec, splits, model.source, monitor)
-    prepared = _prepared(device, selection, with_tip=spec.precision == "auto" and not checkpoint)
+    prepared = _prepared_event(device, selection, with_tip=spec.precision == "auto" and not checkpoint)
 
-    if isinstance(spec, TrainingSpec) and isinstance(reader := model.source, Reader):
+    if isinstance(spec, TrainingSpec) and isinstance(model.source, Reader):
+        reader = model.source
+        # The reading settings go into the model's config, so that they are saved with the weights.
         setattr(reader.model.config, CONFIG_KEY, reading_fields(spec.model_dump()))
         setup = Setup(reader, Backprop(reader), splits.train, by_role, monitor, inputs.cache)
-        state = TrainingState(make_method(spec, setup), setup, folder)
-        if checkpoint:
-            state.load_checkpoint(checkpoint)
-        loop = Loop(spec, state, scoring, monitor)
+        loop = _build_loop(spec, setup, scoring, folder, checkpoint, monitor)
         eval_every = loop.eval_every if splits.val else None
         monitor.emit(replace(prepared, total_steps=loop.total_steps, eval_every=eval_every))
         loop.run()
     else:
         monitor.emit(prepared)
         if recipe.make_files:
-            imported(recipe.make_files)(spec, RunContext(model, device, cutter, splits.train, by_role, folder, monitor))
-        with scoring.resumable(folder / SCORING):
-            validated = scoring.validate(0)
-            if not is_probe:
-                _keep_untrained(model, start, spec, folder)
-            scoring.finish(0, validated[1] if validated else {})
-
-
-def _with_no_answer_decided(spec: ReaderSpec, selection: SelectedData) -> ReaderSpec:
-    """Submitting a run decides `no_answer`. A run that 0.2 stored still says `auto`, and all its data decides."""
-    if spec.no_answer != "auto":
-        return spec
-    labelled = [dataset for split in SPLITS for dataset in getattr(selection, split) if dataset.labelled]
-    has_unanswerable = any(one.has_label and not one.answers for dataset in labelled for one in dataset.examples)
-    return spec.model_copy(update={"no_answer": "on" if has_unanswerable else "off"})
+            context = RunContext(model, device, cutter, splits.train, by_role, folder, monitor)
+            resolve_code(recipe.make_files)(spec, context)
+        _score_without_training(spec, model, model_folder, scoring, folder)
 
 
 def make_method(spec: TrainingSpec, setup: Setup) -> Method:
-    return imported(all_recipes()[spec.recipe].method or "")(spec, setup)  # type: ignore[no-any-return]
+    """Create the training method of the spec's recipe."""
+    recipe = all_recipes()[spec.recipe]
+    assert recipe.method, "every recipe with a TrainingSpec has a method"
+    method: Method = resolve_code(recipe.method)(spec, setup)
+    return method
 
 
-def _keep_untrained(model: LoadedModel, start: Path, spec: ReaderSpec, folder: Path) -> None:
-    """Write `best/`. A single model is saved as it was loaded, since it may have been given a new QA head."""
-    made = folder / PARTIAL
-    if start != made and isinstance(model.source, Reader):
-        model.source.model.save_pretrained(made)
-        model.source.tokenizer.save_pretrained(made)
-    elif start != made:
-        shutil.copytree(start, made, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
-    write_inference_config(made, spec.model_dump())
-    settle_on_disk(made)
+def _build_loop(
+    spec: TrainingSpec,
+    setup: Setup,
+    scoring: Scoring,
+    folder: Path,
+    checkpoint: CheckpointInfo | None,
+    monitor: Monitor,
+) -> Loop:
+    """Set up the training loop, at the checkpoint's step if there is a checkpoint."""
+    state = TrainingState(make_method(spec, setup), setup, folder)
+    if checkpoint:
+        state.load_checkpoint(checkpoint)
+    return Loop(spec, state, scoring, monitor)
+
+
+def _score_without_training(
+    spec: ReaderSpec, model: LoadedModel, model_folder: Path, scoring: Scoring, folder: Path
+) -> None:
+    """Score the model on the val and test data, and save it as the run's weights."""
+    with scoring.resumable(folder / SCORING):
+        validation = scoring.validate(step=0)
+        if not _is_probe(spec):
+            _save_untrained_model(model, model_folder, spec, folder)
+        val_predictions = validation.predicted if validation else {}
+        scoring.finish(0, val_predictions)
+
+
+def _is_probe(spec: ReaderSpec) -> bool:
+    """Whether the run scores under a probe. No run can start from such a run, so it saves no weights or exposure."""
+    return bool(getattr(spec, "probe", None))
+
+
+def _record_exposure(spec: ReaderSpec, selection: SelectedData, inherited: Exposure, folder: Path) -> Exposure:
+    """Add the run's training and val data to what its ancestors have seen, and store the result in its folder."""
+    trained_on = selection.examples("train") if isinstance(spec, TrainingSpec) else []
+    exposure = inherited.after(trained_on, selection.examples("val"))
+    if not _is_probe(spec):
+        exposure.write(folder)
+    return exposure
+
+
+def _decide_no_answer(spec: ReaderSpec, selection: SelectedData) -> ReaderSpec:
+    """Resolve `no_answer=auto` by whether any of the run's data has an unanswerable question.
+
+    Only a spec that rqa 0.2 stored still says `auto` here. Later releases decide when the run is submitted.
+    """
+    if spec.no_answer != "auto":
+        return spec
+    datasets = [dataset for split in SPLITS for dataset in getattr(selection, split) if dataset.labelled]
+    examples = (example for dataset in datasets for example in dataset.examples)
+    has_unanswerable = any(example.has_label and not example.answers for example in examples)
+    return spec.model_copy(update={"no_answer": "on" if has_unanswerable else "off"})
+
+
+def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSpec, folder: Path) -> None:
+    """Store the model that was loaded from `model_folder` as the weights of the run in `folder`."""
+    staging = folder / PARTIAL
+    if model_folder != staging:  # A model that the recipe built is already there.
+        if isinstance(model.source, Reader):
+            # Saved from memory, because loading may have given the model a new QA head.
+            model.source.model.save_pretrained(staging)
+            model.source.tokenizer.save_pretrained(staging)
+        else:
+            shutil.copytree(model_folder, staging, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
+    write_inference_config(staging, spec.model_dump())
+    settle_on_disk(staging)
     shutil.rmtree(folder / WEIGHTS, ignore_errors=True)
-    made.rename(folder / WEIGHTS)
+    staging.rename(folder / WEIGHTS)
 
 
-def _prepared(device: Device, selection: SelectedData, with_tip: bool) -> Prepared:
-    """The event for a run that takes no steps."""
+def _prepared_event(device: Device, selection: SelectedData, with_tip: bool) -> Prepared:
+    """Describe the device and the library versions. The event has 0 steps, which a training run then replaces."""
     versions = {"python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in _RECORDED_LIBRARIES:
         with suppress(PackageNotFoundError):  # rqa may run from its source, and few runs need nltk.
             versions[name] = version(name)
-    tip = precision_tip(device) if with_tip else None
-    threads = torch.get_num_threads()
-    return Prepared(0, device.name, device.precision, threads, versions, tip, selection.excluded_from_training)
+    return Prepared(
+        total_steps=0,
+        device=device.name,
+        precision=device.precision,
+        threads=torch.get_num_threads(),
+        versions=versions,
+        tip=precision_tip(device) if with_tip else None,
+        excluded_from_training=selection.excluded_from_training,
+    )

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from engine.data.examples import Example
 from engine.data.scripts import count_words
 from engine.errors import InputError
 from engine.evaluation.metrics import contains_gold, gold_recall, grade
-from engine.plugins import ELSE_A_PLUGIN, explaining_plugin_faults, extended
+from engine.plugins import PLUGIN_HINT, explaining_plugin_faults, extended
 from engine.systems.base import Prediction
 
 PerQuestion = Callable[[str, Example, str | None], float]
-"""From a predicted text, its example and the language whose rule applies, to a number."""
+"""A function that takes a predicted text, its example and the run's language, and returns a number."""
 
 
 @dataclass(frozen=True)
@@ -23,34 +24,34 @@ class Metric:
     title: str
     score: PerQuestion
     weight: PerQuestion | None = None
-    """How much a question counts in the mean. Without it, all count alike."""
+    """How much a question counts in the mean. By default all count the same."""
 
     def per_question(
         self, predictions: Sequence[Prediction], examples: Sequence[Example], language: str | None
     ) -> tuple[list[float], list[float]]:
-        """Each question's score and weight. A missing prediction scores 0."""
+        """Return the list of the questions' scores and the list of their weights. A missing prediction scores 0."""
         scores = []
         weights = []
         with explaining_plugin_faults():
             for prediction, example in zip(predictions, examples, strict=True):
                 score = 0.0 if prediction.is_missing else self.score(prediction.text, example, language)
-                scores.append(self._checked(score, example))
-                weights.append(self.weight(prediction.text, example, language) if self.weight else 1.0)
+                scores.append(self._require_number(score, example))
+                weight = self.weight(prediction.text, example, language) if self.weight else 1.0
+                weights.append(weight)
         return scores, weights
 
-    def _checked(self, score: float, example: Example) -> float:
-        try:
+    def _require_number(self, score: float, example: Example) -> float:
+        """Return the score as a float. Raises an InputError if a plug-in's metric gave anything but a finite number."""
+        with suppress(TypeError):
             if math.isfinite(score):
                 return float(score)
-        except TypeError:
-            pass
         raise InputError(
             f"The metric {self.name} gave {score!r:.40} for {example.question!r:.80}. It must be a number."
         )
 
 
 def weighted_mean(scores: Sequence[float], weights: Sequence[float]) -> float | None:
-    """None if no question counts."""
+    """The weighted mean of the scores, or None if all the weights are 0."""
     total = math.fsum(weights)
     if not total:
         return None
@@ -73,23 +74,24 @@ def _contains(prediction: str, example: Example, language: str | None) -> float:
     return 100.0 if contains_gold(prediction, example.answers, language) else 0.0
 
 
-def _if_answerable(prediction: str, example: Example, language: str | None) -> float:
+def _weight_if_answerable(prediction: str, example: Example, language: str | None) -> float:
     return 1.0 if example.answers else 0.0
 
 
-def _if_unanswerable(prediction: str, example: Example, language: str | None) -> float:
+def _weight_if_unanswerable(prediction: str, example: Example, language: str | None) -> float:
     return 0.0 if example.answers else 1.0
 
 
-def _if_answered(prediction: str, example: Example, language: str | None) -> float:
+def _weight_if_answered(prediction: str, example: Example, language: str | None) -> float:
     return 1.0 if prediction else 0.0
 
 
-def _words(prediction: str, example: Example, language: str | None) -> float:
+def _word_count(prediction: str, example: Example, language: str | None) -> float:
     return count_words(prediction)
 
 
 def _quoted(prediction: str, example: Example, language: str | None) -> float:
+    """100 if the prediction is copied word for word from the passage."""
     return 100.0 if prediction in example.passage else 0.0
 
 
@@ -102,33 +104,37 @@ _BUILT_IN = [
     EM,
     RECALL,
     CONTAINS,
-    Metric("has_answer_f1", "Has-answer F1", _f1, _if_answerable),
-    Metric("no_answer_f1", "No-answer F1", _f1, _if_unanswerable),
+    Metric("has_answer_f1", "Has-answer F1", _f1, _weight_if_answerable),
+    Metric("no_answer_f1", "No-answer F1", _f1, _weight_if_unanswerable),
 ]
 FOR_FREE_TEXT = (
     RECALL,
     CONTAINS,
-    Metric("answer_words", "Words", _words, _if_answered),
-    Metric("quoted", "Quoted %", _quoted, _if_answered),
+    Metric("answer_words", "Words", _word_count, _weight_if_answered),
+    Metric("quoted", "Quoted %", _quoted, _weight_if_answered),
 )
-"""Shown together. Copying the passage would win the first two, and the last two reveal that. Those rank nothing."""
+"""The metrics for systems that answer in their own words, which are always shown together.
+
+Copying the whole passage would win recall and contains, and the other two reveal that. They are not for ranking.
+"""
 
 
 def all_metrics() -> dict[str, Metric]:
-    """rqa's own, then the plug-ins'. A plug-in gives a function, which is titled by its name."""
+    """The built-in metrics and then the plug-ins', by name. A plug-in gives a function, whose name is its title."""
     built_in: dict[str, Metric | PerQuestion] = {metric.name: metric for metric in _BUILT_IN}
-    found = {}
+    metrics = {}
     for name, entry in extended("METRICS", built_in).items():
-        found[name] = entry if isinstance(entry, Metric) else Metric(name, name, entry)
-    return found
+        metrics[name] = entry if isinstance(entry, Metric) else Metric(name, name, entry)
+    return metrics
 
 
 def metric_named(typed: str) -> Metric:
+    """Look up a metric by the name that a user typed. Raises an InputError that lists the choices."""
     name = typed.strip().lower()
-    for metric in _BUILT_IN:  # These need no plug-in to be loaded.
+    for metric in _BUILT_IN:  # Checked first, so that no plug-in has to be loaded for them.
         if metric.name == name:
             return metric
     known = all_metrics()
     if name not in known:
-        raise InputError(f"There is no metric {typed!r}. Choose one of: {', '.join(known)}. {ELSE_A_PLUGIN}")
+        raise InputError(f"There is no metric {typed!r}. Choose one of: {', '.join(known)}. {PLUGIN_HINT}")
     return known[name]

@@ -1,4 +1,4 @@
-"""Choosing what a run validates on, and which weights it keeps, where the user has not said."""
+"""Choosing a run's validation data, and which weights it keeps, where the user has left those out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,93 +8,112 @@ from engine.data.documents import MIN_DOCUMENTS, PASSAGE, default_group
 from engine.data.io.sources import names_the_benchmark
 from engine.data.profile import DataProfile
 from engine.spec.base import Spec
-from engine.spec.recipes import MlmSpec, TrainingSpec
+from engine.spec.mlm import MlmSpec
+from engine.spec.training import TrainingSpec
 
-AS_IN_THE_PARENT = "as in the parent"
-HOLDOUT_SHARE = 0.2
-# More would only slow each evaluation down, and take questions from training.
-_MOST_HELD_OUT_QUESTIONS = 2000
+AS_IN_THE_PARENT = "inherited from the parent run or model"
+_HOLDOUT_SHARE = 0.2
+# More would only slow each evaluation down, and take questions away from training.
+_MAX_HELD_OUT_QUESTIONS = 2000
 
 
 class Choice(NamedTuple):
-    """A value that rqa chose for a field. The reason is empty where the value is simply the default."""
+    """A value that rqa chose for a field, and the reason, which users see as `field=value (reason)`.
+
+    The reason is empty where the value is simply the default.
+    """
 
     value: Any
     reason: str = ""
 
 
 Choices = dict[str, Choice]
+"""Choices by field name."""
 
 
 @dataclass(frozen=True)
 class ParentSettings:
-    """What a run can take over from a parent run, or from the model that it starts with."""
+    """What a run can inherit from a parent run, or from its base model."""
 
     settings: dict[str, Any]
-    """A run's spec, or the inference settings stored with a model."""
+    """A parent run's spec, or the inference settings stored with a model."""
     val_files: list[str] = field(default_factory=list)
-    """The hashes of a run's val files."""
+    """The hashes of a parent run's val files."""
     longest_window: int | None = None
-    """A model's limit, in tokens."""
+    """The longest input that a model accepts, in tokens."""
 
 
 @dataclass(frozen=True)
 class KnownData:
-    """Looks up data by the entries that name it. Until it has been read, a name stands for the content."""
+    """Functions that look up data by the names or paths that a spec gives."""
 
     hashes: Callable[[Sequence[str]], list[str]]
+    """The content hashes of the files. For data that has not been read yet, the name stands in for the hash."""
     profile: Callable[[Sequence[str]], DataProfile | None]
+    """The data's statistics, or None if it has not been read yet."""
 
 
 def choose_data(
     spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str] = ()
 ) -> Choices:
-    """The val data, the part of it to use, and `keep`. `study_train` is what the other runs of a study train on."""
+    """Choose the val data, the part of it to validate on, and `keep`. Fields that the user set get no choice.
+
+    `study_train` is the training data of the other runs in the same study.
+    """
     given = spec.model_fields_set
     choices = {"holdout": Choice(None), "group": Choice(PASSAGE)}
     if "val" not in given and any(map(names_the_benchmark, spec.val)):
-        choices |= _own_val(spec, parents, known, study_train)
+        choices |= _replace_default_val(spec, parents, known, study_train)
     val = choices["val"].value if "val" in choices else spec.val
 
-    if spec.folds or spec.holdout or choices["holdout"].value:
-        choices["group"] = _group_of(known.profile(val))
-    choices |= _parents_partition(spec, val, parents, known)
+    if spec.divides_val or choices["holdout"].value:
+        choices["group"] = _choose_group(known.profile(val))
+    choices |= _inherit_partition(spec, val, parents, known)
     if isinstance(spec, TrainingSpec):
-        choices["keep"] = _weights_to_keep(spec, val, known)
+        choices["keep"] = _choose_weights_to_keep(spec, val, known)
     return {name: choice for name, choice in choices.items() if name not in given}
 
 
-def _own_val(spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str]) -> Choices:
-    """Val data in place of the benchmark's, for a run that has to do with the user's own data."""
+def _replace_default_val(
+    spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str]
+) -> Choices:
+    """Choose val data in place of the default, which is the benchmark's, if the run is on the user's own data."""
     train = spec.data["train"]
-    if not train and parents and _is_on_own_data(parents[0]):
-        return _parents_data(spec, parents[0])
-    own = tuple(entry for entry in train or study_train if not names_the_benchmark(entry))
-    if not own:
-        return {}
-    if not spec.is_scored or ("holdout" in spec.model_fields_set and spec.holdout is None):
-        return {"val": Choice(())}
+    if not train and parents and _is_on_user_data(parents[0]):
+        return _inherit_scored_data(spec, parents[0])
 
-    share = HOLDOUT_SHARE
-    profile = known.profile(own)
+    user_data = tuple(entry for entry in train or study_train if not names_the_benchmark(entry))
+    if not user_data:
+        return {}
+    holdout_is_turned_off = "holdout" in spec.model_fields_set and spec.holdout is None
+    if not spec.is_scored or holdout_is_turned_off:
+        return {"val": Choice(())}
+    return _hold_out_part(user_data, known.profile(user_data))
+
+
+def _hold_out_part(train: tuple[str, ...], profile: DataProfile | None) -> Choices:
+    """Choose to validate on a held-out part of the training data, or on nothing if no part can be held out."""
+    share = _HOLDOUT_SHARE
     if profile:
         if not profile.labelled:
-            return {"val": Choice((), "the training data has no answers to score")}
+            return {"val": Choice((), "the training data has no answers to validate on")}
         if profile.passages < 2:
-            return {"val": Choice((), "the training data has one passage, so none can be held out")}
-        share = min(share, float(f"{_MOST_HELD_OUT_QUESTIONS / profile.labelled:.2g}"))
+            return {"val": Choice((), "the training data has only one passage, so none can be held out")}
+        largest_share = float(f"{_MAX_HELD_OUT_QUESTIONS / profile.labelled:.2g}")  # Two significant digits.
+        share = min(share, largest_share)
     reason = "no --val was given, so part of the training data is held out"
-    return {"val": Choice(own, reason), "holdout": Choice(share, reason)}
+    return {"val": Choice(train, reason), "holdout": Choice(share, reason)}
 
 
-def _is_on_own_data(parent: ParentSettings) -> bool:
+def _is_on_user_data(parent: ParentSettings) -> bool:
+    """Whether the parent was scored on data outside the benchmark or, if it was not scored, trained on such data."""
     scored = [*parent.settings.get("val", ()), *parent.settings.get("test", ())]
     entries = scored or parent.settings.get("train", ())
     return not all(map(names_the_benchmark, entries))
 
 
-def _parents_data(spec: Spec, parent: ParentSettings) -> Choices:
-    """The parent's val data. Test data is for scoring once, so it is taken only if there is nothing else."""
+def _inherit_scored_data(spec: Spec, parent: ParentSettings) -> Choices:
+    """Take over the parent's val data. Test data should be scored rarely, so it is taken only if there is no val."""
     val = tuple(parent.settings["val"])
     choices = {"val": Choice(val, AS_IN_THE_PARENT)}
     if not val and "test" not in spec.model_fields_set:
@@ -102,41 +121,55 @@ def _parents_data(spec: Spec, parent: ParentSettings) -> Choices:
     return choices
 
 
-def _group_of(profile: DataProfile | None) -> Choice:
+def _choose_group(profile: DataProfile | None) -> Choice:
+    """Choose the unit that holdout and folds keep whole: the document if the data has enough, else the passage."""
     if profile is None:
         return Choice(PASSAGE)
     group = default_group(profile.documents)
     if group != PASSAGE:
-        return Choice(group, "documents stay whole")
+        return Choice(group, "so that no document is split between training and validation")
     if any(profile.documents.values()):
-        return Choice(PASSAGE, f"the data names fewer than {MIN_DOCUMENTS} documents")
-    return Choice(PASSAGE, "the data names no documents")
+        return Choice(PASSAGE, f"the data has fewer than {MIN_DOCUMENTS} documents, too few to split by document")
+    return Choice(PASSAGE, "the data does not say which document each passage is from")
 
 
-def _parents_partition(spec: Spec, val: Sequence[str], parents: Sequence[ParentSettings], known: KnownData) -> Choices:
-    """A parent that validated on a part of this val data has trained on the rest, so only that part is unseen."""
+def _inherit_partition(spec: Spec, val: Sequence[str], parents: Sequence[ParentSettings], known: KnownData) -> Choices:
+    """Take over the holdout or fold of a parent that validated on a part of the same val data.
+
+    That parent has trained on the rest of the data, so only its part is still unseen.
+    """
     val_files = set(known.hashes(val))
     for parent in parents:
         settings = parent.settings
         is_divided = settings.get("folds") or settings.get("holdout")
-        # A file that has been edited since is still mostly the data that the parent trained on.
+        # Equal names count too: a file that has been edited since is still mostly what the parent trained on.
         is_same_data = val_files.issubset(parent.val_files) or tuple(val) == tuple(settings.get("val", ()))
         if not is_divided or not val_files or not is_same_data:
             continue
-        names = ["group"]
+
+        inherited = ["group"]
         if spec.model_fields_set.isdisjoint(["folds", "holdout"]):
-            names += ["holdout", "folds", "fold"] if settings.get("folds") else ["holdout"]
-        return {name: Choice(settings[name], AS_IN_THE_PARENT if settings[name] else "") for name in names}
+            inherited.append("holdout")
+            if settings.get("folds"):
+                inherited += ["folds", "fold"]
+        choices = {}
+        for name in inherited:
+            reason = AS_IN_THE_PARENT if settings[name] else ""
+            choices[name] = Choice(settings[name], reason)
+        return choices
     return {}
 
 
-def _weights_to_keep(spec: TrainingSpec, val: Sequence[str], known: KnownData) -> Choice:
-    """Choosing a checkpoint by a score makes that score too high, so it takes other data to report on."""
+def _choose_weights_to_keep(spec: TrainingSpec, val: Sequence[str], known: KnownData) -> Choice:
+    """Choose `keep`: the best checkpoint if the user asks for it or has separate test data, and else the last.
+
+    Selecting a checkpoint by its val score makes that score optimistic, so a fair result then needs test data.
+    """
     if not val or isinstance(spec, MlmSpec):
         return Choice("last")
     if spec.patience or "best_by" in spec.model_fields_set:
-        return Choice("best", "patience or best_by asks for the best checkpoint")
+        return Choice("best", "--patience or --best-by asks for the best checkpoint")
     test_files = known.hashes(spec.test)
     if spec.leave_out or (test_files and set(test_files).isdisjoint(known.hashes(val))):
-        return Choice("best", "there is separate test data to report on")
-    return Choice("last", "there is no separate test data to report a chosen checkpoint on")
+        return Choice("best", "separate test data gives the best checkpoint a fair score")
+    return Choice("last", "without separate test data, the best checkpoint's score would be optimistic")

@@ -1,8 +1,9 @@
-"""Choosing how a run reads and scores, where the user has not said: from its data, or else from its parents."""
+"""Choosing a run's language, window and answer settings from its data and its parents, where the user left them out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from engine.data.profile import DataProfile
 from engine.evaluation.languages import main_language
@@ -10,18 +11,25 @@ from engine.model.inference_config import READING_FIELDS
 from engine.spec.auto_data import AS_IN_THE_PARENT, Choice, Choices, ParentSettings
 from engine.spec.base import Spec
 from engine.spec.reader import MIN_WINDOW_STRIDE, ReaderSpec
-from engine.spec.recipes import TrainingSpec
+from engine.spec.training import TrainingSpec
 
-# The longest answers are often labelling errors, such as a whole table.
+# Not all of them, because the longest answers are often labelling errors, such as a whole table.
 _SHARE_OF_ANSWERS_TO_FIT = 0.99
 _ANSWER_LENGTH_STEP = 10
-# Precision goes with the machine, and min_confidence is no field of a run.
-_INHERITED = tuple(name for name in READING_FIELDS if name not in ("precision", "min_confidence"))
+# Precision depends on the machine, and min_confidence is not a field of a spec.
+_INHERITED_FIELDS = tuple(name for name in READING_FIELDS if name not in ("precision", "min_confidence"))
+# For the fields on which parents may disagree: how to get a value that suits all of them.
+_MERGE_RULES: dict[str, Callable[[list[Any]], Any]] = {
+    "max_length": min,
+    "overlap": min,
+    "max_answer_length": max,
+    "no_answer": lambda values: "on" if "on" in values else "off",
+}
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the choices rest on. A profile is None where the run has no such data, or it has not been read."""
+    """The data and models from which settings are chosen. A profile is None if that data is absent or not yet read."""
 
     train: DataProfile | None = None
     scored: DataProfile | None = None
@@ -31,59 +39,56 @@ class Evidence:
 
 
 def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
-    """A choice for the language, and for each of a reader's fields, where the spec was not given one."""
+    """Choose the language and a span reader's settings. Fields that the user set get no choice."""
     choices = {"language": Choice(None)}
     if isinstance(spec, ReaderSpec):
-        choices |= _reader_settings(spec, evidence)
-    texts = evidence.scored or evidence.train
-    language = main_language(texts.languages) if texts else None
+        choices |= _choose_reader_settings(spec, evidence)
+    profile = evidence.scored or evidence.train
+    language = main_language(profile.languages) if profile else None
     if language and language != choices["language"].value:
-        choices["language"] = Choice(language, "the script of the passages")
+        choices["language"] = Choice(language, "detected from the script of the passages")
     return {name: choice for name, choice in choices.items() if name not in spec.model_fields_set}
 
 
-def _reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
-    given = spec.model_fields_set
-    learns_answers = isinstance(spec, TrainingSpec) and not spec.reads_passages_only
-    inherited = _inherited(spec, evidence.parents)
-    choices = {name: Choice(getattr(spec, name)) for name in _INHERITED}
-    choices |= {name: choice for name, choice in inherited.items() if name not in given}
+def window_for(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
+    """Choose `max_length` and `overlap` with no data to go by, for a model that reads `longest_window` tokens."""
+    choices = {name: Choice(getattr(spec, name)) for name in ("max_length", "overlap")}
+    _fit_window_to_model(spec, choices, [ParentSettings({}, longest_window=longest_window)])
+    return {name: choice.value for name, choice in choices.items()}
 
-    # The labels of the scored data decide only what neither training nor a parent can.
-    labels, source = None, ""
-    if learns_answers and evidence.train and evidence.train.labelled:
-        labels, source = evidence.train, "training"
+
+def _choose_reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
+    """Start from the parents' settings, fit the window to the model, and then fit the rest to the labelled answers."""
+    inherited = _inherit_settings(spec, evidence.parents)
+    choices = {name: Choice(getattr(spec, name)) for name in _INHERITED_FIELDS}
+    choices |= {name: choice for name, choice in inherited.items() if name not in spec.model_fields_set}
+    _fit_window_to_model(spec, choices, evidence.parents)
+
+    # The labels of the val and test data decide only what neither the training data nor a parent can.
+    trains_on_answers = isinstance(spec, TrainingSpec) and not spec.reads_passages_only
+    if trains_on_answers and evidence.train and evidence.train.labelled:
+        _fit_lengths_to_answers(choices, evidence.train, "training")
+        choices["no_answer"] = _choose_abstention(evidence.train, "training")
     elif "no_answer" not in inherited and spec.is_scored and evidence.scored:
-        labels, source = evidence.scored, "scored"
+        _fit_lengths_to_answers(choices, evidence.scored, "evaluation")
+        choices["no_answer"] = _choose_abstention(evidence.scored, "evaluation")
 
-    _fit_window(spec, choices, evidence.parents)
-    if labels:
-        _fit_answers(spec, choices, labels, source)
-        choices["no_answer"] = _abstention(labels, source)
     if _learns_to_abstain_from_teacher(evidence):
-        choices["no_answer"] = Choice("on", "the teacher may abstain")
+        choices["no_answer"] = Choice("on", "the teacher may abstain on the unlabelled questions")
     if choices["no_answer"].value == "auto":
         choices["no_answer"] = Choice("off")
     return choices
 
 
-def window_for(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
-    """The `max_length` and `overlap` with which a model of that limit answers, where there is no data to go by."""
-    choices = {name: Choice(getattr(spec, name)) for name in ("max_length", "overlap")}
-    _fit_window(spec, choices, [ParentSettings({}, longest_window=longest_window)])
-    return {name: choice.value for name, choice in choices.items()}
-
-
-def _inherited(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Choices:
-    """The settings that the parents agree on. Where they differ, those that suit all of them."""
-    reconcile = {"max_length": min, "overlap": min, "max_answer_length": max, "no_answer": _on_if_any}
+def _inherit_settings(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Choices:
+    """Take over the settings that the parents agree on, and those for which one value suits all of them."""
     choices = {}
-    for name in _INHERITED:
+    for name in _INHERITED_FIELDS:
         values = [parent.settings[name] for parent in parents if name in parent.settings]
         if not values:
             continue
-        if name in reconcile:
-            value = reconcile[name](values)  # type: ignore[operator]
+        if name in _MERGE_RULES:
+            value = _MERGE_RULES[name](values)
         elif len(set(values)) == 1:
             value = values[0]
         else:
@@ -91,54 +96,56 @@ def _inherited(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Choices:
         is_default = value == type(spec).model_fields[name].default
         choices[name] = Choice(value, "" if is_default else AS_IN_THE_PARENT)
     if isinstance(spec, TrainingSpec):
-        # It was fitted to the parent's logits, which training changes.
+        # The threshold was fitted to the parent's logits, which training changes.
         choices.pop("no_answer_threshold", None)
     return choices
 
 
-def _on_if_any(values: Sequence[str]) -> str:
-    return "on" if "on" in values else "off"
-
-
-def _fit_window(spec: ReaderSpec, choices: Choices, parents: Sequence[ParentSettings]) -> None:
-    """Shrink the window to what the model can read, and the overlap to what the window has room for."""
+def _fit_window_to_model(spec: ReaderSpec, choices: Choices, parents: Sequence[ParentSettings]) -> None:
+    """Update `choices`: shrink the window to what the model can read, and the overlap to what fits the window."""
     limits = [parent.longest_window for parent in parents if parent.longest_window]
     if "max_length" not in spec.model_fields_set and limits and min(limits) < choices["max_length"].value:
-        choices["max_length"] = Choice(min(limits), "the most that the model reads")
+        choices["max_length"] = Choice(min(limits), "the longest input that the model accepts")
+
     max_length = choices["max_length"].value
-    fitted_in_parent = any(parent.settings.get("max_length") == max_length for parent in parents)
-    too_large = choices["overlap"].value > _largest_overlap(max_length)
-    if "overlap" not in spec.model_fields_set and too_large and not fitted_in_parent:
-        choices["overlap"] = Choice(_largest_overlap(max_length), "to fit the window")
+    parent_has_same_window = any(parent.settings.get("max_length") == max_length for parent in parents)
+    overlap_is_too_large = choices["overlap"].value > _largest_overlap(max_length)
+    if "overlap" not in spec.model_fields_set and overlap_is_too_large and not parent_has_same_window:
+        choices["overlap"] = Choice(_largest_overlap(max_length), "lowered to fit the window")
 
 
 def _largest_overlap(max_length: int) -> int:
-    """With half of each window, every token is already read twice."""
+    """The largest overlap that rqa chooses: half a window, at which every token is already read twice."""
     return min(max_length // 2, max_length - MIN_WINDOW_STRIDE)
 
 
-def _fit_answers(spec: ReaderSpec, choices: Choices, labels: DataProfile, source: str) -> None:
-    """Allow answers as long as the data's. Only an answer no longer than the overlap is sure to be in one window."""
-    needed = labels.answer_length(_SHARE_OF_ANSWERS_TO_FIT)
-    rounded = math.ceil(needed / _ANSWER_LENGTH_STEP) * _ANSWER_LENGTH_STEP
+def _fit_lengths_to_answers(choices: Choices, profile: DataProfile, data_name: str) -> None:
+    """Update `choices`: raise `max_answer_length` and `overlap` until nearly all of the data's answers fit.
+
+    The overlap matters because only an answer no longer than it is certain to lie whole in one window.
+    """
+    needed = profile.answer_length(_SHARE_OF_ANSWERS_TO_FIT)
+    rounded_up = math.ceil(needed / _ANSWER_LENGTH_STEP) * _ANSWER_LENGTH_STEP
     max_length = choices["max_length"].value
-    reason = f"to fit {_SHARE_OF_ANSWERS_TO_FIT:.0%} of the {source} answers"
+    reason = f"raised to fit {_SHARE_OF_ANSWERS_TO_FIT:.0%} of the {data_name} answers"
 
-    longest = min(rounded, max_length)
-    if min(needed, max_length) > choices["max_answer_length"].value:
-        choices["max_answer_length"] = Choice(longest, reason)
-    overlap = min(rounded, _largest_overlap(max_length))
-    if min(needed, overlap) > choices["overlap"].value:
-        choices["overlap"] = Choice(overlap, reason)
+    for name, ceiling in (("max_answer_length", max_length), ("overlap", _largest_overlap(max_length))):
+        if min(needed, ceiling) > choices[name].value:
+            choices[name] = Choice(min(rounded_up, ceiling), reason)
 
 
-def _abstention(labels: DataProfile, source: str) -> Choice:
-    """Abstaining where every question has an answer could only lose, and would make any child look like a gain."""
-    if labels.unanswerable:
-        return Choice("on", f"{labels.unanswerable:,} of {labels.labelled:,} {source} questions have no answer")
-    return Choice("off", f"every {source} question has an answer")
+def _choose_abstention(profile: DataProfile, data_name: str) -> Choice:
+    """Let the model abstain only if the data has unanswerable questions.
+
+    On other data, abstaining could only lose points, and any run trained from this one would look like a gain.
+    """
+    if profile.unanswerable:
+        return Choice("on", f"{profile.unanswerable:,} of {profile.labelled:,} {data_name} questions have no answer")
+    return Choice("off", f"every {data_name} question has an answer")
 
 
 def _learns_to_abstain_from_teacher(evidence: Evidence) -> bool:
-    teacher_abstains = evidence.teacher is not None and evidence.teacher.settings.get("no_answer") == "on"
-    return teacher_abstains and evidence.train is not None and evidence.train.unlabelled > 0
+    """Whether a teacher that may abstain supplies the targets for some unlabelled training questions."""
+    if evidence.teacher is None or evidence.train is None:
+        return False
+    return evidence.teacher.settings.get("no_answer") == "on" and evidence.train.unlabelled > 0

@@ -1,4 +1,4 @@
-"""`Spec`: the fields that every recipe has, and what rqa asks of a recipe before it runs."""
+"""`Spec`: the fields that every recipe has, and the checks and hooks that rqa calls before a run starts."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePath
@@ -15,37 +15,28 @@ from engine.spec.neutral import neutral_values, preset_values
 from engine.workload import DataSize, Workload
 
 SPLITS = ("train", "val", "test")
-MAX_COPIES = 256
 
 T = TypeVar("T")
 
-
+# Fields that subclasses declare again, each with a default of its own.
 Model = Annotated[
     str | None,
     Flag("NAME_OR_FOLDER"),
-    Field(min_length=1, description="Encoder to start from: a Hugging Face name, NAME@REVISION, or a folder."),
+    Field(min_length=1, description="The model to start from: a Hugging Face name, NAME@REVISION, or a folder."),
 ]
 Train = Annotated[tuple[str, ...], Flag("DATA"), Field(min_length=1, description="Data to train on.")]
 Val = Annotated[tuple[str, ...], Flag("DATA"), Field(description="Data to validate on.")]
-Epochs = Annotated[int, Flag("N"), Field(ge=1, le=1_000_000, description="Passes over the training data.")]
-EvalEvery = Annotated[
-    int | None,
-    Flag("STEPS"),
-    Field(
-        ge=1, description="Steps between evaluations. Left out, a run evaluates 3 to 6 times, or more with patience."
-    ),
-]
 
 
 class Lineage(NamedTuple, Generic[T]):
-    """The models and runs that a run descends from, in whatever form the caller knows them."""
+    """The models and runs that a run descends from. `T` is whatever identifies one to the caller, such as a path."""
 
     starts: Sequence[T]
-    """Its parents, or else its model."""
+    """The run's parent runs or, if it has none, its base model."""
     parents_starts: Sequence[T]
-    """What its first parent started from."""
+    """What the run's first parent was itself started from."""
     first_model: T
-    """The model that its line of ancestors began with."""
+    """The base model of the run's oldest ancestor."""
 
 
 class Spec(BaseModel):
@@ -53,133 +44,175 @@ class Spec(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    # Raise it when a recipe's results change for the same settings, so that old runs are not reused.
     method_version: ClassVar[int] = 1
+    """Raise this when a recipe's results change for the same settings, so that old runs are not reused."""
     joins_parents: ClassVar[bool] = False
+    """Whether the recipe combines several parent runs."""
     reads_passages_only: ClassVar[bool] = False
-    """Its training data needs no answers, and never includes a passage that it is scored on."""
-
+    """Whether the recipe ignores the training questions. It then never trains on a val or test passage."""
     unused_fields: ClassVar[frozenset[str]] = frozenset()
-    """Fields of a base class that mean nothing in this recipe, and are not offered."""
+    """Inherited fields that mean nothing in this recipe, and that the help and the form leave out."""
     is_scored: ClassVar[bool] = True
-    """If not, its val and test data are named only so that their passages are left alone."""
+    """Whether runs are scored. If not, val and test only name passages to keep out of the training data."""
+    requires_data_to_score: ClassVar[bool] = False
+    """Whether the recipe does nothing but score, so that a spec with no val or test data is an error."""
 
     recipe: str
     model: Model = None
     val: Val = ("oodomain_val",)
     test: Annotated[tuple[str, ...], Flag("DATA")] = Field((), description="Data to score once, at the end.")
     limit: Annotated[int | None, Flag("N")] = Field(
-        None, ge=1, description="Use only N questions of each data set, the same ones for every seed."
+        None, ge=1, description="For a quick trial, use only N questions of each data set. Every seed gets the same."
     )
-    seed: Annotated[int, Flag("N")] = Field(42, ge=0, lt=2**32, description="Seed of every random choice.")
+    seed: Annotated[int, Flag("N")] = Field(42, ge=0, lt=2**32, description="Seed for every random choice.")
     preset: Annotated[Literal["paper", "0.2"] | None, Flag("paper|0.2")] = Field(
-        None, description="In place of today's defaults, take the settings of Lin and Zhou (2022), or of rqa 0.2."
+        None, description="Replace the defaults with the settings of Lin and Zhou (2022), or with those of rqa 0.2."
     )
-    language: Annotated[str | None, Flag("CODE"), Auto("zh, ja, ko or th by the script, else the parent's")] = Field(
-        None, description="Score by the rule of this language, such as de or zh. With none, by SQuAD's."
+    language: Annotated[
+        str | None, Flag("CODE"), Auto("zh, ja, ko or th if the script shows it, else the parent run's")
+    ] = Field(
+        None, description="Compute F1 and EM by this language's rules, such as de or zh. Without it, SQuAD's apply."
     )
     holdout: Annotated[float | None, Flag("SHARE"), Auto("0.2 of your training data, if there is no --val")] = Field(
-        None, gt=0, lt=1, description="Validate on only this share of val, and keep that part out of training."
+        None, gt=0, lt=1, description="Validate on only this share of the val data, and keep that part out of training."
     )
     folds: Annotated[int | None, Flag("N")] = Field(
-        None, ge=2, le=100, description="Cross-validate: cut val, by default the training data, into N folds."
+        None, ge=2, le=100, description="Cross-validate: split the val data, by default the training data, in N folds."
     )
     fold: Annotated[int, Flag("N"), Needs("folds")] = Field(
-        1, ge=1, description="The fold to validate on, from 1. It is left out of training."
+        1, ge=1, description="The fold to validate on and leave out of training, counted from 1."
     )
     group: Annotated[str, Flag("COLUMN"), Auto("title or document_id if the data has documents, else passage")] = Field(
-        "passage", min_length=1, description="The unit that holdout and folds never split."
+        "passage",
+        min_length=1,
+        description="Questions that share this column's value stay together when holdout or folds split the data.",
     )
-
     leave_out: Annotated[str | None, Flag("DATA_SET")] = Field(
-        None, description="Drop this data set from train and val, and keep only it in test, which by default is val."
+        None,
+        description="Test on an unseen domain: drop this data set from train and val, and test only on it. "
+        "The test data defaults to the val data.",
     )
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """The defaults that follow from other fields. With folds, val is the training data."""
+        """Return the defaults that depend on other fields, given the unvalidated fields that the user set."""
         defaults: dict[str, Any] = {}
-        if str(fields.get("folds")).lower() not in ("", "none"):
-            # A recipe that does not train takes fine-tuning's, so that it meets the same questions.
-            default = cls.model_fields["train"].default if "train" in cls.model_fields else ("oodomain_train",)
-            defaults["val"] = fields.get("train", default)
-        if str(fields.get("leave_out")).lower() not in ("", "none"):
-            defaults["test"] = fields.get("val", defaults.get("val", cls.model_fields["val"].default))
+        if not spells_none(fields.get("folds")):
+            # A recipe that does not train uses fine-tuning's data, so that both are scored on the same folds.
+            default_train = ("oodomain_train",)
+            if "train" in cls.model_fields:
+                default_train = cls.model_fields["train"].default
+            defaults["val"] = fields.get("train", default_train)
+        if not spells_none(fields.get("leave_out")):
+            default_val = defaults.get("val", cls.model_fields["val"].default)
+            defaults["test"] = fields.get("val", default_val)
         return defaults
 
     @model_validator(mode="before")
     @classmethod
-    def _take_dependent_defaults(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        merged = {**preset_values(cls, str(fields.get("preset"))), **cls.dependent_defaults(fields), **fields}
-        automatic = marks_of(cls, Auto)
-        return {name: value for name, value in merged.items() if name not in automatic or not _is_auto(value)}
+    def _fill_in_defaults(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        """Add the preset's values and the dependent defaults. An `Auto` field set to "auto" counts as not given."""
+        preset = preset_values(cls, str(fields.get("preset")))
+        merged = {**preset, **cls.dependent_defaults(fields), **fields}
+        for name in marks_of(cls, Auto):
+            if _spells_auto(merged.get(name)):
+                del merged[name]
+        return merged
 
     @model_validator(mode="after")
-    def _fold_exists(self) -> Self:
-        if self.folds and (self.fold > self.folds or not self.val):
-            raise ValueError(f"there is no fold {self.fold} of {self.folds}" if self.val else "folds needs val data")
-        if self.folds and self.holdout:
-            raise ValueError("holdout and folds both choose a part of val; give only one of them")
+    def _check_folds(self) -> Self:
+        if not self.folds:
+            return self
+        if not self.val:
+            raise ValueError("folds needs val data to split")
+        if self.fold > self.folds:
+            raise ValueError(f"there is no fold {self.fold} of {self.folds}")
+        if self.holdout:
+            raise ValueError("holdout and folds both choose a part of the val data, so give only one of them")
+        return self
+
+    @model_validator(mode="after")
+    def _check_data_to_score(self) -> Self:
+        if self.requires_data_to_score and not self.val and not self.test:
+            raise ValueError("there is nothing to score. Give --val or --test")
         return self
 
     @field_validator("*", mode="before")
     @classmethod
     def _accept_other_spellings(cls, value: Any, info: ValidationInfo) -> Any:
-        """A path may be a `Path`, and one data set needs no list. None may be text, as flags and TOML have no other."""
-        value = str(value) if isinstance(value, PurePath) else value
-        if info.field_name in SPLITS and isinstance(value, str | list | tuple):
-            return [value] if isinstance(value, str) else [str(e) if isinstance(e, PurePath) else e for e in value]
-        optional = type(None) in get_args(cls.model_fields[info.field_name or ""].annotation)
-        return None if optional and isinstance(value, str) and value.lower() in ("", "none") else value
+        """Accept a `Path` for a string, one data set for a list, and "none" for None, which flags and TOML lack."""
+        value = _path_to_text(value)
+        if info.field_name in SPLITS:
+            if isinstance(value, str):
+                return [value]
+            if isinstance(value, list | tuple):
+                return [_path_to_text(entry) for entry in value]
+        annotation = cls.model_fields[info.field_name or ""].annotation
+        is_optional = type(None) in get_args(annotation)
+        if is_optional and isinstance(value, str) and spells_none(value):
+            return None
+        return value
 
     @field_validator("language")
     @classmethod
-    def _language_is_a_code(cls, typed: str | None) -> str | None:
-        return typed and language_code(typed)
+    def _normalize_language(cls, typed: str | None) -> str | None:
+        return language_code(typed) if typed else typed
 
     @property
     def data(self) -> dict[str, tuple[str, ...]]:
+        """The names or paths of the data in each split. A recipe that does not train has an empty `train`."""
         return {split: getattr(self, split, ()) for split in SPLITS}
 
     def needs_answers(self, split: str) -> bool:
-        return not self.reads_passages_only if split == "train" else self.is_scored
+        """Whether the questions of this split must have gold answers."""
+        if split == "train":
+            return not self.reads_passages_only
+        return self.is_scored
 
     def reads_passages_of(self, split: str) -> bool:
-        """Whether a file of that split may hold passages and no questions."""
-        return self.reads_passages_only if split == "train" else not self.is_scored
+        """Whether a file of this split may hold passages with no questions."""
+        if split == "train":
+            return self.reads_passages_only
+        return not self.is_scored
 
     @property
     def divides_val(self) -> bool:
-        """Whether it validates on only a part of its val data: a fold, or the held-out share."""
+        """Whether the run validates on only a part of its val data: a fold, or the held-out share."""
         return bool(self.folds or self.holdout)
 
     @property
     def excludes_scored_passages(self) -> bool:
-        """Whether the passages of its val and test data are dropped from its training data."""
+        """Whether the passages of the val and test data are dropped from the training data."""
         return self.reads_passages_only
 
     def leaves_out(self, dataset: str) -> bool:
-        """A data set's name may have its folder in front, to tell it from another of that name."""
-        return bool(self.leave_out) and f"/{dataset}".lower().endswith(f"/{self.leave_out}".lower())
+        """Whether `leave_out` names this data set. `race` matches `dev/race`, where a folder tells two sets apart."""
+        if not self.leave_out:
+            return False
+        return f"/{dataset}".lower().endswith(f"/{self.leave_out}".lower())
 
     @property
     def augmenter(self) -> Augmenter | None:
+        """The augmenter to apply to the training data, if the spec asks for one."""
         return None
 
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload | None:
-        """The tokens that it puts through a model, if it has one. `sizes` has each split's data sets by name."""
+        """Estimate the run's steps and tokens, or return None if it uses no model.
+
+        `sizes` gives the size of each data set, by split and then by name.
+        """
         return None
 
     def encoders(self, of_parents: Sequence[int]) -> int:
-        """How many read each token, given that count for each of its parents."""
+        """The number of encoder passes per token, which is an ensemble's size, given that number for each parent."""
         return max(of_parents, default=1)
 
     def shots_of(self, split: str) -> int | None:
-        """How many questions of each of the split's data sets it draws by its seed, if not all."""
+        """The number of questions that the seed draws from each data set of this split, or None for all of them."""
         return None
 
     def uses(self, field: str) -> bool:
-        """Whether the field has an effect, given the others."""
+        """Whether the field has any effect, given the values of the other fields."""
         if field in self.unused_fields:
             return False
         if field == "group":
@@ -187,72 +220,100 @@ class Spec(BaseModel):
         needs = mark_of(type(self), field, Needs)
         if needs is None:
             return True
-        value = getattr(self, needs.field)
-        return value in needs.values if needs.values else value not in (None, "", ()) and value is not False
+        switch = getattr(self, needs.field)
+        if needs.values:
+            return switch in needs.values
+        return switch not in (None, "", ()) and switch is not False  # 0 counts as a value, as in adversary=0.
 
     def non_neutral_fields(self) -> dict[str, Any]:
         """The fields that have an effect and differ from their neutral values, as JSON. A fingerprint covers these."""
         neutral = neutral_values(type(self))
-        names = {name for name, value in self if name not in neutral or value != neutral[name]}
-        return self.model_dump(mode="json", include={name for name in names if self.uses(name)})
+        differing = {name for name, value in self if name not in neutral or value != neutral[name]}
+        return self.model_dump(mode="json", include={name for name in differing if self.uses(name)})
 
     def changed_fields(self) -> dict[str, Any]:
-        """The fields that have an effect and differ from today's defaults, as JSON."""
+        """The fields that have an effect and differ from the recipe's defaults, as JSON."""
         changed = self.model_dump(mode="json", exclude_defaults=True)
         return {field: value for field, value in changed.items() if self.uses(field)}
 
     @property
     def named_inputs(self) -> dict[str, Reads]:
-        """The fields that name an input, apart from `model` and the data."""
+        """The fields in use that name an extra input, such as a teacher, each with its `Reads` mark."""
         marks = marks_of(type(self), Reads)
         return {field: mark for field, mark in marks.items() if getattr(self, field) and self.uses(field)}
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        """What the run reads of its lineage, by role."""
+        """The ancestors whose weights the run reads, by role. Most recipes read only what they start from."""
         return {START: lineage.starts}
 
     def inputs(self, lineage: Lineage[T], named: Callable[[Reads, str], T | None]) -> dict[str, list[T]]:
-        """All that the run reads but its data, by role. `named` finds what a field names."""
+        """Everything that the run reads apart from its data, by role.
+
+        `named` looks up the input that a field names, from the field's mark and its value.
+        """
         inputs = {role: list(sources) for role, sources in self.inherited_inputs(lineage).items()}
         for field, mark in self.named_inputs.items():
-            if source := named(mark, str(getattr(self, field))):
+            source = named(mark, str(getattr(self, field)))
+            if source:
                 inputs.setdefault(mark.role, []).append(source)
         return inputs
 
     @property
-    def chosen_by_name(self) -> dict[str, Sequence[str]]:
-        """The names that it takes from each of the tables that plug-ins add to."""
+    def plugin_entries_used(self) -> dict[str, Sequence[str]]:
+        """The names that the spec takes from each table that plug-ins extend. They show which plug-ins a run needs."""
         return {"RECIPES": [self.recipe]}
 
     @property
     def makes_several_models(self) -> bool:
-        """Whether its weights are an ensemble or a set of experts, whatever it starts from."""
+        """Whether the recipe itself produces an ensemble or a set of experts."""
         return False
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
-        """Raises an InputError if the recipe cannot use these inputs. An ancestor stands in for an unfinished run."""
+        """Raise an InputError if the recipe cannot use these files and folders, which are given by role.
+
+        An input run that has not finished is represented by the folder of an ancestor.
+        """
 
     def check_source(self, role: str, source: "Spec") -> None:
-        """Raises an InputError if what a run of that spec will make cannot serve in that role."""
+        """Raise an InputError if a run of the spec `source` cannot be this run's input in the given role."""
         if role == START:
             self.check_parent(source)
 
     def check_parent(self, parent: "Spec") -> None:
-        """Raises an InputError if the recipe cannot start from what a run of that spec will make."""
+        """Raise an InputError if this recipe cannot start from a run of the spec `parent`."""
         if getattr(parent, "probe", None):
-            raise InputError("A probe's run keeps no weights. Start from the run that it probed.")
+            raise InputError("A run with a probe keeps no weights. Start from the run that it probed.")
         if parent.recipe == "score":
-            raise InputError("A run of outside predictions has no model to start from.")
+            raise InputError("That run only scored a file of predictions, so it has no model to start from.")
 
     def check_parent_count(self, count: int) -> None:
+        """Raise an InputError unless the recipe can start from this many parent runs. With 0, it needs a model."""
         if count > 1:
-            raise InputError(f"The recipe {self.recipe} starts from one run, not {count}. `combine` joins several.")
+            raise InputError(
+                f"The recipe {self.recipe} starts from one run, not {count}. To join several, use `rqa run combine`."
+            )
         if not count and not self.model:
-            raise InputError(f"The recipe {self.recipe} needs a start. Give --from RUN or --model NAME_OR_FOLDER.")
+            raise InputError(
+                f"The recipe {self.recipe} needs a starting point. Give --from RUN or --model NAME_OR_FOLDER."
+            )
 
     def check_training_sets(self, names: Sequence[str]) -> None:
-        """Raises an InputError if the recipe cannot train on data sets of these names."""
+        """Raise an InputError if the recipe cannot train on data sets with these names."""
 
 
-def _is_auto(value: object) -> bool:
+def spells_none(value: object) -> bool:
+    """Whether an unvalidated value means "not set": None, "none" or the empty string."""
+    return str(value).lower() in ("", "none")
+
+
+def asks_only_for_test(fields: Mapping[str, Any]) -> bool:
+    """Whether a recipe that does not train needs no default val data: the user gave test data, and no folds."""
+    return bool(fields.get("test")) and not fields.get("folds")
+
+
+def _spells_auto(value: object) -> bool:
     return isinstance(value, str) and value.strip().lower() == "auto"
+
+
+def _path_to_text(value: Any) -> Any:
+    return str(value) if isinstance(value, PurePath) else value

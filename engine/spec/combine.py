@@ -1,4 +1,4 @@
-"""The spec of the recipe `combine`."""
+"""The spec of the recipe `combine`, which joins several runs into one system."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,47 +10,57 @@ from pydantic import Field, field_validator
 from engine.errors import InputError
 from engine.model.combination import MAX_MEMBERS
 from engine.run_files import MEMBER
-from engine.spec.base import Lineage, T
+from engine.spec.base import Lineage, T, spells_none
+from engine.spec.evaluate import ScoringSpec
 from engine.spec.marks import Flag, Needs
-from engine.spec.recipes import ScoringSpec
 
-# From 1e10 on, a number would be written with a plus sign of its own, which here parts the shares.
-MAX_SHARE = 1_000_000_000
+# A larger share would be formatted like 1e+10, and its plus sign would be read as the separator between shares.
+_MAX_SHARE = 1_000_000_000
+_SHARES_HINT = "give one number from 0 to 1, or a number for each member, as in 2+1+1"
 
 
 class CombineSpec(ScoringSpec):
-    """Join runs into an ensemble, a weight average or a set of experts, and score that."""
+    """Join runs into an ensemble, a weight average or a set of experts, and score the result."""
 
     joins_parents: ClassVar[bool] = True
 
     recipe: Literal["combine"] = "combine"
     method: Annotated[Literal["ensemble", "average", "experts"], Flag()] = Field(
-        "ensemble", description="Mean logits, mean weights, or a run for each data set. A lone run joins its own start."
+        "ensemble",
+        description="ensemble averages the runs' logits, average their weights, and experts sends each data set to "
+        "one run. A single run is joined with the model that it started from.",
     )
     shares: Annotated[str | None, Flag("A+B+..."), Needs("method", ("ensemble", "average"))] = Field(
-        None, description="Each member's share, if not equal. For two, the second's alone will do: 0.3."
+        None,
+        description="The weight of each member, as in 2+1+1, if they are not equal. For two members, one number such "
+        "as 0.3 is the second's share.",
     )
     experts: Annotated[str | None, Flag("NAME+NAME+..."), Needs("method", ("experts",))] = Field(
-        None, description="A name for each --from. A data set goes to the expert of its name."
+        None, description="A name for each --from run. A data set is answered by the expert that has its name."
     )
     default_expert: Annotated[str | None, Flag("NAME"), Needs("method", ("experts",))] = Field(
-        None, description="The expert for other data, and for `ask`, if not the first."
+        None, description="The expert that answers all other data, and `rqa ask`. By default it is the first."
     )
 
     @field_validator("shares", mode="before")
     @classmethod
-    def _shares_are_numbers(cls, typed: object) -> str | None:
-        if str(typed).lower() in ("", "none"):
+    def _normalize_shares(cls, typed: object) -> str | None:
+        """Check that the shares are numbers that can weight the members, and write them in a standard form."""
+        if spells_none(typed):
             return None
         try:
-            numbers = [float(part) for part in str(typed).split("+")]
+            shares = [float(part) for part in str(typed).split("+")]
         except ValueError:
-            numbers = [math.nan]
-        if not all(0 <= n < math.inf for n in numbers) or (numbers[0] > 1 if len(numbers) == 1 else not any(numbers)):
-            raise ValueError("give one number from 0 to 1, or a number for each member, as in 2+1+1")
-        if max(numbers) > MAX_SHARE:
-            raise ValueError(f"a share can be at most {MAX_SHARE:,}")
-        return "+".join(f"{number:.10g}" for number in numbers)
+            raise ValueError(_SHARES_HINT) from None
+        if not all(0 <= share < math.inf for share in shares):
+            raise ValueError(_SHARES_HINT)
+        if len(shares) == 1 and shares[0] > 1:
+            raise ValueError(_SHARES_HINT)
+        if len(shares) > 1 and not any(shares):
+            raise ValueError(_SHARES_HINT)
+        if max(shares) > _MAX_SHARE:
+            raise ValueError(f"a share can be at most {_MAX_SHARE:,}")
+        return "+".join(f"{share:.10g}" for share in shares)
 
     @property
     def expert_names(self) -> list[str]:
@@ -61,42 +71,63 @@ class CombineSpec(ScoringSpec):
         return (self.default_expert or self.expert_names[0]).strip().lower()
 
     def shares_of(self, members: int) -> list[float]:
-        numbers = [float(part) for part in self.shares.split("+")] if self.shares else [1.0] * members
-        numbers = [1 - numbers[0], *numbers] if len(numbers) == 1 else numbers
-        if len(numbers) != members:
-            raise InputError(f"shares is for {len(numbers)} members, but there are {members}. Give a number for each.")
-        return [number / sum(numbers) for number in numbers]
+        """The share of each of `members` models, adding up to 1. Raises an InputError if `shares` has another count."""
+        weights = [1.0] * members
+        if self.shares:
+            weights = [float(part) for part in self.shares.split("+")]
+        if len(weights) == 1:  # A single number is the share of the second of two members.
+            weights = [1 - weights[0], weights[0]]
+        if len(weights) != members:
+            raise InputError(
+                f"--shares is for {len(weights)} members, but there are {members}. Give a number for each."
+            )
+        return [weight / sum(weights) for weight in weights]
 
     @property
     def makes_several_models(self) -> bool:
         return self.method != "average"
 
     def encoders(self, of_parents: Sequence[int]) -> int:
+        """The number of encoder passes per token, given that number for each parent. An ensemble runs all members."""
         if self.method != "ensemble":
             return super().encoders(of_parents)
-        return sum(of_parents) + (len(of_parents) == 1)  # A lone run joins its own start.
+        if len(of_parents) == 1:  # A single run is joined with the model that it started from.
+            return of_parents[0] + 1
+        return sum(of_parents)
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        return {MEMBER: [*lineage.parents_starts, *lineage.starts] if len(lineage.starts) == 1 else lineage.starts}
+        """The members to join: the parent runs or, with a single parent, what it started from and then itself."""
+        if len(lineage.starts) == 1:
+            return {MEMBER: [*lineage.parents_starts, *lineage.starts]}
+        return {MEMBER: lineage.starts}
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)
         self._check_member_count(len(inputs[MEMBER]))
 
     def check_parent_count(self, count: int) -> None:
+        """Raise an InputError unless this many parent runs can be joined, with the given shares or expert names."""
         if not 1 <= count <= MAX_MEMBERS:
             raise InputError(f"The recipe combine joins 1 to {MAX_MEMBERS} runs. Give --from for each.")
-        # How many starts a lone parent brings with it is known only once the inputs are.
+        if count > 1:
+            self._check_member_count(count)
+            return
+        # How many models a single parent started from is known only with the inputs. Until then, trust the user's list.
         listed = self.expert_names if self.method == "experts" else (self.shares or "").split("+")
-        self._check_member_count(count if count > 1 else max(2, len(listed)))
+        self._check_member_count(max(2, len(listed)))
 
     def _check_member_count(self, members: int) -> None:
-        names = self.expert_names
+        """Raise an InputError if there are too many members, or if the shares or expert names do not match them."""
         if members > MAX_MEMBERS:
-            raise InputError(f"With its starts, that run makes {members} members, and the limit is {MAX_MEMBERS}.")
+            raise InputError(
+                f"That run and the models that it started from make {members} members, and the limit is {MAX_MEMBERS}."
+            )
         if self.method != "experts":
-            self.shares_of(members)
-        elif not all(names) or not len(set(names)) == len(names) == members:
-            raise InputError(f"experts needs {members} different names, one for each member, as in general+race.")
-        elif self.default_expert_name not in names:
+            self.shares_of(members)  # Raises if the count is wrong.
+            return
+        names = self.expert_names
+        has_duplicates = len(set(names)) < len(names)
+        if not all(names) or has_duplicates or len(names) != members:
+            raise InputError(f"--experts needs {members} different names, one for each member, as in general+race.")
+        if self.default_expert_name not in names:
             raise InputError(f"default_expert cannot be {self.default_expert!r}. Choose one of: {', '.join(names)}.")

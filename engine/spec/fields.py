@@ -1,19 +1,110 @@
-"""How a recipe's fields are offered to a user: their order, flags and choices."""
+"""How a recipe's fields are offered to a user: their groups, order, flags and choices."""
 
 from typing import Literal, get_args, get_origin
 
 from engine.spec.base import SPLITS, Spec
 from engine.spec.marks import Auto, Flag, FreeText, Needs, mark_of
-from engine.spec.reader import ReaderSpec
 from engine.spec.registry import all_recipes
+
+_RECIPE_GROUP = "This recipe"
+"""The group of every field that no other group lists, which includes the fields of plug-ins."""
+
+# The headings of a recipe's help, with the everyday tasks first and the research settings last.
+_GROUPS: dict[str, tuple[str, ...]] = {
+    "Model and data": ("model", *SPLITS, "limit", "language"),
+    _RECIPE_GROUP: (),
+    "Training": (
+        "epochs",
+        "lr",
+        "batch_size",
+        "max_steps",
+        "seed",
+        "mix",
+        "empty_share",
+        "frozen_share",
+        "warmup",
+        "decay",
+        "weight_decay",
+        "clip",
+        "checkpoint_seconds",
+    ),
+    "Validation": (
+        "holdout",
+        "folds",
+        "fold",
+        "group",
+        "eval_every",
+        "patience",
+        "keep",
+        "best_by",
+        "eval_at_start",
+        "drop_overlap",
+    ),
+    "Reading and answering": (
+        "max_length",
+        "overlap",
+        "max_answer_length",
+        "precision",
+        "max_question_length",
+        "no_answer",
+        "no_answer_threshold",
+    ),
+    "Distillation and generated questions": ("teacher", "teacher_weight", "temperature", "generated"),
+    "Augmentation": ("augment", "alpha", "n_aug", "edit_words", "edit_place", "append_copies", "clean"),
+    "Research": ("shots", "leave_out", "loss", "adversary", "adversary_lr", "decoder", "mention_bonus", "preset"),
+}
+_GROUPED_FIELDS = frozenset(field for fields in _GROUPS.values() for field in fields)
+
+
+def fields_by_group(spec: type[Spec]) -> dict[str, list[str]]:
+    """The fields that a user can set on a recipe, under the headings of its help. Empty groups are left out."""
+    offered = [field for field in spec.model_fields if field != "recipe" and field not in spec.unused_fields]
+    groups = {}
+    for heading, listed in _GROUPS.items():
+        if heading == _RECIPE_GROUP:
+            fields = [field for field in offered if field not in _GROUPED_FIELDS]
+        else:
+            fields = [field for field in listed if field in offered]
+        if fields:
+            groups[heading] = fields
+    return groups
+
+
+def fields_in_order(spec: type[Spec]) -> list[str]:
+    """The fields that a user can set on a recipe, in the order of its help, with the rarely used ones last."""
+
+    def is_rarely_used(field: str) -> bool:
+        # A field that another field's flag switches on stays beside that flag.
+        needs = needs_of(spec, field)
+        deciding_field = needs.field if needs else field
+        return flag_of(spec, deciding_field) is None
+
+    fields = [field for group in fields_by_group(spec).values() for field in group]
+    return sorted(fields, key=is_rarely_used)
 
 
 def needs_of(spec: type[Spec], field: str) -> Needs | None:
+    """The field's `Needs` mark, or None if its effect depends on no other field."""
     return mark_of(spec, field, Needs)
 
 
 def auto_of(spec: type[Spec], field: str) -> Auto | None:
+    """The field's `Auto` mark, or None if it has a fixed default."""
     return mark_of(spec, field, Auto)
+
+
+def flag_of(spec: type[Spec], field: str) -> Flag | None:
+    """The field's `Flag` mark, or None if only `--set` sets it. Every field that a plug-in adds gets a flag."""
+    flag = mark_of(spec, field, Flag)
+    if flag:
+        return flag
+    built_in_base = next(
+        ancestor
+        for ancestor in spec.__mro__
+        if ancestor.__module__.startswith(__package__) and issubclass(ancestor, Spec)
+    )
+    is_from_plugin = field not in built_in_base.model_fields
+    return Flag() if is_from_plugin else None
 
 
 def is_free_text(field: str) -> bool:
@@ -21,25 +112,14 @@ def is_free_text(field: str) -> bool:
     return any(mark_of(recipe.spec, field, FreeText) for recipe in all_recipes().values())
 
 
-def flag_of(spec: type[Spec], field: str) -> Flag | None:
-    """Every field that a plug-in adds has a flag, with or without the mark."""
-    ours = next(kind for kind in spec.__mro__ if kind.__module__.startswith(__package__) and issubclass(kind, Spec))
-    return mark_of(spec, field, Flag) or (None if field in ours.model_fields else Flag())
-
-
-def fields_in_order(spec: type[Spec]) -> list[str]:
-    """The start and the data first, then the recipe's own fields, then those that all recipes have."""
-    own = [field for field in spec.model_fields if field not in ReaderSpec.model_fields]
-    reading = [field for field in ReaderSpec.model_fields if field not in Spec.model_fields]
-    ordered = dict.fromkeys(["model", *SPLITS, "limit", "preset", *own, "seed", *reading, *Spec.model_fields])
-    offered = spec.model_fields.keys() - spec.unused_fields - {"recipe"}
-    names = [field for field in ordered if field in offered]
-    # A field that needs a flag's value stays beside it; the other rarely used ones go last.
-    return sorted(names, key=lambda field: not flag_of(spec, (needs_of(spec, field) or Needs(field)).field))
-
-
 def choices_of(spec: type[Spec], field: str) -> list[str]:
-    annotation, flag = spec.model_fields[field].annotation, flag_of(spec, field)
+    """The values that a field can take, as a user types them. The list is empty if they are not a fixed set."""
+    annotation = spec.model_fields[field].annotation
     if get_origin(annotation) is Literal:
-        return list(map(str, get_args(annotation)))
-    return ["true", "false"] if annotation is bool else list(flag.choices()) if flag and flag.choices else []
+        return [str(choice) for choice in get_args(annotation)]
+    if annotation is bool:
+        return ["true", "false"]
+    flag = flag_of(spec, field)
+    if flag and flag.choices:
+        return list(flag.choices())
+    return []

@@ -1,4 +1,4 @@
-"""The spec of the recipe that writes questions for passages that have none."""
+"""The spec of the recipe `generate`, which writes questions for passages that have none."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,45 +15,60 @@ from engine.spec.marks import Flag, FreeText, Reads
 from engine.spec.reader import ReaderSpec
 from engine.workload import DataSize, Workload
 
-DEFAULT_GENERATOR, DEFAULT_READER = "google/flan-t5-base", "deepset/roberta-base-squad2"
+DEFAULT_GENERATOR = "google/flan-t5-base"
+DEFAULT_READER = "deepset/roberta-base-squad2"
 _PLACEHOLDERS = ("answer", "context", "before", "after")
 
 
 class GenerateSpec(ReaderSpec):
-    """Write questions for unlabelled passages, and keep those that the model answers back."""
+    """Write questions for unlabelled passages, and keep those that a reader answers correctly."""
 
     reads_passages_only: ClassVar[bool] = True
     is_scored: ClassVar[bool] = False
 
     recipe: Literal["generate"] = "generate"
     model: Model = DEFAULT_READER
-    train: Annotated[Train, Field(description="The passages: any data, or plain text.")] = ("oodomain_train",)
-    val: Annotated[Val, Field(description="Data whose passages must get no question.")] = ("oodomain_val",)
-    test: Annotated[Val, Field(description="More data whose passages must get no question.")] = ()
+    train: Annotated[Train, Field(description="The passages to write questions for: any data, or plain text.")] = (
+        "oodomain_train",
+    )
+    val: Annotated[Val, Field(description="Validation data. No question is written for its passages.")] = (
+        "oodomain_val",
+    )
+    test: Annotated[Val, Field(description="Test data. No question is written for its passages.")] = ()
     generator: Annotated[str, Flag("NAME_OR_FOLDER"), Reads(GENERATOR)] = Field(
-        DEFAULT_GENERATOR, min_length=1, description="The sequence-to-sequence model that asks."
+        DEFAULT_GENERATOR, min_length=1, description="The sequence-to-sequence model that writes the questions."
     )
     per_100_words: Annotated[float, Flag("N")] = Field(
-        2.0, gt=0, le=100, description="Answers to ask for in 100 words, and at least one in a passage."
+        2.0, gt=0, le=100, description="Questions to write for every 100 words of a passage, with at least one each."
     )
     min_f1: Annotated[float, Flag("F1")] = Field(
-        80.0, ge=0, le=100, description="How near the model's answer must come to the one that was asked for."
+        80.0,
+        ge=0,
+        le=100,
+        description="Keep a question only if the reader's answer has at least this F1 against the intended answer.",
     )
     prompt: Annotated[str, FreeText()] = Field(
         "{context}\n\nWrite a question about this text whose answer is: {answer}",
-        description="What the generator is given. {before} and {after} are the context on each side of the answer.",
+        description="The generator's prompt. It may use {answer} and {context}, or {before} and {after} for the "
+        "context on each side of the answer.",
     )
 
     @field_validator("prompt")
     @classmethod
-    def _has_known_placeholders(cls, typed: str) -> str:
-        used = [parts[1:] for parts in Formatter().parse(typed) if parts[1] is not None]
-        if not used or any(name not in _PLACEHOLDERS or any(rest) for name, *rest in used):
-            raise ValueError(f"it must hold some of {', '.join(f'{{{name}}}' for name in _PLACEHOLDERS)}, and no other")
+    def _check_placeholders(cls, typed: str) -> str:
+        """Require at least one placeholder. Each must be a known name, with no format spec or conversion."""
+        are_valid = [
+            name in _PLACEHOLDERS and not format_spec and not conversion
+            for _text, name, format_spec, conversion in Formatter().parse(typed)
+            if name is not None
+        ]
+        if not are_valid or not all(are_valid):
+            allowed = ", ".join("{" + name + "}" for name in _PLACEHOLDERS)
+            raise ValueError(f"it must hold some of {allowed}, and no other placeholder")
         return typed
 
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
-        raise InputError("The time that generating takes is not estimated.")
+        raise InputError("rqa cannot estimate how long generating questions takes.")
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)

@@ -1,4 +1,4 @@
-"""The marks that a spec's field can carry in its `Annotated` type."""
+"""Marks: the metadata that a spec's field can carry in its `Annotated` type."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,45 +8,51 @@ from weakref import WeakKeyDictionary
 from pydantic import BaseModel
 
 Mark = TypeVar("Mark")
-_known: WeakKeyDictionary[type, dict[type, dict[str, Any]]] = WeakKeyDictionary()
+_marks_cache: WeakKeyDictionary[type, dict[type, dict[str, Any]]] = WeakKeyDictionary()
+"""The results of `marks_of`, by spec class and then by type of mark."""
 
 
 @dataclass(frozen=True)
 class Flag:
-    """Marks a field as common enough for a flag of its own. With no `metavar`, its help lists its choices."""
+    """Marks a field as common enough for a flag of its own. With no `metavar`, the help lists the field's choices."""
 
     metavar: str = ""
     choices: Callable[[], Iterable[str]] | None = None
-    """For choices that plug-ins can add to, and that so cannot be a `Literal`."""
+    """Lists the choices of a field that cannot be a `Literal`, because plug-ins can add to them."""
 
 
 @dataclass(frozen=True)
 class FreeText:
-    """Marks a field that holds prose, such as a prompt. It is taken as typed, so its commas start no sweep."""
+    """Marks a field that holds prose, such as a prompt. The value is taken as typed, so its commas start no sweep."""
 
 
 @dataclass(frozen=True)
 class Needs:
-    """Marks a field that has an effect only while another has one of `values` or, with none given, any value."""
+    """Marks a field that has an effect only while another field is set, or is set to one of `values`."""
 
     field: str
     values: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.field}={' or '.join(self.values)}" if self.values else self.field
+        if not self.values:
+            return self.field
+        return f"{self.field}={' or '.join(self.values)}"
 
 
 @dataclass(frozen=True)
 class Auto:
-    """Marks a field that rqa chooses when a run is submitted, unless it is given a value other than `auto`."""
+    """Marks a field that rqa chooses when a run is submitted, unless the user gives a value other than `auto`."""
 
     rule: str
-    """How it is chosen, for the help."""
+    """How the value is chosen. The help shows this as the default."""
 
 
 @dataclass(frozen=True)
 class Reads:
-    """Marks a field that names an input. rqa checks it, pins it, waits for it and keeps it, under this role."""
+    """Marks a field that names an input, which the run then finds under `role`.
+
+    rqa checks the input, pins it by content, waits until it is finished, and keeps `gc` from deleting it.
+    """
 
     role: str
     kind: Literal["model", "run or model", "run", "file"] = "model"
@@ -54,14 +60,18 @@ class Reads:
 
 
 def mark_of(spec: type[BaseModel], field: str, kind: type[Mark]) -> Mark | None:
+    """The field's mark of the given type, if it has one."""
     return marks_of(spec, kind).get(field)
 
 
 def marks_of(spec: type[BaseModel], kind: type[Mark]) -> dict[str, Mark]:
-    """By field. They are remembered, because every run of a sweep asks."""
-    if (marks := _known.setdefault(spec, {}).get(kind)) is None:
-        fields = spec.model_fields.items()
-        marks = _known[spec][kind] = {
-            name: m for name, field in fields for m in field.metadata[::-1] if isinstance(m, kind)
-        }
-    return marks
+    """A spec class's marks of the given type, by field name. Cached, because every run of a sweep asks."""
+    cached = _marks_cache.setdefault(spec, {})
+    if kind not in cached:
+        marks = {}
+        for name, field in spec.model_fields.items():
+            matching = [mark for mark in field.metadata if isinstance(mark, kind)]
+            if matching:
+                marks[name] = matching[0]
+        cached[kind] = marks
+    return cached[kind]

@@ -1,8 +1,8 @@
 """Each field's neutral value, and the presets. Never change a value here: stored fingerprints depend on it.
 
-A fingerprint leaves out the fields that have their neutral value, and a stored spec that lacks a field had that value.
-So a default can change without making new runs look like old ones. The values are the defaults of rqa 0.2. A field
-that is added later takes the value under which runs behave as they did before it existed.
+A field's neutral value is the one under which a run behaves as it did before the field existed. For the fields of
+rqa 0.2, it is that release's default. A fingerprint leaves out the fields that have their neutral value, and a stored
+spec that lacks a field is read as having it. So a default can change without making new runs look like old ones.
 """
 
 from collections.abc import Mapping
@@ -108,37 +108,47 @@ _BY_SPEC_CLASS: dict[str, dict[str, Any]] = {
 }
 
 PREVIOUS_DEFAULTS = "0.2"
-"""The preset that gives the neutral values."""
-_PAPER = {"max_answer_length": 15, "clean": True}
-"""Where Lin and Zhou (2022) differ from the neutral values."""
-# No preset validates on someone else's benchmark, or lets an answer depend on gold labels.
-_NOT_IN_A_PRESET = ("holdout", "no_answer")
+"""The name of the preset that gives the neutral values."""
+_PAPER_VALUES = {"max_answer_length": 15, "clean": True}
+"""The settings in which Lin and Zhou (2022) differ from the neutral values."""
+# Their neutral values would validate a user's run on the benchmark's data, and let an answer depend on gold labels.
+_NOT_SET_BY_PRESETS = ("holdout", "no_answer")
 
 
 @lru_cache(maxsize=64)
 def neutral_values(kind: type[BaseModel]) -> Mapping[str, Any]:
-    """By field. A plug-in's code is part of its runs' fingerprints, so the defaults that it declares are neutral."""
+    """The neutral value of each field of a spec class that has one.
+
+    For a field that a plug-in declares, it is the default, because the plug-in's code is part of the fingerprint.
+    """
     values: dict[str, Any] = {}
     for ancestor in reversed(kind.__mro__):
         if ancestor.__module__.startswith("engine.spec."):
             values |= _BY_SPEC_CLASS.get(ancestor.__name__, {})
         elif issubclass(ancestor, BaseModel):
-            declared = vars(ancestor).get("__annotations__", {}).keys() & kind.model_fields.keys()
-            values |= {name: ancestor.model_fields[name].default for name in declared}
+            annotated = vars(ancestor).get("__annotations__", {})
+            declared_fields = annotated.keys() & kind.model_fields.keys()
+            values |= {name: ancestor.model_fields[name].default for name in declared_fields}
     return values
 
 
 @lru_cache(maxsize=64)
 def preset_values(kind: type[BaseModel], preset: str) -> Mapping[str, Any]:
-    """The fields that a preset sets: those that today's defaults would set otherwise. Empty for an unknown preset."""
+    """The values that a preset gives to the fields of a spec class. An unknown preset gives none.
+
+    Only the fields that could otherwise get another value are included: by their default, or by rqa's own choice.
+    """
     if preset not in (PREVIOUS_DEFAULTS, "paper"):
         return {}
     wanted = dict(neutral_values(kind))
     if preset == "paper":
-        wanted |= {name: value for name, value in _PAPER.items() if name in wanted}
-    automatic = marks_of(kind, Auto)
-    return {
-        name: value
-        for name, value in wanted.items()
-        if name not in _NOT_IN_A_PRESET and (name in automatic or value != kind.model_fields[name].default)
-    }
+        wanted |= {name: value for name, value in _PAPER_VALUES.items() if name in wanted}
+
+    automatic_fields = marks_of(kind, Auto)
+    values = {}
+    for name, value in wanted.items():
+        if name in _NOT_SET_BY_PRESETS:
+            continue
+        if name in automatic_fields or value != kind.model_fields[name].default:
+            values[name] = value
+    return values

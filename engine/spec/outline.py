@@ -10,12 +10,14 @@ from engine.spec.base import Spec
 from engine.spec.marks import Needs, Reads, mark_of
 from engine.spec.registry import RECIPES
 
-_OUR_CLASSES = {base.__name__: base for kind in RECIPES.values() for base in kind.__mro__ if issubclass(base, Spec)}
+_BUILT_IN_CLASSES = {
+    ancestor.__name__: ancestor for kind in RECIPES.values() for ancestor in kind.__mro__ if issubclass(ancestor, Spec)
+}
 
 
 @dataclass(frozen=True)
 class FieldOutline:
-    """What tables and study files need to know of a field."""
+    """What tables and study files need to know about one field of a spec."""
 
     default: Any
     number_type: Literal["int", "float"] | None
@@ -25,46 +27,53 @@ class FieldOutline:
 
 @dataclass(frozen=True)
 class RecipeOutline:
-    """A spec class without its code."""
+    """A description of a spec class, without its code, that can be stored as JSON."""
 
     base: str
-    """The name of rqa's own class that it builds on."""
+    """The name of the nearest built-in spec class that the class inherits from."""
     fields: dict[str, FieldOutline]
     unused_fields: list[str]
     is_scored: bool
 
     @classmethod
     def of(cls, kind: type[Spec]) -> Self:
-        base = next(ancestor for ancestor in kind.__mro__ if ancestor in _OUR_CLASSES.values())
+        """Make the outline of a spec class."""
+        base = next(ancestor for ancestor in kind.__mro__ if ancestor in _BUILT_IN_CLASSES.values())
         fields = {}
         for name, field in kind.model_fields.items():
             fields[name] = FieldOutline(
-                to_jsonable_python(field.default, fallback=str),
-                _number_type(field.annotation),
-                mark_of(kind, name, Needs),
-                mark_of(kind, name, Reads),
+                default=to_jsonable_python(field.default, fallback=str),
+                number_type=_number_type(field.annotation),
+                needs=mark_of(kind, name, Needs),
+                reads=mark_of(kind, name, Reads),
             )
         return cls(base.__name__, fields, sorted(kind.unused_fields), bool(kind.is_scored))
 
     def stand_in(self) -> type[Spec]:
-        """A class with the same fields, defaults and marks. It cannot check values, and no run can be made from it."""
+        """Build a spec class with the outlined fields, defaults and marks. It checks no values, and cannot be run."""
+        annotations = {"int": int | Any, "float": float | Any, None: Any}
         fields: dict[str, Any] = {}
         for name, field in self.fields.items():
-            annotation = {"int": int | Any, "float": float | Any, None: Any}[field.number_type]
+            annotation = annotations[field.number_type]
             fields[name] = (Annotated[annotation, field.needs, field.reads], with_tuples(field.default))
-        kind: type[Spec] = create_model("StandInSpec", __base__=_OUR_CLASSES[self.base], **fields)
+        kind: type[Spec] = create_model("StandInSpec", __base__=_BUILT_IN_CLASSES[self.base], **fields)
         kind.unused_fields = frozenset(self.unused_fields)
         kind.is_scored = self.is_scored
         return kind
 
 
 def with_tuples(value: Any) -> Any:
-    """A field's value from JSON, which has lists where a spec has tuples."""
-    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
+    """Turn the lists in a value read from JSON back into the tuples that a spec holds."""
+    if isinstance(value, list):
+        return tuple(with_tuples(item) for item in value)
+    return value
 
 
 def _number_type(annotation: Any) -> Literal["int", "float"] | None:
+    """The type of number that an annotation such as `int | None` allows, if any."""
     types = (annotation, *get_args(annotation))
     if float in types:
         return "float"
-    return "int" if int in types else None
+    if int in types:
+        return "int"
+    return None

@@ -1,4 +1,4 @@
-"""From typed or stored fields to a spec, or to a plain message."""
+"""Building a spec from the fields that a user gave, or from those that a run stored."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,24 +12,26 @@ from engine.spec.base import Spec
 from engine.spec.marks import Reads, marks_of
 from engine.spec.neutral import PREVIOUS_DEFAULTS, neutral_values
 from engine.spec.reader import ReaderSpec
-from engine.spec.recipes import SupervisedSpec, TrainingSpec
 from engine.spec.registry import RECIPES, spec_class
+from engine.spec.supervised import SupervisedSpec
+from engine.spec.training import TrainingSpec
 from engine.validation import Problem, did_you_mean, problems_in
 
 
 @explaining_plugin_faults()
 def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
-    """Build the spec of a run with so many parents, or say in one message what is wrong with the fields."""
+    """Validate the fields of a run that has `parents` parent runs. Raises one InputError that lists what is wrong."""
     kind = spec_class(fields.get("recipe"))
-    if parents and fields.get("model"):
-        raise InputError("A run starts from a parent run or from a model, not both. Leave out --from or --model.")
+    fields = dict(fields)
+    if parents:
+        if fields.get("model"):
+            raise InputError("A run starts from a parent run or from a model, not both. Leave out --from or --model.")
+        fields["model"] = None  # Overrides the recipe's default model.
     try:
-        spec = kind.model_validate({**fields, "model": None} if parents else dict(fields))
+        spec = kind.model_validate(fields)
     except ValidationError as error:
-        problems = problems_in(error)
-        refusal = FieldError(" ".join(_explain(problem, kind) for problem in problems))
-        refusal.field = next(iter(problems[0].keys), "")
-        raise refusal from None
+        raise _field_error(problems_in(error), kind) from None
+
     spec.check_parent_count(parents)
     for field, mark in marks_of(kind, Reads).items():
         if mark.required and not getattr(spec, field):
@@ -38,7 +40,7 @@ def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
 
 
 def parse_reader_spec(fields: Mapping[str, Any], parents: int = 0) -> ReaderSpec:
-    """`parse_spec`, for a recipe that is known to have a span reader."""
+    """Validate the fields of a run whose recipe is known to use a span reader, and narrow the spec's type."""
     spec = parse_spec(fields, parents)
     assert isinstance(spec, ReaderSpec)
     return spec
@@ -46,47 +48,70 @@ def parse_reader_spec(fields: Mapping[str, Any], parents: int = 0) -> ReaderSpec
 
 @explaining_plugin_faults()
 def field_problem(kind: type[Spec], field: str, value: Any) -> str | None:
-    """What is wrong with one value, whatever the other fields hold."""
+    """Validate one field's value on its own. Returns what is wrong with it, or None."""
     try:
         kind.model_validate({field: value})
     except ValidationError as error:
-        return next((_explain(problem, kind) for problem in problems_in(error) if problem.keys[:1] == (field,)), None)
+        for problem in problems_in(error):
+            if problem.keys[:1] == (field,):
+                return _describe_problem(problem, kind)
     return None
 
 
+def _field_error(problems: list[Problem], kind: type[Spec]) -> FieldError:
+    """Make one error that describes all the problems, and that points to the field of the first."""
+    error = FieldError(" ".join(_describe_problem(problem, kind) for problem in problems))
+    if problems[0].keys:
+        error.field = problems[0].keys[0]
+    return error
+
+
+def _describe_problem(problem: Problem, kind: type[Spec]) -> str:
+    """The message for a validation problem. For an unknown field, it suggests the closest known one."""
+    if not problem.is_unknown_key:
+        return problem.text
+    recipe = kind.model_fields["recipe"].default
+    field = problem.keys[0]
+    hint = did_you_mean(field, kind.model_fields) or f"`rqa run {recipe} --help` lists the fields."
+    return f"The recipe {recipe} has no field {field!r}. {hint}"
+
+
 def stored_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored spec with the fields that were added to rqa since, at the values under which it ran."""
-    kind = RECIPES.get(fields["recipe"]) or _base_of_plugin(fields)
+    """Complete a stored spec with the fields that later releases added, at the values under which the run behaved."""
+    kind = RECIPES.get(fields["recipe"]) or _guess_base_class(fields)
     return {**neutral_values(kind), "preset": PREVIOUS_DEFAULTS, **fields}
 
 
-def _base_of_plugin(fields: Mapping[str, Any]) -> type[Spec]:
-    """Which of our classes a plug-in's recipe builds on, going by a field that each has always had."""
+def _guess_base_class(fields: Mapping[str, Any]) -> type[Spec]:
+    """Tell which built-in class a plug-in's recipe inherits from, by a field that each class has always had."""
     if "n_aug" in fields:
         return SupervisedSpec
-    return TrainingSpec if "eval_every" in fields else ReaderSpec
+    if "eval_every" in fields:
+        return TrainingSpec
+    return ReaderSpec
 
 
 def stored_spec(fields: Mapping[str, Any]) -> Spec:
-    """A run's spec for reports. It is not validated again, and its plug-ins need not be loaded.
-
-    Without its plug-in, a recipe's defaults are unknown. Its fields then borrow the marks of our fields of that name.
-    """
+    """Rebuild a run's stored spec for reports. It is not validated again, and its plug-ins need not be loaded."""
     fields = stored_fields(fields)
-    with suppress(InputError):
-        if (kind := spec_class(fields["recipe"])) in RECIPES.values() or kind.model_fields.keys() == fields.keys():
+    with suppress(InputError):  # The recipe's plug-in may not be loaded.
+        kind = spec_class(fields["recipe"])
+        # A plug-in may have been edited since the run, so its class is used only if it still has the same fields.
+        if kind in RECIPES.values() or kind.model_fields.keys() == fields.keys():
             return kind.model_construct(**fields)
-    nearest = max(RECIPES.values(), key=lambda ours: len(ours.model_fields.keys() & fields.keys())).model_fields
-    stand_ins: dict[str, Any] = {
-        name: (Annotated[(Any, None, *(nearest[name].metadata if name in nearest else ()))], None) for name in fields
-    }
-    stand_ins["recipe"] = (str, fields["recipe"])
-    return create_model("StoredSpec", __base__=ReaderSpec, **stand_ins).model_construct(**fields)
+    return _stand_in_class(fields).model_construct(**fields)
 
 
-def _explain(problem: Problem, spec: type[Spec]) -> str:
-    if not problem.is_unknown_key:
-        return problem.text
-    recipe, field = spec.model_fields["recipe"].default, problem.keys[0]
-    mend = did_you_mean(field, spec.model_fields) or f"`rqa run {recipe} --help` lists the fields."
-    return f"The recipe {recipe} has no field {field!r}. {mend}"
+def _stand_in_class(fields: Mapping[str, Any]) -> type[Spec]:
+    """Build a class for the stored spec of a recipe whose plug-in is missing.
+
+    The defaults are unknown. Each field borrows its marks from the most similar built-in recipe.
+    """
+    most_similar = max(RECIPES.values(), key=lambda kind: len(kind.model_fields.keys() & fields.keys()))
+    definitions: dict[str, Any] = {}
+    for name in fields:
+        similar_field = most_similar.model_fields.get(name)
+        marks = similar_field.metadata if similar_field else []
+        definitions[name] = (Annotated[(Any, None, *marks)], None)  # Annotated needs at least one piece of metadata.
+    definitions["recipe"] = (str, fields["recipe"])
+    return create_model("StoredSpec", __base__=ReaderSpec, **definitions)

@@ -9,59 +9,63 @@ from pydantic import Field, model_validator
 
 from engine.model.source import check_window_fits
 from engine.run_files import MEMBER, START
-from engine.spec.base import SPLITS, Spec
+from engine.spec.base import Spec
 from engine.spec.marks import Auto, Flag, Needs
 from engine.workload import DataSize, Portion, Workload
 
 MIN_WINDOW_STRIDE = 32
+"""The least by which `max_length` must exceed `overlap`, so that each window moves on through the passage."""
 
 Decoder = Literal["exact", "course", "probability"]
 Precision = Literal["auto", "fast", "fp32", "bf16", "fp16"]
 
 
 class ReaderSpec(Spec):
-    """A recipe whose model reads a passage in windows, and picks a span of it."""
+    """Base class of the recipes whose model reads a passage in windows and picks a span of it."""
 
-    max_length: Annotated[int, Flag("TOKENS"), Auto("the parent's, else 384")] = Field(
-        384, ge=MIN_WINDOW_STRIDE, description="Length of a window."
+    max_length: Annotated[int, Flag("TOKENS"), Auto("the parent run's, else 384")] = Field(
+        384, ge=MIN_WINDOW_STRIDE, description="Length of a window. A longer passage is read in several windows."
     )
-    overlap: Annotated[int, Flag("TOKENS"), Auto("the parent's or 128, and more for long answers")] = Field(
-        128, ge=0, description="Tokens that neighbouring windows share."
+    overlap: Annotated[int, Flag("TOKENS"), Auto("the parent run's or 128, raised for long answers")] = Field(
+        128, ge=0, description="Number of tokens that neighbouring windows share."
     )
-    max_question_length: Annotated[int | None, Auto("the parent's, else three quarters of a window")] = Field(
-        None, ge=1, description="Tokens of a question to read."
+    max_question_length: Annotated[int | None, Auto("the parent run's, else three quarters of a window")] = Field(
+        None, ge=1, description="Cut each question to this many tokens."
     )
-    max_answer_length: Annotated[int, Flag("TOKENS"), Auto("the parent's or 30, and more for long answers")] = Field(
-        30, ge=1, description="Longest answer to predict."
+    max_answer_length: Annotated[int, Flag("TOKENS"), Auto("the parent run's or 30, raised for long answers")] = Field(
+        30, ge=1, description="The longest answer that the model may predict."
     )
-    decoder: Annotated[Decoder, Flag(), Auto("the parent's, else exact")] = Field(
-        "exact", description="How logits become an answer. Scores of `course` are always stored as well."
+    decoder: Annotated[Decoder, Flag(), Auto("the parent run's, else exact")] = Field(
+        "exact",
+        description="How the answer is picked: exact takes the span with the highest logits, probability first "
+        "applies a softmax in each window, and course matches the built-in benchmark's published scores.",
     )
-    mention_bonus: Annotated[float, Needs("decoder", ("exact",)), Auto("the parent's, else 0")] = Field(
+    mention_bonus: Annotated[float, Needs("decoder", ("exact",)), Auto("the parent run's, else 0")] = Field(
         0.0,
         ge=0,
         le=100,
-        description="Favour answers that the passage mentions often: add this times the log of that count.",
+        description="Favour answers that the passage mentions often: a span's score gains this times log(mentions).",
     )
     precision: Annotated[Precision, Flag()] = Field(
         "auto",
-        description="Type of the matrix products. auto: half precision on a GPU, float32 on a CPU. fast: half "
-        "precision wherever the hardware has it.",
+        description="Floating-point precision. auto uses half precision on a GPU and fp32 on a CPU. fast uses half "
+        "precision on any hardware that supports it.",
     )
-    no_answer: Annotated[Literal["auto", "on", "off"], Auto("by the training data, else the parent's")] = Field(
-        "auto", description="Whether the model may give no answer. It is stored with the weights."
-    )
+    no_answer: Annotated[
+        Literal["auto", "on", "off"], Auto("on if the training data has unanswerable questions, else the parent run's")
+    ] = Field("auto", description="Whether the model may abstain from answering. This is stored with the weights.")
     no_answer_threshold: Annotated[
-        float, Needs("no_answer", ("auto", "on")), Auto("the parent's if the run does not train, else 0")
+        float, Needs("no_answer", ("auto", "on")), Auto("the parent run's if this run does not train, else 0")
     ] = Field(
-        0.0, description="How far `no answer` must score above the best span. Higher gives fewer empty predictions."
+        0.0,
+        description='The model abstains if "no answer" beats the best span by more than this. Higher abstains less.',
     )
 
     @model_validator(mode="after")
-    def _windows_advance(self) -> Self:
-        # Either may yet be chosen to suit the other.
-        are_known = self.model_fields_set.issuperset(["max_length", "overlap"])
-        if are_known and self.max_length - self.overlap < MIN_WINDOW_STRIDE:
+    def _check_windows_advance(self) -> Self:
+        # If the user left one of the two out, rqa will choose it to suit the other.
+        both_given = self.model_fields_set.issuperset(["max_length", "overlap"])
+        if both_given and self.max_length - self.overlap < MIN_WINDOW_STRIDE:
             raise ValueError(
                 f"an overlap of {self.overlap} leaves no room in a window of {self.max_length} tokens; "
                 f"lower overlap to {self.max_length - MIN_WINDOW_STRIDE} or less, or raise max_length"
@@ -70,34 +74,49 @@ class ReaderSpec(Spec):
 
     @property
     def abstention_threshold(self) -> float | None:
-        """None if the model never abstains. The course's decoder has no rule for it."""
+        """The no-answer threshold, or None if the model never abstains. The decoder `course` cannot abstain."""
         if self.no_answer != "on" or self.decoder == "course":
             return None
         return self.no_answer_threshold
 
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:
-        """`sizes` has each split's data sets by name."""
-        val, test = (round(sum(part.tokens for part in self.portions(split, sizes).values())) for split in SPLITS[1:])
-        return Workload(model, self.recipe, self.precision, val, test, evaluations=int(bool(val)))
+        """Estimate the work of scoring the val and test data once. `sizes` is by split and then by data set."""
+
+        def count_tokens(split: str) -> int:
+            return round(sum(portion.tokens for portion in self.portions(split, sizes).values()))
+
+        val_tokens = count_tokens("val")
+        evaluations = 1 if val_tokens else 0
+        return Workload(model, self.recipe, self.precision, val_tokens, count_tokens("test"), evaluations)
 
     def portions(self, split: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> dict[str, Portion]:
-        found = {}
+        """Estimate how much the run reads of each data set of a split, after holdout, folds, limit and shots."""
+        portions = {}
         for name, size in sizes.get(split, {}).items():
-            is_divided = split != "test" and size in sizes.get("val", {}).values()
-            share = self._share_of_val if is_divided else 0
+            # A data set of the same size as a val data set is taken to be that data set.
+            is_divided = self.divides_val and split != "test" and size in sizes.get("val", {}).values()
             if split == "train" and self.reads_passages_only:
                 size = replace(size, questions=size.passages, question_length=0)
-            count = size.questions * ((share or 1) if split == "val" else 1 - share)
-            count = min(count, self.limit or count, self.shots_of(split) or count)
-            found[name] = Portion.of(size, count, self.max_length, self.overlap)
-        return found
+
+            questions: float = size.questions
+            if is_divided and split == "val":
+                questions *= self._validated_share
+            elif is_divided:
+                questions *= 1 - self._validated_share
+            for cap in (self.limit, self.shots_of(split)):
+                if cap:
+                    questions = min(questions, cap)
+            portions[name] = Portion.of(size, questions, self.max_length, self.overlap)
+        return portions
 
     @property
-    def _share_of_val(self) -> float:
-        """The share of the val data that it validates on, or 0 if it takes all."""
-        return 1 / self.folds if self.folds else self.holdout or 0
+    def _validated_share(self) -> float:
+        """The share of the val data that the run validates on: one fold, the held-out share, or all of it."""
+        if self.folds:
+            return 1 / self.folds
+        return self.holdout or 1
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
-        """Raises an InputError if the recipe cannot use these inputs. An ancestor stands in for an unfinished run."""
+        """Raise an InputError if a model that the run starts from cannot read windows of `max_length` tokens."""
         for folder in (*inputs.get(START, ()), *inputs.get(MEMBER, ())):
             check_window_fits(folder, self.max_length)

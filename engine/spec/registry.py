@@ -1,4 +1,4 @@
-"""The recipes: a line for each, which joins its spec class to the code that carries it out."""
+"""The list of recipes. Each joins a spec class to the code that carries it out."""
 
 import pkgutil
 from collections.abc import Callable
@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.errors import InputError
-from engine.plugins import ELSE_A_PLUGIN, Plugin, active_plugins, extended
-from engine.spec import recipes as specs
+from engine.plugins import PLUGIN_HINT, Plugin, active_plugins, extended
 from engine.spec.base import Spec
 from engine.spec.combine import CombineSpec
+from engine.spec.evaluate import EvalSpec
 from engine.spec.generate import GenerateSpec
+from engine.spec.mlm import MlmSpec
 from engine.spec.reader import ReaderSpec
 from engine.spec.reptile import ReptileSpec
 from engine.spec.score import ScoreSpec
+from engine.spec.supervised import BaselineSpec, FinetuneSpec
+from engine.spec.training import TrainingSpec
 
-# Flags of `rqa run`, and keys of a study's stage and tables.
+# A field cannot have these names, which are flags of `rqa run` or keys of a study's stages and tables.
 _RESERVED = {"backend", "detach", "help", "json", "name", "set", "workspace", "case", "cases", "settings", "stage"}
 
 
@@ -25,11 +28,11 @@ class Recipe:
 
     spec: type[Spec]
     method: str | Callable[..., Any] | None = None
-    """From the spec and a `Setup` to a `Method`. A recipe that does not train has none."""
+    """Makes the training `Method` from the spec and a `Setup`. None for a recipe that does not train."""
     make_model: str | Callable[..., Any] | None = None
-    """Writes the model to start from, for a recipe that does not just load one."""
+    """Writes the model to start from, for a recipe that builds its model instead of loading one."""
     make_files: str | Callable[..., Any] | None = None
-    """For a recipe that does not train: writes files that are kept beside its weights."""
+    """Writes files that are kept beside the weights, for a recipe that does not train."""
 
     @property
     def name(self) -> str:
@@ -37,58 +40,73 @@ class Recipe:
 
 
 _BUILT_IN = [
-    Recipe(specs.BaselineSpec, "engine.training.methods.supervised:Supervised"),
-    Recipe(specs.FinetuneSpec, "engine.training.methods.supervised:Supervised"),
+    Recipe(BaselineSpec, "engine.training.methods.supervised:Supervised"),
+    Recipe(FinetuneSpec, "engine.training.methods.supervised:Supervised"),
     Recipe(ReptileSpec, "engine.training.methods.reptile:Reptile"),
-    Recipe(specs.MlmSpec, "engine.training.methods.mlm:MaskedLanguageModel"),
+    Recipe(MlmSpec, "engine.training.methods.mlm:MaskedLanguageModel"),
     Recipe(CombineSpec, make_model="engine.combining:combine"),
-    Recipe(specs.EvalSpec),
+    Recipe(EvalSpec),
     Recipe(ScoreSpec),
     Recipe(GenerateSpec, make_files="engine.generating.run:generate"),
 ]
-_BY_NAME = {recipe.name: recipe for recipe in _BUILT_IN}
+_BUILT_IN_BY_NAME = {recipe.name: recipe for recipe in _BUILT_IN}
 RECIPES = {recipe.name: recipe.spec for recipe in _BUILT_IN}
-"""The spec classes of rqa's own recipes."""
+"""The spec classes of the built-in recipes, by recipe name."""
 
 
 def all_recipes() -> dict[str, Recipe]:
-    """rqa's own, then the plug-ins'."""
-    return extended("RECIPES", _BY_NAME)
+    """The built-in recipes and then the plug-ins' recipes, by name."""
+    return extended("RECIPES", _BUILT_IN_BY_NAME)
 
 
 def spec_class(recipe: object) -> type[Spec]:
-    if not isinstance(recipe, str) or (recipe not in RECIPES and recipe not in all_recipes()):
-        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(all_recipes())}. {ELSE_A_PLUGIN}")
-    return RECIPES.get(recipe) or all_recipes()[recipe].spec
+    """Look up the spec class of a recipe by its name. Plug-ins are loaded only if it is not built in."""
+    if isinstance(recipe, str) and recipe in RECIPES:
+        return RECIPES[recipe]
+    recipes = all_recipes()
+    if not isinstance(recipe, str) or recipe not in recipes:
+        raise InputError(f"There is no recipe {recipe!r}. Choose one of: {', '.join(recipes)}. {PLUGIN_HINT}")
+    return recipes[recipe].spec
 
 
-def imported(code: str | Callable[..., Any]) -> Any:
+def resolve_code(code: str | Callable[..., Any]) -> Any:
+    """Import the callable that a `module:name` string refers to. A callable is returned as it is."""
     return pkgutil.resolve_name(code) if isinstance(code, str) else code
 
 
 def plugins_of(spec: Spec) -> list[Plugin]:
-    """The plug-ins that give it its recipe, its loss, its metric or an augmentation."""
-    chosen = [(table, name) for table, names in spec.chosen_by_name.items() for name in names]
-    return [plugin for plugin in active_plugins() if any(name in plugin.tables[table] for table, name in chosen)]
+    """The plug-ins that supply the spec's recipe, loss, metric, probe or augmentations."""
+    used_entries = [(table, name) for table, names in spec.plugin_entries_used.items() for name in names]
+    return [plugin for plugin in active_plugins() if any(name in plugin.tables[table] for table, name in used_entries)]
 
 
-def checked_recipes(listed: Any, plugin: str) -> dict[str, Recipe]:
-    """A plug-in's RECIPES by name, if each can have flags and study keys."""
+def index_plugin_recipes(listed: Any, plugin: str) -> dict[str, Recipe]:
+    """Check the value of RECIPES in the named plug-in, and return its recipes by name."""
+    # A plug-in that defines no RECIPES is given an empty dict.
     if not isinstance(listed, list | tuple | dict) or not all(isinstance(recipe, Recipe) for recipe in listed):
         raise InputError(f"In the plug-in {plugin}, RECIPES must be a list, as in [Recipe(MySpec, my_method)].")
     for recipe in listed:
-        if not (isinstance(recipe.spec, type) and issubclass(recipe.spec, ReaderSpec)):
-            raise InputError(
-                f"In the plug-in {plugin}, a Recipe's first argument must be a spec class, such as a FinetuneSpec."
-            )
-        if issubclass(recipe.spec, specs.TrainingSpec) != bool(recipe.method):
-            raise InputError(f"In the plug-in {plugin}, {recipe.name} lacks a TrainingSpec or a method.")
-        if recipe.name in RECIPES:
-            raise InputError(
-                f'In the plug-in {plugin}, {recipe.spec.__name__} needs `recipe: Literal["NAME"] = "NAME"`.'
-            )
-        for name, field in recipe.spec.model_fields.items():
-            if name in _RESERVED or field.is_required() or field.default_factory:
-                fault = "has a name that rqa uses" if name in _RESERVED else "needs a plain default"
-                raise InputError(f"In the plug-in {plugin}, the field {name} of {recipe.spec.__name__} {fault}.")
+        problem = _find_recipe_problem(recipe)
+        if problem:
+            raise InputError(f"In the plug-in {plugin}, {problem}.")
     return {recipe.name: recipe for recipe in listed}
+
+
+def _find_recipe_problem(recipe: Recipe) -> str | None:
+    """Say why a plug-in's recipe cannot be run or be given flags and study keys, or return None if it can."""
+    if not (isinstance(recipe.spec, type) and issubclass(recipe.spec, ReaderSpec)):
+        return "a Recipe's first argument must be a spec class, such as a subclass of FinetuneSpec"
+    class_name = recipe.spec.__name__
+    trains = issubclass(recipe.spec, TrainingSpec)
+    if trains and not recipe.method:
+        return f"the recipe {recipe.name} trains, so it needs a method, as in Recipe({class_name}, my_method)"
+    if recipe.method and not trains:
+        return f"the recipe {recipe.name} has a method, so {class_name} must inherit from TrainingSpec"
+    if recipe.name in RECIPES:
+        return f'{class_name} needs a name of its own: `recipe: Literal["NAME"] = "NAME"`'
+    for name, field in recipe.spec.model_fields.items():
+        if name in _RESERVED:
+            return f"the field {name} of {class_name} has a name that rqa uses. Rename it"
+        if field.is_required() or field.default_factory:
+            return f"the field {name} of {class_name} needs a plain default"
+    return None

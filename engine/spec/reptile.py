@@ -1,4 +1,7 @@
-"""The spec of the recipe `reptile`."""
+"""The spec of the recipe `reptile`, which meta-learns weights that adapt quickly.
+
+Each outer step copies the weights, adapts the copy to one task with a few inner steps, and then updates the original.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -7,16 +10,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from engine.errors import InputError
-from engine.spec.base import Epochs
 from engine.spec.marks import Flag, Needs
-from engine.spec.recipes import TrainingSpec
+from engine.spec.training import Epochs, TrainingSpec
 from engine.workload import Portion
 
 MetaLayers = Literal["all", "embeddings", "attention", "top", "head"]
+_DEFAULT_INNER_LR_FOR_ADAM = 3e-5
+_META_VALIDATION_COST = 1 / 3
+"""The cost of a meta-validation batch relative to a training batch. It has no backward pass."""
 
 
 class ReptileSpec(TrainingSpec):
-    """Meta-learn a start for fine-tuning, on the in-domain data."""
+    """Meta-learn weights that fine-tune well on a new domain, with Reptile."""
 
     recipe: Literal["reptile"] = "reptile"
     epochs: Epochs = 5
@@ -24,72 +29,93 @@ class ReptileSpec(TrainingSpec):
         3e-5, ge=0, description="Learning rate of the outer AdamW."
     )
     weight_decay: Annotated[float, Needs("outer_update", ("adamw",))] = Field(
-        0.0, ge=0, description="Weight decay of the outer AdamW, on matrices only."
+        0.0, ge=0, description="Weight decay of the outer AdamW. It applies to weight matrices only."
     )
     split: Annotated[Literal["even", "separated", "by-task"], Flag()] = Field(
-        "even", description="A task mixes all data sets, mixes all but the held-out one, or takes one in turn."
+        "even",
+        description="Where a task's windows come from: all data sets (even), all but the held-out one (separated), "
+        "or one data set at a time (by-task).",
     )
     held_out: Annotated[str, Flag("DATA_SET"), Needs("split", ("separated",))] = Field(
-        "nat_questions", description="The training data set that is kept for meta-validation."
+        "nat_questions", description="The training data set that is used only for meta-validation."
     )
     feeding: Annotated[Literal["repeated", "different"], Flag()] = Field(
-        "repeated", description="Whether a task's inner steps see the same windows or new ones."
+        "repeated", description="Whether each of a task's inner steps sees the same windows, or new ones."
     )
-    batch_size: Annotated[int, Flag("WINDOWS")] = Field(18, ge=1, description="Windows in an inner step.")
+    batch_size: Annotated[int, Flag("WINDOWS")] = Field(18, ge=1, description="Windows in each inner step.")
     outer_update: Annotated[Literal["adamw", "interpolate"], Flag()] = Field(
-        "adamw", description="Give AdamW w - w' as its gradient, or move eps of the way from w to w'."
+        "adamw",
+        description="How the weights are updated after a task: by AdamW on the meta-gradient, or by moving a share "
+        "eps of the way to the adapted weights.",
     )
     eps: Annotated[float, Needs("outer_update", ("interpolate",))] = Field(
-        0.1, ge=0, le=1, description="Share of the way that the weights move."
+        0.1, ge=0, le=1, description="How far each outer step moves toward the adapted weights, from 0 to 1."
     )
     meta_gradient: Annotated[Literal["reptile", "fomaml"], Flag()] = Field(
-        "reptile", description="The outer gradient: w - w', or first-order MAML's, at w' on new windows of the task."
+        "reptile",
+        description="reptile uses the weights minus the adapted weights. fomaml (first-order MAML) uses the adapted "
+        "model's gradient on new windows of the task.",
     )
     meta_layers: Annotated[MetaLayers, Flag()] = Field(
-        "all", description="What the inner steps adapt. The rest learns from its gradient at w'."
+        "all",
+        description="The layers that the inner steps adapt. The others learn from the adapted model's gradient.",
     )
-    inner_steps: int = Field(5, ge=1, le=10_000, description="Steps on each task.")
-    inner_optimizer: Literal["sgd", "adam"] = Field("sgd", description="SGD, or Adam with beta1 = 0.")
-    inner_lr: float = Field(0.1, ge=0, description="The inner learning rate. For adam the default is 3e-5.")
+    inner_steps: int = Field(5, ge=1, le=10_000, description="Training steps on each task.")
+    inner_optimizer: Literal["sgd", "adam"] = Field(
+        "sgd", description="Optimizer of the inner steps: SGD, or Adam with beta1 = 0."
+    )
+    inner_lr: float = Field(0.1, ge=0, description="Learning rate of the inner steps. With adam, the default is 3e-5.")
     tasks_per_round: Annotated[int, Needs("split", ("even", "separated"))] = Field(
-        21, ge=1, le=100_000, description="Tasks over which the meta-validation loss is averaged."
+        21, ge=1, le=100_000, description="Number of tasks over which the meta-validation loss is averaged."
     )
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        own = {"inner_lr": 3e-5} if fields.get("inner_optimizer") == "adam" else {}
-        return super().dependent_defaults(fields) | own
+        defaults = super().dependent_defaults(fields)
+        if fields.get("inner_optimizer") == "adam":
+            defaults["inner_lr"] = _DEFAULT_INNER_LR_FOR_ADAM
+        return defaults
 
     @model_validator(mode="after")
-    def _gradients_have_an_optimizer(self) -> Self:
+    def _check_outer_update(self) -> Self:
+        """Reject settings that produce a gradient when the outer update has no optimizer to apply it."""
         if self.takes_outer_batch and self.outer_update != "adamw":
-            chosen = "meta_gradient=fomaml" if self.meta_gradient == "fomaml" else f"meta_layers={self.meta_layers}"
-            raise ValueError(f"{chosen} needs the outer AdamW, and cannot go with outer_update=interpolate")
+            setting = "meta_gradient=fomaml" if self.meta_gradient == "fomaml" else f"meta_layers={self.meta_layers}"
+            raise ValueError(f"{setting} needs the outer AdamW, so it cannot be combined with outer_update=interpolate")
         return self
 
     @property
     def takes_outer_batch(self) -> bool:
-        """Whether some weights learn from a gradient at w', on new windows of the task."""
+        """Whether some weights learn from the adapted model's gradient, which takes one more batch of the task."""
         return self.meta_gradient == "fomaml" or self.meta_layers != "all"
 
     def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
-        parts = [part for name, part in train.items() if self.split != "separated" or name != self.held_out]
-        if not parts:
+        """Estimate the outer steps in an epoch, which ends with the smallest data set, and the tokens in a step."""
+        portions = [portion for name, portion in train.items() if self.split != "separated" or name != self.held_out]
+        if not portions:
             return 0, 0
-        groups, mixed = (len(parts), 1) if self.split == "by-task" else (1, len(parts))
-        from_each = self.batch_size / mixed * (self.inner_steps if self.feeding == "different" else 1)
-        held_back = 0 if self.split == "separated" else self.batch_size / mixed
-        steps = math.ceil(max(1, min(part.windows for part in parts) - held_back) / from_each) * groups
-        batches = self.inner_steps + self.takes_outer_batch + 1 / 3  # Meta-validation has no backward pass.
-        return steps, batches * self.batch_size * sum(part.tokens / part.windows for part in parts) / len(parts)
+        datasets_per_task = 1 if self.split == "by-task" else len(portions)
+        tasks_to_visit_all = len(portions) // datasets_per_task
+
+        # These counts are of the windows of one data set.
+        windows_per_batch = self.batch_size / datasets_per_task
+        fresh_batches_per_task = self.inner_steps if self.feeding == "different" else 1
+        windows_per_task = windows_per_batch * fresh_batches_per_task
+        meta_validation_windows = 0 if self.split == "separated" else windows_per_batch
+        available_windows = max(1, min(portion.windows for portion in portions) - meta_validation_windows)
+        steps = math.ceil(available_windows / windows_per_task) * tasks_to_visit_all
+
+        batches_per_step = self.inner_steps + int(self.takes_outer_batch) + _META_VALIDATION_COST
+        window_lengths = [portion.tokens / portion.windows for portion in portions]
+        return steps, batches_per_step * self.batch_size * sum(window_lengths) / len(window_lengths)
 
     def check_training_sets(self, names: Sequence[str]) -> None:
         if self.split != "even" and len(names) < 2:
             raise InputError(
-                f"The split {self.split} needs 2 or more training data sets, and has 1. Add one with --train."
+                f"--split {self.split} needs 2 or more training data sets, but there is 1. Add one with --train."
             )
         if self.split == "separated" and self.held_out not in names:
             raise InputError(
-                f"The split separated holds out {self.held_out!r}, which is not among the training data sets. "
+                f"--split separated holds out {self.held_out!r}, which is not among the training data sets. "
                 f"Give --held-out one of: {', '.join(names)}."
             )

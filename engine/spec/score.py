@@ -1,59 +1,61 @@
-"""The recipe `score`, which makes a run of predictions that another system gave."""
+"""The spec of the recipe `score`, which stores another system's predictions as a run."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from engine.errors import InputError
-from engine.spec.base import Lineage, Spec, T
+from engine.spec.base import Lineage, Spec, T, asks_only_for_test
 from engine.spec.marks import Flag, FreeText, Reads
 
 PREDICTIONS = "predictions"
-"""The role of the file among the run's inputs."""
+"""The role of the file of predictions among the run's inputs."""
 WORDING_SEPARATOR = "|"
+"""Separates the phrases in the field `no_answer_text`."""
 
 
 class ScoreSpec(Spec):
     """Score a file of predictions from any other system."""
 
     unused_fields: ClassVar[frozenset[str]] = frozenset({"model", "seed", "preset"})
+    requires_data_to_score: ClassVar[bool] = True
 
     recipe: Literal["score"] = "score"
     predictions: Annotated[str | None, Flag("FILE"), Reads(PREDICTIONS, "file", required=True)] = Field(
-        None, description="An {id: answer} object, JSON rows, or a table."
+        None, description="The file of predictions: a JSON object of {id: answer}, JSON rows, or a table."
     )
     prediction_column: Annotated[str | None, Flag("NAME")] = Field(
-        None, description="The column of the predictions. With no val or test data, the file has the gold answers too."
+        None,
+        description="The column that holds the predictions. Without --val or --test, the gold answers are read from "
+        "the same file.",
     )
     confidence_column: Annotated[str | None, Flag("NAME")] = Field(
-        None, description="The column of their confidences, if it has no usual name."
+        None, description="The column that holds each prediction's confidence, if rqa does not recognize its name."
     )
     no_answer_text: Annotated[str | None, Flag("TEXT"), FreeText()] = Field(
-        None, description=f"Further wordings that mean no answer, with {WORDING_SEPARATOR} between them."
+        None,
+        description=f'Predictions that mean "no answer", besides the usual ones. Separate them by {WORDING_SEPARATOR}.',
     )
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        if fields.get("test") and not fields.get("folds"):
+        """Choose the default val data: none if there is test data, or the predictions' own table if it has columns."""
+        if asks_only_for_test(fields):
             return {"val": ()}
         if fields.get("prediction_column") and fields.get("predictions"):
             return {"val": fields["predictions"]}
         return super().dependent_defaults(fields)
 
-    @model_validator(mode="after")
-    def _has_data(self) -> Self:
-        if not self.val and not self.test:
-            raise ValueError("there is nothing to score; give val or test data")
-        return self
-
     @property
     def no_answer_texts(self) -> list[str]:
+        """The phrases of `no_answer_text`, as a list."""
         return [text for text in (self.no_answer_text or "").split(WORDING_SEPARATOR) if text.strip()]
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
+        """The ancestors that the run reads: none, since it has no model."""
         return {}
 
     def check_parent_count(self, count: int) -> None:
         if count or self.model:
-            raise InputError("The recipe score reads a file of predictions, and takes no --from or --model.")
+            raise InputError("The recipe score reads a file of predictions, so it takes no --from or --model.")

@@ -1,0 +1,49 @@
+"""The spec of the recipe `eval`, which scores a model without training it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, field_validator
+
+from engine.augment.probes import probes
+from engine.plugins import unknown_choice
+from engine.spec.base import asks_only_for_test
+from engine.spec.marks import Flag
+from engine.spec.reader import ReaderSpec
+
+
+class ScoringSpec(ReaderSpec):
+    """Base class of the recipes that score a model without training it. With test data, they need no val data."""
+
+    @classmethod
+    def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        if asks_only_for_test(fields):
+            return {"val": ()}
+        return super().dependent_defaults(fields)
+
+
+class EvalSpec(ScoringSpec):
+    """Score a run or a model, with no training."""
+
+    requires_data_to_score: ClassVar[bool] = True
+
+    recipe: Literal["eval"] = "eval"
+    probe: Annotated[str | None, Flag(choices=probes)] = Field(
+        None,
+        description="Test robustness: change the questions or passages in this way before scoring. Such a run keeps "
+        "no weights. `rqa probe` tries every probe.",
+    )
+
+    @field_validator("probe")
+    @classmethod
+    def _check_probe_name(cls, typed: str | None) -> str | None:
+        if typed is None:
+            return None
+        name = typed.strip().lower()
+        if name and name not in probes():
+            raise unknown_choice(probes())
+        return name
+
+    @property
+    def plugin_entries_used(self) -> dict[str, Sequence[str]]:
+        return super().plugin_entries_used | {"PROBES": [self.probe or ""]}
