@@ -1,91 +1,120 @@
 """Events as plain lines, for a run's log and for output that goes to a pipe."""
 
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
 from engine import events
-from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, SUSPECT, Losses, diagnose
+from engine.evaluation.diagnosis import SUSPECT
 from rqa_console.reports.render.text import counted, duration, one_line
 from rqa_console.reports.runs import halves_in_words
+from rqa_console.workspace.loss_tracker import LossTracker
 
 SECONDS_BETWEEN_LINES = 10.0
 
 
 class Narrator:
-    """Turns one run's events into lines, and holds back those that come too often."""
+    """Turns one run's events into log lines. Steps and progress get a line only every few seconds."""
 
     def __init__(self) -> None:
         self.spec: Mapping[str, Any] = {}
         self.total_steps: int | None = None
-        self._told_at = 0.0
-        self._stepped_at = 0.0
-        self._first_losses: list[float] = []
-        self._latest_losses: deque[float] = deque(maxlen=LOSSES_AT_EACH_END)
-        self._warned_of: set[str] = set()
+        self._last_line_time = 0.0
+        self._last_step_line_time = 0.0
+        self._losses = LossTracker()
+        self._has_seen_first_step = False
+        self._warned_kinds: set[str] = set()
 
     def tell(self, event: events.Event) -> str | None:
-        """None for events that need no line, and for progress that comes too soon after the last."""
+        """The line for an event. None if it needs no line, or is progress that comes too soon after the last."""
         line = self._describe(event)
         if line is None:
             return None
-        self._told_at = event.time
+        self._last_line_time = event.time
         return one_line(line)
 
     def new_warnings(self, event: events.Event) -> list[str]:
-        """Each kind is told once, at the first evaluation after step 0 that shows it."""
-        if isinstance(event, events.Stepped) and event.loss is not None:
-            self._first_losses += [event.loss] * (event.step == len(self._first_losses) + 1 <= LOSSES_AT_EACH_END)
-            self._latest_losses.append(event.loss)
-        if not (isinstance(event, events.Evaluated) and event.step and event.scores):
+        """Lines that warn that the run has collapsed or diverged. Call this with every event.
+
+        Each kind of warning is given once, at the first evaluation after step 0 that shows it.
+        """
+        if isinstance(event, events.Stepped):
+            if event.step == 1:
+                self._has_seen_first_step = True
+            if self._has_seen_first_step:  # A resumed worker cannot tell how the loss began.
+                self._losses.add(event.step, event.loss)
+        if not isinstance(event, events.Evaluated) or event.step == 0 or not event.scores:
             return []
-        found = diagnose(self.spec, event.scores[0], Losses(self._first_losses, self._latest_losses, event.step))
-        new = {
-            warning["kind"]: warning["message"] for warning in found if warning["kind"] in {*SUSPECT} - self._warned_of
-        }
-        self._warned_of |= new.keys()
-        return [f"warning at step {event.step:,}: {message}" for message in new.values()]
+
+        lines = []
+        for warning in self._losses.warnings(self.spec, event.scores[0], event.step):
+            if warning["kind"] in SUSPECT and warning["kind"] not in self._warned_kinds:
+                self._warned_kinds.add(warning["kind"])
+                lines.append(f"warning at step {event.step:,}: {warning['message']}")
+        return lines
 
     def _describe(self, event: events.Event) -> str | None:
+        """The text for an event, or None if it gets no line."""
         match event:
-            case events.Stepped(step) if step == self.total_steps or self._is_due(event, self._stepped_at):
-                self._stepped_at = event.time
-                own = {name: v for name, v in event.all_metrics.items() if name not in events.EVERY_RUNS_METRICS}
-                return (
-                    f"step {step:,}/{self.total_steps or 0:,}: "
-                    + ("skipped, " if event.loss is None else f"loss {event.loss:.4f}, ")
-                    + "".join(f"{events.METRIC_TITLES.get(name, name)} {value:.4f}, " for name, value in own.items())
-                    + f"{event.tokens_per_second:,.0f} tokens/s, {duration(event.seconds_left)} left"
-                )
+            case events.Stepped(step) if step == self.total_steps or _is_due(event, self._last_step_line_time):
+                self._last_step_line_time = event.time
+                return self._describe_step(event)
             case events.Progress(task, _, 0):
                 return task
-            case events.Progress(task, done, total) if self._is_due(event, self._told_at):
+            case events.Progress(task, done, total) if _is_due(event, self._last_line_time):
                 return f"{task}: {done / total:.0%}"
             case events.Queued(reason, job):
                 return f"{reason}, job {job}" if job else reason
             case events.Started(step, host, pid, job):
-                where = f"{host}, Slurm job {job}" if job else f"{host}, process {pid}"
-                return f"{f'resuming from step {step:,}' if step else 'started'} on {where}"
+                action = f"resuming from step {step:,}" if step else "started"
+                worker = f"Slurm job {job}" if job else f"process {pid}"
+                return f"{action} on {host}, {worker}"
             case events.Notice(message):
                 return f"warning: {message}"
-            case events.Prepared(total_steps, device, precision, threads, _, tip):
-                self.total_steps = total_steps
-                work = f"{total_steps:,} steps" if total_steps else "scoring"
-                if total_steps and event.eval_every and event.eval_every < total_steps:
-                    work += f", evaluated every {event.eval_every:,},"
-                return f"{work} on {device}, {precision}, {counted(threads, 'thread')}" + (f". {tip}" if tip else "")
-            case events.Evaluated(step, [pooled, *_], kept):
-                halves = f" ({words})" if (words := halves_in_words(pooled)) else ""
-                line = f"val F1 {pooled['f1']:.2f}, EM {pooled['em']:.2f}{halves}"
-                if kept and self.spec.get("keep") == "best":
-                    line += " (kept)"
-                return line if self.total_steps == 0 else f"step {step:,}: {line}"
+            case events.Prepared():
+                self.total_steps = event.total_steps
+                return _describe_plan(event)
+            case events.Evaluated() if event.scores:
+                return self._describe_evaluation(event)
             case events.Checkpointed(step):
                 return f"checkpoint at step {step:,}"
             case events.Ended(status, error):
                 return f"{status}: {error}" if error else status
         return None
 
-    @staticmethod
-    def _is_due(event: events.Event, last_time: float) -> bool:
-        return event.time - last_time >= SECONDS_BETWEEN_LINES
+    def _describe_step(self, event: events.Stepped) -> str:
+        """A step's loss, its method's own metrics, the speed and the time left."""
+        parts = ["skipped" if event.loss is None else f"loss {event.loss:.4f}"]
+        for name, value in event.all_metrics.items():
+            if name not in events.EVERY_RUNS_METRICS:
+                parts.append(f"{events.METRIC_TITLES.get(name, name)} {value:.4f}")
+        parts.append(f"{event.tokens_per_second:,.0f} tokens/s")
+        parts.append(f"{duration(event.seconds_left)} left")
+        return f"step {event.step:,}/{self.total_steps or 0:,}: {', '.join(parts)}"
+
+    def _describe_evaluation(self, event: events.Evaluated) -> str:
+        """An evaluation's scores over all the data sets, and whether its weights were kept as the best so far."""
+        pooled = event.scores[0]
+        line = f"val F1 {pooled['f1']:.2f}, EM {pooled['em']:.2f}"
+        answerability = halves_in_words(pooled)
+        if answerability:
+            line += f" ({answerability})"
+        if event.kept and self.spec.get("keep") == "best":
+            line += " (kept)"
+        if self.total_steps == 0:  # The run only scores.
+            return line
+        return f"step {event.step:,}: {line}"
+
+
+def _describe_plan(event: events.Prepared) -> str:
+    """What a run is about to do and on which device, such as "100 steps on CPU, float32, 2 threads"."""
+    work = f"{event.total_steps:,} steps" if event.total_steps else "scoring"
+    if event.total_steps and event.eval_every and event.eval_every < event.total_steps:
+        work += f", evaluated every {event.eval_every:,},"
+    line = f"{work} on {event.device}, {event.precision}, {counted(event.threads, 'thread')}"
+    if event.tip:
+        line += f". {event.tip}"
+    return line
+
+
+def _is_due(event: events.Event, last_line_time: float) -> bool:
+    return event.time - last_line_time >= SECONDS_BETWEEN_LINES

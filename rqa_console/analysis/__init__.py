@@ -1,1 +1,1 @@
-"""Numbers about runs: aligned scores, intervals and verdicts. `reports` presents them."""
+"""Statistics about runs: aligned scores, confidence intervals and verdicts. `reports` presents them."""

@@ -1,4 +1,4 @@
-"""One or two runs' answers, question by question, and ways to narrow them down."""
+"""One or two runs' answers, question by question, and a filter for them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,17 +7,21 @@ from typing import NamedTuple
 
 from engine.evaluation.metrics import normalize
 from rqa_console.workspace.answers import Answer, keyed
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 
 class GradedQuestion(NamedTuple):
+    """One row of an answer sheet."""
+
     position: int
     answers: Sequence[Answer]
-    """One for each run."""
+    """Each run's answer to the question."""
 
 
 @dataclass(frozen=True)
 class AnswerSheet:
+    """The answers of one or two runs side by side, with a row for each question."""
+
     runs: Sequence[Run]
     split: str
     decoder: str
@@ -25,43 +29,65 @@ class AnswerSheet:
 
     @classmethod
     def of(cls, runs: Sequence[Run], split: str, decoder: str, answers: Sequence[Sequence[Answer]]) -> "AnswerSheet":
-        """Holds the questions that every run answered."""
-        by_key = [keyed((answer.key, answer) for answer in own) for own in answers]
-        shared = [key for key in by_key[0] if all(key in own for own in by_key)]
-        return cls(
-            runs, split, decoder, [GradedQuestion(i, [own[key] for own in by_key]) for i, key in enumerate(shared)]
-        )
+        """Build a sheet from each run's `answers`. It has only the questions that every run answered."""
+        by_run = [keyed((answer.key, answer) for answer in run_answers) for run_answers in answers]
+        shared_keys = [key for key in by_run[0] if all(key in by_key for by_key in by_run)]
+        rows = []
+        for position, key in enumerate(shared_keys):
+            rows.append(GradedQuestion(position, [by_key[key] for by_key in by_run]))
+        return cls(runs, split, decoder, rows)
 
     @cached_property
     def datasets(self) -> list[str]:
+        """The names of the questions' data sets, in the order in which they appear."""
         return list(dict.fromkeys(row.answers[0].dataset for row in self.rows))
 
 
 @dataclass(frozen=True)
 class AnswerFilter:
+    """Conditions on the rows of an answer sheet. The default lets every row pass."""
+
     dataset: str | None = None
     wrong: bool = False
+    """Keep only the questions that some run got wrong."""
     disagreeing: bool = False
+    """Keep only the questions to which the runs gave different answers."""
     words: str = ""
+    """Each word must occur in the question, its id, a gold answer or the passage."""
 
     @property
     def described(self) -> list[str]:
-        parts = [self.dataset, "wrong" * self.wrong, "disagreeing" * self.disagreeing, self.words and f"“{self.words}”"]
-        return [part for part in parts if part]
+        """A few words for each condition that is set, to go in a title."""
+        parts = []
+        if self.dataset:
+            parts.append(self.dataset)
+        if self.wrong:
+            parts.append("wrong")
+        if self.disagreeing:
+            parts.append("disagreeing")
+        if self.words:
+            parts.append(f"“{self.words}”")
+        return parts
 
     def apply(self, rows: Sequence[GradedQuestion]) -> list[GradedQuestion]:
-        """Disagreements come by the widest gap in F1 first."""
-        words, folded = self.words.casefold().split(), cache(str.casefold)
+        """The rows that meet every condition. With `disagreeing`, the widest gap in F1 comes first."""
+        words = self.words.casefold().split()
+        casefold = cache(str.casefold)  # Many questions share one long passage.
 
         def passes(answers: Sequence[Answer]) -> bool:
-            asked = answers[0]
-            texts = [asked.question, asked.id, *asked.gold, asked.passage] if words else []
-            return (
-                self.dataset in (None, asked.dataset)
-                and not (self.wrong and all(answer.em for answer in answers))
-                and not (self.disagreeing and len({normalize(answer.text) for answer in answers}) == 1)
-                and all(any(word in folded(text) for text in texts) for word in words)
-            )
+            first = answers[0]
+            if self.dataset is not None and first.dataset != self.dataset:
+                return False
+            if self.wrong and all(answer.em for answer in answers):
+                return False
+            if self.disagreeing and len({normalize(answer.text) for answer in answers}) == 1:
+                return False
+            if not words:
+                return True
+            texts = [first.question, first.id, *first.gold, first.passage]
+            return all(any(word in casefold(text) for text in texts) for word in words)
 
-        kept = [row for row in rows if passes(row.answers)]
-        return sorted(kept, key=lambda row: -abs(row.answers[0].f1 - row.answers[-1].f1)) if self.disagreeing else kept
+        passing = [row for row in rows if passes(row.answers)]
+        if self.disagreeing:
+            passing.sort(key=lambda row: -abs(row.answers[0].f1 - row.answers[-1].f1))
+        return passing

@@ -1,4 +1,4 @@
-"""The verdict on a claim that one method beats another, or does not by more than a margin."""
+"""The verdict on a claim that one method beats another, or gains no more than a margin over it."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -13,23 +13,25 @@ from rqa_console.analysis.intervals import Estimate
 from rqa_console.analysis.samples import MIN_SEEDS, Contrast
 
 ClaimVerdict = Literal["supported", "contradicted", "inconclusive", "pending"]
-_FACTORS = (1.5, 2, 3, 5, 7, 10, 20, 50, 100)
+_GROWTH_FACTORS = (1.5, 2, 3, 5, 7, 10, 20, 50, 100)
+"""The multiples of the present questions and seeds that are tried, to see what would settle a claim."""
 
 
 @dataclass(frozen=True)
 class ClaimTest:
-    """One method against another, as a claim or a part of one has them."""
+    """The significance test of a claim about two methods, or of one part of a claim about several."""
 
     comparison: Comparison
-    """Its rows are the method that the claim is about, and then the other."""
+    """Its first row is the method that the claim is about, and its second the method that it is compared with."""
     margin: float | None
-    """Set for a claim of no gain."""
+    """For a claim of no gain, the largest gain that counts as none. None for a claim that the first method wins."""
     tail: float
-    """The chance that the true difference lies beyond one end of the interval."""
+    """The probability that the interval leaves beyond each of its ends."""
 
     @cached_property
     def contrast(self) -> Contrast:
-        return self.comparison.matrix.case(0, 1, self.comparison.metric).contrast
+        """The first method's score minus the second's."""
+        return self.comparison.matrix.compare_rows(0, 1, self.comparison.metric).contrast
 
     @property
     def estimate(self) -> Estimate:
@@ -45,32 +47,43 @@ class ClaimTest:
 
     @property
     def signed_margin(self) -> float:
-        """How far the difference lies on the claim's side of 0, or of the margin."""
-        return self.estimate.delta if self.margin is None else self.margin - self.estimate.delta
+        """How far the difference lies on the claim's side of 0, or of `margin`. It is negative on the other side."""
+        if self.margin is None:
+            return self.estimate.delta
+        return self.margin - self.estimate.delta
 
     @property
     def strength(self) -> float:
-        """Above 1, the whole interval is on the claim's side. Below -1, it is all on the other."""
+        """`signed_margin` in half-widths. Above 1 the whole interval supports the claim; below -1 none of it does."""
         if self.half_width:
             return self.signed_margin / self.half_width
-        return math.copysign(math.inf, self.signed_margin) if self.signed_margin else 0.0
+        if self.signed_margin:
+            return math.copysign(math.inf, self.signed_margin)
+        return 0.0
 
     @property
     def why_undecidable(self) -> str | None:
-        """Why no interval could settle it. These are the cases that a table calls unknown, suspect or ahead."""
+        """Why the claim can have no verdict whatever its interval, or None if it can have one.
+
+        These are the cases that a comparison's table calls unknown, suspect or ahead.
+        """
         shortage = self.contrast.clusters.shortage
         if shortage:
             return f"It was scored on {shortage}."
-        is_for_the_first = (self.signed_margin > 0) == (self.margin is None)
-        favoured = self.comparison.rows[0 if is_for_the_first else 1]
-        # A run that answers nothing can score well, and two of them agree exactly.
-        rows: Sequence[ComparisonRow] = [favoured] if self.estimate.delta else self.comparison.rows
-        for row in rows:
+
+        evidence_supports_claim = self.signed_margin > 0
+        claims_a_gain = self.margin is None
+        first, second = self.comparison.rows[:2]
+        favoured = first if evidence_supports_claim == claims_a_gain else second
+
+        # A run that answers nothing can score well, and two such runs tie exactly. So a tie has both sides checked.
+        rows_to_check: Sequence[ComparisonRow] = [favoured] if self.estimate.delta else self.comparison.rows
+        for row in rows_to_check:
             for warning in row.warnings:
                 if warning["kind"] in SUSPECT:
                     return f"A run of {row.method.name} {warning['kind']}, so its score shows nothing."
         if not self.contrast.has_enough_seeds:
-            return f"A claim about trained models needs {MIN_SEEDS} seeds of each, and its interval here has no seeds."
+            return f"A claim about trained models needs {MIN_SEEDS} seeds of each method. Run more seeds."
         if favoured.tuned and abs(self.strength) > 1:
             return f"{favoured.method.name} was tuned on these same questions. Test data would settle it."
         return None
@@ -82,34 +95,43 @@ class ClaimTest:
         return "supported" if self.signed_margin > 0 else "contradicted"
 
     def to_settle(self) -> str:
-        """What would give a verdict four times in five, if the true difference is the one that was seen."""
+        """A sentence on what would give a verdict with 80% power, if the true difference is the observed one."""
         if self.why_undecidable:
             return self.why_undecidable
-        alone = [self._least(product(_FACTORS, [1])), self._least(product([1], _FACTORS))]
-        way = " or ".join(filter(None, alone)) or self._least(product(_FACTORS, _FACTORS))
-        if way:
-            return f"About {way} would settle it."
-        line = "0" if self.margin is None else "the margin"
-        most = _FACTORS[-1]
-        return f"The difference is so near {line} that {most} times the questions and seeds would not settle it."
+        more_questions = self._smallest_sufficient_sample(_GROWTH_FACTORS, [1])
+        more_seeds = self._smallest_sufficient_sample([1], _GROWTH_FACTORS)
+        needed: str | None = " or ".join(sample for sample in (more_questions, more_seeds) if sample)
+        if not needed:
+            needed = self._smallest_sufficient_sample(_GROWTH_FACTORS, _GROWTH_FACTORS)
+        if needed:
+            return f"About {needed} would settle it."
+        boundary = "0" if self.margin is None else "the margin"
+        most = _GROWTH_FACTORS[-1]
+        return f"The difference is so near {boundary} that {most} times the questions and seeds would not settle it."
 
-    def _least(self, factors: Iterable[tuple[float, float]]) -> str | None:
-        """The smallest sufficient sample, of those that have so many times the questions and the seeds."""
+    def _smallest_sufficient_sample(
+        self, question_factors: Iterable[float], seed_factors: Iterable[float]
+    ) -> str | None:
+        """The cheapest of these multiples of the questions and seeds that would detect the difference, in words.
+
+        Returns a text such as "5,000 questions and 6 seeds", or None if no multiple is enough.
+        """
         questions = len(self.comparison.matrix.questions)
         seeds = max(len(row.method.seeds) for row in self.comparison.rows)
-        for more_questions, more_seeds in sorted(factors, key=math.prod):
-            if abs(self.signed_margin) > self.estimate.scaled(more_questions, more_seeds).detectable(self.tail):
+        for question_factor, seed_factor in sorted(product(question_factors, seed_factors), key=math.prod):
+            larger_sample = self.estimate.scaled(question_factor, seed_factor)
+            if abs(self.signed_margin) > larger_sample.minimum_detectable_effect(self.tail):
                 needs = []
-                if more_questions > 1:
-                    rounded = float(f"{questions * more_questions:.2g}")
-                    needs.append(f"{rounded:,.0f} questions")
-                if more_seeds > 1:
-                    needs.append(f"{round(seeds * more_seeds)} seeds")
+                if question_factor > 1:
+                    two_significant_digits = float(f"{questions * question_factor:.2g}")
+                    needs.append(f"{two_significant_digits:,.0f} questions")
+                if seed_factor > 1:
+                    needs.append(f"{round(seeds * seed_factor)} seeds")
                 return " and ".join(needs)
         return None
 
 
 def weakest(tests: Sequence[ClaimTest]) -> ClaimTest:
-    """A claim holds only if all its parts do, so its verdict is that of this one."""
-    order = ("contradicted", "inconclusive", "supported")
-    return min(tests, key=lambda test: (order.index(test.verdict), test.strength))
+    """The test that supports its claim least. A claim holds only if all its parts do, so this one gives its verdict."""
+    worst_first = ("contradicted", "inconclusive", "supported")
+    return min(tests, key=lambda test: (worst_first.index(test.verdict), test.strength))

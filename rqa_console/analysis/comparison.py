@@ -1,4 +1,4 @@
-"""Methods side by side, each against the first."""
+"""Methods side by side, each compared with the first, which is the reference."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,21 +8,23 @@ from typing import Any
 
 from engine.evaluation.diagnosis import RunWarning
 from engine.evaluation.metric_registry import EM, F1, Metric
+from rqa_console.analysis.alignment import MethodRuns
 from rqa_console.analysis.intervals import Difference
-from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
+from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference, judge
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 
 @dataclass(frozen=True)
 class ComparisonRow:
-    """One method's scores. Whatever is not asked for is not computed."""
+    """One method's scores in a comparison. Each is computed only when it is asked for."""
 
     matrix: ScoreMatrix
     index: int
+    """The method's row in the matrix."""
     metric: Metric
     finding: JudgedDifference | None = None
-    """Its difference from the reference, by `metric`."""
+    """The method's difference from the reference by `metric`, with its verdict."""
     is_reference: bool = False
 
     @property
@@ -40,30 +42,33 @@ class ComparisonRow:
 
     @property
     def verdict(self) -> str | None:
+        """The verdict against the reference. None if the comparison has no reference."""
         if self.finding:
             return self.finding.verdict
         return "reference" if self.is_reference else None
 
     def mean(self, metric: Metric) -> float | None:
+        """The mean over the questions and seeds. None if no question counts for the metric."""
         sample = self.matrix.sample(self.index, metric)
         return sample.mean if sample.has_questions else None
 
     def sd(self, metric: Metric) -> float | None:
+        """The standard deviation between the seeds. None if there is only one."""
         return self.matrix.sample(self.index, metric).sd
 
     def own_interval(self) -> Difference:
-        """Its mean by `metric`, with that mean's interval."""
-        return self.matrix.own_estimate(self.index, self.metric).difference
+        """The method's mean by `metric`, with its 95% confidence interval."""
+        return self.matrix.mean_estimate(self.index, self.metric).difference
 
     def difference(self, metric: Metric) -> Difference | None:
-        """From the reference. None if the comparison has none."""
+        """The method's difference from the reference by any metric. None if the comparison has no reference."""
         if self.is_reference:
-            return Difference(0.0, 0.0, 0.0, 1.0)
+            return Difference(delta=0.0, low=0.0, high=0.0, p=1.0)
         if self.finding is None:
             return None
         if metric == self.metric:
             return self.finding.difference
-        return self.matrix.case(self.index, 0, metric).contrast.estimate.difference
+        return self.matrix.compare_rows(self.index, 0, metric).contrast.estimate.difference
 
     @property
     def f1(self) -> float:
@@ -76,20 +81,23 @@ class ComparisonRow:
     @cached_property
     def datasets(self) -> dict[str, tuple[float, float]]:
         """F1 and EM by data set."""
-        f1, em = self.matrix.sample(self.index, F1), self.matrix.sample(self.index, EM)
-        return {name: (f1.only(own).mean, em.only(own).mean) for name, own in self.matrix.datasets.items()}
+        f1 = self.matrix.sample(self.index, F1)
+        em = self.matrix.sample(self.index, EM)
+        return {name: (f1.only(mask).mean, em.only(mask).mean) for name, mask in self.matrix.datasets.items()}
 
     @cached_property
     def tuned(self) -> bool:
+        """Whether any of these questions was used for the method's model selection."""
         return self.matrix.is_tuned(self.index)
 
     @cached_property
     def halves(self) -> Mapping[str, Any]:
+        """The method's has-answer and no-answer F1, the percentage abstained, and the F1 of never answering."""
         return self.matrix.halves(self.index)
 
     @property
     def steps(self) -> int:
-        """The training steps that one of its runs took, on average."""
+        """The mean number of training steps of the method's runs."""
         return round(fmean(run.step for run in self.runs))
 
     @property
@@ -107,12 +115,14 @@ class Comparison:
 
     @classmethod
     def of(cls, matrix: ScoreMatrix, metric: Metric = F1, against_first: bool = True) -> "Comparison":
+        """Compare the matrix's methods. Without `against_first` there is no reference, and so no verdict."""
         others = range(1, len(matrix.methods))
         findings: Sequence[JudgedDifference | None] = [None] * len(others)
         if against_first:
-            findings = judge([matrix.case(index, 0, metric) for index in others])
+            findings = judge([matrix.compare_rows(index, 0, metric) for index in others])
         rows = [ComparisonRow(matrix, 0, metric, is_reference=against_first)]
-        rows += [ComparisonRow(matrix, index, metric, finding) for index, finding in zip(others, findings, strict=True)]
+        for index, finding in zip(others, findings, strict=True):
+            rows.append(ComparisonRow(matrix, index, metric, finding))
         return cls(matrix, metric, rows)
 
     @property

@@ -1,40 +1,45 @@
-"""Scores in two dimensions: methods by data sets, and models by probes."""
+"""Tables of scores in two dimensions: methods by data sets, and models by probes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from engine.augment.probes import CLEAN
 from engine.evaluation.metric_registry import EM, F1, Metric, weighted_mean
+from rqa_console.analysis.alignment import MethodRuns, NoSharedQuestions
 from rqa_console.analysis.intervals import Difference
 from rqa_console.analysis.samples import ScoreSample, contrast, estimate_of_mean
-from rqa_console.analysis.score_matrix import MethodRuns, NoSharedQuestions, ScoreMatrix, clusters_of
+from rqa_console.analysis.score_matrix import ScoreMatrix, joint_clusters
 from rqa_console.analysis.verdicts import Case, JudgedDifference, has_broken_run, judge
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 T = TypeVar("T")
 MACRO = "Macro average"
 Place = tuple[int, str]
-"""A row's index and a column's name."""
+"""A cell's position in a grid: its row's index and its column's name."""
 
 
 class GridCell(NamedTuple):
+    """One method's score in one column, and its verdict against the reference."""
+
     own: Difference
-    """The mean by the grid's metric, with its own interval."""
+    """The mean by the grid's metric, with its 95% confidence interval."""
     em: float
     is_tuned: bool = False
+    """Whether any of the cell's questions was used for the method's model selection."""
     finding: JudgedDifference | None = None
 
     @property
     def value(self) -> float:
+        """The mean by the grid's metric."""
         return self.own.delta
 
 
 class GridCellSource(NamedTuple):
-    """The row of a matrix that a cell's scores come from."""
+    """The row of a score matrix that a cell's scores come from."""
 
     matrix: ScoreMatrix
     row: int
@@ -43,38 +48,45 @@ class GridCellSource(NamedTuple):
         return self.matrix.sample(self.row, metric)
 
     def cell(self, metric: Metric) -> GridCell:
-        own = self.matrix.own_estimate(self.row, metric).difference
-        return GridCell(own, self.sample(EM).mean, self.matrix.is_tuned(self.row))
+        """The cell with these scores, as yet without a verdict."""
+        mean = self.matrix.mean_estimate(self.row, metric).difference
+        return GridCell(mean, self.sample(EM).mean, self.matrix.is_tuned(self.row))
 
 
 @dataclass(frozen=True)
 class Grid:
-    """There may be gaps among its cells."""
+    """A table of scores by row and column. A place may have no cell."""
 
     metric: Metric
     columns: Sequence[str]
     cells: Mapping[Place, GridCell]
     sources: Mapping[Place, GridCellSource]
-    """The macro average has none."""
+    """Where each cell's scores come from. The macro average's cells have no entry."""
     unmatched: Sequence[Place] = field(default_factory=list)
-    """Cells that are empty because the row was scored on other questions of that data set."""
-
+    """The places that are empty because the row was scored on other questions of that data set."""
     all_trained_on: Sequence[str] = field(default_factory=list)
-    """Columns that are empty because some row trained on every passage."""
+    """The columns that are empty because some row trained on every passage."""
 
     def halves(self, row: int) -> dict[str, float | None]:
-        """As `ScoreMatrix.halves`, over all of a row's questions. It is empty for a row with no cell."""
-        sources = [source for (own, _), source in self.sources.items() if own == row]
+        """A row's has-answer and no-answer F1, percentage abstained and F1 of never answering, over all its columns.
+
+        The result is empty for a row with no cell.
+        """
+        sources = [source for (source_row, _), source in self.sources.items() if source_row == row]
         if not sources:
             return {}
-        parts = [source.matrix.halves(source.row) for source in sources]
-        everything = [len(source.matrix.questions) for source in sources]
-        answerable = [int(source.matrix.has_answer.sum()) for source in sources]
-        unanswerable = [total - some for total, some in zip(everything, answerable, strict=True)]
-        counts = {"has_answer_f1": answerable, "no_answer_f1": unanswerable}
-        return {
-            name: weighted_mean([part[name] or 0 for part in parts], counts.get(name, everything)) for name in parts[0]
+        scores_by_column = [source.matrix.halves(source.row) for source in sources]
+        # Each column is weighted by the number of its questions that the score is about.
+        all_questions = [len(source.matrix.questions) for source in sources]
+        weights = {
+            "has_answer_f1": [int(source.matrix.has_answer.sum()) for source in sources],
+            "no_answer_f1": [int((~source.matrix.has_answer).sum()) for source in sources],
         }
+        pooled = {}
+        for name in scores_by_column[0]:
+            values = [scores[name] or 0 for scores in scores_by_column]
+            pooled[name] = weighted_mean(values, weights.get(name, all_questions))
+        return pooled
 
     @property
     def findings(self) -> list[JudgedDifference]:
@@ -82,12 +94,12 @@ class Grid:
 
     @property
     def matrices(self) -> dict[str, ScoreMatrix]:
-        """One of each column's."""
+        """For each column, the score matrix of one of its cells."""
         return {name: source.matrix for (_, name), source in self.sources.items()}
 
 
 class MethodAcrossData(NamedTuple):
-    """One method's runs on different data sets."""
+    """One method's runs on different data sets, which make one row of a grid."""
 
     label: str
     parts: Sequence[MethodRuns]
@@ -97,144 +109,188 @@ class MethodAcrossData(NamedTuple):
         return [run for part in self.parts for run in part.runs]
 
 
+class _RowBeingJoined(NamedTuple, Generic[T]):
+    """A row that `joined` is filling: its method, the data sets that it has so far, and its items."""
+
+    method: Hashable
+    datasets: set[str]
+    items: list[T]
+
+
 def joined(
     items: Iterable[T], method: Callable[[T], Hashable], datasets: Callable[[T], Collection[str]]
 ) -> list[list[T]]:
-    """Rows, in each of which the items have one method and no data set in common."""
-    rows: list[tuple[Hashable, set[str], list[T]]] = []
+    """Group items into a grid's rows. An item joins the first row of its `method` that has none of its `datasets`."""
+    rows: list[_RowBeingJoined[T]] = []
     for item in items:
-        key, own = method(item), set(datasets(item))
-        row = next((row for row in rows if row[0] == key and own.isdisjoint(row[1])), None)
-        if row is None:
-            row = (key, set(), [])
-            rows.append(row)
-        row[1].update(own)
-        row[2].append(item)
-    return [members for *_, members in rows]
+        item_method = method(item)
+        item_datasets = set(datasets(item))
+        for row in rows:
+            if row.method == item_method and row.datasets.isdisjoint(item_datasets):
+                row.datasets.update(item_datasets)
+                row.items.append(item)
+                break
+        else:
+            rows.append(_RowBeingJoined(item_method, item_datasets, [item]))
+    return [row.items for row in rows]
 
 
 def dataset_grid(
     rows: Sequence[MethodAcrossData], reference: int | None, metric: Metric = F1, with_trained_on: bool = False
 ) -> Grid:
-    """A column for each data set, and one for their macro average. `reference` is the index of a row."""
-    by_dataset: dict[str, dict[int, MethodRuns]] = {}
+    """A grid with a column for each data set and, if there are several, one for their macro average.
+
+    Each row is judged against the row with the index `reference`, if that is not None. `with_trained_on` keeps the
+    questions whose passages some run trained on.
+    """
+    methods_by_dataset: dict[str, dict[int, MethodRuns]] = {}
     for index, row in enumerate(rows):
         for part in row.parts:
-            for name in part.datasets:
-                by_dataset.setdefault(name, {})[index] = part
+            for dataset in part.datasets:
+                methods_by_dataset.setdefault(dataset, {})[index] = part
 
     sources: dict[Place, GridCellSource] = {}
     unmatched = []
     all_trained_on = []
-    for name, methods in by_dataset.items():
-        order = sorted(methods, key=lambda index: index != reference)
-        matched = _with_shared_questions(order, methods, name)
-        unmatched += [(index, name) for index in order if index not in matched]
+    for dataset, methods in methods_by_dataset.items():
+        reference_first = sorted(methods, key=lambda index: index != reference)
+        matched = _rows_with_shared_questions(reference_first, methods, dataset)
+        unmatched += [(index, dataset) for index in reference_first if index not in matched]
+        matched_methods = [methods[index] for index in matched]
         try:
-            matrix = ScoreMatrix([methods[index] for index in matched], name, True, with_trained_on)
+            matrix = ScoreMatrix(matched_methods, dataset, main_split=True, with_trained_on=with_trained_on)
         except NoSharedQuestions:
-            all_trained_on.append(name)
+            all_trained_on.append(dataset)
             continue
         if matrix.sample(0, metric).has_questions:
-            sources |= {(index, name): GridCellSource(matrix, place) for place, index in enumerate(matched)}
+            for matrix_row, index in enumerate(matched):
+                sources[index, dataset] = GridCellSource(matrix, matrix_row)
 
     cells = {place: source.cell(metric) for place, source in sources.items()}
     cases = {}
-    for (index, name), source in sources.items():
-        if reference is not None and index != reference and (reference, name) in sources:
-            cases[index, name] = source.matrix.case(source.row, sources[reference, name].row, metric)
+    for (index, dataset), source in sources.items():
+        if reference is not None and index != reference and (reference, dataset) in sources:
+            cases[index, dataset] = source.matrix.compare_rows(source.row, sources[reference, dataset].row, metric)
 
-    names = list(by_dataset)
-    if len(names) > 1:
-        whole = {
-            index: [sources[index, name] for name in names]
-            for index in range(len(rows))
-            if all((index, name) in sources for name in names)
-        }
-        cells |= {(index, MACRO): _macro_cell(own, metric) for index, own in whole.items()}
-        for index, own in whole.items():
-            if reference in whole and index != reference:
-                cases[index, MACRO] = _macro_case(own, whole[reference], [cases[index, name] for name in names], metric)
-        names.append(MACRO)
-    return Grid(metric, names, _judged(cells, cases), sources, unmatched, all_trained_on)
+    datasets = list(methods_by_dataset)
+    columns = datasets
+    if len(datasets) > 1:
+        columns = [*datasets, MACRO]
+        complete_rows = _rows_with_every_dataset(sources, len(rows), datasets)
+        for index, row_sources in complete_rows.items():
+            cells[index, MACRO] = _macro_cell(row_sources, metric)
+            if reference in complete_rows and index != reference:
+                row_cases = [cases[index, dataset] for dataset in datasets]
+                cases[index, MACRO] = _macro_case(row_sources, complete_rows[reference], row_cases, metric)
+    return Grid(metric, columns, _with_verdicts(cells, cases), sources, unmatched, all_trained_on)
+
+
+def _rows_with_shared_questions(order: Sequence[int], methods: Mapping[int, MethodRuns], dataset: str) -> list[int]:
+    """The rows that have questions of the data set in common. Where not all do, those earlier in `order` win."""
+    first_seed = methods[order[0]].seeds[0]
+    keys = {question.key for question in first_seed.questions(first_seed.main_split) if question.dataset == dataset}
+    matched = []
+    for index in order:
+        shared = keys.intersection(*(seed.keys(seed.main_split) for seed in methods[index].seeds))
+        if shared:
+            keys = shared
+            matched.append(index)
+    return matched or [order[0]]
+
+
+def _rows_with_every_dataset(
+    sources: Mapping[Place, GridCellSource], row_count: int, datasets: Sequence[str]
+) -> dict[int, list[GridCellSource]]:
+    """By index, the sources of each row that has a cell for every data set. Only such a row has a macro average."""
+    complete_rows = {}
+    for index in range(row_count):
+        if all((index, dataset) in sources for dataset in datasets):
+            complete_rows[index] = [sources[index, dataset] for dataset in datasets]
+    return complete_rows
+
+
+def _macro_sample(sources: Sequence[GridCellSource], metric: Metric) -> ScoreSample:
+    return ScoreSample.macro_average([source.sample(metric) for source in sources])
+
+
+def _macro_cell(sources: Sequence[GridCellSource], metric: Metric) -> GridCell:
+    """The macro average of a row's cells, as yet without a verdict."""
+    clusters = joint_clusters([source.matrix for source in sources])
+    mean = estimate_of_mean(_macro_sample(sources, metric), clusters).difference
+    em = fmean(source.sample(EM).mean for source in sources)
+    is_tuned = any(source.matrix.is_tuned(source.row) for source in sources)
+    return GridCell(mean, em, is_tuned)
+
+
+def _macro_case(
+    row: Sequence[GridCellSource], reference: Sequence[GridCellSource], row_cases: Sequence[Case], metric: Metric
+) -> Case:
+    """A row's macro average against the reference's. It is suspect if any of the row's cases by data set is."""
+    clusters = joint_clusters([source.matrix for source in row])
+    return Case(
+        contrast(_macro_sample(row, metric), _macro_sample(reference, metric), clusters),
+        gain_is_suspect=any(case.gain_is_suspect for case in row_cases),
+        loss_is_suspect=any(case.loss_is_suspect for case in row_cases),
+    )
+
+
+def _with_verdicts(cells: Mapping[Place, GridCell], cases: Mapping[Place, Case]) -> dict[Place, GridCell]:
+    """The cells, each with the verdict on its case. All the cases are judged together, as one table."""
+    findings = dict(zip(cases, judge(list(cases.values())), strict=True))
+    return {place: cell._replace(finding=findings.get(place)) for place, cell in cells.items()}
 
 
 class ProbedModel(NamedTuple):
-    """A model's runs under each probe, `clean` among them. None stands for a probe that applied to no question."""
+    """A model's runs under each probe, which make one row of a grid."""
 
     label: str
     probes: Mapping[str, MethodRuns | None]
+    """The runs by probe, `clean` among them. None stands for a probe that applied to no question."""
     lineage: Sequence[Run]
     """The runs that made the model."""
 
     def trained_on(self, probe: str) -> bool:
-        return any(probe in str(run.spec.get("augment")).split("+") and run.spec.get("n_aug") for run in self.lineage)
+        """Whether the model's training data was augmented with the same edit that the probe makes."""
+        for run in self.lineage:
+            augmentations = str(run.spec.get("augment")).split("+")
+            if probe in augmentations and run.spec.get("n_aug"):
+                return True
+        return False
 
     @property
     def clean_runs(self) -> list[Run]:
-        """Warnings are of the model as it reads clean data."""
+        """The runs on the unchanged data. The model's warnings are taken from these."""
         clean = self.probes.get(CLEAN)
         return clean.runs if clean else []
 
 
 def probe_grid(models: Sequence[ProbedModel]) -> Grid:
-    """A column for each probe. A cell's matrix has the clean runs as its first row, and the probed as its second."""
+    """A grid with a column for each probe, in which each cell is judged against the model's score on clean data."""
     sources = {}
     cases = {}
     for index, model in enumerate(models):
         clean = model.probes.get(CLEAN)
-        for name, probed in model.probes.items():
+        for probe, probed in model.probes.items():
             if not clean or not probed:
                 continue
             try:
                 matrix = ScoreMatrix([clean, probed], main_split=True, with_trained_on=True)
             except NoSharedQuestions:
                 continue
-            sources[index, name] = GridCellSource(matrix, 1)
-            if name != CLEAN:
-                found = contrast(matrix.sample(1), matrix.sample(0), matrix.clusters)
-                cases[index, name] = Case(found, doubts_a_gain=has_broken_run(model.clean_runs))
+            sources[index, probe] = GridCellSource(matrix, row=1)
+            if probe != CLEAN:
+                probed_minus_clean = contrast(matrix.sample(1), matrix.sample(0), matrix.clusters)
+                cases[index, probe] = Case(probed_minus_clean, gain_is_suspect=has_broken_run(model.clean_runs))
     cells = {place: source.cell(F1) for place, source in sources.items()}
-    names = list(dict.fromkeys([CLEAN, *(name for model in models for name in model.probes)]))
-    return Grid(F1, names, _judged(cells, cases), sources)
+    probes = [probe for model in models for probe in model.probes]
+    columns = list(dict.fromkeys([CLEAN, *probes]))
+    return Grid(F1, columns, _with_verdicts(cells, cases), sources)
 
 
 def changed_questions(source: GridCellSource) -> int:
-    """For a cell of a probe grid, how many questions' F1 the probe moved, on average over the seeds."""
-    before, after = source.matrix.sample(0).values, source.matrix.sample(1).values
-    if before.shape != after.shape:
-        before = before.mean(axis=0)
-    return round(np.count_nonzero(after != before) / len(after))
-
-
-def _with_shared_questions(order: Sequence[int], methods: Mapping[int, MethodRuns], dataset: str) -> list[int]:
-    """The rows that have some of the first row's questions of the data set."""
-    first = methods[order[0]].seeds[0]
-    keys = {question.key for question in first.questions(first.split_names[0]) if question.dataset == dataset}
-    matched = []
-    for index in order:
-        shared = keys.intersection(*(seed.keys(seed.split_names[0]) for seed in methods[index].seeds))
-        if shared:
-            keys = shared
-            matched.append(index)
-    return matched or list(order[:1])
-
-
-def _macro_cell(sources: Sequence[GridCellSource], metric: Metric) -> GridCell:
-    sample = ScoreSample.macro([source.sample(metric) for source in sources])
-    own = estimate_of_mean(sample, clusters_of([source.matrix for source in sources])).difference
-    em = fmean(source.sample(EM).mean for source in sources)
-    return GridCell(own, em, any(source.matrix.is_tuned(source.row) for source in sources))
-
-
-def _macro_case(
-    own: Sequence[GridCellSource], reference: Sequence[GridCellSource], parts: Sequence[Case], metric: Metric
-) -> Case:
-    sample, other = (ScoreSample.macro([source.sample(metric) for source in side]) for side in (own, reference))
-    found = contrast(sample, other, clusters_of([source.matrix for source in own]))
-    return Case(found, any(part.doubts_a_gain for part in parts), any(part.doubts_a_loss for part in parts))
-
-
-def _judged(cells: Mapping[Place, GridCell], cases: Mapping[Place, Case]) -> dict[Place, GridCell]:
-    findings = dict(zip(cases, judge(list(cases.values())), strict=True))
-    return {place: cell._replace(finding=findings.get(place)) for place, cell in cells.items()}
+    """For a cell of a probe grid, how many questions' F1 the probe changed, on average over the seeds."""
+    clean = source.matrix.sample(0).values  # (seeds, questions)
+    probed = source.matrix.sample(1).values
+    if clean.shape != probed.shape:  # The seeds cannot be paired.
+        clean = clean.mean(axis=0)
+    return round(np.count_nonzero(probed != clean) / len(probed))

@@ -1,6 +1,7 @@
-"""The one interval method: Student's t over the noise of the questions and the noise of the seeds.
+"""Confidence intervals and p-values: Student's t over the variance from the questions and that from the seeds.
 
-Each kind of noise is a cluster jackknife variance, in closed form. Welch's rule joins their degrees of freedom.
+Each variance is a cluster jackknife estimate, in closed form. The Welch-Satterthwaite equation combines their degrees
+of freedom.
 """
 
 import math
@@ -15,15 +16,16 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
 LEVEL = 0.05
-"""The chance of a false verdict that a table or a study's claims may have, all together."""
+"""The family-wise significance level: the probability of any false verdict in a table, or in a study's claims."""
 POWER = 0.8
-_ANGLES = 5_000
-_NEARLY_NORMAL_FREEDOM = 1_000
+"""The statistical power at which the minimum detectable effect is given."""
+_INTEGRATION_STEPS = 5_000
+_MAX_DEGREES_OF_FREEDOM = 1_000  # Beyond this, Student's t is as good as normal.
 _ROUNDING_ERROR = 1e-9
 
 
 class Difference(NamedTuple):
-    """A difference of means, with its 95% interval and two-sided p-value."""
+    """A difference of means, with its 95% confidence interval and two-sided p-value."""
 
     delta: float
     low: float
@@ -31,112 +33,125 @@ class Difference(NamedTuple):
     p: float
 
 
-class Noise(NamedTuple):
-    """The variance that a mean owes to one kind of sample, and the degrees of freedom of that estimate."""
+class VarianceComponent(NamedTuple):
+    """The variance of a mean that comes from one source, such as the sample of questions or of seeds."""
 
     variance: float
-    freedom: float
+    degrees_of_freedom: float
 
-    def scaled(self, factor: float) -> "Noise":
-        """What to expect of a sample that many times as large."""
-        return Noise(self.variance / factor, (self.freedom + 1) * factor - 1)
+    def scaled(self, factor: float) -> "VarianceComponent":
+        """The component to expect from a sample that is `factor` times as large."""
+        return VarianceComponent(self.variance / factor, (self.degrees_of_freedom + 1) * factor - 1)
 
 
-NO_NOISE = Noise(0.0, 1.0)
+_NO_VARIANCE = VarianceComponent(0.0, 1.0)
 
 
 class Estimate(NamedTuple):
-    """A mean or a difference of means, with its noise."""
+    """A mean or a difference of means, with the components of its variance."""
 
     delta: float
-    questions: Noise
-    seeds: Sequence[Noise] = ()
-    """One for each side, or one for both if their seeds are paired."""
+    questions: VarianceComponent
+    seeds: Sequence[VarianceComponent] = ()
+    """One component for each side of a difference, or one for both if their seeds are paired."""
 
     def scaled(self, questions: float = 1, seeds: float = 1) -> "Estimate":
-        return Estimate(self.delta, self.questions.scaled(questions), [noise.scaled(seeds) for noise in self.seeds])
+        """The estimate to expect from so many times the questions and the seeds."""
+        seed_components = [component.scaled(seeds) for component in self.seeds]
+        return Estimate(self.delta, self.questions.scaled(questions), seed_components)
 
     @property
-    def total_noise(self) -> Noise:
-        parts = [noise for noise in (self.questions, *self.seeds) if noise.variance > _ROUNDING_ERROR**2]
-        variance = sum(noise.variance for noise in parts)
+    def total_variance(self) -> VarianceComponent:
+        """The sum of the components, with degrees of freedom from the Welch-Satterthwaite equation."""
+        parts = [part for part in (self.questions, *self.seeds) if part.variance > _ROUNDING_ERROR**2]
+        variance = sum(part.variance for part in parts)
         if not variance:
-            return NO_NOISE
-        return Noise(variance, variance**2 / sum(noise.variance**2 / noise.freedom for noise in parts))
+            return _NO_VARIANCE
+        degrees_of_freedom = variance**2 / sum(part.variance**2 / part.degrees_of_freedom for part in parts)
+        return VarianceComponent(variance, degrees_of_freedom)
 
     def half_width(self, tail: float = LEVEL / 2) -> float:
-        """Of the interval that leaves this probability outside each of its ends."""
-        variance, freedom = self.total_noise
-        return math.sqrt(variance) * student_quantile(tail, freedom)
+        """Half the width of the confidence interval that leaves the probability `tail` beyond each of its ends."""
+        variance, degrees_of_freedom = self.total_variance
+        return math.sqrt(variance) * t_critical_value(tail, degrees_of_freedom)
 
-    def detectable(self, tail: float = LEVEL / 2) -> float:
-        """The smallest true difference that would be found four times in five."""
+    def minimum_detectable_effect(self, tail: float = LEVEL / 2) -> float:
+        """The smallest true difference that a test with this `tail` probability would detect 80% of the time."""
         return self.half_width(tail) + self.half_width(1 - POWER)
 
     @property
     def difference(self) -> Difference:
+        """The estimate with its 95% confidence interval, and the p-value of a two-sided t-test against 0."""
         delta = self.delta if abs(self.delta) > _ROUNDING_ERROR else 0.0
-        variance, freedom = self.total_noise
+        variance, degrees_of_freedom = self.total_variance
         if not delta:
             p = 1.0
         elif not variance:
             p = 0.0
         else:
-            p = min(1.0, 2 * student_tail(abs(delta) / math.sqrt(variance), freedom))
+            t = abs(delta) / math.sqrt(variance)
+            p = min(1.0, 2 * t_tail_probability(t, degrees_of_freedom))
         half_width = self.half_width()
         return Difference(delta, delta - half_width, delta + half_width, p)
 
 
-def cluster_noise(residuals: Floats, shares: Floats, clusters: Ints) -> Noise:
-    """The noise of a weighted mean whose items come in clusters that are independent of each other.
+def cluster_jackknife_variance(residuals: Floats, weights: Floats, clusters: Ints) -> VarianceComponent:
+    """The leave-one-cluster-out variance of a weighted mean, whose items come in independent clusters.
 
-    `shares` are the items' weights, and add up to 1. A residual is an item's share times its distance from the mean.
+    Each array has an entry for each item. `weights` add up to 1, a residual is the item's weight times its distance
+    from the mean, and `clusters` has the number of its cluster.
     """
-    cluster_shares = np.bincount(clusters, shares)
-    counts = cluster_shares > 0
-    cluster_residuals = np.bincount(clusters, residuals)[counts]
-    cluster_shares = cluster_shares[counts]
-    size = len(cluster_shares)
-    if size < 2:
-        return NO_NOISE
+    cluster_weights = np.bincount(clusters, weights)
+    has_weight = cluster_weights > 0
+    cluster_residuals = np.bincount(clusters, residuals)[has_weight]
+    cluster_weights = cluster_weights[has_weight]
+    cluster_count = len(cluster_weights)
+    if cluster_count < 2:
+        return _NO_VARIANCE
     # How far the mean moves when a cluster is left out. The plain sandwich estimate is too low for large clusters.
-    moves = cluster_residuals / (1 - cluster_shares)
-    variance = (size - 1) / size * float(np.sum(moves**2))
-    # A few large clusters tell as little of the variance as a few clusters do, so Kish's effective size is used.
-    effective_size = 1 / float(np.sum(cluster_shares**2))
-    return Noise(variance, max(1.0, effective_size - 1))
+    shifts = cluster_residuals / (1 - cluster_weights)
+    variance = (cluster_count - 1) / cluster_count * float(np.sum(shifts**2))
+    # If a few clusters have most of the weight, the rest say little about the variance. So use Kish's effective size.
+    effective_count = 1 / float(np.sum(cluster_weights**2))
+    return VarianceComponent(variance, max(1.0, effective_count - 1))
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """The p-values, corrected for their number by Holm's step-down method."""
+def holm_adjust(p_values: Sequence[float]) -> list[float]:
+    """The p-values, in the same order, corrected for multiple comparisons by the Holm-Bonferroni method."""
     adjusted = [0.0] * len(p_values)
-    highest = 0.0
+    running_max = 0.0
     for rank, index in enumerate(np.argsort(p_values, kind="stable")):
-        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[index]))
-        adjusted[index] = highest
+        remaining_tests = len(p_values) - rank
+        running_max = max(running_max, min(1.0, remaining_tests * p_values[index]))
+        adjusted[index] = running_max
     return adjusted
 
 
-def student_tail(t: float, freedom: float) -> float:
-    """The probability that Student's t exceeds this value, which must not be negative."""
-    freedom, angles, tails = _student_table(freedom)
-    return float(np.interp(math.atan(t / math.sqrt(freedom)), angles, tails))
+def t_tail_probability(t: float, degrees_of_freedom: float) -> float:
+    """The probability that Student's t exceeds `t`, which must not be negative. This is SciPy's `t.sf`."""
+    degrees_of_freedom, angles, tails = _t_distribution_table(degrees_of_freedom)
+    angle = math.atan(t / math.sqrt(degrees_of_freedom))
+    return float(np.interp(angle, angles, tails))
 
 
-def student_quantile(tail: float, freedom: float) -> float:
-    """The t that is exceeded with probability `tail`, which must not be above a half."""
-    freedom, angles, tails = _student_table(freedom)
-    return math.sqrt(freedom) * math.tan(np.interp(tail, tails[::-1], angles[::-1]))
+def t_critical_value(tail: float, degrees_of_freedom: float) -> float:
+    """The value that Student's t exceeds with probability `tail`, which is 0.5 at most. This is SciPy's `t.isf`."""
+    degrees_of_freedom, angles, tails = _t_distribution_table(degrees_of_freedom)
+    angle = np.interp(tail, tails[::-1], angles[::-1])
+    return math.sqrt(degrees_of_freedom) * math.tan(angle)
 
 
 @lru_cache(maxsize=64)
-def _student_table(freedom: float) -> tuple[float, Floats, Floats]:
-    """Tail probabilities by angle, where t = sqrt(freedom) tan(angle). With SciPy installed, every run would load it.
+def _t_distribution_table(degrees_of_freedom: float) -> tuple[float, Floats, Floats]:
+    """Tabulate Student's t. Returns the capped degrees of freedom, a grid of angles, and the tail probability at each.
 
-    The angle's density is cos(angle) ** (freedom - 1), up to a factor, and can be summed over a finite range.
+    With t = sqrt(df) * tan(angle), the angle's density is proportional to cos(angle) ** (df - 1), which can be
+    integrated over a finite range. SciPy is not used because, once it is installed, every run would load it.
     """
-    freedom = min(freedom, _NEARLY_NORMAL_FREEDOM)
-    angles = np.linspace(0, math.pi / 2, _ANGLES + 1)
-    density = np.cos((angles[:-1] + angles[1:]) / 2) ** (freedom - 1)
-    beyond = np.append(np.cumsum(density[::-1])[::-1], 0.0)
-    return freedom, angles, beyond / beyond[0] / 2
+    degrees_of_freedom = min(degrees_of_freedom, _MAX_DEGREES_OF_FREEDOM)
+    angles = np.linspace(0, math.pi / 2, _INTEGRATION_STEPS + 1)
+    midpoints = (angles[:-1] + angles[1:]) / 2
+    density = np.cos(midpoints) ** (degrees_of_freedom - 1)
+    mass_beyond = np.append(np.cumsum(density[::-1])[::-1], 0.0)
+    # The positive half of the distribution has a probability of 1/2.
+    return degrees_of_freedom, angles, mass_beyond / mass_beyond[0] / 2

@@ -1,4 +1,4 @@
-"""What a run's ancestors say about it: which method it is, and which training it rests on."""
+"""What a run's ancestry determines: which method the run belongs to, and which training runs it comes from."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import PurePath
@@ -6,139 +6,209 @@ from typing import Any
 
 from engine.spec import SPLITS, stored_spec
 from rqa_console.analysis.samples import Training
-from rqa_console.workspace.names import stem
-from rqa_console.workspace.record import PLUGIN, Input
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.record import PLUGIN, Input, RunRecord
+from rqa_console.workspace.run import Run, stem
+from rqa_console.workspace.walk import walk_ancestors
 
 Settings = dict[str, Any]
+"""A run's settings by name. One such as "model revision" describes the field that its first word names."""
 PARENT = "parent."
 REPEATS = ("seed", "fold")
+"""The fields in which the runs of one method may differ."""
 DATA_FIELDS = (*SPLITS, "leave_out")
+_HASH_PREFIX_LENGTH = 8
 
 
 class Lineages:
-    """Answers questions about the runs of one workspace, and remembers the answers."""
+    """Looks up the ancestry of the runs of one workspace, and caches the results."""
 
     def __init__(self, runs: Mapping[int, Run]) -> None:
         self.runs = runs
-        self._training: dict[int, Training] = {}
-        self._method_keys: dict[tuple[int, bool], Hashable] = {}
-        self._own_settings: dict[int, Settings] = {}
+        self._cached_training: dict[int, Training] = {}
+        self._cached_method_keys: dict[tuple[int, bool], Hashable] = {}
+        self._cached_settings: dict[int, Settings] = {}
 
     def sources(self, run: Run) -> list[Run | str]:
-        """The runs that it builds on: its parents, then such as its teacher. One that is gone stands as its UUID."""
+        """The runs that a run directly builds on: its parents, and then others such as its teacher.
+
+        A run that is no longer in the workspace is given as its UUID.
+        """
         inputs = [source for sources in (run.record.inputs or {}).values() for source in sources]
         by_uuid = {source.name: source for source in (*run.record.starts, *inputs) if source.kind == "run"}
         return [self._run_or_uuid(source, run) for source in by_uuid.values()]
 
+    def existing_sources(self, run: Run) -> list[Run]:
+        """The runs that a run directly builds on, without those that are no longer in the workspace."""
+        return [source for source in self.sources(run) if isinstance(source, Run)]
+
+    def missing_sources(self, run: Run) -> list[str]:
+        """The UUIDs of the runs that a run directly builds on, and that are no longer in the workspace."""
+        return [source for source in self.sources(run) if isinstance(source, str)]
+
     def with_ancestors(self, runs: Sequence[Run]) -> list[Run]:
         """The runs and all that they build on, oldest first."""
-        found: dict[int, Run] = {}
-        waiting = list(runs)
-        while waiting:
-            run = waiting.pop()
-            if run.id not in found:
-                found[run.id] = run
-                waiting += [source for source in self.sources(run) if isinstance(source, Run)]
-        return [found[run_id] for run_id in sorted(found)]
+        return sorted(walk_ancestors(runs, self.existing_sources, key=_run_id), key=_run_id)
 
     def training(self, run: Run) -> Training:
-        if run.id not in self._training:
-            found = {run.record.fingerprint} if trains(run) else set()
-            for source in self.sources(run):
-                # Nothing is known of a run that is gone, so it is taken to have trained.
-                found |= self.training(source) if isinstance(source, Run) else {source}
-            self._training[run.id] = frozenset(found)
-        return self._training[run.id]
+        """The fingerprints of the run and its ancestors, as far as they trained."""
+        if run.id not in self._cached_training:
+            fingerprints = set()
+            for ancestor in self.with_ancestors([run]):
+                if trains(ancestor):
+                    fingerprints.add(ancestor.record.fingerprint)
+                # Nothing is known of a run that is gone, so it is taken to have trained, and its UUID stands in.
+                fingerprints.update(self.missing_sources(ancestor))
+            self._cached_training[run.id] = frozenset(fingerprints)
+        return self._cached_training[run.id]
+
+    def last_training(self, run: Run) -> set[str]:
+        """The run's fingerprint if it trains, and otherwise the fingerprints of its nearest ancestors that do."""
+
+        def sources_unless_it_trains(ancestor: Run) -> list[Run]:
+            return [] if trains(ancestor) else self.existing_sources(ancestor)
+
+        fingerprints = set()
+        for ancestor in walk_ancestors([run], sources_unless_it_trains, key=_run_id):
+            if trains(ancestor):
+                fingerprints.add(ancestor.record.fingerprint)
+            else:
+                fingerprints.update(self.missing_sources(ancestor))
+        return fingerprints
 
     def method_key(self, run: Run, with_data: bool = True) -> Hashable:
-        """Equal for runs that differ only in seeds and folds or, without `with_data`, also in their data."""
-        if (run.id, with_data) not in self._method_keys:
-            ignored = {*REPEATS, "from", *_fields_that_name_runs(run), *(() if with_data else DATA_FIELDS)}
-            name = None
-            if run.recipe == "score" and stem(run.name) != run.name:
-                # Nothing else can say that files of predictions are samples of one system.
-                name = stem(run.name)
-                ignored |= {"predictions", "prediction_column", "confidence_column"}
-            own = frozenset(item for item in self._settings(run).items() if item[0].split()[0] not in ignored)
-            sources = [self.method_key(one, with_data) if isinstance(one, Run) else one for one in self.sources(run)]
-            self._method_keys[run.id, with_data] = (own, tuple(sources), name)
-        return self._method_keys[run.id, with_data]
+        """A key that is equal for runs of one method: runs that differ, as their ancestors do, only in seed and fold.
+
+        Without `with_data`, they may also differ in their data.
+        """
+        if (run.id, with_data) not in self._cached_method_keys:
+            self._cached_method_keys[run.id, with_data] = self._compute_method_key(run, with_data)
+        return self._cached_method_keys[run.id, with_data]
+
+    def _compute_method_key(self, run: Run, with_data: bool) -> Hashable:
+        # Fields that name other runs are ignored, since those runs count by their own method keys.
+        ignored = {*REPEATS, "from", *_fields_that_name_runs(run)}
+        if not with_data:
+            ignored.update(DATA_FIELDS)
+        system_name = None
+        if run.recipe == "score" and stem(run.name) != run.name:
+            # Only their names, such as llm-seed1, can say that files of predictions are samples of one system.
+            system_name = stem(run.name)
+            ignored |= {"predictions", "prediction_column", "confidence_column"}
+        settings = frozenset(
+            (name, value) for name, value in self._own_settings(run).items() if name.split()[0] not in ignored
+        )
+        source_keys = tuple(
+            self.method_key(source, with_data) if isinstance(source, Run) else source for source in self.sources(run)
+        )
+        return settings, source_keys, system_name
 
     def settings(self, run: Run) -> Settings:
-        """The fields that have an effect, its data and model by content, and its parent's under `parent.`."""
-        found = dict(self._settings(run))
-        parent = self.runs.get(run.parents[0]) if len(run.parents) == 1 else None
-        if parent and parent.id != run.id:
-            found |= {PARENT + name: value for name, value in self.settings(parent).items()}
-        return found
+        """The run's settings, its only parent's under `parent.`, that run's under `parent.parent.`, and so on."""
+        settings = {}
+        for depth, ancestor in enumerate(walk_ancestors([run], self._only_parent, key=_run_id)):
+            prefix = PARENT * depth
+            for name, value in self._own_settings(ancestor).items():
+                settings[prefix + name] = value
+        return settings
 
     def shared_settings(self, runs: Sequence[Run]) -> Settings:
+        """The settings on which all the runs agree."""
         first, *others = map(self.settings, runs)
-        return {name: value for name, value in first.items() if all(own.get(name) == value for own in others)}
+        return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
 
     def tokens_trained_on(self, run: Run) -> int | None:
-        """An estimate for the run and all that it builds on. None if a run of rqa 0.1 is among them."""
-        trained = [one for one in self.with_ancestors([run]) if trains(one)]
-        workloads = [one.record.workload for one in trained]
-        if not all(workloads):
-            return None
-        return sum(one.step * work.tokens_per_step for one, work in zip(trained, workloads, strict=True) if work)
+        """Estimate the training tokens of the run and all its ancestors. None if rqa 0.1 queued any of them."""
+        tokens = 0
+        for ancestor in self.with_ancestors([run]):
+            if trains(ancestor):
+                workload = ancestor.record.workload
+                if workload is None:
+                    return None
+                tokens += ancestor.step * workload.tokens_per_step
+        return tokens
 
-    def _run_or_uuid(self, source: Input, reader: Run) -> Run | str:
-        found = self.runs.get(source.run or 0)
-        return found if found and found.id != reader.id and found.record.uuid == source.name else source.name
+    def _only_parent(self, run: Run) -> list[Run]:
+        """A list of the run's parent if it has exactly one and that still exists, and otherwise an empty list."""
+        if len(run.parents) == 1 and run.parents[0] in self.runs:
+            return [self.runs[run.parents[0]]]
+        return []
 
-    def _settings(self, run: Run) -> Settings:
-        if run.id not in self._own_settings:
-            self._own_settings[run.id] = _own_settings(run)
-        return self._own_settings[run.id]
+    def _run_or_uuid(self, source: Input, child: Run) -> Run | str:
+        """The run that one of `child`'s inputs names, or its UUID if no run of the workspace has that id and UUID."""
+        uuid = source.name
+        run = self.runs.get(source.run or 0)
+        if run and run.id != child.id and run.record.uuid == uuid:
+            return run
+        return uuid
+
+    def _own_settings(self, run: Run) -> Settings:
+        if run.id not in self._cached_settings:
+            self._cached_settings[run.id] = _effective_settings(run.record)
+        return self._cached_settings[run.id]
 
 
 def trains(run: Run) -> bool:
-    """Whether it takes training steps, or will once it starts."""
+    """Whether the run takes training steps, or will once it starts."""
     if run.total_steps is None:
         return "epochs" in run.spec
     return run.total_steps > 0
 
 
-def _own_settings(run: Run) -> Settings:
-    spec = stored_spec(run.spec)
-    found = {name: _hashable(getattr(spec, name)) for name in type(spec).model_fields if spec.uses(name)}
+def _run_id(run: Run) -> int:
+    return run.id
+
+
+def _effective_settings(record: RunRecord) -> Settings:
+    """The fields of a run that affect its result, with hashes of its data, its model and its other inputs."""
+    spec = stored_spec(record.spec)
+    settings = {name: _hashable(getattr(spec, name)) for name in type(spec).model_fields if spec.uses(name)}
     for name in ("checkpoint_seconds", "preset"):
-        found.pop(name, None)
-    record = run.record
+        settings.pop(name, None)
+
     for split in SPLITS:
-        if split in found and record.data.get(split):
-            found[f"{split} content"] = tuple(file.sha256[:8] for file in record.data[split])
+        if split in settings and record.data.get(split):
+            settings[f"{split} content"] = tuple(file.sha256[:_HASH_PREFIX_LENGTH] for file in record.data[split])
     if record.model:
-        found["model"] = record.model.name  # The spec may have the revision in it too.
-        found["model revision"] = record.model.revision[:8]
+        settings["model"] = record.model.name  # The spec's value may have the revision in it too.
+        settings["model revision"] = record.model.revision[:_HASH_PREFIX_LENGTH]
     else:
-        found.pop("model", None)
-    if found.get("no_answer") == "auto":  # Up to 0.2, it was stored as it is.
-        abstains = any(file.has_unanswerable for files in record.data.values() for file in files)
-        found["no_answer"] = "on" if abstains else "off"
-        if not abstains:
-            del found["no_answer_threshold"]
+        settings.pop("model", None)
+
+    if settings.get("no_answer") == "auto":  # Up to 0.2, it was stored unresolved.
+        if any(file.has_unanswerable for files in record.data.values() for file in files):
+            settings["no_answer"] = "on"
+        else:
+            settings["no_answer"] = "off"
+            del settings["no_answer_threshold"]
+
     inputs = record.inputs or {}
     for name, mark in spec.named_inputs.items():
-        found[f"{name} revision"] = tuple(source.revision[:8] for source in inputs.get(mark.role, ()))
+        settings[f"{name} revision"] = _short_revisions(inputs.get(mark.role, ()))
     if inputs.get(PLUGIN):
-        found[PLUGIN] = tuple(PurePath(source.name).name for source in inputs[PLUGIN])
-        found[f"{PLUGIN} revision"] = tuple(source.revision[:8] for source in inputs[PLUGIN])
-    found["from"] = tuple(parent.id or parent.uuid for parent in record.parents)
-    return found
+        settings[PLUGIN] = tuple(PurePath(source.name).name for source in inputs[PLUGIN])
+        settings[f"{PLUGIN} revision"] = _short_revisions(inputs[PLUGIN])
+    settings["from"] = tuple(parent.id or parent.uuid for parent in record.parents)
+    return settings
+
+
+def _short_revisions(inputs: Sequence[Input]) -> tuple[str, ...]:
+    return tuple(source.revision[:_HASH_PREFIX_LENGTH] for source in inputs)
 
 
 def _fields_that_name_runs(run: Run) -> list[str]:
+    """The fields, such as `teacher`, whose value in this run is another run."""
     inputs = run.record.inputs or {}
-    named = stored_spec(run.spec).named_inputs
-    return [name for name, mark in named.items() if any(one.kind == "run" for one in inputs.get(mark.role, ()))]
+    names = []
+    for name, mark in stored_spec(run.spec).named_inputs.items():
+        if any(source.kind == "run" for source in inputs.get(mark.role, ())):
+            names.append(name)
+    return names
 
 
 def _hashable(value: Any) -> Any:
-    """A plug-in's field may hold a list or a table."""
+    """A field's value in a hashable form. A plug-in's field may hold a list or a dict."""
     if isinstance(value, list):
         return tuple(map(_hashable, value))
-    return str(value) if isinstance(value, dict) else value
+    if isinstance(value, dict):
+        return str(value)
+    return value

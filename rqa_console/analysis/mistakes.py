@@ -2,88 +2,120 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 import numpy as np
 
 from engine.evaluation.metric_registry import F1
 from engine.evaluation.mistakes import KINDS
-from rqa_console.analysis.intervals import Floats
-from rqa_console.analysis.samples import ScoreSample, contrast, contrast_of_seeds
+from rqa_console.analysis.intervals import Difference, Floats
+from rqa_console.analysis.run_scores import SplitScores
+from rqa_console.analysis.samples import contrast, contrast_within_method
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.slices import slicings
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 KIND = "kind of mistake"
-_MAX_GROUPS = 50
+_MAX_GROUPS_PER_SLICING = 50
 
 
 class Reason(TypedDict):
-    """The part of a difference in F1 that comes from one kind of mistake, or from one slice."""
+    """What one kind of mistake, or one slice of the questions, contributes to a difference in F1."""
 
     by: str
     group: str
     before: float
+    """For a kind of mistake, how many the reference made. For a slice, its number of questions."""
     after: float
-    """For a kind, how many questions each side got wrong so. For a slice, how many it has."""
+    """For a kind of mistake, how many the other method made. For a slice, its number of questions."""
     delta_f1: float
     delta_f1_low: float
     delta_f1_high: float
 
 
 def mistakes(answers: Sequence[Answer]) -> dict[str, int]:
+    """The number of wrong answers of each kind that occurs, in the order of `KINDS`."""
     counts = Counter(answer.mistake for answer in answers)
     return {kind: counts[kind] for kind in KINDS if counts[kind]}
 
 
 def too_long_to_match(run: Run, answers: Sequence[Answer]) -> int:
     """How many questions have only gold answers that are longer than the run may predict."""
-    longest = run.spec.get("max_answer_length")
-    return sum((answer.gold_tokens or 0) > longest for answer in answers) if longest else 0
+    max_length = run.spec.get("max_answer_length")
+    if not max_length:
+        return 0
+    return sum((answer.gold_tokens or 0) > max_length for answer in answers)
 
 
 def reasons(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[Reason]:
-    """Split a row's difference from the first.
+    """Split a row's difference in F1 from the first row, by kind of mistake and by slice.
 
-    The parts of one `by` add up to the difference. Their intervals have the same kinds of noise as its own.
+    The contributions with the same `by` add up to the difference. The slices are by `columns`, if any are given.
     """
-    old, new = matrix.sample(0), matrix.sample(row)
-    is_same_method = matrix.methods[0].first.method_key == matrix.methods[row].first.method_key
+    return _contributions_by_mistake(matrix, row) + _contributions_by_slice(matrix, row, columns)
 
-    def reason(by: str, group: str, counts: Sequence[float], old_values: Floats, new_values: Floats) -> Reason:
-        samples = ScoreSample(new_values, new.weights, new.training), ScoreSample(old_values, old.weights, old.training)
-        if is_same_method:
-            means = [mean for sample in samples for mean in sample.seed_means]
-            found = contrast_of_seeds(*samples, matrix.clusters, means)
-        else:
-            found = contrast(*samples, matrix.clusters)
-        delta, low, high, _ = found.estimate.difference
-        return Reason(
-            by=by, group=group, before=counts[0], after=counts[1], delta_f1=delta, delta_f1_low=low, delta_f1_high=high
-        )
 
-    found = []
-    for number, kind in enumerate(KINDS):
-        (old_count, old_loss), (new_count, new_loss) = _of_kind(matrix, 0, number), _of_kind(matrix, row, number)
-        if old_count or new_count:
-            found.append(reason(KIND, kind, [old_count, new_count], -old_loss, -new_loss))
+def _contributions_by_mistake(matrix: ScoreMatrix, row: int) -> list[Reason]:
+    """The contribution of each kind of mistake that the row or the first row made."""
+    contributions = []
+    for kind_index, kind in enumerate(KINDS):
+        count_before, lost_before = _count_and_f1_lost(matrix, 0, kind_index)
+        count_after, lost_after = _count_and_f1_lost(matrix, row, kind_index)
+        if count_before or count_after:
+            difference = _partial_difference(matrix, row, -lost_before, -lost_after)
+            contributions.append(_contribution(KIND, kind, count_before, count_after, difference))
+    return contributions
 
+
+def _contributions_by_slice(matrix: ScoreMatrix, row: int, columns: Sequence[str]) -> list[Reason]:
+    """The contribution of each slice. Of a slicing with very many groups, only the largest are given."""
+    f1_before = matrix.sample(0).values
+    f1_after = matrix.sample(row).values
     questions = matrix.questions_with_columns if columns else matrix.questions
-    for way, slicing in slicings(questions, columns, also_datasets=True).items():
+    contributions = []
+    for by, slicing in slicings(questions, columns, also_datasets=True).items():
         sizes = slicing.sizes
-        if not columns and np.count_nonzero(sizes) == 1:
+        if not columns and np.count_nonzero(sizes) == 1:  # A single group explains nothing.
             continue
-        largest = np.argsort(-sizes, kind="stable")[:_MAX_GROUPS]
-        for place in sorted(largest[sizes[largest] > 0]):
-            is_in = slicing.of_question == place
-            counts = [float(sizes[place])] * 2
-            found.append(reason(way, slicing.groups[place], counts, old.values * is_in, new.values * is_in))
-    return found
+        largest_groups = np.argsort(-sizes, kind="stable")[:_MAX_GROUPS_PER_SLICING]
+        for group in sorted(largest_groups):
+            size = float(sizes[group])
+            if size:
+                in_group = slicing.labels == group
+                difference = _partial_difference(matrix, row, f1_before * in_group, f1_after * in_group)
+                contributions.append(_contribution(by, slicing.groups[group], size, size, difference))
+    return contributions
 
 
-def _of_kind(matrix: ScoreMatrix, row: int, kind: int) -> tuple[float, Floats]:
-    """How many mistakes of a kind a row makes with one seed, and the F1 lost to them, shaped (seeds, questions)."""
-    made = matrix.by_seed(row, lambda part: part.mistakes == kind)
-    lost = matrix.by_seed(row, lambda part: (part.mistakes == kind) * (100 - part.metrics[F1.name][0]))
-    return float(made.sum(axis=1).mean()), lost
+def _count_and_f1_lost(matrix: ScoreMatrix, row: int, kind_index: int) -> tuple[float, Floats]:
+    """How many mistakes of a kind a row makes per seed, and the F1 lost to them, shaped (seeds, questions)."""
+
+    def is_of_kind(scores: SplitScores) -> np.ndarray:
+        return np.asarray(scores.mistakes == kind_index)
+
+    def f1_lost(scores: SplitScores) -> np.ndarray:
+        f1, _ = scores.metrics[F1.name]
+        return np.asarray(is_of_kind(scores) * (100 - f1))
+
+    counts_by_seed = matrix.by_seed(row, is_of_kind).sum(axis=1)
+    return float(counts_by_seed.mean()), matrix.by_seed(row, f1_lost)
+
+
+def _partial_difference(matrix: ScoreMatrix, row: int, values_before: Floats, values_after: Floats) -> Difference:
+    """The difference between a row and the first row, in a part of their scores that is shaped (seeds, questions).
+
+    Its interval has the same sources of variance as that of the whole difference.
+    """
+    before = replace(matrix.sample(0), values=values_before)
+    after = replace(matrix.sample(row), values=values_after)
+    if matrix.methods[0].first.method_key == matrix.methods[row].first.method_key:
+        seed_means = [*after.seed_means, *before.seed_means]
+        return contrast_within_method(after, before, matrix.clusters, seed_means).estimate.difference
+    return contrast(after, before, matrix.clusters).estimate.difference
+
+
+def _contribution(by: str, group: str, before: float, after: float, difference: Difference) -> Reason:
+    delta, low, high, _ = difference
+    return Reason(by=by, group=group, before=before, after=after, delta_f1=delta, delta_f1_low=low, delta_f1_high=high)

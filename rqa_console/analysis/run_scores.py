@@ -10,35 +10,37 @@ from numpy.typing import NDArray
 from rqa_console.analysis.intervals import Floats, Ints
 from rqa_console.analysis.samples import Training
 from rqa_console.workspace.answers import ScoredQuestion
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 Bools = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class SplitScores:
-    """Each array has an entry for each of the questions."""
+    """One run's scores on one split. Each array has an entry for each of the questions."""
 
     questions: Sequence[ScoredQuestion]
     """Splits with the same questions in the same order share this very list, which makes aligning them free."""
     metrics: Mapping[str, tuple[Floats, Floats]]
-    """By name, each question's score and weight."""
+    """For each metric by name, the questions' scores and their weights."""
     mistakes: Ints
-    """The place of its kind of mistake in `KINDS`, or -1."""
+    """The index in `KINDS` of the kind of mistake, or -1 for a right answer."""
     abstained: Bools
     trained_on: Bools
-    """The run or an ancestor trained on its passage."""
+    """Whether the run or an ancestor trained on the question's passage."""
     chosen_on: Bools
-    """It helped to choose the weights or the settings of the run or an ancestor."""
+    """Whether the question was used to select the weights or the settings of the run or an ancestor."""
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        """By each question's key."""
+        """Each question's index, by its key."""
         return {question.key: position for position, question in enumerate(self.questions)}
 
 
 @dataclass(frozen=True)
 class RunScores:
+    """One run's per-question scores by split, and what is needed to group the run with its other seeds."""
+
     run: Run
     decoder: str
     splits: Mapping[str, SplitScores]

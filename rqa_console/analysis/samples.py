@@ -1,4 +1,4 @@
-"""A method's scores by seed and question, and the difference between two such samples."""
+"""A method's scores by seed and question, and the estimated difference between two such samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,39 +8,44 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rqa_console.analysis.intervals import Estimate, Floats, Ints, Noise, cluster_noise
+from rqa_console.analysis.intervals import Estimate, Floats, Ints, VarianceComponent, cluster_jackknife_variance
 
 MIN_SEEDS = 3
-"""With fewer, nothing can be said of what training again would give."""
+"""With fewer seeds, the variance from training cannot be estimated."""
 MIN_PASSAGES = 20
 MIN_CLUSTERS = 5
 
 Training = frozenset[str]
-"""The fingerprints of the training runs that a model comes from. It is empty if rqa did not train it."""
+"""The fingerprints of the training runs that a model comes from. It is empty if rqa did not train the model."""
 
 
 class Clusters(NamedTuple):
-    """The groups of questions that are independent of each other."""
+    """A division of the questions into groups that are independent of each other: by document, or by passage."""
 
-    of_question: Ints
+    labels: Ints
+    """The number of each question's cluster, counting from 0."""
     noun: str
-    """`document` or `passage`."""
+    """What a cluster is: `document` or `passage`."""
     passages: int
+    """The number of distinct passages."""
 
     @classmethod
     def of(cls, keys: Sequence[str], noun: str = "passage", passages: int | None = None) -> "Clusters":
-        """From a key for each question, equal for those that belong together."""
+        """Cluster the questions by a key for each. `passages` defaults to the number of clusters."""
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        of_question = np.array([numbers[key] for key in keys], dtype=np.intp)
-        return cls(of_question, noun, len(numbers) if passages is None else passages)
+        labels = np.array([numbers[key] for key in keys], dtype=np.intp)
+        if passages is None:
+            passages = len(numbers)
+        return cls(labels, noun, passages)
 
     @property
     def size(self) -> int:
-        return int(self.of_question.max()) + 1
+        """The number of clusters."""
+        return int(self.labels.max()) + 1
 
     @property
     def shortage(self) -> str | None:
-        """Why they are too few for a verdict, as in "under 20 passages". None if they are enough."""
+        """Why there is too little data for a verdict, such as "under 20 passages". None if there is enough."""
         if self.passages < MIN_PASSAGES:
             return f"under {MIN_PASSAGES} passages"
         if self.size < MIN_CLUSTERS:
@@ -50,47 +55,55 @@ class Clusters(NamedTuple):
 
 @dataclass(frozen=True)
 class ScoreSample:
-    """One method's scores by one metric. Both arrays are shaped (seeds, questions)."""
+    """One method's scores by one metric."""
 
     values: Floats
+    """The score of each seed on each question, shaped (seeds, questions)."""
     weights: Floats
+    """The weight of each score in its seed's mean, shaped (seeds, questions)."""
     training: Sequence[Training]
-    """For each seed."""
+    """The training runs behind each seed."""
 
     @classmethod
     def of_one_model(cls, values: Sequence[float]) -> Self:
+        """The sample of a single fixed model, with equal weights."""
         return cls(np.array([values], dtype=np.float64), np.ones((1, len(values))), [frozenset()])
 
     @classmethod
-    def macro(cls, parts: Sequence["ScoreSample"]) -> Self:
-        """Samples on different questions side by side, each of which counts alike however many questions it has."""
-        # Where they have different numbers of seeds, each takes its own in turn.
-        seeds = range(lcm(*(len(part.training) for part in parts)))
-        turns = [[seed % len(part.training) for seed in seeds] for part in parts]
-        values = np.hstack([part.values[own] for part, own in zip(parts, turns, strict=True)])
-        weights = np.hstack([part.shares[own] for part, own in zip(parts, turns, strict=True)])
-        training = [
-            frozenset().union(*(part.training[own[seed]] for part, own in zip(parts, turns, strict=True)))
-            for seed in seeds
-        ]
-        return cls(values, weights, training)
+    def macro_average(cls, parts: Sequence["ScoreSample"]) -> Self:
+        """Join samples on different questions, weighted so that each counts equally, however many questions it has."""
+        # Where the parts have different numbers of seeds, each repeats its own until all have the same number.
+        seed_count = lcm(*(len(part.training) for part in parts))
+        values = []
+        weights = []
+        training: list[Training] = [frozenset()] * seed_count
+        for part in parts:
+            rows = [seed % len(part.training) for seed in range(seed_count)]
+            values.append(part.values[rows])
+            weights.append(part.normalized_weights[rows])
+            for seed, row in enumerate(rows):
+                training[seed] |= part.training[row]
+        return cls(np.hstack(values), np.hstack(weights), training)
 
     def only(self, questions: np.ndarray) -> "ScoreSample":
+        """The sample on some of its questions, given as a mask or as indices."""
         return ScoreSample(self.values[:, questions], self.weights[:, questions], self.training)
 
     @cached_property
-    def shares(self) -> Floats:
-        """The weights, scaled to add up to 1 for each seed. They are all 0 where no question counts."""
+    def normalized_weights(self) -> Floats:
+        """The weights, scaled to add up to 1 for each seed. They are all 0 for a seed on which no question counts."""
         totals = self.weights.sum(axis=1, keepdims=True)
         return np.asarray(self.weights / np.where(totals > 0, totals, 1))
 
     @cached_property
     def seed_means(self) -> Floats:
+        """Each seed's weighted mean over the questions, shaped (seeds,)."""
         totals = self.weights.sum(axis=1)
         return np.asarray((self.values * self.weights).sum(axis=1) / np.where(totals > 0, totals, 1))
 
     @property
     def has_questions(self) -> bool:
+        """Whether any question counts for the metric."""
         return bool(self.weights.any())
 
     @property
@@ -99,88 +112,113 @@ class ScoreSample:
 
     @property
     def sd(self) -> float | None:
-        """Between the seeds, if there are several."""
-        return float(self.seed_means.std(ddof=1)) if len(self.training) > 1 else None
+        """The standard deviation of the seeds' means. None if there is only one seed."""
+        if len(self.training) <= 1:
+            return None
+        return float(self.seed_means.std(ddof=1))
 
     @cached_property
     def question_residuals(self) -> Floats:
-        return np.asarray((self.shares * (self.values - self.seed_means[:, None])).mean(axis=0))
+        """Each question's weighted distance from the mean, averaged over the seeds, shaped (questions,)."""
+        deviations = self.values - self.seed_means[:, None]
+        return np.asarray((self.normalized_weights * deviations).mean(axis=0))
 
     def seed_residuals(self) -> Floats:
+        """Each seed's distance from the mean, times its weight of 1 / seeds, shaped (seeds,)."""
         return (self.seed_means - self.mean) / len(self.training)
 
 
 class Contrast(NamedTuple):
-    """One sample's mean less another's."""
+    """One sample's mean minus another's."""
 
     estimate: Estimate
-    """It has the noise of the seeds only if there are enough of them."""
+    """The difference. Its variance includes that from the seeds only if `has_enough_seeds`."""
     has_enough_seeds: bool
     clusters: Clusters
 
 
 def estimate_of_mean(sample: ScoreSample, clusters: Clusters) -> Estimate:
-    """A method's own mean, with the noise of whatever seeds it has."""
-    questions = cluster_noise(sample.question_residuals, sample.shares.mean(axis=0), clusters.of_question)
-    replicates = _replicates(sample.training, frozenset.intersection(*sample.training))
-    return Estimate(sample.mean, questions, [_seed_noise(sample.seed_residuals(), replicates)])
+    """A method's mean score, with the variance from its questions and from however many seeds it has."""
+    question_weights = sample.normalized_weights.mean(axis=0)
+    from_questions = cluster_jackknife_variance(sample.question_residuals, question_weights, clusters.labels)
+    shared_training = frozenset.intersection(*sample.training)
+    from_seeds = _seed_variance(sample.seed_residuals(), _replicate_labels(sample.training, shared_training))
+    return Estimate(sample.mean, from_questions, [from_seeds])
 
 
 def contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) -> Contrast:
-    """Set two samples on the same questions against each other."""
-    shares = (sample.shares.mean(axis=0) + reference.shares.mean(axis=0)) / 2
-    residuals = sample.question_residuals - reference.question_residuals
-    questions = cluster_noise(residuals, shares, clusters.of_question)
+    """Estimate the difference between two samples on the same questions. The comparison is paired by question."""
     delta = sample.mean - reference.mean
+    question_weights = (sample.normalized_weights.mean(axis=0) + reference.normalized_weights.mean(axis=0)) / 2
+    question_residuals = sample.question_residuals - reference.question_residuals
+    from_questions = cluster_jackknife_variance(question_residuals, question_weights, clusters.labels)
 
-    # A run that every model on both sides descends from is a given. The luck of any other training is noise.
-    both = [*sample.training, *reference.training]
-    given = frozenset.intersection(*both)
-    own, theirs = _replicates(sample.training, given), _replicates(reference.training, given)
-    if not (_has_enough_seeds(sample, own) and _has_enough_seeds(reference, theirs)):
-        return Contrast(Estimate(delta, questions), False, clusters)
+    # A run that every model on both sides descends from is held fixed. All other training adds variance.
+    all_training = [*sample.training, *reference.training]
+    fixed = frozenset.intersection(*all_training)
+    sample_replicates = _replicate_labels(sample.training, fixed)
+    reference_replicates = _replicate_labels(reference.training, fixed)
+    if not _has_enough_seeds(sample, sample_replicates) or not _has_enough_seeds(reference, reference_replicates):
+        return Contrast(Estimate(delta, from_questions), has_enough_seeds=False, clusters=clusters)
 
-    joint = _replicates(both, given)
-    joint_own, joint_theirs = np.split(joint, [len(sample.training)])
-    is_paired = set(joint_own) == set(joint_theirs) and len(set(joint)) >= MIN_SEEDS
-    if is_paired:  # Seed by seed, both sides have one ancestor, whose luck cancels in their difference.
-        seeds = [_seed_noise(np.concatenate([sample.seed_residuals(), -reference.seed_residuals()]), joint)]
+    # The seeds are paired if each has an ancestor in common with a seed of the other side. Its luck then cancels.
+    joint_replicates = _replicate_labels(all_training, fixed)
+    on_sample_side, on_reference_side = np.split(joint_replicates, [len(sample.training)])
+    is_paired = set(on_sample_side) == set(on_reference_side) and len(set(joint_replicates)) >= MIN_SEEDS
+    if is_paired:
+        seed_residuals = np.concatenate([sample.seed_residuals(), -reference.seed_residuals()])
+        from_seeds = [_seed_variance(seed_residuals, joint_replicates)]
     else:
-        seeds = [_seed_noise(sample.seed_residuals(), own), _seed_noise(reference.seed_residuals(), theirs)]
-    return Contrast(Estimate(delta, questions, seeds), True, clusters)
+        from_seeds = [
+            _seed_variance(sample.seed_residuals(), sample_replicates),
+            _seed_variance(reference.seed_residuals(), reference_replicates),
+        ]
+    return Contrast(Estimate(delta, from_questions, from_seeds), has_enough_seeds=True, clusters=clusters)
 
 
-def contrast_of_seeds(
-    sample: ScoreSample, reference: ScoreSample, clusters: Clusters, all_seeds: Sequence[float]
+def contrast_within_method(
+    sample: ScoreSample, reference: ScoreSample, clusters: Clusters, all_seed_means: Sequence[float]
 ) -> Contrast:
-    """For two seeds of one method. `all_seeds` has the mean of each of its seeds, whose spread is the luck of each."""
+    """Estimate the difference between two seeds of one method.
+
+    The variance of a single seed is estimated from `all_seed_means`, the mean score of each seed of that method.
+    """
     estimate = contrast(sample, reference, clusters).estimate
-    luck = Noise(2 * float(np.var(all_seeds, ddof=1)), len(all_seeds) - 1)
-    return Contrast(Estimate(estimate.delta, estimate.questions, [luck]), True, clusters)
+    variance_of_one_seed = float(np.var(all_seed_means, ddof=1))
+    from_seeds = VarianceComponent(2 * variance_of_one_seed, len(all_seed_means) - 1)
+    estimate = Estimate(estimate.delta, estimate.questions, [from_seeds])
+    return Contrast(estimate, has_enough_seeds=True, clusters=clusters)
 
 
-def independent_seeds(training: Sequence[Training], given: Training) -> int:
-    """How many times the training was repeated. Models that share a run outside `given` count once."""
-    return len(set(_replicates(training, given)))
+def count_independent_seeds(training: Sequence[Training], fixed: Training) -> int:
+    """How many times the training was repeated. Models that share a training run outside `fixed` count once."""
+    return len(set(_replicate_labels(training, fixed)))
 
 
 def _has_enough_seeds(sample: ScoreSample, replicates: Ints) -> bool:
+    """Whether the sample has enough independent seeds. A model that rqa did not train needs none."""
     is_trained = any(sample.training)
     return not is_trained or len(set(replicates)) >= MIN_SEEDS
 
 
-def _seed_noise(residuals: Floats, replicates: Ints) -> Noise:
-    return cluster_noise(residuals, np.full(len(residuals), 1 / len(residuals)), replicates)
+def _seed_variance(residuals: Floats, replicates: Ints) -> VarianceComponent:
+    """The variance from the seeds, where seeds with the same label in `replicates` form one cluster."""
+    equal_weights = np.full(len(residuals), 1 / len(residuals))
+    return cluster_jackknife_variance(residuals, equal_weights, replicates)
 
 
-def _replicates(training: Sequence[Training], given: Training) -> Ints:
-    """A number for each model, equal for those that share a training run outside `given`, even by way of a third."""
+def _replicate_labels(training: Sequence[Training], fixed: Training) -> Ints:
+    """Label each model so that models with different labels are independent repeats of the training.
+
+    Models get the same label if they share a training run outside `fixed`, directly or by way of other models.
+    """
     labels = np.arange(len(training))
-    first_with: dict[str | None, int] = {}
-    for index, own in enumerate(training):
-        # Trained models with no run of their own are all one model.
-        runs: Sequence[str | None] = list(own - given) or ([None] if own else [])
-        for run in runs:
-            earlier = first_with.setdefault(run, index)
-            labels[labels == labels[index]] = labels[earlier]
+    first_model_with_run: dict[str | None, int] = {}
+    for model, runs in enumerate(training):
+        varying_runs: list[str | None] = list(runs - fixed)
+        if runs and not varying_runs:  # Trained models that have only fixed runs are all the same model.
+            varying_runs = [None]
+        for run in varying_runs:
+            earlier_model = first_model_with_run.setdefault(run, model)
+            labels[labels == labels[model]] = labels[earlier_model]
     return labels

@@ -1,10 +1,10 @@
-"""Opening the database: its version, its transactions and its faults."""
+"""Opening the database: its version, its transactions and its errors."""
 
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 BUSY_SECONDS = 3.0
+"""How long to wait for another process's lock on the database."""
 _SECONDS_PER_TRANSACTION = 0.3
-_OUT_OF_REACH = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN")
-_DAMAGED = ("CORRUPT", "NOTADB")
+_SECONDS_BETWEEN_TRANSACTIONS = 0.02
+# SQLite's error names, without their SQLITE_ prefix.
+_UNAVAILABLE_ERRORS = ("BUSY", "LOCKED", "FULL", "IOERR", "READONLY", "CANTOPEN")
+_DAMAGE_ERRORS = ("CORRUPT", "NOTADB")
 
 
 class StoreUnavailable(RqaError):
@@ -25,42 +28,50 @@ class StoreUnavailable(RqaError):
 
 
 class Store:
-    """A connection to the database. Its rows are read by column name."""
+    """A connection to the database."""
 
     def __init__(self, location: Path | str, busy_seconds: float = BUSY_SECONDS) -> None:
         self._location = location
-        # The rollback journal stays: WAL needs shared memory, which network disks do not give.
+        # The journal mode is left at SQLite's default: WAL needs shared memory, which network disks do not give.
         self.sql = sqlite3.connect(location, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
-        self.columns = cache(lambda table: list(self.tables.table(table).columns_dict))
         self.sql.row_factory = sqlite3.Row
         self.sql.execute("PRAGMA foreign_keys = ON")
+        self._column_names: dict[str, list[str]] = {}
+        self._transaction_start = 0.0
 
     @cached_property
     def tables(self) -> "Database":
-        """Imported on first use, because it takes longer to load than all the rest of `rqa ls`."""
+        """The connection as sqlite-utils wraps it. Its import takes longer than all the rest of `rqa ls`."""
         from sqlite_utils import Database
 
         return Database(self.sql, execute_plugins=False)
 
+    def column_names(self, table: str) -> list[str]:
+        if table not in self._column_names:
+            self._column_names[table] = list(self.tables.table(table).columns_dict)
+        return self._column_names[table]
+
     def rows(self, query: str, *values: object) -> list[Any]:
+        """Run a query, and return rows that can be read by column name."""
         return self.sql.execute(query, values).fetchall()
 
     def tuples(self, query: str, *values: object) -> list[Any]:
-        """As `rows`, but read by position, which is quicker for very many."""
+        """Run a query, and return plain tuples, which are quicker than `rows` for large results."""
         cursor = self.sql.cursor()
         cursor.row_factory = None
         return cursor.execute(query, values).fetchall()
 
     def value(self, query: str, *values: object) -> Any:
-        """The first column of the first row, or None if there is no row."""
-        return next((row[0] for row in self.rows(query, *values)), None)
+        """Run a query, and return the first column of the first row, or None if there is no row."""
+        rows = self.rows(query, *values)
+        return rows[0][0] if rows else None
 
     def close(self) -> None:
         self.sql.close()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """A transaction that takes the write lock first. A deferred one could not wait for it after a read."""
+        """A transaction that takes the write lock at once. A deferred one could not wait for the lock after a read."""
         self._begin()
         try:
             yield
@@ -70,28 +81,32 @@ class Store:
             raise
 
     def let_others_write(self) -> None:
-        """Commit a transaction that has grown long, and begin another."""
-        if time.monotonic() - self._began > _SECONDS_PER_TRANSACTION:
+        """If the current transaction has grown long, commit it, pause, and begin another."""
+        if time.monotonic() - self._transaction_start > _SECONDS_PER_TRANSACTION:
             self.sql.commit()
-            time.sleep(0.02)  # SQLite has no queue, so one who waits must find the lock free.
+            # SQLite has no queue for its lock, so a waiting process gets it only if it finds it free.
+            time.sleep(_SECONDS_BETWEEN_TRANSACTIONS)
             self._begin()
 
     def _begin(self) -> None:
         self.sql.execute("BEGIN IMMEDIATE")
-        self._began = time.monotonic()
+        self._transaction_start = time.monotonic()
 
     def migrate(self) -> None:
+        """Apply the migrations that the database lacks, all in one transaction."""
         if self.version() == len(MIGRATIONS):
             return
-        tables = self.tables  # Loaded before the lock is taken.
+        tables = self.tables  # The slow import is done before the lock is taken.
         with self.writing():
+            # The version is read again, since another process may have migrated meanwhile.
             for migration in MIGRATIONS[self.version() :]:
                 migration(tables)
             self.sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             self.sql.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
     def version(self) -> int:
-        version, application, objects = self.sql.execute(
+        """How many migrations the database has had. Raises if it is from a newer rqa, or from another program."""
+        version, application_id, object_count = self.sql.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
         ).fetchone()
         if version > len(MIGRATIONS):
@@ -99,17 +114,20 @@ class Store:
                 f"{self._location} has format {version}, from a newer rqa; this one reads up to {len(MIGRATIONS)}.",
                 "It was left untouched. Upgrade rqa.",
             )
-        if objects and application != APPLICATION_ID:
+        if object_count and application_id != APPLICATION_ID:
             raise InputError(f"{self._location} belongs to another program.", "Move it, or use another --workspace.")
         return int(version)
 
 
 @contextmanager
 def open_store(path: Path, busy_seconds: float = BUSY_SECONDS, migrate: bool = True) -> Iterator[Store]:
-    """Open for one operation, so that a database that was deleted or replaced is noticed."""
-    with suppress(OSError):  # SQLite would make it unwritable for the group, whatever the umask.
+    """Open the database for one operation only, so that a file that was deleted or replaced is noticed.
+
+    Without `migrate`, a database of an older version raises `StoreUnavailable`.
+    """
+    with suppress(OSError):  # If SQLite created the file, the group could not write it, whatever the umask.
         path.touch(exist_ok=False)
-    with _explained(path), closing(Store(path, busy_seconds)) as store:
+    with _translating_errors(path), closing(Store(path, busy_seconds)) as store:
         if migrate:
             store.migrate()
         elif store.version() != len(MIGRATIONS):
@@ -117,35 +135,38 @@ def open_store(path: Path, busy_seconds: float = BUSY_SECONDS, migrate: bool = T
         yield store
 
 
-def inspect_database(path: Path) -> str:
-    """Says how it stands, without changing it, or raises what is wrong."""
-    if not path.exists():
-        return "There is none yet. The first run makes it."
-    with _explained(path), closing(Store(path)) as store:
-        version = store.version()
-        if (verdict := store.value("PRAGMA integrity_check(1)")) != "ok":
-            raise _damaged(path, " ".join(verdict.split()))
-    return f"{path.name} is intact, in format {version}."
-
-
-def _damaged(path: Path, how: object) -> InputError:
-    return InputError(f"{path} is damaged ({how}).", "Move it away: it is rebuilt from runs/.")
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.DatabaseError as error:
-        kind = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-        if kind.startswith(_OUT_OF_REACH):
-            raise StoreUnavailable(f"{path} cannot be used just now ({error}).") from None
-        if kind.startswith(_DAMAGED):
-            raise _damaged(path, error) from None
-        raise
-
-
-def scratch_store() -> Store:
+def open_memory_store() -> Store:
+    """An empty database in memory, with the current tables."""
     store = Store(":memory:")
     store.migrate()
     return store
+
+
+def inspect_database(path: Path) -> str:
+    """Check the database without changing it. Returns a sentence on its state, or raises what is wrong."""
+    if not path.exists():
+        return "There is no database yet. The first run creates it."
+    with _translating_errors(path), closing(Store(path)) as store:
+        version = store.version()
+        report = store.value("PRAGMA integrity_check(1)")
+        if report != "ok":
+            raise _damage_error(path, " ".join(report.split()))
+    return f"{path.name} is intact, in format {version}."
+
+
+def _damage_error(path: Path, detail: object) -> InputError:
+    return InputError(f"{path} is damaged ({detail}).", "Move it away: it is rebuilt from runs/.")
+
+
+@contextmanager
+def _translating_errors(path: Path) -> Iterator[None]:
+    """Turn SQLite's errors for a locked, unwritable or damaged database into errors for the user."""
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        name = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+        if name.startswith(_UNAVAILABLE_ERRORS):
+            raise StoreUnavailable(f"{path} cannot be used just now ({error}).") from None
+        if name.startswith(_DAMAGE_ERRORS):
+            raise _damage_error(path, error) from None
+        raise

@@ -1,62 +1,89 @@
-"""Keeping each run's warnings current, and working out the figures that a run of rqa 0.1 did not store."""
+"""Keeping each run's warnings up to date in the database, and filling in the metrics that rqa 0.1 did not store.
+
+A migration calls `update_warnings`, so it may use only the tables and columns that version 6 of the database has.
+"""
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, Losses, diagnose
+from engine.evaluation.diagnosis import LOSSES_AT_EACH_END
 from engine.evaluation.figures import Marked, figures
 from engine.evaluation.trivial import floor_of, trivial_scores
 from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
+from rqa_console.workspace.loss_tracker import LossTracker
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
 
-def review(sql: "Connection", run_id: int) -> None:
-    def rows(query: str) -> list[Any]:
-        return [dict(row) for row in sql.execute(query, [run_id])]
+def update_warnings(sql: "Connection", run_id: int) -> None:
+    """Store in a run's row its current warnings, and the has-answer and no-answer F1 of its latest score."""
 
-    (run,) = rows("SELECT spec, step, kept_step, total_steps FROM runs WHERE id = ?")
+    def first_row(query: str) -> Any:
+        row = sql.execute(f"{query} LIMIT 1", [run_id]).fetchone()
+        return dict(row) if row else None
+
+    run = first_row("SELECT spec, step, kept_step, total_steps FROM runs WHERE id = ?")
     spec = json.loads(run["spec"])
-    if rows("SELECT 1 FROM results WHERE run_id = ? AND blank IS NULL LIMIT 1"):
-        _complete_results(sql, run_id, spec.get("language"))
+    # Scores that rqa 0.1 wrote have no `blank`, nor the other metrics that warnings need.
+    if first_row("SELECT 1 FROM results WHERE run_id = ? AND blank IS NULL"):
+        _fill_in_old_results(sql, run_id, spec.get("language"))
+
     pooled = f"WHERE run_id = ? AND dataset = '{POOLED}'"
-    results = rows(f"SELECT * FROM results {pooled} ORDER BY rowid LIMIT 1")
-    score = next(
-        iter(results or rows(f"SELECT * FROM evaluations {pooled} AND step > 0 ORDER BY step DESC LIMIT 1")), None
-    )
-    score = score if score and score["blank"] is not None else None
-    losses = "SELECT loss FROM steps WHERE run_id = ? AND loss IS NOT NULL ORDER BY step"
-    first, latest = (
-        [row["loss"] for row in rows(f"{losses} {way} LIMIT {LOSSES_AT_EACH_END}")] for way in ("", "DESC")
-    )
-    best_at_start = bool(results and run["total_steps"] and spec.get("keep") == "best" and run["kept_step"] == 0)
-    found = json.dumps(diagnose(spec, score, Losses(first, latest, run["step"]), best_at_start))
-    names = (*HAS_AND_NO_ANSWER_F1, "never_f1")
-    sql.execute(
-        f"UPDATE runs SET warnings = ?, {', '.join(f'{name} = ?' for name in names)} WHERE id = ?",
-        [found, *(score and score[name] for name in names), run_id],
-    )
+    final_score = first_row(f"SELECT * FROM results {pooled} ORDER BY rowid")
+    score = final_score or first_row(f"SELECT * FROM evaluations {pooled} AND step > 0 ORDER BY step DESC")
+    if score and score["blank"] is None:
+        score = None
+
+    has_selected_weights = bool(final_score and run["total_steps"] and spec.get("keep") == "best")
+    best_at_start = has_selected_weights and run["kept_step"] == 0
+    warnings = _read_losses(sql, run_id).warnings(spec, score, run["step"], best_at_start)
+
+    changes: dict[str, Any] = {"warnings": json.dumps(warnings)}
+    for name in (*HAS_AND_NO_ANSWER_F1, "never_f1"):
+        changes[name] = score[name] if score else None
+    sql.execute(f"UPDATE runs SET {_assignments(changes)} WHERE id = ?", [*changes.values(), run_id])
 
 
-def _complete_results(sql: "Connection", run_id: int, language: str | None) -> None:
-    groups: dict[tuple[str, str, str], list[tuple[Marked, str]]] = defaultdict(list)
-    for row in sql.execute(
+def _read_losses(sql: "Connection", run_id: int) -> LossTracker:
+    """A tracker with a run's losses. The middle of the curve is skipped, since the tracker would drop it."""
+    losses = "SELECT step, value FROM metrics WHERE run_id = ? AND name = 'loss' ORDER BY step"
+    first = sql.execute(f"{losses} LIMIT ?", [run_id, LOSSES_AT_EACH_END]).fetchall()
+    latest = sql.execute(f"{losses} DESC LIMIT ?", [run_id, LOSSES_AT_EACH_END]).fetchall()
+    tracker = LossTracker()
+    for step, loss in [*first, *reversed(latest)]:
+        tracker.add(step, loss)
+    return tracker
+
+
+def _fill_in_old_results(sql: "Connection", run_id: int, language: str | None) -> None:
+    """Compute from a run's stored predictions the columns of `results` that rqa 0.1 did not have."""
+    rows = sql.execute(
         "SELECT split, dataset, decoder, p.text, f1, answers, substr(passages.text, 1, 200) AS opening "
         "FROM predictions p JOIN questions q ON q.hash = p.question "
         "JOIN passages ON passages.hash = q.passage WHERE run_id = ?",
         [run_id],
-    ):
+    )
+    # By split, data set and decoder: each scored answer, and the opening of its passage.
+    groups: dict[tuple[str, str, str], list[tuple[Marked, str]]] = defaultdict(list)
+    for row in rows:
         answer = Marked(row["text"], row["f1"], tuple(json.loads(row["answers"])))
         for dataset in (POOLED, row["dataset"]):
             groups[row["split"], dataset, row["decoder"]].append((answer, row["opening"]))
-    for key, pairs in groups.items():
-        found = figures([answer for answer, _ in pairs], language)
-        trivial = trivial_scores([(opening, answer.gold) for answer, opening in pairs], language)
-        found["opening_f1"] = floor_of(trivial)["opening_f1"]
+
+    for (split, dataset, decoder), group in groups.items():
+        changes = figures([answer for answer, _ in group], language)
+        baseline_scores = trivial_scores([(opening, answer.gold) for answer, opening in group], language)
+        changes["opening_f1"] = floor_of(baseline_scores)["opening_f1"]
         sql.execute(
-            f"UPDATE results SET {', '.join(f'{name} = ?' for name in found)} "
+            f"UPDATE results SET {_assignments(changes)} "
             "WHERE run_id = ? AND split = ? AND dataset = ? AND decoder = ?",
-            [*found.values(), run_id, *key],
+            [*changes.values(), run_id, split, dataset, decoder],
         )
+
+
+def _assignments(columns: Iterable[str]) -> str:
+    """The SET clause of an UPDATE, with a placeholder for each column."""
+    return ", ".join(f"{name} = ?" for name in columns)

@@ -1,7 +1,7 @@
-"""Reading runs' per-question scores, for a comparison."""
+"""Reading runs' scores on each question from the database, for a comparison."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from rqa_console.analysis.run_scores import RunScores, SplitScores
 from rqa_console.store import queries
 from rqa_console.store.database import Store
 from rqa_console.workspace.answers import Answer, ScoredQuestion
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
-_NUMBER_OF_KIND = {kind: number for number, kind in enumerate([None, *KINDS], -1)}
+_MISTAKE_INDEX = {None: -1} | {kind: index for index, kind in enumerate(KINDS)}
 
 
 @gc_paused()
@@ -34,101 +34,148 @@ def read_run_scores(
     metric: Metric = F1,
     winners: Mapping[int, Sequence[int]] | None = None,
 ) -> list[RunScores]:
-    """Each run by its own decoder, unless one is given. `winners` are more runs whose val data chose its settings."""
-    _check_same_rule(runs)
-    computed = _metrics_to_compute(runs, metric)
-    ids_by_uuid = queries.ids_by_uuid(store)
-    read_questions: list[tuple[object, list[ScoredQuestion]]] = []
+    """Each run's per-question scores on `split`, or on all its splits, by `decoder` or else by its own decoder.
 
-    @cache
-    def val_questions(run_id: int) -> frozenset[str]:
-        return queries.question_keys(store, run_id, "val", lineages.runs[run_id].decoder)
+    `winners` maps a run's id to further runs whose val scores selected its settings, beyond those in its record.
+    """
+    _check_same_scoring_rule(runs)
+    reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {})
+    run_scores = []
+    for run in runs:
+        run_decoder = run.decoder_for(decoder)
+        split_names = run.scored_splits(split, run_decoder)
+        if run.spec.get("leave_out"):
+            # The run is there to be judged on the left-out data set, which is its test data, and not on its val data.
+            split_names = split_names[:1]
+        splits = {name: reader.read(run, name, run_decoder) for name in split_names}
+        run_scores.append(RunScores(run, run_decoder, splits, lineages.method_key(run), lineages.training(run)))
+    return run_scores
 
-    @cache
-    def chosen_on(run_id: int) -> frozenset[str]:
-        """The stored flags outlast the ancestors. Runs from before 0.3 have none, so the ancestors are asked too."""
-        run = lineages.runs.get(run_id)
-        if run is None:
-            return frozenset()
-        study = run.record.study
-        judges = [ids_by_uuid.get(uuid, 0) for uuid in (study.chosen_by if study else ())]
-        judges += (winners or {}).get(run_id, ())
-        if run.chose_weights or (study and study.trial):
-            judges.append(run_id)
-        own = [val_questions(judge) for judge in judges if judge in lineages.runs]
-        inherited = [chosen_on(source.id) for source in lineages.sources(run) if isinstance(source, Run)]
-        return frozenset().union(*own, *inherited)
 
-    def split_scores(run: Run, name: str, own_decoder: str) -> SplitScores:
-        columns = queries.prediction_columns(store, run.id, name, own_decoder)
+class _SplitScoresReader:
+    """Reads one split of one run at a time, and caches what the runs of a comparison have in common."""
+
+    def __init__(
+        self, store: Store, lineages: Lineages, extra_metrics: Sequence[Metric], winners: Mapping[int, Sequence[int]]
+    ) -> None:
+        self._store = store
+        self._lineages = lineages
+        self._extra_metrics = extra_metrics
+        self._winners = winners
+        self._ids_by_uuid = queries.ids_by_uuid(store)
+        self._val_keys_by_run: dict[int, frozenset[str]] = {}
+        self._question_lists: list[tuple[object, list[ScoredQuestion]]] = []
+
+    def read(self, run: Run, split: str, decoder: str) -> SplitScores:
+        """A run's scores on each question of a split."""
+        columns = queries.prediction_columns(self._store, run.id, split, decoder)
         if not columns["key"]:
             raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
-        # Runs mostly have the same questions, which then are read once. A probe keeps the keys, but not the texts.
-        asked = [run.spec.get("probe"), columns["key"], columns["dataset"], columns["columns"]]
-        questions = next((known for same, known in read_questions if same == asked), None)
-        if questions is None:
-            questions = queries.questions(store, run.id, name, own_decoder, columns)
-            read_questions.append((asked, questions))
+        questions = self._questions(run, split, decoder, columns)
 
-        ones = np.ones(len(questions))
-        metrics = {stored.name: (np.array(columns[stored.name], dtype=float), ones) for stored in (F1, EM)}
-        if computed:
-            answers = queries.answers(store, run.id, name, own_decoder)
-            metrics |= _computed(computed, answers, run.spec.get("language"))
-        flags = {flag: np.array(columns[flag], dtype=bool) for flag in ("abstained", "trained_on", "chosen_on")}
-        mistakes = np.array([_NUMBER_OF_KIND[kind] for kind in columns["mistake"]])
-        tuned_on = chosen_on(run.id)
-        if tuned_on:
-            flags["chosen_on"] |= np.array([question.key.rstrip("+") in tuned_on for question in questions])
-        return SplitScores(questions, metrics, mistakes, **flags)
+        weights = np.ones(len(questions))
+        metrics = {metric.name: (np.array(columns[metric.name], dtype=float), weights) for metric in (F1, EM)}
+        if self._extra_metrics:
+            answers = queries.answers(self._store, run.id, split, decoder)
+            metrics |= _compute_metrics(self._extra_metrics, answers, run.spec.get("language"))
 
-    found = []
-    for run in runs:
-        own_decoder = run.decoder_for(decoder)
-        names = run.scored_splits(split, own_decoder)
-        if run.spec.get("leave_out"):
-            # The run is there to be judged on that data set, and not on the others in its val data.
-            names = names[:1]
-        splits = {name: split_scores(run, name, own_decoder) for name in names}
-        found.append(RunScores(run, own_decoder, splits, lineages.method_key(run), lineages.training(run)))
-    return found
+        # The stored flags outlast the ancestors. Runs from before 0.3 have none, so the ancestors are checked too.
+        chosen_on = np.array(columns["chosen_on"], dtype=bool)
+        selection_keys = self._keys_used_for_selection(run)
+        if selection_keys:
+            # A repeated question's key ends in "+".
+            chosen_on |= np.array([question.key.rstrip("+") in selection_keys for question in questions])
+
+        return SplitScores(
+            questions,
+            metrics,
+            mistakes=np.array([_MISTAKE_INDEX[kind] for kind in columns["mistake"]]),
+            abstained=np.array(columns["abstained"], dtype=bool),
+            trained_on=np.array(columns["trained_on"], dtype=bool),
+            chosen_on=chosen_on,
+        )
+
+    def _questions(self, run: Run, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[ScoredQuestion]:
+        """The questions of a split. Runs mostly have the same ones, which are then read once and share one list."""
+        # The probe is part of the identity, since it keeps the questions' keys but changes their texts.
+        identity = [run.spec.get("probe"), columns["key"], columns["dataset"], columns["columns"]]
+        for known_identity, questions in self._question_lists:
+            if known_identity == identity:
+                return questions
+        questions = queries.questions(self._store, run.id, split, decoder, columns)
+        self._question_lists.append((identity, questions))
+        return questions
+
+    def _keys_used_for_selection(self, run: Run) -> set[str]:
+        """The keys of the questions whose scores selected the weights or the settings of the run or an ancestor."""
+        keys: set[str] = set()
+        if run.id not in self._lineages.runs:
+            return keys
+        for ancestor in self._lineages.with_ancestors([self._lineages.runs[run.id]]):
+            for selecting_id in self._runs_that_selected(ancestor):
+                if selecting_id in self._lineages.runs:
+                    keys |= self._val_keys(selecting_id)
+        return keys
+
+    def _runs_that_selected(self, run: Run) -> list[int]:
+        """The ids of the runs whose val scores selected this run's weights or settings, which may include its own."""
+        ids = list(self._winners.get(run.id, ()))
+        study = run.record.study
+        if study:
+            ids += [self._ids_by_uuid[uuid] for uuid in study.chosen_by if uuid in self._ids_by_uuid]
+        if run.chose_weights or (study and study.trial):
+            ids.append(run.id)
+        return ids
+
+    def _val_keys(self, run_id: int) -> frozenset[str]:
+        if run_id not in self._val_keys_by_run:
+            decoder = self._lineages.runs[run_id].decoder
+            self._val_keys_by_run[run_id] = queries.question_keys(self._store, run_id, "val", decoder)
+        return self._val_keys_by_run[run_id]
 
 
 def _metrics_to_compute(runs: Sequence[Run], metric: Metric) -> list[Metric]:
-    """F1 and EM are stored with each answer. Any other is computed from its text, so a new one serves old runs too."""
-    wanted = [metric]
+    """The metrics that a comparison needs besides F1 and EM, which are stored with each answer.
+
+    They are computed from the answers' texts, so a new metric works for old runs too.
+    """
+    needed = [metric]
     if metric in FOR_FREE_TEXT or any(run.decoder == NO_DECODER for run in runs):
-        wanted += FOR_FREE_TEXT
-    return [one for one in dict.fromkeys(wanted) if one not in (F1, EM)]
+        needed += FOR_FREE_TEXT
+    return [candidate for candidate in dict.fromkeys(needed) if candidate not in (F1, EM)]
 
 
-def _computed(
+def _compute_metrics(
     metrics: Sequence[Metric], answers: Sequence[Answer], language: str | None
 ) -> dict[str, tuple[Floats, Floats]]:
+    """For each metric by name, the score and the weight of each answer."""
     predictions = [Prediction(answer.text, answer.start, is_missing=answer.mistake == "missing") for answer in answers]
     examples = [
         Example(answer.id, answer.question, answer.passage, tuple(answer.gold), columns=tuple(answer.columns.items()))
         for answer in answers
     ]
-    found = {}
+    by_name = {}
     for metric in metrics:
         scores, weights = metric.per_question(predictions, examples, language)
-        found[metric.name] = np.array(scores), np.array(weights)
-    return found
+        by_name[metric.name] = np.array(scores), np.array(weights)
+    return by_name
 
 
-def _check_same_rule(runs: Sequence[Run]) -> None:
-    for other in runs:
-        if _scoring_rule(other) != _scoring_rule(runs[0]):
+def _check_same_scoring_rule(runs: Sequence[Run]) -> None:
+    """Raise if the runs' F1 and EM were computed by the rules of different languages."""
+    for other in runs[1:]:
+        first = runs[0]
+        if _scoring_rule(other) != _scoring_rule(first):
             raise InputError(
-                f"{runs[0].title} is scored by {_scoring_rule(runs[0])}, and run {other.id} ({other.name}) is scored "
+                f"{first.title} is scored by {_scoring_rule(first)}, and run {other.id} ({other.name}) is scored "
                 f"by {_scoring_rule(other)}, so they cannot be compared.",
                 "`rqa run eval --from RUN --val DATA --language CODE` scores a run again, and `rqa score` a file.",
             )
 
 
 def _scoring_rule(run: Run) -> str:
+    """The name of the rule by which a run's F1 and EM were computed."""
     language = run.spec.get("language")
-    if language == "ko" and "preset" not in run.spec:
+    if language == "ko" and "preset" not in run.spec:  # Specs have had a preset since 0.3.
         return "rqa 0.2's rule for Korean"
     return metric_name(language)

@@ -1,4 +1,4 @@
-"""The database as the console uses it: brought up to date before every read, and never in the way."""
+"""The database as the console uses it: brought up to date before every read, with a fallback while it is locked."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,65 +6,72 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
-from rqa_console.store.database import BUSY_SECONDS, Store, StoreUnavailable, open_store, scratch_store
+from rqa_console.store.database import BUSY_SECONDS, Store, StoreUnavailable, open_memory_store, open_store
 from rqa_console.store.ingest import Ingest, Warn
 from rqa_console.workspace.paths import Workspace
 
 T = TypeVar("T")
+_BUSY_SECONDS_DURING_OUTAGE = 0.1
 
 
 class Index:
-    """A workspace's database, with the run folders taken in."""
+    """A workspace's database, which catches up with the run folders whenever it is used. Threads take turns."""
 
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
-        self._workspace, self._warn = workspace, warn
+        self._workspace = workspace
+        self._warn = warn
         self._ingest = Ingest(workspace, self.warn_once)
-        self._unavailable = False
-        self._warned: set[str] = set()
-        self._one_thread = threading.RLock()
+        self._is_unavailable = False
+        self._warnings_given: set[str] = set()
+        self._thread_lock = threading.RLock()
 
     @property
     def exists(self) -> bool:
-        """Reading a workspace that has no runs must not create files in it."""
+        """Whether there is a database or a run. Check this first: reading must create no file in an empty workspace."""
         return self._workspace.database.exists() or bool(self._workspace.folder_names())
 
     def check_version(self) -> None:
-        """Refuses a database from a newer rqa, before anything is written beside it."""
+        """Raise if the database is from a newer rqa. Call this before writing anything to the workspace."""
         if self.exists:
             self.read(Store.version)
 
     def read(self, query: Callable[[Store], T]) -> T:
-        """While the database is out of reach, the answer comes from a copy in memory that the run folders fill."""
-        with self._one_thread:
+        """Call `query` with the up-to-date database, and return its result.
+
+        While the database is locked or unwritable, `query` gets a copy in memory that is built from the run folders.
+        """
+        with self._thread_lock:
+            busy_seconds = _BUSY_SECONDS_DURING_OUTAGE if self._is_unavailable else BUSY_SECONDS
             try:
-                with self._opened(busy_seconds=0.1 if self._unavailable else BUSY_SECONDS) as store:
-                    answer = query(store)
-                if self._unavailable:  # The next outage is news again.
-                    self._unavailable, self._warned = False, set()
-                return answer
+                with self._open_and_catch_up(busy_seconds) as store:
+                    result = query(store)
             except StoreUnavailable as error:
-                self._unavailable = True
+                self._is_unavailable = True
                 self.warn_once(f"{error} Reading the run folders instead; nothing is lost.")
-                self._ingest.catch_up(self._scratch)
-                return query(self._scratch)
+                self._ingest.catch_up(self._memory_store)
+                return query(self._memory_store)
+            if self._is_unavailable:
+                self._is_unavailable = False
+                self._warnings_given = set()  # The next outage gets its own warning.
+            return result
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
-        """A transaction on the real database. Folders changed inside it stay in step with their rows."""
-        with self._one_thread, self._opened(BUSY_SECONDS) as store, store.writing():
-            yield store
-
-    @cached_property
-    def _scratch(self) -> Store:
-        return scratch_store()
-
-    @contextmanager
-    def _opened(self, busy_seconds: float) -> Iterator[Store]:
-        with open_store(self._workspace.database, busy_seconds) as store:
-            self._ingest.catch_up(store)
+        """A transaction on the real database. Change a run's folder inside it, so that folder and row agree."""
+        with self._thread_lock, self._open_and_catch_up(BUSY_SECONDS) as store, store.writing():
             yield store
 
     def warn_once(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
+        if message not in self._warnings_given:
+            self._warnings_given.add(message)
             self._warn(message)
+
+    @cached_property
+    def _memory_store(self) -> Store:
+        return open_memory_store()
+
+    @contextmanager
+    def _open_and_catch_up(self, busy_seconds: float) -> Iterator[Store]:
+        with open_store(self._workspace.database, busy_seconds) as store:
+            self._ingest.catch_up(store)
+            yield store

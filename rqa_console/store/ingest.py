@@ -3,8 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from engine.errors import InputError
 from engine.files import hidden_path, version_of
@@ -17,109 +16,180 @@ from rqa_console.workspace.record import RECORD, RunRecord
 from rqa_console.workspace.run_folder import RunFolder
 
 Warn = Callable[[str], None]
-_CLOCK_TICK_SECONDS = 2.0
 T = TypeVar("T")
+_MTIME_RESOLUTION_SECONDS = 2.0
+
+
+class _FolderListing(NamedTuple):
+    """What is remembered of the last time that `runs/` was compared with the database."""
+
+    state: tuple[int, int]
+    """The modification time of `runs/`, and the number of runs in the database."""
+    first_seen: float
+    is_complete: bool
+    """Whether it cannot have missed a change, and so holds for as long as `state` does."""
+
+
+class _ChangedRecord(NamedTuple):
+    """A record that the database lacks, or has in another version."""
+
+    run: RunFolder
+    record: RunRecord
+    version: str
 
 
 class Ingest:
-    """Takes each journal into the database by byte offset, exactly once."""
+    """Copies records and events into the database. It remembers a byte offset, so each event is copied exactly once."""
 
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
-        self._workspace, self._warn = workspace, warn
-        self._listings: dict[tuple[int, int], tuple[float, bool]] = {}
+        self._workspace = workspace
+        self._warn = warn
+        self._last_listing: _FolderListing | None = None
 
     def catch_up(self, store: Store) -> None:
-        """Adopt new folders and changed records, and take in new events."""
-        self._compare_folders(store)
-        runs, changed, silent = self._workspace.runs, [], {}
+        """Bring the database up to date with new, changed and removed run folders, and with new events."""
+        self._sync_folders(store)
+        self._sync_unfinished_runs(store)
+
+    def _sync_unfinished_runs(self, store: Store) -> None:
+        """Copy the new events of the runs that are not done, and mark the running runs that show no sign of life."""
+        runs_folder = self._workspace.runs
+        changed = []
+        silence_warnings = {}
         for run_id, row in sorted(queries.indexed(store, with_done=False).items()):
-            size = _size(f"{runs}/{row['folder']}/{journal.JOURNAL}")
-            if size is None and row["status"] == "failed":
+            size = _file_size(f"{runs_folder}/{row['folder']}/{journal.JOURNAL}")
+            if size is None and row["status"] == "failed":  # The loss of its journal is already recorded.
                 continue
-            if row["status"] == "running" or not size or size != row["journal_offset"]:
-                run = RunFolder(run_id, runs / row["folder"])
-                status = run.reconcile_status()
-                if _size(str(run.journal)) != row["journal_offset"] or status != row["status"]:
-                    changed.append(run)
-                if status == "running" and (silence := run.silence()) and silence != row["activity"]:
-                    silent[run_id] = silence
-        _for_each(store, changed, self._take_in)
-        for run_id, silence in silent.items():
-            writes.note_silence(store, run_id, silence)
+            # A running run is checked even without new events, since its worker may have died.
+            if row["status"] != "running" and size and size == row["journal_offset"]:
+                continue
+            run = RunFolder(run_id, runs_folder / row["folder"])
+            status = run.reconcile_status()  # This may add to the journal.
+            if _file_size(str(run.journal)) != row["journal_offset"] or status != row["status"]:
+                changed.append(run)
+            if status == "running":
+                warning = run.silence_warning()
+                if warning and warning != row["activity"]:
+                    silence_warnings[run_id] = warning
+        _write_each(store, changed, self._copy_new_events)
+        for run_id, warning in silence_warnings.items():
+            writes.mark_silent(store, run_id, warning)
 
-    def _compare_folders(self, store: Store) -> None:
-        runs = self._workspace.runs
-        state = (runs.stat().st_mtime_ns if runs.is_dir() else 0), queries.count_runs(store)
-        first_seen, trusted = self._listings.get(state, (time.monotonic(), False))
-        if trusted:
-            return
-        # A folder's time is coarse, so a second change may not move it. Only a later listing is sure to be whole.
-        trusted = time.monotonic() - first_seen > _CLOCK_TICK_SECONDS
-        known, names, changed = queries.indexed(store), self._workspace.folder_names(), []
-        for run_id, name in names:
-            version, row = version_of(f"{runs}/{name}/{RECORD}"), known.get(run_id)
-            if row is None or (row["folder"], row["record_version"]) != (name, version):
-                try:
-                    changed.append((run := RunFolder(run_id, runs / name), run.record, version))
-                except InputError as error:
-                    trusted = False
-                    if run.path.exists():
-                        self._warn(f"Left out: {error} `rqa doctor` says how to mend it.")
-        _for_each(store, changed, self._adopt)
-        listed = {run_id for run_id, _ in names}
-        unlisted = [RunFolder(i, runs / row["folder"]) for i, row in known.items() if i not in listed]
-        # `rm` leaves a hidden folder if it was killed, or could not write the database.
-        removed = [run.id for run in unlisted if hidden_path(run.path).exists()]
-        if removed:
-            _for_each(store, [removed], writes.delete_runs)
-        _for_each(store, [run for run in unlisted if known[run.id]["status"] == "done"], self._take_in)
-        self._listings = {state: (first_seen, trusted)}
+    def _sync_folders(self, store: Store) -> None:
+        """Compare the listing of `runs/` with the database, unless neither has changed since the last comparison."""
+        runs_folder = self._workspace.runs
+        mtime = runs_folder.stat().st_mtime_ns if runs_folder.is_dir() else 0
+        state = (mtime, queries.count_runs(store))
+        first_seen = time.monotonic()
+        if self._last_listing and self._last_listing.state == state:
+            if self._last_listing.is_complete:
+                return
+            first_seen = self._last_listing.first_seen
+        # Modification times are coarse, so a second change may leave the time as it is. A later listing sees both.
+        is_settled = time.monotonic() - first_seen > _MTIME_RESOLUTION_SECONDS
 
-    def _adopt(self, store: Store, found: tuple[RunFolder, RunRecord, str]) -> None:
-        run, record, version = found
-        for folder, (run_id, uuid) in queries.folders_with(store, run.id, record.uuid).items():
-            moved = folder == run.path.name or not (run.path.parent / folder).exists()
-            if (run_id, uuid) != (run.id, record.uuid) or not moved:
+        rows = queries.indexed(store)
+        folders = self._workspace.folder_names()
+        all_readable = self._sync_records(store, folders, rows)
+        self._sync_missing_folders(store, folders, rows)
+        self._last_listing = _FolderListing(state, first_seen, is_complete=is_settled and all_readable)
+
+    def _sync_records(self, store: Store, folders: Sequence[tuple[int, str]], rows: dict[int, Any]) -> bool:
+        """Store the records that are new or have changed. Returns whether all of them could be read."""
+        runs_folder = self._workspace.runs
+        changed = []
+        all_readable = True
+        for run_id, name in folders:
+            version = version_of(f"{runs_folder}/{name}/{RECORD}")
+            row = rows.get(run_id)
+            if row is not None and row["folder"] == name and row["record_version"] == version:
+                continue
+            run = RunFolder(run_id, runs_folder / name)
+            try:
+                changed.append(_ChangedRecord(run, run.record, version))
+            except InputError as error:
+                all_readable = False
+                if run.path.exists():
+                    self._warn(f"Left out: {error} `rqa doctor` says how to fix it.")
+        _write_each(store, changed, self._store_record)
+        return all_readable
+
+    def _sync_missing_folders(self, store: Store, folders: Sequence[tuple[int, str]], rows: dict[int, Any]) -> None:
+        """Handle the runs in the database whose folders are gone: delete them after `rqa rm`, or else fail them."""
+        listed_ids = {run_id for run_id, _ in folders}
+        missing = [
+            RunFolder(run_id, self._workspace.runs / row["folder"])
+            for run_id, row in rows.items()
+            if run_id not in listed_ids
+        ]
+        # `rqa rm` leaves a hidden folder if it was killed, or could not write the database.
+        removed_ids = [run.id for run in missing if hidden_path(run.path).exists()]
+        if removed_ids:
+            _write_each(store, [removed_ids], writes.delete_runs)
+        # Reading a missing journal fails its run. `_sync_unfinished_runs` does that for those that are not done.
+        _write_each(store, [run for run in missing if rows[run.id]["status"] == "done"], self._copy_new_events)
+
+    def _store_record(self, store: Store, changed: _ChangedRecord) -> None:
+        """Insert or update a run's row, unless another folder has the same id or UUID."""
+        run, record, version = changed
+        for folder, (run_id, uuid) in queries.folders_with_id_or_uuid(store, run.id, record.uuid).items():
+            is_same_run = run_id == run.id and uuid == record.uuid
+            is_a_copy = folder != run.path.name and (run.path.parent / folder).exists()
+            if not is_same_run or is_a_copy:
                 self._warn(f"Left out: {run.path} clashes with run {run_id}. Move it out of runs/ and `rqa import` it.")
                 return
-        if version == version_of(run.path / RECORD):  # Else another process has changed or removed it since.
+        if version == version_of(run.path / RECORD):  # Otherwise another process has changed or removed it since.
             writes.put_run(store, run.id, run.path.name, record, version)
 
-    def _take_in(self, store: Store, run: RunFolder) -> None:
-        reread = False
+    def _copy_new_events(self, store: Store, run: RunFolder) -> None:
+        """Copy a run's journal into the database, from the stored offset to the end."""
+
+        def warn_of_damage() -> None:
+            self._warn(journal.damage_message(run.journal))
+
+        has_started_over = False
+        # The offset is read anew each time, since other processes may write between the transactions.
         while (offset := queries.journal_offset(store, run.id)) is not None:
             try:
-                if not journal.ends_a_line(run.journal, offset):  # Its end was lost, as in a power cut.
+                if not journal.is_line_start(run.journal, offset):  # The journal lost its end, as in a power cut.
                     writes.forget_events(store, run.id)
                     continue
-                events, new_offset = journal.read_from(
-                    run.journal, offset, lambda: self._warn(journal.damage_message(run.journal))
-                )
-            except OSError:  # Its scores stay, and it is read anew if it comes back.
+                events, new_offset = journal.read_from(run.journal, offset, warn_of_damage)
+            except OSError:  # The run fails but keeps its scores. Its journal is read anew if it comes back.
                 writes.add_events(store, run.id, [run.last_event()], offset, READ_AGAIN)
                 return
-            if new_offset == offset:
-                # A line that was damaged after it was taken in may have been the one that gave the status.
-                if reread or queries.status_of(store, run.id) == run.status() or _size(str(run.journal)) != offset:
-                    return
-                reread = True
-                writes.forget_events(store, run.id)
-                continue
-            writes.add_events(store, run.id, events, offset, new_offset)
-            store.let_others_write()
 
-
-def _size(path: str) -> int | None:
-    with suppress(OSError):
-        return os.stat(path).st_size  # noqa: PTH116 - five times faster
-    return None
-
-
-def _for_each(store: Store, items: Sequence[T], write: Callable[[Store, T], None]) -> None:
-    """Many in one transaction, since every commit waits for the disk."""
-    if items:
-        store.tables  # noqa: B018 - loaded before the lock is taken
-        with store.writing():
-            for item in items:
-                write(store, item)
+            if new_offset != offset:
+                writes.add_events(store, run.id, events, offset, new_offset)
                 store.let_others_write()
+            elif not has_started_over and _has_stale_status(store, run, offset):
+                has_started_over = True
+                writes.forget_events(store, run.id)
+            else:
+                return
+
+
+def _has_stale_status(store: Store, run: RunFolder, offset: int) -> bool:
+    """Whether the database has read the whole journal, and yet gives the run another status than the journal does.
+
+    That happens when the line that gave the status is damaged after it was copied.
+    """
+    return queries.run_status(store, run.id) != run.status() and _file_size(str(run.journal)) == offset
+
+
+def _file_size(path: str) -> int | None:
+    try:
+        return os.stat(path).st_size  # noqa: PTH116 - five times faster
+    except OSError:
+        return None
+
+
+def _write_each(store: Store, items: Sequence[T], write: Callable[[Store, T], None]) -> None:
+    """Call `write` for each item, with many items in one transaction, since every commit waits for the disk."""
+    if not items:
+        return
+    _ = store.tables  # The slow import is done before the lock is taken.
+    with store.writing():
+        for item in items:
+            write(store, item)
+            store.let_others_write()

@@ -1,42 +1,50 @@
-"""Reading runs and predictions. It uses no sqlite-utils, which takes longer to load than all the rest of `rqa ls`."""
+"""Reading runs and predictions. It avoids sqlite-utils, which takes longer to load than all the rest of `rqa ls`."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from engine.events import NO_DECODER, Score
+from engine.events import NO_DECODER, POOLED, Score
 from engine.gc_pause import gc_paused
 from rqa_console.store.database import Store
 from rqa_console.workspace.answers import Answer, ScoredQuestion, keyed
-from rqa_console.workspace.views import Attempt, History, ListedRun, Run, RunState
+from rqa_console.workspace.run import Attempt, History, Run
 
-_STATE = ", ".join(entry.name for entry in fields(RunState))
-_DECODER = f"coalesce(json_extract(spec, '$.decoder'), '{NO_DECODER}')"
-_AMONG = "IN (SELECT value FROM json_each(?))"
-_PREDICTIONS = "FROM predictions p JOIN questions q ON q.hash = p.question"
-# A probed question goes by the key of its original, so that every comparison pairs the two.
-_KEY = "coalesce(original_question, p.question) AS key"
-_SCORE_COLUMNS = {
-    "key": _KEY,
-    **{name: name for name in ("dataset", "columns", "f1", "em", "mistake")},
-    "abstained": "text = '' AND mistake IS NOT 'missing'",
-    "trained_on": "coalesce(trained_on, 0)",
-    "chosen_on": "coalesce(chosen_on, 0)",
+# Takes a JSON list as its one parameter, so that SQLite's limit on the number of parameters does not apply.
+_IN_JSON_LIST = "IN (SELECT value FROM json_each(?))"
+
+_OWN_DECODER = f"coalesce(json_extract(spec, '$.decoder'), '{NO_DECODER}')"
+_RUN_EXPRESSIONS = {
+    "sweep": "json_extract(record, '$.sweep')",
+    "decoder": _OWN_DECODER,
+    "test_f1": (
+        "(SELECT f1 FROM results WHERE run_id = id "
+        f"AND split = 'test' AND dataset = '{POOLED}' AND results.decoder = {_OWN_DECODER})"
+    ),
+    "folder_name": "folder",
+    "spec_json": "spec",
+    "data_json": "json_extract(record, '$.data')",
+    "record_json": "record",
 }
-_OF_ONE_DECODER = "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY position"
+"""The SQL for those fields of `Run` that are not simply the column of the same name."""
+_RUN_FIELDS = [field.name for field in fields(Run) if field.name not in ("results", "runs_folder")]
+_SELECT_RUNS = f"SELECT {', '.join(_RUN_EXPRESSIONS.get(name, name) for name in _RUN_FIELDS)} FROM runs"
+
+_FROM_PREDICTIONS_AND_QUESTIONS = "FROM predictions p JOIN questions q ON q.hash = p.question"
+_WHERE_RUN_SPLIT_DECODER = "WHERE run_id = ? AND split = ? AND decoder = ? ORDER BY position"
+# A probed question goes by the key of its original, so that every comparison pairs the two.
+_QUESTION_KEY = "coalesce(original_question, p.question)"
 
 
 def indexed(store: Store, with_done: bool = True) -> dict[int, Any]:
-    """Each run's `folder`, `status`, `activity`, `journal_offset` and `record_version`."""
-    where = "" if with_done else "WHERE status < 'done' OR status > 'done'"  # Unlike !=, this seeks in the index.
-    return {
-        row["id"]: row
-        for row in store.rows(f"SELECT id, folder, status, activity, journal_offset, record_version FROM runs {where}")
-    }
+    """By id, each run's `folder`, `status`, `activity`, `journal_offset` and `record_version`."""
+    query = "SELECT id, folder, status, activity, journal_offset, record_version FROM runs"
+    if not with_done:
+        query += " WHERE status < 'done' OR status > 'done'"  # Unlike !=, this can use the index.
+    return {row["id"]: row for row in store.rows(query)}
 
 
 def active_runs(store: Store) -> list[Any]:
@@ -48,43 +56,36 @@ def count_runs(store: Store) -> int:
     return int(store.value("SELECT count(*) FROM runs"))
 
 
-def stamps(store: Store) -> dict[int, str]:
-    """For each run, a text that changes whenever its row does."""
+def change_stamps(store: Store) -> dict[int, str]:
+    """By id, a text for each run that changes whenever the run's row does."""
+    # An index covers these columns, so the wide rows are not read.
     stamps = dict(store.rows("SELECT id, json_array(status, journal_offset, folder, name, tags, note) FROM runs"))
-    return stamps | {
-        run_id: stamps[run_id] + str(activity)
-        for run_id, activity in store.rows("SELECT id, activity FROM runs WHERE status = 'running'")
-        if run_id in stamps
-    }
+    # A run that falls silent gets a new activity without a new event.
+    for run_id, activity in store.rows("SELECT id, activity FROM runs WHERE status = 'running'"):
+        if run_id in stamps:
+            stamps[run_id] += str(activity)
+    return stamps
 
 
-def listed_runs(store: Store, ids: Sequence[int]) -> list[ListedRun]:
-    rows = store.rows(
-        f"SELECT {_STATE}, study, note, {_DECODER} AS decoder, tags, parents, "
-        "spec AS spec_json, json_extract(record, '$.sweep') AS sweep, (SELECT f1 FROM results WHERE run_id = id AND "
-        f"split = 'test' AND dataset = 'all' AND results.decoder = {_DECODER}) AS test_f1, "
-        f"json_extract(record, '$.data') AS data_json FROM runs WHERE id {_AMONG}",
-        json.dumps(list(ids)),
-    )
-    once = cache(json.loads)
-    return [ListedRun(**_fields(row, tags=once, parents=once, warnings=once)) for row in rows]
-
-
-def newest_ids(store: Store, count: int) -> list[int]:
-    """With those of the running runs."""
+def newest_and_running_ids(store: Store, count: int) -> list[int]:
+    """The ids of the `count` newest runs, and of every running run."""
     newest = "SELECT id FROM (SELECT id FROM runs ORDER BY id DESC LIMIT ?)"
-    return [row["id"] for row in store.rows(f"{newest} UNION SELECT id FROM runs WHERE status = 'running'", count)]
+    rows = store.rows(f"{newest} UNION SELECT id FROM runs WHERE status = 'running'", count)
+    return [row["id"] for row in rows]
 
 
 def journal_offset(store: Store, run_id: int) -> int | None:
-    return store.value("SELECT journal_offset FROM runs WHERE id = ?", run_id)  # type: ignore[no-any-return]
+    """How many bytes of a run's journal the database has read. None if it has no such run."""
+    offset: int | None = store.value("SELECT journal_offset FROM runs WHERE id = ?", run_id)
+    return offset
 
 
-def status_of(store: Store, run_id: int) -> str:
+def run_status(store: Store, run_id: int) -> str:
     return str(store.value("SELECT status FROM runs WHERE id = ?", run_id))
 
 
-def folders_with(store: Store, run_id: int, uuid: str) -> dict[str, tuple[int, str]]:
+def folders_with_id_or_uuid(store: Store, run_id: int, uuid: str) -> dict[str, tuple[int, str]]:
+    """By folder name, the id and the UUID of each run that has this id or this UUID."""
     rows = store.rows("SELECT folder, id, uuid FROM runs WHERE id = ? OR uuid = ?", run_id, uuid)
     return {row["folder"]: (row["id"], row["uuid"]) for row in rows}
 
@@ -94,75 +95,124 @@ def ids_by_uuid(store: Store) -> dict[str, int]:
 
 
 def id_of(store: Store, id_or_name: str) -> int | None:
-    """A name means the latest run that has it."""
+    """The id of the run with this id, or of the latest run with this name. None if there is no such run."""
     column = "id" if id_or_name.isdigit() else "name"
-    return store.value(f"SELECT max(id) FROM runs WHERE {column} = ?", id_or_name)  # type: ignore[no-any-return]
+    run_id: int | None = store.value(f"SELECT max(id) FROM runs WHERE {column} = ?", id_or_name)
+    return run_id
 
 
 def runs(store: Store, runs_folder: Path, **wanted: Sequence[Any]) -> list[Run]:
-    """Runs, oldest first, whose `id`, `status`, `recipe`, `study` or `tag` is among those given."""
-    tagged = f"EXISTS (SELECT 1 FROM json_each(tags) WHERE value {_AMONG})"
-    where = " AND ".join(tagged if name == "tag" else f"{name} {_AMONG}" for name in wanted) or "1"
-    values = (json.dumps(list(some)) for some in wanted.values())
-    rows = store.rows(
-        f"SELECT {_STATE}, folder, tags, parents, record AS record_json FROM runs WHERE {where} ORDER BY id", *values
-    )
-    results: dict[int, list[Score]] = defaultdict(list)
-    ids = json.dumps([row["id"] for row in rows])
-    for score in map(_fields, store.rows(f"SELECT * FROM results WHERE run_id {_AMONG} ORDER BY rowid", ids)):
+    """The runs, oldest first, whose `id`, `status`, `recipe`, `study` or `tag` is among the values given for it."""
+    conditions = []
+    for name in wanted:
+        if name == "tag":
+            conditions.append(f"EXISTS (SELECT 1 FROM json_each(tags) WHERE value {_IN_JSON_LIST})")
+        else:
+            conditions.append(f"{name} {_IN_JSON_LIST}")
+    where = " AND ".join(conditions) or "1"
+    json_lists = [json.dumps(list(values)) for values in wanted.values()]
+    rows = store.tuples(f"{_SELECT_RUNS} WHERE {where} ORDER BY id", *json_lists)
+    results = results_by_run(store, [run_id for run_id, *_ in rows])
+    return _runs_from_rows(rows, runs_folder, results.__getitem__)
+
+
+def runs_by_id(
+    store: Store, runs_folder: Path, ids: Sequence[int], get_results: Callable[[int], Sequence[Score]]
+) -> list[Run]:
+    """The runs with these ids. Their `results` come from `get_results(id)`, which can put off reading them."""
+    rows = store.tuples(f"{_SELECT_RUNS} WHERE id {_IN_JSON_LIST}", json.dumps(list(ids)))
+    return _runs_from_rows(rows, runs_folder, get_results)
+
+
+@gc_paused()
+def _runs_from_rows(
+    rows: Sequence[tuple[Any, ...]], runs_folder: Path, get_results: Callable[[int], Sequence[Score]]
+) -> list[Run]:
+    """Build a `Run` from each row of `_SELECT_RUNS`."""
+    built = []
+    for row in rows:
+        values = dict(zip(_RUN_FIELDS, row, strict=True))
+        for name in ("warnings", "tags", "parents"):
+            # Most of these lists are empty, and not parsing them saves time.
+            values[name] = [] if values[name] == "[]" else json.loads(values[name])
+        built.append(Run(**values, results=get_results(values["id"]), runs_folder=runs_folder))
+    return built
+
+
+def results_by_run(store: Store, run_ids: Sequence[int]) -> dict[int, list[Score]]:
+    """The final scores of each of these runs, in the order in which the run reported them."""
+    results: dict[int, list[Score]] = {run_id: [] for run_id in run_ids}
+    for row in store.rows(f"SELECT * FROM results WHERE run_id {_IN_JSON_LIST} ORDER BY rowid", json.dumps(run_ids)):
+        score = _row_as_dict(row)
         score["metrics"] = json.loads(score["metrics"]) if score["metrics"] else {}
-        results[score.pop("run_id")].append(score)
-    return [
-        Run(
-            **_fields(row, folder=runs_folder.joinpath, warnings=_parsed, tags=_parsed, parents=_parsed),
-            results=results[row["id"]],
-        )
-        for row in rows
-    ]
+        run_id = score.pop("run_id")
+        results[run_id].append(score)
+    return results
 
 
 def notices_with(store: Store, words: str, run_ids: Collection[int | None]) -> list[str]:
-    """Each once, however many of the runs gave it."""
+    """The warnings that these runs logged and that contain `words`. One that several runs logged comes once."""
     rows = store.rows("SELECT run_id, message FROM notices WHERE instr(message, ?) ORDER BY run_id, time", words)
     return list(dict.fromkeys(row["message"] for row in rows if row["run_id"] in run_ids))
 
 
 def history(store: Store, run_id: int) -> History:
-    attempts = store.rows(f"SELECT {', '.join(Attempt._fields)} FROM attempts WHERE run_id = ? ORDER BY number", run_id)
+    """A run's attempts and the warnings that it logged."""
+    columns = ", ".join(Attempt._fields)
+    attempts = []
+    for row in store.rows(f"SELECT {columns} FROM attempts WHERE run_id = ? ORDER BY number", run_id):
+        values = _row_as_dict(row)
+        values["versions"] = json.loads(values["versions"] or "{}")
+        attempts.append(Attempt(**values))
     notices = store.rows("SELECT message FROM notices WHERE run_id = ? ORDER BY time", run_id)
-    return History(
-        [Attempt(**_fields(row, versions=lambda text: json.loads(text or "{}"))) for row in attempts],
-        [row["message"] for row in notices],
-    )
+    return History(attempts, [row["message"] for row in notices])
 
 
 @gc_paused()
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
+    """A run's answers on one split by one decoder, in the order of the questions."""
+    # The columns are in the order of `Answer`'s fields.
     query = (
-        f"SELECT {_KEY}, question_id, dataset, q.text, q.passage, answers, spans, p.text, start, f1, em, "
-        f"coalesce(columns, '{{}}'), confidence, margin, span_f1, gold_tokens, mistake {_PREDICTIONS} {_OF_ONE_DECODER}"
+        f"SELECT {_QUESTION_KEY}, question_id, dataset, q.text, q.passage, answers, spans, p.text, start, f1, em, "
+        "coalesce(columns, '{}'), confidence, margin, span_f1, gold_tokens, mistake "
+        f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     )
-    # Questions on one passage share one copy of it.
-    passage_text = cache(lambda key: store.value("SELECT text FROM passages WHERE hash = ?", key))
-    parsed = cache(json.loads)
-    found = []
+
+    @cache  # So that the questions on one passage share one copy of it.
+    def passage_text(passage_hash: str) -> Any:
+        return store.value("SELECT text FROM passages WHERE hash = ?", passage_hash)
+
+    parse_json = cache(json.loads)
+    run_answers = []
     for row in store.tuples(query, run_id, split, decoder):
-        key, id, dataset, question, passage, gold, spans, text, start, f1, em, columns, *rest = row
-        asked = key, id, dataset, question, passage_text(passage), parsed(gold), parsed(spans)
-        found.append(Answer._make((*asked, text, start, f1, em, parsed(columns), *rest)))
-    return found
+        key, question_id, dataset, question, passage_hash, gold, spans, text, start, f1, em, columns, *rest = row
+        example = key, question_id, dataset, question, passage_text(passage_hash), parse_json(gold), parse_json(spans)
+        run_answers.append(Answer._make((*example, text, start, f1, em, parse_json(columns), *rest)))
+    return run_answers
 
 
 def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> dict[str, list[Any]]:
-    """A list for each of `_SCORE_COLUMNS`, in the order of the questions. They are empty if there is none."""
-    return _columns_of(store, _SCORE_COLUMNS, f"FROM predictions p {_OF_ONE_DECODER}", run_id, split, decoder)
+    """What a comparison needs of a run's predictions, as one list for each column, in the order of the questions."""
+    expressions = {
+        "key": _QUESTION_KEY,
+        "dataset": "dataset",
+        "columns": "columns",
+        "f1": "f1",
+        "em": "em",
+        "mistake": "mistake",
+        "abstained": "text = '' AND mistake IS NOT 'missing'",
+        "trained_on": "coalesce(trained_on, 0)",
+        "chosen_on": "coalesce(chosen_on, 0)",
+    }
+    source = f"FROM predictions p {_WHERE_RUN_SPLIT_DECODER}"
+    return _select_columns(store, expressions, source, run_id, split, decoder)
 
 
 def questions(
-    store: Store, run_id: int, split: str, decoder: str, columns: Mapping[str, list[Any]]
+    store: Store, run_id: int, split: str, decoder: str, predictions: Mapping[str, list[Any]]
 ) -> list[ScoredQuestion]:
-    """The questions that go with a run's `prediction_columns`."""
-    wanted = {
+    """The questions that a run was scored on. `predictions` is what `prediction_columns` gave for the same split."""
+    expressions = {
         "passage": "coalesce(original_passage, passage)",
         "text": "q.text",
         "has_answer": "answers != '[]'",
@@ -170,29 +220,28 @@ def questions(
         "answer_words": "answer_words",
         "passage_words": "passage_words",
     }
-    source = f"{_PREDICTIONS} {_OF_ONE_DECODER}"
-    found = {**columns, **_columns_of(store, wanted, source, run_id, split, decoder)}
-    if len(set(found["key"])) < len(found["key"]):
-        found["key"] = list(keyed((key, None) for key in found["key"]))
-    return list(map(ScoredQuestion._make, zip(*(found[name] for name in ScoredQuestion._fields), strict=True)))
-
-
-def _columns_of(store: Store, wanted: Mapping[str, str], source: str, *values: object) -> dict[str, list[Any]]:
-    """A list for each SQL expression in `wanted`, by its name."""
-    rows = store.tuples(f"SELECT {', '.join(wanted.values())} {source}", *values)
-    columns = map(list, zip(*rows, strict=True)) if rows else ([] for _ in wanted)
-    return dict(zip(wanted, columns, strict=True))
+    source = f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
+    columns = {**predictions, **_select_columns(store, expressions, source, run_id, split, decoder)}
+    if len(set(columns["key"])) < len(columns["key"]):  # A repeated question gets a key of its own.
+        columns["key"] = list(keyed((key, None) for key in columns["key"]))
+    rows = zip(*(columns[name] for name in ScoredQuestion._fields), strict=True)
+    return list(map(ScoredQuestion._make, rows))
 
 
 def question_keys(store: Store, run_id: int, split: str, decoder: str) -> frozenset[str]:
-    rows = store.tuples(f"SELECT {_KEY} FROM predictions p {_OF_ONE_DECODER}", run_id, split, decoder)
+    """The keys of the questions that a run was scored on."""
+    rows = store.tuples(f"SELECT {_QUESTION_KEY} FROM predictions p {_WHERE_RUN_SPLIT_DECODER}", run_id, split, decoder)
     return frozenset(key for (key,) in rows)
 
 
-def _parsed(text: str) -> Any:
-    return [] if text == "[]" else json.loads(text)
+def _select_columns(store: Store, expressions: Mapping[str, str], source: str, *values: object) -> dict[str, list[Any]]:
+    """Run `SELECT expressions source`, and return the result by column: a list for each expression, by its name."""
+    rows = store.tuples(f"SELECT {', '.join(expressions.values())} {source}", *values)
+    if not rows:
+        return {name: [] for name in expressions}
+    columns = zip(*rows, strict=True)
+    return {name: list(column) for name, column in zip(expressions, columns, strict=True)}
 
 
-def _fields(row: Any, **convert: Callable[[Any], object]) -> Any:
-    """A row as a dict, with some of its columns converted."""
-    return dict(zip(row.keys(), row, strict=True)) | {name: to_value(row[name]) for name, to_value in convert.items()}
+def _row_as_dict(row: Any) -> Any:
+    return dict(zip(row.keys(), row, strict=True))  # Quicker than dict(row), which looks up each name.

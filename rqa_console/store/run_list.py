@@ -1,11 +1,14 @@
-"""Keeping a list of every run current, at almost no cost while nothing happens."""
+"""Keeping the console's list of every run up to date, at almost no cost while nothing happens."""
 
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from engine.errors import RqaError
+from engine.events import Score
 from rqa_console.store import queries
 from rqa_console.store.database import Store, open_store
 from rqa_console.store.forecasting import forecast
@@ -13,81 +16,139 @@ from rqa_console.store.index import Index
 from rqa_console.workspace.journal import JOURNAL
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.run import Run
+from rqa_console.workspace.snapshot import Snapshot
 from rqa_console.workspace.study_progress import started_studies
-from rqa_console.workspace.views import ListedRun, Snapshot
 
-# A killed worker touches no file, and a network disk may hide a change for a while.
-_SECONDS_BETWEEN_READINGS_WHEN_BUSY = 3.0
-_SECONDS_BETWEEN_READINGS_WHEN_IDLE = 10.0
+# The database is read this often even if no file has changed: a killed worker touches no file, and a network disk
+# may hide a change for a while.
+_SECONDS_BETWEEN_READS_WHEN_BUSY = 3.0
+_SECONDS_BETWEEN_READS_WHEN_IDLE = 10.0
 _SECONDS_BETWEEN_FORECASTS = 5.0
-_MAX_JOURNALS_WATCHED, _RUNS_AT_A_GLANCE = 64, 120
+_MAX_JOURNALS_WATCHED = 64
+_RUNS_AT_A_GLANCE = 120
+_BUSY_SECONDS_AT_A_GLANCE = 0.02
+
+
+class _LazyResults(Sequence[Score]):
+    """A run's final scores, read from the database on first use. A list of runs has no need of them."""
+
+    def __init__(self, index: Index, run_id: int) -> None:
+        self._index = index
+        self._run_id = run_id
+
+    @cached_property
+    def _scores(self) -> list[Score]:
+        return self._index.read(lambda store: queries.results_by_run(store, [self._run_id])[self._run_id])
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._scores[position]
+
+    def __iter__(self) -> Iterator[Score]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
 
 
 class RunListWatcher:
-    """Reads the runs that have changed, whenever a file suggests that one has."""
+    """Makes snapshots of all the runs. It watches a few files for a sign of change, and rereads only changed runs."""
 
     def __init__(self, workspace: Workspace, index: Index) -> None:
-        self._workspace, self._index = workspace, index
-        self._last: Snapshot | None = None
-        self._stamps: dict[int, str] = {}
-        self._journals: list[Path] = []
-        self._files_seen: object = None
-        self._next_reading, self.has_work = 0.0, False
-        self._forecast_for, self._next_forecast = list[str](), 0.0
+        self._workspace = workspace
+        self._index = index
+        self.has_work = False
+        """Whether any run or study was active at the last poll."""
+        self._last_snapshot: Snapshot | None = None
+        self._change_stamps: dict[int, str] = {}
+        self._watched_journals: list[Path] = []
+        self._last_file_states: dict[Path, tuple[int, int]] | None = None
+        self._next_read_time = 0.0
+        self._statuses_at_forecast: list[str] = []
+        self._next_forecast_time = 0.0
 
     def glance(self) -> Snapshot | None:
-        """The newest runs as the database has them, for a first screenful that waits for nothing."""
+        """A snapshot of only the newest runs, for the first screenful. It waits for no lock and reads no run folder.
+
+        Returns None if the database is missing, empty, busy or not yet migrated.
+        """
+        database = self._workspace.database
         with suppress(RqaError, OSError):
-            if self._workspace.database.exists():
-                with open_store(self._workspace.database, busy_seconds=0.02, migrate=False) as store:
-                    runs = queries.listed_runs(store, queries.newest_ids(store, _RUNS_AT_A_GLANCE))
-                return Snapshot({run.id: run for run in runs}, is_whole=False) if runs else None
+            if database.exists():
+                with open_store(database, busy_seconds=_BUSY_SECONDS_AT_A_GLANCE, migrate=False) as store:
+                    runs = self._read_runs(store, queries.newest_and_running_ids(store, _RUNS_AT_A_GLANCE))
+                if runs:
+                    return Snapshot(runs, is_whole=False)
         return None
 
     def poll(self, force: bool = False) -> Snapshot | None:
-        """None if nothing has changed."""
-        files = self._file_states()
-        if not force and files == self._files_seen and time.monotonic() < self._next_reading:
+        """A new snapshot, or None if nothing has changed. With `force`, read the database even if no file has."""
+        file_states = self._file_states()
+        is_due = time.monotonic() >= self._next_read_time
+        if not (force or is_due or file_states != self._last_file_states):
             return None
-        before = self._last or Snapshot()
-        stamps, changed, active = self._index.read(self._read) if self._index.exists else ({}, [], [])
-        gone = self._stamps.keys() - stamps.keys()
-        runs = {**before.runs, **{run.id: run for run in changed}}
-        for run_id in gone:
+
+        stamps, changed_runs, active_rows = self._index.read(self._read_changes) if self._index.exists else ({}, {}, [])
+        previous = self._last_snapshot or Snapshot()
+        runs = {**previous.runs, **changed_runs}
+        removed_ids = self._change_stamps.keys() - stamps.keys()
+        for run_id in removed_ids:
             del runs[run_id]
-        statuses = [run["status"] for run in active]
+        statuses = [row["status"] for row in active_rows]
         snapshot = Snapshot(
             runs,
-            started_studies(self._workspace),
-            frozenset([*gone, *(run.id for run in changed)]),
-            statuses.count("running"),
-            statuses.count("queued"),
-            self._forecast(statuses) if active else Forecast(),
+            studies=started_studies(self._workspace),
+            changed=frozenset([*removed_ids, *changed_runs]),
+            running=statuses.count("running"),
+            queued=statuses.count("queued"),
+            forecast=self._forecast(statuses),
         )
-        watched = sorted(active, key=lambda run: run["status"] != "running")[:_MAX_JOURNALS_WATCHED]
-        self._journals = [self._workspace.runs / run["folder"] / JOURNAL for run in watched]
-        pause = _SECONDS_BETWEEN_READINGS_WHEN_BUSY if active else _SECONDS_BETWEEN_READINGS_WHEN_IDLE
-        self._stamps, self._files_seen, self._next_reading = stamps, files, time.monotonic() + pause
-        is_news = self._last is None or snapshot.changed or snapshot.studies != before.studies
-        self._last, self.has_work = snapshot, bool(active) or any(s.active for s in snapshot.studies.values())
-        return snapshot if is_news else None
+        has_changed = self._last_snapshot is None or snapshot.changed or snapshot.studies != previous.studies
+
+        self._last_snapshot = snapshot
+        self._change_stamps = stamps
+        self._last_file_states = file_states
+        self._plan_next_poll(active_rows)
+        self.has_work = bool(active_rows) or any(study.active for study in snapshot.studies.values())
+        return snapshot if has_changed else None
+
+    def _read_changes(self, store: Store) -> tuple[dict[int, str], dict[int, Run], list[Any]]:
+        """Every run's change stamp, the runs whose stamps differ from the last poll's, and the active runs' rows."""
+        stamps = queries.change_stamps(store)
+        changed_ids = [run_id for run_id, stamp in stamps.items() if self._change_stamps.get(run_id) != stamp]
+        return stamps, self._read_runs(store, changed_ids), queries.active_runs(store)
+
+    def _read_runs(self, store: Store, ids: Sequence[int]) -> dict[int, Run]:
+        runs = queries.runs_by_id(store, self._workspace.runs, ids, lambda run_id: _LazyResults(self._index, run_id))
+        return {run.id: run for run in runs}
+
+    def _plan_next_poll(self, active_rows: Sequence[Any]) -> None:
+        """Choose the journals to watch, and the time at which to read again even if no file changes."""
+        running_first = sorted(active_rows, key=lambda row: row["status"] != "running")
+        watched = running_first[:_MAX_JOURNALS_WATCHED]
+        self._watched_journals = [self._workspace.runs / row["folder"] / JOURNAL for row in watched]
+        pause = _SECONDS_BETWEEN_READS_WHEN_BUSY if active_rows else _SECONDS_BETWEEN_READS_WHEN_IDLE
+        self._next_read_time = time.monotonic() + pause
 
     def _forecast(self, statuses: list[str]) -> Forecast:
-        """Reading a long queue at every step of a run would keep the console busy."""
-        if not self._last or statuses != self._forecast_for or time.monotonic() >= self._next_forecast:
-            self._forecast_for, self._next_forecast = statuses, time.monotonic() + _SECONDS_BETWEEN_FORECASTS
-            return self._index.read(lambda store: forecast(store, self._workspace))
-        return self._last.forecast
+        """The queue's forecast, given the active runs' statuses.
 
-    def _read(self, store: Store) -> tuple[dict[int, str], list[ListedRun], list[Any]]:
-        stamps = queries.stamps(store)
-        changed = queries.listed_runs(store, [run for run, stamp in stamps.items() if self._stamps.get(run) != stamp])
-        return stamps, changed, queries.active_runs(store)
+        A recent forecast is reused while they stay the same, since estimating a long queue at every step is slow.
+        """
+        if not statuses:
+            return Forecast()
+        is_recent = time.monotonic() < self._next_forecast_time
+        if self._last_snapshot and is_recent and statuses == self._statuses_at_forecast:
+            return self._last_snapshot.forecast
+        self._statuses_at_forecast = statuses
+        self._next_forecast_time = time.monotonic() + _SECONDS_BETWEEN_FORECASTS
+        return self._index.read(lambda store: forecast(store, self._workspace))
 
     def _file_states(self) -> dict[Path, tuple[int, int]]:
+        """The modification time and size of each watched file and folder that exists."""
         states = {}
-        for path in (self._workspace.database, self._workspace.runs, self._workspace.studies, *self._journals):
+        for path in (self._workspace.database, self._workspace.runs, self._workspace.studies, *self._watched_journals):
             with suppress(OSError):
-                found = path.stat()
-                states[path] = found.st_mtime_ns, found.st_size
+                stat = path.stat()
+                states[path] = stat.st_mtime_ns, stat.st_size
         return states

@@ -1,4 +1,4 @@
-"""The tables, as a list of migrations. Append to it; never edit one that has been released."""
+"""The database's tables, as a list of migrations. Append to the list; never change what a released migration does."""
 
 import json
 from collections.abc import Callable
@@ -10,12 +10,13 @@ if TYPE_CHECKING:
 
 APPLICATION_ID = int.from_bytes(b"rqa1")
 READ_AGAIN = 1 << 62
-"""An offset past the end of any journal, which therefore is taken in anew."""
-STEP_COLUMNS = ("loss", "meta_val_loss", "lr", "tokens_per_second")
-"""The metrics that are also columns of `steps`, for queries that were written before `metrics` existed."""
+"""A `journal_offset` past the end of any journal. It makes the run's journal be read again from the start."""
+_STEP_COLUMNS = ("loss", "meta_val_loss", "lr", "tokens_per_second")
+"""The metrics that `steps` has as columns."""
 
 
-def _first_tables(db: "Database") -> None:
+def _create_first_tables(db: "Database") -> None:
+    """Version 1: runs, their questions and passages, and the tables with rows for each run."""
     runs = db.create_table(
         "runs",
         {
@@ -54,7 +55,7 @@ def _first_tables(db: "Database") -> None:
     )
     runs.create_index(["uuid"], unique=True)
     runs.create_index(["name"])
-    # All that a live table needs to notice a change, so that it need not read the wide rows.
+    # It covers all that the console needs to notice a change, so that it need not read the wide rows.
     runs.create_index(["status", "journal_offset", "folder", "name", "tags", "note"], "runs_at_a_glance")
     db.create_table("passages", {"hash": str, "text": str}, pk="hash")
     db.create_table(
@@ -64,26 +65,26 @@ def _first_tables(db: "Database") -> None:
         foreign_keys=[("passage", "passages", "hash")],
     ).create_index(["passage"])
 
-    def per_run(name: str, key: dict[str, Any], values: dict[str, Any], *links: tuple[str, str, str]) -> None:
+    def create_per_run_table(
+        name: str, key: dict[str, Any], values: dict[str, Any], *foreign_keys: tuple[str, str, str]
+    ) -> None:
+        """Create a table whose primary key is `run_id` and the columns in `key`."""
         columns = {"run_id": int} | key | values
-        db.create_table(name, columns, pk=("run_id", *key), foreign_keys=[("run_id", "runs", "id"), *links])
+        db.create_table(name, columns, pk=("run_id", *key), foreign_keys=[("run_id", "runs", "id"), *foreign_keys])
 
     scores = {"f1": float, "em": float, "n": int}
-    per_run(
-        "attempts",
-        {"number": int},
-        {"started": float, "first_step": int, "host": str, "pid": int}
-        | {"device": str, "precision": str, "threads": int, "versions": str},
-    )
-    per_run("notices", {"message": str}, {"time": float})
-    per_run(
+    start = {"started": float, "first_step": int, "host": str, "pid": int}
+    machine = {"device": str, "precision": str, "threads": int, "versions": str}
+    create_per_run_table("attempts", {"number": int}, start | machine)
+    create_per_run_table("notices", {"message": str}, {"time": float})
+    create_per_run_table(
         "steps",
         {"step": int},
         {"loss": float, "meta_val_loss": float, "lr": float, "tokens_per_second": float, "time": float},
     )
-    per_run("evaluations", {"step": int, "dataset": str}, {"decoder": str} | scores | {"kept": int})
-    per_run("results", {"split": str, "dataset": str, "decoder": str}, scores)
-    per_run(
+    create_per_run_table("evaluations", {"step": int, "dataset": str}, {"decoder": str} | scores | {"kept": int})
+    create_per_run_table("results", {"split": str, "dataset": str, "decoder": str}, scores)
+    create_per_run_table(
         "predictions",
         {"split": str, "decoder": str, "position": int},
         {"dataset": str, "question_id": str, "question": str, "text": str, "start": int, "f1": float, "em": float},
@@ -92,72 +93,85 @@ def _first_tables(db: "Database") -> None:
     db.table("predictions").create_index(["question"])
 
 
-def _slurm_jobs(db: "Database") -> None:
-    db.table("runs").add_column("job", str)
+def _add_slurm_job(db: "Database") -> None:
+    """Version 2: the id of each run's latest Slurm job."""
+    _add_columns(db, "runs", job=str)
 
 
-def _metrics_by_name(db: "Database") -> None:
+def _add_metrics_table(db: "Database") -> None:
+    """Version 3: the table `metrics`, which holds any metric by name, filled from the columns of `steps`."""
     columns = {"run_id": int, "step": int, "name": str, "value": float}
     db.create_table("metrics", columns, pk=("run_id", "name", "step"), foreign_keys=[("run_id", "runs", "id")])
-    for name in STEP_COLUMNS:
+    for name in _STEP_COLUMNS:
         db.execute(f"INSERT INTO metrics SELECT run_id, step, '{name}', {name} FROM steps WHERE {name} IS NOT NULL")
 
 
-def _other_columns(db: "Database") -> None:
-    db.table("predictions").add_column("columns", str)
+def _add_extra_data_columns(db: "Database") -> None:
+    """Version 4: the extra columns of a question's data file, as JSON."""
+    _add_columns(db, "predictions", columns=str)
 
 
-def _time_at_work(db: "Database") -> None:
-    for name, kind in (("seconds", float), ("last_seen", float), ("silent", int), ("record_version", str)):
-        db.table("runs").add_column(name, kind)
+def _add_working_time(db: "Database") -> None:
+    """Version 5: each run's time at work, without the pauses between attempts."""
+    _add_columns(db, "runs", seconds=float, last_seen=float, silent=int, record_version=str)
     db.execute("UPDATE runs SET seconds = ended - started")
-    # Only its journal knows how long a resumed run was at work.
+    # Only its journal knows how long a resumed run was at work, so that is read again.
     resumed = "id IN (SELECT run_id FROM attempts WHERE number > 1) OR status != 'done'"
     db.execute(f"UPDATE runs SET status = 'interrupted', journal_offset = {READ_AGAIN} WHERE {resumed}")
 
 
-def _figures_confidence_and_probes(db: "Database") -> None:
-    from rqa_console.store.diagnosing import review
+def _add_warnings_confidence_and_probes(db: "Database") -> None:
+    """Version 6: has-answer and no-answer F1, warnings, each answer's confidence, and a probed question's original."""
+    from rqa_console.store.diagnosing import update_warnings
 
-    halves = ("has_answer_f1", "no_answer_f1", "abstained", "never_f1")
-    signs = (*halves, "opening_f1", "one_answer", "blank")
-    rated = ("confidence", "margin", "span_f1")
-    for table, names in {"runs": halves, "results": signs, "evaluations": signs, "predictions": rated}.items():
-        for name in names:
-            db.table(table).add_column(name, float)
-    for name, kind in (("gold_tokens", int), ("original_passage", str), ("original_question", str)):
-        db.table("predictions").add_column(name, kind)
+    answerability = {"has_answer_f1": float, "no_answer_f1": float, "abstained": float, "never_f1": float}
+    _add_columns(db, "runs", **answerability)
+    for table in ("results", "evaluations"):
+        _add_columns(db, table, **answerability, opening_f1=float, one_answer=float, blank=float)
+    _add_columns(db, "predictions", confidence=float, margin=float, span_f1=float, gold_tokens=int)
+    _add_columns(db, "predictions", original_passage=str, original_question=str)
     db.table("runs").add_column("warnings", str, not_null_default="[]")
     for (run_id,) in db.execute("SELECT id FROM runs").fetchall():
-        review(db.conn, run_id)
+        update_warnings(db.conn, run_id)
 
 
-def _time_by_task(db: "Database") -> None:
-    for name in ("seconds_training", "seconds_scoring"):
-        db.table("runs").add_column(name, float)
+def _add_time_by_task(db: "Database") -> None:
+    """Version 7: the time that each run spent on training and on scoring."""
+    _add_columns(db, "runs", seconds_training=float, seconds_scoring=float)
 
 
-def _exposure_and_trivial_systems(db: "Database") -> None:
+def _add_exposure_and_trivial_baselines(db: "Database") -> None:
+    """Version 8: which questions a run was trained or selected on, and the score of the best trivial baseline."""
     db.table("runs").add_column("excluded_from_training", int, not_null_default=0)
     for table in ("results", "evaluations"):
-        for name, kind in (("trivial_system", str), ("trivial_f1", float), ("trained_on", int)):
-            db.table(table).add_column(name, kind)
-    for name in ("trained_on", "chosen_on"):
-        db.table("predictions").add_column(name, int)
+        _add_columns(db, table, trivial_system=str, trivial_f1=float, trained_on=int)
+    _add_columns(db, "predictions", trained_on=int, chosen_on=int)
 
 
-def _add_kinds_and_lengths(db: "Database") -> None:
-    """What explains a difference is stored, so that a comparison need not read every text."""
+def _add_scores_by_metric(db: "Database") -> None:
+    """Version 9: final scores by any metric, the view `scores` over them, and the kind of each mistake."""
+    _add_columns(db, "results", metrics=str, missing=int)
+    _add_mistakes_and_lengths(db)
+    key = "run_id, split, dataset, decoder"
+    selects = [
+        f"SELECT {key}, '{name}' AS metric, {name} AS value FROM results WHERE {name} IS NOT NULL"
+        for name in ("f1", "em", "has_answer_f1", "no_answer_f1")
+    ]
+    selects.append(f"SELECT {key}, key, value FROM results, json_each(metrics) WHERE value IS NOT NULL")
+    db.execute(f"CREATE VIEW scores AS {' UNION ALL '.join(selects)}")
+
+
+def _add_mistakes_and_lengths(db: "Database") -> None:
+    """Store each mistake's kind, and each question's question word and lengths, so that comparisons read no texts."""
     from engine.data.scripts import count_words
     from engine.evaluation.mistakes import kind_of_mistake, question_word
 
     def mistake(text: str, f1: float, em: float, answers: str, language: str | None) -> str | None:
         return kind_of_mistake({"text": text, "start": None, "f1": f1, "em": em}, json.loads(answers), language)
 
-    db.table("questions").add_column("question_word", str)
-    db.table("questions").add_column("answer_words", int)
-    db.table("questions").add_column("passage_words", int)
-    db.table("predictions").add_column("mistake", str)
+    _add_columns(db, "questions", question_word=str, answer_words=int, passage_words=int)
+    _add_columns(db, "predictions", mistake=str)
+    # The cache helps because the questions on one passage come one after another.
     db.conn.create_function("count_words", 1, lru_cache(maxsize=4)(count_words))
     db.conn.create_function("question_word_of", 1, question_word)
     db.conn.create_function("mistake_of", 5, mistake)
@@ -171,28 +185,38 @@ def _add_kinds_and_lengths(db: "Database") -> None:
     db.execute(f"UPDATE predictions SET mistake = mistake_of(text, f1, em, {answers}, {language}) WHERE em = 0")
 
 
-def _scores_by_metric(db: "Database") -> None:
-    db.table("results").add_column("metrics", str)
-    db.table("results").add_column("missing", int)
-    _add_kinds_and_lengths(db)
-    place = "run_id, split, dataset, decoder"
-    selects = [
-        f"SELECT {place}, '{name}' AS metric, {name} AS value FROM results WHERE {name} IS NOT NULL"
-        for name in ("f1", "em", "has_answer_f1", "no_answer_f1")
-    ]
-    selects.append(f"SELECT {place}, key, value FROM results, json_each(metrics) WHERE value IS NOT NULL")
-    db.execute(f"CREATE VIEW scores AS {' UNION ALL '.join(selects)}")
+def _make_steps_a_view(db: "Database") -> None:
+    """Version 10: `steps` becomes a view with the same columns, over `metrics` and the new table `step_times`.
+
+    Its metrics have been in `metrics` too since version 3, so only the times are copied.
+    """
+    columns = {"run_id": int, "step": int, "time": float}
+    db.create_table("step_times", columns, pk=("run_id", "step"), foreign_keys=[("run_id", "runs", "id")])
+    db.execute("INSERT INTO step_times SELECT run_id, step, time FROM steps")
+    db.execute("DROP TABLE steps")
+    metric_columns = ", ".join(
+        f"(SELECT value FROM metrics m WHERE m.run_id = t.run_id AND m.name = '{name}' AND m.step = t.step) AS {name}"
+        for name in _STEP_COLUMNS
+    )
+    db.execute(f"CREATE VIEW steps AS SELECT run_id, step, {metric_columns}, time FROM step_times t")
+
+
+def _add_columns(db: "Database", table: str, /, **types_by_name: Any) -> None:
+    for name, column_type in types_by_name.items():
+        db.table(table).add_column(name, column_type)
 
 
 MIGRATIONS: list[Callable[["Database"], None]] = [
-    _first_tables,
-    _slurm_jobs,
-    _metrics_by_name,
-    _other_columns,
-    _time_at_work,
-    _figures_confidence_and_probes,
-    _time_by_task,
-    _exposure_and_trivial_systems,
-    _scores_by_metric,
+    _create_first_tables,
+    _add_slurm_job,
+    _add_metrics_table,
+    _add_extra_data_columns,
+    _add_working_time,
+    _add_warnings_confidence_and_probes,
+    _add_time_by_task,
+    _add_exposure_and_trivial_baselines,
+    _add_scores_by_metric,
+    _make_steps_a_view,
 ]
-PER_RUN_TABLES = ("attempts", "notices", "steps", "metrics", "evaluations", "results", "predictions")
+PER_RUN_TABLES = ("attempts", "notices", "step_times", "metrics", "evaluations", "results", "predictions")
+"""The tables whose rows come from a run's journal, and are deleted with the run."""

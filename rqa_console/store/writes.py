@@ -1,4 +1,4 @@
-"""Turning records and events into rows. The caller holds a transaction."""
+"""Turning records and events into rows of the database. The caller holds a transaction."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,15 +11,20 @@ from engine.data.spans import without_surrogates
 from engine.evaluation.mistakes import kind_of_mistake, question_word
 from rqa_console.store.database import Store
 from rqa_console.store.queries import journal_offset
-from rqa_console.store.schema import PER_RUN_TABLES, STEP_COLUMNS
+from rqa_console.store.schema import PER_RUN_TABLES
 from rqa_console.workspace.record import RunRecord
 
-_CLOCKS = ("seconds", "seconds_training", "seconds_scoring")
-_IDLE = dict.fromkeys(["activity", "pid", "seconds_left"])
-_UNSTARTED = _IDLE | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"])
+_RunChanges = dict[str, Any]
+"""New values for columns of a run's row in `runs`."""
+
+_DURATION_COLUMNS = ("seconds", "seconds_training", "seconds_scoring")
+# These set to NULL the columns that a run has only while it has a worker, or only once it has started.
+_NO_WORKER: _RunChanges = dict.fromkeys(["activity", "pid", "seconds_left"])
+_NOT_STARTED = _NO_WORKER | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"])
 
 
 def put_run(store: Store, run_id: int, folder: str, record: RunRecord, version: str = "") -> None:
+    """Insert or update the columns of a run's row that come from its record. `version` is that of the record's file."""
     row = {
         "id": run_id,
         "uuid": record.uuid,
@@ -28,7 +33,7 @@ def put_run(store: Store, run_id: int, folder: str, record: RunRecord, version: 
         "created": record.created,
         "tags": json.dumps(record.tags, ensure_ascii=False),
         "note": record.note,
-        "study": record.study and record.study.study,
+        "study": record.study.study if record.study else None,
         "fingerprint": record.fingerprint,
         "parents": json.dumps([parent.id for parent in record.parents if parent.id]),
         "spec": json.dumps(record.spec),
@@ -37,20 +42,19 @@ def put_run(store: Store, run_id: int, folder: str, record: RunRecord, version: 
         "record_version": version,
     }
     store.sql.execute("INSERT OR IGNORE INTO runs (id) VALUES (?)", [run_id])
-    _update(store, run_id, row)
+    _update_run(store, run_id, row)
 
 
 def forget_events(store: Store, run_id: int) -> None:
+    """Delete all that came from a run's journal, so that the journal is read again from its start."""
     for table in PER_RUN_TABLES:
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
-    _update(
-        store,
-        run_id,
-        _UNSTARTED | {"status": "queued", "step": 0, "journal_offset": 0} | dict.fromkeys([*_CLOCKS, "last_seen"]),
-    )
+    no_time_worked = dict.fromkeys([*_DURATION_COLUMNS, "last_seen"])
+    _update_run(store, run_id, _NOT_STARTED | no_time_worked | {"status": "queued", "step": 0, "journal_offset": 0})
 
 
 def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
+    """Delete runs from the database, with the questions and passages that no other run has."""
     for run_id in run_ids:
         forget_events(store, run_id)
         store.tables.table("runs").delete_where("id = ?", [run_id])
@@ -58,33 +62,61 @@ def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
     store.tables.table("passages").delete_where("hash NOT IN (SELECT passage FROM questions)")
 
 
+def mark_silent(store: Store, run_id: int, message: str) -> None:
+    """Record that a running run shows no sign of life. Its next event clears this."""
+    _update_run(store, run_id, {"activity": message, "seconds_left": None, "silent": 1})
+
+
 def add_events(store: Store, run_id: int, new: Sequence[events.Event], offset: int, new_offset: int) -> None:
-    """Take in a stretch of a journal, unless another process has done so since `offset` was read."""
+    """Store the events that lie between two byte offsets of a run's journal, unless another process already has."""
     if journal_offset(store, run_id) != offset:
         return
-    changes: dict[str, Any] = {"journal_offset": new_offset}
-    clocks = dict(store.rows(f"SELECT last_seen, {', '.join(_CLOCKS)} FROM runs WHERE id = ?", run_id)[0])
-    last_seen = clocks.pop("last_seen")
+    changes: _RunChanges = {"journal_offset": new_offset, "silent": None}
     for event in new:
-        changes |= _apply(store, run_id, event)
-        # Any other ending, and a place in the queue, may be written long after the worker's death.
-        by_worker = event.status == "done" if isinstance(event, events.Ended) else not isinstance(event, events.Queued)
-        if by_worker:
-            goes_on = last_seen is not None and not isinstance(event, events.Started)
-            gap, own = max(0.0, event.time - last_seen) if goes_on else 0.0, ("seconds", _clock_of(event))
-            clocks = {name: (seconds or 0.0) + gap * (name in own) for name, seconds in clocks.items()}
-        last_seen = event.time if by_worker else None
-    _update(store, run_id, changes | clocks | {"last_seen": last_seen, "silent": None})
+        changes |= _store_event(store, run_id, event)
+    changes |= _add_working_time(store, run_id, new)
+    _update_run(store, run_id, changes)
+
     if any(isinstance(event, events.Evaluated | events.Scored | events.Ended | events.Started) for event in new):
-        from rqa_console.store.diagnosing import review
+        from rqa_console.store.diagnosing import update_warnings
 
-        review(store.sql, run_id)
+        update_warnings(store.sql, run_id)
 
 
-def _clock_of(event: events.Event) -> str | None:
-    """What the time before an event went into. A first step also warms the device up."""
+def _add_working_time(store: Store, run_id: int, new: Sequence[events.Event]) -> _RunChanges:
+    """The run's durations with the gaps between the new events added, and the time of its worker's last event."""
+    (row,) = store.rows(f"SELECT last_seen, {', '.join(_DURATION_COLUMNS)} FROM runs WHERE id = ?", run_id)
+    last_seen = row["last_seen"]
+    worker_has_reported = False
+    durations = {column: row[column] or 0.0 for column in _DURATION_COLUMNS}
+    for event in new:
+        if not _is_from_live_worker(event):
+            last_seen = None
+            continue
+        worker_has_reported = True
+        if last_seen is not None and not isinstance(event, events.Started):
+            gap = max(0.0, event.time - last_seen)
+            durations["seconds"] += gap
+            task_column = _task_duration_column(event)
+            if task_column:
+                durations[task_column] += gap
+        last_seen = event.time
+    if not worker_has_reported:  # The durations stay NULL until the run starts.
+        return {"last_seen": last_seen}
+    return durations | {"last_seen": last_seen}
+
+
+def _is_from_live_worker(event: events.Event) -> bool:
+    """Whether the event shows a worker at work. Queueing and bad endings may be recorded long after a worker died."""
+    if isinstance(event, events.Ended):
+        return event.status == "done"
+    return not isinstance(event, events.Queued)
+
+
+def _task_duration_column(event: events.Event) -> str | None:
+    """The column that the time leading up to an event counts towards, if it went into training or scoring."""
     match event:
-        case events.Stepped(step) if step > 1:
+        case events.Stepped(step) if step > 1:  # The first step also warms the device up.
             return "seconds_training"
         case events.Evaluated() | events.Answered() | events.Scored():
             return "seconds_scoring"
@@ -93,126 +125,163 @@ def _clock_of(event: events.Event) -> str | None:
     return None
 
 
-def note_silence(store: Store, run_id: int, message: str) -> None:
-    _update(store, run_id, {"activity": message, "seconds_left": None, "silent": 1})
-
-
-def _update(store: Store, run_id: int, changes: dict[str, Any]) -> None:
-    values = [without_surrogates(value) if isinstance(value, str) else value for value in changes.values()]
-    store.sql.execute(f"UPDATE runs SET {', '.join(f'{name} = ?' for name in changes)} WHERE id = ?", [*values, run_id])
-
-
-def _insert(store: Store, table: str, *, on_conflict: str = "REPLACE", **row: Any) -> None:
-    """Keys that the table lacks are passed over, since a journal is no more trusted than any other file."""
-    names = store.columns(table)
-    store.sql.execute(
-        f"INSERT OR {on_conflict} INTO {table} VALUES ({', '.join('?' * len(names))})",
-        [without_surrogates(value) if type(value := row.get(name)) is str else value for name in names],
-    )
-
-
-def _add_metrics(store: Store, run_id: int, step: int, metrics: Mapping[str, float]) -> None:
-    rows = [(run_id, step, without_surrogates(name), value) for name, value in metrics.items()]
-    store.sql.executemany("INSERT OR REPLACE INTO metrics (run_id, step, name, value) VALUES (?, ?, ?, ?)", rows)
-
-
-def _apply(store: Store, run_id: int, event: events.Event) -> dict[str, Any]:
-    """Add the event's rows, and return what it changes in the run's own."""
+def _store_event(store: Store, run_id: int, event: events.Event) -> _RunChanges:
+    """Insert an event's rows into the per-run tables, and return what it changes in the run's own row."""
     match event:
-        case events.Stepped(step, loss, _, speed, seconds_left):
-            _add_metrics(store, run_id, step, event.all_metrics)
-            columns = {name: getattr(event, name) for name in STEP_COLUMNS}
-            _insert(store, "steps", run_id=run_id, step=step, time=event.time, **columns)
-            pace = {"tokens_per_second": speed, "seconds_left": seconds_left}
-            return {"step": step, "loss": loss, "activity": "training"} | pace
+        case events.Stepped():
+            return _store_step(store, run_id, event)
         case events.Queued(reason, job):
-            unplaced = {"job": job} | ({"host": None} if job else {})
-            return _IDLE | unplaced | {"status": "queued", "activity": reason, "error": None, "ended": None}
+            changes = _NO_WORKER | {"status": "queued", "activity": reason, "job": job, "error": None, "ended": None}
+            if job:  # The new job has no node yet.
+                changes["host"] = None
+            return changes
         case events.Started():
             return _begin_attempt(store, run_id, event)
         case events.Progress(task, done, total):
             return {"activity": f"{task} {done / total:.0%}" if total else task}
         case events.Notice(message):
-            _insert(store, "notices", on_conflict="IGNORE", run_id=run_id, message=message, time=event.time)
+            _insert(store, "notices", {"run_id": run_id, "message": message, "time": event.time}, on_conflict="IGNORE")
         case events.Prepared(total_steps, device, precision, threads, versions):
             machine = {"device": device, "precision": precision, "threads": threads, "versions": json.dumps(versions)}
-            if number := store.value("SELECT max(number) FROM attempts WHERE run_id = ?", run_id):
-                store.tables.table("attempts").update((run_id, number), machine)
+            attempt = store.value("SELECT max(number) FROM attempts WHERE run_id = ?", run_id)
+            if attempt:
+                store.tables.table("attempts").update((run_id, attempt), machine)
             return {"total_steps": total_steps, "excluded_from_training": event.excluded_from_training}
-        case events.Evaluated(step, scores, kept, metrics):
-            halves: Any = scores[0] if scores and scores[0].get("never_f1") else {}
-            _add_metrics(
-                store,
-                run_id,
-                step,
-                metrics | {n: halves[n] for n in events.HAS_AND_NO_ANSWER_F1 if halves.get(n) is not None},
-            )
-            for score in scores:
-                _insert(store, "evaluations", run_id=run_id, step=step, kept=kept, **score)
-            return _pooled(scores) | ({"kept_step": step} if kept else {})
+        case events.Evaluated():
+            return _store_evaluation(store, run_id, event)
         case events.Answered():
-            _add_answers(store, run_id, event)
+            _store_answers(store, run_id, event)
         case events.Scored(step, scores):
             for score in scores:
-                row: dict[str, Any] = {**score, "metrics": json.dumps(score.get("metrics", {}))}
-                _insert(store, "results", run_id=run_id, **row)
-            return {"kept_step": step} | _pooled(scores)
+                _insert(store, "results", {**score, "run_id": run_id, "metrics": json.dumps(score.get("metrics", {}))})
+            return {"kept_step": step} | _pooled_f1_and_em(scores)
         case events.Ended(status, error):
-            return _IDLE | {"status": status, "error": error, "ended": event.time}
+            return _NO_WORKER | {"status": status, "error": error, "ended": event.time}
     return {}
 
 
-def _pooled(scores: list[events.Score]) -> dict[str, Any]:
-    return {"f1": scores[0]["f1"], "em": scores[0]["em"]} if scores else {}
+def _store_step(store: Store, run_id: int, event: events.Stepped) -> _RunChanges:
+    _insert_metrics(store, run_id, event.step, event.all_metrics)
+    _insert(store, "step_times", {"run_id": run_id, "step": event.step, "time": event.time})
+    return {
+        "step": event.step,
+        "loss": event.loss,
+        "activity": "training",
+        "tokens_per_second": event.tokens_per_second,
+        "seconds_left": event.seconds_left,
+    }
 
 
-def _begin_attempt(store: Store, run_id: int, event: events.Started) -> dict[str, Any]:
-    def of_run(columns: str, table: str, condition: str = "1") -> dict[str, Any]:
-        return dict(store.rows(f"SELECT {columns} FROM {table} WHERE run_id = ? AND {condition}", run_id)[0])
+def _store_evaluation(store: Store, run_id: int, event: events.Evaluated) -> _RunChanges:
+    """Insert an evaluation's scores. Its has-answer and no-answer F1 are also stored as metrics, to be plotted."""
+    metrics = dict(event.metrics)
+    pooled: Mapping[str, Any] = event.scores[0] if event.scores else {}
+    if pooled.get("never_f1"):  # The data has unanswerable questions.
+        metrics |= {name: pooled[name] for name in events.HAS_AND_NO_ANSWER_F1 if pooled.get(name) is not None}
+    _insert_metrics(store, run_id, event.step, metrics)
+    for score in event.scores:
+        _insert(store, "evaluations", {**score, "run_id": run_id, "step": event.step, "kept": event.kept})
 
-    for table in ("steps", "metrics", "evaluations"):
+    changes = _pooled_f1_and_em(event.scores)
+    if event.kept:
+        changes["kept_step"] = event.step
+    return changes
+
+
+def _pooled_f1_and_em(scores: list[events.Score]) -> _RunChanges:
+    """The F1 and EM over all the data sets, which the first of an event's scores has."""
+    if not scores:
+        return {}
+    return {"f1": scores[0]["f1"], "em": scores[0]["em"]}
+
+
+def _begin_attempt(store: Store, run_id: int, event: events.Started) -> _RunChanges:
+    """Record a start or a resumption, and roll the run back to the step that it resumes from."""
+    for table in ("step_times", "metrics", "evaluations"):
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ? AND step > ?", [run_id, event.step])
     for table in ("results", "predictions"):
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
-    place: dict[str, Any] = {"host": event.host, "pid": event.pid}
-    number = of_run("count(*) + 1 AS number", "attempts")
-    _insert(store, "attempts", run_id=run_id, started=event.time, first_step=event.step, **number, **place)
-    # Beside max(step), SQLite gives the other columns of that very row.
-    return (
-        _UNSTARTED
-        | of_run("min(started) AS started", "attempts")
-        | of_run("loss, max(step) AS step", "steps")
-        | of_run("f1, em, max(step) AS step", "evaluations", "dataset = 'all'")
-        | of_run("max(step) AS kept_step", "evaluations", "kept")
-        | {"status": "running", "activity": "starting", "job": event.job, "step": event.step, **place}
-    )
+
+    number = store.value("SELECT count(*) + 1 FROM attempts WHERE run_id = ?", run_id)
+    worker = {"host": event.host, "pid": event.pid}
+    attempt = {"run_id": run_id, "number": number, "started": event.time, "first_step": event.step}
+    _insert(store, "attempts", attempt | worker)
+
+    latest = "ORDER BY step DESC LIMIT 1"
+    latest_evaluation = f"FROM evaluations WHERE run_id = ? AND dataset = '{events.POOLED}' {latest}"
+    return {
+        **_NOT_STARTED,
+        **worker,
+        "status": "running",
+        "activity": "starting",
+        "job": event.job,
+        "step": event.step,
+        "started": store.value("SELECT min(started) FROM attempts WHERE run_id = ?", run_id),
+        "loss": store.value(f"SELECT loss FROM steps WHERE run_id = ? {latest}", run_id),
+        "f1": store.value(f"SELECT f1 {latest_evaluation}", run_id),
+        "em": store.value(f"SELECT em {latest_evaluation}", run_id),
+        "kept_step": store.value("SELECT max(step) FROM evaluations WHERE run_id = ? AND kept", run_id),
+    }
 
 
-def _add_answers(store: Store, run_id: int, event: events.Answered) -> None:
-    passage, _ = content_keys(event.passage, "", ())
-    _insert(store, "passages", on_conflict="IGNORE", hash=passage, text=event.passage)
+def _store_answers(store: Store, run_id: int, event: events.Answered) -> None:
+    """Insert the predictions on one passage. The passage and its questions are stored once for all the runs."""
+    passage_hash, _ = content_keys(event.passage, "", ())
+    _insert(store, "passages", {"hash": passage_hash, "text": event.passage}, on_conflict="IGNORE")
     passage_words = count_words(event.passage)
     language = store.value("SELECT json_extract(spec, '$.language') FROM runs WHERE id = ?", run_id)
-    for asked in event.questions:
-        _, question = content_keys(event.passage, asked["question"], asked["answers"])
-        gold = {"answers": json.dumps(asked["answers"], ensure_ascii=False), "spans": json.dumps(asked["spans"])}
-        kinds: dict[str, Any] = {"question_word": question_word(asked["question"]), "passage_words": passage_words}
-        kinds["answer_words"] = count_words("".join(asked["answers"][:1]))
-        _insert(
-            store,
-            "questions",
-            on_conflict="IGNORE",
-            hash=question,
-            passage=passage,
-            text=asked["question"],
-            **gold,
-            **kinds,
-        )
-        place: dict[str, Any] = {"split": event.split, "dataset": event.dataset, "position": asked["position"]}
-        place["columns"] = json.dumps(asked["columns"], ensure_ascii=False) if asked.get("columns") else None
-        place |= {"trained_on": asked.get("trained_on"), "chosen_on": asked.get("chosen_on")}
-        place |= dict(zip(("original_passage", "original_question"), asked.get("original", ()), strict=False))
-        for decoder, answer in asked["predictions"].items():
-            key: dict[str, Any] = {"decoder": decoder, "question_id": asked["id"], "question": question}
-            key["mistake"] = kind_of_mistake(answer, asked["answers"], language)
-            _insert(store, "predictions", run_id=run_id, **place, **key, **answer)
+
+    for question in event.questions:
+        gold = question["answers"]
+        _, question_hash = content_keys(event.passage, question["question"], gold)
+        question_row = {
+            "hash": question_hash,
+            "passage": passage_hash,
+            "text": question["question"],
+            "answers": json.dumps(gold, ensure_ascii=False),
+            "spans": json.dumps(question["spans"]),
+            "question_word": question_word(question["question"]),
+            "answer_words": count_words(gold[0] if gold else ""),
+            "passage_words": passage_words,
+        }
+        _insert(store, "questions", question_row, on_conflict="IGNORE")
+
+        for_every_decoder = {
+            "run_id": run_id,
+            "split": event.split,
+            "dataset": event.dataset,
+            "position": question["position"],
+            "question_id": question["id"],
+            "question": question_hash,
+            "trained_on": question.get("trained_on"),
+            "chosen_on": question.get("chosen_on"),
+        }
+        if question.get("columns"):
+            for_every_decoder["columns"] = json.dumps(question["columns"], ensure_ascii=False)
+        original_hashes = question.get("original", ())  # Only a probed question has them.
+        for_every_decoder.update(zip(("original_passage", "original_question"), original_hashes, strict=False))
+        for decoder, prediction in question["predictions"].items():
+            mistake = kind_of_mistake(prediction, gold, language)
+            _insert(store, "predictions", {**prediction, **for_every_decoder, "decoder": decoder, "mistake": mistake})
+
+
+def _update_run(store: Store, run_id: int, changes: _RunChanges) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in changes)
+    store.sql.execute(f"UPDATE runs SET {assignments} WHERE id = ?", [*_storable(changes.values()), run_id])
+
+
+def _insert(store: Store, table: str, row: Mapping[str, Any], on_conflict: str = "REPLACE") -> None:
+    """Insert a row. Keys that are not columns are ignored, since a journal is no more trusted than any other file."""
+    columns = store.column_names(table)
+    placeholders = ", ".join("?" * len(columns))
+    store.sql.execute(f"INSERT OR {on_conflict} INTO {table} VALUES ({placeholders})", _storable(map(row.get, columns)))
+
+
+def _insert_metrics(store: Store, run_id: int, step: int, metrics: Mapping[str, float]) -> None:
+    rows = [(run_id, step, without_surrogates(name), value) for name, value in metrics.items()]
+    store.sql.executemany("INSERT OR REPLACE INTO metrics (run_id, step, name, value) VALUES (?, ?, ?, ?)", rows)
+
+
+def _storable(values: Iterable[Any]) -> list[Any]:
+    """The values with their strings cleared of lone surrogates, which SQLite cannot encode."""
+    return [without_surrogates(value) if isinstance(value, str) else value for value in values]

@@ -1,1 +1,1 @@
-"""The files of a workspace: its paths, `rqa.toml`, and each run's folder, record, journal and claim."""
+"""A workspace's files, such as `rqa.toml` and the run folders, and the plain types that describe runs."""

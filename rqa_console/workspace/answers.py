@@ -1,4 +1,4 @@
-"""A run's answers and their grades, as plain data that the store fills and reports read."""
+"""A run's answers and their scores, as plain data that the store fills and reports read."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -9,9 +9,10 @@ T = TypeVar("T")
 
 
 class Answer(NamedTuple):
-    """A run's prediction for one question. `key` is the same wherever the question, passage and gold are."""
+    """A run's prediction for one question, with the question, its gold answers and the prediction's scores."""
 
     key: str
+    """A hash of the question, the passage and the gold answers, by which runs' answers are paired."""
     id: str
     dataset: str
     question: str
@@ -20,71 +21,85 @@ class Answer(NamedTuple):
     gold_spans: list[list[int]]
     text: str
     start: int | None
-    """None if the text is no quotation, or its place is not known."""
+    """The answer's offset in the passage. None if the text is not a quotation, or its place is not known."""
     f1: float
     em: float
     columns: Mapping[str, str] = {}
-    """The other columns that its data file had."""
+    """The extra columns of the data file."""
+
+    # The next four are explained in `engine.events.StoredPrediction`. They are set only for a run's own decoder.
     confidence: float | None = None
     margin: float | None = None
     span_f1: float | None = None
     gold_tokens: int | None = None
-    """These four are as in `engine.events.StoredPrediction`. Only a run's own decoder has them."""
 
     mistake: str | None = None
-    """Its kind, one of `engine.evaluation.mistakes.KINDS`. None for a right answer."""
+    """The kind of mistake, one of `engine.evaluation.mistakes.KINDS`. None for a right answer."""
 
     @property
     def span(self) -> tuple[int, int] | None:
-        """The characters of the passage that the answer quotes, if that is known."""
-        return (self.start, self.start + len(self.text)) if self.text and self.start is not None else None
+        """The start and end of the answer in the passage, in characters, if they are known."""
+        if not self.text or self.start is None:
+            return None
+        return self.start, self.start + len(self.text)
 
     def __repr__(self) -> str:
         return f"<{clipped(self.question)!r}: {clipped(self.text)!r}, F1 {self.f1:.0f}>"
 
 
 class Answers(ShownList[Answer]):
+    """A list of answers that shows as a table in a notebook."""
+
     def _summary(self) -> str:
         return f"{len(self):,} answers"
 
     def _records(self) -> Sequence[Record]:
-        """The data's own columns come last, and replace none of these."""
-        own = ({n: v for n, v in answer._asdict().items() if n not in ("key", "columns")} for answer in self)
-        return [record | dict(answer.columns) | record for record, answer in zip(own, self, strict=True)]
+        """A row for each answer. The data's extra columns come last, and never replace one of the answer's fields."""
+        records = []
+        for answer in self:
+            record = answer._asdict()
+            del record["key"], record["columns"]
+            for name, value in answer.columns.items():
+                record.setdefault(name, value)
+            records.append(record)
+        return records
 
     def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
         return ["dataset", "question", "gold", "text", "f1", "confidence"]
 
 
 class ScoredQuestion(NamedTuple):
-    """A question as a run was scored on it."""
+    """A question that a run was scored on, with what is needed to align, cluster and slice the scores."""
 
     key: str
-    """The same wherever its text, its passage and its gold answers are. Under a probe, it is that of the original."""
+    """A hash of the question, the passage and the gold answers. A probed question has the key of its original."""
     passage: str
-    """A hash."""
+    """A hash of the passage."""
     text: str
     dataset: str
     has_answer: bool
     columns: str | None
-    """The other columns that its data file had, as JSON. They name its document."""
+    """The extra columns of the data file, as JSON. One of them may name the document."""
     question_word: str = "other"
     answer_words: int = 0
-    """The length of its first gold answer."""
+    """The length of the first gold answer."""
     passage_words: int = 0
 
     @property
     def identity(self) -> tuple[str, str]:
-        """Which question this is, whatever its gold answers."""
+        """The passage and the text, which identify the question even if its gold answers have changed."""
         return self.passage, self.text
 
 
 def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:
-    """A question that a data set asks twice counts twice, so each repeat gets a key of its own."""
-    found: dict[str, T] = {}
+    """A dict of (key, value) pairs that loses none: a repeated key gets "+" appended until it is unique.
+
+    A question that a data set asks twice must count twice.
+    """
+    by_key: dict[str, T] = {}
     for key, value in questions:
-        unique = key
-        while unique in found:
-            unique += "+"
-        found[unique] = value
-    return found
+        unique_key = key
+        while unique_key in by_key:
+            unique_key += "+"
+        by_key[unique_key] = value
+    return by_key

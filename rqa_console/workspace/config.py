@@ -5,6 +5,7 @@ import math
 import re
 import sys
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,37 +17,41 @@ from engine.validation import problems_in
 from rqa_console.workspace.record import BackendName
 
 _Word = Annotated[str, Field(pattern=r"^\S+$")]
-_OPTION = re.compile(r"--([a-z][a-z-]*)(?:[= ](.+))?")
+_SBATCH_OPTION = re.compile(r"--(?P<name>[a-z][a-z-]*)(?:[= ](?P<value>.+))?")
+_SLURM_DURATION = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")  # [DAYS-]HH:MM:SS
 OPTIONS_IN_USE = (
     *("array", "cpus-per-task", "error", "job-name", "nodes", "ntasks", "ntasks-per-node"),
     *("output", "parsable", "quiet", "signal", "time", "wait", "wrap"),
 )
+"""The sbatch options that rqa sets, and that a user therefore may not."""
 
 
 class _ConfigSection(BaseModel):
+    """A table of `rqa.toml`. Unknown keys are errors."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class GpuPolicy(_ConfigSection):
-    """The table [gpus]."""
+    """The table [gpus]: which of this machine's GPUs runs may use."""
 
     use: tuple[int | str, ...] | None = None
-    """Cards by their number in nvidia-smi, or by UUID. An empty list means the CPU."""
+    """GPUs by their number in nvidia-smi, or by UUID. An empty list means the CPU."""
     runs_per_gpu: int = Field(default=1, ge=1)
     min_free_gb: float = Field(default=4.0, ge=0)
 
 
 class SlurmPolicy(_ConfigSection):
-    """The table [slurm]."""
+    """The table [slurm]: what each Slurm job asks for."""
 
     partition: _Word | None = None
     account: _Word | None = None
     gpus: int = Field(default=0, ge=0, le=1)
-    """A run uses one device."""
+    """At most 1, since a run uses one device."""
     cpus: int = Field(default=1, ge=1)
     memory: str | None = None
     time: int = Field(default=120, ge=1)
-    """Minutes. A longer run is requeued."""
+    """The time limit in minutes. A run that needs longer is requeued."""
     setup: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     max_jobs: int = Field(default=8, ge=1)
@@ -54,38 +59,52 @@ class SlurmPolicy(_ConfigSection):
 
     @field_validator("memory", mode="before")
     @classmethod
-    def _memory_has_a_unit(cls, typed: object) -> str:
-        if not (match := re.fullmatch(r"([0-9]+) ?([KMGT])B?", str(typed).strip().upper())):
+    def _parse_memory(cls, value: object) -> str:
+        """Turn a size such as "16 gb" into Slurm's form, "16G"."""
+        match = re.fullmatch(r"([0-9]+) ?([KMGT])B?", str(value).strip().upper())
+        if not match:
             raise ValueError('give it with its unit, such as "16G"')
         return "".join(match.groups())
 
     @field_validator("time", mode="before")
     @classmethod
-    def _time_as_slurm_writes_it(cls, typed: object) -> object:
-        if not isinstance(typed, str | datetime.time):
-            return typed
-        if not (match := re.fullmatch(r"(?:(?:(\d+)-)?(\d+):(\d\d):(\d\d))|(\d+)", str(typed).strip())):
+    def _parse_time_limit(cls, value: object) -> object:
+        """Turn a time limit in one of Slurm's forms into minutes, rounded up."""
+        if not isinstance(value, str | datetime.time):
+            return value
+        text = str(value).strip()
+        if text.isdecimal():
+            return int(text)
+        match = _SLURM_DURATION.fullmatch(text)
+        if not match:
             raise ValueError('give minutes, or "HH:MM:SS", or "DAYS-HH:MM:SS"')
-        days, hours, minutes, seconds, alone = (int(part or 0) for part in match.groups())
-        return (days * 24 + hours) * 60 + minutes + math.ceil(seconds / 60) + alone
+        days, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+        return (days * 24 + hours) * 60 + minutes + math.ceil(seconds / 60)
 
     @field_validator("options")
     @classmethod
-    def _options_are_free(cls, options: tuple[str, ...]) -> tuple[str, ...]:
+    def _check_options(cls, options: tuple[str, ...]) -> tuple[str, ...]:
+        """Refuse sbatch options that are malformed, or that would get in rqa's way."""
         for option in options:
-            if not (match := _OPTION.fullmatch(option)):
-                raise ValueError('write each in its long form, such as "--qos=high" or "--exclusive"')
-            if match[1].startswith("cluster"):
+            match = _SBATCH_OPTION.fullmatch(option)
+            if not match:
+                raise ValueError('write each option in its long form, such as "--qos=high" or "--exclusive"')
+            name = match["name"]
+            if name.startswith("cluster"):
                 raise ValueError("rqa follows jobs on this cluster only; run it on the other cluster's login node")
-            if match[1] in OPTIONS_IN_USE:
-                raise ValueError(f"rqa sets --{match[1]} itself, or from another key")
+            if name in OPTIONS_IN_USE:
+                raise ValueError(f"rqa sets --{name} itself, or from another key, so leave it out")
         return options
 
     @property
     def sbatch_options(self) -> dict[str, str | bool]:
-        """Named as submitit names its own, so that they replace those."""
-        matches = filter(None, map(_OPTION.fullmatch, self.options))
-        return {match[1].replace("-", "_"): match[2] or True for match in matches}
+        """`options` by name, with True for a bare flag. The names are spelled as submitit's, so as to replace those."""
+        options: dict[str, str | bool] = {}
+        for option in self.options:
+            match = _SBATCH_OPTION.fullmatch(option)
+            if match:
+                options[match["name"].replace("-", "_")] = match["value"] or True
+        return options
 
 
 class Config(_ConfigSection):
@@ -97,17 +116,18 @@ class Config(_ConfigSection):
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:
+    """Parse TOML text. `source` names the file in error messages."""
     try:
         return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{source} is not valid TOML: {error}.") from None
     except ValueError:
-        raise InputError(
-            f"{source} has a number of more than the limit of {sys.get_int_max_str_digits():,} digits."
-        ) from None
+        max_digits = sys.get_int_max_str_digits()
+        raise InputError(f"{source} has a number that is longer than the limit of {max_digits:,} digits.") from None
 
 
 def read_config(path: Path) -> Config:
+    """Read and validate `rqa.toml`. Without the file, every key has its default."""
     if not path.exists():
         return Config()
     try:
@@ -116,9 +136,16 @@ def read_config(path: Path) -> Config:
     except ValidationError as error:
         problem = problems_in(error)[0]
         if problem.is_unknown_key:
-            table = ".".join(problem.keys[:-1])
-            known = ", ".join(type(getattr(Config(), table, Config())).model_fields)
-            mend = f"{f'Under [{table}]' if table else 'At the top'} it takes: {known}."
-            raise InputError(f"{path} has an unknown key {'.'.join(problem.keys)}.", mend) from None
-        table = f"{problem.keys[0]}." if len(problem.keys) > 1 else ""
-        raise InputError(f"{path}: {table}{problem.text}") from None
+            raise _unknown_key_error(path, problem.keys) from None
+        table_prefix = f"{problem.keys[0]}." if len(problem.keys) > 1 else ""
+        raise InputError(f"{path}: {table_prefix}{problem.text}") from None
+
+
+def _unknown_key_error(path: Path, keys: Sequence[str]) -> InputError:
+    """An error that lists the valid keys. `keys` is the unknown key's path, such as ("slurm", "queue")."""
+    table = ".".join(keys[:-1])
+    defaults = Config()
+    section = getattr(defaults, table, defaults)
+    valid_keys = ", ".join(type(section).model_fields)
+    place = f"Under [{table}]" if table else "At the top"
+    return InputError(f"{path} has an unknown key {'.'.join(keys)}.", f"{place} it takes: {valid_keys}.")

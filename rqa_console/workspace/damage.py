@@ -1,4 +1,4 @@
-"""Finding what is damaged in a workspace, each with its mend. It changes nothing."""
+"""Finding damaged files in a workspace, each with a hint on how to fix it. Nothing here changes a file."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,15 +13,15 @@ from rqa_console.workspace.study_progress import started_studies
 
 
 def damaged_state(workspace: Workspace) -> list[str]:
-    """Of the small files outside the run folders. This is quick enough for every command."""
-    found = [progress.error or "" for progress in started_studies(workspace).values() if progress.damaged]
+    """A message for each damaged file outside the run folders. These files are small, so every command checks them."""
+    messages = [progress.error or "" for progress in started_studies(workspace).values() if progress.damaged]
     if workspace.id_counter.exists() and workspace.last_id() is None:
-        found.append(f"{workspace.id_counter} is damaged. The next run that is queued writes it anew.")
-    return found
+        messages.append(f"{workspace.id_counter} is damaged. It will be rewritten when the next run is queued.")
+    return messages
 
 
 def check_run_folder(folder: Path) -> RunRecord:
-    """Raises the first thing that is wrong with its record, its journal, its checkpoint or its weights."""
+    """Check a run's record, journal, checkpoint and weights. Return the record, or raise the first problem."""
     try:
         record = RunRecord.read(folder)
     except InputError as error:
@@ -29,7 +29,7 @@ def check_run_folder(folder: Path) -> RunRecord:
     path = folder / journal.JOURNAL
     if not path.is_file():
         raise InputError(f"{folder} has no {journal.JOURNAL}.", "Copy the whole run folder.")
-    if journal.is_damaged(path) or not next(journal.newest_first(path), None):
+    if journal.is_damaged(path) or next(journal.newest_first(path), None) is None:
         raise InputError(f"{path} is damaged.", "Restore it from a copy, or repeat the run.")
     if read_checkpoint_info(folder):
         verify_checkpoint(folder / CHECKPOINT)
@@ -38,10 +38,11 @@ def check_run_folder(folder: Path) -> RunRecord:
 
 
 def damaged_runs(workspace: Workspace) -> Iterator[RqaError]:
+    """An error for each run folder that is damaged or cannot be read."""
     for _, name in workspace.folder_names():
         try:
             check_run_folder(workspace.runs / name)
         except RqaError as error:
             yield error
         except OSError as error:
-            yield InputError(f"{error.filename} cannot be read ({error.strerror}).", "See to its permissions.")
+            yield InputError(f"{error.filename} cannot be read ({error.strerror}).", "Check its permissions.")

@@ -8,18 +8,20 @@ from engine.errors import InputError
 from engine.spec import SPLITS, Spec, auto_of, flag_of, is_free_text, stored_spec
 from engine.spec.neutral import preset_values
 from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
-from rqa_console.workspace.views import Run
 
 Typed = Mapping[str, str | Sequence[str]]
-"""Text for each field, in which commas sweep, and a list of entries for each split."""
+"""Fields as typed: a text for each field, in which commas separate the values of a sweep, or a list for a split."""
 
 
 def parse_fields(flags: Mapping[str, Any], assignments: Sequence[str]) -> dict[str, Any]:
     """One value for each field, from the flags that were given and from each `--set FIELD=VALUE`."""
     fields = {field: value for field, value in flags.items() if value is not None}
     for field, value in _parse_assignments(assignments):
-        if fields.setdefault(field, value) != value:
+        if field not in fields:
+            fields[field] = value
+        elif fields[field] != value:
             raise InputError(f"{field} is given twice, as {fields[field]!r} and as {value!r}. Keep one.")
     return fields
 
@@ -28,8 +30,11 @@ def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> 
     """The values to sweep for each field, from the flags that were given and from each `--set FIELD=VALUE`."""
     axes: dict[str, list[Any]] = {}
     for field, value in [*flags, *_parse_assignments(assignments)]:
-        if field in SPLITS:  # Repeats add up, and a comma may be part of a path.
-            axes.setdefault(field, [[]])[0].extend(filter(None, [value] if isinstance(value, str) else value))
+        if field in SPLITS:
+            # Data is not swept: repeated flags add up to one list, and a comma may be part of a path.
+            (split_entries,) = axes.setdefault(field, [[]])
+            new_entries = [value] if isinstance(value, str) else value
+            split_entries.extend(entry for entry in new_entries if entry)
         elif field == "recipe":
             raise InputError("The recipe cannot be set: it is the word after `rqa run`, or a key of a study's stage.")
         elif field in axes:
@@ -41,62 +46,81 @@ def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> 
 
 
 def swept_values(field: str, text: str) -> list[str]:
-    """The values between a text's commas. Free text, such as a prompt, is one value."""
+    """Split a field's text at its commas. Free text, such as a prompt, stays one value."""
     if is_free_text(field):
         return [text]
     return [part.strip() for part in text.strip(", ").split(",")]
 
 
 def _parse_assignments(assignments: Sequence[str]) -> list[tuple[str, str]]:
-    if wrong := [text for text in assignments if "=" not in text]:
-        raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {wrong[0]!r}.")
-    pairs = (text.split("=", 1) for text in assignments)
-    return [(field.strip().replace("-", "_"), value) for field, value in pairs]
+    """Split each FIELD=VALUE into a pair. Hyphens in a field's name become underscores."""
+    pairs = []
+    for text in assignments:
+        if "=" not in text:
+            raise InputError(f"--set takes FIELD=VALUE, such as --set keep=last, not {text!r}.")
+        field, value = text.split("=", 1)
+        pairs.append((field.strip().replace("-", "_"), value))
+    return pairs
 
 
 def as_typed(value: Any) -> str:
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    """A value as a user would type it, with `true`, `false` and `none` in lower case."""
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return str(value)
 
 
 def default_as_typed(kind: type[Spec], field: str) -> str:
+    """A field's default as a user would type it, or "" if the default is None."""
     default = kind.model_fields[field].default
-    return ", ".join(default) if field in SPLITS else "" if default is None else as_typed(default)
+    if field in SPLITS:
+        return ", ".join(default)
+    if default is None:
+        return ""
+    return as_typed(default)
 
 
 def fields_to_repeat(run: Run) -> dict[str, Any]:
-    """The fields that must be given to repeat a run, apart from its model. What rqa chose, it would choose again."""
+    """The fields that must be given to repeat a run, apart from its model.
+
+    Fields that rqa chose are left out, since it would choose the same values again.
+    """
     spec = stored_spec(run.spec)
-    kind = type(spec)
+    spec_type = type(spec)
     values = dict(vars(spec))
     if values.get("no_answer") == "auto" and run.record.data:
         values["no_answer"] = reading_settings(RunFolder(run.id, run.folder))["no_answer"]
-    by_preset = preset_values(kind, str(spec.preset))
-    dependent = kind.dependent_defaults(values)
+    set_by_preset = preset_values(spec_type, str(spec.preset))
+    dependent_defaults = spec_type.dependent_defaults(values)
+    skipped = {"recipe", "model", *spec_type.unused_fields, *run.resolved}
+
     fields = {}
-    for name, field in kind.model_fields.items():
-        value = values[name]
-        if name in ("recipe", "model", *kind.unused_fields) or name in run.resolved:
+    for name, field in spec_type.model_fields.items():
+        if name in skipped:
             continue
+        value = values[name]
         if name in SPLITS:
             is_needed = bool(value or field.default)
         elif name == "holdout":
-            # `none` matters only where a hold-out would else be made, or taken from a parent.
-            is_needed = bool(value) or (not spec.folds and (bool(run.record.parents) or "val" in run.resolved))
-        elif name in by_preset:
-            is_needed = value != by_preset[name]
-        elif auto_of(kind, name):
+            # `none` must be given only where a hold-out would otherwise be made, or taken from a parent.
+            would_hold_out = not spec.folds and (bool(run.record.parents) or "val" in run.resolved)
+            is_needed = bool(value) or would_hold_out
+        elif name in set_by_preset:
+            is_needed = value != set_by_preset[name]
+        elif auto_of(spec_type, name):
             is_needed = spec.uses(name) and value != "auto"
         else:
-            is_needed = value != field.default or name == "seed" or name in dependent
+            is_needed = value != field.default or name == "seed" or name in dependent_defaults
         if is_needed:
             fields[name] = value
     return fields
 
 
 def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
-    """What must be typed to repeat a run."""
+    """The model and the fields that repeat a run, as a user would type them."""
     typed: dict[str, str | Sequence[str]] = {}
-    if model := run.record.model:
+    model = run.record.model
+    if model:
         typed["model"] = model.name if model.is_folder else f"{model.name}@{model.revision}"
     for name, value in fields_to_repeat(run).items():
         typed[name] = value if name in SPLITS else as_typed(value)
@@ -104,14 +128,22 @@ def typed_fields(run: Run) -> dict[str, str | Sequence[str]]:
 
 
 def run_command(kind: type[Spec], typed: Typed, parents: Sequence[str] = (), name: str = "", backend: str = "") -> str:
-    words = [
-        "rqa",
-        "run",
-        kind.model_fields["recipe"].default,
-        *(word for parent in parents for word in ("--from", parent)),
-    ]
+    """The `rqa run` command line that queues a run of the spec class `kind` with these fields."""
+    words = ["rqa", "run", kind.model_fields["recipe"].default]
+    for parent in parents:
+        words += ["--from", parent]
     for field, value in typed.items():
-        has_flag = flag_of(kind, field) and value
-        for entry in [value] if isinstance(value, str) else value or [""]:
-            words += [f"--{field.replace('_', '-')}", entry] if has_flag else ["--set", f"{field}={entry}"]
-    return shlex.join([*words, *(["--name", name] if name else []), *(["--backend", backend] if backend else [])])
+        entries = [value] if isinstance(value, str) else value
+        if not value:  # A flag cannot say "empty".
+            words += ["--set", f"{field}="]
+            continue
+        for entry in entries:
+            if flag_of(kind, field):
+                words += [f"--{field.replace('_', '-')}", entry]
+            else:
+                words += ["--set", f"{field}={entry}"]
+    if name:
+        words += ["--name", name]
+    if backend:
+        words += ["--backend", backend]
+    return shlex.join(words)

@@ -16,35 +16,46 @@ class FolderScan:
         self._workspace = workspace
         self.runs: dict[int, RunFolder] = {}
         self.statuses: dict[int, Status] = {}
-        self._versions: dict[str, tuple[str, str, str]] = {}
-        self._signed: dict[int, bool] = {}
+        self._versions_by_folder: dict[str, tuple[str, str, str]] = {}
+        self._is_signed_by_id: dict[int, bool] = {}
 
     def refresh(self) -> None:
-        runs, statuses, root = {}, {}, str(self._workspace.runs)
+        """Bring `runs` and `statuses` up to date. Folders that cannot be read are left out."""
+        runs: dict[int, RunFolder] = {}
+        statuses: dict[int, Status] = {}
+        root = str(self._workspace.runs)
         for run_id, name in self._workspace.folder_names():
-            # The folder itself changes with a request to cancel, and with a new signature.
-            version = (
-                version_of(f"{root}/{name}"),
-                version_of(f"{root}/{name}/{RECORD}"),
-                version_of(f"{root}/{name}/{JOURNAL}"),
-            )
-            run, status = self.runs.get(run_id), self.statuses.get(run_id, "running")
-            if run_id in runs:
+            if run_id in runs:  # Of two folders with one id, the first counts.
                 continue
-            if run is None or status == "running" or self._versions.get(name) != version:
-                self._signed.pop(run_id, None)
+            versions = _file_versions(f"{root}/{name}")
+            run = self.runs.get(run_id)
+            status = self.statuses.get(run_id, "running")
+            # A running run is always checked, since its worker can die without changing a file.
+            if run is None or status == "running" or self._versions_by_folder.get(name) != versions:
+                self._is_signed_by_id.pop(run_id, None)
+                run = RunFolder(run_id, self._workspace.runs / name)
                 try:
-                    run = RunFolder(run_id, self._workspace.runs / name)
-                    _, status = run.record, run.reconcile_status()
-                except (InputError, OSError):  # `rqa ls` warns of a folder that cannot be read.
+                    _ = run.record  # Raises if the record cannot be read.
+                    status = run.reconcile_status()
+                except (InputError, OSError):  # `rqa ls` warns of such a folder.
                     continue
-            runs[run_id], statuses[run_id], self._versions[name] = run, status, version
-        self.runs, self.statuses = runs, statuses
+            runs[run_id] = run
+            statuses[run_id] = status
+            self._versions_by_folder[name] = versions
+        self.runs = runs
+        self.statuses = statuses
 
     def having(self, *statuses: Status) -> list[RunFolder]:
+        """The runs that have one of these statuses, oldest first."""
         return [self.runs[run_id] for run_id, status in self.statuses.items() if status in statuses]
 
     def is_signed(self, run: RunFolder) -> bool:
-        if run.id not in self._signed:
-            self._signed[run.id] = run.is_signed(self._workspace)
-        return self._signed[run.id]
+        """Whether this user queued the run. The answer is cached until the run's folder changes."""
+        if run.id not in self._is_signed_by_id:
+            self._is_signed_by_id[run.id] = run.is_signed(self._workspace)
+        return self._is_signed_by_id[run.id]
+
+
+def _file_versions(folder: str) -> tuple[str, str, str]:
+    """Values that change with a run's record, its journal or its folder, which gains cancel requests and signatures."""
+    return version_of(folder), version_of(f"{folder}/{RECORD}"), version_of(f"{folder}/{JOURNAL}")

@@ -15,57 +15,71 @@ from engine.run_files import IN_CHECKPOINT, WEIGHTS
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, RunRecord
 from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
+from rqa_console.workspace.walk import walk_ancestors
 
 if TYPE_CHECKING:
     from engine.spec import Lineage, Reads
 
 
 def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
-    """Where an ancestor has been removed, the first start stands in for the first model."""
+    """The ancestry of a run with these `starts`: its base model, or its parents.
+
+    The first model is found by following first parents. If one has been removed, `starts[0]` stands in for it.
+    """
     from engine.spec import Lineage
 
-    def earlier(source: Input) -> list[Input]:
-        return run.record.starts if (run := find_run(workspace, source)) else []
+    def starts_of(source: Input) -> list[Input]:
+        run = find_run(workspace, source)
+        return run.record.starts if run else []
 
-    line = starts[:1]
-    while (before := earlier(line[-1])) and before[0] not in line:
-        line.append(before[0])
-    return Lineage(starts, earlier(starts[0]), starts[0] if line[-1].kind == "run" else line[-1])
+    *_, oldest = walk_ancestors(starts[:1], lambda source: starts_of(source)[:1])
+    first_model = starts[0] if oldest.kind == "run" else oldest
+    return Lineage(starts, starts_of(starts[0]), first_model)
 
 
 def first_model_of(workspace: Workspace, run: RunFolder) -> str:
-    """The name of the model that its line began with. A record remembers it when the ancestors are gone."""
-    record = run.record
-    return record.workload.model if record.workload else lineage_of(workspace, record.starts).first_model.name
+    """The name of the base model that the run descends from."""
+    if run.record.workload:  # It has the name even when the ancestors are gone.
+        return run.record.workload.model
+    return lineage_of(workspace, run.record.starts).first_model.name
 
 
 def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]:
-    """A record from before inputs were stored gets them from its spec. What its fields name was never pinned."""
+    """A run's inputs by role. For an old record that stored none, they are worked out from the spec, unpinned."""
     if record.inputs is not None:
         return record.inputs
     from engine.spec import stored_spec
 
-    def named(mark: "Reads", typed: str) -> Input:
-        path = workspace.root / record.launch_env.working_folder / Path(typed).expanduser()
-        return Input("folder", workspace.portable(path)) if is_folder(str(path)) else Input("hub", typed)
+    def unpinned_input(mark: "Reads", name: str) -> Input:
+        path = workspace.root / record.launch_env.working_folder / Path(name).expanduser()
+        if is_folder(str(path)):
+            return Input("folder", workspace.portable(path))
+        return Input("hub", name)
 
-    return stored_spec(record.spec).inputs(lineage_of(workspace, record.starts), named)
+    return stored_spec(record.spec).inputs(lineage_of(workspace, record.starts), unpinned_input)
 
 
 def needed_inputs(workspace: Workspace, run: RunFolder) -> dict[str, list[Input]]:
-    """What an unfinished run reads when it next starts. This one rule decides what is waited for, fetched and kept."""
-    inputs, in_checkpoint = inputs_of(workspace, run.record), IN_CHECKPOINT if run.has_checkpoint else ()
-    return {role: sources for role, sources in inputs.items() if role not in in_checkpoint}
+    """The inputs that an unfinished run reads when it next starts: all but those that its checkpoint replaces.
+
+    This one rule decides what is waited for, fetched and kept.
+    """
+    inputs = inputs_of(workspace, run.record)
+    replaced_roles = IN_CHECKPOINT if run.has_checkpoint else ()
+    return {role: sources for role, sources in inputs.items() if role not in replaced_roles}
 
 
 def needed_runs(workspace: Workspace, unfinished: Iterable[RunFolder]) -> dict[int, int]:
-    """For each run whose weights one of the `unfinished` needs, be it as a run or by its folder, the id of one such."""
-    needed = {}
+    """Map the id of each run whose weights are still needed to the id of an `unfinished` run that needs them."""
+    needed_by = {}
     for run in unfinished:
         for source in chain(*needed_inputs(workspace, run).values()):
-            if owner := workspace.run_holding(source.name) if source.kind == "folder" else source.run:
-                needed[owner] = run.id
-    return needed
+            owner_id = source.run
+            if source.kind == "folder":  # The folder may be some run's weights.
+                owner_id = workspace.id_of_run_containing(source.name)
+            if owner_id:
+                needed_by[owner_id] = run.id
+    return needed_by
 
 
 def data_files_of(workspace: Workspace, record: RunRecord) -> dict[str, dict[str, Path]]:
@@ -77,32 +91,38 @@ def data_files_of(workspace: Workspace, record: RunRecord) -> dict[str, dict[str
 
 
 def reading_settings(run: RunFolder) -> dict[str, Any]:
-    """The settings with which a run's model answers, and by which it was scored."""
+    """The inference settings with which a run's model answers, and with which it was scored."""
     settings = reading_fields(run.record.spec)
     if "decoder" in settings and settings.get("no_answer", "auto") == "auto":
-        # Up to 0.2, `auto` was stored as it is. It meant abstaining on data that has unanswerable questions.
-        in_data = any(file.has_unanswerable for files in run.record.data.values() for file in files)
-        in_weights = False
+        # Up to 0.2, `auto` was stored unresolved. It meant abstaining on data that has unanswerable questions.
+        data_has_unanswerable = any(file.has_unanswerable for files in run.record.data.values() for file in files)
+        model_abstains = False
         with suppress(OSError, InputError):  # The weights may have been removed.
-            in_weights = read_inference_config(run.path / WEIGHTS).get("no_answer") == "on"
-        settings["no_answer"] = "on" if in_data or in_weights else "off"
+            model_abstains = read_inference_config(run.path / WEIGHTS).get("no_answer") == "on"
+        settings["no_answer"] = "on" if data_has_unanswerable or model_abstains else "off"
     return settings
 
 
 def locate(workspace: Workspace, source: Input) -> Path:
-    """The input's folder or file, once it is known to be what was pinned. A model is downloaded if it has to be."""
+    """An input's folder or file, after checking that it is what was pinned. A Hub model is downloaded if need be."""
     if source.kind == "hub":
         return find_model(source.name, source.revision or None).folder
     if source.kind == "run":
-        if (run := find_run(workspace, source)) is None or not run.has_weights:
+        run = find_run(workspace, source)
+        if run is None or not run.has_weights:
             raise weights_removed(source.run or source.name)
         verify(run.path / WEIGHTS)
         return run.path / WEIGHTS
+
     path = workspace.root / source.name
-    revision = find_model(str(path)).revision if source.kind == "folder" else path.is_file() and sha256_of(path)
+    revision = None
+    if source.kind == "folder":
+        revision = find_model(str(path)).revision
+    elif path.is_file():
+        revision = sha256_of(path)
     if source.revision and revision != source.revision:
+        what_happened = "has changed" if revision else "has gone"
         raise InputError(
-            f"{path} {'has changed' if revision else 'has gone'} since the run was submitted. "
-            "Put it back and resume the run, or start a new one."
+            f"{path} {what_happened} since the run was submitted. Put it back and resume the run, or start a new one."
         )
     return path

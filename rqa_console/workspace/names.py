@@ -1,17 +1,5 @@
-"""The name of a group of runs that differ only in seed or fold."""
+"""Temporary aliases of functions that live in `run`. Import them from there."""
 
-import re
-from collections.abc import Sequence
+from rqa_console.workspace.run import group_name, stem
 
-_REPEAT = re.compile(r"-(parent\.)*(seed|fold)\d+")
-
-
-def stem(name: str) -> str:
-    """A run's name without the seed and the fold that a sweep put in it."""
-    return _REPEAT.sub("", name)
-
-
-def group_name(names: Sequence[str]) -> str:
-    """What several runs are called together. Commands that compare runs take that name for them."""
-    stems = set(map(stem, names))
-    return stems.pop() if len(names) > 1 and len(stems) == 1 else names[0]
+__all__ = ["group_name", "stem"]

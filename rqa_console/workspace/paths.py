@@ -12,9 +12,13 @@ from typing import Self
 
 from engine.errors import InputError
 
-STAGING, STAGED = ".staging", ".staged"
-"""Under `runs/`: a batch of new runs while it is written, and once it is whole."""
+STAGING = ".staging"
+"""The folder under `runs/` in which a batch of new runs is written."""
+STAGED = ".staged"
+"""What that folder is renamed to once the batch is complete, until its runs have been moved into `runs/`."""
 _RUN_FOLDER = re.compile(r"([0-9]{4,15})-")
+_MAX_ID_DIGITS = 14
+_MAX_SLUG_LENGTH = 60
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Workspace:
 
     @classmethod
     def at(cls, folder: str | Path | None = None) -> Self:
+        """The workspace in `folder`, or else in $RQA_WORKSPACE, or else in the current folder."""
         if sys.platform == "win32":
             raise InputError("rqa does not run on Windows itself. Run it in WSL: wsl --install")
         root = Path(folder or os.environ.get("RQA_WORKSPACE") or ".").expanduser().resolve()
@@ -46,12 +51,12 @@ class Workspace:
 
     @property
     def bundled_data(self) -> Path:
-        """Apart from `datasets`, which may be a link to a shared folder."""
+        """Where rqa puts its demo data. This is not in `datasets`, which may be a link to a shared folder."""
         return self.internal / "data"
 
     @property
     def data_roots(self) -> tuple[Path, ...]:
-        """The folders whose data is named by its path within them."""
+        """The folders in which a data set's name is looked up, as a relative path."""
         return self.datasets, self.bundled_data
 
     @property
@@ -72,7 +77,7 @@ class Workspace:
 
     @property
     def plugins(self) -> Path:
-        """A copy of each plug-in file that a run was queued with, named by its hash."""
+        """Holds a copy of each plug-in file that a run was queued with, named by its hash."""
         return self.internal / "plugins"
 
     @property
@@ -84,9 +89,13 @@ class Workspace:
         return self.internal / "last-id"
 
     def last_id(self) -> int | None:
-        """None if the counter is missing or damaged."""
-        with suppress(OSError):
-            return int(text) if (text := self.id_counter.read_bytes().strip()).isdigit() and len(text) < 15 else None
+        """The id that was last given to a run. None if the counter is missing or damaged."""
+        try:
+            text = self.id_counter.read_bytes().strip()
+        except OSError:
+            return None
+        if text.isdigit() and len(text) <= _MAX_ID_DIGITS:
+            return int(text)
         return None
 
     @property
@@ -96,7 +105,7 @@ class Workspace:
 
     @property
     def wake_up(self) -> Path:
-        """Touched to tell the dispatchers that something has changed."""
+        """A file that is touched to tell the dispatchers that something has changed."""
         return self.internal / "wake-up"
 
     @property
@@ -105,38 +114,52 @@ class Workspace:
 
     def folder_names(self) -> list[tuple[int, str]]:
         """Each run folder's id and name, oldest first."""
-        names = self._listing()
+        names = self._subfolders_of_runs()
         if STAGED in names:
             self.finish_queueing()
-            names = self._listing()
-        return sorted((int(match[1]), name) for name in names if (match := _RUN_FOLDER.match(name)))
+            names = self._subfolders_of_runs()
+        folders = []
+        for name in names:
+            match = _RUN_FOLDER.match(name)
+            if match:
+                folders.append((int(match[1]), name))
+        return sorted(folders)
 
-    def _listing(self) -> list[str]:
-        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.runs) as entries:
-            return [entry.name for entry in entries if entry.is_dir()]
-        return []
+    def _subfolders_of_runs(self) -> list[str]:
+        try:
+            with os.scandir(self.runs) as entries:
+                return [entry.name for entry in entries if entry.is_dir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
     def finish_queueing(self) -> None:
-        """Move staged runs into place. Whoever looks first does so, and so a batch appears whole even after a kill."""
+        """Move staged runs into `runs/`. Any process that sees them does so, so a kill cannot leave half a batch."""
+        staged = self.runs / STAGED
         with suppress(OSError):
-            for name in sorted(os.listdir(self.runs / STAGED)):  # noqa: PTH208
-                with suppress(FileNotFoundError):
-                    (self.runs / STAGED / name).rename(self.runs / name)
-            (self.runs / STAGED).rmdir()
+            for name in sorted(os.listdir(staged)):  # noqa: PTH208
+                with suppress(FileNotFoundError):  # Another process has moved it.
+                    (staged / name).rename(self.runs / name)
+            staged.rmdir()
 
-    def run_holding(self, path: str) -> int | None:
-        """The id of the run whose folder a path lies in, by whatever links it is reached."""
-        within = os.path.relpath((self.root / path).resolve(), self.runs.resolve())
-        return int(match[1]) if (match := _RUN_FOLDER.match(within)) else None
+    def id_of_run_containing(self, path: str) -> int | None:
+        """The id of the run whose folder contains `path`, after following links. None if no run's folder does."""
+        relative_path = os.path.relpath((self.root / path).resolve(), self.runs.resolve())
+        match = _RUN_FOLDER.match(relative_path)
+        return int(match[1]) if match else None
 
     def portable(self, path: str | Path) -> str:
-        """Relative if inside the workspace, so that it can be moved. `root / portable` is the path again."""
+        """A path in the form to store: relative if it is inside the workspace, so that the workspace can be moved.
+
+        `root / result` gives the path again.
+        """
         absolute = Path(os.path.abspath(path))  # noqa: PTH100 - resolve() would step out of a virtual environment
-        return str(absolute.relative_to(self.root) if absolute.is_relative_to(self.root) else absolute)
+        if absolute.is_relative_to(self.root):
+            return str(absolute.relative_to(self.root))
+        return str(absolute)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held while runs are added or removed."""
+        """Hold the lock under which runs are added or removed."""
         from filelock import FileLock
 
         _require_locks(self.internal)
@@ -145,7 +168,7 @@ class Workspace:
 
 
 def _require_locks(folder: Path) -> None:
-    """Without flock, filelock would use marker files, which a dead worker never frees."""
+    """Raise if the disk lacks flock. filelock would fall back on marker files, which a dead worker never frees."""
     import fcntl
     from tempfile import TemporaryFile
 
@@ -160,5 +183,7 @@ def _require_locks(folder: Path) -> None:
 
 
 def folder_name(run_id: int, run_name: str) -> str:
-    slug = re.sub(r"[^A-Za-z0-9.+_]+", "-", run_name)[:60].strip("-.")
+    """The name of a run's folder, such as `0007-finetune`."""
+    slug = re.sub(r"[^A-Za-z0-9.+_]+", "-", run_name)
+    slug = slug[:_MAX_SLUG_LENGTH].strip("-.")
     return f"{run_id:04d}-{slug or 'run'}"

@@ -23,10 +23,8 @@ KEEP_TAG = "keep"
 PLUGIN = "plug-in"
 """The role of a plug-in among a run's inputs."""
 
-# What the console reads of every spec, whatever its recipe.
-_SPEC_KEYS: dict[str, Any] = {"recipe": str, "seed": int, "limit": int | None} | dict.fromkeys(
-    ("train", "val", "test"), list
-)
+_MAX_TIMESTAMP = 1e11
+_MAX_RUN_ID = 1 << 62  # An id must fit in one of SQLite's integers.
 
 BackendName = Literal["local", "slurm"]
 
@@ -54,12 +52,12 @@ class DataFile:
     sha256: str
     has_unanswerable: bool = False
     own_cut: bool = False
-    """Cut by `rqa data fetch`, and so not the course's questions."""
+    """Whether `rqa data fetch` sampled this file itself, so that it differs from the benchmark's questions."""
 
 
 @dataclass(frozen=True)
 class ModelOrigin:
-    """The model that a run with no parent starts from."""
+    """The base model of a run that has no parent."""
 
     name: str
     revision: str
@@ -68,6 +66,8 @@ class ModelOrigin:
 
 @dataclass(frozen=True)
 class Parent:
+    """A run that another run starts from."""
+
     uuid: str
     id: int | None
     """None for an imported run whose parent is not in this workspace."""
@@ -75,7 +75,7 @@ class Parent:
 
 @dataclass(frozen=True)
 class Input:
-    """Something that a run reads beside its data, pinned so that a change to it is noticed."""
+    """Something that a run reads besides its data, pinned so that a change to it is noticed."""
 
     kind: Literal["hub", "folder", "run", "file", "package"]
     name: str
@@ -92,7 +92,7 @@ class Input:
 
 @dataclass(frozen=True)
 class LaunchEnvironment:
-    """The submitter's interpreter, folder and variables. A run takes none of these from the dispatcher."""
+    """The submitter's interpreter, folder and variables. A worker uses these, and not the dispatcher's."""
 
     interpreter: str
     working_folder: str
@@ -109,9 +109,9 @@ class StudyPlacement:
     stage: str
     values: dict[str, Any]
     chosen_by: list[str] = field(default_factory=list)
-    """The UUIDs of the winners whose validation scores picked its settings or its parent."""
+    """The UUIDs of the best runs of earlier stages, whose val scores selected this run's settings or parent."""
     trial: int | None = None
-    """Its number in a search."""
+    """The run's trial number, if it is part of a search."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,38 +134,36 @@ class RunRecord:
     launch_env: LaunchEnvironment
     study: StudyPlacement | None = None
     inputs: dict[str, list[Input]] | None = None
-    """By role. Where an older record has none, `inputs.inputs_of` works them out."""
+    """The inputs by role. Where an older record has none, `inputs_of` works them out from the spec."""
     workload: Workload | None = None
     sweep: str | None = None
-    """The same for the runs that one command queued: their name, `#`, and a random part."""
+    """An id that the runs queued by one command share: their name, `#`, and a random part."""
     resolved: dict[str, str] = field(default_factory=dict)
     """The fields that rqa chose, each with its reason. The reason is empty where the value is simply the default."""
 
     def __post_init__(self) -> None:
+        """Refuse values that would break the commands that read the record."""
         if self.format > FORMAT:
             raise ValueError("a newer rqa wrote it; upgrade rqa")
-        for name, kinds in _SPEC_KEYS.items():
-            value = self.spec.get(name, [] if name == "train" else ...)
-            if not isinstance(value, kinds) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
-                raise ValueError(f"its spec has no usable {name}")
-        if not isinstance(self.spec.get("language"), str | None) or not isinstance(self.spec.get("folds"), int | None):
-            raise ValueError("its spec has no usable language or folds")
-        needs_a_model = self.spec["recipe"] != "score"
-        if needs_a_model and not isinstance(self.spec.get("decoder"), str):
-            raise ValueError("its spec has no usable decoder")
-        if (needs_a_model and not self.starts) or not 0 <= self.created < 1e11 or not self.uuid.isascii():
-            raise ValueError("it has no usable start, time or UUID")
-        if not all(0 < (source.run or 1) < 1 << 62 for source in chain(self.starts, *(self.inputs or {}).values())):
-            raise ValueError("it names a run by an impossible id")
+        _check_spec(self.spec)
+        if self.spec["recipe"] != "score" and not self.starts:
+            raise ValueError("it names neither a base model nor a parent run")
+        if not 0 <= self.created < _MAX_TIMESTAMP or not self.uuid.isascii():
+            raise ValueError("its creation time or its UUID is not valid")
+        for source in chain(self.starts, *(self.inputs or {}).values()):
+            if source.run and not 0 < source.run < _MAX_RUN_ID:
+                raise ValueError("it names a run by an impossible id")
 
     @property
     def starts(self) -> list[Input]:
-        """Its model, or else its parents."""
-        return [Input.of_model(self.model)] if self.model else [Input("run", p.uuid, run=p.id) for p in self.parents]
+        """What the run starts from: its base model, or else its parent runs."""
+        if self.model:
+            return [Input.of_model(self.model)]
+        return [Input("run", parent.uuid, run=parent.id) for parent in self.parents]
 
     @property
     def encoders(self) -> int:
-        """How many read each token."""
+        """The number of encoder passes per token, which is an ensemble's size. Used for time estimates."""
         return self.workload.encoders if self.workload else 1
 
     def to_json(self, indent: int | None = None) -> str:
@@ -173,15 +171,32 @@ class RunRecord:
 
     @staticmethod
     def read(folder: Path) -> "RunRecord":
-        return _read(folder, version_of(folder / RECORD))
+        return _read_record(folder, version_of(folder / RECORD))
 
     def write(self, folder: Path) -> None:
         with replacing(folder / RECORD) as partial:
             partial.write_text(self.to_json(indent=2) + "\n")
 
 
+def _check_spec(spec: dict[str, Any]) -> None:
+    """Check the types of the fields that are read from every spec, whatever its recipe."""
+    required_types: dict[str, Any] = {"recipe": str, "seed": int, "limit": int | None}
+    for name, expected_type in required_types.items():
+        if name not in spec or not isinstance(spec[name], expected_type):
+            raise ValueError(f"its spec has no usable {name}")
+    data_by_split = {"train": spec.get("train", []), "val": spec.get("val"), "test": spec.get("test")}
+    for split, entries in data_by_split.items():
+        if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+            raise ValueError(f"its spec has no usable {split}")
+    if not isinstance(spec.get("language"), str | None) or not isinstance(spec.get("folds"), int | None):
+        raise ValueError("its spec has no usable language or folds")
+    if spec["recipe"] != "score" and not isinstance(spec.get("decoder"), str):
+        raise ValueError("its spec has no usable decoder")
+
+
 @lru_cache(maxsize=64)  # Each run of a sweep asks for the same ancestors.
-def _read(folder: Path, version: str) -> RunRecord:
+def _read_record(folder: Path, version: str) -> RunRecord:
+    """Read a folder's record. `version` only keys the cache, so that a file that has changed is read again."""
     try:
         return read_stored(RunRecord, (folder / RECORD).read_bytes(), folder / RECORD)
     except OSError as error:
@@ -189,6 +204,7 @@ def _read(folder: Path, version: str) -> RunRecord:
 
 
 def checked_name(name: str) -> str:
+    """Return a run's name without surrounding spaces, or raise if it is not a valid name."""
     name = without_surrogates(name).strip()
     if not name or len(name) > MAX_NAME_LENGTH:
         raise InputError(f"A run's name needs 1 to {MAX_NAME_LENGTH} characters.")

@@ -1,85 +1,123 @@
-"""Filters for runs, such as `lr=0.001 f1>50 status=done`. A word by itself is looked for in a run's labels."""
+"""Filters for runs, such as `lr=0.001 f1>50 status=done`. A bare word is looked for in a run's name and labels."""
 
 import operator
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from engine.errors import InputError
 from engine.validation import did_you_mean
-from rqa_console.workspace.views import ListedRun, Run
+from rqa_console.workspace.run import Run
 
-R = TypeVar("R", Run, ListedRun)
-_SIGN = r"!=|<=|>=|==|=|<|>|~"
-_CONDITION = re.compile(rf"([A-Za-z][\w-]*)({_SIGN})(.*)", re.DOTALL)
-_ORDERINGS: dict[str, Callable[[float, float], bool]] = {
+_OPERATOR = r"!=|<=|>=|==|=|<|>|~"
+_CONDITION = re.compile(rf"(?P<field>[A-Za-z][\w-]*)(?P<operator>{_OPERATOR})(?P<values>.*)", re.DOTALL)
+_INEQUALITIES: dict[str, Callable[[float, float], bool]] = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
     ">=": operator.ge,
 }
 _SCORES = ("f1", "em", "test_f1", "has_answer_f1", "no_answer_f1", "abstained")
-_OWN = (*_SCORES, "id", "name", "status", "study", "note", "loss", "step", "seconds", "tag", "from", "warning")
+# The fields that come from the run itself. All others are looked up in its spec.
+_RUN_FIELDS = (*_SCORES, "id", "name", "status", "study", "note", "loss", "step", "seconds", "tag", "from", "warning")
+_RUNS_SEARCHED_FOR_SUGGESTIONS = 200
 
 
 class _Condition(NamedTuple):
-    field: str
-    sign: str
-    values: Sequence[str]
+    """One term of a filter, such as `status=done,failed`."""
 
-    def holds(self, run: Run | ListedRun) -> bool:
-        found = _value(run, self.field)
-        each = (found or [None]) if isinstance(found, list) else [found]
-        return any(self._matches(one, typed) for one in each for typed in self.values) != (self.sign == "!=")
+    field: str
+    operator: str
+    values: Sequence[str]
+    """The alternatives that were typed, in lower case."""
+
+    def holds(self, run: Run) -> bool:
+        """Whether the run meets the condition. For a list, such as its tags, one matching item is enough."""
+        actual = _field_value(run, self.field)
+        if not isinstance(actual, list):
+            items = [actual]
+        elif actual:
+            items = actual
+        else:
+            items = [None]  # So that `tag=none` finds the runs without tags.
+        has_match = any(self._matches(item, typed) for item in items for typed in self.values)
+        return not has_match if self.operator == "!=" else has_match
 
     def _matches(self, value: Any, typed: str) -> bool:
+        """Whether one of a run's values matches one typed value. `!=` is treated as `=`, and `holds` negates it."""
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if self.sign in _ORDERINGS:
-            return is_number and _ORDERINGS[self.sign](value, float(typed))
-        if self.sign == "~":
+        if self.operator in _INEQUALITIES:
+            return is_number and _INEQUALITIES[self.operator](value, float(typed))
+        if self.operator == "~":
             return value is not None and typed in str(value).casefold()
-        if is_number:  # A score equals what a table shows of it.
-            return _number(typed) == float(round(value, 2) if self.field in _SCORES else value)
+        if is_number:
+            if self.field in _SCORES:  # Compare a score as a table shows it.
+                value = round(value, 2)
+            return _parse_number(typed) == float(value)
         return str(value).casefold() == (typed or "none")
 
 
-def where(runs: Iterable[R], text: str) -> list[R]:
-    """The runs that pass every term. A comma between values means any of them, and `~` means contains."""
+def where(runs: Iterable[Run], text: str) -> list[Run]:
+    """The runs that pass every term of the filter `text`. Commas between values mean "or", and `~` means "contains"."""
     runs = list(runs)
+    words = []
+    conditions = []
+    for term in _split_terms(text):
+        match = _CONDITION.fullmatch(term)
+        if match:
+            conditions.append(_parse_condition(match, runs))
+        else:
+            words.append(term.casefold())
+    return [run for run in runs if _has_words(run, words) and all(condition.holds(run) for condition in conditions)]
+
+
+def _split_terms(text: str) -> list[str]:
+    """Split a filter as a shell would. Unless it has quotes, spaces around an operator are allowed, as in `f1 > 50`."""
+    if '"' not in text and "'" not in text:
+        text = re.sub(rf"\s*({_OPERATOR})\s*", r"\1", text)
     try:
-        terms = shlex.split(re.sub(rf"\s*({_SIGN})\s*", r"\1", text) if not {*"'\""} & {*text} else text)
+        return shlex.split(text)
     except ValueError as error:
         raise InputError(f"The filter cannot be read: {error}.") from None
-    words = [term.casefold() for term in terms if not _CONDITION.fullmatch(term)]
-    conditions = [_condition(found, runs) for term in terms if (found := _CONDITION.fullmatch(term))]
-    return [run for run in runs if _has_words(run, words) and all(one.holds(run) for one in conditions)]
 
 
-def _condition(found: re.Match[str], runs: Sequence[R]) -> _Condition:
-    field, sign, values = found[1].lower().replace("-", "_"), found[2], found[3].casefold().split(",")
-    if runs and field not in _OWN and not any(field in run.spec for run in runs):
-        known = {*_OWN, *(name for run in runs[-200:] for name in run.spec)}
-        raise InputError(f"No run has a setting or a figure named {field!r}.", did_you_mean(field, known))
-    if sign in _ORDERINGS and None in map(_number, values):
-        raise InputError(f"{field}{sign} takes a number, and not {found[3]!r}.")
-    return _Condition(field, sign, values)
+def _parse_condition(match: re.Match[str], runs: Sequence[Run]) -> _Condition:
+    """The condition in a match of `_CONDITION`. Raises if none of the `runs` has its field."""
+    field = match["field"].lower().replace("-", "_")
+    condition = _Condition(field, match["operator"], match["values"].casefold().split(","))
+    if runs and field not in _RUN_FIELDS and not any(field in run.spec for run in runs):
+        known_fields = set(_RUN_FIELDS)
+        for run in runs[-_RUNS_SEARCHED_FOR_SUGGESTIONS:]:
+            known_fields.update(run.spec)
+        raise InputError(f"No run has a setting or a metric named {field!r}.", did_you_mean(field, known_fields))
+    if condition.operator in _INEQUALITIES and any(_parse_number(value) is None for value in condition.values):
+        raise InputError(f"{field}{condition.operator} takes a number, and not {match['values']!r}.")
+    return condition
 
 
-def _number(typed: str) -> float | None:
-    with suppress(ValueError):
-        return float(typed)
-    return None
+def _parse_number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
 
 
-def _value(run: Run | ListedRun, field: str) -> Any:
+def _field_value(run: Run, field: str) -> Any:
+    """The run's value for a field that a filter names, or None if it has no such field."""
     if field == "warning":
         return [warning["kind"] for warning in run.warnings]
-    return getattr(run, {"tag": "tags", "from": "parents"}.get(field, field)) if field in _OWN else run.spec.get(field)
+    if field == "tag":
+        return run.tags
+    if field == "from":
+        return run.parents
+    if field in _RUN_FIELDS:
+        return getattr(run, field)
+    return run.spec.get(field)
 
 
-def _has_words(run: Run | ListedRun, words: Sequence[str]) -> bool:
+def _has_words(run: Run, words: Sequence[str]) -> bool:
+    """Whether each word occurs in the run's id, name, recipe, status, study, note or tags."""
     if not words:
         return True
     text = " ".join([str(run.id), run.name, run.recipe, run.status, run.study or "", run.note, *run.tags]).casefold()

@@ -36,17 +36,18 @@ if TYPE_CHECKING:
 
 LOG = "log.txt"
 RESERVE = "reserve"
+"""A file that only holds disk space, so that a run can still record its ending on a full disk."""
 SIGNATURE = "signature"
 _CANCEL_REQUEST = "cancel-requested"
-_EMPTY = Ended("failed", f"Its {journal.JOURNAL} is empty or damaged.")
+_EMPTY_JOURNAL = Ended("failed", f"Its {journal.JOURNAL} is empty or damaged.")
 _MAX_SECONDS_BETWEEN_EVENTS = 900
-_folders: dict[str, Path] = {}
-"""Where each run that was asked for by its UUID was found. Listing `runs/` each time would be quadratic."""
+_folders_by_uuid: dict[str, Path] = {}
+"""Where `find_run` last found each run. Listing `runs/` for every look-up would take quadratic time."""
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    """One run's files. Its status is its journal's last line, which only the holder of its claim may add to."""
+    """One run's files. The last event of its journal gives its status, and only the holder of its lease may add one."""
 
     id: int
     path: Path
@@ -65,6 +66,7 @@ class RunFolder:
 
     @property
     def has_checkpoint(self) -> bool:
+        """Whether the run can resume where it stopped, which takes both its checkpoint and its kept weights."""
         return (self.path / CHECKPOINT).exists() and self.has_weights
 
     @property
@@ -72,33 +74,43 @@ class RunFolder:
         return (self.path / _CANCEL_REQUEST).exists()
 
     def lease(self) -> Lease:
+        """The lease that the run's worker holds while it lives."""
         return Lease(self.path, "worker")
 
     def last_event(self) -> Event:
+        """The journal's last event. If the journal is empty, gone or unreadable, a failure that says so."""
         try:
             return next(journal.newest_first(self.journal))
         except StopIteration:
-            return _EMPTY
+            return _EMPTY_JOURNAL
         except (FileNotFoundError, NotADirectoryError):
             return Ended("failed", "Its folder or its journal is gone.")
         except OSError as error:
             return Ended("failed", f"{self.journal} cannot be read ({error.strerror}).")
 
-    def silence(self) -> str | None:
-        """For a running run: that its worker is stopped, or has reported nothing for long."""
-        with suppress(OSError):
-            unheard, unreported = self.lease().silent_seconds(), time.time() - self.journal.stat().st_mtime
-            if unheard > SILENCE_SECONDS or unreported > _MAX_SECONDS_BETWEEN_EVENTS:
-                minutes = int(max(unheard, unreported) // 60)
-                since = f"{minutes} minute{'s' * (minutes != 1)}"
-                return f"No sign of life for {since}. `rqa cancel --force {self.id}` stops it."
-        return None
+    def silence_warning(self) -> str | None:
+        """A warning for a running run whose worker has stopped its heartbeat, or has long reported nothing."""
+        try:
+            since_heartbeat = self.lease().silent_seconds()
+            since_event = time.time() - self.journal.stat().st_mtime
+        except OSError:
+            return None
+        if since_heartbeat <= SILENCE_SECONDS and since_event <= _MAX_SECONDS_BETWEEN_EVENTS:
+            return None
+        minutes = int(max(since_heartbeat, since_event) // 60)
+        unit = "minute" if minutes == 1 else "minutes"
+        return f"No sign of life for {minutes} {unit}. `rqa cancel --force {self.id}` stops it."
 
     def status(self) -> Status:
-        return status_after(self.last_event())
+        """The status that the journal gives. Unlike `reconcile_status`, this does not notice a dead worker."""
+        return _status_after(self.last_event())
 
     def results(self) -> list[Score]:
-        return next((event.scores for event in journal.newest_first(self.journal) if isinstance(event, Scored)), [])
+        """The run's final scores, or an empty list if it has none."""
+        for event in journal.newest_first(self.journal):
+            if isinstance(event, Scored):
+                return event.scores
+        return []
 
     def val_answers(self, decoder: str) -> Iterator[tuple[str, AnsweredQuestion, StoredPrediction]]:
         """A finished run's passage, question and prediction for each val question, in no particular order."""
@@ -106,85 +118,102 @@ class RunFolder:
             if isinstance(event, Started):  # Earlier attempts do not count.
                 return
             if isinstance(event, Answered) and event.split == "val":
-                yield from ((event.passage, one, one["predictions"][decoder]) for one in event.questions)
+                for question in event.questions:
+                    yield event.passage, question, question["predictions"][decoder]
 
     def warnings(self) -> list["RunWarning"]:
-        """Whether a finished run has collapsed or diverged, from its journal alone."""
-        from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, Losses, diagnose
+        """A finished run's warnings, such as that it collapsed or diverged, worked out from its journal alone."""
+        from rqa_console.workspace.loss_tracker import LossTracker
 
-        by_step: dict[int, float | None] = {}
-        for event in journal.newest_first(self.journal):  # So a later attempt's steps count.
+        losses = LossTracker()
+        last_step = 0
+        for event in journal.oldest_first(self.journal):
             if isinstance(event, Stepped):
-                by_step.setdefault(event.step, event.loss)
-        losses = [loss for _, loss in sorted(by_step.items()) if loss is not None]
-        ends = Losses(losses[:LOSSES_AT_EACH_END], losses[-LOSSES_AT_EACH_END:], max(by_step, default=0))
-        return diagnose(self.record.spec, next(iter(self.results()), None), ends)
+                losses.add(event.step, event.loss)
+                last_step = event.step
+        results = self.results()
+        pooled_score = results[0] if results else None
+        return losses.warnings(self.record.spec, pooled_score, last_step)
 
     @contextmanager
     def leased(self, wait_seconds: float = 0) -> Iterator[bool]:
-        claim = self.lease()
-        held = self.path.is_dir() and claim.acquire(wait_seconds)
+        """Try to hold the run's lease during the block. Yields whether it is held."""
+        lease = self.lease()
+        is_held = self.path.is_dir() and lease.acquire(wait_seconds)
         try:
-            yield held
+            yield is_held
         finally:
-            if held:
-                claim.release()
+            if is_held:
+                lease.release()
 
     def reconcile_status(self) -> Status:
-        """The true status: end a run whose worker is dead, or that was cancelled before it had one.
-
-        A Slurm job may be requeued, so only Slurm's word ends its run.
-        """
-        status = status_after(last := self.last_event())
-        if last is _EMPTY:  # Written down, so that the database learns of it.
-            with suppress(OSError), self.leased() as held:
-                if held and self.last_event() is _EMPTY:
-                    journal.append(self.journal, replace(_EMPTY, time=time.time()))
+        """Return the true status, after ending a run whose worker has died or that was cancelled in the queue."""
+        last_event = self.last_event()
+        status = _status_after(last_event)
+        if last_event is _EMPTY_JOURNAL:  # The failure is written down, so that the database learns of it.
+            with suppress(OSError), self.leased() as is_held:
+                if is_held and self.last_event() is _EMPTY_JOURNAL:
+                    journal.append(self.journal, replace(_EMPTY_JOURNAL, time=time.time()))
         if status == "running" or (status == "queued" and self.cancel_requested):
-            with suppress(OSError), self.leased() as held:  # Someone who can write here will do it.
-                if held and (status := self.status()) in ACTIVE:
-                    if self.cancel_requested:
-                        self.end(Ended("cancelled"))
-                    elif status == "running" and not self._has_a_job():
-                        self.end(Ended("interrupted", "Its worker was killed, or its machine went down."))
+            # A user who cannot write here leaves this to one who can.
+            with suppress(OSError), self.leased() as is_held:
+                if is_held:
+                    self._end_if_abandoned()
             return self.status()
         return status
 
-    def _has_a_job(self) -> bool:
-        with suppress(InputError):
+    def _end_if_abandoned(self) -> None:
+        """End an active run that has no worker, if it was cancelled or was running. The caller holds the lease."""
+        status = self.status()
+        if status not in ACTIVE:
+            return
+        if self.cancel_requested:
+            self.end(Ended("cancelled"))
+        elif status == "running" and not self._runs_on_slurm():  # Slurm may requeue a job, so only Slurm ends it.
+            self.end(Ended("interrupted", "Its worker was killed, or its machine went down."))
+
+    def _runs_on_slurm(self) -> bool:
+        try:
             return RunRecord.read(self.path).launch_env.backend == "slurm"
-        return False
+        except InputError:
+            return False
 
     def add_if_queued(self, event: Queued | Ended) -> None:
-        with self.leased() as held:
-            last = self.last_event()
-            # A reason for waiting comes too late if the run has got a job meanwhile.
-            if held and isinstance(last, Queued) and (isinstance(event, Ended) or event.job or not last.job):
+        """Add an event to the journal, provided that the run is still queued and no worker holds it."""
+        with self.leased() as is_held:
+            last_event = self.last_event()
+            if not is_held or not isinstance(last_event, Queued):
+                return
+            # A reason for waiting is out of date if the run has got a Slurm job meanwhile.
+            is_out_of_date = isinstance(event, Queued) and last_event.job and not event.job
+            if not is_out_of_date:
                 journal.append(self.journal, event)
 
     def request_cancel(self) -> None:
         (self.path / _CANCEL_REQUEST).touch()
 
     def queue_again(self) -> None:
-        """For the claim's holder."""
+        """Put a stopped run back in the queue. The caller holds the lease."""
         (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
         journal.append(self.journal, Queued())
 
     def sign(self, workspace: Workspace) -> None:
+        """Mark the run as queued by this user in this workspace, which allows it to start."""
         sign(workspace, executed_by(self.record), self.path / SIGNATURE)
 
     def is_signed(self, workspace: Workspace) -> bool:
-        """Whether this user queued it, in this workspace."""
-        return (self.path / SIGNATURE).exists() and is_signed(
-            workspace, executed_by(self.record), self.path / SIGNATURE
-        )
+        """Whether this user queued the run, in this workspace."""
+        signature = self.path / SIGNATURE
+        return signature.exists() and is_signed(workspace, executed_by(self.record), signature)
 
     def is_stranded(self, workspace: Workspace) -> bool:
-        """Whether it waits for a start that this user's dispatcher will not give it."""
-        return isinstance(last := self.last_event(), Queued) and not last.job and not self.is_signed(workspace)
+        """Whether the run is queued, but will never be started by this user's dispatcher, for lack of a signature."""
+        last_event = self.last_event()
+        return isinstance(last_event, Queued) and not last_event.job and not self.is_signed(workspace)
 
     def end(self, ending: Ended) -> None:
-        """For the claim's holder. Space is freed first, in case the disk is full."""
+        """Record the run's ending, and delete the files that it no longer needs. The caller holds the lease."""
+        # Space is freed before the journal is written, in case the disk is full.
         (self.path / RESERVE).unlink(missing_ok=True)
         shutil.rmtree(self.path / PARTIAL, ignore_errors=True)
         journal.append(self.journal, ending)
@@ -194,13 +223,16 @@ class RunFolder:
 
 
 def executed_by(record: RunRecord) -> list[object]:
-    """All that decides what a worker executes. Labels are left out, since a colleague may change those."""
+    """The parts of a record that are signed: all that decide what a worker executes.
+
+    The name, tags and note are left out, since a colleague may change those.
+    """
     plugins = [vars(plugin) for plugin in (record.inputs or {}).get(PLUGIN, ())]
     return [record.uuid, record.spec, vars(record.launch_env), plugins]
 
 
 def cancel_all(runs: Iterable[RunFolder]) -> None:
-    """Children go first, or they would fail for their parent's sake instead."""
+    """Cancel the active runs, newest first. A child would otherwise fail because its parent was cancelled."""
     for run in sorted(runs, key=lambda run: -run.id):
         if run.status() in ACTIVE:
             run.request_cancel()
@@ -215,12 +247,17 @@ def has_no_model(run_id: int) -> InputError:
     return InputError(f"Run {run_id} holds predictions that were made outside rqa, and has no model.")
 
 
-def status_after(event: Event) -> Status:
-    return event.status if isinstance(event, Ended) else "queued" if isinstance(event, Queued) else "running"
+def _status_after(event: Event) -> Status:
+    """The status of a run whose journal ends with this event."""
+    if isinstance(event, Ended):
+        return event.status
+    if isinstance(event, Queued):
+        return "queued"
+    return "running"
 
 
 def find_run_by_uuid(workspace: Workspace, uuid: str) -> RunFolder | None:
-    """For a run whose id is not known. It reads every record, the newest first."""
+    """Find a run whose id is not known. This reads every record, newest first, until one matches."""
     for run_id, name in reversed(workspace.folder_names()):
         run = RunFolder(run_id, workspace.runs / name)
         with suppress(InputError):
@@ -230,14 +267,19 @@ def find_run_by_uuid(workspace: Workspace, uuid: str) -> RunFolder | None:
 
 
 def find_run(workspace: Workspace, source: Input) -> RunFolder | None:
-    """The run that an input names. None for one that was removed, or never imported."""
+    """The run that an input names. None if that run was removed, or never imported."""
     if not source.run:
         return None
-    if not (known := _folders.get(source.name)) or known.parent != workspace.runs or not known.is_dir():
-        known = None
-    for path in [known] if known else workspace.runs.glob(f"{source.run:04d}-*/"):
+    uuid = source.name
+    cached = _folders_by_uuid.get(uuid)
+    if cached and cached.parent == workspace.runs and cached.is_dir():
+        candidates: Iterable[Path] = [cached]
+    else:
+        candidates = workspace.runs.glob(f"{source.run:04d}-*/")
+    for path in candidates:
+        run = RunFolder(source.run, path)
         with suppress(InputError):
-            if (run := RunFolder(source.run, path)).record.uuid == source.name:
-                _folders[source.name] = path
+            if run.record.uuid == uuid:
+                _folders_by_uuid[uuid] = path
                 return run
     return None

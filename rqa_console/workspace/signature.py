@@ -7,7 +7,6 @@ user's configuration folder, and nothing without a signature by that key is star
 import hmac
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import InputError
@@ -16,41 +15,49 @@ from rqa_console.workspace.paths import Workspace
 
 
 def key_path() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "rqa" / "key"
+    """Where this user's signing key is kept."""
+    config_home = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(config_home) / "rqa" / "key"
 
 
 def signature_of(workspace: Workspace, content: object) -> bytes:
-    return _signature(_key() or _new_key(), workspace, content)
+    """This user's signature of `content`, which must be serializable as JSON. Creates the key on first use."""
+    key = _read_key() or _create_key()
+    return _hmac(key, workspace, content)
 
 
 def sign(workspace: Workspace, content: object, file: Path) -> None:
+    """Write the signature of `content` to `file`."""
     with replacing(file) as partial:
         partial.write_bytes(signature_of(workspace, content))
 
 
 def is_signed(workspace: Workspace, content: object, file: Path) -> bool:
-    with suppress(OSError):
-        if (key := _key()) and file.is_file():
-            return hmac.compare_digest(file.read_bytes(), _signature(key, workspace, content))
-    return False
+    """Whether `file` holds this user's signature of `content` in this workspace."""
+    key = _read_key()
+    try:
+        if not key or not file.is_file():
+            return False
+        return hmac.compare_digest(file.read_bytes(), _hmac(key, workspace, content))
+    except OSError:
+        return False
 
 
-def _signature(key: bytes, workspace: Workspace, content: object) -> bytes:
-    """It covers the workspace's path, since the content has paths that are relative to that."""
-    return (
-        hmac.new(key, json.dumps([os.getuid(), str(workspace.root), content], sort_keys=True).encode(), "sha256")
-        .hexdigest()
-        .encode()
-    )
+def _hmac(key: bytes, workspace: Workspace, content: object) -> bytes:
+    """The HMAC of the content, the user's id and the workspace's path, which the content's paths are relative to."""
+    message = json.dumps([os.getuid(), str(workspace.root), content], sort_keys=True)
+    return hmac.new(key, message.encode(), "sha256").hexdigest().encode()
 
 
-def _key() -> bytes | None:
-    with suppress(OSError):
+def _read_key() -> bytes | None:
+    try:
         return key_path().read_bytes()
-    return None
+    except OSError:
+        return None
 
 
-def _new_key() -> bytes:
+def _create_key() -> bytes:
+    """Write a random key that only this user can read, unless another process just has, and return the key."""
     from filelock import FileLock
 
     path = key_path()
@@ -63,5 +70,5 @@ def _new_key() -> bytes:
                     partial.write_text(os.urandom(32).hex())
         return path.read_bytes()
     except OSError as error:
-        cause = f"rqa signs what you queue with a key in {path}, which cannot be made ({error.strerror})."
+        cause = f"rqa signs what you queue with a key in {path}, which cannot be created ({error.strerror})."
         raise InputError(cause, "Set XDG_CONFIG_HOME to a folder of your own.") from None

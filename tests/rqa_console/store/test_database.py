@@ -1,3 +1,5 @@
+"""The database: its migrations, how it follows the run folders, and reading curves from it."""
+
 import sqlite3
 from contextlib import closing
 from random import Random
@@ -5,11 +7,11 @@ from random import Random
 import pytest
 
 from engine.errors import InputError
-from engine.events import Ended, Evaluated, Queued
+from engine.events import Ended, Evaluated, Queued, Stepped
 from rqa_console.lab import Lab
 from rqa_console.reports.figure import points_of
 from rqa_console.store import database, index
-from rqa_console.store.schema import MIGRATIONS
+from rqa_console.store.schema import APPLICATION_ID, MIGRATIONS
 from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
 
 
@@ -62,7 +64,8 @@ def test_another_programs_database_and_a_damaged_one_are_named(lab, workspace):
 
 def test_a_migration_is_all_or_nothing(lab, workspace, monkeypatch):
     ended_run(workspace)
-    runs, before = lab.runs(), dump(workspace)
+    runs = lab.runs()
+    before = dump(workspace)
 
     def add_column(db):
         db.table("runs").add_column("later", str)
@@ -75,6 +78,30 @@ def test_a_migration_is_all_or_nothing(lab, workspace, monkeypatch):
     assert lab.runs() == runs
     with connect(workspace) as sql:
         assert sql.execute("SELECT later FROM runs").fetchall() == [(None,)]
+
+
+def test_the_view_steps_has_each_steps_metrics_and_time(lab, workspace):
+    steps = Stepped(1, 2.0, 0.1, 100.0, 5.0, meta_val_loss=3.0, time=10), Stepped(2, None, None, 90.0, 4.0, time=11)
+    add(queued_run(workspace), *started(), *steps, Ended("done"))
+    lab.runs()
+    with connect(workspace) as sql:
+        cursor = sql.execute("SELECT * FROM steps ORDER BY step")
+        columns = [column[0] for column in cursor.description]
+        assert columns == ["run_id", "step", "loss", "meta_val_loss", "lr", "tokens_per_second", "time"]
+        assert cursor.fetchall() == [(1, 1, 2, 3, 0.1, 100, 10), (1, 2, None, None, None, 90, 11)]
+
+
+def test_the_table_steps_becomes_a_view_with_the_same_rows(workspace):
+    rows = [(1, 1, 2.0, 3.0, 0.1, 100.0, 10.0), (1, 2, None, None, None, 90.0, 11.0), (2, 1, 5.0, None, 0.2, 8.0, 9.0)]
+    with closing(database.Store(workspace.database)) as store:
+        MIGRATIONS[0](store.tables)
+        store.sql.execute("INSERT INTO runs (id, spec) VALUES (1, '{}'), (2, '{}')")
+        store.sql.executemany("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        store.sql.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        store.sql.execute("PRAGMA user_version = 1")
+        store.migrate()
+        assert store.value("SELECT type FROM sqlite_master WHERE name = 'steps'") == "view"
+        assert store.tuples("SELECT * FROM steps ORDER BY run_id, step") == rows
 
 
 def test_a_run_starts_and_finishes_while_the_database_is_locked(lab, workspace, small, warned, monkeypatch):
@@ -98,26 +125,29 @@ def test_an_attempt_supersedes_later_steps_of_earlier_ones(lab, workspace, pause
         assert (lab.run(1).status, lab.run(1).step) == ("interrupted", 2)
     add(run, Queued(), *started(step=1), stepped(2, 5), Ended("cancelled"))
     curves = lab.curves(lab.run(1))
-    assert (curves.loss, curves.evaluations, lab.run(1).f1) == ([(1, 9), (2, 5)], [], None)
+    assert curves.metrics["loss"] == [(1, 9), (2, 5)]
+    assert (curves.evaluations, lab.run(1).f1) == ([], None)
 
 
 def test_a_step_whose_loss_overflowed_counts_and_leaves_a_gap(rqa, lab, workspace):
     add(queued_run(workspace), *started(), stepped(1, 2), stepped(2, None), stepped(3, None), Ended("done"))
-    assert (lab.run(1).step, lab.curves(1).loss) == (3, [(1, 2)])
+    assert (lab.run(1).step, lab.curves(1).metrics["loss"]) == (3, [(1, 2)])
     assert [rqa(command, 1).status for command in ("show", "watch", "plot")] == [0, 0, 0]
 
 
 def test_a_long_curve_keeps_its_spikes(lab, workspace):
     steps = [stepped(step, 50 if step == 777 else 1) for step in range(1, 2001)]
     add(queued_run(workspace), *started(), *steps, Ended("done"))
-    loss = lab.curves(lab.run(1), max_points=100).loss
+    loss = lab.curves(lab.run(1), max_points=100).metrics["loss"]
     assert (777, 50) in loss
     assert len(loss) <= 102
 
 
 @pytest.mark.parametrize("max_points", [40, 5000])
 def test_a_curve_read_as_it_grows_equals_one_read_at_once(lab, workspace, paused, max_points):
-    folder, random, curves = add(queued_run(workspace), *started()), Random(0), None
+    folder = add(queued_run(workspace), *started())
+    random = Random(0)
+    curves = None
     with folder.leased():
         for first, last in [(1, 30), (31, 31), (32, 300), (301, 307), (250, 310), (311, 900)]:
             if first == 250:

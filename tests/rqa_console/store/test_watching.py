@@ -1,3 +1,5 @@
+"""What the console polls: the list of runs, and the load on the GPUs."""
+
 import pynvml
 
 from rqa_console.machine.load import read_loads
@@ -6,12 +8,18 @@ from tests.support.runs import add, ended_run, queued_run, started, stepped
 
 def test_a_watcher_reports_each_change_once(workspace, lab, paused):
     ended_run(workspace)
-    running, watcher = add(queued_run(workspace), *started()), lab.watcher()
+    running = add(queued_run(workspace), *started())
+    watcher = lab.watcher()
 
     def changed():
-        found = {run for _ in range(2) if (snapshot := watcher.poll()) for run in snapshot.changed}
+        """The ids of the runs that two polls report. A third must have nothing to add."""
+        ids = set()
+        for _ in range(2):
+            snapshot = watcher.poll()
+            if snapshot:
+                ids |= snapshot.changed
         assert watcher.poll(force=True) is None
-        return found
+        return ids
 
     with running.leased():
         assert changed() == {1, 2}
@@ -24,6 +32,16 @@ def test_a_watcher_reports_each_change_once(workspace, lab, paused):
     assert watcher.poll(force=True).runs[2].status == "interrupted"
 
 
+def test_a_watcher_gives_whole_runs_and_reads_their_results_only_when_asked(workspace, lab, monkeypatch):
+    ended_run(workspace)
+    expected = lab.run(1)
+    with monkeypatch.context() as patch:
+        patch.delattr("rqa_console.store.queries.results_by_run")
+        listed = lab.watcher().poll().runs[1]
+    assert listed.as_dict() == expected.as_dict()
+    assert list(listed.results) == expected.results != []
+
+
 def test_a_deleted_database_is_rebuilt_under_a_watcher(workspace, lab):
     ended_run(workspace)
     watcher = lab.watcher()
@@ -33,15 +51,15 @@ def test_a_deleted_database_is_rebuilt_under_a_watcher(workspace, lab):
     assert list(watcher.poll().runs) == [1, 2]
 
 
-def test_each_card_that_answers_is_listed(monkeypatch):
-    def use(card):
-        if card == 1:
+def test_a_gpu_that_reports_no_utilization_is_still_listed(monkeypatch):
+    def utilization(gpu):
+        if gpu == 1:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         return pynvml.c_nvmlUtilization_t(gpu=87)
 
     monkeypatch.setattr(pynvml, "nvmlInit", lambda: None)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetCount", lambda: 2)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetHandleByIndex", int)
-    monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", use)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetUtilizationRates", utilization)
     monkeypatch.setattr(pynvml, "nvmlDeviceGetMemoryInfo", lambda _: pynvml.c_nvmlMemory_t(80 << 30, 0, 20 << 30))
     assert read_loads() == [("GPU 0", 87, 20, 80), ("GPU 1", None, 20, 80)]

@@ -18,6 +18,7 @@ WRONG = "model.safetensors is damaged: its checksum is wrong"
 
 
 def zero(path):
+    """Overwrite some bytes in the file with zeros."""
     with path.open("r+b") as file:
         file.seek(path.stat().st_size * 3 // 4)
         file.write(bytes(600))
@@ -142,7 +143,8 @@ def test_a_run_that_starts_over_keeps_no_damaged_file(lab, quick):
     run = lab.submit("finetune", **quick | {"max_steps": 100})
     until(lambda: lab.run(run).step)
     assert lab.wait(*lab.cancel(run))[0].status == "cancelled"
-    zero(tokenizer := run.folder / "best/tokenizer.json")
+    tokenizer = run.folder / "best/tokenizer.json"
+    zero(tokenizer)
     (run.folder / "checkpoint.safetensors").unlink()
     assert lab.wait(*lab.resume(run))[0].status == "done"
     assert tokenizer.read_bytes() == Path(quick["model"], "tokenizer.json").read_bytes()

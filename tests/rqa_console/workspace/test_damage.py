@@ -1,4 +1,4 @@
-"""Damage stays where it is, and what deletes reads the run folders first."""
+"""A damaged file affects only its own run, and commands that delete trust the run folders over the database."""
 
 import errno
 import gzip
@@ -25,12 +25,14 @@ from tests.support.runs import add, ended_run, queued_run, until
 
 
 def zero(path, count=600):
+    """Overwrite some bytes in the file with zeros."""
     with path.open("r+b") as file:
         file.seek(path.stat().st_size * 3 // 4)
         file.write(bytes(count))
 
 
-def without(path, text):
+def rename_key(path, text):
+    """Damage a JSON file, by giving a key another name."""
     path.write_text(path.read_text().replace(text, '"other"'))
 
 
@@ -50,15 +52,17 @@ def test_gc_believes_the_folders_and_not_an_older_database(rqa, lab, workspace, 
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("runs/0001-run/run.json", lambda path: without(path, '"recipe"')),
+        ("runs/0001-run/run.json", lambda path: rename_key(path, '"recipe"')),
         ("runs/0001-run/run.json", lambda path: path.write_text("")),
-        ("runs/0001-run/events.jsonl", lambda path: without(path, '"f1"')),
+        ("runs/0001-run/events.jsonl", lambda path: rename_key(path, '"f1"')),
         (".rqa/studies/s.progress.json", Path.touch),
         (".rqa/last-id", lambda path: path.write_text("")),
     ],
 )
 def test_one_bad_file_costs_one_warning(rqa, lab, workspace, name, damage):
-    ended_run(workspace), ended_run(workspace), workspace.studies.mkdir()
+    ended_run(workspace)
+    ended_run(workspace)
+    workspace.studies.mkdir()
     damage(workspace.root / name)
     listed = rqa("ls", "--json")
     assert (listed.status, listed.err.count("warning"), name in listed.err) == (0, 1, True)
@@ -73,7 +77,7 @@ def test_one_bad_file_costs_one_warning(rqa, lab, workspace, name, damage):
 
 
 @pytest.mark.slow
-def test_doctor_lists_damage_with_its_mend(rqa, workspace):
+def test_doctor_lists_damage_with_its_fix(rqa, workspace):
     (ended_run(workspace).path / "run.json").write_text("{")
     assert "move the folder out of runs/" in rqa("doctor").out
 
@@ -82,11 +86,15 @@ def test_doctor_lists_damage_with_its_mend(rqa, workspace):
 @pytest.mark.parametrize("was_listed", [False, True])
 def test_a_queued_run_with_an_empty_file_is_not_queued_for_ever(rqa, lab, workspace, name, was_listed):
     run = queued_run(workspace)
-    assert not was_listed or lab.runs()
+    if was_listed:
+        assert lab.runs()
     (run.path / name).write_text("")
     rqa("wait")
-    assert [found.status for found in lab.runs()] == ["failed"] * (was_listed or name == "events.jsonl")
-    assert not lab.runs() or rqa("rm", 1, "-y").status == 0
+    if was_listed or name == "events.jsonl":
+        assert [listed.status for listed in lab.runs()] == ["failed"]
+        assert rqa("rm", 1, "-y").status == 0
+    else:  # Its record was never readable, so the database does not know the run.
+        assert lab.runs() == []
 
 
 def test_strays_take_no_id_and_a_deleted_folder_is_not_done(rqa, lab, workspace, tmp_path):
@@ -103,7 +111,8 @@ def test_strays_take_no_id_and_a_deleted_folder_is_not_done(rqa, lab, workspace,
 
 def test_a_heartbeat_from_the_future_keeps_no_run_alive(lab, workspace):
     run = add(queued_run(workspace), Started(0, "elsewhere", 1))
-    (heartbeat := run.path / "worker.heartbeat").write_text('{"host": "elsewhere", "pid": 1}')
+    heartbeat = run.path / "worker.heartbeat"
+    heartbeat.write_text('{"host": "elsewhere", "pid": 1}')
     assert lab.run(1).status == "running"
     os.utime(heartbeat, (0, heartbeat.stat().st_mtime + 86_400))
     assert lab.run(1).status == "interrupted"
@@ -176,7 +185,7 @@ def test_an_import_is_brought_up_to_date_unless_it_has_gone_its_own_way(lab, qui
     (run,) = lab.wait(run)
     ((updated, brought),) = ours.import_runs(run.folder)
     assert (updated.id, updated.status, updated.f1, updated.tags, brought) == (1, "done", run.f1, ["mine"], True)
-    assert (len(ours.curves(1).loss), list(damaged_runs(ours.workspace))) == (60, [])
+    assert (len(ours.curves(1).metrics["loss"]), list(damaged_runs(ours.workspace))) == (60, [])
     assert [other.import_runs(run.folder)[0][1] for other in (ours, resumed)] == [False, False]
 
 
@@ -194,18 +203,16 @@ def test_import_refuses_links_and_pipes_by_name(rqa, workspace, name, make):
 def test_a_sweep_that_is_killed_queues_all_of_its_runs_or_none(lab, workspace, small, paused, monkeypatch, at, queued):
     def die(*arguments):
         if at == "_move":
-            (moved := min((workspace.runs / ".staged").iterdir())).rename(workspace.runs / moved.name)
+            first_staged = min((workspace.runs / ".staged").iterdir())
+            first_staged.rename(workspace.runs / first_staged.name)
         os._exit(0)
 
-    if not (child := os.fork()):
-        monkeypatch.setattr(
-            *(
-                ("rqa_console.jobs.submit.enqueue.settle_on_disk",)
-                if at == "_write"
-                else (Workspace, "finish_queueing")
-            ),
-            die,
-        )
+    child = os.fork()
+    if child == 0:
+        if at == "_write":
+            monkeypatch.setattr("rqa_console.jobs.submit.enqueue.settle_on_disk", die)
+        else:
+            monkeypatch.setattr(Workspace, "finish_queueing", die)
         try:
             lab.sweep("finetune", {name: [value] for name, value in small.items()} | {"seed": range(5)})
         finally:
@@ -215,7 +222,8 @@ def test_a_sweep_that_is_killed_queues_all_of_its_runs_or_none(lab, workspace, s
 
 
 def test_a_large_file_is_hashed_once_until_it_changes(tmp_path):
-    (path := tmp_path / "data").write_bytes(bytes(2 << 20))
+    path = tmp_path / "data"
+    path.write_bytes(bytes(2 << 20))
     first, before = files.sha256_of(path), files._sha256.cache_info().misses
     assert (files.sha256_of(path), files._sha256.cache_info().misses) == (first, before)
     with path.open("ab") as file:
@@ -240,7 +248,8 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path):
 def test_input_past_a_limit_is_refused_by_that_limit(rqa, workspace, monkeypatch, name, content, limit):
     monkeypatch.setattr(limits, "MAX_JSON_OBJECTS", 1000)
     (workspace.root / name).write_bytes(content())
-    refused = rqa(*(["study", "plan"] if name.endswith("toml") else ["data", "check"]), name)
+    command = ["study", "plan"] if name.endswith("toml") else ["data", "check"]
+    refused = rqa(*command, name)
     assert (refused.status, limit in refused.err) == (2, True), refused.err
 
 
@@ -275,7 +284,8 @@ def test_gc_and_a_second_export_leave_an_export_under_way_alone(rqa, lab, quick,
 
 
 def test_a_removal_that_was_killed_after_its_rename_leaves_no_run_behind(lab, workspace):
-    first, _ = ended_run(workspace), ended_run(workspace)
+    first = ended_run(workspace)
+    ended_run(workspace)
     assert len(lab.runs()) == 2
     files.hide(first.path)
     assert [run.id for run in lab.runs()] == [2]

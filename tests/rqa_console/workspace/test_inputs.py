@@ -1,4 +1,4 @@
-"""What a run reads is pinned, checked and kept by one rule. What is stored of it is read by one model."""
+"""A run's inputs are pinned, checked and kept from deletion, and stored files tolerate missing and unknown keys."""
 
 import json
 import shutil
@@ -16,10 +16,11 @@ from tests.support.runs import add
 
 @pytest.fixture
 def done(lab, small, paused):
-    """A finished run, without the wait for one."""
+    """A function that submits a run and marks it as done, without running it."""
 
     def done(recipe="finetune", **fields):
-        run = lab.submit(recipe, **fields | {"val": small["val"]} if fields else small)
+        fields = (fields | {"val": small["val"]}) if fields else small
+        run = lab.submit(recipe, **fields)
         shutil.copytree(small["model"], run.folder / "best")
         add(RunFolder(run.id, run.folder), Ended("done"))
         return run
@@ -28,6 +29,7 @@ def done(lab, small, paused):
 
 
 def spared(lab):
+    """Why `rqa gc --weights` would keep each run's weights, by run id."""
     return {item.run.id: item.spared for item in lab.garbage(weights=True) if item.run and item.spared}
 
 
@@ -40,7 +42,8 @@ def test_gc_and_rm_spare_the_grandparent_of_a_lone_combine(lab, small, done):
 
 
 def test_gc_spares_weights_that_a_run_names_by_their_folder(lab, small, done):
-    first, _ = done(), done()
+    first = done()
+    done()
     lab.submit("finetune", **small | {"model": first.folder / "best"})
     assert spared(lab) == {1: "run 3 needs it"}
     lab.cancel(3)
@@ -72,7 +75,8 @@ def test_stored_files_may_lack_newer_keys_and_hold_unknown_ones(lab, workspace, 
     workspace.database.unlink()
     assert lab.run(1).record.fingerprint == stored["fingerprint"]
     workspace.studies.mkdir()
-    (progress := workspace.studies / "s.progress.json").write_text('{"runs": [1], "later": 1}')
+    progress = workspace.studies / "s.progress.json"
+    progress.write_text('{"runs": [1], "later": 1}')
     assert read_progress(workspace, "s").runs == [1]
     progress.write_text('{"runs": "many"}')
     assert "cannot be read: runs cannot be 'many'" in read_progress(workspace, "s").error

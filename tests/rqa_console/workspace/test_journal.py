@@ -1,3 +1,5 @@
+"""Writing and reading a run's journal."""
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,9 +26,11 @@ def test_events_and_fields_of_a_later_version_are_passed_over(tmp_path):
 
 
 @given(st.lists(st.tuples(st.text(max_size=5), st.sampled_from([1, 900, 3000])), min_size=1, max_size=6))
-def test_it_reads_the_same_from_either_end(tmp_path_factory, messages):
+def test_a_journal_reads_the_same_from_either_end(tmp_path_factory, messages):
     path = tmp_path_factory.mktemp("journal") / journal.JOURNAL
     written = [Notice(text * repeats) for text, repeats in messages]
     for event in written:
         journal.append(path, event)
-    assert journal.read_from(path, 0)[0] == written == list(journal.newest_first(path))[::-1]
+    assert journal.read_from(path, 0)[0] == written
+    assert list(journal.oldest_first(path)) == written
+    assert list(journal.newest_first(path)) == written[::-1]

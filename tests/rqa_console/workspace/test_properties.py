@@ -1,4 +1,4 @@
-"""Random sequences of verbs, and randomly changed files, against what must always hold."""
+"""Invariants that must hold under random sequences of commands, and under random changes to files."""
 
 import json
 import shutil
@@ -26,14 +26,20 @@ places = st.integers(0, 10_000)
 ODD = [None, True, -1, 0, 10**30, 1e308, "", "x", "\ud83d", [], [None], ["x"], {}, {"x": 1}]
 
 
-def test_the_verbs_keep_a_workspace_as_a_simple_model_says(workspace, small):
-    class Verbs(RuleBasedStateMachine):
+def test_commands_change_a_workspace_as_a_simple_model_predicts(workspace, small):
+    class Commands(RuleBasedStateMachine):
+        """Applies each command both to a real workspace and to a model of it in a few dicts and sets."""
+
         def __init__(self):
             super().__init__()
             self.lab, self.other = (Lab(tempfile.mkdtemp(dir=workspace.root)) for _ in range(2))
             self.dispatcher = dispatcher_claim(self.lab.workspace)
             self.dispatcher.acquire()
-            self.status, self.parent, self.kept, self.weights, self.last_id = {}, {}, set(), set(), 0
+            self.status = {}
+            self.parent = {}
+            self.kept = set()
+            self.weights = set()
+            self.last_id = 0
 
         def teardown(self):
             self.dispatcher.release()
@@ -42,17 +48,23 @@ def test_the_verbs_keep_a_workspace_as_a_simple_model_says(workspace, small):
             return sorted(self.status)[place % len(self.status)]
 
         def needed(self, *statuses):
+            """The parents of the runs that have these statuses."""
             return {self.parent[run] for run, status in self.status.items() if status in statuses}
 
         def arrives(self, run, status, parent=None):
             assert run.id == self.last_id + 1
-            self.last_id, self.status[run.id], self.parent[run.id] = run.id, status, parent
+            self.last_id = run.id
+            self.status[run.id] = status
+            self.parent[run.id] = parent
 
         @rule(place=st.none() | places)
         def submit(self, place):
             usable = [run for run in self.weights if self.status[run] == "done"]
-            parent = usable[place % len(usable)] if usable and place is not None else None
-            fields = small | ({"model": None, "parents": [parent]} if parent else {})
+            parent = None
+            fields = small
+            if usable and place is not None:
+                parent = usable[place % len(usable)]
+                fields = small | {"model": None, "parents": [parent]}
             self.arrives(self.lab.submit("finetune", **fields), "queued", parent)
 
         @rule()
@@ -74,7 +86,8 @@ def test_the_verbs_keep_a_workspace_as_a_simple_model_says(workspace, small):
         @precondition(lambda self: self.status)
         @rule(place=places, verb=st.sampled_from(["cancel", "resume"]))
         def cancel_or_resume(self, place, verb):
-            getattr(self.lab, verb)(run := self.pick(place))
+            run = self.pick(place)
+            getattr(self.lab, verb)(run)
             if self.status[run] != "done":
                 self.status[run] = "cancelled" if verb == "cancel" else "queued"
 
@@ -101,24 +114,32 @@ def test_the_verbs_keep_a_workspace_as_a_simple_model_says(workspace, small):
             self.weights &= self.kept | self.needed("queued", "cancelled")
 
         @invariant()
-        def it_agrees(self):
+        def workspace_agrees_with_model(self):
             runs = self.lab.runs()
             assert {run.id: run.status for run in runs} == self.status
             assert {run.id for run in runs if (run.folder / "best").exists()} == self.weights
             assert {run.id for run in runs if run.tags} == self.kept & self.status.keys()
 
-    run_state_machine_as_test(Verbs, settings=settings(max_examples=12, stateful_step_count=25))
+    run_state_machine_as_test(Commands, settings=settings(max_examples=12, stateful_step_count=25))
 
 
 def slots(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+    """Each (container, key) pair in some JSON, at any depth."""
+    if isinstance(value, dict):
+        keys = list(value)
+    elif isinstance(value, list):
+        keys = range(len(value))
+    else:
+        return
+    for key in keys:
         yield value, key
         yield from slots(value[key])
 
 
 def mutate(value, place, odd):
-    found = list(slots(value))
-    holder, key = found[place % len(found)]
+    """Replace one value in some JSON by `ODD[odd]`, or delete it if `odd` is past the end of that list."""
+    all_slots = list(slots(value))
+    holder, key = all_slots[place % len(all_slots)]
     if odd == len(ODD):
         del holder[key]
     else:
@@ -130,16 +151,22 @@ def mutate(value, place, odd):
 @given(st.sampled_from(["run.json", "events.jsonl"]), places, st.integers(0, len(ODD)))
 def test_a_changed_run_folder_costs_that_run_at_most(tmp_path_factory, name, place, odd):
     lab = Lab(tmp_path_factory.mktemp("mutated"), warn=lambda message: None)
-    path, _ = ended_run(lab.workspace).path / name, ended_run(lab.workspace)
-    values = [
-        json.loads(text) for text in ([path.read_text()] if name == "run.json" else path.read_text().splitlines())
-    ]
+    path = ended_run(lab.workspace).path / name
+    ended_run(lab.workspace)
+    texts = [path.read_text()] if name == "run.json" else path.read_text().splitlines()
+    values = [json.loads(text) for text in texts]
     path.write_text("".join(json.dumps(value) + "\n" for value in mutate(values, place, odd)))
     runs = lab.runs()
     assert (runs[-1].id, runs[-1].f1) == (2, 50)
-    runs_table(runs).shown_rows(), json.dumps([run.as_dict() for run in runs]), lab.garbage()
+    # None of these may crash.
+    runs_table(runs).shown_rows()
+    json.dumps([run.as_dict() for run in runs])
+    lab.garbage()
     with suppress(InputError):
-        facts(runs[0], lab.history(runs[0])), repeat_command(runs[0]), scores_table(runs[0]), lab.plot(runs[0])
+        facts(runs[0], lab.history(runs[0]))
+        repeat_command(runs[0])
+        scores_table(runs[0])
+        lab.plot(runs[0])
         lab.compare(*runs).table()
 
 

@@ -1,0 +1,45 @@
+"""Collecting the training losses from which a run's warnings are worked out."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from engine.evaluation.diagnosis import LOSSES_AT_EACH_END, Losses, RunWarning, diagnose
+from engine.events import Score
+
+
+class LossTracker:
+    """Keeps a run's first and latest few losses, and gives its warnings, such as that it has diverged.
+
+    The live log, the database and studies all get their warnings here, so they agree.
+    """
+
+    def __init__(self) -> None:
+        # Both hold (step, loss) pairs, in the order of the steps.
+        self._first: deque[tuple[int, float]] = deque()
+        self._latest: deque[tuple[int, float]] = deque(maxlen=LOSSES_AT_EACH_END)
+
+    def add(self, step: int, loss: float | None) -> None:
+        """Record a step's loss, unless it is None because it overflowed.
+
+        Going back to an earlier step, as a resumed run does, forgets the losses from that step on.
+        """
+        if loss is None:
+            return
+        for points in (self._first, self._latest):
+            while points and points[-1][0] >= step:
+                points.pop()
+        if len(self._first) < LOSSES_AT_EACH_END:
+            self._first.append((step, loss))
+        self._latest.append((step, loss))
+
+    def warnings(
+        self, spec: Mapping[str, Any], score: Score | None, steps: int, best_at_start: bool = False
+    ) -> list[RunWarning]:
+        """The warnings for a run with these losses and this pooled score, after it has trained for `steps`.
+
+        `best_at_start` says that no evaluation beat the one at step 0.
+        """
+        first = [loss for _, loss in self._first]
+        latest = [loss for _, loss in self._latest]
+        return diagnose(spec, score, Losses(first, latest, steps), best_at_start)
