@@ -1,6 +1,6 @@
-"""Prints the UUID of each card that CUDA shows this process, or exits with the driver's error.
+"""Prints the UUID of each GPU that CUDA shows this process, or exits with the driver's error.
 
-CUDA numbers cards differently from nvidia-smi and reads CUDA_VISIBLE_DEVICES once, so the only sure way to learn
+CUDA numbers GPUs differently from nvidia-smi and reads CUDA_VISIBLE_DEVICES once, so the only reliable way to learn
 what a value of it means is to ask the driver, from a process of its own.
 """
 
@@ -8,26 +8,33 @@ import ctypes
 import sys
 from uuid import UUID
 
-# CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE: there is no card, and nothing is broken.
-_NO_CARD = (34, 100)
+# CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE: there is no GPU, and nothing is broken.
+_NO_GPU_STATUSES = (34, 100)
+_UUID_BYTES = 16
 
 
 def visible_uuids() -> list[str]:
+    """The UUIDs of the GPUs that CUDA shows, in its order. The list is empty if there is no driver or no GPU."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return []
 
     def check(status: int) -> None:
+        """Exit with the error's name if a driver call failed."""
         if status:
             name = ctypes.c_char_p()
             cuda.cuGetErrorName(status, ctypes.byref(name))
             sys.exit(name.value.decode() if name.value else f"error {status}")
 
-    if (status := cuda.cuInit(0)) in _NO_CARD:
+    status = cuda.cuInit(0)
+    if status in _NO_GPU_STATUSES:
         return []
     check(status)
-    count, device, uuid = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
+
+    count = ctypes.c_int()
+    device = ctypes.c_int()
+    uuid = ctypes.create_string_buffer(_UUID_BYTES)
     check(cuda.cuDeviceGetCount(ctypes.byref(count)))
     uuids = []
     for ordinal in range(count.value):

@@ -9,8 +9,8 @@ from pathlib import Path
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName, LaunchEnvironment
 
-# These are written to run.json, so nothing that can hold a secret belongs here.
-_CARRIED = (
+# The variables that a run takes from its submitter. They are written to run.json, so none may hold a secret.
+_RECORDED_VARIABLES = (
     "CUBLAS_WORKSPACE_CONFIG",
     "CUDA_DEVICE_ORDER",
     "HF_HOME",
@@ -33,30 +33,44 @@ _CARRIED = (
 
 
 def current_environment(workspace: Workspace, backend: BackendName = "local") -> LaunchEnvironment:
+    """This process's interpreter, folder and variables, to be stored with a run that it submits."""
     return LaunchEnvironment(
         interpreter=workspace.portable(sys.executable),
         working_folder=workspace.portable(Path.cwd()),
-        environment={name: os.environ[name] for name in _CARRIED if name in os.environ},
+        environment={name: os.environ[name] for name in _RECORDED_VARIABLES if name in os.environ},
         visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
         backend=backend,
     )
 
 
-def environment_for(setting: LaunchEnvironment, devices: str | None) -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in (*_CARRIED, "CUDA_VISIBLE_DEVICES")}
-    carried = {name: value for name, value in setting.environment.items() if name in _CARRIED}
-    return inherited | carried | ({} if devices is None else {"CUDA_VISIBLE_DEVICES": devices})
+def environment_for(launch_env: LaunchEnvironment, visible_devices: str | None) -> dict[str, str]:
+    """The variables for a run's process: this process's, except for those that were recorded at submission.
+
+    `visible_devices` becomes CUDA_VISIBLE_DEVICES, which None leaves unset.
+    """
+    replaced = (*_RECORDED_VARIABLES, "CUDA_VISIBLE_DEVICES")
+    environment = {name: value for name, value in os.environ.items() if name not in replaced}
+    for name, value in launch_env.environment.items():
+        if name in _RECORDED_VARIABLES:  # An edited record must not set any other variable.
+            environment[name] = value
+    if visible_devices is not None:
+        environment["CUDA_VISIBLE_DEVICES"] = visible_devices
+    return environment
 
 
 def finding_rqa(environment: Mapping[str, str]) -> dict[str, str]:
-    """In a checkout rqa need not be installed, so a process of this interpreter is told where the source is."""
-    source = Path(__file__).parents[2]
-    paths = list(filter(None, environment.get("PYTHONPATH", "").split(os.pathsep)))
-    if str(source) in paths or not (source / "pyproject.toml").exists():
+    """A copy of the environment in which a child process can import rqa, even from a checkout that is not installed."""
+    source_root = Path(__file__).parents[2]
+    python_path = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path]
+    is_checkout = (source_root / "pyproject.toml").exists()
+    if not is_checkout or str(source_root) in python_path:
         return dict(environment)
-    return {**environment, "PYTHONPATH": os.pathsep.join([*paths, str(source)])}
+    return {**environment, "PYTHONPATH": os.pathsep.join([*python_path, str(source_root)])}
 
 
-def hides_all_cards(visible_devices: str | None) -> bool:
+def hides_all_gpus(visible_devices: str | None) -> bool:
     """Whether a value of CUDA_VISIBLE_DEVICES means no GPU, as an empty one, -1 and NoDevFiles all do."""
-    return visible_devices is not None and not re.match(r"\s*(\d|GPU-|MIG-)", visible_devices)
+    if visible_devices is None:
+        return False
+    starts_with_index_or_uuid = re.match(r"\s*(\d|GPU-|MIG-)", visible_devices)
+    return not starts_with_index_or_uuid

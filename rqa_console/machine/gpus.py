@@ -1,4 +1,4 @@
-"""This machine's NVIDIA cards and driver, as NVML reports them."""
+"""This machine's NVIDIA GPUs and driver, as NVML reports them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,87 +12,98 @@ from rqa_console.machine.torch_builds import Capability
 from rqa_console.workspace.views import Load
 
 CHECK_THE_DRIVER = "See whether nvidia-smi works. After a driver update, the machine needs a reboot."
-USE_THE_CPU = "For the CPU, set use = [] under [gpus] in rqa.toml."
+USE_THE_CPU = "To run on the CPU instead, set use = [] under [gpus] in rqa.toml."
 GB = 1 << 30
 
 
 @dataclass(frozen=True)
 class Gpu:
-    """A card, or a slice of one (MIG)."""
+    """A whole GPU, or a MIG slice of one."""
 
     uuid: str
     index: int | None = None
-    """Its number in nvidia-smi, which the slices of a card (MIG) share. Like the memory, it may be unknown."""
+    """The GPU's number in nvidia-smi, which its slices share. Like the memory, it may be unknown."""
     free_gb: float | None = None
     total_gb: float | None = None
 
     @property
     def label(self) -> str:
-        return self.uuid if self.index is None or self.uuid.startswith("MIG-") else f"GPU {self.index}"
+        """What messages call the GPU: its number if that identifies it, and otherwise its UUID."""
+        if self.index is None or self.uuid.startswith("MIG-"):
+            return self.uuid
+        return f"GPU {self.index}"
 
 
 class Driver(NamedTuple):
+    """The installed NVIDIA driver."""
+
     version: str
     cuda: str
-    """The newest CUDA that it supports."""
+    """The newest CUDA version that the driver supports."""
     capabilities: tuple[Capability, ...] = ()
-    """The compute capability of each of its GPUs."""
+    """The compute capability of each GPU."""
 
 
-def read_cards() -> dict[str, Gpu]:
-    """Each card and slice by its UUID, with its free memory."""
-    cards = {}
-    for index, card in _handles():
+def read_gpus() -> dict[str, Gpu]:
+    """Each GPU and MIG slice by its UUID, with its free memory."""
+    gpus = {}
+    for index, gpu_handle in _gpu_handles():
         with suppress(pynvml.NVMLError):
-            for handle in _card_and_slices(card):
+            for handle in _with_slice_handles(gpu_handle):
                 uuid = pynvml.nvmlDeviceGetUUID(handle)
-                cards[uuid] = Gpu(uuid, index)
-                with suppress(pynvml.NVMLError):  # It may not report its memory.
+                try:
                     memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-                    cards[uuid] = Gpu(uuid, index, memory.free / GB, memory.total / GB)
-    return cards
+                    gpus[uuid] = Gpu(uuid, index, memory.free / GB, memory.total / GB)
+                except pynvml.NVMLError:  # Not every device reports its memory.
+                    gpus[uuid] = Gpu(uuid, index)
+    return gpus
 
 
-def read_card_loads() -> Iterator[Load]:
-    for index, card in _handles():
-        busy = None
+def read_gpu_loads() -> Iterator[Load]:
+    """Yield each GPU's utilization and memory use. A GPU that does not report its memory is left out."""
+    for index, handle in _gpu_handles():
+        percent_busy = None
         with suppress(pynvml.NVMLError):
-            busy = pynvml.nvmlDeviceGetUtilizationRates(card).gpu
+            percent_busy = pynvml.nvmlDeviceGetUtilizationRates(handle).gpu
         with suppress(pynvml.NVMLError):
-            memory = pynvml.nvmlDeviceGetMemoryInfo(card)
-            yield Load(f"GPU {index}", busy, memory.used / GB, memory.total / GB)
+            memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
+            yield Load(f"GPU {index}", percent_busy, memory.used / GB, memory.total / GB)
 
 
 def read_driver() -> Driver | None:
+    """The NVIDIA driver, or None if there is none that works."""
     with suppress(pynvml.NVMLError):
         _start_nvml()
-        major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)
-        return Driver(pynvml.nvmlSystemGetDriverVersion(), f"{major}.{rest // 10}", tuple(_capabilities()))
+        major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)  # 12060 means CUDA 12.6.
+        minor = rest // 10
+        return Driver(pynvml.nvmlSystemGetDriverVersion(), f"{major}.{minor}", tuple(_compute_capabilities()))
     return None
 
 
-def _capabilities() -> Iterator[Capability]:
-    for _, card in _handles():
+def _compute_capabilities() -> Iterator[Capability]:
+    for _, handle in _gpu_handles():
         with suppress(pynvml.NVMLError):
-            yield pynvml.nvmlDeviceGetCudaComputeCapability(card)
+            yield pynvml.nvmlDeviceGetCudaComputeCapability(handle)
 
 
 @cache
 def _start_nvml() -> None:
-    """NVML is left open, because starting it can take a second. A failure is not cached."""
+    """Initialize NVML once and leave it open, because starting it can take a second. A failure is not cached."""
     pynvml.nvmlInit()
 
 
-def _handles() -> Iterator[tuple[int, Any]]:
+def _gpu_handles() -> Iterator[tuple[int, Any]]:
+    """Yield the index and the NVML handle of each whole GPU, or nothing if there is no working driver."""
     with suppress(pynvml.NVMLError):
         _start_nvml()
         for index in range(pynvml.nvmlDeviceGetCount()):
-            with suppress(pynvml.NVMLError):  # One card may be off limits.
+            with suppress(pynvml.NVMLError):  # This user may have no access to one of the GPUs.
                 yield index, pynvml.nvmlDeviceGetHandleByIndex(index)
 
 
-def _card_and_slices(card: Any) -> Iterator[Any]:
-    yield card
-    for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+def _with_slice_handles(gpu_handle: Any) -> Iterator[Any]:
+    """Yield a GPU's NVML handle, and then the handle of each of its MIG slices."""
+    yield gpu_handle
+    for slot in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu_handle)):
         with suppress(pynvml.NVMLError):  # An empty slot.
-            yield pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, slot)
+            yield pynvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu_handle, slot)

@@ -2,8 +2,8 @@
 
     python -m rqa_console.machine.install_torch ["PIP ARGUMENTS"]
 
-Arguments replace the choice, now and in later calls. It does nothing if the right build is already there, and it needs
-only the standard library.
+PIP ARGUMENTS override the automatic choice, in this call and in later ones. The script does nothing if the right build
+is already installed, and it needs only the standard library.
 """
 
 import json
@@ -23,20 +23,21 @@ _NVIDIA_SMI_SECONDS = 60
 
 def build_for_this_machine() -> str | None:
     """pip's arguments for the build that suits the GPUs that nvidia-smi lists, or None if it lists none."""
-    drivers = re.findall(r"^\d+\.[\d.]+$", _query_gpus("driver_version"), re.MULTILINE)
-    if not drivers:
+    driver_versions = re.findall(r"^\d+\.[\d.]+$", _query_gpus("driver_version"), re.MULTILINE)
+    if not driver_versions:
         return None
+    driver_version = driver_versions[0]
     # A query of its own, since an old driver refuses any query that names this field.
     listed = re.findall(r"^(\d+)\.(\d+)$", _query_gpus("compute_cap"), re.MULTILINE)
     capabilities = [(int(major), int(minor)) for major, minor in listed]
-    build = choose_build(drivers[0], capabilities)
+    build = choose_build(driver_version, capabilities)
     if build is None:
-        sys.exit(f'{why_no_build(drivers[0], capabilities)}\nTo use the CPU: make demo TORCH="{_CPU_BUILD}"')
+        sys.exit(f'{why_no_build(driver_version, capabilities)}\nTo use the CPU: make demo TORCH="{_CPU_BUILD}"')
     return build.pip_arguments
 
 
 def _query_gpus(field: str) -> str:
-    """One line for each GPU, or an error message, or nothing if nvidia-smi is absent or hangs."""
+    """Ask nvidia-smi for a field. Returns a line for each GPU, its error message, or "" if it is absent or hangs."""
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
     try:
         return subprocess.run(command, capture_output=True, text=True, timeout=_NVIDIA_SMI_SECONDS).stdout
@@ -44,22 +45,23 @@ def _query_gpus(field: str) -> str:
         return ""
 
 
-def install(given: str) -> None:
-    """`given` holds the user's own arguments for pip, or is empty."""
-    installed = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-    if not given and installed.get("given"):
+def install(user_arguments: str) -> None:
+    """Install torch unless the wanted build is there. `user_arguments` are the user's own for pip, or are empty."""
+    previous = json.loads(RECORD.read_text()) if RECORD.exists() else {}
+    user_chose_earlier = previous.get("given")
+    if user_chose_earlier and not user_arguments:
         return
     # A cluster's login node has no GPU, and must not undo the choice that was made on a node that has one.
-    wanted = given or build_for_this_machine() or installed.get("arguments") or DEFAULT_BUILD.pip_arguments
-    record = {"arguments": wanted, "given": bool(given)}
-    if wanted != installed.get("arguments"):
+    wanted = user_arguments or build_for_this_machine() or previous.get("arguments") or DEFAULT_BUILD.pip_arguments
+    if wanted != previous.get("arguments"):
         print(f"Installing {wanted}", flush=True)
-        # To pip, every build of one version is the same package.
+        # The reinstall is forced because, to pip, every build of one version is the same package.
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--force-reinstall", *shlex.split(wanted)]
         status = subprocess.run(pip).returncode
         if status:
             sys.exit(status)
-    if record != installed:
+    record = {"arguments": wanted, "given": bool(user_arguments)}
+    if record != previous:
         RECORD.write_text(json.dumps(record))
 
 

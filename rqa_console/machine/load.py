@@ -2,12 +2,12 @@
 
 import psutil
 
-from rqa_console.machine.gpus import GB, read_card_loads
+from rqa_console.machine.gpus import GB, read_gpu_loads
 from rqa_console.workspace.views import Load
 
 
 def read_loads() -> list[Load]:
-    """Each GPU's load or, with no GPU, the CPU's since this thread's last reading."""
+    """Each GPU's load or, if there is no GPU, the CPU's average load since this thread's previous call."""
     memory = psutil.virtual_memory()
-    cpu = Load("CPU", psutil.cpu_percent(), (memory.total - memory.available) / GB, memory.total / GB)
-    return list(read_card_loads()) or [cpu]
+    cpu_load = Load("CPU", psutil.cpu_percent(), (memory.total - memory.available) / GB, memory.total / GB)
+    return list(read_gpu_loads()) or [cpu_load]

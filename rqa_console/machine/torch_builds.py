@@ -13,11 +13,13 @@ Capability = tuple[int, int]
 
 
 class TorchBuild(NamedTuple):
+    """A published build of torch, with the drivers and GPUs that it supports."""
+
     cuda: str
     oldest_driver: int
     oldest_gpu: Capability
     newest_generation: float
-    """The highest major compute capability that it has kernels for."""
+    """The highest major compute capability that the build has kernels for."""
     pip_arguments: str
 
     def runs_on(self, capability: Capability) -> bool:
@@ -37,20 +39,22 @@ BUILDS = (
 def choose_build(driver_version: str, capabilities: Sequence[Capability]) -> TorchBuild | None:
     """The build that runs on the most of these GPUs under this driver, or None if no build runs on any."""
 
-    def gpus_served(build: TorchBuild) -> int:
+    def count_supported_gpus(build: TorchBuild) -> int:
         return sum(build.runs_on(capability) for capability in capabilities)
 
-    driver = int(driver_version.partition(".")[0])
-    candidates = [build for build in BUILDS if driver >= build.oldest_driver]
-    if capabilities:  # Otherwise the driver did not give them, and it alone decides.
-        candidates = [build for build in candidates if gpus_served(build)]
-    return max(candidates, key=gpus_served, default=None)
+    driver_major = int(driver_version.partition(".")[0])
+    candidates = [build for build in BUILDS if driver_major >= build.oldest_driver]
+    if capabilities:  # An old driver does not report them, and then its version alone decides.
+        candidates = [build for build in candidates if count_supported_gpus(build)]
+    return max(candidates, key=count_supported_gpus, default=None)
 
 
 def why_no_build(driver_version: str, capabilities: Sequence[Capability]) -> str:
-    """What to do on a machine for which `choose_build` finds nothing."""
-    usable = [build for build in BUILDS if not capabilities or any(map(build.runs_on, capabilities))]
-    if not usable:
+    """A message that says why `choose_build` finds no build for this machine, and what would help."""
+    builds_for_gpus = list(BUILDS)
+    if capabilities:
+        builds_for_gpus = [build for build in BUILDS if any(build.runs_on(gpu) for gpu in capabilities)]
+    if not builds_for_gpus:
         return "This GPU is too old for any build of torch that rqa can use."
-    needed = min(build.oldest_driver for build in usable)
+    needed = min(build.oldest_driver for build in builds_for_gpus)
     return f"No build of torch that rqa can use runs on driver {driver_version}. Update it to {needed} or later."

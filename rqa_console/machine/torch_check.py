@@ -1,4 +1,4 @@
-"""Whether torch can use this machine's GPU, and the mend if it cannot. `doctor` and workers give the same advice."""
+"""Whether torch can use this machine's GPU, and how to fix it if not. `doctor` and workers give the same advice."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from engine.errors import RunError
-from rqa_console.machine.environment import finding_rqa, hides_all_cards
+from rqa_console.machine.environment import finding_rqa, hides_all_gpus
 from rqa_console.machine.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Driver, read_driver
 from rqa_console.machine.torch_builds import DEFAULT_BUILD, choose_build, why_no_build
 from rqa_console.machine.torch_probe import probe
@@ -18,17 +18,22 @@ _PROBE_SECONDS = 180
 
 
 class CheckResult(NamedTuple):
+    """The result of one check by `rqa doctor`. The field names are keys of its JSON."""
+
     check: str
     state: Literal["ok", "warning", "problem"]
-    """A warning holds up only some runs."""
+    """A warning affects only some runs."""
     found: str
+    """What the check found, as a sentence."""
     mend: str | None = None
+    """How to fix it."""
 
 
 def probe_in_a_process() -> dict[str, Any]:
+    """Run `torch_probe.probe` in a child process and return its result, or only an `error` if it crashed or hung."""
     command = [sys.executable, "-P", "-m", "rqa_console.machine.torch_probe"]
     try:
-        done = subprocess.run(
+        child = subprocess.run(
             command,
             env=finding_rqa(os.environ),
             stdin=subprocess.DEVNULL,
@@ -38,39 +43,56 @@ def probe_in_a_process() -> dict[str, Any]:
         )
     except subprocess.TimeoutExpired:
         return {"error": f"it gave no answer in {_PROBE_SECONDS} seconds."}
-    if done.returncode:
-        return {"error": done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}."}
-    return dict(json.loads(done.stdout.splitlines()[-1]))
+    if child.returncode:
+        last_error_line = child.stderr.strip().rpartition("\n")[2]
+        return {"error": last_error_line or f"it ended with status {child.returncode}."}
+    return dict(json.loads(child.stdout.splitlines()[-1]))
 
 
 def judge_torch(
-    probed: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_card: bool = False
+    probed: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_gpu: bool = False
 ) -> CheckResult:
+    """Say whether torch works as it should here, and how to fix it if not. `probed` is from `torch_probe.probe`.
+
+    With `expect_gpu`, computing on the CPU is always a problem.
+    """
     if "version" not in probed:
-        return CheckResult("torch", "problem", f"It cannot be loaded: {probed['error']}", _install_advice(driver))
-    torch, on_driver = f"torch {probed['version']}", f", driver {driver.version}" if driver else ""
-    if driver and "capability" in probed:  # Of several kinds of GPU, this is the one that the build lacks.
-        driver = driver._replace(capabilities=(tuple(probed["capability"]),))
-    pick_a_build = _install_advice(driver)
+        return CheckResult("torch", "problem", f"torch cannot be loaded: {probed['error']}", _install_advice(driver))
+    torch = f"torch {probed['version']}"
+
     if "error" in probed:
-        mend = pick_a_build if "capability" in probed else probed.get("mend", CHECK_THE_DRIVER)
-        return CheckResult("torch", "problem", f"{torch}{on_driver}: {probed['error']}", mend)
+        hint = probed.get("hint", CHECK_THE_DRIVER)
+        if "capability" in probed:  # The build has no kernels for this GPU, so advise one that has.
+            if driver:
+                driver = driver._replace(capabilities=(tuple(probed["capability"]),))
+            hint = _install_advice(driver)
+        return CheckResult("torch", "problem", f"{torch}{_driver_suffix(driver)}: {probed['error']}", hint)
     if probed["kind"] != "cpu":
-        found = f"{torch} computes on the {probed['device']} in {probed['precision']}{on_driver}."
-        return CheckResult("torch", "ok", found)
-    if driver is None and not expect_card:
-        found = f"{torch} computes on the CPU. There is no NVIDIA driver."
-        return CheckResult("torch", "ok", " ".join([found, *probed.get("tips", ())]))
+        finding = f"{torch} computes on the {probed['device']} in {probed['precision']}{_driver_suffix(driver)}."
+        return CheckResult("torch", "ok", finding)
+    if driver is None and not expect_gpu:
+        finding = f"{torch} computes on the CPU. There is no NVIDIA driver."
+        return CheckResult("torch", "ok", " ".join([finding, *probed.get("tips", ())]))
+
+    # torch computes on the CPU although there should be a GPU.
     if probed["cuda"] is None:
-        found = f"{torch} is built for CPUs only, and this machine has a GPU{on_driver}."
-        return CheckResult("torch", "problem", found, pick_a_build)
-    if driver and int(probed["cuda"].split(".")[0]) > int(driver.cuda.split(".")[0]):
-        found = f"{torch} needs CUDA {probed['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
-        return CheckResult("torch", "problem", found, pick_a_build)
-    if visible_devices is not None and not expect_card:
-        found = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
-        return CheckResult("torch", "warning", found, "unset CUDA_VISIBLE_DEVICES")
-    return CheckResult("torch", "problem", f"{torch} sees no GPU{on_driver}.", CHECK_THE_DRIVER)
+        finding = f"{torch} is built for CPUs only, and this machine has a GPU{_driver_suffix(driver)}."
+        return CheckResult("torch", "problem", finding, _install_advice(driver))
+    if driver and _major_version(probed["cuda"]) > _major_version(driver.cuda):
+        finding = f"{torch} needs CUDA {probed['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
+        return CheckResult("torch", "problem", finding, _install_advice(driver))
+    if visible_devices is not None and not expect_gpu:
+        finding = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
+        return CheckResult("torch", "warning", finding, "unset CUDA_VISIBLE_DEVICES")
+    return CheckResult("torch", "problem", f"{torch} sees no GPU{_driver_suffix(driver)}.", CHECK_THE_DRIVER)
+
+
+def _driver_suffix(driver: Driver | None) -> str:
+    return f", driver {driver.version}" if driver else ""
+
+
+def _major_version(version: str) -> int:
+    return int(version.split(".")[0])
 
 
 def _install_advice(driver: Driver | None) -> str:
@@ -84,11 +106,15 @@ def _install_advice(driver: Driver | None) -> str:
     return f"{shlex.quote(sys.executable)} -m pip install --force-reinstall {build.pip_arguments}"
 
 
-def require_given_card(visible_devices: str | None, in_slurm_job: bool) -> None:
-    """A worker that was given a card must not train on the CPU in its place. This loads torch."""
-    if visible_devices is None or hides_all_cards(visible_devices):
+def require_assigned_gpu(visible_devices: str | None, in_slurm_job: bool) -> None:
+    """Raise a RunError if a worker was given a GPU that torch cannot use, so that it does not train on the CPU instead.
+
+    This loads torch.
+    """
+    if visible_devices is None or hides_all_gpus(visible_devices):
         return
-    finding = judge_torch(probe(), read_driver(), visible_devices, expect_card=True)
-    if finding.state != "ok":
-        on_cpu = "For the CPU, set gpus = 0 under [slurm] in rqa.toml." if in_slurm_job else USE_THE_CPU
-        raise RunError(f"The run cannot use its GPU: {finding.found} {on_cpu} For the GPU: {finding.mend}")
+    result = judge_torch(probe(), read_driver(), visible_devices, expect_gpu=True)
+    if result.state == "ok":
+        return
+    cpu_hint = "To run on the CPU instead, set gpus = 0 under [slurm] in rqa.toml." if in_slurm_job else USE_THE_CPU
+    raise RunError(f"The run cannot use its GPU: {result.found} {cpu_hint} To fix the GPU: {result.mend}")
