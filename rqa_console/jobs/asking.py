@@ -1,11 +1,10 @@
-"""Asking runs' models through a child process, so that the caller never loads torch."""
+"""Asking a run's model a question through a child process, so that the caller never loads torch."""
 
 import json
 import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from engine.errors import RunError
@@ -14,42 +13,61 @@ from rqa_console.workspace.paths import Workspace
 
 
 class Reply(NamedTuple):
+    """The answer server's reply to one question."""
+
     answers: list[dict[str, Any]]
     """The best answer and the runners-up, each with `text`, `start`, `end` and `probability`."""
     warnings: list[str]
 
 
 class AnswerClient:
-    """The process starts at the first question, and ends with its input. It leaves the GPUs to the queue."""
+    """Sends questions to an answer server: a child process that reads and writes one line of JSON per question.
+
+    The server starts at the first question, and exits when its input closes. It uses the CPU, to leave the GPUs to
+    the queue.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._one_at_a_time = workspace, threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._workspace = workspace
+        self._lock = threading.Lock()
+        self._server: subprocess.Popen[bytes] | None = None
 
     def ask(self, run_id: int, question: str, passage: str) -> Reply:
-        with self._one_at_a_time:
-            if not self._process or self._process.poll() is not None:
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "rqa_console.cli.answer_server", str(self._workspace.root)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    env=finding_rqa(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
-                )
-            process, line = self._process, b""
-            assert process.stdin
-            assert process.stdout
-            with suppress(OSError):
-                process.stdin.write(json.dumps([run_id, question, passage]).encode() + b"\n")
-                process.stdin.flush()
-                line = process.stdout.readline()
+        """Answer a question about a passage with a run's model. Calls from several threads take turns."""
+        request = json.dumps([run_id, question, passage]).encode() + b"\n"
+        with self._lock:
+            if self._server is None or self._server.poll() is not None:
+                self._server = self._start_server()
+            line = _exchange_line(self._server, request)
         if not line.endswith(b"\n"):
-            raise RunError("The process that holds the model has ended, perhaps for want of memory. Ask again.")
-        if "error" in (reply := json.loads(line)):
+            raise RunError("The process that holds the model has ended. It may have run out of memory. Ask again.")
+        reply = json.loads(line)
+        if "error" in reply:
             raise RunError(reply["error"])
         return Reply(reply["answers"], reply["warnings"])
 
     def close(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
+        if self._server:
+            self._server.kill()
+            self._server.wait()
+
+    def _start_server(self) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "rqa_console.cli.answer_server", str(self._workspace.root)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=finding_rqa(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
+        )
+
+
+def _exchange_line(server: subprocess.Popen[bytes], request: bytes) -> bytes:
+    """Write a line to the server and return its next line, which is empty or cut short if the server has died."""
+    assert server.stdin
+    assert server.stdout
+    try:
+        server.stdin.write(request)
+        server.stdin.flush()
+        return server.stdout.readline()
+    except OSError:
+        return b""

@@ -4,7 +4,8 @@ from collections.abc import Sequence, Set
 from itertools import chain
 from typing import Protocol
 
-from rqa_console.jobs.scheduler import Decision, Fail, Wait, Waiting
+from engine.events import Status
+from rqa_console.jobs.scheduler import Decision, Fail, QueuedRun, Wait
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import Config
 from rqa_console.workspace.folder_scan import FolderScan
@@ -18,25 +19,39 @@ class Backend(Protocol):
 
     @property
     def busy(self) -> bool:
-        """Whether it has started something that it has yet to see the end of."""
-
-    def tend(self) -> None:
-        """Learn what has become of what it started, and record it."""
+        """Whether a process or job that the back end started has yet to end. Until then the dispatcher stays alive."""
 
     @property
-    def taken(self) -> Set[int]:
-        """The runs that it has started, or that are on their way to a worker."""
+    def in_flight(self) -> Set[int]:
+        """The ids of the runs that have a worker here or are about to get one, and so must not be started again."""
 
-    def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]: ...
+    def poll(self) -> None:
+        """Check on the started processes or jobs, and write what has happened to them into their runs' journals."""
 
-    def start(self, run: RunFolder, gpu: str | None) -> None: ...
+    def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
+        """Decide, by run id, which queued runs start, wait or fail. A run that is left out is decided later."""
+
+    def start(self, run: RunFolder, gpu: str | None) -> None:
+        """Start a run. `gpu` is the UUID that `decide` chose, or None for the CPU or the cluster's own choice."""
 
 
-def waiting(workspace: Workspace, run: RunFolder, scan: FolderScan, gpus: Sequence[Gpu] | Wait | Fail = ()) -> Waiting:
-    """A queued run as the scheduler sees it."""
-    record, parents = run.record, {}
-    if record.inputs is None or any(source.kind == "run" for source in chain(*record.inputs.values())):
-        runs = (source.run for source in chain(*needed_inputs(workspace, run).values()) if source.kind == "run")
-        parents = {run_id: scan.statuses.get(run_id or 0) for run_id in runs}
-    others = [i for i, status in parents.items() if i and status == "queued" and not scan.is_signed(scan.runs[i])]
-    return Waiting(run.id, gpus, parents, bool(record.study), others)
+def describe_for_scheduler(
+    workspace: Workspace, run: RunFolder, scan: FolderScan, gpus: Sequence[Gpu] | Wait | Fail = ()
+) -> QueuedRun:
+    """Gather what the scheduler needs to know about a queued run. `gpus` are those that the run may use."""
+    parents = parent_statuses(workspace, run, scan)
+    stranded_parents = [
+        parent_id
+        for parent_id, status in parents.items()
+        if parent_id and status == "queued" and not scan.is_signed(scan.runs[parent_id])
+    ]
+    return QueuedRun(run.id, gpus, parents, in_study=bool(run.record.study), stranded_parents=stranded_parents)
+
+
+def parent_statuses(workspace: Workspace, run: RunFolder, scan: FolderScan) -> dict[int | None, Status | None]:
+    """The scanned status of each run that `run` needs as an input, by id. A missing run has the status None."""
+    recorded_inputs = run.record.inputs  # Old records have none, and `needed_inputs` then works them out.
+    if recorded_inputs is not None and not any(source.kind == "run" for source in chain(*recorded_inputs.values())):
+        return {}
+    sources = chain(*needed_inputs(workspace, run).values())
+    return {source.run: scan.statuses.get(source.run or 0) for source in sources if source.kind == "run"}

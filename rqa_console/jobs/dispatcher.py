@@ -1,4 +1,4 @@
-"""The process that starts a user's queued runs and carries their studies on, for as long as it has work."""
+"""The process that starts a user's queued runs and advances their studies, for as long as there is work."""
 
 import sys
 import time
@@ -10,13 +10,13 @@ from engine.errors import InputError, RqaError
 from engine.events import ACTIVE, Ended, Queued
 from engine.files import version_of
 from rqa_console.jobs import launch
-from rqa_console.jobs.backend import Backend, waiting
+from rqa_console.jobs.backend import Backend, parent_statuses
 from rqa_console.jobs.gpu_inventory import GpuInventory
-from rqa_console.jobs.local import Local
+from rqa_console.jobs.local import LocalBackend
 from rqa_console.jobs.notifications import NotificationSender
 from rqa_console.jobs.restart import own_active_studies
 from rqa_console.jobs.scheduler import Decision, Fail, Start, Wait
-from rqa_console.jobs.slurm.backend import Slurm
+from rqa_console.jobs.slurm.backend import SlurmBackend
 from rqa_console.jobs.study_runner import StudyRunner
 from rqa_console.store.database import open_store
 from rqa_console.store.ingest import Ingest
@@ -29,24 +29,31 @@ from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import StudyProgress
 
 TICK_SECONDS = 0.3
-_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_INGESTS = 1.0, 2.0
-_SHARE_OF_A_CORE, _LONGEST_PAUSE_SECONDS = 0.005, 120.0
-_RUNS_TOLD_WHY_THEY_WAIT = 100
-_SECONDS_TO_WAIT_FOR_A_TURN = 5.0
+_SECONDS_BETWEEN_DISPATCHES = 1.0
+_SECONDS_BETWEEN_INGESTS = 2.0
+_MAX_SHARE_OF_A_CORE = 0.005
+_MAX_PAUSE_SECONDS = 120.0
+_SECONDS_TO_WAIT_FOR_PLACEMENT = 5.0
+# Only the head of the queue is told why it waits, since each reason is a write to a run's journal.
+_MAX_RUNS_WITH_WAIT_REASON = 100
 
 
 class _PeriodicTask:
-    """Work that comes round by the clock: every so many seconds, or less often where it has grown costly."""
+    """Work that repeats every `seconds`, or less often if it would otherwise take more than a small share of a core."""
 
     def __init__(self, work: Callable[[], None], seconds: float) -> None:
-        self._work, self._seconds, self._due = work, seconds, 0.0
+        self._work = work
+        self._seconds = seconds
+        self._due_at = 0.0
 
-    def do(self, now: bool = False) -> None:
-        if now or time.monotonic() >= self._due:
-            began = time.thread_time()
-            self._work()
-            pause = min(_LONGEST_PAUSE_SECONDS, (time.thread_time() - began) / _SHARE_OF_A_CORE)
-            self._due = time.monotonic() + max(self._seconds, pause)
+    def run_if_due(self, force: bool = False) -> None:
+        if not force and time.monotonic() < self._due_at:
+            return
+        cpu_time_before = time.thread_time()
+        self._work()
+        cpu_seconds = time.thread_time() - cpu_time_before
+        pause = min(_MAX_PAUSE_SECONDS, cpu_seconds / _MAX_SHARE_OF_A_CORE)
+        self._due_at = time.monotonic() + max(self._seconds, pause)
 
 
 class Dispatcher:
@@ -56,116 +63,158 @@ class Dispatcher:
         self._workspace = workspace
         self._scan = FolderScan(workspace)
         self._backends: dict[BackendName, Backend] = {
-            "local": Local(workspace, self._scan, inventory),
-            "slurm": Slurm(workspace, self._scan),
+            "local": LocalBackend(workspace, self._scan, inventory),
+            "slurm": SlurmBackend(workspace, self._scan),
         }
-        self._studies = StudyRunner(workspace, self._scan)
-        self._courier = NotificationSender(workspace, self._scan)
+        self._study_runner = StudyRunner(workspace, self._scan)
+        self._notifications = NotificationSender(workspace, self._scan)
+        self._ingest = Ingest(workspace, warn=lambda message: None)
+        self._dispatch_task = _PeriodicTask(self._dispatch, _SECONDS_BETWEEN_DISPATCHES)
+        self._database_task = _PeriodicTask(self._update_database, _SECONDS_BETWEEN_INGESTS)
+
+        # All users' dispatchers share this lease, and hold it while they hand out GPUs.
+        self._placement_lease = Lease(workspace.internal, "placing")
+        self._holds_placement_lease = False
+
+        # What the latest dispatch found.
+        self._has_work = False
         self._own_studies: dict[str, StudyProgress] = {}
-        self._advanced_for: object = None
-        self._intake = Ingest(workspace, warn=lambda message: None)
-        self._looking, self._ingesting = (
-            _PeriodicTask(self._look, _SECONDS_BETWEEN_LOOKS),
-            _PeriodicTask(self._ingest, _SECONDS_BETWEEN_INGESTS),
-        )
-        self._placing = Lease(workspace.internal, "placing")
-        self._watched: list[RunFolder] = []
-        self._seen: object = None
-        self._busy = self._is_placing = False
+        self._watched_runs: list[RunFolder] = []
+
+        # Summaries that are only compared, to skip work while nothing changes.
+        self._state_at_last_tick: object = None
+        self._state_at_last_advance: object = None
 
     def serve(self) -> None:
-        claim = launch.dispatcher_claim(self._workspace)
-        while self._workspace.runs.is_dir() and claim.acquire(wait_seconds=0.5):
+        """Dispatch until no work is left. Returns at once if this user already has a dispatcher here."""
+        lease = launch.dispatcher_claim(self._workspace)
+        while self._workspace.runs.is_dir() and lease.acquire(wait_seconds=0.5):
             try:
                 with suppress(OSError):  # On a full disk, runs must still be started to learn that they fail.
-                    claim.start_heartbeat()
-                self._scan.refresh()  # The back ends tend the runs that it lists, even if none is this user's.
+                    lease.start_heartbeat()
+                self._scan.refresh()  # The back ends poll the scanned runs, even if none is this user's.
                 while self._workspace.runs.is_dir() and self._tick():
                     time.sleep(TICK_SECONDS)
-                    claim.beat()
-                self._ingest()
+                    lease.beat()
+                self._update_database()
             finally:
-                self._placing.release()
-                self._is_placing = False
-                claim.release()
-            # A run submitted just now saw the claim held, and so started no other dispatcher.
-            if not self._has_work():
+                self._release_placement_lease()
+                lease.release()
+            # This check must follow the release. A command that queued a run a moment ago found the lease held, and
+            # so started no other dispatcher.
+            if not self._rescan_for_work():
                 return
 
-    def _has_work(self) -> bool:
-        self._own_studies = own_active_studies(self._workspace)
-        self._scan.refresh()
-        has_runs = any(map(self._scan.is_signed, self._scan.having(*ACTIVE)))
-        return bool(self._own_studies or has_runs or self._courier.untried())
-
-    def _advance_studies(self) -> None:
-        studies = self._own_studies
-        if (state := (studies, self._scan.statuses)) != self._advanced_for:
-            with suppress(OSError):  # On a full disk, the next tick tries again.
-                for name in studies:
-                    self._studies.advance(name)
-                self._advanced_for = state
-
     def _tick(self) -> bool:
-        """It looks through the whole queue only when something has changed, so a long one costs next to nothing."""
-        for backend in self._backends.values():
-            backend.tend()
-        workspace, taken = self._workspace, [sorted(backend.taken) for backend in self._backends.values()]
-        files = [version_of(path) for path in (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)]
-        state = files, taken, [run.reconcile_status() for run in self._watched]
-        self._looking.do(now=state != self._seen)
-        self._seen = state
-        self._ingesting.do()
-        return self._busy or any(backend.busy for backend in self._backends.values())
+        """Do one round of the main loop, and return whether the dispatcher is still needed.
 
-    def _look(self) -> None:
-        # Two users' dispatchers must not both take one free card, so each keeps this until its workers have started.
-        self._is_placing = self._is_placing or self._placing.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_A_TURN)
-        self._busy = self._has_work()
+        The whole queue is gone through only periodically or after a change, so a long queue costs almost nothing.
+        """
+        for backend in self._backends.values():
+            backend.poll()
+        state = self._summarize_state()
+        self._dispatch_task.run_if_due(force=state != self._state_at_last_tick)
+        self._state_at_last_tick = state
+        self._database_task.run_if_due()
+        return self._has_work or any(backend.busy for backend in self._backends.values())
+
+    def _summarize_state(self) -> object:
+        """A cheap value that changes when a run is added, starts or ends, or a study or rqa.toml changes."""
+        workspace = self._workspace
+        in_flight = [sorted(backend.in_flight) for backend in self._backends.values()]
+        watched_paths = (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)
+        file_versions = [version_of(path) for path in watched_paths]
+        statuses = [run.reconcile_status() for run in self._watched_runs]
+        return file_versions, in_flight, statuses
+
+    def _dispatch(self) -> None:
+        """Go through the whole workspace: advance studies, send notifications, and start the runs that can start."""
+        # Two users' dispatchers must not both take one free GPU. So each takes this lease before it scans, and keeps
+        # it until its new workers show as running.
+        if not self._holds_placement_lease:
+            self._holds_placement_lease = self._placement_lease.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_PLACEMENT)
+        self._has_work = self._rescan_for_work()
         self._advance_studies()
         with suppress(OSError):
-            self._courier.send()
-        own = [run for run in self._scan.having("queued") if self._scan.is_signed(run)]
+            self._notifications.send_due()
+
+        queued = [run for run in self._scan.having("queued") if self._scan.is_signed(run)]
         for name, backend in self._backends.items():
-            taken = backend.taken
-            queue = [run for run in own if run.record.launch_env.backend == name and run.id not in taken]
-            for place, (run_id, decision) in enumerate(self._decide(backend, queue).items()):
-                if place < _RUNS_TOLD_WHY_THEY_WAIT or not isinstance(decision, Wait):
-                    self._carry_out(backend, self._scan.runs[run_id], decision)
-        starting = [run for run in own if run.id in self._backends["local"].taken]
-        if self._is_placing and not starting:
-            self._placing.release()
-            self._is_placing = False
-        taken = self._backends["local"].taken | self._backends["slurm"].taken
-        self._watched = [*self._scan.having("running"), *(run for run in own if run.id in taken)]
+            self._dispatch_to(backend, [run for run in queued if run.record.launch_env.backend == name])
 
-    def _decide(self, backend: Backend, queue: list[RunFolder]) -> dict[int, Decision]:
+        local_in_flight = self._backends["local"].in_flight
+        is_starting_a_worker = any(run.id in local_in_flight for run in queued)
+        if self._holds_placement_lease and not is_starting_a_worker:
+            self._release_placement_lease()
+
+        in_flight = local_in_flight | self._backends["slurm"].in_flight
+        self._watched_runs = self._scan.having("running") + [run for run in queued if run.id in in_flight]
+
+    def _rescan_for_work(self) -> bool:
+        """Read the studies and run folders again. Returns whether this user has a study, run or notification left."""
+        self._own_studies = own_active_studies(self._workspace)
+        self._scan.refresh()
+        has_active_runs = any(self._scan.is_signed(run) for run in self._scan.having(*ACTIVE))
+        return bool(self._own_studies or has_active_runs or self._notifications.untried())
+
+    def _advance_studies(self) -> None:
+        """Queue each study's next runs, unless no study and no run's status has changed since the last time."""
+        state = (self._own_studies, self._scan.statuses)
+        if state == self._state_at_last_advance:
+            return
+        with suppress(OSError):  # On a full disk, the next tick tries again.
+            for name in self._own_studies:
+                self._study_runner.advance(name)
+            self._state_at_last_advance = state
+
+    def _dispatch_to(self, backend: Backend, queued: list[RunFolder]) -> None:
+        """Apply a back end's decisions about those of its queued runs that it has not started yet."""
+        in_flight = backend.in_flight
+        queue = [run for run in queued if run.id not in in_flight]
+        if not queue:
+            return
+        decisions: dict[int, Decision]
         try:
-            return backend.decide(queue, read_config(self._workspace.config)) if queue else {}
-        except InputError as error:
-            return {run.id: Wait(str(error)) for run in queue}
+            decisions = backend.decide(queue, read_config(self._workspace.config))
+        except InputError as error:  # A mistake in rqa.toml holds the queue until it is fixed.
+            decisions = {run.id: Wait(str(error)) for run in queue}
+        for position, (run_id, decision) in enumerate(decisions.items()):
+            if position < _MAX_RUNS_WITH_WAIT_REASON or not isinstance(decision, Wait):
+                self._apply(decision, self._scan.runs[run_id], backend)
 
-    def _carry_out(self, backend: Backend, run: RunFolder, decision: Decision) -> None:
+    def _apply(self, decision: Decision, run: RunFolder, backend: Backend) -> None:
+        """Start the run, note in its journal why it waits, or fail it."""
         with suppress(OSError):  # On a full disk the run stays queued, and the next tick tries again.
             match decision:
-                case Start(gpu) if run.status() == "queued":  # `tend` may have ended it since the scan.
+                case Start(gpu) if run.status() == "queued":  # The run may have ended since the scan.
                     try:
                         backend.start(run, gpu)
                     except OSError as error:
-                        run.add_if_queued(Ended("failed", f"Its worker could not start: {error}"))
+                        run.add_if_queued(Ended("failed", f"The run's worker could not start: {error}"))
                 case Wait(reason) if run.last_event() != Queued(reason):
                     run.add_if_queued(Queued(reason))
                 case Fail(reason):
-                    with self._workspace.locked():  # Its parent may have been resumed since the scan.
-                        parents = waiting(self._workspace, run, self._scan).parents.items()
-                        if all(self._scan.runs[i].status() == status for i, status in parents if i and status):
+                    # A failed parent may have been resumed since the scan. Resuming takes the same lock.
+                    with self._workspace.locked():
+                        if not self._has_a_parent_changed(run):
                             run.add_if_queued(Ended("failed", reason))
                     launch.wake_dispatchers(self._workspace)
 
-    def _ingest(self) -> None:
-        """Keeps SQL queries current. Nothing depends on it, so a database in trouble is left alone."""
+    def _has_a_parent_changed(self, run: RunFolder) -> bool:
+        """Whether the status of any run that `run` needs differs from what the latest scan found."""
+        for parent_id, scanned_status in parent_statuses(self._workspace, run, self._scan).items():
+            if parent_id and scanned_status and self._scan.runs[parent_id].status() != scanned_status:
+                return True
+        return False
+
+    def _release_placement_lease(self) -> None:
+        self._placement_lease.release()
+        self._holds_placement_lease = False
+
+    def _update_database(self) -> None:
+        """Take new journal lines into the database, for users' SQL queries. No run depends on it, so errors pass."""
         with suppress(RqaError, OSError), open_store(self._workspace.database, busy_seconds=0.2) as store:
-            self._intake.catch_up(store)
+            self._ingest.catch_up(store)
 
 
 if __name__ == "__main__":

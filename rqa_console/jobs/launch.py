@@ -11,94 +11,118 @@ from pathlib import Path
 from engine.events import ACTIVE
 from engine.files import nearest_existing
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
-from rqa_console.jobs.slurm.tickets import ticket_of
+from rqa_console.jobs.slurm.tickets import read_ticket
 from rqa_console.machine.environment import environment_for, finding_rqa
 from rqa_console.workspace.lease import Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder, cancel_all
 
-DISPATCHER = "rqa_console.jobs.dispatcher"
+DISPATCHER_MODULE = "rqa_console.jobs.dispatcher"
+_WORKER_MODULE = "rqa_console.jobs.worker"
+_SLURM_SUBMITTER_MODULE = "rqa_console.jobs.slurm.submit"
 
 
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
-    return _start_for(workspace, run, "worker", _for_worker(environment_for(run.record.launch_env, gpu or "")))
+    """Start a run's worker on this machine. It sees only the GPU with this UUID, or no GPU if `gpu` is None."""
+    environment = environment_for(run.record.launch_env, gpu or "")
+    return _start_as_submitted(workspace, run, _WORKER_MODULE, _with_cpu_defaults(environment))
 
 
-def start_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
-    """Its job inherits its interpreter, folder and environment."""
-    return _start_for(workspace, run, "slurm.submit", environment_for(run.record.launch_env, None))
+def start_slurm_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
+    """Start the process that submits a run to Slurm. The job inherits its interpreter, folder and environment."""
+    environment = environment_for(run.record.launch_env, None)
+    return _start_as_submitted(workspace, run, _SLURM_SUBMITTER_MODULE, environment)
 
 
-def start_job_worker(
-    workspace: Workspace, run: RunFolder, job: str, environment: Mapping[str, str]
+def start_worker_in_job(
+    workspace: Workspace, run: RunFolder, job_id: str, environment: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
-    """It stays in the job's process group, where some clusters look for a job's processes."""
-    arguments = ["rqa_console.jobs.worker", str(workspace.root), str(run.id), run.path.name, job]
-    return _start(sys.executable, arguments, Path.cwd(), _for_worker(environment), run.path / LOG, detached=False)
+    """Start a run's worker from inside a Slurm job.
 
-
-def _for_worker(environment: Mapping[str, str]) -> Mapping[str, str]:
-    return environment if environment.get("CUDA_VISIBLE_DEVICES") else {**CPU_WORKER_ENVIRONMENT, **environment}
-
-
-def _start_for(
-    workspace: Workspace, run: RunFolder, module: str, environment: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
-    setting = run.record.launch_env
-    interpreter, folder = workspace.root / setting.interpreter, workspace.root / setting.working_folder
-    return _start(
-        str(interpreter) if interpreter.exists() else sys.executable,
-        [f"rqa_console.jobs.{module}", str(workspace.root), str(run.id), run.path.name],
-        folder if folder.is_dir() else workspace.root,
-        environment,
-        run.path / LOG,
-    )
+    The worker stays in the job's process group, where some clusters look for a job's processes.
+    """
+    arguments = [_WORKER_MODULE, str(workspace.root), str(run.id), run.path.name, job_id]
+    environment = _with_cpu_defaults(environment)
+    return _start_python(sys.executable, arguments, Path.cwd(), environment, run.path / LOG, detached=False)
 
 
 def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = False) -> None:
-    """With `force` a worker is killed, and the run keeps the checkpoint that it had."""
+    """Ask runs to stop. With `force` their workers are killed, and each run keeps the checkpoint that it had."""
     cancel_all(runs)
-    for run in runs if force else ():
-        if run.status() in ACTIVE:
-            run.lease().seize("rqa_console.jobs.worker")
-            run.reconcile_status()
+    if force:
+        for run in runs:
+            if run.status() in ACTIVE:
+                run.lease().seize(_WORKER_MODULE)
+                run.reconcile_status()
     wake_dispatchers(workspace)
-    if any(ticket_of(workspace, run.id) for run in runs):  # It is the dispatcher that withdraws a job.
+    if any(read_ticket(workspace, run.id) for run in runs):  # Only the dispatcher cancels Slurm jobs.
         ensure_dispatcher(workspace)
 
 
 def dispatcher_claim(workspace: Workspace, user: int | None = None) -> Lease:
-    """Each user has a dispatcher of their own, so that a run executes as whoever queued it."""
-    user = os.getuid() if user is None else user
-    is_owner = user == nearest_existing(workspace.root).stat().st_uid
-    return Lease(workspace.internal, "dispatcher" if is_owner else f"dispatcher-{user}")
+    """The lease that a user's dispatcher holds. `user` is a uid, and defaults to this process's.
+
+    Each user has a dispatcher of their own, so that a run executes as whoever queued it.
+    """
+    if user is None:
+        user = os.getuid()
+    workspace_owner = nearest_existing(workspace.root).stat().st_uid
+    role = "dispatcher" if user == workspace_owner else f"dispatcher-{user}"
+    return Lease(workspace.internal, role)
 
 
 def has_dispatcher(workspace: Workspace, user: int | None = None) -> bool:
-    claim = dispatcher_claim(workspace, user)
-    if free := claim.acquire(wait_seconds=0.05):
-        claim.release()
-    return not free
+    """Whether a dispatcher is alive for the user with this uid, or by default for this process's user."""
+    lease = dispatcher_claim(workspace, user)
+    if not lease.acquire(wait_seconds=0.05):
+        return True
+    lease.release()
+    return False
 
 
 def wake_dispatchers(workspace: Workspace) -> None:
-    with suppress(OSError):  # They also look by themselves, now and then.
+    """Make every user's dispatcher go through the queue at its next tick."""
+    with suppress(OSError):  # They also do so periodically, so a failure only delays them.
         workspace.wake_up.touch()
 
 
 def ensure_dispatcher(workspace: Workspace) -> None:
-    """Wake this user's, or start one. If two start at once, the second exits."""
+    """Wake this user's dispatcher, or start one. If two start at once, the second exits."""
     wake_dispatchers(workspace)
     if workspace.runs.is_dir() and not has_dispatcher(workspace):
-        process = start_module(workspace, DISPATCHER, "dispatcher.log")
-        threading.Thread(target=process.wait, daemon=True).start()  # A notebook would collect zombies.
+        process = start_module(workspace, DISPATCHER_MODULE, "dispatcher.log")
+        # Reap it when it exits. Otherwise a long-lived caller, such as a notebook, would collect zombies.
+        threading.Thread(target=process.wait, daemon=True).start()
 
 
-def start_module(workspace: Workspace, module: str, log: str) -> subprocess.Popen[bytes]:
-    return _start(sys.executable, [module, str(workspace.root)], Path.cwd(), os.environ, workspace.internal / log)
+def start_module(workspace: Workspace, module: str, log_name: str) -> subprocess.Popen[bytes]:
+    """Start `python -m MODULE WORKSPACE` in the background, with its log in the workspace's internal folder."""
+    arguments = [module, str(workspace.root)]
+    return _start_python(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / log_name)
 
 
-def _start(
+def _with_cpu_defaults(environment: Mapping[str, str]) -> Mapping[str, str]:
+    """Add the variables that tune a worker for the CPU, unless it has a GPU. Variables that are already set win."""
+    if environment.get("CUDA_VISIBLE_DEVICES"):
+        return environment
+    return {**CPU_WORKER_ENVIRONMENT, **environment}
+
+
+def _start_as_submitted(
+    workspace: Workspace, run: RunFolder, module: str, environment: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """Start a module for a run, with the interpreter and working folder of its submission if those still exist."""
+    launch_env = run.record.launch_env
+    recorded_interpreter = workspace.root / launch_env.interpreter
+    interpreter = str(recorded_interpreter) if recorded_interpreter.exists() else sys.executable
+    folder = workspace.root / launch_env.working_folder
+    if not folder.is_dir():
+        folder = workspace.root
+    arguments = [module, str(workspace.root), str(run.id), run.path.name]
+    return _start_python(interpreter, arguments, folder, environment, run.path / LOG)
+
+
+def _start_python(
     interpreter: str,
     arguments: Sequence[str],
     folder: Path,
@@ -106,11 +130,14 @@ def _start(
     log: Path,
     detached: bool = True,
 ) -> subprocess.Popen[bytes]:
+    """Start `python -m ARGUMENTS`, appending its output to `log`. A `detached` process outlives the terminal."""
+    if interpreter == sys.executable:
+        environment = finding_rqa(environment)
     with log.open("ab") as output:
         return subprocess.Popen(
             [interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.
             cwd=folder,
-            env=finding_rqa(environment) if interpreter == sys.executable else environment,
+            env=environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

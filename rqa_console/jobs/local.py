@@ -1,12 +1,13 @@
-"""Workers on this machine, each with one of its cards or its CPU."""
+"""The back end for this machine, where each worker gets one GPU or the CPU."""
 
 import subprocess
 from collections.abc import Sequence, Set
 from contextlib import suppress
+from typing import NamedTuple
 
 from engine.events import Ended, Prepared, Queued, Started, Stepped
 from rqa_console.jobs import launch
-from rqa_console.jobs.backend import waiting
+from rqa_console.jobs.backend import describe_for_scheduler
 from rqa_console.jobs.gpu_inventory import GpuInventory
 from rqa_console.jobs.scheduler import Decision, schedule
 from rqa_console.jobs.tailing import last_line
@@ -17,53 +18,81 @@ from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
 
-class Local:
-    """The back end that starts workers as processes of this machine."""
+class _WorkerProcess(NamedTuple):
+    process: subprocess.Popen[bytes]
+    gpu: str | None
+
+
+class LocalBackend:
+    """The `Backend` that starts workers as processes of this machine."""
 
     def __init__(self, workspace: Workspace, scan: FolderScan, inventory: GpuInventory) -> None:
-        self._workspace, self._scan, self._inventory = workspace, scan, inventory
-        self._workers: dict[int, tuple[subprocess.Popen[bytes], str | None]] = {}
+        self._workspace = workspace
+        self._scan = scan
+        self._inventory = inventory
+        self._workers: dict[int, _WorkerProcess] = {}  # By run id.
 
     @property
     def busy(self) -> bool:
         return bool(self._workers)
 
-    def tend(self) -> None:
-        for run_id, (process, _) in list(self._workers.items()):
-            if process.poll() is not None:
-                del self._workers[run_id]
-                if process.returncode > 0 and (run := self._scan.runs.get(run_id)):
-                    with suppress(OSError):
-                        run.add_if_queued(Ended("failed", f"Its worker could not start: {last_line(run.path / LOG)}"))
-
     @property
-    def taken(self) -> Set[int]:
+    def in_flight(self) -> Set[int]:
         return self._workers.keys()
 
+    def poll(self) -> None:
+        """Forget the workers that have exited. Fail a run whose worker crashed before it could start the run."""
+        for run_id, worker in list(self._workers.items()):
+            exit_status = worker.process.poll()
+            if exit_status is None:
+                continue
+            del self._workers[run_id]
+            run = self._scan.runs.get(run_id)
+            if run and exit_status > 0:
+                with suppress(OSError):
+                    error = f"The run's worker could not start: {last_line(run.path / LOG)}"
+                    run.add_if_queued(Ended("failed", error))
+
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
-        in_use = {run_id: gpu for run_id, (_, gpu) in self._workers.items()}
-        for run in self._scan.having("running"):
-            if run.record.launch_env.backend == "local" and (holder := run.lease().holder()):
-                in_use[run.id] = holder.gpu
-        starting = [gpu for run_id, gpu in in_use.items() if gpu and not _has_its_memory(self._scan.runs.get(run_id))]
-        self._inventory.forget_readings()
-        cpu_only = config.gpus.use == ()  # Then a broken driver is never asked.
-        runs = [
-            waiting(
-                self._workspace, run, self._scan, () if cpu_only else self._inventory.seen_by(run.record.launch_env)
-            )
-            for run in queue
+        """Ask the scheduler which queued runs start, given the devices in use and the GPUs' free memory."""
+        in_use = self._devices_in_use()
+        # Look at the journals before the free memory, so that a run that allocates in between is not overlooked.
+        starting = [
+            gpu for run_id, gpu in in_use.items() if gpu and not _has_allocated_memory(self._scan.runs.get(run_id))
         ]
-        return schedule(runs, list(in_use.values()), config.gpus, starting)
+        self._inventory.expire_cache()
+        cpu_only = config.gpus.use == ()  # Then the driver, which may be broken, is never asked.
+        queued_runs = []
+        for run in queue:
+            gpus = () if cpu_only else self._inventory.seen_by(run.record.launch_env)
+            queued_runs.append(describe_for_scheduler(self._workspace, run, self._scan, gpus))
+        return schedule(queued_runs, list(in_use.values()), config.gpus, starting)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
-        self._workers[run.id] = launch.start_worker(self._workspace, run, gpu), gpu
+        self._workers[run.id] = _WorkerProcess(launch.start_worker(self._workspace, run, gpu), gpu)
+
+    def _devices_in_use(self) -> dict[int, str | None]:
+        """Each local worker's GPU UUID, or None for the CPU, by run id. Other dispatchers' workers are included."""
+        in_use = {run_id: worker.gpu for run_id, worker in self._workers.items()}
+        for run in self._scan.having("running"):
+            if run.record.launch_env.backend != "local":
+                continue
+            holder = run.lease().holder()
+            if holder:
+                in_use[run.id] = holder.gpu
+        return in_use
 
 
-def _has_its_memory(run: RunFolder | None) -> bool:
-    """It has by its first step in this attempt or, with no steps to take, once its model is loaded."""
+def _has_allocated_memory(run: RunFolder | None) -> bool:
+    """Whether the run has allocated its GPU memory: after its first step or, if it only scores, once it has loaded."""
+    if run is None:
+        return False
     with suppress(OSError):
-        for event in journal.newest_first(run.journal) if run else ():
-            if isinstance(event, Queued | Started | Prepared | Stepped):
-                return isinstance(event, Stepped) or (isinstance(event, Prepared) and not event.total_steps)
+        for event in journal.newest_first(run.journal):
+            if isinstance(event, Stepped):
+                return True
+            if isinstance(event, Prepared):
+                return not event.total_steps
+            if isinstance(event, Queued | Started):  # Older events belong to an earlier attempt.
+                return False
     return False

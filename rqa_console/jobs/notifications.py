@@ -1,6 +1,6 @@
-"""Commands that wait for a run or a study to end.
+"""The shell commands that `--notify` runs when a run or a study ends.
 
-They are kept in the user's configuration folder. So a workspace's files cannot name one, and colleagues cannot read
+They are stored in the user's configuration folder. So a workspace's files cannot name one, and colleagues cannot read
 a webhook's address. They follow a workspace that is renamed or moved, and are not shared with a copy of it.
 """
 
@@ -26,21 +26,26 @@ from rqa_console.workspace.record import RunRecord
 from rqa_console.workspace.signature import key_path
 from rqa_console.workspace.study_progress import read_progress
 
-_WAITING, _SENT = ".waiting", ".sent"
-_ROOT = "root"
+_WAITING_SUFFIX = ".waiting"
+_SENT_SUFFIX = ".sent"
+_ROOT_FILE = "root"
 """A file beside the commands, which holds the path of their workspace."""
-_SECONDS_BEFORE_THE_NEXT = 30
+_SECONDS_TO_WAIT_FOR_COMMAND = 30
 
 
 class Notification(NamedTuple):
-    """A file that holds a command. Renaming it takes it, so only one process ever runs the command."""
+    """A stored command for one run or study.
+
+    A process takes it by renaming its file from `.waiting` to `.sent`. Only one rename can succeed, so the command
+    runs once.
+    """
 
     workspace: Workspace
     name: str
 
     @classmethod
     def for_run(cls, workspace: Workspace, run_id: int, record: RunRecord) -> "Notification":
-        """Its name has the UUID too, since a workspace may be deleted and made again."""
+        """A run's notification. The name has the run's UUID too, since ids repeat if a workspace is made anew."""
         return cls(workspace, f"run-{run_id}-{_digest(record.uuid)}")
 
     @classmethod
@@ -49,172 +54,221 @@ class Notification(NamedTuple):
 
     @property
     def path(self) -> Path:
-        return _folder(self.workspace) / f"{self.name}{_WAITING}"
+        """The command's file, while the notification waits to be sent."""
+        return _commands_folder(self.workspace) / f"{self.name}{_WAITING_SUFFIX}"
 
     @property
     def study(self) -> str | None:
-        return self.name.removeprefix("study-") if self.name.startswith("study-") else None
+        """The study's name, or None for a run's notification."""
+        if self.name.startswith("study-"):
+            return self.name.removeprefix("study-")
+        return None
 
     @property
     def run(self) -> int:
-        return 0 if self.study else int(self.name.split("-")[1])
+        """The run's id, or 0 for a study's notification."""
+        if self.study:
+            return 0
+        return int(self.name.split("-")[1])
 
     def ask(self, command: str) -> None:
-        """Like `at`, it keeps this shell's folder and environment."""
-        _give_uuid(self.workspace)
-        _take_over_moved(self.workspace)
-        _make_folder(self.workspace)
-        asked = {"command": command, "folder": self.workspace.portable(Path.cwd()), "environment": {**os.environ}}
+        """Store the command. Like `at`, it will run in the current folder and with the current environment."""
+        _ensure_workspace_uuid(self.workspace)
+        _collect_moved_commands(self.workspace)
+        _make_commands_folder(self.workspace)
+        request = {"command": command, "folder": self.workspace.portable(Path.cwd()), "environment": dict(os.environ)}
         with replacing(self.path) as partial:
-            partial.touch(mode=0o600)
-            partial.write_text(json.dumps(asked))
+            partial.touch(mode=0o600)  # Before the content is written, since the environment may hold secrets.
+            partial.write_text(json.dumps(request))
 
-    def ask_again(self) -> None:
-        """For a run that is resumed."""
-        _take_over_moved(self.workspace)
+    def rearm(self) -> None:
+        """Make a sent notification wait again, for a run that is resumed."""
+        _collect_moved_commands(self.workspace)
         with suppress(FileNotFoundError):
-            self.path.with_suffix(_SENT).rename(self.path)
+            self.path.with_suffix(_SENT_SUFFIX).rename(self.path)
 
     def take(self) -> dict[str, Any] | None:
+        """Mark the notification as sent, and return its stored request. Returns None if another process was first."""
         with suppress(OSError, ValueError):
-            return dict(json.loads(self.path.rename(self.path.with_suffix(_SENT)).read_text()))
+            sent_path = self.path.rename(self.path.with_suffix(_SENT_SUFFIX))
+            return dict(json.loads(sent_path.read_text()))
         return None
 
     def forget(self) -> None:
-        self.path.with_suffix(_SENT).unlink(missing_ok=True)
+        """Delete a sent notification's file, once it cannot be needed again."""
+        self.path.with_suffix(_SENT_SUFFIX).unlink(missing_ok=True)
 
 
 def check_command(command: str | None) -> None:
+    """Refuse a `--notify` that is given but blank."""
     if command is not None and not command.strip():
         raise InputError("--notify needs a command, such as 'mail -s rqa me@example.org'.")
 
 
 def waiting_notifications(workspace: Workspace) -> list[Notification]:
-    _take_over_moved(workspace)
-    return [Notification(workspace, path.stem) for path in sorted(_folder(workspace).glob(f"*{_WAITING}"))]
+    """This user's unsent notifications for the workspace."""
+    _collect_moved_commands(workspace)
+    paths = sorted(_commands_folder(workspace).glob(f"*{_WAITING_SUFFIX}"))
+    return [Notification(workspace, path.stem) for path in paths]
 
 
 def due_notifications(workspace: Workspace, scan: FolderScan) -> Iterator[Notification]:
-    """Those whose run or study has ended. It deletes those whose run is gone."""
-    if notifications := waiting_notifications(workspace):
-        scan.refresh()  # After the listing, so that it knows of every run that has one.
+    """Yield the unsent notifications whose run or study has ended, and delete those whose run no longer exists."""
+    notifications = waiting_notifications(workspace)
+    if notifications:
+        scan.refresh()  # After the listing, so that a run that was queued just now is not taken for deleted.
     for notification in notifications:
-        if name := notification.study:
-            own = (run for run in scan.having(*ACTIVE) if run.record.study and run.record.study.study == name)
-            if not read_progress(workspace, name).active and not any(own):
+        if notification.study:
+            if _has_study_ended(workspace, notification.study, scan):
                 yield notification
-        elif not (run := scan.runs.get(notification.run)):
+            continue
+        run = scan.runs.get(notification.run)
+        if run and scan.statuses[run.id] in ACTIVE:
+            continue
+        if run and notification == Notification.for_run(workspace, run.id, run.record):
+            yield notification
+        else:  # The run is gone, or another run has its id.
             notification.path.unlink(missing_ok=True)
-        elif scan.statuses[run.id] not in ACTIVE:
-            if notification == Notification.for_run(workspace, run.id, run.record):
-                yield notification
-            else:
-                notification.path.unlink(missing_ok=True)
+
+
+def _has_study_ended(workspace: Workspace, name: str, scan: FolderScan) -> bool:
+    """Whether the study will queue no more runs, and none of its runs is still active."""
+    if read_progress(workspace, name).active:
+        return False
+    return not any(run.record.study and run.record.study.study == name for run in scan.having(*ACTIVE))
 
 
 def forget_runs(workspace: Workspace, ids: Iterable[int]) -> None:
-    """For runs that are deleted. A notification that has not been sent yet stays."""
-    _take_over_moved(workspace)
-    starts = tuple(f"run-{run_id}-" for run_id in ids)
-    for path in _folder(workspace).glob(f"*{_SENT}"):
-        if path.name.startswith(starts):
+    """Delete the sent notifications of runs that have been deleted. Unsent ones stay."""
+    _collect_moved_commands(workspace)
+    prefixes = tuple(f"run-{run_id}-" for run_id in ids)
+    for path in _commands_folder(workspace).glob(f"*{_SENT_SUFFIX}"):
+        if path.name.startswith(prefixes):
             path.unlink(missing_ok=True)
 
 
-def deliver(workspace: Workspace, asked: dict[str, Any], content: dict[str, Any]) -> None:
-    """A command that takes long is left to run, so that it holds up no other."""
+def deliver(workspace: Workspace, request: dict[str, Any], content: dict[str, Any]) -> None:
+    """Run the command in `request`, from `Notification.take`, with `content` as JSON on its standard input.
+
+    A slow command is left running, so that it does not hold up the next.
+    """
     from tempfile import TemporaryFile
 
-    with TemporaryFile() as given:
-        given.write(json.dumps(content).encode() + b"\n")
-        given.seek(0)
-        folder = workspace.root / asked["folder"]
+    with TemporaryFile() as stdin:
+        stdin.write(json.dumps(content).encode() + b"\n")
+        stdin.seek(0)
+        folder = workspace.root / request["folder"]
         if not folder.is_dir():
             folder = workspace.root
-        process = subprocess.Popen(asked["command"], shell=True, stdin=given, cwd=folder, env=asked["environment"])
+        process = subprocess.Popen(request["command"], shell=True, stdin=stdin, cwd=folder, env=request["environment"])
     with suppress(subprocess.TimeoutExpired):
-        process.wait(_SECONDS_BEFORE_THE_NEXT)
+        process.wait(_SECONDS_TO_WAIT_FOR_COMMAND)
     outcome = "is still running" if process.returncode is None else f"ended with status {process.returncode}"
-    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {content['text']} Its command {outcome}.", flush=True)
+    print(f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {content['text']} The --notify command {outcome}.", flush=True)
 
 
 def start_sender(workspace: Workspace) -> subprocess.Popen[bytes]:
-    """Start a process that sends whatever is due."""
+    """Start a process that sends all the notifications that are due."""
     return start_module(workspace, "rqa_console.cli.notifier", "notify.log")
 
 
+_SendAttempt = tuple[Notification, str, str]
+"""A notification, with the versions of its file and of its run's journal. If either changes, it is tried again."""
+
+
 class NotificationSender:
-    """The dispatcher's part: it starts a process that sends whatever is due."""
+    """Starts a sending process for the dispatcher whenever notifications are due, one process at a time."""
 
     def __init__(self, workspace: Workspace, scan: FolderScan) -> None:
-        self._workspace, self._scan = workspace, scan
-        self._sender: subprocess.Popen[bytes] | None = None
-        self._tried: set[tuple[Notification, str, str]] = set()
+        self._workspace = workspace
+        self._scan = scan
+        self._process: subprocess.Popen[bytes] | None = None
+        self._tried: set[_SendAttempt] = set()
 
-    def untried(self) -> set[tuple[Notification, str, str]]:
-        """A sender that fails before it takes a notification would otherwise be started for ever."""
-        journals = {
-            notification: self._scan.runs.get(notification.run)
-            for notification in due_notifications(self._workspace, self._scan)
-        }
-        due = {(n, version_of(n.path), version_of(run.journal) if run else "") for n, run in journals.items()}
+    def untried(self) -> set[_SendAttempt]:
+        """The due notifications for which no process has been started yet.
+
+        Each is tried once, or a process that crashes before it takes a notification would be restarted for ever.
+        """
+        due = set()
+        for notification in due_notifications(self._workspace, self._scan):
+            run = self._scan.runs.get(notification.run)
+            journal_version = version_of(run.journal) if run else ""
+            due.add((notification, version_of(notification.path), journal_version))
         return due - self._tried
 
-    def send(self) -> None:
-        if (self._sender is None or self._sender.poll() is not None) and (due := self.untried()):
-            self._tried |= due
-            self._sender = start_sender(self._workspace)
+    def send_due(self) -> None:
+        is_sending = self._process is not None and self._process.poll() is None
+        if is_sending:
+            return
+        untried = self.untried()
+        if untried:
+            self._tried |= untried
+            self._process = start_sender(self._workspace)
 
 
-def _folder(workspace: Workspace) -> Path:
-    """Named for the UUID, which a new workspace at this path lacks, and for the path, which a copy lacks."""
-    return key_path().with_name("notifications") / _uuid_of(workspace) / _digest(str(workspace.root))
+def _commands_folder(workspace: Workspace) -> Path:
+    """The folder that holds this user's commands for the workspace.
+
+    The folder is named after the workspace's UUID, which a new workspace at the same path does not share, and after
+    its path, which a copy does not share.
+    """
+    return key_path().with_name("notifications") / _uuid_digest(workspace) / _digest(str(workspace.root))
 
 
-def _make_folder(workspace: Workspace) -> Path:
-    folder = _folder(workspace)
+def _make_commands_folder(workspace: Workspace) -> Path:
+    """Create the folder of commands, readable by this user alone, and note the workspace's path in it."""
+    folder = _commands_folder(workspace)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (folder / _ROOT).exists():
-        with replacing(folder / _ROOT) as partial:
+    if not (folder / _ROOT_FILE).exists():
+        with replacing(folder / _ROOT_FILE) as partial:
             partial.write_bytes(os.fsencode(workspace.root))
     return folder
 
 
-def _uuid_of(workspace: Workspace) -> str:
-    """A digest, since anyone may have written the file. It is empty until a notification is first asked for."""
+def _uuid_digest(workspace: Workspace) -> str:
+    """A hash of the workspace's UUID file, or "" until the first notification creates that file.
+
+    Anyone may have written the file, so its text is not safe to use in a path.
+    """
     with suppress(FileNotFoundError, NotADirectoryError):
         return _digest(workspace.uuid_file.read_text(errors="replace"))
     return ""
 
 
-def _give_uuid(workspace: Workspace) -> None:
+def _ensure_workspace_uuid(workspace: Workspace) -> None:
+    """Give the workspace a UUID if it has none, and move any commands into the folder for that UUID."""
     with workspace.locked():
         if workspace.uuid_file.exists():
             return
-        without_uuid = _folder(workspace)
+        folder_without_uuid = _commands_folder(workspace)
         with replacing(workspace.uuid_file) as partial:
             partial.write_text(f"{uuid4()}\n")
-        if without_uuid.is_dir():  # rqa 0.3 and earlier stored commands there.
-            _move_commands(without_uuid, workspace)
+        if folder_without_uuid.is_dir():  # rqa 0.3 and earlier stored commands there.
+            _move_commands(folder_without_uuid, workspace)
 
 
-def _take_over_moved(workspace: Workspace) -> None:
-    """Move here the commands that were stored for this workspace under a path where it no longer is."""
-    with suppress(OSError):  # The next look tries again.
-        uuid = _uuid_of(workspace)
-        # A dispatcher that is left at the old path must not take them back through a link.
+def _collect_moved_commands(workspace: Workspace) -> None:
+    """If the workspace has been renamed or moved, fetch the commands that were stored under its old path."""
+    with suppress(OSError):  # The next call tries again.
+        uuid = _uuid_digest(workspace)
+        # A dispatcher that is left at the old path must not take the commands back through a symbolic link.
         if not uuid or workspace.root != workspace.root.resolve():
             return
-        for root_file in _folder(workspace).parent.glob(f"*/{_ROOT}"):
+        for root_file in _commands_folder(workspace).parent.glob(f"*/{_ROOT_FILE}"):
             earlier = Workspace(Path(os.fsdecode(root_file.read_bytes())))
+            if earlier == workspace:
+                continue
+            # If the other path still holds a workspace with this UUID, then one of the two is a copy.
             is_a_link_here = earlier.root.resolve() == workspace.root
-            if earlier != workspace and (is_a_link_here or _uuid_of(earlier) != uuid):
+            if is_a_link_here or _uuid_digest(earlier) != uuid:
                 _move_commands(root_file.parent, workspace)
 
 
 def _move_commands(source: Path, workspace: Workspace) -> None:
-    target = _make_folder(workspace)
-    for path in [*source.glob(f"*{_WAITING}"), *source.glob(f"*{_SENT}")]:
+    """Move all the commands in `source` to the workspace's folder of commands, and delete `source`."""
+    target = _make_commands_folder(workspace)
+    for path in [*source.glob(f"*{_WAITING_SUFFIX}"), *source.glob(f"*{_SENT_SUFFIX}")]:
         with suppress(FileNotFoundError):  # Another process was quicker.
             path.rename(target / path.name)
     shutil.rmtree(source, ignore_errors=True)

@@ -17,8 +17,11 @@ from rqa_console.machine.environment import finding_rqa
 
 
 def convert_to_onnx(folder: Path, examples: Sequence[Example], max_length: int, overlap: int, int8: bool) -> float:
-    """Replace the folder's weights by `model.onnx`. Returns how far its float32 logits are from theirs."""
-    job = {
+    """Replace the weights in a model folder by `model.onnx`, quantized if `int8`.
+
+    Returns the gap between the float32 ONNX model's logits and the original's, measured on `examples`.
+    """
+    request = {
         "folder": str(folder),
         "examples": [(example.question, example.passage) for example in examples],
         "max_length": max_length,
@@ -27,13 +30,14 @@ def convert_to_onnx(folder: Path, examples: Sequence[Example], max_length: int, 
     }
     child = subprocess.run(
         [sys.executable, "-P", "-m", "engine.model.onnx.export"],
-        input=json.dumps(job),
+        input=json.dumps(request),
         capture_output=True,
         text=True,
         errors="replace",
         env=finding_rqa(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
     )
-    if child.returncode < 0 and not child.stdout:
+    was_killed = child.returncode < 0
+    if was_killed and not child.stdout:
         raise RunError("The process that writes ONNX was killed, perhaps for lack of memory. Nothing was written.")
     if not child.stdout:
         last_line = child.stderr.strip().rpartition("\n")[2]

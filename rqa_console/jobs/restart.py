@@ -1,16 +1,16 @@
-"""Setting the queue going again, as after a reboot, for this user's own runs and studies alone."""
+"""Restarting the queue, as after a reboot. Only this user's own runs and studies are started."""
 
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.events import Ended
-from rqa_console.jobs.launch import DISPATCHER, dispatcher_claim, ensure_dispatcher, has_dispatcher
+from rqa_console.jobs.launch import DISPATCHER_MODULE, dispatcher_claim, ensure_dispatcher, has_dispatcher
 from rqa_console.jobs.notifications import waiting_notifications
-from rqa_console.jobs.slurm.tickets import ticket_of
+from rqa_console.jobs.slurm.tickets import read_ticket
 from rqa_console.reports.render.text import duration
 from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
@@ -26,54 +26,81 @@ class Stranded(NamedTuple):
 
 
 def own_active_studies(workspace: Workspace) -> dict[str, StudyProgress]:
-    """Those under way that this user started here. A damaged one is among them, so that the dispatcher says so."""
-    own = active_studies(workspace)
-    for name in list(own):
-        from rqa_console.jobs.submit.study_snapshot import StudySnapshot
+    """The active studies that this user started here, by name.
 
-        with suppress(InputError):
-            if (snapshot := StudySnapshot.read(workspace, name)) and not snapshot.is_signed(workspace):
-                del own[name]
-    return own
+    A study whose stored definition is damaged or gone is included, so that the dispatcher reports the error.
+    """
+    studies = active_studies(workspace)
+    return {name: progress for name, progress in studies.items() if not _is_foreign_study(workspace, name)}
 
 
-def restart_queue(workspace: Workspace, active: Iterable[RunFolder], warn: Callable[[str], None]) -> Stranded:
-    """Start a dispatcher if none is at work and there is work for one."""
-    with suppress(OSError):  # Someone who can write here will do it.
-        claim = dispatcher_claim(workspace)
-        if (silent := claim.silent_seconds()) > SILENCE_SECONDS and has_dispatcher(workspace):
-            warn(f"The dispatcher showed no sign of life for {duration(silent)}, so another takes its place.")
-            claim.seize(DISPATCHER)
-        if has_dispatcher(workspace):
-            return Stranded()
-        stranded, is_served = [], cache(partial(has_dispatcher, workspace))
-        studies = own_active_studies(workspace)
-        has_work = bool(studies)
-        for run in active:
-            try:
-                has_work = has_work or run.is_signed(workspace) or _has_a_job_to_follow(workspace, run)
-                if has_work:
-                    break
-                if run.is_stranded(workspace) and not is_served(_owner(run.path / SIGNATURE)):
-                    stranded.append(run.id)
-            except InputError as error:
-                run.add_if_queued(Ended("failed", str(error)))
-        if has_work or waiting_notifications(workspace):
-            ensure_dispatcher(workspace)
-        others = active_studies(workspace).keys() - studies
-        return Stranded(
-            stranded,
-            sorted(s for s in others if not is_served(_owner(workspace.studies / f"{s}.definition.signature"))),
-        )
+def _is_foreign_study(workspace: Workspace, name: str) -> bool:
+    """Whether the study's stored definition can be read, and lacks this user's signature."""
+    from rqa_console.jobs.submit.study_snapshot import StudySnapshot
+
+    try:
+        snapshot = StudySnapshot.read(workspace, name)
+        return snapshot is not None and not snapshot.is_signed(workspace)
+    except InputError:
+        return False
+
+
+def restart_queue(workspace: Workspace, active_runs: Iterable[RunFolder], warn: Callable[[str], None]) -> Stranded:
+    """Start a dispatcher if this user has work and no dispatcher. Returns what no dispatcher will start."""
+    with suppress(OSError):  # The workspace may be read-only. Someone who can write to it will do this.
+        _stop_hung_dispatcher(workspace, warn)
+        if not has_dispatcher(workspace):
+            return _start_dispatcher_if_needed(workspace, active_runs)
     return Stranded()
 
 
+def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> None:
+    """Take the lease away from a dispatcher that still holds it, but whose heartbeat has stopped."""
+    lease = dispatcher_claim(workspace)
+    silent_seconds = lease.silent_seconds()
+    if silent_seconds > SILENCE_SECONDS and has_dispatcher(workspace):
+        warn(f"The queue's dispatcher showed no sign of life for {duration(silent_seconds)}, so it is being replaced.")
+        lease.seize(DISPATCHER_MODULE)
+
+
+def _start_dispatcher_if_needed(workspace: Workspace, active_runs: Iterable[RunFolder]) -> Stranded:
+    """Start a dispatcher if any run, study or notification is this user's. Returns the stranded runs and studies."""
+
+    @cache
+    def user_has_dispatcher(user: int | None) -> bool:
+        return has_dispatcher(workspace, user)
+
+    own_studies = own_active_studies(workspace)
+    has_work = bool(own_studies)
+    stranded_runs = []
+    for run in active_runs:
+        try:
+            has_work = has_work or run.is_signed(workspace) or _has_a_job_to_follow(workspace, run)
+            if has_work:
+                break
+            if run.is_stranded(workspace) and not user_has_dispatcher(_file_owner(run.path / SIGNATURE)):
+                stranded_runs.append(run.id)
+        except InputError as error:  # The run's record cannot be read.
+            run.add_if_queued(Ended("failed", str(error)))
+    if has_work or waiting_notifications(workspace):
+        ensure_dispatcher(workspace)
+
+    stranded_studies = []
+    for name in sorted(active_studies(workspace).keys() - own_studies):
+        signature = workspace.studies / f"{name}.definition.signature"
+        if not user_has_dispatcher(_file_owner(signature)):
+            stranded_studies.append(name)
+    return Stranded(stranded_runs, stranded_studies)
+
+
 def _has_a_job_to_follow(workspace: Workspace, run: RunFolder) -> bool:
-    """Following a job executes nothing, so it needs no signature."""
-    if ticket := ticket_of(workspace, run.id):
+    """Whether this user's dispatcher should track the run's Slurm job. That executes nothing, so needs no signature."""
+    ticket = read_ticket(workspace, run.id)
+    if ticket:
         return ticket.is_own
     return run.record.launch_env.backend == "slurm" and not run.is_stranded(workspace)
 
 
-def _owner(signature: Path) -> int | None:
-    return signature.stat().st_uid if signature.exists() else None
+def _file_owner(path: Path) -> int | None:
+    """The uid of the file's owner, or None if there is no such file."""
+    return path.stat().st_uid if path.exists() else None

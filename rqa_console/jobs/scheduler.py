@@ -1,4 +1,4 @@
-"""Which queued runs start now, and where. A pure function of the queue and the cards."""
+"""Which queued runs start now, and where. These are pure functions of the queue and the GPUs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -8,19 +8,28 @@ from engine.events import ACTIVE, Status
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
 
+# A GPU that is smaller than `min_free_gb` can still be used once this share of its memory is free.
+_NEARLY_EMPTY_SHARE = 0.8
+
 
 @dataclass(frozen=True)
 class Start:
+    """The decision to start a run, on the GPU with this UUID or with none assigned."""
+
     gpu: str | None
 
 
 @dataclass(frozen=True)
 class Wait:
+    """The decision to keep a run queued. The reason is shown as the run's activity."""
+
     reason: str
 
 
 @dataclass(frozen=True)
 class Fail:
+    """The decision that a run cannot start. The reason becomes the run's error."""
+
     reason: str
 
 
@@ -28,96 +37,133 @@ Decision = Start | Wait | Fail
 
 
 @dataclass(frozen=True)
-class Waiting:
-    """A queued run."""
+class QueuedRun:
+    """What the scheduler knows about a queued run."""
 
     id: int
     gpus: Sequence[Gpu] | Wait | Fail = ()
-    """The cards that its submitter could see, or why they are not known."""
+    """The GPUs that the run's submitter could see, or why they are not known."""
     parents: Mapping[int | None, Status | None] = field(default_factory=dict)
-    """The status of each run among its inputs."""
+    """The status of each run among its inputs, by id. A missing run has the status None."""
     in_study: bool = False
-    others_parents: Sequence[int] = ()
-    """Those of its parents that wait, but that this user did not queue here."""
+    stranded_parents: Sequence[int] = ()
+    """The parents that are queued, but that this user did not queue here."""
 
 
 def schedule(
-    queue: Sequence[Waiting], in_use: Sequence[str | None], policy: GpuPolicy, starting: Sequence[str | None] = ()
+    queue: Sequence[QueuedRun], in_use: Sequence[str | None], policy: GpuPolicy, starting: Sequence[str | None] = ()
 ) -> dict[int, Decision]:
-    """`in_use` has an entry for each running run: its card's UUID, or None for the CPU.
+    """Decide, by run id, which queued runs start on this machine and on which device.
 
-    `starting` repeats those that have yet to take their memory, which a card's reading therefore shows as free.
+    `in_use` has an entry for each running run: its GPU's UUID, or None for the CPU. `starting` repeats the entries of
+    the runs that have yet to allocate their memory, which their GPU therefore still reports as free.
     """
-    load, unseen = Counter(in_use), Counter(starting)
+    runs_by_device = Counter(in_use)
+    starting_by_device = Counter(starting)
     decisions: dict[int, Decision] = {}
-    failed_probes = set()
-    for run in _in_turn(queue):
-        decision = _parents_verdict(run) or _place(run, load, unseen, policy)
+    reported_probe_failures = set()
+    for run in _in_priority_order(queue):
+        decision = _check_parents(run) or _choose_device(run, runs_by_device, starting_by_device, policy)
         if isinstance(decision, Start):
-            load[decision.gpu] += 1
-            unseen[decision.gpu] += 1
-        elif decision is run.gpus and isinstance(decision, Fail):  # It may pass, so one failure costs one run.
-            if decision in failed_probes:
+            runs_by_device[decision.gpu] += 1
+            starting_by_device[decision.gpu] += 1
+        elif isinstance(decision, Fail) and decision is run.gpus:
+            # A failure to list the GPUs may be temporary, so it fails one run. The others wait for the next probe.
+            if decision in reported_probe_failures:
                 continue
-            failed_probes.add(decision)
+            reported_probe_failures.add(decision)
         decisions[run.id] = decision
     return decisions
 
 
-def schedule_jobs(queue: Sequence[Waiting], in_flight: int, max_jobs: int) -> dict[int, Decision]:
-    """For a cluster, which does its own placing."""
-    full = Wait(f"waiting for its turn, as max_jobs is {max_jobs}")
+def schedule_jobs(queue: Sequence[QueuedRun], in_flight: int, max_jobs: int) -> dict[int, Decision]:
+    """Decide, by run id, which queued runs are submitted to a cluster that already has `in_flight` of our jobs."""
+    at_limit = Wait(f"waiting for another Slurm job to end, since max_jobs in rqa.toml is {max_jobs}")
     decisions: dict[int, Decision] = {}
-    for run in _in_turn(queue):
-        decisions[run.id] = _parents_verdict(run) or (Start(None) if in_flight < max_jobs else full)
-        in_flight += isinstance(decisions[run.id], Start)
+    for run in _in_priority_order(queue):
+        held_by_parents = _check_parents(run)
+        if held_by_parents:
+            decisions[run.id] = held_by_parents
+        elif in_flight < max_jobs:
+            decisions[run.id] = Start(None)  # The cluster chooses the GPUs.
+            in_flight += 1
+        else:
+            decisions[run.id] = at_limit
     return decisions
 
 
-def _in_turn(queue: Sequence[Waiting]) -> list[Waiting]:
+def _in_priority_order(queue: Sequence[QueuedRun]) -> list[QueuedRun]:
+    """Sort the queue: single runs before the runs of studies, and within each, the oldest first."""
     return sorted(queue, key=lambda run: (run.in_study, run.id))
 
 
-def _parents_verdict(run: Waiting) -> Wait | Fail | None:
+def _check_parents(run: QueuedRun) -> Wait | Fail | None:
+    """Fail if a parent is missing or has stopped, Wait if one has yet to finish, and None if all are done."""
     for parent, status in run.parents.items():
         if status is None:
-            return Fail("Its parent run is not in this workspace, or cannot be read.")
+            return Fail("The run's parent is not in this workspace, or cannot be read.")
         if status != "done" and status not in ACTIVE:
-            how = "failed" if status == "failed" else f"was {status}"
-            return Fail(f"Its parent, run {parent}, {how}. `rqa resume {parent} {run.id}` goes on with both.")
-    for parent in run.others_parents:
+            outcome = "failed" if status == "failed" else f"was {status}"
+            return Fail(f"The parent, run {parent}, {outcome}. `rqa resume {parent} {run.id}` resumes both runs.")
+    if run.stranded_parents:
+        parent = run.stranded_parents[0]
         return Wait(
-            f"waiting for its parent, run {parent}, which you did not queue here. `rqa resume {parent}` takes it"
+            f"waiting for its parent, run {parent}, which you did not queue here. `rqa resume {parent}` starts it"
         )
-    unfinished = [parent for parent, status in run.parents.items() if status != "done"]
-    return Wait(f"waiting for its parent, run {unfinished[0]}") if unfinished else None
+    for parent, status in run.parents.items():
+        if status != "done":
+            return Wait(f"waiting for its parent, run {parent}")
+    return None
 
 
-def _place(run: Waiting, load: Counter[str | None], unseen: Counter[str | None], policy: GpuPolicy) -> Decision:
+def _choose_device(
+    run: QueuedRun, runs_by_device: Counter[str | None], starting_by_device: Counter[str | None], policy: GpuPolicy
+) -> Decision:
+    """Start the run on the least busy GPU that has room for it, or on the CPU if it has no GPU to use.
+
+    Both counters are keyed by a GPU's UUID, or None for the CPU.
+    """
     if isinstance(run.gpus, Wait | Fail):
         return run.gpus
     if not run.gpus or policy.use == ():
-        return Wait("waiting for the CPU, which takes one run at a time") if load[None] else Start(None)
-    allowed = [gpu for gpu in run.gpus if policy.use is None or any(_names(gpu, entry) for entry in policy.use)]
+        if runs_by_device[None]:
+            return Wait("waiting for the CPU, which takes one run at a time")
+        return Start(None)
+
+    allowed = [gpu for gpu in run.gpus if _is_allowed(gpu, policy)]
     if not allowed:
+        visible = ", ".join(gpu.label for gpu in run.gpus)
         return Fail(
             "None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES, which holds "
-            f"{', '.join(gpu.label for gpu in run.gpus)}. Widen either."
+            f"{visible}. Change one of the two, and resume the run."
         )
-    unused = [gpu for gpu in allowed if load[gpu.uuid] < policy.runs_per_gpu]
-    if roomy := [gpu for gpu in unused if _has_room(gpu, unseen[gpu.uuid], policy)]:
-        return Start(min(roomy, key=lambda gpu: (load[gpu.uuid], -(gpu.free_gb or 0))).uuid)
-    if unused:
-        return Wait(f"waiting for {policy.min_free_gb:g} GB to come free on {' or '.join(gpu.label for gpu in unused)}")
-    return Wait(f"waiting for a run to finish on {' or '.join(gpu.label for gpu in allowed)}")
+    with_free_slot = [gpu for gpu in allowed if runs_by_device[gpu.uuid] < policy.runs_per_gpu]
+    if not with_free_slot:
+        return Wait(f"waiting for a run to finish on {_join_labels(allowed)}")
+    with_memory = [gpu for gpu in with_free_slot if _has_free_memory(gpu, starting_by_device[gpu.uuid], policy)]
+    if not with_memory:
+        return Wait(f"waiting for {policy.min_free_gb:g} GB to come free on {_join_labels(with_free_slot)}")
+
+    def fewest_runs_then_most_memory(gpu: Gpu) -> tuple[int, float]:
+        return runs_by_device[gpu.uuid], -(gpu.free_gb or 0)
+
+    return Start(min(with_memory, key=fewest_runs_then_most_memory).uuid)
 
 
-def _names(gpu: Gpu, entry: int | str) -> bool:
-    return str(entry) == str(gpu.index) or gpu.uuid.startswith(str(entry))
+def _is_allowed(gpu: Gpu, policy: GpuPolicy) -> bool:
+    """Whether `use` in rqa.toml is unset, or names the GPU by its index or by the start of its UUID."""
+    if policy.use is None:
+        return True
+    return any(str(entry) == str(gpu.index) or gpu.uuid.startswith(str(entry)) for entry in policy.use)
 
 
-def _has_room(gpu: Gpu, runs_starting: int, policy: GpuPolicy) -> bool:
+def _has_free_memory(gpu: Gpu, runs_starting: int, policy: GpuPolicy) -> bool:
+    """Whether the GPU has memory for one more run, on top of the `runs_starting` that have yet to allocate theirs."""
     if gpu.free_gb is None or gpu.total_gb is None:
         return True
-    needed_gb = min(policy.min_free_gb, 0.8 * gpu.total_gb)  # A small card counts when it is nearly empty.
-    return gpu.free_gb >= needed_gb * (1 + runs_starting)
+    gb_per_run = min(policy.min_free_gb, _NEARLY_EMPTY_SHARE * gpu.total_gb)
+    return gpu.free_gb >= gb_per_run * (1 + runs_starting)
+
+
+def _join_labels(gpus: Sequence[Gpu]) -> str:
+    return " or ".join(gpu.label for gpu in gpus)

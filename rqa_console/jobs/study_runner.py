@@ -1,4 +1,4 @@
-"""Starting, carrying on and stopping a study."""
+"""Starting, advancing and cancelling a study."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -15,7 +15,8 @@ from engine.spec import plugins_of
 from rqa_console.jobs.launch import cancel_runs, ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.jobs.submit.enqueue import enqueue_all, new_record, requeue
-from rqa_console.jobs.submit.study_snapshot import StudySnapshot, pin
+from rqa_console.jobs.submit.study_checks import check_study
+from rqa_console.jobs.submit.study_snapshot import StudySnapshot
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Study
@@ -34,175 +35,234 @@ from rqa_console.workspace.study_progress import StudyProgress, read_progress, s
 
 
 class StudyRunner:
-    """Applies a study's plan to the workspace: queues the runs that are ready, and drops weights if it says so."""
+    """Applies a study's plan to the workspace: queues the runs that are ready, and deletes the weights of losers."""
 
     def __init__(self, workspace: Workspace, scan: FolderScan | None = None) -> None:
-        self._workspace, self._scan = workspace, scan or FolderScan(workspace)
-        self._scores: dict[tuple[str, str], float] = {}
-        self._warnings_by_uuid: dict[str, set[str]] = {}
+        self._workspace = workspace
+        self._scan = scan or FolderScan(workspace)
+        # Both come from finished runs' journals, which never change. The keys are run UUIDs and metric names.
+        self._score_cache: dict[tuple[str, str], float] = {}
+        self._warning_cache: dict[str, set[str]] = {}
 
     def plan(self, study: Study, catalog: Catalog, abandoned: list[int], stored: StoredPlan | None = None) -> Plan:
+        """Plan the study against the workspace's current runs, ignoring the stopped runs with `abandoned` ids."""
         self._scan.refresh()
-        return Plan(study, catalog, self._known(study.name, abandoned), stored)
+        return Plan(study, catalog, self._known_runs(study.name, abandoned), stored)
 
     def start(self, study: Study, backend: str | None, on_task: Callable[[str], None]) -> list[int]:
-        """Returns the runs that it queued, new or resumed."""
+        """Check the study, store its snapshot and queue its first runs. Returns the ids of the new and resumed runs."""
         workspace = self._workspace
-        setting = current_environment(workspace, choose_backend(workspace, backend))
-        catalog, problems = pin(workspace, study, on_task)
+        launch_env = current_environment(workspace, choose_backend(workspace, backend))
+        catalog, problems = check_study(workspace, study, on_task)
         if problems:
             raise InputError(problems[0])
         overrides = to_jsonable_python(study.overrides)
-        used = dict.fromkeys(plugin for cell in Expansion(study, catalog).cells for plugin in plugins_of(cell.spec))
-        for plugin in active_plugins():  # The dispatcher ranks the runs, and so needs their metrics too.
-            if not study.ranking_metrics.isdisjoint(plugin.tables["METRICS"]):
-                used[plugin] = None
-        plugins = [pin_plugin(workspace, plugin) for plugin in used]
-        snapshot = StudySnapshot(study.name, study.source, study.text, overrides, catalog, setting, plugins=plugins)
+        plugins = self._pin_plugins(study, catalog)
+        snapshot = StudySnapshot(study.name, study.source, study.text, overrides, catalog, launch_env, plugins=plugins)
+
+        # `advance` takes this lock too, so the dispatcher never sees a study that is half started.
         with workspace.locked():
-            earlier = StudySnapshot.read(workspace, study.name) if read_progress(workspace, study.name).active else None
-            if earlier and not _same_runs(earlier, snapshot):
-                raise InputError(
-                    f"The study {study.name} is under way with another definition, flags, data or plug-in. "
-                    f"`rqa watch` follows it, and `rqa study cancel {study.name}` stops it."
-                )
-            resumable, abandoned = self._sort_stopped(study, catalog)
+            self._refuse_if_active_with_other_runs(snapshot)
+            resumable, abandoned = self._split_stopped_runs(study, catalog)
+            # The old plan goes before the new snapshot comes, and the study is marked active only once that is stored.
             plan_path(workspace, study.name).unlink(missing_ok=True)
             replace(snapshot, abandoned=abandoned).write(workspace)
             write_progress(workspace, study.name, StudyProgress(active=True))
-            resumed = [run.id for run in resumable if requeue(workspace, run, setting.backend)]
-            queued = resumed + self.advance(study.name)
+            resumed = []
+            for run in resumable:
+                if requeue(workspace, run, launch_env.backend):
+                    resumed.append(run.id)
+            queued = self.advance(study.name)
         if read_progress(workspace, study.name).active:
             ensure_dispatcher(workspace)
-        return queued
+        return resumed + queued
 
     def advance(self, name: str) -> list[int]:
-        """Drop the weights that have lost, queue the runs whose turn has come, and note when nothing is left."""
+        """Queue an active study's ready runs and update its progress file. Returns the new runs' ids.
+
+        An InputError stops the study, and is stored in its progress file.
+        """
         workspace = self._workspace
         with workspace.locked():
             progress = read_progress(workspace, name)
             if not progress.active:
                 return []
             try:
-                if (snapshot := StudySnapshot.read(workspace, name)) is None:
+                snapshot = StudySnapshot.read(workspace, name)
+                if snapshot is None:
                     raise InputError("Its stored definition is gone.")
                 if not snapshot.is_signed(workspace):
                     return []
                 with snapshot.using_its_plugins(workspace):
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
-                    self._drop_weights(plan)  # Before anything is written, since the disk may be full.
+                    self._delete_losing_weights(plan)  # Before anything is written, since the disk may be full.
                     StoredPlan.of(plan.layout).write(workspace, name)
-                    records = [self._record(snapshot, plan, planned.cell) for planned in plan.having("ready")]
+                    records = [self._make_record(snapshot, plan, ready.cell) for ready in plan.having("ready")]
                     queued = [run.id for run in enqueue_all(workspace, records)]
             except InputError as error:
                 write_progress(workspace, name, replace(progress, active=False, error=str(error)))
                 return []
-            existing = {run for planned in plan.cells.values() for run in (planned.run, planned.result) if run}
-            outside = {start.run for cell in plan.cells for start in cell.existing_parents if start.run}
-            kept = sorted(plan.run_ids(plan.weights_to_keep()) | outside)
-            progress = StudyProgress(
-                plan.can_go_on,
-                sorted([*existing, *queued]),
-                kept,
-                len(plan.having("waiting")),
-                complete=plan.is_complete,
-                stopped_runs=[planned.run for planned in plan.having(*STOPPED) if planned.run],
-                blocked=len(plan.having("blocked")),
-            )
-            write_progress(workspace, name, progress)
+            write_progress(workspace, name, _summarize_progress(plan, queued))
         return queued
 
     def cancel(self, name: str) -> list[int]:
+        """Stop the study and ask its active runs to stop. Returns their ids."""
         with self._workspace.locked():
             progress = read_progress(self._workspace, name)
-            # The user has given it up, so it no longer counts as failed.
+            # The user has given the study up, so it no longer counts as failed.
             progress = replace(progress, active=False, error=None, damaged=False, stopped_runs=[], blocked=0)
             write_progress(self._workspace, name, progress)
             self._scan.refresh()
-            own = [run for run in self._scan.having(*ACTIVE) if _belongs(run, name)]
-            cancel_runs(self._workspace, own)
-        return [run.id for run in own]
+            active_runs = [run for run in self._scan.having(*ACTIVE) if _was_queued_by(run, name)]
+            cancel_runs(self._workspace, active_runs)
+        return [run.id for run in active_runs]
 
-    def _known(self, name: str, abandoned: list[int]) -> Iterator[Known]:
-        """Any finished or active run can serve. A stopped one blocks only the study that queued it."""
+    def _pin_plugins(self, study: Study, catalog: Catalog) -> list[Input]:
+        """Pin the plug-ins that the study's runs use, and those whose metrics the dispatcher needs to rank the runs."""
+        needed = []
+        for planned_run in Expansion(study, catalog).cells:
+            needed.extend(plugins_of(planned_run.spec))
+        for plugin in active_plugins():
+            if study.ranking_metrics.intersection(plugin.tables["METRICS"]):
+                needed.append(plugin)
+        return [pin_plugin(self._workspace, plugin) for plugin in dict.fromkeys(needed)]
+
+    def _refuse_if_active_with_other_runs(self, snapshot: StudySnapshot) -> None:
+        """Raise an InputError if a study of this name is under way, and asks for other runs than `snapshot` does."""
+        name = snapshot.name
+        if not read_progress(self._workspace, name).active:
+            return
+        active_snapshot = StudySnapshot.read(self._workspace, name)
+        if active_snapshot and not active_snapshot.gives_same_runs(snapshot):
+            raise InputError(
+                f"The study {name} is under way with another definition, flags, data or plug-in. "
+                f"`rqa watch` follows it, and `rqa study cancel {name}` stops it."
+            )
+
+    def _known_runs(self, study_name: str, abandoned: list[int]) -> Iterator[Known]:
+        """The existing runs that planning takes into account.
+
+        Any finished or active run can be reused. A stopped run counts, and blocks, only in the study that queued it.
+        """
         for run_id, run in self._scan.runs.items():
             status = self._scan.statuses[run_id]
             if status == "done":
-                yield Known(
-                    run_id,
-                    run.record.fingerprint,
-                    status,
-                    run.has_weights,
-                    partial(self._score, run),
-                    partial(self._warnings, run),
-                )
-            elif status in ACTIVE or (_belongs(run, name) and run_id not in abandoned):
+                # Both are read on demand, since that means reading the run's journal.
+                read_score = partial(self._val_score, run)
+                read_warnings = partial(self._warning_kinds, run)
+                yield Known(run_id, run.record.fingerprint, status, run.has_weights, read_score, read_warnings)
+            elif status in ACTIVE or (_was_queued_by(run, study_name) and run_id not in abandoned):
                 diverged = status == "failed" and getattr(run.last_event(), "diverged", False)
                 yield Known(run_id, run.record.fingerprint, status, diverged=diverged)
 
-    def _score(self, run: RunFolder, metric: str) -> float:
-        if (run.record.uuid, metric) not in self._scores:
-            self._scores[run.record.uuid, metric] = val_score(run, metric)
-        return self._scores[run.record.uuid, metric]
+    def _val_score(self, run: RunFolder, metric: str) -> float:
+        key = (run.record.uuid, metric)
+        if key not in self._score_cache:
+            self._score_cache[key] = val_score(run, metric)
+        return self._score_cache[key]
 
-    def _warnings(self, run: RunFolder) -> set[str]:
-        if run.record.uuid not in self._warnings_by_uuid:
-            self._warnings_by_uuid[run.record.uuid] = {warning["kind"] for warning in run.warnings()}
-        return self._warnings_by_uuid[run.record.uuid]
+    def _warning_kinds(self, run: RunFolder) -> set[str]:
+        uuid = run.record.uuid
+        if uuid not in self._warning_cache:
+            self._warning_cache[uuid] = {warning["kind"] for warning in run.warnings()}
+        return self._warning_cache[uuid]
 
-    def _sort_stopped(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
-        """A stopped run is resumed, unless its inputs or its files are no longer where it left them."""
-        plan, runs = self.plan(study, catalog, []), self._scan.runs
-        queued = (runs[planned.run or 0] for planned in plan.having("queued"))
-        resumable, abandoned = [run for run in queued if _belongs(run, study.name)], []  # They may be stranded.
+    def _split_stopped_runs(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
+        """The study's runs to resume, and the ids of the stopped runs to abandon so that new ones replace them."""
+        plan = self.plan(study, catalog, [])
+        runs = self._scan.runs
+        # A queued run may be stranded, and then needs resuming too.
+        queued = [runs[planned.run or 0] for planned in plan.having("queued")]
+        resumable = [run for run in queued if _was_queued_by(run, study.name)]
+        abandoned = []
         for planned in plan.having(*STOPPED):
-            run, spec = runs[planned.run or 0], planned.cell.spec
-            inputs_ready = all(i in runs and runs[i].has_weights for i in needed_runs(self._workspace, [run]))
-            if inputs_ready and (run.record.data, run.record.model) == (catalog.data_of(spec), catalog.model_of(spec)):
+            run = runs[planned.run or 0]
+            if self._can_resume(run, planned.cell, catalog):
                 resumable.append(run)
             else:
-                twins = plan.run_ids([planned.cell.fingerprint])
-                abandoned += [twin for twin in twins if self._scan.statuses[twin] in STOPPED]
+                same_fingerprint = plan.run_ids([planned.cell.fingerprint])
+                abandoned += [run_id for run_id in same_fingerprint if self._scan.statuses[run_id] in STOPPED]
         return resumable, abandoned
 
-    def _record(self, snapshot: StudySnapshot, plan: Plan, cell: PlannedRun) -> RunRecord:
+    def _can_resume(self, run: RunFolder, planned_run: PlannedRun, catalog: Catalog) -> bool:
+        """Whether a stopped run's parents still have weights, and its data and model are still where it found them."""
         runs = self._scan.runs
-        ids = [(plan.cells[start] if isinstance(start, PlannedRun) else start).run or 0 for start in cell.starts]
-        for gone in set(ids) - runs.keys():
-            raise InputError(f"Run {gone}, which it starts from, has been deleted.")
-        parents = [runs[run_id] for run_id in ids]
-        winners = [runs[run_id].record.uuid for run_id in plan.winners_behind(cell)]
-        place = StudyPlacement(snapshot.name, cell.stage, to_jsonable_python(cell.labels), winners, cell.trial)
-        read = {key: runs[plan.cells[source].run or 0] for key, source in cell.reads.items()}
-        named = {
-            Catalog.key([cell.spec.named_inputs[key].kind, str(run.id)]): Input(
-                "run", run.record.uuid, run.record.fingerprint, run.id
-            )
-            for key, run in read.items()
-        }
-        spec = cell.spec.model_copy(update={key: str(run.id) for key, run in read.items()})
-        catalog = replace(snapshot.catalog, named=snapshot.catalog.named | named)
-        return new_record(self._workspace, cell.name, spec, cell.resolved, parents, catalog, snapshot.launch_env, place)
+        for parent_id in needed_runs(self._workspace, [run]):
+            if parent_id not in runs or not runs[parent_id].has_weights:
+                return False
+        spec = planned_run.spec
+        return run.record.data == catalog.data_of(spec) and run.record.model == catalog.model_of(spec)
 
-    def _drop_weights(self, plan: Plan) -> None:
-        scan, name = self._scan, plan.study.name
-        spared = set(needed_runs(self._workspace, scan.having(*ACTIVE, *STOPPED)))
-        for other, progress in started_studies(self._workspace).items():
-            spared.update(progress.keeps_weights_of if other != name else ())
-        for run_id in plan.run_ids(plan.weights_to_drop()) - spared:
-            run = scan.runs[run_id]
-            lost = scan.statuses[run_id] == "done" and _belongs(run, name) and run.has_weights
-            if lost and KEEP_TAG not in RunRecord.read(run.path).tags:  # Read again, since tags can change.
+    def _make_record(self, snapshot: StudySnapshot, plan: Plan, planned_run: PlannedRun) -> RunRecord:
+        """Build the record of a run that is ready. Where it refers to other planned runs, it gets the real ones."""
+        runs = self._scan.runs
+        parents = self._find_parents(plan, planned_run)
+        winner_uuids = [runs[run_id].record.uuid for run_id in plan.winners_behind(planned_run)]
+        labels = to_jsonable_python(planned_run.labels)
+        placement = StudyPlacement(snapshot.name, planned_run.stage, labels, winner_uuids, planned_run.trial)
+
+        # A field such as `teacher` may name another stage. It gets that run's id, which the catalog must then know.
+        run_id_by_field = {}
+        named_inputs = dict(snapshot.catalog.named)
+        for field, source in planned_run.reads.items():
+            run = runs[plan.cells[source].run or 0]
+            run_id_by_field[field] = str(run.id)
+            key = Catalog.key([planned_run.spec.named_inputs[field].kind, str(run.id)])
+            named_inputs[key] = Input("run", run.record.uuid, run.record.fingerprint, run.id)
+
+        return new_record(
+            self._workspace,
+            name=planned_run.name,
+            spec=planned_run.spec.model_copy(update=run_id_by_field),
+            resolved=planned_run.resolved,
+            parents=parents,
+            catalog=replace(snapshot.catalog, named=named_inputs),
+            launch_env=snapshot.launch_env,
+            study=placement,
+        )
+
+    def _find_parents(self, plan: Plan, planned_run: PlannedRun) -> list[RunFolder]:
+        """The existing runs that a planned run starts from, whether the study made them or only names them."""
+        parents = []
+        for start in planned_run.starts:
+            run_id = plan.cells[start].run if isinstance(start, PlannedRun) else start.run
+            if run_id not in self._scan.runs:
+                raise InputError(f"Run {run_id}, which the study starts from, has been deleted.")
+            parents.append(self._scan.runs[run_id])
+        return parents
+
+    def _delete_losing_weights(self, plan: Plan) -> None:
+        """Delete the weights that the plan no longer needs, unless a run, another study or a `keep` tag needs them."""
+        study_name = plan.study.name
+        still_needed = set(needed_runs(self._workspace, self._scan.having(*ACTIVE, *STOPPED)))
+        for name, progress in started_studies(self._workspace).items():
+            if name != study_name:
+                still_needed.update(progress.keeps_weights_of)
+        for run_id in plan.run_ids(plan.weights_to_drop()) - still_needed:
+            run = self._scan.runs[run_id]
+            can_delete = self._scan.statuses[run_id] == "done" and _was_queued_by(run, study_name) and run.has_weights
+            if can_delete and KEEP_TAG not in RunRecord.read(run.path).tags:  # Read again, since tags can change.
                 discard(run.path / WEIGHTS)
 
 
-def _belongs(run: RunFolder, study: str) -> bool:
-    return run.record.study is not None and run.record.study.study == study
+def _was_queued_by(run: RunFolder, study_name: str) -> bool:
+    return run.record.study is not None and run.record.study.study == study_name
 
 
-def _same_runs(one: StudySnapshot, other: StudySnapshot) -> bool:
-    pinned = [
-        (s.catalog.files, s.catalog.models, s.catalog.named, [plugin.revision for plugin in s.plugins])
-        for s in (one, other)
-    ]
-    return pinned[0] == pinned[1] and one.study.asks_for_same_runs(other.study)
+def _summarize_progress(plan: Plan, newly_queued: list[int]) -> StudyProgress:
+    """The content of a study's progress file, given its plan and the ids of the runs queued since it was planned."""
+    existing_runs: set[int] = set()
+    for planned in plan.cells.values():
+        existing_runs.update(run_id for run_id in (planned.run, planned.result) if run_id)
+    parents_outside_study: set[int] = set()
+    for planned_run in plan.cells:
+        parents_outside_study.update(parent.run for parent in planned_run.existing_parents if parent.run)
+    return StudyProgress(
+        active=plan.can_go_on,
+        runs=sorted([*existing_runs, *newly_queued]),
+        keeps_weights_of=sorted(plan.run_ids(plan.weights_to_keep()) | parents_outside_study),
+        not_queued=len(plan.having("waiting")),
+        complete=plan.is_complete,
+        stopped_runs=[planned.run for planned in plan.having(*STOPPED) if planned.run],
+        blocked=len(plan.having("blocked")),
+    )

@@ -15,14 +15,19 @@ from rqa_console.workspace.run_folder import LOG, RunFolder
 from rqa_console.workspace.study_progress import read_progress
 
 POLL_SECONDS = 0.2
-_POLLS_PER_LOOK_FOR_DEATH = 5  # It costs far more than seeing whether a journal has grown.
+# Checking that a worker is alive costs far more than seeing whether its journal has grown.
+_POLLS_PER_LIVENESS_CHECK = 5
 _SECONDS_BETWEEN_DISPATCHER_CHECKS = 3.0
 
 
 def polls(restart_queue: Callable[[], Stranded]) -> Iterator[Stranded]:
-    """Pace a polling loop. It restarts the queue every few seconds, and yields what there is no use waiting for."""
+    """Drive a polling loop: yield for ever, with a short sleep in between, and restart the queue every few seconds.
+
+    Each tick has the runs and studies that are stranded, which there is no use in waiting for.
+    """
     while True:
-        stranded, checked_at = restart_queue(), time.monotonic()
+        stranded = restart_queue()
+        checked_at = time.monotonic()
         while time.monotonic() - checked_at < _SECONDS_BETWEEN_DISPATCHER_CHECKS:
             yield stranded
             time.sleep(POLL_SECONDS)
@@ -31,28 +36,51 @@ def polls(restart_queue: Callable[[], Stranded]) -> Iterator[Stranded]:
 def follow(
     workspace: Workspace, offsets: Mapping[RunFolder, int], studies: Sequence[str], ticks: Iterator[Stranded]
 ) -> Iterator[tuple[int, Event]]:
-    """Each run's id and events from its offset on, until none is queued or running and no study can add one."""
-    pending, seen = dict(offsets), {run.id for run in offsets}
-    for poll, stranded in enumerate(ticks):
+    """Yield (run id, event) as events are written, until all the runs have ended and no study can add another.
+
+    `offsets` gives the byte of each run's journal to start at. The runs of the named `studies` are followed too, from
+    their beginning. The journals are polled once for each of `ticks`.
+    """
+    pending = dict(offsets)
+    known_ids = {run.id for run in offsets}
+    for tick, stranded in enumerate(ticks):
         progresses = [read_progress(workspace, study) for study in studies if study not in stranded.studies]
-        if new := {run_id for progress in progresses for run_id in progress.runs} - seen:
-            seen |= new
-            pending |= {RunFolder(i, workspace.runs / name): 0 for i, name in workspace.folder_names() if i in new}
+        new_ids = {run_id for progress in progresses for run_id in progress.runs} - known_ids
+        if new_ids:
+            known_ids |= new_ids
+            for run_id, name in workspace.folder_names():
+                if run_id in new_ids:
+                    pending[RunFolder(run_id, workspace.runs / name)] = 0
+
+        is_liveness_check_due = tick % _POLLS_PER_LIVENESS_CHECK == 0
         for run in list(pending):
-            if poll % _POLLS_PER_LOOK_FOR_DEATH and _size(run.journal) == pending[run]:
+            if not is_liveness_check_due and _file_size(run.journal) == pending[run]:
                 continue
-            ended = run.reconcile_status() not in ACTIVE
-            with suppress(FileNotFoundError):
-                while (read := journal.read_from(run.journal, pending[run]))[1] > pending[run]:
-                    events, pending[run] = read
-                    yield from ((run.id, event) for event in events)
-            if ended or run.id in stranded.runs:
+            # The status is read before the events, so that a run's last events are never missed.
+            has_ended = run.reconcile_status() not in ACTIVE
+            for events, end_offset in _read_new_events(run, pending[run]):
+                pending[run] = end_offset
+                for event in events:
+                    yield run.id, event
+            if has_ended or run.id in stranded.runs:
                 del pending[run]
+
         if not pending and not any(progress.active for progress in progresses):
             return
 
 
-def _size(path: Path) -> int | None:
+def _read_new_events(run: RunFolder, offset: int) -> Iterator[tuple[Sequence[Event], int]]:
+    """Read a run's journal from a byte offset to its end. Yields each batch of events with the offset after it."""
+    with suppress(FileNotFoundError):
+        while True:
+            events, end_offset = journal.read_from(run.journal, offset)
+            if end_offset <= offset:
+                return
+            yield events, end_offset
+            offset = end_offset
+
+
+def _file_size(path: Path) -> int | None:
     with suppress(OSError):
         return path.stat().st_size
     return None
@@ -63,23 +91,33 @@ def last_line(log: Path) -> str:
 
 
 def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
-    """The log's last whole lines, and whether there are more before them."""
+    """The last whole lines of a run's log, within `max_bytes`, and whether earlier lines were left out."""
     with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:
-        start = file.seek(max(0, file.seek(0, os.SEEK_END) - max_bytes))
+        size = file.seek(0, os.SEEK_END)
+        start = file.seek(max(0, size - max_bytes))
         text = file.read(max_bytes).decode(errors="replace")
-        return (text.partition("\n")[2] or text, True) if start else (text, False)
+        if start == 0:
+            return text, False
+        after_partial_line = text.partition("\n")[2]
+        return after_partial_line or text, True
     return "", False
 
 
 def read_log(run: RunFolder, ticks: Iterator[Stranded] | None) -> Iterator[str]:
-    """The log so far or, given `ticks` to pace it, until the run ends."""
-    decoder, offset = codecs.getincrementaldecoder("utf-8")(errors="replace"), 0
-    for stranded in ticks or [Stranded([run.id])]:
-        last = run.id in stranded.runs or run.reconcile_status() not in ACTIVE
+    """Yield the text of a run's log so far. Given `ticks`, yield what is added at each tick, until the run ends."""
+    # A read may end in the middle of a character.
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    offset = 0
+    if ticks is None:  # Read once, as for a run that is not worth waiting for.
+        ticks = iter([Stranded(runs=[run.id])])
+    for stranded in ticks:
+        # The status is read before the log, so that the last lines are never missed.
+        is_last_read = run.id in stranded.runs or run.reconcile_status() not in ACTIVE
         with suppress(FileNotFoundError), (run.path / LOG).open("rb") as file:
             file.seek(offset)
-            if text := decoder.decode(file.read()):
+            text = decoder.decode(file.read())
+            if text:
                 yield text
             offset = file.tell()
-        if last:
+        if is_last_read:
             return

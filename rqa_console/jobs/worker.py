@@ -10,6 +10,7 @@ import traceback
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from types import FrameType
 
 from engine.checksums import updating_weights, verify, verify_checkpoint
 from engine.errors import Diverged, InputError, RqaError, Stopped
@@ -21,7 +22,7 @@ from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 from rqa_console.event_log import Narrator
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.notifications import start_sender, waiting_notifications
-from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
+from rqa_console.jobs.slurm.job_state import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
 from rqa_console.reports.resolved import resolved_lines
 from rqa_console.workspace import journal
 from rqa_console.workspace.inputs import data_files_of, locate, needed_inputs
@@ -30,162 +31,227 @@ from rqa_console.workspace.pinned_plugins import using_pinned
 from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RESERVE, RunFolder
 
-# Held back, so that a run on a full disk can still write why it failed.
-_RESERVED_BYTES = 1 << 16
+# Disk space that is held back, so that a run on a full disk can still write why it failed.
+_RESERVED_BYTES = 64 * 1024
+# In a Slurm job, SIGUSR2 says that the time limit is near.
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2)
+_STDOUT = 1
+
+_DataFiles = dict[str, dict[str, Path]]
+"""A run's data files, by split and then by the name of the data set."""
 
 
 class Worker:
-    """One attempt at a run. It holds the run's claim, turns signals into a clean stop, and writes the journal."""
+    """One attempt at a run. It holds the run's lease, turns signals into a clean stop, and writes the journal."""
 
-    def __init__(self, workspace: Workspace, run: RunFolder, job: str | None = None) -> None:
-        self._workspace, self._run, self._job = workspace, RunFolder(run.id, _by_descriptor(run.path)), job
-        self._root = _by_descriptor(workspace.root)
-        self._claim = self._run.lease()
+    def __init__(self, workspace: Workspace, run: RunFolder, slurm_job: str | None = None) -> None:
+        self._workspace = workspace
+        self._run = RunFolder(run.id, _rename_proof_path(run.path))
+        self._rename_proof_root = _rename_proof_path(workspace.root)
+        self._slurm_job = slurm_job
+        self._lease = self._run.lease()
         self._narrator = Narrator()
-        self._signal: signal.Signals | None = None
-        self.monitor = Monitor(self._emit, lambda: self._signal is not None or self._run.cancel_requested)
+        self._stop_signal: signal.Signals | None = None
+        self.monitor = Monitor(self._emit, self._should_stop)
 
     def work(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGUSR2):
-            signal.signal(number, lambda received, _: setattr(self, "_signal", signal.Signals(received)))
+        """Take the run's lease and, if the run is still queued, execute it and record how it ended."""
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self._note_signal)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-        # Others take the claim for a moment, to see whether it is free.
-        if not self._run.path.is_dir() or not self._claim.acquire(wait_seconds=3):
+        # The wait is for other processes, which take the lease for a moment to see whether it is free.
+        if not self._run.path.is_dir() or not self._lease.acquire(wait_seconds=3):
             return
         try:
             if self._run.status() == "queued":
-                ending = self._attempt()
-                self._claim.beat()
-                (self._run.path / RESERVE).unlink(missing_ok=True)
-                if isinstance(ending, Ended) and ending.error:
-                    ending = replace(
-                        ending, error=ending.error.replace(str(self._run.path), str(self._run.path.resolve()))
-                    )
-                self._log(ending)
-                self._run.end(ending) if isinstance(ending, Ended) else journal.append(self._run.journal, ending)
+                self._record_outcome(self._attempt())
         finally:
-            self._claim.release()
-        if not self._job:  # On a node, it would be killed with the job.
-            self._hand_over()
+            self._lease.release()
+        if not self._slurm_job:  # On a cluster's node, a new dispatcher would be killed with the job.
+            self._keep_queue_going()
 
-    def _hand_over(self) -> None:
-        """See to it that the next run starts, and that this one's notification is sent."""
-        root = self._root.resolve()
-        if root == self._workspace.root:
-            ensure_dispatcher(self._workspace)
-            return
-        # The workspace has been renamed. Its dispatcher knows only the old path, and its queued runs wait for a resume.
-        with suppress(OSError):  # Otherwise the next command sends it.
-            if waiting_notifications(Workspace(root)):
-                start_sender(Workspace(root))
+    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+        """The signal handler. The engine stops at its next `_should_stop`, after it has written a checkpoint."""
+        self._stop_signal = signal.Signals(number)
+
+    def _should_stop(self) -> bool:
+        return self._stop_signal is not None or self._run.cancel_requested
 
     def _attempt(self) -> Ended | Queued:
+        """Execute the run, and turn its success, stop or error into the attempt's last event."""
         try:
-            self._claim.start_heartbeat(os.environ.get("CUDA_VISIBLE_DEVICES") or None)
+            self._lease.start_heartbeat(os.environ.get("CUDA_VISIBLE_DEVICES") or None)
+            # Random bytes, so that a file system that compresses still sets the space aside.
             (self._run.path / RESERVE).write_bytes(os.urandom(_RESERVED_BYTES))
             self._execute()
         except Stopped:
-            if self._run.cancel_requested or not self._signal:
-                return Ended("cancelled")
-            if self._job:  # Whether the job is requeued or has been cancelled, only Slurm can say.
-                return Queued(NEAR_TIME_LIMIT if self._signal == signal.SIGUSR2 else STOPPED_BY_SLURM, self._job)
-            return Ended("interrupted", f"Its worker was told to stop ({self._signal.name}).")
+            return self._outcome_of_stop()
         except RqaError as error:
             return Ended("failed", str(error), isinstance(error, Diverged))
         except BaseException as error:  # A panic in a Rust library is not an Exception.
             with suppress(OSError):
                 traceback.print_exc()
-            return Ended("failed", self._explain(error))
+            return Ended("failed", self._describe_unexpected_error(error))
         return Ended("done")
 
+    def _outcome_of_stop(self) -> Ended | Queued:
+        """The last event of an attempt that stopped cleanly, on a request to cancel or on a signal."""
+        if self._run.cancel_requested or not self._stop_signal:
+            return Ended("cancelled")
+        if self._slurm_job:  # Only Slurm can say whether the job is requeued or cancelled, so the run stays queued.
+            reason = NEAR_TIME_LIMIT if self._stop_signal == signal.SIGUSR2 else STOPPED_BY_SLURM
+            return Queued(reason, self._slurm_job)
+        return Ended("interrupted", f"The run's worker was told to stop ({self._stop_signal.name}).")
+
+    def _record_outcome(self, outcome: Ended | Queued) -> None:
+        """Write the attempt's last event to the log and the journal."""
+        self._lease.beat()  # This exits the process if another worker has taken the run over.
+        (self._run.path / RESERVE).unlink(missing_ok=True)  # Before any write, since the disk may be full.
+        if isinstance(outcome, Ended) and outcome.error:
+            # The error may quote the run's folder as /proc/PID/fd/N, which means nothing to the user.
+            error = outcome.error.replace(str(self._run.path), str(self._run.path.resolve()))
+            outcome = replace(outcome, error=error)
+        self._log_event(outcome)  # Before the journal, since followers stop reading the log once the run has ended.
+        if isinstance(outcome, Ended):
+            self._run.end(outcome)
+        else:
+            journal.append(self._run.journal, outcome)
+
+    def _keep_queue_going(self) -> None:
+        """Make sure that the next run starts, and that this run's notification is sent."""
+        current_root = self._rename_proof_root.resolve()
+        if current_root == self._workspace.root:
+            ensure_dispatcher(self._workspace)
+            return
+        # The workspace has been renamed. Its dispatcher knows only the old path, and its queued runs wait for a resume.
+        renamed = Workspace(current_root)
+        with suppress(OSError):  # Then the user's next command sends the notification.
+            if waiting_notifications(renamed):
+                start_sender(renamed)
+
     def _execute(self) -> None:
-        workspace, record, folder = self._workspace, self._run.record, self._run.path
+        """Check what earlier attempts left for damage, announce the start, and run the recipe."""
+        record = self._run.record
+        folder = self._run.path
         self._narrator.spec = record.spec
-        if checkpoint := read_checkpoint_info(folder):
+        checkpoint = read_checkpoint_info(folder)
+        if checkpoint:
             verify_checkpoint(folder / CHECKPOINT)
             verify(folder / WEIGHTS, except_suffix=".safetensors")  # The checkpoint has those tensors too.
+            first_step = checkpoint.step
         else:
             _discard_if_damaged(folder / WEIGHTS)
-        self._emit(Started(checkpoint.step if checkpoint else 0, socket.gethostname(), os.getpid(), self._job))
+            first_step = 0
+        self._emit(Started(first_step, socket.gethostname(), os.getpid(), self._slurm_job))
         for line in resolved_lines(record.spec, record.resolved):
-            self._write_log(line)
-        data = data_files_of(workspace, record)
+            _write_log_line(line)
+        data = data_files_of(self._workspace, record)
         if record.spec["recipe"] == "score":
             self._score_predictions(data)
         else:
-            self._run_reader(data)
+            self._run_model(data)
 
-    def _score_predictions(self, data: dict[str, dict[str, Path]]) -> None:
+    def _score_predictions(self, data: _DataFiles) -> None:
+        """Execute a `score` run, which grades a file of predictions and needs no torch."""
         from engine.spec import ScoreSpec
         from engine.spec.score import PREDICTIONS
         from engine.systems.scoring_run import load_system, score_system
 
         spec = ScoreSpec.model_validate(self._run.record.spec)
         (source,) = needed_inputs(self._workspace, self._run)[PREDICTIONS]
-        system, splits = load_system(spec, locate(self._workspace, source), data, self._workspace.cache, self.monitor)
+        predictions_file = locate(self._workspace, source)
+        system, splits = load_system(spec, predictions_file, data, self._workspace.cache, self.monitor)
         score_system(system, splits, spec.language, self.monitor)
 
-    def _run_reader(self, data: dict[str, dict[str, Path]]) -> None:
-        workspace, record, folder = self._workspace, self._run.record, self._run.path
+    def _run_model(self, data: _DataFiles) -> None:
+        """Execute a run that trains or evaluates a model: load torch, locate the run's inputs, and call the engine."""
+        workspace = self._workspace
+        record = self._run.record
+        folder = self._run.path
         self.monitor.task("loading torch")
+        # These imports create many objects that live for good, which the garbage collector would scan in vain.
         with gc_paused():
             from engine.run import Inputs, execute
             from engine.spec import parse_reader_spec, stored_fields
-            from rqa_console.machine.torch_check import require_given_card
+            from rqa_console.machine.torch_check import require_assigned_gpu
             from rqa_console.workspace.ancestry import inherited_exposure
 
             gc.freeze()
 
-        require_given_card(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._job))
-        needed = needed_inputs(workspace, self._run)
-        with using_pinned(workspace, needed.pop(PLUGIN, ())):
-            by_role = {role: [locate(workspace, source) for source in sources] for role, sources in needed.items()}
+        require_assigned_gpu(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._slurm_job))
+        sources_by_role = needed_inputs(workspace, self._run)
+        plugins = sources_by_role.pop(PLUGIN, ())
+        with using_pinned(workspace, plugins):
+            paths_by_role = {}
+            for role, sources in sources_by_role.items():
+                paths_by_role[role] = [locate(workspace, source) for source in sources]
             spec = parse_reader_spec(stored_fields(record.spec), len(record.parents))
             exposure = inherited_exposure(workspace, self._run)
             with updating_weights(folder):
-                execute(spec, Inputs(by_role, data, workspace.cache, exposure), folder, self.monitor)
+                execute(spec, Inputs(paths_by_role, data, workspace.cache, exposure), folder, self.monitor)
 
-    def _explain(self, error: BaseException) -> str:
-        if cause := disk_full_cause(error):
-            return f"The disk is full ({cause}). Free some space, with `rqa gc --weights` for one, then resume the run."
+    def _describe_unexpected_error(self, error: BaseException) -> str:
+        """A one-line message for the user about an exception that rqa did not raise itself."""
+        cause = disk_full_cause(error)
+        if cause:
+            return f"The disk is full ({cause}). Free some space, as with `rqa gc --weights`, and resume the run."
         if isinstance(error, PermissionError):
-            return f"{error.filename} is not open to you. Ask its owner to run chmod g+rw on it, and resume the run."
-        summary = (str(error).strip().splitlines() or [""])[0]
-        return f"{type(error).__name__}: {summary} (`rqa logs {self._run.id}` has the traceback)"
+            return (
+                f"You have no permission to use {error.filename}. "
+                "Ask its owner to run chmod g+rw on it, and resume the run."
+            )
+        lines = str(error).strip().splitlines()
+        first_line = lines[0] if lines else ""
+        return f"{type(error).__name__}: {first_line} (`rqa logs {self._run.id}` has the traceback)"
 
     def _emit(self, event: Event) -> None:
-        self._claim.beat()
+        """Write an event to the run's journal and log."""
+        self._lease.beat()  # This exits the process if another worker has taken the run over.
         journal.append(self._run.journal, event)
-        self._log(event)
+        self._log_event(event)
 
-    def _log(self, event: Event) -> None:
-        for line in filter(None, [self._narrator.tell(event), *self._narrator.new_warnings(event)]):
-            self._write_log(line)
+    def _log_event(self, event: Event) -> None:
+        for line in [self._narrator.tell(event), *self._narrator.new_warnings(event)]:
+            if line:
+                _write_log_line(line)
 
-    def _write_log(self, line: str) -> None:
-        with suppress(OSError):
-            os.write(1, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
+
+def _write_log_line(line: str) -> None:
+    """Write a timestamped line to standard output, which is the run's log. A failed write never stops the run."""
+    with suppress(OSError):
+        os.write(_STDOUT, f"{time.strftime('%Y-%m-%d %H:%M:%S')}  {line}\n".encode(errors="replace"))
 
 
 def _discard_if_damaged(weights: Path) -> None:
-    """A run that starts over rewrites only the tensors in an earlier attempt's folder, and would keep other damage."""
+    """Delete an earlier attempt's model folder if it fails its checksums.
+
+    A run that starts over rewrites only the tensors in that folder, so damage to its other files would stay.
+    """
     try:
         verify(weights)
     except InputError:
         discard(weights)
 
 
-def _by_descriptor(folder: Path) -> Path:
-    """A path that stays true if the workspace is renamed, where the system has such paths."""
+def _rename_proof_path(folder: Path) -> Path:
+    """A path to the folder that stays valid if the workspace is renamed. Without /proc, it is the folder's own path."""
     with suppress(OSError):
-        if (held := Path(f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_RDONLY)}")).is_dir():
-            return held
+        descriptor = os.open(folder, os.O_RDONLY)  # It stays open for the life of the process.
+        path = Path(f"/proc/{os.getpid()}/fd/{descriptor}")
+        if path.is_dir():
+            return path
     return folder
 
 
-if __name__ == "__main__":
-    root, run_id, folder_name, *in_job = sys.argv[1:]
-    here = Workspace(Path(root))
-    Worker(here, RunFolder(int(run_id), here.runs / folder_name), *in_job).work()
+def main() -> None:
+    """Run a worker. The arguments are WORKSPACE RUN_ID FOLDER_NAME, and in a Slurm job also the job's id."""
+    root, run_id, folder_name, *slurm_job = sys.argv[1:]
+    workspace = Workspace(Path(root))
+    run = RunFolder(int(run_id), workspace.runs / folder_name)
+    Worker(workspace, run, *slurm_job).work()
     sys.stdout.flush()
-    os._exit(0)  # Unloading torch takes a second, during which the card would still be held.
+    os._exit(0)  # Unloading torch takes a second, during which the GPU would still be held.
+
+
+if __name__ == "__main__":
+    main()

@@ -6,15 +6,16 @@ import time
 from collections.abc import Sequence, Set
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended, Queued
 from rqa_console.jobs import launch
-from rqa_console.jobs.backend import waiting
+from rqa_console.jobs.backend import describe_for_scheduler
 from rqa_console.jobs.scheduler import Decision, schedule_jobs
-from rqa_console.jobs.slurm.controller import Listing, ask_controller
-from rqa_console.jobs.slurm.fate import fate
-from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, ticket_of, tickets_in
+from rqa_console.jobs.slurm.controller import SlurmJob, list_and_cancel_jobs
+from rqa_console.jobs.slurm.job_state import event_for_job_state
+from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, read_all_tickets, read_ticket
 from rqa_console.jobs.tailing import last_line
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config, SlurmPolicy, read_config
@@ -22,107 +23,185 @@ from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
-_SECONDS_WHILE_A_JOB_LEAVES = 2.0
+_MIN_SECONDS_BETWEEN_QUERIES = 1.0
+_POLL_SECONDS_WHILE_A_JOB_LEAVES = 2.0
 
 
-class Slurm:
-    """The back end that submits a job for each run, and asks Slurm how those jobs stand."""
+class _Submission(NamedTuple):
+    """A process that is submitting a run to Slurm."""
+
+    run: RunFolder
+    process: subprocess.Popen[bytes]
+
+
+class _ControllerQuery(NamedTuple):
+    """A request for the list of jobs, which runs in a thread."""
+
+    tickets: list[Ticket]
+    """The tickets that existed when the query began. A later ticket's job may be missing from the answer."""
+    jobs: Future[dict[str, SlurmJob] | None]
+
+
+class SlurmBackend:
+    """The `Backend` that submits a Slurm job for each run, and asks Slurm how those jobs stand."""
 
     def __init__(self, workspace: Workspace, scan: FolderScan) -> None:
-        self._workspace, self._scan = workspace, scan
-        self._tickets: dict[int, Ticket] = {}
-        self._submitter: tuple[RunFolder, subprocess.Popen[bytes]] | None = None
-        self._asker = ThreadPoolExecutor(1)  # A silent controller must not hold up local runs.
-        self._asking: tuple[list[Ticket], Future[Listing | None]] | None = None
-        self._asked_at = self._refused_at = -math.inf
-        self._silent = False
+        self._workspace = workspace
+        self._scan = scan
+        self._tickets: dict[int, Ticket] = {}  # This user's, by run id.
+        self._submission: _Submission | None = None
+        self._refused_at = -math.inf
+        self._query_thread = ThreadPoolExecutor(1)  # A controller that does not answer must not hold up local runs.
+        self._query: _ControllerQuery | None = None
+        self._queried_at = -math.inf
+        self._controller_is_silent = False
 
     @property
     def busy(self) -> bool:
-        """With no answer from the controller, the jobs of runs that have ended are left to a later dispatcher."""
-        return bool(self._submitter or (self._tickets and not self._silent))
+        """Whether a submission or a job is under way.
 
-    def tend(self) -> None:
-        self._collect_submitter()
-        if self._asking and self._asking[1].done():
-            (asked_about, answer), self._asking = self._asking, None
-            self._silent = (listing := answer.result()) is None
-            for ticket in asked_about:
-                with suppress(OSError):
-                    self._record(ticket, listing)
-        self._tickets = {ticket.run_id: ticket for ticket in tickets_in(self._workspace) if ticket.is_own}
-        for run in self._scan.having("running"):
-            if run.record.launch_env.backend == "slurm" and not ticket_of(self._workspace, run.id):
-                with suppress(OSError), run.leased() as held:  # As in a copy of a workspace.
-                    if held and run.status() == "running":
-                        run.end(Ended("interrupted", "Its worker is gone, and its Slurm job is not known here."))
-        if self._tickets and not self._asking and time.monotonic() - self._asked_at >= _SECONDS_WHILE_A_JOB_LEAVES / 2:
-            self._ask_if_due()
+        Jobs do not count while the controller is silent. So if all their runs have ended, this dispatcher can exit and
+        leave the jobs to a later one.
+        """
+        has_jobs_to_track = bool(self._tickets) and not self._controller_is_silent
+        return self._submission is not None or has_jobs_to_track
 
     @property
-    def taken(self) -> Set[int]:
-        return {*self._tickets, *([self._submitter[0].id] if self._submitter else ())}
+    def in_flight(self) -> Set[int]:
+        run_ids = set(self._tickets)
+        if self._submission:
+            run_ids.add(self._submission.run.id)
+        return run_ids
+
+    def poll(self) -> None:
+        """Take in a finished submission or query, and start the next query if it is due. This never waits for Slurm."""
+        # The tickets are read after both, since a submission writes a ticket and a query's answer may discard some.
+        self._collect_submission()
+        self._collect_query()
+        self._tickets = {ticket.run_id: ticket for ticket in read_all_tickets(self._workspace) if ticket.is_own}
+        self._interrupt_orphaned_runs()
+        self._start_query_if_due()
 
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
-        if self._submitter or time.monotonic() - self._refused_at < config.slurm.poll_seconds:
+        """Ask the scheduler which runs to submit. Nothing is decided during a submission, or soon after a refusal."""
+        was_just_refused = time.monotonic() - self._refused_at < config.slurm.poll_seconds
+        if self._submission or was_just_refused:
             return {}
-        return schedule_jobs(
-            [waiting(self._workspace, run, self._scan) for run in queue], len(self._tickets), config.slurm.max_jobs
-        )
+        queued_runs = [describe_for_scheduler(self._workspace, run, self._scan) for run in queue]
+        return schedule_jobs(queued_runs, len(self._tickets), config.slurm.max_jobs)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
-        """One submission at a time. The others' turn comes at a later tick."""
-        if not self._submitter:
-            self._submitter = run, launch.start_submitter(self._workspace, run)
+        """Start submitting the run. If another submission is under way, the run is left for a later tick."""
+        if self._submission is None:
+            self._submission = _Submission(run, launch.start_slurm_submitter(self._workspace, run))
 
-    def _collect_submitter(self) -> None:
-        if self._submitter and (status := self._submitter[1].poll()) is not None:
-            run, self._submitter = self._submitter[0], None
-            if status == TRY_LATER or status < 0:
-                self._refused_at = time.monotonic()
-            elif status:
-                with suppress(OSError):
-                    run.add_if_queued(Ended("failed", f"It could not be submitted: {last_line(run.path / LOG)}"))
-
-    def _ask_if_due(self) -> None:
-        tickets = list(self._tickets.values())
-        unwanted = [ticket for ticket in tickets if not self._is_wanted(ticket)]
-        try:
-            pause = read_config(self._workspace.config).slurm.poll_seconds
-        except InputError:
-            pause = SlurmPolicy().poll_seconds
-        if unwanted and not self._silent:  # Its place is free only once Slurm says so.
-            pause = min(pause, _SECONDS_WHILE_A_JOB_LEAVES)
-        if time.monotonic() - self._asked_at >= pause:
-            withdrawn = [ticket.job for ticket in unwanted if self._is_to_be_withdrawn(ticket)]
-            self._asked_at, self._asking = time.monotonic(), (tickets, self._asker.submit(ask_controller, withdrawn))
-
-    def _is_wanted(self, ticket: Ticket) -> bool:
-        """Not if its run has ended, or has been resumed since and so needs a new job."""
-        run = self._scan.runs.get(ticket.run_id)
-        if run is None or isinstance(last := run.last_event(), Ended):
-            return False
-        return run.record.launch_env.backend == "slurm" and (not isinstance(last, Queued) or last.job == ticket.job)
-
-    def _is_to_be_withdrawn(self, ticket: Ticket) -> bool:
-        if (run := self._scan.runs.get(ticket.run_id)) is None:
-            return True
-        # A submitter holds the claim until the journal names the job. A finished run's job is leaving by itself.
-        with suppress(OSError), run.leased() as held:
-            return held and not self._is_wanted(ticket) and run.status() != "done"
-        return False
-
-    def _record(self, ticket: Ticket, listing: Listing | None) -> None:
-        if listing is None:
+    def _collect_submission(self) -> None:
+        """If the submitting process has exited, note a temporary refusal, or fail the run if the process crashed."""
+        if self._submission is None:
             return
-        job, run = listing.get(ticket.job), self._scan.runs.get(ticket.run_id)
-        if run and self._is_wanted(ticket):
+        run, process = self._submission
+        exit_status = process.poll()
+        if exit_status is None:
+            return
+        self._submission = None
+        was_killed = exit_status < 0
+        if exit_status == TRY_LATER or was_killed:
+            self._refused_at = time.monotonic()
+        elif exit_status != 0:
+            with suppress(OSError):
+                error = f"The run could not be submitted to Slurm: {last_line(run.path / LOG)}"
+                run.add_if_queued(Ended("failed", error))
+
+    def _collect_query(self) -> None:
+        """If the query to the controller has finished, bring each run up to date with its job's state."""
+        query = self._query
+        if query is None or not query.jobs.done():
+            return
+        self._query = None
+        jobs = query.jobs.result()
+        self._controller_is_silent = jobs is None
+        if jobs is None:
+            return
+        for ticket in query.tickets:
+            with suppress(OSError):
+                self._record_job_state(ticket, jobs.get(ticket.job))
+
+    def _record_job_state(self, ticket: Ticket, job: SlurmJob | None) -> None:
+        """Write a job's state to its run's journal, and discard the ticket once the job has ended.
+
+        `job` is None if Slurm no longer lists it.
+        """
+        run = self._scan.runs.get(ticket.run_id)
+        if run and self._is_job_wanted(ticket):
             if job and job.is_running:
                 return
             with run.leased() as held:
                 if not held:  # A worker is at work, whatever Slurm said a moment ago.
                     return
-                if (last := run.last_event()) != (event := fate(ticket, job, last)) and run.status() in ACTIVE:
-                    run.end(event) if isinstance(event, Ended) else journal.append(run.journal, event)
+                last_event = run.last_event()
+                event = event_for_job_state(ticket, job, last_event)
+                if event != last_event and run.status() in ACTIVE:
+                    if isinstance(event, Ended):
+                        run.end(event)
+                    else:
+                        journal.append(run.journal, event)
+        # The ticket goes last, so that a dispatcher that dies here leaves the next one the job's id.
         if job is None or job.has_ended:
-            ticket.discard(keeping_log_in=run if run and run.status() in ("failed", "interrupted") else None)
+            if run and run.status() in ("failed", "interrupted"):
+                ticket.copy_output_to_log(run)
+            ticket.discard()
+
+    def _interrupt_orphaned_runs(self) -> None:
+        """End each running Slurm run that has neither a ticket nor a worker, as happens in a copy of a workspace."""
+        for run in self._scan.having("running"):
+            if run.record.launch_env.backend != "slurm" or read_ticket(self._workspace, run.id):
+                continue
+            with suppress(OSError), run.leased() as held:
+                if held and run.status() == "running":
+                    run.end(Ended("interrupted", "The run's worker is gone, and its Slurm job is not known here."))
+
+    def _start_query_if_due(self) -> None:
+        """Every `poll_seconds`, ask the controller for the jobs' states and to cancel those that no run needs."""
+        if self._query or not self._tickets:
+            return
+        if time.monotonic() - self._queried_at < _MIN_SECONDS_BETWEEN_QUERIES:
+            return
+        tickets = list(self._tickets.values())
+        unwanted = [ticket for ticket in tickets if not self._is_job_wanted(ticket)]
+        interval = self._configured_poll_seconds()
+        if unwanted and not self._controller_is_silent:  # A job counts against max_jobs until Slurm says it has ended.
+            interval = min(interval, _POLL_SECONDS_WHILE_A_JOB_LEAVES)
+        if time.monotonic() - self._queried_at < interval:
+            return
+        to_cancel = [ticket.job for ticket in unwanted if self._should_cancel_job(ticket)]
+        self._queried_at = time.monotonic()
+        self._query = _ControllerQuery(tickets, self._query_thread.submit(list_and_cancel_jobs, to_cancel))
+
+    def _configured_poll_seconds(self) -> float:
+        try:
+            return read_config(self._workspace.config).slurm.poll_seconds
+        except InputError:
+            return SlurmPolicy().poll_seconds
+
+    def _is_job_wanted(self, ticket: Ticket) -> bool:
+        """Whether a run still needs the ticket's job. A run that has ended, or has been resumed since, does not."""
+        run = self._scan.runs.get(ticket.run_id)
+        if run is None:
+            return False
+        last_event = run.last_event()
+        if isinstance(last_event, Ended) or run.record.launch_env.backend != "slurm":
+            return False
+        if isinstance(last_event, Queued):
+            return last_event.job == ticket.job
+        return True
+
+    def _should_cancel_job(self, ticket: Ticket) -> bool:
+        """Whether to cancel a job that seems unwanted. A finished run's job is left to end by itself."""
+        run = self._scan.runs.get(ticket.run_id)
+        if run is None:
+            return True
+        # Check again under the run's lease. A submitter holds it until the journal names the new job, which until then
+        # looks unwanted.
+        with suppress(OSError), run.leased() as held:
+            return held and not self._is_job_wanted(ticket) and run.status() != "done"
+        return False

@@ -7,45 +7,59 @@ from contextlib import suppress
 from typing import NamedTuple
 
 _TIMEOUT_SECONDS = 60
-_ENDED = (
-    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED"),
-    *("NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
+_ENDED_STATES = (
+    "BOOT_FAIL",
+    "CANCELLED",
+    "COMPLETED",
+    "DEADLINE",
+    "FAILED",
+    "NODE_FAIL",
+    "OUT_OF_MEMORY",
+    "PREEMPTED",
+    "TIMEOUT",
 )
-_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT")
+_WAITING_STATES = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT")
 
 
-class Job(NamedTuple):
+class SlurmJob(NamedTuple):
+    """A job's state and the reason for it, as `squeue` prints them."""
+
     state: str
     reason: str
 
     @property
     def has_ended(self) -> bool:
-        return self.state in _ENDED
+        return self.state in _ENDED_STATES
 
     @property
     def is_running(self) -> bool:
-        """Also while it is starting, suspended or completing, and in any state that a later Slurm adds."""
-        return not self.has_ended and self.state not in _WAITING
+        """Whether the job neither waits nor has ended. So starting, suspended, completing and unknown states count."""
+        return not self.has_ended and self.state not in _WAITING_STATES
 
 
-Listing = dict[str, Job]
+def list_and_cancel_jobs(to_cancel: Sequence[str]) -> dict[str, SlurmJob] | None:
+    """List this user's jobs by id, and cancel those in `to_cancel` that are still alive.
 
-
-def ask_controller(cancel: Sequence[str]) -> Listing | None:
-    """The user's jobs by id, with those that ended in the last minutes. None if there is no answer."""
+    The list includes jobs that ended in the last few minutes. Returns None if the controller does not answer.
+    """
     # By user and not by id: squeue fails on an id that it has forgotten.
-    listed = slurm("squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r")
-    if listed is None:
+    output = run_slurm("squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%i|%T|%r")
+    if output is None:
         return None
-    rows = (line.strip().split("|", 2) for line in listed.splitlines())
-    listing = {row[0]: Job(*row[1:]) for row in rows if len(row) == 3}
-    if alive := [job for job in cancel if job in listing and not listing[job].has_ended]:
-        slurm("scancel", *alive)
-    return listing
+    jobs = {}
+    for line in output.splitlines():
+        columns = line.strip().split("|", 2)
+        if len(columns) == 3:
+            job_id, state, reason = columns
+            jobs[job_id] = SlurmJob(state, reason)
+    alive = [job_id for job_id in to_cancel if job_id in jobs and not jobs[job_id].has_ended]
+    if alive:
+        run_slurm("scancel", *alive)
+    return jobs
 
 
-def slurm(*command: str) -> str | None:
-    """Its output, or None if it failed."""
+def run_slurm(*command: str) -> str | None:
+    """Run a Slurm command and return its output, or None if it failed or timed out."""
     # These variables are filters, and a job that one hid would be taken for gone.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     with suppress(OSError, subprocess.SubprocessError):

@@ -15,24 +15,28 @@ from engine.errors import RunError
 from engine.events import ACTIVE, Ended, Queued
 from engine.run_files import SCORING, read_checkpoint_info
 from rqa_console.jobs import launch
-from rqa_console.jobs.slurm.fate import STOPPED_BY_SLURM
+from rqa_console.jobs.slurm.job_state import STOPPED_BY_SLURM
 from rqa_console.workspace import journal
 from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import RunFolder
 
-_MAX_REQUEUES_IN_VAIN = 3
+_MAX_REQUEUES_WITHOUT_PROGRESS = 3
 
 
 @dataclass
 class RunJob:
+    """The body of a run's Slurm job. submitit stores it as a pickle, so jobs in flight depend on its field names."""
+
     root: Path
     run_id: int
     folder_name: str
     wordnet: Path | None
-    """A copy on the shared disk, for a node that has none."""
+    """A copy of WordNet on the shared disk, for a node that has none."""
     reached: object = None
+    """The run's `_progress_marker` when the job was last requeued."""
     requeues_in_vain: int = 0
+    """How many times in a row the job has been requeued with no progress."""
     _worker: subprocess.Popen[bytes] | None = field(default=None, init=False)
 
     @property
@@ -40,63 +44,96 @@ class RunJob:
         return RunFolder(self.run_id, Workspace(self.root).runs / self.folder_name)
 
     def __call__(self) -> None:
-        job, run = os.environ["SLURM_JOB_ID"], self._run
-        if not _is_ours(run, job):
+        """Start the run's worker and wait for it. If it dies without recording its end, record that for it."""
+        job_id = os.environ["SLURM_JOB_ID"]
+        run = self._run
+        if not _wait_until_assigned(run, job_id):
             return
-        # Slurm names the cards that it gave, and a job that asked for none must take none.
-        defaults = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": os.environ.get("SLURM_CPUS_PER_TASK", "1")}
-        environment = defaults | dict(os.environ) | ({"WNSEARCHDIR": str(self.wordnet)} if self.wordnet else {})
-        self._worker = launch.start_job_worker(Workspace(self.root), run, job, environment)
-        status = self._worker.wait()
-        if status in (-signal.SIGTERM, -signal.SIGUSR2):  # Before it had set its handlers.
-            run.add_if_queued(Queued(STOPPED_BY_SLURM, job))
-        elif status:
-            how = f"was killed ({signal.Signals(-status).name})" if status < 0 else f"ended with status {status}"
-            mend = " If it ran out of memory, raise memory under [slurm] in rqa.toml." * (status == -signal.SIGKILL)
-            _end(run, Ended("interrupted" if status < 0 else "failed", f"Its worker in Slurm job {job} {how}.{mend}"))
+        self._worker = launch.start_worker_in_job(Workspace(self.root), run, job_id, self._worker_environment())
+        exit_status = self._worker.wait()
+        if exit_status in (-signal.SIGTERM, -signal.SIGUSR2):  # The worker had not set its signal handlers yet.
+            run.add_if_queued(Queued(STOPPED_BY_SLURM, job_id))
+        elif exit_status != 0:
+            _end_if_active(run, _describe_worker_death(job_id, exit_status))
 
     def checkpoint(self) -> DelayedSubmission | None:
-        """Called from submitit's handler near the time limit, or on pre-emption. Unless None, the job is requeued."""
+        """Make the worker checkpoint and exit. Returns the job to requeue, or None if the run has ended.
+
+        submitit calls this from its signal handler, near the time limit or on pre-emption.
+        """
         if self._worker:
             # Not through Popen: the signal has interrupted its wait(), which still holds its lock.
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(self._worker.pid, signal.SIGUSR2)
                 os.waitpid(self._worker.pid, 0)
         run = self._run
-        reached: object = None
-        with suppress(RunError, OSError):
-            position = read_checkpoint_info(run.path)
-            reached = position and (position.step, position.evaluated_step)
-        with suppress(OSError, ValueError, EOFError, BadZipFile), ZipFile(run.path / SCORING) as scored:
-            reached = tuple(member.CRC for member in scored.infolist())
-        in_vain = self.requeues_in_vain + 1 if reached == self.reached else 0
-        if in_vain >= _MAX_REQUEUES_IN_VAIN:
-            mend = "Raise time under [slurm] in rqa.toml, and resume it."
-            _end(run, Ended("failed", f"It got no further in {in_vain} jobs in a row. {mend}"))
+        reached = _progress_marker(run)
+        requeues_in_vain = self.requeues_in_vain + 1 if reached == self.reached else 0
+        if requeues_in_vain >= _MAX_REQUEUES_WITHOUT_PROGRESS:
+            error = (
+                f"The run made no progress in {requeues_in_vain} Slurm jobs in a row. "
+                "Raise time under [slurm] in rqa.toml, and resume the run."
+            )
+            _end_if_active(run, Ended("failed", error))
         if run.status() not in ACTIVE:
             return None
-        return DelayedSubmission(replace(self, reached=reached, requeues_in_vain=in_vain))
+        return DelayedSubmission(replace(self, reached=reached, requeues_in_vain=requeues_in_vain))
+
+    def _worker_environment(self) -> dict[str, str]:
+        """The job's environment, with defaults that keep the worker to the GPUs and cores that Slurm gave it."""
+        environment = dict(os.environ)
+        environment.setdefault("CUDA_VISIBLE_DEVICES", "")  # Slurm sets it only for a job that asked for GPUs.
+        environment.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_PER_TASK", "1"))
+        if self.wordnet:
+            environment["WNSEARCHDIR"] = str(self.wordnet)
+        return environment
 
 
-def _is_ours(run: RunFolder, job: str) -> bool:
-    """Waits for the submitter's line in the journal or, after a node has failed, for the old heartbeat to stop."""
+def _wait_until_assigned(run: RunFolder, job_id: str) -> bool:
+    """Wait until the run's journal names this job and its lease is free. Returns whether the job may start a worker.
+
+    The submitter may not have written its line yet or, after a node has failed, the old heartbeat may still be fresh.
+    """
     deadline = time.monotonic() + 2 * SILENCE_SECONDS
     while run.reconcile_status() in ACTIVE and time.monotonic() < deadline:
-        last = run.last_event()
-        named_job = last.job if isinstance(last, Queued) else None
-        if named_job and named_job != job:
+        last_event = run.last_event()
+        assigned_job = last_event.job if isinstance(last_event, Queued) else None
+        if assigned_job and assigned_job != job_id:
             return False
         # Even a queued run may have a heartbeat, if its node failed before the worker had reported.
         with run.leased() as held:
-            if held and named_job:
+            if held and assigned_job:
                 return True
-            if held and run.status() == "running":
-                journal.append(run.journal, Queued("Slurm has started its job again", job))
+            if held and run.status() == "running":  # The last worker died with its node, and Slurm requeued the job.
+                journal.append(run.journal, Queued("Slurm has started its job again", job_id))
         time.sleep(0.2)
     return False
 
 
-def _end(run: RunFolder, ending: Ended) -> None:
+def _progress_marker(run: RunFolder) -> object:
+    """A value that changes whenever the run saves progress in training or in scoring. None if it has saved none."""
+    marker: object = None
+    with suppress(RunError, OSError):
+        checkpoint = read_checkpoint_info(run.path)
+        if checkpoint:
+            marker = (checkpoint.step, checkpoint.evaluated_step)
+    with suppress(OSError, ValueError, EOFError, BadZipFile), ZipFile(run.path / SCORING) as scoring_state:
+        marker = tuple(member.CRC for member in scoring_state.infolist())
+    return marker
+
+
+def _describe_worker_death(job_id: str, exit_status: int) -> Ended:
+    """The last event of a run whose worker crashed (a positive status) or was killed by a signal (a negative one)."""
+    worker = f"The run's worker in Slurm job {job_id}"
+    if exit_status > 0:
+        return Ended("failed", f"{worker} ended with status {exit_status}.")
+    error = f"{worker} was killed ({signal.Signals(-exit_status).name})."
+    if exit_status == -signal.SIGKILL:
+        error += " If it ran out of memory, raise memory under [slurm] in rqa.toml."
+    return Ended("interrupted", error)
+
+
+def _end_if_active(run: RunFolder, ending: Ended) -> None:
     with run.leased(wait_seconds=3) as held:
         if held and run.status() in ACTIVE:
             run.end(ending)

@@ -1,4 +1,4 @@
-"""The process that submits one run. It outlives a killed dispatcher, so no job is left without its ticket."""
+"""The process that submits one run to Slurm. It outlives a killed dispatcher, so no job is left without its ticket."""
 
 import os
 import shlex
@@ -15,9 +15,9 @@ from engine.augment.wordnet import find_wordnet
 from engine.errors import InputError
 from engine.events import Ended, Queued
 from engine.spec import parse_spec
-from rqa_console.jobs.slurm.controller import slurm
+from rqa_console.jobs.slurm.controller import run_slurm
 from rqa_console.jobs.slurm.job import RunJob
-from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, ticket_folder, ticket_of
+from rqa_console.jobs.slurm.tickets import TRY_LATER, Ticket, read_ticket, ticket_folder
 from rqa_console.jobs.submit.backend_choice import require_slurm
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import OPTIONS_IN_USE, SlurmPolicy, read_config
@@ -27,7 +27,8 @@ from rqa_console.workspace.pinned_plugins import using_pinned
 from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RunFolder
 
-_PASSING_FAULTS = (
+# Words in an error of sbatch that show it to be temporary: the controller is unreachable, or a job limit is reached.
+_TEMPORARY_ERROR_WORDS = (
     "unable to contact",
     "timed out",
     "temporarily",
@@ -36,54 +37,75 @@ _PASSING_FAULTS = (
     "maxsubmit",
     "submitjobs",
 )
-_OPTION_OF_VARIABLE = {"timelimit": "time", "array-inx": "array", "no-requeue": "requeue"} | dict.fromkeys(
-    ["mem-per-node", "mem-per-cpu", "mem-per-gpu"], "mem"
-)
+# The SBATCH_* variables that are not named after the option that they set.
+_OPTION_BY_VARIABLE = {
+    "timelimit": "time",
+    "array-inx": "array",
+    "no-requeue": "requeue",
+    "mem-per-node": "mem",
+    "mem-per-cpu": "mem",
+    "mem-per-gpu": "mem",
+}
 _SECONDS_TO_CHECKPOINT = 90
-_REQUEUES = 10_000  # A job that gets nowhere stops itself long before.
+_MAX_REQUEUES = 10_000  # A job that makes no progress stops itself long before.
 
 
 def submit(workspace: Workspace, run: RunFolder) -> int:
-    """Returns the exit status. Under the run's claim, so that a second submitter finds the first one's ticket."""
+    """Submit a queued run and note the result in its journal. Returns the process's exit status: 0 or TRY_LATER."""
+    # The run's lease is held throughout, so that a second submitter finds the first one's ticket.
     with run.leased(wait_seconds=3) as held:
         if not held:
             return TRY_LATER
-        if run.status() != "queued" or run.cancel_requested or ticket_of(workspace, run.id):
+        if run.status() != "queued" or run.cancel_requested or read_ticket(workspace, run.id):
             return 0
         try:
-            event = _sbatch(workspace, run)
+            event = _submit_job(workspace, run)
         except InputError as error:
             event = Ended("failed", str(error))
         if event != run.last_event():
             journal.append(run.journal, event)
-        return TRY_LATER if isinstance(event, Queued) and not event.job else 0
+        still_needs_a_job = isinstance(event, Queued) and not event.job
+        return TRY_LATER if still_needs_a_job else 0
 
 
-def _sbatch(workspace: Workspace, run: RunFolder) -> Queued | Ended:
+def _submit_job(workspace: Workspace, run: RunFolder) -> Queued | Ended:
+    """Call sbatch through submitit, and store the job's ticket. Returns the event for the run's journal."""
     require_slurm(workspace)
-    policy, folder = read_config(workspace.config).slurm, ticket_folder(workspace, run.id)
-    name = f"rqa-{run.id}-{run.record.uuid[:8]}"
-    job = RunJob(workspace.root, run.id, run.path.name, _fetch_for_the_nodes(workspace, run))
-    # A folder with no ticket is from a submission that got no answer, and may have made a job after all.
-    if folder.exists() and slurm("scancel", f"--user={os.getuid()}", f"--name={name}") is None:
-        return Queued("waiting for Slurm's controller to answer")
-    executor = SlurmExecutor(folder, max_num_timeout=_REQUEUES, python=f"{shlex.quote(sys.executable)} -P")
-    executor.update_parameters(job_name=name, **sbatch_parameters(policy))
-    for variable in _overriding(policy):
+    policy = read_config(workspace.config).slurm
+    folder = ticket_folder(workspace, run.id)
+    job_name = f"rqa-{run.id}-{run.record.uuid[:8]}"
+    _download_models(workspace, run)
+    job = RunJob(workspace.root, run.id, run.path.name, wordnet=_share_wordnet(workspace, run))
+
+    # A folder with no ticket is from a submission that got no answer, and that may have made a job after all.
+    if folder.exists():
+        output = run_slurm("scancel", f"--user={os.getuid()}", f"--name={job_name}")
+        if output is None:
+            return Queued("waiting for Slurm's controller to answer")
+
+    executor = SlurmExecutor(folder, max_num_timeout=_MAX_REQUEUES, python=f"{shlex.quote(sys.executable)} -P")
+    executor.update_parameters(job_name=job_name, **sbatch_parameters(policy))
+    for variable in _conflicting_variables(policy):
         del os.environ[variable]
     try:
-        ticket = Ticket(run.id, executor.submit(job).job_id, folder)
+        job_id = executor.submit(job).job_id
     except (FailedJobError, FailedSubmissionError) as error:
         reason = " ".join(str(error).replace("sbatch: error: ", "").split())
-        if any(fault in reason.lower() for fault in _PASSING_FAULTS):
+        if any(words in reason.lower() for words in _TEMPORARY_ERROR_WORDS):
             return Queued(f"waiting for Slurm to take its job ({reason})")
         shutil.rmtree(folder)
-        return Ended("failed", f"Slurm refused its job: {reason}. Correct [slurm] in rqa.toml, and resume it.")
-    ticket.write()
-    return Queued("pending in Slurm", ticket.job)
+        return Ended("failed", f"Slurm refused the job: {reason}. Correct [slurm] in rqa.toml, and resume the run.")
+    Ticket(run.id, job_id, folder).write()
+    return Queued("pending in Slurm", job_id)
 
 
 def sbatch_parameters(policy: SlurmPolicy) -> dict[str, Any]:
+    """Translate [slurm] in rqa.toml into the parameters of submitit's executor."""
+    extra_options: dict[str, Any] = {}
+    if "no_requeue" not in policy.sbatch_options:
+        extra_options["requeue"] = True
+    extra_options.update(policy.sbatch_options)
+    third_of_time_limit_seconds = policy.time * 60 // 3
     return {
         "partition": policy.partition,
         "account": policy.account,
@@ -92,57 +114,67 @@ def sbatch_parameters(policy: SlurmPolicy) -> dict[str, Any]:
         "cpus_per_task": policy.cpus,
         "mem": policy.memory,
         "time": policy.time,
-        "signal_delay_s": min(_SECONDS_TO_CHECKPOINT, policy.time * 20),
-        # Without the first line, a set-up line that fails would go unnoticed.
+        "signal_delay_s": min(_SECONDS_TO_CHECKPOINT, third_of_time_limit_seconds),
+        # Without `set -e`, a set-up line that fails would go unnoticed.
         "setup": ["set -e", *policy.setup, "set +e"],
-        "additional_parameters": ({} if "no_requeue" in policy.sbatch_options else {"requeue": True})
-        | policy.sbatch_options,
-        # Slurm 22.05's srun does not inherit the first, and an option may have set the second to NONE.
+        "additional_parameters": extra_options,
+        # Slurm 22.05's srun does not inherit --cpus-per-task, and a user's option may have set --export to NONE.
         "srun_args": [f"--cpus-per-task={policy.cpus}", "--export=ALL"],
         "stderr_to_stdout": True,
         "wckey": None,
     }
 
 
-def _overriding(policy: SlurmPolicy) -> list[str]:
-    """The variables that would beat rqa.toml, since sbatch prefers them to a script's options."""
+def _conflicting_variables(policy: SlurmPolicy) -> list[str]:
+    """The SBATCH_* variables that would override an option that rqa sets. sbatch prefers them to a script's options."""
     parameters = sbatch_parameters(policy)
-    names = [name for name, value in parameters.items() if value is not None] + list(
-        parameters["additional_parameters"]
-    )
-    ours = {name.replace("_", "-") for name in names} | {*OPTIONS_IN_USE, "requeue", "clusters"}
-    options = {
-        name: name.removeprefix("SBATCH_").lower().replace("_", "-")
-        for name in os.environ
-        if name.startswith("SBATCH_")
-    }
-    return [name for name, option in options.items() if _OPTION_OF_VARIABLE.get(option, option) in ours]
+    names = [name for name, value in parameters.items() if value is not None]
+    names.extend(parameters["additional_parameters"])
+    options_set_by_rqa = {name.replace("_", "-") for name in names} | {*OPTIONS_IN_USE, "requeue", "clusters"}
+
+    conflicting = []
+    for variable in os.environ:
+        if variable.startswith("SBATCH_"):
+            name = variable.removeprefix("SBATCH_").lower().replace("_", "-")
+            if _OPTION_BY_VARIABLE.get(name, name) in options_set_by_rqa:
+                conflicting.append(variable)
+    return conflicting
 
 
-def _fetch_for_the_nodes(workspace: Workspace, run: RunFolder) -> Path | None:
-    """Download the run's models, since the nodes may have no network.
-
-    Returns a shared copy of WordNet, if the login node's may be its own.
-    """
-    needed = needed_inputs(workspace, run)
-    for source in chain(*needed.values()):
+def _download_models(workspace: Workspace, run: RunFolder) -> None:
+    """Download the run's models from the Hub now, since the nodes may have no network."""
+    for source in chain(*needed_inputs(workspace, run).values()):
         if source.kind == "hub":
             locate(workspace, source)
-    with using_pinned(workspace, needed.get(PLUGIN, ())):
+
+
+def _share_wordnet(workspace: Workspace, run: RunFolder) -> Path | None:
+    """If the run needs WordNet, copy it into the workspace and return the copy. The nodes may not have it installed."""
+    with using_pinned(workspace, needed_inputs(workspace, run).get(PLUGIN, ())):
         augmenter = parse_spec(run.record.spec, len(run.record.parents)).augmenter
-        needs_wordnet = augmenter and augmenter.needs_wordnet
-    if not needs_wordnet or not (found := Path(str(find_wordnet()))).is_dir():
+        if not augmenter or not augmenter.needs_wordnet:
+            return None
+    installed = Path(str(find_wordnet()))
+    if not installed.is_dir():
         return None
     copy = workspace.internal / "wordnet"
     if not copy.exists():
-        shutil.copytree(found, copy.with_suffix(".partial"), dirs_exist_ok=True).rename(copy)
+        partial = copy.with_suffix(".partial")
+        shutil.copytree(installed, partial, dirs_exist_ok=True)
+        partial.rename(copy)
     return copy
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Submit a run. The arguments are WORKSPACE RUN_ID FOLDER_NAME."""
     root, run_id, folder_name = sys.argv[1:]
-    if "SLURM_JOB_ID" in os.environ:  # Submitted from inside a job, whose allocation is not this one's.
-        for variable in [name for name in os.environ if name.startswith("SLURM_") and name != "SLURM_CONF"]:
-            del os.environ[variable]
-    here = Workspace(Path(root))
-    sys.exit(submit(here, RunFolder(int(run_id), here.runs / folder_name)))
+    if "SLURM_JOB_ID" in os.environ:  # rqa was started inside a job, whose allocation the new job must not inherit.
+        for variable in list(os.environ):
+            if variable.startswith("SLURM_") and variable != "SLURM_CONF":
+                del os.environ[variable]
+    workspace = Workspace(Path(root))
+    sys.exit(submit(workspace, RunFolder(int(run_id), workspace.runs / folder_name)))
+
+
+if __name__ == "__main__":
+    main()

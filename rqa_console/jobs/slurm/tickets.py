@@ -1,4 +1,4 @@
-"""A folder for each run that has a job in flight: the job's id, and submitit's script, pickles and output.
+"""Tickets: a folder for each run that has a Slurm job, with the job's id and submitit's script, pickles and output.
 
 They are kept out of the run's own folder, which may come from elsewhere and must hold nothing that is executed.
 """
@@ -14,37 +14,45 @@ from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
 TRY_LATER = os.EX_TEMPFAIL
-_JOB = "job"
+"""The exit status of a submitting process that got no ticket, but may get one later."""
+_JOB_ID_FILE = "job"
 
 
 @dataclass(frozen=True)
 class Ticket:
+    """The record that a run has a Slurm job. It exists from the submission until Slurm says that the job has ended."""
+
     run_id: int
     job: str
+    """Slurm's id for the job."""
     folder: Path
 
     @property
     def is_own(self) -> bool:
-        """Whether this user submitted the job. Slurm is asked only about those."""
+        """Whether this user submitted the job. Slurm is asked only about such jobs."""
         with suppress(OSError):
-            return (self.folder / _JOB).stat().st_uid == os.getuid()
+            return (self.folder / _JOB_ID_FILE).stat().st_uid == os.getuid()
         return False
 
     def write(self) -> None:
-        with replacing(self.folder / _JOB) as partial:
+        with replacing(self.folder / _JOB_ID_FILE) as partial:
             partial.write_text(self.job)
 
-    def output(self) -> list[str]:
-        """What the job printed outside its worker, less submitit's routine lines."""
+    def read_output(self) -> list[str]:
+        """The lines that the job printed outside its worker, without submitit's routine ones."""
         with suppress(OSError):
             lines = (self.folder / f"{self.job}_0_log.out").read_text(errors="replace").splitlines()
             return [line for line in lines if line.strip() and not line.startswith("submitit INFO")]
         return []
 
-    def discard(self, keeping_log_in: RunFolder | None) -> None:
-        if keeping_log_in and (lines := self.output()):
-            with (keeping_log_in.path / LOG).open("a", encoding="utf-8") as log:
+    def copy_output_to_log(self, run: RunFolder) -> None:
+        """Append the job's own output to the run's log, where it outlives the ticket."""
+        lines = self.read_output()
+        if lines:
+            with (run.path / LOG).open("a", encoding="utf-8") as log:
                 log.writelines(f"Slurm job {self.job}: {line}\n" for line in lines)
+
+    def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -52,15 +60,20 @@ def ticket_folder(workspace: Workspace, run_id: int) -> Path:
     return workspace.slurm_jobs / str(run_id)
 
 
-def ticket_of(workspace: Workspace, run_id: int) -> Ticket | None:
+def read_ticket(workspace: Workspace, run_id: int) -> Ticket | None:
+    """The run's ticket, or None if the run has no Slurm job."""
     folder = ticket_folder(workspace, run_id)
-    with suppress(OSError):
-        return Ticket(run_id, job, folder) if (job := (folder / _JOB).read_text(errors="replace")).isdigit() else None
-    return None
+    try:
+        job_id = (folder / _JOB_ID_FILE).read_text(errors="replace")
+    except OSError:
+        return None
+    return Ticket(run_id, job_id, folder) if job_id.isdigit() else None
 
 
-def tickets_in(workspace: Workspace) -> list[Ticket]:
-    folders = workspace.slurm_jobs.iterdir() if workspace.slurm_jobs.is_dir() else ()
-    return [
-        ticket for folder in folders if folder.name.isdigit() and (ticket := ticket_of(workspace, int(folder.name)))
-    ]
+def read_all_tickets(workspace: Workspace) -> list[Ticket]:
+    """Every user's tickets in the workspace."""
+    if not workspace.slurm_jobs.is_dir():
+        return []
+    run_ids = [int(folder.name) for folder in workspace.slurm_jobs.iterdir() if folder.name.isdigit()]
+    tickets = [read_ticket(workspace, run_id) for run_id in run_ids]
+    return [ticket for ticket in tickets if ticket]

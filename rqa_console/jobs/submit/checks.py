@@ -1,10 +1,13 @@
-"""Everything that can be found wrong with a run before it is queued."""
+"""Everything that can be found wrong with a run before it is queued.
+
+Checking also *pins* a run's inputs: it records exactly which files, model revisions and runs the user's words mean.
+"""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine.augment.wordnet import find_wordnet
 from engine.data.documents import check_group
@@ -34,196 +37,300 @@ from rqa_console.workspace.run_folder import RunFolder, find_run, has_no_model, 
 from rqa_console.workspace.scored_on import PARTITION_FIELDS
 
 
-def _stored_name(workspace: Workspace, path: Path) -> str:
-    within = (str(path.relative_to(root)) for root in workspace.data_roots if root in path.parents)
-    return next(within, workspace.portable(path))
+class _CheckedFile(NamedTuple):
+    """What reading a data file showed."""
 
-
-class _Checked(NamedTuple):
     file: DataFile
-    questions: int
-    labelled: bool
+    question_count: int
+    has_answers: bool
     advice: str
-    for_passages: bool
+    """What to tell a user who needs the answers that the file lacks."""
+    passages_only: bool
+    """Whether the file was read for its passages alone."""
 
 
-class Checker:
-    """Checks specs, and pins what they name in a catalog. Each file is read and each model is fetched only once."""
+class SpecChecker:
+    """Checks specs, and pins what they name in `catalog`. Each file is read and each model is fetched only once."""
 
     def __init__(self, workspace: Workspace, on_task: Callable[[str], None]) -> None:
+        """`on_task` is called with a few words before each slow step."""
         self.catalog = Catalog()
-        self._workspace, self._on_task = workspace, on_task
-        self._files: dict[Path, _Checked] = {}
-        self._paths: dict[Input, Path] = {}
-        self._outcomes: dict[Hashable, str | None] = {}
+        self._workspace = workspace
+        self._on_task = on_task
+        self._checked_files: dict[Path, _CheckedFile] = {}
+        self._input_paths: dict[Input, Path] = {}
+        self._problem_by_check: dict[Hashable, str | None] = {}
 
-    def problems(self, spec: Spec, not_yet: Collection[str] = ()) -> list[str]:
-        """Pin the spec's data, model and named inputs. It goes on past a problem, so that a study can be planned.
+    def pin_spec(self, spec: Spec, skipped_fields: Collection[str] = ()) -> list[str]:
+        """Pin the spec's data, its model and the inputs that its fields name. Returns the problems found.
 
-        The fields in `not_yet` name runs that a study has still to make.
+        A problem does not stop the checking, so that a study can be planned despite it. `skipped_fields` name runs that
+        a study has yet to make.
         """
-        checks: list[tuple[Any, ...]] = [(self._pin_model, spec.model)] if spec.model else []
-        named = ((mark, getattr(spec, field)) for field, mark in spec.named_inputs.items() if field not in not_yet)
-        checks += [(self._pin_named, *one) for one in named]
-        checks += [(find_wordnet,)] if spec.augmenter and spec.augmenter.needs_wordnet else []
-        return self.data_problems(spec) + [problem for check in checks if (problem := self._once(*check))]
+        problems: list[str | None] = [*self.pin_data(spec)]
+        if spec.model:
+            problems.append(self._check_once(self._pin_model, spec.model))
+        for field, mark in spec.named_inputs.items():
+            if field not in skipped_fields:
+                problems.append(self._check_once(self._pin_named_input, mark, getattr(spec, field)))
+        if spec.augmenter and spec.augmenter.needs_wordnet:
+            problems.append(self._check_once(find_wordnet))
+        return [problem for problem in problems if problem]
 
-    def data_problems(self, spec: Spec) -> list[str]:
+    def pin_data(self, spec: Spec) -> list[str]:
+        """Read and pin the spec's data files. Returns the problems found, at most one for each split."""
         problems = []
         for split, entries in spec.data.items():
+            if not entries:
+                continue
             # Data that is held out of the training data need only be fit to train on.
             is_held_out = split == "val" and spec.holdout and set(entries) <= set(spec.data["train"])
             role = "train" if is_held_out else split
-            if entries:
-                problems.append(
-                    self._once(self._pin_data, entries, spec.needs_answers(role), spec.reads_passages_of(role))
-                )
-        return [problem for problem in problems if problem]
+            problem = self._check_once(self._pin_split, entries, spec.needs_answers(role), spec.reads_passages_of(role))
+            if problem:
+                problems.append(problem)
+        return problems
 
-    @explaining_plugin_faults()
-    def check_inputs(self, spec: Spec, lineage: Lineage[Input], stand_ins: Mapping[str, Input] | None = None) -> None:
-        """Let the recipe judge its data and inputs, once they are pinned. `stand_ins` are for runs yet to be made."""
-        spec, absent = self.catalog.resolve(spec), stand_ins or {}
-        inputs = spec.inputs(lineage, lambda mark, typed: absent.get(typed) or self.catalog.input_named(mark, typed))
-        check_left_out(spec, self.catalog)
-        self._check_data(spec)
-        check_unseen(spec, self.catalog, self.influences_of([*lineage.starts, *chain(*inputs.values())]))
-        spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
-        for role, source in ((role, source) for role, sources in inputs.items() for source in sources):
-            if (role == START or source not in absent.values()) and (run := find_run(self._workspace, source)):
-                spec.check_source(role, stored_spec(run.record.spec))
-        for source in chain(*inputs.values()):
-            if source.kind == "run":
-                self._check_run(source)
-        spec.check_inputs({role: list(map(self._stand_in, sources)) for role, sources in inputs.items()})
-
-    def influences_of(self, starts: Sequence[Input]) -> Iterator[tuple[str, Data]]:
-        """Each run among `starts`, and each that those read, with the data that it learned from."""
-        for run in filter(None, (find_run(self._workspace, source) for source in starts)):
-            yield f"run {run.id}", learned_from(run.record.spec, run.record.data)
-            earlier = dict.fromkeys(chain(run.record.starts, *(run.record.inputs or {}).values()))
-            yield from self.influences_of([source for source in earlier if (source.run or 0) < run.id])
-
-    def pin_run(self, typed: str) -> None:
-        if not (run := self._run_named(typed)):
-            raise InputError(f"There is no run {typed!r} in {self._workspace.root}. `rqa ls` lists the runs.")
-        self.catalog.named[Catalog.key(["run", typed])] = self.pin_parent(run)
+    def pin_run(self, id_or_name: str) -> None:
+        """Pin an existing run that a study starts from."""
+        run = self._find_run_by_id_or_name(id_or_name)
+        if run is None:
+            raise InputError(f"There is no run {id_or_name!r} in {self._workspace.root}. `rqa ls` lists the runs.")
+        self.catalog.named[Catalog.key(["run", id_or_name])] = self.pin_parent(run)
 
     def pin_parent(self, run: RunFolder) -> Input:
-        """Note what the runs that build on `run` can take over from it."""
+        """Record in the catalog what child runs can inherit from `run`, and return it as an input."""
         record = run.record
         if not record.starts:
             raise has_no_model(run.id)
         self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)
         self.catalog.encoders[record.uuid] = record.encoders
+
         spec = stored_fields(record.spec)
         settings = {name: spec[name] for name in PARTITION_FIELDS} | reading_settings(run)
-        settings |= {split: [self._path_of(entry) for entry in spec.get(split, ())] for split in SPLITS}
-        self.catalog.starts[record.uuid] = ParentSettings(
-            settings, [file.sha256 for file in record.data.get("val", ())]
-        )
+        for split in SPLITS:
+            settings[split] = [_absolute_data_entry(self._workspace, entry) for entry in spec.get(split, ())]
+        val_hashes = [file.sha256 for file in record.data.get("val", ())]
+        self.catalog.starts[record.uuid] = ParentSettings(settings, val_hashes)
         return Input("run", record.uuid, record.fingerprint, run.id)
 
-    def _path_of(self, stored: str) -> str:
-        """A stored entry as a full path, so that a file of the same name in the current folder cannot stand in."""
-        places = (root / stored for root in (*self._workspace.data_roots, self._workspace.root))
-        return next((str(place) for place in places if place.exists()), stored)
+    @explaining_plugin_faults()
+    def check_inputs(self, spec: Spec, lineage: Lineage[Input], stand_ins: Mapping[str, Input] | None = None) -> None:
+        """Raise an InputError unless the spec's pinned data, models and runs suit its recipe.
 
-    def _check_data(self, spec: Spec) -> None:
-        """Refuse what is sure to fail once the run has read its files."""
+        `stand_ins` has, by the fingerprint of each run that a study has yet to make, an input to check in its place.
+        """
+        spec = self.catalog.resolve(spec)
+        stand_in_by_fingerprint = stand_ins or {}
+
+        def find_named_input(mark: Reads, field_value: str) -> Input | None:
+            return stand_in_by_fingerprint.get(field_value) or self.catalog.input_named(mark, field_value)
+
+        inputs = spec.inputs(lineage, find_named_input)
+        all_sources = list(chain(*inputs.values()))
+
+        check_left_out(spec, self.catalog)
+        self._check_splits(spec)
+        check_unseen(spec, self.catalog, self.learned_data_of_ancestors([*lineage.starts, *all_sources]))
+        spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
+
+        for role, sources in inputs.items():
+            for source in sources:
+                is_stand_in = role != START and source in stand_in_by_fingerprint.values()
+                if is_stand_in:  # Its spec says nothing about the run that it stands in for.
+                    continue
+                run = find_run(self._workspace, source)
+                if run:
+                    spec.check_source(role, stored_spec(run.record.spec))
+        for source in all_sources:
+            if source.kind == "run":
+                self._check_will_have_weights(source)
+        paths_by_role = {role: [self._path_to_check(source) for source in sources] for role, sources in inputs.items()}
+        spec.check_inputs(paths_by_role)
+
+    def learned_data_of_ancestors(self, sources: Sequence[Input]) -> Iterator[tuple[str, Data]]:
+        """Yield a label and the data learned from, for each run among `sources` and, recursively, their inputs."""
+        for source in sources:
+            run = find_run(self._workspace, source)
+            if run is None:
+                continue
+            record = run.record
+            yield f"run {run.id}", learned_from(record.spec, record.data)
+            its_inputs = dict.fromkeys(chain(record.starts, *(record.inputs or {}).values()))
+            # Only older runs are followed, so that a damaged record cannot cause a loop.
+            older = [earlier for earlier in its_inputs if (earlier.run or 0) < run.id]
+            yield from self.learned_data_of_ancestors(older)
+
+    def _check_once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
+        """Call `check(*arguments)` and return the message of its InputError, if any. The result is cached."""
+        key = (check, *arguments)
+        if key not in self._problem_by_check:
+            try:
+                check(*arguments)
+                self._problem_by_check[key] = None
+            except InputError as error:
+                self._problem_by_check[key] = str(error)
+        return self._problem_by_check[key]
+
+    def _check_splits(self, spec: Spec) -> None:
+        """Refuse a `group` column that the val data lacks, and training data that would all be left out as scored."""
         data = self.catalog.data_of(spec)
         val_profile = self.catalog.total_profile(data.get("val", []))
         if spec.divides_val and val_profile:
             check_group(spec.group, val_profile.columns)
-        train = {file.sha256 for file in data.get("train", ())}
-        wholly_scored = data.get("test", []) + ([] if spec.divides_val else data.get("val", []))
-        if train and spec.excludes_scored_passages and train <= {file.sha256 for file in wholly_scored}:
+
+        train_hashes = {file.sha256 for file in data.get("train", ())}
+        wholly_scored_hashes = {file.sha256 for file in data.get("test", ())}
+        if not spec.divides_val:
+            wholly_scored_hashes.update(file.sha256 for file in data.get("val", ()))
+        if train_hashes and spec.excludes_scored_passages and train_hashes <= wholly_scored_hashes:
             raise InputError(NOTHING_TO_TRAIN_ON, HOLD_OUT_HINT)
 
-    def _once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
-        if (key := (check, *arguments)) not in self._outcomes:
-            try:
-                check(*arguments)
-                self._outcomes[key] = None
-            except InputError as error:
-                self._outcomes[key] = str(error)
-        return self._outcomes[key]
-
-    def _check_run(self, source: Input) -> None:
+    def _check_will_have_weights(self, source: Input) -> None:
+        """Refuse an input run unless it is done and has its weights, or is still queued or running."""
         run = find_run(self._workspace, source)
-        if run is None or ((status := run.reconcile_status()) == "done" and not run.has_weights):
+        if run is None:
+            raise weights_removed(source.run or source.name)
+        status = run.reconcile_status()
+        if status == "done" and not run.has_weights:
             raise weights_removed(source.run or source.name)
         if status != "done" and status not in ACTIVE:
-            so_far = f", or take its best weights so far with --model {run.path / WEIGHTS}" * run.has_weights
-            raise InputError(f"Run {run.id} is {status}. Finish it with `rqa resume {run.id}`{so_far}.")
+            hint = f"Finish it with `rqa resume {run.id}`"
+            if run.has_weights:
+                hint += f", or take its best weights so far with --model {run.path / WEIGHTS}"
+            raise InputError(f"Run {run.id} is {status}. {hint}.")
 
-    def _stand_in(self, source: Input) -> Path:
-        """The input's folder or, for a run that has no weights yet, that of its nearest ancestor."""
-        if source not in self._paths:
+    def _path_to_check(self, source: Input) -> Path:
+        """The input's file or folder. For a run that has no weights yet, it is that of its nearest ancestor."""
+        if source not in self._input_paths:
             run = find_run(self._workspace, source)
-            pending = run and not run.has_weights
-            self._paths[source] = (
-                self._stand_in(run.record.starts[0]) if run and pending else locate(self._workspace, source)
-            )
-        return self._paths[source]
+            if run and not run.has_weights:
+                self._input_paths[source] = self._path_to_check(run.record.starts[0])
+            else:
+                self._input_paths[source] = locate(self._workspace, source)
+        return self._input_paths[source]
 
-    def _pin_data(self, entries: Sequence[str], needs_answers: bool, for_passages: bool) -> None:
-        workspace = self._workspace
-        paths = data_paths(workspace, entries)
-        stored, files = tuple(_stored_name(workspace, path) for path in paths), named_files(paths)
-        cache = workspace.cache if workspace.internal.is_dir() else None  # Planning leaves a new folder empty.
-        for name, path in files.items():
-            if not path.is_file():
-                raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
-            if path not in self._files or (self._files[path].for_passages and not for_passages):
-                self._on_task(f"checking {path.parent.name}/{path.name}")
-                dataset = (read_passages if for_passages else read_cached)(path, name, cache)
-                facts = dataset.unanswerable > 0, dataset.own_cut
-                file = DataFile(name, workspace.portable(path), sha256_of(path), *facts)
-                self._files[path] = _Checked(
-                    file, len(dataset.examples), dataset.labelled, dataset.advice, for_passages
-                )
-                self.catalog.sizes[file.sha256] = DataSize.of(dataset.examples)
-                self.catalog.profiles[file.sha256] = DataProfile.of(dataset)
-            if needs_answers and not self._files[path].labelled:
-                raise without_answers(path, self._files[path].advice)
-        key = Catalog.key(stored)
-        self.catalog.files[key] = [replace(self._files[path].file, name=name) for name, path in files.items()]
-        self.catalog.questions[key] = sum(self._files[path].questions for path in files.values())
-        self.catalog.stored_data[Catalog.key(entries)] = list(stored)
+    def _pin_split(self, entries: Sequence[str], needs_answers: bool, passages_only: bool) -> None:
+        """Read the files that one split's entries name, and record them in the catalog."""
+        paths = data_paths(self._workspace, entries)
+        stored_entries = tuple(_stored_data_entry(self._workspace, path) for path in paths)
+        files = []
+        question_count = 0
+        for name, path in named_files(paths).items():
+            checked = self._read_file_once(name, path, passages_only)
+            if needs_answers and not checked.has_answers:
+                raise without_answers(path, checked.advice)
+            files.append(replace(checked.file, name=name))  # Another split may know the file by another name.
+            question_count += checked.question_count
+        key = Catalog.key(stored_entries)
+        self.catalog.files[key] = files
+        self.catalog.questions[key] = question_count
+        self.catalog.stored_data[Catalog.key(entries)] = list(stored_entries)
 
-    def _pin_model(self, typed: str) -> Input:
-        folder = next((path for path in (typed, str(self._workspace.root / typed)) if is_folder(path)), None)
-        name = self._workspace.portable(Path(folder).expanduser()) if folder else typed
-        if name not in self.catalog.models:
-            self._on_task(f"finding {typed}")
-            found = find_model(folder or typed)
-            origin = ModelOrigin(name if folder else typed.partition("@")[0], found.revision, is_folder=bool(folder))
-            self.catalog.models[name], self._paths[Input.of_model(origin)] = origin, found.folder
-            start = ParentSettings(read_inference_config(found.folder), longest_window=longest_window(found.folder))
-            self.catalog.starts[name] = self.catalog.starts[origin.name] = start
-            weights = found.folder.rglob("model*.safetensors")
-            self.catalog.model_bytes[name] = sum(file.stat().st_size for file in weights)
-        self.catalog.stored_models[typed] = name
-        return Input.of_model(self.catalog.models[name])
+    def _read_file_once(self, name: str, path: Path, passages_only: bool) -> _CheckedFile:
+        """Read a data file and record its size and profile. It is read again only if its questions are newly needed."""
+        if not path.is_file():
+            raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
+        earlier = self._checked_files.get(path)
+        if earlier and (passages_only or not earlier.passages_only):
+            return earlier
 
-    def _pin_named(self, mark: Reads, typed: str) -> None:
+        self._on_task(f"checking {path.parent.name}/{path.name}")
+        # Merely planning must not create files in a folder that is not a workspace yet.
+        cache = self._workspace.cache if self._workspace.internal.is_dir() else None
+        read = read_passages if passages_only else read_cached
+        dataset = read(path, name, cache)
+        file = DataFile(
+            name,
+            self._workspace.portable(path),
+            sha256_of(path),
+            has_unanswerable=dataset.unanswerable > 0,
+            own_cut=dataset.own_cut,
+        )
+        checked = _CheckedFile(file, len(dataset.examples), dataset.labelled, dataset.advice, passages_only)
+        self._checked_files[path] = checked
+        self.catalog.sizes[file.sha256] = DataSize.of(dataset.examples)
+        self.catalog.profiles[file.sha256] = DataProfile.of(dataset)
+        return checked
+
+    def _pin_model(self, model: str) -> Input:
+        """Find or download a model, given as a folder or as NAME[@REVISION] on the Hub, and record it."""
+        folder = _find_model_folder(self._workspace, model)
+        stored_name = self._workspace.portable(Path(folder).expanduser()) if folder else model
+        if stored_name not in self.catalog.models:
+            self._on_task(f"finding {model}")
+            files = find_model(folder or model)
+            if folder:
+                origin = ModelOrigin(stored_name, files.revision, is_folder=True)
+            else:
+                origin = ModelOrigin(model.partition("@")[0], files.revision, is_folder=False)
+            self.catalog.models[stored_name] = origin
+            self._input_paths[Input.of_model(origin)] = files.folder
+
+            settings = ParentSettings(read_inference_config(files.folder), longest_window=longest_window(files.folder))
+            self.catalog.starts[stored_name] = settings
+            self.catalog.starts[origin.name] = settings
+            weight_files = files.folder.rglob("model*.safetensors")
+            self.catalog.model_bytes[stored_name] = sum(file.stat().st_size for file in weight_files)
+        self.catalog.stored_models[model] = stored_name
+        return Input.of_model(self.catalog.models[stored_name])
+
+    def _pin_named_input(self, mark: Reads, field_value: str) -> None:
+        """Pin the file, run or model that a field such as `teacher` names, under its typed and its stored spelling."""
+        source = self._resolve_named_input(mark, field_value)
+        self.catalog.named[Catalog.key([mark.kind, field_value])] = source
+        if source.kind != "hub":
+            stored_value = str(source.run or source.name)
+            self.catalog.named[Catalog.key([mark.kind, stored_value])] = source
+
+    def _resolve_named_input(self, mark: Reads, field_value: str) -> Input:
+        """The input that a field's value means. Where `mark` allows a run or a model, a run is preferred."""
         if mark.kind == "file":
-            (path,) = data_paths(self._workspace, [typed])
+            (path,) = data_paths(self._workspace, [field_value])
             if not path.is_file():
                 raise InputError(f"The {mark.role} must be a plain file, and {path} is not.")
-            source = Input("file", self._workspace.portable(path), sha256_of(path))
-        elif mark.kind.startswith("run") and (run := self._run_named(typed)):
-            source = self.pin_parent(run)
-        elif mark.kind == "run":
-            raise InputError(f"{mark.role} must name a run, and there is no run {typed!r}. `rqa ls` lists them.")
-        elif mark.kind == "run or model" and "/" not in typed and not is_folder(typed):
-            raise InputError(f"The {mark.role} {typed!r} is no run in this workspace, and no model's name or folder.")
-        else:
-            source = self._pin_model(typed)
-        for text in (typed, typed if source.kind == "hub" else str(source.run or source.name)):
-            self.catalog.named[Catalog.key([mark.kind, text])] = source
+            return Input("file", self._workspace.portable(path), sha256_of(path))
+        if mark.kind in ("run", "run or model"):
+            run = self._find_run_by_id_or_name(field_value)
+            if run:
+                return self.pin_parent(run)
+        if mark.kind == "run":
+            raise InputError(f"{mark.role} must name a run, and there is no run {field_value!r}. `rqa ls` lists them.")
+        if mark.kind == "run or model" and "/" not in field_value and not is_folder(field_value):
+            raise InputError(
+                f"The {mark.role} {field_value!r} is no run in this workspace, and no model's name or folder."
+            )
+        return self._pin_model(field_value)
 
-    def _run_named(self, typed: str) -> RunFolder | None:
-        (scan := FolderScan(self._workspace)).refresh()
-        return next((run for run in reversed(scan.runs.values()) if typed in (str(run.id), run.record.name)), None)
+    def _find_run_by_id_or_name(self, id_or_name: str) -> RunFolder | None:
+        """The run with this id, or the latest run with this name."""
+        scan = FolderScan(self._workspace)
+        scan.refresh()
+        for run in reversed(scan.runs.values()):
+            if id_or_name in (str(run.id), run.record.name):
+                return run
+        return None
+
+
+def _find_model_folder(workspace: Workspace, model: str) -> str | None:
+    """The folder that `model` names, from the current folder or else from the workspace. None for a name on the Hub."""
+    for candidate in (model, str(workspace.root / model)):
+        if is_folder(candidate):
+            return candidate
+    return None
+
+
+def _stored_data_entry(workspace: Workspace, path: Path) -> str:
+    """How a spec stores a data path: relative to the workspace's data folder that holds it, if there is one."""
+    for root in workspace.data_roots:
+        if root in path.parents:
+            return str(path.relative_to(root))
+    return workspace.portable(path)
+
+
+def _absolute_data_entry(workspace: Workspace, stored_entry: str) -> str:
+    """A stored data entry as a full path, so that a file of the same name in the current folder is not taken for it."""
+    for root in (*workspace.data_roots, workspace.root):
+        if (root / stored_entry).exists():
+            return str(root / stored_entry)
+    return stored_entry

@@ -33,16 +33,18 @@ from rqa_console.workspace.record import (
 from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, executed_by
 from rqa_console.workspace.signature import signature_of
 
-_LARGE_BATCH = 100
+# With more runs than this, indenting their JSON and flushing each file would take most of the time.
+_MANY_RUNS = 100
 
 
-def lineage_for(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder], catalog: Catalog) -> Lineage[Input]:
+def new_run_lineage(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder], catalog: Catalog) -> Lineage[Input]:
+    """The models and runs that a new run descends from, through its spec's model or else through its parents."""
     model = catalog.model_of(catalog.resolve(spec))
-    if not model and not parents:  # A run of outside predictions descends from nothing.
-        return Lineage([], [], Input("hub", ""))
-    return lineage_of(
-        workspace, [Input.of_model(model)] if model else [Input("run", p.record.uuid, run=p.id) for p in parents]
-    )
+    if model:
+        return lineage_of(workspace, [Input.of_model(model)])
+    if parents:
+        return lineage_of(workspace, [Input("run", parent.record.uuid, run=parent.id) for parent in parents])
+    return Lineage([], [], Input("hub", ""))  # A run of outside predictions descends from nothing.
 
 
 def new_record(
@@ -52,14 +54,20 @@ def new_record(
     resolved: Mapping[str, str],
     parents: Sequence[RunFolder],
     catalog: Catalog,
-    setting: LaunchEnvironment,
+    launch_env: LaunchEnvironment,
     study: StudyPlacement | None = None,
     sweep: str | None = None,
 ) -> RunRecord:
-    lineage = lineage_for(workspace, spec, parents, catalog)
-    inputs = spec.inputs(lineage, catalog.input_named)
+    """Build a new run's record from a spec whose inputs are pinned in `catalog`, and pin the plug-ins that it uses.
+
+    `resolved` has the fields that rqa chose, each with its reason. `sweep` is a label shared by runs queued together.
+    """
+    lineage = new_run_lineage(workspace, spec, parents, catalog)
+    inputs = dict(spec.inputs(lineage, catalog.input_named))
     plugins = [pin_plugin(workspace, plugin) for plugin in plugins_of(spec)]
-    first_model = first_model_of(workspace, parents[0]) if parents else lineage.first_model.name
+    if plugins:
+        inputs[PLUGIN] = plugins
+    base_model = first_model_of(workspace, parents[0]) if parents else lineage.first_model.name
     return RunRecord(
         name=name,
         spec=spec.model_dump(mode="json"),
@@ -67,12 +75,12 @@ def new_record(
         parents=[Parent(parent.record.uuid, parent.id) for parent in parents],
         model=catalog.model_of(spec),
         data=catalog.data_of(spec),
-        launch_env=setting,
+        launch_env=launch_env,
         study=study,
         sweep=sweep,
         resolved=dict(resolved),
-        inputs=inputs | ({PLUGIN: plugins} if plugins else {}),
-        workload=catalog.workload(spec, first_model, [parent.record.encoders for parent in parents]),
+        inputs=inputs,
+        workload=catalog.workload(spec, base_model, [parent.record.encoders for parent in parents]),
     )
 
 
@@ -81,93 +89,128 @@ def enqueue(workspace: Workspace, record: RunRecord) -> RunFolder:
 
 
 def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunFolder]:
-    def fill(record: RunRecord, folder: Path) -> None:
+    """Create a queued run for each record, signed as this user's. This does not start a dispatcher."""
+
+    def mark_as_queued(record: RunRecord, folder: Path) -> None:
         (folder / journal.JOURNAL).write_bytes(journal.line_of(Queued()))
         (folder / SIGNATURE).write_bytes(signature_of(workspace, executed_by(record)))
 
-    return add_folders(workspace, records, fill)
+    return create_run_folders(workspace, records, mark_as_queued)
 
 
 def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = None) -> bool:
-    """Queue a stopped or stranded run again, with this shell's GPUs. Returns False for any other run."""
+    """Queue a stopped or stranded run again, with this shell's GPUs. Returns False for any other run.
 
-    def can_be_queued(run: RunFolder) -> bool:
-        return run.status() not in (*ACTIVE, "done") or run.is_stranded(workspace)
-
-    if not can_be_queued(run):
+    `backend` moves the run to another back end.
+    """
+    if not _can_requeue(workspace, run):
         return False
     with run.leased(wait_seconds=10) as held:
-        if not held or not can_be_queued(run := RunFolder(run.id, run.path)):
+        run = RunFolder(run.id, run.path)  # A new object, since the cached record may have changed during the wait.
+        if not held or not _can_requeue(workspace, run):
             return False
-        record, here = run.record, current_environment(workspace, backend or run.record.launch_env.backend)
+        current_env = current_environment(workspace, backend or run.record.launch_env.backend)
         if run.is_signed(workspace):
-            devices = record.launch_env.visible_devices if here.visible_devices is None else here.visible_devices
-            record = replace(
-                record, launch_env=replace(record.launch_env, backend=here.backend, visible_devices=devices)
-            )
+            record = _update_own_record(run.record, current_env)
         else:
-            record = _adopted(workspace, run, here)
+            record = _adopt_foreign_record(workspace, run, current_env)
+        # The run is queued last, so that a dispatcher that sees it queued also finds its new record signed.
         record.write(run.path)
-        RunFolder(run.id, run.path).sign(workspace)
+        RunFolder(run.id, run.path).sign(workspace)  # A new object again, so that the new record is what is signed.
         run.queue_again()
-        Notification.for_run(workspace, run.id, record).ask_again()
+        Notification.for_run(workspace, run.id, record).rearm()
         return True
 
 
-def _adopted(workspace: Workspace, run: RunFolder, here: LaunchEnvironment) -> RunRecord:
-    """The record of a run that this user did not queue, with nothing left in it that its files alone could choose."""
-    inputs, ours = dict(inputs_of(workspace, run.record)), {plugin.sha256: plugin for plugin in active_plugins()}
+def _can_requeue(workspace: Workspace, run: RunFolder) -> bool:
+    has_stopped = run.status() not in (*ACTIVE, "done")
+    return has_stopped or run.is_stranded(workspace)
+
+
+def _update_own_record(record: RunRecord, current_env: LaunchEnvironment) -> RunRecord:
+    """The record with the current back end, and with this shell's CUDA_VISIBLE_DEVICES if that is set."""
+    launch_env = replace(record.launch_env, backend=current_env.backend)
+    if current_env.visible_devices is not None:
+        launch_env = replace(launch_env, visible_devices=current_env.visible_devices)
+    return replace(record, launch_env=launch_env)
+
+
+def _adopt_foreign_record(workspace: Workspace, run: RunFolder, current_env: LaunchEnvironment) -> RunRecord:
+    """The record of a run that this user did not queue, changed so that the run's files cannot choose what executes.
+
+    The run gets this user's interpreter and environment, and may use only plug-ins that this user has enabled.
+    """
+    inputs = dict(inputs_of(workspace, run.record))
+    enabled = {plugin.sha256: plugin for plugin in active_plugins()}
     for source in inputs.get(PLUGIN, ()):
-        if source.revision not in ours:
-            copy = f" Its copy is {workspace.plugins / source.revision}.py." * (source.kind == "file")
-            raise InputError(
-                f"Run {run.id} needs the plug-in {source.name} as it was when the run was queued.{copy}",
-                "If you trust it, install it or list it in RQA_PLUGINS, and resume the run again.",
-            )
-    inputs |= {PLUGIN: [pin_plugin(workspace, ours[s.revision]) for s in inputs[PLUGIN]]} if PLUGIN in inputs else {}
-    return replace(run.record, launch_env=here, inputs=inputs)
+        if source.revision not in enabled:
+            cause = f"Run {run.id} needs the plug-in {source.name} as it was when the run was queued."
+            if source.kind == "file":
+                cause += f" A copy of it is in {workspace.plugins / source.revision}.py."
+            raise InputError(cause, "If you trust it, install it or list it in RQA_PLUGINS, and resume the run again.")
+    if PLUGIN in inputs:
+        inputs[PLUGIN] = [pin_plugin(workspace, enabled[source.revision]) for source in inputs[PLUGIN]]
+    return replace(run.record, launch_env=current_env, inputs=inputs)
 
 
-def add_folders(
-    workspace: Workspace, records: Sequence[RunRecord], fill: Callable[[RunRecord, Path], None]
+def create_run_folders(
+    workspace: Workspace, records: Sequence[RunRecord], write_files: Callable[[RunRecord, Path], None]
 ) -> list[RunFolder]:
-    """All or none: they are written out of sight, and one rename decides."""
+    """Give each record the next id and a folder. `write_files` writes what the folder holds beside the record.
+
+    Even after a crash, either all of the runs exist or none does.
+    """
     if not records:
         return []
     with workspace.locked():
-        staging, first = workspace.runs / STAGING, remember_ids(workspace) + 1
-        names = [folder_name(run_id, record.name) for run_id, record in enumerate(records, first)]
-        is_large = (
-            len(records) > _LARGE_BATCH
-        )  # Indenting JSON and flushing each file would then take most of the time.
+        first_id = update_id_counter(workspace) + 1
+        names = [folder_name(run_id, record.name) for run_id, record in enumerate(records, first_id)]
+        has_many_runs = len(records) > _MANY_RUNS
+        indent = None if has_many_runs else 2
+
+        staging = workspace.runs / STAGING
         shutil.rmtree(staging, ignore_errors=True)
         try:
             for name, record in zip(names, records, strict=True):
                 (staging / name).mkdir(parents=True)
-                (staging / name / RECORD).write_text(record.to_json(indent=None if is_large else 2) + "\n")
-                fill(record, staging / name)
-            os.sync() if is_large else settle_on_disk(staging)
-            remember_ids(workspace, first + len(records) - 1)
+                (staging / name / RECORD).write_text(record.to_json(indent=indent) + "\n")
+                write_files(record, staging / name)
+            # The files reach the disk and the ids are reserved before the rename, which commits all the runs at once.
+            if has_many_runs:
+                os.sync()
+            else:
+                settle_on_disk(staging)
+            update_id_counter(workspace, at_least=first_id + len(records) - 1)
             staging.rename(workspace.runs / STAGED)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        workspace.finish_queueing()
+        workspace.finish_queueing()  # Moves the folders into runs/. After a crash, the next command finishes that.
         flush_to_disk(workspace.runs)
-    return [RunFolder(run_id, workspace.runs / name) for run_id, name in enumerate(names, first)]
+    return [RunFolder(run_id, workspace.runs / name) for run_id, name in enumerate(names, first_id)]
 
 
-def remember_ids(workspace: Workspace, at_least: int = 0) -> int:
-    """The highest id ever given. It has a file of its own, because runs and the database can both be deleted."""
-    folders = ((run_id, workspace.runs / name) for run_id, name in reversed(workspace.folder_names()))
-    used = [
-        at_least,
-        next((i for i, path in folders if (path / RECORD).exists() or (path / journal.JOURNAL).exists()), 0),
-    ]
-    if (stored := workspace.last_id()) is not None:
-        used.append(stored)
+def update_id_counter(workspace: Workspace, at_least: int = 0) -> int:
+    """Store and return the highest run id that was ever given, or `at_least` if that is higher.
+
+    The counter has a file of its own, because runs and the database can both be deleted.
+    """
+    used_ids = [at_least, _highest_id_on_disk(workspace)]
+    counter = workspace.last_id()
+    if counter is not None:
+        used_ids.append(counter)
     elif workspace.database.exists():
         with open_store(workspace.database) as store:
-            used += queries.indexed(store)
+            used_ids.extend(queries.indexed(store))
+    highest_id = max(used_ids)
     with replacing(workspace.id_counter) as partial:
-        partial.write_text(f"{max(used)}\n")
-    return max(used)
+        partial.write_text(f"{highest_id}\n")
+    return highest_id
+
+
+def _highest_id_on_disk(workspace: Workspace) -> int:
+    """The highest id among the folders in runs/ that hold a record or a journal, or 0 if there is none."""
+    for run_id, name in reversed(workspace.folder_names()):
+        folder = workspace.runs / name
+        if (folder / RECORD).exists() or (folder / journal.JOURNAL).exists():
+            return run_id
+    return 0

@@ -6,9 +6,9 @@ from typing import Any
 
 from engine.events import Event, Queued
 from rqa_console.event_log import Narrator
-from rqa_console.jobs.submit.checks import Checker
-from rqa_console.jobs.submit.enqueue import add_folders, new_record
-from rqa_console.jobs.submit.sweeps import pinned_sweep_cells
+from rqa_console.jobs.submit.checks import SpecChecker
+from rqa_console.jobs.submit.enqueue import create_run_folders, new_record
+from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep
 from rqa_console.machine.environment import current_environment
 from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
@@ -24,16 +24,21 @@ def store_finished_run(
     events: Sequence[Event],
     on_task: Callable[[str], None],
 ) -> RunFolder:
-    """Its record is the one that queueing it would give, so a study that asks for the same run reuses it."""
+    """Create a run whose journal already holds `events`, from its start to its end.
 
-    def write_journal(record: RunRecord, folder: Path) -> None:
-        lines = map(journal.line_of, [Queued(time=events[0].time), *events])
-        (folder / journal.JOURNAL).write_bytes(b"".join(lines))
-        told = filter(None, map(Narrator().tell, events[1:]))
-        (folder / LOG).write_text("".join(f"{line}\n" for line in told), encoding="utf-8")
+    The run's record is the one that queueing it would give, so a study that asks for the same run reuses it.
+    """
 
-    checker = Checker(workspace, on_task)
-    (cell,) = pinned_sweep_cells(checker, recipe, {field: [value] for field, value in fields.items()}, [], name)
-    setting = current_environment(workspace, "local")
-    record = new_record(workspace, cell.name, cell.spec, cell.resolved, [], checker.catalog, setting)
-    return add_folders(workspace, [record], write_journal)[0]
+    def write_journal_and_log(record: RunRecord, folder: Path) -> None:
+        all_events = [Queued(time=events[0].time), *events]
+        (folder / journal.JOURNAL).write_bytes(b"".join(journal.line_of(event) for event in all_events))
+        narrator = Narrator()
+        log_lines = [narrator.tell(event) for event in events[1:]]  # No worker started, so the start is not logged.
+        (folder / LOG).write_text("".join(f"{line}\n" for line in log_lines if line), encoding="utf-8")
+
+    checker = SpecChecker(workspace, on_task)
+    axes = {field: [value] for field, value in fields.items()}
+    (planned,) = pin_and_expand_sweep(checker, recipe, axes, parents=[], name=name)
+    launch_env = current_environment(workspace, "local")
+    record = new_record(workspace, planned.name, planned.spec, planned.resolved, [], checker.catalog, launch_env)
+    return create_run_folders(workspace, [record], write_journal_and_log)[0]

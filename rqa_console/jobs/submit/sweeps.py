@@ -1,4 +1,4 @@
-"""Queueing what `rqa run` asks for: one run, or one for each combination of some fields' values."""
+"""Queueing what `rqa run` asks for: one run, or a sweep with a run for each combination of some fields' values."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -8,8 +8,8 @@ from engine.spec import SPLITS, needs_of, parse_spec
 from rqa_console.datasets.in_memory import entries_of
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
-from rqa_console.jobs.submit.checks import Checker
-from rqa_console.jobs.submit.enqueue import enqueue_all, lineage_for, new_record
+from rqa_console.jobs.submit.checks import SpecChecker
+from rqa_console.jobs.submit.enqueue import enqueue_all, new_record, new_run_lineage
 from rqa_console.machine.environment import current_environment
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Axes, Definition, Stage, Study
@@ -23,34 +23,41 @@ from rqa_console.workspace.run_folder import RunFolder
 def sweep_cells(
     recipe: str, axes: Axes, catalog: Catalog, parents: Sequence[Input], name: str | None
 ) -> list[PlannedRun]:
-    """A sweep is a study of one stage. Its specs are complete as far as the catalog knows their data and model."""
-    base = checked_name(recipe if name is None else name)
+    """Plan a run for each distinct combination of the values in `axes`, which has a list of values for each field.
+
+    A sweep is planned as a study of one stage. The specs are complete as far as `catalog` knows their data and model.
+    """
+    base_name = checked_name(recipe if name is None else name)
     for field, values in axes.items():
         if not values:
             raise InputError(f"{field} has no values, so there would be no runs.")
-    # A study's stage passes over the fields that it lacks, but here one is a mistake.
-    parse_spec({**{field: values[0] for field, values in axes.items()}, "recipe": recipe}, len(parents))
-    study = Study(base, Definition(stages={base: Stage(recipe=recipe)}), axes)
-    cells = Expansion(study, catalog, outside_parents=parents).cells
-    return list({cell.spec: cell for cell in cells}.values())
+    # A study's stage ignores fields that its recipe lacks. In a sweep they are mistakes, which parsing reports.
+    first_values = {field: values[0] for field, values in axes.items()}
+    parse_spec({**first_values, "recipe": recipe}, len(parents))
+
+    study = Study(base_name, Definition(stages={base_name: Stage(recipe=recipe)}), axes)
+    planned_runs = Expansion(study, catalog, outside_parents=parents).cells
+    one_per_spec = {planned.spec: planned for planned in planned_runs}
+    return list(one_per_spec.values())
 
 
-def pinned_sweep_cells(
-    checker: Checker,
+def pin_and_expand_sweep(
+    checker: SpecChecker,
     recipe: str,
     axes: Axes,
     parents: Sequence[RunFolder],
     name: str | None = None,
     with_models: bool = True,
 ) -> list[PlannedRun]:
-    """Read the data that a sweep names and, `with_models`, fetch its models. Then complete its specs from them."""
-    starts = [checker.pin_parent(parent) for parent in parents]
-    find_problems = checker.problems if with_models else checker.data_problems
-    for cell in sweep_cells(recipe, axes, checker.catalog, starts, name):
-        problems = find_problems(cell.spec)
+    """Read a sweep's data and, if `with_models`, fetch its models. Returns its planned runs, with complete specs."""
+    parent_inputs = [checker.pin_parent(parent) for parent in parents]
+    pin = checker.pin_spec if with_models else checker.pin_data
+    for planned in sweep_cells(recipe, axes, checker.catalog, parent_inputs, name):
+        problems = pin(planned.spec)
         if problems:
             raise InputError(problems[0])
-    return sweep_cells(recipe, axes, checker.catalog, starts, name)
+    # The sweep is expanded again, since the pinned data and models decide the settings that it leaves out.
+    return sweep_cells(recipe, axes, checker.catalog, parent_inputs, name)
 
 
 def submit_sweep(
@@ -62,36 +69,57 @@ def submit_sweep(
     backend: str | None,
     on_task: Callable[[str], None],
     warn: Callable[[str], None],
-    reused: Mapping[str, RunFolder] | None = None,
+    reusable: Mapping[str, RunFolder] | None = None,
 ) -> list[RunFolder]:
-    """`reused` has, by fingerprint, runs that stand in for equal new ones."""
-    setting = current_environment(workspace, choose_backend(workspace, backend))
-    for field in (
-        field
-        for field, values in axes.items()
-        if isinstance(values, str) or not hasattr(values, "__len__") or hasattr(values, "columns")
-    ):
-        raise InputError(f"A sweep takes a list of values for {field}, even if there is only one.")
-    axes = {
-        f: [entries_of(workspace, v) for v in values] if f in SPLITS else list(values) for f, values in axes.items()
-    }
-    checker = Checker(workspace, on_task)
+    """Check and queue a run for each combination of the values in `axes`, or none if any has a problem.
+
+    `reusable` has existing runs by fingerprint. One that equals a run of the sweep is returned in its place.
+    """
+    reusable = reusable or {}
+    launch_env = current_environment(workspace, choose_backend(workspace, backend))
+    axes = _normalize_axes(workspace, axes)
+    checker = SpecChecker(workspace, on_task)
     catalog = checker.catalog
-    cells = pinned_sweep_cells(checker, recipe, axes, parents, name)
-    for field in axes:
-        if not any(cell.spec.uses(field) for cell in cells):
-            needs = needs_of(type(cells[0].spec), field) or "holdout or folds"
-            warn(f"{field} has no effect without {needs}.")
-    with workspace.locked():  # So that `rm` and `gc` see these runs before they take an input away.
-        found = [reused and reused.get(cell.fingerprint) for cell in cells]
-        new = [cell for cell, old in zip(cells, found, strict=True) if not old]
-        for cell in new:
-            checker.check_inputs(cell.spec, lineage_for(workspace, cell.spec, parents, catalog))
-        sweep = f"{cells[0].stage}#{os.urandom(4).hex()}" if len(new) > 1 else None
+    planned_runs = pin_and_expand_sweep(checker, recipe, axes, parents, name)
+    _warn_of_unused_fields(axes, planned_runs, warn)
+
+    # Checking and queueing share one lock, so that `rm` and `gc` cannot delete an input in between.
+    with workspace.locked():
+        new_runs = [planned for planned in planned_runs if planned.fingerprint not in reusable]
+        for planned in new_runs:
+            checker.check_inputs(planned.spec, new_run_lineage(workspace, planned.spec, parents, catalog))
+        sweep_label = None
+        if len(new_runs) > 1:
+            sweep_label = f"{planned_runs[0].stage}#{os.urandom(4).hex()}"
         records = [
-            new_record(workspace, cell.name, cell.spec, cell.resolved, parents, catalog, setting, sweep=sweep)
-            for cell in new
+            new_record(
+                workspace, planned.name, planned.spec, planned.resolved, parents, catalog, launch_env, sweep=sweep_label
+            )
+            for planned in new_runs
         ]
         queued = iter(enqueue_all(workspace, records))
     ensure_dispatcher(workspace)
-    return [old or next(queued) for old in found]
+    return [reusable.get(planned.fingerprint) or next(queued) for planned in planned_runs]
+
+
+def _normalize_axes(workspace: Workspace, axes: Axes) -> Axes:
+    """Make each field's values a list, and save data that is given as a Python object to a file in the workspace."""
+    for field, values in axes.items():
+        is_table = hasattr(values, "columns")
+        if isinstance(values, str) or is_table or not hasattr(values, "__len__"):
+            raise InputError(f"A sweep takes a list of values for {field}, even if there is only one.")
+    normalized = {}
+    for field, values in axes.items():
+        if field in SPLITS:
+            normalized[field] = [entries_of(workspace, data) for data in values]
+        else:
+            normalized[field] = list(values)
+    return normalized
+
+
+def _warn_of_unused_fields(axes: Axes, planned_runs: Sequence[PlannedRun], warn: Callable[[str], None]) -> None:
+    """Warn of each given field that has no effect in any run, and name the setting that would give it one."""
+    for field in axes:
+        if not any(planned.spec.uses(field) for planned in planned_runs):
+            prerequisite = needs_of(type(planned_runs[0].spec), field) or "holdout or folds"
+            warn(f"{field} has no effect without {prerequisite}.")

@@ -1,0 +1,115 @@
+"""Checking every run of a study before any is queued."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from engine.errors import InputError
+from engine.evaluation.metric_registry import metric_named
+from rqa_console.jobs.submit.checks import SpecChecker
+from rqa_console.jobs.submit.enqueue import new_run_lineage
+from rqa_console.jobs.submit.study_snapshot import StudySnapshot
+from rqa_console.studies.catalog import Catalog
+from rqa_console.studies.definition import Study
+from rqa_console.studies.expansion import Expansion
+from rqa_console.studies.leaving_out import check_unseen, influences_on
+from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.workspace.inputs import lineage_of
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import Input
+
+
+def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> tuple[Catalog, list[str]]:
+    """Check every run of a study. Returns the inputs that could be pinned, and the problems that stop it running."""
+    checker = SpecChecker(workspace, on_task)
+    catalog = checker.catalog
+    _keep_earlier_release_rules(workspace, study, catalog)
+
+    for metric in sorted(study.ranking_metrics | study.definition.reported_metrics):
+        metric_named(metric)  # Raises for an unknown metric.
+    stages = study.definition.stages.values()
+    existing_parents = {parent.run for stage in stages for parent in stage.parents if parent.run}
+    for id_or_name in existing_parents:
+        checker.pin_run(id_or_name)
+
+    problems = []
+    for planned_run in _runs_to_check(study, catalog):
+        problems += checker.pin_spec(planned_run.spec, skipped_fields=planned_run.reads)
+    if not problems:
+        # The study is expanded again, since the pinned data and models decide the settings that it leaves out.
+        planned_runs = _runs_to_check(study, catalog)
+        problems = _find_input_problems(workspace, checker, planned_runs) or _find_leaks(checker, planned_runs)
+    return catalog, list(dict.fromkeys(problems))
+
+
+def _runs_to_check(study: Study, catalog: Catalog) -> list[PlannedRun]:
+    """The study's planned runs, and trials at the ends of each search's ranges, since a search may draw those."""
+    expansion = Expansion(study, catalog)
+    return [*expansion.cells, *expansion.extreme_trials]
+
+
+def _find_input_problems(workspace: Workspace, checker: SpecChecker, planned_runs: Sequence[PlannedRun]) -> list[str]:
+    """A message for each planned run whose data, models or parents do not suit its recipe."""
+    problems = []
+    for planned_run in planned_runs:
+        try:
+            _check_planned_inputs(workspace, checker, planned_run)
+        except InputError as error:
+            problems.append(str(error))
+    return problems
+
+
+def _check_planned_inputs(workspace: Workspace, checker: SpecChecker, planned_run: PlannedRun) -> None:
+    """Raise an InputError if a planned run's inputs do not suit it. Some of them may be planned runs themselves."""
+
+    def stand_in_for(source: PlannedRun | Input) -> Input:
+        """A planned run has no weights yet, so the base model or existing run that it descends from stands in."""
+        if isinstance(source, Input):
+            return source
+        if source.starts:
+            return stand_in_for(source.starts[0])
+        return new_run_lineage(workspace, source.spec, [], checker.catalog).first_model
+
+    lineage = planned_run.lineage(stand_in_for, stand_in_for)
+    first_ancestor = planned_run.root
+    if first_ancestor.existing_parents:  # Runs that exist have a real lineage.
+        real_lineage = lineage_of(workspace, first_ancestor.existing_parents)
+        if first_ancestor is planned_run:
+            lineage = real_lineage
+        else:
+            lineage = lineage._replace(first_model=real_lineage.first_model)
+
+    spec = planned_run.spec
+    stand_ins = {source.fingerprint: stand_in_for(source) for source in planned_run.reads.values()}
+    checker.check_inputs(spec, lineage, stand_ins)
+    for field, source in planned_run.reads.items():
+        spec.check_source(spec.named_inputs[field].role, source.spec)
+    for parent in planned_run.parents:
+        spec.check_parent(parent.spec)
+
+
+def _find_leaks(checker: SpecChecker, planned_runs: Sequence[PlannedRun]) -> list[str]:
+    """A message for each planned run that leaves out a data set, but builds on a run that learned from that set."""
+    if not any(planned_run.spec.leave_out for planned_run in planned_runs):
+        return []
+    problems = []
+    for planned_run in planned_runs:
+        existing_runs = list(planned_run.existing_parents)
+        for ancestor in planned_run.ancestors:
+            existing_runs += ancestor.existing_parents
+        from_planned_runs = influences_on(planned_run, checker.catalog)
+        from_existing_runs = checker.learned_data_of_ancestors(existing_runs)
+        try:
+            check_unseen(planned_run.spec, checker.catalog, chain(from_planned_runs, from_existing_runs))
+        except InputError as error:
+            problems.append(f"In the stage {planned_run.stage}, {error}")
+    return problems
+
+
+def _keep_earlier_release_rules(workspace: Workspace, study: Study, catalog: Catalog) -> None:
+    """If an earlier release started this same study here, plan by its rules, so that new runs fit the existing ones."""
+    with suppress(InputError):
+        earlier = StudySnapshot.read(workspace, study.name)
+        if earlier and earlier.study.asks_for_same_runs(study):
+            catalog.has_previous_defaults = earlier.catalog.has_previous_defaults
+            catalog.repeats_trials = earlier.catalog.repeats_trials
