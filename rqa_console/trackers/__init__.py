@@ -13,22 +13,24 @@ from rqa_console.workspace.views import MetricValue, Run
 
 
 class TrackerDown(RqaError):
-    """It cannot be reached or written now, but may be later. What waiting cannot fix is an InputError."""
+    """The tracker cannot be reached or written now, but may be later. A lasting failure is an InputError instead."""
 
 
 class Tracker(Protocol):
+    """A connection to an experiment tracker."""
+
     def escape(self, part: str) -> str:
-        """A part of a series' name, in the characters that the tracker takes. Different parts stay different."""
+        """Spell one part of a series' name in characters that the tracker accepts. Different parts stay different."""
 
     def last_steps(self, run: Run) -> Mapping[str, int]:
-        """For each name, the last step that it holds."""
+        """The last step that the tracker holds for each of the run's series, by name. Call it before `send`."""
 
     def send(self, run: Run, points: Sequence[MetricValue]) -> int:
-        """Also the run's settings the first time, and its labels and status. Returns how many points it took."""
+        """Send the points, with the run's settings, labels and status if new. Returns how many points were taken."""
 
 
 def settings_to_send(run: Run) -> dict[str, Any]:
-    """Numbers and strings only. A child's model is the one that its line began with."""
+    """A run's settings as numbers and strings. A child run's `model` is the base model of its first ancestor."""
     spec = run.spec | {"from": run.parents}
     if run.record.workload:
         spec["model"] = run.record.workload.model
@@ -44,8 +46,11 @@ def settings_to_send(run: Run) -> dict[str, Any]:
 
 
 @contextmanager
-def opener(name: str, destination: str, experiment: str) -> Iterator[Callable[[], Tracker]]:
-    """Gives what connects to the tracker. Once it has, no other sync of this user's can write there."""
+def tracker_connector(name: str, destination: str, experiment: str) -> Iterator[Callable[[], Tracker]]:
+    """Yield a function that connects to the named tracker, and can be called again to reconnect.
+
+    From the first connection until the context ends, no other sync of this user's can write to the destination.
+    """
     if name not in ("tensorboard", "mlflow"):
         raise InputError(f"There is no tracker {name!r}. Choose tensorboard or mlflow.")
     require_extra(f"Sending to {name}", name, name)

@@ -11,121 +11,162 @@ from typing import Any
 from engine.errors import InputError
 from rqa_console.reports.render.text import one_line
 from rqa_console.trackers import settings_to_send
-from rqa_console.trackers.locks import SyncLocks, lock_for
+from rqa_console.trackers.locks import SyncLocks, user_lock
 from rqa_console.trackers.mlflow_errors import explaining_errors
 from rqa_console.trackers.mlflow_store import create_sqlite_store
 from rqa_console.workspace.views import MetricValue, Run
 
-_UUID = "rqa.uuid"
-_STATUSES = {"done": "FINISHED", "failed": "FAILED", "running": "RUNNING", "queued": "SCHEDULED"}
-_METRICS_IN_A_REQUEST, _LONGEST_VALUE = 1000, 500
+_UUID_TAG = "rqa.uuid"
+_MLFLOW_STATUSES = {"done": "FINISHED", "failed": "FAILED", "running": "RUNNING", "queued": "SCHEDULED"}
+_MAX_METRICS_PER_REQUEST = 1000
+_MAX_PARAM_LENGTH = 500
+_MAX_TAG_LENGTH = 4000
 # By itself MLflow reports its use to its makers, and tries a dead server for minutes.
-_DEFAULTS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
+_DEFAULT_VARIABLES = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
 # MLflow takes a name of up to 250 characters that is also a relative path in its normal form.
 _SEGMENT = r"[\w.\- ]*[\w-]"
 _VALID_PART = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*")
-_LONGEST_PART = 200
+_MAX_PART_LENGTH = 200
 
 
 class Mlflow:
-    def __init__(self, uri: str, experiment: str, locks: SyncLocks) -> None:
-        os.environ.update(_DEFAULTS | dict(os.environ))
+    """The `Tracker` for one MLflow experiment. MLflow's runs are matched with rqa's by a tag that holds the UUID."""
+
+    def __init__(self, uri: str, experiment_name: str, locks: SyncLocks) -> None:
+        """Connect, create the experiment if it does not exist, lock it for this sync, and list its runs."""
+        for name, value in _DEFAULT_VARIABLES.items():  # Before the import, which reads them.
+            os.environ.setdefault(name, value)
         from mlflow import MlflowClient
 
         logging.getLogger("mlflow").setLevel(logging.ERROR)
         self._uri = uri
-        self._last_steps: dict[str, dict[str, int]] = {}
+        self._last_steps: dict[str, dict[str, int]] = {}  # By run UUID, and then by series.
         # Two first syncs must not both create the store or the experiment.
-        with lock_for(f"connecting to {experiment}"), explaining_errors(uri):
+        with user_lock(f"connecting to {experiment_name}"), explaining_errors(uri):
             create_sqlite_store(uri)
-            self._client = client = MlflowClient(uri)
-            found = client.get_experiment_by_name(experiment)
-            found = found or client.get_experiment(client.create_experiment(experiment))
-        _check_not_deleted(found)
-        self._experiment = found.experiment_id
-        # One store has many URIs, so the experiment is known by what the store says of it.
-        locks.hold(f"{experiment} {found.experiment_id} {found.creation_time}")
+            self._client = MlflowClient(uri)
+            experiment = self._client.get_experiment_by_name(experiment_name)
+            if not experiment:
+                experiment = self._client.get_experiment(self._client.create_experiment(experiment_name))
+        _check_not_deleted(experiment)
+        self._experiment_id = experiment.experiment_id
+        # One store has many URIs, so the lock is named after what the store says of the experiment.
+        locks.hold(f"{experiment_name} {experiment.experiment_id} {experiment.creation_time}")
         with explaining_errors(uri):
-            self._runs = self._read_runs()
+            self._mlflow_runs = self._read_mlflow_runs()
 
     def escape(self, part: str) -> str:
-        """`C#` becomes `C_number_sign-` and a hash, which keeps it apart from any other name."""
-        if _VALID_PART.fullmatch(part) and len(part) <= _LONGEST_PART:
+        """Spell out the characters that MLflow refuses, and add a hash that keeps the result apart from other names.
+
+        So `C#` becomes `C_number_sign-04022884`. A valid part is left as it is.
+        """
+        if _VALID_PART.fullmatch(part) and len(part) <= _MAX_PART_LENGTH:
             return part
-        spelled = re.sub(r"[^\w-]", lambda sign: f" {unicodedata.name(sign[0], '').lower()}", part)
-        digest = hashlib.sha256(part.encode()).hexdigest()[:8]
-        return f"{spelled.replace(' ', '_')[: _LONGEST_PART - 9]}-{digest}"
+
+        def spell_out(match: re.Match[str]) -> str:
+            return "_" + unicodedata.name(match[0], "").lower().replace(" ", "_")
+
+        spelled = re.sub(r"[^\w-]", spell_out, part)
+        suffix = "-" + hashlib.sha256(part.encode()).hexdigest()[:8]
+        return spelled[: _MAX_PART_LENGTH - len(suffix)] + suffix
 
     def last_steps(self, run: Run) -> Mapping[str, int]:
-        if (uuid := run.record.uuid) not in self._last_steps:
-            latest = self._runs[uuid].data.to_proto().metrics if uuid in self._runs else ()
-            self._last_steps[uuid] = {metric.key: metric.step for metric in latest}
+        """The last step that MLflow holds for each of the run's series, by name."""
+        uuid = run.record.uuid
+        if uuid not in self._last_steps:
+            latest_metrics: Sequence[Any] = ()
+            if uuid in self._mlflow_runs:
+                latest_metrics = self._mlflow_runs[uuid].data.to_proto().metrics  # Only this form has the steps.
+            self._last_steps[uuid] = {metric.key: metric.step for metric in latest_metrics}
         return self._last_steps[uuid]
 
     def send(self, run: Run, points: Sequence[MetricValue]) -> int:
-        """A run that someone has deleted in MLflow stays deleted, and takes nothing."""
+        """Send the points and whatever else of the run has changed. Returns how many points were taken.
+
+        A run that someone has deleted in MLflow stays deleted, and takes none.
+        """
         uuid = run.record.uuid
         if self._is_deleted(uuid):
             return 0
         try:
             with explaining_errors(self._uri):
-                self._send(run, points)
+                self._create_if_missing(run)
+                self._send_settings_and_tags(run)
+                self._send_points(uuid, points)
+                self._send_status(run)
         except InputError:
             # The experiment or the run may have been deleted since this sync began.
             with explaining_errors(self._uri):
-                _check_not_deleted(self._client.get_experiment(self._experiment))
-                self._runs = self._read_runs()
+                _check_not_deleted(self._client.get_experiment(self._experiment_id))
+                self._mlflow_runs = self._read_mlflow_runs()
             if self._is_deleted(uuid):
                 return 0
             raise
         return len(points)
 
-    def _send(self, run: Run, points: Sequence[MetricValue]) -> None:
-        from mlflow.entities import Metric, Param, RunTag
-
-        client, uuid = self._client, run.record.uuid
-        if uuid not in self._runs:
-            self._runs[uuid] = client.create_run(
-                self._experiment, _milliseconds(run.started), {_UUID: uuid}, one_line(run.name)
+    def _create_if_missing(self, run: Run) -> None:
+        uuid = run.record.uuid
+        if uuid not in self._mlflow_runs:
+            self._mlflow_runs[uuid] = self._client.create_run(
+                self._experiment_id, _to_milliseconds(run.started), {_UUID_TAG: uuid}, one_line(run.name)
             )
-        theirs = self._runs[uuid]
-        run_id, tags = theirs.info.run_id, _tags(run)
-        settings = {name: str(value)[:_LONGEST_VALUE] for name, value in settings_to_send(run).items()}
-        new_params = [Param(name, value) for name, value in settings.items() if name not in theirs.data.params]
-        new_tags = [RunTag(name, value) for name, value in tags.items() if theirs.data.tags.get(name, "") != value]
-        if new_params or new_tags:
-            client.log_batch(run_id, params=new_params, tags=new_tags)
-            theirs.data.params.update(settings)
-            theirs.data.tags.update(tags)
-        for first in range(0, len(points), _METRICS_IN_A_REQUEST):
-            some = points[first : first + _METRICS_IN_A_REQUEST]
-            client.log_batch(run_id, [Metric(p.name, p.value, _milliseconds(p.time), p.step) for p in some])
-            self._last_steps[uuid] |= {point.name: point.step for point in some}
-        status = _STATUSES.get(run.status, "KILLED")
-        if status != theirs.info.status:
-            if run.active:
-                client.update_run(run_id, status)
-            else:
-                client.set_terminated(run_id, status, _milliseconds(run.ended))
-            self._runs[uuid] = client.get_run(run_id)
 
-    def _read_runs(self) -> dict[str, Any]:
+    def _send_settings_and_tags(self, run: Run) -> None:
+        """Send the settings that MLflow lacks, as its params, and the tags that differ from those that it holds."""
+        from mlflow.entities import Param, RunTag
+
+        mlflow_run = self._mlflow_runs[run.record.uuid]
+        stored = mlflow_run.data
+        tags = _tags_to_send(run)
+        params = {name: str(value)[:_MAX_PARAM_LENGTH] for name, value in settings_to_send(run).items()}
+        new_params = [Param(name, value) for name, value in params.items() if name not in stored.params]
+        changed_tags = [RunTag(name, value) for name, value in tags.items() if stored.tags.get(name, "") != value]
+        if new_params or changed_tags:
+            self._client.log_batch(mlflow_run.info.run_id, params=new_params, tags=changed_tags)
+            stored.params.update(params)
+            stored.tags.update(tags)
+
+    def _send_points(self, uuid: str, points: Sequence[MetricValue]) -> None:
+        """Send the points in requests of a size that MLflow accepts, and note each request's steps once it succeeds."""
+        from mlflow.entities import Metric
+
+        mlflow_id = self._mlflow_runs[uuid].info.run_id
+        for start in range(0, len(points), _MAX_METRICS_PER_REQUEST):
+            batch = points[start : start + _MAX_METRICS_PER_REQUEST]
+            metrics = [Metric(point.name, point.value, _to_milliseconds(point.time), point.step) for point in batch]
+            self._client.log_batch(mlflow_id, metrics)
+            self._last_steps[uuid] |= {point.name: point.step for point in batch}
+
+    def _send_status(self, run: Run) -> None:
+        """Update the run's status in MLflow if it differs. A cancelled or interrupted run shows as KILLED."""
+        uuid = run.record.uuid
+        info = self._mlflow_runs[uuid].info
+        status = _MLFLOW_STATUSES.get(run.status, "KILLED")
+        if status == info.status:
+            return
+        if run.active:
+            self._client.update_run(info.run_id, status)
+        else:
+            self._client.set_terminated(info.run_id, status, _to_milliseconds(run.ended))
+        self._mlflow_runs[uuid] = self._client.get_run(info.run_id)
+
+    def _read_mlflow_runs(self) -> dict[str, Any]:
         """The experiment's runs by rqa's UUID. If one is there twice, a copy that has not been deleted counts."""
         from mlflow.entities import ViewType
 
         runs: dict[str, Any] = {}
         for view in (ViewType.DELETED_ONLY, ViewType.ACTIVE_ONLY):
-            token = None
+            page_token = None
             while True:
-                page = self._client.search_runs([self._experiment], run_view_type=view, page_token=token)
-                runs |= {one.data.tags.get(_UUID): one for one in page}
-                token = page.token
-                if not token:
+                page = self._client.search_runs([self._experiment_id], run_view_type=view, page_token=page_token)
+                runs |= {mlflow_run.data.tags.get(_UUID_TAG): mlflow_run for mlflow_run in page}
+                page_token = page.token
+                if not page_token:
                     break
         return runs
 
     def _is_deleted(self, uuid: str) -> bool:
-        return uuid in self._runs and self._runs[uuid].info.lifecycle_stage == "deleted"
+        return uuid in self._mlflow_runs and self._mlflow_runs[uuid].info.lifecycle_stage == "deleted"
 
 
 def _check_not_deleted(experiment: Any) -> None:
@@ -136,17 +177,20 @@ def _check_not_deleted(experiment: Any) -> None:
         )
 
 
-def _tags(run: Run) -> dict[str, str]:
+def _tags_to_send(run: Run) -> dict[str, str]:
+    """A run's labels, status and warnings as MLflow tags, each on one line and cut to a length that MLflow accepts."""
     tags = {
         "mlflow.runName": run.name,
         "mlflow.note.content": run.note,
         "rqa.id": str(run.id),
         "rqa.status": run.status,
+        "rqa.tags": ", ".join(run.tags),
+        "rqa.study": run.study or "",
+        "rqa.fingerprint": run.record.fingerprint,
+        "rqa.warnings": " ".join(warning["message"] for warning in run.warnings),
     }
-    tags |= {"rqa.tags": ", ".join(run.tags), "rqa.study": run.study or "", "rqa.fingerprint": run.record.fingerprint}
-    tags["rqa.warnings"] = " ".join(warning["message"] for warning in run.warnings)
-    return {name: one_line(value)[:4000] for name, value in tags.items()}
+    return {name: one_line(value)[:_MAX_TAG_LENGTH] for name, value in tags.items()}
 
 
-def _milliseconds(seconds: float | None) -> int:
+def _to_milliseconds(seconds: float | None) -> int:
     return round(1000 * (seconds or 0))

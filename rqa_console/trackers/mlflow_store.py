@@ -16,15 +16,20 @@ def create_sqlite_store(uri: str) -> None:
     from filelock import FileLock
     from mlflow import MlflowClient
 
+    if not uri.startswith(_SQLITE):
+        return
     name = uri.removeprefix(_SQLITE)
-    is_plain_file = uri.startswith(_SQLITE) and name not in ("", ":memory:") and not set(name) & set("?%")
+    has_options_or_escapes = "?" in name or "%" in name
+    if name in ("", ":memory:") or has_options_or_escapes:
+        return
     path = Path(name).resolve()
-    if not is_plain_file or path.exists():
+    if path.exists():
         return
     # Two first syncs, to different experiments, must not replace each other's file.
     lock = path.with_name(f".{path.name}.lock")
     with FileLock(ready_for_writing(lock)):
         if not path.exists():
             with replacing(path) as partial:
+                # The first query makes MLflow build its tables.
                 MlflowClient(f"{_SQLITE}{partial}").get_experiment_by_name("Default")
         lock.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import errno
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -21,77 +21,100 @@ from rqa_console.workspace.paths import folder_name
 from rqa_console.workspace.views import MetricValue, Run
 
 _LARGEST_FLOAT32 = 3.4e38
-_PASSING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)
+_TEMPORARY_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)
 
 
 class TensorBoard:
+    """The `Tracker` that writes TensorBoard event files under `root`."""
+
     def __init__(self, root: Path, locks: SyncLocks) -> None:
         if root.exists() and not root.is_dir():
-            raise InputError(f"{root} is a file. Name a folder.")
+            raise InputError(f"{root} is a file, and TensorBoard's logs need a folder. Name a folder.")
         locks.hold(str(root))
         self._root = root
-        self._folders: dict[int, Path] = {}
-        self._last_steps: dict[int, dict[str, int]] = {}
-        # A new file, since a sync that was killed may have left half a record at the end of its own.
-        self._file = f"events.out.tfevents.{time.time():.6f}.rqa.{os.getpid()}"
+        self._folders: dict[int, Path] = {}  # By run id.
+        self._last_steps: dict[int, dict[str, int]] = {}  # By run id, and then by series.
+        # Each sync writes new files, since one that was killed may have left half a record at the end of its own.
+        self._file_name = f"events.out.tfevents.{time.time():.6f}.rqa.{os.getpid()}"
 
     def escape(self, part: str) -> str:
-        """A tag may have any characters."""
+        """Return the part unchanged, since TensorBoard accepts any characters in a series' name."""
         return part
 
     def last_steps(self, run: Run) -> Mapping[str, int]:
+        """The last step that the run's event files hold for each series, by name."""
         if run.id not in self._last_steps:
-            events = _events_in(self._folder(run))
-            self._last_steps[run.id] = {value.tag: event.step for event in events for value in event.summary.value}
+            self._last_steps[run.id] = _last_step_by_series(_read_events(self._run_folder(run)))
         return self._last_steps[run.id]
 
     def send(self, run: Run, points: Sequence[MetricValue]) -> int:
-        known, events = self._last_steps[run.id], []
-        if not known:
-            settings = hparams_pb(settings_to_send(run), trial_id=self._folder(run).name, start_time_secs=run.created)
-            events.append(Event(wall_time=run.created, summary=settings))
-        for (step, when), own in groupby(points, lambda point: (point.step, point.time)):
-            values = [Summary.Value(tag=p.name, simple_value=_as_float32(p.value)) for p in own]
-            events.append(Event(wall_time=when, step=step, summary=Summary(value=values)))
+        """Write the points, after the run's settings if its folder holds nothing yet. Returns the number of points."""
+        last_steps = self._last_steps[run.id]
+        events = []
+        if not last_steps:
+            trial_id = self._run_folder(run).name
+            hparams = hparams_pb(settings_to_send(run), trial_id=trial_id, start_time_secs=run.created)
+            events.append(Event(wall_time=run.created, summary=hparams))
+        for (step, wall_time), step_points in groupby(points, lambda point: (point.step, point.time)):
+            values = [
+                Summary.Value(tag=point.name, simple_value=_clip_to_float32(point.value)) for point in step_points
+            ]
+            events.append(Event(wall_time=wall_time, step=step, summary=Summary(value=values)))
         if not events:
             return 0
-        try:
-            self._folder(run).mkdir(parents=True, exist_ok=True)
-            with (self._folder(run) / self._file).open("ab") as file:
-                opening = [Event(wall_time=run.created, file_version="brain.Event:2")] * (not file.tell())
-                for event in (*opening, *events):
-                    RecordWriter(file).write(event.SerializeToString())
-        except OSError as error:
-            cause = f"{self._root} cannot be written ({error.strerror})."
-            if error.errno in _PASSING_ERRORS:
-                raise TrackerDown(cause, "Sync again later.") from None
-            raise InputError(cause, "Name another folder.") from None
-        known |= {value.tag: event.step for event in events for value in event.summary.value}
+        self._append_events(run, events)
+        last_steps.update(_last_step_by_series(events))
         return len(points)
 
-    def _folder(self, run: Run) -> Path:
+    def _append_events(self, run: Run, events: Sequence[Event]) -> None:
+        """Append events to this sync's file for the run. A new file first gets the header that TensorBoard expects."""
+        try:
+            folder = self._run_folder(run)
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / self._file_name).open("ab") as file:
+                writer = RecordWriter(file)
+                if file.tell() == 0:
+                    header = Event(wall_time=run.created, file_version="brain.Event:2")
+                    writer.write(header.SerializeToString())
+                for event in events:
+                    writer.write(event.SerializeToString())
+        except OSError as error:
+            cause = f"{self._root} cannot be written ({error.strerror})."
+            if error.errno in _TEMPORARY_ERRORS:
+                raise TrackerDown(cause, "Sync again later.") from None
+            raise InputError(cause, "Name another folder.") from None
+
+    def _run_folder(self, run: Run) -> Path:
         if run.id not in self._folders:
-            self._folders[run.id] = self._find_folder(run)
+            self._folders[run.id] = self._find_run_folder(run)
         return self._folders[run.id]
 
-    def _find_folder(self, run: Run) -> Path:
-        """Its name ends in a hash of the UUID, by which it is found after the run has been renamed."""
+    def _find_run_folder(self, run: Run) -> Path:
+        """The run's existing log folder, or the path for a new one.
+
+        The folder's name ends in a hash of the run's UUID, by which it is found after the run has been renamed.
+        """
         digest = hashlib.sha256(run.record.uuid.encode()).hexdigest()[:16]
-        if found := next(self._root.glob(f"*.{digest}"), None):
-            return found
+        existing = next(self._root.glob(f"*.{digest}"), None)
+        if existing:
+            return existing
         # Up to rqa 0.3 the hash had six digits, which two runs may share. The first event tells whose folder it is.
         for folder in self._root.glob(f"*.{digest[:6]}"):
-            opening = next(_events_in(folder), None)
-            if opening and opening.wall_time == run.created:
+            header = next(_read_events(folder), None)
+            if header and header.wall_time == run.created:
                 return folder
         return self._root / f"{folder_name(run.id, run.name)}.{digest}"
 
 
-def _events_in(folder: Path) -> Iterator[Event]:
-    """Oldest first."""
+def _read_events(folder: Path) -> Iterator[Event]:
+    """Yield the events of all the event files in a folder, oldest first."""
     for file in sorted(folder.glob("events.out.tfevents.*")):
         yield from LegacyEventFileLoader(str(file)).Load()
 
 
-def _as_float32(value: float) -> float:
+def _last_step_by_series(events: Iterable[Event]) -> dict[str, int]:
+    return {value.tag: event.step for event in events for value in event.summary.value}
+
+
+def _clip_to_float32(value: float) -> float:
     return min(max(value, -_LARGEST_FLOAT32), _LARGEST_FLOAT32)
