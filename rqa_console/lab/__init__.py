@@ -1,4 +1,4 @@
-"""The verbs that the commands and the console share. Also the Python API:
+"""The operations that the CLI and the console share, which are also the Python API:
 
     lab = Lab("~/experiments")
     run = lab.submit("finetune", model="distilbert/distilbert-base-uncased-distilled-squad", epochs=1)
@@ -14,10 +14,11 @@ from pathlib import Path
 
 from engine.arguments import with_checked_arguments
 from rqa_console.lab import (
+    cleanup,
     comparing,
-    composing,
     data,
     exporting,
+    form,
     generating,
     housekeeping,
     models,
@@ -25,10 +26,11 @@ from rqa_console.lab import (
     probing,
     queue,
     reading,
-    reports,
+    run_reports,
     scoring,
     seeding,
     studying,
+    tracker_sync,
 )
 from rqa_console.store.index import Index
 from rqa_console.workspace.paths import Workspace
@@ -36,7 +38,12 @@ from rqa_console.workspace.paths import Workspace
 
 @with_checked_arguments
 class Lab:
-    """A workspace, and everything that can be done in it. Each verb is a function that takes the lab first."""
+    """A workspace, and everything that can be done in it.
+
+    Wherever a method takes a run (`run`, `ref` or `refs`), give a `Run`, an id, or a name, which means the latest run
+    of that name. Wherever it takes `data`, give a file or folder, a DataFrame, a `datasets.Dataset` or a list of dicts.
+    A mistake, such as a wrong argument, raises `engine.errors.InputError`.
+    """
 
     def __init__(
         self,
@@ -46,19 +53,27 @@ class Lab:
         on_task: Callable[[str], None] = lambda task: None,
         progress: bool = True,
     ) -> None:
-        """With `progress`, waiting shows a bar for each run, on standard error."""
-        self.workspace, self.warn, self.on_task = Workspace.at(workspace), warn, on_task
-        self.index, self.progress = Index(self.workspace, warn), progress
+        """Open the workspace in this folder. By default that is $RQA_WORKSPACE, or else the current folder.
+
+        `warn` is called with each warning, and `on_task` with a few words before each slow step. With `progress`,
+        waiting shows a bar for each run, on standard error.
+        """
+        self.workspace = Workspace.at(workspace)
+        self.warn = warn
+        self.on_task = on_task
+        self.progress = progress
+        self.index = Index(self.workspace, warn)
 
     def __repr__(self) -> str:
         return f"<Lab in {self.workspace.root}>"
 
+    # Each method is a function of one of this package's modules, which takes the lab as its first argument.
     runs = reading.runs
     run = reading.run
     find = reading.find
     history = reading.history
     curves = reading.curves
-    watcher = reading.watcher
+    watcher = reading.watch_runs
     answers = reading.answers
 
     submit = queue.submit
@@ -75,29 +90,29 @@ class Lab:
     restart_queue = queue.restart_queue
     is_stranded = queue.is_stranded
 
-    review = composing.review
-    launch = composing.launch
-    preview_draft = composing.preview_draft
-    cost_of_draft = composing.cost_of_draft
-    write_search = composing.write_search
-    data_choices = composing.data_choices
+    review = form.review_draft
+    launch = form.launch_draft
+    preview_draft = form.preview_draft
+    cost_of_draft = form.describe_draft_cost
+    write_search = form.write_search
+    data_choices = form.data_choices
 
     compare = comparing.compare
     compare_by_dataset = comparing.compare_by_dataset
     diff = comparing.diff
-    why = comparing.why
-    matrix_of = comparing.matrix_of
+    why = comparing.explain_difference
+    matrix_of = comparing.run_score_matrix
     metric_titles = comparing.metric_titles
     plan_seeds = seeding.plan_seeds
     add_seeds = seeding.add_seeds
-    unfinished_behind = seeding.unfinished_behind
+    unfinished_behind = seeding.unfinished_with_ancestors
 
-    calibrate = reports.calibrate
-    plot = reports.plot
-    score_tables = reports.score_tables
-    answer_sheet = reports.answer_sheet
-    export_path = reports.export_path
-    export = reports.export
+    calibrate = run_reports.calibrate
+    plot = run_reports.plot
+    score_tables = run_reports.score_tables
+    answer_sheet = run_reports.answer_sheet
+    export_path = run_reports.export_path
+    export = run_reports.export
 
     probe = probing.probe
     probe_table = probing.probe_table
@@ -134,16 +149,16 @@ class Lab:
     save_generated = generating.save_generated
 
     answerer = models.answerer
-    asker = models.asker
+    asker = models.answer_client
     predict = models.predict
     export_model = exporting.export_model
 
-    sync = exporting.sync
+    sync = tracker_sync.sync
 
     label = housekeeping.label
-    remove = housekeeping.remove
-    garbage = housekeeping.garbage
-    collect = housekeeping.collect
+    remove = cleanup.remove
+    garbage = cleanup.find_garbage
+    collect = cleanup.delete_garbage
     import_runs = housekeeping.import_runs
     machine_load = housekeeping.machine_load
     doctor = housekeeping.doctor

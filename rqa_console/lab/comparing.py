@@ -1,4 +1,4 @@
-"""Comparing runs."""
+"""Comparing runs: finding each method's seeds, reading their scores, and judging the differences."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from engine.errors import InputError
 from engine.gc_pause import gc_paused
-from rqa_console.lab.reading import RunRef, several
+from rqa_console.lab.reading import RunRef, as_list, flatten_refs
 from rqa_console.workspace.answers import Answer, keyed
 from rqa_console.workspace.names import stem
 from rqa_console.workspace.views import Run
@@ -34,69 +34,95 @@ def compare(
     metric: str = "f1",
     seeds: int | None = None,
 ) -> "RunComparison":
-    """Each method against the first, on the questions that all of them scored.
+    """Compare each method with the first, on the questions that all of them scored.
 
-    Runs that differ only in seed or fold share a row, unless there is nothing else or `group_seeds` is False.
-    With `seeds`, it first queues the seeds that each trained method lacks, and waits for them.
+    Returns a row of scores for each method, with its difference from the first, an interval and a verdict. A name also
+    stands for its finished seeds and folds, such as NAME-seed2.
+
+    `split` is "val" or "test", and `decoder` defaults to each run's own. Runs that differ only in seed or fold are one
+    method and share a row, unless there is no other method. `group_seeds` forces or forbids that. With `seeds`, the
+    runs that each trained method lacks to have so many seeds are first queued and waited for.
     """
     from engine.evaluation.metric_registry import metric_named
     from rqa_console.analysis.comparison import Comparison
     from rqa_console.analysis.score_matrix import ScoreMatrix, methods_of
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
-    chosen = metric_named(metric)
+    compared_metric = metric_named(metric)
     if seeds is not None:
-        lab.compare(*refs, split=split, decoder=decoder)  # What cannot be compared is not worth training again.
-        refs = tuple(_with_enough_seeds(lab, refs, seeds))
+        lab.compare(*refs, split=split, decoder=decoder)  # Fails now, before any training, if they cannot be compared.
+        refs = tuple(_train_missing_seeds(lab, refs, seeds))
     lineages = lineages_of(lab)
     runs = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
-    methods = methods_of(run_scores(lab, runs, lineages, split, decoder, chosen), group_seeds)
-    repeats = {run.id for run in runs} - {run.id for method in methods for run in method.runs}
-    return RunComparison(Comparison.of(ScoreMatrix(methods), chosen), lineages, sorted(repeats))
+    scores = run_scores(lab, runs, lineages, split, decoder, compared_metric)
+    methods = methods_of(scores, group_seeds)
+    used_ids = {run.id for method in methods for run in method.runs}
+    duplicate_ids = {run.id for run in runs} - used_ids  # These repeat a seed that their method already has.
+    return RunComparison(Comparison.of(ScoreMatrix(methods), compared_metric), lineages, sorted(duplicate_ids))
 
 
 def compare_by_dataset(
     lab: "Lab", *refs: RunRef, split: str | None = None, decoder: str | None = None, metric: str = "f1"
 ) -> "DatasetTable":
-    """A row for each method and a column for each data set. Runs that differ only in data and seed are one method."""
+    """Compare methods on each data set. Returns a table with a row for each method and a column for each data set.
+
+    Runs that differ only in their data and seed are one method, and the first method is the reference. `split` is "val"
+    or "test", and `decoder` defaults to each run's own.
+    """
     from engine.evaluation.metric_registry import metric_named
     from rqa_console.analysis.grids import dataset_grid
     from rqa_console.reports.scores.by_dataset import DatasetTable, methods_across_data
     from rqa_console.reports.scores.comparison_tables import seeds_hint
 
-    chosen = metric_named(metric)
+    compared_metric = metric_named(metric)
     lineages = lineages_of(lab)
-    scores = run_scores(lab, find_with_seeds(lab, refs, lineages), lineages, split, decoder, chosen)
+    runs = find_with_seeds(lab, refs, lineages)
+    scores = run_scores(lab, runs, lineages, split, decoder, compared_metric)
     methods = methods_across_data(scores, lineages)
-    return DatasetTable(methods, dataset_grid(methods, 0, chosen), 0, seeds_hint(methods))
+    reference_row = 0
+    grid = dataset_grid(methods, reference_row, compared_metric)
+    return DatasetTable(methods, grid, reference_row, seeds_hint(methods))
 
 
 def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None, decoder: str | None = None) -> "Diff":
-    """Two models, question by question. A name for several seeds stands for the first of them."""
+    """Compare two runs question by question. Returns the answers that got better or worse from `first` to `second`.
+
+    A name that stands for several seeds means the first of them. `split` is "val" or "test", and `decoder` defaults to
+    each run's own.
+    """
     from rqa_console.analysis.comparison import Comparison
     from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
     from rqa_console.reports.scores.comparison_tables import RunComparison
     from rqa_console.reports.scores.diff import Diff
 
     lineages = lineages_of(lab)
-    sides = [find_with_seeds(lab, [ref], lineages, exact_names=True) for ref in (first, second)]
-    scores = run_scores(lab, [*sides[0], *sides[1]], lineages, split, decoder)
-    methods = [
-        MethodRuns.of(MethodRuns.of(own).seeds[0].folds) for own in (scores[: len(sides[0])], scores[len(sides[0]) :])
-    ]
+    first_runs = find_with_seeds(lab, [first], lineages, exact_names=True)
+    second_runs = find_with_seeds(lab, [second], lineages, exact_names=True)
+    scores = run_scores(lab, [*first_runs, *second_runs], lineages, split, decoder)
+
+    methods = []
+    for side_scores in (scores[: len(first_runs)], scores[len(first_runs) :]):
+        first_seed = MethodRuns.of(side_scores).seeds[0]
+        methods.append(MethodRuns.of(first_seed.folds))
     pair = RunComparison(Comparison.of(ScoreMatrix(methods)), lineages)
-    return Diff.of(pair, *(_answers_of(lab, row) for row in pair.comparison.rows))
+    first_answers, second_answers = [_first_seed_answers(lab, row) for row in pair.comparison.rows]
+    return Diff.of(pair, first_answers, second_answers)
 
 
-def why(lab: "Lab", compared: "RunComparison", row: int = 1, columns: Sequence[str] = ()) -> list["Reason"]:
-    """The kinds of mistake and the slices that account for a row's difference from the first."""
+def explain_difference(
+    lab: "Lab", compared: "RunComparison", row: int = 1, columns: Sequence[str] = ()
+) -> list["Reason"]:
+    """The kinds of mistake and the slices of the data that account for a row's difference from the first row.
+
+    `columns` names columns of the data to slice by.
+    """
     from rqa_console.analysis.mistakes import reasons
 
-    return reasons(compared.comparison.matrix, row, several(columns))
+    return reasons(compared.comparison.matrix, row, as_list(columns))
 
 
-def matrix_of(lab: "Lab", run: Run, split: str, decoder: str | None = None) -> "ScoreMatrix":
-    """One run's scores on all the questions of a split, to break them down."""
+def run_score_matrix(lab: "Lab", run: Run, split: str, decoder: str | None = None) -> "ScoreMatrix":
+    """One run's score on each question of a split, including any that it trained on, for a breakdown by slices."""
     from rqa_console.analysis.lineage import Lineages
     from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
 
@@ -105,39 +131,45 @@ def matrix_of(lab: "Lab", run: Run, split: str, decoder: str | None = None) -> "
 
 
 def metric_titles(lab: "Lab") -> dict[str, str]:
-    """By name, each metric that runs can be compared by."""
+    """The title of each metric that runs can be compared by, keyed by the metric's name."""
     from engine.evaluation.metric_registry import all_metrics
 
     return {name: metric.title for name, metric in all_metrics().items()}
 
 
 def lineages_of(lab: "Lab") -> "Lineages":
+    """Read all the workspace's runs, to look up their ancestors and methods."""
     from rqa_console.analysis.lineage import Lineages
 
     return Lineages({run.id: run for run in lab.runs()})
 
 
 def find_with_seeds(lab: "Lab", refs: Sequence[RunRef], lineages: "Lineages", exact_names: bool = False) -> list[Run]:
-    """The runs, where a name also stands for its finished seeds and folds, such as NAME-seed2.
+    """Find runs, where a name also stands for its finished seeds and folds, such as NAME-seed2.
 
-    With `exact_names`, it does so only if no run has that very name.
+    With `exact_names`, a name does so only if no run has that very name.
     """
-    refs = [one for ref in refs for one in (ref if isinstance(ref, list | tuple) else [ref])]
+    refs = flatten_refs(refs)
     if not refs:
         raise InputError("Name the runs to compare.")
-    latest = {run.name: run for run in lineages.runs.values()}
-    groups: list[list[RunRef]] = []
+    latest_by_name = {run.name: run for run in lineages.runs.values()}
+    expanded: list[RunRef] = []
     for ref in refs:
         name = ref.strip() if isinstance(ref, str) else ""
-        named = [latest[name]] if name in latest else []
-        repeats = [run for run in latest.values() if run.name != name and stem(run.name) == name and run.results]
-        if not repeats or (named and exact_names):
-            groups.append([ref])
+        exact_match = latest_by_name.get(name)
+        seed_runs = [
+            run for run in latest_by_name.values() if run.name != name and stem(run.name) == name and run.results
+        ]
+        if not seed_runs or (exact_match and exact_names):
+            expanded.append(ref)
             continue
-        key = lineages.method_key(named[0] if named else max(repeats, key=lambda run: run.id))
-        others = [run for run in repeats if lineages.method_key(run) == key and run.name not in refs]
-        groups.append([*named, *sorted(others, key=lambda run: run.id)])
-    return lab.find([ref for group in groups for ref in group])
+        if exact_match:
+            expanded.append(exact_match)
+        # A name may have been reused with other settings, so only the seeds of one method are taken.
+        seed_runs.sort(key=lambda run: run.id)
+        method = lineages.method_key(exact_match or seed_runs[-1])
+        expanded += [run for run in seed_runs if lineages.method_key(run) == method and run.name not in refs]
+    return lab.find(expanded)
 
 
 def run_scores(
@@ -149,13 +181,18 @@ def run_scores(
     metric: "Metric | None" = None,
     winners: Mapping[int, Sequence[int]] | None = None,
 ) -> list["RunScores"]:
+    """Read each run's score on each question, by `metric` or else by F1.
+
+    `winners` has, by run id, the runs whose validation scores a study used to select that run.
+    """
     from engine.evaluation.metric_registry import F1
     from rqa_console.store.grading import read_run_scores
 
     return lab.index.read(lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners))
 
 
-def _with_enough_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list[Run]:
+def _train_missing_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list[Run]:
+    """Queue the runs that bring each trained method to `seeds` seeds, and wait. Returns all the runs to compare."""
     from rqa_console.lab.seeding import describe_seed_plan
 
     plan = lab.plan_seeds(*refs, seeds=seeds)
@@ -164,10 +201,11 @@ def _with_enough_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list[R
     return lab.wait(*lab.add_seeds(plan))
 
 
-def _answers_of(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
-    """Its first seed's answer to each of the compared questions, from the first fold that has it."""
+def _first_seed_answers(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
+    """The answer of a row's first seed to each compared question, from the first fold that has the question."""
     split = row.splits[0]
     by_key: dict[str, Answer] = {}
-    for scores in reversed(row.method.seeds[0].folds):
-        by_key |= keyed((answer.key, answer) for answer in lab.answers(scores.run, split, scores.decoder))
+    for fold in reversed(row.method.seeds[0].folds):  # In reverse, so that earlier folds overwrite later ones.
+        answers = lab.answers(fold.run, split, fold.decoder)
+        by_key |= keyed((answer.key, answer) for answer in answers)
     return [by_key[question.key] for question in row.matrix.questions]

@@ -1,4 +1,4 @@
-"""Working on data files, with no run."""
+"""Checking, converting, splitting, fetching and augmenting data. None of this makes a run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.events import OnProgress
 from rqa_console.datasets.in_memory import Data, entries_of
-from rqa_console.lab.reading import several
+from rqa_console.lab.reading import as_list
 
 if TYPE_CHECKING:
     from engine.augment import Augmented, Passage
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from rqa_console.lab import Lab
 
     Preview = tuple[Example, dict[str, Passage]]
+    """An example, and its passage after each edit, by the edit's name."""
 
 
 def check_data(lab: "Lab", *data: Data) -> dict[str, Any]:
-    """Counts, lengths and overlaps, as `rqa data check --json` prints them."""
+    """Inspect data. Returns its counts, lengths, problems and overlaps, as `rqa data check --json` prints them."""
     from engine.data.io.formats import read_dataset
     from engine.data.io.sources import named_files
     from engine.data.profile import DataProfile
@@ -32,29 +33,33 @@ def check_data(lab: "Lab", *data: Data) -> dict[str, Any]:
     datasets = {file.resolve(): read_dataset(file, name) for name, file in named_files(paths).items()}
     profiles = {}
     for entry, path in zip(entries, paths, strict=True):
-        own = [datasets[file.resolve()] for file in named_files([path]).values()]
-        profiles[entry] = DataProfile.total([DataProfile.of(dataset) for dataset in own])
+        entry_datasets = [datasets[file.resolve()] for file in named_files([path]).values()]
+        profiles[entry] = DataProfile.total([DataProfile.of(dataset) for dataset in entry_datasets])
     return check(list(datasets.values())) | {"next_command": next_command(profiles)}
 
 
 def read_data(lab: "Lab", *data: Data) -> list["DataSet"]:
-    from rqa_console.datasets.files import read_data
+    """Read the data, as a data set for each file."""
+    from rqa_console.datasets import files
 
-    return read_data(lab.workspace, entries_of(lab.workspace, [*data]))
+    return files.read_data(lab.workspace, entries_of(lab.workspace, [*data]))
 
 
 def preview_example(lab: "Lab", example: "Example", dataset: "DataSet", edit: str) -> "Passage":
-    """One of the data set's examples after an augmentation or a probe."""
-    from rqa_console.datasets.augmenting import preview_example
+    """The passage of one of the data set's examples after `edit`, which names an augmentation or a probe."""
+    from rqa_console.datasets import augmenting
 
-    return preview_example(example, dataset, edit)
+    return augmenting.preview_example(example, dataset, edit)
 
 
 def check_output(lab: "Lab", data: Sequence[str], output: Path, as_squad: bool = False) -> None:
-    """Refuses to write over one of the data's files or, for SQuAD JSON, under another format's name."""
-    from rqa_console.datasets.files import check_output, check_squad_output
+    """Raise an InputError if `output` is one of the data's files or, with `as_squad`, has another format's suffix."""
+    from rqa_console.datasets import files
 
-    (check_squad_output if as_squad else check_output)(lab.workspace, data, output)
+    if as_squad:
+        files.check_squad_output(lab.workspace, data, output)
+    else:
+        files.check_output(lab.workspace, data, output)
 
 
 def convert(
@@ -67,15 +72,19 @@ def convert(
     merge: bool = False,
     without: Data = (),
 ) -> int:
-    """Write the data as one SQuAD file. `columns` gives fields their columns. Returns the number of questions."""
-    from engine.data.io.columns import ReadOptions, named_columns
-    from rqa_console.datasets.converting import convert
+    """Write the data to `output` as one SQuAD JSON file. Returns the number of questions.
 
-    options = ReadOptions(named_columns(columns or {}), tuple(several(no_answer_text)), encoding)
-    others = entries_of(lab.workspace, without)
-    return convert(
-        lab.workspace, entries_of(lab.workspace, [*data]), Path(output).expanduser(), options, merge, others, lab.warn
-    )
+    `columns` names the column that holds a field, as in {"context": "text"}. `no_answer_text` lists answers that mean
+    "no answer". `merge` joins rows that have the same question and passage. The passages of the data in `without` are
+    left out.
+    """
+    from engine.data.io.columns import ReadOptions, named_columns
+    from rqa_console.datasets import converting
+
+    options = ReadOptions(named_columns(columns or {}), tuple(as_list(no_answer_text)), encoding)
+    excluded = entries_of(lab.workspace, without)
+    entries = entries_of(lab.workspace, [*data])
+    return converting.convert(lab.workspace, entries, Path(output).expanduser(), options, merge, excluded, lab.warn)
 
 
 def split(
@@ -88,14 +97,18 @@ def split(
     seed: int = 42,
     group: str | None = None,
 ) -> list["SplitFile"]:
-    """Cut the data into train/, val/ and test/ under `output`. `by` makes a data set of each value.
+    """Split the data into train/, val/ and test/ under the folder `output`. Returns the files that were written.
 
-    `group` is the column whose values are never split, or `passage`. By default it is the document, if there are any.
+    `shares` are the parts' shares of the questions, and two shares give no test part. `by` names a column, and makes a
+    data set of each of its values. `group` is "passage", or a column: examples that share its value stay in one part.
+    By default it is the document, if the data has documents. The passages of the data in `without` are left out.
     """
-    from rqa_console.datasets.splitting import split
+    from rqa_console.datasets import splitting
 
-    folder, others = Path(output).expanduser(), entries_of(lab.workspace, without)
-    return split(lab.workspace, entries_of(lab.workspace, [*data]), folder, shares, by, group, others, seed, lab.warn)
+    folder = Path(output).expanduser()
+    excluded = entries_of(lab.workspace, without)
+    entries = entries_of(lab.workspace, [*data])
+    return splitting.split(lab.workspace, entries, folder, shares, by, group, excluded, seed, lab.warn)
 
 
 def fetch(
@@ -104,20 +117,29 @@ def fetch(
     mirror: str | None = None,
     on_download: Callable[[str], OnProgress] = lambda file: lambda done, total: None,
 ) -> list["Fetched"]:
-    """Download the benchmark, or some of its folders or data sets. Each file's outcome says if it failed."""
-    from rqa_console.datasets.fetching import fetch
+    """Download the benchmark into the workspace. Returns each file's outcome, so a file that fails raises nothing.
 
-    return list(fetch(lab.workspace, parts, mirror, on_download))
+    `parts` limits it to some folders or data sets, such as "oodomain_val" or "squad". `mirror` is another URL or folder
+    to fetch from. `on_download` is called with each file's name, and returns a function that takes (done, total).
+    """
+    from rqa_console.datasets import fetching
+
+    return list(fetching.fetch(lab.workspace, parts, mirror, on_download))
 
 
 def augment(lab: "Lab", *data: Data, output: str | Path, **fields: Any) -> "Augmented":
-    """Write the data and its edited copies as SQuAD JSON. `fields` are those of `finetune`."""
+    """Write the data and its edited copies to `output` as SQuAD JSON. The result's `examples` holds them all.
+
+    `fields` are the augmentation fields of the recipe `finetune`, such as `augment`, `alpha` and `n_aug`.
+    """
     from rqa_console.datasets.augmenting import write_augmented
 
-    return write_augmented(lab.workspace, entries_of(lab.workspace, [*data]), Path(output).expanduser(), fields)
+    entries = entries_of(lab.workspace, [*data])
+    return write_augmented(lab.workspace, entries, Path(output).expanduser(), fields)
 
 
 def preview_augmentation(lab: "Lab", *data: Data, **fields: Any) -> list["Preview"]:
+    """A few examples, each with its passage after the edit in `fields` or else after every edit. Writes nothing."""
     from rqa_console.datasets.augmenting import previews
 
     return previews(lab.workspace, entries_of(lab.workspace, [*data]), fields)

@@ -1,4 +1,4 @@
-"""Checking what runs depend on, and saying how to mend each fault. It downloads nothing and changes nothing."""
+"""Checking what runs depend on, and saying how to fix each problem. It downloads nothing and changes nothing."""
 
 import os
 import shutil
@@ -21,96 +21,112 @@ from rqa_console.store.database import inspect_database
 from rqa_console.workspace.damage import damaged_runs, damaged_state
 from rqa_console.workspace.paths import Workspace
 
-# A DistilBERT run's checkpoint, the next one while it is written, and its kept weights.
+# A DistilBERT run's checkpoint, the next one while it is written, and its final weights.
 _BYTES_FOR_A_RUN = 2.5e9
 
 
-def examine(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[CheckResult]:
+def run_checks(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[CheckResult]:
+    """Yield the result of each of `rqa doctor`'s checks. `on_task` is called before each slow one."""
     on_task("trying torch")
     yield judge_torch(probe_in_a_process(), read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
-    yield _wordnet()
-    yield _model_cache()
+    yield _check_wordnet()
+    yield _check_model_cache()
     on_task("reading the data")
-    yield _data(workspace)
-    yield _disk(workspace.root)
-    yield _reading("database", lambda: inspect_database(workspace.database))
+    yield _check_benchmark_data(workspace)
+    yield _check_disk(workspace.root)
+    yield _try_check("database", lambda: inspect_database(workspace.database))
     on_task("checking the runs")
     for error in damaged_runs(workspace):
         yield CheckResult("runs", "problem", error.cause, error.mend)
     for problem in damaged_state(workspace):
-        yield CheckResult("workspace", "warning", problem, "No run is lost by it.")
-    yield _reading("rqa.toml", lambda: _config(workspace))
-    if (plugins := _reading("plug-ins", lambda: "\n".join(plugin.name for plugin in active_plugins()))).found:
+        yield CheckResult("workspace", "warning", problem, "No run is lost because of this.")
+    yield _try_check("rqa.toml", lambda: _validate_config(workspace))
+    plugins = _try_check("plug-ins", lambda: "\n".join(plugin.name for plugin in active_plugins()))
+    if plugins.found:  # With no plug-ins there is nothing to report.
         yield plugins
 
 
-def _wordnet() -> CheckResult:
-    if place := installed_wordnet():
-        return CheckResult("WordNet", "ok", f"It is in {place}.")
-    return CheckResult("WordNet", "warning", "It is not installed. The operations sr and ri need it.", INSTALL_WORDNET)
+def _check_wordnet() -> CheckResult:
+    location = installed_wordnet()
+    if location:
+        return CheckResult("WordNet", "ok", f"WordNet is in {location}.")
+    finding = "WordNet is not installed. Synonym replacement (sr) and random insertion (ri) need it."
+    return CheckResult("WordNet", "warning", finding, INSTALL_WORDNET)
 
 
-def _model_cache() -> CheckResult:
+def _check_model_cache() -> CheckResult:
+    """Whether the default model is in the Hugging Face cache or, if not, whether it can be downloaded there."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     folder = Path(HF_HUB_CACHE)
     if cached_model(DEFAULT_ENCODER):
         return CheckResult("model cache", "ok", f"{folder} holds {DEFAULT_ENCODER}.")
-    if not _writable(folder):
-        return CheckResult(
-            "model cache", "problem", f"{folder} cannot be written.", "Set HF_HOME to a folder of your own."
-        )
-    mend = "The first run that needs it downloads it. With no network, copy it to a folder and name that with --model."
-    return CheckResult("model cache", "warning", f"{folder} does not hold {DEFAULT_ENCODER}.", mend)
+    if not _is_writable(folder):
+        hint = "Set HF_HOME to a folder of your own."
+        return CheckResult("model cache", "problem", f"{folder} cannot be written.", hint)
+    hint = "The first run that needs it downloads it. With no network, copy it to a folder and name that with --model."
+    return CheckResult("model cache", "warning", f"{folder} does not hold {DEFAULT_ENCODER}.", hint)
 
 
-def _data(workspace: Workspace) -> CheckResult:
-    expected = [
-        entry
-        for spec in (BaselineSpec.model_validate({}), FinetuneSpec.model_validate({}))
-        for entries in spec.data.values()
-        for entry in entries
-    ]
-    folders = {name: workspace.datasets / name for name in expected}
-    present = {name: folder for name, folder in folders.items() if folder.is_dir() and any(folder.glob("[!.]*"))}
-    try:
-        counts = {
-            name: sum(len(read_dataset(file).examples) for file in named_files([folder]).values())
-            for name, folder in present.items()
-        }
-    except RqaError as error:
-        return CheckResult("data", "problem", str(error), "Mend that file, or delete it and run `rqa data fetch`.")
-    found = [f"{name} has {counted(count, 'question')}." for name, count in counts.items()]
-    if missing := [name for name in folders if name not in present]:
-        found.append(f"{workspace.datasets} lacks {', '.join(missing)}.")
-        return CheckResult("data", "warning", " ".join(found), "Run `rqa data fetch`, or give runs --train and --val.")
-    return CheckResult("data", "ok", " ".join(found))
+def _check_benchmark_data(workspace: Workspace) -> CheckResult:
+    """Whether the data folders that runs use by default are there, and can be read."""
+    findings = []
+    missing = []
+    for name in _default_data_folders():
+        folder = workspace.datasets / name
+        if not folder.is_dir() or not any(folder.glob("[!.]*")):
+            missing.append(name)
+            continue
+        try:
+            question_count = sum(len(read_dataset(file).examples) for file in named_files([folder]).values())
+        except RqaError as error:
+            return CheckResult("data", "problem", str(error), "Fix that file, or delete it and run `rqa data fetch`.")
+        findings.append(f"{name} has {counted(question_count, 'question')}.")
+    if missing:
+        findings.append(f"{workspace.datasets} lacks {', '.join(missing)}.")
+        hint = "Run `rqa data fetch`, or give runs your own data with --train and --val."
+        return CheckResult("data", "warning", " ".join(findings), hint)
+    return CheckResult("data", "ok", " ".join(findings))
 
 
-def _disk(root: Path) -> CheckResult:
-    if not _writable(root):
+def _default_data_folders() -> list[str]:
+    """The names of the folders that `baseline` and `finetune` read if they are given no data."""
+    names: list[str] = []
+    for spec in (BaselineSpec.model_validate({}), FinetuneSpec.model_validate({})):
+        for entries in spec.data.values():
+            names.extend(entries)
+    return list(dict.fromkeys(names))
+
+
+def _check_disk(root: Path) -> CheckResult:
+    """Whether the workspace can be written, and its disk has room for a run."""
+    if not _is_writable(root):
         return CheckResult("disk", "problem", f"{root} cannot be written.", "Name another folder with --workspace.")
-    free = shutil.disk_usage(nearest_existing(root)).free
-    if free >= _BYTES_FOR_A_RUN:
-        return CheckResult("disk", "ok", f"{size(free)} is free.")
-    found = f"{size(free)} is free, and a DistilBERT run needs up to {size(_BYTES_FOR_A_RUN)}."
-    return CheckResult(
-        "disk", "warning", found, "Run `rqa gc --weights`, or name a folder on another disk with --workspace."
-    )
+    free_bytes = shutil.disk_usage(nearest_existing(root)).free
+    if free_bytes >= _BYTES_FOR_A_RUN:
+        return CheckResult("disk", "ok", f"{size(free_bytes)} is free.")
+    finding = f"{size(free_bytes)} is free, and a DistilBERT run needs up to {size(_BYTES_FOR_A_RUN)}."
+    hint = "Run `rqa gc --weights`, or name a folder on another disk with --workspace."
+    return CheckResult("disk", "warning", finding, hint)
 
 
-def _config(workspace: Workspace) -> str:
+def _validate_config(workspace: Workspace) -> str:
+    """Raise if rqa.toml has a mistake or its back end cannot be used. Otherwise return a sentence that says so."""
     choose_backend(workspace, None)
-    return "It is valid." if workspace.config.exists() else "There is none, and none is needed."
+    if workspace.config.exists():
+        return "The file is valid."
+    return "There is no such file, and none is needed."
 
 
-def _reading(check: str, read: Callable[[], str]) -> CheckResult:
+def _try_check(name: str, check: Callable[[], str]) -> CheckResult:
+    """Call `check`, and report the text that it returns as ok, or the RqaError that it raises as a problem."""
     try:
-        return CheckResult(check, "ok", read())
+        return CheckResult(name, "ok", check())
     except RqaError as error:
-        return CheckResult(check, "problem", error.cause, error.mend or f"Correct the {check}.")
+        return CheckResult(name, "problem", error.cause, error.mend or f"Correct the {name}.")
 
 
-def _writable(folder: Path) -> bool:
+def _is_writable(folder: Path) -> bool:
+    """Whether this user can write in the folder or, if it does not exist yet, can create it."""
     nearest = nearest_existing(folder)
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

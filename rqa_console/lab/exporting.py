@@ -1,8 +1,6 @@
-"""Taking results elsewhere: a run's model to a folder, and runs' curves to a tracker."""
+"""Exporting a run's model to a folder, for transformers or ONNX Runtime."""
 
 import json
-import time
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,14 +11,11 @@ from engine.extras import require_extra
 from engine.model.combination import read_combination
 from engine.model.inference_config import with_overrides
 from engine.model.source import check_window_fits
-from rqa_console.jobs.restart import Stranded
-from rqa_console.lab.models import weights_of
+from rqa_console.lab.models import finished_weights
 from rqa_console.lab.reading import RunRef
-from rqa_console.store.points import points_after
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.inputs import reading_settings
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
-from rqa_console.workspace.study_progress import active_studies
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
@@ -28,8 +23,10 @@ if TYPE_CHECKING:
     from rqa_console.reports.model_card import OnnxCheck
 
 ONNX_CHECK = "onnx-check.json"
-_QUESTIONS_TO_SCORE = 1000
-_SECONDS_BETWEEN_SYNCS, _SECONDS_AFTER_A_FAILURE = 2.0, 10.0
+_MAX_QUESTIONS_TO_SCORE = 1000
+# The conversion is checked on these if the run has no stored answers.
+_SAMPLE_QUESTION = "Who built it?"
+_SAMPLE_SENTENCE = "The engine was built by Ada in 1843. "
 
 
 def export_model(
@@ -42,7 +39,12 @@ def export_model(
     progress: OnProgress = lambda done, total: None,
     **fields: Any,
 ) -> Path:
-    """Write a folder for stock transformers or ONNX Runtime, with a model card. `fields` change how it answers."""
+    """Write a finished run's model and a model card to a new or empty folder. Returns the folder's full path.
+
+    The folder loads in stock transformers. With `onnx` it holds `model.onnx` instead, which is checked against the
+    run's own answers, and `int8` also quantizes that. `progress` is called with (done, total) during the check.
+    `fields`, such as `max_length` or `min_confidence`, change the settings with which the exported model answers.
+    """
     from engine.model.export_folder import exported
     from rqa_console.reports.model_card import model_card
 
@@ -54,7 +56,7 @@ def export_model(
         require_extra("Writing ONNX", "onnx", "onnx", "onnxscript", "onnxruntime")
 
     def find_weights() -> Path:
-        weights = weights_of(run)
+        weights = finished_weights(run)
         check_window_fits(weights, settings["max_length"])
         if as_onnx and read_combination(weights):
             raise InputError(
@@ -62,45 +64,49 @@ def export_model(
             )
         return weights
 
-    # Read first, since the run may be deleted while its model is converted.
-    everything = {other.id: other for other in lab.runs()}
+    # These are read first, since the run may be deleted while its model is converted.
+    runs_by_id = {other.id: other for other in lab.runs()}
     split = run.scored_splits()[-1] if run.results else "val"
-    answers = _evenly_spaced(lab.answers(run, split), _QUESTIONS_TO_SCORE) if as_onnx else []
+    answers: Sequence[Answer] = []
+    if as_onnx:
+        answers = _sample_evenly(lab.answers(run, split), _MAX_QUESTIONS_TO_SCORE)
 
     with exported(find_weights, settings, target, lab.workspace.locked()) as staging:
         check = None
         if as_onnx:
-            check = _convert(lab, staging, settings, split, answers, int8, progress)
+            check = _convert_and_check(lab, staging, settings, split, answers, int8, progress)
             check["changes"] = changes
             (staging / ONNX_CHECK).write_text(json.dumps(check, indent=2) + "\n")
-        card = model_card(run, everything, settings, changes, check)
-        (staging / "README.md").write_text(card, encoding="utf-8")
+        readme = model_card(run, runs_by_id, settings, changes, check)
+        (staging / "README.md").write_text(readme, encoding="utf-8")
     return target
 
 
 def _exported_settings(run: Run, fields: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings with which the exported model answers, and those of them that `fields` gave."""
+    """All the settings with which the exported model answers, and the subset that the user gave in `fields`."""
     from engine.spec import parse_spec
     from engine.systems.span_reader import checked_confidence
 
     if run.recipe == "score":
         raise has_no_model(run.id)
-    given = dict(fields)
+    spec_fields = dict(fields)
     confidence = {}
-    if "min_confidence" in given:  # It is no field of a spec.
-        confidence["min_confidence"] = checked_confidence(given.pop("min_confidence"))
-    merged = with_overrides(reading_settings(RunFolder(run.id, run.folder)), given)
+    if "min_confidence" in spec_fields:  # It is not a field of any spec, so it is checked on its own.
+        confidence["min_confidence"] = checked_confidence(spec_fields.pop("min_confidence"))
+    merged = with_overrides(reading_settings(RunFolder(run.id, run.folder)), spec_fields)
     settings = parse_spec({**merged, "recipe": "eval"}, parents=1).model_dump()
-    return settings | confidence, {name: settings[name] for name in given if name in settings} | confidence
+    changes = {name: settings[name] for name in spec_fields if name in settings}
+    return settings | confidence, changes | confidence
 
 
-def _evenly_spaced(answers: Sequence[Answer], count: int) -> Sequence[Answer]:
+def _sample_evenly(answers: Sequence[Answer], count: int) -> Sequence[Answer]:
+    """At most `count` of the answers, at even intervals."""
     if len(answers) <= count:
         return answers
     return [answers[i * len(answers) // count] for i in range(count)]
 
 
-def _convert(
+def _convert_and_check(
     lab: "Lab",
     folder: Path,
     settings: dict[str, Any],
@@ -116,62 +122,16 @@ def _convert(
     from rqa_console.reports.model_card import onnx_check
 
     examples = [Example(answer.id, answer.question, answer.passage, tuple(answer.gold)) for answer in answers]
-    samples = examples or [Example("", "Who built it?", "The engine was built by Ada in 1843. " * n) for n in (1, 9)]
+    short_and_long = [Example("", _SAMPLE_QUESTION, _SAMPLE_SENTENCE * sentences) for sentences in (1, 9)]
     lab.on_task("writing ONNX in int8" if int8 else "writing ONNX")
-    gap = convert_to_onnx(folder, samples, settings["max_length"], settings["overlap"], int8)
+    logit_gap = convert_to_onnx(folder, examples or short_and_long, settings["max_length"], settings["overlap"], int8)
 
-    by_name: dict[str, list[Example]] = {}
-    for answer, example in zip(answers, examples, strict=True):  # A data set's questions are stored together.
-        by_name.setdefault(answer.dataset, []).append(example)
-    datasets = [DataSet(name, tuple(own)) for name, own in by_name.items()]
-    # It answers with the settings in the folder, as it will for whoever is given the folder.
+    # A data set's answers are stored together, so grouping keeps the order, and predictions line up with `answers`.
+    examples_by_dataset: dict[str, list[Example]] = {}
+    for answer, example in zip(answers, examples, strict=True):
+        examples_by_dataset.setdefault(answer.dataset, []).append(example)
+    datasets = [DataSet(name, tuple(group)) for name, group in examples_by_dataset.items()]
+    # The model answers with the settings in the folder, as it will for whoever is given the folder.
     answerer = Answerer(folder, {"precision": "auto"}, lab.warn)
-    said = answerer.predict(datasets, progress) if datasets else []
-    return onnx_check(settings, split, answers, [prediction.text for prediction in said], gap, int8)
-
-
-def sync(
-    lab: "Lab",
-    tracker: str,
-    destination: str | Path,
-    *refs: RunRef,
-    experiment: str | None = None,
-    follow: bool = False,
-) -> dict[str, int]:
-    """Send `tensorboard` or `mlflow` what it lacks of these runs, or of all. With `follow`, until none is active.
-
-    Returns how many `runs` and `values` were sent.
-    """
-    from rqa_console.trackers import Tracker, TrackerDown, opener
-
-    def send(run: Run, to: Tracker) -> None:
-        known = to.last_steps(run)
-        points = lab.index.read(lambda store: points_after(store, run, known, to.escape))
-        if sent := to.send(run, points):
-            values[run.id] += sent
-
-    ids, values = [run.id for run in lab.find(refs)] or None, Counter[int]()
-    with opener(tracker, str(destination), experiment or lab.workspace.root.name) as connect:
-        opened, seen = None, dict[int, object]()
-        while True:
-            stranded = lab.restart_queue() if follow else Stranded()
-            has_more = not ids and active_studies(lab.workspace).keys() - stranded.studies
-            runs: Sequence[Run] = lab.runs(ids=ids)
-            try:
-                opened = opened or connect()
-                for run in runs:
-                    if run.started and seen.get(run.id) != (
-                        state := (run.journal_offset, run.name, run.tags, run.note)
-                    ):
-                        send(run, opened)
-                        seen[run.id] = state
-            except TrackerDown as error:
-                if not follow:
-                    raise
-                opened = None  # It is asked again what it has, since a request may have half arrived.
-                lab.index.warn_once(f"{error.cause} It is tried again, and nothing is lost.")
-                time.sleep(_SECONDS_AFTER_A_FAILURE)
-                continue
-            if not follow or not (has_more or any(run.active and run.id not in stranded.runs for run in runs)):
-                return {"runs": len(values), "values": values.total()}
-            time.sleep(_SECONDS_BETWEEN_SYNCS)
+    predictions = answerer.predict(datasets, progress) if datasets else []
+    return onnx_check(settings, split, answers, [prediction.text for prediction in predictions], logit_gap, int8)

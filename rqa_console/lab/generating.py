@@ -25,47 +25,57 @@ def generate(
     backend: str | None = None,
     **fields: Any,
 ) -> Run:
-    """A run of `generate`, on passages that are not in `without`. An undamaged one is reused, or resumed."""
+    """Queue a run that generates questions for the passages of `data`, and return it.
+
+    Once the run is done, `save_generated` writes the questions. Passages that are also in `without` are skipped.
+    `reader` is a run whose model checks the questions, and `fields` are those of the recipe `generate`. If an equal
+    run exists and is undamaged, it is reused or resumed instead.
+    """
     from rqa_console.jobs.submit.sweeps import submit_sweep
 
     lab.index.check_version()
-    reused, damaged = _earlier_runs(lab)
-    axes = {name: [value] for name, value in {"train": list(data), "val": list(without), **fields}.items()}
+    reusable, damage = _find_earlier_runs(lab)
+    all_fields = {"train": list(data), "val": list(without), **fields}
+    axes = {name: [value] for name, value in all_fields.items()}
     parents = folders_of(lab, [] if reader is None else [reader])
-    (queued,) = submit_sweep(lab.workspace, "generate", axes, parents, None, backend, lab.on_task, lab.warn, reused)
+    (queued,) = submit_sweep(lab.workspace, "generate", axes, parents, None, backend, lab.on_task, lab.warn, reusable)
     fingerprint = queued.record.fingerprint
-    if fingerprint in damaged and fingerprint not in reused:
-        lab.warn(f"{damaged[fingerprint]} Run {queued.id} generates the questions again.")
-    if not (run := lab.run(queued.id)).active and run.status != "done":
+    if fingerprint in damage and fingerprint not in reusable:
+        lab.warn(f"{damage[fingerprint]} Run {queued.id} generates the questions again.")
+    run = lab.run(queued.id)
+    if not run.active and run.status != "done":
         lab.resume(run, backend=backend)
     return lab.run(run.id)
 
 
-def _earlier_runs(lab: "Lab") -> tuple[dict[str, RunFolder], dict[str, str]]:
-    """By fingerprint: the runs of `generate` that can be reused or resumed, and what is wrong with the damaged ones."""
-    usable, damaged = {}, {}
+def _find_earlier_runs(lab: "Lab") -> tuple[dict[str, RunFolder], dict[str, str]]:
+    """The runs of `generate` that can be reused or resumed, and what is wrong with the others. Both by fingerprint."""
+    reusable = {}
+    damage = {}
     # Finished runs come last, so that one takes the place of a stopped run with its fingerprint.
     for run in sorted(lab.runs(recipe=["generate"]), key=lambda run: run.status == "done"):
-        questions = run.folder / WEIGHTS / QUESTIONS
+        questions_file = run.folder / WEIGHTS / QUESTIONS
         try:
             RunRecord.read(run.folder)
-            verify(questions)
+            verify(questions_file)
         except InputError as error:
-            damaged[run.record.fingerprint] = error.cause
+            damage[run.record.fingerprint] = error.cause
             continue
-        if run.status != "done" or questions.is_file():
-            usable[run.record.fingerprint] = RunFolder(run.id, run.folder)
-    return usable, damaged
+        if run.status != "done" or questions_file.is_file():
+            reusable[run.record.fingerprint] = RunFolder(run.id, run.folder)
+    return reusable, damage
 
 
 def save_generated(lab: "Lab", run: RunRef, output: str | Path) -> int:
-    """Write a finished run's questions as SQuAD JSON. Returns how many there are."""
+    """Write the questions of a finished `generate` run to `output` as SQuAD JSON. Returns how many there are."""
     from engine.data.io.formats import read_dataset
     from engine.data.io.writing import write_squad
 
-    found = lab.run(run)
-    if found.recipe != "generate" or not (file := found.folder / WEIGHTS / QUESTIONS).is_file():
-        raise InputError(f"{found.title} holds no generated questions.")
-    verify(file)
-    write_squad(Path(output).expanduser(), examples := read_dataset(file).examples)
+    source = lab.run(run)
+    questions_file = source.folder / WEIGHTS / QUESTIONS
+    if source.recipe != "generate" or not questions_file.is_file():
+        raise InputError(f"{source.title} holds no generated questions.")
+    verify(questions_file)
+    examples = read_dataset(questions_file).examples
+    write_squad(Path(output).expanduser(), examples)
     return len(examples)

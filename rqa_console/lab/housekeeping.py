@@ -1,4 +1,4 @@
-"""Labelling, removing and importing runs, and checking the installation."""
+"""Labelling and importing runs, and checking the machine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,10 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.data.spans import without_surrogates
-from engine.files import discard
-from rqa_console.jobs.notifications import forget_runs
-from rqa_console.lab import cleanup
-from rqa_console.lab.reading import RunRef, folders_of, several
+from rqa_console.lab.reading import RunRef, as_list, folders_of
 from rqa_console.store import writes
 from rqa_console.workspace.record import checked_name
 from rqa_console.workspace.views import Load, Run
@@ -28,62 +25,46 @@ def label(
     untag: Sequence[str] = (),
     note: str | None = None,
 ) -> Run:
+    """Rename a run, add the tags in `tag`, remove those in `untag`, or replace its note. Returns the changed run."""
     (run,) = folders_of(lab, [ref])
     with lab.workspace.locked(), lab.index.writing() as store:
-        tags = dict.fromkeys(without_surrogates(text).strip() for text in (*run.record.tags, *several(tag)))
-        record = replace(
-            run.record,
-            name=run.record.name if name is None else checked_name(name),
-            tags=[text for text in tags if text and text not in several(untag)],
-            note=run.record.note if note is None else without_surrogates(note),
-        )
+        record = run.record
+        if name is not None:
+            record = replace(record, name=checked_name(name))
+        if note is not None:
+            record = replace(record, note=without_surrogates(note))
+        all_tags = dict.fromkeys(without_surrogates(text).strip() for text in (*record.tags, *as_list(tag)))
+        record = replace(record, tags=[text for text in all_tags if text and text not in as_list(untag)])
+        # The file is written last and inside the transaction, so that a failure leaves both unchanged.
         writes.put_run(store, run.id, run.path.name, record)
         record.write(run.path)
     return lab.run(run.id)
 
 
-def remove(lab: "Lab", *refs: RunRef) -> list[Run]:
-    """Delete runs, with their scores and folders. Refuses all if one is active or an active run needs it."""
-    runs = list({run.id: run for run in lab.find(refs)}.values())
-    with lab.workspace.locked():
-        cleanup.remove_runs(lab.workspace, lab.index, runs)
-    forget_runs(lab.workspace, [run.id for run in runs])
-    return runs
-
-
-def garbage(lab: "Lab", *refs: RunRef, weights: bool = False) -> list[cleanup.Garbage]:
-    """What `collect` would free, and what it would spare. Weights go only for the runs named, or with `weights`."""
-    return cleanup.find_garbage(lab.workspace, lab.runs(), [run.id for run in lab.find(refs)], weights)
-
-
-def collect(lab: "Lab", shown: Sequence[cleanup.Garbage], *refs: RunRef) -> list[cleanup.Garbage]:
-    """Delete what `garbage(*refs)` has shown, except anything that has come to be needed since."""
-    agreed = {path for item in shown if not item.spared for path in item.paths}
-    with lab.workspace.locked():
-        candidates = lab.garbage(*refs, weights=True)
-        freed = [item for item in candidates if not item.spared and agreed.issuperset(item.paths)]
-        for item in freed:
-            for path in item.paths:
-                discard(path)
-    return freed
-
-
 def import_runs(lab: "Lab", *folders: str | Path) -> list[tuple[Run, bool]]:
-    """Copy run folders in. Returns each run, and whether it is new here."""
-    from rqa_console.lab.importing import import_runs
+    """Copy in runs from elsewhere. Each folder is one run's, a `runs/` folder or a whole workspace.
 
-    arrivals = import_runs(lab.workspace, lab.index, [Path(folder).expanduser() for folder in folders])
-    return list(zip(lab.find(list(arrivals)), arrivals.values(), strict=True))
+    Returns each run, with whether anything was copied. A run that is already here is updated if it has progressed.
+    """
+    from rqa_console.lab.importing import import_run_folders
+
+    was_copied = import_run_folders(lab.workspace, lab.index, [Path(folder).expanduser() for folder in folders])
+    return [(run, was_copied[run.id]) for run in lab.find(list(was_copied))]
 
 
 def machine_load(lab: "Lab") -> list[Load]:
-    """How busy each GPU is or, with none, the CPU."""
+    """How busy each GPU is or, if there is none, how busy the CPU is."""
     from rqa_console.machine.load import read_loads
 
     return read_loads()
 
 
 def doctor(lab: "Lab") -> list["CheckResult"]:
-    from rqa_console.lab.doctor import examine
+    """Check torch, the GPU, WordNet, models, data, disk, database and runs, without changing anything.
 
-    return list(examine(lab.workspace, lab.on_task))
+    Returns a result for each check. Its `state` is "ok", "warning" or "problem", `found` says what was found, and
+    `mend` says how to fix it.
+    """
+    from rqa_console.lab.doctor import run_checks
+
+    return list(run_checks(lab.workspace, lab.on_task))

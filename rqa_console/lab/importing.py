@@ -1,9 +1,9 @@
-"""Taking in run folders from another workspace or machine."""
+"""Importing run folders from another workspace or machine."""
 
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,7 +14,7 @@ from engine.events import ACTIVE, Ended
 from engine.files import copy_folder, discard, explaining_full_disk, refuse_links, settle_on_disk
 from engine.run_files import CHECKPOINT, CHECKSUMS, EXPOSURE, WEIGHTS
 from engine.spec import stored_spec
-from rqa_console.jobs.submit.enqueue import add_folders
+from rqa_console.jobs.submit.enqueue import create_run_folders
 from rqa_console.machine.environment import current_environment
 from rqa_console.store import queries, writes
 from rqa_console.store.index import Index
@@ -24,123 +24,160 @@ from rqa_console.workspace.paths import STAGING, Workspace
 from rqa_console.workspace.record import RECORD, Input, Parent, RunRecord, checked_name
 from rqa_console.workspace.run_folder import LOG, RunFolder, find_run
 
-_COPIED = (CHECKSUMS, WEIGHTS, CHECKPOINT, EXPOSURE, LOG, JOURNAL)
-_UNFINISHED = Ended("interrupted", "It had not finished when it was imported.")
+# The journal must be last: see the loops over this.
+_COPIED_FILES = (CHECKSUMS, WEIGHTS, CHECKPOINT, EXPOSURE, LOG, JOURNAL)
+# A later import recognizes this event in a stored journal by its text.
+_IMPORTED_UNFINISHED = Ended("interrupted", "It had not finished when it was imported.")
 
 
-def import_runs(workspace: Workspace, index: Index, folders: Sequence[Path]) -> dict[int, bool]:
-    """Copy in new runs, and those that have gone on since. Returns each run's id, and whether it brought anything."""
-    found = [(_checked_record(source), source) for folder in folders for source in _run_folders(folder)]
-    arrivals: dict[int, bool] = {}
-    hint = "Free some space, with `rqa gc --weights` for one. The same command then imports the runs that are missing."
+def import_run_folders(workspace: Workspace, index: Index, folders: Sequence[Path]) -> dict[int, bool]:
+    """Copy in the runs that are new, and update those that have progressed since an earlier import.
+
+    Returns whether anything was copied, by each run's id in this workspace.
+    """
+    # Every run is checked before any is copied.
+    record_and_source = []
+    for folder in folders:
+        for source in _find_run_folders(folder):
+            record_and_source.append((_read_checked_record(source), source))
+    record_and_source.sort(key=lambda pair: pair[0].created)  # So that parents come before their children.
+
+    was_copied: dict[int, bool] = {}
+    hint = "Free some space, as with `rqa gc --weights`. The same command then imports the runs that are missing."
     with explaining_full_disk(workspace.root, hint), workspace.locked():
-        ids = index.read(queries.ids_by_uuid)
-        for record, source in sorted(found, key=lambda pair: pair[0].created):  # Parents come before their children.
-            if new := record.uuid not in ids:
-                local = replace(_relinked(record, ids), launch_env=current_environment(workspace))
-                ids[record.uuid] = add_folders(workspace, [local], partial(_copy, source))[0].id
+        ids_by_uuid = index.read(queries.ids_by_uuid)
+        for record, source in record_and_source:
+            if record.uuid in ids_by_uuid:
+                local_run = Input("run", record.uuid, run=ids_by_uuid[record.uuid])
+                copied = _update_if_behind(workspace, index, local_run, source)
             else:
-                new = _bring_up_to_date(workspace, index, Input("run", record.uuid, run=ids[record.uuid]), source)
-            arrivals.setdefault(ids[record.uuid], new)
-        _reunite_orphans(workspace, index, ids)
-    return arrivals
+                local_record = replace(_with_local_ids(record, ids_by_uuid), launch_env=current_environment(workspace))
+                (new_run,) = create_run_folders(workspace, [local_record], partial(_copy_run_files, source))
+                ids_by_uuid[record.uuid] = new_run.id
+                copied = True
+            was_copied.setdefault(ids_by_uuid[record.uuid], copied)
+        _link_earlier_imports(workspace, index, ids_by_uuid)
+    return was_copied
 
 
-def _bring_up_to_date(workspace: Workspace, index: Index, wanted: Input, source: Path) -> bool:
-    """Only if all that is here came from there. A run that has been resumed here has its own history."""
-    if (run := find_run(workspace, wanted)) is None or run.status() in (*ACTIVE, "done"):
+def _update_if_behind(workspace: Workspace, index: Index, local_run: Input, source: Path) -> bool:
+    """Replace a stopped run's files by those in `source`, if the run has got further there. Returns whether it had."""
+    run = find_run(workspace, local_run)
+    if run is None or run.status() in (*ACTIVE, "done") or not _is_continuation(source, run):
         return False
-    here = run.journal.read_bytes() if run.journal.exists() else b""
-    if run.last_event() == _UNFINISHED:
-        here = here[:-1].rpartition(b"\n")[0]
-    theirs = (source / JOURNAL).read_bytes()
-    if not theirs.startswith(here) or not theirs[len(here) :].strip():
-        return False
-    shutil.rmtree(staging := workspace.runs / STAGING, ignore_errors=True)
+    staging = workspace.runs / STAGING
+    shutil.rmtree(staging, ignore_errors=True)
     staging.mkdir()
     try:
-        _copy(source, run.record, staging)
+        _copy_run_files(source, run.record, staging)
         settle_on_disk(staging)
         with index.writing() as store:
             writes.forget_events(store, run.id)
-            for name in _COPIED:  # The journal comes last, so the run is not done before its weights are here.
-                if (run.path / name).is_dir() or not (staging / name).exists():
-                    discard(run.path / name)
-                if (staging / name).exists():
-                    (staging / name).replace(run.path / name)
+            for name in _COPIED_FILES:  # The journal comes last, so the run is not done before its weights are here.
+                old = run.path / name
+                new = staging / name
+                if old.is_dir() or not new.exists():  # A rename replaces a file, but not a folder that has content.
+                    discard(old)
+                if new.exists():
+                    new.replace(old)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return True
 
 
-def _reunite_orphans(workspace: Workspace, index: Index, ids: dict[str, int]) -> None:
-    """Give runs that were imported earlier the ids of those that they name."""
+def _is_continuation(source: Path, run: RunFolder) -> bool:
+    """Whether the journal in `source` extends the local run's. That of a run that was resumed here has diverged."""
+    local_journal = run.journal.read_bytes() if run.journal.exists() else b""
+    if run.last_event() == _IMPORTED_UNFINISHED:  # An earlier import added that last line, so drop it.
+        local_journal = local_journal[:-1].rpartition(b"\n")[0]
+    source_journal = (source / JOURNAL).read_bytes()
+    has_more_lines = bool(source_journal[len(local_journal) :].strip())
+    return source_journal.startswith(local_journal) and has_more_lines
+
+
+def _link_earlier_imports(workspace: Workspace, index: Index, ids_by_uuid: dict[str, int]) -> None:
+    """Link runs that were imported before their parents or other inputs to those runs, now that they are here."""
     for run in index.read(lambda store: queries.runs(store, workspace.runs)):
-        relinked = _relinked(run.record, ids)
-        if relinked != run.record and _links(relinked) >= _links(run.record) and run.folder.is_dir():
-            record = _relinked(RunRecord.read(run.folder), ids)
-            with index.writing() as store:
-                writes.put_run(store, run.id, run.folder.name, record)
-                record.write(run.folder)
+        relinked = _with_local_ids(run.record, ids_by_uuid)
+        if relinked == run.record or not run.folder.is_dir():
+            continue
+        if _count_linked_runs(relinked) < _count_linked_runs(run.record):  # A deleted parent keeps its id.
+            continue
+        record = _with_local_ids(RunRecord.read(run.folder), ids_by_uuid)  # The folder's record is the true one.
+        with index.writing() as store:
+            writes.put_run(store, run.id, run.folder.name, record)
+            record.write(run.folder)
 
 
-def _relinked(record: RunRecord, ids: dict[str, int]) -> RunRecord:
-    """The record with this workspace's ids for the runs that it names."""
-    inputs = record.inputs and {
-        role: [replace(source, run=ids.get(source.name)) if source.kind == "run" else source for source in sources]
-        for role, sources in record.inputs.items()
-    }
-    parents = [Parent(parent.uuid, ids.get(parent.uuid)) for parent in record.parents]
+def _with_local_ids(record: RunRecord, ids_by_uuid: dict[str, int]) -> RunRecord:
+    """The record with this workspace's ids for the runs that it names, as parents, as inputs and in its spec."""
+
+    def with_local_id(source: Input) -> Input:
+        if source.kind == "run":
+            return replace(source, run=ids_by_uuid.get(source.name))
+        return source
+
+    inputs = None
+    if record.inputs is not None:
+        inputs = {role: [with_local_id(source) for source in sources] for role, sources in record.inputs.items()}
+    parents = [Parent(parent.uuid, ids_by_uuid.get(parent.uuid)) for parent in record.parents]
     # A run that is not here is named by its UUID, which no other run can be taken for.
-    fields = {field: str(ids.get(uuid, uuid)) for field, uuid in _runs_named_in_spec(record).items()}
+    fields = {field: str(ids_by_uuid.get(uuid, uuid)) for field, uuid in _runs_named_in_spec(record).items()}
     return replace(record, spec=record.spec | fields, parents=parents, inputs=inputs)
 
 
 def _runs_named_in_spec(record: RunRecord) -> dict[str, str]:
     """For each field that names a run, such as `teacher`, that run's UUID."""
-    sources = {role: list(own) for role, own in (record.inputs or {}).items()}
+    sources_by_role = {role: list(sources) for role, sources in (record.inputs or {}).items()}
     # Only a run that a field names is pinned by its fingerprint. Most records have none, and need not be parsed.
-    if not any(source.kind == "run" and source.revision for source in chain(*sources.values())):
+    if not any(source.kind == "run" and source.revision for source in chain(*sources_by_role.values())):
         return {}
     # A plug-in's recipe may not be loaded. Its fields are then taken to have the names of their roles.
-    roles = {role: role for role in sources if isinstance(record.spec.get(role), str)}
-    roles |= {field: mark.role for field, mark in stored_spec(record.spec).named_inputs.items()}
+    role_by_field = {role: role for role in sources_by_role if isinstance(record.spec.get(role), str)}
+    role_by_field |= {field: mark.role for field, mark in stored_spec(record.spec).named_inputs.items()}
     uuids = {}
-    for field, role in reversed(roles.items()):  # A role lists what the run inherits first, and then its fields.
-        if sources.get(role):
-            source = sources[role].pop()
+    # A role lists inherited inputs first and then those of its fields, so both are matched from the end.
+    for field, role in reversed(role_by_field.items()):
+        if sources_by_role.get(role):
+            source = sources_by_role[role].pop()
             if source.kind == "run":
                 uuids[field] = source.name
     return uuids
 
 
-def _links(record: RunRecord) -> int:
-    return sum(bool(source.run) for source in chain(record.starts, *(record.inputs or {}).values()))
+def _count_linked_runs(record: RunRecord) -> int:
+    """How many of the record's parents and inputs have a run id."""
+    sources = chain(record.starts, *(record.inputs or {}).values())
+    return sum(1 for source in sources if source.run)
 
 
-def _run_folders(folder: Path) -> Iterator[Path]:
-    """FOLDER may be one run, a `runs/` folder or a whole workspace."""
-    records = [path for pattern in (RECORD, f"[!.]*/{RECORD}", f"runs/[!.]*/{RECORD}") for path in folder.glob(pattern)]
-    if not records:
+def _find_run_folders(folder: Path) -> list[Path]:
+    """The run folders in `folder`, which may be one run, a `runs/` folder or a whole workspace."""
+    patterns = (RECORD, f"[!.]*/{RECORD}", f"runs/[!.]*/{RECORD}")
+    record_files = [path for pattern in patterns for path in folder.glob(pattern)]
+    if not record_files:
         raise InputError(f"There is no run in {folder}. Name a folder with a {RECORD}, or a folder of those.")
-    return (path.parent for path in records)
+    return [path.parent for path in record_files]
 
 
-def _checked_record(folder: Path) -> RunRecord:
-    for path in (folder / name for name in (RECORD, *_COPIED)):
-        if os.path.lexists(path):
-            refuse_links(path)
+def _read_checked_record(folder: Path) -> RunRecord:
+    """Read a run's record, once its folder is known to be undamaged and to hold no symbolic links."""
+    for name in (RECORD, *_COPIED_FILES):
+        if os.path.lexists(folder / name):
+            refuse_links(folder / name)
     record = check_run_folder(folder)
     return replace(record, name=checked_name(record.name))
 
 
-def _copy(source: Path, record: RunRecord, target: Path) -> None:
-    for name in reversed(_COPIED):  # The journal comes first, so that it claims no more than the other files hold.
-        if (source / name).is_dir() and name == WEIGHTS:
+def _copy_run_files(source: Path, record: RunRecord, target: Path) -> None:
+    """Copy a run's files, apart from its record. If the run is still active, the copy is marked as interrupted."""
+    # The journal comes first, so that it claims no more than the other files hold if the run is still writing them.
+    for name in reversed(_COPIED_FILES):
+        if name == WEIGHTS and (source / name).is_dir():
             copy_folder(source / name, target / name)
         elif (source / name).is_file():
             shutil.copyfile(source / name, target / name)
     copy = RunFolder(0, target)
     if copy.status() in ACTIVE:
-        (target / CHECKSUMS).unlink(missing_ok=True)
-        copy.end(replace(_UNFINISHED, time=time.time()))
+        (target / CHECKSUMS).unlink(missing_ok=True)  # The weights may have changed while they were copied.
+        copy.end(replace(_IMPORTED_UNFINISHED, time=time.time()))

@@ -1,5 +1,6 @@
 """Using a run's model. `answerer` and `predict` load torch into the calling process."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,36 +17,50 @@ from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_re
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
+    from engine.data.examples import Example
     from engine.systems.span_reader import Answerer
     from rqa_console.lab import Lab
+
+# A .jsonl file of predictions has each answer's runners-up too.
+_CANDIDATES_IN_JSONL = 4
 
 
 def answerer(
     lab: "Lab", run: RunRef | None = None, *, model: str | Path | None = None, expert: str | None = None, **fields: Any
 ) -> "Answerer":
-    """A run's model, or any other by name or folder. `fields` are those of `eval`, and default to the run's."""
+    """Load a model into this process. Returns an `Answerer`, whose `ask(question, text)` gives answers.
+
+    Give either a finished `run`, or a `model` by its name on the Hub or its folder. In a set of experts, `expert` names
+    the one that answers everything. `fields`, such as `max_length` or `decoder`, are those of the recipe `eval` that
+    affect answers, and default to the run's.
+    """
     from engine.model.inference_config import READING_FIELDS, with_overrides
     from engine.systems.span_reader import Answerer
 
     if (run is None) == (model is None):
         raise InputError("Say which model to use, with one of --from RUN and --model NAME_OR_FOLDER.")
-    if unknown := fields.keys() - set(READING_FIELDS):
-        raise InputError(f"{min(unknown)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
+    unknown_fields = fields.keys() - set(READING_FIELDS)
+    if unknown_fields:
+        raise InputError(f"{min(unknown_fields)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
     if run is None:
-        if is_onnx(str(model)):
-            folder = Path(str(model)).expanduser()
-            verify(folder)
-        else:
-            folder = find_model(str(model)).folder
-        return Answerer(folder, fields, lab.warn, expert)
-    found = lab.run(run)
-    folder = weights_of(found)
-    settings = reading_settings(RunFolder(found.id, found.folder))
+        return Answerer(_model_folder(str(model)), fields, lab.warn, expert)
+    source = lab.run(run)
+    folder = finished_weights(source)
+    settings = reading_settings(RunFolder(source.id, source.folder))
     return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
 
 
-def asker(lab: "Lab") -> AnswerClient:
-    """Answers from runs' models, which are loaded in another process."""
+def _model_folder(model: str) -> Path:
+    """The verified folder of a model that is given by name or folder. One from the Hub is downloaded if need be."""
+    if is_onnx(model):
+        folder = Path(model).expanduser()
+        verify(folder)
+        return folder
+    return find_model(model).folder
+
+
+def answer_client(lab: "Lab") -> AnswerClient:
+    """A client that answers questions with runs' models, which it loads in another process."""
     return AnswerClient(lab.workspace)
 
 
@@ -60,11 +75,17 @@ def predict(
     progress: OnProgress = lambda done, total: None,
     **fields: Any,
 ) -> dict[str, str]:
-    """Answers by question id. `output` also writes them, as JSON, JSON Lines or CSV by its suffix."""
+    """Answer every question in the data, in this process. Returns the answers by question id.
+
+    `run`, `model`, `expert` and `fields` choose the model and its settings, as for `answerer`. `output` also writes the
+    answers, as JSON, JSON Lines with confidences, or CSV, by its suffix. `limit` takes only so many questions of each
+    data set. `progress` is called with (done, total).
+    """
     from engine.data.io.prediction_writing import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
     from rqa_console.datasets.files import check_output, read_data
 
-    entries, path = entries_of(lab.workspace, [*data]), Path(output).expanduser() if output else None
+    entries = entries_of(lab.workspace, [*data])
+    path = Path(output).expanduser() if output else None
     if path:
         if path.suffix.lower() not in WRITTEN_SUFFIXES:
             raise InputError(f"Cannot tell what to write to {path}. End its name in {', '.join(WRITTEN_SUFFIXES)}.")
@@ -73,30 +94,44 @@ def predict(
         raise InputError(f"limit cannot be {limit}: use 1 question or more.")
     datasets = [dataset.with_left_out().limited(limit) for dataset in read_data(lab.workspace, entries)]
     examples = [example for dataset in datasets for example in dataset.examples]
-    asked: dict[str, tuple[str, str]] = {}
-    for example in examples:
-        if asked.setdefault(example.id, content := (example.question, example.passage)) != content:
-            raise InputError(
-                f"Different questions share the id {example.id!r}, and predictions hold one answer an id. "
-                "Predict on each file alone, or make the ids unique with `rqa data convert`."
-            )
-    in_full = path is not None and path.suffix.lower() == ".jsonl"
-    found = lab.answerer(run, model=model, expert=expert, **fields).candidates(datasets, 4 if in_full else 1, progress)
-    rated = {example.id: some for example, some in zip(examples, found, strict=True)}
-    predictions = {id: some[0].text for id, some in rated.items()}
-    if path:
-        write_rated_predictions(path, rated) if in_full else write_predictions(path, predictions)
+    _check_ids_are_unique(examples)
+
+    is_jsonl = path is not None and path.suffix.lower() == ".jsonl"
+    candidate_count = _CANDIDATES_IN_JSONL if is_jsonl else 1
+    loaded = lab.answerer(run, model=model, expert=expert, **fields)
+    all_candidates = loaded.candidates(datasets, candidate_count, progress)
+    candidates_by_id = {example.id: candidates for example, candidates in zip(examples, all_candidates, strict=True)}
+    predictions = {question_id: candidates[0].text for question_id, candidates in candidates_by_id.items()}
+    if path and is_jsonl:
+        write_rated_predictions(path, candidates_by_id)
+    elif path:
+        write_predictions(path, predictions)
     return predictions
 
 
-def weights_of(run: Run) -> Path:
-    """A finished run's model folder, once it is known to be whole and undamaged."""
+def _check_ids_are_unique(examples: Sequence["Example"]) -> None:
+    """Raise an InputError if two examples share an id, unless they have the same question and passage."""
+    content_by_id: dict[str, tuple[str, str]] = {}
+    for example in examples:
+        content = (example.question, example.passage)
+        first_content = content_by_id.setdefault(example.id, content)
+        if content != first_content:
+            raise InputError(
+                f"Different questions share the id {example.id!r}, and predictions hold one answer for each id. "
+                "Predict on each file alone, or make the ids unique with `rqa data convert`."
+            )
+
+
+def finished_weights(run: Run) -> Path:
+    """A run's model folder. Raises an InputError unless the run is done and the folder is whole and undamaged."""
     weights = run.folder / WEIGHTS
     if run.recipe == "score":
         raise has_no_model(run.id)
     if run.status != "done":
-        so_far = f" Its best weights so far can be used with --model {weights}" if weights.is_dir() else ""
-        raise InputError(f"{run.title} has not finished: it is {run.status}.{so_far}")
+        message = f"{run.title} has not finished: it is {run.status}."
+        if weights.is_dir():
+            message += f" Its best weights so far can be used with --model {weights}"
+        raise InputError(message)
     if not weights.is_dir():
         raise weights_removed(run.id)
     return find_model(str(weights)).folder

@@ -2,12 +2,11 @@
 
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
-from rqa_console.lab.comparing import find_with_seeds, lineages_of
+from rqa_console.lab.comparing import explain_difference, find_with_seeds, lineages_of
 from rqa_console.lab.reading import RunRef
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.runs import warning_notes
@@ -16,30 +15,50 @@ from rqa_console.workspace.views import Run
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
     from rqa_console.reports.page import Page, PageSection
+    from rqa_console.reports.scores.comparison_tables import RunComparison
+    from rqa_console.studies.definition import Study
     from rqa_console.studies.planning import Plan
 
 
 def study_page(lab: "Lab", plan: "Plan") -> "Page":
+    """A study's report as a page, with its figures, example answers, provenance and the commands that repeat it.
+
+    `plan` is from `plan_study` or `wait_for_study`. The page's `save(path)` writes it as one HTML file.
+    """
     from rqa_console.reports.page import Page, PageSection
+
+    report = lab.report(plan)
+    study = plan.study
+    run_ids = [planned.result or planned.run for planned in plan.runs]
+    runs = lineages_of(lab).with_ancestors(lab.runs(ids=[run_id for run_id in run_ids if run_id]))
+    sections = []
+    for section in report.in_order:
+        figure = section.figure or section.bars()
+        sections.append(_with_examples(lab, PageSection(section.table, figure, section.verdict)))
+    study_file = (Path(study.source).name, study.text)
+    provenance = _provenance_tables(lab, runs)
+    return Page(
+        report.title, report.caveats, sections, _run_warnings(runs), provenance, _study_commands(study), study_file
+    )
+
+
+def _study_commands(study: "Study") -> list[str]:
+    """The shell commands that run a study again with the same overrides, and write its page."""
     from rqa_console.studies.sources import BUNDLED
     from rqa_console.workspace.field_parsing import as_typed
 
-    made, study, source = lab.report(plan), plan.study, Path(plan.study.source)
-    ids = [run for planned in plan.runs if (run := planned.result or planned.run)]
-    runs = lineages_of(lab).with_ancestors(lab.runs(ids=ids) if ids else [])
-    words = ["rqa", "study", "run", study.name if source.parent == BUNDLED.resolve() else source.name]
+    source = Path(study.source)
+    name_or_file = study.name if source.parent == BUNDLED.resolve() else source.name
+    run_words = ["rqa", "study", "run", name_or_file]
     for field, values in study.overrides.items():
         is_data = isinstance(values[0], list)
-        for value in (values[0] or [""]) if is_data else [",".join(map(as_typed, values))]:
-            words += ["--set", f"{field}={value}"]
-    parts = [
-        _with_examples(lab, PageSection(section.table, section.figure or section.bars(), section.verdict))
-        for section in made.in_order
-    ]
-    commands = [shlex.join(words), shlex.join(["rqa", "study", "report", words[3], "-o", "report.html"])]
-    return Page(
-        made.title, made.caveats, parts, _warnings(runs), _provenance(lab, runs), commands, (source.name, study.text)
-    )
+        if is_data:  # Each entry gets a --set of its own, and an empty one means no data.
+            for entry in values[0] or [""]:
+                run_words += ["--set", f"{field}={entry}"]
+        else:
+            run_words += ["--set", f"{field}={','.join(as_typed(value) for value in values)}"]
+    report_words = ["rqa", "study", "report", name_or_file, "-o", "report.html"]
+    return [shlex.join(run_words), shlex.join(report_words)]
 
 
 def comparison_page(
@@ -52,73 +71,121 @@ def comparison_page(
     slices: Sequence[str] = (),
     metric: str = "f1",
 ) -> "Page":
+    """A comparison as a page, with its figure, example answers, provenance and the commands that repeat it.
+
+    The page's `save(path)` writes it as one HTML file. `split`, `decoder`, `group_seeds` and `metric` are as for
+    `compare`. `by_dataset` gives a column for each data set. `slices` names columns of the data to explain a
+    difference by.
+    """
     from rqa_console.reports.page import Page, PageSection
     from rqa_console.reports.provenance import repeat_command
+
+    lineages = lineages_of(lab)
+    runs = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
+    if by_dataset:
+        table = lab.compare_by_dataset(*runs, split=split, decoder=decoder, metric=metric)
+        sections = [PageSection(table.method_table(), table.grid.figure("", None), table.conclusion)]
+    else:
+        compared = lab.compare(*runs, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric)
+        sections = _comparison_sections(lab, compared, slices)
+
+    runs_and_ancestors = lineages.with_ancestors(runs)
+    commands = [f"{repeat_command(run)}  # run {run.id}" for run in runs_and_ancestors]
+    flags = _compare_flags(split, decoder, group_seeds, by_dataset, slices, metric)
+    commands.append(shlex.join(["rqa", "compare", *(str(run.id) for run in runs), *flags, "-o", "report.html"]))
+
+    title = f"A comparison with {runs[0].name}" if len(runs) > 1 else runs[0].title
+    provenance = [_shared_settings_table(runs), *_provenance_tables(lab, runs_and_ancestors)]
+    sections = [_with_examples(lab, section, split, decoder) for section in sections]
+    return Page(title, [], sections, _run_warnings(runs_and_ancestors), provenance, commands)
+
+
+def _comparison_sections(lab: "Lab", compared: "RunComparison", slices: Sequence[str]) -> list["PageSection"]:
+    """The table of scores with its figure, and then what explains the difference that the conclusion is about."""
+    from rqa_console.reports.page import PageSection
     from rqa_console.reports.scores.comparison_tables import comparison_figure
     from rqa_console.reports.scores.conclusion import Conclusion
     from rqa_console.reports.scores.why import reasons_table
 
-    lineages = lineages_of(lab)
-    named = find_with_seeds(lab, refs, lineages, exact_names=group_seeds is False)
-    if by_dataset:
-        grids = lab.compare_by_dataset(*named, split=split, decoder=decoder, metric=metric)
-        parts = [PageSection(grids.method_table(), grids.grid.figure("", None), grids.conclusion)]
-    else:
-        compared = lab.compare(*named, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric)
-        rows, conclusion = compared.comparison.rows, compared.conclusion
-        figure = comparison_figure(compared.comparison, "", [f"{row.runs[0].id} {row.method.name}" for row in rows])
-        parts = [PageSection(compared.table(), figure, conclusion)]
-        for row in rows[1:]:
-            if conclusion.pair and conclusion.pair[1] in row.runs and (slices or compared.differs(row.index)):
-                table = reasons_table(row, lab.why(compared, row.index, slices), bool(slices))
-                parts.append(PageSection(table, None, Conclusion()))
-    runs = lineages.with_ancestors(named)
-    flags = {
-        "--split": [split],
-        "--decoder": [decoder],
-        "--slice": slices,
-        "--metric": [metric] if metric != "f1" else [],
-    }
-    words = [word for flag, values in flags.items() for value in values if value for word in (flag, value)]
+    rows = compared.comparison.rows
+    conclusion = compared.conclusion
+    labels = [f"{row.runs[0].id} {row.method.name}" for row in rows]
+    figure = comparison_figure(compared.comparison, "", labels)
+    sections = [PageSection(compared.table(), figure, conclusion)]
+    for row in rows[1:]:
+        is_in_conclusion = conclusion.pair and conclusion.pair[1] in row.runs
+        if is_in_conclusion and (slices or compared.differs(row.index)):
+            explanation = explain_difference(lab, compared, row.index, slices)
+            sections.append(PageSection(reasons_table(row, explanation, bool(slices)), None, Conclusion()))
+    return sections
+
+
+def _compare_flags(
+    split: str | None,
+    decoder: str | None,
+    group_seeds: bool | None,
+    by_dataset: bool,
+    slices: Sequence[str],
+    metric: str,
+) -> list[str]:
+    """The flags that give `rqa compare` these options. Defaults are left out."""
+    flags = []
+    if split:
+        flags += ["--split", split]
+    if decoder:
+        flags += ["--decoder", decoder]
+    for column in slices:
+        if column:
+            flags += ["--slice", column]
+    if metric != "f1":
+        flags += ["--metric", metric]
     if group_seeds is not None:
-        words.append("--group-seeds" if group_seeds else "--no-group-seeds")
+        flags.append("--group-seeds" if group_seeds else "--no-group-seeds")
     if by_dataset:
-        words.append("--by-dataset")
-    commands = [f"{repeat_command(run)}  # run {run.id}" for run in runs]
-    commands.append(shlex.join(["rqa", "compare", *(str(run.id) for run in named), *words, "-o", "report.html"]))
-    title = f"A comparison with {named[0].name}" if len(named) > 1 else named[0].title
-    provenance = [_settings(named), *_provenance(lab, runs)]
-    return Page(
-        title, [], [_with_examples(lab, part, split, decoder) for part in parts], _warnings(runs), provenance, commands
-    )
+        flags.append("--by-dataset")
+    return flags
 
 
 def _with_examples(
-    lab: "Lab", part: "PageSection", split: str | None = None, decoder: str | None = None
+    lab: "Lab", section: "PageSection", split: str | None = None, decoder: str | None = None
 ) -> "PageSection":
-    with suppress(InputError):  # The table's notes say why runs cannot be compared.
-        return part._replace(diff=part.verdict.pair and lab.diff(*part.verdict.pair, split=split, decoder=decoder))
-    return part
+    """The section with the answers on which the two runs of its verdict differ, if it has two such runs."""
+    if not section.verdict.pair:
+        return section
+    try:
+        return section._replace(diff=lab.diff(*section.verdict.pair, split=split, decoder=decoder))
+    except InputError:  # The table's notes already say why the runs cannot be compared.
+        return section
 
 
-def _warnings(runs: Sequence[Run]) -> list[str]:
-    return [*warning_notes(runs), *(f"{run.title} {run.status}: {run.error}" for run in runs if run.error)]
+def _run_warnings(runs: Sequence[Run]) -> list[str]:
+    """The runs' warnings, and the error of each run that has one."""
+    errors = [f"{run.title} {run.status}: {run.error}" for run in runs if run.error]
+    return [*warning_notes(runs), *errors]
 
 
-def _provenance(lab: "Lab", runs: Sequence[Run]) -> list[Table]:
+def _provenance_tables(lab: "Lab", runs: Sequence[Run]) -> list[Table]:
+    """Tables of where the runs came from, and of the notices that they gave, if any."""
     from rqa_console.reports.provenance import provenance_tables
 
     histories = [lab.history(run) for run in runs]
-    notices = dict.fromkeys((notice,) for history in histories for notice in history.notices)
-    told = Table("What the runs noticed", [Column("Notice", wraps=True)], list(notices))
-    return [*provenance_tables(runs, histories), *[told] * bool(notices)]
+    tables = list(provenance_tables(runs, histories))
+    notices = dict.fromkeys(notice for history in histories for notice in history.notices)
+    if notices:
+        rows = [(notice,) for notice in notices]
+        tables.append(Table("What the runs noticed", [Column("Notice", wraps=True)], rows))
+    return tables
 
 
-def _settings(runs: Sequence[Run]) -> Table:
-    """Those that all share. The scores' table has the others."""
+def _shared_settings_table(runs: Sequence[Run]) -> Table:
+    """A table of the settings that all the runs share. The table of scores shows those that differ."""
     from rqa_console.analysis.lineage import Lineages
     from rqa_console.reports.settings import shown
 
-    shared = [(name, shown(value)) for name, value in Lineages({}).shared_settings(runs).items()]
-    rows = [row for row in shared if row[1] and " " not in row[0]]
+    rows = []
+    for name, value in Lineages({}).shared_settings(runs).items():
+        text = shown(value)
+        is_field = " " not in name  # Names such as "train content" stand for hashes, and are not fields.
+        if text and is_field:
+            rows.append((name, text))
     return Table("Settings that all these runs share", [Column("Setting"), Column("Value", wraps=True)], rows)

@@ -1,11 +1,11 @@
-"""Scoring runs under the probes."""
+"""Probing runs: scoring their models on edited data, such as passages with typos or distracting sentences."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.comparing import find_with_seeds, lineages_of, run_scores
-from rqa_console.lab.reading import RunRef, folders_of, several
+from rqa_console.lab.reading import RunRef, as_list, folders_of
 from rqa_console.workspace.inputs import reading_settings
 from rqa_console.workspace.names import group_name
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
@@ -13,6 +13,8 @@ from rqa_console.workspace.scored_on import PARTITION_FIELDS
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
+    from rqa_console.analysis.grids import ProbedModel
+    from rqa_console.analysis.lineage import Lineages
     from rqa_console.lab import Lab
     from rqa_console.reports.scores.probe_table import ProbeTable
 
@@ -20,71 +22,47 @@ if TYPE_CHECKING:
 def probe(
     lab: "Lab", *refs: RunRef, probes: Sequence[str] = (), backend: str | None = None, **fields: Any
 ) -> list[Run]:
-    """For each run, an `eval` run under each probe and a clean one. Those that exist are reused, or resumed.
+    """Queue an `eval` of each run under each probe, and one on the clean data. Returns those runs.
 
-    They read and score as the run does, on its val data, unless `fields` say otherwise.
+    Once they are done, give them to `probe_table`. `probes` defaults to all of them. Evals that exist are reused or
+    resumed. Each reads and scores as its run did, on that run's val data, unless `fields` of `eval` say otherwise.
     """
     from engine.augment.probes import CLEAN
-    from engine.augment.probes import probes as known
+    from engine.augment.probes import probes as all_probes
     from rqa_console.jobs.submit.sweeps import submit_sweep
 
     if not refs:
         raise InputError("Name the runs to probe.")
     lab.index.check_version()
-    names = list(dict.fromkeys([CLEAN, *(several(probes) or known())]))
+    requested = as_list(probes) or all_probes()
+    probe_names = list(dict.fromkeys([CLEAN, *requested]))
     runs = find_with_seeds(lab, refs, lineages_of(lab))
-    axes = {run.id: (run, _axes(run, fields) | {"probe": names}) for run in runs}
-    existing = [run for run in sorted(lab.runs(), key=lambda run: run.status == "done") if run.spec.get("probe")]
-    ids = []
-    for run, own in axes.values():
-        parents, name = folders_of(lab, [run]), f"probe-{run.id}"
-        # Another run with the same fingerprint has equal probes, but a table of those would bear its name.
-        reused = {one.record.fingerprint: RunFolder(one.id, one.folder) for one in existing if one.parents == [run.id]}
-        queued = submit_sweep(lab.workspace, "eval", own, parents, name, backend, lab.on_task, lab.warn, reused)
-        ids += [folder.id for folder in queued]
-    if stopped := [run for run in lab.find(ids) if not run.active and run.status != "done"]:
+    # This raises for a run that cannot be probed, before anything is queued.
+    axes_by_run = {run.id: _eval_axes(run, fields) | {"probe": probe_names} for run in runs}
+
+    existing_evals = [run for run in lab.runs() if run.spec.get("probe")]
+    existing_evals.sort(key=lambda run: run.status == "done")  # So that a finished eval replaces a stopped twin below.
+    eval_ids = []
+    for run_id, axes in axes_by_run.items():
+        # Another run with the same fingerprint has equal evals, but a table of those would bear that run's name.
+        reusable = {
+            existing.record.fingerprint: RunFolder(existing.id, existing.folder)
+            for existing in existing_evals
+            if existing.parents == [run_id]
+        }
+        parents = folders_of(lab, [run_id])
+        name = f"probe-{run_id}"
+        evals = submit_sweep(lab.workspace, "eval", axes, parents, name, backend, lab.on_task, lab.warn, reusable)
+        eval_ids += [folder.id for folder in evals]
+
+    stopped = [run for run in lab.find(eval_ids) if not run.active and run.status != "done"]
+    if stopped:
         lab.resume(*stopped, backend=backend)
-    return lab.find(ids)
+    return lab.find(eval_ids)
 
 
-def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
-    """From the runs that `probe` returned, once they are done."""
-    from rqa_console.analysis.grids import ProbedModel
-    from rqa_console.analysis.samples import MIN_SEEDS
-    from rqa_console.analysis.score_matrix import MethodRuns
-    from rqa_console.reports.scores.probe_table import ProbeTable
-
-    runs, lineages = lab.find(refs), lineages_of(lab)
-    by_model: dict[Hashable, list[Run]] = {}
-    for run in runs:
-        if not run.spec.get("probe") or run.status != "done":
-            raise InputError(f"{run.title} is not a finished probe.")
-        sources = [lineages.method_key(one) if isinstance(one, Run) else one for one in lineages.sources(run)]
-        by_model.setdefault((run.spec["model"], *sources), []).append(run)
-
-    models = []
-    for own in by_model.values():
-        scored = run_scores(lab, [run for run in own if run.results], lineages)
-        probes = {}
-        for name in dict.fromkeys(run.spec["probe"] for run in own):
-            of_probe = [scores for scores in scored if scores.run.spec["probe"] == name]
-            probes[name] = MethodRuns.of(of_probe) if of_probe else None
-        models.append(ProbedModel(_label(own, lineages.runs), probes, lineages.with_ancestors(own)))
-    return ProbeTable(
-        models, f"`rqa compare RUN --seeds {MIN_SEEDS}` trains them, and `rqa probe` then takes them all."
-    )
-
-
-def _label(probes: Sequence[Run], everything: Mapping[int, Run]) -> str:
-    """The ids and the name of the runs that were probed, or else the model's name."""
-    ids = dict.fromkeys(parent for run in probes for parent in run.parents if parent in everything)
-    if not ids:
-        return str(probes[0].spec["model"] or probes[0].name)
-    return f"{' '.join(map(str, ids))} {group_name([everything[parent].name for parent in ids])}"
-
-
-def _axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The fields of an `eval` that reads and scores exactly as the run did."""
+def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The fields of an `eval` that reads and scores as the run did, with `fields` on top. Each is a list of one."""
     from engine.spec import EvalSpec, stored_fields
 
     stored = stored_fields(run.spec)
@@ -92,16 +70,64 @@ def _axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
         raise has_no_model(run.id)
     if stored.get("probe"):
         raise InputError(f"{run.title} is a probe itself. Name the run that it probed.")
-    # Its own seed would give each run other typos and distractors.
-    names = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
-    own = {name: stored[name] for name in names} | reading_settings(RunFolder(run.id, run.folder))
-    if "val" in fields:
-        own = {name: value for name, value in own.items() if name not in PARTITION_FIELDS}
-        own |= {"test": (), "leave_out": None}
-    elif own["leave_out"]:  # The run is there to be judged on what it left out.
-        own |= {"val": own["test"], "holdout": None, "folds": None}
+    # The seed is not copied, since each run would then get other typos and distractors.
+    copied_fields = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
+    inherited = {name: stored[name] for name in copied_fields} | reading_settings(RunFolder(run.id, run.folder))
+    if "val" in fields:  # The user's data is scored whole.
+        inherited = {name: value for name, value in inherited.items() if name not in PARTITION_FIELDS}
+        inherited |= {"test": (), "leave_out": None}
+    elif inherited["leave_out"]:  # The run is there to be judged on the data set that it left out.
+        inherited |= {"val": inherited["test"], "holdout": None, "folds": None}
     else:
-        own |= {"val": own["val"] or own["test"], "test": ()}
-    spec = EvalSpec.model_validate(own)
-    chosen = {name: value for name, value in own.items() if spec.uses(name)} | dict(fields)
-    return {name: [value] for name, value in chosen.items()}
+        inherited |= {"val": inherited["val"] or inherited["test"], "test": ()}
+    spec = EvalSpec.model_validate(inherited)
+    eval_fields = {name: value for name, value in inherited.items() if spec.uses(name)} | dict(fields)
+    return {name: [value] for name, value in eval_fields.items()}
+
+
+def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
+    """A table of each probed model's scores under each probe. Give it the runs that `probe` returned, once done.
+
+    Probed runs that differ only in seed or fold count as one model.
+    """
+    from rqa_console.analysis.samples import MIN_SEEDS
+    from rqa_console.reports.scores.probe_table import ProbeTable
+
+    evals = lab.find(refs)
+    lineages = lineages_of(lab)
+    evals_by_model: dict[Hashable, list[Run]] = {}
+    for run in evals:
+        if not run.spec.get("probe") or run.status != "done":
+            raise InputError(f"{run.title} is not a finished probe.")
+        # A probed run that has been deleted is known only by its UUID.
+        methods = [
+            lineages.method_key(source) if isinstance(source, Run) else source for source in lineages.sources(run)
+        ]
+        evals_by_model.setdefault((run.spec["model"], *methods), []).append(run)
+
+    models = [_read_probed_model(lab, model_evals, lineages) for model_evals in evals_by_model.values()]
+    seeds_hint = f"`rqa compare RUN --seeds {MIN_SEEDS}` trains them, and `rqa probe` then takes them all."
+    return ProbeTable(models, seeds_hint)
+
+
+def _read_probed_model(lab: "Lab", evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":
+    """Read the scores of one model's evals, and group them by probe. A probe with no scores maps to None."""
+    from rqa_console.analysis.grids import ProbedModel
+    from rqa_console.analysis.score_matrix import MethodRuns
+
+    all_scores = run_scores(lab, [run for run in evals if run.results], lineages)
+    scores_by_probe = {}
+    for name in dict.fromkeys(run.spec["probe"] for run in evals):
+        probe_scores = [scores for scores in all_scores if scores.run.spec["probe"] == name]
+        scores_by_probe[name] = MethodRuns.of(probe_scores) if probe_scores else None
+    return ProbedModel(_model_label(evals, lineages.runs), scores_by_probe, lineages.with_ancestors(evals))
+
+
+def _model_label(evals: Sequence[Run], runs_by_id: Mapping[int, Run]) -> str:
+    """The ids and the shared name of the runs that these evals probed, or else the model's name."""
+    probed_ids = dict.fromkeys(parent for run in evals for parent in run.parents if parent in runs_by_id)
+    if not probed_ids:
+        return str(evals[0].spec["model"] or evals[0].name)
+    ids = " ".join(str(run_id) for run_id in probed_ids)
+    shared_name = group_name([runs_by_id[run_id].name for run_id in probed_ids])
+    return f"{ids} {shared_name}"

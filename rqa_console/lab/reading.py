@@ -22,9 +22,22 @@ RunRef = RunState | int | str
 T = TypeVar("T")
 
 
-def several(given: Sequence[T]) -> Sequence[T]:
-    """One name in place of a list of them is not a list of its letters."""
-    return [given] if isinstance(given, str | int | Path | RunState) else given  # type: ignore[list-item]
+def as_list(values: Sequence[T]) -> Sequence[T]:
+    """Wrap a single name, id, path or run in a list, so that a name is not taken for a list of its letters."""
+    if isinstance(values, str | int | Path | RunState):
+        return [values]  # type: ignore[list-item]
+    return values
+
+
+def flatten_refs(refs: Sequence[RunRef]) -> list[RunRef]:
+    """Flatten lists among the runs, so that a method that takes `*refs` also accepts a list of runs."""
+    flat: list[RunRef] = []
+    for ref in refs:
+        if isinstance(ref, list | tuple):
+            flat.extend(ref)
+        else:
+            flat.append(ref)
+    return flat
 
 
 def runs(
@@ -36,60 +49,86 @@ def runs(
     tag: Sequence[str] = (),
     study: Sequence[str] = (),
 ) -> Runs:
-    """Oldest first. A filter passes runs that have any of its values, and an empty `ids` passes none."""
+    """List the workspace's runs, oldest first.
+
+    Each filter is one value or a list, and passes the runs that have any of its values. An empty filter passes all
+    runs, except that an empty `ids` passes none.
+    """
     if not lab.index.exists or (ids is not None and not ids):
         return Runs()
     filters: dict[str, Any] = {"id": ids, "status": status, "recipe": recipe, "tag": tag, "study": study}
-    wanted = {name: several(values) for name, values in filters.items() if values}
-    return Runs(lab.index.read(lambda store: queries.runs(store, lab.workspace.runs, **wanted)))
+    given_filters = {name: as_list(values) for name, values in filters.items() if values}
+    return Runs(lab.index.read(lambda store: queries.runs(store, lab.workspace.runs, **given_filters)))
 
 
 def run(lab: "Lab", ref: RunRef) -> Run:
+    """A run as it is now, given its id, its name or an earlier `Run`. A name means the latest run of that name."""
     return lab.find([ref])[0]
 
 
 def find(lab: "Lab", refs: Sequence[RunRef]) -> Runs:
-    """The runs as they are now, in the order asked for."""
-    refs = [one for ref in several(refs) for one in (ref if isinstance(ref, list | tuple) else [ref])]
-    keys = [ref.id if isinstance(ref, RunState) else without_surrogates(str(ref)).strip() for ref in refs]
-    ids: list[int | None] = [None] * len(keys)
-    if keys and lab.index.exists:
-        ids = lab.index.read(lambda store: [queries.id_of(store, str(key)) for key in keys])
-    found = {run.id: run for run in lab.runs(ids=[run_id or 0 for run_id in ids])} if keys else {}
+    """The runs as they are now, in the order asked for. Raises an InputError if one does not exist."""
+    keys = [_id_or_name(ref) for ref in flatten_refs(as_list(refs))]
+    if not keys:
+        return Runs()
+    if not lab.index.exists:
+        raise _no_such_run(lab, keys[0])
+    ids = lab.index.read(lambda store: [queries.id_of(store, str(key)) or 0 for key in keys])  # No run has the id 0.
+    runs_by_id = {run.id: run for run in lab.runs(ids=ids)}
     for key, run_id in zip(keys, ids, strict=True):
-        if run_id not in found:
-            mend = "A model's name or folder goes to --model." if _is_model(str(key)) else "`rqa ls` lists the runs."
-            raise InputError(f"There is no run {key!r} in {lab.workspace.root}. {mend}")
-    return Runs(found[run_id or 0] for run_id in ids)
+        if run_id not in runs_by_id:
+            raise _no_such_run(lab, key)
+    return Runs(runs_by_id[run_id] for run_id in ids)
+
+
+def _id_or_name(ref: RunRef) -> int | str:
+    if isinstance(ref, RunState):
+        return ref.id
+    return without_surrogates(str(ref)).strip()
+
+
+def _no_such_run(lab: "Lab", key: int | str) -> InputError:
+    """The error for a run that does not exist, with a hint for a user who has named a model instead."""
+    looks_like_a_model = "/" in str(key) or os.path.isfile(f"{key}/config.json")  # noqa: PTH113 - never raises
+    hint = "A model's name or folder goes to --model." if looks_like_a_model else "`rqa ls` lists the runs."
+    return InputError(f"There is no run {key!r} in {lab.workspace.root}. {hint}")
+
+
+def folders_of(lab: "Lab", refs: Sequence[RunRef]) -> list[RunFolder]:
+    """Find runs as `find` does, and return their folders."""
+    return [RunFolder(run.id, run.folder) for run in lab.find(refs)]
 
 
 def history(lab: "Lab", run: Run) -> History:
+    """A run's attempts, one for each time that it started, and the notices that it gave."""
     return lab.index.read(lambda store: queries.history(store, run.id))
 
 
 def curves(lab: "Lab", run: RunRef, max_points: int = 2000, earlier: Curves | None = None) -> Curves:
-    """Given an `earlier` reading of the run, only the steps since are read."""
-    run_id = (run if isinstance(run, RunState) else lab.run(run)).id
+    """A run's training curves. Their `metrics` holds the steps and values of each metric, by name.
+
+    A curve that is longer than `max_points` is thinned. Given an `earlier` result for the run, only new steps are read.
+    """
+    run_id = run.id if isinstance(run, RunState) else lab.run(run).id
     return lab.index.read(lambda store: read_curves(store, run_id, max_points, earlier))
 
 
-def watcher(lab: "Lab") -> RunListWatcher:
+def watch_runs(lab: "Lab") -> RunListWatcher:
+    """An object to poll for the current list of runs, for a display that refreshes often."""
     return RunListWatcher(lab.workspace, lab.index)
 
 
 def answers(lab: "Lab", run: RunRef, split: str = "val", decoder: str | None = None) -> Answers:
-    found = run if isinstance(run, Run) else lab.run(run)
+    """A run's stored answer to each question of a split, with the gold answers and its score.
+
+    `split` is "val" or "test". `decoder` defaults to the run's own.
+    """
+    if not isinstance(run, Run):
+        run = lab.run(run)
     if split not in ("val", "test"):
         raise InputError(f"There is no split {split!r}. Choose val or test.")
-    chosen = found.decoder_for(decoder)
-    if decoder and found.results:
-        found.scored_splits(None, decoder)
-    return Answers(lab.index.read(lambda store: queries.answers(store, found.id, split, chosen)))
-
-
-def folders_of(lab: "Lab", refs: Sequence[RunRef]) -> list[RunFolder]:
-    return [RunFolder(run.id, run.folder) for run in lab.find(refs)]
-
-
-def _is_model(typed: str) -> bool:
-    return "/" in typed or os.path.isfile(f"{typed}/config.json")  # noqa: PTH113 - never raises
+    run_id = run.id
+    decoder_name = run.decoder_for(decoder)
+    if decoder and run.results:
+        run.scored_splits(None, decoder)  # Raises if the run has no scores by this decoder.
+    return Answers(lab.index.read(lambda store: queries.answers(store, run_id, split, decoder_name)))

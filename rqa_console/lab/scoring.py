@@ -11,11 +11,14 @@ from engine.data.examples import DATA_PROBLEMS
 from engine.errors import InputError
 from engine.events import Ended, Event, Started
 from rqa_console.datasets.in_memory import Data, entries_of
-from rqa_console.lab.reading import several
+from rqa_console.lab.reading import as_list
 
 if TYPE_CHECKING:
     from engine.data.examples import DataSet
     from rqa_console.lab import Lab
+
+# The keys of a stored score that the summary leaves out.
+_INTERNAL_SCORE_KEYS = ("split", "dataset", "decoder", "trained_on", "one_answer", "blank")
 
 
 def score(
@@ -28,11 +31,14 @@ def score(
     confidence_column: str | None = None,
     no_answer_text: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The scores of a file of predictions, of answers by id, or of a DataFrame, pooled over the data.
+    """Score predictions against the gold answers in `data`. Returns F1, EM and counts, pooled over all the data.
 
-    With no data, the table has the gold answers too, and its predictions are in `prediction_column`.
-    With a `name`, they are also stored as a finished run, whose id is under `run`.
-    With no `language`, the script of the passages decides the rule. `none` asks for SQuAD's.
+    `predictions` is a file, a DataFrame, or answers by question id. With no `data`, that table must hold the gold
+    answers too, and `prediction_column` names its column of predictions. `confidence_column` names a column of
+    confidences, and `no_answer_text` lists predictions that mean "no answer".
+
+    `language` chooses the rule for normalizing answers. By default the passages' script decides, and "none" asks for
+    SQuAD's rule. With a `name`, the result is also stored as a finished run, whose id is under the key "run".
     """
     from engine.spec.score import WORDING_SEPARATOR
     from rqa_console.workspace.record import checked_name
@@ -42,19 +48,21 @@ def score(
             "Name the data that has the gold answers.",
             "If the file of predictions has them too, name its column of predictions with --prediction-column.",
         )
-    name = None if name is None else checked_name(name)
+    if name is not None:
+        name = checked_name(name)
     with TemporaryDirectory() as folder:
-        file = _file_of(lab, predictions, Path(folder) if name is None else None)
+        temporary_folder = Path(folder) if name is None else None  # A stored run needs a file that lasts.
+        file = _predictions_file(lab, predictions, temporary_folder)
         fields: dict[str, Any] = {
             "predictions": str(file),
             "val": entries_of(lab.workspace, [*data]) if data else [str(file)],
             "prediction_column": prediction_column,
             "confidence_column": confidence_column,
-            "no_answer_text": WORDING_SEPARATOR.join(several(no_answer_text)),
+            "no_answer_text": WORDING_SEPARATOR.join(as_list(no_answer_text)),
             "language": language,
         }
         fields = {field: value for field, value in fields.items() if value}
-        summary, events = _scored(lab, file, fields)
+        summary, events = _score_file(lab, file, fields)
     if name is None:
         return summary
 
@@ -65,29 +73,38 @@ def score(
     return summary | {"run": run.id}
 
 
-def _file_of(lab: "Lab", predictions: Data, temporary: Path | None) -> Path:
-    """What Python holds is saved: in the workspace if a run is to name it, and else in the temporary folder."""
+def _predictions_file(lab: "Lab", predictions: Data, temporary_folder: Path | None) -> Path:
+    """A file that holds the predictions, which are saved first if they are given as a Python object.
+
+    Answers by id are saved in `temporary_folder` if there is one. Anything else is saved in the workspace.
+    """
     from engine.data.io.predictions import rows_of_mapping
 
     if isinstance(predictions, str | Path):
-        typed = Path(predictions).expanduser()
-        in_workspace = lab.workspace.root / typed
-        return in_workspace if in_workspace.is_file() and not typed.exists() else typed
-    if hasattr(predictions, "to_frame") and hasattr(predictions, "index"):  # A Series, by id.
+        path = Path(predictions).expanduser()
+        in_workspace = lab.workspace.root / path
+        if in_workspace.is_file() and not path.exists():
+            return in_workspace
+        return path
+    if hasattr(predictions, "to_frame") and hasattr(predictions, "index"):  # A pandas Series, indexed by question id.
         predictions = predictions.to_dict()
     if isinstance(predictions, Mapping):
         rows = rows_of_mapping(predictions, "The predictions")
         predictions = [{"id": row.id, "prediction": row.text, "confidence": row.confidence} for row in rows]
         if not predictions:
             raise InputError("There are no predictions to score.")
-        if temporary:
-            (temporary / "predictions.json").write_text(json.dumps(predictions))
-            return temporary / "predictions.json"
+        if temporary_folder:
+            path = temporary_folder / "predictions.json"
+            path.write_text(json.dumps(predictions))
+            return path
     return Path(entries_of(lab.workspace, predictions)[0])
 
 
-def _scored(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[Event]]:
-    """The pooled score with its counts, and the events of a run that found it."""
+def _score_file(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[Event]]:
+    """Score a file of predictions as a run of `score` with these fields would, and warn of any problems.
+
+    Returns the summary for the user, and the events for that run's journal.
+    """
     from engine.data.io.sources import named_files
     from engine.evaluation.languages import count_languages, main_language
     from engine.monitor import Monitor
@@ -97,7 +114,7 @@ def _scored(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict[str
 
     spec = parse_spec({"recipe": "score", **fields})
     assert isinstance(spec, ScoreSpec)
-    events: list[Event] = [Started(0, socket.gethostname(), 0)]
+    events: list[Event] = [Started(0, socket.gethostname(), 0)]  # At step 0, and with no worker's process id.
     monitor = Monitor(events.append)
     files = named_files(data_paths(lab.workspace, spec.val))
     system, splits = load_system(spec, file, {"val": files}, None, monitor)
@@ -114,20 +131,22 @@ def _scored(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict[str
     for problem in [*_data_problems(splits["val"], language), *system.counts.problems(len(examples))]:
         lab.warn(problem)
 
-    for key in ("split", "dataset", "decoder", "trained_on", "one_answer", "blank"):
+    for key in _INTERNAL_SCORE_KEYS:
         del pooled[key]
-    metrics = pooled.pop("metrics")
-    return pooled | metrics | vars(system.counts) | {"language": language}, events
+    other_metrics = pooled.pop("metrics")
+    summary = pooled | other_metrics | vars(system.counts) | {"language": language}
+    return summary, events
 
 
 def _data_problems(datasets: Sequence["DataSet"], language: str | None) -> list[str]:
+    """Warnings about the gold data: repeated ids, unlabelled questions, and passages in another language."""
     from engine.evaluation.languages import language_problem
 
     problems = []
     ids = [example.id for dataset in datasets for example in dataset.examples]
-    repeats = len(ids) - len(set(ids))
-    if repeats:
-        problems.append(f"{repeats:,} questions repeat another's id, so one prediction is scored for both.")
+    repeated_count = len(ids) - len(set(ids))
+    if repeated_count:
+        problems.append(f"{repeated_count:,} questions repeat another's id, so one prediction is scored for both.")
     for dataset in datasets:
         if dataset.left_out:
             problems.append(f"{dataset.name}: {DATA_PROBLEMS['unlabelled']}: {len(dataset.left_out):,}")

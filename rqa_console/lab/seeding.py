@@ -1,4 +1,4 @@
-"""Adding the seeds that a comparison lacks."""
+"""Training more seeds of the methods in a comparison, so that a difference can be told from seed noise."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +14,22 @@ if TYPE_CHECKING:
 
 
 def plan_seeds(lab: "Lab", *refs: RunRef, seeds: int = 3) -> "SeedPlan":
-    """The runs that would bring each trained method to so many seeds. Nothing is queued."""
-    from rqa_console.analysis.missing_seeds import plan_seeds
+    """Plan the runs that would bring each trained method to `seeds` seeds. Nothing is queued until `add_seeds`."""
+    from rqa_console.analysis import missing_seeds
     from rqa_console.analysis.score_matrix import methods_of
 
     lineages = lineages_of(lab)
-    scores = run_scores(lab, find_with_seeds(lab, refs, lineages), lineages)
-    return plan_seeds(methods_of(scores, group_seeds=True), lineages, seeds)
+    runs = find_with_seeds(lab, refs, lineages)
+    scores = run_scores(lab, runs, lineages)
+    return missing_seeds.plan_seeds(methods_of(scores, group_seeds=True), lineages, seeds)
 
 
 def describe_seed_plan(plan: "SeedPlan") -> str:
+    """A sentence that says how many runs the plan adds, and how long they will take."""
+    if not plan.repeats and not plan.unfinished:
+        return "No seed is missing."
     if not plan.repeats:
-        return f"Waiting for {counted(len(plan.unfinished), 'run')}." if plan.unfinished else "No seed is missing."
+        return f"Waiting for {counted(len(plan.unfinished), 'run')}."
     names = ", ".join(dict.fromkeys(stem(repeat.template.name) for repeat in plan.repeats))
     return (
         f"The missing seeds take {counted(len(plan.repeats), 'run')} ({names}), "
@@ -34,51 +38,61 @@ def describe_seed_plan(plan: "SeedPlan") -> str:
 
 
 def add_seeds(lab: "Lab", plan: "SeedPlan", backend: str | None = None) -> list[Run]:
-    """Queue the plan's runs, and resume those of them that have stopped. Returns all the runs to compare."""
+    """Queue the plan's new runs, and resume its stopped ones. Returns all the runs to compare."""
     from rqa_console.analysis.missing_seeds import Repeat
-    from rqa_console.jobs.submit.sweeps import submit_sweep
     from rqa_console.workspace.inputs import data_files_of
 
-    for repeat in plan.repeats:  # On a file that has changed, a new run would be of another method.
+    # This raises if a data file has changed, since a run on the changed file would be of another method.
+    for repeat in plan.repeats:
         data_files_of(lab.workspace, repeat.template.record)
     stopped = [run for run in plan.unfinished if not run.active]
     if stopped:
         lab.resume(*stopped, backend=backend)
 
-    queued: dict[Repeat, int] = {}
+    queued_ids: dict[Repeat, int] = {}
 
-    def id_of(member: "Run | Repeat") -> int:
-        return queued[member] if isinstance(member, Repeat) else member.id
+    def run_id_for(member: "Run | Repeat") -> int:
+        return queued_ids[member] if isinstance(member, Repeat) else member.id
 
-    for repeat in plan.repeats:
-        template = repeat.template
-        new_ids = {old_id: id_of(source) for old_id, source in repeat.sources.items()}
-        axes = {name: [value] for name, value in _fields_of(repeat, new_ids).items()}
-        parents = folders_of(lab, [new_ids[parent] for parent in template.parents])
-        name = f"{stem(template.name)}-seed{repeat.seed}"
-        if template.spec.get("folds"):
-            name += f"-fold{template.spec['fold']}"
-        own_backend = backend or template.record.launch_env.backend
-        (run,) = submit_sweep(lab.workspace, template.recipe, axes, parents, name, own_backend, lab.on_task, lab.warn)
-        queued[repeat] = run.id
-    return lab.find(list(map(id_of, plan.members)))
+    for repeat in plan.repeats:  # Parents come before their children, so every source already has an id.
+        new_ids = {old_id: run_id_for(source) for old_id, source in repeat.sources.items()}
+        queued_ids[repeat] = _queue_repeat(lab, repeat, new_ids, backend)
+    return lab.find([run_id_for(member) for member in plan.members])
 
 
-def unfinished_behind(lab: "Lab", *refs: RunRef) -> list[Run]:
-    """Those of the runs, and of all that they build on, that are not done."""
-    return [run for run in lineages_of(lab).with_ancestors(lab.find(refs)) if run.status != "done"]
+def _queue_repeat(lab: "Lab", repeat: "Repeat", new_ids: dict[int, int], backend: str | None) -> int:
+    """Queue a copy of `repeat.template` with a new seed, and return its id.
+
+    `new_ids` maps the id of each run that the template builds on to the run that the copy builds on instead.
+    """
+    from rqa_console.jobs.submit.sweeps import submit_sweep
+
+    template = repeat.template
+    axes = {name: [value] for name, value in _repeat_fields(repeat, new_ids).items()}
+    parents = folders_of(lab, [new_ids[parent] for parent in template.parents])
+    name = f"{stem(template.name)}-seed{repeat.seed}"
+    if template.spec.get("folds"):
+        name += f"-fold{template.spec['fold']}"
+    backend = backend or template.record.launch_env.backend
+    (run,) = submit_sweep(lab.workspace, template.recipe, axes, parents, name, backend, lab.on_task, lab.warn)
+    return run.id
 
 
-def _fields_of(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
-    """Every field of the template that has an effect, so that nothing is chosen anew."""
+def _repeat_fields(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
+    """The fields for a copy of `repeat.template` with a new seed, and with the runs that it names mapped by `new_ids`.
+
+    Every field that has an effect is given, and the model's revision too, so that nothing is chosen anew.
+    """
     from engine.spec import stored_spec
     from rqa_console.analysis.lineage import trains
     from rqa_console.workspace.inputs import reading_settings
     from rqa_console.workspace.run_folder import RunFolder
 
-    template, record = repeat.template, repeat.template.record
+    template = repeat.template
+    record = template.record
     spec = stored_spec(template.spec)
     fields = {name: value for name, value in vars(spec).items() if spec.uses(name) and name != "recipe"}
+    # An old record may hold `auto` here, so take the value that the run really used.
     fields["no_answer"] = reading_settings(RunFolder(template.id, template.folder))["no_answer"]
     if fields["no_answer"] == "off":
         fields.pop("no_answer_threshold", None)
@@ -91,3 +105,9 @@ def _fields_of(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
             if source.run in new_ids:
                 fields[name] = str(new_ids[source.run])
     return fields
+
+
+def unfinished_with_ancestors(lab: "Lab", *refs: RunRef) -> list[Run]:
+    """The runs that are not done, among the given runs and all that they build on."""
+    runs = lineages_of(lab).with_ancestors(lab.find(refs))
+    return [run for run in runs if run.status != "done"]

@@ -1,7 +1,7 @@
-"""Planning, running and reporting studies. `overrides` gives fields their values, as `--set` does."""
+"""Planning, running and reporting studies."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,32 +28,37 @@ if TYPE_CHECKING:
     from rqa_console.studies.report import Report
 
 Overrides = Mapping[str, Any] | None
+"""Values for fields of a study's runs, which replace those in its file as `--set` does."""
 
 
 def studies(lab: "Lab") -> dict[str, StudyProgress]:
-    """Those that have been started here."""
+    """The progress of each study that has been started in this workspace, by name."""
     return started_studies(lab.workspace)
 
 
 def unfinished_studies(lab: "Lab") -> dict[str, str]:
-    """By name, a message for each study that has failed or is stranded. A cancelled study is neither."""
+    """A message for each study that has failed or is stranded, by name. It says why, and how to continue.
+
+    A study is stranded if nothing will advance it, because this user did not start it here. Cancelled studies and those
+    under way are left out.
+    """
     started = lab.studies()
-    stranded = lab.restart_queue().studies if any(progress.active for progress in started.values()) else ()
+    has_active_study = any(progress.active for progress in started.values())
+    stranded = lab.restart_queue().studies if has_active_study else ()
     messages = {}
     for name, progress in started.items():
+        hint = f"`rqa study run {name}` resumes it, and `rqa study cancel {name}` gives it up."
         if name in stranded:
-            problem = "is stranded, since rqa cannot tell that you started it here."
-        elif not progress.active and (why := _why_it_stopped(lab, progress)):
-            problem = f"did not finish. {why}"
-        else:
-            continue
-        hint = f"`rqa study run {name}` goes on with it, and `rqa study cancel {name}` gives it up."
-        messages[name] = f"The study {name} {problem} {hint}"
+            messages[name] = f"The study {name} is stranded, since rqa cannot tell that you started it here. {hint}"
+        elif not progress.active:
+            reason = _explain_stop(lab, progress)
+            if reason:
+                messages[name] = f"The study {name} did not finish. {reason} {hint}"
     return messages
 
 
-def _why_it_stopped(lab: "Lab", progress: StudyProgress) -> str | None:
-    """None if it is complete or was cancelled, or if all that it lacked has been resumed by hand."""
+def _explain_stop(lab: "Lab", progress: StudyProgress) -> str | None:
+    """Why an inactive study did not finish. None if it did, was cancelled, or had its last runs resumed by hand."""
     if progress.error:
         return progress.error
     statuses = {run.id: run.status for run in lab.runs(ids=progress.stopped_runs)}
@@ -61,62 +66,86 @@ def _why_it_stopped(lab: "Lab", progress: StudyProgress) -> str | None:
         status = statuses.get(run_id, "deleted")
         if status not in ("done", *ACTIVE):
             return f"Run {run_id} is {status}."
-    return f"It has yet to queue {counted(progress.blocked, 'run')}." if progress.blocked else None
+    if progress.blocked:
+        return f"It has yet to queue {counted(progress.blocked, 'run')}."
+    return None
 
 
 def known_studies(lab: "Lab") -> dict[str, str]:
-    """By name, what to type for each study that is bundled, in a file here, or was started here."""
+    """The name or path to give to `run_study`, by name, for each study that is bundled, in a file here, or started."""
     from rqa_console.studies.sources import BUNDLED, bundled_names, name_of, study_files
 
-    known = {name: name for name in bundled_names()}
-    known |= {name_of(path): str(path) for path in study_files(lab.workspace.root)}
+    sources = {name: name for name in bundled_names()}
+    sources |= {name_of(path): str(path) for path in study_files(lab.workspace.root)}
     for name in lab.studies():
-        if (fixed := _snapshot(lab, name)) and Path(fixed.source).parts[-3:-1] != BUNDLED.parts[-2:]:
-            known[name] = fixed.source
-    return known
+        snapshot = _find_snapshot(lab, name)
+        if snapshot is None:
+            continue
+        # Only the last two folders are compared, since another installation of rqa may have started the study.
+        is_bundled = Path(snapshot.source).parent.parts[-2:] == BUNDLED.parts[-2:]
+        if not is_bundled:
+            sources[name] = snapshot.source
+    return sources
 
 
 def plan_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Plan":
-    """What `run_study` would do. For a study under way, with no overrides, what it is doing."""
-    from rqa_console.jobs.study_runner import StudyRunner
-    from rqa_console.jobs.submit.study_snapshot import pin
+    """Work out what `run_study` would do, and queue nothing. Returns the study's runs, each with its state.
 
-    if not overrides and (fixed := _snapshot(lab, study)) and read_progress(lab.workspace, fixed.name).active:
-        return lab.started_plan(study)
-    read = _read(lab, study, overrides)
-    catalog, problems = pin(lab.workspace, read, lab.on_task)
+    `study` is a file or a bundled study's name. `overrides` gives fields their values, as `--set` does. Problems that
+    would stop the study are given as a warning. A study under way, with no overrides, is planned as it was started.
+    """
+    from rqa_console.jobs.study_runner import StudyRunner
+    from rqa_console.jobs.submit.study_checks import check_study
+
+    if not overrides:
+        snapshot = _find_snapshot(lab, study)
+        if snapshot and read_progress(lab.workspace, snapshot.name).active:
+            return lab.started_plan(study)
+    parsed = _read_study(lab, study, overrides)
+    catalog, problems = check_study(lab.workspace, parsed, lab.on_task)
     if problems:
-        lab.warn("\n".join(["It cannot run yet.", *problems]))
-    return StudyRunner(lab.workspace).plan(read, catalog, [])
+        lab.warn("\n".join(["The study cannot run yet.", *problems]))
+    return StudyRunner(lab.workspace).plan(parsed, catalog, abandoned=[])
 
 
 def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Plan":
-    """The study as it was last started. Its tables follow its file, for as long as its runs do.
+    """The plan of a study as it was last started, with its runs' present states.
 
-    A mistake in the file is a warning or, with `strict`, an error.
+    Later edits to the study's tables apply, as long as its file still asks for the same runs. A mistake in the file is
+    a warning or, with `strict`, an error.
     """
     from rqa_console.jobs.study_runner import StudyRunner
     from rqa_console.studies.stored_plan import StoredPlan
 
-    if (fixed := _snapshot(lab, study)) is None:
+    snapshot = _find_snapshot(lab, study)
+    if snapshot is None:
         raise InputError(f"No study {str(study)!r} has been started in {lab.workspace.root}.")
     runner = StudyRunner(lab.workspace)
-    is_complete = read_progress(lab.workspace, fixed.name).complete
-    stored = StoredPlan.read(lab.workspace, fixed.name)
+    is_complete = read_progress(lab.workspace, snapshot.name).complete
+    stored = StoredPlan.read(lab.workspace, snapshot.name)
+
+    # Runs may have ended since the plan was stored, so an incomplete study is planned afresh. Its stored plan serves
+    # only if that fails, as it does where the study's plug-ins are missing.
     if stored is None or not is_complete:
-        # Runs may have ended since the plan was stored, so it serves only if the study cannot be planned here.
-        with suppress(InputError) if stored else nullcontext(), fixed.using_its_plugins(lab.workspace):
-            return runner.plan(_with_current_tables(lab, fixed, strict), fixed.catalog, fixed.abandoned)
-    assert stored
+        try:
+            with snapshot.using_its_plugins(lab.workspace):
+                current = _with_current_tables(lab, snapshot, strict)
+                return runner.plan(current, snapshot.catalog, snapshot.abandoned)
+        except InputError:
+            if stored is None:
+                raise
     with stored.using_stand_ins():
-        return runner.plan(_with_current_tables(lab, fixed, strict), fixed.catalog, fixed.abandoned, stored)
+        current = _with_current_tables(lab, snapshot, strict)
+        return runner.plan(current, snapshot.catalog, snapshot.abandoned, stored)
 
 
-def _with_current_tables(lab: "Lab", fixed: "StudySnapshot", strict: bool) -> "Study":
-    """The study as its file has it now, or as it was started if the file asks for other runs."""
-    started = fixed.study
+def _with_current_tables(lab: "Lab", snapshot: "StudySnapshot", strict: bool) -> "Study":
+    """The study as its file has it now, or as it was started if the file is gone, wrong, or asks for other runs."""
+    started = snapshot.study
+    if not Path(snapshot.source).exists():
+        return started
     try:
-        current = _read(lab, fixed.source, fixed.overrides) if Path(fixed.source).exists() else started
+        current = _read_study(lab, snapshot.source, snapshot.overrides)
     except InputError as error:
         if strict:
             raise
@@ -124,16 +153,18 @@ def _with_current_tables(lab: "Lab", fixed: "StudySnapshot", strict: bool) -> "S
         return started
     if current.asks_for_same_runs(started):
         return current
-    lab.warn(f"{fixed.source} has changed since the study started. This is the study as it was then.")
+    lab.warn(f"{snapshot.source} has changed since the study started. This is the study as it was then.")
     return started
 
 
 def run_study(
     lab: "Lab", study: str | Path, overrides: Overrides = None, backend: str | None = None, notify: str | None = None
 ) -> list[Run]:
-    """Queue what is missing and resume what has stopped. Returns those runs; the dispatcher adds later ones.
+    """Start a study, or continue it: queue its missing runs and resume its stopped ones. Returns those runs at once.
 
-    `notify` is a shell command, which gets the study's JSON when the study ends.
+    Later stages are queued in the background as their turn comes. `study` is a file or a bundled study's name.
+    `overrides` gives fields their values, as `--set` does. `backend` is "local" or "slurm". `notify` is a shell
+    command, which gets the study's JSON when the study ends.
     """
     from rqa_console.jobs.launch import ensure_dispatcher
     from rqa_console.jobs.notifications import Notification, check_command
@@ -143,47 +174,60 @@ def run_study(
 
     lab.index.check_version()
     check_command(notify)
-    read = _read(lab, study, overrides)
-    if Path(read.source) == (BUNDLED / "demo.toml").resolve():
+    parsed = _read_study(lab, study, overrides)
+    if Path(parsed.source) == (BUNDLED / "demo.toml").resolve():
         write_demo_data(lab.workspace.bundled_data)
-    queued = StudyRunner(lab.workspace).start(read, backend, lab.on_task)
-    _warn_of_previous_defaults(lab, read)
+    queued_ids = StudyRunner(lab.workspace).start(parsed, backend, lab.on_task)
+    _warn_of_previous_defaults(lab, parsed)
     if notify:
-        Notification.for_study(lab.workspace, read.name).ask(notify)
-        ensure_dispatcher(lab.workspace)
-    return lab.find(queued)
+        Notification.for_study(lab.workspace, parsed.name).ask(notify)
+        ensure_dispatcher(lab.workspace)  # The study may have ended already, and the dispatcher with it.
+    return lab.find(queued_ids)
 
 
 def _warn_of_previous_defaults(lab: "Lab", study: "Study") -> None:
-    started = _snapshot(lab, study.name)
-    if started and started.catalog.has_previous_defaults:
+    snapshot = _find_snapshot(lab, study.name)
+    if snapshot and snapshot.catalog.has_previous_defaults:
         lab.warn(
             f"rqa 0.2 started the study {study.name}, so it keeps that release's defaults. "
-            "Add --set preset=none to run it again with today's."
+            "Add --set preset=none to run it again with the current ones."
         )
 
 
 def forecast_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> "StudyForecast":
-    """The steps and time that its unfinished runs need, going by the runs that this workspace has timed."""
+    """Estimate the steps and time that a plan's unfinished runs need, from the speed of this workspace's earlier runs.
+
+    `plan` is from `plan_study`. `backend` defaults to the one that the study was started on, or else to rqa.toml's.
+    """
     from rqa_console.studies.forecast import StudyForecast
 
-    def forecast(store: "Store | None") -> StudyForecast:
-        paces = forecasting.paces(store, lab.workspace)
-        active = forecasting.left_of_active(store, paces).values() if store else ()
-        return StudyForecast.of(plan, paces, where, {run: left for some in active for run, left in some.items()})
+    backend_name = _study_backend(lab, plan, backend)
 
-    where = _backend(lab, plan, backend)
-    return lab.index.read(forecast) if lab.index.exists else forecast(None)
+    def forecast(store: "Store | None") -> StudyForecast:
+        speeds = forecasting.paces(store, lab.workspace)
+        remaining_by_run = {}
+        if store:
+            for remaining in forecasting.left_of_active(store, speeds).values():
+                remaining_by_run.update(remaining)
+        return StudyForecast.of(plan, speeds, backend_name, remaining_by_run)
+
+    if lab.index.exists:
+        return lab.index.read(forecast)
+    return forecast(None)
 
 
 def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
-    """Time a few steps and an evaluation of each model in it. Those runs go through the queue, and are deleted."""
+    """Time a few steps and an evaluation of each model in a plan, and store the speeds for `forecast_study`.
+
+    The short runs that do this go through the queue, and are deleted afterwards.
+    """
     from rqa_console.studies.forecast import timing_runs
 
-    where, runs = _backend(lab, plan, backend), list[Run]()
+    backend_name = _study_backend(lab, plan, backend)
+    runs: list[Run] = []
     try:
         for recipe, parents, fields in timing_runs(plan):
-            runs.append(lab.submit(recipe, parents=parents, name="timing", backend=where, **fields))
+            runs.append(lab.submit(recipe, parents=parents, name="timing", backend=backend_name, **fields))
         lab.on_task(f"timing {counted(len(runs), 'short run')}, behind whatever is queued")
         for run in lab.wait(*runs):
             if run.status != "done":
@@ -192,87 +236,116 @@ def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
             ids = [run.id for run in runs]
             store_timings(lab.workspace, lab.index.read(lambda store: forecasting.timings(store, ids)))
     finally:
-        if runs:
-            lab.remove(*lab.wait(*lab.cancel(*runs)))
+        if runs:  # After an error or Ctrl-C some are still active, and only a run that has ended can be removed.
+            lab.cancel(*runs)
+            lab.wait(*runs)
+            lab.remove(*runs)
 
 
-def _backend(lab: "Lab", plan: "Plan", typed: str | None) -> str:
-    from rqa_console.jobs.submit.backend_choice import backend_named
+def _study_backend(lab: "Lab", plan: "Plan", requested: str | None) -> str:
+    """The requested back end, or else the one that the study was started on, or else the one in rqa.toml."""
+    from rqa_console.jobs.submit.backend_choice import resolve_backend_name
 
-    started = None if typed else _snapshot(lab, plan.study.name)
-    return started.launch_env.backend if started else backend_named(lab.workspace, typed)
+    if not requested:
+        snapshot = _find_snapshot(lab, plan.study.name)
+        if snapshot:
+            return snapshot.launch_env.backend
+    return resolve_backend_name(lab.workspace, requested)
 
 
 def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
-    take_in(lab, lab.follow([], studies=[lab.started_plan(study).study.name]))
+    """Wait until a started study has no run left to queue or finish. Returns its plan, with each run's final state."""
+    name = lab.started_plan(study).study.name
+    take_in(lab, lab.follow([], studies=[name]))
     return lab.started_plan(study)
 
 
 def cancel_study(lab: "Lab", study: str | Path) -> list[Run]:
-    """Stop the study and ask its runs to stop. `run_study` goes on with it."""
+    """Stop a study from queueing runs, and ask its active runs to stop. Returns those runs. `run_study` resumes it."""
     from rqa_console.jobs.study_runner import StudyRunner
     from rqa_console.studies.sources import name_of
 
-    if (name := name_of(study)) not in lab.studies():
+    name = name_of(study)
+    if name not in lab.studies():
         raise InputError(f"No study {name!r} has been started in {lab.workspace.root}.")
     return lab.find(StudyRunner(lab.workspace).cancel(name))
 
 
 def report_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "Report":
-    """From whatever has finished. With no overrides, it takes those that the study was last started with."""
+    """A study's report, with its tables, figures and verdicts, from whichever of its runs have finished.
+
+    `study` is a file or a name. `overrides` gives fields their values, as `--set` does, and defaults to those that the
+    study was last started with.
+    """
     return lab.report(lab.current_plan(study, overrides, strict=True))
 
 
 def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, strict: bool = False) -> "Plan":
-    """As it was last started, if it was, and with these overrides."""
-    fixed = _snapshot(lab, study)
-    as_started = fixed and (not overrides or _as_axes(overrides) == fixed.overrides)
-    return lab.started_plan(study, strict=strict) if as_started else lab.plan_study(study, overrides)
+    """The study's plan as it was last started. If it never was, or was with other overrides, it is planned afresh."""
+    snapshot = _find_snapshot(lab, study)
+    if snapshot and (not overrides or _overrides_as_axes(overrides) == snapshot.overrides):
+        return lab.started_plan(study, strict=strict)
+    return lab.plan_study(study, overrides)
 
 
 def report(lab: "Lab", plan: "Plan") -> "Report":
+    """Build the report of a planned study from its finished runs' scores."""
     from engine.data.overlap import FLATTERS
     from engine.evaluation.metric_registry import metric_named
-    from rqa_console.studies.report import report, unknown_metrics
+    from rqa_console.studies.report import report as build_report
+    from rqa_console.studies.report import unknown_metrics
 
     lineages = lineages_of(lab)
 
-    def grade(
+    def read_scores(
         ids: Sequence[int], decoder: str | None, metric: "Metric", winners: Mapping[int, Sequence[int]]
     ) -> list["RunScores"]:
         runs = [lineages.runs.get(run_id) or lab.run(run_id) for run_id in ids]
         return run_scores(lab, runs, lineages, None, decoder, metric, winners)
 
-    finished = {planned.result for planned in plan.cells.values()}
-    overlaps = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished))
+    finished_ids = {planned.result for planned in plan.cells.values()}
+    overlap_notices = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished_ids))
+    # A metric that is unknown here may come from a plug-in that the study was started with.
+    snapshot = _find_snapshot(lab, plan.study.name) if unknown_metrics(plan) else None
     with ExitStack() as stack:
-        if unknown_metrics(plan) and (fixed := _snapshot(lab, plan.study.name)):
+        if snapshot:
             with suppress(InputError):  # The report then says which metrics it lacks.
-                stack.enter_context(fixed.using_its_plugins(lab.workspace))
-            for name in unknown_metrics(plan) - fixed.reported_metrics:
-                metric_named(name)  # It was put in the file since, so it is a mistake and no plug-in is missing.
-        return report(plan, grade, lineages, overlaps)
+                stack.enter_context(snapshot.using_its_plugins(lab.workspace))
+            for name in unknown_metrics(plan) - snapshot.reported_metrics:
+                metric_named(name)  # Raises: the name was added after the start, so no missing plug-in explains it.
+        return build_report(plan, read_scores, lineages, overlap_notices)
 
 
-def _snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
-    """None also if the name was last started from another file, which is then another study."""
+def _find_snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
+    """The snapshot of a started study, given its name or its file. Returns None if it has not been started.
+
+    A file is another study if a different file of the same name was started, unless that one is gone and so has moved.
+    """
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.studies.sources import find_study, name_of
 
-    fixed = StudySnapshot.read(lab.workspace, name_of(study)) if name_of(study) in lab.studies() else None
-    if fixed and str(study) != fixed.name and (path := find_study(str(study), lab.workspace.root)):
-        other_file = str(path) != fixed.source and Path(fixed.source).exists()
-        return None if other_file else replace(fixed, source=str(path))
-    return fixed
+    name = name_of(study)
+    if name not in lab.studies():
+        return None
+    snapshot = StudySnapshot.read(lab.workspace, name)
+    if snapshot is None or str(study) == snapshot.name:
+        return snapshot
+    path = find_study(str(study), lab.workspace.root)
+    if not path:
+        return snapshot
+    if str(path) != snapshot.source and Path(snapshot.source).exists():
+        return None
+    return replace(snapshot, source=str(path))
 
 
-def _read(lab: "Lab", study: str | Path, overrides: Overrides) -> "Study":
+def _read_study(lab: "Lab", study: str | Path, overrides: Overrides) -> "Study":
     from rqa_console.studies.sources import read_study
 
-    return read_study(str(study), lab.workspace.root, _as_axes(overrides))
+    return read_study(str(study), lab.workspace.root, _overrides_as_axes(overrides))
 
 
-def _as_axes(overrides: Overrides) -> dict[str, list[Any]]:
+def _overrides_as_axes(overrides: Overrides) -> dict[str, list[Any]]:
+    """The overrides in the form that a snapshot stores: a list of JSON values for each field."""
     from pydantic_core import to_jsonable_python
 
     from rqa_console.studies.definition import as_axes

@@ -1,0 +1,119 @@
+"""Checking a draft of a run and estimating its cost, quickly enough to do so while the user types."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from engine.errors import InputError
+from engine.model.source import is_folder
+from engine.spec import SPLITS, Spec, field_problem, spec_class
+from rqa_console.datasets.files import data_paths
+from rqa_console.jobs.submit.backend_choice import choose_backend, resolve_backend_name
+from rqa_console.jobs.submit.checks import SpecChecker
+from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep, sweep_cells
+from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft, Review
+from rqa_console.reports.render.text import rough_duration
+from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.workspace.inputs import first_model_of
+from rqa_console.workspace.pace import Paces, TimeEstimate, total_seconds
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import Input, checked_name
+from rqa_console.workspace.run_folder import RunFolder
+
+_WHOLE_FORM = ""
+_MAX_SHARE_SPENT_EVALUATING = 0.5
+
+
+def check_draft(
+    workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str]], Sequence[RunFolder]]
+) -> Review:
+    """Find the errors in a draft that show without reading its data or fetching its model.
+
+    `find_runs` turns the ids or names of the draft's parents into runs.
+    """
+    spec_type = spec_class(draft.recipe)
+    axes = draft.axes
+    errors: dict[str, str] = {}
+
+    @contextmanager
+    def noting_error_in(box: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            errors[box] = str(error)
+
+    for name, values in axes.items():
+        for value in values:
+            problem = field_problem(spec_type, name, value)
+            if problem:
+                errors[name] = problem
+                break
+    if draft.lacks_a_start:
+        errors["model"] = f"Choose a model, or a run in {FROM}. Enter lists some."
+
+    checker = SpecChecker(workspace, on_task=lambda task: None)
+    parents: list[Input] = []
+    with noting_error_in(FROM):
+        parents = [checker.pin_parent(run) for run in find_runs(draft.parents)]
+    with noting_error_in(NAME):
+        checked_name(draft.text(NAME) or draft.recipe)
+    with noting_error_in(BACKEND):
+        choose_backend(workspace, draft.text(BACKEND))
+
+    planned_runs: list[PlannedRun] = []
+    if not errors:
+        with noting_error_in(_WHOLE_FORM):
+            planned_runs = sweep_cells(draft.recipe, axes, checker.catalog, parents, None)
+    for split in spec_type.model_fields.keys() & SPLITS:
+        # A planned run's spec has the default data too. Without one, only what was typed can be checked.
+        entries = planned_runs[0].spec.data[split] if planned_runs else axes.get(split, [()])[0]
+        with noting_error_in(split):
+            data_paths(workspace, entries)
+    return Review(errors, runs=0 if errors else len(planned_runs))
+
+
+def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], speeds: Paces) -> str:
+    """Say how many steps and how much time a draft's runs would take, or return "" if their work is not known."""
+    checker = SpecChecker(workspace, on_task=lambda task: None)
+    planned_runs = pin_and_expand_sweep(checker, draft.recipe, draft.axes, parents, with_models=False)
+    backend = resolve_backend_name(workspace, draft.text(BACKEND))
+    parent_encoders = [parent.record.encoders for parent in parents]
+    estimates = []
+    for planned in planned_runs:
+        model = _base_model_name(workspace, planned.spec, parents)
+        workload = checker.catalog.workload(planned.spec, model, parent_encoders)
+        if not workload:
+            return ""
+        estimates.append(speeds.estimate(workload, backend))
+    return _describe_estimates(estimates)
+
+
+def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder]) -> str:
+    """The name under which the speed of a run's base model is stored. The model itself is not fetched."""
+    if parents:
+        return first_model_of(workspace, parents[0])
+    without_revision = (spec.model or "").partition("@")[0]
+    if is_folder(without_revision):
+        return workspace.portable(Path(without_revision).expanduser())
+    return without_revision
+
+
+def _describe_estimates(estimates: Sequence[TimeEstimate]) -> str:
+    """The total steps and time of some runs, in a sentence or two."""
+    steps = sum(estimate.steps for estimate in estimates)
+    seconds = total_seconds(estimates)
+    amounts = []
+    if steps:
+        amounts.append(f"{steps:,} steps")
+    if seconds:
+        amounts.append(rough_duration(seconds))
+
+    sentences = []
+    if amounts:
+        scope = " in all" if len(estimates) > 1 else ""
+        sentences.append(f"About {' and '.join(amounts)}{scope}.")
+    if seconds is None:
+        sentences.append("This model has not been timed here.")
+    if steps and estimates[0].evaluating > _MAX_SHARE_SPENT_EVALUATING:
+        sentences.append("Most of that time goes to evaluation. Raise eval_every to evaluate less often.")
+    return " ".join(sentences)

@@ -1,0 +1,71 @@
+"""What the console's form for a new run needs: checks, previews, costs and choices, and the launch itself."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rqa_console.lab.reading import RunRef, folders_of
+from rqa_console.store import forecasting
+from rqa_console.workspace.views import Run
+
+if TYPE_CHECKING:
+    from rqa_console.lab import Lab
+    from rqa_console.lab.data import Preview
+    from rqa_console.lab.drafts import Draft, Review
+
+_AUGMENTATION_FIELDS = ("augment", "alpha", "edit_words", "edit_place", "clean", "seed")
+
+
+def review_draft(lab: "Lab", draft: "Draft") -> "Review":
+    """Run the quick checks on a draft. Returns the error in each field, and how many runs it would queue."""
+    from rqa_console.lab.draft_checks import check_draft
+
+    return check_draft(lab.workspace, draft, find_runs=lambda refs: folders_of(lab, refs))
+
+
+def launch_draft(lab: "Lab", draft: "Draft") -> list[Run]:
+    """Queue a draft's runs, as its `rqa run` command would."""
+    from rqa_console.lab.drafts import BACKEND, NAME
+
+    name = draft.text(NAME) or None
+    backend = draft.text(BACKEND) or None
+    return lab.sweep(draft.recipe, draft.axes, parents=draft.parents, name=name, backend=backend)
+
+
+def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
+    """Apply a draft's first augmentation to a few examples of its training data."""
+    from engine.spec import spec_class
+    from rqa_console.datasets.augmenting import quick_previews
+
+    axes = draft.axes
+    first_values = {field: values[0] for field, values in axes.items()}
+    augmentations = [name for name in axes.get("augment", ()) if name.lower() != "none"]
+    first_values["augment"] = augmentations[0] if augmentations else None
+    data = first_values.get("train") or spec_class(draft.recipe).model_fields["train"].default
+    fields = {field: value for field, value in first_values.items() if field in _AUGMENTATION_FIELDS}
+    return quick_previews(lab.workspace, data, fields)
+
+
+def describe_draft_cost(lab: "Lab", draft: "Draft") -> str:
+    """Say how many steps and how much time a draft's runs would take. This reads the data, but fetches no model."""
+    from rqa_console.lab.draft_checks import describe_cost
+
+    parents = folders_of(lab, draft.parents)
+    if lab.index.exists:
+        speeds = lab.index.read(lambda store: forecasting.paces(store, lab.workspace))
+    else:
+        speeds = forecasting.paces(None, lab.workspace)
+    return describe_cost(lab.workspace, draft, parents, speeds)
+
+
+def write_search(lab: "Lab", run: RunRef, space: str, trials: str, patience: str) -> Path:
+    """Write a study file that searches `space`, which is TOML, with the run's other settings. Returns its path."""
+    from rqa_console.studies import sources
+
+    return sources.write_search(lab.workspace.root, lab.run(run), space, trials, patience)
+
+
+def data_choices(lab: "Lab") -> list[str]:
+    """The data files and folders in the workspace, for the form to offer."""
+    from rqa_console.lab.data_listing import list_data
+
+    return list_data(lab.workspace)
