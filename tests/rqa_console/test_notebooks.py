@@ -27,7 +27,8 @@ def test_results_are_short_in_print_tables_in_html_and_whole_in_pandas(lab, work
     hostile = "<script>$x$</script>"
     graded_run(workspace, [50.0] * 90, "plain", asked=[f"{hostile} {n}" for n in range(90)])
     graded_run(workspace, [100.0] * 90, hostile, asked=[f"{hostile} {n}" for n in range(90)], lr=0.5)
-    compared, answers = lab.compare(1, 2), lab.answers(2)
+    compared = lab.compare(1, 2)
+    answers = lab.answers(2)
     for result in (
         lab.run(2),
         lab.runs(),
@@ -44,7 +45,8 @@ def test_results_are_short_in_print_tables_in_html_and_whole_in_pandas(lab, work
     assert "is ahead of plain (run 1): +50.00 F1" in repr(compared)
     assert compared.to_pandas()[["run", "delta_f1", "lr"]].values.tolist() == [[1, 0, 3e-5], [2, 50, 0.5]]
     assert lab.runs().to_pandas().set_index("id").lr.to_dict() == {1: 3e-5, 2: 0.5}
-    assert (len(answers.to_pandas()), answers.to_pandas().f1.mean()) == (90, 100)
+    assert len(answers.to_pandas()) == 90
+    assert answers.to_pandas().f1.mean() == 100
     assert lab.run(lab.runs().to_pandas().id.iloc[1]).name == hostile
 
 
@@ -83,10 +85,11 @@ def test_frames_can_be_named_and_go_wherever_files_do(lab, small, paused):
 
 
 def test_lists_are_asked_as_single_questions_are(lab, small):
-    answerer, frame = lab.answerer(model=small["model"]), pd.DataFrame(ROWS)
+    answerer = lab.answerer(model=small["model"])
+    frame = pd.DataFrame(ROWS)
     singly = [answerer.ask(row["question"], row["context"])[0].text for row in ROWS]
     assert answerer.ask(frame.question, frame.context).to_pandas().text.tolist() == singly
-    assert [found[0].text for found in answerer.ask(frame.question[:2], ROWS[0]["context"])] == singly[:2]
+    assert [candidates[0].text for candidates in answerer.ask(frame.question[:2], ROWS[0]["context"])] == singly[:2]
     for wrong in ((["a", "b"], ["c"]), (None, "c"), ("a", [1])):
         with pytest.raises(InputError):
             answerer.ask(*wrong)
@@ -139,6 +142,6 @@ def test_the_tour_runs(workspace):
     notebook = nbformat.read(Path(__file__).parents[2] / "examples" / "tour.ipynb", as_version=4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": str(workspace.root)}}).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert any("image/png" in one for one in shown)
-    assert any("95% low" in one.get("text/html", "") for one in shown)
+    assert any("image/png" in output for output in shown)
+    assert any("95% low" in output.get("text/html", "") for output in shown)
     assert "probability" in shown[-1]["text/html"]

@@ -1,3 +1,5 @@
+"""On a full disk, runs fail cleanly, and the commands that free space still work."""
+
 import errno
 import json
 import os
@@ -33,6 +35,7 @@ def small_disk(workspace, tmp_path):
 
 
 def fill(disk, spare_bytes=0):
+    """Fill the disk, except for `spare_bytes`. Returns the file that fills it."""
     filler = disk / f"filler-{len(list(disk.glob('filler*')))}"
     with pytest.raises(OSError, match=str(errno.ENOSPC)):
         filler.write_bytes(bytes(8 << 20))
@@ -46,7 +49,7 @@ def checkpointed_run(lab, small):
     return lab.run(run)
 
 
-def assert_failed_but_kept(run):
+def assert_failed_with_its_checkpoint(run):
     assert run.status == "failed"
     assert "disk is full" in run.error
     assert read_checkpoint_info(run.folder).step > 0
@@ -59,7 +62,7 @@ def test_a_full_disk_fails_the_run_and_it_resumes_once_there_is_room(small_disk,
     run = checkpointed_run(lab, small)
     filler = fill(small_disk)
     (run,) = lab.wait(run)
-    assert_failed_but_kept(run)
+    assert_failed_with_its_checkpoint(run)
     filler.unlink()
     lab.resume(run)
     until(lambda: lab.run(run).step > run.step + 5)
@@ -69,7 +72,7 @@ def test_a_full_disk_fails_the_run_and_it_resumes_once_there_is_room(small_disk,
 def test_a_checkpoint_that_cannot_be_written_leaves_the_last_good_one(lab, small):
     run = checkpointed_run(lab, small)
     psutil.Process(run.pid).rlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-    assert_failed_but_kept(lab.wait(run)[0])
+    assert_failed_with_its_checkpoint(lab.wait(run)[0])
 
 
 @pytest.mark.parametrize("has_a_backlog", [False, True])
@@ -95,7 +98,8 @@ def test_rm_frees_a_full_disk(rqa, small_disk, warned, has_a_backlog):
 
 
 def test_rm_frees_space_first_where_even_a_rename_needs_some(lab, workspace, monkeypatch):
-    run, rename = ended_run(workspace), Path.rename
+    run = ended_run(workspace)
+    rename = Path.rename
 
     def rename_if_there_is_room(path, target):
         if (run.path / "best/model.safetensors").exists():
@@ -104,7 +108,8 @@ def test_rm_frees_space_first_where_even_a_rename_needs_some(lab, workspace, mon
 
     monkeypatch.setattr(Path, "rename", rename_if_there_is_room)
     lab.remove(1)
-    assert (lab.runs(), list(workspace.runs.iterdir())) == ([], [])
+    assert lab.runs() == []
+    assert list(workspace.runs.iterdir()) == []
 
 
 def test_gc_frees_a_full_disk(rqa, small_disk):
@@ -132,13 +137,13 @@ def test_on_a_full_disk_a_study_can_be_cancelled_so_that_its_runs_can_be_removed
 @pytest.mark.parametrize("spare_bytes", [0, 12_000])
 def test_import_and_export_say_that_the_disk_is_full_and_leave_nothing(lab, small_disk, quick, spare_bytes):
     lab.wait(lab.submit("finetune", **quick))
-    there = Lab(small_disk)
-    ended_run(there.workspace)
-    assert len(there.runs()) == 1
+    on_small_disk = Lab(small_disk)
+    ended_run(on_small_disk.workspace)
+    assert len(on_small_disk.runs()) == 1
     filler = fill(small_disk, spare_bytes)
-    for command in (lambda: there.import_runs("runs"), lambda: lab.export_model(1, small_disk / "out")):
+    for command in (lambda: on_small_disk.import_runs("runs"), lambda: lab.export_model(1, small_disk / "out")):
         with pytest.raises(InputError, match=rf"^The disk that holds {small_disk}\S* is full \(No space left"):
             command()
     assert shutil.disk_usage(small_disk).free >= spare_bytes - 4096
     filler.unlink()
-    assert [(run.id, is_new) for run, is_new in there.import_runs("runs")] == [(2, True)]
+    assert [(run.id, is_new) for run, is_new in on_small_disk.import_runs("runs")] == [(2, True)]

@@ -18,6 +18,7 @@ ENDLESS = {"max_steps": 100_000}
 
 
 def stop_minutes_ago(process, heartbeat, minutes):
+    """Suspend a process, and date its heartbeat back as if that had happened so many minutes ago."""
     process.suspend()
     until(lambda: process.status() == psutil.STATUS_STOPPED)
     os.utime(heartbeat, (0, time.time() - 60 * minutes))
@@ -29,9 +30,11 @@ def test_a_stopped_worker_is_reported_and_only_force_ends_it(rqa, lab, quick):
     worker = psutil.Process(lab.run(run).pid)
     stop_minutes_ago(worker, run.folder / "worker.heartbeat", 7)
     listed = rqa("ls").out
-    assert ("No sign of life for 7 minutes" in listed, "left" in listed) == (True, False)
+    assert "No sign of life for 7 minutes" in listed
+    assert "left" not in listed
     asked = rqa("cancel", 1)
-    assert (asked.status, "rqa cancel --force 1" in asked.err) == (1, True)
+    assert asked.status == 1
+    assert "rqa cancel --force 1" in asked.err
     assert rqa("cancel", "--force", 1, "--json").json[0]["status"] == "cancelled"
     until(lambda: not worker.is_running())
     lab.resume(run)
@@ -48,8 +51,9 @@ def test_force_kills_no_process_that_a_heartbeat_merely_names(lab, workspace, qu
     until(lambda: lab.run(victim).step > step + 3)
 
 
-def test_a_stopped_dispatcher_is_replaced_with_a_word(rqa, lab, workspace, quick):
-    first, second = lab.submit("finetune", **quick | ENDLESS), lab.submit("finetune", **quick)
+def test_a_stopped_dispatcher_is_replaced_with_a_warning(rqa, lab, workspace, quick):
+    first = lab.submit("finetune", **quick | ENDLESS)
+    second = lab.submit("finetune", **quick)
     until(lambda: lab.run(first).step and lab.run(second).activity)
     dispatcher = psutil.Process(dispatcher_claim(workspace).holder().pid)
     stop_minutes_ago(dispatcher, workspace.internal / "dispatcher.heartbeat", 3)
@@ -70,20 +74,24 @@ def test_a_run_outlives_the_renaming_of_its_workspace(lab, workspace, small, tmp
 
 def test_a_child_is_not_failed_for_a_parent_that_was_resumed_during_the_scan(workspace, paused, monkeypatch):
     parent = ended_run(workspace, status="cancelled")
-    child, dispatcher = queued_run(workspace, parents=[parent]), Dispatcher(workspace, GpuInventory())
+    child = queued_run(workspace, parents=[parent])
+    dispatcher = Dispatcher(workspace, GpuInventory())
     monkeypatch.setattr(dispatcher, "_advance_studies", lambda: add(parent, Queued()))
-    dispatcher._look()
+    dispatcher._dispatch()
     assert child.status() == "queued"
 
 
 def test_a_waiting_queue_is_looked_through_only_when_something_changes(lab, workspace, paused, monkeypatch):
     parent = queued_run(workspace)
     (parent.path / "signature").unlink()
-    child, dispatcher, looks = queued_run(workspace, parents=[parent]), Dispatcher(workspace, GpuInventory()), []
-    look = dispatcher._looking._work
-    monkeypatch.setattr(dispatcher._looking, "_work", lambda: looks.append(look()))
-    monkeypatch.setattr(dispatcher._looking, "_seconds", 1000)
+    child = queued_run(workspace, parents=[parent])
+    dispatcher = Dispatcher(workspace, GpuInventory())
+    dispatches = []
+    dispatch = dispatcher._dispatch_task._work
+    monkeypatch.setattr(dispatcher._dispatch_task, "_work", lambda: dispatches.append(dispatch()))
+    monkeypatch.setattr(dispatcher._dispatch_task, "_seconds", 1000)
     assert [dispatcher._tick() for _ in range(10)] == [True] * 10
-    assert (len(looks), "`rqa resume 1`" in child.last_event().reason) == (1, True)
+    assert len(dispatches) == 1
+    assert "`rqa resume 1`" in child.last_event().reason
     lab.cancel(2)
     assert not dispatcher._tick()

@@ -1,3 +1,5 @@
+"""Stopping and resuming real workers."""
+
 import os
 import signal
 import sqlite3
@@ -11,12 +13,18 @@ from tests.support.runs import until
 
 @pytest.fixture(params=["finetune", pytest.param("reptile", marks=pytest.mark.slow)])
 def longer(request, small):
+    """The recipe and fields of a run that lasts long enough to be killed halfway."""
     steps = {"finetune": 180, "reptile": 40}[request.param]
     return small | {"recipe": request.param, "epochs": 99, "max_steps": steps, "eval_every": 50, "keep": "last"}
 
 
 def weights(run):
     return (run.folder / "best/model.safetensors").read_bytes()
+
+
+def checkpointed_step(run):
+    checkpoint = read_checkpoint_info(run.folder)
+    return checkpoint.step if checkpoint else 0
 
 
 def losses(workspace, run):
@@ -27,7 +35,7 @@ def losses(workspace, run):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(lab, workspace, longer):
     broken = lab.submit(**longer, checkpoint_seconds=0.3)
     unbroken = lab.submit(**longer)
-    until(lambda: (position := read_checkpoint_info(broken.folder)) and position.step > 0)
+    until(lambda: checkpointed_step(broken) > 0)
     os.kill(lab.run(broken).pid, signal.SIGKILL)
     assert lab.wait(broken)[0].status == "interrupted"
     broken, unbroken = lab.wait(*lab.resume(broken), unbroken)
@@ -43,7 +51,10 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(lab, workspace, 
 def test_cancel_and_sigterm_write_a_checkpoint_first(lab, small, status):
     run = lab.submit("finetune", **small, epochs=100_000)
     until(lambda: lab.run(run).step > 2)
-    lab.cancel(run) if status == "cancelled" else os.kill(lab.run(run).pid, signal.SIGTERM)
+    if status == "cancelled":
+        lab.cancel(run)
+    else:
+        os.kill(lab.run(run).pid, signal.SIGTERM)
     (run,) = lab.wait(run)
     assert run.status == status
     assert read_checkpoint_info(run.folder).step == run.step

@@ -1,3 +1,5 @@
+"""Short versions of the soak tests, which kill processes and damage files at random."""
+
 import pytest
 
 from tests.damage_soak import DamageSoak

@@ -1,3 +1,5 @@
+"""A run's status follows its worker's lock and heartbeat, and never a process id."""
+
 import json
 import os
 import socket

@@ -15,15 +15,18 @@ from tests.support.processes import kill_all
 from tests.support.runs import until
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.getuid() != 0, reason="only root can act as two users")]
-ANN, BOB, GROUP = 61_001, 61_002, 61_000
-# They may pass through root's folders, where Python may be installed. The right to write, they have only as users.
+GROUP = 61_000
+ANN = 61_001
+BOB = 61_002
+# They may pass through root's folders, where Python may be installed. That gives them no right to write.
 TO_FIND_PYTHON = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
 
 
 @pytest.fixture
 def shared():
     with tempfile.TemporaryDirectory() as folder:
-        os.chown(root := Path(folder).resolve(), ANN, GROUP)
+        root = Path(folder).resolve()
+        os.chown(root, ANN, GROUP)
         root.chmod(0o2775)
         yield root
         kill_all(root)
@@ -31,6 +34,8 @@ def shared():
 
 @pytest.fixture
 def rqa_as(shared):
+    """A function that runs an rqa command as a user, checks its exit status, and returns its JSON."""
+
     def rqa_as(user, *arguments, status=0):
         home = {"HOME": str(shared / f"home-{user}"), "XDG_CONFIG_HOME": "", "USER": str(user), "OMP_NUM_THREADS": "1"}
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", f"--groups={GROUP}", *TO_FIND_PYTHON]
@@ -47,19 +52,19 @@ def rqa_as(shared):
 
 
 def test_each_run_executes_as_its_submitter_and_its_files_are_the_groups(rqa_as, shared, small_flags):
-    def worker_of(run):
+    def worker_uid(run):
         return psutil.Process(until(lambda: rqa_as(BOB, "show", run)["pid"])).uids().real
 
     rqa_as(ANN, "run", "finetune", *small_flags, "--epochs", 10_000, "--detach")
     rqa_as(BOB, "run", "finetune", *small_flags, "--epochs", 10_000, "--detach")
-    assert worker_of(1) == ANN
+    assert worker_uid(1) == ANN
     until(lambda: rqa_as(BOB, "show", 1)["step"])
     assert [run["status"] for run in rqa_as(ANN, "ls")] == ["running", "queued"]
     rqa_as(BOB, "cancel", 1)
-    assert worker_of(2) == BOB
+    assert worker_uid(2) == BOB
     rqa_as(ANN, "cancel", 2)
     rqa_as(BOB, "resume", 1, "--detach")
-    assert worker_of(1) == BOB
+    assert worker_uid(1) == BOB
     rqa_as(BOB, "cancel", 1)
     for path in [shared / "results.db", *(shared / "runs").rglob("*")]:
         assert (path.stat().st_mode & 0o060, path.stat().st_gid) == (0o060, GROUP), path

@@ -23,19 +23,24 @@ from tests.support.runs import until
 
 pytestmark = pytest.mark.slow
 NODE_HOST_NAME = Path(slurm_cluster.__file__).with_name("support") / "node_host_name"
+WEIGHTS = "best/model.safetensors"
 ENDLESS = {"epochs": 10_000, "eval_every": 10_000}
 
 
 @pytest.fixture(scope="module")
 def conf():
-    if why := slurm_cluster.obstacle():
-        pytest.skip(why)
-    yield (conf := slurm_cluster.start())
+    """The path of the running cluster's slurm.conf."""
+    reason_to_skip = slurm_cluster.obstacle()
+    if reason_to_skip:
+        pytest.skip(reason_to_skip)
+    conf = slurm_cluster.start()
+    yield conf
     slurm_cluster.stop(conf)
 
 
 @pytest.fixture(autouse=True)
 def slurm(conf, workspace, monkeypatch):
+    """Makes Slurm the workspace's back end, and gives a function that runs a Slurm command."""
     monkeypatch.setenv("SLURM_CONF", str(conf))
     configure(workspace)
     yield lambda *command: slurm_cluster.run(conf, *map(str, command))
@@ -46,12 +51,25 @@ def configure(workspace, *lines):
     workspace.config.write_text("\n".join(['backend = "slurm"', "[slurm]", "poll_seconds = 1", *lines]))
 
 
-def training(lab, run, past=0):
-    return until(lambda: (now := lab.run(run)).activity == "training" and now.step > past and now)
+def wait_for_training(lab, run, past=0):
+    """Wait until the run is training beyond the step `past`, and return it as it is then."""
+
+    def run_if_training():
+        current = lab.run(run)
+        is_training = current.activity == "training" and current.step > past
+        return current if is_training else None
+
+    return until(run_if_training)
 
 
 def events_of(run):
     return list(journal.newest_first(run.folder / journal.JOURNAL))[::-1]
+
+
+def evaluated_counts(events):
+    """How much had been evaluated at each report of progress, leaving out the reports of 0."""
+    reports = [event for event in events if isinstance(event, Progress) and event.task == "evaluating"]
+    return [report.done for report in reports if report.done]
 
 
 def jobs_of(slurm, run):
@@ -59,13 +77,12 @@ def jobs_of(slurm, run):
 
 
 def processes_on(conf, node):
-    """Its slurmd, and each job step's slurmstepd with all that it started. A slurmstepd holds its node's log open."""
+    """The node's slurmd, and each job step's slurmstepd with its children. A slurmstepd holds its node's log open."""
+    node_log = conf.with_name(f"{node}.log")
     step_daemons = []
     for process in psutil.process_iter(["name"]):
         with suppress(psutil.Error):
-            if process.name() == "slurmstepd" and any(
-                Path(f.path) == conf.with_name(f"{node}.log") for f in process.open_files()
-            ):
+            if process.name() == "slurmstepd" and node_log in [Path(file.path) for file in process.open_files()]:
                 step_daemons.append(process)
     children = [child for daemon in step_daemons for child in daemon.children(recursive=True)]
     return [slurm_cluster.daemons(conf)[node], *step_daemons, *children]
@@ -77,8 +94,11 @@ def kill_dispatcher(workspace):
 
 
 def test_the_daemons_listen_on_loopback_only(conf):
-    connections = [one for daemon in slurm_cluster.daemons(conf).values() for one in daemon.net_connections()]
-    assert [one.laddr.ip[:4] for one in connections if one.status == psutil.CONN_LISTEN] == ["127."] * 3
+    connections = []
+    for daemon in slurm_cluster.daemons(conf).values():
+        connections += daemon.net_connections()
+    addresses = [connection.laddr.ip for connection in connections if connection.status == psutil.CONN_LISTEN]
+    assert [address[:4] for address in addresses] == ["127."] * 3
 
 
 def test_a_plug_in_runs_on_a_node_as_it_was_when_queued(lab, workspace, small, paused, monkeypatch):
@@ -87,25 +107,28 @@ def test_a_plug_in_runs_on_a_node_as_it_was_when_queued(lab, workspace, small, p
     (workspace.root / "mine.py").unlink()
     paused.release()
     (run,) = lab.wait(run)
-    assert (run.status, bool(run.job), lab.curves(run).metrics["noise"]) == ("done", True, [(1, 0.5), (2, 0.25)])
+    assert run.status == "done"
+    assert run.job
+    assert lab.curves(run).metrics["noise"] == [(1, 0.5), (2, 0.25)]
 
 
 def test_a_run_that_is_requeued_and_then_pre_empted_ends_as_an_unbroken_local_one(lab, slurm, small):
     fields = small | {"epochs": 200, "eval_every": 200}
-    local, run = lab.submit("finetune", **fields, backend="local"), lab.submit("finetune", **fields)
-    job = training(lab, run).job
+    local = lab.submit("finetune", **fields, backend="local")
+    run = lab.submit("finetune", **fields)
+    job = wait_for_training(lab, run).job
     slurm("scancel", "--signal=USR2", job)  # As Slurm does near the time limit.
     until(lambda: lab.run(run).status == "queued")
-    training(lab, run, past=lab.run(run).step)
+    wait_for_training(lab, run, past=lab.run(run).step)
     slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
     local, run = lab.wait(local, run)
     starts = [event for event in events_of(run) if isinstance(event, Started)]
-    assert (run.status, [start.job for start in starts]) == ("done", [job] * 3)
+    assert run.status == "done"
+    assert [start.job for start in starts] == [job] * 3
     assert 0 == starts[0].step < starts[1].step < starts[2].step
-    assert (run.folder / "best/model.safetensors").read_bytes() == (
-        local.folder / "best/model.safetensors"
-    ).read_bytes()
-    assert (run.results, lab.curves(run)) == (local.results, lab.curves(local))
+    assert (run.folder / WEIGHTS).read_bytes() == (local.folder / WEIGHTS).read_bytes()
+    assert run.results == local.results
+    assert lab.curves(run) == lab.curves(local)
 
 
 def test_a_run_that_is_requeued_to_another_node_and_loses_it_ends_as_an_unbroken_one(
@@ -117,7 +140,7 @@ def test_a_run_that_is_requeued_to_another_node_and_loses_it_ends_as_an_unbroken
     local = lab.submit("finetune", **fields, backend="local")
     run = lab.submit("finetune", **fields)
 
-    job = training(lab, run).job
+    job = wait_for_training(lab, run).job
     slurm("scontrol", "update", "NodeName=node1", "State=DRAIN", "Reason=maintenance")
     try:
         slurm("scontrol", "requeue", job)
@@ -126,7 +149,7 @@ def test_a_run_that_is_requeued_to_another_node_and_loses_it_ends_as_an_unbroken
         slurm("scontrol", "update", "NodeName=node1", "State=RESUME")
 
     # As in a power cut, nothing on the node gets to tell Slurm or rqa.
-    training(lab, run, past=lab.run(run).step)
+    wait_for_training(lab, run, past=lab.run(run).step)
     on_the_node = processes_on(conf, "node2")
     for number in (signal.SIGSTOP, signal.SIGKILL):
         for process in on_the_node:
@@ -143,20 +166,20 @@ def test_a_run_that_is_requeued_to_another_node_and_loses_it_ends_as_an_unbroken
     assert run.status == "done"
     assert [(start.host, start.job) for start in starts] == [("node1", job), ("node2", job), ("node1", job)]
     assert 0 == starts[0].step < starts[1].step == starts[2].step
-    weights = "best/model.safetensors"
-    assert (run.folder / weights).read_bytes() == (local.folder / weights).read_bytes()
-    assert (run.results, lab.curves(run)) == (local.results, lab.curves(local))
+    assert (run.folder / WEIGHTS).read_bytes() == (local.folder / WEIGHTS).read_bytes()
+    assert run.results == local.results
+    assert lab.curves(run) == lab.curves(local)
 
 
 def test_an_empty_file_works_and_cancelling_leaves_a_checkpoint(rqa, lab, workspace, slurm, small_flags):
     workspace.config.write_text("")
     rqa("run", "finetune", *small_flags, "--epochs", 10_000, "--eval-every", 10_000, "--backend", "slurm", "--detach")
-    run = training(lab, 1)
+    run = wait_for_training(lab, 1)
     assert rqa("ls").out.split()[-2:] == [run.job, run.host]
     assert psutil.Process(run.pid).environ()["CUDA_VISIBLE_DEVICES"] == ""
     assert "gres" not in slurm("scontrol", "show", "job", run.job)
     assert rqa("cancel", 1, "--json").json[0]["status"] == "cancelled"
-    resumed = training(lab, *lab.resume(1), past=lab.run(1).step)
+    resumed = wait_for_training(lab, *lab.resume(1), past=lab.run(1).step)
     assert resumed.job != run.job
     assert lab.history(resumed).attempts[1].first_step > 0
 
@@ -164,7 +187,7 @@ def test_an_empty_file_works_and_cancelling_leaves_a_checkpoint(rqa, lab, worksp
 def test_scancel_from_outside_cancels_a_running_and_a_pending_run(lab, workspace, slurm, small):
     configure(workspace, "cpus = 4")
     running, pending = (lab.submit("finetune", **small, **ENDLESS) for _ in range(2))
-    training(lab, running)
+    wait_for_training(lab, running)
     until(lambda: lab.run(pending).activity == "pending in Slurm (Resources)")
     slurm("scancel", lab.run(pending).job, lab.run(running).job)
     for run in lab.wait(running, pending):
@@ -185,21 +208,25 @@ def test_cancelling_a_pending_run_withdraws_its_job_even_with_no_dispatcher(lab,
 def test_a_refusal_and_a_failed_set_up_line_give_their_reasons_and_can_be_resumed(lab, workspace, small):
     configure(workspace, 'partition = "nowhere"')
     (run,) = lab.wait(lab.submit("finetune", **small, max_steps=1))
-    assert (run.status, "Invalid partition name specified" in run.error) == ("failed", True)
+    assert run.status == "failed"
+    assert "Invalid partition name specified" in run.error
     configure(workspace, 'setup = ["no-such-module load cuda"]')
     (run,) = lab.wait(*lab.resume(run))
-    assert (run.status, "no-such-module: command not found" in run.error) == ("failed", True)
+    assert run.status == "failed"
+    assert "no-such-module: command not found" in run.error
     (run,) = lab.wait(*lab.resume(run, backend="local"))
     assert (run.status, run.job) == ("done", None)
 
 
-@pytest.mark.parametrize("victim", ["worker", "job"])
-def test_a_killed_run_is_interrupted(lab, small, victim):
-    worker = psutil.Process(training(lab, lab.submit("finetune", **small, **ENDLESS)).pid)
-    for process in [worker.parent(), worker] if victim == "job" else [worker]:
-        process.kill()
+@pytest.mark.parametrize(("victim", "message"), [("worker", "SIGKILL"), ("job", "ended as FAILED")])
+def test_a_killed_run_is_interrupted(lab, small, victim, message):
+    worker = psutil.Process(wait_for_training(lab, lab.submit("finetune", **small, **ENDLESS)).pid)
+    if victim == "job":
+        worker.parent().kill()
+    worker.kill()
     (run,) = lab.wait(1)
-    assert (run.status, ("ended as FAILED" if victim == "job" else "SIGKILL") in run.error) == ("interrupted", True)
+    assert run.status == "interrupted"
+    assert message in run.error
 
 
 def test_a_killed_dispatchers_jobs_are_adopted_and_none_is_submitted_twice(lab, workspace, slurm, small):
@@ -212,7 +239,12 @@ def test_a_killed_dispatchers_jobs_are_adopted_and_none_is_submitted_twice(lab, 
     kill_dispatcher(workspace)
     lab.restart_queue()
     in_flight = []
-    until(lambda: in_flight.append(len(slurm("squeue", "-h").splitlines())) or not any(r.active for r in lab.runs()))
+
+    def count_jobs_and_check_if_done():
+        in_flight.append(len(slurm("squeue", "-h").splitlines()))
+        return not any(run.active for run in lab.runs())
+
+    until(count_jobs_and_check_if_done)
     assert [(run.status, len(jobs_of(slurm, run))) for run in lab.find(runs)] == [("done", 1)] * 3
     assert max(in_flight) == 2
 
@@ -230,11 +262,12 @@ def test_a_silent_controller_ends_nothing_and_doubles_no_job(lab, workspace, con
     controller.send_signal(signal.SIGSTOP)
     try:
         late = lab.submit("finetune", **small)
-        until(
-            lambda: (
-                (tmp_path / "calls").read_text().count("1") >= 2 and "waiting for Slurm" in str(lab.run(late).activity)
-            )
-        )
+
+        def has_noticed_the_silence():
+            failed_queries = (tmp_path / "calls").read_text().count("1")
+            return failed_queries >= 2 and "waiting for Slurm" in str(lab.run(late).activity)
+
+        until(has_noticed_the_silence)
         assert all(isinstance(RunFolder(run.id, run.folder).last_event(), Queued) for run in runs)
     finally:
         controller.send_signal(signal.SIGCONT)
@@ -251,21 +284,24 @@ def test_rqa_toml_beats_exported_variables(lab, workspace, slurm, small, monkeyp
     assert {"Partition=closed", "TimeLimit=00:30:00", "Requeue=0"} <= set(shown)
 
 
-def test_a_run_that_is_pre_empted_with_a_grace_time_goes_on(lab, slurm, quick):
+def test_a_run_that_is_pre_empted_with_a_grace_time_resumes(lab, slurm, quick):
     slurm("scontrol", "update", "PartitionName=main", "GraceTime=60")
     try:
-        training(lab, run := lab.submit("finetune", **quick | {"max_steps": 400}))
+        run = lab.submit("finetune", **quick | {"max_steps": 400})
+        wait_for_training(lab, run)
         slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
         (run,) = lab.wait(run)
     finally:
         slurm("scontrol", "update", "PartitionName=main", "GraceTime=0")
-    assert (run.status, lab.history(run).attempts[-1].first_step > 0) == ("done", True)
+    assert run.status == "done"
+    assert lab.history(run).attempts[-1].first_step > 0
 
 
 @pytest.mark.parametrize("limit", ["AssocGrpSubmitJobsLimit", "QOSGrpSubmitJobsLimit"])
 def test_a_limit_on_a_groups_jobs_makes_a_run_wait(lab, quick, tmp_path, monkeypatch, limit):
     """Such limits need an accounting daemon, so here sbatch refuses in Slurm's words for as long as a file is there."""
-    (full := tmp_path / "full").touch()
+    full = tmp_path / "full"
+    full.touch()
     refusal = f'[ -e {full} ] && echo "sbatch: error: {limit}" >&2 && exit 1'
     (tmp_path / "sbatch").write_text(f'#!/bin/sh\n{refusal}\nexec {shutil.which("sbatch")} "$@"\n')
     (tmp_path / "sbatch").chmod(0o755)
@@ -276,21 +312,22 @@ def test_a_limit_on_a_groups_jobs_makes_a_run_wait(lab, quick, tmp_path, monkeyp
     assert lab.wait(run)[0].status == "done"
 
 
-def test_a_combine_that_meets_the_time_limit_goes_on_where_it_was(lab, workspace, slurm, small):
+def test_a_combine_that_meets_the_time_limit_resumes_where_it_was(lab, workspace, slurm, small):
     rows = [{"question": f"Who {n}?", "context": "the ship " * 4000 + "Ada", "answer": "Ada"} for n in range(120)]
     (workspace.root / "long.json").write_text(json.dumps(rows))
     parent = lab.submit("finetune", **small, max_steps=1, backend="local")
-    local, run = (lab.submit("combine", parents=[parent], val="long.json", backend=b) for b in ("local", "slurm"))
-    job = until(
-        lambda: (now := lab.run(run)).job and re.fullmatch(r"evaluating [2-9]\d%", now.activity or "") and now.job
-    )
+    local = lab.submit("combine", parents=[parent], val="long.json", backend="local")
+    run = lab.submit("combine", parents=[parent], val="long.json", backend="slurm")
+
+    def job_if_partly_evaluated():
+        current = lab.run(run)
+        is_partly_evaluated = re.fullmatch(r"evaluating [2-9]\d%", current.activity or "")
+        return current.job if is_partly_evaluated else None
+
+    job = until(job_if_partly_evaluated)
     slurm("scancel", "--signal=USR2", job)
     local, run = lab.wait(local, run)
     events = events_of(run)
     restart = max(place for place, event in enumerate(events) if isinstance(event, Started))
-    before, after = (
-        [e.done for e in part if isinstance(e, Progress) and e.task == "evaluating" and e.done]
-        for part in (events[:restart], events[restart:])
-    )
-    assert min(after) > max(before)
+    assert min(evaluated_counts(events[restart:])) > max(evaluated_counts(events[:restart]))
     assert lab.answers(run) == lab.answers(local)

@@ -9,10 +9,10 @@ import pytest
 
 from engine.errors import InputError
 from engine.events import Queued
-from rqa_console.jobs.scheduler import Start, Wait, Waiting, schedule_jobs
-from rqa_console.jobs.slurm.controller import Job
-from rqa_console.jobs.slurm.fate import NEAR_TIME_LIMIT, STOPPED_BY_SLURM, fate
-from rqa_console.jobs.slurm.job import RunJob, _is_ours
+from rqa_console.jobs.scheduler import QueuedRun, Start, Wait, schedule_jobs
+from rqa_console.jobs.slurm.controller import SlurmJob
+from rqa_console.jobs.slurm.job import RunJob, _wait_until_assigned
+from rqa_console.jobs.slurm.job_state import NEAR_TIME_LIMIT, STOPPED_BY_SLURM, event_for_job_state
 from rqa_console.jobs.slurm.submit import sbatch_parameters
 from rqa_console.jobs.slurm.tickets import Ticket
 from rqa_console.workspace.config import read_config
@@ -36,19 +36,28 @@ NEW_JOB = "a new job"
     ],
 )
 def test_a_jobs_state_decides_its_runs(tmp_path, state, last, outcome):
-    event = fate(Ticket(1, "7", tmp_path), state and Job(state, "None"), last)
-    assert (event.job or NEW_JOB if isinstance(event, Queued) else event.status) == outcome
+    """`outcome` is the job that the run then waits for, or the status with which it ends."""
+    job = SlurmJob(state, "None") if state else None
+    event = event_for_job_state(Ticket(1, "7", tmp_path), job, last)
+    if isinstance(event, Queued):
+        assert (event.job or NEW_JOB) == outcome
+    else:
+        assert event.status == outcome
 
 
 def test_the_cap_counts_jobs_in_flight_and_not_runs_that_wait_for_a_parent():
-    decisions = schedule_jobs([Waiting(2, parents={1: "running"}), Waiting(3), Waiting(4)], in_flight=1, max_jobs=2)
+    decisions = schedule_jobs(
+        [QueuedRun(2, parents={1: "running"}), QueuedRun(3), QueuedRun(4)], in_flight=1, max_jobs=2
+    )
     assert [type(decisions[run]) for run in (2, 3, 4)] == [Wait, Start, Wait]
 
 
 def test_a_run_that_never_gets_further_is_not_requeued_for_ever(workspace):
     run = queued_run(workspace)
     job = RunJob(workspace.root, run.id, run.path.name, None)
-    assert job.checkpoint().function.checkpoint().function.checkpoint() is None
+    for _ in range(2):
+        job = job.checkpoint().function  # The job as submitit would requeue it.
+    assert job.checkpoint() is None
     assert "Raise time" in run.last_event().error
 
 
@@ -58,19 +67,19 @@ def test_a_job_waits_out_the_heartbeat_of_a_node_that_died_before_its_worker_had
     heartbeat.write_text(json.dumps({"host": "another-node", "pid": 1}))
     # While the job waits, the heartbeat grows old.
     monkeypatch.setattr(time, "sleep", lambda seconds: os.utime(heartbeat, (0, 0)))
-    assert _is_ours(run, "7")
+    assert _wait_until_assigned(run, "7")
     with run.leased() as held:
         assert held, "its worker could not have started"
 
 
-def policy(workspace, text):
+def read_policy(workspace, text):
     workspace.config.write_text(f"[slurm]\n{text}")
     return read_config(workspace.config).slurm
 
 
 def test_settings_become_sbatch_parameters(workspace):
     text = 'gpus = 1\nmemory = "16 GB"\ntime = "1-02:03:00"\noptions = ["--gres=gpu:a100:1", "--exclusive"]'
-    parameters = sbatch_parameters(policy(workspace, text))
+    parameters = sbatch_parameters(read_policy(workspace, text))
     assert [parameters[key] for key in ("gres", "mem", "time")] == ["gpu:1", "16G", 1563]
     assert parameters["additional_parameters"] == {"requeue": True, "gres": "gpu:a100:1", "exclusive": True}
 
@@ -88,16 +97,18 @@ def test_settings_become_sbatch_parameters(workspace):
 )
 def test_a_wrong_setting_is_named(workspace, text, message):
     with pytest.raises(InputError, match=message):
-        policy(workspace, text)
+        read_policy(workspace, text)
 
 
 def test_without_slurm_nothing_is_queued(rqa, lab, small_flags, monkeypatch):
     monkeypatch.setenv("PATH", "")
     refused = rqa("run", "finetune", *small_flags, "--backend", "slurm")
-    assert (refused.status, "sbatch is not on the PATH" in refused.err, lab.runs()) == (2, True, [])
+    assert refused.status == 2
+    assert "sbatch is not on the PATH" in refused.err
+    assert lab.runs() == []
 
 
 def test_a_run_with_neither_worker_nor_job_is_not_running_for_ever(lab, workspace):
     run = add(queued_run(workspace), *started())
     replace(run.record, launch_env=replace(run.record.launch_env, backend="slurm")).write(run.path)
-    assert lab.wait(1)[0].error == "Its worker is gone, and its Slurm job is not known here."
+    assert lab.wait(1)[0].error == "The run's worker is gone, and its Slurm job is not known here."
