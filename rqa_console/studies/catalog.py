@@ -3,8 +3,8 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from engine.data.profile import DataProfile
 from engine.errors import InputError
@@ -13,78 +13,105 @@ from engine.spec.auto_data import ParentSettings
 from engine.workload import DataSize, Workload
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 
-# They say where things are, how often to save, or where other fields got their values, and change no result.
-_NOT_IDENTITY = ("recipe", "model", "preset", "checkpoint_seconds", *SPLITS)
+# These fields are left out of a fingerprint's `fields`. They say where things are, how often to save, or where other
+# fields got their values. The recipe, the model and the data enter the fingerprint separately, by content.
+_NOT_FINGERPRINTED = ("recipe", "model", "preset", "checkpoint_seconds", *SPLITS)
+_FINGERPRINT_LENGTH = 32
 
 
 @dataclass
 class Catalog:
-    """The pinned form of all that some specs name.
+    """What is known about the data files, models and runs that some specs name.
 
-    What has not been pinned stands for itself by name, so that a study can be planned without its files.
+    To *pin* one is to record its content's hash or its revision here. Whatever is not pinned is identified by its name
+    alone, so that a study can be planned without its files. A *data entry* is one item of `train`, `val` or `test`: a
+    file, a folder or a data set's name. The fields are stored under their names in a study's snapshot.
     """
 
     files: dict[str, list[DataFile]] = field(default_factory=dict)
-    """By `key` of a split's entries."""
+    """The files that a split's stored entries name, by the `key` of those entries."""
     models: dict[str, ModelOrigin] = field(default_factory=dict)
+    """Each pinned model, by its stored name."""
     stored_data: dict[str, list[str]] = field(default_factory=dict)
-    """From the `key` of entries as they were typed, to entries that are true from any folder."""
+    """The stored form of typed entries, by their `key`. Stored entries are valid from any working directory."""
     stored_models: dict[str, str] = field(default_factory=dict)
+    """The stored form of each typed model name."""
     questions: dict[str, int] = field(default_factory=dict)
+    """The number of questions in a split's stored entries, by their `key`."""
     model_bytes: dict[str, int] = field(default_factory=dict)
+    """The size of each model's weights."""
     named: dict[str, Input] = field(default_factory=dict)
-    """What fields with the mark `Reads` name, by the `key` of the mark's kind and the text, typed or stored."""
+    """The inputs that `Reads` fields such as `teacher` name, by the `key` of their kind and typed or stored text."""
 
     sizes: dict[str, DataSize] = field(default_factory=dict)
-    """By a file's hash."""
+    """Each data file's size for time estimates, by its hash."""
     first_models: dict[str, str] = field(default_factory=dict)
-    """By the UUID of a run that a study starts from, the name of the model that its line began with."""
+    """The name of the base model of each existing parent run, by the run's UUID."""
     encoders: dict[str, int] = field(default_factory=dict)
-    """By the same UUIDs, how many encoders read each token."""
+    """The number of encoder passes per token of each existing parent run, by the run's UUID."""
     profiles: dict[str, DataProfile] = field(default_factory=dict)
-    """By a file's hash."""
+    """Each data file's profile, by its hash."""
     starts: dict[str, ParentSettings] = field(default_factory=dict)
-    """By a run's UUID or a model's name, what other runs can take over from it."""
+    """The settings that a child can inherit, by its parent run's UUID or its model's name."""
     has_previous_defaults: bool = False
-    """For a study that rqa 0.2 started. It keeps that release's defaults, so that it still finds its runs."""
+    """Set for a study that rqa 0.2 started. It keeps that release's defaults, so that it still finds its runs."""
     repeats_trials: bool = False
-    """For a study that rqa 0.3 or earlier started. Its searches keep repeated trials, to still find their runs."""
+    """Set for a study that rqa 0.3 or earlier started. Its searches keep repeated trials, to still find their runs."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
+        """A list of texts as one string, since the keys of stored JSON must be strings."""
         return json.dumps(list(entries))
 
     def resolve(self, spec: Spec) -> Spec:
-        """The spec with its paths as they are stored: true from any folder, and after a move."""
-        data = {
-            split: tuple(self.stored_data.get(self.key(typed), typed)) for split, typed in spec.data.items() if typed
-        }
-        named = {
-            name: str(source.run or source.name)
-            for name, mark in spec.named_inputs.items()
-            if (source := self.input_named(mark, getattr(spec, name))).kind != "hub"
-        }
-        return spec.model_copy(update={**data, **named, "model": self.stored_models.get(spec.model or "", spec.model)})
+        """The spec with its paths in stored form, which holds from any directory and after the workspace has moved."""
+        stored: dict[str, Any] = {}
+        for split, entries in spec.data.items():
+            if entries:
+                stored[split] = tuple(self._stored_entries(entries))
+        for name, mark in spec.named_inputs.items():
+            source = self.input_named(mark, getattr(spec, name))
+            if source.kind != "hub":
+                stored[name] = str(source.run or source.name)
+        stored["model"] = self.stored_models.get(spec.model or "", spec.model)
+        return spec.model_copy(update=stored)
+
+    # Models and runs
 
     def input_named(self, mark: Reads, typed: str) -> Input:
+        """The input that a field such as `teacher` names with the text `typed`. Unpinned, it counts as a Hub model."""
         return self.named.get(self.key([mark.kind, typed]), Input("hub", typed, typed))
 
-    def start_named(self, name: str) -> ParentSettings:
+    def run_named(self, name: str) -> Input:
+        """The existing run that a study names with `from = { run = NAME }`."""
+        return self.named.get(self.key(["run", name]), Input("run", name, name))
+
+    def model_of(self, spec: Spec) -> ModelOrigin | None:
+        """The name and revision of the spec's model, or None if the spec names no model."""
+        if not spec.model:
+            return None
+        return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False))
+
+    def parent_settings(self, name: str) -> ParentSettings:
+        """The settings that a child can inherit from the run with this UUID, or from the model with this name."""
         return self.starts.get(name, ParentSettings({}))
 
-    def start_of(self, spec: Spec) -> ParentSettings:
-        """What a child can take over from a run of this spec, which need not exist yet."""
-        return ParentSettings(vars(spec), self.hashes_of(spec.val))
+    def parent_settings_for_spec(self, spec: Spec) -> ParentSettings:
+        """The settings that a child can inherit from a run of this spec, which need not exist yet."""
+        return ParentSettings(vars(spec), self.file_hashes(spec.val))
 
-    def hashes_of(self, entries: Sequence[str]) -> list[str]:
-        """Of the files that some entries name, as typed or as stored."""
-        return [file.sha256 or file.name for file in self._files_named(entries)]
+    # Data
 
-    def profile_of(self, entries: Sequence[str]) -> DataProfile | None:
-        return self.total_profile(self._files_named(entries))
+    def file_hashes(self, entries: Sequence[str]) -> list[str]:
+        """The hashes of the files that typed or stored entries name. An unpinned file gives its name."""
+        return [file.sha256 or file.name for file in self._files(self._stored_entries(entries))]
+
+    def data_profile(self, entries: Sequence[str]) -> DataProfile | None:
+        """The combined profile of the files that typed or stored entries name."""
+        return self.total_profile(self._files(self._stored_entries(entries)))
 
     def total_profile(self, files: Sequence[DataFile]) -> DataProfile | None:
-        """None if there are no files, or if one has not been read."""
+        """The combined profile of some files. None if there are none, or if one has not been read."""
         hashes = tuple(dict.fromkeys(file.sha256 for file in files))
         if not hashes or not all(sha256 in self.profiles for sha256 in hashes):
             return None
@@ -92,89 +119,107 @@ class Catalog:
             return self.profiles[hashes[0]]
         return DataProfile.total([self.profiles[sha256] for sha256 in hashes])
 
-    def _files_named(self, entries: Sequence[str]) -> list[DataFile]:
-        stored = self.stored_data.get(self.key(entries), entries)
-        return self.files.get(self.key(stored)) or [DataFile(entry, entry, "") for entry in entries]
+    def question_count(self, entry: str) -> int | None:
+        """The number of questions in one typed data entry, if it has been pinned by itself."""
+        stored_entries = self.stored_data.get(self.key([entry]), [])
+        return self.questions.get(self.key(stored_entries))
 
-    def questions_in(self, entry: str) -> int | None:
-        return self.questions.get(self.key(self.stored_data.get(self.key([entry]), [])))
+    def named_files(self, spec: Spec) -> dict[str, list[DataFile]]:
+        """All the files that each split of a resolved spec names, before `leave_out` removes any."""
+        return {split: self._files(entries) for split, entries in spec.data.items() if entries}
 
     def data_of(self, spec: Spec) -> dict[str, list[DataFile]]:
-        """The files that the run reads. With `leave_out`, those are not all that its spec names."""
-        named = self.named_by(spec)
+        """The files that a run of this spec reads, for each split that has any.
+
+        With `leave_out`, the test split keeps only the left-out data set, and the other splits only the rest.
+        """
+        data = self.named_files(spec)
         if spec.leave_out:
-            for split, files in named.items():
-                named[split] = [f for f in files if not f.sha256 or spec.leaves_out(f.name) == (split == "test")]
-        if spec.holdout and "val" in named:
-            # Beside labelled files, a teacher's student or `mlm` may train on some that have nothing to score.
-            named["val"] = [file for file in named["val"] if self._has_labels(file)]
-        return {split: files for split, files in named.items() if files}
+            for split, files in data.items():
+                is_test = split == "test"
+                # An unpinned entry may be a folder of several data sets, so it stays.
+                data[split] = [file for file in files if not file.sha256 or spec.leaves_out(file.name) == is_test]
+        if spec.holdout and "val" in data:
+            # Distillation and `mlm` may also train on unlabelled files, which have nothing to score.
+            data["val"] = [file for file in data["val"] if self._may_have_labels(file)]
+        return {split: files for split, files in data.items() if files}
 
-    def _has_labels(self, file: DataFile) -> bool:
-        return file.sha256 not in self.profiles or self.profiles[file.sha256].labelled > 0
-
-    def scored_by(self, spec: Spec) -> list[DataFile]:
-        """Its test files, or else its val files."""
+    def reported_files(self, spec: Spec) -> list[DataFile]:
+        """The files whose scores a report shows for this spec: its test files, or else its val files."""
         data = self.data_of(spec)
         return data.get("test") or data.get("val") or []
 
-    def named_by(self, spec: Spec) -> dict[str, list[DataFile]]:
-        return {
-            split: self.files.get(self.key(entries)) or [DataFile(entry, entry, "") for entry in entries]
-            for split, entries in spec.data.items()
-            if entries
-        }
+    def _stored_entries(self, entries: Sequence[str]) -> Sequence[str]:
+        return self.stored_data.get(self.key(entries), entries)
 
-    def run_named(self, name: str) -> Input:
-        return self.named.get(self.key(["run", name]), Input("run", name, name))
+    def _files(self, stored_entries: Sequence[str]) -> list[DataFile]:
+        """The pinned files of some entries, or else a placeholder with no hash for each entry."""
+        return self.files.get(self.key(stored_entries)) or [DataFile(entry, entry, "") for entry in stored_entries]
 
-    def model_of(self, spec: Spec) -> ModelOrigin | None:
-        return self.models.get(spec.model, ModelOrigin(spec.model, spec.model, False)) if spec.model else None
+    def _may_have_labels(self, file: DataFile) -> bool:
+        return file.sha256 not in self.profiles or self.profiles[file.sha256].labelled > 0
+
+    # What follows from the pinned inputs
 
     def workload(self, spec: Spec, first_model: str, parents_encoders: Sequence[int]) -> Workload | None:
-        """None while its data is not at hand, or does not suit it."""
-        with suppress(KeyError, InputError):
-            data = self.data_of(spec).items()
-            sizes = {split: {f.name: self.sizes[f.sha256] for f in some} for split, some in data}
+        """The steps and tokens that a run will take. None if its data is not pinned, or does not suit the spec.
+
+        `first_model` names its base model, and `parents_encoders` has each parent's encoder passes per token.
+        """
+        try:
+            sizes = {}
+            for split, files in self.data_of(spec).items():
+                sizes[split] = {file.name: self.sizes[file.sha256] for file in files}
             workload = spec.workload(first_model, sizes)
-            return workload and replace(workload, encoders=spec.encoders(parents_encoders))
-        return None
+            if workload is None:
+                return None
+            return replace(workload, encoders=spec.encoders(parents_encoders))
+        except (KeyError, InputError):
+            return None
 
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
-        """Equal for two runs that would give the same result."""
+        """A hash of everything that decides a run's result, so that an equal run that exists can be reused."""
+        fields = {name: value for name, value in spec.non_neutral_fields().items() if name not in _NOT_FINGERPRINTED}
+        for name, mark in spec.named_inputs.items():
+            fields[name] = self.input_named(mark, getattr(spec, name)).revision
+        data = {}
+        for split, files in self.data_of(spec).items():
+            data[split] = [[file.name, file.sha256] for file in files]
         model = self.model_of(spec)
-        fields = {name: value for name, value in spec.non_neutral_fields().items() if name not in _NOT_IDENTITY}
-        fields |= {name: self.input_named(m, getattr(spec, name)).revision for name, m in spec.named_inputs.items()}
         identity = {
             "recipe": spec.recipe,
             "method_version": spec.method_version,
             "fields": fields,
-            "data": {
-                split: [[file.name, file.sha256] for file in files] for split, files in self.data_of(spec).items()
-            },
-            "model": model and model.revision,
+            "data": data,
+            "model": model.revision if model else None,
             "parents": list(parent_fingerprints),
         }
-        if plugins := plugins_of(spec):
-            identity["plugins"] = sorted(plugin.sha256 for plugin in plugins)
-        if isinstance(spec, ReaderSpec) and self._abstains_as_auto_did(spec):
-            fields.pop("no_answer", None)
-            if any(file.has_unanswerable for file in self._scored_files(spec)):
-                identity["may_abstain"] = True  # Runs from before `no_answer` existed never did, so they cannot serve.
-        if spec.language == "ko" and not self.has_previous_defaults:
-            identity["metric"] = "KorQuAD"  # Up to 0.2, Korean was scored by words.
-        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
 
-    def _scored_files(self, spec: Spec) -> list[DataFile]:
+        plugins = plugins_of(spec)
+        if plugins:
+            identity["plugins"] = sorted(plugin.sha256 for plugin in plugins)
+        if isinstance(spec, ReaderSpec) and self._abstains_like_old_auto(spec):
+            fields.pop("no_answer", None)  # The run then has the fingerprint that rqa 0.2 gave it.
+            if any(file.has_unanswerable for file in self._val_and_test_files(spec)):
+                # Runs from before `no_answer` existed never abstained, so they must not match.
+                identity["may_abstain"] = True
+        if spec.language == "ko" and not self.has_previous_defaults:
+            identity["metric"] = "KorQuAD"  # Up to rqa 0.2, Korean was scored by words, so those runs must not match.
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
+
+    def _val_and_test_files(self, spec: Spec) -> list[DataFile]:
         return [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
 
-    def _abstains_as_auto_did(self, spec: ReaderSpec) -> bool:
-        """Whether 0.2's `auto`, which went by the labels of each scored file, gave the same answers as this spec."""
+    def _abstains_like_old_auto(self, spec: ReaderSpec) -> bool:
+        """Whether the spec gives the same answers as rqa 0.2's `no_answer = "auto"`.
+
+        That setting let a model abstain on exactly those scored files that have unanswerable questions.
+        """
         if spec.no_answer == "auto":
             return True
         if self.has_previous_defaults:
             return False
         if spec.no_answer == "on":
-            scored = self._scored_files(spec)
-            return bool(scored) and all(file.has_unanswerable for file in scored)
+            scored_files = self._val_and_test_files(spec)
+            return bool(scored_files) and all(file.has_unanswerable for file in scored_files)
         return not any(file.has_unanswerable for files in self.data_of(spec).values() for file in files)

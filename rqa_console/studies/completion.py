@@ -1,4 +1,4 @@
-"""From the fields that a user gave to a whole spec. It is done once, when a run is planned, and then stored."""
+"""Completing the fields that a user gave to a whole spec. This happens once, when a run is planned."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,43 +10,51 @@ from engine.spec.neutral import PREVIOUS_DEFAULTS
 from rqa_console.studies.catalog import Catalog
 
 
-class Completed(NamedTuple):
+class CompletedSpec(NamedTuple):
+    """A spec in which nothing is left to choose."""
+
     spec: Spec
     resolved: dict[str, str]
-    """The fields that rqa chose, each with its reason. The reason is empty where the value is simply the default."""
+    """The fields that rqa chose, each with the reason. The reason is empty where the value is simply the default."""
 
 
-def complete(
+def complete_spec(
     fields: Mapping[str, Any],
     catalog: Catalog,
     parents: Sequence[ParentSettings],
     teacher: ParentSettings | None = None,
     study_train: Sequence[str] = (),
-) -> Completed:
-    """Choose what `fields` leave open, from the parents and from the data and the model that the catalog has pinned."""
+) -> CompletedSpec:
+    """Choose what `fields` leave open, going by the parents, the teacher, and the data and model in the catalog.
+
+    `study_train` is the training data that all the stages of the run's study share, if there is such data.
+    """
     if catalog.has_previous_defaults:
-        return Completed(parse_spec({"preset": PREVIOUS_DEFAULTS, **fields}, len(parents)), {})
+        return CompletedSpec(parse_spec({"preset": PREVIOUS_DEFAULTS, **fields}, len(parents)), {})
 
     spec = parse_spec(fields, len(parents))
     if spec.folds and study_train and "val" not in fields and not spec.data["train"]:
         # A run that does not train is scored on the folds of the data that the study's other runs train on.
         fields = {**fields, "val": study_train}
         spec = parse_spec(fields, len(parents))
-    choices = choose_data(spec, parents, KnownData(catalog.hashes_of, catalog.profile_of), study_train)
-    spec = parse_spec({**fields, **_values(choices)}, len(parents))
 
-    stored = catalog.resolve(spec)
-    data = catalog.data_of(stored)
+    # The data is chosen first, since the other settings depend on it.
+    known_data = KnownData(catalog.file_hashes, catalog.data_profile)
+    choices = choose_data(spec, parents, known_data, study_train)
+    spec = parse_spec({**fields, **_chosen_values(choices)}, len(parents))
+
+    stored_spec = catalog.resolve(spec)
+    data = catalog.data_of(stored_spec)
     evidence = Evidence(
         train=catalog.total_profile(data.get("train", [])),
         scored=catalog.total_profile([*data.get("val", []), *data.get("test", [])]),
-        parents=parents or [catalog.start_named(stored.model or "")],
+        parents=parents or [catalog.parent_settings(stored_spec.model or "")],
         teacher=teacher,
     )
     choices |= choose_settings(spec, evidence)
-    spec = parse_spec({**fields, **_values(choices)}, len(parents))
-    return Completed(spec, {name: choice.reason for name, choice in choices.items()})
+    spec = parse_spec({**fields, **_chosen_values(choices)}, len(parents))
+    return CompletedSpec(spec, {name: choice.reason for name, choice in choices.items()})
 
 
-def _values(choices: Choices) -> dict[str, Any]:
+def _chosen_values(choices: Choices) -> dict[str, Any]:
     return {name: choice.value for name, choice in choices.items()}

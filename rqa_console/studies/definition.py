@@ -1,8 +1,9 @@
-"""The keys of a study file, and a study as it was read."""
+"""The keys of a study file, and a study as it was read from one."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -10,117 +11,149 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from engine.errors import InputError
 from engine.spec import SPLITS, Decoder, Reads, spec_class
 from engine.spec.marks import marks_of
-from rqa_console.studies.search import MetricName, SearchKeys, Space, dimension
+from rqa_console.studies.search import MetricName, SearchKeys, Space, parse_dimension
 
 MAX_CLAIMS = 100
 MINUTES = "minutes"
-"""As a figure's x: the time that a row's runs took."""
+"""The value of a figure's `x` that plots each row against the time that its runs took."""
 
 Axes = Mapping[str, Sequence[Any]]
-"""The values that each field takes."""
+"""The values that each field takes in a grid."""
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _selection(value: Any) -> Any:
+def _as_selector(value: Any) -> Any:
+    """Expand the shorthand `"NAME"` to `{ stage = "NAME" }`."""
     return {"stage": value} if isinstance(value, str) else value
 
 
-def _selections(value: Any) -> Any:
-    return list(map(_selection, _listed(value)))
+def _as_selectors(value: Any) -> Any:
+    return [_as_selector(item) for item in _as_list(value)]
 
 
-Names = Annotated[list[str], BeforeValidator(_listed)]
+Names = Annotated[list[str], BeforeValidator(_as_list)]
+"""A list of names, or one name alone."""
 
 
 class _Keys(BaseModel):
+    """A table of a study file. Unknown keys are refused."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class RunSelector(_Keys):
-    """All the runs of `stage`, or the winner of `best` for each value of `per`, or a `run` that exists already."""
+    """Names some runs: all of `stage`, the winner of the stage `best` for each value of `per`, or an existing `run`."""
 
     stage: str | None = None
     best: str | None = None
     run: Annotated[str | None, BeforeValidator(str)] = None
     metric: MetricName | None = None
     per: Names = []
-    where: dict[str, Annotated[list[Any], BeforeValidator(_listed)]] = {}
+    where: dict[str, Annotated[list[Any], BeforeValidator(_as_list)]] = {}
 
     @property
     def source(self) -> str:
+        """The name of the stage that the runs come from. It is empty for an existing run."""
         return self.stage or self.best or ""
 
 
 class Stage(_Keys):
-    """A recipe, the values of its fields, and the stages that it starts from."""
+    """A `[stages.NAME]` table: a recipe, the values of its fields, and the runs that it builds on."""
 
     model_config = ConfigDict(extra="allow")  # The other keys are fields of the recipe.
 
     recipe: str
-    parents: Annotated[list[RunSelector], BeforeValidator(_selections)] = Field(default=[], alias="from")
+    parents: Annotated[list[RunSelector], BeforeValidator(_as_selectors)] = Field(default=[], alias="from")
     settings: RunSelector | None = None
     cases: list[dict[str, Any]] = Field(default=[{}], min_length=1)
     search: SearchKeys | None = None
 
     @property
-    def searched(self) -> Mapping[str, Any]:
-        return (self.search and self.search.model_extra) or {}
+    def fields(self) -> Mapping[str, Any]:
+        """The recipe's fields that the stage sets, as they were typed."""
+        return self.model_extra or {}
 
     @property
-    def reads(self) -> dict[str, RunSelector]:
-        """The fields, such as `teacher`, whose value is a selection of the study's own runs."""
+    def searched_fields(self) -> Mapping[str, Any]:
+        """The range or choices of each field that the stage searches, as they were typed."""
+        if self.search is None:
+            return {}
+        return self.search.model_extra or {}
+
+    @property
+    def input_selectors(self) -> dict[str, RunSelector]:
+        """The fields, such as `teacher`, whose value is a selector of the study's own runs."""
         marks = marks_of(spec_class(self.recipe), Reads)
-        fields = ((key, value) for key, value in (self.model_extra or {}).items() if isinstance(value, dict))
-        return {
-            key: RunSelector.model_validate(value) for key, value in fields if key in marks and "run" in marks[key].kind
-        }
+        selectors = {}
+        for name, value in self.fields.items():
+            if isinstance(value, dict) and name in marks and "run" in marks[name].kind:
+                selectors[name] = RunSelector.model_validate(value)
+        return selectors
 
     @property
-    def selections(self) -> list[RunSelector]:
-        """Those that name a stage."""
-        return [one for one in (*self.parents, self.settings, *self.reads.values()) if one and not one.run]
+    def stage_selectors(self) -> list[RunSelector]:
+        """All the stage's selectors that name another stage, which it therefore depends on."""
+        selectors = (*self.parents, self.settings, *self.input_selectors.values())
+        return [selector for selector in selectors if selector and not selector.run]
 
 
 class FigureKeys(_Keys):
+    """The `figure` of a table."""
+
     x: str | None = None
     kind: Literal["bars", "heat"] | None = None
     levels: Names = []
+    """Stages whose scores are drawn as horizontal lines."""
 
 
 class TableKeys(_Keys):
+    """A `[[tables]]` entry: one table of the study's report."""
+
     title: str
     stages: Names = Field(min_length=1)
     by: Names = []
+    """The fields that name a row."""
     against: str | None = None
+    """The stage whose first seed group every row is compared with."""
     only_best: bool = False
+    """Whether a search is shown by its best trial alone."""
     columns: Literal["dataset", "probe"] | None = None
     decoder: Decoder | None = None
     metric: MetricName = "f1"
     also_course: bool = False
+    """Whether to add the scores of the decoder `course`."""
     cost: bool = False
+    """Whether to add the minutes that each row's runs took."""
     published: dict[str, tuple[float, float]] = {}
+    """A published F1 and EM, by the row's `by` values joined with spaces."""
     figure: FigureKeys | None = None
     note: str = ""
 
 
 class ClaimKeys(_Keys):
-    """That some runs beat others, each of which beats the next; or that they do not, by more than a margin."""
+    """A `[[claims]]` entry: that `runs` beat other runs, or that they do not beat them by more than `margin`."""
 
     claim: str = Field(min_length=1)
-    runs: Annotated[RunSelector, BeforeValidator(_selection)]
-    beat: Annotated[list[RunSelector], BeforeValidator(_selections)] = []
-    do_not_beat: Annotated[RunSelector | None, BeforeValidator(_selection)] = None
+    runs: Annotated[RunSelector, BeforeValidator(_as_selector)]
+    beat: Annotated[list[RunSelector], BeforeValidator(_as_selectors)] = []
+    """A chain, in which the runs of each selector must also beat those of the next."""
+    do_not_beat: Annotated[RunSelector | None, BeforeValidator(_as_selector)] = None
     margin: float | None = Field(default=None, gt=0, le=100)
     per: Names = []
+    """Only runs that agree on these fields are compared."""
     decoder: Decoder | None = None
     metric: MetricName = "f1"
 
     @property
-    def selections(self) -> list[RunSelector]:
-        return [self.runs, *self.beat, *filter(None, [self.do_not_beat])]
+    def selectors(self) -> list[RunSelector]:
+        """The claim's sides in order. Each is compared with the next."""
+        selectors = [self.runs, *self.beat]
+        if self.do_not_beat:
+            selectors.append(self.do_not_beat)
+        return selectors
 
 
 class Definition(_Keys):
@@ -129,6 +162,7 @@ class Definition(_Keys):
     title: str = ""
     keep_weights: Literal["needed", "all"] = "all"
     published_questions: dict[str, int] = {}
+    """How many questions each data set had when the published scores were measured."""
     defaults: dict[str, Any] = {}
     stages: dict[str, Stage] = Field(min_length=1)
     tables: list[TableKeys] = []
@@ -136,20 +170,24 @@ class Definition(_Keys):
 
     @property
     def reported_metrics(self) -> set[str]:
-        """Those that its tables and claims name."""
+        """The metrics that the tables and claims name."""
         names: list[str | None] = [table.metric for table in self.tables]
         for claim in self.claims:
-            names += [claim.metric, *(selection.metric for selection in claim.selections)]
-        return set(filter(None, names))
+            names.append(claim.metric)
+            names += [selector.metric for selector in claim.selectors]
+        return {name for name in names if name}
 
 
 def as_axes(fields: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """A list is a grid. For data, where a list names several files, it takes a list of lists."""
+    """The list of values that each typed field takes in a grid. A field that is not a list has one value."""
+    return {name: value if _is_grid(name, value) else [value] for name, value in fields.items()}
 
-    def is_grid(name: str, value: Any) -> bool:
-        return isinstance(value, list) and (name not in SPLITS or any(isinstance(entry, list) for entry in value))
 
-    return {name: value if is_grid(name, value) else [value] for name, value in fields.items()}
+def _is_grid(name: str, value: Any) -> bool:
+    """Whether a typed value lists alternatives. For data, a list names several files, so a grid is a list of lists."""
+    if not isinstance(value, list):
+        return False
+    return name not in SPLITS or any(isinstance(item, list) for item in value)
 
 
 @dataclass(frozen=True)
@@ -160,7 +198,9 @@ class Study:
     definition: Definition
     overrides: Axes = field(default_factory=dict)
     source: str = ""
+    """The file's path."""
     text: str = ""
+    """The file's content. It is empty for a sweep, which is a study with no file."""
 
     @property
     def changed_settings(self) -> set[str]:
@@ -169,59 +209,90 @@ class Study:
 
     @property
     def shared_train(self) -> Sequence[str]:
-        """The training data that the command line or `[defaults]` gives every stage, if there is just one such."""
+        """The training data that the command line or `[defaults]` gives every stage. Empty if it is unset or a grid."""
         values = self.overrides.get("train") or as_axes(self.definition.defaults).get("train", ())
-        if len(values) != 1 or not isinstance(values[0], str | list | tuple):
+        if len(values) != 1:
             return ()
-        return [values[0]] if isinstance(values[0], str) else list(map(str, values[0]))
+        (train,) = values
+        if isinstance(train, str):
+            return [train]
+        if isinstance(train, list | tuple):
+            return [str(path) for path in train]
+        return ()
 
     @property
     def ranking_metrics(self) -> set[str]:
-        """Those that its searches and selections name."""
-        stages = self.definition.stages.values()
-        names = [stage.search.metric for stage in stages if stage.search]
-        names += [selection.metric for stage in stages for selection in stage.selections]
-        return set(filter(None, names))
+        """The metrics that the stages' searches and `best` selectors name."""
+        names = []
+        for stage in self.definition.stages.values():
+            if stage.search:
+                names.append(stage.search.metric)
+            names += [selector.metric for selector in stage.stage_selectors]
+        return {name for name in names if name}
 
     def stage_order(self) -> list[str]:
-        """The file's order, except that a stage comes after those that it needs."""
-        order: dict[str, None] = {}
+        """The stages' names in the file's order, except that a stage comes after those that it depends on."""
+        order: list[str] = []
 
-        def add(name: str) -> None:
-            for selection in [] if name in order else self.definition.stages[name].selections:
-                add(selection.source)
-            order[name] = None
+        def add_after_dependencies(name: str) -> None:
+            if name in order:
+                return
+            for selector in self.definition.stages[name].stage_selectors:
+                add_after_dependencies(selector.source)
+            order.append(name)
 
         for name in self.definition.stages:
-            add(name)
-        return list(order)
+            add_after_dependencies(name)
+        return order
 
-    def space_of(self, name: str) -> Space:
-        """What a stage searches. A field that the command line sets is not searched."""
-        stage = self.definition.stages[name]
-        searched = ((key, typed) for key, typed in stage.searched.items() if key not in self.overrides)
-        return {key: dimension(spec_class(stage.recipe), key, typed) for key, typed in searched}
+    def search_space(self, stage_name: str) -> Space:
+        """The range or choices of each field that a stage searches, except those that the command line sets."""
+        stage = self.definition.stages[stage_name]
+        return {
+            name: parse_dimension(spec_class(stage.recipe), name, typed)
+            for name, typed in stage.searched_fields.items()
+            if name not in self.overrides
+        }
 
     def asks_for_same_runs(self, other: "Study") -> bool:
-        ours, theirs = ((s.definition.stages, s.definition.defaults, dict(s.overrides)) for s in (self, other))
-        return ours == theirs
+        """Whether the two studies have the same stages, defaults and overrides. Tables and claims may differ."""
+        return (
+            self.definition.stages == other.definition.stages
+            and self.definition.defaults == other.definition.defaults
+            and dict(self.overrides) == dict(other.overrides)
+        )
 
     def error(self, problem: str, *keys: str | int) -> InputError:
-        return error_at(self.source, self.text, problem, keys) if self.text else InputError(problem)
+        """An error to raise, with the file's line for the path `keys`, such as `"stages", "tune", "lr"`."""
+        if not self.text:
+            return InputError(problem)
+        return error_at(self.source, self.text, problem, keys)
 
 
 def error_at(source: str, text: str, problem: str, keys: Sequence[str | int]) -> InputError:
-    """An error that names the keys' line. tomllib keeps no positions, so each is looked for after the one before."""
-    position = end = 0
-    for key, following in zip(keys, [*keys[1:], None], strict=False):
-        if isinstance(key, str):
-            pattern = rf"""^[^#\n]*?(?<![\w-])["']?{re.escape(key)}["']?\s*[.=\]]"""
-            found = list(re.compile(pattern, re.MULTILINE).finditer(text, position))
-            if key in ("tables", "claims") and isinstance(following, int):
-                found = [match for match in found if "[[" in match[0] or f"[{key}." not in text][following:]
-            if found:
-                position, end = found[0].start(), found[0].end()
-    line = text.count("\n", 0, end) + 1
-    return InputError(
-        f"{source}, line {line} ({'.'.join(str(key) for key in keys if isinstance(key, str))}): {problem}"
-    )
+    """An error that names the file `source`, the line of its TOML `text` on which the path `keys` is, and that path."""
+    dotted_path = ".".join(key for key in keys if isinstance(key, str))
+    return InputError(f"{source}, line {_find_line(text, keys)} ({dotted_path}): {problem}")
+
+
+def _find_line(text: str, keys: Sequence[str | int]) -> int:
+    """The number of the line on which a path of TOML keys ends, or its last key that can be found.
+
+    tomllib keeps no positions, so each key is searched for from the line of the key before it.
+    """
+    line_start = 0
+    key_end = 0
+    for key, next_key in zip_longest(keys, keys[1:]):
+        if not isinstance(key, str):
+            continue
+        # The key as a whole word, perhaps quoted, outside a comment, and followed by `.`, `=` or `]`.
+        pattern = re.compile(rf"""^[^#\n]*?(?<![\w-])["']?{re.escape(key)}["']?\s*[.=\]]""", re.MULTILINE)
+        matches = list(pattern.finditer(text, line_start))
+        if key in ("tables", "claims") and isinstance(next_key, int):
+            # `next_key` counts the `[[tables]]` headers, and not sub-tables such as `[tables.published]`.
+            if f"[{key}." in text:
+                matches = [match for match in matches if "[[" in match[0]]
+            matches = matches[next_key:]
+        if matches:
+            line_start, key_end = matches[0].span()
+    return text.count("\n", 0, key_end) + 1

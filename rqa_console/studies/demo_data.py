@@ -1,4 +1,4 @@
-"""Writing the demo's model-written data into a workspace, from the bundled wordings."""
+"""Generating the demo's data sets from the model-written sentence templates in `demo_passages.toml`."""
 
 import tomllib
 from importlib.resources import files
@@ -9,7 +9,7 @@ from typing import Any
 from engine.data.examples import Example, Span
 from engine.data.io.writing import write_squad
 
-_PASSAGES = {
+_PASSAGE_COUNTS = {
     "history_train/voyages": 100,
     "history_train/inventions": 100,
     "history_val/voyages": 15,
@@ -20,30 +20,40 @@ _PASSAGES = {
 
 
 def write_demo_data(datasets: Path) -> None:
-    """Files that are already under `datasets/demo` are left alone."""
-    wordings = tomllib.loads((files(__package__) / "demo_passages.toml").read_text(encoding="utf-8"))
-    for name, count in _PASSAGES.items():
+    """Write the demo's data sets under `datasets/demo`. Files that are already there are left alone."""
+    templates = tomllib.loads((files(__package__) / "demo_passages.toml").read_text(encoding="utf-8"))
+    for name, passage_count in _PASSAGE_COUNTS.items():
         path = datasets / "demo" / f"{name}.json"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_squad(path, [example for index in range(count) for example in _examples(wordings, name, index)])
+        if path.exists():
+            continue
+        examples = []
+        for index in range(passage_count):
+            examples += _generate_passage_examples(templates, name, index)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_squad(path, examples)
 
 
-def _examples(wordings: dict[str, Any], name: str, index: int) -> list[Example]:
+def _generate_passage_examples(templates: dict[str, Any], name: str, index: int) -> list[Example]:
+    """Make up passage number `index` of the data set `name`, and return one example for each fact that it states."""
     random = Random(f"{name} {index}")
     folder, dataset = name.split("/")
-    facts = wordings["facts"][dataset]
+    facts = templates["facts"][dataset]
     passage = ""
-    asked: dict[str, tuple[str, Span]] = {}
+    questions_by_answer: dict[str, tuple[str, Span]] = {}
     for fact in random.sample(facts, len(facts)):
-        words = wordings["words"][fact["kind"]]
-        half = words[len(words) // 2 :] if folder.endswith("val") else words[: len(words) // 2]
-        answer = random.choice([word for word in half if word not in asked])
+        # Validation and training passages take their answers from different halves of each word list.
+        words = templates["words"][fact["kind"]]
+        middle = len(words) // 2
+        words = words[middle:] if folder.endswith("val") else words[:middle]
+        answer = random.choice([word for word in words if word not in questions_by_answer])
+
         before, after = random.choice(fact["told"]).split("{}")
         start = len(passage) + len(before)
-        asked[answer] = random.choice(fact["asked"]), Span(start, start + len(answer))
+        question = random.choice(fact["asked"])
+        questions_by_answer[answer] = (question, Span(start, start + len(answer)))
         passage += f"{before}{answer}{after} "
-    return [
-        Example(f"{folder}-{dataset}-{index}-{number}", question, passage.rstrip(), (answer,), (span,))
-        for number, (answer, (question, span)) in enumerate(asked.items())
-    ]
+
+    examples = []
+    for number, (answer, (question, span)) in enumerate(questions_by_answer.items()):
+        examples.append(Example(f"{folder}-{dataset}-{index}-{number}", question, passage.rstrip(), (answer,), (span,)))
+    return examples

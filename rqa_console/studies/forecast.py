@@ -11,9 +11,13 @@ from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.studies.planning import FINISHED, Plan
 from rqa_console.workspace.pace import Paces, TimeEstimate, total_seconds
 
-_QUESTIONS_TO_SCORE, _QUESTIONS_TO_TRAIN = 24, 200
-_TOKENS_TO_TRAIN, _MAX_STEPS = 30_000, 20
-_NOT_IN_A_TIMING = (
+# The size of the short runs that `rqa study plan --time` makes.
+_QUESTIONS_TO_SCORE = 24
+_QUESTIONS_TO_TRAIN = 200
+_TOKENS_TO_TRAIN = 30_000
+_MIN_STEPS = 2
+_MAX_STEPS = 20
+_FIELDS_NOT_COPIED_TO_TIMING_RUNS = (
     "recipe",
     "model",
     "holdout",
@@ -25,89 +29,138 @@ _NOT_IN_A_TIMING = (
     "best_by",
     "generated",
 )
+# A run evaluates at its start and at its end anyway, so only more evaluations than this are worth a note.
+_UNAVOIDABLE_EVALUATIONS = 2
 
 
 @dataclass(frozen=True)
 class StudyForecast:
-    """An estimate for each run that has not finished. None is for one whose data is missing."""
+    """The estimated steps and time of a study's unfinished runs."""
 
     left: Mapping[PlannedRun, TimeEstimate | None]
+    """What is left of each unfinished run, or None if its data is missing."""
     notes: list[str]
 
     @classmethod
     def of(cls, plan: Plan, paces: Paces, backend: str, active: Mapping[int, TimeEstimate | None]) -> "StudyForecast":
-        """`active` has what is left of the runs that are queued or running."""
+        """Estimate a plan's unfinished runs. `active` has what is left of each queued or running run, by its id."""
         left: dict[PlannedRun, TimeEstimate | None] = {}
-        shares: dict[str, list[float]] = {}
-        for planned in (planned for planned in plan.runs if planned.state not in FINISHED):
-            work = workload_of(plan, planned.cell)
-            whole = paces.estimate(work, backend) if work else None
-            if not isinstance(planned.cell.spec, ReaderSpec):  # Scoring a file takes no time to speak of.
-                whole = TimeEstimate(0, 0.0)
-            left[planned.cell] = active.get(planned.run or 0) or whole
-            if work and whole and work.evaluations > 2:  # Fewer cannot be helped.
-                shares.setdefault(planned.cell.stage, []).append(whole.evaluating)
-        slow = [f"{stage} ({share:.0%})" for stage, own in shares.items() if (share := sum(own) / len(own)) > 0.5]
-        note = f"Evaluating would take most of each run of {', '.join(slow)}. Raise eval_every, or use less val data."
-        return cls(left, [note] * bool(slow))
+        evaluation_shares: dict[str, list[float]] = {}
+        for status in plan.runs:
+            if status.state in FINISHED:
+                continue
+            planned = status.planned_run
+            workload = planned_workload(plan, planned)
+            estimate = paces.estimate(workload, backend) if workload else None
+            if not isinstance(planned.spec, ReaderSpec):  # Scoring a file of predictions takes almost no time.
+                estimate = TimeEstimate(0, 0.0)
+            left[planned] = active.get(status.run or 0) or estimate
+            if workload and estimate and workload.evaluations > _UNAVOIDABLE_EVALUATIONS:
+                evaluation_shares.setdefault(planned.stage, []).append(estimate.evaluating)
+        return cls(left, _slow_evaluation_notes(evaluation_shares))
 
     @property
     def seconds(self) -> float | None:
-        """With one run at a time."""
+        """The time for all the unfinished runs, one after another. None if any run's time is unknown."""
         return total_seconds(self.left.values())
 
     @property
     def in_words(self) -> str:
-        steps = sum(estimate.steps for estimate in self.left.values() if estimate)
+        """The forecast as a sentence. It is empty if nothing is left, or if some run's data is missing."""
         if not self.left or None in self.left.values():
             return ""
-        bound = "at most about" if any(getattr(cell.spec, "patience", None) for cell in self.left) else "about"
-        if self.seconds is None:
-            return f"That is {bound} {steps:,} steps. " * bool(steps) + "`rqa study plan --time` finds the time."
-        return f"The rest takes {bound} {rough_duration(self.seconds)}, with one run at a time."
+        may_stop_early = any(getattr(planned.spec, "patience", None) for planned in self.left)
+        about = "at most about" if may_stop_early else "about"
+        if self.seconds is not None:
+            return f"The rest takes {about} {rough_duration(self.seconds)}, with one run at a time."
+
+        hint = "`rqa study plan --time` estimates the time."
+        steps = sum(estimate.steps for estimate in self.left.values() if estimate)
+        if steps:
+            return f"That is {about} {steps:,} steps. {hint}"
+        return hint
 
 
-def workload_of(plan: Plan, cell: PlannedRun) -> Workload | None:
-    catalog, root = plan.catalog, cell.root
+def _slow_evaluation_notes(evaluation_shares: Mapping[str, list[float]]) -> list[str]:
+    """A note on the stages that spend most of their time evaluating, given that share for each run of each stage."""
+    slow_stages = []
+    for stage, shares in evaluation_shares.items():
+        mean_share = sum(shares) / len(shares)
+        if mean_share > 0.5:
+            slow_stages.append(f"{stage} ({mean_share:.0%})")
+    if not slow_stages:
+        return []
+    stages = ", ".join(slow_stages)
+    return [f"Evaluating would take most of each run of {stages}. Raise eval_every, or use less val data."]
 
-    def encoders_of_parents(child: PlannedRun) -> list[int]:
-        return [
-            one.spec.encoders(encoders_of_parents(one))
-            if isinstance(one, PlannedRun)
-            else catalog.encoders.get(one.name, 1)
-            for one in child.starts
-        ]
 
+def planned_workload(plan: Plan, planned: PlannedRun) -> Workload | None:
+    """The steps and tokens that a planned run will take. None if it uses no model, or if its data is missing."""
+    catalog = plan.catalog
+    root = planned.root
     if not isinstance(root.spec, ReaderSpec):
         return None
     model = catalog.model_of(root.spec)
-    name = model.name if model else catalog.first_models.get(root.existing_parents[0].name, "")
-    return catalog.workload(cell.spec, name, encoders_of_parents(cell))
+    base_model = model.name if model else catalog.first_models.get(root.existing_parents[0].name, "")
+    return catalog.workload(planned.spec, base_model, _parent_encoder_counts(plan, planned))
+
+
+def _parent_encoder_counts(plan: Plan, planned: PlannedRun) -> list[int]:
+    """For each of a run's parents, its encoder passes per token, which is more than 1 for an ensemble."""
+    counts = []
+    for parent in planned.starts:
+        if isinstance(parent, PlannedRun):
+            counts.append(parent.spec.encoders(_parent_encoder_counts(plan, parent)))
+        else:
+            counts.append(plan.catalog.encoders.get(parent.name, 1))
+    return counts
 
 
 def timing_runs(plan: Plan) -> list[tuple[str, list[int], dict[str, Any]]]:
-    """For each model and precision, a short run that scores and one that trains: their recipes, parents and fields."""
-    found: dict[tuple[str, str, bool], tuple[str, list[int], dict[str, Any]]] = {}
-    for cell in (planned.cell for planned in plan.runs if planned.state not in FINISHED):
-        if not (work := workload_of(plan, cell)):
+    """The short runs that measure a study's speed: for each model and precision, one that scores and one that trains.
+
+    Each is given as its recipe, its parents' ids and its fields.
+    """
+    runs: dict[tuple[str, str, str], tuple[str, list[int], dict[str, Any]]] = {}
+    for status in plan.runs:
+        if status.state in FINISHED:
             continue
-        spec, root = cell.spec, cell.root
-        parents = [start.run for start in root.existing_parents[:1] if start.run]
-        start = {} if parents else {"model": root.spec.model}
-        if scored := spec.val or spec.test:
-            shared = {name: getattr(spec, name) for name in ("max_length", "overlap", "precision")}
-            own: dict[str, Any] = {
-                "val": scored,
-                "holdout": None,
-                "limit": min(_QUESTIONS_TO_SCORE, spec.limit or _QUESTIONS_TO_SCORE),
-            }
-            found.setdefault((work.model, work.precision, False), ("eval", parents, start | shared | own))
-        if work.steps:
-            steps = min(_MAX_STEPS, max(2, _TOKENS_TO_TRAIN // max(1, work.tokens_per_step)))
-            own = {"val": (), "test": (), "keep": "last", "max_steps": steps, "epochs": steps}
-            own["limit"] = min(_QUESTIONS_TO_TRAIN, spec.limit or _QUESTIONS_TO_TRAIN)
-            fields = {name: value for name, value in spec.changed_fields().items() if name not in _NOT_IN_A_TIMING}
-            # The runs that it reads do not exist yet, and its own start will do for them.
-            fields |= dict.fromkeys(cell.reads.keys() & fields.keys(), root.spec.model or str(parents[0]))
-            found.setdefault((work.model, work.precision, True), (spec.recipe, parents, fields | start | own))
-    return list(found.values())
+        planned = status.planned_run
+        workload = planned_workload(plan, planned)
+        if not workload:
+            continue
+        root = planned.root
+        parent_ids = [parent.run for parent in root.existing_parents[:1] if parent.run]
+        model_field = {} if parent_ids else {"model": root.spec.model}
+
+        if planned.spec.val or planned.spec.test:
+            fields = model_field | _scoring_fields(planned)
+            runs.setdefault((workload.model, workload.precision, "score"), ("eval", parent_ids, fields))
+        if workload.steps:
+            fields = _training_fields(planned, workload, parent_ids) | model_field
+            runs.setdefault((workload.model, workload.precision, "train"), (planned.spec.recipe, parent_ids, fields))
+    return list(runs.values())
+
+
+def _scoring_fields(planned: PlannedRun) -> dict[str, Any]:
+    """The fields of an `eval` run that scores a few of a planned run's questions in the same way."""
+    spec = planned.spec
+    fields = {name: getattr(spec, name) for name in ("max_length", "overlap", "precision")}
+    limit = min(_QUESTIONS_TO_SCORE, spec.limit or _QUESTIONS_TO_SCORE)
+    return fields | {"val": spec.val or spec.test, "holdout": None, "limit": limit}
+
+
+def _training_fields(planned: PlannedRun, workload: Workload, parent_ids: list[int]) -> dict[str, Any]:
+    """The fields of a run that takes a few of a planned run's training steps, and scores nothing."""
+    spec = planned.spec
+    fields = {
+        name: value for name, value in spec.changed_fields().items() if name not in _FIELDS_NOT_COPIED_TO_TIMING_RUNS
+    }
+    # Inputs such as a teacher do not exist yet, so the base model or the existing parent stands in for them.
+    stand_in = planned.root.spec.model or str(parent_ids[0])
+    fields |= dict.fromkeys(planned.reads.keys() & fields.keys(), stand_in)
+
+    steps = _TOKENS_TO_TRAIN // max(1, workload.tokens_per_step)
+    steps = min(_MAX_STEPS, max(_MIN_STEPS, steps))
+    limit = min(_QUESTIONS_TO_TRAIN, spec.limit or _QUESTIONS_TO_TRAIN)
+    return fields | {"val": (), "test": (), "keep": "last", "max_steps": steps, "epochs": steps, "limit": limit}

@@ -1,52 +1,114 @@
-"""Every combination of some fields' values, and a name for each."""
+"""A stage's grid: which values each field takes, and every combination of them."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from rqa_console.workspace.record import MAX_NAME_LENGTH
-
-MAX_RUNS = 10_000
-_PARTS_OF_AN_AMBIGUOUS_PATH = 3
-
-
-def expand(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
-    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+from engine.spec import spec_class
+from rqa_console.analysis.lineage import REPEATS
+from rqa_console.studies.definition import Axes, Study, as_axes
+from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.studies.run_names import shared_last_parts
+from rqa_console.studies.selection import SelectedRun
 
 
-def cell_name(base: str, values: Mapping[str, Any], ambiguous_names: Collection[str]) -> str:
-    """`finetune-rd-alpha0.3`: a word says what it is, and a number needs its field.
+@dataclass(frozen=True)
+class GridPoint:
+    """One point of a stage's grid. It becomes one planned run or, in a stage that searches, one for each trial."""
 
-    A path or a Hub model is cut to its last part, unless that is one of the `ambiguous_names`.
+    stage_name: str
+    parent: SelectedRun
+    settings_source: SelectedRun
+    """The run whose settings are copied, as the stage's `settings` asks."""
+    case: Mapping[str, Any]
+    """One item of the stage's `cases`."""
+    fields: Mapping[str, Any]
+    """A value for each field that the study sets and does not search."""
+    swept_fields: Sequence[str]
+    """The fields that have several values in the grid."""
+    ambiguous_names: frozenset[str]
+    """The last parts that several swept paths share."""
+
+
+def grid_points(
+    study: Study, stage_name: str, parent: SelectedRun, settings_source: SelectedRun, case: Mapping[str, Any]
+) -> list[GridPoint]:
+    """Every combination of field values that a stage has for one parent, one source of settings and one case."""
+    axes = grid_axes(study, stage_name, parent, settings_source, case)
+    swept_fields = [name for name, values in axes.items() if len(values) > 1]
+    ambiguous_names = frozenset(part for name in swept_fields for part in shared_last_parts(axes[name]))
+    points = []
+    for values in product(*axes.values()):
+        fields = dict(zip(axes, values, strict=True))
+        points.append(GridPoint(stage_name, parent, settings_source, case, fields, swept_fields, ambiguous_names))
+    return points
+
+
+def grid_axes(
+    study: Study, stage_name: str, parent: SelectedRun, settings_source: SelectedRun, case: Mapping[str, Any]
+) -> Axes:
+    """The values that each field takes in a stage, for one parent, one source of settings and one case.
+
+    From weakest to strongest, values come from `[defaults]`, the stage, its case, the command line, and the copied
+    settings. Those never include a field that the stage sets, and already reflect the command line.
     """
-    parts = [_part(field, value, ambiguous_names) for field, value in values.items()]
-    return "-".join([base, *parts])[:MAX_NAME_LENGTH]
+    stage = study.definition.stages[stage_name]
+    spec_type = spec_class(stage.recipe)
+    usable_fields = set(spec_type.model_fields) - spec_type.unused_fields
+    if parent.starts:
+        usable_fields.discard("model")
+
+    axes: dict[str, Sequence[Any]] = dict(as_axes(stage.fields))
+    axes |= {name: [value] for name, value in case.items() if name != "name"}
+    outside_axes = _study_wide_axes(study, axes, parent)
+    copied = copied_settings(study, stage_name, settings_source.planned)
+    outside_axes |= {name: [value] for name, value in copied.items()}
+    axes |= {name: values for name, values in outside_axes.items() if name in usable_fields}
+
+    # A child stays in its parent's fold.
+    if parent.planned and parent.planned.spec.folds and parent.planned.spec.fold in axes.get("fold", ()):
+        axes["fold"] = [parent.planned.spec.fold]
+
+    # A data set that was left out stays out, unless the stage says "none".
+    left_out = parent.left_out or settings_source.left_out
+    if left_out:
+        allowed = (left_out.lower(), "none", "")
+        requested = axes.get("leave_out", [left_out])
+        axes["leave_out"] = [value for value in requested if str(value).lower() in allowed]
+
+    searched = study.search_space(stage_name)
+    return {name: values for name, values in axes.items() if name not in searched}
 
 
-def shared_last_parts(values: Iterable[Any]) -> set[str]:
-    """The last parts that several of these paths have, such as `bert` for `a/bert` and `b/bert`."""
-    paths: set[str] = set()
-    for value in values:
-        entries = value if isinstance(value, tuple | list) else [value]
-        paths.update(entry for entry in entries if isinstance(entry, str))
-    counts = Counter(map(_last_part, paths))
-    return {part for part, count in counts.items() if count > 1}
+def _study_wide_axes(study: Study, stage_axes: Axes, parent: SelectedRun) -> dict[str, list[Any]]:
+    """The values from the command line, and from `[defaults]` for the fields that are not in `stage_axes`."""
+    defaults = as_axes(study.definition.defaults)
+    axes = {name: values for name, values in defaults.items() if name not in stage_axes}
+    axes |= {name: list(values) for name, values in study.overrides.items()}
+    if parent.planned:
+        # A study-wide list, such as the seeds, is swept only once: a child keeps its parent's value.
+        parent_fields = parent.planned.fields
+        for name in axes.keys() & parent.labels.keys():
+            if name in parent_fields and parent_fields[name] in axes[name]:
+                axes[name] = [parent_fields[name]]
+    return axes
 
 
-def _last_part(path: str) -> str:
-    return path.rstrip("/").rpartition("/")[2]
+def copied_settings(study: Study, stage_name: str, source: PlannedRun | None) -> dict[str, Any]:
+    """The fields that a stage takes over from `source`, the run that its `settings` selects.
 
-
-def _part(field: str, value: Any, ambiguous_names: Collection[str]) -> str:
-    if isinstance(value, tuple):
-        return "+".join(_part(field, entry, ambiguous_names) for entry in value)
-    if value == "?":
-        return f"{field}?"
-    if isinstance(value, str):
-        if _last_part(value) in ambiguous_names:
-            return "_".join(value.strip("/").split("/")[-_PARTS_OF_AN_AMBIGUOUS_PATH:])
-        return _last_part(value)
-    if value is None or isinstance(value, bool):
-        return f"{field}={value}".lower()
-    return f"{field}{value:g}" if isinstance(value, float) else f"{field}{value}"
+    The seed, the fold, and whatever the stage sets or searches itself are not copied.
+    """
+    if source is None:
+        return {}
+    stage = study.definition.stages[stage_name]
+    not_copied = {*REPEATS, *stage.fields, *study.search_space(stage_name)}
+    for case in stage.cases:
+        not_copied.update(case)
+    if source.spec.folds:
+        not_copied |= {"folds", "val"}  # Settings that cross-validation chose are then used on all the data.
+    if stage.parents:
+        not_copied.add("model")
+    copyable = set(spec_class(stage.recipe).model_fields) - not_copied
+    return {name: value for name, value in source.fields.items() if name in copyable}

@@ -1,4 +1,4 @@
-"""Checks that a data set which is left out reaches nothing that a run learns from."""
+"""Checks for `leave_out`: the left-out data set must exist, and nothing that a run learns from may have seen it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
@@ -9,45 +9,71 @@ from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.workspace.record import DataFile
 
 Data = Mapping[str, Sequence[DataFile]]
+"""The files of each split."""
 
 
 def check_left_out(spec: Spec, catalog: Catalog) -> None:
-    """A name that matches nothing would leave the data set in, and still label the run as without it."""
+    """Raise an InputError if `leave_out` names none of the spec's data sets, or leaves a split with no data.
+
+    A name that matched nothing would leave the data set in, and still label the run as trained without it.
+    """
     if not spec.leave_out:
         return
-    named, kept = catalog.named_by(spec), catalog.data_of(spec)
-    for split in ("train", "test") if "train" in named else ("test",):
-        if not any(spec.leaves_out(file.name) for file in named.get(split, ())):
-            names = ", ".join(file.name for file in named.get(split, ())) or "none"
+    named_files = catalog.named_files(spec)
+    trains = "train" in named_files
+    required_splits = ("train", "test") if trains else ("test",)
+    for split in required_splits:
+        names = [file.name for file in named_files.get(split, ())]
+        if not any(spec.leaves_out(name) for name in names):
             raise InputError(
-                f"leave_out names {spec.leave_out!r}, but the {split} data sets are: {names}.",
+                f"leave_out names {spec.leave_out!r}, but the {split} data sets are: {', '.join(names) or 'none'}.",
                 "`rqa data split --by COLUMN` makes a data set of each domain.",
             )
-    for split in named.keys() - kept.keys() if "train" in named else ():
-        raise InputError(f"Leaving out {spec.leave_out} leaves no {split} data. Add another data set to {split}.")
+    if not trains:
+        return
+    remaining_files = catalog.data_of(spec)
+    for split in named_files:
+        if split not in remaining_files:
+            raise InputError(f"Leaving out {spec.leave_out} leaves no {split} data. Add another data set to {split}.")
 
 
 def check_unseen(spec: Spec, catalog: Catalog, influences: Iterable[tuple[str, Data]]) -> None:
-    """`influences` are the runs that gave it weights or settings, each with the data that it learned from."""
+    """Raise an InputError if a run that gives `spec` its weights or settings learned from the left-out data set.
+
+    `influences` has, for each such run, what the message should call it and the data that it learned from.
+    """
     if not spec.leave_out:
         return
-    dropped = {f.sha256 for files in catalog.named_by(spec).values() for f in files if spec.leaves_out(f.name)}
-    for who, data in influences:
+    # The hashes catch the same file under another name.
+    left_out_hashes: set[str] = set()
+    for named_files in catalog.named_files(spec).values():
+        left_out_hashes.update(file.sha256 for file in named_files if spec.leaves_out(file.name))
+
+    for description, data in influences:
         for split, files in data.items():
-            if any(spec.leaves_out(file.name) or file.sha256 in dropped for file in files):
+            if any(spec.leaves_out(file.name) or file.sha256 in left_out_hashes for file in files):
                 raise InputError(
-                    f"{spec.leave_out} is to be left out, but it is in the {split} data of {who}, which gives this run "
-                    "its weights or its settings. That must leave it out too."
+                    f"{spec.leave_out} is to be left out, but it is in the {split} data of {description}, which gives "
+                    f"this run its weights or its settings. Leave {spec.leave_out} out there too."
                 )
 
 
-def learned_from(fields: Mapping[str, object], data: Data, judged: bool = False) -> Data:
-    """Its training data, and its val data if that chose its weights or a winner."""
-    splits = ("train", "val") if judged or fields.get("keep") == "best" else ("train",)
+def learned_from(fields: Mapping[str, object], data: Data, was_ranked: bool = False) -> Data:
+    """The part of a run's `data` that shaped it: train, and val if that picked its checkpoint or ranked it."""
+    val_was_used = was_ranked or fields.get("keep") == "best"
+    splits = ("train", "val") if val_was_used else ("train",)
     return {split: data[split] for split in splits if split in data}
 
 
-def influences_on(cell: PlannedRun, catalog: Catalog) -> Iterator[tuple[str, Data]]:
-    rivals = {rival for contest in cell.contests for entry in contest.entries for rival in entry}
-    for other in {*rivals, *cell.ancestors, *(ancestor for rival in rivals for ancestor in rival.ancestors)}:
-        yield f"the stage {other.stage}", learned_from(vars(other.spec), catalog.data_of(other.spec), other in rivals)
+def influences_on(run: PlannedRun, catalog: Catalog) -> Iterator[tuple[str, Data]]:
+    """For `check_unseen`, the stage and the data of every planned run that affects `run`'s weights or settings.
+
+    Those are its ancestors, all the candidates of the best-of selections that it depends on, and their ancestors.
+    """
+    candidates = {candidate for best_of in run.best_ofs for candidate in best_of.runs}
+    influences = candidates.union(run.ancestors)
+    for candidate in candidates:
+        influences.update(candidate.ancestors)
+    for other in influences:
+        data = learned_from(vars(other.spec), catalog.data_of(other.spec), was_ranked=other in candidates)
+        yield f"the stage {other.stage}", data

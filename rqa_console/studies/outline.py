@@ -1,4 +1,4 @@
-"""A plan as a tree of runs, and as JSON."""
+"""Showing a study's plan: as a summary, as a tree of runs, and as JSON."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -16,71 +16,107 @@ from rqa_console.workspace.pace import TimeEstimate, as_json_keys
 
 
 def summary(plan: Plan) -> str:
-    counts: Counter[str] = Counter(planned.state for planned in plan.runs)
-    states = [f"{counts[state]:,} {state}" for state in dict.fromkeys(["done", *counts])]
-    return f"{counted(len(plan.runs), 'run')}: {', '.join(states)}"
+    """The number of runs in each state, such as "21 runs: 0 done, 15 ready, 6 waiting"."""
+    counts: Counter[str] = Counter(status.state for status in plan.runs)
+    states = dict.fromkeys(["done", *counts])  # "done" comes first, even if no run is.
+    parts = [f"{counts[state]:,} {state}" for state in states]
+    return f"{counted(len(plan.runs), 'run')}: {', '.join(parts)}"
 
 
-def line(planned: PlannedRunStatus, estimate: TimeEstimate | None) -> Text:
-    awaited = " for earlier trials" if (planned.cell.trial or 0) > 1 else " for a winner"
-    state = planned.state + awaited * (planned.cell.undecided and planned.state == "waiting")
+def line(status: PlannedRunStatus, estimate: TimeEstimate | None) -> Text:
+    """One run's line in the tree: its name, its state, and its estimated steps and time."""
+    planned = status.planned_run
+    state: str = status.state
+    if planned.undecided and state == "waiting":
+        is_later_trial = (planned.trial or 0) > 1
+        state += " for earlier trials" if is_later_trial else " for a winner"
+    if status.run:
+        state += f" (run {status.run})"
+    text = Text.assemble(one_line(planned.name), "  ", (state, STATUS_STYLES.get(status.state, "")))
+
+    costs = []
     steps = estimated_steps(estimate)
-    cost = ", ".join(filter(None, [steps and f"{steps} steps", estimated_time(estimate)]))
-    run = f" (run {planned.run})" if planned.run else ""
-    return Text.assemble(
-        one_line(planned.cell.name),
-        "  ",
-        (state + run, STATUS_STYLES.get(planned.state, "")),
-        (cost and f"  {cost}", "dim"),
-    )
+    if steps:
+        costs.append(f"{steps} steps")
+    time = estimated_time(estimate)
+    if time:
+        costs.append(time)
+    if costs:
+        text.append(f"  {', '.join(costs)}", "dim")
+    return text
 
 
 def tree(plan: Plan, forecast: StudyForecast) -> Text:
-    """Each run under its parent."""
-    title = Text(one_line(plan.study.definition.title or plan.study.name), "bold")
-    rows = (Text.assemble((lines, "dim"), line(one, forecast.left.get(one.cell))) for _, lines, one in branches(plan))
-    return Text("\n").join([title, *rows])
+    """The study's title, and a line for each run, indented under its parent."""
+    lines = [Text(one_line(plan.study.definition.title or plan.study.name), "bold")]
+    for branch in branches(plan):
+        estimate = forecast.left.get(branch.status.planned_run)
+        lines.append(Text.assemble((branch.lines, "dim"), line(branch.status, estimate)))
+    return Text("\n").join(lines)
 
 
 class Branch(NamedTuple):
+    """One row of a plan's tree."""
+
     place: int
+    """The run's index in `Plan.runs`."""
     lines: str
-    planned: PlannedRunStatus
+    """The indentation and box-drawing characters that come before the run's name."""
+    status: PlannedRunStatus
+
+    @property
+    def planned(self) -> PlannedRunStatus:
+        return self.status
 
 
 def branches(plan: Plan) -> list[Branch]:
-    """The tree as rows."""
+    """The rows of the plan's tree, with each run after its first parent."""
+    # Runs are known by their indices in `plan.runs`. The children of None are the roots.
     children: dict[int | None, list[int]] = defaultdict(list)
-    places: dict[str, int] = {}
-    for place, planned in enumerate(plan.runs):
-        children[places.get(planned.cell.parents[0].fingerprint) if planned.cell.parents else None].append(place)
-        places.setdefault(planned.cell.fingerprint, place)
+    index_by_fingerprint: dict[str, int] = {}
+    for index, status in enumerate(plan.runs):
+        planned = status.planned_run
+        parent_index = index_by_fingerprint.get(planned.parents[0].fingerprint) if planned.parents else None
+        children[parent_index].append(index)
+        index_by_fingerprint.setdefault(planned.fingerprint, index)
 
-    def under(parent: int | None, indent: str) -> Iterator[Branch]:
-        for place in children[parent]:
-            own, deeper = (
-                ("", "") if parent is None else ("└ ", "  ") if place == children[parent][-1] else ("├ ", "│ ")
-            )
-            yield Branch(place, indent + own, plan.runs[place])
-            yield from under(place, indent + deeper)
+    def rows_under(parent_index: int | None, indent: str) -> Iterator[Branch]:
+        for index in children[parent_index]:
+            if parent_index is None:
+                connector, child_indent = "", ""
+            elif index == children[parent_index][-1]:
+                connector, child_indent = "└ ", "  "
+            else:
+                connector, child_indent = "├ ", "│ "
+            yield Branch(index, indent + connector, plan.runs[index])
+            yield from rows_under(index, indent + child_indent)
 
-    return list(under(None, ""))
+    return list(rows_under(None, ""))
 
 
 def as_dict(plan: Plan, forecast: StudyForecast) -> dict[str, Any]:
-    runs = [
-        {
-            "name": planned.cell.name,
-            "stage": planned.cell.stage,
-            "recipe": planned.cell.spec.recipe,
-            "values": to_jsonable_python(planned.cell.labels),
-            "parents": [parent.name for parent in planned.cell.parents],
-            "status": planned.state,
-            "id": planned.run,
-            "spec": None if planned.cell.undecided else planned.cell.spec.model_dump(mode="json"),
-            **as_json_keys(forecast.left.get(planned.cell)),
-        }
-        for planned in plan.runs
-    ]
-    totals = {"total": len(plan.runs), "done": plan.finished, "bytes_needed": plan.bytes_needed()}
-    return {"study": plan.study.name, **totals, "seconds": forecast.seconds, "notes": forecast.notes, "runs": runs}
+    """The output of `rqa study plan --json`."""
+    return {
+        "study": plan.study.name,
+        "total": len(plan.runs),
+        "done": plan.finished,
+        "bytes_needed": plan.bytes_needed(),
+        "seconds": forecast.seconds,
+        "notes": forecast.notes,
+        "runs": [_run_as_dict(status, forecast) for status in plan.runs],
+    }
+
+
+def _run_as_dict(status: PlannedRunStatus, forecast: StudyForecast) -> dict[str, Any]:
+    planned = status.planned_run
+    return {
+        "name": planned.name,
+        "stage": planned.stage,
+        "recipe": planned.spec.recipe,
+        "values": to_jsonable_python(planned.labels),
+        "parents": [parent.name for parent in planned.parents],
+        "status": status.state,
+        "id": status.run,
+        "spec": None if planned.undecided else planned.spec.model_dump(mode="json"),
+        **as_json_keys(forecast.left.get(planned)),
+    }

@@ -1,13 +1,12 @@
-"""From a study file's text to a `Study`, with each mistake in it named by line."""
+"""Parsing and checking a study file. Each error names its line."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import get_args
 
 from pydantic import ValidationError
 
 from engine.errors import InputError
-from engine.spec import Decoder, spec_class
+from engine.spec import spec_class
 from engine.validation import did_you_mean, problems_in
 from rqa_console.studies.definition import (
     MINUTES,
@@ -21,36 +20,35 @@ from rqa_console.studies.definition import (
     as_axes,
     error_at,
 )
-from rqa_console.studies.search import SearchKeys, dimension
+from rqa_console.studies.search import SearchKeys, parse_dimension
 from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.record import checked_name
 
 MAX_STAGES = 100
+_STAGE_KEYS = ("from", "settings", "cases", "search")
+# Beside the recipes' fields, `by`, `per` and `where` can name these.
+_PSEUDO_FIELDS = {"recipe", "stage", "case", "from", "trial"}
+_EMPTY_LIST = "An empty list would make no runs. Give at least one value."
 
 
 def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
-    try:
-        definition = Definition.model_validate(parse_toml(text, source))
-    except ValidationError as error:
-        keys, is_unknown_key, problem = problems_in(error)[0]
-        if is_unknown_key:
-            known = [
-                key for kind in (Definition, RunSelector, TableKeys, FigureKeys, ClaimKeys) for key in kind.model_fields
-            ]
-            problem = _unknown("key", keys[-1], known, listing=False)
-        raise error_at(source, text, problem, keys) from None
+    """Parse a study file's `text`, and raise an InputError for its first mistake. `source` names the file in errors."""
+    definition = _parse_definition(text, source)
     if len(definition.stages) > MAX_STAGES:
         raise InputError(f"{source} has {len(definition.stages):,} stages, and the limit is {MAX_STAGES}. Use a grid.")
     study = Study(name, definition, overrides, source, text)
-    for stage, keys_of_stage in definition.stages.items():
+
+    # The later checks look at other stages' fields, so every recipe must be known first.
+    for stage_name, stage in definition.stages.items():
         try:
-            checked_name(stage)
-            spec_class(keys_of_stage.recipe)
+            checked_name(stage_name)
+            spec_class(stage.recipe)
         except InputError as error:
-            raise study.error(str(error), "stages", stage, "recipe") from None
-    for stage in definition.stages:
-        _check_stage(study, stage)
-    _check_shared_fields(study)
+            raise study.error(str(error), "stages", stage_name, "recipe") from None
+    for stage_name in definition.stages:
+        _check_stage_fields(study, stage_name)
+        _check_stage_selectors(study, stage_name)
+    _check_defaults_and_overrides(study)
     _check_no_cycle(study)
     for index in range(len(definition.tables)):
         _check_table(study, index)
@@ -59,135 +57,208 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     return study
 
 
-def _check_stage(study: Study, name: str) -> None:
-    stage, place = study.definition.stages[name], ("stages", name)
-    known = [key for key in spec_class(stage.recipe).model_fields if key != "recipe"]
-    for key, values in as_axes(stage.model_extra or {}).items():
-        if key not in known:
-            keys = [*known, "from", "settings", "cases", "search"]
-            raise study.error(_unknown(f"field of {stage.recipe}", key, keys, listing=False), *place, key)
-        if not values:
-            raise study.error("An empty list would make no runs.", *place, key)
-    for key in (key for case in stage.cases for key in case if key not in (*known, "name")):
-        raise study.error(_unknown(f"field of {stage.recipe}", key, known, listing=False), *place, "cases", key)
-    if stage.search:
-        _check_search(study, name, known)
-    for selection in (one for one in (*stage.parents, stage.settings) if one and one.run):
-        if selection is stage.settings or selection.model_fields_set != {"run"}:
-            raise study.error('A run is named alone, and only as a start: from = { run = "NAME" }.', *place, "run")
-        if selection.run in study.definition.stages:
-            raise study.error("A stage has this name too, and its run would take the other's place.", *place, "run")
+def _parse_definition(text: str, source: str) -> Definition:
+    """Parse the TOML, and check its keys and the types of their values."""
     try:
-        reads = stage.reads
+        return Definition.model_validate(parse_toml(text, source))
+    except ValidationError as error:
+        keys, is_unknown_key, problem = problems_in(error)[0]
+        if is_unknown_key:
+            models = (Definition, RunSelector, TableKeys, FigureKeys, ClaimKeys)
+            known_keys = [key for model in models for key in model.model_fields]
+            problem = _unknown_name_message("key", keys[-1], known_keys)
+        raise error_at(source, text, problem, keys) from None
+
+
+def _check_stage_fields(study: Study, stage_name: str) -> None:
+    """Check the fields that a stage sets, directly, in its cases or in its search."""
+    stage = study.definition.stages[stage_name]
+    place = ("stages", stage_name)
+    recipe_fields = [name for name in spec_class(stage.recipe).model_fields if name != "recipe"]
+    for name, values in as_axes(stage.fields).items():
+        if name not in recipe_fields:
+            problem = _unknown_name_message(f"field of {stage.recipe}", name, [*recipe_fields, *_STAGE_KEYS])
+            raise study.error(problem, *place, name)
+        if not values:
+            raise study.error(_EMPTY_LIST, *place, name)
+    for case in stage.cases:
+        for name in case:
+            if name != "name" and name not in recipe_fields:
+                problem = _unknown_name_message(f"field of {stage.recipe}", name, recipe_fields)
+                raise study.error(problem, *place, "cases", name)
+    if stage.search:
+        _check_search(study, stage_name, recipe_fields)
+
+
+def _check_search(study: Study, stage_name: str, recipe_fields: Sequence[str]) -> None:
+    """Check that a stage searches at least one field, and that each has a valid range or list of choices."""
+    stage = study.definition.stages[stage_name]
+    place = ("stages", stage_name, "search")
+    if not stage.searched_fields:
+        raise study.error("Name a field to search, as in lr = { log = [1e-5, 1e-3] }.", *place)
+    for name, typed in stage.searched_fields.items():
+        if name not in recipe_fields:
+            known_keys = [*recipe_fields, *SearchKeys.model_fields]
+            raise study.error(_unknown_name_message(f"field of {stage.recipe}", name, known_keys), *place, name)
+        if name in stage.fields or any(name in case for case in stage.cases):
+            raise study.error(f"The stage both sets {name} and searches it. Remove one of the two.", *place, name)
+        try:
+            parse_dimension(spec_class(stage.recipe), name, typed)
+        except ValueError as error:
+            raise study.error(str(error), *place, name) from None
+
+
+def _check_stage_selectors(study: Study, stage_name: str) -> None:
+    """Check the selectors in a stage's `from`, its `settings`, and fields such as `teacher`."""
+    stages = study.definition.stages
+    stage = stages[stage_name]
+    place = ("stages", stage_name)
+    selectors = [("from", selector) for selector in stage.parents]
+    if stage.settings:
+        selectors.append(("settings", stage.settings))
+
+    for key, selector in selectors:
+        if not selector.run:
+            continue
+        if key != "from" or selector.model_fields_set != {"run"}:
+            problem = 'An existing run can only be a parent, and takes no other key: from = { run = "NAME" }.'
+            raise study.error(problem, *place, "run")
+        if selector.run in stages:
+            problem = "A stage has this name too, so its run would be taken for the existing one. Rename the stage."
+            raise study.error(problem, *place, "run")
+
+    try:
+        input_selectors = stage.input_selectors
     except ValidationError:
-        raise study.error('A run of the study is named as in teacher = { stage = "NAME" }.', *place) from None
-    for key, selection in reads.items():
-        _check_selection(study, selection, *place, key)
-    for selection in (one for one in (*stage.parents, stage.settings) if one and not one.run):
-        key = "settings" if selection is stage.settings else "from"
-        if key == "from" and selection.source and selection.source not in study.definition.stages:
-            problem = _unknown("stage", selection.source, study.definition.stages)
+        raise study.error('To name a run of this study, write teacher = { stage = "NAME" }.', *place) from None
+    for key, selector in input_selectors.items():
+        _check_selector(study, selector, *place, key)
+
+    for key, selector in selectors:
+        if selector.run:
+            continue
+        if key == "from" and selector.source and selector.source not in stages:
+            problem = _unknown_stage_message(study, selector.source)
             raise study.error(f'{problem} For a run that exists, write {{ run = "NAME" }}.', *place, key)
-        _check_selection(study, selection, *place, key)
+        _check_selector(study, selector, *place, key)
 
 
-def _check_selection(study: Study, selection: RunSelector, *place: str | int) -> None:
-    if (
-        bool(selection.stage) == bool(selection.best)
-        or ((selection.per or selection.metric) and not selection.best)
-        or selection.run
-    ):
+def _check_selector(study: Study, selector: RunSelector, *place: str | int) -> None:
+    """Check a selector that must name one of the study's stages. `place` is its path of keys in the file."""
+    names_one_stage = bool(selector.stage) != bool(selector.best) and not selector.run
+    has_ranking_keys = selector.per or selector.metric
+    if not names_one_stage or (has_ranking_keys and not selector.best):
         raise study.error('Give either stage = "NAME", or best = "NAME" with an optional per and metric.', *place)
-    _require_stages(study, [selection.source], *place)
-    _require_fields(study, [*selection.per, *selection.where], *place)
+    _require_stages(study, [selector.source], *place)
+    _require_fields(study, [*selector.per, *selector.where], *place)
+
+
+def _check_defaults_and_overrides(study: Study) -> None:
+    """Check that some stage's recipe has each field that `[defaults]` or the command line sets."""
+    known_fields = _all_recipe_fields(study)
+    for name, values in as_axes(study.definition.defaults).items():
+        if not values:
+            raise study.error(_EMPTY_LIST, "defaults", name)
+        if name not in known_fields:
+            raise study.error(_unknown_name_message("field", name, known_fields), "defaults", name)
+    for name in study.overrides:
+        if name not in known_fields:
+            raise InputError(f"--set: {_unknown_name_message('field', name, known_fields)}")
+
+
+def _check_no_cycle(study: Study) -> None:
+    """Refuse stages that depend on each other in a circle."""
+    stages = study.definition.stages
+    dependencies = {name: [selector.source for selector in stage.stage_selectors] for name, stage in stages.items()}
+    try:
+        TopologicalSorter(dependencies).prepare()
+    except CycleError as error:
+        cycle = error.args[1][::-1]  # Reversed, so that each stage needs the next.
+        parent_stages = [selector.source for selector in stages[cycle[0]].parents]
+        key = "from" if cycle[1] in parent_stages else "settings"
+        raise study.error(f"The stages form a cycle: {' needs '.join(cycle)}.", "stages", cycle[0], key) from None
+
+
+def _check_table(study: Study, index: int) -> None:
+    """Check that a table names real stages and fields, and that its keys go together."""
+    table = study.definition.tables[index]
+    place = ("tables", index)
+    _require_stages(study, table.stages, *place, "stages")
+    if table.against:
+        _require_stages(study, [table.against], *place, "against")
+    _require_fields(study, table.by, *place, "by")
+
+    figure = table.figure
+    if figure:
+        _require_stages(study, figure.levels, *place, "figure")
+        special_x = table.columns or MINUTES
+        if figure.x and figure.x != special_x:
+            _require_fields(study, [figure.x], *place, "figure")
+        if not table.columns and (figure.kind == "heat" or not figure.x):
+            raise study.error('A figure needs x = "FIELD", or the table needs columns = "dataset".', *place, "figure")
+
+    for key in ("published", "also_course", "cost"):
+        if table.columns and key in table.model_fields_set:
+            problem = f'A table with columns = "{table.columns}" has no room for {key}. Put that in another table.'
+            raise study.error(problem, *place, key)
+    if table.published and not table.also_course and table.decoder not in (None, "course"):
+        problem = (
+            f"Published scores can stand only beside those of the decoder `course`, and not `{table.decoder}`. "
+            "Remove this key, or add also_course = true."
+        )
+        raise study.error(problem, *place, "decoder")
 
 
 def _check_claim(study: Study, index: int) -> None:
-    claim, place = study.definition.claims[index], ("claims", index)
+    """Check that a claim has either `beat`, or `do_not_beat` with a margin, and that its selectors are valid."""
+    claim = study.definition.claims[index]
+    place = ("claims", index)
     if bool(claim.beat) == bool(claim.do_not_beat):
         raise study.error('Give either beat = "STAGE", or do_not_beat = "STAGE" with a margin.', *place)
     if claim.do_not_beat and not claim.margin:
         raise study.error("Give a margin: the gain in F1 that is too small to matter.", *place, "do_not_beat")
     if claim.beat and claim.margin:
-        raise study.error("A margin goes only with do_not_beat.", *place, "margin")
-    for selection in claim.selections:
-        key = "runs" if selection is claim.runs else "beat" if claim.beat else "do_not_beat"
-        _check_selection(study, selection, *place, key)
+        raise study.error("A margin goes only with do_not_beat, and this claim has beat.", *place, "margin")
+
+    _check_selector(study, claim.runs, *place, "runs")
+    for selector in claim.beat:
+        _check_selector(study, selector, *place, "beat")
+    if claim.do_not_beat:
+        _check_selector(study, claim.do_not_beat, *place, "do_not_beat")
     _require_fields(study, claim.per, *place, "per")
 
 
-def _check_search(study: Study, name: str, known: Sequence[str]) -> None:
-    stage, place = study.definition.stages[name], ("stages", name, "search")
-    if not stage.searched:
-        raise study.error("Name a field to search, as in lr = { log = [1e-5, 1e-3] }.", *place)
-    for key, typed in stage.searched.items():
-        if key not in known:
-            keys = [*known, *SearchKeys.model_fields]
-            raise study.error(_unknown(f"field of {stage.recipe}", key, keys, listing=False), *place, key)
-        if any(key in fields for fields in (stage.model_extra or {}, *stage.cases)):
-            raise study.error(f"The stage both sets {key} and searches it. Keep one.", *place, key)
-        try:
-            dimension(spec_class(stage.recipe), key, typed)
-        except ValueError as error:
-            raise study.error(str(error), *place, key) from None
-
-
-def _check_shared_fields(study: Study) -> None:
-    known = _fields_in(study)
-    for key, values in as_axes(study.definition.defaults).items():
-        if key not in known or not values:
-            problem = _unknown("field", key, known, listing=False) if values else "An empty list would make no runs."
-            raise study.error(problem, "defaults", key)
-    for key in study.overrides.keys() - known:
-        raise InputError(f"--set: {_unknown('field', key, known, listing=False)}")
-
-
-def _check_no_cycle(study: Study) -> None:
-    stages = study.definition.stages
-    try:
-        TopologicalSorter({name: [need.source for need in stages[name].selections] for name in stages}).prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        key = "from" if cycle[1] in [need.source for need in stages[cycle[0]].parents] else "settings"
-        raise study.error(f"The stages form a cycle: {' needs '.join(cycle)}.", "stages", cycle[0], key) from None
-
-
-def _check_table(study: Study, index: int) -> None:
-    table, place = study.definition.tables[index], ("tables", index)
-    _require_stages(study, table.stages, *place, "stages")
-    _require_stages(study, [table.against] if table.against else [], *place, "against")
-    _require_fields(study, table.by, *place, "by")
-    if table.figure:
-        _require_stages(study, table.figure.levels, *place, "figure")
-        _require_fields(study, {table.figure.x or ""} - {"", table.columns or MINUTES}, *place, "figure")
-        if not table.columns and (table.figure.kind == "heat" or not table.figure.x):
-            raise study.error('A figure needs x = "FIELD", or the table needs columns = "dataset".', *place, "figure")
-    for key in {"published", "also_course", "cost"} & table.model_fields_set if table.columns else ():
-        raise study.error(f"A table with a column for each {table.columns} has no room for it.", *place, key)
-    if table.published and not table.also_course and table.decoder not in (None, "course"):
-        others = " or ".join(decoder for decoder in get_args(Decoder) if decoder != "course")
-        raise study.error(
-            f"Published figures can stand only beside the course decoder, not {others}.", *place, "decoder"
-        )
-
-
-def _fields_in(study: Study) -> set[str]:
-    return {key for stage in study.definition.stages.values() for key in spec_class(stage.recipe).model_fields} - {
-        "recipe"
-    }
+def _all_recipe_fields(study: Study) -> set[str]:
+    """The fields that at least one stage's recipe has."""
+    fields: set[str] = set()
+    for stage in study.definition.stages.values():
+        fields.update(spec_class(stage.recipe).model_fields)
+    return fields - {"recipe"}
 
 
 def _require_stages(study: Study, names: Iterable[str], *place: str | int) -> None:
-    for name in set(names) - study.definition.stages.keys():
-        raise study.error(_unknown("stage", name, study.definition.stages), *place)
+    """Raise an error at the path of keys `place` unless each name is one of the study's stages."""
+    for name in names:
+        if name not in study.definition.stages:
+            raise study.error(_unknown_stage_message(study, name), *place)
 
 
 def _require_fields(study: Study, names: Iterable[str], *place: str | int) -> None:
-    known = _fields_in(study) | {"recipe", "stage", "case", "from", "trial"}
-    for name in {name.rpartition("parent.")[2] for name in names} - known:
-        raise study.error(_unknown("field", name, known, listing=False), *place)
+    """Raise an error at the path of keys `place` unless each name is a field, perhaps prefixed with `parent.`."""
+    known_fields = _all_recipe_fields(study) | _PSEUDO_FIELDS
+    for name in names:
+        field = name.rpartition("parent.")[2]
+        if field not in known_fields:
+            raise study.error(_unknown_name_message("field", field, known_fields), *place)
 
 
-def _unknown(kind: str, name: str, known: Iterable[str], listing: bool = True) -> str:
-    mend = did_you_mean(name, known) or (f"There are: {', '.join(known)}." if listing else "")
-    return f"There is no {kind} named {name!r}. {mend}".strip()
+def _unknown_name_message(kind: str, name: str, known_names: Collection[str]) -> str:
+    """Say that there is no `kind` of this name, and suggest a similar name if there is one."""
+    return f"There is no {kind} named {name!r}. {did_you_mean(name, known_names)}".strip()
+
+
+def _unknown_stage_message(study: Study, name: str) -> str:
+    """Say that there is no stage of this name, and suggest a similar name or list them all."""
+    stages = study.definition.stages
+    hint = did_you_mean(name, stages) or f"The stages are: {', '.join(stages)}."
+    return f"There is no stage named {name!r}. {hint}".strip()

@@ -1,4 +1,4 @@
-"""A study's cells: one for each run that a stage asks for. Two cells may ask for the same run."""
+"""The runs that a study asks for, their seed groups, and the best-of selections that rank those groups."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -9,89 +9,109 @@ from typing import Any, NamedTuple, TypeVar
 
 from engine.spec import Lineage, Spec
 from rqa_console.analysis.lineage import REPEATS
-from rqa_console.studies.grid import cell_name
+from rqa_console.studies.run_names import planned_run_name
 from rqa_console.workspace.record import Input
 
 T = TypeVar("T")
 
-UNDECIDED = "?"
+# More than any difference between two scores that run from 0 to 100.
+_PENALTY_FOR_COLLAPSING = 101
 
 
 @dataclass(frozen=True, eq=False)
 class PlannedRun:
-    """A run that a stage asks for, whether or not it exists yet."""
+    """A run that a stage asks for, whether or not it exists yet. Two planned runs may ask for the same real run."""
 
     stage: str
     fields: Mapping[str, Any]
-    """What the study sets, as it was typed."""
+    """The fields that the study sets, as they were typed."""
     labels: Mapping[str, Any]
-    """The values that tell it from the stage's other cells, its parents' among them."""
+    """The values that set this run apart from the others of its stage. They include its parents' labels."""
     spec: Spec
     fingerprint: str
     starts: tuple["PlannedRun | Input", ...] = ()
-    """Its parents: cells, or runs that existed before the study."""
-    contests: frozenset["BestOf"] = frozenset()
-    """Those whose winners give it or an ancestor their settings or weights."""
-    repeats: bool = False
-    """Whichever settings win, it is a run that another cell already asks for."""
-    chosen: frozenset[str] = frozenset()
-    """The labels whose values a contest decides."""
+    """The parents: other planned runs, or runs that existed before the study."""
+    best_ofs: frozenset["BestOf"] = frozenset()
+    """The best-of selections whose winners give settings or weights to this run or to an ancestor."""
+    is_duplicate: bool = False
+    """Whether the study already asks for this run elsewhere, whichever settings win."""
+    chosen_labels: frozenset[str] = frozenset()
+    """The names of the labels whose values a best-of selection or a search decides."""
     trial: int | None = None
-    """Its number in its stage's search."""
+    """The trial's number, from 1, if the stage is a search."""
     reads: Mapping[str, "PlannedRun"] = field(default_factory=dict)
-    """By field, the cells that it reads beside its parents. Its spec has their fingerprints for values."""
+    """The planned runs that fields such as `teacher` name. In `spec`, those fields hold the runs' fingerprints."""
     resolved: Mapping[str, str] = field(default_factory=dict)
-    """The fields of its spec that rqa chose, each with its reason."""
+    """The spec fields that rqa chose, each with the reason."""
     ambiguous_names: frozenset[str] = frozenset()
-    """The last parts of paths among its labels that other cells' paths end in too."""
+    """The last parts of paths that are not enough to tell this run from others, so that its name needs more."""
 
     @cached_property
     def parents(self) -> tuple["PlannedRun", ...]:
+        """The parents that belong to the study."""
         return tuple(start for start in self.starts if isinstance(start, PlannedRun))
 
     @property
-    def ancestors(self) -> list["PlannedRun"]:
-        """All that it learns from: its parents, the cells that it reads, and theirs."""
-        return [cell for source in (*self.parents, *self.reads.values()) for cell in (source, *source.ancestors)]
-
-    @property
     def existing_parents(self) -> list[Input]:
+        """The parents that existed before the study."""
         return [start for start in self.starts if isinstance(start, Input)]
 
     @property
-    def undecided(self) -> bool:
-        """While it is, its spec and fingerprint are those it would have if the first entry won."""
-        return any(contest.winner is None for contest in self.contests)
-
-    @property
-    def name(self) -> str:
-        return cell_name(self.stage, self.labels, self.ambiguous_names)
+    def ancestors(self) -> list["PlannedRun"]:
+        """Every planned run that this one learns from: its parents, the runs that it reads, and their ancestors."""
+        ancestors = []
+        for source in (*self.parents, *self.reads.values()):
+            ancestors += [source, *source.ancestors]
+        return ancestors
 
     @property
     def root(self) -> "PlannedRun":
-        """The first of its line of ancestors."""
+        """The earliest ancestor along the line of first parents, or this run if it has no planned parent."""
         return self.parents[0].root if self.parents else self
 
+    @property
+    def undecided(self) -> bool:
+        """Whether the run waits for a winner. Until then, its spec and fingerprint assume the first candidate wins."""
+        return any(best_of.winner is None for best_of in self.best_ofs)
+
+    @property
+    def name(self) -> str:
+        return planned_run_name(self.stage, self.labels, self.ambiguous_names)
+
     def lineage(
-        self, of_cell: Callable[["PlannedRun | Input"], T], of_model: Callable[["PlannedRun"], T]
+        self, convert_parent: Callable[["PlannedRun | Input"], T], convert_base_model: Callable[["PlannedRun"], T]
     ) -> Lineage[T]:
-        """With `of_cell` for each run in it, and `of_model` for the model that a cell's line begins with."""
+        """The run's parents, grandparents and base model, in whatever form the two functions give them.
 
-        def starts(cell: PlannedRun) -> list[T]:
-            return list(map(of_cell, cell.starts)) or [of_model(cell)]
+        `convert_base_model` is called with a run that starts from a model, and should stand for that model.
+        """
 
-        return Lineage(starts(self), starts(self.parents[0]) if self.parents else [], of_model(self.root))
+        def converted_starts(run: PlannedRun) -> list[T]:
+            if run.starts:
+                return [convert_parent(start) for start in run.starts]
+            return [convert_base_model(run)]
+
+        starts = converted_starts(self)
+        first_parents_starts = converted_starts(self.parents[0]) if self.parents else []
+        return Lineage(starts, first_parents_starts, convert_base_model(self.root))
 
     @cached_property
-    def needs(self) -> list["PlannedRun"]:
-        """The cells whose weights are among its inputs."""
-        inputs = self.spec.inputs(
-            self.lineage(lambda cell: [cell] if isinstance(cell, PlannedRun) else [], lambda cell: []),
-            lambda mark, typed: None,
-        )
-        return [*(cell for sources in inputs.values() for cells in sources for cell in cells), *self.reads.values()]
+    def dependencies(self) -> list["PlannedRun"]:
+        """The planned runs whose weights this run loads, and which must therefore finish first."""
+        # The spec knows which of its ancestors it loads. Each is given to it as a list of no or one planned run.
+        lineage = self.lineage(lambda start: [start] if isinstance(start, PlannedRun) else [], lambda run: [])
+        inputs_by_role = self.spec.inputs(lineage, lambda mark, typed: None)
+        dependencies = []
+        for sources in inputs_by_role.values():
+            for runs in sources:
+                dependencies += runs
+        return [*dependencies, *self.reads.values()]
 
     def value(self, name: str) -> Any:
+        """The value that `where`, `per` and `by` see for a field, a label or `stage`.
+
+        A field that has no effect gives None. A name that this run lacks is looked up in its first parent.
+        """
         if name == "stage":
             return self.stage
         if name in self.labels:
@@ -100,129 +120,168 @@ class PlannedRun:
             return self.reads[name].stage
         if name in type(self.spec).model_fields:
             return getattr(self.spec, name) if self.spec.uses(name) else None
-        return self.parents[0].value(name.removeprefix("parent.")) if self.parents else None
+        if self.parents:
+            return self.parents[0].value(name.removeprefix("parent."))
+        return None
 
 
-def entry_name(entry: "SeedGroup") -> str:
-    """A cell's name, without the seed and the fold where the entry has several."""
-    if len(entry) == 1:
-        return entry[0].name
-    labels = {key: value for key, value in entry[0].labels.items() if not key.endswith(REPEATS)}
-    name = cell_name(entry[0].stage, labels, entry[0].ambiguous_names)
-    return f"the mean of {name} over {seeds} seeds" if (seeds := len({cell.spec.seed for cell in entry})) > 1 else name
+def filter_planned_runs(runs: Iterable[PlannedRun], where: Mapping[str, Sequence[Any]]) -> list[PlannedRun]:
+    """The runs that have one of the listed values for every field in `where`."""
+    return [run for run in runs if all(run.value(name) in values for name, values in where.items())]
 
 
 SeedGroup = Sequence[PlannedRun]
-"""Cells that differ only in their seeds and folds."""
+"""Planned runs that differ only in seed and fold. The first run often stands for the group."""
 
 
-def entries(cells: Iterable[PlannedRun]) -> list[SeedGroup]:
-    grouped: dict[str, list[PlannedRun]] = {}
-    for cell in cells:
-        unseeded = {name: value for name, value in cell.labels.items() if not name.endswith(REPEATS)}
-        grouped.setdefault(repr([cell.stage, unseeded, [parent.stage for parent in cell.parents]]), []).append(cell)
-    return list(grouped.values())
+def seed_groups(runs: Iterable[PlannedRun]) -> list[SeedGroup]:
+    """Group the runs that differ only in seed and fold, in order of first appearance."""
+    groups: dict[str, list[PlannedRun]] = {}
+    for run in runs:
+        parent_stages = [parent.stage for parent in run.parents]
+        key = repr([run.stage, _labels_without_seed_and_fold(run), parent_stages])
+        groups.setdefault(key, []).append(run)
+    return list(groups.values())
+
+
+def seed_group_name(group: SeedGroup) -> str:
+    """What a sentence calls the group, such as "the mean of edited-rd over 3 seeds"."""
+    first = group[0]
+    if len(group) == 1:
+        return first.name
+    name = planned_run_name(first.stage, _labels_without_seed_and_fold(first), first.ambiguous_names)
+    seed_count = len({run.spec.seed for run in group})
+    if seed_count > 1:
+        return f"the mean of {name} over {seed_count} seeds"
+    return name
+
+
+def shorten_group_name(name: str) -> str:
+    """Cut a `seed_group_name` such as "the mean of edited-rd over 3 seeds" down to "edited-rd"."""
+    return name.removeprefix("the mean of ").partition(" over ")[0]
+
+
+def _labels_without_seed_and_fold(run: PlannedRun) -> dict[str, Any]:
+    # `endswith` also catches a parent's labels, such as `parent.seed`.
+    return {name: value for name, value in run.labels.items() if not name.endswith(REPEATS)}
 
 
 class RunOutcome(NamedTuple):
-    """How a run ended."""
+    """How a run ended, as far as ranking needs to know."""
 
     score: Callable[[str], float] | None
-    """From a metric's name to its pooled value on the val data. None if the run failed by diverging."""
+    """Gives the pooled validation score for a metric's name. None if the run failed by diverging."""
     warnings: Callable[[], Collection[str]] = frozenset
-    """Their kinds. Asking means reading the whole journal."""
-
-
-class RankingScore(NamedTuple):
-    """What an entry is ranked by. Where questions may have no answer a dead run scores well, so health comes first."""
-
-    health: float
-    """The mean over its runs of 0, or -1 for one that collapsed. It is -inf if any diverged."""
-    score: float
-
-    @property
-    def as_number(self) -> float:
-        """For a search's sampler. It keeps the order for metrics that run from 0 to 100."""
-        return self.score + 101 * self.health
+    """Gives the kinds of the run's warnings. It is a function because it reads the whole journal."""
 
 
 RunOutcomes = Mapping[str, RunOutcome]
-"""By fingerprint."""
+"""The outcome of each run that has ended, by fingerprint."""
+
+
+class RankingScore(NamedTuple):
+    """What a seed group is ranked by.
+
+    Health is compared first, since a collapsed run scores well on data where many questions have no answer.
+    """
+
+    health: float
+    """The mean over the group's runs of 0 (healthy), -1 (collapsed) or -inf (diverged)."""
+    score: float
+    """The mean validation score."""
+
+    @property
+    def as_number(self) -> float:
+        """Health and score as one number, for a search's sampler. A collapsed run falls below any healthy one."""
+        return self.score + _PENALTY_FOR_COLLAPSING * self.health
 
 
 @dataclass(eq=False)
 class BestOf:
-    """A choice among entries. Once all have finished, the highest mean validation score wins, or on a tie the first."""
+    """A choice among seed groups. Once all have finished, the best `RankingScore` wins, or the first on a tie."""
 
-    entries: Sequence[SeedGroup]
+    candidates: Sequence[SeedGroup]
     outcomes: RunOutcomes = field(repr=False)
     metric: str = ""
-    """By default, the one that chose the runs' weights."""
-    merits: list[RankingScore | None] = field(init=False)
-    """For each entry, what it is ranked by, once it has finished."""
+    """The metric to rank by. The default is the one that picked the runs' best checkpoints."""
+    scores: list[RankingScore | None] = field(init=False)
+    """Each candidate's score, or None if it has not finished."""
     leader: SeedGroup = field(init=False)
+    """The best candidate so far, or the first if none has finished."""
     winner: SeedGroup | None = field(init=False)
+    """The leader, once every candidate has finished."""
     contenders: list[SeedGroup] = field(init=False)
-    """The leader, and the entries that have not finished."""
+    """The candidates that can still win: the leader, and those that have not finished."""
 
     def __post_init__(self) -> None:
-        self.metric = self.metric or _metric_that_kept_weights(self.entries[0][0])
-        self.merits = [self._merit(entry) for entry in self.entries]
-        finished = {index: merit for index, merit in enumerate(self.merits) if merit is not None}
-        leader = max(finished, key=finished.__getitem__, default=0)
-        self.leader = self.entries[leader]
+        self.metric = self.metric or _default_ranking_metric(self.candidates[0][0])
+        self.scores = [self._score(group) for group in self.candidates]
+        finished = {index: score for index, score in enumerate(self.scores) if score is not None}
+        leader_index = max(finished, key=lambda index: finished[index], default=0)
+        self.leader = self.candidates[leader_index]
         self.contenders = [
-            entry for index, entry in enumerate(self.entries) if index == leader or index not in finished
+            group for index, group in enumerate(self.candidates) if index == leader_index or index not in finished
         ]
-        self.winner = self.leader if len(finished) == len(self.entries) else None
+        self.winner = self.leader if len(finished) == len(self.candidates) else None
 
-    def _merit(self, entry: SeedGroup) -> RankingScore | None:
-        """None until all its runs have finished. Only in a search is a run that failed by diverging finished."""
+    @property
+    def runs(self) -> list[PlannedRun]:
+        """The runs of all the candidates."""
+        return [run for group in self.candidates for run in group]
+
+    def _score(self, group: SeedGroup) -> RankingScore | None:
+        """A candidate's ranking score, or None until all its runs have finished."""
         healths = []
         scores = []
-        for cell in entry:
-            outcome = None if cell.undecided else self.outcomes.get(cell.fingerprint)
-            if outcome is None or (outcome.score is None and not cell.trial):
+        for run in group:
+            outcome = None if run.undecided else self.outcomes.get(run.fingerprint)
+            if outcome is None:
                 return None
-            # A lone entry wins anyway, which spares reading its journals.
-            kinds = outcome.warnings() if len(self.entries) > 1 or cell.trial else ()
-            if outcome.score is None or "diverged" in kinds:
+            if outcome.score is None and not run.trial:
+                return None  # Only in a search does a run that failed by diverging count as finished.
+
+            # A lone candidate wins anyway, so its journals need not be read.
+            needs_warnings = len(self.candidates) > 1 or run.trial
+            warning_kinds = outcome.warnings() if needs_warnings else ()
+            if outcome.score is None or "diverged" in warning_kinds:
                 healths.append(-math.inf)
+            elif "collapsed" in warning_kinds:
+                healths.append(-1.0)
             else:
-                healths.append(-1.0 if "collapsed" in kinds else 0.0)
+                healths.append(0.0)
             scores.append(outcome.score(self.metric) if outcome.score else 0.0)
         return RankingScore(fmean(healths), fmean(scores))
 
 
+def _default_ranking_metric(run: PlannedRun) -> str:
+    """The run's `best_by` metric, or else F1. A run with a preset is ranked by F1, as it was in rqa 0.2."""
+    if run.spec.preset or "best_by" not in type(run.spec).model_fields:
+        return "f1"
+    return run.value("best_by") or "f1"
+
+
+def best_ofs_per(
+    runs: Iterable[PlannedRun], per: Sequence[str], outcomes: RunOutcomes, metric: str | None = None
+) -> list[BestOf]:
+    """Split the runs by their values of the fields in `per`, and make a best-of selection among each part."""
+    parts: dict[str, list[PlannedRun]] = {}
+    for run in runs:
+        key = repr([run.value(name) for name in per])
+        parts.setdefault(key, []).append(run)
+    return [BestOf(seed_groups(part), outcomes, metric or "") for part in parts.values()]
+
+
 class Layout(NamedTuple):
-    """A study's cells and the contests among them, given the outcomes so far."""
+    """A study's planned runs and the best-of selections among them, given the outcomes so far."""
 
     stages: Mapping[str, list[PlannedRun]]
     selections: Sequence[BestOf]
-    """The contests behind its `best` selections."""
+    """The selections that the study file asks for with `best`."""
     searches: Mapping[str, list[BestOf]]
+    """Each searching stage's searches. A search is a best-of selection whose candidates are its trials."""
     outcomes: RunOutcomes
 
     @property
-    def cells(self) -> list[PlannedRun]:
-        return [cell for cells in self.stages.values() for cell in cells]
-
-
-def _metric_that_kept_weights(cell: PlannedRun) -> str:
-    """Its `best_by`, or else F1. A preset ranks by F1, as rqa 0.2 did."""
-    best_by = cell.value("best_by") if "best_by" in type(cell.spec).model_fields else None
-    return best_by if best_by and not cell.spec.preset else "f1"
-
-
-def matching(cells: Iterable[PlannedRun], where: Mapping[str, Sequence[Any]]) -> list[PlannedRun]:
-    return [cell for cell in cells if all(cell.value(name) in values for name, values in where.items())]
-
-
-def contests_among(
-    cells: Iterable[PlannedRun], per: Sequence[str], outcomes: RunOutcomes, metric: str | None = None
-) -> list[BestOf]:
-    """One for each value of the fields in `per`."""
-    groups: dict[str, list[PlannedRun]] = {}
-    for cell in cells:
-        groups.setdefault(repr([cell.value(name) for name in per]), []).append(cell)
-    return [BestOf(entries(group), outcomes, metric or "") for group in groups.values()]
+    def planned_runs(self) -> list[PlannedRun]:
+        """The runs of all stages. Each comes after the runs that it depends on."""
+        return [run for runs in self.stages.values() for run in runs]

@@ -1,4 +1,4 @@
-"""What a study should do next. A pure function of the study and the runs so far."""
+"""What a study should do next, as a pure function of the study and the runs that exist."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -9,85 +9,90 @@ from engine.events import ACTIVE, Status
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
-from rqa_console.studies.planned_runs import BestOf, PlannedRun, RunOutcome, entries
+from rqa_console.studies.planned_runs import BestOf, PlannedRun, RunOutcome, seed_groups
 from rqa_console.studies.stored_plan import StoredPlan
 
 State = Status | Literal["ready", "waiting", "blocked", "diverged"]
+"""The status of a planned run's real run or, if it has none, whether it can be queued now, later or not at all."""
 FINISHED: tuple[State, ...] = ("done", "diverged")
-"""Only a trial of a search can be `diverged`: its run failed, and that is its result."""
+"""Only a search's trial can be `diverged`: its run failed, and that failure is its result."""
 STOPPED: tuple[Status, ...] = ("failed", "cancelled", "interrupted")
-# While it trains, a run also holds a checkpoint and the next: weights, best weights and AdamW's two moments in each.
-_MODELS_IN_A_RUNNING_RUN = 9
+# A training run holds its saved weights and, while it writes a checkpoint, both the old one and the new. Each has the
+# weights, the best weights and AdamW's two moments.
+_MODEL_COPIES_WHILE_TRAINING = 9
 
 
 class Known(NamedTuple):
-    """What planning needs to know of a run that exists."""
+    """What planning needs to know about a run that exists in the workspace."""
 
     id: int
     fingerprint: str
     status: Status
     has_weights: bool = False
     score: Callable[[str], float] = lambda metric: 0.0
-    """From a metric's name to its pooled value on the val data, once the run is done."""
+    """Gives the pooled validation score for a metric's name, once the run is done."""
     warnings: Callable[[], Collection[str]] = frozenset
+    """Gives the kinds of the run's warnings."""
     diverged: bool = False
-    """It failed, because its loss was no longer a number."""
+    """Whether the run failed because its loss was no longer a number."""
 
 
 @dataclass(frozen=True)
 class PlannedRunStatus:
-    """A cell and its state."""
+    """A planned run, its state, and the real runs that match it."""
 
-    cell: PlannedRun
+    planned_run: PlannedRun
     state: State
     run: int | None = None
-    """The run that the state is of."""
+    """The id of the run that `state` describes."""
     result: int | None = None
-    """The run whose scores count: the first to finish, so that running it again for its weights changes no winner."""
+    """The id of the run whose scores count. It is the first to finish, so a rerun for weights changes no winner."""
+
+    @property
+    def cell(self) -> PlannedRun:
+        return self.planned_run
 
 
 class Plan:
-    """A study's cells, each with its state: done, under way, ready to be queued, waiting or blocked."""
+    """A study's planned runs, each with its state: done, under way, ready to be queued, waiting or blocked."""
 
     def __init__(
         self, study: Study, catalog: Catalog, runs: Iterable[Known] = (), stored: StoredPlan | None = None
     ) -> None:
-        """With `stored`, the cells are those of an earlier plan, and only their states are new."""
-        self.study, self.catalog = study, catalog
-        self._known: dict[str, list[Known]] = defaultdict(list)
-        scores: dict[str, RunOutcome] = {}
+        """Match the study with the existing `runs`. With `stored`, that plan's runs are used, with fresh states."""
+        self.study = study
+        self.catalog = catalog
+        self._existing_by_fingerprint: dict[str, list[Known]] = defaultdict(list)
         for run in sorted(runs, key=lambda run: run.id):
-            self._known[run.fingerprint].append(run)
-            if run.status == "done":
-                scores.setdefault(run.fingerprint, RunOutcome(run.score, run.warnings))
-        scores = {
-            run.fingerprint: RunOutcome(None) for own in self._known.values() for run in own if run.diverged
-        } | scores
-        self.layout = layout = stored.layout(scores) if stored else Expansion(study, catalog, scores).layout
-        self.stages, self.searches, self.outcomes = layout.stages, layout.searches, layout.outcomes
-        self.spaces = {stage: study.space_of(stage) for stage in self.searches}
-        """What each stage searches. It is kept because finding it needs the plug-ins, which a report may lack."""
-        self._contests = list(layout.selections)
-        if study.definition.keep_weights == "needed":  # Each stage's winner then keeps its weights.
-            self._contests += [BestOf(entries(cells), self.outcomes) for cells in self.stages.values()]
-        self._contests += [search for searches in self.searches.values() for search in searches]
-        self._needs_weights = self._find_needed_weights(layout.cells)
-        self._blocked: dict[BestOf, bool] = {}
-        self.cells: dict[PlannedRun, PlannedRunStatus] = {}
-        for cell in layout.cells:
-            self.cells[cell] = self._judge(cell)
-        distinct: dict[object, PlannedRunStatus] = {}
-        for cell, planned in self.cells.items():
-            if not cell.repeats:
-                distinct.setdefault((cell.fingerprint, cell.undecided and cell.contests), planned)
-        self.runs = list(distinct.values())
-        """Each distinct run once, with the first cell that asks for it."""
+            self._existing_by_fingerprint[run.fingerprint].append(run)
+
+        outcomes = self._collect_outcomes()
+        self.layout = stored.layout(outcomes) if stored else Expansion(study, catalog, outcomes).layout
+        self.stages = self.layout.stages
+        self.searches = self.layout.searches
+        self.outcomes = self.layout.outcomes
+        self.spaces = {stage: study.search_space(stage) for stage in self.searches}
+        """Each searching stage's space. It is parsed now because that needs the plug-ins, which a report may lack."""
+
+        planned_runs = self.layout.planned_runs
+        self._best_ofs = self._best_ofs_that_keep_weights()
+        self._fingerprints_needing_weights = self._find_needed_weights(planned_runs)
+        self._blocked_cache: dict[BestOf, bool] = {}
+        self.statuses: dict[PlannedRun, PlannedRunStatus] = {}
+        """The status of every planned run, including those that ask for the same real run."""
+        for planned in planned_runs:  # A status depends on those of earlier runs.
+            self.statuses[planned] = self._find_status(planned)
+        self.cells = self.statuses
+        self.runs = self._distinct_statuses()
+        """One status for each real run: that of the first planned run to ask for it."""
 
     def having(self, *states: State) -> list[PlannedRunStatus]:
-        return [planned for planned in self.runs if planned.state in states]
+        """The distinct runs that are in one of these states."""
+        return [status for status in self.runs if status.state in states]
 
     @property
     def finished(self) -> int:
+        """The number of distinct runs that have finished."""
         return len(self.having(*FINISHED))
 
     @property
@@ -96,72 +101,154 @@ class Plan:
 
     @property
     def can_go_on(self) -> bool:
+        """Whether any run is queued, running, or ready to be queued."""
         return bool(self.having("ready", *ACTIVE))
 
     def run_ids(self, fingerprints: Iterable[str]) -> set[int]:
-        return {run.id for fingerprint in fingerprints for run in self._known.get(fingerprint, ())}
+        """The ids of all existing runs that have one of these fingerprints."""
+        return {run.id for fingerprint in fingerprints for run in self._existing_runs(fingerprint)}
 
-    def winners_behind(self, cell: PlannedRun) -> list[int]:
-        """The runs whose validation scores picked the cell's settings or its parent."""
-        winners = (contest.winner[0] for contest in cell.contests if contest.winner)
-        return sorted(run for winner in winners if (run := self.cells[winner].result))
+    def winners_behind(self, planned: PlannedRun) -> list[int]:
+        """The ids of the runs whose validation scores picked a planned run's settings or its parent."""
+        winners = [best_of.winner[0] for best_of in planned.best_ofs if best_of.winner]
+        run_ids = [self.statuses[winner].result for winner in winners]
+        return sorted(run_id for run_id in run_ids if run_id)
 
     def weights_to_keep(self) -> set[str]:
-        """The fingerprints of parents, and of runs that have won or may yet win their stage or a `best` of it."""
+        """The fingerprints of the runs whose weights stay on disk.
+
+        With `keep_weights = "needed"`, those are the runs that others load, and those that have won or may still win.
+        """
         if self.study.definition.keep_weights == "all":
-            return {cell.fingerprint for cell in self.cells}
-        contenders = (cell for contest in self._contests for entry in contest.contenders for cell in entry)
-        parents = (parent for cell in self.cells for parent in cell.needs)
-        return {cell.fingerprint for cell in (*contenders, *parents)}
+            return {planned.fingerprint for planned in self.statuses}
+        fingerprints: set[str] = set()
+        for best_of in self._best_ofs:
+            for group in best_of.contenders:
+                fingerprints.update(planned.fingerprint for planned in group)
+        for planned in self.statuses:
+            fingerprints.update(dependency.fingerprint for dependency in planned.dependencies)
+        return fingerprints
 
     def weights_to_drop(self) -> set[str]:
-        return {cell.fingerprint for cell in self.cells if not cell.undecided} - self.weights_to_keep()
+        """The fingerprints of the study's runs whose weights can be deleted."""
+        decided = {planned.fingerprint for planned in self.statuses if not planned.undecided}
+        return decided - self.weights_to_keep()
 
     def bytes_needed(self) -> int | None:
-        """An upper estimate of the space that the rest of the study takes, with one run going at a time."""
-        left = {planned.cell for planned in self.runs if planned.state not in FINISHED}
-        if not left or not self.catalog.model_bytes:
-            return None if left else 0
-        parents = {parent for cell in self.cells for parent in (*cell.parents, *cell.reads.values())} & left
-        open_contests = [contest for contest in self._contests if contest.winner is None]
-        winners = sum(len(contest.entries[0]) for contest in open_contests if contest.entries[0][0] not in parents)
-        kept = len(left) if self.study.definition.keep_weights == "all" else min(len(left), len(parents) + winners)
-        return (kept + _MODELS_IN_A_RUNNING_RUN) * max(self.catalog.model_bytes.values())
+        """An upper estimate of the disk space for the rest of the study, with one run at a time.
 
-    def _done(self, cell: PlannedRun, with_weights: bool = False) -> Known | None:
-        runs = () if cell.undecided else self._known.get(cell.fingerprint, ())
-        return next((run for run in runs if run.status == "done" and (run.has_weights or not with_weights)), None)
+        None if the size of its models is not known.
+        """
+        unfinished = {status.planned_run for status in self.runs if status.state not in FINISHED}
+        if not unfinished:
+            return 0
+        if not self.catalog.model_bytes:
+            return None
+        saved_models = len(unfinished)
+        if self.study.definition.keep_weights != "all":
+            saved_models = min(saved_models, self._count_parents_and_winners(unfinished))
+        return (saved_models + _MODEL_COPIES_WHILE_TRAINING) * max(self.catalog.model_bytes.values())
 
-    def _find_needed_weights(self, cells: Sequence[PlannedRun]) -> set[str]:
+    def _count_parents_and_winners(self, unfinished: set[PlannedRun]) -> int:
+        """How many `unfinished` runs will keep their weights, as a parent or teacher or as the winner of a best-of."""
+        parents: set[PlannedRun] = set()
+        for planned in self.statuses:
+            parents.update(planned.parents, planned.reads.values())
+        parents &= unfinished
+
+        count = len(parents)
+        for best_of in self._best_ofs:
+            first_candidate = best_of.candidates[0]
+            if best_of.winner is None and first_candidate[0] not in parents:
+                count += len(first_candidate)
+        return count
+
+    def _existing_runs(self, fingerprint: str) -> Sequence[Known]:
+        """The existing runs with this fingerprint, oldest first."""
+        return self._existing_by_fingerprint.get(fingerprint, ())
+
+    def _collect_outcomes(self) -> dict[str, RunOutcome]:
+        """For each fingerprint, the outcome of its first run that is done, or else of one that diverged."""
+        outcomes = {}
+        for fingerprint, runs in self._existing_by_fingerprint.items():
+            done = [run for run in runs if run.status == "done"]
+            if done:
+                outcomes[fingerprint] = RunOutcome(done[0].score, done[0].warnings)
+            elif any(run.diverged for run in runs):
+                outcomes[fingerprint] = RunOutcome(score=None)
+        return outcomes
+
+    def _best_ofs_that_keep_weights(self) -> list[BestOf]:
+        """The selections whose winners keep their weights: each `best`, each search and perhaps each whole stage."""
+        best_ofs = list(self.layout.selections)
+        if self.study.definition.keep_weights == "needed":
+            best_ofs += [BestOf(seed_groups(runs), self.outcomes) for runs in self.stages.values()]
+        for searches in self.searches.values():
+            best_ofs += searches
+        return best_ofs
+
+    def _find_needed_weights(self, planned_runs: Sequence[PlannedRun]) -> set[str]:
+        """The fingerprints of the runs whose weights some run that has yet to be made will load."""
         needed: set[str] = set()
-        for cell in reversed(cells):
-            if not cell.undecided and not self._done(cell, cell.fingerprint in needed):
-                needed |= {parent.fingerprint for parent in cell.needs}
+        # Children come first, since a parent that must be rerun for its weights needs its own parents' in turn.
+        for planned in reversed(planned_runs):
+            if planned.undecided:
+                continue
+            if not self._first_done_run(planned, with_weights=planned.fingerprint in needed):
+                needed.update(dependency.fingerprint for dependency in planned.dependencies)
         return needed
 
-    def _judge(self, cell: PlannedRun) -> PlannedRunStatus:
-        if cell.undecided:
-            stuck = any(map(self._is_blocked, cell.contests)) or any(map(self._has_stopped, cell.parents))
-            return PlannedRunStatus(cell, "blocked" if stuck else "waiting")
-        first = self._done(cell)
-        result = first.id if first else None
-        if done := self._done(cell, cell.fingerprint in self._needs_weights):
-            return PlannedRunStatus(cell, "done", done.id, result)
-        if unfinished := [run for run in self._known.get(cell.fingerprint, ()) if run.status != "done"]:
-            latest = max(unfinished, key=lambda run: (run.status in ACTIVE, run.id))
-            return PlannedRunStatus(
-                cell, "diverged" if cell.trial and latest.diverged else latest.status, latest.id, result
-            )
-        if any(self._has_stopped(need) or self.cells[need].state == "diverged" for need in cell.needs):
-            return PlannedRunStatus(cell, "blocked", result=result)
-        ready = all(self.cells[parent].state == "done" for parent in cell.needs)
-        return PlannedRunStatus(cell, "ready" if ready else "waiting", result=result)
+    def _first_done_run(self, planned: PlannedRun, with_weights: bool) -> Known | None:
+        """The oldest done run that matches a decided planned run and, if `with_weights`, still has its weights."""
+        for run in self._existing_runs(planned.fingerprint):
+            if run.status == "done" and (run.has_weights or not with_weights):
+                return run
+        return None
 
-    def _has_stopped(self, cell: PlannedRun) -> bool:
-        return self.cells[cell].state in (*STOPPED, "blocked")
+    def _find_status(self, planned: PlannedRun) -> PlannedRunStatus:
+        """A planned run's status, from the existing runs that match it and from the statuses of its dependencies."""
+        if planned.undecided:
+            is_blocked = any(map(self._is_blocked, planned.best_ofs)) or any(map(self._has_stopped, planned.parents))
+            return PlannedRunStatus(planned, "blocked" if is_blocked else "waiting")
 
-    def _is_blocked(self, contest: BestOf) -> bool:
-        if contest not in self._blocked:
-            cells = (cell for entry in contest.entries for cell in entry)
-            self._blocked[contest] = contest.winner is None and any(map(self._has_stopped, cells))
-        return self._blocked[contest]
+        first_done = self._first_done_run(planned, with_weights=False)
+        result = first_done.id if first_done else None
+        usable = self._first_done_run(planned, with_weights=planned.fingerprint in self._fingerprints_needing_weights)
+        if usable:
+            return PlannedRunStatus(planned, "done", usable.id, result)
+
+        attempts = [run for run in self._existing_runs(planned.fingerprint) if run.status != "done"]
+        if attempts:
+            latest = max(attempts, key=lambda run: (run.status in ACTIVE, run.id))  # An active run counts first.
+            state: State = "diverged" if planned.trial and latest.diverged else latest.status
+            return PlannedRunStatus(planned, state, latest.id, result)
+
+        dependency_states = {self.statuses[dependency].state for dependency in planned.dependencies}
+        if dependency_states & {*STOPPED, "blocked", "diverged"}:
+            state = "blocked"
+        elif dependency_states <= {"done"}:
+            state = "ready"
+        else:
+            state = "waiting"
+        return PlannedRunStatus(planned, state, result=result)
+
+    def _has_stopped(self, planned: PlannedRun) -> bool:
+        """Whether a planned run will not finish unless the user runs the study again."""
+        return self.statuses[planned].state in (*STOPPED, "blocked")
+
+    def _is_blocked(self, best_of: BestOf) -> bool:
+        """Whether a best-of selection cannot get a winner, because one of its candidates' runs has stopped."""
+        if best_of not in self._blocked_cache:
+            self._blocked_cache[best_of] = best_of.winner is None and any(map(self._has_stopped, best_of.runs))
+        return self._blocked_cache[best_of]
+
+    def _distinct_statuses(self) -> list[PlannedRunStatus]:
+        """The statuses without those of planned runs that ask for the same real run as an earlier one."""
+        distinct: dict[tuple[str, frozenset[BestOf] | None], PlannedRunStatus] = {}
+        for planned, status in self.statuses.items():
+            if planned.is_duplicate:
+                continue
+            # An undecided run's fingerprint is a placeholder, so it matches only a run that awaits the same winners.
+            awaited = planned.best_ofs if planned.undecided else None
+            distinct.setdefault((planned.fingerprint, awaited), status)
+        return list(distinct.values())

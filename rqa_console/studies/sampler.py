@@ -11,14 +11,15 @@ from rqa_console.studies.search import (
     Categorical,
     Range,
     SearchKeys,
-    Settings,
     Space,
-    combinations,
-    spread,
+    TrialSettings,
+    count_combinations,
+    latin_hypercube,
     starting_points,
 )
 
 Usability = Literal["new", "repeated", "impossible"]
+"""Whether proposed settings give a new run, repeat an earlier trial, or are invalid."""
 
 # TPE may propose its favourite again and again, so after this many tries the trial is drawn at random.
 _TRIES_BY_OPTUNA = 3
@@ -26,7 +27,10 @@ _MAX_RANDOM_DRAWS = 2000
 
 
 class Sampler:
-    """Optuna's study, replayed from the start. The same results in the same order give the same trials."""
+    """Draws a search's trials in order.
+
+    Nothing is stored: each plan replays the Optuna study from its start, and the same results give the same trials.
+    """
 
     def __init__(self, keys: SearchKeys, space: Space) -> None:
         require_extra("A search", "search", "optuna")
@@ -42,65 +46,78 @@ class Sampler:
         self._keys = keys
         self._space = space
         self._distributions = {field: _distribution(dimension) for field, dimension in space.items()}
-        self._first = spread(keys, space)
-        self._spare = _spare_settings(keys, space)
-        self._numbers: list[int] = []
-        """Optuna's number for each trial. It also counts the proposals that were turned down."""
+        self._first_trials = latin_hypercube(keys, space)
+        self._spare_settings = _spare_settings(keys, space)
+        self._optuna_numbers: list[int] = []
+        """Optuna's number for each trial. Optuna also numbers the proposals that were rejected."""
 
     def results_needed(self, trial: int) -> int:
-        """How many of the earlier trials this one learns from. Trials count from 0 here."""
-        after_the_first = trial - len(self._first)
-        if after_the_first < 0 or self._keys.sampler != "tpe":
+        """How many earlier trials must finish before `trial` can be drawn. Trials count from 0."""
+        trials_since_hypercube = trial - len(self._first_trials)
+        if trials_since_hypercube < 0 or self._keys.sampler != "tpe":
             return 0
-        return trial - after_the_first % self._keys.at_once
+        # TPE proposes `at_once` trials together, all from the same results.
+        position_in_batch = trials_since_hypercube % self._keys.at_once
+        return trial - position_in_batch
 
-    def draw(self, accept: Callable[[Settings], Usability]) -> bool:
+    def draw(self, accept: Callable[[TrialSettings], Usability]) -> bool:
         """Offer settings for the next trial until `accept` calls one new. Returns False if there are none left."""
-        trial = len(self._numbers)
-        if trial >= len(self._first) and any(self._offer_proposal(accept) for _ in range(_TRIES_BY_OPTUNA)):
-            return True
-        for settings in chain(self._first[trial : trial + 1], self._spare):
+        trial = len(self._optuna_numbers)
+        if trial < len(self._first_trials):
+            preset = [self._first_trials[trial]]
+        else:
+            preset = []
+            for _ in range(_TRIES_BY_OPTUNA):
+                if self._offer_proposal(accept):
+                    return True
+
+        for settings in chain(preset, self._spare_settings):
             if accept(settings) == "new":
+                # Optuna did not propose these settings, so it is made to, in order to learn from their result.
                 self._study.enqueue_trial(self._as_params(settings))
-                self._numbers.append(self._study.ask(self._distributions).number)
+                self._optuna_numbers.append(self._study.ask(self._distributions).number)
                 return True
         return False
 
     def tell(self, trial: int, score: float) -> None:
-        self._study.tell(self._numbers[trial], score)
+        """Give Optuna a trial's result. Trials count from 0."""
+        self._study.tell(self._optuna_numbers[trial], score)
 
-    def _offer_proposal(self, accept: Callable[[Settings], Usability]) -> bool:
+    def _offer_proposal(self, accept: Callable[[TrialSettings], Usability]) -> bool:
+        """Ask Optuna for settings and offer them to `accept`. Returns whether they became the next trial."""
         from optuna.trial import TrialState
 
         proposal = self._study.ask(self._distributions)
         usability = accept(self._as_settings(proposal.params))
         if usability == "new":
-            self._numbers.append(proposal.number)
+            self._optuna_numbers.append(proposal.number)
         elif usability == "impossible":
             self._study.tell(proposal, -math.inf)  # It ranks last, so that TPE learns to keep away.
         else:
             self._study.tell(proposal, state=TrialState.FAIL)  # Samplers ignore a failed trial.
         return usability == "new"
 
-    def _as_params(self, settings: Settings) -> dict[str, Any]:
-        """Optuna knows a choice by its index, since a value may be a list."""
+    def _as_params(self, settings: TrialSettings) -> dict[str, Any]:
+        """Settings as Optuna's parameters. Optuna knows a choice by its index, since a value may be a list."""
         params = dict(settings)
         for field, dimension in self._space.items():
             if isinstance(dimension, Categorical):
                 params[field] = dimension.values.index(settings[field])
         return params
 
-    def _as_settings(self, params: dict[str, Any]) -> Settings:
+    def _as_settings(self, params: dict[str, Any]) -> TrialSettings:
+        """Optuna's parameters as settings, with choices looked up and numbers rounded."""
         settings = {}
         for field, dimension in self._space.items():
             if isinstance(dimension, Categorical):
                 settings[field] = dimension.values[params[field]]
             else:
-                settings[field] = dimension.tidied(params[field])
+                settings[field] = dimension.rounded(params[field])
         return settings
 
 
 def _distribution(dimension: Range | Categorical) -> Any:
+    """The Optuna distribution for a searched field."""
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
     if isinstance(dimension, Categorical):
@@ -110,16 +127,16 @@ def _distribution(dimension: Range | Categorical) -> Any:
     return FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
-def _spare_settings(keys: SearchKeys, space: Space) -> Iterator[Settings]:
-    """Random settings, to replace those that are turned down. A small space gives each of its combinations once."""
+def _spare_settings(keys: SearchKeys, space: Space) -> Iterator[TrialSettings]:
+    """Random settings to use in place of rejected ones. A small space gives each of its combinations once."""
     random = Random(f"spare {keys.seed}")
-    if combinations(space) <= _MAX_RANDOM_DRAWS:
-        every = list(product(*(dimension.values for dimension in space.values())))
-        random.shuffle(every)
-        for values in every:
+    if count_combinations(space) <= _MAX_RANDOM_DRAWS:
+        combinations = list(product(*(dimension.values for dimension in space.values())))
+        random.shuffle(combinations)
+        for values in combinations:
             yield dict(zip(space, values, strict=True))
         return
     for _ in range(_MAX_RANDOM_DRAWS):
         yield {field: dimension.at(random.random()) for field, dimension in space.items()}
-    # What is possible may be a corner that is too small to hit by chance.
+    # The valid settings may be a corner of the space that is too small to hit by chance.
     yield from starting_points(keys, space)

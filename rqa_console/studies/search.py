@@ -1,4 +1,4 @@
-"""A stage's `search`: its keys, its space, and the settings that it begins with."""
+"""A stage's `search`: its keys, the space of settings that it explores, and its first trials."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,18 +11,20 @@ from engine.spec import SPLITS, Reads, Spec
 from engine.spec.marks import marks_of
 
 MAX_TRIALS = 200
-# Beyond these, the sampler's arithmetic overflows, or can no longer tell neighbouring whole numbers apart.
-_SMALLEST_END, _LARGEST_END, _LARGEST_WHOLE_END = 1e-100, 1e100, 1e9
-# With these, trials would be scored on other questions or by another rule, or would read what has not been checked.
+# Beyond these ends, the sampler's arithmetic overflows, or cannot tell neighbouring whole numbers apart.
+_SMALLEST_END = 1e-100
+_LARGEST_END = 1e100
+_LARGEST_WHOLE_END = 1e9
+# If these fields varied, trials would be scored on other questions or by another rule, or would read unchecked inputs.
 _QUESTION_FIELDS = (*SPLITS, "limit", "holdout", "folds", "fold", "group", "leave_out")
-_NOT_SEARCHED = (*_QUESTION_FIELDS, "model", "seed", "language", "probe", "preset")
-
+_UNSEARCHABLE_FIELDS = (*_QUESTION_FIELDS, "model", "seed", "language", "probe", "preset")
+_SIGNIFICANT_DIGITS = 3
 
 MetricName = Annotated[str, AfterValidator(lambda typed: typed.strip().lower())]
 
 
 class SearchKeys(BaseModel):
-    """The other keys are the fields to search."""
+    """The `search` table of a stage. Any key that is not listed here names a field to search."""
 
     model_config = ConfigDict(frozen=True, extra="allow", allow_inf_nan=False)
 
@@ -30,99 +32,143 @@ class SearchKeys(BaseModel):
     sampler: Literal["tpe", "random"] = "tpe"
     seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] = 0
     at_once: Annotated[int, Field(ge=1, strict=True)] = 1
+    """How many trials TPE proposes together."""
     metric: MetricName | None = None
 
 
 class Range(NamedTuple):
+    """A searched range of numbers, with both ends included."""
+
     low: float
     high: float
     log: bool
+    """Whether values are spread evenly on a log scale."""
     whole: bool
+    """Whether the field takes only whole numbers."""
 
     @property
     def values(self) -> range:
-        """The whole numbers in it."""
+        """The whole numbers in the range."""
         return range(math.ceil(self.low), math.floor(self.high) + 1)
 
-    def at(self, share: float) -> float:
-        low, high = (self.low - 0.5, self.high + 0.5) if self.whole else self[:2]
-        return self.tidied(low * (high / low) ** share if self.log else low + (high - low) * share)
+    def at(self, fraction: float) -> float:
+        """The value that lies `fraction` (0 to 1) of the way through the range."""
+        low, high = self.low, self.high
+        if self.whole:  # Without the margins, rounding would give each end only half a number's share.
+            low -= 0.5
+            high += 0.5
+        if self.log:
+            return self.rounded(low * (high / low) ** fraction)
+        return self.rounded(low + (high - low) * fraction)
 
-    def tidied(self, value: float) -> float:
-        """To three digits of the value or of a narrow range, so that a trial's name gives its very settings."""
-        scale = min(abs(value) or math.inf, self.high - self.low)
-        rounded = round(value) if self.whole else round(value, 2 - math.floor(math.log10(scale)))
+    def rounded(self, value: float) -> float:
+        """Round a value and clamp it to the range, so that a trial's name can give its exact settings.
+
+        A real number keeps three significant digits, or more if the range is narrower than the value is large.
+        """
+        if self.whole:
+            rounded: float = round(value)
+        else:
+            scale = min(abs(value) or math.inf, self.high - self.low)
+            decimals = _SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(scale))
+            rounded = round(value, decimals)
         return min(max(rounded, self.low), self.high)
 
 
 class Categorical(NamedTuple):
+    """A searched list of choices."""
+
     values: Sequence[Any]
 
-    def at(self, share: float) -> Any:
-        return self.values[min(int(share * len(self.values)), len(self.values) - 1)]
+    def at(self, fraction: float) -> Any:
+        """The choice that lies `fraction` (0 to 1) of the way through the list."""
+        index = int(fraction * len(self.values))
+        return self.values[min(index, len(self.values) - 1)]
 
 
 Space = Mapping[str, Range | Categorical]
-Settings = dict[str, Any]
+"""The range or the choices of each searched field."""
+TrialSettings = dict[str, Any]
 """A value for each searched field."""
 
 
-def dimension(kind: type[Spec], field: str, typed: Any) -> Range | Categorical:
-    """Raises a ValueError for what cannot be searched."""
-    if field in _NOT_SEARCHED or field in marks_of(kind, Reads):
-        raise ValueError(f"{field} cannot be searched. A list of its values in the stage gives each its own search.")
+def parse_dimension(spec_type: type[Spec], field: str, typed: Any) -> Range | Categorical:
+    """Parse what a search gives for one field: `{ range = [LOW, HIGH] }`, `{ log = [LOW, HIGH] }` or a list.
+
+    Raises a ValueError if that is malformed, or if the field cannot be searched.
+    """
+    if field in _UNSEARCHABLE_FIELDS or field in marks_of(spec_type, Reads):
+        raise ValueError(f"{field} cannot be searched. List its values in the stage, and each gets its own search.")
     if isinstance(typed, dict) and len(typed) == 1:
-        ((form, values),) = typed.items()
+        form, values = next(iter(typed.items()))
     else:
         form, values = "choices", typed
     if form not in ("choices", "range", "log") or not isinstance(values, list) or not values:
         raise ValueError("Give { range = [LOW, HIGH] }, { log = [LOW, HIGH] }, or a list of choices.")
     if form == "choices":
         return Categorical(values)
-    annotation = kind.model_fields[field].annotation
-    types = {annotation, *get_args(annotation)} & {int, float}
-    if not types:
-        raise ValueError(f"{field} is no number, so it has no range. Give a list of choices.")
-    whole = float not in types
-    is_pair = len(values) == 2 and all(type(end) in (int, *types) for end in values)
-    if not is_pair or not values[0] < values[1]:
-        raise ValueError(f"A range is two {'whole ' * whole}numbers, the lower one first.")
-    smallest, largest = (1, _LARGEST_WHOLE_END) if whole else (_SMALLEST_END, _LARGEST_END)
-    if not all(end == 0 or smallest <= abs(end) <= largest for end in values):
-        raise ValueError(f"Each end of a range must be 0, or from {smallest:g} to {largest:g} in size.")
-    if form == "log" and values[0] <= 0:
+    return _parse_range(spec_type, field, values, log=form == "log")
+
+
+def _parse_range(spec_type: type[Spec], field: str, ends: list[Any], log: bool) -> Range:
+    """The range between two `ends`. Raises a ValueError if they do not suit the field."""
+    annotation = spec_type.model_fields[field].annotation
+    number_types = {annotation, *get_args(annotation)} & {int, float}
+    if not number_types:
+        raise ValueError(f"{field} is not a number, so it has no range. Give a list of choices.")
+    whole = float not in number_types
+
+    is_pair = len(ends) == 2 and all(type(end) in (int, *number_types) for end in ends)
+    if not is_pair or not ends[0] < ends[1]:
+        numbers = "whole numbers" if whole else "numbers"
+        raise ValueError(f"A range is two {numbers}, the lower one first.")
+    smallest = 1 if whole else _SMALLEST_END
+    largest = _LARGEST_WHOLE_END if whole else _LARGEST_END
+    if not all(end == 0 or smallest <= abs(end) <= largest for end in ends):
+        raise ValueError(f"Each end of a range must be 0, or have an absolute value from {smallest:g} to {largest:g}.")
+    if log and ends[0] <= 0:
         raise ValueError("A log range must begin above 0.")
-    return Range(values[0], values[1], form == "log", whole)
+    return Range(ends[0], ends[1], log, whole)
 
 
-def extremes(space: Space) -> list[Settings]:
-    """Each end of a range and each choice, by itself."""
-    return [{field: value} for field, one in space.items() for value in (one[:2] if isinstance(one, Range) else one[0])]
+def extremes(space: Space) -> list[TrialSettings]:
+    """Each end of each range, and each choice, as settings of that one field."""
+    settings: list[TrialSettings] = []
+    for field, dimension in space.items():
+        values = (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension.values
+        settings += [{field: value} for value in values]
+    return settings
 
 
-def spread(keys: SearchKeys, space: Space) -> list[Settings]:
-    """The first half of the trials, as a Latin hypercube: each range is cut evenly, and each choice is tried."""
-    choices = [len(one.values) for one in space.values() if isinstance(one, Categorical)]
-    count, random = min(keys.trials, max(2, math.ceil(keys.trials / 2), *choices)), Random(keys.seed)
-    slots = [list(range(count)) if not place else random.sample(range(count), count) for place in range(len(space))]
-    return [
-        {field: one.at((own[trial] + 0.5) / count) for (field, one), own in zip(space.items(), slots, strict=True)}
-        for trial in range(count)
-    ]
+def latin_hypercube(keys: SearchKeys, space: Space) -> list[TrialSettings]:
+    """Settings for the first half of the trials, which cover each range evenly and try each choice."""
+    choice_counts = [len(dimension.values) for dimension in space.values() if isinstance(dimension, Categorical)]
+    count = min(keys.trials, max(2, math.ceil(keys.trials / 2), *choice_counts))
+    random = Random(keys.seed)
+
+    # Each dimension is cut into `count` slots, and each trial takes the middle of one. The first field ascends.
+    trials: list[TrialSettings] = [{} for _ in range(count)]
+    for position, (field, dimension) in enumerate(space.items()):
+        slots = range(count) if position == 0 else random.sample(range(count), count)
+        for settings, slot in zip(trials, slots, strict=True):
+            settings[field] = dimension.at((slot + 0.5) / count)
+    return trials
 
 
-def starting_points(keys: SearchKeys, space: Space) -> list[Settings]:
-    """The first trials, and then the first with each extreme. A search needs one of them to be possible."""
-    first_trials = spread(keys, space)
-    return [*first_trials, *(first_trials[0] | extreme for extreme in extremes(space))]
+def starting_points(keys: SearchKeys, space: Space) -> list[TrialSettings]:
+    """The first trials' settings, then the very first with each extreme value. A search needs one to be valid."""
+    first_trials = latin_hypercube(keys, space)
+    return first_trials + [first_trials[0] | extreme for extreme in extremes(space)]
 
 
-def combinations(space: Space) -> float:
-    """How many different settings it has. That is infinite with a range of real numbers."""
+def count_combinations(space: Space) -> float:
+    """The number of different settings in the space. It is infinite if there is a range of real numbers."""
     count = 1.0
-    for one in space.values():
-        if isinstance(one, Categorical):
-            count *= len(one.values)
+    for dimension in space.values():
+        if isinstance(dimension, Categorical):
+            count *= len(dimension.values)
+        elif dimension.whole:
+            count *= dimension.high - dimension.low + 1
         else:
-            count *= one.high - one.low + 1 if one.whole else math.inf
+            count *= math.inf
     return count

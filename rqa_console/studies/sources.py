@@ -1,9 +1,9 @@
-"""Finding the study that a user names: a file, or one of the bundled ones. And writing one for a search."""
+"""Finding and reading study files, including the bundled ones, and writing a study file for a search."""
 
 import json
 import os
-from itertools import count
 from pathlib import Path
+from typing import Any
 
 from engine.data.io.text_files import open_text
 from engine.data.spans import without_surrogates
@@ -21,27 +21,45 @@ MAX_CHARACTERS = 1_000_000
 
 
 def bundled_names() -> list[str]:
+    """The names of the studies that come with rqa."""
     return sorted(path.stem for path in BUNDLED.glob("*.toml"))
 
 
 def study_files(workspace: Path) -> list[Path]:
-    """The TOML files in the workspace, and in its `studies` folder, that have stages."""
-    files = sorted(path for pattern in ("*.toml", "studies/*.toml") for path in workspace.glob(pattern))
-    small = [path for path in files if path.is_file() and path.stat().st_size <= MAX_CHARACTERS]
-    return [path for path in small if b"stages" in path.read_bytes() and path.name != "pyproject.toml"]
+    """The TOML files in the workspace, and in its `studies` folder, that look like study files."""
+    paths = sorted([*workspace.glob("*.toml"), *workspace.glob("studies/*.toml")])
+    return [path for path in paths if _looks_like_study(path)]
+
+
+def _looks_like_study(path: Path) -> bool:
+    if path.name == "pyproject.toml" or not path.is_file() or path.stat().st_size > MAX_CHARACTERS:
+        return False
+    return b"stages" in path.read_bytes()
 
 
 def find_study(typed: str, workspace: Path) -> Path | None:
-    places = [Path(os.path.expanduser(typed)), workspace / typed, BUNDLED / f"{typed}.toml"]  # noqa: PTH111
-    places += [Path(f"{typed}.toml"), workspace / f"{typed}.toml"]
-    return next((path.resolve() for path in places if os.path.isfile(path)), None)  # noqa: PTH113 - never raises
+    """The file for what the user typed: a path, a bundled study's name, or a path without its `.toml`."""
+    # os.path's functions are used because, unlike pathlib's, they never raise on a strange path.
+    candidates = [
+        Path(os.path.expanduser(typed)),  # noqa: PTH111
+        workspace / typed,
+        BUNDLED / f"{typed}.toml",
+        Path(f"{typed}.toml"),
+        workspace / f"{typed}.toml",
+    ]
+    for path in candidates:
+        if os.path.isfile(path):  # noqa: PTH113
+            return path.resolve()
+    return None
 
 
 def name_of(typed: str | Path) -> str:
+    """A study's name, which is its file's name without `.toml`."""
     return without_surrogates(Path(typed).name.removesuffix(".toml"))
 
 
 def read_study(typed: str, workspace: Path, overrides: Axes) -> Study:
+    """Find, read and check the study that the user named. `overrides` are the command line's field values."""
     path = find_study(typed, workspace)
     if path is None:
         raise InputError(f"There is no study {typed!r}. Name a file, or one of: {', '.join(bundled_names())}.")
@@ -53,21 +71,46 @@ def read_study(typed: str, workspace: Path, overrides: Axes) -> Study:
 
 
 def write_search(workspace: Path, run: Run, space: str, trials: str, patience: str) -> Path:
-    """A study file that searches `space`, which is TOML, with the run's other settings. It replaces no other file."""
-    search = f"search = {{ trials = {trials.strip()}, {space.strip(', ')} }}"
-    searched = parse_toml(search, "The search")["search"]
-    fields = {name: "none" if value is None else value for name, value in fields_to_repeat(run).items()}
-    fields |= {"model": typed_fields(run).get("model")} | ({"patience": patience.strip()} if patience.strip() else {})
-    fields |= {"fold": list(range(1, folds + 1))} if (folds := run.spec.get("folds")) else {}
-    kept = {name: value for name, value in fields.items() if name not in (*searched, "recipe") and value is not None}
-    lines = [
-        f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in {"recipe": run.recipe, **kept}.items()
-    ]
-    lines += [f'from = {{ run = "{parent}" }}' for parent in run.parents[:1]]
-    text = "\n".join(["[stages.search]", *lines, search, ""])
-    places = (workspace / "studies" / f"search-{run.id}{f'-{number}' * (number > 1)}.toml" for number in count(1))
-    path = next(path for path in places if not path.exists() or path.read_bytes() == text.encode())
-    Expansion(parse_study(path.stem, text, "The search", {}), Catalog())
+    """Write a study file that searches some fields and takes its other settings from `run`. Returns its path.
+
+    `space`, `trials` and `patience` are as the user typed them. `space` is TOML, such as `lr = { log = [1e-5, 1e-3] }`.
+    """
+    search_line = f"search = {{ trials = {trials.strip()}, {space.strip(', ')} }}"
+    searched = parse_toml(search_line, "The search")["search"]
+
+    lines = ["[stages.search]", f"recipe = {json.dumps(run.recipe, ensure_ascii=False)}"]
+    for name, value in _stage_fields(run, patience.strip()).items():
+        if name != "recipe" and name not in searched and value is not None:
+            lines.append(f"{name} = {json.dumps(value, ensure_ascii=False)}")
+    if run.parents:
+        lines.append(f'from = {{ run = "{run.parents[0]}" }}')
+    lines.append(search_line)
+    text = "\n".join(lines) + "\n"
+
+    path = _unused_path(workspace / "studies", f"search-{run.id}", text)
+    Expansion(parse_study(path.stem, text, "The search", {}), Catalog())  # This raises if the search is invalid.
     path.parent.mkdir(exist_ok=True)
     path.write_text(text, encoding="utf-8")
+    return path
+
+
+def _stage_fields(run: Run, patience: str) -> dict[str, Any]:
+    """The fields of a stage that repeats `run`, in all its folds, and with `patience` if that is not empty."""
+    fields = {name: "none" if value is None else value for name, value in fields_to_repeat(run).items()}
+    fields["model"] = typed_fields(run).get("model")
+    if patience:
+        fields["patience"] = patience
+    folds = run.spec.get("folds")
+    if folds:
+        fields["fold"] = list(range(1, folds + 1))
+    return fields
+
+
+def _unused_path(folder: Path, stem: str, text: str) -> Path:
+    """The first of `STEM.toml`, `STEM-2.toml` and so on that does not exist, or that already holds `text`."""
+    path = folder / f"{stem}.toml"
+    number = 1
+    while path.exists() and path.read_bytes() != text.encode():
+        number += 1
+        path = folder / f"{stem}-{number}.toml"
     return path

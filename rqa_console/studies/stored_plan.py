@@ -1,12 +1,14 @@
-"""A study's cells as the dispatcher last planned them, in a file of plain data.
+"""A study's planned runs as the dispatcher last planned them, in a file of plain data.
 
-Planning needs the study's plug-ins, and a search the same Optuna. A report from this file needs neither.
+Planning needs the study's plug-ins and, for a search, the same version of Optuna. A report from this file does not.
+The field names of the classes here are the file's keys, in which a *cell* is a planned run, a *contest* is a best-of
+selection, and an *entry* is a seed group.
 """
 
 import gzip
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -27,8 +29,8 @@ from rqa_console.workspace.record import Input
 
 
 @dataclass(frozen=True)
-class _StoredCell:
-    """A `PlannedRun`, with each cell and contest that it refers to as an index."""
+class _StoredPlannedRun:
+    """A `PlannedRun` that refers to other planned runs and to best-of selections by their indices in the file."""
 
     stage: str
     fields: dict[str, Any]
@@ -46,7 +48,9 @@ class _StoredCell:
 
 
 @dataclass(frozen=True)
-class _StoredContest:
+class _StoredBestOf:
+    """A `BestOf` whose candidates are lists of planned runs' indices."""
+
     entries: list[list[int]]
     metric: str
 
@@ -55,131 +59,159 @@ class _StoredContest:
 class StoredPlan:
     """The content of a study's plan file."""
 
-    cells: list[_StoredCell]
-    """Each comes after the cells that it refers to."""
-    contests: list[_StoredContest]
+    cells: list[_StoredPlannedRun]
+    """The planned runs. Each comes after those that it refers to."""
+    contests: list[_StoredBestOf]
+    """Every best-of selection that the planned runs, `selections` or `searches` refer to."""
     selections: list[int]
     searches: dict[str, list[int]]
     scores: dict[str, dict[str, float]]
-    """For the fingerprint of each run that had ended, its value by each metric that ranked it."""
+    """The score of each run that had ended, by its fingerprint and then by each metric that ranked it."""
     recipes: dict[str, RecipeOutline]
-    """Those of plug-ins."""
+    """An outline of each recipe that comes from a plug-in."""
 
     @classmethod
     def of(cls, layout: Layout) -> Self:
-        cell_index = {cell: index for index, cell in enumerate(layout.cells)}
-        contest_index: dict[BestOf, int] = {}
+        """Convert a layout to plain data."""
+        planned_runs = layout.planned_runs
+        run_indices = {run: index for index, run in enumerate(planned_runs)}
+        best_of_indices: dict[BestOf, int] = {}
 
-        def indices(contests: Sequence[BestOf]) -> list[int]:
-            return [contest_index.setdefault(contest, len(contest_index)) for contest in contests]
+        def assign_indices(best_ofs: Iterable[BestOf]) -> list[int]:
+            """The selections' indices. One that is met for the first time gets the next free index."""
+            return [best_of_indices.setdefault(best_of, len(best_of_indices)) for best_of in best_ofs]
 
-        cells = [_stored_cell(cell, cell_index, indices(list(cell.contests))) for cell in layout.cells]
-        selections = indices(layout.selections)
-        searches = {stage: indices(own) for stage, own in layout.searches.items()}
-        contests = [
-            _StoredContest([[cell_index[cell] for cell in entry] for entry in contest.entries], contest.metric)
-            for contest in contest_index
-        ]
-        kinds = {cell.spec.recipe: type(cell.spec) for cell in layout.cells}
-        recipes = {name: RecipeOutline.of(kind) for name, kind in kinds.items() if name not in RECIPES}
-        return cls(cells, contests, selections, searches, _scores(layout, list(contest_index)), recipes)
+        stored_runs = [_store_run(run, run_indices, assign_indices(run.best_ofs)) for run in planned_runs]
+        selections = assign_indices(layout.selections)
+        searches = {stage: assign_indices(best_ofs) for stage, best_ofs in layout.searches.items()}
+        stored_best_ofs = [_store_best_of(best_of, run_indices) for best_of in best_of_indices]
+        scores = _ranking_scores(layout, best_of_indices)
+
+        spec_types = {run.spec.recipe: type(run.spec) for run in planned_runs}
+        recipes = {name: RecipeOutline.of(spec_type) for name, spec_type in spec_types.items() if name not in RECIPES}
+        return cls(stored_runs, stored_best_ofs, selections, searches, scores, recipes)
 
     @classmethod
     def read(cls, workspace: Workspace, study: str) -> Self | None:
-        """None if it is missing or damaged, since the study can then be planned again."""
+        """Read a study's plan file. None if it is missing or damaged, since the study can then be planned again."""
         path = plan_path(workspace, study)
         with suppress(OSError, EOFError, zlib.error, InputError):
             return read_stored(cls, gzip.decompress(path.read_bytes()), path)
         return None
 
     def write(self, workspace: Workspace, study: str) -> None:
-        """Compressed, because the specs are much alike, and because gzip's checksum shows any damage."""
+        """Write the plan file. It is gzipped because the specs are much alike, and the checksum shows any damage."""
+        content = json.dumps(self, default=vars).encode()
         with replacing(plan_path(workspace, study)) as partial:
-            partial.write_bytes(gzip.compress(json.dumps(self, default=vars).encode(), compresslevel=1))
+            partial.write_bytes(gzip.compress(content, compresslevel=1))
 
     def using_stand_ins(self) -> AbstractContextManager[None]:
-        """In place of all plug-ins, offer outlines of the study's recipes. No code of a plug-in runs."""
+        """A context in which the stored outlines of recipes replace all plug-ins, so that no plug-in's code runs."""
         tables: dict[str, dict[str, Any]] = {table: {} for table in TABLES}
         tables["RECIPES"] = {name: Recipe(outline.stand_in()) for name, outline in self.recipes.items()}
         return using_plugins([Plugin("the study's stored plan", "", tables)])
 
     def layout(self, outcomes: RunOutcomes) -> Layout:
-        """Call it within `using_stand_ins`. Runs that have ended since are left out, as no cell has followed them."""
+        """Rebuild the stored layout. Call this within `using_stand_ins`.
+
+        The outcomes of runs that ended after the plan was stored are ignored, since no planned run reflects them.
+        """
         outcomes = {
-            fingerprint: _with_scores(outcomes[fingerprint], scores)
+            fingerprint: _with_stored_scores(outcomes[fingerprint], scores)
             for fingerprint, scores in self.scores.items()
             if fingerprint in outcomes
         }
-        cells: list[PlannedRun] = []
+        runs: list[PlannedRun] = []
 
+        # Selections are built on demand, because each refers to earlier runs, and later runs refer to it.
         @cache
-        def contest_at(index: int) -> BestOf:
+        def best_of_at(index: int) -> BestOf:
             stored = self.contests[index]
-            return BestOf([[cells[cell] for cell in entry] for entry in stored.entries], outcomes, stored.metric)
+            candidates = [[runs[run_index] for run_index in group] for group in stored.entries]
+            return BestOf(candidates, outcomes, stored.metric)
 
         stages: dict[str, list[PlannedRun]] = {}
-        for stored in self.cells:
-            cells.append(_restored_cell(stored, cells, frozenset(map(contest_at, stored.contests))))
-            stages.setdefault(stored.stage, []).append(cells[-1])
-        searches = {stage: list(map(contest_at, own)) for stage, own in self.searches.items()}
-        return Layout(stages, list(map(contest_at, self.selections)), searches, outcomes)
+        for stored_run in self.cells:
+            best_ofs = frozenset(map(best_of_at, stored_run.contests))
+            run = _restore_run(stored_run, runs, best_ofs)
+            runs.append(run)
+            stages.setdefault(run.stage, []).append(run)
+        searches = {stage: list(map(best_of_at, indices)) for stage, indices in self.searches.items()}
+        selections = list(map(best_of_at, self.selections))
+        return Layout(stages, selections, searches, outcomes)
 
 
 def plan_path(workspace: Workspace, study: str) -> Path:
     return workspace.studies / f"{study}.plan.json.gz"
 
 
-def _stored_cell(cell: PlannedRun, cell_index: Mapping[PlannedRun, int], contests: list[int]) -> _StoredCell:
-    return _StoredCell(
-        stage=cell.stage,
-        fields=to_jsonable_python(cell.fields),
-        labels=to_jsonable_python(cell.labels),
-        spec=cell.spec.model_dump(mode="json"),
-        fingerprint=cell.fingerprint,
-        starts=[cell_index[start] if isinstance(start, PlannedRun) else start for start in cell.starts],
-        contests=contests,
-        repeats=cell.repeats,
-        chosen=sorted(cell.chosen),
-        trial=cell.trial,
-        reads={field: cell_index[source] for field, source in cell.reads.items()},
-        resolved=dict(cell.resolved),
-        ambiguous_names=sorted(cell.ambiguous_names),
+def _store_run(run: PlannedRun, run_indices: Mapping[PlannedRun, int], best_of_indices: list[int]) -> _StoredPlannedRun:
+    return _StoredPlannedRun(
+        stage=run.stage,
+        fields=to_jsonable_python(run.fields),
+        labels=to_jsonable_python(run.labels),
+        spec=run.spec.model_dump(mode="json"),
+        fingerprint=run.fingerprint,
+        starts=[run_indices[start] if isinstance(start, PlannedRun) else start for start in run.starts],
+        contests=best_of_indices,
+        repeats=run.is_duplicate,
+        chosen=sorted(run.chosen_labels),
+        trial=run.trial,
+        reads={field: run_indices[source] for field, source in run.reads.items()},
+        resolved=dict(run.resolved),
+        ambiguous_names=sorted(run.ambiguous_names),
     )
 
 
-def _restored_cell(stored: _StoredCell, earlier: Sequence[PlannedRun], contests: frozenset[BestOf]) -> PlannedRun:
-    values = {name: with_tuples(value) for name, value in stored_fields(stored.spec).items()}
+def _store_best_of(best_of: BestOf, run_indices: Mapping[PlannedRun, int]) -> _StoredBestOf:
+    candidates = [[run_indices[run] for run in group] for group in best_of.candidates]
+    return _StoredBestOf(candidates, best_of.metric)
+
+
+def _restore_run(
+    stored: _StoredPlannedRun, earlier_runs: Sequence[PlannedRun], best_ofs: frozenset[BestOf]
+) -> PlannedRun:
+    """Rebuild a planned run, whose indices point into `earlier_runs`. Its spec is not validated again."""
+    spec_fields = {name: with_tuples(value) for name, value in stored_fields(stored.spec).items()}
     return PlannedRun(
         stage=stored.stage,
         fields=stored.fields,
         labels={name: with_tuples(value) for name, value in stored.labels.items()},
-        spec=spec_class(stored.spec["recipe"]).model_construct(**values),
+        spec=spec_class(stored.spec["recipe"]).model_construct(**spec_fields),
         fingerprint=stored.fingerprint,
-        starts=tuple(earlier[start] if isinstance(start, int) else start for start in stored.starts),
-        contests=contests,
-        repeats=stored.repeats,
-        chosen=frozenset(stored.chosen),
+        starts=tuple(earlier_runs[start] if isinstance(start, int) else start for start in stored.starts),
+        best_ofs=best_ofs,
+        is_duplicate=stored.repeats,
+        chosen_labels=frozenset(stored.chosen),
         trial=stored.trial,
-        reads={field: earlier[source] for field, source in stored.reads.items()},
+        reads={field: earlier_runs[index] for field, index in stored.reads.items()},
         resolved=stored.resolved,
         ambiguous_names=frozenset(stored.ambiguous_names),
     )
 
 
-def _scores(layout: Layout, contests: Sequence[BestOf]) -> dict[str, dict[str, float]]:
-    ended = {cell.fingerprint for cell in layout.cells if not cell.undecided} & layout.outcomes.keys()
+def _ranking_scores(layout: Layout, best_ofs: Iterable[BestOf]) -> dict[str, dict[str, float]]:
+    """For the fingerprint of each run that has ended, its score by the metric of each selection that it is in."""
+    decided = {run.fingerprint for run in layout.planned_runs if not run.undecided}
+    ended = decided & layout.outcomes.keys()
     scores: dict[str, dict[str, float]] = {fingerprint: {} for fingerprint in ended}
-    for contest in contests:
-        for fingerprint in ended.intersection(cell.fingerprint for entry in contest.entries for cell in entry):
-            score = layout.outcomes[fingerprint].score
-            if score:
-                scores[fingerprint][contest.metric] = score(contest.metric)
+    for best_of in best_ofs:
+        for fingerprint in ended.intersection(run.fingerprint for run in best_of.runs):
+            compute_score = layout.outcomes[fingerprint].score
+            if compute_score:
+                scores[fingerprint][best_of.metric] = compute_score(best_of.metric)
     return scores
 
 
-def _with_scores(outcome: RunOutcome, scores: Mapping[str, float]) -> RunOutcome:
-    """The stored scores come first, since a plug-in's metric cannot be computed without it."""
-    compute = outcome.score
-    if compute is None:
+def _with_stored_scores(outcome: RunOutcome, stored_scores: Mapping[str, float]) -> RunOutcome:
+    """An outcome that prefers the stored scores, since a plug-in's metric cannot be computed without the plug-in."""
+    compute_score = outcome.score
+    if compute_score is None:
         return outcome
-    return outcome._replace(score=lambda metric: scores[metric] if metric in scores else compute(metric))
+
+    def score(metric: str) -> float:
+        if metric in stored_scores:
+            return stored_scores[metric]
+        return compute_score(metric)
+
+    return outcome._replace(score=score)

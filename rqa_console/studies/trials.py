@@ -1,77 +1,101 @@
-"""A search's cells. A trial stays undecided until the trials that it learns from have finished."""
+"""Planning a search's trials. A trial stays undecided until the trials that it learns from have finished."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from engine.errors import InputError
-from rqa_console.studies.planned_runs import UNDECIDED, BestOf, PlannedRun, RunOutcomes, SeedGroup
+from rqa_console.studies.planned_runs import BestOf, PlannedRun, RunOutcomes, SeedGroup
+from rqa_console.studies.run_names import UNDECIDED
 from rqa_console.studies.sampler import Sampler, Usability
-from rqa_console.studies.search import SearchKeys, Settings, Space, combinations
+from rqa_console.studies.search import SearchKeys, Space, TrialSettings, count_combinations
 
-Maker = Callable[[Mapping[str, Any]], PlannedRun]
-"""From the searched fields' values to the cell of one seed and fold. Raises an InputError if they are impossible."""
+RunFactory = Callable[[Mapping[str, Any]], PlannedRun]
+"""Builds the run of one seed and fold from a trial's settings. It raises an InputError if they are invalid."""
 
 
-def trials_of(
-    keys: SearchKeys, space: Space, makers: Sequence[Maker], outcomes: RunOutcomes, allow_repeats: bool
+def plan_trials(
+    keys: SearchKeys, space: Space, factories: Sequence[RunFactory], outcomes: RunOutcomes, allow_repeats: bool
 ) -> list[SeedGroup]:
-    """There are fewer than `keys.trials` if the space has fewer possible settings that give different runs."""
-    made: list[list[PlannedRun]] = []
-    fingerprints: set[str] = set()
+    """The trials of one search, each with one run from every factory.
 
-    def accept(settings: Settings) -> Usability:
+    There are fewer than `keys.trials` if the space runs out of valid settings that give different runs.
+    """
+    accepted: list[list[PlannedRun]] = []
+    accepted_fingerprints: set[str] = set()
+
+    def try_settings(settings: TrialSettings) -> Usability:
+        """Build the runs for the sampler's proposal, and add them to `accepted` if they are valid and new."""
         try:
-            cells = [make(settings) for make in makers]
+            runs = [make_run(settings) for make_run in factories]
         except InputError:
             return "impossible"
-        # By fingerprint, since settings that differ only in a field with no effect are the same run too.
-        if cells[0].fingerprint in fingerprints and not allow_repeats:
+        # Fingerprints are compared, since settings that differ only in a field with no effect give the same run.
+        if runs[0].fingerprint in accepted_fingerprints and not allow_repeats:
             return "repeated"
-        fingerprints.add(cells[0].fingerprint)
-        made.append(cells)
+        accepted_fingerprints.add(runs[0].fingerprint)
+        accepted.append(runs)
         return "new"
 
     sampler = Sampler(keys, space)
     trials: list[SeedGroup] = []
-    told = 0
-    count = keys.trials if allow_repeats else int(min(keys.trials, combinations(space)))
-    for index in range(count):
-        learns_from = sampler.results_needed(index)
-        contest = BestOf(trials[:learns_from], outcomes, keys.metric or "") if learns_from else None
-        if contest and contest.winner is None:
-            cells = made[0]  # They stand in until its settings are known.
+    results_reported = 0
+    trial_count = keys.trials if allow_repeats else int(min(keys.trials, count_combinations(space)))
+    for index in range(trial_count):
+        results_needed = sampler.results_needed(index)
+        earlier_trials = None
+        if results_needed:
+            earlier_trials = BestOf(trials[:results_needed], outcomes, keys.metric or "")
+
+        if earlier_trials and earlier_trials.winner is None:
+            runs = accepted[0]  # The first trial's runs are placeholders until this trial's settings can be drawn.
         else:
-            while contest and told < learns_from:
-                merit = contest.merits[told]
-                sampler.tell(told, merit.as_number if merit else 0.0)
-                told += 1
-            if not sampler.draw(accept):
+            while earlier_trials and results_reported < results_needed:
+                score = earlier_trials.scores[results_reported]
+                sampler.tell(results_reported, score.as_number if score else 0.0)
+                results_reported += 1
+            if not sampler.draw(try_settings):
                 break
-            cells = made[-1]
-        trials.append([_as_trial(cell, index + 1, space, contest) for cell in cells])
+            runs = accepted[-1]
+        trials.append([_mark_as_trial(run, index + 1, space, earlier_trials) for run in runs])
     return trials
 
 
-def first_possible(makers: Sequence[Maker], candidates: Iterable[Settings]) -> list[PlannedRun]:
-    """The cells of the first candidate that suits every maker. If none does, it raises the first one's error."""
+def build_first_valid(factories: Sequence[RunFactory], candidates: Iterable[TrialSettings]) -> list[PlannedRun]:
+    """One run from each factory, with the first candidate settings that all of them accept.
+
+    If no candidate is valid, this raises the first one's error.
+    """
     errors = []
     for settings in candidates:
         try:
-            return [make(settings) for make in makers]
+            return [make_run(settings) for make_run in factories]
         except InputError as error:
             errors.append(error)
     raise errors[0]
 
 
-def _as_trial(cell: PlannedRun, number: int, space: Space, contest: BestOf | None) -> PlannedRun:
-    labels = {f"parent.{name}" if name == "trial" else name: value for name, value in cell.labels.items()}
-    settings = {field: UNDECIDED if contest and not contest.winner else labels[field] for field in space}
+def _mark_as_trial(run: PlannedRun, number: int, space: Space, earlier_trials: BestOf | None) -> PlannedRun:
+    """A copy of `run` that is labelled as trial `number`, and depends on the trials that the sampler learns from."""
+    labels = {}
+    for name, value in run.labels.items():
+        if name == "trial":  # The label is inherited from a parent that was a trial itself.
+            labels["parent.trial"] = value
+        elif name not in space:
+            labels[name] = value
+    labels["trial"] = number
+    is_waiting = earlier_trials is not None and earlier_trials.winner is None
+    for name in space:
+        labels[name] = UNDECIDED if is_waiting else run.labels[name]
+
+    best_ofs = run.best_ofs
+    if earlier_trials:
+        best_ofs |= {earlier_trials}
     return replace(
-        cell,
-        labels={name: value for name, value in labels.items() if name not in space} | {"trial": number, **settings},
-        contests=cell.contests.union([contest] if contest else []),
-        chosen=cell.chosen.union(space),
-        repeats=False,
+        run,
+        labels=labels,
+        best_ofs=best_ofs,
+        chosen_labels=run.chosen_labels.union(space),
+        is_duplicate=False,
         trial=number,
     )

@@ -1,4 +1,4 @@
-"""A finished run's validation score by any metric, from its journal alone."""
+"""A finished run's validation score by any metric, read from its folder without the database."""
 
 from engine.data.examples import Example
 from engine.evaluation.metric_registry import metric_named, weighted_mean
@@ -9,21 +9,28 @@ from rqa_console.workspace.run_folder import RunFolder
 
 
 def val_score(run: RunFolder, metric: str) -> float:
-    """Pooled, under the run's own decoder. A metric that the run did not store is computed from its answers."""
-    spec = run.record.spec
-    decoder = spec.get("decoder", NO_DECODER)
-    wanted = ("val", POOLED, decoder)
-    score = next((one for one in run.results() if (one["split"], one["dataset"], one["decoder"]) == wanted), None)
-    if score is None:
-        return 0.0
-    value = stored_value(score, metric)
-    if value is not None:
-        return value
+    """The run's score on all its val data, with its own decoder, or 0 if it has none.
 
+    A metric that the run did not store is computed from its stored answers.
+    """
+    decoder = run.record.spec.get("decoder", NO_DECODER)
+    for result in run.results():
+        if (result["split"], result["dataset"], result["decoder"]) == ("val", POOLED, decoder):
+            value = stored_value(result, metric)
+            if value is None:
+                return _compute_from_answers(run, metric, decoder)
+            return value
+    return 0.0
+
+
+def _compute_from_answers(run: RunFolder, metric: str, decoder: str) -> float:
+    """Score the val answers that the run stored for `decoder`."""
     examples = []
     predictions = []
-    for passage, asked, said in run.val_answers(decoder):
-        columns = tuple(asked.get("columns", {}).items())
-        examples.append(Example(asked["id"], asked["question"], passage, tuple(asked["answers"]), columns=columns))
-        predictions.append(Prediction(said["text"], said["start"], is_missing=said.get("missing", False)))
-    return weighted_mean(*metric_named(metric).per_question(predictions, examples, spec.get("language"))) or 0.0
+    for passage, question, answer in run.val_answers(decoder):
+        columns = tuple(question.get("columns", {}).items())
+        gold_answers = tuple(question["answers"])
+        examples.append(Example(question["id"], question["question"], passage, gold_answers, columns=columns))
+        predictions.append(Prediction(answer["text"], answer["start"], is_missing=answer.get("missing", False)))
+    values, weights = metric_named(metric).per_question(predictions, examples, run.record.spec.get("language"))
+    return weighted_mean(values, weights) or 0.0

@@ -1,1 +1,1 @@
-"""Analysing runs' scores: intervals, comparisons, breakdowns, and differences by question."""
+"""Presenting runs' scores: comparisons and their conclusions, breakdowns, calibration, and differences by question."""

@@ -1,9 +1,8 @@
-"""Methods by data sets: a column for each data set, then the macro average and the worst one."""
+"""A table of methods by data sets: a column for each data set, then the macro average and the worst data set."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from statistics import fmean
 from typing import Any
 
@@ -18,11 +17,11 @@ from rqa_console.reports.render.terminal import WARNINGS_COLUMN
 from rqa_console.reports.runs import OWN_CUT_NOTE, half_columns, warning_kinds, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import ComparedRow, Conclusion
-from rqa_console.reports.scores.grid import SIGNS_NOTE, GridView
+from rqa_console.reports.scores.grid import VERDICT_MARKS_NOTE, GridView
 from rqa_console.reports.scores.notes import (
     TUNED_NOTE,
-    decoders_in_words,
-    interval_in_words,
+    decoder_phrase,
+    interval_phrase,
     trained_on_notes,
     verdict_notes,
 )
@@ -33,118 +32,133 @@ _MAX_SETTINGS_IN_A_LABEL = 2
 
 @dataclass(frozen=True, repr=False)
 class DatasetTable(Shown):
+    """What `rqa compare --by-dataset` shows: each method's score on each data set."""
+
     methods: Sequence[MethodAcrossData]
     scores: Grid
     reference: int | None
+    """The index of the method that the others are compared with."""
     seeds_hint: str
+    """A sentence that says how to add seeds."""
 
     @cached_property
     def grid(self) -> GridView:
+        """The scores with their labels and marks, ready to become columns or a figure."""
         labels = [method.label for method in self.methods]
         marks = {place: TUNED for place, cell in self.scores.cells.items() if cell.is_tuned}
-        never = dict(self._never_f1) if self.scores.metric == F1 else {}
-        if len(never) > 1:
-            never[MACRO] = fmean(never.values())
-        return GridView(self.scores, labels, labels[self.reference or 0], marks, never)
+        never_f1 = dict(self._never_answering_f1) if self.scores.metric == F1 else {}
+        if len(never_f1) > 1:
+            never_f1[MACRO] = fmean(never_f1.values())
+        return GridView(self.scores, labels, labels[self.reference or 0], marks, never_f1)
 
-    def table(self, title: str, naming: Sequence[Column]) -> Table:
-        """The items of the `naming` columns are the indices of the rows."""
-        data = self.row_data()
-        worst = [row["worst_dataset"] for row in data]
-        metric = self.scores.metric.title
+    def table(self, title: str, naming_columns: Sequence[Column]) -> Table:
+        """The table, starting with the columns that name each row. Their items must be the rows' indices."""
+        row_data = [self._row_as_dict(row) for row in range(len(self.methods))]
+
+        def worst_dataset(row: int) -> str | None:
+            name: str | None = row_data[row]["worst_dataset"]
+            return name
 
         def worst_score(row: int) -> float | None:
-            return self.scores.cells[row, worst[row]].value if worst[row] else None
+            name = worst_dataset(row)
+            return self.scores.cells[row, name].value if name else None
 
         columns = [
-            *naming,
+            *naming_columns,
             *self.grid.table_columns(),
-            Column(f"Worst {metric}", ".1f", group="Worst", cell=worst_score),
-            Column("Worst data set", "", group="Worst", attached="\n{}", cell=worst.__getitem__),
-            *(column.of(data.__getitem__) for column in half_columns()),
-            Column(WARNINGS_COLUMN, wraps=True, group="halves", cell=lambda row: warning_kinds(self.methods[row].runs)),
+            Column(f"Worst {self.scores.metric.title}", ".1f", group="Worst", cell=worst_score),
+            Column("Worst data set", "", group="Worst", attached="\n{}", cell=worst_dataset),
         ]
-        return Table.of(title, columns, range(len(self.methods)), self.notes, data).without_empty_columns()
+        answerability_columns = [column.of(lambda row: row_data[row]) for column in half_columns()]
+        # The warnings stay beside those columns when a wide table is split.
+        warnings_column = Column(
+            WARNINGS_COLUMN,
+            wraps=True,
+            group=answerability_columns[0].group,
+            cell=lambda row: warning_kinds(self.methods[row].runs),
+        )
+        columns += [*answerability_columns, warnings_column]
+        return Table.of(title, columns, range(len(self.methods)), self.notes, row_data).without_empty_columns()
 
     def method_table(self) -> Table:
+        """The table, with no title and with each row named by its method's label."""
         return self.table("", [Column("Method", wraps=True, group=None, cell=lambda row: self.methods[row].label)])
 
     @property
     def conclusion(self) -> Conclusion:
-        """By the last column, which with several data sets is their macro average."""
-        candidates = []
+        """The conclusion from the last column, which is the macro average if there are several data sets."""
+        tested_rows = []
         for (row, name), cell in self.scores.cells.items():
             if name == self.scores.columns[-1] and cell.finding:
                 method = self.methods[row]
-                candidates.append(ComparedRow(method.label, cell.finding, cell.is_tuned, method.runs))
-        if not candidates:
+                tested_rows.append(ComparedRow(method.label, cell.finding, cell.is_tuned, method.runs))
+        if not tested_rows:
             return Conclusion()
         reference = self.methods[self.reference or 0]
-        scope = " as a macro average" if MACRO in self.scores.columns else ""
-        return Conclusion.on(candidates, reference.label, reference.runs, self.scores.metric, scope)
+        qualifier = " as a macro average" if MACRO in self.scores.columns else ""
+        return Conclusion.about_best_row(tested_rows, reference.label, reference.runs, self.scores.metric, qualifier)
 
-    def row_data(self) -> list[dict[str, Any]]:
-        """For each row, its further keys in JSON."""
-        found = []
-        names = [name for name in self.scores.columns if name != MACRO]
-        for row, method in enumerate(self.methods):
-            sources = {name: self.scores.sources[row, name] for name in names if (row, name) in self.scores.sources}
-            f1s = {name: source.sample(F1).mean for name, source in sources.items()}
-            is_whole = bool(sources) and len(sources) == len(names)
-            worst = None
-            if is_whole and len(names) > 1:
-                worst = min(names, key=lambda name: self.scores.cells[row, name].value)
-            found.append(
-                {
-                    "datasets": f1s,
-                    "macro_f1": fmean(f1s.values()) if is_whole else None,
-                    "worst_dataset": worst,
-                    **self.scores.halves(row),
-                    "runs": [run.id for run in method.runs],
-                    "warnings": [warning for run in method.runs for warning in run.warnings],
-                }
-            )
-        return found
+    def _row_as_dict(self, row: int) -> dict[str, Any]:
+        """The keys that a row has in JSON, beside its cells. The average and the worst need every data set's score."""
+        method = self.methods[row]
+        datasets = [name for name in self.scores.columns if name != MACRO]
+        f1_by_dataset = {
+            name: self.scores.sources[row, name].sample(F1).mean
+            for name in datasets
+            if (row, name) in self.scores.sources
+        }
+        macro_f1 = None
+        worst_dataset = None
+        if datasets and len(f1_by_dataset) == len(datasets):
+            macro_f1 = fmean(f1_by_dataset.values())
+            if len(datasets) > 1:
+                worst_dataset = min(datasets, key=lambda name: self.scores.cells[row, name].value)
+        return {
+            "datasets": f1_by_dataset,
+            "macro_f1": macro_f1,
+            "worst_dataset": worst_dataset,
+            **self.scores.halves(row),
+            "runs": [run.id for run in method.runs],
+            "warnings": [warning for run in method.runs for warning in run.warnings],
+        }
 
     @property
     def notes(self) -> list[str]:
-        notes = self._summary_notes() if self.scores.cells else []
+        """The notes under the table: what its scores mean, and then which questions were left out."""
+        notes = self._score_notes() if self.scores.cells else []
         for row, name in self.scores.unmatched:
-            notes.append(
-                f"{self.methods[row].label} was scored on other questions of {name}, so it has no score there."
-            )
-        notes += [
-            f"{name}: every question is on a passage that a run trained on." for name in self.scores.all_trained_on
-        ]
+            label = self.methods[row].label
+            notes.append(f"{label} was scored on other questions of {name}, so it has no score there.")
+        for name in self.scores.all_trained_on:
+            notes.append(f"{name} has no scores, because every question is on a passage that a run trained on.")
         for name, matrix in self.scores.matrices.items():
-            if matrix.widest()[1] > matrix.in_common:
-                notes.append(f"Only the {matrix.in_common:,} questions of {name} that every row scored count.")
+            _, most_questions = matrix.widest()
+            if most_questions > matrix.in_common:
+                notes.append(f"Only the {matrix.in_common:,} questions of {name} that every row shares are counted.")
             notes += [f"{name}: {note}" for note in trained_on_notes(matrix)]
         return notes
 
-    def _summary_notes(self) -> list[str]:
-        parts = [part for method in self.methods for part in method.parts]
+    def _score_notes(self) -> list[str]:
+        """The notes that explain a table that has scores: its cells, its verdicts, and its runs' warnings."""
         runs = [run for method in self.methods for run in method.runs]
-        metric = self.scores.metric
-        seeds = sorted({len(part.seeds) for part in parts})
-        mean = f", as a mean over {' or '.join(map(str, seeds))} seeds" if seeds != [1] else ""
-        sizes = ", ".join(f"{name} {len(matrix.questions):,}" for name, matrix in self.scores.matrices.items())
-        titles = " / ".join(dict.fromkeys([metric.title, "EM"]))
-        notes = [f"{titles}{decoders_in_words(parts)}{mean}. Questions: {sizes}."]
-
+        notes = [self._cell_note()]
         left_out = [run.spec.get("leave_out") for run in runs if run.total_steps]
         if any(left_out):
             subject = "Each trained model" if all(left_out) else "Some trained models, but not all,"
             notes.append(f"{subject} had the column's data set left out of training and validation.")
+
+        metric = self.scores.metric
         findings = self.scores.findings
         if findings:
-            note = f"Beneath: Δ{metric.title} from {self.grid.against}, {interval_in_words(findings)}. {SIGNS_NOTE}"
+            note = f"Under each score is its Δ{metric.title} from {self.grid.reference_label}, "
+            note += f"{interval_phrase(findings)}. {VERDICT_MARKS_NOTE}"
             if len(findings) > 1:
                 note += f" Verdicts are corrected for {len(findings)} comparisons (Holm)."
             notes.append(note)
             notes += verdict_notes(findings, metric, self.seeds_hint)
-        if any(self._never_f1.values()):
-            levels = ", ".join(f"{name} {level:.1f}" for name, level in self._never_f1.items())
+
+        if any(self._never_answering_f1.values()):
+            levels = ", ".join(f"{name} {f1:.1f}" for name, f1 in self._never_answering_f1.items())
             notes.append(f"Never answering would score: {levels}.")
         if self.grid.marks:
             notes.append(TUNED_NOTE)
@@ -153,8 +167,20 @@ class DatasetTable(Shown):
             notes.append(OWN_CUT_NOTE)
         return notes
 
+    def _cell_note(self) -> str:
+        """The note that says which metrics a cell shows, over how many seeds, and each data set's size."""
+        parts = [part for method in self.methods for part in method.parts]
+        metrics = " / ".join(dict.fromkeys([self.scores.metric.title, "EM"]))
+        note = f"Each cell shows {metrics}{decoder_phrase(parts)}"
+        seed_counts = sorted({len(part.seeds) for part in parts})
+        if seed_counts != [1]:
+            note += f", as a mean over {' or '.join(map(str, seed_counts))} seeds"
+        sizes = ", ".join(f"{name} {len(matrix.questions):,}" for name, matrix in self.scores.matrices.items())
+        return f"{note}. Questions: {sizes}."
+
     @cached_property
-    def _never_f1(self) -> dict[str, float]:
+    def _never_answering_f1(self) -> dict[str, float]:
+        """What never answering would score on each data set, which is its percentage of unanswerable questions."""
         return {name: 100 * float((~matrix.has_answer).mean()) for name, matrix in self.scores.matrices.items()}
 
     def _summary(self) -> str:
@@ -168,32 +194,40 @@ class DatasetTable(Shown):
 
 
 def methods_across_data(runs: Sequence[RunScores], lineages: Lineages) -> list[MethodAcrossData]:
-    """A labelled row for the runs that differ only in their data, seeds and folds."""
+    """Group runs into labelled rows. The runs of a row differ only in their data, seeds and folds."""
     rows = joined(
         methods_of(runs, group_seeds=True),
         lambda method: lineages.method_key(method.first.run, with_data=False),
         lambda method: method.datasets,
     )
     methods = [MethodAcrossData("", row) for row in rows]
-    return [method._replace(label=label) for method, label in zip(methods, _labels(methods, lineages), strict=True)]
+    labels = _distinct_labels(methods, lineages)
+    return [method._replace(label=label) for method, label in zip(methods, labels, strict=True)]
 
 
-def _labels(methods: Sequence[MethodAcrossData], lineages: Lineages) -> list[str]:
-    """The start that a method's run names share and, where that is not enough, a setting or a run's id."""
-
-    def common_start(method: MethodAcrossData) -> str:
-        parts = zip(*(run.name.split("-") for run in method.runs), strict=False)
-        return "-".join(same[0] for same in takewhile(lambda words: len(set(words)) == 1, parts))
-
-    labels = [common_start(method) or method.runs[0].recipe for method in methods]
+def _distinct_labels(methods: Sequence[MethodAcrossData], lineages: Lineages) -> list[str]:
+    """Label each method by the start of its runs' names. Equal labels get some settings, and then a run's id."""
+    labels = [_common_name_prefix(method) or method.runs[0].recipe for method in methods]
     settings = [lineages.shared_settings(method.runs) for method in methods]
     for name in differing(settings)[:_MAX_SETTINGS_IN_A_LABEL]:
-        pairs = zip(labels, settings, strict=True)
-        labels = [
-            f"{label} {name}={shown(own.get(name)) or 'none'}" if labels.count(label) > 1 else label
-            for label, own in pairs
-        ]
+        suffixes = [f"{name}={shown(method_settings.get(name)) or 'none'}" for method_settings in settings]
+        labels = _extend_duplicates(labels, suffixes)
+    return _extend_duplicates(labels, [f"(run {method.runs[0].id})" for method in methods])
+
+
+def _extend_duplicates(labels: list[str], suffixes: Sequence[str]) -> list[str]:
+    """The labels, with its suffix added to each one that occurs more than once."""
     return [
-        f"{label} (run {method.runs[0].id})" if labels.count(label) > 1 else label
-        for label, method in zip(labels, methods, strict=True)
+        f"{label} {suffix}" if labels.count(label) > 1 else label
+        for label, suffix in zip(labels, suffixes, strict=True)
     ]
+
+
+def _common_name_prefix(method: MethodAcrossData) -> str:
+    """The leading words that all of a method's run names share, such as `edited` for `edited-a` and `edited-b`."""
+    shared_words = []
+    for words in zip(*(run.name.split("-") for run in method.runs), strict=False):
+        if len(set(words)) > 1:
+            break
+        shared_words.append(words[0])
+    return "-".join(shared_words)

@@ -1,4 +1,4 @@
-"""The columns of a comparison's table. A study's table may have a row with no scores yet, which is None."""
+"""The columns of a comparison's table. Their items are `ComparisonRow`s, or None for a row with no scores yet."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,31 +11,34 @@ from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.runs import half_columns, warning_kinds
 
 TUNED = "†"
-_HALVES = ("has_answer_f1", "no_answer_f1")
+"""Marks a score on questions that were also used for model selection."""
+_ANSWERABILITY_METRICS = ("has_answer_f1", "no_answer_f1")
 _RATIO_OF_TOKENS_WORTH_SHOWING = 1.1
 
 
 def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]:
-    """F1, EM and whatever other metrics the rows have, with what should make one doubt them."""
-    has_seeds = any(len(row.method.seeds) > 1 for row in rows)
-    columns = [Column("Seeds", "d", cell=lambda row: len(row.method.seeds) if has_seeds else None)]
-    for one in dict.fromkeys([F1, EM, metric]):
-        if one.name not in _HALVES:  # They have their own columns below.
-            columns.append(Column(one.title, SCORE, cell=_mean_by(one)))
-            columns.append(Column(f"{one.title} sd", SCORE, cell=_sd_by(one)))
+    """Columns for F1, EM, `metric` and any other metrics that the rows have, and for the tuned mark and warnings."""
+    has_several_seeds = any(len(row.method.seeds) > 1 for row in rows)
+    columns = [Column("Seeds", "d", cell=lambda row: len(row.method.seeds) if has_several_seeds else None)]
+    for shown_metric in dict.fromkeys([F1, EM, metric]):
+        if shown_metric.name not in _ANSWERABILITY_METRICS:  # Those have their own columns below.
+            columns += [_mean_column(shown_metric), _sd_column(shown_metric)]
     columns.append(Column("Tuned", cell=lambda row: TUNED if row.tuned else None))
     columns.append(Column(WARNINGS_COLUMN, wraps=True, cell=lambda row: warning_kinds(row.runs)))
-    columns += [
-        column.of(lambda row: row.halves) for column in half_columns(even_if_all_answerable=metric.name in _HALVES)
-    ]
-    for one in free_text_metrics(rows):
-        if one != metric:
-            columns.append(Column(one.title, SCORE, group="free text", cell=_mean_by(one)))
+
+    for column in half_columns(even_if_all_answerable=metric.name in _ANSWERABILITY_METRICS):
+        columns.append(column.of(lambda row: row.halves))
+    for free_text_metric in free_text_metrics(rows):
+        if free_text_metric != metric:
+            columns.append(_mean_column(free_text_metric, group="free text"))
     return columns
 
 
 def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
-    """They are read only where a system is no span reader, or one of them was asked for."""
+    """The metrics for free-text answers that were loaded for these rows.
+
+    They are loaded only if a compared system is not a span reader, or if the user asked for one of them.
+    """
     if not rows:
         return []
     split = next(iter(rows[0].method.first.splits.values()))
@@ -43,37 +46,43 @@ def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
 
 
 def difference_columns(metric: Metric, group: str = "") -> list[Column]:
-    def of_finding(title: str, number_format: str, cell: Callable[[JudgedDifference], Cell]) -> Column:
+    """Columns for a row's difference from the reference, its interval, its corrected p-value and its verdict."""
+
+    def column(title: str, number_format: str, cell: Callable[[JudgedDifference], Cell]) -> Column:
         return Column(title, number_format, group=group, cell=cell).of(lambda row: row.finding)
 
     return [
-        of_finding(f"Δ{metric.title}", SIGNED, lambda finding: finding.difference.delta),
-        of_finding("95% low", SIGNED, lambda finding: finding.difference.low),
-        of_finding("95% high", SIGNED, lambda finding: finding.difference.high),
-        of_finding("p", P_VALUE, lambda finding: finding.p_holm),
+        column(f"Δ{metric.title}", SIGNED, lambda finding: finding.difference.delta),
+        column("95% low", SIGNED, lambda finding: finding.difference.low),
+        column("95% high", SIGNED, lambda finding: finding.difference.high),
+        column("p", P_VALUE, lambda finding: finding.p_holm),
         Column(VERDICT_COLUMN, group=group, cell=lambda row: row.verdict),
     ]
 
 
 def budget_columns(rows: Sequence[ComparisonRow], lineages: Lineages) -> list[Column]:
-    """The steps and the tokens, where trained rows differ in them. A gain may come from nothing else."""
+    """Columns for training steps and tokens, if the rows differ in them. More training alone can explain a gain."""
 
-    def tokens(row: ComparisonRow) -> int | None:
+    def rounded_tokens(row: ComparisonRow) -> int | None:
         count = lineages.tokens_trained_on(row.runs[0])
-        return int(float(f"{count:.2g}")) if count else None  # It is an estimate.
+        if not count:
+            return None
+        return int(float(f"{count:.2g}"))  # The count is an estimate, so two digits will do.
 
     columns = []
-    if len({row.steps for row in rows} - {0}) > 1:
+    step_counts = {row.steps for row in rows if row.steps}
+    if len(step_counts) > 1:
         columns.append(Column("steps", COUNT, group="settings", cell=lambda row: row.steps))
-    counts = list(filter(None, map(tokens, rows)))
-    if counts and max(counts) > _RATIO_OF_TOKENS_WORTH_SHOWING * min(counts):
-        columns.append(Column("~tokens", COUNT, group="settings", cell=tokens))
+    token_counts = [count for count in map(rounded_tokens, rows) if count]
+    if token_counts and max(token_counts) > _RATIO_OF_TOKENS_WORTH_SHOWING * min(token_counts):
+        columns.append(Column("~tokens", COUNT, group="settings", cell=rounded_tokens))
     return columns
 
 
-def _mean_by(metric: Metric) -> Callable[[ComparisonRow], Cell]:
-    return lambda row: row.mean(metric)
+def _mean_column(metric: Metric, group: str = "") -> Column:
+    return Column(metric.title, SCORE, group=group, cell=lambda row: row.mean(metric))
 
 
-def _sd_by(metric: Metric) -> Callable[[ComparisonRow], Cell]:
-    return lambda row: row.sd(metric)
+def _sd_column(metric: Metric) -> Column:
+    """A column for the metric's standard deviation over seeds."""
+    return Column(f"{metric.title} sd", SCORE, cell=lambda row: row.sd(metric))

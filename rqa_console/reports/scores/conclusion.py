@@ -1,7 +1,8 @@
-"""What a table of scores shows, in a few sentences."""
+"""Summing up a table of scores in a few sentences."""
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 from engine.evaluation.metric_registry import F1, Metric
@@ -11,17 +12,27 @@ from rqa_console.analysis.samples import MIN_SEEDS
 from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.workspace.views import Run
 
-_WORDS = {"unknown": "on too little data to judge"}
-_DOUBTS = {
+# The first sentence on a row, by its verdict.
+_VERDICT_SENTENCES = {
+    "better": "{row} is better than {reference}: {difference}.",
+    "ahead": "{row} is ahead of {reference}: {difference}.",
+    "worse": "{row} is worse than {reference}: {difference}.",
+    "behind": "{row} is behind {reference}: {difference}.",
+    "within noise": "{row} is within noise of {reference}: {difference}.",
+    "suspect": "{row} differs from {reference} by {difference}, but the result is suspect.",
+    "unknown": "{row} differs from {reference} by {difference}, but there is too little data to judge.",
+}
+# What a run did, by the kind of warning. A kind such as "collapsed" is its own phrase.
+_WARNING_PHRASES = {
     "trivial": "did no better than a trivial baseline",
-    "incomplete": "lacks some predictions, which score 0",
+    "incomplete": "had no prediction for some questions, which score 0",
     "best_at_start": "did best before any training",
-    "trained_on": "was scored on some passages that it or an ancestor trained on",
+    "trained_on": "had trained on some of the scored passages, or had an ancestor that did",
 }
 
 
 class ComparedRow(NamedTuple):
-    """A row that a conclusion may be about."""
+    """A row that was tested against the reference, and that a conclusion may be about."""
 
     label: str
     finding: JudgedDifference
@@ -29,77 +40,121 @@ class ComparedRow(NamedTuple):
     runs: Sequence[Run]
 
     @property
-    def rank(self) -> tuple[bool, bool, bool, float]:
+    def sort_key(self) -> tuple[bool, bool, bool, float]:
+        """Orders rows by how well they did: `better` above `ahead`, `suspect` last, and then by the difference."""
         verdict = self.finding.verdict
         return verdict == "better", verdict == "ahead", verdict != "suspect", self.finding.difference.delta
 
 
 class Conclusion(NamedTuple):
+    """What a table of scores shows, in a few sentences."""
+
     sentences: Sequence[str] = ()
     pair: tuple[Run, Run] | None = None
-    """A run of the reference and one of the leading row, whose answers show the difference."""
+    """A run of the reference and one of the best row, whose answers can illustrate the difference."""
     is_list: bool = False
-    """Each sentence is a verdict of its own, where else the first is and the others add to it."""
-
-    @classmethod
-    def on(
-        cls, rows: Sequence[ComparedRow], against: str, reference: Sequence[Run], metric: Metric = F1, scope: str = ""
-    ) -> "Conclusion":
-        if not rows:
-            return cls()
-        lead = max(rows, key=lambda row: row.rank)
-        verdict = lead.finding.verdict
-        gap = gap_in_words(lead.finding.difference, metric, scope)
-        word = _WORDS.get(verdict, verdict)
-        if verdict == "better":
-            sentences = [f"{lead.label} is better than {against}: {gap}."]
-        elif verdict == "ahead":
-            sentences = [f"{lead.label} is ahead of {against}: {gap}."]
-            sentences.append(f"It takes {MIN_SEEDS} seeds to say that its method is better.")
-        elif len(rows) == 1:
-            sentences = [f"{lead.label} is not shown to be better than {against}: {gap}, which is {word}."]
-        else:
-            sentences = [f"Nothing is shown to be better than {against}."]
-            sentences.append(f"The nearest is {lead.label}: {gap}, which is {word}.")
-        if lead.tuned:
-            sentences.append(f"{lead.label} was tuned on these same questions, so its score is optimistic.")
-        sentences += [*doubts(lead.label, lead.runs), *doubts(against, reference)]
-        if len(rows) > 2:
-            counts = Counter(_WORDS.get(row.finding.verdict, row.finding.verdict) for row in rows)
-            sentences.append(f"Of the {len(rows)} compared: {', '.join(f'{n} {how}' for how, n in counts.items())}.")
-        pairs = ((first, second) for first in reference for second in lead.runs if _same_data(first, second))
-        return cls(sentences, next(pairs, None))
+    """Whether each sentence is a verdict of its own. Otherwise the first is the verdict, and the rest add to it."""
 
     @classmethod
     def of(cls, comparison: Comparison, labels: Sequence[str]) -> "Conclusion":
-        labelled = list(zip(labels, comparison.rows, strict=True))
-        rows = [ComparedRow(label, row.finding, row.tuned, row.runs) for label, row in labelled if row.finding]
+        """The conclusion of a comparison. `labels` has what the sentences call each of its rows."""
         metric = comparison.metric
-        if rows:
-            return cls.on(rows, labels[0], comparison.rows[0].runs, metric)
-        label, row = max(labelled, key=lambda pair: pair[1].mean(metric) or 0)
-        if len(labelled) > 1:
-            lead = f"{label} has the highest {metric.title}, {row.mean(metric) or 0:.2f}. No difference was tested."
+        labelled_rows = list(zip(labels, comparison.rows, strict=True))
+        tested = [ComparedRow(label, row.finding, row.tuned, row.runs) for label, row in labelled_rows if row.finding]
+        if tested:
+            return cls.about_best_row(tested, labels[0], comparison.rows[0].runs, metric)
+
+        label, row = max(labelled_rows, key=lambda pair: pair[1].mean(metric) or 0)
+        if len(labelled_rows) > 1:
+            score = row.mean(metric) or 0
+            sentence = f"{label} has the highest {metric.title}, {score:.2f}. No difference was tested."
         else:
-            lead = f"{label} scores {row.f1:.2f} F1 and {row.em:.2f} EM."
-        return cls([lead, *doubts(label, row.runs)])
+            sentence = f"{label} scores {row.f1:.2f} F1 and {row.em:.2f} EM."
+        return cls([sentence, *_warning_sentences(label, row.runs)])
+
+    @classmethod
+    def about_best_row(
+        cls,
+        rows: Sequence[ComparedRow],
+        reference_label: str,
+        reference_runs: Sequence[Run],
+        metric: Metric = F1,
+        qualifier: str = "",
+    ) -> "Conclusion":
+        """A conclusion on how the best of `rows` compares with the reference, and on any reasons to doubt that.
+
+        `qualifier` follows the metric's name, as in "+2.00 F1 as a macro average".
+        """
+        if not rows:
+            return cls()
+        best = max(rows, key=lambda row: row.sort_key)
+        difference = describe_difference(best.finding.difference, metric, qualifier)
+        sentences = _verdict_sentences(best, reference_label, difference, is_only_row=len(rows) == 1)
+        if best.tuned:
+            sentences.append(f"{best.label} was tuned on these same questions, so its score is optimistic.")
+        sentences += _warning_sentences(best.label, best.runs)
+        sentences += _warning_sentences(reference_label, reference_runs)
+        if len(rows) > 2:
+            sentences.append(_tally_sentence(rows))
+        return cls(sentences, _first_pair_with_same_data(reference_runs, best.runs))
 
 
-def gap_in_words(difference: Difference, metric: Metric = F1, scope: str = "") -> str:
-    delta, low, high, _ = difference
-    return f"{delta:+z.2f} {metric.title}{scope} (95% interval {low:+z.2f} to {high:+z.2f})"
+def describe_difference(difference: Difference, metric: Metric = F1, qualifier: str = "") -> str:
+    """A phrase such as "+2.10 F1 (95% interval +0.40 to +3.80)". `qualifier` goes after the metric's name."""
+    interval = f"95% interval {difference.low:+z.2f} to {difference.high:+z.2f}"
+    return f"{difference.delta:+z.2f} {metric.title}{qualifier} ({interval})"
 
 
-def doubts(label: str, runs: Sequence[Run]) -> list[str]:
-    """A sentence for each kind of warning."""
-    sentences = []
-    for kind, count in Counter(warning["kind"] for run in runs for warning in run.warnings).items():
-        subject = f"{count} of the {len(runs)} runs of {label}" if len(runs) > 1 else label
-        sentences.append(f"{subject} {_DOUBTS.get(kind, kind)}.")
+def _verdict_sentences(best: ComparedRow, reference_label: str, difference: str, is_only_row: bool) -> list[str]:
+    """The sentences that give the best row's verdict against the reference."""
+    verdict = best.finding.verdict
+    template = _VERDICT_SENTENCES[verdict]
+    if is_only_row or verdict in ("better", "ahead"):
+        sentences = [template.format(row=best.label, reference=reference_label, difference=difference)]
+    else:
+        sentences = [
+            f"Nothing is shown to be better than {reference_label}.",
+            template.format(row=f"The nearest, {best.label},", reference=reference_label, difference=difference),
+        ]
+    if verdict == "ahead":
+        sentences.append(f"It takes {MIN_SEEDS} seeds to show that the method is better, and not just this model.")
     return sentences
 
 
-def _same_data(one: Run, other: Run) -> bool:
-    """Runs of other folds, or that left out other data sets, have no questions in common."""
-    names = ("leave_out", "fold")
-    return all(len({one.spec.get(name), other.spec.get(name)} - {None}) < 2 for name in names)
+def _tally_sentence(rows: Sequence[ComparedRow]) -> str:
+    """A sentence that counts the rows with each verdict."""
+    parts = []
+    for verdict, count in Counter(row.finding.verdict for row in rows).items():
+        words = "with too little data to judge" if verdict == "unknown" else verdict
+        parts.append(f"{count} {words}")
+    return f"Of the {len(rows)} compared: {', '.join(parts)}."
+
+
+def _warning_sentences(label: str, runs: Sequence[Run]) -> list[str]:
+    """A sentence for each kind of warning that the runs of the row `label` have."""
+    counts = Counter(warning["kind"] for run in runs for warning in run.warnings)
+    sentences = []
+    for kind, count in counts.items():
+        phrase = _WARNING_PHRASES.get(kind, kind)
+        if len(runs) > 1:
+            sentences.append(f"In {label}, {count} of the {len(runs)} runs {phrase}.")
+        else:
+            sentences.append(f"{label} {phrase}.")
+    return sentences
+
+
+def _first_pair_with_same_data(first_runs: Sequence[Run], second_runs: Sequence[Run]) -> tuple[Run, Run] | None:
+    """A run from each list, such that the two have questions in common."""
+    for first, second in product(first_runs, second_runs):
+        if _may_share_questions(first, second):
+            return first, second
+    return None
+
+
+def _may_share_questions(first: Run, second: Run) -> bool:
+    """False if the runs have different folds or left out different data sets, since they then share no questions."""
+    for name in ("leave_out", "fold"):
+        values = {first.spec.get(name), second.spec.get(name)} - {None}
+        if len(values) > 1:
+            return False
+    return True

@@ -1,4 +1,4 @@
-"""Two runs, question by question."""
+"""Comparing two runs' answers, question by question."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,58 +16,63 @@ from rqa_console.reports.scores.comparison_tables import RunComparison
 from rqa_console.reports.settings import differing, shown
 from rqa_console.workspace.answers import Answer
 
-_STYLES = ("underline magenta", "bold cyan")
+# For the first run's answer, and for the second's.
+_ANSWER_STYLES = ("underline magenta", "bold cyan")
+_NO_ANSWER = "(no answer)"
 
 
 class AnswerChange(NamedTuple):
+    """The first and the second run's answers to one question."""
+
     before: Answer
     after: Answer
 
     @property
     def gain(self) -> float:
+        """The second answer's F1 minus the first's."""
         return self.after.f1 - self.before.f1
 
     def excerpt(self) -> Text:
-        """Under a probe the two sides have read different passages, and each gets its own."""
-        marks: dict[str, list[Highlight]] = {}
-        for answer, style in zip(self, _STYLES, strict=True):
-            marks.setdefault(answer.passage, [])
+        """The passage with both answers highlighted. If a probe changed the passage, both versions are shown."""
+        highlights_by_passage: dict[str, list[Highlight]] = {}
+        for answer, style in zip((self.before, self.after), _ANSWER_STYLES, strict=True):
+            highlights = highlights_by_passage.setdefault(answer.passage, [])
             if answer.span:
-                marks[answer.passage].append(Highlight(*answer.span, style))
-        return Text("\n").join(excerpt(passage, own) for passage, own in marks.items())
+                highlights.append(Highlight(*answer.span, style))
+        return Text("\n").join(excerpt(passage, highlights) for passage, highlights in highlights_by_passage.items())
 
     @property
-    def probed(self) -> dict[str, Any]:
-        """What the second side was given in place of the first's question, passage or gold answers."""
-        names = ("question", "passage", "gold")
-        return {
-            name: getattr(self.after, name) for name in names if getattr(self.after, name) != getattr(self.before, name)
-        }
+    def changed_inputs(self) -> dict[str, Any]:
+        """The second run's question, passage and gold answers, where a probe made them differ from the first's."""
+        changed = {}
+        for name in ("question", "passage", "gold"):
+            if getattr(self.after, name) != getattr(self.before, name):
+                changed[name] = getattr(self.after, name)
+        return changed
 
     def as_dict(self) -> dict[str, Any]:
-        asked = {name: getattr(self.before, name) for name in ("id", "dataset", "question", "passage", "gold")}
-        answers = {
-            side: {name: getattr(answer, name) for name in ("text", "start", "f1", "em")}
-            for side, answer in zip("ab", self, strict=True)
-        }
-        answers["b"] |= self.probed
-        return asked | answers
+        """The example, with the first run's answer under `a` and the second's under `b`."""
+        example = {name: getattr(self.before, name) for name in ("id", "dataset", "question", "passage", "gold")}
+        return example | {"a": _answer_as_dict(self.before), "b": _answer_as_dict(self.after) | self.changed_inputs}
 
 
 @dataclass(frozen=True, repr=False)
 class Diff(Shown):
-    """`won` are the questions on which the second run has the higher F1, by the widest gap first."""
+    """What `rqa diff` shows: the questions on which two runs' answers have different F1, largest difference first."""
 
     pair: RunComparison
     won: Sequence[AnswerChange]
+    """The questions on which the second run has the higher F1."""
     lost: Sequence[AnswerChange]
 
     @classmethod
     def of(cls, pair: RunComparison, first: Sequence[Answer], second: Sequence[Answer]) -> "Diff":
-        """`first` and `second` have each side's answer to each of the comparison's questions."""
+        """Compare two runs, given each one's answers to the comparison's questions, in the same order."""
         changes = list(map(AnswerChange, first, second))
         changes.sort(key=lambda change: -abs(change.gain))
-        return cls(pair, [c for c in changes if c.gain > 0], [c for c in changes if c.gain < 0])
+        won = [change for change in changes if change.gain > 0]
+        lost = [change for change in changes if change.gain < 0]
+        return cls(pair, won, lost)
 
     @property
     def labels(self) -> list[str]:
@@ -75,45 +80,72 @@ class Diff(Shown):
 
     @property
     def tally(self) -> str:
-        same = len(self.pair.comparison.matrix.questions) - len(self.won) - len(self.lost)
-        return f"{self.labels[1].capitalize()} won {len(self.won):,}, lost {len(self.lost):,} and tied {same:,}."
+        """A sentence that counts the questions that the second run won, lost and tied."""
+        tied = len(self.pair.comparison.matrix.questions) - len(self.won) - len(self.lost)
+        return f"{self.labels[1].capitalize()} won {len(self.won):,}, lost {len(self.lost):,} and tied {tied:,}."
 
     def settings_table(self) -> Table:
-        settings = self.pair.settings
-        rows: list[list[Cell]] = [[name, *(shown(own.get(name)) for own in settings)] for name in differing(settings)]
-        columns = [Column("Setting"), *(Column(f"{side}: {label}", wraps=True) for side, label in self._sides())]
+        """A table of the settings in which the two runs differ."""
+        columns = [Column("Setting")]
+        columns += [Column(f"{letter}: {label}", wraps=True) for letter, label in self._lettered_labels()]
+        rows: list[list[Cell]] = []
+        for name, values in self._differing_settings().items():
+            rows.append([name, *map(shown, values)])
         return Table("Settings that differ", columns, rows)
 
     def questions_table(self) -> Table:
-        columns = [Column("Outcome"), *(Column(title, wraps=True) for title in ("Id", "Question", "Gold"))]
-        for side, label in self._sides():
-            columns += [Column(f"{side}: {label}", wraps=True), Column(f"{side} F1", SCORE)]
-        rows: list[list[Cell]] = [
-            [
-                *("won" if change.gain > 0 else "lost", change.before.id, change.before.question),
-                " / ".join(dict.fromkeys(change.before.gold)),
-                *(cell for answer in change for cell in (answer.text, answer.f1)),
-                change.excerpt().plain,
-            ]
-            for change in (*self.won, *self.lost)
-        ]
-        return Table("Questions won and lost", [*columns, Column("Passage", wraps=True)], rows, [self.tally])
+        """A table with a row for each question that was won or lost."""
+        columns = [Column("Outcome")]
+        columns += [Column(title, wraps=True) for title in ("Id", "Question", "Gold")]
+        for letter, label in self._lettered_labels():
+            columns += [Column(f"{letter}: {label}", wraps=True), Column(f"{letter} F1", SCORE)]
+        columns.append(Column("Passage", wraps=True))
+
+        rows: list[list[Cell]] = []
+        for change in (*self.won, *self.lost):
+            before, after = change
+            outcome = "won" if change.gain > 0 else "lost"
+            example = [before.id, before.question, _gold_text(before)]
+            rows.append([outcome, *example, before.text, before.f1, after.text, after.f1, change.excerpt().plain])
+        return Table("Questions won and lost", columns, rows, [self.tally])
 
     def draw(self, change: AnswerChange) -> RenderableType:
+        """One question for the terminal: a heading, the gold answers, both runs' answers, and the passage."""
+        answers = (change.before, change.after)
         grid = RichTable.grid(padding=(0, 2))
         grid.add_column(style="dim", no_wrap=True)
         grid.add_column(overflow="fold")
-        if "question" in change.probed:
+        if "question" in change.changed_inputs:
             grid.add_row("asked as", Text(one_line(change.after.question)))
-        golds = dict.fromkeys(" / ".join(dict.fromkeys(answer.gold)) or "(no answer)" for answer in change)
-        grid.add_row("gold", Text(one_line(" → ".join(golds))))
-        for label, answer, style in zip(self.labels, change, _STYLES, strict=True):
-            said = Text.assemble((one_line(answer.text) or "(no answer)", style), (f"  F1 {answer.f1:.0f}", "dim"))
-            grid.add_row(label, said.append(f"  {answer.mistake}", "dim") if answer.mistake else said)
+        gold_texts = dict.fromkeys(_gold_text(answer) or _NO_ANSWER for answer in answers)  # A probe may change them.
+        grid.add_row("gold", Text(one_line(" → ".join(gold_texts))))
+        for label, answer, style in zip(self.labels, answers, _ANSWER_STYLES, strict=True):
+            text = Text.assemble((one_line(answer.text) or _NO_ANSWER, style), (f"  F1 {answer.f1:.0f}", "dim"))
+            if answer.mistake:
+                text.append(f"  {answer.mistake}", "dim")
+            grid.add_row(label, text)
         grid.add_row("passage", change.excerpt())
+
         outcome = ("won  ", "green") if change.gain > 0 else ("lost  ", "red")
         origin = one_line(f"({change.before.dataset} {change.before.id})")
-        return Group(Text.assemble(outcome, (one_line(change.before.question), "bold"), " ", (origin, "dim")), grid)
+        heading = Text.assemble(outcome, (one_line(change.before.question), "bold"), " ", (origin, "dim"))
+        return Group(heading, grid)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The output of `rqa diff --json`."""
+        return self.pair.as_dict() | {
+            "settings": self._differing_settings(),
+            "won": [change.as_dict() for change in self.won],
+            "lost": [change.as_dict() for change in self.lost],
+        }
+
+    def _differing_settings(self) -> dict[str, list[Any]]:
+        """Both runs' values of each setting in which they differ."""
+        both = self.pair.settings
+        return {name: [settings.get(name) for settings in both] for name in differing(both)}
+
+    def _lettered_labels(self) -> list[tuple[str, str]]:
+        return list(zip("AB", self.labels, strict=True))
 
     def _summary(self) -> str:
         return self.tally
@@ -124,13 +156,11 @@ class Diff(Shown):
     def _repr_html_(self) -> str:
         return Shown._repr_html_(replace(self.questions_table(), title=self.tally))
 
-    def as_dict(self) -> dict[str, Any]:
-        settings = self.pair.settings
-        return self.pair.as_dict() | {
-            "settings": {name: [own.get(name) for own in settings] for name in differing(settings)},
-            "won": [change.as_dict() for change in self.won],
-            "lost": [change.as_dict() for change in self.lost],
-        }
 
-    def _sides(self) -> list[tuple[str, str]]:
-        return list(zip("AB", self.labels, strict=True))
+def _answer_as_dict(answer: Answer) -> dict[str, Any]:
+    return {"text": answer.text, "start": answer.start, "f1": answer.f1, "em": answer.em}
+
+
+def _gold_text(answer: Answer) -> str:
+    """The distinct gold answers to the answer's question, joined with slashes."""
+    return " / ".join(dict.fromkeys(answer.gold))

@@ -13,124 +13,160 @@ from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, copying_notes, never_notes, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 
-TUNED_NOTE = f"{TUNED} Its weights or settings were chosen on these same questions, so its score is optimistic."
+TUNED_NOTE = f"{TUNED} These same questions were used for model selection, so the score is optimistic."
 INTERVALS_NOTE = "Lines are 95% intervals."
 STUDY_SEEDS_HINT = "Run the study with --set seed=1,2,3."
 _DEFAULT_DECODERS = {"exact", NO_DECODER}
 
 
 def comparison_notes(comparison: Comparison, seeds_hint: str) -> list[str]:
-    """All of a comparison's notes. `seeds_hint` says how to add seeds."""
-    matrix, rows = comparison.matrix, comparison.rows
-    notes = scope_notes(matrix)
+    """All the notes under a comparison's table. `seeds_hint` is a sentence that says how to add seeds."""
+    rows = comparison.rows
+    notes = scope_notes(comparison.matrix)
     notes += warning_notes([run for row in rows for run in row.runs])
     notes += never_notes(rows[0].halves["never_f1"])
-    notes += _floor_notes(matrix)
+    notes += _trivial_baseline_notes(comparison.matrix)
     findings = comparison.findings
     if findings:
-        note = f"Δ{comparison.metric.title} is against {rows[0].method.label}, {interval_in_words(findings)}."
+        note = f"Δ{comparison.metric.title} is against {rows[0].method.label}, {interval_phrase(findings)}."
         if len(findings) > 1:
-            note += f" p and the verdict are corrected for {len(findings)} comparisons (Holm)."
-        notes += [note, *verdict_notes(findings, comparison.metric, seeds_hint)]
+            note += f" The p-values and verdicts are corrected for {len(findings)} comparisons (Holm)."
+        notes.append(note)
+        notes += verdict_notes(findings, comparison.metric, seeds_hint)
     if any(row.tuned for row in rows):
         notes.append(TUNED_NOTE)
     return notes
 
 
 def scope_notes(matrix: ScoreMatrix) -> list[str]:
-    """Which questions count, and which were left out."""
-    first = matrix.methods[0].first.run
+    """Notes on which questions count and which were left out. The first gives their number and their data."""
+    first_run = matrix.methods[0].first.run
     runs = [run for method in matrix.methods for run in method.runs]
     split = matrix.splits[0][0]
-    data = ", ".join(first.spec[split])
-    notes = [f"{counted(len(matrix.questions), 'question')} of {data}{decoders_in_words(matrix.methods)}."]
+    data = ", ".join(first_run.spec[split])
+    notes = [f"{counted(len(matrix.questions), 'question')} of {data}{decoder_phrase(matrix.methods)}."]
     for run in runs:
-        if run.spec.get("probe") not in (None, CLEAN):
-            notes.append(f"Run {run.id} met them as the probe {run.spec['probe']} changes them.")
-    folds = first.spec.get("folds")
+        probe = run.spec.get("probe")
+        if probe not in (None, CLEAN):
+            notes.append(f"Run {run.id} was scored on these questions as changed by the probe {probe}.")
+
+    folds = first_run.spec.get("folds")
+    has_several_folds = any(len(seed.folds) > 1 for method in matrix.methods for seed in method.seeds)
     if folds and split == "val":
-        notes.append(f"Each was held out of training in one of {folds} folds.")
-    elif any(len(seed.folds) > 1 for method in matrix.methods for seed in method.seeds) and split == "test":
+        notes.append(f"Each question was held out of training in one of {folds} folds.")
+    elif has_several_folds and split == "test":
         notes.append("Test scores are averaged over the folds.")
-    widest, size = matrix.widest()
-    if size > matrix.in_common:
-        notes.append(
-            f"The runs were scored on different questions (run {widest.id} on {size:,}). "
-            f"Only the {matrix.in_common:,} that all have count here, so scores differ from the runs' own."
-        )
-        relabelled = relabelled_questions(matrix.methods)
-        if relabelled:
-            notes.append(f"Left out: {counted(relabelled, 'question')} whose gold answers differ between the runs.")
+
+    notes += _different_questions_notes(matrix)
     if any(run.uses_own_cut for run in runs):
         notes.append(OWN_CUT_NOTE)
     return notes + trained_on_notes(matrix)
 
 
-def decoders_in_words(methods: Iterable[MethodRuns]) -> str:
-    """Such as ", by the course decoder". It is empty where every reader has the default one."""
+def _different_questions_notes(matrix: ScoreMatrix) -> list[str]:
+    """Notes on the questions that were left out because not every run has them, with the same gold answers."""
+    widest_run, most_questions = matrix.widest()
+    if most_questions <= matrix.in_common:
+        return []
+    notes = [
+        f"The runs were scored on different questions (run {widest_run.id} on {most_questions:,}). "
+        f"Only the {matrix.in_common:,} that they share count here, so these scores differ from the runs' own."
+    ]
+    relabelled = relabelled_questions(matrix.methods)
+    if relabelled:
+        notes.append(f"Left out: {counted(relabelled, 'question')} whose gold answers differ between the runs.")
+    return notes
+
+
+def decoder_phrase(methods: Iterable[MethodRuns]) -> str:
+    """A phrase to end a sentence, such as ", with the course decoder". It is empty if all use the default decoder."""
     decoders = {method.first.decoder for method in methods}
     if decoders <= _DEFAULT_DECODERS:
         return ""
     names = sorted(decoders - {NO_DECODER})
     if len(names) == 1:
-        return f", by the {names[0]} decoder"
-    return f", by each run's own decoder ({', '.join(names)})"
+        return f", with the {names[0]} decoder"
+    return f", with each run's own decoder ({', '.join(names)})"
 
 
 def trained_on_notes(matrix: ScoreMatrix) -> list[str]:
+    """A note on the questions that were left out because a compared run trained on their passages, if any were."""
     if not matrix.trained_on:
         return []
     ids = [str(run.id) for run in matrix.trained_on_by]
-    who = f"run {ids[0]}" if len(ids) == 1 else f"runs {', '.join(ids)}"
-    return [f"Left out: {counted(matrix.trained_on, 'question')} on passages that {who} or an ancestor trained on."]
+    runs = f"run {ids[0]}" if len(ids) == 1 else f"runs {', '.join(ids)}"
+    return [f"Left out: {counted(matrix.trained_on, 'question')} on passages that {runs} or an ancestor trained on."]
 
 
-def interval_in_words(findings: Sequence[JudgedDifference]) -> str:
-    """Such as "with a 95% interval over 40 passages and the seeds"."""
+def interval_phrase(findings: Sequence[JudgedDifference]) -> str:
+    """What the intervals account for, such as "with a 95% interval over 40 passages and the seeds"."""
     contrasts = [finding.case.contrast for finding in findings]
-    samples = {counted(contrast.clusters.size, contrast.clusters.noun) for contrast in contrasts}
-    nouns = sorted({f"{contrast.clusters.noun}s" for contrast in contrasts})
-    words = f"with a 95% interval over {samples.pop() if len(samples) == 1 else ' or '.join(nouns)}"
+    sample_sizes = {counted(contrast.clusters.size, contrast.clusters.noun) for contrast in contrasts}
+    if len(sample_sizes) == 1:
+        sample = sample_sizes.pop()
+    else:
+        sample = " or ".join(sorted({f"{contrast.clusters.noun}s" for contrast in contrasts}))
     if any(noise.variance for contrast in contrasts for noise in contrast.estimate.seeds):
-        words += " and the seeds"
-    return words
+        sample += " and the seeds"
+    return f"with a 95% interval over {sample}"
 
 
 def verdict_notes(findings: Sequence[JudgedDifference], metric: Metric, seeds_hint: str) -> list[str]:
-    """What each of the verdicts that occur does not say, and how to get a firmer one."""
+    """Notes that explain each verdict that occurs in a table, and say how to get a firmer one."""
     notes = []
     verdicts = {finding.verdict for finding in findings}
     judged = [finding for finding in findings if finding.verdict != "unknown"]
     if verdicts & {"ahead", "behind"}:
         notes.append(
-            "ahead, behind: these models differ beyond the noise of the questions. To say that training again would "
-            f"repeat it takes {MIN_SEEDS} seeds of each run that the two do not share. {seeds_hint}"
+            "ahead, behind: these models differ significantly on these questions, but training again might not repeat "
+            f"that. To find out, use {MIN_SEEDS} seeds of each run that the two sides do not share. {seeds_hint}"
         )
     elif not all(finding.case.contrast.has_enough_seeds for finding in judged):
-        notes.append(f"Where a side has under {MIN_SEEDS} seeds, the interval leaves training noise out.")
+        notes.append(f"Where a side has under {MIN_SEEDS} seeds, the interval leaves out the variation between seeds.")
     if any(finding.case.is_same_method for finding in findings):
-        notes.append("Runs that differ only in seed are one method, so what parts them is noise.")
-    sizes = [one.detectable for one in judged if one.verdict == "within noise" and not one.case.is_same_method]
-    if any(sizes):
-        size = " to ".join(dict.fromkeys([f"{min(sizes):.1f}", f"{max(sizes):.1f}"]))
-        notes.append(f"within noise: a true difference of {size} {metric.title} would be found four times in five.")
+        notes.append("Runs that differ only in seed are one method, so any difference between them is noise.")
+    notes += _power_notes(judged, metric)
     if "suspect" in verdicts:
         notes.append("suspect: the side that leads has collapsed or diverged, or was tuned on these questions.")
+    return notes + _too_little_data_notes(findings)
+
+
+def _power_notes(findings: Sequence[JudgedDifference], metric: Metric) -> list[str]:
+    """A note on how large a difference the tests could have detected, if any verdict is "within noise"."""
+    sizes = [
+        finding.detectable
+        for finding in findings
+        if finding.verdict == "within noise" and not finding.case.is_same_method
+    ]
+    if not any(sizes):
+        return []
+    smallest = f"{min(sizes):.1f}"
+    largest = f"{max(sizes):.1f}"
+    size = smallest if smallest == largest else f"{smallest} to {largest}"
+    return [f"within noise: this test would detect a true difference of {size} {metric.title} four times in five."]
+
+
+def _too_little_data_notes(findings: Sequence[JudgedDifference]) -> list[str]:
+    """A note for each way in which there are too few passages or documents for a verdict."""
+    notes = []
     for shortage in dict.fromkeys(finding.case.contrast.clusters.shortage for finding in findings):
-        if shortage:
-            note = f"With {shortage} the interval cannot be trusted, so there is no verdict."
-            if "document" in shortage:
-                note += f" --folds {MIN_CLUSTERS} scores every document of the training data."
-            notes.append(note)
+        if not shortage:
+            continue
+        note = f"With {shortage} the interval cannot be trusted, so there is no verdict."
+        if "document" in shortage:
+            note += f" --folds {MIN_CLUSTERS} scores every document of the training data."
+        notes.append(note)
     return notes
 
 
-def _floor_notes(matrix: ScoreMatrix) -> list[str]:
-    """The best trivial system, from a run that was scored on exactly the compared questions."""
+def _trivial_baseline_notes(matrix: ScoreMatrix) -> list[str]:
+    """A note with the best trivial baseline's score, from a run that was scored on exactly the compared questions."""
     for method, splits in zip(matrix.methods, matrix.splits, strict=True):
         run = method.first.run
+        if run.spec.get("probe"):
+            continue
+        compared_questions = (splits[0], POOLED, len(matrix.questions))
         for score in run.results:
-            is_same = (score["split"], score["dataset"], score["n"]) == (splits[0], POOLED, len(matrix.questions))
-            if is_same and score.get("trivial_system") and not run.spec.get("probe"):
+            if (score["split"], score["dataset"], score["n"]) == compared_questions and score.get("trivial_system"):
                 return copying_notes(score)
     return []

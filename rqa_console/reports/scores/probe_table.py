@@ -1,4 +1,4 @@
-"""What each probe costs a run. Every probed question is set against its original."""
+"""Tables of how much F1 each probe costs a model. Every probed question is compared with its original."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +12,24 @@ from rqa_console.analysis.grids import Grid, Place, ProbedModel, changed_questio
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.runs import never_notes, warning_kinds, warning_notes
-from rqa_console.reports.scores.conclusion import Conclusion, gap_in_words
-from rqa_console.reports.scores.grid import SIGNS_NOTE, GridView
+from rqa_console.reports.scores.conclusion import Conclusion, describe_difference
+from rqa_console.reports.scores.grid import VERDICT_MARKS_NOTE, GridView
 from rqa_console.reports.scores.notes import verdict_notes
 
-TRAINED = "‡"
-_NO_FIGURES = dict.fromkeys(["original_f1", "f1", "em", "delta_f1", "delta_f1_low", "delta_f1_high", "verdict"])
+TRAINED_ON_PROBE = "‡"
+"""Marks the score of a model that was trained on the same probe's changes."""
+# This probe removes the question, so a good model should lose F1 under it.
+_NO_QUESTION = "no-question"
+_EMPTY_SCORES = dict.fromkeys(["original_f1", "f1", "em", "delta_f1", "delta_f1_low", "delta_f1_high", "verdict"])
 
 
 @dataclass(frozen=True, repr=False)
 class ProbeTable(Shown):
+    """What `rqa probe` shows: each model's scores under each probe, and their differences from its clean scores."""
+
     models: Sequence[ProbedModel]
     seeds_hint: str
+    """A sentence that says how to add seeds."""
 
     @cached_property
     def scores(self) -> Grid:
@@ -31,44 +37,56 @@ class ProbeTable(Shown):
 
     @cached_property
     def grid(self) -> GridView:
-        marks = {(row, name): TRAINED for row, name in self.scores.cells if self.models[row].trained_on(name)}
-        return GridView(self.scores, [model.label for model in self.models], "the same questions, clean", marks)
+        """The scores with their labels and marks, ready to become columns or a figure."""
+        labels = [model.label for model in self.models]
+        marks = {(row, name): TRAINED_ON_PROBE for row, name in self.scores.cells if self.models[row].trained_on(name)}
+        return GridView(self.scores, labels, "the unchanged questions", marks)
 
     @cached_property
-    def figures(self) -> dict[Place, dict[str, Any]]:
-        """By a model's index and a probe's name, the row of `rqa probe --json`."""
+    def results(self) -> dict[Place, dict[str, Any]]:
+        """Each row of `rqa probe --json`, and those for `clean`, by the model's index and the probe's name."""
         places = [(row, name) for row, model in enumerate(self.models) for name in model.probes]
-        return {place: self._figures_at(place) for place in places}
+        return {place: self._result(place) for place in places}
+
+    @property
+    def figures(self) -> dict[Place, dict[str, Any]]:
+        return self.results
 
     def as_dict(self) -> dict[str, Any]:
-        return {"rows": [row for row in self.figures.values() if row["probe"] != CLEAN], "notes": self.notes}
+        """The output of `rqa probe --json`."""
+        rows = [result for result in self.results.values() if result["probe"] != CLEAN]
+        return {"rows": rows, "notes": self.notes}
 
     @property
     def conclusion(self) -> Conclusion:
-        """The greatest cost of a probe that keeps the answer."""
-        findings = {place: cell.finding for place, cell in self.scores.cells.items() if cell.finding}
-        costs = [
-            (finding.difference, row, name)
-            for (row, name), finding in findings.items()
-            if finding.verdict in ("worse", "behind") and name != "no-question"
-        ]
-        if not costs:
-            return Conclusion(["No probe is shown to lower a score."] if findings else [])
-        difference, row, name = min(costs)
-        return Conclusion(
-            [f"The greatest cost is that of {name} to {self.models[row].label}: {gap_in_words(difference)}."]
-        )
+        """A sentence on the largest significant drop in F1, among the probes that leave the question answerable."""
+        if not self.scores.findings:
+            return Conclusion([])
+        drops = []
+        for (row, name), cell in self.scores.cells.items():
+            if cell.finding and cell.finding.verdict in ("worse", "behind") and name != _NO_QUESTION:
+                drops.append((cell.finding.difference, row, name))
+        if not drops:
+            return Conclusion(["No probe lowers a score significantly."])
+        difference, row, name = min(drops)
+        label = self.models[row].label
+        return Conclusion([f"The largest drop is for {label} under {name}: {describe_difference(difference)}."])
 
     def model_table(self) -> Table:
-        """A row for each probe or, with several models, for each model."""
+        """A table with a row for each probe if there is one model, or else with a row for each model."""
         if len(self.models) == 1:
-            return self.list_table()
+            return self._single_model_table()
         return self.table("", [Column("Run", wraps=True, group=None, cell=lambda row: self.models[row].label)])
 
-    def list_table(self) -> Table:
-        """For one model: a row for each probe."""
+    def _single_model_table(self) -> Table:
+        """A table with a row for each probe of the only model."""
+
+        def marked_probe(result: dict[str, Any]) -> str:
+            mark = TRAINED_ON_PROBE if result["trained_on"] else ""
+            return f"{result['probe']}{mark}"
+
         columns = [
-            Column("Probe", group=None, cell=lambda row: row["probe"] + (TRAINED if row["trained_on"] else "")),
+            Column("Probe", group=None, cell=marked_probe),
             Column("Questions", COUNT, key="n"),
             Column("F1 before", SCORE, key="original_f1"),
             Column("F1", SCORE, key="f1"),
@@ -77,79 +95,114 @@ class ProbeTable(Shown):
             Column("95% high", SIGNED, key="delta_f1_high"),
             Column(VERDICT_COLUMN, key="verdict"),
         ]
-        if self._never_f1:
+        if self._never_answering_f1:
             columns.append(Column("Has-answer ΔF1", SIGNED, key="delta_has_answer_f1"))
         columns.append(Column("Changed", COUNT, key="changed"))
-        columns.append(Column("Run", "", cell=lambda row: " ".join(map(str, row["runs"]))))
-        notes = ["Changed counts the questions whose F1 moved. `rqa diff` of the clean run and another shows them."]
+        columns.append(Column("Run", "", cell=lambda result: " ".join(map(str, result["runs"]))))
+        note = "Changed counts the questions whose F1 changed. To see them, give `rqa diff` the clean run and another."
         title = f"{self.models[0].label} under the probes"
-        return Table.of(title, columns, self.figures.values(), [*notes, *self.notes])
+        return Table.of(title, columns, self.results.values(), [note, *self.notes])
 
-    def table(self, title: str, naming: Sequence[Column]) -> Table:
-        """A row for each model, and a column for each probe. The items of `naming` are the indices of the rows."""
+    def table(self, title: str, naming_columns: Sequence[Column]) -> Table:
+        """A table with a row for each model and a column for each probe. `naming_columns` take the rows' indices."""
         warnings = Column(WARNINGS_COLUMN, wraps=True, cell=lambda row: warning_kinds(self.models[row].clean_runs))
-        rows = range(len(self.models))
-        data = [{"probes": {name: self.figures[row, name] for name in self.models[row].probes}} for row in rows]
-        sizes: dict[str, dict[str, None]] = {}
-        for (_, name), figures in self.figures.items():
-            sizes.setdefault(name, {})[f"{figures['n']:,}"] = None
-        notes = []
-        if sizes:
-            counts = ", ".join(f"{name} {' or '.join(own)}" for name, own in sizes.items())
-            notes.append(f"F1 / EM, and beneath them ΔF1 with its interval. {SIGNS_NOTE} Questions: {counts}.")
-        columns = [*naming, *self.grid.table_columns(), warnings]
-        return Table.of(title, columns, rows, [*notes, *self.notes], data).without_empty_columns()
+        columns = [*naming_columns, *self.grid.table_columns(), warnings]
+        row_data = []
+        for row, model in enumerate(self.models):
+            row_data.append({"probes": {name: self.results[row, name] for name in model.probes}})
+        notes = self.notes
+        if self.results:
+            notes.insert(0, self._cell_note())
+        return Table.of(title, columns, range(len(self.models)), notes, row_data).without_empty_columns()
+
+    def _cell_note(self) -> str:
+        """The note that says what a cell shows, and how many questions each probe applied to."""
+        counts_by_probe: dict[str, list[str]] = {}
+        for (_, name), result in self.results.items():
+            counts_by_probe.setdefault(name, []).append(f"{result['n']:,}")
+        sizes = [f"{name} {' or '.join(dict.fromkeys(counts))}" for name, counts in counts_by_probe.items()]
+        return (
+            f"Each cell shows F1 / EM, and under them ΔF1 with its interval. {VERDICT_MARKS_NOTE} "
+            f"Questions: {', '.join(sizes)}."
+        )
 
     @property
     def notes(self) -> list[str]:
+        """The notes under either kind of table."""
         findings = self.scores.findings
-        note = "A probe leaves out the questions that it does not apply to. "
-        note += "ΔF1 is from the same questions unchanged, with a 95% interval."
+        note = (
+            "A probe leaves out the questions that it does not apply to. "
+            "ΔF1 is against the same questions unchanged, with a 95% interval."
+        )
         if len(findings) > 1:
             note += f" Verdicts are corrected for {len(findings)} comparisons (Holm)."
         notes = [note, *verdict_notes(findings, F1, self.seeds_hint)]
-        clean = [source for (_, name), source in self.scores.sources.items() if name == CLEAN]
-        if len({frozenset(question.key for question in source.matrix.questions) for source in clean}) > 1:
-            notes.append("These models were scored on different questions. Give them the same with --val and --limit.")
-        if any(source.matrix.is_tuned(0) for source in clean):
-            notes.append("Weights or settings were chosen on the clean questions, which makes a drop look larger.")
-        if "no-question" in self.scores.columns:
-            notes.append("Under no-question a drop is right, and a score that stays high shows a shortcut.")
-        notes += [f"{note} So a model can hold its F1 by abstaining." for note in never_notes(self._never_f1)]
+
+        clean_matrices = [source.matrix for (_, name), source in self.scores.sources.items() if name == CLEAN]
+        question_sets = {frozenset(question.key for question in matrix.questions) for matrix in clean_matrices}
+        if len(question_sets) > 1:
+            notes.append("These models were scored on different questions. Use --val and --limit to make them equal.")
+        if any(matrix.is_tuned(0) for matrix in clean_matrices):
+            notes.append("The clean questions were used for model selection, which makes a drop look larger.")
+        if _NO_QUESTION in self.scores.columns:
+            notes.append("Under no-question the score should drop. If it stays high, the model has found a shortcut.")
+        for never_note in never_notes(self._never_answering_f1):
+            notes.append(f"{never_note} So a model can keep its F1 up by abstaining.")
         if self.grid.marks:
-            notes.append(f"{TRAINED} It was trained on this probe, so its score says little about other such changes.")
+            notes.append(
+                f"{TRAINED_ON_PROBE} The model was trained on this probe, so its score says little about other such "
+                "changes."
+            )
         return notes + warning_notes([run for model in self.models for run in model.clean_runs])
 
-    def _figures_at(self, place: Place) -> dict[str, Any]:
+    def _result(self, place: Place) -> dict[str, Any]:
+        """One model's result under one probe, as JSON. Its scores are None if the probe applied to no question."""
         row, name = place
         model = self.models[row]
         probed = model.probes[name]
-        figures = {"name": model.label, "probe": name, "n": 0, "changed": 0, **_NO_FIGURES}
-        figures |= {"trained_on": model.trained_on(name), "runs": [run.id for run in probed.runs] if probed else []}
+        result: dict[str, Any] = {
+            "name": model.label,
+            "probe": name,
+            "n": 0,
+            "changed": 0,
+            **_EMPTY_SCORES,
+            "trained_on": model.trained_on(name),
+            "runs": [run.id for run in probed.runs] if probed else [],
+        }
         if place not in self.scores.cells:
-            return figures
+            return result
 
-        cell, source = self.scores.cells[place], self.scores.sources[place]
-        before, after = source.matrix.halves(0), source.matrix.halves(1)
-        figures |= {"n": len(source.matrix.questions), "changed": changed_questions(source)}
-        figures |= {"original_f1": source.matrix.sample(0).mean, "f1": cell.value, "em": cell.em}
-        figures |= {"never_f1": before["never_f1"], "delta_has_answer_f1": None}
+        cell = self.scores.cells[place]
+        source = self.scores.sources[place]
+        matrix = source.matrix  # Its row 0 is the clean run, and its row 1 the probed run.
+        result["n"] = len(matrix.questions)
+        result["changed"] = changed_questions(source)
+        result["original_f1"] = matrix.sample(0).mean
+        result["f1"] = cell.value
+        result["em"] = cell.em
+
+        before = matrix.halves(0)
+        after = matrix.halves(1)
+        result["never_f1"] = before["never_f1"]
+        result["delta_has_answer_f1"] = None
         if before["has_answer_f1"] is not None:
-            figures["delta_has_answer_f1"] = after["has_answer_f1"] - before["has_answer_f1"]
+            result["delta_has_answer_f1"] = after["has_answer_f1"] - before["has_answer_f1"]
         if cell.finding:
             delta, low, high, _ = cell.finding.difference
-            figures |= {"delta_f1": delta, "delta_f1_low": low, "delta_f1_high": high, "verdict": cell.finding.verdict}
-        return figures
+            result |= {"delta_f1": delta, "delta_f1_low": low, "delta_f1_high": high, "verdict": cell.finding.verdict}
+        return result
 
     @property
-    def _never_f1(self) -> float:
-        return float(self.figures.get((0, CLEAN), {}).get("never_f1", 0))
+    def _never_answering_f1(self) -> float:
+        """What never answering would score on the first model's clean questions."""
+        clean_result = self.results.get((0, CLEAN), {})
+        return float(clean_result.get("never_f1", 0))
 
     def _summary(self) -> str:
         return " ".join(self.conclusion.sentences) or "Probes"
 
     def _records(self) -> Sequence[Record]:
-        return list(self.figures.values())
+        return list(self.results.values())
 
     def _repr_html_(self) -> str:
         return self.model_table()._repr_html_()

@@ -1,4 +1,4 @@
-"""The tables behind a score: its kinds of mistake, its slices, and their parts of a difference."""
+"""Tables that explain a score or a difference: by kind of mistake, and by slice of the questions."""
 
 from collections.abc import Sequence
 
@@ -10,22 +10,27 @@ from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.views import Run
 
-NOTHING_TO_EXPLAIN = "No difference in F1 is shown, so there is none to explain."
+NOTHING_TO_EXPLAIN = "There is no significant difference in F1 to explain."
 _SLICES_SHOWN = 6
 
 
 def mistakes_table(run: Run, answers: Sequence[Answer]) -> Table:
+    """A table that counts a run's wrong answers by kind of mistake."""
     columns = [
-        Column("Kind", cell=lambda pair: pair[0]),
-        Column("Questions", COUNT, cell=lambda pair: pair[1]),
-        Column("% of all", SCORE, cell=lambda pair: 100 * pair[1] / len(answers)),
+        Column("Kind", key="kind"),
+        Column("Questions", COUNT, key="count"),
+        Column("% of all", SCORE, cell=lambda row: 100 * row["count"] / len(answers)),
     ]
+    rows = [{"kind": kind, "count": count} for kind, count in mistakes(answers).items()]
+    notes = []
     too_long = too_long_to_match(run, answers)
-    notes = [f"Questions whose every gold answer is longer than max_answer_length: {too_long:,}"] if too_long else []
-    return Table.of("Wrong answers", columns, mistakes(answers).items(), notes)
+    if too_long:
+        notes.append(f"Questions whose every gold answer is longer than max_answer_length: {too_long:,}")
+    return Table.of("Wrong answers", columns, rows, notes)
 
 
-def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other: Sequence[str] = ()) -> Table:
+def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other_columns: Sequence[str] = ()) -> Table:
+    """A table of a run's scores on each slice. `other_columns` are the data's columns that it could be sliced by."""
     columns = [
         Column("By", key="by"),
         Column("Group", key="group"),
@@ -33,40 +38,47 @@ def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other: Se
         Column("F1", SCORE, key="f1"),
         Column("EM", SCORE, key="em"),
     ]
-    notes = [f"`rqa show RUN --slice COLUMN` breaks it down by: {', '.join(other)}."] if other else []
+    notes = []
+    if other_columns:
+        notes.append(f"`rqa show RUN --slice COLUMN` breaks the score down by: {', '.join(other_columns)}.")
     scope = split if decoder in ("exact", NO_DECODER) else f"{split}, {decoder} decoder"
     return Table.of(f"Breakdown ({scope})", columns, slices, notes)
 
 
 def reasons_table(row: ComparisonRow, reasons: Sequence[Reason], all_slices: bool, labels: Sequence[str] = ()) -> Table:
-    """A row's difference from the reference, in parts. `labels` are what the title calls each row."""
+    """A table of what each kind of mistake and each slice contributes to a row's ΔF1 from the reference.
 
-    def questions(reason: Reason) -> str:
-        after = f" → {reason['after']:,.0f}" if reason["by"] == KIND else ""
-        return f"{reason['before']:,.0f}{after}"
-
+    Without `all_slices`, only the slices that contribute most are shown. `labels` has a name for each compared row.
+    """
     kinds = [reason for reason in reasons if reason["by"] == KIND]
     slices = [reason for reason in reasons if reason["by"] != KIND]
-    note = "The kinds add up to ΔF1. The intervals are not corrected for the number of rows."
-    if not all_slices:
-        slices = sorted(slices, key=lambda reason: -abs(reason["delta_f1"]))[:_SLICES_SHOWN]
-        note += " Only the largest slices are shown."
     columns = [
         Column("By", key="by"),
         Column("Group", wraps=True, key="group"),
-        Column("Questions", "", cell=questions),
+        Column("Questions", "", cell=_question_counts),
+        Column("Contribution to ΔF1", SIGNED, key="delta_f1"),
     ]
-    columns.append(Column("Part of ΔF1", SIGNED, key="delta_f1"))
-
     labels = labels or [method.label for method in row.matrix.methods]
-    differs = "differ" if labels[row.index].startswith("runs ") else "differs"
+    label = labels[row.index]
+    differs = "differ" if label.startswith("runs ") else "differs"
+    note = "The contributions of the kinds of mistake add up to ΔF1."
+
+    # An interval without enough seeds would present their noise as a reason.
     if row.finding and row.finding.case.contrast.has_enough_seeds:
-        title = f"Why {labels[row.index]} {differs} from {labels[0]}"
+        title = f"Why {label} {differs} from {labels[0]}"
         columns += [Column("95% low", SIGNED, key="delta_f1_low"), Column("95% high", SIGNED, key="delta_f1_high")]
+        note += " The intervals are not corrected for the number of rows."
     else:
-        # An interval without the seeds would present their noise as a reason.
-        title = f"Where {labels[row.index]} {differs} from {labels[0]}"
-        note = note.replace(
-            "The intervals are not corrected for the number of rows.", "Other seeds may differ elsewhere."
-        )
+        title = f"Where {label} {differs} from {labels[0]}"
+        note += " With other seeds, the differences may lie elsewhere."
+    if not all_slices:
+        slices = sorted(slices, key=lambda reason: -abs(reason["delta_f1"]))[:_SLICES_SHOWN]
+        note += " Only the slices that contribute most are shown."
     return Table.of(title, columns, [*kinds, *slices], [note])
+
+
+def _question_counts(reason: Reason) -> str:
+    """A slice's number of questions or, for a kind of mistake, its count in the reference and then in the row."""
+    if reason["by"] == KIND:
+        return f"{reason['before']:,.0f} → {reason['after']:,.0f}"
+    return f"{reason['before']:,.0f}"

@@ -1,4 +1,4 @@
-"""A study's tables and figures, from whatever has finished."""
+"""A study's report: its claims, tables and figures, from whichever runs have finished."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,49 +13,44 @@ from rqa_console.analysis.lineage import Lineages
 from rqa_console.reports.runs import OWN_CUT_NOTE
 from rqa_console.reports.settings import shown
 from rqa_console.studies.definition import TableKeys
-from rqa_console.studies.planned_runs import entries
+from rqa_console.studies.planned_runs import PlannedRun, seed_groups
 from rqa_console.studies.planning import Plan
-from rqa_console.studies.report.claims import Claim, comparisons_section, judged, pairs_of, verdicts_section
-from rqa_console.studies.report.grids import dataset_section, probe_of, probe_section
+from rqa_console.studies.report.claim_tables import comparisons_section, verdicts_section
+from rqa_console.studies.report.claims import Claim, claim_comparisons, judge_claims
+from rqa_console.studies.report.grids import dataset_section, probe_name, probe_section
 from rqa_console.studies.report.scores import score_section
-from rqa_console.studies.report.section import Grader, Section, SectionInputs
+from rqa_console.studies.report.section import ScoreLoader, Section, SectionInputs
 from rqa_console.studies.report.trials import search_section
 
 __all__ = ["Report", "Section", "incomparable", "report", "unknown_metrics"]
 
-_SECTIONS = {None: score_section, "dataset": dataset_section, "probe": probe_section}
+# By the value of a table's `columns`.
+_SECTION_BUILDERS = {None: score_section, "dataset": dataset_section, "probe": probe_section}
 
 
 @dataclass(frozen=True, repr=False)
 class Report(Shown):
-    """A study's tables and figures."""
+    """A study's claims, tables and figures."""
 
     title: str
     caveats: Sequence[str]
+    """Notes on the whole study, such as that it was scaled down or is unfinished."""
     sections: Sequence[Section]
-    """The study's own tables."""
+    """The tables that the study file asks for, and one for each search. The claims' tables are not among them."""
     claims: Sequence[Claim] = ()
 
     @cached_property
     def in_order(self) -> list[Section]:
-        """All that is shown: the verdicts on the claims, the study's own tables, and what lies behind the verdicts."""
+        """Every section as it is shown: the claims' verdicts, the study's tables, and the claims' comparisons."""
         if not self.claims:
             return list(self.sections)
-        behind = [comparisons_section(self.claims)] * any(claim.parts for claim in self.claims)
-        return [verdicts_section(self.claims, self.caveats), *self.sections, *behind]
-
-    def _summary(self) -> str:
-        return f"{self.title}: {len(self.sections)} tables. {' '.join(self.caveats)}".strip()
-
-    def _records(self) -> Sequence[Record]:
-        return [{"table": s.table.title, **record} for s in self.sections for record in s.table._records()]
-
-    def _repr_html_(self) -> str:
-        return "".join(
-            s.table._repr_html_() + (f'<img src="{s.figure.as_uri()}">' if s.figure else "") for s in self.in_order
-        )
+        sections = [verdicts_section(self.claims, self.caveats), *self.sections]
+        if any(claim.comparisons for claim in self.claims):
+            sections.append(comparisons_section(self.claims))
+        return sections
 
     def as_dict(self) -> dict[str, Any]:
+        """The output of `rqa study report --json`."""
         tables = [
             section.table.as_dict() | {"runs": section.runs, "verdict": section.verdict.sentences}
             for section in self.sections
@@ -63,28 +58,45 @@ class Report(Shown):
         claims = [claim.as_dict() for claim in self.claims]
         return {"title": self.title, "caveats": self.caveats, "claims": claims, "tables": tables}
 
+    def _summary(self) -> str:
+        return f"{self.title}: {len(self.sections)} tables. {' '.join(self.caveats)}".strip()
 
-def report(plan: Plan, grade: Grader, lineages: Lineages, overlaps: Sequence[str] = ()) -> Report:
-    """`overlaps` are the runs' notices of questions that they were both trained and scored on."""
-    notes = [*caveats(plan), *(f"The {notice}." for notice in overlaps)]
-    unknown = unknown_metrics(plan)
-    for name in sorted(unknown):
-        notes.append(f"The metric {name} needs its plug-in in RQA_PLUGINS. Without it, tables show F1 in its place.")
+    def _records(self) -> Sequence[Record]:
+        tables = [section.table for section in self.sections]
+        return [{"table": table.title, **record} for table in tables for record in table._records()]
+
+    def _repr_html_(self) -> str:
+        html = ""
+        for section in self.in_order:
+            html += section.table._repr_html_()
+            if section.figure:
+                html += f'<img src="{section.figure.as_uri()}">'
+        return html
+
+
+def report(plan: Plan, load_scores: ScoreLoader, lineages: Lineages, overlaps: Sequence[str] = ()) -> Report:
+    """Build a study's report. `overlaps` are the runs' notices about questions that are in both train and val data."""
+    caveats = _caveats(plan)
+    caveats += [f"The {notice}." for notice in overlaps]
+    missing_metrics = unknown_metrics(plan)
+    for name in sorted(missing_metrics):
+        caveats.append(f"The metric {name} needs its plug-in in RQA_PLUGINS. Without it, tables show F1 in its place.")
+
     sections = []
-    for keys in tables_of(plan):
-        shown_keys = keys.model_copy(update={"metric": "f1"}) if keys.metric in unknown else keys
-        sections.append(_SECTIONS[keys.columns](SectionInputs(plan, shown_keys, grade, lineages, notes)))
+    for keys in _tables(plan):
+        shown_keys = keys.model_copy(update={"metric": "f1"}) if keys.metric in missing_metrics else keys
+        build_section = _SECTION_BUILDERS[keys.columns]
+        sections.append(build_section(SectionInputs(plan, shown_keys, load_scores, lineages, caveats)))
     for stage in plan.searches:
-        sections.append(
-            search_section(
-                SectionInputs(plan, TableKeys(title=f"Trials of {stage}", stages=[stage]), grade, lineages, notes)
-            )
-        )
-    return Report(plan.study.definition.title or plan.study.name, notes, sections, judged(plan, grade, lineages))
+        keys = TableKeys(title=f"Trials of {stage}", stages=[stage])
+        sections.append(search_section(SectionInputs(plan, keys, load_scores, lineages, caveats)))
+
+    title = plan.study.definition.title or plan.study.name
+    return Report(title, caveats, sections, judge_claims(plan, load_scores, lineages))
 
 
 def unknown_metrics(plan: Plan) -> set[str]:
-    """Those of its tables and claims that neither rqa nor a loaded plug-in has."""
+    """The metrics that the study's tables and claims name, but that neither rqa nor a loaded plug-in has."""
     unknown = set()
     for name in plan.study.definition.reported_metrics:
         try:
@@ -94,78 +106,99 @@ def unknown_metrics(plan: Plan) -> set[str]:
     return unknown
 
 
-def tables_of(plan: Plan) -> list[TableKeys]:
-    """A study that names no table gets one of all its stages, and another for those that probe."""
+def incomparable(plan: Plan) -> list[str]:
+    """A warning for each claim or table that will have nothing to compare, as far as can be told before any run."""
+    warnings = []
+    for claim in plan.study.definition.claims:
+        try:
+            claim_comparisons(plan, claim)
+        except InputError as error:
+            warnings.append(f"The claim {claim.claim!r} cannot be tested. {error}")
+
+    for keys in _tables(plan):
+        stages = set(keys.stages)
+        if keys.against:
+            stages.add(keys.against)
+        rows = [group[0] for stage in stages for group in seed_groups(plan.stages[stage])]
+        if keys.columns == "probe" and CLEAN not in map(probe_name, rows):
+            warnings.append(
+                f'The table {keys.title!r} has no clean run to compare its probes with. Add "clean" to probe.'
+            )
+        if not keys.columns and _share_no_scored_file(plan, rows):
+            warnings.append(
+                f"The rows of the table {keys.title!r} are scored on different files. A row gets a ΔF1 only from a "
+                'reference with the same questions. Use columns = "dataset" to show data sets side by side.'
+            )
+    return warnings
+
+
+def _share_no_scored_file(plan: Plan, planned_runs: Sequence[PlannedRun]) -> bool:
+    """Whether there is no file that all the runs are scored on. Runs that score nothing are ignored."""
+    files_by_run = []
+    for planned in planned_runs:
+        data = plan.catalog.data_of(planned.spec)
+        splits = ("test",) if planned.spec.leave_out else ("test", "val")
+        files = {file.sha256 or file.name for split in splits for file in data.get(split, ())}
+        if files:
+            files_by_run.append(files)
+    return bool(files_by_run) and not set.intersection(*files_by_run)
+
+
+def _tables(plan: Plan) -> list[TableKeys]:
+    """The study's tables. If it names none, it gets one for its ordinary stages and one for those that probe."""
     if plan.study.definition.tables:
         return plan.study.definition.tables
-    probing = [name for name, cells in plan.stages.items() if any(probe_of(cell) != CLEAN for cell in cells)]
-    tables = [TableKeys(title="Probes", stages=probing, columns="probe")] if probing else []
-    stages = [
-        name for name in plan.study.definition.stages if name not in probing and plan.stages[name][0].spec.is_scored
+    probing_stages = [name for name, runs in plan.stages.items() if any(probe_name(run) != CLEAN for run in runs)]
+    scored_stages = [
+        name
+        for name in plan.study.definition.stages
+        if name not in probing_stages and plan.stages[name][0].spec.is_scored
     ]
-    is_one_search = len(stages) == 1 and stages[0] in plan.searches and not plan.stages[stages[0]][0].spec.test
-    if stages and not is_one_search:
-        leaves_out = any(cell.spec.leave_out for cell in plan.cells)
-        tables.insert(
-            0,
-            TableKeys(
-                title="Results",
-                stages=stages,
-                against=stages[0],
-                only_best=True,
-                columns="dataset" if leaves_out else None,
-            ),
+
+    tables = []
+    if scored_stages and not _trials_table_shows_all(plan, scored_stages):
+        leaves_data_out = any(planned.spec.leave_out for planned in plan.statuses)
+        results = TableKeys(
+            title="Results",
+            stages=scored_stages,
+            against=scored_stages[0],
+            only_best=True,
+            columns="dataset" if leaves_data_out else None,
         )
+        tables.append(results)
+    if probing_stages:
+        tables.append(TableKeys(title="Probes", stages=probing_stages, columns="probe"))
     return tables
 
 
-def incomparable(plan: Plan) -> list[str]:
-    """What the claims and tables will not be able to compare, as far as can be told before any run."""
-    found = []
-    for claim in plan.study.definition.claims:
-        try:
-            pairs_of(plan, claim)
-        except InputError as error:
-            found.append(f"The claim {claim.claim!r} cannot be tested. {error}")
-    for keys in tables_of(plan):
-        cells = [
-            entry[0] for stage in {*keys.stages, *filter(None, [keys.against])} for entry in entries(plan.stages[stage])
-        ]
-        if keys.columns == "probe" and CLEAN not in map(probe_of, cells):
-            found.append(f'The table {keys.title!r} has no clean run to set its probes against. Add "clean" to probe.')
-        scored = [
-            {
-                file.sha256 or file.name
-                for split in ("test", "val")[: 1 if cell.spec.leave_out else 2]
-                for file in plan.catalog.data_of(cell.spec).get(split, ())
-            }
-            for cell in cells
-        ]
-        if not keys.columns and any(scored) and not set.intersection(*filter(None, scored)):
-            found.append(
-                f"The rows of the table {keys.title!r} are scored on different files. A row gets a ΔF1 only from a "
-                'reference with the same questions. columns = "dataset" sets data sets side by side.'
-            )
-    return found
+def _trials_table_shows_all(plan: Plan, stages: Sequence[str]) -> bool:
+    """Whether `stages` is one search with no test data, so that its table of trials already has every score."""
+    if len(stages) != 1:
+        return False
+    (stage,) = stages
+    return stage in plan.searches and not plan.stages[stage][0].spec.test
 
 
-def caveats(plan: Plan) -> list[str]:
-    found = []
-    if overrides := plan.study.overrides:
-        changes = "; ".join(f"{key}={','.join(map(shown, values))}" for key, values in overrides.items())
-        found.append(
-            f"Scaled down or changed ({changes}): these are not the results of the study as written."
-            if plan.study.changed_settings
-            else f"On other data than the study names ({changes})."
-        )
-    for entry, published in plan.study.definition.published_questions.items():
-        if (here := plan.catalog.questions_in(entry)) not in (None, published):
-            found.append(
-                f"{entry} has {here:,} questions here and had {published:,} for the published figures, "
+def _caveats(plan: Plan) -> list[str]:
+    """Notes on how this study differs from the study as written: other settings, other data, or unfinished runs."""
+    study = plan.study
+    caveats = []
+    if study.overrides:
+        changes = "; ".join(f"{name}={','.join(map(shown, values))}" for name, values in study.overrides.items())
+        if study.changed_settings:
+            caveats.append(f"Scaled down or changed ({changes}): these are not the results of the study as written.")
+        else:
+            caveats.append(f"These results are on other data than the study names ({changes}).")
+
+    for dataset, published_count in study.definition.published_questions.items():
+        count = plan.catalog.question_count(dataset)
+        if count is not None and count != published_count:
+            caveats.append(
+                f"{dataset} has {count:,} questions here and had {published_count:,} for the published scores, "
                 "so the two are not comparable."
             )
     if any(file.own_cut for files in plan.catalog.files.values() for file in files):
-        found.append(OWN_CUT_NOTE)
+        caveats.append(OWN_CUT_NOTE)
     if not plan.is_complete:
-        found.append(f"Unfinished: {plan.finished} of {len(plan.runs)} runs are done.")
-    return found
+        caveats.append(f"Unfinished: {plan.finished} of {len(plan.runs)} runs are done.")
+    return caveats

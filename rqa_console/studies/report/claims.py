@@ -1,7 +1,6 @@
-"""A study's claims: the runs that each names, its verdict, and their tables."""
+"""Testing a study's claims: the runs that each one compares, and its verdict."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
@@ -12,40 +11,44 @@ from engine.evaluation.metric_registry import metric_named
 from rqa_console.analysis.claims import ClaimTest, ClaimVerdict, weakest
 from rqa_console.analysis.intervals import LEVEL
 from rqa_console.analysis.lineage import Lineages
-from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
-from rqa_console.reports.render.terminal import VERDICT_COLUMN
-from rqa_console.reports.render.text import counted
-from rqa_console.reports.runs import warning_notes
-from rqa_console.reports.scores.conclusion import Conclusion
-from rqa_console.reports.scores.notes import scope_notes
 from rqa_console.studies.definition import ClaimKeys, RunSelector, TableKeys
-from rqa_console.studies.planned_runs import SeedGroup, contests_among, entries, entry_name, matching
+from rqa_console.studies.planned_runs import (
+    SeedGroup,
+    best_ofs_per,
+    filter_planned_runs,
+    seed_group_name,
+    seed_groups,
+    shorten_group_name,
+)
 from rqa_console.studies.planning import Plan
-from rqa_console.studies.report.section import Grader, Section, SectionInputs
+from rqa_console.studies.report.section import ScoreLoader, SectionInputs
 
-MAX_PARTS = 200
+MAX_COMPARISONS = 200
 
 
-class Chosen(NamedTuple):
-    """An entry that a claim names."""
+class ClaimSide(NamedTuple):
+    """A seed group on one side of a claim's comparison."""
 
-    entry: SeedGroup
+    group: SeedGroup
     is_decided: bool = True
-    """False while it only leads a choice that is still open."""
+    """False while the group only leads a best-of selection that has not finished."""
     is_winner: bool = False
+    """Whether the group was picked from several for its validation score."""
 
     @property
     def name(self) -> str:
-        return entry_name(self.entry).removeprefix("the mean of ").partition(" over ")[0]
+        return shorten_group_name(seed_group_name(self.group))
 
 
 class ClaimComparison(NamedTuple):
-    """One of a claim's comparisons. It has a contrast once its runs are done."""
+    """One of a claim's comparisons: a seed group that the claim is about, against one on the other side."""
 
-    side: Chosen
-    other: Chosen
-    contrast: ClaimTest | None = None
+    side: ClaimSide
+    other: ClaimSide
+    test: ClaimTest | None = None
+    """The statistical test, once both sides' runs are done."""
     problem: str | None = None
+    """Why the two sides cannot be compared, if they cannot."""
 
     @property
     def name(self) -> str:
@@ -53,218 +56,215 @@ class ClaimComparison(NamedTuple):
 
     @property
     def verdict(self) -> ClaimVerdict:
-        return self.contrast.verdict if self.contrast else "inconclusive" if self.problem else "pending"
+        if self.test:
+            return self.test.verdict
+        return "inconclusive" if self.problem else "pending"
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A claim and what the study shows of it."""
+    """A claim, and what the study's runs show about it."""
 
     keys: ClaimKeys
-    parts: Sequence[ClaimComparison]
+    comparisons: Sequence[ClaimComparison]
     problem: str | None = None
+    """Why the claim cannot be tested, if it cannot."""
     by_own_decoder: "Claim | None" = None
-    """Where the claim names another decoder than its runs', the same test by theirs."""
+    """The same claim tested with the runs' own decoder, if the claim names another one."""
 
     @cached_property
     def decider(self) -> ClaimComparison | None:
-        """The weakest of its comparisons, once all have been made."""
-        contrasts = [part.contrast for part in self.parts if part.contrast]
-        is_whole = contrasts and len(contrasts) == len(self.parts)
-        return next(part for part in self.parts if part.contrast is weakest(contrasts)) if is_whole else None
+        """The weakest comparison, which gives the claim its verdict. None until every comparison has been tested."""
+        tests = [comparison.test for comparison in self.comparisons if comparison.test]
+        if not tests or len(tests) < len(self.comparisons):
+            return None
+        weakest_test = weakest(tests)
+        return next(comparison for comparison in self.comparisons if comparison.test is weakest_test)
 
     @property
     def verdict(self) -> ClaimVerdict:
         if self.decider:
             return self.decider.verdict
-        return "pending" if any(part.verdict == "pending" for part in self.parts) else "inconclusive"
+        if any(comparison.verdict == "pending" for comparison in self.comparisons):
+            return "pending"
+        return "inconclusive"
 
     @cached_property
     def remarks(self) -> list[str]:
-        if not self.decider or not (contrast := self.decider.contrast):
-            return list(dict.fromkeys(filter(None, [self.problem, *(part.problem for part in self.parts)])))
+        """Sentences that qualify the verdict, or that say why the claim could not be tested."""
+        if not self.decider or not self.decider.test:
+            problems = [self.problem, *(comparison.problem for comparison in self.comparisons)]
+            return [problem for problem in dict.fromkeys(problems) if problem]
+
         remarks = []
-        if len(self.parts) > 1:
-            held = sum(part.verdict == "supported" for part in self.parts)
-            remarks.append(f"Supported in {held} of {len(self.parts)} comparisons. The weakest is {self.decider.name}.")
-        remarks += [contrast.to_settle()] if self.verdict == "inconclusive" else []
-        rows = [row for part in self.parts if part.contrast for row in part.contrast.comparison.rows]
-        if any(row.tuned for row in rows):
-            remarks.append("Weights or settings were chosen on these same questions, so their scores are optimistic.")
-        own = self.by_own_decoder
-        if own and own.verdict != self.verdict and own.decider and own.decider.contrast:
-            decoder = own.decider.contrast.comparison.rows[0].method.first.decoder
-            remarks.append(f"By the {decoder} decoder it is {own.verdict}: {own.gap}.")
+        total = len(self.comparisons)
+        if total > 1:
+            supported = sum(comparison.verdict == "supported" for comparison in self.comparisons)
+            remarks.append(f"Supported in {supported} of {total} comparisons. The weakest is {self.decider.name}.")
+        if self.verdict == "inconclusive":
+            remarks.append(self.decider.test.to_settle())
+        tests = [comparison.test for comparison in self.comparisons if comparison.test]
+        if any(row.tuned for test in tests for row in test.comparison.rows):
+            remarks.append("These same questions were used for model selection, so some scores are optimistic.")
+
+        retest = self.by_own_decoder
+        if retest and retest.verdict != self.verdict and retest.decider and retest.decider.test:
+            decoder = retest.decider.test.comparison.rows[0].method.first.decoder
+            remarks.append(f"With the runs' own decoder, {decoder}, it is {retest.verdict}: {retest.difference_text}.")
         return remarks
 
     @property
-    def gap(self) -> str:
-        delta, low, high = _figures(self.decider)
-        title = _title_of(self.keys.metric)
-        return "" if delta is None else f"{delta:+z.2f} {title} ({low:+z.2f} to {high:+z.2f})"
+    def difference_text(self) -> str:
+        """The weakest comparison's difference, such as "+2.10 F1 (+0.40 to +3.80)". Empty if there is none yet."""
+        delta, low, high = _delta_and_interval(self.decider)
+        if delta is None:
+            return ""
+        return f"{delta:+z.2f} {metric_title(self.keys.metric)} ({low:+z.2f} to {high:+z.2f})"
 
     @property
     def sentence(self) -> str:
-        outcome = ", ".join(filter(None, [self.verdict, self.gap]))
+        """The claim, its verdict, its difference and its remarks, as one paragraph."""
+        outcome: str = self.verdict
+        if self.difference_text:
+            outcome += f", {self.difference_text}"
         return " ".join([f"{self.keys.claim.rstrip('. ')}: {outcome}.", *self.remarks])
 
     def as_dict(self) -> dict[str, Any]:
-        def figures(part: ClaimComparison | None) -> dict[str, float | None]:
-            by_metric = _figures(part)
-            by_f1 = by_metric if self.keys.metric == "f1" else (None, None, None)
-            names = ("delta", "delta_low", "delta_high", "delta_f1", "delta_f1_low", "delta_f1_high")
-            return dict(zip(names, (*by_metric, *by_f1), strict=True))
-
-        def described(part: ClaimComparison) -> dict[str, Any]:
-            found: dict[str, Any] = {"runs": part.side.name, "against": part.other.name, "verdict": part.verdict}
-            if part.contrast:
-                rows = part.contrast.comparison.rows
-                found["value"], found["their_value"] = (row.mean(row.metric) for row in rows)
-            return found | figures(part)
-
+        """The claim as it appears in `rqa study report --json`."""
         return {
             "claim": self.keys.claim,
             "metric": self.keys.metric,
-            **figures(self.decider),
+            **self._difference_as_dict(self.decider),
             "verdict": self.verdict,
             "margin": self.keys.margin,
             "remarks": self.remarks,
-            "comparisons": list(map(described, self.parts)),
+            "comparisons": [self._comparison_as_dict(comparison) for comparison in self.comparisons],
         }
 
+    def _comparison_as_dict(self, comparison: ClaimComparison) -> dict[str, Any]:
+        record: dict[str, Any] = {
+            "runs": comparison.side.name,
+            "against": comparison.other.name,
+            "verdict": comparison.verdict,
+        }
+        if comparison.test:
+            side_row, other_row = comparison.test.comparison.rows
+            record["value"] = side_row.mean(side_row.metric)
+            record["their_value"] = other_row.mean(other_row.metric)
+        return record | self._difference_as_dict(comparison)
 
-def pairs_of(plan: Plan, keys: ClaimKeys) -> list[ClaimComparison]:
-    """Raises an InputError if the claim has nothing to compare, as when `--set` has left out its runs."""
-    parts = []
-    for sides, others in pairwise(_chosen(plan, selection) for selection in keys.selections):
-        found = [
+    def _difference_as_dict(self, comparison: ClaimComparison | None) -> dict[str, float | None]:
+        """A comparison's difference and interval as JSON keys. The `delta_f1` keys are set only if the metric is F1."""
+        delta, low, high = _delta_and_interval(comparison)
+        record = {"delta": delta, "delta_low": low, "delta_high": high}
+        f1_record = {"delta_f1": delta, "delta_f1_low": low, "delta_f1_high": high}
+        if self.keys.metric != "f1":
+            f1_record = dict.fromkeys(f1_record)
+        return record | f1_record
+
+
+def claim_comparisons(plan: Plan, keys: ClaimKeys) -> list[ClaimComparison]:
+    """The pairs of seed groups that a claim compares, as yet untested.
+
+    Raises an InputError if there is nothing to compare, as when `--set` has removed the claim's runs from the study.
+    """
+    comparisons = []
+    for sides, others in pairwise(_select_sides(plan, selector) for selector in keys.selectors):
+        pairs = [
             ClaimComparison(side, other)
             for side, other in product(sides, others)
-            if side.entry[0] is not other.entry[0]
-            and all(side.entry[0].value(name) == other.entry[0].value(name) for name in (*keys.per, "leave_out"))
+            if _are_comparable(side, other, keys.per)
         ]
-        if not found:
-            raise InputError("It names no two sets of runs that can be compared.")
-        parts += found
-    if len(parts) > MAX_PARTS:
-        raise InputError(f"It makes {len(parts):,} comparisons, and the limit is {MAX_PARTS}. Use where, best or per.")
-    return parts
-
-
-def _chosen(plan: Plan, selection: RunSelector) -> list[Chosen]:
-    if not (cells := matching(plan.stages[selection.source], selection.where)):
-        raise InputError(f"No run of {selection.source} matches it.")
-    if not selection.best:
-        return [Chosen(entry) for entry in entries(cells)]
-    if not all(cell.spec.val for cell in cells):
-        raise InputError(f"{selection.best} has no val data to be judged on.")
-    contests = contests_among(cells, [*selection.per, "leave_out"], plan.outcomes, selection.metric)
-    return [Chosen(contest.leader, contest.winner is not None, len(contest.entries) > 1) for contest in contests]
-
-
-def judged(plan: Plan, grade: Grader, lineages: Lineages) -> list[Claim]:
-    def judge(keys: ClaimKeys, decoder: str | None) -> Claim:
-        try:
-            metric_named(keys.metric)
-            parts = pairs_of(plan, keys)
-        except InputError as error:
-            return Claim(keys, [], str(error))
-        # Bonferroni's rule, and not Holm's: a claim of no gain needs an interval, and a claim can be judged alone.
-        tail = LEVEL / 2 / len(plan.study.definition.claims) / len(parts)
-        contents = SectionInputs(
-            plan, TableKeys(title="", stages=[keys.runs.source], metric=keys.metric), grade, lineages, ()
+        if not pairs:
+            raise InputError("The claim names no two sets of runs that can be compared.")
+        comparisons += pairs
+    if len(comparisons) > MAX_COMPARISONS:
+        raise InputError(
+            f"The claim makes {len(comparisons):,} comparisons, and the limit is {MAX_COMPARISONS}. "
+            "Narrow it with where, best or per."
         )
-        return Claim(keys, [_contrasted(contents, part, decoder, keys.margin, tail) for part in parts])
+    return comparisons
 
+
+def _are_comparable(side: ClaimSide, other: ClaimSide, per: Sequence[str]) -> bool:
+    """Whether two sides are different groups that agree on the fields in `per`, and leave out the same data set."""
+    first, second = side.group[0], other.group[0]
+    return first is not second and all(first.value(name) == second.value(name) for name in (*per, "leave_out"))
+
+
+def _select_sides(plan: Plan, selector: RunSelector) -> list[ClaimSide]:
+    """The seed groups that one of a claim's selectors names. For `best`, those are the leaders so far."""
+    runs = filter_planned_runs(plan.stages[selector.source], selector.where)
+    if not runs:
+        raise InputError(f"No run of {selector.source} matches the claim's `where`.")
+    if not selector.best:
+        return [ClaimSide(group) for group in seed_groups(runs)]
+    if not all(run.spec.val for run in runs):
+        raise InputError(f"The stage {selector.best} has no val data to rank its runs by.")
+    return [
+        ClaimSide(best_of.leader, is_decided=best_of.winner is not None, is_winner=len(best_of.candidates) > 1)
+        for best_of in best_ofs_per(runs, [*selector.per, "leave_out"], plan.outcomes, selector.metric)
+    ]
+
+
+def judge_claims(plan: Plan, load_scores: ScoreLoader, lineages: Lineages) -> list[Claim]:
+    """Test each of the study's claims, as far as its runs have finished."""
     claims = []
     for keys in plan.study.definition.claims:
-        claim = judge(keys, keys.decoder)
-        is_foreign = claim.decider and keys.decoder not in (None, claim.decider.side.entry[0].value("decoder"))
-        claims.append(replace(claim, by_own_decoder=judge(keys, None)) if is_foreign else claim)
+        table_keys = TableKeys(title="", stages=[keys.runs.source], metric=keys.metric)
+        inputs = SectionInputs(plan, table_keys, load_scores, lineages, caveats=())
+        claim = _judge_claim(inputs, keys, keys.decoder)
+        if claim.decider and keys.decoder not in (None, claim.decider.side.group[0].value("decoder")):
+            claim = replace(claim, by_own_decoder=_judge_claim(inputs, keys, decoder=None))
+        claims.append(claim)
     return claims
 
 
-def _contrasted(
-    contents: SectionInputs, part: ClaimComparison, decoder: str | None, margin: float | None, tail: float
-) -> ClaimComparison:
-    both = part.side, part.other
-    if not all(one.is_decided and contents.finished(one.entry) for one in both):
-        return part
+def _judge_claim(inputs: SectionInputs, keys: ClaimKeys, decoder: str | None) -> Claim:
+    """Test one claim with `decoder`, or with the runs' own decoder if that is None."""
     try:
-        winners = [one.entry[0] for one in both if one.is_winner]
-        methods = contents.methods([one.entry for one in both], decoder, winners)
-        comparison = contents.comparison([methods[one.entry[0]] for one in both], against_first=False)
-        test = ClaimTest(comparison, margin, tail)
-        test.verdict  # noqa: B018 - It raises here if the two cannot be compared.
-        return part._replace(contrast=test)
+        metric_named(keys.metric)  # This raises if the metric's plug-in is missing.
+        comparisons = claim_comparisons(inputs.plan, keys)
     except InputError as error:
-        return part._replace(problem=str(error))
+        return Claim(keys, [], str(error))
+    # Bonferroni's correction is used and not Holm's: a claim of no gain needs an interval, and each claim should get
+    # its verdict without waiting for the others.
+    tail = LEVEL / 2 / len(inputs.plan.study.definition.claims) / len(comparisons)
+    return Claim(keys, [_run_test(inputs, comparison, decoder, keys.margin, tail) for comparison in comparisons])
 
 
-def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section:
-    columns = [Column("Claim", wraps=True, group=None, key="numbered"), *_interval_columns(claims)]
-    rows = [{"numbered": f"{number}. {claim.keys.claim}", **claim.as_dict()} for number, claim in enumerate(claims, 1)]
-    notes = [f"{number}. {' '.join(claim.remarks)}" for number, claim in enumerate(claims, 1) if claim.remarks]
-    contrasts = [part.contrast for claim in claims for part in claim.parts if part.contrast]
-    if contrasts:
-        notes += dict.fromkeys(scope_notes(contrast.comparison.matrix)[0] for contrast in contrasts)
-        notes.append(
-            "The intervals cover the noise of questions and seeds. They are widened so that all hold at once with 95% "
-            f"confidence, for {counted(len(claims), 'claim')} and their comparisons (Bonferroni)."
-        )
-        compared = {run.id: run for one in contrasts for row in one.comparison.rows for run in row.runs}
-        notes += warning_notes(list(compared.values()))
-    table = Table.of("Claims", columns, rows, [*caveats, *notes]).without_empty_columns()
-    return Section(
-        table,
-        [_run_of(claim.decider) for claim in claims],
-        verdict=Conclusion([c.sentence for c in claims], is_list=True),
-    )
+def _run_test(
+    inputs: SectionInputs, comparison: ClaimComparison, decoder: str | None, margin: float | None, tail: float
+) -> ClaimComparison:
+    """The comparison with its test or its problem filled in, or unchanged if a side has not finished.
+
+    `tail` is the probability that the true difference lies beyond one end of the interval.
+    """
+    sides = (comparison.side, comparison.other)
+    if not all(side.is_decided and inputs.finished_run_ids(side.group) for side in sides):
+        return comparison
+    try:
+        winners = [side.group[0] for side in sides if side.is_winner]
+        methods = inputs.load_methods([side.group for side in sides], decoder, winners)
+        scores = inputs.compare([methods[side.group[0]] for side in sides], against_first=False)
+        test = ClaimTest(scores, margin, tail)
+        test.verdict  # noqa: B018 - The verdict is computed lazily, and raises if the two cannot be compared.
+    except InputError as error:
+        return comparison._replace(problem=str(error))
+    return comparison._replace(test=test)
 
 
-def comparisons_section(claims: Sequence[Claim]) -> Section:
-    title = _metric_title(claims)
-    columns = [
-        Column("Claim", COUNT, group=None, key="number"),
-        Column("Runs", wraps=True, group=None, key="runs"),
-        Column("Against", wraps=True, group=None, key="against"),
-        Column(title, SCORE, key="value"),
-        Column(f"Their {title}", SCORE, key="their_value"),
-        *_interval_columns(claims),
-    ]
-    rows = [
-        {"number": number, "margin": claim.keys.margin, **part}
-        for number, claim in enumerate(claims, 1)
-        for part in claim.as_dict()["comparisons"]
-    ]
-    table = Table.of("The comparisons behind the claims", columns, rows).without_empty_columns()
-    return Section(table, [_run_of(part) for claim in claims for part in claim.parts])
-
-
-def _interval_columns(claims: Sequence[Claim]) -> list[Column]:
-    return [
-        Column(f"Δ{_metric_title(claims)}", SIGNED, key="delta"),
-        Column("Low", SIGNED, key="delta_low"),
-        Column("High", SIGNED, key="delta_high"),
-        Column("Margin", SCORE, key="margin"),
-        Column(VERDICT_COLUMN, key="verdict"),
-    ]
-
-
-def _metric_title(claims: Sequence[Claim]) -> str:
-    return " or ".join(dict.fromkeys(_title_of(claim.keys.metric) for claim in claims))
-
-
-def _title_of(metric: str) -> str:
-    """A plug-in's metric goes by its name, whether or not the plug-in is still loaded."""
-    with suppress(InputError):
+def metric_title(metric: str) -> str:
+    """A metric's title, or its name if its plug-in is not loaded."""
+    try:
         return metric_named(metric).title
-    return metric
+    except InputError:
+        return metric
 
 
-def _figures(part: ClaimComparison | None) -> tuple[float | None, float | None, float | None]:
-    return (part.contrast.estimate.delta, *part.contrast.interval) if part and part.contrast else (None, None, None)
-
-
-def _run_of(part: ClaimComparison | None) -> int | None:
-    return part.contrast.comparison.rows[0].runs[0].id if part and part.contrast else None
+def _delta_and_interval(comparison: ClaimComparison | None) -> tuple[float | None, float | None, float | None]:
+    """A comparison's difference and the ends of its interval. All are None until it has been tested."""
+    if not comparison or not comparison.test:
+        return None, None, None
+    low, high = comparison.test.interval
+    return comparison.test.estimate.delta, low, high

@@ -1,4 +1,7 @@
-"""A study's tables with a column for each data set, or for each probe."""
+"""A study's tables with a column for each data set, or for each probe.
+
+A row of such a table holds several seed groups: one method on different data, or one model under different probes.
+"""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -17,102 +20,142 @@ from rqa_console.reports.settings import shown
 from rqa_console.studies.planned_runs import PlannedRun, SeedGroup
 from rqa_console.studies.report.section import Section, SectionInputs
 
-
-def dataset_section(contents: SectionInputs) -> Section:
-    def datasets(entry: SeedGroup) -> list[str]:
-        return [file.name for file in contents.plan.catalog.scored_by(entry[0].spec)]
-
-    keys = contents.keys
-    listed = contents.entries_of([*([] if keys.against in keys.stages else [keys.against]), *keys.stages])
-    rows = joined(listed, lambda entry: _method(entry[0]), datasets)
-    naming, names = _names(contents, rows)
-    parts, notes = _methods(contents, listed)
-    methods = [
-        MethodAcrossData(_label(name), [parts[entry[0]] for entry in row if entry[0] in parts])
-        for name, row in zip(names, rows, strict=True)
-    ]
-    reference = next((index for index, row in enumerate(rows) if row[0][0].stage == keys.against), None)
-    grid = dataset_grid(methods, reference, contents.metric, contents.counts_trained_on)
-    found = DatasetTable(methods, grid, reference, STUDY_SEEDS_HINT)
-    return _section(contents, found.table(contents.title, naming), notes, rows, found)
+_GridRow = Sequence[SeedGroup]
 
 
-def probe_section(contents: SectionInputs) -> Section:
-    def model(entry: SeedGroup) -> str:
-        labels = {name: value for name, value in entry[0].labels.items() if not name.endswith(("probe", *REPEATS))}
-        return repr([entry[0].stage, labels, [parent.stage for parent in entry[0].parents]])
+def dataset_section(inputs: SectionInputs) -> Section:
+    """A table with a row for each method and a column for each data set."""
 
-    def is_scored(entry: SeedGroup) -> bool:
-        return all(run not in contents.runs or contents.runs[run].results for run in contents.finished(entry))
+    def dataset_names(group: SeedGroup) -> list[str]:
+        return [file.name for file in inputs.plan.catalog.reported_files(group[0].spec)]
 
-    rows = joined(contents.entries, model, lambda entry: [probe_of(entry[0])])
-    naming, names = _names(contents, rows)
-    methods, notes = _methods(contents, list(filter(is_scored, contents.entries)))
+    keys = inputs.keys
+    stages: list[str | None] = list(keys.stages)
+    if keys.against not in stages:
+        stages.insert(0, keys.against)
+    groups = inputs.groups_in(stages)
+    rows = joined(groups, lambda group: _method_key(group[0]), dataset_names)
+    naming_columns, labels = _name_rows(inputs, rows)
+    scores, error_notes = _try_load_methods(inputs, groups)
+
+    methods = []
+    for label, row in zip(labels, rows, strict=True):
+        finished = [scores[group[0]] for group in row if group[0] in scores]
+        methods.append(MethodAcrossData(label, finished))
+    row_stages = [row[0][0].stage for row in rows]
+    reference = row_stages.index(keys.against) if keys.against in row_stages else None
+    grid = dataset_grid(methods, reference, inputs.metric, inputs.counts_trained_on)
+    view = DatasetTable(methods, grid, reference, STUDY_SEEDS_HINT)
+    return _make_grid_section(inputs, view, view.table(inputs.title, naming_columns), error_notes, rows)
+
+
+def probe_section(inputs: SectionInputs) -> Section:
+    """A table with a row for each model and a column for each probe."""
+
+    def has_questions(group: SeedGroup) -> bool:
+        """False if the group's probe applied to no question, so that a run finished without results."""
+        run_ids = inputs.finished_run_ids(group)
+        return all(inputs.runs[run_id].results for run_id in run_ids if run_id in inputs.runs)
+
+    rows = joined(inputs.groups, _probed_model_key, lambda group: [probe_name(group[0])])
+    naming_columns, labels = _name_rows(inputs, rows)
+    scores, error_notes = _try_load_methods(inputs, [group for group in inputs.groups if has_questions(group)])
+
     models = []
-    for name, row in zip(names, rows, strict=True):
-        own = {probe_of(entry[0]): methods.get(entry[0]) for entry in row if contents.finished(entry)}
-        runs = [run for method in own.values() if method for run in method.runs]
-        models.append(ProbedModel(_label(name), own, contents.lineages.with_ancestors(runs)))
-    found = ProbeTable(models, STUDY_SEEDS_HINT)
-    return _section(contents, found.table(contents.title, naming), notes, rows, found)
+    for label, row in zip(labels, rows, strict=True):
+        by_probe = {probe_name(group[0]): scores.get(group[0]) for group in row if inputs.finished_run_ids(group)}
+        runs = [run for method in by_probe.values() if method for run in method.runs]
+        models.append(ProbedModel(label, by_probe, inputs.lineages.with_ancestors(runs)))
+    view = ProbeTable(models, STUDY_SEEDS_HINT)
+    return _make_grid_section(inputs, view, view.table(inputs.title, naming_columns), error_notes, rows)
 
 
-def probe_of(cell: PlannedRun) -> str:
-    return getattr(cell.spec, "probe", None) or CLEAN
+def probe_name(planned: PlannedRun) -> str:
+    """The probe that a planned run is scored under, or `clean`."""
+    return getattr(planned.spec, "probe", None) or CLEAN
 
 
-def _method(cell: PlannedRun) -> Hashable:
-    """What a cell does, apart from its data. Settings that a contest chose may differ within a method."""
-    settings = cell.labels if cell.contests else cell.spec.changed_fields()
-    own = {name: value for name, value in settings.items() if name.rpartition(".")[2] not in (*DATA_FIELDS, *REPEATS)}
-    if cell.trial:  # Each data set has its own search, and its own best trial.
-        own = {
-            name: value for name, value in cell.labels.items() if not name.endswith(("trial", *DATA_FIELDS, *REPEATS))
-        }
-    parents = [parent.stage if cell.contests or cell.trial else _method(parent) for parent in cell.parents]
-    return repr([cell.stage, {n: own[n] for n in own if n not in cell.chosen}, parents, cell.existing_parents])
+def _probed_model_key(group: SeedGroup) -> str:
+    """A key that is equal for seed groups that differ only in their probe."""
+    planned = group[0]
+    labels = {name: value for name, value in planned.labels.items() if not name.endswith(("probe", *REPEATS))}
+    return repr([planned.stage, labels, [parent.stage for parent in planned.parents]])
 
 
-def _names(contents: SectionInputs, rows: Sequence[Sequence[SeedGroup]]) -> tuple[list[Column], list[list[str]]]:
-    """The columns that tell the rows apart, whose items are the rows' indices, and each row's cells in them."""
+def _method_key(planned: PlannedRun) -> Hashable:
+    """A key that is equal for planned runs that do the same thing on different data.
 
-    def value(row: Sequence[SeedGroup], name: str) -> str:
-        cells = [entry[0] for entry in row]
-        if name == "parent":
-            return "+".join(dict.fromkeys(parent.stage for parent in cells[0].parents))
-        values = {shown(cell.value(name)) for cell in cells}
-        return values.pop() if len(values) == 1 else "best" if name in cells[0].chosen else "each"
+    Settings that a best-of selection or a search chose are ignored, since each data set may have its own winner.
+    """
+    ignored = (*DATA_FIELDS, *REPEATS)
+    if planned.trial:
+        settings = {name: value for name, value in planned.labels.items() if not name.endswith(("trial", *ignored))}
+    else:
+        all_settings = planned.labels if planned.best_ofs else planned.spec.changed_fields()
+        settings = {name: value for name, value in all_settings.items() if name.rpartition(".")[2] not in ignored}
+    settings = {name: value for name, value in settings.items() if name not in planned.chosen_labels}
 
-    fields = [*contents.fields([entry for row in rows for entry in row]), "parent"]
-    kept = list(contents.keys.by)
-    for name in fields:  # Only while it tells more rows apart.
-        told = [len({tuple(value(row, one) for one in some) for row in rows}) for some in (kept, [*kept, name])]
-        kept += [name] * (told[1] > told[0])
-    kept = kept or ["stage"]
-    names = [[value(row, name) for name in kept] for row in rows]
-    columns = [Column(name, wraps=True, group=None, cell=itemgetter(place)) for place, name in enumerate(kept)]
-    return [column.of(names.__getitem__) for column in columns], names
-
-
-def _label(names: Sequence[str]) -> str:
-    return " ".join(filter(None, names)) or "none"
+    parents: list[Hashable]
+    if planned.best_ofs or planned.trial:
+        parents = [parent.stage for parent in planned.parents]
+    else:
+        parents = [_method_key(parent) for parent in planned.parents]
+    return repr([planned.stage, settings, parents, planned.existing_parents])
 
 
-def _methods(contents: SectionInputs, listed: Sequence[SeedGroup]) -> tuple[Mapping[PlannedRun, MethodRuns], list[str]]:
+def _name_rows(inputs: SectionInputs, rows: Sequence[_GridRow]) -> tuple[list[Column], list[str]]:
+    """The columns that tell the rows apart, whose items are the rows' indices, and a label for each row."""
+
+    def count_distinct_rows(fields: Sequence[str]) -> int:
+        return len({tuple(_row_value(row, name) for name in fields) for row in rows})
+
+    all_groups = [group for row in rows for group in row]
+    fields = list(inputs.keys.by)
+    for name in [*inputs.naming_fields(all_groups), "parent"]:
+        if count_distinct_rows([*fields, name]) > count_distinct_rows(fields):
+            fields.append(name)
+    fields = fields or ["stage"]
+
+    row_values = [[_row_value(row, name) for name in fields] for row in rows]
+    columns = []
+    for position, name in enumerate(fields):
+        column = Column(name, wraps=True, group=None, cell=itemgetter(position))
+        columns.append(column.of(lambda row_index: row_values[row_index]))
+    labels = [" ".join(filter(None, values)) or "none" for values in row_values]
+    return columns, labels
+
+
+def _row_value(row: _GridRow, field: str) -> str:
+    """A row's text for a field. If its groups differ, that is "best" where winners decide the field, or else "each"."""
+    first = row[0][0]
+    if field == "parent":
+        return "+".join(dict.fromkeys(parent.stage for parent in first.parents))
+    values = {shown(group[0].value(field)) for group in row}
+    if len(values) == 1:
+        return values.pop()
+    return "best" if field in first.chosen_labels else "each"
+
+
+def _try_load_methods(
+    inputs: SectionInputs, groups: Sequence[SeedGroup]
+) -> tuple[Mapping[PlannedRun, MethodRuns], list[str]]:
+    """The finished groups' scores and no notes or, if they cannot be loaded, no scores and a note that says why."""
     try:
-        return contents.methods(listed, contents.keys.decoder), []
+        return inputs.load_methods(groups, inputs.keys.decoder), []
     except InputError as error:
         return {}, [str(error)]
 
 
-def _section(
-    contents: SectionInputs,
+def _make_grid_section(
+    inputs: SectionInputs,
+    view: DatasetTable | ProbeTable,
     table: Table,
-    notes: Sequence[str],
-    rows: Sequence[Sequence[SeedGroup]],
-    found: DatasetTable | ProbeTable,
+    extra_notes: Sequence[str],
+    rows: Sequence[_GridRow],
 ) -> Section:
-    kind = contents.keys.figure.kind if contents.keys.figure else None
-    cells = [[cell for entry in row for cell in entry] for row in rows]
-    figure = found.grid.figure(contents.title, kind, contents.caveats)
-    return contents.section(replace(table, notes=[*table.notes, *notes]), cells, figure, found.conclusion)
+    """A section with `table`, and with the figure and the conclusion of the `view` that it was made from."""
+    figure_kind = inputs.keys.figure.kind if inputs.keys.figure else None
+    figure = view.grid.figure(inputs.title, figure_kind, inputs.caveats)
+    row_runs = [[planned for group in row for planned in group] for row in rows]
+    table = replace(table, notes=[*table.notes, *extra_notes])
+    return inputs.make_section(table, row_runs, figure, view.conclusion)

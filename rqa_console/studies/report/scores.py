@@ -1,4 +1,4 @@
-"""A study's table with a row for each entry, and its figure."""
+"""A study's ordinary table, which has a row for each seed group, and its figure."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,180 +15,274 @@ from rqa_console.reports.render.table import SCORE, Column, Table
 from rqa_console.reports.scores.columns import budget_columns, difference_columns, score_columns
 from rqa_console.reports.scores.comparison_tables import comparison_figure
 from rqa_console.reports.scores.conclusion import Conclusion
-from rqa_console.reports.scores.notes import INTERVALS_NOTE, STUDY_SEEDS_HINT, comparison_notes, decoders_in_words
+from rqa_console.reports.scores.grid import interval_bar
+from rqa_console.reports.scores.notes import INTERVALS_NOTE, STUDY_SEEDS_HINT, comparison_notes, decoder_phrase
 from rqa_console.reports.settings import shown
 from rqa_console.studies.definition import MINUTES
-from rqa_console.studies.planned_runs import PlannedRun, SeedGroup
+from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, shorten_group_name
 from rqa_console.studies.report.section import Section, SectionInputs, field_columns
 
-_MINUTES_NOTE = "Minutes cover a run and the runs that it is made from, evaluations included."
+_MINUTES_NOTE = "The minutes include a run's evaluations, and the runs that it was made from."
 
 
-class _Scores(NamedTuple):
+class _GroupScores(NamedTuple):
+    """The scores of the seed groups that have finished. Each group is known by its first planned run."""
+
     rows: Mapping[PlannedRun, ComparisonRow]
-    """By an entry's first cell."""
     comparisons: Mapping[PlannedRun, Comparison]
+    """The comparison that each group is in. There are several only if the groups share no questions."""
     notes: Sequence[str]
 
 
-def score_section(contents: SectionInputs) -> Section:
-    keys, fields = contents.keys, contents.fields(contents.entries)
-    scores = _scores(contents, "course" if keys.published and not keys.also_course else keys.decoder)
+def score_section(inputs: SectionInputs) -> Section:
+    """A table with the scores of each seed group, and their differences from the reference if it has one."""
+    keys = inputs.keys
+    fields = inputs.naming_fields(inputs.groups)
+    # Published scores were measured with the decoder `course`, so the scores beside them must be too.
+    decoder = "course" if keys.published and not keys.also_course else keys.decoder
+    scores = _load_scores(inputs, decoder)
+
     notes = list(scores.notes)
-    unmatched = keys.published.keys() - {_name(entry, keys.by or fields) for entry in contents.entries}
+    row_names = {_row_name(group, keys.by or fields) for group in inputs.groups}
+    unmatched = keys.published.keys() - row_names
     if unmatched:
-        notes.append(f"No row matches these published figures: {', '.join(sorted(unmatched))}.")
+        notes.append(f"No row matches these published scores: {', '.join(sorted(unmatched))}.")
     if keys.cost:
         notes.append(_MINUTES_NOTE)
-    table = Table.of(contents.title, _columns(contents, fields, scores), contents.entries, notes)
-    section = contents.section(table, contents.entries, _figure(contents, scores), Conclusion())
+    table = Table.of(inputs.title, _columns(inputs, fields, scores), inputs.groups, notes)
+    section = inputs.make_section(table, inputs.groups, _figure(inputs, scores), Conclusion())
 
-    comparisons = list({id(one): one for one in scores.comparisons.values()}.values())
+    comparisons = list(scores.comparisons.values())
     if not comparisons:
         return section
-    if len(comparisons) > 1:
-        why = "The rows were scored on different questions, so there is no one verdict."
-        return replace(section, verdict=Conclusion([why]))
-    labels = [row.method.label for row in comparisons[0].rows]
-    short = [label.removeprefix("the mean of ").partition(" over ")[0] for label in labels]
-    bars = partial(comparison_figure, comparisons[0], "", short)
-    return replace(section, verdict=Conclusion.of(comparisons[0], labels), bars=bars)
+    comparison = comparisons[0]
+    if any(other is not comparison for other in comparisons):
+        sentence = "The rows were scored on different questions, so there is no overall verdict."
+        return replace(section, verdict=Conclusion([sentence]))
+    labels = [row.method.label for row in comparison.rows]
+    make_bars = partial(comparison_figure, comparison, "", [shorten_group_name(label) for label in labels])
+    return replace(section, verdict=Conclusion.of(comparison, labels), bars=make_bars)
 
 
-def _columns(contents: SectionInputs, fields: Sequence[str], scores: _Scores) -> list[Column]:
-    """Their items are entries."""
-    keys, rows = contents.keys, list(scores.rows.values())
-
-    def row_of(entry: SeedGroup) -> ComparisonRow | None:
-        return scores.rows.get(entry[0])
-
-    columns = [column.of(lambda entry: entry[0]) for column in field_columns(fields)]
-    columns += [column.of(row_of) for column in score_columns(rows, contents.metric)]
-    group = "course" if keys.also_course else ""
-    if keys.also_course and rows:
-        by_course = _scores(contents, "course").rows
-        course = [
-            Column("F1 (course)", SCORE, cell=lambda row: row.f1),
-            Column("EM (course)", SCORE, cell=lambda row: row.em),
-        ]
-        columns += [column._replace(group=group).of(lambda entry: by_course.get(entry[0])) for column in course]
-    if keys.published:
-        published = [
-            Column("Published F1", SCORE, cell=itemgetter(0)),
-            Column("Published EM", SCORE, cell=itemgetter(1)),
-        ]
-        for column in published:
-            columns.append(
-                column._replace(group=group).of(lambda entry: keys.published.get(_name(entry, keys.by or fields)))
-            )
-    if keys.cost:
-        columns.append(
-            Column("Minutes", ".1f", cell=lambda entry: _minutes(contents, entry) if row_of(entry) else None)
-        )
-    if keys.against:
-        columns += [column.of(row_of) for column in difference_columns(contents.metric, "noise")]
-        columns += [column.of(row_of) for column in budget_columns(rows, contents.lineages)]
-    return columns
-
-
-def _name(entry: SeedGroup, fields: Sequence[str]) -> str:
-    return " ".join(filter(None, (shown(entry[0].value(name)) for name in fields)))
-
-
-def _minutes(contents: SectionInputs, entry: SeedGroup) -> float:
-    def seconds(cell: PlannedRun) -> float:
-        behind = {contents.plan.cells[one].result or 0 for one in (cell, *cell.ancestors)}
-        return sum(contents.runs[run].seconds or 0 for run in behind if run in contents.runs)
-
-    return fmean(map(seconds, entry)) / 60
-
-
-def _levels(contents: SectionInputs) -> list[SeedGroup]:
-    return [contents.entries_of([stage])[0] for stage in (contents.keys.figure.levels if contents.keys.figure else ())]
-
-
-def _scores(contents: SectionInputs, decoder: str | None) -> _Scores:
-    """All entries on the questions that they share or, if there are none, in groups that have the same data."""
-    references, listed = contents.entries_of([contents.keys.against]), [*contents.entries, *_levels(contents)]
+def _load_scores(inputs: SectionInputs, decoder: str | None) -> _GroupScores:
+    """Compare all the groups on the questions that they share or, if there are none, those with the same data."""
+    references = inputs.groups_in([inputs.keys.against])
+    groups = [*inputs.groups, *_level_groups(inputs)]
     try:
-        return _compared(contents, references[:1], listed, decoder)
+        return _compare(inputs, references[:1], groups, decoder)
     except InputError:
-        pass
+        return _compare_by_data(inputs, references, groups, decoder)
 
-    def data_of(entry: SeedGroup) -> str:
-        return repr([entry[0].spec.language, [file.sha256 for file in contents.plan.catalog.scored_by(entry[0].spec)]])
+
+def _compare_by_data(
+    inputs: SectionInputs, references: Sequence[SeedGroup], groups: Sequence[SeedGroup], decoder: str | None
+) -> _GroupScores:
+    """Make a separate comparison for each language and set of scored files, with the first reference that has them."""
+
+    def data_key(group: SeedGroup) -> str:
+        spec = group[0].spec
+        return repr([spec.language, [file.sha256 for file in inputs.plan.catalog.reported_files(spec)]])
 
     rows: dict[PlannedRun, ComparisonRow] = {}
     comparisons: dict[PlannedRun, Comparison] = {}
     notes = ["These rows were scored on different questions. Only those with the same data can be compared."]
-    for data in dict.fromkeys(map(data_of, listed)):
-        reference, own = ([entry for entry in some if data_of(entry) == data] for some in (references, listed))
+    for key in dict.fromkeys(map(data_key, groups)):
+        matching_references = [group for group in references if data_key(group) == key]
+        matching_groups = [group for group in groups if data_key(group) == key]
         try:
-            part = _compared(contents, reference[:1], own, decoder)
+            scores = _compare(inputs, matching_references[:1], matching_groups, decoder)
         except InputError as error:
-            part = _Scores({}, {}, [str(error)])
-        rows, comparisons, notes = {**rows, **part.rows}, {**comparisons, **part.comparisons}, [*notes, *part.notes]
-    return _Scores(rows, comparisons, notes)
+            notes.append(str(error))
+            continue
+        rows.update(scores.rows)
+        comparisons.update(scores.comparisons)
+        notes += scores.notes
+    return _GroupScores(rows, comparisons, notes)
 
 
-def _compared(
-    contents: SectionInputs, reference: Sequence[SeedGroup], listed: Sequence[SeedGroup], decoder: str | None
-) -> _Scores:
-    methods = contents.methods([*reference, *listed], decoder)
+def _compare(
+    inputs: SectionInputs, reference: Sequence[SeedGroup], groups: Sequence[SeedGroup], decoder: str | None
+) -> _GroupScores:
+    """Put the finished groups in one comparison. `reference` holds the group to test against, or is empty."""
+    methods = inputs.load_methods([*reference, *groups], decoder)
     if not methods:
-        return _Scores({}, {}, [])
-    found = contents.comparison(list(methods.values()), against_first=any(entry[0] in methods for entry in reference))
-    rows = dict(zip(methods, found.rows, strict=True))
-    return _Scores(rows, dict.fromkeys(methods, found), comparison_notes(found, STUDY_SEEDS_HINT))
+        return _GroupScores({}, {}, [])
+    reference_has_finished = any(group[0] in methods for group in reference)
+    comparison = inputs.compare(list(methods.values()), against_first=reference_has_finished)
+    rows = dict(zip(methods, comparison.rows, strict=True))
+    return _GroupScores(rows, dict.fromkeys(methods, comparison), comparison_notes(comparison, STUDY_SEEDS_HINT))
 
 
-def _figure(contents: SectionInputs, scores: _Scores) -> Figure | None:
-    """Points over the minutes, lines over another number, or else bars."""
-    keys = contents.keys
-    if not keys.figure or not (x := keys.figure.x) or not any(entry[0] in scores.rows for entry in contents.entries):
+def _columns(inputs: SectionInputs, fields: Sequence[str], scores: _GroupScores) -> list[Column]:
+    """The table's columns, whose items are seed groups."""
+    keys = inputs.keys
+    rows = list(scores.rows.values())
+
+    def scored_row(group: SeedGroup) -> ComparisonRow | None:
+        return scores.rows.get(group[0])
+
+    def minutes(group: SeedGroup) -> float | None:
+        return _mean_minutes(inputs, group) if scored_row(group) else None
+
+    columns = field_columns(fields)
+    columns += [column.of(scored_row) for column in score_columns(rows, inputs.metric)]
+    if keys.also_course and rows:
+        columns += _course_decoder_columns(inputs)
+    if keys.published:
+        columns += _published_columns(inputs, fields)
+    if keys.cost:
+        columns.append(Column("Minutes", ".1f", cell=minutes))
+    if keys.against:
+        columns += [column.of(scored_row) for column in difference_columns(inputs.metric, "noise")]
+        columns += [column.of(scored_row) for column in budget_columns(rows, inputs.lineages)]
+    return columns
+
+
+def _course_decoder_columns(inputs: SectionInputs) -> list[Column]:
+    """The F1 and EM that each seed group gets with the decoder `course`."""
+    rows = _load_scores(inputs, "course").rows
+    columns = [
+        Column("F1 (course)", SCORE, group="course", cell=lambda row: row.f1),
+        Column("EM (course)", SCORE, group="course", cell=lambda row: row.em),
+    ]
+    return [column.of(lambda group: rows.get(group[0])) for column in columns]
+
+
+def _published_columns(inputs: SectionInputs, fields: Sequence[str]) -> list[Column]:
+    """The published F1 and EM of each seed group that the table's `published` has."""
+    keys = inputs.keys
+    column_group = "course" if keys.also_course else ""  # A split table keeps them beside the comparable scores.
+    columns = [
+        Column("Published F1", SCORE, group=column_group, cell=itemgetter(0)),
+        Column("Published EM", SCORE, group=column_group, cell=itemgetter(1)),
+    ]
+    return [column.of(lambda group: keys.published.get(_row_name(group, keys.by or fields))) for column in columns]
+
+
+def _row_name(group: SeedGroup, fields: Sequence[str]) -> str:
+    """A group's values of `fields`, joined with spaces, such as "rd 0.3"."""
+    values = [shown(group[0].value(name)) for name in fields]
+    return " ".join(value for value in values if value)
+
+
+def _mean_minutes(inputs: SectionInputs, group: SeedGroup) -> float:
+    """The minutes that a run and its ancestors took together, averaged over the group."""
+    totals = []
+    for planned in group:
+        run_ids = {inputs.plan.statuses[source].result or 0 for source in (planned, *planned.ancestors)}
+        totals.append(sum(inputs.runs[run_id].seconds or 0 for run_id in run_ids if run_id in inputs.runs))
+    return fmean(totals) / 60
+
+
+def _level_groups(inputs: SectionInputs) -> list[SeedGroup]:
+    """The first seed group of each stage that the figure draws as a horizontal line."""
+    if not inputs.keys.figure:
+        return []
+    return [inputs.groups_in([stage])[0] for stage in inputs.keys.figure.levels]
+
+
+def _figure(inputs: SectionInputs, scores: _GroupScores) -> Figure | None:
+    """The figure that the table asks for: points over the minutes, lines over a numeric field, or else bars."""
+    figure_keys = inputs.keys.figure
+    has_scores = any(group[0] in scores.rows for group in inputs.groups)
+    if not figure_keys or not figure_keys.x or not has_scores:
         return None
-    fields = keys.by or contents.fields(contents.entries)
-    methods = [row.method for row in scores.rows.values()]
-    is_by_course = all(method.first.decoder == "course" for method in methods)
+    x_field = figure_keys.x
+    fields = inputs.keys.by or inputs.naming_fields(inputs.groups)
+    if x_field == MINUTES:
+        return _cost_figure(inputs, scores, fields)
 
-    def axis(metric: Metric) -> str:
-        return metric.title + decoders_in_words(methods)
+    numeric_groups = [group for group in inputs.groups if isinstance(group[0].value(x_field), int | float)]
+    if figure_keys.kind == "bars" or not numeric_groups:
+        return _bar_figure(inputs, scores, fields, x_field)
+    numeric_groups.sort(key=lambda group: group[0].value(x_field))
+    return _line_figure(inputs, scores, fields, x_field, numeric_groups)
 
-    def levels(metric: Metric) -> dict[str, float]:
-        named = {e[0].name: scores.rows[e[0]].mean(metric) or 0 for e in _levels(contents) if e[0] in scores.rows}
-        never, *others = {row.halves.get("never_f1") for row in scores.rows.values()}  # Its EM is the same.
-        return named | ({NEVER: never} if never and not others and metric in (F1, EM) else {})
 
-    if x == MINUTES:
-        points = [
-            Series(_name(e, fields), [(_minutes(contents, e), own.value)], joined=False, intervals=[own[1:]])
-            for e in contents.entries
-            if (own := _bar(e, scores))
-        ]
-        by_cost = Panel(MINUTES, axis(contents.metric), points, levels(contents.metric))
-        return Figure(contents.title, [by_cost], [*contents.caveats, INTERVALS_NOTE, _MINUTES_NOTE])
-    numbered = [entry for entry in contents.entries if isinstance(entry[0].value(x), int | float)]
-    as_bars = keys.figure.kind == "bars" or not numbered
-    series: dict[str, list[SeedGroup]] = {}
-    for entry in contents.entries if as_bars else sorted(numbered, key=lambda entry: entry[0].value(x)):
-        series.setdefault(_name(entry, [name for name in fields if name != x]), []).append(entry)
-    if as_bars:
-        bars = [{shown(e[0].value(x)) or "none": _bar(e, scores) for e in some} for some in series.values()]
-        categories = list(dict.fromkeys(category for own in bars for category in own))
-        placed = [[own.get(category) for category in categories] for own in bars]
-        panel = Bars(axis(contents.metric), categories, list(series), placed, levels(contents.metric))
-        return Figure(contents.title, [panel], [*contents.caveats, INTERVALS_NOTE])
+def _cost_figure(inputs: SectionInputs, scores: _GroupScores, fields: Sequence[str]) -> Figure:
+    """A point for each finished group: its score, with the interval, against the minutes that it took."""
+    points = []
+    for group in inputs.groups:
+        bar = _score_bar(group, scores)
+        if bar:
+            point = (_mean_minutes(inputs, group), bar.value)
+            points.append(Series(_row_name(group, fields), [point], joined=False, intervals=[(bar.low, bar.high)]))
+    panel = Panel(MINUTES, _y_label(inputs.metric, scores), points, _levels(inputs, scores, inputs.metric))
+    return Figure(inputs.title, [panel], [*inputs.caveats, INTERVALS_NOTE, _MINUTES_NOTE])
+
+
+def _bar_figure(inputs: SectionInputs, scores: _GroupScores, fields: Sequence[str], x_field: str) -> Figure:
+    """Bars with a category for each value of `x_field`, and a series for each combination of the other `fields`."""
+    series = _split_into_series(inputs.groups, fields, x_field)
+    bars_by_series = [
+        {shown(group[0].value(x_field)) or "none": _score_bar(group, scores) for group in groups}
+        for groups in series.values()
+    ]
+    categories = list(dict.fromkeys(category for bars in bars_by_series for category in bars))
+    aligned_bars = [[bars.get(category) for category in categories] for bars in bars_by_series]
+    levels = _levels(inputs, scores, inputs.metric)
+    panel = Bars(_y_label(inputs.metric, scores), categories, list(series), aligned_bars, levels)
+    return Figure(inputs.title, [panel], [*inputs.caveats, INTERVALS_NOTE])
+
+
+def _line_figure(
+    inputs: SectionInputs, scores: _GroupScores, fields: Sequence[str], x_field: str, groups: Sequence[SeedGroup]
+) -> Figure | None:
+    """Lines of the table's metric and of EM over the numeric `x_field`, by which `groups` must be sorted."""
+    uses_course_decoder = all(row.method.first.decoder == "course" for row in scores.rows.values())
+    published = inputs.keys.published if uses_course_decoder and inputs.metric == F1 else {}
+    series = _split_into_series(groups, fields, x_field)
+
     panels = []
-    for index, metric in enumerate(dict.fromkeys([contents.metric, EM])):
+    # Published scores are pairs of F1 and EM, in the same order as the panels.
+    for panel_index, metric in enumerate(dict.fromkeys([inputs.metric, EM])):
         lines = []
-        for label, line in series.items():
-            ours = [(e[0].value(x), scores.rows[e[0]].mean(metric) or 0) for e in line if e[0] in scores.rows]
-            theirs = [(e[0].value(x), both[index]) for e in line if (both := keys.published.get(_name(e, fields)))]
-            lines.append(Series(label, ours, published=theirs if is_by_course and contents.metric == F1 else []))
-        panels.append(Panel(x, axis(metric), lines, levels(metric)))
-    return Figure(contents.title, panels, contents.caveats) if any(line.points for line in panels[0].series) else None
+        for label, line_groups in series.items():
+            points = []
+            published_points = []
+            for group in line_groups:
+                x = group[0].value(x_field)
+                if group[0] in scores.rows:
+                    points.append((x, scores.rows[group[0]].mean(metric) or 0))
+                published_scores = published.get(_row_name(group, fields))
+                if published_scores:
+                    published_points.append((x, published_scores[panel_index]))
+            lines.append(Series(label, points, published=published_points))
+        panels.append(Panel(x_field, _y_label(metric, scores), lines, _levels(inputs, scores, metric)))
+
+    if not any(line.points for line in panels[0].series):
+        return None
+    return Figure(inputs.title, panels, inputs.caveats)
 
 
-def _bar(entry: SeedGroup, scores: _Scores) -> Bar | None:
-    row = scores.rows.get(entry[0])
-    return Bar(*row.own_interval()[:3]) if row else None
+def _split_into_series(groups: Sequence[SeedGroup], fields: Sequence[str], x_field: str) -> dict[str, list[SeedGroup]]:
+    """The groups of each series of a figure, by its label. A series' groups agree on all `fields` but `x_field`."""
+    other_fields = [name for name in fields if name != x_field]
+    series: dict[str, list[SeedGroup]] = {}
+    for group in groups:
+        series.setdefault(_row_name(group, other_fields), []).append(group)
+    return series
+
+
+def _y_label(metric: Metric, scores: _GroupScores) -> str:
+    return metric.title + decoder_phrase(row.method for row in scores.rows.values())
+
+
+def _levels(inputs: SectionInputs, scores: _GroupScores, metric: Metric) -> dict[str, float]:
+    """A figure's horizontal lines, by label: the stages in its `levels`, and the score for never answering."""
+    levels = {}
+    for group in _level_groups(inputs):
+        if group[0] in scores.rows:
+            levels[group[0].name] = scores.rows[group[0]].mean(metric) or 0
+
+    # Never answering has the same F1 and EM. It is drawn only if it is the same for every row.
+    never_f1, *other_values = {row.halves.get("never_f1") for row in scores.rows.values()}
+    if never_f1 and not other_values and metric in (F1, EM):
+        levels[NEVER] = never_f1
+    return levels
+
+
+def _score_bar(group: SeedGroup, scores: _GroupScores) -> Bar | None:
+    """A group's score with its interval, or None if it has not finished."""
+    row = scores.rows.get(group[0])
+    return interval_bar(row.own_interval()) if row else None

@@ -1,4 +1,4 @@
-"""One table of a study: what it is made from, and what it becomes."""
+"""One section of a study's report: a table with its figure and conclusion, and the inputs that it is built from."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,37 +15,41 @@ from rqa_console.reports.render.terminal import STATUS_COLUMN
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.settings import shown
 from rqa_console.studies.definition import TableKeys
-from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, entries, entry_name
+from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, seed_group_name, seed_groups
 from rqa_console.studies.planning import Plan
 from rqa_console.workspace.views import Run
 
-Grader = Callable[[Sequence[int], str | None, Metric, Mapping[int, Sequence[int]]], list[RunScores]]
-"""From run ids, a decoder, a metric, and for each run the winners that chose its settings, to the runs' scores."""
+ScoreLoader = Callable[[Sequence[int], str | None, Metric, Mapping[int, Sequence[int]]], list[RunScores]]
+"""Loads runs' scores, given their ids, a decoder, a metric, and for each the runs whose val scores selected it."""
 
 
 @dataclass(frozen=True, repr=False)
 class Section:
+    """A table of a study's report, with its figure and its conclusion."""
+
     table: Table
     runs: Sequence[int | None]
-    """A run for each row of the table."""
+    """For each row of the table, the id of a run that the user can open."""
     figure: Figure | None = None
     verdict: Conclusion = field(default_factory=Conclusion)
     bars: Callable[[], Figure | None] = lambda: None
-    """A figure for a page, where the table asks for none."""
+    """Makes a bar chart for the HTML page, where the table asks for no figure."""
 
 
 @dataclass(frozen=True)
 class SectionInputs:
-    """A table's keys, and the entries and runs that they name."""
+    """What a section is built from: a table's keys in the study file, and the runs and scores that they name."""
 
     plan: Plan
     keys: TableKeys
-    grade: Grader
+    load_scores: ScoreLoader
     lineages: Lineages
     caveats: Sequence[str]
+    """Notes on the whole study, which every table repeats."""
 
     @property
     def runs(self) -> Mapping[int, Run]:
+        """The workspace's runs, by id."""
         return self.lineages.runs
 
     @property
@@ -54,80 +58,118 @@ class SectionInputs:
 
     @cached_property
     def counts_trained_on(self) -> bool:
-        """A study that reproduces published scores has to count all of their questions. Its caveats say so."""
-        return any(cell.spec.preset for cell in self.plan.cells)
+        """Whether questions on passages that a run trained on still count.
+
+        They do in a study with a preset, since it reproduces published scores that counted them. Its caveats say so.
+        """
+        return any(planned.spec.preset for planned in self.plan.statuses)
 
     @property
     def title(self) -> str:
+        """The table's title, marked if the command line changed the study's settings."""
         changed = self.plan.study.changed_settings
-        mark = " (scaled down)" if changed & {"limit", "max_steps"} else " (changed)"
-        return self.keys.title + mark * bool(changed)
-
-    def entries_of(self, stages: Iterable[str | None]) -> list[SeedGroup]:
-        return entries(cell for stage in dict.fromkeys(stages) if stage for cell in self._cells(stage))
-
-    def _cells(self, stage: str) -> Sequence[PlannedRun]:
-        """A search stands for its best trial as a reference, and in a table with `only_best`."""
-        if stage in self.plan.searches and (self.keys.only_best or stage not in self.keys.stages):
-            return [cell for search in self.plan.searches[stage] for cell in search.leader]
-        return self.plan.stages[stage]
+        if changed & {"limit", "max_steps"}:
+            return f"{self.keys.title} (scaled down)"
+        if changed:
+            return f"{self.keys.title} (changed)"
+        return self.keys.title
 
     @cached_property
-    def entries(self) -> list[SeedGroup]:
-        return self.entries_of(self.keys.stages)
+    def groups(self) -> list[SeedGroup]:
+        """The seed groups of the table's stages."""
+        return self.groups_in(self.keys.stages)
 
-    def fields(self, listed: Sequence[SeedGroup]) -> list[str]:
-        """The names of the values that tell these entries apart."""
-        labels = [name for entry in listed for name in entry[0].labels if not name.endswith(REPEATS)]
-        varying = [name for name in ["stage", *labels] if len({repr(entry[0].value(name)) for entry in listed}) > 1]
-        return list(dict.fromkeys([*self.keys.by, *varying])) or ["stage"]
+    def groups_in(self, stages: Iterable[str | None]) -> list[SeedGroup]:
+        """The seed groups of these stages. None and repeated stages are skipped."""
+        planned_runs: list[PlannedRun] = []
+        for stage in dict.fromkeys(stages):
+            if stage:
+                planned_runs += self._shown_runs(stage)
+        return seed_groups(planned_runs)
 
-    def finished(self, entry: SeedGroup) -> list[int]:
-        """Its runs, once all of them are done."""
-        results = [self.plan.cells[cell].result or 0 for cell in entry]
-        return results if all(results) else []
+    def _shown_runs(self, stage: str) -> Sequence[PlannedRun]:
+        """A stage's planned runs. A search gives only its best trial if it is a reference, or with `only_best`."""
+        is_reference = stage not in self.keys.stages
+        if stage in self.plan.searches and (self.keys.only_best or is_reference):
+            return [planned for search in self.plan.searches[stage] for planned in search.leader]
+        return self.plan.stages[stage]
 
-    def methods(
-        self, listed: Iterable[SeedGroup], decoder: str | None, winners: Collection[PlannedRun] = ()
+    def naming_fields(self, groups: Sequence[SeedGroup]) -> list[str]:
+        """The fields that name a row: the table's `by`, and then any others whose values differ among the groups."""
+        candidates = ["stage"]
+        for group in groups:
+            candidates += [name for name in group[0].labels if not name.endswith(REPEATS)]
+
+        names = list(self.keys.by)
+        for name in dict.fromkeys(candidates):
+            values = {repr(group[0].value(name)) for group in groups}
+            if len(values) > 1:
+                names.append(name)
+        return list(dict.fromkeys(names)) or ["stage"]
+
+    def finished_run_ids(self, group: SeedGroup) -> list[int]:
+        """The ids of a seed group's runs, or an empty list until all of them are done."""
+        run_ids = [self.plan.statuses[planned].result or 0 for planned in group]
+        return run_ids if all(run_ids) else []
+
+    def load_methods(
+        self, groups: Iterable[SeedGroup], decoder: str | None, winners: Collection[PlannedRun] = ()
     ) -> dict[PlannedRun, MethodRuns]:
-        """By its first cell, each entry that has finished. `winners` were themselves picked by their scores."""
-        done = {entry[0]: entry for entry in listed if self.finished(entry)}
-        choosers = {}
-        for first, entry in done.items():
-            for run in self.finished(entry):
-                choosers[run] = self.plan.winners_behind(first)
-                if first.trial or first in winners:
-                    choosers[run].append(run)
-        if not done:
+        """The scores of each seed group that has finished, by the group's first planned run.
+
+        `winners` has the first runs of groups that were picked for their validation scores, which are then optimistic.
+        """
+        finished = {group[0]: group for group in groups if self.finished_run_ids(group)}
+        if not finished:
             return {}
-        scores = dict(zip(choosers, self.grade(list(choosers), decoder, self.metric, choosers), strict=True))
-        return {
-            first: MethodRuns.of([scores[run] for run in self.finished(entry)], entry_name(entry))
-            for first, entry in done.items()
-        }
 
-    def comparison(self, methods: Sequence[MethodRuns], against_first: bool) -> Comparison:
-        return Comparison.of(ScoreMatrix(methods, with_trained_on=self.counts_trained_on), self.metric, against_first)
+        selected_by: dict[int, list[int]] = {}
+        for first, group in finished.items():
+            for run_id in self.finished_run_ids(group):
+                selected_by[run_id] = self.plan.winners_behind(first)
+                if first.trial or first in winners:
+                    selected_by[run_id].append(run_id)
+        run_ids = list(selected_by)
+        scores = dict(zip(run_ids, self.load_scores(run_ids, decoder, self.metric, selected_by), strict=True))
 
-    def section(
-        self, table: Table, rows: Sequence[Sequence[PlannedRun]], figure: Figure | None, verdict: Conclusion
+        methods = {}
+        for first, group in finished.items():
+            group_scores = [scores[run_id] for run_id in self.finished_run_ids(group)]
+            methods[first] = MethodRuns.of(group_scores, seed_group_name(group))
+        return methods
+
+    def compare(self, methods: Sequence[MethodRuns], against_first: bool) -> Comparison:
+        """Compare methods by the table's metric. With `against_first`, each is tested against the first."""
+        matrix = ScoreMatrix(methods, with_trained_on=self.counts_trained_on)
+        return Comparison.of(matrix, self.metric, against_first)
+
+    def make_section(
+        self, table: Table, row_runs: Sequence[Sequence[PlannedRun]], figure: Figure | None, verdict: Conclusion
     ) -> Section:
-        """Adds the caveats, and the state of what is unfinished. `rows` has the cells behind each of the table's."""
-        planned = [[self.plan.cells[cell] for cell in row] for row in rows]
-        states = [next((one.state for one in row if one.state != "done"), None) for row in planned]
-        table = replace(
-            table,
-            columns=[*table.columns, Column(STATUS_COLUMN)],
-            rows=[[*row, state] for row, state in zip(table.rows, states, strict=True)],
-            notes=list(dict.fromkeys([*self.caveats, *table.notes, *filter(None, [self.keys.note])])),
-        )
-        return Section(table.without_empty_columns(), [row[0].result or row[0].run for row in planned], figure, verdict)
+        """Finish a table with the study's caveats, its own note, and a column for the state of unfinished rows.
+
+        `row_runs` has the planned runs behind each of the table's rows.
+        """
+        rows = []
+        run_ids = []
+        for row, planned_runs in zip(table.rows, row_runs, strict=True):
+            statuses = [self.plan.statuses[planned] for planned in planned_runs]
+            unfinished_state = next((status.state for status in statuses if status.state != "done"), None)
+            rows.append([*row, unfinished_state])
+            run_ids.append(statuses[0].result or statuses[0].run)
+
+        notes = [*self.caveats, *table.notes]
+        if self.keys.note:
+            notes.append(self.keys.note)
+        columns = [*table.columns, Column(STATUS_COLUMN)]
+        table = replace(table, columns=columns, rows=rows, notes=list(dict.fromkeys(notes)))
+        return Section(table.without_empty_columns(), run_ids, figure, verdict)
 
 
 def field_columns(fields: Iterable[str]) -> list[Column]:
-    """The columns that name a row. Their items are cells."""
+    """A column for each field that names a row. The table's items must be seed groups."""
 
     def column(name: str) -> Column:
-        return Column(name, wraps=True, group=None, cell=lambda cell: shown(cell.value(name)))
+        return Column(name, wraps=True, group=None, cell=lambda group: shown(group[0].value(name)))
 
-    return list(map(column, fields))
+    return [column(name) for name in fields]

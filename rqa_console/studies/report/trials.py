@@ -2,63 +2,110 @@
 
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine.events import HAS_AND_NO_ANSWER_F1
 from rqa_console.analysis.verdicts import has_broken_run
 from rqa_console.reports.figure import Figure, Panel, Series
-from rqa_console.reports.render.table import SCORE, Column, Table
+from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
 from rqa_console.reports.runs import half_columns, never_notes, steps, warning_kinds, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.settings import shown
-from rqa_console.studies.planned_runs import BestOf, SeedGroup, entry_name
+from rqa_console.studies.planned_runs import BestOf, SeedGroup, seed_group_name
 from rqa_console.studies.report.section import Section, SectionInputs, field_columns
 from rqa_console.studies.search import Categorical, Range, Space
 from rqa_console.workspace.views import Run
 
-_NOTES = [
-    f"{TUNED} Trials are ranked on these questions, which flatters the best. Test data gives it a clean score.",
+_RANKING_NOTES = [
+    f"{TUNED} Trials are ranked on these questions, so the best one's score is optimistic. "
+    "Give the stage test data for an unbiased score.",
     "A trial that collapsed ranks below those that did not, and one that diverged ranks last.",
 ]
-_EDGE = 0.1
+# A best value within this fraction of either end of its range gets a remark.
+_EDGE_FRACTION = 0.1
 
 
-class _Trial(NamedTuple):
-    entry: SeedGroup
+class _TrialResult(NamedTuple):
+    """One trial of a search, with its results so far."""
+
+    group: SeedGroup
     runs: Sequence[Run]
-    """Empty until all are done."""
+    """The trial's runs. It is empty until all are done, and stays so if one failed."""
     rank: int | None
+    """1 for the best trial, and None for one that has not finished."""
     metric: str
+    """The metric that ranks the trials."""
     score: float | None
-    """By the metric that ranks the trials."""
 
     @property
     def metric_title(self) -> str:
         return self.metric.upper() if self.metric in ("f1", "em") else self.metric
 
     @property
-    def halves(self) -> dict[str, float | None]:
+    def answerability_scores(self) -> dict[str, float | None]:
+        """The mean has-answer and no-answer scores, and the F1 for never answering."""
         return {name: self.mean(name) for name in (*HAS_AND_NO_ANSWER_F1, "never_f1")}
 
-    def mean(self, figure: str) -> float | None:
-        values = [getattr(run, figure) for run in self.runs]
-        return fmean(values) if values and None not in values else None
+    def mean(self, attribute: str) -> float | None:
+        """The mean of a `Run` attribute such as `f1` over the trial's runs, or None if any lacks it."""
+        values = [getattr(run, attribute) for run in self.runs]
+        if not values or None in values:
+            return None
+        return fmean(values)
 
     @property
-    def is_dead(self) -> bool:
+    def is_broken(self) -> bool:
+        """Whether a ranked trial failed, collapsed or diverged."""
         return not self.runs or has_broken_run(self.runs)
 
 
-def search_section(contents: SectionInputs) -> Section:
-    (stage,) = contents.keys.stages
-    searches, space = contents.plan.searches[stage], contents.plan.spaces[stage]
-    trials = [trial for search in searches for trial in _trials(contents, search)]
-    fields = list(dict.fromkeys([*contents.fields([search.entries[0] for search in searches]), "trial", *space]))
-    fields = [name for name in fields if name != "stage"]
-    metric = searches[0].metric
-    columns = [column.of(lambda trial: trial.entry[0]) for column in field_columns(fields)]
+def search_section(inputs: SectionInputs) -> Section:
+    """A table with a row for each trial of the one stage that `inputs` names."""
+    (stage,) = inputs.keys.stages
+    searches = inputs.plan.searches[stage]
+    space = inputs.plan.spaces[stage]
+    is_only_search = len(searches) == 1
+    trials = [trial for search in searches for trial in _trial_results(inputs, search)]
+
+    # A row is named by what tells the stage's searches apart, the trial's number, and the searched fields.
+    grid_fields = inputs.naming_fields([search.candidates[0] for search in searches])
+    fields = [name for name in dict.fromkeys([*grid_fields, "trial", *space]) if name != "stage"]
+    table = Table.of(inputs.title, _columns(fields, searches[0].metric), trials, _notes(trials, is_only_search))
+
+    sentences = []
+    for trial in trials:
+        if trial.rank == 1:
+            sentences += _describe_best_trial(trial, trials)
+            if is_only_search and not trial.is_broken:
+                sentences += _range_edge_remarks(trial, space)
+    figure = _figure(inputs, [trial for trial in trials if trial.rank], space)
+    return inputs.make_section(table, [trial.group for trial in trials], figure, Conclusion(sentences))
+
+
+def _trial_results(inputs: SectionInputs, search: BestOf) -> list[_TrialResult]:
+    """One search's trials in order, each with its runs and its rank among those that have finished."""
+    scores = {index: score for index, score in enumerate(search.scores) if score is not None}
+    best_first = sorted(scores, key=lambda index: scores[index], reverse=True)
+    ranks = {index: rank for rank, index in enumerate(best_first, 1)}
+    trials = []
+    for index, group in enumerate(search.candidates):
+        runs = [inputs.runs[run_id] for run_id in inputs.finished_run_ids(group) if run_id in inputs.runs]
+        score = scores[index].score if runs and index in scores else None
+        trials.append(_TrialResult(group, runs, ranks.get(index), search.metric, score))
+    return trials
+
+
+def _columns(fields: Sequence[str], metric: str) -> list[Column]:
+    """The table's columns, whose items are trials. `metric` is the one that ranks them."""
+
+    def fewest_steps(trial: _TrialResult) -> Cell:
+        if not trial.runs:
+            return None
+        return steps(min(trial.runs, key=lambda run: run.step))
+
+    columns = [column.of(lambda trial: trial.group) for column in field_columns(fields)]
     columns += [
         Column("Rank", "d", cell=lambda trial: trial.rank),
         Column("F1", SCORE, cell=lambda trial: trial.mean("f1")),
@@ -68,73 +115,79 @@ def search_section(contents: SectionInputs) -> Section:
         columns.append(Column(metric, SCORE, cell=lambda trial: trial.score))
     columns += [
         Column("Tuned", cell=lambda trial: TUNED if trial.runs else None),
-        Column(
-            "Steps", "", cell=lambda trial: steps(min(trial.runs, key=lambda run: run.step)) if trial.runs else None
-        ),
+        Column("Steps", "", cell=fewest_steps),
         Column(WARNINGS_COLUMN, wraps=True, cell=lambda trial: warning_kinds(trial.runs)),
-        *(column.of(lambda trial: trial.halves) for column in half_columns()),
     ]
+    columns += [column.of(lambda trial: trial.answerability_scores) for column in half_columns()]
+    return columns
+
+
+def _notes(trials: Sequence[_TrialResult], is_only_search: bool) -> list[str]:
+    """The notes under a table of trials. With several searches, the trials may have been scored on different data."""
     runs = [run for trial in trials for run in trial.runs]
-    repeated = ", as a mean over seeds and folds" * (len(trials[0].entry) > 1)
-    notes = [f"Scores are on {', '.join(trials[0].entry[0].spec.val)}{repeated}.", *_NOTES, *warning_notes(runs)]
-    notes += never_notes(runs[0].never_f1 if runs and len(searches) == 1 else None)
-    notes += ["A trial with fewer steps than its total stopped early."] * any(run.stopped_early for run in runs)
-    best = [trial for trial in trials if trial.rank == 1]
-    verdict = Conclusion(
-        [sentence for trial in best for sentence in _sentences(trial, trials, space, len(searches) == 1)]
-    )
-    figure = _figure(contents, [trial for trial in trials if trial.rank], space)
-    return contents.section(
-        Table.of(contents.title, columns, trials, notes), [t.entry for t in trials], figure, verdict
-    )
+    first_group = trials[0].group
+    scope = f"Scores are on {', '.join(first_group[0].spec.val)}"
+    if len(first_group) > 1:
+        scope += ", as a mean over seeds and folds"
+    notes = [f"{scope}.", *_RANKING_NOTES, *warning_notes(runs)]
+    if runs and is_only_search:
+        notes += never_notes(runs[0].never_f1)
+    if any(run.stopped_early for run in runs):
+        notes.append("A trial with fewer steps than its total stopped early.")
+    return notes
 
 
-def _trials(contents: SectionInputs, search: BestOf) -> list[_Trial]:
-    merits = {index: merit for index, merit in enumerate(search.merits) if merit is not None}
-    best_first = sorted(merits, key=merits.__getitem__, reverse=True)
-    ranks = {index: rank for rank, index in enumerate(best_first, 1)}
-    trials = []
-    for index, entry in enumerate(search.entries):
-        runs = [contents.runs[run] for run in contents.finished(entry) if run in contents.runs]
-        score = merits[index].score if runs and index in merits else None
-        trials.append(_Trial(entry, runs, ranks.get(index), search.metric, score))
-    return trials
+def _describe_best_trial(best: _TrialResult, trials: Sequence[_TrialResult]) -> list[str]:
+    """A sentence that names the best trial and its score, followed by its first warning if it has any."""
+    name = seed_group_name(best.group)
+    if best.is_broken:
+        return [f"Even the best trial, {name}, collapsed or diverged."]
+    is_unfinished = any(trial.rank is None for trial in trials)
+    subject = "The best trial so far" if is_unfinished else "The best trial"
+    sentence = f"{subject} is {name}, with a validation {best.metric_title} of {best.score:.2f}{TUNED}."
+    warnings = [warning["message"] for run in best.runs for warning in run.warnings]
+    return [sentence, *warnings[:1]]
 
 
-def _sentences(best: _Trial, trials: Sequence[_Trial], space: Space, is_alone: bool) -> list[str]:
-    if best.is_dead:
-        return [f"Even the best trial, {entry_name(best.entry)}, collapsed or diverged."]
-    so_far = " so far" * any(trial.rank is None for trial in trials)
-    score = f"{best.metric_title} of {best.score:.2f}{TUNED}"
-    found = [f"The best trial{so_far} is {entry_name(best.entry)}, with a validation {score}."]
-    found += [warning["message"] for run in best.runs for warning in run.warnings][:1]
-    for name, one in space.items() if is_alone else ():
-        value = best.entry[0].value(name)
-        if isinstance(one, Range) and not one.at(_EDGE) <= value <= one.at(1 - _EDGE):
-            found.append(f"Its {name} is near an end of the range, so a better one may lie outside it.")
-    return found
+def _range_edge_remarks(best: _TrialResult, space: Space) -> list[str]:
+    """A sentence for each searched range in which the best trial's value lies near an end."""
+    remarks = []
+    for name, dimension in space.items():
+        if not isinstance(dimension, Range):
+            continue
+        value = best.group[0].value(name)
+        if not dimension.at(_EDGE_FRACTION) <= value <= dimension.at(1 - _EDGE_FRACTION):
+            remarks.append(f"The best {name} is near an end of the range, so a better one may lie outside it.")
+    return remarks
 
 
-def _figure(contents: SectionInputs, trials: Sequence[_Trial], space: Space) -> Figure | None:
-    groups: dict[str, list[_Trial]] = {"trial": [], "best": [], "collapsed or diverged": []}
+def _figure(inputs: SectionInputs, trials: Sequence[_TrialResult], space: Space) -> Figure | None:
+    """A scatter plot of the ranked `trials`' scores against each searched field."""
+    if not trials:
+        return None
+    panels = [_scatter_panel(trials, name, dimension) for name, dimension in space.items()]
+    notes = list(inputs.caveats)
+    if any(not trial.runs for trial in trials):
+        notes.append("A trial whose loss became NaN is drawn at 0.")
+    return Figure(inputs.title, panels, notes)
+
+
+def _scatter_panel(trials: Sequence[_TrialResult], field: str, dimension: Range | Categorical) -> Panel:
+    """The trials' scores against one searched field, with the best and the broken trials in series of their own."""
+    points: dict[str, list[tuple[float, float]]] = {"trial": [], "best": [], "collapsed or diverged": []}
     for trial in trials:
-        groups["collapsed or diverged" if trial.is_dead else "best" if trial.rank == 1 else "trial"].append(trial)
+        if trial.is_broken:
+            label = "collapsed or diverged"
+        elif trial.rank == 1:
+            label = "best"
+        else:
+            label = "trial"
+        value = trial.group[0].fields[field]
+        x = dimension.values.index(value) if isinstance(dimension, Categorical) else value
+        points[label].append((x, trial.score or 0))
 
-    def panel(name: str, one: Range | Categorical) -> Panel:
-        def x(trial: _Trial) -> Any:
-            value = trial.entry[0].fields[name]
-            return one.values.index(value) if isinstance(one, Categorical) else value
-
-        series = [Series(label, [(x(t), t.score or 0) for t in own], joined=False) for label, own in groups.items()]
-        if isinstance(one, Categorical):
-            return Panel(
-                name, f"val {trials[0].metric_title}", series, categories=[shown(value) for value in one.values]
-            )
-        return Panel(name, f"val {trials[0].metric_title}", series, log_x=one.log)
-
-    failed = ["A trial whose loss became NaN is drawn at 0."] * any(not trial.runs for trial in trials)
-    return (
-        Figure(contents.title, [panel(*pair) for pair in space.items()], [*contents.caveats, *failed])
-        if trials
-        else None
-    )
+    series = [Series(label, series_points, joined=False) for label, series_points in points.items()]
+    y_label = f"val {trials[0].metric_title}"
+    if isinstance(dimension, Categorical):
+        return Panel(field, y_label, series, categories=[shown(value) for value in dimension.values])
+    return Panel(field, y_label, series, log_x=dimension.log)

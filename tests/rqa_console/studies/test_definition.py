@@ -1,3 +1,5 @@
+"""Reading a study file, and the errors for mistakes in one."""
+
 import re
 from pathlib import Path
 
@@ -30,6 +32,8 @@ HUNDRED_AND_ONE = list(range(1, 102))
 
 @pytest.fixture
 def plan(tmp_path):
+    """Saves a text as a study file, and plans it."""
+
     def plan(text, encoding="utf-8", **overrides):
         (tmp_path / "mine.toml").write_bytes(text.encode(encoding))
         return Plan(read_study("mine", tmp_path, overrides), Catalog())
@@ -63,8 +67,11 @@ def test_a_mistake_is_refused_with_its_line(plan, old, new, line, problem):
 
 
 def test_a_file_saved_on_windows_gives_the_same_runs(plan):
+    def fingerprints(study_plan):
+        return [status.planned_run.fingerprint for status in study_plan.runs]
+
     windows = plan(GOOD.replace("\n", "\r\n"), "utf-8-sig")
-    assert [run.cell.fingerprint for run in windows.runs] == [run.cell.fingerprint for run in plan(GOOD).runs]
+    assert fingerprints(windows) == fingerprints(plan(GOOD))
 
 
 def test_an_override_must_name_a_field_of_the_study(plan):
@@ -75,4 +82,4 @@ def test_an_override_must_name_a_field_of_the_study(plan):
 def test_the_manuals_example_makes_the_runs_that_it_describes(plan):
     manual = (Path(__file__).parents[3] / "docs" / "studies.md").read_text(encoding="utf-8")
     stages = plan(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]).stages
-    assert {name: len(cells) for name, cells in stages.items()} == {"plain": 3, "edited": 12, "more-copies": 6}
+    assert {name: len(runs) for name, runs in stages.items()} == {"plain": 3, "edited": 12, "more-copies": 6}

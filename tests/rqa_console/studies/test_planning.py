@@ -1,3 +1,5 @@
+"""Which runs a study queues, and which weights it keeps, as its runs end."""
+
 import random
 from collections import Counter
 from pathlib import Path
@@ -32,59 +34,73 @@ n_aug = [1, 4]
 
 
 class History:
-    """Plays a study through, with no runs made."""
+    """Plays a study through with made-up results, and without running anything."""
 
     def __init__(self, text=STUDY, study=None, **overrides):
-        self.study, self.runs = study or parse_study("mine", text, "mine.toml", overrides), []
+        self.study = study or parse_study("mine", text, "mine.toml", overrides)
+        self.runs = []
 
     @property
     def plan(self):
         return Plan(self.study, Catalog(), self.runs)
 
-    def end_ready(self, f1=lambda cell: 50.0, failing=lambda cell: False):
-        for planned in (ready := self.plan.having("ready")):
-            status = "failed" if failing(planned.cell) else "done"
-            self.runs.append(
-                Known(len(self.runs) + 1, planned.cell.fingerprint, status, True, scoring(f1(planned.cell)))
-            )
-        return [planned.cell for planned in ready]
+    def end_ready(self, f1=lambda run: 50.0, failing=lambda run: False):
+        """End each planned run that is ready, as done with its `f1` or as failed. Returns those planned runs."""
+        ready = [status.planned_run for status in self.plan.having("ready")]
+        for run in ready:
+            status = "failed" if failing(run) else "done"
+            self.runs.append(Known(len(self.runs) + 1, run.fingerprint, status, True, scoring(f1(run))))
+        return ready
 
     def play(self, **outcomes):
-        return [cell for cells in iter(lambda: self.end_ready(**outcomes), []) for cell in cells]
+        """Call `end_ready` until no run is ready. Returns all the planned runs that were ended."""
+        ended = []
+        while ready := self.end_ready(**outcomes):
+            ended += ready
+        return ended
 
 
-def favour_low_rs_and_high_rd(cell):
-    return 50 + {"rs": -1, "rd": 1}.get(cell.value("augment"), 0) * (cell.value("alpha") or 0)
+def favour_low_rs_and_high_rd(run):
+    direction = {"rs": -1, "rd": 1}.get(run.value("augment"), 0)
+    return 50 + direction * (run.value("alpha") or 0)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_paper_takes_76_runs_whichever_settings_win(seed):
-    history, luck = History(study=read_study("paper", Path(), {})), random.Random(seed)
+    history = History(study=read_study("paper", Path(), {}))
+    luck = random.Random(seed)
     assert len(history.plan.runs) == 76
 
-    cells = history.play(f1=lambda cell: luck.uniform(30, 60))
+    runs = history.play(f1=lambda run: luck.uniform(30, 60))
 
-    assert Counter(cell.stage for cell in cells) == {
-        **{"baseline": 1, "finetune": 1, "alpha": 20, "copies": 16},
-        **{"reptile": 7, "reptile-finetune": 7, "reptile-augment": 24},
+    assert Counter(run.stage for run in runs) == {
+        "baseline": 1,
+        "finetune": 1,
+        "alpha": 20,
+        "copies": 16,
+        "reptile": 7,
+        "reptile-finetune": 7,
+        "reptile-augment": 24,
     }
-    assert len(history.plan.having("done")) == len({cell.fingerprint for cell in cells}) == 76
+    assert len(history.plan.having("done")) == len({run.fingerprint for run in runs}) == 76
 
 
 def test_a_stage_waits_for_its_parent_and_then_for_each_winner():
     history = History()
-    assert [cell.stage for cell in history.end_ready()] == ["base", "other"]
-    assert {cell.stage for cell in history.end_ready(favour_low_rs_and_high_rd)} == {"edits"}
-    last = [(cell.spec.augment, cell.spec.alpha, cell.spec.n_aug) for cell in history.end_ready()]
+    assert [run.stage for run in history.end_ready()] == ["base", "other"]
+    assert {run.stage for run in history.end_ready(favour_low_rs_and_high_rd)} == {"edits"}
+    last = [(run.spec.augment, run.spec.alpha, run.spec.n_aug) for run in history.end_ready()]
     assert last == [("rs", 0.1, 4), ("rd", 0.2, 4)]
     assert not history.plan.can_go_on
 
 
 def test_a_failed_run_blocks_only_what_depends_on_it():
     history = History()
-    history.play(failing=lambda cell: cell.value("augment") == "rs" and cell.value("alpha") == 0.2)
+    history.play(failing=lambda run: run.value("augment") == "rs" and run.value("alpha") == 0.2)
     unfinished = [
-        (run.cell.stage, run.cell.spec.augment, run.state) for run in history.plan.runs if run.state != "done"
+        (status.planned_run.stage, status.planned_run.spec.augment, status.state)
+        for status in history.plan.runs
+        if status.state != "done"
     ]
     assert unfinished == [("edits", "rs", "failed"), ("more", "rs", "blocked")]
     assert not history.plan.can_go_on
@@ -92,8 +108,8 @@ def test_a_failed_run_blocks_only_what_depends_on_it():
 
 def test_weights_are_dropped_only_if_the_study_says_so_and_then_only_the_losers():
     history = History('keep_weights = "needed"\n' + STUDY)
-    cells = history.play(f1=favour_low_rs_and_high_rd)
-    dropped = [cell.name for cell in cells if cell.fingerprint in history.plan.weights_to_drop()]
+    runs = history.play(f1=favour_low_rs_and_high_rd)
+    dropped = [run.name for run in runs if run.fingerprint in history.plan.weights_to_drop()]
     assert dropped == ["edits-rs-alpha0.2", "edits-rd-alpha0.1", "more-rs-alpha0.1-n_aug4", "more-rd-alpha0.2-n_aug4"]
 
     keeping = History()
@@ -108,25 +124,25 @@ def test_a_run_whose_weights_are_gone_is_repeated_only_for_a_child():
     assert not history.plan.having("ready")
 
     history.runs.pop()
-    assert [cell.stage for cell in history.play()] == ["base", "more"]
+    assert [run.stage for run in history.play()] == ["base", "more"]
 
 
 def test_children_keep_their_parents_seed_and_a_winner_is_the_best_mean():
     history = History("[defaults]\nseed = [1, 2]\n" + STUDY)
     f1s = {(0.1, 1): 90, (0.1, 2): 10, (0.2, 1): 60, (0.2, 2): 60}
-    cells = history.play(f1=lambda cell: f1s.get((cell.value("alpha"), cell.spec.seed), 0))
-    assert len(cells) == 2 * 8
-    assert all(parent.spec.seed == cell.spec.seed for cell in cells for parent in cell.parents)
-    assert {cell.spec.alpha for cell in cells if cell.stage == "more"} == {0.2}
+    runs = history.play(f1=lambda run: f1s.get((run.value("alpha"), run.spec.seed), 0))
+    assert len(runs) == 2 * 8
+    assert all(parent.spec.seed == run.spec.seed for run in runs for parent in run.parents)
+    assert {run.spec.alpha for run in runs if run.stage == "more"} == {0.2}
 
 
 def test_overrides_reach_every_run_but_the_model_only_those_with_no_parent():
-    cells = History(model=["tiny"], limit=[5], inner_steps=[2]).play()
-    assert {cell.spec.limit for cell in cells} == {5}
-    assert {cell.stage: cell.spec.model for cell in cells} == {
+    runs = History(model=["tiny"], limit=[5], inner_steps=[2]).play()
+    assert {run.spec.limit for run in runs} == {5}
+    assert {run.stage: run.spec.model for run in runs} == {
         "base": "tiny",
         "other": "tiny",
         "edits": None,
         "more": None,
     }
-    assert cells[1].spec.inner_steps == 2
+    assert runs[1].spec.inner_steps == 2

@@ -20,68 +20,84 @@ from tests.support.runs import until
 RATES = "lr = { log = [1e-6, 1e-1] }"
 
 
-def study_of(search=f"trials = 8, {RATES}", more="", **overrides):
-    text = f'[stages.tune]\nrecipe = "finetune"\nmodel = "a/b"\nsearch = {{ {search} }}\n{more}'
+def search_study(search=f"trials = 8, {RATES}", extra_toml="", **overrides):
+    """A study whose stage `tune` has this `search`. `extra_toml` is added to the end of the file."""
+    text = f'[stages.tune]\nrecipe = "finetune"\nmodel = "a/b"\nsearch = {{ {search} }}\n{extra_toml}'
     return parse_study("s", text, "s.toml", overrides)
 
 
-def peak_at_1e_3(cell):
-    return {"status": "done", "has_weights": True, "f1": 80 - 10 * abs(math.log10(cell.spec.lr) + 3)}
+def peak_at_1e_3(run):
+    """A result whose F1 is highest at a learning rate of 1e-3."""
+    return {"status": "done", "has_weights": True, "f1": 80 - 10 * abs(math.log10(run.spec.lr) + 3)}
 
 
-def finished(study, result=peak_at_1e_3, order=list):
-    runs = []
-    while ready := (plan := Plan(study, Catalog(), runs)).having("ready"):
-        cell = order(ready)[0].cell
-        outcome = dict(result(cell))
+def scored_by(f1):
+    """A function like `peak_at_1e_3`, in which `f1` gives the score for a spec."""
+    return lambda run: {"status": "done", "has_weights": True, "f1": f1(run.spec)}
+
+
+def play_through(study, result=peak_at_1e_3, order=list):
+    """End one ready run at a time, with its made-up `result`, and return the last plan. `order` sorts ready runs."""
+    existing = []
+    while True:
+        plan = Plan(study, Catalog(), existing)
+        ready = plan.having("ready")
+        if not ready:
+            return plan
+        run = order(ready)[0].planned_run
+        outcome = dict(result(run))
         score = scoring(outcome.pop("f1", 0.0))
-        runs.append(Known(len(runs) + 1, cell.fingerprint, score=score, **outcome))
-    return plan
+        existing.append(Known(len(existing) + 1, run.fingerprint, score=score, **outcome))
 
 
 def rates(plan, stage="tune"):
-    return [cell.spec.lr for cell in plan.stages[stage]]
+    return [run.spec.lr for run in plan.stages[stage]]
+
+
+def tried(plan, *fields):
+    """Each trial's values of `fields`."""
+    return [tuple(getattr(run.spec, field) for field in fields) for run in plan.stages["tune"]]
 
 
 def test_the_first_trials_are_spread_evenly_and_the_others_wait_for_them():
-    plan = Plan(study_of(), Catalog())
-    assert [planned.state for planned in plan.runs] == ["ready"] * 4 + ["waiting"] * 4
+    plan = Plan(search_study(), Catalog())
+    assert [status.state for status in plan.runs] == ["ready"] * 4 + ["waiting"] * 4
     assert rates(plan)[:4] == [4.22e-6, 7.5e-5, 1.33e-3, 2.37e-2]
-    assert [planned.cell.name for planned in plan.runs[3:5]] == ["tune-trial4-lr0.0237", "tune-trial5-lr?"]
+    assert [status.planned_run.name for status in plan.runs[3:5]] == ["tune-trial4-lr0.0237", "tune-trial5-lr?"]
 
 
 def test_each_range_and_each_choice_is_covered():
     space = 'trials = 8, augment = ["rd", "rs"], alpha = { range = [0, 1] }, n_aug = { range = [1, 4] }'
-    specs = [planned.cell.spec for planned in Plan(study_of(space), Catalog()).having("ready")]
+    specs = [status.planned_run.spec for status in Plan(search_study(space), Catalog()).having("ready")]
     assert sorted(spec.augment for spec in specs) == ["rd", "rd", "rs", "rs"]
     assert sorted(spec.alpha for spec in specs) == [0.125, 0.375, 0.625, 0.875]
     assert sorted(spec.n_aug for spec in specs) == [1, 2, 3, 4]
 
 
 def test_later_trials_follow_the_results_and_not_the_order_in_which_they_came():
-    study = study_of(f"trials = 20, at_once = 2, {RATES}")
-    found = rates(finished(study))
-    assert found == rates(finished(study, order=lambda ready: ready[::-1]))
-    distances = sorted(abs(math.log10(rate) + 3) for rate in found[10:])
+    study = search_study(f"trials = 20, at_once = 2, {RATES}")
+    tried_rates = rates(play_through(study))
+    assert tried_rates == rates(play_through(study, order=lambda ready: ready[::-1]))
+    distances = sorted(abs(math.log10(rate) + 3) for rate in tried_rates[10:])
     assert distances[5] < 0.8  # Evenly spread, the median would be 1.25.
-    assert found != rates(finished(study_of(f"trials = 20, at_once = 2, seed = 1, {RATES}")))
+    assert tried_rates != rates(play_through(search_study(f"trials = 20, at_once = 2, seed = 1, {RATES}")))
 
 
 def test_random_trials_need_no_results():
-    plan = Plan(study_of(f'trials = 8, sampler = "random", {RATES}'), Catalog())
+    plan = Plan(search_study(f'trials = 8, sampler = "random", {RATES}'), Catalog())
     assert len(plan.having("ready")) == len(set(rates(plan))) == 8
 
 
-def test_dead_trials_rank_last_and_the_study_ends():
-    def result(cell):
-        if cell.spec.lr > 1e-2:
+def test_collapsed_and_diverged_trials_rank_last_and_the_study_ends():
+    def result(run):
+        if run.spec.lr > 1e-2:
             return {"status": "failed", "diverged": True}
-        collapsed = {"f1": 99.0, "warnings": lambda: {"collapsed"}} if cell.spec.lr < 1e-5 else {}
-        return peak_at_1e_3(cell) | collapsed
+        if run.spec.lr < 1e-5:
+            return peak_at_1e_3(run) | {"f1": 99.0, "warnings": lambda: {"collapsed"}}
+        return peak_at_1e_3(run)
 
-    plan = finished(
-        study_of(more='[stages.final]\nrecipe = "finetune"\nsettings = { best = "tune" }\nseed = 7'), result
-    )
+    final_stage = '[stages.final]\nrecipe = "finetune"\nsettings = { best = "tune" }\nseed = 7'
+    plan = play_through(search_study(extra_toml=final_stage), result)
     assert plan.is_complete
     assert plan.having("diverged")
     assert rates(plan, "final") == [min(rates(plan), key=lambda rate: abs(math.log10(rate) + 3))]
@@ -89,29 +105,22 @@ def test_dead_trials_rank_last_and_the_study_ends():
 
 
 def test_another_failure_blocks_the_later_trials():
-    plan = finished(study_of(), lambda cell: {"status": "failed"} if cell.trial == 2 else peak_at_1e_3(cell))
-    assert [planned.state for planned in plan.runs] == ["done", "failed", "done", "done"] + ["blocked"] * 4
+    plan = play_through(search_study(), lambda run: {"status": "failed"} if run.trial == 2 else peak_at_1e_3(run))
+    assert [status.state for status in plan.runs] == ["done", "failed", "done", "done"] + ["blocked"] * 4
 
 
 def test_a_trial_has_all_folds_and_each_grid_point_has_its_own_search():
-    def result(cell):
-        return peak_at_1e_3(cell) | ({"f1": -math.log10(cell.spec.lr)} if cell.spec.epochs == 2 else {})
+    def result(run):
+        if run.spec.epochs == 2:  # In this search, the lowest rate is best.
+            return peak_at_1e_3(run) | {"f1": -math.log10(run.spec.lr)}
+        return peak_at_1e_3(run)
 
-    plan = finished(study_of(more="folds = 2\nfold = [1, 2]\nepochs = [1, 2]"), result)
+    plan = play_through(search_study(extra_toml="folds = 2\nfold = [1, 2]\nepochs = [1, 2]"), result)
     first, second = plan.searches["tune"]
-    for search in (first, second):
-        assert [[(c.spec.fold, c.spec.lr) for c in trial] for trial in search.entries] == [
-            [(1, trial[0].spec.lr), (2, trial[0].spec.lr)] for trial in search.entries
-        ]
+    for trial in (*first.candidates, *second.candidates):
+        rate = trial[0].spec.lr
+        assert [(run.spec.fold, run.spec.lr) for run in trial] == [(1, rate), (2, rate)]
     assert second.winner[0].spec.lr < 1e-5 < 1e-4 < first.winner[0].spec.lr
-
-
-def scored_by(f1):
-    return lambda cell: {"status": "done", "has_weights": True, "f1": f1(cell.spec)}
-
-
-def tried(plan, *fields):
-    return [tuple(getattr(cell.spec, field) for field in fields) for cell in plan.stages["tune"]]
 
 
 @pytest.mark.parametrize(
@@ -124,8 +133,8 @@ def tried(plan, *fields):
     ],
 )
 def test_an_impossible_pair_is_drawn_again(search):
-    study = study_of(search)
-    plan = finished(study, scored_by(lambda spec: 60 + (spec.overlap - spec.max_length) / 10))
+    study = search_study(search)
+    plan = play_through(study, scored_by(lambda spec: 60 + (spec.overlap - spec.max_length) / 10))
     pairs = set(tried(plan, "max_length", "overlap"))
     assert plan.is_complete
     assert len(pairs) == study.definition.stages["tune"].search.trials
@@ -134,14 +143,14 @@ def test_an_impossible_pair_is_drawn_again(search):
 
 @pytest.mark.parametrize("keys", ["trials = 6", "trials = 20, at_once = 2", 'trials = 6, sampler = "random"'])
 def test_no_combination_is_repeated_and_the_search_ends_with_the_last(keys):
-    study = study_of(f"{keys}, batch_size = [8, 16], epochs = {{ range = [1, 3] }}")
+    study = search_study(f"{keys}, batch_size = [8, 16], epochs = {{ range = [1, 3] }}")
     assert len(Plan(study, Catalog()).runs) == 6
-    plan = finished(study, scored_by(lambda spec: spec.epochs + spec.batch_size))
+    plan = play_through(study, scored_by(lambda spec: spec.epochs + spec.batch_size))
     assert sorted(tried(plan, "batch_size", "epochs")) == [(8, 1), (8, 2), (8, 3), (16, 1), (16, 2), (16, 3)]
 
 
 def test_settings_that_differ_only_in_a_field_with_no_effect_are_a_repeat():
-    plan = finished(study_of('trials = 4, augment = ["none", "rd"], alpha = [0.1, 0.3]'))
+    plan = play_through(search_study('trials = 4, augment = ["none", "rd"], alpha = [0.1, 0.3]'))
     assert plan.is_complete
     assert sorted(str(augment) for augment, _ in tried(plan, "augment", "alpha")) == ["None", "rd", "rd"]
 
@@ -178,16 +187,16 @@ def test_a_range_that_ends_beyond_the_models_window_is_refused_before_any_trial(
     ],
 )
 def test_the_widest_and_narrowest_ranges_are_searched(space):
-    plan = finished(study_of(f"trials = 6, {space}", 'no_answer = "on"'), scored_by(lambda spec: 50))
+    plan = play_through(search_study(f"trials = 6, {space}", 'no_answer = "on"'), scored_by(lambda spec: 50))
     assert plan.finished == 6
 
 
 def test_a_field_that_the_command_line_sets_is_not_searched():
-    assert rates(Plan(study_of(lr=[0.5]), Catalog())) == [0.5]
+    assert rates(Plan(search_study(lr=[0.5]), Catalog())) == [0.5]
 
 
 @pytest.mark.parametrize(
-    ("search", "more", "message"),
+    ("search", "extra_toml", "message"),
     [
         ("trials = 4", "", "Name a field"),
         (RATES, "", "trials is missing"),
@@ -209,9 +218,9 @@ def test_a_field_that_the_command_line_sets_is_not_searched():
         (f"trials = 4, {RATES}", 'val = []\nkeep = "last"', "needs val data"),
     ],
 )
-def test_a_mistake_is_named_with_its_line(search, more, message):
+def test_a_mistake_is_named_with_its_line(search, extra_toml, message):
     with pytest.raises(InputError, match=rf"s\.toml, line 4 .*{message}"):
-        Plan(study_of(search, more), Catalog())
+        Plan(search_study(search, extra_toml), Catalog())
 
 
 @given(st.floats(1e-9, 1e3), st.floats(1e-3, 1e6), st.booleans(), st.floats(0, 1))

@@ -57,7 +57,7 @@ def plugin(workspace, monkeypatch):
 
 @pytest.fixture
 def run_study(lab, workspace, small, plugin, paused):
-    """Stands in for the dispatcher and the workers, and ends that many runs with an F1 of ten times their id."""
+    """Starts a study and, in place of its workers, ends its first `runs` runs with an F1 of ten times their id."""
 
     def run_study(text=STUDY, runs=5):
         data = "".join(f"{split} = {json.dumps(small[split])}\n" for split in ("train", "val"))
@@ -72,8 +72,8 @@ def run_study(lab, workspace, small, plugin, paused):
     return run_study
 
 
-def copied(workspace, tmp_path):
-    """A copy has no valid signature. Its plug-in's files would leave a mark if they were loaded."""
+def copy_workspace(workspace, tmp_path):
+    """Copy the workspace, which voids its signatures. Loading the copy's plug-in would create the file `loaded`."""
     copy = shutil.copytree(workspace.root, tmp_path / "copy")
     for file in (copy / "mine.py", *copy.glob(".rqa/plugins/*.py")):
         file.write_text(f"open({str(tmp_path / 'loaded')!r}, 'w')")
@@ -88,7 +88,7 @@ def test_a_finished_study_is_reported_whatever_became_of_its_plug_in(
     run_study()
     expected = rqa("study", "report", "s", "--json").json
     assert (expected["caveats"], [row["noise"] for row in expected["tables"][0]["rows"]]) == ([], ["0.1", "0.2"])
-    root = copied(workspace, tmp_path) if place == "a copy" else workspace.root
+    root = copy_workspace(workspace, tmp_path) if place == "a copy" else workspace.root
     if change == "not listed":
         monkeypatch.delenv("RQA_PLUGINS")
     elif change == "edited":
@@ -103,7 +103,7 @@ def test_a_finished_study_is_reported_whatever_became_of_its_plug_in(
 def test_an_unfinished_copy_is_reported_as_far_as_it_came(workspace, run_study, tmp_path, monkeypatch):
     run_study(runs=2)
     monkeypatch.delenv("RQA_PLUGINS")
-    lab = Lab(copied(workspace, tmp_path), warn=print)
+    lab = Lab(copy_workspace(workspace, tmp_path), warn=print)
     assert lab.report_study("s").caveats == ["Unfinished: 2 of 5 runs are done."]
     assert lab.forecast_study(lab.started_plan("s")).in_words
     assert not (tmp_path / "loaded").exists()
@@ -118,7 +118,7 @@ def test_a_plug_ins_metric_is_loaded_only_where_the_user_started_the_study(
     monkeypatch.delenv("RQA_PLUGINS")
     assert rqa("study", "report", "s", "--json").json == expected
 
-    in_a_copy = rqa("study", "report", "s", "--json", "--workspace", copied(workspace, tmp_path)).json
+    in_a_copy = rqa("study", "report", "s", "--json", "--workspace", copy_workspace(workspace, tmp_path)).json
     assert "same_numbers needs its plug-in" in in_a_copy["caveats"][0]
     assert [row["F1"] for row in in_a_copy["tables"][0]["rows"]] == [40, 50]
     assert in_a_copy["claims"][0]["verdict"] == "inconclusive"
@@ -139,16 +139,16 @@ def test_with_a_damaged_plan_file_the_study_is_planned_again_or_its_plug_in_is_a
     plugin.write_text(EXAMPLE.read_text() + "# edited")
     assert lab.report_study("s").as_dict() == expected
     with pytest.raises(InputError, match=r"needs the plug-in mine\.py as it was"):
-        Lab(copied(workspace, tmp_path)).report_study("s")
+        Lab(copy_workspace(workspace, tmp_path)).report_study("s")
 
 
 @pytest.mark.parametrize("name", bundled_names())
 def test_a_bundled_studys_plan_reads_back_as_it_was(workspace, name):
     study = read_study(name, workspace.root, {})
     runs = [
-        Known(number, planned.cell.fingerprint, "done", True, scoring(number % 7))
-        for number, planned in enumerate(Plan(study, Catalog()).runs, 1)
-        if not planned.cell.undecided
+        Known(number, status.planned_run.fingerprint, "done", True, scoring(number % 7))
+        for number, status in enumerate(Plan(study, Catalog()).runs, 1)
+        if not status.planned_run.undecided
     ]
     plan = Plan(study, Catalog(), runs)
     workspace.studies.mkdir(parents=True)
@@ -156,7 +156,8 @@ def test_a_bundled_studys_plan_reads_back_as_it_was(workspace, name):
     restored = Plan(study, Catalog(), runs, StoredPlan.read(workspace, name))
 
     def described(plan):
-        cells = [(cell.labels, vars(cell.spec), plan.winners_behind(cell)) for cell in plan.cells]
-        return cells, [(branch.lines, outline.line(branch.planned, None)) for branch in outline.branches(plan)]
+        planned_runs = [(run.labels, vars(run.spec), plan.winners_behind(run)) for run in plan.statuses]
+        tree = [(branch.lines, outline.line(branch.status, None)) for branch in outline.branches(plan)]
+        return planned_runs, tree
 
     assert described(restored) == described(plan)
