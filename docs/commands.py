@@ -1,10 +1,14 @@
-"""Writes commands.md from the commands' own help: `python docs/commands.py`. A test holds the page equal to it."""
+"""Write commands.md from the commands' own help. Run it as `python docs/commands.py`.
+
+A test fails if the page is out of date.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from rqa_console.cli.main import app
 
@@ -13,15 +17,18 @@ _WIDTH = 110
 
 
 def reference() -> str:
+    """The Markdown of the whole page."""
     opening = "# Commands\n\nThis page is the commands' own help, as `python docs/commands.py` writes it.\n"
-    return "\n".join([opening, *_sections(typer.main.get_command(app), "rqa", None)])
+    return "\n".join([opening, *_sections(typer.main.get_command(app), "rqa", parent_context=None)])
 
 
-def _sections(command: Any, name: str, parent: Any) -> Iterator[str]:
-    context = command.context_class(command, parent, name, terminal_width=_WIDTH, **command.context_settings)
+def _sections(command: Any, name: str, parent_context: Any) -> Iterator[str]:
+    """Yield a section with a command's help, and then one for each of its subcommands."""
+    context = command.context_class(command, parent_context, name, terminal_width=_WIDTH, **command.context_settings)
     yield f"## {context.command_path}\n\n```\n{command.get_help(context)}\n```\n"
-    for child in command.list_commands(context) if hasattr(command, "list_commands") else ():
-        yield from _sections(command.get_command(context, child), child, context)
+    if isinstance(command, TyperGroup):
+        for child_name in command.list_commands(context):
+            yield from _sections(command.get_command(context, child_name), child_name, context)
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The `rqa` command: its entry point, and the output that its commands share."""
+"""The `rqa` command line. `main.py` lists the commands, `commands/` defines them, and the rest is what they share."""

@@ -1,4 +1,7 @@
-"""The process behind the console's tab Ask: a line of JSON comes in, and one goes out."""
+"""The process behind the console's Ask tab, which keeps torch and the models out of the console's own process.
+
+Each line of input is the JSON list `[run id, question, passage]`. Each line of output is a JSON reply.
+"""
 
 import json
 import os
@@ -8,19 +11,26 @@ from functools import lru_cache
 from engine.errors import RqaError
 from rqa_console.lab import Lab
 
+_MODELS_KEPT_LOADED = 2
+_STDOUT_DESCRIPTOR = 1
+_STDERR_DESCRIPTOR = 2
+
 
 def serve(workspace: str) -> None:
+    """Reply to each request with `answers` and `warnings`, or with an `error`, until the input ends."""
     warnings: list[str] = []
     lab = Lab(workspace, warn=warnings.append)
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Whatever a library prints must not pass for a reply.
-    answerer = lru_cache(maxsize=2)(lab.answerer)
+    # Keep standard output for the replies, and send whatever a library prints to standard error.
+    replies = os.fdopen(os.dup(_STDOUT_DESCRIPTOR), "w")
+    os.dup2(_STDERR_DESCRIPTOR, _STDOUT_DESCRIPTOR)
+
+    load_answerer = lru_cache(maxsize=_MODELS_KEPT_LOADED)(lab.answerer)
     for line in sys.stdin:
         run_id, question, passage = json.loads(line)
         try:
-            model = answerer(run_id)
-            warnings.clear()  # Only those about this question belong beside its answer.
-            answers = [found._asdict() for found in model.ask(question, passage)]
+            answerer = load_answerer(run_id)
+            warnings.clear()  # Only warnings about this question belong beside its answer.
+            answers = [candidate._asdict() for candidate in answerer.ask(question, passage)]
             reply: object = {"answers": answers, "warnings": warnings}
         except (RqaError, OSError) as error:
             reply = {"error": str(error)}

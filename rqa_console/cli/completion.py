@@ -1,8 +1,8 @@
-"""What the shell offers for an argument. Only files are read, so a Tab never starts or changes anything."""
+"""Shell completion for arguments. It only reads files, so pressing Tab never starts or changes anything."""
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,51 +12,64 @@ from engine.errors import RqaError
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RunRecord
 
-_NEWEST_RUNS = 500
+_MAX_RUNS_READ = 500
 
 
-def run_names(context: typer.Context, incomplete: str) -> list[str]:
-    names: list[str] = []
+def complete_run(context: typer.Context, incomplete: str) -> list[str]:
+    """Offer the ids and names of the newest runs."""
+    candidates: list[str] = []
     with suppress(RqaError, OSError):
         workspace = _workspace(context)
-        for run_id, folder in workspace.folder_names()[-_NEWEST_RUNS:]:
-            with suppress(RqaError):
-                names += [str(run_id), RunRecord.read(workspace.runs / folder).name]
-    return _matching(names, incomplete)
+        for run_id, folder in workspace.folder_names()[-_MAX_RUNS_READ:]:
+            with suppress(RqaError):  # One damaged run does not hide the others.
+                record = RunRecord.read(workspace.runs / folder)
+                candidates += [str(run_id), record.name]
+    return _matching(candidates, incomplete)
 
 
-def data_names(context: typer.Context, incomplete: str) -> list[str]:
-    """With no match under `datasets/`, the shell offers files by itself."""
-    with suppress(RqaError, OSError):
+def complete_data(context: typer.Context, incomplete: str) -> list[str]:
+    """Offer the names under the workspace's `datasets/`. If none matches, the shell offers files by itself."""
+    pattern = "*/*" if os.sep in incomplete else "*"
+    try:
         root = _workspace(context).datasets
-        found = root.glob("*/*" if os.sep in incomplete else "*")
-        return _matching([str(path.relative_to(root)) for path in sorted(found)], incomplete)
-    return []
+        candidates = [str(path.relative_to(root)) for path in sorted(root.glob(pattern))]
+    except (RqaError, OSError):
+        return []
+    return _matching(candidates, incomplete)
 
 
-def study_names(incomplete: str) -> list[str]:
+def complete_study(incomplete: str) -> list[str]:
+    """Offer the bundled studies, and the study files in the current folder."""
     from rqa_console.studies.sources import bundled_names, study_files
 
-    return _matching([*bundled_names(), *(path.name for path in study_files(Path()))], incomplete)
+    file_names = [path.name for path in study_files(Path())]
+    return _matching([*bundled_names(), *file_names], incomplete)
 
 
-def one_of(choices: Sequence[str]) -> Callable[[str], list[str]]:
-    def complete(incomplete: str) -> list[str]:
-        return _matching(list(choices), incomplete)
-
-    return complete
-
-
-def benchmark_parts(incomplete: str) -> list[str]:
+def complete_benchmark_part(incomplete: str) -> list[str]:
+    """Offer the folders and data sets of the benchmark that `rqa data fetch` downloads."""
     from engine.data.io.mrqa import FOLDERS, SOURCES
 
-    return _matching([*FOLDERS, *(source.name for source in SOURCES)], incomplete)
+    source_names = [source.name for source in SOURCES]
+    return _matching([*FOLDERS, *source_names], incomplete)
+
+
+def choice_completer(choices: Sequence[str]) -> Callable[[str], list[str]]:
+    """Make a completion function that offers a fixed list of choices."""
+
+    def complete(incomplete: str) -> list[str]:
+        return _matching(choices, incomplete)
+
+    return complete
 
 
 def _workspace(context: typer.Context) -> Workspace:
     return Workspace.at(context.find_root().params.get("workspace"))
 
 
-def _matching(names: list[str], incomplete: str) -> list[str]:
-    """A name that the shell would read as syntax is left out. A run can still be had by its id."""
-    return [name for name in dict.fromkeys(names) if name.startswith(incomplete) and shlex.quote(name) == name]
+def _matching(candidates: Iterable[str], prefix: str) -> list[str]:
+    """The distinct candidates that start with `prefix`, except those that the shell would read as syntax.
+
+    A run with such a name can still be completed by its id.
+    """
+    return [name for name in dict.fromkeys(candidates) if name.startswith(prefix) and shlex.quote(name) == name]

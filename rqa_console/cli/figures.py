@@ -1,17 +1,19 @@
-"""Figures and pages in commands: drawn in the terminal, or written to a file."""
+"""Where a command's figures and HTML pages go: drawn in the terminal, or written to a file."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import typer
 from rich.console import RenderableType
 
 from engine.errors import InputError
-from rqa_console.cli.common import console, say
-from rqa_console.cli.output import Output
+from rqa_console.cli.common import say
+from rqa_console.cli.output import TableOutput
 from rqa_console.reports.render.exports import FIGURE_SUFFIXES
 from rqa_console.reports.render.table import Table
+from rqa_console.reports.render.terminal import make_console
 
 if TYPE_CHECKING:
     from rqa_console.reports.figure import Figure
@@ -20,42 +22,63 @@ if TYPE_CHECKING:
 
 GridFigure = Annotated[
     str | None,
-    typer.Option(metavar="bars|heat", help="Draw the table too. -o FILE.png, .svg or .pdf saves the figure."),
+    typer.Option(
+        metavar="bars|heat",
+        help="Also draw the table as bars or a heat map. -o FILE.png, .svg or .pdf saves the figure.",
+    ),
 ]
 
 
-def picture_in(file: str | None) -> Path | None:
-    return Path(file).expanduser() if file and file.lower().endswith(FIGURE_SUFFIXES) else None
+@dataclass(frozen=True)
+class GridOutput:
+    """Where a grid of scores goes, as a table and perhaps also as a figure."""
+
+    table_output: TableOutput
+    figure_kind: str | None
+    """The value of `--figure`, which is "bars" or "heat"."""
+    image_path: Path | None
+    """The file to save the figure in. With none, the figure is drawn in the terminal."""
+
+    @classmethod
+    def from_flags(cls, figure_kind: str | None, as_json: bool, table_format: str | None, file: str | None) -> Self:
+        """Check `--figure`, `--json`, `--format` and `--output`, whose file may be for the table or the figure."""
+        if figure_kind not in (None, "bars", "heat"):
+            raise InputError(f"There is no figure {figure_kind!r}. Choose bars or heat.")
+        image_path = as_image_path(file)
+        table_file = None if image_path else file
+        return cls(TableOutput.from_flags(as_json, table_format, table_file), figure_kind, image_path)
+
+    def send(self, table: Table, as_dict: Callable[[], Any], grid: "GridView") -> None:
+        """Print or write a grid's table, and its figure if one was asked for. `as_dict()` gives the JSON."""
+        on_screen: list[Table | RenderableType] = [table]
+        wants_figure = self.figure_kind or self.image_path
+        figure = grid.figure(table.title, self.figure_kind) if wants_figure else None
+        if figure and self.image_path:
+            write_figure(figure, self.image_path)
+        elif figure:
+            on_screen.append(figure_for_terminal(figure))
+        self.table_output.send([table], as_dict, on_screen)
 
 
-def page_in(file: str | None, kind: str | None, as_json: bool) -> Path | None:
+def as_image_path(file: str | None) -> Path | None:
+    """The value of `--output` as a path, if it names an image file."""
+    if file and file.lower().endswith(FIGURE_SUFFIXES):
+        return Path(file).expanduser()
+    return None
+
+
+def as_page_path(file: str | None, table_format: str | None, as_json: bool) -> Path | None:
+    """The value of `--output` as a path, if it names an HTML file. Raises if another format was also asked for."""
     if not file or not file.lower().endswith((".html", ".htm")):
         return None
-    if kind or as_json:
-        raise InputError(f"{file} would be a page, so it takes no --format or --json.")
+    if table_format or as_json:
+        raise InputError(f"{file} is an HTML page, so it takes no --format or --json. Leave that flag out.")
     return Path(file).expanduser()
 
 
 def write_page(page: "Page", path: Path) -> None:
     page.save(path)
     say(f"Wrote {path}", "dim")
-
-
-def grid_sender(
-    figure: str | None, kind: str | None, file: str | None, as_json: bool
-) -> Callable[[Table, Callable[[], Any], "GridView"], None]:
-    """Checks the flags now, and returns what sends a grid's table and figure where they say."""
-    if figure not in (None, "bars", "heat"):
-        raise InputError(f"There is no figure {figure!r}. Choose bars or heat.")
-    output = Output.of(as_json, kind, None if (picture := picture_in(file)) else file)
-
-    def send(table: Table, as_dict: Callable[[], Any], grid: "GridView") -> None:
-        drawn = grid.figure(table.title, figure) if figure or picture else None
-        if drawn and picture:
-            write_figure(drawn, picture)
-        output.send([table], as_dict, [table, *([drawn_figure(drawn)] if drawn and not picture else [])])
-
-    return send
 
 
 def write_figure(figure: "Figure", path: Path) -> None:
@@ -65,8 +88,10 @@ def write_figure(figure: "Figure", path: Path) -> None:
     say(f"Wrote {path}", "dim")
 
 
-def drawn_figure(figure: "Figure") -> RenderableType:
+def figure_for_terminal(figure: "Figure") -> RenderableType:
+    """A figure drawn in characters, at the terminal's width and in colour if the terminal has it."""
     from rqa_console.reports.figure_text import draw_figure
 
-    terminal = console()
-    return draw_figure(figure, terminal.width, in_colour=bool(terminal.color_system) and not terminal.no_color)
+    console = make_console()
+    has_colour = bool(console.color_system) and not console.no_color
+    return draw_figure(figure, console.width, in_colour=has_colour)

@@ -6,82 +6,119 @@ from collections.abc import Sequence
 import typer
 
 from engine.events import Ended, Started
-from rqa_console.cli.common import ask, say, show, show_json, show_runs_json
-from rqa_console.cli.progress import ProgressDisplay
+from rqa_console.cli.common import ask_for_letter, say, show, show_json, show_runs_json
 from rqa_console.lab import Lab
+from rqa_console.progress import RunProgress
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.views import Run
 
-UNFINISHED = 1
+EXIT_UNFINISHED = 1
+"""The exit status of a command whose runs failed, were stopped or are still active."""
 
 
 def follow_and_report(
     lab: Lab, runs: Sequence[Run], as_json: bool, *, as_list: bool, detach: bool = False, from_start: bool = False
 ) -> None:
-    if not detach:
-        follow(lab, runs, from_start)
-        runs = lab.find(runs)
-    report(runs, as_json, as_list=as_list, forecast=lab.forecast() if detach and not as_json else None)
+    """Show runs' progress until they end, print their results, and exit with an error unless all are done.
+
+    With `detach`, print the runs as they are and return at once. `as_list` makes the JSON a list even for one run.
+    `from_start` replays the events from before this call.
+    """
     if detach:
-        say(f"`rqa watch{f' {runs[0].id}' if len(runs) == 1 else ''}` follows {'it' if len(runs) == 1 else 'them'}.")
-    else:
-        exit_unless_done(runs)
+        forecast = None if as_json else lab.forecast()
+        report_runs(runs, as_json, as_list=as_list, forecast=forecast)
+        if len(runs) == 1:
+            say(f"`rqa watch {runs[0].id}` follows it.")
+        else:
+            say("`rqa watch` follows them.")
+        return
+
+    follow_runs(lab, runs, from_start)
+    ended = lab.find(runs)
+    report_runs(ended, as_json, as_list=as_list)
+    exit_unless_done(ended)
 
 
-def report(runs: Sequence[Run], as_json: bool, *, as_list: bool, forecast: Forecast | None = None) -> None:
-    if as_json:
-        show_runs_json(runs) if as_list else show_json(runs[0].as_dict())
+def report_runs(runs: Sequence[Run], as_json: bool, *, as_list: bool, forecast: Forecast | None = None) -> None:
+    """Print a table of the runs or, for one finished run, its scores. `as_list` makes the JSON a list even for one."""
+    if as_json and as_list:
+        show_runs_json(runs)
+    elif as_json:
+        show_json(runs[0].as_dict())
     elif forecast or len(runs) > 1:
         show(runs_table(runs, forecast))
     elif runs[0].results:
         show(scores_table(runs[0], on_screen=True))
 
 
-def follow(lab: Lab, runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()) -> None:
-    """A hang-up ends only this process. Ctrl-C asks what should become of the runs."""
-    display, named = ProgressDisplay(), runs
-    if members := [run_id for name in studies for run_id in lab.studies()[name].runs]:
-        runs = [*runs, *lab.runs(ids=members)]
-    display.add(runs)
+def follow_runs(lab: Lab, runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()) -> None:
+    """Show the progress of some runs, and of all the runs of the named `studies`, until they end.
+
+    Closing the terminal ends only this process. Ctrl-C asks whether to cancel the runs or leave them running.
+    """
+    study_run_ids = [run_id for name in studies for run_id in lab.studies()[name].runs]
+    all_runs = [*runs, *lab.runs(ids=study_run_ids)]
     try:
-        with display.shown():
-            for run_id, event in lab.follow(runs, from_start, studies):
-                if studies and (run_id not in display or isinstance(event, Started | Ended)):
-                    display.add([] if run_id in display else [lab.run(run_id)])
-                    display.not_queued = sum(
-                        study.not_queued for name, study in lab.studies().items() if name in studies
-                    )
-                display.take(run_id, event)
+        _show_progress(lab, all_runs, from_start, studies)
     except KeyboardInterrupt:
-        if wants_to_cancel("the study" if studies and not named else "the run" if len(runs) == 1 else "the runs"):
+        if studies and not runs:
+            subject = "the study"
+        elif len(all_runs) == 1:
+            subject = "the run"
+        else:
+            subject = "the runs"
+        if _wants_to_cancel(subject):
             say("Cancelling. A running run writes a checkpoint first.")
-            lab.wait(*(run for name in studies for run in lab.cancel_study(name)), *lab.cancel(*named))
+            stopping = [run for name in studies for run in lab.cancel_study(name)]
+            stopping += lab.cancel(*runs)
+            lab.wait(*stopping)
 
 
-def wants_to_cancel(what: str) -> bool:
+def _show_progress(lab: Lab, runs: Sequence[Run], from_start: bool, studies: Sequence[str]) -> None:
+    """Show the runs' events until they end. Runs that the studies queue in the meantime are added as they appear."""
+    with RunProgress(runs) as progress:
+        for run_id, event in lab.follow(runs, from_start, studies):
+            is_new = run_id not in progress
+            if is_new:
+                progress.add_run(lab.run(run_id))
+            if studies and (is_new or isinstance(event, Started | Ended)):
+                followed = [study for name, study in lab.studies().items() if name in studies]
+                progress.runs_to_come = sum(study.not_queued for study in followed)
+            progress.show_event(run_id, event)
+
+
+def _wants_to_cancel(subject: str) -> bool:
+    """Ask whether to cancel `subject`, such as "the run". With no terminal, or at a second Ctrl-C, the answer is no."""
+    if not sys.stdin.isatty():
+        return False
     try:
-        return sys.stdin.isatty() and ask(f"\nLeave {what} going in the background, or cancel? [L/c]") == "c"
+        return ask_for_letter(f"\nLeave {subject} running in the background, or cancel? [L/c]") == "c"
     except KeyboardInterrupt:
         say("")
         return False
 
 
 def exit_unless_done(runs: Sequence[Run]) -> None:
+    """If any run is not done, say so and exit with `EXIT_UNFINISHED`."""
     unfinished = [run for run in runs if run.status != "done"]
+    if not unfinished:
+        return
     if len(unfinished) > 1:
         say(f"{counted(len(unfinished), 'run')} of {len(runs)} did not finish. `rqa ls` says why.", "red")
-    elif unfinished:
-        say(_what_next(unfinished[0]), "red" if unfinished[0].status == "failed" else "yellow")
-    if unfinished:
-        raise typer.Exit(UNFINISHED)
+    else:
+        run = unfinished[0]
+        say(_describe_unfinished(run), "red" if run.status == "failed" else "yellow")
+    raise typer.Exit(EXIT_UNFINISHED)
 
 
-def _what_next(run: Run) -> str:
+def _describe_unfinished(run: Run) -> str:
+    """A message on why a run is not done, and on the command to type next."""
     title = one_line(run.title)
     if run.active:
         return f"{title} is still {run.status}. `rqa watch {run.id}` follows it."
     if run.status == "failed":
         return f"{title} failed: {run.error}"
-    return f"{title} was {run.status}. {f'{run.error} ' if run.error else ''}`rqa resume {run.id}` goes on with it."
+    sentences = [f"{title} was {run.status}.", run.error, f"`rqa resume {run.id}` continues it."]
+    return " ".join(filter(None, sentences))

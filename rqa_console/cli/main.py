@@ -1,11 +1,11 @@
-"""The entry point: the list of commands, and errors as one plain message."""
+"""The entry point of `rqa`: the list of commands, and turning errors into one plain message."""
 
 import atexit
 import gc
 import io
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
 import typer
@@ -26,27 +26,114 @@ from rqa_console.cli.commands import (
     sync,
 )
 from rqa_console.cli.common import say
-from rqa_console.cli.recipes import RecipeGroup
+from rqa_console.cli.help import SectionedCommand
 from rqa_console.cli.repeated_flags import CheckedGroup
 from rqa_console.workspace.paths import Workspace
 
-BAD_INPUT = 2
-# At Python's 700, the garbage collector walks every listed run often enough to delay keys.
+EXIT_BAD_INPUT = 2
+# At Python's default of 700, the garbage collector walks every listed run often enough to delay key presses.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
-class _RunFirst(CheckedGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return sorted(super().list_commands(ctx), key=lambda name: name not in ("demo", "run", "study"))
+class _RootGroup(CheckedGroup):
+    """The command `rqa` itself. It lists its commands in the order of `_SECTIONS`, where Typer puts groups last."""
 
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for commands in _SECTIONS.values() for name in commands]
+
+
+class _RecipeGroup(CheckedGroup):
+    """The command `rqa run`. A recipe's command is built on demand, so that other commands never load the specs."""
+
+    hint_for_repeats = "Give it once. To sweep a field, put commas between its values."
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        from rqa_console.cli.commands.run import recipe_names
+
+        return recipe_names()
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        from rqa_console.cli.commands.run import build_recipe_command
+
+        return build_recipe_command(cmd_name)
+
+
+def _command_group(summary: str, commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
+    """A command with subcommands, such as `rqa data`."""
+    group = typer.Typer(cls=CheckedGroup, help=summary, no_args_is_help=True)
+    for name, function in commands.items():
+        group.command(name, cls=SectionedCommand)(function)
+    return group
+
+
+_RUN_GROUP = typer.Typer(cls=_RecipeGroup, help="Train or evaluate a model, once or as a sweep.", no_args_is_help=True)
+_DATA_GROUP = _command_group(
+    "Check, convert, split, generate or download data.",
+    {
+        "check": data.check,
+        "convert": data.convert,
+        "split": data.split,
+        "generate": generate.generate,
+        "augment": data.augment,
+        "fetch": data.fetch,
+    },
+)
+_STUDY_GROUP = _command_group(
+    "Plan, run and report a study, which is a set of related runs.",
+    {"plan": study.plan, "run": study.run, "report": study.report, "cancel": study.cancel},
+)
+_SYNC_GROUP = _command_group(
+    "Send settings, curves and scores to TensorBoard or MLflow.",
+    {"tensorboard": sync.tensorboard, "mlflow": sync.mlflow},
+)
+
+# Every command, under its heading in `rqa --help`. The everyday ones come first, and the research ones last.
+_SECTIONS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    "Get started": {"demo": study.demo, "doctor": doctor.doctor},
+    "Prepare data and train": {"data": _DATA_GROUP, "run": _RUN_GROUP, "study": _STUDY_GROUP},
+    "See results": {
+        "ls": browse.ls,
+        "show": browse.show_run,
+        "compare": compare.compare,
+        "diff": compare.diff,
+        "plot": compare.plot,
+    },
+    "Use a model": {
+        "ask": models.ask,
+        "predict": models.predict,
+        "calibrate": compare.calibrate,
+        "export": models.export,
+    },
+    "Follow and control runs": {
+        "watch": control.watch,
+        "logs": browse.logs,
+        "wait": control.wait,
+        "cancel": control.cancel,
+        "resume": control.resume,
+    },
+    "Manage the workspace": {
+        "label": housekeeping.label,
+        "rm": housekeeping.rm,
+        "gc": housekeeping.gc,
+        "import": housekeeping.import_runs,
+        "sync": _SYNC_GROUP,
+    },
+    "Research": {"score": scoring.score, "probe": probe.probe},
+}
 
 # Plain help, because Typer's rich help would double the time that every command takes to start.
 app = typer.Typer(
-    cls=_RunFirst,
+    cls=_RootGroup,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+for _section, _commands in _SECTIONS.items():
+    for _name, _command in _commands.items():
+        if isinstance(_command, typer.Typer):
+            app.add_typer(_command, name=_name, rich_help_panel=_section)
+        else:
+            app.command(_name, cls=SectionedCommand, rich_help_panel=_section)(_command)
 
 
 @app.callback(invoke_without_command=True)
@@ -54,84 +141,69 @@ def root(
     context: typer.Context,
     workspace: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="Where runs and results.db are. [default: $RQA_WORKSPACE, else here]"),
+        typer.Option(
+            metavar="FOLDER",
+            help="The folder that holds your runs and their results. [default: $RQA_WORKSPACE, else the current one]",
+        ),
     ] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """An experiment console for robust question answering. With no command, it opens the console."""
-    if version:
-        from importlib.metadata import version as version_of
+    """Train, compare and use models for extractive question answering.
 
-        print(f"rqa {version_of('rqa')}")
+    With no command, rqa opens its interactive console. `rqa COMMAND --help` explains a command.
+    """
+    if version:
+        from importlib import metadata
+
+        print(f"rqa {metadata.version('rqa')}")
         raise typer.Exit
     if context.invoked_subcommand is None:
-        if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            raise RqaError("The console needs a terminal. `rqa --help` lists the commands that need none.")
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-        from rqa_console.tui.app import ConsoleApp
-
-        console = ConsoleApp(Workspace.at(workspace).root)
-        console.run()
-        if console.unfinished_changes:  # Python waits for their threads before it exits.
-            say("Finishing what you asked for...", "dim")
-        raise typer.Exit(console.return_code or 0)
+        raise typer.Exit(_run_console(workspace))
 
 
-app.add_typer(
-    typer.Typer(cls=RecipeGroup, no_args_is_help=True), name="run", help="Queue a run, or a sweep, and follow it."
-)
-app.add_typer(study.app, name="study", cls=CheckedGroup)
-data.app.command("generate")(generate.generate)
-app.add_typer(data.app, name="data", cls=CheckedGroup)
-app.add_typer(sync.app, name="sync", cls=CheckedGroup)
-_COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": study.demo,
-    "ls": browse.ls,
-    "show": browse.show_run,
-    "logs": browse.logs,
-    "compare": compare.compare,
-    "diff": compare.diff,
-    "plot": compare.plot,
-    "calibrate": compare.calibrate,
-    "probe": probe.probe,
-    "watch": control.watch,
-    "wait": control.wait,
-    "cancel": control.cancel,
-    "resume": control.resume,
-    "label": housekeeping.label,
-    "rm": housekeeping.rm,
-    "gc": housekeeping.gc,
-    "import": housekeeping.import_runs,
-    "predict": models.predict,
-    "ask": models.ask,
-    "score": scoring.score,
-    "export": models.export,
-    "doctor": doctor.doctor,
-}
-for _name, _command in _COMMANDS.items():
-    app.command(_name)(_command)
+def _run_console(workspace: str | None) -> int:
+    """Open the interactive console, and return its exit status."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise RqaError("The console needs a terminal. `rqa --help` lists the commands that work without one.")
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    from rqa_console.tui.app import ConsoleApp
+
+    console = ConsoleApp(Workspace.at(workspace).root)
+    console.run()
+    if console.unfinished_changes:  # Python waits for their threads before it exits.
+        say("Finishing what you asked for...", "dim")
+    return console.return_code or 0
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # Python would else search every object for garbage, only to exit.
+    """Run the command line. A user's mistake or a file error becomes one line, with no traceback."""
+    atexit.register(gc.freeze)  # Otherwise Python would search every object for garbage, only to exit.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # For a locale that lacks some of a user's characters.
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack some of a user's characters.
     try:
-        app(_workspace_first(sys.argv[1:]), prog_name="rqa")
+        app(_move_workspace_flag_first(sys.argv[1:]), prog_name="rqa")
     except RqaError as error:
         say(f"error: {error}", "red")
-        sys.exit(BAD_INPUT)
+        sys.exit(EXIT_BAD_INPUT)
     except OSError as error:
-        say(f"error: {error.strerror or error}{f': {os.fsdecode(error.filename)}' if error.filename else ''}", "red")
-        sys.exit(BAD_INPUT)
+        message = f"error: {error.strerror or error}"
+        if error.filename:
+            message += f": {os.fsdecode(error.filename)}"
+        say(message, "red")
+        sys.exit(EXIT_BAD_INPUT)
 
 
-def _workspace_first(arguments: list[str]) -> list[str]:
-    """`--workspace` belongs to `rqa` itself, but may be typed anywhere."""
-    for index, argument in enumerate(arguments):
-        if argument == "--":
-            break
-        end = index + (2 if argument == "--workspace" else 1)
-        if argument.partition("=")[0] == "--workspace" and end <= len(arguments):
-            return arguments[index:end] + _workspace_first(arguments[:index] + arguments[end:])
-    return arguments
+def _move_workspace_flag_first(arguments: list[str]) -> list[str]:
+    """Move each `--workspace FOLDER` to the front. The flag belongs to `rqa` itself, but may be typed anywhere."""
+    workspace_flags = []
+    others = []
+    remaining = list(arguments)
+    while remaining and remaining[0] != "--":  # After "--", nothing is a flag.
+        argument = remaining.pop(0)
+        if argument.startswith("--workspace="):
+            workspace_flags.append(argument)
+        elif argument == "--workspace" and remaining:
+            workspace_flags += [argument, remaining.pop(0)]
+        else:
+            others.append(argument)
+    return workspace_flags + others + remaining

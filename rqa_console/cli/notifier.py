@@ -1,39 +1,61 @@
-"""The process that gives each `--notify` command the JSON of its run or study."""
+"""The process that runs each `--notify` command, with the JSON of its run or study on the command's input."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engine.errors import RqaError
 from rqa_console.lab import Lab
 from rqa_console.reports.render.text import one_line
 
+if TYPE_CHECKING:
+    from rqa_console.studies.planning import Plan
 
-def about_run(lab: Lab, run_id: int) -> dict[str, Any]:
+
+def run_payload(lab: Lab, run_id: int) -> dict[str, Any]:
+    """A run's JSON as `rqa ls --json` gives it, with a one-line summary for people under `text`."""
     run = lab.run(run_id)
-    score = f", with an F1 of {run.f1:.2f}" if run.status == "done" and run.f1 is not None else ""
-    remarks = filter(None, [run.error, *(warning["message"] for warning in run.warnings)])
-    return run.as_dict() | {"text": one_line(" ".join([f"{run.title}: {run.status}{score}.", *remarks]))}
+    headline = f"{run.title}: {run.status}"
+    if run.status == "done" and run.f1 is not None:
+        headline += f", with an F1 of {run.f1:.2f}"
+    sentences = [f"{headline}.", run.error or ""]
+    sentences += [warning["message"] for warning in run.warnings]
+    return run.as_dict() | {"text": one_line(" ".join(sentences))}
 
 
-def about_study(lab: Lab, name: str) -> dict[str, Any]:
+def study_payload(lab: Lab, name: str) -> dict[str, Any]:
+    """A study's status, plan and report as JSON, with a one-line summary for people under `text`.
+
+    If the plan or the report cannot be made, the reason is under `error`, and the rest is still sent.
+    """
     from rqa_console.studies import outline
 
     progress = lab.studies().get(name)
-    content: dict[str, Any] = {"study": name, "status": "failed", "active": False, "error": progress and progress.error}
+    stored_error = progress.error if progress else None
+    payload: dict[str, Any] = {"study": name, "status": "failed", "active": False, "error": stored_error}
     remarks: list[str] = []
     try:
         plan = lab.started_plan(name)
-        cancelled = plan.having("cancelled", "ready") and not content["error"]
-        content["status"] = "done" if plan.is_complete else "cancelled" if cancelled else "failed"
-        content |= outline.as_dict(plan, lab.forecast_study(plan))
+        payload["status"] = _final_status(plan, stored_error)
+        payload |= outline.as_dict(plan, lab.forecast_study(plan))
         remarks.append(f"{outline.summary(plan)}.")
-        content["report"] = (report := lab.report(plan)).as_dict()
-        remarks += next((section.verdict.sentences for section in report.in_order if plan.is_complete), ())
+        report = lab.report(plan)
+        payload["report"] = report.as_dict()
+        if plan.is_complete and report.in_order:
+            remarks += report.in_order[0].verdict.sentences
     except RqaError as error:
-        content["error"] = str(error)
-    text = " ".join([f"The study {name}: {content['status']}.", *remarks, content["error"] or ""])
-    return content | {"text": one_line(text)}
+        payload["error"] = str(error)
+    sentences = [f"The study {name}: {payload['status']}.", *remarks, payload["error"] or ""]
+    return payload | {"text": one_line(" ".join(sentences))}
+
+
+def _final_status(plan: "Plan", error: str | None) -> str:
+    """How a study ended: "done", "cancelled" or "failed"."""
+    if plan.is_complete:
+        return "done"
+    if not error and plan.having("cancelled", "ready"):
+        return "cancelled"
+    return "failed"
 
 
 if __name__ == "__main__":
-    Lab(sys.argv[1], warn=print).send_notifications(about_run, about_study)
+    Lab(sys.argv[1], warn=print).send_notifications(run_payload, study_payload)

@@ -1,14 +1,15 @@
-"""Refusing a flag that takes one value and was given two. The parser would keep the last, and drop the first."""
+"""Refusing a flag that takes one value but was given two. The parser alone would silently drop the first."""
 
 from copy import copy
 from typing import Any
 
-from typer.core import TyperGroup, TyperOption
+from typer.core import TyperOption
 
 from engine.errors import InputError
+from rqa_console.cli.help import SectionedGroup
 
 
-class CheckedGroup(TyperGroup):
+class CheckedGroup(SectionedGroup):
     """A group of commands that checks its own flags, and those of each command in it, for repeats."""
 
     hint_for_repeats = "Give it once."
@@ -25,27 +26,35 @@ class CheckedGroup(TyperGroup):
 
 
 def _refuse_repeated_flags(command: Any, context: Any, arguments: list[str], hint: str) -> None:
+    """Raise an InputError, which ends with `hint`, if a flag that takes one value is given two different ones."""
     if context.resilient_parsing:  # The shell is completing a word.
         return
-    options = [option for option in command.params if _takes_one_value(option)]
-    # The command's own parser knows which words are flags. On a copy whose flags all repeat, it keeps every value.
-    repeatable = copy(command)
-    repeatable.params = [_made_repeatable(option) if option in options else option for option in command.params]
-    # A resilient parser passes over other mistakes, which the real one then reports.
-    quiet_context = command.context_class(repeatable, resilient_parsing=True)
-    values_by_name, _, _ = repeatable.make_parser(quiet_context).parse_args(list(arguments))
-    for option in options:
-        values = list(dict.fromkeys(values_by_name.get(option.name, ())))
-        if len(values) > 1:
+    values_by_name = _parse_keeping_repeats(command, arguments)
+    for option in filter(_takes_one_value, command.params):
+        distinct_values = list(dict.fromkeys(values_by_name.get(option.name, ())))
+        if len(distinct_values) > 1:
             flag = max(option.opts, key=len)
-            raise InputError(f"{flag} is given twice, as {values[0]!r} and as {values[1]!r}.", hint)
+            first, second = distinct_values[:2]
+            raise InputError(f"{flag} is given twice, as {first!r} and as {second!r}.", hint)
+
+
+def _parse_keeping_repeats(command: Any, arguments: list[str]) -> dict[str, Any]:
+    """Parse a command's arguments as if each flag could be repeated. Returns the values by parameter name.
+
+    Only the command's own parser knows which words are flags, so it is used on a copy of the command.
+    """
+    lenient_command = copy(command)
+    lenient_command.params = []
+    for parameter in command.params:
+        if _takes_one_value(parameter):
+            parameter = copy(parameter)
+            parameter.multiple = True
+        lenient_command.params.append(parameter)
+    # A resilient parser passes over other mistakes, which the real one then reports.
+    context = command.context_class(lenient_command, resilient_parsing=True)
+    values_by_name, _, _ = lenient_command.make_parser(context).parse_args(list(arguments))
+    return dict(values_by_name)
 
 
 def _takes_one_value(parameter: Any) -> bool:
     return isinstance(parameter, TyperOption) and not (parameter.multiple or parameter.is_flag or parameter.count)
-
-
-def _made_repeatable(option: TyperOption) -> TyperOption:
-    repeatable = copy(option)
-    repeatable.multiple = True
-    return repeatable

@@ -1,4 +1,4 @@
-"""Queueing, following, stopping and resuming runs."""
+"""Queueing, following, stopping and resuming runs. A function that takes `lab` first is a method of `Lab`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -31,7 +31,21 @@ def submit(
     notify: str | None = None,
     **fields: Any,
 ) -> Run:
-    """Check a run and queue it. `fields` are those of the recipe's spec."""
+    """Check a run's settings, queue it, and return it at once. `wait` gives the finished run.
+
+        run = lab.submit("finetune", model="my-model", train="train.json", epochs=2)
+
+    Args:
+        recipe: What to run, such as "finetune" or "eval". `rqa run --help` lists the recipes.
+        parents: The runs to start from, each as a `Run`, an id or a name. They need not have finished.
+        name: What to call the run.
+        backend: "local" or "slurm". By default, it is what rqa.toml says, or else "local".
+        notify: A shell command to run when the run ends. It gets the run's JSON on its standard input.
+        **fields: The recipe's settings, as `rqa run RECIPE --help` lists them, with `_` for `-`.
+
+    Raises:
+        InputError: If a setting or an input is wrong. Nothing is queued then.
+    """
     axes = {field: [value] for field, value in fields.items()}
     return lab.sweep(recipe, axes, parents=parents, name=name, backend=backend, notify=notify)[0]
 
@@ -47,15 +61,27 @@ def sweep(
     backend: str | None = None,
     notify: str | None = None,
 ) -> list[Run]:
-    """Queue a run for every combination of the fields' values, or none if any of them is wrong.
+    """Queue a run for every combination of some settings' values, and return the runs at once.
 
-    `notify` is a shell command, which gets each run's JSON when the run ends.
+        runs = lab.sweep("finetune", {"model": ["my-model"], "lr": [1e-5, 3e-5], "seed": [1, 2]})
+
+    Args:
+        recipe: What to run, such as "finetune" or "eval". `rqa run --help` lists the recipes.
+        axes: A list of values for each setting. A setting that is not swept has a list of one.
+        parents: The runs to start from, each as a `Run`, an id or a name. They need not have finished.
+        name: What to call the runs.
+        backend: "local" or "slurm". By default, it is what rqa.toml says, or else "local".
+        notify: A shell command to run as each run ends. It gets that run's JSON on its standard input.
+
+    Raises:
+        InputError: If any combination is wrong. Nothing is queued then.
     """
     from rqa_console.jobs.submit.sweeps import submit_sweep
 
     lab.index.check_version()
     notifications.check_command(notify)
-    queued = submit_sweep(lab.workspace, recipe, axes, folders_of(lab, parents), name, backend, lab.on_task, lab.warn)
+    parent_folders = folders_of(lab, parents)
+    queued = submit_sweep(lab.workspace, recipe, axes, parent_folders, name, backend, lab.on_task, lab.warn)
     if notify:
         for run in queued:
             notifications.Notification.for_run(lab.workspace, run.id, run.record).ask(notify)
@@ -64,109 +90,173 @@ def sweep(
 
 
 def forecast(lab: "Lab") -> Forecast:
-    """The steps and time of each queued run, and the time until the queue is empty."""
-    return lab.index.read(lambda store: forecasting.forecast(store, lab.workspace)) if lab.index.exists else Forecast()
+    """Estimate how long the queue will take, from the runs that this workspace has timed.
+
+    The result's `queued` maps each queued run's id to its estimated `steps` and `seconds`. Its own `seconds` is the
+    time until the queue is empty. A time is None if no run of that model has been timed.
+    """
+    if not lab.index.exists:
+        return Forecast()
+    return lab.index.read(lambda store: forecasting.forecast(store, lab.workspace))
 
 
 def send_notifications(
-    lab: "Lab", about_run: Callable[["Lab", int], dict[str, Any]], about_study: Callable[["Lab", str], dict[str, Any]]
+    lab: "Lab",
+    run_payload: Callable[["Lab", int], dict[str, Any]],
+    study_payload: Callable[["Lab", str], dict[str, Any]],
 ) -> None:
-    """Run the commands of the runs and studies that have ended."""
+    """Run the `notify` command of each run and study that has ended. The two callbacks build the JSON that it gets."""
     for notification in notifications.due_notifications(lab.workspace, FolderScan(lab.workspace)):
         with suppress(InputError):  # The run has just been deleted.
-            content = about_study(lab, notification.study) if notification.study else about_run(lab, notification.run)
-            if content["status"] not in ACTIVE and (asked := notification.take()):
-                if notification.study or content["status"] == "done":  # Another run may be resumed, and end again.
-                    notification.forget()
-                notifications.deliver(lab.workspace, asked, content)
+            if notification.study:
+                payload = study_payload(lab, notification.study)
+            else:
+                payload = run_payload(lab, notification.run)
+            if payload["status"] in ACTIVE:
+                continue
+            request = notification.take()
+            if not request:
+                continue
+            # A run that is not done keeps its command, since it may be resumed and end again.
+            if notification.study or payload["status"] == "done":
+                notification.forget()
+            notifications.deliver(lab.workspace, request, payload)
 
 
 def follow(
     lab: "Lab", runs: Sequence[Run], from_start: bool = False, studies: Sequence[str] = ()
 ) -> Iterator[tuple[int, Event]]:
-    """Ids and events, from where each of `runs` stood, until all have ended, with those that `studies` add."""
+    """Yield a run's id with each new event, until `runs` and all the runs of the named `studies` have ended.
+
+    A run's events begin where its snapshot in `runs` was taken or, with `from_start`, at its first event.
+    """
     offsets = {RunFolder(run.id, run.folder): 0 if from_start else run.journal_offset for run in runs}
     return tailing.follow(lab.workspace, offsets, studies, tailing.polls(lab.restart_queue))
 
 
 def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
+    """Wait until some runs have ended, and return them with their results, in the order given.
+
+    Each run is given as a `Run`, an id or a name. A run that fails raises nothing, so check its `status` and `error`.
+    Progress is shown, unless the lab was made with `progress=False`. Interrupting the wait does not stop the runs.
+    """
     runs = lab.find(refs)
-    take_in(lab, lab.follow(runs))
+    take_in(lab, lab.follow(runs), runs)
     return lab.find(runs)
 
 
-def take_in(lab: "Lab", events: Iterator[tuple[int, Event]]) -> None:
-    """Go through events until they end, with bars if the lab shows progress."""
-    from rqa_console.lab.progress import shown_as_bars
+def take_in(lab: "Lab", events: Iterator[tuple[int, Event]], runs: Sequence[Run] = ()) -> None:
+    """Wait until the events from `follow` end, and show their progress if the lab asks for that.
 
-    for _ in shown_as_bars(events, lab.run) if lab.progress else events:
-        pass
+    `runs` are those known in advance. Any other run is looked up at its first event.
+    """
+    if not lab.progress:
+        for _ in events:
+            pass
+        return
+
+    from rqa_console.progress import RunProgress
+
+    with RunProgress(runs, report_single_end=True) as progress:
+        for run_id, event in events:
+            if run_id not in progress:
+                progress.add_run(lab.run(run_id))
+            progress.show_event(run_id, event)
 
 
 def wait_for_queue(lab: "Lab") -> list[Run]:
-    """Wait until no run or study is active. Returns the runs that were active or were queued meanwhile.
+    """Wait until no run or study is active. Returns the runs that were active, or were queued in the meantime.
 
-    A study can fail with none of those, so `unfinished_studies` completes the picture.
+    A study can fail although none of those runs did, so also check `unfinished_studies`.
     """
-    last_id_before = max((run_id for run_id, _ in lab.workspace.folder_names()), default=0)
-    waited_for: set[int] = set()
+    last_id_at_start = max((run_id for run_id, _ in lab.workspace.folder_names()), default=0)
+    run_ids: set[int] = set()
+    # Stranded runs and studies will not start by themselves, so there is no use in waiting for them.
     for stranded in tailing.polls(lab.restart_queue):
         studies = active_studies(lab.workspace).keys() - stranded.studies
-        if active := [run for run in lab.runs(status=ACTIVE) if run.id not in stranded.runs]:
-            waited_for.update(run.id for run in lab.wait(*active))
+        active_runs = [run for run in lab.runs(status=ACTIVE) if run.id not in stranded.runs]
+        if active_runs:
+            run_ids.update(run.id for run in lab.wait(*active_runs))
         elif not studies:
-            waited_for.update(stranded.runs)
+            run_ids.update(stranded.runs)
             break
-    # A run may have come and gone while another was being waited for.
-    waited_for.update(run_id for run_id, _ in lab.workspace.folder_names() if run_id > last_id_before)
-    return list(lab.runs(ids=sorted(waited_for)))
+    # A run may have been queued and have ended while another was being waited for.
+    run_ids.update(run_id for run_id, _ in lab.workspace.folder_names() if run_id > last_id_at_start)
+    return list(lab.runs(ids=sorted(run_ids)))
 
 
 def log(lab: "Lab", ref: RunRef, follow: bool = False) -> Iterator[str]:
-    return tailing.read_log(folders_of(lab, [ref])[0], tailing.polls(lab.restart_queue) if follow else None)
+    """Yield the text of a run's log in chunks, so that `"".join(lab.log(run))` is the whole log.
+
+    The run is given as a `Run`, an id or a name. With `follow`, new text is yielded until the run ends.
+    """
+    folder = folders_of(lab, [ref])[0]
+    ticks = tailing.polls(lab.restart_queue) if follow else None
+    return tailing.read_log(folder, ticks)
 
 
 def log_tail(lab: "Lab", run: Run, max_bytes: int = 20_000) -> tuple[str, bool]:
+    """Return the last whole lines of a run's log, and whether earlier lines were left out."""
     return tailing.log_tail(RunFolder(run.id, run.folder), max_bytes)
 
 
 def cancel(lab: "Lab", *refs: RunRef, force: bool = False) -> list[Run]:
-    """Ask runs to stop; `wait` says when they have. A running one writes a checkpoint first, unless forced."""
+    """Ask runs to stop, and return them at once. `wait` returns when they have stopped, and `resume` continues them.
+
+    Each run is given as a `Run`, an id or a name. A running run first writes a checkpoint. With `force` it is killed
+    instead, and loses the steps since its last checkpoint.
+    """
     launch.cancel_runs(lab.workspace, folders_of(lab, refs), force)
     return lab.find(refs)
 
 
 def resume(lab: "Lab", *refs: RunRef, backend: str | None = None) -> list[Run]:
-    """Queue stopped or stranded runs again, to go on from their last checkpoints. Others are left as they are."""
+    """Queue cancelled, failed or interrupted runs again, to continue from their last checkpoints. Returns the runs.
+
+    Each run is given as a `Run`, an id or a name. This also starts queued runs that rqa holds back because it cannot
+    tell that you queued them. Other runs are left as they are. `backend` moves the runs to "local" or "slurm".
+    """
     from rqa_console.jobs.submit.backend_choice import choose_backend
     from rqa_console.jobs.submit.enqueue import requeue
 
-    runs, moved_to = lab.find(refs), choose_backend(lab.workspace, backend) if backend else None
+    runs = lab.find(refs)
+    new_backend = choose_backend(lab.workspace, backend) if backend else None
     with lab.workspace.locked():
-        for run in folders_of(lab, sorted(runs, key=lambda run: run.id)):
-            requeue(lab.workspace, run, moved_to)
+        for folder in folders_of(lab, sorted(runs, key=lambda run: run.id)):
+            requeue(lab.workspace, folder, new_backend)
     launch.ensure_dispatcher(lab.workspace)
     return lab.find(runs)
 
 
 def restart_queue(lab: "Lab") -> restart.Stranded:
-    """Start a dispatcher if this user's runs wait for one, as after a reboot. It warns of others' runs."""
+    """Start the queue again if your runs are waiting and nothing is there to start them, as after a reboot.
+
+    Runs and studies that lack your signature, such as those of a copied workspace, are stranded: they are not started.
+    It warns of them, and returns their ids and names as `runs` and `studies`.
+    """
     rows = lab.index.read(queries.active_runs) if lab.index.exists else []
-    active = (RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in rows)
+    active_folders = (RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in rows)
     for problem in damaged_state(lab.workspace):
         lab.index.warn_once(problem)
-    stranded = restart.restart_queue(lab.workspace, active, lab.warn)
-    commands = [f"`rqa resume {' '.join(map(str, stranded.runs))}`"] * bool(stranded.runs)
-    if commands := commands + [f"`rqa study run {name}`" for name in stranded.studies]:
+    stranded = restart.restart_queue(lab.workspace, active_folders, lab.warn)
+
+    commands = []
+    if stranded.runs:
+        commands.append(f"`rqa resume {' '.join(map(str, stranded.runs))}`")
+    commands += [f"`rqa study run {name}`" for name in stranded.studies]
+    if commands:
         lab.index.warn_once(
-            "rqa cannot tell that you queued what waits here, so it starts none of it. That happens after a move "
-            f"or an upgrade, too. To run it with your own Python: {', '.join(commands)}."
+            "Some queued work was not started, because rqa cannot tell that you queued it. This also happens after a "
+            f"workspace is moved or rqa is upgraded. To run it with your own Python: {', '.join(commands)}."
         )
     return stranded
 
 
 def is_stranded(lab: "Lab", run: RunState) -> bool:
-    """Whether it is queued, but not by this user in this workspace. `resume` starts it."""
-    with suppress(InputError):
-        return run.status == "queued" and folders_of(lab, [run])[0].is_stranded(lab.workspace)
-    return False
+    """Whether a run is queued but will not start, since this user did not queue it here. `resume` starts such a run."""
+    if run.status != "queued":
+        return False
+    try:
+        return folders_of(lab, [run])[0].is_stranded(lab.workspace)
+    except InputError:  # The run has just been deleted.
+        return False

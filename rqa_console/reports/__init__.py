@@ -1,1 +1,1 @@
-"""Statistics, tables, exports and figures. Plain data in, plain data out."""
+"""Presentation: tables, figures, the HTML report and the model card. Nothing here reads the database."""

@@ -1,4 +1,4 @@
-"""A report as one HTML page, which needs no other file and no network."""
+"""A report as one HTML page, which needs no other file and no network. `page.html` is its template."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,18 +11,18 @@ from rich.text import Text
 
 from engine.files import ready_for_writing, replacing
 from rqa_console.reports.figure import Figure
-from rqa_console.reports.render.table import Table
+from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import style_of
 from rqa_console.reports.render.text import printable
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.diff import Diff
 
 _EXAMPLES_EACH_WAY = 3
-_CHARACTERS_ACROSS_A_SHEET = 110
+_CHARACTERS_ACROSS_A_PRINTED_PAGE = 110
 
 
 class PageSection(NamedTuple):
-    """A table, with what it shows and the answers behind that."""
+    """One table of a page, with its figure, its verdict and the examples that were won and lost."""
 
     table: Table
     figure: Figure | None
@@ -32,46 +32,80 @@ class PageSection(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Page:
+    """The content of an HTML report on a comparison or a study."""
+
     title: str
     caveats: Sequence[str]
+    """Notes that apply to the whole report. They are shown once at the top, and not under each table."""
     parts: Sequence[PageSection]
     warnings: Sequence[str]
     provenance: Sequence[Table]
+    """Tables of the settings, data and machines behind the scores."""
     commands: Sequence[str]
+    """The shell commands that repeat the runs."""
     study_file: tuple[str, str] | None = None
-    """Its name and its text."""
+    """The name and the text of the study's file."""
 
     def html(self) -> str:
-        templates = Environment(
+        """Render the page. All of users' text is escaped."""
+        environment = Environment(
             autoescape=True,
             undefined=StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
-            finalize=lambda value: printable(value) if type(value) is str else value,
+            finalize=_printable_if_text,
         )
-        template = templates.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-        return template.render(
+        source = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
+        return environment.from_string(source).render(
             page=self,
-            pieces=lambda table: table.merged().split(_CHARACTERS_ACROSS_A_SHEET, fold_titles=True),
-            pictures=_pictures,
-            stretches=_stretches,
-            style_of=style_of,
+            table_parts=_table_parts,
+            cell_classes=_cell_classes,
+            panel_images=_panel_images,
+            styled_segments=_styled_segments,
             examples_each_way=_EXAMPLES_EACH_WAY,
         )
 
     def save(self, path: Path) -> None:
+        """Write the page to an HTML file, atomically."""
         text = self.html()
-        with replacing(ready_for_writing(path)) as partial:
-            partial.write_text(text, encoding="utf-8")
+        with replacing(ready_for_writing(path)) as temporary:
+            temporary.write_text(text, encoding="utf-8")
 
 
-def _pictures(figure: Figure) -> list[str]:
-    """One for each panel, so that they can stand in a column on a phone. In an `img`, an SVG can run nothing."""
+def _printable_if_text(value: object) -> object:
+    """Remove control characters from a value that the template prints."""
+    # Jinja's `Markup` is a subclass of str. It must pass unchanged, or it would be escaped a second time.
+    return printable(value) if type(value) is str else value
+
+
+def _table_parts(table: Table) -> list[Table]:
+    """A table cut into parts that each fit the width of a printed page."""
+    return table.merged().split(_CHARACTERS_ACROSS_A_PRINTED_PAGE, fold_titles=True)
+
+
+def _cell_classes(column: Column, cell: str) -> str:
+    """A cell's CSS classes: one for its layout, and its colour under the name that the terminal uses."""
+    layout = ""
+    if column.number_format is not None:
+        layout = "number"
+    elif column.wraps:
+        layout = "wraps"
+    return f"{layout} {style_of(column, cell)}"
+
+
+def _panel_images(figure: Figure) -> list[str]:
+    """A data URI for each of a figure's panels, so that the panels can stack on a phone.
+
+    The template puts each in an `img` element, where an SVG cannot run scripts.
+    """
     return [replace(figure, title="", panels=[panel], notes=()).as_uri() for panel in figure.panels]
 
 
-def _stretches(text: Text) -> Iterator[tuple[str, str]]:
-    """The text in pieces, each with the words of the styles that lie on it."""
-    cuts = sorted({0, len(text), *(place for span in text.spans for place in span[:2])})
-    for start, end in pairwise(cuts):
-        yield text.plain[start:end], " ".join(str(span.style) for span in text.spans if span.start <= start < span.end)
+def _styled_segments(text: Text) -> Iterator[tuple[str, str]]:
+    """Cut rich text wherever its style changes. Yields each segment, and the names of the styles that cover it."""
+    boundaries = {0, len(text)}
+    for span in text.spans:
+        boundaries.update((span.start, span.end))
+    for start, end in pairwise(sorted(boundaries)):
+        styles = [str(span.style) for span in text.spans if span.start <= start < span.end]
+        yield text.plain[start:end], " ".join(styles)

@@ -6,76 +6,137 @@ from collections.abc import Iterable, Sequence
 
 from engine.spec import stored_spec
 from rqa_console.reports.render.table import Column, Table
-from rqa_console.reports.render.text import moment
+from rqa_console.reports.render.text import local_time
 from rqa_console.reports.resolved import resolved_lines
 from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.workspace.field_parsing import run_command, typed_fields
-from rqa_console.workspace.record import PLUGIN
-from rqa_console.workspace.views import History, Run
+from rqa_console.workspace.record import PLUGIN, RunRecord
+from rqa_console.workspace.views import Attempt, History, Run
+
+SHORT_HASH_LENGTH = 12
 
 
 def repeat_command(run: Run) -> str:
+    """The shell command that queues the same run again, with the plug-in files that it used."""
     parents = [str(parent.id or parent.uuid) for parent in run.record.parents]
-    files = [source.name for source in (run.record.inputs or {}).get(PLUGIN, ()) if source.kind == "file"]
-    plugins = f"RQA_PLUGINS={shlex.quote(os.pathsep.join(files))} " if files else ""
-    return plugins + run_command(type(stored_spec(run.spec)), typed_fields(run), parents)
+    command = run_command(type(stored_spec(run.spec)), typed_fields(run), parents)
+    plugins = (run.record.inputs or {}).get(PLUGIN, ())
+    plugin_files = [plugin.name for plugin in plugins if plugin.kind == "file"]
+    if plugin_files:
+        return f"RQA_PLUGINS={shlex.quote(os.pathsep.join(plugin_files))} {command}"
+    return command
 
 
 def facts(run: Run, history: History) -> list[tuple[str, str]]:
-    record = run.record
-    found = [
-        ("Status", f"{run.status}: {why}" if (why := run.error or run.activity) else run.status),
-        ("Step", steps(run)),
-        ("Time", f"submitted {moment(run.created)}" + (f", {took}" if (took := timing(run)) else "")),
-        ("Slurm job", placement(run)),
-        ("Tags", ", ".join(record.tags)),
-        ("Note", record.note),
-        ("Study", f"{record.study.study}, stage {record.study.stage}" if record.study else ""),
-        ("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)),
-        ("Model", f"{record.model.name} (revision {record.model.revision[:12]})" if record.model else ""),
-        ("Seed", str(run.spec["seed"]) if record.starts else ""),
-        ("Settings", "\n".join(resolved_lines(run.spec, run.resolved))),
-    ]
-    for split, files in record.data.items():
-        found.append((split.title(), "\n".join(f"{file.path} (sha256 {file.sha256[:12]})" for file in files)))
-    for role, sources in (record.inputs or {}).items():
-        named = (f"run {s.run}" if s.run else f"{s.name} ({s.revision[:12] or 'removed'})" for s in sources)
-        found += [(role.capitalize(), "\n".join(named))] if sources != record.starts else []
-    prepared = [attempt for attempt in history.attempts if attempt.device]
-    machines = [
-        f"{attempt.device}, {attempt.precision}, {attempt.threads} threads, on {attempt.host}"
-        + (f", from step {attempt.first_step:,}" if len(prepared) > 1 else "")
-        for attempt in prepared
-    ]
-    versions = [", ".join(f"{name} {version}" for name, version in attempt.versions.items()) for attempt in prepared]
-    found += [
-        ("Device", "\n".join(machines)),
-        ("Versions", "\n".join(dict.fromkeys(versions))),
-        (
-            "Warnings",
-            "\n".join([*(warning["message"] for warning in run.warnings if not run.results), *history.notices]),
-        ),
-        ("Fingerprint", record.fingerprint),
+    """The labelled lines that describe a run: its state, origin, inputs and machines. Empty ones are left out."""
+    # Once a run has scores, its warnings are shown under the table of scores.
+    warnings = [] if run.results else [warning["message"] for warning in run.warnings]
+    rows = [
+        *_state_rows(run),
+        *_origin_rows(run),
+        *_input_rows(run.record),
+        *_machine_rows(history),
+        ("Warnings", "\n".join(warnings + history.notices)),
+        ("Fingerprint", run.record.fingerprint),
         ("Folder", str(run.folder)),
     ]
-    return [(label, text) for label, text in found if text]
+    return [(label, text) for label, text in rows if text]
+
+
+def _state_rows(run: Run) -> list[tuple[str, str]]:
+    """Labelled lines on how far a run is, and on its tags and note."""
+    reason = run.error or run.activity
+    status = f"{run.status}: {reason}" if reason else run.status
+    times = [f"submitted {local_time(run.created)}", timing(run)]
+    return [
+        ("Status", status),
+        ("Step", steps(run)),
+        ("Time", ", ".join(filter(None, times))),
+        ("Slurm job", placement(run)),
+        ("Tags", ", ".join(run.record.tags)),
+        ("Note", run.record.note),
+    ]
+
+
+def _origin_rows(run: Run) -> list[tuple[str, str]]:
+    """Labelled lines on a run's study, parents, base model and seed, and on the settings that rqa chose."""
+    record = run.record
+    rows = []
+    if record.study:
+        rows.append(("Study", f"{record.study.study}, stage {record.study.stage}"))
+    rows.append(("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)))
+    if record.model:
+        rows.append(("Model", f"{record.model.name} (revision {record.model.revision[:SHORT_HASH_LENGTH]})"))
+    if record.starts:
+        rows.append(("Seed", str(run.spec["seed"])))
+    rows.append(("Settings", "\n".join(resolved_lines(run.spec, run.resolved))))
+    return rows
+
+
+def _input_rows(record: RunRecord) -> list[tuple[str, str]]:
+    """Labelled lines on a run's data files and its other inputs, such as a teacher, with their hashes."""
+    rows = []
+    for split, files in record.data.items():
+        lines = [f"{file.path} (sha256 {file.sha256[:SHORT_HASH_LENGTH]})" for file in files]
+        rows.append((split.title(), "\n".join(lines)))
+    for role, sources in (record.inputs or {}).items():
+        if sources == record.starts:  # These have the lines "Parents" and "Model".
+            continue
+        lines = []
+        for source in sources:
+            if source.run:
+                lines.append(f"run {source.run}")
+            else:
+                lines.append(f"{source.name} ({source.revision[:SHORT_HASH_LENGTH] or 'removed'})")
+        rows.append((role.capitalize(), "\n".join(lines)))
+    return rows
+
+
+def _machine_rows(history: History) -> list[tuple[str, str]]:
+    """Labelled lines on the device and the package versions of each attempt at a run."""
+    attempts = _attempts_on_a_device(history)
+    devices = []
+    for attempt in attempts:
+        line = f"{attempt.device}, {attempt.precision}, {attempt.threads} threads, on {attempt.host}"
+        if len(attempts) > 1:
+            line += f", from step {attempt.first_step:,}"
+        devices.append(line)
+    distinct_versions = dict.fromkeys(map(_package_versions, attempts))
+    return [("Device", "\n".join(devices)), ("Versions", "\n".join(distinct_versions))]
 
 
 def provenance_tables(runs: Sequence[Run], histories: Sequence[History]) -> list[Table]:
-    """The data, the models and the machines behind some runs, each once."""
+    """Tables of the data files, base models and machines that some runs used. Each is listed once."""
+    data_rows = []
+    model_rows = []
+    for run in runs:
+        for split, files in run.record.data.items():
+            data_rows += [(split, file.path, file.sha256) for file in files]
+        if run.record.model:
+            model_rows.append((run.record.model.name, run.record.model.revision))
 
-    def table(title: str, names: Sequence[str], rows: Iterable[tuple[str, ...]]) -> Table:
-        return Table(title, [Column(name, wraps=True) for name in names], list(dict.fromkeys(rows)))
+    machine_rows = []
+    for history in histories:
+        for attempt in _attempts_on_a_device(history):
+            machine_rows.append((attempt.device or "", attempt.precision or "", _package_versions(attempt)))
 
-    files = ((split, file) for run in runs for split, files in run.record.data.items() for file in files)
-    attempts = (attempt for history in histories for attempt in history.attempts if attempt.device)
     tables = [
-        table("Data", ("Split", "File", "SHA-256"), sorted((split, file.path, file.sha256) for split, file in files)),
-        table("Models", ("Model", "Revision"), ((m.name, m.revision) for run in runs if (m := run.record.model))),
-        table(
-            "Machines",
-            ("Device", "Precision", "Versions"),
-            ((a.device or "", a.precision or "", ", ".join(map(" ".join, a.versions.items()))) for a in attempts),
-        ),
+        _table_of_distinct_rows("Data", ("Split", "File", "SHA-256"), sorted(data_rows)),
+        _table_of_distinct_rows("Models", ("Model", "Revision"), model_rows),
+        _table_of_distinct_rows("Machines", ("Device", "Precision", "Versions"), machine_rows),
     ]
     return [table for table in tables if table.rows]
+
+
+def _table_of_distinct_rows(title: str, column_titles: Sequence[str], rows: Iterable[tuple[str, ...]]) -> Table:
+    columns = [Column(column_title, wraps=True) for column_title in column_titles]
+    return Table(title, columns, list(dict.fromkeys(rows)))
+
+
+def _attempts_on_a_device(history: History) -> list[Attempt]:
+    """The attempts that got as far as loading the model."""
+    return [attempt for attempt in history.attempts if attempt.device]
+
+
+def _package_versions(attempt: Attempt) -> str:
+    return ", ".join(f"{name} {version}" for name, version in attempt.versions.items())

@@ -1,4 +1,4 @@
-"""The list of runs, and one run's scores."""
+"""The table of runs and the table of one run's scores, with the cells and notes that other tables share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,81 +6,101 @@ from typing import Any
 from engine.evaluation.diagnosis import out_of_patience
 from engine.evaluation.metric_registry import FOR_FREE_TEXT
 from engine.evaluation.trivial import NEVER_ANSWERING
-from engine.events import NO_DECODER, POOLED
+from engine.events import NO_DECODER, POOLED, Score
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.render.text import counted, duration, rough_duration
 from rqa_console.workspace.pace import Forecast, TimeEstimate
 from rqa_console.workspace.views import Run, RunState
 
-_MAX_IDS = 20
 OWN_CUT_NOTE = (
-    "The data was cut by `rqa data fetch`. It differs from the paper's, so scores cannot be set against published ones."
+    "The data was split by `rqa data fetch`. That split differs from the paper's, "
+    "so these scores are not comparable with published ones."
 )
+ANSWERABILITY_GROUP = "halves"
+"""The group of the has-answer and no-answer columns, which stay together when a wide table is split."""
+_DEFAULT_DECODER = "exact"
+_MAX_IDS_LISTED = 20
 
 
 def steps(run: RunState, estimate: TimeEstimate | None = None) -> str:
-    return f"{run.step:,}/{run.total_steps:,}" if run.total_steps else estimated_steps(estimate)
+    """A run's step and total, such as `120/500`, or the estimated total while the real one is unknown."""
+    if run.total_steps:
+        return f"{run.step:,}/{run.total_steps:,}"
+    return estimated_steps(estimate)
 
 
 def estimated_steps(estimate: TimeEstimate | None) -> str:
-    return f"~{estimate.steps:,}" if estimate and estimate.steps else ""
+    if estimate and estimate.steps:
+        return f"~{estimate.steps:,}"
+    return ""
 
 
 def estimated_time(estimate: TimeEstimate | None) -> str:
-    return f"~{rough_duration(estimate.seconds)}" if estimate and estimate.seconds else ""
+    if estimate and estimate.seconds:
+        return f"~{rough_duration(estimate.seconds)}"
+    return ""
 
 
 def placement(run: RunState) -> str:
-    return f"{run.job} on {run.node}" if run.node else run.job or ""
+    """A run's Slurm job and, once it has started, its node. Empty for a local run."""
+    if run.node:
+        return f"{run.job} on {run.node}"
+    return run.job or ""
 
 
 def timing(run: RunState, estimate: TimeEstimate | None = None) -> str:
+    """A queued run's estimated time, a running one's time left, or else the time that the run took."""
     if run.status == "queued":
         return estimated_time(estimate)
     if run.status == "running" and run.seconds_left is not None:
         return f"{duration(run.seconds_left)} left"
-    return duration(run.seconds) if run.seconds is not None else ""
+    if run.seconds is not None:
+        return duration(run.seconds)
+    return ""
 
 
 def half_columns(even_if_all_answerable: bool = False) -> list[Column]:
-    """Their items are scores. They are empty for data in which every question has an answer."""
+    """Columns for a score's has-answer F1, no-answer F1 and share of abstentions.
+
+    Their cells are empty where every question has an answer, unless `even_if_all_answerable` is set.
+    """
     columns = [
-        Column("Has-answer F1", SCORE, group="halves", key="has_answer_f1"),
-        Column("No-answer F1", SCORE, group="halves", key="no_answer_f1"),
-        Column("Abstained %", ".1f", group="halves", key="abstained"),
+        Column("Has-answer F1", SCORE, group=ANSWERABILITY_GROUP, key="has_answer_f1"),
+        Column("No-answer F1", SCORE, group=ANSWERABILITY_GROUP, key="no_answer_f1"),
+        Column("Abstained %", ".1f", group=ANSWERABILITY_GROUP, key="abstained"),
     ]
     if even_if_all_answerable:
         return columns
-    return [column.of(lambda score: score if score.get("never_f1") else None) for column in columns]
-
-
-def half_cells(score: Mapping[str, Any]) -> list[Cell]:
-    return [column.cell_of(score) for column in half_columns()]
-
-
-def free_text_columns() -> list[Column]:
-    """Their items are scores."""
-    columns = [Column(metric.title, SCORE, group="free text", key=metric.name) for metric in FOR_FREE_TEXT]
-    return [column.of(lambda score: score.get("metrics")) for column in columns]
+    return [column.of(lambda score: score if _has_unanswerable(score) else None) for column in columns]
 
 
 def halves_in_words(score: Mapping[str, Any]) -> str:
-    if not score.get("never_f1"):
+    """A score's has-answer and no-answer F1 as a phrase, or "" if every question has an answer."""
+    if not _has_unanswerable(score):
         return ""
-    has_answer = "" if score["has_answer_f1"] is None else f"has answer {score['has_answer_f1']:.2f}, "
-    return (
-        has_answer
-        + "no answer {no_answer_f1:.2f}, abstained {abstained:.0f}%; never answering {never_f1:.2f}".format_map(score)
-    )
+    parts = []
+    if score["has_answer_f1"] is not None:
+        parts.append(f"has answer {score['has_answer_f1']:.2f}")
+    parts.append(f"no answer {score['no_answer_f1']:.2f}")
+    parts.append(f"abstained {score['abstained']:.0f}%")
+    return f"{', '.join(parts)}; never answering {score['never_f1']:.2f}"
+
+
+def _has_unanswerable(score: Mapping[str, Any]) -> bool:
+    """Whether any of the scored questions has no answer. The F1 of never answering is their share."""
+    return bool(score.get("never_f1"))
 
 
 def never_notes(never_f1: float | None, where: str = "") -> list[str]:
-    return [f"Never answering would score {never_f1:.2f}{where}."] if never_f1 else []
+    """A note on what never answering would score, if that is above 0. `where` is a suffix such as " on val"."""
+    if not never_f1:
+        return []
+    return [f"Never answering would score {never_f1:.2f}{where}."]
 
 
 def copying_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
-    """The best trivial system's score, if that system copies from the passage. `never_notes` covers the other."""
+    """A note on the best trivial baseline, if it copies from the passage. `where` is a suffix such as " on val"."""
     system = score.get("trivial_system")
     if not system or system == NEVER_ANSWERING:
         return []
@@ -88,141 +108,217 @@ def copying_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
 
 
 def warning_kinds(runs: Sequence[RunState]) -> str:
-    return ", ".join(dict.fromkeys(warning["kind"].replace("_", " ") for run in runs for warning in run.warnings))
+    """The distinct kinds of warning that the runs have, as the text of a cell."""
+    kinds = [warning["kind"].replace("_", " ") for run in runs for warning in run.warnings]
+    return ", ".join(dict.fromkeys(kinds))
 
 
 def warning_notes(runs: Sequence[RunState]) -> list[str]:
-    """For each kind of warning, the runs that have it, and the first one's message."""
-    kinds: dict[str, dict[int, str]] = {}
+    """A note for each kind of warning, with the first run's message and the ids of the other runs that have it."""
+    messages_by_kind: dict[str, dict[int, str]] = {}
     for run in runs:
         for warning in run.warnings:
-            kinds.setdefault(warning["kind"], {})[run.id] = f"{run.title}: {warning['message']}"
+            messages_by_kind.setdefault(warning["kind"], {})[run.id] = f"{run.title}: {warning['message']}"
+
     notes = []
-    for messages in kinds.values():
-        first, *others = messages
-        notes.append(messages[first] + f" The same kind of warning holds for {_some(others)}." * bool(others))
+    for message_by_run in messages_by_kind.values():
+        first_id, *other_ids = message_by_run
+        note = message_by_run[first_id]
+        if other_ids:
+            note += f" The same kind of warning applies to {_list_runs(other_ids)}."
+        notes.append(note)
     return notes
 
 
+def _list_runs(ids: Sequence[int]) -> str:
+    """Run ids as a phrase, such as "run 3" or "runs 3, 4". A long list is cut short."""
+    noun = "run" if len(ids) == 1 else "runs"
+    phrase = f"{noun} {', '.join(map(str, ids[:_MAX_IDS_LISTED]))}"
+    if len(ids) > _MAX_IDS_LISTED:
+        phrase += f" and {len(ids) - _MAX_IDS_LISTED:,} more"
+    return phrase
+
+
 def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
+    """The table of `rqa ls`, with a row for each run. A `forecast` adds estimates for the queued ones."""
     estimates = forecast.queued if forecast else {}
     columns = [
-        Column("Id", "d", group=None),
-        Column("Name", wraps=True, group=None),
-        Column("Recipe"),
-        Column("From"),
-        Column(STATUS_COLUMN),
-        Column("Step", ""),
-        Column("F1", SCORE, group="scores"),
-        Column("EM", SCORE, group="scores"),
-        Column("Scored on", wraps=True, group="scores"),
-        Column("Test F1", SCORE, group="test"),
-        Column("Tested on", wraps=True, group="test"),
-        *half_columns(),
-        Column(WARNINGS_COLUMN, wraps=True),
-        Column("Time", ""),
-        Column("Job", ""),
-        Column("Node"),
-        Column("Tags", wraps=True),
+        Column("Id", "d", group=None, cell=lambda run: run.id),
+        Column("Name", wraps=True, group=None, cell=lambda run: run.name),
+        Column("Recipe", cell=lambda run: run.recipe),
+        Column("From", cell=lambda run: ",".join(map(str, run.parents))),
+        Column(STATUS_COLUMN, cell=lambda run: run.status),
+        Column("Step", "", cell=lambda run: steps(run, estimates.get(run.id))),
+        Column("F1", SCORE, group="scores", cell=lambda run: run.f1),
+        Column("EM", SCORE, group="scores", cell=lambda run: run.em),
+        Column("Scored on", wraps=True, group="scores", cell=_scored_on),
+        Column("Test F1", SCORE, group="test", cell=_separate_test_f1),
+        Column("Tested on", wraps=True, group="test", cell=_tested_on),
+        *(column.of(vars) for column in half_columns()),  # A run's fields have the names of a score's keys.
+        Column(WARNINGS_COLUMN, wraps=True, cell=lambda run: warning_kinds([run])),
+        Column("Time", "", cell=lambda run: timing(run, estimates.get(run.id))),
+        Column("Job", "", cell=lambda run: run.job),
+        Column("Node", cell=lambda run: run.node),
+        Column("Tags", wraps=True, cell=lambda run: ", ".join(run.tags)),
     ]
-    rows: list[list[Cell]] = [
-        [
-            *(run.id, run.name, run.recipe, ",".join(map(str, run.parents)), run.status),
-            *(
-                steps(run, estimates.get(run.id)),
-                run.f1,
-                run.em,
-                *_score_sources(run),
-                *half_cells(vars(run)),
-                warning_kinds([run]),
-                timing(run, estimates.get(run.id)),
-                run.job,
-                run.node,
-                ", ".join(run.tags),
-            ),
-        ]
-        for run in runs
-    ]
-    # Reasons are sentences, so they go under the table, where they have the terminal's whole width.
-    reasons: dict[str, list[int]] = {}
-    for run in runs:
-        if reason := run.error or ((run.status == "queued" or run.is_silent) and run.activity):
-            reasons.setdefault(f"{run.status}: {reason.splitlines()[0]}", []).append(run.id)
-    notes = [f"{_some(ids)} {reason}" for reason, ids in reasons.items()]
-    if early := [run.id for run in runs if run.stopped_early]:
-        notes.append(f"{_some(early)} stopped early, for want of a new best.")
-    notes += warning_notes(runs)
-    if forecast and any(run.id in estimates for run in runs):
-        known = f"What is queued now ends in about {rough_duration(forecast.seconds or 0)}."
-        notes.append(f"~ marks an estimate. {known if forecast.seconds else 'A time needs a run of the same model.'}")
-    for field in ("decoder", "language"):
-        if len({run.spec[field] for run in runs if run.f1 is not None and field in run.spec}) > 1:
-            notes.append(f"These runs use different {field}s, so their scores are not comparable.")
-    return Table("", columns, rows, notes).without_empty_columns()
+    notes = [*_status_notes(runs), *warning_notes(runs), *_forecast_notes(runs, forecast), *_comparability_notes(runs)]
+    return Table.of("", columns, runs, notes).without_empty_columns()
 
 
-def _score_sources(run: Run) -> list[Cell]:
-    """What its F1 is of and, where that is val data, its test F1 and what that is of."""
-    scored_on = str(run.scored_on) if run.scored_on and run.f1 is not None else None
+def _scored_on(run: Run) -> Cell:
+    """The data on which a run's F1 and EM were measured, or None if it has no F1 yet."""
+    if run.f1 is None:
+        return None
+    scored_on = run.scored_on
+    return str(scored_on) if scored_on else None
+
+
+def _separate_test_f1(run: Run) -> float | None:
+    """A run's test F1, or None if its main F1 is already the one on the test data."""
     if run.test_f1 is None or run.scored_on == run.tested_on:
-        return [scored_on, None, None]
-    return [scored_on, run.test_f1, str(run.tested_on).removeprefix("test: ")]
+        return None
+    return run.test_f1
 
 
-def _some(ids: Sequence[int]) -> str:
-    return ", ".join(map(str, ids[:_MAX_IDS])) + f" and {len(ids) - _MAX_IDS:,} more" * (len(ids) > _MAX_IDS)
+def _tested_on(run: Run) -> Cell:
+    """The name of a run's test data, if its test F1 has a column of its own."""
+    if _separate_test_f1(run) is None:
+        return None
+    return str(run.tested_on).removeprefix("test: ")
+
+
+def _status_notes(runs: Sequence[Run]) -> list[str]:
+    """Notes on why runs failed, wait or stopped early. They go under the table, where sentences have room."""
+    ids_by_reason: dict[str, list[int]] = {}
+    for run in runs:
+        reason = run.error
+        if not reason and (run.status == "queued" or run.is_silent):
+            reason = run.activity
+        if reason:
+            ids_by_reason.setdefault(f"{run.status}: {reason.splitlines()[0]}", []).append(run.id)
+    notes = [f"{_list_runs(ids).capitalize()} {reason}" for reason, ids in ids_by_reason.items()]
+
+    early_ids = [run.id for run in runs if run.stopped_early]
+    if early_ids:
+        notes.append(f"{_list_runs(early_ids).capitalize()} stopped early, because the val score stopped improving.")
+    return notes
+
+
+def _forecast_notes(runs: Sequence[Run], forecast: Forecast | None) -> list[str]:
+    """A note that explains the estimates and says when the queue ends, if any of the runs has an estimate."""
+    if not forecast or not any(run.id in forecast.queued for run in runs):
+        return []
+    if forecast.seconds:
+        return [f"~ marks an estimate. What is queued now ends in about {rough_duration(forecast.seconds)}."]
+    return ["~ marks an estimate. Times can be estimated once a run of the same model has been timed."]
+
+
+def _comparability_notes(runs: Sequence[Run]) -> list[str]:
+    """Notes for runs whose scores come from different decoders, or from different languages' scoring rules."""
+    notes = []
+    for field in ("decoder", "language"):
+        values = {run.spec[field] for run in runs if run.f1 is not None and field in run.spec}
+        if len(values) > 1:
+            notes.append(f"These runs use different {field}s, so their scores are not comparable.")
+    return notes
 
 
 def scores_table(run: Run, on_screen: bool = False) -> Table:
-    """On screen, the course decoder is shown only where there are published scores to set it against."""
-    decoders = list(dict.fromkeys(score["decoder"] for score in run.results))
-    decoders = decoders[:1] if on_screen and not run.is_on_the_benchmark else decoders
-    by_place = {(score["split"], score["dataset"], score["decoder"]): score for score in run.results}
-    own = [score for score in run.results if score["decoder"] == decoders[0]]
-    splits = list(dict.fromkeys(score["split"] for score in own))
-    own.sort(key=lambda score: (splits.index(score["split"]), score["dataset"] == POOLED))
+    """A finished run's scores, with a row for each split and data set, and an F1 and EM column for each decoder.
 
-    def by_decoder(metric: str, decoder: str) -> Column:
-        title = metric if decoder == NO_DECODER else f"{metric} ({decoder})"
-        column = Column(title, SCORE, key=metric.lower())
-        return column.of(lambda score: by_place.get((score["split"], score["dataset"], decoder)))
+    With `on_screen`, only the run's own decoder is shown, unless the data has published scores to compare with.
+    """
+    decoders = list(dict.fromkeys(score["decoder"] for score in run.results))  # The run's own comes first.
+    if on_screen and not run.is_on_the_benchmark:
+        decoders = decoders[:1]
+    scores = [score for score in run.results if score["decoder"] == decoders[0]]
+    splits = list(dict.fromkeys(score["split"] for score in scores))
+    # Within a split, the pooled score comes last.
+    scores.sort(key=lambda score: (splits.index(score["split"]), score["dataset"] == POOLED))
 
-    columns = [Column("Split", group=None, key="split"), Column("Data set", wraps=True, group=None, key="dataset")]
-    columns.append(Column("Questions", COUNT, key="n"))
-    columns += [by_decoder(metric, decoder) for decoder in decoders for metric in ("F1", "EM")]
-    best_by = run.spec.get("best_by")
-    if own and best_by in own[0].get("metrics", {}):
-        columns.append(Column(best_by, SCORE, key=best_by).of(lambda score: score.get("metrics")))
-    if any(score.get("never_f1") for score in own):
-        columns += half_columns()
-    if run.decoder == NO_DECODER:
-        columns += free_text_columns()
+    columns = [
+        Column("Split", group=None, key="split"),
+        Column("Data set", wraps=True, group=None, key="dataset"),
+        Column("Questions", COUNT, key="n"),
+    ]
+    for decoder in decoders:
+        columns += _decoder_columns(run, decoder)
+    columns += _extra_metric_columns(run, scores)
+
     notes = [warning["message"] for warning in run.warnings]
-    for (split, dataset, decoder), score in by_place.items():
-        if (dataset, decoder) == (POOLED, decoders[0]):
-            notes += never_notes(score.get("never_f1"), f" on {split}")
-            notes += copying_notes(score, f" on {split}")
-    if run.stopped_early and (patience := run.spec.get("patience")):
-        notes.append(out_of_patience(run.step, run.total_steps or 0, patience))
-    if run.chose_weights:
-        notes.append(f"The weights (step {run.kept_step:,}) were chosen on the val questions, which flatters val.")
-    if language := run.spec.get("language"):
-        notes.append(f"Answers are scored by the rule for the language {language}.")
-    notes += _partition_notes(run)
-    if limit := run.spec["limit"]:
-        notes.append(f"At most {limit:,} questions of each data set were used.")
+    notes += _trivial_baseline_notes(scores)
+    notes += _model_selection_notes(run)
+    notes += _data_notes(run)
     if run.uses_own_cut:
         notes.append(OWN_CUT_NOTE)
     elif len(decoders) > 1:
-        notes.append("Set only the course decoder's scores against published ones.")
-    return Table.of(f"{run.title}: scores", columns, own, notes)
+        notes.append("Only the `course` decoder's scores are comparable with the benchmark's published ones.")
+    return Table.of(f"{run.title}: scores", columns, scores, notes)
 
 
-def _partition_notes(run: Run) -> list[str]:
-    """How its val data was kept apart from the training data."""
-    spec = run.spec
-    units = "passages" if spec.get("group", "passage") == "passage" else f"documents (by {spec['group']})"
+def _decoder_columns(run: Run, decoder: str) -> list[Column]:
+    """The F1 and EM columns of one decoder. A row's item is any decoder's score on that split and data set."""
+    scores = {(score["split"], score["dataset"]): score for score in run.results if score["decoder"] == decoder}
+    columns = []
+    for metric in ("F1", "EM"):
+        export_title = metric if decoder == NO_DECODER else f"{metric} ({decoder})"
+        title = metric if decoder == _DEFAULT_DECODER else export_title
+        column = Column(title, SCORE, key=metric.lower(), export_title=export_title)
+        columns.append(column.of(lambda row: scores.get((row["split"], row["dataset"]))))
+    return columns
+
+
+def _extra_metric_columns(run: Run, scores: Sequence[Score]) -> list[Column]:
+    """Columns for the metrics besides F1 and EM that matter for this run."""
+
+    def other_metrics(score: Score) -> dict[str, float | None] | None:
+        return score.get("metrics")
+
+    columns = []
+    best_by = run.spec.get("best_by")
+    if scores and best_by in scores[0].get("metrics", {}):
+        columns.append(Column(best_by, SCORE, key=best_by).of(other_metrics))
+    if any(map(_has_unanswerable, scores)):
+        columns += half_columns()
+    if run.decoder == NO_DECODER:  # Another system's answers may be free text.
+        for metric in FOR_FREE_TEXT:
+            columns.append(Column(metric.title, SCORE, group="free text", key=metric.name).of(other_metrics))
+    return columns
+
+
+def _trivial_baseline_notes(scores: Sequence[Score]) -> list[str]:
+    """Notes on what systems that ignore the question would score on each split."""
     notes = []
+    for score in scores:
+        if score["dataset"] == POOLED:
+            where = f" on {score['split']}"
+            notes += never_notes(score.get("never_f1"), where)
+            notes += copying_notes(score, where)
+    return notes
+
+
+def _model_selection_notes(run: Run) -> list[str]:
+    """Notes on early stopping, and on weights that were selected by their val score."""
+    notes = []
+    patience = run.spec.get("patience")
+    if run.stopped_early and patience:
+        notes.append(out_of_patience(run.step, run.total_steps or 0, patience))
+    if run.chose_weights:
+        notes.append(
+            f"The weights of step {run.kept_step:,} were selected on the val questions, so the val score is optimistic."
+        )
+    return notes
+
+
+def _data_notes(run: Run) -> list[str]:
+    """Notes on how a run's questions were scored and chosen, and how they were kept apart from its training data."""
+    spec = run.spec
+    notes = []
+    if spec.get("language"):
+        notes.append(f"Answers are scored by the rule for the language {spec['language']}.")
+
+    group = spec.get("group", "passage")
+    units = "passages" if group == "passage" else f"documents (by {group})"
     if spec.get("folds"):
         notes.append(f"val is fold {spec['fold']} of {spec['folds']}, whose {units} were left out of training.")
     elif spec.get("holdout"):
@@ -230,4 +326,7 @@ def _partition_notes(run: Run) -> list[str]:
     if run.excluded_from_training:
         questions = counted(run.excluded_from_training, "question")
         notes.append(f"Left out of training: {questions} on passages of the val or test data.")
+
+    if spec["limit"]:
+        notes.append(f"At most {spec['limit']:,} questions of each data set were used.")
     return notes

@@ -1,4 +1,4 @@
-"""Runs' settings, and which of them differ."""
+"""Formatting runs' settings, and finding those that differ between runs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,41 +11,73 @@ from rqa_console.workspace.views import Run
 
 
 def shown(value: Any) -> str:
+    """A setting's value as a user would type it. None is the empty string."""
+    if value is None:
+        return ""
     if isinstance(value, list | tuple):
         return "+".join(map(shown, value))
     if isinstance(value, bool):
         return str(value).lower()
-    return "" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return str(value)
 
 
-def differing(runs: Sequence[Settings]) -> list[str]:
-    """A setting differs if the runs that have it disagree. Content counts only where equal names hide a change."""
-
-    def differs(name: str) -> bool:
-        typed = name.removesuffix(" content").removesuffix(" revision")
-        pairs = {(run[typed], run[name]) for run in runs if name in run}
-        return len(pairs) > (1 if typed == name else len({pair[0] for pair in pairs}))
-
-    return [name for name in dict.fromkeys(name for run in runs for name in run) if differs(name)]
+def differing(settings_by_run: Sequence[Settings]) -> list[str]:
+    """The names of the settings whose values differ among the runs that have them."""
+    names = dict.fromkeys(name for settings in settings_by_run for name in settings)
+    return [name for name in names if _values_differ(name, settings_by_run)]
 
 
-def field_among(typed: str, runs: Sequence[Settings]) -> str:
-    name, known = typed.strip().lower().replace("-", "_"), {name for run in runs for name in run}
-    if name in known:
+def _values_differ(name: str, settings_by_run: Sequence[Settings]) -> bool:
+    """Whether the runs that have this setting disagree on it.
+
+    A hash, such as "train content" or "model revision", counts only where the same file or model name has two hashes.
+    """
+    with_setting = [settings for settings in settings_by_run if name in settings]
+    field = name.removesuffix(" content").removesuffix(" revision")
+    field_values = {settings[field] for settings in with_setting}
+    if field == name:
+        return len(field_values) > 1
+    values_with_hashes = {(settings[field], settings[name]) for settings in with_setting}
+    return len(values_with_hashes) > len(field_values)
+
+
+def field_among(typed: str, settings_by_run: Sequence[Settings]) -> str:
+    """The name of the setting that a user typed, such as `max_length` for "Max-Length". Raises if no run has it."""
+    name = typed.strip().lower().replace("-", "_")
+    known_names = {known for settings in settings_by_run for known in settings}
+    if name in known_names:
         return name
-    mend = did_you_mean(name, known) or f"They differ in: {', '.join(differing(runs)) or 'nothing'}."
-    raise InputError(f"None of these runs has a setting {typed!r}. {mend}")
+    hint = did_you_mean(name, known_names)
+    if not hint:
+        hint = f"They differ in: {', '.join(differing(settings_by_run)) or 'nothing'}."
+    raise InputError(f"None of these runs has a setting {typed!r}. {hint}")
 
 
 def spec_rows(run: Run) -> list[tuple[str, str]]:
-    """Each field that has an effect. Those that differ from the recipe's default come first, and name it."""
-    kind, changed, others = type(spec := stored_spec(run.spec)), [], []
-    for name in filter(spec.uses, fields_in_order(kind)):
-        value, default = shown(getattr(spec, name)), shown(kind.model_fields[name].default)
-        if run.resolved.get(name):
-            changed.append((name, f"{value or 'none'}  ({run.resolved[name]})"))
-        elif value and value == default:
-            others.append((name, value))
-        elif value or (default and name != "model"):
-            changed.append((name, (value or "none") + f"  (default {default})" * bool(default)))
-    return changed + others
+    """The name and value of each field that affects a run.
+
+    Fields that rqa chose or that differ from the recipe's default come first, followed by the reason or the default.
+    """
+    spec = stored_spec(run.spec)
+    spec_type = type(spec)
+    changed_rows = []
+    default_rows = []
+    for name in fields_in_order(spec_type):
+        if not spec.uses(name):
+            continue
+        value = shown(getattr(spec, name))
+        default = shown(spec_type.model_fields[name].default)
+        reason = run.resolved.get(name)
+        if reason:
+            changed_rows.append((name, f"{value or 'none'}  ({reason})"))
+        elif not value and (not default or name == "model"):
+            continue  # The field is unset. A run that starts from a parent has no model of its own.
+        elif value == default:
+            default_rows.append((name, value))
+        elif default:
+            changed_rows.append((name, f"{value or 'none'}  (default {default})"))
+        else:
+            changed_rows.append((name, value))
+    return changed_rows + default_rows

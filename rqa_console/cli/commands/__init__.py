@@ -1,1 +1,5 @@
-"""A file for each group of commands. Each reads its arguments, calls `lab` and prints the result."""
+"""The commands, in a file for each group. A command reads its arguments, calls `Lab` and prints the result.
+
+A command's docstring is its help. Modules that load pydantic, numpy or torch are imported inside the functions that
+need them, so that the other commands start quickly.
+"""

@@ -1,7 +1,8 @@
-"""`ls`, `show` and `logs`."""
+"""The commands that look at runs: `ls`, `show` and `logs`."""
 
 import sys
-from typing import Annotated, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any, get_args
 
 import typer
 from rich.console import Group
@@ -12,129 +13,215 @@ from engine.events import Status
 from engine.gc_pause import gc_paused
 from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show_json, split_commas
 from rqa_console.cli.follow import exit_unless_done
-from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.cli.output import Format, OutputFile, TableOutput
+from rqa_console.lab import Lab
+from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.pace import as_json_keys
+from rqa_console.workspace.pace import Forecast, as_json_keys
 from rqa_console.workspace.run_filter import where
 from rqa_console.workspace.views import Run
+
+_FILTERS = "Filters (each can be repeated)"
+_BREAKDOWN = "Breakdown of the scores"
 
 
 @gc_paused()
 def ls(
     context: typer.Context,
-    status: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this status.")] = None,
-    recipe: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs of this recipe.")] = None,
-    tag: Annotated[list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag.")] = None,
-    study: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only runs that this study queued.")] = None,
-    conditions: Annotated[
-        list[str] | None, typer.Option("--where", metavar="FILTER", help="Such as 'lr=0.001 f1>50 status=done'.")
+    status: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WORD",
+            help="Only runs with this status: queued, running, done, failed, cancelled or interrupted.",
+            rich_help_panel=_FILTERS,
+        ),
     ] = None,
-    kind: Format = None,
+    recipe: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Only runs of this recipe.", rich_help_panel=_FILTERS)
+    ] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Only runs with this tag.", rich_help_panel=_FILTERS)
+    ] = None,
+    study: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only runs that this study queued.", rich_help_panel=_FILTERS),
+    ] = None,
+    conditions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--where",
+            metavar="FILTER",
+            help="Only runs that meet conditions such as 'lr=0.001 f1>50 status=done'.",
+            rich_help_panel=_FILTERS,
+        ),
+    ] = None,
+    table_format: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """List runs. Each filter can be repeated."""
-    output = Output.of(as_json, kind, file)
-    statuses, recipes = ([word.lower() for word in split_commas(words)] for words in (status, recipe))
-    if unknown := set(statuses) - set(get_args(Status)):
-        raise InputError(f"There is no status {min(unknown)!r}. Choose from: {', '.join(get_args(Status))}.")
+    """List runs, with their status and scores."""
+    output = TableOutput.from_flags(as_json, table_format, file)
+    statuses = [word.lower() for word in split_commas(status)]
+    recipes = [word.lower() for word in split_commas(recipe)]
+    _check_statuses(statuses)
     lab = open_lab(context)
-    for name in (name for name in recipes if not lab.runs(recipe=name)):  # A run outlives its plug-in.
-        from engine.spec import spec_class
+    _check_recipes(lab, recipes)
 
-        spec_class(name)
     runs: list[Run] = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
-    runs = where(runs, " ".join(conditions)) if conditions else runs
-    if runs or output.kind:
+    if conditions:
+        runs = where(runs, " ".join(conditions))
+
+    if runs or output.format:
         forecast = lab.forecast()
-        output.send(
-            [] if output.kind == "json" else [runs_table(runs, forecast)],
-            lambda: [
-                run.as_dict() | (as_json_keys(forecast.queued[run.id]) if run.id in forecast.queued else {})
-                for run in runs
-            ],
-        )
+        # Building the table of many runs takes time, and JSON does not need it.
+        tables = [] if output.format == "json" else [runs_table(runs, forecast)]
+        output.send(tables, lambda: [_json_with_estimate(run, forecast) for run in runs])
     elif status or recipe or tag or study or conditions:
         say("No run matches.")
     else:
         say(f"There are no runs in {lab.workspace.root}. Try `rqa demo`, or `rqa run --help`.")
+
     for name, message in lab.unfinished_studies().items():
         if not study or name in study:
             say(one_line(message), "yellow")
 
 
+def _check_statuses(statuses: Sequence[str]) -> None:
+    unknown = set(statuses) - set(get_args(Status))
+    if unknown:
+        raise InputError(f"There is no status {min(unknown)!r}. Choose from: {', '.join(get_args(Status))}.")
+
+
+def _check_recipes(lab: Lab, recipes: Sequence[str]) -> None:
+    """Raise for an unknown recipe. One that has runs is accepted even so, since its plug-in may not be loaded."""
+    for name in recipes:
+        if not lab.runs(recipe=name):
+            from engine.spec import spec_class
+
+            spec_class(name)  # This raises if there is no such recipe.
+
+
+def _json_with_estimate(run: Run, forecast: Forecast) -> dict[str, Any]:
+    """A run's JSON, with its estimated steps and time if it is queued."""
+    content = run.as_dict()
+    if run.id in forecast.queued:
+        content |= as_json_keys(forecast.queued[run.id])
+    return content
+
+
 def show_run(
     context: typer.Context,
-    run: OneRun,
-    split: Annotated[
-        str | None, typer.Option(metavar="val|test", help="The split to break down. [default: test if any]")
-    ] = None,
-    decoder: Annotated[str | None, typer.Option(metavar="NAME", help="The decoder to break down.")] = None,
-    by: Annotated[
+    run_ref: OneRun,
+    slice_columns: Annotated[
         list[str] | None,
-        typer.Option("--slice", "--by", metavar="COLUMN", help="Break down by a column of the data. Repeatable."),
+        typer.Option(
+            "--slice",
+            "--by",
+            metavar="COLUMN",
+            help="Break the scores down by a column of the data. Repeatable.",
+            rich_help_panel=_BREAKDOWN,
+        ),
     ] = None,
-    kind: Format = None,
+    split: Annotated[
+        str | None,
+        typer.Option(
+            metavar="val|test",
+            help="The split to break down. [default: test if the run has it]",
+            rich_help_panel=_BREAKDOWN,
+        ),
+    ] = None,
+    decoder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Break down the answers of this decoder. [default: the run's own]",
+            rich_help_panel=_BREAKDOWN,
+        ),
+    ] = None,
+    table_format: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a run's scores, their breakdown, its origin and its repeat command."""
+    """Show a run's scores, mistakes and inputs, and how to repeat it."""
     from rqa_console.analysis.calibration import risk_coverage
     from rqa_console.analysis.mistakes import mistakes, too_long_to_match
-    from rqa_console.analysis.slices import breakdown, other_columns
     from rqa_console.reports.provenance import facts, repeat_command
     from rqa_console.reports.scores.calibration import risk_table
-    from rqa_console.reports.scores.why import breakdown_table, mistakes_table
+    from rqa_console.reports.scores.why import mistakes_table
 
-    output, lab = Output.of(as_json, kind, file), open_lab(context)
-    found = lab.run(run)
-    history, command = lab.history(found), repeat_command(found)
-    tables, slices = [], []
+    output = TableOutput.from_flags(as_json, table_format, file)
+    lab = open_lab(context)
+    run = lab.run(run_ref)
+    history = lab.history(run)
+    command = repeat_command(run)
+
+    tables = []
     answers: list[Answer] = []
-    on_screen = output.kind is None and decoder is None
-    if found.results or by or output.kind not in (None, "json"):
-        decoder = found.decoder_for(decoder)
-        split = found.scored_splits(split, decoder)[0]
-        answers = lab.answers(found, split, decoder)
-        matrix = lab.matrix_of(found, split, decoder) if answers else None
-        slices = breakdown(matrix, by or ()) if matrix else []
-        more_tables = [mistakes_table(found, answers), risk_table(answers)] * (output.kind is None)
-        sliced = breakdown_table(slices, split, decoder, other_columns(matrix.questions) if matrix and not by else ())
-        tables = [scores_table(found, on_screen), *(table for table in more_tables if table.rows), sliced]
-    attempts = [attempt._asdict() for attempt in history.attempts]
-    more: dict[str, object] = {
-        "attempts": attempts,
-        "notices": history.notices,
-        "command": command,
-        "breakdown": slices,
-    }
-    more |= {"mistakes": mistakes(answers), "risk_coverage": [p._asdict() for p in risk_coverage(answers)]}
-    more["too_long_to_match"] = too_long_to_match(found, answers)
-    heading = Group(Text(one_line(found.title), "bold"), labelled(facts(found, history)))
-    output.send(tables, lambda: found.as_dict() | more, [heading, *tables, f"To repeat it:\n{command}"])
+    slices: Sequence[Any] = []
+    # If a breakdown or an export is asked of a run with no scores, `scored_splits` raises and says why it has none.
+    if run.results or slice_columns or output.format not in (None, "json"):
+        # Programs read the CSV, so it keeps the columns of every decoder.
+        own_decoder_only = decoder is None and output.format != "csv"
+        decoder = run.decoder_for(decoder)
+        split = run.scored_splits(split, decoder)[0]
+        answers = lab.answers(run, split, decoder)
+        slices, slices_table = _break_down(lab, run, split, decoder, slice_columns or (), has_answers=bool(answers))
+        tables.append(scores_table(run, on_screen=own_decoder_only))
+        if output.format is None:
+            tables += [table for table in (mistakes_table(run, answers), risk_table(answers)) if table.rows]
+        tables.append(slices_table)
+
+    def as_dict() -> dict[str, Any]:
+        return run.as_dict() | {
+            "attempts": [attempt._asdict() for attempt in history.attempts],
+            "notices": history.notices,
+            "command": command,
+            "breakdown": slices,
+            "mistakes": mistakes(answers),
+            "risk_coverage": [point._asdict() for point in risk_coverage(answers)],
+            "too_long_to_match": too_long_to_match(run, answers),
+        }
+
+    heading = Group(Text(one_line(run.title), "bold"), labelled(facts(run, history)))
+    output.send(tables, as_dict, on_screen=[heading, *tables, f"To repeat it:\n{command}"])
+
+
+def _break_down(
+    lab: Lab, run: Run, split: str, decoder: str, columns: Sequence[str], has_answers: bool
+) -> tuple[Sequence[Any], Table]:
+    """A run's scores by slices of its questions, as JSON and as a table. With no `columns`, rqa picks the slices."""
+    from rqa_console.analysis.slices import breakdown, other_columns
+    from rqa_console.reports.scores.why import breakdown_table
+
+    matrix = lab.matrix_of(run, split, decoder) if has_answers else None
+    if not matrix:
+        return [], breakdown_table([], split, decoder, ())
+    slices = breakdown(matrix, columns)
+    columns_to_suggest = () if columns else other_columns(matrix.questions)
+    return slices, breakdown_table(slices, split, decoder, columns_to_suggest)
 
 
 def logs(
     context: typer.Context,
-    run: OneRun,
+    run_ref: OneRun,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a run's log."""
     lab = open_lab(context)
-    found = lab.run(run)
+    run = lab.run(run_ref)
     if as_json:
-        show_json({"id": found.id, "log": "".join(lab.log(found, follow))})
+        show_json({"id": run.id, "log": "".join(lab.log(run, follow))})
     else:
-        empty = True
-        for text in lab.log(found, follow):
-            empty = False
+        is_empty = True
+        for text in lab.log(run, follow):
+            is_empty = False
             sys.stdout.write(printable(text))
             sys.stdout.flush()
-        if empty:
-            say(f"Run {found.id} has not started, so it has no log. {found.error or found.activity or ''}")
+        if is_empty:
+            say(f"Run {run.id} has not started, so it has no log. {run.error or run.activity or ''}")
     if follow:
-        exit_unless_done([lab.run(found)])
+        exit_unless_done([lab.run(run)])

@@ -1,4 +1,4 @@
-"""`compare`, `diff`, `calibrate` and `plot`."""
+"""The commands that analyse stored results: `compare`, `diff`, `calibrate` and `plot`."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -11,9 +11,17 @@ from rich.console import RenderableType
 from engine.errors import InputError
 from engine.gc_pause import gc_paused
 from rqa_console.cli.common import AsJson, ManyRuns, OneRun, open_lab, say, show, show_json, split_commas
-from rqa_console.cli.figures import GridFigure, drawn_figure, grid_sender, page_in, picture_in, write_figure, write_page
-from rqa_console.cli.follow import exit_unless_done, follow
-from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.cli.figures import (
+    GridFigure,
+    GridOutput,
+    as_image_path,
+    as_page_path,
+    figure_for_terminal,
+    write_figure,
+    write_page,
+)
+from rqa_console.cli.follow import exit_unless_done, follow_runs
+from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.lab import Lab
 from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.reports.render.table import Table
@@ -21,171 +29,248 @@ from rqa_console.reports.render.table import Table
 if TYPE_CHECKING:
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
+_MAX_ROWS_EXPLAINED = 3
+_LAYOUT = "Other layouts"
+_SCORES = "Which scores to use"
+
 Split = Annotated[
-    str | None, typer.Option(metavar="val|test", help="Use this split. [default: the questions that the runs share]")
+    str | None,
+    typer.Option(
+        metavar="val|test",
+        help="Compare on this split. [default: the questions that the runs share]",
+        rich_help_panel=_SCORES,
+    ),
 ]
 Decoder = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Use this decoder's scores. [default: each run's own]")
+    str | None,
+    typer.Option(metavar="NAME", help="Use this decoder's scores. [default: each run's own]", rich_help_panel=_SCORES),
 ]
 Slices = Annotated[
     list[str] | None,
-    typer.Option("--slice", metavar="COLUMN", help="Explain differences by a column of the data. Repeatable."),
+    typer.Option("--slice", metavar="COLUMN", help="Break the differences down by a column of the data. Repeatable."),
 ]
-_MAX_ROWS_EXPLAINED = 3
 
 
 def compare(
     context: typer.Context,
     runs: ManyRuns,
     metric: Annotated[
-        str, typer.Option(metavar="NAME", help="f1, em, recall, contains, has_answer_f1, no_answer_f1, or a plug-in's.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="The metric to compare: f1, em, recall, contains, has_answer_f1, no_answer_f1, or a plug-in's.",
+        ),
     ] = "f1",
     seeds: Annotated[
         int | None,
+        typer.Option(metavar="N", help="First repeat each trained run with more seeds, until it has N, and wait."),
+    ] = None,
+    slices: Slices = None,
+    figure: GridFigure = None,
+    table_format: Format = None,
+    file: Annotated[
+        str | None,
         typer.Option(
-            metavar="N", help="First train the seeds that each trained side lacks to have N, and wait for them."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Export the tables to a .md, .csv, .tex or .json file, or a whole report to an .html file.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+    by_dataset: Annotated[
+        bool,
+        typer.Option(
+            "--by-dataset", help="Show a row for each method and a column for each data set.", rich_help_panel=_LAYOUT
+        ),
+    ] = False,
+    pivot: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="DOWN,ACROSS",
+            help="Show a grid of scores, with one setting down the rows and another across the columns.",
+            rich_help_panel=_LAYOUT,
         ),
     ] = None,
     group_seeds: Annotated[
         bool | None,
         typer.Option(
             "--group-seeds/--no-group-seeds",
-            help="One row for runs that differ only in seed or fold. [default: if there is another method]",
+            help="Show runs that differ only in seed or fold as one row. [default: yes, unless that leaves one row]",
+            rich_help_panel=_LAYOUT,
         ),
     ] = None,
-    pivot: Annotated[
-        list[str] | None, typer.Option(metavar="DOWN,ACROSS", help="Lay the scores out by two settings.")
-    ] = None,
-    by_dataset: Annotated[
-        bool, typer.Option("--by-dataset", help="A row for each method, and a column for each data set.")
-    ] = False,
-    figure: GridFigure = None,
-    slices: Slices = None,
     split: Split = None,
     decoder: Decoder = None,
-    kind: Format = None,
-    file: Annotated[
-        str | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Export to .md, .csv, .tex or .json, or a whole report to .html."
-        ),
-    ] = None,
-    as_json: AsJson = False,
 ) -> None:
-    """Compare runs with the first, with intervals and verdicts."""
-    page = page_in(file, kind, as_json)
-    is_grid = not page and (by_dataset or figure or picture_in(file))
-    axes = split_commas(pivot)
-    if page and (pivot or figure):
-        raise InputError("--pivot and --figure do not go with a page.")
+    """Say whether runs are better or worse than the first one given.
+
+    Each difference comes with a 95% confidence interval and a verdict.
+    """
+    # Check every flag before any seed is trained.
+    page_path = as_page_path(file, table_format, as_json)
+    is_grid = not page_path and (by_dataset or figure or as_image_path(file))
+    pivot_axes = split_commas(pivot)
+    if page_path and (pivot or figure):
+        raise InputError("--pivot and --figure cannot be used with an HTML page. Leave them out.")
     if is_grid and (pivot or slices):
-        raise InputError("--pivot and --slice do not go with a table or a figure by data set.")
-    if pivot and len(axes) != 2:
+        raise InputError("--pivot and --slice cannot be used with --by-dataset or a figure. Leave them out.")
+    if pivot and len(pivot_axes) != 2:
         raise InputError("--pivot takes two settings, such as --pivot augment,alpha.")
-    # The flags are checked before any seed is trained.
-    send_grid = grid_sender(figure, kind, file, as_json) if is_grid else None
-    output = None if page or is_grid else Output.of(as_json, kind, file)
+    output: Path | GridOutput | TableOutput
+    if page_path:
+        output = page_path
+    elif is_grid:
+        output = GridOutput.from_flags(figure, as_json, table_format, file)
+    else:
+        output = TableOutput.from_flags(as_json, table_format, file)
 
     lab = open_lab(context)
     options: dict[str, Any] = {"split": split, "decoder": decoder, "metric": metric}
     if seeds is not None:
         compare_runs = lab.compare_by_dataset if by_dataset else lab.compare
-        compare_runs(*runs, **options)  # Runs that cannot be compared are refused before any seed is trained.
-        runs = _with_enough_seeds(lab, runs, seeds)
-    if page:
-        options |= {"group_seeds": group_seeds, "by_dataset": by_dataset, "slices": slices or ()}
-        write_page(lab.comparison_page(*runs, **options), page)
-    elif send_grid:
-        found = lab.compare_by_dataset(*runs, **options)
-        table = found.method_table()
-        send_grid(table, table.as_dict, found.grid)
-    elif output:
+        compare_runs(*runs, **options)  # This refuses runs that cannot be compared, before any seed is trained.
+        runs = _train_missing_seeds(lab, runs, seeds)
+
+    if isinstance(output, Path):
+        page = lab.comparison_page(
+            *runs, group_seeds=group_seeds, by_dataset=by_dataset, slices=slices or (), **options
+        )
+        write_page(page, output)
+    elif isinstance(output, GridOutput):
+        dataset_comparison = lab.compare_by_dataset(*runs, **options)
+        table = dataset_comparison.method_table()
+        output.send(table, table.as_dict, dataset_comparison.grid)
+    else:
         with gc_paused():
-            _send_comparison(lab, lab.compare(*runs, group_seeds=group_seeds, **options), axes, slices or (), output)
+            comparison = lab.compare(*runs, group_seeds=group_seeds, **options)
+            _send_comparison(lab, comparison, pivot_axes, slices or (), output)
 
 
-def _with_enough_seeds(lab: Lab, runs: Sequence[str], seeds: int) -> list[str]:
-    """Queue the missing seeds and follow them. Returns the ids of all the runs to compare."""
+def _train_missing_seeds(lab: Lab, runs: Sequence[str], seeds: int) -> list[str]:
+    """Queue and follow the runs that give each trained run `seeds` seeds. Returns the ids of all runs to compare."""
     plan = lab.plan_seeds(*runs, seeds=seeds)
     say(describe_seed_plan(plan))
-    members = lab.add_seeds(plan)
-    unfinished = lab.unfinished_behind(*members)
+    all_runs = lab.add_seeds(plan)
+    unfinished = lab.unfinished_behind(*all_runs)
     if unfinished:
-        follow(lab, unfinished)
+        follow_runs(lab, unfinished)
         exit_unless_done(lab.find(unfinished))
-    return [str(run.id) for run in members]
+    return [str(run.id) for run in all_runs]
 
 
 def _send_comparison(
-    lab: Lab, compared: "RunComparison", axes: Sequence[str], slices: Sequence[str], output: Output
+    lab: Lab, compared: "RunComparison", pivot_axes: Sequence[str], slices: Sequence[str], output: TableOutput
 ) -> None:
+    """Print or write a comparison's table, followed by tables of where each row's difference comes from.
+
+    With `slices`, every row is explained. Otherwise the rows that differ from the first are, if there are only a few.
+    """
     from rqa_console.reports.scores.why import reasons_table
 
-    table = compared.pivot(*axes) if axes else compared.table()
-    others = compared.comparison.rows[1:]
-    has_room = len(others) <= _MAX_ROWS_EXPLAINED and not axes and output.kind in (None, "json")
-    explained = [row for row in others if slices or (has_room and compared.differs(row.index))]
-    reasons = {row.index: lab.why(compared, row.index, slices) for row in explained}
-    why = [reasons_table(row, reasons[row.index], bool(slices)) for row in explained]
+    table = compared.pivot(*pivot_axes) if pivot_axes else compared.table()
+    other_rows = compared.comparison.rows[1:]
+    has_room = len(other_rows) <= _MAX_ROWS_EXPLAINED and not pivot_axes and output.format in (None, "json")
+    explained_rows = [row for row in other_rows if slices or (has_room and compared.differs(row.index))]
+    reasons = {row.index: lab.why(compared, row.index, slices) for row in explained_rows}
 
-    def content() -> dict[str, Any]:
-        found = compared.as_dict()
-        for row in others:
-            found["rows"][row.index]["why"] = reasons.get(row.index, [])
-        return found | ({"pivot": table.as_dict()} if axes else {})
+    tables = [table]
+    if output.format != "csv":  # A CSV file holds one table.
+        tables += [reasons_table(row, reasons[row.index], bool(slices)) for row in explained_rows]
 
-    output.send([table] if output.kind == "csv" else [table, *why], content)
+    def as_dict() -> dict[str, Any]:
+        content = compared.as_dict()
+        for row in other_rows:
+            content["rows"][row.index]["why"] = reasons.get(row.index, [])
+        if pivot_axes:
+            content["pivot"] = table.as_dict()
+        return content
+
+    output.send(tables, as_dict)
 
 
 def diff(
     context: typer.Context,
-    runs: Annotated[tuple[str, str], typer.Argument(metavar="RUN RUN", help="Ids or names.")],
-    top: Annotated[int, typer.Option(metavar="N", min=0, help="Questions to show each way. Exports hold all.")] = 5,
+    runs: Annotated[tuple[str, str], typer.Argument(metavar="RUN RUN", help="The two runs' ids or names.")],
+    top: Annotated[
+        int,
+        typer.Option(metavar="N", min=0, help="How many won and how many lost questions to show. Exports hold all."),
+    ] = 5,
     slices: Slices = None,
-    split: Split = None,
-    decoder: Decoder = None,
-    kind: Format = None,
+    table_format: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
+    split: Split = None,
+    decoder: Decoder = None,
 ) -> None:
-    """Show the questions that a second run won and lost."""
-    output = Output.of(as_json, kind, file)
+    """Show the questions that a second run answers better or worse."""
+    output = TableOutput.from_flags(as_json, table_format, file)
     from rqa_console.reports.scores.why import reasons_table
 
-    found = (lab := open_lab(context)).diff(*runs, split=split, decoder=decoder)
-    reasons = lab.why(found.pair, 1, slices or ()) if slices or found.pair.differs(1) else []
-    why = [reasons_table(found.pair.comparison.rows[1], reasons, bool(slices))] if reasons else []
-    settings = found.settings_table()
-    drawn: list[Table | RenderableType] = [settings if settings.rows else "No setting differs."]
-    drawn += [found.pair.table(with_settings=False), *why, *map(found.draw, [*found.won[:top], *found.lost[:top]])]
-    most = max(len(found.won), len(found.lost))
-    drawn.append(found.tally + (f" --top {most} shows them all." if most > top else ""))
-    tables = [found.questions_table()] if output.kind == "csv" else [found.pair.table(), found.questions_table(), *why]
-    output.send(tables, lambda: found.as_dict() | {"why": reasons}, drawn)
+    lab = open_lab(context)
+    difference = lab.diff(*runs, split=split, decoder=decoder)
+    pair = difference.pair
+    second_row = 1
+    reasons = []
+    if slices or pair.differs(second_row):
+        reasons = lab.why(pair, second_row, slices or ())
+    reasons_tables = []
+    if reasons:
+        reasons_tables.append(reasons_table(pair.comparison.rows[second_row], reasons, bool(slices)))
+
+    settings = difference.settings_table()
+    shown_changes = [*difference.won[:top], *difference.lost[:top]]
+    tally = difference.tally
+    longest_list = max(len(difference.won), len(difference.lost))
+    if longest_list > top:
+        tally += f" --top {longest_list} shows them all."
+    on_screen: list[Table | RenderableType] = [
+        settings if settings.rows else "No setting differs.",
+        pair.table(with_settings=False),
+        *reasons_tables,
+        *map(difference.draw, shown_changes),
+        tally,
+    ]
+
+    tables = [difference.questions_table()]
+    if output.format != "csv":  # A CSV file holds one table.
+        tables = [pair.table(), *tables, *reasons_tables]
+    output.send(tables, lambda: difference.as_dict() | {"why": reasons}, on_screen)
 
 
 def calibrate(
     context: typer.Context,
     run: OneRun,
     accuracy: Annotated[
-        float, typer.Option(metavar="PERCENT", help="The share of its answers that must be right.")
+        float, typer.Option(metavar="PERCENT", help="The percentage of the given answers that must be right.")
     ] = 80,
     min_f1: Annotated[
-        float | None, typer.Option(metavar="F1", help="An answer with this F1 is right. [default: only an exact match]")
+        float | None,
+        typer.Option(
+            metavar="F1", help="Count an answer with at least this F1 as right. [default: only an exact match]"
+        ),
     ] = None,
-    kind: Format = None,
+    table_format: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Choose thresholds for answering, from a run's stored scores."""
+    """Find the confidence below which a model should give no answer.
+
+    It uses the run's stored scores, and loads no model. Give the result to `ask`, `predict` or `export` as
+    --min-confidence.
+    """
     from rqa_console.reports.scores.calibration import calibration_tables
 
-    output, lab = Output.of(as_json, kind, file), open_lab(context)
-    found = lab.calibrate(run, accuracy, min_f1)
-    tables = calibration_tables(lab.run(run), found)
-    if output.kind and not tables[0].rows:
+    output = TableOutput.from_flags(as_json, table_format, file)
+    lab = open_lab(context)
+    calibration = lab.calibrate(run, accuracy, min_f1)
+    # A table with no rows means that there is no threshold, and its title says why.
+    tables = calibration_tables(lab.run(run), calibration)
+    if output.format and not tables[0].rows:
         say(tables[0].title)
-    output.send([table for table in tables if table.rows], lambda: found, [t if t.rows else t.title for t in tables])
+    filled_tables = [table for table in tables if table.rows]
+    on_screen = [table if table.rows else table.title for table in tables]
+    output.send(filled_tables, lambda: calibration, on_screen)
 
 
 def plot(
@@ -195,20 +280,23 @@ def plot(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="A logged metric, such as val_loss, lr or grad_norm; or risk. Repeatable.",
+            help="A logged metric to plot, such as val_loss, lr or grad_norm. `risk` plots the error rate against the "
+            "share of questions answered. Repeatable.",
         ),
     ] = None,
-    smooth: Annotated[float, typer.Option(metavar="WEIGHT", min=0, max=0.999, help="Smooth the curves, as 0.9.")] = 0.0,
+    smooth: Annotated[
+        float, typer.Option(metavar="WEIGHT", min=0, max=0.999, help="Smooth the curves with this weight, such as 0.9.")
+    ] = 0.0,
     file: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="FILE", help="Write a .png, .svg or .pdf file.")
+        str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the plot as a .png, .svg or .pdf file.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Plot runs' curves."""
+    """Plot the training curves of runs."""
     figure = open_lab(context).plot(*runs, metrics=split_commas(metric), smoothing=smooth)
     if file:
         write_figure(figure, Path(file).expanduser())
     if as_json:
         show_json(asdict(figure))
     elif not file:
-        show(drawn_figure(figure))
+        show(figure_for_terminal(figure))

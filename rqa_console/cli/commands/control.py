@@ -1,4 +1,4 @@
-"""`watch`, `wait`, `cancel` and `resume`."""
+"""The commands that follow and control runs: `watch`, `wait`, `cancel` and `resume`."""
 
 import time
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ import typer
 from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.cli.common import AnyRuns, AsJson, Detach, ManyRuns, open_lab, say, show, show_runs_json
-from rqa_console.cli.completion import run_names
-from rqa_console.cli.follow import UNFINISHED, exit_unless_done, follow, follow_and_report, report
+from rqa_console.cli.completion import complete_run
+from rqa_console.cli.follow import EXIT_UNFINISHED, exit_unless_done, follow_and_report, follow_runs, report_runs
+from rqa_console.lab import Lab
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table
 from rqa_console.workspace.views import Run
@@ -20,84 +21,110 @@ _POLL_SECONDS = 0.2
 
 def watch(
     context: typer.Context,
-    run: Annotated[
-        str | None, typer.Argument(metavar="[RUN]", help="An id or a name.", autocompletion=run_names)
+    run_ref: Annotated[
+        str | None, typer.Argument(metavar="[RUN]", help="A run's id or name.", autocompletion=complete_run)
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Follow a run, or all runs and studies that have not ended."""
+    """Show the progress of a run, or of all active runs and studies."""
     lab = open_lab(context)
-    runs = [lab.run(run)] if run else lab.runs(status=ACTIVE) or lab.runs()[-1:]
-    if not run and (studies := [name for name, progress in lab.studies().items() if progress.active]):
-        follow(lab, runs, studies=studies)
-        runs = lab.runs(ids=[*(run.id for run in runs), *(i for name in studies for i in lab.studies()[name].runs)])
-        report(runs, as_json, as_list=True)
-        _exit_unless_all_done(runs, [message for name, message in lab.unfinished_studies().items() if name in studies])
+    if run_ref:
+        follow_and_report(lab, [lab.run(run_ref)], as_json, as_list=False)
         return
+
+    runs: Sequence[Run] = lab.runs(status=ACTIVE)
     if not runs:
+        runs = lab.runs()[-1:]  # With nothing active, report the latest run.
+    studies = [name for name, progress in lab.studies().items() if progress.active]
+    if studies:
+        _watch_with_studies(lab, runs, studies, as_json)
+    elif runs:
+        follow_and_report(lab, runs, as_json, as_list=True)
+    else:
         raise InputError(f"There are no runs in {lab.workspace.root} to watch.")
-    follow_and_report(lab, runs, as_json, as_list=run is None)
 
 
-def wait(context: typer.Context, runs: AnyRuns = None, as_json: AsJson = False) -> None:
-    """Wait in silence for runs, or for the whole queue."""
+def _watch_with_studies(lab: Lab, runs: Sequence[Run], studies: Sequence[str], as_json: bool) -> None:
+    """Follow some runs and studies to their end, and report on those runs and on all that the studies queued."""
+    follow_runs(lab, runs, studies=studies)
+    run_ids = [run.id for run in runs]
+    for name in studies:
+        run_ids += lab.studies()[name].runs
+    ended = lab.runs(ids=run_ids)
+    report_runs(ended, as_json, as_list=True)
+    study_problems = [message for name, message in lab.unfinished_studies().items() if name in studies]
+    _exit_unless_all_done(ended, study_problems)
+
+
+def wait(context: typer.Context, run_refs: AnyRuns = None, as_json: AsJson = False) -> None:
+    """Wait silently for some runs, or for the whole queue."""
     lab = open_lab(context)
-    ended = lab.wait(*runs) if runs else lab.wait_for_queue()
+    ended = lab.wait(*run_refs) if run_refs else lab.wait_for_queue()
     if as_json:
         show_runs_json(ended)
     elif ended:
         show(runs_table(ended))
-    _exit_unless_all_done(ended, [] if runs else list(lab.unfinished_studies().values()))
+    study_problems = [] if run_refs else list(lab.unfinished_studies().values())
+    _exit_unless_all_done(ended, study_problems)
 
 
-def _exit_unless_all_done(runs: Sequence[Run], about_unfinished_studies: Sequence[str]) -> None:
-    for message in about_unfinished_studies:
+def _exit_unless_all_done(runs: Sequence[Run], study_problems: Sequence[str]) -> None:
+    """Print why studies did not finish, and exit with an error if there are any such, or any run is not done."""
+    for message in study_problems:
         say(one_line(message), "red")
     exit_unless_done(runs)
-    if about_unfinished_studies:
-        raise typer.Exit(UNFINISHED)
+    if study_problems:
+        raise typer.Exit(EXIT_UNFINISHED)
 
 
 def cancel(
     context: typer.Context,
-    runs: ManyRuns,
-    force: Annotated[bool, typer.Option("--force", help="Kill the worker, without waiting for a checkpoint.")] = False,
+    run_refs: ManyRuns,
+    force: Annotated[bool, typer.Option("--force", help="Kill the runs, without waiting for a checkpoint.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Stop runs, so that they can be resumed."""
+    """Stop runs, in a way that lets them be resumed."""
     lab = open_lab(context)
-    ended = lab.cancel(*runs, force=force)
-    if any(run.active for run in ended):
+    runs = lab.cancel(*run_refs, force=force)
+    if any(run.active for run in runs):
         say("Waiting for a checkpoint to be written...", "dim")
-    while any(run.active and not run.is_silent for run in ended):
+    # A run that shows no sign of life may never stop, so it is not waited for.
+    while any(run.active and not run.is_silent for run in runs):
         time.sleep(_POLL_SECONDS)
         lab.restart_queue()
-        ended = lab.find(ended)
-    for run in ended:
-        say(one_line(f"{run.title} is {run.status}.{f' {run.activity}' * run.is_silent}"))
+        runs = lab.find(runs)
+
+    for run in runs:
+        message = f"{run.title} is {run.status}."
+        if run.is_silent:
+            message += f" {run.activity}"
+        say(one_line(message))
     if as_json:
-        show_runs_json(ended)
-    if any(run.active for run in ended):
-        raise typer.Exit(UNFINISHED)
+        show_runs_json(runs)
+    if any(run.active for run in runs):
+        raise typer.Exit(EXIT_UNFINISHED)
 
 
 def resume(
     context: typer.Context,
-    runs: ManyRuns,
+    run_refs: ManyRuns,
     backend: Annotated[
-        str | None, typer.Option(metavar="local|slurm", help="Move it there. [default: where it was]")
+        str | None, typer.Option(metavar="local|slurm", help="Where to continue. [default: where the run was]")
     ] = None,
     detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
-    """Go on from runs' last checkpoints."""
+    """Continue stopped runs from their last checkpoints."""
     lab = open_lab(context)
-    found = lab.find(runs)
-    if all(run.status == "done" for run in found):
+    runs = lab.find(run_refs)
+    if all(run.status == "done" for run in runs):
+        run_id = runs[0].id
         raise InputError(
-            f"Run {found[0].id} is done, so there is nothing to resume. `rqa show {found[0].id}` says how to repeat it."
+            f"Run {run_id} is done, so there is nothing to resume. `rqa show {run_id}` says how to repeat it."
         )
-    for run in found:
-        if (run.active and not lab.is_stranded(run)) or run.status == "done":
+    for run in runs:
+        is_under_way = run.active and not lab.is_stranded(run)
+        if is_under_way or run.status == "done":
             say(one_line(f"{run.title} is already {run.status}."))
-    follow_and_report(lab, lab.resume(*found, backend=backend), as_json, as_list=len(runs) > 1, detach=detach)
+    resumed = lab.resume(*runs, backend=backend)
+    follow_and_report(lab, resumed, as_json, as_list=len(run_refs) > 1, detach=detach)

@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The command `doctor`, which checks the installation and the workspace."""
 
 import typer
 from rich.table import Table as RichTable
@@ -8,24 +8,27 @@ from engine.errors import InputError
 from rqa_console.cli.common import AsJson, open_lab, show, show_json
 from rqa_console.reports.render.text import one_line
 
-_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+_STATE_STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
 
 def doctor(context: typer.Context, as_json: AsJson = False) -> None:
-    """Check torch, the GPU, WordNet, models, data, disk and database."""
+    """Check the installation and the workspace, and suggest fixes.
+
+    It checks torch, the GPU, WordNet, models, data, the disk and the database.
+    """
     findings = open_lab(context).doctor()
-    problems = [finding.check for finding in findings if finding.state == "problem"]
+    failed_checks = [finding.check for finding in findings if finding.state == "problem"]
     if as_json:
-        show_json({"ok": not problems, "checks": [finding._asdict() for finding in findings]})
+        show_json({"ok": not failed_checks, "checks": [finding._asdict() for finding in findings]})
     else:
         grid = RichTable.grid(padding=(0, 2))
-        for _ in range(2):
-            grid.add_column(no_wrap=True)
-        grid.add_column(overflow="fold")
-        for check, state, found, mend in findings:
-            grid.add_row(Text(check), Text(state, _STYLES[state]), Text(one_line(found)))
-            if mend:
-                grid.add_row("", Text("mend", "dim"), Text(one_line(mend), "bold"))
+        grid.add_column("check", no_wrap=True)
+        grid.add_column("state", no_wrap=True)
+        grid.add_column("detail", overflow="fold")
+        for check, state, detail, fix in findings:
+            grid.add_row(Text(check), Text(state, _STATE_STYLES[state]), Text(one_line(detail)))
+            if fix:
+                grid.add_row("", Text("fix", "dim"), Text(one_line(fix), "bold"))
         show(grid)
-    if problems:
-        raise InputError(f"To be mended: {', '.join(problems)}.")
+    if failed_checks:
+        raise InputError(f"These checks found a problem: {', '.join(failed_checks)}.")

@@ -1,82 +1,142 @@
-"""One recipe's command. Its flags and their help come from the spec."""
+"""The commands under `rqa run`, one for each recipe. Their flags and help are built from the recipe's spec class."""
 
 import inspect
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
-from engine.spec import SPLITS, Spec, auto_of, choices_of, fields_in_order, flag_of, spec_class
-from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say_resolved
-from rqa_console.cli.completion import data_names, one_of, run_names
+from engine.spec import SPLITS, Spec, all_recipes, auto_of, choices_of, fields_in_order, flag_of, spec_class
+from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say_chosen_settings
+from rqa_console.cli.completion import choice_completer, complete_data, complete_run
 from rqa_console.cli.follow import follow_and_report
+from rqa_console.cli.help import SectionedCommand, write_sections
 from rqa_console.workspace.field_parsing import default_as_typed, parse_axes
 
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set any field. Repeatable.")
+_EVERYDAY_RECIPES = ("finetune", "baseline", "eval", "score")
+_SWEEP_HINT = "Commas between a flag's values queue a run for each, as in --seed 1,2,3."
+
+Parents = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--from",
+        metavar="RUN",
+        help="Start from this run's model. If that run has not finished, this one waits for it.",
+        autocompletion=complete_run,
+        rich_help_panel="Model and data",  # The first group of every recipe's fields.
+    ),
 ]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="FIELD=VALUE", help="Set any field, including those that have no flag. Repeatable."),
+]
+RunName = Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call the run.")]
 
 
-def command_for(recipe: str) -> Any:
-    kind = spec_class(recipe)
+class _RecipeCommand(SectionedCommand):
+    """A recipe's command, whose help ends with the fields that have no flag."""
 
-    def run(
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        spec_type = spec_class(str(self.name))
+        fields = [field for field in fields_in_order(spec_type) if not flag_of(spec_type, field)]
+        rows = [(field, _field_help(spec_type, field)) for field in fields]
+        write_sections(formatter, {"More fields, for --set FIELD=VALUE": rows})
+
+
+def recipe_names() -> list[str]:
+    """The names of all recipes, including those of plug-ins, with the everyday ones first."""
+    return list(dict.fromkeys([*_EVERYDAY_RECIPES, *all_recipes()]))
+
+
+def build_recipe_command(recipe: str) -> Any:
+    """Build the command `rqa run RECIPE`. Raises if there is no such recipe."""
+    spec_type = spec_class(recipe)
+
+    def queue_and_follow(
         context: typer.Context,
-        parents: Annotated[
-            list[str] | None,
-            typer.Option("--from", metavar="RUN", help="Start from a run, finished or not.", autocompletion=run_names),
-        ] = None,
+        *,
+        parents: Parents = None,
+        name: RunName = None,
         assignments: Assignments = None,
-        name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call the run.")] = None,
+        detach: Detach = False,
         backend: Backend = None,
         notify: Notify = None,
-        detach: Detach = False,
         as_json: AsJson = False,
-        **flags: Any,
+        **field_flags: Any,
     ) -> None:
-        axes = parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
+        given_flags = [(field, value) for field, value in field_flags.items() if value is not None]
+        axes = parse_axes(given_flags, assignments or [])
         lab = open_lab(context)
         runs = lab.sweep(recipe, axes, parents=parents or (), name=name, backend=backend, notify=notify)
-        say_resolved((run.name, run.spec, run.resolved) for run in runs)
-        as_list = any(len(values) > 1 for values in axes.values())
-        follow_and_report(lab, runs, as_json, as_list=as_list, detach=detach, from_start=True)
+        say_chosen_settings((run.name, run.spec, run.resolved) for run in runs)
+        is_sweep = any(len(values) > 1 for values in axes.values())
+        follow_and_report(lab, runs, as_json, as_list=is_sweep, detach=detach, from_start=True)
 
-    context, parents, *launch, _ = inspect.signature(run).parameters.values()
-    flags = [_flag(kind, field) for field in fields_in_order(kind) if flag_of(kind, field)]
-    flags = [flag for flag in flags if flag.name != "model" or not kind.joins_parents]
-    run.__signature__ = inspect.Signature([context, parents, *flags, *launch])  # type: ignore[attr-defined]
-    run.__annotations__ = {}
+    _declare_field_flags(queue_and_follow, spec_type)
+    description = inspect.cleandoc(spec_type.__doc__ or "A recipe from a plug-in.")
+    section = "Everyday recipes" if recipe in _EVERYDAY_RECIPES else "More recipes"
     app = typer.Typer(rich_markup_mode=None, add_completion=False)
-    app.command(recipe, help=f"{kind.__doc__} Commas sweep: --seed 1,2,3", epilog=_other_fields(kind))(run)
+    register = app.command(recipe, cls=_RecipeCommand, help=f"{description}\n\n{_SWEEP_HINT}", rich_help_panel=section)
+    register(queue_and_follow)
     return typer.main.get_command(app)
 
 
-def _flag(kind: type[Spec], field: str) -> inspect.Parameter:
-    flag, choices = flag_of(kind, field), choices_of(kind, field)
+def _declare_field_flags(function: Callable[..., None], spec_type: type[Spec]) -> None:
+    """Replace the `**kwargs` in a function's signature, from which Typer reads flags, by a parameter for each field."""
+    parameters = list(inspect.signature(function).parameters.values())[:-1]
+    for section, fields in _fields_by_group(spec_type).items():
+        for field in fields:
+            is_unused = field == "model" and spec_type.joins_parents  # Such a recipe takes its models from --from.
+            if flag_of(spec_type, field) and not is_unused:
+                parameters.append(_field_parameter(spec_type, field, section))
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    function.__annotations__ = {}  # Typer would prefer these to the signature's.
+
+
+def _fields_by_group(spec_type: type[Spec]) -> dict[str, list[str]]:
+    return {"Settings": fields_in_order(spec_type)}
+
+
+def _field_parameter(spec_type: type[Spec], field: str, section: str) -> inspect.Parameter:
+    """The parameter that makes Typer offer a field as a flag, under the heading `section` of the help.
+
+    Its value stays text, since commas in it may start a sweep.
+    """
+    flag = flag_of(spec_type, field)
+    choices = choices_of(spec_type, field)
+    metavar = "|".join(choices) or "VALUE"
+    if flag and flag.metavar:
+        metavar = flag.metavar
+
+    names_data = field in SPLITS
     option = typer.Option(
         f"--{field.replace('_', '-')}",
-        metavar=(flag and flag.metavar) or "|".join(choices) or "VALUE",
-        help=_help(kind, field),
-        autocompletion=data_names if field in SPLITS else one_of(choices),
+        metavar=metavar,
+        help=_field_help(spec_type, field),
+        autocompletion=complete_data if names_data else choice_completer(choices),
+        rich_help_panel=section,
     )
-    value_type = list[str] if field in SPLITS else str
-    return inspect.Parameter(
-        field, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=Annotated[value_type | None, option]
-    )
+    value_type = list[str] if names_data else str
+    annotation = Annotated[value_type | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(field, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _help(kind: type[Spec], field: str) -> str:
-    info = kind.model_fields[field]
-    automatic = auto_of(kind, field)
-    default = automatic.rule if automatic else default_as_typed(kind, field)
-    if field == "val":
-        own = "a held-out part of your --train" if "train" in kind.model_fields else "the parent's"
-        default = f"{own}; on the benchmark, {default}" if kind.is_scored else default
-    repeatable = " Repeatable." if field in SPLITS else ""
-    return f"{info.description or ''}{repeatable}{f' [default: {default}]' if default else ''}"
+def _field_help(spec_type: type[Spec], field: str) -> str:
+    """A field's description, followed by its default."""
+    text = spec_type.model_fields[field].description or ""
+    if field in SPLITS:
+        text += " Repeatable."
+    default = _describe_default(spec_type, field)
+    if default:
+        text += f" [default: {default}]"
+    return text
 
 
-def _other_fields(kind: type[Spec]) -> str:
-    others = [field for field in fields_in_order(kind) if not flag_of(kind, field)]
-    width = max(map(len, others), default=0)
-    lines = [f"  {field:{width}}  {_help(kind, field)}" for field in others]
-    return "\n".join(["\b", "More fields, for --set:", *lines]) if others else ""
+def _describe_default(spec_type: type[Spec], field: str) -> str:
+    """A field's default value, or the rule by which rqa chooses it."""
+    automatic = auto_of(spec_type, field)
+    default = automatic.rule if automatic else default_as_typed(spec_type, field)
+    if field == "val" and spec_type.is_scored:
+        on_own_data = "a held-out part of your --train" if "train" in spec_type.model_fields else "the parent's"
+        return f"{on_own_data}; on the benchmark, {default}"
+    return default

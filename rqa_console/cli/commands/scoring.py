@@ -1,69 +1,104 @@
-"""`score`."""
+"""The command `score`, which scores a file of predictions from any system."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
 import typer
 
 from engine.evaluation.metric_registry import FOR_FREE_TEXT
 from rqa_console.cli.common import AsJson, open_lab, say
-from rqa_console.cli.output import Format, Output, OutputFile
+from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
 from rqa_console.reports.runs import copying_notes, half_columns, never_notes
+
+_READING = "Reading and scoring the predictions"
 
 
 def score(
     context: typer.Context,
     predictions: Annotated[
-        str, typer.Argument(metavar="PREDICTIONS", help="An {id: answer} object, JSON rows, or a table.")
+        str,
+        typer.Argument(metavar="PREDICTIONS", help="A file with a JSON object of {id: answer}, JSON rows, or a table."),
     ],
     data: Annotated[
         list[str] | None,
-        typer.Argument(metavar="DATA...", help="Files or folders with the gold answers, unless the table has them."),
+        typer.Argument(
+            metavar="DATA...", help="Files or folders with the gold answers, unless the table of predictions has them."
+        ),
     ] = None,
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help="Also store them as a run, to compare with others.")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="Also store the predictions as a run, to compare with other runs."),
     ] = None,
     prediction_column: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="The column of predictions. With no DATA, the table has the gold answers too."
+            metavar="NAME",
+            help="The column of predictions. With no DATA, the table must have the gold answers too.",
+            rich_help_panel=_READING,
         ),
     ] = None,
     confidence_column: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The column of confidences, if it has no usual name.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The column of confidences, unless it has a usual name such as `confidence`.",
+            rich_help_panel=_READING,
+        ),
     ] = None,
     no_answer_text: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="A further wording that means no answer. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="TEXT", help="Also read this prediction as giving no answer. Repeatable.", rich_help_panel=_READING
+        ),
     ] = None,
     language: Annotated[
         str | None,
-        typer.Option(metavar="CODE", help="Score by this language's rule; none is SQuAD's. [default: by the script]"),
+        typer.Option(
+            metavar="CODE",
+            help="Score by the rule for this language, such as de or zh. `none` is SQuAD's rule. "
+            "[default: chosen by the data's writing system]",
+            rich_help_panel=_READING,
+        ),
     ] = None,
-    kind: Format = None,
+    table_format: Format = None,
     file: OutputFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score a file of predictions from any system."""
-    output, lab = Output.of(as_json, kind, file), open_lab(context)
-    output.spare(lab, [predictions, *(data or ())])
+    """Score a file of predictions from any other system."""
+    output = TableOutput.from_flags(as_json, table_format, file)
+    lab = open_lab(context)
+    data = data or []
+    output.refuse_to_overwrite(lab, [predictions, *data])
     summary = lab.score(
         predictions,
-        *(data or ()),
+        *data,
         language=language,
         name=name,
         prediction_column=prediction_column,
         confidence_column=confidence_column,
         no_answer_text=no_answer_text or (),
     )
-    columns = [Column("F1", ".4f", key="f1"), Column("EM", ".4f", key="em")]
-    columns += [Column("Questions", COUNT, key="n"), Column("Missing", COUNT, key="missing")]
-    if summary["never_f1"]:
+    output.send([_summary_table(summary)], lambda: summary)
+    if name is not None:
+        say(f"Stored as run {summary['run']}. `rqa compare RUN {summary['run']}` compares it with another run.")
+
+
+def _summary_table(summary: Mapping[str, Any]) -> Table:
+    """A table of one row, from what `Lab.score` returns."""
+    columns = [
+        Column("F1", ".4f", key="f1"),
+        Column("EM", ".4f", key="em"),
+        Column("Questions", COUNT, key="n"),
+        Column("Missing", COUNT, key="missing"),
+    ]
+    if summary["never_f1"]:  # Some questions have no answer.
         columns += half_columns()
-    if summary["quoted"] is not None and summary["quoted"] < 100:
+    percent_quoted = summary["quoted"]
+    if percent_quoted is not None and percent_quoted < 100:  # Some predictions are not spans of their passage.
         columns += [Column(metric.title, SCORE, key=metric.name) for metric in FOR_FREE_TEXT]
+
     notes = [*never_notes(summary["never_f1"]), *copying_notes(summary)]
     if summary["language"]:
         notes.append(f"Answers are scored by the rule for the language {summary['language']}.")
-    output.send([Table.of("", columns, [summary], notes)], lambda: summary)
-    if name is not None:
-        say(f"Stored as run {summary['run']}. `rqa compare RUN {summary['run']}` sets it against another.")
+    return Table.of("", columns, [summary], notes)

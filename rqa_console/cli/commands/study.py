@@ -1,4 +1,4 @@
-"""`study plan`, `run`, `cancel` and `report`, and `demo`."""
+"""The commands under `rqa study`, and `demo`, which runs a bundled study."""
 
 import re
 import shutil
@@ -19,16 +19,16 @@ from rqa_console.cli.common import (
     Notify,
     open_lab,
     say,
-    say_resolved,
+    say_chosen_settings,
     show,
     show_json,
     show_runs_json,
     warn,
 )
-from rqa_console.cli.completion import study_names
-from rqa_console.cli.figures import drawn_figure, page_in, picture_in, write_figure, write_page
-from rqa_console.cli.follow import UNFINISHED, follow
-from rqa_console.cli.output import Format, Output
+from rqa_console.cli.completion import complete_study
+from rqa_console.cli.figures import as_image_path, as_page_path, figure_for_terminal, write_figure, write_page
+from rqa_console.cli.follow import EXIT_UNFINISHED, follow_runs
+from rqa_console.cli.output import Format, TableOutput
 from rqa_console.lab import Lab
 from rqa_console.reports.render.exports import FIGURE_SUFFIXES, SUFFIXES
 from rqa_console.reports.render.table import Table
@@ -39,144 +39,172 @@ if TYPE_CHECKING:
     from rqa_console.studies.planning import Plan
     from rqa_console.studies.report import Report
 
-app = typer.Typer(rich_markup_mode=None, no_args_is_help=True, help="Plan, run and report a set of runs.")
+_MAX_FAILURES_LISTED = 3
+_MAX_FILE_STEM_LENGTH = 60
+_OVERRIDES = "Changing the study's settings"
 
 Study = Annotated[
     str,
     typer.Argument(
         metavar="STUDY",
-        help="A study file, or a bundled name: strongest, compact, paper, claims, open-questions, best, demo.",
-        autocompletion=study_names,
+        help="A study file, or the name of a bundled study: strongest, compact, demo, paper, claims, open-questions "
+        "or best.",
+        autocompletion=complete_study,
     ),
 ]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="FIELD=VALUE", help="Set a field in every run that has it.")
+Train = Annotated[
+    list[str] | None,
+    typer.Option(metavar="DATA", help="The data to train on. Repeatable.", rich_help_panel=_OVERRIDES),
 ]
-Limit = Annotated[str | None, typer.Option(metavar="N", help="Use only N questions of each data set.")]
-Model = Annotated[str | None, typer.Option(metavar="NAME_OR_FOLDER", help="The encoder of runs with no parent.")]
-Train = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Data to train on, in place of the study's.")]
-Val = Annotated[list[str] | None, typer.Option(metavar="DATA", help="Data to validate on, in place of the study's.")]
+Val = Annotated[
+    list[str] | None,
+    typer.Option(metavar="DATA", help="The data to validate on. Repeatable.", rich_help_panel=_OVERRIDES),
+]
+Model = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME_OR_FOLDER",
+        help="The base model, for the runs that do not start from another run.",
+        rich_help_panel=_OVERRIDES,
+    ),
+]
+Limit = Annotated[
+    str | None, typer.Option(metavar="N", help="Use only N questions of each data set.", rich_help_panel=_OVERRIDES)
+]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="FIELD=VALUE",
+        help="Set a field in every run that has it. Repeatable.",
+        rich_help_panel=_OVERRIDES,
+    ),
+]
 
 
-@app.command()
 def plan(
     context: typer.Context,
     study: Study,
-    assignments: Assignments = None,
-    limit: Limit = None,
-    model: Model = None,
     train: Train = None,
     val: Val = None,
+    model: Model = None,
+    limit: Limit = None,
+    assignments: Assignments = None,
     backend: Backend = None,
-    timed: Annotated[bool, typer.Option("--time", help="First time a few steps of each model.")] = False,
+    time_first: Annotated[
+        bool, typer.Option("--time", help="First time a few steps of each model, to estimate the study's time.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a study's runs, what is done, and the time and disk space that it needs."""
+    """Show a study's runs, which of them are done, and the time and disk space that the rest need."""
     from rqa_console.studies import outline
 
     lab = open_lab(context)
-    planned = lab.plan_study(study, _overrides(assignments, limit=limit, model=model, train=train, val=val))
-    _explain(planned)
-    if timed:
-        lab.time_study(planned, backend)
-    forecast = lab.forecast_study(planned, backend)
+    overrides = _parse_overrides(assignments, limit=limit, model=model, train=train, val=val)
+    study_plan = lab.plan_study(study, overrides)
+    _explain_plan(study_plan)
+    if time_first:
+        lab.time_study(study_plan, backend)
+    forecast = lab.forecast_study(study_plan, backend)
     if as_json:
-        show_json(outline.as_dict(planned, forecast))
+        show_json(outline.as_dict(study_plan, forecast))
     else:
-        show(outline.tree(planned, forecast), _needs(lab, planned, forecast))
+        show(outline.tree(study_plan, forecast), _describe_needs(lab, study_plan, forecast))
 
 
-@app.command()
 def run(
     context: typer.Context,
     study: Study,
-    assignments: Assignments = None,
-    limit: Limit = None,
-    model: Model = None,
     train: Train = None,
     val: Val = None,
+    model: Model = None,
+    limit: Limit = None,
+    assignments: Assignments = None,
+    detach: Detach = False,
     backend: Backend = None,
     notify: Notify = None,
-    detach: Detach = False,
     as_json: AsJson = False,
 ) -> None:
-    """Queue what is missing, resume what has stopped, and follow it."""
-    overrides = _overrides(assignments, limit=limit, model=model, train=train, val=val)
-    _run(open_lab(context), study, overrides, backend, detach, as_json, notify)
+    """Queue a study's missing runs, resume its stopped ones, and follow them."""
+    overrides = _parse_overrides(assignments, limit=limit, model=model, train=train, val=val)
+    _run_study(open_lab(context), study, overrides, backend, detach, as_json, notify)
 
 
-@app.command()
 def cancel(context: typer.Context, study: Study, as_json: AsJson = False) -> None:
-    """Stop a study. Running it again goes on from here."""
+    """Stop a study and its runs, so that `rqa study run` can continue it later."""
     lab = open_lab(context)
     ended = lab.wait(*lab.cancel_study(study))
-    say(f"The study is stopped, with {counted(sum(run.status == 'cancelled' for run in ended), 'run')} cancelled.")
+    cancelled_count = sum(ended_run.status == "cancelled" for ended_run in ended)
+    say(f"The study is stopped, with {counted(cancelled_count, 'run')} cancelled.")
     if as_json:
         show_runs_json(ended)
 
 
-@app.command()
 def report(
     context: typer.Context,
     study: Study,
-    assignments: Assignments = None,
-    limit: Limit = None,
-    model: Model = None,
-    train: Train = None,
-    val: Val = None,
-    kind: Format = None,
     destination: Annotated[
         str | None,
         typer.Option(
             "--output",
             "-o",
             metavar="FOLDER",
-            help="Write each table and figure. Or name one file: FILE.html holds the whole report.",
+            help="Write each table and figure to a file in this folder. Or name one file, such as report.html for "
+            "the whole report.",
         ),
     ] = None,
+    table_format: Format = None,
     as_json: AsJson = False,
+    train: Train = None,
+    val: Val = None,
+    model: Model = None,
+    limit: Limit = None,
+    assignments: Assignments = None,
 ) -> None:
-    """Show a study's tables and figures, from whatever has finished."""
-    overrides = _overrides(assignments, limit=limit, model=model, train=train, val=val)
-    if page := page_in(destination, kind, as_json):
+    """Show a study's tables and figures, from the runs that have finished."""
+    overrides = _parse_overrides(assignments, limit=limit, model=model, train=train, val=val)
+    page_path = as_page_path(destination, table_format, as_json)
+    if page_path:
         lab = open_lab(context)
-        write_page(lab.study_page(lab.current_plan(study, overrides, strict=True)), page)
+        write_page(lab.study_page(lab.current_plan(study, overrides, strict=True)), page_path)
         return
-    path = Path(destination).expanduser() if destination else None
-    is_file = path and not path.is_dir() and path.suffix.lower() in (*SUFFIXES.values(), *FIGURE_SUFFIXES)
-    folder, picture = None if is_file else path, picture_in(destination) if is_file else None
+
+    # The destination is a folder, an image, or a file of tables.
+    folder = _as_folder(destination)
     if folder:
         check_folder_name(folder)
-    output = Output.of(as_json, kind, None if folder or picture else destination)
-    made = open_lab(context).report_study(study, overrides)
-    if picture:
-        figures = [section.figure for section in made.sections if section.figure]
-        if len(figures) != 1:
-            raise InputError(
-                f"A {picture.suffix} file holds one figure, and this report has {len(figures)}.",
-                f"-o FOLDER writes all its tables and figures, and -o FILE{'|'.join(SUFFIXES.values())} its tables.",
-            )
-        write_figure(figures[0], picture)
-    if folder:
-        _write_report(made, folder, [output.kind] if kind and output.kind else list(SUFFIXES))
-    if as_json or not (folder or picture):
-        sections = made.sections if output.kind == "csv" else made.in_order  # Programs read CSV by its place.
-        output.send([section.table for section in sections], made.as_dict, [] if output.kind else _drawn(made))
+    image_path = None if folder else as_image_path(destination)
+    tables_file = None if folder or image_path else destination
+    output = TableOutput.from_flags(as_json, table_format, tables_file)
+
+    study_report = open_lab(context).report_study(study, overrides)
+    if image_path:
+        _write_only_figure(study_report, image_path)
+    elif folder:
+        formats = [output.format] if table_format and output.format else list(SUFFIXES)
+        _write_report_folder(study_report, folder, formats)
+    if as_json or not (folder or image_path):
+        # Programs find the tables in a CSV by their position, so it holds only the study's own.
+        sections = study_report.sections if output.format == "csv" else study_report.in_order
+        on_screen = [] if output.format else _report_blocks(study_report)
+        output.send([section.table for section in sections], study_report.as_dict, on_screen)
 
 
 def demo(context: typer.Context, backend: Backend = None, as_json: AsJson = False) -> None:
-    """Run a small study on bundled data, with a tiny BERT."""
+    """Try rqa on bundled data, with a tiny model."""
     say("The demo's data is model-written: history passages to learn from, and cooking passages to be tested on.")
-    _run(open_lab(context), "demo", {}, backend, detach=False, as_json=as_json)
+    _run_study(open_lab(context), "demo", {}, backend, detach=False, as_json=as_json)
 
 
-def _overrides(assignments: Sequence[str] | None, **flags: str | Sequence[str] | None) -> dict[str, list[Any]]:
+def _parse_overrides(assignments: Sequence[str] | None, **flags: str | Sequence[str] | None) -> dict[str, list[Any]]:
+    """The values of each field that the flags and `--set` change in a study."""
     from rqa_console.workspace.field_parsing import parse_axes
 
-    return parse_axes([(field, value) for field, value in flags.items() if value is not None], assignments or [])
+    given_flags = [(field, value) for field, value in flags.items() if value is not None]
+    return parse_axes(given_flags, assignments or [])
 
 
-def _run(
+def _run_study(
     lab: Lab,
     study: str,
     overrides: dict[str, list[Any]],
@@ -185,77 +213,128 @@ def _run(
     as_json: bool,
     notify: str | None = None,
 ) -> None:
+    """Start a study. Unless `detach` is set, follow it, show its report, and exit with an error if it is unfinished."""
     from rqa_console.studies import outline
 
     queued = lab.run_study(study, overrides, backend, notify)
-    planned = lab.started_plan(study)
-    name = planned.study.name
-    _explain(planned)
-    news = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
-    say(f"{news} {_needs(lab, planned, lab.forecast_study(planned))}")
+    study_plan = lab.started_plan(study)
+    name = study_plan.study.name
+    _explain_plan(study_plan)
+    headline = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
+    say(f"{headline} {_describe_needs(lab, study_plan, lab.forecast_study(study_plan))}")
     if not detach:
-        follow(lab, [], studies=[name])
-        planned = lab.started_plan(study)
+        follow_runs(lab, [], studies=[name])
+        study_plan = lab.started_plan(study)
+
     progress = lab.studies()[name]
     if as_json:
-        show_json(
-            outline.as_dict(planned, lab.forecast_study(planned))
-            | {"queued": [run.id for run in queued], "active": progress.active}
-        )
+        content = outline.as_dict(study_plan, lab.forecast_study(study_plan))
+        show_json(content | {"queued": [queued_run.id for queued_run in queued], "active": progress.active})
     elif not progress.active and not detach:
-        show(*_drawn(lab.report(planned)))
+        show(*_report_blocks(lab.report(study_plan)))
+
     if progress.active:
-        say(one_line(f"The study goes on. `rqa watch` follows it, and `rqa study report {name}` shows its tables."))
-    elif not planned.is_complete:
-        for failed in lab.find([cell.run for cell in planned.having("failed") if cell.run][:3]):
-            say(one_line(f"{failed.title} failed: {failed.error}"), "red")
-        why = progress.error or f"{outline.summary(planned)}."
-        say(f"The study did not finish. {why} The same command goes on with it.", "red")
-    if not detach and not planned.is_complete:
-        raise typer.Exit(UNFINISHED)
+        say(one_line(f"The study is running. `rqa watch` follows it, and `rqa study report {name}` shows its tables."))
+    elif not study_plan.is_complete:
+        _explain_failure(lab, study_plan, progress.error)
+    if not detach and not study_plan.is_complete:
+        raise typer.Exit(EXIT_UNFINISHED)
 
 
-def _explain(planned: "Plan") -> None:
-    """Say what rqa chose for the runs that begin the study, and what its tables will not be able to compare."""
+def _explain_plan(study_plan: "Plan") -> None:
+    """Say which settings rqa chose for a study's first runs, and warn of what its tables will be unable to compare."""
     from rqa_console.studies.report import incomparable
 
-    first = [one.cell for one in planned.runs if not one.cell.parents]
-    say_resolved((cell.stage, vars(cell.spec), cell.resolved) for cell in first)
-    for problem in incomparable(planned):
+    planned_runs = [planned.cell for planned in study_plan.runs]
+    first_runs = [planned for planned in planned_runs if not planned.parents]
+    say_chosen_settings((planned.stage, vars(planned.spec), planned.resolved) for planned in first_runs)
+    for problem in incomparable(study_plan):
         warn(problem)
 
 
-def _needs(lab: Lab, planned: "Plan", forecast: "StudyForecast") -> str:
-    from rqa_console.studies.outline import summary
+def _explain_failure(lab: Lab, study_plan: "Plan", study_error: str | None) -> None:
+    """Say why a study ended unfinished, with the errors of its first few failed runs."""
+    from rqa_console.studies import outline
 
-    counts = f"{summary(planned)}. {_disk_needed(lab, planned)}".strip()
-    return "\n".join(filter(None, [counts, forecast.in_words, *forecast.notes]))
+    failed_runs = [planned.run for planned in study_plan.having("failed") if planned.run]
+    for failed in lab.find(failed_runs[:_MAX_FAILURES_LISTED]):
+        say(one_line(f"{failed.title} failed: {failed.error}"), "red")
+    reason = study_error or f"{outline.summary(study_plan)}."
+    say(f"The study did not finish. {reason} The same command continues it.", "red")
 
 
-def _disk_needed(lab: Lab, planned: "Plan") -> str:
-    if not (needed := planned.bytes_needed()):
-        return "" if needed == 0 else "The disk space is unknown until the model is found."
-    free = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
-    if needed > free:
+def _describe_needs(lab: Lab, study_plan: "Plan", forecast: "StudyForecast") -> str:
+    """A few lines on how many of a study's runs are left, and on the disk space and time that they need."""
+    from rqa_console.studies import outline
+
+    runs_and_disk = f"{outline.summary(study_plan)}. {_describe_disk_need(lab, study_plan)}".strip()
+    return "\n".join(filter(None, [runs_and_disk, forecast.in_words, *forecast.notes]))
+
+
+def _describe_disk_need(lab: Lab, study_plan: "Plan") -> str:
+    """A sentence on the disk space that a study still needs, or "" if it needs none. Warns if that is not free."""
+    needed_bytes = study_plan.bytes_needed()
+    if needed_bytes is None:
+        return "The disk space is unknown until the model is found."
+    if needed_bytes == 0:
+        return ""
+    free_bytes = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
+    if needed_bytes > free_bytes:
         warn("The disk may fill up. `rqa gc --weights` frees space.")
-    return f"Weights and checkpoints need about {size(needed)} more, and {size(free)} is free."
+    return f"Weights and checkpoints need about {size(needed_bytes)} more, and {size(free_bytes)} is free."
 
 
-def _drawn(made: "Report") -> list[Table | RenderableType]:
-    """The caveats stand once, at the end, where the eye lands."""
-    parts: list[Table | RenderableType] = [one_line(made.title)]
-    for section in made.in_order:
-        parts.append(replace(section.table, notes=[note for note in section.table.notes if note not in made.caveats]))
-        parts += [drawn_figure(replace(section.figure, notes=()))] if section.figure else []
-    return [*parts, *(["\n".join(made.caveats)] if made.caveats else [])]
+def _report_blocks(study_report: "Report") -> list[Table | RenderableType]:
+    """A report's title, tables and figures for the terminal. Its caveats stand once, at the end, where one looks."""
+    blocks: list[Table | RenderableType] = [one_line(study_report.title)]
+    for section in study_report.in_order:
+        notes = [note for note in section.table.notes if note not in study_report.caveats]
+        blocks.append(replace(section.table, notes=notes))
+        if section.figure:
+            blocks.append(figure_for_terminal(replace(section.figure, notes=())))
+    if study_report.caveats:
+        blocks.append("\n".join(study_report.caveats))
+    return blocks
 
 
-def _write_report(made: "Report", folder: Path, kinds: Sequence[str]) -> None:
-    for number, section in enumerate(made.in_order, 0 if made.claims else 1):
-        words = re.findall(r"[a-z0-9]+", re.split("[:(]", section.table.title.lower())[0])
-        stem = "-".join([str(number), *words])[:60]
-        for kind in kinds:
-            Output(kind, folder / f"{stem}{SUFFIXES[kind]}").send([section.table], section.table.as_dict)
-        for suffix in FIGURE_SUFFIXES:
-            if section.figure:
+def _as_folder(destination: str | None) -> Path | None:
+    """The value of `--output` as a folder, or None if it names a file of tables or an image."""
+    if not destination:
+        return None
+    path = Path(destination).expanduser()
+    has_file_suffix = path.suffix.lower() in (*SUFFIXES.values(), *FIGURE_SUFFIXES)
+    if has_file_suffix and not path.is_dir():
+        return None
+    return path
+
+
+def _write_only_figure(study_report: "Report", path: Path) -> None:
+    """Save a report's figure as an image. Raises unless the report has exactly one."""
+    figures = [section.figure for section in study_report.sections if section.figure]
+    if len(figures) != 1:
+        raise InputError(
+            f"A {path.suffix} file holds one figure, and this report has {len(figures)}.",
+            f"-o FOLDER writes all its tables and figures, and -o FILE{'|'.join(SUFFIXES.values())} its tables.",
+        )
+    write_figure(figures[0], path)
+
+
+def _write_report_folder(study_report: "Report", folder: Path, table_formats: Sequence[str]) -> None:
+    """Write each of a report's tables in each of `table_formats`, and each of its figures in every image format."""
+    # The verdicts on a study's claims get the number 0, so that its own tables always start at 1.
+    first_number = 0 if study_report.claims else 1
+    for number, section in enumerate(study_report.in_order, first_number):
+        stem = _file_stem(number, section.table.title)
+        for table_format in table_formats:
+            output = TableOutput(table_format, folder / f"{stem}{SUFFIXES[table_format]}")
+            output.send([section.table], section.table.as_dict)
+        if section.figure:
+            for suffix in FIGURE_SUFFIXES:
                 write_figure(section.figure, folder / f"{stem}{suffix}")
+
+
+def _file_stem(number: int, title: str) -> str:
+    """A file name from a table's number and its title up to any colon or bracket, such as `2-figure-2`."""
+    short_title = re.split("[:(]", title.lower())[0]
+    words = re.findall(r"[a-z0-9]+", short_title)
+    return "-".join([str(number), *words])[:_MAX_FILE_STEM_LENGTH]

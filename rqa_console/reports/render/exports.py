@@ -1,10 +1,10 @@
-"""Tables as Markdown, CSV and LaTeX. Users' text stays text in each."""
+"""Exporting tables as Markdown, CSV, LaTeX or JSON. Users' text is escaped, so that it stays text in each."""
 
 import csv
 import io
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,109 +13,176 @@ from engine.files import ready_for_writing, replacing
 from rqa_console.reports.render.table import Cell, Table
 from rqa_console.reports.render.text import one_line, printable
 
+SUFFIXES = {"md": ".md", "csv": ".csv", "latex": ".tex", "json": ".json"}
+"""The file suffix of each table format."""
+KINDS = {"md": "md", "markdown": "md", "csv": "csv", "latex": "latex", "tex": "latex", "json": "json"}
+"""The table format for each name or suffix that a user may type."""
+FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
+# An underscore inside a word, as in max_length, starts no emphasis and needs no escape.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$#!]|(?<![^\W_])_|_(?![^\W_])")
-_LATEX = str.maketrans(
+_FORMULA_PREFIXES = ("=", "+", "-", "@")
+_LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
     | {"†": r"\dag{}", "‡": r"\ddag{}", "→": r"$\to$", "Δ": r"$\Delta$", "\ufffd": "?"}
 )
 _CHARACTERS_ACROSS_A_PAGE = 90
-_LINES_IN_A_FLOAT, _LINES_IN_A_HEADER = 40, 4
+_LINES_IN_A_FLOAT = 40
+_LINES_IN_A_HEADER = 4
 _LONGEST_UNWRAPPED_CELL = 40
+_PAGE_SHARE_FOR_WRAPPED_COLUMNS = 0.6
 
 
-def markdown_text(raw: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(raw))
+def export_tables(tables: Sequence[Table], as_dict: Callable[[], Any], table_format: str) -> str:
+    """The tables as text in one of the formats in `SUFFIXES`. For JSON, `as_dict()` gives the content instead."""
+    if table_format == "json":
+        return json.dumps(as_dict(), indent=2) + "\n"
+    write = {"md": to_markdown, "csv": to_csv, "latex": to_latex}[table_format]
+    return "\n".join(write(table) for table in tables)
 
 
-def markdown(table: Table) -> str:
-    text, table = markdown_text, table.merged(stacked=False)
+def save_tables(tables: Sequence[Table], as_dict: Callable[[], Any], table_format: str, path: Path) -> None:
+    """Write what `export_tables` gives to a file, atomically."""
+    text = export_tables(tables, as_dict, table_format)
+    # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
+    needs_byte_order_mark = table_format == "csv" and not text.isascii()
+    encoding = "utf-8-sig" if needs_byte_order_mark else "utf-8"
+    with replacing(ready_for_writing(path)) as temporary:
+        temporary.write_text(text, encoding=encoding)
+
+
+def to_markdown(table: Table) -> str:
+    """A table as Markdown, with its title as a heading and each note as a paragraph."""
+    table = table.merged(stacked=False)
     lines = [
-        [text(column.title) for column in table.columns],
-        [":--" if column.number_format is None else "--:" for column in table.columns],
-        *(list(map(text, row)) for row in table.shown_rows()),
+        _markdown_row(escape_markdown(column.title) for column in table.columns),
+        _markdown_row(":--" if column.number_format is None else "--:" for column in table.columns),
     ]
-    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join([*([f"### {text(table.title)}"] if table.title else []), grid, *map(text, table.notes)]) + "\n"
+    lines += [_markdown_row(map(escape_markdown, row)) for row in table.shown_rows()]
+
+    paragraphs = []
+    if table.title:
+        paragraphs.append(f"### {escape_markdown(table.title)}")
+    paragraphs.append("\n".join(lines))
+    paragraphs += [escape_markdown(note) for note in table.notes]
+    return "\n\n".join(paragraphs) + "\n"
 
 
-def comma_separated(table: Table) -> str:
-    """Numbers are unrounded. The notes go in a last column, so that the file stays one rectangle."""
+def escape_markdown(text: str) -> str:
+    """The text on one line, with a backslash before each character that Markdown would interpret."""
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
 
-    def safe(cell: Cell) -> Cell:
-        if not isinstance(cell, str):
-            return cell
-        return "'" * cell.lstrip().startswith(tuple("=+-@")) + printable(cell)
 
-    rows: list[list[Cell]] = [[column.title for column in table.columns], *map(list, table.rows)]
+def _markdown_row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def to_csv(table: Table) -> str:
+    """A table as CSV, with unrounded numbers. The notes go in a last column, so that the file stays rectangular."""
+    header: list[Cell] = list(table.export_titles())
+    rows = [list(row) for row in table.rows]
     if table.notes:
-        for index, row in enumerate(rows):
-            row.append("Notes" if index == 0 else " ".join(table.notes) if index == 1 else None)
+        header.append("Notes")
+        for row in rows:
+            row.append(None)
+        if rows:
+            rows[0][-1] = " ".join(table.notes)
+
     output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows([map(safe, row) for row in rows])
+    writer = csv.writer(output, lineterminator="\n")
+    for row in [header, *rows]:
+        writer.writerow(map(_escape_csv_cell, row))
     return output.getvalue()
 
 
-def latex(table: Table) -> str:
-    """Needs only booktabs. A table too wide for a page is stacked in parts, and one too long goes on in more floats."""
-    floats: list[list[str]] = [[rf"\caption{{{_latex_text(table.title)}}}"] if table.title else []]
+def _escape_csv_cell(cell: Cell) -> Cell:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. Numbers are left as they are."""
+    if not isinstance(cell, str):
+        return cell
+    if cell.lstrip().startswith(_FORMULA_PREFIXES):
+        return "'" + printable(cell)
+    return printable(cell)
+
+
+def to_latex(table: Table) -> str:
+    """A table as LaTeX, which needs only the booktabs package."""
+    floats = _latex_floats(table)
+    if table.title:
+        floats[0].insert(0, rf"\caption{{{_escape_latex(table.title)}}}")
+    floats[-1] += [rf"{{\raggedright {_escape_latex(note)}\par}}" for note in table.notes]
+
+    lines = []
+    for body in floats:
+        lines.append(r"\begin{table}[htbp]")
+        lines.append(r"\centering\footnotesize\setlength{\tabcolsep}{3pt}")
+        lines += body
+        lines.append(r"\end{table}")
+    return "\n".join(lines) + "\n"
+
+
+def _latex_floats(table: Table) -> list[list[str]]:
+    """The lines of each float. A table too wide for a page is stacked in parts, and one too long takes more floats."""
+    floats: list[list[str]] = [[]]
     lines_used = 0
     for part in table.merged().split(_CHARACTERS_ACROSS_A_PAGE, fold_titles=True):
-        tallest_row = 1 + max(part.widths(fold_titles=True)) // _LONGEST_UNWRAPPED_CELL
-        rows_in_a_float = max(1, _LINES_IN_A_FLOAT // tallest_row)
-        for first in range(0, len(part.rows) or 1, rows_in_a_float):
-            rows = part.rows[first : first + rows_in_a_float]
-            if lines_used and lines_used + len(rows) * tallest_row > _LINES_IN_A_FLOAT:
+        lines_per_row = 1 + max(part.widths(fold_titles=True)) // _LONGEST_UNWRAPPED_CELL
+        rows_per_float = max(1, _LINES_IN_A_FLOAT // lines_per_row)
+        row_count = max(1, len(part.rows))  # A table with no rows still shows its header.
+        for first_row in range(0, row_count, rows_per_float):
+            rows = part.rows[first_row : first_row + rows_per_float]
+            lines_needed = len(rows) * lines_per_row
+            if lines_used and lines_used + lines_needed > _LINES_IN_A_FLOAT:
                 floats.append([])
                 lines_used = 0
-            floats[-1] += [*_tabular(replace(part, rows=rows)), r"\par\medskip"]
-            lines_used += len(rows) * tallest_row + _LINES_IN_A_HEADER
-    floats[-1] += [rf"{{\raggedright {_latex_text(note)}\par}}" for note in table.notes]
-    opening = [r"\begin{table}[htbp]", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-    return "".join("\n".join([*opening, *lines, r"\end{table}", ""]) for lines in floats)
+            floats[-1] += _latex_tabular(replace(part, rows=rows))
+            floats[-1].append(r"\par\medskip")
+            lines_used += lines_needed + _LINES_IN_A_HEADER
+    return floats
 
 
-def _tabular(table: Table) -> list[str]:
-    def heading(title: str, kind: str) -> str:
-        words = list(map(_latex_text, title.split()))
-        folded = "\\\\".join(words)
-        return rf"\shortstack[{kind}]{{{folded}}}" if len(words) > 1 and kind in "lr" else " ".join(words)
-
-    prose = [width > _LONGEST_UNWRAPPED_CELL for width in table.widths(fold_titles=True)]
-    kinds = [
-        rf"p{{{0.6 / sum(prose):.2f}\linewidth}}" if wraps else "l" if column.number_format is None else "r"
-        for column, wraps in zip(table.columns, prose, strict=True)
+def _latex_tabular(table: Table) -> list[str]:
+    """The lines of one `tabular` environment."""
+    alignments = _latex_alignments(table)
+    headings = [
+        _latex_heading(column.title, alignment) for column, alignment in zip(table.columns, alignments, strict=True)
     ]
-    headings = [heading(column.title, kind) for column, kind in zip(table.columns, kinds, strict=True)]
-    return [
-        *(rf"\begin{{tabular}}{{{''.join(kinds)}}}", r"\toprule"),
-        *(" & ".join(headings) + r" \\", r"\midrule"),
-        *(" & ".join(map(_latex_text, row)) + r" \\" for row in table.shown_rows()),
-        *(r"\bottomrule", r"\end{tabular}"),
-    ]
+    lines = [rf"\begin{{tabular}}{{{''.join(alignments)}}}", r"\toprule", _latex_row(headings), r"\midrule"]
+    lines += [_latex_row(map(_escape_latex, row)) for row in table.shown_rows()]
+    lines += [r"\bottomrule", r"\end{tabular}"]
+    return lines
 
 
-def _latex_text(raw: str) -> str:
-    return re.sub("-(?=-)", "-{}", one_line(raw).translate(_LATEX))
+def _latex_alignments(table: Table) -> list[str]:
+    """Each column's type: `l` for text, `r` for numbers, or `p{width}` for text so long that it must wrap."""
+    must_wrap = [width > _LONGEST_UNWRAPPED_CELL for width in table.widths(fold_titles=True)]
+    alignments = []
+    for column, wraps in zip(table.columns, must_wrap, strict=True):
+        if wraps:
+            page_share = _PAGE_SHARE_FOR_WRAPPED_COLUMNS / sum(must_wrap)
+            alignments.append(rf"p{{{page_share:.2f}\linewidth}}")
+        elif column.number_format is None:
+            alignments.append("l")
+        else:
+            alignments.append("r")
+    return alignments
 
 
-WRITERS: dict[str, Callable[[Table], str]] = {"md": markdown, "csv": comma_separated, "latex": latex}
-SUFFIXES = {"md": ".md", "csv": ".csv", "latex": ".tex", "json": ".json"}
-FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
-KINDS = {name: kind for kind, suffix in SUFFIXES.items() for name in (kind, suffix[1:])} | {"markdown": "md"}
+def _latex_heading(title: str, alignment: str) -> str:
+    """A column's heading. Unless the column wraps by itself, the words are stacked to keep it narrow."""
+    words = [_escape_latex(word) for word in title.split()]
+    if len(words) > 1 and alignment in ("l", "r"):
+        stacked_words = r"\\".join(words)
+        return rf"\shortstack[{alignment}]{{{stacked_words}}}"
+    return " ".join(words)
 
 
-def export(tables: Sequence[Table], kind: str) -> str:
-    return "\n".join(map(WRITERS[kind], tables))
+def _latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
 
 
-def exported(tables: Sequence[Table], as_dict: Callable[[], Any], kind: str) -> str:
-    return json.dumps(as_dict(), indent=2) + "\n" if kind == "json" else export(tables, kind)
-
-
-def save_tables(tables: Sequence[Table], as_dict: Callable[[], Any], kind: str, path: Path) -> None:
-    text = exported(tables, as_dict, kind)
-    with replacing(ready_for_writing(path)) as partial:
-        # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
-        partial.write_text(text, encoding="utf-8-sig" if kind == "csv" and not text.isascii() else "utf-8")
+def _escape_latex(text: str) -> str:
+    """The text on one line, with LaTeX's special characters escaped, and "--" kept from becoming a dash."""
+    escaped = one_line(text).translate(_LATEX_ESCAPES)
+    return re.sub("-(?=-)", "-{}", escaped)

@@ -1,4 +1,4 @@
-"""A table as data, before it is drawn or exported."""
+"""A table as plain data, before it is drawn or exported."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,61 +9,78 @@ from engine.display import Record, Shown, html_table
 from rqa_console.reports.render.text import one_line
 
 Cell = str | int | float | None
+
+# The usual values of `Column.number_format`.
 SCORE = ".2f"
 SIGNED = "+z.2f"
 COUNT = ",d"
 P_VALUE = ".3f"
-MARKS = {"better": "*", "worse": "*", "ahead": "^", "behind": "^", "suspect": "?", "†": "†", "‡": "‡"}
-"""How a text shows in an attached column."""
-_GAP = 2
+
+_SMALLEST_P_VALUE_SHOWN = 0.001
+# The symbol that stands for a verdict or a footnote in an attached column.
+_SYMBOLS = {"better": "*", "worse": "*", "ahead": "^", "behind": "^", "suspect": "?", "†": "†", "‡": "‡"}
+COLUMN_GAP = 2
+"""The spaces between two columns."""
 
 
 class Column(NamedTuple):
-    """A title, a look, and a way to get each row's cell from the item that the row stands for."""
+    """A column's title, its formatting, and how it gets its cell from the item that a row stands for."""
 
     title: str
     number_format: str | None = None
-    """Set for columns that are aligned to the right."""
+    """The format of its numbers. A column that has one, even "", is aligned to the right."""
     wraps: bool = False
+    """Whether its cells may wrap onto more lines."""
     group: str | None = ""
-    """A wide table is split between groups. Columns of no group name the row, and are in every part."""
+    """A wide table is split between groups. Columns whose group is None label the row, and repeat in every part."""
     attached: str = ""
-    """For people's eyes, the form in which it joins the cell before it. After a newline, it goes beneath that cell."""
+    """A template, such as " ({})", by which the cell is appended to the cell on its left when the table is drawn.
 
+    Text after a newline goes beneath that cell. CSV and JSON keep the column separate.
+    """
     key: str = ""
-    """For items that are mappings, the key of the cell."""
+    """The key of the cell, if the items are mappings."""
     cell: Callable[[Any], Cell] | None = None
-    """For other items, what gives the cell."""
+    """The function that gives an item's cell, for any other items."""
+    export_title: str = ""
+    """The column's name in CSV and JSON, if that differs from `title`. Programs rely on it."""
 
     def cell_of(self, item: Any) -> Cell:
+        """This column's value for an item. An item that is None gives an empty cell."""
         if item is None:
             return None
-        return self.cell(item) if self.cell else item.get(self.key)
+        if self.cell:
+            return self.cell(item)
+        value: Cell = item.get(self.key)
+        return value
 
-    def of(self, part: Callable[[Any], Any]) -> "Column":
-        """This column, for items that hold its own kind of item as a part. A part that is None gives an empty cell."""
-        return self._replace(cell=lambda item: self.cell_of(part(item)))
+    def of(self, get_part: Callable[[Any], Any]) -> "Column":
+        """A copy of this column that takes its cell from `get_part(item)`, and not from the item itself."""
+        return self._replace(cell=lambda item: self.cell_of(get_part(item)))
 
     def show(self, cell: Cell) -> str:
+        """Format a cell for display. In an attached text column, a verdict becomes its symbol."""
         if cell is None:
             return ""
-        if isinstance(cell, str) and self.attached and self.number_format is None:
-            return MARKS.get(cell, "")
         if isinstance(cell, str):
+            if self.attached and self.number_format is None:
+                return _SYMBOLS.get(cell, "")
             return one_line(cell)
-        return "<0.001" if self.number_format == P_VALUE and cell < 0.001 else format(cell, self.number_format or "")
+        if self.number_format == P_VALUE and cell < _SMALLEST_P_VALUE_SHOWN:
+            return f"<{_SMALLEST_P_VALUE_SHOWN}"
+        return format(cell, self.number_format or "")
 
 
 @dataclass(frozen=True, repr=False)
 class Table(Shown):
-    """Columns, rows of plain values, and notes."""
+    """A title, columns, rows of unformatted values, and notes to print beneath them."""
 
     title: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
     row_data: Sequence[Mapping[str, Any]] = ()
-    """More keys for each row in JSON."""
+    """Extra keys for each row, which only the JSON export includes."""
 
     @classmethod
     def of(
@@ -74,74 +91,148 @@ class Table(Shown):
         notes: Sequence[str] = (),
         row_data: Sequence[Mapping[str, Any]] = (),
     ) -> "Table":
-        """A row for each item, whose cells the columns give."""
-        return cls(title, columns, [[column.cell_of(item) for column in columns] for item in items], notes, row_data)
-
-    def merged(self, stacked: bool = True) -> "Table":
-        """With each attached column in the cell that it joins, under its group's name. A row may become two."""
-        if not any(column.attached for column in self.columns):
-            return self
-        columns = [
-            column._replace(title=column.group or column.title) if after and after.attached else column
-            for column, after in zip(self.columns, [*self.columns[1:], None], strict=True)
-            if not column.attached
-        ]
-        rows: list[Sequence[Cell]] = []
-        for row in self.shown_rows():
-            cells: list[str] = []
-            for column, text in zip(self.columns, row, strict=True):
-                cells += [] if column.attached else [""]
-                cells[-1] += (column.attached or "{}").format(text) if text else ""
-            above, beneath = zip(*(cell.partition("\n")[::2] for cell in cells), strict=True)
-            rows += [above, *[beneath] * any(beneath)] if stacked else [[cell.replace("\n", " ") for cell in cells]]
-        return replace(self, columns=columns, rows=rows, row_data=())
+        """Build a table with a row for each item. Each column takes its cell from the item."""
+        rows = [[column.cell_of(item) for column in columns] for item in items]
+        return cls(title, columns, rows, notes, row_data)
 
     def shown_rows(self) -> list[list[str]]:
+        """The rows, with every cell formatted for display."""
         return [[column.show(cell) for column, cell in zip(self.columns, row, strict=True)] for row in self.rows]
 
     def widths(self, fold_titles: bool = False) -> list[int]:
-        titles = [column.title.split() if fold_titles else [column.title] for column in self.columns]
+        """Each column's width in characters. With `fold_titles`, a title needs only the width of its longest word."""
         rows = self.shown_rows()
-        return [max(map(len, [*words, *(row[i] for row in rows)]), default=0) for i, words in enumerate(titles)]
+        widths = []
+        for index, column in enumerate(self.columns):
+            title_lines = column.title.split() if fold_titles else [column.title]
+            cells = [row[index] for row in rows]
+            widths.append(max(map(len, title_lines + cells), default=0))
+        return widths
 
     def without_empty_columns(self) -> "Table":
-        return self._only([i for i in range(len(self.columns)) if any(row[i] not in (None, "") for row in self.rows)])
+        def has_values(index: int) -> bool:
+            return any(row[index] not in (None, "") for row in self.rows)
+
+        return self._select_columns([index for index in range(len(self.columns)) if has_values(index)])
+
+    def merged(self, stacked: bool = True) -> "Table":
+        """The table for display, with each attached column joined to the column on its left.
+
+        A joined column is titled by its group. With `stacked`, text that belongs beneath a cell gets a second row.
+        Without it, that text follows on the same line.
+        """
+        if not any(column.attached for column in self.columns):
+            return self
+
+        columns: list[Column] = []
+        for column in self.columns:
+            if column.attached:
+                host = columns[-1]
+                columns[-1] = host._replace(title=host.group or host.title)
+            else:
+                columns.append(column)
+
+        rows: list[Sequence[Cell]] = []
+        for row in self.shown_rows():
+            cells = self._join_attached_cells(row)
+            if stacked:
+                rows += _stacked_rows(cells)
+            else:
+                rows.append([cell.replace("\n", " ") for cell in cells])
+        return replace(self, columns=columns, rows=rows, row_data=())
 
     def split(self, width: int, fold_titles: bool = False) -> list["Table"]:
-        """Parts of at most about `width` characters. A group is cut only if it does not fit a part of its own."""
-        keys = [i for i, column in enumerate(self.columns) if column.group is None]
-        if not keys:
+        """Cut a wide table into parts of about `width` characters at most, each with the columns that label rows."""
+        label_columns = [index for index, column in enumerate(self.columns) if column.group is None]
+        if not label_columns:
             return [self]
-        widths = [size + _GAP for size in self.widths(fold_titles)]
-        room = max(width + _GAP - sum(widths[i] for i in keys), width * 3 // 4 if fold_titles else width // 2)
-        parts: list[list[int]] = [[]]
-        for group in dict.fromkeys(column.group for column in self.columns if column.group is not None):
-            members = [i for i, column in enumerate(self.columns) if column.group == group]
-            for run in [members] if sum(widths[i] for i in members) <= room else [[], *([i] for i in members)]:
-                if parts[-1] and (not run or sum(widths[i] for i in parts[-1] + run) > room):
-                    parts.append([])
-                parts[-1] += run
-        pieces = (self._only(sorted(keys + part)) for part in parts)
-        # A row's second line may have nothing in this part.
-        return [replace(piece, rows=[row for row in piece.rows if set(row) != {""}]) for piece in pieces]
+
+        widths = [column_width + COLUMN_GAP for column_width in self.widths(fold_titles)]
+        room = width + COLUMN_GAP - sum(widths[index] for index in label_columns)
+        # Very long labels wrap, so they do not squeeze out the other columns.
+        least_room = width * 3 // 4 if fold_titles else width // 2
+
+        parts = []
+        for indices in self._pack_groups(widths, max(room, least_room)):
+            part = self._select_columns(sorted(label_columns + indices))
+            # A row's second line may have nothing in this part.
+            filled_rows = [row for row in part.rows if set(row) != {""}]
+            parts.append(replace(part, rows=filled_rows))
+        return parts
+
+    def export_titles(self) -> list[str]:
+        """The columns' names in CSV and JSON."""
+        return [column.export_title or column.title for column in self.columns]
 
     def as_dict(self) -> dict[str, Any]:
-        titles = [column.title for column in self.columns]
-        rows = [dict(zip(titles, row, strict=True)) for row in self.rows]
-        rows = [row | dict(more) for row, more in zip_longest(rows, self.row_data, fillvalue=dict[str, Any]())]
+        """The table as JSON, with unrounded values."""
+        titles = self.export_titles()
+        records = [dict(zip(titles, row, strict=True)) for row in self.rows]
+        nothing: dict[str, Any] = {}
+        rows = [record | dict(extra) for record, extra in zip_longest(records, self.row_data, fillvalue=nothing)]
         return {"title": self.title, "columns": titles, "rows": rows, "notes": list(self.notes)}
+
+    def _join_attached_cells(self, row: Sequence[str]) -> list[str]:
+        """A formatted row, with the text of each attached column appended to the cell on its left."""
+        cells: list[str] = []
+        for column, text in zip(self.columns, row, strict=True):
+            if not column.attached:
+                cells.append(text)
+            elif text:
+                cells[-1] += column.attached.format(text)
+        return cells
+
+    def _pack_groups(self, widths: Sequence[int], room: int) -> list[list[int]]:
+        """Divide the indices of the grouped columns into parts that are at most `room` characters wide.
+
+        A group stays whole, unless it is too wide for a part of its own. Then it starts a new part, and is cut.
+        """
+        groups: dict[str, list[int]] = {}
+        for index, column in enumerate(self.columns):
+            if column.group is not None:
+                groups.setdefault(column.group, []).append(index)
+
+        def fits(indices: Sequence[int]) -> bool:
+            return sum(widths[index] for index in indices) <= room
+
+        parts: list[list[int]] = [[]]
+        for members in groups.values():
+            if parts[-1] and not fits(parts[-1] + members):
+                parts.append([])
+            for index in members:
+                if parts[-1] and not fits([*parts[-1], index]):
+                    parts.append([])
+                parts[-1].append(index)
+        return parts
+
+    def _select_columns(self, indices: Sequence[int]) -> "Table":
+        columns = [self.columns[index] for index in indices]
+        rows = [[row[index] for index in indices] for row in self.rows]
+        return replace(self, columns=columns, rows=rows)
+
+    # `Shown` and notebooks call these three.
 
     def _summary(self) -> str:
         return f"{self.title or 'Table'}: {len(self.rows):,} rows"
 
     def _records(self) -> Sequence[Record]:
-        return self.as_dict()["rows"]  # type: ignore[no-any-return]
+        records: list[Record] = self.as_dict()["rows"]
+        return records
 
     def _repr_html_(self) -> str:
-        shown = self.merged()
-        return html_table(self.title, [c.title for c in shown.columns], shown.shown_rows(), map(one_line, self.notes))
+        table = self.merged()
+        titles = [column.title for column in table.columns]
+        return html_table(self.title, titles, table.shown_rows(), map(one_line, self.notes))
 
-    def _only(self, kept: Sequence[int]) -> "Table":
-        return replace(
-            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
-        )
+
+def _stacked_rows(cells: Sequence[str]) -> list[Sequence[Cell]]:
+    """A row of the cells' first lines and, if any cell has a second line, a row of those."""
+    first_lines = []
+    second_lines = []
+    for cell in cells:
+        first_line, _, second_line = cell.partition("\n")
+        first_lines.append(first_line)
+        second_lines.append(second_line)
+    if any(second_lines):
+        return [first_lines, second_lines]
+    return [first_lines]
