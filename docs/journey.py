@@ -1,6 +1,6 @@
 """Make the README's animation: `python docs/journey.py DATA`, such as datasets/oodomain_more/relation_extraction.
 
-It writes the data as a CSV file, and drives the real console from there. It needs rsvg-convert and the DejaVu fonts.
+The script writes the data as a CSV file, and drives the real console on it. It needs rsvg-convert and the DejaVu fonts.
 """
 
 import asyncio
@@ -22,17 +22,25 @@ from rqa_console.tui.app import ConsoleApp
 
 ANIMATION = Path(__file__).resolve().with_name("journey.gif")
 SIZE = (104, 30)
+SVG_TEXT = re.compile(r'<text class="([^"]+)" x="([\d.]+)" y="([\d.]+)" textLength="([\d.]+)"[^>]*>([^<]*)</text>')
+
+Frame = tuple[str, float]
+"""A screenshot as SVG, and the seconds for which it is shown."""
 
 
 class Film:
+    """Presses keys in the console, and collects screenshots as the frames of an animation."""
+
     def __init__(self, pilot: Pilot[None]) -> None:
-        self.pilot, self.frames = pilot, list[tuple[str, float]]()
+        self.pilot = pilot
+        self.frames: list[Frame] = []
 
     @property
     def screen(self) -> str:
         return "\n".join(strip.text for strip in self.pilot.app.screen._compositor.render_strips())
 
     async def scene(self, *keys: str, until: str, seconds: float = 2) -> None:
+        """Press keys, wait for the text `until`, and record a frame that lasts `seconds`. 0 records none."""
         await self.pilot.press(*keys)
         async with asyncio.timeout(600):
             while until not in self.screen:
@@ -42,10 +50,12 @@ class Film:
             self.frames.append((self.pilot.app.export_screenshot(), seconds))
 
     async def fill(self, field: str, text: str) -> None:
+        """Find a field of the form, and type a text into it."""
         await self.scene("ctrl+f", *field, "enter", *text, until=text, seconds=0)
 
 
-async def journey(workspace: Path) -> list[tuple[str, float]]:
+async def record_journey(workspace: Path) -> list[Frame]:
+    """Go from a CSV file to a comparison of two methods over three seeds, and to their answers."""
     async with ConsoleApp(workspace).run_test(size=SIZE) as pilot:
         film = Film(pilot)
         await film.scene(until="no runs", seconds=1.5)
@@ -66,7 +76,7 @@ async def journey(workspace: Path) -> list[tuple[str, float]]:
         await film.scene("E", until="this many seeds", seconds=0)
         await film.scene("enter", until="The missing seeds", seconds=3)
         await film.scene("y", until="Compare 6 runs", seconds=0)
-        while "Left out, as" in film.screen:
+        while "are left out" in film.screen:
             await asyncio.sleep(1)
         await film.scene(until="and the seeds", seconds=4)
         await film.scene("a", until="gold", seconds=3)
@@ -75,39 +85,50 @@ async def journey(workspace: Path) -> list[tuple[str, float]]:
         return film.frames
 
 
-def on_grid(svg: str) -> str:
-    """rsvg ignores `textLength`, so each character is given its own place."""
+def align_characters(svg: str) -> str:
+    """Give each character of a screenshot its own x, because rsvg ignores the attribute `textLength`."""
 
-    def spread(text: re.Match[str]) -> str:
-        style, left, y, width, characters = *text.group(1, 2, 3, 4), html.unescape(text[5])
-        return "".join(
-            f'<text class="{style}" x="{float(left) + float(width) * place / len(characters):.1f}" y="{y}">'
-            f"{html.escape(character)}</text>"
-            for place, character in enumerate(characters)
-        )
+    def split_into_characters(match: re.Match[str]) -> str:
+        css_class, left, y, width, escaped_text = match.groups()
+        text = html.unescape(escaped_text)
+        elements = []
+        for index, character in enumerate(text):
+            x = float(left) + float(width) * index / len(text)
+            elements.append(f'<text class="{css_class}" x="{x:.1f}" y="{y}">{html.escape(character)}</text>')
+        return "".join(elements)
 
-    pattern = r'<text class="([^"]+)" x="([\d.]+)" y="([\d.]+)" textLength="([\d.]+)"[^>]*>([^<]*)</text>'
-    return re.sub(pattern, spread, svg).replace("Fira Code", "DejaVu Sans Mono")
+    return SVG_TEXT.sub(split_into_characters, svg)
 
 
-def picture(svg: str) -> Image.Image:
+def rasterize(svg: str) -> Image.Image:
+    """Turn a screenshot into an image with few enough colours for a GIF."""
+    svg = align_characters(svg).replace("Fira Code", "DejaVu Sans Mono")
     command = ["rsvg-convert", "--zoom", "0.75", "--background-color", "#292929"]
-    png = subprocess.run(command, input=on_grid(svg).encode(), check=True, capture_output=True).stdout
+    png = subprocess.run(command, input=svg.encode(), check=True, capture_output=True).stdout
     return Image.open(io.BytesIO(png)).convert("RGB").quantize(96, Image.Quantize.FASTOCTREE)
 
 
+def write_csv(data: Path, output: Path) -> None:
+    """Write each example's question, passage and first answer as a row."""
+    with output.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["question", "context", "answer"])
+        for example in read_dataset(data, "mine").examples:
+            writer.writerow([example.question, example.passage, example.answers[0]])
+
+
 def main(data: str) -> None:
-    examples = read_dataset(Path(data), "mine").examples
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["HOME"], cache = folder, Path.home() / ".cache" / "huggingface"  # So that the title bar says ~/.
-        os.environ.setdefault("HF_HOME", str(cache))
-        (workspace := Path(folder, "experiments")).mkdir()
-        with (workspace / "mine.csv").open("w", newline="") as file:
-            rows = ((example.question, example.passage, example.answers[0]) for example in examples)
-            csv.writer(file).writerows([("question", "context", "answer"), *rows])
-        frames = asyncio.run(journey(workspace))
-    first, *others = (picture(svg) for svg, _ in frames)
-    first.save(ANIMATION, save_all=True, append_images=others, duration=[1000 * s for _, s in frames], loop=0)
+    with tempfile.TemporaryDirectory() as home:
+        workspace = Path(home, "experiments")
+        workspace.mkdir()
+        write_csv(Path(data), workspace / "mine.csv")
+        # With the workspace under HOME, the title bar says ~/experiments. Models still come from the real cache.
+        os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+        os.environ["HOME"] = home
+        frames = asyncio.run(record_journey(workspace))
+    images = [rasterize(svg) for svg, _ in frames]
+    milliseconds = [1000 * seconds for _, seconds in frames]
+    images[0].save(ANIMATION, save_all=True, append_images=images[1:], duration=milliseconds, loop=0)
 
 
 if __name__ == "__main__":

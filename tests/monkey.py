@@ -1,8 +1,8 @@
-"""Seeded random keys and resizes in the console, in bursts and slowly, while runs start and end.
+"""A monkey test: seeded random keys and resizes in the console, fast and slow, while runs start and end.
 
 python -m tests.monkey [--keys 20000] [--seed 0]
 
-It fails if the console exits, logs an error or loses its first screen. Its workers only pretend to train.
+The test fails if the console exits, logs an error or loses its first screen. The workers only pretend to train.
 """
 
 import argparse
@@ -36,99 +36,142 @@ from tests.support.models import save_model
 from tests.support.processes import QUICK_WORKER, kill_all
 
 MOVES = ["up", "down", "down", "left", "right", "home", "end", "pageup", "pagedown", "tab", "shift+tab", "backspace"]
-OTHERS = [*"1234qt0", "f1", "f2", "f2", "f3", "f4", "f5", "question_mark", "ctrl+p"]
-CHOICES = [*(keys.partition(",")[0] for keys in KEYS.values()), *MOVES, *OTHERS, *["enter"] * 10, *["escape"] * 7]
-# In a dialog these could begin a path outside the workspace.
-OUTWARD = ("slash", "tilde")
+GLOBAL_KEYS = [*"1234qt0", "f1", "f2", "f2", "f3", "f4", "f5", "question_mark", "ctrl+p"]
+SCREEN_KEYS = [keys.partition(",")[0] for keys in KEYS.values()]
+# In these lists, a value that is repeated is drawn more often.
+KEY_CHOICES = [*SCREEN_KEYS, *MOVES, *GLOBAL_KEYS, *["enter"] * 10, *["escape"] * 7]
 SIZES = [*[(80, 24)] * 8, (160, 45), (100, 30), (150, 38), (200, 60), (40, 10), (12, 4)]
 PAUSES = [*[0] * 12, 0.001, 0.01, 0.03, 0.1]
+# In a dialog, these keys could begin a path outside the workspace.
+PATH_KEYS = ("slash", "tilde")
+KEYS_PER_BURST = 10
+KEYS_BETWEEN_NEW_RUNS = 100
+RESIZE_PROBABILITY = 0.05
 
 
-class Console(ConsoleApp):
+class UnquittableApp(ConsoleApp):
+    """The console with its quit key disabled, so that any exit is a bug."""
+
     CSS_PATH = Path(inspect.getfile(ConsoleApp)).with_name(ConsoleApp.CSS_PATH)
 
     async def action_quit(self):
-        """The one way out that is meant."""
+        pass
 
 
 @asynccontextmanager
 async def offline():
-    """It may start a bundled study, which must then find no model."""
+    """Hide all Hugging Face models. The monkey may start a bundled study, which must not train a real one."""
     with patch.multiple(constants, HF_HUB_OFFLINE=True, HF_HUB_CACHE=os.devnull):
         yield
 
 
-def keep_busy(lab, model, chance):
-    """New finished runs stand in for those that the monkey deletes."""
-    with suppress(RqaError):
-        runs = lab.runs()
-        if sum(run.name == "graded" for run in runs[-12:]) < 3:
-            for seed in range(3):
-                f1s = [chance.choice([0.0, 50.0, 100.0]) for _ in range(44)]
-                graded_run(lab.workspace, f1s, "graded", seed=seed, lr=chance.random())
-        if not any(run.active for run in runs):
-            fields = {"model": [model], "train": ["demo/cooking_train"], "val": ["demo/cooking_val"], "max_steps": [30]}
-            lab.sweep("finetune", fields | {"seed": list(range(chance.choice([1, 2, 4])))})
-
-
-async def press_keys(root, model, keys, seed):
-    """Returns how many keys each kind of screen got."""
-    chance, lab, pressed = random.Random(seed), Lab(root, warn=lambda message: None), Counter()
+def write_study_and_data(lab, model):
+    """Give the monkey a small study and some data to find."""
     write_demo_data(lab.workspace.bundled_data)
-    (root / "a.toml").write_text(
+    (lab.workspace.root / "a.toml").write_text(
         f'[stages.a]\nrecipe = "finetune"\nmodel = "{model}"\ntrain = "demo/cooking_train"\nval = "demo/cooking_val"\n'
         "max_steps = 20\nseed = [1, 2]\n"
     )
-    app, told = Console(root), 0
+
+
+def add_runs(lab, model, rng):
+    """Replace the finished runs that the monkey has deleted, and queue a sweep if nothing is running."""
+    with suppress(RqaError):
+        runs = lab.runs()
+        recent_graded_runs = sum(run.name == "graded" for run in runs[-12:])
+        if recent_graded_runs < 3:
+            for seed in range(3):
+                f1s = [rng.choice([0.0, 50.0, 100.0]) for _ in range(44)]
+                graded_run(lab.workspace, f1s, "graded", seed=seed, lr=rng.random())
+        if not any(run.active for run in runs):
+            fields = {"model": [model], "train": ["demo/cooking_train"], "val": ["demo/cooking_val"], "max_steps": [30]}
+            seeds = list(range(rng.choice([1, 2, 4])))
+            lab.sweep("finetune", fields | {"seed": seeds})
+
+
+async def press_keys(root, model, keys, seed):
+    """Press at least `keys` random keys, and return how many each kind of screen got."""
+    rng = random.Random(seed)
+    lab = Lab(root, warn=lambda message: None)
+    write_study_and_data(lab, model)
+    app = UnquittableApp(root)
+    keys_by_screen = Counter()
+    bugs_printed = 0
     async with offline(), app.run_test(size=SIZES[0], notifications=True) as pilot:
-        while pressed.total() < keys:
-            if pressed.total() % 100 < 10:
-                await asyncio.to_thread(keep_busy, lab, model, random.Random(chance.random()))
-            if chance.random() < 0.05:
-                size = app._driver._size = Size(*chance.choice(SIZES))
-                app.post_message(events.Resize(size, size))
-            pause = chance.choice(PAUSES)
-            burst = chance.choices(CHOICES, k=10)
-            for key in burst[:1] + [key for key in burst[1:] if key not in OUTWARD]:
-                if key not in OUTWARD or not isinstance(app.screen, Prompt):
-                    pressed[type(app.screen).__name__] += 1
-                    app._driver.send_message(events.Key(key, key_to_character(key)))
-                    await asyncio.sleep(pause)
-            await settled(app)
-            print(f"\r{pressed.total():,} keys", end="", file=sys.stderr)
-            for fault in app.faults[told:]:  # It goes on, so that one run finds them all.
-                traceback.print_exception(fault)
-            told = len(app.faults)
+        while keys_by_screen.total() < keys:
+            if keys_by_screen.total() % KEYS_BETWEEN_NEW_RUNS < KEYS_PER_BURST:
+                await asyncio.to_thread(add_runs, lab, model, random.Random(rng.random()))
+            if rng.random() < RESIZE_PROBABILITY:
+                resize(app, Size(*rng.choice(SIZES)))
+            await press_burst(app, rng, keys_by_screen)
+            await wait_until_idle(app)
+
+            print(f"\r{keys_by_screen.total():,} keys", end="", file=sys.stderr)
+            for bug in app.reported_bugs[bugs_printed:]:  # The test continues, so that one run finds every bug.
+                traceback.print_exception(bug)
+            bugs_printed = len(app.reported_bugs)
             assert app.is_running
             assert isinstance(app.screen_stack[1], RunsScreen), app.screen_stack
         await pilot.pause()
-    assert not app.faults
+    assert not app.reported_bugs
     assert not (lab.workspace.internal / "console.log").exists()
-    return pressed
+    return keys_by_screen
 
 
-async def settled(app):
-    """Every key so far has been taken. A console that hangs fails here."""
+def resize(app, size):
+    app._driver._size = size
+    app.post_message(events.Resize(size, size))
+
+
+async def press_burst(app, rng, keys_by_screen):
+    """Send a few random keys without waiting for their effects, and count them in `keys_by_screen`."""
+    pause = rng.choice(PAUSES)
+    for index, key in enumerate(rng.choices(KEY_CHOICES, k=KEYS_PER_BURST)):
+        # Only at the start of a burst is it known which screen will get the key.
+        may_reach_a_prompt = index > 0 or isinstance(app.screen, Prompt)
+        if key in PATH_KEYS and may_reach_a_prompt:
+            continue
+        keys_by_screen[type(app.screen).__name__] += 1
+        app._driver.send_message(events.Key(key, key_to_character(key)))
+        await asyncio.sleep(pause)
+
+
+async def wait_until_idle(app):
+    """Wait until the console has handled every key so far. A console that hangs fails here."""
     await asyncio.sleep(0.01)
-    for pump in (app, app.screen, app):
-        if (reached := asyncio.Event()) and pump.call_later(reached.set):
-            with suppress(*[TimeoutError] * (pump is not app)):
-                await asyncio.wait_for(reached.wait(), 60 if pump is app else 1)
+    screen = app.screen
+    await wait_for_messages(app, seconds=60)
+    with suppress(TimeoutError):  # The screen may have been closed meanwhile.
+        await wait_for_messages(screen, seconds=1)
+    await wait_for_messages(app, seconds=60)
 
 
-if __name__ == "__main__":
+async def wait_for_messages(message_pump, seconds):
+    """Wait until an app or a screen has handled the messages that are now in its queue."""
+    reached = asyncio.Event()
+    if message_pump.call_later(reached.set):
+        await asyncio.wait_for(reached.wait(), seconds)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in (("--keys", 20_000), ("--seed", 0)):
-        parser.add_argument(flag, type=int, default=default)
+    parser.add_argument("--keys", type=int, default=20_000)
+    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        (workspace := Path(folder, "workspace").resolve()).mkdir()
+        workspace = Path(folder, "workspace").resolve()
+        workspace.mkdir()
         os.chdir(workspace)
         os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": QUICK_WORKER, "XDG_CONFIG_HOME": folder}
         try:
-            tiny = str(save_model(Path(folder, "model"), "distilbert"))
+            model = str(save_model(Path(folder, "model"), "distilbert"))
             gc.freeze()  # As in `rqa` itself, and so that torch's objects are not walked again and again.
             gc.set_threshold(50_000)
-            print(dict(asyncio.run(press_keys(workspace, tiny, options.keys, options.seed)).most_common()))
+            keys_by_screen = asyncio.run(press_keys(workspace, model, options.keys, options.seed))
+            print(dict(keys_by_screen.most_common()))
         finally:
             kill_all(workspace)
+
+
+if __name__ == "__main__":
+    main()

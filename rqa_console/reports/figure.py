@@ -1,174 +1,149 @@
-"""A figure as data, and runs' curves as one."""
+"""A figure as plain data, and the figure of runs' training curves."""
 
 import base64
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from engine.display import clipped
 from engine.errors import InputError
 from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, METRIC_TITLES, POOLED
+
+# Code that builds a figure imports the figure and its panels from this module.
+from rqa_console.reports.figure_panels import NEVER as NEVER
+from rqa_console.reports.figure_panels import AnyPanel, Points
+from rqa_console.reports.figure_panels import Bar as Bar
+from rqa_console.reports.figure_panels import Bars as Bars
+from rqa_console.reports.figure_panels import HeatMap as HeatMap
+from rqa_console.reports.figure_panels import Panel as Panel
+from rqa_console.reports.figure_panels import Series as Series
 from rqa_console.workspace.views import Curves, Run
 
-Points = Sequence[tuple[float, float]]
 SCORES = ("f1", "em")
-NEVER = "never answering"
-
-
-@dataclass(frozen=True)
-class Series:
-    label: str
-    points: Points
-    published: Points = ()
-    joined: bool = True
-    intervals: Sequence[tuple[float, float]] = ()
-    """For each point, if given, the ends of its interval."""
-
-
-@dataclass(frozen=True)
-class Panel:
-    x_label: str
-    y_label: str
-    series: Sequence[Series]
-    levels: Mapping[str, float] = field(default_factory=dict)
-    """Drawn as horizontal lines."""
-    log_x: bool = False
-    categories: Sequence[str] = ()
-    """The names of x = 0, 1 and so on, where x is no number."""
-
-    @property
-    def heading(self) -> str:
-        """What the axes are, for a plot that cannot label them."""
-        key = ", ".join(f"{place} is {name}" for place, name in enumerate(self.categories))
-        return f"{self.y_label} by {self.x_label}{key and f': {key}'}"
-
-    @property
-    def level_lines(self) -> dict[str, Points]:
-        xs = [x for series in self.series for x, _ in series.points]
-        return {label: [(min(xs), level), (max(xs), level)] for label, level in self.levels.items()}
-
-    @property
-    def scattered(self) -> frozenset[str]:
-        """The labels of the series whose points are not joined."""
-        return frozenset(series.label for series in self.series if not series.joined)
-
-
-class Bar(NamedTuple):
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Bars:
-    """A group of bars for each category, with their intervals."""
-
-    y_label: str
-    categories: Sequence[str]
-    series: Sequence[str]
-    bars: Sequence[Sequence[Bar | None]]
-    """By series, and then by category."""
-    levels: Mapping[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class HeatMap:
-    label: str
-    rows: Sequence[str]
-    columns: Sequence[str]
-    values: Sequence[Sequence[float | None]]
+"""The metrics that come from evaluations, and not from training steps."""
 
 
 @dataclass(frozen=True)
 class Figure:
+    """Panels under one title, with notes beneath them. A notebook shows a figure as a picture."""
+
     title: str
-    panels: Sequence[Panel | Bars | HeatMap]
+    panels: Sequence[AnyPanel]
     notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
-        labels = (panel.label if isinstance(panel, HeatMap) else panel.y_label for panel in self.panels)
+        labels = [panel.label if isinstance(panel, HeatMap) else panel.y_label for panel in self.panels]
         return f"<Figure of {clipped(', '.join(labels))}>"
 
     def _repr_png_(self) -> bytes:
-        from rqa_console.reports.figure_files import rendered
+        return self.to_image("png")
 
-        return rendered(self, "png")
+    def to_image(self, image_format: str) -> bytes:
+        """Render the figure as the contents of a `png`, `svg` or `pdf` file."""
+        from rqa_console.reports.figure_images import render_image  # matplotlib is slow to import.
+
+        return render_image(self.title, self.panels, self.notes, image_format)
 
     def as_uri(self) -> str:
-        from rqa_console.reports.figure_files import rendered
-
-        return f"data:image/svg+xml;base64,{base64.b64encode(rendered(self, 'svg')).decode()}"
-
-
-def metrics_in(*curves: Curves) -> list[str]:
-    """The names of all that these runs logged: the loss, then their methods' own, then what every run logs."""
-    logged = {name for one in curves for name in (*one.metrics, *(SCORES if one.evaluations else ()))}
-    names = dict.fromkeys(["loss", *sorted(logged - EVERY_RUNS_METRICS.keys()), *EVERY_RUNS_METRICS])
-    return [name for name in names if name in logged]
+        """Render the figure as an SVG data URI, for an `img` tag."""
+        encoded = base64.b64encode(self.to_image("svg")).decode()
+        return f"data:image/svg+xml;base64,{encoded}"
 
 
-def title_of(metric: str) -> str:
+def logged_metrics(*runs_curves: Curves) -> list[str]:
+    """The metrics that any of the runs logged: the loss, method-specific ones, and then the common ones."""
+    logged: set[str] = set()
+    for curves in runs_curves:
+        logged.update(curves.metrics)
+        if curves.evaluations:
+            logged.update(SCORES)
+    method_specific = sorted(logged - EVERY_RUNS_METRICS.keys())
+    in_order = dict.fromkeys(["loss", *method_specific, *EVERY_RUNS_METRICS])
+    return [name for name in in_order if name in logged]
+
+
+def metric_title(metric: str) -> str:
     return METRIC_TITLES.get(metric, metric)
 
 
-def is_smoothed(metric: str) -> bool:
-    """What validation measures is left as it is."""
-    return not metric.endswith("val_loss") and metric not in (*SCORES, *HAS_AND_NO_ANSWER_F1)
+def is_smoothable(metric: str) -> bool:
+    """Whether smoothing applies to a metric. Validation metrics are always shown as they were measured."""
+    is_validation = metric.endswith("val_loss") or metric in (*SCORES, *HAS_AND_NO_ANSWER_F1)
+    return not is_validation
 
 
 def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:
+    """The (step, value) points of one metric of a run. `dataset` matters only for F1 and EM."""
     if metric in SCORES:
-        return [(point.step, getattr(point, metric)) for point in curves.evaluations if point.dataset == dataset]
-    if smoothing and is_smoothed(metric):
-        return smoothed(curves.means.get(metric, []), smoothing)
+        evaluations = [evaluation for evaluation in curves.evaluations if evaluation.dataset == dataset]
+        return [(evaluation.step, getattr(evaluation, metric)) for evaluation in evaluations]
+    if smoothing and is_smoothable(metric):
+        return _moving_average(curves.means.get(metric, []), smoothing)
     return curves.metrics.get(metric, [])
 
 
-def smoothed(points: Points, weight: float) -> Points:
-    """An exponential moving average, corrected so that it does not start from 0."""
-    total = mass = 0.0
+def _moving_average(points: Points, decay: float) -> Points:
+    """An exponential moving average of y, with bias correction so that it does not start from 0."""
+    weighted_sum = 0.0
+    total_weight = 0.0
     averaged = []
     for x, y in points:
-        total, mass = weight * total + y, weight * mass + 1
-        averaged.append((x, total / mass))
+        weighted_sum = decay * weighted_sum + y
+        total_weight = decay * total_weight + 1
+        averaged.append((x, weighted_sum / total_weight))
     return averaged
 
 
 def curves_figure(runs: Sequence[tuple[Run, Curves]], metrics: Sequence[str], smoothing: float) -> Figure:
-    """A panel for each of `metrics` or, with none given, for the loss, the methods' own metrics and the scores."""
-    logged = metrics_in(*(curves for _, curves in runs))
-    usual = [name for name in logged if name in ("loss", *SCORES) or name not in EVERY_RUNS_METRICS]
-    if not (
-        chosen := [name for typed in metrics if (name := _metric_named(typed, logged)) in logged] if metrics else usual
-    ):
-        raise InputError(f"There is nothing to plot: no {' or '.join(metrics) or 'step or evaluation'} is logged yet.")
-    panels = [
-        Panel(
-            "step",
-            title_of(metric) + " (smoothed)" * (smoothing > 0 and is_smoothed(metric)),
-            [Series(f"{run.id} {run.name}", points_of(curves, metric, smoothing=smoothing)) for run, curves in runs],
-        )
-        for metric in chosen
-    ]
-    return Figure("", panels, score_curve_notes(runs) if {*SCORES} & {*chosen} else [])
+    """A figure with a panel for each metric, and in each panel a line for each run.
+
+    If `metrics` is empty, it shows the loss, the method-specific metrics, F1 and EM.
+    """
+    logged = logged_metrics(*(curves for _, curves in runs))
+    if metrics:
+        requested = [_resolve_metric_name(name, logged) for name in metrics]
+        plotted = [name for name in requested if name in logged]
+    else:
+        plotted = [name for name in logged if name in ("loss", *SCORES) or name not in EVERY_RUNS_METRICS]
+    if not plotted:
+        missing = " or ".join(metrics) or "training step or evaluation"
+        raise InputError(f"There is nothing to plot, because no {missing} has been logged.")
+
+    panels = [_metric_panel(runs, metric, smoothing) for metric in plotted]
+    shows_scores = any(metric in SCORES for metric in plotted)
+    notes = score_curve_notes(runs) if shows_scores else []
+    return Figure("", panels, notes)
 
 
-def _metric_named(typed: str, logged: Sequence[str]) -> str:
-    """Letter case does not count, a dash stands for `_`, and `_loss` may be left out: `val` is `val_loss`."""
-    known, name = {name.lower(): name for name in (*METRIC_TITLES, *logged)}, typed.lower().replace("-", "_")
-    if not (found := typed if typed in logged else known.get(name) or known.get(f"{name}_loss")):
-        raise InputError(f"There is no curve {typed!r}. Choose from: {', '.join(logged or EVERY_RUNS_METRICS)}.")
-    return found
+def _metric_panel(runs: Sequence[tuple[Run, Curves]], metric: str, smoothing: float) -> Panel:
+    """A panel of one metric by step, with a line for each run."""
+    y_label = metric_title(metric)
+    if smoothing > 0 and is_smoothable(metric):
+        y_label += " (smoothed)"
+    series = [Series(f"{run.id} {run.name}", points_of(curves, metric, smoothing=smoothing)) for run, curves in runs]
+    return Panel("step", y_label, series)
+
+
+def _resolve_metric_name(typed: str, logged: Sequence[str]) -> str:
+    """Find the metric that the user means. Case is ignored, `-` stands for `_`, and `val` is short for `val_loss`."""
+    if typed in logged:
+        return typed
+    by_lower_case = {name.lower(): name for name in (*METRIC_TITLES, *logged)}
+    normalized = typed.lower().replace("-", "_")
+    metric = by_lower_case.get(normalized) or by_lower_case.get(f"{normalized}_loss")
+    if not metric:
+        choices = ", ".join(logged or EVERY_RUNS_METRICS)
+        raise InputError(f"There is no curve named {typed!r}. Choose from: {choices}.")
+    return metric
 
 
 def score_curve_notes(runs: Sequence[tuple[Run, Curves]]) -> list[str]:
-    judged = {
-        (
-            *map(run.spec.get, ("decoder", "limit", "language")),
-            *(file.sha256 for file in run.record.data.get("val", ())),
-        )
-        for run, curves in runs
-        if curves.evaluations
-    }
-    note = "These runs differ in val data, decoder or language, so their F1 and EM curves are not comparable."
-    return [note] * (len(judged) > 1)
+    """A caveat if the runs were not all validated in the same way, and otherwise no notes."""
+    validation_setups = set()
+    for run, curves in runs:
+        if curves.evaluations:
+            settings = [run.spec.get(name) for name in ("decoder", "limit", "language")]
+            file_hashes = [file.sha256 for file in run.record.data.get("val", ())]
+            validation_setups.add((*settings, *file_hashes))
+    if len(validation_setups) <= 1:
+        return []
+    return ["These runs differ in validation data, decoder or language, so their F1 and EM curves are not comparable."]

@@ -1,114 +1,124 @@
-"""A figure drawn with characters."""
+"""Drawing a figure with characters, for commands that print it in the terminal."""
 
 from itertools import cycle
-from typing import NamedTuple
 
 from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
-from uniplot import plot_to_string
 
-from rqa_console.reports.figure import Bars, Figure, HeatMap, Panel, Points
+from rqa_console.reports.figure import Figure
+from rqa_console.reports.figure_panels import Bar, Bars, HeatMap, Panel
+from rqa_console.reports.line_plot import COLOURS, MARKERS, PlotLine, plot_lines
 from rqa_console.reports.render.text import one_line
 
-_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
-_SYMBOLS = "+xo*#@%&$v^"
-_LEVEL_SYMBOLS = "-=~"
-_HEIGHT = 11
-_WIDTH_OF_AXIS_LABELS = 12
-_MAX_WIDTH = 100
+_BAR_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _SHADES = "·░▒▓█"
 
-
-class _Line(NamedTuple):
-    label: str
-    points: Points
-    colour: str
-    symbol: str
+# Sizes in characters.
+_MIN_WIDTH = 32
+_MAX_WIDTH = 112
+_PLOT_HEIGHT = 14
+_MIN_BAR_WIDTH = 10
+_MAX_BAR_WIDTH = 60
+_BAR_NUMBERS_WIDTH = 28
+"""The room for a bar's value and interval, and for the gaps between columns."""
 
 
 def draw_figure(figure: Figure, width: int, in_colour: bool) -> RenderableType:
-    """Without colour, lines are told apart by their symbols."""
-    width = max(20, min(_MAX_WIDTH, width - _WIDTH_OF_AXIS_LABELS))
+    """Draw the panels one under another, and then the notes. Without colour, markers tell the lines apart."""
+    width = max(_MIN_WIDTH, min(_MAX_WIDTH, width))
     parts: list[RenderableType] = []
     for panel in figure.panels:
-        parts += [*([Text()] if parts else []), *_draw(panel, width, in_colour)]
-    return Group(*parts, *(Text(one_line(note), "dim") for note in figure.notes))
-
-
-def _draw(panel: Panel | Bars | HeatMap, width: int, in_colour: bool) -> list[RenderableType]:
-    if isinstance(panel, Panel):
-        return _draw_lines(panel, width, in_colour)
-    return _draw_bars(panel, width) if isinstance(panel, Bars) else _draw_heat_map(panel)
+        if parts:
+            parts.append(Text())
+        if isinstance(panel, Panel):
+            parts += _draw_lines(panel, width, in_colour)
+        elif isinstance(panel, Bars):
+            parts += _draw_bars(panel, width)
+        else:
+            parts += _draw_heat_map(panel)
+    parts += [Text(one_line(note), "dim") for note in figure.notes]
+    return Group(*parts)
 
 
 def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableType]:
-    colours = cycle(_COLOURS)
-    own = [_Line(one.label, one.points, next(colours), symbol) for one, symbol in zip(panel.series, cycle(_SYMBOLS))]
-    own = [line for line in own if line.points]
-    levels = [
-        _Line(label, points, next(colours), symbol)
-        for (label, points), symbol in zip(panel.level_lines.items(), cycle(_LEVEL_SYMBOLS))
-    ]
-    lines = [*levels, *own]  # The last lies on top, and a level must hide no point.
-    as_symbols = bool(panel.scattered) or (not in_colour and len(lines) > 1)  # One dot of Braille is easy to miss.
-    drawn = plot_to_string(
-        xs=[[x for x, _ in line.points] for line in lines],
-        ys=[[y for _, y in line.points] for line in lines],
-        lines=[len(line.points) > 1 and line.label not in panel.scattered for line in lines],
-        x_as_log=panel.log_x,
-        color=[line.colour for line in lines] if in_colour else False,
-        character_set="ascii" if as_symbols else "braille",
-        force_ascii_characters=[line.symbol for line in lines],
-        width=width,
-        height=_HEIGHT,
-        x_gridlines=[],
-        y_gridlines=[],
-    )
-    legend = [
-        Text.assemble((symbol if as_symbols else "━", colour), f" {one_line(label)}")
-        for label, _, colour, symbol in (*own, *levels)
-    ]
+    """Draw a heading, a plot of the panel's series and levels, and a legend."""
+    # Earlier lines lie on top. The levels come last, so that they hide no point.
+    contents = [(series.label, series.points, series.joined) for series in panel.series]
+    contents += [(label, points, True) for label, points in panel.level_lines.items()]
+
+    lines = []
+    legend = []
+    for (label, points, joined), colour, marker in zip(contents, cycle(COLOURS), cycle(MARKERS)):
+        if points:
+            style = colour if in_colour else ""
+            lines.append(PlotLine(points, style, marker, joined))
+            legend.append(Text.assemble((marker, style), f" {one_line(label)}"))
+
     heading = Text(one_line(panel.heading), "bold")
-    return [heading, Text.from_ansi(drawn, no_wrap=True), Text("   ").join(legend)]
+    if not lines:
+        return [heading, Text("There are no points to plot.", "dim")]
+    rows = plot_lines(lines, width, _PLOT_HEIGHT, log_x=panel.log_x)
+    return [heading, Text("\n", no_wrap=True).join(rows), Text("   ").join(legend)]
 
 
 def _draw_bars(panel: Bars, width: int) -> list[RenderableType]:
-    """A bar lies on its side, with its interval between ├ and ┤."""
-    ends = [0.0, *(end for bars in panel.bars for bar in bars if bar for end in bar)]
-    labels = sum(max(len(one_line(name)) for name in names) for names in (panel.categories, panel.series))
-    room = max(10, min(60, width - labels - 16))
-    scale = (room - 1) / (max(ends) - min(ends) or 1)
+    """Draw a heading, a row for each bar, and the levels as numbers."""
+    values = [0.0]
+    for bars in panel.bars:
+        values += [value for bar in bars if bar for value in bar]
+    category_width = max(len(one_line(name)) for name in panel.categories)
+    series_width = max(len(one_line(name)) for name in panel.series)
+    room = width - category_width - series_width - _BAR_NUMBERS_WIDTH
+    bar_width = max(_MIN_BAR_WIDTH, min(_MAX_BAR_WIDTH, room))
+
     grid = RichTable.grid(padding=(0, 2))
-    for place, category in enumerate(panel.categories):
-        own = [(index, bar) for index, bars in enumerate(panel.bars) if (bar := bars[place])]
-        for index, bar in own:
-            zero, value, low, high = (round((end - min(ends)) * scale) for end in (0, *bar))
-            drawn = ["─" if low <= x <= high else " " for x in range(room)]
-            for x in range(min(zero, value), max(zero, value) + 1):
-                drawn[x] = "▓" if low <= x <= high else "█"
-            drawn[low], drawn[high] = ("├", "┤") if low < high else (drawn[low], drawn[high])
+    for category_index, category in enumerate(panel.categories):
+        category_label = one_line(category)
+        for series_index, bars in enumerate(panel.bars):
+            bar = bars[category_index]
+            if not bar:
+                continue
+            series_label = one_line(panel.series[series_index]) if len(panel.series) > 1 else ""
+            colour = _BAR_COLOURS[series_index % len(_BAR_COLOURS)]
             grid.add_row(
-                Text(one_line(category) * (index == own[0][0])),
-                Text(one_line(panel.series[index]) * (len(panel.series) > 1)),
-                Text("".join(drawn), _COLOURS[index % len(_COLOURS)], no_wrap=True),
+                Text(category_label),
+                Text(series_label),
+                Text(_horizontal_bar(bar, min(values), max(values), bar_width), colour, no_wrap=True),
                 Text(f"{bar.value:5.1f} [{bar.low:.1f}, {bar.high:.1f}]", no_wrap=True),
             )
+            category_label = ""  # Only a category's first row names it.
     levels = [Text(one_line(f"{label}: {level:.1f}"), "dim") for label, level in panel.levels.items()]
     return [Text(one_line(panel.y_label), "bold"), grid, *levels]
 
 
+def _horizontal_bar(bar: Bar, axis_low: float, axis_high: float, width: int) -> str:
+    """Draw a bar from 0 to its value, with its interval between ├ and ┤, on an axis `width` characters long."""
+    columns_per_unit = (width - 1) / (axis_high - axis_low or 1)
+    zero, tip, low, high = (round((value - axis_low) * columns_per_unit) for value in (0, *bar))
+    characters = ["─" if low <= column <= high else " " for column in range(width)]
+    for column in range(min(zero, tip), max(zero, tip) + 1):
+        characters[column] = "▓" if low <= column <= high else "█"
+    if low < high:
+        characters[low] = "├"
+        characters[high] = "┤"
+    return "".join(characters)
+
+
 def _draw_heat_map(panel: HeatMap) -> list[RenderableType]:
+    """Draw a heading, and a table in which each value stands beside a shade for its size."""
     values = [value for row in panel.values for value in row if value is not None]
 
-    def shaded(value: float | None) -> Text:
+    def shaded_cell(value: float | None) -> Text:
         if value is None:
             return Text()
-        shade = _SHADES[round((value - min(values)) / (max(values) - min(values) or 1) * (len(_SHADES) - 1))]
+        fraction = (value - min(values)) / (max(values) - min(values) or 1)
+        shade = _SHADES[round(fraction * (len(_SHADES) - 1))]
         return Text.assemble((shade * 3, "cyan"), f" {value:5.1f}")
 
-    grid = RichTable(*(Column(Text(one_line(name))) for name in ("", *panel.columns)), box=None, pad_edge=False)
+    columns = [Column(Text(one_line(name))) for name in ("", *panel.columns)]
+    grid = RichTable(*columns, box=None, pad_edge=False)
     for name, row in zip(panel.rows, panel.values, strict=True):
-        grid.add_row(Text(one_line(name)), *map(shaded, row))
+        grid.add_row(Text(one_line(name)), *map(shaded_cell, row))
     return [Text(one_line(panel.label), "bold"), grid]

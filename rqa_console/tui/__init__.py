@@ -1,1 +1,1 @@
-"""The Textual console: a file for each screen and widget, all thin faces over `lab`."""
+"""The Textual console. Its screens show what `lab` reads, and leave every change to `lab`."""

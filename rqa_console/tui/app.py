@@ -1,47 +1,44 @@
-"""The application that `rqa` opens: what all screens share, and the ways between them.
+"""The application that `rqa` opens: the global keys, the navigation between screens, and recovery from errors.
 
 Screens are imported when they are first opened, so that the first one is painted sooner.
 """
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from rich.terminal_theme import TerminalTheme
 from textual import on
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
-from textual.notifications import Notify, SeverityLevel
 from textual.screen import Screen
 
-from rqa_console.lab import Lab
-from rqa_console.reports.render.text import printable
-from rqa_console.tui.background import Background, Failed
-from rqa_console.tui.curve_cache import CurveCache
-from rqa_console.tui.faults import log_fault
-from rqa_console.tui.feed import Changed, Feed, Measured
-from rqa_console.tui.notices import Toast, notices
+from rqa_console.tui.base_app import LabApp, SlowTaskChanged
+from rqa_console.tui.feed import LoadMeasured, SnapshotTaken
+from rqa_console.tui.notices import ending_notices
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.runs import RunsScreen
-from rqa_console.tui.widgets.bars import keys_of
-from rqa_console.tui.widgets.drawings import CurveView
-from rqa_console.workspace.views import Load, Snapshot
+from rqa_console.tui.widgets.bars import active_keys
 
 if TYPE_CHECKING:
     from rqa_console.lab.drafts import Draft
 
 T = TypeVar("T")
-_HOME = 1
-"""The place of the runs in the stack of screens. An empty one lies beneath, so that they can be replaced."""
+_RUNS_SCREEN_INDEX = 1
+"""Where the table of runs is in the screen stack. An empty screen lies beneath it, so that it can be replaced."""
 _SECONDS_BETWEEN_REBUILDS = 2.0
-_PALE, _INK = (224, 224, 224), (31, 31, 31)
-# The terminal's eight colours, dark enough to read on a light ground. Textual's yellow is not.
-_ON_WHITE = [
-    _INK,
+
+_WHITE = (255, 255, 255)
+_BLACK = (0, 0, 0)
+_LIGHT_GREY = (224, 224, 224)
+_DARK_GREY = (31, 31, 31)
+# The terminal's eight colours, dark enough to read on a light background. Textual's own yellow is not.
+_COLOURS_ON_WHITE = [
+    _DARK_GREY,
     (178, 24, 44),
     (20, 110, 40),
     (135, 80, 0),
@@ -52,174 +49,137 @@ _ON_WHITE = [
 ]
 
 
-@dataclass
-class Working(Message):
-    task: str
-
-
-@dataclass(frozen=True)
-class Asked:
-    """What the tab Ask holds, which is kept while another is shown."""
-
-    runs: tuple[int, ...] = ()
-    question: str = ""
-    passage: str = ""
-
-
-class ConsoleApp(App[None]):
-    """The Textual application. It owns the lab, the feed of changes, and the latest snapshot of the runs."""
+class ConsoleApp(LabApp):
+    """The console. It opens the screens, and tells the visible one when the workspace changes."""
 
     TITLE = "rqa"
     CSS_PATH = "styles.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (38, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("question_mark,f1", "help", "Help", tooltip="List this screen's keys"),
+        Binding("question_mark,f1", "help", "Help", tooltip="Explain this screen and list its keys"),
         Binding(
-            "ctrl+p", "command_palette", "Commands", show=False, priority=True, tooltip="Jump to a run, a study or data"
+            "ctrl+p",
+            "command_palette",
+            "Commands",
+            show=False,
+            priority=True,
+            tooltip="Search for a run, a study, a data set or a command",
         ),
-        Binding("f2", "tab('runs')", "Runs", show=False, tooltip="Go to the runs"),
-        Binding("f3,t", "tab('studies')", "Studies", show=False, tooltip="Start and follow studies"),
-        Binding("f4", "tab('data')", "Data", show=False, tooltip="Look at data before any run"),
-        Binding("f5", "tab('ask')", "Ask tab", show=False, tooltip="Ask two runs a question"),
-        Binding("q", "quit", "Quit", tooltip="Close the console. Runs go on."),
+        Binding("f2", "tab('runs')", "Runs", show=False, tooltip="Go to the table of runs"),
+        Binding("f3,t", "tab('studies')", "Studies", show=False, tooltip="Go to Studies, to start and follow them"),
+        Binding("f4", "tab('data')", "Data", show=False, tooltip="Go to Data, to read and check your files"),
+        Binding("f5", "tab('ask')", "Ask tab", show=False, tooltip="Go to Ask, to put your own question to two runs"),
+        Binding("q", "quit", "Quit", tooltip="Close the console. Runs continue in the background."),
     ]
 
     def __init__(self, workspace: Path) -> None:
-        super().__init__()
+        super().__init__(workspace)
         self.animation_level = "none"  # Over SSH an animation is only lag.
-        self.ansi_theme_light = TerminalTheme((255, 255, 255), _INK, _ON_WHITE)
+        self.ansi_theme_light = TerminalTheme(_WHITE, _DARK_GREY, _COLOURS_ON_WHITE)
         if self.no_color:  # Textual turns colours into greys, and red into one too dark to read.
-            self.ansi_theme_dark = TerminalTheme((0, 0, 0), _PALE, [_PALE] * 8)
-            self.ansi_theme_light = TerminalTheme((255, 255, 255), _INK, [_INK] * 8)
-        self.lab = Lab(workspace, warn=self.warn, on_task=self.set_task, progress=False)
-        self.curves = CurveCache(self.lab)
-        self.last_draft: Draft | None = None
-        self.curve_view, self.asked, self.asker = CurveView(), Asked(), self.lab.asker()
-        self.faults: list[BaseException] = []
+            self.ansi_theme_dark = TerminalTheme(_BLACK, _LIGHT_GREY, [_LIGHT_GREY] * 8)
+            self.ansi_theme_light = TerminalTheme(_WHITE, _DARK_GREY, [_DARK_GREY] * 8)
         self._rebuilt_at = 0.0
-        self.snapshot: Snapshot | None = self.lab.watcher().glance()
-        self.loads: list[Load] = []
-        self.doing = ""
-        self.unfinished_changes = 0
-        self._errands = Background(self, self.warn, self.fault)
-        self._feed = Feed(self.lab, self.post_message, self.warn, self.fault)
 
     def on_mount(self) -> None:
         self.push_screen(RunsScreen())
 
-    def on_ready(self) -> None:
-        self._feed.start()
-
-    def on_unmount(self) -> None:
-        self._feed.stop()
-        self.asker.close()
-
-    def fault(self, error: BaseException) -> None:
-        """An error of the console's own becomes a notice and a log entry. Safe to call from any thread."""
-        if repr(error) not in map(repr, self.faults):
-            self.faults.append(error)
-            log = log_fault(self.lab.workspace, error)
-            told = f"The console met an error of its own, which no run feels: {type(error).__name__}: {error}"[:300]
-            self.say(told + f"\nThe traceback is in {log}." * bool(log), "error")
+    # Recovery from errors
 
     def _handle_exception(self, error: Exception) -> None:
-        """Textual would exit. It has also stopped the widget that raised, so the screens are made anew."""
-        if not self._running or self._exit or not self._mounted_event.is_set():
+        """Report a widget's error where Textual would exit, and rebuild the screens, since the widget has stopped."""
+        is_up = self._running and not self._exit and self._mounted_event.is_set()
+        if not is_up:
             super()._handle_exception(error)
             return
-        self.fault(error)
+        self.report_bug(error)
         if time.monotonic() - self._rebuilt_at > _SECONDS_BETWEEN_REBUILDS:
             self._rebuilt_at = time.monotonic()
-            self.call_later(self._rebuild)
+            self.call_later(self._rebuild_screens)
 
-    def _rebuild(self) -> None:
-        while len(self.screen_stack) > _HOME:
+    def _rebuild_screens(self) -> None:
+        """Close every screen, and open a new table of runs."""
+        while len(self.screen_stack) > _RUNS_SCREEN_INDEX:
             self.pop_screen()
         self.push_screen(RunsScreen())
 
     async def _dispatch_message(self, message: Message) -> None:
-        """Keys' actions run here, and an error in one would end the application's own loop."""
+        """Report an error in a key's action, which would otherwise end the application's message loop."""
         try:
             await super()._dispatch_message(message)
         except Exception as error:
             if not self._mounted_event.is_set():
                 raise
-            self.fault(error)
+            self.report_bug(error)
 
-    def say(self, message: str, severity: SeverityLevel = "information") -> None:
-        """Safe to call from any thread, and with users' text."""
-        self.post_message(Notify(Toast(printable(message), "", severity, 4 + len(message) / 25, markup=False)))
+    # Updates from background threads
 
-    def warn(self, message: str) -> None:
-        self.say(message, "warning")
+    @on(SnapshotTaken)
+    def _update_snapshot(self, message: SnapshotTaken) -> None:
+        """Store the new snapshot, announce the runs and studies that ended, and update the visible screen."""
+        previous = self.snapshot
+        self.snapshot = message.snapshot
+        if previous and previous.is_whole:
+            for text, severity in ending_notices(previous, self.snapshot):
+                self.show_notice(text, severity)
+        screen = self._visible_lab_screen()
+        if screen:
+            screen.sync_with_workspace()
 
-    def set_task(self, task: str) -> None:
-        """What slow thing is being done, for the title bar. Safe to call from any thread."""
-        self.post_message(Working(task))
-
-    def change(self, work: Callable[[], T], then: Callable[[T], object], failed: Failed | None = None) -> None:
-        """Do something to the workspace, and show its effect at once."""
-
-        def finish(deliver: Callable[[Any], object], outcome: Any) -> None:
-            self.unfinished_changes -= 1
-            self.set_task("")
-            self._feed.hurry()
-            deliver(outcome)
-
-        self.unfinished_changes += 1
-        self._errands.write(work, partial(finish, then), partial(finish, failed or self.warn))
-
-    @on(Changed)
-    def _take_snapshot(self, message: Changed) -> None:
-        before, self.snapshot = self.snapshot, message.snapshot
-        for text, severity in notices(before, self.snapshot) if before and before.is_whole else ():
-            self.say(text, severity)
-        if screen := self._top_screen():
-            screen.catch_up()
-
-    @on(Measured)
-    def _take_loads(self, message: Measured) -> None:
+    @on(LoadMeasured)
+    def _update_loads(self, message: LoadMeasured) -> None:
         self.loads = message.loads
-        if screen := self._top_screen():
-            screen.tick()
+        screen = self._visible_lab_screen()
+        if screen:
+            screen.show_machine_state()
 
-    @on(Working)
-    def _take_task(self, message: Working) -> None:
-        self.doing = message.task
-        if screen := self._top_screen():
+    @on(SlowTaskChanged)
+    def _update_slow_task(self, message: SlowTaskChanged) -> None:
+        self.slow_task = message.description
+        screen = self._visible_lab_screen()
+        if screen:
             screen.show_title()
 
-    def _top_screen(self) -> LabScreen | None:
-        """Screens beneath it catch up when they are shown again."""
-        return next((s for s in reversed(self.screen_stack) if isinstance(s, LabScreen) and s.is_mounted), None)
+    def _visible_lab_screen(self) -> LabScreen | None:
+        """The topmost screen that is not a dialog. Screens beneath it update themselves when they are shown again."""
+        for screen in reversed(self.screen_stack):
+            if isinstance(screen, LabScreen) and screen.is_mounted:
+                return screen
+        return None
+
+    # The command palette and help
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for key, binding, owner in keys_of(screen):
+        """Offer each of the screen's keys, and the choice of theme, in the command palette."""
+        for label, binding, owner in active_keys(screen):
             if binding.action != "command_palette":
-                run = partial(self.run_action, binding.action, owner)
-                yield SystemCommand(f"{binding.description} ({key})", binding.tooltip, run)
+                run_action = partial(self.run_action, binding.action, owner)
+                yield SystemCommand(f"{binding.description} ({label})", binding.tooltip, run_action)
         yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)
 
     def action_command_palette(self) -> None:
-        from rqa_console.tui.palette import Palette, Places
+        from rqa_console.tui.palette import JumpProvider, Palette
 
-        if isinstance(self.screen, LabScreen):  # A dialog is answered first.
-            hint = "A run, a study, some data, or what to do"
-            self.push_screen(Palette([*self.COMMANDS, Places], placeholder=hint))
+        if not self._is_dialog_open():
+            placeholder = "Search for a run, a study, a data set or a command"
+            self.push_screen(Palette([*self.COMMANDS, JumpProvider], placeholder=placeholder))
 
     def search_themes(self) -> None:
+        """Open the list of themes. Textual's version would use its own palette class, without our fixes."""
         from textual.theme import ThemeProvider
 
         from rqa_console.tui.palette import Palette
 
-        self.push_screen(Palette([ThemeProvider], placeholder="A theme"))
+        self.push_screen(Palette([ThemeProvider], placeholder="Search for a theme"))
 
     def action_help(self) -> None:
-        from rqa_console.tui.screens.help import Help
+        from rqa_console.tui.screens.help import HelpDialog
 
         if isinstance(self.screen, LabScreen):
-            self.push_screen(Help(self.screen))
+            self.push_screen(HelpDialog(self.screen))
+
+    # Navigation
 
     def open_run(self, run_id: int) -> None:
         from rqa_console.tui.screens.run import RunScreen
@@ -246,21 +206,29 @@ class ConsoleApp(App[None]):
 
         self.push_screen(StudyScreen(source))
 
-    def open_data(self, entries: Sequence[str]) -> None:
+    def open_data(self, paths: Sequence[str]) -> None:
         from rqa_console.tui.screens.data.browsing import BrowsingScreen
 
-        self.push_screen(BrowsingScreen(entries))
+        self.push_screen(BrowsingScreen(paths))
 
     def open_ask(self, **changes: Any) -> None:
         from rqa_console.tui.screens.ask import AskScreen
 
-        self.asked = replace(self.asked, **changes)
+        self.ask_inputs = replace(self.ask_inputs, **changes)
         self.push_screen(AskScreen())
 
+    def open_in_tab(self, tab: str, open_screen: Callable[[T], None], target: T) -> None:
+        self.action_tab(tab)
+        open_screen(target)
+
+    def show_in_runs(self, run_id: int) -> None:
+        self._return_to_runs().select_when_listed(run_id)
+
     def action_tab(self, name: str) -> None:
-        if not isinstance(self.screen, LabScreen):  # A dialog is answered first.
+        """Go to the first screen of a tab. The table of runs stays beneath the other tabs."""
+        if self._is_dialog_open():
             return
-        self._go_home()
+        self._return_to_runs()
         if name == "studies":
             from rqa_console.tui.screens.studies import StudiesScreen
 
@@ -272,19 +240,17 @@ class ConsoleApp(App[None]):
         elif name == "ask":
             self.open_ask()
 
-    def jump(self, tab: str, open_it: Callable[[T], None], place: T) -> None:
-        self.action_tab(tab)
-        open_it(place)
-
     async def action_back(self) -> None:
-        if len(self.screen_stack) > _HOME + 1:
+        """Close the top screen, unless it is the table of runs."""
+        if len(self.screen_stack) > _RUNS_SCREEN_INDEX + 1:
             self.pop_screen()
 
-    def show_in_runs(self, run_id: int) -> None:
-        """Go back to the table, with the cursor on a run that may not be listed yet."""
-        self._go_home().go_to(run_id)
-
-    def _go_home(self) -> RunsScreen:
-        while len(self.screen_stack) > _HOME + 1:
+    def _return_to_runs(self) -> RunsScreen:
+        """Close every screen above the table of runs, and return that one."""
+        while len(self.screen_stack) > _RUNS_SCREEN_INDEX + 1:
             self.pop_screen()
         return cast(RunsScreen, self.screen)
+
+    def _is_dialog_open(self) -> bool:
+        """Whether a dialog is on top. It must be answered before the user can go elsewhere."""
+        return not isinstance(self.screen, LabScreen)

@@ -1,49 +1,54 @@
-"""Which rows the table of runs shows, and in what order. Whatever runs comes first."""
+"""Which rows the table of runs shows, and in what order. Running runs always come first."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from rqa_console.tui.grouping import STATUS_ORDER, Group, batches, repeats
+from rqa_console.tui.grouping import STATUS_ORDER, FoldingGroup, group_repeats, group_studies_and_sweeps
 from rqa_console.workspace.run_filter import where
 from rqa_console.workspace.scored_on import ScoredOn
 from rqa_console.workspace.views import ListedRun
 
 FAMILY = "Family"
-_MAX_INDENT = 6
+"""The default order, a tree with each run under its parent."""
+_MAX_TREE_DEPTH = 6
 _LARGEST_OPEN_GROUP = 8
-_AHEAD_OF_ANY_ID = 1 << 62
 
-# Each gives a key that puts first what one would look for first, or None for a run that goes last either way.
-ORDERS: dict[str, Callable[[ListedRun], Any]] = {
+# The sort key of each other order. The best or newest run sorts first. A run whose key is None always goes last.
+SORT_KEYS: dict[str, Callable[[ListedRun], Any]] = {
     "Id": lambda run: -run.id,
     "Name": lambda run: run.name.casefold(),
     "Recipe": lambda run: run.recipe,
     "Status": lambda run: STATUS_ORDER.index(run.status),
     "Progress": lambda run: -run.step / run.total_steps if run.total_steps else None,
-    "Time": lambda run: -run.seconds if run.seconds is not None and run.ended else None,
-    "F1": lambda run: None if run.f1 is None else -run.f1,
-    "Test F1": lambda run: None if run.test_f1 is None else -run.test_f1,
-    "EM": lambda run: None if run.em is None else -run.em,
+    "Time": lambda run: _descending(run.seconds) if run.ended else None,
+    "F1": lambda run: _descending(run.f1),
+    "Test F1": lambda run: _descending(run.test_f1),
+    "EM": lambda run: _descending(run.em),
     "Loss": lambda run: run.loss,
     "Study": lambda run: run.study,
 }
-# For each order by a score, the questions that the score is of.
-_QUESTIONS_OF: dict[str, Callable[[ListedRun], ScoredOn | None]] = {
+# For each order by a score, the questions that the score was measured on.
+_SCORED_QUESTIONS: dict[str, Callable[[ListedRun], ScoredOn | None]] = {
     "F1": lambda run: run.scored_on,
     "EM": lambda run: run.scored_on,
     "Test F1": lambda run: run.tested_on,
 }
 
 
+def _descending(value: float | None) -> float | None:
+    return None if value is None else -value
+
+
 class ArrangedRow(NamedTuple):
-    """A row: a run, or a group with the run that sums it up."""
+    """A row of the table of runs: either one run, or a group of runs."""
 
     run: ListedRun
-    branch: str = ""
-    """The lines that lead to it from its parent."""
-    group: Group | None = None
+    """The run, or the group's summary."""
+    tree_lines: str = ""
+    """The indentation and lines, such as "│ └ ", that lead to the row from its parent."""
+    group: FoldingGroup | None = None
     is_open: bool = False
 
     @property
@@ -52,94 +57,136 @@ class ArrangedRow(NamedTuple):
 
     @property
     def runs(self) -> Sequence[ListedRun]:
-        """Oldest first."""
+        """The runs that the row stands for, oldest first."""
         return self.group.runs[::-1] if self.group else [self.run]
+
+
+_PlacedRun = tuple[ListedRun, str, str]
+"""A run, the tree lines before its own row, and the tree lines before the rows beneath it."""
 
 
 @dataclass(frozen=True)
 class Arrangement:
+    """How the user has sorted, filtered and grouped the table of runs."""
+
     order: str = FAMILY
     reverse: bool = False
-    words: str = ""
+    filter_text: str = ""
     grouped: bool = True
-    opened: Mapping[str, bool] = field(default_factory=dict)
-    """By its key, each group that the user has opened or folded."""
+    open_groups: Mapping[str, bool] = field(default_factory=dict)
+    """Whether each group is open, by its key. It holds only groups that the user has opened or folded."""
 
     def apply(self, runs: Mapping[int, ListedRun]) -> list[ArrangedRow]:
-        """A filter lists the runs that it finds one by one. A ranking looks across studies and sweeps."""
-        kept = where((runs[run_id] for run_id in sorted(runs, reverse=True)), self.words)
-        if self.words or not self.grouped:
-            return list(self._rows(kept, ""))
-        return list(self._rows(batches(kept) if self.order == FAMILY else repeats(kept), ""))
+        """Filter, group and sort the runs into rows."""
+        newest_first = (runs[run_id] for run_id in sorted(runs, reverse=True))
+        matching = where(newest_first, self.filter_text)
+        members: Sequence[ListedRun | FoldingGroup]
+        if self.filter_text or not self.grouped:
+            members = matching
+        elif self.order == FAMILY:
+            members = group_studies_and_sweeps(matching)
+        else:
+            members = group_repeats(matching)  # A ranking looks across studies and sweeps.
+        return list(self._rows(members, indent=""))
 
-    def _rows(self, members: Sequence[ListedRun | Group], indent: str) -> Iterator[ArrangedRow]:
-        groups = {member.summary.id: member for member in members if isinstance(member, Group)}
-        runs = [member.summary if isinstance(member, Group) else member for member in members]
+    def with_group(self, group: FoldingGroup, is_open: bool) -> "Arrangement":
+        """A copy in which one group is opened or folded."""
+        return replace(self, open_groups={**self.open_groups, group.key: is_open})
+
+    def _rows(self, members: Sequence[ListedRun | FoldingGroup], indent: str) -> Iterator[ArrangedRow]:
+        """Yield a row for each run or group in order, and after each group the rows of its visible members."""
+        groups = {member.summary.id: member for member in members if isinstance(member, FoldingGroup)}
+        runs = [member.summary if isinstance(member, FoldingGroup) else member for member in members]
         runs.sort(key=lambda run: -run.id)
-        stand_ins = {run.id: first for first, group in groups.items() for run in group.runs}
-        ordered = _as_families(runs, stand_ins, self.reverse) if self.order == FAMILY else self._ranked(runs)
-        for run, branch, beneath in ordered:
-            if not (group := groups.get(run.id)):
-                yield ArrangedRow(run, indent + branch)
+        if self.order == FAMILY:
+            group_ids = {run.id: group_id for group_id, group in groups.items() for run in group.runs}
+            placed_runs = list(_family_tree(runs, group_ids, self.reverse))
+        else:
+            placed_runs = [(run, "", "") for run in self._rank(runs)]
+
+        for run, tree_lines, lines_beneath in placed_runs:
+            group = groups.get(run.id)
+            if not group:
+                yield ArrangedRow(run, indent + tree_lines)
                 continue
-            is_small = group.kind != "repeats" and len(group.runs) <= _LARGEST_OPEN_GROUP
-            yield ArrangedRow(run, indent + branch, group, is_open := self.opened.get(group.key, is_small))
-            inner: Sequence[ListedRun | Group] = [one for one in group.runs if one.status == "running"]
-            if is_open:
-                inner = group.runs if group.kind == "repeats" else repeats(group.runs)
-            yield from self._rows(inner, f"{indent}{beneath}  ")
+            opens_by_default = group.kind != "repeats" and len(group.runs) <= _LARGEST_OPEN_GROUP
+            is_open = self.open_groups.get(group.key, opens_by_default)
+            yield ArrangedRow(run, indent + tree_lines, group, is_open)
+            yield from self._rows(_visible_members(group, is_open), f"{indent}{lines_beneath}  ")
 
-    def _ranked(self, runs: Sequence[ListedRun]) -> list[tuple[ListedRun, str, str]]:
-        keys = {run.id: ORDERS[self.order](run) for run in runs}
-        known = sorted(
-            (run for run in runs if keys[run.id] is not None), key=lambda r: keys[r.id], reverse=self.reverse
-        )
-        if self.order in _QUESTIONS_OF:
-            known = _by_questions(known, _QUESTIONS_OF[self.order])
-        ranked = [*known, *(run for run in runs if keys[run.id] is None)]
-        return [(run, "", "") for run in sorted(ranked, key=lambda run: run.status != "running")]
-
-    def with_group(self, group: Group, is_open: bool) -> "Arrangement":
-        return replace(self, opened={**self.opened, group.key: is_open})
+    def _rank(self, runs: Sequence[ListedRun]) -> list[ListedRun]:
+        """Sort runs by the chosen order. Running runs come first, and runs that lack the value come last."""
+        keys = {run.id: SORT_KEYS[self.order](run) for run in runs}
+        ranked = [run for run in runs if keys[run.id] is not None]
+        ranked.sort(key=lambda run: keys[run.id], reverse=self.reverse)
+        if self.order in _SCORED_QUESTIONS:
+            ranked = _separate_by_questions(ranked, _SCORED_QUESTIONS[self.order])
+        ranked += [run for run in runs if keys[run.id] is None]
+        ranked.sort(key=lambda run: run.status != "running")
+        return ranked
 
 
-def _by_questions(ranked: Sequence[ListedRun], questions_of: Callable[[ListedRun], ScoredOn | None]) -> list[ListedRun]:
-    """Keep the ranking only among runs scored on the same questions. The block with the newest run comes first."""
+def _visible_members(group: FoldingGroup, is_open: bool) -> Sequence[ListedRun | FoldingGroup]:
+    """What is listed under a group's row. A folded group still shows its running runs."""
+    if not is_open:
+        return [run for run in group.runs if run.status == "running"]
+    if group.kind == "repeats":
+        return group.runs
+    return group_repeats(group.runs)
+
+
+def _separate_by_questions(
+    ranked: Sequence[ListedRun], scored_questions: Callable[[ListedRun], ScoredOn | None]
+) -> list[ListedRun]:
+    """Split a ranking into blocks of runs scored on the same questions. The block with the newest run comes first."""
     blocks: dict[str | None, list[ListedRun]] = defaultdict(list)
     for run in ranked:
-        questions = questions_of(run)
-        blocks[questions.identity if questions else None].append(run)
+        questions = scored_questions(run)
+        identity = questions.identity if questions else None
+        blocks[identity].append(run)
     newest_first = sorted(blocks.values(), key=lambda block: -max(run.id for run in block))
     return [run for block in newest_first for run in block]
 
 
-def _as_families(
-    newest_first: Sequence[ListedRun], stand_ins: Mapping[int, int], reverse: bool
-) -> Iterator[tuple[ListedRun, str, str]]:
-    """Each run under its first parent, with the lines before it and beneath it. The newest family comes first."""
-    by_id = {run.id: run for run in newest_first}
-    groups = set(stand_ins.values())  # One that is under way keeps its place between two of its runs.
-    urgency = {
-        run.id: (run.status == "running") + (run.status == "running" or (run.active and run.id in groups))
-        for run in newest_first
-    }
-    latest = {run.id: run.id + _AHEAD_OF_ANY_ID * urgency[run.id] for run in newest_first}
+def _family_tree(
+    newest_first: Sequence[ListedRun], group_ids: Mapping[int, int], reverse: bool
+) -> Iterator[_PlacedRun]:
+    """Walk the runs as a tree, each under its first listed parent. Running families come first, then the newest.
+
+    `group_ids` maps each run in a group to the id of the group's summary, which takes its place as a parent.
+    """
+    runs_by_id = {run.id: run for run in newest_first}
+    summary_ids = set(group_ids.values())
+    # The highest (urgency, id) among each run and its descendants. Children are newer, so they are seen first.
+    priorities = {run.id: (_urgency(run, is_group=run.id in summary_ids), run.id) for run in newest_first}
     children: dict[int | None, list[int]] = defaultdict(list)
     for run in newest_first:
-        parents = (stand_ins.get(parent, parent) for parent in run.parents)
-        parent = next((parent for parent in parents if parent in latest and parent < run.id), None)
-        children[parent].append(run.id)
-        if parent:
-            latest[parent] = max(latest[parent], latest[run.id])
+        candidates = (group_ids.get(parent_id, parent_id) for parent_id in run.parents)
+        parent_id = next((other for other in candidates if other in runs_by_id and other < run.id), None)
+        children[parent_id].append(run.id)
+        if parent_id is not None:
+            priorities[parent_id] = max(priorities[parent_id], priorities[run.id])
 
-    def last_first(ids: Sequence[int]) -> list[int]:
-        return sorted(ids, key=lambda one: (latest[one] // _AHEAD_OF_ANY_ID, -latest[one] if reverse else latest[one]))
+    def sort_key(run_id: int) -> tuple[int, int]:
+        urgency, newest_id = priorities[run_id]
+        return urgency, -newest_id if reverse else newest_id
 
-    stack = [(run, "", "") for run in last_first(children[None])]
+    # Siblings are pushed bottom row first, so that the top row is popped first.
+    stack = [(run_id, "", "") for run_id in sorted(children[None], key=sort_key)]
     while stack:
-        run_id, branch, indent = stack.pop()
-        yield by_id[run_id], branch, indent
+        run_id, tree_lines, lines_beneath = stack.pop()
+        yield runs_by_id[run_id], tree_lines, lines_beneath
         if run_id in children:
-            last, *others = last_first(children[run_id])
-            indent = indent[-2 * _MAX_INDENT :]
-            stack += [(last, f"{indent}└ ", f"{indent}  "), *((run, f"{indent}├ ", f"{indent}│ ") for run in others)]
+            bottom_child, *other_children = sorted(children[run_id], key=sort_key)
+            indent = lines_beneath[-2 * _MAX_TREE_DEPTH :]  # Each level is two characters wide.
+            stack.append((bottom_child, f"{indent}└ ", f"{indent}  "))
+            stack += [(child, f"{indent}├ ", f"{indent}│ ") for child in other_children]
+
+
+def _urgency(run: ListedRun, is_group: bool) -> int:
+    """How far up the table a row belongs. An unfinished group stays high between the end of one run and the next."""
+    if run.status == "running":
+        return 2
+    if is_group and run.active:
+        return 1
+    return 0

@@ -1,78 +1,104 @@
-"""Doing database and file work off the UI thread, and bringing its result back."""
+"""Running database and file work off the UI thread, and bringing its result back."""
 
 import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from textual.dom import DOMNode
 
 from engine.errors import RqaError
 
 T = TypeVar("T")
-Failed = Callable[[str], object]
+ErrorHandler = Callable[[str], object]
+"""A callback that shows an error's message to the user."""
 
 
-class Background:
+class _BackgroundCall(NamedTuple):
+    """A function to run in a thread, and the callbacks that get its outcome on the UI thread."""
+
+    work: Callable[[], Any]
+    on_done: Callable[[Any], object]
+    on_error: ErrorHandler
+
+
+class BackgroundTasks:
     """The background work of one screen or app.
 
-    A fault that the user can mend goes to `failed`. Any other is a bug, and goes to `fault`.
+    An error that the user can fix goes to `on_error`, unless the call has a handler of its own.
+    Any other error is a bug, and also goes to `on_bug`.
     """
 
-    def __init__(self, owner: DOMNode, failed: Failed, fault: Callable[[Exception], object]) -> None:
-        self._owner, self._failed, self._fault = owner, failed, fault
-        self._next: dict[str, tuple[Callable[[], Any], Callable[[Any], object], Failed]] = {}
-        self._under_way: set[str] = set()
+    def __init__(self, owner: DOMNode, on_error: ErrorHandler, on_bug: Callable[[Exception], object]) -> None:
+        self._owner = owner
+        self._on_error = on_error
+        self._on_bug = on_bug
+        self._queued_reads: dict[str, _BackgroundCall] = {}
+        self._busy_kinds: set[str] = set()
 
     def read(
         self,
         kind: str,
         work: Callable[[], T],
-        then: Callable[[T], object],
-        failed: Failed | None = None,
-        pause: float = 0,
+        on_done: Callable[[T], object],
+        on_error: ErrorHandler | None = None,
+        debounce: float = 0,
     ) -> None:
-        """One of a kind runs at a time, and only the latest waits for it. `pause` lets a burst of keys pass first."""
+        """Run `work` in a thread. For each `kind`, one call runs at a time and only the newest stays queued.
 
-        async def keep_up() -> None:
-            while asked := self._next.get(kind):
-                await asyncio.sleep(pause)
-                if not pause or self._next[kind] is asked:
-                    await self._run(*self._next.pop(kind), daemon=True)
-            self._under_way.discard(kind)
+        With `debounce`, a call starts only once no newer one has come for that many seconds, as in a burst of keys.
+        """
+        self._queued_reads[kind] = _BackgroundCall(work, on_done, on_error or self._on_error)
+        if kind not in self._busy_kinds:
+            self._busy_kinds.add(kind)
+            self._owner.run_worker(self._run_queued_reads(kind, debounce))
 
-        self._next[kind] = work, then, failed or self._failed
-        if kind not in self._under_way:
-            self._under_way.add(kind)
-            self._owner.run_worker(keep_up())
+    def write(self, work: Callable[[], T], on_done: Callable[[T], object], on_error: ErrorHandler | None) -> None:
+        """Run `work` in a thread that finishes even if the console is closed first."""
+        call = _BackgroundCall(work, on_done, on_error or self._on_error)
+        self._owner.run_worker(self._run(call, daemon=False))
 
-    def write(self, work: Callable[[], T], then: Callable[[T], object], failed: Failed | None = None) -> None:
-        """It is finished even if the console is closed first."""
-        self._owner.run_worker(self._run(work, then, failed or self._failed, daemon=False))
+    async def _run_queued_reads(self, kind: str, debounce: float) -> None:
+        """Run the newest queued read of a kind, again and again until none is queued."""
+        while kind in self._queued_reads:
+            call = self._queued_reads[kind]
+            await asyncio.sleep(debounce)
+            was_replaced = self._queued_reads[kind] is not call
+            if debounce and was_replaced:
+                continue
+            await self._run(self._queued_reads.pop(kind), daemon=True)
+        self._busy_kinds.discard(kind)
 
-    async def _run(self, work: Callable[[], T], then: Callable[[T], object], failed: Failed, daemon: bool) -> None:
-        outcome: Future[T] = Future()
-        outcome.set_running_or_notify_cancel()
-
-        def attempt() -> None:
-            try:
-                outcome.set_result(work())
-            except Exception as error:
-                outcome.set_exception(error)
-
-        threading.Thread(target=attempt, daemon=daemon).start()
+    async def _run(self, call: _BackgroundCall, daemon: bool) -> None:
+        """Run a call in a new thread, and pass its outcome to the right callback if the owner is still open."""
         try:
-            deliver = partial(then, await asyncio.wrap_future(outcome))
+            result = await _run_in_thread(call.work, daemon)
+            callback = partial(call.on_done, result)
         except (RqaError, OSError) as error:
-            deliver = partial(failed, str(error))
+            callback = partial(call.on_error, str(error))
         except Exception as error:
-            self._fault(error)
-            deliver = partial(failed, "That did not work, because of an error in rqa.")
+            self._on_bug(error)
+            callback = partial(call.on_error, "That failed because of an internal error in rqa.")
         # A screen that is being closed loses its widgets before it stops running.
         if self._owner.is_running and not self._owner._pruning:
             try:
-                deliver()
+                callback()
             except Exception as error:
-                self._fault(error)
+                self._on_bug(error)
+
+
+async def _run_in_thread(work: Callable[[], T], daemon: bool) -> T:
+    """Like `asyncio.to_thread`, but with `daemon` the process can exit without waiting for `work`."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=daemon).start()
+    return await asyncio.wrap_future(future)

@@ -1,4 +1,4 @@
-"""Recent runs' curves, so that a long one is read whole only once."""
+"""A cache of recently shown curves, so that a long run's curves are read in full only once."""
 
 import threading
 
@@ -6,20 +6,26 @@ from rqa_console.lab import Lab
 from rqa_console.workspace.views import Curves, RunState
 
 _POINTS_PER_CURVE = 256
-_RUNS_KEPT = 64
+_MAX_CACHED_RUNS = 64
 
 
 class CurveCache:
+    """The curves of the runs that were shown most recently. Safe to use from any thread."""
+
     def __init__(self, lab: Lab) -> None:
-        self._lab, self._lock = lab, threading.Lock()
-        self._kept: dict[int, tuple[int, Curves]] = {}
+        self._lab = lab
+        self._lock = threading.Lock()
+        self._entries: dict[int, tuple[int, Curves]] = {}
+        """By run id: how much of the journal had been read, and the curves. The least recently used comes first."""
 
     def read(self, run: RunState) -> Curves:
+        """Return a run's curves, reading only the steps that were logged since the last call."""
         with self._lock:
-            offset, curves = self._kept.pop(run.id, (None, None))
-            if curves is None or offset != run.journal_offset:
+            journal_offset, curves = self._entries.pop(run.id, (None, None))
+            if curves is None or journal_offset != run.journal_offset:
                 curves = self._lab.curves(run, _POINTS_PER_CURVE, earlier=curves)
-            self._kept[run.id] = run.journal_offset, curves
-            if len(self._kept) > _RUNS_KEPT:
-                del self._kept[next(iter(self._kept))]
+            self._entries[run.id] = run.journal_offset, curves
+            if len(self._entries) > _MAX_CACHED_RUNS:
+                least_recent = next(iter(self._entries))
+                del self._entries[least_recent]
             return curves

@@ -1,4 +1,4 @@
-"""The thread that tells the console what has changed in the workspace and on the machine."""
+"""The threads that tell the console what has changed in the workspace and on the machine."""
 
 import threading
 import time
@@ -12,70 +12,87 @@ from engine.errors import RqaError
 from rqa_console.lab import Lab
 from rqa_console.workspace.views import Load, Snapshot
 
-POLL_SECONDS = 0.35
-_SECONDS_BETWEEN_LOAD_READINGS = 2.0
-_SECONDS_BETWEEN_RESTARTS = 3.0
+_POLL_SECONDS = 0.35
+_SECONDS_BETWEEN_LOAD_MEASUREMENTS = 2.0
+_SECONDS_BETWEEN_QUEUE_RESTARTS = 3.0
 
 
 @dataclass
-class Changed(Message):
+class SnapshotTaken(Message):
+    """The workspace's runs or studies have changed."""
+
     snapshot: Snapshot
 
 
 @dataclass
-class Measured(Message):
+class LoadMeasured(Message):
+    """The load of the CPU and of each GPU has been measured again."""
+
     loads: list[Load]
 
 
-class Feed:
-    """Two polling threads: one for runs, which also restarts the queue, and one for the machine's load."""
+class WorkspaceFeed:
+    """Two polling threads that post messages to the app: one for the runs, and one for the machine's load."""
 
     def __init__(
         self,
         lab: Lab,
-        post: Callable[[Message], object],
+        post_message: Callable[[Message], object],
         warn: Callable[[str], None],
-        fault: Callable[[Exception], None],
+        on_bug: Callable[[Exception], None],
     ) -> None:
-        self._lab, self._post, self._warn, self._fault = lab, post, warn, fault
-        self._hurry, self._stopped = threading.Event(), threading.Event()
-        self._has_listed_runs = threading.Event()
+        self._lab = lab
+        self._post_message = post_message
+        self._warn = warn
+        self._on_bug = on_bug
+        self._poll_requested = threading.Event()
+        self._stopped = threading.Event()
+        self._first_poll_done = threading.Event()
 
     def start(self) -> None:
-        for job in (self._watch_runs, self._watch_machine):
-            threading.Thread(target=job, daemon=True).start()
+        threading.Thread(target=self._watch_runs, daemon=True).start()
+        threading.Thread(target=self._watch_machine, daemon=True).start()
 
-    def hurry(self) -> None:
-        self._hurry.set()
+    def poll_now(self) -> None:
+        """Read the runs again without waiting for the next poll."""
+        self._poll_requested.set()
 
     def stop(self) -> None:
         self._stopped.set()
-        self._hurry.set()
+        self._poll_requested.set()  # Wakes the thread, so that it can end.
 
     def _watch_runs(self) -> None:
-        watcher, last_trouble, hurried, restart_at = self._lab.watcher(), "", False, 0.0
+        """Post a snapshot whenever the runs change. Restart the queue at first, and regularly while it has work."""
+        watcher = self._lab.watcher()
+        last_warning = ""
+        was_requested = False
+        next_restart_at = 0.0
         while not self._stopped.is_set():
-            self._hurry.clear()
+            self._poll_requested.clear()
             try:
-                if snapshot := watcher.poll(force=hurried):
-                    self._post(Changed(snapshot))
-                if (watcher.has_work or not restart_at) and time.monotonic() >= restart_at:
-                    restart_at = time.monotonic() + _SECONDS_BETWEEN_RESTARTS
+                snapshot = watcher.poll(force=was_requested)
+                if snapshot:
+                    self._post_message(SnapshotTaken(snapshot))
+                never_restarted = not next_restart_at
+                if (watcher.has_work or never_restarted) and time.monotonic() >= next_restart_at:
+                    next_restart_at = time.monotonic() + _SECONDS_BETWEEN_QUEUE_RESTARTS
                     self._lab.restart_queue()
-                last_trouble = ""
-            except (RqaError, OSError) as trouble:
-                if str(trouble) != last_trouble:
-                    self._warn(last_trouble := str(trouble))
+                last_warning = ""
+            except (RqaError, OSError) as error:
+                if str(error) != last_warning:  # A lasting problem is reported once, and not at every poll.
+                    last_warning = str(error)
+                    self._warn(last_warning)
             except Exception as error:
-                self._fault(error)
-            hurried = self._hurry.wait(POLL_SECONDS)
-            self._has_listed_runs.set()
+                self._on_bug(error)
+            was_requested = self._poll_requested.wait(_POLL_SECONDS)
+            self._first_poll_done.set()
 
     def _watch_machine(self) -> None:
-        self._has_listed_runs.wait()  # So that loading psutil and NVML does not delay the table.
-        self._lab.machine_load()
-        import_module("rqa_console.tui.screens.compose")  # So that the form opens at once.
-        time.sleep(POLL_SECONDS)  # A CPU's load is measured from one reading to the next.
+        """Post the machine's load every few seconds."""
+        self._first_poll_done.wait()  # So that loading psutil and NVML does not delay the table.
+        self._lab.machine_load()  # CPU load is measured from one call to the next, so the first result is dropped.
+        import_module("rqa_console.tui.screens.compose")  # Preloaded, so that the form opens at once.
+        time.sleep(_POLL_SECONDS)
         while not self._stopped.is_set():
-            self._post(Measured(self._lab.machine_load()))
-            self._stopped.wait(_SECONDS_BETWEEN_LOAD_READINGS)
+            self._post_message(LoadMeasured(self._lab.machine_load()))
+            self._stopped.wait(_SECONDS_BETWEEN_LOAD_MEASUREMENTS)

@@ -7,64 +7,101 @@ from engine.spec import SPLITS, ReaderSpec, Spec, auto_of, fields_in_order, flag
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft
 
 RECIPE = "recipe"
-GROUPS = ("Start", "Data", "Method", "Training", "Advanced")
-# Each group's fields that are open, and then its others. What no group names is a method's own, or advanced.
-_PLACES = {
-    "Start": ((RECIPE, NAME, FROM, "model", "predictions"), ("preset",)),
-    "Data": (
-        SPLITS,
-        ("limit", "shots", "holdout", "folds", "fold", "group", "leave_out", "mix", "language", "drop_overlap"),
+
+
+class _FormGroupFields(NamedTuple):
+    """The fields under one heading: those that always show, and those that are folded away by default."""
+
+    common: tuple[str, ...]
+    rare: tuple[str, ...]
+
+
+# A field that no group names goes under Advanced if all span readers have it, and otherwise under Method.
+_GROUPS = {
+    "Start": _FormGroupFields(common=(RECIPE, NAME, FROM, "model", "predictions"), rare=("preset",)),
+    "Data": _FormGroupFields(
+        common=SPLITS,
+        rare=("limit", "shots", "holdout", "folds", "fold", "group", "leave_out", "mix", "language", "drop_overlap"),
     ),
-    "Method": ((), ("loss", "frozen_share", "teacher", "adversary")),
-    "Training": (
-        ("epochs", "lr", "seed"),
-        ("max_steps", "batch_size", "eval_every", "patience", "keep", "best_by", "eval_at_start"),
+    "Method": _FormGroupFields(common=(), rare=("loss", "frozen_share", "teacher", "adversary")),
+    "Training": _FormGroupFields(
+        common=("epochs", "lr", "seed"),
+        rare=("max_steps", "batch_size", "eval_every", "patience", "keep", "best_by", "eval_at_start"),
     ),
-    "Advanced": ((), ("warmup", "decay", "weight_decay", "clip", "checkpoint_seconds", BACKEND)),
+    "Advanced": _FormGroupFields(
+        common=(), rare=("warmup", "decay", "weight_decay", "clip", "checkpoint_seconds", BACKEND)
+    ),
 }
 
 
 class FormRow(NamedTuple):
-    """A field or, with none, its group's heading."""
+    """A row of the form: one field or, if `field` is empty, a group's heading."""
 
     group: str
     field: str = ""
-    more: tuple[str, ...] = ()
-    """Of a heading, the fields that are folded away."""
+    folded_fields: tuple[str, ...] = ()
+    """For a heading, the group's fields that are not shown."""
     is_open: bool = False
+    """For a heading, whether the user has unfolded the group."""
 
     @property
     def key(self) -> str:
         return self.field or self.group
 
 
-def fields_of(draft: Draft) -> list[str]:
-    """Those that apply."""
+def applicable_fields(draft: Draft) -> list[str]:
+    """The names of the fields that have an effect, given the draft's recipe and its other values."""
     names = [RECIPE, NAME, FROM, *fields_in_order(spec_class(draft.recipe)), BACKEND]
     return [name for name in names if name == RECIPE or draft.applies(name)]
 
 
-def rows_of(draft: Draft, opened: Collection[str], shown: Collection[str]) -> list[FormRow]:
-    """A field that has a value is always shown, as are those in `shown` and those of the `opened` groups."""
-    kind, rows = spec_class(draft.recipe), list[FormRow]()
-    places = {name: _place(kind, name) for name in fields_of(draft)}
-    for group in GROUPS:
-        listed = [*_PLACES[group][0], *_PLACES[group][1]]
-        own = [name for name, place in places.items() if place[0] == group]
-        own.sort(key=lambda name: listed.index(name) if name in listed else -1)
-        seen = [n for n in own if group in opened or places[n][1] or draft.text(n) or n in shown]
-        if own:
-            rows.append(FormRow(group, more=tuple(name for name in own if name not in seen), is_open=group in opened))
-            rows += [FormRow(group, name) for name in seen]
+def form_rows(draft: Draft, open_groups: Collection[str], pinned_fields: Collection[str]) -> list[FormRow]:
+    """The form's headings and fields. A rare field shows if it has a value, is pinned, or its group is open."""
+    spec_type = spec_class(draft.recipe)
+    fields_by_group: dict[str, list[str]] = {group: [] for group in _GROUPS}
+    visible = set(pinned_fields)
+    for name in dict.fromkeys(applicable_fields(draft)):
+        group, shows_by_default = _place_field(spec_type, name)
+        fields_by_group[group].append(name)
+        if group in open_groups or shows_by_default or draft.text(name):
+            visible.add(name)
+
+    rows = []
+    for group, names in fields_by_group.items():
+        if not names:
+            continue
+        names = _in_form_order(names, group)
+        folded = tuple(name for name in names if name not in visible)
+        rows.append(FormRow(group, folded_fields=folded, is_open=group in open_groups))
+        rows += [FormRow(group, name) for name in names if name in visible]
     return rows
 
 
-def _place(kind: type[Spec], name: str) -> tuple[str, bool]:
-    """Its group, and whether it is open. One that a flag's value brings into play is."""
-    needs = needs_of(kind, name) if name in kind.model_fields else None
-    # A field that rqa chooses may bring another into play without the user having asked for anything.
-    is_called_for = bool(needs and flag_of(kind, name) and not auto_of(kind, needs.field))
-    for group, (first, others) in _PLACES.items():
-        if name in (*first, *others):
-            return group, name in first or is_called_for
-    return ("Advanced", False) if name in ReaderSpec.model_fields else ("Method", bool(flag_of(kind, name)))
+def _in_form_order(names: list[str], group: str) -> list[str]:
+    """Sort a group's fields: first those that `_GROUPS` does not name, and then the others as it lists them."""
+    listed = [*_GROUPS[group].common, *_GROUPS[group].rare]
+    unlisted = [name for name in names if name not in listed]
+    return unlisted + [name for name in listed if name in names]
+
+
+def _place_field(spec_type: type[Spec], name: str) -> tuple[str, bool]:
+    """The field's group, and whether it shows by default."""
+    for group, fields in _GROUPS.items():
+        if name in fields.common:
+            return group, True
+        if name in fields.rare:
+            return group, _is_switched_on_by_user(spec_type, name)
+    if name in ReaderSpec.model_fields:
+        return "Advanced", False
+    return "Method", bool(flag_of(spec_type, name))
+
+
+def _is_switched_on_by_user(spec_type: type[Spec], name: str) -> bool:
+    """Whether the field has a flag, and applies only because of a value that the user gave another field."""
+    if name not in spec_type.model_fields:
+        return False
+    needs = needs_of(spec_type, name)
+    if not needs or not flag_of(spec_type, name):
+        return False
+    # If rqa chooses the other field, this one may apply although the user asked for nothing.
+    return not auto_of(spec_type, needs.field)

@@ -1,4 +1,4 @@
-"""Studies, sweeps and seeds, each as one row that stands for its runs."""
+"""Grouping the runs of a study, of a sweep, or of one method's seeds, so that each group can fold into one row."""
 
 import json
 import re
@@ -6,19 +6,23 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev
+from typing import Any
 
 from engine.events import HAS_AND_NO_ANSWER_F1, Status
 from rqa_console.workspace.names import stem
 from rqa_console.workspace.views import ListedRun
 
 STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted", "cancelled", "done")
-_REPEAT_IN_A_SPEC = re.compile(r'"(seed|fold)": \d+')
-_MEANS = ("f1", "em", "test_f1", "never_f1", *HAS_AND_NO_ANSWER_F1)
-_SPECS_COMPARED = 64
+"""The order for sorting by status. A group shows the first status that any of its runs has."""
+_SEED_OR_FOLD_IN_JSON = re.compile(r'"(seed|fold)": \d+')
+_AVERAGED_SCORES = ("f1", "em", "test_f1", "never_f1", *HAS_AND_NO_ANSWER_F1)
+_SPECS_SAMPLED = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
+class FoldingGroup:
+    """Runs that fold into one row of the table."""
+
     key: str
     kind: str
     """`study`, `sweep`, or `repeats` for runs that differ only in seed and fold."""
@@ -27,73 +31,115 @@ class Group:
     """Newest first."""
 
     @cached_property
-    def done(self) -> int:
+    def done_count(self) -> int:
         return sum(run.status == "done" for run in self.runs)
 
     @cached_property
     def noun(self) -> str:
+        """What to call the members after their number: seeds, folds or runs."""
         if self.kind != "repeats":
             return "runs"
-        seeds, folds = ({run.spec.get(name) for run in self.runs} for name in ("seed", "fold"))
-        return "seeds" if len(folds) == 1 else "folds" if len(seeds) == 1 else "runs"
+        if len({run.spec.get("fold") for run in self.runs}) == 1:
+            return "seeds"
+        if len({run.spec.get("seed") for run in self.runs}) == 1:
+            return "folds"
+        return "runs"
 
     @property
-    def spread(self) -> float | None:
-        """The standard deviation of F1."""
-        return stdev(run.f1 or 0 for run in self.runs) if self.summary.f1 is not None else None
+    def f1_stdev(self) -> float | None:
+        """The standard deviation of F1 among the runs, if the group has a mean F1."""
+        if self.summary.f1 is None:
+            return None
+        return stdev(run.f1 or 0 for run in self.runs)
 
     @cached_property
     def summary(self) -> ListedRun:
-        """A run that stands for them all. Only repeats have mean scores, and only once all are done."""
-        runs, has_means = self.runs, self.kind == "repeats" and self.done == len(self.runs)
-        means = {name: [getattr(run, name) for run in runs] if has_means else [None] for name in _MEANS}
-        specs = [run.spec for run in runs[:: max(1, len(runs) // _SPECS_COMPARED)]]
-        shared = {name: value for name, value in specs[0].items() if all(s.get(name) == value for s in specs)}
-        ids, statuses = {run.id for run in runs}, {run.status for run in runs}
+        """The group in the shape of one run, for the table. It has the oldest run's id, and counts runs as steps."""
+        runs = self.runs
+        oldest = runs[-1]
+        settings = self._shared_settings()
+        statuses = {run.status for run in runs}
+        warnings_by_kind = {warning["kind"]: warning for run in runs for warning in run.warnings}
+        parent_ids = {parent for run in runs for parent in run.parents}
+        member_ids = {run.id for run in runs}
         return replace(
-            runs[-1],
+            oldest,
             name=self.label,
-            recipe=shared.get("recipe", ""),
-            status=next(status for status in STATUS_ORDER if status in statuses),
-            step=self.done,
+            recipe=settings.get("recipe", ""),
+            status=min(statuses, key=STATUS_ORDER.index),
+            step=self.done_count,
             total_steps=len(runs),
             seconds=sum(run.seconds or 0 for run in runs) or None,
-            warnings=list({warning["kind"]: warning for run in runs for warning in run.warnings}.values()),
-            parents=sorted({parent for run in runs for parent in run.parents} - ids),
-            tags=[tag for tag in runs[-1].tags if all(tag in run.tags for run in runs)],
+            warnings=list(warnings_by_kind.values()),
+            parents=sorted(parent_ids - member_ids),
+            tags=[tag for tag in oldest.tags if all(tag in run.tags for run in runs)],
+            spec_json=json.dumps(settings),
             note="",
-            spec_json=json.dumps(shared),
-            **dict.fromkeys(("loss", "tokens_per_second", "seconds_left", "error", "activity", "job")),  # type: ignore[arg-type]
-            **{name: None if None in values else fmean(values) for name, values in means.items()},  # type: ignore[arg-type]
+            loss=None,
+            tokens_per_second=None,
+            seconds_left=None,
+            error=None,
+            activity=None,
+            job=None,
+            **self._mean_scores(),
         )
 
+    def _shared_settings(self) -> dict[str, Any]:
+        """The spec fields on which the runs agree. In a large group only a sample is compared, for speed."""
+        stride = max(1, len(self.runs) // _SPECS_SAMPLED)
+        specs = [run.spec for run in self.runs[::stride]]
+        return {name: value for name, value in specs[0].items() if all(spec.get(name) == value for spec in specs)}
 
-def batches(runs: Sequence[ListedRun]) -> list[ListedRun | Group]:
-    """Each study and each sweep as a group, and among the other runs, repeats."""
-    found: list[ListedRun | Group] = []
-    for own in _by(runs, lambda run: (run.study, run.sweep)).values():
-        kind, name = ("study", own[0].study) if own[0].study else ("sweep", own[0].sweep)
-        inner = repeats(own) if not name or (kind == "sweep" and len({*map(_unrepeated, own)}) == 1) else None
-        label = f"study {name}" if kind == "study" else str(name).rpartition("#")[0]
-        found += inner or ([Group(f"{kind} {name}", kind, label, own)] if len(own) > 1 else own)
-    return found
-
-
-def repeats(runs: Sequence[ListedRun]) -> list[ListedRun | Group]:
-    found: list[ListedRun | Group] = []
-    for own in _by(runs, _unrepeated).values():
-        differ = len(own) > 1 and len({run.spec_json for run in own}) == len(own)
-        found += [Group(f"repeats {own[-1].id}", "repeats", stem(own[0].name), own)] if differ else own
-    return found
+    def _mean_scores(self) -> dict[str, Any]:
+        """The mean of each score, by field name. It is None unless the runs are repeats, all done, and all have it."""
+        means: dict[str, float | None] = dict.fromkeys(_AVERAGED_SCORES)
+        if self.kind == "repeats" and self.done_count == len(self.runs):
+            for name in _AVERAGED_SCORES:
+                scores = [getattr(run, name) for run in self.runs]
+                if None not in scores:
+                    means[name] = fmean(scores)
+        return means
 
 
-def _unrepeated(run: ListedRun) -> Hashable:
-    """In a study each seed has a parent of its own, so there the name says which runs belong together."""
-    return stem(run.name), _REPEAT_IN_A_SPEC.sub("", run.spec_json), () if run.study else tuple(run.parents)
+def group_studies_and_sweeps(runs: Sequence[ListedRun]) -> list[ListedRun | FoldingGroup]:
+    """Make a group of each study and each sweep, and group the repeats among the remaining runs."""
+    grouped: list[ListedRun | FoldingGroup] = []
+    for members in _partition(runs, lambda run: (run.study, run.sweep)):
+        study = members[0].study
+        sweep = members[0].sweep
+        if len(members) == 1:
+            grouped += members
+        elif study:
+            grouped.append(FoldingGroup(f"study {study}", "study", f"study {study}", members))
+        elif sweep and len({_method_key(run) for run in members}) > 1:
+            label = sweep.rpartition("#")[0]  # What follows the # only makes the sweep's name unique.
+            grouped.append(FoldingGroup(f"sweep {sweep}", "sweep", label, members))
+        else:
+            grouped += group_repeats(members)
+    return grouped
 
 
-def _by(runs: Sequence[ListedRun], key: Callable[[ListedRun], Hashable]) -> dict[Hashable, list[ListedRun]]:
-    found: dict[Hashable, list[ListedRun]] = {}
+def group_repeats(runs: Sequence[ListedRun]) -> list[ListedRun | FoldingGroup]:
+    """Group the runs that differ only in seed or fold. If a seed and fold occur twice, those runs stay ungrouped."""
+    grouped: list[ListedRun | FoldingGroup] = []
+    for members in _partition(runs, _method_key):
+        if len(members) > 1 and len({run.spec_json for run in members}) == len(members):
+            grouped.append(FoldingGroup(f"repeats {members[-1].id}", "repeats", stem(members[0].name), members))
+        else:
+            grouped += members
+    return grouped
+
+
+def _method_key(run: ListedRun) -> Hashable:
+    """A key that is equal for runs that differ only in seed or fold."""
+    # In a study each seed has a parent of its own, so there the name says which runs belong together.
+    parents = () if run.study else tuple(run.parents)
+    return stem(run.name), _SEED_OR_FOLD_IN_JSON.sub("", run.spec_json), parents
+
+
+def _partition(runs: Sequence[ListedRun], key: Callable[[ListedRun], Hashable]) -> list[list[ListedRun]]:
+    """Split runs into lists with equal keys, keeping their order."""
+    runs_by_key: dict[Hashable, list[ListedRun]] = {}
     for run in runs:
-        found.setdefault(key(run), []).append(run)
-    return found
+        runs_by_key.setdefault(key(run), []).append(run)
+    return list(runs_by_key.values())

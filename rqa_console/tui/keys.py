@@ -1,7 +1,10 @@
 """Every key of the console. A key has one meaning, on whatever screen it works."""
 
+import re
+
 from textual.binding import Binding
 
+# The keys for each label, in Textual's notation.
 KEYS = {
     "Open": "enter",
     "Back": "escape",
@@ -56,18 +59,24 @@ KEYS = {
 }
 
 
-def key(meaning: str, tooltip: str, action: str = "", show: bool = True) -> Binding:
-    """Its action is named after its meaning, unless one is given. `show` puts it in the footer; help lists all."""
-    action = action or "".join(letter if letter.isalpha() else "_" for letter in meaning.lower().replace("-", ""))
-    return Binding(KEYS[meaning], action, meaning, show, "spc" if meaning == "Mark" else None, tooltip=tooltip)
+def bind(label: str, tooltip: str, action: str = "", show: bool = True) -> Binding:
+    """Bind the key that `KEYS` gives for a label. `show` puts it in the footer, and the help lists it either way.
+
+    The default action is named after the label: `action_finetune` for "Fine-tune", `action_val_test` for "Val/test".
+    """
+    if not action:
+        action = re.sub("[^a-z]", "_", label.lower().replace("-", ""))
+    key_display = "spc" if label == "Mark" else None  # "space" is too long for the footer.
+    return Binding(KEYS[label], action, label, show, key_display, tooltip=tooltip)
 
 
-def pane_keys(*names: str) -> list[Binding]:
+def bind_panes(*titles: str) -> list[Binding]:
+    """Bind the keys 1, 2 and so on to a screen's panes."""
     return [
-        Binding(str(number), f"pane({number})", f"Pane {number}", show=False, tooltip=f"Show the pane {name}")
-        for number, name in enumerate(names, 1)
+        Binding(str(number), f"pane({number})", f"Pane {number}", show=False, tooltip=f"Show the {title} pane")
+        for number, title in enumerate(titles, 1)
     ]
 
 
-BACK = key("Back", "Go back", "app.back")
-ZOOM = key("Zoom", "Let the current pane fill the screen, or share it again")
+BACK = bind("Back", "Go back to the previous screen", "app.back")
+ZOOM = bind("Zoom", "Enlarge the current pane to fill the screen, or restore it")

@@ -1,18 +1,21 @@
-"""What to tell the user when runs and studies end."""
+"""The notices that the console shows when runs and studies end."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from textual.notifications import Notification, SeverityLevel
 
 from rqa_console.workspace.views import ListedRun, Snapshot
 
-_MAX_TOLD_ONE_BY_ONE = 3
+_MAX_SEPARATE_NOTICES = 3
 _SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warning"}
 
 
-class Toast(Notification):
-    """If one expires just as it is mounted, Textual sets a timer for a negative time, which freezes the console."""
+class SafeNotification(Notification):
+    """A notification whose time left is always positive.
+
+    If one expires just as it is mounted, Textual sets a timer for a negative time, which freezes the console.
+    """
 
     @property
     def time_left(self) -> float:
@@ -23,30 +26,70 @@ class Toast(Notification):
         return super().time_left <= 0
 
 
-def notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, SeverityLevel]]:
-    earlier = [before.runs[run_id] for run_id in sorted(now.changed) if run_id in before.runs]
-    ended = [run for old in earlier if old.active and (run := now.runs.get(old.id)) and not run.active]
-    # A batch is told of once, at its end. Only its failures cannot wait.
-    batches: dict[str | None, list[ListedRun]] = {}
-    for run in now.runs.values() if any(run.sweep for run in ended) else ():
-        batches.setdefault(run.sweep, []).append(run)
-    long = {sweep: runs for sweep, runs in batches.items() if sweep and len(runs) > _MAX_TOLD_ONE_BY_ONE}
-    over = {run.sweep for run in ended if run.sweep in long and not any(one.active for one in long[run.sweep])}
-    ended = [run for run in ended if run.sweep not in over and (run.error or not (run.study or run.sweep in long))]
-    ended += [run for sweep in over if sweep for run in long[sweep]]
-    if len(ended) > _MAX_TOLD_ONE_BY_ONE:
-        counts = Counter(run.status for run in ended)
-        told = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-        yield f"{len(ended):,} runs ended: {told}.", "error" if counts["failed"] else "information"
+def ending_notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, SeverityLevel]]:
+    """Yield a message and its severity for the runs and studies that ended between two snapshots."""
+    runs = _runs_to_announce(_newly_ended_runs(before, now), now)
+    if len(runs) > _MAX_SEPARATE_NOTICES:
+        counts = Counter(run.status for run in runs)
+        by_status = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        severity: SeverityLevel = "error" if counts["failed"] else "information"
+        yield f"{len(runs):,} runs ended: {by_status}.", severity
     else:
-        yield from ((_ending(run), _SEVERITIES.get(run.status, "information")) for run in ended)
+        for run in runs:
+            yield _describe_ending(run), _SEVERITIES.get(run.status, "information")
+
     for name, progress in now.studies.items():
-        if not progress.active and name in before.studies and before.studies[name].active:
-            why = progress.error or "Its tables are under Studies (F3)."
-            yield f"The study {name} has ended. {why}", "error" if progress.error else "information"
+        was_active = name in before.studies and before.studies[name].active
+        if not was_active or progress.active:
+            continue
+        if progress.error:
+            yield f"The study {name} has ended. {progress.error}", "error"
+        else:
+            yield f"The study {name} has ended. Open it in Studies (F3) to see its tables.", "information"
 
 
-def _ending(run: ListedRun) -> str:
+def _newly_ended_runs(before: Snapshot, now: Snapshot) -> list[ListedRun]:
+    """The runs that were queued or running in the earlier snapshot, and no longer are."""
+    ended = []
+    for run_id in sorted(now.changed):
+        was_active = run_id in before.runs and before.runs[run_id].active
+        if was_active and run_id in now.runs and not now.runs[run_id].active:
+            ended.append(now.runs[run_id])
+    return ended
+
+
+def _runs_to_announce(ended: list[ListedRun], now: Snapshot) -> list[ListedRun]:
+    """Choose the runs to announce. A study or a long sweep is announced once, at its end, but a failure never waits."""
+    long_sweeps = _long_sweeps(now) if any(run.sweep for run in ended) else {}
+    finished_sweeps = {
+        sweep: runs
+        for sweep, runs in long_sweeps.items()
+        if any(run.sweep == sweep for run in ended) and not any(run.active for run in runs)
+    }
+    announced = []
+    for run in ended:
+        can_wait = (run.study or run.sweep in long_sweeps) and not run.error
+        if not can_wait and run.sweep not in finished_sweeps:
+            announced.append(run)
+    for runs in finished_sweeps.values():
+        announced += runs
+    return announced
+
+
+def _long_sweeps(snapshot: Snapshot) -> dict[str, list[ListedRun]]:
+    """The runs of each sweep that is too long for a notice per run."""
+    sweeps = defaultdict(list)
+    for run in snapshot.runs.values():
+        if run.sweep:
+            sweeps[run.sweep].append(run)
+    return {sweep: runs for sweep, runs in sweeps.items() if len(runs) > _MAX_SEPARATE_NOTICES}
+
+
+def _describe_ending(run: ListedRun) -> str:
+    """A sentence on how a run ended, with its scores or its error."""
     if run.status == "done":
-        return f"{run.title} is done" + ("." if run.f1 is None else f": F1 {run.f1:.2f}, EM {run.em:.2f}.")
-    return f"{run.title} {'failed' if run.status == 'failed' else f'was {run.status}'}. {run.error or ''}".strip()
+        if run.f1 is None:
+            return f"{run.title} is done."
+        return f"{run.title} is done: F1 {run.f1:.2f}, EM {run.em:.2f}."
+    outcome = "failed" if run.status == "failed" else f"was {run.status}"
+    return f"{run.title} {outcome}. {run.error or ''}".strip()

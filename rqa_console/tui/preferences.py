@@ -1,24 +1,28 @@
-"""What the console remembers of a user's choices, in their configuration folder."""
+"""The choices that the console remembers, in the user's configuration folder."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 from engine.files import replacing
 from rqa_console.workspace.signature import key_path
 
 
-def chosen_columns() -> list[str] | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return [str(title) for title in json.loads(_path().read_bytes())["columns"]]
-    return None
+def load_columns() -> list[str] | None:
+    """The titles of the columns that the user chose for the table of runs, or None for the default columns."""
+    try:
+        preferences = json.loads(_preferences_path().read_bytes())
+        return [str(title) for title in preferences["columns"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
-def choose_columns(titles: list[str] | None) -> None:
-    _path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with replacing(_path()) as partial:
-        partial.write_text(json.dumps({"columns": titles}))
+def save_columns(titles: list[str] | None) -> None:
+    """Remember the columns for the table of runs. None restores the default columns."""
+    path = _preferences_path()
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # The folder also holds the user's signing key.
+    with replacing(path) as temporary_path:
+        temporary_path.write_text(json.dumps({"columns": titles}))
 
 
-def _path() -> Path:
+def _preferences_path() -> Path:
     return key_path().with_name("console.json")

@@ -8,9 +8,17 @@ from contextlib import asynccontextmanager
 from rqa_console.tui.app import ConsoleApp
 
 
+def assert_no_bugs(app):
+    """Fail with the traceback of the first internal error that the console reported."""
+    assert not app.reported_bugs, "".join(traceback.format_exception(app.reported_bugs[0]))
+
+
 class User:
+    """Presses keys in a running console, and waits for text to appear on its screen or in its notices."""
+
     def __init__(self, pilot):
-        self.pilot, self.app = pilot, pilot.app
+        self.pilot = pilot
+        self.app = pilot.app
 
     @property
     def lines(self):
@@ -34,39 +42,46 @@ class User:
         await self.pilot.press(*text)
 
     async def until(self, condition, seconds=120):
-        """The limit only keeps a broken test from hanging."""
+        """Wait until `condition()` is true. The time limit only keeps a broken test from hanging."""
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, f"it never happened:\n{self.screen}\n{self.notices}"
             assert self.app.is_running
-            assert not self.app.faults, "".join(traceback.format_exception(self.app.faults[0]))
+            assert_no_bugs(self.app)
             await asyncio.sleep(0.03)
 
     async def see(self, *texts, seconds=30):
+        """Wait until all the texts are on the screen."""
         await self.until(lambda: all(text in self.screen for text in texts), seconds)
 
     async def lose_sight_of(self, text):
         await self.until(lambda: text not in self.screen, 30)
 
     async def hear(self, text, seconds=30):
+        """Wait until a notice contains the text."""
         await self.until(lambda: text in self.notices, seconds)
 
     async def fill(self, **fields):
-        """Type over some of the form's boxes."""
-        screen = self.app.screen
+        """Replace the texts of some fields in the form for a new run."""
         for field, text in fields.items():
-            await self.press("ctrl+f")
-            self.app.screen.dismiss([field])
-            await self.until(lambda: self.app.screen is screen and screen.form.listing.current.field == field, 30)  # noqa: B023
-            screen.form.box.set_text("")
-            screen.form.box.insert_text_at_cursor(str(text))
-            await self.pilot.pause()
+            await self._fill_field(field, str(text))
+
+    async def _fill_field(self, field, text):
+        screen = self.app.screen
+        form = screen.form
+        await self.press("ctrl+f")
+        self.app.screen.dismiss([field])  # Choose the field in the picker that has just opened.
+        await self.until(lambda: self.app.screen is screen and form.listing.current.field == field, 30)
+        form.box.set_text("")
+        form.box.insert_text_at_cursor(text)
+        await self.pilot.pause()
 
 
 @asynccontextmanager
 async def console(workspace, size=(100, 30)):
+    """Open the console on a workspace, and yield a `User` once the first screen has been drawn."""
     async with ConsoleApp(workspace.root).run_test(size=size) as pilot:
         user = User(pilot)
         await user.until(lambda: "▸" in user.screen or "no runs in this workspace" in user.screen, 30)
         yield user
-        assert not user.app.faults, "".join(traceback.format_exception(user.app.faults[0]))
+        assert_no_bugs(user.app)

@@ -1,1 +1,1 @@
-"""A file for each screen, and the dialogs that they share."""
+"""The console's screens, and the dialogs that they share."""

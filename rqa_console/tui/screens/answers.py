@@ -1,4 +1,4 @@
-"""Each question, with the gold and the predicted answers marked in its passage."""
+"""The screen that lists a run's questions, with the gold and the predicted answers marked in each passage."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,167 +16,224 @@ from engine.events import NO_DECODER
 from rqa_console.analysis.answer_sheet import AnswerFilter, AnswerSheet, GradedQuestion
 from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.keys import BACK, ZOOM, key
+from rqa_console.tui.keys import BACK, ZOOM, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
-from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.cells import NO_ANSWER, format_score
 from rqa_console.tui.widgets.listing import ListColumn, Listing
-from rqa_console.tui.widgets.passage import PassageView
-from rqa_console.tui.widgets.search_box import SearchBox
+from rqa_console.tui.widgets.live_text import LiveText
+from rqa_console.tui.widgets.passage import GOLD_BRACKETS, GOLD_STYLE, MAX_QUESTION_LENGTH, PassageView, gold_marks
+from rqa_console.tui.widgets.text_box import SearchBox
+from rqa_console.workspace.answers import Answer
 
-_GOLD = "«»", "underline green"
-_PREDICTED = (("[]", "bold cyan"), ("{}", "bold italic magenta"))
-_MAX_QUESTION = 300
+_PREDICTION_LOOKS = (("[]", "bold cyan"), ("{}", "bold italic magenta"))
+"""The brackets and the style of the first run's answer, and of the second's."""
+_DEFAULT_DECODERS = ("exact", NO_DECODER)
+_LABEL_WIDTH = 9
+_MAX_DATASET_WIDTH = 20
 
 
 class AnswersScreen(LabScreen):
+    """The answers of one run, or of two side by side, in a list that can be filtered."""
+
     ABOUT = (
-        "In the passage «this» is the gold answer, [this] is the first run's and {this} the second's. "
-        "An answer is wrong unless it matches a gold one exactly. Tab moves to the passage, to scroll it."
+        "In the passage, «this» is the gold answer, [this] is the first run's answer and {this} is the second run's. "
+        "An answer counts as wrong unless it matches a gold answer exactly. Press Tab to scroll the passage."
     )
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        key("Wrong", "List only wrong answers, or all"),
-        key("Disagree", "List only where two runs answer differently, or all"),
-        key("By data set", "List each data set in turn, then all"),
-        key("Filter", "List only questions, answers or passages with these words"),
-        key("Next", "Scroll the passage to the next marked answer"),
-        key("Ask", "Change this question or its passage, and ask again", show=False),
-        key("Val/test", "Show the other split, where a run has both", show=False),
+        bind("Wrong", "Switch between only the wrong answers and all answers"),
+        bind("Disagree", "Switch between the questions that two runs answer differently and all questions"),
+        bind("By data set", "Show one data set at a time, and then all again"),
+        bind("Filter", "Search the questions, answers and passages"),
+        bind("Next", "Scroll the passage to the next marked answer"),
+        bind("Ask", "Edit this question or its passage, and ask the runs again", show=False),
+        bind("Val/test", "Switch between the validation and the test answers, if the run has both", show=False),
         ZOOM,
     ]
 
     def __init__(self, run_ids: Sequence[int], decoder: str | None) -> None:
         super().__init__("Answers")
-        self._ids, self._decoder, self._sieve = list(run_ids), decoder, AnswerFilter(disagreeing=len(run_ids) > 1)
+        self._run_ids = list(run_ids)
+        self._decoder = decoder
+        self._answer_filter = AnswerFilter(disagreeing=len(run_ids) > 1)
         self._sheet: AnswerSheet | None = None
         self.listing = Listing[GradedQuestion](lambda row: row.position)
-        self.listing.when_empty = "Reading the answers…"
-        self._search = SearchBox("search questions, answers and passages", over=self.listing)
-        self._question, self._passage = Line(id="question"), PassageView()
+        self.listing.empty_message = "Reading the answers…"
+        self._search_box = SearchBox("Search the questions, answers and passages", self.listing)
+        self._question = LiveText(id="question")
+        self._passage = PassageView()
 
     def compose_body(self) -> ComposeResult:
-        yield self._search
-        yield Vertical(self.listing, Vertical(self._question, self._passage, id="reading"), id="body")
+        details = Vertical(self._question, self._passage, id="details")
+        yield self._search_box
+        yield Vertical(self.listing, details, id="body")
 
     def on_mount(self) -> None:
-        self._load(self._ids)
+        self._load_answers(self._run_ids)
 
-    def catch_up(self) -> None:
-        if gone := [run_id for run_id in self._ids if run_id not in self.runs]:
-            self.leave(f"Run {gone[0]} has been deleted.")
+    def sync_with_workspace(self) -> None:
+        deleted = [run_id for run_id in self._run_ids if run_id not in self.runs]
+        if deleted:
+            self.close_with_warning(f"Run {deleted[0]} has been deleted.")
 
-    def _load(self, ids: Sequence[int], split: str | None = None) -> None:
+    def _load_answers(self, run_ids: Sequence[int], split: str | None = None) -> None:
+        """Read the runs' answers in the background. If that fails and no answers are shown yet, close the screen."""
+
         def show(sheet: AnswerSheet) -> None:
-            added_a_run, self._ids, self._sheet = len(ids) > len(self._ids), list(ids), sheet
-            self._sift(dataset=None, disagreeing=self._sieve.disagreeing or added_a_run)
+            added_a_run = len(run_ids) > len(self._run_ids)
+            self._run_ids = list(run_ids)
+            self._sheet = sheet
+            self._change_filter(dataset=None, disagreeing=self._answer_filter.disagreeing or added_a_run)
 
-        work = partial(self.lab.answer_sheet, *ids, split=split, decoder=self._decoder)
-        self.background.read("sheet", work, show, self.app.warn if self._sheet else self.leave)
+        read = partial(self.lab.answer_sheet, *run_ids, split=split, decoder=self._decoder)
+        on_error = self.app.warn if self._sheet else self.close_with_warning
+        self.background.read("sheet", read, show, on_error)
 
-    def _sift(self, **changes: Any) -> None:
-        self._sieve = sieve = replace(self._sieve, **changes)
-        if sheet := self._sheet:
-            self.background.read("rows", partial(sieve.apply, sheet.rows), partial(self._list, sheet, sieve))
+    def _change_filter(self, **changes: Any) -> None:
+        """Replace fields of the `AnswerFilter`, and filter the questions again in the background."""
+        self._answer_filter = replace(self._answer_filter, **changes)
+        if self._sheet:
+            apply_filter = partial(self._answer_filter.apply, self._sheet.rows)
+            self.background.read("rows", apply_filter, partial(self._show_rows, self._sheet, self._answer_filter))
 
-    def _list(self, sheet: AnswerSheet, sieve: AnswerFilter, rows: list[GradedQuestion]) -> None:
-        self.listing.when_empty = "No question passes these filters."
-        self.listing.show(rows, _columns(sheet), at=rows[0].position if rows else None)
-        whose = f"run{'s' * (len(sheet.runs) > 1)} {' and '.join(str(run.id) for run in sheet.runs)}"
-        scope = sheet.split if sheet.decoder == NO_DECODER else f"{sheet.split}, {sheet.decoder}"
-        parts = [f"Answers of {whose}", scope, f"{len(rows):,} of {len(sheet.rows):,}"]
-        self.show_title(" · ".join([*parts, *sieve.described]))
+    def _show_rows(self, sheet: AnswerSheet, answer_filter: AnswerFilter, rows: list[GradedQuestion]) -> None:
+        """List the questions that passed the filter, from the top, and describe them in the title."""
+        self.listing.empty_message = "No question matches these filters."
+        first_row_key = rows[0].position if rows else None
+        self.listing.show(rows, _columns(sheet), select=first_row_key)
 
-    @on(Listing.Moved)
-    def _read_out(self) -> None:
+        noun = "runs" if len(sheet.runs) > 1 else "run"
+        run_ids = " and ".join(str(run.id) for run in sheet.runs)
+        split = sheet.split
+        if sheet.decoder not in _DEFAULT_DECODERS:
+            split += f", {sheet.decoder} decoder"
+        count = f"{len(rows):,} of {len(sheet.rows):,}"
+        self.show_title(" · ".join([f"Answers of {noun} {run_ids}", split, count, *answer_filter.described]))
+
+    @on(Listing.CursorMoved)
+    def _show_current_question(self) -> None:
+        """Show the question under the cursor, its gold and predicted answers, and its marked passage."""
         row = self.listing.current
-        self.query_one("#reading").visible = row is not None
+        self.query_one("#details").visible = row is not None
         if row is None or self._sheet is None:
             return
-        asked = row.answers[-1]  # Of a clean run and a probed one, it is the probed text that explains the answers.
-        gold = " / ".join(dict.fromkeys(asked.gold)) or "(no answer)"
-        lines = [
-            Text.assemble((one_line(asked.question[:_MAX_QUESTION]), "bold"), "  ", (one_line(asked.dataset), "dim"))
-        ]
-        marks = []
-        for run, answer, (brackets, style) in zip(self._sheet.runs, row.answers, _PREDICTED, strict=False):
-            said = one_line(answer.text).join(brackets) if answer.text else "(no answer)"
-            lines.append(
-                Text.assemble(
-                    (f"run {run.id}".ljust(9), "dim"),
-                    (said, style),
-                    (f"  F1 {answer.f1:.0f}  {answer.mistake or ''}", "dim"),
-                )
-            )
-            if answer.question != asked.question:
-                lines[-1].append(one_line(f"  asked: {answer.question[:_MAX_QUESTION]}"), "dim")
-            if answer.passage != asked.passage:
-                lines[-1].append("  read another form of the passage", "dim")
+        # The last run's question and passage are shown. If a probe changed them, that text explains the answers.
+        shown = row.answers[-1]
+        question = one_line(shown.question[:MAX_QUESTION_LENGTH])
+        lines = [Text.assemble((question, "bold"), "  ", (one_line(shown.dataset), "dim")), _gold_line(shown)]
+        marks = gold_marks(shown.gold_spans)
+        for run, answer, (brackets, style) in zip(self._sheet.runs, row.answers, _PREDICTION_LOOKS, strict=False):
+            line = _prediction_line(run.id, answer, brackets, style)
+            if answer.question != shown.question:
+                line.append(one_line(f"  asked: {answer.question[:MAX_QUESTION_LENGTH]}"), "dim")
+            if answer.passage != shown.passage:
+                line.append("  read another form of the passage", "dim")
             elif answer.span:
                 marks.append(Bracketed(*answer.span, style, brackets))
-        lines.insert(
-            1,
-            Text.assemble(
-                ("gold".ljust(9), "dim"), (one_line(gold).join(_GOLD[0] if asked.gold else ("", "")), _GOLD[1])
-            ),
-        )
-        spans = dict.fromkeys((start, end) for start, end in asked.gold_spans)
+            lines.append(line)
         self._question.show(Text("\n").join(lines))
-        self._passage.show(asked.passage, [*(Bracketed(*span, _GOLD[1], _GOLD[0]) for span in spans), *marks])
+        self._passage.show(shown.passage, marks)
 
     @on(Input.Changed)
-    def _filter(self, event: Input.Changed) -> None:
-        self._sift(words=event.value.strip())
+    def _filter_by_words(self, event: Input.Changed) -> None:
+        self._change_filter(words=event.value.strip())
 
     def action_filter(self) -> None:
-        self._search.open()
+        self._search_box.open()
 
     def action_wrong(self) -> None:
-        self._sift(wrong=not self._sieve.wrong)
+        self._change_filter(wrong=not self._answer_filter.wrong)
 
     def action_by_data_set(self) -> None:
-        names = [None, *(self._sheet.datasets if self._sheet else ())]
-        self._sift(dataset=names[(names.index(self._sieve.dataset) + 1) % len(names)])
+        """Filter by the next data set or, after the last one, by none."""
+        datasets = self._sheet.datasets if self._sheet else ()
+        choices = [None, *datasets]
+        next_index = (choices.index(self._answer_filter.dataset) + 1) % len(choices)
+        self._change_filter(dataset=choices[next_index])
 
     def action_disagree(self) -> None:
-        if len(self._ids) > 1:
-            self._sift(disagreeing=not self._sieve.disagreeing)
+        """Switch the filter for disagreements on or off. With only one run shown, ask for a second one."""
+
+        def add_run(chosen: list[str]) -> None:
+            self._load_answers([*self._run_ids, int(chosen[0])])
+
+        if len(self._run_ids) > 1:
+            self._change_filter(disagreeing=not self._answer_filter.disagreeing)
             return
-        done = (run for _, run in sorted(self.runs.items(), reverse=True) if run.status == "done")
-        others = {str(run.id): f"{run.name} · F1 {cells.score(run.f1)}" for run in done if run.id not in self._ids}
-        picker = Picker("Disagreements with which run?", others)
-        picker.ask(self.app, lambda chosen: self._load([*self._ids, int(chosen[0])]))
+        others = [run for run in self.runs_newest_first() if run.status == "done" and run.id not in self._run_ids]
+        choices = {str(run.id): f"{run.name} · F1 {format_score(run.f1)}" for run in others}
+        Picker("Show disagreements with which run?", choices).ask(self.app, add_run)
 
     def action_next(self) -> None:
-        self._passage.next_mark()
+        self._passage.scroll_to_next_mark()
 
     def action_ask(self) -> None:
-        if row := self.listing.current:
-            asked = row.answers[-1]
-            self.app.open_ask(runs=tuple(self._ids[:2]), question=asked.question, passage=asked.passage)
+        row = self.listing.current
+        if row:
+            shown = row.answers[-1]
+            self.app.open_ask(runs=tuple(self._run_ids[:2]), question=shown.question, passage=shown.passage)
 
     def action_val_test(self) -> None:
         if self._sheet:
-            self._load(self._ids, split="val" if self._sheet.split == "test" else "test")
+            other_split = "val" if self._sheet.split == "test" else "test"
+            self._load_answers(self._run_ids, other_split)
+
+
+def _in_brackets(text: str, brackets: str) -> str:
+    opening, closing = brackets[0], brackets[1]
+    return f"{opening}{one_line(text)}{closing}"
+
+
+def _gold_line(answer: Answer) -> Text:
+    """A line with the distinct gold answers of a question."""
+    gold = " / ".join(dict.fromkeys(answer.gold)) or NO_ANSWER.plain
+    if answer.gold:
+        gold = _in_brackets(gold, GOLD_BRACKETS)
+    return Text.assemble(("gold".ljust(_LABEL_WIDTH), "dim"), (gold, GOLD_STYLE))
+
+
+def _prediction_line(run_id: int, answer: Answer, brackets: str, style: str) -> Text:
+    """A line with a run's answer, its F1, and its kind of mistake."""
+    prediction = _in_brackets(answer.text, brackets) if answer.text else NO_ANSWER.plain
+    grade = f"  F1 {answer.f1:.0f}  {answer.mistake or ''}"
+    return Text.assemble((f"run {run_id}".ljust(_LABEL_WIDTH), "dim"), (prediction, style), (grade, "dim"))
 
 
 def _columns(sheet: AnswerSheet) -> list[ListColumn[GradedQuestion]]:
-    def grade(side: int, row: GradedQuestion, width: int) -> Text:
-        answer = row.answers[side]
-        sign, style = ("✓", "green") if answer.em else ("~", "yellow") if answer.f1 else ("✗", "red")
-        return Text(f"{sign} {answer.f1:3.0f}", style)
-
-    def said(side: int, row: GradedQuestion, width: int) -> Text | str:
-        return row.answers[side].text or cells.NO_ANSWER
-
-    titles = [f"Run {run.id}" for run in sheet.runs] if len(sheet.runs) > 1 else ["F1"]
-    widest_name = min(20, max(map(len, sheet.datasets), default=0))
+    """The list's columns: each run's F1, the question, the gold answer, each run's answer, and the data set."""
+    f1_columns = []
+    prediction_columns = []
+    for index, run in enumerate(sheet.runs):
+        title = f"Run {run.id}" if len(sheet.runs) > 1 else "F1"
+        f1_columns.append(ListColumn(title, max(5, len(title)), partial(_f1_cell, index), align_right=True))
+        prediction_columns.append(ListColumn(f"Run {run.id} said", 12, partial(_prediction_cell, index), max_width=30))
+    dataset_width = min(_MAX_DATASET_WIDTH, max(map(len, ["Data set", *sheet.datasets])))
     return [
-        *(ListColumn(title, max(5, len(title)), partial(grade, side), right=True) for side, title in enumerate(titles)),
-        ListColumn("Question", 18, lambda row, _: row.answers[0].question, wanted=28, widest=80),
-        ListColumn("Gold", 11, lambda row, _: "".join(row.answers[0].gold[:1]) or cells.NO_ANSWER, widest=30),
-        *(ListColumn(f"Run {run.id} said", 12, partial(said, side), widest=30) for side, run in enumerate(sheet.runs)),
-        ListColumn("Data set", max(8, widest_name), lambda row, _: row.answers[0].dataset, rank=1),
+        *f1_columns,
+        ListColumn("Question", 18, lambda row, _: row.answers[0].question, preferred_width=28, max_width=80),
+        ListColumn("Gold", 11, _gold_cell, max_width=30),
+        *prediction_columns,
+        ListColumn("Data set", dataset_width, lambda row, _: row.answers[0].dataset, rank=1),
     ]
+
+
+def _f1_cell(run_index: int, row: GradedQuestion, width: int) -> Text:
+    """One run's F1 on a question, after a symbol for an exact match, a partial match or a miss."""
+    answer = row.answers[run_index]
+    f1 = f"{answer.f1:3.0f}"
+    if answer.em:
+        return Text(f"✓ {f1}", "green")
+    if answer.f1:
+        return Text(f"~ {f1}", "yellow")
+    return Text(f"✗ {f1}", "red")
+
+
+def _prediction_cell(run_index: int, row: GradedQuestion, width: int) -> Text | str:
+    return row.answers[run_index].text or NO_ANSWER
+
+
+def _gold_cell(row: GradedQuestion, width: int) -> Text | str:
+    """The question's first gold answer."""
+    return next(iter(row.answers[0].gold), "") or NO_ANSWER

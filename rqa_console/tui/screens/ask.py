@@ -1,4 +1,4 @@
-"""A passage and a question, and two runs' answers side by side."""
+"""The Ask tab: type a passage and a question, and see two runs' answers side by side."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,122 +14,145 @@ from textual.widgets import Input, TextArea
 
 from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.text import one_line, printable
-from rqa_console.tui.keys import BACK, key
+from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
-from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.cells import NO_ANSWER, error_text, format_score, progress_bar
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.views import ListedRun
 
-_STYLES = ("bold cyan", "bold magenta")
+_SIDE_STYLES = ("bold cyan", "bold magenta")
 _MAX_QUESTIONS_OFFERED = 2000
 
 
 class AskScreen(LabScreen):
+    """Boxes for a passage and a question, above one side for each of two runs' answers."""
+
     ABOUT = (
-        "Type or paste a passage, Tab to the question, and press Enter. The models run on the CPU, in another "
-        "process. A percentage is the model's confidence; C on a run shows how far to trust it."
+        "Type or paste a passage, press Tab, type a question, and press Enter. The models run on the CPU, in another "
+        "process. Each percentage is the model's confidence. To see how far to trust it, press C on the run."
     )
     TAB = "ask"
     AUTO_FOCUS = "TextBox"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        key("Pick question", "Take a question and its passage from those that the first run was scored on"),
-        key("Choose runs", "Choose the one or two runs to ask"),
+        bind("Pick question", "Choose a question and its passage from those that the first run was scored on"),
+        bind("Choose runs", "Choose one or two runs to ask"),
     ]
 
     def __init__(self) -> None:
         super().__init__("Ask")
-        asked = self.app.asked
-        self._passage = TextArea(printable(asked.passage), placeholder="Type or paste a passage.", compact=True)
-        self._passage.cursor_blink = self._passage.highlight_cursor_line = False
-        self._question = TextBox(asked.question, "Type a question, and press Enter.")
-        self._answers = [Line(), Line()]
-        self._sides = [VerticalScroll(line, classes="side", can_focus=False) for line in self._answers]
-        self._runs: tuple[int, ...] | None = None
+        inputs = self.app.ask_inputs
+        self._passage = TextArea(printable(inputs.passage), placeholder="Type or paste a passage.", compact=True)
+        self._passage.cursor_blink = False
+        self._passage.highlight_cursor_line = False
+        self._question = TextBox(inputs.question, "Type a question, and press Enter.")
+        self._answers = [LiveText(), LiveText()]
+        self._sides = [VerticalScroll(answer, classes="side", can_focus=False) for answer in self._answers]
+        self._run_ids: tuple[int, ...] | None = None
 
     def compose_body(self) -> ComposeResult:
         for title, box in (("Passage", self._passage), ("Question", self._question)):
-            (frame := Vertical(box, id=title.lower())).border_title = title
+            frame = Vertical(box, id=title.lower())
+            frame.border_title = title
             yield frame
         yield Horizontal(*self._sides, id="sides")
 
-    @property
-    def _able(self) -> list[ListedRun]:
-        done = (run for _, run in sorted(self.runs.items(), reverse=True) if run.status == "done")
-        return [run for run in done if '"probe": "' not in run.spec_json]  # A probe's run keeps no weights.
+    def _askable_runs(self) -> list[ListedRun]:
+        """The finished runs, newest first, except probes, which keep no weights."""
+        finished = [run for run in self.runs_newest_first() if run.status == "done"]
+        return [run for run in finished if '"probe": "' not in run.spec_json]  # Quicker than parsing every spec.
 
-    def catch_up(self) -> None:
-        chosen = tuple(run_id for run_id in self.app.asked.runs if run_id in self.runs)
-        if (runs := chosen or self._runs or tuple(run.id for run in self._able[:2])) != self._runs:
-            self._runs = runs
-            self._ask()
+    def sync_with_workspace(self) -> None:
+        """Pick the user's choice of runs, or else the current ones, or else the two newest. Ask again on a change."""
+        run_ids = tuple(run_id for run_id in self.app.ask_inputs.runs if run_id in self.runs)
+        if not run_ids:
+            run_ids = self._run_ids or tuple(run.id for run in self._askable_runs()[:2])
+        if run_ids != self._run_ids:
+            self._run_ids = run_ids
+            self._ask_runs()
 
     @on(TextArea.Changed)
     @on(Input.Changed)
-    def _remember(self) -> None:
-        self.app.asked = replace(self.app.asked, question=self._question.text, passage=self._passage.text)
+    def _remember_inputs(self) -> None:
+        self.app.ask_inputs = replace(self.app.ask_inputs, question=self._question.text, passage=self._passage.text)
 
     @on(Input.Submitted)
-    def _ask(self) -> None:
-        question, passage, runs = self._question.text, self._passage.text, self._runs or ()
-        for place, (side, line) in enumerate(zip(self._sides, self._answers, strict=True)):
-            run = self.runs.get(runs[place]) if place < len(runs) else None
-            side.display, side.border_title = bool(run) or not place, Text(one_line(run.title) if run else "")
-            if not run or not question.strip() or not passage.strip():
-                line.show(Text("Its answer comes here." if run else "No run has finished yet.", "dim"))
-                continue
-            line.show(Text("Answering… The first time, it loads the model.", "dim"))
-            work = partial(self.app.asker.ask, run.id, question, passage)
-            self.background.read(
-                f"side {place}", work, partial(self._show, place, passage), partial(self._refuse, place)
-            )
+    def _ask_runs(self) -> None:
+        run_ids = self._run_ids or ()
+        for side in range(len(self._sides)):
+            run = self.runs.get(run_ids[side]) if side < len(run_ids) else None
+            self._ask_run(side, run)
 
-    def _show(self, place: int, passage: str, reply: tuple[Sequence[dict[str, Any]], Sequence[str]]) -> None:
-        found, warnings = reply
-        lines = [
-            Text.assemble(
-                cells.bar(one["probability"], 6),
-                f" {one['probability']:4.0%}  ",
-                (one_line(one["text"]) or "(no answer)", "" if rank else _STYLES[place]),
-            )
-            for rank, one in enumerate(found)
-        ]
-        if text := found[0]["text"]:
-            start, end = found[0]["start"], found[0]["end"]
-            lines += [
-                Text(),
-                excerpt(f"{passage[:start]}[{text}]{passage[end:]}", [Highlight(start, end + 2, _STYLES[place])]),
-            ]
+    def _ask_run(self, side: int, run: ListedRun | None) -> None:
+        """Ask a run in the background, for the left (0) or right (1) side. Without a run, the right side hides."""
+        question = self._question.text
+        passage = self._passage.text
+        self._sides[side].display = run is not None or side == 0
+        self._sides[side].border_title = Text(one_line(run.title) if run else "")
+        if not run:
+            self._answers[side].show(Text("No run has finished yet.", "dim"))
+        elif not question.strip() or not passage.strip():
+            self._answers[side].show(Text("The answer will appear here.", "dim"))
+        else:
+            self._answers[side].show(Text("Answering… The first question also loads the model.", "dim"))
+            ask = partial(self.app.answer_client.ask, run.id, question, passage)
+            show_reply = partial(self._show_reply, side, passage)
+            self.background.read(f"side {side}", ask, show_reply, partial(self._show_error, side))
+
+    def _show_reply(self, side: int, passage: str, reply: tuple[Sequence[dict[str, Any]], Sequence[str]]) -> None:
+        """Show a run's candidate answers with their probabilities, the best one in its context, and any warnings."""
+        candidates, warnings = reply
+        best_style = _SIDE_STYLES[side]
+        lines = []
+        for rank, candidate in enumerate(candidates):
+            probability = candidate["probability"]
+            text = one_line(candidate["text"]) or NO_ANSWER.plain
+            style = best_style if rank == 0 else ""
+            lines.append(Text.assemble(progress_bar(probability, 6), f" {probability:4.0%}  ", (text, style)))
+
+        best = candidates[0]
+        if best["text"]:
+            start, end = best["start"], best["end"]
+            marked_passage = f"{passage[:start]}[{best['text']}]{passage[end:]}"
+            lines += [Text(), excerpt(marked_passage, [Highlight(start, end + len("[]"), best_style)])]
         lines += [Text(f"warning: {one_line(warning)}", "yellow") for warning in warnings]
-        self._answers[place].show(Text("\n").join(lines))
+        self._answers[side].show(Text("\n").join(lines))
 
-    def _refuse(self, place: int, why: str) -> None:
-        self._answers[place].show(Text(f"✗ {printable(why)}", "red"))
+    def _show_error(self, side: int, message: str) -> None:
+        self._answers[side].show(error_text(message))
 
     def action_choose_runs(self) -> None:
-        def choose(chosen: list[str]) -> None:
-            self.app.asked = replace(self.app.asked, runs=tuple(map(int, chosen[-2:])))
-            self.catch_up()
+        def use_last_two(chosen: list[str]) -> None:
+            run_ids = tuple(int(run_id) for run_id in chosen[-2:])
+            self.app.ask_inputs = replace(self.app.ask_inputs, runs=run_ids)
+            self.sync_with_workspace()
 
-        remarks = {str(run.id): f"{run.name} · F1 {cells.score(run.f1)}" for run in self._able}
-        Picker("Ask which two?", remarks, several=True).ask(self.app, choose)
+        choices = {str(run.id): f"{run.name} · F1 {format_score(run.f1)}" for run in self._askable_runs()}
+        Picker("Choose one or two runs to ask", choices, multiple=True).ask(self.app, use_last_two)
 
     def action_pick_question(self) -> None:
-        def offer(answers: Sequence[Answer]) -> None:
-            remarks = {str(number): f"{a.question}  ({a.dataset})" for number, a in enumerate(answers, 1)}
-            if self.is_active:
-                Picker("Questions", remarks).ask(self.app, lambda chosen: take(answers[int(chosen[0]) - 1]))
+        """Offer the questions that the first run was scored on, and ask the chosen one."""
 
-        def take(answer: Answer) -> None:
+        def read_questions(run_id: int) -> list[Answer]:
+            rows = self.lab.answer_sheet(run_id).rows[:_MAX_QUESTIONS_OFFERED]
+            return [row.answers[0] for row in rows]
+
+        if self._run_ids:
+            self.background.read("questions", partial(read_questions, self._run_ids[0]), self._offer_questions)
+
+    def _offer_questions(self, answers: Sequence[Answer]) -> None:
+        """Let the user pick one of the answers' questions, and then fill the boxes with it and ask it."""
+        answers_by_number = {str(number): answer for number, answer in enumerate(answers, 1)}
+
+        def ask_chosen(chosen: list[str]) -> None:
+            answer = answers_by_number[chosen[0]]
             self._passage.text = printable(answer.passage)
             self._question.set_text(answer.question)
-            self._ask()
+            self._ask_runs()
 
-        def read() -> list[Answer]:
-            return [row.answers[0] for row in self.lab.answer_sheet(runs[0]).rows[:_MAX_QUESTIONS_OFFERED]]
-
-        if runs := self._runs or ():
-            self.background.read("questions", read, offer)
+        if self.is_active:
+            choices = {number: f"{answer.question}  ({answer.dataset})" for number, answer in answers_by_number.items()}
+            Picker("Questions", choices).ask(self.app, ask_chosen)

@@ -1,4 +1,4 @@
-"""Runs side by side: scores with intervals, pivots, and their curves overlaid."""
+"""The screen that compares runs: scores with confidence intervals, pivots, and overlaid curves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,65 +12,79 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 
 from engine.errors import InputError
+from rqa_console.lab import Lab
 from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.reports.figure import score_curve_notes
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
+from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
 from rqa_console.tui.screens.dialogs import Confirm, Picker, Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
-from rqa_console.tui.widgets import drawings
-from rqa_console.tui.widgets.chart import Charts
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.chart import ChartGrid
+from rqa_console.tui.widgets.drawings import comparison_drawing
 from rqa_console.tui.widgets.listing import Listing
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.tui.widgets.report_table import ReportTable
-from rqa_console.tui.widgets.tables import Tables
+from rqa_console.tui.widgets.tables import ReportTable, TableStack
 from rqa_console.workspace.views import Curves, ListedRun, Run
 
 if TYPE_CHECKING:
     from rqa_console.analysis.missing_seeds import SeedPlan
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
-_MAX_CURVES = 6
+_MAX_RUNS_PLOTTED = 6
+_BY_DATASET_PANE = 2
+_VERDICT_LINES = 2.8
+"""The verdict has three lines, of which wrapping wastes a little."""
+_CURSOR_DEBOUNCE_SECONDS = 0.15
+_RUN_DELETED = "A run in this comparison has been deleted."
 
 
 @dataclass(frozen=True)
-class _Options:
-    ids: tuple[int, ...]
+class _CompareOptions:
+    """What the user has chosen to compare, and how. The first run is the reference."""
+
+    run_ids: tuple[int, ...]
     group_seeds: bool | None = None
+    """None leaves the choice to the comparison."""
     metric: str = "f1"
     decoder: str | None = None
     pivot: tuple[str, ...] = ()
+    """The settings for a pivot's rows and columns, or nothing for a list of runs."""
 
 
 @dataclass(frozen=True)
-class _Reading:
-    compared: "RunComparison | None"
+class _LoadedComparison:
+    """What the screen shows of a comparison, as it was computed in the background."""
+
+    comparison: "RunComparison | None"
+    """None if the runs have no question in common."""
     table: Table
     by_dataset: Table
     verdict: Sequence[str]
 
 
 class CompareScreen(CurvesScreen):
+    """A verdict above four panes: the scores, the scores by data set, the reasons for a difference, and the curves."""
+
     ABOUT = (
-        "Each run is set against the first, on the questions that all of them scored. A 95% interval that holds 0 "
-        "may be no difference at all. Columns that do not fit are spelled out under the table."
+        "Each run is compared with the first, the reference, on the questions that all of them answered. If a 95% "
+        "interval includes 0, the difference may be noise. Columns that do not fit are written out under the table."
     )
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        *pane_keys("Table", "By data set", "Why", "Curves"),
-        key("Answers", "Read where the run and the reference answer differently"),
-        key("Open", "Read the row's disagreements with the reference", show=False),
-        key("Open run", "Show the run"),
-        key("Reference", "Set the others against this run"),
-        key("Group", "One row for runs that differ only in seed or fold, or a row each"),
-        key("Seeds", "Train the seeds that each side lacks, to turn ahead into a firm verdict"),
-        key("By metric", "Compare by another metric", show=False),
-        key("Pivot", "Lay the scores out by two settings, or list the runs again"),
-        key("Decoder", "Use the course decoder's scores, or the runs' own", show=False),
+        *bind_panes("Table", "By data set", "Why", "Curves"),
+        bind("Answers", "Read the questions that this run and the reference answer differently"),
+        bind("Open", "Read the questions that this run and the reference answer differently", show=False),
+        bind("Open run", "Show this run's curves, scores, log and spec"),
+        bind("Reference", "Make this run the reference that the others are compared with"),
+        bind("Group", "Switch between one row for all seeds and folds of a method and one row for each run"),
+        bind("Seeds", "Train more seeds of each method, to find out whether a lead is more than noise"),
+        bind("By metric", "Compare by another metric", show=False),
+        bind("Pivot", "Switch between a grid of scores by two settings and the list of runs"),
+        bind("Decoder", "Switch between the runs' own decoder and the one behind the published scores", show=False),
         EXPORT,
         ZOOM,
         *CURVE_KEYS,
@@ -79,207 +93,272 @@ class CompareScreen(CurvesScreen):
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__(f"Compare {len(run_ids):,} runs")
-        self._options = _Options(tuple(run_ids))
-        self._compared: RunComparison | None = None
-        self._awaited: tuple[int, ...] = ()
-        """The runs to compare, once the list of runs has those that were just queued."""
-        self._compared_for: object = None
-        self._explained: object = None
+        self._options = _CompareOptions(tuple(run_ids))
+        self._awaited_run_ids: tuple[int, ...] = ()
+        """The runs to compare as soon as a snapshot includes the seeds that were just queued."""
+        self._comparison: RunComparison | None = None
         self._by_dataset: Table | None = None
-        self._plotted: list[ListedRun] = []
-        self._curves: list[tuple[Run, Curves]] = []
-        self._verdict, self._remark = Line(id="verdict"), Line(classes="notes")
-        self._table, self._grid, self._why, self._charts = ReportTable(), Tables(), Tables(), Charts()
+        self._runs_and_curves: list[tuple[Run, Curves]] = []
+
+        # What each background read was last started for, so that it is repeated only after a change.
+        self._compared_state: object = None
+        self._explained_row: object = None
+        self._plotted_runs: list[ListedRun] = []
+
+        self._verdict = LiveText(id="verdict")
+        self._table = ReportTable()
+        self._by_dataset_pane = TableStack()
+        self._why_pane = TableStack()
+        self._charts = ChartGrid()
+        self._chart_notes = LiveText(classes="notes")
 
     def compose_body(self) -> ComposeResult:
         yield self._verdict
-        curves = Vertical(self._charts, self._remark)
-        yield Panes({"Table": self._table, "By data set": self._grid, "Why": self._why, "Curves": curves})
+        curves = Vertical(self._charts, self._chart_notes)
+        yield Panes(
+            {"Table": self._table, "By data set": self._by_dataset_pane, "Why": self._why_pane, "Curves": curves}
+        )
 
-    def catch_up(self) -> None:
-        if self._awaited and all(run_id in self.runs for run_id in self._awaited):
-            self._options = replace(self._options, ids=self._awaited)
-            self._awaited = ()
-        runs = [self.runs[run_id] for run_id in self._options.ids if run_id in self.runs]
+    def sync_with_workspace(self) -> None:
+        """Drop runs that were deleted, and compare and plot the others again if they have changed."""
+        if self._awaited_run_ids and all(run_id in self.runs for run_id in self._awaited_run_ids):
+            self._options = replace(self._options, run_ids=self._awaited_run_ids)
+            self._awaited_run_ids = ()
+        runs = [self.runs[run_id] for run_id in self._options.run_ids if run_id in self.runs]
         if len(runs) < 2:
-            self.leave("A run of this comparison has been deleted.")
+            self.close_with_warning(_RUN_DELETED)
             return
-        if len(runs) < len(self._options.ids):
-            self.app.warn("A run of this comparison has been deleted.")
-            self._options = replace(self._options, ids=tuple(run.id for run in runs))
+        if len(runs) < len(self._options.run_ids):
+            self.app.warn(_RUN_DELETED)
+            self._options = replace(self._options, run_ids=tuple(run.id for run in runs))
         self.show_title(f"Compare {len(runs):,} runs")
-        if (state := (self._options, [(run.status, run.name) for run in runs])) != self._compared_for:
-            self._compared_for = state
-            self.background.read("table", partial(self._compare, runs, self._options), self._show, self._refuse)
-        if runs[:_MAX_CURVES] != self._plotted:
-            self._plotted = plotted = runs[:_MAX_CURVES]
-            cache = self.app.curves
-            self.background.read(
-                "curves", lambda: [(run, cache.read(run)) for run in self.lab.find(plotted)], self._plot
-            )
 
-    def _compare(self, runs: Sequence[ListedRun], options: _Options) -> _Reading:
-        scored = [run for run in runs if run.status == "done" and run.f1 is not None] or runs
-        how: dict[str, Any] = {"decoder": options.decoder, "metric": options.metric}
-        by_dataset = self.lab.compare_by_dataset(*scored, **how)
-        try:
-            compared = self.lab.compare(*scored, group_seeds=options.group_seeds, **how)
-        except InputError:
-            why = "These runs have no question in common, so they are set side by side by data set."
-            return _Reading(None, Table("", [], [], [why]), by_dataset.method_table(), by_dataset.conclusion.sentences)
-        table = compared.pivot(*options.pivot) if options.pivot else compared.table()
-        if unscored := [f"{run.id} ({run.status})" for run in runs if run not in scored]:
-            table = replace(table, notes=[f"Left out, as they have no result: {', '.join(unscored)}.", *table.notes])
-        return _Reading(compared, table, by_dataset.method_table(), compared.conclusion.sentences)
+        state = self._options, [(run.status, run.name) for run in runs]
+        if state != self._compared_state:
+            self._compared_state = state
+            compare = partial(_load_comparison, self.lab, runs, self._options)
+            self.background.read("table", compare, self._show_comparison, self._show_error)
+        self._load_curves(runs[:_MAX_RUNS_PLOTTED])
 
-    def _show(self, reading: _Reading) -> None:
-        is_first = self._by_dataset is None
-        self._compared, self._by_dataset = reading.compared, reading.by_dataset
-        first, *others = [one_line(sentence) for sentence in reading.verdict] or [""]
-        while others and len(" ".join([first, *others])) > 2.8 * self.size.width:  # The notes say it all again.
+    def _change_options(self, **changes: Any) -> None:
+        self._options = replace(self._options, **changes)
+        self.sync_with_workspace()
+
+    def _show_comparison(self, loaded: _LoadedComparison) -> None:
+        """Fill the panes. If the runs share no questions, start on the scores by data set."""
+        is_first_load = self._by_dataset is None
+        self._comparison = loaded.comparison
+        self._by_dataset = loaded.by_dataset
+        self._show_verdict(loaded.verdict)
+        self._table.show(loaded.table)
+        self._by_dataset_pane.show(loaded.by_dataset)
+        self.set_class(not loaded.comparison, "-no-shared-questions")
+        if is_first_load and not loaded.comparison:
+            self.action_pane(_BY_DATASET_PANE)
+        self._explain_current_row()
+
+    def _show_verdict(self, sentences: Sequence[str]) -> None:
+        """Show the first sentence in bold, and as many more as fit. The table's notes repeat those left out."""
+        first, *others = [one_line(sentence) for sentence in sentences] or [""]
+        while others and len(" ".join([first, *others])) > _VERDICT_LINES * self.size.width:
             others.pop()
         self._verdict.show(Text.assemble((first, "bold"), *(f" {sentence}" for sentence in others)))
-        self._table.show(reading.table)
-        self._grid.show(reading.by_dataset)
-        self.set_class(not reading.compared, "-apart")
-        if is_first and not reading.compared:
-            self.action_pane(2)
-        self._explain()
 
-    def _refuse(self, why: str) -> None:
-        self._compared = None
+    def _show_error(self, message: str) -> None:
+        self._comparison = None
         self._verdict.show(Text())
-        self._table.show_message(why)
-        self._grid.show(why)
-        self._explain()
+        self._table.show_message(message)
+        self._by_dataset_pane.show(message)
+        self._explain_current_row()
 
-    @on(Listing.Moved)
-    def _explain(self) -> None:
-        """For the row under the cursor."""
+    @on(Listing.CursorMoved)
+    def _explain_current_row(self) -> None:
+        """Fill the Why pane with the reasons for the difference between the current row and the reference."""
+        comparison = self._comparison
+        row = self._table.listing.current
+        if self._options.pivot or not row:
+            row = 1  # Row 0 is the reference itself, and a pivot's rows are not runs.
+        if not comparison or row >= len(comparison.comparison.rows):
+            self._why_pane.show("To explain a difference, the comparison needs two rows with questions in common.")
+        elif (id(comparison), row) != self._explained_row:
+            self._explained_row = id(comparison), row
+            explain = partial(_explain_difference, self.lab, comparison, row)
+            self.background.read("why", explain, self._why_pane.show, self._why_pane.show, _CURSOR_DEBOUNCE_SECONDS)
 
-        def read(compared: "RunComparison") -> Table | str:
-            from rqa_console.reports.scores.why import NOTHING_TO_EXPLAIN, reasons_table
+    def _load_curves(self, runs: list[ListedRun]) -> None:
+        """Read the runs' curves in the background and plot them, unless the runs are unchanged."""
+        cache = self.app.curve_cache
 
-            if not compared.differs(row):
-                return NOTHING_TO_EXPLAIN
-            return reasons_table(compared.comparison.rows[row], self.lab.why(compared, row), False, compared.labels)
+        def read() -> list[tuple[Run, Curves]]:
+            return [(run, cache.read(run)) for run in self.lab.find(runs)]
 
-        compared, row = self._compared, (not self._options.pivot and self._table.listing.current) or 1
-        if not compared or row >= len(compared.comparison.rows):
-            self._why.show("The reasons for a difference need two rows with questions in common.")
-        elif (id(compared), row) != self._explained:
-            self._explained = id(compared), row
-            self.background.read("why", partial(read, compared), self._why.show, self._why.show, pause=0.15)
+        if runs != self._plotted_runs:
+            self._plotted_runs = runs
+            self.background.read("curves", read, self._show_curves)
 
-    def _plot(self, curves: list[tuple[Run, Curves]]) -> None:
-        self._curves, self.curves, view = curves, [one for _, one in curves], self.app.curve_view
-        self._charts.show([drawings.overlaid(curves, metric, view) for metric in view.metrics_of(*self.curves)])
-        more = [f"Only the first {_MAX_CURVES} runs are drawn."] * (len(self._options.ids) > _MAX_CURVES)
-        self._remark.show(Text(" ".join([*score_curve_notes(curves), *more])))
+    def _show_curves(self, runs_and_curves: list[tuple[Run, Curves]]) -> None:
+        self._runs_and_curves = runs_and_curves
+        self.curves = [curves for _, curves in runs_and_curves]
+        self.redraw_curves()
 
-    def _choose(self, **changes: Any) -> None:
-        self._options = replace(self._options, **changes)
-        self.catch_up()
+    def redraw_curves(self) -> None:
+        view = self.app.curve_view
+        metrics = view.metrics_to_plot(*self.curves)
+        self._charts.show([comparison_drawing(self._runs_and_curves, metric, view) for metric in metrics])
+        notes = score_curve_notes(self._runs_and_curves)
+        if len(self._options.run_ids) > _MAX_RUNS_PLOTTED:
+            notes.append(f"Only the first {_MAX_RUNS_PLOTTED} runs are plotted.")
+        self._chart_notes.show(Text(" ".join(notes)))
 
-    def _run_at(self, row: int | None) -> int | None:
+    def _run_id_at(self, row: int | None) -> int | None:
+        """The id of the first run in a row of the table, if there is one. In a pivot, warn that there is none."""
         if self._options.pivot:
-            self.app.warn("A pivot's row is not one run. p lists the runs again.")
-        elif self._compared and row is not None and row < len(self._compared.comparison.rows):
-            return self._compared.comparison.rows[row].runs[0].id
-        return None
+            self.app.warn("A row of a pivot is not a single run. Press p to list the runs again.")
+            return None
+        if not self._comparison or row is None or row >= len(self._comparison.comparison.rows):
+            return None
+        return self._comparison.comparison.rows[row].runs[0].id
 
     def action_answers(self) -> None:
-        if (first := self._run_at(0)) and (count := len(self._table.listing.rows)):
-            second = self._run_at(self._table.listing.current or min(1, count - 1))
-            self.app.open_answers(*dict.fromkeys([first, second or first]), decoder=self._options.decoder)
+        """Open the answers of the reference and the current row. On the reference itself, use the row beneath it."""
+        reference_id = self._run_id_at(0)
+        listing = self._table.listing
+        if not reference_id or not listing.rows:
+            return
+        row = listing.current or min(1, len(listing.rows) - 1)
+        run_ids = [reference_id]
+        other_id = self._run_id_at(row)
+        if other_id and other_id != reference_id:
+            run_ids.append(other_id)
+        self.app.open_answers(*run_ids, decoder=self._options.decoder)
 
     def action_open(self) -> None:
         self.action_answers()
 
     def action_open_run(self) -> None:
-        if run_id := self._run_at(self._table.listing.current):
+        run_id = self._run_id_at(self._table.listing.current)
+        if run_id:
             self.app.open_run(run_id)
 
     def action_reference(self) -> None:
-        if run_id := self._run_at(self._table.listing.current):
-            self._table.listing.action_move(-len(self._options.ids))
-            self._choose(ids=tuple(dict.fromkeys([run_id, *self._options.ids])))
+        """Move the current row's run to the front, which makes it the reference."""
+        run_id = self._run_id_at(self._table.listing.current)
+        if run_id:
+            self._table.listing.action_first_row()
+            self._change_options(run_ids=tuple(dict.fromkeys([run_id, *self._options.run_ids])))
 
     def action_group(self) -> None:
-        rows = self._compared.comparison.rows if self._compared else []
-        self._choose(group_seeds=not any(len(row.runs) > 1 for row in rows))
+        """Switch between a row for each method and a row for each run."""
+        rows = self._comparison.comparison.rows if self._comparison else []
+        is_grouped = any(len(row.runs) > 1 for row in rows)
+        self._change_options(group_seeds=not is_grouped)
 
     def action_by_metric(self) -> None:
-        def ask(titles: dict[str, str]) -> None:
-            Picker("Compare by", titles).ask(self.app, lambda chosen: self._choose(metric=chosen[0]))
+        def offer(metric_titles: dict[str, str]) -> None:
+            Picker("Compare by", metric_titles).ask(self.app, lambda chosen: self._change_options(metric=chosen[0]))
 
-        self.background.read("metrics", self.lab.metric_titles, ask, self.app.warn)
+        self.background.read("metrics", self.lab.metric_titles, offer)
 
     def action_seeds(self) -> None:
-        """Ask for a number of seeds, say what they cost, and queue them. The table then follows them."""
-        plans: list[SeedPlan] = []
-        ids = [run_id for run_id in self._options.ids if run_id in self.runs and self.runs[run_id].status == "done"]
+        """Ask how many seeds each method should have, and plan the runs that are missing."""
+        finished_ids = [run_id for run_id in self._options.run_ids if self.is_done(run_id)]
 
-        def plan(typed: dict[str, str]) -> None:
+        def plan_seeds(typed: dict[str, str]) -> "SeedPlan":
             if not typed["Seeds"].strip().isdecimal():
-                raise InputError("Give a whole number, such as 3.")
-            plans.append(self.lab.plan_seeds(*ids, seeds=int(typed["Seeds"])))
-
-        def confirm(accepted: bool) -> None:
-            if plans[-1].repeats:
-                Confirm("Add seeds", describe_seed_plan(plans[-1]), "Queue them").ask(self.app, queue)
-            else:
-                queue(True)
-
-        def queue(agreed: bool) -> None:
-            self.app.change(partial(self.lab.add_seeds, plans[-1]), follow)
-
-        def follow(runs: Sequence[Run]) -> None:
-            self._awaited = tuple(run.id for run in runs)
-            self.catch_up()
+                raise InputError("Seeds must be a whole number, such as 3.")
+            return self.lab.plan_seeds(*finished_ids, seeds=int(typed["Seeds"]))
 
         about = (
-            "Each trained side gets this many seeds. Choose it now: adding seeds until a gain shows finds one in noise."
+            "Each trained method gets this many seeds in all. Decide on the number now: "
+            "if you keep adding seeds until a gain shows, you will find one in noise."
         )
-        Prompt("Add seeds", [PromptField("Seeds", "3")], plan, about).ask(self.app, confirm)
+        Prompt("Add seeds", [PromptField("Seeds", "3")], plan_seeds, about).ask(self.app, self._confirm_seeds)
+
+    def _confirm_seeds(self, plan: "SeedPlan") -> None:
+        """Show what the missing seeds cost, and queue them if the user agrees. If none is missing, do not ask."""
+        if plan.repeats:
+            confirm = Confirm("Add seeds", describe_seed_plan(plan), "Queue them")
+            confirm.ask(self.app, lambda _: self._queue_seeds(plan))
+        else:
+            self._queue_seeds(plan)
+
+    def _queue_seeds(self, plan: "SeedPlan") -> None:
+        """Queue the missing seeds, and widen the comparison to all the seeds."""
+
+        def compare_when_listed(runs: Sequence[Run]) -> None:
+            self._awaited_run_ids = tuple(run.id for run in runs)
+            self.sync_with_workspace()
+
+        self.app.run_change(partial(self.lab.add_seeds, plan), compare_when_listed)
 
     def action_decoder(self) -> None:
-        self._choose(decoder=None if self._options.decoder else "course")
+        self._change_options(decoder=None if self._options.decoder else "course")
 
     def action_pivot(self) -> None:
+        """Leave the pivot if one is shown. Otherwise ask which two settings to pivot by."""
         from rqa_console.reports.settings import differing
 
-        def ask(chosen: list[str]) -> None:
-            if len(chosen) == 2:
-                self._choose(pivot=tuple(chosen))
-            else:
-                left = {field: "" for field in fields if field not in chosen}
-                picker = Picker("Columns by" if chosen else "Rows by", left)
-                picker.ask(self.app, lambda more: ask(chosen + more))
-
         if self._options.pivot:
-            self._choose(pivot=())
-        elif len(fields := differing(self._compared.settings if self._compared else [])) < 2:
-            self.app.warn(
-                f"A pivot needs two settings that differ. These runs differ in: {', '.join(fields) or 'none'}."
-            )
-        else:
-            ask([])
+            self._change_options(pivot=())
+            return
+        settings = differing(self._comparison.settings if self._comparison else [])
+        if len(settings) < 2:
+            names = ", ".join(settings) or "none"
+            self.app.warn(f"A pivot needs two settings that differ between the runs. These runs differ in: {names}.")
+            return
+
+        def ask_for_columns(rows_by: list[str]) -> None:
+            choices = {setting: "" for setting in settings if setting not in rows_by}
+            picker = Picker("Columns by", choices)
+            picker.ask(self.app, lambda columns_by: self._change_options(pivot=(*rows_by, *columns_by)))
+
+        Picker("Rows by", dict.fromkeys(settings, "")).ask(self.app, ask_for_columns)
 
     def action_export(self) -> None:
-        options, table = (
-            self._options,
-            self._table.table if self._compared and not self._grid.has_class("-current") else self._by_dataset,
+        """Offer to export the main table or, if that pane is current or the only one, the scores by data set."""
+        by_dataset = not self._comparison or self._by_dataset_pane.has_class("-current")
+        table = self._by_dataset if by_dataset else self._table.table
+        if not table:
+            return
+        options = self._options
+        make_figure = partial(self.lab.plot, *options.run_ids, smoothing=self.app.curve_view.smoothing)
+        make_page = partial(
+            self.lab.comparison_page,
+            *options.run_ids,
+            by_dataset=by_dataset,
+            decoder=options.decoder,
+            group_seeds=options.group_seeds,
+            metric=options.metric,
         )
-        if table:
-            figure = partial(self.lab.plot, *options.ids, smoothing=self.app.curve_view.smoothing)
-            how: dict[str, Any] = {
-                "decoder": options.decoder,
-                "group_seeds": options.group_seeds,
-                "metric": options.metric,
-            }
-            page = partial(self.lab.comparison_page, *options.ids, by_dataset=table is self._by_dataset, **how)
-            ask_to_export(self, "comparison", [table], figure, page)
+        ask_to_export(self.app, "comparison", [table], make_figure, make_page)
 
-    def redraw(self) -> None:
-        self._plot(self._curves)
+
+def _load_comparison(lab: Lab, runs: Sequence[ListedRun], options: _CompareOptions) -> _LoadedComparison:
+    """Compare the runs that have scores. If none has, compare them all, so that the error says what is missing."""
+    scored = [run for run in runs if run.status == "done" and run.f1 is not None] or runs
+    by_dataset = lab.compare_by_dataset(*scored, decoder=options.decoder, metric=options.metric)
+    try:
+        comparison = lab.compare(
+            *scored, group_seeds=options.group_seeds, decoder=options.decoder, metric=options.metric
+        )
+    except InputError:
+        note = "These runs have no question in common, so only their scores by data set can be shown."
+        empty_table = Table("", [], [], [note])
+        return _LoadedComparison(None, empty_table, by_dataset.method_table(), by_dataset.conclusion.sentences)
+
+    table = comparison.pivot(*options.pivot) if options.pivot else comparison.table()
+    unscored = [f"{run.id} ({run.status})" for run in runs if run not in scored]
+    if unscored:
+        note = f"These runs have no result, and are left out: {', '.join(unscored)}."
+        table = replace(table, notes=[note, *table.notes])
+    return _LoadedComparison(comparison, table, by_dataset.method_table(), comparison.conclusion.sentences)
+
+
+def _explain_difference(lab: Lab, comparison: "RunComparison", row: int) -> Table | str:
+    """A table of the reasons why a row differs from the reference, or a message if it does not differ."""
+    from rqa_console.reports.scores.why import NOTHING_TO_EXPLAIN, reasons_table
+
+    if not comparison.differs(row):
+        return NOTHING_TO_EXPLAIN
+    reasons = lab.why(comparison, row)
+    return reasons_table(comparison.comparison.rows[row], reasons, all_slices=False, labels=comparison.labels)

@@ -1,6 +1,6 @@
-"""The form for a run or a sweep. Its fields, defaults and help come from the spec."""
+"""The form for a new run or sweep. Its fields, defaults and help come from the recipe's spec."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
@@ -11,240 +11,354 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button
 
-from engine.spec import SPLITS, all_recipes, auto_of, choices_of
+from engine.spec import SPLITS, Spec, all_recipes, auto_of, choices_of
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import counted, one_line, printable
 from rqa_console.studies.presets import MODELS, PRESETS
-from rqa_console.tui.form_layout import RECIPE, FormRow, fields_of, rows_of
-from rqa_console.tui.keys import BACK, key
+from rqa_console.tui.form_layout import RECIPE, FormRow, applicable_fields, form_rows
+from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Command, Picker
-from rqa_console.tui.widgets import cells
+from rqa_console.tui.screens.dialogs import CommandDialog, Picker
+from rqa_console.tui.widgets.cells import error_text, format_score
 from rqa_console.tui.widgets.form import FieldInfo, Form
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.workspace.field_parsing import default_as_typed
 from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab.data import Preview
 
-_SECONDS_BETWEEN_KEYS, _SECONDS_BEFORE_READING_DATA = 0.1, 0.4
+_TYPING_DEBOUNCE_SECONDS = 0.1
+_COST_DEBOUNCE_SECONDS = 0.4
+"""Longer, because estimating the cost reads the data."""
+_UNSWEEPABLE_FIELDS = (RECIPE, NAME, FROM, BACKEND, *SPLITS)
+_BACKENDS = {"local": "This machine", "slurm": "A job on the Slurm cluster"}
 
 
 class ComposeScreen(LabScreen):
+    """A form that is checked as the user types, with help, a cost estimate and the equivalent command."""
+
     ABOUT = (
-        "An empty box keeps the default that it shows. Commas between values make a sweep; between data sets they "
-        f"add up, and “{NO_DATA}” means no data. What you type is kept if you leave and come back."
+        "An empty box keeps the default that it shows. Values separated by commas make a sweep, with one run for each. "
+        f"Data sets separated by commas are used together, and “{NO_DATA}” means no data. "
+        "The form keeps what you typed if you leave and come back."
     )
     AUTO_FOCUS = "Form TextBox"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("Launch", "Check the data and the model, and queue the runs"),
-        key("Find field", "Go to any field, by its name or its help"),
-        key("Presets", "Fill the form with settings from the paper"),
-        key("Command", "Copy the equivalent command"),
-        key("Reset", "Empty the form", show=False),
+        bind("Launch", "Check the data and the model, and queue the runs"),
+        bind("Find field", "Search for a field by its name or its help"),
+        bind("Presets", "Fill the form with settings from the paper"),
+        bind("Command", "Copy the equivalent command"),
+        bind("Reset", "Clear the form", show=False),
         BACK,
     ]
 
     def __init__(self, draft: Draft | None) -> None:
         super().__init__("New run")
         self.draft = draft or Draft("finetune")
-        self._recipes = {name: recipe.spec for name, recipe in all_recipes().items()}
-        self._opened, self._shown = set[str](), set[str]()
-        self._reviewed: Draft | None = None
-        self._errors: Mapping[str, str] = {}
-        self.form = Form(self._describe, self._act)
-        self._help, self._preview = Line(id="help"), Line(id="edits")
-        self._verdict, self._command = Line(id="verdict"), Line(id="command")
-        self._launch = Button("Launch", "primary", action="screen.launch", compact=True)
-        self._launch.can_focus = self._launching = False
+        self._spec_types = {name: recipe.spec for name, recipe in all_recipes().items()}
+        self._open_groups: set[str] = set()
+        self._pinned_fields: set[str] = set()
+        """Rare fields that stay visible, because they have had a value or an error, or the user searched for them."""
+        self._reviewed_draft: Draft | None = None
+        self._review_errors: Mapping[str, str] = {}
+        self._is_launching = False
+
+        self.form = Form(self._describe_field, self._activate_row)
+        self._help = LiveText(id="help")
+        self._preview = LiveText(id="edits")
+        self._status = LiveText(id="verdict")
+        self._command = LiveText(id="command")
+        self._launch_button = Button("Launch", "primary", action="screen.launch", compact=True)
+        self._launch_button.can_focus = False
 
     def compose_body(self) -> ComposeResult:
         preview = VerticalScroll(self._preview, id="preview", can_focus=False)
         preview.border_title = Text(f"Preview: {augmentation.LEGEND}")
-        yield Vertical(self.form, Vertical(Vertical(self._help, id="helping"), preview, id="aside"), id="body")
-        yield Horizontal(self._launch, self._verdict, id="launch")
+        aside = Vertical(Vertical(self._help, id="help-panel"), preview, id="aside")
+        yield Vertical(self.form, aside, id="body")
+        yield Horizontal(self._launch_button, self._status, id="launch")
         yield self._command
 
     def on_mount(self) -> None:
-        self._fill(self.draft)
-        self._lay_out(at="model" if self.draft.lacks_a_start and self.draft.text("train") else RECIPE)
+        self._fill_form(self.draft)
+        lacks_only_a_model = self.draft.lacks_a_start and self.draft.text("train")
+        self._update_rows(select="model" if lacks_only_a_model else RECIPE)
         self._read_form()
 
-    def _describe(self, field: str) -> FieldInfo:
-        recipe, kind = self.draft.recipe, self._recipes[self.draft.recipe]
-        if field in kind.model_fields and field != RECIPE:
-            has_picker = bool(choices_of(kind, field)) or field in ("model", *SPLITS)
-            about = kind.model_fields[field].description or ""
-            automatic = auto_of(kind, field)
-            if automatic:
-                about += f" auto: {automatic.rule}."
-            return FieldInfo(self.draft.placeholder(field), about, has_picker)
-        return {
-            RECIPE: FieldInfo(recipe, kind.__doc__ or "", True),
-            NAME: FieldInfo(recipe, "What to call the run.", False),
-            FROM: FieldInfo("", "A run to start from, finished or not. Leave it empty to start from a model.", True),
-            BACKEND: FieldInfo("", "Where it runs. Empty: as rqa.toml says, else local.", True),
-        }.get(field, FieldInfo("", "", False))
+    @property
+    def _spec_type(self) -> type[Spec]:
+        """The spec class of the chosen recipe."""
+        return self._spec_types[self.draft.recipe]
 
-    def _fill(self, draft: Draft) -> None:
+    def _describe_field(self, field: str) -> FieldInfo:
+        """A field's default and help, and whether it has a list of choices."""
+        spec_type = self._spec_type
+        if field == RECIPE:
+            return FieldInfo(self.draft.recipe, spec_type.__doc__ or "", has_picker=True)
+        if field in spec_type.model_fields:
+            help_text = spec_type.model_fields[field].description or ""
+            automatic = auto_of(spec_type, field)
+            if automatic:
+                help_text += f" auto: {automatic.rule}."
+            has_picker = bool(choices_of(spec_type, field)) or field in ("model", *SPLITS)
+            return FieldInfo(self.draft.placeholder(field), help_text, has_picker)
+        if field == NAME:
+            return FieldInfo(self.draft.recipe, "The name of the run.", has_picker=False)
+        if field == FROM:
+            help_text = "The run to start from, which need not be finished yet. Leave it empty to start from a model."
+            return FieldInfo("", help_text, has_picker=True)
+        if field == BACKEND:
+            help_text = "Where the run executes. Leave it empty to use the setting in rqa.toml, or else this machine."
+            return FieldInfo("", help_text, has_picker=True)
+        return FieldInfo("", "", has_picker=False)
+
+    def _fill_form(self, draft: Draft) -> None:
         self.draft = draft
         self.form.fill({**draft.texts, RECIPE: draft.recipe})
 
-    def _lay_out(self, at: str | None = None) -> None:
-        self._shown |= {name for name, text in self.form.texts.items() if text}  # Emptying a box must not hide it.
-        self.form.show(rows_of(self.draft, self._opened, self._shown), at)
+    def _update_rows(self, select: str | None = None) -> None:
+        """Show the fields that apply to the draft. `select` names a field to put the cursor on."""
+        # A field with a value is pinned, so that it does not vanish when the user empties it.
+        self._pinned_fields |= {name for name, text in self.form.texts.items() if text}
+        self.form.show(form_rows(self.draft, self._open_groups, self._pinned_fields), select)
 
-    @on(Form.Changed)
+    # Checking the draft
+
+    @on(Form.TextEdited)
     def _read_form(self) -> None:
-        texts = self.form.texts
-        typed = texts.pop(RECIPE, "").strip()
-        recipe = typed if typed in self._recipes else self.draft.recipe
-        order = fields_of(Draft(recipe, texts))
-        texts = {name: texts[name] for name in dict.fromkeys([*order, *texts]) if texts.get(name)}
-        self.draft = self.app.last_draft = draft = Draft(recipe, texts)
-        self._lay_out()
+        """Make the draft from the form's texts, update the rows, and review the draft if it has changed."""
+        self.draft = self._draft_from_form()
+        self.app.last_draft = self.draft
+        self._update_rows()
         self._show_errors()
-        if draft == self._reviewed:
-            return
-        self._reviewed = draft
+        if self.draft != self._reviewed_draft:
+            self._reviewed_draft = self.draft
+            self._start_review(self.draft)
+
+    def _draft_from_form(self) -> Draft:
+        """A draft of the filled fields, in the spec's order. While the recipe is half typed, the last one stays."""
+        texts = self.form.texts
+        recipe = texts.pop(RECIPE, "").strip()
+        if recipe not in self._spec_types:
+            recipe = self.draft.recipe
+        names = [*applicable_fields(Draft(recipe, texts)), *texts]
+        return Draft(recipe, {name: texts[name] for name in names if texts.get(name)})
+
+    def _start_review(self, draft: Draft) -> None:
+        """Show the draft's command. In the background, check the draft and preview its augmentation."""
         self._command.show(Text(one_line(draft.command)))
-        work = partial(self.lab.review, draft)
-        self.background.read("review", work, partial(self._show_review, draft), pause=_SECONDS_BETWEEN_KEYS)
-        previewing = draft.applies("alpha")
-        self.set_class(previewing, "-previewing")
-        if previewing:
+        review = partial(self.lab.review, draft)
+        self.background.read("review", review, partial(self._show_review, draft), debounce=_TYPING_DEBOUNCE_SECONDS)
+
+        augments = draft.applies("alpha")  # alpha is the strength of an augmentation.
+        self.set_class(augments, "-previewing")
+        if augments:
             preview = partial(self.lab.preview_draft, draft)
-            self.background.read("preview", preview, self._show_preview, self._refuse_preview, _SECONDS_BETWEEN_KEYS)
+            self.background.read(
+                "preview", preview, self._show_preview, self._show_preview_error, _TYPING_DEBOUNCE_SECONDS
+            )
+
+    def _show_review(self, draft: Draft, review: Review) -> None:
+        """Show a review's errors and the number of runs. If there is no error, go on to estimate the cost."""
+        self._review_errors = review.errors
+        self._pinned_fields |= review.errors.keys()
+        self._update_rows()
+        self._show_errors()
+
+        invalid_fields = [name for name in self.form.errors if name]
+        if review.runs and not invalid_fields:
+            self._launch_button.label = f"Launch {counted(review.runs, 'run')}"
+        else:
+            self._launch_button.label = "Launch"
+
+        general_error = review.errors.get("")  # An error that belongs to no single field.
+        if general_error:
+            self._status.show(error_text(general_error))
+        elif invalid_fields:
+            self._status.show(error_text(f"Fix these fields: {', '.join(invalid_fields)}."))
+        else:
+            self._status.show(Text(" "))  # An empty text would hide the line, and the layout would jump.
+            self._estimate_cost(draft)
+
+    def _estimate_cost(self, draft: Draft) -> None:
+        """Estimate the draft's steps and time in the background, and show them if the draft is still current."""
+
+        def show(text: Text) -> None:
+            if draft == self.draft and not self._is_launching:
+                self._status.show(text)
+
+        self.background.read(
+            "cost",
+            partial(self.lab.cost_of_draft, draft),
+            on_done=lambda cost: show(Text(printable(cost))),
+            on_error=lambda message: show(error_text(message)),
+            debounce=_COST_DEBOUNCE_SECONDS,
+        )
 
     def _show_errors(self) -> None:
-        is_known = self.form.texts.get(RECIPE, "").strip() in (*self._recipes, "")
-        self.form.errors = {
-            **self._errors,
-            **({} if is_known else {RECIPE: f"Choose one of: {', '.join(self._recipes)}."}),
-        }
+        """Show the last review's errors beside their fields, and an error if the typed recipe does not exist."""
+        errors = dict(self._review_errors)
+        typed_recipe = self.form.texts.get(RECIPE, "").strip()
+        if typed_recipe and typed_recipe not in self._spec_types:
+            errors[RECIPE] = f"Choose one of: {', '.join(self._spec_types)}."
+        self.form.errors = errors
         self.form.listing.refresh()
         self._show_help()
 
-    @on(Form.Moved)
+    @on(Form.RowSelected)
     def _show_help(self) -> None:
-        if not (row := self.form.listing.current):
+        """Show the current row's error if it has one, and otherwise its help."""
+        row = self.form.listing.current
+        if not row:
             return
-        info, error = self._describe(row.field), row.field and self.form.errors.get(row.field)
-        about = f"Enter shows: {', '.join(row.more)}." if row.more else "Enter folds the rarer fields." * row.is_open
-        about = info.help + " Enter lists the choices." * info.has_picker if row.field else about
-        about += " To compare values, put commas between them." * (
-            row.field not in ("", RECIPE, NAME, FROM, BACKEND, *SPLITS)
-        )
-        said = (f"✗ {printable(error)}", "red") if error else (one_line(about), "")
-        self._help.show(Text.assemble((row.key, "bold"), "  ", said))
+        if row.field and self.form.errors.get(row.field):
+            text = error_text(self.form.errors[row.field])
+        else:
+            text = Text(one_line(self._row_help(row)))
+        self._help.show(Text.assemble((row.key, "bold"), "  ", text))
 
-    def _show_review(self, draft: Draft, review: Review) -> None:
-        def show_cost(words: str, style: str = "") -> None:
-            if draft == self.draft and not self._launching:
-                self._verdict.show(Text(printable(words), style))
-
-        self._errors = review.errors
-        self._shown |= review.errors.keys()
-        self._lay_out()
-        self._show_errors()
-        wrong = [name for name in self.form.errors if name]
-        self._launch.label = f"Launch {counted(review.runs, 'run')}" if review.runs and not wrong else "Launch"
-        problem = review.errors.get("") or (f"See {', '.join(wrong)}." if wrong else "")
-        self._verdict.show(Text(f"✗ {printable(problem)}", "red") if problem else Text(" "))
-        if not problem:
-            work = partial(self.lab.cost_of_draft, draft)
-            self.background.read(
-                "cost", work, show_cost, lambda why: show_cost(f"✗ {why}", "red"), _SECONDS_BEFORE_READING_DATA
-            )
-
-    def _refuse_preview(self, why: str) -> None:
-        self._preview.show(Text(printable(why), "dim"))
+    def _row_help(self, row: FormRow) -> str:
+        """The help for a field or a heading, including what Enter does on it."""
+        if row.field:
+            info = self._describe_field(row.field)
+            help_text = info.help
+            if info.has_picker:
+                help_text += " Press Enter to list the choices."
+            if row.field not in _UNSWEEPABLE_FIELDS:
+                help_text += " To compare values, separate them with commas."
+            return help_text
+        if row.folded_fields:
+            return f"Press Enter to show: {', '.join(row.folded_fields)}."
+        if row.is_open:
+            return "Press Enter to hide the rarely used fields."
+        return ""
 
     def _show_preview(self, previews: "list[Preview]") -> None:
-        parts = []
+        """Show each sample question with its last augmented copy."""
+        blocks = []
         for example, copies in previews:
-            parts += [Text(one_line(example.question), "bold"), augmentation.preview([*copies.values()][-1]), Text()]
-        self._preview.show(Text("\n").join(parts[:-1]) or Text("No question there has a located answer.", "dim"))
+            last_copy = list(copies.values())[-1]
+            blocks.append(Text.assemble((one_line(example.question), "bold"), "\n", augmentation.preview(last_copy)))
+        if blocks:
+            self._preview.show(Text("\n\n").join(blocks))
+        else:
+            self._preview.show(Text("There is nothing to preview, as no answer was found in its passage.", "dim"))
 
-    def _act(self, row: FormRow) -> bool:
+    def _show_preview_error(self, message: str) -> None:
+        self._preview.show(Text(printable(message), "dim"))
+
+    # Choosing values from lists
+
+    def _activate_row(self, row: FormRow) -> bool:
+        """Act on Enter: fold or unfold a heading, or list a field's choices. Return False if neither applies."""
         if not row.field:
-            self._opened ^= {row.group}
-            self._lay_out()
-        elif self._describe(row.field).has_picker:
-            self._pick(row)
-        return not row.field or self._describe(row.field).has_picker
+            self._open_groups ^= {row.group}
+            self._update_rows()
+            return True
+        if self._describe_field(row.field).has_picker:
+            self._list_choices(row.field)
+            return True
+        return False
 
-    def _pick(self, row: FormRow) -> None:
-        def take(chosen: list[str]) -> None:
-            self.form.fill(self.form.texts | {row.field: join_list(chosen)})
+    def _list_choices(self, field: str) -> None:
+        """Find the values that a field can take, and offer them."""
+        spec_type = self._spec_type
+        if field == RECIPE:
+            recipes = {name: recipe_spec.__doc__ or "" for name, recipe_spec in self._spec_types.items()}
+            self._offer_choices(field, recipes, multiple=False)
+        elif field == BACKEND:
+            self._offer_choices(field, _BACKENDS, multiple=False)
+        elif field == FROM:
+            self._offer_choices(field, self._possible_parents(), multiple=spec_type.joins_parents)
+        elif field in SPLITS:
+            self.background.read("data", self.lab.data_choices, partial(self._offer_data, field))
+        elif field == "model":
+            self._offer_choices(field, MODELS)
+        else:
+            values = list(choices_of(spec_type, field))
+            if spec_type.model_fields[field].default is None:
+                values.insert(0, "none")  # So that a sweep can run with and without the option.
+            self._offer_choices(field, dict.fromkeys(values, ""))
+
+    def _possible_parents(self) -> dict[str, str]:
+        """A description of each run that is finished or may still finish, by its id."""
+        runs = [run for run in self.runs_newest_first() if run.active or run.status == "done"]
+        return {str(run.id): f"{run.name} · {run.recipe} · {run.status} {format_score(run.f1)}" for run in runs}
+
+    def _offer_data(self, split: str, paths: Sequence[str]) -> None:
+        choices = dict.fromkeys(paths, "")
+        if split != "train":
+            choices[NO_DATA] = "no data"
+        self._offer_choices(split, choices)
+
+    def _offer_choices(self, field: str, choices: Mapping[str, str], multiple: bool = True) -> None:
+        """Open a picker of `choices`, which maps values to descriptions, and put the chosen values into the field."""
+
+        def fill_field(chosen: list[str]) -> None:
+            self.form.fill(self.form.texts | {field: join_list(chosen)})
             self._read_form()
 
-        def offer(remarks: Mapping[str, str], several: bool = True) -> None:
-            if self.is_active:
-                at = self.form.texts.get(row.field) or self._describe(row.field).default
-                Picker(row.field, remarks, several, at=at).ask(self.app, take)
+        if self.is_active:
+            current_value = self.form.texts.get(field) or self._describe_field(field).default
+            Picker(field, choices, multiple, select=current_value).ask(self.app, fill_field)
 
-        if row.field == RECIPE:
-            offer({name: kind.__doc__ or "" for name, kind in self._recipes.items()}, several=False)
-        elif row.field == BACKEND:
-            offer({"local": "This machine", "slurm": "A job on the cluster"}, several=False)
-        elif row.field == FROM:
-            able = (run for _, run in sorted(self.runs.items(), reverse=True) if run.active or run.status == "done")
-            offer(
-                {str(r.id): f"{r.name} · {r.recipe} · {r.status} {cells.score(r.f1)}" for r in able},
-                several=self._recipes[self.draft.recipe].joins_parents,
-            )
-        elif row.field in SPLITS:
-            none = {} if row.field == "train" else {NO_DATA: "no data"}
-            self.background.read("data", self.lab.data_choices, lambda found: offer(dict.fromkeys(found, "") | none))
-        else:
-            kind = self._recipes[self.draft.recipe]
-            without = ["none"] * (kind.model_fields[row.field].default is None)  # To sweep with and without.
-            offer(MODELS if row.field == "model" else dict.fromkeys([*without, *choices_of(kind, row.field)], ""))
+    # Keys
 
     def action_find_field(self) -> None:
-        def go_to(chosen: list[str]) -> None:
-            self._shown.add(chosen[0])
-            self._lay_out(at=chosen[0])
+        def go_to_field(chosen: list[str]) -> None:
+            self._pinned_fields.add(chosen[0])
+            self._update_rows(select=chosen[0])
 
         self._read_form()
-        Picker("Fields", {name: self._describe(name).help for name in fields_of(self.draft)}).ask(self.app, go_to)
+        fields = {name: self._describe_field(name).help for name in applicable_fields(self.draft)}
+        Picker("Fields", fields).ask(self.app, go_to_field)
 
     def action_presets(self) -> None:
-        def apply(chosen: list[str]) -> None:
-            recipe, texts = PRESETS[chosen[0]]
-            start = ("model", BACKEND) if default_as_typed(self._recipes[recipe], "model") else (FROM, "model", BACKEND)
-            self._fill(Draft(recipe, {name: self.draft.text(name) for name in start} | texts))
-            self._read_form()
+        picker = Picker("Settings from the paper", dict.fromkeys(PRESETS, ""))
+        picker.ask(self.app, lambda chosen: self._apply_preset(chosen[0]))
 
-        Picker("The paper's settings", dict.fromkeys(PRESETS, "")).ask(self.app, apply)
+    def _apply_preset(self, title: str) -> None:
+        """Replace the form with a preset. Keep the model, the backend, and any parent run that the recipe needs."""
+        recipe, preset_texts = PRESETS[title]
+        kept_fields = ["model", BACKEND]
+        has_default_model = default_as_typed(self._spec_types[recipe], "model")
+        if not has_default_model:
+            kept_fields.insert(0, FROM)
+        kept_texts = {name: self.draft.text(name) for name in kept_fields}
+        self._fill_form(Draft(recipe, kept_texts | preset_texts))
+        self._read_form()
 
     def action_reset(self) -> None:
-        self._shown.clear()
-        self._fill(Draft(self.draft.recipe))
+        self._pinned_fields.clear()
+        self._fill_form(Draft(self.draft.recipe))
         self._read_form()
 
     def action_command(self) -> None:
         self._read_form()
-        self.app.push_screen(Command(self.draft.command))
+        self.app.push_screen(CommandDialog(self.draft.command))
 
     def action_launch(self) -> None:
-        def queued(runs: list[Run]) -> None:
-            app.say(f"Queued {runs[0].title}." if len(runs) == 1 else f"Queued {len(runs):,} runs.")
+        """Check and queue the draft's runs in the background, and then go to the first of them in the table."""
+        app = self.app  # The user may have closed the screen by the time the callbacks run.
+
+        def show_queued(runs: list[Run]) -> None:
+            what = runs[0].title if len(runs) == 1 else f"{len(runs):,} runs"
+            app.show_notice(f"Queued {what}.")
             if self.is_active:
                 app.show_in_runs(runs[0].id)
 
-        def refused(why: str) -> None:
-            self._launching = False
+        def show_error(message: str) -> None:
+            self._is_launching = False
             if self.is_active:
-                self._verdict.show(Text(f"✗ {printable(why)}", "red"))
+                self._status.show(error_text(message))
             else:
-                app.say(f"Nothing was queued. {why}", "error")
+                app.show_notice(f"Nothing was queued. {message}", "error")
 
         self._read_form()
-        if not self._launching and RECIPE not in self.form.errors:
-            app, self._launching = self.app, True
-            self._verdict.show(Text("Checking the data and the model…", "dim"))
-            app.change(partial(self.lab.launch, self.draft), queued, refused)
+        if self._is_launching or RECIPE in self.form.errors:
+            return
+        self._is_launching = True
+        self._status.show(Text("Checking the data and the model…", "dim"))
+        app.run_change(partial(self.lab.launch, self.draft), show_queued, show_error)

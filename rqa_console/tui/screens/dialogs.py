@@ -1,12 +1,13 @@
-"""Small questions asked over a screen: yes or no, some texts, or a choice from a list."""
+"""The dialogs that open above a screen: yes or no, a few texts, a choice from a list, or a command to copy."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from functools import partial
+from typing import ClassVar, NamedTuple, TypeVar
 
 from rich.text import Text
 from textual import on
-from textual.app import App, ComposeResult, SuspendNotSupported
+from textual.app import ComposeResult, SuspendNotSupported
 from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
@@ -14,77 +15,92 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
 from rqa_console.reports.render.text import one_line, printable
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.base_app import LabApp
+from rqa_console.tui.widgets.cells import error_text
 from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
-
-if TYPE_CHECKING:
-    from rqa_console.tui.app import ConsoleApp
 
 T = TypeVar("T")
 
 
 class Dialog(ModalScreen[T]):
+    """A bordered box that closes with an answer of type `T`, or with None if the user backs out."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", show=False)]
 
-    app: "ConsoleApp"
+    app: LabApp
 
-    def __init__(self, heading: str, hint: str) -> None:
+    def __init__(self, heading: str, key_hints: str) -> None:
         super().__init__()
-        self._heading, self._hint = heading, hint
+        self._heading = heading
+        self._key_hints = key_hints
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
-            box.border_title, box.border_subtitle = Text(one_line(self._heading)), Text(self._hint)
+            box.border_title = Text(one_line(self._heading))
+            box.border_subtitle = Text(self._key_hints)
             yield from self.compose_body()
 
     def compose_body(self) -> ComposeResult:
+        """Yield the widgets inside the border."""
         raise NotImplementedError
 
     def dismiss(self, result: T | None = None) -> AwaitComplete:
-        """A second key may arrive before the dialog has gone, and must not close the screen beneath."""
-        return super().dismiss(result) if self.is_active else AwaitComplete()
+        """Close the dialog once. A second key may arrive before it has gone, and must not close the screen beneath."""
+        if not self.is_active:
+            return AwaitComplete()
+        return super().dismiss(result)
 
-    def ask(self, app: App[Any], then: Callable[[T], object]) -> None:
-        """`then` is called only with an answer, and never after a no or an Esc."""
+    def ask(self, app: LabApp, on_answer: Callable[[T], object]) -> None:
+        """Open the dialog, and call `on_answer` with the answer unless the user says no or presses Esc."""
 
-        def closed(answer: T | None) -> None:
-            if answer:
-                then(answer)
+        def on_close(answer: T | None) -> None:
+            if answer is not None:
+                on_answer(answer)
 
-        app.push_screen(self, closed)
+        app.push_screen(self, on_close)
 
 
 class Confirm(Dialog[bool]):
+    """A question of yes or no. Yes closes it with True, and no with None."""
+
     AUTO_FOCUS = "#no"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", show=False),
-        Binding("n", "dismiss(False)", show=False),
+        Binding("n", "dismiss", show=False),
         Binding("left,right", "app.focus_next", show=False),
     ]
 
-    def __init__(self, heading: str, text: str, verb: str) -> None:
+    def __init__(self, heading: str, text: str, yes_label: str) -> None:
         super().__init__(heading, "y yes · n no")
-        self._text, self._verb = text, verb
+        self._text = text
+        self._yes_label = yes_label
 
     def compose_body(self) -> ComposeResult:
         yield Static(Text(printable(self._text)))
         with Horizontal(classes="buttons"):
-            yield Button(f"{self._verb} (y)", "error", id="yes", compact=True)
+            yield Button(f"{self._yes_label} (y)", "error", id="yes", compact=True)
             yield Button("No (n)", id="no", compact=True)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        self.dismiss(event.button.id == "yes")
+        self.dismiss(True if event.button.id == "yes" else None)
 
 
 class PromptField(NamedTuple):
+    """A labelled text box in a `Prompt`."""
+
     label: str
     text: str = ""
     hint: str = ""
+    """Shown while the box is empty."""
 
 
-class Prompt(Dialog[bool]):
-    """`accept` runs off the UI thread. While it raises an error for the user, the dialog stays, with what was typed."""
+class Prompt(Dialog[T]):
+    """A few text boxes. On Enter, `submit` runs in a thread with their texts by label, and its result is the answer.
+
+    If `submit` raises an error for the user, the dialog shows it and stays open, with what was typed.
+    """
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down", "app.focus_next", show=False),
@@ -92,45 +108,47 @@ class Prompt(Dialog[bool]):
     ]
 
     def __init__(
-        self,
-        heading: str,
-        questions: Sequence[PromptField],
-        accept: Callable[[dict[str, str]], object],
-        about: str = "",
+        self, heading: str, fields: Sequence[PromptField], submit: Callable[[dict[str, str]], T], about: str = ""
     ) -> None:
         super().__init__(heading, "enter accept · esc close")
-        self._boxes = {question.label: TextBox(question.text, question.hint) for question in questions}
-        self._accept, self._about, self._outcome = accept, about, Line(classes="outcome")
-        self._busy = False
+        self._boxes = {field.label: TextBox(field.text, field.hint) for field in fields}
+        self._submit = submit
+        self._about = about
+        self._outcome = LiveText(classes="outcome")
+        self._is_submitting = False
 
     def compose_body(self) -> ComposeResult:
         if self._about:
             yield Static(Text(printable(self._about)), classes="about")
+        label_width = max(map(len, self._boxes)) + 2
         for label, box in self._boxes.items():
-            (name := Static(label)).styles.width = max(map(len, self._boxes)) + 2
-            yield Horizontal(name, box, classes="question")
+            label_widget = Static(label)
+            label_widget.styles.width = label_width
+            yield Horizontal(label_widget, box, classes="prompt-field")
         yield self._outcome
 
     @on(Input.Submitted)
-    def _submit(self) -> None:
-        def refuse(why: str) -> None:
-            self._busy = False
-            if self.is_active:
-                self._outcome.show(Text(f"✗ {printable(why)}", "red"))
-            else:
-                app.warn(why)
+    def _start_submitting(self) -> None:
+        """Run `submit` in the background, and close with its result or show its error."""
+        app = self.app  # The user may have closed the dialog by the time the callbacks run.
 
-        if not self._busy:
-            typed, app, self._busy = {label: box.text for label, box in self._boxes.items()}, self.app, True
-            self._outcome.show(Text("Working…", "dim"))
-            app.change(lambda: self._accept(typed), lambda _: self.is_active and self.dismiss(True), refuse)
+        def show_error(message: str) -> None:
+            self._is_submitting = False
+            if self.is_active:
+                self._outcome.show(error_text(message))
+            else:
+                app.warn(message)
+
+        if self._is_submitting:
+            return
+        self._is_submitting = True
+        self._outcome.show(Text("Working…", "dim"))
+        typed = {label: box.text for label, box in self._boxes.items()}
+        app.run_change(partial(self._submit, typed), self.dismiss, show_error)
 
 
 class Picker(Dialog[list[str]]):
-    """Gives the values that are ticked or, if no tick was changed, the one under the cursor.
-
-    With `keeps_ticks`, that one is ticked or unticked instead, and the other ticks stay.
-    """
+    """A searchable list. Its answer is the ticked values or, if the user ticked nothing, the value under the cursor."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)", show=False, priority=True),
@@ -144,61 +162,109 @@ class Picker(Dialog[list[str]]):
     def __init__(
         self,
         heading: str,
-        remarks: Mapping[str, str],
-        several: bool = False,
-        at: str | None = None,
+        choices: Mapping[str, str],
+        multiple: bool = False,
+        select: str | None = None,
         ticked: Sequence[str] = (),
-        keeps_ticks: bool = False,
+        enter_toggles: bool = False,
     ) -> None:
-        super().__init__(heading, f"{'tab tick several · ' * several}enter choose · esc close")
-        self._remarks, self._several, self._at = remarks, several, at
-        self._ticked, self._has_ticked = [value for value in ticked if value in remarks], False
-        self._keeps_ticks = keeps_ticks
-        widest = max(map(len, remarks), default=0)
+        """`choices` maps each value to its description, and the cursor starts on the value `select`.
+
+        With `multiple`, Tab ticks values. With `enter_toggles`, Enter without any Tab ticks or unticks the value
+        under the cursor, and the answer is all the ticked values.
+        """
+        key_hints = "enter choose · esc close"
+        if multiple:
+            key_hints = f"tab tick several · {key_hints}"
+        super().__init__(heading, key_hints)
+        self._choices = choices
+        self._multiple = multiple
+        self._first_selected = select
+        self._enter_toggles = enter_toggles
+        self._ticked = [value for value in ticked if value in choices]
+        self._user_has_ticked = False
+        self._listing = Listing[str](lambda value: value, self._list_columns())
+        self._listing.empty_message = "Nothing matches."
+        self._listing.can_focus = False
+
+    def _list_columns(self) -> list[ListColumn[str]]:
+        """The columns: a tick if several values can be chosen, the value, and its description."""
+
+        def tick_cell(value: str, width: int) -> str:
+            return "✓" if value in self._ticked else ""
+
+        def description_cell(value: str, width: int) -> Text:
+            return Text(one_line(self._choices[value]), "dim")
+
+        value_width = max(map(len, self._choices), default=0)
         columns = [
-            *[ListColumn[str]("", 1, lambda value, _: "✓" * (value in self._ticked))] * several,
-            ListColumn[str]("", min(widest, 24), lambda value, _: value, wanted=widest),
-            ListColumn[str]("", 1, lambda value, _: Text(one_line(remarks[value]), "dim"), widest=200, rank=1),
+            ListColumn[str]("", min(value_width, 24), lambda value, _: value, preferred_width=value_width),
+            ListColumn("", 1, description_cell, max_width=200, rank=1),
         ]
-        self._listing = Listing[str](lambda value: value, columns)
-        self._listing.when_empty, self._listing.can_focus = "Nothing matches.", False
+        if self._multiple:
+            columns.insert(0, ListColumn("", 1, tick_cell))
+        return columns
 
     def compose_body(self) -> ComposeResult:
-        yield from (TextBox(hint="type to search"), self._listing)
+        yield TextBox(hint="Type to search")
+        yield self._listing
 
     def on_mount(self) -> None:
-        self._listing.show(list(self._remarks), at=self._at)
+        self._listing.show(list(self._choices), select=self._first_selected)
 
     @on(Input.Changed)
     def _search(self, event: Input.Changed) -> None:
+        """List the choices that contain every typed word. A value that equals one of the words comes first."""
         words = event.value.casefold().split()
-        texts = ((value, f"{value} {remark}".casefold()) for value, remark in self._remarks.items())
-        found = [value for value, text in texts if all(word in text for word in words)]
-        found.sort(key=lambda value: value.casefold() not in words)
-        self._listing.show(found, at=found[0] if words and found else None)
+        matches = []
+        for value, description in self._choices.items():
+            text = f"{value} {description}".casefold()
+            if all(word in text for word in words):
+                matches.append(value)
+        matches.sort(key=lambda value: value.casefold() not in words)
+        best_match = matches[0] if words and matches else None
+        self._listing.show(matches, select=best_match)
 
     def action_move(self, rows: int) -> None:
         self._listing.action_move(rows)
 
     def action_tick(self) -> None:
-        if self._several and (value := self._listing.current) is not None:
-            (self._ticked.remove if value in self._ticked else self._ticked.append)(value)
-            self._has_ticked = True
+        """Tick or untick the value under the cursor, and move down."""
+        value = self._listing.current
+        if self._multiple and value is not None:
+            self._toggle_tick(value)
+            self._user_has_ticked = True
             self._listing.action_move(1)
 
+    def _toggle_tick(self, value: str) -> None:
+        if value in self._ticked:
+            self._ticked.remove(value)
+        else:
+            self._ticked.append(value)
+
     def action_accept(self) -> None:
-        current = [] if self._listing.current is None else [self._listing.current]
-        if self._keeps_ticks and not self._has_ticked:
-            current = [
-                value
-                for value in dict.fromkeys([*self._ticked, *current])
-                if (value in self._ticked) != (value in current)
-            ]
-        if chosen := self._ticked if self._has_ticked and self._ticked else current:
+        chosen = self._chosen_values()
+        if chosen:
             self.dismiss(chosen)
 
+    def _chosen_values(self) -> list[str]:
+        """The values that Enter would choose now."""
+        if self._user_has_ticked and self._ticked:
+            return self._ticked
+        current = self._listing.current
+        chosen = []
+        if self._enter_toggles and not self._user_has_ticked:
+            chosen = list(dict.fromkeys(self._ticked))
+        if current in chosen:
+            chosen.remove(current)
+        elif current is not None:
+            chosen.append(current)
+        return chosen
 
-class Command(Dialog[None]):
+
+class CommandDialog(Dialog[None]):
+    """Shows a shell command, and copies it to the clipboard."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,q", "dismiss", show=False),
         Binding("p", "print", show=False),
@@ -210,14 +276,16 @@ class Command(Dialog[None]):
 
     def compose_body(self) -> ComposeResult:
         yield Static(Text(printable(self._command), "bold"), classes="about")
-        hint = "It was sent to your clipboard. If your terminal refuses that, p prints it as plain text to select."
+        hint = (
+            "The command was sent to your clipboard. If your terminal blocks that, press p to print it as plain text."
+        )
         yield Static(hint, classes="notes")
 
     def on_mount(self) -> None:
         self.app.copy_to_clipboard(self._command)
 
     def action_print(self) -> None:
-        """Text selected on the console's own screen would have line breaks and borders in it."""
+        """Print the command in the plain terminal, where it can be selected without line breaks and borders."""
         with suppress(SuspendNotSupported), self.app.suspend(), suppress(EOFError, KeyboardInterrupt):
-            input(f"\n{printable(self._command)}\n\nEnter goes back to the console. ")
+            input(f"\n{printable(self._command)}\n\nPress Enter to go back to the console. ")
         self.dismiss()

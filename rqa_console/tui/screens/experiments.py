@@ -1,10 +1,9 @@
-"""Experiments on a run: probes, calibration, and a search for better settings."""
+"""The dialogs and screens for experiments on a run: probes, calibration, and a search for better settings."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -15,146 +14,191 @@ from rqa_console.lab.drafts import split_list
 from rqa_console.reports.figure import Figure, Panel
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line
-from rqa_console.tui.keys import BACK, key
+from rqa_console.tui.base_app import LabApp
+from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
-from rqa_console.tui.widgets import cells, drawings
+from rqa_console.tui.widgets.cells import progress_bar
 from rqa_console.tui.widgets.chart import Chart
-from rqa_console.tui.widgets.lines import Line
-from rqa_console.tui.widgets.report_table import ReportTable
-from rqa_console.tui.widgets.tables import Tables
+from rqa_console.tui.widgets.drawings import panel_drawing
+from rqa_console.tui.widgets.live_text import LiveText
+from rqa_console.tui.widgets.tables import ReportTable, TableStack
 from rqa_console.workspace.views import ListedRun
 
 if TYPE_CHECKING:
     from rqa_console.reports.scores.probe_table import ProbeTable
-    from rqa_console.tui.app import ConsoleApp
+
+_DEFAULT_ACCURACY = 80
 
 
-def ask_to_probe(app: "ConsoleApp", runs: Sequence[ListedRun]) -> None:
-    def queue(typed: dict[str, str]) -> None:
-        fields: dict[str, Any] = {"val": split_list(typed["Data"]), "limit": typed["Limit"].strip()}
-        given = {name: value for name, value in fields.items() if value}
-        queued.extend(run.id for run in app.lab.probe(*runs, probes=split_list(typed["Probes"]), **given))
+def ask_to_probe(app: LabApp, runs: Sequence[ListedRun]) -> None:
+    """Ask which probes to score the runs on, queue them, and open the screen that follows them."""
 
-    queued: list[int] = []
-    questions = [
-        PromptField("Probes", hint="all; or typo, case, filler, distractor, rename"),
-        PromptField("Data", hint="the run's own"),
-        PromptField("Limit", hint="questions of each data set"),
+    def queue_probes(typed: dict[str, str]) -> list[int]:
+        settings: dict[str, Any] = {"val": split_list(typed["Data"]), "limit": typed["Limit"].strip()}
+        given_settings = {name: value for name, value in settings.items() if value}
+        probe_runs = app.lab.probe(*runs, probes=split_list(typed["Probes"]), **given_settings)
+        return [run.id for run in probe_runs]
+
+    fields = [
+        PromptField("Probes", hint="empty for all, or typo, case, filler, distractor, rename"),
+        PromptField("Data", hint="empty for the run's own data"),
+        PromptField("Limit", hint="the most questions to take from each data set"),
     ]
-    about = "Each probe changes the questions or passages, and is scored as a run. Those that exist are reused."
-    prompt = Prompt(f"Probe {runs[0].title if len(runs) == 1 else counted(len(runs), 'run')}", questions, queue, about)
-    prompt.ask(app, lambda _: app.push_screen(ProbesScreen(queued)))
+    about = (
+        "A probe changes the questions or passages, and scores the model on them in a new run. "
+        "Probe runs that already exist are reused."
+    )
+    subject = runs[0].title if len(runs) == 1 else counted(len(runs), "run")
+    prompt = Prompt(f"Probe {subject}", fields, queue_probes, about)
+    prompt.ask(app, lambda run_ids: app.push_screen(ProbesScreen(run_ids)))
 
 
-def ask_to_search(app: "ConsoleApp", run: ListedRun) -> None:
-    def start(typed: dict[str, str]) -> None:
-        files.append(str(app.lab.write_search(run, typed["Search"], typed["Trials"], typed["Patience"])))
-        app.lab.run_study(files[-1])
+def ask_to_search(app: LabApp, run: ListedRun) -> None:
+    """Ask which of a run's settings to search over, write and start a study for that, and open it."""
 
-    files: list[str] = []
-    questions = [
+    def start_search(typed: dict[str, str]) -> str:
+        study_file = str(app.lab.write_search(run, typed["Search"], typed["Trials"], typed["Patience"]))
+        app.lab.run_study(study_file)
+        return study_file
+
+    fields = [
         PromptField("Search", "lr = { log = [1e-6, 1e-2] }"),
         PromptField("Trials", "8"),
-        PromptField("Patience", hint="evaluations with no new best that end a trial"),
+        PromptField("Patience", hint="end a trial after this many evaluations with no gain"),
     ]
-    about = "It writes a study with this run's other settings, and starts it. Search takes several, as in:\n"
-    about += 'augment = ["rd", "rs"], alpha = { range = [0, 1] }'
-    Prompt(f"Search from {run.title}", questions, start, about).ask(app, lambda _: app.open_study(files[-1]))
+    about = (
+        "This writes and starts a study that keeps the run's other settings. You can search over several, as in:\n"
+        'augment = ["rd", "rs"], alpha = { range = [0, 1] }'
+    )
+    Prompt(f"Search from {run.title}", fields, start_search, about).ask(app, app.open_study)
 
 
 class ProbesScreen(LabScreen):
-    ABOUT = "Each probed question is set against its original. Leaving stops no run, and P shows this again."
+    """The progress of some probe runs and, once all are done, the table of their results."""
+
+    ABOUT = (
+        "Each changed question is compared with its original. The runs continue if you leave this screen. "
+        "To come back, press P on the run again."
+    )
     AUTO_FOCUS = "Listing"
-    BINDINGS: ClassVar[list[BindingType]] = [BACK, key("Open", "Read the answers that a probe changed"), EXPORT]
+    BINDINGS: ClassVar[list[BindingType]] = [BACK, bind("Open", "Read the answers that this probe changed"), EXPORT]
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__("Probes")
-        self._ids, self._summary, self._table = run_ids, Line("summary"), ReportTable()
-        self._found: ProbeTable | None = None
+        self._run_ids = run_ids
+        self._results: ProbeTable | None = None
+        self._summary = LiveText(id="summary")
+        self._table = ReportTable()
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._summary, self._table)
+        yield self._summary
+        yield self._table
 
-    def catch_up(self) -> None:
-        runs = [self.runs[run_id] for run_id in self._ids if run_id in self.runs]
-        done = sum(run.status == "done" for run in runs)
-        stopped = next(
-            (
-                f" {run.title} is {run.status}. {run.error or ''}"
-                for run in runs
-                if not run.active and run.status != "done"
-            ),
-            "",
-        )
-        progress = Text.assemble(cells.bar(done / len(self._ids), 12), f" {done} of {len(self._ids)} runs are done.")
-        self._summary.show(progress.append(one_line(stopped), "red") if done < len(self._ids) else Text())
-        if done == len(self._ids) and not self._found:
-            self.background.read(
-                "table", partial(self.lab.probe_table, *self._ids), self._show, self._table.show_message
-            )
+    def sync_with_workspace(self) -> None:
+        """Show the progress until all runs are done, and then load their results once."""
+        done_count = sum(self.is_done(run_id) for run_id in self._run_ids)
+        if done_count < len(self._run_ids):
+            self._summary.show(self._progress_text(done_count))
+            return
+        self._summary.show(Text())
+        if not self._results:
+            read = partial(self.lab.probe_table, *self._run_ids)
+            self.background.read("table", read, self._show_results, self._table.show_message)
 
-    def _show(self, found: "ProbeTable") -> None:
-        self._found = found
-        self.show_title(f"Probes · {', '.join(model.label for model in found.models)}")
-        self._table.show(found.model_table())
+    def _progress_text(self, done_count: int) -> Text:
+        """A progress bar, followed by the first run that ended without finishing, if there is one."""
+        total = len(self._run_ids)
+        text = Text.assemble(progress_bar(done_count / total, 12), f" {done_count} of {total} runs are done.")
+        runs = [self.runs[run_id] for run_id in self._run_ids if run_id in self.runs]
+        stopped = next((run for run in runs if not run.active and run.status != "done"), None)
+        if stopped:
+            problem = one_line(f"{stopped.title} has the status {stopped.status}. {stopped.error or ''}")
+            text.append(f" {problem}", "red")
+        return text
+
+    def _show_results(self, results: "ProbeTable") -> None:
+        self._results = results
+        model_labels = ", ".join(model.label for model in results.models)
+        self.show_title(f"Probes · {model_labels}")
+        self._table.show(results.model_table())
 
     def action_open(self) -> None:
-        if self._found and len(self._found.models) == 1 and (row := self._table.listing.current) is not None:
-            rows = list(self._found.figures.values())
-            if ids := dict.fromkeys([*rows[0]["runs"], *rows[row]["runs"]]):
-                self.app.open_answers(*ids)
+        """Open the answers on the original questions beside those on the current probe. This needs a single model."""
+        row = self._table.listing.current
+        if not self._results or len(self._results.models) != 1 or row is None:
+            return
+        probe_results = list(self._results.figures.values())  # The first is for the original questions.
+        run_ids = dict.fromkeys([*probe_results[0]["runs"], *probe_results[row]["runs"]])
+        if run_ids:
+            self.app.open_answers(*run_ids)
 
     def action_export(self) -> None:
-        if self._found and self._table.table:
-            ask_to_export(self, "probes", [self._table.table], partial(self._found.grid.figure, "", None))
+        if self._results and self._table.table:
+            make_figure = partial(self._results.grid.figure, "", None)
+            ask_to_export(self.app, "probes", [self._table.table], make_figure)
 
 
 class CalibrationScreen(LabScreen):
-    ABOUT = "It finds, from stored scores, the confidence above which the run's answers reach an accuracy."
-    BINDINGS: ClassVar[list[BindingType]] = [BACK, key("Calibrate", "Choose another accuracy")]
+    """The confidence threshold at which a run reaches a target accuracy, above its risk-coverage curve."""
+
+    ABOUT = (
+        "Calibration finds the confidence above which the run's answers reach a target accuracy. "
+        "It uses the stored answers, so no model is loaded."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [BACK, bind("Calibrate", "Choose another target accuracy")]
 
     def __init__(self, run_id: int) -> None:
         super().__init__("Calibration")
-        self._run_id, self._tables, self._chart = run_id, Tables(), Chart()
+        self._run_id = run_id
+        self._tables = TableStack()
+        self._chart = Chart()
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._tables, self._chart)
+        yield self._tables
+        yield self._chart
 
     def on_mount(self) -> None:
-        self._calibrate(80)
+        self._calibrate(_DEFAULT_ACCURACY, min_f1=None)
 
-    def _calibrate(self, accuracy: float, min_f1: float | None = None) -> None:
-        def read() -> tuple[list[Table], Figure | None]:
-            from rqa_console.reports.scores.calibration import calibration_tables
+    def _calibrate(self, accuracy: float, min_f1: float | None) -> None:
+        """Calibrate in the background. An answer is right if it reaches `min_f1` or, without that, matches exactly."""
+        self.show_title(f"Calibration · run {self._run_id}, for {accuracy:g}% accuracy")
+        read = partial(self._read_calibration, accuracy, min_f1)
+        self.background.read("calibration", read, self._show_calibration, self._tables.show)
 
-            tables = calibration_tables(self.lab.run(self._run_id), self.lab.calibrate(self._run_id, accuracy, min_f1))
-            with suppress(InputError):  # The tables say that it gave no answers.
-                return tables, self.lab.plot(self._run_id, metrics=["risk"])
+    def _read_calibration(self, accuracy: float, min_f1: float | None) -> tuple[list[Table], Figure | None]:
+        """The calibration's tables, and the risk-coverage figure if the run gave any answers."""
+        from rqa_console.reports.scores.calibration import calibration_tables
+
+        run = self.lab.run(self._run_id)
+        tables = calibration_tables(run, self.lab.calibrate(self._run_id, accuracy, min_f1))
+        try:
+            return tables, self.lab.plot(self._run_id, metrics=["risk"])
+        except InputError:  # The tables say that the run gave no answers.
             return tables, None
 
-        def show(found: tuple[list[Table], Figure | None]) -> None:
-            self._tables.show(*(table if table.rows else table.title for table in found[0]))
-            for panel in found[1].panels if found[1] else ():
-                self._chart.show(replace(drawings.of_panel(cast(Panel, panel)), title="% wrong, by % answered"))
-
-        self.show_title(f"Calibration · run {self._run_id}, for {accuracy:g}% accuracy")
-        self.background.read("calibration", read, show, self._tables.show)
+    def _show_calibration(self, calibration: tuple[list[Table], Figure | None]) -> None:
+        tables, figure = calibration
+        self._tables.show(*(table if table.rows else table.title for table in tables))
+        if figure and isinstance(figure.panels[0], Panel):
+            self._chart.show(replace(panel_drawing(figure.panels[0]), title="% wrong, by % answered"))
 
     def action_calibrate(self) -> None:
-        def check(typed: dict[str, str]) -> None:
-            try:
-                accuracy = float(typed["Accuracy"].strip().removesuffix("%"))
-                min_f1 = float(typed["Least F1"]) if typed["Least F1"].strip() else None
-            except ValueError:
-                raise InputError("Give a percentage, such as 80.") from None
-            wanted.append((accuracy, min_f1))
-
-        wanted: list[tuple[float, float | None]] = []
-        questions = [
-            PromptField("Accuracy", "80"),
-            PromptField("Least F1", hint="of a right answer; else an exact match"),
+        fields = [
+            PromptField("Accuracy", str(_DEFAULT_ACCURACY)),
+            PromptField("Min F1", hint="the F1 that counts as right; empty for exact match"),
         ]
-        prompt = Prompt("Calibrate", questions, check, "The share of its answers that must be right.")
-        prompt.ask(self.app, lambda _: self._calibrate(*wanted[-1]))
+        about = "Accuracy is the percentage of the run's answers that must be right."
+        Prompt("Calibrate", fields, _parse_target, about).ask(self.app, lambda target: self._calibrate(*target))
+
+
+def _parse_target(typed: dict[str, str]) -> tuple[float, float | None]:
+    """Read the target accuracy and the optional minimum F1 from the calibration dialog."""
+    try:
+        accuracy = float(typed["Accuracy"].strip().removesuffix("%"))
+        min_f1 = float(typed["Min F1"]) if typed["Min F1"].strip() else None
+    except ValueError:
+        raise InputError("Accuracy and Min F1 must be percentages, such as 80.") from None
+    return accuracy, min_f1

@@ -1,4 +1,4 @@
-"""Asking where to export a table or a figure."""
+"""The dialog that exports a table, a figure or a whole report to a file."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,33 +7,38 @@ from typing import TYPE_CHECKING
 from engine.errors import InputError
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Table
-from rqa_console.tui.keys import key
-from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.base_app import LabApp
+from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 
 if TYPE_CHECKING:
     from rqa_console.reports.page import Page
 
-EXPORT = key("Export", "Write the table, the figure or a whole report to a file")
+EXPORT = bind("Export", "Write the table, the figure or a whole report to a file")
 
 
 def ask_to_export(
-    screen: LabScreen,
-    name: str,
+    app: LabApp,
+    default_name: str,
     tables: Sequence[Table],
-    figure: Callable[[], Figure | None],
-    page: "Callable[[], Page] | None" = None,
+    make_figure: Callable[[], Figure | None],
+    make_page: "Callable[[], Page] | None" = None,
 ) -> None:
-    app, warned_of = screen.app, set[Path]()
+    """Ask for a file name, and write the tables, the figure or the HTML page, as the name's suffix says."""
+    warned_paths: set[Path] = set()
 
-    def write(typed: dict[str, str]) -> None:
+    def export(typed: dict[str, str]) -> None:
         path = app.lab.export_path(typed["File"].strip())
-        if path.is_file() and path not in warned_of:
-            warned_of.add(path)
-            raise InputError(f"{path} exists. Enter again replaces it.")
-        page().save(path) if page and path.suffix.lower() == ".html" else app.lab.export(path, tables, figure)
-        app.say(f"Wrote {path}")
+        if path.is_file() and path not in warned_paths:
+            warned_paths.add(path)
+            raise InputError(f"{path} already exists. Press Enter again to replace it.")
+        if make_page and path.suffix.lower() == ".html":
+            make_page().save(path)
+        else:
+            app.lab.export(path, tables, make_figure)
+        app.show_notice(f"Wrote {path}")
 
-    about = "The table goes to .md, .csv, .tex or .json, and the figure to .png, .svg or .pdf."
-    about += " A whole report goes to .html." * bool(page)
-    app.push_screen(Prompt("Export", [PromptField("File", f"{name}.md")], write, about))
+    about = "End the name in .md, .csv, .tex or .json for the table, or in .png, .svg or .pdf for the figure."
+    if make_page:
+        about += " End it in .html for a whole report."
+    app.push_screen(Prompt("Export", [PromptField("File", f"{default_name}.md")], export, about))

@@ -1,4 +1,4 @@
-"""What `?` shows."""
+"""The help that `?` opens."""
 
 from typing import ClassVar
 
@@ -11,20 +11,22 @@ from textual.widgets import Static
 
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Dialog
-from rqa_console.tui.widgets.bars import keys_of
+from rqa_console.tui.widgets.bars import active_keys
 
 
-class Help(Dialog[None]):
+class HelpDialog(Dialog[None]):
+    """A screen's description, and what each of its keys does."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark,f1,q", "dismiss", show=False)]
 
     def __init__(self, screen: LabScreen) -> None:
         super().__init__("Help", "↑↓ scroll · esc close")
         self._about = screen.ABOUT
-        self._keys = [(key, binding.tooltip) for key, binding, _ in keys_of(screen)]
+        self._keys = list(active_keys(screen))
 
     def compose_body(self) -> ComposeResult:
         grid = Table.grid(padding=(0, 2))
         grid.add_column(style="bold", no_wrap=True)
-        for key, meaning in self._keys:
-            grid.add_row(Text(key), Text(meaning))
+        for key in self._keys:
+            grid.add_row(Text(key.label), Text(key.binding.tooltip))
         yield VerticalScroll(Static(Text(self._about), classes="about"), Static(grid))

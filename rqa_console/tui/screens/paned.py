@@ -1,11 +1,11 @@
-"""The keys that screens with panes share: going to a pane, and choosing curves and how they are drawn."""
+"""Base classes for screens with panes, and for those among them that plot curves."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.events import METRIC_TITLES
-from rqa_console.reports.figure import metrics_in
-from rqa_console.tui.keys import key
+from rqa_console.reports.figure import logged_metrics
+from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets.drawings import CurveView
@@ -13,41 +13,48 @@ from rqa_console.tui.widgets.panes import Panes
 from rqa_console.workspace.views import Curves
 
 CURVE_KEYS = [
-    key("Metrics", "Choose what to plot"),
-    key("Smooth", "Smooth the curves more, and then not at all", show=False),
-    key("Log scale", "Show losses and rates on a log scale, or a linear one", show=False),
+    bind("Metrics", "Choose the metrics to plot"),
+    bind("Smooth", "Smooth the curves more. After the strongest setting, smoothing is off again.", show=False),
+    bind("Log scale", "Switch losses and rates between a log scale and a linear one", show=False),
 ]
 
 
 class PanedScreen(LabScreen):
+    """A screen whose number keys go to its panes."""
+
     def action_pane(self, number: int) -> None:
         for panes in self.query(Panes):
             panes.go_to(number)
 
 
 class CurvesScreen(PanedScreen):
-    """A screen with a chart for each metric of `curves` that the user picks."""
+    """A screen with a pane of charts, and keys that choose their metrics, smoothing and scale."""
 
     CURVES_PANE = 1
+    """The number of the pane with the charts."""
     curves: Sequence[Curves] = ()
+    """The curves of each run that is plotted."""
 
-    def redraw(self) -> None:
+    def redraw_curves(self) -> None:
+        """Fill the charts from `curves`, as the app's `curve_view` says."""
         raise NotImplementedError
 
-    def view_curves(self, view: CurveView) -> None:
+    def set_curve_view(self, view: CurveView) -> None:
+        """Remember a new view for all screens, go to the charts, and redraw them."""
         self.app.curve_view = view
         self.action_pane(self.CURVES_PANE)
-        self.redraw()
+        self.redraw_curves()
 
     def action_metrics(self) -> None:
         view = self.app.curve_view
-        plotted = view.metrics_of(*self.curves)
-        titles = {name: METRIC_TITLES.get(name, "") for name in [*metrics_in(*self.curves), *plotted]}
-        picker = Picker("Metrics", titles, several=True, ticked=plotted)
-        picker.ask(self.app, lambda chosen: self.view_curves(replace(view, metrics=chosen)))
+        plotted = view.metrics_to_plot(*self.curves)
+        choices = {name: METRIC_TITLES.get(name, "") for name in [*logged_metrics(*self.curves), *plotted]}
+        picker = Picker("Metrics", choices, multiple=True, ticked=plotted)
+        picker.ask(self.app, lambda chosen: self.set_curve_view(replace(view, metrics=chosen)))
 
     def action_smooth(self) -> None:
-        self.view_curves(self.app.curve_view.smoother())
+        self.set_curve_view(self.app.curve_view.with_next_smoothing())
 
     def action_log_scale(self) -> None:
-        self.view_curves(replace(self.app.curve_view, log_scale=not self.app.curve_view.log_scale))
+        view = self.app.curve_view
+        self.set_curve_view(replace(view, log_scale=not view.log_scale))

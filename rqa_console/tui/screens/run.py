@@ -1,4 +1,4 @@
-"""One run: its curves, scores, log and spec, live."""
+"""The screen of one run: its curves, scores, log and spec, updated live."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,120 +15,161 @@ from engine.events import POOLED
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import printable
-from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
-from rqa_console.tui.screens.dialogs import Command, Picker
+from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
+from rqa_console.tui.screens.dialogs import CommandDialog, Picker
 from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
-from rqa_console.tui.widgets import cells, drawings
-from rqa_console.tui.widgets.chart import Charts
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.cells import progress_bar, run_problems, run_summary
+from rqa_console.tui.widgets.chart import ChartGrid
+from rqa_console.tui.widgets.drawings import run_drawing, separate_datasets
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.tui.widgets.tables import Tables
-from rqa_console.workspace.views import Curves, ListedRun
+from rqa_console.tui.widgets.tables import TableStack
+from rqa_console.workspace.views import Curves, ListedRun, Run
 
 _MAX_LOG_LINES = 200
 
 
 @dataclass(frozen=True)
-class _Details:
-    tables: list[Table]
-    facts: list[tuple[str, str]]
+class _LoadedRunDetails:
+    """What the screen shows of a run besides its curves, as it was read in the background."""
+
+    score_tables: list[Table]
+    provenance: list[tuple[str, str]]
     settings: list[tuple[str, str]]
     command: str
     log: str
 
 
 class RunScreen(RunActions, CurvesScreen):
-    ABOUT = "The vertical line marks the evaluation with the best pooled F1. A large terminal shows every pane at once."
+    """A run's error, warnings and state, above four panes: curves, scores, log and spec."""
+
+    ABOUT = (
+        "In the F1 chart, the vertical line marks the evaluation with the best F1 over all validation data. "
+        "A large terminal shows all panes at once."
+    )
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        *pane_keys("Curves", "Scores", "Log", "Spec"),
+        *bind_panes("Curves", "Scores", "Log", "Spec"),
         *CURVE_KEYS,
-        key("By data set", "Choose the data sets whose scores are plotted"),
+        bind("By data set", "Choose the data sets whose scores are plotted"),
         ZOOM,
         *RUN_KEYS,
-        key("Command", "Copy the command that repeats the run", show=False),
+        bind("Command", "Copy the command that repeats the run", show=False),
     ]
 
     def __init__(self, run_id: int) -> None:
         super().__init__(f"Run {run_id}")
         self._run_id = run_id
-        self._read_for: ListedRun | None = None
-        self._details: _Details | None = None
-        self._cause, self._summary = Line(id="cause"), Line(id="summary")
-        self._charts, self._scores = Charts(), Tables()
-        self._texts = {name: Static(markup=False) for name in ("log", "spec")}
-        self._scrolling = {name.title(): VerticalScroll(text) for name, text in self._texts.items()}
+        self._shown_run: ListedRun | None = None
+        self._details: _LoadedRunDetails | None = None
+        self._problems = LiveText(id="problems")
+        self._summary = LiveText(id="summary")
+        self._charts = ChartGrid()
+        self._scores = TableStack()
+        self._log_text = Static(markup=False)
+        self._log_pane = VerticalScroll(self._log_text)
+        self._spec_text = Static(markup=False)
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._cause, self._summary)
-        yield Panes({"Curves": self._charts, "Scores": self._scores, **self._scrolling})
+        yield self._problems
+        yield self._summary
+        spec_pane = VerticalScroll(self._spec_text)
+        yield Panes({"Curves": self._charts, "Scores": self._scores, "Log": self._log_pane, "Spec": spec_pane})
 
     def current_run(self) -> ListedRun | None:
         return self.runs.get(self._run_id)
 
-    def catch_up(self) -> None:
-        if (run := self.current_run()) is None:
-            self.leave(f"Run {self._run_id} has been deleted.")
-        elif run is not self._read_for:
-            self._read_for = run
-            self.show_title(f"{run.title} · {run.recipe}")
-            self._cause.show(cells.cause(run))
-            self._cause.set_class(not run.error, "-warning")
-            share = (
-                Text.assemble(cells.bar(run.step / run.total_steps, 12), " ") if run.active and run.total_steps else ""
-            )
-            self._summary.show(Text() if run.error else Text.assemble(share, cells.summary(run)))
-            self.background.read("curves", partial(self.app.curves.read, run), self._plot)
-            self.background.read("details", partial(self._read, run, self._details), self._show, lambda gone: None)
+    def sync_with_workspace(self) -> None:
+        """If the run has changed, update its state at once, and its curves and details in the background."""
+        run = self.current_run()
+        if run is None:
+            self.close_with_warning(f"Run {self._run_id} has been deleted.")
+            return
+        if run is self._shown_run:
+            return
+        self._shown_run = run
+        self._show_state(run)
+        self.background.read("curves", partial(self.app.curve_cache.read, run), self._show_curves)
+        # Reading fails if the run has just been deleted. The next snapshot reports that.
+        read_details = partial(self._read_details, run, self._details)
+        self.background.read("details", read_details, self._show_details, on_error=lambda message: None)
 
-    def _read(self, listed: ListedRun, earlier: _Details | None) -> _Details:
+    def _show_state(self, run: ListedRun) -> None:
+        """Show the title, any error or warnings, and a summary line unless there is an error."""
+        self.show_title(f"{run.title} · {run.recipe}")
+        self._problems.show(run_problems(run))
+        self._problems.set_class(not run.error, "-warning")
+        if run.error:
+            self._summary.show(Text())
+        elif run.active and run.total_steps:
+            self._summary.show(Text.assemble(progress_bar(run.step / run.total_steps, 12), " ", run_summary(run)))
+        else:
+            self._summary.show(run_summary(run))
+
+    def _read_details(self, listed_run: ListedRun, earlier: _LoadedRunDetails | None) -> _LoadedRunDetails:
+        """Read a run's details. Score tables never change, so those in `earlier` are reused."""
         from rqa_console.reports.provenance import facts, repeat_command
         from rqa_console.reports.settings import spec_rows
 
-        run = self.lab.run(listed)
+        run = self.lab.run(listed_run)
+        log = self._read_log_tail(run)
+        score_tables = earlier.score_tables if earlier else []
+        if run.results and not score_tables:
+            score_tables = self.lab.score_tables(run)
+        provenance = facts(run, self.lab.history(run))
+        return _LoadedRunDetails(score_tables, provenance, spec_rows(run), repeat_command(run), log)
+
+    def _read_log_tail(self, run: Run) -> str:
+        """The last lines of a run's log, after a note if there are more."""
         log, has_more = self.lab.log_tail(run)
         lines = log.splitlines()
         if has_more or len(lines) > _MAX_LOG_LINES:
-            lines = [f"… `rqa logs {run.id}` prints it all.", *lines[-_MAX_LOG_LINES:]]
-        tables = earlier.tables if earlier and earlier.tables else self.lab.score_tables(run) if run.results else []
-        return _Details(
-            tables, facts(run, self.lab.history(run)), spec_rows(run), repeat_command(run), "\n".join(lines)
-        )
+            lines = [f"… Run `rqa logs {run.id}` to see the whole log.", *lines[-_MAX_LOG_LINES:]]
+        return "\n".join(lines)
 
-    def _show(self, details: _Details) -> None:
-        before, self._details, texts = self._details, details, self._texts
-        self._scores.show(*details.tables, *["Scores are kept once the run is done."] * (not details.tables))
-        if not before or before.log != details.log:
-            pane = self._scrolling["Log"]
-            texts["log"].update(Text(printable(details.log)) or Text("The run has not started.", "dim"))
-            if not before:
-                pane.anchor()
-        if not before or (before.facts, before.settings) != (details.facts, details.settings):
-            texts["spec"].update(Group(labelled(details.settings), Text(), labelled(details.facts)))
+    def _show_details(self, details: _LoadedRunDetails) -> None:
+        """Update the scores, the log and the spec, each only if it has changed."""
+        previous = self._details
+        self._details = details
+        if details.score_tables:
+            self._scores.show(*details.score_tables)
+        else:
+            self._scores.show("Scores appear here once the run is done.")
+        if not previous or previous.log != details.log:
+            self._log_text.update(Text(printable(details.log)) or Text("The run has not started.", "dim"))
+        if not previous:
+            self._log_pane.anchor()  # Follow the end of the log, until the user scrolls away.
+        if not previous or (previous.provenance, previous.settings) != (details.provenance, details.settings):
+            self._spec_text.update(Group(labelled(details.settings), Text(), labelled(details.provenance)))
 
-    def _plot(self, curves: Curves) -> None:
-        self.curves, view = [curves], self.app.curve_view
-        if run := self.current_run():
-            self._charts.show([drawings.of_run(run, curves, metric, view) for metric in view.metrics_of(curves)])
+    def _show_curves(self, curves: Curves) -> None:
+        self.curves = [curves]
+        self.redraw_curves()
 
-    def redraw(self) -> None:
-        for curves in self.curves:
-            self._plot(curves)
+    def redraw_curves(self) -> None:
+        run = self.current_run()
+        if run and self.curves:
+            curves = self.curves[0]
+            view = self.app.curve_view
+            self._charts.show([run_drawing(run, curves, metric, view) for metric in view.metrics_to_plot(curves)])
 
     def action_by_data_set(self) -> None:
-        view, names = self.app.curve_view, [name for curves in self.curves for name in drawings.datasets_in(curves)]
-        if not names:
-            self.app.warn("It was validated on one data set, or has not been yet.")
+        """Ask which data sets get a line of their own in the score charts."""
+        view = self.app.curve_view
+        datasets = separate_datasets(self.curves[0]) if self.curves else []
+        if not datasets:
+            self.app.warn("There are no data sets to choose from: the run has validation scores on one at most.")
             return
-        shown = [POOLED, *(name for name in names if name not in view.hidden_datasets)]
-        remarks = {POOLED: "always shown; Enter here hides the others"} | dict.fromkeys(names, "")
-        picker = Picker("Data sets", remarks, several=True, ticked=shown)
-        picker.ask(
-            self.app, lambda chosen: self.view_curves(replace(view, hidden_datasets=frozenset(names) - {*chosen}))
-        )
+
+        def show_only(chosen: list[str]) -> None:
+            self.set_curve_view(replace(view, hidden_datasets=frozenset(datasets) - set(chosen)))
+
+        choices = {POOLED: "always shown; choose it to hide the others"} | dict.fromkeys(datasets, "")
+        shown = [POOLED, *(name for name in datasets if name not in view.hidden_datasets)]
+        Picker("Data sets", choices, multiple=True, ticked=shown).ask(self.app, show_only)
 
     def action_command(self) -> None:
         if self._details:
-            self.app.push_screen(Command(self._details.command))
+            self.app.push_screen(CommandDialog(self._details.command))

@@ -1,13 +1,14 @@
-"""The keys that act on runs, wherever runs are shown."""
+"""The keys that act on runs, which the table of runs and the screen of one run share."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from textual.binding import BindingType
 
 from engine.errors import InputError
 from rqa_console.reports.render.text import counted
-from rqa_console.tui.keys import key
+from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
 from rqa_console.workspace.views import ListedRun, RunState
@@ -16,138 +17,199 @@ if TYPE_CHECKING:
     from rqa_console.lab.drafts import Draft
 
 RUN_KEYS: list[BindingType] = [
-    key("Compare", "Compare the marked runs, a group's runs, or a run with its parent"),
-    key("Answers", "Read the run's answers. With two marked, where they disagree."),
-    key("Fine-tune", "Compose a run that starts from this one"),
-    key("Clone", "Compose a run with this one's settings"),
-    key("Cancel", "Stop after a checkpoint, once you have confirmed"),
-    key("Run/resume", "Go on from the last checkpoint", "resume"),
-    key("Delete", "Delete scores, curves and weights, after asking"),
-    key("Label", "Edit the name, tags and note. Marked runs get tags.", show=False),
-    key("Probe", "Score it on changed questions and passages", show=False),
-    key("Calibrate", "Find the confidence above which its answers are right often enough", show=False),
-    key("Search", "Search for better settings, starting from this run's", show=False),
-    key("Ask", "Ask its model a question of your own", show=False),
+    bind("Compare", "Compare the marked runs, a group's runs, or a run with its parent"),
+    bind("Answers", "Read the run's answers or, with two runs marked, their disagreements"),
+    bind("Fine-tune", "Set up a new run that starts from this run's weights"),
+    bind("Clone", "Set up a new run with this run's settings"),
+    bind("Cancel", "Stop the run at a checkpoint, after asking"),
+    bind("Run/resume", "Resume the run from its last checkpoint", "resume"),
+    bind("Delete", "Delete the run with its scores, curves and weights, after asking"),
+    bind("Label", "Edit the run's name, tags and note, or add tags to the marked runs", show=False),
+    bind("Probe", "Score the run on changed questions and passages", show=False),
+    bind("Calibrate", "Find the confidence above which the run's answers reach a target accuracy", show=False),
+    bind("Search", "Search for better settings, starting from this run's", show=False),
+    bind("Ask", "Ask the run's model a question of your own", show=False),
 ]
-_MAX_NAMED = 8
-
-
-def _named(runs: Sequence[RunState]) -> str:
-    return runs[0].title if len(runs) == 1 else counted(len(runs), "run")
-
-
-def _listed(runs: Sequence[RunState]) -> str:
-    return "\n".join([run.title for run in runs[:_MAX_NAMED]] + ["…"] * (len(runs) > _MAX_NAMED))
+_MAX_RUNS_LISTED = 8
+_TAGS_HINT = "separate tags with commas"
 
 
 class RunActions(LabScreen):
+    """The actions of `RUN_KEYS`. They import what they need on first use, so that the console opens sooner."""
+
     def current_run(self) -> ListedRun | None:
+        """The run for keys that act on one run."""
         raise NotImplementedError
 
-    def chosen_runs(self) -> list[ListedRun]:
-        return [run] if (run := self.current_run()) else []
+    def selected_runs(self) -> list[ListedRun]:
+        """The runs for keys that can act on several."""
+        run = self.current_run()
+        return [run] if run else []
+
+    def _eligible_runs(self, is_eligible: Callable[[ListedRun], bool], verb: str) -> list[ListedRun]:
+        """The selected runs that an action applies to. If there is none, warn that there is nothing to `verb`."""
+        selected = self.selected_runs()
+        eligible = [run for run in selected if is_eligible(run)]
+        if len(selected) == 1 and not eligible:
+            self.app.warn(f"There is nothing to {verb}: {selected[0].title} has the status {selected[0].status}.")
+        elif selected and not eligible:
+            self.app.warn(f"There is nothing to {verb} among the selected runs.")
+        return eligible
 
     def action_compare(self) -> None:
-        ids, run = [run.id for run in self.chosen_runs()], self.current_run()
-        if len(ids) == 1 and run:
-            ids = list(dict.fromkeys([*(ids if ids != [run.id] else run.parents), run.id]))
-        if len(ids := [run_id for run_id in ids if run_id in self.runs]) > 1:
-            self.app.open_comparison(ids)
-        elif run:
-            self.app.warn("Mark the runs to compare with space. The first one marked is the reference.")
+        """Compare the selected runs: one marked run with the current run, and a lone run with its parents."""
+        current = self.current_run()
+        run_ids = [run.id for run in self.selected_runs()]
+        if len(run_ids) == 1 and current:
+            references = current.parents if run_ids == [current.id] else run_ids
+            run_ids = list(dict.fromkeys([*references, current.id]))
+        run_ids = [run_id for run_id in run_ids if run_id in self.runs]
+        if len(run_ids) > 1:
+            self.app.open_comparison(run_ids)
+        elif current:
+            self.app.warn("Press space to mark the runs to compare. The first run that you mark is the reference.")
 
     def action_answers(self) -> None:
-        runs = self.chosen_runs()
-        runs = runs if len(runs) == 2 else [run] if (run := self.current_run()) else []
-        if unfinished := [run for run in runs if run.status != "done"]:
-            self.app.warn(f"{unfinished[0].title} is {unfinished[0].status}. Answers are kept once a run is done.")
+        """Open the answers of the selected runs if there are exactly two, and otherwise of the current run."""
+        runs = self.selected_runs()
+        if len(runs) != 2:
+            current = self.current_run()
+            runs = [current] if current else []
+        unfinished = next((run for run in runs if run.status != "done"), None)
+        if unfinished:
+            self.app.warn(f"{unfinished.title} has the status {unfinished.status}. Only a finished run has answers.")
         elif runs:
             self.app.open_answers(*(run.id for run in runs))
 
     def action_finetune(self) -> None:
         from rqa_console.lab.drafts import Draft
 
-        if run := self.current_run():
+        run = self.current_run()
+        if run:
             self.app.open_form(Draft.after(run))
 
     def action_clone(self) -> None:
-        def draft(run: ListedRun) -> "Draft":
+        """Read the current run's spec in the background, and open the form with it."""
+
+        def read_draft(run: ListedRun) -> "Draft":
             from rqa_console.lab.drafts import Draft
 
             return Draft.like(self.lab.run(run))
 
-        if run := self.current_run():
-            self.background.read(
-                "clone", lambda: draft(run), lambda made: self.app.open_form(made) if self.is_active else None
-            )
+        def open_form(draft: "Draft") -> None:
+            if self.is_active:
+                self.app.open_form(draft)
+
+        run = self.current_run()
+        if run:
+            self.background.read("clone", partial(read_draft, run), open_form)
 
     def action_probe(self) -> None:
         from rqa_console.tui.screens.experiments import ask_to_probe
 
-        if runs := self._able(lambda run: run.active or run.status == "done", "probe"):
+        runs = self._eligible_runs(lambda run: run.active or run.status == "done", "probe")
+        if runs:
             ask_to_probe(self.app, runs)
 
     def action_calibrate(self) -> None:
         from rqa_console.tui.screens.experiments import CalibrationScreen
 
-        if run := self.current_run():
+        run = self.current_run()
+        if run:
             self.app.push_screen(CalibrationScreen(run.id))
 
     def action_search(self) -> None:
         from rqa_console.tui.screens.experiments import ask_to_search
 
-        if run := self.current_run():
+        run = self.current_run()
+        if run:
             ask_to_search(self.app, run)
 
     def action_ask(self) -> None:
-        if runs := self._able(lambda run: run.status == "done", "ask yet"):
+        runs = self._eligible_runs(lambda run: run.status == "done", "ask yet")
+        if runs:
             self.app.open_ask(runs=tuple(run.id for run in runs[:2]))
 
     def action_cancel(self) -> None:
+        """Cancel the selected runs that are queued or running, after asking."""
+        runs = self._eligible_runs(lambda run: run.active, "cancel")
+        if not runs:
+            return
+
         def cancel() -> None:
             self.lab.cancel(*runs)
-            self.lab.cancel(*(run for run in runs if run.is_silent), force=True)
+            unresponsive = [run for run in runs if run.is_silent]
+            self.lab.cancel(*unresponsive, force=True)
 
-        app = self.app
-        if runs := self._able(lambda run: run.active, "cancel"):
-            text = f"{_listed(runs)}\n\nA running run writes a checkpoint first, and r resumes it."
-            confirm = Confirm(f"Cancel {counted(len(runs), 'run')}?", text, "Cancel")
-            confirm.ask(app, lambda _: app.change(cancel, lambda _: app.say(f"{_named(runs)}: asked to stop.")))
+        text = f"{_list_titles(runs)}\n\nA running run writes a checkpoint first. Press r to resume it later."
+        confirm = Confirm(f"Cancel {counted(len(runs), 'run')}?", text, "Cancel")
+        confirm.ask(self.app, lambda _: self._change_runs(cancel, f"Asked {_title_or_count(runs)} to stop."))
 
     def action_resume(self) -> None:
-        if runs := self._able(lambda run: run.status not in ("running", "done"), "resume"):
-            self.app.change(lambda: self.lab.resume(*runs), lambda _: self.app.say(f"{_named(runs)}: queued again."))
+        runs = self._eligible_runs(lambda run: run.status not in ("running", "done"), "resume")
+        if runs:
+            self._change_runs(partial(self.lab.resume, *runs), f"Queued {_title_or_count(runs)} again.")
 
     def action_delete(self) -> None:
-        def delete(_: bool) -> None:
-            self.app.change(lambda: self.lab.remove(*runs), lambda _: self.app.say(f"{_named(runs)}: deleted."))
+        """Delete the selected runs, after asking."""
+        runs = self.selected_runs()
+        if not runs:
+            return
+        delete = partial(self.lab.remove, *runs)
+        text = f"{_list_titles(runs)}\n\nThis permanently deletes scores, curves and weights."
+        confirm = Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete")
+        confirm.ask(self.app, lambda _: self._change_runs(delete, f"Deleted {_title_or_count(runs)}."))
 
-        if runs := self.chosen_runs():
-            text = f"{_listed(runs)}\n\nScores, curves and weights go for good."
-            Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete").ask(self.app, delete)
+    def _change_runs(self, work: Callable[[], object], success_notice: str) -> None:
+        """Run `work` in the background, and show a notice once it has succeeded."""
+        app = self.app  # The screen may have closed by then.
+        app.run_change(work, lambda _: app.show_notice(success_notice))
 
     def action_label(self) -> None:
+        runs = self.selected_runs()
+        if len(runs) == 1:
+            self._ask_for_labels(runs[0])
+        elif runs:
+            self._ask_for_tags(runs)
+
+    def _ask_for_labels(self, run: ListedRun) -> None:
+        """Open a dialog that edits one run's name, tags and note."""
         from rqa_console.lab.drafts import join_list, split_list
 
         def save(typed: dict[str, str]) -> None:
             tags = split_list(typed["Tags"])
-            if len(runs) > 1 and not tags:
-                raise InputError("Type the tags to add.")
+            removed_tags = [tag for tag in run.tags if tag not in tags]
+            self.lab.label(run, name=typed["Name"], tag=tags, untag=removed_tags, note=typed["Note"])
+
+        fields = [
+            PromptField("Name", run.name),
+            PromptField("Tags", join_list(run.tags), _TAGS_HINT),
+            PromptField("Note", run.note),
+        ]
+        self.app.push_screen(Prompt(f"Label run {run.id}", fields, save))
+
+    def _ask_for_tags(self, runs: Sequence[ListedRun]) -> None:
+        """Open a dialog that adds tags to several runs."""
+        from rqa_console.lab.drafts import split_list
+
+        def save(typed: dict[str, str]) -> None:
+            tags = split_list(typed["Tags"])
+            if not tags:
+                raise InputError("Type at least one tag to add.")
             for run in runs:
-                untag = [tag for tag in run.tags if tag not in tags and len(runs) == 1]
-                self.lab.label(run, name=typed.get("Name"), tag=tags, untag=untag, note=typed.get("Note"))
+                self.lab.label(run, tag=tags)
 
-        if len(runs := self.chosen_runs()) == 1:
-            tags = PromptField("Tags", join_list(runs[0].tags), "with commas between")
-            questions = [PromptField("Name", runs[0].name), tags, PromptField("Note", runs[0].note)]
-            self.app.push_screen(Prompt(f"Label run {runs[0].id}", questions, save))
-        elif runs:
-            self.app.push_screen(Prompt(f"Tag {_named(runs)}", [PromptField("Tags", "", "with commas between")], save))
+        self.app.push_screen(Prompt(f"Tag {_title_or_count(runs)}", [PromptField("Tags", hint=_TAGS_HINT)], save))
 
-    def _able(self, can: Callable[[ListedRun], bool], verb: str) -> list[ListedRun]:
-        chosen = self.chosen_runs()
-        able = list(filter(can, chosen))
-        if chosen and not able:
-            why = f"{chosen[0].title} is {chosen[0].status}" if len(chosen) == 1 else "Among the marked runs"
-            self.app.warn(f"{why}: there is nothing to {verb}.")
-        return able
+
+def _title_or_count(runs: Sequence[RunState]) -> str:
+    """Text such as "Run 3 (baseline)" for one run, or "4 runs" for several."""
+    return runs[0].title if len(runs) == 1 else counted(len(runs), "run")
+
+
+def _list_titles(runs: Sequence[RunState]) -> str:
+    """The titles of the first few runs, one on each line."""
+    lines = [run.title for run in runs[:_MAX_RUNS_LISTED]]
+    if len(runs) > _MAX_RUNS_LISTED:
+        lines.append("…")
+    return "\n".join(lines)

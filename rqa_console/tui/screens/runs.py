@@ -1,9 +1,9 @@
-"""The first screen: every run, above the curves of the one under the cursor."""
+"""The first screen: the table of all runs, above the curves of the run under the cursor."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual import on
@@ -14,261 +14,374 @@ from textual.widgets import Button, Input, Static
 
 from engine.events import NO_DECODER
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.arranging import FAMILY, ORDERS, ArrangedRow, Arrangement
-from rqa_console.tui.keys import key
-from rqa_console.tui.preferences import choose_columns, chosen_columns
+from rqa_console.tui.arranging import FAMILY, SORT_KEYS, ArrangedRow, Arrangement
+from rqa_console.tui.keys import bind
+from rqa_console.tui.preferences import load_columns, save_columns
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
-from rqa_console.tui.widgets import cells, drawings
 from rqa_console.tui.widgets.bars import MachineStrip
+from rqa_console.tui.widgets.cells import MARK, run_summary
 from rqa_console.tui.widgets.chart import Chart
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.drawings import run_drawing, separate_datasets
 from rqa_console.tui.widgets.listing import Listing
-from rqa_console.tui.widgets.run_columns import MARK, RunColumns
-from rqa_console.tui.widgets.search_box import SearchBox
+from rqa_console.tui.widgets.live_text import LiveText
+from rqa_console.tui.widgets.run_columns import ROWS_SAMPLED, RunColumns
+from rqa_console.tui.widgets.text_box import SearchBox
 from rqa_console.workspace.views import Curves, ListedRun, Snapshot
 
 _WELCOME = (
     "There are no runs in this workspace yet.\n\n"
-    "The demo trains a tiny BERT on bundled data, in a minute or two:\n"
-    "a baseline, fine-tuning, augmentation and Reptile, and then a table.\n\n"
+    "The demo trains a tiny BERT on bundled data in a minute or two,\n"
+    "and compares a baseline, fine-tuning, augmentation and Reptile.\n\n"
     "To start from a file of your own questions, go to Data."
 )
-_SECONDS_FOR_THE_CURSOR_TO_REST = 0.12
-_WITHOUT_RUNS = ("new_run", "demo", "focus_next", "focus_previous")
-_USUAL_COLUMNS = "(the usual ones)"
+_CURSOR_DEBOUNCE_SECONDS = 0.12
+_ACTIONS_WITHOUT_RUNS = ("new_run", "demo", "focus_next", "focus_previous")
+_DEFAULT_COLUMNS = "(default columns)"
+
+
+class _ArrangedRuns(NamedTuple):
+    """A snapshot with the rows and columns that were made from it in the background."""
+
+    snapshot: Snapshot
+    rows: list[ArrangedRow]
+    columns: RunColumns
+
+
+def _arrange_runs(snapshot: Snapshot, arrangement: Arrangement) -> _ArrangedRuns:
+    rows = arrangement.apply(snapshot.runs)
+    return _ArrangedRuns(snapshot, rows, RunColumns(snapshot, rows))
 
 
 class RunsScreen(RunActions):
+    """The table of runs, with marking, filtering, sorting and grouping. An empty workspace shows a welcome instead."""
+
     ABOUT = (
-        f"A key acts on the marked runs ({MARK}), or else on the row under the cursor. Studies, sweeps and seeds fold "
-        "into one row, and ← and → fold and open it. F1 and EM are on the validation data; ± is the standard deviation."
+        f"A key acts on the marked runs ({MARK}) or, if none is marked, on the row under the cursor. The runs of a "
+        "study, a sweep or a method's seeds share one row: press → to open it and ← to fold it. "
+        "F1 and EM are measured on the validation data, and ± gives the standard deviation."
     )
     TAB = "runs"
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("Open", "Show the run's curves, scores, log and spec. On a group, fold or open it."),
-        key("New run", "Compose a run or a sweep"),
-        key("Mark", "Mark or unmark the row's runs"),
-        key("Mark all", "Mark every run that is listed", show=False),
-        key("Back", "Drop the marks, or else the filter", show=False),
+        bind("Open", "Show the run's curves, scores, log and spec, or open or fold a group"),
+        bind("New run", "Set up a new run or a sweep"),
+        bind("Mark", "Mark or unmark the runs in this row"),
+        bind("Mark all", "Mark every run that is listed", show=False),
+        bind("Back", "Clear the marks or, if there are none, the filter", show=False),
         *RUN_KEYS,
-        key("Filter", "List only runs with these words or settings, as in lr=0.001 f1>50 status=done"),
-        key("Sort", "Choose the order. Choosing it again reverses it.", show=False),
-        key("Group", "List every run by itself, or fold studies, sweeps and seeds again", show=False),
-        key("Columns", "Choose the columns, which are remembered", show=False),
-        key("Zoom", "Let the table fill the screen, or share it again", show=False),
-        key("Demo", "Run the demo study"),
+        bind("Filter", "Filter the runs by words or settings, as in lr=0.001 f1>50 status=done"),
+        bind("Sort", "Choose the sort order. Choose the same one again to reverse it.", show=False),
+        bind("Group", "Switch the grouping of studies, sweeps and seeds off or on", show=False),
+        bind("Columns", "Choose the columns. The console remembers your choice.", show=False),
+        bind("Zoom", "Enlarge the table to fill the screen, or restore it", show=False),
+        bind("Demo", "Run the demo study"),
         Binding("left", "fold(False)", show=False),
         Binding("right", "fold(True)", show=False),
     ]
 
     def __init__(self) -> None:
         super().__init__("Runs")
-        self.marked: dict[int, None] = {}
+        self._marked_ids: dict[int, None] = {}
+        """An ordered set: the first run that was marked is a comparison's reference."""
+        self._arrangement = Arrangement()
+        self._chosen_columns = load_columns()
+        self._shown_snapshot = Snapshot()
+        self._columns = RunColumns(self._shown_snapshot, [])
+        self._filter_error = ""
+        self._run_to_select: int | None = None
+        self._cursor_follows_queue = True
+        """Whether the cursor moves on to each run that starts, as it does until the user moves it or sorts the table."""
+        self._previewed: tuple[int, int] | None = None
+        """The id of the run in the preview, and how much of its journal had been read."""
+
         self.listing = Listing[ArrangedRow](lambda row: row.key)
-        self.listing.when_empty = "Reading the runs…"
-        self._arrangement, self._shown, self._chosen_columns = Arrangement(), Snapshot(), chosen_columns()
-        self._columns = RunColumns(self._shown, [])
-        self._wanted: int | None = None
-        self._cursor_follows_the_queue, self._filter_problem = True, ""
-        self._plotted: tuple[int, int] | None = None
-        self._strip, self._summary = MachineStrip(), Line(id="summary")
-        self._search = SearchBox("words, or such as: lr=0.001 f1>50 status=done", over=self.listing)
+        self.listing.empty_message = "Reading the runs…"
+        self._machine_strip = MachineStrip()
+        self._search_box = SearchBox("Type words or settings, as in: lr=0.001 f1>50 status=done", self.listing)
+        self._summary = LiveText(id="summary")
         self._charts = {"loss": Chart(), "f1": Chart()}
         self._preview = Vertical(self._summary, Horizontal(*self._charts.values()), id="preview")
 
     def compose_body(self) -> ComposeResult:
-        yield self._strip
-        yield Vertical(self._search, self.listing, self._preview, id="runs")
+        yield self._machine_strip
+        yield Vertical(self._search_box, self.listing, self._preview, id="runs")
 
     def on_mount(self) -> None:
-        if (snapshot := self.app.snapshot) and not snapshot.is_whole:  # So that the first paint has rows.
-            self._list(self._arranged(snapshot, self._arrangement))
+        """Arrange the app's small first snapshot right away, so that the first paint has rows."""
+        snapshot = self.app.snapshot
+        if snapshot and not snapshot.is_whole:
+            self._show_runs(_arrange_runs(snapshot, self._arrangement))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action in _WITHOUT_RUNS if self.has_class("-empty") else action != "demo"
+        """Tell Textual which keys work: only a few in an empty workspace, and otherwise all but the demo."""
+        if self.has_class("-empty"):
+            return action in _ACTIONS_WITHOUT_RUNS
+        return action != "demo"
+
+    def _runs_under_cursor(self) -> Sequence[ListedRun]:
+        row = self.listing.current
+        return row.runs if row else ()
 
     def current_run(self) -> ListedRun | None:
-        """Of a group, one that is running, or else its first."""
-        runs = row.runs if (row := self.listing.current) else ()
-        return next((self.runs.get(run.id) for run in (*(r for r in runs if r.status == "running"), *runs[:1])), None)
+        """The run under the cursor. On a group, its first running run, or else its oldest."""
+        runs = self._runs_under_cursor()
+        if not runs:
+            return None
+        run = next((run for run in runs if run.status == "running"), runs[0])
+        return self.runs.get(run.id)
 
-    def chosen_runs(self) -> list[ListedRun]:
-        runs = row.runs if (row := self.listing.current) else ()
-        ids = self.marked or [run.id for run in runs]
-        return [self.runs[run_id] for run_id in ids if run_id in self.runs]
+    def selected_runs(self) -> list[ListedRun]:
+        """The marked runs or, if none is marked, the runs in the row under the cursor."""
+        run_ids = list(self._marked_ids) or [run.id for run in self._runs_under_cursor()]
+        return [self.runs[run_id] for run_id in run_ids if run_id in self.runs]
 
-    def go_to(self, run_id: int) -> None:
-        self._wanted, self._cursor_follows_the_queue, self._search.value = run_id, True, ""
+    def select_when_listed(self, run_id: int) -> None:
+        """Clear the filter, and put the cursor on a run as soon as a snapshot includes it."""
+        self._run_to_select = run_id
+        self._cursor_follows_queue = True
+        self._search_box.value = ""
 
-    def catch_up(self) -> None:
-        if snapshot := self.app.snapshot:
-            self.tick()
-            self.background.read("rows", partial(self._arranged, snapshot, self._arrangement), self._list, self._refuse)
+    # Filling the table
 
-    def tick(self) -> None:
+    def sync_with_workspace(self) -> None:
         if self.app.snapshot:
-            self._strip.show_state(self.app.snapshot, self.app.loads, scrolled=self.listing.scroll_offset.y > 0)
+            self.show_machine_state()
+            arrange = partial(_arrange_runs, self.app.snapshot, self._arrangement)
+            self.background.read("rows", arrange, self._show_runs, self._show_filter_error)
 
-    @staticmethod
-    def _arranged(snapshot: Snapshot, arrangement: Arrangement) -> tuple[Snapshot, list[ArrangedRow], RunColumns]:
-        rows = arrangement.apply(snapshot.runs)
-        return snapshot, rows, RunColumns(snapshot, rows)
+    def show_machine_state(self) -> None:
+        if self.app.snapshot:
+            is_scrolled = self.listing.scroll_offset.y > 0
+            self._machine_strip.show_state(self.app.snapshot, self.app.loads, is_scrolled)
 
-    def _refuse(self, why: str) -> None:
-        self._filter_problem = why
-        self._show_heading()
+    def _show_filter_error(self, message: str) -> None:
+        self._filter_error = message
+        self._update_heading()
 
-    def _list(self, arranged: tuple[Snapshot, list[ArrangedRow], RunColumns]) -> None:
-        (snapshot, rows, self._columns), self._filter_problem = arranged, ""
-        if self.has_class("-empty") != (not snapshot.runs):
-            self._welcome(not snapshot.runs)
-        self._shown, self.listing.when_empty, at = snapshot, "No run matches. Esc drops the filter.", None
-        for run_id in self.marked.keys() - snapshot.runs.keys():
-            del self.marked[run_id]
-        if self._wanted in snapshot.runs:
-            holding = [row.key for row in rows if any(run.id == self._wanted for run in row.runs)]
-            at, self._wanted = holding[-1] if holding else None, None
-        elif self._cursor_follows_the_queue and snapshot.running:
-            under = self.listing.current and snapshot.runs.get(self.listing.current.key)  # type: ignore[arg-type]
-            running = (row.key for row in rows if not row.group and row.run.status == "running")
-            at = None if under and under.active else next(running, None)
-        self.listing.show(rows, self._columns.build(self._chosen_columns, self.marked, self._arrangement), at)
-        self._show_heading()
+    def _show_runs(self, arranged: _ArrangedRuns) -> None:
+        """Put new rows into the table, and forget the marks of runs that were deleted."""
+        snapshot = arranged.snapshot
+        self._shown_snapshot = snapshot
+        self._columns = arranged.columns
+        self._filter_error = ""
+        is_empty = not snapshot.runs
+        if is_empty != self.has_class("-empty"):
+            self._toggle_welcome(is_empty)
+        for run_id in self._marked_ids.keys() - snapshot.runs.keys():
+            del self._marked_ids[run_id]
 
-    def _welcome(self, is_empty: bool) -> None:
-        """It is made only when it is needed, since most starts have runs to show."""
-        self.set_class(is_empty, "-empty")
-        if is_empty and not self.query("#welcome"):
-            buttons = [
+        row_to_select = None
+        if self._run_to_select in snapshot.runs:
+            row_to_select = _innermost_row_key(arranged.rows, self._run_to_select)
+            self._run_to_select = None
+        elif self._cursor_follows_queue and snapshot.running and not self._is_cursor_on_active_run(snapshot):
+            row_to_select = _first_running_row_key(arranged.rows)
+
+        self.listing.empty_message = "No run matches the filter. Press Esc to clear it."
+        columns = self._columns.build(self._chosen_columns, self._marked_ids, self._arrangement)
+        self.listing.show(arranged.rows, columns, row_to_select)
+        self._update_heading()
+
+    def _is_cursor_on_active_run(self, snapshot: Snapshot) -> bool:
+        """Whether the cursor is on a single run that is queued or running in `snapshot`."""
+        row = self.listing.current
+        if not row or row.group:
+            return False
+        run = snapshot.runs.get(row.run.id)
+        return run is not None and run.active
+
+    def _toggle_welcome(self, is_shown: bool) -> None:
+        """Show the welcome in place of the table, or the reverse. It is built late, since most starts never need it."""
+        self.set_class(is_shown, "-empty")
+        if is_shown and not self.query("#welcome"):
+            buttons = Horizontal(
                 Button("Run the demo (D)", "primary", action="screen.demo", compact=True),
                 Button("Data (F4)", action="app.tab('data')", compact=True),
-                Button("Compose a run (n)", action="screen.new_run", compact=True),
-            ]
-            self.mount(
-                Vertical(Static(_WELCOME), Horizontal(*buttons, classes="buttons"), id="welcome"), before="#runs"
+                Button("New run (n)", action="screen.new_run", compact=True),
+                classes="buttons",
             )
-        self.call_after_refresh(
-            lambda: self.set_focus(next(iter(self.query(Button)), None) if self.has_class("-empty") else self.listing)
-        )
+            self.mount(Vertical(Static(_WELCOME), buttons, id="welcome"), before="#runs")
+        self.call_after_refresh(self._focus_welcome_or_table)
         self.refresh_bindings()
 
-    def _show_heading(self) -> None:
-        words, runs = self._arrangement.words, self._shown.runs
-        matching = f"{len(self.listing.rows):,} of {len(runs):,} match “{words}”" * bool(words)
-        parts = ["Runs", f"✗ {self._filter_problem}" if self._filter_problem else matching]
-        parts.append(f"{len(self.marked):,} marked: c compares them" * bool(self.marked))
-        parts.append("decoders differ" * (len({row.run.decoder for row in self.listing.rows[:300]} - {NO_DECODER}) > 1))
-        self.show_title(" · ".join(filter(None, parts)))
+    def _focus_welcome_or_table(self) -> None:
+        if self.has_class("-empty"):
+            first_button = next(iter(self.query(Button)), None)
+            self.set_focus(first_button)
+        else:
+            self.set_focus(self.listing)
 
-    @on(Listing.Moved)
-    def _show_preview(self, message: Listing.Moved) -> None:
-        self._cursor_follows_the_queue &= not message.by_user
+    def _update_heading(self) -> None:
+        """Say in the title what the filter matches, how many runs are marked, and whether decoders differ."""
+        parts = ["Runs"]
+        filter_text = self._arrangement.filter_text
+        if self._filter_error:
+            parts.append(f"✗ {self._filter_error}")
+        elif filter_text:
+            parts.append(f"{len(self.listing.rows):,} of {len(self._shown_snapshot.runs):,} match “{filter_text}”")
+        if self._marked_ids:
+            parts.append(f"{len(self._marked_ids):,} marked: press c to compare")
+        decoders = {row.run.decoder for row in self.listing.rows[:ROWS_SAMPLED]} - {NO_DECODER}
+        if len(decoders) > 1:
+            parts.append("these runs use different decoders")
+        self.show_title(" · ".join(parts))
+
+    # The preview beneath the table
+
+    @on(Listing.CursorMoved)
+    def _update_preview(self, message: Listing.CursorMoved) -> None:
+        """Preview the current run. Its curves are read again only if it is another run, or has logged more."""
+        if message.by_user:
+            self._cursor_follows_queue = False
         run = self.current_run()
-        self._preview.visible = bool(run)
-        if run and self._plotted != (run.id, run.journal_offset):
-            self._plotted, pause = (run.id, run.journal_offset), _SECONDS_FOR_THE_CURSOR_TO_REST * message.by_user
-            self.background.read("curves", partial(self.app.curves.read, run), partial(self._plot, run), pause=pause)
-        elif run:
-            self._describe(run)
+        self._preview.visible = run is not None
+        if not run:
+            return
+        if self._previewed == (run.id, run.journal_offset):
+            self._show_summary(run)
+            return
+        self._previewed = run.id, run.journal_offset
+        debounce = _CURSOR_DEBOUNCE_SECONDS if message.by_user else 0
+        read_curves = partial(self.app.curve_cache.read, run)
+        self.background.read("curves", read_curves, partial(self._show_preview, run), debounce=debounce)
 
-    def _describe(self, run: ListedRun) -> None:
-        self._summary.show(cells.summary(run))
-        if self._preview.border_title != (title := Text(one_line(run.title))).markup:
+    def _show_summary(self, run: ListedRun) -> None:
+        self._summary.show(run_summary(run))
+        title = Text(one_line(run.title))
+        if self._preview.border_title != title.markup:  # Setting the title repaints, even if it is the same.
             self._preview.border_title = title
 
-    def _plot(self, run: ListedRun, curves: Curves) -> None:
-        if self._plotted and self._plotted[0] == run.id:
-            self._describe(run)
-            hidden = frozenset(drawings.datasets_in(curves) if not self.has_class("-tall") else ())
-            view = replace(self.app.curve_view, hidden_datasets=hidden | self.app.curve_view.hidden_datasets)
-            for metric, chart in self._charts.items():
-                chart.show(drawings.of_run(run, curves, metric, view))
+    def _show_preview(self, run: ListedRun, curves: Curves) -> None:
+        """Show a run's summary and curves, unless the cursor has moved to another run meanwhile."""
+        if not self._previewed or self._previewed[0] != run.id:
+            return
+        self._show_summary(run)
+        view = self.app.curve_view
+        if not self.has_class("-tall"):  # A low chart has room for the pooled score only.
+            view = replace(view, hidden_datasets=view.hidden_datasets.union(separate_datasets(curves)))
+        for metric, chart in self._charts.items():
+            chart.show(run_drawing(run, curves, metric, view))
+
+    # Filtering, sorting and grouping
+
+    def _set_arrangement(self, arrangement: Arrangement) -> None:
+        if arrangement != self._arrangement:
+            self._arrangement = arrangement
+            self._cursor_follows_queue = False
+            self.sync_with_workspace()
 
     @on(Input.Changed)
-    def _filter(self, event: Input.Changed) -> None:
-        self._arrange(replace(self._arrangement, words=event.value.strip()))
+    def _apply_filter(self, event: Input.Changed) -> None:
+        self._set_arrangement(replace(self._arrangement, filter_text=event.value.strip()))
 
     @on(Listing.HeaderClicked)
     def _sort_by_column(self, message: Listing.HeaderClicked) -> None:
-        if (title := message.title.rstrip("↑↓")) in ORDERS:
-            self._sort(title)
+        title = message.title.rstrip("↑↓")
+        if title in SORT_KEYS:
+            self._sort_by(title)
 
-    def _sort(self, order: str) -> None:
-        now = self._arrangement
-        self._arrange(replace(now, order=order, reverse=order == now.order and not now.reverse))
+    def _sort_by(self, order: str) -> None:
+        """Sort by an order or, if the table already has that order, flip its direction."""
+        reverse = order == self._arrangement.order and not self._arrangement.reverse
+        self._set_arrangement(replace(self._arrangement, order=order, reverse=reverse))
 
-    def _arrange(self, changed: Arrangement) -> None:
-        if changed != self._arrangement:
-            self._arrangement, self._cursor_follows_the_queue = changed, False
-            self.catch_up()
+    def action_filter(self) -> None:
+        self._search_box.open()
 
-    def action_open(self) -> None:
-        if (row := self.listing.current) and row.group:
-            self.action_fold(not row.is_open)
-        elif run := self.current_run():
-            self.app.open_run(run.id)
-
-    def action_fold(self, opening: bool) -> None:
-        """Within a group, folding goes to the group's own row."""
-        if not (current := self.listing.current):
-            return
-        for steps, row in enumerate(reversed(self.listing.rows[: self.listing.at_row + 1])):
-            is_own = row is current and row.is_open != opening
-            if row.group and (is_own or (row is not current and not opening and current.runs[0] in row.group.runs)):
-                self.listing.action_move(-steps)
-                self._arrange(self._arrangement.with_group(row.group, opening))
-                return
+    def action_sort(self) -> None:
+        orders = {FAMILY: "each run under its parent, newest first"} | dict.fromkeys(SORT_KEYS, "")
+        picker = Picker("Sort by", orders, select=self._arrangement.order)
+        picker.ask(self.app, lambda chosen: self._sort_by(chosen[0]))
 
     def action_group(self) -> None:
-        self._arrange(replace(self._arrangement, grouped=not self._arrangement.grouped))
+        self._set_arrangement(replace(self._arrangement, grouped=not self._arrangement.grouped))
+
+    def action_fold(self, should_open: bool) -> None:
+        """Open or fold the group under the cursor. With nothing there to fold, fold the group that holds the row."""
+        current = self.listing.current
+        if not current:
+            return
+        if current.group and current.is_open != should_open:
+            self.listing.action_move(0)  # Counts as a move by the user, so the cursor stops following the queue.
+            self._set_arrangement(self._arrangement.with_group(current.group, should_open))
+        elif not should_open:
+            rows_above = reversed(self.listing.rows[: self.listing.cursor_row])
+            for distance, row in enumerate(rows_above, 1):
+                if row.group and current.runs[0] in row.group.runs:
+                    self.listing.action_move(-distance)
+                    self._set_arrangement(self._arrangement.with_group(row.group, is_open=False))
+                    return
+
+    def action_columns(self) -> None:
+        """Ask which columns to show, and remember the answer."""
+
+        def use_columns(chosen: Sequence[str]) -> None:
+            self._chosen_columns = None if _DEFAULT_COLUMNS in chosen else list(chosen)
+            self.app.run_change(partial(save_columns, self._chosen_columns))
+            self.sync_with_workspace()
+
+        shown = self._columns.default_titles if self._chosen_columns is None else self._chosen_columns
+        choices = dict.fromkeys([_DEFAULT_COLUMNS, *self._columns.optional_titles, *shown], "")
+        Picker("Columns", choices, multiple=True, ticked=shown, enter_toggles=True).ask(self.app, use_columns)
+
+    # Other keys
+
+    def action_open(self) -> None:
+        """Open or fold the group under the cursor, or open the run's screen."""
+        row = self.listing.current
+        run = self.current_run()
+        if row and row.group:
+            self.action_fold(not row.is_open)
+        elif run:
+            self.app.open_run(run.id)
 
     def action_new_run(self) -> None:
         self.app.open_form()
 
     def action_mark(self) -> None:
-        if row := self.listing.current:
-            ids = dict.fromkeys(run.id for run in row.runs)
-            if ids.keys() <= self.marked.keys():
-                for run_id in ids:
-                    del self.marked[run_id]
-            else:
-                self.marked |= ids
-            self.listing.action_move(1)
-            self.listing.refresh()
-            self._show_heading()
+        """Mark the runs under the cursor or, if all of them are marked, unmark them. Then move down."""
+        run_ids = [run.id for run in self._runs_under_cursor()]
+        if not run_ids:
+            return
+        if all(run_id in self._marked_ids for run_id in run_ids):
+            for run_id in run_ids:
+                del self._marked_ids[run_id]
+        else:
+            self._marked_ids.update(dict.fromkeys(run_ids))
+        self.listing.action_move(1)
+        self.listing.refresh()
+        self._update_heading()
 
     def action_mark_all(self) -> None:
-        self.marked |= dict.fromkeys(sorted({run.id for row in self.listing.rows for run in row.runs}))
-        self.catch_up()
+        listed_ids = {run.id for row in self.listing.rows for run in row.runs}
+        self._marked_ids.update(dict.fromkeys(sorted(listed_ids)))
+        self.sync_with_workspace()
 
     def action_back(self) -> None:
-        if self.marked:
-            self.marked.clear()
-            self.catch_up()
+        """Clear the marks or, if there are none, the filter."""
+        if self._marked_ids:
+            self._marked_ids.clear()
+            self.sync_with_workspace()
         else:
-            self._search.value = ""
-
-    def action_filter(self) -> None:
-        self._search.open()
-
-    def action_sort(self) -> None:
-        orders = {FAMILY: "children under their parents, newest first"} | dict.fromkeys(ORDERS, "")
-        Picker("Sort by", orders, at=self._arrangement.order).ask(self.app, lambda chosen: self._sort(chosen[0]))
-
-    def action_columns(self) -> None:
-        def choose(chosen: Sequence[str]) -> None:
-            titles = self._chosen_columns = None if _USUAL_COLUMNS in chosen else list(chosen)
-            self.app.change(partial(choose_columns, titles), lambda _: None)
-            self.catch_up()
-
-        ticked = self._columns.usual if self._chosen_columns is None else self._chosen_columns
-        remarks = dict.fromkeys([_USUAL_COLUMNS, *self._columns.choices, *ticked], "")
-        Picker("Columns", remarks, several=True, ticked=ticked, keeps_ticks=True).ask(self.app, choose)
+            self._search_box.value = ""
 
     def action_demo(self) -> None:
-        if not self.app.unfinished_changes:
-            self.app.set_task("starting the demo")
-            told = "The demo is queued. Its data is model-written."
-            self.app.change(lambda: self.lab.run_study("demo"), lambda _: self.app.say(told))
+        if self.app.unfinished_changes:  # The key was pressed twice.
+            return
+        self.app.show_slow_task("starting the demo")
+        notice = "The demo is queued. Its data was written by a language model."
+        self.app.run_change(partial(self.lab.run_study, "demo"), lambda _: self.app.show_notice(notice))
+
+
+def _innermost_row_key(rows: Sequence[ArrangedRow], run_id: int | None) -> int | str | None:
+    """The key of a run's own row or, if that is folded away, of the innermost group that holds the run."""
+    for row in reversed(rows):
+        if any(run.id == run_id for run in row.runs):
+            return row.key
+    return None
+
+
+def _first_running_row_key(rows: Sequence[ArrangedRow]) -> int | str | None:
+    """The key of the first row that is a single running run."""
+    return next((row.key for row in rows if not row.group and row.run.status == "running"), None)

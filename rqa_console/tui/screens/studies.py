@@ -1,4 +1,4 @@
-"""The studies that can be started here, and how far each has come."""
+"""The Studies tab: the studies that can be started in this workspace, and the progress of each."""
 
 from typing import ClassVar
 
@@ -6,68 +6,82 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from rqa_console.tui.keys import BACK, key
+from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
-from rqa_console.tui.widgets import cells
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.cells import status_text
 from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.live_text import LiveText
+
+_HINT = "Study files in the workspace or its studies folder are listed here. Press S on a run to write a search."
 
 
 class StudiesScreen(LabScreen):
+    """A list of the bundled studies and of the workspace's study files."""
+
     ABOUT = "A study is a set of runs and the tables made from them. Opening one shows its plan, and starts nothing."
     TAB = "studies"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        key("Open", "Show the study's runs and tables"),
-        key("Other file", "Open a study file from elsewhere"),
+        bind("Open", "Show the study's runs and tables"),
+        bind("Other file", "Open a study file that is not listed"),
     ]
 
     def __init__(self) -> None:
         super().__init__("Studies")
         self._sources: dict[str, str] = {}
+        """The file of each study, by its name. A bundled study's source is its name."""
         columns = [
-            ListColumn[str]("Study", 14, lambda name, _: name, widest=30),
-            ListColumn[str]("State", 26, lambda name, _: self._state(name)),
-            ListColumn[str]("From", 20, lambda name, _: self._origin(name), widest=100),
+            ListColumn[str]("Study", 14, lambda name, _: name, max_width=30),
+            ListColumn("State", 26, self._state_cell),
+            ListColumn("From", 20, self._source_cell, max_width=100),
         ]
         self._listing = Listing[str](lambda name: name, columns)
 
     def compose_body(self) -> ComposeResult:
-        hint = Line(classes="notes")
-        hint.show(
-            Text("Study files in the workspace, or in its studies folder, are listed here. S on a run writes a search.")
-        )
-        yield from (self._listing, hint)
+        hint = LiveText(classes="notes")
+        hint.show(Text(_HINT))
+        yield self._listing
+        yield hint
 
-    def catch_up(self) -> None:
-        self.background.read("studies", self.lab.known_studies, self._list)
+    def sync_with_workspace(self) -> None:
+        self.background.read("studies", self.lab.known_studies, self._show_studies)
 
-    def _list(self, sources: dict[str, str]) -> None:
+    def _show_studies(self, sources: dict[str, str]) -> None:
+        """List the studies, with those that have been started first."""
         self._sources = sources
         self._listing.show(sorted(sources, key=lambda name: name not in self.studies))
 
-    def _origin(self, name: str) -> str:
-        return "bundled" if self._sources[name] == name else self.lab.workspace.portable(self._sources[name])
+    def _source_cell(self, name: str, width: int) -> str:
+        source = self._sources[name]
+        return "bundled" if source == name else self.lab.workspace.portable(source)
 
-    def _state(self, name: str) -> Text:
-        if not (progress := self.studies.get(name)):
+    def _state_cell(self, name: str, width: int) -> Text:
+        """Whether a study is running, done or stopped, and how many of its runs are done."""
+        progress = self.studies.get(name)
+        if not progress:
             return Text("not started", "dim")
-        done = sum(run in self.runs and self.runs[run].status == "done" for run in progress.runs)
+        done_count = sum(self.is_done(run_id) for run_id in progress.runs)
         total = len(progress.runs) + progress.not_queued
-        is_done = progress.complete or (done == total and not progress.blocked and not progress.error)
-        state = "running" if progress.active else "done" if is_done else "stopped"
-        return Text.assemble(cells.status(state), f", {done:,} of {total:,}")
+        ended_cleanly = done_count == total and not progress.blocked and not progress.error
+        if progress.active:
+            state = "running"
+        elif progress.complete or ended_cleanly:
+            state = "done"
+        else:
+            state = "stopped"
+        return Text.assemble(status_text(state), f", {done_count:,} of {total:,}")
 
     def action_open(self) -> None:
-        if name := self._listing.current:
+        name = self._listing.current
+        if name:
             self.app.open_study(self._sources[name])
 
     def action_other_file(self) -> None:
-        def check(typed: dict[str, str]) -> None:
-            self.lab.plan_study(file := typed["File"].strip())
-            opened.append(file)
+        def check_file(typed: dict[str, str]) -> str:
+            study_file = typed["File"].strip()
+            self.lab.plan_study(study_file)  # Raises if the file is not a valid study.
+            return study_file
 
-        opened: list[str] = []
-        prompt = Prompt("Open a study", [PromptField("File", hint="a .toml file")], check)
-        prompt.ask(self.app, lambda _: self.app.open_study(opened[-1]))
+        prompt = Prompt("Open a study", [PromptField("File", hint="the path of a .toml file")], check_file)
+        prompt.ask(self.app, self.app.open_study)

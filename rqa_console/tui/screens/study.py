@@ -1,4 +1,4 @@
-"""One study: its tree of runs as it advances, and its tables as they fill."""
+"""The screen of one study: its tree of runs and its tables, updated as runs finish."""
 
 import shlex
 from dataclasses import dataclass
@@ -20,196 +20,281 @@ from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report import Report, Section
 from rqa_console.studies.sources import name_of
-from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
+from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import PanedScreen
-from rqa_console.tui.widgets import cells
+from rqa_console.tui.widgets.cells import error_text, progress_bar, progress_text, shorten, status_text
 from rqa_console.tui.widgets.chart import Chart
-from rqa_console.tui.widgets.drawings import of_panel
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.drawings import panel_drawing
 from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.tui.widgets.report_table import ReportTable
+from rqa_console.tui.widgets.tables import ReportTable
 from rqa_console.workspace.field_parsing import parse_axes
 from rqa_console.workspace.pace import TimeEstimate
 from rqa_console.workspace.views import ListedRun
 
+_TABLES_PANE = 2
+_MAX_VERDICT_SENTENCES = 2
+
 
 @dataclass(frozen=True)
-class _Reading:
+class _LoadedStudy:
+    """What the screen shows of a study, as it was read in the background."""
+
     plan: Plan
-    branches: list[outline.Branch]
+    tree_rows: list[outline.Branch]
     report: Report
     forecast: StudyForecast
 
 
 class StudyScreen(PanedScreen):
-    ABOUT = "A study goes on with the console closed. Starting it again queues only what is missing."
+    """A study's progress above two panes: its planned runs as a tree, and one of its tables at a time."""
+
+    ABOUT = "A study continues while the console is closed. Starting it again queues only the runs that are missing."
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        *pane_keys("Runs", "Tables"),
-        key("Open", "Show the run behind the row"),
-        key("Run/resume", "Start the study, scaled down if you wish, or go on with it", "start"),
-        key("Cancel", "Stop the study and its runs, after asking"),
-        key("Next", "Show the next table", "table(1)"),
-        key("Previous", "Show the previous table", "table(-1)", show=False),
+        *bind_panes("Runs", "Tables"),
+        bind("Open", "Show the run in this row"),
+        bind("Run/resume", "Start or resume the study, scaled down if you wish", "start"),
+        bind("Cancel", "Stop the study and its runs, after asking"),
+        bind("Next", "Show the next table", "table(1)"),
+        bind("Previous", "Show the previous table", "table(-1)", show=False),
         EXPORT,
         ZOOM,
     ]
 
-    def __init__(self, study: str) -> None:
-        super().__init__(f"Study {name_of(study)}")
-        self._study, self._study_name, self._table_number = study, name_of(study), 0
-        self._reading: _Reading | None = None
-        self._read_for: object = ()
-        self._tree = Listing[outline.Branch](lambda branch: branch.place, self._tree_columns())
-        self._tree.when_empty = "Planning…"
-        self._summary, self._caption, self._table, self._chart = (
-            Line("summary"),
-            Line("caption"),
-            ReportTable(),
-            Chart(),
-        )
+    def __init__(self, source: str) -> None:
+        """`source` is the study's file, or the name of a bundled study."""
+        super().__init__(f"Study {name_of(source)}")
+        self._source = source
+        self._study_name = name_of(source)
+        self._loaded: _LoadedStudy | None = None
+        self._loaded_state: object = ()
+        """The study's progress and its runs' statuses when it was last read, or None if it had not been started."""
+        self._table_index = 0
+
+        self._summary = LiveText(id="summary")
+        self._tree = Listing[outline.Branch](lambda row: row.place, self._tree_columns())
+        self._tree.empty_message = "Planning…"
+        self._caption = LiveText(id="caption")
+        self._table = ReportTable()
+        self._chart = Chart()
 
     def compose_body(self) -> ComposeResult:
         yield self._summary
         yield Panes({"Runs": self._tree, "Tables": Vertical(self._caption, self._table, self._chart)})
 
-    @property
-    def _section(self) -> Section | None:
-        sections = self._reading.report.in_order if self._reading else ()
-        return sections[self._table_number % len(sections)] if sections else None
-
-    def catch_up(self) -> None:
+    def sync_with_workspace(self) -> None:
+        """Repaint the tree, and read the study again if its progress or a run's status has changed."""
         self._tree.refresh()
         progress = self.studies.get(self._study_name)
-        state = progress and (progress, [run in self.runs and self.runs[run].status for run in progress.runs])
-        if state != self._read_for:
-            self._read_for = state
-            self.background.read("plan", self._read, self._show, self._refuse)
+        state = None
+        if progress:
+            statuses = {run_id: self.runs[run_id].status for run_id in progress.runs if run_id in self.runs}
+            state = progress, statuses
+        if state != self._loaded_state:
+            self._loaded_state = state
+            self.background.read("plan", self._load_study, self._show_study, self._show_error)
 
-    def _read(self) -> _Reading:
-        plan = self.lab.current_plan(self._study)
-        return _Reading(plan, outline.branches(plan), self.lab.report(plan), self.lab.forecast_study(plan))
+    def _load_study(self) -> _LoadedStudy:
+        plan = self.lab.current_plan(self._source)
+        return _LoadedStudy(plan, outline.branches(plan), self.lab.report(plan), self.lab.forecast_study(plan))
 
-    def _refuse(self, why: str) -> None:
-        self.app.set_task("")
-        self._tree.when_empty = "There is no plan."
+    def _show_error(self, message: str) -> None:
+        self.app.show_slow_task("")
+        self._tree.empty_message = "The study could not be planned."
         self._tree.refresh()
-        self._summary.show(Text(f"✗ {printable(why)}", "red"))
+        self._summary.show(error_text(message))
 
-    def _show(self, reading: _Reading) -> None:
-        self._reading = reading
-        self.app.set_task("")
-        progress = self.studies.get(self._study_name)
-        done, total = reading.plan.finished, len(reading.plan.runs)
-        idle = (
-            "" if done == total or (progress and progress.active) else f" r {'goes on' if progress else 'starts it'}."
-        )
-        error = f" {progress.error}" if progress and progress.error else ""
-        time = f" About {rough_duration(seconds)} of work is left." if (seconds := reading.forecast.seconds) else ""
-        summary = Text.assemble(
-            cells.bar(done / total, 12), f" {outline.summary(reading.plan)}.{time}{printable(error)}{idle}"
-        )
-        self._summary.show(summary)
-        self._tree.border_title = Text(one_line(reading.report.title))
-        self._tree.show(reading.branches)
+    def _show_study(self, loaded: _LoadedStudy) -> None:
+        self._loaded = loaded
+        self.app.show_slow_task("")
+        self._summary.show(self._summary_text(loaded))
+        self._tree.border_title = Text(one_line(loaded.report.title))
+        self._tree.show(loaded.tree_rows)
         self._show_table()
+
+    def _summary_text(self, loaded: _LoadedStudy) -> Text:
+        """A progress bar, the counts of runs, the time left, any error, and how to start the study if it is idle."""
+        progress = self.studies.get(self._study_name)
+        done_count = loaded.plan.finished
+        total = len(loaded.plan.runs)
+        sentences = [f"{outline.summary(loaded.plan)}."]
+        if loaded.forecast.seconds:
+            sentences.append(f"About {rough_duration(loaded.forecast.seconds)} of work is left.")
+        if progress and progress.error:
+            sentences.append(printable(progress.error))
+        if done_count != total:
+            if not progress:
+                sentences.append("Press r to start.")
+            elif not progress.active:
+                sentences.append("Press r to resume.")
+        return Text.assemble(progress_bar(done_count / total, 12), " ", " ".join(sentences))
+
+    # The Tables pane
+
+    @property
+    def _current_section(self) -> Section | None:
+        """The part of the report, a table with its verdict and figure, that the Tables pane shows."""
+        if not self._loaded or not self._loaded.report.in_order:
+            return None
+        sections = self._loaded.report.in_order
+        return sections[self._table_index % len(sections)]
 
     def _show_table(self) -> None:
-        if self._reading and (section := self._section):
-            count = len(self._reading.report.in_order)
-            place = f"  {self._table_number % count + 1} of {count}" * (count > 1)
-            sentences = () if section.verdict.is_list else section.verdict.sentences[:2]  # A list is the table itself.
-            verdict = "".join(f"\n{one_line(sentence)}" for sentence in sentences)
-            self._caption.show(Text.assemble((one_line(section.table.title), "bold"), (place, "dim"), verdict))
-            self._table.show(section.table)
-            panel = section.figure.panels[0] if section.figure else None
-            self._chart.set_class(isinstance(panel, Panel), "-drawn")  # Bars would only repeat the table.
-            if isinstance(panel, Panel):
-                self._chart.show(of_panel(panel))
+        """Show the current section's caption and table, and its chart if it has a line plot."""
+        section = self._current_section
+        if not self._loaded or not section:
+            return
+        caption = Text.assemble((one_line(section.table.title), "bold"))
+        table_count = len(self._loaded.report.in_order)
+        if table_count > 1:
+            caption.append(f"  {self._table_index % table_count + 1} of {table_count}", "dim")
+        if not section.verdict.is_list:  # A list of verdicts would only repeat the table.
+            for sentence in section.verdict.sentences[:_MAX_VERDICT_SENTENCES]:
+                caption.append(f"\n{one_line(sentence)}")
+        self._caption.show(caption)
+        self._table.show(section.table)
 
-    def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
-        def run_of(branch: outline.Branch) -> ListedRun | None:
-            return self.runs.get(branch.planned.run or 0)
-
-        def estimate(branch: outline.Branch) -> TimeEstimate | None:
-            return self._reading.forecast.left.get(branch.planned.cell) if self._reading else None
-
-        def time(branch: outline.Branch, width: int) -> str:
-            return timing(run, estimate(branch)) if (run := run_of(branch)) else estimated_time(estimate(branch))
-
-        def name(branch: outline.Branch, width: int) -> Text:
-            return Text.assemble(
-                (branch.lines, "dim"), cells.shortened(branch.planned.cell.name, width - len(branch.lines))
-            )
-
-        return [
-            ListColumn("Run", 4, lambda branch, _: str(branch.planned.run or ""), right=True),
-            ListColumn("Name", 24, name, wanted=44, widest=60),
-            ListColumn("Status", 13, lambda b, _: cells.status(run.status if (run := run_of(b)) else b.planned.state)),
-            ListColumn("Progress", 9, lambda b, w: cells.progress(run_of(b), w, estimate(b)), True, 18, rank=1),
-            ListColumn("Time", 12, time, right=True, rank=2),
-        ]
+        panel = section.figure.panels[0] if section.figure else None
+        self._chart.set_class(isinstance(panel, Panel), "-has-lines")  # Bars, too, would only repeat the table.
+        if isinstance(panel, Panel):
+            self._chart.show(panel_drawing(panel))
 
     def action_table(self, step: int) -> None:
-        self._table_number += step if self._table.region.area else 0
-        self.action_pane(2)
-        self._table.listing.action_move(-len(self._table.listing.rows))
+        """Go to the next (1) or previous (-1) table. If the Tables pane is hidden, only bring it into view."""
+        is_table_visible = self._table.region.area > 0
+        if is_table_visible:
+            self._table_index += step
+        self.action_pane(_TABLES_PANE)
+        self._table.listing.action_first_row()
         self._show_table()
 
+    # The Runs pane
+
+    def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
+        return [
+            ListColumn("Run", 4, lambda row, _: str(row.planned.run or ""), align_right=True),
+            ListColumn("Name", 24, _name_cell, preferred_width=44, max_width=60),
+            ListColumn("Status", 13, self._status_cell),
+            ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=18, rank=1),
+            ListColumn("Time", 12, self._time_cell, align_right=True, rank=2),
+        ]
+
+    def _run_in_row(self, row: outline.Branch) -> ListedRun | None:
+        """The run of a row in the tree, or None if it has not been queued."""
+        return self.runs.get(row.planned.run) if row.planned.run else None
+
+    def _estimate_for_row(self, row: outline.Branch) -> TimeEstimate | None:
+        return self._loaded.forecast.left.get(row.planned.cell) if self._loaded else None
+
+    def _status_cell(self, row: outline.Branch, width: int) -> Text:
+        run = self._run_in_row(row)
+        return status_text(run.status if run else row.planned.state)
+
+    def _progress_cell(self, row: outline.Branch, width: int) -> Text:
+        return progress_text(self._run_in_row(row), width, self._estimate_for_row(row))
+
+    def _time_cell(self, row: outline.Branch, width: int) -> str:
+        run = self._run_in_row(row)
+        estimate = self._estimate_for_row(row)
+        return timing(run, estimate) if run else estimated_time(estimate)
+
+    # Other keys
+
     def action_open(self) -> None:
-        if self._table.has_focus_within:
-            row = self._table.listing.current
-            run = self._section.runs[row] if self._section and row is not None else None
-        else:
-            run = self._tree.current.planned.run if self._tree.current else None
-        if run:
-            self.app.open_run(run)
+        run_id = self._run_id_under_cursor()
+        if run_id:
+            self.app.open_run(run_id)
         else:
             self.app.warn("This run has not been queued yet.")
 
-    def action_start(self) -> None:
-        def start(typed: dict[str, str]) -> None:
-            flags = [(field, text) for field in ("limit", "model") if (text := typed[field.title()].strip())]
-            try:
-                assignments = shlex.split(typed["Set"])
-            except ValueError as error:
-                raise InputError(f"Set cannot be read: {error}.") from None
-            queued = self.lab.run_study(self._study, parse_axes(flags, assignments), typed["Backend"].strip())
-            app.say(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
+    def _run_id_under_cursor(self) -> int | None:
+        """The id of the run in the current row of the table if that has the focus, and otherwise of the tree."""
+        if not self._table.has_focus_within:
+            return self._tree.current.planned.run if self._tree.current else None
+        section = self._current_section
+        row = self._table.listing.current
+        if not section or row is None:
+            return None
+        return section.runs[row]
 
-        if not self._reading:
-            return
-        app, plan = self.app, self._reading.plan
-        before = {field: ",".join(map(shown, values)) for field, values in plan.study.overrides.items()}
-        questions = [
-            PromptField("Limit", before.pop("limit", ""), "questions of each data set"),
-            PromptField("Model", before.pop("model", ""), "the encoder of runs with no parent"),
-            PromptField(
-                "Set", shlex.join(f"{field}={text}" for field, text in before.items()), "max_steps=10 seed=1,2"
-            ),
-            PromptField("Backend", "", "local or slurm; else as rqa.toml says"),
-        ]
-        disk = f" Weights and checkpoints need about {size(needed)}." if (needed := plan.bytes_needed()) else ""
-        time = f" {words}" if self._reading.forecast.seconds and (words := self._reading.forecast.in_words) else ""
-        about = f"{outline.summary(plan)}.{disk}{time} Empty boxes run it as written."
-        self.app.push_screen(Prompt(f"Start {self._study_name}", questions, start, about))
+    def action_start(self) -> None:
+        """Ask for settings that scale the study down, and queue its missing runs."""
+        app = self.app  # `start` runs in a thread, and may outlast the screen.
+
+        def start(typed: dict[str, str]) -> None:
+            flags, assignments = _parse_overrides(typed)
+            queued = self.lab.run_study(self._source, parse_axes(flags, assignments), typed["Backend"].strip())
+            app.show_notice(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
+
+        if self._loaded:
+            fields = _override_fields(self._loaded.plan)
+            app.push_screen(Prompt(f"Start {self._study_name}", fields, start, _describe_cost(self._loaded)))
 
     def action_cancel(self) -> None:
-        def cancel(_: bool) -> None:
-            app.change(partial(self.lab.cancel_study, self._study), lambda _: app.say("The study is stopped."))
-
+        """Stop the study and its runs, after asking."""
         app = self.app
-        if (progress := self.studies.get(self._study_name)) and progress.active:
-            text = "Its runs stop at a checkpoint. Starting it again goes on from there."
-            Confirm(f"Cancel {self._study_name}?", text, "Cancel it").ask(app, cancel)
-        else:
-            app.warn("The study is not under way.")
+
+        def cancel(confirmed: bool) -> None:
+            cancel_study = partial(self.lab.cancel_study, self._source)
+            app.run_change(cancel_study, lambda _: app.show_notice("The study has been stopped."))
+
+        progress = self.studies.get(self._study_name)
+        if not progress or not progress.active:
+            app.warn("There is nothing to cancel: the study is not running.")
+            return
+        text = "The study's runs stop at a checkpoint. If you start it again, they resume from there."
+        Confirm(f"Cancel {self._study_name}?", text, "Cancel it").ask(app, cancel)
 
     def action_export(self) -> None:
-        if (section := self._section) and self._reading:
-            page = partial(self.lab.study_page, self._reading.plan)
-            ask_to_export(self, self._study_name, [section.table], lambda: section.figure, page)
+        section = self._current_section
+        if section and self._loaded:
+            make_page = partial(self.lab.study_page, self._loaded.plan)
+            ask_to_export(self.app, self._study_name, [section.table], lambda: section.figure, make_page)
+
+
+def _name_cell(row: outline.Branch, width: int) -> Text:
+    """A planned run's name, after the tree lines that lead to it."""
+    name = shorten(row.planned.cell.name, width - len(row.lines))
+    return Text.assemble((row.lines, "dim"), name)
+
+
+def _override_fields(plan: Plan) -> list[PromptField]:
+    """The boxes of the start dialog, filled with the overrides that the study was last started with."""
+    overrides = {field: ",".join(map(shown, values)) for field, values in plan.study.overrides.items()}
+    limit = overrides.pop("limit", "")
+    model = overrides.pop("model", "")
+    assignments = shlex.join(f"{field}={text}" for field, text in overrides.items())
+    return [
+        PromptField("Limit", limit, "the most questions to take from each data set"),
+        PromptField("Model", model, "the base model for runs without a parent"),
+        PromptField("Set", assignments, "other settings, as in max_steps=10 seed=1,2"),
+        PromptField("Backend", "", "local or slurm; empty for the setting in rqa.toml"),
+    ]
+
+
+def _parse_overrides(typed: dict[str, str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Read the start dialog: (field, text) for the limit and the model if given, and each `field=value` under Set."""
+    texts = {"limit": typed["Limit"].strip(), "model": typed["Model"].strip()}
+    flags = [(field, text) for field, text in texts.items() if text]
+    try:
+        assignments = shlex.split(typed["Set"])
+    except ValueError as error:
+        raise InputError(f"The text in Set cannot be read: {error}.") from None
+    return flags, assignments
+
+
+def _describe_cost(loaded: _LoadedStudy) -> str:
+    """The text of the start dialog: the study's runs, and the disk space and time that they need."""
+    sentences = [f"{outline.summary(loaded.plan)}."]
+    bytes_needed = loaded.plan.bytes_needed()
+    if bytes_needed:
+        sentences.append(f"Weights and checkpoints need about {size(bytes_needed)}.")
+    if loaded.forecast.seconds and loaded.forecast.in_words:
+        sentences.append(loaded.forecast.in_words)
+    sentences.append("Leave the boxes empty to run the study as it is written.")
+    return " ".join(sentences)

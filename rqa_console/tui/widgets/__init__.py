@@ -1,1 +1,1 @@
-"""The parts that screens are made of. None of them reads or writes anything."""
+"""The widgets that screens are made of. None of them touches a file or the database."""

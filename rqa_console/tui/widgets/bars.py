@@ -1,4 +1,4 @@
-"""The lines at the top and the bottom of every screen."""
+"""The bars at the top and the bottom of a screen: the title, the machine's state, and the keys."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -14,88 +14,135 @@ from textual.style import Style
 from textual.widget import Widget
 
 from rqa_console.reports.render.text import counted, one_line, rough_duration
-from rqa_console.tui.widgets.cells import bar, shortened
-from rqa_console.tui.widgets.lines import Flow
-from rqa_console.workspace.views import Load, Snapshot
+from rqa_console.tui.widgets.cells import progress_bar, shorten
+from rqa_console.tui.widgets.live_text import FlowText
+from rqa_console.workspace.views import ListedRun, Load, Snapshot
 
 TABS = ("runs", "studies", "data", "ask")
+_FIRST_TAB_FUNCTION_KEY = 2
+_MAX_BREADCRUMB_WIDTH = 24
+_MAX_RUNNING_RUNS_NAMED = 4
+_MAX_RUN_NAME_WIDTH = 18
 
 
-class Key(NamedTuple):
-    shown: str
+class ActiveKey(NamedTuple):
+    """A key that works on the current screen."""
+
+    label: str
+    """The key as it is written for the user, such as `^r`."""
     binding: Binding
     owner: DOMNode
+    """The widget, screen or app that has the key's action."""
 
 
-def keys_of(screen: Screen[Any]) -> Iterator[Key]:
-    """The keys that work now and have a tooltip, each action once. The screen's come before the app's."""
-    seen = set()
+def active_keys(screen: Screen[Any]) -> Iterator[ActiveKey]:
+    """Yield the keys that work now and have a tooltip, one for each action. The screen's come before the app's."""
+    seen_actions = set()
     for owner, binding, _, _ in screen.active_bindings.values():
-        if binding.tooltip and binding.action not in seen and binding.key != "ctrl+q":
-            seen.add(binding.action)
-            yield Key(screen.app.get_key_display(binding), binding, owner)
+        is_textuals_quit = binding.key == "ctrl+q"
+        if binding.tooltip and binding.action not in seen_actions and not is_textuals_quit:
+            seen_actions.add(binding.action)
+            yield ActiveKey(screen.app.get_key_display(binding), binding, owner)
 
 
 class TitleBar(Widget):
-    """The tabs, and beneath them the way to this screen."""
+    """Two lines: the tabs with a status at their right, and the breadcrumbs that lead to this screen."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._parts: tuple[str, Sequence[str], str] = "runs", [""], ""
+        self._tab = "runs"
+        self._breadcrumbs: Sequence[str] = [""]
+        self._status = ""
 
-    def show(self, tab: str, crumbs: Sequence[str], aside: str) -> None:
-        if (tab, crumbs, aside) != self._parts:
-            self._parts = tab, crumbs, aside
+    def show(self, tab: str, breadcrumbs: Sequence[str], status: str) -> None:
+        if (tab, breadcrumbs, status) != (self._tab, self._breadcrumbs, self._status):
+            self._tab = tab
+            self._breadcrumbs = breadcrumbs
+            self._status = status
             self.refresh()
 
     def render(self) -> Content:
-        (tab, crumbs, aside), width = self._parts, self.size.width
-        top = Content.styled("rqa ", "bold")
-        for number, name in enumerate(TABS, 2):
-            label = Content.assemble(" ", (f"F{number}", "" if name == tab else "dim"), f" {name.title()} ")
-            label = label.stylize("bold reverse") if name == tab else label
-            top += Content(" ") + label.stylize(Style.from_meta({"@click": f"app.tab({name!r})"}))
-        aside = shortened(aside, max(2, width - top.cell_length - 2))
-        top += Content.styled(" " * max(2, width - top.cell_length - cell_len(aside)) + aside, "dim")
-        last = one_line(crumbs[-1])
-        way = "".join(f"{shortened(crumb, 24)} › " for crumb in crumbs[:-1])  # noqa: RUF001
-        way = way if cell_len(way + last) <= width or not way else f"…{way[-max(3, width - cell_len(last) - 1) :]}"
-        lines = top, Content.assemble((way, "dim"), (last, "bold"))
+        width = self.size.width
+        lines = [self._tabs_line(width), self._breadcrumbs_line(width)]
         return Content("\n").join(line.truncate(width, ellipsis=True) for line in lines)
 
+    def _tabs_line(self, width: int) -> Content:
+        """The clickable tabs with the current one highlighted, and the status at the right edge."""
+        line = Content.styled("rqa ", "bold")
+        for number, name in enumerate(TABS, _FIRST_TAB_FUNCTION_KEY):
+            if name == self._tab:
+                label = Content.styled(f" F{number} {name.title()} ", "bold reverse")
+            else:
+                label = Content.assemble(" ", (f"F{number}", "dim"), f" {name.title()} ")
+            line += Content(" ") + label.stylize(Style.from_meta({"@click": f"app.tab({name!r})"}))
+        room = width - line.cell_length
+        status = shorten(self._status, max(2, room - 2))
+        padding = " " * max(2, room - cell_len(status))
+        return line + Content.styled(padding + status, "dim")
 
-class KeyBar(Flow):
-    """Textual's footer is one line, and hides the keys that do not fit in 80 columns."""
+    def _breadcrumbs_line(self, width: int) -> Content:
+        """The path to this screen. If it is too long, its start is cut off."""
+        *earlier, current = self._breadcrumbs
+        current = one_line(current)
+        path = "".join(f"{shorten(crumb, _MAX_BREADCRUMB_WIDTH)} › " for crumb in earlier)  # noqa: RUF001
+        if path and cell_len(path + current) > width:
+            room = max(3, width - cell_len(current) - 1)
+            path = "…" + path[-room:]
+        return Content.assemble((path, "dim"), (current, "bold"))
+
+
+class KeyBar(FlowText):
+    """A footer of clickable keys that wraps. Textual's is one line, and hides keys that do not fit in 80 columns."""
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._list_keys())
         self._list_keys()
 
     def _list_keys(self) -> None:
-        entries = [
-            Content.assemble((shown, "bold $footer-key-foreground"), " ", binding.description).stylize(
-                Style.from_meta({"@click": f"app.simulate_key({binding.key!r})"})
-            )
-            for shown, binding, _ in keys_of(self.screen)
-            if binding.show
-        ]
+        entries = []
+        for label, binding, _ in active_keys(self.screen):
+            if binding.show:
+                entry = Content.assemble((label, "bold $footer-key-foreground"), " ", binding.description)
+                press_on_click = Style.from_meta({"@click": f"app.simulate_key({binding.key!r})"})
+                entries.append(entry.stylize(press_on_click))
         self.show_entries(entries)
 
 
-class MachineStrip(Flow):
-    def show_state(self, snapshot: Snapshot, loads: Sequence[Load], scrolled: bool) -> None:
-        """Once the table is `scrolled` past the running runs, they are named here."""
-        waiting = sum(study.not_queued for study in snapshot.studies.values() if study.active)
-        counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": waiting}
-        queue = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "queue empty"
-        queue += f"; queue ends in ~{rough_duration(seconds)}" if (seconds := snapshot.forecast.seconds) else ""
-        entries = [
-            Text(f"{counted(len(snapshot.runs), 'run')}: {queue} " if snapshot.is_whole else "Reading the runs… ")
-        ]
-        for run in islice((run for run in snapshot.runs.values() if run.status == "running"), 4 * bool(scrolled)):
-            share = f" {run.step / run.total_steps:.0%}" if run.total_steps else ""
-            entries.append(Text(f"▶ {run.id} {shortened(run.name, 18)}{share} ", "cyan"))
-        for device, busy, used_gb, total_gb in loads:
-            work = Text() if busy is None else Text.assemble(bar(busy / 100, 5), f"{busy:4.0f}% ")
-            entries.append(Text.assemble((device, "bold"), " ", work, f"{used_gb:.1f}/{total_gb:.0f} GB "))
+class MachineStrip(FlowText):
+    """The state of the queue and the load of each device, above the table of runs."""
+
+    def show_state(self, snapshot: Snapshot, loads: Sequence[Load], is_scrolled: bool) -> None:
+        """Update the strip. While the table `is_scrolled` away from the running runs, the strip also names them."""
+        entries = [_queue_entry(snapshot)]
+        if is_scrolled:
+            running = (run for run in snapshot.runs.values() if run.status == "running")
+            entries += [_running_entry(run) for run in islice(running, _MAX_RUNNING_RUNS_NAMED)]
+        entries += [_load_entry(load) for load in loads]
         self.show_entries(entries)
+
+
+def _queue_entry(snapshot: Snapshot) -> Text:
+    """Text such as "12 runs: 1 running, 3 queued; queue ends in ~5m"."""
+    if not snapshot.is_whole:
+        return Text("Reading the runs… ")
+    not_queued = sum(study.not_queued for study in snapshot.studies.values() if study.active)
+    counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": not_queued}
+    queue = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "queue empty"
+    if snapshot.forecast.seconds:
+        queue += f"; queue ends in ~{rough_duration(snapshot.forecast.seconds)}"
+    return Text(f"{counted(len(snapshot.runs), 'run')}: {queue} ")
+
+
+def _running_entry(run: ListedRun) -> Text:
+    """Text such as "▶ 7 finetune 40%"."""
+    percent = f" {run.step / run.total_steps:.0%}" if run.total_steps else ""
+    return Text(f"▶ {run.id} {shorten(run.name, _MAX_RUN_NAME_WIDTH)}{percent} ", "cyan")
+
+
+def _load_entry(load: Load) -> Text:
+    """A device's name, its utilization if that is known, and its memory in use."""
+    device, busy_percent, used_gb, total_gb = load
+    utilization = Text()
+    if busy_percent is not None:
+        utilization = Text.assemble(progress_bar(busy_percent / 100, 5), f"{busy_percent:4.0f}% ")
+    return Text.assemble((device, "bold"), " ", utilization, f"{used_gb:.1f}/{total_gb:.0f} GB ")

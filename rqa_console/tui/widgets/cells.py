@@ -1,4 +1,4 @@
-"""How a run's status, progress and scores are written."""
+"""Short texts that several screens show: a run's status, progress and scores, and errors."""
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -9,7 +9,11 @@ from rqa_console.reports.runs import estimated_steps, halves_in_words, placement
 from rqa_console.workspace.pace import TimeEstimate
 from rqa_console.workspace.views import ListedRun, RunState
 
-_SIGNS = {
+NO_ANSWER = Text("(no answer)", "dim")
+MARK = "◆"
+"""The symbol beside a row that the user has marked."""
+
+_STATUS_SYMBOLS = {
     "running": "▶",
     "done": "✓",
     "failed": "✗",
@@ -18,62 +22,83 @@ _SIGNS = {
     "blocked": "!",
     "diverged": "✗",
 }
+_MIN_BAR_WIDTH = 4
 
 
-NO_ANSWER = Text("(no answer)", "dim")
+def status_text(status: str) -> Text:
+    """A status in its colour, after a symbol that tells it apart without colour."""
+    symbol = _STATUS_SYMBOLS.get(status, "·")
+    return Text(f"{symbol} {status}", STATUS_STYLES.get(status, "dim"))
 
 
-def status(state: str) -> Text:
-    return Text(f"{_SIGNS.get(state, '·')} {state}", STATUS_STYLES.get(state, "dim"))
+def error_text(message: str) -> Text:
+    return Text(f"✗ {printable(message)}", "red")
 
 
-def bar(share: float, width: int) -> Text:
-    filled = round(min(share, 1) * width)
-    return Text.assemble(("━" * filled, "cyan"), ("┄" * (width - filled), "dim"))
-
-
-def progress(run: RunState | None, width: int, estimate: TimeEstimate | None = None) -> Text:
-    """A bar where there is room for one, and the step."""
-    if not run or not run.total_steps:
-        return Text(estimated_steps(estimate), "dim")
-    if run.status == "done":
-        return Text(steps(run) if len(steps(run)) <= width else "100%", "dim")
-    count = steps(run) if len(steps(run)) <= width else f"{run.step / run.total_steps:.0%}"
-    room = min(width - len(count) - 1, width - len(f"{run.total_steps:,}") * 2 - 2)
-    return Text.assemble(bar(run.step / run.total_steps, room), count.rjust(width - room)) if room > 3 else Text(count)
-
-
-def shortened(name: str, width: int) -> str:
-    """The middle goes, since the names of a sweep differ at their ends."""
-    name = one_line(name)
-    if cell_len(name) <= width or width < 2:
-        return name
-    start = set_cell_size(name, width // 3)
-    return f"{start}…{set_cell_size(name[::-1], width - width // 3 - 1)[::-1]}"
-
-
-def cause(run: RunState) -> Text:
-    """Why it failed, or else why its score should be doubted."""
-    if run.error:
-        return Text.assemble(status(run.status), f": {printable(run.error)}")
-    return Text("\n".join(f"! {warning['message']}" for warning in run.warnings), "yellow")
-
-
-def score(value: float | None) -> str:
+def format_score(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
-def summary(run: ListedRun) -> Text:
-    """What the run is doing, or how it ended."""
-    parts = [run.error or (run.activity != "training" and run.activity) or ""]
+def progress_bar(fraction: float, width: int) -> Text:
+    filled = round(min(fraction, 1) * width)
+    return Text.assemble(("━" * filled, "cyan"), ("┄" * (width - filled), "dim"))
+
+
+def progress_text(run: RunState | None, width: int, estimate: TimeEstimate | None = None) -> Text:
+    """A run's step count, after a bar if there is room. A run that has not started shows its estimated steps."""
+    if not run or not run.total_steps:
+        return Text(estimated_steps(estimate), "dim")
+    count = steps(run)
+    is_too_wide = len(count) > width
+    if run.status == "done":
+        return Text("100%" if is_too_wide else count, "dim")
+
+    fraction = run.step / run.total_steps
+    if is_too_wide:
+        count = f"{fraction:.0%}"
+    # Leave room for the final count, such as "1,000/1,000", so that the bar keeps its width.
+    final_count_width = 2 * len(f"{run.total_steps:,}") + 1
+    bar_width = width - max(len(count), final_count_width) - 1
+    if bar_width < _MIN_BAR_WIDTH:
+        return Text(count)
+    return Text.assemble(progress_bar(fraction, bar_width), count.rjust(width - bar_width))
+
+
+def shorten(name: str, width: int) -> str:
+    """Fit a name into `width` by cutting out its middle, since the names in a sweep differ at their ends."""
+    name = one_line(name)
+    if cell_len(name) <= width or width < 2:
+        return name
+    head_width = width // 3
+    head = set_cell_size(name, head_width)
+    tail = set_cell_size(name[::-1], width - head_width - 1)[::-1]  # rich can only cut from the right.
+    return f"{head}…{tail}"
+
+
+def run_problems(run: RunState) -> Text:
+    """The run's error if it has one, and otherwise the warnings about its scores."""
+    if run.error:
+        return Text.assemble(status_text(run.status), f": {printable(run.error)}")
+    return Text("\n".join(f"! {warning['message']}" for warning in run.warnings), "yellow")
+
+
+def run_summary(run: ListedRun) -> Text:
+    """One line on what a run is doing, or on how it ended."""
+    parts = []
+    if run.error:
+        parts.append(run.error)
+    elif run.activity and run.activity != "training":
+        parts.append(run.activity)
     parts.append(halves_in_words(vars(run)))
-    parts.append(f"job {placement(run)}" if run.job else "")
+    if run.job:
+        parts.append(f"job {placement(run)}")
     if run.status == "running" and run.loss is not None:
         parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
     if run.status == "done" and run.total_steps:
-        parts.append(f"weights of step {run.kept_step:,}")
+        parts.append(f"weights from step {run.kept_step:,}")
     if run.status == "done" and run.scored_on:
         parts.append(f"scored on {run.scored_on}")
     if run.status != "running" or run.seconds_left is not None:
         parts.append(timing(run))
-    return Text.assemble(status(run.status), "  ", one_line(" · ".join(filter(None, parts))))
+    details = " · ".join(part for part in parts if part)
+    return Text.assemble(status_text(run.status), "  ", one_line(details))

@@ -1,98 +1,135 @@
-"""What the charts show of one run, or of several."""
+"""What a chart shows, as plain data, and how that is built from runs' curves or from a figure's panel."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, POOLED
-from rqa_console.reports.figure import NEVER, SCORES, Panel, Points, is_smoothed, metrics_in, points_of, title_of
+from rqa_console.reports.figure import SCORES, is_smoothable, logged_metrics, metric_title, points_of
+from rqa_console.reports.figure_panels import NEVER, Panel, Points
 from rqa_console.reports.render.text import one_line
 from rqa_console.workspace.views import Curves, RunState
 
 MAX_CHARTS = 6
-_SMOOTHINGS = (0.0, 0.6, 0.9, 0.98)
+_SMOOTHING_LEVELS = (0.0, 0.6, 0.9, 0.98)
+_VALUE_FORMATS = {"loss": ".2f", "tokens_per_second": ",.0f"}
 
 
 @dataclass(frozen=True)
 class Drawing:
+    """The contents of one chart."""
+
     title: str
     lines: Mapping[str, Points]
-    when_empty: str = "Nothing is logged yet."
+    """The points of each line, by its label."""
+    empty_message: str = "Nothing has been logged yet."
     last_step: float = 0
-    mark: tuple[int, str] | None = None
-    """A step to draw a vertical line at, and what it is."""
-    log_scale: bool = False
-    figure_format: str | None = ".2f"
-    """How the legend writes each line's latest value, if it does."""
-    foremost: str | None = None
-    """The line that stands out."""
-    scattered: frozenset[str] = frozenset()
-    """The lines whose points are not joined."""
+    """The x axis reaches at least this far."""
+    best_step: int | None = None
+    """The step of the best evaluation, which is marked by a vertical line."""
     log_x: bool = False
+    log_y: bool = False
+    value_format: str | None = ".2f"
+    """The format of each line's latest value in the legend. None leaves the values out."""
+    highlighted: str | None = None
+    """The label of the line that is drawn in bold."""
+    scattered: frozenset[str] = frozenset()
+    """The labels of the lines whose points are not joined."""
 
 
 @dataclass(frozen=True)
 class CurveView:
-    """What the charts show, and how. It is kept from one run to the next."""
+    """The user's choice of which curves to show, and how. It carries over from one run to the next."""
 
     metrics: Sequence[str] = ()
-    """With none chosen: the loss, F1, and the first of a method's own metrics."""
     smoothing: float = 0.0
     log_scale: bool = False
     hidden_datasets: frozenset[str] = frozenset()
 
-    def smoother(self) -> "CurveView":
-        return replace(self, smoothing=_SMOOTHINGS[(_SMOOTHINGS.index(self.smoothing) + 1) % len(_SMOOTHINGS)])
+    def with_next_smoothing(self) -> "CurveView":
+        """A copy with stronger smoothing or, after the strongest, with none."""
+        next_index = (_SMOOTHING_LEVELS.index(self.smoothing) + 1) % len(_SMOOTHING_LEVELS)
+        return replace(self, smoothing=_SMOOTHING_LEVELS[next_index])
 
-    def metrics_of(self, *curves: Curves) -> list[str]:
-        own = [name for name in metrics_in(*curves) if name not in EVERY_RUNS_METRICS and not name.endswith("_loss")]
-        return list(self.metrics or ["loss", "f1", *own[:1]])[:MAX_CHARTS]
-
-    def drawing(self, metric: str, lines: Mapping[str, Points]) -> Drawing:
-        title = "Loss" if metric == "loss" else title_of(metric)
-        title = title if title == metric else title[0].upper() + title[1:]
-        title += f", smoothed {self.smoothing:g}" * bool(self.smoothing and is_smoothed(metric))
-        is_score = metric in (*SCORES, *HAS_AND_NO_ANSWER_F1)
-        figure_format = ".2f" if is_score else {"loss": ".2f", "tokens_per_second": ",.0f"}.get(metric, ".3g")
-        return Drawing(title, lines, log_scale=self.log_scale and not is_score, figure_format=figure_format)
+    def metrics_to_plot(self, *runs_curves: Curves) -> list[str]:
+        """The metrics that the user chose. By default: the loss, F1, and the first method-specific metric."""
+        if self.metrics:
+            return list(self.metrics[:MAX_CHARTS])
+        logged = logged_metrics(*runs_curves)
+        method_specific = [name for name in logged if name not in EVERY_RUNS_METRICS and not name.endswith("_loss")]
+        return ["loss", "f1", *method_specific[:1]]
 
 
-def of_run(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
-    return _scores(run, curves, metric, view) if metric in SCORES else _logged(run, curves, metric, view)
+def run_drawing(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+    """The chart of one metric of one run."""
+    if metric in SCORES:
+        return _score_drawing(run, curves, metric, view)
+    return _step_metric_drawing(run, curves, metric, view)
 
 
-def datasets_in(curves: Curves) -> list[str]:
-    """None where there is only one, which is the pooled score again."""
+def comparison_drawing(runs: Sequence[tuple[RunState, Curves]], metric: str, view: CurveView) -> Drawing:
+    """The chart of one metric, with a line for each run."""
+    lines = {f"{run.id} {run.name}": points_of(curves, metric, smoothing=view.smoothing) for run, curves in runs}
+    return _metric_drawing(metric, lines, view)
+
+
+def panel_drawing(panel: Panel) -> Drawing:
+    """The chart of a panel from a report's figure."""
+    lines = {series.label: series.points for series in panel.series} | panel.level_lines
+    return Drawing(one_line(panel.heading), lines, value_format=None, scattered=panel.scattered, log_x=panel.log_x)
+
+
+def separate_datasets(curves: Curves) -> list[str]:
+    """The validation data sets that get a line of their own. A single one gets none, as it equals the pooled score."""
     names = list(dict.fromkeys(point.dataset for point in curves.evaluations if point.dataset != POOLED))
     return names if len(names) > 1 else []
 
 
-def _logged(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
-    """The training loss comes with every other loss that the run logged."""
-    others = [name for name in metrics_in(curves) if name.endswith("_loss") and metric == "loss"]
-    labels = {metric: "train" if others else ""} | {n: n.removesuffix("_loss").replace("_", "-") for n in others}
+def _metric_drawing(metric: str, lines: Mapping[str, Points], view: CurveView) -> Drawing:
+    """A drawing of `lines` with the metric's title, number format and scale. Scores never use a log scale."""
+    title = "Loss" if metric == "loss" else metric_title(metric)
+    if title != metric:  # A plug-in's metric has no title, and keeps its name as it is.
+        title = title[0].upper() + title[1:]
+    if view.smoothing and is_smoothable(metric):
+        title += f", smoothed {view.smoothing:g}"
+    if metric in (*SCORES, *HAS_AND_NO_ANSWER_F1):
+        return Drawing(title, lines)
+    return Drawing(title, lines, log_y=view.log_scale, value_format=_VALUE_FORMATS.get(metric, ".3g"))
+
+
+def _step_metric_drawing(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+    """The chart of a metric that is logged by step. The training loss is shown with the run's other losses."""
+    other_losses = []
+    if metric == "loss":
+        other_losses = [name for name in logged_metrics(curves) if name.endswith("_loss")]
+    labels = {metric: "train" if other_losses else ""}
+    for name in other_losses:
+        labels[name] = name.removesuffix("_loss").replace("_", "-")
     lines = {label: points_of(curves, name, smoothing=view.smoothing) for name, label in labels.items()}
-    when_empty = "This run does not train." if run.total_steps == 0 else "Nothing is logged yet."
-    return replace(view.drawing(metric, lines), when_empty=when_empty, last_step=run.step)
+
+    drawing = replace(_metric_drawing(metric, lines, view), last_step=run.step)
+    if run.total_steps == 0:
+        return replace(drawing, empty_message="This run does not train.")
+    return drawing
 
 
-def _scores(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+def _score_drawing(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+    """The chart of F1 or EM: the pooled score, each data set's, and the score of never answering."""
     lines = {POOLED: points_of(curves, metric)}
-    lines |= {n: () if n in view.hidden_datasets else points_of(curves, metric, n) for n in datasets_in(curves)}
+    for dataset in separate_datasets(curves):
+        # A hidden data set keeps an empty line, so that the others keep their colours.
+        lines[dataset] = () if dataset in view.hidden_datasets else points_of(curves, metric, dataset)
     if run.never_f1 and lines[POOLED]:
         lines[NEVER] = [(0, run.never_f1), (run.step, run.never_f1)]
-    mark = None
-    if run.total_steps and (pooled := points_of(curves, "f1")):
-        best = int(max(pooled, key=lambda point: point[1])[0])
-        mark = best, f"best step {best:,}"
-    when_empty = "No evaluation yet." if run.active else "No evaluation."
-    return replace(view.drawing(metric, lines), when_empty=when_empty, last_step=run.step, mark=mark, foremost=POOLED)
 
-
-def overlaid(runs: Sequence[tuple[RunState, Curves]], metric: str, view: CurveView) -> Drawing:
-    lines = {f"{run.id} {run.name}": points_of(curves, metric, smoothing=view.smoothing) for run, curves in runs}
-    return view.drawing(metric, lines)
-
-
-def of_panel(panel: Panel) -> Drawing:
-    lines = {series.label: series.points for series in panel.series} | panel.level_lines
-    return Drawing(one_line(panel.heading), lines, figure_format=None, scattered=panel.scattered, log_x=panel.log_x)
+    best_step = None
+    pooled_f1 = points_of(curves, "f1")
+    if run.total_steps and pooled_f1:
+        step, _ = max(pooled_f1, key=lambda point: point[1])
+        best_step = int(step)
+    return replace(
+        _metric_drawing(metric, lines, view),
+        empty_message="No evaluation yet." if run.active else "This run has no evaluation.",
+        last_step=run.step,
+        best_step=best_step,
+        highlighted=POOLED,
+    )

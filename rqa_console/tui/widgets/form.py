@@ -1,4 +1,7 @@
-"""Fields in a list, with one box that goes to whichever is being typed in. So it opens at once."""
+"""A form that is a list of fields with a single text box, which moves to the field under the cursor.
+
+With only one box to build, the form opens at once however many fields it has.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -15,120 +18,176 @@ from rqa_console.tui.form_layout import FormRow
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.text_box import TextBox
 
-_OUT_OF_SIGHT = -10
-_MOVES = {"up": -1, "down": 1, "pageup": -8, "pagedown": 8}
+_OFF_SCREEN_Y = -10
+_VALUE_COLUMN = 1
+_ROWS_MOVED_BY_KEY = {"up": -1, "down": 1, "pageup": -8, "pagedown": 8}
 
 
 class FieldInfo(NamedTuple):
+    """What the form shows about a field, besides its value."""
+
     default: str
     help: str
     has_picker: bool
+    """Whether Enter opens a list of choices."""
 
 
-class _Box(TextBox):
-    """It takes the keys that leave it itself, since a binding would act later than the letters typed after it."""
+class _FormBox(TextBox):
+    """The form's text box. It handles navigation keys itself, as a binding would act after the letters typed next."""
 
     def __init__(self, form: "Form") -> None:
         super().__init__()
         self._form = form
 
     def on_key(self, event: events.Key) -> None:
-        if self._form.take_key(event):
+        if self._form.handle_navigation_key(event):
             event.stop()
             event.prevent_default()
 
 
 class Form(Container):
-    class Changed(Message):
-        """A text has changed."""
+    """Editable fields under headings, each with its default, its value and any error."""
 
-    class Moved(Message):
-        """Another row is the current one."""
+    class TextEdited(Message):
+        """The text of a field may have changed."""
 
-    def __init__(self, describe: Callable[[str], FieldInfo], act: Callable[[FormRow], bool]) -> None:
-        """`act` is called on Enter. If it has nothing to do for the row, the cursor goes on."""
+    class RowSelected(Message):
+        """The cursor may be on another row."""
+
+    def __init__(self, describe: Callable[[str], FieldInfo], activate: Callable[[FormRow], bool]) -> None:
+        """`activate` is called on Enter. If it returns False, it had nothing to do, and the cursor moves on."""
         super().__init__()
         self.errors: Mapping[str, str] = {}
+        self._describe = describe
+        self._activate = activate
         self._texts: dict[str, str] = {}
-        self._describe, self._act, self._editing = describe, act, ""
+        self._edited_field = ""
+        """The field whose text is in the box. It is empty while the cursor is on a heading."""
         columns = [
             ListColumn("Field", 21, self._name_cell),
-            ListColumn("Value", 26, self._value_cell, widest=52),
-            ListColumn("", 1, lambda row, _: Text("▾" * bool(row.field and describe(row.field).has_picker), "dim")),
-            ListColumn("", 12, self._remark_cell, widest=200),
+            ListColumn("Value", 26, self._value_cell, max_width=52),
+            ListColumn("", 1, self._picker_cell),
+            ListColumn("", 12, self._error_cell, max_width=200),
         ]
-        self.listing, self.box = Listing[FormRow](lambda row: row.key, columns), _Box(self)
+        self.listing = Listing[FormRow](lambda row: row.key, columns)
         self.listing.can_focus = False
+        self.box = _FormBox(self)
 
     def compose(self) -> ComposeResult:
-        yield from (self.listing, self.box)
+        yield self.listing
+        yield self.box
 
     def on_mount(self) -> None:
         self.watch(self.listing, "scroll_y", self._place_box)
 
     @property
     def texts(self) -> dict[str, str]:
-        return self._texts | ({self._editing: self.box.text} if self._editing else {})
+        """A copy of each field's text, including what is being typed."""
+        texts = dict(self._texts)
+        if self._edited_field:
+            texts[self._edited_field] = self.box.text
+        return texts
 
     def fill(self, texts: Mapping[str, str]) -> None:
-        self._texts, self._editing = dict(texts), ""
+        """Replace the texts of all fields."""
+        self._texts = dict(texts)
+        self._edited_field = ""  # So that the box's old text is dropped.
         self._follow_cursor()
 
-    def show(self, rows: Sequence[FormRow], at: str | None = None) -> None:
-        if rows != self.listing.rows or at:
-            self.listing.show(rows, at=at)
+    def show(self, rows: Sequence[FormRow], select: str | None = None) -> None:
+        """Replace the rows. `select` names a field to put the cursor on."""
+        if rows != self.listing.rows or select:
+            self.listing.show(rows, select=select)
             self._follow_cursor()
 
-    def take_key(self, event: events.Key) -> bool:
-        row = self.listing.current
-        if event.key in _MOVES:
-            self._move(_MOVES[event.key])
-        elif event.key in ("tab", "shift+tab") or (event.key == "enter" and row and not self._act(row)):
-            way = -1 if event.key == "shift+tab" else 1
-            self._move(way)
-            if self.listing.current and not self.listing.current.field:
-                self._move(way)
+    def handle_navigation_key(self, event: events.Key) -> bool:
+        """Act on an arrow, a page key, Tab or Enter. Return whether the text box should ignore the key."""
+        if event.key in _ROWS_MOVED_BY_KEY:
+            self._move_cursor(_ROWS_MOVED_BY_KEY[event.key])
+        elif event.key == "tab":
+            self._move_to_next_field(1)
+        elif event.key == "shift+tab":
+            self._move_to_next_field(-1)
+        elif event.key == "enter":
+            row = self.listing.current
+            if row and not self._activate(row):
+                self._move_to_next_field(1)
         else:
-            return event.key == "enter" or (event.is_printable and not self._editing)
+            is_on_heading = not self._edited_field
+            return event.is_printable and is_on_heading
         return True
 
-    def _move(self, rows: int) -> None:
+    def _move_cursor(self, rows: int) -> None:
         self.listing.action_move(rows)
         self._follow_cursor()
 
-    @on(Listing.Moved)
+    def _move_to_next_field(self, direction: int) -> None:
+        """Move one row down (1) or up (-1), and one more if that row is a heading."""
+        self._move_cursor(direction)
+        row = self.listing.current
+        if row and not row.field:
+            self._move_cursor(direction)
+
+    @on(Listing.CursorMoved)
     def _follow_cursor(self) -> None:
-        field = row.field if (row := self.listing.current) else ""
-        if field != self._editing:
-            self._texts, self._editing = self.texts, field
+        """Store what was typed, and move the box to the field under the cursor."""
+        row = self.listing.current
+        field = row.field if row else ""
+        if field != self._edited_field:
+            self._texts = self.texts
+            self._edited_field = field
             with self.prevent(Input.Changed):
                 self.box.set_text(self._texts.get(field, ""))
             self.box.select_all()
-            self.post_message(self.Changed())
+            self.post_message(self.TextEdited())
         self.box.placeholder = one_line(self._describe(field).default) if field else ""
         self._place_box()
-        self.post_message(self.Moved())
+        self.post_message(self.RowSelected())
 
     def _place_box(self) -> None:
-        (left, width), line = self.listing.place_of(1), self.listing.at_row - self.listing.scroll_offset.y + 1
-        self.box.styles.offset = left, line if self._editing and line > 0 else _OUT_OF_SIGHT
+        """Lay the box over the current field's value. Otherwise move it off screen, where it keeps the focus."""
+        x, width = self.listing.column_span(_VALUE_COLUMN)
+        y = self.listing.cursor_row - self.listing.scroll_offset.y + 1  # The header is at 0.
+        if not self._edited_field or y <= 0:
+            y = _OFF_SCREEN_Y
+        self.box.styles.offset = x, y
         self.box.styles.width = width or 1
 
     @on(Input.Changed)
-    def _tell(self, event: Input.Changed) -> None:
+    def _announce_edit(self, event: Input.Changed) -> None:
         event.stop()
-        self.post_message(self.Changed())
+        self.post_message(self.TextEdited())
 
     def _name_cell(self, row: FormRow, width: int) -> Text:
+        """A field's name, or a heading after an arrow that shows whether it is folded."""
         if row.field:
-            return Text.assemble("  ", (row.field, "bold" * (row.field == self._editing)))
-        return Text(f"{'▹' if row.more else '▾' if row.is_open else ' '} {row.group}", "bold cyan")
+            style = "bold" if row.field == self._edited_field else ""
+            return Text.assemble("  ", (row.field, style))
+        if row.folded_fields:
+            arrow = "▹"
+        elif row.is_open:
+            arrow = "▾"
+        else:
+            arrow = " "
+        return Text(f"{arrow} {row.group}", "bold cyan")
 
     def _value_cell(self, row: FormRow, width: int) -> Text:
+        """A field's text or else its default. Beside a heading, the names of its folded fields."""
+        if row.folded_fields:
+            return Text(f"{len(row.folded_fields)} more: {', '.join(row.folded_fields)}", "dim")
         if not row.field:
-            return Text(f"{len(row.more)} more: {', '.join(row.more)}" * bool(row.more), "dim")
-        text = self._texts.get(row.field, "")
-        return Text(one_line(text or self._describe(row.field).default), "bold" if text else "dim")
+            return Text()
+        text = self._texts.get(row.field)
+        if text:
+            return Text(one_line(text), "bold")
+        return Text(one_line(self._describe(row.field).default), "dim")
 
-    def _remark_cell(self, row: FormRow, width: int) -> Text:
-        return Text(one_line(f"✗ {error}"), "red") if (error := row.field and self.errors.get(row.field)) else Text()
+    def _picker_cell(self, row: FormRow, width: int) -> Text:
+        if row.field and self._describe(row.field).has_picker:
+            return Text("▾", "dim")
+        return Text()
+
+    def _error_cell(self, row: FormRow, width: int) -> Text:
+        if row.field and self.errors.get(row.field):
+            return Text(one_line(f"✗ {self.errors[row.field]}"), "red")
+        return Text()

@@ -15,41 +15,53 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.widgets.lines import drawn_safely
+from rqa_console.tui.widgets.live_text import catch_render_errors
 
 T = TypeVar("T")
-_GAP = 2
+_COLUMN_GAP = 2
 _CURSOR = "▸"
+_HEADER_HEIGHT = 1
+_SCROLLBAR_WIDTH = 1
 
 
 @dataclass(frozen=True)
 class ListColumn(Generic[T]):
+    """A column of a `Listing` whose rows have the type `T`."""
+
     title: str
-    width: int
+    min_width: int
     cell: Callable[[T, int], Text | str]
-    """From a row and the width that the column was given. A string is shown as text, on one line."""
-    right: bool = False
-    widest: int = 0
-    """It grows up to this, if there is room."""
-    wanted: int = 0
-    """It grows up to this before any column with a rank is let in."""
+    """Makes a cell from a row and the column's width. A string is shown as plain text, on one line."""
+    align_right: bool = False
+    max_width: int = 0
+    """The column grows up to this width with the room that is left at the end."""
+    preferred_width: int = 0
+    """The column grows up to this width before any column of a higher rank gets room."""
     rank: int = 0
-    """Where not all fit, the highest ranks are left out first. Rank 0 always stays."""
+    """If not all columns fit, the highest ranks are left out first. Rank 0 is always shown."""
 
 
-def fit(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T], int]]:
-    widths: dict[int, int] = {}
-    room = width + _GAP
+def fit_columns(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T], int]]:
+    """Choose the columns that fit in `width`, and return each with its own width, in their original order."""
+    widths: dict[int, int] = {}  # By index in `columns`.
+    room = width + _COLUMN_GAP  # The last column needs no gap.
     for rank in sorted({column.rank for column in columns}):
-        members = {index: column.width for index, column in enumerate(columns) if column.rank == rank}
-        needed = sum(members.values()) + _GAP * len(members)
-        if rank and needed > room:
+        indices = [index for index, column in enumerate(columns) if column.rank == rank]
+        needed = sum(columns[index].min_width + _COLUMN_GAP for index in indices)
+        if rank > 0 and needed > room:
             break
-        widths, room = widths | members, room - needed
-        for index in members:
-            more = max(0, min(room, columns[index].wanted - widths[index]))
-            widths[index], room = widths[index] + more, room - more
-    while room > 0 and (growing := [index for index in widths if widths[index] < columns[index].widest]):
+        room -= needed
+        for index in indices:
+            column = columns[index]
+            extra = max(0, min(room, column.preferred_width - column.min_width))
+            widths[index] = column.min_width + extra
+            room -= extra
+
+    # Deal out the remaining room, one character at a time.
+    while room > 0:
+        growing = [index for index in widths if widths[index] < columns[index].max_width]
+        if not growing:
+            break
         for index in growing[:room]:
             widths[index] += 1
         room -= len(growing)
@@ -57,7 +69,7 @@ def fit(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T
 
 
 class Listing(ScrollView, Generic[T], can_focus=True):
-    """A scrolling table with a cursor."""
+    """A scrolling table with a fixed header and a cursor."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {"listing--header", "listing--cursor"}
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -65,116 +77,185 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         Binding("down,j", "move(1)", show=False),
         Binding("pageup", "page(-1)", show=False),
         Binding("pagedown", "page(1)", show=False),
-        Binding("home", "move(-1000000000)", show=False),
-        Binding("end", "move(1000000000)", show=False),
+        Binding("home", "first_row", show=False),
+        Binding("end", "last_row", show=False),
     ]
 
     @dataclass
-    class Moved(Message):
+    class CursorMoved(Message):
         """The cursor is on another row, or its row was replaced."""
 
         by_user: bool
 
     @dataclass
     class HeaderClicked(Message):
+        """The user clicked the title of a column."""
+
         title: str
 
-    def __init__(self, key: Callable[[T], Hashable], columns: Sequence[ListColumn[T]] = ()) -> None:
+    def __init__(self, row_key: Callable[[T], Hashable], columns: Sequence[ListColumn[T]] = ()) -> None:
+        """`row_key` identifies a row, so that the cursor can stay on it when the rows are replaced."""
         super().__init__()
         self.rows: Sequence[T] = ()
-        self.at_row = 0
-        self.when_empty = ""
-        self._key, self._columns = key, columns
-        self._fitted: list[tuple[ListColumn[T], int]] = []
+        self.cursor_row = 0
+        self.empty_message = ""
+        self._row_key = row_key
+        self._columns = columns
+        self._fitted_columns: list[tuple[ListColumn[T], int]] = []
 
     @property
     def current(self) -> T | None:
-        return self.rows[self.at_row] if self.rows else None
+        """The row under the cursor, or None if there are no rows."""
+        return self.rows[self.cursor_row] if self.rows else None
 
     @property
-    def left_out(self) -> list[ListColumn[T]]:
-        return [column for column in self._columns if all(column is not fitted for fitted, _ in self._fitted)]
+    def hidden_columns(self) -> list[ListColumn[T]]:
+        """The columns for which there is no room."""
+        return [column for column in self._columns if all(column is not shown for shown, _ in self._fitted_columns)]
 
-    def place_of(self, column: int) -> tuple[int, int]:
-        """Where a column begins, and its width."""
-        widths = [width for _, width in self._fitted]
-        return len(_CURSOR) + sum(widths[:column]) + _GAP * column, sum(widths[column : column + 1])
+    def column_span(self, index: int) -> tuple[int, int]:
+        """The x at which a shown column begins, and its width. The width is 0 if there is no such column."""
+        widths = [width for _, width in self._fitted_columns]
+        x = len(_CURSOR) + sum(widths[:index]) + _COLUMN_GAP * index
+        width = widths[index] if index < len(widths) else 0
+        return x, width
 
-    def show(self, rows: Sequence[T], columns: Sequence[ListColumn[T]] | None = None, at: Hashable = None) -> None:
-        """The cursor goes to the row whose key is `at`, or else stays on its row, at the same place on the screen."""
-        wanted = at if at is not None or self.current is None else self._key(self.current)
-        before, place = self.at_row, self.at_row - self.scroll_offset.y
-        self.rows, self._columns = rows, self._columns if columns is None else columns
-        if not (before < len(rows) and self._key(rows[before]) == wanted):
-            found = (index for index, row in enumerate(rows) if self._key(row) == wanted)
-            self.at_row = next(found, max(0, min(before, len(rows) - 1)))
+    def show(self, rows: Sequence[T], columns: Sequence[ListColumn[T]] | None = None, select: Hashable = None) -> None:
+        """Replace the rows, and the columns if any are given.
+
+        The cursor goes to the row whose key is `select`. By default it stays on its row, at the same height on screen.
+        """
+        if select is None and self.current is not None:
+            select = self._row_key(self.current)
+        old_cursor_row = self.cursor_row
+        rows_above_cursor = self.cursor_row - self.scroll_offset.y
+
+        self.rows = rows
+        if columns is not None:
+            self._columns = columns
+        self.cursor_row = self._find_row(select)
         self._lay_out()
-        if self.at_row != before:
+        if self.cursor_row != old_cursor_row:
             if self.scroll_offset.y:
-                self.scroll_to(y=self.at_row - place, immediate=True, force=True)
+                self._scroll_to_row(self.cursor_row - rows_above_cursor)
             self._keep_cursor_in_view()
-        self.post_message(self.Moved(by_user=False))
+        self.post_message(self.CursorMoved(by_user=False))
+
+    def _find_row(self, key: Hashable) -> int:
+        """The index of the row with this key. If there is none, the valid index that is nearest to the cursor."""
+        if self.cursor_row < len(self.rows) and self._row_key(self.rows[self.cursor_row]) == key:
+            return self.cursor_row
+        for index, row in enumerate(self.rows):
+            if self._row_key(row) == key:
+                return index
+        return self._clamp_row(self.cursor_row)
+
+    def _clamp_row(self, index: int) -> int:
+        return max(0, min(index, len(self.rows) - 1))
+
+    @property
+    def _rows_in_view(self) -> int:
+        return self.size.height - _HEADER_HEIGHT
 
     def on_resize(self) -> None:
         self._lay_out()
-        if self.at_row < self.size.height - 1:  # It may have scrolled while it was still small.
-            self.scroll_to(y=0, immediate=True, force=True)
+        if self.cursor_row < self._rows_in_view:  # The table may have scrolled while it was still small.
+            self._scroll_to_row(0)
         self._keep_cursor_in_view()
-        self.post_message(self.Moved(by_user=False))
+        self.post_message(self.CursorMoved(by_user=False))
 
     def action_move(self, rows: int) -> None:
-        before, self.at_row = self.at_row, max(0, min(self.at_row + rows, len(self.rows) - 1))
-        for row in (before, self.at_row):
-            self.refresh_line(row + 1)
+        """Move the cursor down by a number of rows, or up if it is negative."""
+        old_cursor_row = self.cursor_row
+        self.cursor_row = self._clamp_row(self.cursor_row + rows)
+        self.refresh_line(old_cursor_row + _HEADER_HEIGHT)
+        self.refresh_line(self.cursor_row + _HEADER_HEIGHT)
         self._keep_cursor_in_view()
-        self.post_message(self.Moved(by_user=True))
+        self.post_message(self.CursorMoved(by_user=True))
 
     def action_page(self, direction: int) -> None:
-        self.action_move(direction * max(1, self.size.height - 2))
+        self.action_move(direction * max(1, self._rows_in_view - 1))
+
+    def action_first_row(self) -> None:
+        self.action_move(-len(self.rows))
+
+    def action_last_row(self) -> None:
+        self.action_move(len(self.rows))
 
     def on_click(self, event: events.Click) -> None:
-        if (offset := event.get_content_offset(self)) is None:
+        """Report a click on the header, or move the cursor to the clicked row. A double click acts as Enter."""
+        offset = event.get_content_offset(self)
+        if offset is None:
             return
         if offset.y == 0:
-            end = len(_CURSOR)
-            for column, width in self._fitted:
-                if offset.x < (end := end + width + _GAP):
-                    self.post_message(self.HeaderClicked(column.title))
-                    return
-        elif (row := offset.y - 1 + self.scroll_offset.y) < len(self.rows):
-            self.action_move(row - self.at_row)
+            self._click_header(offset.x)
+            return
+        row = offset.y - _HEADER_HEIGHT + self.scroll_offset.y
+        if row < len(self.rows):
+            self.action_move(row - self.cursor_row)
             if event.chain == 2:
                 self.app.simulate_key("enter")
 
-    @drawn_safely
+    def _click_header(self, x: int) -> None:
+        column_end = len(_CURSOR)
+        for column, width in self._fitted_columns:
+            column_end += width + _COLUMN_GAP
+            if x < column_end:
+                self.post_message(self.HeaderClicked(column.title))
+                return
+
+    @catch_render_errors
     def render_line(self, y: int) -> Strip:
-        row, style, cells = y - 1 + self.scroll_offset.y, self.rich_style, list[Text | str]()
+        """Draw one line of the widget: the header, a row, the message for an empty table, or a blank."""
+        row = y - _HEADER_HEIGHT + self.scroll_offset.y
+        style = self.rich_style
+        segments = [Segment(" ")]
         if y == 0:
             style += self.get_component_rich_style("listing--header")
-            cells = [column.title for column, _ in self._fitted]
+            segments += self._render_cells([column.title for column, _ in self._fitted_columns])
         elif row < len(self.rows):
-            style += self.get_component_rich_style("listing--cursor") if row == self.at_row else Style.null()
-            cells = [column.cell(self.rows[row], width) for column, width in self._fitted]
-        segments = [Segment(_CURSOR if y and cells and row == self.at_row else " ")]
-        if y == 1 and not self.rows:
-            segments.append(Segment(one_line(self.when_empty), Style(dim=True)))
-        for cell, (column, width) in zip(cells, self._fitted, strict=False):
+            cells = [column.cell(self.rows[row], width) for column, width in self._fitted_columns]
+            if row == self.cursor_row:
+                style += self.get_component_rich_style("listing--cursor")
+                segments = [Segment(_CURSOR)]
+            segments += self._render_cells(cells)
+        elif y == _HEADER_HEIGHT and not self.rows:
+            segments.append(Segment(one_line(self.empty_message), Style(dim=True)))
+        return Strip(segments).apply_style(style).adjust_cell_length(self.size.width, style)
+
+    def _render_cells(self, cells: Sequence[Text | str]) -> list[Segment]:
+        """Cut or pad each cell to the width of its column."""
+        segments = []
+        for cell, (column, width) in zip(cells, self._fitted_columns, strict=True):
+            # `assemble` copies the text, which `truncate` changes, and keeps its base style, which `render` ignores.
             text = Text(one_line(cell)) if isinstance(cell, str) else Text.assemble(cell)
             text.truncate(width, overflow="ellipsis")
             padding = Segment(" " * (width - text.cell_len))
-            drawn = list(text.render(self.app.console))
-            segments += [*([padding, *drawn] if column.right else [*drawn, padding]), Segment(" " * _GAP)]
-        return Strip(segments).apply_style(style).adjust_cell_length(self.size.width, style)
+            if column.align_right:
+                segments += [padding, *text.render(self.app.console)]
+            else:
+                segments += [*text.render(self.app.console), padding]
+            segments.append(Segment(" " * _COLUMN_GAP))
+        return segments
 
     def _lay_out(self) -> None:
-        self._fitted = fit(self._columns, self.outer_size.width - self.styles.gutter.width - len(_CURSOR) - 1)
-        before, self.virtual_size = self.virtual_size, Size(0, max(1, len(self.rows)) + 1)
+        """Fit the columns to the widget's width, and tell Textual how tall the whole table is."""
+        width = self.outer_size.width - self.styles.gutter.width - len(_CURSOR) - _SCROLLBAR_WIDTH
+        self._fitted_columns = fit_columns(self._columns, width)
+        old_size = self.virtual_size
+        self.virtual_size = Size(0, max(1, len(self.rows)) + _HEADER_HEIGHT)
         self.refresh()
-        if before != self.virtual_size:  # If a layout was already pending, Textual keeps the height that it cached.
+        if self.virtual_size != old_size:  # If a layout was already pending, Textual keeps the height that it cached.
             self.call_after_refresh(self.refresh, layout=True)
 
     def _keep_cursor_in_view(self) -> None:
-        if self.size.height > 1:
-            top = min(max(self.scroll_offset.y, self.at_row - self.size.height + 2), self.at_row)
-            if top != self.scroll_offset.y:
-                self.scroll_to(y=top, immediate=True, force=True)
+        """Scroll as little as is needed to show the cursor's row."""
+        if self._rows_in_view < 1:
+            return
+        lowest_top_row = self.cursor_row - self._rows_in_view + 1
+        top_row = min(max(self.scroll_offset.y, lowest_top_row), self.cursor_row)
+        if top_row != self.scroll_offset.y:
+            self._scroll_to_row(top_row)
+
+    def _scroll_to_row(self, top_row: int) -> None:
+        self.scroll_to(y=top_row, immediate=True, force=True)

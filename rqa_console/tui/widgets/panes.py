@@ -1,4 +1,4 @@
-"""Panes behind tabs in a small terminal, and side by side in a large one. The stylesheet decides which."""
+"""Panes that stand behind tabs in a small terminal, and side by side in a large one. The stylesheet decides which."""
 
 from collections.abc import Mapping
 
@@ -9,14 +9,17 @@ from textual.content import Content
 from textual.style import Style
 from textual.widget import Widget
 
-from rqa_console.tui.widgets.lines import Flow
+from rqa_console.tui.widgets.live_text import FlowText
 
 
 class Panes(Vertical):
+    """Numbered panes, of which one is current. Each gets its title as a CSS class: "By data set" is `by-data-set`."""
+
     def __init__(self, panes: Mapping[str, Widget]) -> None:
         super().__init__()
-        self._titles, self._panes = list(panes), list(panes.values())
-        self._tabs = Flow(classes="pane-tabs")
+        self._titles = list(panes)
+        self._panes = list(panes.values())
+        self._tabs = FlowText(classes="pane-tabs")
         for number, (title, pane) in enumerate(panes.items(), 1):
             pane.add_class("pane", title.lower().replace(" ", "-"))
             pane.border_title = f"{number} {title}"
@@ -26,22 +29,30 @@ class Panes(Vertical):
         yield Container(*self._panes, classes="pane-area")
 
     def on_mount(self) -> None:
-        self._mark(self._panes[0])
+        self._set_current(self._panes[0])
 
     def go_to(self, number: int) -> None:
-        self._mark(pane := self._panes[number - 1])
-        able = (w for w in pane.walk_children(Widget, with_self=True) if w.can_focus and w.display)
-        self.screen.set_focus(next(able, None))
+        """Show a pane, counted from 1, and focus the first of its widgets that can take the focus."""
+        pane = self._panes[number - 1]
+        self._set_current(pane)
+        widgets = pane.walk_children(Widget, with_self=True)
+        focusable = (widget for widget in widgets if widget.can_focus and widget.display)
+        self.screen.set_focus(next(focusable, None))
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        """Make the pane that holds the focus the current one."""
+        if event.widget is not self.screen.focused:
+            return
         for pane in self._panes:
-            if pane.display and event.widget is self.screen.focused and pane in event.widget.ancestors_with_self:
-                self._mark(pane)
+            if pane.display and pane in event.widget.ancestors_with_self:
+                self._set_current(pane)
 
-    def _mark(self, current: Widget) -> None:
+    def _set_current(self, current: Widget) -> None:
+        """Give one pane the class `-current`, and highlight its tab."""
         tabs = []
         for number, (title, pane) in enumerate(zip(self._titles, self._panes, strict=True), 1):
             pane.set_class(pane is current, "-current")
-            tab = Content.styled(f" {number} {title} ", "bold reverse" if pane is current else "dim")
+            style = "bold reverse" if pane is current else "dim"
+            tab = Content.styled(f" {number} {title} ", style)
             tabs.append(tab.stylize(Style.from_meta({"@click": f"screen.pane({number})"})))
         self._tabs.show_entries(tabs)

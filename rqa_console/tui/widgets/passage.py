@@ -1,4 +1,4 @@
-"""A passage with answers marked in it, scrolled to the first mark."""
+"""A passage with answers marked in it, scrolled so that the marks are in view."""
 
 from collections.abc import Sequence
 
@@ -8,56 +8,89 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rqa_console.reports.render.passages import Bracketed, bracketed
-from rqa_console.tui.widgets.lines import drawn_safely
+from rqa_console.tui.widgets.live_text import catch_render_errors
+
+GOLD_STYLE = "underline green"
+GOLD_BRACKETS = "«»"
+MAX_QUESTION_LENGTH = 300
+"""How much of a question is shown above its passage."""
+_MIN_WIDTH = 10
+_RIGHT_MARGIN = 2
+
+
+def gold_marks(spans: Sequence[Sequence[int]]) -> list[Bracketed]:
+    """A mark for each distinct (start, end) of the gold answers."""
+    distinct_spans = dict.fromkeys((start, end) for start, end in spans)
+    return [Bracketed(start, end, GOLD_STYLE, GOLD_BRACKETS) for start, end in distinct_spans]
 
 
 class PassageView(ScrollView, can_focus=True):
+    """A wrapped, scrolling passage that draws only the lines in view."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._shown: object = None
-        self._text, self._styles = Text(), list[str]()
+        self._shown_passage: tuple[str, tuple[Bracketed, ...]] | None = None
+        self._text = Text()
+        self._mark_styles: list[str] = []
         self._lines: Sequence[Text] = ()
-        self._marked_lines: list[int] = []
-        self._at_mark = 0
+        self._marked_rows: list[int] = []
+        self._current_mark = 0
 
     def show(self, passage: str, marks: Sequence[Bracketed]) -> None:
-        if (passage, tuple(marks)) != self._shown:
+        """Show a passage with brackets around its marks. Showing the same one again keeps the scroll position."""
+        if (passage, tuple(marks)) != self._shown_passage:
             self.show_text(bracketed(passage, marks), [mark.style for mark in marks])
-            self._shown = passage, tuple(marks)
+            self._shown_passage = passage, tuple(marks)
 
-    def show_text(self, text: Text, styles: Sequence[str] | None = None) -> None:
-        """It scrolls to the first stretch in each of `styles`, which by default are all that the text has."""
-        self._shown, self._text = None, text
-        self._styles = list(dict.fromkeys(str(span.style) for span in text.spans) if styles is None else styles)
+    def show_text(self, text: Text, mark_styles: Sequence[str] | None = None) -> None:
+        """Show styled text. The first span in each of `mark_styles` counts as a mark. By default, every style does."""
+        if mark_styles is None:
+            mark_styles = list(dict.fromkeys(str(span.style) for span in text.spans))
+        self._shown_passage = None
+        self._text = text
+        self._mark_styles = list(mark_styles)
         self._wrap()
 
     def on_resize(self) -> None:
         self._wrap()
 
-    def next_mark(self) -> None:
-        if self._marked_lines:
-            self._at_mark = (self._at_mark + 1) % len(self._marked_lines)
-            self._centre(self._marked_lines[self._at_mark], self._marked_lines[self._at_mark])
+    def scroll_to_next_mark(self) -> None:
+        if self._marked_rows:
+            self._current_mark = (self._current_mark + 1) % len(self._marked_rows)
+            row = self._marked_rows[self._current_mark]
+            self._centre_rows(row, row)
 
-    @drawn_safely
+    @catch_render_errors
     def render_line(self, y: int) -> Strip:
         row = y + self.scroll_offset.y
         segments = self._lines[row].render(self.app.console) if row < len(self._lines) else ()
         return Strip(segments).apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
 
     def _wrap(self) -> None:
-        width = max(10, self.outer_size.width - self.styles.gutter.width - 2)
+        """Wrap the text to the widget's width. Then scroll to all its marks or, if they do not fit, to the first."""
+        width = max(_MIN_WIDTH, self.outer_size.width - self.styles.gutter.width - _RIGHT_MARGIN)
         self._lines = list(self._text.wrap(self.app.console, width, overflow="fold"))
-        by_style = [
-            [row for row, line in enumerate(self._lines) if any(span.style == style for span in line.spans)]
-            for style in self._styles
-        ]
-        self._marked_lines, self._at_mark = list(dict.fromkeys(rows[0] for rows in by_style if rows)), 0
+        self._marked_rows = self._find_marked_rows()
+        self._current_mark = 0
         self.virtual_size = Size(0, len(self._lines))
         self.refresh()
-        rows = self._marked_lines or [0]
-        all_fit = max(rows) - min(rows) < self.size.height - 1
-        self._centre(*((min(rows), max(rows)) if all_fit else (rows[0], rows[0])))
 
-    def _centre(self, first: int, last: int) -> None:
-        self.scroll_to(y=max(0, (first + last + 1 - self.size.height) // 2), immediate=True, force=True)
+        rows = self._marked_rows or [0]
+        if max(rows) - min(rows) < self.size.height - 1:
+            self._centre_rows(min(rows), max(rows))
+        else:
+            self._centre_rows(rows[0], rows[0])
+
+    def _find_marked_rows(self) -> list[int]:
+        """The first row on which each mark's style occurs, without duplicates."""
+        rows = []
+        for style in self._mark_styles:
+            for row, line in enumerate(self._lines):
+                if any(span.style == style for span in line.spans):
+                    rows.append(row)
+                    break
+        return list(dict.fromkeys(rows))
+
+    def _centre_rows(self, first: int, last: int) -> None:
+        top_row = (first + last + 1 - self.size.height) // 2
+        self.scroll_to(y=max(0, top_row), immediate=True, force=True)

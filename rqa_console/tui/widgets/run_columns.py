@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -11,166 +12,265 @@ from rich.text import Text
 from rqa_console.reports.render.text import duration, one_line
 from rqa_console.reports.runs import placement, timing, warning_kinds
 from rqa_console.tui.arranging import ArrangedRow, Arrangement
-from rqa_console.tui.widgets import cells
+from rqa_console.tui.widgets.cells import MARK, format_score, progress_text, shorten, status_text
 from rqa_console.tui.widgets.listing import ListColumn
 from rqa_console.workspace.views import ListedRun, Snapshot
 
-MARK = "◆"
-DIFFERING = "Settings that differ"
-_ALWAYS = ("Id", "Name", "Status")
-_SCORES = {"F1", "EM", "Has-answer F1"}
-_ROWS_LOOKED_AT, _SETTINGS_SHOWN, _WIDEST_SETTING = 300, 6, 22
-# The lower, the sooner it gets room. Settings get it one by one.
-_USUAL = {"Progress": 0, "F1": 0, "Scored on": 0, "Warnings": 0, "Test F1": 1, "Time": 2, "EM": 10, "Recipe": 11}
-_USUAL |= {"Job": 11, "Tags": 12, "Loss": 14, "Tokens/s": 15, "Note": 16, DIFFERING: 3}
+RunColumn = ListColumn[ArrangedRow]
+
+ROWS_SAMPLED = 300
+"""How many rows from the top decide the columns and their widths. These are the rows that a user sees."""
+_DIFFERING_SETTINGS = "Settings that differ"
+"""A choice that stands for several columns: one for each setting in which the runs differ."""
+_ALWAYS_SHOWN = ("Id", "Name", "Status")
+_VALIDATION_SCORES = {"F1", "EM", "Has-answer F1"}
+# The default columns and their ranks. A lower rank gets room sooner. Each differing setting takes one more rank.
+_DEFAULT_RANKS = {
+    "Progress": 0,
+    "F1": 0,
+    "Scored on": 0,
+    "Warnings": 0,
+    "Test F1": 1,
+    "Time": 2,
+    "EM": 10,
+    "Recipe": 11,
+    "Job": 11,
+    "Tags": 12,
+    "Loss": 14,
+    "Tokens/s": 15,
+    "Note": 16,
+    _DIFFERING_SETTINGS: 3,
+}
+_MAX_DIFFERING_SETTINGS = 6
+_MAX_SETTING_WIDTH = 22
+_MIN_NAME_WIDTH = 6
+_SCORE_WIDTH = len("100.00")
+_GROUP_EXTRAS_WIDTH = 14
+"""The room for a group's arrow and its count of runs."""
 
 
 class RunColumns:
-    """What columns there can be for some rows. It reads the first few hundred, which are those that one sees."""
+    """Builds the columns for a list of rows, with widths that suit the rows at its top."""
 
     def __init__(self, snapshot: Snapshot, rows: Sequence[ArrangedRow]) -> None:
-        self._snapshot, self._rows = snapshot, rows[:_ROWS_LOOKED_AT]
+        self._snapshot = snapshot
+        self._rows = rows[:ROWS_SAMPLED]
         self._runs = [row.run for row in self._rows]
-        self.settings = list(dict.fromkeys(name for run in self._runs for name in run.spec if name != "recipe"))
-        self._differing = [name for name in self.settings if self._differs(name)][:_SETTINGS_SHOWN]
+        field_names = dict.fromkeys(name for run in self._runs for name in run.spec)
+        self._settings = [name for name in field_names if name != "recipe"]
+        differing = [name for name in self._settings if self._runs_differ_in(name)]
+        self._differing_settings = differing[:_MAX_DIFFERING_SETTINGS]
 
-    def _differs(self, name: str) -> bool:
-        """Within a recipe, since recipes differ in their defaults. A child names no model."""
-        values = {(run.recipe, str(run.spec[name])) for run in self._runs if name in run.spec}
-        values = {pair for pair in values if name != "model" or pair[1] != "None"}
-        return len(values) > len({recipe for recipe, _ in values})
+    def _runs_differ_in(self, setting: str) -> bool:
+        """Whether two runs of one recipe differ in a setting. Across recipes, even the defaults differ."""
+        recipes_and_values = {(run.recipe, str(run.spec[setting])) for run in self._runs if setting in run.spec}
+        if setting == "model":  # A run with a parent names no model, which is not a difference.
+            recipes_and_values = {(recipe, value) for recipe, value in recipes_and_values if value != "None"}
+        recipes = {recipe for recipe, _ in recipes_and_values}
+        return len(recipes_and_values) > len(recipes)
 
     @property
-    def choices(self) -> list[str]:
-        own = [column.title for column in self._own(()) if column.title not in _ALWAYS]
-        return [*own, DIFFERING, *self.settings]
+    def optional_titles(self) -> list[str]:
+        """The titles of all the columns that the user can show or hide."""
+        standard = [column.title for column in self._standard_columns(marked=()) if column.title not in _ALWAYS_SHOWN]
+        return [*standard, _DIFFERING_SETTINGS, *self._settings]
 
     @property
-    def usual(self) -> list[str]:
-        """Without those that would be empty."""
-        fields = {"Test F1": "test_f1", "Tags": "tags", "Job": "job", "Warnings": "warnings"}
-        return [t for t in _USUAL if t not in fields or any(getattr(run, fields[t]) for run in self._runs)]
+    def default_titles(self) -> list[str]:
+        """The titles of the default columns, without those that no run has a value for."""
+        has_values = {
+            "Test F1": any(run.test_f1 for run in self._runs),
+            "Tags": any(run.tags for run in self._runs),
+            "Job": any(run.job for run in self._runs),
+            "Warnings": any(run.warnings for run in self._runs),
+        }
+        return [title for title in _DEFAULT_RANKS if has_values.get(title, True)]
 
-    def build(
-        self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement
-    ) -> list[ListColumn[ArrangedRow]]:
-        titles = self.usual if chosen is None else chosen
-        if not _SCORES.isdisjoint(titles):  # A score means nothing without its data.
-            titles = [*titles, "Scored on"]
-        settings = [name for name in titles if name in self.settings] + self._differing * (DIFFERING in titles)
-        columns = [
-            replace(column, rank=_USUAL.get(column.title, 1) if column.title not in _ALWAYS else 0)
-            for column in self._own(marked)
-            if column.title in (*_ALWAYS, *titles)
-        ]
-        late = next((i for i, column in enumerate(columns) if column.title in ("Loss", "Note")), len(columns))
-        columns[late:late] = [
-            self._setting(name, _USUAL[DIFFERING] + i) for i, name in enumerate(dict.fromkeys(settings))
-        ]
-        if chosen is not None:  # What the user chose gets room from left to right.
-            columns = [replace(column, rank=place * bool(column.rank)) for place, column in enumerate(columns)]
-        sign = "↑" if arrangement.reverse else "↓"
+    def build(self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement) -> list[RunColumn]:
+        """The columns with the `chosen` titles, or the default ones if that is None. `marked` holds run ids."""
+        titles = self.default_titles if chosen is None else list(chosen)
+        if not _VALIDATION_SCORES.isdisjoint(titles):  # A score means nothing without its data.
+            titles.append("Scored on")
+
+        columns = []
+        for column in self._standard_columns(marked):
+            if column.title in _ALWAYS_SHOWN:
+                columns.append(column)
+            elif column.title in titles:
+                columns.append(replace(column, rank=_DEFAULT_RANKS.get(column.title, 1)))
+
+        # The settings stand before the loss and the note.
+        position = next((i for i, column in enumerate(columns) if column.title in ("Loss", "Note")), len(columns))
+        columns[position:position] = self._setting_columns(titles)
+
+        if chosen is not None:  # The user's own choice gets room from left to right.
+            for position, column in enumerate(columns):
+                if column.rank > 0:
+                    columns[position] = replace(column, rank=position)
+        return [_with_sort_arrow(column, arrangement) for column in columns]
+
+    def _setting_columns(self, titles: Sequence[str]) -> list[RunColumn]:
+        """A column for each setting that `titles` names, and for each differing setting if those are asked for."""
+        settings = [title for title in titles if title in self._settings]
+        if _DIFFERING_SETTINGS in titles:
+            settings += self._differing_settings
+        columns = []
+        for rank, setting in enumerate(dict.fromkeys(settings), _DEFAULT_RANKS[_DIFFERING_SETTINGS]):
+            cell = partial(_setting_cell, setting)
+            value_width = max(cell_len(cell(row, _MAX_SETTING_WIDTH)) for row in self._rows)
+            columns.append(ListColumn(setting, max(len(setting), value_width), cell, rank=rank))
+        return columns
+
+    def _standard_columns(self, marked: Container[int]) -> list[RunColumn]:
+        """Every column that is not a setting, in the table's order."""
+        id_width = max(3, len(str(max(self._snapshot.runs, default=0))) + len(MARK))
+        name_width = max(map(_full_name_width, self._rows), default=0)
+        statuses = {"running", *(run.status for run in self._runs)}
+        status_width = max(len(status_text(status)) for status in statuses)
+        scored_on_width = max([12, *(cell_len(_validation_data(row)) for row in self._rows)])
+        test_width = max([12, *(_SCORE_WIDTH + 1 + cell_len(_test_data(row)) for row in self._rows)])
+        warnings_width = max((len(warning_kinds([run])) for run in self._runs), default=0)
+        if any(row.group and row.run.f1 is not None for row in self._rows):
+            f1_column = ListColumn("F1", 2 * _SCORE_WIDTH, _f1_cell)  # With room for a standard deviation.
+        else:
+            f1_column = ListColumn("F1", _SCORE_WIDTH, _f1_cell, align_right=True)
         return [
-            replace(c, title=c.title + sign, width=c.width + 1) if c.title == arrangement.order else c for c in columns
+            ListColumn("Id", id_width, partial(_id_cell, marked), align_right=True),
+            ListColumn("Name", 16, _name_cell, max_width=min(name_width, 64), preferred_width=min(name_width, 32)),
+            _run_column("Recipe", 8, lambda run: run.recipe),
+            _run_column("From", 5, lambda run: ",".join(map(str, run.parents)), align_right=True),
+            _run_column("Status", status_width, lambda run: status_text(run.status)),
+            ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=20),
+            ListColumn("Time", 11, self._time_cell, align_right=True),
+            f1_column,
+            _run_column("EM", _SCORE_WIDTH, lambda run: format_score(run.em), align_right=True),
+            ListColumn(
+                "Scored on", 12, _scored_on_cell, max_width=scored_on_width, preferred_width=min(scored_on_width, 28)
+            ),
+            ListColumn("Test F1", 12, _test_f1_cell, max_width=test_width, preferred_width=min(test_width, 24)),
+            _run_column("Has-answer F1", 13, lambda run: format_score(run.has_answer_f1), align_right=True),
+            _run_column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), max_width=warnings_width),
+            _run_column("Job", 12, lambda run: one_line(placement(run)), max_width=28),
+            _run_column("Study", 8, lambda run: run.study or ""),
+            _run_column("Tags", 10, lambda run: ", ".join(run.tags)),
+            _run_column("Loss", 6, _format_loss, align_right=True),
+            _run_column("Tokens/s", 9, _format_speed, align_right=True),
+            _run_column("Note", 24, _note_text, max_width=120),
         ]
 
-    def _setting(self, name: str, rank: int) -> ListColumn[ArrangedRow]:
-        def cell(row: ArrangedRow, width: int = _WIDEST_SETTING) -> str:
-            return cells.shortened(_short(row.run.spec.get(name)), width)
+    def _progress_cell(self, row: ArrangedRow, width: int) -> Text:
+        return progress_text(row.run, width, self._snapshot.forecast.queued.get(row.run.id))
 
-        return ListColumn(name, max(len(name), *(cell_len(cell(row)) for row in self._rows)), cell, rank=rank)
-
-    def _own(self, marked: Container[int]) -> list[ListColumn[ArrangedRow]]:
-        estimates = self._snapshot.forecast.queued
-
-        def column(
-            title: str, width: int, cell: Callable[[ListedRun], Text | str], **more: Any
-        ) -> ListColumn[ArrangedRow]:
-            return ListColumn(title, width, lambda row, _: cell(row.run), **more)
-
-        def number(row: ArrangedRow, width: int) -> Text:
-            mark = MARK * all(run.id in marked for run in row.runs)
-            return Text.assemble((mark, "bold yellow"), "" if row.group else str(row.run.id))
-
-        def name(row: ArrangedRow, width: int) -> Text:
-            start = row.branch + (("▾ " if row.is_open else "▹ ") if row.group else "")
-            count = f" · {len(row.group.runs):,} {row.group.noun}" if row.group else ""
-            count = count if cell_len(start + row.run.name + count) <= width else ""  # Progress has it too.
-            shortened = cells.shortened(row.run.name, max(6, width - len(start) - len(count)))
-            return Text.assemble((start, "dim"), (shortened, "bold" * bool(row.group)), (count, "dim"))
-
-        def time(row: ArrangedRow, width: int) -> str:
-            if row.group:
-                return duration(row.run.seconds) if row.run.seconds and not row.run.active else ""
-            return timing(row.run, estimates.get(row.run.id))
-
-        def progress(row: ArrangedRow, width: int) -> Text:
-            return cells.progress(row.run, width, estimates.get(row.run.id))
-
-        def f1(row: ArrangedRow, width: int) -> Text:
-            spread = row.group.spread if row.group else None
-            return Text.assemble(
-                cells.score(row.run.f1), (("" if spread is None else f" ±{spread:.1f}").ljust(width - 6), "dim")
-            )
-
-        def scored_on(row: ArrangedRow, width: int) -> Text:
-            text = Text(_scored_on(row), "dim")
-            text.truncate(width, overflow="ellipsis")  # The data's name comes first, and matters most.
-            return text
-
-        def test_f1(row: ArrangedRow, width: int) -> Text:
-            score = cells.score(row.run.test_f1).rjust(6)
-            return Text.assemble(score, " ", (cells.shortened(_tested_on(row), width - 7), "dim"))
-
-        widest_scored_on = max([12, *(cell_len(_scored_on(row)) for row in self._rows)])
-        widest_test = max([12, *(7 + cell_len(_tested_on(row)) for row in self._rows)])
-        runs = self._runs
-        has_spread = any(row.group and row.run.f1 is not None for row in self._rows)
-        longest = max(
-            (len(row.branch) + cell_len(row.run.name) + 14 * bool(row.group) for row in self._rows), default=0
-        )
-        warned = max((len(warning_kinds([run])) for run in runs), default=0)
-        return [
-            ListColumn("Id", max(3, len(str(max(self._snapshot.runs, default=0))) + 1), number, right=True),
-            ListColumn("Name", 16, name, widest=min(longest, 64), wanted=min(longest, 32)),
-            column("Recipe", 8, lambda run: run.recipe),
-            column("From", 5, lambda run: ",".join(map(str, run.parents)), right=True),
-            column(
-                "Status",
-                2 + max(map(len, {"running", *(run.status for run in runs)})),
-                lambda r: cells.status(r.status),
-            ),
-            ListColumn("Progress", 9, progress, right=True, widest=20),
-            ListColumn("Time", 11, time, right=True),
-            ListColumn("F1", 12 if has_spread else 6, f1, right=not has_spread),
-            column("EM", 6, lambda run: cells.score(run.em), right=True),
-            ListColumn("Scored on", 12, scored_on, widest=widest_scored_on, wanted=min(widest_scored_on, 28)),
-            ListColumn("Test F1", 12, test_f1, widest=widest_test, wanted=min(widest_test, 24)),
-            column("Has-answer F1", 13, lambda run: cells.score(run.has_answer_f1), right=True),
-            column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), widest=warned),
-            column("Job", 12, lambda run: one_line(placement(run)), widest=28),
-            column("Study", 8, lambda run: run.study or ""),
-            column("Tags", 10, lambda run: ", ".join(run.tags)),
-            column("Loss", 6, lambda run: "" if run.loss is None else f"{run.loss:.3f}", right=True),
-            column(
-                "Tokens/s", 9, lambda run: f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else "", right=True
-            ),
-            column("Note", 24, lambda run: Text(one_line(run.error or run.activity or run.note), "dim"), widest=120),
-        ]
+    def _time_cell(self, row: ArrangedRow, width: int) -> str:
+        """A run's time spent, left or estimated. A group shows its total time, once all its runs have ended."""
+        if not row.group:
+            return timing(row.run, self._snapshot.forecast.queued.get(row.run.id))
+        if row.run.seconds and not row.run.active:
+            return duration(row.run.seconds)
+        return ""
 
 
-def _scored_on(row: ArrangedRow) -> str:
-    return "" if row.run.f1 is None else one_line(str(row.run.scored_on))
+def _run_column(title: str, min_width: int, cell: Callable[[ListedRun], Text | str], **options: Any) -> RunColumn:
+    """A column whose cell depends only on the row's run."""
+    return ListColumn(title, min_width, lambda row, _: cell(row.run), **options)
 
 
-def _tested_on(row: ArrangedRow) -> str:
-    return "" if row.run.test_f1 is None else one_line(str(row.run.tested_on).removeprefix("test: "))
+def _with_sort_arrow(column: RunColumn, arrangement: Arrangement) -> RunColumn:
+    """Add an arrow to the column's title if the table is sorted by it."""
+    if column.title != arrangement.order:
+        return column
+    arrow = "↑" if arrangement.reverse else "↓"
+    return replace(column, title=column.title + arrow, min_width=column.min_width + 1)
 
 
-def _short(value: Any) -> str:
-    """Of a model or a file, the last part tells it from the others."""
+def _id_cell(marked: Container[int], row: ArrangedRow, width: int) -> Text:
+    """A run's id, after a mark if all the row's runs are marked. A group has no id."""
+    mark = MARK if all(run.id in marked for run in row.runs) else ""
+    run_id = "" if row.group else str(row.run.id)
+    return Text.assemble((mark, "bold yellow"), run_id)
+
+
+def _full_name_width(row: ArrangedRow) -> int:
+    width = len(row.tree_lines) + cell_len(row.run.name)
+    if row.group:
+        width += _GROUP_EXTRAS_WIDTH
+    return width
+
+
+def _name_cell(row: ArrangedRow, width: int) -> Text:
+    """The tree lines and the name. A group also has an arrow and, if there is room, its number of runs."""
+    prefix = row.tree_lines
+    count = ""
+    style = ""
+    if row.group:
+        prefix += "▾ " if row.is_open else "▹ "
+        style = "bold"
+        count = f" · {len(row.group.runs):,} {row.group.noun}"
+        if cell_len(prefix + row.run.name + count) > width:
+            count = ""  # The Progress column has it too.
+    name = shorten(row.run.name, max(_MIN_NAME_WIDTH, width - len(prefix) - len(count)))
+    return Text.assemble((prefix, "dim"), (name, style), (count, "dim"))
+
+
+def _f1_cell(row: ArrangedRow, width: int) -> Text:
+    """The F1 of a run, or the mean and standard deviation of a group."""
+    stdev = row.group.f1_stdev if row.group else None
+    spread = "" if stdev is None else f" ±{stdev:.1f}"
+    return Text.assemble(format_score(row.run.f1), (spread.ljust(width - _SCORE_WIDTH), "dim"))
+
+
+def _scored_on_cell(row: ArrangedRow, width: int) -> Text:
+    text = Text(_validation_data(row), "dim")
+    text.truncate(width, overflow="ellipsis")  # The data's name comes first, and matters most.
+    return text
+
+
+def _test_f1_cell(row: ArrangedRow, width: int) -> Text:
+    """The test F1, followed by the name of the test data."""
+    score = format_score(row.run.test_f1).rjust(_SCORE_WIDTH)
+    data_name = shorten(_test_data(row), width - _SCORE_WIDTH - 1)
+    return Text.assemble(score, " ", (data_name, "dim"))
+
+
+def _validation_data(row: ArrangedRow) -> str:
+    """The name of the data that the row's F1 was measured on, if it has an F1."""
+    if row.run.f1 is None:
+        return ""
+    return one_line(str(row.run.scored_on))
+
+
+def _test_data(row: ArrangedRow) -> str:
+    """The name of the data that the row's test F1 was measured on, if it has a test F1."""
+    if row.run.test_f1 is None:
+        return ""
+    return one_line(str(row.run.tested_on).removeprefix("test: "))
+
+
+def _format_loss(run: ListedRun) -> str:
+    return "" if run.loss is None else f"{run.loss:.3f}"
+
+
+def _format_speed(run: ListedRun) -> str:
+    return f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else ""
+
+
+def _note_text(run: ListedRun) -> Text:
+    """The most pressing of the run's error, its current activity and the user's note."""
+    return Text(one_line(run.error or run.activity or run.note), "dim")
+
+
+def _setting_cell(setting: str, row: ArrangedRow, width: int) -> str:
+    return shorten(_format_setting(row.run.spec.get(setting)), width)
+
+
+def _format_setting(value: Any) -> str:
+    """Write a setting's value briefly. A model or a file is cut to its last part, which tells it from the others."""
+    if value is None:
+        return ""
     if isinstance(value, list):
-        return "+".join(map(_short, value))
+        return "+".join(map(_format_setting, value))
     if isinstance(value, str):
         return PurePath(value).name
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value).lower()
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).lower()

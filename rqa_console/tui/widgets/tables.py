@@ -1,29 +1,219 @@
-"""Whole tables, to be read and scrolled. A wide one is split as on the command line."""
+"""Widgets that show a report's tables: whole for reading, or with a cursor for choosing a row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
-from rich.console import Group
+from rich.cells import cell_len
+from rich.console import Group, RenderableType
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
-from textual.containers import VerticalScroll
+from textual.containers import Vertical, VerticalScroll
 from textual.widgets import Static
 
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.terminal import Drawn
-from rqa_console.reports.render.text import printable
+from rqa_console.reports.render.terminal import Drawn, style_of
+from rqa_console.reports.render.text import one_line, printable
+from rqa_console.tui.widgets.cells import shorten
+from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.live_text import FlowText, LiveText
+
+_INTERVAL_LOW = "95% low"
+_INTERVAL_HIGH = "95% high"
+# The titles of the columns that get room first. Other columns follow these, in the table's order.
+_COLUMNS_BY_IMPORTANCE = (
+    "F1",
+    "Tuned",
+    "Status",
+    "Rank",
+    "ΔF1",
+    _INTERVAL_LOW,
+    "Verdict",
+    "Warnings",
+    "Has-answer F1",
+    "EM",
+    "Published F1",
+    "Published EM",
+    "F1 sd",
+    "Seeds",
+    "p",
+)
+_LAST_ESSENTIAL_COLUMN = _COLUMNS_BY_IMPORTANCE.index("Status")
+
+_MIN_NAME_WIDTH = 10
+_PREFERRED_COLUMN_WIDTH = 16
+_MAX_COLUMN_WIDTH = 48
+_MAX_HIDDEN_CELL_WIDTH = 500
+_INTERVAL_PLOT_WIDTH = 21
 
 
-class Tables(VerticalScroll):
+class TableStack(VerticalScroll):
+    """Whole tables and messages, one under another. A wide table is split, as on the command line."""
+
     def __init__(self) -> None:
         super().__init__()
         self._text = Static(markup=False)
-        self._shown: Sequence[Table | str] = ()
+        self._shown_parts: Sequence[Table | str] = ()
 
     def compose(self) -> ComposeResult:
         yield self._text
 
     def show(self, *parts: Table | str) -> None:
-        if parts != self._shown:
-            self._shown = parts
-            drawn = (Text(printable(part), "dim") if isinstance(part, str) else Drawn(part) for part in parts)
-            self._text.update(Group(*[piece for part in drawn for piece in (part, Text())][:-1]))
+        if parts == self._shown_parts:
+            return
+        self._shown_parts = parts
+        renderables: list[RenderableType] = []
+        for part in parts:
+            if renderables:
+                renderables.append(Text())
+            if isinstance(part, str):
+                renderables.append(Text(printable(part), "dim"))
+            else:
+                renderables.append(Drawn(part))
+        self._text.update(Group(*renderables))
+
+
+class ReportTable(Vertical):
+    """A report's table with a cursor. Columns that do not fit are written out beneath it, for the current row."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.table: Table | None = None
+        self.listing = Listing[int](lambda row: row)
+        self._hidden_cells = FlowText(classes="hidden-cells")
+        self._notes = LiveText(classes="notes")
+        self._footer = VerticalScroll(self._hidden_cells, self._notes, classes="table-footer")
+        self._grid = TableStack()
+        self._grid.display = False
+
+    def compose(self) -> ComposeResult:
+        yield self.listing
+        yield self._footer
+        yield self._grid
+
+    def show(self, table: Table) -> None:
+        """Show a table. A grid of scores is shown whole, and has no cursor."""
+        if table == self.table:
+            return
+        self.table = table
+        had_focus = self.has_focus_within
+        is_grid = any(column.attached for column in table.columns)
+        self._grid.display = is_grid
+        self.listing.display = not is_grid
+        self._footer.display = not is_grid
+        if is_grid:
+            self._grid.show(replace(table, title=""))
+            self.listing.show((), [])
+        else:
+            self._grid.show()
+            self.listing.show(range(len(table.rows)), _list_columns(table))
+        self._notes.show(Text("\n".join(map(one_line, table.notes))))
+        if had_focus:
+            self.screen.set_focus(self._grid if is_grid else self.listing)
+
+    def show_message(self, message: str) -> None:
+        """Show a message in place of a table."""
+        self.show(Table("", [], [], [message]))
+
+    @on(Listing.CursorMoved)
+    def _show_hidden_cells(self) -> None:
+        """Write out the current row's cells in the columns that do not fit."""
+        row = self.listing.current
+        cells_by_title = {}
+        if row is not None:
+            for column in self.listing.hidden_columns:
+                cells_by_title[column.title] = column.cell(row, _MAX_HIDDEN_CELL_WIDTH)
+        self._hidden_cells.show_entries(
+            [Text.assemble((f"{title} ", "dim"), cell) for title, cell in cells_by_title.items() if title and cell]
+        )
+
+
+def _list_columns(table: Table) -> list[ListColumn[int]]:
+    """Convert a table's columns for a `Listing`. An interval's two columns become one, followed by a small plot."""
+    rows = table.shown_rows()
+    columns = []
+    for index, column in enumerate(table.columns):
+        if column.title == _INTERVAL_LOW:
+            texts = [f"{row[index]} to {row[index + 1]}" if row[index] else "" for row in rows]
+            columns.append(_text_column(table, index, "95% interval", texts))
+            columns.append(_interval_plot_column(table, low_index=index))
+        elif column.title != _INTERVAL_HIGH:
+            title = "" if column.title == "Tuned" else one_line(column.title)  # That column holds only a symbol.
+            columns.append(_text_column(table, index, title, [row[index] for row in rows]))
+    return columns
+
+
+def _text_column(table: Table, index: int, title: str, texts: Sequence[str]) -> ListColumn[int]:
+    """A column that shows `texts` in the style of the table's column at `index`."""
+    column = table.columns[index]
+    full_width = min(max(map(cell_len, [title, *texts])), _MAX_COLUMN_WIDTH)
+    min_width = full_width
+    names_the_row = column.group is None
+    if names_the_row and column.wraps:
+        min_width = min(full_width, _MIN_NAME_WIDTH)
+
+    def cell(row: int, width: int) -> Text:
+        return Text(shorten(texts[row], width), style_of(column, texts[row]))
+
+    return ListColumn(
+        title,
+        min_width,
+        cell,
+        align_right=column.number_format is not None,
+        max_width=full_width,
+        preferred_width=min(full_width, _PREFERRED_COLUMN_WIDTH),
+        rank=0 if names_the_row else _column_rank(table, index),
+    )
+
+
+def _column_rank(table: Table, index: int) -> int:
+    """A column's `ListColumn.rank`: 0 if it must be shown, and higher the sooner it may be left out."""
+    column = table.columns[index]
+    # Whatever metric the table compares by, it and its difference matter as much as F1 and ΔF1 would.
+    if any(other.title == f"Δ{column.title}" for other in table.columns):
+        role = "F1"
+    elif column.title.startswith("Δ"):
+        role = "ΔF1"
+    else:
+        role = column.title
+
+    if role in _COLUMNS_BY_IMPORTANCE:
+        position = _COLUMNS_BY_IMPORTANCE.index(role)
+    else:
+        position = len(_COLUMNS_BY_IMPORTANCE) + index
+        if column.group and column.group.startswith("data "):  # The scores on single data sets come last.
+            position += len(table.columns)
+    return max(0, position - _LAST_ESSENTIAL_COLUMN)
+
+
+def _interval_plot_column(table: Table, low_index: int) -> ListColumn[int]:
+    """A column that plots each row's interval. In the table, the difference precedes the interval's two ends."""
+    intervals = []
+    for row in table.rows:
+        difference, low, high = row[low_index - 1 : low_index + 2]
+        intervals.append([value for value in (low, difference, high) if isinstance(value, float)])
+    return ListColumn("", _INTERVAL_PLOT_WIDTH, partial(_plot_interval, intervals), rank=len(_COLUMNS_BY_IMPORTANCE))
+
+
+def _plot_interval(intervals: Sequence[Sequence[float]], row: int, width: int) -> Text:
+    """Draw one row's interval, such as "─┼──●───", on a scale shared by all rows. The upright line marks zero.
+
+    Each of `intervals` holds the low end, the difference and the high end, or is empty.
+    """
+    values = [0.0, *(value for interval in intervals for value in interval)]
+    lowest = min(values)
+    columns_per_unit = (width - 1) / (max(values) - lowest or 1)
+
+    def column_at(value: float) -> int:
+        return round((value - lowest) * columns_per_unit)
+
+    characters = [" "] * width
+    zero = column_at(0.0)
+    characters[zero] = "│"
+    if intervals[row]:
+        low, difference, high = map(column_at, intervals[row])
+        for column in range(low, high + 1):
+            characters[column] = "┼" if column == zero else "─"
+        characters[difference] = "●"
+    return Text("".join(characters))

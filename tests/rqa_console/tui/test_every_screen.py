@@ -1,4 +1,4 @@
-"""What must hold wherever one goes."""
+"""Properties that every screen of the console must have."""
 
 import asyncio
 import csv
@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 from rich.cells import cell_len
 
-from rqa_console.tui.notices import Toast
-from rqa_console.tui.widgets.bars import keys_of
+from rqa_console.tui.notices import SafeNotification
+from rqa_console.tui.widgets.bars import active_keys
 from tests.support.console import console
 from tests.support.graded import graded_run
 from tests.support.runs import ended_run
 
+# Markup, control codes, right-to-left text and wide characters.
 NAMES = [
     "[DOC] [/b] [@click=app.quit]x",
     "\x1b[31mred\x07\u202e",
@@ -23,6 +24,7 @@ NAMES = [
     "问答系统的鲁棒性研究与实验",
     "plain",
 ]
+# The keys that lead to each screen or pane in turn, and a text that shows it has been reached.
 TOUR = [
     ([], "Runs"),
     (["enter"], "Loss"),
@@ -39,13 +41,14 @@ TOUR = [
     (["f4"], "mine.csv"),
     (["enter"], "5 questions"),
     (["2"], "Length in words"),
-    (["f5"], "Its answer comes here"),
+    (["f5"], "The answer will appear here"),
     (["f2", "C"], "Calibration"),
 ]
 
 
 @pytest.fixture
 def awkward(workspace, small):
+    """A workspace whose runs, questions, study and data file hold text that is hard to display."""
     for name in NAMES:
         graded_run(workspace, [100.0] * len(NAMES), name, asked=NAMES)
     (workspace.root / "mine.toml").write_text(
@@ -57,6 +60,7 @@ def awkward(workspace, small):
 
 
 async def tour(user):
+    """Visit every screen, and yield on each."""
     for keys, landmark in TOUR:
         await user.press(*keys)
         await user.see(landmark)
@@ -71,43 +75,48 @@ async def test_every_key_has_one_meaning_and_is_in_the_footer_and_the_manual(awk
         async for _ in tour(user):
             assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", user.screen)
             assert {cell_len(line) for line in user.lines} == {size[0]}
-            for shown, binding, _ in keys_of(user.app.screen):
-                assert meanings.setdefault(shown, binding.description) == binding.description
+            for label, binding, _ in active_keys(user.app.screen):
+                assert meanings.setdefault(label, binding.description) == binding.description
                 if binding.show:
-                    await user.see(f"{shown} {binding.description}")
-                assert f"`{ {'⏎': 'enter', 'spc': 'space'}.get(shown, shown.replace('^', 'ctrl+')) }`" in manual
+                    await user.see(f"{label} {binding.description}")
+                name_in_manual = {"⏎": "enter", "spc": "space"}.get(label, label.replace("^", "ctrl+"))
+                assert f"`{name_in_manual}`" in manual
 
 
 async def test_awkward_text_stays_text_and_keeps_columns_aligned(awkward):
-    def places(column):
-        return [cell_len(line[: line.index(column)]) for line in user.lines if column in line]
+    def x_positions(text):
+        return [cell_len(line[: line.index(text)]) for line in user.lines if text in line]
 
     async with console(awkward, (120, 30)) as user:
         await user.see(NAMES[0], "\ufffd[31mred", *NAMES[2:])
-        assert places("✓ done")[:5] == places("Status") * 5
+        assert x_positions("✓ done")[:5] == x_positions("Status") * 5
         await user.press("a")
         await user.see("gold", NAMES[0], *NAMES[2:])
-        assert places("Ada   ")[:5] == places("Gold") * 5
+        assert x_positions("Ada   ")[:5] == x_positions("Gold") * 5
 
 
 async def test_no_file_is_touched_on_the_ui_thread(awkward):
-    touched, ui_thread, listening = {True: [], False: []}, threading.current_thread(), True
+    ui_thread = threading.current_thread()
+    touched_on_ui_thread = []
+    touched_in_background = []
+    listening = True  # An audit hook cannot be removed.
 
     def listen(event, arguments):
         is_io = event in ("open", "sqlite3.connect", "os.listdir", "os.scandir")
         if listening and is_io and str(awkward.root) in str(arguments[0]):
-            touched[threading.current_thread() is ui_thread].append(arguments[0])
+            touched = touched_on_ui_thread if threading.current_thread() is ui_thread else touched_in_background
+            touched.append(arguments[0])
 
     sys.addaudithook(listen)
     async with console(awkward) as user:
         async for _ in tour(user):
             pass
     listening = False
-    assert touched[False]
-    assert touched[True] == []
+    assert touched_in_background
+    assert touched_on_ui_thread == []
 
 
-async def test_status_is_told_without_colour(workspace, monkeypatch):
+async def test_statuses_differ_without_colour(workspace, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     for status in ("done", "failed", "cancelled", "interrupted"):
         ended_run(workspace, status=status)
@@ -117,25 +126,25 @@ async def test_status_is_told_without_colour(workspace, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "place",
+    "target",
     [
-        "widgets.chart.plot",
-        "screens.run.RunScreen.catch_up",
+        "widgets.chart.plot_lines",
+        "screens.run.RunScreen.sync_with_workspace",
         "screens.run.RunScreen.compose_body",
-        "screens.run.RunScreen._read",
+        "screens.run.RunScreen._read_details",
         "app.ConsoleApp.open_run",
     ],
 )
-async def test_an_error_of_its_own_is_a_notice_and_a_log_entry(workspace, monkeypatch, place):
+async def test_an_internal_error_becomes_a_notice_and_a_log_entry(workspace, monkeypatch, target):
     ended_run(workspace)
     async with console(workspace) as user:
         with monkeypatch.context() as patch:
-            patch.setattr(f"rqa_console.tui.{place}", lambda *arguments, **options: 1 / 0)
+            patch.setattr(f"rqa_console.tui.{target}", lambda *arguments, **options: 1 / 0)
             user.app.simulate_key("enter")
-            while not user.app.faults:
+            while not user.app.reported_bugs:
                 await asyncio.sleep(0.03)
         await asyncio.sleep(0.3)
-        user.app.faults.clear()
+        user.app.reported_bugs.clear()
         await user.hear("ZeroDivisionError")
         assert "Traceback" in (workspace.internal / "console.log").read_text()
         await user.press("f2", "enter")
@@ -143,6 +152,6 @@ async def test_an_error_of_its_own_is_a_notice_and_a_log_entry(workspace, monkey
 
 
 def test_a_notice_that_has_expired_asks_for_no_negative_timer():
-    late = Toast("done", timeout=-1)
+    late = SafeNotification("done", timeout=-1)
     assert late.has_expired
     assert late.time_left > 0

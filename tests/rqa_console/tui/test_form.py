@@ -1,3 +1,5 @@
+"""The form for a new run or sweep."""
+
 from pathlib import Path
 
 import pytest
@@ -30,7 +32,7 @@ async def test_only_the_fields_that_apply_are_shown_and_sent(workspace):
         await user.see("--augment rd --alpha 0.3")
         await user.fill(recipe="reptile", split="even, separated")
         await user.see("held_out")
-        offered = {name for row in user.app.screen.form.listing.rows for name in (row.field, *row.more)}
+        offered = {name for row in user.app.screen.form.listing.rows for name in (row.field, *row.folded_fields)}
         assert set(fields_in_order(RECIPES["reptile"])) - offered == {"model", "eps", "fold"}
         assert user.app.screen.draft.command == "rqa run reptile --from 1 --split even,separated"
 
@@ -95,7 +97,8 @@ async def test_keys_typed_in_one_burst_reach_their_own_fields(workspace):
         await user.press("n")
         await user.see("rqa run finetune")
         for key in ["tab", *"mine", "down", "down", *"a", "tab", *"b"]:
-            user.app.post_message(Key(key, key if len(key) == 1 else None))
+            character = key if len(key) == 1 else None
+            user.app.post_message(Key(key, character))
         await user.see("rqa run finetune --model a --train b --name mine")
 
 

@@ -1,4 +1,4 @@
-"""Whole journeys, against real workers."""
+"""Whole journeys through the console, with real workers."""
 
 import csv
 import shlex
@@ -11,8 +11,12 @@ from tests.support.console import console
 
 
 def plotted_steps(user):
+    """The number of points in the chart of the training loss."""
     drawing = user.app.screen.query("Chart").first().drawing
-    return len(drawing.lines.get("train", drawing.lines.get(""))) if drawing else 0
+    if not drawing:
+        return 0
+    label = "train" if "train" in drawing.lines else ""  # The line has a label only beside other losses.
+    return len(drawing.lines[label])
 
 
 @pytest.mark.slow
@@ -60,7 +64,8 @@ async def test_mark_two_runs_compare_them_and_read_a_disagreement(workspace, lab
         await user.see("Answers of runs 1 and 2", "disagreeing", "gold")
         before, after = user.app.screen.listing.current.answers
         assert before.text != after.text
-        assert (before in lab.answers(lab.run(1)), after in lab.answers(lab.run(2))) == (True, True)
+        assert before in lab.answers(lab.run(1))
+        assert after in lab.answers(lab.run(2))
         await user.see(before.question, "«", "{")
 
 
@@ -79,7 +84,7 @@ async def test_the_forms_command_queues_the_same_runs(workspace, lab, small, rqa
 
 
 @pytest.mark.slow
-async def test_start_a_study_watch_its_table_fill_and_open_a_cells_run(workspace, small):
+async def test_start_a_study_watch_its_table_fill_and_open_a_rows_run(workspace, small):
     fields = "\n".join(f"{name} = {value!r}" for name, value in small.items())
     (workspace.root / "mine.toml").write_text(f'[stages.rates]\nrecipe = "finetune"\n{fields}\nwarmup = [0.0, 0.5]\n')
     async with console(workspace, (200, 50)) as user:
@@ -107,7 +112,7 @@ async def test_from_a_table_with_its_own_columns_to_a_verdict_and_an_answer(work
         await user.press("f4")
         await user.see("mine.csv")
         await user.press("enter")
-        await user.see("M maps its columns")
+        await user.see("Press M to map the columns")
         await user.press("M", "down", *"review", "down", *"said", "enter")
         await user.see("70 questions", f"«{examples[0].answers[0]}»")
         await user.press("i", *"distractor", "enter")
@@ -127,7 +132,7 @@ async def test_from_a_table_with_its_own_columns_to_a_verdict_and_an_answer(work
         await user.see("Questions")
         await user.press("enter")
         stored = [lab.answers(run, "test")[0] for run in (2, 1)]
-        await user.until(lambda: all(f"{one.confidence:4.0%}  {one.text}"[:40] in user.screen for one in stored))
+        await user.see(*(f"{answer.confidence:4.0%}  {answer.text}"[:40] for answer in stored), seconds=120)
 
 
 @pytest.mark.slow
@@ -147,6 +152,6 @@ async def test_probe_calibrate_and_search_from_a_run(workspace, lab, small):
 
 
 @pytest.mark.slow
-async def test_a_monkey_cannot_end_it(workspace, quick):
+async def test_random_keys_cannot_crash_the_console(workspace, quick):
     pressed = await monkey.press_keys(workspace.root, quick["model"], keys=400, seed=1)
     assert len(pressed) > 8

@@ -15,12 +15,12 @@ async def test_pivot_and_export(workspace, rqa, paused):
     (workspace.root / "comparison.md").write_text("mine")
     async with console(workspace) as user:
         await user.press("asterisk", "c")
-        await user.see("+60.00", "Left out, as they have no result: 5 (queued)")
+        await user.see("+60.00", "These runs have no result, and are left out: 5 (queued)")
         await user.press("p", "enter", "enter")
         await user.see("F1 (alpha 0.2)")
         assert user.line_with(" rs ").split()[1:3] == ["60.00", "70.00"]
         await user.press("e", "enter")
-        await user.see("Enter again replaces it")
+        await user.see("Press Enter again to")
         assert (workspace.root / "comparison.md").read_text() == "mine"
         await user.press("enter")
         await user.hear("Wrote")
@@ -86,8 +86,8 @@ async def test_a_comparison_says_which_is_better_where_and_why(workspace):
 
 
 async def test_in_a_small_terminal_both_runs_answers_are_listed(workspace):
-    for said in ("", "Ada"):
-        prediction = StoredPrediction(text=said, start=0, f1=100.0 * bool(said), em=0.0)
+    for text, f1 in (("", 0.0), ("Ada", 100.0)):
+        prediction = StoredPrediction(text=text, start=0, f1=f1, em=0.0)
         asked = AnsweredQuestion(
             position=0, id="q", question="Who?", answers=["Ada"], spans=[[0, 3]], predictions={"exact": prediction}
         )

@@ -1,3 +1,5 @@
+"""The table of runs, the screen of one run, and the palette."""
+
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -13,10 +15,12 @@ from tests.support.runs import add, ended_run, queued_run, scores, started, step
 
 
 def listed(user):
+    """The run id in each row of the table, from the top."""
     return [row.run.id for row in user.app.screen.listing.rows]
 
 
 def in_study(run):
+    """Make a run part of the study `s`."""
     replace(run.record, study=StudyPlacement("s", "a", {})).write(run.path)
     return run
 
@@ -36,12 +40,13 @@ async def test_the_plots_follow_the_selected_run_live(workspace, paused):
 
 
 def test_children_stand_under_their_parents_and_the_newest_family_comes_first(workspace, lab, paused):
-    first, _ = ended_run(workspace), ended_run(workspace)
+    first = ended_run(workspace)
+    ended_run(workspace)
     child = queued_run(workspace, parents=[first])
     queued_run(workspace, parents=[first])
     queued_run(workspace, parents=[child])
     rows = Arrangement().apply(lab.watcher().poll().runs)
-    assert [f"{row.branch}{row.run.id}" for row in rows] == ["1", "├ 3", "│ └ 5", "└ 4", "2"]
+    assert [f"{row.tree_lines}{row.run.id}" for row in rows] == ["1", "├ 3", "│ └ 5", "└ 4", "2"]
 
 
 async def test_sorting_and_filtering_keep_the_cursor_on_its_run(workspace, paused):
@@ -119,7 +124,7 @@ async def test_the_palette_and_the_help_offer_the_screens_keys(workspace):
     ended_run(workspace)
     async with console(workspace) as user:
         await user.press("question_mark")
-        await user.see("Compose a run with this one's settings")
+        await user.see("Set up a new run with this run's settings")
         await user.press("escape", "ctrl+p", *"clone")
         await user.see("Clone (y)")
         await user.lose_sight_of("Cancel (x)")
@@ -209,7 +214,7 @@ def test_a_filter_finds_the_same_runs_in_ls_and_in_the_console(rqa, lab, workspa
     ended_run(workspace, "edited", f1=80, augment="rd")
     queued_run(workspace, "waiting", lr=0.001)
     assert [run["name"] for run in rqa("ls", "--where", text, "--json").json] == names
-    assert [row.run.name for row in Arrangement(words=text).apply(lab.watcher().poll().runs)] == names[::-1]
+    assert [row.run.name for row in Arrangement(filter_text=text).apply(lab.watcher().poll().runs)] == names[::-1]
     assert "takes a number" in rqa("ls", "--where", "f1>high").err
 
 
@@ -217,13 +222,13 @@ async def test_the_palette_jumps_to_a_run_a_study_and_data(workspace):
     write_demo_data(workspace.bundled_data)
     ended_run(workspace, "needle")
     async with console(workspace) as user:
-        for typed, found, there in (
+        for typed, entry, landmark in (
             ("needle", "Run 1 needle", "Run 1 (needle) · finetune"),
             ("study demo", "Study demo", "Studies › Study demo"),  # noqa: RUF001
             ("cooking_val json", "Data demo/cooking_val/recipes.json", "280 questions"),
         ):
             await user.press("ctrl+p", *typed)
-            await user.see(found)
+            await user.see(entry)
             await user.pilot.pause(0.5)
             await user.press("enter")
-            await user.see(there)
+            await user.see(landmark)

@@ -1,1 +1,1 @@
-"""The tab Data."""
+"""The screens and dialogs of the Data tab."""

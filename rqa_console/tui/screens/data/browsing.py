@@ -1,8 +1,8 @@
-"""Some data's questions, each with its answer marked, and its counts, flaws and leaks."""
+"""The screen that shows some data: its questions with their answers marked, and its counts, problems and leaks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from rich.text import Text
 from textual import on
@@ -18,176 +18,248 @@ from engine.data.examples import DataSet, Example
 from rqa_console.lab.drafts import Draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.data_check import check, check_tables
-from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.text import counted, one_line, printable
-from rqa_console.tui.keys import BACK, ZOOM, key, pane_keys
-from rqa_console.tui.screens.data.preparing import ask_to_convert, ask_to_split, without_command
+from rqa_console.reports.render.text import counted, one_line
+from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
+from rqa_console.tui.screens.data.preparing import ask_to_convert, ask_to_split, strip_suggested_command
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.paned import PanedScreen
-from rqa_console.tui.widgets.cells import NO_ANSWER
-from rqa_console.tui.widgets.lines import Line
+from rqa_console.tui.widgets.cells import NO_ANSWER, error_text
 from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.tui.widgets.passage import PassageView
-from rqa_console.tui.widgets.search_box import SearchBox
-from rqa_console.tui.widgets.tables import Tables
+from rqa_console.tui.widgets.passage import MAX_QUESTION_LENGTH, PassageView, gold_marks
+from rqa_console.tui.widgets.tables import TableStack
+from rqa_console.tui.widgets.text_box import SearchBox
 
-_GOLD = "underline green"
-_MAX_QUESTION = 300
+_QUESTIONS_PANE = 1
+_ROWS_SAMPLED = 500
+_MAP_COLUMNS_HINT = "Press M to map the columns."
+_EDIT_DESCRIPTIONS = {
+    CLEAN: "no change",
+    "sr": "replace words with synonyms",
+    "ri": "insert synonyms",
+    "rs": "swap words",
+    "rd": "delete words",
+}
 
 
-class _Row(NamedTuple):
+class _ExampleRow(NamedTuple):
+    """An example in the list, with its position among all the data's examples."""
+
     position: int
     dataset: DataSet
     example: Example
 
     @property
-    def answer(self) -> Text:
+    def answer_text(self) -> Text:
+        """The example's distinct answers, with a warning if they were not found in the passage."""
         if not self.example.answers:
             return NO_ANSWER if self.dataset.labelled else Text("(not labelled)", "dim")
-        lost = "  (not in the passage)" * self.example.unlocated
-        return Text.assemble(one_line(" / ".join(dict.fromkeys(self.example.answers))), (lost, "yellow"))
+        text = Text(one_line(" / ".join(dict.fromkeys(self.example.answers))))
+        if self.example.unlocated:
+            text.append("  (not in the passage)", "yellow")
+        return text
 
 
-class _Reading(NamedTuple):
-    rows: list[_Row]
+class _LoadedExamples(NamedTuple):
+    """What the screen shows of some data, as it was read in the background."""
+
+    rows: list[_ExampleRow]
     summary: Text
-    tables: list[Table]
+    check_tables: list[Table]
     advice: str
+    """The readers' advice on files in which they found no column of answers."""
 
 
 class BrowsingScreen(PanedScreen):
-    ABOUT = "In the passage «this» is the answer. Tab moves to the passage, to scroll it."
+    """A summary of one or more data files, above two panes: their questions, and the results of checking them."""
+
+    ABOUT = "In the passage, «this» is the answer. Press Tab to scroll the passage."
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
-        *pane_keys("Questions", "Checks"),
-        key("New run", "Compose a run that trains on this data"),
-        key("Hold out", "Cut it into train, val and test"),
-        key("Map columns", "Say which columns hold the question, the passage and the answer"),
-        key("Edits", "Preview an augmentation or a probe on each question"),
-        key("Ask", "Ask two runs this question", show=False),
-        key("Filter", "List only questions, answers or passages with these words"),
+        *bind_panes("Questions", "Checks"),
+        bind("New run", "Set up a new run that trains on this data"),
+        bind("Hold out", "Split the data into train, val and test"),
+        bind("Map columns", "Say which columns hold the question, the passage and the answer"),
+        bind("Edits", "Preview an augmentation or a probe on each question"),
+        bind("Ask", "Ask two runs this question", show=False),
+        bind("Filter", "Search the questions, answers and passages"),
         ZOOM,
     ]
 
-    def __init__(self, entries: Sequence[str]) -> None:
-        super().__init__(", ".join(entries))
-        self._entries, self._problem, self._edit = entries, "", CLEAN
-        self._rows: list[_Row] = []
-        self.listing = Listing[_Row](lambda row: row.position)
-        self.listing.when_empty = "Reading…"
-        self._search = SearchBox("search questions, answers and passages", over=self.listing)
-        self._summary, self._question = Line(id="summary"), Line(id="question")
-        self._passage, self._checks = PassageView(), Tables()
+    def __init__(self, paths: Sequence[str]) -> None:
+        super().__init__(", ".join(paths))
+        self._paths = paths
+        self._rows: list[_ExampleRow] = []
+        self._reader_message = ""
+        """The error or advice from reading the data. It may suggest how to map the columns."""
+        self._previewed_edit = CLEAN
+
+        self.listing = Listing[_ExampleRow](lambda row: row.position)
+        self.listing.empty_message = "Reading the data…"
+        self._search_box = SearchBox("Search the questions, answers and passages", self.listing)
+        self._summary = LiveText(id="summary")
+        self._question = LiveText(id="question")
+        self._passage = PassageView()
+        self._checks = TableStack()
 
     def compose_body(self) -> ComposeResult:
-        yield from (self._summary, self._search)
-        reading = Vertical(self._question, self._passage, id="reading")
-        yield Panes({"Questions": Vertical(self.listing, reading), "Checks": self._checks})
+        yield self._summary
+        yield self._search_box
+        details = Vertical(self._question, self._passage, id="details")
+        yield Panes({"Questions": Vertical(self.listing, details), "Checks": self._checks})
 
     def on_mount(self) -> None:
-        self.background.read("data", self._read, self._show, self._refuse)
+        self.background.read("data", self._load_data, self._show_data, self._show_error)
 
-    def _read(self) -> _Reading:
-        datasets = self.lab.read_data(*self._entries)
-        found = check(datasets)
-        rows = [_Row(i, *pair) for i, pair in enumerate((d, e) for d in datasets for e in d.examples)]
-        counts = [counted(found["questions"], "question"), counted(found["passages"], "passage")]
-        if found["documents"] != found["passages"]:
-            counts.append(counted(found["documents"], "document"))
-        counts += [f"{found['unanswerable']:,} with no answer"] * bool(found["unanswerable"])
-        flaws = sum(flaw.count for dataset in datasets for flaw in dataset.flaws.values())
-        leaks = sum(pair["passages"] for pair in found["shared"])
-        doubts = [counted(flaws, "flaw")] * bool(flaws) + [f"{counted(leaks, 'passage')} in two files"] * bool(leaks)
+    def _load_data(self) -> _LoadedExamples:
+        """Read and check the data."""
+        datasets = self.lab.read_data(*self._paths)
+        findings = check(datasets)
+        rows: list[_ExampleRow] = []
+        for dataset in datasets:
+            for example in dataset.examples:
+                rows.append(_ExampleRow(len(rows), dataset, example))
+
         advice = "\n".join(dataset.advice for dataset in datasets if dataset.advice)
-        remark = (
-            "  No column of answers was found. M maps the columns."
-            if advice
-            else f"  ! {', '.join(doubts)}: see 2" * bool(doubts)
-        )
-        return _Reading(rows, Text.assemble(" · ".join(counts), (remark, "yellow")), check_tables(found), advice)
+        if advice:
+            warning = f"  No column of answers was found. {_MAP_COLUMNS_HINT}"
+        else:
+            warning = _describe_problems(datasets, findings)
+        summary = Text.assemble(_describe_counts(findings), (warning, "yellow"))
+        return _LoadedExamples(rows, summary, check_tables(findings), advice)
 
-    def _show(self, reading: _Reading) -> None:
-        self._rows, self._problem = reading.rows, reading.advice
-        self._summary.show(reading.summary)
-        self._checks.show(*reading.tables)
-        self.listing.when_empty = "No question has these words."
-        self._filter()
+    def _show_data(self, loaded: _LoadedExamples) -> None:
+        self._rows = loaded.rows
+        self._reader_message = loaded.advice
+        self._summary.show(loaded.summary)
+        self._checks.show(*loaded.check_tables)
+        self.listing.empty_message = "No question matches the search."
+        self._apply_filter()
 
-    def _refuse(self, why: str) -> None:
-        self._problem, self.listing.when_empty = why, ""
+    def _show_error(self, message: str) -> None:
+        """Show why the data cannot be read. Where the message suggests a command, suggest the key M instead."""
+        self._reader_message = message
+        self.listing.empty_message = ""
         self.listing.refresh()
-        mend = "\n\nM maps its columns." * (without_command(why) != why or "--column" in why)
-        self._summary.show(Text.assemble((f"✗ {printable(without_command(why))}", "red"), (mend, "bold")))
+        problem = strip_suggested_command(message)
+        text = Text.assemble(error_text(problem))
+        if problem != message or "--column" in message:
+            text.append(f"\n\n{_MAP_COLUMNS_HINT}", "bold")
+        self._summary.show(text)
 
     @on(Input.Changed)
-    def _filter(self) -> None:
-        def sift(rows: Sequence[_Row], words: Sequence[str]) -> Sequence[_Row]:
-            texts = ((row, " ".join([row.example.question, *row.example.answers, row.example.passage])) for row in rows)
-            return [row for row, text in texts if all(word in text.casefold() for word in words)] if words else rows
+    def _apply_filter(self) -> None:
+        """Search the examples in the background, and list those that match."""
+        columns = _columns(self._rows)
+        search = partial(_matching_rows, self._rows, self._search_box.value.casefold().split())
+        self.background.read("rows", search, lambda rows: self.listing.show(rows, columns))
 
-        widest = max((len(row.dataset.name) for row in self._rows[:: len(self._rows) // 500 + 1]), default=0)
-        columns = [
-            ListColumn[_Row]("Question", 24, lambda row, _: row.example.question, wanted=36, widest=70),
-            ListColumn[_Row]("Answer", 16, lambda row, _: row.answer, widest=50),
-            ListColumn[_Row]("Data set", min(max(8, widest), 24), lambda row, _: row.dataset.name, rank=1),
-        ]
-        work = partial(sift, self._rows, self._search.value.casefold().split())
-        self.background.read("rows", work, lambda rows: self.listing.show(rows, columns))
-
-    @on(Listing.Moved)
-    def _read_out(self) -> None:
-        if (row := self.listing.current) is None:
+    @on(Listing.CursorMoved)
+    def _show_current_example(self) -> None:
+        """Show the question under the cursor and its passage, with the chosen augmentation or probe applied."""
+        row = self.listing.current
+        if row is None:
             self._question.show(Text())
             self._passage.show("", [])
             return
-        example, edited = row.example, self._edit != CLEAN
-        legend = f"\n{self._edit}: {augmentation.LEGEND}" * edited
-        self._question.show(
-            Text.assemble((one_line(example.question[:_MAX_QUESTION]), "bold"), "  ", row.answer, (legend, "dim"))
-        )
-        if edited:
-            work = partial(self.lab.preview_example, example, row.dataset, self._edit)
-            self.background.read("edit", work, self._show_edit, lambda why: self._passage.show(why, []))
+        example = row.example
+        question = Text.assemble((one_line(example.question[:MAX_QUESTION_LENGTH]), "bold"), "  ", row.answer_text)
+        if self._previewed_edit == CLEAN:
+            self._passage.show(example.passage, gold_marks(example.spans))
         else:
-            self._passage.show(
-                example.passage, [Bracketed(*span, _GOLD, "«»") for span in dict.fromkeys(example.spans)]
-            )
+            question.append(f"\n{self._previewed_edit}: {augmentation.LEGEND}", "dim")
+            apply_edit = partial(self.lab.preview_example, example, row.dataset, self._previewed_edit)
+            self.background.read("edit", apply_edit, self._show_edit, lambda message: self._passage.show(message, []))
+        self._question.show(question)
 
     def _show_edit(self, passage: Passage) -> None:
-        if self._edit != CLEAN:
-            unchanged = "(It changes nothing here.) " * (not passage.marks and not passage.question)
-            self._passage.show_text(Text.assemble((unchanged, "yellow"), augmentation.preview(passage, whole=True)))
+        """Show an edited passage, unless the user has switched the preview off meanwhile."""
+        if self._previewed_edit == CLEAN:
+            return
+        text = Text()
+        if not passage.marks and not passage.question:
+            text.append("(This edit changes nothing here.) ", "yellow")
+        text.append(augmentation.preview(passage, whole=True))
+        self._passage.show_text(text)
 
     def action_edits(self) -> None:
-        def choose(chosen: list[str]) -> None:
-            self._edit = chosen[0]
-            self.action_pane(1)
-            self._read_out()
+        """Ask which augmentation or probe to preview."""
 
-        remarks = {CLEAN: "as it is"} | dict.fromkeys(operations(), "augmentation")
-        remarks |= {name: "probe" for name in probes() if name != CLEAN}
-        remarks |= {"sr": "replace by synonyms", "ri": "insert synonyms", "rs": "swap words", "rd": "delete words"}
-        Picker("Preview", remarks, at=self._edit).ask(self.app, choose)
+        def preview(chosen: list[str]) -> None:
+            self._previewed_edit = chosen[0]
+            self.action_pane(_QUESTIONS_PANE)
+            self._show_current_example()
+
+        kinds = {CLEAN: ""} | dict.fromkeys(operations(), "augmentation") | dict.fromkeys(probes(), "probe")
+        Picker("Preview", kinds | _EDIT_DESCRIPTIONS, select=self._previewed_edit).ask(self.app, preview)
 
     def action_filter(self) -> None:
-        self.action_pane(1)
-        self._search.open()
+        self.action_pane(_QUESTIONS_PANE)
+        self._search_box.open()
 
     def action_new_run(self) -> None:
-        self.app.open_form(Draft.on(self._entries))
+        self.app.open_form(Draft.on(self._paths))
 
     def action_ask(self) -> None:
-        if row := self.listing.current:
+        row = self.listing.current
+        if row:
             self.app.open_ask(question=row.example.question, passage=row.example.passage)
 
     def action_map_columns(self) -> None:
-        ask_to_convert(self.app, self._entries, self._problem, self._go_on_with)
+        ask_to_convert(self.app, self._paths, self._reader_message, self._open_written_data)
 
     def action_hold_out(self) -> None:
-        ask_to_split(self.app, self._entries, self._go_on_with)
+        ask_to_split(self.app, self._paths, self._open_written_data)
 
-    def _go_on_with(self, made: list[str]) -> None:
-        self.app.jump("data", self.app.open_data, made)
+    def _open_written_data(self, paths: list[str]) -> None:
+        self.app.open_in_tab("data", self.app.open_data, paths)
+
+
+def _describe_counts(findings: Mapping[str, Any]) -> str:
+    """Text such as "280 questions · 70 passages · 12 with no answer", from the result of `check`."""
+    counts = [counted(findings["questions"], "question"), counted(findings["passages"], "passage")]
+    if findings["documents"] != findings["passages"]:
+        counts.append(counted(findings["documents"], "document"))
+    if findings["unanswerable"]:
+        counts.append(f"{findings['unanswerable']:,} with no answer")
+    return " · ".join(counts)
+
+
+def _describe_problems(datasets: Sequence[DataSet], findings: Mapping[str, Any]) -> str:
+    """A warning that counts the data's problems and the passages that two files share, or "" if there are none."""
+    problem_count = sum(problem.count for dataset in datasets for problem in dataset.flaws.values())
+    shared_passages = sum(pair["passages"] for pair in findings["shared"])
+    warnings = []
+    if problem_count:
+        warnings.append(counted(problem_count, "problem"))
+    if shared_passages:
+        warnings.append(f"{counted(shared_passages, 'passage')} in two files")
+    if not warnings:
+        return ""
+    return f"  ! {', '.join(warnings)}: press 2 for details"
+
+
+def _matching_rows(rows: Sequence[_ExampleRow], words: Sequence[str]) -> Sequence[_ExampleRow]:
+    """The rows that have every one of the lower-case `words` in their question, answers or passage."""
+    if not words:
+        return rows
+    matches = []
+    for row in rows:
+        text = " ".join([row.example.question, *row.example.answers, row.example.passage]).casefold()
+        if all(word in text for word in words):
+            matches.append(row)
+    return matches
+
+
+def _columns(rows: Sequence[_ExampleRow]) -> list[ListColumn[_ExampleRow]]:
+    """The list's columns. The width for data set names is measured on a sample of the rows."""
+    sample = rows[:: len(rows) // _ROWS_SAMPLED + 1]
+    dataset_width = max(map(len, ["Data set", *(row.dataset.name for row in sample)]))
+    return [
+        ListColumn("Question", 24, lambda row, _: row.example.question, preferred_width=36, max_width=70),
+        ListColumn("Answer", 16, lambda row, _: row.answer_text, max_width=50),
+        ListColumn("Data set", min(dataset_width, 24), lambda row, _: row.dataset.name, rank=1),
+    ]

@@ -1,69 +1,101 @@
-"""The dialogs that make new data from old: naming a table's columns, and holding questions out."""
+"""The dialogs that write new data from old: mapping a table's columns, and splitting into train, val and test."""
 
 import shlex
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from engine.errors import InputError
+from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 
-if TYPE_CHECKING:
-    from rqa_console.tui.app import ConsoleApp
-
-_FIELDS = {"Question": "question", "Passage": "context", "Answer": "answer", "Answer's start": "answer_start"}
-_NO_ANSWER, _COMMAND = "No answer is", "rqa data convert "
-Then = Callable[[list[str]], object]
+# For each box of the mapping dialog, the name of its field in `rqa data convert --column`.
+_COLUMN_FIELDS = {"Question": "question", "Passage": "context", "Answer": "answer", "Answer's start": "answer_start"}
+_NO_ANSWER_LABEL = "No answer is"
+_CONVERT_COMMAND = "rqa data convert "
 
 
-def without_command(problem: str) -> str:
-    return problem.partition("\nThis may convert it")[0]
+def strip_suggested_command(message: str) -> str:
+    """Remove the suggested `rqa data convert` command, and the line that introduces it, from a reader's message."""
+    before, command, _ = message.partition(f":\n{_CONVERT_COMMAND}")
+    if not command:
+        return message
+    return before.rsplit("\n", 1)[0]
 
 
-def ask_to_convert(app: "ConsoleApp", entries: Sequence[str], problem: str, then: Then) -> None:
-    """The reader's message ends in the command that it would try, which fills the boxes."""
+def ask_to_convert(
+    app: LabApp, paths: Sequence[str], reader_message: str, on_written: Callable[[list[str]], object]
+) -> None:
+    """Ask which columns hold what, write a converted copy of the data, and pass its path to `on_written`.
 
-    def convert(typed: dict[str, str]) -> None:
-        if (output := root / Path(typed["Write to"].strip()).expanduser()).exists():
-            raise InputError(f"{output} exists. Give another name.")
-        columns = {field: name for label, field in _FIELDS.items() if (name := typed[label].strip())}
-        none = list(filter(None, [typed[_NO_ANSWER].strip()]))
-        app.lab.convert(*entries, output=output, columns=columns, no_answer_text=none, merge=True)
-        made.append(app.lab.workspace.portable(output))
+    If `reader_message` ends in a suggested command, that command's flags fill the boxes.
+    """
+    workspace = app.lab.workspace
 
-    root, made, flags = app.lab.workspace.root, list[str](), list[tuple[str, str]]()
-    with suppress(ValueError):
-        flags = list(pairwise(shlex.split(problem.partition(_COMMAND)[2])))
-    guesses = dict(value.partition("=")[::2] for flag, value in flags if flag == "--column")
-    questions = [PromptField(label, guesses.get(field, ""), f"the column {field}") for label, field in _FIELDS.items()]
-    questions.append(
-        PromptField(_NO_ANSWER, dict(flags).get("--no-answer-text", ""), "a text that means there is none")
+    def convert(typed: dict[str, str]) -> list[str]:
+        typed = {label: text.strip() for label, text in typed.items()}
+        output = workspace.root / Path(typed["Write to"]).expanduser()
+        if output.exists():
+            raise InputError(f"{output} already exists. Choose another name.")
+        columns = {field: typed[label] for label, field in _COLUMN_FIELDS.items() if typed[label]}
+        no_answer_texts = [typed[_NO_ANSWER_LABEL]] if typed[_NO_ANSWER_LABEL] else []
+        app.lab.convert(*paths, output=output, columns=columns, no_answer_text=no_answer_texts, merge=True)
+        return [workspace.portable(output)]
+
+    suggested_columns, suggested_no_answer = _parse_suggested_command(reader_message)
+    fields = [
+        PromptField(label, suggested_columns.get(field, ""), f"empty for the column named {field}")
+        for label, field in _COLUMN_FIELDS.items()
+    ]
+    fields.append(PromptField(_NO_ANSWER_LABEL, suggested_no_answer, "the text that means there is no answer"))
+    fields.append(PromptField("Write to", f"{_base_name(paths)}.json"))
+    about = (
+        "Type the name of each column. Rows with the same question and passage are merged. "
+        "The original file is not changed."
     )
-    questions.append(PromptField("Write to", f"{_stem(entries)}.json"))
-    about = "Name the columns. Rows with one question and passage are joined, and the file itself is left as it is."
-    Prompt("Map columns", questions, convert, about).ask(app, lambda _: then(made))
+    Prompt("Map columns", fields, convert, about).ask(app, on_written)
 
 
-def ask_to_split(app: "ConsoleApp", entries: Sequence[str], then: Then) -> None:
-    def split(typed: dict[str, str]) -> None:
+def _parse_suggested_command(message: str) -> tuple[dict[str, str], str]:
+    """From the `rqa data convert` command in a message, read each field's column and the text for no answer."""
+    _, _, arguments = message.partition(_CONVERT_COMMAND)
+    try:
+        words = shlex.split(arguments)
+    except ValueError:
+        words = []
+    columns = {}
+    no_answer_text = ""
+    for flag, value in pairwise(words):
+        if flag == "--column":
+            field, _, column = value.partition("=")
+            columns[field] = column
+        elif flag == "--no-answer-text":
+            no_answer_text = value
+    return columns, no_answer_text
+
+
+def ask_to_split(app: LabApp, paths: Sequence[str], on_written: Callable[[list[str]], object]) -> None:
+    """Ask how to split the data, write the train, val and test folders, and pass their paths to `on_written`."""
+    workspace = app.lab.workspace
+
+    def split(typed: dict[str, str]) -> list[str]:
         output = workspace.root / Path(typed["Write to"].strip()).expanduser()
         by = typed["By column"].strip() or None
         group = typed["Keep whole"].strip() or None
-        app.lab.split(*entries, output=output, shares=typed["Shares"], by=by, group=group)
-        made.extend(workspace.portable(output / name) for name in ("train", "val", "test") if (output / name).is_dir())
+        app.lab.split(*paths, output=output, shares=typed["Shares"], by=by, group=group)
+        folders = [output / name for name in ("train", "val", "test")]
+        return [workspace.portable(folder) for folder in folders if folder.is_dir()]
 
-    workspace, made = app.lab.workspace, list[str]()
-    questions = [
+    fields = [
         PromptField("Shares", "70+15+15"),
-        PromptField("By column", hint="makes a data set of each value, as of domain"),
-        PromptField("Keep whole", hint="a column; else the document, or the passage"),
-        PromptField("Write to", f"{_stem(entries)}-split"),
+        PromptField("By column", hint="one data set for each value of this column"),
+        PromptField("Keep whole", hint="a column; empty keeps documents or passages whole"),
+        PromptField("Write to", f"{_base_name(paths)}-split"),
     ]
-    about = "It cuts the data into train, val and test, with no document or passage in two of them."
-    Prompt("Hold out", questions, split, about).ask(app, lambda _: then(made))
+    about = "Split the data into train, val and test. No document or passage ends up in two of them."
+    Prompt("Hold out", fields, split, about).ask(app, on_written)
 
 
-def _stem(entries: Sequence[str]) -> str:
-    return Path(entries[0]).name.partition(".")[0] or "data"
+def _base_name(paths: Sequence[str]) -> str:
+    """The first path's name without its suffixes, for naming the output."""
+    return Path(paths[0]).name.partition(".")[0] or "data"

@@ -1,0 +1,92 @@
+"""The kinds of panel that a figure can hold, as plain data: lines, bars and a heat map."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+Points = Sequence[tuple[float, float]]
+NEVER = "never answering"
+"""The label of the trivial baseline that abstains on every question."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """One line, or one set of scattered points, in a panel."""
+
+    label: str
+    points: Points
+    published: Points = ()
+    """Published results for the same method, which are drawn as hollow markers."""
+    joined: bool = True
+    """Whether a line connects the points."""
+    intervals: Sequence[tuple[float, float]] = ()
+    """The low and high end of each point's confidence interval, if there are any."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A plot of one or more series on shared axes."""
+
+    x_label: str
+    y_label: str
+    series: Sequence[Series]
+    levels: Mapping[str, float] = field(default_factory=dict)
+    """Horizontal reference lines: the y value of each, by label."""
+    log_x: bool = False
+    categories: Sequence[str] = ()
+    """The names of x = 0, 1 and so on, if x is not a number."""
+
+    @property
+    def heading(self) -> str:
+        """A title that names both axes, for a text plot, which has no room for axis labels."""
+        heading = f"{self.y_label} by {self.x_label}"
+        if not self.categories:
+            return heading
+        category_key = ", ".join(f"{x} is {name}" for x, name in enumerate(self.categories))
+        return f"{heading}: {category_key}"
+
+    @property
+    def level_lines(self) -> dict[str, Points]:
+        """Each level as a line of two points that spans the x range of the series."""
+        xs = [x for series in self.series for x, _ in series.points]
+        return {label: [(min(xs), level), (max(xs), level)] for label, level in self.levels.items()}
+
+    @property
+    def scattered(self) -> frozenset[str]:
+        """The labels of the series whose points are not joined."""
+        return frozenset(series.label for series in self.series if not series.joined)
+
+
+class Bar(NamedTuple):
+    """A bar's height, and the ends of its confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A bar chart with a group of bars for each category, and in each group a bar for each series."""
+
+    y_label: str
+    categories: Sequence[str]
+    series: Sequence[str]
+    bars: Sequence[Sequence[Bar | None]]
+    """Indexed by series, and then by category. None leaves a bar out."""
+    levels: Mapping[str, float] = field(default_factory=dict)
+    """Horizontal reference lines: the y value of each, by label."""
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    """A grid of values that are shaded by size."""
+
+    label: str
+    rows: Sequence[str]
+    columns: Sequence[str]
+    values: Sequence[Sequence[float | None]]
+    """Indexed by row, and then by column. None leaves a cell empty."""
+
+
+AnyPanel = Panel | Bars | HeatMap

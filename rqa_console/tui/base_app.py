@@ -1,0 +1,172 @@
+"""What screens and widgets may use of the application: shared state, notices, changes, and navigation.
+
+`app.py` imports the screens, so they depend on this base class and never on that module.
+"""
+
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from textual.app import App
+from textual.message import Message
+from textual.notifications import Notify, SeverityLevel
+
+from rqa_console.lab import Lab
+from rqa_console.reports.render.text import printable
+from rqa_console.tui.background import BackgroundTasks, ErrorHandler
+from rqa_console.tui.curve_cache import CurveCache
+from rqa_console.tui.feed import WorkspaceFeed
+from rqa_console.tui.notices import SafeNotification
+from rqa_console.tui.widgets.drawings import CurveView
+from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.views import Load, Snapshot
+
+if TYPE_CHECKING:
+    from rqa_console.lab.drafts import Draft
+
+T = TypeVar("T")
+_MIN_NOTICE_SECONDS = 4
+_CHARACTERS_READ_PER_SECOND = 25
+_MAX_BUG_NOTICE_LENGTH = 300
+
+
+@dataclass
+class SlowTaskChanged(Message):
+    """A slow task has begun or, if `description` is empty, has ended."""
+
+    description: str
+
+
+@dataclass(frozen=True)
+class AskInputs:
+    """The runs, question and passage in the Ask tab, which are remembered while another tab is shown."""
+
+    runs: tuple[int, ...] = ()
+    question: str = ""
+    passage: str = ""
+
+
+class LabApp(App[None]):
+    """The state and services that all screens share. `ConsoleApp` implements the navigation methods."""
+
+    def __init__(self, workspace: Path) -> None:
+        super().__init__()
+        self.lab = Lab(workspace, warn=self.warn, on_task=self.show_slow_task, progress=False)
+        self.curve_cache = CurveCache(self.lab)
+        self.answer_client = self.lab.asker()
+
+        # What the user last chose or typed, which outlasts the screen that it was entered on.
+        self.last_draft: Draft | None = None
+        self.curve_view = CurveView()
+        self.ask_inputs = AskInputs()
+
+        # The first snapshot has only the newest runs, so that the first paint need not wait for the rest.
+        self.snapshot: Snapshot | None = self.lab.watcher().glance()
+        self.loads: list[Load] = []
+        self.slow_task = ""
+        self.unfinished_changes = 0
+        self.reported_bugs: list[BaseException] = []
+        self._background = BackgroundTasks(self, self.warn, self.report_bug)
+        self._feed = WorkspaceFeed(self.lab, self.post_message, self.warn, self.report_bug)
+
+    def on_ready(self) -> None:
+        self._feed.start()
+
+    def on_unmount(self) -> None:
+        self._feed.stop()
+        self.answer_client.close()
+
+    def show_notice(self, message: str, severity: SeverityLevel = "information") -> None:
+        """Show a notice for long enough to read it. Safe to call from any thread, and with users' text."""
+        seconds = _MIN_NOTICE_SECONDS + len(message) / _CHARACTERS_READ_PER_SECOND
+        self.post_message(Notify(SafeNotification(printable(message), "", severity, seconds, markup=False)))
+
+    def warn(self, message: str) -> None:
+        self.show_notice(message, "warning")
+
+    def report_bug(self, error: BaseException) -> None:
+        """Log an unexpected error and show a notice, once for each distinct error. Safe to call from any thread."""
+        if any(repr(error) == repr(earlier) for earlier in self.reported_bugs):
+            return
+        self.reported_bugs.append(error)
+        log_path = _log_traceback(self.lab.workspace, error)
+        message = f"The console hit an internal error. Your runs are not affected. {type(error).__name__}: {error}"
+        message = message[:_MAX_BUG_NOTICE_LENGTH]
+        if log_path:
+            message += f"\nThe traceback is in {log_path}."
+        self.show_notice(message, "error")
+
+    def show_slow_task(self, description: str) -> None:
+        """Name a slow task in the title bar, or clear it with an empty text. Safe to call from any thread."""
+        self.post_message(SlowTaskChanged(description))
+
+    def run_change(
+        self,
+        work: Callable[[], T],
+        on_done: Callable[[T], object] | None = None,
+        on_error: ErrorHandler | None = None,
+    ) -> None:
+        """Run `work`, which changes the workspace, in a thread, and then poll at once so that its effect shows.
+
+        `on_done` gets the result. `on_error` gets an error's message, which by default is shown as a warning.
+        """
+
+        def finish(callback: Callable[[Any], object] | None, outcome: Any) -> None:
+            self.unfinished_changes -= 1
+            self.show_slow_task("")
+            self._feed.poll_now()
+            if callback:
+                callback(outcome)
+
+        self.unfinished_changes += 1
+        self._background.write(work, partial(finish, on_done), partial(finish, on_error or self.warn))
+
+    def open_run(self, run_id: int) -> None:
+        raise NotImplementedError
+
+    def open_form(self, draft: "Draft | None" = None) -> None:
+        """Open the form for a new run, filled from `draft` or else as the user last left it."""
+        raise NotImplementedError
+
+    def open_comparison(self, run_ids: Sequence[int]) -> None:
+        raise NotImplementedError
+
+    def open_answers(self, *run_ids: int, decoder: str | None = None) -> None:
+        raise NotImplementedError
+
+    def open_study(self, source: str) -> None:
+        """Open a study, given its file or the name of a bundled one."""
+        raise NotImplementedError
+
+    def open_data(self, paths: Sequence[str]) -> None:
+        raise NotImplementedError
+
+    def open_ask(self, **changes: Any) -> None:
+        """Open the Ask screen. `changes` replace fields of the remembered `AskInputs`."""
+        raise NotImplementedError
+
+    def open_in_tab(self, tab: str, open_screen: Callable[[T], None], target: T) -> None:
+        """Switch to a tab, and then call one of the `open_` methods with `target`."""
+        raise NotImplementedError
+
+    def show_in_runs(self, run_id: int) -> None:
+        """Go back to the table of runs, and put the cursor on a run as soon as it is listed."""
+        raise NotImplementedError
+
+
+def _log_traceback(workspace: Workspace, error: BaseException) -> Path | None:
+    """Append an error's traceback to the console's log. Return the log's path, or None if it cannot be written."""
+    path = workspace.internal / "console.log"
+    timestamp = time.strftime("%Y-%m-%d %H:%M:%S")
+    trace = "".join(traceback.format_exception(error))
+    try:
+        workspace.internal.mkdir(exist_ok=True)
+        with path.open("a", errors="backslashreplace") as log:
+            log.write(f"{timestamp}\n{trace}\n")
+    except OSError:
+        return None
+    return path
