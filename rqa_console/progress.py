@@ -24,7 +24,7 @@ from rqa_console.event_log import SECONDS_BETWEEN_LINES, Narrator
 from rqa_console.reports.render.terminal import make_console
 from rqa_console.reports.render.text import duration, one_line, printable
 from rqa_console.reports.runs import halves_in_words
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 _MAX_BARS = 8
 _BAR_WIDTH = 20

@@ -19,7 +19,7 @@ from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import draw_table, long_table_lines, make_console
 from rqa_console.reports.render.text import printable
 from rqa_console.reports.resolved import resolved_lines
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 _MAX_RESOLVED_LINES = 6
 _MAX_NAMES_PER_LINE = 6

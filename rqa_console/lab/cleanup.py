@@ -21,9 +21,9 @@ from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_runs
 from rqa_console.workspace.paths import STAGING, Workspace
 from rqa_console.workspace.record import KEEP_TAG, RECORD
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -8,8 +8,7 @@ from engine.errors import InputError
 from engine.gc_pause import gc_paused
 from rqa_console.lab.reading import RunRef, as_list, flatten_refs
 from rqa_console.workspace.answers import Answer, keyed
-from rqa_console.workspace.names import stem
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run, stem
 
 if TYPE_CHECKING:
     from engine.evaluation.metric_registry import Metric

@@ -18,7 +18,7 @@ from rqa_console.workspace.field_parsing import (
     swept_values,
     typed_fields,
 )
-from rqa_console.workspace.views import ListedRun, Run
+from rqa_console.workspace.run import Run
 
 FROM = "from"
 NAME = "name"
@@ -86,7 +86,7 @@ class Draft:
         return cls(run.recipe, texts)
 
     @classmethod
-    def after(cls, parent: ListedRun) -> "Draft":
+    def after(cls, parent: Run) -> "Draft":
         """A draft that fine-tunes a run: on the out-of-domain data if it used the benchmark, and else on its own."""
         spec = parent.spec
         texts = {FROM: str(parent.id)}

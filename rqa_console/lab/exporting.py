@@ -15,8 +15,8 @@ from rqa_console.lab.models import finished_weights
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from rqa_console.lab.reading import RunRef, folders_of
 from rqa_console.store import forecasting
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -10,8 +10,8 @@ from engine.run_files import QUESTIONS, WEIGHTS
 from rqa_console.datasets.in_memory import Data
 from rqa_console.lab.reading import RunRef, folders_of
 from rqa_console.workspace.record import RunRecord
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -9,7 +9,8 @@ from engine.data.spans import without_surrogates
 from rqa_console.lab.reading import RunRef, as_list, folders_of
 from rqa_console.store import writes
 from rqa_console.workspace.record import checked_name
-from rqa_console.workspace.views import Load, Run
+from rqa_console.workspace.run import Run
+from rqa_console.workspace.snapshot import Load
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -13,8 +13,8 @@ from rqa_console.datasets.in_memory import Data, entries_of
 from rqa_console.jobs.asking import AnswerClient
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_removed
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from engine.data.examples import Example

@@ -10,7 +10,7 @@ from rqa_console.lab.comparing import explain_difference, find_with_seeds, linea
 from rqa_console.lab.reading import RunRef
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.runs import warning_notes
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -7,10 +7,9 @@ from engine.errors import InputError
 from rqa_console.lab.comparing import find_with_seeds, lineages_of, run_scores
 from rqa_console.lab.reading import RunRef, as_list, folders_of
 from rqa_console.workspace.inputs import reading_settings
-from rqa_console.workspace.names import group_name
+from rqa_console.workspace.run import Run, group_name
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
 from rqa_console.workspace.scored_on import PARTITION_FIELDS
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.analysis.grids import ProbedModel

@@ -13,9 +13,9 @@ from rqa_console.store import forecasting, queries
 from rqa_console.workspace.damage import damaged_state
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.pace import Forecast
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
-from rqa_console.workspace.views import Run, RunState
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
@@ -252,7 +252,7 @@ def restart_queue(lab: "Lab") -> restart.Stranded:
     return stranded
 
 
-def is_stranded(lab: "Lab", run: RunState) -> bool:
+def is_stranded(lab: "Lab", run: Run) -> bool:
     """Whether a run is queued but will not start, since this user did not queue it here. `resume` starts such a run."""
     if run.status != "queued":
         return False

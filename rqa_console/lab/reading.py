@@ -11,20 +11,21 @@ from rqa_console.store import queries
 from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
 from rqa_console.workspace.answers import Answers
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import History, Run, Runs
 from rqa_console.workspace.run_folder import RunFolder
-from rqa_console.workspace.views import Curves, History, Run, Runs, RunState
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
 
-RunRef = RunState | int | str
+RunRef = Run | int | str
 """A run, its id, or a name, which means the latest run of that name."""
 T = TypeVar("T")
 
 
 def as_list(values: Sequence[T]) -> Sequence[T]:
     """Wrap a single name, id, path or run in a list, so that a name is not taken for a list of its letters."""
-    if isinstance(values, str | int | Path | RunState):
+    if isinstance(values, str | int | Path | Run):
         return [values]  # type: ignore[list-item]
     return values
 
@@ -82,7 +83,7 @@ def find(lab: "Lab", refs: Sequence[RunRef]) -> Runs:
 
 
 def _id_or_name(ref: RunRef) -> int | str:
-    if isinstance(ref, RunState):
+    if isinstance(ref, Run):
         return ref.id
     return without_surrogates(str(ref)).strip()
 
@@ -109,7 +110,7 @@ def curves(lab: "Lab", run: RunRef, max_points: int = 2000, earlier: Curves | No
 
     A curve that is longer than `max_points` is thinned. Given an `earlier` result for the run, only new steps are read.
     """
-    run_id = run.id if isinstance(run, RunState) else lab.run(run).id
+    run_id = run.id if isinstance(run, Run) else lab.run(run).id
     return lab.index.read(lambda store: read_curves(store, run_id, max_points, earlier))
 
 

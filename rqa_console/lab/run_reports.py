@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from rqa_console.lab.comparing import run_score_matrix
 from rqa_console.lab.reading import RunRef, as_list
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.analysis.answer_sheet import AnswerSheet

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 from rqa_console.lab.comparing import find_with_seeds, lineages_of, run_scores
 from rqa_console.lab.reading import RunRef, folders_of
 from rqa_console.reports.render.text import counted, rough_duration
-from rqa_console.workspace.names import stem
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run, stem
 
 if TYPE_CHECKING:
     from rqa_console.analysis.missing_seeds import Repeat, SeedPlan

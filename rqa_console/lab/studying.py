@@ -13,8 +13,8 @@ from rqa_console.lab.queue import take_in
 from rqa_console.reports.render.text import counted
 from rqa_console.store import forecasting, queries
 from rqa_console.workspace.pace import store_timings
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from engine.evaluation.metric_registry import Metric

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from rqa_console.jobs.restart import Stranded
 from rqa_console.lab.reading import RunRef
 from rqa_console.store.points import points_after
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.study_progress import active_studies
-from rqa_console.workspace.views import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pynvml
 
 from rqa_console.machine.torch_builds import Capability
-from rqa_console.workspace.views import Load
+from rqa_console.workspace.snapshot import Load
 
 CHECK_THE_DRIVER = "See whether nvidia-smi works. After a driver update, the machine needs a reboot."
 USE_THE_CPU = "To run on the CPU instead, set use = [] under [gpus] in rqa.toml."

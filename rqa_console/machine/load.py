@@ -3,7 +3,7 @@
 import psutil
 
 from rqa_console.machine.gpus import GB, read_gpu_loads
-from rqa_console.workspace.views import Load
+from rqa_console.workspace.snapshot import Load
 
 
 def read_loads() -> list[Load]:

@@ -16,7 +16,8 @@ from rqa_console.reports.figure_panels import Bars as Bars
 from rqa_console.reports.figure_panels import HeatMap as HeatMap
 from rqa_console.reports.figure_panels import Panel as Panel
 from rqa_console.reports.figure_panels import Series as Series
-from rqa_console.workspace.views import Curves, Run
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import Run
 
 SCORES = ("f1", "em")
 """The metrics that come from evaluations, and not from training steps."""

@@ -22,7 +22,7 @@ from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import scores_table
 from rqa_console.reports.settings import shown
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 _INTRODUCTION = """This is a model for extractive question answering: given a question and a passage, it picks the span
 of the passage that answers the question. It was made with rqa, a tool for training and comparing such models. The

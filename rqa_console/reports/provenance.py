@@ -11,7 +11,7 @@ from rqa_console.reports.resolved import resolved_lines
 from rqa_console.reports.runs import placement, steps, timing
 from rqa_console.workspace.field_parsing import run_command, typed_fields
 from rqa_console.workspace.record import PLUGIN, RunRecord
-from rqa_console.workspace.views import Attempt, History, Run
+from rqa_console.workspace.run import Attempt, History, Run
 
 SHORT_HASH_LENGTH = 12
 

@@ -11,7 +11,7 @@ from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.render.text import counted, duration, rough_duration
 from rqa_console.workspace.pace import Forecast, TimeEstimate
-from rqa_console.workspace.views import Run, RunState
+from rqa_console.workspace.run import Run
 
 OWN_CUT_NOTE = (
     "The data was split by `rqa data fetch`. That split differs from the paper's, "
@@ -23,7 +23,7 @@ _DEFAULT_DECODER = "exact"
 _MAX_IDS_LISTED = 20
 
 
-def steps(run: RunState, estimate: TimeEstimate | None = None) -> str:
+def steps(run: Run, estimate: TimeEstimate | None = None) -> str:
     """A run's step and total, such as `120/500`, or the estimated total while the real one is unknown."""
     if run.total_steps:
         return f"{run.step:,}/{run.total_steps:,}"
@@ -42,14 +42,14 @@ def estimated_time(estimate: TimeEstimate | None) -> str:
     return ""
 
 
-def placement(run: RunState) -> str:
+def placement(run: Run) -> str:
     """A run's Slurm job and, once it has started, its node. Empty for a local run."""
     if run.node:
         return f"{run.job} on {run.node}"
     return run.job or ""
 
 
-def timing(run: RunState, estimate: TimeEstimate | None = None) -> str:
+def timing(run: Run, estimate: TimeEstimate | None = None) -> str:
     """A queued run's estimated time, a running one's time left, or else the time that the run took."""
     if run.status == "queued":
         return estimated_time(estimate)
@@ -107,13 +107,13 @@ def copying_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
     return [f"Copying {system} would score {score['trivial_f1']:.2f}{where}."]
 
 
-def warning_kinds(runs: Sequence[RunState]) -> str:
+def warning_kinds(runs: Sequence[Run]) -> str:
     """The distinct kinds of warning that the runs have, as the text of a cell."""
     kinds = [warning["kind"].replace("_", " ") for run in runs for warning in run.warnings]
     return ", ".join(dict.fromkeys(kinds))
 
 
-def warning_notes(runs: Sequence[RunState]) -> list[str]:
+def warning_notes(runs: Sequence[Run]) -> list[str]:
     """A note for each kind of warning, with the first run's message and the ids of the other runs that have it."""
     messages_by_kind: dict[str, dict[int, str]] = {}
     for run in runs:

@@ -7,7 +7,7 @@ from engine.errors import InputError
 from engine.spec import fields_in_order, stored_spec
 from engine.validation import did_you_mean
 from rqa_console.analysis.lineage import Settings
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 
 def shown(value: Any) -> str:

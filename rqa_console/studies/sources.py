@@ -14,7 +14,7 @@ from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.parsing import parse_study
 from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.field_parsing import fields_to_repeat, typed_fields
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 BUNDLED = Path(__file__).with_name("bundled")
 MAX_CHARACTERS = 1_000_000

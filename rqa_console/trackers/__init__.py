@@ -9,7 +9,8 @@ from typing import Any, Protocol
 from engine.errors import InputError, RqaError
 from engine.extras import require_extra
 from rqa_console.trackers.locks import SyncLocks
-from rqa_console.workspace.views import MetricValue, Run
+from rqa_console.workspace.curves import MetricValue
+from rqa_console.workspace.run import Run
 
 
 class TrackerDown(RqaError):

@@ -14,7 +14,8 @@ from rqa_console.trackers import settings_to_send
 from rqa_console.trackers.locks import SyncLocks, user_lock
 from rqa_console.trackers.mlflow_errors import explaining_errors
 from rqa_console.trackers.mlflow_store import create_sqlite_store
-from rqa_console.workspace.views import MetricValue, Run
+from rqa_console.workspace.curves import MetricValue
+from rqa_console.workspace.run import Run
 
 _UUID_TAG = "rqa.uuid"
 _MLFLOW_STATUSES = {"done": "FINISHED", "failed": "FAILED", "running": "RUNNING", "queued": "SCHEDULED"}

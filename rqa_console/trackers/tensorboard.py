@@ -17,8 +17,9 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from engine.errors import InputError
 from rqa_console.trackers import TrackerDown, settings_to_send
 from rqa_console.trackers.locks import SyncLocks
+from rqa_console.workspace.curves import MetricValue
 from rqa_console.workspace.paths import folder_name
-from rqa_console.workspace.views import MetricValue, Run
+from rqa_console.workspace.run import Run
 
 _LARGEST_FLOAT32 = 3.4e38
 _TEMPORARY_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE)

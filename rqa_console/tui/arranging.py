@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from rqa_console.tui.grouping import STATUS_ORDER, FoldingGroup, group_repeats, group_studies_and_sweeps
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_filter import where
 from rqa_console.workspace.scored_on import ScoredOn
-from rqa_console.workspace.views import ListedRun
 
 FAMILY = "Family"
 """The default order, a tree with each run under its parent."""
@@ -16,7 +16,7 @@ _MAX_TREE_DEPTH = 6
 _LARGEST_OPEN_GROUP = 8
 
 # The sort key of each other order. The best or newest run sorts first. A run whose key is None always goes last.
-SORT_KEYS: dict[str, Callable[[ListedRun], Any]] = {
+SORT_KEYS: dict[str, Callable[[Run], Any]] = {
     "Id": lambda run: -run.id,
     "Name": lambda run: run.name.casefold(),
     "Recipe": lambda run: run.recipe,
@@ -30,7 +30,7 @@ SORT_KEYS: dict[str, Callable[[ListedRun], Any]] = {
     "Study": lambda run: run.study,
 }
 # For each order by a score, the questions that the score was measured on.
-_SCORED_QUESTIONS: dict[str, Callable[[ListedRun], ScoredOn | None]] = {
+_SCORED_QUESTIONS: dict[str, Callable[[Run], ScoredOn | None]] = {
     "F1": lambda run: run.scored_on,
     "EM": lambda run: run.scored_on,
     "Test F1": lambda run: run.tested_on,
@@ -44,7 +44,7 @@ def _descending(value: float | None) -> float | None:
 class ArrangedRow(NamedTuple):
     """A row of the table of runs: either one run, or a group of runs."""
 
-    run: ListedRun
+    run: Run
     """The run, or the group's summary."""
     tree_lines: str = ""
     """The indentation and lines, such as "│ └ ", that lead to the row from its parent."""
@@ -56,12 +56,12 @@ class ArrangedRow(NamedTuple):
         return self.group.key if self.group else self.run.id
 
     @property
-    def runs(self) -> Sequence[ListedRun]:
+    def runs(self) -> Sequence[Run]:
         """The runs that the row stands for, oldest first."""
         return self.group.runs[::-1] if self.group else [self.run]
 
 
-_PlacedRun = tuple[ListedRun, str, str]
+_PlacedRun = tuple[Run, str, str]
 """A run, the tree lines before its own row, and the tree lines before the rows beneath it."""
 
 
@@ -76,11 +76,11 @@ class Arrangement:
     open_groups: Mapping[str, bool] = field(default_factory=dict)
     """Whether each group is open, by its key. It holds only groups that the user has opened or folded."""
 
-    def apply(self, runs: Mapping[int, ListedRun]) -> list[ArrangedRow]:
+    def apply(self, runs: Mapping[int, Run]) -> list[ArrangedRow]:
         """Filter, group and sort the runs into rows."""
         newest_first = (runs[run_id] for run_id in sorted(runs, reverse=True))
         matching = where(newest_first, self.filter_text)
-        members: Sequence[ListedRun | FoldingGroup]
+        members: Sequence[Run | FoldingGroup]
         if self.filter_text or not self.grouped:
             members = matching
         elif self.order == FAMILY:
@@ -93,7 +93,7 @@ class Arrangement:
         """A copy in which one group is opened or folded."""
         return replace(self, open_groups={**self.open_groups, group.key: is_open})
 
-    def _rows(self, members: Sequence[ListedRun | FoldingGroup], indent: str) -> Iterator[ArrangedRow]:
+    def _rows(self, members: Sequence[Run | FoldingGroup], indent: str) -> Iterator[ArrangedRow]:
         """Yield a row for each run or group in order, and after each group the rows of its visible members."""
         groups = {member.summary.id: member for member in members if isinstance(member, FoldingGroup)}
         runs = [member.summary if isinstance(member, FoldingGroup) else member for member in members]
@@ -114,7 +114,7 @@ class Arrangement:
             yield ArrangedRow(run, indent + tree_lines, group, is_open)
             yield from self._rows(_visible_members(group, is_open), f"{indent}{lines_beneath}  ")
 
-    def _rank(self, runs: Sequence[ListedRun]) -> list[ListedRun]:
+    def _rank(self, runs: Sequence[Run]) -> list[Run]:
         """Sort runs by the chosen order. Running runs come first, and runs that lack the value come last."""
         keys = {run.id: SORT_KEYS[self.order](run) for run in runs}
         ranked = [run for run in runs if keys[run.id] is not None]
@@ -126,7 +126,7 @@ class Arrangement:
         return ranked
 
 
-def _visible_members(group: FoldingGroup, is_open: bool) -> Sequence[ListedRun | FoldingGroup]:
+def _visible_members(group: FoldingGroup, is_open: bool) -> Sequence[Run | FoldingGroup]:
     """What is listed under a group's row. A folded group still shows its running runs."""
     if not is_open:
         return [run for run in group.runs if run.status == "running"]
@@ -135,11 +135,9 @@ def _visible_members(group: FoldingGroup, is_open: bool) -> Sequence[ListedRun |
     return group_repeats(group.runs)
 
 
-def _separate_by_questions(
-    ranked: Sequence[ListedRun], scored_questions: Callable[[ListedRun], ScoredOn | None]
-) -> list[ListedRun]:
+def _separate_by_questions(ranked: Sequence[Run], scored_questions: Callable[[Run], ScoredOn | None]) -> list[Run]:
     """Split a ranking into blocks of runs scored on the same questions. The block with the newest run comes first."""
-    blocks: dict[str | None, list[ListedRun]] = defaultdict(list)
+    blocks: dict[str | None, list[Run]] = defaultdict(list)
     for run in ranked:
         questions = scored_questions(run)
         identity = questions.identity if questions else None
@@ -148,9 +146,7 @@ def _separate_by_questions(
     return [run for block in newest_first for run in block]
 
 
-def _family_tree(
-    newest_first: Sequence[ListedRun], group_ids: Mapping[int, int], reverse: bool
-) -> Iterator[_PlacedRun]:
+def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reverse: bool) -> Iterator[_PlacedRun]:
     """Walk the runs as a tree, each under its first listed parent. Running families come first, then the newest.
 
     `group_ids` maps each run in a group to the id of the group's summary, which takes its place as a parent.
@@ -183,7 +179,7 @@ def _family_tree(
             stack += [(child, f"{indent}├ ", f"{indent}│ ") for child in other_children]
 
 
-def _urgency(run: ListedRun, is_group: bool) -> int:
+def _urgency(run: Run, is_group: bool) -> int:
     """How far up the table a row belongs. An unfinished group stays high between the end of one run and the next."""
     if run.status == "running":
         return 2

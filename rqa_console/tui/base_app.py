@@ -23,7 +23,7 @@ from rqa_console.tui.feed import WorkspaceFeed
 from rqa_console.tui.notices import SafeNotification
 from rqa_console.tui.widgets.drawings import CurveView
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.views import Load, Snapshot
+from rqa_console.workspace.snapshot import Load, Snapshot
 
 if TYPE_CHECKING:
     from rqa_console.lab.drafts import Draft

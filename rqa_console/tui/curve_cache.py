@@ -3,7 +3,8 @@
 import threading
 
 from rqa_console.lab import Lab
-from rqa_console.workspace.views import Curves, RunState
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import Run
 
 _POINTS_PER_CURVE = 256
 _MAX_CACHED_RUNS = 64
@@ -18,7 +19,7 @@ class CurveCache:
         self._entries: dict[int, tuple[int, Curves]] = {}
         """By run id: how much of the journal had been read, and the curves. The least recently used comes first."""
 
-    def read(self, run: RunState) -> Curves:
+    def read(self, run: Run) -> Curves:
         """Return a run's curves, reading only the steps that were logged since the last call."""
         with self._lock:
             journal_offset, curves = self._entries.pop(run.id, (None, None))

@@ -10,7 +10,7 @@ from textual.message import Message
 
 from engine.errors import RqaError
 from rqa_console.lab import Lab
-from rqa_console.workspace.views import Load, Snapshot
+from rqa_console.workspace.snapshot import Load, Snapshot
 
 _POLL_SECONDS = 0.35
 _SECONDS_BETWEEN_LOAD_MEASUREMENTS = 2.0

@@ -9,8 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from engine.events import HAS_AND_NO_ANSWER_F1, Status
-from rqa_console.workspace.names import stem
-from rqa_console.workspace.views import ListedRun
+from rqa_console.workspace.run import Run, stem
 
 STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted", "cancelled", "done")
 """The order for sorting by status. A group shows the first status that any of its runs has."""
@@ -27,7 +26,7 @@ class FoldingGroup:
     kind: str
     """`study`, `sweep`, or `repeats` for runs that differ only in seed and fold."""
     label: str
-    runs: Sequence[ListedRun]
+    runs: Sequence[Run]
     """Newest first."""
 
     @cached_property
@@ -53,7 +52,7 @@ class FoldingGroup:
         return stdev(run.f1 or 0 for run in self.runs)
 
     @cached_property
-    def summary(self) -> ListedRun:
+    def summary(self) -> Run:
         """The group in the shape of one run, for the table. It has the oldest run's id, and counts runs as steps."""
         runs = self.runs
         oldest = runs[-1]
@@ -101,9 +100,9 @@ class FoldingGroup:
         return means
 
 
-def group_studies_and_sweeps(runs: Sequence[ListedRun]) -> list[ListedRun | FoldingGroup]:
+def group_studies_and_sweeps(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
     """Make a group of each study and each sweep, and group the repeats among the remaining runs."""
-    grouped: list[ListedRun | FoldingGroup] = []
+    grouped: list[Run | FoldingGroup] = []
     for members in _partition(runs, lambda run: (run.study, run.sweep)):
         study = members[0].study
         sweep = members[0].sweep
@@ -119,9 +118,9 @@ def group_studies_and_sweeps(runs: Sequence[ListedRun]) -> list[ListedRun | Fold
     return grouped
 
 
-def group_repeats(runs: Sequence[ListedRun]) -> list[ListedRun | FoldingGroup]:
+def group_repeats(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
     """Group the runs that differ only in seed or fold. If a seed and fold occur twice, those runs stay ungrouped."""
-    grouped: list[ListedRun | FoldingGroup] = []
+    grouped: list[Run | FoldingGroup] = []
     for members in _partition(runs, _method_key):
         if len(members) > 1 and len({run.spec_json for run in members}) == len(members):
             grouped.append(FoldingGroup(f"repeats {members[-1].id}", "repeats", stem(members[0].name), members))
@@ -130,16 +129,16 @@ def group_repeats(runs: Sequence[ListedRun]) -> list[ListedRun | FoldingGroup]:
     return grouped
 
 
-def _method_key(run: ListedRun) -> Hashable:
+def _method_key(run: Run) -> Hashable:
     """A key that is equal for runs that differ only in seed or fold."""
     # In a study each seed has a parent of its own, so there the name says which runs belong together.
     parents = () if run.study else tuple(run.parents)
     return stem(run.name), _SEED_OR_FOLD_IN_JSON.sub("", run.spec_json), parents
 
 
-def _partition(runs: Sequence[ListedRun], key: Callable[[ListedRun], Hashable]) -> list[list[ListedRun]]:
+def _partition(runs: Sequence[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:
     """Split runs into lists with equal keys, keeping their order."""
-    runs_by_key: dict[Hashable, list[ListedRun]] = {}
+    runs_by_key: dict[Hashable, list[Run]] = {}
     for run in runs:
         runs_by_key.setdefault(key(run), []).append(run)
     return list(runs_by_key.values())

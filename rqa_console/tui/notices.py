@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from textual.notifications import Notification, SeverityLevel
 
-from rqa_console.workspace.views import ListedRun, Snapshot
+from rqa_console.workspace.run import Run
+from rqa_console.workspace.snapshot import Snapshot
 
 _MAX_SEPARATE_NOTICES = 3
 _SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warning"}
@@ -48,7 +49,7 @@ def ending_notices(before: Snapshot, now: Snapshot) -> Iterator[tuple[str, Sever
             yield f"The study {name} has ended. Open it in Studies (F3) to see its tables.", "information"
 
 
-def _newly_ended_runs(before: Snapshot, now: Snapshot) -> list[ListedRun]:
+def _newly_ended_runs(before: Snapshot, now: Snapshot) -> list[Run]:
     """The runs that were queued or running in the earlier snapshot, and no longer are."""
     ended = []
     for run_id in sorted(now.changed):
@@ -58,7 +59,7 @@ def _newly_ended_runs(before: Snapshot, now: Snapshot) -> list[ListedRun]:
     return ended
 
 
-def _runs_to_announce(ended: list[ListedRun], now: Snapshot) -> list[ListedRun]:
+def _runs_to_announce(ended: list[Run], now: Snapshot) -> list[Run]:
     """Choose the runs to announce. A study or a long sweep is announced once, at its end, but a failure never waits."""
     long_sweeps = _long_sweeps(now) if any(run.sweep for run in ended) else {}
     finished_sweeps = {
@@ -76,7 +77,7 @@ def _runs_to_announce(ended: list[ListedRun], now: Snapshot) -> list[ListedRun]:
     return announced
 
 
-def _long_sweeps(snapshot: Snapshot) -> dict[str, list[ListedRun]]:
+def _long_sweeps(snapshot: Snapshot) -> dict[str, list[Run]]:
     """The runs of each sweep that is too long for a notice per run."""
     sweeps = defaultdict(list)
     for run in snapshot.runs.values():
@@ -85,7 +86,7 @@ def _long_sweeps(snapshot: Snapshot) -> dict[str, list[ListedRun]]:
     return {sweep: runs for sweep, runs in sweeps.items() if len(runs) > _MAX_SEPARATE_NOTICES}
 
 
-def _describe_ending(run: ListedRun) -> str:
+def _describe_ending(run: Run) -> str:
     """A sentence on how a run ended, with its scores or its error."""
     if run.status == "done":
         if run.f1 is None:

@@ -21,8 +21,8 @@ from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.pace import Forecast, as_json_keys
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_filter import where
-from rqa_console.workspace.views import Run
 
 _FILTERS = "Filters (each can be repeated)"
 _BREAKDOWN = "Breakdown of the scores"

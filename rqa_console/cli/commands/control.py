@@ -14,7 +14,7 @@ from rqa_console.cli.follow import EXIT_UNFINISHED, exit_unless_done, follow_and
 from rqa_console.lab import Lab
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 _POLL_SECONDS = 0.2
 

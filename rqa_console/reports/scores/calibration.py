@@ -9,7 +9,7 @@ from rqa_console.analysis.calibration import FOLDS, MIN_ANSWERED, require_confid
 from rqa_console.reports.figure import Panel, Series
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 _MOST_POINTS_DRAWN = 500
 _COVERAGES_SHOWN = (0.1, 0.25, 0.5, 0.75, 1)

@@ -10,7 +10,7 @@ from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.intervals import Difference
 from rqa_console.analysis.samples import MIN_SEEDS
 from rqa_console.analysis.verdicts import JudgedDifference
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 # The first sentence on a row, by its verdict.
 _VERDICT_SENTENCES = {

@@ -8,7 +8,7 @@ from rqa_console.analysis.mistakes import KIND, Reason, mistakes, too_long_to_ma
 from rqa_console.analysis.slices import Slice
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 NOTHING_TO_EXPLAIN = "There is no significant difference in F1 to explain."
 _SLICES_SHOWN = 6

@@ -17,7 +17,7 @@ from rqa_console.reports.settings import shown
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, seed_group_name, seed_groups
 from rqa_console.studies.planning import Plan
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 ScoreLoader = Callable[[Sequence[int], str | None, Metric, Mapping[int, Sequence[int]]], list[RunScores]]
 """Loads runs' scores, given their ids, a decoder, a metric, and for each the runs whose val scores selected it."""

@@ -16,7 +16,7 @@ from rqa_console.reports.settings import shown
 from rqa_console.studies.planned_runs import BestOf, SeedGroup, seed_group_name
 from rqa_console.studies.report.section import Section, SectionInputs, field_columns
 from rqa_console.studies.search import Categorical, Range, Space
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 _RANKING_NOTES = [
     f"{TUNED} Trials are ranked on these questions, so the best one's score is optimistic. "

@@ -21,7 +21,7 @@ from rqa_console.tui.widgets.cells import NO_ANSWER, error_text, format_score, p
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.views import ListedRun
+from rqa_console.workspace.run import Run
 
 _SIDE_STYLES = ("bold cyan", "bold magenta")
 _MAX_QUESTIONS_OFFERED = 2000
@@ -60,7 +60,7 @@ class AskScreen(LabScreen):
             yield frame
         yield Horizontal(*self._sides, id="sides")
 
-    def _askable_runs(self) -> list[ListedRun]:
+    def _askable_runs(self) -> list[Run]:
         """The finished runs, newest first, except probes, which keep no weights."""
         finished = [run for run in self.runs_newest_first() if run.status == "done"]
         return [run for run in finished if '"probe": "' not in run.spec_json]  # Quicker than parsing every spec.
@@ -86,7 +86,7 @@ class AskScreen(LabScreen):
             run = self.runs.get(run_ids[side]) if side < len(run_ids) else None
             self._ask_run(side, run)
 
-    def _ask_run(self, side: int, run: ListedRun | None) -> None:
+    def _ask_run(self, side: int, run: Run | None) -> None:
         """Ask a run in the background, for the left (0) or right (1) side. Without a run, the right side hides."""
         question = self._question.text
         passage = self._passage.text

@@ -11,8 +11,8 @@ from rqa_console.lab import Lab
 from rqa_console.tui.background import BackgroundTasks
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.widgets.bars import KeyBar, TitleBar
+from rqa_console.workspace.run import Run
 from rqa_console.workspace.study_progress import StudyProgress
-from rqa_console.workspace.views import ListedRun
 
 
 class LabScreen(Screen[None]):
@@ -37,7 +37,7 @@ class LabScreen(Screen[None]):
         return self._lab
 
     @property
-    def runs(self) -> Mapping[int, ListedRun]:
+    def runs(self) -> Mapping[int, Run]:
         """The runs in the latest snapshot, by id."""
         return self.app.snapshot.runs if self.app.snapshot else {}
 
@@ -46,7 +46,7 @@ class LabScreen(Screen[None]):
         """The studies that have been started, by name."""
         return self.app.snapshot.studies if self.app.snapshot else {}
 
-    def runs_newest_first(self) -> list[ListedRun]:
+    def runs_newest_first(self) -> list[Run]:
         return [self.runs[run_id] for run_id in sorted(self.runs, reverse=True)]
 
     def is_done(self, run_id: int) -> bool:

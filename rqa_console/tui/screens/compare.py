@@ -27,7 +27,8 @@ from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.tables import ReportTable, TableStack
-from rqa_console.workspace.views import Curves, ListedRun, Run
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.analysis.missing_seeds import SeedPlan
@@ -103,7 +104,7 @@ class CompareScreen(CurvesScreen):
         # What each background read was last started for, so that it is repeated only after a change.
         self._compared_state: object = None
         self._explained_row: object = None
-        self._plotted_runs: list[ListedRun] = []
+        self._plotted_runs: list[Run] = []
 
         self._verdict = LiveText(id="verdict")
         self._table = ReportTable()
@@ -185,7 +186,7 @@ class CompareScreen(CurvesScreen):
             explain = partial(_explain_difference, self.lab, comparison, row)
             self.background.read("why", explain, self._why_pane.show, self._why_pane.show, _CURSOR_DEBOUNCE_SECONDS)
 
-    def _load_curves(self, runs: list[ListedRun]) -> None:
+    def _load_curves(self, runs: list[Run]) -> None:
         """Read the runs' curves in the background and plot them, unless the runs are unchanged."""
         cache = self.app.curve_cache
 
@@ -333,7 +334,7 @@ class CompareScreen(CurvesScreen):
         ask_to_export(self.app, "comparison", [table], make_figure, make_page)
 
 
-def _load_comparison(lab: Lab, runs: Sequence[ListedRun], options: _CompareOptions) -> _LoadedComparison:
+def _load_comparison(lab: Lab, runs: Sequence[Run], options: _CompareOptions) -> _LoadedComparison:
     """Compare the runs that have scores. If none has, compare them all, so that the error says what is missing."""
     scored = [run for run in runs if run.status == "done" and run.f1 is not None] or runs
     by_dataset = lab.compare_by_dataset(*scored, decoder=options.decoder, metric=options.metric)

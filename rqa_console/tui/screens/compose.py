@@ -24,7 +24,7 @@ from rqa_console.tui.widgets.cells import error_text, format_score
 from rqa_console.tui.widgets.form import FieldInfo, Form
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.workspace.field_parsing import default_as_typed
-from rqa_console.workspace.views import Run
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab.data import Preview

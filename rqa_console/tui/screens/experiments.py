@@ -24,7 +24,7 @@ from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.drawings import panel_drawing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.tables import ReportTable, TableStack
-from rqa_console.workspace.views import ListedRun
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.reports.scores.probe_table import ProbeTable
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _DEFAULT_ACCURACY = 80
 
 
-def ask_to_probe(app: LabApp, runs: Sequence[ListedRun]) -> None:
+def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
     """Ask which probes to score the runs on, queue them, and open the screen that follows them."""
 
     def queue_probes(typed: dict[str, str]) -> list[int]:
@@ -55,7 +55,7 @@ def ask_to_probe(app: LabApp, runs: Sequence[ListedRun]) -> None:
     prompt.ask(app, lambda run_ids: app.push_screen(ProbesScreen(run_ids)))
 
 
-def ask_to_search(app: LabApp, run: ListedRun) -> None:
+def ask_to_search(app: LabApp, run: Run) -> None:
     """Ask which of a run's settings to search over, write and start a study for that, and open it."""
 
     def start_search(typed: dict[str, str]) -> str:

@@ -10,7 +10,7 @@ from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets.drawings import CurveView
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.workspace.views import Curves
+from rqa_console.workspace.curves import Curves
 
 CURVE_KEYS = [
     bind("Metrics", "Choose the metrics to plot"),

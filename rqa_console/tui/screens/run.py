@@ -25,7 +25,8 @@ from rqa_console.tui.widgets.drawings import run_drawing, separate_datasets
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.tables import TableStack
-from rqa_console.workspace.views import Curves, ListedRun, Run
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import Run
 
 _MAX_LOG_LINES = 200
 
@@ -62,7 +63,7 @@ class RunScreen(RunActions, CurvesScreen):
     def __init__(self, run_id: int) -> None:
         super().__init__(f"Run {run_id}")
         self._run_id = run_id
-        self._shown_run: ListedRun | None = None
+        self._shown_run: Run | None = None
         self._details: _LoadedRunDetails | None = None
         self._problems = LiveText(id="problems")
         self._summary = LiveText(id="summary")
@@ -78,7 +79,7 @@ class RunScreen(RunActions, CurvesScreen):
         spec_pane = VerticalScroll(self._spec_text)
         yield Panes({"Curves": self._charts, "Scores": self._scores, "Log": self._log_pane, "Spec": spec_pane})
 
-    def current_run(self) -> ListedRun | None:
+    def current_run(self) -> Run | None:
         return self.runs.get(self._run_id)
 
     def sync_with_workspace(self) -> None:
@@ -96,7 +97,7 @@ class RunScreen(RunActions, CurvesScreen):
         read_details = partial(self._read_details, run, self._details)
         self.background.read("details", read_details, self._show_details, on_error=lambda message: None)
 
-    def _show_state(self, run: ListedRun) -> None:
+    def _show_state(self, run: Run) -> None:
         """Show the title, any error or warnings, and a summary line unless there is an error."""
         self.show_title(f"{run.title} · {run.recipe}")
         self._problems.show(run_problems(run))
@@ -108,7 +109,7 @@ class RunScreen(RunActions, CurvesScreen):
         else:
             self._summary.show(run_summary(run))
 
-    def _read_details(self, listed_run: ListedRun, earlier: _LoadedRunDetails | None) -> _LoadedRunDetails:
+    def _read_details(self, listed_run: Run, earlier: _LoadedRunDetails | None) -> _LoadedRunDetails:
         """Read a run's details. Score tables never change, so those in `earlier` are reused."""
         from rqa_console.reports.provenance import facts, repeat_command
         from rqa_console.reports.settings import spec_rows

@@ -11,7 +11,7 @@ from rqa_console.reports.render.text import counted
 from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
-from rqa_console.workspace.views import ListedRun, RunState
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.lab.drafts import Draft
@@ -37,16 +37,16 @@ _TAGS_HINT = "separate tags with commas"
 class RunActions(LabScreen):
     """The actions of `RUN_KEYS`. They import what they need on first use, so that the console opens sooner."""
 
-    def current_run(self) -> ListedRun | None:
+    def current_run(self) -> Run | None:
         """The run for keys that act on one run."""
         raise NotImplementedError
 
-    def selected_runs(self) -> list[ListedRun]:
+    def selected_runs(self) -> list[Run]:
         """The runs for keys that can act on several."""
         run = self.current_run()
         return [run] if run else []
 
-    def _eligible_runs(self, is_eligible: Callable[[ListedRun], bool], verb: str) -> list[ListedRun]:
+    def _eligible_runs(self, is_eligible: Callable[[Run], bool], verb: str) -> list[Run]:
         """The selected runs that an action applies to. If there is none, warn that there is nothing to `verb`."""
         selected = self.selected_runs()
         eligible = [run for run in selected if is_eligible(run)]
@@ -91,7 +91,7 @@ class RunActions(LabScreen):
     def action_clone(self) -> None:
         """Read the current run's spec in the background, and open the form with it."""
 
-        def read_draft(run: ListedRun) -> "Draft":
+        def read_draft(run: Run) -> "Draft":
             from rqa_console.lab.drafts import Draft
 
             return Draft.like(self.lab.run(run))
@@ -172,7 +172,7 @@ class RunActions(LabScreen):
         elif runs:
             self._ask_for_tags(runs)
 
-    def _ask_for_labels(self, run: ListedRun) -> None:
+    def _ask_for_labels(self, run: Run) -> None:
         """Open a dialog that edits one run's name, tags and note."""
         from rqa_console.lab.drafts import join_list, split_list
 
@@ -188,7 +188,7 @@ class RunActions(LabScreen):
         ]
         self.app.push_screen(Prompt(f"Label run {run.id}", fields, save))
 
-    def _ask_for_tags(self, runs: Sequence[ListedRun]) -> None:
+    def _ask_for_tags(self, runs: Sequence[Run]) -> None:
         """Open a dialog that adds tags to several runs."""
         from rqa_console.lab.drafts import split_list
 
@@ -202,12 +202,12 @@ class RunActions(LabScreen):
         self.app.push_screen(Prompt(f"Tag {_title_or_count(runs)}", [PromptField("Tags", hint=_TAGS_HINT)], save))
 
 
-def _title_or_count(runs: Sequence[RunState]) -> str:
+def _title_or_count(runs: Sequence[Run]) -> str:
     """Text such as "Run 3 (baseline)" for one run, or "4 runs" for several."""
     return runs[0].title if len(runs) == 1 else counted(len(runs), "run")
 
 
-def _list_titles(runs: Sequence[RunState]) -> str:
+def _list_titles(runs: Sequence[Run]) -> str:
     """The titles of the first few runs, one on each line."""
     lines = [run.title for run in runs[:_MAX_RUNS_LISTED]]
     if len(runs) > _MAX_RUNS_LISTED:

@@ -27,7 +27,9 @@ from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.run_columns import ROWS_SAMPLED, RunColumns
 from rqa_console.tui.widgets.text_box import SearchBox
-from rqa_console.workspace.views import Curves, ListedRun, Snapshot
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import Run
+from rqa_console.workspace.snapshot import Snapshot
 
 _WELCOME = (
     "There are no runs in this workspace yet.\n\n"
@@ -91,7 +93,7 @@ class RunsScreen(RunActions):
         self._filter_error = ""
         self._run_to_select: int | None = None
         self._cursor_follows_queue = True
-        """Whether the cursor moves on to each run that starts, as it does until the user moves it or sorts the table."""
+        """Whether the cursor moves on to each run that starts, until the user moves it or sorts the table."""
         self._previewed: tuple[int, int] | None = None
         """The id of the run in the preview, and how much of its journal had been read."""
 
@@ -119,11 +121,11 @@ class RunsScreen(RunActions):
             return action in _ACTIONS_WITHOUT_RUNS
         return action != "demo"
 
-    def _runs_under_cursor(self) -> Sequence[ListedRun]:
+    def _runs_under_cursor(self) -> Sequence[Run]:
         row = self.listing.current
         return row.runs if row else ()
 
-    def current_run(self) -> ListedRun | None:
+    def current_run(self) -> Run | None:
         """The run under the cursor. On a group, its first running run, or else its oldest."""
         runs = self._runs_under_cursor()
         if not runs:
@@ -131,7 +133,7 @@ class RunsScreen(RunActions):
         run = next((run for run in runs if run.status == "running"), runs[0])
         return self.runs.get(run.id)
 
-    def selected_runs(self) -> list[ListedRun]:
+    def selected_runs(self) -> list[Run]:
         """The marked runs or, if none is marked, the runs in the row under the cursor."""
         run_ids = list(self._marked_ids) or [run.id for run in self._runs_under_cursor()]
         return [self.runs[run_id] for run_id in run_ids if run_id in self.runs]
@@ -246,13 +248,13 @@ class RunsScreen(RunActions):
         read_curves = partial(self.app.curve_cache.read, run)
         self.background.read("curves", read_curves, partial(self._show_preview, run), debounce=debounce)
 
-    def _show_summary(self, run: ListedRun) -> None:
+    def _show_summary(self, run: Run) -> None:
         self._summary.show(run_summary(run))
         title = Text(one_line(run.title))
         if self._preview.border_title != title.markup:  # Setting the title repaints, even if it is the same.
             self._preview.border_title = title
 
-    def _show_preview(self, run: ListedRun, curves: Curves) -> None:
+    def _show_preview(self, run: Run, curves: Curves) -> None:
         """Show a run's summary and curves, unless the cursor has moved to another run meanwhile."""
         if not self._previewed or self._previewed[0] != run.id:
             return

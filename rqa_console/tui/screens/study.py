@@ -33,7 +33,7 @@ from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.tables import ReportTable
 from rqa_console.workspace.field_parsing import parse_axes
 from rqa_console.workspace.pace import TimeEstimate
-from rqa_console.workspace.views import ListedRun
+from rqa_console.workspace.run import Run
 
 _TABLES_PANE = 2
 _MAX_VERDICT_SENTENCES = 2
@@ -184,7 +184,7 @@ class StudyScreen(PanedScreen):
             ListColumn("Time", 12, self._time_cell, align_right=True, rank=2),
         ]
 
-    def _run_in_row(self, row: outline.Branch) -> ListedRun | None:
+    def _run_in_row(self, row: outline.Branch) -> Run | None:
         """The run of a row in the tree, or None if it has not been queued."""
         return self.runs.get(row.planned.run) if row.planned.run else None
 

@@ -16,7 +16,8 @@ from textual.widget import Widget
 from rqa_console.reports.render.text import counted, one_line, rough_duration
 from rqa_console.tui.widgets.cells import progress_bar, shorten
 from rqa_console.tui.widgets.live_text import FlowText
-from rqa_console.workspace.views import ListedRun, Load, Snapshot
+from rqa_console.workspace.run import Run
+from rqa_console.workspace.snapshot import Load, Snapshot
 
 TABS = ("runs", "studies", "data", "ask")
 _FIRST_TAB_FUNCTION_KEY = 2
@@ -133,7 +134,7 @@ def _queue_entry(snapshot: Snapshot) -> Text:
     return Text(f"{counted(len(snapshot.runs), 'run')}: {queue} ")
 
 
-def _running_entry(run: ListedRun) -> Text:
+def _running_entry(run: Run) -> Text:
     """Text such as "▶ 7 finetune 40%"."""
     percent = f" {run.step / run.total_steps:.0%}" if run.total_steps else ""
     return Text(f"▶ {run.id} {shorten(run.name, _MAX_RUN_NAME_WIDTH)}{percent} ", "cyan")

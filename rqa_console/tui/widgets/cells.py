@@ -7,7 +7,7 @@ from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import estimated_steps, halves_in_words, placement, steps, timing
 from rqa_console.workspace.pace import TimeEstimate
-from rqa_console.workspace.views import ListedRun, RunState
+from rqa_console.workspace.run import Run
 
 NO_ANSWER = Text("(no answer)", "dim")
 MARK = "◆"
@@ -44,7 +44,7 @@ def progress_bar(fraction: float, width: int) -> Text:
     return Text.assemble(("━" * filled, "cyan"), ("┄" * (width - filled), "dim"))
 
 
-def progress_text(run: RunState | None, width: int, estimate: TimeEstimate | None = None) -> Text:
+def progress_text(run: Run | None, width: int, estimate: TimeEstimate | None = None) -> Text:
     """A run's step count, after a bar if there is room. A run that has not started shows its estimated steps."""
     if not run or not run.total_steps:
         return Text(estimated_steps(estimate), "dim")
@@ -75,14 +75,14 @@ def shorten(name: str, width: int) -> str:
     return f"{head}…{tail}"
 
 
-def run_problems(run: RunState) -> Text:
+def run_problems(run: Run) -> Text:
     """The run's error if it has one, and otherwise the warnings about its scores."""
     if run.error:
         return Text.assemble(status_text(run.status), f": {printable(run.error)}")
     return Text("\n".join(f"! {warning['message']}" for warning in run.warnings), "yellow")
 
 
-def run_summary(run: ListedRun) -> Text:
+def run_summary(run: Run) -> Text:
     """One line on what a run is doing, or on how it ended."""
     parts = []
     if run.error:

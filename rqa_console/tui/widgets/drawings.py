@@ -7,7 +7,8 @@ from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, POOLED
 from rqa_console.reports.figure import SCORES, is_smoothable, logged_metrics, metric_title, points_of
 from rqa_console.reports.figure_panels import NEVER, Panel, Points
 from rqa_console.reports.render.text import one_line
-from rqa_console.workspace.views import Curves, RunState
+from rqa_console.workspace.curves import Curves
+from rqa_console.workspace.run import Run
 
 MAX_CHARTS = 6
 _SMOOTHING_LEVELS = (0.0, 0.6, 0.9, 0.98)
@@ -59,14 +60,14 @@ class CurveView:
         return ["loss", "f1", *method_specific[:1]]
 
 
-def run_drawing(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+def run_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
     """The chart of one metric of one run."""
     if metric in SCORES:
         return _score_drawing(run, curves, metric, view)
     return _step_metric_drawing(run, curves, metric, view)
 
 
-def comparison_drawing(runs: Sequence[tuple[RunState, Curves]], metric: str, view: CurveView) -> Drawing:
+def comparison_drawing(runs: Sequence[tuple[Run, Curves]], metric: str, view: CurveView) -> Drawing:
     """The chart of one metric, with a line for each run."""
     lines = {f"{run.id} {run.name}": points_of(curves, metric, smoothing=view.smoothing) for run, curves in runs}
     return _metric_drawing(metric, lines, view)
@@ -96,7 +97,7 @@ def _metric_drawing(metric: str, lines: Mapping[str, Points], view: CurveView) -
     return Drawing(title, lines, log_y=view.log_scale, value_format=_VALUE_FORMATS.get(metric, ".3g"))
 
 
-def _step_metric_drawing(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+def _step_metric_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
     """The chart of a metric that is logged by step. The training loss is shown with the run's other losses."""
     other_losses = []
     if metric == "loss":
@@ -112,7 +113,7 @@ def _step_metric_drawing(run: RunState, curves: Curves, metric: str, view: Curve
     return drawing
 
 
-def _score_drawing(run: RunState, curves: Curves, metric: str, view: CurveView) -> Drawing:
+def _score_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
     """The chart of F1 or EM: the pooled score, each data set's, and the score of never answering."""
     lines = {POOLED: points_of(curves, metric)}
     for dataset in separate_datasets(curves):

@@ -14,7 +14,8 @@ from rqa_console.reports.runs import placement, timing, warning_kinds
 from rqa_console.tui.arranging import ArrangedRow, Arrangement
 from rqa_console.tui.widgets.cells import MARK, format_score, progress_text, shorten, status_text
 from rqa_console.tui.widgets.listing import ListColumn
-from rqa_console.workspace.views import ListedRun, Snapshot
+from rqa_console.workspace.run import Run
+from rqa_console.workspace.snapshot import Snapshot
 
 RunColumn = ListColumn[ArrangedRow]
 
@@ -170,7 +171,7 @@ class RunColumns:
         return ""
 
 
-def _run_column(title: str, min_width: int, cell: Callable[[ListedRun], Text | str], **options: Any) -> RunColumn:
+def _run_column(title: str, min_width: int, cell: Callable[[Run], Text | str], **options: Any) -> RunColumn:
     """A column whose cell depends only on the row's run."""
     return ListColumn(title, min_width, lambda row, _: cell(row.run), **options)
 
@@ -246,15 +247,15 @@ def _test_data(row: ArrangedRow) -> str:
     return one_line(str(row.run.tested_on).removeprefix("test: "))
 
 
-def _format_loss(run: ListedRun) -> str:
+def _format_loss(run: Run) -> str:
     return "" if run.loss is None else f"{run.loss:.3f}"
 
 
-def _format_speed(run: ListedRun) -> str:
+def _format_speed(run: Run) -> str:
     return f"{run.tokens_per_second:,.0f}" if run.tokens_per_second else ""
 
 
-def _note_text(run: ListedRun) -> Text:
+def _note_text(run: Run) -> Text:
     """The most pressing of the run's error, its current activity and the user's note."""
     return Text(one_line(run.error or run.activity or run.note), "dim")
 

@@ -3,7 +3,7 @@ import pytest
 from engine.events import Prepared
 from engine.model.device import cpu_half_precisions
 from engine.spec import parse_spec
-from rqa_console.cli.progress import ProgressDisplay
+from rqa_console.progress import RunProgress
 from rqa_console.studies.catalog import Catalog
 from tests.support.runs import queued_run
 
@@ -37,8 +37,7 @@ def test_only_a_precision_other_than_auto_changes_the_fingerprint():
 @pytest.mark.usefixtures("paused")
 def test_the_tip_is_shown_once_however_many_runs_give_it(lab, workspace, capfd):
     runs = [lab.run(queued_run(workspace).id) for _ in range(3)]
-    display = ProgressDisplay()
-    display.add(runs)
+    display = RunProgress(runs)
     for run in runs:
-        display.take(run.id, Prepared(3, "CPU", "float32", 2, {}, "Try --precision fast."))
+        display.show_event(run.id, Prepared(3, "CPU", "float32", 2, {}, "Try --precision fast."))
     assert capfd.readouterr().err.count("--precision fast") == 1
