@@ -10,7 +10,7 @@ class RqaError(Exception):
     def __init__(self, cause: str, hint: str = "") -> None:
         super().__init__(f"{cause} {hint}" if hint else cause)
         self.cause = cause
-        self.mend = hint
+        self.hint = hint
 
 
 class InputError(RqaError):

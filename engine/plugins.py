@@ -90,7 +90,7 @@ def unknown_choice(choices: Iterable[str]) -> ValueError:
 
 
 @contextmanager
-def explaining_plugin_faults() -> Iterator[None]:
+def explaining_plugin_errors() -> Iterator[None]:
     """Wrap a call that may reach a plug-in's code.
 
     An exception that passed through that code becomes an InputError, with the traceback from there on.
@@ -171,7 +171,7 @@ def _loading(name: str) -> Iterator[None]:
     """Wrap the import of a plug-in, so that any failure becomes an InputError that names it."""
     try:
         # No plug-ins are active meanwhile. Otherwise one that asks for the recipes would load itself again.
-        with using_plugins(()), explaining_plugin_faults():
+        with using_plugins(()), explaining_plugin_errors():
             yield
     except RqaError:
         raise

@@ -7,7 +7,7 @@ from engine.augment import Augmented, Augmenter
 from engine.augment.probes import probed
 from engine.data.examples import DataSet
 from engine.data.exposure import Exposure
-from engine.data.overlap import FLATTERS
+from engine.data.overlap import OVERLAP_NOTICE
 from engine.data.scripts import mostly_unspaced
 from engine.data.selection import SelectedData
 from engine.data.windows import WindowCutter, Windows
@@ -111,13 +111,15 @@ def _cut_scored_data(
 
     trained_on = sum(example.trained_on for example in examples)
     if trained_on:
-        monitor.warn(f"{split} data {name} {FLATTERS}. Questions on passages that were trained on: {trained_on:,}")
+        monitor.warn(
+            f"{split} data {name} {OVERLAP_NOTICE}. Questions on passages that were trained on: {trained_on:,}"
+        )
     return windows
 
 
 def _warn_about(split: str, dataset: DataSet, problems: list[str], monitor: Monitor) -> None:
     """Warn about the problems found while reading the data set's file, and then about the given ones."""
-    for problem in dataset.problems():
+    for problem in dataset.describe_problems():
         monitor.warn(f"{split} data {problem}")
     for problem in problems:
         monitor.warn(f"{split} data {dataset.name}: {problem}")

@@ -23,7 +23,7 @@ from engine.model.inference_config import CONFIG_KEY, reading_fields, write_infe
 from engine.model.memory import explaining_out_of_memory
 from engine.model.reader import Reader
 from engine.monitor import Monitor
-from engine.plugins import explaining_plugin_faults
+from engine.plugins import explaining_plugin_errors
 from engine.preparing import prepare
 from engine.run_files import (
     GENERATED,
@@ -60,7 +60,7 @@ class Inputs:
 def execute(spec: ReaderSpec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
     """Run `spec` in `folder`, resuming from the checkpoint there if it has one."""
     device = choose_device(spec.precision, monitor.warn)
-    with explaining_plugin_faults(), explaining_out_of_memory(device):
+    with explaining_plugin_errors(), explaining_out_of_memory(device):
         _execute(spec, inputs, folder, device, monitor)
 
 

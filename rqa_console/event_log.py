@@ -6,13 +6,13 @@ from typing import Any
 from engine import events
 from engine.evaluation.diagnosis import SUSPECT
 from rqa_console.reports.render.text import counted, duration, one_line
-from rqa_console.reports.runs import halves_in_words
+from rqa_console.reports.runs import describe_answerability
 from rqa_console.workspace.loss_tracker import LossTracker
 
 SECONDS_BETWEEN_LINES = 10.0
 
 
-class Narrator:
+class EventDescriber:
     """Turns one run's events into log lines. Steps and progress get a line only every few seconds."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Narrator:
         self._has_seen_first_step = False
         self._warned_kinds: set[str] = set()
 
-    def tell(self, event: events.Event) -> str | None:
+    def describe(self, event: events.Event) -> str | None:
         """The line for an event. None if it needs no line, or is progress that comes too soon after the last."""
         line = self._describe(event)
         if line is None:
@@ -95,7 +95,7 @@ class Narrator:
         """An evaluation's scores over all the data sets, and whether its weights were kept as the best so far."""
         pooled = event.scores[0]
         line = f"val F1 {pooled['f1']:.2f}, EM {pooled['em']:.2f}"
-        answerability = halves_in_words(pooled)
+        answerability = describe_answerability(pooled)
         if answerability:
             line += f" ({answerability})"
         if event.kept and self.spec.get("keep") == "best":

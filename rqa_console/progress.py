@@ -20,10 +20,10 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from engine import events
-from rqa_console.event_log import SECONDS_BETWEEN_LINES, Narrator
+from rqa_console.event_log import SECONDS_BETWEEN_LINES, EventDescriber
 from rqa_console.reports.render.terminal import make_console
 from rqa_console.reports.render.text import duration, one_line, printable
-from rqa_console.reports.runs import halves_in_words
+from rqa_console.reports.runs import describe_answerability
 from rqa_console.workspace.run import Run
 
 _MAX_BARS = 8
@@ -200,11 +200,11 @@ class RunProgress(_ProgressDisplay):
             event = replace(event, tip=None)
 
         prefix = f"[{bar.label}]"
-        line = bar.narrator.tell(event)
+        line = bar.describer.describe(event)
         if line and self._needs_line(event):
             style = "yellow" if isinstance(event, events.Notice) else ""
             self._print(f"{prefix} {line}", style)
-        for warning in bar.narrator.new_warnings(event):
+        for warning in bar.describer.new_warnings(event):
             self._print(f"{prefix} {one_line(warning)}", "yellow")
 
     def _needs_line(self, event: events.Event) -> bool:
@@ -235,9 +235,9 @@ class _RunBar:
     def __init__(self, run: Run) -> None:
         self.label = one_line(f"{run.id} {run.name}")
         self.status: str = run.status
-        self.narrator = Narrator()
-        self.narrator.total_steps = run.total_steps
-        self.narrator.spec = run.spec
+        self.describer = EventDescriber()
+        self.describer.total_steps = run.total_steps
+        self.describer.spec = run.spec
 
         self._step = run.step
         self._task = run.activity or run.status
@@ -278,7 +278,7 @@ class _RunBar:
         text = self._task
         if fraction is not None:
             text += f" {fraction:.0%}"
-        total_steps = self.narrator.total_steps
+        total_steps = self.describer.total_steps
         if total_steps:
             text = f"{self._step:,}/{total_steps:,} {text}"
             if self._step:
@@ -297,7 +297,7 @@ def _describe_training(loss: float, tokens_per_second: float, seconds_left: floa
 
 def _describe_scores(score: events.Score) -> str:
     text = f"F1 {score['f1']:.2f} · EM {score['em']:.2f}"
-    answerability = halves_in_words(score)
+    answerability = describe_answerability(score)
     if answerability:
         text += f" ({answerability})"
     return text

@@ -10,7 +10,7 @@ from hypothesis import settings
 
 from engine.augment import wordnet as wordnet_source
 from rqa_console.cli.main import main
-from rqa_console.jobs.launch import dispatcher_claim
+from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.workspace.paths import Workspace
@@ -77,7 +77,7 @@ def workspace(tmp_path, monkeypatch):
 @pytest.fixture
 def paused(workspace):
     """Takes the dispatcher's place, so that queued runs stay queued until it is released."""
-    claim = dispatcher_claim(workspace)
+    claim = dispatcher_lease(workspace)
     assert claim.acquire()
     yield claim
     claim.release()

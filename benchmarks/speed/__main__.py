@@ -18,7 +18,7 @@ from engine.spec import Precision
 
 OURS = "rqa"
 FLOAT32 = "rqa in float32"
-COURSE = "The course's recipe"
+PADDED = "Padded to full length"
 LIMIT = "The limit: matrix products alone"
 FOLDERS = ("oodomain_train", "oodomain_val", "indomain_train")
 
@@ -89,20 +89,22 @@ PARTS: dict[str, Callable[[BenchmarkConfig], None]] = {
         "Training",
         {
             LIMIT: "limit:MatrixProducts",
-            OURS: "ours:Training",
+            OURS: "ours:RqaTraining",
             FLOAT32: "ours:training_in_float32",
-            "`Trainer`": "trainer:Training",
-            COURSE: "padded:Training",
+            "`Trainer`": "trainer:TrainerTraining",
+            PADDED: "padded:PaddedTraining",
         },
         480,
     ),
     "evaluation": partial(
         race,
         "Evaluation",
-        {OURS: "ours:Evaluation", FLOAT32: "ours:evaluation_in_float32", COURSE: "padded:Evaluation"},
+        {OURS: "ours:RqaEvaluation", FLOAT32: "ours:evaluation_in_float32", PADDED: "padded:PaddedEvaluation"},
         150,
     ),
-    "reptile": partial(race, "A Reptile step", {OURS: "ours:ReptileSteps", "Textbook": "padded:ReptileSteps"}, 330),
+    "reptile": partial(
+        race, "A Reptile step", {OURS: "ours:RqaReptileSteps", "Textbook": "padded:PaddedReptileSteps"}, 330
+    ),
     "preparing": preparing,
     "run": whole_run,
 }

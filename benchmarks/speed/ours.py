@@ -24,7 +24,7 @@ def _reader(config: BenchmarkConfig) -> Reader:
     return Reader.load(config.model, choose_device(config.precision), 0, lambda warning: None)
 
 
-class Training:
+class RqaTraining:
     """rqa's training steps, on shuffled batches."""
 
     def __init__(self, config: BenchmarkConfig) -> None:
@@ -51,7 +51,7 @@ class Training:
         return window_loss(self._reader.read(micro_batch)).sum() / windows_in_batch
 
 
-class Evaluation:
+class RqaEvaluation:
     """rqa's evaluation, from windows to scores, with both decoders."""
 
     def __init__(self, config: BenchmarkConfig) -> None:
@@ -70,15 +70,15 @@ class Evaluation:
         return tokens_in(self._datasets.values())
 
 
-def training_in_float32(config: BenchmarkConfig) -> Training:
-    return Training(replace(config, precision="fp32"))
+def training_in_float32(config: BenchmarkConfig) -> RqaTraining:
+    return RqaTraining(replace(config, precision="fp32"))
 
 
-def evaluation_in_float32(config: BenchmarkConfig) -> Evaluation:
-    return Evaluation(replace(config, precision="fp32"))
+def evaluation_in_float32(config: BenchmarkConfig) -> RqaEvaluation:
+    return RqaEvaluation(replace(config, precision="fp32"))
 
 
-class ReptileSteps:
+class RqaReptileSteps:
     """rqa's Reptile steps."""
 
     def __init__(self, config: BenchmarkConfig) -> None:

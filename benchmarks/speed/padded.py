@@ -1,4 +1,4 @@
-"""The course's recipe, and Reptile as a textbook has it: stock models, with every window padded in full."""
+"""A usual training script, and Reptile as a textbook has it: stock models, with every window padded in full."""
 
 import copy
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ def _real_tokens(batches: Sequence[Batch]) -> int:
     return sum(int(batch["attention_mask"].sum()) for batch in batches)
 
 
-class Training(_Script):
+class PaddedTraining(_Script):
     """A plain AdamW training loop on padded batches."""
 
     def __init__(self, config: BenchmarkConfig) -> None:
@@ -87,7 +87,7 @@ class Training(_Script):
         return timed(lambda: self._train(self._model, self._adamw, batches))
 
 
-class Evaluation(_Script):
+class PaddedEvaluation(_Script):
     """Evaluation on padded batches, only as far as the logits. Decoding and scoring are not counted against it."""
 
     def __init__(self, config: BenchmarkConfig) -> None:
@@ -110,7 +110,7 @@ class Evaluation(_Script):
         return _real_tokens(batches)
 
 
-class ReptileSteps(_Script):
+class PaddedReptileSteps(_Script):
     """Reptile with a deep copy of the model for each task."""
 
     def __init__(self, config: BenchmarkConfig) -> None:

@@ -23,7 +23,7 @@ class _Stopwatch(TrainerCallback):
         self.ended = clock()
 
 
-class Training:
+class TrainerTraining:
     """Training steps by Hugging Face's Trainer."""
 
     def __init__(self, config: BenchmarkConfig) -> None:

@@ -13,7 +13,7 @@ from engine.augment.probes import ProbeSources, probed_copy
 from engine.augment.scope import EditPlace, EditWords, Scope
 from engine.data.examples import Example, Span
 from engine.events import OnProgress
-from engine.plugins import explaining_plugin_faults
+from engine.plugins import explaining_plugin_errors
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Augmenter:
         # Seeded by content, so that a copy depends neither on other passages nor on n_aug.
         random = Random(f"{self.seed} {copy} {text}".encode(errors="surrogatepass"))
         scope = Scope(self.edit_words, self.edit_place, own_answers)
-        with explaining_plugin_faults():
+        with explaining_plugin_errors():
             for name, operation in self._passage_operations:
                 passage = replace(passage, scope=scope)
                 edits = operation(passage, self.alpha, random, self.synonyms)

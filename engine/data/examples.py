@@ -113,7 +113,7 @@ class DataSet:
     """False for a file of questions whose answers are withheld."""
     own_cut: bool = False
     """Whether the file is part of rqa's own split of the benchmark, whose scores differ from the paper's."""
-    flaws: Mapping[str, DataProblem] = field(default_factory=dict)
+    problems: Mapping[str, DataProblem] = field(default_factory=dict)
     """The problems that reading the file found, under their keys in `DATA_PROBLEMS`."""
     left_out: tuple[Example, ...] = ()
     """The questions without a label in a file that has labels."""
@@ -122,7 +122,7 @@ class DataSet:
 
     def count(self, kind: str) -> int:
         """How often one of the `DATA_PROBLEMS` occurs in the file."""
-        return self.flaws.get(kind, DataProblem()).count
+        return self.problems.get(kind, DataProblem()).count
 
     @property
     def unanswerable(self) -> int:
@@ -148,9 +148,9 @@ class DataSet:
 
     def without_problem(self, kind: str) -> Self:
         """A copy that does not report one of the `DATA_PROBLEMS`."""
-        remaining = dict(self.flaws)
+        remaining = dict(self.problems)
         remaining.pop(kind, None)
-        return replace(self, flaws=remaining)
+        return replace(self, problems=remaining)
 
     def limited(self, limit: int | None, seed: int | None = None) -> Self:
         """A copy with at most `limit` examples, in the file's order.
@@ -167,7 +167,7 @@ class DataSet:
         chosen_indices = sorted(shuffled_indices[:limit])
         return replace(self, examples=tuple(self.examples[index] for index in chosen_indices))
 
-    def problems(self) -> list[str]:
+    def describe_problems(self) -> list[str]:
         """A warning for each kind of problem in the file, starting with the data set's name."""
         warnings = []
         for kind in DATA_PROBLEMS:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from engine.data.examples import Example
 
-FLATTERS = "overlaps the training data"
+OVERLAP_NOTICE = "overlaps the training data"
 """Part of the notice that a run's scores are optimistic. Reports find stored notices by these words, so keep them."""
 
 _CHUNK_LENGTH = 60

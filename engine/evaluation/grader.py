@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from engine.data.examples import Example
-from engine.evaluation.figures import Marked, figures
+from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
 from engine.evaluation.metric_registry import FOR_FREE_TEXT, Metric, weighted_mean
 from engine.evaluation.metrics import AnswerScore, grade, mean
 from engine.evaluation.trivial import TrivialBaseline, floor_of, trivial_scores
@@ -39,7 +39,7 @@ class Grader:
         for prediction, example in zip(predictions, self.examples, strict=True):
             answer_score = self._grade(prediction, example)
             grades.append(answer_score)
-            answers.append(Marked(prediction.text, answer_score.f1, example.answers, prediction.is_missing))
+            answers.append(AnswerWithF1(prediction.text, answer_score.f1, example.answers, prediction.is_missing))
         by_metric = {
             metric.name: metric.per_question(predictions, self.examples, self._language) for metric in self._metrics
         }
@@ -61,7 +61,7 @@ class Grader:
                 "missing": sum(prediction.is_missing for prediction in _select(predictions, positions)),
                 "trained_on": sum(example.trained_on for example in _select(self.examples, positions)),
                 "metrics": metrics,
-                **figures(_select(answers, positions), self._language),
+                **answer_statistics(_select(answers, positions), self._language),
                 **self._trivial_baselines[dataset],
             }
             scores.append(score)

@@ -9,7 +9,7 @@ from engine.data.examples import Example
 from engine.data.scripts import count_words
 from engine.errors import InputError
 from engine.evaluation.metrics import contains_gold, gold_recall, grade
-from engine.plugins import PLUGIN_HINT, explaining_plugin_faults, extended
+from engine.plugins import PLUGIN_HINT, explaining_plugin_errors, extended
 from engine.systems.base import Prediction
 
 PerQuestion = Callable[[str, Example, str | None], float]
@@ -32,7 +32,7 @@ class Metric:
         """Return the list of the questions' scores and the list of their weights. A missing prediction scores 0."""
         scores = []
         weights = []
-        with explaining_plugin_faults():
+        with explaining_plugin_errors():
             for prediction, example in zip(predictions, examples, strict=True):
                 score = 0.0 if prediction.is_missing else self.score(prediction.text, example, language)
                 scores.append(self._require_number(score, example))

@@ -50,7 +50,7 @@ def has_memory_to_spare(device: Device, size_bytes: int) -> bool:
     return free_bytes >= _FREE_BYTES_PER_SPARE_BYTE * size_bytes
 
 
-def pieces(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
+def split_into_micro_batches(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
     """Split a batch, in order, into micro-batches of at most `max_tokens` tokens. A longer item stands alone."""
     start = 0
     tokens = 0
@@ -86,7 +86,7 @@ class MicroBatcher:
         else:
             self.token_limit = self.max_tokens
         while True:
-            micro_batches = list(pieces(batch, self.token_limit))
+            micro_batches = list(split_into_micro_batches(batch, self.token_limit))
             try:
                 return work(micro_batches)
             except RuntimeError as error:

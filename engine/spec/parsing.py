@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import ValidationError, create_model
 
 from engine.errors import FieldError, InputError
-from engine.plugins import explaining_plugin_faults
+from engine.plugins import explaining_plugin_errors
 from engine.spec.base import Spec
 from engine.spec.marks import Reads, marks_of
 from engine.spec.neutral import PREVIOUS_DEFAULTS, neutral_values
@@ -18,7 +18,7 @@ from engine.spec.training import TrainingSpec
 from engine.validation import Problem, did_you_mean, problems_in
 
 
-@explaining_plugin_faults()
+@explaining_plugin_errors()
 def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
     """Validate the fields of a run that has `parents` parent runs. Raises one InputError that lists what is wrong."""
     kind = spec_class(fields.get("recipe"))
@@ -46,7 +46,7 @@ def parse_reader_spec(fields: Mapping[str, Any], parents: int = 0) -> ReaderSpec
     return spec
 
 
-@explaining_plugin_faults()
+@explaining_plugin_errors()
 def field_problem(kind: type[Spec], field: str, value: Any) -> str | None:
     """Validate one field's value on its own. Returns what is wrong with it, or None."""
     try:

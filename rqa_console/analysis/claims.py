@@ -14,7 +14,7 @@ from rqa_console.analysis.samples import MIN_SEEDS, Contrast
 
 ClaimVerdict = Literal["supported", "contradicted", "inconclusive", "pending"]
 _GROWTH_FACTORS = (1.5, 2, 3, 5, 7, 10, 20, 50, 100)
-"""The multiples of the present questions and seeds that are tried, to see what would settle a claim."""
+"""The multiples of the present questions and seeds that are tried, to see what would decide a claim."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class ClaimTest:
         if not self.contrast.has_enough_seeds:
             return f"A claim about trained models needs {MIN_SEEDS} seeds of each method. Run more seeds."
         if favoured.tuned and abs(self.strength) > 1:
-            return f"{favoured.method.name} was tuned on these same questions. Test data would settle it."
+            return f"{favoured.method.name} was tuned on these same questions. Test data would decide it."
         return None
 
     @property
@@ -94,7 +94,7 @@ class ClaimTest:
             return "inconclusive"
         return "supported" if self.signed_margin > 0 else "contradicted"
 
-    def to_settle(self) -> str:
+    def what_would_decide(self) -> str:
         """A sentence on what would give a verdict with 80% power, if the true difference is the observed one."""
         if self.why_undecidable:
             return self.why_undecidable
@@ -104,10 +104,10 @@ class ClaimTest:
         if not needed:
             needed = self._smallest_sufficient_sample(_GROWTH_FACTORS, _GROWTH_FACTORS)
         if needed:
-            return f"About {needed} would settle it."
+            return f"About {needed} would decide it."
         boundary = "0" if self.margin is None else "the margin"
         most = _GROWTH_FACTORS[-1]
-        return f"The difference is so near {boundary} that {most} times the questions and seeds would not settle it."
+        return f"The difference is so near {boundary} that {most} times the questions and seeds would not decide it."
 
     def _smallest_sufficient_sample(
         self, question_factors: Iterable[float], seed_factors: Iterable[float]

@@ -91,9 +91,9 @@ class ComparisonRow:
         return self.matrix.is_tuned(self.index)
 
     @cached_property
-    def halves(self) -> Mapping[str, Any]:
+    def answerability_scores(self) -> Mapping[str, Any]:
         """The method's has-answer and no-answer F1, the percentage abstained, and the F1 of never answering."""
-        return self.matrix.halves(self.index)
+        return self.matrix.answerability_scores(self.index)
 
     @property
     def steps(self) -> int:

@@ -67,7 +67,7 @@ class Grid:
     all_trained_on: Sequence[str] = field(default_factory=list)
     """The columns that are empty because some row trained on every passage."""
 
-    def halves(self, row: int) -> dict[str, float | None]:
+    def answerability_scores(self, row: int) -> dict[str, float | None]:
         """A row's has-answer and no-answer F1, percentage abstained and F1 of never answering, over all its columns.
 
         The result is empty for a row with no cell.
@@ -75,7 +75,7 @@ class Grid:
         sources = [source for (source_row, _), source in self.sources.items() if source_row == row]
         if not sources:
             return {}
-        scores_by_column = [source.matrix.halves(source.row) for source in sources]
+        scores_by_column = [source.matrix.answerability_scores(source.row) for source in sources]
         # Each column is weighted by the number of its questions that the score is about.
         all_questions = [len(source.matrix.questions) for source in sources]
         weights = {

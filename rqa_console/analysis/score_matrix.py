@@ -115,7 +115,7 @@ class ScoreMatrix:
         """Whether any of the questions was used to select the row's weights or settings."""
         return bool(self.by_seed(row, lambda scores: scores.chosen_on).any())
 
-    def halves(self, row: int) -> dict[str, Any]:
+    def answerability_scores(self, row: int) -> dict[str, Any]:
         """A row's has-answer and no-answer F1, the percentage abstained, and the F1 of never answering."""
         f1 = self.sample(row)
         answerable = f1.only(self.has_answer)

@@ -86,7 +86,7 @@ def _warn_of_problems(dataset: DataSet, will_merge: bool, warn: Callable[[str], 
     """Warn of what was wrong in a data set's file. Repeated ids are expected where rows will be merged."""
     if will_merge:
         dataset = dataset.without_problem("repeated_ids")
-    for problem in dataset.problems():
+    for problem in dataset.describe_problems():
         warn(problem)
     if not dataset.labelled:
         warn(f"{dataset.name} has no answers, so only `rqa predict` can use it. {dataset.advice}".strip())

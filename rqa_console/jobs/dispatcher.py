@@ -87,7 +87,7 @@ class Dispatcher:
 
     def serve(self) -> None:
         """Dispatch until no work is left. Returns at once if this user already has a dispatcher here."""
-        lease = launch.dispatcher_claim(self._workspace)
+        lease = launch.dispatcher_lease(self._workspace)
         while self._workspace.runs.is_dir() and lease.acquire(wait_seconds=0.5):
             try:
                 with suppress(OSError):  # On a full disk, runs must still be started to learn that they fail.

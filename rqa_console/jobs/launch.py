@@ -59,7 +59,7 @@ def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = F
         ensure_dispatcher(workspace)
 
 
-def dispatcher_claim(workspace: Workspace, user: int | None = None) -> Lease:
+def dispatcher_lease(workspace: Workspace, user: int | None = None) -> Lease:
     """The lease that a user's dispatcher holds. `user` is a uid, and defaults to this process's.
 
     Each user has a dispatcher of their own, so that a run executes as whoever queued it.
@@ -73,7 +73,7 @@ def dispatcher_claim(workspace: Workspace, user: int | None = None) -> Lease:
 
 def has_dispatcher(workspace: Workspace, user: int | None = None) -> bool:
     """Whether a dispatcher is alive for the user with this uid, or by default for this process's user."""
-    lease = dispatcher_claim(workspace, user)
+    lease = dispatcher_lease(workspace, user)
     if not lease.acquire(wait_seconds=0.05):
         return True
     lease.release()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.events import Ended
-from rqa_console.jobs.launch import DISPATCHER_MODULE, dispatcher_claim, ensure_dispatcher, has_dispatcher
+from rqa_console.jobs.launch import DISPATCHER_MODULE, dispatcher_lease, ensure_dispatcher, has_dispatcher
 from rqa_console.jobs.notifications import waiting_notifications
 from rqa_console.jobs.slurm.tickets import read_ticket
 from rqa_console.reports.render.text import duration
@@ -56,7 +56,7 @@ def restart_queue(workspace: Workspace, active_runs: Iterable[RunFolder], warn: 
 
 def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> None:
     """Take the lease away from a dispatcher that still holds it, but whose heartbeat has stopped."""
-    lease = dispatcher_claim(workspace)
+    lease = dispatcher_lease(workspace)
     silent_seconds = lease.silent_seconds()
     if silent_seconds > SILENCE_SECONDS and has_dispatcher(workspace):
         warn(f"The queue's dispatcher showed no sign of life for {duration(silent_seconds)}, so it is being replaced.")

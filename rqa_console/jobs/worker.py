@@ -19,7 +19,7 @@ from engine.files import discard, disk_full_cause
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
 from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
-from rqa_console.event_log import Narrator
+from rqa_console.event_log import EventDescriber
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.notifications import start_sender, waiting_notifications
 from rqa_console.jobs.slurm.job_state import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
@@ -50,7 +50,7 @@ class Worker:
         self._rename_proof_root = _rename_proof_path(workspace.root)
         self._slurm_job = slurm_job
         self._lease = self._run.lease()
-        self._narrator = Narrator()
+        self._describer = EventDescriber()
         self._stop_signal: signal.Signals | None = None
         self.monitor = Monitor(self._emit, self._should_stop)
 
@@ -133,7 +133,7 @@ class Worker:
         """Check what earlier attempts left for damage, announce the start, and run the recipe."""
         record = self._run.record
         folder = self._run.path
-        self._narrator.spec = record.spec
+        self._describer.spec = record.spec
         checkpoint = read_checkpoint_info(folder)
         if checkpoint:
             verify_checkpoint(folder / CHECKPOINT)
@@ -211,7 +211,7 @@ class Worker:
         self._log_event(event)
 
     def _log_event(self, event: Event) -> None:
-        for line in [self._narrator.tell(event), *self._narrator.new_warnings(event)]:
+        for line in [self._describer.describe(event), *self._describer.new_warnings(event)]:
             if line:
                 _write_log_line(line)
 

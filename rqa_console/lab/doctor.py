@@ -37,7 +37,7 @@ def run_checks(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator
     yield _try_check("database", lambda: inspect_database(workspace.database))
     on_task("checking the runs")
     for error in damaged_runs(workspace):
-        yield CheckResult("runs", "problem", error.cause, error.mend)
+        yield CheckResult("runs", "problem", error.cause, error.hint)
     for problem in damaged_state(workspace):
         yield CheckResult("workspace", "warning", problem, "No run is lost because of this.")
     yield _try_check("rqa.toml", lambda: _validate_config(workspace))
@@ -123,7 +123,7 @@ def _try_check(name: str, check: Callable[[], str]) -> CheckResult:
     try:
         return CheckResult(name, "ok", check())
     except RqaError as error:
-        return CheckResult(name, "problem", error.cause, error.mend or f"Correct the {name}.")
+        return CheckResult(name, "problem", error.cause, error.hint or f"Correct the {name}.")
 
 
 def _is_writable(folder: Path) -> bool:

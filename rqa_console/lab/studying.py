@@ -290,7 +290,7 @@ def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, 
 
 def report(lab: "Lab", plan: "Plan") -> "Report":
     """Build the report of a planned study from its finished runs' scores."""
-    from engine.data.overlap import FLATTERS
+    from engine.data.overlap import OVERLAP_NOTICE
     from engine.evaluation.metric_registry import metric_named
     from rqa_console.studies.report import report as build_report
     from rqa_console.studies.report import unknown_metrics
@@ -304,7 +304,7 @@ def report(lab: "Lab", plan: "Plan") -> "Report":
         return run_scores(lab, runs, lineages, None, decoder, metric, winners)
 
     finished_ids = {planned.result for planned in plan.cells.values()}
-    overlap_notices = lab.index.read(lambda store: queries.notices_with(store, FLATTERS, finished_ids))
+    overlap_notices = lab.index.read(lambda store: queries.notices_with(store, OVERLAP_NOTICE, finished_ids))
     # A metric that is unknown here may come from a plug-in that the study was started with.
     snapshot = _find_snapshot(lab, plan.study.name) if unknown_metrics(plan) else None
     with ExitStack() as stack:

@@ -38,7 +38,7 @@ def _describe_file(dataset: DataSet) -> dict[str, Any]:
         "labelled": dataset.labelled,
         **_count_contents([dataset]),
         "words": _measure_lengths(dataset),
-        "examples": {kind: problem.examples for kind, problem in dataset.flaws.items()},
+        "examples": {kind: problem.examples for kind, problem in dataset.problems.items()},
         "notes": _file_notes(dataset),
     }
 

@@ -17,7 +17,7 @@ OWN_CUT_NOTE = (
     "The data was split by `rqa data fetch`. That split differs from the paper's, "
     "so these scores are not comparable with published ones."
 )
-ANSWERABILITY_GROUP = "halves"
+ANSWERABILITY_GROUP = "answerability"
 """The group of the has-answer and no-answer columns, which stay together when a wide table is split."""
 _DEFAULT_DECODER = "exact"
 _MAX_IDS_LISTED = 20
@@ -60,7 +60,7 @@ def timing(run: Run, estimate: TimeEstimate | None = None) -> str:
     return ""
 
 
-def half_columns(even_if_all_answerable: bool = False) -> list[Column]:
+def answerability_columns(even_if_all_answerable: bool = False) -> list[Column]:
     """Columns for a score's has-answer F1, no-answer F1 and share of abstentions.
 
     Their cells are empty where every question has an answer, unless `even_if_all_answerable` is set.
@@ -75,7 +75,7 @@ def half_columns(even_if_all_answerable: bool = False) -> list[Column]:
     return [column.of(lambda score: score if _has_unanswerable(score) else None) for column in columns]
 
 
-def halves_in_words(score: Mapping[str, Any]) -> str:
+def describe_answerability(score: Mapping[str, Any]) -> str:
     """A score's has-answer and no-answer F1 as a phrase, or "" if every question has an answer."""
     if not _has_unanswerable(score):
         return ""
@@ -154,7 +154,7 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         Column("Scored on", wraps=True, group="scores", cell=_scored_on),
         Column("Test F1", SCORE, group="test", cell=_separate_test_f1),
         Column("Tested on", wraps=True, group="test", cell=_tested_on),
-        *(column.of(vars) for column in half_columns()),  # A run's fields have the names of a score's keys.
+        *(column.of(vars) for column in answerability_columns()),  # A run's fields have the names of a score's keys.
         Column(WARNINGS_COLUMN, wraps=True, cell=lambda run: warning_kinds([run])),
         Column("Time", "", cell=lambda run: timing(run, estimates.get(run.id))),
         Column("Job", "", cell=lambda run: run.job),
@@ -279,7 +279,7 @@ def _extra_metric_columns(run: Run, scores: Sequence[Score]) -> list[Column]:
     if scores and best_by in scores[0].get("metrics", {}):
         columns.append(Column(best_by, SCORE, key=best_by).of(other_metrics))
     if any(map(_has_unanswerable, scores)):
-        columns += half_columns()
+        columns += answerability_columns()
     if run.decoder == NO_DECODER:  # Another system's answers may be free text.
         for metric in FOR_FREE_TEXT:
             columns.append(Column(metric.title, SCORE, group="free text", key=metric.name).of(other_metrics))

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
 from engine.evaluation.diagnosis import LOSSES_AT_EACH_END
-from engine.evaluation.figures import Marked, figures
 from engine.evaluation.trivial import floor_of, trivial_scores
 from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
 from rqa_console.workspace.loss_tracker import LossTracker
@@ -67,14 +67,14 @@ def _fill_in_old_results(sql: "Connection", run_id: int, language: str | None) -
         [run_id],
     )
     # By split, data set and decoder: each scored answer, and the opening of its passage.
-    groups: dict[tuple[str, str, str], list[tuple[Marked, str]]] = defaultdict(list)
+    groups: dict[tuple[str, str, str], list[tuple[AnswerWithF1, str]]] = defaultdict(list)
     for row in rows:
-        answer = Marked(row["text"], row["f1"], tuple(json.loads(row["answers"])))
+        answer = AnswerWithF1(row["text"], row["f1"], tuple(json.loads(row["answers"])))
         for dataset in (POOLED, row["dataset"]):
             groups[row["split"], dataset, row["decoder"]].append((answer, row["opening"]))
 
     for (split, dataset, decoder), group in groups.items():
-        changes = figures([answer for answer, _ in group], language)
+        changes = answer_statistics([answer for answer, _ in group], language)
         baseline_scores = trivial_scores([(opening, answer.gold) for answer, opening in group], language)
         changes["opening_f1"] = floor_of(baseline_scores)["opening_f1"]
         sql.execute(

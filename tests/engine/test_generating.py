@@ -54,7 +54,7 @@ def test_generated_answers_stand_at_their_offsets_and_say_who_labelled_them(gene
     for passage, answer, columns in answers:
         assert passage[answer["answer_start"] :].startswith(answer["text"])
         assert columns["label"] == "model-labelled"
-    assert not questions_of(done).flaws
+    assert not questions_of(done).problems
 
 
 def test_only_questions_that_are_answered_back_and_give_nothing_away_are_kept(generate, monkeypatch):

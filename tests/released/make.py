@@ -21,7 +21,7 @@ import interface
 import torch
 import transformers
 
-from rqa_console.jobs.launch import dispatcher_claim
+from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
 
 PEOPLE = ["Ada", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal"]
@@ -169,7 +169,7 @@ def main(archive, paper):
     else:
         make_every_recipe(lab)
         inputs = ["toy", "generator", "data.json", "mixed.json", "small.toml", "interface.json"]
-    dispatcher = dispatcher_claim(lab.workspace)
+    dispatcher = dispatcher_lease(lab.workspace)
     assert dispatcher.acquire(wait_seconds=30)
     if not paper:
         rqa(f"run {QUEUED} --detach")

@@ -10,7 +10,7 @@ from engine.augment.probes.distractor import distractor
 from engine.augment.probes.rename import rename
 from engine.data.examples import Example, content_keys
 from engine.errors import InputError
-from engine.plugins import explaining_plugin_faults, extended
+from engine.plugins import explaining_plugin_errors, extended
 
 CLEAN = "clean"
 """The probe that changes nothing, against which the others are measured."""
@@ -52,7 +52,7 @@ def probed_copy(name: str, example: Example, seed: str, sources: ProbeSources) -
     """Apply the named probe to one example. Returns None if it does not apply, or if it would change nothing."""
     # Seeded by content, so that the draws do not depend on the example's position in the data.
     random = Random(f"{name} {seed} {example.question} {example.passage}".encode(errors="surrogatepass"))
-    with explaining_plugin_faults():
+    with explaining_plugin_errors():
         change = probes()[name](example, random, sources)
     if change is None:
         return None

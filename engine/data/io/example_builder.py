@@ -70,10 +70,10 @@ class ExampleBuilder:
         problems = dict(self._problems)
         if not self._file_has_labels:
             examples = tuple(example for example, _ in self._examples)
-            return DataSet(name, examples, labelled=False, flaws=problems).without_problem("unlabelled")
+            return DataSet(name, examples, labelled=False, problems=problems).without_problem("unlabelled")
         labelled = tuple(example for example, has_label in self._examples if has_label)
         unlabelled = tuple(example for example, has_label in self._examples if not has_label)
-        return DataSet(name, labelled, flaws=problems, left_out=unlabelled)
+        return DataSet(name, labelled, problems=problems, left_out=unlabelled)
 
     def _read_passage(self, node: Node, key: str) -> str:
         """The passage under a key, without any "no answer" marker at its end. One that is too long is refused."""

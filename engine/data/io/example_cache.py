@@ -53,7 +53,7 @@ def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
         "first_left_out": len(dataset.examples),
         "labelled": dataset.labelled,
         "own_cut": dataset.own_cut,
-        "problems": {kind: asdict(problem) for kind, problem in dataset.flaws.items()},
+        "problems": {kind: asdict(problem) for kind, problem in dataset.problems.items()},
         "advice": dataset.advice,
     }
     with replacing(ready_for_writing(cache_file)) as partial:
@@ -83,6 +83,6 @@ def _load_dataset(cache_file: Path, name: str) -> DataSet:
         left_out=examples[first_left_out:],
         labelled=content["labelled"],
         own_cut=content["own_cut"],
-        flaws={kind: DataProblem(**problem) for kind, problem in content["problems"].items()},
+        problems={kind: DataProblem(**problem) for kind, problem in content["problems"].items()},
         advice=content["advice"],
     )

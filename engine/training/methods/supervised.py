@@ -83,9 +83,9 @@ class Supervised(ShuffledTraining[Any]):
             means["loss"] = means.pop("reader_loss")
         return means
 
-    def losses(self, piece: Sequence[Any]) -> Tensor:
-        """The loss of each window or question in `piece`, which is a micro-batch. A plug-in may override this."""
-        return self._gold_losses(piece, self._forward(piece))
+    def losses(self, micro_batch: Sequence[Any]) -> Tensor:
+        """The loss of each window or question of a micro-batch. A plug-in may override this."""
+        return self._gold_losses(micro_batch, self._forward(micro_batch))
 
     def metrics(self, micro_batch: Sequence[Any]) -> dict[str, Tensor]:
         """Each item's `loss`, with any teacher's and adversary's terms in it, and those terms by themselves."""

@@ -9,7 +9,7 @@ from engine.evaluation.metric_registry import FOR_FREE_TEXT
 from rqa_console.cli.common import AsJson, open_lab, say
 from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
-from rqa_console.reports.runs import copying_notes, half_columns, never_notes
+from rqa_console.reports.runs import answerability_columns, copying_notes, never_notes
 
 _READING = "Reading and scoring the predictions"
 
@@ -93,7 +93,7 @@ def _summary_table(summary: Mapping[str, Any]) -> Table:
         Column("Missing", COUNT, key="missing"),
     ]
     if summary["never_f1"]:  # Some questions have no answer.
-        columns += half_columns()
+        columns += answerability_columns()
     percent_quoted = summary["quoted"]
     if percent_quoted is not None and percent_quoted < 100:  # Some predictions are not spans of their passage.
         columns += [Column(metric.title, SCORE, key=metric.name) for metric in FOR_FREE_TEXT]

@@ -21,7 +21,7 @@ from engine.events import ACTIVE
 from engine.files import sha256_of
 from engine.model.inference_config import read_inference_config
 from engine.model.source import find_model, is_folder, longest_window
-from engine.plugins import explaining_plugin_faults
+from engine.plugins import explaining_plugin_errors
 from engine.run_files import START, WEIGHTS
 from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
 from engine.spec.auto_data import ParentSettings
@@ -114,7 +114,7 @@ class SpecChecker:
         self.catalog.starts[record.uuid] = ParentSettings(settings, val_hashes)
         return Input("run", record.uuid, record.fingerprint, run.id)
 
-    @explaining_plugin_faults()
+    @explaining_plugin_errors()
     def check_inputs(self, spec: Spec, lineage: Lineage[Input], stand_ins: Mapping[str, Input] | None = None) -> None:
         """Raise an InputError unless the spec's pinned data, models and runs suit its recipe.
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.events import Event, Queued
-from rqa_console.event_log import Narrator
+from rqa_console.event_log import EventDescriber
 from rqa_console.jobs.submit.checks import SpecChecker
 from rqa_console.jobs.submit.enqueue import create_run_folders, new_record
 from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep
@@ -32,8 +32,10 @@ def store_finished_run(
     def write_journal_and_log(record: RunRecord, folder: Path) -> None:
         all_events = [Queued(time=events[0].time), *events]
         (folder / journal.JOURNAL).write_bytes(b"".join(journal.line_of(event) for event in all_events))
-        narrator = Narrator()
-        log_lines = [narrator.tell(event) for event in events[1:]]  # No worker started, so the start is not logged.
+        describer = EventDescriber()
+        log_lines = [
+            describer.describe(event) for event in events[1:]
+        ]  # No worker started, so the start is not logged.
         (folder / LOG).write_text("".join(f"{line}\n" for line in log_lines if line), encoding="utf-8")
 
     checker = SpecChecker(workspace, on_task)

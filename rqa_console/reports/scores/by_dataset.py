@@ -14,7 +14,7 @@ from rqa_console.analysis.run_scores import RunScores
 from rqa_console.analysis.score_matrix import methods_of
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
-from rqa_console.reports.runs import OWN_CUT_NOTE, half_columns, warning_kinds, warning_notes
+from rqa_console.reports.runs import OWN_CUT_NOTE, answerability_columns, warning_kinds, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import ComparedRow, Conclusion
 from rqa_console.reports.scores.grid import VERDICT_MARKS_NOTE, GridView
@@ -69,15 +69,15 @@ class DatasetTable(Shown):
             Column(f"Worst {self.scores.metric.title}", ".1f", group="Worst", cell=worst_score),
             Column("Worst data set", "", group="Worst", attached="\n{}", cell=worst_dataset),
         ]
-        answerability_columns = [column.of(lambda row: row_data[row]) for column in half_columns()]
+        extra_columns = [column.of(lambda row: row_data[row]) for column in answerability_columns()]
         # The warnings stay beside those columns when a wide table is split.
         warnings_column = Column(
             WARNINGS_COLUMN,
             wraps=True,
-            group=answerability_columns[0].group,
+            group=extra_columns[0].group,
             cell=lambda row: warning_kinds(self.methods[row].runs),
         )
-        columns += [*answerability_columns, warnings_column]
+        columns += [*extra_columns, warnings_column]
         return Table.of(title, columns, range(len(self.methods)), self.notes, row_data).without_empty_columns()
 
     def method_table(self) -> Table:
@@ -117,7 +117,7 @@ class DatasetTable(Shown):
             "datasets": f1_by_dataset,
             "macro_f1": macro_f1,
             "worst_dataset": worst_dataset,
-            **self.scores.halves(row),
+            **self.scores.answerability_scores(row),
             "runs": [run.id for run in method.runs],
             "warnings": [warning for run in method.runs for warning in run.warnings],
         }

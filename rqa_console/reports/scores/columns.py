@@ -8,7 +8,7 @@ from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.reports.render.table import COUNT, P_VALUE, SCORE, SIGNED, Cell, Column
 from rqa_console.reports.render.terminal import VERDICT_COLUMN, WARNINGS_COLUMN
-from rqa_console.reports.runs import half_columns, warning_kinds
+from rqa_console.reports.runs import answerability_columns, warning_kinds
 
 TUNED = "†"
 """Marks a score on questions that were also used for model selection."""
@@ -26,8 +26,8 @@ def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]
     columns.append(Column("Tuned", cell=lambda row: TUNED if row.tuned else None))
     columns.append(Column(WARNINGS_COLUMN, wraps=True, cell=lambda row: warning_kinds(row.runs)))
 
-    for column in half_columns(even_if_all_answerable=metric.name in _ANSWERABILITY_METRICS):
-        columns.append(column.of(lambda row: row.halves))
+    for column in answerability_columns(even_if_all_answerable=metric.name in _ANSWERABILITY_METRICS):
+        columns.append(column.of(lambda row: row.answerability_scores))
     for free_text_metric in free_text_metrics(rows):
         if free_text_metric != metric:
             columns.append(_mean_column(free_text_metric, group="free text"))

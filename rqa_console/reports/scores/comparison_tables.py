@@ -165,7 +165,7 @@ class RunComparison(Shown):
             "verdict": row.verdict,
             "detectable": row.finding.detectable if row.finding else None,
             "tuned": row.tuned,
-            **row.halves,
+            **row.answerability_scores,
             "warnings": row.warnings,
             "datasets": {name: {"f1": f1, "em": em} for name, (f1, em) in row.datasets.items()},
             "settings": {name: self.settings[row.index].get(name) for name in self._differing_settings},
@@ -211,7 +211,7 @@ def comparison_figure(comparison: Comparison, title: str, labels: Sequence[str])
     """Bars of each row's score and, if there is a reference, of each row's difference from it."""
     rows = comparison.rows
     metric = comparison.metric
-    never_f1 = rows[0].halves["never_f1"]
+    never_f1 = rows[0].answerability_scores["never_f1"]
     levels = {NEVER: never_f1} if never_f1 and metric == F1 else {}
     score_bars = [interval_bar(row.own_interval()) for row in rows]
     panels = [Bars(metric.title, labels, [""], [score_bars], levels)]

@@ -24,7 +24,7 @@ def comparison_notes(comparison: Comparison, seeds_hint: str) -> list[str]:
     rows = comparison.rows
     notes = scope_notes(comparison.matrix)
     notes += warning_notes([run for row in rows for run in row.runs])
-    notes += never_notes(rows[0].halves["never_f1"])
+    notes += never_notes(rows[0].answerability_scores["never_f1"])
     notes += _trivial_baseline_notes(comparison.matrix)
     findings = comparison.findings
     if findings:

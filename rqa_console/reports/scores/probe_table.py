@@ -49,7 +49,7 @@ class ProbeTable(Shown):
         return {place: self._result(place) for place in places}
 
     @property
-    def figures(self) -> dict[Place, dict[str, Any]]:
+    def results_by_probe(self) -> dict[Place, dict[str, Any]]:
         return self.results
 
     def as_dict(self) -> dict[str, Any]:
@@ -181,8 +181,8 @@ class ProbeTable(Shown):
         result["f1"] = cell.value
         result["em"] = cell.em
 
-        before = matrix.halves(0)
-        after = matrix.halves(1)
+        before = matrix.answerability_scores(0)
+        after = matrix.answerability_scores(1)
         result["never_f1"] = before["never_f1"]
         result["delta_has_answer_f1"] = None
         if before["has_answer_f1"] is not None:

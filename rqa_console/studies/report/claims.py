@@ -102,7 +102,7 @@ class Claim:
             supported = sum(comparison.verdict == "supported" for comparison in self.comparisons)
             remarks.append(f"Supported in {supported} of {total} comparisons. The weakest is {self.decider.name}.")
         if self.verdict == "inconclusive":
-            remarks.append(self.decider.test.to_settle())
+            remarks.append(self.decider.test.what_would_decide())
         tests = [comparison.test for comparison in self.comparisons if comparison.test]
         if any(row.tuned for test in tests for row in test.comparison.rows):
             remarks.append("These same questions were used for model selection, so some scores are optimistic.")

@@ -276,7 +276,7 @@ def _levels(inputs: SectionInputs, scores: _GroupScores, metric: Metric) -> dict
             levels[group[0].name] = scores.rows[group[0]].mean(metric) or 0
 
     # Never answering has the same F1 and EM. It is drawn only if it is the same for every row.
-    never_f1, *other_values = {row.halves.get("never_f1") for row in scores.rows.values()}
+    never_f1, *other_values = {row.answerability_scores.get("never_f1") for row in scores.rows.values()}
     if never_f1 and not other_values and metric in (F1, EM):
         levels[NEVER] = never_f1
     return levels

@@ -9,7 +9,7 @@ from rqa_console.analysis.verdicts import has_broken_run
 from rqa_console.reports.figure import Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
-from rqa_console.reports.runs import half_columns, never_notes, steps, warning_kinds, warning_notes
+from rqa_console.reports.runs import answerability_columns, never_notes, steps, warning_kinds, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.settings import shown
@@ -118,7 +118,7 @@ def _columns(fields: Sequence[str], metric: str) -> list[Column]:
         Column("Steps", "", cell=fewest_steps),
         Column(WARNINGS_COLUMN, wraps=True, cell=lambda trial: warning_kinds(trial.runs)),
     ]
-    columns += [column.of(lambda trial: trial.answerability_scores) for column in half_columns()]
+    columns += [column.of(lambda trial: trial.answerability_scores) for column in answerability_columns()]
     return columns
 
 

@@ -5,7 +5,7 @@ from rich.text import Text
 
 from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import one_line, printable
-from rqa_console.reports.runs import estimated_steps, halves_in_words, placement, steps, timing
+from rqa_console.reports.runs import describe_answerability, estimated_steps, placement, steps, timing
 from rqa_console.workspace.pace import TimeEstimate
 from rqa_console.workspace.run import Run
 
@@ -89,7 +89,7 @@ def run_summary(run: Run) -> Text:
         parts.append(run.error)
     elif run.activity and run.activity != "training":
         parts.append(run.activity)
-    parts.append(halves_in_words(vars(run)))
+    parts.append(describe_answerability(vars(run)))
     if run.job:
         parts.append(f"job {placement(run)}")
     if run.status == "running" and run.loss is not None:

@@ -9,7 +9,7 @@ from engine.data import windows as windows_module
 from engine.data.examples import Example, Span
 from engine.data.io.formats import read_dataset
 from engine.data.windows import WindowCutter
-from engine.model.memory import pieces
+from engine.model.memory import split_into_micro_batches
 from engine.training.batches import Shuffled
 from tests.support.data import example
 from tests.support.models import PACKED_FAMILIES, tokenizer_for
@@ -111,9 +111,14 @@ def test_any_stretch_of_the_shuffled_stream_can_be_read_directly():
     assert Shuffled(10, [1]).take(17, 6) == whole[17:23]
 
 
-def test_pieces_keep_every_window_in_order():
+def test_micro_batches_keep_every_window_in_order():
     batch = [np.zeros(length) for length in (30, 30, 50, 200, 10)]
-    assert [[len(window) for window in piece] for piece in pieces(batch, 100)] == [[30, 30], [50], [200], [10]]
+    assert [[len(window) for window in micro_batch] for micro_batch in split_into_micro_batches(batch, 100)] == [
+        [30, 30],
+        [50],
+        [200],
+        [10],
+    ]
 
 
 def test_the_real_validation_data_gives_the_reference_windows(real_data):

@@ -1,4 +1,4 @@
-"""Both halves, warnings, the reasons for a difference, and thresholds."""
+"""Has-answer and no-answer F1, warnings, the reasons for a difference, and thresholds."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from engine import events
 from engine.data.io.writing import write_squad
 from engine.evaluation.metrics import grade
 from engine.evaluation.mistakes import kind_of_mistake
-from rqa_console.event_log import Narrator
+from rqa_console.event_log import EventDescriber
 from tests.support.console import console
 from tests.support.data import example
 from tests.support.runs import add, queued_run, started, stepped
@@ -93,11 +93,11 @@ async def test_the_console_shows_a_warning_in_the_table_and_on_the_run(workspace
 
 
 def test_a_run_is_warned_of_once_while_it_trains():
-    narrator = Narrator()
+    describer = EventDescriber()
     score = {"f1": 50.0, "em": 50.0, "n": 40, "has_answer_f1": 0.0, "no_answer_f1": 100.0, "abstained": 100.0}
     score |= {"never_f1": 50.0, "opening_f1": 1.0, "one_answer": 0.0, "blank": 0.0}
-    assert "has answer 0.00, no answer 100.00, abstained 100%" in narrator.tell(events.Evaluated(5, [score], True))
-    assert [len(narrator.new_warnings(events.Evaluated(step, [score], True))) for step in (0, 5, 10)] == [0, 1, 0]
+    assert "has answer 0.00, no answer 100.00, abstained 100%" in describer.describe(events.Evaluated(5, [score], True))
+    assert [len(describer.new_warnings(events.Evaluated(step, [score], True))) for step in (0, 5, 10)] == [0, 1, 0]
 
 
 def test_each_wrong_answer_has_a_kind():

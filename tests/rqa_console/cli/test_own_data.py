@@ -37,7 +37,7 @@ def converted(rqa, reviews):
 
 def test_the_printed_command_converts_a_refused_table(workspace, converted):
     dataset = read_dataset(workspace.root / converted)
-    assert (len(dataset.examples), dataset.unanswerable, dataset.flaws) == (60, 30, {})
+    assert (len(dataset.examples), dataset.unanswerable, dataset.problems) == (60, 30, {})
     first = dataset.examples[0]
     assert (first.passage, first.answers, first.columns) == ("The café 00 is good.", ("good",), (("shop", "c"),))
 

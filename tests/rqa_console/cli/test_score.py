@@ -6,8 +6,8 @@ from tests.support.data import qa, squad, write_json
 def test_a_missing_prediction_scores_0_and_other_ids_are_ignored(rqa, tmp_path):
     data = write_json(tmp_path / "data.json", squad(("Ada Lovelace", qa("Ada", 0, "a"), qa("Lovelace", 4, "b"))))
     predictions = write_json(tmp_path / "predictions.json", {"a": "ada", "other": "x"})
-    halves = {"has_answer_f1": 50, "no_answer_f1": None, "abstained": 0, "never_f1": 0}
-    expected = {"f1": 50, "em": 50, "n": 2, "missing": 1} | halves
+    answerability = {"has_answer_f1": 50, "no_answer_f1": None, "abstained": 0, "never_f1": 0}
+    expected = {"f1": 50, "em": 50, "n": 2, "missing": 1} | answerability
     assert rqa("score", predictions, data, "--json").json.items() >= expected.items()
     assert "Copying each passage's first 5 words would score 66.67." in rqa("score", predictions, data).out
 

@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 from engine.errors import InputError
 from engine.events import Ended, Scored
 from engine.run_files import read_checkpoint_info
-from rqa_console.jobs.launch import dispatcher_claim
+from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
 from tests.support.processes import kill_all
 from tests.support.runs import add, ended_run, queued_run, scores, started, stepped, until
@@ -121,7 +121,7 @@ def test_gc_frees_a_full_disk(rqa, small_disk):
 
 def test_on_a_full_disk_a_study_can_be_cancelled_so_that_its_runs_can_be_removed(rqa, small_disk, quick):
     lab = Lab(small_disk)
-    paused = dispatcher_claim(lab.workspace)
+    paused = dispatcher_lease(lab.workspace)
     assert paused.acquire()
     lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in quick.items())
     Path("s.toml").write_text(f'[stages.a]\nrecipe = "finetune"\n{lines}')

@@ -9,7 +9,7 @@ import pytest
 from engine.events import Queued
 from rqa_console.jobs.dispatcher import Dispatcher
 from rqa_console.jobs.gpu_inventory import GpuInventory
-from rqa_console.jobs.launch import dispatcher_claim
+from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
 from tests.support.processes import processes_of
 from tests.support.runs import add, ended_run, queued_run, until
@@ -55,7 +55,7 @@ def test_a_stopped_dispatcher_is_replaced_with_a_warning(rqa, lab, workspace, qu
     first = lab.submit("finetune", **quick | ENDLESS)
     second = lab.submit("finetune", **quick)
     until(lambda: lab.run(first).step and lab.run(second).activity)
-    dispatcher = psutil.Process(dispatcher_claim(workspace).holder().pid)
+    dispatcher = psutil.Process(dispatcher_lease(workspace).holder().pid)
     stop_minutes_ago(dispatcher, workspace.internal / "dispatcher.heartbeat", 3)
     assert "dispatcher showed no sign of life for 3m" in rqa("cancel", 1).err
     assert lab.wait(second)[0].status == "done"

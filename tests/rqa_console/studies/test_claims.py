@@ -134,7 +134,7 @@ def test_more_claims_widen_each_interval(judge):
 def test_an_inconclusive_claim_asks_for_what_it_lacks(judge):
     study = study_with(f'{RD}\nbeat = "plain"')
     (lucky,) = judge(study, {"plain": 0, "rd": 4}, noise=0.5, luck=lambda planned: 3 * planned.spec.seed).claims
-    assert re.fullmatch(r"About \d+ seeds would settle it.", lucky.remarks[0])
+    assert re.fullmatch(r"About \d+ seeds would decide it.", lucky.remarks[0])
     (noisy,) = judge(study, {"plain": 0, "rd": 2}, noise=20).claims
     assert re.match(r"About [\d,]+ questions", noisy.remarks[0])
 

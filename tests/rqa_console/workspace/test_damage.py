@@ -69,7 +69,7 @@ def test_one_bad_file_costs_one_warning(rqa, lab, workspace, name, damage):
     assert listed.json[-1]["f1"] == 50
     if name.startswith("runs"):
         (found,) = damaged_runs(workspace)
-        assert (name in found.cause, bool(found.mend)) == (True, True)
+        assert (name in found.cause, bool(found.hint)) == (True, True)
         refused = rqa("--workspace", "other", "import", "runs")
         assert (refused.status, Path("other/runs").exists()) == (2, False)
     assert [rqa(*command).status for command in (["gc", "--weights", "-y"], ["rm", 2, "-y"])] == [0, 0]

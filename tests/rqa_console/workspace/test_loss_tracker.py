@@ -3,7 +3,7 @@
 import pytest
 
 from engine.events import Ended, Evaluated, Queued
-from rqa_console.event_log import Narrator
+from rqa_console.event_log import EventDescriber
 from tests.support.runs import add, queued_run, scores, started, stepped
 
 
@@ -24,8 +24,8 @@ def steps(first, last, loss):
 def test_a_rising_loss_is_noticed_everywhere_or_nowhere(lab, workspace, training, diverged):
     events = [*started(), *training, Evaluated(30, scores(50), kept=True), Ended("done")]
     folder = add(queued_run(workspace), *events)
-    narrator = Narrator()
-    logged = [line for event in events for line in narrator.new_warnings(event)]
+    describer = EventDescriber()
+    logged = [line for event in events for line in describer.new_warnings(event)]
 
     warnings = lab.run(1).warnings
     assert [warning["kind"] for warning in warnings] == (["diverged"] if diverged else [])
@@ -34,6 +34,6 @@ def test_a_rising_loss_is_noticed_everywhere_or_nowhere(lab, workspace, training
 
 
 def test_a_resumed_worker_does_not_take_its_first_losses_for_the_runs_first():
-    narrator = Narrator()
+    describer = EventDescriber()
     events = [*steps(11, 25, 1), *steps(26, 40, 9), Evaluated(40, scores(50), kept=True)]
-    assert not any(narrator.new_warnings(event) for event in events)
+    assert not any(describer.new_warnings(event) for event in events)

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from engine.errors import InputError
 from engine.events import Ended, Scored
-from rqa_console.jobs.launch import dispatcher_claim
+from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
 from rqa_console.reports.provenance import facts, repeat_command
 from rqa_console.reports.runs import runs_table, scores_table
@@ -33,7 +33,7 @@ def test_commands_change_a_workspace_as_a_simple_model_predicts(workspace, small
         def __init__(self):
             super().__init__()
             self.lab, self.other = (Lab(tempfile.mkdtemp(dir=workspace.root)) for _ in range(2))
-            self.dispatcher = dispatcher_claim(self.lab.workspace)
+            self.dispatcher = dispatcher_lease(self.lab.workspace)
             self.dispatcher.acquire()
             self.status = {}
             self.parent = {}

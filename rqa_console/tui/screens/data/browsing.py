@@ -230,7 +230,7 @@ def _describe_counts(findings: Mapping[str, Any]) -> str:
 
 def _describe_problems(datasets: Sequence[DataSet], findings: Mapping[str, Any]) -> str:
     """A warning that counts the data's problems and the passages that two files share, or "" if there are none."""
-    problem_count = sum(problem.count for dataset in datasets for problem in dataset.flaws.values())
+    problem_count = sum(problem.count for dataset in datasets for problem in dataset.problems.values())
     shared_passages = sum(pair["passages"] for pair in findings["shared"])
     warnings = []
     if problem_count:

@@ -39,7 +39,7 @@ def test_a_wrong_offset_moves_to_the_nearest_occurrence_and_is_counted(tmp_path,
 def test_an_answer_that_is_nowhere_is_kept_for_scoring_and_counted(tmp_path):
     dataset = read(tmp_path, ("Ada built it.", qa("Grace", 0)))
     assert (dataset.examples[0].answers, dataset.examples[0].spans) == (("Grace",), ())
-    assert dataset.problems() == [
+    assert dataset.describe_problems() == [
         "set: 1 question had an answer that is not in the passage. Such questions are scored, but not trained on."
     ]
 
@@ -58,7 +58,9 @@ def test_an_answer_that_starts_on_a_space_is_trimmed(tmp_path):
 def test_no_question_is_lost_or_merged(tmp_path):
     dataset = read(tmp_path, ("Ada built it.", qa("Ada", 0, id=7)), ("Bo built it.", qa("Bo", 0, id="7")))
     assert [(example.id, example.answers) for example in dataset.examples] == [("7", ("Ada",)), ("7", ("Bo",))]
-    assert dataset.problems() == ["set: 1 question repeated another question's id. No question is dropped for that."]
+    assert dataset.describe_problems() == [
+        "set: 1 question repeated another question's id. No question is dropped for that."
+    ]
 
 
 def test_a_lone_surrogate_is_replaced_one_for_one(tmp_path):

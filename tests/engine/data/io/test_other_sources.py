@@ -19,7 +19,7 @@ def test_quacs_cannotanswer_is_no_answer_if_half_of_the_annotators_gave_it(tmp_p
     content = squad((f"{PASSAGE} CANNOTANSWER", {"id": "q", "question": "Who?", "answers": given}))
     dataset = read_dataset(write_json(tmp_path / "quac.json", content))
     (example,) = dataset.examples
-    assert (example.passage, example.answers, dataset.labelled, dataset.flaws) == (PASSAGE, answers, True, {})
+    assert (example.passage, example.answers, dataset.labelled, dataset.problems) == (PASSAGE, answers, True, {})
 
 
 def test_subjqas_answernotfound_is_no_answer(tmp_path):

@@ -34,7 +34,7 @@ def answers_with_starts(dataset):
 
 
 def problem_counts(dataset):
-    return {kind: problem.count for kind, problem in dataset.flaws.items()}
+    return {kind: problem.count for kind, problem in dataset.problems.items()}
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_pair_of_offsets_is_used_if_the_text_confirms_it(tmp_path, text, offse
     assert example.passage.endswith("dull.")
     assert example.answers == answers
     assert [span.of(example.passage) for span in example.spans] == trained_texts
-    assert list(dataset.flaws) == problems
+    assert list(dataset.problems) == problems
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_workbook_as_people_fill_it_in(tmp_path, monkeypatch):
     dataset = read_dataset(path)
     assert answers_with_starts(dataset) == [[("1843", 37)], [("2.50", 46)], [], [("=1+1", None)]]
     assert dataset.examples[0].columns == (("day", "2020-01-02"),)
-    assert dataset.flaws["unlocated"].examples == ["row 7 of the sheet Labels: '=1+1'"]
+    assert dataset.problems["unlocated"].examples == ["row 7 of the sheet Labels: '=1+1'"]
     monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="more than the limit"):
         read_dataset(path)

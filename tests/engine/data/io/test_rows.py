@@ -146,7 +146,7 @@ def test_an_answer_without_an_offset_is_located_and_is_no_repair(tmp_path, passa
 @pytest.mark.parametrize("offset", ["1200", "1200.0", "1200,0", "1,200", "1.200", "1 200", "1\u202f200", "1.200,00"])
 def test_an_offset_may_be_written_as_any_region_writes_numbers(tmp_path, offset):
     dataset = read(tmp_path, "set.csv", table([HEADER, ["a", "Who?", "Ada " * 400, "Ada", offset]]))
-    assert (dataset.examples[0].spans, dataset.flaws) == ((Span(1200, 1203),), {})
+    assert (dataset.examples[0].spans, dataset.problems) == ((Span(1200, 1203),), {})
     (tmp_path / "predicted.csv").write_text(table([["id", "prediction", "start"], ["a", "Ada", offset]]))
     assert read_predictions(tmp_path / "predicted.csv")[0].start == 1200
 

@@ -61,7 +61,7 @@ def test_equally_long_lists_are_one_question(tmp_path, labels, answers):
     (example,) = dataset.examples
     assert (example.question, example.passage, example.answers) == ("who sang it first", "Ada Finch Bo sang", answers)
     assert tuple(span.of(example.passage) for span in example.spans) == answers
-    assert (dataset.labelled, dataset.flaws) == (True, {})
+    assert (dataset.labelled, dataset.problems) == (True, {})
 
 
 def test_tokens_without_tags_are_unlabelled(tmp_path):
@@ -94,5 +94,5 @@ def test_what_is_unclear_is_refused_with_its_cause(tmp_path, fields, message):
 
 def test_multispanqa(real_data):
     dataset = read_dataset(real_data / "multispanqa/valid_half.json")
-    assert (len(dataset.examples), sum(len(e.spans) for e in dataset.examples), dataset.flaws) == (323, 974, {})
+    assert (len(dataset.examples), sum(len(e.spans) for e in dataset.examples), dataset.problems) == (323, 974, {})
     assert all(len(e.spans) == int(dict(e.columns)["num_span"]) for e in dataset.examples)

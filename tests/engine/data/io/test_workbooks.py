@@ -106,7 +106,7 @@ def test_an_answer_takes_the_passages_regional_spelling(tmp_path, value, number_
 def test_offsets_and_confidences_may_have_number_formats(tmp_path):
     row = ["Who?", "Ada " * 400, "Ada", 1200]
     dataset = read(tmp_path, new_workbook([*HEADER, "start"], row, formats={"D2": "#,##0"}))
-    assert (dataset.examples[0].spans[0].start, dataset.flaws) == (1200, {})
+    assert (dataset.examples[0].spans[0].start, dataset.problems) == (1200, {})
     rows = ["id", "prediction", "confidence", "start"], ["a", 0.15, 0.85, 1200]
     new_workbook(*rows, formats={"B2": "0%", "C2": "0%", "D2": "#,##0"}).save(tmp_path / "predicted.xlsx")
     assert read_predictions(tmp_path / "predicted.xlsx")[0][:4] == ("a", "15%", 0.85, 1200)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from engine.evaluation.languages import answer_tokens
 
 
-class Marked(NamedTuple):
+class AnswerWithF1(NamedTuple):
     """A predicted answer with its F1, and its question's gold answers."""
 
     text: str
@@ -17,12 +17,12 @@ class Marked(NamedTuple):
     is_missing: bool = False
 
 
-def figures(answers: Sequence[Marked], language: str | None) -> dict[str, Any]:
+def answer_statistics(answers: Sequence[AnswerWithF1], language: str | None) -> dict[str, Any]:
     """Compute the statistics of a system's answers, under the keys that a `Score` has for them. All are 0 to 100."""
     return _abstention_statistics(answers) | _collapse_statistics(answers, language)
 
 
-def _abstention_statistics(answers: Sequence[Marked]) -> dict[str, float | None]:
+def _abstention_statistics(answers: Sequence[AnswerWithF1]) -> dict[str, float | None]:
     """F1 on the answerable and on the unanswerable questions, as in SQuAD 2.0, and how often the system abstained."""
     answerable_f1s = [answer.f1 for answer in answers if answer.gold]
     unanswerable_f1s = [answer.f1 for answer in answers if not answer.gold]
@@ -34,7 +34,7 @@ def _abstention_statistics(answers: Sequence[Marked]) -> dict[str, float | None]
     }
 
 
-def _collapse_statistics(answers: Sequence[Marked], language: str | None) -> dict[str, float]:
+def _collapse_statistics(answers: Sequence[AnswerWithF1], language: str | None) -> dict[str, float]:
     """How often the system gave its most frequent wrong answer, and how often one that is empty once normalized."""
     wrong_answers = Counter[str]()
     blank_answers = 0
