@@ -12,6 +12,7 @@ from engine.data.examples import DataSet, Example
 from engine.evaluation.grader import Grader
 from engine.systems.span_reader import Answerer
 from rqa_console import Lab
+from rqa_console.lab.data import read_data
 from tests.support.processes import RQA, kill_all
 
 MODEL = "distilbert/distilbert-base-uncased-distilled-squad"
@@ -29,7 +30,7 @@ def measure(lab: Lab, data: Path) -> None:
         if not (data / name).exists():
             print(f"{data / name} is missing.")
             continue
-        examples = lab.read_data(data / name)[0].limited(limit).examples
+        examples = read_data(lab, data / name)[0].limited(limit).examples
         compare_answerers(answerers, name, examples)
     time_ask_command(lab, folder)
 

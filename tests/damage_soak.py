@@ -29,6 +29,9 @@ from engine.errors import RqaError
 from engine.files import version_of
 from engine.model.source import find_model
 from rqa_console.lab import Lab
+from rqa_console.lab.data import read_data
+from rqa_console.lab.queue import is_stranded, wait_for_queue
+from rqa_console.lab.studying import started_plan
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.workspace.damage import damaged_runs
 from rqa_console.workspace.run_folder import RunFolder
@@ -167,7 +170,7 @@ class DamageSoak:
         self.lab.restart_queue()
         runs = self.lab.runs()
         for run in runs:
-            if not run.study and (run.status in ("interrupted", "cancelled") or self.lab.is_stranded(run)):
+            if not run.study and (run.status in ("interrupted", "cancelled") or is_stranded(self.lab, run)):
                 attempt(self.lab.resume, run)
         if self.random.random() < 0.15:
             self.carry_study_on()
@@ -350,7 +353,7 @@ class DamageSoak:
         output = self.folder / "questions.json"
         if attempt(self.lab.save_generated, run, output) is None:
             return False
-        questions = [example.question for example in self.lab.read_data(output)[0].examples]
+        questions = [example.question for example in read_data(self.lab, output)[0].examples]
         assert questions == [f"Who built mill {number} of {run.spec['seed']}?" for number in range(20)]
         self.checked["question files right"] += 1
         return True
@@ -367,7 +370,7 @@ class DamageSoak:
             self.damage(file)
         self.harmed.add(run.id)
         assert not self.check_questions(run)
-        assert attempt(self.lab.read_data, file) is None
+        assert attempt(read_data, self.lab, file) is None
         assert self.generate(run.spec["seed"]).id != run.id
         self.checked["damaged questions refused"] += 1
         return True
@@ -405,7 +408,7 @@ class DamageSoak:
 
     def check_study(self):
         """Returns whether a study that was complete still is. It may have lost a run to a fault since."""
-        plan = attempt(self.lab.started_plan, self.study)
+        plan = attempt(started_plan, self.lab, self.study)
         assert plan or self.study_is_harmed
         if not plan or not plan.is_complete:
             return False
@@ -532,13 +535,13 @@ class DamageSoak:
             for run in self.lab.runs():
                 if not run.study:
                     attempt(self.lab.resume, run)
-            self.lab.wait_for_queue()
+            wait_for_queue(self.lab)
         self.finish_study()
         until(lambda: not processes_of(self.root, "worker"))
         self.check()
 
         for run in self.lab.runs():
-            assert not run.active or (run.study and self.lab.is_stranded(run)), run.id
+            assert not run.active or (run.study and is_stranded(self.lab, run)), run.id
             if run.id not in self.harmed:
                 self.check_unharmed(run)
         for folder, weights in self.exports.items():
@@ -557,7 +560,7 @@ class DamageSoak:
             if progress and progress.complete and self.check_study():
                 return
             self.carry_study_on()
-            self.lab.wait_for_queue()
+            wait_for_queue(self.lab)
         raise AssertionError(f"{self.study} cannot be completed: {self.study_progress()}")
 
     def check_unharmed(self, run):

@@ -18,6 +18,7 @@ import psutil
 
 from engine.events import Checkpointed, Ended, Started, Stepped
 from rqa_console.lab import Lab
+from rqa_console.lab.queue import wait_for_queue
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.workspace import journal
 from tests.support.models import save_model
@@ -53,7 +54,7 @@ class Soak:
         while killed.total() < kills:  # The last run finished before it had had its share.
             run = self.lab.submit("finetune", **self.fields) if self.lab.run(run).status == "done" else run
             killed.update(self.kill_one(run))
-        self.lab.wait_for_queue()
+        wait_for_queue(self.lab)
         self.lab.wait(*self.lab.resume(*self.lab.runs()))
         self.follower.kill()
         return killed, self.check(unbroken, submitted=run.id)

@@ -8,6 +8,7 @@ import typer
 from engine.events import Ended, Started
 from rqa_console.cli.common import ask_for_letter, say, show, show_json, show_runs_json
 from rqa_console.lab import Lab
+from rqa_console.lab.queue import follow
 from rqa_console.progress import RunProgress
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import runs_table, scores_table
@@ -79,7 +80,7 @@ def follow_runs(lab: Lab, runs: Sequence[Run], from_start: bool = False, studies
 def _show_progress(lab: Lab, runs: Sequence[Run], from_start: bool, studies: Sequence[str]) -> None:
     """Show the runs' events until they end. Runs that the studies queue in the meantime are added as they appear."""
     with RunProgress(runs) as progress:
-        for run_id, event in lab.follow(runs, from_start, studies):
+        for run_id, event in follow(lab, runs, from_start, studies):
             is_new = run_id not in progress
             if is_new:
                 progress.add_run(lab.run(run_id))

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import RqaError
 from rqa_console.lab import Lab
+from rqa_console.lab.queue import send_notifications
+from rqa_console.lab.studying import report_of_plan, started_plan
 from rqa_console.reports.render.text import one_line
 
 if TYPE_CHECKING:
@@ -34,11 +36,11 @@ def study_payload(lab: Lab, name: str) -> dict[str, Any]:
     payload: dict[str, Any] = {"study": name, "status": "failed", "active": False, "error": stored_error}
     remarks: list[str] = []
     try:
-        plan = lab.started_plan(name)
+        plan = started_plan(lab, name)
         payload["status"] = _final_status(plan, stored_error)
         payload |= outline.as_dict(plan, lab.forecast_study(plan))
         remarks.append(f"{outline.summary(plan)}.")
-        report = lab.report(plan)
+        report = report_of_plan(lab, plan)
         payload["report"] = report.as_dict()
         if plan.is_complete and report.in_order:
             remarks += report.in_order[0].verdict.sentences
@@ -58,4 +60,4 @@ def _final_status(plan: "Plan", error: str | None) -> str:
 
 
 if __name__ == "__main__":
-    Lab(sys.argv[1], warn=print).send_notifications(run_payload, study_payload)
+    send_notifications(Lab(sys.argv[1], warn=print), run_payload, study_payload)

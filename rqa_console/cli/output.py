@@ -11,6 +11,7 @@ from rich.console import RenderableType
 from engine.errors import InputError
 from rqa_console.cli.common import say, show
 from rqa_console.lab import Lab
+from rqa_console.lab.data import check_output
 from rqa_console.reports.render.exports import KINDS, SUFFIXES, export_tables, save_tables
 from rqa_console.reports.render.table import Table
 
@@ -54,7 +55,7 @@ class TableOutput:
     def refuse_to_overwrite(self, lab: Lab, inputs: Sequence[str]) -> None:
         """Raise if the output file is one of the `inputs` that the command reads."""
         if self.path and self.path.exists():
-            lab.check_output(inputs, self.path)
+            check_output(lab, inputs, self.path)
 
     def send(
         self,

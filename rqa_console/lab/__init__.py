@@ -18,7 +18,6 @@ from rqa_console.lab import (
     comparing,
     data,
     exporting,
-    form,
     generating,
     housekeeping,
     models,
@@ -68,88 +67,60 @@ class Lab:
         return f"<Lab in {self.workspace.root}>"
 
     # Each method is a function of one of this package's modules, which takes the lab as its first argument.
+    # What only the commands or the console need is not listed here: they import it from its module.
     runs = reading.runs
     run = reading.run
     find = reading.find
     history = reading.history
     curves = reading.curves
-    watcher = reading.watch_runs
     answers = reading.answers
 
     submit = queue.submit
     sweep = queue.sweep
     forecast = queue.forecast
-    send_notifications = queue.send_notifications
-    follow = queue.follow
     wait = queue.wait
-    wait_for_queue = queue.wait_for_queue
     log = queue.log
-    log_tail = queue.log_tail
     cancel = queue.cancel
     resume = queue.resume
     restart_queue = queue.restart_queue
-    is_stranded = queue.is_stranded
-
-    review = form.review_draft
-    launch = form.launch_draft
-    preview_draft = form.preview_draft
-    cost_of_draft = form.describe_draft_cost
-    write_search = form.write_search
-    data_choices = form.data_choices
 
     compare = comparing.compare
     compare_by_dataset = comparing.compare_by_dataset
     diff = comparing.diff
     why = comparing.explain_difference
-    matrix_of = comparing.run_score_matrix
-    metric_titles = comparing.metric_titles
     plan_seeds = seeding.plan_seeds
     add_seeds = seeding.add_seeds
-    unfinished_behind = seeding.unfinished_with_ancestors
 
     calibrate = run_reports.calibrate
     plot = run_reports.plot
-    score_tables = run_reports.score_tables
-    answer_sheet = run_reports.answer_sheet
-    export_path = run_reports.export_path
-    export = run_reports.export
 
     probe = probing.probe
     probe_table = probing.probe_table
 
     studies = studying.studies
     unfinished_studies = studying.unfinished_studies
-    known_studies = studying.known_studies
     plan_study = studying.plan_study
-    started_plan = studying.started_plan
     run_study = studying.run_study
     forecast_study = studying.forecast_study
     time_study = studying.time_study
     wait_for_study = studying.wait_for_study
     cancel_study = studying.cancel_study
     report_study = studying.report_study
-    current_plan = studying.current_plan
-    report = studying.report
 
     study_page = pages.study_page
     comparison_page = pages.comparison_page
 
     score = scoring.score
-    read_data = data.read_data
-    preview_example = data.preview_example
     check_data = data.check_data
-    check_output = data.check_output
     convert = data.convert
     split = data.split
     fetch = data.fetch
     augment = data.augment
-    preview_augmentation = data.preview_augmentation
 
     generate = generating.generate
     save_generated = generating.save_generated
 
     answerer = models.answerer
-    asker = models.answer_client
     predict = models.predict
     export_model = exporting.export_model
 
@@ -160,5 +131,4 @@ class Lab:
     garbage = cleanup.find_garbage
     collect = cleanup.delete_garbage
     import_runs = housekeeping.import_runs
-    machine_load = housekeeping.machine_load
     doctor = housekeeping.doctor

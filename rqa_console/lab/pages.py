@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from engine.errors import InputError
 from rqa_console.lab.comparing import explain_difference, find_with_seeds, lineages_of
 from rqa_console.lab.reading import RunRef
+from rqa_console.lab.studying import report_of_plan
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.runs import warning_notes
 from rqa_console.workspace.run import Run
@@ -27,7 +28,7 @@ def study_page(lab: "Lab", plan: "Plan") -> "Page":
     """
     from rqa_console.reports.page import Page, PageSection
 
-    report = lab.report(plan)
+    report = report_of_plan(lab, plan)
     study = plan.study
     run_ids = [planned.result or planned.run for planned in plan.runs]
     runs = lineages_of(lab).with_ancestors(lab.runs(ids=[run_id for run_id in run_ids if run_id]))

@@ -141,7 +141,7 @@ def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
     Progress is shown, unless the lab was made with `progress=False`. Interrupting the wait does not stop the runs.
     """
     runs = lab.find(refs)
-    take_in(lab, lab.follow(runs), runs)
+    take_in(lab, follow(lab, runs), runs)
     return lab.find(runs)
 
 

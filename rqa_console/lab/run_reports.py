@@ -76,7 +76,7 @@ def score_tables(lab: "Lab", run: Run) -> list["Table"]:
     from rqa_console.reports.scores.calibration import risk_table
     from rqa_console.reports.scores.why import breakdown_table, mistakes_table
 
-    sheet = lab.answer_sheet(run)
+    sheet = answer_sheet(lab, run)
     answers = [row.answers[0] for row in sheet.rows]
     matrix = run_score_matrix(lab, run, sheet.split)
     details = [
@@ -106,7 +106,7 @@ def export_path(lab: "Lab", typed: str | Path) -> Path:
     return Path(os.path.expanduser(typed)).absolute()  # noqa: PTH111 - Path.expanduser raises on an unknown user
 
 
-def export(lab: "Lab", path: Path, tables: Sequence["Table"], figure: Callable[[], "Figure | None"]) -> Path:
+def write_export(lab: "Lab", path: Path, tables: Sequence["Table"], figure: Callable[[], "Figure | None"]) -> Path:
     """Write the tables or the figure to `path`, whichever its suffix asks for, and return the path.
 
     `figure` draws the figure, and is called only if the suffix is not that of a table format.

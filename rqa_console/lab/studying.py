@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.lab.comparing import lineages_of, run_scores
-from rqa_console.lab.queue import take_in
+from rqa_console.lab.queue import follow, take_in
 from rqa_console.reports.render.text import counted
 from rqa_console.store import forecasting, queries
 from rqa_console.workspace.pace import store_timings
@@ -100,7 +100,7 @@ def plan_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "P
     if not overrides:
         snapshot = _find_snapshot(lab, study)
         if snapshot and read_progress(lab.workspace, snapshot.name).active:
-            return lab.started_plan(study)
+            return started_plan(lab, study)
     parsed = _read_study(lab, study, overrides)
     catalog, problems = check_study(lab.workspace, parsed, lab.on_task)
     if problems:
@@ -255,9 +255,9 @@ def _study_backend(lab: "Lab", plan: "Plan", requested: str | None) -> str:
 
 def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
     """Wait until a started study has no run left to queue or finish. Returns its plan, with each run's final state."""
-    name = lab.started_plan(study).study.name
-    take_in(lab, lab.follow([], studies=[name]))
-    return lab.started_plan(study)
+    name = started_plan(lab, study).study.name
+    take_in(lab, follow(lab, [], studies=[name]))
+    return started_plan(lab, study)
 
 
 def cancel_study(lab: "Lab", study: str | Path) -> list[Run]:
@@ -277,18 +277,18 @@ def report_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> 
     `study` is a file or a name. `overrides` gives fields their values, as `--set` does, and defaults to those that the
     study was last started with.
     """
-    return lab.report(lab.current_plan(study, overrides, strict=True))
+    return report_of_plan(lab, current_plan(lab, study, overrides, strict=True))
 
 
 def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, strict: bool = False) -> "Plan":
     """The study's plan as it was last started. If it never was, or was with other overrides, it is planned afresh."""
     snapshot = _find_snapshot(lab, study)
     if snapshot and (not overrides or _overrides_as_axes(overrides) == snapshot.overrides):
-        return lab.started_plan(study, strict=strict)
+        return started_plan(lab, study, strict=strict)
     return lab.plan_study(study, overrides)
 
 
-def report(lab: "Lab", plan: "Plan") -> "Report":
+def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
     """Build the report of a planned study from its finished runs' scores."""
     from engine.data.overlap import OVERLAP_NOTICE
     from engine.evaluation.metric_registry import metric_named

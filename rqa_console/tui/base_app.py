@@ -16,6 +16,8 @@ from textual.message import Message
 from textual.notifications import Notify, SeverityLevel
 
 from rqa_console.lab import Lab
+from rqa_console.lab.models import answer_client
+from rqa_console.lab.reading import watch_runs
 from rqa_console.reports.render.text import printable
 from rqa_console.tui.background import BackgroundTasks, ErrorHandler
 from rqa_console.tui.curve_cache import CurveCache
@@ -57,7 +59,7 @@ class LabApp(App[None]):
         super().__init__()
         self.lab = Lab(workspace, warn=self.warn, on_task=self.show_slow_task, progress=False)
         self.curve_cache = CurveCache(self.lab)
-        self.answer_client = self.lab.asker()
+        self.answer_client = answer_client(self.lab)
 
         # What the user last chose or typed, which outlasts the screen that it was entered on.
         self.last_draft: Draft | None = None
@@ -65,7 +67,7 @@ class LabApp(App[None]):
         self.ask_inputs = AskInputs()
 
         # The first snapshot has only the newest runs, so that the first paint need not wait for the rest.
-        self.snapshot: Snapshot | None = self.lab.watcher().glance()
+        self.snapshot: Snapshot | None = watch_runs(self.lab).glance()
         self.loads: list[Load] = []
         self.slow_task = ""
         self.unfinished_changes = 0

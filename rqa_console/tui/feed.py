@@ -10,6 +10,8 @@ from textual.message import Message
 
 from engine.errors import RqaError
 from rqa_console.lab import Lab
+from rqa_console.lab.housekeeping import machine_load
+from rqa_console.lab.reading import watch_runs
 from rqa_console.workspace.snapshot import Load, Snapshot
 
 _POLL_SECONDS = 0.35
@@ -63,7 +65,7 @@ class WorkspaceFeed:
 
     def _watch_runs(self) -> None:
         """Post a snapshot whenever the runs change. Restart the queue at first, and regularly while it has work."""
-        watcher = self._lab.watcher()
+        watcher = watch_runs(self._lab)
         last_warning = ""
         was_requested = False
         next_restart_at = 0.0
@@ -90,9 +92,9 @@ class WorkspaceFeed:
     def _watch_machine(self) -> None:
         """Post the machine's load every few seconds."""
         self._first_poll_done.wait()  # So that loading psutil and NVML does not delay the table.
-        self._lab.machine_load()  # CPU load is measured from one call to the next, so the first result is dropped.
+        machine_load(self._lab)  # CPU load is measured from one call to the next, so the first result is dropped.
         import_module("rqa_console.tui.screens.compose")  # Preloaded, so that the form opens at once.
         time.sleep(_POLL_SECONDS)
         while not self._stopped.is_set():
-            self._post_message(LoadMeasured(self._lab.machine_load()))
+            self._post_message(LoadMeasured(machine_load(self._lab)))
             self._stopped.wait(_SECONDS_BETWEEN_LOAD_MEASUREMENTS)

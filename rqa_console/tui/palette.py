@@ -13,6 +13,8 @@ from textual.command import CommandPalette, Hit, Hits, Provider
 from textual.worker import Worker
 
 from engine.errors import RqaError
+from rqa_console.lab.form import data_choices
+from rqa_console.lab.studying import known_studies
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.base_app import LabApp
 
@@ -53,8 +55,8 @@ class JumpProvider(Provider):
         """List the workspace's studies and data when the palette opens."""
         lab = cast(LabApp, self.app).lab
         with suppress(RqaError, OSError):
-            self._study_sources = await asyncio.to_thread(lab.known_studies)
-            self._data_paths = tuple(await asyncio.to_thread(lab.data_choices))
+            self._study_sources = await asyncio.to_thread(known_studies, lab)
+            self._data_paths = tuple(await asyncio.to_thread(data_choices, lab))
 
     async def search(self, query: str) -> Hits:
         """Yield the first entries that contain every word of the query. Matches of whole words rank higher."""

@@ -15,6 +15,7 @@ from rqa_console.cli.common import AsJson, OneRun, open_lab, say, show_json, spl
 from rqa_console.cli.follow import exit_unless_done
 from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.lab import Lab
+from rqa_console.lab.comparing import run_score_matrix
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
@@ -196,7 +197,7 @@ def _break_down(
     from rqa_console.analysis.slices import breakdown, other_columns
     from rqa_console.reports.scores.why import breakdown_table
 
-    matrix = lab.matrix_of(run, split, decoder) if has_answers else None
+    matrix = run_score_matrix(lab, run, split, decoder) if has_answers else None
     if not matrix:
         return [], breakdown_table([], split, decoder, ())
     slices = breakdown(matrix, columns)

@@ -23,7 +23,7 @@ from rqa_console.cli.figures import (
 from rqa_console.cli.follow import exit_unless_done, follow_runs
 from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.lab import Lab
-from rqa_console.lab.seeding import describe_seed_plan
+from rqa_console.lab.seeding import describe_seed_plan, unfinished_with_ancestors
 from rqa_console.reports.render.table import Table
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ def _train_missing_seeds(lab: Lab, runs: Sequence[str], seeds: int) -> list[str]
     plan = lab.plan_seeds(*runs, seeds=seeds)
     say(describe_seed_plan(plan))
     all_runs = lab.add_seeds(plan)
-    unfinished = lab.unfinished_behind(*all_runs)
+    unfinished = unfinished_with_ancestors(lab, *all_runs)
     if unfinished:
         follow_runs(lab, unfinished)
         exit_unless_done(lab.find(unfinished))

@@ -12,6 +12,7 @@ from rqa_console.cli.common import AnyRuns, AsJson, Detach, ManyRuns, open_lab, 
 from rqa_console.cli.completion import complete_run
 from rqa_console.cli.follow import EXIT_UNFINISHED, exit_unless_done, follow_and_report, follow_runs, report_runs
 from rqa_console.lab import Lab
+from rqa_console.lab.queue import is_stranded, wait_for_queue
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table
 from rqa_console.workspace.run import Run
@@ -59,7 +60,7 @@ def _watch_with_studies(lab: Lab, runs: Sequence[Run], studies: Sequence[str], a
 def wait(context: typer.Context, run_refs: AnyRuns = None, as_json: AsJson = False) -> None:
     """Wait silently for some runs, or for the whole queue."""
     lab = open_lab(context)
-    ended = lab.wait(*run_refs) if run_refs else lab.wait_for_queue()
+    ended = lab.wait(*run_refs) if run_refs else wait_for_queue(lab)
     if as_json:
         show_runs_json(ended)
     elif ended:
@@ -123,7 +124,7 @@ def resume(
             f"Run {run_id} is done, so there is nothing to resume. `rqa show {run_id}` says how to repeat it."
         )
     for run in runs:
-        is_under_way = run.active and not lab.is_stranded(run)
+        is_under_way = run.active and not is_stranded(lab, run)
         if is_under_way or run.status == "done":
             say(one_line(f"{run.title} is already {run.status}."))
     resumed = lab.resume(*runs, backend=backend)

@@ -12,6 +12,7 @@ from engine.errors import InputError
 from rqa_console.cli.common import AsJson, Data, open_lab, say, show, show_json, warn
 from rqa_console.cli.completion import complete_benchmark_part
 from rqa_console.cli.output import Format, OutputFile, TableOutput
+from rqa_console.lab.data import preview_augmentation
 from rqa_console.progress import TaskProgress
 from rqa_console.reports.render.table import COUNT, Column, Table
 from rqa_console.reports.render.terminal import labelled
@@ -208,7 +209,7 @@ def augment(
         "edit_place": edit_place,
     }
     if output is None:
-        previews = lab.preview_augmentation(*data, **fields)
+        previews = preview_augmentation(lab, *data, **fields)
         if as_json:
             show_json(_previews_json(previews))
         else:

@@ -9,6 +9,7 @@ from engine.errors import InputError
 from rqa_console.cli.common import AsJson, Backend, Data, open_lab, say, show_json, warn
 from rqa_console.cli.completion import complete_data, complete_run
 from rqa_console.cli.follow import exit_unless_done, follow_runs
+from rqa_console.lab.data import check_output
 from rqa_console.reports.render.text import counted, one_line
 
 _MODELS = "Models"
@@ -72,7 +73,7 @@ def generate(
     lab = open_lab(context)
     output = output.expanduser()
     excluded_data = without or []
-    lab.check_output([*data, *excluded_data], output, as_squad=True)
+    check_output(lab, [*data, *excluded_data], output, as_squad=True)
 
     flags = {"generator": generator, "model": model, "limit": limit}
     given_flags = {name: value for name, value in flags.items() if value}

@@ -30,6 +30,7 @@ from rqa_console.cli.figures import as_image_path, as_page_path, figure_for_term
 from rqa_console.cli.follow import EXIT_UNFINISHED, follow_runs
 from rqa_console.cli.output import Format, TableOutput
 from rqa_console.lab import Lab
+from rqa_console.lab.studying import current_plan, report_of_plan, started_plan
 from rqa_console.reports.render.exports import FIGURE_SUFFIXES, SUFFIXES
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line, size
@@ -166,7 +167,7 @@ def report(
     page_path = as_page_path(destination, table_format, as_json)
     if page_path:
         lab = open_lab(context)
-        write_page(lab.study_page(lab.current_plan(study, overrides, strict=True)), page_path)
+        write_page(lab.study_page(current_plan(lab, study, overrides, strict=True)), page_path)
         return
 
     # The destination is a folder, an image, or a file of tables.
@@ -217,21 +218,21 @@ def _run_study(
     from rqa_console.studies import outline
 
     queued = lab.run_study(study, overrides, backend, notify)
-    study_plan = lab.started_plan(study)
+    study_plan = started_plan(lab, study)
     name = study_plan.study.name
     _explain_plan(study_plan)
     headline = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
     say(f"{headline} {_describe_needs(lab, study_plan, lab.forecast_study(study_plan))}")
     if not detach:
         follow_runs(lab, [], studies=[name])
-        study_plan = lab.started_plan(study)
+        study_plan = started_plan(lab, study)
 
     progress = lab.studies()[name]
     if as_json:
         content = outline.as_dict(study_plan, lab.forecast_study(study_plan))
         show_json(content | {"queued": [queued_run.id for queued_run in queued], "active": progress.active})
     elif not progress.active and not detach:
-        show(*_report_blocks(lab.report(study_plan)))
+        show(*_report_blocks(report_of_plan(lab, study_plan)))
 
     if progress.active:
         say(one_line(f"The study is running. `rqa watch` follows it, and `rqa study report {name}` shows its tables."))

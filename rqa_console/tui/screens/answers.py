@@ -14,6 +14,7 @@ from textual.widgets import Input
 
 from engine.events import NO_DECODER
 from rqa_console.analysis.answer_sheet import AnswerFilter, AnswerSheet, GradedQuestion
+from rqa_console.lab.run_reports import answer_sheet
 from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, ZOOM, bind
@@ -87,7 +88,7 @@ class AnswersScreen(LabScreen):
             self._sheet = sheet
             self._change_filter(dataset=None, disagreeing=self._answer_filter.disagreeing or added_a_run)
 
-        read = partial(self.lab.answer_sheet, *run_ids, split=split, decoder=self._decoder)
+        read = partial(answer_sheet, self.lab, *run_ids, split=split, decoder=self._decoder)
         on_error = self.app.warn if self._sheet else self.close_with_warning
         self.background.read("sheet", read, show, on_error)
 

@@ -12,6 +12,7 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, TextArea
 
+from rqa_console.lab.run_reports import answer_sheet
 from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.tui.keys import BACK, bind
@@ -137,7 +138,7 @@ class AskScreen(LabScreen):
         """Offer the questions that the first run was scored on, and ask the chosen one."""
 
         def read_questions(run_id: int) -> list[Answer]:
-            rows = self.lab.answer_sheet(run_id).rows[:_MAX_QUESTIONS_OFFERED]
+            rows = answer_sheet(self.lab, run_id).rows[:_MAX_QUESTIONS_OFFERED]
             return [row.answers[0] for row in rows]
 
         if self._run_ids:

@@ -13,6 +13,7 @@ from textual.containers import Vertical
 
 from engine.errors import InputError
 from rqa_console.lab import Lab
+from rqa_console.lab.comparing import metric_titles
 from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.reports.figure import score_curve_notes
 from rqa_console.reports.render.table import Table
@@ -255,10 +256,10 @@ class CompareScreen(CurvesScreen):
         self._change_options(group_seeds=not is_grouped)
 
     def action_by_metric(self) -> None:
-        def offer(metric_titles: dict[str, str]) -> None:
-            Picker("Compare by", metric_titles).ask(self.app, lambda chosen: self._change_options(metric=chosen[0]))
+        def offer(titles: dict[str, str]) -> None:
+            Picker("Compare by", titles).ask(self.app, lambda chosen: self._change_options(metric=chosen[0]))
 
-        self.background.read("metrics", self.lab.metric_titles, offer)
+        self.background.read("metrics", partial(metric_titles, self.lab), offer)
 
     def action_seeds(self) -> None:
         """Ask how many seeds each method should have, and plan the runs that are missing."""

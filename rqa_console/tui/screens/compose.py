@@ -13,6 +13,7 @@ from textual.widgets import Button
 
 from engine.spec import SPLITS, Spec, all_recipes, auto_of, choices_of
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
+from rqa_console.lab.form import data_choices, describe_draft_cost, launch_draft, preview_draft, review_draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import counted, one_line, printable
 from rqa_console.studies.presets import MODELS, PRESETS
@@ -149,13 +150,13 @@ class ComposeScreen(LabScreen):
     def _start_review(self, draft: Draft) -> None:
         """Show the draft's command. In the background, check the draft and preview its augmentation."""
         self._command.show(Text(one_line(draft.command)))
-        review = partial(self.lab.review, draft)
+        review = partial(review_draft, self.lab, draft)
         self.background.read("review", review, partial(self._show_review, draft), debounce=_TYPING_DEBOUNCE_SECONDS)
 
         augments = draft.applies("alpha")  # alpha is the strength of an augmentation.
         self.set_class(augments, "-previewing")
         if augments:
-            preview = partial(self.lab.preview_draft, draft)
+            preview = partial(preview_draft, self.lab, draft)
             self.background.read(
                 "preview", preview, self._show_preview, self._show_preview_error, _TYPING_DEBOUNCE_SECONDS
             )
@@ -191,7 +192,7 @@ class ComposeScreen(LabScreen):
 
         self.background.read(
             "cost",
-            partial(self.lab.cost_of_draft, draft),
+            partial(describe_draft_cost, self.lab, draft),
             on_done=lambda cost: show(Text(printable(cost))),
             on_error=lambda message: show(error_text(message)),
             debounce=_COST_DEBOUNCE_SECONDS,
@@ -273,7 +274,7 @@ class ComposeScreen(LabScreen):
         elif field == FROM:
             self._offer_choices(field, self._possible_parents(), multiple=spec_type.joins_parents)
         elif field in SPLITS:
-            self.background.read("data", self.lab.data_choices, partial(self._offer_data, field))
+            self.background.read("data", partial(data_choices, self.lab), partial(self._offer_data, field))
         elif field == "model":
             self._offer_choices(field, MODELS)
         else:
@@ -361,4 +362,4 @@ class ComposeScreen(LabScreen):
             return
         self._is_launching = True
         self._status.show(Text("Checking the data and the model…", "dim"))
-        app.run_change(partial(self.lab.launch, self.draft), show_queued, show_error)
+        app.run_change(partial(launch_draft, self.lab, self.draft), show_queued, show_error)

@@ -11,6 +11,7 @@ from textual.binding import BindingType
 
 from engine.errors import InputError
 from rqa_console.lab.drafts import split_list
+from rqa_console.lab.form import write_search
 from rqa_console.reports.figure import Figure, Panel
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import counted, one_line
@@ -59,7 +60,7 @@ def ask_to_search(app: LabApp, run: Run) -> None:
     """Ask which of a run's settings to search over, write and start a study for that, and open it."""
 
     def start_search(typed: dict[str, str]) -> str:
-        study_file = str(app.lab.write_search(run, typed["Search"], typed["Trials"], typed["Patience"]))
+        study_file = str(write_search(app.lab, run, typed["Search"], typed["Trials"], typed["Patience"]))
         app.lab.run_study(study_file)
         return study_file
 

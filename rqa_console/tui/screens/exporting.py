@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
+from rqa_console.lab.run_reports import export_path, write_export
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Table
 from rqa_console.tui.base_app import LabApp
@@ -28,14 +29,14 @@ def ask_to_export(
     warned_paths: set[Path] = set()
 
     def export(typed: dict[str, str]) -> None:
-        path = app.lab.export_path(typed["File"].strip())
+        path = export_path(app.lab, typed["File"].strip())
         if path.is_file() and path not in warned_paths:
             warned_paths.add(path)
             raise InputError(f"{path} already exists. Press Enter again to replace it.")
         if make_page and path.suffix.lower() == ".html":
             make_page().save(path)
         else:
-            app.lab.export(path, tables, make_figure)
+            write_export(app.lab, path, tables, make_figure)
         app.show_notice(f"Wrote {path}")
 
     about = "End the name in .md, .csv, .tex or .json for the table, or in .png, .svg or .pdf for the figure."

@@ -12,6 +12,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Static
 
 from engine.events import POOLED
+from rqa_console.lab.queue import log_tail
+from rqa_console.lab.run_reports import score_tables
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import printable
@@ -116,15 +118,15 @@ class RunScreen(RunActions, CurvesScreen):
 
         run = self.lab.run(listed_run)
         log = self._read_log_tail(run)
-        score_tables = earlier.score_tables if earlier else []
-        if run.results and not score_tables:
-            score_tables = self.lab.score_tables(run)
+        tables = earlier.score_tables if earlier else []
+        if run.results and not tables:
+            tables = score_tables(self.lab, run)
         provenance = facts(run, self.lab.history(run))
-        return _LoadedRunDetails(score_tables, provenance, spec_rows(run), repeat_command(run), log)
+        return _LoadedRunDetails(tables, provenance, spec_rows(run), repeat_command(run), log)
 
     def _read_log_tail(self, run: Run) -> str:
         """The last lines of a run's log, after a note if there are more."""
-        log, has_more = self.lab.log_tail(run)
+        log, has_more = log_tail(self.lab, run)
         lines = log.splitlines()
         if has_more or len(lines) > _MAX_LOG_LINES:
             lines = [f"… Run `rqa logs {run.id}` to see the whole log.", *lines[-_MAX_LOG_LINES:]]

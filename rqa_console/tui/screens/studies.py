@@ -1,11 +1,13 @@
 """The Studies tab: the studies that can be started in this workspace, and the progress of each."""
 
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from rqa_console.lab.studying import known_studies
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
@@ -45,7 +47,7 @@ class StudiesScreen(LabScreen):
         yield hint
 
     def sync_with_workspace(self) -> None:
-        self.background.read("studies", self.lab.known_studies, self._show_studies)
+        self.background.read("studies", partial(known_studies, self.lab), self._show_studies)
 
     def _show_studies(self, sources: dict[str, str]) -> None:
         """List the studies, with those that have been started first."""

@@ -11,6 +11,7 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 
 from engine.errors import InputError
+from rqa_console.lab.studying import current_plan, report_of_plan
 from rqa_console.reports.figure import Panel
 from rqa_console.reports.render.text import counted, one_line, printable, rough_duration, size
 from rqa_console.reports.runs import estimated_time, timing
@@ -100,8 +101,8 @@ class StudyScreen(PanedScreen):
             self.background.read("plan", self._load_study, self._show_study, self._show_error)
 
     def _load_study(self) -> _LoadedStudy:
-        plan = self.lab.current_plan(self._source)
-        return _LoadedStudy(plan, outline.branches(plan), self.lab.report(plan), self.lab.forecast_study(plan))
+        plan = current_plan(self.lab, self._source)
+        return _LoadedStudy(plan, outline.branches(plan), report_of_plan(self.lab, plan), self.lab.forecast_study(plan))
 
     def _show_error(self, message: str) -> None:
         self.app.show_slow_task("")

@@ -10,6 +10,7 @@ from engine.data.io.writing import write_squad
 from engine.errors import InputError
 from engine.spec import RECIPES
 from engine.spec.neutral import neutral_values
+from rqa_console.lab.data import read_data
 from tests.support.data import CASES, documents, example
 
 pytestmark = pytest.mark.usefixtures("paused")
@@ -214,7 +215,7 @@ def test_a_passage_and_its_edited_copies_stay_on_one_side(lab, demo_data):
     lab.augment(demo_data / "cooking_train", output="augmented.json", augment="rd", n_aug=2)
     lab.split("augmented.json", output="parts", shares="50+50")
     train, val = (
-        {one.id.partition("-rd")[0] for one in side.examples} for side in lab.read_data("parts/train", "parts/val")
+        {one.id.partition("-rd")[0] for one in side.examples} for side in read_data(lab, "parts/train", "parts/val")
     )
     assert (len(train), len(val), train & val) == (35, 35, set())
 

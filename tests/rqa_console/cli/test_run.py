@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from rqa_console.lab.queue import wait_for_queue
 from tests.support.data import qa, squad, write_json
 from tests.support.processes import spawn
 
@@ -107,6 +108,6 @@ def test_a_model_that_cannot_be_downloaded(workspace, small_flags, monkeypatch):
 def test_eight_at_once_in_a_new_workspace(lab, small_flags):
     commands = [spawn("run", "finetune", *small_flags, "--max-steps", 1, "--seed", seed, "-d") for seed in range(8)]
     assert [command.wait() for command in commands] == [0] * 8
-    lab.wait_for_queue()
+    wait_for_queue(lab)
     assert [(run.id, run.status) for run in lab.runs()] == [(n, "done") for n in range(1, 9)]
     assert {run.spec["seed"] for run in lab.runs()} == set(range(8))

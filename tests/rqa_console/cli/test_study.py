@@ -6,6 +6,7 @@ import pytest
 from engine.events import Ended, Scored
 from engine.run_files import WEIGHTS
 from rqa_console.jobs.study_runner import StudyRunner
+from rqa_console.lab.queue import wait_for_queue
 from rqa_console.workspace.run_folder import RunFolder
 from tests.support.processes import processes_of
 from tests.support.runs import add, queued_run, scores, started, until
@@ -192,4 +193,4 @@ def test_a_bare_wait_counts_a_run_that_came_and_failed_while_it_waited_for_anoth
         return wait(*runs)
 
     monkeypatch.setattr(lab, "wait", wait_while_both_end)
-    assert [run.status for run in lab.wait_for_queue()] == ["done", "failed"]
+    assert [run.status for run in wait_for_queue(lab)] == ["done", "failed"]

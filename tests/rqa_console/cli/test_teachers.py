@@ -8,6 +8,7 @@ import pytest
 
 from engine.errors import InputError
 from rqa_console.lab import Lab
+from rqa_console.lab.data import read_data
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
@@ -96,7 +97,7 @@ def test_from_plain_text_to_a_taught_student(rqa, lab, small, models, tmp_path):
     generator = str(save_generator(tmp_path / "t5"))
     flags = ["--generator", generator, "--model", small["model"], "--set", "min_f1=0", "--without", small["val"]]
     written = rqa("data", "generate", "mills.txt", "-o", "made.json", *flags, "--json").json
-    assert written["questions"] == len(lab.read_data("made.json")[0].examples) > 0
+    assert written["questions"] == len(read_data(lab, "made.json")[0].examples) > 0
     assert rqa("data", "generate", "mills.txt", "-o", "again.json", *flags, "--json").json["run"] == 1
     assert Path("again.json").read_bytes() == Path("made.json").read_bytes()
     assert rqa("show", 1).status == rqa("export", 1, "reader").status == 0

@@ -7,6 +7,7 @@ import pytest
 
 from engine import events
 from engine.errors import InputError
+from rqa_console.lab.queue import wait_for_queue
 from rqa_console.reports.render.table import SIGNED, Column
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
@@ -129,7 +130,7 @@ def test_seeds_repeat_each_side_once_and_keep_the_start_that_they_share(rqa, lab
     child = {name: value for name, value in tiny.items() if name != "model"}
     lab.submit("finetune", parents=[base], name="short", **child)
     lab.wait(lab.submit("finetune", parents=[base], name="long", **child | {"max_steps": 4}))
-    lab.wait_for_queue()
+    wait_for_queue(lab)
 
     outcome = rqa("compare", "short", "long", "--seeds", 3, "--json")
 

@@ -8,6 +8,7 @@ import pytest
 from engine.errors import InputError
 from rqa_console.jobs.launch import has_dispatcher
 from rqa_console.lab import Lab
+from rqa_console.lab.queue import is_stranded
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.signature import key_path
 from tests.support.processes import processes_of
@@ -36,12 +37,12 @@ def test_a_changed_interpreter_is_never_executed_and_resuming_replaces_it(rqa, l
 
 def test_a_signature_holds_for_one_key_and_one_workspace_whatever_the_labels(lab, workspace, tmp_path, paused):
     run = queued_run(workspace)
-    assert not lab.is_stranded(lab.label(run.id, name="other", tag="mine"))
+    assert not is_stranded(lab, lab.label(run.id, name="other", tag="mine"))
     copy = Lab(shutil.copytree(workspace.root, tmp_path / "copy"))
-    assert copy.is_stranded(copy.run(1))
+    assert is_stranded(copy, copy.run(1))
     assert key_path().stat().st_mode & 0o077 == 0
     key_path().write_text("another user's")
-    assert lab.is_stranded(lab.run(1))
+    assert is_stranded(lab, lab.run(1))
 
 
 def test_a_strangers_plug_in_is_loaded_only_if_this_user_lists_it(rqa, lab, workspace, small, paused, monkeypatch):

@@ -2,6 +2,7 @@
 
 import pynvml
 
+from rqa_console.lab.reading import watch_runs
 from rqa_console.machine.load import read_loads
 from tests.support.runs import add, ended_run, queued_run, started, stepped
 
@@ -9,7 +10,7 @@ from tests.support.runs import add, ended_run, queued_run, started, stepped
 def test_a_watcher_reports_each_change_once(workspace, lab, paused):
     ended_run(workspace)
     running = add(queued_run(workspace), *started())
-    watcher = lab.watcher()
+    watcher = watch_runs(lab)
 
     def changed():
         """The ids of the runs that two polls report. A third must have nothing to add."""
@@ -37,14 +38,14 @@ def test_a_watcher_gives_whole_runs_and_reads_their_results_only_when_asked(work
     expected = lab.run(1)
     with monkeypatch.context() as patch:
         patch.delattr("rqa_console.store.queries.results_by_run")
-        listed = lab.watcher().poll().runs[1]
+        listed = watch_runs(lab).poll().runs[1]
     assert listed.as_dict() == expected.as_dict()
     assert list(listed.results) == expected.results != []
 
 
 def test_a_deleted_database_is_rebuilt_under_a_watcher(workspace, lab):
     ended_run(workspace)
-    watcher = lab.watcher()
+    watcher = watch_runs(lab)
     watcher.poll()
     workspace.database.unlink()
     ended_run(workspace)

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.errors import InputError
+from rqa_console.lab.studying import started_plan
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
@@ -160,12 +161,12 @@ def test_a_search_that_an_earlier_release_started_keeps_its_repeats(lab, workspa
     search = 'search = { trials = 3, sampler = "random", epochs = [1, 2] }'
     Path("s.toml").write_text(f'[stages.tune]\nrecipe = "finetune"\n{lines}{search}')
     lab.run_study("s.toml")
-    assert len(lab.started_plan("s").stages["tune"]) == 2
+    assert len(started_plan(lab, "s").stages["tune"]) == 2
     snapshot = workspace.studies / "s.definition.json"
     snapshot.write_text(json.dumps(json.loads(snapshot.read_text()) | {"format": 2}))
-    assert len(lab.started_plan("s").stages["tune"]) == 3
+    assert len(started_plan(lab, "s").stages["tune"]) == 3
     assert lab.run_study("s.toml") == []
-    assert len(lab.started_plan("s").stages["tune"]) == 3
+    assert len(started_plan(lab, "s").stages["tune"]) == 3
 
 
 def test_a_range_that_ends_beyond_the_models_window_is_refused_before_any_trial(lab, small, paused):

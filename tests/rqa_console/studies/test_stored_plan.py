@@ -10,6 +10,7 @@ from engine.errors import InputError
 from engine.events import Ended, Scored
 from rqa_console.jobs.study_runner import StudyRunner
 from rqa_console.lab import Lab
+from rqa_console.lab.studying import started_plan
 from rqa_console.studies import outline
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.planning import Known, Plan
@@ -105,7 +106,7 @@ def test_an_unfinished_copy_is_reported_as_far_as_it_came(workspace, run_study, 
     monkeypatch.delenv("RQA_PLUGINS")
     lab = Lab(copy_workspace(workspace, tmp_path), warn=print)
     assert lab.report_study("s").caveats == ["Unfinished: 2 of 5 runs are done."]
-    assert lab.forecast_study(lab.started_plan("s")).in_words
+    assert lab.forecast_study(started_plan(lab, "s")).in_words
     assert not (tmp_path / "loaded").exists()
 
 

@@ -15,6 +15,7 @@ from engine.augment import Passage
 from engine.augment.operations import operations
 from engine.augment.probes import CLEAN, probes
 from engine.data.examples import DataSet, Example
+from rqa_console.lab.data import preview_example, read_data
 from rqa_console.lab.drafts import Draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.data_check import check, check_tables
@@ -116,7 +117,7 @@ class BrowsingScreen(PanedScreen):
 
     def _load_data(self) -> _LoadedExamples:
         """Read and check the data."""
-        datasets = self.lab.read_data(*self._paths)
+        datasets = read_data(self.lab, *self._paths)
         findings = check(datasets)
         rows: list[_ExampleRow] = []
         for dataset in datasets:
@@ -171,7 +172,7 @@ class BrowsingScreen(PanedScreen):
             self._passage.show(example.passage, gold_marks(example.spans))
         else:
             question.append(f"\n{self._previewed_edit}: {augmentation.LEGEND}", "dim")
-            apply_edit = partial(self.lab.preview_example, example, row.dataset, self._previewed_edit)
+            apply_edit = partial(preview_example, self.lab, example, row.dataset, self._previewed_edit)
             self.background.read("edit", apply_edit, self._show_edit, lambda message: self._passage.show(message, []))
         self._question.show(question)
 

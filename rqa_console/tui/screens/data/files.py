@@ -1,5 +1,6 @@
 """The first screen of the Data tab: the data files and folders that can be opened."""
 
+from functools import partial
 from pathlib import PurePath
 from typing import ClassVar
 
@@ -9,6 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input
 
+from rqa_console.lab.form import data_choices
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
@@ -58,7 +60,7 @@ class FilesScreen(LabScreen):
         yield hint
 
     def on_screen_resume(self) -> None:
-        self.background.read("data", self.lab.data_choices, self._show_paths)
+        self.background.read("data", partial(data_choices, self.lab), self._show_paths)
 
     def _show_paths(self, paths: list[str]) -> None:
         self._paths = paths
