@@ -16,7 +16,7 @@ from tests.support.console import console
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "plugin.py"
 ALL_THREE = ["--augment", "upper", "--loss", "smoothed"]
-METHOD_IN_THE_GUIDE = re.search(r"(?s)def taught.*?(?=```)", (EXAMPLE.parents[1] / "docs/plugins.md").read_text())[0]
+METHOD_IN_THE_GUIDE = re.search(r"(?s)def distilled.*?(?=```)", (EXAMPLE.parents[1] / "docs/plugins.md").read_text())[0]
 TAUGHT = f"""
 from typing import Annotated, Literal
 from engine.spec import FinetuneSpec, Reads, Recipe
@@ -26,7 +26,7 @@ class TaughtSpec(FinetuneSpec):
     mentor: Annotated[str | None, Reads("mentor", "run or model", required=True)] = None
 
 {METHOD_IN_THE_GUIDE}
-RECIPES = [Recipe(TaughtSpec, taught)]
+RECIPES = [Recipe(TaughtSpec, distilled)]
 """
 
 
