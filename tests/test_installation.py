@@ -54,3 +54,10 @@ def test_a_wheel_holds_every_file_and_works_away_from_the_source(tmp_path):
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     assert {path for path in packaged if not (packages / path).is_file()} == set()
     assert "76 runs" in run(environment / "bin/rqa", "study", "plan", "paper", "--model", "./none", cwd=tmp_path)
+
+
+def test_a_recipes_help_puts_everyday_flags_before_research_ones(rqa):
+    text = rqa("run", "finetune", "--help").out
+    in_order = ["Model and data:", "--train", "\nTraining:", "--epochs", "\nResearch:", "--decoder"]
+    places = [text.index(part) for part in in_order]
+    assert places == sorted(places)

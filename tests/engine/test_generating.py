@@ -86,7 +86,7 @@ def test_no_val_or_test_passage_gets_a_question_or_is_trained_on(generate, train
     write_squad(val, [example(PASSAGES[1], "Ada")])
     child = train("child", generated=str(done.folder / "best"), val=val, max_steps=1, mix="recipes:0")
     assert child.error is None
-    assert any("generated: questions on passages of the val or test data, left out" in text for text in child.notices)
+    assert any("generated" in text and "also in the val or test data" in text for text in child.notices)
 
 
 def test_a_stopped_or_killed_run_resumes_and_ends_alike(generate, monkeypatch):
@@ -134,5 +134,5 @@ def test_passages_as_people_save_them(tmp_path, name, content):
 
 def test_a_file_with_no_passages_says_where_they_go(tmp_path):
     (tmp_path / "a.csv").write_text("id,review\n1,Fine.\n")
-    with pytest.raises(InputError, match="column or key called context"):
+    with pytest.raises(InputError, match="in a column called context"):
         read_passages(tmp_path / "a.csv", "a", None)

@@ -7,7 +7,7 @@ def test_one_name_may_stand_for_a_list_and_a_list_for_several_runs(lab, workspac
     ended_run(workspace, "plain")
     assert lab.label("plain", tag="keep").tags == ["keep"]
     assert lab.runs(tag="keep", status="done") == lab.wait([lab.run(1)]) == lab.find("plain")
-    assert len(lab.curves("plain").loss) == 3
+    assert len(lab.curves("plain").metrics["loss"]) == 3
     assert len(lab.answers("plain")) == 1
 
 

@@ -124,7 +124,7 @@ def test_a_wrong_argument_is_an_input_error(lab, workspace, call):
 
 def test_waiting_shows_progress(lab, quick, capsys):
     lab.wait(lab.submit("finetune", **quick, name="mine"))
-    assert "Run 1 (mine), done" in capsys.readouterr().err
+    assert "[1 mine] done" in capsys.readouterr().err
 
 
 def test_a_missing_extra_gets_the_command_that_installs_it(rqa, lab, workspace, monkeypatch):

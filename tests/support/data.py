@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -17,8 +18,9 @@ CASES = Path(__file__).parents[1] / "cases"
 
 
 def demo_words():
+    """The words in the demo's templates. The file's comments are left out, so that editing one changes no model."""
     text = (files("rqa_console.studies") / "demo_passages.toml").read_text(encoding="utf-8")
-    return sorted(set(re.findall(r"\w+", text.lower())))
+    return sorted(set(re.findall(r"\w+", str(tomllib.loads(text)).lower())))
 
 
 def example(passage, answer=None, question="Who?", id="q"):

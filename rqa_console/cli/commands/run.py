@@ -6,7 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from engine.spec import SPLITS, Spec, all_recipes, auto_of, choices_of, fields_in_order, flag_of, spec_class
+from engine.spec import (
+    SPLITS,
+    Spec,
+    all_recipes,
+    auto_of,
+    choices_of,
+    fields_by_group,
+    fields_in_order,
+    flag_of,
+    spec_class,
+)
 from rqa_console.cli.common import AsJson, Backend, Detach, Notify, open_lab, say_chosen_settings
 from rqa_console.cli.completion import choice_completer, complete_data, complete_run
 from rqa_console.cli.follow import follow_and_report
@@ -84,17 +94,13 @@ def build_recipe_command(recipe: str) -> Any:
 def _declare_field_flags(function: Callable[..., None], spec_type: type[Spec]) -> None:
     """Replace the `**kwargs` in a function's signature, from which Typer reads flags, by a parameter for each field."""
     parameters = list(inspect.signature(function).parameters.values())[:-1]
-    for section, fields in _fields_by_group(spec_type).items():
+    for section, fields in fields_by_group(spec_type).items():
         for field in fields:
             is_unused = field == "model" and spec_type.joins_parents  # Such a recipe takes its models from --from.
             if flag_of(spec_type, field) and not is_unused:
                 parameters.append(_field_parameter(spec_type, field, section))
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__annotations__ = {}  # Typer would prefer these to the signature's.
-
-
-def _fields_by_group(spec_type: type[Spec]) -> dict[str, list[str]]:
-    return {"Settings": fields_in_order(spec_type)}
 
 
 def _field_parameter(spec_type: type[Spec], field: str, section: str) -> inspect.Parameter:

@@ -52,8 +52,12 @@ def test_the_results_are_those_of_the_kept_weights(train, small, keep):
 @pytest.mark.parametrize("keep", ["best", "last"])
 def test_patience_counts_from_the_latest_best_and_survives_a_resume(train, keep):
     fields = {"epochs": 8, "eval_every": 1, "keep": keep, "lr": 2e-2}
-    f1s = [event.scores[0]["f1"] for event in train("whole", **fields).all(Evaluated)]
-    last = next(step for step in range(3, len(f1s)) if max(f1s[step - 2 : step + 1]) <= max(f1s[: step - 2]))
+    for seed in range(8):  # With some seeds, the first steps bring no gain.
+        fields["seed"] = seed
+        f1s = [event.scores[0]["f1"] for event in train(f"whole-{seed}", **fields).all(Evaluated)]
+        last = next(step for step in range(3, len(f1s)) if max(f1s[step - 2 : step + 1]) <= max(f1s[: step - 2]))
+        if last > 3:
+            break
     assert 3 < last < 24, "it must improve at first, and then stop doing so"
     unbroken = train("unbroken", **fields, patience=3)
     assert unbroken.all(Stepped)[-1].step == last
@@ -152,8 +156,8 @@ def test_an_answer_that_fits_no_window_is_left_out_and_named_with_its_setting(tr
         for data in ([small["train"]], [small["train"], long])
     )
     assert beside.losses == alone.losses
-    assert "fits no window, not trained on (raise max_length or overlap): 1" in "\n".join(beside.notices)
-    assert "too long to predict with max_answer_length=30: 1 of 1" in "\n".join(beside.notices)
+    assert "fits in no window are not trained on (1 in all). Raise --max-length" in "\n".join(beside.notices)
+    assert "1 of 1 answers are too long to predict with max_answer_length=30" in "\n".join(beside.notices)
 
 
 @pytest.mark.parametrize("best_by", ["has_answer_f1", "no_answer_f1"])

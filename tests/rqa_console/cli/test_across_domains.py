@@ -74,8 +74,8 @@ def test_children_and_winners_keep_to_their_own_left_out_data_set(lab, write_stu
     cells = lab.plan_study(write_study(f"{LEAVING_OUT}lr = [1e-3, 1e-4]\n{more}")).stages["more"]
     assert [cell.spec.leave_out for cell in cells] == ["voyages", "inventions"]
     for cell in cells:
-        (contest,) = cell.contests
-        assert {entry[0].spec.leave_out for entry in contest.entries} == {cell.spec.leave_out}
+        (best_of,) = cell.best_ofs
+        assert {group[0].spec.leave_out for group in best_of.candidates} == {cell.spec.leave_out}
 
 
 @pytest.mark.parametrize(

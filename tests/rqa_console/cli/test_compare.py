@@ -35,7 +35,7 @@ def test_each_run_is_set_against_the_first(workspace, rqa):
     assert set(good["datasets"]) == {"duorc", "race"}
     assert "Holm" in notes(outcome)
     assert "`rqa compare 1 2 3 4 --seeds 3` adds them." in notes(outcome)
-    assert f"a true difference of 0.0 to {lucky['detectable']:.1f} F1 would be found" in notes(outcome)
+    assert f"would detect a true difference of 0.0 to {lucky['detectable']:.1f} F1" in notes(outcome)
     assert (bool(good["why"]), lucky["why"]) == (True, [])
 
 
@@ -67,7 +67,7 @@ def test_each_run_is_scored_by_its_own_decoder_unless_one_is_named(workspace, rq
     outcome = rqa("compare", 1, 2, "--json")
     assert outcome.json["rows"][1]["delta_f1"] == pytest.approx(2500 / 60)
     assert outcome.json["rows"][1]["settings"] == {"decoder": "exact"}
-    assert "by each run's own decoder (course, exact)" in notes(outcome)
+    assert "with each run's own decoder (course, exact)" in notes(outcome)
     assert rqa("compare", 1, 2, "--decoder", "course", "--json").json["rows"][1]["delta_f1"] == 0
     assert "has no exact scores" in rqa("compare", 1, 2, "--decoder", "exact").err
 

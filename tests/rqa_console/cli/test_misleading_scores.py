@@ -80,7 +80,7 @@ def test_a_gain_by_a_collapsed_run_is_suspect_but_a_gain_over_one_is_not(rqa, wo
     assert rqa("compare", 2, 3, "--json").json["rows"][1]["verdict"] == "ahead"
     assert all(
         text in rqa("compare", 1, 2, "--format", "md").out
-        for text in ("Run 2 (run): It collapsed", "Never answering would score 50.00")
+        for text in ("Run 2 (run): The model collapsed", "Never answering would score 50.00")
     )
 
 
@@ -89,7 +89,7 @@ async def test_the_console_shows_a_warning_in_the_table_and_on_the_run(workspace
     async with console(workspace, (80, 24)) as user:
         await user.see("Warnings", "collapsed")
         await user.press("enter")
-        await user.see("It collapsed to no answer", "abstained 100%")
+        await user.see("The model collapsed to no answer", "abstained 100%")
 
 
 def test_a_run_is_warned_of_once_while_it_trains():
@@ -189,7 +189,7 @@ def test_the_threshold_gives_predict_the_promised_f1_where_only_one_file_has_una
     data = [small["val"], "none.json"]
     lab.wait(lab.submit("finetune", **small | {"limit": None, "val": data}, max_steps=2))
     promised = rqa("calibrate", 1, "--json").json
-    flags = re.search(r"take: (--set no_answer=on --set \S+)", rqa("calibrate", 1).out)[1].split()
+    flags = re.search(r"`export`: (--set no_answer=on --set \S+)", rqa("calibrate", 1).out)[1].split()
     rqa("predict", *data, "--from", 1, *flags, "-o", "answers.json")
     assert promised["f1"] > promised["f1_before"]
     assert rqa("score", "answers.json", *data, "--json").json["f1"] == pytest.approx(promised["f1"])

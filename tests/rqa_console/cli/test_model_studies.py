@@ -25,7 +25,7 @@ def cells(study, **overrides):
 
 @pytest.mark.parametrize("study", ["strongest", "compact", "best"])
 def test_nothing_is_chosen_on_the_reported_questions(study):
-    assert not any(cell.contests for cell in cells(study))
+    assert not any(cell.best_ofs for cell in cells(study))
     assert {cell.spec.keep for cell in cells(study) if cell.spec.recipe == "finetune"} == {"last"}
 
 

@@ -99,8 +99,11 @@ def test_a_long_question_is_read_whole_and_a_cut_is_reported(rqa, trained, model
     first, second = confidences()
     assert (first != pytest.approx(second), warned) == (True, [])
     first, second = confidences(max_question_length=64)
-    assert (first, warned) == (pytest.approx(second), ["long_question: questions cut to their first 64 tokens: 2"])
-    assert "questions cut to their first 69 tokens: 1" in rqa("ask", "why " * 70, "--from", 1, "--text", "Ada").err
+    assert (first, warned) == (
+        pytest.approx(second),
+        ["long_question: 2 questions had more than 64 tokens. The model sees only the first 64."],
+    )
+    assert "1 question had more than 69 tokens" in rqa("ask", "why " * 70, "--from", 1, "--text", "Ada").err
 
 
 def test_the_run_and_show_count_the_same_over_long_answers(rqa, trained, models, tmp_path):
@@ -113,7 +116,7 @@ def test_the_run_and_show_count_the_same_over_long_answers(rqa, trained, models,
     write_squad(tmp_path / "data.json", examples)
     (run,) = trained.wait(trained.submit("eval", model=models["bert"], val=tmp_path / "data.json", max_answer_length=2))
     shown = rqa("show", run.id, "--json").json
-    assert "val data data: answers too long to predict with max_answer_length=2: 2 of 4" in shown["notices"]
+    assert "2 of 4 answers are too long to predict with max_answer_length=2" in "\n".join(shown["notices"])
     assert shown["too_long_to_match"] == 2
 
 

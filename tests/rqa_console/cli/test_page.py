@@ -50,7 +50,7 @@ def test_no_gain_is_claimed_from_noise(rqa, workspace):
     for name, shift in (("a", 0), ("b", 1), ("c", 2)):
         graded_run(workspace, [100.0 if (number + shift) % 3 else 50.0 for number in range(80)], name, seed=shift)
     rqa("compare", "a", "b", "c", "-o", "r.html")
-    assert "Nothing is shown to be better than a (run 1). The nearest is b (run 2)" in Page("r.html").text
+    assert "Nothing is shown to be better than a (run 1). The nearest, b (run 2)," in Page("r.html").text
 
 
 def test_a_studys_page_has_its_hashes_and_the_command_that_repeats_it(rqa, lab, small):

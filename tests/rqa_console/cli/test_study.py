@@ -49,7 +49,7 @@ def edit(study, old, new):
 def test_a_study_can_be_planned_before_its_data_is_there(rqa, models):
     outcome = rqa("study", "plan", "paper", "--model", models["bert"], "--json")
     assert (outcome.json["total"], outcome.json["done"], len(outcome.json["runs"])) == (76, 0, 76)
-    assert "It cannot run yet" in outcome.err
+    assert "The study cannot run yet" in outcome.err
     assert rqa("study", "run", "paper", "--model", models["bert"]).status == 2
     assert rqa("ls", "--json").json == []
 
@@ -113,7 +113,7 @@ def test_a_table_is_called_scaled_down_only_when_its_runs_are_cut_short(study, r
 
 def test_other_data_is_named_but_is_no_scaling_down(study, rqa):
     caveats = rqa("study", "report", study, "--val", "demo/cooking_val", "--json").json["caveats"]
-    assert caveats[0] == "On other data than the study names (val=demo/cooking_val)."
+    assert caveats[0] == "These results are on other data than the study names (val=demo/cooking_val)."
 
 
 @pytest.mark.slow

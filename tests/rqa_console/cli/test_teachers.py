@@ -55,7 +55,7 @@ def test_a_student_waits_for_the_best_teacher_of_its_seed_whose_weights_are_kept
     [
         ('{ stage = "big" }', "line 8 .*one run for each seed and fold, and this gives 2"),
         ('{ stage = "bog" }', "line 8 .*no stage named 'bog'"),
-        ('{ stag = "big" }', "is named as in"),
+        ('{ stag = "big" }', "To name a run of this study"),
         ('{ stage = "student" }', "form a cycle"),
     ],
 )

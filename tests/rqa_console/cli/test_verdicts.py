@@ -174,7 +174,7 @@ async def test_a_key_adds_the_seeds_after_saying_what_they_cost(lab, workspace, 
         await user.press("c")
         await user.see("Verdict")
         await user.press("E")
-        await user.see("Each trained side gets this many seeds")
+        await user.see("Each trained method gets this many seeds")
         await user.press("ctrl+u", "2", "enter")
         await user.see("The missing seeds take 2 runs")
         assert len(lab.runs()) == 2

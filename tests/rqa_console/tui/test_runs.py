@@ -194,7 +194,7 @@ async def test_settings_that_differ_are_columns_and_a_choice_is_remembered(works
     async with console(workspace, (120, 30)) as user:
         await user.see(" epochs", "0.25")
         await user.press("slash", *"rl=1")
-        await user.see("No run has a setting or a figure named 'rl'")
+        await user.see("No run has a setting or a metric named 'rl'")
 
 
 @pytest.mark.parametrize(

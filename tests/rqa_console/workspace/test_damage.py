@@ -235,7 +235,7 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path):
     ("name", "content", "limit"),
     [
         ("bomb.json.gz", lambda: gzip.compress(b"[" + b"{}," * 40_000_000, 1), "200 times its size"),
-        ("blank.json", lambda: b" " * 2_000_000, "1,000,000 blanks"),
+        ("blank.json", lambda: b" " * 2_000_000, "1,000,000 spaces"),
         ("dense.json", lambda: b"[" + b"{}," * 2000 + b"{}]", "1,000 objects"),
         (
             "chain.toml",
