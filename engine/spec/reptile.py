@@ -89,21 +89,37 @@ class ReptileSpec(TrainingSpec):
         """Whether some weights learn from the adapted model's gradient, which takes one more batch of the task."""
         return self.meta_gradient == "fomaml" or self.meta_layers != "all"
 
+    @property
+    def distinct_inner_batches(self) -> int:
+        """The number of different batches among a task's inner steps."""
+        return self.inner_steps if self.feeding == "different" else 1
+
+    def task_groups(self, names: Sequence[str]) -> list[list[str]]:
+        """Divide the named data sets into groups. A task's batches mix one group, and tasks take the groups in turn."""
+        if self.split == "by-task":
+            return [[name] for name in names]
+        if self.split == "separated":
+            return [[name for name in names if name != self.held_out]]
+        return [list(names)]
+
+    def count_epoch_steps(self, groups: Sequence[Sequence[str]], fewest_windows: float) -> int:
+        """The tasks that it takes to draw once through the smallest data set, which has `fewest_windows` to train on.
+
+        `groups` is from `task_groups`. Training and the forecast both count the steps here.
+        """
+        windows_per_task = self.batch_size * self.distinct_inner_batches / len(groups[0])  # From each data set.
+        return math.ceil(fewest_windows / windows_per_task) * len(groups)
+
     def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
         """Estimate the outer steps in an epoch, which ends with the smallest data set, and the tokens in a step."""
-        portions = [portion for name, portion in train.items() if self.split != "separated" or name != self.held_out]
+        groups = self.task_groups(list(train))
+        portions = [train[name] for group in groups for name in group]
         if not portions:
             return 0, 0
-        datasets_per_task = 1 if self.split == "by-task" else len(portions)
-        tasks_to_visit_all = len(portions) // datasets_per_task
-
-        # These counts are of the windows of one data set.
-        windows_per_batch = self.batch_size / datasets_per_task
-        fresh_batches_per_task = self.inner_steps if self.feeding == "different" else 1
-        windows_per_task = windows_per_batch * fresh_batches_per_task
-        meta_validation_windows = 0 if self.split == "separated" else windows_per_batch
-        available_windows = max(1, min(portion.windows for portion in portions) - meta_validation_windows)
-        steps = math.ceil(available_windows / windows_per_task) * tasks_to_visit_all
+        fewest_windows = min(portion.windows for portion in portions)
+        if self.split != "separated":  # Each data set's share of one batch is held back for meta-validation.
+            fewest_windows -= self.batch_size / len(groups[0])
+        steps = self.count_epoch_steps(groups, max(1, fewest_windows))
 
         batches_per_step = self.inner_steps + int(self.takes_outer_batch) + _META_VALIDATION_COST
         window_lengths = [portion.tokens / portion.windows for portion in portions]

@@ -199,6 +199,10 @@ class ShuffledSpec(TrainingSpec):
     def check_training_sets(self, names: Sequence[str]) -> None:
         weights_of(self.mix, names)  # Raises if `mix` does not fit these data sets.
 
+    def count_epoch_steps(self, items: float) -> int:
+        """The steps in an epoch of so many windows or questions. Training and the forecast both count them here."""
+        return math.ceil(items / self.batch_size)
+
     def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
         """Estimate the steps in an epoch and the tokens in a step, from what the run reads of each data set."""
         batch_items = 0.0
@@ -209,5 +213,5 @@ class ShuffledSpec(TrainingSpec):
             items_per_pass = portion.questions if self.draws_questions else windows
             batch_items += passes * items_per_pass
             tokens += passes * portion.tokens * windows / portion.windows
-        steps = math.ceil(batch_items / self.batch_size)
+        steps = self.count_epoch_steps(batch_items)
         return steps, tokens / max(steps, 1)

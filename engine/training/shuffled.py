@@ -1,6 +1,5 @@
 """The base of ordinary training methods: shuffled batches and AdamW."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic
@@ -29,7 +28,7 @@ class ShuffledTraining(ABC, Generic[Item]):
         self._sampler = EpochSampler(pool.strata(dataset_weights, spec.share_without_answer), spec.seed)
         if not self._sampler.epoch_size:
             raise InputError("No training question has its answer in its passage, so there is nothing to train on.")
-        self._steps_per_epoch = math.ceil(self._sampler.epoch_size / spec.batch_size)
+        self._steps_per_epoch = spec.count_epoch_steps(self._sampler.epoch_size)
         self._adamw = optimizer.make_adamw(self.trained_weights(), spec.lr, spec.weight_decay)
         self.total_steps = spec.total_steps(self._steps_per_epoch)
 

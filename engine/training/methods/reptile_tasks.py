@@ -29,8 +29,9 @@ class TaskSampler:
         spec.check_training_sets(list(datasets))
         self._spec = spec
         self._datasets = datasets
-        self._distinct_batches = spec.inner_steps if spec.feeding == "different" else 1
-        self._groups, val_groups = _group_datasets(spec, list(datasets))
+        self._distinct_batches = spec.distinct_inner_batches
+        self._groups = spec.task_groups(list(datasets))
+        val_groups = [[spec.held_out]] if spec.split == "separated" else self._groups
         self.per_round = len(self._groups) if spec.split == "by-task" else spec.tasks_per_round
         """The number of tasks over which the meta-validation loss is averaged."""
 
@@ -56,9 +57,8 @@ class TaskSampler:
     @property
     def per_epoch(self) -> int:
         """The number of tasks that it takes to draw through the smallest data set once."""
-        draws_per_task = self._spec.batch_size * self._distinct_batches / len(self._groups[0])  # From each data set.
-        smallest_size = min(len(indices) for indices in self._train_indices.values())
-        return math.ceil(smallest_size / draws_per_task) * len(self._groups)
+        fewest_windows = min(len(indices) for indices in self._train_indices.values())
+        return self._spec.count_epoch_steps(self._groups, fewest_windows)
 
     def inner_batches(self, task: int) -> list[list[Window]]:
         """The windows of each of a task's inner steps: the same batch each time, or different ones."""
@@ -132,17 +132,6 @@ class TaskSampler:
                 f"meta-validation and {train_needed} to train on, from other passages. It has {len(trainable)}, from "
                 f"{len(passages)} passages. Add data, raise limit, or lower batch_size."
             )
-
-
-def _group_datasets(spec: ReptileSpec, names: list[str]) -> tuple[list[list[str]], list[list[str]]]:
-    """The groups of data sets that training batches mix, and those that meta-validation batches mix."""
-    if spec.split == "by-task":
-        groups = [[name] for name in names]
-        return groups, groups
-    if spec.split == "separated":
-        train_names = [name for name in names if name != spec.held_out]
-        return [train_names], [[spec.held_out]]
-    return [names], [names]
 
 
 def _hold_back(windows: Windows, count: int, seed: int) -> list[int]:
