@@ -12,7 +12,7 @@ from rqa_console.lab.queue import follow
 from rqa_console.progress import RunProgress
 from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import runs_table, scores_table
-from rqa_console.workspace.pace import Forecast
+from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.run import Run
 
 EXIT_UNFINISHED = 1

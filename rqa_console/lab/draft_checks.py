@@ -14,8 +14,8 @@ from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep, sweep_cells
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft, Review
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.workspace.forecast import Forecaster, TimeEstimate, total_seconds
 from rqa_console.workspace.inputs import first_model_of
-from rqa_console.workspace.pace import Paces, TimeEstimate, total_seconds
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, checked_name
 from rqa_console.workspace.run_folder import RunFolder
@@ -72,7 +72,7 @@ def check_draft(
     return Review(errors, runs=0 if errors else len(planned_runs))
 
 
-def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], speeds: Paces) -> str:
+def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], forecaster: Forecaster) -> str:
     """Say how many steps and how much time a draft's runs would take, or return "" if their work is not known."""
     checker = SpecChecker(workspace, on_task=lambda task: None)
     planned_runs = pin_and_expand_sweep(checker, draft.recipe, draft.axes, parents, with_models=False)
@@ -84,7 +84,7 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
         workload = checker.catalog.workload(planned.spec, model, parent_encoders)
         if not workload:
             return ""
-        estimates.append(speeds.estimate(workload, backend))
+        estimates.append(forecaster.estimate(workload, backend))
     return _describe_estimates(estimates)
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rqa_console.lab.reading import RunRef, folders_of
-from rqa_console.store import forecasting
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
@@ -50,11 +49,7 @@ def describe_draft_cost(lab: "Lab", draft: "Draft") -> str:
     from rqa_console.lab.draft_checks import describe_cost
 
     parents = folders_of(lab, draft.parents)
-    if lab.index.exists:
-        speeds = lab.index.read(lambda store: forecasting.paces(store, lab.workspace))
-    else:
-        speeds = forecasting.paces(None, lab.workspace)
-    return describe_cost(lab.workspace, draft, parents, speeds)
+    return describe_cost(lab.workspace, draft, parents, lab.index.forecaster())
 
 
 def write_search(lab: "Lab", run: RunRef, space: str, trials: str, patience: str) -> Path:

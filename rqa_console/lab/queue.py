@@ -9,10 +9,10 @@ from engine.events import ACTIVE, Event
 from engine.gc_pause import gc_paused
 from rqa_console.jobs import launch, notifications, restart, tailing
 from rqa_console.lab.reading import RunRef, folders_of
-from rqa_console.store import forecasting, queries
+from rqa_console.store import queries
 from rqa_console.workspace.damage import damaged_state
 from rqa_console.workspace.folder_scan import FolderScan
-from rqa_console.workspace.pace import Forecast
+from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
 from rqa_console.workspace.study_progress import active_studies
@@ -95,9 +95,7 @@ def forecast(lab: "Lab") -> Forecast:
     The result's `queued` maps each queued run's id to its estimated `steps` and `seconds`. Its own `seconds` is the
     time until the queue is empty. A time is None if no run of that model has been timed.
     """
-    if not lab.index.exists:
-        return Forecast()
-    return lab.index.read(lambda store: forecasting.forecast(store, lab.workspace))
+    return lab.index.forecaster().forecast_queue()
 
 
 def send_notifications(

@@ -11,8 +11,8 @@ from engine.events import ACTIVE
 from rqa_console.lab.comparing import lineages_of, run_scores
 from rqa_console.lab.queue import follow, take_in
 from rqa_console.reports.render.text import counted
-from rqa_console.store import forecasting, queries
-from rqa_console.workspace.pace import store_timings
+from rqa_console.store import queries, work_done
+from rqa_console.workspace.forecast import store_timings
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.study_progress import StudyProgress, read_progress, started_studies
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from rqa_console.analysis.run_scores import RunScores
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.lab import Lab
-    from rqa_console.store.database import Store
     from rqa_console.studies.definition import Study
     from rqa_console.studies.forecast import StudyForecast
     from rqa_console.studies.planning import Plan
@@ -202,18 +201,7 @@ def forecast_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> "Stu
     from rqa_console.studies.forecast import StudyForecast
 
     backend_name = _study_backend(lab, plan, backend)
-
-    def forecast(store: "Store | None") -> StudyForecast:
-        speeds = forecasting.paces(store, lab.workspace)
-        remaining_by_run = {}
-        if store:
-            for remaining in forecasting.left_of_active(store, speeds).values():
-                remaining_by_run.update(remaining)
-        return StudyForecast.of(plan, speeds, backend_name, remaining_by_run)
-
-    if lab.index.exists:
-        return lab.index.read(forecast)
-    return forecast(None)
+    return StudyForecast.of(plan, lab.index.forecaster(), backend_name)
 
 
 def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
@@ -233,8 +221,9 @@ def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
             if run.status != "done":
                 lab.warn(f"A run for timing {run.recipe} ended as {run.status}. {run.error or ''}")
         if runs:
-            ids = [run.id for run in runs]
-            store_timings(lab.workspace, lab.index.read(lambda store: forecasting.timings(store, ids)))
+            ids = {run.id for run in runs}
+            timed_runs = lab.index.read(work_done.timed_runs)
+            store_timings(lab.workspace, [run for run in timed_runs if run.id in ids])
     finally:
         if runs:  # After an error or Ctrl-C some are still active, and only a run that has ended can be removed.
             lab.cancel(*runs)

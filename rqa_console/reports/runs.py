@@ -10,7 +10,7 @@ from engine.events import NO_DECODER, POOLED, Score
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
 from rqa_console.reports.render.text import counted, duration, rough_duration
-from rqa_console.workspace.pace import Forecast, TimeEstimate
+from rqa_console.workspace.forecast import Forecast, TimeEstimate
 from rqa_console.workspace.run import Run
 
 OWN_CUT_NOTE = (

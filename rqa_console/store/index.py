@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from rqa_console.store.database import BUSY_SECONDS, Store, StoreUnavailable, open_memory_store, open_store
 from rqa_console.store.ingest import Ingest, Warn
+from rqa_console.store.work_done import active_runs, timed_runs
+from rqa_console.workspace.forecast import Forecaster
 from rqa_console.workspace.paths import Workspace
 
 T = TypeVar("T")
@@ -54,6 +56,12 @@ class Index:
                 self._is_unavailable = False
                 self._warnings_given = set()  # The next outage gets its own warning.
             return result
+
+    def forecaster(self) -> Forecaster:
+        """A time forecaster that knows the workspace's runs as they are now."""
+        if not self.exists:
+            return Forecaster(self._workspace, timed_runs=[], active_runs=[])
+        return self.read(lambda store: Forecaster(self._workspace, timed_runs(store), active_runs(store)))
 
     @contextmanager
     def writing(self) -> Iterator[Store]:

@@ -11,10 +11,9 @@ from engine.errors import RqaError
 from engine.events import Score
 from rqa_console.store import queries
 from rqa_console.store.database import Store, open_store
-from rqa_console.store.forecasting import forecast
 from rqa_console.store.index import Index
+from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.journal import JOURNAL
-from rqa_console.workspace.pace import Forecast
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.snapshot import Snapshot
@@ -142,7 +141,7 @@ class RunListWatcher:
             return self._last_snapshot.forecast
         self._statuses_at_forecast = statuses
         self._next_forecast_time = time.monotonic() + _SECONDS_BETWEEN_FORECASTS
-        return self._index.read(lambda store: forecast(store, self._workspace))
+        return self._index.forecaster().forecast_queue()
 
     def _file_states(self) -> dict[Path, tuple[int, int]]:
         """The modification time and size of each watched file and folder that exists."""

@@ -1,4 +1,4 @@
-"""How long the rest of a study will take."""
+"""Applying the time forecast to a study: the workload of each planned run, and the short runs that time them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from engine.workload import Workload
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.studies.planning import FINISHED, Plan
-from rqa_console.workspace.pace import Paces, TimeEstimate, total_seconds
+from rqa_console.workspace.forecast import Forecaster, TimeEstimate, total_seconds
 
 # The size of the short runs that `rqa study plan --time` makes.
 _QUESTIONS_TO_SCORE = 24
@@ -42,8 +42,9 @@ class StudyForecast:
     notes: list[str]
 
     @classmethod
-    def of(cls, plan: Plan, paces: Paces, backend: str, active: Mapping[int, TimeEstimate | None]) -> "StudyForecast":
-        """Estimate a plan's unfinished runs. `active` has what is left of each queued or running run, by its id."""
+    def of(cls, plan: Plan, forecaster: Forecaster, backend: str) -> "StudyForecast":
+        """Estimate a plan's unfinished runs on this back end. Of a run that has begun, only what is left counts."""
+        active = forecaster.remaining_by_run()
         left: dict[PlannedRun, TimeEstimate | None] = {}
         evaluation_shares: dict[str, list[float]] = {}
         for status in plan.runs:
@@ -51,7 +52,7 @@ class StudyForecast:
                 continue
             planned = status.planned_run
             workload = planned_workload(plan, planned)
-            estimate = paces.estimate(workload, backend) if workload else None
+            estimate = forecaster.estimate(workload, backend) if workload else None
             if not isinstance(planned.spec, ReaderSpec):  # Scoring a file of predictions takes almost no time.
                 estimate = TimeEstimate(0, 0.0)
             left[planned] = active.get(status.run or 0) or estimate

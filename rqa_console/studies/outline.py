@@ -12,7 +12,7 @@ from rqa_console.reports.render.text import counted, one_line
 from rqa_console.reports.runs import estimated_steps, estimated_time
 from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan, PlannedRunStatus
-from rqa_console.workspace.pace import TimeEstimate, as_json_keys
+from rqa_console.workspace.forecast import TimeEstimate, as_json_keys
 
 
 def summary(plan: Plan) -> str:

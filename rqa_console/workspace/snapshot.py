@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rqa_console.workspace.pace import Forecast
+from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.study_progress import StudyProgress
 

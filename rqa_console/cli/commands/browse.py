@@ -21,7 +21,7 @@ from rqa_console.reports.render.terminal import labelled
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.pace import Forecast, as_json_keys
+from rqa_console.workspace.forecast import Forecast, as_json_keys
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_filter import where
 
@@ -76,7 +76,8 @@ def ls(
         runs = where(runs, " ".join(conditions))
 
     if runs or output.format:
-        forecast = lab.forecast()
+        has_queued_runs = any(run.status == "queued" for run in runs)
+        forecast = lab.forecast() if has_queued_runs else Forecast()
         # Building the table of many runs takes time, and JSON does not need it.
         tables = [] if output.format == "json" else [runs_table(runs, forecast)]
         output.send(tables, lambda: [_json_with_estimate(run, forecast) for run in runs])

@@ -33,7 +33,7 @@ from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.tables import ReportTable
 from rqa_console.workspace.field_parsing import parse_axes
-from rqa_console.workspace.pace import TimeEstimate
+from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
 
 _TABLES_PANE = 2

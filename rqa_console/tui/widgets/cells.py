@@ -6,7 +6,7 @@ from rich.text import Text
 from rqa_console.reports.render.terminal import STATUS_STYLES
 from rqa_console.reports.render.text import one_line, printable
 from rqa_console.reports.runs import describe_answerability, estimated_steps, placement, steps, timing
-from rqa_console.workspace.pace import TimeEstimate
+from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
 
 NO_ANSWER = Text("(no answer)", "dim")

@@ -1,12 +1,16 @@
-"""Estimates of how long runs will take, from the measured speed of earlier runs in this workspace."""
+"""The time forecast: how long a run and the queue will take, from the speed of earlier runs in this workspace.
+
+A recipe's spec states its work in steps and tokens, as a `Workload`. This module turns that into seconds.
+"""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from statistics import median_low
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from engine.errors import InputError
+from engine.events import Status
 from engine.files import ready_for_writing, replacing
 from engine.validation import read_stored
 from engine.workload import Workload
@@ -16,6 +20,24 @@ from rqa_console.workspace.paths import Workspace
 _TRAINING_TO_SCORING_RATIO = 3.2
 _SECONDS_BETWEEN_RUNS = 1.0
 _TIMINGS_PER_ESTIMATE = 5
+
+
+class WorkDone(NamedTuple):
+    """How far a run has come, and the seconds that it has spent. The store reads one from a run's row."""
+
+    id: int
+    status: Status
+    backend: str
+    workload: Workload | None
+    """All the work that the run was expected to do. None for a run that rqa 0.1 queued."""
+    step: int
+    total_steps: int | None
+    evaluations: int
+    seconds: float
+    seconds_training: float
+    seconds_scoring: float
+    seconds_left: float | None
+    """The worker's own estimate, once it has taken some steps."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +52,15 @@ class Timing:
     """Seconds spent on evaluating and testing."""
     rest: float
     """All other seconds: starting up, which includes the first step, and saving."""
+
+    @classmethod
+    def of(cls, run: WorkDone, workload: Workload) -> Self:
+        """A run's timing, with its whole `workload` cut down to what it has done so far."""
+        done = replace(workload, steps=run.step, evaluations=run.evaluations)
+        if run.status != "done":
+            done = replace(done, test_tokens=0)
+        rest = run.seconds - run.seconds_training - run.seconds_scoring
+        return cls(done, run.backend, run.seconds_training, run.seconds_scoring, rest)
 
     @property
     def trained_tokens(self) -> int:
@@ -73,14 +104,16 @@ _RELATIVE_COSTS = _TimeCosts(overhead=0, per_trained_token=_TRAINING_TO_SCORING_
 """For a model that has not been timed. These give no seconds, but still the fraction that is validation."""
 
 
-class Paces:
+class Forecaster:
     """Estimates run times from the latest timings of the same model and back end.
 
     Timings with the same precision and recipe are preferred.
     """
 
-    def __init__(self, newest_first: Sequence[Timing]) -> None:
-        self._timings = newest_first
+    def __init__(self, workspace: Workspace, timed_runs: Sequence[WorkDone], active_runs: Sequence[WorkDone]) -> None:
+        """`timed_runs` give the speeds, and come newest first. `active_runs` are those that are queued or running."""
+        self._timings = [*_timings_of(timed_runs), *_stored_timings(workspace)]
+        self._active_runs = active_runs
         self._cached_costs: dict[tuple[str, ...], _TimeCosts | None] = {}
 
     def estimate(self, work: Workload, backend: str) -> TimeEstimate:
@@ -96,6 +129,40 @@ class Paces:
         seconds = costs.overhead + training_seconds + scoring_seconds
         validation_seconds = work.evaluations * work.val_tokens * costs.per_scored_token
         return TimeEstimate(work.steps, seconds if measured else None, validation_seconds / (seconds or 1))
+
+    def remaining_by_run(self) -> dict[int, TimeEstimate | None]:
+        """What is left of each queued or running run, by id. None for a run that has no workload to estimate from."""
+        return {run.id: self._remaining(run) for run in self._active_runs}
+
+    def forecast_queue(self) -> Forecast:
+        """How long each queued run and the whole queue will take. It is empty if nothing is queued."""
+        queued_ids = {run.id for run in self._active_runs if run.status == "queued"}
+        if not queued_ids:
+            return Forecast()
+        remaining = self.remaining_by_run()
+        seconds = total_seconds(remaining.values())
+        if seconds:
+            # The work is shared among as many workers as there are now, but no run can be split.
+            workers = max(1, len(remaining) - len(queued_ids))
+            longest_run = max(estimate.seconds or 0 for estimate in remaining.values() if estimate)
+            seconds = max(seconds / workers, longest_run)
+        queued = {run_id: estimate for run_id, estimate in remaining.items() if estimate and run_id in queued_ids}
+        return Forecast(queued, seconds)
+
+    def _remaining(self, run: WorkDone) -> TimeEstimate | None:
+        """What is left of a run: by its steps if it has taken any, and otherwise by its time so far."""
+        if run.seconds_left is not None:  # The worker's own estimate is the best there is.
+            return TimeEstimate(run.total_steps or 0, run.seconds_left)
+        if run.workload is None:
+            return None
+        whole = self.estimate(run.workload, run.backend)
+        if not whole.seconds or not (run.step or run.seconds):
+            return whole
+        if run.step and run.total_steps:
+            seconds = whole.seconds * (1 - run.step / run.total_steps)
+        else:
+            seconds = whole.seconds - run.seconds
+        return whole._replace(seconds=max(0.0, seconds))
 
     def _measured_costs(self, work: Workload, backend: str) -> _TimeCosts | None:
         """The costs that the most similar timings show, or None if the model was never timed on this back end."""
@@ -117,6 +184,11 @@ class Paces:
             per_trained_token or per_scored_token * _TRAINING_TO_SCORING_RATIO,
             per_scored_token or per_trained_token / _TRAINING_TO_SCORING_RATIO,
         )
+
+
+def _timings_of(runs: Iterable[WorkDone]) -> list[Timing]:
+    """The timing of each of the runs that has a workload."""
+    return [Timing.of(run, run.workload) for run in runs if run.workload]
 
 
 def _most_similar(newest_first: Sequence[Timing], work: Workload) -> list[Timing]:
@@ -159,7 +231,7 @@ class _TimingsFile:
     timings: list[Timing]
 
 
-def stored_timings(workspace: Workspace) -> list[Timing]:
+def _stored_timings(workspace: Workspace) -> list[Timing]:
     """The timings that `rqa study plan --time` measured, newest first. Its runs are not kept in the database."""
     try:
         return read_stored(_TimingsFile, workspace.timings.read_bytes(), workspace.timings).timings
@@ -167,8 +239,8 @@ def stored_timings(workspace: Workspace) -> list[Timing]:
         return []
 
 
-def store_timings(workspace: Workspace, new: Sequence[Timing]) -> None:
-    """Add timings to the front of the workspace's file of timings."""
-    content = _TimingsFile([*new, *stored_timings(workspace)])
+def store_timings(workspace: Workspace, runs: Sequence[WorkDone]) -> None:
+    """Add the runs' timings to the front of the workspace's file of timings, so that they outlast the runs."""
+    content = _TimingsFile([*_timings_of(runs), *_stored_timings(workspace)])
     with replacing(ready_for_writing(workspace.timings)) as partial:
         partial.write_text(json.dumps(asdict(content)))
