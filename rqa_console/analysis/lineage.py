@@ -6,9 +6,9 @@ from typing import Any
 
 from engine.spec import SPLITS, stored_spec
 from rqa_console.analysis.samples import Training
+from rqa_console.workspace.ancestry import walk_ancestors
 from rqa_console.workspace.record import PLUGIN, Input, RunRecord
 from rqa_console.workspace.run import Run, stem
-from rqa_console.workspace.walk import walk_ancestors
 
 Settings = dict[str, Any]
 """A run's settings by name. One such as "model revision" describes the field that its first word names."""

@@ -174,7 +174,7 @@ class Worker:
             from engine.run import Inputs, execute
             from engine.spec import parse_reader_spec, stored_fields
             from rqa_console.machine.torch_check import require_assigned_gpu
-            from rqa_console.workspace.ancestry import inherited_exposure
+            from rqa_console.workspace.inherited_exposure import inherited_exposure
 
             gc.freeze()
 

@@ -14,8 +14,8 @@ from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep, sweep_cells
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft, Review
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
+from rqa_console.workspace.ancestry import first_model_of
 from rqa_console.workspace.forecast import Forecaster, TimeEstimate, total_seconds
-from rqa_console.workspace.inputs import first_model_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, checked_name
 from rqa_console.workspace.run_folder import RunFolder

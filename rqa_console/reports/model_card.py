@@ -21,6 +21,7 @@ from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import scores_table
 from rqa_console.reports.settings import shown
+from rqa_console.workspace.ancestry import walk_ancestors
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
 
@@ -248,13 +249,11 @@ def _list_settings(settings: Mapping[str, object]) -> str:
 
 def _lineage(run: Run, runs_by_id: Mapping[int, Run]) -> list[Run]:
     """A run and those of its ancestors that still exist, each once, with parents before their children."""
-    lineage: dict[int, Run] = {}
-    for parent_id in run.parents:
-        if parent_id in runs_by_id:
-            for ancestor in _lineage(runs_by_id[parent_id], runs_by_id):
-                lineage[ancestor.id] = ancestor
-    lineage[run.id] = run
-    return list(lineage.values())
+
+    def existing_parents(child: Run) -> list[Run]:
+        return [runs_by_id[parent_id] for parent_id in child.parents if parent_id in runs_by_id]
+
+    return list(walk_ancestors([run], existing_parents, key=lambda ancestor: ancestor.id, parents_first=True))
 
 
 def _settings_table(run: Run, runs_by_id: Mapping[int, Run]) -> Table:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from engine.spec import Lineage, Spec
 from rqa_console.analysis.lineage import REPEATS
 from rqa_console.studies.run_names import planned_run_name
+from rqa_console.workspace.ancestry import walk_ancestors
 from rqa_console.workspace.record import Input
 
 T = TypeVar("T")
@@ -59,15 +60,14 @@ class PlannedRun:
     @property
     def ancestors(self) -> list["PlannedRun"]:
         """Every planned run that this one learns from: its parents, the runs that it reads, and their ancestors."""
-        ancestors = []
-        for source in (*self.parents, *self.reads.values()):
-            ancestors += [source, *source.ancestors]
+        _itself, *ancestors = walk_ancestors([self], lambda run: (*run.parents, *run.reads.values()))
         return ancestors
 
     @property
     def root(self) -> "PlannedRun":
         """The earliest ancestor along the line of first parents, or this run if it has no planned parent."""
-        return self.parents[0].root if self.parents else self
+        *_, earliest = walk_ancestors([self], lambda run: run.parents[:1])
+        return earliest
 
     @property
     def undecided(self) -> bool:

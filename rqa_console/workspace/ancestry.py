@@ -1,97 +1,63 @@
-"""The data that a run has seen through the runs that it builds on: in their training, or in model selection."""
+"""Walking over a run's ancestors, and finding the base model that it descends from."""
 
-from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import chain
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
 
-from engine.data.exposure import Exposure, read_exposure
-from engine.data.selection import select_examples
-from engine.errors import InputError
-from engine.monitor import Monitor
-from engine.spec import stored_spec
-from rqa_console.workspace.inputs import data_files_of, inputs_of
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.record import RunRecord
-from rqa_console.workspace.run_folder import RunFolder, find_run, find_run_by_uuid
-from rqa_console.workspace.walk import walk_ancestors
+from rqa_console.workspace.record import Input
+from rqa_console.workspace.run_folder import RunFolder, find_run
+
+if TYPE_CHECKING:
+    from engine.spec import Lineage
+
+T = TypeVar("T")
 
 
-def inherited_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
-    """The passages that the run's ancestors trained on, and the questions that were used to select them or the run.
+def walk_ancestors(
+    starts: Iterable[T],
+    parents: Callable[[T], Iterable[T]],
+    key: Callable[[T], Hashable] = lambda node: node,
+    parents_first: bool = False,
+) -> Iterator[T]:
+    """Yield the `starts` and all their ancestors, depth first and each once, even if the graph has a cycle.
 
-    Ancestors include parents, ensemble members and teachers.
+    `parents` gives a node's parents. To stop the walk at a node, give it none. Nodes with equal `key`s are the same.
+    A node comes as soon as the walk reaches it or, with `parents_first`, after all its ancestors.
     """
-    stored = read_exposure(run.path)
-    if stored:  # An earlier attempt worked it out, and the ancestors may be gone by now.
-        return stored
-
-    @cache
-    def stored_exposure(ancestor: RunFolder) -> Exposure | None:
-        return read_exposure(ancestor.path)
-
-    def sources_to_visit(ancestor: RunFolder) -> Iterable[RunFolder]:
-        if stored_exposure(ancestor):  # It already covers that run's own ancestors.
-            return []
-        return _source_runs(workspace, ancestor)
-
-    trained_on: set[int] = set()
-    chosen_on = _questions_that_chose_settings(workspace, run)
-    for ancestor in walk_ancestors(_source_runs(workspace, run), sources_to_visit):
-        exposure = stored_exposure(ancestor)
-        if exposure is None:
-            exposure = _recompute_own_exposure(workspace, ancestor)
-            chosen_on |= _questions_that_chose_settings(workspace, ancestor)
-        trained_on |= exposure.trained_on
-        chosen_on |= exposure.chosen_on
-        if _used_val_data_for_selection(ancestor.record):
-            chosen_on |= exposure.validated_on
-    return Exposure(frozenset(trained_on), frozenset(chosen_on))
+    visited = set()
+    # Each entry is a node, and whether its ancestors have been walked. The last entry is taken first.
+    stack = [(node, False) for node in reversed(list(starts))]
+    while stack:
+        node, ancestors_are_done = stack.pop()
+        if ancestors_are_done:
+            yield node
+        elif key(node) not in visited:
+            visited.add(key(node))
+            if parents_first:
+                stack.append((node, True))
+            else:
+                yield node
+            stack += [(parent, False) for parent in reversed(list(parents(node)))]
 
 
-def _source_runs(workspace: Workspace, run: RunFolder) -> Iterator[RunFolder]:
-    """The runs that `run` reads directly, whether it names them as runs or by the folder of their weights."""
-    sources = chain(run.record.starts, *inputs_of(workspace, run.record).values())
-    for source in dict.fromkeys(sources):
-        if source.kind == "folder":
-            owner_id = workspace.id_of_run_containing(source.name)
-            if owner_id and owner_id != run.id:
-                for folder in workspace.runs.glob(f"{owner_id:04d}-*/"):
-                    yield RunFolder(owner_id, folder)
-        elif source.kind == "run":
-            source_run = find_run(workspace, source)
-            if source_run:
-                yield source_run
+def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
+    """The ancestry of a run with these `starts`: its base model, or its parents.
 
-
-def _questions_that_chose_settings(workspace: Workspace, run: RunFolder) -> set[int]:
-    """The hashes of the val questions of the best runs from which a study took this run's settings or parent."""
-    questions: set[int] = set()
-    if run.record.study is None:
-        return questions
-    for uuid in run.record.study.chosen_by:
-        winner = find_run_by_uuid(workspace, uuid)
-        if winner:
-            exposure = read_exposure(winner.path) or _recompute_own_exposure(workspace, winner)
-            questions |= exposure.validated_on
-    return questions
-
-
-def _used_val_data_for_selection(record: RunRecord) -> bool:
-    """Whether the run's val scores selected its weights or, in a search, its settings."""
-    is_trial = record.study is not None and record.study.trial is not None
-    return is_trial or record.spec.get("keep") == "best"
-
-
-def _recompute_own_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
-    """What a run itself trained and validated on, from its data files. Runs from before 0.3 stored no exposure.
-
-    The result is empty if the files have changed or are gone.
+    The first model is found by following first parents. If one has been removed, `starts[0]` stands in for it.
     """
-    try:
-        spec = stored_spec(run.record.spec)
-        files = data_files_of(workspace, run.record)
-        selection = select_examples(spec, files, workspace.cache, Monitor(lambda event: None))
-    except InputError:
-        return Exposure()
-    trained_on = selection.examples("train") if spec.is_scored else []
-    return Exposure().after(trained_on, selection.examples("val"))
+    from engine.spec import Lineage
+
+    def starts_of(source: Input) -> list[Input]:
+        run = find_run(workspace, source)
+        return run.record.starts if run else []
+
+    *_, oldest = walk_ancestors(starts[:1], lambda source: starts_of(source)[:1])
+    first_model = starts[0] if oldest.kind == "run" else oldest
+    return Lineage(starts, starts_of(starts[0]), first_model)
+
+
+def first_model_of(workspace: Workspace, run: RunFolder) -> str:
+    """The name of the base model that the run descends from."""
+    if run.record.workload:  # It has the name even when the ancestors are gone.
+        return run.record.workload.model
+    return lineage_of(workspace, run.record.starts).first_model.name

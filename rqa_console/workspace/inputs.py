@@ -12,36 +12,13 @@ from engine.files import sha256_of
 from engine.model.inference_config import read_inference_config, reading_fields
 from engine.model.source import find_model, is_folder
 from engine.run_files import IN_CHECKPOINT, WEIGHTS
+from rqa_console.workspace.ancestry import lineage_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, RunRecord
 from rqa_console.workspace.run_folder import RunFolder, find_run, weights_removed
-from rqa_console.workspace.walk import walk_ancestors
 
 if TYPE_CHECKING:
-    from engine.spec import Lineage, Reads
-
-
-def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
-    """The ancestry of a run with these `starts`: its base model, or its parents.
-
-    The first model is found by following first parents. If one has been removed, `starts[0]` stands in for it.
-    """
-    from engine.spec import Lineage
-
-    def starts_of(source: Input) -> list[Input]:
-        run = find_run(workspace, source)
-        return run.record.starts if run else []
-
-    *_, oldest = walk_ancestors(starts[:1], lambda source: starts_of(source)[:1])
-    first_model = starts[0] if oldest.kind == "run" else oldest
-    return Lineage(starts, starts_of(starts[0]), first_model)
-
-
-def first_model_of(workspace: Workspace, run: RunFolder) -> str:
-    """The name of the base model that the run descends from."""
-    if run.record.workload:  # It has the name even when the ancestors are gone.
-        return run.record.workload.model
-    return lineage_of(workspace, run.record.starts).first_model.name
+    from engine.spec import Reads
 
 
 def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]:

@@ -3,7 +3,7 @@
 Checking also *pins* a run's inputs: it records exactly which files, model revisions and runs the user's words mean.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -29,8 +29,9 @@ from engine.workload import DataSize
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, learned_from
+from rqa_console.workspace.ancestry import first_model_of, walk_ancestors
 from rqa_console.workspace.folder_scan import FolderScan
-from rqa_console.workspace.inputs import first_model_of, locate, reading_settings
+from rqa_console.workspace.inputs import locate, reading_settings
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 from rqa_console.workspace.run_folder import RunFolder, find_run, has_no_model, weights_removed
@@ -150,16 +151,16 @@ class SpecChecker:
 
     def learned_data_of_ancestors(self, sources: Sequence[Input]) -> Iterator[tuple[str, Data]]:
         """Yield a label and the data learned from, for each run among `sources` and, recursively, their inputs."""
-        for source in sources:
-            run = find_run(self._workspace, source)
-            if run is None:
-                continue
-            record = run.record
-            yield f"run {run.id}", learned_from(record.spec, record.data)
-            its_inputs = dict.fromkeys(chain(record.starts, *(record.inputs or {}).values()))
-            # Only older runs are followed, so that a damaged record cannot cause a loop.
-            older = [earlier for earlier in its_inputs if (earlier.run or 0) < run.id]
-            yield from self.learned_data_of_ancestors(older)
+
+        def existing_runs(inputs: Iterable[Input]) -> list[RunFolder]:
+            runs = [find_run(self._workspace, source) for source in inputs]
+            return [run for run in runs if run]
+
+        def runs_read_by(run: RunFolder) -> list[RunFolder]:
+            return existing_runs(chain(run.record.starts, *(run.record.inputs or {}).values()))
+
+        for ancestor in walk_ancestors(existing_runs(sources), runs_read_by):
+            yield f"run {ancestor.id}", learned_from(ancestor.record.spec, ancestor.record.data)
 
     def _check_once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         """Call `check(*arguments)` and return the message of its InputError, if any. The result is cached."""
@@ -202,12 +203,14 @@ class SpecChecker:
 
     def _path_to_check(self, source: Input) -> Path:
         """The input's file or folder. For a run that has no weights yet, it is that of its nearest ancestor."""
+
+        def start_if_no_weights(ancestor: Input) -> list[Input]:
+            run = find_run(self._workspace, ancestor)
+            return run.record.starts[:1] if run and not run.has_weights else []
+
         if source not in self._input_paths:
-            run = find_run(self._workspace, source)
-            if run and not run.has_weights:
-                self._input_paths[source] = self._path_to_check(run.record.starts[0])
-            else:
-                self._input_paths[source] = locate(self._workspace, source)
+            *_, nearest_with_weights = walk_ancestors([source], start_if_no_weights)
+            self._input_paths[source] = locate(self._workspace, nearest_with_weights)
         return self._input_paths[source]
 
     def _pin_split(self, entries: Sequence[str], needs_answers: bool, passages_only: bool) -> None:

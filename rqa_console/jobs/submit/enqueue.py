@@ -17,7 +17,8 @@ from rqa_console.store import queries
 from rqa_console.store.database import open_store
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace import journal
-from rqa_console.workspace.inputs import first_model_of, inputs_of, lineage_of
+from rqa_console.workspace.ancestry import first_model_of, lineage_of
+from rqa_console.workspace.inputs import inputs_of
 from rqa_console.workspace.paths import STAGED, STAGING, Workspace, folder_name
 from rqa_console.workspace.pinned_plugins import pin_plugin
 from rqa_console.workspace.record import (

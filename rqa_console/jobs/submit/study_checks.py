@@ -14,7 +14,7 @@ from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.leaving_out import check_unseen, influences_on
 from rqa_console.studies.planned_runs import PlannedRun
-from rqa_console.workspace.inputs import lineage_of
+from rqa_console.workspace.ancestry import lineage_of
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input
 

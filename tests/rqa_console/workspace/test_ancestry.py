@@ -1,6 +1,6 @@
 """The walk over ancestors."""
 
-from rqa_console.workspace.walk import walk_ancestors
+from rqa_console.workspace.ancestry import walk_ancestors
 
 
 def test_each_ancestor_comes_once_and_depth_first_even_in_a_cycle():
@@ -10,3 +10,8 @@ def test_each_ancestor_comes_once_and_depth_first_even_in_a_cycle():
 
 def test_nodes_with_equal_keys_are_the_same():
     assert list(walk_ancestors(["a", "A", "b"], lambda node: [], key=str.lower)) == ["a", "b"]
+
+
+def test_with_parents_first_a_node_comes_after_all_its_ancestors():
+    parents = {"a": "bc", "b": "d", "c": "de", "d": "", "e": ""}
+    assert "".join(walk_ancestors("a", parents.get, parents_first=True)) == "dbeca"
