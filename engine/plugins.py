@@ -10,6 +10,7 @@ import pkgutil
 import re
 import sys
 import traceback
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -46,6 +47,18 @@ class Plugin:
     """For each of `TABLES`, the plug-in's entries by name."""
     code: bytes | None = field(default=None, compare=False)
     """The content of the plug-in's file, or None for an installed package."""
+
+
+class CheckableRecipe(ABC):
+    """What the loader needs of an entry in RECIPES. It cannot import `Recipe`, since the specs import this module."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def find_problem(self) -> str | None:
+        """Say why a plug-in's recipe cannot be used, or return None if it can."""
 
 
 def active_plugins() -> Sequence[Plugin]:
@@ -187,12 +200,10 @@ def _plugin_error(name: str, error: BaseException, frames: int) -> InputError:
 
 def _read_tables(module: object, name: str) -> dict[str, Mapping[str, Any]]:
     """Read and check each of `TABLES` in the module of the named plug-in. A table that it lacks is empty."""
-    from engine.spec.registry import index_plugin_recipes
-
     tables = {table: getattr(module, table, {}) for table in TABLES}
     if not any(tables.values()):
         raise InputError(f"The plug-in {name} adds nothing.", f"Define one of these in it: {', '.join(TABLES)}.")
-    tables["RECIPES"] = index_plugin_recipes(tables["RECIPES"], name)
+    tables["RECIPES"] = _index_recipes(tables["RECIPES"], name)
 
     naming_rule = "names of lower-case letters, digits, _ and -"
     for table, entries in tables.items():
@@ -203,6 +214,19 @@ def _read_tables(module: object, name: str) -> dict[str, Mapping[str, Any]]:
         elif not has_valid_names or not all(map(callable, entries.values())):
             raise InputError(f"In the plug-in {name}, {table} must be a dict of functions, with {naming_rule}.")
     return tables
+
+
+def _index_recipes(listed: Any, plugin: str) -> dict[str, CheckableRecipe]:
+    """Check the value of RECIPES in the named plug-in, and return its recipes by name."""
+    # A plug-in that defines no RECIPES is given an empty dict.
+    is_collection = isinstance(listed, list | tuple | dict)
+    if not is_collection or not all(isinstance(recipe, CheckableRecipe) for recipe in listed):
+        raise InputError(f"In the plug-in {plugin}, RECIPES must be a list, as in [Recipe(MySpec, my_method)].")
+    for recipe in listed:
+        problem = recipe.find_problem()
+        if problem:
+            raise InputError(f"In the plug-in {plugin}, {problem}.")
+    return {recipe.name: recipe for recipe in listed}
 
 
 def _is_valid_name(name: object) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.errors import InputError
-from engine.plugins import PLUGIN_HINT, Plugin, active_plugins, extended
+from engine.plugins import PLUGIN_HINT, CheckableRecipe, Plugin, active_plugins, extended
 from engine.spec.base import Spec
 from engine.spec.combine import CombineSpec
 from engine.spec.evaluate import EvalSpec
@@ -23,7 +23,7 @@ _RESERVED = {"backend", "detach", "help", "json", "name", "set", "workspace", "c
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(CheckableRecipe):
     """A spec class and its code. Code may be given as `module:name`, so that torch loads only when a run starts."""
 
     spec: type[Spec]
@@ -37,6 +37,25 @@ class Recipe:
     @property
     def name(self) -> str:
         return str(self.spec.model_fields["recipe"].default)
+
+    def find_problem(self) -> str | None:
+        """Say why a plug-in's recipe cannot be run or be given flags and study keys, or return None if it can."""
+        if not (isinstance(self.spec, type) and issubclass(self.spec, ReaderSpec)):
+            return "a Recipe's first argument must be a spec class, such as a subclass of FinetuneSpec"
+        class_name = self.spec.__name__
+        trains = issubclass(self.spec, TrainingSpec)
+        if trains and not self.method:
+            return f"the recipe {self.name} trains, so it needs a method, as in Recipe({class_name}, my_method)"
+        if self.method and not trains:
+            return f"the recipe {self.name} has a method, so {class_name} must inherit from TrainingSpec"
+        if self.name in RECIPES:
+            return f'{class_name} needs a name of its own: `recipe: Literal["NAME"] = "NAME"`'
+        for name, field in self.spec.model_fields.items():
+            if name in _RESERVED:
+                return f"the field {name} of {class_name} has a name that rqa uses. Rename it"
+            if field.is_required() or field.default_factory:
+                return f"the field {name} of {class_name} needs a plain default"
+        return None
 
 
 _BUILT_IN = [
@@ -78,35 +97,3 @@ def plugins_of(spec: Spec) -> list[Plugin]:
     """The plug-ins that supply the spec's recipe, loss, metric, probe or augmentations."""
     used_entries = [(table, name) for table, names in spec.plugin_entries_used.items() for name in names]
     return [plugin for plugin in active_plugins() if any(name in plugin.tables[table] for table, name in used_entries)]
-
-
-def index_plugin_recipes(listed: Any, plugin: str) -> dict[str, Recipe]:
-    """Check the value of RECIPES in the named plug-in, and return its recipes by name."""
-    # A plug-in that defines no RECIPES is given an empty dict.
-    if not isinstance(listed, list | tuple | dict) or not all(isinstance(recipe, Recipe) for recipe in listed):
-        raise InputError(f"In the plug-in {plugin}, RECIPES must be a list, as in [Recipe(MySpec, my_method)].")
-    for recipe in listed:
-        problem = _find_recipe_problem(recipe)
-        if problem:
-            raise InputError(f"In the plug-in {plugin}, {problem}.")
-    return {recipe.name: recipe for recipe in listed}
-
-
-def _find_recipe_problem(recipe: Recipe) -> str | None:
-    """Say why a plug-in's recipe cannot be run or be given flags and study keys, or return None if it can."""
-    if not (isinstance(recipe.spec, type) and issubclass(recipe.spec, ReaderSpec)):
-        return "a Recipe's first argument must be a spec class, such as a subclass of FinetuneSpec"
-    class_name = recipe.spec.__name__
-    trains = issubclass(recipe.spec, TrainingSpec)
-    if trains and not recipe.method:
-        return f"the recipe {recipe.name} trains, so it needs a method, as in Recipe({class_name}, my_method)"
-    if recipe.method and not trains:
-        return f"the recipe {recipe.name} has a method, so {class_name} must inherit from TrainingSpec"
-    if recipe.name in RECIPES:
-        return f'{class_name} needs a name of its own: `recipe: Literal["NAME"] = "NAME"`'
-    for name, field in recipe.spec.model_fields.items():
-        if name in _RESERVED:
-            return f"the field {name} of {class_name} has a name that rqa uses. Rename it"
-        if field.is_required() or field.default_factory:
-            return f"the field {name} of {class_name} needs a plain default"
-    return None

@@ -17,8 +17,6 @@ from rqa_console.analysis.alignment import (
     NoSharedQuestions,
     Seed,
     align_questions,
-    methods_of,
-    relabelled_questions,
 )
 from rqa_console.analysis.intervals import Estimate, Floats, Ints
 from rqa_console.analysis.run_scores import Bools, SplitScores
@@ -26,8 +24,6 @@ from rqa_console.analysis.samples import Clusters, ScoreSample, contrast, contra
 from rqa_console.analysis.verdicts import Case, has_broken_run
 from rqa_console.workspace.answers import ScoredQuestion
 from rqa_console.workspace.run import Run
-
-__all__ = ["MethodRuns", "ScoreMatrix", "joint_clusters", "methods_of", "relabelled_questions"]
 
 
 class ScoreMatrix:

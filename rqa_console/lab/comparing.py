@@ -1,21 +1,18 @@
-"""Comparing runs: finding each method's seeds, reading their scores, and judging the differences."""
+"""Comparing runs: judging the differences between methods, and explaining them."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from engine.errors import InputError
 from engine.gc_pause import gc_paused
-from rqa_console.lab.reading import RunRef, as_list, flatten_refs
+from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of, run_scores
+from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.workspace.answers import Answer, keyed
-from rqa_console.workspace.run import Run, stem
+from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
-    from engine.evaluation.metric_registry import Metric
     from rqa_console.analysis.comparison import ComparisonRow
-    from rqa_console.analysis.lineage import Lineages
     from rqa_console.analysis.mistakes import Reason
-    from rqa_console.analysis.run_scores import RunScores
     from rqa_console.analysis.score_matrix import ScoreMatrix
     from rqa_console.lab import Lab
     from rqa_console.reports.scores.by_dataset import DatasetTable
@@ -43,8 +40,9 @@ def compare(
     runs that each trained method lacks to have so many seeds are first queued and waited for.
     """
     from engine.evaluation.metric_registry import metric_named
+    from rqa_console.analysis.alignment import methods_of
     from rqa_console.analysis.comparison import Comparison
-    from rqa_console.analysis.score_matrix import ScoreMatrix, methods_of
+    from rqa_console.analysis.score_matrix import ScoreMatrix
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
     compared_metric = metric_named(metric)
@@ -89,8 +87,9 @@ def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None,
     A name that stands for several seeds means the first of them. `split` is "val" or "test", and `decoder` defaults to
     each run's own.
     """
+    from rqa_console.analysis.alignment import MethodRuns
     from rqa_console.analysis.comparison import Comparison
-    from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
+    from rqa_console.analysis.score_matrix import ScoreMatrix
     from rqa_console.reports.scores.comparison_tables import RunComparison
     from rqa_console.reports.scores.diff import Diff
 
@@ -122,8 +121,9 @@ def explain_difference(
 
 def run_score_matrix(lab: "Lab", run: Run, split: str, decoder: str | None = None) -> "ScoreMatrix":
     """One run's score on each question of a split, including any that it trained on, for a breakdown by slices."""
+    from rqa_console.analysis.alignment import MethodRuns
     from rqa_console.analysis.lineage import Lineages
-    from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
+    from rqa_console.analysis.score_matrix import ScoreMatrix
 
     scores = run_scores(lab, [run], Lineages({run.id: run}), split, decoder)
     return ScoreMatrix([MethodRuns.of(scores)], with_trained_on=True)
@@ -136,64 +136,8 @@ def metric_titles(lab: "Lab") -> dict[str, str]:
     return {name: metric.title for name, metric in all_metrics().items()}
 
 
-def lineages_of(lab: "Lab") -> "Lineages":
-    """Read all the workspace's runs, to look up their ancestors and methods."""
-    from rqa_console.analysis.lineage import Lineages
-
-    return Lineages({run.id: run for run in lab.runs()})
-
-
-def find_with_seeds(lab: "Lab", refs: Sequence[RunRef], lineages: "Lineages", exact_names: bool = False) -> list[Run]:
-    """Find runs, where a name also stands for its finished seeds and folds, such as NAME-seed2.
-
-    With `exact_names`, a name does so only if no run has that very name.
-    """
-    refs = flatten_refs(refs)
-    if not refs:
-        raise InputError("Name the runs to compare.")
-    latest_by_name = {run.name: run for run in lineages.runs.values()}
-    expanded: list[RunRef] = []
-    for ref in refs:
-        name = ref.strip() if isinstance(ref, str) else ""
-        exact_match = latest_by_name.get(name)
-        seed_runs = [
-            run for run in latest_by_name.values() if run.name != name and stem(run.name) == name and run.results
-        ]
-        if not seed_runs or (exact_match and exact_names):
-            expanded.append(ref)
-            continue
-        if exact_match:
-            expanded.append(exact_match)
-        # A name may have been reused with other settings, so only the seeds of one method are taken.
-        seed_runs.sort(key=lambda run: run.id)
-        method = lineages.method_key(exact_match or seed_runs[-1])
-        expanded += [run for run in seed_runs if lineages.method_key(run) == method and run.name not in refs]
-    return lab.find(expanded)
-
-
-def run_scores(
-    lab: "Lab",
-    runs: Sequence[Run],
-    lineages: "Lineages",
-    split: str | None = None,
-    decoder: str | None = None,
-    metric: "Metric | None" = None,
-    winners: Mapping[int, Sequence[int]] | None = None,
-) -> list["RunScores"]:
-    """Read each run's score on each question, by `metric` or else by F1.
-
-    `winners` has, by run id, the runs whose validation scores a study used to select that run.
-    """
-    from engine.evaluation.metric_registry import F1
-    from rqa_console.store.grading import read_run_scores
-
-    return lab.index.read(lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners))
-
-
 def _train_missing_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list[Run]:
     """Queue the runs that bring each trained method to `seeds` seeds, and wait. Returns all the runs to compare."""
-    from rqa_console.lab.seeding import describe_seed_plan
-
     plan = lab.plan_seeds(*refs, seeds=seeds)
     if plan.repeats and lab.progress:
         print(describe_seed_plan(plan), file=sys.stderr)

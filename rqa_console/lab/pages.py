@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.errors import InputError
-from rqa_console.lab.comparing import explain_difference, find_with_seeds, lineages_of
-from rqa_console.lab.reading import RunRef
+from rqa_console.lab.comparing import explain_difference
+from rqa_console.lab.reading import RunRef, find_with_seeds, lineages_of
 from rqa_console.lab.studying import report_of_plan
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.runs import warning_notes

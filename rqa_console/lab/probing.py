@@ -4,8 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
-from rqa_console.lab.comparing import find_with_seeds, lineages_of, run_scores
-from rqa_console.lab.reading import RunRef, as_list, folders_of
+from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, folders_of, lineages_of, run_scores
 from rqa_console.workspace.inputs import reading_settings
 from rqa_console.workspace.run import Run, group_name
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
@@ -111,8 +110,8 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
 
 def _read_probed_model(lab: "Lab", evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":
     """Read the scores of one model's evals, and group them by probe. A probe with no scores maps to None."""
+    from rqa_console.analysis.alignment import MethodRuns
     from rqa_console.analysis.grids import ProbedModel
-    from rqa_console.analysis.score_matrix import MethodRuns
 
     all_scores = run_scores(lab, [run for run in evals if run.results], lineages)
     scores_by_probe = {}

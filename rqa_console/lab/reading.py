@@ -1,7 +1,7 @@
 """Finding runs, and reading what is stored of them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,10 +12,13 @@ from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
 from rqa_console.workspace.answers import Answers
 from rqa_console.workspace.curves import Curves
-from rqa_console.workspace.run import History, Run, Runs
+from rqa_console.workspace.run import History, Run, Runs, stem
 from rqa_console.workspace.run_folder import RunFolder
 
 if TYPE_CHECKING:
+    from engine.evaluation.metric_registry import Metric
+    from rqa_console.analysis.lineage import Lineages
+    from rqa_console.analysis.run_scores import RunScores
     from rqa_console.lab import Lab
 
 RunRef = Run | int | str
@@ -133,3 +136,57 @@ def answers(lab: "Lab", run: RunRef, split: str = "val", decoder: str | None = N
     if decoder and run.results:
         run.scored_splits(None, decoder)  # Raises if the run has no scores by this decoder.
     return Answers(lab.index.read(lambda store: queries.answers(store, run_id, split, decoder_name)))
+
+
+def lineages_of(lab: "Lab") -> "Lineages":
+    """Read all the workspace's runs, to look up their ancestors and methods."""
+    from rqa_console.analysis.lineage import Lineages
+
+    return Lineages({run.id: run for run in lab.runs()})
+
+
+def find_with_seeds(lab: "Lab", refs: Sequence[RunRef], lineages: "Lineages", exact_names: bool = False) -> list[Run]:
+    """Find runs, where a name also stands for its finished seeds and folds, such as NAME-seed2.
+
+    With `exact_names`, a name does so only if no run has that very name.
+    """
+    refs = flatten_refs(refs)
+    if not refs:
+        raise InputError("Name the runs to compare.")
+    latest_by_name = {run.name: run for run in lineages.runs.values()}
+    expanded: list[RunRef] = []
+    for ref in refs:
+        name = ref.strip() if isinstance(ref, str) else ""
+        exact_match = latest_by_name.get(name)
+        seed_runs = [
+            run for run in latest_by_name.values() if run.name != name and stem(run.name) == name and run.results
+        ]
+        if not seed_runs or (exact_match and exact_names):
+            expanded.append(ref)
+            continue
+        if exact_match:
+            expanded.append(exact_match)
+        # A name may have been reused with other settings, so only the seeds of one method are taken.
+        seed_runs.sort(key=lambda run: run.id)
+        method = lineages.method_key(exact_match or seed_runs[-1])
+        expanded += [run for run in seed_runs if lineages.method_key(run) == method and run.name not in refs]
+    return lab.find(expanded)
+
+
+def run_scores(
+    lab: "Lab",
+    runs: Sequence[Run],
+    lineages: "Lineages",
+    split: str | None = None,
+    decoder: str | None = None,
+    metric: "Metric | None" = None,
+    winners: Mapping[int, Sequence[int]] | None = None,
+) -> list["RunScores"]:
+    """Read each run's score on each question, by `metric` or else by F1.
+
+    `winners` has, by run id, the runs whose validation scores a study used to select that run.
+    """
+    from engine.evaluation.metric_registry import F1
+    from rqa_console.store.grading import read_run_scores
+
+    return lab.index.read(lambda store: read_run_scores(store, runs, lineages, split, decoder, metric or F1, winners))

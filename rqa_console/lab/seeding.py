@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rqa_console.lab.comparing import find_with_seeds, lineages_of, run_scores
-from rqa_console.lab.reading import RunRef, folders_of
+from rqa_console.lab.reading import RunRef, find_with_seeds, folders_of, lineages_of, run_scores
 from rqa_console.reports.render.text import counted, rough_duration
 from rqa_console.workspace.run import Run, stem
 
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 def plan_seeds(lab: "Lab", *refs: RunRef, seeds: int = 3) -> "SeedPlan":
     """Plan the runs that would bring each trained method to `seeds` seeds. Nothing is queued until `add_seeds`."""
     from rqa_console.analysis import missing_seeds
-    from rqa_console.analysis.score_matrix import methods_of
+    from rqa_console.analysis.alignment import methods_of
 
     lineages = lineages_of(lab)
     runs = find_with_seeds(lab, refs, lineages)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from engine.events import ACTIVE
-from rqa_console.lab.comparing import lineages_of, run_scores
 from rqa_console.lab.queue import follow, take_in
+from rqa_console.lab.reading import lineages_of, run_scores
 from rqa_console.reports.render.text import counted
 from rqa_console.store import queries, work_done
 from rqa_console.workspace.forecast import store_timings

@@ -13,7 +13,7 @@ from rqa_console.workspace.study_progress import active_studies
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
-    from rqa_console.trackers import Tracker
+    from rqa_console.trackers.base import Tracker
 
 _SECONDS_BETWEEN_SYNCS = 2.0
 _SECONDS_AFTER_A_FAILURE = 10.0
@@ -33,7 +33,8 @@ def sync(
     defaults to the workspace's name. With `follow`, it keeps sending until no run is active, and waits out a tracker
     that is down.
     """
-    from rqa_console.trackers import TrackerDown, tracker_connector
+    from rqa_console.trackers import tracker_connector
+    from rqa_console.trackers.base import TrackerDown
 
     ids = [run.id for run in lab.find(refs)] or None
     sender = _RunSender(lab)

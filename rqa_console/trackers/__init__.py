@@ -8,42 +8,10 @@ from typing import Any, Protocol
 
 from engine.errors import InputError, RqaError
 from engine.extras import require_extra
+from rqa_console.trackers.base import Tracker
 from rqa_console.trackers.locks import SyncLocks
 from rqa_console.workspace.curves import MetricValue
 from rqa_console.workspace.run import Run
-
-
-class TrackerDown(RqaError):
-    """The tracker cannot be reached or written now, but may be later. A lasting failure is an InputError instead."""
-
-
-class Tracker(Protocol):
-    """A connection to an experiment tracker."""
-
-    def escape(self, part: str) -> str:
-        """Spell one part of a series' name in characters that the tracker accepts. Different parts stay different."""
-
-    def last_steps(self, run: Run) -> Mapping[str, int]:
-        """The last step that the tracker holds for each of the run's series, by name. Call it before `send`."""
-
-    def send(self, run: Run, points: Sequence[MetricValue]) -> int:
-        """Send the points, with the run's settings, labels and status if new. Returns how many points were taken."""
-
-
-def settings_to_send(run: Run) -> dict[str, Any]:
-    """A run's settings as numbers and strings. A child run's `model` is the base model of its first ancestor."""
-    spec = run.spec | {"from": run.parents}
-    if run.record.workload:
-        spec["model"] = run.record.workload.model
-    settings: dict[str, Any] = {}
-    for name, value in spec.items():
-        if isinstance(value, int | float):
-            settings[name] = value
-        elif isinstance(value, list):
-            settings[name] = ",".join(map(str, value))
-        elif value is not None:  # One "None" among numbers would make TensorBoard treat the whole column as text.
-            settings[name] = str(value)
-    return settings
 
 
 @contextmanager

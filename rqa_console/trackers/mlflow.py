@@ -10,7 +10,7 @@ from typing import Any
 
 from engine.errors import InputError
 from rqa_console.reports.render.text import one_line
-from rqa_console.trackers import settings_to_send
+from rqa_console.trackers.base import settings_to_send
 from rqa_console.trackers.locks import SyncLocks, user_lock
 from rqa_console.trackers.mlflow_errors import explaining_errors
 from rqa_console.trackers.mlflow_store import create_sqlite_store

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from engine.errors import InputError, RqaError
 from rqa_console.reports.render.text import one_line
-from rqa_console.trackers import TrackerDown
+from rqa_console.trackers.base import TrackerDown
 
 _TEMPORARY_CODES = (
     "ABORTED",

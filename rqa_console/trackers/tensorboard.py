@@ -15,7 +15,7 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from engine.errors import InputError
-from rqa_console.trackers import TrackerDown, settings_to_send
+from rqa_console.trackers.base import TrackerDown, settings_to_send
 from rqa_console.trackers.locks import SyncLocks
 from rqa_console.workspace.curves import MetricValue
 from rqa_console.workspace.paths import folder_name

@@ -17,7 +17,8 @@ from engine.errors import InputError
 from engine.events import Ended, Evaluated, Queued, Scored
 from rqa_console.lab import tracker_sync
 from rqa_console.store import points
-from rqa_console.trackers import TrackerDown, tracker_connector
+from rqa_console.trackers import tracker_connector
+from rqa_console.trackers.base import TrackerDown
 from rqa_console.trackers.mlflow_errors import explaining_errors
 from rqa_console.workspace.curves import MetricValue
 from tests.support.runs import add, queued_run, scores, started, stepped

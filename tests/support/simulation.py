@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from rqa_console.analysis.alignment import methods_of
 from rqa_console.analysis.calibration import safe_threshold
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.run_scores import RunScores, SplitScores
-from rqa_console.analysis.score_matrix import ScoreMatrix, methods_of
+from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.workspace.answers import Answer, ScoredQuestion
 
 QUESTIONS = 1000

@@ -8,10 +8,10 @@ from typing import Any
 
 from engine.display import Record, Shown
 from engine.evaluation.metric_registry import F1
+from rqa_console.analysis.alignment import methods_of
 from rqa_console.analysis.grids import MACRO, Grid, MethodAcrossData, joined
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.run_scores import RunScores
-from rqa_console.analysis.score_matrix import methods_of
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
 from rqa_console.reports.runs import OWN_CUT_NOTE, answerability_columns, warning_kinds, warning_notes

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from engine.augment.probes import CLEAN
 from engine.evaluation.metric_registry import Metric
 from engine.events import NO_DECODER, POOLED
+from rqa_console.analysis.alignment import MethodRuns, relabelled_questions
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.samples import MIN_CLUSTERS, MIN_SEEDS
-from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix, relabelled_questions
+from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, copying_notes, never_notes, warning_notes

@@ -9,9 +9,9 @@ from operator import itemgetter
 
 from engine.augment.probes import CLEAN
 from engine.errors import InputError
+from rqa_console.analysis.alignment import MethodRuns
 from rqa_console.analysis.grids import MethodAcrossData, ProbedModel, dataset_grid, joined
 from rqa_console.analysis.lineage import DATA_FIELDS, REPEATS
-from rqa_console.analysis.score_matrix import MethodRuns
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.scores.by_dataset import DatasetTable
 from rqa_console.reports.scores.notes import STUDY_SEEDS_HINT

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from engine.evaluation.metric_registry import Metric, metric_named
+from rqa_console.analysis.alignment import MethodRuns
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.lineage import REPEATS, Lineages
 from rqa_console.analysis.run_scores import RunScores
-from rqa_console.analysis.score_matrix import MethodRuns, ScoreMatrix
+from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN

@@ -9,7 +9,7 @@ import pytest
 
 from engine.errors import InputError
 from rqa_console.analysis.lineage import Lineages
-from rqa_console.lab.comparing import lineages_of, run_scores
+from rqa_console.lab.reading import lineages_of, run_scores
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
