@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from engine.extras import require_extra
+from engine.errors import require_extra
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user: it names the cause, and says how to fix it."""
 
+from importlib.util import find_spec
+
 
 class RqaError(Exception):
     """An error that is shown as one plain message, with no traceback.
@@ -34,3 +36,10 @@ class Diverged(RunError):
 
 class Stopped(Exception):
     """Raised inside a run that was asked to stop, so that it can save its state and exit."""
+
+
+def require_extra(purpose: str, extra: str, *modules: str) -> None:
+    """Raise an InputError if one of the modules is missing. It says that `purpose` needs `rqa[extra]` installed."""
+    for module in modules:
+        if not find_spec(module):
+            raise InputError(f"{purpose} needs {module}.", f"Install it with: pip install 'rqa[{extra}]'")

@@ -9,6 +9,7 @@ import os
 import pkgutil
 import re
 import sys
+import threading
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,7 +22,6 @@ from types import ModuleType
 from typing import Any, TypeVar
 
 from engine.errors import InputError, RqaError, Stopped
-from engine.stdout_guard import stdout_to_stderr
 
 T = TypeVar("T")
 
@@ -34,6 +34,11 @@ _override: ContextVar[Sequence["Plugin"] | None] = ContextVar("plugins", default
 """The plug-ins that `using_plugins` has put in place of the environment's."""
 _plugin_by_module: dict[str, str] = {}
 """For each top-level module that was loaded as a plug-in, the name of that plug-in."""
+
+# The state of `_stdout_to_stderr`, which all threads share.
+_stdout_lock = threading.Lock()
+_open_stdout_blocks = 0
+_real_stdout = sys.stdout
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ def explaining_plugin_errors() -> Iterator[None]:
     An exception that passed through that code becomes an InputError, with the traceback from there on.
     What the code prints goes to standard error, so that it cannot corrupt JSON or CSV.
     """
-    stdout_guard = stdout_to_stderr() if _plugin_by_module else nullcontext()
+    stdout_guard = _stdout_to_stderr() if _plugin_by_module else nullcontext()
     try:
         with stdout_guard:
             yield
@@ -122,6 +127,27 @@ def explaining_plugin_errors() -> Iterator[None]:
             if top_module in _plugin_by_module:
                 raise _plugin_error(_plugin_by_module[top_module], error, len(frames) - depth) from None
         raise
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Send standard output to standard error until the last thread has left its block.
+
+    `contextlib.redirect_stdout` would leave the redirect in place if the blocks of two threads overlapped.
+    """
+    global _open_stdout_blocks, _real_stdout
+    with _stdout_lock:
+        if not _open_stdout_blocks:
+            _real_stdout = sys.stdout
+            sys.stdout = sys.stderr
+        _open_stdout_blocks += 1
+    try:
+        yield
+    finally:
+        with _stdout_lock:
+            _open_stdout_blocks -= 1
+            if not _open_stdout_blocks:
+                sys.stdout = _real_stdout
 
 
 @cache

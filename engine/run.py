@@ -12,11 +12,10 @@ import torch
 
 from engine.data.exposure import Exposure
 from engine.data.selection import DataFiles, SelectedData, select_examples
-from engine.data.windows import WindowCutter
+from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
 from engine.files import settle_on_disk
-from engine.generating.context import RunContext
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import LoadedModel, load_model
 from engine.model.inference_config import CONFIG_KEY, reading_fields, write_inference_config
@@ -43,6 +42,22 @@ from engine.training.method import Method, Setup
 from engine.training.state import TrainingState
 
 _RECORDED_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a recipe that writes files instead of training, such as `generate`, is given.
+
+    Files that the recipe writes into `folder/partial/` end up with the weights.
+    """
+
+    model: LoadedModel
+    device: Device
+    cutter: WindowCutter
+    train: Mapping[str, Windows]
+    inputs: Mapping[str, Sequence[Path]]
+    folder: Path
+    monitor: Monitor
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from engine.evaluation.evaluator import Evaluator
 from engine.evaluation.metrics import grade
 from engine.files import ready_for_writing
 from engine.generating.answers import PickedAnswer, pick_answers
-from engine.generating.context import RunContext
 from engine.generating.generator import QuestionGenerator
+from engine.run import RunContext
 from engine.run_files import GENERATING, GENERATOR, PARTIAL, QUESTIONS
 from engine.spec import GenerateSpec
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from engine.errors import InputError
+from engine.errors import InputError, require_extra
 from engine.events import OnProgress
-from engine.extras import require_extra
 from engine.model.combination import read_combination
 from engine.model.inference_config import with_overrides
 from engine.model.source import check_window_fits

@@ -55,7 +55,7 @@ def import_runs(lab: "Lab", *folders: str | Path) -> list[tuple[Run, bool]]:
 
 def machine_load(lab: "Lab") -> list[Load]:
     """How busy each GPU is or, if there is none, how busy the CPU is."""
-    from rqa_console.machine.load import read_loads
+    from rqa_console.machine.gpus import read_loads
 
     return read_loads()
 

@@ -1,4 +1,4 @@
-"""This machine's NVIDIA GPUs and driver, as NVML reports them."""
+"""This machine's NVIDIA GPUs and driver, as NVML reports them, and how busy its devices are."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
+import psutil
 import pynvml
 
 from rqa_console.machine.torch_builds import Capability
@@ -59,7 +60,14 @@ def read_gpus() -> dict[str, Gpu]:
     return gpus
 
 
-def read_gpu_loads() -> Iterator[Load]:
+def read_loads() -> list[Load]:
+    """Each GPU's load or, if there is no GPU, the CPU's average load since this thread's previous call."""
+    memory = psutil.virtual_memory()
+    cpu_load = Load("CPU", psutil.cpu_percent(), (memory.total - memory.available) / GB, memory.total / GB)
+    return list(_read_gpu_loads()) or [cpu_load]
+
+
+def _read_gpu_loads() -> Iterator[Load]:
     """Yield each GPU's utilization and memory use. A GPU that does not report its memory is left out."""
     for index, handle in _gpu_handles():
         percent_busy = None

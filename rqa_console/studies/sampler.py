@@ -6,7 +6,7 @@ from itertools import chain, product
 from random import Random
 from typing import Any, Literal
 
-from engine.extras import require_extra
+from engine.errors import require_extra
 from rqa_console.studies.search import (
     Categorical,
     Range,

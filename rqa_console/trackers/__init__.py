@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from engine.errors import InputError, RqaError
-from engine.extras import require_extra
+from engine.errors import InputError, RqaError, require_extra
 from rqa_console.trackers.base import Tracker
 from rqa_console.trackers.locks import SyncLocks
 from rqa_console.workspace.curves import MetricValue

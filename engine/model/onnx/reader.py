@@ -9,9 +9,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from engine.data.windows import Window
-from engine.errors import InputError
+from engine.errors import InputError, require_extra
 from engine.evaluation.decoding import Logits
-from engine.extras import require_extra
 from engine.model.source import ONNX
 
 TOKENIZER = "tokenizer.json"

@@ -3,7 +3,7 @@
 import pynvml
 
 from rqa_console.lab.reading import watch_runs
-from rqa_console.machine.load import read_loads
+from rqa_console.machine.gpus import read_loads
 from tests.support.runs import add, ended_run, queued_run, started, stepped
 
 
