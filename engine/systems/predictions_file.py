@@ -10,7 +10,7 @@ from engine.data.overlap import squeezed
 from engine.data.spans import mentions
 from engine.errors import InputError
 from engine.events import OnProgress
-from engine.systems.base import Prediction
+from engine.systems.base import Prediction, System
 
 _USUAL_NO_ANSWER_PHRASES = (
     "no answer",
@@ -70,7 +70,7 @@ class MatchCounts:
         return problems
 
 
-class PredictionsFile:
+class PredictionsFile(System):
     """A system that answers each question with its row of a file, matched by id or else by the question's text."""
 
     def __init__(self, rows: Iterable[PredictedRow], source: str, no_answer_texts: Sequence[str] = ()) -> None:

@@ -22,7 +22,7 @@ from engine.model.onnx.reader import OnnxReader
 from engine.model.source import check_window_fits, is_onnx, longest_window
 from engine.spec import ReaderSpec, parse_reader_spec
 from engine.spec.auto_settings import window_for
-from engine.systems.base import Prediction
+from engine.systems.base import Prediction, System
 
 
 class Candidates(ShownList[Candidate]):
@@ -50,7 +50,7 @@ class Replies(ShownList[Candidates]):
         ]
 
 
-class Answerer:
+class Answerer(System):
     """A loaded model that answers questions, with the windows and decoder of the run that made it."""
 
     def __init__(

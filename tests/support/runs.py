@@ -5,7 +5,7 @@ import time
 from engine import events
 from engine.run_files import WEIGHTS
 from engine.spec import parse_spec
-from rqa_console.jobs.submit.enqueue import enqueue
+from rqa_console.jobs.submit.enqueue import enqueue_all
 from rqa_console.machine.environment import current_environment
 from rqa_console.workspace import journal
 from rqa_console.workspace.record import ModelOrigin, Parent, RunRecord
@@ -22,7 +22,7 @@ def queued_run(workspace, name="run", parents=(), recipe="finetune", **fields):
         data={},
         launch_env=current_environment(workspace),
     )
-    return enqueue(workspace, record)
+    return enqueue_all(workspace, [record])[0]
 
 
 def add(run, *new):

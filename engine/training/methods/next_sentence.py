@@ -57,7 +57,7 @@ class SentencePairSampler:
         """A pair for each of the windows at these pool indices. The labels alternate, also from step to step."""
         pairs = []
         for position, index in enumerate(indices):
-            label = (steps_done + position) % 2
+            label = FOLLOWS if (steps_done + position) % 2 == 0 else UNRELATED
             pairs.append(self._make_pair(index, label, random))
         return pairs
 

@@ -85,10 +85,6 @@ def new_record(
     )
 
 
-def enqueue(workspace: Workspace, record: RunRecord) -> RunFolder:
-    return enqueue_all(workspace, [record])[0]
-
-
 def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunFolder]:
     """Create a queued run for each record, signed as this user's. This does not start a dispatcher."""
 
