@@ -13,6 +13,7 @@ from engine.data.windows import WindowCutter
 from engine.workload import DataSize, Portion
 from rqa_console.workspace.run_folder import RunFolder
 from tests.support.console import console
+from tests.support.models import save_language_model
 from tests.support.runs import add, scores
 
 
@@ -99,12 +100,19 @@ def test_timing_a_plan_leaves_no_runs(rqa, lab, small):
     [
         ("finetune", {"augment": "rd", "n_aug": 2, "folds": 2, "val": None}),
         ("finetune", {"loss": "mentions", "mix": "inventions:2"}),
+        ("baseline", {"epochs": 2}),
+        ("mlm", {"batch_size": 2}),
         ("reptile", {"split": "by-task", "batch_size": 4, "inner_steps": 1}),
+        ("reptile", {"split": "even", "batch_size": 2, "inner_steps": 2, "feeding": "different"}),
+        ("reptile", {"split": "separated", "held_out": "inventions", "batch_size": 2, "inner_steps": 1}),
     ],
 )
-def test_the_steps_are_foreseen(lab, small, demo_data, recipe, fields):
+def test_the_steps_are_foreseen(lab, small, demo_data, tmp_path, recipe, fields):
+    if recipe == "mlm":
+        fields = fields | {"model": save_language_model(tmp_path / "model", "distilbert")}
     fields = small | {"train": demo_data / "history_train", "epochs": 1, "eval_every": 1000} | fields
     (run,) = lab.wait(lab.submit(recipe, **{name: value for name, value in fields.items() if value}))
+    assert run.status == "done" and run.total_steps > 3
     assert run.record.workload.steps == pytest.approx(run.total_steps, rel=0.25)
 
 
