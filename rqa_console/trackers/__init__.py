@@ -1,16 +1,13 @@
 """Experiment trackers. Each is asked what it has, so rqa keeps no record of what it sent, and sends nothing twice."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
 
-from engine.errors import InputError, RqaError, require_extra
+from engine.errors import InputError, require_extra
 from rqa_console.trackers.base import Tracker
 from rqa_console.trackers.locks import SyncLocks
-from rqa_console.workspace.curves import MetricValue
-from rqa_console.workspace.run import Run
 
 
 @contextmanager
