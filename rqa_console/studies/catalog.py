@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -205,7 +205,25 @@ class Catalog:
                 identity["may_abstain"] = True
         if spec.language == "ko" and not self.has_previous_defaults:
             identity["metric"] = "KorQuAD"  # Up to rqa 0.2, Korean was scored by words, so those runs must not match.
+        if isinstance(spec, ReaderSpec) and self._was_marked_as_corrected(spec):
+            identity["corrected_in"] = "0.2"
         return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
+
+    # Finding the runs of earlier releases
+
+    def copy_corrections(self, earlier: "Catalog") -> None:
+        """Give each pinned file the `corrections` that an earlier catalog stored for the same content."""
+        stored = {file.sha256: file.corrections for files in earlier.files.values() for file in files}
+        for key, files in self.files.items():
+            self.files[key] = [replace(file, corrections=stored.get(file.sha256)) for file in files]
+
+    def _was_marked_as_corrected(self, spec: ReaderSpec) -> bool:
+        """Whether rqa 0.2 put `corrected_in` in this spec's fingerprint, by the `corrections` that it stored."""
+        for split, files in self.data_of(spec).items():
+            for file in files:
+                if file.corrections and _corrections_apply(file.corrections, spec, split):
+                    return True
+        return False
 
     def _val_and_test_files(self, spec: Spec) -> list[DataFile]:
         return [file for split, files in self.data_of(spec).items() if split != "train" for file in files]
@@ -223,3 +241,15 @@ class Catalog:
             scored_files = self._val_and_test_files(spec)
             return bool(scored_files) and all(file.has_unanswerable for file in scored_files)
         return not any(file.has_unanswerable for files in self.data_of(spec).values() for file in files)
+
+
+def _corrections_apply(corrections: Mapping[str, bool | int], spec: ReaderSpec, split: str) -> bool:
+    """rqa 0.2's rule for whether a file's stored `corrections` mark a spec's fingerprint. It must never change."""
+    if corrections.get("examples"):
+        return True
+    if split != "train":
+        return bool(corrections.get("scores"))
+    if corrections.get("longest_answer", 0) > spec.overlap + 1 and not spec.reads_passages_only:
+        return True
+    trains_on_words = spec.augmenter is not None or getattr(spec, "loss", None) == "mentions"
+    return trains_on_words and bool(corrections.get("words"))

@@ -53,6 +53,8 @@ class DataFile:
     has_unanswerable: bool = False
     own_cut: bool = False
     """Whether `rqa data fetch` sampled this file itself, so that it differs from the benchmark's questions."""
+    corrections: dict[str, bool | int] | None = field(default=None, compare=False)
+    """Stored by rqa 0.2, whose fingerprints depend on it. It is kept as it was read, and a new file has none."""
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,9 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
     """Check every run of a study. Returns the inputs that could be pinned, and the problems that stop it running."""
     checker = SpecChecker(workspace, on_task)
     catalog = checker.catalog
-    _keep_earlier_release_rules(workspace, study, catalog)
+    earlier = _earlier_snapshot(workspace, study)
+    if earlier:
+        _keep_earlier_release_rules(earlier, study, catalog)
 
     for metric in sorted(study.ranking_metrics | study.definition.reported_metrics):
         metric_named(metric)  # Raises for an unknown metric.
@@ -35,6 +37,8 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
     problems = []
     for planned_run in _runs_to_check(study, catalog):
         problems += checker.pin_spec(planned_run.spec, skipped_fields=planned_run.reads)
+    if earlier:
+        catalog.copy_corrections(earlier.catalog)
     if not problems:
         # The study is expanded again, since the pinned data and models decide the settings that it leaves out.
         planned_runs = _runs_to_check(study, catalog)
@@ -106,10 +110,16 @@ def _find_leaks(checker: SpecChecker, planned_runs: Sequence[PlannedRun]) -> lis
     return problems
 
 
-def _keep_earlier_release_rules(workspace: Workspace, study: Study, catalog: Catalog) -> None:
-    """If an earlier release started this same study here, plan by its rules, so that new runs fit the existing ones."""
+def _earlier_snapshot(workspace: Workspace, study: Study) -> StudySnapshot | None:
+    """The snapshot from when a study of this name was last started here. None if there is none, or it is damaged."""
     with suppress(InputError):
-        earlier = StudySnapshot.read(workspace, study.name)
-        if earlier and earlier.study.asks_for_same_runs(study):
+        return StudySnapshot.read(workspace, study.name)
+    return None
+
+
+def _keep_earlier_release_rules(earlier: StudySnapshot, study: Study, catalog: Catalog) -> None:
+    """If an earlier release started this same study here, plan by its rules, so that new runs fit the existing ones."""
+    with suppress(InputError):  # The earlier definition may need a plug-in that is gone.
+        if earlier.study.asks_for_same_runs(study):
             catalog.has_previous_defaults = earlier.catalog.has_previous_defaults
             catalog.repeats_trials = earlier.catalog.repeats_trials
