@@ -57,6 +57,8 @@ class Catalog:
     """Set for a study that rqa 0.2 started. It keeps that release's defaults, so that it still finds its runs."""
     repeats_trials: bool = False
     """Set for a study that rqa 0.3 or earlier started. Its searches keep repeated trials, to still find their runs."""
+    outdated_fingerprints: list[str] = field(default_factory=list)
+    """The fingerprints of runs whose data an earlier release read or scored differently. No new run gets one."""
 
     @staticmethod
     def key(entries: Sequence[str]) -> str:
@@ -207,7 +209,12 @@ class Catalog:
             identity["metric"] = "KorQuAD"  # Up to rqa 0.2, Korean was scored by words, so those runs must not match.
         if isinstance(spec, ReaderSpec) and self._was_marked_as_corrected(spec):
             identity["corrected_in"] = "0.2"
-        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
+
+        fingerprint = _hash_identity(identity)
+        while fingerprint in self.outdated_fingerprints:
+            # The run that replaces an outdated one gets another fingerprint, and so do all its descendants.
+            fingerprint = _hash_identity({"replaces": fingerprint})
+        return fingerprint
 
     # Finding the runs of earlier releases
 
@@ -241,6 +248,10 @@ class Catalog:
             scored_files = self._val_and_test_files(spec)
             return bool(scored_files) and all(file.has_unanswerable for file in scored_files)
         return not any(file.has_unanswerable for files in self.data_of(spec).values() for file in files)
+
+
+def _hash_identity(identity: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
 
 
 def _corrections_apply(corrections: Mapping[str, bool | int], spec: ReaderSpec, split: str) -> bool:

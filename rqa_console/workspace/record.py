@@ -142,6 +142,8 @@ class RunRecord:
     """An id that the runs queued by one command share: their name, `#`, and a random part."""
     resolved: dict[str, str] = field(default_factory=dict)
     """The fields that rqa chose, each with its reason. The reason is empty where the value is simply the default."""
+    reader_version: int | None = None
+    """The `READER_VERSION` of the data reader when the run was submitted. Up to rqa 0.2 it was not stored."""
 
     def __post_init__(self) -> None:
         """Refuse values that would break the commands that read the record."""

@@ -112,12 +112,18 @@ class RunFolder:
                 return event.scores
         return []
 
-    def val_answers(self, decoder: str) -> Iterator[tuple[str, AnsweredQuestion, StoredPrediction]]:
-        """A finished run's passage, question and prediction for each val question, in no particular order."""
+    def final_answers(self) -> Iterator[Answered]:
+        """A finished run's val and test questions with their predictions, by passage, in no particular order."""
         for event in journal.newest_first(self.journal):
             if isinstance(event, Started):  # Earlier attempts do not count.
                 return
-            if isinstance(event, Answered) and event.split == "val":
+            if isinstance(event, Answered):
+                yield event
+
+    def val_answers(self, decoder: str) -> Iterator[tuple[str, AnsweredQuestion, StoredPrediction]]:
+        """A finished run's passage, question and prediction for each val question, in no particular order."""
+        for event in self.final_answers():
+            if event.split == "val":
                 for question in event.questions:
                     yield event.passage, question, question["predictions"][decoder]
 

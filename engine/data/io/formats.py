@@ -25,7 +25,10 @@ from engine.errors import InputError
 from engine.gc_pause import gc_paused
 
 READER_VERSION = 8
-"""Raise this when a file would be read differently or the cache's layout changes, so that old entries are not used."""
+"""Raise this when a file would be read differently, or the cache's layout changes.
+
+Older cache entries are then not used, and a study checks an older run's gold answers before it reuses the run.
+"""
 
 _JSON_SUFFIXES = (".json", ".jsonl")
 _UNSUPPORTED_SPREADSHEET_SUFFIXES = (".xls", ".ods")

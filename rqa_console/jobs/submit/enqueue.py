@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from engine.data.io.formats import READER_VERSION
 from engine.errors import InputError
 from engine.events import ACTIVE, Queued
 from engine.files import flush_to_disk, replacing, settle_on_disk
@@ -81,6 +82,7 @@ def new_record(
         sweep=sweep,
         resolved=dict(resolved),
         inputs=inputs,
+        reader_version=READER_VERSION,
         workload=catalog.workload(spec, base_model, [parent.record.encoders for parent in parents]),
     )
 

@@ -13,6 +13,7 @@ from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Study
 from rqa_console.studies.expansion import Expansion
 from rqa_console.studies.leaving_out import check_unseen, influences_on
+from rqa_console.studies.outdated_runs import find_outdated_fingerprints
 from rqa_console.studies.planned_runs import PlannedRun
 from rqa_console.workspace.ancestry import lineage_of
 from rqa_console.workspace.paths import Workspace
@@ -39,6 +40,11 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
         problems += checker.pin_spec(planned_run.spec, skipped_fields=planned_run.reads)
     if earlier:
         catalog.copy_corrections(earlier.catalog)
+    if not catalog.has_previous_defaults:  # A study that an earlier release started keeps its own runs.
+        outdated = find_outdated_fingerprints(workspace, catalog, on_task)
+        if earlier:  # Deleting an outdated run must not make the study lose the run that replaced it.
+            outdated.update(earlier.catalog.outdated_fingerprints)
+        catalog.outdated_fingerprints = sorted(outdated)
     if not problems:
         # The study is expanded again, since the pinned data and models decide the settings that it leaves out.
         planned_runs = _runs_to_check(study, catalog)
