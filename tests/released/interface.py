@@ -1,17 +1,42 @@
-"""What programs can rely on in whichever rqa is imported: its flags, defaults, Python signatures and JSON keys."""
+"""What a release's docs promise to programs: its flags, defaults, Python signatures and JSON keys.
+
+Each function describes whichever rqa is imported. `make.py` stores a release's description in its archive, as
+`interface.json`, and `tests/test_released.py` compares that with today's.
+"""
 
 import inspect
 
 import typer
 
-from engine.augment import Augmenter
-from engine.spec import RECIPES
+from engine.augment import Augmenter, Edit, editable_words
+from engine.augment.probes import Change
+from engine.model.reader import Reader
+from engine.spec import RECIPES, Reads, Recipe
 from engine.systems.span_reader import Answerer
 from rqa_console.cli.main import app
 from rqa_console.lab import Lab
 from rqa_console.reports.figure_files import save_figure
 
-# None of them changes the workspace's runs.
+# The classes' methods, and the functions, that docs/python.md and docs/plugins.md name.
+DOCUMENTED_METHODS = {
+    Lab: [
+        "__init__",
+        *("submit", "sweep", "wait", "cancel", "resume", "restart_queue", "forecast"),
+        *("runs", "run", "curves", "answers", "log"),
+        *("compare", "compare_by_dataset", "diff", "plot", "calibrate", "comparison_page"),
+        *("generate", "save_generated", "probe", "probe_table"),
+        *("plan_study", "run_study", "report_study", "wait_for_study", "cancel_study", "forecast_study", "study_page"),
+        *("fetch", "check_data", "convert", "split", "augment"),
+        *("answerer", "predict", "score", "export_model"),
+        *("label", "remove", "import_runs", "doctor", "sync"),
+    ],
+    Answerer: ["ask"],
+    Augmenter: ["__init__", "edit"],
+    Reader: ["load", "get_ready", "read"],
+}
+DOCUMENTED_FUNCTIONS = [save_figure, editable_words, Edit, Change, Reads, Recipe]
+
+# The commands whose JSON keys are compared. None of them changes the workspace's runs.
 JSON_COMMANDS = [
     "ls",
     "show 1",
@@ -36,61 +61,71 @@ JSON_COMMANDS = [
     "ask Who? --from 1 --text Ada",
     "export 1 exported",
 ]
+# The bundled study `paper`, scaled down to the toy model.
 PAPER = "study run paper --model toy --set max_steps=2 --set max_length=64 --set overlap=8 --set batch_size=3"
 
 
 def flags(command=None, name="rqa"):
-    """For each command, its arguments' metavars and its options."""
+    """The options and arguments of a command and of all its subcommands, by their names, such as `rqa study run`."""
     command = command or typer.main.get_command(app)
-    found = {name: sorted(opt if opt[0] == "-" else p.metavar for p in command.params for opt in p.opts)}
-    context = typer.Context(command)
-    for inner in command.list_commands(context) if hasattr(command, "list_commands") else ():
-        found |= flags(command.get_command(context, inner), f"{name} {inner}")
-    return found
+    spellings = []
+    for parameter in command.params:
+        for spelling in parameter.opts:
+            is_option = spelling.startswith("-")
+            spellings.append(spelling if is_option else parameter.metavar)
+    by_command = {name: sorted(spellings)}
+
+    if hasattr(command, "list_commands"):
+        context = typer.Context(command)
+        for subcommand in command.list_commands(context):
+            by_command |= flags(command.get_command(context, subcommand), f"{name} {subcommand}")
+    return by_command
 
 
 def defaults():
-    return {
-        recipe: {name: repr(field.default) for name, field in kind.model_fields.items()}
-        for recipe, kind in RECIPES.items()
-    }
-
-
-def neutral_values():
-    """As `defaults`, with each field's neutral value where it has one."""
-    from engine.spec.neutral import neutral_values
-
-    found = defaults()
-    for recipe, kind in RECIPES.items():
-        found[recipe] |= {name: repr(value) for name, value in neutral_values(kind).items()}
-    return found
+    """The `repr` of each field's default, by recipe and field."""
+    by_recipe = {}
+    for recipe, spec_class in RECIPES.items():
+        by_recipe[recipe] = {name: repr(field.default) for name, field in spec_class.model_fields.items()}
+    return by_recipe
 
 
 def signatures():
-    """For each function, how each parameter is passed and its default. Positional ones have their place."""
-
-    def described(function, skip):
-        parameters = list(inspect.signature(function).parameters.values())[skip:]
-        return {
-            p.name: [p.kind.name, place if p.kind == p.POSITIONAL_OR_KEYWORD else None, _default(p.default)]
-            for place, p in enumerate(parameters)
-        }
-
-    methods = {
-        f"{kind.__name__}.{name}": described(function, skip=1)
-        for kind in (Lab, Augmenter, Answerer)
-        for name, function in inspect.getmembers(kind, inspect.isfunction)
-        if not name.startswith("_") or name == "__init__"
-    }
-    return methods | {"save_figure": described(save_figure, skip=0)}
+    """The parameters of each documented method and function, by its name, such as `Lab.submit`."""
+    by_name = {function.__name__: _describe_parameters(function) for function in DOCUMENTED_FUNCTIONS}
+    for owner, methods in DOCUMENTED_METHODS.items():
+        instance = object.__new__(owner)  # Its bound methods have no parameter for `self`.
+        for method in methods:
+            by_name[f"{owner.__name__}.{method}"] = _describe_parameters(getattr(instance, method))
+    return by_name
 
 
-def _default(value):
-    return "required" if value is inspect.Parameter.empty else "a function" if callable(value) else repr(value)
+def _describe_parameters(function):
+    """For each parameter's name: how it is passed, its position if it has one, and its default."""
+    parameters = inspect.signature(function).parameters.values()
+    described = {}
+    for position, parameter in enumerate(parameters):
+        has_position = parameter.kind == parameter.POSITIONAL_OR_KEYWORD
+        described[parameter.name] = [parameter.kind.name, position if has_position else None, _default(parameter)]
+    return described
 
 
-def key_paths(value, path=""):
-    """Every key of some JSON, as `rows.f1`."""
+def _default(parameter):
+    if parameter.default is parameter.empty:
+        return "required"
+    if callable(parameter.default):
+        return "a function"
+    return repr(parameter.default)
+
+
+def key_paths(value, prefix=""):
+    """The set of all the keys in a JSON value, each with the keys that lead to it, as in `rows.f1`."""
+    paths = set()
     if isinstance(value, dict):
-        return {found for key, inner in value.items() for found in {f"{path}{key}", *key_paths(inner, f"{path}{key}.")}}
-    return {found for inner in value for found in key_paths(inner, path)} if isinstance(value, list) else set()
+        for key, inner in value.items():
+            paths.add(f"{prefix}{key}")
+            paths |= key_paths(inner, f"{prefix}{key}.")
+    elif isinstance(value, list):
+        for inner in value:
+            paths |= key_paths(inner, prefix)
+    return paths
