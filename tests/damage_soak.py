@@ -412,7 +412,7 @@ class DamageSoak:
         assert plan or self.study_is_harmed
         if not plan or not plan.is_complete:
             return False
-        runs = self.lab.find([planned.result for planned in plan.cells.values()])
+        runs = self.lab.find([planned.result for planned in plan.statuses.values()])
         if not self.harmed.isdisjoint(run.id for run in runs):
             return False
         assert [(run.status, run.f1) for run in runs] == [("done", expected(run)) for run in runs]

@@ -36,8 +36,6 @@ class ShuffledTraining(ABC, Generic[Item]):
         """Compute the gradients on the next batch, and take an AdamW step at the scheduled learning rate."""
         batch = self.batch(steps_done)
         metrics = self.backward(batch, steps_done)
-        if not isinstance(metrics, dict):
-            metrics = {"loss": metrics}
         lr = self.spec.lr * optimizer.lr_multiplier(self.spec, steps_done, self.total_steps)
         optimizer.set_lr(self._adamw, lr)
         grad_norm = self.backprop.apply(self._adamw, self.spec.clip)
@@ -45,8 +43,8 @@ class ShuffledTraining(ABC, Generic[Item]):
         return StepResult({**metrics, "lr": lr, "grad_norm": grad_norm}, tokens)
 
     @abstractmethod
-    def backward(self, batch: Sequence[Item], steps_done: int) -> Tensor | dict[str, Tensor]:
-        """Set the gradients to those of the batch's mean loss. Return it, or metrics with it among them as `loss`."""
+    def backward(self, batch: Sequence[Item], steps_done: int) -> dict[str, Tensor]:
+        """Set the gradients to those of the batch's mean loss. Returns the step's metrics, with that as `loss`."""
 
     def batch(self, steps_done: int) -> list[Item]:
         """The items that the next step trains on."""

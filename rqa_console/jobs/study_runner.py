@@ -97,7 +97,7 @@ class StudyRunner:
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
                     self._delete_losing_weights(plan)  # Before anything is written, since the disk may be full.
                     StoredPlan.of(plan.layout).write(workspace, name)
-                    records = [self._make_record(snapshot, plan, ready.cell) for ready in plan.having("ready")]
+                    records = [self._make_record(snapshot, plan, ready.planned_run) for ready in plan.having("ready")]
                     queued = [run.id for run in enqueue_all(workspace, records)]
             except InputError as error:
                 write_progress(workspace, name, replace(progress, active=False, error=str(error)))
@@ -120,7 +120,7 @@ class StudyRunner:
     def _pin_plugins(self, study: Study, catalog: Catalog) -> list[Input]:
         """Pin the plug-ins that the study's runs use, and those whose metrics the dispatcher needs to rank the runs."""
         needed = []
-        for planned_run in Expansion(study, catalog).cells:
+        for planned_run in Expansion(study, catalog).planned_runs:
             needed.extend(plugins_of(planned_run.spec))
         for plugin in active_plugins():
             if study.ranking_metrics.intersection(plugin.tables["METRICS"]):
@@ -177,10 +177,10 @@ class StudyRunner:
         abandoned = []
         for planned in plan.having(*STOPPED):
             run = runs[planned.run or 0]
-            if self._can_resume(run, planned.cell, catalog):
+            if self._can_resume(run, planned.planned_run, catalog):
                 resumable.append(run)
             else:
-                same_fingerprint = plan.run_ids([planned.cell.fingerprint])
+                same_fingerprint = plan.run_ids([planned.planned_run.fingerprint])
                 abandoned += [run_id for run_id in same_fingerprint if self._scan.statuses[run_id] in STOPPED]
         return resumable, abandoned
 
@@ -205,7 +205,7 @@ class StudyRunner:
         run_id_by_field = {}
         named_inputs = dict(snapshot.catalog.named)
         for field, source in planned_run.reads.items():
-            run = runs[plan.cells[source].run or 0]
+            run = runs[plan.statuses[source].run or 0]
             run_id_by_field[field] = str(run.id)
             key = Catalog.key([planned_run.spec.named_inputs[field].kind, str(run.id)])
             named_inputs[key] = Input("run", run.record.uuid, run.record.fingerprint, run.id)
@@ -225,7 +225,7 @@ class StudyRunner:
         """The existing runs that a planned run starts from, whether the study made them or only names them."""
         parents = []
         for start in planned_run.starts:
-            run_id = plan.cells[start].run if isinstance(start, PlannedRun) else start.run
+            run_id = plan.statuses[start].run if isinstance(start, PlannedRun) else start.run
             if run_id not in self._scan.runs:
                 raise InputError(f"Run {run_id}, which the study starts from, has been deleted.")
             parents.append(self._scan.runs[run_id])
@@ -252,10 +252,10 @@ def _was_queued_by(run: RunFolder, study_name: str) -> bool:
 def _summarize_progress(plan: Plan, newly_queued: list[int]) -> StudyProgress:
     """The content of a study's progress file, given its plan and the ids of the runs queued since it was planned."""
     existing_runs: set[int] = set()
-    for planned in plan.cells.values():
+    for planned in plan.statuses.values():
         existing_runs.update(run_id for run_id in (planned.run, planned.result) if run_id)
     parents_outside_study: set[int] = set()
-    for planned_run in plan.cells:
+    for planned_run in plan.statuses:
         parents_outside_study.update(parent.run for parent in planned_run.existing_parents if parent.run)
     return StudyProgress(
         active=plan.can_go_on,

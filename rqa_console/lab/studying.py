@@ -292,7 +292,7 @@ def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
         runs = [lineages.runs.get(run_id) or lab.run(run_id) for run_id in ids]
         return run_scores(lab, runs, lineages, None, decoder, metric, winners)
 
-    finished_ids = {planned.result for planned in plan.cells.values()}
+    finished_ids = {planned.result for planned in plan.statuses.values()}
     overlap_notices = lab.index.read(lambda store: queries.notices_with(store, OVERLAP_NOTICE, finished_ids))
     # A metric that is unknown here may come from a plug-in that the study was started with.
     snapshot = _find_snapshot(lab, plan.study.name) if unknown_metrics(plan) else None

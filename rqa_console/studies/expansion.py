@@ -61,8 +61,6 @@ class Expansion:
     def planned_runs(self) -> list[PlannedRun]:
         return self.layout.planned_runs
 
-    cells = planned_runs
-
     def _expand_stage(self, stage_name: str) -> list[PlannedRun]:
         """The planned runs of one stage. The stages that it depends on must have been expanded."""
         stage = self.study.definition.stages[stage_name]

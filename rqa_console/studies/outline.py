@@ -64,10 +64,6 @@ class Branch(NamedTuple):
     """The indentation and box-drawing characters that come before the run's name."""
     status: PlannedRunStatus
 
-    @property
-    def planned(self) -> PlannedRunStatus:
-        return self.status
-
 
 def branches(plan: Plan) -> list[Branch]:
     """The rows of the plan's tree, with each run after its first parent."""

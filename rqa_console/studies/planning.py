@@ -48,10 +48,6 @@ class PlannedRunStatus:
     result: int | None = None
     """The id of the run whose scores count. It is the first to finish, so a rerun for weights changes no winner."""
 
-    @property
-    def cell(self) -> PlannedRun:
-        return self.planned_run
-
 
 class Plan:
     """A study's planned runs, each with its state: done, under way, ready to be queued, waiting or blocked."""
@@ -82,7 +78,6 @@ class Plan:
         """The status of every planned run, including those that ask for the same real run."""
         for planned in planned_runs:  # A status depends on those of earlier runs.
             self.statuses[planned] = self._find_status(planned)
-        self.cells = self.statuses
         self.runs = self._distinct_statuses()
         """One status for each real run: that of the first planned run to ask for it."""
 

@@ -246,7 +246,7 @@ def _explain_plan(study_plan: "Plan") -> None:
     """Say which settings rqa chose for a study's first runs, and warn of what its tables will be unable to compare."""
     from rqa_console.studies.report import incomparable
 
-    planned_runs = [planned.cell for planned in study_plan.runs]
+    planned_runs = [planned.planned_run for planned in study_plan.runs]
     first_runs = [planned for planned in planned_runs if not planned.parents]
     say_chosen_settings((planned.stage, vars(planned.spec), planned.resolved) for planned in first_runs)
     for problem in incomparable(study_plan):

@@ -55,7 +55,7 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
 def _runs_to_check(study: Study, catalog: Catalog) -> list[PlannedRun]:
     """The study's planned runs, and trials at the ends of each search's ranges, since a search may draw those."""
     expansion = Expansion(study, catalog)
-    return [*expansion.cells, *expansion.extreme_trials]
+    return [*expansion.planned_runs, *expansion.extreme_trials]
 
 
 def _find_input_problems(workspace: Workspace, checker: SpecChecker, planned_runs: Sequence[PlannedRun]) -> list[str]:

@@ -36,7 +36,7 @@ def sweep_cells(
     parse_spec({**first_values, "recipe": recipe}, len(parents))
 
     study = Study(base_name, Definition(stages={base_name: Stage(recipe=recipe)}), axes)
-    planned_runs = Expansion(study, catalog, outside_parents=parents).cells
+    planned_runs = Expansion(study, catalog, outside_parents=parents).planned_runs
     one_per_spec = {planned.spec: planned for planned in planned_runs}
     return list(one_per_spec.values())
 

@@ -48,10 +48,6 @@ class ProbeTable(Shown):
         places = [(row, name) for row, model in enumerate(self.models) for name in model.probes]
         return {place: self._result(place) for place in places}
 
-    @property
-    def results_by_probe(self) -> dict[Place, dict[str, Any]]:
-        return self.results
-
     def as_dict(self) -> dict[str, Any]:
         """The output of `rqa probe --json`."""
         rows = [result for result in self.results.values() if result["probe"] != CLEAN]

@@ -130,7 +130,7 @@ class ProbesScreen(LabScreen):
         row = self._table.listing.current
         if not self._results or len(self._results.models) != 1 or row is None:
             return
-        probe_results = list(self._results.results_by_probe.values())  # The first is for the original questions.
+        probe_results = list(self._results.results.values())  # The first is for the original questions.
         run_ids = dict.fromkeys([*probe_results[0]["runs"], *probe_results[row]["runs"]])
         if run_ids:
             self.app.open_answers(*run_ids)

@@ -178,7 +178,7 @@ class StudyScreen(PanedScreen):
 
     def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
         return [
-            ListColumn("Run", 4, lambda row, _: str(row.planned.run or ""), align_right=True),
+            ListColumn("Run", 4, lambda row, _: str(row.status.run or ""), align_right=True),
             ListColumn("Name", 24, _name_cell, preferred_width=44, max_width=60),
             ListColumn("Status", 13, self._status_cell),
             ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=18, rank=1),
@@ -187,14 +187,14 @@ class StudyScreen(PanedScreen):
 
     def _run_in_row(self, row: outline.Branch) -> Run | None:
         """The run of a row in the tree, or None if it has not been queued."""
-        return self.runs.get(row.planned.run) if row.planned.run else None
+        return self.runs.get(row.status.run) if row.status.run else None
 
     def _estimate_for_row(self, row: outline.Branch) -> TimeEstimate | None:
-        return self._loaded.forecast.left.get(row.planned.cell) if self._loaded else None
+        return self._loaded.forecast.left.get(row.status.planned_run) if self._loaded else None
 
     def _status_cell(self, row: outline.Branch, width: int) -> Text:
         run = self._run_in_row(row)
-        return status_text(run.status if run else row.planned.state)
+        return status_text(run.status if run else row.status.state)
 
     def _progress_cell(self, row: outline.Branch, width: int) -> Text:
         return progress_text(self._run_in_row(row), width, self._estimate_for_row(row))
@@ -216,7 +216,7 @@ class StudyScreen(PanedScreen):
     def _run_id_under_cursor(self) -> int | None:
         """The id of the run in the current row of the table if that has the focus, and otherwise of the tree."""
         if not self._table.has_focus_within:
-            return self._tree.current.planned.run if self._tree.current else None
+            return self._tree.current.status.run if self._tree.current else None
         section = self._current_section
         row = self._table.listing.current
         if not section or row is None:
@@ -260,7 +260,7 @@ class StudyScreen(PanedScreen):
 
 def _name_cell(row: outline.Branch, width: int) -> Text:
     """A planned run's name, after the tree lines that lead to it."""
-    name = shorten(row.planned.cell.name, width - len(row.lines))
+    name = shorten(row.status.planned_run.name, width - len(row.lines))
     return Text.assemble((row.lines, "dim"), name)
 
 

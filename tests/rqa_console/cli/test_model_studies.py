@@ -20,7 +20,7 @@ FOLDERS = {
 
 
 def cells(study, **overrides):
-    return Expansion(read_study(str(study), Path(), overrides), Catalog()).cells
+    return Expansion(read_study(str(study), Path(), overrides), Catalog()).planned_runs
 
 
 @pytest.mark.parametrize("study", ["strongest", "compact", "best"])

@@ -37,13 +37,15 @@ def plan_of(text, runs=()):
 
 def test_a_student_waits_for_the_best_teacher_of_its_seed_whose_weights_are_kept():
     first = plan_of(STAGES)
-    assert [(one.cell.stage, one.state) for one in first.runs] == [("big", "ready")] * 4 + [("student", "waiting")] * 2
+    assert [(one.planned_run.stage, one.state) for one in first.runs] == [("big", "ready")] * 4 + [
+        ("student", "waiting")
+    ] * 2
     done = [
-        Known(n, one.cell.fingerprint, "done", True, scoring(one.cell.spec.lr))
+        Known(n, one.planned_run.fingerprint, "done", True, scoring(one.planned_run.spec.lr))
         for n, one in enumerate(first.runs[:4], 1)
     ]
     plan = plan_of(STAGES, done)
-    students = [one.cell for one in plan.having("ready")]
+    students = [one.planned_run for one in plan.having("ready")]
     teachers = [cell.reads["teacher"] for cell in students]
     assert [(cell.spec.seed, cell.spec.lr) for cell in teachers] == [(1, 2e-5), (2, 2e-5)]
     assert [cell.spec.seed for cell in students] == [1, 2]

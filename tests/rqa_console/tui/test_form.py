@@ -87,7 +87,7 @@ def test_a_clone_has_the_same_spec(workspace, lab, fields):
 @pytest.mark.parametrize("title", PRESETS)
 def test_each_preset_is_in_the_papers_study(title):
     draft = Draft(*PRESETS[title])
-    paper = [vars(cell.spec) for cell in Expansion(read_study("paper", Path(), {}), Catalog()).cells]
+    paper = [vars(cell.spec) for cell in Expansion(read_study("paper", Path(), {}), Catalog()).planned_runs]
     parents = [Input("run", "baseline")] if draft.recipe == "finetune" else []
     assert all(vars(cell.spec) in paper for cell in sweep_cells(draft.recipe, draft.axes, Catalog(), parents, None))
 

@@ -181,6 +181,6 @@ def test_a_changed_study_file_is_planned_or_gets_a_message(place, odd):
     number = assignments[place % len(assignments)]
     lines[number] = f"{lines[number].partition(' = ')[0]} = {odd}" if odd else ""
     try:
-        assert Expansion(parse_study("s", "\n".join(lines), "s.toml", {}), Catalog()).cells
+        assert Expansion(parse_study("s", "\n".join(lines), "s.toml", {}), Catalog()).planned_runs
     except InputError as error:
         assert str(error).startswith("s.toml")
