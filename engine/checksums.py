@@ -38,7 +38,7 @@ class _CheckpointCrc(NamedTuple):
 
 
 def seal_checkpoint(path: Path) -> None:
-    """Write the checksum of a checkpoint that was saved with `BLANK_CHECKSUM` into its header."""
+    """Write a checkpoint's CRC-32 over the placeholder in its header. A file with no placeholder is left alone."""
     crc = _read_checkpoint_crc(path)
     if crc is None:
         return
@@ -72,7 +72,7 @@ def _read_checkpoint_crc(path: Path) -> _CheckpointCrc | None:
 
 @contextmanager
 def updating_weights(run_folder: Path) -> Iterator[None]:
-    """Remove a run's checksum list while the block may write its `best/`, and write the list again afterwards.
+    """Remove a run's checksum list while the block may change the run's weights, and write the list again afterwards.
 
     A file that the block leaves alone keeps its old checksum, so that earlier damage is not recorded as right.
     """
@@ -124,7 +124,7 @@ def _find_checksum_lists(target: Path) -> Iterator[tuple[Path, tuple[str, ...]]]
             yield folder.parent / CHECKSUMS, _MODEL_FILES
         if (folder / EXPORT_CHECKSUMS).is_file():
             yield folder / EXPORT_CHECKSUMS, _WEIGHT_FILES
-        # Only a combination's members are covered from above. A model that a user saved in a subfolder is not.
+        # A list also covers the `member-N` folders of a model made of several, but no other subfolder.
         if folder.is_dir() and not folder.name.startswith(_MEMBER_PREFIX):
             return
 
@@ -154,7 +154,10 @@ def _verify_against(
 
 
 def _find_model_files(path: Path, patterns: tuple[str, ...]) -> list[Path]:
-    """The files that match a pattern: `path` itself, or those in that folder and in the folders of its members."""
+    """The files that match a pattern: `path` itself, or those in that folder.
+
+    The only subfolders searched are `member-N`, in which a model made of several, such as an ensemble, keeps each one.
+    """
     if not path.is_dir():
         is_hidden = path.name.startswith(".")  # Hidden files belong to other programs.
         if is_hidden or not any(path.match(pattern) for pattern in patterns):

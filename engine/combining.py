@@ -16,7 +16,11 @@ from engine.spec import CombineSpec
 
 
 def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Path, warn: Callable[[str], None]) -> None:
-    """Write the combination of the run's members into `target`."""
+    """Join several models, the members, into one model folder `target`, by the spec's method.
+
+    "average" averages their weights. "ensemble" keeps them all, to answer together. "experts" keeps them all, and each
+    answers the data set that it is named after.
+    """
     members = inputs[MEMBER]
     if spec.method == "average":
         _average_weights(members, spec.shares_of(len(members)), target, spec.seed, warn)
@@ -32,7 +36,7 @@ def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Pat
     else:
         experts = {}
         for name, member in zip(spec.expert_names, members, strict=True):
-            experts[name] = distinct_members.index(member) + 1
+            experts[name] = distinct_members.index(member) + 1  # The members' folders are numbered from 1.
         combination = Combination("experts", len(distinct_members), experts=experts, default=spec.default_expert_name)
 
     for member, folder in zip(distinct_members, combination.member_folders(target), strict=True):
@@ -44,11 +48,11 @@ def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Pat
 def _average_weights(
     members: Sequence[Path], shares: Sequence[float], target: Path, seed: int, warn: Callable[[str], None]
 ) -> None:
-    """Write a model whose weights are the members' weighted mean.
+    """Write a model whose weights are the mean of those in the model folders `members`, weighted by `shares`.
 
     The members are loaded one at a time, so that memory does not grow with their number.
     """
-    if any(read_combination(member) for member in members):
+    if any(read_combination(member) for member in members):  # That member's folder holds several models itself.
         raise InputError("An ensemble or a set of experts has no single set of weights to average.")
     first = Reader.load(members[0], Device(), seed, warn)
     sums = {name: weight.double() * shares[0] for name, weight in first.weights().items()}

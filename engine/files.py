@@ -25,7 +25,7 @@ def sha256_of(path: Path) -> str:
     """The SHA-256 of a file's content. For a large file it is cached until the file changes."""
     status = path.stat()
     if status.st_size < _MIN_BYTES_TO_CACHE:
-        return _sha256.__wrapped__(path)
+        return _sha256.__wrapped__(path)  # This bypasses the cache.
     return _sha256(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns)
 
 

@@ -89,7 +89,10 @@ def using_plugins(plugins: Sequence[Plugin]) -> Iterator[None]:
 
 
 def extended(table: str, built_in: Mapping[str, T]) -> dict[str, T]:
-    """Add the active plug-ins' entries to the built-in entries of one of `TABLES`. A name may be used only once."""
+    """The built-in entries, and then those that plug-ins define in the variable `table`, such as "LOSSES".
+
+    Raises an InputError if a name is used twice.
+    """
     entries = dict(built_in)
     for plugin in active_plugins():
         for name, entry in plugin.tables[table].items():
@@ -114,6 +117,7 @@ def explaining_plugin_errors() -> Iterator[None]:
     An exception that passed through that code becomes an InputError, with the traceback from there on.
     What the code prints goes to standard error, so that it cannot corrupt JSON or CSV.
     """
+    # `_plugin_by_module` has the name of each loaded plug-in, by its top-level module.
     stdout_guard = _stdout_to_stderr() if _plugin_by_module else nullcontext()
     try:
         with stdout_guard:
@@ -225,7 +229,7 @@ def _plugin_error(name: str, error: BaseException, frames: int) -> InputError:
 
 
 def _read_tables(module: object, name: str) -> dict[str, Mapping[str, Any]]:
-    """Read and check each of `TABLES` in the module of the named plug-in. A table that it lacks is empty."""
+    """Read and check the variables, such as LOSSES, by which the named plug-in adds entries. A missing one is empty."""
     tables = {table: getattr(module, table, {}) for table in TABLES}
     if not any(tables.values()):
         raise InputError(f"The plug-in {name} adds nothing.", f"Define one of these in it: {', '.join(TABLES)}.")

@@ -27,9 +27,9 @@ class Splits(NamedTuple):
 def prepare(
     spec: ReaderSpec, selection: SelectedData, exposure: Exposure, cutter: WindowCutter, monitor: Monitor
 ) -> Splits:
-    """Cut the selected examples of every split into windows.
+    """Cut the selected examples of every split into windows, the pieces that the model sees at once.
 
-    `exposure` marks the val and test questions that the weights were trained on, or selected by.
+    `exposure` records the data that the weights were trained or selected on. Val and test examples in it are flagged.
     """
     splits = Splits({}, {}, {})
     for dataset in selection.train:
@@ -73,6 +73,7 @@ def _cut_training_data(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter,
 def _augmentation_problems(augmenter: Augmenter, augmented: Augmented) -> list[str]:
     """Describe the ways in which augmenting a data set did less than the user would expect."""
     problems = augmented.problems
+    # A probe, such as `rename`, makes no copy of an example that it cannot change.
     if not augmented.copies and augmenter.probes and augmenter.n_aug:
         problems.append(f"The augmentation {augmenter.operations} applies to no question, so it adds nothing.")
     if augmenter.is_for_english and mostly_unspaced(example.passage for example in augmented.examples):
@@ -83,9 +84,10 @@ def _augmentation_problems(augmenter: Augmenter, augmented: Augmented) -> list[s
 def _cut_scored_data(
     spec: ReaderSpec, split: str, dataset: DataSet, cutter: WindowCutter, monitor: Monitor
 ) -> Windows | None:
-    """Apply the run's probe, if any, to a val or test data set, cut it into windows, and warn about any problems.
+    """Cut a val or test data set into windows, and warn about any problems.
 
-    Returns None if the probe applies to none of the questions.
+    If the run has a probe, a robustness test such as adding typos, that changes the examples first. Returns None if it
+    applies to none of them.
     """
     name = dataset.name
     examples = dataset.examples

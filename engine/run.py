@@ -65,7 +65,10 @@ class Inputs:
     """Where a run's inputs are on this machine."""
 
     by_role: Mapping[str, Sequence[Path]]
-    """The models, runs and files that the spec declares. A run with a checkpoint needs no start and no members."""
+    """The models, runs and files that the spec declares, by role, such as "teacher".
+
+    A run with a checkpoint needs neither the model that it started from nor those that it combines.
+    """
     data: DataFiles
     cache: Path | None = None
     exposure: Exposure = field(default_factory=Exposure)
@@ -84,14 +87,14 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     checkpoint = read_checkpoint_info(folder)
     monitor.task("loading the model")
     has_saved_model = checkpoint is not None and (folder / WEIGHTS).is_dir()
-    by_role = dict(inputs.by_role)
+    by_role = dict(inputs.by_role)  # The input folders by their use. `START` is the model to start from.
     if has_saved_model:
         by_role[START] = [folder / WEIGHTS]
     spec.check_inputs(by_role)
 
     recipe = all_recipes()[spec.recipe]
     shutil.rmtree(folder / PARTIAL, ignore_errors=True)
-    if recipe.make_model and not has_saved_model:
+    if recipe.make_model and not has_saved_model:  # The recipe builds its model, as `combine` does from several.
         model_folder = folder / PARTIAL
         resolve_code(recipe.make_model)(spec, by_role, model_folder, monitor.warn)
     else:
@@ -101,15 +104,15 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     generated_questions = by_role[GENERATED][0] / QUESTIONS if by_role.get(GENERATED) else None
     selection = select_examples(spec, inputs.data, inputs.cache, monitor, generated_questions)
     spec = _decide_no_answer(spec, selection)
-    exposure = _record_exposure(spec, selection, inputs.exposure, folder)
+    exposure = _record_exposure(spec, selection, inputs.exposure, folder)  # The data that the weights have seen.
     cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache, spec.max_question_length)
     splits = prepare(spec, selection, exposure, cutter, monitor)
     scoring = Scoring(spec, splits, model.source, monitor)
     prepared = _prepared_event(device, selection, with_tip=spec.precision == "auto" and not checkpoint)
 
-    if isinstance(spec, TrainingSpec) and isinstance(model.source, Reader):
+    if isinstance(spec, TrainingSpec) and isinstance(model.source, Reader):  # A Reader is one model, not several.
         reader = model.source
-        # The reading settings go into the model's config, so that they are saved with the weights.
+        # Settings for inference, such as the window's length, go into the config to be saved with the weights.
         setattr(reader.model.config, CONFIG_KEY, reading_fields(spec.model_dump()))
         setup = Setup(reader, Backprop(reader), splits.train, by_role, monitor, inputs.cache)
         loop = _build_loop(spec, setup, scoring, folder, checkpoint, monitor)
@@ -118,7 +121,7 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
         loop.run()
     else:
         monitor.emit(prepared)
-        if recipe.make_files:
+        if recipe.make_files:  # For example, `generate` writes questions.
             context = RunContext(model, device, cutter, splits.train, by_role, folder, monitor)
             resolve_code(recipe.make_files)(spec, context)
         _score_without_training(spec, model, model_folder, scoring, folder)
@@ -153,19 +156,25 @@ def _score_without_training(
     """Score the model on the val and test data, and save it as the run's weights."""
     with scoring.resumable(folder / SCORING):
         validation = scoring.validate(step=0)
-        if not _is_probe(spec):
+        if not _is_probe(spec):  # A robustness test needs no copy of the model.
             _save_untrained_model(model, model_folder, spec, folder)
         val_predictions = validation.predicted if validation else {}
         scoring.finish(0, val_predictions)
 
 
 def _is_probe(spec: ReaderSpec) -> bool:
-    """Whether the run scores under a probe. No run can start from such a run, so it saves no weights or exposure."""
+    """Whether the run is a robustness test, which scores a model on examples that a probe, such as `typo`, changed.
+
+    No run can start from such a run, so it saves neither weights nor a record of the data that they have seen.
+    """
     return bool(getattr(spec, "probe", None))
 
 
 def _record_exposure(spec: ReaderSpec, selection: SelectedData, inherited: Exposure, folder: Path) -> Exposure:
-    """Add the run's training and val data to what its ancestors have seen, and store the result in its folder."""
+    """Add the run's training and val data to `inherited`, the record of what its starting weights have seen.
+
+    The result is returned, and saved in the run's folder unless the run is only a robustness test.
+    """
     trained_on = selection.examples("train") if isinstance(spec, TrainingSpec) else []
     exposure = inherited.after(trained_on, selection.examples("val"))
     if not _is_probe(spec):
@@ -190,7 +199,7 @@ def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSp
     """Store the model that was loaded from `model_folder` as the weights of the run in `folder`."""
     staging = folder / PARTIAL
     if model_folder != staging:  # A model that the recipe built is already there.
-        if isinstance(model.source, Reader):
+        if isinstance(model.source, Reader):  # A single model, and not several such as an ensemble.
             # Saved from memory, because loading may have given the model a new QA head.
             model.source.model.save_pretrained(staging)
             model.source.tokenizer.save_pretrained(staging)
@@ -203,7 +212,10 @@ def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSp
 
 
 def _prepared_event(device: Device, selection: SelectedData, with_tip: bool) -> Prepared:
-    """Describe the device and the library versions. The event has 0 steps, which a training run then replaces."""
+    """The event that says that a run is ready, with its device and the library versions.
+
+    Its `total_steps` is 0, which a training run then replaces. `with_tip` adds any advice on a faster precision.
+    """
     versions = {"python": platform.python_version()}
     for name in _RECORDED_LIBRARIES:
         with suppress(PackageNotFoundError):  # rqa may run from its source, and few runs need nltk.

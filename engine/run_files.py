@@ -41,9 +41,11 @@ class CheckpointInfo:
     evaluated_step: int | None = None
     kept_step: int | None = None
     kept_f1: float | None = None
+    """The step and the val score of the weights that the run has selected so far."""
     threads: int = 1
     device: str = "cpu"
     skipped_steps: int = 0
+    """The number of steps that overflowed in fp16."""
     best_f1: float | None = None
     evaluations_since_best: int = 0
 
@@ -58,7 +60,7 @@ def read_checkpoint_info(folder: Path) -> CheckpointInfo | None:
     path.open("rb").close()  # Raises the true error. safetensors reports an unreadable file as missing.
     try:
         with safe_open(path, framework="np") as file:
-            stored = json.loads(file.metadata()["position"])
+            stored = json.loads(file.metadata()["position"])  # How far the run has come.
         known_fields = CheckpointInfo.__dataclass_fields__.keys() & stored.keys()
         return CheckpointInfo(**{name: stored[name] for name in known_fields})
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:

@@ -77,7 +77,7 @@ class Portion(NamedTuple):
     def of(cls, size: DataSize, questions: float, max_length: int, overlap: int) -> "Portion":
         """Estimate the windows and tokens of `questions` questions from a data set of the given size."""
         windows, tokens = _windows_and_tokens_per_question(size, max_length, overlap)
-        # An answer that lies where two windows overlap is in both of them.
+        # An answer that lies where two windows overlap is in both of them. With one window, nothing overlaps.
         share_in_overlap = overlap / max_length * (1 - 1 / windows)
         answer_windows = size.answerable_share * (1 + share_in_overlap)
         return cls(questions, questions * windows, questions * answer_windows, questions * tokens)
@@ -91,7 +91,8 @@ def _windows_and_tokens_per_question(size: DataSize, max_length: int, overlap: i
     room = max_length - overhead
     stride = room - overlap
     windows = fmean(1 + math.ceil(max(0, length - room) / stride) for length in size.passage_lengths)
-    tokens = fmean(size.passage_lengths) + (windows - 1) * overlap + windows * overhead
+    repeated_passage_tokens = (windows - 1) * overlap
+    tokens = fmean(size.passage_lengths) + repeated_passage_tokens + windows * overhead
     return windows, tokens
 
 
@@ -113,4 +114,4 @@ class Workload:
     @property
     def scored_tokens(self) -> int:
         """The tokens that go through an encoder in all evaluations and in the final test."""
-        return (self.evaluations * self.val_tokens + self.test_tokens) * self.encoders
+        return (self.evaluations * self.val_tokens + self.test_tokens) * self.encoders  # An ensemble has several.

@@ -72,13 +72,13 @@ class Augmenter:
 
     @cached_property
     def _passage_operations(self) -> list[tuple[str, Operation]]:
-        """The name and the function of each operation that edits the passage, which is all but the probes."""
+        """The name and the function of each operation that edits the passage without looking at the question."""
         known = operations()
         return [(name, known[name]) for name in parse_operations(self.operations) if name in known]
 
     @cached_property
     def probes(self) -> list[str]:
-        """The names of the probes among the operations."""
+        """The names in `operations` that are probes: changes, such as `typo`, that are made to a whole example."""
         return [name for name in parse_operations(self.operations) if name not in operations()]
 
     @property
@@ -103,8 +103,8 @@ class Augmenter:
     ) -> Passage:
         """Make one edited copy of `text`, in which the (start, end) `answers` are intact and at their new offsets.
 
-        Each `copy` number gives different edits. If the answers belong to several questions, `own_answers` says how
-        many of the first belong to this one: only those define the answer's sentence for `edit_place`.
+        Each `copy` number gives different edits. If the answers belong to several questions, list this question's
+        first and give their count as `own_answers`. Only they say which sentence is the answer's, for `edit_place`.
         """
         passage = Passage(text, tuple(Span(*answer) for answer in answers))
         if not all(0 <= start < end <= len(text) for start, end in passage.answers):
@@ -132,15 +132,15 @@ class Augmenter:
         all_examples = list(examples)
         copy_indices: dict[int, list[int]] = {}
         used_ids = {example.id for example in examples}
-        sources = ProbeSources(examples)
+        sources = ProbeSources(examples)  # Probes, such as `distractor`, borrow text from other examples.
         has_restricted_edits = bool(self._passage_operations) and self.scope != Scope()
         dropped = 0
         unedited = 0
         for done, indices in enumerate(indices_by_passage.values()):
             progress(done, len(indices_by_passage))
             originals = [examples[index] for index in indices]
-            for number in range(1, self.n_aug + 1):
-                edited_passages = self._edit_shared_passage(originals, number)
+            for copy_number in range(1, self.n_aug + 1):
+                edited_passages = self._edit_shared_passage(originals, copy_number)
                 for index, original, (text, spans) in zip(indices, originals, edited_passages, strict=True):
                     if has_restricted_edits and text == original.passage:
                         unedited += 1
@@ -148,33 +148,38 @@ class Augmenter:
                     if copy is None:
                         dropped += 1
                         continue
-                    copy = self._apply_probes(copy, number, sources)
+                    copy = self._apply_probes(copy, copy_number, sources)
                     if not self._passage_operations and copy == original:  # There are only probes, and none applies.
                         continue
-                    copy_id = _reserve_id(f"{original.id}-{self.operations}{number}", used_ids)
+                    copy_id = _reserve_id(f"{original.id}-{self.operations}{copy_number}", used_ids)
                     copy_indices.setdefault(index, []).append(len(all_examples))
                     all_examples.append(replace(copy, id=copy_id))
         return Augmented(tuple(all_examples), dropped, unedited, copy_indices)
 
-    def _edit_shared_passage(self, examples: Sequence[Example], number: int) -> Iterator[tuple[str, list[Span]]]:
-        """Edit the passage that the examples share. Yields, for each example, the new text and its answers' spans."""
+    def _edit_shared_passage(self, examples: Sequence[Example], copy_number: int) -> Iterator[tuple[str, list[Span]]]:
+        """Edit the passage that the examples share. Yields, for each example, the new text and its answers' spans.
+
+        No edit touches any example's answer. `copy_number` seeds the edits, so that each copy differs.
+        """
         text = examples[0].passage
         all_spans = list(dict.fromkeys(span for example in examples for span in example.spans))
-        shared_copy = None if self.scope.depends_on_question else self.edit(text, all_spans, number)
+        # One edited text serves all examples, unless the place to edit depends on where each one's answer is.
+        shared_copy = None if self.scope.depends_on_question else self.edit(text, all_spans, copy_number)
         for example in examples:
             if shared_copy:
                 protected_spans = all_spans
                 edited = shared_copy
             else:
+                # `edit` finds the answer's sentence from the first `own_answers` spans, and only protects the rest.
                 protected_spans = [*example.spans, *all_spans]
-                edited = self.edit(text, protected_spans, number, own_answers=len(example.spans))
-            new_spans = dict(zip(protected_spans, edited.answers, strict=True))
-            yield edited.text, [new_spans[span] for span in example.spans]
+                edited = self.edit(text, protected_spans, copy_number, own_answers=len(example.spans))
+            new_span_by_old = dict(zip(protected_spans, edited.answers, strict=True))
+            yield edited.text, [new_span_by_old[span] for span in example.spans]
 
     def _make_copy(self, example: Example, text: str, spans: Sequence[Span]) -> Example | None:
         """Give an example its edited passage and spans. Returns None if cleaning has removed all of its answers."""
         answers = example.answers
-        if self.clean:
+        if self.clean:  # The passage was reduced to lower-case letters, so the answers must be too.
             cleaned_answers = [clean_passage(Passage(answer)).text for answer in answers]
             answers = tuple(dict.fromkeys(answer for answer in cleaned_answers if answer))
         nonempty_spans = tuple(dict.fromkeys(span for span in spans if span.start < span.end))
@@ -182,10 +187,13 @@ class Augmenter:
             return None
         return replace(example, passage=text, answers=answers, spans=nonempty_spans)
 
-    def _apply_probes(self, example: Example, number: int, sources: ProbeSources) -> Example:
-        """Apply each of the probes in turn to copy `number` of an example, skipping those that do not apply to it."""
+    def _apply_probes(self, example: Example, copy_number: int, sources: ProbeSources) -> Example:
+        """Apply in turn each probe (a change such as a typo in the question) that is possible for this example.
+
+        `copy_number` seeds the changes. `sources` has other examples, from which a probe may borrow text.
+        """
         for probe in self.probes:
-            changed = probed_copy(probe, example, f"{self.seed} {number}", sources)
+            changed = probed_copy(probe, example, f"{self.seed} {copy_number}", sources)
             if changed:
                 example = changed
         return example

@@ -37,7 +37,7 @@ _CLEANING_TABLE = _CleaningTable()
 def clean_passage(passage: Passage) -> Passage:
     """Reduce a passage to lower-case words, and move its spans to match. An answer with no letters becomes empty."""
     # Cleaning the text in segments between the spans' ends gives the new offset of each of those ends.
-    spans = [*passage.answers, *(mark.span for mark in passage.marks)]
+    spans = [*passage.answers, *(mark.span for mark in passage.marks)]  # A mark shows where an earlier edit was made.
     boundaries = sorted({0, len(passage.text), *(offset for span in spans for offset in span)})
     text = ""
     new_offsets = {0: 0}

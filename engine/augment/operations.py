@@ -45,8 +45,12 @@ def insert_synonyms(passage: Passage, alpha: float, random: Random, synonyms: Sy
 
 
 def _insertion_offsets(passage: Passage) -> list[int]:
-    """Where a word may be inserted: before each word in the scope's place, and at the end if that place reaches it."""
+    """The offsets, outside the answers, at which a word may be inserted.
+
+    They are before each word in the part of the passage that may be edited, and at the end if that part reaches it.
+    """
     words = passage.scope.words_in_place(passage.text, passage.answers)
+    # A word's `opening` is its start, or that of the quotes or brackets before it.
     offsets = [word.opening for word in words if passage.may_change(word.opening, word.opening)]
     includes_last_word = tuple(words[-1:]) == find_words(passage.text)[-1:]
     if includes_last_word:
@@ -99,7 +103,7 @@ def operations() -> dict[str, Operation]:
 
 
 def augmentation_names() -> list[str]:
-    """The names that `--augment` accepts: the operations, and then the probes that can be trained on."""
+    """The names that `--augment` accepts: edits such as `sr`, and then robustness probes such as `typo`."""
     return list(dict.fromkeys([*operations(), *answer_keeping_probes()]))
 
 
@@ -114,17 +118,17 @@ def parse_operations(typed: str) -> tuple[str, ...]:
 
 
 def editable_words(passage: Passage) -> list[Word]:
-    """The words that `edit_words` and `edit_place` allow, and that are not part of an answer."""
+    """The words that the settings `edit_words` and `edit_place` allow to be edited, and that are in no answer."""
     return [word for word in _words_in_scope(passage) if passage.may_change(word.start, word.end)]
 
 
 def _words_in_scope(passage: Passage) -> list[Word]:
-    """The words that `edit_words` and `edit_place` allow, including those inside answers."""
+    """The words of the class and in the place that the user chose to edit, including those inside answers."""
     return passage.scope.select_words(passage.text, passage.answers)
 
 
 def _count_edits(passage: Passage, alpha: float) -> int:
-    """The number of edits to make: a share `alpha` of the words in scope, and at least one."""
+    """The number of edits to make: a share `alpha` of the words of the chosen class and place, and at least one."""
     return max(1, round(alpha * len(_words_in_scope(passage))))
 
 

@@ -28,7 +28,8 @@ def is_edit(value: object) -> bool:
     """Whether a plug-in's value is an `Edit` whose fields have the right types. numpy's integers are accepted."""
     if not isinstance(value, Edit):
         return False
-    return isinstance(value.text, str) and all(isinstance(offset, int | Integral) for offset in value[:2])
+    has_integer_offsets = all(isinstance(offset, int | Integral) for offset in (value.start, value.end))
+    return isinstance(value.text, str) and has_integer_offsets
 
 
 def in_text_order(edits: Iterable[Edit]) -> list[Edit]:
@@ -77,14 +78,18 @@ class Passage:
         return not any(start < answer.end and answer.start < end for answer in self.answers)
 
     def edited(self, edits: Iterable[Edit], operation: str) -> "Passage":
-        """Apply the edits of the named operation, and return a new passage whose answers and marks have moved along."""
+        """Apply the edits of the named operation, and return a new passage whose answers' spans have moved along.
+
+        Its `marks` record where it was edited: the new edits, and the earlier ones that these leave untouched.
+        """
         edits = self._check_edits(edits, operation)
         edit_ends = [edit.end for edit in edits]
         # shifts[i] is how far the text moves that comes after the first i edits.
         shifts = [0, *accumulate(length_change(edit) for edit in edits)]
 
         def move(span: Span) -> Span:
-            shift = shifts[bisect_right(edit_ends, span.start)]
+            edits_before = bisect_right(edit_ends, span.start)
+            shift = shifts[edits_before]
             return Span(span.start + shift, span.end + shift)
 
         def is_untouched(span: Span) -> bool:

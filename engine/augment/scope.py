@@ -38,7 +38,7 @@ class Scope:
         return self.words not in ("any", "function")
 
     def select_words(self, text: str, answers: Sequence[Span]) -> list[Word]:
-        """The words of the text that are in the scope's place and of its class."""
+        """The words of the text that are in the part that `place` names, and of the class `words`, such as "noun"."""
         words = self.words_in_place(text, answers)
         if self.words == "any":
             return words
@@ -51,12 +51,13 @@ class Scope:
         return word not in STOP_WORDS and wordnet.word_class(word) == self.words
 
     def words_in_place(self, text: str, answers: Sequence[Span]) -> list[Word]:
-        """The words of the text that are in the scope's place, whatever their class."""
+        """The words in the part of the text that `place` names: a third of each sentence, or certain sentences."""
         words = find_words(text)
         if self.place == "any":
             return list(words)
         if self.place in _THIRDS:
             return _words_in_third(words, self.place)
+        # This question's answers come first, before those of other questions. A count of None means that all are its.
         answer_sentences = _sentences_with_answers(words, answers[: self.own_answers])
         if self.place == "answer-sentence":
             return [word for word in words if word.sentence in answer_sentences]
@@ -77,8 +78,9 @@ def _words_in_third(words: Sequence[Word], third: str) -> list[Word]:
     words_before = Counter[int]()
     selected = []
     for word in words:
-        centre = words_before[word.sentence] + 0.5
-        if _THIRDS[int(3 * centre / sentence_lengths[word.sentence])] == third:
+        centre = words_before[word.sentence] + 0.5  # The middle of this word, in words from its sentence's start.
+        third_index = int(3 * centre / sentence_lengths[word.sentence])
+        if _THIRDS[third_index] == third:
             selected.append(word)
         words_before[word.sentence] += 1
     return selected

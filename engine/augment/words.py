@@ -72,6 +72,7 @@ def _is_punctuation(character: str) -> bool:
 
 def _ends_sentence(word: str, gap: str) -> bool:
     """Whether a sentence ends in the `gap` that follows a word. The full stop of "Dr." or "U.S." does not end one."""
-    if word.lower() in _ABBREVIATIONS or all(len(part) == 1 and part.isalpha() for part in word.split(".")):
+    is_initials = all(len(part) == 1 and part.isalpha() for part in word.split("."))
+    if word.lower() in _ABBREVIATIONS or is_initials:
         gap = gap.removeprefix(".")
     return bool(_SENTENCE_END.search(gap))

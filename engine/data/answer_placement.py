@@ -39,8 +39,9 @@ class LocatedAnswer(NamedTuple):
 
 
 def place_answer(passage: str, text: str, start: int, end: int | None = None) -> LocatedAnswer:
-    """Verify an answer at its offset, or else find it. `start` is negative if the file gives none."""
+    """Verify that the answer `text` is at the offset `start`, or else find it. `start` is negative if it is unknown."""
     if not text.isascii() and not occurs_at(passage, text, start):
+        # An accent may be one character with its letter (composed), or a mark after it. The two forms do not match.
         both_are_composed = unicodedata.is_normalized("NFC", text) and unicodedata.is_normalized("NFC", passage)
         if not both_are_composed:
             answer = _place_decomposed(passage, text, start, end)
@@ -50,7 +51,7 @@ def place_answer(passage: str, text: str, start: int, end: int | None = None) ->
 
 
 def _place_as_written(passage: str, text: str, start: int, end: int | None) -> LocatedAnswer:
-    """Verify or find an answer without Unicode normalization, trying the most trustworthy readings first."""
+    """Verify or find an answer without Unicode normalization. `start` is negative if the file gives no offset."""
     number_span = _find_respelled_number(passage, text, start)
     if number_span is not None:
         return LocatedAnswer(number_span.of(passage), number_span, "respelled")
@@ -105,7 +106,7 @@ def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> L
     span = Span(bisect_left(offsets, decomposed_span.start), bisect_left(offsets, decomposed_span.end))
     if (offsets[span.start], offsets[span.end]) != decomposed_span:
         return None  # It matched part of a character, such as a Korean syllable.
-    if problem == "abridged":
+    if problem == "abridged":  # The text leaves out words of the span on purpose, so it stays as written.
         return LocatedAnswer(text, span, problem)
     answer = _adopt_passage_spelling(passage, text, span, problem)
     if problem in ("doubtful", "guessed"):  # An uncertain position matters more to the user than a spelling.
@@ -163,7 +164,7 @@ def _search_inside_words(passage: str, text: str, start: int) -> LocatedAnswer:
 
 
 def _match_abridged(passage: str, text: str, span: Span) -> LocatedAnswer | None:
-    """Accept `span` if `text` has its words in order, from its first to its last, perhaps with some left out."""
+    """The answer at `span` if `text` is the span's words, perhaps with some inner ones left out. Otherwise None."""
     text_words = re.findall(r"\w+", text.lower())
     span_words = re.findall(r"\w+", span.of(passage).lower())
     if not text_words or not _is_subsequence(text_words, span_words):

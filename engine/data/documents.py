@@ -44,7 +44,7 @@ def document_names(examples: Sequence[Example]) -> dict[str, set[str]]:
 
 
 def default_group(names: Mapping[str, Collection[str]]) -> str:
-    """The column that names the data's documents, or `PASSAGE` if none does. `names` is from `document_names`."""
+    """The column that names the data's documents, or `PASSAGE` if none does. `names` has each column's values."""
     for column in DOCUMENT_COLUMNS:
         if len(names.get(column, ())) >= MIN_DOCUMENTS:
             return column
@@ -52,7 +52,7 @@ def default_group(names: Mapping[str, Collection[str]]) -> str:
 
 
 def check_group(group: str, columns: Iterable[str]) -> None:
-    """Raise an InputError unless `group` is `PASSAGE` or one of the data's columns."""
+    """Raise an InputError unless `group`, which says what a split keeps whole, is `PASSAGE` or one of the columns."""
     names = list(dict.fromkeys(columns))
     if group != PASSAGE and plain(group) not in map(plain, names):
         choices = ", ".join([PASSAGE, *names])

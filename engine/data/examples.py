@@ -136,10 +136,10 @@ class DataSet:
         return replace(self, examples=self.examples + self.left_out, left_out=())
 
     def with_unlabelled_marked(self) -> Self:
-        """A copy for a teacher to label: `examples` include the unlabelled questions, with `has_label` false."""
+        """A copy for a teacher model to label: `examples` include the unlabelled questions, with `has_label` false."""
         if self.labelled:
             labelled = self.examples
-            unlabelled = self.left_out
+            unlabelled = self.left_out  # A file with labels has its unlabelled questions set aside there.
         else:
             labelled = ()
             unlabelled = self.examples + self.left_out

@@ -30,14 +30,17 @@ class Exposure:
     """The run's own val questions. If they were used for model selection, a child adds them to its `chosen_on`."""
 
     def after(self, train: Iterable[Example], val: Iterable[Example]) -> "Exposure":
-        """The exposure of a run that inherits this one, trains on `train` and validates on `val`."""
+        """This record of the data that a model has seen, updated for a run that uses `train` and validates on `val`."""
         passages = {example.passage for example in train}
         trained_on = self.trained_on.union(map(_passage_hash, passages))
         validated_on = frozenset(map(_question_hash, val))
         return Exposure(trained_on, self.chosen_on, validated_on)
 
     def marked(self, examples: Sequence[Example]) -> tuple[Example, ...]:
-        """Copies of the examples whose `trained_on` and `chosen_on` say whether this exposure includes them."""
+        """Copies of the examples, with flags that say whether the model has seen them.
+
+        `trained_on` means that it trained on the passage, and `chosen_on` that model selection used the question.
+        """
         passage_hash = cache(_passage_hash)
         marked_examples = []
         for example in examples:
@@ -55,7 +58,10 @@ class Exposure:
 
 
 def read_exposure(run_folder: Path) -> Exposure | None:
-    """A run's saved exposure, or None if the file is missing or damaged. A zip file has checksums, so damage shows."""
+    """The saved hashes of the data that a run's weights were trained or selected on.
+
+    None if the file is missing or damaged. A zip file has checksums, so damage shows.
+    """
     try:
         with np.load(run_folder / EXPOSURE) as stored:
             hashes = {name: frozenset(stored[name].tolist()) for name in Exposure.__dataclass_fields__}

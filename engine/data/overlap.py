@@ -52,6 +52,7 @@ class HeldOutText:
         text = squeezed(passage)
         if text in self._passages:
             return True
+        # `_chunks` has the held-out passages in pieces of a fixed length. One may begin anywhere in this text.
         starts = range(len(text) - _CHUNK_LENGTH + 1)
         return any(text[start : start + _CHUNK_LENGTH] in self._chunks for start in starts)
 

@@ -25,8 +25,9 @@ SPLIT_SEED = 42
 def assign_units(strata: Sequence[Stratum], shares: Mapping[PartName, float], salt: str) -> dict[str, PartName]:
     """Assign each document or passage to a part, so that each part gets about its share of each stratum's questions.
 
+    A unit is a document or a passage. A stratum, such as one data set, is a list with the key of each question's unit.
     The units are shuffled by a hash of `salt` and their key. The part that is furthest below its share gets the next
-    one. Returns the part for each unit key.
+    one. Returns the part for each unit's key.
     """
     assignment: dict[str, PartName] = {}
     for keys in strata:
@@ -62,7 +63,10 @@ def _oversized_units(questions_per_unit: Counter[str], shares: Mapping[PartName,
 
 
 def pool_small_strata(strata: Sequence[Stratum]) -> list[Stratum]:
-    """Join the strata that have too few documents to be divided by themselves, such as files of one document each."""
+    """Join into one the strata that have too few documents to be split by themselves, such as one-document files.
+
+    A stratum is data that is split in proportion, given as a list with the key of each question's document.
+    """
     divisible = []
     pooled: list[str] = []
     for keys in strata:
@@ -76,9 +80,12 @@ def pool_small_strata(strata: Sequence[Stratum]) -> list[Stratum]:
 
 
 def select_fold(datasets: Sequence[DataSet], fold: int, folds: int, group: str = PASSAGE) -> list[DataSet]:
-    """Each data set's examples in one cross-validation fold, counted from 1. `group` says what stays whole."""
+    """Each data set's examples in one cross-validation fold, counted from 1.
+
+    No document is divided between folds. `group` is the column that names documents, or `PASSAGE` to go by passage.
+    """
     keys_by_dataset = [unit_keys(dataset.examples, group) for dataset in datasets]
-    strata: Sequence[Stratum]
+    strata: Sequence[Stratum]  # Each fold gets an equal share of each stratum: a data set, or several small ones.
     if group == PASSAGE:
         strata = keys_by_dataset
         for dataset, keys in zip(datasets, keys_by_dataset, strict=True):
@@ -108,7 +115,7 @@ def held_out_part(datasets: Sequence[DataSet], share: float, group: str) -> list
     keys_by_dataset = [unit_keys(dataset.examples, group) for dataset in datasets]
     shares = {"train": 1 - share, "val": share}
     assignment = assign_units(pool_small_strata(keys_by_dataset), shares, salt=f"{SPLIT_SEED} ")
-    if len(assignment) < 2:
+    if len(assignment) < 2:  # It has an entry for each document or passage.
         raise InputError(
             f"The data has a single {unit_noun(group)}, so no part of it can be held out.",
             "Add more data, or give separate validation data with --val.",
@@ -119,7 +126,10 @@ def held_out_part(datasets: Sequence[DataSet], share: float, group: str) -> list
 def _select_part(
     datasets: Sequence[DataSet], keys_by_dataset: Sequence[Stratum], assignment: Mapping[str, PartName], part: PartName
 ) -> list[DataSet]:
-    """The data sets with only the examples whose keys were assigned to `part`. Those left empty are dropped."""
+    """The data sets with only the examples that are in `part`. Those left empty are dropped.
+
+    `keys_by_dataset` has the key of each example's document or passage, and `assignment` the part of each key.
+    """
     selected = []
     for dataset, keys in zip(datasets, keys_by_dataset, strict=True):
         keyed_examples = zip(keys, dataset.examples, strict=True)

@@ -42,6 +42,7 @@ class DataProfile:
         examples = dataset.examples
         labelled = len(examples) if dataset.labelled else 0
         answers = [example.spans[0].of(example.passage) for example in examples if example.spans]
+        # A few values of each column are enough to tell whether it names documents.
         documents = {column: sorted(names)[:MIN_DOCUMENTS] for column, names in document_names(examples).items()}
         return cls(
             labelled=labelled,
@@ -73,7 +74,7 @@ class DataProfile:
 
     def answer_length(self, share: float) -> int:
         """A quantile of the answers' lengths in tokens, such as the 99th percentile for 0.99. 0 with no answers."""
-        needed = share * sum(self.answer_tokens.values())
+        needed = share * sum(self.answer_tokens.values())  # `answer_tokens` has the number of answers of each length.
         covered = 0
         for length in sorted(self.answer_tokens):
             covered += self.answer_tokens[length]

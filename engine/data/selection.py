@@ -50,7 +50,10 @@ def select_examples(
     generated: Path | None = None,
     read_options: Mapping[Path, ReadOptions] | None = None,
 ) -> SelectedData:
-    """Read a run's files and apply its fold or hold-out, its rule on overlap, and its limits.
+    """Read a run's files, and choose the examples that it trains on and those that it is scored on.
+
+    This takes the run's fold or held-out share of the val data, drops training data that overlaps the val or test data
+    where the spec asks for that, and applies the limits on size.
 
     `generated` is a file of generated questions, which joins the training data. `read_options` is for files whose
     columns the user has named.
@@ -58,12 +61,12 @@ def select_examples(
     train, val, test = (
         _read_split(spec, split, files.get(split, {}), cache_folder, monitor, read_options or {}) for split in SPLITS
     )
-    if spec.reads_passages_only:
+    if spec.reads_passages_only:  # No labels are needed, so the unlabelled questions' passages count too.
         train = [dataset.with_left_out() for dataset in train]
-    elif not spec.needs_answers("train"):
+    elif not spec.needs_answers("train"):  # A teacher model supplies the targets.
         train = [dataset.with_unlabelled_marked() for dataset in train]
 
-    if val and spec.divides_val:
+    if val and spec.divides_val:  # The run validates on one fold, or on a held-out share.
         val = _select_val_part(spec, val)
         train = _drop_held_out_documents(train, val, spec.group, files, monitor)
     scored = [*val, *test]
@@ -85,7 +88,8 @@ def select_examples(
         val = []
         test = []
 
-    train = [dataset.limited(spec.limit).limited(spec.shots_of("train"), spec.seed) for dataset in train]
+    shots = spec.shots_of("train")  # In few-shot training, how many questions the seed draws from each data set.
+    train = [dataset.limited(spec.limit).limited(shots, spec.seed) for dataset in train]
     val = [dataset.limited(spec.limit) for dataset in val]
     test = [dataset.limited(spec.limit) for dataset in test]
     return SelectedData(train, val, test, excluded)
@@ -144,7 +148,7 @@ def _drop_held_out_documents(
 def _drop_scored_passages(
     train: Sequence[DataSet], scored: Sequence[DataSet], monitor: Monitor
 ) -> tuple[list[DataSet], int]:
-    """The training data without its questions on passages of `scored`, and the number of questions dropped."""
+    """The training data without its questions on passages of `scored` (val or test data), and how many those were."""
     passage_key = cache(squeezed)
     scored_passages = {passage_key(example.passage) for dataset in scored for example in dataset.examples}
     remaining = []
@@ -160,7 +164,7 @@ def _drop_scored_passages(
 
 
 def _drop_overlapping_passages(train: Sequence[DataSet], scored: Sequence[DataSet], monitor: Monitor) -> list[DataSet]:
-    """The training passages that share no long stretch of text with a passage of `scored`."""
+    """The training passages that share no long stretch of text with a passage of `scored`, the val and test data."""
     remaining = []
     for dataset in train:
         filtered = _without_shared_text(dataset, scored)
@@ -172,7 +176,7 @@ def _drop_overlapping_passages(train: Sequence[DataSet], scored: Sequence[DataSe
 
 
 def _read_generated_questions(file: Path, scored: Sequence[DataSet], monitor: Monitor) -> DataSet:
-    """Read generated questions, without those on text of the `scored` data.
+    """Read questions that a model generated, without those on text of `scored`, the val and test data.
 
     The run that generated them may have had other val and test data than this run, so they are filtered again.
     """

@@ -107,7 +107,8 @@ class Windows:
         ids, segments = self._template.join(question[: self._max_question_tokens], passage)
         passage_start = len(ids) - len(self._template.after) - length
 
-        answer = (0, 0)
+        answer = (0, 0)  # This stands for "the whole answer is not in this window".
+        # Counted from the window's first passage token. Both are negative if the example has no answer span.
         answer_first, answer_last = (arrays.answer_tokens[example] - first_token).tolist()
         if answer_first >= 0 and answer_last < length:
             answer = (passage_start + answer_first, passage_start + answer_last)
@@ -121,7 +122,7 @@ class Windows:
 
     def answer_lengths(self) -> Ints:
         """For each example, the number of tokens in its first answer, or 0 if it has none in the passage."""
-        first, last = self._arrays.answer_tokens.T
+        first, last = self._arrays.answer_tokens.T  # Token indices, which are -1 if there is no answer.
         return np.where(first >= 0, last - first + 1, 0)
 
     def shortest_answer_lengths(self) -> list[int]:
@@ -138,6 +139,7 @@ class Windows:
         """Where an example's whole passage starts and stops in the flat arrays of passage tokens."""
         first_window = self._window_bounds[example_index]
         last_window = self._window_bounds[example_index + 1] - 1
+        # A window's row is (its example, its first passage token, its number of passage tokens).
         _, start, _ = self._arrays.rows[first_window].tolist()
         _, last_window_start, last_window_length = self._arrays.rows[last_window].tolist()
         return start, last_window_start + last_window_length
@@ -149,7 +151,8 @@ class Windows:
 
     def _answer_is_in_a_window(self) -> NDArray[np.bool_]:
         """(examples,): whether any of the example's windows contains its whole answer."""
-        windows_with_answer = np.bincount(self.example_of[self.hold_answers()], minlength=len(self.examples))
+        example_of_each_answer_window = self.example_of[self.hold_answers()]
+        windows_with_answer = np.bincount(example_of_each_answer_window, minlength=len(self.examples))
         return windows_with_answer > 0
 
     def hold_answers(self) -> NDArray[np.bool_]:
@@ -159,7 +162,7 @@ class Windows:
         return (answer_first >= first_token) & (answer_last < first_token + length)  # type: ignore[no-any-return]
 
     def lack_labels(self) -> NDArray[np.bool_]:
-        """(windows,): whether the window's example is unlabelled, so that only a teacher can supervise it."""
+        """(windows,): whether the window's example is unlabelled, so that only a teacher model can supervise it."""
         is_unlabelled = np.array([not example.has_label for example in self.examples], dtype=bool)
         return is_unlabelled[self.example_of]
 
@@ -189,13 +192,13 @@ class Windows:
         return [f"{questions} had more than {limit} tokens. The model sees only the first {limit}."]
 
     def tokens_of(self, index: int, span: Span) -> tuple[int, int] | None:
-        """The positions in a window of the first and last token of a span. None unless the window contains it all."""
+        """The positions in window `index` of a character span's first and last token. None unless it holds them all."""
         offsets = self.offsets(index)
         tokens = _tokens_overlapping(offsets, span)
         if len(tokens) == 0:
             return None
         starts_before_window = span.start < offsets[0, 0]
-        if starts_before_window or span.end > self.characters(index, 0, len(offsets) - 1).end:
+        if starts_before_window or span.end > self.characters(index, first_token=0, last_token=len(offsets) - 1).end:
             return None
         passage_start = self[index].passage_start
         return passage_start + int(tokens[0]), passage_start + int(tokens[-1])
@@ -206,7 +209,7 @@ class Windows:
         return self._arrays.passage_offsets[first_token : first_token + length]
 
     def characters(self, index: int, first_token: int, last_token: int) -> Span:
-        """The span of the passage that some tokens cover. They are counted from the window's first passage token."""
+        """The passage's characters that some tokens cover, counted from the first passage token of window `index`."""
         example_index, window_start, _ = self._arrays.rows[index].tolist()
         passage = self.examples[example_index].passage
         offsets = self._arrays.passage_offsets
@@ -284,6 +287,7 @@ class WindowCutter:
     def _stride(self, passage_capacity: int) -> int:
         """How many tokens apart a question's windows begin, if each has room for `passage_capacity` passage tokens."""
         # Beside a very long question the windows overlap less than was asked for, or they would hardly advance.
+        # `_capacity` is a window's room for the question and the passage together.
         min_stride = min(passage_capacity, self._capacity - self._overlap) // 2
         return max(passage_capacity - self._overlap, min_stride)
 
@@ -302,8 +306,8 @@ class WindowCutter:
         question_lengths = np.minimum(np.diff(question_bounds), self._max_question_tokens)
         passage_capacities = (self._capacity - question_lengths).tolist()
 
-        answer_tokens = np.full((len(examples), 2), -1, dtype=np.int64)
-        rows = []
+        answer_tokens = np.full((len(examples), 2), -1, dtype=np.int64)  # First and last token, or -1 for no answer.
+        rows = []  # For each window: its example, its first passage token, and its number of passage tokens.
         for index, (example, capacity) in enumerate(zip(examples, passage_capacities, strict=True)):
             passage_start, passage_stop = token_ranges[example.passage]
             if example.spans:

@@ -59,7 +59,10 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
 
 
 def _with_document_ids(examples: Sequence[Example]) -> Sequence[Example]:
-    """Make each passage a document if the data has none, so that no later split parts a passage from its copies."""
+    """If the data names no documents, give each example a hash of its passage as its document id.
+
+    Edited copies inherit the id, so no later split parts a passage from its copies.
+    """
     if default_group(document_names(examples)) != PASSAGE:
         return examples
     with_ids = []
@@ -71,7 +74,7 @@ def _with_document_ids(examples: Sequence[Example]) -> Sequence[Example]:
 
 
 def previews(workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]) -> list[EditPreview]:
-    """A few examples, each as it is and after the edit that `fields` name or, if they name none, after each edit."""
+    """A few examples, each as it is and augmented. If the settings in `fields` name no edit, each edit is shown."""
     spec = _parse_augment_fields(fields)
     samples = _pick_samples(_read_limited(workspace, data, spec.limit))
     return [_preview_edits(sample, spec) for sample in samples]
@@ -108,7 +111,10 @@ def _pick_samples(datasets: Sequence[DataSet]) -> list[_PreviewSample]:
 
 
 def _make_sample(example: Example, sources: ProbeSources) -> _PreviewSample:
-    """Prepare an example for previews, by gathering all answers on its passage from the examples in `sources`."""
+    """Prepare an example for previews, by listing the spans that edits must spare.
+
+    Those are its own answers first, and then all answers that the examples in `sources` have on its passage.
+    """
     protected_spans = list(example.spans)
     for other in sources.examples:
         if other.passage == example.passage:
@@ -117,7 +123,7 @@ def _make_sample(example: Example, sources: ProbeSources) -> _PreviewSample:
 
 
 def preview_example(example: Example, dataset: DataSet, edit: str) -> Passage:
-    """The passage of one of a data set's examples, after the augmentation or probe named `edit`."""
+    """The passage of one of a data set's examples after `edit`: an augmentation, or a robustness test like `filler`."""
     sample = _make_sample(example, ProbeSources(dataset.examples))
     if edit in probes():
         original = Passage(example.passage, example.spans)
@@ -138,16 +144,21 @@ def _preview_edits(sample: _PreviewSample, spec: SupervisedSpec) -> EditPreview:
     for name in names:
         operation_augmenter = replace(augmenter, operations=name)
         edited = operation_augmenter.edit(example.passage, sample.protected_spans, own_answers=answer_count)
+        # The example's own answers come first among the protected spans, and only they are shown.
         edited = replace(edited, answers=edited.answers[:answer_count])
-        for probe in augmenter.probes:
-            edited = _apply_probe(probe, example, edited, f"{spec.seed} 1", sample.sources)
+        first_copy_seed = f"{spec.seed} 1"
+        for probe in augmenter.probes:  # Changes to the whole example, such as `typo`, follow the passage's edits.
+            edited = _apply_probe(probe, example, edited, first_copy_seed, sample.sources)
         passages[name] = edited
     return example, passages
 
 
 def _apply_probe(probe: str, example: Example, passage: Passage, seed: str, sources: ProbeSources) -> Passage:
-    """Apply a probe to `passage`, which is the example's, perhaps edited. Each stretch that it changes gets a mark."""
-    question = passage.question or example.question
+    """Apply a probe, a change such as `typo` or `filler`, to an example whose text so far is `passage`.
+
+    The result's `marks` say which stretches of the passage are new, for a preview to highlight.
+    """
+    question = passage.question or example.question  # A passage carries the question only once that has changed.
     before = replace(example, question=question, passage=passage.text, spans=passage.answers)
     after = probed_copy(probe, before, seed, sources) or before
     changed_question = after.question if after.question != example.question else None

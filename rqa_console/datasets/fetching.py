@@ -75,7 +75,10 @@ def _not_fetched(
 
 
 def _conflict_with_users_files(workspace: Workspace, source: MrqaFile) -> str | None:
-    """Why no more parts of a source may be added, if the user has a part of it that rqa did not split off."""
+    """Why a benchmark file must not be fetched, or None if it may be.
+
+    It must not if the user already has a part of it, such as its val set, that does not come from rqa's own split.
+    """
     for folder in source.parts:
         file = _find_existing_file(workspace, folder, source)
         if file and not is_own_cut(file):
@@ -123,7 +126,7 @@ def _base_url(mirror: str) -> str:
 
 
 def _find_existing_file(workspace: Workspace, folder: str, source: MrqaFile) -> Path | None:
-    """The source's file in one of the benchmark's folders, if it is there.
+    """The file of the data set `source` in one of the benchmark's folders, such as `oodomain_val`, if it is there.
 
     Any suffix counts, since a second file of the same data set would be trained on twice.
     """
@@ -142,6 +145,7 @@ def _download_and_split(
     """Download one MRQA file, write its part into each of `folders`, and delete the download."""
     archive = workspace.internal / "downloads" / source.file
     download(f"{base_url}/{source.file}", archive, source.md5, progress)
+    # `source.parts` has the number of questions for each folder.
     parts = mrqa.cut_by_passage(read_dataset(archive).examples, source.parts)
     for folder in folders:
         if _find_existing_file(workspace, folder, source):  # Someone put it there during the download.

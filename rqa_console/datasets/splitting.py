@@ -135,9 +135,13 @@ def _assign_passages(
     share_by_split: Mapping[str, float],
     seed: int,
 ) -> dict[str, str]:
-    """The split of each passage. Documents stay whole, and each split gets about its share of each of `subsets`."""
+    """The split of each passage. Documents stay whole, and each split gets about its share of each of `subsets`.
+
+    `group` is the column that names documents, or `PASSAGE` to split by passage.
+    """
+    # A unit is what must stay together: a document, with any others that share a passage with it.
     unit_by_passage = _link_passages_into_units(all_examples, group)
-    strata: list[Stratum] = []
+    strata: list[Stratum] = []  # For each subset, the unit of each of its questions.
     for examples in subsets:
         strata.append([unit_by_passage[example.passage] for example in examples])
     if group != PASSAGE:

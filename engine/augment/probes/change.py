@@ -54,6 +54,7 @@ class Change:
         if not all(is_edit(edit) for edit in edits):
             raise ValueError(f"its edits must be {EXPECTED_EDITS}")
         edits = in_text_order(edits)
+        # These offsets never decrease if the edits lie one after another inside the passage.
         offsets = [0, *(offset for edit in edits for offset in (edit.start, edit.end)), len(passage)]
         if any(offset > next_offset for offset, next_offset in pairwise(offsets)):
             raise ValueError("its edits overlap, or lie outside the passage")

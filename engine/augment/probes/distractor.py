@@ -60,6 +60,7 @@ def distractor(example: Example, random: Random, sources: ProbeSources) -> Chang
         return None
     before = _TOKEN.findall(example.question[: question_word.start()])
     after = _TOKEN.findall(example.question[question_word.end() :])
+    # The result keeps each word's position, so the question word is still at len(before).
     words = _change_subject([*before, question_word[0].lower(), *after], example, random)
     if not words:
         return None
@@ -162,7 +163,10 @@ def _classify_question(example: Example) -> _QuestionType:
 
 
 def _pick_wrong_answer(example: Example, random: Random, sources: ProbeSources) -> str | None:
-    """Find an answer of the right type that would score no F1: a similar question's answer, or an invented one."""
+    """Find an answer of the right type, such as a year, that shares no content word with the gold answers.
+
+    It is that of a similar question on another passage in `sources`, or else an invented one.
+    """
     wanted = _classify_question(example)
     others = [(other, _classify_question(other)) for other in sources.unrelated_to(example, random) if other.answers]
     others.sort(key=lambda pair: pair[1].next_word != wanted.next_word)  # Those with the same next word come first.

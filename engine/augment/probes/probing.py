@@ -27,17 +27,20 @@ _BUILT_IN: dict[str, Probe] = {
 
 
 def probes() -> dict[str, Probe]:
-    """The built-in probes and then the plug-ins', by name."""
+    """The probes (functions that change an example to test robustness) by name: built-in ones, then the plug-ins'."""
     return extended("PROBES", _BUILT_IN)
 
 
 def answer_keeping_probes() -> list[str]:
-    """The names of the probes that can serve as augmentations: they change an example, and it stays answerable."""
+    """The names of the robustness tests that can be trained on too: they change an example, and it stays answerable."""
     return [name for name in probes() if name not in (CLEAN, "no-question")]
 
 
 def probed(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
-    """Apply the named probe to the examples, and return those that it applies to, each linked to its original."""
+    """Change the examples by the named probe, a robustness test such as `typo`. Those it cannot change are left out.
+
+    Each result's `original` has hashes of the example that it was made from, so that their scores can be paired.
+    """
     sources = ProbeSources(examples)
     changed_examples = []
     for example in examples:
@@ -49,7 +52,10 @@ def probed(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
 
 
 def probed_copy(name: str, example: Example, seed: str, sources: ProbeSources) -> Example | None:
-    """Apply the named probe to one example. Returns None if it does not apply, or if it would change nothing."""
+    """Change one example by the named probe, a robustness test such as `typo`. It may borrow text from `sources`.
+
+    Returns None if the probe does not apply or changes nothing. The control, `CLEAN`, returns the example as it is.
+    """
     # Seeded by content, so that the draws do not depend on the example's position in the data.
     random = Random(f"{name} {seed} {example.question} {example.passage}".encode(errors="surrogatepass"))
     with explaining_plugin_errors():

@@ -61,7 +61,7 @@ def prodigy_row(task: Node) -> Node:
 
 
 def _labelled_row(task: Node, data: dict[str, Any], answers: list[Any] | None) -> Node:
-    """A row of `data` with `answers` in the `LABEL_COLUMNS`. If `answers` is None, the row has no label."""
+    """A row of `data` with its `answers` added. An empty list means unanswerable, and None that there is no label."""
     if answers is not None:
         data = data | {_ANSWERS_COLUMN: answers, _NO_ANSWER_COLUMN: not answers}
     return Node(data, task.path, task.location)

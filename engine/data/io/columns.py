@@ -85,7 +85,7 @@ def named_columns(typed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
 
 
 def _resolve_field(typed_field: str) -> str:
-    """The field that the user means. It may be typed under any name that its column could have."""
+    """The part of an example that the user means, such as "context" for "passage". Any usual column name will do."""
     name = plain(typed_field)
     for field, groups in _USUAL_NAMES.items():
         if any(name in group for group in groups) or name in _FIELD_ALIASES.get(field, ()):
@@ -95,7 +95,7 @@ def _resolve_field(typed_field: str) -> str:
 
 @lru_cache(maxsize=64)
 def columns_in(names: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) -> FieldColumns:
-    """Work out which of a row's column `names` holds each field.
+    """Work out which of a row's column `names` holds each field of an example: the question, the context and so on.
 
     `named` has the pairs of field and column that the user gave. The other fields are found by their usual names.
     """
@@ -112,12 +112,12 @@ def columns_in(names: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) 
                 f"has both {candidates[0]!r} and {candidates[1]!r}, and either may hold the {field}. "
                 f"Rename one, or choose with `rqa data convert --column {field}=NAME`."
             )
-    column_by_field.pop(RESERVED, None)
+    column_by_field.pop(RESERVED, None)  # This is no field. It only kept its column from being taken for one.
     return FieldColumns(**column_by_field, ambiguity=ambiguity)
 
 
 def match_usual_names(names: Collection[str], usual_names: NameGroups) -> list[str]:
-    """The column `names` that belong to the first group of `usual_names` that any of them belongs to."""
+    """The column `names` that match a usual name. `usual_names` has groups, best first, and only one group is used."""
     for group in usual_names:
         matches = [name for name in names if plain(name) in group]
         if matches:

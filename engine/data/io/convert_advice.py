@@ -89,7 +89,7 @@ class _ColumnGuesser:
             return 0
 
         self._guess("answer", excerpt_length)
-        self._guess("answer", lambda text, _: bool(_PRINTED_SPANS.match(text)))
+        self._guess("answer", lambda text, _: bool(_PRINTED_SPANS.match(text)))  # Only if the first guess found none.
         answers = self.texts("answer")
         self._guess("answer_start", lambda text, index: _is_answer_offset(text, answers[index], passages[index]))
 
@@ -144,7 +144,7 @@ def _convert_command(path: Path, names: Sequence[str], guesser: _ColumnGuesser, 
         command += ["--no-answer-text", text]
 
     distinct_questions = set(zip(guesser.texts("question"), passages, strict=True))
-    if len(distinct_questions) < len(passages):
+    if len(distinct_questions) < len(passages):  # Some question has several rows, presumably one for each answer.
         command.append("--merge")
     if options.encoding != "utf-8":
         command += ["--encoding", options.encoding]
@@ -152,7 +152,10 @@ def _convert_command(path: Path, names: Sequence[str], guesser: _ColumnGuesser, 
 
 
 def _guess_no_answer_texts(answers: Sequence[str], passages: Sequence[str]) -> list[str]:
-    """A list of the commonest answer that is not in its passage, if it is frequent enough to mean "no answer"."""
+    """Guess the text that stands for "no answer": the commonest answer that is not in its passage, if it is frequent.
+
+    Returns a list of that one text, or an empty list.
+    """
     absent_answers: Counter[str] = Counter()
     for answer, passage in zip(answers, passages, strict=True):
         # Some data sets append their marker to each passage, so a match at the very end does not count.

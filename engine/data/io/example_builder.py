@@ -100,7 +100,10 @@ class ExampleBuilder:
     def _add_question(
         self, node: Node, columns: FieldColumns, passage: str, extra_columns: tuple[tuple[str, str], ...]
     ) -> None:
-        """Make an example of the question in `node`, verify its answers, and record its problems."""
+        """Make an example of the question in `node`, verify its answers, and record its problems.
+
+        `columns` names the keys of `node` that hold the question, the answers and so on.
+        """
         question = node.text(columns.question or "").strip()
         example_id = _read_or_generate_id(node, columns, question, passage)
         other_id = ""
@@ -124,7 +127,7 @@ class ExampleBuilder:
         texts, spans = self._verify_answers(node, passage, answers)
         example = Example(example_id, question, passage, texts, spans, extra_columns, other_id=other_id)
         self._examples.append((example, has_label))
-        if example.unlocated:
+        if example.unlocated:  # It has answers, but none was found in the passage.
             self._record_problem("unlocated", node, example.answers[0])
         if not has_label:
             self._record_problem("unlabelled", node, question)
@@ -158,7 +161,7 @@ class ExampleBuilder:
         is_mrqa = node.has("qid") and isinstance(node.optional("detected_answers"), list | dict)
         if is_mrqa:
             spans = [self._verify_mrqa_span(node, passage, *detected) for detected in mrqa_spans(node)]
-        elif node.has(TRAIN_SPANS):
+        elif node.has(TRAIN_SPANS):  # rqa wrote this file, and listed the spans apart from the gold texts.
             train_answers = stated_answers(node, passage, TRAIN_SPANS)
             spans = [locate(passage, answer.text, answer.start) for answer in train_answers]
         else:
@@ -209,7 +212,7 @@ def _has_answer_column(node: Node, columns: FieldColumns) -> bool:
     """Whether the row has a place for answers, even an empty one: a column of texts, or of start and end offsets."""
     if columns.answer or columns.answer_end:
         return True
-    return isinstance(node.optional(columns.answer_start), tuple | list)
+    return isinstance(node.optional(columns.answer_start), tuple | list)  # The start column may hold (start, end).
 
 
 def _loose_form(text: str) -> str:

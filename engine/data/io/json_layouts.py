@@ -110,7 +110,7 @@ def _flat_rows(node: Node, columns: FieldColumns) -> Iterator[Node]:
         yield node.child({"id": node.optional("id")} | node.get("data"), "data")
     elif isinstance(node.optional("row"), dict):  # A row from the Hugging Face Hub's data set viewer.
         yield node.child(node.get("row"), "row")
-    elif isinstance(node.optional(columns.question), list | dict) and not has_tokens(node, columns):
+    elif isinstance(node.optional(columns.question), list | dict) and not has_tokens(node, columns):  # Many questions.
         yield from _rows_from_whole_columns(node, columns)
     else:
         yield node
@@ -119,6 +119,7 @@ def _flat_rows(node: Node, columns: FieldColumns) -> Iterator[Node]:
 def _rows_from_whole_columns(node: Node, columns: FieldColumns) -> Iterator[Node]:
     """Transpose an object of whole columns: lists from `Dataset.to_dict`, or objects from `DataFrame.to_json`."""
     questions = node.optional(columns.question)
+    # Every column comes in the same kind of container as the questions.
     whole_columns = {name: value for name, value in node.fields.items() if isinstance(value, type(questions))}
     lengths_differ = any(len(column) != len(questions) for column in whole_columns.values())
     has_single_context = node.has(columns.context) and columns.context not in whole_columns

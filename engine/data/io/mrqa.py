@@ -26,7 +26,7 @@ class MrqaFile(NamedTuple):
     @property
     def is_cut(self) -> bool:
         """Whether rqa divides or samples the file, and does not use it whole."""
-        return any(self.parts.values())
+        return any(self.parts.values())  # Each value is a number of questions to take, or None for all the rest.
 
 
 def _out_of_domain(val_size: int) -> dict[str, int | None]:
@@ -85,7 +85,7 @@ def cut_by_passage(examples: Sequence[Example], sizes: Mapping[str, int | None])
 
 
 def _choose_subset_with_sum(counts: Sequence[int], target: int) -> list[int]:
-    """The indices of early `counts` whose sum is `target` or, if no choice gives that, the nearest below it."""
+    """The indices of some `counts`, early ones for preference, whose sum is `target` or else the nearest below it."""
     # Take counts in order until little is missing, which keeps the exact search small.
     prefix_length = 0
     missing = target

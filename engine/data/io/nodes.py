@@ -19,7 +19,10 @@ _BOOLEANS = {"true": True, "1": True, "1.0": True, "yes": True, "false": False, 
 
 
 def parse_offset(value: Any) -> int | None:
-    """The whole number in a value, or None. pandas writes `1250.0`, and spreadsheets `1,250`, `1.250` or `1 250`."""
+    """A value as an integer, with any fraction dropped, or None if it is no number.
+
+    pandas writes 1250 as `1250.0`, and spreadsheets as `1,250`, `1.250` or `1 250`.
+    """
     if isinstance(value, str):
         text = value.strip()
         grouped_digits = _GROUPED_DIGITS.fullmatch(text)

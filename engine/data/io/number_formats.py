@@ -50,9 +50,9 @@ class _FormatToken(NamedTuple):
 def format_number(value: float, number_format: str) -> str:
     """The number as Excel shows it, such as `15%` for 0.15 in the format `0%`."""
     tokens, shows_sign = _section_for(value, _parse_sections(number_format))
-    codes = [token.code for token in tokens]
+    codes = [token.code for token in tokens]  # Such as "0", "#" and "%". Literal text has the code "".
     general_text = _format_general(abs(value))
-    number = Decimal(general_text) * 100 ** codes.count("%")
+    number = Decimal(general_text) * 100 ** codes.count("%")  # Each % multiplies by 100.
     if not any(code in _DIGIT_CODES for code in codes):
         text = "".join(general_text if code in ("general", "@") else text for code, text in tokens)
     elif "e+" in codes or "e-" in codes:
@@ -68,7 +68,10 @@ def format_number(value: float, number_format: str) -> str:
 
 
 def _format_general(value: float) -> str:
-    """A number with no format. Excel cuts it to the column's width, which would turn a long id into 1.23457E+11."""
+    """A number in Excel's default format, with up to 15 digits of a float.
+
+    Excel itself would cut it to the column's width, and turn a long id into 1.23457E+11.
+    """
     if isinstance(value, int):
         return str(value)
     return f"{value:.15g}"
@@ -103,7 +106,10 @@ def format_date(value: date | time | timedelta, number_format: str) -> str:
 
 
 def _parse_sections(number_format: str) -> list[list[_FormatToken]]:
-    """Split a number format at its semicolons into sections, and each section into tokens."""
+    """Split an Excel number format at its semicolons into sections, and each section into tokens.
+
+    A token is a code, such as `0` or `yyyy`, and the text that it shows by default. Literal text has the code "".
+    """
     sections: list[list[_FormatToken]] = [[]]
     for match in _FORMAT_TOKEN.finditer(number_format):
         kind = str(match.lastgroup)
@@ -121,7 +127,7 @@ def _parse_sections(number_format: str) -> list[list[_FormatToken]]:
 
 
 def _section_for(value: float, sections: Sequence[list[_FormatToken]]) -> tuple[list[_FormatToken], bool]:
-    """The section that applies to a number, and whether a negative one still needs its minus sign there.
+    """The section of an Excel format that applies to a number, and whether a negative one needs a minus sign there.
 
     Unless they have conditions such as `[>=1000]`, the sections are for positive numbers, negative numbers and zero.
     """
@@ -165,7 +171,7 @@ def _count_digit_codes(tokens: Sequence[_FormatToken]) -> int:
 
 def _format_decimal(number: Decimal, tokens: Sequence[_FormatToken]) -> str:
     """A number in a format such as `$#,##0.00` or `000-0000`."""
-    pattern = _simplified_pattern(tokens)
+    pattern = _simplified_pattern(tokens)  # It has 0 for each digit placeholder: `$#,##0` gives `x0,000`.
     for commas in re.findall(r"(?<=0),+(?![0,])", pattern):  # Commas after the digits each divide by a thousand.
         number /= 1000 ** len(commas)
     without_commas = [token for token in tokens if token.code != ","]
@@ -176,7 +182,7 @@ def _format_decimal(number: Decimal, tokens: Sequence[_FormatToken]) -> str:
     digits = iter(decimals.rstrip("0"))
     for code, text in decimal_tokens:
         if code in _DIGIT_CODES:
-            padding = "0" if code == "0" else ""
+            padding = "0" if code == "0" else ""  # The placeholders # and ? show no trailing zeros.
             text = next(digits, padding)
         shown += text
     return shown
@@ -198,6 +204,7 @@ def _format_whole_part(number: int, tokens: Sequence[_FormatToken], has_separato
 
     The digit placeholders are filled from the right. The leftmost takes all the digits that remain.
     """
+    # From the first placeholder 0 on, each must show a digit, so the number is padded with zeros to that width.
     _, from_first_zero = _split_at_code(tokens, "0")
     digits = str(number).lstrip("0").zfill(_count_digit_codes(from_first_zero))
     if has_separators:
@@ -221,7 +228,7 @@ def _format_scientific(number: Decimal, tokens: Sequence[_FormatToken]) -> str:
     mantissa_tokens, (marker, *exponent_tokens) = _split_at_code(tokens, "e+", "e-")
     whole_tokens, decimal_tokens = _split_at_code(mantissa_tokens, ".")
     step = max(1, _count_digit_codes(whole_tokens))
-    exponent = number.adjusted() // step * step
+    exponent = number.adjusted() // step * step  # The leading digit's power of ten, rounded down to a multiple.
     rounded_mantissa = _round_half_up(number.scaleb(-exponent), _count_digit_codes(decimal_tokens))
     if rounded_mantissa >= 10**step:  # Rounding carried over, as from 9.996 to 10.00.
         exponent += step
@@ -240,7 +247,7 @@ def _format_fraction(number: Decimal, tokens: Sequence[_FormatToken]) -> str:
         return _format_decimal(number, tokens)
     if match["denominator"].isdigit() and int(match["denominator"]):
         denominator = int(match["denominator"])
-    else:
+    else:  # The format gives only the most digits that the denominator may have.
         max_denominator = 10 ** len(match["denominator"]) - 1
         denominator = Fraction(number).limit_denominator(max_denominator).denominator
     numerator = int(_round_half_up(number * denominator, 0))

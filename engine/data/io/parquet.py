@@ -64,7 +64,10 @@ def _rows_per_batch(bytes_per_row: int) -> int:
 
 
 def _unpacked_sizes(path: Path, file: Any) -> Iterator[int]:
-    """Byte counts that add up to the file's size in memory. The cheapest come first, so a caller can stop early."""
+    """Byte counts that add up to a Parquet file's size in memory.
+
+    Those that the footer gives come before those that need data to be read, so a caller can stop early.
+    """
     repeating_chunks = []
     for group in range(file.num_row_groups):
         for index in range(file.metadata.num_columns):

@@ -48,7 +48,10 @@ class PredictedRow(NamedTuple):
 
 
 def read_predictions(path: Path, named: PredictionColumns = PredictionColumns()) -> list[PredictedRow]:  # noqa: B008
-    """Read predictions from an `{id: answer}` JSON object, JSON rows, Parquet, or a table with a header."""
+    """Read predictions from an `{id: answer}` JSON object, JSON rows, Parquet, or a table with a header.
+
+    `named` has the columns that the user named. The others are found by their usual names.
+    """
 
     def is_header(names: list[str]) -> bool:
         return _identifies_question(names) and bool(_find_columns(names, named.prediction, _PREDICTION_NAMES))
@@ -86,6 +89,7 @@ def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[Predict
             prediction_columns = match_usual_names(value, _PREDICTION_NAMES)
             named = PredictionColumns(
                 prediction=prediction_columns[0] if prediction_columns else None,
+                # `confidence_column` accepts `score` only beside a column `start`, so one is added to the names.
                 confidence=confidence_column([*value, "start"], None),
             )
             yield _parse_row({**value, "id": question_id}, named, location)
@@ -183,7 +187,10 @@ def _find_columns(names: Collection[str], typed: str | None, usual_names: NameGr
 
 
 def _parse_row(fields: Mapping[str, Any], named: PredictionColumns, location: str) -> PredictedRow:
-    """The prediction in one row, given as values by column name. A row whose columns are ambiguous is refused."""
+    """The prediction in one row, given as values by column name. A row whose columns are ambiguous is refused.
+
+    `named` has the columns that the user named, if any. `location` names the row in errors.
+    """
     prediction_column = _find_prediction_column(fields, named.prediction, location)
     columns = columns_in(tuple(name for name in fields if name != prediction_column))
     if not columns.id and not columns.question:

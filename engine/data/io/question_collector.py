@@ -30,11 +30,14 @@ class QuestionCollector:
         self._first_unreadable_row: Node | None = None
 
     def columns_for(self, row: Node, fixed_columns: tuple[tuple[str, str], ...] = ()) -> FieldColumns:
-        """Which column of a row holds each field. `fixed_columns` has the (field, column) pairs of its format."""
+        """Which column of a row holds the question, the context and each other field of an example.
+
+        `fixed_columns` has the (field, column) pairs that the file's format dictates.
+        """
         named = fixed_columns + self.options.columns
         columns = columns_in(row.keys, named)
         if columns.ambiguity:  # One of the two columns may be null, which settles it.
-            return columns_in(tuple(row.fields), named)
+            return columns_in(tuple(row.fields), named)  # Unlike `keys`, `fields` leaves out the nulls.
         return columns
 
     def add_header(self, column_names: Iterable[str]) -> None:
@@ -46,7 +49,11 @@ class QuestionCollector:
         self._builder.add_paragraph(paragraph, document)
 
     def add_row(self, row: Node, columns: FieldColumns) -> None:
-        """Add a flat row. Once a row has lacked a question or a passage, later rows only add to the error's sample."""
+        """Add a row that holds one question and its passage.
+
+        Once a row has lacked either, the file will be refused. Later rows are then only collected as a sample, from
+        which the error message guesses the right columns.
+        """
         self._column_names.update(row.keys)
         if len(self._sample_rows) < ROWS_TO_GUESS_FROM:
             self._sample_rows.append(row.fields)
@@ -58,7 +65,7 @@ class QuestionCollector:
                 row, columns = with_tokens_joined(row, columns)
             self._builder.add_row(row, columns)
         elif len(self._sample_rows) == ROWS_TO_GUESS_FROM:
-            self._check_columns()
+            self._check_columns()  # The sample is complete, so this raises the error.
 
     def finish(self, name: str) -> DataSet:
         """The data set of all that was added. Raises an InputError if a row was unreadable or there is no question."""
@@ -68,6 +75,7 @@ class QuestionCollector:
             raise InputError(f"{self.path} holds no questions. {SUPPORTED_FORMATS}")
         if dataset.labelled:
             return dataset
+        # No answers were found, but they may be in a column with an unusual name.
         advice = convert_advice(self.path, self._sample_rows, self.options, only_with_answers=True)
         return replace(dataset, advice=advice)
 

@@ -57,7 +57,7 @@ def named_files(paths: Sequence[Path]) -> dict[str, Path]:
         [str(file) for file in files],
     )
     for longer_names in fallbacks:
-        uses = Counter([*names, *_RESERVED_NAMES])
+        uses = Counter([*names, *_RESERVED_NAMES])  # A name also clashes with a summary row of the tables, like "all".
         for index, name in enumerate(names):
             if uses[name] > 1:
                 names[index] = longer_names[index]
@@ -80,9 +80,9 @@ def holds_data(file: Path) -> bool:
 
 
 def _find_by_dataset_name(name: str, roots: Sequence[Path]) -> list[Path]:
-    """The files that `named_files` could have given this name, from the first of `roots` that has any.
+    """The files that a data set's name may stand for, from the first of `roots` that has any.
 
-    Such a name has no suffixes, and at most the last of the file's folders.
+    Such a name has no suffixes, and at most the last of the file's folders: `grocery` or `dev/grocery`.
     """
     if not name or "\0" in name:
         return []

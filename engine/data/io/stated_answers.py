@@ -53,7 +53,7 @@ def _offset_pairs(starts: list[Any], ends: list[Any], has_end_column: bool) -> l
     is_single_pair = not has_end_column and len(starts) == 2 and not isinstance(starts[0], list | tuple)
     if is_single_pair:
         return [starts]
-    if not ends:
+    if not ends:  # Each item of the start column is then taken to be a pair.
         return starts
     return [[start, end] for start, end in zip(starts, ends, strict=False)]
 
@@ -101,7 +101,7 @@ def _first_present_key(node: Node, *keys: str) -> str | None:
 def _answer_between_offsets(node: Node, key: str, offsets: Any, passage: str) -> StatedAnswer:
     """The answer that a (start, end) pair cuts from the passage. `key` is the pair's column, for error messages."""
     start, end = _parse_pair(node, key, offsets[:2])  # A label may follow the two offsets.
-    if start < 0:
+    if start < 0:  # A negative offset means that there is no answer.
         return StatedAnswer("", start)
     text = passage[start:end]
     if start != end and not text.strip():

@@ -26,7 +26,8 @@ _MAX_WORDS_IN_COLUMN_NAME = 4
 def collect_from_tables(finders: Mapping[str, TableFinder], collector: QuestionCollector) -> None:
     """Give the collector the rows of each sheet that has a header with a question and a context.
 
-    `finders` has an entry for each sheet, by title. A text file is a single sheet with an empty title.
+    `finders` has, by sheet title, a function that returns the table under the first line to pass a test.
+    A text file is a single sheet with an empty title.
     """
     user_columns = collector.options.columns
 
@@ -52,7 +53,7 @@ def _collect_rows(table: RawTable, sheet_title: str, collector: QuestionCollecto
     defaults: dict[str | None, str] = {}
     if add_sheet_column:
         defaults["sheet"] = sheet_title
-    defaults[columns.context] = ""
+    defaults[columns.context] = ""  # Empty cells are dropped below, but a row with an empty passage is still valid.
 
     for line, cells in table.rows:
         filled_cells = {name: cell for name, cell in zip(table.header, cells, strict=True) if cell.strip()}
@@ -72,7 +73,7 @@ def _restore_values(row: Node, columns: FieldColumns) -> None:
     cells = row.fields
     passage = row.get(columns.context or "")
     answer = row.optional(columns.answer)
-    if columns.answer and isinstance(answer, ShownValue):
+    if columns.answer and isinstance(answer, ShownValue):  # A workbook's number or date.
         cells[columns.answer] = answer.as_written_in(passage)
     if columns.id in cells:
         cells[columns.id] = cells[columns.id].strip()
@@ -129,7 +130,8 @@ def _no_header_error(finders: Mapping[str, TableFinder], path: Path, options: Re
 def _advice_for_unknown_header(finders: Mapping[str, TableFinder], path: Path, options: ReadOptions) -> str | None:
     """How to convert a table with other column names, or None if the file seems to hold no table.
 
-    The header is taken to be the first line with three names or more, or failing that, with two.
+    The header is taken to be the first line with three names or more, or failing that, with two. Each of `finders`
+    returns one sheet's table under the first line to pass a test.
     """
     for min_names in (3, 2):
         for find_table in finders.values():

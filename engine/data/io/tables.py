@@ -130,7 +130,8 @@ def _equals_header(cells: list[str], header: list[str]) -> bool:
 def parse_literal(cell: str) -> Any:
     """The list, pair or object that JSON, Python, NumPy or R printed into a cell, else None. Nothing is evaluated."""
     cell = cell.strip()
-    outer_brackets = cell.removeprefix("c")[:1] + cell[-1:]  # R prints a list as c(...).
+    first_character = cell.removeprefix("c")[:1]  # R prints a list as c(...).
+    outer_brackets = first_character + cell[-1:]
     if outer_brackets not in ("[]", "{}", "()") or len(cell) > _MAX_LITERAL_CHARACTERS:
         return None
     with suppress(ValueError, RecursionError):

@@ -58,7 +58,7 @@ def _codec_for(encoding: str) -> str:
 
 
 def json_values(file: TextIO, path: Path, parse_float: Callable[[str], Any] | None = None) -> Iterator[tuple[int, Any]]:
-    """The one value of a JSON file, or each value of a JSON Lines file, after the number of its first line."""
+    """Yield (line number, value) for the one value of a JSON file, or for each value of a JSON Lines file."""
     is_first_value = True
     for line_number, line in enumerate(file, 1):
         if line.isspace():

@@ -23,7 +23,7 @@ _MAX_MEAN_UNSPACED_TOKEN_LENGTH = 6
 
 
 def has_tokens(row: Node, columns: FieldColumns) -> bool:
-    """Whether the row's question or passage is a list of tokens, and not a whole column of questions or passages."""
+    """Whether the row's question or passage is a list of tokens, and not one text or a list of whole texts."""
     passage = _parse_list(row.optional(columns.context))
     question = _parse_list(row.optional(columns.question))
     if passage is not None:
@@ -35,7 +35,7 @@ def has_tokens(row: Node, columns: FieldColumns) -> bool:
 
 
 def with_tokens_joined(row: Node, columns: FieldColumns) -> tuple[Node, FieldColumns]:
-    """The row with texts in place of its token lists and answers in place of its tags, and that row's columns."""
+    """Turn a row's token lists into texts, and its BIO tags into answers. Returns the new row and its columns."""
     fields = dict(row.fields)
     question = _parse_list(row.optional(columns.question))
     if question is not None:
@@ -96,7 +96,7 @@ def _join_tokens(tokens: Sequence[str]) -> tuple[str, list[Span]]:
 
 
 def _find_tag_column(row: Node, columns: FieldColumns, token_count: int) -> str | None:
-    """The name of the column that has a tag for each token, if there is one."""
+    """The name of the column that has a BIO tag for each token, if there is one. Malformed tags are refused."""
     for name in (columns.answer or "", *_TAG_COLUMNS):
         tags = _parse_list(row.fields.get(name))
         if not tags:

@@ -58,14 +58,15 @@ def _read_visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, Shee
 
 
 def _read_entered_values(path: Path, sheet: Any) -> _Cells:
-    """The value or formula of each cell that has one. A cell that is only coloured takes no room."""
+    """The value or formula of each cell that has one, by row and column number. Too large a sheet is refused."""
     cells: _Cells = {}
     used_columns: set[int] = set()
     padded_cells = 0
     sheet.reset_dimensions()  # Some programs state a wrong size.
     for row, values in enumerate(sheet.values, 1):
         padded_cells += len(values)
-        if values.count(None) < len(values):
+        row_has_a_value = values.count(None) < len(values)
+        if row_has_a_value:
             cells[row] = {column: value for column, value in enumerate(values, 1) if value is not None}
             used_columns.update(cells[row])
         if len(cells) * len(used_columns) > MAX_WORKBOOK_CELLS or padded_cells > _MAX_PADDED_CELLS:
@@ -90,7 +91,10 @@ def _read_shown_texts(sheet: Any, entered_values: _Cells) -> _Cells:
 
 
 def _fill_merged_cells(cells: _Cells, sheet_xml: bytes) -> None:
-    """Repeat a merged cell's text in each row that it spans, if that row has a value of its own."""
+    """Repeat a merged cell's text in each row that it spans, unless that row is otherwise empty.
+
+    `cells` has the texts by row and column number, with the rows in order, and is changed in place.
+    """
     from openpyxl.utils import range_boundaries
 
     filled_rows = list(cells)

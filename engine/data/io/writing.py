@@ -42,7 +42,7 @@ def write_squad(path: Path, examples: Iterable[Example], labelled: bool = True, 
 
 
 def is_own_cut(path: Path) -> bool:
-    """Whether a file is marked as part of rqa's own split of the benchmark. Only its first bytes are read."""
+    """Whether rqa wrote this file when it split the MRQA benchmark's data itself. Only its first bytes are read."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -72,7 +72,10 @@ def _question_as_json(example: Example, labelled: bool) -> dict[str, Any]:
 
 
 def _gold_answers_as_json(example: Example) -> list[dict[str, Any]]:
-    """SQuAD's `answers` for an example: its gold texts and no others. One without a span gets the offset -1."""
+    """SQuAD's `answers` for an example: its gold texts and no others, each with an offset.
+
+    A text that none of the example's spans covers is looked for near its first span. Failing that, its offset is -1.
+    """
     passage = example.passage
     answers = []
     for span in example.spans:
