@@ -24,13 +24,14 @@ def answer_statistics(answers: Sequence[AnswerWithF1], language: str | None) -> 
 
 def _abstention_statistics(answers: Sequence[AnswerWithF1]) -> dict[str, float | None]:
     """F1 on the answerable and on the unanswerable questions, as in SQuAD 2.0, and how often the system abstained."""
+    # An unanswerable question has no gold answers, and an abstention has no text.
     answerable_f1s = [answer.f1 for answer in answers if answer.gold]
     unanswerable_f1s = [answer.f1 for answer in answers if not answer.gold]
     return {
         "has_answer_f1": fmean(answerable_f1s) if answerable_f1s else None,
         "no_answer_f1": fmean(unanswerable_f1s) if unanswerable_f1s else None,
         "abstained": 100 * fmean(not answer.text and not answer.is_missing for answer in answers),
-        "never_f1": 100 * len(unanswerable_f1s) / len(answers),
+        "never_f1": 100 * len(unanswerable_f1s) / len(answers),  # The F1 that never answering would score.
     }
 
 

@@ -28,6 +28,7 @@ class Candidate(NamedTuple):
 def add_window(spans: SpanLogits, first_token: int, logits: NDArray[np.float32]) -> None:
     """Enter the spans of one window into `spans`. A span that lies in two windows keeps its higher logit.
 
+    `spans[i, k]` is the start logit plus the end logit of the span from the passage's token i to its token i + k.
     `logits` is (tokens, 2), for the window's passage tokens, which begin at `first_token` of the passage.
     """
     tokens = len(logits)
@@ -47,7 +48,10 @@ def log_sum_exp(spans: SpanLogits) -> float:
 
 
 def ranked_spans(spans: SpanLogits) -> Iterator[tuple[int, int, float]]:
-    """Yield the first token, the last token and the logit of the best spans, from the best down."""
+    """Yield the first token, the last token and the logit of the best spans, from the best down.
+
+    `spans[i, k]` is the logit of the span from token i to token i + k, or -inf if there is no such span.
+    """
     logits = spans.ravel()
     if len(logits) > _MAX_RANKED_SPANS:
         top = np.argpartition(-logits, _MAX_RANKED_SPANS)[:_MAX_RANKED_SPANS]

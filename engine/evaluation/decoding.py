@@ -42,11 +42,12 @@ def decode(decoder: str, logits: Logits, windows: Sequence[Window], max_answer_l
     position = np.arange(logits.shape[1])[None, :, None]  # (1, width, 1)
 
     scores = _softmax(logits) if decoder == "probability" else logits
-    no_answer = scores[:, 0].sum(axis=1)
+    no_answer = scores[:, 0].sum(axis=1)  # A window's first token stands for "no answer".
     min_length = 1
     max_length = max_answer_length
     if decoder == "course":
-        # Its candidates are drawn from the question and the special tokens too, and those are then thrown away.
+        # The rule behind the benchmark's published scores: keep only the top starts and ends. It draws those from the
+        # question and the special tokens too, which are then thrown away.
         before_last_token = position < passage_stop[:, None, None] - 1
         scores = _keep_top_candidates(np.where(before_last_token, scores, -np.inf))
         min_length = _COURSE_MIN_ANSWER_LENGTH

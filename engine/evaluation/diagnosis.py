@@ -51,10 +51,11 @@ def diagnose(
 ) -> list[RunWarning]:
     """Find the warnings that a run deserves.
 
-    `score` is pooled over the data sets: the run's result or, until it has one, its latest evaluation.
+    `score` is over all the data sets together: the run's result or, until it has one, its latest evaluation.
     `best_at_start` says that no checkpoint beat the evaluation at step 0.
     """
-    if spec.get("probe") not in (None, "clean"):  # A low score under a probe is the finding, not a problem.
+    # A probe alters the questions or passages to test robustness, so a low score is its finding, not a problem.
+    if spec.get("probe") not in (None, "clean"):  # The probe `clean` alters nothing.
         return []
 
     messages = {}
@@ -87,11 +88,14 @@ def out_of_patience(step: int, total_steps: int, patience: int) -> str:
 
 
 def _find_symptoms(spec: Mapping[str, Any], score: Score | None, losses: Losses) -> dict[str, _Symptom]:
-    """Check whether a model diverged, collapsed, or else does no better than a trivial baseline. By kind of warning."""
+    """Check whether a model diverged, collapsed, or else does no better than a trivial baseline.
+
+    Returns the symptoms that were found, each under its kind of warning.
+    """
     # Few questions say too little, and scores that early releases stored lack the statistics of the answers.
     if score and (score["n"] < _MIN_QUESTIONS or "blank" not in score):
         score = None
-    uses_adamw = spec.get("outer_update") != "interpolate"
+    uses_adamw = spec.get("outer_update") != "interpolate"  # Reptile's interpolation ignores `lr`.
     lr = spec.get("lr", 0) if uses_adamw else 0
 
     symptoms = {"diverged": _check_divergence(lr, score, losses)}
@@ -141,7 +145,7 @@ def _check_collapse(score: Score, has_empty_share: bool) -> _Symptom | None:
     """
     # All of these are percentages of all the questions. The F1 of never answering is the unanswerable share.
     unanswerable = score["never_f1"]
-    unanswered = score["abstained"] + score["blank"]
+    unanswered = score["abstained"] + score["blank"]  # A blank answer, such as "a" or "-", is empty once normalized.
     if unanswerable < _MOSTLY_UNANSWERABLE:
         rightly_unanswered = unanswerable * (score["no_answer_f1"] or 0) / 100
         answerable = 100 - unanswerable
@@ -162,7 +166,10 @@ def _check_collapse(score: Score, has_empty_share: bool) -> _Symptom | None:
 
 
 def _check_against_trivial_baseline(score: Score) -> _Symptom | None:
-    """Detect a model that scores no higher than a baseline that does not read the question."""
+    """Detect a model that scores no higher than a baseline that does not read the question.
+
+    Such a baseline never answers, or gives the passage's first words or the whole passage as its answer.
+    """
     baseline, baseline_f1 = _stored_trivial_baseline(score)
     if score["f1"] > baseline_f1:
         return None
@@ -178,10 +185,10 @@ def _check_against_trivial_baseline(score: Score) -> _Symptom | None:
 
 
 def _stored_trivial_baseline(score: Score) -> tuple[str, float]:
-    """The name and the F1 of the best trivial baseline that a score records."""
+    """The name and the F1 of the best baseline that ignores the question, among those that a score records."""
     if score.get("trivial_system"):
         return score["trivial_system"], score["trivial_f1"]
-    # Scores stored before rqa 0.3 have only these two baselines.
+    # Scores stored before rqa 0.3 have only two baselines: never answering, and answering with the passage's opening.
     if score["never_f1"] >= score["opening_f1"]:
         return NEVER_ANSWERING, score["never_f1"]
     return opening_baseline_name(), score["opening_f1"]

@@ -36,14 +36,14 @@ class EvaluationResult(NamedTuple):
 
 
 class LogitSource(Protocol):
-    """Anything that turns windows into logits: a reader, an ensemble or a set of experts."""
+    """Anything that turns windows into logits: one reader, an ensemble, or a reader for each data set (experts)."""
 
     @property
     def windows_per_call(self) -> int:
         """The batch size that suits this source."""
 
     def for_data(self, name: str) -> "LogitSource":
-        """The source that answers the named data set: one of the experts, or else this source itself."""
+        """The source that answers the named data set. It is this one, unless this has a model for each data set."""
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
         """Yield the logits of each batch, in order."""
@@ -85,6 +85,10 @@ class _DataSetPass(NamedTuple):
     """The best spans, by decoder."""
     main_tracker: ConfidenceTracker
     """The tracker of the run's own decoder, which also computes confidences."""
+
+    def count_windows_read(self) -> int:
+        is_read = ~np.isnan(self.losses)  # A window's loss is NaN until the window has been read.
+        return int(is_read.sum())
 
 
 class Evaluator:
@@ -140,19 +144,21 @@ class Evaluator:
         """Run the model over every window once, and decode its logits with each decoder.
 
         All partial results are kept in `resume_state`. If the call is stopped, another call with the same dict resumes.
-        `runners_up` is the number of alternative answers to keep for each question.
+        `source` is the model. `runners_up` is the number of alternative answers to keep for each question.
         """
         if resume_state is None:
             resume_state = {}
         passes = {}
-        for number, (name, windows) in enumerate(self._datasets.items()):
-            passes[name] = self._start_pass(windows, resume_state, f"{self.split} {number}", runners_up)
+        for dataset_index, (name, windows) in enumerate(self._datasets.items()):
+            key_prefix = f"{self.split} {dataset_index}"
+            passes[name] = self._start_pass(windows, resume_state, key_prefix, runners_up)
 
-        windows_read = {name: int((~np.isnan(dataset_pass.losses)).sum()) for name, dataset_pass in passes.items()}
+        # A resumed call skips the windows that an earlier call has read.
+        windows_read = {name: dataset_pass.count_windows_read() for name, dataset_pass in passes.items()}
         done = sum(windows_read.values())
         total = sum(len(windows) for windows in self._datasets.values())
         progress(done, total)
-        # With a set of experts, different data sets may go to different readers.
+        # A model may have a separate reader for each data set. `for_data(name)` gives the reader for that data set.
         for reader, names in groupby(self._datasets, source.for_data):
             datasets = {name: self._datasets[name] for name in names}
             for batch, logits in read_batches(reader, datasets, windows_read):
@@ -167,7 +173,7 @@ class Evaluator:
 
     def _start_pass(self, windows: Windows, resume_state: ResumeState, key: str, runners_up: int) -> _DataSetPass:
         """Create one data set's trackers, whose arrays are stored in `resume_state` under names that begin `key`."""
-        losses = resume_state.setdefault(f"{key} losses", np.full(len(windows), np.nan))
+        losses = resume_state.setdefault(f"{key} losses", np.full(len(windows), np.nan))  # NaN means not read yet.
         max_answer_length = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
         main_tracker = ConfidenceTracker(
             windows, resume_state, key, self._threshold, max_answer_length, runners_up, self._mention_bonus
@@ -195,7 +201,7 @@ class Evaluator:
         return EvaluationResult(spans, list_candidates, metrics)
 
     def scores(self, predicted: Predicted, decoder: str) -> list[Score]:
-        """Score one decoder's predictions. Returns the pooled score, and then the score of each data set."""
+        """Score one decoder's predictions. Returns the score over all the questions, and then each data set's."""
         return self._grader.scores(self._predictions(predicted, decoder), decoder)
 
     def answers(self, predicted: Predicted) -> Iterator[Answered]:
@@ -220,6 +226,7 @@ class Evaluator:
             extras: dict[str, float] = {"gold_tokens": gold_tokens[position]}
             confidence = None
             if CONFIDENCES in predicted:  # The predictions in an early release's checkpoint have none.
+                # The best span, even if the model abstained, and by how much it beat "no answer".
                 confidence, margin, start, end = predicted[CONFIDENCES][position].tolist()
                 best_span_text = example.passage[int(start) : int(end)]
                 extras["margin"] = margin

@@ -33,7 +33,7 @@ class Grader:
         self._metrics = list(dict.fromkeys([*FOR_FREE_TEXT, *extra_metrics]))
 
     def scores(self, predictions: Sequence[Prediction], decoder: str) -> list[Score]:
-        """Score the predictions. Returns the pooled score, and then the score of each data set."""
+        """Score the predictions. Returns the score over all the questions, and then the score of each data set."""
         grades = []
         answers = []
         for prediction, example in zip(predictions, self.examples, strict=True):
@@ -115,7 +115,7 @@ class Grader:
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
-        """The indices into `examples` of all the questions, under `POOLED`, and then of each data set's."""
+        """The indices into `examples` of each data set's questions. A first entry, named `POOLED`, has all of them."""
         positions = {POOLED: list(range(len(self.examples)))}
         for position, name in enumerate(self._dataset_names):
             positions.setdefault(name, []).append(position)
@@ -123,7 +123,7 @@ class Grader:
 
     @cached_property
     def _trivial_baselines(self) -> dict[str, TrivialBaseline]:
-        """The best trivial baseline on each data set. It is computed once for all of a run's evaluations."""
+        """For each data set, the best baseline that ignores the question. All of a run's evaluations share it."""
         scores = trivial_scores(((example.passage, example.answers) for example in self.examples), self._language)
         return {name: floor_of(_select(scores, positions)) for name, positions in self._positions.items()}
 

@@ -123,7 +123,8 @@ def all_metrics() -> dict[str, Metric]:
     """The built-in metrics and then the plug-ins', by name. A plug-in gives a function, whose name is its title."""
     built_in: dict[str, Metric | PerQuestion] = {metric.name: metric for metric in _BUILT_IN}
     metrics = {}
-    for name, entry in extended("METRICS", built_in).items():
+    with_plugins = extended("METRICS", built_in)
+    for name, entry in with_plugins.items():
         metrics[name] = entry if isinstance(entry, Metric) else Metric(name, name, entry)
     return metrics
 

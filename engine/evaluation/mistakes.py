@@ -23,7 +23,7 @@ def kind_of_mistake(prediction: StoredPrediction, gold: Sequence[str], language:
     if not prediction["text"]:
         return "abstained"
     if not prediction["f1"]:
-        return "elsewhere"
+        return "elsewhere"  # It shares no token with a gold answer.
 
     predicted = _normalize_and_pad(prediction["text"], language)
     answers = [_normalize_and_pad(answer, language) for answer in gold]

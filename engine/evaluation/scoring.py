@@ -75,8 +75,8 @@ class Scoring:
             return None
         result = self._val.predict(self._source, self._monitor.task(EVALUATING), self._resume_state)
         scores = self._val.scores(result.spans, self._val.decoder)
-        pooled = scores[0]
-        selection_score = stored_value(pooled, self._selection_metric) or 0.0
+        overall_score = scores[0]  # The scores of the single data sets follow it.
+        selection_score = stored_value(overall_score, self._selection_metric) or 0.0
         metrics = result.metrics
         if self._selection_metric not in _METRICS_IN_EVERY_SCORE:
             metrics[self._selection_metric] = selection_score

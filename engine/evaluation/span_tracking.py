@@ -131,13 +131,17 @@ class ConfidenceTracker(BestSpanTracker):
         new_best: tuple[int, int] | None,
         is_lowest_no_answer: bool,
     ) -> None:
-        """Add a window's logits to its example's table of spans, and finish the example after its last window."""
+        """Add a window's logits to its example's table of spans, and finish the example after its last window.
+
+        `index` and `example` are the indices of the window and its example in the data set. `new_best` is the first
+        and last token of the window's best span, if that is the example's best yet.
+        """
         passage_logits = logits[window.passage_start : window.passage_start + window.passage_length]  # (tokens, 2)
         if new_best:
             first, last = new_best
             self._best_logit[example] = passage_logits[first, 0] + passage_logits[last, 1]
         if is_lowest_no_answer:
-            self._no_answer_logit[example] = logits[0].sum() - (self._threshold or 0)
+            self._no_answer_logit[example] = logits[0].sum() - (self._threshold or 0)  # Token 0 means "no answer".
 
         # Windows come in order, so only one example at a time needs a table.
         table_key = f"{self._key} open"
@@ -178,6 +182,7 @@ class ConfidenceTracker(BestSpanTracker):
         passage = self._windows.examples[example].passage
         logit_before = self._best_logit[example]
         top_spans = list(islice(ranked_spans(span_logits), SPANS_WITH_A_BONUS))
+        # `span_logits` is indexed by a span's first token and by the number of tokens that follow it.
         for first, last, _ in top_spans:
             span = self._windows.characters(first_window, first, last)
             span_logits[first, last - first] += self._mention_bonus * log_mentions(passage, span.of(passage))
@@ -191,13 +196,14 @@ class ConfidenceTracker(BestSpanTracker):
 
     def _log_totals(self) -> NDArray[np.float64]:
         """The log of each example's softmax denominator: its spans, and "no answer" where that is possible."""
-        has_no_span = np.isinf(self._best_logit)
+        has_no_span = np.isinf(self._best_logit)  # The logit stays -inf until a span is found.
         may_abstain = (self._threshold is not None) | has_no_span
         return np.logaddexp(self._span_log_total, np.where(may_abstain, self._no_answer_logit, -np.inf))
 
     def confidence_table(self) -> NDArray[np.float64]:
         """A row for each example: the confidence, the best span's margin over "no answer", and its start and end."""
-        gives_no_answer = self._abstains() | np.isinf(self._best_logit)
+        has_no_span = np.isinf(self._best_logit)  # The logit stays -inf until a span is found.
+        gives_no_answer = self._abstains() | has_no_span
         answer_logit = np.where(gives_no_answer, self._no_answer_logit, self._best_logit)
         confidence = np.exp(np.minimum(answer_logit - self._log_totals(), 0))
         margin = np.maximum(self._best_score - self._no_answer_score, _MIN_MARGIN)

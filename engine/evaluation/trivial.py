@@ -30,7 +30,10 @@ def opening_baseline_name(words: int = _OPENING_LENGTHS[0]) -> str:
 
 
 def trivial_scores(questions: Iterable[tuple[str, Sequence[str]]], language: str | None) -> list[dict[str, float]]:
-    """For each (passage, gold answers) pair, compute the F1 of every trivial baseline, by the baseline's name."""
+    """For each (passage, gold answers) pair, compute the F1 of every trivial baseline, by the baseline's name.
+
+    These baselines ignore the question. They never answer, or answer with the passage's opening or all of it.
+    """
     scores = []
     for passage, answers in questions:
         golds = [token_counts(answer, language) for answer in answers]
@@ -42,7 +45,10 @@ def trivial_scores(questions: Iterable[tuple[str, Sequence[str]]], language: str
 
 
 def floor_of(scores: Sequence[Mapping[str, float]]) -> TrivialBaseline:
-    """Find the trivial baseline with the best mean F1, given the result of `trivial_scores`."""
+    """Find the baseline with the best mean F1. `scores` has, for each question, every trivial baseline's F1 by name.
+
+    The result also has `opening_f1`, the mean F1 of answering with each passage's first 5 words.
+    """
     means = {name: fmean(by_baseline[name] for by_baseline in scores) for name in scores[0]}
     best = max(means, key=lambda name: means[name])
     return TrivialBaseline(trivial_system=best, trivial_f1=means[best], opening_f1=means[opening_baseline_name()])
@@ -50,7 +56,7 @@ def floor_of(scores: Sequence[Mapping[str, float]]) -> TrivialBaseline:
 
 @lru_cache(maxsize=16)  # The questions on one passage mostly follow each other.
 def _copied_answers(passage: str, language: str | None) -> dict[str, Counter[str]]:
-    """For each baseline that copies from the passage, the bag of tokens of its answer."""
+    """By name, the bag of tokens of each baseline that answers with the passage's first words, or with all of it."""
     word_ends = [word.end() for word in islice(WORD.finditer(passage), max(_OPENING_LENGTHS))]
     answers = {}
     for words in _OPENING_LENGTHS:

@@ -52,7 +52,8 @@ def _find_context(passage: str, words: Sequence[Word], first: int, last: int) ->
     end = context_words[-1].end
     if passage.startswith(_SENTENCE_ENDS, end):
         end += 1
-    return Span(context_words[0].opening, end)
+    start = context_words[0].opening  # This includes any quotes or brackets that open before the word.
+    return Span(start, end)
 
 
 def _find_phrases(passage: str, words: Sequence[Word], names_only: bool) -> Iterator[tuple[int, int]]:

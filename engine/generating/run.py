@@ -85,7 +85,7 @@ def generate(spec: GenerateSpec, context: RunContext) -> None:
 def _generate_resumably(
     spec: GenerateSpec, context: RunContext, candidates: Sequence[AnswerInPassage]
 ) -> list[GeneratedQuestion]:
-    """Write and check a question for each candidate. Each batch is logged, so that a stopped run resumes after it."""
+    """Write and check a question for each picked answer. Each batch is logged, so that a stopped run can resume."""
     progress = context.monitor.task("generating questions")
     log = context.folder / GENERATING
     questions = _recover_log(log)
@@ -123,6 +123,7 @@ def _check_questions(
     spec: GenerateSpec, context: RunContext, batch: Sequence[AnswerInPassage], questions: Sequence[str]
 ) -> list[GeneratedQuestion]:
     """Decide each question's outcome. It is kept if it hides its answer, and the reader still finds that answer."""
+    # Every question starts as rejected. Those that hide their answer get their outcome from the reader, below.
     checked = [GeneratedQuestion(question, GIVES_AWAY) for question in questions]
     to_ask = [i for i, question in enumerate(questions) if _hides_answer(question, batch[i].answer)]
     if not to_ask:
@@ -154,7 +155,7 @@ def _build_examples(
     for candidate, (question, outcome) in zip(candidates, questions, strict=True):
         if outcome != KEPT:
             continue
-        content_hash = content_keys(candidate.passage, question, [candidate.answer])[1]
+        _passage_hash, content_hash = content_keys(candidate.passage, question, [candidate.answer])
         columns = ("label", "model-labelled"), ("generator", Path(spec.generator).name), ("source", candidate.dataset)
         answers = (candidate.answer,)
         spans = (candidate.pick.answer,)

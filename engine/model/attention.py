@@ -35,6 +35,7 @@ def packed_attention(
 ) -> tuple[Tensor, None]:
     """The attention function that transformers calls in each layer. `packing` takes the place of `attention_mask`.
 
+    The tokens are those of several windows, end to end, and each attends only within its own window.
     Takes (1, heads, tokens, head_size). Returns (1, tokens, heads, head_size), and None for the attention weights.
     """
     query, key, value = (part.squeeze(0) for part in (query, key, value))
@@ -51,7 +52,10 @@ AttentionInterface.register(PACKED_ATTENTION, packed_attention)
 
 
 def attend(qkv: Tensor, packing: Packing, dropout: float, scale: float, sliding_window: int | None = None) -> Tensor:
-    """Attention on stacked queries, keys and values: (tokens, 3, heads, head_size) to (tokens, heads, head_size)."""
+    """Attention on stacked queries, keys and values: (tokens, 3, heads, head_size) to (tokens, heads, head_size).
+
+    The tokens are those of several windows, end to end as `packing` says. Each attends only within its own window.
+    """
     if not packing.pad_in_attention:
         query, key, value = (part.transpose(0, 1) for part in qkv.unbind(1))
         return _attend_by_window(query, key, value, packing, dropout, scale, sliding_window)

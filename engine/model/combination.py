@@ -38,7 +38,7 @@ class Combination:
             return False
         if self.method == "ensemble":
             return len(self.shares) == self.members and min(self.shares) >= 0 and abs(sum(self.shares) - 1) < 1e-6
-        if self.method == "experts":
+        if self.method == "experts":  # `experts` maps a data set's name to the number of the member that answers it.
             member_numbers = range(1, self.members + 1)
             return self.default in self.experts and all(number in member_numbers for number in self.experts.values())
         return False
@@ -59,7 +59,7 @@ def read_combination(folder: Path) -> Combination | None:
 
 
 def single_model_folders(folder: Path) -> list[Path]:
-    """The folder of each single model in a combination, however deeply nested. A single model gives its own folder."""
+    """The folder of each single model that `folder` combines, however deeply nested, or else `folder` itself."""
     combination = read_combination(folder)
     if combination is None:
         return [folder]

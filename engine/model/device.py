@@ -46,6 +46,7 @@ class Device:
 
     @property
     def is_half(self) -> bool:
+        """Whether the device computes in a 16-bit type: bf16 or fp16."""
         return self.dtype != torch.float32
 
     def micro_batch_tokens(self, hidden_size: int) -> int:

@@ -29,7 +29,7 @@ class Ensemble:
         return min(member.windows_per_call for _, member in self.members)
 
     def for_data(self, name: str) -> LogitSource:
-        """The ensemble to use on the named data set. A member that is a set of experts gives its expert for it."""
+        """The ensemble to use on the named data set. A member with a model for each data set gives that set's."""
         return Ensemble([(weight, member.for_data(name)) for weight, member in self.members])
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
@@ -56,7 +56,7 @@ class Experts:
         return self.default.windows_per_call
 
     def for_data(self, name: str) -> LogitSource:
-        """The expert for a data set: by its full name (`val/race`), else by its last part, else the default."""
+        """The member that answers a data set: by its full name (`val/race`), else its last part, else the default."""
         full_name = name.lower()
         short_name = full_name.rpartition("/")[2]
         for expert_name in (full_name, short_name):
@@ -65,7 +65,7 @@ class Experts:
         return self.default.for_data(name)
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
-        """The default expert's logits. `for_data` gives the other experts."""
+        """The logits of the default member. To use the member for a given data set, call `for_data` first."""
         return self.default.logits(batches)
 
 
@@ -80,7 +80,7 @@ class LoadedModel:
 
 
 def load_model(folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> LoadedModel:
-    """Load any model folder: a single model, an ensemble or a set of experts."""
+    """Load any model folder: a single model, an ensemble, or a set of experts (a model for each data set)."""
     combination = read_combination(folder)
     if combination is None:
         reader = Reader.load(folder, device, seed, warn)
@@ -89,7 +89,8 @@ def load_model(folder: Path, device: Device, seed: int, warn: Callable[[str], No
     members = [load_model(member_folder, device, seed, warn) for member_folder in combination.member_folders(folder)]
     require_same_tokens([member.tokenizer for member in members])
     sources = [member.source for member in members]
-    experts = {name: sources[number - 1] for name, number in combination.experts.items()}
+    # Members are numbered from 1.
+    experts = {name: sources[member_number - 1] for name, member_number in combination.experts.items()}
     source: LogitSource
     if combination.method == "ensemble":
         source = Ensemble(list(zip(combination.shares, sources, strict=True)))

@@ -24,7 +24,7 @@ def exported(
     """Copy a run's model to a staging folder, yield the copy for the caller to add to, and then move it to `folder`.
 
     `folder` appears whole or not at all, and never in place of a user's files. `settings` are the inference settings
-    to store with the model. `lock` keeps `gc` away while the weights are found and copied.
+    to store with the model. `lock` keeps `rqa gc` from deleting the weights while they are found and copied.
     """
     check_folder_name(folder)
     _require_empty(folder)
@@ -44,7 +44,7 @@ def exported(
             copy_folder(weights, copy, leave_out=QUESTIONS)
         write_inference_config(copy, settings)
         yield copy
-        seal_export(copy)
+        seal_export(copy)  # Lists the weights' checksums.
         settle_on_disk(copy)
         _move_into_place(copy, folder)
 

@@ -24,7 +24,7 @@ _HOOK_ATTRIBUTES = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "
 def use_half_precision(model: Any, device: Device, packed: bool) -> "HalfWeights":
     """Make a model's encoder compute in the device's half precision. Its parameters and their names do not change.
 
-    `packed` says whether the model uses packed attention.
+    `packed` says whether the model reads a batch's windows end to end, as one unpadded sequence.
     """
     encoder_modules = set(model.base_model.modules())
     for name, module in model.named_modules():
@@ -76,7 +76,10 @@ class HalfWeights:
             self._half_views += copy.detach().chunk(len(weights))
 
     def _patch_encoder(self, encoder: nn.Module, packed: bool) -> None:
-        """Replace each linear layer's `forward`. With packed attention, queries, keys and values become one product."""
+        """Replace each linear layer's `forward` by one that computes with a half-precision copy of its weights.
+
+        If the model reads its windows `packed` in one unpadded sequence, queries, keys and values become one product.
+        """
         fused_layers: set[nn.Module] = set()
         for module in encoder.modules():
             projections = _find_qkv_projections(module)
@@ -105,25 +108,26 @@ class HalfWeights:
 
     @torch.no_grad()
     def refresh(self, training: bool) -> None:
-        """Update the copies from the float32 weights: their values, and whether they are frozen."""
+        """Update the half-precision copies from the float32 weights: their values, and whether they are frozen."""
         if self._weights:  # Some families have layers of their own kind, which are left to autocast.
             torch._foreach_copy_(self._half_views, self._weights)
         for copy, weights in self._copies:
             copy.requires_grad = weights[0].requires_grad
             copy.grad = None
-        if self._device.kind == "cpu":
+        if self._device.kind == "cpu":  # For inference, the weights are put in the layout that oneDNN computes with.
             for layer in self._layers:
                 layer.prepacked_weight = None if training else prepack_for_onednn(layer.weight)
 
     @torch.no_grad()
     def accumulate_gradients(self) -> None:
-        """Move a micro-batch's gradients from the copies to the float32 weights, where summing loses no precision."""
+        """Add a micro-batch's gradients from the half-precision copies to the float32 weights, for a precise sum."""
         # Both map a float32 gradient to its half-precision term. A weight's first term overwrites its stale buffer.
         to_copy: dict[Tensor, Tensor] = {}
         to_add: dict[Tensor, Tensor] = {}
         for copy, weights in self._copies:
             if copy.grad is None:
                 continue
+            # One copy may hold several weights, concatenated.
             half_gradients = copy.grad.chunk(len(weights)) if len(weights) > 1 else [copy.grad]
             for weight, half_gradient in zip(weights, half_gradients, strict=True):
                 if weight.grad is None:
@@ -163,7 +167,7 @@ class _HalfLinear:
         """The weight in oneDNN's own layout, which is set only for inference on a CPU."""
 
     def matches_originals(self) -> bool:
-        """Whether the copies can still stand in for the float32 layers.
+        """Whether the half-precision copies can still stand in for the float32 layers.
 
         They cannot once a plug-in has replaced or parametrized a weight, or frozen only some of the fused layers.
         """

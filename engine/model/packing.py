@@ -34,7 +34,7 @@ class Packing:
 
     @cached_property
     def positions(self) -> Ints:
-        """Each packed token's position in its own window, shaped (tokens,)."""
+        """Each token's position in its own window, for all the windows end to end, shaped (tokens,)."""
         _, positions = np.nonzero(self._is_token)
         return positions.copy()
 
@@ -45,7 +45,7 @@ class Packing:
 
     @cached_property
     def _padded_indices(self) -> Tensor:
-        """Each packed token's index in the flattened padded batch, shaped (tokens,)."""
+        """The index of each real token in the padded (windows, width) batch, once flattened. Shaped (tokens,)."""
         return self.device.put(np.flatnonzero(self._is_token))
 
     def pad(self, packed: Tensor, fill: float = 0) -> Tensor:

@@ -115,7 +115,7 @@ class Reader:
             self.half_weights.refresh(training)
 
     def for_data(self, name: str) -> Self:
-        """The model to use on the named data set. Unlike a set of experts, a single model serves them all."""
+        """The model to use on the named data set. A single model answers every data set itself."""
         return self
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
@@ -165,7 +165,10 @@ class Reader:
         return packing.as_packed(output.last_hidden_state)
 
     def _run_module(self, module: Any, windows: Sequence[Window]) -> tuple[Any, Packing]:
-        """Call the model or its encoder on the windows, packed or padded. Returns its output, and their layout."""
+        """Call the model or its encoder on the windows. Returns its output, and the windows' layout in that output.
+
+        The windows go in packed end to end as one sequence if the model allows that, and else as a padded batch.
+        """
         lengths = [len(window) for window in windows]
         packing = Packing(lengths, self.device, self.packed and self.pad_in_attention)
         # Each input is shaped (tokens,).
@@ -212,7 +215,7 @@ def _gather_on_host(windows: Sequence[Window], micro_batch_logits: Sequence[Tens
 def _require_finite_logits(logits: Logits, windows: Sequence[Window], device: Device) -> None:
     """Raise unless every token of the windows has a finite start and end logit."""
     token_count = sum(map(len, windows))
-    if np.isfinite(logits).sum() >= 2 * token_count:
+    if np.isfinite(logits).sum() >= 2 * token_count:  # The padding is -inf, so it is not counted.
         return
     message = "The model's logits are NaN or infinite."
     if device.dtype == torch.float16:

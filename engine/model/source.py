@@ -58,9 +58,9 @@ def find_model(name: str, revision: str | None = None) -> ModelFiles:
 
 
 def _find_local_model(name: str) -> ModelFiles:
-    """Check the model folder `name`, with all its members if it is a combination, and hash its files."""
+    """Check the model folder `name`, with each model in it if it combines several, and hash its files."""
     folder = Path(name).expanduser()
-    verify(folder)
+    verify(folder)  # Against its checksums, if it has any.
     for model_folder in single_model_folders(folder):
         shown_name = name if model_folder == folder else str(model_folder)
         _require_loadable(model_folder, shown_name)
@@ -199,7 +199,7 @@ def _refuse_code_and_pickles(folder: Path, name: str) -> None:
 
 
 def _hash_model_files(folder: Path) -> str:
-    """A SHA-256 of the names and contents of a model's files, and those of its members."""
+    """A SHA-256 of the names and contents of a model's files, and of any models that it combines."""
     files: set[Path] = set()
     for pattern in MODEL_FILES:
         files.update(file for file in folder.glob(pattern) if file.is_file())

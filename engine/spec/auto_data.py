@@ -58,6 +58,7 @@ def choose_data(
 ) -> Choices:
     """Choose the val data, the part of it to validate on, and `keep`. Fields that the user set get no choice.
 
+    `parents` are the runs or the model that the run starts from. `known` looks up what has been read of the data.
     `study_train` is the training data of the other runs in the same study.
     """
     given = spec.model_fields_set
@@ -77,7 +78,10 @@ def choose_data(
 def _replace_default_val(
     spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str]
 ) -> Choices:
-    """Choose val data in place of the default, which is the benchmark's, if the run is on the user's own data."""
+    """Choose val data in place of the default, which is the benchmark's, if the run is on the user's own data.
+
+    `parents` are what the run starts from, and `study_train` is the training data of the other runs in its study.
+    """
     train = spec.data["train"]
     if not train and parents and _is_on_user_data(parents[0]):
         return _inherit_scored_data(spec, parents[0])
@@ -134,9 +138,9 @@ def _choose_group(profile: DataProfile | None) -> Choice:
 
 
 def _inherit_partition(spec: Spec, val: Sequence[str], parents: Sequence[ParentSettings], known: KnownData) -> Choices:
-    """Take over the holdout or fold of a parent that validated on a part of the same val data.
+    """Take over the holdout or fold of a parent run that validated on a part of the same val data.
 
-    That parent has trained on the rest of the data, so only its part is still unseen.
+    This run starts from that parent, which has trained on the rest of the data, so only its part is still unseen.
     """
     val_files = set(known.hashes(val))
     for parent in parents:
@@ -147,7 +151,7 @@ def _inherit_partition(spec: Spec, val: Sequence[str], parents: Sequence[ParentS
         if not is_divided or not val_files or not is_same_data:
             continue
 
-        inherited = ["group"]
+        inherited = ["group"]  # The column whose questions stay together when the data is divided.
         if spec.model_fields_set.isdisjoint(["folds", "holdout"]):
             inherited.append("holdout")
             if settings.get("folds"):
@@ -167,6 +171,7 @@ def _choose_weights_to_keep(spec: TrainingSpec, val: Sequence[str], known: Known
     """
     if not val or isinstance(spec, MlmSpec):
         return Choice("last")
+    # `patience` turns on early stopping, and `leave_out` keeps one data set for testing alone.
     if spec.patience or "best_by" in spec.model_fields_set:
         return Choice("best", "--patience or --best-by asks for the best checkpoint")
     test_files = known.hashes(spec.test)

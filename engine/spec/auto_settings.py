@@ -58,7 +58,11 @@ def window_for(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
 
 
 def _choose_reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
-    """Start from the parents' settings, fit the window to the model, and then fit the rest to the labelled answers."""
+    """Choose a span reader's settings, each with its reason.
+
+    Take those of the runs or the model that the run starts from (its parents), fit the window to the model, and then
+    fit the rest to the labelled answers.
+    """
     inherited = _inherit_settings(spec, evidence.parents)
     choices = {name: Choice(getattr(spec, name)) for name in _INHERITED_FIELDS}
     choices |= {name: choice for name, choice in inherited.items() if name not in spec.model_fields_set}
@@ -81,7 +85,10 @@ def _choose_reader_settings(spec: ReaderSpec, evidence: Evidence) -> Choices:
 
 
 def _inherit_settings(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Choices:
-    """Take over the settings that the parents agree on, and those for which one value suits all of them."""
+    """Take over settings from `parents`, the runs or the model that the run starts from.
+
+    Where they disagree, a setting is taken only if a rule gives a value that suits all, such as the shortest window.
+    """
     choices = {}
     for name in _INHERITED_FIELDS:
         values = [parent.settings[name] for parent in parents if name in parent.settings]
@@ -145,7 +152,7 @@ def _choose_abstention(profile: DataProfile, data_name: str) -> Choice:
 
 
 def _learns_to_abstain_from_teacher(evidence: Evidence) -> bool:
-    """Whether a teacher that may abstain supplies the targets for some unlabelled training questions."""
+    """Whether the run distils from a model that may abstain, and has unlabelled questions that only it labels."""
     if evidence.teacher is None or evidence.train is None:
         return False
     return evidence.teacher.settings.get("no_answer") == "on" and evidence.train.unlabelled > 0

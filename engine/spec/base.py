@@ -95,7 +95,10 @@ class Spec(BaseModel):
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the defaults that depend on other fields, given the unvalidated fields that the user set."""
+        """Return the defaults that depend on other fields, given the unvalidated fields that the user set.
+
+        With `folds`, val defaults to the training data. With `leave_out`, test defaults to the val data.
+        """
         defaults: dict[str, Any] = {}
         if not spells_none(fields.get("folds")):
             # A recipe that does not train uses fine-tuning's data, so that both are scored on the same folds.
@@ -111,7 +114,10 @@ class Spec(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _fill_in_defaults(cls, fields: dict[str, Any]) -> dict[str, Any]:
-        """Add the preset's values and the dependent defaults. An `Auto` field set to "auto" counts as not given."""
+        """Add the values of the chosen preset, and the defaults that depend on other fields, to the user's fields.
+
+        A field that rqa can choose itself (marked `Auto`) counts as not given if it is set to "auto".
+        """
         preset = preset_values(cls, str(fields.get("preset")))
         merged = {**preset, **cls.dependent_defaults(fields), **fields}
         for name in marks_of(cls, Auto):
@@ -204,20 +210,23 @@ class Spec(BaseModel):
         return None
 
     def encoders(self, of_parents: Sequence[int]) -> int:
-        """The number of encoder passes per token, which is an ensemble's size, given that number for each parent."""
+        """The number of encoder passes per token, which is an ensemble's size.
+
+        `of_parents` has that number for each run that this one starts from.
+        """
         return max(of_parents, default=1)
 
     def shots_of(self, split: str) -> int | None:
-        """The number of questions that the seed draws from each data set of this split, or None for all of them."""
+        """For few-shot training, the number of questions to draw from each data set of this split. None means all."""
         return None
 
     def uses(self, field: str) -> bool:
         """Whether the field has any effect, given the values of the other fields."""
         if field in self.unused_fields:
             return False
-        if field == "group":
+        if field == "group":  # It says which questions stay together when holdout or folds divide the val data.
             return self.divides_val
-        needs = mark_of(type(self), field, Needs)
+        needs = mark_of(type(self), field, Needs)  # Names the other field, if any, that switches this one on.
         if needs is None:
             return True
         switch = getattr(self, needs.field)
@@ -226,7 +235,11 @@ class Spec(BaseModel):
         return switch not in (None, "", ()) and switch is not False  # 0 counts as a value, as in adversary=0.
 
     def non_neutral_fields(self) -> dict[str, Any]:
-        """The fields that have an effect and differ from their neutral values, as JSON. A fingerprint covers these."""
+        """The fields that have an effect and differ from their neutral values, as JSON.
+
+        At its neutral value, a field leaves a run as it was before the field existed. These fields go into the run's
+        fingerprint, the hash by which identical runs are recognized.
+        """
         neutral = neutral_values(type(self))
         differing = {name for name, value in self if name not in neutral or value != neutral[name]}
         return self.model_dump(mode="json", include={name for name in differing if self.uses(name)})
@@ -238,18 +251,22 @@ class Spec(BaseModel):
 
     @property
     def named_inputs(self) -> dict[str, Reads]:
-        """The fields in use that name an extra input, such as a teacher, each with its `Reads` mark."""
+        """The fields in use that name an extra input, such as a teacher model, each with what it may name."""
         marks = marks_of(type(self), Reads)
         return {field: mark for field, mark in marks.items() if getattr(self, field) and self.uses(field)}
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        """The ancestors whose weights the run reads, by role. Most recipes read only what they start from."""
+        """The earlier runs or models whose weights the run reads, by what each is used for (its role).
+
+        `lineage` has those that the run descends from. Most recipes read only what they start from.
+        """
         return {START: lineage.starts}
 
     def inputs(self, lineage: Lineage[T], named: Callable[[Reads, str], T | None]) -> dict[str, list[T]]:
-        """Everything that the run reads apart from its data, by role.
+        """Every run, model and file that the run reads apart from its data, by role, such as `start` or `teacher`.
 
-        `named` looks up the input that a field names, from the field's mark and its value.
+        `lineage` has the runs and models that the run descends from. `named` looks up the input that a field names,
+        from the field's `Reads` annotation and its value.
         """
         inputs = {role: list(sources) for role, sources in self.inherited_inputs(lineage).items()}
         for field, mark in self.named_inputs.items():
@@ -265,7 +282,7 @@ class Spec(BaseModel):
 
     @property
     def makes_several_models(self) -> bool:
-        """Whether the recipe itself produces an ensemble or a set of experts."""
+        """Whether the recipe itself produces an ensemble, or a model for each data set (a set of experts)."""
         return False
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
@@ -275,13 +292,13 @@ class Spec(BaseModel):
         """
 
     def check_source(self, role: str, source: "Spec") -> None:
-        """Raise an InputError if a run of the spec `source` cannot be this run's input in the given role."""
+        """Raise an InputError if a run of the spec `source` cannot serve this run as `role`, such as its teacher."""
         if role == START:
             self.check_parent(source)
 
     def check_parent(self, parent: "Spec") -> None:
         """Raise an InputError if this recipe cannot start from a run of the spec `parent`."""
-        if getattr(parent, "probe", None):
+        if getattr(parent, "probe", None):  # Such a run only scores a model on altered data, to test its robustness.
             raise InputError("A run with a probe keeps no weights. Start from the run that it probed.")
         if parent.recipe == "score":
             raise InputError("That run only scored a file of predictions, so it has no model to start from.")

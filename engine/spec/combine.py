@@ -64,10 +64,12 @@ class CombineSpec(ScoringSpec):
 
     @property
     def expert_names(self) -> list[str]:
+        """The name of each joined model, which is also the name of the data set that it answers."""
         return [name.strip().lower() for name in (self.experts or "").split("+")]
 
     @property
     def default_expert_name(self) -> str:
+        """The name of the joined model that answers any data set with no model of its own."""
         return (self.default_expert or self.expert_names[0]).strip().lower()
 
     def shares_of(self, members: int) -> list[float]:
@@ -85,10 +87,10 @@ class CombineSpec(ScoringSpec):
 
     @property
     def makes_several_models(self) -> bool:
-        return self.method != "average"
+        return self.method != "average"  # Averaging the weights gives one model. The other methods keep them all.
 
     def encoders(self, of_parents: Sequence[int]) -> int:
-        """The number of encoder passes per token, given that number for each parent. An ensemble runs all members."""
+        """The number of encoder passes per token, given that number for each run to join. An ensemble runs them all."""
         if self.method != "ensemble":
             return super().encoders(of_parents)
         if len(of_parents) == 1:  # A single run is joined with the model that it started from.
@@ -96,7 +98,7 @@ class CombineSpec(ScoringSpec):
         return sum(of_parents)
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        """The members to join: the parent runs or, with a single parent, what it started from and then itself."""
+        """The models to join: the runs given with --from or, if there is one, what it started from and then itself."""
         if len(lineage.starts) == 1:
             return {MEMBER: [*lineage.parents_starts, *lineage.starts]}
         return {MEMBER: lineage.starts}
@@ -106,7 +108,7 @@ class CombineSpec(ScoringSpec):
         self._check_member_count(len(inputs[MEMBER]))
 
     def check_parent_count(self, count: int) -> None:
-        """Raise an InputError unless this many parent runs can be joined, with the given shares or expert names."""
+        """Raise an InputError unless `count` runs can be joined, with the weights or names that the user listed."""
         if not 1 <= count <= MAX_MEMBERS:
             raise InputError(f"The recipe combine joins 1 to {MAX_MEMBERS} runs. Give --from for each.")
         if count > 1:
@@ -117,7 +119,10 @@ class CombineSpec(ScoringSpec):
         self._check_member_count(max(2, len(listed)))
 
     def _check_member_count(self, members: int) -> None:
-        """Raise an InputError if there are too many members, or if the shares or expert names do not match them."""
+        """Raise an InputError if there are too many models to join, or not one weight or one name for each.
+
+        The method `experts` needs names, since each model answers the data set that has its name.
+        """
         if members > MAX_MEMBERS:
             raise InputError(
                 f"That run and the models that it started from make {members} members, and the limit is {MAX_MEMBERS}."

@@ -37,6 +37,7 @@ class EvalSpec(ScoringSpec):
     @field_validator("probe")
     @classmethod
     def _check_probe_name(cls, typed: str | None) -> str | None:
+        """Require the name of a known probe, which is a way to alter the data in order to test robustness."""
         if typed is None:
             return None
         name = typed.strip().lower()
@@ -46,4 +47,5 @@ class EvalSpec(ScoringSpec):
 
     @property
     def plugin_entries_used(self) -> dict[str, Sequence[str]]:
+        """The names in this spec that a plug-in may supply, by kind. This class adds its robustness test (probe)."""
         return super().plugin_entries_used | {"PROBES": [self.probe or ""]}

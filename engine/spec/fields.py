@@ -74,7 +74,7 @@ def fields_in_order(spec: type[Spec]) -> list[str]:
     """The fields that a user can set on a recipe, in the order of its help, with the rarely used ones last."""
 
     def is_rarely_used(field: str) -> bool:
-        # A field that another field's flag switches on stays beside that flag.
+        # A rare field has no flag of its own. One that another field's flag switches on stays beside that flag.
         needs = needs_of(spec, field)
         deciding_field = needs.field if needs else field
         return flag_of(spec, deciding_field) is None
@@ -84,17 +84,17 @@ def fields_in_order(spec: type[Spec]) -> list[str]:
 
 
 def needs_of(spec: type[Spec], field: str) -> Needs | None:
-    """The field's `Needs` mark, or None if its effect depends on no other field."""
+    """Which other field must be set, and to what, for this field to have an effect. None if it always has one."""
     return mark_of(spec, field, Needs)
 
 
 def auto_of(spec: type[Spec], field: str) -> Auto | None:
-    """The field's `Auto` mark, or None if it has a fixed default."""
+    """How rqa chooses the field's value if the user gives none, or None if the field has a fixed default."""
     return mark_of(spec, field, Auto)
 
 
 def flag_of(spec: type[Spec], field: str) -> Flag | None:
-    """The field's `Flag` mark, or None if only `--set` sets it. Every field that a plug-in adds gets a flag."""
+    """The field's command-line flag, or None if only `--set` sets it. Every field that a plug-in adds gets a flag."""
     flag = mark_of(spec, field, Flag)
     if flag:
         return flag
@@ -108,7 +108,10 @@ def flag_of(spec: type[Spec], field: str) -> Flag | None:
 
 
 def is_free_text(field: str) -> bool:
-    """Whether any recipe marks a field of this name as `FreeText`. A study's `--set` applies to all its recipes."""
+    """Whether a field of this name holds prose, such as a prompt, whose commas do not separate several values.
+
+    Every recipe is checked, because a study's `--set` applies to all of its recipes.
+    """
     return any(mark_of(recipe.spec, field, FreeText) for recipe in all_recipes().values())
 
 

@@ -60,12 +60,15 @@ class Reads:
 
 
 def mark_of(spec: type[BaseModel], field: str, kind: type[Mark]) -> Mark | None:
-    """The field's mark of the given type, if it has one."""
+    """The object of type `kind`, such as a `Flag`, in the field's `Annotated` metadata. None if there is none."""
     return marks_of(spec, kind).get(field)
 
 
 def marks_of(spec: type[BaseModel], kind: type[Mark]) -> dict[str, Mark]:
-    """A spec class's marks of the given type, by field name. Cached, because every run of a sweep asks."""
+    """By field name, the object of type `kind`, such as a `Flag`, in the `Annotated` metadata of a spec's fields.
+
+    The result is cached, because every run of a sweep asks.
+    """
     cached = _marks_cache.setdefault(spec, {})
     if kind not in cached:
         marks = {}

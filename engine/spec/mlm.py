@@ -34,7 +34,10 @@ class MlmSpec(ShuffledSpec):
     )
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        """The ancestors that the run reads. Without `head_from`, the base model supplies the language-model head."""
+        """The earlier runs or models that the run reads, by what each is used for.
+
+        Without `head_from`, the language-model head comes from the model that the chain of runs began with.
+        """
         inputs = super().inherited_inputs(lineage)
         if not self.head_from:
             inputs["head"] = [lineage.first_model]

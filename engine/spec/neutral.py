@@ -119,7 +119,8 @@ _NOT_SET_BY_PRESETS = ("holdout", "no_answer")
 def neutral_values(kind: type[BaseModel]) -> Mapping[str, Any]:
     """The neutral value of each field of a spec class that has one.
 
-    For a field that a plug-in declares, it is the default, because the plug-in's code is part of the fingerprint.
+    At its neutral value, a field leaves a run as it was before the field existed. For a plug-in's field that is its
+    default: the plug-in's code is part of the hash that identifies a run, so a changed default cannot go unnoticed.
     """
     values: dict[str, Any] = {}
     for ancestor in reversed(kind.__mro__):
@@ -140,7 +141,7 @@ def preset_values(kind: type[BaseModel], preset: str) -> Mapping[str, Any]:
     """
     if preset not in (PREVIOUS_DEFAULTS, "paper"):
         return {}
-    wanted = dict(neutral_values(kind))
+    wanted = dict(neutral_values(kind))  # The defaults of rqa 0.2, with later features turned off.
     if preset == "paper":
         wanted |= {name: value for name, value in _PAPER_VALUES.items() if name in wanted}
 

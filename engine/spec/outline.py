@@ -37,7 +37,7 @@ class RecipeOutline:
 
     @classmethod
     def of(cls, kind: type[Spec]) -> Self:
-        """Make the outline of a spec class."""
+        """Describe a spec class as plain data, so that its runs can be shown where its plug-in is not loaded."""
         base = next(ancestor for ancestor in kind.__mro__ if ancestor in _BUILT_IN_CLASSES.values())
         fields = {}
         for name, field in kind.model_fields.items():
@@ -50,7 +50,7 @@ class RecipeOutline:
         return cls(base.__name__, fields, sorted(kind.unused_fields), bool(kind.is_scored))
 
     def stand_in(self) -> type[Spec]:
-        """Build a spec class with the outlined fields, defaults and marks. It checks no values, and cannot be run."""
+        """Build a spec class from this stored description of its fields. It checks no values, and cannot be run."""
         annotations = {"int": int | Any, "float": float | Any, None: Any}
         fields: dict[str, Any] = {}
         for name, field in self.fields.items():

@@ -20,7 +20,7 @@ from engine.validation import Problem, did_you_mean, problems_in
 
 @explaining_plugin_errors()
 def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
-    """Validate the fields of a run that has `parents` parent runs. Raises one InputError that lists what is wrong."""
+    """Validate the fields of a run that starts from `parents` other runs. One InputError lists what is wrong."""
     kind = spec_class(fields.get("recipe"))
     fields = dict(fields)
     if parents:
@@ -33,7 +33,7 @@ def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
         raise _field_error(problems_in(error), kind) from None
 
     spec.check_parent_count(parents)
-    for field, mark in marks_of(kind, Reads).items():
+    for field, mark in marks_of(kind, Reads).items():  # The fields that name a run, a model or a file to read.
         if mark.required and not getattr(spec, field):
             raise InputError(f"The recipe {spec.recipe} needs {field}, which names a {mark.kind}.")
     return spec
@@ -105,7 +105,7 @@ def stored_spec(fields: Mapping[str, Any]) -> Spec:
 def _stand_in_class(fields: Mapping[str, Any]) -> type[Spec]:
     """Build a class for the stored spec of a recipe whose plug-in is missing.
 
-    The defaults are unknown. Each field borrows its marks from the most similar built-in recipe.
+    The defaults are unknown. Each field borrows its `Annotated` metadata from the most similar built-in recipe.
     """
     most_similar = max(RECIPES.values(), key=lambda kind: len(kind.model_fields.keys() & fields.keys()))
     definitions: dict[str, Any] = {}

@@ -90,12 +90,15 @@ class ReaderSpec(Spec):
         return Workload(model, self.recipe, self.precision, val_tokens, count_tokens("test"), evaluations)
 
     def portions(self, split: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> dict[str, Portion]:
-        """Estimate how much the run reads of each data set of a split, after holdout, folds, limit and shots."""
+        """Estimate the questions, windows and tokens that the run reads of each data set of a split.
+
+        Holdout or folds divide the val data between val and train. `limit` and few-shot `shots` cap the questions.
+        """
         portions = {}
         for name, size in sizes.get(split, {}).items():
             # A data set of the same size as a val data set is taken to be that data set.
             is_divided = self.divides_val and split != "test" and size in sizes.get("val", {}).values()
-            if split == "train" and self.reads_passages_only:
+            if split == "train" and self.reads_passages_only:  # Each passage is read once, with no question.
                 size = replace(size, questions=size.passages, question_length=0)
 
             questions: float = size.questions

@@ -91,7 +91,7 @@ class ReptileSpec(TrainingSpec):
 
     @property
     def distinct_inner_batches(self) -> int:
-        """The number of different batches among a task's inner steps."""
+        """The number of different batches among the inner steps on one task. They may all repeat the same batch."""
         return self.inner_steps if self.feeding == "different" else 1
 
     def task_groups(self, names: Sequence[str]) -> list[list[str]]:
@@ -105,7 +105,8 @@ class ReptileSpec(TrainingSpec):
     def count_epoch_steps(self, groups: Sequence[Sequence[str]], fewest_windows: float) -> int:
         """The tasks that it takes to draw once through the smallest data set, which has `fewest_windows` to train on.
 
-        `groups` is from `task_groups`. Training and the forecast both count the steps here.
+        A task is one outer step. It draws on one of the `groups` of data sets, and tasks take the groups in turn.
+        Training and the time estimate both count the steps here.
         """
         windows_per_task = self.batch_size * self.distinct_inner_batches / len(groups[0])  # From each data set.
         return math.ceil(fewest_windows / windows_per_task) * len(groups)
@@ -126,6 +127,7 @@ class ReptileSpec(TrainingSpec):
         return steps, batches_per_step * self.batch_size * sum(window_lengths) / len(window_lengths)
 
     def check_training_sets(self, names: Sequence[str]) -> None:
+        """Raise an InputError unless the named data sets can be divided among Reptile's tasks as `split` asks."""
         if self.split != "even" and len(names) < 2:
             raise InputError(
                 f"--split {self.split} needs 2 or more training data sets, but there is 1. Add one with --train."

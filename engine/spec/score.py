@@ -40,7 +40,7 @@ class ScoreSpec(Spec):
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        """Choose the default val data: none if there is test data, or the predictions' own table if it has columns."""
+        """Choose the default val data: none if there is test data, or the predictions' file if a column is named."""
         if asks_only_for_test(fields):
             return {"val": ()}
         if fields.get("prediction_column") and fields.get("predictions"):
@@ -53,7 +53,7 @@ class ScoreSpec(Spec):
         return [text for text in (self.no_answer_text or "").split(WORDING_SEPARATOR) if text.strip()]
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        """The ancestors that the run reads: none, since it has no model."""
+        """The earlier runs or models whose weights the run reads: none, since it only scores a file."""
         return {}
 
     def check_parent_count(self, count: int) -> None:

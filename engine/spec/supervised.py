@@ -106,6 +106,7 @@ class SupervisedSpec(ShuffledSpec):
 
     @model_validator(mode="after")
     def _check_augmentation_language(self) -> Self:
+        # sr and ri replace and insert synonyms, and rs and rd swap and delete words at random.
         if self.language not in (None, "en") and self.augmenter and self.augmenter.is_for_english:
             raise ValueError("sr, ri and edit_words are for English only. Use rs or rd, without edit_words")
         return self
@@ -121,11 +122,13 @@ class SupervisedSpec(ShuffledSpec):
         return not (split == "train" and self.teacher)
 
     def check_source(self, role: str, source: Spec) -> None:
+        """Raise an InputError if a run of the spec `source` cannot serve as `role`, such as the generated questions."""
         super().check_source(role, source)
         if role == GENERATED and source.recipe != "generate":
             raise InputError(f"The field generated must name a run of the recipe generate, not of {source.recipe}.")
 
     def check_training_sets(self, names: Sequence[str]) -> None:
+        """Raise an InputError if the data sets do not suit `mix`, generated questions or adversarial training."""
         if self.generated:
             if GENERATED in names:
                 raise InputError(
@@ -144,22 +147,24 @@ class SupervisedSpec(ShuffledSpec):
             )
 
     def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:
-        """Estimate the steps in an epoch and the tokens in a step. The number of generated questions is not known."""
-        if self.generated:
+        """Estimate the steps in an epoch and the tokens in a step. (0, 0) means that there is no estimate."""
+        if self.generated:  # The number of generated questions is not known.
             return 0, 0
         return super().epoch(train)
 
     @property
     def plugin_entries_used(self) -> dict[str, Sequence[str]]:
-        operations = (self.augment or "").split("+")
+        """The names in this spec that a plug-in may supply, by kind. This class adds its loss and augmentations."""
+        operations = (self.augment or "").split("+")  # A probe, which is a robustness test's edit, may be one too.
         return super().plugin_entries_used | {"LOSSES": [self.loss], "AUGMENTATIONS": operations, "PROBES": operations}
 
     @property
     def share_without_answer(self) -> float:
+        """The share of the windows with no answer that an epoch trains on."""
         return self.empty_share
 
     def passes(self, names: Sequence[str]) -> list[float]:
-        """The number of passes that an epoch makes over each data set, counting each appended copy as one more."""
+        """The number of passes that an epoch makes over each data set. Each appended augmented copy repeats them."""
         versions = 1
         if self.augment and self.append_copies:
             versions += self.n_aug
@@ -167,6 +172,7 @@ class SupervisedSpec(ShuffledSpec):
 
     @property
     def draws_questions(self) -> bool:
+        """Whether a batch is of whole questions, not windows. The loss `mentions` needs a question's windows."""
         return self.loss == "mentions"
 
     @property

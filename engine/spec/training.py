@@ -97,10 +97,12 @@ class TrainingSpec(ReaderSpec):
 
     @property
     def plugin_entries_used(self) -> dict[str, Sequence[str]]:
+        """The names in this spec that a plug-in may supply, by kind. This class adds its validation metric."""
         return super().plugin_entries_used | {"METRICS": [self.best_by]}
 
     @property
     def excludes_scored_passages(self) -> bool:
+        """Whether the passages of the val and test data are dropped from the training data."""
         return self.drop_overlap or super().excludes_scored_passages
 
     def steps_between_evaluations(self, total_steps: int, val_windows: float) -> int:
@@ -117,14 +119,14 @@ class TrainingSpec(ReaderSpec):
         return max(1, math.ceil(total_steps / evaluations))
 
     def shots_of(self, split: str) -> int | None:
-        """The number of questions that the seed draws from each data set of this split, or None for all of them."""
+        """For few-shot training, the number of questions to draw from each data set of this split. None means all."""
         if split == "train" and self.shots:
             return self.shots
         return None
 
     def total_steps(self, per_epoch: int) -> int:
         """The number of steps that the run will take, given the number in one epoch."""
-        if self.shots == 0:
+        if self.shots == 0:  # Zero-shot: the model is scored untrained.
             return 0
         steps = self.epochs * per_epoch
         if self.max_steps is not None:
@@ -174,7 +176,7 @@ class ShuffledSpec(TrainingSpec):
     @field_validator("mix")
     @classmethod
     def _normalize_mix(cls, typed: str | None) -> str | None:
-        """Sort the weights by name, so that the same mix always has the same fingerprint."""
+        """Sort the data sets' weights by name, so that runs with the same mix are recognized as identical."""
         if not typed:
             return typed
         weights = sorted(parse_mix(typed).items())
@@ -200,7 +202,7 @@ class ShuffledSpec(TrainingSpec):
         weights_of(self.mix, names)  # Raises if `mix` does not fit these data sets.
 
     def count_epoch_steps(self, items: float) -> int:
-        """The steps in an epoch of so many windows or questions. Training and the forecast both count them here."""
+        """The steps in an epoch of so many windows or questions. Training and the time estimate both use this."""
         return math.ceil(items / self.batch_size)
 
     def epoch(self, train: Mapping[str, Portion]) -> tuple[int, float]:

@@ -109,7 +109,7 @@ class PredictionsFile(System):
         """
         matchings = [*self._match_by_ids(examples), self._match_by_text(examples)]
         rows = max(matchings, key=lambda matching: sum(row is not None for row in matching))
-        matched_rows = len({id(row) for row in rows if row is not None})
+        matched_rows = len({id(row) for row in rows if row is not None})  # A row that matches twice counts once.
         if matched_rows <= _MIN_MATCHED_SHARE * min(len(self._rows), len(examples)):
             raise self._mismatch_error(matched_rows, examples)
         self.counts.unknown = len(self._rows) - matched_rows
@@ -136,7 +136,10 @@ class PredictionsFile(System):
             yield [find_row(example, dict(example.columns).get(column)) for example in examples]
 
     def _match_by_text(self, examples: Sequence[Example]) -> list[PredictedRow | None]:
-        """Find each example's row by its question, and also by its passage if the rows have passages."""
+        """Find each example's row by its question, and also by its passage if the rows have passages.
+
+        Returns an empty list if no row has a question.
+        """
         rows_by_text: dict[Hashable, PredictedRow | None] = {}
         for row in self._rows:
             if row.question:

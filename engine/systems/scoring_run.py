@@ -74,5 +74,5 @@ def score_system(
             for answered in grader.answers({NO_DECODER: split_predictions}):
                 monitor.emit(answered)
             scores += grader.scores(split_predictions, NO_DECODER)
-    monitor.emit(Scored(0, scores))
+    monitor.emit(Scored(0, scores))  # At step 0, since nothing was trained.
     return scores

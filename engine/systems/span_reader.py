@@ -56,7 +56,7 @@ class Answerer(System):
     def __init__(
         self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
     ) -> None:
-        """Load the model in `folder`. If it is a set of experts, `expert` picks one.
+        """Load the model in `folder`. If that holds a model for each of several data sets, `expert` names one.
 
         `fields` override the settings stored with the model. They are those of the recipe `eval`, and `min_confidence`.
         """
@@ -126,7 +126,7 @@ class Answerer(System):
         """If the best answer is less confident than `min_confidence`, put "no answer" in front of it."""
         best = answers[0]
         if best.text and best.probability < self.min_confidence:
-            no_answer = Candidate("", 0, 0, best.probability)
+            no_answer = Candidate("", 0, 0, best.probability)  # The empty text means "no answer".
             spans = [answer for answer in answers if answer.text]
             return [no_answer, *spans][:top]
         return answers
@@ -135,7 +135,10 @@ class Answerer(System):
 def _load_logit_source(
     folder: Path, spec: ReaderSpec, expert: str | None, warn: Callable[[str], None]
 ) -> tuple[LogitSource, Tokenizer]:
-    """Load an ONNX or PyTorch model and its tokenizer, or only the named expert. torch is imported only if needed."""
+    """Load an ONNX or PyTorch model and its tokenizer. torch is imported only if needed.
+
+    If the folder holds a model for each of several data sets, `expert` names the one to return.
+    """
     source: LogitSource
     if is_onnx(folder):
         reader = OnnxReader(folder)

@@ -59,7 +59,7 @@ class Backprop:
         weights = []
         for group in optimizer.param_groups:
             weights += [weight for weight in group["params"] if weight.grad is not None]
-        if clip is None:
+        if clip is None:  # In fp16 the gradients still carry the loss scale, so it is divided out of the norm.
             norms = torch._foreach_norm([weight.grad for weight in weights])
             grad_norm: Tensor = torch.linalg.vector_norm(torch.stack(norms)) / self.loss_scale
         else:
@@ -74,7 +74,7 @@ class Backprop:
         """Backpropagate one micro-batch's loss, and return its result detached from the graph."""
         loss = result["loss"] if isinstance(result, dict) else result
         self.scaler.scale(loss).backward()
-        if self._reader.half_weights:
+        if self._reader.half_weights:  # Move the gradients of the 16-bit copies to the float32 weights.
             self._reader.half_weights.accumulate_gradients()
         if isinstance(result, dict):
             return {name: value.detach() for name, value in result.items()}
@@ -101,5 +101,5 @@ def _add(total: LossOrMetrics, term: LossOrMetrics) -> LossOrMetrics:
     # Unlike `torch.stack`, addition accepts a plug-in's value on the host beside one on the GPU.
     if isinstance(total, dict):
         sums = {name: total[name] + term[name] for name in total if name in term}
-        return total | term | sums
+        return total | term | sums  # A name that only one of them has keeps its value.
     return total + term

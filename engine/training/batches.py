@@ -60,12 +60,13 @@ class EpochSampler:
         self.epoch_size = sum(stratum.draws_per_epoch for stratum in strata)
         self._seed = seed
         self._strata = strata
-        self._streams = [Shuffled(len(stratum.members), [seed, number, 1]) for number, stratum in enumerate(strata)]
+        # Each stratum, a group of items that are sampled at one rate, has its own endless shuffled stream.
+        self._streams = [Shuffled(len(stratum.members), [seed, index, 1]) for index, stratum in enumerate(strata)]
         self._cached_epoch = -1
         self._order = np.arange(0)
 
     def drawable_items(self) -> list[int]:
-        """The pool indices of all items that some epoch can draw."""
+        """The indices of all the training items (windows or questions) that some epoch can draw."""
         indices = []
         for stratum in self._strata:
             if stratum.draws_per_epoch:
@@ -73,7 +74,10 @@ class EpochSampler:
         return indices
 
     def order(self, epoch: int) -> Ints:
-        """The pool indices of an epoch's items, in the order in which they are trained on."""
+        """The indices of an epoch's training items (windows or questions), in the order in which they are trained on.
+
+        Each stratum, a group of items that are sampled at one rate, gives the next stretch of its shuffled stream.
+        """
         if epoch != self._cached_epoch:
             drawn = []
             for stratum, stream in zip(self._strata, self._streams, strict=True):
@@ -111,7 +115,7 @@ class Pool(ABC, Generic[Item_co]):
         """The data set that an item comes from, and the indices there of the item's windows."""
 
     def strata(self, weights: Sequence[float], share_without_answer: float) -> list[Stratum]:
-        """Two strata for each data set: its items with an answer, and those without.
+        """Two groups for each data set, each with its own sampling rate: its items with an answer, and those without.
 
         `weights` are the passes over each data set in an epoch. Augmented copies are in no stratum, since they are
         drawn in place of their originals (see `versions`).

@@ -32,7 +32,7 @@ class Loop:
         self._checkpointed_at = time.monotonic()
 
     def run(self) -> None:
-        """Train to the end, and then save and score the selected weights.
+        """Train to the end, and then save and score the weights that the run keeps: the best or the last.
 
         A request to stop leaves a checkpoint to resume from. An error leaves the best weights so far.
         """
@@ -94,7 +94,10 @@ class Loop:
         return step % self.eval_every == 0
 
     def _evaluate_if_due(self) -> None:
-        """Score the validation data, and select this step if it is the best so far or if the run keeps its last."""
+        """Score the validation data if an evaluation is due.
+
+        This step becomes the run's result if it is the best so far, or if the run keeps its last weights.
+        """
         if not self._is_evaluation_due():
             return
         state = self._state

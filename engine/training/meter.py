@@ -67,7 +67,7 @@ class StepMeter:
         for pending in pending_steps:
             values.append(pending.loss_scale)
             values.extend(pending.result.metrics.values())
-        numbers = iter(_to_floats(values))
+        numbers = iter(_to_floats(values))  # For each step in turn: its loss scale, and then its metrics.
 
         # Only now, after waiting for the device, are the steps really done.
         now = time.monotonic()
@@ -96,7 +96,8 @@ class StepMeter:
     def _estimate_seconds_left(self, step: int) -> float:
         """The time that the steps and the evaluations after `step` will take, at the recent speed."""
         total_evaluations = math.ceil(self._total_steps / self._eval_every)
-        evaluations_left = total_evaluations - (step - 1) // self._eval_every
+        evaluations_done = (step - 1) // self._eval_every  # One that is due at `step` itself is still to come.
+        evaluations_left = total_evaluations - evaluations_done
         steps_left = self._total_steps - step
         seconds_per_step = sum(self._step_seconds) / len(self._step_seconds)
         return round(steps_left * seconds_per_step + evaluations_left * self.evaluation_seconds, 1)

@@ -12,10 +12,10 @@ def parse_mix(mix: str) -> dict[str, float]:
     """Parse a text such as `newsqa:0.3+race:2` into a weight for each data set's name."""
     weights: dict[str, float] = {}
     for entry in mix.split("+"):
-        name, _, number = entry.rpartition(":")
+        name, _, weight_text = entry.rpartition(":")
         name = name.strip()
         try:
-            weight = float(number)
+            weight = float(weight_text)
         except ValueError:
             weight = math.nan  # The range check below refuses it.
         if not name or name in weights or not 0 <= weight <= MAX_WEIGHT:

@@ -37,6 +37,7 @@ def lr_multiplier(spec: TrainingSpec, steps_done: int, total_steps: int) -> floa
 
 
 def set_lr(optimizer: Optimizer, lr: float) -> None:
+    """Set the learning rate of every parameter group, except those that are marked as having a fixed rate."""
     for group in optimizer.param_groups:
         if not group.get(FIXED_LR):
             group["lr"] = lr

@@ -110,7 +110,7 @@ class TrainingState:
     def save_checkpoint(self) -> None:
         """Write all that a resume needs. The new checkpoint replaces the old one only once it is whole."""
         _require_finite(self.reader.weights(), self.step)
-        # A resumed run takes its tokenizer and configuration from best/, so it needs no parent.
+        # A resumed run takes its tokenizer and configuration from best/, and so can do without what it started from.
         self.save_weights()
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self._checkpoint_tensors().items()}
         metadata = {"position": json.dumps(asdict(self._checkpoint_info()))} | BLANK_CHECKSUM
@@ -139,7 +139,7 @@ class TrainingState:
             step=self.step,
             evaluated_step=self.evaluated_step,
             kept_step=self.selected_step,
-            kept_f1=self.selected_score,
+            kept_f1=self.selected_score,  # Despite their names, the `_f1` fields hold whichever metric picks the best.
             threads=torch.get_num_threads(),
             device=self.reader.device.kind,
             skipped_steps=self.skipped_steps,

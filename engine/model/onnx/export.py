@@ -83,7 +83,7 @@ class _Logits(torch.nn.Module):
 
 
 def _write_onnx(folder: Path, takes_segments: bool) -> None:
-    """Trace the model in `folder`, and write it there as `model.onnx`."""
+    """Trace the model in `folder`, and write it there as `model.onnx`. `takes_segments` adds `token_type_ids`."""
     # The model is loaded afresh, since a reader's packed attention does not suit a traced graph.
     model = AutoModelForQuestionAnswering.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     inputs = _tracing_inputs(takes_segments)

@@ -50,7 +50,7 @@ class OnnxReader:
             raise InputError(f"{folder / ONNX} is not a model for extractive question answering.")
 
     def for_data(self, name: str) -> Self:
-        """The model to use on the named data set. Unlike a set of experts, a single model serves them all."""
+        """The model to use on the named data set. A single model answers every data set itself."""
         return self
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:

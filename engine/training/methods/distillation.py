@@ -50,7 +50,7 @@ class Teacher:
         return weights * teacher_loss + (1 - weights) * gold_loss, teacher_loss
 
     def _teacher_weight(self, window: Window) -> float:
-        """The teacher's share of the loss of this window's question."""
+        """The share of this window's loss that comes from distillation. It is all of it if there is no gold label."""
         if self._is_unlabelled[window.dataset][window.index]:
             return 1.0
         return self._spec.teacher_weight
@@ -58,7 +58,7 @@ class Teacher:
     def _pad_groups(
         self, groups: Sequence[Sequence[Window]], width: int
     ) -> tuple[Ints, NDArray[np.float32], NDArray[np.bool_]]:
-        """Lay the groups out as arrays, with `size` windows in each group and `width` tokens in each window.
+        """Pad groups of windows that share one softmax into arrays, of `size` windows a group and `width` tokens each.
 
         Returns each window's row in the student's logits (groups, size), the teacher's logits (groups, size, width, 2),
         and a mask of the tokens that take part (groups, size, width, 1). A short group's spare slots are masked.
@@ -80,7 +80,7 @@ class Teacher:
 
 
 def distillation_loss(student: Tensor, teacher: Tensor, mask: Tensor, temperature: float) -> Tensor:
-    """KL(teacher || student) for each group, as a mean over the start and the end distribution.
+    """KL(teacher || student) for each group of windows that share a softmax, as a mean over starts and ends.
 
     The logits are shaped (groups, tokens, 2). Only the tokens in `mask`, shaped (groups, tokens, 1), take part.
     """

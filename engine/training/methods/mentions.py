@@ -40,7 +40,8 @@ class QuestionWindows:
     def subsample(self, share_without_mention: float, random: np.random.Generator) -> Self:
         """Choose at most `MAX_WINDOWS` windows to train on.
 
-        First come those with the labelled answer, then those with a mention, then a random share of the others.
+        First come those with the labelled answer, then those that mention its text elsewhere, and then a random
+        share of the others.
         """
         ranked = [self.windows[index] for index in random.permutation(len(self.windows))]
         ranked.sort(key=lambda window: (window.answer == _NO_ANSWER, not window.mentions))
@@ -93,7 +94,7 @@ def _mark_window(windows: Windows, index: int, spans: set[Span]) -> MarkedWindow
         tokens = windows.tokens_of(index, span)
         if tokens:
             token_spans.add(tokens)
-    token_spans.discard(_NO_ANSWER)
+    token_spans.discard(_NO_ANSWER)  # This is `window.answer` in a window that lacks the labelled answer.
     return MarkedWindow(
         window.ids,
         window.segments,
@@ -107,7 +108,7 @@ def _mark_window(windows: Windows, index: int, spans: set[Span]) -> MarkedWindow
 
 
 def any_mention_loss(logits: Tensor, questions: Sequence[QuestionWindows], device: Device) -> Tensor:
-    """Each question's loss: half the negative log of the probability that the predicted span is any of its mentions.
+    """Each question's loss: half the negative log of the probability of predicting any mention of its answer.
 
     One softmax spans a question's windows, since the decoder compares spans across them. `logits` are those of all the
     questions' windows in turn, shaped (windows, width, 2). Halving gives the scale of the usual span loss.

@@ -125,7 +125,7 @@ class MaskedLanguageModel(ShuffledTraining[Window]):
         The whole batch has `batch_targets` tokens to predict, in `batch_size` windows.
         """
         device = self.reader.device
-        window_starts = np.cumsum([0, *map(len, micro_batch)])[:-1]  # In the packed sequence.
+        window_starts = np.cumsum([0, *map(len, micro_batch)])[:-1]  # The encoder gives the windows end to end.
         target_positions = np.concatenate(
             [start + window.target_positions for start, window in zip(window_starts, micro_batch, strict=True)]
         )
@@ -135,7 +135,7 @@ class MaskedLanguageModel(ShuffledTraining[Window]):
             logits = self._language_head(inputs_embeds=target_states[None]).logits[0].float()  # (targets, vocabulary)
         target_ids = device.put(np.concatenate([window.target_ids for window in micro_batch]))
         mlm_loss = cross_entropy(logits, target_ids, reduction="sum") / batch_targets
-        if not self._pair_sampler:
+        if not self._pair_sampler:  # There is one only with next-sentence prediction.
             return {"loss": mlm_loss}
 
         first_states = hidden.index_select(0, device.put(window_starts)).float()  # (windows, features)

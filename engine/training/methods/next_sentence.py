@@ -54,7 +54,7 @@ class SentencePairSampler:
             raise InputError("next_sentence needs 2 or more training passages, and has 1.")
 
     def make_pairs(self, indices: Sequence[int], steps_done: int, random: np.random.Generator) -> list[SentencePair]:
-        """A pair for each of the windows at these pool indices. The labels alternate, also from step to step."""
+        """Make a next-sentence pair from each training window in `indices`. The labels alternate, also across steps."""
         pairs = []
         for position, index in enumerate(indices):
             label = FOLLOWS if (steps_done + position) % 2 == 0 else UNRELATED

@@ -75,7 +75,10 @@ class Reptile:
         self.total_steps = spec.total_steps(self._tasks.per_epoch)
 
     def step(self, steps_done: int) -> StepResult:
-        """Adapt the weights to the next task, go back to where they were, and update them by the outer gradient."""
+        """Adapt the weights w to the next task, giving w'. Then go back to w, and update it by the outer gradient.
+
+        A task is a few batches of training windows, and there is one task for each step.
+        """
         spec = self._spec
         task = steps_done
         inner_batches = self._tasks.inner_batches(task)
@@ -119,9 +122,10 @@ class Reptile:
         return self._backprop.backward(batch, forward)
 
     def _validate_adapted(self, task: int) -> dict[str, Tensor]:
-        """Measure the meta-validation loss under the adapted weights, and once a round return the round's mean.
+        """Measure the loss on held-back windows, under the weights as adapted to task number `task`.
 
-        After SGD at a rate of 0.1, one task's loss is mostly noise.
+        After SGD at a rate of 0.1, one task's loss is mostly noise. So the mean over the latest `per_round` tasks is
+        returned, once in that many tasks. For the other tasks the result is empty.
         """
         validation_sets = self._tasks.meta_validation
         slot = task % self._tasks.per_round
@@ -131,14 +135,20 @@ class Reptile:
         return {"meta_val_loss": self._meta_val_losses[: task + 1].mean()}  # At first only some slots are filled.
 
     def _validate_unadapted(self, task: int) -> dict[str, Tensor]:
-        """Measure the meta-validation loss under the weights that the run keeps, once a round: they move slowly."""
+        """Measure the loss on held-back windows, before the weights are adapted to task number `task`.
+
+        These weights move slowly, so this is done once in a round of tasks. For the other tasks the result is empty.
+        """
         if not self._logs_validation(task):
             return {}
         windows = [window for validation_set in self._tasks.meta_validation for window in validation_set]
         return {"unadapted_meta_val_loss": self._validation_loss(windows)}
 
     def _logs_validation(self, task: int) -> bool:
-        """True for one task in each round: the first by which every meta-validation set has had its turn."""
+        """Whether task number `task` logs the validation losses, which one task in every `per_round` does.
+
+        Tasks take the sets of held-back windows in turn, and this is the first by which every set has been used.
+        """
         return task % self._tasks.per_round == len(self._tasks.meta_validation) - 1
 
     def _validation_loss(self, windows: Sequence[Window]) -> Tensor:

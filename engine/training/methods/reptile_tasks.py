@@ -44,9 +44,9 @@ class TaskSampler:
         self._train_indices: dict[str, Ints] = {}
         self._streams: dict[str, Shuffled] = {}
         train_names = [name for group in self._groups for name in group]
-        for number, name in enumerate(train_names):
+        for dataset_index, name in enumerate(train_names):
             self._train_indices[name] = _trainable_outside(datasets[name], held_passages)
-            self._streams[name] = Shuffled(len(self._train_indices[name]), [spec.seed, number])
+            self._streams[name] = Shuffled(len(self._train_indices[name]), [spec.seed, dataset_index])
         self._require_enough_windows(val_counts, held_back)
 
         self.meta_validation: list[list[Window]] = []
@@ -84,7 +84,8 @@ class TaskSampler:
         return windows
 
     def _draw_task(self, task: int) -> list[list[_Draw]]:
-        """Draw each distinct batch of a task's inner steps."""
+        """Draw each distinct batch of the inner steps of task number `task`, as (data set, window position) pairs."""
+        # Tasks take the groups of data sets in turn, and each group counts its own batches.
         earlier_turns, group_index = divmod(task, len(self._groups))
         first_batch = earlier_turns * self._distinct_batches
         batch_numbers = range(first_batch, first_batch + self._distinct_batches)
@@ -107,7 +108,7 @@ class TaskSampler:
         return self._datasets[name][window_index]
 
     def _windows_per_batch(self, groups: Sequence[Sequence[str]]) -> dict[str, int]:
-        """How many windows each data set gives to its group's first batch, and at least 1."""
+        """How many windows each data set gives to a first batch that takes its group's sets in turn. At least 1."""
         counts = {}
         for group in groups:
             for member, name in enumerate(group):
@@ -116,7 +117,10 @@ class TaskSampler:
         return counts
 
     def _require_enough_windows(self, val_counts: Mapping[str, int], held_back: Mapping[str, Sequence[int]]) -> None:
-        """Raise if a data set is too small for its meta-validation windows and its part of a task."""
+        """Raise if a data set is too small to give both its held-back validation windows and its part of a task.
+
+        By data set, `val_counts` is how many windows should be held back, and `held_back` has those that were.
+        """
         train_counts = self._windows_per_batch(self._groups)
         for name, windows in self._datasets.items():
             val_needed = val_counts.get(name, 0)

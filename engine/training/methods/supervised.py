@@ -88,11 +88,15 @@ class Supervised(ShuffledTraining[Any]):
         return self._gold_losses(micro_batch, self._forward(micro_batch))
 
     def metrics(self, micro_batch: Sequence[Any]) -> dict[str, Tensor]:
-        """Each item's `loss`, with any teacher's and adversary's terms in it, and those terms by themselves."""
+        """The `loss` of each window or question, with any distillation and domain-adversarial terms in it.
+
+        Those terms are also returned by themselves, for the log.
+        """
         if not self._teacher and not self._adversary:
             return {"loss": self.losses(micro_batch)}
 
-        if type(self).losses is Supervised.losses:
+        uses_built_in_losses = type(self).losses is Supervised.losses
+        if uses_built_in_losses:
             output = self._forward(micro_batch)  # All the terms share this forward pass.
             loss = self._gold_losses(micro_batch, output)
         else:  # A plug-in's `losses` runs the model in its own way, so the other terms need a pass of their own.
@@ -125,7 +129,7 @@ class Supervised(ShuffledTraining[Any]):
 
     def _gold_losses(self, micro_batch: Sequence[Any], output: ForwardOutput) -> Tensor:
         """Each item's loss against its labelled answer, given the micro-batch's forward pass."""
-        if self._window_loss:
+        if self._window_loss:  # It is None if the items are whole questions.
             return self._window_loss(output)
         return any_mention_loss(output.logits, micro_batch, self.reader.device)
 

@@ -81,7 +81,10 @@ def _compute_and_cache(
 
 
 def _cache_key(windows: Windows, index: int) -> str:
-    """A hash of a window's data set, its tokens and its text, since a teacher may tell apart what the tokens do not."""
+    """A hash of a window's data set, its tokens and its text, under which the teacher's logits for it are cached.
+
+    The text counts because the teacher's tokenizer may tell apart two texts that have the same student tokens.
+    """
     example, _ = _window_as_example(windows, index)
     text = repr([windows.dataset, example])
     return hashlib.sha256(text.encode() + windows[index].ids.tobytes()).hexdigest()
@@ -126,7 +129,8 @@ def _run_on_student_tokens(source: LogitSource, windows: Windows, indices: Seque
         batches.append([windows[index] for index in indices[start : start + batch_size]])
     for batch, batch_logits in zip(batches, source.logits(batches), strict=True):
         for window, logits in zip(batch, batch_logits, strict=True):
-            yield logits[np.r_[0, window.passage_places]]
+            positions = np.r_[0, window.passage_places]  # The first token stands for "no answer".
+            yield logits[positions]
 
 
 def _run_on_retokenized_text(
@@ -135,7 +139,7 @@ def _run_on_retokenized_text(
     """Run the teacher on each student window's text in its own tokens, and map the logits to the student's tokens.
 
     The text may take several of the teacher's windows. A token then gets its highest logits among them, and
-    "no answer" gets its lowest, as in decoding.
+    "no answer" gets its lowest, as in decoding. Row 0 of each result is "no answer", and the passage's tokens follow.
     """
     examples, student_offsets = zip(*(_window_as_example(windows, index) for index in indices), strict=True)
     teacher_windows = cutter.cut(examples)
@@ -194,6 +198,7 @@ class _TeacherCache:
                 file_keys = arrays["keys"].tolist()
                 if keys.isdisjoint(file_keys):
                     continue
+                # A file has its windows' logits end to end, and the row at which each window's logits end.
                 file_logits = np.split(arrays["logits"], arrays["ends"][:-1])
                 # The list makes a file whose arrays disagree fail before any of it is used.
                 for key, logits in list(zip(file_keys, file_logits, strict=True)):
