@@ -46,6 +46,7 @@ class Seed:
         return list(by_key.values())
 
     def keys(self, split: str) -> set[str]:
+        """The keys (content hashes) of the questions of a split."""
         return {question.key for question in self.questions(split)}
 
 
@@ -59,7 +60,7 @@ class MethodRuns:
     @classmethod
     def of(cls, runs: Sequence[RunScores], label: str = "") -> Self:
         """Group runs into seeds: the nth seed has the nth run of each fold. Of identical runs, the first counts."""
-        by_fingerprint: dict[str, RunScores] = {}
+        by_fingerprint: dict[str, RunScores] = {}  # Identical runs have the same fingerprint.
         for scores in runs:
             by_fingerprint.setdefault(scores.run.record.fingerprint, scores)
         distinct = list(by_fingerprint.values())
@@ -84,6 +85,7 @@ class MethodRuns:
 
     @property
     def first(self) -> RunScores:
+        """The scores of the method's first run, which stands for the others."""
         return self.seeds[0].folds[0]
 
     @property
@@ -104,7 +106,8 @@ class MethodRuns:
 def methods_of(runs: Sequence[RunScores], group_seeds: bool | None = None) -> list[MethodRuns]:
     """Group runs into the rows of a matrix: one for each method with `group_seeds`, or one for each run without.
 
-    By default seeds are grouped, unless all the runs are of one method. Then each seed has its own row.
+    By default seeds are grouped, unless all the runs are of one method. Then each seed has its own row. A method's runs
+    differ only in seed or fold.
     """
     if group_seeds is False:
         return [MethodRuns.of([scores]) for scores in runs]
@@ -159,13 +162,17 @@ def align_questions(methods: Sequence[MethodRuns], dataset: str | None, main_spl
 
 
 def _candidate_splits(seed: Seed, main_split: bool) -> list[str]:
+    """The splits in which to look for shared questions: all of the seed's, or only its main one (test, or else val)."""
     return [seed.main_split] if main_split else seed.split_names
 
 
 def _narrow_to_shared(
     questions: Sequence[ScoredQuestion], methods: Sequence[MethodRuns], main_split: bool
 ) -> QuestionAlignment:
-    """Keep those of the questions that every seed has. Each seed in turn uses its split that has the most of them."""
+    """Keep those of the questions that every seed has. Each seed in turn uses its split that has the most of them.
+
+    With `main_split`, a seed may use only its test data, or else its val data.
+    """
     splits = []
     for method in methods:
         method_splits = []
@@ -188,7 +195,10 @@ def _also_in_split(questions: Sequence[ScoredQuestion], seed: Seed, split: str) 
 
 
 def relabelled_questions(methods: Sequence[MethodRuns]) -> int:
-    """How many of the first method's questions another method has too, but with different gold answers."""
+    """How many of the first method's questions another method has too, but with different gold answers.
+
+    A question's `identity` is its passage and its text. Its `key` also covers its gold answers.
+    """
     keys_by_identity: dict[tuple[str, str], set[str]] = {}
     for question in _questions_of_all_splits(methods[0]):
         keys_by_identity.setdefault(question.identity, set()).add(question.key)

@@ -78,6 +78,7 @@ def safe_threshold(answers: Sequence[Answer], accuracy: float, min_f1: float | N
     """The lowest confidence threshold at which the lower end of the accuracy's 95% interval reaches `accuracy`.
 
     Going by the observed accuracy would stop wherever luck last lifted the curve, and miss the target half of the time.
+    Returns None if no threshold reaches it.
     """
     ranked = _most_confident_first(answers)
     right = np.array([is_right(answer, min_f1) for answer in ranked], dtype=float)
@@ -214,7 +215,10 @@ def _wilson_interval(right: np.ndarray, passages: np.ndarray) -> tuple[float, fl
 
 
 def _rounded_threshold(lowest_given: float, highest_withheld: float | None) -> float:
-    """A threshold of few digits between two confidences. If it lay on either, a rounding error would decide."""
+    """A threshold of few digits between two confidences. If it lay on either, a rounding error would decide.
+
+    They are the confidences of the least sure answer that is given and of the surest that is withheld, if any is.
+    """
     if highest_withheld is None:
         return math.floor(lowest_given * 1000) / 1000
     return _round_number_between(highest_withheld, lowest_given)
@@ -231,7 +235,10 @@ def _round_number_between(low: float, high: float) -> float:
 
 
 def _f1_at_threshold(answer: Answer, threshold: float) -> float:
-    """The F1 that the question would get under this no-answer threshold."""
+    """The F1 that the question would get under this no-answer threshold.
+
+    `margin` is the best span's score minus that of no answer, and `span_f1` is that span's F1.
+    """
     abstains = (answer.margin or 0) + threshold < 0
     if abstains:
         return 0.0 if answer.gold else 100.0

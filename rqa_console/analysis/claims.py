@@ -47,7 +47,10 @@ class ClaimTest:
 
     @property
     def signed_margin(self) -> float:
-        """How far the difference lies on the claim's side of 0, or of `margin`. It is negative on the other side."""
+        """How far the difference lies on the claim's side of 0, or of `margin`. It is negative on the other side.
+
+        With no `margin` the claim is of a gain. With one, it is that any gain is at most `margin`.
+        """
         if self.margin is None:
             return self.estimate.delta
         return self.margin - self.estimate.delta
@@ -74,6 +77,7 @@ class ClaimTest:
         evidence_supports_claim = self.signed_margin > 0
         claims_a_gain = self.margin is None
         first, second = self.comparison.rows[:2]
+        # The method that the result speaks for: the first if it seems to gain, and otherwise the second.
         favoured = first if evidence_supports_claim == claims_a_gain else second
 
         # A run that answers nothing can score well, and two such runs tie exactly. So a tie has both sides checked.
@@ -90,6 +94,7 @@ class ClaimTest:
 
     @property
     def verdict(self) -> ClaimVerdict:
+        """Supported or contradicted if the claim can be decided and its whole interval lies on one side."""
         if self.why_undecidable or abs(self.strength) <= 1:
             return "inconclusive"
         return "supported" if self.signed_margin > 0 else "contradicted"

@@ -87,7 +87,7 @@ class ComparisonRow:
 
     @cached_property
     def tuned(self) -> bool:
-        """Whether any of these questions was used for the method's model selection."""
+        """Whether any of these questions was used to select the method's weights or settings."""
         return self.matrix.is_tuned(self.index)
 
     @cached_property
@@ -127,4 +127,5 @@ class Comparison:
 
     @property
     def findings(self) -> list[JudgedDifference]:
+        """Each other row's difference from the reference, with its verdict."""
         return [row.finding for row in self.rows if row.finding]

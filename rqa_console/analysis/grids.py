@@ -210,6 +210,7 @@ def _rows_with_every_dataset(
 
 
 def _macro_sample(sources: Sequence[GridCellSource], metric: Metric) -> ScoreSample:
+    """The scores of a row's cells as one sample, in which each data set counts equally."""
     return ScoreSample.macro_average([source.sample(metric) for source in sources])
 
 
@@ -225,7 +226,10 @@ def _macro_cell(sources: Sequence[GridCellSource], metric: Metric) -> GridCell:
 def _macro_case(
     row: Sequence[GridCellSource], reference: Sequence[GridCellSource], row_cases: Sequence[Case], metric: Metric
 ) -> Case:
-    """A row's macro average against the reference's. It is suspect if any of the row's cases by data set is."""
+    """The difference between a row's macro average and the reference's, ready to be given a verdict.
+
+    A gain or a loss is suspect if it is so in any of `row_cases`, the same comparison on each data set.
+    """
     clusters = joint_clusters([source.matrix for source in row])
     return Case(
         contrast(_macro_sample(row, metric), _macro_sample(reference, metric), clusters),
@@ -235,7 +239,7 @@ def _macro_case(
 
 
 def _with_verdicts(cells: Mapping[Place, GridCell], cases: Mapping[Place, Case]) -> dict[Place, GridCell]:
-    """The cells, each with the verdict on its case. All the cases are judged together, as one table."""
+    """The cells, each with the verdict on its comparison in `cases`, corrected for the number of comparisons."""
     findings = dict(zip(cases, judge(list(cases.values())), strict=True))
     return {place: cell._replace(finding=findings.get(place)) for place, cell in cells.items()}
 
@@ -250,8 +254,8 @@ class ProbedModel(NamedTuple):
     """The runs that made the model."""
 
     def trained_on(self, probe: str) -> bool:
-        """Whether the model's training data was augmented with the same edit that the probe makes."""
-        for run in self.lineage:
+        """Whether training was augmented with the same edit that the robustness test `probe` makes."""
+        for run in self.lineage:  # The runs that made the model.
             augmentations = str(run.spec.get("augment")).split("+")
             if probe in augmentations and run.spec.get("n_aug"):
                 return True
@@ -265,7 +269,10 @@ class ProbedModel(NamedTuple):
 
 
 def probe_grid(models: Sequence[ProbedModel]) -> Grid:
-    """A grid with a column for each probe, in which each cell is judged against the model's score on clean data."""
+    """A grid with a column for each probe, in which each cell is judged against the model's score on clean data.
+
+    A probe is a robustness test that edits the questions or passages. The probe `CLEAN` changes nothing.
+    """
     sources = {}
     cases = {}
     for index, model in enumerate(models):
@@ -288,7 +295,10 @@ def probe_grid(models: Sequence[ProbedModel]) -> Grid:
 
 
 def changed_questions(source: GridCellSource) -> int:
-    """For a cell of a probe grid, how many questions' F1 the probe changed, on average over the seeds."""
+    """How many questions' F1 a probe (a robustness test's edit) changed, on average over the seeds.
+
+    The cell's matrix has the scores on the unchanged data in row 0, and those on the edited data in row 1.
+    """
     clean = source.matrix.sample(0).values  # (seeds, questions)
     probed = source.matrix.sample(1).values
     if clean.shape != probed.shape:  # The seeds cannot be paired.

@@ -50,7 +50,10 @@ class Lineages:
         return sorted(walk_ancestors(runs, self.existing_sources, key=_run_id), key=_run_id)
 
     def training(self, run: Run) -> Training:
-        """The fingerprints of the run and its ancestors, as far as they trained."""
+        """Identify the training behind a run: the fingerprint (a hash of settings and inputs) of each run that trained.
+
+        Those are the run itself and its ancestors.
+        """
         if run.id not in self._cached_training:
             fingerprints = set()
             for ancestor in self.with_ancestors([run]):
@@ -62,7 +65,10 @@ class Lineages:
         return self._cached_training[run.id]
 
     def last_training(self, run: Run) -> set[str]:
-        """The run's fingerprint if it trains, and otherwise the fingerprints of its nearest ancestors that do."""
+        """The run's fingerprint if it trains, and otherwise the fingerprints of its nearest ancestors that do.
+
+        A fingerprint is a hash of a run's settings and inputs. For an ancestor that is gone, its UUID stands in.
+        """
 
         def sources_unless_it_trains(ancestor: Run) -> list[Run]:
             return [] if trains(ancestor) else self.existing_sources(ancestor)
@@ -86,14 +92,17 @@ class Lineages:
 
     def _compute_method_key(self, run: Run, with_data: bool) -> Hashable:
         # Fields that name other runs are ignored, since those runs count by their own method keys.
+        """A run's settings without its seed and fold, together with the same key of each run that it builds on."""
         ignored = {*REPEATS, "from", *_fields_that_name_runs(run)}
         if not with_data:
             ignored.update(DATA_FIELDS)
         system_name = None
+        # The recipe `score` grades a file of predictions. `stem` drops the seed and the fold from a name.
         if run.recipe == "score" and stem(run.name) != run.name:
             # Only their names, such as llm-seed1, can say that files of predictions are samples of one system.
             system_name = stem(run.name)
             ignored |= {"predictions", "prediction_column", "confidence_column"}
+        # A name's first word is its field, so ignoring "train" also ignores "train content".
         settings = frozenset(
             (name, value) for name, value in self._own_settings(run).items() if name.split()[0] not in ignored
         )
@@ -142,6 +151,7 @@ class Lineages:
         return uuid
 
     def _own_settings(self, run: Run) -> Settings:
+        """The settings that affect a run's result, without those of its ancestors."""
         if run.id not in self._cached_settings:
             self._cached_settings[run.id] = _effective_settings(run.record)
         return self._cached_settings[run.id]

@@ -71,10 +71,12 @@ def _fixed_training(methods: Sequence[MethodRuns], lineages: Lineages) -> Traini
     """The training runs that are not to be repeated: those that every model descends from.
 
     A method's own last training is never among them, even if the others build on it, since its seeds repeat just that.
+    A model's `training` is a set with a hash for each training run behind it, and so is the result.
     """
     fixed = frozenset.intersection(*(seed.training for method in methods for seed in method.seeds))
     for method in methods:
-        if method.seeds[0].training <= fixed:
+        has_only_shared_training = method.seeds[0].training <= fixed
+        if has_only_shared_training:
             for run in method.runs:
                 fixed -= lineages.last_training(run)
     return fixed
@@ -104,9 +106,10 @@ class _RepeatPlanner:
         return (seed for seed in chain(preferred, unused) if seed not in already_has)
 
     def with_seed(self, run: Run, seed: int, needs_weights: bool = False) -> Run | Repeat:
-        """The equivalent of `run` with `seed` in all its training that is not fixed: an existing run, or a planned one.
+        """The equivalent of `run` with `seed` in its training and its ancestors': an existing run, or a planned one.
 
-        With `needs_weights`, an existing run whose weights were removed will not do.
+        With `needs_weights`, an existing run whose weights were removed will not do. Training that all the methods
+        share (`_fixed`) keeps its seed.
         """
         if self._lineages.training(run) <= self._fixed:
             return run
@@ -144,7 +147,7 @@ class _RepeatPlanner:
         return replacements
 
     def _find_existing(self, template: Run, seed: int, source_ids: list[object], needs_weights: bool) -> Run | None:
-        """A run like `template` with this seed and these sources. One that is done is best, and then an active one."""
+        """A run like `template` with this seed, built on `source_ids`. A done one is best, then an active one."""
         matches = []
         for run in self._runs_of_same_method(template):
             if run.spec["seed"] != seed or run.spec.get("fold") != template.spec.get("fold"):
@@ -163,7 +166,7 @@ class _RepeatPlanner:
         return [run for run in same_recipe if self._lineages.method_key(run) == key]
 
     def _training_seeds(self, runs: Sequence[Run]) -> list[int]:
-        """The distinct seeds with which the runs and their ancestors trained, apart from the fixed training."""
+        """The distinct training seeds of the runs and their ancestors, leaving out runs that all methods share."""
         seeds = [
             run.spec["seed"]
             for run in self._lineages.with_ancestors(runs)

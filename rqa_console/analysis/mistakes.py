@@ -58,7 +58,7 @@ def reasons(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[
 
 
 def _contributions_by_mistake(matrix: ScoreMatrix, row: int) -> list[Reason]:
-    """The contribution of each kind of mistake that the row or the first row made."""
+    """What each kind of mistake contributes to a row's difference in F1 from the first row."""
     contributions = []
     for kind_index, kind in enumerate(KINDS):
         count_before, lost_before = _count_and_f1_lost(matrix, 0, kind_index)
@@ -70,7 +70,10 @@ def _contributions_by_mistake(matrix: ScoreMatrix, row: int) -> list[Reason]:
 
 
 def _contributions_by_slice(matrix: ScoreMatrix, row: int, columns: Sequence[str]) -> list[Reason]:
-    """The contribution of each slice. Of a slicing with very many groups, only the largest are given."""
+    """What each group of questions, such as those that ask "who", contributes to a row's F1 minus the first row's.
+
+    The groups are by the data's `columns`, if any are given. Where there are very many, only the largest are returned.
+    """
     f1_before = matrix.sample(0).values
     f1_after = matrix.sample(row).values
     questions = matrix.questions_with_columns if columns else matrix.questions
@@ -110,7 +113,8 @@ def _partial_difference(matrix: ScoreMatrix, row: int, values_before: Floats, va
     """
     before = replace(matrix.sample(0), values=values_before)
     after = replace(matrix.sample(row), values=values_after)
-    if matrix.methods[0].first.method_key == matrix.methods[row].first.method_key:
+    differ_only_in_seed = matrix.methods[0].first.method_key == matrix.methods[row].first.method_key
+    if differ_only_in_seed:
         seed_means = [*after.seed_means, *before.seed_means]
         return contrast_within_method(after, before, matrix.clusters, seed_means).estimate.difference
     return contrast(after, before, matrix.clusters).estimate.difference

@@ -147,7 +147,10 @@ def estimate_of_mean(sample: ScoreSample, clusters: Clusters) -> Estimate:
 
 
 def contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) -> Contrast:
-    """Estimate the difference between two samples on the same questions. The comparison is paired by question."""
+    """Estimate the difference between two samples on the same questions. The comparison is paired by question.
+
+    A sample's `training` has, for each seed, the set of training runs that its model comes from.
+    """
     delta = sample.mean - reference.mean
     question_weights = (sample.normalized_weights.mean(axis=0) + reference.normalized_weights.mean(axis=0)) / 2
     question_residuals = sample.question_residuals - reference.question_residuals
@@ -191,12 +194,18 @@ def contrast_within_method(
 
 
 def count_independent_seeds(training: Sequence[Training], fixed: Training) -> int:
-    """How many times the training was repeated. Models that share a training run outside `fixed` count once."""
+    """How many times the training was repeated. Models that share a training run outside `fixed` count once.
+
+    `training` has, for each model, the set of training runs that it comes from. `fixed` has those that all share.
+    """
     return len(set(_replicate_labels(training, fixed)))
 
 
 def _has_enough_seeds(sample: ScoreSample, replicates: Ints) -> bool:
-    """Whether the sample has enough independent seeds. A model that rqa did not train needs none."""
+    """Whether the sample has enough independent seeds. A model that rqa did not train needs none.
+
+    `replicates` has a label for each seed. Seeds with the same label share training, and count once.
+    """
     is_trained = any(sample.training)
     return not is_trained or len(set(replicates)) >= MIN_SEEDS
 
@@ -211,6 +220,7 @@ def _replicate_labels(training: Sequence[Training], fixed: Training) -> Ints:
     """Label each model so that models with different labels are independent repeats of the training.
 
     Models get the same label if they share a training run outside `fixed`, directly or by way of other models.
+    `training` has, for each model, the set of training runs that it comes from.
     """
     labels = np.arange(len(training))
     first_model_with_run: dict[str | None, int] = {}

@@ -57,6 +57,7 @@ class ScoreMatrix:
     def sample(self, row: int, metric: Metric = F1) -> ScoreSample:
         """A row's scores by seed and question."""
         if (row, metric.name) not in self._cached_samples:
+            # A run has each metric as a pair: the questions' scores, and their weights.
             values = self.by_seed(row, lambda scores: scores.metrics[metric.name][0])
             weights = self.by_seed(row, lambda scores: scores.metrics[metric.name][1])
             training = [seed.training for seed in self.methods[row].seeds]
@@ -74,7 +75,7 @@ class ScoreMatrix:
         for index, (seed, split) in enumerate(zip(self.methods[row].seeds, self.splits[row], strict=True)):
             for part in seed.parts(split):
                 positions = self._positions_in(part)
-                has_question = positions >= 0
+                has_question = positions >= 0  # -1 marks a question that this fold lacks.
                 totals[index] += get_values(part)[positions] * has_question
                 fold_counts[index] += has_question
         return totals / fold_counts
@@ -84,7 +85,7 @@ class ScoreMatrix:
         return estimate_of_mean(self.sample(row, metric), self.clusters)
 
     def compare_rows(self, row: int, reference: int, metric: Metric = F1) -> Case:
-        """The difference between a row and the row `reference`, ready for `judge`."""
+        """The difference between a row and the row `reference`, with any reasons to doubt it, ready for a verdict."""
         sample = self.sample(row, metric)
         reference_sample = self.sample(reference, metric)
         if not sample.has_questions or not reference_sample.has_questions:
@@ -92,7 +93,7 @@ class ScoreMatrix:
 
         method_key = self.methods[row].first.method_key
         is_same_method = method_key == self.methods[reference].first.method_key
-        if is_same_method:
+        if is_same_method:  # The two rows differ only in their seeds.
             seed_means: list[float] = []
             for index, method in enumerate(self.methods):
                 if method.first.method_key == method_key:
@@ -149,7 +150,10 @@ class ScoreMatrix:
 
     @cached_property
     def cluster_keys(self) -> tuple[list[str], str]:
-        """A key for each question's cluster, and what the clusters are: "document" or "passage"."""
+        """The document, or else the passage, that each question belongs to, and which of the two words applies.
+
+        Confidence intervals treat the questions with the same key as one cluster.
+        """
         passages = [question.passage for question in self.questions]
         columns = self._extra_columns()
         if not any(columns):
@@ -245,7 +249,7 @@ class ScoreMatrix:
 
 
 def joint_clusters(matrices: Sequence[ScoreMatrix]) -> Clusters:
-    """The clusters of the questions of one or more matrices, taken one after another."""
+    """Group the questions of the matrices, taken one after another, by document or else by passage."""
     keys = []
     noun = "passage"
     for matrix in matrices:

@@ -38,7 +38,9 @@ class Slicing(NamedTuple):
     @classmethod
     def by_length(cls, lengths: Sequence[int], ranges: Mapping[int, str]) -> "Slicing":
         """Put each question in the range that its length lies in. `ranges` has each one's name by its least length."""
-        return cls(list(ranges.values()), np.searchsorted(list(ranges), lengths, side="right") - 1)
+        least_lengths = list(ranges)
+        range_indices = np.searchsorted(least_lengths, lengths, side="right") - 1
+        return cls(list(ranges.values()), range_indices)
 
     @property
     def sizes(self) -> Ints:

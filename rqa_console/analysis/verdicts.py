@@ -54,8 +54,12 @@ def has_broken_run(runs: Sequence[Run]) -> bool:
 
 
 def _verdict(case: Case, delta: float, p: float) -> Verdict:
-    """The verdict on a difference `delta` whose adjusted p-value is `p`."""
-    if case.contrast.clusters.shortage:
+    """The verdict on a difference `delta` whose adjusted p-value is `p`.
+
+    A significant difference is suspect if the side that leads was tuned on these questions, or if it is a gain by a run
+    that collapsed or diverged.
+    """
+    if case.contrast.clusters.shortage:  # There are too few passages or documents.
         return "unknown"
     if p >= LEVEL or case.is_same_method:
         return "within noise"

@@ -36,7 +36,7 @@ def preview(passage: Passage, whole: bool = False) -> Text:
     answer = passage.answers[0] if passage.answers else Span(0, 0)
     is_probed = any(edit.operation in probes() for edit in passage.marks)
     excerpt = Span(0, len(text))
-    if not whole and not is_probed:  # A probe's few changes may be anywhere.
+    if not whole and not is_probed:  # A probe (a robustness test) makes few changes, and they may be anywhere.
         excerpt = _excerpt_around(answer, text)
 
     styled_spans = []

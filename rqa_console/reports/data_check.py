@@ -72,6 +72,7 @@ def _count_contents(datasets: Sequence[DataSet]) -> dict[str, int]:
 
 
 def _count_unlabelled(dataset: DataSet) -> int:
+    """How many questions have no label: those that a labelled file left out, or all of a file without labels."""
     if dataset.labelled:
         return len(dataset.left_out)
     return len(dataset.examples)

@@ -73,7 +73,7 @@ def is_smoothable(metric: str) -> bool:
 
 
 def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:
-    """The (step, value) points of one metric of a run. `dataset` matters only for F1 and EM."""
+    """The (step, value) points of one metric of a run. F1 and EM are on `dataset`, by default on all data sets."""
     if metric in SCORES:
         evaluations = [evaluation for evaluation in curves.evaluations if evaluation.dataset == dataset]
         return [(evaluation.step, getattr(evaluation, metric)) for evaluation in evaluations]

@@ -108,7 +108,7 @@ def _series_colour(index: int) -> str:
 
 
 def _draw_lines(panel: Panel, axes: Axes) -> Legend:
-    """Draw a panel's series and levels, and return their legend entries."""
+    """Draw a panel's series and its horizontal reference lines, and return their legend entries."""
     legend: Legend = {}
     for index, series in enumerate(panel.series):
         marker = _MARKERS[index % len(_MARKERS)]
@@ -159,7 +159,7 @@ def _draw_bars(panel: Bars, axes: Axes) -> Legend:
     legend: Legend = {}
     for slot, series_index in enumerate(series_indices):
         label = panel.series[series_index]
-        colour = "0.8" if label == NEVER else _series_colour(series_index)
+        colour = "0.8" if label == NEVER else _series_colour(series_index)  # The never-answering baseline is grey.
         for x, category_index in enumerate(category_indices):
             bar = panel.bars[series_index][category_index]
             if bar:
@@ -204,7 +204,7 @@ def _label_x_ticks(names: Sequence[str], axes: Axes) -> None:
 
 
 def _draw_levels(levels: Mapping[str, float], axes: Axes) -> Legend:
-    """Draw a dashed horizontal line for each level, and return their legend entries."""
+    """Draw a dashed horizontal line at each y value of `levels`, and return their legend entries."""
     legend: Legend = {}
     for index, (label, level) in enumerate(levels.items()):
         dashes = _DASHES[index % len(_DASHES)]

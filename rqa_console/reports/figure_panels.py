@@ -47,7 +47,7 @@ class Panel:
 
     @property
     def level_lines(self) -> dict[str, Points]:
-        """Each level as a line of two points that spans the x range of the series."""
+        """Each horizontal reference line, by label, as two points that span the x range of the series."""
         xs = [x for series in self.series for x, _ in series.points]
         return {label: [(min(xs), level), (max(xs), level)] for label, level in self.levels.items()}
 

@@ -43,7 +43,7 @@ def draw_figure(figure: Figure, width: int, in_colour: bool) -> RenderableType:
 
 
 def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableType]:
-    """Draw a heading, a plot of the panel's series and levels, and a legend."""
+    """Draw a heading, a plot of the panel's series and horizontal reference lines (levels), and a legend."""
     # Earlier lines lie on top. The levels come last, so that they hide no point.
     contents = [(series.label, series.points, series.joined) for series in panel.series]
     contents += [(label, points, True) for label, points in panel.level_lines.items()]
@@ -64,8 +64,8 @@ def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableTyp
 
 
 def _draw_bars(panel: Bars, width: int) -> list[RenderableType]:
-    """Draw a heading, a row for each bar, and the levels as numbers."""
-    values = [0.0]
+    """Draw a heading, a row for each bar, and the panel's reference levels as numbers."""
+    values = [0.0]  # The axis must cover 0, and each bar's value and both ends of its interval.
     for bars in panel.bars:
         values += [value for bar in bars if bar for value in bar]
     category_width = max(len(one_line(name)) for name in panel.categories)
@@ -96,7 +96,8 @@ def _draw_bars(panel: Bars, width: int) -> list[RenderableType]:
 def _horizontal_bar(bar: Bar, axis_low: float, axis_high: float, width: int) -> str:
     """Draw a bar from 0 to its value, with its interval between ├ and ┤, on an axis `width` characters long."""
     columns_per_unit = (width - 1) / (axis_high - axis_low or 1)
-    zero, tip, low, high = (round((value - axis_low) * columns_per_unit) for value in (0, *bar))
+    values = (0, bar.value, bar.low, bar.high)
+    zero, tip, low, high = (round((value - axis_low) * columns_per_unit) for value in values)
     characters = ["─" if low <= column <= high else " " for column in range(width)]
     for column in range(min(zero, tip), max(zero, tip) + 1):
         characters[column] = "▓" if low <= column <= high else "█"

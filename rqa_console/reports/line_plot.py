@@ -109,12 +109,13 @@ class Axis(NamedTuple):
     @property
     def ticks(self) -> dict[int, float]:
         """The value of each tick, by its cell."""
+        # Cell `i` lies `offset + i` cells from the value 0, and ticks fall where that is a multiple of their spacing.
         first_tick = -self.offset % self.cells_per_tick
         tick_cells = range(first_tick, self.cells, self.cells_per_tick)
         return {cell: (self.offset + cell) * self.units_per_cell for cell in tick_cells}
 
     def dot_at(self, value: float, dots_per_cell: int) -> int:
-        """The index along the axis of the dot that shows `value`, clamped to the axis."""
+        """The index along the axis of the Braille dot that shows `value`, clamped to the axis."""
         dot = math.floor((value / self.units_per_cell - self.offset + 0.5) * dots_per_cell)
         return min(max(dot, 0), self.cells * dots_per_cell - 1)
 

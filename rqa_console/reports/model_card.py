@@ -96,7 +96,7 @@ def onnx_check(
         for answer, prediction in zip(run_answers, onnx_predictions, strict=True)
     ]
     datasets = [answer.dataset for answer in run_answers]
-    for name in dict.fromkeys([POOLED, *datasets]):
+    for name in dict.fromkeys([POOLED, *datasets]):  # `POOLED` stands for all the data sets together.
         selected = [graded for graded, dataset in zip(grades, datasets, strict=True) if name in (POOLED, dataset)]
         f1, em = mean(selected)
         score = Score(split=split, dataset=name, decoder=settings["decoder"], f1=f1, em=em, n=len(selected))
@@ -119,7 +119,7 @@ def describe_onnx_check(check: OnnxCheck) -> str:
     if not check["scores"]:
         return f"{logits} The original model has no scores to compare with."
 
-    pooled = check["scores"][0]
+    pooled = check["scores"][0]  # The first score is over all the data sets.
     scores = f"On {pooled['n']:,} {pooled['split']} questions it scores {pooled['f1']:.2f} F1 and {pooled['em']:.2f} EM"
     if check["int8"]:
         scores += " in int8"
@@ -148,7 +148,7 @@ def model_card(
         blocks.append(_USAGE_OF_ONNX)
     else:
         blocks.append(_USAGE)
-        if (run.folder / WEIGHTS / COMBINATION).exists():
+        if (run.folder / WEIGHTS / COMBINATION).exists():  # The run combines several models.
             blocks.append(_USAGE_OF_SEVERAL_MODELS)
     blocks.append(_describe_abstention(settings))
 
@@ -178,7 +178,10 @@ def _front_matter(
     changes: Mapping[str, object],
     onnx: OnnxCheck | None,
 ) -> str:
-    """The YAML header from which the Hugging Face Hub reads a model's library, task, base models and scores."""
+    """The YAML header from which the Hugging Face Hub reads a model's library, task, base models and scores.
+
+    `lineage` has the run and its ancestors. `changes` has the settings of the export that differ from the run's.
+    """
     library = "onnx" if onnx else "transformers"
     lines = ["---", f"library_name: {library}", "pipeline_tag: question-answering"]
 
@@ -200,7 +203,8 @@ def _model_index(model_name: str, scores: Sequence[Score], decoder: str) -> list
     results = []
     for score in scores:
         dataset = _public_name(score["dataset"])
-        if score["decoder"] != decoder or dataset == POOLED:
+        covers_all_datasets = dataset == POOLED
+        if score["decoder"] != decoder or covers_all_datasets:
             continue
         split = "validation" if score["split"] == "val" else "test"
         results.append(
@@ -231,6 +235,7 @@ def _public_name(dataset: str) -> str:
 
 def _describe_abstention(settings: Mapping[str, Any]) -> str:
     """A paragraph on whether the model may give no answer, and how to decode its logits accordingly."""
+    # The decoder named "course" never abstains.
     if settings["no_answer"] != "on" or settings["decoder"] == "course":
         return (
             "The model always gives an answer. If you decode the logits yourself, "
@@ -264,7 +269,8 @@ def _settings_table(run: Run, runs_by_id: Mapping[int, Run]) -> Table:
         rows.append((_SPLIT_LABELS.get(split, split), ", ".join(names)))
 
     input_fields = stored_spec(run.spec).named_inputs
-    for name, value in Lineages({}).settings(run).items():
+    own_settings = Lineages({}).settings(run)  # With no other runs to look up, no parent's settings are added.
+    for name, value in own_settings.items():
         # The first word also catches "train content" and "model revision".
         is_listed_above = name.split()[0] in ("model", "from", *SPLITS)
         if is_listed_above or value is None:

@@ -67,7 +67,7 @@ def _origin_rows(run: Run) -> list[tuple[str, str]]:
     rows.append(("Parents", ", ".join(f"run {parent.id or parent.uuid}" for parent in record.parents)))
     if record.model:
         rows.append(("Model", f"{record.model.name} (revision {record.model.revision[:SHORT_HASH_LENGTH]})"))
-    if record.starts:
+    if record.starts:  # It starts from a model or a parent, and does not just score a file of predictions.
         rows.append(("Seed", str(run.spec["seed"])))
     rows.append(("Settings", "\n".join(resolved_lines(run.spec, run.resolved))))
     return rows
@@ -80,7 +80,7 @@ def _input_rows(record: RunRecord) -> list[tuple[str, str]]:
         lines = [f"{file.path} (sha256 {file.sha256[:SHORT_HASH_LENGTH]})" for file in files]
         rows.append((split.title(), "\n".join(lines)))
     for role, sources in (record.inputs or {}).items():
-        if sources == record.starts:  # These have the lines "Parents" and "Model".
+        if sources == record.starts:  # The parents or the base model, which have lines of their own.
             continue
         lines = []
         for source in sources:
@@ -93,7 +93,7 @@ def _input_rows(record: RunRecord) -> list[tuple[str, str]]:
 
 
 def _machine_rows(history: History) -> list[tuple[str, str]]:
-    """Labelled lines on the device and the package versions of each attempt at a run."""
+    """Labelled lines on the device and the package versions of each attempt (start or resumption) of a run."""
     attempts = _attempts_on_a_device(history)
     devices = []
     for attempt in attempts:

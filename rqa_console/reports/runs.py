@@ -100,7 +100,10 @@ def never_notes(never_f1: float | None, where: str = "") -> list[str]:
 
 
 def copying_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
-    """A note on the best trivial baseline, if it copies from the passage. `where` is a suffix such as " on val"."""
+    """A note with the F1 of the best trivial baseline, such as copying each passage's first five words as the answer.
+
+    There is none if the best baseline is never to answer. `where` is a suffix such as " on val".
+    """
     system = score.get("trivial_system")
     if not system or system == NEVER_ANSWERING:
         return []
@@ -192,6 +195,7 @@ def _status_notes(runs: Sequence[Run]) -> list[str]:
     ids_by_reason: dict[str, list[int]] = {}
     for run in runs:
         reason = run.error
+        # The activity says what a queued run waits for, or for how long a running one has shown no sign of life.
         if not reason and (run.status == "queued" or run.is_silent):
             reason = run.activity
         if reason:
@@ -233,7 +237,7 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
         decoders = decoders[:1]
     scores = [score for score in run.results if score["decoder"] == decoders[0]]
     splits = list(dict.fromkeys(score["split"] for score in scores))
-    # Within a split, the pooled score comes last.
+    # Within a split, the score over all its data sets (`POOLED`) comes last.
     scores.sort(key=lambda score: (splits.index(score["split"]), score["dataset"] == POOLED))
 
     columns = [
@@ -249,7 +253,7 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
     notes += _trivial_baseline_notes(scores)
     notes += _model_selection_notes(run)
     notes += _data_notes(run)
-    if run.uses_own_cut:
+    if run.uses_own_cut:  # The data is not split as it is in the paper.
         notes.append(OWN_CUT_NOTE)
     elif len(decoders) > 1:
         notes.append("Only the `course` decoder's scores are comparable with the benchmark's published ones.")
@@ -257,7 +261,10 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
 
 
 def _decoder_columns(run: Run, decoder: str) -> list[Column]:
-    """The F1 and EM columns of one decoder. A row's item is any decoder's score on that split and data set."""
+    """The F1 and EM columns of one decoder, which is a rule for turning logits into an answer.
+
+    Each row stands for a score by any decoder. Its cells are this decoder's on the same split and data set.
+    """
     scores = {(score["split"], score["dataset"]): score for score in run.results if score["decoder"] == decoder}
     columns = []
     for metric in ("F1", "EM"):
@@ -275,12 +282,12 @@ def _extra_metric_columns(run: Run, scores: Sequence[Score]) -> list[Column]:
         return score.get("metrics")
 
     columns = []
-    best_by = run.spec.get("best_by")
+    best_by = run.spec.get("best_by")  # The metric by which the run selects its best weights.
     if scores and best_by in scores[0].get("metrics", {}):
         columns.append(Column(best_by, SCORE, key=best_by).of(other_metrics))
     if any(map(_has_unanswerable, scores)):
         columns += answerability_columns()
-    if run.decoder == NO_DECODER:  # Another system's answers may be free text.
+    if run.decoder == NO_DECODER:  # The system is not a span reader, so its answers may be free text.
         for metric in FOR_FREE_TEXT:
             columns.append(Column(metric.title, SCORE, group="free text", key=metric.name).of(other_metrics))
     return columns
@@ -290,7 +297,8 @@ def _trivial_baseline_notes(scores: Sequence[Score]) -> list[str]:
     """Notes on what systems that ignore the question would score on each split."""
     notes = []
     for score in scores:
-        if score["dataset"] == POOLED:
+        covers_whole_split = score["dataset"] == POOLED
+        if covers_whole_split:
             where = f" on {score['split']}"
             notes += never_notes(score.get("never_f1"), where)
             notes += copying_notes(score, where)

@@ -9,9 +9,11 @@ _IN_BUCKET = "FROM metrics WHERE run_id = ? AND name = ? AND step BETWEEN ? AND 
 def read_curves(store: Store, run_id: int, max_points: int, earlier: Curves | None = None) -> Curves:
     """A run's curves, with about `max_points` points each at most.
 
-    Given the result of an `earlier` call for the same run, only the steps since then are read.
+    Given the result of an `earlier` call for the same run, only the steps since then are read. Steps are read in
+    buckets of equal size, each of which gives its extremes and its mean.
     """
     last_step = store.value("SELECT max(step) FROM step_times WHERE run_id = ?", run_id) or 0
+    # This changes whenever the run resumes, which may roll back steps that were read earlier.
     (attempt,) = store.tuples("SELECT count(*), max(started) FROM attempts WHERE run_id = ?", run_id)
     rows = store.rows("SELECT step, dataset, f1, em FROM evaluations WHERE run_id = ? ORDER BY step, rowid", run_id)
     evaluations = [Evaluation(**row) for row in rows]
@@ -56,7 +58,7 @@ def _metric_names(store: Store, run_id: int) -> list[str]:
 
 
 def _add_bucket(store: Store, curves: Curves, run_id: int, name: str, start: int) -> None:
-    """Append to `curves` a metric's minimum, maximum and mean in the bucket that begins at step `start`."""
+    """Append to `curves` a metric's minimum, maximum and mean over `curves.bucket_size` steps, from step `start`."""
     # A query for each bucket walks the index. One GROUP BY over all the buckets would sort the whole curve.
     bucket = (run_id, name, start, start + curves.bucket_size - 1)
     # Beside min() or max(), SQLite gives the `step` of the row that has that value.

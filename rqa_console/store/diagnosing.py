@@ -27,13 +27,13 @@ def update_warnings(sql: "Connection", run_id: int) -> None:
 
     run = first_row("SELECT spec, step, kept_step, total_steps FROM runs WHERE id = ?")
     spec = json.loads(run["spec"])
-    # Scores that rqa 0.1 wrote have no `blank`, nor the other metrics that warnings need.
+    # Scores that rqa 0.1 wrote lack `blank` (the percentage of empty answers) and the other metrics that warnings need.
     if first_row("SELECT 1 FROM results WHERE run_id = ? AND blank IS NULL"):
         _fill_in_old_results(sql, run_id, spec.get("language"))
 
-    pooled = f"WHERE run_id = ? AND dataset = '{POOLED}'"
-    final_score = first_row(f"SELECT * FROM results {pooled} ORDER BY rowid")
-    score = final_score or first_row(f"SELECT * FROM evaluations {pooled} AND step > 0 ORDER BY step DESC")
+    over_all_datasets = f"WHERE run_id = ? AND dataset = '{POOLED}'"
+    final_score = first_row(f"SELECT * FROM results {over_all_datasets} ORDER BY rowid")
+    score = final_score or first_row(f"SELECT * FROM evaluations {over_all_datasets} AND step > 0 ORDER BY step DESC")
     if score and score["blank"] is None:
         score = None
 
@@ -70,12 +70,13 @@ def _fill_in_old_results(sql: "Connection", run_id: int, language: str | None) -
     groups: dict[tuple[str, str, str], list[tuple[AnswerWithF1, str]]] = defaultdict(list)
     for row in rows:
         answer = AnswerWithF1(row["text"], row["f1"], tuple(json.loads(row["answers"])))
-        for dataset in (POOLED, row["dataset"]):
+        for dataset in (POOLED, row["dataset"]):  # `POOLED` stands for all the data sets together.
             groups[row["split"], dataset, row["decoder"]].append((answer, row["opening"]))
 
     for (split, dataset, decoder), group in groups.items():
         changes = answer_statistics([answer for answer, _ in group], language)
         baseline_scores = trivial_scores([(opening, answer.gold) for answer, opening in group], language)
+        # The F1 of answering with each passage's first five words.
         changes["opening_f1"] = floor_of(baseline_scores)["opening_f1"]
         sql.execute(
             f"UPDATE results SET {_assignments(changes)} "

@@ -36,7 +36,8 @@ def read_run_scores(
 ) -> list[RunScores]:
     """Each run's per-question scores on `split`, or on all its splits, by `decoder` or else by its own decoder.
 
-    `winners` maps a run's id to further runs whose val scores selected its settings, beyond those in its record.
+    `winners` maps a run's id to the best runs of a study whose val scores selected it or its settings, beyond those
+    that its record names.
     """
     _check_same_scoring_rule(runs)
     reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {})
@@ -79,6 +80,7 @@ class _SplitScoresReader:
             answers = queries.answers(self._store, run.id, split, decoder)
             metrics |= _compute_metrics(self._extra_metrics, answers, run.spec.get("language"))
 
+        # `chosen_on` marks the questions whose scores selected the weights or settings of the run or an ancestor.
         # The stored flags outlast the ancestors. Runs from before 0.3 have none, so the ancestors are checked too.
         chosen_on = np.array(columns["chosen_on"], dtype=bool)
         selection_keys = self._keys_used_for_selection(run)
@@ -97,7 +99,7 @@ class _SplitScoresReader:
 
     def _questions(self, run: Run, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[ScoredQuestion]:
         """The questions of a split. Runs mostly have the same ones, which are then read once and share one list."""
-        # The probe is part of the identity, since it keeps the questions' keys but changes their texts.
+        # A probe (a robustness test) keeps the questions' keys but changes their texts, so it is part of the identity.
         identity = [run.spec.get("probe"), columns["key"], columns["dataset"], columns["columns"]]
         for known_identity, questions in self._question_lists:
             if known_identity == identity:
@@ -119,15 +121,18 @@ class _SplitScoresReader:
 
     def _runs_that_selected(self, run: Run) -> list[int]:
         """The ids of the runs whose val scores selected this run's weights or settings, which may include its own."""
+        # The best runs of a study's selections: first those that the caller gave, then those that the record names.
         ids = list(self._winners.get(run.id, ()))
         study = run.record.study
         if study:
             ids += [self._ids_by_uuid[uuid] for uuid in study.chosen_by if uuid in self._ids_by_uuid]
-        if run.chose_weights or (study and study.trial):
+        is_search_trial = study and study.trial
+        if run.chose_weights or is_search_trial:
             ids.append(run.id)
         return ids
 
     def _val_keys(self, run_id: int) -> frozenset[str]:
+        """The keys (content hashes) of the val questions that a run was scored on."""
         if run_id not in self._val_keys_by_run:
             decoder = self._lineages.runs[run_id].decoder
             self._val_keys_by_run[run_id] = queries.question_keys(self._store, run_id, "val", decoder)
@@ -140,7 +145,8 @@ def _metrics_to_compute(runs: Sequence[Run], metric: Metric) -> list[Metric]:
     They are computed from the answers' texts, so a new metric works for old runs too.
     """
     needed = [metric]
-    if metric in FOR_FREE_TEXT or any(run.decoder == NO_DECODER for run in runs):
+    has_non_span_reader = any(run.decoder == NO_DECODER for run in runs)
+    if metric in FOR_FREE_TEXT or has_non_span_reader:
         needed += FOR_FREE_TEXT
     return [candidate for candidate in dict.fromkeys(needed) if candidate not in (F1, EM)]
 

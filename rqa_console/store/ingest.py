@@ -52,7 +52,10 @@ class Ingest:
         self._sync_unfinished_runs(store)
 
     def _sync_unfinished_runs(self, store: Store) -> None:
-        """Copy the new events of the runs that are not done, and mark the running runs that show no sign of life."""
+        """Copy the new events of the runs that are not done, and mark the running runs that show no sign of life.
+
+        A run's journal is its log of events, and `journal_offset` is how many of its bytes the database has read.
+        """
         runs_folder = self._workspace.runs
         changed = []
         silence_warnings = {}
@@ -95,7 +98,10 @@ class Ingest:
         self._last_listing = _FolderListing(state, first_seen, is_complete=is_settled and all_readable)
 
     def _sync_records(self, store: Store, folders: Sequence[tuple[int, str]], rows: dict[int, Any]) -> bool:
-        """Store the records that are new or have changed. Returns whether all of them could be read."""
+        """Store each run's record (`run.json`) that is new or has changed. Returns whether all could be read.
+
+        `folders` has each run folder's id and name, and `rows` has what the database knows of each run, by id.
+        """
         runs_folder = self._workspace.runs
         changed = []
         all_readable = True
@@ -142,7 +148,7 @@ class Ingest:
             writes.put_run(store, run.id, run.path.name, record, version)
 
     def _copy_new_events(self, store: Store, run: RunFolder) -> None:
-        """Copy a run's journal into the database, from the stored offset to the end."""
+        """Copy a run's journal (its log of events) into the database, from the stored byte offset to the end."""
 
         def warn_of_damage() -> None:
             self._warn(journal.damage_message(run.journal))
@@ -170,7 +176,7 @@ class Ingest:
 
 
 def _has_stale_status(store: Store, run: RunFolder, offset: int) -> bool:
-    """Whether the database has read the whole journal, and yet gives the run another status than the journal does.
+    """Whether the database has read a run's whole event log, and yet gives it another status than the log does.
 
     That happens when the line that gave the status is damaged after it was copied.
     """

@@ -26,7 +26,7 @@ class _SeriesPoint(NamedTuple):
 def points_after(
     store: Store, run: Run, last_steps: Mapping[str, int], escape: Callable[[str], str]
 ) -> list[MetricValue]:
-    """The run's points that a tracker does not have yet, in the order of their steps.
+    """The run's metric values that an experiment tracker does not have yet, in the order of their steps.
 
     Val scores are named `val/f1` and `val/DATA_SET/f1`, and final scores `result/SPLIT/...`.
     `last_steps` is the tracker's last step of each series, by name. `escape` makes a part of a name valid for it.
@@ -88,14 +88,17 @@ def _result_points(run: Run) -> list[_SeriesPoint]:
 
 
 def _dataset_part(dataset: str) -> _SeriesKey:
-    """The part of a series' key that names its data set. The pooled score has none."""
+    """The part of a series' key that names its data set. The score over all data sets (`POOLED`) has none."""
     return () if dataset == POOLED else (dataset,)
 
 
 def _series_names(
     keys: Collection[_SeriesKey], in_tracker: Collection[str], escape: Callable[[str], str]
 ) -> dict[_SeriesKey, str]:
-    """Name each series. One that is `in_tracker` under an earlier rqa's name keeps it, unless two had that name."""
+    """Name each series for an experiment tracker, by joining the escaped parts of its key with slashes.
+
+    A series that is already `in_tracker` under an earlier rqa's name keeps that name, unless two series had it.
+    """
     old_name_counts = Counter(map(_name_up_to_0_3, keys))
     names = {}
     for key in keys:

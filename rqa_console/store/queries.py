@@ -40,7 +40,10 @@ _QUESTION_KEY = "coalesce(original_question, p.question)"
 
 
 def indexed(store: Store, with_done: bool = True) -> dict[int, Any]:
-    """By id, each run's `folder`, `status`, `activity`, `journal_offset` and `record_version`."""
+    """By id, each run's `folder`, `status`, `activity`, `journal_offset` and `record_version`.
+
+    The last two say how many bytes of its event log, and which version of its `run.json`, the database has read.
+    """
     query = "SELECT id, folder, status, activity, journal_offset, record_version FROM runs"
     if not with_done:
         query += " WHERE status < 'done' OR status > 'done'"  # Unlike !=, this can use the index.
@@ -60,7 +63,7 @@ def change_stamps(store: Store) -> dict[int, str]:
     """By id, a text for each run that changes whenever the run's row does."""
     # An index covers these columns, so the wide rows are not read.
     stamps = dict(store.rows("SELECT id, json_array(status, journal_offset, folder, name, tags, note) FROM runs"))
-    # A run that falls silent gets a new activity without a new event.
+    # A run that stops showing signs of life gets a new activity without a new event.
     for run_id, activity in store.rows("SELECT id, activity FROM runs WHERE status = 'running'"):
         if run_id in stamps:
             stamps[run_id] += str(activity)
@@ -75,7 +78,7 @@ def newest_and_running_ids(store: Store, count: int) -> list[int]:
 
 
 def journal_offset(store: Store, run_id: int) -> int | None:
-    """How many bytes of a run's journal the database has read. None if it has no such run."""
+    """How many bytes of a run's journal (its log of events) the database has read. None if it has no such run."""
     offset: int | None = store.value("SELECT journal_offset FROM runs WHERE id = ?", run_id)
     return offset
 
@@ -157,7 +160,7 @@ def notices_with(store: Store, words: str, run_ids: Collection[int | None]) -> l
 
 
 def history(store: Store, run_id: int) -> History:
-    """A run's attempts and the warnings that it logged."""
+    """A run's attempts (each start or resumption) and the warnings that it logged."""
     columns = ", ".join(Attempt._fields)
     attempts = []
     for row in store.rows(f"SELECT {columns} FROM attempts WHERE run_id = ? ORDER BY number", run_id):
@@ -192,7 +195,10 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
 
 
 def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> dict[str, list[Any]]:
-    """What a comparison needs of a run's predictions, as one list for each column, in the order of the questions."""
+    """What a comparison needs of a run's predictions, as one list for each column, in the order of the questions.
+
+    `trained_on` flags a question whose passage was trained on, and `chosen_on` one that was used for model selection.
+    """
     expressions = {
         "key": _QUESTION_KEY,
         "dataset": "dataset",
@@ -213,6 +219,7 @@ def questions(
 ) -> list[ScoredQuestion]:
     """The questions that a run was scored on. `predictions` is what `prediction_columns` gave for the same split."""
     expressions = {
+        # Where a robustness test edited the passage, this is the hash of the original.
         "passage": "coalesce(original_passage, passage)",
         "text": "q.text",
         "has_answer": "answers != '[]'",
@@ -223,13 +230,14 @@ def questions(
     source = f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     columns = {**predictions, **_select_columns(store, expressions, source, run_id, split, decoder)}
     if len(set(columns["key"])) < len(columns["key"]):  # A repeated question gets a key of its own.
-        columns["key"] = list(keyed((key, None) for key in columns["key"]))
+        by_unique_key = keyed((key, None) for key in columns["key"])
+        columns["key"] = list(by_unique_key)
     rows = zip(*(columns[name] for name in ScoredQuestion._fields), strict=True)
     return list(map(ScoredQuestion._make, rows))
 
 
 def question_keys(store: Store, run_id: int, split: str, decoder: str) -> frozenset[str]:
-    """The keys of the questions that a run was scored on."""
+    """The keys (content hashes) of the questions that a run was scored on."""
     rows = store.tuples(f"SELECT {_QUESTION_KEY} FROM predictions p {_WHERE_RUN_SPLIT_DECODER}", run_id, split, decoder)
     return frozenset(key for (key,) in rows)
 

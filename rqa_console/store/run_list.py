@@ -87,6 +87,7 @@ class RunListWatcher:
         if not (force or is_due or file_states != self._last_file_states):
             return None
 
+        # A run's stamp is a text that changes whenever its row does. A run with no stamp has been removed.
         stamps, changed_runs, active_rows = self._index.read(self._read_changes) if self._index.exists else ({}, {}, [])
         previous = self._last_snapshot or Snapshot()
         runs = {**previous.runs, **changed_runs}
@@ -112,7 +113,10 @@ class RunListWatcher:
         return snapshot if has_changed else None
 
     def _read_changes(self, store: Store) -> tuple[dict[int, str], dict[int, Run], list[Any]]:
-        """Every run's change stamp, the runs whose stamps differ from the last poll's, and the active runs' rows."""
+        """Every run's change stamp, the runs whose stamps differ from the last poll's, and the active runs' rows.
+
+        A change stamp is a text that changes whenever the run's row does.
+        """
         stamps = queries.change_stamps(store)
         changed_ids = [run_id for run_id, stamp in stamps.items() if self._change_stamps.get(run_id) != stamp]
         return stamps, self._read_runs(store, changed_ids), queries.active_runs(store)
@@ -122,7 +126,7 @@ class RunListWatcher:
         return {run.id: run for run in runs}
 
     def _plan_next_poll(self, active_rows: Sequence[Any]) -> None:
-        """Choose the journals to watch, and the time at which to read again even if no file changes."""
+        """Choose the runs' event logs to watch, and the time at which to read again even if no file changes."""
         running_first = sorted(active_rows, key=lambda row: row["status"] != "running")
         watched = running_first[:_MAX_JOURNALS_WATCHED]
         self._watched_journals = [self._workspace.runs / row["folder"] / JOURNAL for row in watched]

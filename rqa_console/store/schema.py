@@ -115,13 +115,16 @@ def _add_working_time(db: "Database") -> None:
     """Version 5: each run's time at work, without the pauses between attempts."""
     _add_columns(db, "runs", seconds=float, last_seen=float, silent=int, record_version=str)
     db.execute("UPDATE runs SET seconds = ended - started")
-    # Only its journal knows how long a resumed run was at work, so that is read again.
+    # Only its event log knows how long a resumed run was at work, so that is read again.
     resumed = "id IN (SELECT run_id FROM attempts WHERE number > 1) OR status != 'done'"
     db.execute(f"UPDATE runs SET status = 'interrupted', journal_offset = {READ_AGAIN} WHERE {resumed}")
 
 
 def _add_warnings_confidence_and_probes(db: "Database") -> None:
-    """Version 6: has-answer and no-answer F1, warnings, each answer's confidence, and a probed question's original."""
+    """Version 6: has-answer and no-answer F1, warnings, each answer's confidence, and a probed question's original.
+
+    A probed question is one that a robustness test has edited.
+    """
     from rqa_console.store.diagnosing import update_warnings
 
     answerability = {"has_answer_f1": float, "no_answer_f1": float, "abstained": float, "never_f1": float}

@@ -46,7 +46,7 @@ def put_run(store: Store, run_id: int, folder: str, record: RunRecord, version: 
 
 
 def forget_events(store: Store, run_id: int) -> None:
-    """Delete all that came from a run's journal, so that the journal is read again from its start."""
+    """Delete all that came from a run's journal (its log of events), so that it is read again from its start."""
     for table in PER_RUN_TABLES:
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
     no_time_worked = dict.fromkeys([*_DURATION_COLUMNS, "last_seen"])
@@ -68,7 +68,7 @@ def mark_silent(store: Store, run_id: int, message: str) -> None:
 
 
 def add_events(store: Store, run_id: int, new: Sequence[events.Event], offset: int, new_offset: int) -> None:
-    """Store the events that lie between two byte offsets of a run's journal, unless another process already has."""
+    """Store the events that lie between two byte offsets of a run's event log, unless another process already has."""
     if journal_offset(store, run_id) != offset:
         return
     changes: _RunChanges = {"journal_offset": new_offset, "silent": None}
@@ -175,7 +175,7 @@ def _store_step(store: Store, run_id: int, event: events.Stepped) -> _RunChanges
 def _store_evaluation(store: Store, run_id: int, event: events.Evaluated) -> _RunChanges:
     """Insert an evaluation's scores. Its has-answer and no-answer F1 are also stored as metrics, to be plotted."""
     metrics = dict(event.metrics)
-    pooled: Mapping[str, Any] = event.scores[0] if event.scores else {}
+    pooled: Mapping[str, Any] = event.scores[0] if event.scores else {}  # The first is over all the data sets.
     if pooled.get("never_f1"):  # The data has unanswerable questions.
         metrics |= {name: pooled[name] for name in events.HAS_AND_NO_ANSWER_F1 if pooled.get(name) is not None}
     _insert_metrics(store, run_id, event.step, metrics)
@@ -183,7 +183,7 @@ def _store_evaluation(store: Store, run_id: int, event: events.Evaluated) -> _Ru
         _insert(store, "evaluations", {**score, "run_id": run_id, "step": event.step, "kept": event.kept})
 
     changes = _pooled_f1_and_em(event.scores)
-    if event.kept:
+    if event.kept:  # These weights are the best so far.
         changes["kept_step"] = event.step
     return changes
 
@@ -202,12 +202,13 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> _RunChan
     for table in ("results", "predictions"):
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
 
-    number = store.value("SELECT count(*) + 1 FROM attempts WHERE run_id = ?", run_id)
+    attempt_number = store.value("SELECT count(*) + 1 FROM attempts WHERE run_id = ?", run_id)
     worker = {"host": event.host, "pid": event.pid}
-    attempt = {"run_id": run_id, "number": number, "started": event.time, "first_step": event.step}
+    attempt = {"run_id": run_id, "number": attempt_number, "started": event.time, "first_step": event.step}
     _insert(store, "attempts", attempt | worker)
 
     latest = "ORDER BY step DESC LIMIT 1"
+    # `POOLED` names the score over all the data sets.
     latest_evaluation = f"FROM evaluations WHERE run_id = ? AND dataset = '{events.POOLED}' {latest}"
     return {
         **_NOT_STARTED,
@@ -258,7 +259,7 @@ def _store_answers(store: Store, run_id: int, event: events.Answered) -> None:
         }
         if question.get("columns"):
             for_every_decoder["columns"] = json.dumps(question["columns"], ensure_ascii=False)
-        original_hashes = question.get("original", ())  # Only a probed question has them.
+        original_hashes = question.get("original", ())  # Only if a robustness test edited the question.
         for_every_decoder.update(zip(("original_passage", "original_question"), original_hashes, strict=False))
         for decoder, prediction in question["predictions"].items():
             mistake = kind_of_mistake(prediction, gold, language)

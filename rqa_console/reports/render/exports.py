@@ -123,7 +123,10 @@ def to_latex(table: Table) -> str:
 
 
 def _latex_floats(table: Table) -> list[list[str]]:
-    """The lines of each float. A table too wide for a page is stacked in parts, and one too long takes more floats."""
+    """The lines of each LaTeX `table` environment, or float.
+
+    A table too wide for a page is stacked in parts, and one too long takes more floats.
+    """
     floats: list[list[str]] = [[]]
     lines_used = 0
     for part in table.merged().split(_CHARACTERS_ACROSS_A_PAGE, fold_titles=True):

@@ -59,7 +59,10 @@ class Column(NamedTuple):
         return self._replace(cell=lambda item: self.cell_of(get_part(item)))
 
     def show(self, cell: Cell) -> str:
-        """Format a cell for display. In an attached text column, a verdict becomes its symbol."""
+        """Format a cell for display.
+
+        A text column that is `attached`, or drawn inside its left neighbour, shows only a symbol, such as * for better.
+        """
         if cell is None:
             return ""
         if isinstance(cell, str):
@@ -116,7 +119,7 @@ class Table(Shown):
         return self._select_columns([index for index in range(len(self.columns)) if has_values(index)])
 
     def merged(self, stacked: bool = True) -> "Table":
-        """The table for display, with each attached column joined to the column on its left.
+        """The table for display, with each column that has an `attached` template joined to the column on its left.
 
         A joined column is titled by its group. With `stacked`, text that belongs beneath a cell gets a second row.
         Without it, that text follows on the same line.
@@ -143,6 +146,7 @@ class Table(Shown):
 
     def split(self, width: int, fold_titles: bool = False) -> list["Table"]:
         """Cut a wide table into parts of about `width` characters at most, each with the columns that label rows."""
+        # The group None marks a column that labels the rows, such as a name.
         label_columns = [index for index, column in enumerate(self.columns) if column.group is None]
         if not label_columns:
             return [self]
@@ -185,7 +189,8 @@ class Table(Shown):
     def _pack_groups(self, widths: Sequence[int], room: int) -> list[list[int]]:
         """Divide the indices of the grouped columns into parts that are at most `room` characters wide.
 
-        A group stays whole, unless it is too wide for a part of its own. Then it starts a new part, and is cut.
+        A group stays whole, unless it is too wide for a part of its own. Then it starts a new part, and is cut. Columns
+        whose group is None label the rows, and are left out.
         """
         groups: dict[str, list[int]] = {}
         for index, column in enumerate(self.columns):

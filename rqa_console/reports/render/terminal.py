@@ -101,7 +101,7 @@ def labelled(rows: Iterable[tuple[str, str | Text]]) -> RenderableType:
 def long_table_lines(table: Table, width: int) -> list[str] | None:
     """Lay out a very long table as uncoloured lines, because rich takes a second for each thousand rows.
 
-    Returns None where rich should draw the table: if it is short, has attached columns, or does not fit `width`.
+    Returns None where rich should draw the table: if it is short, has columns to join, or does not fit `width`.
     """
     if len(table.rows) < _MIN_PLAIN_ROWS or any(column.attached for column in table.columns):
         return None

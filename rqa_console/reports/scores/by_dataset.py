@@ -43,7 +43,7 @@ class DatasetTable(Shown):
 
     @cached_property
     def grid(self) -> GridView:
-        """The scores with their labels and marks, ready to become columns or a figure."""
+        """The labelled scores, ready to become columns or a figure. Those on questions used for tuning are marked."""
         labels = [method.label for method in self.methods]
         marks = {place: TUNED for place, cell in self.scores.cells.items() if cell.is_tuned}
         never_f1 = dict(self._never_answering_f1) if self.scores.metric == F1 else {}
@@ -142,7 +142,7 @@ class DatasetTable(Shown):
         """The notes that explain a table that has scores: its cells, its verdicts, and its runs' warnings."""
         runs = [run for method in self.methods for run in method.runs]
         notes = [self._cell_note()]
-        left_out = [run.spec.get("leave_out") for run in runs if run.total_steps]
+        left_out = [run.spec.get("leave_out") for run in runs if run.total_steps]  # Of the runs that trained.
         if any(left_out):
             subject = "Each trained model" if all(left_out) else "Some trained models, but not all,"
             notes.append(f"{subject} had the column's data set left out of training and validation.")
@@ -163,7 +163,7 @@ class DatasetTable(Shown):
         if self.grid.marks:
             notes.append(TUNED_NOTE)
         notes += warning_notes(runs)
-        if any(run.uses_own_cut for run in runs):
+        if any(run.uses_own_cut for run in runs):  # The data is not split as it is in the paper.
             notes.append(OWN_CUT_NOTE)
         return notes
 
@@ -206,7 +206,10 @@ def methods_across_data(runs: Sequence[RunScores], lineages: Lineages) -> list[M
 
 
 def _distinct_labels(methods: Sequence[MethodAcrossData], lineages: Lineages) -> list[str]:
-    """Label each method by the start of its runs' names. Equal labels get some settings, and then a run's id."""
+    """Label each method by the start of its runs' names.
+
+    Labels that are equal get some of the settings that differ and then, if still equal, a run's id.
+    """
     labels = [_common_name_prefix(method) or method.runs[0].recipe for method in methods]
     settings = [lineages.shared_settings(method.runs) for method in methods]
     for name in differing(settings)[:_MAX_SETTINGS_IN_A_LABEL]:

@@ -17,7 +17,10 @@ _RATIO_OF_TOKENS_WORTH_SHOWING = 1.1
 
 
 def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]:
-    """Columns for F1, EM, `metric` and any other metrics that the rows have, and for the tuned mark and warnings."""
+    """Columns for F1, EM, `metric` and any other metrics that the rows have, and for their warnings.
+
+    The column "Tuned" marks a row whose weights or settings were selected on these same questions.
+    """
     has_several_seeds = any(len(row.method.seeds) > 1 for row in rows)
     columns = [Column("Seeds", "d", cell=lambda row: len(row.method.seeds) if has_several_seeds else None)]
     for shown_metric in dict.fromkeys([F1, EM, metric]):
@@ -41,8 +44,9 @@ def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
     """
     if not rows:
         return []
-    split = next(iter(rows[0].method.first.splits.values()))
-    return [metric for metric in FOR_FREE_TEXT if metric.name in split.metrics]
+    first_run = rows[0].method.first
+    split_scores = next(iter(first_run.splits.values()))  # Any one split shows which metrics were loaded.
+    return [metric for metric in FOR_FREE_TEXT if metric.name in split_scores.metrics]
 
 
 def difference_columns(metric: Metric, group: str = "") -> list[Column]:

@@ -135,6 +135,7 @@ class RunComparison(Shown):
         }
 
     def _row_as_dict(self, row: ComparisonRow) -> dict[str, Any]:
+        """One row of the JSON output. The `delta` keys hold its difference from the reference, if there is one."""
         metric = self.comparison.metric
         no_difference = (None, None, None, None)
         delta, delta_low, delta_high, p = row.difference(metric) or no_difference
@@ -177,7 +178,7 @@ class RunComparison(Shown):
 
     @property
     def _repeat_notes(self) -> list[str]:
-        """A note that names the runs in `repeats`, if there are any."""
+        """A note that names the runs that were left out as duplicates, if there are any."""
         if not self.repeats:
             return []
         run_ids = ", ".join(map(str, self.repeats))

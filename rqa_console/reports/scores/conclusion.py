@@ -41,7 +41,10 @@ class ComparedRow(NamedTuple):
 
     @property
     def sort_key(self) -> tuple[bool, bool, bool, float]:
-        """Orders rows by how well they did: `better` above `ahead`, `suspect` last, and then by the difference."""
+        """A key that is highest for the row that did best. The verdict counts first, and then the difference.
+
+        `better` is a significant gain with enough seeds, `ahead` is one with too few, and `suspect` ranks last.
+        """
         verdict = self.finding.verdict
         return verdict == "better", verdict == "ahead", verdict != "suspect", self.finding.difference.delta
 
@@ -144,7 +147,7 @@ def _warning_sentences(label: str, runs: Sequence[Run]) -> list[str]:
 
 
 def _first_pair_with_same_data(first_runs: Sequence[Run], second_runs: Sequence[Run]) -> tuple[Run, Run] | None:
-    """A run from each list, such that the two have questions in common."""
+    """The first pair of a run from each list that may have questions in common, or None."""
     for first, second in product(first_runs, second_runs):
         if _may_share_questions(first, second):
             return first, second

@@ -33,7 +33,7 @@ class AnswerChange(NamedTuple):
         return self.after.f1 - self.before.f1
 
     def excerpt(self) -> Text:
-        """The passage with both answers highlighted. If a probe changed the passage, both versions are shown."""
+        """The passage around both answers, highlighted. If a robustness test edited it, both versions are shown."""
         highlights_by_passage: dict[str, list[Highlight]] = {}
         for answer, style in zip((self.before, self.after), _ANSWER_STYLES, strict=True):
             highlights = highlights_by_passage.setdefault(answer.passage, [])
@@ -43,7 +43,7 @@ class AnswerChange(NamedTuple):
 
     @property
     def changed_inputs(self) -> dict[str, Any]:
-        """The second run's question, passage and gold answers, where a probe made them differ from the first's."""
+        """The second run's question, passage and gold answers, where a robustness test made them unlike the first's."""
         changed = {}
         for name in ("question", "passage", "gold"):
             if getattr(self.after, name) != getattr(self.before, name):
@@ -117,7 +117,8 @@ class Diff(Shown):
         grid.add_column(overflow="fold")
         if "question" in change.changed_inputs:
             grid.add_row("asked as", Text(one_line(change.after.question)))
-        gold_texts = dict.fromkeys(_gold_text(answer) or _NO_ANSWER for answer in answers)  # A probe may change them.
+        # A robustness test may have changed the gold answers for one of the runs.
+        gold_texts = dict.fromkeys(_gold_text(answer) or _NO_ANSWER for answer in answers)
         grid.add_row("gold", Text(one_line(" → ".join(gold_texts))))
         for label, answer, style in zip(self.labels, answers, _ANSWER_STYLES, strict=True):
             text = Text.assemble((one_line(answer.text) or _NO_ANSWER, style), (f"  F1 {answer.f1:.0f}", "dim"))

@@ -54,7 +54,7 @@ class GridView:
     def _score_bars(self) -> Bars:
         """A bar for each cell's score, and a series for never answering if that would score anything."""
         labels = list(self.row_labels)
-        bars = self._map_cells(lambda cell: interval_bar(cell.own))
+        bars = self._map_cells(lambda cell: interval_bar(cell.own))  # The cell's own score, and not a difference.
         if any(self.never_answering_f1.values()):
             levels = [self.never_answering_f1.get(name) for name in self.scores.columns]
             bars.append([Bar(level, level, level) if level else None for level in levels])

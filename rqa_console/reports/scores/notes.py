@@ -48,7 +48,7 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
     notes = [f"{counted(len(matrix.questions), 'question')} of {data}{decoder_phrase(matrix.methods)}."]
     for run in runs:
         probe = run.spec.get("probe")
-        if probe not in (None, CLEAN):
+        if probe not in (None, CLEAN):  # A robustness test edited the run's data.
             notes.append(f"Run {run.id} was scored on these questions as changed by the probe {probe}.")
 
     folds = first_run.spec.get("folds")
@@ -59,7 +59,7 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
         notes.append("Test scores are averaged over the folds.")
 
     notes += _different_questions_notes(matrix)
-    if any(run.uses_own_cut for run in runs):
+    if any(run.uses_own_cut for run in runs):  # The data is not split as it is in the paper.
         notes.append(OWN_CUT_NOTE)
     return notes + trained_on_notes(matrix)
 
@@ -133,7 +133,7 @@ def verdict_notes(findings: Sequence[JudgedDifference], metric: Metric, seeds_hi
 
 
 def _power_notes(findings: Sequence[JudgedDifference], metric: Metric) -> list[str]:
-    """A note on how large a difference the tests could have detected, if any verdict is "within noise"."""
+    """A note on how large a difference the tests could have detected, if any of them found no significant one."""
     sizes = [
         finding.detectable
         for finding in findings
@@ -148,7 +148,10 @@ def _power_notes(findings: Sequence[JudgedDifference], metric: Metric) -> list[s
 
 
 def _too_little_data_notes(findings: Sequence[JudgedDifference]) -> list[str]:
-    """A note for each way in which there are too few passages or documents for a verdict."""
+    """A note for each way in which there are too few passages or documents for a verdict.
+
+    A `shortage` is a phrase such as "under 20 passages", or None where there is enough data.
+    """
     notes = []
     for shortage in dict.fromkeys(finding.case.contrast.clusters.shortage for finding in findings):
         if not shortage:
@@ -161,13 +164,18 @@ def _too_little_data_notes(findings: Sequence[JudgedDifference]) -> list[str]:
 
 
 def _trivial_baseline_notes(matrix: ScoreMatrix) -> list[str]:
-    """A note with the best trivial baseline's score, from a run that was scored on exactly the compared questions."""
+    """A note with the F1 of the best trivial baseline, such as answering with each passage's first five words.
+
+    That F1 is stored with a run's scores, so it is taken from a run that was scored on just the compared questions.
+    There is no note without such a run, or if the best baseline is never to answer, which has a note of its own.
+    """
     for method, splits in zip(matrix.methods, matrix.splits, strict=True):
         run = method.first.run
-        if run.spec.get("probe"):
+        if run.spec.get("probe"):  # A robustness test may have edited its passages.
             continue
-        compared_questions = (splits[0], POOLED, len(matrix.questions))
+        compared_split = splits[0]  # That of the method's first seed.
         for score in run.results:
-            if (score["split"], score["dataset"], score["n"]) == compared_questions and score.get("trivial_system"):
+            covers_whole_split = score["split"] == compared_split and score["dataset"] == POOLED
+            if covers_whole_split and score["n"] == len(matrix.questions) and score.get("trivial_system"):
                 return copying_notes(score)
     return []
