@@ -45,9 +45,11 @@ class EventDescriber:
         if not isinstance(event, events.Evaluated) or event.step == 0 or not event.scores:
             return []
 
+        overall_score = event.scores[0]  # The first score is over all the data sets.
         lines = []
-        for warning in self._losses.warnings(self.spec, event.scores[0], event.step):
-            if warning["kind"] in SUSPECT and warning["kind"] not in self._warned_kinds:
+        for warning in self._losses.warnings(self.spec, overall_score, event.step):
+            is_collapse_or_divergence = warning["kind"] in SUSPECT
+            if is_collapse_or_divergence and warning["kind"] not in self._warned_kinds:
                 self._warned_kinds.add(warning["kind"])
                 lines.append(f"warning at step {event.step:,}: {warning['message']}")
         return lines
@@ -58,7 +60,7 @@ class EventDescriber:
             case events.Stepped(step) if step == self.total_steps or _is_due(event, self._last_step_line_time):
                 self._last_step_line_time = event.time
                 return self._describe_step(event)
-            case events.Progress(task, _, 0):
+            case events.Progress(task, _, 0):  # A total of 0 means unknown.
                 return task
             case events.Progress(task, done, total) if _is_due(event, self._last_line_time):
                 return f"{task}: {done / total:.0%}"
@@ -82,7 +84,8 @@ class EventDescriber:
         return None
 
     def _describe_step(self, event: events.Stepped) -> str:
-        """A step's loss, its method's own metrics, the speed and the time left."""
+        """A step's loss, any extra metrics that the training method logs, the speed and the time left."""
+        # A step has no loss if it overflowed in fp16.
         parts = ["skipped" if event.loss is None else f"loss {event.loss:.4f}"]
         for name, value in event.all_metrics.items():
             if name not in events.EVERY_RUNS_METRICS:
@@ -93,9 +96,9 @@ class EventDescriber:
 
     def _describe_evaluation(self, event: events.Evaluated) -> str:
         """An evaluation's scores over all the data sets, and whether its weights were kept as the best so far."""
-        pooled = event.scores[0]
-        line = f"val F1 {pooled['f1']:.2f}, EM {pooled['em']:.2f}"
-        answerability = describe_answerability(pooled)
+        overall = event.scores[0]  # The first score is over all the data sets.
+        line = f"val F1 {overall['f1']:.2f}, EM {overall['em']:.2f}"
+        answerability = describe_answerability(overall)
         if answerability:
             line += f" ({answerability})"
         if event.kept and self.spec.get("keep") == "best":

@@ -267,8 +267,8 @@ class _RunBar:
                 self._step = step
                 if loss is not None:
                     self._training_text = _describe_training(loss, tokens_per_second, seconds_left)
-            case events.Evaluated(_, [pooled, *_]):
-                self._scores_text = _describe_scores(pooled)
+            case events.Evaluated(_, [score_over_all_datasets, *_]):
+                self._scores_text = _describe_scores(score_over_all_datasets)
             case events.Ended(status):
                 self.status = status
 

@@ -87,7 +87,7 @@ class Dispatcher:
 
     def serve(self) -> None:
         """Dispatch until no work is left. Returns at once if this user already has a dispatcher here."""
-        lease = launch.dispatcher_lease(self._workspace)
+        lease = launch.dispatcher_lease(self._workspace)  # The lock that allows each user only one dispatcher.
         while self._workspace.runs.is_dir() and lease.acquire(wait_seconds=0.5):
             try:
                 with suppress(OSError):  # On a full disk, runs must still be started to learn that they fail.
@@ -121,16 +121,16 @@ class Dispatcher:
     def _summarize_state(self) -> object:
         """A cheap value that changes when a run is added, starts or ends, or a study or rqa.toml changes."""
         workspace = self._workspace
-        in_flight = [sorted(backend.in_flight) for backend in self._backends.values()]
+        started_run_ids = [sorted(backend.in_flight) for backend in self._backends.values()]
         watched_paths = (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)
         file_versions = [version_of(path) for path in watched_paths]
         statuses = [run.reconcile_status() for run in self._watched_runs]
-        return file_versions, in_flight, statuses
+        return file_versions, started_run_ids, statuses
 
     def _dispatch(self) -> None:
         """Go through the whole workspace: advance studies, send notifications, and start the runs that can start."""
-        # Two users' dispatchers must not both take one free GPU. So each takes this lease before it scans, and keeps
-        # it until its new workers show as running.
+        # Two users' dispatchers must not both take one free GPU. So each takes this shared lock before it scans, and
+        # keeps it until its new workers show as running.
         if not self._holds_placement_lease:
             self._holds_placement_lease = self._placement_lease.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_PLACEMENT)
         self._has_work = self._rescan_for_work()
@@ -138,6 +138,7 @@ class Dispatcher:
         with suppress(OSError):
             self._notifications.send_due()
 
+        # A run is signed if this user queued it here. No other run is started.
         queued = [run for run in self._scan.having("queued") if self._scan.is_signed(run)]
         for name, backend in self._backends.items():
             self._dispatch_to(backend, [run for run in queued if run.record.launch_env.backend == name])
@@ -154,8 +155,8 @@ class Dispatcher:
         """Read the studies and run folders again. Returns whether this user has a study, run or notification left."""
         self._own_studies = own_active_studies(self._workspace)
         self._scan.refresh()
-        has_active_runs = any(self._scan.is_signed(run) for run in self._scan.having(*ACTIVE))
-        return bool(self._own_studies or has_active_runs or self._notifications.untried())
+        has_own_active_runs = any(self._scan.is_signed(run) for run in self._scan.having(*ACTIVE))
+        return bool(self._own_studies or has_own_active_runs or self._notifications.untried())
 
     def _advance_studies(self) -> None:
         """Queue each study's next runs, unless no study and no run's status has changed since the last time."""
@@ -208,11 +209,12 @@ class Dispatcher:
         return False
 
     def _release_placement_lease(self) -> None:
+        """Free the lock under which one user's dispatcher at a time hands out GPUs."""
         self._placement_lease.release()
         self._holds_placement_lease = False
 
     def _update_database(self) -> None:
-        """Take new journal lines into the database, for users' SQL queries. No run depends on it, so errors pass."""
+        """Copy the runs' new events into the database, for SQL queries. No run needs it, so errors are ignored."""
         with suppress(RqaError, OSError), open_store(self._workspace.database, busy_seconds=0.2) as store:
             self._ingest.catch_up(store)
 

@@ -29,7 +29,7 @@ class GpuInventory:
         self._nvml_gpus: dict[str, Gpu] | None = None
 
     def expire_cache(self) -> None:
-        """Forget the free memory and the failed probes, so that both are asked for again."""
+        """Forget the GPUs' free memory and any failure to list the GPUs, so that both are asked for again."""
         self._nvml_gpus = None
         self._probe_results = {
             key: result for key, result in self._probe_results.items() if not isinstance(result, Fail)
@@ -47,7 +47,11 @@ class GpuInventory:
         return [self._look_up_gpu(uuid) for uuid in uuids]
 
     def _visible_uuids(self, launch_env: LaunchEnvironment) -> list[str] | Wait | Fail:
-        """The result of this environment's CUDA probe, which the first call starts."""
+        """The UUIDs of the GPUs that CUDA shows in this environment, or Wait or Fail if they are not known.
+
+        The first call starts a probe, which asks CUDA from child processes. Later calls collect its answer and cache
+        it.
+        """
         key = (launch_env.visible_devices, launch_env.environment.get("CUDA_DEVICE_ORDER"))
         if key not in self._probe_results:
             self._probe_results[key] = _CudaProbe(launch_env)
@@ -74,6 +78,7 @@ class _CudaProbe:
     """Child processes that ask CUDA for its GPUs. A driver can hang, so they are polled after a short first wait."""
 
     def __init__(self, launch_env: LaunchEnvironment) -> None:
+        """Start one process for all the visible GPUs and, on a machine with MIG slices, one more for each device."""
         self._visible_devices = launch_env.visible_devices
         self._deadline = time.monotonic() + PROBE_SECONDS
         self._main_process = _start_probe(launch_env, self._visible_devices)
@@ -101,7 +106,7 @@ class _CudaProbe:
 
         output = " ".join(process.communicate()[0] for process in processes if process not in running)
         uuids = list(dict.fromkeys(output.split()))
-        if not uuids and read_gpus():
+        if not uuids and read_gpus():  # NVML sees a GPU that CUDA does not.
             return _hidden_gpu_failure(self._visible_devices)
         return uuids
 

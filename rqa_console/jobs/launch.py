@@ -52,15 +52,16 @@ def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = F
     if force:
         for run in runs:
             if run.status() in ACTIVE:
-                run.lease().seize(_WORKER_MODULE)
+                run.lease().seize(_WORKER_MODULE)  # Kills the worker, and frees its lock on the run.
                 run.reconcile_status()
     wake_dispatchers(workspace)
-    if any(read_ticket(workspace, run.id) for run in runs):  # Only the dispatcher cancels Slurm jobs.
+    any_has_slurm_job = any(read_ticket(workspace, run.id) for run in runs)
+    if any_has_slurm_job:  # Only the dispatcher cancels Slurm jobs.
         ensure_dispatcher(workspace)
 
 
 def dispatcher_lease(workspace: Workspace, user: int | None = None) -> Lease:
-    """The lease that a user's dispatcher holds. `user` is a uid, and defaults to this process's.
+    """The lock that a user's dispatcher holds while it lives. `user` is a uid, and defaults to this process's.
 
     Each user has a dispatcher of their own, so that a run executes as whoever queued it.
     """
@@ -74,14 +75,14 @@ def dispatcher_lease(workspace: Workspace, user: int | None = None) -> Lease:
 def has_dispatcher(workspace: Workspace, user: int | None = None) -> bool:
     """Whether a dispatcher is alive for the user with this uid, or by default for this process's user."""
     lease = dispatcher_lease(workspace, user)
-    if not lease.acquire(wait_seconds=0.05):
+    if not lease.acquire(wait_seconds=0.05):  # A live dispatcher holds this lock.
         return True
     lease.release()
     return False
 
 
 def wake_dispatchers(workspace: Workspace) -> None:
-    """Make every user's dispatcher go through the queue at its next tick."""
+    """Make every user's dispatcher go through the queue at once. They all watch the file that this touches."""
     with suppress(OSError):  # They also do so periodically, so a failure only delays them.
         workspace.wake_up.touch()
 

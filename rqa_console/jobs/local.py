@@ -56,8 +56,8 @@ class LocalBackend:
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
         """Ask the scheduler which queued runs start, given the devices in use and the GPUs' free memory."""
         in_use = self._devices_in_use()
-        # Look at the journals before the free memory, so that a run that allocates in between is not overlooked.
-        starting = [
+        # Look at the runs' events before the free memory, so that a run that allocates in between is not overlooked.
+        gpus_of_starting_runs = [
             gpu for run_id, gpu in in_use.items() if gpu and not _has_allocated_memory(self._scan.runs.get(run_id))
         ]
         self._inventory.expire_cache()
@@ -66,7 +66,7 @@ class LocalBackend:
         for run in queue:
             gpus = () if cpu_only else self._inventory.seen_by(run.record.launch_env)
             queued_runs.append(describe_for_scheduler(self._workspace, run, self._scan, gpus))
-        return schedule(queued_runs, list(in_use.values()), config.gpus, starting)
+        return schedule(queued_runs, list(in_use.values()), config.gpus, gpus_of_starting_runs)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
         self._workers[run.id] = _WorkerProcess(launch.start_worker(self._workspace, run, gpu), gpu)
@@ -77,9 +77,9 @@ class LocalBackend:
         for run in self._scan.having("running"):
             if run.record.launch_env.backend != "local":
                 continue
-            holder = run.lease().holder()
-            if holder:
-                in_use[run.id] = holder.gpu
+            worker_process = run.lease().holder()  # A worker notes its GPU beside the lock that it holds on the run.
+            if worker_process:
+                in_use[run.id] = worker_process.gpu
         return in_use
 
 

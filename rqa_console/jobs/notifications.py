@@ -69,7 +69,7 @@ class Notification(NamedTuple):
         """The run's id, or 0 for a study's notification."""
         if self.study:
             return 0
-        return int(self.name.split("-")[1])
+        return int(self.name.split("-")[1])  # The name is run-ID-HASH.
 
     def ask(self, command: str) -> None:
         """Store the command. Like `at`, it will run in the current folder and with the current environment."""
@@ -82,7 +82,7 @@ class Notification(NamedTuple):
             partial.write_text(json.dumps(request))
 
     def rearm(self) -> None:
-        """Make a sent notification wait again, for a run that is resumed."""
+        """Mark a sent notification as unsent, so that its command runs again when a resumed run ends."""
         _collect_moved_commands(self.workspace)
         with suppress(FileNotFoundError):
             self.path.with_suffix(_SENT_SUFFIX).rename(self.path)
@@ -106,7 +106,7 @@ def check_command(command: str | None) -> None:
 
 
 def waiting_notifications(workspace: Workspace) -> list[Notification]:
-    """This user's unsent notifications for the workspace."""
+    """This user's `--notify` commands for the workspace that have not been run yet."""
     _collect_moved_commands(workspace)
     paths = sorted(_commands_folder(workspace).glob(f"*{_WAITING_SUFFIX}"))
     return [Notification(workspace, path.stem) for path in paths]
@@ -198,6 +198,7 @@ class NotificationSender:
         return due - self._tried
 
     def send_due(self) -> None:
+        """Start a process that sends the notifications of ended runs and studies, unless one is still at work."""
         is_sending = self._process is not None and self._process.poll() is None
         if is_sending:
             return
@@ -208,7 +209,7 @@ class NotificationSender:
 
 
 def _commands_folder(workspace: Workspace) -> Path:
-    """The folder that holds this user's commands for the workspace.
+    """The folder that holds this user's `--notify` commands for the workspace.
 
     The folder is named after the workspace's UUID, which a new workspace at the same path does not share, and after
     its path, which a copy does not share.
@@ -217,7 +218,7 @@ def _commands_folder(workspace: Workspace) -> Path:
 
 
 def _make_commands_folder(workspace: Workspace) -> Path:
-    """Create the folder of commands, readable by this user alone, and note the workspace's path in it."""
+    """Create the folder of `--notify` commands, readable by this user alone, and note the workspace's path in it."""
     folder = _commands_folder(workspace)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / _ROOT_FILE).exists():
@@ -237,7 +238,7 @@ def _uuid_digest(workspace: Workspace) -> str:
 
 
 def _ensure_workspace_uuid(workspace: Workspace) -> None:
-    """Give the workspace a UUID if it has none, and move any commands into the folder for that UUID."""
+    """Give the workspace a UUID if it has none, and move any `--notify` commands into the folder for that UUID."""
     with workspace.locked():
         if workspace.uuid_file.exists():
             return
@@ -249,12 +250,13 @@ def _ensure_workspace_uuid(workspace: Workspace) -> None:
 
 
 def _collect_moved_commands(workspace: Workspace) -> None:
-    """If the workspace has been renamed or moved, fetch the commands that were stored under its old path."""
+    """If the workspace has been renamed or moved, fetch the `--notify` commands stored under its old path."""
     with suppress(OSError):  # The next call tries again.
         uuid = _uuid_digest(workspace)
         # A dispatcher that is left at the old path must not take the commands back through a symbolic link.
         if not uuid or workspace.root != workspace.root.resolve():
             return
+        # Each path at which this UUID was seen has a folder of commands, with a file that holds that path.
         for root_file in _commands_folder(workspace).parent.glob(f"*/{_ROOT_FILE}"):
             earlier = Workspace(Path(os.fsdecode(root_file.read_bytes())))
             if earlier == workspace:
@@ -266,7 +268,7 @@ def _collect_moved_commands(workspace: Workspace) -> None:
 
 
 def _move_commands(source: Path, workspace: Workspace) -> None:
-    """Move all the commands in `source` to the workspace's folder of commands, and delete `source`."""
+    """Move all the `--notify` commands in `source` to the workspace's own folder of them, and delete `source`."""
     target = _make_commands_folder(workspace)
     for path in [*source.glob(f"*{_WAITING_SUFFIX}"), *source.glob(f"*{_SENT_SUFFIX}")]:
         with suppress(FileNotFoundError):  # Another process was quicker.

@@ -35,7 +35,7 @@ def own_active_studies(workspace: Workspace) -> dict[str, StudyProgress]:
 
 
 def _is_foreign_study(workspace: Workspace, name: str) -> bool:
-    """Whether the study's stored definition can be read, and lacks this user's signature."""
+    """Whether the study was started by another user or in another workspace. False if that cannot be read."""
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
 
     try:
@@ -46,7 +46,11 @@ def _is_foreign_study(workspace: Workspace, name: str) -> bool:
 
 
 def restart_queue(workspace: Workspace, active_runs: Iterable[RunFolder], warn: Callable[[str], None]) -> Stranded:
-    """Start a dispatcher if this user has work and no dispatcher. Returns what no dispatcher will start."""
+    """Start a dispatcher if this user has work and no dispatcher.
+
+    Returns the stranded runs and studies: those that were not queued here by this user, and that no dispatcher will
+    start. They are looked for only if this user had no dispatcher.
+    """
     with suppress(OSError):  # The workspace may be read-only. Someone who can write to it will do this.
         _stop_hung_dispatcher(workspace, warn)
         if not has_dispatcher(workspace):
@@ -55,7 +59,7 @@ def restart_queue(workspace: Workspace, active_runs: Iterable[RunFolder], warn: 
 
 
 def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> None:
-    """Take the lease away from a dispatcher that still holds it, but whose heartbeat has stopped."""
+    """Kill a dispatcher that still holds its lock but whose heartbeat has stopped, so that a new one can start."""
     lease = dispatcher_lease(workspace)
     silent_seconds = lease.silent_seconds()
     if silent_seconds > SILENCE_SECONDS and has_dispatcher(workspace):
@@ -64,7 +68,11 @@ def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> 
 
 
 def _start_dispatcher_if_needed(workspace: Workspace, active_runs: Iterable[RunFolder]) -> Stranded:
-    """Start a dispatcher if any run, study or notification is this user's. Returns the stranded runs and studies."""
+    """Start a dispatcher if any run, study or notification is this user's.
+
+    Returns the stranded runs and studies: those that lack this user's signature for this workspace, and whose owner has
+    no dispatcher either. The search for such runs stops as soon as this user turns out to have work.
+    """
 
     @cache
     def user_has_dispatcher(user: int | None) -> bool:
@@ -96,8 +104,9 @@ def _start_dispatcher_if_needed(workspace: Workspace, active_runs: Iterable[RunF
 def _has_a_job_to_follow(workspace: Workspace, run: RunFolder) -> bool:
     """Whether this user's dispatcher should track the run's Slurm job. That executes nothing, so needs no signature."""
     ticket = read_ticket(workspace, run.id)
-    if ticket:
+    if ticket:  # The stored id of the run's job.
         return ticket.is_own
+    # A stranded run is queued, has no job, and was not queued here by this user. So there is nothing to track.
     return run.record.launch_env.backend == "slurm" and not run.is_stranded(workspace)
 
 

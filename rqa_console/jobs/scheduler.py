@@ -61,17 +61,17 @@ def schedule(
     runs_by_device = Counter(in_use)
     starting_by_device = Counter(starting)
     decisions: dict[int, Decision] = {}
-    reported_probe_failures = set()
+    reported_listing_failures = set()
     for run in _in_priority_order(queue):
         decision = _check_parents(run) or _choose_device(run, runs_by_device, starting_by_device, policy)
         if isinstance(decision, Start):
             runs_by_device[decision.gpu] += 1
             starting_by_device[decision.gpu] += 1
         elif isinstance(decision, Fail) and decision is run.gpus:
-            # A failure to list the GPUs may be temporary, so it fails one run. The others wait for the next probe.
-            if decision in reported_probe_failures:
+            # A failure to list the GPUs may be temporary, so it fails one run. The others wait for the next try.
+            if decision in reported_listing_failures:
                 continue
-            reported_probe_failures.add(decision)
+            reported_listing_failures.add(decision)
         decisions[run.id] = decision
     return decisions
 
@@ -98,7 +98,7 @@ def _in_priority_order(queue: Sequence[QueuedRun]) -> list[QueuedRun]:
 
 
 def _check_parents(run: QueuedRun) -> Wait | Fail | None:
-    """Fail if a parent is missing or has stopped, Wait if one has yet to finish, and None if all are done."""
+    """Check the runs that `run` needs: Fail if one is missing or has stopped, Wait if one is unfinished, else None."""
     for parent, status in run.parents.items():
         if status is None:
             return Fail("The run's parent is not in this workspace, or cannot be read.")

@@ -23,7 +23,7 @@ _SECONDS_BETWEEN_DISPATCHER_CHECKS = 3.0
 def polls(restart_queue: Callable[[], Stranded]) -> Iterator[Stranded]:
     """Drive a polling loop: yield for ever, with a short sleep in between, and restart the queue every few seconds.
 
-    Each tick has the runs and studies that are stranded, which there is no use in waiting for.
+    What is yielded names the runs and studies that no dispatcher will start, which there is no use in waiting for.
     """
     while True:
         stranded = restart_queue()
@@ -39,9 +39,10 @@ def follow(
     """Yield (run id, event) as events are written, until all the runs have ended and no study can add another.
 
     `offsets` gives the byte of each run's journal to start at. The runs of the named `studies` are followed too, from
-    their beginning. The journals are polled once for each of `ticks`.
+    their beginning. The journals are polled once for each item of `ticks`, which names the runs and studies that
+    nothing will start. Those are not waited for.
     """
-    pending = dict(offsets)
+    pending = dict(offsets)  # The runs that are still followed, each with the next byte to read.
     known_ids = {run.id for run in offsets}
     for tick, stranded in enumerate(ticks):
         progresses = [read_progress(workspace, study) for study in studies if study not in stranded.studies]
@@ -104,7 +105,10 @@ def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
 
 
 def read_log(run: RunFolder, ticks: Iterator[Stranded] | None) -> Iterator[str]:
-    """Yield the text of a run's log so far. Given `ticks`, yield what is added at each tick, until the run ends."""
+    """Yield the text of a run's log so far. Given `ticks`, yield what is added at each tick, until the run ends.
+
+    A tick's `runs` are those that nothing will start. If this run is among them, the reading ends too.
+    """
     # A read may end in the middle of a character.
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     offset = 0

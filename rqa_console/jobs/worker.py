@@ -55,11 +55,11 @@ class Worker:
         self.monitor = Monitor(self._emit, self._should_stop)
 
     def work(self) -> None:
-        """Take the run's lease and, if the run is still queued, execute it and record how it ended."""
-        for number in _STOP_SIGNALS:
-            signal.signal(number, self._note_signal)
+        """Take the lock that makes this the run's only worker. If it is still queued, run it and record the end."""
+        for stop_signal in _STOP_SIGNALS:
+            signal.signal(stop_signal, self._note_signal)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-        # The wait is for other processes, which take the lease for a moment to see whether it is free.
+        # The wait is for other processes, which take the lock for a moment to see whether it is free.
         if not self._run.path.is_dir() or not self._lease.acquire(wait_seconds=3):
             return
         try:
@@ -70,9 +70,9 @@ class Worker:
         if not self._slurm_job:  # On a cluster's node, a new dispatcher would be killed with the job.
             self._keep_queue_going()
 
-    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+    def _note_signal(self, signal_number: int, frame: FrameType | None) -> None:
         """The signal handler. The engine stops at its next `_should_stop`, after it has written a checkpoint."""
-        self._stop_signal = signal.Signals(number)
+        self._stop_signal = signal.Signals(signal_number)
 
     def _should_stop(self) -> bool:
         return self._stop_signal is not None or self._run.cancel_requested
@@ -81,7 +81,7 @@ class Worker:
         """Execute the run, and turn its success, stop or error into the attempt's last event."""
         try:
             self._lease.start_heartbeat(os.environ.get("CUDA_VISIBLE_DEVICES") or None)
-            # Random bytes, so that a file system that compresses still sets the space aside.
+            # Set disk space aside for recording a failure on a full disk. Random bytes cannot be compressed away.
             (self._run.path / RESERVE).write_bytes(os.urandom(_RESERVED_BYTES))
             self._execute()
         except Stopped:
@@ -106,7 +106,7 @@ class Worker:
     def _record_outcome(self, outcome: Ended | Queued) -> None:
         """Write the attempt's last event to the log and the journal."""
         self._lease.beat()  # This exits the process if another worker has taken the run over.
-        (self._run.path / RESERVE).unlink(missing_ok=True)  # Before any write, since the disk may be full.
+        (self._run.path / RESERVE).unlink(missing_ok=True)  # Frees the space that was set aside for a full disk.
         if isinstance(outcome, Ended) and outcome.error:
             # The error may quote the run's folder as /proc/PID/fd/N, which means nothing to the user.
             error = outcome.error.replace(str(self._run.path), str(self._run.path.resolve()))
@@ -181,11 +181,12 @@ class Worker:
         require_assigned_gpu(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._slurm_job))
         sources_by_role = needed_inputs(workspace, self._run)
         plugins = sources_by_role.pop(PLUGIN, ())
-        with using_pinned(workspace, plugins):
+        with using_pinned(workspace, plugins):  # The plug-ins as they were when the run was queued.
             paths_by_role = {}
             for role, sources in sources_by_role.items():
                 paths_by_role[role] = [locate(workspace, source) for source in sources]
             spec = parse_reader_spec(stored_fields(record.spec), len(record.parents))
+            # The data that earlier runs were trained or selected on, so that optimistic scores can be flagged.
             exposure = inherited_exposure(workspace, self._run)
             with updating_weights(folder):
                 execute(spec, Inputs(paths_by_role, data, workspace.cache, exposure), folder, self.monitor)

@@ -61,7 +61,7 @@ def read_gpus() -> dict[str, Gpu]:
 
 
 def read_loads() -> list[Load]:
-    """Each GPU's load or, if there is no GPU, the CPU's average load since this thread's previous call."""
+    """Each GPU's utilization and memory use or, with no GPU, the CPU's since this thread's previous call."""
     memory = psutil.virtual_memory()
     cpu_load = Load("CPU", psutil.cpu_percent(), (memory.total - memory.available) / GB, memory.total / GB)
     return list(_read_gpu_loads()) or [cpu_load]

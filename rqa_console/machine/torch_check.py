@@ -30,7 +30,10 @@ class CheckResult(NamedTuple):
 
 
 def probe_in_a_process() -> dict[str, Any]:
-    """Run `torch_probe.probe` in a child process and return its result, or only an `error` if it crashed or hung."""
+    """Try a small computation with torch in a child process, and return the report of `torch_probe.probe`.
+
+    If the process crashed or hung, the report has only an `error`.
+    """
     command = [sys.executable, "-P", "-m", "rqa_console.machine.torch_probe"]
     try:
         child = subprocess.run(
@@ -50,36 +53,37 @@ def probe_in_a_process() -> dict[str, Any]:
 
 
 def judge_torch(
-    probed: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_gpu: bool = False
+    report: Mapping[str, Any], driver: Driver | None, visible_devices: str | None, expect_gpu: bool = False
 ) -> CheckResult:
-    """Say whether torch works as it should here, and how to fix it if not. `probed` is from `torch_probe.probe`.
+    """Say whether torch works as it should here, and how to fix it if not.
 
-    With `expect_gpu`, computing on the CPU is always a problem.
+    `report` is from `torch_probe.probe`, which tries a small computation. `driver` is None if there is no NVIDIA
+    driver. With `expect_gpu`, computing on the CPU is always a problem.
     """
-    if "version" not in probed:
-        return CheckResult("torch", "problem", f"torch cannot be loaded: {probed['error']}", _install_advice(driver))
-    torch = f"torch {probed['version']}"
+    if "version" not in report:
+        return CheckResult("torch", "problem", f"torch cannot be loaded: {report['error']}", _install_advice(driver))
+    torch = f"torch {report['version']}"
 
-    if "error" in probed:
-        hint = probed.get("hint", CHECK_THE_DRIVER)
-        if "capability" in probed:  # The build has no kernels for this GPU, so advise one that has.
+    if "error" in report:
+        hint = report.get("hint", CHECK_THE_DRIVER)
+        if "capability" in report:  # The build has no kernels for this GPU, so advise one that has.
             if driver:
-                driver = driver._replace(capabilities=(tuple(probed["capability"]),))
+                driver = driver._replace(capabilities=(tuple(report["capability"]),))
             hint = _install_advice(driver)
-        return CheckResult("torch", "problem", f"{torch}{_driver_suffix(driver)}: {probed['error']}", hint)
-    if probed["kind"] != "cpu":
-        finding = f"{torch} computes on the {probed['device']} in {probed['precision']}{_driver_suffix(driver)}."
+        return CheckResult("torch", "problem", f"{torch}{_driver_suffix(driver)}: {report['error']}", hint)
+    if report["kind"] != "cpu":
+        finding = f"{torch} computes on the {report['device']} in {report['precision']}{_driver_suffix(driver)}."
         return CheckResult("torch", "ok", finding)
     if driver is None and not expect_gpu:
         finding = f"{torch} computes on the CPU. There is no NVIDIA driver."
-        return CheckResult("torch", "ok", " ".join([finding, *probed.get("tips", ())]))
+        return CheckResult("torch", "ok", " ".join([finding, *report.get("tips", ())]))
 
     # torch computes on the CPU although there should be a GPU.
-    if probed["cuda"] is None:
+    if report["cuda"] is None:
         finding = f"{torch} is built for CPUs only, and this machine has a GPU{_driver_suffix(driver)}."
         return CheckResult("torch", "problem", finding, _install_advice(driver))
-    if driver and _major_version(probed["cuda"]) > _major_version(driver.cuda):
-        finding = f"{torch} needs CUDA {probed['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
+    if driver and _major_version(report["cuda"]) > _major_version(driver.cuda):
+        finding = f"{torch} needs CUDA {report['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
         return CheckResult("torch", "problem", finding, _install_advice(driver))
     if visible_devices is not None and not expect_gpu:
         finding = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."
@@ -113,7 +117,8 @@ def require_assigned_gpu(visible_devices: str | None, in_slurm_job: bool) -> Non
     """
     if visible_devices is None or hides_all_gpus(visible_devices):
         return
-    result = judge_torch(probe(), read_driver(), visible_devices, expect_gpu=True)
+    trial_report = probe()  # From a small computation on the device that the run would use.
+    result = judge_torch(trial_report, read_driver(), visible_devices, expect_gpu=True)
     if result.state == "ok":
         return
     cpu_hint = "To run on the CPU instead, set gpus = 0 under [slurm] in rqa.toml." if in_slurm_job else USE_THE_CPU

@@ -16,7 +16,7 @@ class Tracker(Protocol):
     """A connection to an experiment tracker."""
 
     def escape(self, part: str) -> str:
-        """Spell one part of a series' name in characters that the tracker accepts. Different parts stay different."""
+        """Spell one part of a metric's `/`-separated name in characters that the tracker accepts. No two collide."""
 
     def last_steps(self, run: Run) -> Mapping[str, int]:
         """The last step that the tracker holds for each of the run's series, by name. Call it before `send`."""
@@ -26,7 +26,7 @@ class Tracker(Protocol):
 
 
 def settings_to_send(run: Run) -> dict[str, Any]:
-    """A run's settings as numbers and strings. A child run's `model` is the base model of its first ancestor."""
+    """A run's settings as numbers and strings. A child run's `model` is the base model that it descends from."""
     spec = run.spec | {"from": run.parents}
     if run.record.workload:
         spec["model"] = run.record.workload.model

@@ -57,9 +57,10 @@ class Mlflow:
             self._mlflow_runs = self._read_mlflow_runs()
 
     def escape(self, part: str) -> str:
-        """Spell out the characters that MLflow refuses, and add a hash that keeps the result apart from other names.
+        """Make one part of a metric's `/`-separated name valid for MLflow. A valid part is left as it is.
 
-        So `C#` becomes `C_number_sign-04022884`. A valid part is left as it is.
+        Refused characters are spelled out, and a hash keeps the result apart from other names. So `C#` becomes
+        `C_number_sign-04022884`.
         """
         if _VALID_PART.fullmatch(part) and len(part) <= _MAX_PART_LENGTH:
             return part
@@ -72,7 +73,7 @@ class Mlflow:
         return spelled[: _MAX_PART_LENGTH - len(suffix)] + suffix
 
     def last_steps(self, run: Run) -> Mapping[str, int]:
-        """The last step that MLflow holds for each of the run's series, by name."""
+        """The last step that MLflow holds for each of the run's metrics, by name."""
         uuid = run.record.uuid
         if uuid not in self._last_steps:
             latest_metrics: Sequence[Any] = ()
@@ -128,7 +129,7 @@ class Mlflow:
             stored.tags.update(tags)
 
     def _send_points(self, uuid: str, points: Sequence[MetricValue]) -> None:
-        """Send the points in requests of a size that MLflow accepts, and note each request's steps once it succeeds."""
+        """Send a run's metric values in batches that MLflow accepts, noting each metric's last step that was sent."""
         from mlflow.entities import Metric
 
         mlflow_id = self._mlflow_runs[uuid].info.run_id

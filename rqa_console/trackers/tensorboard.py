@@ -39,11 +39,11 @@ class TensorBoard:
         self._file_name = f"events.out.tfevents.{time.time():.6f}.rqa.{os.getpid()}"
 
     def escape(self, part: str) -> str:
-        """Return the part unchanged, since TensorBoard accepts any characters in a series' name."""
+        """Return a part of a metric's name unchanged, since TensorBoard accepts any characters."""
         return part
 
     def last_steps(self, run: Run) -> Mapping[str, int]:
-        """The last step that the run's event files hold for each series, by name."""
+        """The last step that the run's event files hold for each metric, by name."""
         if run.id not in self._last_steps:
             self._last_steps[run.id] = _last_step_by_series(_read_events(self._run_folder(run)))
         return self._last_steps[run.id]

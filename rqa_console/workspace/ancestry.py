@@ -41,9 +41,10 @@ def walk_ancestors(
 
 
 def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
-    """The ancestry of a run with these `starts`: its base model, or its parents.
+    """The ancestry of a run, given what it starts from: `starts` is its base model, or else its parent runs.
 
-    The first model is found by following first parents. If one has been removed, `starts[0]` stands in for it.
+    Returns `starts`, what the first of them started from, and the original base model. That model is found by
+    following first parents. If a run on the way has been removed, `starts[0]` stands in for the model.
     """
     from engine.spec import Lineage
 

@@ -87,17 +87,17 @@ class ScoredQuestion(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, str]:
-        """The passage and the text, which identify the question even if its gold answers have changed."""
+        """The passage's hash and the question's text, which identify it even if its gold answers have changed."""
         return self.passage, self.text
 
 
-def keyed(questions: Iterable[tuple[str, T]]) -> dict[str, T]:
+def keyed(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     """A dict of (key, value) pairs that loses none: a repeated key gets "+" appended until it is unique.
 
     A question that a data set asks twice must count twice.
     """
     by_key: dict[str, T] = {}
-    for key, value in questions:
+    for key, value in pairs:
         unique_key = key
         while unique_key in by_key:
             unique_key += "+"

@@ -37,12 +37,13 @@ class Curves(Shown):
         """Whether two runs learned the same, however fast each was."""
         if not isinstance(other, Curves):
             return False
-        without_speed: dict[str, Points] = {"tokens_per_second": []}
-        return self.evaluations == other.evaluations and self.metrics | without_speed == other.metrics | without_speed
+        blank_speed: dict[str, Points] = {"tokens_per_second": []}
+        has_same_metrics = (self.metrics | blank_speed) == (other.metrics | blank_speed)
+        return self.evaluations == other.evaluations and has_same_metrics
 
     def _summary(self) -> str:
         text = f"Curves of {', '.join(self.metrics) or 'nothing yet'}"
-        if self.bucket_size > 1:
+        if self.bucket_size > 1:  # Only some of the steps' values were kept.
             text += ", thinned"
         return text
 
@@ -53,7 +54,7 @@ class Curves(Shown):
             for step, value in points:
                 values_by_step.setdefault(step, {})[name] = value
         for evaluation in self.evaluations:
-            if evaluation.dataset == POOLED:
+            if evaluation.dataset == POOLED:  # The name under which the score over all the data sets is stored.
                 values_by_step.setdefault(evaluation.step, {}).update(f1=evaluation.f1, em=evaluation.em)
         return [{"step": step, **values_by_step[step]} for step in sorted(values_by_step)]
 

@@ -32,6 +32,7 @@ def parse_axes(flags: Sequence[tuple[str, Any]], assignments: Sequence[str]) -> 
     for field, value in [*flags, *_parse_assignments(assignments)]:
         if field in SPLITS:
             # Data is not swept: repeated flags add up to one list, and a comma may be part of a path.
+            # So the field has a single value to sweep, which is that list.
             (split_entries,) = axes.setdefault(field, [[]])
             new_entries = [value] if isinstance(value, str) else value
             split_entries.extend(entry for entry in new_entries if entry)
@@ -88,11 +89,12 @@ def fields_to_repeat(run: Run) -> dict[str, Any]:
     spec = stored_spec(run.spec)
     spec_type = type(spec)
     values = dict(vars(spec))
-    if values.get("no_answer") == "auto" and run.record.data:
+    if values.get("no_answer") == "auto" and run.record.data:  # Old runs stored `auto`, and not what it came to.
         values["no_answer"] = reading_settings(RunFolder(run.id, run.folder))["no_answer"]
     set_by_preset = preset_values(spec_type, str(spec.preset))
-    dependent_defaults = spec_type.dependent_defaults(values)
-    skipped = {"recipe", "model", *spec_type.unused_fields, *run.resolved}
+    dependent_defaults = spec_type.dependent_defaults(values)  # Defaults that follow from other fields.
+    chosen_by_rqa = run.resolved
+    skipped = {"recipe", "model", *spec_type.unused_fields, *chosen_by_rqa}
 
     fields = {}
     for name, field in spec_type.model_fields.items():
@@ -103,11 +105,11 @@ def fields_to_repeat(run: Run) -> dict[str, Any]:
             is_needed = bool(value or field.default)
         elif name == "holdout":
             # `none` must be given only where a hold-out would otherwise be made, or taken from a parent.
-            would_hold_out = not spec.folds and (bool(run.record.parents) or "val" in run.resolved)
+            would_hold_out = not spec.folds and (bool(run.record.parents) or "val" in chosen_by_rqa)
             is_needed = bool(value) or would_hold_out
         elif name in set_by_preset:
             is_needed = value != set_by_preset[name]
-        elif auto_of(spec_type, name):
+        elif auto_of(spec_type, name):  # The field has no fixed default: rqa would choose a value.
             is_needed = spec.uses(name) and value != "auto"
         else:
             is_needed = value != field.default or name == "seed" or name in dependent_defaults

@@ -55,21 +55,21 @@ class Timing:
 
     @classmethod
     def of(cls, run: WorkDone, workload: Workload) -> Self:
-        """A run's timing, with its whole `workload` cut down to what it has done so far."""
+        """The work that a run has done so far, out of its whole planned `workload`, and the seconds that it took."""
         done = replace(workload, steps=run.step, evaluations=run.evaluations)
-        if run.status != "done":
+        if run.status != "done":  # The test data is scored only at the end.
             done = replace(done, test_tokens=0)
         rest = run.seconds - run.seconds_training - run.seconds_scoring
         return cls(done, run.backend, run.seconds_training, run.seconds_scoring, rest)
 
     @property
     def trained_tokens(self) -> int:
-        """The tokens that `training` was spent on, or 0 if it was not measured."""
+        """The tokens trained on during the `training` seconds, or 0 if no such time was measured."""
         return _tokens_after_first_step(self.done) if self.training else 0
 
     @property
     def scored_tokens(self) -> int:
-        """The tokens that `scoring` was spent on, or 0 if it was not measured."""
+        """The tokens scored during the `scoring` seconds, or 0 if no such time was measured."""
         return self.done.scored_tokens if self.scoring else 0
 
 
@@ -117,7 +117,10 @@ class Forecaster:
         self._cached_costs: dict[tuple[str, ...], _TimeCosts | None] = {}
 
     def estimate(self, work: Workload, backend: str) -> TimeEstimate:
-        """How long a run with this workload will take on this back end."""
+        """How long a run with this workload will take on this back end.
+
+        If the model was never timed there, the estimate has no seconds, but still the fraction that is validation.
+        """
         key = (work.model, backend, work.precision, work.recipe)
         if key not in self._cached_costs:
             self._cached_costs[key] = self._measured_costs(work, backend)
@@ -165,7 +168,10 @@ class Forecaster:
         return whole._replace(seconds=max(0.0, seconds))
 
     def _measured_costs(self, work: Workload, backend: str) -> _TimeCosts | None:
-        """The costs that the most similar timings show, or None if the model was never timed on this back end."""
+        """The seconds of overhead, per trained token and per scored token, from the most similar earlier runs.
+
+        Returns None if the model was never timed on this back end.
+        """
         timings = [timing for timing in self._timings if timing.done.model == work.model and timing.backend == backend]
         of_training = _most_similar([timing for timing in timings if timing.trained_tokens], work)
         of_scoring = _most_similar([timing for timing in timings if timing.scored_tokens], work)
@@ -176,7 +182,8 @@ class Forecaster:
         per_trained_token = sum(timing.training for timing in of_training) / (trained_tokens or 1)
         scored_tokens = sum(timing.scored_tokens for timing in of_scoring)
         per_scored_token = sum(timing.scoring for timing in of_scoring) / (scored_tokens or 1)
-        # The low median, because a run that waited for its teacher has a far higher overhead.
+        # `rest` is the time spent starting up and saving. The low median is taken, because it is far higher for a
+        # distillation run that waited for its teacher.
         overhead = median_low(timing.rest for timing in _most_similar(timings, work))
         # Where only one of the two costs was measured, the other follows from their usual ratio.
         return _TimeCosts(

@@ -19,6 +19,7 @@ from rqa_console.workspace.run_folder import RunFolder, find_run, find_run_by_uu
 def inherited_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
     """The passages that the run's ancestors trained on, and the questions that were used to select them or the run.
 
+    Scores on that data are optimistic. Both come as sets of hashes, which together are called the run's exposure.
     Ancestors include parents, ensemble members and teachers.
     """
     stored = read_exposure(run.path)
@@ -30,7 +31,7 @@ def inherited_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
         return read_exposure(ancestor.path)
 
     def sources_to_visit(ancestor: RunFolder) -> Iterable[RunFolder]:
-        if stored_exposure(ancestor):  # It already covers that run's own ancestors.
+        if stored_exposure(ancestor):  # Its stored list of the data seen already covers its own ancestors.
             return []
         return _source_runs(workspace, ancestor)
 
@@ -69,23 +70,23 @@ def _questions_that_chose_settings(workspace: Workspace, run: RunFolder) -> set[
     if run.record.study is None:
         return questions
     for uuid in run.record.study.chosen_by:
-        winner = find_run_by_uuid(workspace, uuid)
-        if winner:
-            exposure = read_exposure(winner.path) or _recompute_own_exposure(workspace, winner)
-            questions |= exposure.validated_on
+        best_run = find_run_by_uuid(workspace, uuid)
+        if best_run:
+            data_seen = read_exposure(best_run.path) or _recompute_own_exposure(workspace, best_run)
+            questions |= data_seen.validated_on
     return questions
 
 
 def _used_val_data_for_selection(record: RunRecord) -> bool:
     """Whether the run's val scores selected its weights or, in a search, its settings."""
-    is_trial = record.study is not None and record.study.trial is not None
-    return is_trial or record.spec.get("keep") == "best"
+    is_search_trial = record.study is not None and record.study.trial is not None
+    return is_search_trial or record.spec.get("keep") == "best"
 
 
 def _recompute_own_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
-    """What a run itself trained and validated on, from its data files. Runs from before 0.3 stored no exposure.
+    """The hashes of the passages that a run itself trained on and of its val questions, from its data files.
 
-    The result is empty if the files have changed or are gone.
+    Runs from before rqa 0.3 did not store them. The result is empty if the files have changed or are gone.
     """
     try:
         spec = stored_spec(run.record.spec)
@@ -93,5 +94,6 @@ def _recompute_own_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
         selection = select_examples(spec, files, workspace.cache, Monitor(lambda event: None))
     except InputError:
         return Exposure()
+    # A recipe that is not scored, such as `generate`, does not count as having trained on its passages.
     trained_on = selection.examples("train") if spec.is_scored else []
     return Exposure().after(trained_on, selection.examples("val"))

@@ -22,24 +22,28 @@ if TYPE_CHECKING:
 
 
 def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]:
-    """A run's inputs by role. For an old record that stored none, they are worked out from the spec, unpinned."""
+    """The models, runs and files that a run reads besides its data, by role, such as `start` or `teacher`.
+
+    For an old record that stored none, they are worked out from the spec. What its fields name then has no revision or
+    hash.
+    """
     if record.inputs is not None:
         return record.inputs
     from engine.spec import stored_spec
 
-    def unpinned_input(mark: "Reads", name: str) -> Input:
+    def model_without_revision(mark: "Reads", name: str) -> Input:
         path = workspace.root / record.launch_env.working_folder / Path(name).expanduser()
         if is_folder(str(path)):
             return Input("folder", workspace.portable(path))
         return Input("hub", name)
 
-    return stored_spec(record.spec).inputs(lineage_of(workspace, record.starts), unpinned_input)
+    return stored_spec(record.spec).inputs(lineage_of(workspace, record.starts), model_without_revision)
 
 
 def needed_inputs(workspace: Workspace, run: RunFolder) -> dict[str, list[Input]]:
-    """The inputs that an unfinished run reads when it next starts: all but those that its checkpoint replaces.
+    """The models, runs and files that an unfinished run reads when it next starts, by role, such as `teacher`.
 
-    This one rule decides what is waited for, fetched and kept.
+    Those whose weights its checkpoint holds are left out. This one rule decides what is waited for, fetched and kept.
     """
     inputs = inputs_of(workspace, run.record)
     replaced_roles = IN_CHECKPOINT if run.has_checkpoint else ()
@@ -81,7 +85,10 @@ def reading_settings(run: RunFolder) -> dict[str, Any]:
 
 
 def locate(workspace: Workspace, source: Input) -> Path:
-    """An input's folder or file, after checking that it is what was pinned. A Hub model is downloaded if need be."""
+    """An input's folder or file, after checking that it has not changed since the run was submitted.
+
+    A Hub model is downloaded if need be.
+    """
     if source.kind == "hub":
         return find_model(source.name, source.revision or None).folder
     if source.kind == "run":

@@ -51,7 +51,8 @@ def read_from(path: Path, offset: int, on_damage: Callable[[], object] = lambda:
         lines = file.readlines(_BYTES_PER_READ)
     if lines and not lines[-1].endswith(b"\n"):
         lines.pop()
-    return list(_parse_lines(lines, on_damage)), offset + sum(map(len, lines))
+    bytes_read = sum(map(len, lines))
+    return list(_parse_lines(lines, on_damage)), offset + bytes_read
 
 
 def oldest_first(path: Path, on_damage: Callable[[], object] = lambda: None) -> Iterator[Event]:
@@ -121,6 +122,7 @@ def _parse_line(line: bytes, on_damage: Callable[[], object]) -> Event | None:
     try:
         stored = json.loads(line)
     except (ValueError, RecursionError):
+        # A line that was cut short is blank or begins like an event. NUL bytes mean damage to the file itself.
         was_cut_short = b"\0" not in line and line[:1] in (b"{", b"\n", b"")
         if not was_cut_short:
             on_damage()

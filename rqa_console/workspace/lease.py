@@ -38,7 +38,7 @@ class Lease:
 
         self._lock = FileLock(folder / f"{role}.lock", thread_local=False)
         self._heartbeat = folder / f"{role}.heartbeat"
-        self._me: Holder | None = None
+        self._own_identity: Holder | None = None
         """This process, while it sends heartbeats."""
         self._last_beat_time = 0.0
         self._heartbeat_lock = threading.Lock()
@@ -61,7 +61,7 @@ class Lease:
         return max(age, 0)
 
     def seize(self, module: str) -> None:
-        """Free the lease from a holder that has hung, by killing it if it runs the Python `module` on this host.
+        """Free the lock from a holder that has hung, by killing it if it runs the Python `module` on this host.
 
         A holder that cannot be killed loses its heartbeat file, and so exits if it ever wakes.
         """
@@ -71,7 +71,7 @@ class Lease:
         self._heartbeat.unlink(missing_ok=True)
         if self.acquire(wait_seconds=3):
             self.release()
-        else:
+        else:  # The holder keeps its lock on the deleted file, and the next process locks a new one.
             Path(self._lock.lock_file).unlink(missing_ok=True)
 
     def _kill(self, pid: int, module: str) -> None:
@@ -91,7 +91,10 @@ class Lease:
                 process.kill()
 
     def acquire(self, wait_seconds: float = 0) -> bool:
-        """Try to take the lease, and return whether that succeeded."""
+        """Try to take the file lock, and return whether that succeeded.
+
+        Some shared disks keep locks to each host, so a recent heartbeat from another host also counts as holding it.
+        """
         try:
             self._lock.acquire(timeout=wait_seconds)
         except TimeoutError:
@@ -99,27 +102,27 @@ class Lease:
         if self._is_held_on_another_host():
             self._lock.release()
             return False
-        self._heartbeat.unlink(missing_ok=True)
+        self._heartbeat.unlink(missing_ok=True)  # Any that is left is a dead holder's.
         return True
 
     def release(self) -> None:
         """Stop the heartbeat and free the lock."""
         with self._heartbeat_lock:
-            if self._me and self.holder() == self._me:
+            if self._own_identity and self.holder() == self._own_identity:
                 self._heartbeat.unlink(missing_ok=True)
-            self._me = None
+            self._own_identity = None
         self._lock.release()
 
     def start_heartbeat(self, gpu: str | None = None) -> None:
         """Name this process in the heartbeat file, and keep touching the file from a thread until `release`."""
-        me = Holder(socket.gethostname(), os.getpid(), gpu)
+        identity = Holder(socket.gethostname(), os.getpid(), gpu)
         with replacing(self._heartbeat) as partial:
-            partial.write_text(json.dumps(me._asdict()))
+            partial.write_text(json.dumps(identity._asdict()))
         self._last_beat_time = time.time()
-        self._me = me
+        self._own_identity = identity
 
         def keep_beating() -> None:
-            while self._me is me:
+            while self._own_identity is identity:
                 time.sleep(HEARTBEAT_SECONDS)
                 self.beat()
 
@@ -131,8 +134,8 @@ class Lease:
         A holder that was given up for dead exits here, before it can overwrite the work of its successor.
         """
         with self._heartbeat_lock, suppress(OSError):  # A brief disk error is no reason to stop.
-            if self._me and time.time() - self._last_beat_time >= HEARTBEAT_SECONDS:
-                if self.holder() != self._me:
+            if self._own_identity and time.time() - self._last_beat_time >= HEARTBEAT_SECONDS:
+                if self.holder() != self._own_identity:
                     os._exit(1)
                 os.utime(self._heartbeat)
                 self._last_beat_time = time.time()

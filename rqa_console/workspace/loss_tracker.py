@@ -36,9 +36,9 @@ class LossTracker:
     def warnings(
         self, spec: Mapping[str, Any], score: Score | None, steps: int, best_at_start: bool = False
     ) -> list[RunWarning]:
-        """The warnings for a run with these losses and this pooled score, after it has trained for `steps`.
+        """The warnings, such as that it diverged, for a run with these losses after it has trained for `steps`.
 
-        `best_at_start` says that no evaluation beat the one at step 0.
+        `score` is over all the data sets together. `best_at_start` says that no evaluation beat the one at step 0.
         """
         first = [loss for _, loss in self._first]
         latest = [loss for _, loss in self._latest]

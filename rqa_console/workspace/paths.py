@@ -115,7 +115,7 @@ class Workspace:
     def folder_names(self) -> list[tuple[int, str]]:
         """Each run folder's id and name, oldest first."""
         names = self._subfolders_of_runs()
-        if STAGED in names:
+        if STAGED in names:  # A batch of new runs has been written, but not yet moved into place.
             self.finish_queueing()
             names = self._subfolders_of_runs()
         folders = []
@@ -133,7 +133,10 @@ class Workspace:
             return []
 
     def finish_queueing(self) -> None:
-        """Move staged runs into `runs/`. Any process that sees them does so, so a kill cannot leave half a batch."""
+        """Move a fully written batch of new runs from its temporary folder into `runs/`.
+
+        Any process that sees such a batch does so, so a kill cannot leave half of it queued.
+        """
         staged = self.runs / STAGED
         with suppress(OSError):
             for name in sorted(os.listdir(staged)):  # noqa: PTH208

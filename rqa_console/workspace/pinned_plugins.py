@@ -13,8 +13,11 @@ from rqa_console.workspace.record import Input
 
 
 def pin_plugin(workspace: Workspace, plugin: Plugin) -> Input:
-    """Describe a plug-in as a run's input. A file is copied into the workspace, so editing it changes no queued run."""
-    if plugin.code is None:
+    """Describe a plug-in, with the hash of its content, as a run's input.
+
+    A plug-in file is copied into the workspace, so that editing it changes no queued run.
+    """
+    if plugin.code is None:  # An installed package.
         return Input("package", plugin.name, plugin.sha256)
     copy = workspace.plugins / f"{plugin.sha256}.py"
     if _read_if_unchanged(copy, plugin.sha256) is None:
@@ -24,12 +27,18 @@ def pin_plugin(workspace: Workspace, plugin: Plugin) -> Input:
 
 
 def using_pinned(workspace: Workspace, pinned: Iterable[Input]) -> AbstractContextManager[None]:
-    """Use these plug-ins in place of the environment's. This executes their code, so check the signature first."""
+    """A context in which a run's or a study's recorded plug-in versions replace those of the environment.
+
+    This executes their code, so first check by its signature that this user queued the run or the study.
+    """
     return using_plugins([_load_pinned(workspace, source) for source in pinned])
 
 
 def _load_pinned(workspace: Workspace, source: Input) -> Plugin:
-    """Load the pinned version of a plug-in: the installed package, the original file, or else the workspace's copy."""
+    """Load the version of a plug-in whose hash is `source.revision`.
+
+    It comes from the installed package, the original file, or else the workspace's copy of that file.
+    """
     if source.kind == "package":
         plugin = load_installed(source.name)
         if plugin.sha256 == source.revision:

@@ -153,7 +153,7 @@ class Run(Shown):
 
     @property
     def is_on_the_benchmark(self) -> bool:
-        """Whether the run is scored on data that has published scores."""
+        """Whether the val or test data is in one of the benchmark's folders, such as `oodomain_val`."""
         from engine.data.io.sources import names_the_benchmark
 
         return any(map(names_the_benchmark, [*self.spec["val"], *self.spec["test"]]))
@@ -161,10 +161,14 @@ class Run(Shown):
     @property
     def uses_own_cut(self) -> bool:
         """Whether `rqa data fetch` sampled any of the run's data itself, so that it differs from the benchmark's."""
-        return any(file.get("own_cut") for files in json.loads(self.data_json).values() for file in files)
+        files_by_split = json.loads(self.data_json)
+        return any(file.get("own_cut") for files in files_by_split.values() for file in files)
 
     def decoder_for(self, asked: str | None) -> str:
-        """The decoder that was asked for, or else the run's own. Outside predictions have no decoder to choose."""
+        """The span decoder that was asked for, or else the run's own.
+
+        A run that only scored a file of predictions has no decoder, so `asked` is ignored for it.
+        """
         if asked and self.decoder != NO_DECODER:
             return asked
         return self.decoder
@@ -193,6 +197,7 @@ class Run(Shown):
     def as_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         field_names = [field.name for field in fields(Run)]
+        # The fields that `Run` declares before `journal_offset` are printed unchanged.
         printed_as_they_are = field_names[: field_names.index("journal_offset")]
         content = {name: getattr(self, name) for name in printed_as_they_are}
         content["results"] = list(self.results)

@@ -34,6 +34,7 @@ class ScoredOn(NamedTuple):
         if split == "val" and (spec.get("holdout") or spec.get("folds")):
             settings += [spec.get(name) for name in PARTITION_FIELDS]
         file_hashes = sorted(file["sha256"] for file in files.get(split, ()))
+        # Two scores are comparable only if this is equal. Paths stand in where the files' hashes are not known.
         identity = repr([file_hashes or spec[split], settings])
         return cls(split, tuple(spec[split]), _describe_part(spec, split), identity)
 
@@ -57,11 +58,11 @@ def _describe_part(spec: Mapping[str, Any], split: str) -> str:
             words.append(f"{spec['folds']} folds")
     elif split == "val" and spec.get("holdout"):
         words.append("held out")
-    if spec.get("leave_out"):
+    if spec.get("leave_out"):  # That data set is dropped from val, and is the only one tested on.
         relation = "without" if split == "val" else "only"
         words.append(f"{relation} {spec['leave_out']}")
     if spec.get("limit"):
         words.append(f"limit {spec['limit']}")
-    if spec.get("probe"):
+    if spec.get("probe"):  # A robustness test, which changes the questions or passages before scoring.
         words.append(f"probe {spec['probe']}")
     return ", ".join(words)

@@ -60,7 +60,7 @@ class SlurmBackend:
     def busy(self) -> bool:
         """Whether a submission or a job is under way.
 
-        Jobs do not count while the controller is silent. So if all their runs have ended, this dispatcher can exit and
+        Jobs do not count while Slurm does not answer. So if all their runs have ended, this dispatcher can exit and
         leave the jobs to a later one.
         """
         has_jobs_to_track = bool(self._tickets) and not self._controller_is_silent
@@ -68,6 +68,7 @@ class SlurmBackend:
 
     @property
     def in_flight(self) -> Set[int]:
+        """The ids of this user's runs that have a Slurm job, or are being submitted."""
         run_ids = set(self._tickets)
         if self._submission:
             run_ids.add(self._submission.run.id)
@@ -75,7 +76,8 @@ class SlurmBackend:
 
     def poll(self) -> None:
         """Take in a finished submission or query, and start the next query if it is due. This never waits for Slurm."""
-        # The tickets are read after both, since a submission writes a ticket and a query's answer may discard some.
+        # A ticket is the stored id of a run's job. The tickets are read only now, since a submission writes one and
+        # a query's answer may discard some.
         self._collect_submission()
         self._collect_query()
         self._tickets = {ticket.run_id: ticket for ticket in read_all_tickets(self._workspace) if ticket.is_own}
@@ -88,7 +90,8 @@ class SlurmBackend:
         if self._submission or was_just_refused:
             return {}
         queued_runs = [describe_for_scheduler(self._workspace, run, self._scan) for run in queue]
-        return schedule_jobs(queued_runs, len(self._tickets), config.slurm.max_jobs)
+        job_count = len(self._tickets)
+        return schedule_jobs(queued_runs, job_count, config.slurm.max_jobs)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
         """Start submitting the run. If another submission is under way, the run is left for a later tick."""
@@ -113,7 +116,7 @@ class SlurmBackend:
                 run.add_if_queued(Ended("failed", error))
 
     def _collect_query(self) -> None:
-        """If the query to the controller has finished, bring each run up to date with its job's state."""
+        """If Slurm has answered the request for its list of jobs, bring each run up to date with its job's state."""
         query = self._query
         if query is None or not query.jobs.done():
             return
@@ -122,21 +125,21 @@ class SlurmBackend:
         self._controller_is_silent = jobs is None
         if jobs is None:
             return
-        for ticket in query.tickets:
+        for ticket in query.tickets:  # Each pairs a run with its job's id.
             with suppress(OSError):
                 self._record_job_state(ticket, jobs.get(ticket.job))
 
     def _record_job_state(self, ticket: Ticket, job: SlurmJob | None) -> None:
         """Write a job's state to its run's journal, and discard the ticket once the job has ended.
 
-        `job` is None if Slurm no longer lists it.
+        `ticket` is the stored link between the run and the job's id. `job` is None if Slurm no longer lists it.
         """
         run = self._scan.runs.get(ticket.run_id)
         if run and self._is_job_wanted(ticket):
             if job and job.is_running:
                 return
             with run.leased() as held:
-                if not held:  # A worker is at work, whatever Slurm said a moment ago.
+                if not held:  # A worker holds the run's lock, whatever Slurm said a moment ago.
                     return
                 last_event = run.last_event()
                 event = event_for_job_state(ticket, job, last_event)
@@ -152,21 +155,21 @@ class SlurmBackend:
             ticket.discard()
 
     def _interrupt_orphaned_runs(self) -> None:
-        """End each running Slurm run that has neither a ticket nor a worker, as happens in a copy of a workspace."""
+        """End each running Slurm run that has no stored job id and no worker, as in a copy of a workspace."""
         for run in self._scan.having("running"):
             if run.record.launch_env.backend != "slurm" or read_ticket(self._workspace, run.id):
                 continue
             with suppress(OSError), run.leased() as held:
-                if held and run.status() == "running":
+                if held and run.status() == "running":  # A live worker would have held the run's lock.
                     run.end(Ended("interrupted", "The run's worker is gone, and its Slurm job is not known here."))
 
     def _start_query_if_due(self) -> None:
-        """Every `poll_seconds`, ask the controller for the jobs' states and to cancel those that no run needs."""
+        """Every `poll_seconds`, ask Slurm for the jobs' states, and to cancel the jobs that no run needs."""
         if self._query or not self._tickets:
             return
         if time.monotonic() - self._queried_at < _MIN_SECONDS_BETWEEN_QUERIES:
             return
-        tickets = list(self._tickets.values())
+        tickets = list(self._tickets.values())  # Each pairs one of this user's runs with its job's id.
         unwanted = [ticket for ticket in tickets if not self._is_job_wanted(ticket)]
         interval = self._configured_poll_seconds()
         if unwanted and not self._controller_is_silent:  # A job counts against max_jobs until Slurm says it has ended.
@@ -184,7 +187,10 @@ class SlurmBackend:
             return SlurmPolicy().poll_seconds
 
     def _is_job_wanted(self, ticket: Ticket) -> bool:
-        """Whether a run still needs the ticket's job. A run that has ended, or has been resumed since, does not."""
+        """Whether the run `ticket.run_id` still needs the Slurm job `ticket.job`.
+
+        It does not if it has ended, or has been resumed since that job was submitted.
+        """
         run = self._scan.runs.get(ticket.run_id)
         if run is None:
             return False
@@ -200,7 +206,7 @@ class SlurmBackend:
         run = self._scan.runs.get(ticket.run_id)
         if run is None:
             return True
-        # Check again under the run's lease. A submitter holds it until the journal names the new job, which until then
+        # Check again under the run's lock. A submitter holds it until the journal names the new job, which until then
         # looks unwanted.
         with suppress(OSError), run.leased() as held:
             return held and not self._is_job_wanted(ticket) and run.status() != "done"

@@ -67,7 +67,7 @@ class RunJob:
                 os.kill(self._worker.pid, signal.SIGUSR2)
                 os.waitpid(self._worker.pid, 0)
         run = self._run
-        reached = _progress_marker(run)
+        reached = _progress_marker(run)  # `self.reached` is its value at the previous requeue.
         requeues_in_vain = self.requeues_in_vain + 1 if reached == self.reached else 0
         if requeues_in_vain >= _MAX_REQUEUES_WITHOUT_PROGRESS:
             error = (
@@ -90,9 +90,10 @@ class RunJob:
 
 
 def _wait_until_assigned(run: RunFolder, job_id: str) -> bool:
-    """Wait until the run's journal names this job and its lease is free. Returns whether the job may start a worker.
+    """Wait until the run's journal names this job and the run's lock is free. Returns whether to start a worker.
 
-    The submitter may not have written its line yet or, after a node has failed, the old heartbeat may still be fresh.
+    The submitter may not have written the job's id yet. And after a node has failed, the dead worker counts as holding
+    the lock until its last heartbeat is old.
     """
     deadline = time.monotonic() + 2 * SILENCE_SECONDS
     while run.reconcile_status() in ACTIVE and time.monotonic() < deadline:
@@ -134,6 +135,7 @@ def _describe_worker_death(job_id: str, exit_status: int) -> Ended:
 
 
 def _end_if_active(run: RunFolder, ending: Ended) -> None:
+    """Record `ending` for a run that is still queued or running, unless another process holds the run's lock."""
     with run.leased(wait_seconds=3) as held:
         if held and run.status() in ACTIVE:
             run.end(ending)

@@ -20,7 +20,8 @@ _INTERRUPTION_CAUSES = {
 def event_for_job_state(ticket: Ticket, job: SlurmJob | None, last_event: Event) -> Queued | Ended:
     """The next event for the journal of a run whose job is pending or has ended.
 
-    `job` is None once Slurm has forgotten it. A returned `Queued` that names no job makes the dispatcher submit anew.
+    `ticket` has the job's id and output. `job` is its state, or None once Slurm has forgotten it. A returned `Queued`
+    that names no job makes the dispatcher submit anew.
     """
     if job and not job.has_ended:
         if job.reason in ("None", ""):

@@ -52,7 +52,7 @@ _MAX_REQUEUES = 10_000  # A job that makes no progress stops itself long before.
 
 def submit(workspace: Workspace, run: RunFolder) -> int:
     """Submit a queued run and note the result in its journal. Returns the process's exit status: 0 or TRY_LATER."""
-    # The run's lease is held throughout, so that a second submitter finds the first one's ticket.
+    # The run's lock is held throughout, so that a second submitter finds the first one's ticket: its stored job id.
     with run.leased(wait_seconds=3) as held:
         if not held:
             return TRY_LATER
@@ -69,7 +69,7 @@ def submit(workspace: Workspace, run: RunFolder) -> int:
 
 
 def _submit_job(workspace: Workspace, run: RunFolder) -> Queued | Ended:
-    """Call sbatch through submitit, and store the job's ticket. Returns the event for the run's journal."""
+    """Call sbatch through submitit, and store the job's id as a ticket. Returns the event for the run's journal."""
     require_slurm(workspace)
     policy = read_config(workspace.config).slurm
     folder = ticket_folder(workspace, run.id)
@@ -150,6 +150,7 @@ def _download_models(workspace: Workspace, run: RunFolder) -> None:
 
 def _share_wordnet(workspace: Workspace, run: RunFolder) -> Path | None:
     """If the run needs WordNet, copy it into the workspace and return the copy. The nodes may not have it installed."""
+    # The spec may use plug-ins, so they are loaded as they were when the run was queued.
     with using_pinned(workspace, needed_inputs(workspace, run).get(PLUGIN, ())):
         augmenter = parse_spec(run.record.spec, len(run.record.parents)).augmenter
         if not augmenter or not augmenter.needs_wordnet:

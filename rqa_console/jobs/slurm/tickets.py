@@ -35,6 +35,7 @@ class Ticket:
         return False
 
     def write(self) -> None:
+        """Store the Slurm job's id, so that any later dispatcher can follow the job."""
         with replacing(self.folder / _JOB_ID_FILE) as partial:
             partial.write_text(self.job)
 
@@ -46,22 +47,24 @@ class Ticket:
         return []
 
     def copy_output_to_log(self, run: RunFolder) -> None:
-        """Append the job's own output to the run's log, where it outlives the ticket."""
+        """Append the Slurm job's own output to the run's log, since the job's folder is deleted once it ends."""
         lines = self.read_output()
         if lines:
             with (run.path / LOG).open("a", encoding="utf-8") as log:
                 log.writelines(f"Slurm job {self.job}: {line}\n" for line in lines)
 
     def discard(self) -> None:
+        """Delete the Slurm job's stored id, script and output."""
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def ticket_folder(workspace: Workspace, run_id: int) -> Path:
+    """The folder for the id, the script and the output of a run's Slurm job."""
     return workspace.slurm_jobs / str(run_id)
 
 
 def read_ticket(workspace: Workspace, run_id: int) -> Ticket | None:
-    """The run's ticket, or None if the run has no Slurm job."""
+    """The stored id and folder of the run's Slurm job, or None if the run has no job."""
     folder = ticket_folder(workspace, run_id)
     try:
         job_id = (folder / _JOB_ID_FILE).read_text(errors="replace")
@@ -71,7 +74,7 @@ def read_ticket(workspace: Workspace, run_id: int) -> Ticket | None:
 
 
 def read_all_tickets(workspace: Workspace) -> list[Ticket]:
-    """Every user's tickets in the workspace."""
+    """The stored id and folder of every Slurm job in the workspace, whichever user submitted it."""
     if not workspace.slurm_jobs.is_dir():
         return []
     run_ids = [int(folder.name) for folder in workspace.slurm_jobs.iterdir() if folder.name.isdigit()]

@@ -63,7 +63,7 @@ class SpecChecker:
         self._problem_by_check: dict[Hashable, str | None] = {}
 
     def pin_spec(self, spec: Spec, skipped_fields: Collection[str] = ()) -> list[str]:
-        """Pin the spec's data, its model and the inputs that its fields name. Returns the problems found.
+        """Record in the catalog the exact version of the spec's data, model and other inputs. Returns any problems.
 
         A problem does not stop the checking, so that a study can be planned despite it. `skipped_fields` name runs that
         a study has yet to make.
@@ -71,7 +71,7 @@ class SpecChecker:
         problems: list[str | None] = [*self.pin_data(spec)]
         if spec.model:
             problems.append(self._check_once(self._pin_model, spec.model))
-        for field, mark in spec.named_inputs.items():
+        for field, mark in spec.named_inputs.items():  # Fields such as `teacher`, and what each may name.
             if field not in skipped_fields:
                 problems.append(self._check_once(self._pin_named_input, mark, getattr(spec, field)))
         if spec.augmenter and spec.augmenter.needs_wordnet:
@@ -79,21 +79,23 @@ class SpecChecker:
         return [problem for problem in problems if problem]
 
     def pin_data(self, spec: Spec) -> list[str]:
-        """Read and pin the spec's data files. Returns the problems found, at most one for each split."""
+        """Read the spec's data files and record their hashes. Returns the problems found, at most one a split."""
         problems = []
         for split, entries in spec.data.items():
             if not entries:
                 continue
             # Data that is held out of the training data need only be fit to train on.
             is_held_out = split == "val" and spec.holdout and set(entries) <= set(spec.data["train"])
-            role = "train" if is_held_out else split
-            problem = self._check_once(self._pin_split, entries, spec.needs_answers(role), spec.reads_passages_of(role))
+            checked_as = "train" if is_held_out else split
+            needs_answers = spec.needs_answers(checked_as)
+            passages_only = spec.reads_passages_of(checked_as)
+            problem = self._check_once(self._pin_split, entries, needs_answers, passages_only)
             if problem:
                 problems.append(problem)
         return problems
 
     def pin_run(self, id_or_name: str) -> None:
-        """Pin an existing run that a study starts from."""
+        """Find the existing run that a study starts from, and record in the catalog which run the name means."""
         run = self._find_run_by_id_or_name(id_or_name)
         if run is None:
             raise InputError(f"There is no run {id_or_name!r} in {self._workspace.root}. `rqa ls` lists the runs.")
@@ -102,12 +104,13 @@ class SpecChecker:
     def pin_parent(self, run: RunFolder) -> Input:
         """Record in the catalog what child runs can inherit from `run`, and return it as an input."""
         record = run.record
-        if not record.starts:
+        if not record.starts:  # It has no base model and no parent, so it only scored a file of predictions.
             raise has_no_model(run.id)
         self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)
         self.catalog.encoders[record.uuid] = record.encoders
 
         spec = stored_fields(record.spec)
+        # A child may inherit how the val data was held out, the inference settings, and the data itself.
         settings = {name: spec[name] for name in PARTITION_FIELDS} | reading_settings(run)
         for split in SPLITS:
             settings[split] = [_absolute_data_entry(self._workspace, entry) for entry in spec.get(split, ())]
@@ -117,9 +120,11 @@ class SpecChecker:
 
     @explaining_plugin_errors()
     def check_inputs(self, spec: Spec, lineage: Lineage[Input], stand_ins: Mapping[str, Input] | None = None) -> None:
-        """Raise an InputError unless the spec's pinned data, models and runs suit its recipe.
+        """Raise an InputError unless the data, models and runs that the spec reads suit its recipe.
 
-        `stand_ins` has, by the fingerprint of each run that a study has yet to make, an input to check in its place.
+        Call `pin_spec` first, which looks them up. `lineage` has the run's parents or base model. A study may name runs
+        that it has yet to make, by their fingerprint (a hash of what decides their result). For each of those,
+        `stand_ins` has an existing input to check in its place.
         """
         spec = self.catalog.resolve(spec)
         stand_in_by_fingerprint = stand_ins or {}
@@ -130,8 +135,9 @@ class SpecChecker:
         inputs = spec.inputs(lineage, find_named_input)
         all_sources = list(chain(*inputs.values()))
 
-        check_left_out(spec, self.catalog)
+        check_left_out(spec, self.catalog)  # `leave_out` must name one of the data sets.
         self._check_splits(spec)
+        # No ancestor may have learned from the data set that is left out.
         check_unseen(spec, self.catalog, self.learned_data_of_ancestors([*lineage.starts, *all_sources]))
         spec.check_training_sets([file.name for file in self.catalog.data_of(spec).get("train", ())])
 
@@ -150,7 +156,7 @@ class SpecChecker:
         spec.check_inputs(paths_by_role)
 
     def learned_data_of_ancestors(self, sources: Sequence[Input]) -> Iterator[tuple[str, Data]]:
-        """Yield a label and the data learned from, for each run among `sources` and, recursively, their inputs."""
+        """Yield a label and the data files that shaped the weights, for each run in `sources` and its ancestors."""
 
         def existing_runs(inputs: Iterable[Input]) -> list[RunFolder]:
             runs = [find_run(self._workspace, source) for source in inputs]
@@ -174,10 +180,14 @@ class SpecChecker:
         return self._problem_by_check[key]
 
     def _check_splits(self, spec: Spec) -> None:
-        """Refuse a `group` column that the val data lacks, and training data that would all be left out as scored."""
+        """Refuse a `group` column that the val data lacks, and training data of which nothing would be left.
+
+        That happens if the spec drops val and test passages from training, and every training file is also scored
+        whole.
+        """
         data = self.catalog.data_of(spec)
         val_profile = self.catalog.total_profile(data.get("val", []))
-        if spec.divides_val and val_profile:
+        if spec.divides_val and val_profile:  # A fold or a held-out share is cut by `group`.
             check_group(spec.group, val_profile.columns)
 
         train_hashes = {file.sha256 for file in data.get("train", ())}
@@ -202,7 +212,7 @@ class SpecChecker:
             raise InputError(f"Run {run.id} is {status}. {hint}.")
 
     def _path_to_check(self, source: Input) -> Path:
-        """The input's file or folder. For a run that has no weights yet, it is that of its nearest ancestor."""
+        """The input's file or folder. A run with no weights yet gives that of its nearest ancestor that has some."""
 
         def start_if_no_weights(ancestor: Input) -> list[Input]:
             run = find_run(self._workspace, ancestor)
@@ -214,7 +224,7 @@ class SpecChecker:
         return self._input_paths[source]
 
     def _pin_split(self, entries: Sequence[str], needs_answers: bool, passages_only: bool) -> None:
-        """Read the files that one split's entries name, and record them in the catalog."""
+        """Read the files that one split's paths or data set names mean, and record their hashes in the catalog."""
         paths = data_paths(self._workspace, entries)
         stored_entries = tuple(_stored_data_entry(self._workspace, path) for path in paths)
         files = []
@@ -257,7 +267,10 @@ class SpecChecker:
         return checked
 
     def _pin_model(self, model: str) -> Input:
-        """Find or download a model, given as a folder or as NAME[@REVISION] on the Hub, and record it."""
+        """Find or download a model, given as a folder or as NAME[@REVISION] on the Hub.
+
+        Its revision, inference settings and size are recorded in the catalog. Returns the model as a run's input.
+        """
         folder = _find_model_folder(self._workspace, model)
         stored_name = self._workspace.portable(Path(folder).expanduser()) if folder else model
         if stored_name not in self.catalog.models:
@@ -279,7 +292,11 @@ class SpecChecker:
         return Input.of_model(self.catalog.models[stored_name])
 
     def _pin_named_input(self, mark: Reads, field_value: str) -> None:
-        """Pin the file, run or model that a field such as `teacher` names, under its typed and its stored spelling."""
+        """Record in the catalog exactly which file, run or model a field such as `teacher` names.
+
+        `mark.kind` says which of those the field may name. The entry is made under the text that was typed, and under
+        the run id or path that a stored spec will have in its place.
+        """
         source = self._resolve_named_input(mark, field_value)
         self.catalog.named[Catalog.key([mark.kind, field_value])] = source
         if source.kind != "hub":
@@ -287,7 +304,10 @@ class SpecChecker:
             self.catalog.named[Catalog.key([mark.kind, stored_value])] = source
 
     def _resolve_named_input(self, mark: Reads, field_value: str) -> Input:
-        """The input that a field's value means. Where `mark` allows a run or a model, a run is preferred."""
+        """The file, run or model that the value of a field such as `teacher` means.
+
+        `mark.kind` says which of those the field may name. Where it allows a run or a model, a run is preferred.
+        """
         if mark.kind == "file":
             (path,) = data_paths(self._workspace, [field_value])
             if not path.is_file():
@@ -332,7 +352,7 @@ def _stored_data_entry(workspace: Workspace, path: Path) -> str:
 
 
 def _absolute_data_entry(workspace: Workspace, stored_entry: str) -> str:
-    """A stored data entry as a full path, so that a file of the same name in the current folder is not taken for it."""
+    """A spec's stored data path in full, so that a file of that name in the current folder is not taken for it."""
     for root in (*workspace.data_roots, workspace.root):
         if (root / stored_entry).exists():
             return str(root / stored_entry)

@@ -33,12 +33,12 @@ def store_finished_run(
         all_events = [Queued(time=events[0].time), *events]
         (folder / journal.JOURNAL).write_bytes(b"".join(journal.line_of(event) for event in all_events))
         describer = EventDescriber()
-        log_lines = [
-            describer.describe(event) for event in events[1:]
-        ]  # No worker started, so the start is not logged.
+        # The first event is the start, which is not logged since no worker started.
+        log_lines = [describer.describe(event) for event in events[1:]]
         (folder / LOG).write_text("".join(f"{line}\n" for line in log_lines if line), encoding="utf-8")
 
     checker = SpecChecker(workspace, on_task)
+    # Check the fields and hash the files that they name, as for a sweep with one value of each field.
     axes = {field: [value] for field, value in fields.items()}
     (planned,) = pin_and_expand_sweep(checker, recipe, axes, parents=[], name=name)
     launch_env = current_environment(workspace, "local")

@@ -62,6 +62,7 @@ class StudySnapshot:
             snapshot = read_stored(cls, path.read_bytes(), path)
         except InputError:
             raise InputError(f"{path} is damaged. Delete it and run the study again: its runs are kept.") from None
+        # A study that an older rqa started keeps that version's behaviour, so that it still finds its runs.
         if snapshot.format == 1:
             snapshot.catalog.has_previous_defaults = True
         if snapshot.format <= 2:
@@ -69,7 +70,7 @@ class StudySnapshot:
         return snapshot
 
     def write(self, workspace: Workspace) -> None:
-        """Store the snapshot, signed as this user's."""
+        """Store the study's definition, with a signature that shows that this user started it here."""
         path = _snapshot_path(workspace, self.name)
         content = {stored_key(name): value for name, value in asdict(self).items()}
         content["format"] = _FORMAT
@@ -109,6 +110,7 @@ class StudySnapshot:
 
     @property
     def _pinned_inputs(self) -> tuple[object, ...]:
+        """The exact versions of the study's data files, models, other inputs and plug-ins, for comparing."""
         plugin_hashes = [plugin.revision for plugin in self.plugins]
         return self.catalog.files, self.catalog.models, self.catalog.named, plugin_hashes
 
