@@ -21,7 +21,7 @@ from rqa_console.reports.render.text import printable
 from rqa_console.reports.resolved import resolved_lines
 from rqa_console.workspace.run import Run
 
-_MAX_RESOLVED_LINES = 6
+_MAX_CHOSEN_SETTING_LINES = 6
 _MAX_NAMES_PER_LINE = 6
 _COMMANDS_THAT_LEAVE_THE_QUEUE_ALONE = (None, "data", "doctor", "score", "resume")
 
@@ -84,12 +84,12 @@ def say_chosen_settings(runs: Iterable[tuple[str, Mapping[str, Any], Mapping[str
         for line in resolved_lines(spec, reasons):
             names_by_line.setdefault(line, set()).add(name)
 
-    for line, names in islice(names_by_line.items(), _MAX_RESOLVED_LINES):
+    for line, names in islice(names_by_line.items(), _MAX_CHOSEN_SETTING_LINES):
         if names == all_names:
             say(line)
         else:
             say(f"[{', '.join(sorted(names)[:_MAX_NAMES_PER_LINE])}] {line}")
-    if len(names_by_line) > _MAX_RESOLVED_LINES:
+    if len(names_by_line) > _MAX_CHOSEN_SETTING_LINES:
         say("`rqa show RUN` has the settings of the other runs.")
 
 

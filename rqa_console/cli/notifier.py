@@ -43,7 +43,8 @@ def study_payload(lab: Lab, name: str) -> dict[str, Any]:
         report = report_of_plan(lab, plan)
         payload["report"] = report.as_dict()
         if plan.is_complete and report.in_order:
-            remarks += report.in_order[0].verdict.sentences
+            first_section = report.in_order[0]
+            remarks += first_section.verdict.sentences
     except RqaError as error:
         payload["error"] = str(error)
     sentences = [f"The study {name}: {payload['status']}.", *remarks, payload["error"] or ""]
@@ -54,6 +55,7 @@ def _final_status(plan: "Plan", error: str | None) -> str:
     """How a study ended: "done", "cancelled" or "failed"."""
     if plan.is_complete:
         return "done"
+    # A run that is "ready" could have been queued. If it was not, the study was stopped first.
     if not error and plan.having("cancelled", "ready"):
         return "cancelled"
     return "failed"

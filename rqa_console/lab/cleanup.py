@@ -72,7 +72,8 @@ def find_garbage(lab: "Lab", *refs: RunRef, weights: bool = False) -> list[Garba
 def delete_garbage(lab: "Lab", shown: Sequence[Garbage], *refs: RunRef) -> list[Garbage]:
     """Delete what `find_garbage` listed as deletable for `refs`, except what has come into use since.
 
-    `shown` is that list, to which the user has agreed. Returns what was deleted.
+    `shown` is that list, to which the user has agreed. An item's `spared` is a reason to keep it.
+    Returns what was deleted.
     """
     agreed_paths = {path for item in shown if not item.spared for path in item.paths}
     # Runs are queued under this lock, so nothing can come into use between the second look and the deletion.

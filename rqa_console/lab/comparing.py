@@ -99,9 +99,11 @@ def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None,
     scores = run_scores(lab, [*first_runs, *second_runs], lineages, split, decoder)
 
     methods = []
-    for side_scores in (scores[: len(first_runs)], scores[len(first_runs) :]):
+    first_scores = scores[: len(first_runs)]
+    second_scores = scores[len(first_runs) :]
+    for side_scores in (first_scores, second_scores):
         first_seed = MethodRuns.of(side_scores).seeds[0]
-        methods.append(MethodRuns.of(first_seed.folds))
+        methods.append(MethodRuns.of(first_seed.folds))  # One run, or one for each cross-validation fold.
     pair = RunComparison(Comparison.of(ScoreMatrix(methods)), lineages)
     first_answers, second_answers = [_first_seed_answers(lab, row) for row in pair.comparison.rows]
     return Diff.of(pair, first_answers, second_answers)
@@ -137,7 +139,10 @@ def metric_titles(lab: "Lab") -> dict[str, str]:
 
 
 def _train_missing_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list[Run]:
-    """Queue the runs that bring each trained method to `seeds` seeds, and wait. Returns all the runs to compare."""
+    """Queue the runs that bring each trained method to `seeds` seeds, and wait. Returns all the runs to compare.
+
+    A method is a set of runs that differ only in seed or fold.
+    """
     plan = lab.plan_seeds(*refs, seeds=seeds)
     if plan.repeats and lab.progress:
         print(describe_seed_plan(plan), file=sys.stderr)
@@ -145,7 +150,11 @@ def _train_missing_seeds(lab: "Lab", refs: Sequence[RunRef], seeds: int) -> list
 
 
 def _first_seed_answers(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
-    """The answer of a row's first seed to each compared question, from the first fold that has the question."""
+    """The answer of a row's first seed to each compared question, from the first fold that has the question.
+
+    A row is one method. Each of its seeds has a run for each cross-validation fold, or one run if there are no
+    folds.
+    """
     split = row.splits[0]
     by_key: dict[str, Answer] = {}
     for fold in reversed(row.method.seeds[0].folds):  # In reverse, so that earlier folds overwrite later ones.

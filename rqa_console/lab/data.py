@@ -46,7 +46,7 @@ def read_data(lab: "Lab", *data: Data) -> list["DataSet"]:
 
 
 def preview_example(lab: "Lab", example: "Example", dataset: "DataSet", edit: str) -> "Passage":
-    """The passage of one of the data set's examples after `edit`, which names an augmentation or a probe."""
+    """An example's passage after `edit`, which names an augmentation or a probe (a perturbation, such as typos)."""
     from rqa_console.datasets import augmenting
 
     return augmenting.preview_example(example, dataset, edit)

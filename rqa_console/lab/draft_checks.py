@@ -27,7 +27,7 @@ _MAX_SHARE_SPENT_EVALUATING = 0.5
 def check_draft(
     workspace: Workspace, draft: Draft, find_runs: Callable[[Sequence[str]], Sequence[RunFolder]]
 ) -> Review:
-    """Find the errors in a draft that show without reading its data or fetching its model.
+    """Find the errors in a draft (the form for a new run) that show without reading its data or fetching its model.
 
     `find_runs` turns the ids or names of the draft's parents into runs.
     """
@@ -48,12 +48,13 @@ def check_draft(
             if problem:
                 errors[name] = problem
                 break
-    if draft.lacks_a_start:
+    if draft.lacks_a_model:
         errors["model"] = f"Choose a model, or a run in {FROM}. Enter lists some."
 
     checker = SpecChecker(workspace, on_task=lambda task: None)
     parents: list[Input] = []
     with noting_error_in(FROM):
+        # `pin_parent` checks that the run has a model, and notes the settings that a new run inherits from it.
         parents = [checker.pin_parent(run) for run in find_runs(draft.parents)]
     with noting_error_in(NAME):
         checked_name(draft.text(NAME) or draft.recipe)
@@ -65,8 +66,9 @@ def check_draft(
         with noting_error_in(_WHOLE_FORM):
             planned_runs = sweep_cells(draft.recipe, axes, checker.catalog, parents, None)
     for split in spec_type.model_fields.keys() & SPLITS:
+        typed_entries = axes.get(split, [()])[0]  # Data is never swept, so there is one value: a list of files.
         # A planned run's spec has the default data too. Without one, only what was typed can be checked.
-        entries = planned_runs[0].spec.data[split] if planned_runs else axes.get(split, [()])[0]
+        entries = planned_runs[0].spec.data[split] if planned_runs else typed_entries
         with noting_error_in(split):
             data_paths(workspace, entries)
     return Review(errors, runs=0 if errors else len(planned_runs))
@@ -75,9 +77,10 @@ def check_draft(
 def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolder], forecaster: Forecaster) -> str:
     """Say how many steps and how much time a draft's runs would take, or return "" if their work is not known."""
     checker = SpecChecker(workspace, on_task=lambda task: None)
+    # This reads the data for its size, and gives a planned run for each combination of the typed values.
     planned_runs = pin_and_expand_sweep(checker, draft.recipe, draft.axes, parents, with_models=False)
     backend = resolve_backend_name(workspace, draft.text(BACKEND))
-    parent_encoders = [parent.record.encoders for parent in parents]
+    parent_encoders = [parent.record.encoders for parent in parents]  # More than 1 for an ensemble.
     estimates = []
     for planned in planned_runs:
         model = _base_model_name(workspace, planned.spec, parents)

@@ -87,7 +87,10 @@ class Draft:
 
     @classmethod
     def after(cls, parent: Run) -> "Draft":
-        """A draft that fine-tunes a run: on the out-of-domain data if it used the benchmark, and else on its own."""
+        """A draft that fine-tunes a run's model further.
+
+        It uses the run's own data or, if that is all from the MRQA benchmark, the default: the out-of-domain data.
+        """
         spec = parent.spec
         texts = {FROM: str(parent.id)}
         entries = [entry for split in SPLITS for entry in spec.get(split, ())]
@@ -139,7 +142,7 @@ class Draft:
         return split_list(self.text(FROM))
 
     @property
-    def lacks_a_start(self) -> bool:
+    def lacks_a_model(self) -> bool:
         """Whether the run needs a model, and has none: no typed one, no default and no parent run."""
         if not self.applies("model") or self.text("model"):
             return False
@@ -155,10 +158,10 @@ class Draft:
         if name == "model":
             return not self.parents and not spec_type.joins_parents
 
-        prerequisite = needs_of(spec_type, name)
+        prerequisite = needs_of(spec_type, name)  # The other field that switches this one on, if any.
         if prerequisite is None:
             return True
-        if prerequisite.field == "keep" and not self.text("keep"):  # It is chosen at launch, and may be `best`.
+        if prerequisite.field == "keep" and not self.text("keep"):  # rqa may yet choose keep=best, at launch.
             return True
         values = split_list(self.text(prerequisite.field) or default_as_typed(spec_type, prerequisite.field))
         if prerequisite.values:

@@ -57,6 +57,7 @@ def export_model(
     def find_weights() -> Path:
         weights = finished_weights(run)
         check_window_fits(weights, settings["max_length"])
+        # `read_combination` finds something only if the folder combines several models.
         if as_onnx and read_combination(weights):
             raise InputError(
                 "An ensemble or a set of experts is several models. Export a member to ONNX, or their average."
@@ -65,6 +66,7 @@ def export_model(
 
     # These are read first, since the run may be deleted while its model is converted.
     runs_by_id = {other.id: other for other in lab.runs()}
+    # The splits are listed test first, so this is val if the run has it.
     split = run.scored_splits()[-1] if run.results else "val"
     answers: Sequence[Answer] = []
     if as_onnx:
@@ -92,6 +94,7 @@ def _exported_settings(run: Run, fields: dict[str, Any]) -> tuple[dict[str, Any]
     confidence = {}
     if "min_confidence" in spec_fields:  # It is not a field of any spec, so it is checked on its own.
         confidence["min_confidence"] = checked_confidence(spec_fields.pop("min_confidence"))
+    # `reading_settings` are the run's inference settings, such as its window length and decoder.
     merged = with_overrides(reading_settings(RunFolder(run.id, run.folder)), spec_fields)
     settings = parse_spec({**merged, "recipe": "eval"}, parents=1).model_dump()
     changes = {name: settings[name] for name in spec_fields if name in settings}

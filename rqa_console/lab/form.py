@@ -36,6 +36,7 @@ def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
     from rqa_console.datasets.augmenting import quick_previews
 
     axes = draft.axes
+    # Each field has a list of values, since it may be swept.
     first_values = {field: values[0] for field, values in axes.items()}
     augmentations = [name for name in axes.get("augment", ()) if name.lower() != "none"]
     first_values["augment"] = augmentations[0] if augmentations else None
@@ -53,7 +54,10 @@ def describe_draft_cost(lab: "Lab", draft: "Draft") -> str:
 
 
 def write_search(lab: "Lab", run: RunRef, space: str, trials: str, patience: str) -> Path:
-    """Write a study file that searches `space`, which is TOML, with the run's other settings. Returns its path."""
+    """Write a study file for a hyperparameter search around a run's settings. Returns its path.
+
+    `space` is the search space in TOML. `trials` and `patience` are numbers, as the user typed them.
+    """
     from rqa_console.studies import sources
 
     return sources.write_search(lab.workspace.root, lab.run(run), space, trials, patience)

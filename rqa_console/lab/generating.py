@@ -35,11 +35,12 @@ def generate(
 
     lab.index.check_version()
     reusable, damage = _find_earlier_runs(lab)
+    # This recipe reads its passages from `train`, and skips those that are in `val`.
     all_fields = {"train": list(data), "val": list(without), **fields}
     axes = {name: [value] for name, value in all_fields.items()}
     parents = folders_of(lab, [] if reader is None else [reader])
     (queued,) = submit_sweep(lab.workspace, "generate", axes, parents, None, backend, lab.on_task, lab.warn, reusable)
-    fingerprint = queued.record.fingerprint
+    fingerprint = queued.record.fingerprint  # A hash of the settings and inputs, which equal runs share.
     if fingerprint in damage and fingerprint not in reusable:
         lab.warn(f"{damage[fingerprint]} Run {queued.id} generates the questions again.")
     run = lab.run(queued.id)
@@ -49,7 +50,10 @@ def generate(
 
 
 def _find_earlier_runs(lab: "Lab") -> tuple[dict[str, RunFolder], dict[str, str]]:
-    """The runs of `generate` that can be reused or resumed, and what is wrong with the others. Both by fingerprint."""
+    """The runs of `generate` that can be reused or resumed, and what is wrong with the damaged ones.
+
+    Both are keyed by fingerprint: a hash of a run's settings and inputs, which equal runs share.
+    """
     reusable = {}
     damage = {}
     # Finished runs come last, so that one takes the place of a stopped run with its fingerprint.

@@ -86,7 +86,10 @@ def _update_if_behind(workspace: Workspace, index: Index, local_run: Input, sour
 
 
 def _is_continuation(source: Path, run: RunFolder) -> bool:
-    """Whether the journal in `source` extends the local run's. That of a run that was resumed here has diverged."""
+    """Whether the journal (the log of events) in `source` is the local run's plus more lines.
+
+    It is not if the run was resumed here, since the two have then diverged.
+    """
     local_journal = run.journal.read_bytes() if run.journal.exists() else b""
     if run.last_event() == _IMPORTED_UNFINISHED:  # An earlier import added that last line, so drop it.
         local_journal = local_journal[:-1].rpartition(b"\n")[0]
@@ -110,7 +113,10 @@ def _link_earlier_imports(workspace: Workspace, index: Index, ids_by_uuid: dict[
 
 
 def _with_local_ids(record: RunRecord, ids_by_uuid: dict[str, int]) -> RunRecord:
-    """The record with this workspace's ids for the runs that it names, as parents, as inputs and in its spec."""
+    """The record with this workspace's ids for the runs that it names, as parents, as inputs and in its spec.
+
+    Ids differ between workspaces, and UUIDs do not. An input of the kind "run" has the UUID as its `name`.
+    """
 
     def with_local_id(source: Input) -> Input:
         if source.kind == "run":
@@ -127,9 +133,12 @@ def _with_local_ids(record: RunRecord, ids_by_uuid: dict[str, int]) -> RunRecord
 
 
 def _runs_named_in_spec(record: RunRecord) -> dict[str, str]:
-    """For each field that names a run, such as `teacher`, that run's UUID."""
+    """For each field that names a run, such as `teacher`, that run's UUID.
+
+    The record lists its inputs by role, which is what they are used for. A run's UUID is its input's `name`.
+    """
     sources_by_role = {role: list(sources) for role, sources in (record.inputs or {}).items()}
-    # Only a run that a field names is pinned by its fingerprint. Most records have none, and need not be parsed.
+    # Only a run that a field names has a `revision`. Most records have no such input, and need not be parsed.
     if not any(source.kind == "run" and source.revision for source in chain(*sources_by_role.values())):
         return {}
     # A plug-in's recipe may not be loaded. Its fields are then taken to have the names of their roles.
@@ -146,7 +155,7 @@ def _runs_named_in_spec(record: RunRecord) -> dict[str, str]:
 
 
 def _count_linked_runs(record: RunRecord) -> int:
-    """How many of the record's parents and inputs have a run id."""
+    """How many of the record's parents and other inputs have an id in this workspace, and not just a UUID."""
     sources = chain(record.starts, *(record.inputs or {}).values())
     return sum(1 for source in sources if source.run)
 
@@ -177,7 +186,7 @@ def _copy_run_files(source: Path, record: RunRecord, target: Path) -> None:
             copy_folder(source / name, target / name)
         elif (source / name).is_file():
             shutil.copyfile(source / name, target / name)
-    copy = RunFolder(0, target)
+    copy = RunFolder(0, target)  # The id plays no part here.
     if copy.status() in ACTIVE:
         (target / CHECKSUMS).unlink(missing_ok=True)  # The weights may have changed while they were copied.
         copy.end(replace(_IMPORTED_UNFINISHED, time=time.time()))

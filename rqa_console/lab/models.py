@@ -30,9 +30,9 @@ def answerer(
 ) -> "Answerer":
     """Load a model into this process. Returns an `Answerer`, whose `ask(question, text)` gives answers.
 
-    Give either a finished `run`, or a `model` by its name on the Hub or its folder. In a set of experts, `expert` names
-    the one that answers everything. `fields`, such as `max_length` or `decoder`, are those of the recipe `eval` that
-    affect answers, and default to the run's.
+    Give either a finished `run`, or a `model` by its name on the Hub or its folder. If it is a set of experts (several
+    models, of which one is picked for each data set), `expert` names the one that answers everything. `fields`, such as
+    `max_length` or `decoder`, are those of the recipe `eval` that affect answers, and default to the run's.
     """
     from engine.model.inference_config import READING_FIELDS, with_overrides
     from engine.systems.span_reader import Answerer
@@ -92,6 +92,7 @@ def predict(
         check_output(lab.workspace, entries, path)
     if limit is not None and limit < 1:
         raise InputError(f"limit cannot be {limit}: use 1 question or more.")
+    # `with_left_out` puts back the questions that have no label, which scoring leaves out.
     datasets = [dataset.with_left_out().limited(limit) for dataset in read_data(lab.workspace, entries)]
     examples = [example for dataset in datasets for example in dataset.examples]
     _check_ids_are_unique(examples)

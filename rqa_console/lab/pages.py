@@ -30,6 +30,7 @@ def study_page(lab: "Lab", plan: "Plan") -> "Page":
 
     report = report_of_plan(lab, plan)
     study = plan.study
+    # For each planned run: the id of the run whose scores count, or else of an unfinished one, or else None.
     run_ids = [planned.result or planned.run for planned in plan.runs]
     runs = lineages_of(lab).with_ancestors(lab.runs(ids=[run_id for run_id in run_ids if run_id]))
     sections = []
@@ -52,6 +53,7 @@ def _study_commands(study: "Study") -> list[str]:
     name_or_file = study.name if source.parent == BUNDLED.resolve() else source.name
     run_words = ["rqa", "study", "run", name_or_file]
     for field, values in study.overrides.items():
+        # Each override is a list of values. A data field has one value, which is itself a list of files.
         is_data = isinstance(values[0], list)
         if is_data:  # Each entry gets a --set of its own, and an empty one means no data.
             for entry in values[0] or [""]:
@@ -114,6 +116,7 @@ def _comparison_sections(lab: "Lab", compared: "RunComparison", slices: Sequence
     figure = comparison_figure(compared.comparison, "", labels)
     sections = [PageSection(compared.table(), figure, conclusion)]
     for row in rows[1:]:
+        # `pair` holds a run of the first row, which is the reference, and a run of the best row.
         is_in_conclusion = conclusion.pair and conclusion.pair[1] in row.runs
         if is_in_conclusion and (slices or compared.differs(row.index)):
             explanation = explain_difference(lab, compared, row.index, slices)

@@ -22,7 +22,9 @@ def probe(
 ) -> list[Run]:
     """Queue an `eval` of each run under each probe, and one on the clean data. Returns those runs.
 
-    Once they are done, give them to `probe_table`. `probes` defaults to all of them. Evals that exist are reused or
+    A probe perturbs the questions or passages in one way, such as with typos.
+
+    Once the runs are done, give them to `probe_table`. `probes` defaults to all probes. Evals that exist are reused or
     resumed. Each reads and scores as its run did, on that run's val data, unless `fields` of `eval` say otherwise.
     """
     from engine.augment.probes import CLEAN
@@ -42,7 +44,8 @@ def probe(
     existing_evals.sort(key=lambda run: run.status == "done")  # So that a finished eval replaces a stopped twin below.
     eval_ids = []
     for run_id, axes in axes_by_run.items():
-        # Another run with the same fingerprint has equal evals, but a table of those would bear that run's name.
+        # A fingerprint is a hash of a run's settings and inputs. Only this run's own evals are reused: those of an
+        # identical run have the same fingerprints, but a table of them would bear that run's name.
         reusable = {
             existing.record.fingerprint: RunFolder(existing.id, existing.folder)
             for existing in existing_evals
@@ -60,7 +63,10 @@ def probe(
 
 
 def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """The fields of an `eval` that reads and scores as the run did, with `fields` on top. Each is a list of one."""
+    """The fields of an `eval` that answers and scores as the run did, with `fields` on top.
+
+    Each value is in a list of one, as a sweep takes it.
+    """
     from engine.spec import EvalSpec, stored_fields
 
     stored = stored_fields(run.spec)
@@ -71,10 +77,10 @@ def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
     # The seed is not copied, since each run would then get other typos and distractors.
     copied_fields = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
     inherited = {name: stored[name] for name in copied_fields} | reading_settings(RunFolder(run.id, run.folder))
-    if "val" in fields:  # The user's data is scored whole.
+    if "val" in fields:  # The user's data is scored whole, with no hold-out or folds.
         inherited = {name: value for name, value in inherited.items() if name not in PARTITION_FIELDS}
         inherited |= {"test": (), "leave_out": None}
-    elif inherited["leave_out"]:  # The run is there to be judged on the data set that it left out.
+    elif inherited["leave_out"]:  # The run is judged on the data set that it left out, which is its test data.
         inherited |= {"val": inherited["test"], "holdout": None, "folds": None}
     else:
         inherited |= {"val": inherited["val"] or inherited["test"], "test": ()}
@@ -86,7 +92,7 @@ def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
 def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
     """A table of each probed model's scores under each probe. Give it the runs that `probe` returned, once done.
 
-    Probed runs that differ only in seed or fold count as one model.
+    A probe is a perturbation, such as typos. Probed runs that differ only in seed or fold count as one model.
     """
     from rqa_console.analysis.samples import MIN_SEEDS
     from rqa_console.reports.scores.probe_table import ProbeTable
@@ -97,7 +103,7 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
     for run in evals:
         if not run.spec.get("probe") or run.status != "done":
             raise InputError(f"{run.title} is not a finished probe.")
-        # A probed run that has been deleted is known only by its UUID.
+        # An eval's sources are the runs that it builds on. One that has been deleted is known only by its UUID.
         methods = [
             lineages.method_key(source) if isinstance(source, Run) else source for source in lineages.sources(run)
         ]
@@ -109,7 +115,10 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
 
 
 def _read_probed_model(lab: "Lab", evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":
-    """Read the scores of one model's evals, and group them by probe. A probe with no scores maps to None."""
+    """Read the scores of one model's evals, and group them by probe, which is the perturbation that each applied.
+
+    A probe with no scores maps to None. `lineages` looks up the runs that the evals descend from.
+    """
     from rqa_console.analysis.alignment import MethodRuns
     from rqa_console.analysis.grids import ProbedModel
 
@@ -122,7 +131,7 @@ def _read_probed_model(lab: "Lab", evals: Sequence[Run], lineages: "Lineages") -
 
 
 def _model_label(evals: Sequence[Run], runs_by_id: Mapping[int, Run]) -> str:
-    """The ids and the shared name of the runs that these evals probed, or else the model's name."""
+    """The ids and the shared name of the runs whose models these evals scored, or else the model's name."""
     probed_ids = dict.fromkeys(parent for run in evals for parent in run.parents if parent in runs_by_id)
     if not probed_ids:
         return str(evals[0].spec["model"] or evals[0].name)

@@ -112,7 +112,7 @@ def send_notifications(
                 payload = run_payload(lab, notification.run)
             if payload["status"] in ACTIVE:
                 continue
-            request = notification.take()
+            request = notification.take()  # None if another process has sent it.
             if not request:
                 continue
             # A run that is not done keeps its command, since it may be resumed and end again.
@@ -144,7 +144,7 @@ def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
 
 
 def take_in(lab: "Lab", events: Iterator[tuple[int, Event]], runs: Sequence[Run] = ()) -> None:
-    """Wait until the events from `follow` end, and show their progress if the lab asks for that.
+    """Consume the events from `follow` until they end, and show progress bars if `lab.progress` is set.
 
     `runs` are those known in advance. Any other run is looked up at its first event.
     """
@@ -169,7 +169,8 @@ def wait_for_queue(lab: "Lab") -> list[Run]:
     """
     last_id_at_start = max((run_id for run_id, _ in lab.workspace.folder_names()), default=0)
     run_ids: set[int] = set()
-    # Stranded runs and studies will not start by themselves, so there is no use in waiting for them.
+    # This polls for ever. `stranded` has the runs and studies that are queued but will not start, as in a copied
+    # workspace, so there is no use in waiting for them.
     for stranded in tailing.polls(lab.restart_queue):
         studies = active_studies(lab.workspace).keys() - stranded.studies
         active_runs = [run for run in lab.runs(status=ACTIVE) if run.id not in stranded.runs]

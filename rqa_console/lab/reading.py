@@ -139,7 +139,7 @@ def answers(lab: "Lab", run: RunRef, split: str = "val", decoder: str | None = N
 
 
 def lineages_of(lab: "Lab") -> "Lineages":
-    """Read all the workspace's runs, to look up their ancestors and methods."""
+    """An index of all runs, which finds a run's ancestors and the runs that differ only in seed or fold."""
     from rqa_console.analysis.lineage import Lineages
 
     return Lineages({run.id: run for run in lab.runs()})
@@ -158,6 +158,7 @@ def find_with_seeds(lab: "Lab", refs: Sequence[RunRef], lineages: "Lineages", ex
     for ref in refs:
         name = ref.strip() if isinstance(ref, str) else ""
         exact_match = latest_by_name.get(name)
+        # `stem` removes the seed and fold from a name.
         seed_runs = [
             run for run in latest_by_name.values() if run.name != name and stem(run.name) == name and run.results
         ]
@@ -166,7 +167,7 @@ def find_with_seeds(lab: "Lab", refs: Sequence[RunRef], lineages: "Lineages", ex
             continue
         if exact_match:
             expanded.append(exact_match)
-        # A name may have been reused with other settings, so only the seeds of one method are taken.
+        # A name may have been reused with other settings. `method_key` is equal only if just the seed or fold differs.
         seed_runs.sort(key=lambda run: run.id)
         method = lineages.method_key(exact_match or seed_runs[-1])
         expanded += [run for run in seed_runs if lineages.method_key(run) == method and run.name not in refs]
@@ -184,7 +185,8 @@ def run_scores(
 ) -> list["RunScores"]:
     """Read each run's score on each question, by `metric` or else by F1.
 
-    `winners` has, by run id, the runs whose validation scores a study used to select that run.
+    `lineages` looks up the runs' ancestors. `winners` has, by run id, the runs whose validation scores made a study
+    pick that run's settings or its parent.
     """
     from engine.evaluation.metric_registry import F1
     from rqa_console.store.grading import read_run_scores

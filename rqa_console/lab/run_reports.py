@@ -77,7 +77,7 @@ def score_tables(lab: "Lab", run: Run) -> list["Table"]:
     from rqa_console.reports.scores.why import breakdown_table, mistakes_table
 
     sheet = answer_sheet(lab, run)
-    answers = [row.answers[0] for row in sheet.rows]
+    answers = [row.answers[0] for row in sheet.rows]  # A row has an answer for each run, and there is one run.
     matrix = run_score_matrix(lab, run, sheet.split)
     details = [
         mistakes_table(run, answers),

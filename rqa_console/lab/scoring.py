@@ -126,6 +126,7 @@ def _score_file(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict
     language = spec.language
     if "language" not in spec.model_fields_set:
         language = main_language(count_languages(example.passage for example in examples))
+    # The first score is the one over all the data sets together.
     pooled: dict[str, Any] = dict(score_system(system, splits, language, monitor)[0])
     events.append(Ended("done"))
     for problem in [*_data_problems(splits["val"], language), *system.counts.problems(len(examples))]:

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def plan_seeds(lab: "Lab", *refs: RunRef, seeds: int = 3) -> "SeedPlan":
-    """Plan the runs that would bring each trained method to `seeds` seeds. Nothing is queued until `add_seeds`."""
+    """Plan the runs that would bring each trained method to `seeds` seeds. Nothing is queued until `add_seeds`.
+
+    A method is a set of runs that differ only in seed or fold.
+    """
     from rqa_console.analysis import missing_seeds
     from rqa_console.analysis.alignment import methods_of
 
@@ -47,6 +50,7 @@ def add_seeds(lab: "Lab", plan: "SeedPlan", backend: str | None = None) -> list[
     if stopped:
         lab.resume(*stopped, backend=backend)
 
+    # A `Repeat` is a planned copy of a run, its `template`, with another seed. It has no id until it is queued.
     queued_ids: dict[Repeat, int] = {}
 
     def run_id_for(member: "Run | Repeat") -> int:

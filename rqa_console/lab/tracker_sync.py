@@ -41,6 +41,7 @@ def sync(
     with tracker_connector(tracker, str(destination), experiment or lab.workspace.root.name) as connect:
         connection = None
         while True:
+            # Stranded runs and studies are queued but will not start, so they are not waited for.
             stranded = lab.restart_queue() if follow else Stranded()
             # The studies are read before the runs, so that a study's last runs are never missed.
             may_get_new_runs = ids is None and bool(active_studies(lab.workspace).keys() - stranded.studies)
@@ -73,6 +74,7 @@ class _RunSender:
 
     def send_if_changed(self, run: Run, tracker: "Tracker") -> None:
         """Send the values that the tracker lacks, unless the run has not started or is unchanged since it was sent."""
+        # `journal_offset` grows whenever the run logs something.
         state = (run.journal_offset, run.name, run.tags, run.note)
         if not run.started or self._state_when_sent.get(run.id) == state:
             return

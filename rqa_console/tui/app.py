@@ -120,7 +120,7 @@ class ConsoleApp(LabApp):
         """Store the new snapshot, announce the runs and studies that ended, and update the visible screen."""
         previous = self.snapshot
         self.snapshot = message.snapshot
-        if previous and previous.is_whole:
+        if previous and previous.is_whole:  # The first snapshot is partial: it has only the newest runs.
             for text, severity in ending_notices(previous, self.snapshot):
                 self.show_notice(text, severity)
         screen = self._visible_lab_screen()

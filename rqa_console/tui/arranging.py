@@ -83,10 +83,10 @@ class Arrangement:
         members: Sequence[Run | FoldingGroup]
         if self.filter_text or not self.grouped:
             members = matching
-        elif self.order == FAMILY:
+        elif self.order == FAMILY:  # The default: a tree of parents and children.
             members = group_studies_and_sweeps(matching)
         else:
-            members = group_repeats(matching)  # A ranking looks across studies and sweeps.
+            members = group_repeats(matching)  # Only seeds and folds, as a ranking looks across studies and sweeps.
         return list(self._rows(members, indent=""))
 
     def with_group(self, group: FoldingGroup, is_open: bool) -> "Arrangement":
@@ -94,11 +94,14 @@ class Arrangement:
         return replace(self, open_groups={**self.open_groups, group.key: is_open})
 
     def _rows(self, members: Sequence[Run | FoldingGroup], indent: str) -> Iterator[ArrangedRow]:
-        """Yield a row for each run or group in order, and after each group the rows of its visible members."""
+        """Yield a row for each run or group in order, and after each group the rows of its visible members.
+
+        A group is sorted as its `summary`, a stand-in run that has the id of the group's oldest run.
+        """
         groups = {member.summary.id: member for member in members if isinstance(member, FoldingGroup)}
         runs = [member.summary if isinstance(member, FoldingGroup) else member for member in members]
         runs.sort(key=lambda run: -run.id)
-        if self.order == FAMILY:
+        if self.order == FAMILY:  # A tree, with each run under the run that it started from.
             group_ids = {run.id: group_id for group_id, group in groups.items() for run in group.runs}
             placed_runs = list(_family_tree(runs, group_ids, self.reverse))
         else:
@@ -130,7 +133,7 @@ def _visible_members(group: FoldingGroup, is_open: bool) -> Sequence[Run | Foldi
     """What is listed under a group's row. A folded group still shows its running runs."""
     if not is_open:
         return [run for run in group.runs if run.status == "running"]
-    if group.kind == "repeats":
+    if group.kind == "repeats":  # Its runs differ only in seed or fold, so there is nothing left to group.
         return group.runs
     return group_repeats(group.runs)
 
@@ -150,6 +153,7 @@ def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reve
     """Walk the runs as a tree, each under its first listed parent. Running families come first, then the newest.
 
     `group_ids` maps each run in a group to the id of the group's summary, which takes its place as a parent.
+    Yields each run with the tree lines to draw before its own row, and those to draw before the rows beneath it.
     """
     runs_by_id = {run.id: run for run in newest_first}
     summary_ids = set(group_ids.values())
@@ -180,7 +184,10 @@ def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reve
 
 
 def _urgency(run: Run, is_group: bool) -> int:
-    """How far up the table a row belongs. An unfinished group stays high between the end of one run and the next."""
+    """How far up the table a row belongs, where a higher number is higher up.
+
+    An unfinished group stays high between the end of one run and the next.
+    """
     if run.status == "running":
         return 2
     if is_group and run.active:

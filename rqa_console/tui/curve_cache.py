@@ -23,6 +23,7 @@ class CurveCache:
         """Return a run's curves, reading only the steps that were logged since the last call."""
         with self._lock:
             journal_offset, curves = self._entries.pop(run.id, (None, None))
+            # `journal_offset` grows whenever the run logs something.
             if curves is None or journal_offset != run.journal_offset:
                 curves = self._lab.curves(run, _POINTS_PER_CURVE, earlier=curves)
             self._entries[run.id] = run.journal_offset, curves

@@ -55,11 +55,14 @@ def applicable_fields(draft: Draft) -> list[str]:
     return [name for name in names if name == RECIPE or draft.applies(name)]
 
 
-def form_rows(draft: Draft, open_groups: Collection[str], pinned_fields: Collection[str]) -> list[FormRow]:
-    """The form's headings and fields. A rare field shows if it has a value, is pinned, or its group is open."""
+def form_rows(draft: Draft, open_groups: Collection[str], kept_visible: Collection[str]) -> list[FormRow]:
+    """The form's headings and fields.
+
+    A rarely used field shows only if it has a value, is in `kept_visible`, or is under a heading in `open_groups`.
+    """
     spec_type = spec_class(draft.recipe)
     fields_by_group: dict[str, list[str]] = {group: [] for group in _GROUPS}
-    visible = set(pinned_fields)
+    visible = set(kept_visible)
     for name in dict.fromkeys(applicable_fields(draft)):
         group, shows_by_default = _place_field(spec_type, name)
         fields_by_group[group].append(name)

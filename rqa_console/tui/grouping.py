@@ -36,7 +36,7 @@ class FoldingGroup:
     @cached_property
     def noun(self) -> str:
         """What to call the members after their number: seeds, folds or runs."""
-        if self.kind != "repeats":
+        if self.kind != "repeats":  # A study or a sweep, whose runs differ in more than seed and fold.
             return "runs"
         if len({run.spec.get("fold") for run in self.runs}) == 1:
             return "seeds"
@@ -90,7 +90,10 @@ class FoldingGroup:
         return {name: value for name, value in specs[0].items() if all(spec.get(name) == value for spec in specs)}
 
     def _mean_scores(self) -> dict[str, Any]:
-        """The mean of each score, by field name. It is None unless the runs are repeats, all done, and all have it."""
+        """The mean of each score, by field name.
+
+        A mean is None unless the runs differ only in seed or fold, are all done, and all have that score.
+        """
         means: dict[str, float | None] = dict.fromkeys(_AVERAGED_SCORES)
         if self.kind == "repeats" and self.done_count == len(self.runs):
             for name in _AVERAGED_SCORES:
@@ -101,7 +104,7 @@ class FoldingGroup:
 
 
 def group_studies_and_sweeps(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
-    """Make a group of each study and each sweep, and group the repeats among the remaining runs."""
+    """Make a group of each study and each sweep. Of the other runs, group those that differ only in seed or fold."""
     grouped: list[Run | FoldingGroup] = []
     for members in _partition(runs, lambda run: (run.study, run.sweep)):
         study = members[0].study
@@ -122,7 +125,8 @@ def group_repeats(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
     """Group the runs that differ only in seed or fold. If a seed and fold occur twice, those runs stay ungrouped."""
     grouped: list[Run | FoldingGroup] = []
     for members in _partition(runs, _method_key):
-        if len(members) > 1 and len({run.spec_json for run in members}) == len(members):
+        all_differ = len({run.spec_json for run in members}) == len(members)
+        if len(members) > 1 and all_differ:
             grouped.append(FoldingGroup(f"repeats {members[-1].id}", "repeats", stem(members[0].name), members))
         else:
             grouped += members

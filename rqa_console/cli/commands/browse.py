@@ -168,7 +168,7 @@ def show_run(
         # Programs read the CSV, so it keeps the columns of every decoder.
         own_decoder_only = decoder is None and output.format != "csv"
         decoder = run.decoder_for(decoder)
-        split = run.scored_splits(split, decoder)[0]
+        split = run.scored_splits(split, decoder)[0]  # The one asked for, or else test before val.
         answers = lab.answers(run, split, decoder)
         slices, slices_table = _break_down(lab, run, split, decoder, slice_columns or (), has_answers=bool(answers))
         tables.append(scores_table(run, on_screen=own_decoder_only))

@@ -109,6 +109,7 @@ def compare(
     """
     # Check every flag before any seed is trained.
     page_path = as_page_path(file, table_format, as_json)
+    # There are three kinds of output: an HTML page, a grid of methods by data sets, and plain tables.
     is_grid = not page_path and (by_dataset or figure or as_image_path(file))
     pivot_axes = split_commas(pivot)
     if page_path and (pivot or figure):
@@ -210,7 +211,7 @@ def diff(
     lab = open_lab(context)
     difference = lab.diff(*runs, split=split, decoder=decoder)
     pair = difference.pair
-    second_row = 1
+    second_row = 1  # The pair's comparison has a row for each of the two runs.
     reasons = []
     if slices or pair.differs(second_row):
         reasons = lab.why(pair, second_row, slices or ())

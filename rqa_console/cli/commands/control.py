@@ -92,7 +92,7 @@ def cancel(
     # A run that shows no sign of life may never stop, so it is not waited for.
     while any(run.active and not run.is_silent for run in runs):
         time.sleep(_POLL_SECONDS)
-        lab.restart_queue()
+        lab.restart_queue()  # In case the process that looks after the queue has died.
         runs = lab.find(runs)
 
     for run in runs:
@@ -124,8 +124,10 @@ def resume(
             f"Run {run_id} is done, so there is nothing to resume. `rqa show {run_id}` says how to repeat it."
         )
     for run in runs:
+        # A run is stranded if it is queued but will not start, because rqa cannot tell that this user queued it, as in
+        # a copied workspace. Resuming starts it, so it does not count as under way.
         is_under_way = run.active and not is_stranded(lab, run)
-        if is_under_way or run.status == "done":
+        if is_under_way or run.status == "done":  # `lab.resume` leaves these as they are.
             say(one_line(f"{run.title} is already {run.status}."))
     resumed = lab.resume(*runs, backend=backend)
     follow_and_report(lab, resumed, as_json, as_list=len(run_refs) > 1, detach=detach)

@@ -272,7 +272,7 @@ def fetch(
         show_json({"folder": folder, "files": [file._asdict() for file in files]})
     elif rows:
         notes = [f"{file.data}: {file.reason}" for file in files if file.outcome == "skipped"]
-        if any(file.own_cut for file in files):
+        if any(file.own_cut for file in files):  # rqa chose the file's questions, so they are not the paper's.
             notes.append(OWN_CUT_NOTE)
         columns = [Column("Data"), Column("Outcome"), Column("Questions", COUNT)]
         show(Table(folder, columns, rows, notes).without_empty_columns())

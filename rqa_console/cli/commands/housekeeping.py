@@ -81,6 +81,7 @@ def gc(
     if items and not as_json:
         show(_garbage_table(items))
 
+    # An item's `spared` is the reason why it stays, or None if it can be deleted.
     freeable_bytes = sum(item.size_bytes for item in items if not item.spared)
     freed_bytes = 0
     if not freeable_bytes:
@@ -98,6 +99,7 @@ def gc(
 
 
 def _garbage_json(item: Garbage) -> dict[str, Any]:
+    """The JSON for a group of files that `gc` considered. `spared` is why they stay, or None if they can go."""
     run_id = item.run.id if item.run else None
     return {"run": run_id, "bytes": item.size_bytes, "spared": item.spared}
 

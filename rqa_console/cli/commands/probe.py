@@ -77,7 +77,7 @@ def probe(
 
 
 def _parse_eval_fields(val: Sequence[str] | None, limit: str | None, assignments: Sequence[str]) -> dict[str, Any]:
-    """The fields of the runs that score the probes, from `--val`, `--limit` and `--set`. Raises on a sweep."""
+    """The settings for the `eval` runs, from `--val`, `--limit` and `--set`. Raises if one has several values."""
     from rqa_console.workspace.field_parsing import parse_axes
 
     flags = [(name, value) for name, value in (("val", val), ("limit", limit)) if value]

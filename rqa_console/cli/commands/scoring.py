@@ -92,12 +92,13 @@ def _summary_table(summary: Mapping[str, Any]) -> Table:
         Column("Questions", COUNT, key="n"),
         Column("Missing", COUNT, key="missing"),
     ]
-    if summary["never_f1"]:  # Some questions have no answer.
+    if summary["never_f1"]:  # The F1 of never answering, which is above 0 if some questions have no answer.
         columns += answerability_columns()
     percent_quoted = summary["quoted"]
     if percent_quoted is not None and percent_quoted < 100:  # Some predictions are not spans of their passage.
         columns += [Column(metric.title, SCORE, key=metric.name) for metric in FOR_FREE_TEXT]
 
+    # For reference, what two trivial baselines would score: never answering, and copying a part of the passage.
     notes = [*never_notes(summary["never_f1"]), *copying_notes(summary)]
     if summary["language"]:
         notes.append(f"Answers are scored by the rule for the language {summary['language']}.")

@@ -120,7 +120,8 @@ class AnswersScreen(LabScreen):
         self.query_one("#details").visible = row is not None
         if row is None or self._sheet is None:
             return
-        # The last run's question and passage are shown. If a probe changed them, that text explains the answers.
+        # A row has an answer for each run. The last run's question and passage are shown, since that run may have
+        # read a perturbed copy, such as one with typos, which then explains the answers.
         shown = row.answers[-1]
         question = one_line(shown.question[:MAX_QUESTION_LENGTH])
         lines = [Text.assemble((question, "bold"), "  ", (one_line(shown.dataset), "dim")), _gold_line(shown)]
@@ -173,7 +174,7 @@ class AnswersScreen(LabScreen):
     def action_ask(self) -> None:
         row = self.listing.current
         if row:
-            shown = row.answers[-1]
+            shown = row.answers[-1]  # The last run's, whose question and passage are the ones on screen.
             self.app.open_ask(runs=tuple(self._run_ids[:2]), question=shown.question, passage=shown.passage)
 
     def action_val_test(self) -> None:

@@ -62,12 +62,15 @@ class AskScreen(LabScreen):
         yield Horizontal(*self._sides, id="sides")
 
     def _askable_runs(self) -> list[Run]:
-        """The finished runs, newest first, except probes, which keep no weights."""
+        """The finished runs, newest first, except probes (evaluations on perturbed data), which keep no weights."""
         finished = [run for run in self.runs_newest_first() if run.status == "done"]
         return [run for run in finished if '"probe": "' not in run.spec_json]  # Quicker than parsing every spec.
 
     def sync_with_workspace(self) -> None:
-        """Pick the user's choice of runs, or else the current ones, or else the two newest. Ask again on a change."""
+        """Choose the runs to ask, and ask again if they have changed.
+
+        They are the user's choice, or else the current ones, or else the two newest finished runs.
+        """
         run_ids = tuple(run_id for run_id in self.app.ask_inputs.runs if run_id in self.runs)
         if not run_ids:
             run_ids = self._run_ids or tuple(run.id for run in self._askable_runs()[:2])

@@ -123,6 +123,7 @@ class CompareScreen(CurvesScreen):
 
     def sync_with_workspace(self) -> None:
         """Drop runs that were deleted, and compare and plot the others again if they have changed."""
+        # After the user adds seeds, the comparison takes them in once all the new runs are listed.
         if self._awaited_run_ids and all(run_id in self.runs for run_id in self._awaited_run_ids):
             self._options = replace(self._options, run_ids=self._awaited_run_ids)
             self._awaited_run_ids = ()
@@ -227,7 +228,7 @@ class CompareScreen(CurvesScreen):
         listing = self._table.listing
         if not reference_id or not listing.rows:
             return
-        row = listing.current or min(1, len(listing.rows) - 1)
+        row = listing.current or min(1, len(listing.rows) - 1)  # Rows are indices, and 0 is the reference.
         run_ids = [reference_id]
         other_id = self._run_id_at(row)
         if other_id and other_id != reference_id:
@@ -278,7 +279,7 @@ class CompareScreen(CurvesScreen):
 
     def _confirm_seeds(self, plan: "SeedPlan") -> None:
         """Show what the missing seeds cost, and queue them if the user agrees. If none is missing, do not ask."""
-        if plan.repeats:
+        if plan.repeats:  # The runs that are yet to be queued.
             confirm = Confirm("Add seeds", describe_seed_plan(plan), "Queue them")
             confirm.ask(self.app, lambda _: self._queue_seeds(plan))
         else:
@@ -294,6 +295,7 @@ class CompareScreen(CurvesScreen):
         self.app.run_change(partial(self.lab.add_seeds, plan), compare_when_listed)
 
     def action_decoder(self) -> None:
+        # Switch between each run's own decoder (None) and the one behind the published scores.
         self._change_options(decoder=None if self._options.decoder else "course")
 
     def action_pivot(self) -> None:

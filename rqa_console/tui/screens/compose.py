@@ -60,7 +60,7 @@ class ComposeScreen(LabScreen):
         self.draft = draft or Draft("finetune")
         self._spec_types = {name: recipe.spec for name, recipe in all_recipes().items()}
         self._open_groups: set[str] = set()
-        self._pinned_fields: set[str] = set()
+        self._fields_kept_visible: set[str] = set()
         """Rare fields that stay visible, because they have had a value or an error, or the user searched for them."""
         self._reviewed_draft: Draft | None = None
         self._review_errors: Mapping[str, str] = {}
@@ -84,7 +84,7 @@ class ComposeScreen(LabScreen):
 
     def on_mount(self) -> None:
         self._fill_form(self.draft)
-        lacks_only_a_model = self.draft.lacks_a_start and self.draft.text("train")
+        lacks_only_a_model = self.draft.lacks_a_model and self.draft.text("train")
         self._update_rows(select="model" if lacks_only_a_model else RECIPE)
         self._read_form()
 
@@ -121,9 +121,9 @@ class ComposeScreen(LabScreen):
 
     def _update_rows(self, select: str | None = None) -> None:
         """Show the fields that apply to the draft. `select` names a field to put the cursor on."""
-        # A field with a value is pinned, so that it does not vanish when the user empties it.
-        self._pinned_fields |= {name for name, text in self.form.texts.items() if text}
-        self.form.show(form_rows(self.draft, self._open_groups, self._pinned_fields), select)
+        # A rarely used field would otherwise vanish as soon as the user empties it.
+        self._fields_kept_visible |= {name for name, text in self.form.texts.items() if text}
+        self.form.show(form_rows(self.draft, self._open_groups, self._fields_kept_visible), select)
 
     # Checking the draft
 
@@ -139,7 +139,7 @@ class ComposeScreen(LabScreen):
             self._start_review(self.draft)
 
     def _draft_from_form(self) -> Draft:
-        """A draft of the filled fields, in the spec's order. While the recipe is half typed, the last one stays."""
+        """A draft of the filled fields, in the spec's order. A half-typed recipe leaves the last valid one."""
         texts = self.form.texts
         recipe = texts.pop(RECIPE, "").strip()
         if recipe not in self._spec_types:
@@ -164,11 +164,11 @@ class ComposeScreen(LabScreen):
     def _show_review(self, draft: Draft, review: Review) -> None:
         """Show a review's errors and the number of runs. If there is no error, go on to estimate the cost."""
         self._review_errors = review.errors
-        self._pinned_fields |= review.errors.keys()
+        self._fields_kept_visible |= review.errors.keys()
         self._update_rows()
         self._show_errors()
 
-        invalid_fields = [name for name in self.form.errors if name]
+        invalid_fields = [name for name in self.form.errors if name]  # The name "" stands for the whole form.
         if review.runs and not invalid_fields:
             self._launch_button.label = f"Launch {counted(review.runs, 'run')}"
         else:
@@ -255,7 +255,7 @@ class ComposeScreen(LabScreen):
     def _activate_row(self, row: FormRow) -> bool:
         """Act on Enter: fold or unfold a heading, or list a field's choices. Return False if neither applies."""
         if not row.field:
-            self._open_groups ^= {row.group}
+            self._open_groups ^= {row.group}  # Adds the group, or removes it if it is there.
             self._update_rows()
             return True
         if self._describe_field(row.field).has_picker:
@@ -284,7 +284,7 @@ class ComposeScreen(LabScreen):
             self._offer_choices(field, dict.fromkeys(values, ""))
 
     def _possible_parents(self) -> dict[str, str]:
-        """A description of each run that is finished or may still finish, by its id."""
+        """The runs that a new run can start from, as descriptions by id. They are finished, or may still finish."""
         runs = [run for run in self.runs_newest_first() if run.active or run.status == "done"]
         return {str(run.id): f"{run.name} · {run.recipe} · {run.status} {format_score(run.f1)}" for run in runs}
 
@@ -309,7 +309,7 @@ class ComposeScreen(LabScreen):
 
     def action_find_field(self) -> None:
         def go_to_field(chosen: list[str]) -> None:
-            self._pinned_fields.add(chosen[0])
+            self._fields_kept_visible.add(chosen[0])
             self._update_rows(select=chosen[0])
 
         self._read_form()
@@ -332,7 +332,7 @@ class ComposeScreen(LabScreen):
         self._read_form()
 
     def action_reset(self) -> None:
-        self._pinned_fields.clear()
+        self._fields_kept_visible.clear()
         self._fill_form(Draft(self.draft.recipe))
         self._read_form()
 

@@ -248,7 +248,11 @@ class Picker(Dialog[list[str]]):
             self.dismiss(chosen)
 
     def _chosen_values(self) -> list[str]:
-        """The values that Enter would choose now."""
+        """The values that Enter would choose now.
+
+        After any Tab, they are the ticked values, if there are some. Otherwise it is the value under the cursor.
+        With `enter_toggles` and no Tab, that value is added to or removed from those that were ticked at the start.
+        """
         if self._user_has_ticked and self._ticked:
             return self._ticked
         current = self._listing.current

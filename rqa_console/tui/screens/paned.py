@@ -22,9 +22,10 @@ CURVE_KEYS = [
 class PanedScreen(LabScreen):
     """A screen whose number keys go to its panes."""
 
-    def action_pane(self, number: int) -> None:
+    def action_pane(self, pane_number: int) -> None:
+        """Show and focus a pane. They are counted from 1, like the keys that go to them."""
         for panes in self.query(Panes):
-            panes.go_to(number)
+            panes.go_to(pane_number)
 
 
 class CurvesScreen(PanedScreen):

@@ -169,6 +169,7 @@ class RunScreen(RunActions, CurvesScreen):
         def show_only(chosen: list[str]) -> None:
             self.set_curve_view(replace(view, hidden_datasets=frozenset(datasets) - set(chosen)))
 
+        # `POOLED` names the line of the score over all the data sets together.
         choices = {POOLED: "always shown; choose it to hide the others"} | dict.fromkeys(datasets, "")
         shown = [POOLED, *(name for name in datasets if name not in view.hidden_datasets)]
         Picker("Data sets", choices, multiple=True, ticked=shown).ask(self.app, show_only)

@@ -57,7 +57,11 @@ class RunActions(LabScreen):
         return eligible
 
     def action_compare(self) -> None:
-        """Compare the selected runs: one marked run with the current run, and a lone run with its parents."""
+        """Open a comparison of the selected runs.
+
+        If only one is selected, the current run is compared with it or, if it is the current run, with the runs that it
+        started from.
+        """
         current = self.current_run()
         run_ids = [run.id for run in self.selected_runs()]
         if len(run_ids) == 1 and current:
@@ -82,6 +86,7 @@ class RunActions(LabScreen):
             self.app.open_answers(*(run.id for run in runs))
 
     def action_finetune(self) -> None:
+        """Open the form for a new run that starts from the current run's weights."""
         from rqa_console.lab.drafts import Draft
 
         run = self.current_run()
@@ -105,6 +110,7 @@ class RunActions(LabScreen):
             self.background.read("clone", partial(read_draft, run), open_form)
 
     def action_probe(self) -> None:
+        """Offer to score the selected runs on perturbed data, such as questions with typos."""
         from rqa_console.tui.screens.experiments import ask_to_probe
 
         runs = self._eligible_runs(lambda run: run.active or run.status == "done", "probe")
@@ -119,6 +125,7 @@ class RunActions(LabScreen):
             self.app.push_screen(CalibrationScreen(run.id))
 
     def action_search(self) -> None:
+        """Offer to set up a hyperparameter search around the current run's settings."""
         from rqa_console.tui.screens.experiments import ask_to_search
 
         run = self.current_run()
@@ -138,7 +145,7 @@ class RunActions(LabScreen):
 
         def cancel() -> None:
             self.lab.cancel(*runs)
-            unresponsive = [run for run in runs if run.is_silent]
+            unresponsive = [run for run in runs if run.is_silent]  # These show no sign of life.
             self.lab.cancel(*unresponsive, force=True)
 
         text = f"{_list_titles(runs)}\n\nA running run writes a checkpoint first. Press r to resume it later."

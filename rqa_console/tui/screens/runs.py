@@ -110,7 +110,7 @@ class RunsScreen(RunActions):
         yield Vertical(self._search_box, self.listing, self._preview, id="runs")
 
     def on_mount(self) -> None:
-        """Arrange the app's small first snapshot right away, so that the first paint has rows."""
+        """Show the app's first snapshot, which has only the newest runs, at once, so that the first paint has rows."""
         snapshot = self.app.snapshot
         if snapshot and not snapshot.is_whole:
             self._show_runs(_arrange_runs(snapshot, self._arrangement))
@@ -162,7 +162,11 @@ class RunsScreen(RunActions):
         self._update_heading()
 
     def _show_runs(self, arranged: _ArrangedRuns) -> None:
-        """Put new rows into the table, and forget the marks of runs that were deleted."""
+        """Put new rows into the table, and forget the marks of runs that were deleted.
+
+        The cursor goes to a run that `select_when_listed` asked for. Until the user takes it over, it also moves on to
+        a running run whenever it is not on an active one.
+        """
         snapshot = arranged.snapshot
         self._shown_snapshot = snapshot
         self._columns = arranged.columns
@@ -240,7 +244,7 @@ class RunsScreen(RunActions):
         self._preview.visible = run is not None
         if not run:
             return
-        if self._previewed == (run.id, run.journal_offset):
+        if self._previewed == (run.id, run.journal_offset):  # The offset grows whenever the run logs something.
             self._show_summary(run)
             return
         self._previewed = run.id, run.journal_offset
@@ -256,11 +260,12 @@ class RunsScreen(RunActions):
 
     def _show_preview(self, run: Run, curves: Curves) -> None:
         """Show a run's summary and curves, unless the cursor has moved to another run meanwhile."""
-        if not self._previewed or self._previewed[0] != run.id:
+        previewed_id = self._previewed[0] if self._previewed else None
+        if previewed_id != run.id:
             return
         self._show_summary(run)
         view = self.app.curve_view
-        if not self.has_class("-tall"):  # A low chart has room for the pooled score only.
+        if not self.has_class("-tall"):  # A low chart has room for the overall score, but not for each data set's.
             view = replace(view, hidden_datasets=view.hidden_datasets.union(separate_datasets(curves)))
         for metric, chart in self._charts.items():
             chart.show(run_drawing(run, curves, metric, view))

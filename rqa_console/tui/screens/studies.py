@@ -55,6 +55,7 @@ class StudiesScreen(LabScreen):
         self._listing.show(sorted(sources, key=lambda name: name not in self.studies))
 
     def _source_cell(self, name: str, width: int) -> str:
+        """The study's file, or "bundled" for one that comes with rqa, whose source is just its name."""
         source = self._sources[name]
         return "bundled" if source == name else self.lab.workspace.portable(source)
 

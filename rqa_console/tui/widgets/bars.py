@@ -124,7 +124,7 @@ class MachineStrip(FlowText):
 
 def _queue_entry(snapshot: Snapshot) -> Text:
     """Text such as "12 runs: 1 running, 3 queued; queue ends in ~5m"."""
-    if not snapshot.is_whole:
+    if not snapshot.is_whole:  # Only the newest runs have been read, so the counts would be wrong.
         return Text("Reading the runs… ")
     not_queued = sum(study.not_queued for study in snapshot.studies.values() if study.active)
     counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": not_queued}

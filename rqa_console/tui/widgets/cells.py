@@ -89,7 +89,7 @@ def run_summary(run: Run) -> Text:
         parts.append(run.error)
     elif run.activity and run.activity != "training":
         parts.append(run.activity)
-    parts.append(describe_answerability(vars(run)))
+    parts.append(describe_answerability(vars(run)))  # Its has-answer and no-answer F1, if it has them.
     if run.job:
         parts.append(f"job {placement(run)}")
     if run.status == "running" and run.loss is not None:

@@ -52,7 +52,10 @@ class CurveView:
         return replace(self, smoothing=_SMOOTHING_LEVELS[next_index])
 
     def metrics_to_plot(self, *runs_curves: Curves) -> list[str]:
-        """The metrics that the user chose. By default: the loss, F1, and the first method-specific metric."""
+        """The metrics that the user chose.
+
+        By default they are the loss, F1, and the first metric that only some recipes log and that is not a loss.
+        """
         if self.metrics:
             return list(self.metrics[:MAX_CHARTS])
         logged = logged_metrics(*runs_curves)
@@ -80,7 +83,10 @@ def panel_drawing(panel: Panel) -> Drawing:
 
 
 def separate_datasets(curves: Curves) -> list[str]:
-    """The validation data sets that get a line of their own. A single one gets none, as it equals the pooled score."""
+    """The validation data sets that get a line of their own, beside `POOLED`, the score over all of them together.
+
+    A single data set gets none, since the two lines would be the same.
+    """
     names = list(dict.fromkeys(point.dataset for point in curves.evaluations if point.dataset != POOLED))
     return names if len(names) > 1 else []
 
@@ -114,7 +120,11 @@ def _step_metric_drawing(run: Run, curves: Curves, metric: str, view: CurveView)
 
 
 def _score_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
-    """The chart of F1 or EM: the pooled score, each data set's, and the score of never answering."""
+    """The chart of F1 or EM, with the step of the best F1 marked.
+
+    It has a line for all the data together (`POOLED`), one for each data set, and a level one for the score of never
+    answering (`NEVER`).
+    """
     lines = {POOLED: points_of(curves, metric)}
     for dataset in separate_datasets(curves):
         # A hidden data set keeps an empty line, so that the others keep their colours.

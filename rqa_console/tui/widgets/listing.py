@@ -42,7 +42,11 @@ class ListColumn(Generic[T]):
 
 
 def fit_columns(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T], int]]:
-    """Choose the columns that fit in `width`, and return each with its own width, in their original order."""
+    """Choose the columns that fit in `width`, and return each with its own width, in their original order.
+
+    Columns are taken by `rank`, lowest first, and all of one rank or none. Those of rank 0 are taken even if they
+    do not fit.
+    """
     widths: dict[int, int] = {}  # By index in `columns`.
     room = width + _COLUMN_GAP  # The last column needs no gap.
     for rank in sorted({column.rank for column in columns}):
@@ -252,8 +256,9 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         """Scroll as little as is needed to show the cursor's row."""
         if self._rows_in_view < 1:
             return
-        lowest_top_row = self.cursor_row - self._rows_in_view + 1
-        top_row = min(max(self.scroll_offset.y, lowest_top_row), self.cursor_row)
+        min_top_row = self.cursor_row - self._rows_in_view + 1  # This puts the cursor on the last line in view.
+        max_top_row = self.cursor_row  # This puts it on the first.
+        top_row = min(max(self.scroll_offset.y, min_top_row), max_top_row)
         if top_row != self.scroll_offset.y:
             self._scroll_to_row(top_row)
 

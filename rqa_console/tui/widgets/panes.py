@@ -31,9 +31,9 @@ class Panes(Vertical):
     def on_mount(self) -> None:
         self._set_current(self._panes[0])
 
-    def go_to(self, number: int) -> None:
+    def go_to(self, pane_number: int) -> None:
         """Show a pane, counted from 1, and focus the first of its widgets that can take the focus."""
-        pane = self._panes[number - 1]
+        pane = self._panes[pane_number - 1]
         self._set_current(pane)
         widgets = pane.walk_children(Widget, with_self=True)
         focusable = (widget for widget in widgets if widget.can_focus and widget.display)

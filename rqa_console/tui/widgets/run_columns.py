@@ -68,7 +68,7 @@ class RunColumns:
         if setting == "model":  # A run with a parent names no model, which is not a difference.
             recipes_and_values = {(recipe, value) for recipe, value in recipes_and_values if value != "None"}
         recipes = {recipe for recipe, _ in recipes_and_values}
-        return len(recipes_and_values) > len(recipes)
+        return len(recipes_and_values) > len(recipes)  # Then some recipe has two values.
 
     @property
     def optional_titles(self) -> list[str]:
@@ -104,7 +104,7 @@ class RunColumns:
         position = next((i for i, column in enumerate(columns) if column.title in ("Loss", "Note")), len(columns))
         columns[position:position] = self._setting_columns(titles)
 
-        if chosen is not None:  # The user's own choice gets room from left to right.
+        if chosen is not None:  # The user's own choice gets room from left to right, as lower ranks get it first.
             for position, column in enumerate(columns):
                 if column.rank > 0:
                     columns[position] = replace(column, rank=position)
@@ -192,6 +192,7 @@ def _id_cell(marked: Container[int], row: ArrangedRow, width: int) -> Text:
 
 
 def _full_name_width(row: ArrangedRow) -> int:
+    """The width that a row's Name cell needs to show its name uncut."""
     width = len(row.tree_lines) + cell_len(row.run.name)
     if row.group:
         width += _GROUP_EXTRAS_WIDTH

@@ -98,6 +98,7 @@ class ReportTable(Vertical):
             return
         self.table = table
         had_focus = self.has_focus_within
+        # In a grid, some columns are `attached`: they are drawn inside the cells of the column to their left.
         is_grid = any(column.attached for column in table.columns)
         self._grid.display = is_grid
         self.listing.display = not is_grid
@@ -149,7 +150,7 @@ def _text_column(table: Table, index: int, title: str, texts: Sequence[str]) -> 
     column = table.columns[index]
     full_width = min(max(map(cell_len, [title, *texts])), _MAX_COLUMN_WIDTH)
     min_width = full_width
-    names_the_row = column.group is None
+    names_the_row = column.group is None  # By convention, the columns that label a row have no group.
     if names_the_row and column.wraps:
         min_width = min(full_width, _MIN_NAME_WIDTH)
 
@@ -168,7 +169,7 @@ def _text_column(table: Table, index: int, title: str, texts: Sequence[str]) -> 
 
 
 def _column_rank(table: Table, index: int) -> int:
-    """A column's `ListColumn.rank`: 0 if it must be shown, and higher the sooner it may be left out."""
+    """How readily a column is left out when room is short: 0 if it must be shown, and higher the less it matters."""
     column = table.columns[index]
     # Whatever metric the table compares by, it and its difference matter as much as F1 and ΔF1 would.
     if any(other.title == f"Δ{column.title}" for other in table.columns):

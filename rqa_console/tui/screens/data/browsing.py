@@ -160,7 +160,7 @@ class BrowsingScreen(PanedScreen):
 
     @on(Listing.CursorMoved)
     def _show_current_example(self) -> None:
-        """Show the question under the cursor and its passage, with the chosen augmentation or probe applied."""
+        """Show the question under the cursor and its passage, with the edit that the user chose to preview, if any."""
         row = self.listing.current
         if row is None:
             self._question.show(Text())
@@ -168,7 +168,7 @@ class BrowsingScreen(PanedScreen):
             return
         example = row.example
         question = Text.assemble((one_line(example.question[:MAX_QUESTION_LENGTH]), "bold"), "  ", row.answer_text)
-        if self._previewed_edit == CLEAN:
+        if self._previewed_edit == CLEAN:  # No edit.
             self._passage.show(example.passage, gold_marks(example.spans))
         else:
             question.append(f"\n{self._previewed_edit}: {augmentation.LEGEND}", "dim")
@@ -181,13 +181,14 @@ class BrowsingScreen(PanedScreen):
         if self._previewed_edit == CLEAN:
             return
         text = Text()
+        # `marks` are the edits to the passage, and `question` is set only if the question was edited.
         if not passage.marks and not passage.question:
             text.append("(This edit changes nothing here.) ", "yellow")
         text.append(augmentation.preview(passage, whole=True))
         self._passage.show_text(text)
 
     def action_edits(self) -> None:
-        """Ask which augmentation or probe to preview."""
+        """Ask which edit to preview: none, an augmentation, or a probe (a perturbation that tests robustness)."""
 
         def preview(chosen: list[str]) -> None:
             self._previewed_edit = chosen[0]
@@ -213,6 +214,7 @@ class BrowsingScreen(PanedScreen):
         ask_to_convert(self.app, self._paths, self._reader_message, self._open_written_data)
 
     def action_hold_out(self) -> None:
+        """Ask how to split the data into train, val and test, and open the result."""
         ask_to_split(self.app, self._paths, self._open_written_data)
 
     def _open_written_data(self, paths: list[str]) -> None:
@@ -257,7 +259,8 @@ def _matching_rows(rows: Sequence[_ExampleRow], words: Sequence[str]) -> Sequenc
 
 def _columns(rows: Sequence[_ExampleRow]) -> list[ListColumn[_ExampleRow]]:
     """The list's columns. The width for data set names is measured on a sample of the rows."""
-    sample = rows[:: len(rows) // _ROWS_SAMPLED + 1]
+    stride = len(rows) // _ROWS_SAMPLED + 1
+    sample = rows[::stride]
     dataset_width = max(map(len, ["Data set", *(row.dataset.name for row in sample)]))
     return [
         ListColumn("Question", 24, lambda row, _: row.example.question, preferred_width=36, max_width=70),

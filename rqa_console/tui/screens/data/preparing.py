@@ -16,7 +16,7 @@ _CONVERT_COMMAND = "rqa data convert "
 
 
 def strip_suggested_command(message: str) -> str:
-    """Remove the suggested `rqa data convert` command, and the line that introduces it, from a reader's message."""
+    """Remove the suggested `rqa data convert` command, and the line that introduces it, from a message."""
     before, command, _ = message.partition(f":\n{_CONVERT_COMMAND}")
     if not command:
         return message
@@ -28,7 +28,8 @@ def ask_to_convert(
 ) -> None:
     """Ask which columns hold what, write a converted copy of the data, and pass its path to `on_written`.
 
-    If `reader_message` ends in a suggested command, that command's flags fill the boxes.
+    `reader_message` is the error or advice from reading the data. If it ends in a suggested command, that command's
+    flags fill the boxes.
     """
     workspace = app.lab.workspace
 
