@@ -45,12 +45,15 @@ class StudyRunner:
         self._warning_cache: dict[str, set[str]] = {}
 
     def plan(self, study: Study, catalog: Catalog, abandoned: list[int], stored: StoredPlan | None = None) -> Plan:
-        """Plan the study against the workspace's current runs, ignoring the stopped runs with `abandoned` ids."""
+        """Match the study's runs with those that exist, except the stopped runs with `abandoned` ids."""
         self._scan.refresh()
         return Plan(study, catalog, self._known_runs(study.name, abandoned), stored)
 
     def start(self, study: Study, backend: str | None, on_task: Callable[[str], None]) -> list[int]:
-        """Check the study, store its snapshot and queue its first runs. Returns the ids of the new and resumed runs."""
+        """Check the study, store a snapshot of its definition and inputs, and queue its first runs.
+
+        Returns the ids of the new and resumed runs.
+        """
         workspace = self._workspace
         launch_env = current_environment(workspace, choose_backend(workspace, backend))
         catalog, problems = check_study(workspace, study, on_task)
@@ -91,7 +94,7 @@ class StudyRunner:
                 snapshot = StudySnapshot.read(workspace, name)
                 if snapshot is None:
                     raise InputError("Its stored definition is gone.")
-                if not snapshot.is_signed(workspace):
+                if not snapshot.is_signed(workspace):  # This user did not start it here, so its code must not run.
                     return []
                 with snapshot.using_its_plugins(workspace):
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
@@ -118,7 +121,7 @@ class StudyRunner:
         return [run.id for run in active_runs]
 
     def _pin_plugins(self, study: Study, catalog: Catalog) -> list[Input]:
-        """Pin the plug-ins that the study's runs use, and those whose metrics the dispatcher needs to rank the runs."""
+        """Record the plug-ins that the study's runs use or are ranked by, each with its hash. Files are copied too."""
         needed = []
         for planned_run in Expansion(study, catalog).planned_runs:
             needed.extend(plugins_of(planned_run.spec))
@@ -171,7 +174,7 @@ class StudyRunner:
         """The study's runs to resume, and the ids of the stopped runs to abandon so that new ones replace them."""
         plan = self.plan(study, catalog, [])
         runs = self._scan.runs
-        # A queued run may be stranded, and then needs resuming too.
+        # A run that was queued by another user, or in another workspace, would never start, so it needs resuming too.
         queued = [runs[planned.run or 0] for planned in plan.having("queued")]
         resumable = [run for run in queued if _was_queued_by(run, study.name)]
         abandoned = []
@@ -180,8 +183,8 @@ class StudyRunner:
             if self._can_resume(run, planned.planned_run, catalog):
                 resumable.append(run)
             else:
-                same_fingerprint = plan.run_ids([planned.planned_run.fingerprint])
-                abandoned += [run_id for run_id in same_fingerprint if self._scan.statuses[run_id] in STOPPED]
+                all_attempts = plan.run_ids([planned.planned_run.fingerprint])
+                abandoned += [run_id for run_id in all_attempts if self._scan.statuses[run_id] in STOPPED]
         return resumable, abandoned
 
     def _can_resume(self, run: RunFolder, planned_run: PlannedRun, catalog: Catalog) -> bool:
@@ -197,6 +200,7 @@ class StudyRunner:
         """Build the record of a run that is ready. Where it refers to other planned runs, it gets the real ones."""
         runs = self._scan.runs
         parents = self._find_parents(plan, planned_run)
+        # The winners are the runs whose val scores picked this run's settings or its parent.
         winner_uuids = [runs[run_id].record.uuid for run_id in plan.winners_behind(planned_run)]
         labels = to_jsonable_python(planned_run.labels)
         placement = StudyPlacement(snapshot.name, planned_run.stage, labels, winner_uuids, planned_run.trial)
@@ -253,6 +257,7 @@ def _summarize_progress(plan: Plan, newly_queued: list[int]) -> StudyProgress:
     """The content of a study's progress file, given its plan and the ids of the runs queued since it was planned."""
     existing_runs: set[int] = set()
     for planned in plan.statuses.values():
+        # `result` is the run whose scores count. `run` differs from it if it was repeated to get its weights back.
         existing_runs.update(run_id for run_id in (planned.run, planned.result) if run_id)
     parents_outside_study: set[int] = set()
     for planned_run in plan.statuses:

@@ -133,7 +133,7 @@ def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Pla
         except InputError:
             if stored is None:
                 raise
-    with stored.using_stand_ins():
+    with stored.using_stand_ins():  # Stubs replace the plug-ins' recipes.
         current = _with_current_tables(lab, snapshot, strict)
         return runner.plan(current, snapshot.catalog, snapshot.abandoned, stored)
 
@@ -245,7 +245,8 @@ def _study_backend(lab: "Lab", plan: "Plan", requested: str | None) -> str:
 def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
     """Wait until a started study has no run left to queue or finish. Returns its plan, with each run's final state."""
     name = started_plan(lab, study).study.name
-    take_in(lab, follow(lab, [], studies=[name]))
+    events = follow(lab, [], studies=[name])
+    take_in(lab, events)  # Blocks until the events end.
     return started_plan(lab, study)
 
 
@@ -287,12 +288,14 @@ def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
     lineages = lineages_of(lab)
 
     def read_scores(
-        ids: Sequence[int], decoder: str | None, metric: "Metric", winners: Mapping[int, Sequence[int]]
+        ids: Sequence[int], decoder: str | None, metric: "Metric", selected_by: Mapping[int, Sequence[int]]
     ) -> list["RunScores"]:
+        """Load these runs' scores. `selected_by` has, for each, the runs whose val scores selected it."""
         runs = [lineages.runs.get(run_id) or lab.run(run_id) for run_id in ids]
-        return run_scores(lab, runs, lineages, None, decoder, metric, winners)
+        return run_scores(lab, runs, lineages, None, decoder, metric, selected_by)
 
-    finished_ids = {planned.result for planned in plan.statuses.values()}
+    finished_ids = {status.result for status in plan.statuses.values()}
+    # These are the runs' notices about questions that are in both the train and the val data.
     overlap_notices = lab.index.read(lambda store: queries.notices_with(store, OVERLAP_NOTICE, finished_ids))
     # A metric that is unknown here may come from a plug-in that the study was started with.
     snapshot = _find_snapshot(lab, plan.study.name) if unknown_metrics(plan) else None
@@ -306,9 +309,10 @@ def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
 
 
 def _find_snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
-    """The snapshot of a started study, given its name or its file. Returns None if it has not been started.
+    """What was stored about a study when it started, given its name or its file. None if it has not been started.
 
-    A file is another study if a different file of the same name was started, unless that one is gone and so has moved.
+    A file counts as not started if another file of the same name was. But if that other file is gone, it is taken to
+    have moved here.
     """
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.studies.sources import find_study, name_of

@@ -71,7 +71,7 @@ class Catalog:
         for split, entries in spec.data.items():
             if entries:
                 stored[split] = tuple(self._stored_entries(entries))
-        for name, mark in spec.named_inputs.items():
+        for name, mark in spec.named_inputs.items():  # Fields such as `teacher`, which name a run, a model or a file.
             source = self.input_named(mark, getattr(spec, name))
             if source.kind != "hub":
                 stored[name] = str(source.run or source.name)
@@ -81,7 +81,10 @@ class Catalog:
     # Models and runs
 
     def input_named(self, mark: Reads, typed: str) -> Input:
-        """The input that a field such as `teacher` names with the text `typed`. Unpinned, it counts as a Hub model."""
+        """The run, model or file that a field such as `teacher` names with the text `typed`.
+
+        A name that has not been looked up counts as a Hub model.
+        """
         return self.named.get(self.key([mark.kind, typed]), Input("hub", typed, typed))
 
     def run_named(self, name: str) -> Input:
@@ -105,15 +108,15 @@ class Catalog:
     # Data
 
     def file_hashes(self, entries: Sequence[str]) -> list[str]:
-        """The hashes of the files that typed or stored entries name. An unpinned file gives its name."""
+        """The hashes of the files that some paths or data set names stand for. A file not yet read gives its name."""
         return [file.sha256 or file.name for file in self._files(self._stored_entries(entries))]
 
     def data_profile(self, entries: Sequence[str]) -> DataProfile | None:
-        """The combined profile of the files that typed or stored entries name."""
+        """The combined statistics of the files that some paths or data set names stand for, if all have been read."""
         return self.total_profile(self._files(self._stored_entries(entries)))
 
     def total_profile(self, files: Sequence[DataFile]) -> DataProfile | None:
-        """The combined profile of some files. None if there are none, or if one has not been read."""
+        """The combined statistics of some data files. None if there are none, or if one has not been read."""
         hashes = tuple(dict.fromkeys(file.sha256 for file in files))
         if not hashes or not all(sha256 in self.profiles for sha256 in hashes):
             return None
@@ -122,12 +125,12 @@ class Catalog:
         return DataProfile.total([self.profiles[sha256] for sha256 in hashes])
 
     def question_count(self, entry: str) -> int | None:
-        """The number of questions in one typed data entry, if it has been pinned by itself."""
+        """The number of questions in a file, folder or data set. None unless it was read as a split's only data."""
         stored_entries = self.stored_data.get(self.key([entry]), [])
         return self.questions.get(self.key(stored_entries))
 
     def named_files(self, spec: Spec) -> dict[str, list[DataFile]]:
-        """All the files that each split of a resolved spec names, before `leave_out` removes any."""
+        """All the files that each split names, before `leave_out` removes any. The spec must come from `resolve`."""
         return {split: self._files(entries) for split, entries in spec.data.items() if entries}
 
     def data_of(self, spec: Spec) -> dict[str, list[DataFile]]:
@@ -139,7 +142,7 @@ class Catalog:
         if spec.leave_out:
             for split, files in data.items():
                 is_test = split == "test"
-                # An unpinned entry may be a folder of several data sets, so it stays.
+                # An entry with no hash has not been read, and may be a folder of several data sets, so it stays.
                 data[split] = [file for file in files if not file.sha256 or spec.leaves_out(file.name) == is_test]
         if spec.holdout and "val" in data:
             # Distillation and `mlm` may also train on unlabelled files, which have nothing to score.
@@ -152,10 +155,11 @@ class Catalog:
         return data.get("test") or data.get("val") or []
 
     def _stored_entries(self, entries: Sequence[str]) -> Sequence[str]:
+        """Data paths or names as typed, in the form that holds from any directory. Unknown ones are unchanged."""
         return self.stored_data.get(self.key(entries), entries)
 
     def _files(self, stored_entries: Sequence[str]) -> list[DataFile]:
-        """The pinned files of some entries, or else a placeholder with no hash for each entry."""
+        """The files that some paths or data set names stand for or, until they are read, placeholders with no hash."""
         return self.files.get(self.key(stored_entries)) or [DataFile(entry, entry, "") for entry in stored_entries]
 
     def _may_have_labels(self, file: DataFile) -> bool:
@@ -164,7 +168,7 @@ class Catalog:
     # What follows from the pinned inputs
 
     def workload(self, spec: Spec, first_model: str, parents_encoders: Sequence[int]) -> Workload | None:
-        """The steps and tokens that a run will take. None if its data is not pinned, or does not suit the spec.
+        """The steps and tokens that a run will take. None if its data has not been read, or does not suit the spec.
 
         `first_model` names its base model, and `parents_encoders` has each parent's encoder passes per token.
         """
@@ -219,13 +223,16 @@ class Catalog:
     # Finding the runs of earlier releases
 
     def copy_corrections(self, earlier: "Catalog") -> None:
-        """Give each pinned file the `corrections` that an earlier catalog stored for the same content."""
+        """Give each file the `corrections` that an earlier catalog stored for the same content.
+
+        Those are notes by rqa 0.2 that went into its runs' hashes, so a study needs them to find those runs again.
+        """
         stored = {file.sha256: file.corrections for files in earlier.files.values() for file in files}
         for key, files in self.files.items():
             self.files[key] = [replace(file, corrections=stored.get(file.sha256)) for file in files]
 
     def _was_marked_as_corrected(self, spec: ReaderSpec) -> bool:
-        """Whether rqa 0.2 put `corrected_in` in this spec's fingerprint, by the `corrections` that it stored."""
+        """Whether rqa 0.2 put `corrected_in` in the hash that identifies this spec's run, by its notes on the files."""
         for split, files in self.data_of(spec).items():
             for file in files:
                 if file.corrections and _corrections_apply(file.corrections, spec, split):
@@ -255,7 +262,11 @@ def _hash_identity(identity: Mapping[str, Any]) -> str:
 
 
 def _corrections_apply(corrections: Mapping[str, bool | int], spec: ReaderSpec, split: str) -> bool:
-    """rqa 0.2's rule for whether a file's stored `corrections` mark a spec's fingerprint. It must never change."""
+    """Whether something that rqa 0.2 corrected in reading or scoring a file affects a run of `spec`.
+
+    `corrections` is what that release stored about the file. The answer goes into the hash by which a study finds that
+    release's runs, so this rule must never change.
+    """
     if corrections.get("examples"):
         return True
     if split != "train":

@@ -29,7 +29,7 @@ def complete_spec(
 
     `study_train` is the training data that all the stages of the run's study share, if there is such data.
     """
-    if catalog.has_previous_defaults:
+    if catalog.has_previous_defaults:  # rqa 0.2 started the study, so it keeps that release's fixed defaults.
         return CompletedSpec(parse_spec({"preset": PREVIOUS_DEFAULTS, **fields}, len(parents)), {})
 
     spec = parse_spec(fields, len(parents))

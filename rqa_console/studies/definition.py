@@ -85,17 +85,17 @@ class Stage(_Keys):
 
     @property
     def input_selectors(self) -> dict[str, RunSelector]:
-        """The fields, such as `teacher`, whose value is a selector of the study's own runs."""
-        marks = marks_of(spec_class(self.recipe), Reads)
+        """The fields that name other runs of the study, as in `teacher = { stage = "NAME" }`, with parsed values."""
+        input_fields = marks_of(spec_class(self.recipe), Reads)  # The fields that name a run, a model or a file.
         selectors = {}
         for name, value in self.fields.items():
-            if isinstance(value, dict) and name in marks and "run" in marks[name].kind:
+            if isinstance(value, dict) and name in input_fields and "run" in input_fields[name].kind:
                 selectors[name] = RunSelector.model_validate(value)
         return selectors
 
     @property
     def stage_selectors(self) -> list[RunSelector]:
-        """All the stage's selectors that name another stage, which it therefore depends on."""
+        """The stage's references to other stages, in `from`, `settings` and fields such as `teacher`."""
         selectors = (*self.parents, self.settings, *self.input_selectors.values())
         return [selector for selector in selectors if selector and not selector.run]
 

@@ -47,7 +47,7 @@ def _generate_passage_examples(templates: dict[str, Any], name: str, index: int)
         words = words[middle:] if folder.endswith("val") else words[:middle]
         answer = random.choice([word for word in words if word not in questions_by_answer])
 
-        before, after = random.choice(fact["told"]).split("{}")
+        before, after = random.choice(fact["told"]).split("{}")  # A sentence, with `{}` where the answer goes.
         start = len(passage) + len(before)
         question = random.choice(fact["asked"])
         questions_by_answer[answer] = (question, Span(start, start + len(answer)))

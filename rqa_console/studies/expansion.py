@@ -69,6 +69,7 @@ class Expansion:
             settings_sources = self._resolver.resolve(stage.settings, stage_name, "settings")
         else:
             settings_sources = [SelectedRun()]
+        # Each pair is what a run starts from, and the run whose settings it copies. Either may be empty.
         pairs = [
             (parent, source)
             for parent, source in product(parents, settings_sources)
@@ -79,7 +80,7 @@ class Expansion:
         first_axes = grid_axes(self.study, stage_name, parents[0], settings_sources[0], stage.cases[0])
         self._check_run_count(stage_name, len(pairs) * len(stage.cases), first_axes)
 
-        factories: list[RunFactory] = []
+        factories: list[RunFactory] = []  # Each builds one grid point's run, given the values of any searched fields.
         for (parent, settings_source), case in product(pairs, stage.cases):
             for point in grid_points(self.study, stage_name, parent, settings_source, case):
                 factories.append(partial(self._builder.build, point))
@@ -101,9 +102,9 @@ class Expansion:
         if not parents:
             parents = [SelectedRun()]
         if len(stage.parents) <= 1:
-            # With only one parent, its name tells no runs apart, so it is no label.
+            # With only one parent, its name tells no runs apart, so it is left out of the children's names.
             parents = [replace(parent, existing_name=None) for parent in parents]
-        if spec_class(stage.recipe).joins_parents:
+        if spec_class(stage.recipe).joins_parents:  # The recipe makes one run from several, as an ensemble does.
             return join_parents(parents)
         return parents
 
@@ -118,8 +119,9 @@ class Expansion:
             raise self.study.error(problem, "stages", stage_name)
 
     def _expand_searches(self, stage_name: str, space: Space, factories: Sequence[RunFactory]) -> list[PlannedRun]:
-        """The runs of all the trials of a stage that searches. `factories` has one factory for each grid point.
+        """The runs of all the trials of a stage that searches for hyperparameters.
 
+        `factories` has a function for each point of the stage's grid, which builds its run from a trial's settings.
         Grid points that differ only in seed and fold share a search, so each trial is a seed group. Points that
         differ in anything else get separate searches.
         """

@@ -44,7 +44,7 @@ class StudyForecast:
     @classmethod
     def of(cls, plan: Plan, forecaster: Forecaster, backend: str) -> "StudyForecast":
         """Estimate a plan's unfinished runs on this back end. Of a run that has begun, only what is left counts."""
-        active = forecaster.remaining_by_run()
+        remaining_by_run_id = forecaster.remaining_by_run()
         left: dict[PlannedRun, TimeEstimate | None] = {}
         evaluation_shares: dict[str, list[float]] = {}
         for status in plan.runs:
@@ -55,7 +55,7 @@ class StudyForecast:
             estimate = forecaster.estimate(workload, backend) if workload else None
             if not isinstance(planned.spec, ReaderSpec):  # Scoring a file of predictions takes almost no time.
                 estimate = TimeEstimate(0, 0.0)
-            left[planned] = active.get(status.run or 0) or estimate
+            left[planned] = remaining_by_run_id.get(status.run or 0) or estimate
             if workload and estimate and workload.evaluations > _UNAVOIDABLE_EVALUATIONS:
                 evaluation_shares.setdefault(planned.stage, []).append(estimate.evaluating)
         return cls(left, _slow_evaluation_notes(evaluation_shares))
@@ -98,7 +98,7 @@ def _slow_evaluation_notes(evaluation_shares: Mapping[str, list[float]]) -> list
 def planned_workload(plan: Plan, planned: PlannedRun) -> Workload | None:
     """The steps and tokens that a planned run will take. None if it uses no model, or if its data is missing."""
     catalog = plan.catalog
-    root = planned.root
+    root = planned.root  # Its earliest ancestor in the study, which starts from a model or from an existing run.
     if not isinstance(root.spec, ReaderSpec):
         return None
     model = catalog.model_of(root.spec)
@@ -130,6 +130,7 @@ def timing_runs(plan: Plan) -> list[tuple[str, list[int], dict[str, Any]]]:
         workload = planned_workload(plan, planned)
         if not workload:
             continue
+        # The run's parents may not exist yet, so the short run starts where its earliest ancestor in the study does.
         root = planned.root
         parent_ids = [parent.run for parent in root.existing_parents[:1] if parent.run]
         model_field = {} if parent_ids else {"model": root.spec.model}
@@ -159,7 +160,8 @@ def _training_fields(planned: PlannedRun, workload: Workload, parent_ids: list[i
     }
     # Inputs such as a teacher do not exist yet, so the base model or the existing parent stands in for them.
     stand_in = planned.root.spec.model or str(parent_ids[0])
-    fields |= dict.fromkeys(planned.reads.keys() & fields.keys(), stand_in)
+    fields_naming_planned_runs = planned.reads.keys() & fields.keys()
+    fields |= dict.fromkeys(fields_naming_planned_runs, stand_in)
 
     steps = _TOKENS_TO_TRAIN // max(1, workload.tokens_per_step)
     steps = min(_MAX_STEPS, max(_MIN_STEPS, steps))

@@ -34,9 +34,13 @@ class GridPoint:
 def grid_points(
     study: Study, stage_name: str, parent: SelectedRun, settings_source: SelectedRun, case: Mapping[str, Any]
 ) -> list[GridPoint]:
-    """Every combination of field values that a stage has for one parent, one source of settings and one case."""
+    """Every combination of field values that a stage has for one parent.
+
+    `settings_source` is the run whose settings the stage copies, and `case` is one item of the stage's `cases`.
+    """
     axes = grid_axes(study, stage_name, parent, settings_source, case)
     swept_fields = [name for name, values in axes.items() if len(values) > 1]
+    # A run's name has only a path's last part, which is not enough for `a/bert` beside `b/bert`.
     ambiguous_names = frozenset(part for name in swept_fields for part in shared_last_parts(axes[name]))
     points = []
     for values in product(*axes.values()):
@@ -48,15 +52,16 @@ def grid_points(
 def grid_axes(
     study: Study, stage_name: str, parent: SelectedRun, settings_source: SelectedRun, case: Mapping[str, Any]
 ) -> Axes:
-    """The values that each field takes in a stage, for one parent, one source of settings and one case.
+    """The values that each field takes in a stage, for one parent and one item of the stage's `cases`.
 
-    From weakest to strongest, values come from `[defaults]`, the stage, its case, the command line, and the copied
-    settings. Those never include a field that the stage sets, and already reflect the command line.
+    From weakest to strongest, values come from `[defaults]`, the stage, `case`, the command line, and the settings
+    copied from the run `settings_source`. Those never include a field that the stage sets, and already reflect the
+    command line.
     """
     stage = study.definition.stages[stage_name]
     spec_type = spec_class(stage.recipe)
     usable_fields = set(spec_type.model_fields) - spec_type.unused_fields
-    if parent.starts:
+    if parent.starts:  # A run with a parent starts from that run's weights, and not from a base model.
         usable_fields.discard("model")
 
     axes: dict[str, Sequence[Any]] = dict(as_axes(stage.fields))
@@ -89,7 +94,8 @@ def _study_wide_axes(study: Study, stage_axes: Axes, parent: SelectedRun) -> dic
     if parent.planned:
         # A study-wide list, such as the seeds, is swept only once: a child keeps its parent's value.
         parent_fields = parent.planned.fields
-        for name in axes.keys() & parent.labels.keys():
+        varied_among_parents = axes.keys() & parent.labels.keys()
+        for name in varied_among_parents:
             if name in parent_fields and parent_fields[name] in axes[name]:
                 axes[name] = [parent_fields[name]]
     return axes

@@ -59,7 +59,7 @@ def check_unseen(spec: Spec, catalog: Catalog, influences: Iterable[tuple[str, D
 
 
 def learned_from(fields: Mapping[str, object], data: Data, was_ranked: bool = False) -> Data:
-    """The part of a run's `data` that shaped it: train, and val if that picked its checkpoint or ranked it."""
+    """The splits that shaped a run: train, and val if that picked its checkpoint or ranked it against other runs."""
     val_was_used = was_ranked or fields.get("keep") == "best"
     splits = ("train", "val") if val_was_used else ("train",)
     return {split: data[split] for split in splits if split in data}
@@ -68,7 +68,7 @@ def learned_from(fields: Mapping[str, object], data: Data, was_ranked: bool = Fa
 def influences_on(run: PlannedRun, catalog: Catalog) -> Iterator[tuple[str, Data]]:
     """For `check_unseen`, the stage and the data of every planned run that affects `run`'s weights or settings.
 
-    Those are its ancestors, all the candidates of the best-of selections that it depends on, and their ancestors.
+    Those are its ancestors, all the runs that were ranked to pick its settings or parents, and their ancestors.
     """
     candidates = {candidate for best_of in run.best_ofs for candidate in best_of.runs}
     influences = candidates.union(run.ancestors)

@@ -38,12 +38,15 @@ class _GoldLabels(NamedTuple):
 
 
 def find_outdated_fingerprints(workspace: Workspace, catalog: Catalog, on_task: Callable[[str], None]) -> set[str]:
-    """The fingerprints of the finished runs on the catalog's files whose gold answers or scores would differ today."""
-    pinned_files = {file.sha256: file for files in catalog.files.values() for file in files}
+    """Find the finished runs on the catalog's files whose gold answers or scores would differ in this release.
+
+    Returns their fingerprints, which are the hashes by which a study would otherwise find and reuse them.
+    """
+    files_by_hash = {file.sha256: file for files in catalog.files.values() for file in files}
 
     @cache
     def current_labels(sha256: str) -> _GoldLabels:
-        file = pinned_files[sha256]
+        file = files_by_hash[sha256]
         try:
             dataset = read_cached(workspace.root / file.path, file.name, workspace.cache)
         except InputError:  # The study reads only this file's passages, and its questions are now refused.
@@ -57,7 +60,7 @@ def find_outdated_fingerprints(workspace: Workspace, catalog: Catalog, on_task: 
         if run.record.reader_version == READER_VERSION:
             continue
         hashes = {file.sha256 for files in run.record.data.values() for file in files}
-        if not hashes <= pinned_files.keys():  # The study has no run on this data.
+        if not hashes <= files_by_hash.keys():  # The study has no run on this data.
             continue
         on_task("checking the runs of an earlier release")
         if _is_outdated(run, current_labels):
@@ -103,7 +106,8 @@ def _stored_labels(events: Sequence[Answered]) -> _GoldLabels:
     labels = _GoldLabels(set(), set())
     for event in events:
         for question in event.questions:
-            if question.get("original"):  # A probe changed the question, so only its original's hash can be compared.
+            # A robustness probe edits the question or its passage, so only the original's hash can be compared.
+            if question.get("original"):
                 _, key = question["original"]
             else:
                 _, key = content_keys(event.passage, question["question"], question["answers"])

@@ -27,7 +27,7 @@ def line(status: PlannedRunStatus, estimate: TimeEstimate | None) -> Text:
     """One run's line in the tree: its name, its state, and its estimated steps and time."""
     planned = status.planned_run
     state: str = status.state
-    if planned.undecided and state == "waiting":
+    if planned.undecided and state == "waiting":  # Its settings or parents depend on which other run scores best.
         is_later_trial = (planned.trial or 0) > 1
         state += " for earlier trials" if is_later_trial else " for a winner"
     if status.run:
@@ -69,7 +69,7 @@ def branches(plan: Plan) -> list[Branch]:
     """The rows of the plan's tree, with each run after its first parent."""
     # Runs are known by their indices in `plan.runs`. The children of None are the roots.
     children: dict[int | None, list[int]] = defaultdict(list)
-    index_by_fingerprint: dict[str, int] = {}
+    index_by_fingerprint: dict[str, int] = {}  # Equal runs have the same fingerprint, and share a row.
     for index, status in enumerate(plan.runs):
         planned = status.planned_run
         parent_index = index_by_fingerprint.get(planned.parents[0].fingerprint) if planned.parents else None
@@ -113,6 +113,7 @@ def _run_as_dict(status: PlannedRunStatus, forecast: StudyForecast) -> dict[str,
         "parents": [parent.name for parent in planned.parents],
         "status": status.state,
         "id": status.run,
+        # An undecided run's settings await other runs' scores.
         "spec": None if planned.undecided else planned.spec.model_dump(mode="json"),
         **as_json_keys(forecast.left.get(planned)),
     }

@@ -109,7 +109,7 @@ def _check_search(study: Study, stage_name: str, recipe_fields: Sequence[str]) -
 
 
 def _check_stage_selectors(study: Study, stage_name: str) -> None:
-    """Check the selectors in a stage's `from`, its `settings`, and fields such as `teacher`."""
+    """Check a stage's selectors, which name other runs: its `from`, its `settings`, and fields such as `teacher`."""
     stages = study.definition.stages
     stage = stages[stage_name]
     place = ("stages", stage_name)
@@ -120,7 +120,8 @@ def _check_stage_selectors(study: Study, stage_name: str) -> None:
     for key, selector in selectors:
         if not selector.run:
             continue
-        if key != "from" or selector.model_fields_set != {"run"}:
+        has_other_keys = selector.model_fields_set != {"run"}
+        if key != "from" or has_other_keys:
             problem = 'An existing run can only be a parent, and takes no other key: from = { run = "NAME" }.'
             raise study.error(problem, *place, "run")
         if selector.run in stages:
@@ -191,11 +192,18 @@ def _check_table(study: Study, index: int) -> None:
     figure = table.figure
     if figure:
         _require_stages(study, figure.levels, *place, "figure")
-        special_x = table.columns or MINUTES
-        if figure.x and figure.x != special_x:
+        non_field_x = table.columns or MINUTES  # The one value of `x` that need not name a field.
+        if figure.x and figure.x != non_field_x:
             _require_fields(study, [figure.x], *place, "figure")
-        if not table.columns and (figure.kind == "heat" or not figure.x):
-            raise study.error('A figure needs x = "FIELD", or the table needs columns = "dataset".', *place, "figure")
+        if not table.columns and figure.kind == "heat":
+            problem = 'A heat map needs a column for each data set. Add columns = "dataset" to the table.'
+            raise study.error(problem, *place, "figure")
+        if not table.columns and not figure.x:
+            problem = (
+                'The figure does not say what to plot the scores against. Name a field, as in figure = { x = "lr" }. '
+                'To plot them by data set, add columns = "dataset" to the table.'
+            )
+            raise study.error(problem, *place, "figure")
 
     for key in ("published", "also_course", "cost"):
         if table.columns and key in table.model_fields_set:

@@ -71,7 +71,10 @@ class PlannedRun:
 
     @property
     def undecided(self) -> bool:
-        """Whether the run waits for a winner. Until then, its spec and fingerprint assume the first candidate wins."""
+        """Whether the run's settings or parents come from the best of some runs that have not all finished.
+
+        Until they have, its spec and fingerprint assume that the first candidate is the best.
+        """
         return any(best_of.winner is None for best_of in self.best_ofs)
 
     @property
@@ -87,6 +90,7 @@ class PlannedRun:
         """
 
         def converted_starts(run: PlannedRun) -> list[T]:
+            """The run's parents or, if it has none, its base model."""
             if run.starts:
                 return [convert_parent(start) for start in run.starts]
             return [convert_base_model(run)]
@@ -98,9 +102,14 @@ class PlannedRun:
     @cached_property
     def dependencies(self) -> list["PlannedRun"]:
         """The planned runs whose weights this run loads, and which must therefore finish first."""
-        # The spec knows which of its ancestors it loads. Each is given to it as a list of no or one planned run.
-        lineage = self.lineage(lambda start: [start] if isinstance(start, PlannedRun) else [], lambda run: [])
-        inputs_by_role = self.spec.inputs(lineage, lambda mark, typed: None)
+        # The spec picks the ones that it loads from the run's parents, grandparents and base model. Each is given to
+        # it as a list: `[run]` for a planned run, and `[]` for a model or an existing run, which need no waiting for.
+        ancestry = self.lineage(
+            convert_parent=lambda start: [start] if isinstance(start, PlannedRun) else [],
+            convert_base_model=lambda run: [],
+        )
+        # Runs that fields such as `teacher` name are skipped here, since `self.reads` has them.
+        inputs_by_role = self.spec.inputs(ancestry, lambda mark, typed: None)
         dependencies = []
         for sources in inputs_by_role.values():
             for runs in sources:
@@ -108,7 +117,7 @@ class PlannedRun:
         return [*dependencies, *self.reads.values()]
 
     def value(self, name: str) -> Any:
-        """The value that `where`, `per` and `by` see for a field, a label or `stage`.
+        """The run's value for a name in a study file's `where`, `per` or `by`, such as `lr`, `parent.lr` or `stage`.
 
         A field that has no effect gives None. A name that this run lacks is looked up in its first parent.
         """
@@ -116,7 +125,7 @@ class PlannedRun:
             return self.stage
         if name in self.labels:
             return self.labels[name]
-        if name in self.reads:
+        if name in self.reads:  # A field such as `teacher`, which names another planned run.
             return self.reads[name].stage
         if name in type(self.spec).model_fields:
             return getattr(self.spec, name) if self.spec.uses(name) else None
@@ -170,7 +179,7 @@ class RunOutcome(NamedTuple):
     """How a run ended, as far as ranking needs to know."""
 
     score: Callable[[str], float] | None
-    """Gives the pooled validation score for a metric's name. None if the run failed by diverging."""
+    """Gives the score on all the val data for a metric's name. None if the run failed by diverging."""
     warnings: Callable[[], Collection[str]] = frozenset
     """Gives the kinds of the run's warnings. It is a function because it reads the whole journal."""
 
@@ -192,7 +201,10 @@ class RankingScore(NamedTuple):
 
     @property
     def as_number(self) -> float:
-        """Health and score as one number, for a search's sampler. A collapsed run falls below any healthy one."""
+        """The score as one number for a search's sampler, with a penalty that puts broken runs below healthy ones.
+
+        `health` is 0 for healthy runs, -1 for collapsed ones and -inf for diverged ones.
+        """
         return self.score + _PENALTY_FOR_COLLAPSING * self.health
 
 
@@ -230,7 +242,10 @@ class BestOf:
         return [run for group in self.candidates for run in group]
 
     def _score(self, group: SeedGroup) -> RankingScore | None:
-        """A candidate's ranking score, or None until all its runs have finished."""
+        """The mean health and val score of a candidate's runs, one for each seed and fold. None until all have ended.
+
+        Health is 0, or is negative for a run whose warnings say that its training broke down.
+        """
         healths = []
         scores = []
         for run in group:
@@ -263,7 +278,7 @@ def _default_ranking_metric(run: PlannedRun) -> str:
 def best_ofs_per(
     runs: Iterable[PlannedRun], per: Sequence[str], outcomes: RunOutcomes, metric: str | None = None
 ) -> list[BestOf]:
-    """Split the runs by their values of the fields in `per`, and make a best-of selection among each part."""
+    """Split the runs by their values of the fields in `per`, and rank each part by its val scores to find its best."""
     parts: dict[str, list[PlannedRun]] = {}
     for run in runs:
         key = repr([run.value(name) for name in per])

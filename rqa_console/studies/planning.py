@@ -30,7 +30,7 @@ class Known(NamedTuple):
     status: Status
     has_weights: bool = False
     score: Callable[[str], float] = lambda metric: 0.0
-    """Gives the pooled validation score for a metric's name, once the run is done."""
+    """Gives the score on all the val data for a metric's name, once the run is done."""
     warnings: Callable[[], Collection[str]] = frozenset
     """Gives the kinds of the run's warnings."""
     diverged: bool = False
@@ -100,11 +100,12 @@ class Plan:
         return bool(self.having("ready", *ACTIVE))
 
     def run_ids(self, fingerprints: Iterable[str]) -> set[int]:
-        """The ids of all existing runs that have one of these fingerprints."""
+        """The ids of all existing runs that have one of these fingerprints (hashes of a run's settings and inputs)."""
         return {run.id for fingerprint in fingerprints for run in self._existing_runs(fingerprint)}
 
     def winners_behind(self, planned: PlannedRun) -> list[int]:
         """The ids of the runs whose validation scores picked a planned run's settings or its parent."""
+        # A winner has a run for each seed and fold, and the first stands for them all.
         winners = [best_of.winner[0] for best_of in planned.best_ofs if best_of.winner]
         run_ids = [self.statuses[winner].result for winner in winners]
         return sorted(run_id for run_id in run_ids if run_id)
@@ -112,7 +113,8 @@ class Plan:
     def weights_to_keep(self) -> set[str]:
         """The fingerprints of the runs whose weights stay on disk.
 
-        With `keep_weights = "needed"`, those are the runs that others load, and those that have won or may still win.
+        With `keep_weights = "needed"`, those are the runs that others load, and those that have, or may still get, the
+        best val score among the runs that they are ranked with.
         """
         if self.study.definition.keep_weights == "all":
             return {planned.fingerprint for planned in self.statuses}
@@ -126,35 +128,41 @@ class Plan:
 
     def weights_to_drop(self) -> set[str]:
         """The fingerprints of the study's runs whose weights can be deleted."""
+        # An undecided run's settings await other runs' scores, so its fingerprint is only a placeholder.
         decided = {planned.fingerprint for planned in self.statuses if not planned.undecided}
         return decided - self.weights_to_keep()
 
     def bytes_needed(self) -> int | None:
-        """An upper estimate of the disk space for the rest of the study, with one run at a time.
+        """An upper estimate of the disk space for the rest of the study. None if its models' size is not known.
 
-        None if the size of its models is not known.
+        It counts the weights that unfinished runs will leave on disk, and the files of one run while it trains.
         """
         unfinished = {status.planned_run for status in self.runs if status.state not in FINISHED}
         if not unfinished:
             return 0
         if not self.catalog.model_bytes:
             return None
-        saved_models = len(unfinished)
-        if self.study.definition.keep_weights != "all":
-            saved_models = min(saved_models, self._count_parents_and_winners(unfinished))
-        return (saved_models + _MODEL_COPIES_WHILE_TRAINING) * max(self.catalog.model_bytes.values())
+        kept_models = len(unfinished)
+        if self.study.definition.keep_weights != "all":  # Weights that are no longer needed get deleted.
+            kept_models = min(kept_models, self._estimate_models_kept(unfinished))
+        largest_model_bytes = max(self.catalog.model_bytes.values())
+        return (kept_models + _MODEL_COPIES_WHILE_TRAINING) * largest_model_bytes
 
-    def _count_parents_and_winners(self, unfinished: set[PlannedRun]) -> int:
-        """How many `unfinished` runs will keep their weights, as a parent or teacher or as the winner of a best-of."""
-        parents: set[PlannedRun] = set()
+    def _estimate_models_kept(self, unfinished: set[PlannedRun]) -> int:
+        """Estimate how many more runs' weights will stay on disk, in a study that deletes those it does not need.
+
+        A run keeps its weights if another run builds on it, or if it scores best among the runs that it is ranked with.
+        """
+        built_on: set[PlannedRun] = set()
         for planned in self.statuses:
-            parents.update(planned.parents, planned.reads.values())
-        parents &= unfinished
+            built_on.update(planned.parents, planned.reads.values())  # `reads` has runs such as its teacher.
+        built_on &= unfinished
 
-        count = len(parents)
+        count = len(built_on)
         for best_of in self._best_ofs:
+            # A candidate has a run for each seed and fold. Until the best is known, the first stands in for it.
             first_candidate = best_of.candidates[0]
-            if best_of.winner is None and first_candidate[0] not in parents:
+            if best_of.winner is None and first_candidate[0] not in built_on:
                 count += len(first_candidate)
         return count
 
@@ -174,7 +182,10 @@ class Plan:
         return outcomes
 
     def _best_ofs_that_keep_weights(self) -> list[BestOf]:
-        """The selections whose winners keep their weights: each `best`, each search and perhaps each whole stage."""
+        """The rankings whose best runs keep their weights.
+
+        They rank the runs of the stages' `best` selectors, of searches and, with `keep_weights = "needed"`, of stages.
+        """
         best_ofs = list(self.layout.selections)
         if self.study.definition.keep_weights == "needed":
             best_ofs += [BestOf(seed_groups(runs), self.outcomes) for runs in self.stages.values()]
@@ -187,14 +198,14 @@ class Plan:
         needed: set[str] = set()
         # Children come first, since a parent that must be rerun for its weights needs its own parents' in turn.
         for planned in reversed(planned_runs):
-            if planned.undecided:
+            if planned.undecided:  # Its settings or parents await other runs' scores.
                 continue
             if not self._first_done_run(planned, with_weights=planned.fingerprint in needed):
                 needed.update(dependency.fingerprint for dependency in planned.dependencies)
         return needed
 
     def _first_done_run(self, planned: PlannedRun, with_weights: bool) -> Known | None:
-        """The oldest done run that matches a decided planned run and, if `with_weights`, still has its weights."""
+        """The oldest done run that is what `planned` asks for and, if `with_weights`, still has its weights."""
         for run in self._existing_runs(planned.fingerprint):
             if run.status == "done" and (run.has_weights or not with_weights):
                 return run
@@ -202,19 +213,21 @@ class Plan:
 
     def _find_status(self, planned: PlannedRun) -> PlannedRunStatus:
         """A planned run's status, from the existing runs that match it and from the statuses of its dependencies."""
-        if planned.undecided:
+        if planned.undecided:  # Its settings or parents await other runs' scores, so no existing run can match it.
             is_blocked = any(map(self._is_blocked, planned.best_ofs)) or any(map(self._has_stopped, planned.parents))
             return PlannedRunStatus(planned, "blocked" if is_blocked else "waiting")
 
         first_done = self._first_done_run(planned, with_weights=False)
-        result = first_done.id if first_done else None
-        usable = self._first_done_run(planned, with_weights=planned.fingerprint in self._fingerprints_needing_weights)
+        result = first_done.id if first_done else None  # Its scores count, even if it must be rerun for its weights.
+        needs_weights = planned.fingerprint in self._fingerprints_needing_weights
+        usable = self._first_done_run(planned, with_weights=needs_weights)
         if usable:
             return PlannedRunStatus(planned, "done", usable.id, result)
 
         attempts = [run for run in self._existing_runs(planned.fingerprint) if run.status != "done"]
         if attempts:
             latest = max(attempts, key=lambda run: (run.status in ACTIVE, run.id))  # An active run counts first.
+            # For a search's trial, diverging is a result, and not a failure to retry.
             state: State = "diverged" if planned.trial and latest.diverged else latest.status
             return PlannedRunStatus(planned, state, latest.id, result)
 
@@ -243,7 +256,8 @@ class Plan:
         for planned, status in self.statuses.items():
             if planned.is_duplicate:
                 continue
-            # An undecided run's fingerprint is a placeholder, so it matches only a run that awaits the same winners.
+            # Equal runs have equal fingerprints. But an undecided run's settings await the best of some other runs, so
+            # its fingerprint is a placeholder, and it equals only a run that awaits the same selections.
             awaited = planned.best_ofs if planned.undecided else None
             distinct.setdefault((planned.fingerprint, awaited), status)
         return list(distinct.values())

@@ -50,7 +50,7 @@ class PlannedRunBuilder:
 
     def build(self, point: GridPoint, searched: Mapping[str, Any]) -> PlannedRun:
         """The planned run at a grid point. `searched` has a trial's values, and is empty outside a search."""
-        starts = point.parent.starts
+        starts = point.parent.starts  # All its parents: other planned runs, or runs that existed before the study.
         parents = [start for start in starts if isinstance(start, PlannedRun)]
         fields = {**point.fields, **searched}
         spec, fingerprint, resolved = self._complete(point.stage_name, fields, starts)
@@ -63,6 +63,7 @@ class PlannedRunBuilder:
 
         labels, chosen_labels = self._labels(point, spec, searched)
         inputs = self._select_inputs(point.stage_name, fields, spec)
+        # The run must wait for every ranking that picks its parent, its settings or an input such as its teacher.
         best_ofs = point.parent.best_ofs | point.settings_source.best_ofs
         for selected in inputs.values():
             best_ofs |= selected.best_ofs
@@ -91,7 +92,10 @@ class PlannedRunBuilder:
     def _labels(
         self, point: GridPoint, spec: Spec, searched_fields: Iterable[str]
     ) -> tuple[dict[str, Any], frozenset[str]]:
-        """A run's labels, with its parent's first, and the names of those that a best-of selection decides."""
+        """A run's labels: the values that tell it from the other runs of its stage, with its parent's first.
+
+        Also returns the names of the labels whose values an earlier ranking of runs, or an earlier search, picked.
+        """
         parent = point.parent
         source = point.settings_source
         parent_labels = parent.labels
@@ -117,12 +121,13 @@ class PlannedRunBuilder:
         return labels, frozenset(chosen_labels)
 
     def _is_duplicate_whoever_wins(self, run: PlannedRun, settings_source: SelectedRun) -> bool:
-        """Whether a run that waits for the winning settings will equal an earlier stage's run, whichever win.
+        """Whether a run that copies the best candidate's settings will equal an earlier stage's run, whichever is best.
 
         Knowing this early keeps the study's number of runs from shrinking once the winner is known.
         """
         if not settings_source.best_of or not run.undecided:
             return False
+        # A candidate's runs differ only in seed and fold, which are not copied, so its first run will do.
         candidates = [group[0] for group in settings_source.best_of.candidates]
         if any(other.undecided for other in (*run.parents, *candidates)):
             return False
@@ -135,18 +140,22 @@ class PlannedRunBuilder:
     def _complete(
         self, stage_name: str, fields: Mapping[str, Any], starts: Sequence[PlannedRun | Input]
     ) -> _FingerprintedSpec:
-        """The complete spec and the fingerprint of the run that has these fields and starts from these parents."""
+        """Fill in the spec of the run that has these fields and the parents `starts`, and compute its fingerprint.
+
+        A fingerprint is a hash of everything that decides the run's result, by which an equal run can be reused.
+        """
         parents = starts or self._outside_parents
         given = {**fields, "recipe": self._study.definition.stages[stage_name].recipe}
 
-        # Which teacher a selector gives depends on the run's seed and fold, so a draft spec is parsed without it.
+        # Which run `teacher = { stage = "NAME" }` means depends on this run's seed and fold, so a draft spec is parsed
+        # with placeholders for such fields.
         placeholders = dict.fromkeys(self._input_selectors(stage_name, fields), UNDECIDED)
         with self._errors_with_line(stage_name, fields):
             draft = parse_spec(given | placeholders, len(parents))
         selected_inputs = self._select_inputs(stage_name, fields, draft)
         inputs = {name: selected.planned for name, selected in selected_inputs.items() if selected.planned}
-        # The catalog identifies an unpinned run by its name. With the fingerprint as that name, the result is the
-        # same as it will be once the run exists.
+        # The catalog identifies an input that it does not know by its name, and an existing run by its fingerprint. So
+        # with the fingerprint as the name, the result is the same as it will be once that run exists.
         given |= {name: run.fingerprint for name, run in inputs.items()}
 
         teacher_settings = None
@@ -167,7 +176,7 @@ class PlannedRunBuilder:
         return _FingerprintedSpec(spec, self._catalog.fingerprint(spec, parent_fingerprints), resolved)
 
     def _select_inputs(self, stage_name: str, fields: Mapping[str, Any], spec: Spec) -> dict[str, SelectedRun]:
-        """For each field that holds a selector, such as `teacher`, the one selected run that suits `spec`."""
+        """For each field such as `teacher = { stage = "NAME" }`, that stage's one run with `spec`'s seed and fold."""
         inputs = {}
         for name, selector in self._input_selectors(stage_name, fields).items():
             cache_key = (stage_name, repr(selector))
@@ -184,7 +193,10 @@ class PlannedRunBuilder:
         return inputs
 
     def _input_selectors(self, stage_name: str, fields: Mapping[str, Any]) -> dict[str, RunSelector]:
-        """The `fields` that hold a selector: the stage's own, or an earlier stage's that came with copied settings."""
+        """The `fields` that name other runs of the study, as `teacher = { stage = "NAME" }` does, with parsed values.
+
+        Earlier stages are searched too, since such a field may have been copied with an earlier stage's settings.
+        """
         if not any(type(value) is dict for value in fields.values()):
             return {}
         selectors = {}

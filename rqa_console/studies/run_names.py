@@ -38,10 +38,10 @@ def _format_label(field: str, value: Any, ambiguous_names: Collection[str]) -> s
     """One field's part of a run's name, such as `rd`, `alpha0.3`, `clean=true` or `lr?`."""
     if isinstance(value, tuple):
         return "+".join(_format_label(field, item, ambiguous_names) for item in value)
-    if value == UNDECIDED:
+    if value == UNDECIDED:  # The value depends on which of some unfinished runs scores best.
         return f"{field}{UNDECIDED}"
     if isinstance(value, str):
-        if _last_part(value) in ambiguous_names:
+        if _last_part(value) in ambiguous_names:  # Another run's path ends the same way.
             path_parts = value.strip("/").split("/")
             return "_".join(path_parts[-_PARTS_OF_AN_AMBIGUOUS_PATH:])
         return _last_part(value)

@@ -53,6 +53,7 @@ class Sampler:
 
     def results_needed(self, trial: int) -> int:
         """How many earlier trials must finish before `trial` can be drawn. Trials count from 0."""
+        # The first trials are spread over the space in advance (a Latin hypercube), so they need no results.
         trials_since_hypercube = trial - len(self._first_trials)
         if trials_since_hypercube < 0 or self._keys.sampler != "tpe":
             return 0
@@ -64,14 +65,14 @@ class Sampler:
         """Offer settings for the next trial until `accept` calls one new. Returns False if there are none left."""
         trial = len(self._optuna_numbers)
         if trial < len(self._first_trials):
-            preset = [self._first_trials[trial]]
+            fixed_in_advance = [self._first_trials[trial]]
         else:
-            preset = []
+            fixed_in_advance = []
             for _ in range(_TRIES_BY_OPTUNA):
                 if self._offer_proposal(accept):
                     return True
 
-        for settings in chain(preset, self._spare_settings):
+        for settings in chain(fixed_in_advance, self._spare_settings):  # The spare settings are random.
             if accept(settings) == "new":
                 # Optuna did not propose these settings, so it is made to, in order to learn from their result.
                 self._study.enqueue_trial(self._as_params(settings))

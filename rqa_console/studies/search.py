@@ -97,7 +97,8 @@ def parse_dimension(spec_type: type[Spec], field: str, typed: Any) -> Range | Ca
 
     Raises a ValueError if that is malformed, or if the field cannot be searched.
     """
-    if field in _UNSEARCHABLE_FIELDS or field in marks_of(spec_type, Reads):
+    names_an_input = field in marks_of(spec_type, Reads)  # Such as `teacher`.
+    if field in _UNSEARCHABLE_FIELDS or names_an_input:
         raise ValueError(f"{field} cannot be searched. List its values in the stage, and each gets its own search.")
     if isinstance(typed, dict) and len(typed) == 1:
         form, values = next(iter(typed.items()))
@@ -156,7 +157,10 @@ def latin_hypercube(keys: SearchKeys, space: Space) -> list[TrialSettings]:
 
 
 def starting_points(keys: SearchKeys, space: Space) -> list[TrialSettings]:
-    """The first trials' settings, then the very first with each extreme value. A search needs one to be valid."""
+    """Settings of which at least one must be valid for a search to start.
+
+    They are the first trials', and then the very first trial's with one field moved to a range's end or to a choice.
+    """
     first_trials = latin_hypercube(keys, space)
     return first_trials + [first_trials[0] | extreme for extreme in extremes(space)]
 

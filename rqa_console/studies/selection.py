@@ -54,7 +54,10 @@ class SelectedRun:
 
     @property
     def labels(self) -> dict[str, Any]:
-        """The labels that a child inherits. Values that depend on a winner that is not known yet are `UNDECIDED`."""
+        """The values that tell this run from the others of its stage, which its child inherits for its own name.
+
+        If this is to be the best of some runs that have not all finished, the values that may change are `UNDECIDED`.
+        """
         labels: dict[str, Any] = {}
         if self.planned:
             labels = dict(self.planned.labels)
@@ -73,9 +76,9 @@ class SelectedRun:
 
     @property
     def chosen_labels(self) -> set[str]:
-        """The names of the labels whose values this selection, or an earlier one, decides."""
+        """The names of the fields that set this run apart, and whose values a ranking of runs or a search picked."""
         names: set[str] = set()
-        if self.best_of:
+        if self.best_of:  # The ranking picks neither the seed and fold, nor the `per` fields that its candidates share.
             names |= self.labels.keys() - {*self.per, *REPEATS}
         if self.planned:
             names |= self.planned.chosen_labels
@@ -83,7 +86,7 @@ class SelectedRun:
 
     @property
     def best_ofs(self) -> frozenset[BestOf]:
-        """Every best-of selection that a child of this run and its co-parents depends on."""
+        """Every ranking of runs whose result a child needs: those behind this run, and behind its other parents."""
         best_ofs: set[BestOf] = set()
         if self.planned:
             best_ofs |= self.planned.best_ofs
@@ -151,9 +154,9 @@ def _split_groups(
     groups: list[list[SelectedRun]], all_parents: Sequence[SelectedRun], key: Callable[[SelectedRun], Any]
 ) -> list[list[SelectedRun]]:
     """Split each group by the values that `key` has among `all_parents`. A parent with no value joins every part."""
-    values = dict.fromkeys(filter(None, map(key, all_parents))) or [None]
+    distinct_values = list(dict.fromkeys(key(parent) for parent in all_parents if key(parent)))
     parts = []
     for group in groups:
-        for value in values:
+        for value in distinct_values or [None]:
             parts.append([parent for parent in group if key(parent) in (value, None)])
     return parts

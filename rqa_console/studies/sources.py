@@ -96,6 +96,7 @@ def write_search(workspace: Path, run: Run, space: str, trials: str, patience: s
 
 def _stage_fields(run: Run, patience: str) -> dict[str, Any]:
     """The fields of a stage that repeats `run`, in all its folds, and with `patience` if that is not empty."""
+    # TOML has no null, so a field that is switched off is written as "none".
     fields = {name: "none" if value is None else value for name, value in fields_to_repeat(run).items()}
     fields["model"] = typed_fields(run).get("model")
     if patience:

@@ -72,7 +72,7 @@ class StoredPlan:
 
     @classmethod
     def of(cls, layout: Layout) -> Self:
-        """Convert a layout to plain data."""
+        """Convert a study's planned runs, and the rankings among them, to plain data in which indices replace links."""
         planned_runs = layout.planned_runs
         run_indices = {run: index for index, run in enumerate(planned_runs)}
         best_of_indices: dict[BestOf, int] = {}
@@ -106,13 +106,13 @@ class StoredPlan:
             partial.write_bytes(gzip.compress(content, compresslevel=1))
 
     def using_stand_ins(self) -> AbstractContextManager[None]:
-        """A context in which the stored outlines of recipes replace all plug-ins, so that no plug-in's code runs."""
+        """A context in which no plug-in's code runs. Plug-ins' recipes become stubs with only the stored fields."""
         tables: dict[str, dict[str, Any]] = {table: {} for table in TABLES}
         tables["RECIPES"] = {name: Recipe(outline.stand_in()) for name, outline in self.recipes.items()}
         return using_plugins([Plugin("the study's stored plan", "", tables)])
 
     def layout(self, outcomes: RunOutcomes) -> Layout:
-        """Rebuild the stored layout. Call this within `using_stand_ins`.
+        """Rebuild the stored planned runs (`cells`) and their rankings (`contests`). Call it within `using_stand_ins`.
 
         The outcomes of runs that ended after the plan was stored are ignored, since no planned run reflects them.
         """
@@ -146,6 +146,7 @@ def plan_path(workspace: Workspace, study: str) -> Path:
 
 
 def _store_run(run: PlannedRun, run_indices: Mapping[PlannedRun, int], best_of_indices: list[int]) -> _StoredPlannedRun:
+    """A planned run as plain data, with indices in place of the other runs and the rankings that it refers to."""
     return _StoredPlannedRun(
         stage=run.stage,
         fields=to_jsonable_python(run.fields),
@@ -192,6 +193,7 @@ def _restore_run(
 
 def _ranking_scores(layout: Layout, best_ofs: Iterable[BestOf]) -> dict[str, dict[str, float]]:
     """For the fingerprint of each run that has ended, its score by the metric of each selection that it is in."""
+    # An undecided run's settings await other runs' scores, so its fingerprint is only a placeholder.
     decided = {run.fingerprint for run in layout.planned_runs if not run.undecided}
     ended = decided & layout.outcomes.keys()
     scores: dict[str, dict[str, float]] = {fingerprint: {} for fingerprint in ended}

@@ -17,7 +17,7 @@ RunFactory = Callable[[Mapping[str, Any]], PlannedRun]
 def plan_trials(
     keys: SearchKeys, space: Space, factories: Sequence[RunFactory], outcomes: RunOutcomes, allow_repeats: bool
 ) -> list[SeedGroup]:
-    """The trials of one search, each with one run from every factory.
+    """The trials of one hyperparameter search. Each has a run for every seed and fold, built by `factories`.
 
     There are fewer than `keys.trials` if the space runs out of valid settings that give different runs.
     """
@@ -47,7 +47,7 @@ def plan_trials(
         if results_needed:
             earlier_trials = BestOf(trials[:results_needed], outcomes, keys.metric or "")
 
-        if earlier_trials and earlier_trials.winner is None:
+        if earlier_trials and earlier_trials.winner is None:  # Some of them have not finished.
             runs = accepted[0]  # The first trial's runs are placeholders until this trial's settings can be drawn.
         else:
             while earlier_trials and results_reported < results_needed:
@@ -75,15 +75,18 @@ def build_first_valid(factories: Sequence[RunFactory], candidates: Iterable[Tria
     raise errors[0]
 
 
-def _mark_as_trial(run: PlannedRun, number: int, space: Space, earlier_trials: BestOf | None) -> PlannedRun:
-    """A copy of `run` that is labelled as trial `number`, and depends on the trials that the sampler learns from."""
+def _mark_as_trial(run: PlannedRun, trial_number: int, space: Space, earlier_trials: BestOf | None) -> PlannedRun:
+    """A copy of `run` as a search's trial, labelled with its number and then its value of each searched field.
+
+    It depends on `earlier_trials`, which the sampler learns from. Until all have finished, its values are `UNDECIDED`.
+    """
     labels = {}
     for name, value in run.labels.items():
         if name == "trial":  # The label is inherited from a parent that was a trial itself.
             labels["parent.trial"] = value
         elif name not in space:
             labels[name] = value
-    labels["trial"] = number
+    labels["trial"] = trial_number
     is_waiting = earlier_trials is not None and earlier_trials.winner is None
     for name in space:
         labels[name] = UNDECIDED if is_waiting else run.labels[name]
@@ -97,5 +100,5 @@ def _mark_as_trial(run: PlannedRun, number: int, space: Space, earlier_trials: B
         best_ofs=best_ofs,
         chosen_labels=run.chosen_labels.union(space),
         is_duplicate=False,
-        trial=number,
+        trial=trial_number,
     )

@@ -9,13 +9,14 @@ from rqa_console.workspace.run_folder import RunFolder
 
 
 def val_score(run: RunFolder, metric: str) -> float:
-    """The run's score on all its val data, with its own decoder, or 0 if it has none.
+    """The run's score on all its val data, with its own decoder, or 0 if it has no val score.
 
     A metric that the run did not store is computed from its stored answers.
     """
     decoder = run.record.spec.get("decoder", NO_DECODER)
     for result in run.results():
-        if (result["split"], result["dataset"], result["decoder"]) == ("val", POOLED, decoder):
+        covers_all_datasets = result["dataset"] == POOLED
+        if result["split"] == "val" and covers_all_datasets and result["decoder"] == decoder:
             value = stored_value(result, metric)
             if value is None:
                 return _compute_from_answers(run, metric, decoder)

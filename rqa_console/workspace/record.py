@@ -45,7 +45,7 @@ READ_STORED_KEYS = {"alias_generator": stored_key}
 
 @dataclass(frozen=True)
 class DataFile:
-    """A file of one data set, pinned by its content."""
+    """A file of one data set, with the hash of its content."""
 
     name: str
     path: str
@@ -77,7 +77,7 @@ class Parent:
 
 @dataclass(frozen=True)
 class Input:
-    """Something that a run reads besides its data, pinned so that a change to it is noticed."""
+    """Something that a run reads besides its data, with its revision, so that a change to it is noticed."""
 
     kind: Literal["hub", "folder", "run", "file", "package"]
     name: str
@@ -130,6 +130,7 @@ class RunRecord:
     created: float = field(default_factory=time.time)
     spec: dict[str, Any]
     fingerprint: str
+    """A hash of everything that decides the run's result, by which an equal run can be found and reused."""
     parents: list[Parent]
     model: ModelOrigin | None
     data: dict[str, list[DataFile]]
@@ -150,7 +151,7 @@ class RunRecord:
         if self.format > FORMAT:
             raise ValueError("a newer rqa wrote it; upgrade rqa")
         _check_spec(self.spec)
-        if self.spec["recipe"] != "score" and not self.starts:
+        if self.spec["recipe"] != "score" and not self.starts:  # `score` grades a file of predictions, with no model.
             raise ValueError("it names neither a base model nor a parent run")
         if not 0 <= self.created < _MAX_TIMESTAMP or not self.uuid.isascii():
             raise ValueError("its creation time or its UUID is not valid")
@@ -194,7 +195,8 @@ def _check_spec(spec: dict[str, Any]) -> None:
             raise ValueError(f"its spec has no usable {split}")
     if not isinstance(spec.get("language"), str | None) or not isinstance(spec.get("folds"), int | None):
         raise ValueError("its spec has no usable language or folds")
-    if spec["recipe"] != "score" and not isinstance(spec.get("decoder"), str):
+    uses_model = spec["recipe"] != "score"  # That recipe only grades a file of predictions.
+    if uses_model and not isinstance(spec.get("decoder"), str):
         raise ValueError("its spec has no usable decoder")
 
 

@@ -74,7 +74,7 @@ class RunFolder:
         return (self.path / _CANCEL_REQUEST).exists()
 
     def lease(self) -> Lease:
-        """The lease that the run's worker holds while it lives."""
+        """The file lock that the run's worker holds while it lives. Only its holder may add to the journal."""
         return Lease(self.path, "worker")
 
     def last_event(self) -> Event:
@@ -138,12 +138,12 @@ class RunFolder:
                 losses.add(event.step, event.loss)
                 last_step = event.step
         results = self.results()
-        pooled_score = results[0] if results else None
-        return losses.warnings(self.record.spec, pooled_score, last_step)
+        overall_score = results[0] if results else None  # The score over all data sets comes before each one's own.
+        return losses.warnings(self.record.spec, overall_score, last_step)
 
     @contextmanager
     def leased(self, wait_seconds: float = 0) -> Iterator[bool]:
-        """Try to hold the run's lease during the block. Yields whether it is held."""
+        """Try to hold the run's lock during the block. Yields whether it is held. A live worker prevents that."""
         lease = self.lease()
         is_held = self.path.is_dir() and lease.acquire(wait_seconds)
         try:
@@ -153,7 +153,10 @@ class RunFolder:
                 lease.release()
 
     def reconcile_status(self) -> Status:
-        """Return the true status, after ending a run whose worker has died or that was cancelled in the queue."""
+        """Return the true status, after ending a run whose worker has died or that was cancelled in the queue.
+
+        A live worker holds the run's lock (its lease), so getting that lock shows that there is none.
+        """
         last_event = self.last_event()
         status = _status_after(last_event)
         if last_event is _EMPTY_JOURNAL:  # The failure is written down, so that the database learns of it.
@@ -169,7 +172,7 @@ class RunFolder:
         return status
 
     def _end_if_abandoned(self) -> None:
-        """End an active run that has no worker, if it was cancelled or was running. The caller holds the lease."""
+        """End an active run that has no worker, if it was cancelled or was running. The caller holds its lock."""
         status = self.status()
         if status not in ACTIVE:
             return
@@ -199,7 +202,7 @@ class RunFolder:
         (self.path / _CANCEL_REQUEST).touch()
 
     def queue_again(self) -> None:
-        """Put a stopped run back in the queue. The caller holds the lease."""
+        """Put a stopped run back in the queue. The caller holds its lock."""
         (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
         journal.append(self.journal, Queued())
 
@@ -213,14 +216,17 @@ class RunFolder:
         return signature.exists() and is_signed(workspace, executed_by(self.record), signature)
 
     def is_stranded(self, workspace: Workspace) -> bool:
-        """Whether the run is queued, but will never be started by this user's dispatcher, for lack of a signature."""
+        """Whether the run is queued but this user's dispatcher will never start it, as this user did not queue it here.
+
+        A run that already has a Slurm job is not stranded, since Slurm starts it.
+        """
         last_event = self.last_event()
         return isinstance(last_event, Queued) and not last_event.job and not self.is_signed(workspace)
 
     def end(self, ending: Ended) -> None:
-        """Record the run's ending, and delete the files that it no longer needs. The caller holds the lease."""
+        """Record the run's ending, and delete the files that it no longer needs. The caller holds its lock."""
         # Space is freed before the journal is written, in case the disk is full.
-        (self.path / RESERVE).unlink(missing_ok=True)
+        (self.path / RESERVE).unlink(missing_ok=True)  # This file exists only to hold that space.
         shutil.rmtree(self.path / PARTIAL, ignore_errors=True)
         journal.append(self.journal, ending)
         (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
@@ -276,7 +282,7 @@ def find_run(workspace: Workspace, source: Input) -> RunFolder | None:
     """The run that an input names. None if that run was removed, or never imported."""
     if not source.run:
         return None
-    uuid = source.name
+    uuid = source.name  # An input that is a run has its UUID as `name`, and its id as `run`.
     cached = _folders_by_uuid.get(uuid)
     if cached and cached.parent == workspace.runs and cached.is_dir():
         candidates: Iterable[Path] = [cached]

@@ -185,7 +185,7 @@ def report(
         formats = [output.format] if table_format and output.format else list(SUFFIXES)
         _write_report_folder(study_report, folder, formats)
     if as_json or not (folder or image_path):
-        # Programs find the tables in a CSV by their position, so it holds only the study's own.
+        # Programs find the tables in a CSV by their position, so it omits the claims' tables, which `in_order` adds.
         sections = study_report.sections if output.format == "csv" else study_report.in_order
         on_screen = [] if output.format else _report_blocks(study_report)
         output.send([section.table for section in sections], study_report.as_dict, on_screen)
@@ -246,7 +246,7 @@ def _explain_plan(study_plan: "Plan") -> None:
     """Say which settings rqa chose for a study's first runs, and warn of what its tables will be unable to compare."""
     from rqa_console.studies.report import incomparable
 
-    planned_runs = [planned.planned_run for planned in study_plan.runs]
+    planned_runs = [status.planned_run for status in study_plan.runs]
     first_runs = [planned for planned in planned_runs if not planned.parents]
     say_chosen_settings((planned.stage, vars(planned.spec), planned.resolved) for planned in first_runs)
     for problem in incomparable(study_plan):
@@ -257,8 +257,8 @@ def _explain_failure(lab: Lab, study_plan: "Plan", study_error: str | None) -> N
     """Say why a study ended unfinished, with the errors of its first few failed runs."""
     from rqa_console.studies import outline
 
-    failed_runs = [planned.run for planned in study_plan.having("failed") if planned.run]
-    for failed in lab.find(failed_runs[:_MAX_FAILURES_LISTED]):
+    failed_ids = [status.run for status in study_plan.having("failed") if status.run]
+    for failed in lab.find(failed_ids[:_MAX_FAILURES_LISTED]):
         say(one_line(f"{failed.title} failed: {failed.error}"), "red")
     reason = study_error or f"{outline.summary(study_plan)}."
     say(f"The study did not finish. {reason} The same command continues it.", "red")

@@ -60,11 +60,12 @@ def new_record(
     study: StudyPlacement | None = None,
     sweep: str | None = None,
 ) -> RunRecord:
-    """Build a new run's record from a spec whose inputs are pinned in `catalog`, and pin the plug-ins that it uses.
+    """Build a new run's record, with the exact versions of its data, model and plug-ins.
 
+    `catalog` must already have the hashes of the spec's data and model. Plug-in files are copied into the workspace.
     `resolved` has the fields that rqa chose, each with its reason. `sweep` is a label shared by runs queued together.
     """
-    lineage = new_run_lineage(workspace, spec, parents, catalog)
+    lineage = new_run_lineage(workspace, spec, parents, catalog)  # Its parents, grandparents and base model.
     inputs = dict(spec.inputs(lineage, catalog.input_named))
     plugins = [pin_plugin(workspace, plugin) for plugin in plugins_of(spec)]
     if plugins:
@@ -98,18 +99,19 @@ def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunF
 
 
 def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = None) -> bool:
-    """Queue a stopped or stranded run again, with this shell's GPUs. Returns False for any other run.
+    """Queue a run again, with this shell's GPUs, and return whether that was done.
 
-    `backend` moves the run to another back end.
+    The run must have stopped, or be stuck in the queue because this user did not queue it here. `backend` moves it to
+    another back end.
     """
     if not _can_requeue(workspace, run):
         return False
-    with run.leased(wait_seconds=10) as held:
+    with run.leased(wait_seconds=10) as held:  # The run's lock, which a worker that is exiting may still hold.
         run = RunFolder(run.id, run.path)  # A new object, since the cached record may have changed during the wait.
         if not held or not _can_requeue(workspace, run):
             return False
         current_env = current_environment(workspace, backend or run.record.launch_env.backend)
-        if run.is_signed(workspace):
+        if run.is_signed(workspace):  # This user queued it, in this workspace.
             record = _update_own_record(run.record, current_env)
         else:
             record = _adopt_foreign_record(workspace, run, current_env)
@@ -122,6 +124,7 @@ def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = 
 
 
 def _can_requeue(workspace: Workspace, run: RunFolder) -> bool:
+    """Whether a run has stopped unfinished, or is stuck in the queue because this user did not queue it here."""
     has_stopped = run.status() not in (*ACTIVE, "done")
     return has_stopped or run.is_stranded(workspace)
 

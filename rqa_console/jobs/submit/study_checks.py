@@ -21,7 +21,10 @@ from rqa_console.workspace.record import Input
 
 
 def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], None]) -> tuple[Catalog, list[str]]:
-    """Check every run of a study. Returns the inputs that could be pinned, and the problems that stop it running."""
+    """Check every run of a study, and pin its inputs: record the hash or revision of each file, model and parent run.
+
+    Returns the catalog of the inputs that were found, and the problems that stop the study from running.
+    """
     checker = SpecChecker(workspace, on_task)
     catalog = checker.catalog
     earlier = _earlier_snapshot(workspace, study)
@@ -38,15 +41,16 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
     problems = []
     for planned_run in _runs_to_check(study, catalog):
         problems += checker.pin_spec(planned_run.spec, skipped_fields=planned_run.reads)
-    if earlier:
+    if earlier:  # What rqa 0.2 noted about each file is needed to find the runs that it made.
         catalog.copy_corrections(earlier.catalog)
     if not catalog.has_previous_defaults:  # A study that an earlier release started keeps its own runs.
+        # Runs whose data an earlier release read or scored differently must not be reused.
         outdated = find_outdated_fingerprints(workspace, catalog, on_task)
         if earlier:  # Deleting an outdated run must not make the study lose the run that replaced it.
             outdated.update(earlier.catalog.outdated_fingerprints)
         catalog.outdated_fingerprints = sorted(outdated)
     if not problems:
-        # The study is expanded again, since the pinned data and models decide the settings that it leaves out.
+        # The study is expanded again, since the settings that it does not give depend on the data and models.
         planned_runs = _runs_to_check(study, catalog)
         problems = _find_input_problems(workspace, checker, planned_runs) or _find_leaks(checker, planned_runs)
     return catalog, list(dict.fromkeys(problems))
@@ -80,7 +84,8 @@ def _check_planned_inputs(workspace: Workspace, checker: SpecChecker, planned_ru
             return stand_in_for(source.starts[0])
         return new_run_lineage(workspace, source.spec, [], checker.catalog).first_model
 
-    lineage = planned_run.lineage(stand_in_for, stand_in_for)
+    # A lineage is a run's parents, grandparents and base model.
+    lineage = planned_run.lineage(convert_parent=stand_in_for, convert_base_model=stand_in_for)
     first_ancestor = planned_run.root
     if first_ancestor.existing_parents:  # Runs that exist have a real lineage.
         real_lineage = lineage_of(workspace, first_ancestor.existing_parents)
@@ -90,6 +95,7 @@ def _check_planned_inputs(workspace: Workspace, checker: SpecChecker, planned_ru
             lineage = lineage._replace(first_model=real_lineage.first_model)
 
     spec = planned_run.spec
+    # `reads` has the planned runs that fields such as `teacher` name. The spec refers to them by their fingerprints.
     stand_ins = {source.fingerprint: stand_in_for(source) for source in planned_run.reads.values()}
     checker.check_inputs(spec, lineage, stand_ins)
     for field, source in planned_run.reads.items():

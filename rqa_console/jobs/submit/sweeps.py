@@ -56,7 +56,7 @@ def pin_and_expand_sweep(
         problems = pin(planned.spec)
         if problems:
             raise InputError(problems[0])
-    # The sweep is expanded again, since the pinned data and models decide the settings that it leaves out.
+    # The sweep is expanded again, since the settings that it does not give depend on the data and models just read.
     return sweep_cells(recipe, axes, checker.catalog, parent_inputs, name)
 
 
@@ -73,7 +73,8 @@ def submit_sweep(
 ) -> list[RunFolder]:
     """Check and queue a run for each combination of the values in `axes`, or none if any has a problem.
 
-    `reusable` has existing runs by fingerprint. One that equals a run of the sweep is returned in its place.
+    `reusable` has existing runs by fingerprint, the hash of their settings and inputs. One that equals a run of the
+    sweep is returned in its place.
     """
     reusable = reusable or {}
     launch_env = current_environment(workspace, choose_backend(workspace, backend))

@@ -33,6 +33,7 @@ class ProbeTable(Shown):
 
     @cached_property
     def scores(self) -> Grid:
+        """Each model's score under each probe (an edit to the examples), tested against its score on unedited ones."""
         return probe_grid(self.models)
 
     @cached_property
@@ -44,7 +45,7 @@ class ProbeTable(Shown):
 
     @cached_property
     def results(self) -> dict[Place, dict[str, Any]]:
-        """Each row of `rqa probe --json`, and those for `clean`, by the model's index and the probe's name."""
+        """Each model's result under each probe and on the unedited examples, as JSON, by (model's index, probe)."""
         places = [(row, name) for row, model in enumerate(self.models) for name in model.probes]
         return {place: self._result(place) for place in places}
 
@@ -55,8 +56,11 @@ class ProbeTable(Shown):
 
     @property
     def conclusion(self) -> Conclusion:
-        """A sentence on the largest significant drop in F1, among the probes that leave the question answerable."""
-        if not self.scores.findings:
+        """A sentence on the largest significant drop in F1 that any probe, an edit to the examples, causes.
+
+        The probe that removes the question is ignored, since it should lower the score.
+        """
+        if not self.scores.findings:  # A finding is a tested difference from the score on unedited examples.
             return Conclusion([])
         drops = []
         for (row, name), cell in self.scores.cells.items():
@@ -75,7 +79,7 @@ class ProbeTable(Shown):
         return self.table("", [Column("Run", wraps=True, group=None, cell=lambda row: self.models[row].label)])
 
     def _single_model_table(self) -> Table:
-        """A table with a row for each probe of the only model."""
+        """A table of the only model's scores, with a row for each probe: an edit to the examples, such as typos."""
 
         def marked_probe(result: dict[str, Any]) -> str:
             mark = TRAINED_ON_PROBE if result["trained_on"] else ""
@@ -124,7 +128,7 @@ class ProbeTable(Shown):
 
     @property
     def notes(self) -> list[str]:
-        """The notes under either kind of table."""
+        """The notes under a table of scores on edited examples (probes) and on unedited ones (`clean`)."""
         findings = self.scores.findings
         note = (
             "A probe leaves out the questions that it does not apply to. "
@@ -144,7 +148,7 @@ class ProbeTable(Shown):
             notes.append("Under no-question the score should drop. If it stays high, the model has found a shortcut.")
         for never_note in never_notes(self._never_answering_f1):
             notes.append(f"{never_note} So a model can keep its F1 up by abstaining.")
-        if self.grid.marks:
+        if self.grid.marks:  # Some cell has the mark that this note explains.
             notes.append(
                 f"{TRAINED_ON_PROBE} The model was trained on this probe, so its score says little about other such "
                 "changes."
@@ -152,7 +156,10 @@ class ProbeTable(Shown):
         return notes + warning_notes([run for model in self.models for run in model.clean_runs])
 
     def _result(self, place: Place) -> dict[str, Any]:
-        """One model's result under one probe, as JSON. Its scores are None if the probe applied to no question."""
+        """One model's scores on the examples as one probe edits them, and on the same examples unedited, as JSON.
+
+        `place` is the model's index and the probe's name. The scores are None if the probe applied to no question.
+        """
         row, name = place
         model = self.models[row]
         probed = model.probes[name]
@@ -179,7 +186,7 @@ class ProbeTable(Shown):
 
         before = matrix.answerability_scores(0)
         after = matrix.answerability_scores(1)
-        result["never_f1"] = before["never_f1"]
+        result["never_f1"] = before["never_f1"]  # The F1 for never answering.
         result["delta_has_answer_f1"] = None
         if before["has_answer_f1"] is not None:
             result["delta_has_answer_f1"] = after["has_answer_f1"] - before["has_answer_f1"]
@@ -190,7 +197,7 @@ class ProbeTable(Shown):
 
     @property
     def _never_answering_f1(self) -> float:
-        """What never answering would score on the first model's clean questions."""
+        """What never answering would score on the first model's unedited questions."""
         clean_result = self.results.get((0, CLEAN), {})
         return float(clean_result.get("never_f1", 0))
 

@@ -120,6 +120,7 @@ def incomparable(plan: Plan) -> list[str]:
         if keys.against:
             stages.add(keys.against)
         rows = [group[0] for stage in stages for group in seed_groups(plan.stages[stage])]
+        # A probe scores a model on edited examples, and is measured against the `clean` run on unedited ones.
         if keys.columns == "probe" and CLEAN not in map(probe_name, rows):
             warnings.append(
                 f'The table {keys.title!r} has no clean run to compare its probes with. Add "clean" to probe.'
@@ -145,7 +146,10 @@ def _share_no_scored_file(plan: Plan, planned_runs: Sequence[PlannedRun]) -> boo
 
 
 def _tables(plan: Plan) -> list[TableKeys]:
-    """The study's tables. If it names none, it gets one for its ordinary stages and one for those that probe."""
+    """The tables that the study file asks for, or else default ones.
+
+    The defaults are one for its ordinary stages, and one for those that score models on edited examples (probes).
+    """
     if plan.study.definition.tables:
         return plan.study.definition.tables
     probing_stages = [name for name, runs in plan.stages.items() if any(probe_name(run) != CLEAN for run in runs)]
@@ -197,6 +201,7 @@ def _caveats(plan: Plan) -> list[str]:
                 f"{dataset} has {count:,} questions here and had {published_count:,} for the published scores, "
                 "so the two are not comparable."
             )
+    # `own_cut` marks a file that rqa sampled itself, whose questions therefore differ from the benchmark's.
     if any(file.own_cut for files in plan.catalog.files.values() for file in files):
         caveats.append(OWN_CUT_NOTE)
     if not plan.is_complete:

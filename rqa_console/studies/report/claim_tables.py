@@ -34,7 +34,8 @@ def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section
 
 def _test_notes(tests: Sequence[ClaimTest], claim_count: int) -> list[str]:
     """Notes on which questions the tests used, what their intervals mean, and the compared runs' warnings."""
-    notes = list(dict.fromkeys(scope_notes(test.comparison.matrix)[0] for test in tests))
+    which_questions = [scope_notes(test.comparison.matrix)[0] for test in tests]
+    notes = list(dict.fromkeys(which_questions))
     notes.append(
         "The intervals cover the variation over questions and seeds. They are widened to have joint 95% coverage "
         f"over the comparisons of {counted(claim_count, 'claim')} (Bonferroni)."
@@ -84,4 +85,5 @@ def _first_run_id(comparison: ClaimComparison | None) -> int | None:
     """The id of the first run on the claim's side of a comparison, once that has been tested."""
     if not comparison or not comparison.test:
         return None
-    return comparison.test.comparison.rows[0].runs[0].id
+    claim_side = comparison.test.comparison.rows[0]
+    return claim_side.runs[0].id

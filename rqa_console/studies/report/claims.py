@@ -83,6 +83,7 @@ class Claim:
 
     @property
     def verdict(self) -> ClaimVerdict:
+        """The verdict of the claim's weakest comparison, once every comparison has been tested."""
         if self.decider:
             return self.decider.verdict
         if any(comparison.verdict == "pending" for comparison in self.comparisons):
@@ -91,7 +92,10 @@ class Claim:
 
     @cached_property
     def remarks(self) -> list[str]:
-        """Sentences that qualify the verdict, or that say why the claim could not be tested."""
+        """Sentences that qualify the verdict, or that say why the claim could not be tested.
+
+        `decider` is the claim's weakest comparison, which gives the verdict. It is None until all have been tested.
+        """
         if not self.decider or not self.decider.test:
             problems = [self.problem, *(comparison.problem for comparison in self.comparisons)]
             return [problem for problem in dict.fromkeys(problems) if problem]
@@ -107,9 +111,11 @@ class Claim:
         if any(row.tuned for test in tests for row in test.comparison.rows):
             remarks.append("These same questions were used for model selection, so some scores are optimistic.")
 
-        retest = self.by_own_decoder
+        retest = self.by_own_decoder  # The same claim with the runs' own decoder, if the claim names another.
         if retest and retest.verdict != self.verdict and retest.decider and retest.decider.test:
-            decoder = retest.decider.test.comparison.rows[0].method.first.decoder
+            claim_side = retest.decider.test.comparison.rows[0]
+            first_run_scores = claim_side.method.first
+            decoder = first_run_scores.decoder
             remarks.append(f"With the runs' own decoder, {decoder}, it is {retest.verdict}: {retest.difference_text}.")
         return remarks
 
@@ -169,6 +175,7 @@ def claim_comparisons(plan: Plan, keys: ClaimKeys) -> list[ClaimComparison]:
     Raises an InputError if there is nothing to compare, as when `--set` has removed the claim's runs from the study.
     """
     comparisons = []
+    # A claim is a chain, such as "A beats B, which beats C", in which each link's runs are compared with the next's.
     for sides, others in pairwise(_select_sides(plan, selector) for selector in keys.selectors):
         pairs = [
             ClaimComparison(side, other)
@@ -214,7 +221,9 @@ def judge_claims(plan: Plan, load_scores: ScoreLoader, lineages: Lineages) -> li
         table_keys = TableKeys(title="", stages=[keys.runs.source], metric=keys.metric)
         inputs = SectionInputs(plan, table_keys, load_scores, lineages, caveats=())
         claim = _judge_claim(inputs, keys, keys.decoder)
-        if claim.decider and keys.decoder not in (None, claim.decider.side.group[0].value("decoder")):
+        # A claim that was tested with another decoder than its runs' own is tested with theirs too.
+        weakest_comparison = claim.decider
+        if weakest_comparison and keys.decoder not in (None, weakest_comparison.side.group[0].value("decoder")):
             claim = replace(claim, by_own_decoder=_judge_claim(inputs, keys, decoder=None))
         claims.append(claim)
     return claims
@@ -229,7 +238,8 @@ def _judge_claim(inputs: SectionInputs, keys: ClaimKeys, decoder: str | None) ->
         return Claim(keys, [], str(error))
     # Bonferroni's correction is used and not Holm's: a claim of no gain needs an interval, and each claim should get
     # its verdict without waiting for the others.
-    tail = LEVEL / 2 / len(inputs.plan.study.definition.claims) / len(comparisons)
+    claim_count = len(inputs.plan.study.definition.claims)
+    tail = LEVEL / 2 / claim_count / len(comparisons)  # The significance level's share for one end of one interval.
     return Claim(keys, [_run_test(inputs, comparison, decoder, keys.margin, tail) for comparison in comparisons])
 
 
@@ -244,6 +254,7 @@ def _run_test(
     if not all(side.is_decided and inputs.finished_run_ids(side.group) for side in sides):
         return comparison
     try:
+        # A side's runs, one for each seed and fold, are known by the first. A winner was picked for its val score.
         winners = [side.group[0] for side in sides if side.is_winner]
         methods = inputs.load_methods([side.group for side in sides], decoder, winners)
         scores = inputs.compare([methods[side.group[0]] for side in sides], against_first=False)

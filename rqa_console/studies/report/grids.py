@@ -34,6 +34,7 @@ def dataset_section(inputs: SectionInputs) -> Section:
     if keys.against not in stages:
         stages.insert(0, keys.against)
     groups = inputs.groups_in(stages)
+    # A group has the seeds and folds of one setting. A row joins the groups that run one method on different data.
     rows = joined(groups, lambda group: _method_key(group[0]), dataset_names)
     naming_columns, labels = _name_rows(inputs, rows)
     scores, error_notes = _try_load_methods(inputs, groups)
@@ -42,7 +43,7 @@ def dataset_section(inputs: SectionInputs) -> Section:
     for label, row in zip(labels, rows, strict=True):
         finished = [scores[group[0]] for group in row if group[0] in scores]
         methods.append(MethodAcrossData(label, finished))
-    row_stages = [row[0][0].stage for row in rows]
+    row_stages = [row[0][0].stage for row in rows]  # The first run of each row's first group.
     reference = row_stages.index(keys.against) if keys.against in row_stages else None
     grid = dataset_grid(methods, reference, inputs.metric, inputs.counts_trained_on)
     view = DatasetTable(methods, grid, reference, STUDY_SEEDS_HINT)
@@ -50,13 +51,14 @@ def dataset_section(inputs: SectionInputs) -> Section:
 
 
 def probe_section(inputs: SectionInputs) -> Section:
-    """A table with a row for each model and a column for each probe."""
+    """A table with a row for each model and a column for each probe: an edit to the examples, such as typos."""
 
     def has_questions(group: SeedGroup) -> bool:
         """False if the group's probe applied to no question, so that a run finished without results."""
         run_ids = inputs.finished_run_ids(group)
         return all(inputs.runs[run_id].results for run_id in run_ids if run_id in inputs.runs)
 
+    # A group has the seeds and folds of one model under one probe. A row joins a model's groups.
     rows = joined(inputs.groups, _probed_model_key, lambda group: [probe_name(group[0])])
     naming_columns, labels = _name_rows(inputs, rows)
     scores, error_notes = _try_load_methods(inputs, [group for group in inputs.groups if has_questions(group)])
@@ -71,7 +73,7 @@ def probe_section(inputs: SectionInputs) -> Section:
 
 
 def probe_name(planned: PlannedRun) -> str:
-    """The probe that a planned run is scored under, or `clean`."""
+    """The edit to the examples that a planned run is scored under, such as `typo`, or `clean` if there is none."""
     return getattr(planned.spec, "probe", None) or CLEAN
 
 
@@ -88,6 +90,7 @@ def _method_key(planned: PlannedRun) -> Hashable:
     Settings that a best-of selection or a search chose are ignored, since each data set may have its own winner.
     """
     ignored = (*DATA_FIELDS, *REPEATS)
+    # `labels` has the values that vary within the run's stage. `best_ofs` has the rankings of runs that it depends on.
     if planned.trial:
         settings = {name: value for name, value in planned.labels.items() if not name.endswith(("trial", *ignored))}
     else:
@@ -126,14 +129,17 @@ def _name_rows(inputs: SectionInputs, rows: Sequence[_GridRow]) -> tuple[list[Co
 
 
 def _row_value(row: _GridRow, field: str) -> str:
-    """A row's text for a field. If its groups differ, that is "best" where winners decide the field, or else "each"."""
-    first = row[0][0]
+    """A row's text for a field. A row has several groups of runs, such as one for each data set.
+
+    If their values differ, the text is "best" where a ranking or a search picked each value, or else "each".
+    """
+    first_run = row[0][0]
     if field == "parent":
-        return "+".join(dict.fromkeys(parent.stage for parent in first.parents))
+        return "+".join(dict.fromkeys(parent.stage for parent in first_run.parents))
     values = {shown(group[0].value(field)) for group in row}
     if len(values) == 1:
         return values.pop()
-    return "best" if field in first.chosen_labels else "each"
+    return "best" if field in first_run.chosen_labels else "each"
 
 
 def _try_load_methods(

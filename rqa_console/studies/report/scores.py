@@ -52,7 +52,7 @@ def score_section(inputs: SectionInputs) -> Section:
     table = Table.of(inputs.title, _columns(inputs, fields, scores), inputs.groups, notes)
     section = inputs.make_section(table, inputs.groups, _figure(inputs, scores), Conclusion())
 
-    comparisons = list(scores.comparisons.values())
+    comparisons = list(scores.comparisons.values())  # One for each finished row. Comparable rows share the object.
     if not comparisons:
         return section
     comparison = comparisons[0]
@@ -65,7 +65,7 @@ def score_section(inputs: SectionInputs) -> Section:
 
 
 def _load_scores(inputs: SectionInputs, decoder: str | None) -> _GroupScores:
-    """Compare all the groups on the questions that they share or, if there are none, those with the same data."""
+    """Compare the table's rows on the questions that all share. Failing that, compare only rows with the same data."""
     references = inputs.groups_in([inputs.keys.against])
     groups = [*inputs.groups, *_level_groups(inputs)]
     try:
@@ -139,7 +139,7 @@ def _columns(inputs: SectionInputs, fields: Sequence[str], scores: _GroupScores)
 
 
 def _course_decoder_columns(inputs: SectionInputs) -> list[Column]:
-    """The F1 and EM that each seed group gets with the decoder `course`."""
+    """Columns for each row's F1 and EM with the decoder `course`, which the published scores were measured with."""
     rows = _load_scores(inputs, "course").rows
     columns = [
         Column("F1 (course)", SCORE, group="course", cell=lambda row: row.f1),
@@ -169,6 +169,7 @@ def _mean_minutes(inputs: SectionInputs, group: SeedGroup) -> float:
     """The minutes that a run and its ancestors took together, averaged over the group."""
     totals = []
     for planned in group:
+        # `result` is the id of the finished run, if there is one. No run has the id 0.
         run_ids = {inputs.plan.statuses[source].result or 0 for source in (planned, *planned.ancestors)}
         totals.append(sum(inputs.runs[run_id].seconds or 0 for run_id in run_ids if run_id in inputs.runs))
     return fmean(totals) / 60
@@ -229,6 +230,7 @@ def _line_figure(
     inputs: SectionInputs, scores: _GroupScores, fields: Sequence[str], x_field: str, groups: Sequence[SeedGroup]
 ) -> Figure | None:
     """Lines of the table's metric and of EM over the numeric `x_field`, by which `groups` must be sorted."""
+    # Published scores were measured with the decoder `course`, so they are drawn only beside scores that were too.
     uses_course_decoder = all(row.method.first.decoder == "course" for row in scores.rows.values())
     published = inputs.keys.published if uses_course_decoder and inputs.metric == F1 else {}
     series = _split_into_series(groups, fields, x_field)

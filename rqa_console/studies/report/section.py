@@ -110,7 +110,7 @@ class SectionInputs:
 
     def finished_run_ids(self, group: SeedGroup) -> list[int]:
         """The ids of a seed group's runs, or an empty list until all of them are done."""
-        run_ids = [self.plan.statuses[planned].result or 0 for planned in group]
+        run_ids = [self.plan.statuses[planned].result or 0 for planned in group]  # 0 for a run that is not done.
         return run_ids if all(run_ids) else []
 
     def load_methods(
@@ -124,6 +124,7 @@ class SectionInputs:
         if not finished:
             return {}
 
+        # For each run's id, the runs whose val scores selected it. A trial or a winner is selected by its own too.
         selected_by: dict[int, list[int]] = {}
         for first, group in finished.items():
             for run_id in self.finished_run_ids(group):
@@ -157,6 +158,7 @@ class SectionInputs:
             statuses = [self.plan.statuses[planned] for planned in planned_runs]
             unfinished_state = next((status.state for status in statuses if status.state != "done"), None)
             rows.append([*row, unfinished_state])
+            # The row opens its first run: the one whose scores it shows, or else the one that has not finished.
             run_ids.append(statuses[0].result or statuses[0].run)
 
         notes = [*self.caveats, *table.notes]

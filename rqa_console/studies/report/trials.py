@@ -57,7 +57,7 @@ class _TrialResult(NamedTuple):
 
     @property
     def is_broken(self) -> bool:
-        """Whether a ranked trial failed, collapsed or diverged."""
+        """Whether a trial that has ended failed, which leaves `runs` empty, or has a run that collapsed or diverged."""
         return not self.runs or has_broken_run(self.runs)
 
 
@@ -114,6 +114,7 @@ def _columns(fields: Sequence[str], metric: str) -> list[Column]:
     if metric not in ("f1", "em"):
         columns.append(Column(metric, SCORE, cell=lambda trial: trial.score))
     columns += [
+        # This mark says that the score is optimistic, since the trials are ranked on the same questions.
         Column("Tuned", cell=lambda trial: TUNED if trial.runs else None),
         Column("Steps", "", cell=fewest_steps),
         Column(WARNINGS_COLUMN, wraps=True, cell=lambda trial: warning_kinds(trial.runs)),
@@ -131,7 +132,7 @@ def _notes(trials: Sequence[_TrialResult], is_only_search: bool) -> list[str]:
         scope += ", as a mean over seeds and folds"
     notes = [f"{scope}.", *_RANKING_NOTES, *warning_notes(runs)]
     if runs and is_only_search:
-        notes += never_notes(runs[0].never_f1)
+        notes += never_notes(runs[0].never_f1)  # What a model would score by never answering.
     if any(run.stopped_early for run in runs):
         notes.append("A trial with fewer steps than its total stopped early.")
     return notes

@@ -126,12 +126,13 @@ class ProbesScreen(LabScreen):
         self._table.show(results.model_table())
 
     def action_open(self) -> None:
-        """Open the answers on the original questions beside those on the current probe. This needs a single model."""
+        """Open the answers on the original examples beside those on the current row's edited ones. Needs one model."""
         row = self._table.listing.current
         if not self._results or len(self._results.models) != 1 or row is None:
             return
-        probe_results = list(self._results.results.values())  # The first is for the original questions.
-        run_ids = dict.fromkeys([*probe_results[0]["runs"], *probe_results[row]["runs"]])
+        results_by_row = list(self._results.results.values())
+        original, edited = results_by_row[0], results_by_row[row]  # The first row is for the unedited examples.
+        run_ids = dict.fromkeys([*original["runs"], *edited["runs"]])
         if run_ids:
             self.app.open_answers(*run_ids)
 
@@ -182,7 +183,8 @@ class CalibrationScreen(LabScreen):
 
     def _show_calibration(self, calibration: tuple[list[Table], Figure | None]) -> None:
         tables, figure = calibration
-        self._tables.show(*(table if table.rows else table.title for table in tables))
+        tables_or_titles = [table if table.rows else table.title for table in tables]
+        self._tables.show(*tables_or_titles)
         if figure and isinstance(figure.panels[0], Panel):
             self._chart.show(replace(panel_drawing(figure.panels[0]), title="% wrong, by % answered"))
 

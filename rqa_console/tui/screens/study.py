@@ -105,14 +105,14 @@ class StudyScreen(PanedScreen):
         return _LoadedStudy(plan, outline.branches(plan), report_of_plan(self.lab, plan), self.lab.forecast_study(plan))
 
     def _show_error(self, message: str) -> None:
-        self.app.show_slow_task("")
+        self.app.show_slow_task("")  # Clears the note on what was being loaded.
         self._tree.empty_message = "The study could not be planned."
         self._tree.refresh()
         self._summary.show(error_text(message))
 
     def _show_study(self, loaded: _LoadedStudy) -> None:
         self._loaded = loaded
-        self.app.show_slow_task("")
+        self.app.show_slow_task("")  # Clears the note on what was being loaded.
         self._summary.show(self._summary_text(loaded))
         self._tree.border_title = Text(one_line(loaded.report.title))
         self._tree.show(loaded.tree_rows)
