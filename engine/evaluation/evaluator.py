@@ -42,7 +42,7 @@ class LogitSource(Protocol):
     def windows_per_call(self) -> int:
         """The batch size that suits this source."""
 
-    def for_data(self, name: str) -> "LogitSource":
+    def model_for_dataset(self, name: str) -> "LogitSource":
         """The source that answers the named data set. It is this one, unless this has a model for each data set."""
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
@@ -158,8 +158,8 @@ class Evaluator:
         done = sum(windows_read.values())
         total = sum(len(windows) for windows in self._datasets.values())
         progress(done, total)
-        # A model may have a separate reader for each data set. `for_data(name)` gives the reader for that data set.
-        for reader, names in groupby(self._datasets, source.for_data):
+        # A model may have a separate reader for each data set.
+        for reader, names in groupby(self._datasets, source.model_for_dataset):
             datasets = {name: self._datasets[name] for name in names}
             for batch, logits in read_batches(reader, datasets, windows_read):
                 dataset_pass = passes[batch.dataset]

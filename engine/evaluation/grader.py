@@ -9,7 +9,7 @@ from engine.data.examples import Example
 from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
 from engine.evaluation.metric_registry import FOR_FREE_TEXT, Metric, weighted_mean
 from engine.evaluation.metrics import AnswerScore, grade, mean
-from engine.evaluation.trivial import TrivialBaseline, floor_of, trivial_scores
+from engine.evaluation.trivial import TrivialBaseline, best_trivial_baseline, trivial_scores
 from engine.events import POOLED, Answered, AnsweredQuestion, Score
 from engine.systems.base import Prediction
 
@@ -125,7 +125,7 @@ class Grader:
     def _trivial_baselines(self) -> dict[str, TrivialBaseline]:
         """For each data set, the best baseline that ignores the question. All of a run's evaluations share it."""
         scores = trivial_scores(((example.passage, example.answers) for example in self.examples), self._language)
-        return {name: floor_of(_select(scores, positions)) for name, positions in self._positions.items()}
+        return {name: best_trivial_baseline(_select(scores, positions)) for name, positions in self._positions.items()}
 
 
 def _select(items: Sequence[T], positions: Sequence[int]) -> list[T]:

@@ -44,7 +44,7 @@ def trivial_scores(questions: Iterable[tuple[str, Sequence[str]]], language: str
     return scores
 
 
-def floor_of(scores: Sequence[Mapping[str, float]]) -> TrivialBaseline:
+def best_trivial_baseline(scores: Sequence[Mapping[str, float]]) -> TrivialBaseline:
     """Find the baseline with the best mean F1. `scores` has, for each question, every trivial baseline's F1 by name.
 
     The result also has `opening_f1`, the mean F1 of answering with each passage's first 5 words.

@@ -28,9 +28,9 @@ class Ensemble:
     def windows_per_call(self) -> int:
         return min(member.windows_per_call for _, member in self.members)
 
-    def for_data(self, name: str) -> LogitSource:
+    def model_for_dataset(self, name: str) -> LogitSource:
         """The ensemble to use on the named data set. A member with a model for each data set gives that set's."""
-        return Ensemble([(weight, member.for_data(name)) for weight, member in self.members])
+        return Ensemble([(weight, member.model_for_dataset(name)) for weight, member in self.members])
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
         """Yield each batch's weighted sum of logits. A member of weight 0 is not run."""
@@ -55,17 +55,17 @@ class Experts:
     def windows_per_call(self) -> int:
         return self.default.windows_per_call
 
-    def for_data(self, name: str) -> LogitSource:
+    def model_for_dataset(self, name: str) -> LogitSource:
         """The member that answers a data set: by its full name (`val/race`), else its last part, else the default."""
         full_name = name.lower()
         short_name = full_name.rpartition("/")[2]
         for expert_name in (full_name, short_name):
             if expert_name in self.experts:
-                return self.experts[expert_name].for_data(name)
-        return self.default.for_data(name)
+                return self.experts[expert_name].model_for_dataset(name)
+        return self.default.model_for_dataset(name)
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
-        """The logits of the default member. To use the member for a given data set, call `for_data` first."""
+        """The logits of the default member. To use the member for a given data set, call `model_for_dataset` first."""
         return self.default.logits(batches)
 
 

@@ -114,7 +114,7 @@ class Reader:
         if self.half_weights:
             self.half_weights.refresh(training)
 
-    def for_data(self, name: str) -> Self:
+    def model_for_dataset(self, name: str) -> Self:
         """The model to use on the named data set. A single model answers every data set itself."""
         return self
 

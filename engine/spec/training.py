@@ -59,8 +59,8 @@ class TrainingSpec(ReaderSpec):
         description="Steps between evaluations. By default a run evaluates 3 to 6 times, or more with --patience.",
     )
     eval_at_start: bool = Field(True, description="Also evaluate before the first step.")
-    keep: Annotated[Literal["best", "last"], Auto("best if there is test data or patience, else last")] = Field(
-        "last", description="Which weights the run keeps: those with the best validation score, or the last."
+    keep: Annotated[Literal["best", "last"], Auto("best with test data, leave_out, patience or best_by; else last")] = (
+        Field("last", description="Which weights the run keeps: those with the best validation score, or the last.")
     )
     best_by: Annotated[str, Flag(choices=best_by_names), Needs("keep", ("best",))] = Field(
         "f1",

@@ -162,7 +162,7 @@ def _load_logit_source(
     if expert.lower() not in experts:
         hint = f"Choose one of: {', '.join(sorted(experts))}." if experts else "This model has none."
         raise InputError(f"There is no expert {expert!r}. {hint}")
-    return source.for_data(expert), tokenizer
+    return source.model_for_dataset(expert), tokenizer
 
 
 def _pair_up(question: str | Iterable[str], text: str | Iterable[str]) -> tuple[list[str], list[str]]:

@@ -10,7 +10,7 @@ from engine.spec import SPLITS, Spec, field_problem, spec_class
 from rqa_console.datasets.files import data_paths
 from rqa_console.jobs.submit.backend_choice import choose_backend, resolve_backend_name
 from rqa_console.jobs.submit.checks import SpecChecker
-from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep, sweep_cells
+from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep, sweep_planned_runs
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft, Review
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
@@ -64,7 +64,7 @@ def check_draft(
     planned_runs: list[PlannedRun] = []
     if not errors:
         with noting_error_in(_WHOLE_FORM):
-            planned_runs = sweep_cells(draft.recipe, axes, checker.catalog, parents, None)
+            planned_runs = sweep_planned_runs(draft.recipe, axes, checker.catalog, parents, None)
     for split in spec_type.model_fields.keys() & SPLITS:
         typed_entries = axes.get(split, [()])[0]  # Data is never swept, so there is one value: a list of files.
         # A planned run's spec has the default data too. Without one, only what was typed can be checked.

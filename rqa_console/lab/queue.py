@@ -139,11 +139,11 @@ def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
     Progress is shown, unless the lab was made with `progress=False`. Interrupting the wait does not stop the runs.
     """
     runs = lab.find(refs)
-    take_in(lab, follow(lab, runs), runs)
+    consume_events(lab, follow(lab, runs), runs)
     return lab.find(runs)
 
 
-def take_in(lab: "Lab", events: Iterator[tuple[int, Event]], runs: Sequence[Run] = ()) -> None:
+def consume_events(lab: "Lab", events: Iterator[tuple[int, Event]], runs: Sequence[Run] = ()) -> None:
     """Consume the events from `follow` until they end, and show progress bars if `lab.progress` is set.
 
     `runs` are those known in advance. Any other run is looked up at its first event.

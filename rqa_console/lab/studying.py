@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from engine.events import ACTIVE
-from rqa_console.lab.queue import follow, take_in
+from rqa_console.lab.queue import consume_events, follow
 from rqa_console.lab.reading import lineages_of, run_scores
 from rqa_console.reports.render.text import counted
 from rqa_console.store import queries, work_done
@@ -246,7 +246,7 @@ def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
     """Wait until a started study has no run left to queue or finish. Returns its plan, with each run's final state."""
     name = started_plan(lab, study).study.name
     events = follow(lab, [], studies=[name])
-    take_in(lab, events)  # Blocks until the events end.
+    consume_events(lab, events)  # Blocks until the events end.
     return started_plan(lab, study)
 
 

@@ -99,7 +99,7 @@ def never_notes(never_f1: float | None, where: str = "") -> list[str]:
     return [f"Never answering would score {never_f1:.2f}{where}."]
 
 
-def copying_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
+def trivial_baseline_notes(score: Mapping[str, Any], where: str = "") -> list[str]:
     """A note with the F1 of the best trivial baseline, such as copying each passage's first five words as the answer.
 
     There is none if the best baseline is never to answer. `where` is a suffix such as " on val".
@@ -301,7 +301,7 @@ def _trivial_baseline_notes(scores: Sequence[Score]) -> list[str]:
         if covers_whole_split:
             where = f" on {score['split']}"
             notes += never_notes(score.get("never_f1"), where)
-            notes += copying_notes(score, where)
+            notes += trivial_baseline_notes(score, where)
     return notes
 
 

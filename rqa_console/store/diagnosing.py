@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
 from engine.evaluation.diagnosis import LOSSES_AT_EACH_END
-from engine.evaluation.trivial import floor_of, trivial_scores
+from engine.evaluation.trivial import best_trivial_baseline, trivial_scores
 from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
 from rqa_console.workspace.loss_tracker import LossTracker
 
@@ -77,7 +77,7 @@ def _fill_in_old_results(sql: "Connection", run_id: int, language: str | None) -
         changes = answer_statistics([answer for answer, _ in group], language)
         baseline_scores = trivial_scores([(opening, answer.gold) for answer, opening in group], language)
         # The F1 of answering with each passage's first five words.
-        changes["opening_f1"] = floor_of(baseline_scores)["opening_f1"]
+        changes["opening_f1"] = best_trivial_baseline(baseline_scores)["opening_f1"]
         sql.execute(
             f"UPDATE results SET {_assignments(changes)} "
             "WHERE run_id = ? AND split = ? AND dataset = ? AND decoder = ?",

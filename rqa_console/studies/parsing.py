@@ -224,7 +224,9 @@ def _check_claim(study: Study, index: int) -> None:
     if bool(claim.beat) == bool(claim.do_not_beat):
         raise study.error('Give either beat = "STAGE", or do_not_beat = "STAGE" with a margin.', *place)
     if claim.do_not_beat and not claim.margin:
-        raise study.error("Give a margin: the gain in F1 that is too small to matter.", *place, "do_not_beat")
+        raise study.error(
+            "Give a margin: the gain in the claim's metric that is too small to matter.", *place, "do_not_beat"
+        )
     if claim.beat and claim.margin:
         raise study.error("A margin goes only with do_not_beat, and this claim has beat.", *place, "margin")
 

@@ -40,7 +40,7 @@ def combined(tmp_path_factory):
 def logits(folder, data="any"):
     model = load_model(find_model(str(folder)).folder, Device(), 0, print)
     windows = WindowCutter(model.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
-    return next(model.source.for_data(data).logits([list(windows)]))
+    return next(model.source.model_for_dataset(data).logits([list(windows)]))
 
 
 def test_an_ensemble_of_a_model_with_itself_is_that_model(combined, pair, tmp_path):

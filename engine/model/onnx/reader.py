@@ -49,7 +49,7 @@ class OnnxReader:
         if not self._input_names.issubset(_KNOWN_INPUT_NAMES) or not output_names.issuperset(OUTPUT_NAMES):
             raise InputError(f"{folder / ONNX} is not a model for extractive question answering.")
 
-    def for_data(self, name: str) -> Self:
+    def model_for_dataset(self, name: str) -> Self:
         """The model to use on the named data set. A single model answers every data set itself."""
         return self
 

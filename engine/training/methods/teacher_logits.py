@@ -106,7 +106,7 @@ def _run_teacher(
 ) -> Iterator[Logits]:
     """Yield the teacher's logits for each of the student's windows. `max_length` is the teacher's limit, if any."""
     for windows, dataset_refs in groupby(window_refs, key=lambda ref: ref[0]):
-        source = teacher.source.for_data(windows.dataset)
+        source = teacher.source.model_for_dataset(windows.dataset)
         indices = [index for _, index in dataset_refs]
         student_length = max(len(windows[index]) for index in indices)
         if same_tokenizer and (max_length is None or student_length <= max_length):

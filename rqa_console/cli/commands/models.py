@@ -108,7 +108,8 @@ def predict(
             "--output",
             "-o",
             metavar="FILE",
-            help="The file to write: a .json of {id: answer}, a .jsonl with confidences, or a .csv of Id,Predicted.",
+            help="The file to write: a .json of {id: answer}, a .jsonl with confidences, "
+            "or a .csv or .tsv of Id,Predicted.",
         ),
     ],
     limit: Annotated[int | None, typer.Option(metavar="N", help="Use only N questions of each data set.")] = None,

@@ -84,9 +84,11 @@ def build_recipe_command(recipe: str) -> Any:
 
     _declare_field_flags(queue_and_follow, spec_type)
     description = inspect.cleandoc(spec_type.__doc__ or "A recipe from a plug-in.")
+    if "seed" not in spec_type.unused_fields:
+        description += f"\n\n{_SWEEP_HINT}"
     section = "Everyday recipes" if recipe in _EVERYDAY_RECIPES else "More recipes"
     app = typer.Typer(rich_markup_mode=None, add_completion=False)
-    register = app.command(recipe, cls=_RecipeCommand, help=f"{description}\n\n{_SWEEP_HINT}", rich_help_panel=section)
+    register = app.command(recipe, cls=_RecipeCommand, help=description, rich_help_panel=section)
     register(queue_and_follow)
     return typer.main.get_command(app)
 
@@ -94,6 +96,8 @@ def build_recipe_command(recipe: str) -> Any:
 def _declare_field_flags(function: Callable[..., None], spec_type: type[Spec]) -> None:
     """Replace the `**kwargs` in a function's signature, from which Typer reads flags, by a parameter for each field."""
     parameters = list(inspect.signature(function).parameters.values())[:-1]
+    if "model" in spec_type.unused_fields:  # A recipe that uses no model cannot start from a run's.
+        parameters = [parameter for parameter in parameters if parameter.name != "parents"]
     for section, fields in fields_by_group(spec_type).items():
         for field in fields:
             is_unused = field == "model" and spec_type.joins_parents  # Such a recipe takes its models from --from.
@@ -142,7 +146,10 @@ def _describe_default(spec_type: type[Spec], field: str) -> str:
     """A field's default value, or the rule by which rqa chooses it."""
     automatic = auto_of(spec_type, field)
     default = automatic.rule if automatic else default_as_typed(spec_type, field)
-    if field == "val" and spec_type.is_scored:
-        on_own_data = "a held-out part of your --train" if "train" in spec_type.model_fields else "the parent's"
+    has_training_data = "train" in spec_type.model_fields
+    if field == "holdout" and not has_training_data:
+        return ""
+    if field == "val" and spec_type.is_scored and "model" not in spec_type.unused_fields:
+        on_own_data = "a held-out part of your --train" if has_training_data else "the parent's"
         return f"{on_own_data}; on the benchmark, {default}"
     return default

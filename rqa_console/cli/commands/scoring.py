@@ -9,7 +9,7 @@ from engine.evaluation.metric_registry import FOR_FREE_TEXT
 from rqa_console.cli.common import AsJson, open_lab, say
 from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
-from rqa_console.reports.runs import answerability_columns, copying_notes, never_notes
+from rqa_console.reports.runs import answerability_columns, never_notes, trivial_baseline_notes
 
 _READING = "Reading and scoring the predictions"
 
@@ -99,7 +99,7 @@ def _summary_table(summary: Mapping[str, Any]) -> Table:
         columns += [Column(metric.title, SCORE, key=metric.name) for metric in FOR_FREE_TEXT]
 
     # For reference, what two trivial baselines would score: never answering, and copying a part of the passage.
-    notes = [*never_notes(summary["never_f1"]), *copying_notes(summary)]
+    notes = [*never_notes(summary["never_f1"]), *trivial_baseline_notes(summary)]
     if summary["language"]:
         notes.append(f"Answers are scored by the rule for the language {summary['language']}.")
     return Table.of("", columns, [summary], notes)

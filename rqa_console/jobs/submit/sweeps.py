@@ -20,7 +20,7 @@ from rqa_console.workspace.record import Input, checked_name
 from rqa_console.workspace.run_folder import RunFolder
 
 
-def sweep_cells(
+def sweep_planned_runs(
     recipe: str, axes: Axes, catalog: Catalog, parents: Sequence[Input], name: str | None
 ) -> list[PlannedRun]:
     """Plan a run for each distinct combination of the values in `axes`, which has a list of values for each field.
@@ -52,12 +52,12 @@ def pin_and_expand_sweep(
     """Read a sweep's data and, if `with_models`, fetch its models. Returns its planned runs, with complete specs."""
     parent_inputs = [checker.pin_parent(parent) for parent in parents]
     pin = checker.pin_spec if with_models else checker.pin_data
-    for planned in sweep_cells(recipe, axes, checker.catalog, parent_inputs, name):
+    for planned in sweep_planned_runs(recipe, axes, checker.catalog, parent_inputs, name):
         problems = pin(planned.spec)
         if problems:
             raise InputError(problems[0])
     # The sweep is expanded again, since the settings that it does not give depend on the data and models just read.
-    return sweep_cells(recipe, axes, checker.catalog, parent_inputs, name)
+    return sweep_planned_runs(recipe, axes, checker.catalog, parent_inputs, name)
 
 
 def submit_sweep(

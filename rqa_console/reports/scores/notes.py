@@ -11,7 +11,7 @@ from rqa_console.analysis.samples import MIN_CLUSTERS, MIN_SEEDS
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference
 from rqa_console.reports.render.text import counted
-from rqa_console.reports.runs import OWN_CUT_NOTE, copying_notes, never_notes, warning_notes
+from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, trivial_baseline_notes, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 
 TUNED_NOTE = f"{TUNED} These same questions were used for model selection, so the score is optimistic."
@@ -177,5 +177,5 @@ def _trivial_baseline_notes(matrix: ScoreMatrix) -> list[str]:
         for score in run.results:
             covers_whole_split = score["split"] == compared_split and score["dataset"] == POOLED
             if covers_whole_split and score["n"] == len(matrix.questions) and score.get("trivial_system"):
-                return copying_notes(score)
+                return trivial_baseline_notes(score)
     return []

@@ -53,7 +53,7 @@ class Oracle:
 
     windows_per_call = 2
 
-    def for_data(self, name):
+    def model_for_dataset(self, name):
         return self
 
     def logits(self, batches):

@@ -23,7 +23,7 @@ class ByWord:
         self._null = null
         self._logits = {TOKENIZER.token_to_id(word): logit for word, logit in words.items()}
 
-    def for_data(self, name):
+    def model_for_dataset(self, name):
         return self
 
     def logits(self, batches):

@@ -1,4 +1,4 @@
-"""The bundled studies that end in a model, and the studies behind docs/results.md."""
+"""The bundled studies that end in a model, and the studies under benchmarks/."""
 
 import json
 from pathlib import Path

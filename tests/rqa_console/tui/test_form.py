@@ -6,7 +6,7 @@ import pytest
 from textual.events import Key
 
 from engine.spec import RECIPES, fields_in_order, parse_spec
-from rqa_console.jobs.submit.sweeps import sweep_cells
+from rqa_console.jobs.submit.sweeps import sweep_planned_runs
 from rqa_console.lab.drafts import Draft
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.demo_data import write_demo_data
@@ -80,7 +80,7 @@ async def test_pickers_fill_in_data_and_a_parent(workspace):
 def test_a_clone_has_the_same_spec(workspace, lab, fields):
     ended_run(workspace, **fields)
     draft = Draft.like(lab.run(1))
-    (cell,) = sweep_cells(draft.recipe, draft.axes, Catalog(), [], None)
+    (cell,) = sweep_planned_runs(draft.recipe, draft.axes, Catalog(), [], None)
     assert vars(cell.spec) == vars(parse_spec({**fields, "model": "some/model@abc", "no_answer": "off"}))
 
 
@@ -89,7 +89,9 @@ def test_each_preset_is_in_the_papers_study(title):
     draft = Draft(*PRESETS[title])
     paper = [vars(cell.spec) for cell in Expansion(read_study("paper", Path(), {}), Catalog()).planned_runs]
     parents = [Input("run", "baseline")] if draft.recipe == "finetune" else []
-    assert all(vars(cell.spec) in paper for cell in sweep_cells(draft.recipe, draft.axes, Catalog(), parents, None))
+    assert all(
+        vars(cell.spec) in paper for cell in sweep_planned_runs(draft.recipe, draft.axes, Catalog(), parents, None)
+    )
 
 
 async def test_keys_typed_in_one_burst_reach_their_own_fields(workspace):
