@@ -34,11 +34,13 @@ class Augmented:
         """Warnings about the copies that were dropped or left unedited."""
         problems = []
         if self.dropped:
-            problems.append(f"Copies were dropped because cleaning removed their answer ({self.dropped:,} in all).")
+            problems.append(
+                f"Augmented copies were dropped because --clean removed their answer ({self.dropped:,} in all)."
+            )
         if self.unedited:
             problems.append(
-                "Copies were left as they were, because edit_words and edit_place allow few of their words or none "
-                f"({self.unedited:,} in all)."
+                "Augmented copies were left as they were, because --edit-words and --edit-place allow too few of "
+                f"their words to be edited ({self.unedited:,} in all)."
             )
         return problems
 
@@ -64,7 +66,8 @@ class Augmenter:
     edit_place: EditPlace = "any"
 
     def __post_init__(self) -> None:
-        # Each of these raises a ValueError for an unknown name.
+        """Check the settings. `alpha` is the share of words to edit, and `n_aug` the copies per example."""
+        # These two are called only because they raise a ValueError for an unknown name.
         Scope(self.edit_words, self.edit_place)
         parse_operations(self.operations)
         if not 0 <= self.alpha <= 1 or self.n_aug < 0:
@@ -111,7 +114,7 @@ class Augmenter:
             raise ValueError("each answer must be a (start, end) that is inside the text and not empty")
         # Seeded by content, so that a copy depends neither on other passages nor on n_aug.
         random = Random(f"{self.seed} {copy} {text}".encode(errors="surrogatepass"))
-        scope = Scope(self.edit_words, self.edit_place, own_answers)
+        scope = Scope(self.edit_words, self.edit_place, own_answers)  # Which words the operations may touch.
         with explaining_plugin_errors():
             for name, operation in self._passage_operations:
                 passage = replace(passage, scope=scope)
@@ -130,9 +133,11 @@ class Augmenter:
             indices_by_passage.setdefault(example.passage, []).append(index)
 
         all_examples = list(examples)
-        copy_indices: dict[int, list[int]] = {}
+        copy_indices: dict[int, list[int]] = {}  # For each original, where its copies are in `all_examples`.
         used_ids = {example.id for example in examples}
         sources = ProbeSources(examples)  # Probes, such as `distractor`, borrow text from other examples.
+        # If edits are restricted to a word class or a place, a passage may have no word to edit. The user is warned
+        # of such `unedited` copies, and of those `dropped` because cleaning removed their answer.
         has_restricted_edits = bool(self._passage_operations) and self.scope != Scope()
         dropped = 0
         unedited = 0

@@ -57,7 +57,8 @@ class Scope:
             return list(words)
         if self.place in _THIRDS:
             return _words_in_third(words, self.place)
-        # This question's answers come first, before those of other questions. A count of None means that all are its.
+        # `answers` begins with this question's own, and `own_answers` is their number, or None if all are its own.
+        # The rest belong to other questions on the passage.
         answer_sentences = _sentences_with_answers(words, answers[: self.own_answers])
         if self.place == "answer-sentence":
             return [word for word in words if word.sentence in answer_sentences]

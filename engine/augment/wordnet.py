@@ -44,6 +44,7 @@ def find_wordnet() -> Any:
     reason = _download()
     location = installed_wordnet()
     if not location:
+        # The augmentations `sr` and `ri` need its synonyms, and the setting `edit_words` its parts of speech.
         cause = f"sr, ri and edit_words need WordNet, which is not installed and could not be downloaded ({reason})."
         raise InputError(cause, INSTALL_WORDNET)
     return location

@@ -21,7 +21,7 @@ STOP_WORDS = frozenset(
     """.split()  # noqa: SIM905 - as prose, related words can share a line
 )
 _ABBREVIATIONS = frozenset({"mr", "mrs", "ms", "dr", "prof", "st", "mt", "gen", "sen", "gov", "rep", "jr", "sr", "vs"})
-_CHUNK = re.compile(r"\S+")
+_TEXT_BETWEEN_SPACES = re.compile(r"\S+")
 _MRQA_MARKER = re.compile(r"\[(?:DOC|PAR|TLE|SEP)\]")
 _SENTENCE_END = re.compile(r"[.!?\u2026\u3002\uff01\uff1f\n\r]|\[[A-Z]{3}\]")
 
@@ -44,7 +44,7 @@ class Word(NamedTuple):
 @lru_cache(maxsize=8)  # Every copy of a passage starts from the same words.
 def find_words(text: str) -> tuple[Word, ...]:
     """Split a text into words, and number their sentences. Lone punctuation and markers such as [PAR] are skipped."""
-    chunk_pattern = WORD if is_unspaced(text) else _CHUNK
+    chunk_pattern = WORD if is_unspaced(text) else _TEXT_BETWEEN_SPACES
     words: list[Word] = []
     sentence = 0
     for chunk in chunk_pattern.finditer(text):
@@ -61,7 +61,8 @@ def find_words(text: str) -> tuple[Word, ...]:
             end += 1
         if words and _ends_sentence(words[-1].text, gap=text[words[-1].end : start]):
             sentence += 1
-        words.append(Word(start, end, text[start:end], sentence, chunk.start()))
+        opening = chunk.start()  # Before any quotes or brackets that open the word.
+        words.append(Word(start, end, text[start:end], sentence, opening))
     return tuple(words)
 
 

@@ -39,7 +39,10 @@ class LocatedAnswer(NamedTuple):
 
 
 def place_answer(passage: str, text: str, start: int, end: int | None = None) -> LocatedAnswer:
-    """Verify that the answer `text` is at the offset `start`, or else find it. `start` is negative if it is unknown."""
+    """Verify that the answer `text` is at the offset `start`, or else find it.
+
+    `start` and `end` are the character offsets that the data file states. `start` is negative if it states none.
+    """
     if not text.isascii() and not occurs_at(passage, text, start):
         # An accent may be one character with its letter (composed), or a mark after it. The two forms do not match.
         both_are_composed = unicodedata.is_normalized("NFC", text) and unicodedata.is_normalized("NFC", passage)
@@ -51,11 +54,15 @@ def place_answer(passage: str, text: str, start: int, end: int | None = None) ->
 
 
 def _place_as_written(passage: str, text: str, start: int, end: int | None) -> LocatedAnswer:
-    """Verify or find an answer without Unicode normalization. `start` is negative if the file gives no offset."""
+    """Verify or find an answer without Unicode normalization. `start` is negative if the file gives no offset.
+
+    The result names any problem to warn of. "respelled" means that the passage's spelling replaces the file's.
+    """
     number_span = _find_respelled_number(passage, text, start)
     if number_span is not None:
         return LocatedAnswer(number_span.of(passage), number_span, "respelled")
-    if occurs_at(passage, text, start) or not text.strip():
+    is_blank = not text.strip()  # There is nothing to search for.
+    if occurs_at(passage, text, start) or is_blank:
         return LocatedAnswer(text, locate(passage, text, start))
     if start >= 0:
         answer = _place_near_offset(passage, text, start, end)
@@ -109,7 +116,9 @@ def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> L
     if problem == "abridged":  # The text leaves out words of the span on purpose, so it stays as written.
         return LocatedAnswer(text, span, problem)
     answer = _adopt_passage_spelling(passage, text, span, problem)
-    if problem in ("doubtful", "guessed"):  # An uncertain position matters more to the user than a spelling.
+    # An answer gets one warning. One about an uncertain position matters more than one about its spelling.
+    position_is_uncertain = problem in ("doubtful", "guessed")
+    if position_is_uncertain:
         return answer._replace(problem=problem)
     return answer
 
@@ -139,11 +148,11 @@ def _search_passage(passage: str, text: str, start: int) -> LocatedAnswer:
     if span is None:
         return _search_inside_words(passage, text, start)
 
-    problem = None
+    problem = None  # The kind of warning that the user gets.
     if start >= 0:
-        problem = "repaired"
+        problem = "repaired"  # The file gave an offset, which was wrong.
     elif len(occurrences) > 1:
-        problem = "guessed"
+        problem = "guessed"  # The file gave no offset to choose an occurrence by.
     return _adopt_passage_spelling(passage, text, span, problem)
 
 
@@ -157,10 +166,10 @@ def _search_inside_words(passage: str, text: str, start: int) -> LocatedAnswer:
     span = nearest_occurrence(passage, visible_text, start)
     if span is None:
         return LocatedAnswer(text, None)
-    # If most of it lies where the file says, the annotator did mark part of a word.
+    # If most of it lies where the file says, the annotator did mark part of a word, and only the offset was wrong.
     if start >= 0 and abs(span.start - start) <= len(visible_text) / 2:
         return LocatedAnswer(text, span, "repaired")
-    return LocatedAnswer(text, span, "doubtful")
+    return LocatedAnswer(text, span, "doubtful")  # The match is used, with a warning that it may be chance.
 
 
 def _match_abridged(passage: str, text: str, span: Span) -> LocatedAnswer | None:
@@ -169,9 +178,9 @@ def _match_abridged(passage: str, text: str, span: Span) -> LocatedAnswer | None
     span_words = re.findall(r"\w+", span.of(passage).lower())
     if not text_words or not _is_subsequence(text_words, span_words):
         return None
-    if text_words == span_words:
+    if text_words == span_words:  # Only case, spacing or punctuation differs, so the passage's spelling is taken.
         return LocatedAnswer(span.of(passage), span, "respelled")
-    if text_words[0] == span_words[0] and text_words[-1] == span_words[-1]:
+    if text_words[0] == span_words[0] and text_words[-1] == span_words[-1]:  # Only inner words are missing.
         return LocatedAnswer(text, span, "abridged")
     return None
 
@@ -185,7 +194,8 @@ def _is_subsequence(words: list[str], all_words: list[str]) -> bool:
 def _adopt_passage_spelling(passage: str, text: str, span: Span, problem: str | None) -> LocatedAnswer:
     """The answer at `span`. If a metric could tell `text` from the passage's text there, the passage's becomes gold.
 
-    Otherwise no prediction could equal the gold text.
+    Predictions are cut from the passage, so they could never equal a gold text that is spelled another way.
+    `problem` is the kind of warning about the answer so far. It becomes "respelled" if the text is replaced.
     """
     if have_same_words(text, span.of(passage)):
         return LocatedAnswer(text, span, problem)

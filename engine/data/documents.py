@@ -45,6 +45,7 @@ def document_names(examples: Sequence[Example]) -> dict[str, set[str]]:
 
 def default_group(names: Mapping[str, Collection[str]]) -> str:
     """The column that names the data's documents, or `PASSAGE` if none does. `names` has each column's values."""
+    # A column with only a few values more likely names topics or sources than documents.
     for column in DOCUMENT_COLUMNS:
         if len(names.get(column, ())) >= MIN_DOCUMENTS:
             return column
@@ -94,7 +95,9 @@ def _first_value(example: Example, columns: Sequence[str]) -> str:
 def count_documents(examples: Sequence[Example]) -> int:
     """The number of documents. A passage that names no document counts as one."""
     group = default_group(document_names(examples))
-    if group == PASSAGE:  # Any named documents are too few to split by, but they still count.
+    # `group` is the column that names documents, or `PASSAGE` if no column has enough names to split the data by.
+    # Even a few titles count here. Examples with no title are still counted by passage.
+    if group == PASSAGE:
         group = TITLE
     return len(set(unit_keys(examples, group)))
 

@@ -84,6 +84,7 @@ DATA_PROBLEMS = {
 
 def describe_problem(kind: str, count: int) -> str:
     """Tell the user how often one of the `DATA_PROBLEMS` occurred, and what rqa does about it."""
+    # A description begins with a plural noun, as in "answers had a wrong offset". A count of 1 needs the singular.
     plural_noun, rest = DATA_PROBLEMS[kind].split(" ", 1)
     return f"{format_count(count, plural_noun.removesuffix('s'))} {rest}."
 
@@ -144,6 +145,7 @@ class DataSet:
             labelled = ()
             unlabelled = self.examples + self.left_out
         marked = tuple(replace(example, has_label=False) for example in unlabelled)
+        # These questions are trained on after all, so the warning that they are left out is dropped.
         return replace(self.without_problem("unlabelled"), examples=labelled + marked, left_out=())
 
     def without_problem(self, kind: str) -> Self:

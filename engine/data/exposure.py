@@ -30,11 +30,15 @@ class Exposure:
     """The run's own val questions. If they were used for model selection, a child adds them to its `chosen_on`."""
 
     def after(self, train: Iterable[Example], val: Iterable[Example]) -> "Exposure":
-        """This record of the data that a model has seen, updated for a run that uses `train` and validates on `val`."""
+        """This record of the data that a model has seen, updated for a run that uses `train` and validates on `val`.
+
+        `trained_on` gains the training passages, and `validated_on` becomes this run's val questions. `chosen_on`, the
+        questions that selected an ancestor's weights or a study's settings, stays as it is.
+        """
         passages = {example.passage for example in train}
         trained_on = self.trained_on.union(map(_passage_hash, passages))
         validated_on = frozenset(map(_question_hash, val))
-        return Exposure(trained_on, self.chosen_on, validated_on)
+        return replace(self, trained_on=trained_on, validated_on=validated_on)
 
     def marked(self, examples: Sequence[Example]) -> tuple[Example, ...]:
         """Copies of the examples, with flags that say whether the model has seen them.
@@ -51,7 +55,7 @@ class Exposure:
         return tuple(marked_examples)
 
     def write(self, run_folder: Path) -> None:
-        """Save the hashes in the run's folder, as an array for each field."""
+        """Save the hashes of the data that a run has seen to one file in its folder, with an array for each field."""
         arrays = {name: np.array(sorted(hashes), dtype=np.uint64) for name, hashes in vars(self).items()}
         with replacing(run_folder / EXPOSURE) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
@@ -78,4 +82,4 @@ def _passage_hash(passage: str) -> int:
 def _question_hash(example: Example) -> int:
     """A 64-bit hash of the question, its passage and its gold answers."""
     _, question_key = content_keys(example.passage, example.question, example.answers)
-    return int(question_key[:16], base=16)
+    return int(question_key[:16], base=16)  # 16 hexadecimal digits are 64 bits.

@@ -24,6 +24,7 @@ class ContentHashes:
     """Hashes of some examples' questions and passages, for counting what they share with other examples."""
 
     def __init__(self, examples: Iterable[Example]) -> None:
+        """Hash each passage, and each question together with its passage."""
         hash_passage = cache(_hash_text)
         self._questions = {(hash_passage(example.passage), _hash_text(example.question)) for example in examples}
         self._passages = {passage for passage, _ in self._questions}
@@ -39,6 +40,7 @@ class HeldOutText:
     """Passages that must not be trained on, even where another file cuts the same text into other paragraphs."""
 
     def __init__(self, passages: Iterable[str]) -> None:
+        """Index val or test passages, in lower case and without whitespace, to find texts that overlap them."""
         self._passages = {squeezed(passage) for passage in set(passages)}
         # The passages are cut into consecutive chunks. Any stretch of twice the chunk length holds a whole chunk,
         # wherever it begins.

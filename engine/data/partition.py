@@ -32,6 +32,7 @@ def assign_units(strata: Sequence[Stratum], shares: Mapping[PartName, float], sa
     assignment: dict[str, PartName] = {}
     for keys in strata:
         questions_per_unit = Counter(keys)
+        # A huge unit would swamp a small part, so it goes to the largest.
         for key in _oversized_units(questions_per_unit, shares):
             largest_part = max(shares, key=shares.__getitem__)
             assignment.setdefault(key, largest_part)
@@ -53,12 +54,16 @@ def _emptiest_part(sizes: Mapping[PartName, int], shares: Mapping[PartName, floa
 
 
 def _oversized_units(questions_per_unit: Counter[str], shares: Mapping[PartName, float]) -> list[str]:
-    """The keys of unusually large documents or passages, which alone would fill the smallest part twice over."""
+    """The keys of unusually large documents or passages, which alone would fill the smallest part twice over.
+
+    The data is being divided into parts, such as train and val, and `shares` has their relative sizes.
+    """
     parts_are_equal = len(set(shares.values())) == 1
     if parts_are_equal or not questions_per_unit:
         return []
     smallest_part_size = questions_per_unit.total() * min(shares.values()) / sum(shares.values())
-    limit = 2 * max(smallest_part_size, median(questions_per_unit.values()))
+    typical_unit_size = median(questions_per_unit.values())  # In tiny data, even a typical one may overfill a part.
+    limit = 2 * max(smallest_part_size, typical_unit_size)
     return [key for key, count in questions_per_unit.items() if count > limit]
 
 
@@ -111,10 +116,14 @@ def _check_enough_units(data_name: str, unit_count: int, folds: int, group: str)
 
 
 def held_out_part(datasets: Sequence[DataSet], share: float, group: str) -> list[DataSet]:
-    """About `share` of each data set's questions, in whole documents or passages, as `rqa data split` would pick."""
+    """About `share` of each data set's questions, in whole documents or passages, as `rqa data split` would pick.
+
+    `group` is the column that names documents, or `PASSAGE` to go by passage.
+    """
     keys_by_dataset = [unit_keys(dataset.examples, group) for dataset in datasets]
     shares = {"train": 1 - share, "val": share}
-    assignment = assign_units(pool_small_strata(keys_by_dataset), shares, salt=f"{SPLIT_SEED} ")
+    strata = pool_small_strata(keys_by_dataset)  # Each is divided by itself: a data set, or several small ones.
+    assignment = assign_units(strata, shares, salt=f"{SPLIT_SEED} ")  # The salt seeds the shuffle.
     if len(assignment) < 2:  # It has an entry for each document or passage.
         raise InputError(
             f"The data has a single {unit_noun(group)}, so no part of it can be held out.",

@@ -38,12 +38,13 @@ class DataProfile:
 
     @classmethod
     def of(cls, dataset: DataSet) -> Self:
-        """Measure one data set."""
+        """Count one data set's questions, passages, answer lengths and languages, from which settings are chosen."""
         examples = dataset.examples
         labelled = len(examples) if dataset.labelled else 0
         answers = [example.spans[0].of(example.passage) for example in examples if example.spans]
         # A few values of each column are enough to tell whether it names documents.
         documents = {column: sorted(names)[:MIN_DOCUMENTS] for column, names in document_names(examples).items()}
+        # `left_out` has the unlabelled questions of a file that has labels.
         return cls(
             labelled=labelled,
             unanswerable=dataset.unanswerable,
@@ -58,7 +59,7 @@ class DataProfile:
     @classmethod
     def total(cls, profiles: Sequence["DataProfile"]) -> Self:
         """The profile of several files together."""
-        documents = {}
+        documents = {}  # For each column that can name a document, a sample of its values.
         for column in DOCUMENT_COLUMNS:
             documents[column] = _distinct_values(profile.documents[column] for profile in profiles)
         return cls(

@@ -71,7 +71,7 @@ def select_examples(
         train = _drop_held_out_documents(train, val, spec.group, files, monitor)
     scored = [*val, *test]
 
-    excluded = 0
+    excluded = 0  # The number of training questions dropped because their passage is in the val or test data.
     if spec.excludes_scored_passages:
         train, excluded = _drop_scored_passages(train, scored, monitor)
     elif spec.divides_val:
@@ -79,11 +79,13 @@ def select_examples(
 
     if spec.reads_passages_only:
         train = [_distinct_passages(dataset) for dataset in train]
-        if getattr(spec, "drop_overlap", False):  # Plain text is seldom cut into the same paragraphs as QA data.
+        # Plain text is seldom cut into the same paragraphs as QA data, so passages that overlap in part must go too.
+        if getattr(spec, "drop_overlap", False):
             train = _drop_overlapping_passages(train, scored, monitor)
     if generated:
         train.append(_read_generated_questions(generated, scored, monitor))
-    if not spec.is_scored:  # Such a run reads its val and test data only to keep clear of them.
+    # A run that is not scored, such as question generation, reads val and test data only to keep it out of training.
+    if not spec.is_scored:
         train = [_without_shared_text(dataset, scored) for dataset in train]
         val = []
         test = []
@@ -103,13 +105,16 @@ def _read_split(
     monitor: Monitor,
     options: Mapping[Path, ReadOptions],
 ) -> list[DataSet]:
-    """Read each of one split's files as a data set. A file that has read options bypasses the cache."""
+    """Read each of one split's files as a data set.
+
+    `options` has the column names that the user gave for some files. The cache knows none, so those files bypass it.
+    """
     datasets = []
     for name, path in files.items():
         monitor.task(f"reading {split} data: {name}")
         if path in options:
             datasets.append(read_dataset(path, name, options[path]))
-        elif spec.reads_passages_of(split):
+        elif spec.reads_passages_of(split):  # The run needs no questions here, so plain text will do too.
             datasets.append(read_passages(path, name, cache_folder))
         else:
             datasets.append(read_cached(path, name, cache_folder))
@@ -117,7 +122,11 @@ def _read_split(
 
 
 def _select_val_part(spec: Spec, val: Sequence[DataSet]) -> list[DataSet]:
-    """The part of the val data that the run validates on: its fold, or its held-out share."""
+    """The part of the val data that the run validates on: its fold, or its held-out share.
+
+    `spec.folds` is the number of cross-validation folds, and `spec.holdout` the share. One of them must be set.
+    `spec.group` is the column that names documents, which are never divided.
+    """
     if spec.folds:
         return select_fold(val, spec.fold, spec.folds, spec.group)
     assert spec.holdout
@@ -132,14 +141,15 @@ def _drop_held_out_documents(
     remaining = []
     for dataset in train:
         is_also_val = files["train"][dataset.name] in files["val"].values()
-        # A title names one document in every file, but another file may use the same ids for other documents.
-        if not is_also_val and group != TITLE:
+        # A title means the same document in every file. An id need not, so ids are compared only in the val files.
+        keys_are_comparable = is_also_val or group == TITLE
+        if not keys_are_comparable:
             remaining.append(dataset)
             continue
         keyed_examples = zip(unit_keys(dataset.examples, group), dataset.examples, strict=True)
         examples = tuple(example for key, example in keyed_examples if key not in held_out_keys)
         filtered = replace(dataset, examples=examples)
-        if not is_also_val:  # Dividing a file between training and validation is what the user asked for.
+        if not is_also_val:  # A file that the user gave for both train and val is meant to lose its val part.
             _warn_of_dropped(dataset, filtered, "question", "on documents that are held out for validation", monitor)
         remaining.append(filtered)
     return remaining
@@ -192,7 +202,10 @@ def _read_generated_questions(file: Path, scored: Sequence[DataSet], monitor: Mo
 
 
 def _without_shared_text(dataset: DataSet, scored: Sequence[DataSet]) -> DataSet:
-    """The data set without the passages that equal one of `scored`, or share a long stretch of text with one."""
+    """The data set without passages that equal, or share a long stretch of text with, a val or test passage.
+
+    `scored` is the val and test data. The passages of its unlabelled questions count too.
+    """
     scored_passages = []
     for scored_dataset in scored:
         scored_passages += [example.passage for example in scored_dataset.with_left_out().examples]

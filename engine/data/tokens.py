@@ -54,22 +54,26 @@ class Template:
     def join(self, question: Ints, passage: Ints) -> tuple[Ints, Ints]:
         """The token ids and the segment ids of a question and a passage, with the special tokens around them."""
         ids = np.concatenate([self.before, question, self.between, passage, self.after])
-        # The question's and the passage's segment ids are repeated for each of their tokens.
+        # `segments` has one id for each special token, but a single id for the whole question and one for the passage.
+        # Those two are repeated for each of their tokens.
         repeats = [1] * len(self.segments)
-        repeats[len(self.before)] = len(question)
-        repeats[-len(self.after) - 1] = len(passage)
+        question_position = len(self.before)
+        passage_position = -len(self.after) - 1
+        repeats[question_position] = len(question)
+        repeats[passage_position] = len(passage)
         return ids, np.repeat(self.segments, repeats)
 
 
 def copy_for_raw_text(tokenizer: Tokenizer) -> Tokenizer:
     """A copy of a tokenizer that never truncates, pads or moves offsets, and reads `[SEP]` in a user's text as text."""
     config = _config_without_length_limits(tokenizer)
-    # A post-processor trims a space off each offset, even where the space is one that the tokenizer made up.
+    # A post-processor may move a token's start past its leading space. Where the tokenizer added that space itself,
+    # this would cut off the word's first letter.
     config["post_processor"] = None
     if config["model"]["type"] == "Unigram":
         _disable_unigram_special_tokens(config)
     copy = Tokenizer.from_str(json.dumps(config))
-    copy.encode_special_tokens = True
+    copy.encode_special_tokens = True  # Despite its name, this tokenizes `[SEP]` like any other text.
     return copy
 
 
@@ -82,13 +86,15 @@ def _config_without_length_limits(tokenizer: Tokenizer) -> dict[str, Any]:
 def _disable_unigram_special_tokens(config: dict[str, Any]) -> None:
     """Edit a Unigram tokenizer's definition so that no text gives a special token, while every id stays the same.
 
-    Such a model has its special tokens in its ordinary vocabulary too. An entry with a space never matches.
+    Such a model has its special tokens in its ordinary vocabulary too. Each gets a leading space there, and then never
+    matches, since the tokenizer replaces a text's spaces before it looks anything up.
     """
     special_texts = {token["content"] for token in config["added_tokens"] if token["special"]}
     vocabulary = config["model"]["vocab"]
     for index, (text, score) in enumerate(vocabulary):
         if text in special_texts:
             vocabulary[index] = [f" {text}", score]
+    # Added tokens are matched before the vocabulary, so the special ones that it holds must leave this list too.
     config["added_tokens"] = [
         token for token in config["added_tokens"] if not token["special"] or token["id"] >= len(vocabulary)
     ]

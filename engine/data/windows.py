@@ -78,17 +78,23 @@ class Windows:
     """
 
     def __init__(
-        self, examples: Sequence[Example], dataset: str, arrays: _WindowArrays, template: Template, question_cap: int
+        self,
+        examples: Sequence[Example],
+        dataset: str,
+        arrays: _WindowArrays,
+        template: Template,
+        max_question_tokens: int,
     ) -> None:
+        """Wrap the tokenized `examples` of the data set named `dataset`. `template` has the special tokens to add."""
         self.examples = examples
         self.dataset = dataset
         self.example_of = arrays.rows[:, 0]
         """(windows,): the index of each window's example."""
         self.copies: Mapping[int, Sequence[int]] = {}
-        """From an example's index to those of the edited copies that take turns with it in training."""
+        """From an example's index to those of its augmented copies. Each epoch trains on it or on one of them."""
         self._arrays = arrays
         self._template = template
-        self._max_question_tokens = question_cap
+        self._max_question_tokens = max_question_tokens
         # Example i has the windows from _window_bounds[i] up to _window_bounds[i + 1].
         self._window_bounds = np.searchsorted(self.example_of, np.arange(len(examples) + 1))
 
@@ -101,6 +107,8 @@ class Windows:
     def __getitem__(self, index: int) -> Window:
         """Put one window together from its question, its passage tokens and the special tokens."""
         arrays = self._arrays
+        # All passages' tokens lie end to end in one array, and so do the questions'. A window's row has the index of
+        # its example, and the start and the length of its stretch of the passage array.
         example, first_token, length = arrays.rows[index].tolist()
         question = arrays.question_ids[arrays.question_bounds[example] : arrays.question_bounds[example + 1]]
         passage = arrays.passage_ids[first_token : first_token + length]
@@ -115,7 +123,10 @@ class Windows:
         return Window(ids, segments, passage_start, length, answer, dataset=self.dataset, index=int(index))
 
     def trainable(self) -> Ints:
-        """The indices of the windows to train on: all but those of examples whose answer is in no window."""
+        """The indices of the windows to train on: all but those of examples whose answer is in no window.
+
+        An example with no answer at all is trained on.
+        """
         has_no_answer = np.array([not example.answers and not example.spans for example in self.examples], dtype=bool)
         is_trainable = has_no_answer | self._answer_is_in_a_window()
         return np.flatnonzero(is_trainable[self.example_of])
@@ -157,6 +168,7 @@ class Windows:
 
     def hold_answers(self) -> NDArray[np.bool_]:
         """(windows,): whether the window contains its example's whole answer."""
+        # Both the windows and the answers are given as indices into one array of all passages' tokens.
         _, first_token, length = self._arrays.rows.T
         answer_first, answer_last = self._arrays.answer_tokens[self.example_of].T
         return (answer_first >= first_token) & (answer_last < first_token + length)  # type: ignore[no-any-return]
@@ -176,6 +188,7 @@ class Windows:
         Returns the index of its example's first window, the number of passage tokens before the window, and the
         number of tokens in the whole passage.
         """
+        # Token indices count through all passages, which lie end to end in one array.
         example_index, first_token, _ = self._arrays.rows[index].tolist()
         first_window = int(self._window_bounds[example_index])
         passage_start, passage_stop = self._passage_token_range(example_index)
@@ -197,26 +210,31 @@ class Windows:
         tokens = _tokens_overlapping(offsets, span)
         if len(tokens) == 0:
             return None
-        starts_before_window = span.start < offsets[0, 0]
-        if starts_before_window or span.end > self.characters(index, first_token=0, last_token=len(offsets) - 1).end:
+        window_start = offsets[0, 0]
+        window_end = self.characters(index, first_token=0, last_token=len(offsets) - 1).end
+        if span.start < window_start or span.end > window_end:
             return None
         passage_start = self[index].passage_start
         return passage_start + int(tokens[0]), passage_start + int(tokens[-1])
 
     def offsets(self, index: int) -> Ints:
         """(the window's passage tokens, 2): each token's start and end character in the passage."""
+        # `first_token` is where the window begins in the flat array of all passages' tokens.
         _, first_token, length = self._arrays.rows[index].tolist()
         return self._arrays.passage_offsets[first_token : first_token + length]
 
     def characters(self, index: int, first_token: int, last_token: int) -> Span:
-        """The passage's characters that some tokens cover, counted from the first passage token of window `index`."""
+        """The span of the passage's characters that the tokens from `first_token` to `last_token` inclusive cover.
+
+        The two are counted from the first passage token of window `index`.
+        """
         example_index, window_start, _ = self._arrays.rows[index].tolist()
         passage = self.examples[example_index].passage
         offsets = self._arrays.passage_offsets
         start = int(offsets[window_start + first_token, 0])
         end = int(offsets[window_start + last_token, 1])
         # An uncased tokenizer strips a trailing accent and leaves it out of the offsets.
-        while end < len(passage) and unicodedata.category(passage[end]) == "Mn":
+        while end < len(passage) and unicodedata.category(passage[end]) == "Mn":  # A combining mark.
             end += 1
         return trimmed(passage, Span(start, max(start, end)))
 
@@ -236,16 +254,19 @@ class WindowCutter:
         cache: Path | None = None,
         max_question_length: int | None = None,
     ) -> None:
+        """Windows have up to `max_length` tokens, and share `overlap` with the next. `cache` is a folder for them."""
         self.cache = cache
         self._tokenizer = copy_for_raw_text(tokenizer)
-        self._template = Template.of(tokenizer)
+        self._template = Template.of(tokenizer)  # The special tokens around a question and its passage.
         self._overlap = overlap
         # The number of tokens that the question and the passage share, beside the special tokens.
-        self._capacity = max_length - len(self._template)
+        self._text_tokens_per_window = max_length - len(self._template)
         if max_question_length is None:
-            self._max_question_tokens = int(self._capacity * _MAX_QUESTION_SHARE)
+            self._max_question_tokens = int(self._text_tokens_per_window * _MAX_QUESTION_SHARE)
         else:
-            self._max_question_tokens = min(max_question_length, (self._capacity - overlap) // 2)
+            # Half of the room beyond the overlap is kept for new passage tokens, so that the windows advance.
+            room_beyond_overlap = self._text_tokens_per_window - overlap
+            self._max_question_tokens = min(max_question_length, room_beyond_overlap // 2)
 
     def cut(
         self, examples: Sequence[Example], progress: OnProgress = lambda done, total: None, dataset: str = ""
@@ -273,7 +294,7 @@ class WindowCutter:
 
     def _cache_key(self, examples: Sequence[Example]) -> str:
         """A hash of all that the windows depend on: the sizes, the tokenizer, the texts and the first answer spans."""
-        settings = f"{_CACHE_VERSION} {self._capacity} {self._overlap} {self._max_question_tokens}"
+        settings = f"{_CACHE_VERSION} {self._text_tokens_per_window} {self._overlap} {self._max_question_tokens}"
         digest = hashlib.sha256(settings.encode())
         digest.update(self._tokenizer.to_str().encode())
         passage = None
@@ -286,10 +307,11 @@ class WindowCutter:
 
     def _stride(self, passage_capacity: int) -> int:
         """How many tokens apart a question's windows begin, if each has room for `passage_capacity` passage tokens."""
-        # Beside a very long question the windows overlap less than was asked for, or they would hardly advance.
-        # `_capacity` is a window's room for the question and the passage together.
-        min_stride = min(passage_capacity, self._capacity - self._overlap) // 2
-        return max(passage_capacity - self._overlap, min_stride)
+        stride_with_full_overlap = passage_capacity - self._overlap
+        # A long question leaves so little room that the windows would hardly advance. They then overlap less.
+        stride_without_question = self._text_tokens_per_window - self._overlap
+        min_stride = min(passage_capacity, stride_without_question) // 2
+        return max(stride_with_full_overlap, min_stride)
 
     def _build_arrays(self, examples: Sequence[Example], progress: OnProgress) -> _WindowArrays:
         """Tokenize each distinct passage and each question, find the answers' tokens, and lay out the windows."""
@@ -304,7 +326,7 @@ class WindowCutter:
         )
         token_ranges = dict(zip(passages, pairwise(passage_bounds.tolist()), strict=True))
         question_lengths = np.minimum(np.diff(question_bounds), self._max_question_tokens)
-        passage_capacities = (self._capacity - question_lengths).tolist()
+        passage_capacities = (self._text_tokens_per_window - question_lengths).tolist()
 
         answer_tokens = np.full((len(examples), 2), -1, dtype=np.int64)  # First and last token, or -1 for no answer.
         rows = []  # For each window: its example, its first passage token, and its number of passage tokens.

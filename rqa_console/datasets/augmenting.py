@@ -50,8 +50,9 @@ def write_augmented(workspace: Workspace, data: Sequence[str], output: Path, fie
     examples = [example for dataset in datasets for example in dataset.examples]
     if spec.augmenter.is_for_english and mostly_unspaced(example.passage for example in examples):
         raise InputError(
-            "The edits sr and ri and the flag --edit-words are for English only, and this data is in another script.",
-            "Use --augment rs or rd, without --edit-words.",
+            "Synonym replacement (sr), synonym insertion (ri) and --edit-words are for English only, "
+            "and this data is in another script.",
+            "Use --augment rs or rd, which swap or delete words, without --edit-words.",
         )
     augmented = spec.augmenter.augment(_with_document_ids(examples))
     write_squad(output, augmented.examples)
@@ -63,7 +64,8 @@ def _with_document_ids(examples: Sequence[Example]) -> Sequence[Example]:
 
     Edited copies inherit the id, so no later split parts a passage from its copies.
     """
-    if default_group(document_names(examples)) != PASSAGE:
+    has_document_column = default_group(document_names(examples)) != PASSAGE
+    if has_document_column:
         return examples
     with_ids = []
     for example in examples:
@@ -81,12 +83,15 @@ def previews(workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any
 
 
 def quick_previews(workspace: Workspace, data: Sequence[str], fields: Mapping[str, Any]) -> list[EditPreview]:
-    """A few edited examples, fast enough for a form that asks at every key: only the smallest file is read, once."""
+    """A few examples, each as it is and augmented by the settings in `fields`.
+
+    A form calls this on every keystroke, so only the smallest file is read, and only again once it has changed.
+    """
     spec = _parse_augment_fields(fields)
     files = find_data_files(workspace, data)
     smallest = min(files, key=lambda name: files[name].stat().st_size)
     path = files[smallest]
-    samples = _pick_samples_cached(smallest, path, path.stat().st_mtime_ns)
+    samples = _pick_samples_cached(smallest, path, modified_ns=path.stat().st_mtime_ns)
     return [_preview_edits(sample, spec) for sample in samples]
 
 
@@ -136,7 +141,7 @@ def _preview_edits(sample: _PreviewSample, spec: SupervisedSpec) -> EditPreview:
     """Edit a sample's passage with the spec's augmentation or, if it has none, with each operation separately."""
     example = sample.example
     answer_count = len(example.spans)
-    # The augmenter needs some operation to be built. The loop puts each name in its place.
+    # An augmenter cannot be built without an operation, so "rd" is a placeholder, which the loop replaces.
     augmenter = spec.augmenter_for(spec.augment or "rd")
     names = [spec.augment] if spec.augment else list(operations())
 
@@ -146,7 +151,7 @@ def _preview_edits(sample: _PreviewSample, spec: SupervisedSpec) -> EditPreview:
         edited = operation_augmenter.edit(example.passage, sample.protected_spans, own_answers=answer_count)
         # The example's own answers come first among the protected spans, and only they are shown.
         edited = replace(edited, answers=edited.answers[:answer_count])
-        first_copy_seed = f"{spec.seed} 1"
+        first_copy_seed = f"{spec.seed} 1"  # As in training, where a copy's seed is the spec's and the copy's number.
         for probe in augmenter.probes:  # Changes to the whole example, such as `typo`, follow the passage's edits.
             edited = _apply_probe(probe, example, edited, first_copy_seed, sample.sources)
         passages[name] = edited
@@ -186,7 +191,7 @@ def _find_new_words(old_text: str, new_text: str) -> list[Span]:
 
 def _parse_augment_fields(fields: Mapping[str, Any]) -> SupervisedSpec:
     """Check augmentation fields and fill in their defaults, by reading them as the spec of a training run."""
-    spec = parse_spec({**fields, "recipe": "baseline"})
+    spec = parse_spec({**fields, "recipe": "baseline"})  # Nothing is trained. This recipe just has the fields.
     assert isinstance(spec, SupervisedSpec)
     return spec
 

@@ -89,7 +89,7 @@ def _warn_of_problems(dataset: DataSet, will_merge: bool, warn: Callable[[str], 
         dataset = dataset.without_problem("repeated_ids")
     for problem in dataset.describe_problems():
         warn(problem)
-    if not dataset.labelled:
+    if not dataset.labelled:  # Any `advice` is a guess at which column holds the answers.
         warn(f"{dataset.name} has no answers, so only `rqa predict` can use it. {dataset.advice}".strip())
 
 
@@ -98,8 +98,8 @@ def _read_passage_keys(
 ) -> set[str]:
     """The passages of the files in `entries`, in lower case and without whitespace.
 
-    `options` describes the files in `data`, and applies to files with the same suffix as one of those. Any other file
-    may have been converted already, so it is read with the usual columns and encoding.
+    `data` names the files being converted, and `options` has their columns and encoding. A file in `entries` with the
+    same suffix as one of those is read in the same way. Any other may be converted already, and gets the defaults.
     """
     data_suffixes = {path.suffix.lower() for path in find_data_files(workspace, data).values()}
     default_options = ReadOptions(no_answer_texts=options.no_answer_texts)

@@ -71,6 +71,7 @@ def fetch(
 def _not_fetched(
     source: MrqaFile, folders: Sequence[str], outcome: Literal["skipped", "failed"], reason: str
 ) -> list[Fetched]:
+    """For each of `folders`, a report of why the benchmark file `source` was not written there."""
     return [Fetched(f"{folder}/{source.name}", outcome, reason=reason) for folder in folders]
 
 
@@ -84,7 +85,7 @@ def _conflict_with_users_files(workspace: Workspace, source: MrqaFile) -> str | 
         if file and not is_own_cut(file):
             return (
                 f"Your own {folder}/{source.name} comes from another split of this data, "
-                "so the two files would share questions."
+                "so a fetched part could share questions with it."
             )
     return None
 
@@ -152,6 +153,7 @@ def _download_and_split(
             yield Fetched(f"{folder}/{source.name}", "kept")
             continue
         (workspace.datasets / folder).mkdir(parents=True, exist_ok=True)
+        # If rqa divided or sampled the file, the part is marked, since its questions are not those of the paper.
         write_squad(workspace.datasets / folder / source.name, parts[folder], own_cut=source.is_cut)
-        yield Fetched(f"{folder}/{source.name}", "written", len(parts[folder]), source.is_cut)
+        yield Fetched(f"{folder}/{source.name}", "written", questions=len(parts[folder]), own_cut=source.is_cut)
     archive.unlink()

@@ -15,7 +15,7 @@ from rqa_console.workspace.paths import Workspace
 Data = Any
 """A name or a path, data in memory, a dict of such data by data set name, or a list of any of those."""
 
-FOLDER = "data-from-python"
+_PYTHON_DATA_FOLDER = "data-from-python"
 _VALID_NAME = re.compile(r"\w[\w -]{0,80}")
 _HASH_LENGTH = 16
 
@@ -35,7 +35,7 @@ def entries_of(workspace: Workspace, given: Data) -> list[str]:
             return [_save_rows(workspace, name, rows or []) for name, rows in rows_by_name.items()]
     raise InputError(
         f"Data cannot be a {type(given).__name__} such as {given!r:.60}.",
-        "Give a path, a DataFrame, a Dataset, a list of dicts, or a dict of those by name.",
+        "Give a path, a DataFrame, a Dataset, a list of dicts, or a dict from data set names to any of the last three.",
     )
 
 
@@ -64,7 +64,7 @@ def _save_rows(workspace: Workspace, name: str, rows: Iterable[Mapping[str, Any]
         raise InputError("The data has no rows.")
     content = "".join(lines).encode()
     content_hash = hashlib.sha256(content).hexdigest()[:_HASH_LENGTH]
-    path = workspace.root / FOLDER / content_hash / f"{name}.jsonl"
+    path = workspace.root / _PYTHON_DATA_FOLDER / content_hash / f"{name}.jsonl"
     if not path.is_file() or path.read_bytes() != content:
         with replacing(ready_for_writing(path)) as partial:
             partial.write_bytes(content)

@@ -75,7 +75,7 @@ def split(
     with TemporaryDirectory(prefix=".", dir=folder) as staging:
         file_names = _safe_file_names(list(examples_by_name))
         for name, examples in zip(file_names, examples_by_name.values(), strict=True):
-            # A data set that is a single document is meant to go to one split.
+            # A data set that is a single document can only go to one split, so that needs no warning.
             is_one_document = group != PASSAGE and len(set(unit_keys(examples, group))) == 1
             for split_name in share_by_split:
                 chosen = [example for example in examples if split_by_passage[example.passage] == split_name]
@@ -151,8 +151,8 @@ def _assign_passages(
     some_split_is_empty = len(set(split_by_unit.values())) < len(share_by_split)
     if group != PASSAGE and some_split_is_empty:
         raise InputError(
-            f"Grouped by {group}, the data has {format_count(len(split_by_unit), 'independent part')}, "
-            "which is too few for these shares. Documents that share a passage count as one part.",
+            f"Grouped by {group}, the data has {format_count(len(split_by_unit), 'document')}, "
+            "which is too few to give each split its share. Documents that share a passage count as one.",
             "Give --group another column, or --group passage.",
         )
     return {passage: split_by_unit[unit] for passage, unit in unit_by_passage.items()}
@@ -205,6 +205,7 @@ def _safe_file_names(names: Sequence[str]) -> list[str]:
         base = shortened.strip("-") or "data"
         file_name = base
         number = 1
+        # A name such as "readme" gets a number too, or the file would be skipped when its folder is read.
         while file_name.lower() in taken or not holds_data(Path(file_name)):
             number += 1
             file_name = f"{base}-{number}"

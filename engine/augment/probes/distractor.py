@@ -122,9 +122,10 @@ def _replace_nouns(words: list[str], random: Random, existing_text: str) -> list
     for index in range(1, len(words)):
         if words[index - 1].lower() not in _DETERMINERS or not is_content_word(index):
             continue
+        # A noun such as "name" or "year" says what kind of answer is wanted, so it stays.
         if words[index].lower() not in _ANSWER_TYPE_NOUNS:
             changed[index] = random.choice(nouns)
-        # As in "the steam engine". A word that ends in -ed is more likely the verb.
+        # The phrase may have a second word, as in "the steam engine". One that ends in -ed is more likely the verb.
         phrase_continues = is_content_word(index + 1) and not words[index + 1].endswith("ed")
         if phrase_continues and words[index + 1].lower() not in _ANSWER_TYPE_NOUNS:
             changed[index + 1] = ""
@@ -169,9 +170,11 @@ def _pick_wrong_answer(example: Example, random: Random, sources: ProbeSources) 
     """
     wanted = _classify_question(example)
     others = [(other, _classify_question(other)) for other in sources.unrelated_to(example, random) if other.answers]
-    others.sort(key=lambda pair: pair[1].next_word != wanted.next_word)  # Those with the same next word come first.
+    # Questions with the same word after the question word, such as the "year" of "what year", come first.
+    others.sort(key=lambda pair: pair[1].next_word != wanted.next_word)
     for other, other_type in others:
-        if other_type.question_word == wanted.question_word and wanted.answer_type in ("", other_type.answer_type):
+        answer_type_fits = not wanted.answer_type or other_type.answer_type == wanted.answer_type
+        if other_type.question_word == wanted.question_word and answer_type_fits:
             answer = other.answers[0].strip(" .,;:!")
             if _is_safely_wrong(answer, example):
                 return answer
@@ -184,7 +187,8 @@ def _is_safely_wrong(answer: str, example: Example) -> bool:
     if len(words) > _MAX_ANSWER_WORDS or answer.lower() in example.passage.lower():
         return False
     # An answer that is a clause says something of its own, which might be the right answer.
-    if not (_AUXILIARIES | {"i", "we", "it"}).isdisjoint(words):
+    is_clause = any(word in _AUXILIARIES or word in ("i", "we", "it") for word in words)
+    if is_clause:
         return False
     gold_words = set(" ".join(example.answers).lower().split()) - {"a", "an", "the"}
     answer_stems = stems(answer)
@@ -228,9 +232,9 @@ def _question_to_statement(before: list[str], question_word: str, after: list[st
     verb = after[verb_index].lower()
     rest = after[verb_index + 1 :]
 
-    is_how = question_word == "how"
+    is_how = question_word == "how"  # The answer to "how many" precedes its noun: "5 ships", but "year 1843".
     answer_phrase = [*preposition, answer, *noun] if is_how else [*preposition, *noun, answer]
-    if verb in _FORMS_OF_DO:
+    if verb in _FORMS_OF_DO:  # A statement has no use for the "did" of "did Ada build it".
         return [*introduction, *rest, *answer_phrase]
     rest_lacks_subject = bool(rest) and rest[0].islower() and rest[0] not in _DETERMINERS
     if rest_lacks_subject and not preposition and (noun or not is_how):

@@ -39,7 +39,7 @@ def _can_be_renamed(word: str, example: Example) -> bool:
     if word in (*MONTHS, *WEEKDAYS) or _NATIONALITY_ENDING.search(word):
         return False
     all_text = " ".join([example.passage, example.question, *example.answers])
-    if _has_related_word(word, all_text):
+    if _has_related_word(word, all_text):  # Renaming "France" would cut its link to "French".
         return False
     # "The Senate" and "a Methodist" say what a thing is, which a question may need.
     if _follows_an_article(word, all_text):
@@ -50,9 +50,9 @@ def _can_be_renamed(word: str, example: Example) -> bool:
 def _has_related_word(name: str, text: str) -> bool:
     """Whether another word of the text seems to derive from the name, as "French" does from "France"."""
     for other in set(LETTERS.findall(text)) - {name}:
-        if other.lower().startswith(name[:4].lower()):
+        if other.lower().startswith(name[:4].lower()):  # As in "Italy" and "Italian".
             return True
-        if other[:2] == name[:2] and _NATIONALITY_ENDING.search(other):
+        if other[:2] == name[:2] and _NATIONALITY_ENDING.search(other):  # As in "France" and "French".
             return True
     return False
 

@@ -28,7 +28,7 @@ def typo(example: Example, random: Random, sources: ProbeSources) -> Change | No
         return None
     offset = random.choice(offsets)
     swapped = question[offset + 1] + question[offset]
-    return Change(question[:offset] + swapped + question[offset + 2 :])
+    return Change(question=question[:offset] + swapped + question[offset + 2 :])
 
 
 def lower_case(example: Example, random: Random, sources: ProbeSources) -> Change:
@@ -37,7 +37,8 @@ def lower_case(example: Example, random: Random, sources: ProbeSources) -> Chang
     for offset, character in enumerate(example.passage):
         if character != character.lower():
             edits.append(Edit(offset, offset + 1, character.lower()))
-    return Change(_lower_each_letter(example.question), edits, [_lower_each_letter(text) for text in example.answers])
+    answers = [_lower_each_letter(text) for text in example.answers]
+    return Change(question=_lower_each_letter(example.question), edits=edits, answers=answers)
 
 
 def _lower_each_letter(text: str) -> str:
@@ -70,7 +71,7 @@ def no_question(example: Example, random: Random, sources: ProbeSources) -> Chan
     question_word = find_question_word(example.question)
     if not question_word:
         return None
-    return Change(f"{question_word[0].capitalize()}?")
+    return Change(question=f"{question_word[0].capitalize()}?")
 
 
 def _medium_length_sentences(text: str) -> list[str]:

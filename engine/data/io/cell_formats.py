@@ -40,6 +40,7 @@ class ShownValue(str):
     value: object
 
     def __new__(cls, text: str, value: object) -> Self:
+        """A string `text`, as a cell shows it, that also keeps the cell's number or date as `value`."""
         shown = super().__new__(cls, text)
         shown.value = value
         return shown
@@ -57,7 +58,7 @@ class ShownValue(str):
         """How other regions write the value: a number with comma and point swapped, or a day in the usual formats."""
         if isinstance(self.value, int | float):
             return [self.translate(_SWAP_SEPARATORS)]
-        if isinstance(self.value, datetime) and self.value.time() == time():
+        if isinstance(self.value, datetime) and self.value.time() == time():  # Midnight: a date with no time.
             return [shown_text(self.value, number_format) for number_format in _USUAL_DATE_FORMATS]
         return []
 
@@ -72,11 +73,12 @@ def shown_text(value: object, number_format: str | None) -> str:
         return str(value).upper()
     if isinstance(value, int | float | date | time | timedelta):
         return ShownValue(_apply_format(value, number_format or "General"), value)
-    return str(unescape(str(value)))
+    return str(unescape(str(value)))  # A workbook stores a control character as a code, such as _x000D_.
 
 
 def _apply_format(value: float | date | time | timedelta, number_format: str) -> str:
     """A number or a date as text under an Excel number format. The text is never empty."""
+    # Some date formats follow the viewer's regional settings, and openpyxl has some others wrong. Both are replaced.
     if number_format.upper().startswith(_LONG_DATE_PREFIX):
         number_format = "dddd, mmmm d, yyyy"
     number_format = _REPLACED_FORMATS.get(number_format, number_format)

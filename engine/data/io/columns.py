@@ -74,7 +74,7 @@ class FieldColumns(NamedTuple):
 
 
 def named_columns(typed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
-    """Turn what the user typed as `--column FIELD=NAME` into the pairs of `ReadOptions.columns`."""
+    """Turn each `--column FIELD=NAME` that the user typed into a pair of a field, such as "context", and a column."""
     column_by_field: dict[str, str] = {}
     for typed_field, column in typed.items():
         field = _resolve_field(typed_field)
@@ -90,7 +90,9 @@ def _resolve_field(typed_field: str) -> str:
     for field, groups in _USUAL_NAMES.items():
         if any(name in group for group in groups) or name in _FIELD_ALIASES.get(field, ()):
             return field
-    raise InputError(f"There is no field {typed_field!r} for a column. Choose from: {', '.join(_USUAL_NAMES)}.")
+    raise InputError(
+        f"There is no field {typed_field!r} in --column FIELD=NAME. Choose from: {', '.join(_USUAL_NAMES)}."
+    )
 
 
 @lru_cache(maxsize=64)
@@ -112,12 +114,16 @@ def columns_in(names: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) 
                 f"has both {candidates[0]!r} and {candidates[1]!r}, and either may hold the {field}. "
                 f"Rename one, or choose with `rqa data convert --column {field}=NAME`."
             )
-    column_by_field.pop(RESERVED, None)  # This is no field. It only kept its column from being taken for one.
+    # A caller names a column as `RESERVED`, as for one of predictions, only to keep it from being taken for a field.
+    column_by_field.pop(RESERVED, None)
     return FieldColumns(**column_by_field, ambiguity=ambiguity)
 
 
 def match_usual_names(names: Collection[str], usual_names: NameGroups) -> list[str]:
-    """The column `names` that match a usual name. `usual_names` has groups, best first, and only one group is used."""
+    """The column `names` that match a usual name. Case and punctuation are ignored.
+
+    `usual_names` has groups of names in order of preference. Only the first group with any match counts.
+    """
     for group in usual_names:
         matches = [name for name in names if plain(name) in group]
         if matches:

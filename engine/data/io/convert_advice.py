@@ -41,7 +41,7 @@ def convert_advice(path: Path, rows: SampleRows, options: ReadOptions, only_with
         return ""
 
     command = _convert_command(path, names, guesser, options)
-    # The console finds the command in an error by the words before it.
+    # Keep the colon and line break before the command: the terminal UI finds it by them, to cut it from a dialog.
     return f"{column_list}\nThis may convert it:\n{shlex.join(command)}"
 
 
@@ -49,6 +49,7 @@ class _ColumnGuesser:
     """Guesses from some rows' contents which column holds each field, for the fields that no column is named after."""
 
     def __init__(self, names: Sequence[str], rows: SampleRows, options: ReadOptions) -> None:
+        """Start from the columns whose field, such as "question", is known by a usual name or from the user."""
         self._rows = rows
         self._texts_by_column: dict[str, list[str]] = {}
         for name in names:
@@ -109,15 +110,17 @@ class _ColumnGuesser:
 
 
 def _question_score(text: str) -> float:
-    """1 for a text that ends in a question mark, plus a tiny amount that favours short texts where none does."""
+    """How much a cell looks like a question: 1 if it ends in a question mark, plus a tiny bonus for being short."""
     if not text:
         return 0
     ends_in_question_mark = text.rstrip().endswith(_QUESTION_MARKS)
-    return int(ends_in_question_mark) + 1 / (len(text) + _TIE_BREAK_DAMPING)
+    # The large constant keeps a whole column's bonuses from outweighing a single question mark.
+    shortness_bonus = 1 / (len(text) + _TIE_BREAK_DAMPING)
+    return int(ends_in_question_mark) + shortness_bonus
 
 
 def _is_answer_offset(cell: str, answer: str, passage: str) -> bool:
-    """Whether a cell begins with a number above 0 at which the passage has the answer."""
+    """Whether a cell begins with a number at which the passage has the answer. 0 is too common to be evidence."""
     match = _LEADING_OFFSET.match(cell)
     if not answer or not match:
         return False
@@ -161,5 +164,5 @@ def _guess_no_answer_texts(answers: Sequence[str], passages: Sequence[str]) -> l
         # Some data sets append their marker to each passage, so a match at the very end does not count.
         if answer and answer not in passage[:-1]:
             absent_answers[answer] += 1
-    min_count = 2 + len(answers) / 20
+    min_count = 2 + len(answers) / 20  # A marker is in over 5% of the rows. A rarer text is more likely a mistake.
     return [text for text, count in absent_answers.most_common(1) if count > min_count]

@@ -33,13 +33,14 @@ class ExampleBuilder:
     """
 
     def __init__(self, no_answer_texts: Sequence[str] = ()) -> None:
+        """Start with no examples. `no_answer_texts` are the answers that, the user says, mean "unanswerable"."""
         self._no_answer_texts = [text.strip() for text in no_answer_texts if text.strip()]
         self._file_has_labels = False
         self._examples: list[tuple[Example, bool]] = []
-        """Each example, and whether it has a label if the file turns out to have any."""
+        """Each example, and whether it has a label. If the whole file has no labels, that flag is ignored."""
         self._problems: dict[str, DataProblem] = defaultdict(DataProblem)
-        self._passages: dict[str, str] = {}
-        self._ids: set[str] = set()
+        self._interned_passages: dict[str, str] = {}
+        self._seen_ids: set[str] = set()
 
     def add_paragraph(self, paragraph: Node, document: Mapping[str, str]) -> None:
         """Add a passage with a list of questions, as in SQuAD, MRQA and simpletransformers.
@@ -70,6 +71,7 @@ class ExampleBuilder:
         problems = dict(self._problems)
         if not self._file_has_labels:
             examples = tuple(example for example, _ in self._examples)
+            # A file of questions alone is valid, so their lack of labels is no problem to warn of.
             return DataSet(name, examples, labelled=False, problems=problems).without_problem("unlabelled")
         labelled = tuple(example for example, has_label in self._examples if has_label)
         unlabelled = tuple(example for example, has_label in self._examples if not has_label)
@@ -82,7 +84,7 @@ class ExampleBuilder:
         if problem:
             raise node.error(problem)
         # Flat rows repeat a passage for each question. Sharing one string saves memory.
-        return self._passages.setdefault(passage, passage)
+        return self._interned_passages.setdefault(passage, passage)
 
     def _strip_no_answer_marker(self, text: str) -> str:
         """The text without the words for "no answer" that it ends in, if it does."""
@@ -91,7 +93,8 @@ class ExampleBuilder:
             if not stripped.endswith(marker):
                 continue
             rest = stripped.removesuffix(marker)
-            # A marker in capitals may be glued to the last word. Any other may just be how that word ends.
+            # A marker in capitals counts even with no space before it, as in "endCANNOTANSWER". Any other must be a
+            # word of its own: the marker "no" must not be cut off "piano".
             if splits_a_word(text, len(rest)) and not marker.isupper():
                 return text
             return rest.rstrip()
@@ -106,7 +109,7 @@ class ExampleBuilder:
         """
         question = node.text(columns.question or "").strip()
         example_id = _read_or_generate_id(node, columns, question, passage)
-        other_id = ""
+        other_id = ""  # A second id. MRQA keeps the original data set's `id` beside its own `qid`.
         if columns.id != "id" and node.has("id"):
             other_id = str(node.get("id"))
 
@@ -118,7 +121,7 @@ class ExampleBuilder:
             answers = [answer for answer in stated if answer.text.strip()]
         if answers:
             answers = self._drop_no_answer_markers(answers)
-            is_impossible = not answers
+            is_impossible = not answers  # The answers may all have been words such as "CANNOTANSWER".
         has_explicit_label = bool(answers or is_impossible)
         self._file_has_labels |= has_explicit_label
         # An empty answer means "unanswerable", unless the file says that the question is answerable.
@@ -131,9 +134,9 @@ class ExampleBuilder:
             self._record_problem("unlocated", node, example.answers[0])
         if not has_label:
             self._record_problem("unlabelled", node, question)
-        if example_id in self._ids:
+        if example_id in self._seen_ids:
             self._record_problem("repeated_ids", node, example_id)
-        self._ids.add(example_id)
+        self._seen_ids.add(example_id)
 
     def _drop_no_answer_markers(self, answers: Sequence[StatedAnswer]) -> list[StatedAnswer]:
         """The answers that do not just say "no answer". The list is empty if the question is unanswerable."""
@@ -141,6 +144,7 @@ class ExampleBuilder:
         no_answer_votes = sum(answer.text.strip() == _QUAC_MARKER for answer in answers)
         if no_answer_votes >= len(answers) / 2:
             return []
+        # The user may have named more texts that mean "no answer".
         user_markers = [text.lower() for text in self._no_answer_texts]
         real_answers = []
         for answer in answers:
@@ -159,7 +163,7 @@ class ExampleBuilder:
             return (), ()
         texts = [answer.text for answer in answers]
         is_mrqa = node.has("qid") and isinstance(node.optional("detected_answers"), list | dict)
-        if is_mrqa:
+        if is_mrqa:  # The MRQA format lists its spans apart from the gold texts.
             spans = [self._verify_mrqa_span(node, passage, *detected) for detected in mrqa_spans(node)]
         elif node.has(TRAIN_SPANS):  # rqa wrote this file, and listed the spans apart from the gold texts.
             train_answers = stated_answers(node, passage, TRAIN_SPANS)

@@ -31,7 +31,11 @@ def read_cached(path: Path, name: str, cache: Path | None) -> DataSet:
 
 
 def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
-    """Write a data set as JSON. Each passage is stored once, and an example has its passage's index."""
+    """Write a data set as JSON. Each passage is stored once, and an example has its passage's index.
+
+    The rows are the data set's examples and then, from `first_left_out` on, the questions that it set aside as
+    unlabelled. The other keys are its fields, saved as they are.
+    """
     passage_indices: dict[str, int] = {}
     rows = []
     for example in dataset.examples + dataset.left_out:
@@ -52,7 +56,7 @@ def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
         "rows": rows,
         "first_left_out": len(dataset.examples),
         "labelled": dataset.labelled,
-        "own_cut": dataset.own_cut,
+        "own_cut": dataset.own_cut,  # Whether the file is part of rqa's own split of the benchmark.
         "problems": {kind: asdict(problem) for kind, problem in dataset.problems.items()},
         "advice": dataset.advice,
     }
@@ -76,13 +80,13 @@ def _load_dataset(cache_file: Path, name: str) -> DataSet:
         )
         for example_id, question, passage_index, answers, spans, columns, other_id in content["rows"]
     )
-    first_left_out = content["first_left_out"]
+    first_left_out = content["first_left_out"]  # The rows from here on are questions set aside as unlabelled.
     return DataSet(
         name,
         examples[:first_left_out],
         left_out=examples[first_left_out:],
         labelled=content["labelled"],
-        own_cut=content["own_cut"],
+        own_cut=content["own_cut"],  # Whether the file is part of rqa's own split of the benchmark.
         problems={kind: DataProblem(**problem) for kind, problem in content["problems"].items()},
         advice=content["advice"],
     )

@@ -51,7 +51,7 @@ def read_dataset(path: Path, name: str | None = None, options: ReadOptions | Non
         raise InputError(f"{path} is a document, not a file of questions. Save it as .txt. {PLAIN_TEXT_HINT}")
 
     collector = QuestionCollector(path, options or ReadOptions())
-    own_cut = False
+    own_cut = False  # Whether the file's `version` marks it as part of rqa's own split of the benchmark.
     if suffix in WORKBOOK_SUFFIXES:
         sheets = read_workbook(path)
         collect_from_tables({title: partial(find_table_in_sheet, sheet) for title, sheet in sheets.items()}, collector)
@@ -61,6 +61,7 @@ def read_dataset(path: Path, name: str | None = None, options: ReadOptions | Non
     else:
         with open_text(path, collector.options.encoding) as file:
             if is_table(path, file):
+                # A text file is read like a workbook with one sheet, which has no title.
                 collect_from_tables({"": partial(find_table_in_text, file.read(), path)}, collector)
             else:
                 for node in top_level_nodes(file, path):

@@ -57,7 +57,8 @@ def check_object_count(path: Path, text: str) -> None:
     """Refuse JSON text with too many objects and lists. An empty one takes 3 bytes in a file, and over 60 in memory."""
     if len(text) > MAX_JSON_OBJECTS and text.count("{") + text.count("[") > MAX_JSON_OBJECTS:
         raise InputError(
-            f"{path} has more than the limit of {MAX_JSON_OBJECTS:,} objects in one value. Use JSON Lines."
+            f"{path} has more than the limit of {MAX_JSON_OBJECTS:,} objects and lists in one JSON value. "
+            "Use JSON Lines."
         )
 
 

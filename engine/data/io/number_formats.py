@@ -61,7 +61,7 @@ def format_number(value: float, number_format: str) -> str:
         text = _format_fraction(number, tokens)
     else:
         text = _format_decimal(number, tokens)
-    shows_zero = not re.search("[1-9]", text)
+    shows_zero = not re.search("[1-9]", text)  # -0.001 in the format `0.0` is shown as 0.0, with no minus sign.
     if value < 0 and shows_sign and not shows_zero:
         return f"-{text.lstrip()}"
     return text
@@ -79,9 +79,9 @@ def _format_general(value: float) -> str:
 
 def format_date(value: date | time | timedelta, number_format: str) -> str:
     """The date, time or duration as Excel shows it, with English names for months and weekdays."""
-    tokens = _parse_sections(number_format)[0]
+    tokens = _parse_sections(number_format)[0]  # Of a format's sections between semicolons, dates use the first.
     codes = [token.code for token in tokens]
-    second_decimals = codes.count("0")
+    second_decimals = codes.count("0")  # `ss.00` shows the seconds with two decimals.
     has_am_pm = "am/pm" in codes or "a/p" in codes
     exact_seconds = Decimal(str(_since_day_zero(value).total_seconds()))
     seconds = _round_half_up(exact_seconds, second_decimals)
@@ -178,7 +178,8 @@ def _format_decimal(number: Decimal, tokens: Sequence[_FormatToken]) -> str:
     whole_tokens, decimal_tokens = _split_at_code(without_commas, ".")
     rounded = _round_half_up(number, _count_digit_codes(decimal_tokens))
     whole, _, decimals = f"{rounded:f}".partition(".")
-    shown = _format_whole_part(int(whole), whole_tokens, has_separators="0,0" in pattern)
+    has_separators = "0,0" in pattern  # A comma between two placeholders asks for thousands separators.
+    shown = _format_whole_part(int(whole), whole_tokens, has_separators)
     digits = iter(decimals.rstrip("0"))
     for code, text in decimal_tokens:
         if code in _DIGIT_CODES:
@@ -210,7 +211,7 @@ def _format_whole_part(number: int, tokens: Sequence[_FormatToken], has_separato
     if has_separators:
         digits = re.sub(r"(?<=\d)(?=(\d{3})+$)", ",", digits)
     placeholders_left = _count_digit_codes(tokens)
-    shown = "" if placeholders_left else digits
+    shown = "" if placeholders_left else digits  # Even `.00`, with no placeholder here, shows the digits.
     for code, text in reversed(tokens):
         if code in _DIGIT_CODES:
             placeholders_left -= 1

@@ -75,6 +75,7 @@ def _unpacked_sizes(path: Path, file: Any) -> Iterator[int]:
             width = _BYTES_PER_VALUE.get(chunk.physical_type, _DEFAULT_BYTES_PER_VALUE)
             if chunk.physical_type == "FIXED_LEN_BYTE_ARRAY":
                 width = file.schema.column(index).length
+            # Repeated values are stored compactly, but in memory each takes its full width.
             yield max(chunk.total_uncompressed_size, chunk.num_values * width)
             stores_repeats_once = chunk.has_dictionary_page or "DELTA_BYTE_ARRAY" in chunk.encodings
             if chunk.physical_type == "BYTE_ARRAY" and stores_repeats_once:
@@ -85,19 +86,21 @@ def _unpacked_sizes(path: Path, file: Any) -> Iterator[int]:
 def _repeated_text_sizes(path: Path, file: Any, repeating_chunks: list[tuple[int, Any]]) -> Iterator[int]:
     """Corrections to the footer's sizes, for the (row group, column chunk) pairs that store a repeated text once.
 
-    In such a chunk a few kilobytes can stand for gigabytes, and only reading the data tells.
+    In such a chunk a few kilobytes can stand for gigabytes, and only reading the data tells. The caller adds up all
+    sizes, and has counted the one in the file's footer already. So that is yielded as a negative, then the true one.
     """
     dictionary_columns = [chunk.path_in_schema for _, chunk in repeating_chunks]
-    with _open_parquet(path, dictionary_columns) as packed_file:
+    with _open_parquet(path, dictionary_columns) as dictionary_file:
         for group, chunk in repeating_chunks:
-            yield -chunk.total_uncompressed_size  # Its true size takes the place of the footer's.
+            yield -chunk.total_uncompressed_size
             columns = [chunk.path_in_schema]
             if "DELTA_BYTE_ARRAY" in chunk.encodings:
-                # pyarrow cannot keep these packed. No text is longer than its whole chunk, which bounds a batch.
+                # pyarrow expands every text in this encoding, so few rows are read at once. The batch size assumes
+                # the worst case, in which each row's text is as long as the whole chunk.
                 rows = _rows_per_batch(chunk.total_uncompressed_size)
                 yield from (batch.nbytes for batch in file.iter_batches(rows, [group], columns))
             else:
-                for column in packed_file.read_row_group(group, columns).columns:
+                for column in dictionary_file.read_row_group(group, columns).columns:
                     yield from map(_text_bytes, column.chunks)
 
 

@@ -42,7 +42,7 @@ def _find_passages(path: Path) -> Iterator[str]:
     """The paragraphs of a plain text file, or the values of the context column in a file of any other format."""
     suffix = suffix_without_gz(path)
     if suffix == ".parquet":
-        yield from _contexts_in_json(list(parquet_rows(path)))
+        yield from _contexts_in_objects(list(parquet_rows(path)))
     elif suffix in WORKBOOK_SUFFIXES:
         for sheet in read_workbook(path).values():
             yield from _contexts_in_table(find_table_in_sheet(sheet, _has_context_column))
@@ -53,7 +53,7 @@ def _find_passages(path: Path) -> Iterator[str]:
             elif is_table(path, file):
                 yield from _contexts_in_table(find_table_in_text(file.read(), path, _has_context_column))
             else:
-                yield from _contexts_in_json([value for _, value in json_values(file, path)])
+                yield from _contexts_in_objects([value for _, value in json_values(file, path)])
 
 
 def _split_paragraphs(text: str) -> list[str]:
@@ -73,10 +73,10 @@ def _contexts_in_table(table: RawTable | None) -> list[str]:
     """The cells of a table's context column, with Unix line ends."""
     if table is None:
         return []
-    return [text.replace("\r\n", "\n") for text in _contexts_in_json(table.named_rows())]
+    return [text.replace("\r\n", "\n") for text in _contexts_in_objects(table.named_rows())]
 
 
-def _contexts_in_json(values: list[Any]) -> Iterator[str]:
+def _contexts_in_objects(values: list[Any]) -> Iterator[str]:
     """Every text under a key such as `context`, at any depth of nested lists and objects, in the file's order."""
     stack = values[::-1]  # Recursion would overflow on deeply nested input.
     while stack:

@@ -85,7 +85,8 @@ def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[Predict
         location = f"{source}: the id {question_id!r}"
         value = _best_candidate(value)
         if isinstance(value, Mapping):
-            # Under an id there is no gold answer and no grade, so `answer` and `score` can be taken at their word.
+            # In a table, `answer` may be the gold answer and `score` a grade. Here they can only be the prediction and
+            # its confidence, so both keys are named outright, which skips the checks for that.
             prediction_columns = match_usual_names(value, _PREDICTION_NAMES)
             named = PredictionColumns(
                 prediction=prediction_columns[0] if prediction_columns else None,
@@ -114,7 +115,8 @@ def _best_candidate(value: Any) -> Any:
 def confidence_column(names: Collection[str], typed: str | None) -> str | None:
     """The column among `names` that holds confidences: the one that the user `typed`, or one with a usual name."""
     usual_names = _CONFIDENCE_NAMES
-    # `score` may as well say whether the answer was right, so it counts only beside `start`, as a pipeline has it.
+    # A column `score` may be a grade of the answer. Beside a column `start` it is taken as a confidence, since a
+    # Hugging Face QA pipeline writes those two.
     if "start" in names:
         usual_names = (*usual_names, ("score",))
     columns = _find_columns(names, typed, usual_names)
@@ -137,7 +139,7 @@ def confidence_in(cell: Any, place: str) -> float | None:
 
 def _parse_json(file: TextIO, path: Path, named: PredictionColumns) -> Iterator[PredictedRow]:
     """The predictions in a JSON or JSON Lines file, whose objects are rows or mappings from ids to answers."""
-    for line, value in json_values(file, path, parse_float=str):  # 2.50 is not the answer 2.5.
+    for line, value in json_values(file, path, parse_float=str):  # As a float, the answer 2.50 would become 2.5.
         location = f"{path}: line {line}"
         is_list = isinstance(value, list)
         items = value if is_list else [value]
@@ -165,10 +167,11 @@ def _parse_table(table: RawTable, path: Path, named: PredictionColumns) -> list[
 
 
 def _no_header_error(path: Path, named: PredictionColumns) -> InputError:
+    """The error for a table of predictions with no header. `named` has the columns that the user named, if any."""
     column = named.prediction or "Predicted"
     return InputError(
         f"{path} has no header with the columns Id and {column}. Add `Id,{column}` as its first line.",
-        "If its predictions are under another name, give that to --prediction-column.",
+        "If its column of predictions has another name, give that name to --prediction-column.",
     )
 
 
@@ -228,7 +231,10 @@ def _find_prediction_column(names: Collection[str], typed: str | None, location:
     if not candidates:
         raise InputError(f"{location} has no {typed or 'prediction'}. {_list_columns(names)}", _PREDICTION_COLUMN_HINT)
     if len(candidates) > 1:
-        raise InputError(f"{location} has both {candidates[0]} and {candidates[1]}.", _PREDICTION_COLUMN_HINT)
+        raise InputError(
+            f"{location} has both {candidates[0]} and {candidates[1]}, and either may hold the predictions.",
+            _PREDICTION_COLUMN_HINT,
+        )
     return candidates[0]
 
 

@@ -22,12 +22,15 @@ class QuestionCollector:
     """
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
+        """Start collecting the questions of the file `path`, which is read as the user's `options` say."""
         self.path = path
         self.options = options
         self._builder = ExampleBuilder(options.no_answer_texts)
         self._sample_rows: list[dict[str, Any]] = []
+        """The first rows, from which an error message guesses what each column holds."""
         self._column_names: set[str] = set()
-        self._first_unreadable_row: Node | None = None
+        self._first_incomplete_row: Node | None = None
+        """The first row with no question or no passage. Its error waits until the sample of rows is complete."""
 
     def columns_for(self, row: Node, fixed_columns: tuple[tuple[str, str], ...] = ()) -> FieldColumns:
         """Which column of a row holds the question, the context and each other field of an example.
@@ -36,7 +39,7 @@ class QuestionCollector:
         """
         named = fixed_columns + self.options.columns
         columns = columns_in(row.keys, named)
-        if columns.ambiguity:  # One of the two columns may be null, which settles it.
+        if columns.ambiguity:  # Two columns could hold the same field. If one is null in this row, the other does.
             return columns_in(tuple(row.fields), named)  # Unlike `keys`, `fields` leaves out the nulls.
         return columns
 
@@ -57,10 +60,10 @@ class QuestionCollector:
         self._column_names.update(row.keys)
         if len(self._sample_rows) < ROWS_TO_GUESS_FROM:
             self._sample_rows.append(row.fields)
-        if self._first_unreadable_row is None and not columns.has_question_and_context:
-            self._first_unreadable_row = row
+        if self._first_incomplete_row is None and not columns.has_question_and_context:
+            self._first_incomplete_row = row
 
-        if self._first_unreadable_row is None:
+        if self._first_incomplete_row is None:
             if has_tokens(row, columns):
                 row, columns = with_tokens_joined(row, columns)
             self._builder.add_row(row, columns)
@@ -68,7 +71,7 @@ class QuestionCollector:
             self._check_columns()  # The sample is complete, so this raises the error.
 
     def finish(self, name: str) -> DataSet:
-        """The data set of all that was added. Raises an InputError if a row was unreadable or there is no question."""
+        """The data set of all that was added. Raises an InputError for a missing column, or if nothing was added."""
         self._check_columns()
         dataset = self._builder.build(name)
         if not dataset.examples:
@@ -85,8 +88,8 @@ class QuestionCollector:
             if self._column_names and not column_called(column, self._column_names):
                 advice = convert_advice(self.path, self._sample_rows, self.options)
                 raise InputError(f"{self.path} has no column {column!r}. {advice}")
-        if self._first_unreadable_row is not None:
-            raise self._missing_field_error(self._first_unreadable_row)
+        if self._first_incomplete_row is not None:
+            raise self._missing_field_error(self._first_incomplete_row)
 
     def _missing_field_error(self, row: Node) -> InputError:
         """The error for a row without a question or a passage. It advises converting, unless other rows have both."""

@@ -113,7 +113,7 @@ def _expand_folder(path: Path) -> list[Path]:
     message = f"{path} holds no data files."
     if subfolders:
         message += f" Name a folder in it, such as {subfolders[0]}."
-    elif path.name in FOLDERS:
+    elif path.name in FOLDERS:  # It is one of the benchmark's folders, which `rqa data fetch` fills.
         message += f" {_FETCH_HINT}"
     raise InputError(message)
 

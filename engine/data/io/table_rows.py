@@ -81,7 +81,8 @@ def _restore_values(row: Node, columns: FieldColumns) -> None:
     for key in (columns.answer, columns.answer_start, columns.answer_end, "detected_answers"):
         if key not in cells:
             continue
-        # An answer such as "[1]" that the passage has is text, not a printed list.
+        # An answer such as "[1]" that the passage has is text, not a printed list. "NA" may be R's missing value even
+        # if a passage has it inside a word such as "DNA", so `_parse_cell` decides on that one.
         is_answer_text = key == columns.answer and cells[key] in passage and cells[key] != "NA"
         if not is_answer_text:
             cells[key] = _parse_cell(cells[key], passage)
@@ -101,7 +102,7 @@ def _parse_cell(cell: str, passage: str) -> Any:
     value = parse_literal(cell)
     if value is not None:
         return value
-    if cell == "character(0)":
+    if cell == "character(0)":  # R's empty vector of strings.
         return []
     if cell == "NA" and not whole_word_occurrences(passage, "NA"):
         return []

@@ -82,7 +82,10 @@ def _has_text(cells: list[str]) -> bool:
 def _parse_csv(
     text: str, path: Path, first_line: int, separator: str, skip_spaces: bool, has_quoting: bool = True
 ) -> RawTable:
-    """Parse text that begins with its header, which is line `first_line` of the file. Short rows are padded."""
+    """Parse text that begins with its header, which is line `first_line` of the file. Short rows are padded.
+
+    With `skip_spaces`, spaces after a separator are ignored. Without `has_quoting`, quotes are ordinary characters.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
     reader = csv.reader(
         io.StringIO(text, newline=""),
@@ -114,7 +117,9 @@ def _parse_csv(
         raise InputError(f"{path} is not valid CSV at line {line}: {error}.") from None
 
     ends_mid_line = not text.endswith(("\n", "\r"))
-    if rows and ends_mid_line and not skip_spaces:  # A file with such spaces was typed, and may have short rows.
+    # A short last row suggests a truncated file. But spaces after separators suggest a file typed by hand, where rows
+    # may be short on purpose.
+    if rows and ends_mid_line and not skip_spaces:
         last_line, last_cells = rows[-1]
         if any(header[len(last_cells) :]):  # The last row stops before a named column.
             raise InputError(f"{path} is cut off in the row at line {last_line}. Copy or download it again.")
@@ -153,7 +158,7 @@ class _CallRemover(ast.NodeTransformer):
     """Turns R's `c(1, 2)` and NumPy's `array([1, 2], dtype=...)` into plain lists."""
 
     def visit_Call(self, node: ast.Call) -> Any:
-        """Replace `c(...)` with a list of its arguments, and any other call with its first argument."""
+        """Turn R's `c(...)` into a list, and any other call, such as NumPy's `array(...)`, into its first argument."""
         if getattr(node.func, "id", "") == "c":
             return self.visit(ast.List(node.args))
         if node.args:

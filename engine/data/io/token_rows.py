@@ -31,7 +31,7 @@ def has_tokens(row: Node, columns: FieldColumns) -> bool:
     if question is None or not row.has(columns.context) or not _are_tokens(question):
         return False
     # A question mark before the last item means that each item is a short question of its own.
-    return not any(word.endswith(("?", "\uff1f")) for word in question[:-1])
+    return not any(word.endswith(("?", "\N{FULLWIDTH QUESTION MARK}")) for word in question[:-1])
 
 
 def with_tokens_joined(row: Node, columns: FieldColumns) -> tuple[Node, FieldColumns]:
@@ -104,7 +104,8 @@ def _find_tag_column(row: Node, columns: FieldColumns, token_count: int) -> str 
         is_bio = all(isinstance(tag, str) and _TAG.fullmatch(tag) for tag in tags)
         if is_bio and len(tags) == token_count:
             return name
-        if name == columns.answer and not (is_bio and "O" in tags):  # Its items are answers.
+        # The answer column may list answer texts, even ones such as "B". It is taken for tags only if one is an O.
+        if name == columns.answer and not (is_bio and "O" in tags):
             continue
         if is_bio:
             raise row.error(f"has {token_count:,} tokens in its passage, but {len(tags):,} tags in {name!r}.")
@@ -114,7 +115,10 @@ def _find_tag_column(row: Node, columns: FieldColumns, token_count: int) -> str 
 
 
 def _tagged_spans(tags: Sequence[str], token_spans: Sequence[Span]) -> list[Span]:
-    """The characters of each tagged answer. An I that follows an O begins an answer, as in IO tagging."""
+    """The character span of each answer, from a BIO tag for each token: B begins an answer, I is inside, O outside.
+
+    An I that follows an O begins an answer too. The variants BIOES and BILOU also tag an answer's last token.
+    """
     spans: list[Span] = []
     is_inside_answer = False
     for tag, token in zip(tags, token_spans, strict=True):
@@ -152,6 +156,7 @@ def _answer_texts(row: Node, key: str, passage: str) -> Any:
 
 
 def _ambiguous_offsets_error(row: Node) -> Exception:
+    """The error for a row whose passage is tokens, and whose answers are given only by offsets."""
     return row.error(
         "has a list of tokens as its passage, and offsets that may count tokens or characters. "
         "Give the answer's text, or a BIO tag for each token in a column called label."

@@ -43,7 +43,8 @@ def _read_visible_sheets(path: Path, archive: zipfile.ZipFile) -> dict[str, Shee
     from openpyxl import load_workbook
 
     sheets = {}
-    # openpyxl fails on workbooks from R unless it is read-only. It gives either formulas or their results.
+    # openpyxl fails on workbooks from R unless it is read-only.
+    # It gives either formulas or their results, so the file is opened once for each.
     with (
         closing(load_workbook(path, read_only=True, data_only=True)) as results,
         closing(load_workbook(path, read_only=True, data_only=False)) as formulas,
@@ -61,7 +62,7 @@ def _read_entered_values(path: Path, sheet: Any) -> _Cells:
     """The value or formula of each cell that has one, by row and column number. Too large a sheet is refused."""
     cells: _Cells = {}
     used_columns: set[int] = set()
-    padded_cells = 0
+    padded_cells = 0  # openpyxl pads each row up to its last styled cell. Even empty cells take time to step over.
     sheet.reset_dimensions()  # Some programs state a wrong size.
     for row, values in enumerate(sheet.values, 1):
         padded_cells += len(values)
@@ -77,14 +78,15 @@ def _read_entered_values(path: Path, sheet: Any) -> _Cells:
 def _read_shown_texts(sheet: Any, entered_values: _Cells) -> _Cells:
     """The text shown in each cell that has an entered value or formula. `sheet` holds the formulas' results."""
     shown: _Cells = {}
-    sheet.reset_dimensions()
+    sheet.reset_dimensions()  # Some programs state a wrong size.
     last_row = max(entered_values, default=1)
     for row, cells in enumerate(sheet.iter_rows(max_row=last_row), 1):
         for column, entered_value in entered_values.get(row, {}).items():
             cell = cells[column - 1]
             value = cell.value
-            if value is None and cell.data_type != "str":
-                # A program that writes a text which starts with = stores a formula with no result.
+            has_text_result = cell.data_type == "str"  # If its value is None, the formula gave an empty text.
+            if value is None and not has_text_result:
+                # A formula with no result is usually a text that starts with =, which a program saved as a formula.
                 value = entered_value
             shown.setdefault(row, {})[column] = shown_text(value, cell.number_format)
     return shown
