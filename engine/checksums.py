@@ -120,11 +120,13 @@ def verify(path: Path, except_suffix: str | None = None) -> None:
 def _find_checksum_lists(target: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Yield each checksum list that covers a file or folder, with the patterns of the files that it must list."""
     for folder in (target, *target.parents):
+        # A run keeps its list beside its folder of weights. An exported model has its list inside its folder.
         if folder.name == WEIGHTS and (folder.parent / CHECKSUMS).is_file():
             yield folder.parent / CHECKSUMS, _MODEL_FILES
         if (folder / EXPORT_CHECKSUMS).is_file():
             yield folder / EXPORT_CHECKSUMS, _WEIGHT_FILES
-        # A list also covers the `member-N` folders of a model made of several, but no other subfolder.
+        # Go on to the parent only from a file, or from a `member-N` folder, which holds one model of an ensemble or
+        # the like. A list covers no other subfolder.
         if folder.is_dir() and not folder.name.startswith(_MEMBER_PREFIX):
             return
 

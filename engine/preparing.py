@@ -29,7 +29,8 @@ def prepare(
 ) -> Splits:
     """Cut the selected examples of every split into windows, the pieces that the model sees at once.
 
-    `exposure` records the data that the weights were trained or selected on. Val and test examples in it are flagged.
+    `exposure` records the data that the weights were trained or selected on. Val and test examples that are in it are
+    flagged, since their scores are optimistic.
     """
     splits = Splits({}, {}, {})
     for dataset in selection.train:
@@ -73,11 +74,15 @@ def _cut_training_data(spec: ReaderSpec, dataset: DataSet, cutter: WindowCutter,
 def _augmentation_problems(augmenter: Augmenter, augmented: Augmented) -> list[str]:
     """Describe the ways in which augmenting a data set did less than the user would expect."""
     problems = augmented.problems
-    # A probe, such as `rename`, makes no copy of an example that it cannot change.
-    if not augmented.copies and augmenter.probes and augmenter.n_aug:
+    # A probe is a robustness test's edit, such as changing names. It makes no copy of an example that it cannot change.
+    copies_were_requested = augmenter.n_aug > 0
+    if augmenter.probes and copies_were_requested and not augmented.copies:
         problems.append(f"The augmentation {augmenter.operations} applies to no question, so it adds nothing.")
     if augmenter.is_for_english and mostly_unspaced(example.passage for example in augmented.examples):
-        problems.append("sr, ri and edit_words are for English only, and leave this text as it is. Use rs or rd.")
+        problems.append(
+            "Synonyms (sr, ri) and edit_words are for English only, and leave this text as it is. "
+            "Use rs or rd, which swap or delete words at random."
+        )
     return problems
 
 
@@ -112,7 +117,7 @@ def _cut_scored_data(
     _warn_about(split, dataset, problems, monitor)
 
     trained_on = sum(example.trained_on for example in examples)
-    if trained_on:
+    if trained_on:  # Reports recognize this warning by `OVERLAP_NOTICE`: "overlaps the training data".
         monitor.warn(
             f"{split} data {name} {OVERLAP_NOTICE}. Questions on passages that were trained on: {trained_on:,}"
         )

@@ -88,14 +88,15 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     monitor.task("loading the model")
     has_saved_model = checkpoint is not None and (folder / WEIGHTS).is_dir()
     by_role = dict(inputs.by_role)  # The input folders by their use. `START` is the model to start from.
-    if has_saved_model:
+    if has_saved_model:  # A resumed run starts from its own saved model.
         by_role[START] = [folder / WEIGHTS]
     spec.check_inputs(by_role)
 
     recipe = all_recipes()[spec.recipe]
-    shutil.rmtree(folder / PARTIAL, ignore_errors=True)
+    staging = folder / PARTIAL  # Weights are written here first. An interrupted attempt may have left some.
+    shutil.rmtree(staging, ignore_errors=True)
     if recipe.make_model and not has_saved_model:  # The recipe builds its model, as `combine` does from several.
-        model_folder = folder / PARTIAL
+        model_folder = staging
         resolve_code(recipe.make_model)(spec, by_role, model_folder, monitor.warn)
     else:
         (model_folder,) = by_role[START]
@@ -204,6 +205,7 @@ def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSp
             model.source.model.save_pretrained(staging)
             model.source.tokenizer.save_pretrained(staging)
         else:
+            # Any generated questions that lie with the weights belong to the run that wrote them.
             shutil.copytree(model_folder, staging, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
     write_inference_config(staging, spec.model_dump())
     settle_on_disk(staging)

@@ -36,7 +36,11 @@ class BestSpans(NamedTuple):
 
 
 def decode(decoder: str, logits: Logits, windows: Sequence[Window], max_answer_length: int) -> BestSpans:
-    """Find the best span inside each window's passage, by the rules of the named decoder."""
+    """Find the best span inside each window's passage, by the rules of the named decoder.
+
+    `exact` takes the highest start logit + end logit. `probability` does so after a softmax over the window. `course`
+    is the rule behind the built-in benchmark's published scores.
+    """
     passage_start = np.array([window.passage_start for window in windows])
     passage_stop = passage_start + [window.passage_length for window in windows]
     position = np.arange(logits.shape[1])[None, :, None]  # (1, width, 1)
@@ -46,8 +50,8 @@ def decode(decoder: str, logits: Logits, windows: Sequence[Window], max_answer_l
     min_length = 1
     max_length = max_answer_length
     if decoder == "course":
-        # The rule behind the benchmark's published scores: keep only the top starts and ends. It draws those from the
-        # question and the special tokens too, which are then thrown away.
+        # It keeps only the top starts and ends, and never uses the passage's last token. Tokens of the question and
+        # special tokens can take some of those top places, though they are ruled out below.
         before_last_token = position < passage_stop[:, None, None] - 1
         scores = _keep_top_candidates(np.where(before_last_token, scores, -np.inf))
         min_length = _COURSE_MIN_ANSWER_LENGTH

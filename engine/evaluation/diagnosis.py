@@ -15,12 +15,11 @@ LOSSES_AT_EACH_END = 10
 _MIN_QUESTIONS = 20
 _F1_OF_GUESSING = 15
 # These thresholds are percentages of the questions.
-_MIN_BLANK_IF_DIVERGED = 25
+_MIN_BLANK_PERCENT_IF_DIVERGED = 25
 _MIN_UNANSWERED_IF_COLLAPSED = 95
 _MIN_SAME_ANSWER_IF_COLLAPSED = 50
 _MOSTLY_UNANSWERABLE = 90
-# AdamW moves a weight by about lr in each step, and an encoder's weights are about this large.
-_TYPICAL_WEIGHT = 0.02
+_TYPICAL_WEIGHT_SIZE = 0.02
 _VERY_HIGH_LR = 0.01
 
 
@@ -92,8 +91,9 @@ def _find_symptoms(spec: Mapping[str, Any], score: Score | None, losses: Losses)
 
     Returns the symptoms that were found, each under its kind of warning.
     """
-    # Few questions say too little, and scores that early releases stored lack the statistics of the answers.
-    if score and (score["n"] < _MIN_QUESTIONS or "blank" not in score):
+    # The checks need statistics such as the share of blank answers, which early releases did not store.
+    has_answer_statistics = score is not None and "blank" in score
+    if score and (score["n"] < _MIN_QUESTIONS or not has_answer_statistics):
         score = None
     uses_adamw = spec.get("outer_update") != "interpolate"  # Reptile's interpolation ignores `lr`.
     lr = spec.get("lr", 0) if uses_adamw else 0
@@ -108,7 +108,7 @@ def _find_symptoms(spec: Mapping[str, Any], score: Score | None, losses: Losses)
 
 def _check_divergence(lr: float, score: Score | None, losses: Losses) -> _Symptom | None:
     """Detect a learning rate that was too high: the loss rose, or it stalled while the answers are nonsense."""
-    if len(losses.first) < LOSSES_AT_EACH_END:
+    if len(losses.first) < LOSSES_AT_EACH_END:  # Too few steps to judge by.
         return None
     hint = "Lower --lr."
     initial_loss = fmean(losses.first[:3])
@@ -118,7 +118,7 @@ def _check_divergence(lr: float, score: Score | None, losses: Losses) -> _Sympto
     if not score:
         return None
 
-    if score["blank"] >= _MIN_BLANK_IF_DIVERGED and latest_loss > 0.8 * losses.first[0]:
+    if score["blank"] >= _MIN_BLANK_PERCENT_IF_DIVERGED and latest_loss > 0.8 * losses.first[0]:
         return _Symptom(
             f"Training diverged: its loss has not fallen, and {score['blank']:.0f}% of the answers are fragments "
             'such as "a" or "-", which count as no answer.',
@@ -127,7 +127,8 @@ def _check_divergence(lr: float, score: Score | None, losses: Losses) -> _Sympto
 
     # An untrained model that diverges just keeps guessing, so its loss cannot rise. What tells it from a slow learner
     # is that its learning rate was high enough to overwrite the weights.
-    stuck_after_many_steps = lr * losses.steps >= _TYPICAL_WEIGHT and latest_loss > 0.95 * initial_loss
+    possible_weight_change = lr * losses.steps  # AdamW moves a weight by about lr in each step.
+    stuck_after_many_steps = possible_weight_change >= _TYPICAL_WEIGHT_SIZE and latest_loss > 0.95 * initial_loss
     stuck_at_very_high_lr = lr >= _VERY_HIGH_LR and latest_loss > 0.7 * initial_loss
     if (stuck_after_many_steps or stuck_at_very_high_lr) and (score["has_answer_f1"] or 0) < _F1_OF_GUESSING:
         return _Symptom(
@@ -141,7 +142,8 @@ def _check_divergence(lr: float, score: Score | None, losses: Losses) -> _Sympto
 def _check_collapse(score: Score, has_empty_share: bool) -> _Symptom | None:
     """Detect a model that ignores the question: it hardly ever answers, or mostly gives the same wrong answer.
 
-    `has_empty_share` says whether the recipe has the field `empty_share`, which the hint can then recommend.
+    `has_empty_share` says whether the recipe has the field `empty_share`, the share of the windows without an answer
+    that are trained on. The hint can then recommend lowering it.
     """
     # All of these are percentages of all the questions. The F1 of never answering is the unanswerable share.
     unanswerable = score["never_f1"]

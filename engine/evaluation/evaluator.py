@@ -105,15 +105,20 @@ class Evaluator:
         mention_bonus: float = 0.0,
         extra_metrics: Sequence[Metric] = (),
     ) -> None:
-        """With a `threshold`, the model abstains if "no answer" beats a question's best span by more than that."""
+        """`decoder` names the rule that picks an answer from the logits.
+
+        With a `threshold`, the model abstains if "no answer" beats a question's best span by more than that.
+        `mention_bonus` favours answers that the passage mentions often.
+        """
         self.split = split
         self.decoder = decoder
-        # `course` is always decoded too, so that any run can be compared with the benchmark's published scores.
+        # The decoder `course` gave the built-in benchmark's published scores. It always runs too, for comparison.
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
         self._datasets = datasets
         self._max_answer_length = max_answer_length
         self._threshold = threshold
         self._language = language
+        # The bonus is added to logits, and only the decoder `exact` ranks all spans by their plain logits.
         self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
         examples = {name: windows.examples for name, windows in datasets.items()}
         self._grader = Grader(split, examples, language, extra_metrics)
@@ -172,8 +177,13 @@ class Evaluator:
         return self._collect_results(passes)
 
     def _start_pass(self, windows: Windows, resume_state: ResumeState, key: str, runners_up: int) -> _DataSetPass:
-        """Create one data set's trackers, whose arrays are stored in `resume_state` under names that begin `key`."""
+        """Set up the reading of one data set: for each decoder, a tracker of every question's best span so far.
+
+        The run's own decoder also tracks confidences, and `runners_up` alternative answers. All arrays are stored in
+        `resume_state`, under names that begin with `key`.
+        """
         losses = resume_state.setdefault(f"{key} losses", np.full(len(windows), np.nan))  # NaN means not read yet.
+        # The decoder `course`, which reproduces the built-in benchmark's published scores, has a fixed limit.
         max_answer_length = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
         main_tracker = ConfidenceTracker(
             windows, resume_state, key, self._threshold, max_answer_length, runners_up, self._mention_bonus
@@ -185,11 +195,12 @@ class Evaluator:
         return _DataSetPass(losses, trackers, main_tracker)
 
     def _collect_results(self, passes: Mapping[str, _DataSetPass]) -> EvaluationResult:
-        """Join the finished passes over the data sets into one result for the split."""
+        """Join what was gathered on each data set into one result: predicted spans, confidences and the mean loss."""
         spans: Predicted = {}
         for decoder in self.decoders:
             spans[decoder] = np.concatenate([dataset_pass.trackers[decoder].spans for dataset_pass in passes.values()])
         main_trackers = [dataset_pass.main_tracker for dataset_pass in passes.values()]
+        # The confidences of the run's own decoder go into the same dict, so that they are saved with the spans.
         spans[CONFIDENCES] = np.concatenate([tracker.confidence_table() for tracker in main_trackers])
 
         losses = np.concatenate([passes[name].losses[windows.trainable()] for name, windows in self._datasets.items()])
@@ -220,10 +231,10 @@ class Evaluator:
 
     def _add_calibration_data(self, predictions: Sequence[Prediction], predicted: Predicted) -> list[Prediction]:
         """Add to each prediction what `rqa calibrate` needs to try other thresholds without running the model."""
-        gold_tokens = [length for windows in self._datasets.values() for length in windows.shortest_answer_lengths()]
+        gold_lengths = [length for windows in self._datasets.values() for length in windows.shortest_answer_lengths()]
         completed = []
         for position, (prediction, example) in enumerate(zip(predictions, self._grader.examples, strict=True)):
-            extras: dict[str, float] = {"gold_tokens": gold_tokens[position]}
+            extras: dict[str, float] = {"gold_tokens": gold_lengths[position]}
             confidence = None
             if CONFIDENCES in predicted:  # The predictions in an early release's checkpoint have none.
                 # The best span, even if the model abstained, and by how much it beat "no answer".

@@ -30,6 +30,7 @@ class Grader:
         self.examples = [example for examples in datasets.values() for example in examples]
         self._dataset_names = [name for name, examples in datasets.items() for _ in examples]
         self._language = language
+        # Beside F1 and EM, every system gets the metrics that suit answers in free text, such as recall.
         self._metrics = list(dict.fromkeys([*FOR_FREE_TEXT, *extra_metrics]))
 
     def scores(self, predictions: Sequence[Prediction], decoder: str) -> list[Score]:
@@ -91,9 +92,9 @@ class Grader:
             answers=list(example.answers),
             spans=[list(span) for span in example.spans],
             columns=dict(example.columns),
-            original=list(example.original or ()),
-            trained_on=example.trained_on,
-            chosen_on=example.chosen_on,
+            original=list(example.original or ()),  # If a robustness test edited the example: hashes of its source.
+            trained_on=example.trained_on,  # Whether the model was trained on the passage.
+            chosen_on=example.chosen_on,  # Whether the question helped to select the model's weights or settings.
             predictions=stored_predictions,
         )
 

@@ -120,12 +120,13 @@ Copying the whole passage would win recall and contains, and the other two revea
 
 
 def all_metrics() -> dict[str, Metric]:
-    """The built-in metrics and then the plug-ins', by name. A plug-in gives a function, whose name is its title."""
+    """The built-in metrics and then the plug-ins', by name."""
     built_in: dict[str, Metric | PerQuestion] = {metric.name: metric for metric in _BUILT_IN}
     metrics = {}
     with_plugins = extended("METRICS", built_in)
     for name, entry in with_plugins.items():
-        metrics[name] = entry if isinstance(entry, Metric) else Metric(name, name, entry)
+        # A plug-in gives only a function that scores one question.
+        metrics[name] = entry if isinstance(entry, Metric) else Metric(name, title=name, score=entry)
     return metrics
 
 

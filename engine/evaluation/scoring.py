@@ -34,6 +34,7 @@ class Scoring:
     """Evaluates a run's model on its val and test data, and reports the results as events."""
 
     def __init__(self, spec: ReaderSpec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
+        """Set up the evaluation of the model `source`, and choose the val metric by which checkpoints are compared."""
         self._selection_metric = "f1"
         if isinstance(spec, TrainingSpec) and spec.keep == "best":
             self._selection_metric = spec.best_by
@@ -46,6 +47,7 @@ class Scoring:
         self.val_windows = sum(len(windows) for windows in splits.val.values())
         self._source = source
         self._monitor = monitor
+        # The partial results of an evaluation, which are kept only inside `resumable`.
         self._resume_state: ResumeState | None = None
 
     @contextmanager

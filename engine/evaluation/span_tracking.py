@@ -48,6 +48,7 @@ class BestSpanTracker:
         self._resume_state = resume_state
         self._key = key
         self._threshold = threshold
+        # For each example: its best span so far, that span's score, and the lowest "no answer" score of its windows.
         self._spans: Ints = resume_state.setdefault(f"{key} spans", np.zeros((len(windows.examples), 2), np.int64))
         self._best_score = self._per_example_array("best", -np.inf)
         self._no_answer_score = self._per_example_array("none", np.inf)
@@ -112,12 +113,17 @@ class ConfidenceTracker(BestSpanTracker):
         runners_up: int,
         mention_bonus: float,
     ) -> None:
+        """Track each example's best span as the base class does, and also the logits that give its probability.
+
+        `runners_up` is the number of alternative answers to keep. `mention_bonus` favours answers that the passage
+        mentions often.
+        """
         super().__init__(windows, resume_state, key, threshold)
         self._max_answer_length = max_answer_length
         self._runners_up = runners_up
         self._mention_bonus = mention_bonus
         # These are raw logits, whereas the base class has the decoder's scores, which may be probabilities.
-        self._span_log_total = self._per_example_array("total", -np.inf)
+        self._span_log_total = self._per_example_array("total", -np.inf)  # The log-sum-exp of all spans' logits.
         self._best_logit = self._per_example_array("logit", -np.inf)
         self._no_answer_logit = self._per_example_array("null logit", -np.inf)
         self._top_spans: dict[int, list[_SpanWithLogit]] = {}
@@ -143,7 +149,7 @@ class ConfidenceTracker(BestSpanTracker):
         if is_lowest_no_answer:
             self._no_answer_logit[example] = logits[0].sum() - (self._threshold or 0)  # Token 0 means "no answer".
 
-        # Windows come in order, so only one example at a time needs a table.
+        # The table has a logit for each first token and length. Windows come in order, so one table is open at a time.
         table_key = f"{self._key} open"
         first_window, first_token, passage_tokens = self._windows.place_in_passage(index)
         if index == first_window:

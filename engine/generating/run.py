@@ -68,7 +68,10 @@ def generate(spec: GenerateSpec, context: RunContext) -> None:
 
     questions = _generate_resumably(spec, context, candidates)
     if not questions:
-        raise RunError("No question can be generated: no passage is left that has a name, number or phrase to ask for.")
+        raise RunError(
+            "No question can be generated: no passage outside the val and test data has a name, number or phrase "
+            "to ask for."
+        )
     examples = _build_examples(spec, candidates, questions)
     counts = Counter(question.outcome for question in questions)
     summary = (
@@ -77,7 +80,7 @@ def generate(spec: GenerateSpec, context: RunContext) -> None:
         f"and the reader answered {counts[NOT_ANSWERED]:,} wrongly."
     )
     if not examples:
-        raise RunError(summary, "Try another generator or prompt, a stronger reader, or a lower min_f1.")
+        raise RunError(summary, "Try another generator or prompt, a stronger QA model, or a lower min_f1.")
     context.monitor.warn(f"{summary} The questions are model-labelled, so train on them but do not score on them.")
     write_squad(ready_for_writing(context.folder / PARTIAL / QUESTIONS), examples)
 
@@ -87,7 +90,7 @@ def _generate_resumably(
 ) -> list[GeneratedQuestion]:
     """Write and check a question for each picked answer. Each batch is logged, so that a stopped run can resume."""
     progress = context.monitor.task("generating questions")
-    log = context.folder / GENERATING
+    log = context.folder / GENERATING  # It has a line of JSON for each finished batch.
     questions = _recover_log(log)
     generator = None
     while len(questions) < len(candidates):

@@ -26,6 +26,6 @@ def has_learned_to_abstain(source: LogitSource, cutter: WindowCutter) -> bool:
     examples = [Example("", question, passage) for question, passage in _UNANSWERABLE]
     windows = list(cutter.cut(examples))
     (logits,) = source.logits([windows])
-    best_spans = decode("exact", logits, windows, _MAX_ANSWER_TOKENS)
+    best_spans = decode("exact", logits, windows, _MAX_ANSWER_TOKENS)  # By the highest start logit + end logit.
     no_answer_margins = best_spans.no_answer - best_spans.score
     return bool(median(no_answer_margins) > 0)

@@ -53,6 +53,7 @@ class Device:
         """The most tokens that should go through a model of this hidden size at once."""
         if self.kind != "cpu":
             return _GPU_MICRO_BATCH_TOKENS
+        # On a CPU, a layer's activations (tokens times hidden size) should fit in the cache.
         activations = _CPU_HALF_MICRO_BATCH_ACTIVATIONS if self.is_half else _CPU_MICRO_BATCH_ACTIVATIONS
         return min(activations // hidden_size, _MAX_CPU_MICRO_BATCH_TOKENS)
 
@@ -177,5 +178,5 @@ def require_kernels(gpu_name: str, capability: tuple[int, int], architectures: S
     if is_cuda_build:  # ROCm names its architectures in another way, and is not checked.
         raise NoKernels(
             f"This build of torch has no kernels for the {gpu_name}.",
-            "`rqa doctor` gives the command that installs one.",
+            "`rqa doctor` gives the command that installs a suitable build.",
         )

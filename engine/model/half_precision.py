@@ -61,9 +61,13 @@ class HalfWeights:
     """Half-precision copies of an encoder's linear layers. Creating them patches the encoder to compute with them."""
 
     def __init__(self, encoder: nn.Module, device: Device, packed: bool) -> None:
+        """Give the encoder's linear layers half-precision copies of their float32 weights, to compute with.
+
+        `packed` says whether the model reads a batch's windows end to end, as one unpadded sequence.
+        """
         self._device = device
         self._layers: list[_HalfLinear] = []
-        self._copies: list[tuple[Tensor, Sequence[Tensor]]] = []
+        self._half_copies: list[tuple[Tensor, Sequence[Tensor]]] = []
         """Each half-precision copy, and the float32 weights that are concatenated in it."""
         self._gradient_buffers: dict[Tensor, Tensor] = {}
         self._patch_encoder(encoder, packed)
@@ -71,7 +75,7 @@ class HalfWeights:
         # Two parallel lists: each float32 weight, and a view of the rows that it has in its copy.
         self._weights: list[Tensor] = []
         self._half_views: list[Tensor] = []
-        for copy, weights in self._copies:
+        for copy, weights in self._half_copies:
             self._weights += weights
             self._half_views += copy.detach().chunk(len(weights))
 
@@ -103,7 +107,7 @@ class HalfWeights:
     def _make_half_copy(self, weights: Sequence[Tensor]) -> Tensor:
         """Concatenate the weights into one half-precision tensor, which `refresh` will keep up to date."""
         copy = torch.cat([weight.detach() for weight in weights]).to(self._device.dtype)
-        self._copies.append((copy, weights))
+        self._half_copies.append((copy, weights))
         return copy
 
     @torch.no_grad()
@@ -111,7 +115,7 @@ class HalfWeights:
         """Update the half-precision copies from the float32 weights: their values, and whether they are frozen."""
         if self._weights:  # Some families have layers of their own kind, which are left to autocast.
             torch._foreach_copy_(self._half_views, self._weights)
-        for copy, weights in self._copies:
+        for copy, weights in self._half_copies:
             copy.requires_grad = weights[0].requires_grad
             copy.grad = None
         if self._device.kind == "cpu":  # For inference, the weights are put in the layout that oneDNN computes with.
@@ -124,7 +128,7 @@ class HalfWeights:
         # Both map a float32 gradient to its half-precision term. A weight's first term overwrites its stale buffer.
         to_copy: dict[Tensor, Tensor] = {}
         to_add: dict[Tensor, Tensor] = {}
-        for copy, weights in self._copies:
+        for copy, weights in self._half_copies:
             if copy.grad is None:
                 continue
             # One copy may hold several weights, concatenated.
@@ -142,7 +146,7 @@ class HalfWeights:
             torch._foreach_add_(list(to_add), list(to_add.values()))
 
     def _gradient_buffer(self, weight: Tensor) -> Tensor:
-        """Uninitialized memory for a weight's gradient. It is reused, which saves an operator a weight in each step."""
+        """Uninitialized memory for a weight's gradient. It is allocated once, and reused in every step."""
         if weight not in self._gradient_buffers:
             self._gradient_buffers[weight] = torch.empty_like(weight)
         return self._gradient_buffers[weight]
@@ -160,7 +164,9 @@ class _HalfLinear:
     """Computes one linear layer, or several side by side, with half-precision copies of their weights."""
 
     def __init__(self, layers: Sequence[nn.Linear], weight: Tensor, bias: Tensor | None) -> None:
-        self._originals = [(layer, layer.weight, layer.bias) for layer in layers]
+        """`weight` and `bias` are the half-precision copies of those of the float32 `layers`, concatenated."""
+        # Each layer's present weight and bias are noted, to detect if a plug-in later replaces them.
+        self._float32_layers = [(layer, layer.weight, layer.bias) for layer in layers]
         self.weight = weight
         self.bias = bias
         self.prepacked_weight: Tensor | None = None
@@ -171,7 +177,7 @@ class _HalfLinear:
 
         They cannot once a plug-in has replaced or parametrized a weight, or frozen only some of the fused layers.
         """
-        for layer, weight, bias in self._originals:
+        for layer, weight, bias in self._float32_layers:
             if type(layer) is not nn.Linear or layer.weight is not weight or layer.bias is not bias:
                 return False
             if weight.requires_grad != self.weight.requires_grad:
@@ -187,10 +193,13 @@ class _HalfLinear:
         return linear(input, self.weight, self.bias)  # Autocast casts the input.
 
     def __call__(self, input: Tensor) -> Tensor:
-        """Act as a single layer's `forward`. If a plug-in has altered that layer, its class's own `forward` runs."""
+        """Act as one linear layer's `forward`, in half precision.
+
+        If a plug-in has altered the layer, the half-precision copy no longer matches it, so its usual `forward` runs.
+        """
         if self.matches_originals():
             return self.project(input)
-        ((layer, _, _),) = self._originals
+        ((layer, _, _),) = self._float32_layers
         return type(layer).forward(layer, input)
 
 
@@ -198,6 +207,7 @@ class _FusedQkvAttention:
     """A self-attention module's `forward` that casts, projects and pads queries, keys and values as one tensor."""
 
     def __init__(self, module: Any, projections: Mapping[str, nn.Linear], qkv_layer: _HalfLinear) -> None:
+        """`qkv_layer` computes at once the attention `module`'s query, key and value layers, the `projections`."""
         self._module = module
         self._projections = projections
         self._qkv_layer = qkv_layer

@@ -36,6 +36,7 @@ def find_language_head(candidate: Path, encoder: Path, head_from: str | None) ->
 
 
 def _has_language_head(folder: Path) -> bool:
+    """Whether the weights in `folder` include the head that predicts masked tokens."""
     from safetensors import safe_open
 
     for file in folder.glob("model*.safetensors"):

@@ -21,7 +21,7 @@ LONGEST_WAIT_BATCHES = 512
 # On a MIG slice, the allocator fails an assertion while it asks NVML for the numbers in its message (pytorch#112377).
 _OUT_OF_MEMORY = re.compile(r"out of memory|_ALLOC_FAILED|can't allocate memory|NVML_SUCCESS == .*CUDACachingAllocator")
 # Gradients, AdamW's moments and activations come later, and other runs may share the GPU.
-_FREE_BYTES_PER_SPARE_BYTE = 16
+_FREE_MEMORY_SAFETY_FACTOR = 16
 # Batches differ a little in size, so only a limit well below the last reported one is worth another warning.
 _WARN_BELOW_SHARE = 0.75
 _HINT = "Free some of its memory and try again, or use a lower max_length or a smaller model."
@@ -47,7 +47,7 @@ def has_memory_to_spare(device: Device, size_bytes: int) -> bool:
     if device.kind != "cuda":
         return False
     free_bytes, _ = torch.cuda.mem_get_info()
-    return free_bytes >= _FREE_BYTES_PER_SPARE_BYTE * size_bytes
+    return free_bytes >= _FREE_MEMORY_SAFETY_FACTOR * size_bytes
 
 
 def split_into_micro_batches(batch: Sequence[Item], max_tokens: int) -> Iterator[Sequence[Item]]:
@@ -71,19 +71,24 @@ class MicroBatcher:
     """
 
     def __init__(self, device: Device, max_tokens: int, warn: Callable[[str], None]) -> None:
+        """Start with micro-batches of up to `max_tokens`.
+
+        When memory runs out, `token_limit` is lowered and `warn` is told. After a wait of some batches, the full size
+        is tried again.
+        """
         self.max_tokens = max_tokens
         self.token_limit = max_tokens
         self.warn = warn
         self._device = device
         self._last_reported_limit = max_tokens
-        self._batches_until_retry = 0
-        self._next_wait = FIRST_WAIT_BATCHES
+        self._batches_until_full_size = 0
+        self._next_wait_batches = FIRST_WAIT_BATCHES
 
     def run(self, batch: Sequence[Item], work: Callable[[list[Sequence[Item]]], T]) -> T:
         """Call `work` with the list of the batch's micro-batches, and again with smaller ones while memory runs out."""
-        if self._batches_until_retry:
-            self._batches_until_retry -= 1
-        else:
+        if self._batches_until_full_size:
+            self._batches_until_full_size -= 1
+        else:  # Any earlier shortage of memory may have passed by now.
             self.token_limit = self.max_tokens
         while True:
             micro_batches = list(split_into_micro_batches(batch, self.token_limit))
@@ -100,11 +105,12 @@ class MicroBatcher:
         if not splittable_sizes:
             raise RunError(f"The {self._device.name} has no memory even for one window. {_HINT}")
         if self.token_limit == self.max_tokens:  # While a shortage lasts, the full size is tried ever less often.
-            self._batches_until_retry = self._next_wait
-            self._next_wait = min(2 * self._next_wait, LONGEST_WAIT_BATCHES)
+            self._batches_until_full_size = self._next_wait_batches
+            self._next_wait_batches = min(2 * self._next_wait_batches, LONGEST_WAIT_BATCHES)
         self.token_limit = max(splittable_sizes) // 2
         torch.cuda.empty_cache()
-        if self.token_limit < self._last_reported_limit * _WARN_BELOW_SHARE:
+        is_well_below_last_warning = self.token_limit < self._last_reported_limit * _WARN_BELOW_SHARE
+        if is_well_below_last_warning:
             self._last_reported_limit = self.token_limit
             self.warn(
                 "Out of memory. Until there is room, "

@@ -22,12 +22,16 @@ class Packing:
     """
 
     def __init__(self, lengths: Sequence[int], device: Device, pad_in_attention: bool) -> None:
+        """Lay out windows of these `lengths`, both end to end and as the rows of a padded batch.
+
+        `pad_in_attention` says whether attention runs on the padded batch, as on a GPU, or window by window.
+        """
         self.lengths = list(lengths)
         self.device = device
         self.pad_in_attention = pad_in_attention
         self.width = max(lengths)
         if pad_in_attention:
-            self.width += -self.width % ALIGNED_TOKENS  # Round up.
+            self.width += -self.width % ALIGNED_TOKENS  # Round up to a multiple, or CUDA copies the mask.
         self._is_token = np.arange(self.width) < np.array(lengths)[:, None]  # (windows, width)
         self._biases: dict[int | None, Tensor] = {}
         """The attention bias for each size of sliding window, which all layers share."""

@@ -53,6 +53,7 @@ class Reader:
     """A transformers QA model and its tokenizer, set up to run quickly on a device."""
 
     def __init__(self, model: Any, tokenizer: Any, device: Device, warn: Callable[[str], None]) -> None:
+        """Move a QA model to the device, and set it up to run quickly there."""
         config = model.config
         self.model = model.to(device.kind)
         self.tokenizer = tokenizer
@@ -63,6 +64,7 @@ class Reader:
         self.packed = config.model_type in PACKABLE_MODELS and not getattr(config, "is_decoder", False)
         """Whether a batch goes through the model as one unpadded sequence."""
         self.pad_in_attention = device.kind != "cpu"
+        """Whether attention pads that sequence back into a batch, as suits a GPU, or takes one window at a time."""
         if self.packed:
             model.set_attn_implementation(PACKED_ATTENTION)
         self.half_weights = None

@@ -99,6 +99,7 @@ def config_path(folder: Path) -> Path:
 
 
 def read_config(folder: Path) -> dict[str, Any]:
+    """The settings of the model in `folder`: its config.json or, if it combines several models, combination.json."""
     path = config_path(folder)
     try:
         return dict(json.loads(path.read_bytes()))
@@ -194,7 +195,8 @@ def _refuse_code_and_pickles(folder: Path, name: str) -> None:
             raise InputError(f"The model {name} has {key} in its config.json, which can load code or a pickle.")
     if (folder / "adapter_config.json").exists():
         raise InputError(
-            f"The model {name} holds an adapter, which may be a pickle. Merge it, and save the model again."
+            f"The model {name} holds an adapter, which may be a pickle. "
+            "Merge it into the weights, and save the model again."
         )
 
 

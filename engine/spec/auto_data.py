@@ -56,13 +56,15 @@ class KnownData:
 def choose_data(
     spec: Spec, parents: Sequence[ParentSettings], known: KnownData, study_train: Sequence[str] = ()
 ) -> Choices:
-    """Choose the val data, the part of it to validate on, and `keep`. Fields that the user set get no choice.
+    """Choose the val data, the part of it to validate on, and whether to `keep` the best or the last weights.
 
-    `parents` are the runs or the model that the run starts from. `known` looks up what has been read of the data.
-    `study_train` is the training data of the other runs in the same study.
+    Fields that the user set get no choice. `parents` are the runs or the model that the run starts from. `known` looks
+    up what has been read of the data. `study_train` is the training data of the other runs in the same study.
     """
     given = spec.model_fields_set
+    # `holdout` is the share of the val data to validate on, and `group` says which questions stay together then.
     choices = {"holdout": Choice(None), "group": Choice(PASSAGE)}
+    # The default val data is the built-in benchmark's, which does not suit a run on the user's own data.
     if "val" not in given and any(map(names_the_benchmark, spec.val)):
         choices |= _replace_default_val(spec, parents, known, study_train)
     val = choices["val"].value if "val" in choices else spec.val
@@ -98,19 +100,23 @@ def _replace_default_val(
 def _hold_out_part(train: tuple[str, ...], profile: DataProfile | None) -> Choices:
     """Choose to validate on a held-out part of the training data, or on nothing if no part can be held out."""
     share = _HOLDOUT_SHARE
-    if profile:
-        if not profile.labelled:
+    if profile:  # The data's statistics, which are None until it has been read.
+        labelled_questions = profile.labelled
+        if not labelled_questions:
             return {"val": Choice((), "the training data has no answers to validate on")}
         if profile.passages < 2:
             return {"val": Choice((), "the training data has only one passage, so none can be held out")}
-        largest_share = float(f"{_MAX_HELD_OUT_QUESTIONS / profile.labelled:.2g}")  # Two significant digits.
+        largest_share = float(f"{_MAX_HELD_OUT_QUESTIONS / labelled_questions:.2g}")  # Two significant digits.
         share = min(share, largest_share)
     reason = "no --val was given, so part of the training data is held out"
     return {"val": Choice(train, reason), "holdout": Choice(share, reason)}
 
 
 def _is_on_user_data(parent: ParentSettings) -> bool:
-    """Whether the parent was scored on data outside the benchmark or, if it was not scored, trained on such data."""
+    """Whether a parent run used the user's own data, and not only the built-in benchmark's.
+
+    Its val and test data decide. If it has neither, its training data does.
+    """
     scored = [*parent.settings.get("val", ()), *parent.settings.get("test", ())]
     entries = scored or parent.settings.get("train", ())
     return not all(map(names_the_benchmark, entries))
@@ -126,10 +132,14 @@ def _inherit_scored_data(spec: Spec, parent: ParentSettings) -> Choices:
 
 
 def _choose_group(profile: DataProfile | None) -> Choice:
-    """Choose the unit that holdout and folds keep whole: the document if the data has enough, else the passage."""
+    """Choose which questions stay together when data is divided into training and validation parts.
+
+    They are those of one document if the data has enough documents, and else those of one passage. `profile` has the
+    data's statistics, or is None if it has not been read yet.
+    """
     if profile is None:
         return Choice(PASSAGE)
-    group = default_group(profile.documents)
+    group = default_group(profile.documents)  # The column that names the documents, or else `PASSAGE`.
     if group != PASSAGE:
         return Choice(group, "so that no document is split between training and validation")
     if any(profile.documents.values()):

@@ -43,7 +43,7 @@ def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
     choices = {"language": Choice(None)}
     if isinstance(spec, ReaderSpec):
         choices |= _choose_reader_settings(spec, evidence)
-    profile = evidence.scored or evidence.train
+    profile = evidence.scored or evidence.train  # Statistics of the val and test data, else of the training data.
     language = main_language(profile.languages) if profile else None
     if language and language != choices["language"].value:
         choices["language"] = Choice(language, "detected from the script of the passages")
@@ -101,7 +101,8 @@ def _inherit_settings(spec: ReaderSpec, parents: Sequence[ParentSettings]) -> Ch
         else:
             continue
         is_default = value == type(spec).model_fields[name].default
-        choices[name] = Choice(value, "" if is_default else AS_IN_THE_PARENT)
+        reason = "" if is_default else AS_IN_THE_PARENT  # A default value needs no explanation for the user.
+        choices[name] = Choice(value, reason)
     if isinstance(spec, TrainingSpec):
         # The threshold was fitted to the parent's logits, which training changes.
         choices.pop("no_answer_threshold", None)
@@ -115,6 +116,7 @@ def _fit_window_to_model(spec: ReaderSpec, choices: Choices, parents: Sequence[P
         choices["max_length"] = Choice(min(limits), "the longest input that the model accepts")
 
     max_length = choices["max_length"].value
+    # If the run starts from a model that already used this window length, the inherited overlap is left as it is.
     parent_has_same_window = any(parent.settings.get("max_length") == max_length for parent in parents)
     overlap_is_too_large = choices["overlap"].value > _largest_overlap(max_length)
     if "overlap" not in spec.model_fields_set and overlap_is_too_large and not parent_has_same_window:

@@ -62,7 +62,7 @@ class Spec(BaseModel):
     val: Val = ("oodomain_val",)
     test: Annotated[tuple[str, ...], Flag("DATA")] = Field((), description="Data to score once, at the end.")
     limit: Annotated[int | None, Flag("N")] = Field(
-        None, ge=1, description="For a quick trial, use only N questions of each data set. Every seed gets the same."
+        None, ge=1, description="For a quick trial, use only N questions of each data set, the same ones for any seed."
     )
     seed: Annotated[int, Flag("N")] = Field(42, ge=0, lt=2**32, description="Seed for every random choice.")
     preset: Annotated[Literal["paper", "0.2"] | None, Flag("paper|0.2")] = Field(
@@ -101,7 +101,8 @@ class Spec(BaseModel):
         """
         defaults: dict[str, Any] = {}
         if not spells_none(fields.get("folds")):
-            # A recipe that does not train uses fine-tuning's data, so that both are scored on the same folds.
+            # A recipe that does not train has no `train` field. It takes the default training data of the recipe
+            # `finetune`, so that both are scored on the same folds.
             default_train = ("oodomain_train",)
             if "train" in cls.model_fields:
                 default_train = cls.model_fields["train"].default
@@ -210,7 +211,7 @@ class Spec(BaseModel):
         return None
 
     def encoders(self, of_parents: Sequence[int]) -> int:
-        """The number of encoder passes per token, which is an ensemble's size.
+        """How many models read each token, for the time estimate: 1, or the size of an ensemble.
 
         `of_parents` has that number for each run that this one starts from.
         """
@@ -263,16 +264,16 @@ class Spec(BaseModel):
         return {START: lineage.starts}
 
     def inputs(self, lineage: Lineage[T], named: Callable[[Reads, str], T | None]) -> dict[str, list[T]]:
-        """Every run, model and file that the run reads apart from its data, by role, such as `start` or `teacher`.
+        """Every run, model and file that the run reads apart from its data, by its use (role), such as `teacher`.
 
-        `lineage` has the runs and models that the run descends from. `named` looks up the input that a field names,
-        from the field's `Reads` annotation and its value.
+        `lineage` has the runs and models that the run descends from. A field can name one more, and its `Reads`
+        annotation then gives the role. `named` finds that input, from the annotation and the field's value.
         """
         inputs = {role: list(sources) for role, sources in self.inherited_inputs(lineage).items()}
-        for field, mark in self.named_inputs.items():
-            source = named(mark, str(getattr(self, field)))
+        for field, annotation in self.named_inputs.items():
+            source = named(annotation, str(getattr(self, field)))
             if source:
-                inputs.setdefault(mark.role, []).append(source)
+                inputs.setdefault(annotation.role, []).append(source)
         return inputs
 
     @property
@@ -293,13 +294,15 @@ class Spec(BaseModel):
 
     def check_source(self, role: str, source: "Spec") -> None:
         """Raise an InputError if a run of the spec `source` cannot serve this run as `role`, such as its teacher."""
-        if role == START:
+        if role == START:  # The run would start from that run's weights.
             self.check_parent(source)
 
     def check_parent(self, parent: "Spec") -> None:
         """Raise an InputError if this recipe cannot start from a run of the spec `parent`."""
         if getattr(parent, "probe", None):  # Such a run only scores a model on altered data, to test its robustness.
-            raise InputError("A run with a probe keeps no weights. Start from the run that it probed.")
+            raise InputError(
+                "A run with a probe keeps no weights, as it only tests robustness. Start from the run that it probed."
+            )
         if parent.recipe == "score":
             raise InputError("That run only scored a file of predictions, so it has no model to start from.")
 

@@ -32,14 +32,16 @@ class CombineSpec(ScoringSpec):
     )
     shares: Annotated[str | None, Flag("A+B+..."), Needs("method", ("ensemble", "average"))] = Field(
         None,
-        description="The weight of each member, as in 2+1+1, if they are not equal. For two members, one number such "
-        "as 0.3 is the second's share.",
+        description="The weight of each joined model, as in 2+1+1, if they are not equal. For two models, one number "
+        "such as 0.3 is the second's share.",
     )
     experts: Annotated[str | None, Flag("NAME+NAME+..."), Needs("method", ("experts",))] = Field(
         None, description="A name for each --from run. A data set is answered by the expert that has its name."
     )
     default_expert: Annotated[str | None, Flag("NAME"), Needs("method", ("experts",))] = Field(
-        None, description="The expert that answers all other data, and `rqa ask`. By default it is the first."
+        None,
+        description="The expert that answers `rqa ask`, and any data set that has no expert of its name. "
+        "By default it is the first.",
     )
 
     @field_validator("shares", mode="before")
@@ -90,7 +92,10 @@ class CombineSpec(ScoringSpec):
         return self.method != "average"  # Averaging the weights gives one model. The other methods keep them all.
 
     def encoders(self, of_parents: Sequence[int]) -> int:
-        """The number of encoder passes per token, given that number for each run to join. An ensemble runs them all."""
+        """How many models read each token, for the time estimate. An ensemble runs all of its members.
+
+        `of_parents` has that number for each run to join.
+        """
         if self.method != "ensemble":
             return super().encoders(of_parents)
         if len(of_parents) == 1:  # A single run is joined with the model that it started from.
@@ -98,10 +103,14 @@ class CombineSpec(ScoringSpec):
         return sum(of_parents)
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:
-        """The models to join: the runs given with --from or, if there is one, what it started from and then itself."""
-        if len(lineage.starts) == 1:
-            return {MEMBER: [*lineage.parents_starts, *lineage.starts]}
-        return {MEMBER: lineage.starts}
+        """The models to join (the members), which are the runs given with --from.
+
+        A single run is joined with whatever it started from, and comes last.
+        """
+        given_runs = lineage.starts
+        if len(given_runs) == 1:
+            return {MEMBER: [*lineage.parents_starts, *given_runs]}
+        return {MEMBER: given_runs}
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)
@@ -114,7 +123,8 @@ class CombineSpec(ScoringSpec):
         if count > 1:
             self._check_member_count(count)
             return
-        # How many models a single parent started from is known only with the inputs. Until then, trust the user's list.
+        # A single run is joined with the models that it started from, so there are at least 2. Their number is not
+        # known yet, so assume that the user listed one name or share for each.
         listed = self.expert_names if self.method == "experts" else (self.shares or "").split("+")
         self._check_member_count(max(2, len(listed)))
 

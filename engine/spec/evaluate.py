@@ -17,6 +17,7 @@ class ScoringSpec(ReaderSpec):
 
     @classmethod
     def dependent_defaults(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that depend on the user's `fields`. A run that is given test data gets no default val data."""
         if asks_only_for_test(fields):
             return {"val": ()}
         return super().dependent_defaults(fields)

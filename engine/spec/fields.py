@@ -6,13 +6,13 @@ from engine.spec.base import SPLITS, Spec
 from engine.spec.marks import Auto, Flag, FreeText, Needs, mark_of
 from engine.spec.registry import all_recipes
 
-_RECIPE_GROUP = "This recipe"
+_HEADING_FOR_UNLISTED_FIELDS = "This recipe"
 """The group of every field that no other group lists, which includes the fields of plug-ins."""
 
 # The headings of a recipe's help, with the everyday tasks first and the research settings last.
 _GROUPS: dict[str, tuple[str, ...]] = {
     "Model and data": ("model", *SPLITS, "limit", "language"),
-    _RECIPE_GROUP: (),
+    _HEADING_FOR_UNLISTED_FIELDS: (),
     "Training": (
         "epochs",
         "lr",
@@ -61,7 +61,7 @@ def fields_by_group(spec: type[Spec]) -> dict[str, list[str]]:
     offered = [field for field in spec.model_fields if field != "recipe" and field not in spec.unused_fields]
     groups = {}
     for heading, listed in _GROUPS.items():
-        if heading == _RECIPE_GROUP:
+        if heading == _HEADING_FOR_UNLISTED_FIELDS:
             fields = [field for field in offered if field not in _GROUPED_FIELDS]
         else:
             fields = [field for field in listed if field in offered]
@@ -94,10 +94,14 @@ def auto_of(spec: type[Spec], field: str) -> Auto | None:
 
 
 def flag_of(spec: type[Spec], field: str) -> Flag | None:
-    """The field's command-line flag, or None if only `--set` sets it. Every field that a plug-in adds gets a flag."""
+    """The field's command-line flag, or None if only `--set` sets it.
+
+    A built-in field has a flag if its annotation includes a `Flag`. Every field that a plug-in adds gets one.
+    """
     flag = mark_of(spec, field, Flag)
     if flag:
         return flag
+    # The nearest class that rqa itself defines. A field that it lacks was added by a plug-in's subclass.
     built_in_base = next(
         ancestor
         for ancestor in spec.__mro__

@@ -39,13 +39,16 @@ class GenerateSpec(ReaderSpec):
         DEFAULT_GENERATOR, min_length=1, description="The sequence-to-sequence model that writes the questions."
     )
     per_100_words: Annotated[float, Flag("N")] = Field(
-        2.0, gt=0, le=100, description="Questions to write for every 100 words of a passage, with at least one each."
+        2.0,
+        gt=0,
+        le=100,
+        description="Questions to write for every 100 words of a passage. A short passage still gets one.",
     )
     min_f1: Annotated[float, Flag("F1")] = Field(
         80.0,
         ge=0,
         le=100,
-        description="Keep a question only if the reader's answer has at least this F1 against the intended answer.",
+        description="Keep a question only if the QA model's answer has at least this F1 against the intended answer.",
     )
     prompt: Annotated[str, FreeText()] = Field(
         "{context}\n\nWrite a question about this text whose answer is: {answer}",
@@ -71,6 +74,7 @@ class GenerateSpec(ReaderSpec):
         raise InputError("rqa cannot estimate how long generating questions takes.")
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
+        """Also raise an InputError unless the generator, the model that writes the questions, is an encoder-decoder."""
         super().check_inputs(inputs)
         (folder,) = inputs[GENERATOR]
         if not read_config(folder).get("is_encoder_decoder"):

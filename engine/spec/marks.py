@@ -34,6 +34,7 @@ class Needs:
     values: tuple[str, ...] = ()
 
     def __str__(self) -> str:
+        """The condition under which the marked field has an effect, such as "teacher" or "split=even or separated"."""
         if not self.values:
             return self.field
         return f"{self.field}={' or '.join(self.values)}"

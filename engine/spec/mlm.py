@@ -30,7 +30,9 @@ class MlmSpec(ShuffledSpec):
         False, description="Add BERT's next-sentence task: predict whether a window's second part follows its first."
     )
     head_from: Annotated[str | None, Flag("NAME_OR_FOLDER"), Reads("head")] = Field(
-        None, description="Take the language-model head from this encoder, instead of the base model or DistilBERT."
+        None,
+        description="Take the language-model head from this pre-trained encoder. By default it comes from the base "
+        "model or, if that is a DistilBERT with no such head, from the original DistilBERT.",
     )
 
     def inherited_inputs(self, lineage: Lineage[T]) -> dict[str, Sequence[T]]:

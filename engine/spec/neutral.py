@@ -135,9 +135,11 @@ def neutral_values(kind: type[BaseModel]) -> Mapping[str, Any]:
 
 @lru_cache(maxsize=64)
 def preset_values(kind: type[BaseModel], preset: str) -> Mapping[str, Any]:
-    """The values that a preset gives to the fields of a spec class. An unknown preset gives none.
+    """The values that a preset, a named set of defaults, gives to the fields of a spec class.
 
-    Only the fields that could otherwise get another value are included: by their default, or by rqa's own choice.
+    The preset "0.2" has the defaults of that release of rqa, "paper" has the settings of Lin and Zhou (2022), and an
+    unknown one has none. A field is left out if it gets that value anyway: it is the default, and rqa never chooses
+    another by itself.
     """
     if preset not in (PREVIOUS_DEFAULTS, "paper"):
         return {}

@@ -38,16 +38,16 @@ class RecipeOutline:
     @classmethod
     def of(cls, kind: type[Spec]) -> Self:
         """Describe a spec class as plain data, so that its runs can be shown where its plug-in is not loaded."""
-        base = next(ancestor for ancestor in kind.__mro__ if ancestor in _BUILT_IN_CLASSES.values())
+        built_in_base = next(ancestor for ancestor in kind.__mro__ if ancestor in _BUILT_IN_CLASSES.values())
         fields = {}
         for name, field in kind.model_fields.items():
             fields[name] = FieldOutline(
                 default=to_jsonable_python(field.default, fallback=str),
                 number_type=_number_type(field.annotation),
-                needs=mark_of(kind, name, Needs),
-                reads=mark_of(kind, name, Reads),
+                needs=mark_of(kind, name, Needs),  # The other field, if any, that switches this one on.
+                reads=mark_of(kind, name, Reads),  # The kind of input, if any, that this field names.
             )
-        return cls(base.__name__, fields, sorted(kind.unused_fields), bool(kind.is_scored))
+        return cls(built_in_base.__name__, fields, sorted(kind.unused_fields), bool(kind.is_scored))
 
     def stand_in(self) -> type[Spec]:
         """Build a spec class from this stored description of its fields. It checks no values, and cannot be run."""
@@ -55,6 +55,7 @@ class RecipeOutline:
         fields: dict[str, Any] = {}
         for name, field in self.fields.items():
             annotation = annotations[field.number_type]
+            # `needs` says which other field switches this one on, and `reads` what kind of input it names.
             fields[name] = (Annotated[annotation, field.needs, field.reads], with_tuples(field.default))
         kind: type[Spec] = create_model("StandInSpec", __base__=_BUILT_IN_CLASSES[self.base], **fields)
         kind.unused_fields = frozenset(self.unused_fields)

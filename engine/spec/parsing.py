@@ -79,12 +79,13 @@ def _describe_problem(problem: Problem, kind: type[Spec]) -> str:
 def stored_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Complete a stored spec with the fields that later releases added, at the values under which the run behaved."""
     kind = RECIPES.get(fields["recipe"]) or _guess_base_class(fields)
+    # A spec with no `preset` was stored before presets existed, so it ran under the defaults of rqa 0.2.
     return {**neutral_values(kind), "preset": PREVIOUS_DEFAULTS, **fields}
 
 
 def _guess_base_class(fields: Mapping[str, Any]) -> type[Spec]:
     """Tell which built-in class a plug-in's recipe inherits from, by a field that each class has always had."""
-    if "n_aug" in fields:
+    if "n_aug" in fields:  # The number of augmented copies, which only training on labelled answers has.
         return SupervisedSpec
     if "eval_every" in fields:
         return TrainingSpec

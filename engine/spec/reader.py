@@ -74,7 +74,10 @@ class ReaderSpec(Spec):
 
     @property
     def abstention_threshold(self) -> float | None:
-        """The no-answer threshold, or None if the model never abstains. The decoder `course` cannot abstain."""
+        """By how much "no answer" must beat the best span for the model to abstain, or None if it never abstains.
+
+        The decoder `course`, which picks answers as for the built-in benchmark's published scores, never does.
+        """
         if self.no_answer != "on" or self.decoder == "course":
             return None
         return self.no_answer_threshold
@@ -121,5 +124,7 @@ class ReaderSpec(Spec):
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         """Raise an InputError if a model that the run starts from cannot read windows of `max_length` tokens."""
-        for folder in (*inputs.get(START, ()), *inputs.get(MEMBER, ())):
+        starting_models = inputs.get(START, ())
+        models_to_combine = inputs.get(MEMBER, ())
+        for folder in (*starting_models, *models_to_combine):
             check_window_fits(folder, self.max_length)

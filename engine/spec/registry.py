@@ -19,7 +19,19 @@ from engine.spec.supervised import BaselineSpec, FinetuneSpec
 from engine.spec.training import TrainingSpec
 
 # A field cannot have these names, which are flags of `rqa run` or keys of a study's stages and tables.
-_RESERVED = {"backend", "detach", "help", "json", "name", "set", "workspace", "case", "cases", "settings", "stage"}
+_RESERVED_FIELD_NAMES = {
+    "backend",
+    "detach",
+    "help",
+    "json",
+    "name",
+    "set",
+    "workspace",
+    "case",
+    "cases",
+    "settings",
+    "stage",
+}
 
 
 @dataclass(frozen=True)
@@ -48,10 +60,10 @@ class Recipe(CheckableRecipe):
             return f"the recipe {self.name} trains, so it needs a method, as in Recipe({class_name}, my_method)"
         if self.method and not trains:
             return f"the recipe {self.name} has a method, so {class_name} must inherit from TrainingSpec"
-        if self.name in RECIPES:
+        if self.name in RECIPES:  # A built-in recipe has this name, which the class may have inherited.
             return f'{class_name} needs a name of its own: `recipe: Literal["NAME"] = "NAME"`'
         for name, field in self.spec.model_fields.items():
-            if name in _RESERVED:
+            if name in _RESERVED_FIELD_NAMES:
                 return f"the field {name} of {class_name} has a name that rqa uses. Rename it"
             if field.is_required() or field.default_factory:
                 return f"the field {name} of {class_name} needs a plain default"

@@ -16,7 +16,7 @@ from engine.workload import Portion
 
 MetaLayers = Literal["all", "embeddings", "attention", "top", "head"]
 _DEFAULT_INNER_LR_FOR_ADAM = 3e-5
-_META_VALIDATION_COST = 1 / 3
+_VALIDATION_BATCH_RELATIVE_COST = 1 / 3
 """The cost of a meta-validation batch relative to a training batch. It has no backward pass."""
 
 
@@ -37,7 +37,8 @@ class ReptileSpec(TrainingSpec):
         "or one data set at a time (by-task).",
     )
     held_out: Annotated[str, Flag("DATA_SET"), Needs("split", ("separated",))] = Field(
-        "nat_questions", description="The training data set that is used only for meta-validation."
+        "nat_questions",
+        description="The training data set that no task trains on. It measures the adapted weights (meta-validation).",
     )
     feeding: Annotated[Literal["repeated", "different"], Flag()] = Field(
         "repeated", description="Whether each of a task's inner steps sees the same windows, or new ones."
@@ -66,7 +67,11 @@ class ReptileSpec(TrainingSpec):
     )
     inner_lr: float = Field(0.1, ge=0, description="Learning rate of the inner steps. With adam, the default is 3e-5.")
     tasks_per_round: Annotated[int, Needs("split", ("even", "separated"))] = Field(
-        21, ge=1, le=100_000, description="Number of tasks over which the meta-validation loss is averaged."
+        21,
+        ge=1,
+        le=100_000,
+        description="Number of tasks over which the meta-validation loss, that of the adapted weights on held-back "
+        "windows, is averaged.",
     )
 
     @classmethod
@@ -78,7 +83,11 @@ class ReptileSpec(TrainingSpec):
 
     @model_validator(mode="after")
     def _check_outer_update(self) -> Self:
-        """Reject settings that produce a gradient when the outer update has no optimizer to apply it."""
+        """Reject `outer_update=interpolate` if some weights must learn from the adapted model's gradient.
+
+        They must with first-order MAML (`fomaml`), or if only some layers adapt. Interpolation only moves the weights
+        toward the adapted ones, so it cannot apply a gradient.
+        """
         if self.takes_outer_batch and self.outer_update != "adamw":
             setting = "meta_gradient=fomaml" if self.meta_gradient == "fomaml" else f"meta_layers={self.meta_layers}"
             raise ValueError(f"{setting} needs the outer AdamW, so it cannot be combined with outer_update=interpolate")
@@ -118,11 +127,12 @@ class ReptileSpec(TrainingSpec):
         if not portions:
             return 0, 0
         fewest_windows = min(portion.windows for portion in portions)
-        if self.split != "separated":  # Each data set's share of one batch is held back for meta-validation.
+        # Each data set holds back its share of one batch for meta-validation, unless a separate data set serves for it.
+        if self.split != "separated":
             fewest_windows -= self.batch_size / len(groups[0])
         steps = self.count_epoch_steps(groups, max(1, fewest_windows))
 
-        batches_per_step = self.inner_steps + int(self.takes_outer_batch) + _META_VALIDATION_COST
+        batches_per_step = self.inner_steps + int(self.takes_outer_batch) + _VALIDATION_BATCH_RELATIVE_COST
         window_lengths = [portion.tokens / portion.windows for portion in portions]
         return steps, batches_per_step * self.batch_size * sum(window_lengths) / len(window_lengths)
 

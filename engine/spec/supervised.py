@@ -68,7 +68,8 @@ class SupervisedSpec(ShuffledSpec):
     augment: Annotated[str | None, Flag(choices=augmentation_names)] = Field(
         None,
         description="Also train on edited copies of the data: synonym replacement (sr) or insertion (ri), both for "
-        "English only, random swaps (rs) or deletion (rd), or a probe. Join several as sr+rd.",
+        "English only, random swaps (rs) or deletion (rd), or the edit of a robustness test (a probe), such as "
+        "typo. Join several as sr+rd.",
     )
     alpha: Annotated[float, Flag("SHARE"), Needs("augment")] = Field(
         0.1, ge=0, le=1, description="Share of a passage's words that augmentation edits."
@@ -80,7 +81,8 @@ class SupervisedSpec(ShuffledSpec):
         False, description="Train on every edited copy in every epoch, which multiplies the number of steps."
     )
     edit_words: Annotated[EditWords, Flag(), Needs("augment")] = Field(
-        "any", description="Edit only this part of speech, as WordNet gives it. function means stop words."
+        "any",
+        description="Edit only this part of speech, as WordNet gives it. The choice `function` edits only stop words.",
     )
     edit_place: Annotated[EditPlace, Flag(), Needs("augment")] = Field(
         "any",
@@ -113,6 +115,7 @@ class SupervisedSpec(ShuffledSpec):
 
     @model_validator(mode="after")
     def _check_loss_suits_adversary(self) -> Self:
+        """Reject domain-adversarial training with the loss `mentions`, whose batches are of whole questions."""
         if self.draws_questions and self.adversary is not None:
             raise ValueError("an adversary works on single windows, so it cannot be combined with loss=mentions")
         return self
@@ -154,8 +157,9 @@ class SupervisedSpec(ShuffledSpec):
 
     @property
     def plugin_entries_used(self) -> dict[str, Sequence[str]]:
-        """The names in this spec that a plug-in may supply, by kind. This class adds its loss and augmentations."""
-        operations = (self.augment or "").split("+")  # A probe, which is a robustness test's edit, may be one too.
+        """The names in this spec that a plug-in may supply, under the plug-in's variable that would define them."""
+        # `augment` may name augmentations, and also probes, which are the edits that robustness tests make.
+        operations = (self.augment or "").split("+")
         return super().plugin_entries_used | {"LOSSES": [self.loss], "AUGMENTATIONS": operations, "PROBES": operations}
 
     @property

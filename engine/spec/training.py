@@ -25,7 +25,7 @@ _CANNOT_TRAIN_SEVERAL_MODELS = (
 )
 _MIN_EVALUATIONS = 2
 _MAX_EVALUATIONS = 5
-_EVALUATION_BUDGET = 0.5
+_EVALUATION_SHARE_OF_TRAINING_TIME = 0.5
 """The time that evaluations may take by default, as a share of the training time."""
 _TRAINING_WINDOW_COST = 3
 """With its backward pass, a training window takes about as long as this many val windows."""
@@ -90,6 +90,7 @@ class TrainingSpec(ReaderSpec):
     @field_validator("best_by")
     @classmethod
     def _check_metric_name(cls, typed: str) -> str:
+        """Require that `best_by`, the metric that chooses the best checkpoint, is a known one."""
         name = typed.strip().lower()
         if name not in best_by_names():
             raise unknown_choice(best_by_names())
@@ -113,8 +114,9 @@ class TrainingSpec(ReaderSpec):
             # Patience counts evaluations, and must be able to run out well before the last step.
             evaluations = _MAX_EVALUATIONS * self.patience
         else:
+            # Time is measured in val windows, so one evaluation costs `val_windows`.
             training_cost = _TRAINING_WINDOW_COST * total_steps * getattr(self, "batch_size", 1)
-            affordable = int(training_cost * _EVALUATION_BUDGET / max(val_windows, 1))
+            affordable = int(training_cost * _EVALUATION_SHARE_OF_TRAINING_TIME / max(val_windows, 1))
             evaluations = min(max(affordable, _MIN_EVALUATIONS), _MAX_EVALUATIONS)
         return max(1, math.ceil(total_steps / evaluations))
 
@@ -153,11 +155,13 @@ class TrainingSpec(ReaderSpec):
         return 0, 0
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
+        """Also raise an InputError if the model to start from is made of several models, as an ensemble is."""
         super().check_inputs(inputs)
         if any(read_combination(folder) for folder in inputs[START]):
             raise InputError(_CANNOT_TRAIN_SEVERAL_MODELS)
 
     def check_parent(self, parent: Spec) -> None:
+        """Also raise an InputError if the run to start from makes several models, such as an ensemble."""
         super().check_parent(parent)
         if parent.makes_several_models:
             raise InputError(_CANNOT_TRAIN_SEVERAL_MODELS)
@@ -193,7 +197,7 @@ class ShuffledSpec(TrainingSpec):
         return False
 
     def passes(self, names: Sequence[str]) -> list[float]:
-        """The number of passes that an epoch makes over each of the named data sets."""
+        """The number of passes that an epoch makes over each named data set: its weight in `mix`, or else 1."""
         if not names:
             return []
         return weights_of(self.mix, names)

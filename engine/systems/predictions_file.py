@@ -131,6 +131,7 @@ class PredictionsFile(System):
             return row
 
         yield [find_row(example, example.id) for example in examples]
+        # Some formats give a question a second id, as MRQA does. Any column that looks like an id is tried too.
         yield [find_row(example, example.other_id) for example in examples]
         for column in _id_columns(examples[0]):
             yield [find_row(example, dict(example.columns).get(column)) for example in examples]

@@ -42,7 +42,7 @@ def load_system(
         if shared_files and _has_no_passages(predictions, columns):
             raise InputError(
                 f"{predictions} has no column of passages, so it cannot also serve as the data.",
-                "Give the data that has the passages after this file, or add them in a column called context.",
+                "Also name a data file that has the passages, or add them in a column called context.",
             ) from None
         raise
     return system, {"val": selection.val, "test": selection.test}
@@ -58,7 +58,10 @@ def _has_no_passages(path: Path, columns: PredictionColumns) -> bool:
 def score_system(
     system: PredictionsFile, splits: Mapping[str, Sequence[DataSet]], language: str | None, monitor: Monitor
 ) -> list[Score]:
-    """Score a file of predictions on each split. Emits the answers and the scores as events, and returns the scores."""
+    """Score a file of predictions on each split. Emits the answers and the scores as events, and returns the scores.
+
+    Results are stored by decoder, the rule that turned logits into answers. A file has none, hence `NO_DECODER`.
+    """
     # All the splits are predicted at once, because the file's rows are matched against all the questions together.
     predictions = system.predict([dataset for datasets in splits.values() for dataset in datasets])
     for problem in system.counts.problems(len(predictions)):

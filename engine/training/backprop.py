@@ -23,8 +23,8 @@ class Backprop:
         # Training needs more memory than evaluation, so it has a limit of its own.
         self.micro_batcher = MicroBatcher(device, reader.micro_batcher.max_tokens, reader.micro_batcher.warn)
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.dtype == torch.float16)
-        self._one = torch.ones((), device=device.kind)
-        self._embedding_gradient: Tensor | None = None
+        self._one = torch.ones((), device=device.kind)  # Scaling this gives the loss scale, with no wait for the GPU.
+        self._embedding_gradient: Tensor | None = None  # On a CPU, memory for it that every step reuses.
 
     @property
     def loss_scale(self) -> Tensor:

@@ -22,8 +22,10 @@ class Shuffled:
     """
 
     def __init__(self, size: int, seed: Sequence[int]) -> None:
+        """An endless stream of the indices 0..size-1, in a new random order on each pass through them."""
         self.size = size
         self._seed = seed
+        # The number of the pass that was read last, and its order. None has been read yet.
         self._cached_pass = -1
         self._permutation = np.arange(0)
 
@@ -57,11 +59,13 @@ class EpochSampler:
     """Chooses each epoch's items: a fixed number from each stratum, with no repeat before the stratum is used up."""
 
     def __init__(self, strata: Sequence[Stratum], seed: int) -> None:
+        """Sample each epoch from `strata`, which are groups of training items that each have their own rate."""
         self.epoch_size = sum(stratum.draws_per_epoch for stratum in strata)
         self._seed = seed
         self._strata = strata
-        # Each stratum, a group of items that are sampled at one rate, has its own endless shuffled stream.
+        # Each has its own endless shuffled stream. The 1 sets its seed apart from an epoch's, which is [seed, epoch].
         self._streams = [Shuffled(len(stratum.members), [seed, index, 1]) for index, stratum in enumerate(strata)]
+        # The epoch that was asked for last, and the order of its items. None has been asked for yet.
         self._cached_epoch = -1
         self._order = np.arange(0)
 
@@ -162,6 +166,7 @@ class WindowPool(Pool[Window]):
     """A pool whose items are the trainable windows. An unlabelled window counts as having an answer, since it may."""
 
     def __init__(self, datasets: Sequence[Windows]) -> None:
+        """Pool the trainable windows of all the data sets. An unlabelled one counts as having an answer, as it may."""
         window_indices = []
         examples = []
         has_answer = []
@@ -179,6 +184,7 @@ class WindowPool(Pool[Window]):
         return windows[window_index]
 
     def locate(self, index: int) -> tuple[Windows, range]:
+        """The data set of the window at this pool index, and the window's index there, as a range of one."""
         windows = self._datasets[int(self._dataset_index[index])]
         window_index = int(self._window_index[index])
         return windows, range(window_index, window_index + 1)

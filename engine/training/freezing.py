@@ -31,7 +31,9 @@ def select_weights(model: Any, part: MetaLayers) -> list[Tensor]:
     elif part == "top":
         layers = _find_layers(model)
         if layers is None:
-            raise InputError("This model's layers share their weights, so it has no top. Choose other meta_layers.")
+            raise InputError(
+                "This model's layers share their weights, so it has no top layers to adapt. Choose other meta_layers."
+            )
         top_count = max(1, round(len(layers) / 3))
         weights = list(layers[-top_count:].parameters())
     elif part == "embeddings":

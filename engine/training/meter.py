@@ -39,8 +39,8 @@ class StepMeter:
         self._total_steps = total_steps
         self._eval_every = eval_every
         self._overflows = overflows
-        self._pending: list[_PendingStep] = []
-        self._step_seconds: deque[float] = deque(maxlen=_FLUSHES_TO_AVERAGE)
+        self._pending: list[_PendingStep] = []  # Steps are buffered, and then reported (flushed) several at once.
+        self._recent_seconds_per_step: deque[float] = deque(maxlen=_FLUSHES_TO_AVERAGE)
         self._interval_start = time.monotonic()
 
     def add(self, step: int, result: StepResult, loss_scale: Tensor) -> None:
@@ -73,7 +73,7 @@ class StepMeter:
         now = time.monotonic()
         seconds = now - self._interval_start
         self._interval_start = now
-        self._step_seconds.append(seconds / len(pending_steps))
+        self._recent_seconds_per_step.append(seconds / len(pending_steps))
         tokens = sum(pending.result.tokens for pending in pending_steps)
         tokens_per_second = round(tokens / seconds, 1)
 
@@ -99,7 +99,7 @@ class StepMeter:
         evaluations_done = (step - 1) // self._eval_every  # One that is due at `step` itself is still to come.
         evaluations_left = total_evaluations - evaluations_done
         steps_left = self._total_steps - step
-        seconds_per_step = sum(self._step_seconds) / len(self._step_seconds)
+        seconds_per_step = sum(self._recent_seconds_per_step) / len(self._recent_seconds_per_step)
         return round(steps_left * seconds_per_step + evaluations_left * self.evaluation_seconds, 1)
 
 
@@ -124,7 +124,10 @@ def _check_metrics(metrics: Mapping[str, Tensor | float]) -> None:
         raise RunError("A step's metrics must hold its `loss`.")
     for name, value in metrics.items():
         if not isinstance(name, str) or not name.isidentifier() or name in _RESERVED_METRICS:
-            raise RunError(f"A step cannot log {name!r}. Use letters, digits and _, and a name that rqa does not log.")
+            raise RunError(
+                f"A step cannot log {name!r}. A metric's name must be made of letters, digits and _, "
+                f"and cannot be one of rqa's own: {', '.join(_RESERVED_METRICS)}."
+            )
         is_scalar_tensor = isinstance(value, Tensor) and value.ndim == 0
         if not is_scalar_tensor and not isinstance(value, Real):
             raise RunError(f"The metric {name} must be a single number, or a tensor with no dimensions.")

@@ -40,7 +40,7 @@ class TrainingState:
         self.selected_score: float | None = None
         self.selected_predictions: Predicted = {}
         self._best_weights: dict[str, Tensor] = {}  # Empty with keep=last.
-        self._best_is_saved = False
+        self._best_weights_are_on_disk = False
 
         # For early stopping, which follows the best score whichever weights are kept.
         self.best_score: float | None = None
@@ -60,7 +60,7 @@ class TrainingState:
         self.selected_step = self.step
         self.selected_score = score
         self.selected_predictions = predictions
-        self._best_is_saved = False
+        self._best_weights_are_on_disk = False
         self._best_weights = {}  # Free the old copy before the new one is made.
         if copy_weights:
             self._best_weights = self._copy_weights()
@@ -84,13 +84,14 @@ class TrainingState:
     def rescue_best_weights(self) -> None:
         """After an error, save the best weights if there are any. The current ones may be half updated."""
         if self._best_weights:
-            # The GPU may have no memory left to check them in. If it is lost, the last checkpoint's best remain.
+            # Saving first checks them for NaNs, for which the GPU may have no memory left. If the GPU has failed
+            # altogether, this raises, and the weights that were saved with the last checkpoint remain.
             self._best_weights = {name: weight.cpu() for name, weight in self._best_weights.items()}
             self.save_weights()
 
     def save_weights(self) -> None:
-        """Write `best/`, with the best weights so far or, if no copy of them was made, with the current ones."""
-        if self._best_is_saved:
+        """Save the model in the run's folder, with the best weights so far or, with no copy of those, the current."""
+        if self._best_weights_are_on_disk:
             return
         weights = self.reader.model.state_dict() | self._best_weights
         _require_finite(self._best_weights or self.reader.weights(), self.step)
@@ -105,7 +106,7 @@ class TrainingState:
                 self.reader.tokenizer.save_pretrained(scratch)
                 settle_on_disk(scratch)
                 scratch.rename(target)
-        self._best_is_saved = bool(self._best_weights)
+        self._best_weights_are_on_disk = bool(self._best_weights)
 
     def save_checkpoint(self) -> None:
         """Write all that a resume needs. The new checkpoint replaces the old one only once it is whole."""
@@ -113,6 +114,7 @@ class TrainingState:
         # A resumed run takes its tokenizer and configuration from best/, and so can do without what it started from.
         self.save_weights()
         tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in self._checkpoint_tensors().items()}
+        # The header says how far the run has come ("position"), and has room for the checksum that sealing writes.
         metadata = {"position": json.dumps(asdict(self._checkpoint_info()))} | BLANK_CHECKSUM
         with self._scratch_folder() as scratch:
             path = scratch / CHECKPOINT

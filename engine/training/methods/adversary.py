@@ -28,6 +28,7 @@ class Adversary:
     """A small classifier that predicts a window's data set from its first token's hidden state."""
 
     def __init__(self, reader: Reader, datasets: Sequence[str], seed: int) -> None:
+        """Build a small classifier that guesses, from a hidden state, which of `datasets` a window is from."""
         self._device = reader.device
         self._labels = {name: label for label, name in enumerate(datasets)}
         torch.manual_seed(seed)
@@ -39,9 +40,10 @@ class Adversary:
         self.weights: dict[str, Tensor] = dict(self._classifier.named_parameters())
 
     def loss_terms(self, output: ForwardOutput) -> AdversarialTerms:
-        """Classify the windows of a forward pass, and return the encoder's and the adversary's losses.
+        """Guess each window's data set, and return the losses of that classifier (the adversary) and of the encoder.
 
-        Each loss reaches only its own side's weights, so one backward pass trains both, against each other.
+        The adversary learns to guess right, and the encoder to leave it unsure. Each loss reaches only its own
+        network's weights, so one backward pass trains both.
         """
         states = output.hidden[:, 0].float()  # (windows, features)
         labels = self._device.put(np.array([self._labels[window.dataset] for window in output.windows]))
@@ -51,6 +53,7 @@ class Adversary:
         detached_weights = {name: weight.detach() for name, weight in self.weights.items()}
         log_probabilities = functional_call(self._classifier, detached_weights, states).log_softmax(1)
 
+        # The KL divergence between a uniform guess and the adversary's. It is 0 when the adversary cannot tell.
         encoder_loss = -log_probabilities.mean(1) - math.log(len(self._labels))
         adversary_loss = cross_entropy(logits, labels, reduction="none")
         return AdversarialTerms(encoder_loss, adversary_loss, is_correct=logits.argmax(1) == labels)

@@ -24,6 +24,7 @@ class Teacher:
     """A teacher's logits for the windows that a run will train on, and the distillation loss that they give."""
 
     def __init__(self, spec: SupervisedSpec, setup: Setup, window_refs: Sequence[WindowRef]) -> None:
+        """Get the teacher model's logits in advance, for `window_refs`: each window that the student may train on."""
         self._spec = spec
         self._device = setup.reader.device
         keys = [(windows.dataset, index) for windows, index in window_refs]

@@ -49,9 +49,10 @@ class QuestionWindows:
             chosen = [window for window in ranked if window.mentions or random.random() < share_without_mention]
             return replace(self, windows=chosen[:MAX_WINDOWS])
 
-        # No window has a mention. Each must then say "no answer" by itself, so one is trained on and shares no softmax.
+        # No window mentions an answer, so the target is "no answer". Every window should predict that on its own, which
+        # a softmax over several would not teach. So only one window is trained on.
         chosen = [replace(ranked[0], mentions=[_NO_ANSWER])]
-        if not self.has_label:  # The answer may be in any window, and a teacher decides.
+        if not self.has_label:  # The answer may be in any window, and a teacher model gives the targets.
             chosen += ranked[1:MAX_WINDOWS]
         return replace(self, windows=chosen)
 
@@ -60,6 +61,7 @@ class QuestionPool(Pool[QuestionWindows]):
     """A pool whose items are the trainable questions. An unlabelled one counts as having an answer, since it may."""
 
     def __init__(self, datasets: Sequence[Windows]) -> None:
+        """Pool the trainable questions of the data sets. An unlabelled one counts as having an answer, as it may."""
         examples = []
         has_answer = []
         for windows in datasets:
@@ -70,6 +72,7 @@ class QuestionPool(Pool[QuestionWindows]):
         super().__init__(datasets, examples, has_answer)
 
     def locate(self, index: int) -> tuple[Windows, range]:
+        """The data set of the question at this pool index, and the indices there of all the question's windows."""
         windows = self._datasets[self._dataset_index[index]]
         example_index = self._example_index[index]
         start, end = np.searchsorted(windows.example_of, [example_index, example_index + 1])

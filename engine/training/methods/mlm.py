@@ -78,9 +78,12 @@ class MaskedLanguageModel(ShuffledTraining[Window]):
     """
 
     def __init__(self, spec: MlmSpec, setup: Setup) -> None:
+        """Give the reader's encoder a head that predicts masked tokens and, if asked for, a next-sentence head."""
         reader = setup.reader
         tokenizer = reader.tokenizer
-        head_folder = find_language_head(setup.inputs["head"][0], setup.inputs[START][0], spec.head_from)
+        model_with_head = setup.inputs["head"][0]
+        starting_model = setup.inputs[START][0]
+        head_folder = find_language_head(model_with_head, starting_model, spec.head_from)
         if tokenizer.mask_token_id is None:
             raise InputError("This model's tokenizer has no mask token, so mlm cannot train it.")
         self._mask_share = spec.mask_share
@@ -88,6 +91,7 @@ class MaskedLanguageModel(ShuffledTraining[Window]):
 
         self._language_head = _load_language_head(head_folder, reader)
         embeddings = reader.model.get_input_embeddings().weight
+        # A head may share its output matrix with the encoder's embeddings, which are trained as part of the encoder.
         self._head_weights: dict[str, Tensor] = {
             name: weight for name, weight in self._language_head.named_parameters() if weight is not embeddings
         }

@@ -20,7 +20,7 @@ FOLLOWS = 0
 UNRELATED = 1
 _SENTENCE_ENDS = ".!?\u3002\uff01\uff1f\u0964"
 # For each weight of the head, how its name ends in a BERT checkpoint.
-_CHECKPOINT_SUFFIXES = {
+_BERT_SUFFIX_BY_HEAD_WEIGHT = {
     "0.weight": "pooler.dense.weight",
     "0.bias": "pooler.dense.bias",
     "2.weight": "seq_relationship.weight",
@@ -45,6 +45,7 @@ class SentencePairSampler:
     """Cuts windows in two at the end of a sentence, and gives every other one a second part from another passage."""
 
     def __init__(self, pool: WindowPool, reader: Reader) -> None:
+        """Find the ids of the tokens that end a sentence. Raises if no second passage can supply unrelated text."""
         self._pool = pool
         self._template = Template.of(reader.backend_tokenizer)
         tokenized_ends = reader.tokenizer(list(_SENTENCE_ENDS), add_special_tokens=False)["input_ids"]
@@ -69,6 +70,7 @@ class SentencePairSampler:
             _, unrelated = self._split(self._draw_from_another_passage(index, random), random)
             second = unrelated[: len(second)]
 
+        # The template adds the special tokens before, between and after the two parts, such as [CLS] and [SEP].
         ids, segments = self._template.join(first, second)
         first_start = len(self._template.before)
         second_start = len(ids) - len(self._template.after) - len(second)
@@ -78,7 +80,7 @@ class SentencePairSampler:
             segments,
             passage_start=first_start,
             passage_length=len(positions),
-            answer=(0, 0),
+            answer=(0, 0),  # No answer.
             text_positions=positions,
             label=label,
             dataset=window.dataset,
@@ -108,10 +110,10 @@ def load_next_sentence_head(folder: Path, hidden_size: int, seed: int) -> nn.Mod
     for file in folder.glob("model*.safetensors"):
         with safe_open(file, framework="pt") as checkpoint:
             stored_names = checkpoint.keys()
-            for name, suffix in _CHECKPOINT_SUFFIXES.items():
+            for name, suffix in _BERT_SUFFIX_BY_HEAD_WEIGHT.items():
                 for stored_name in stored_names:
                     if stored_name.endswith(suffix):
                         weights[name] = checkpoint.get_tensor(stored_name)
-    if weights.keys() == _CHECKPOINT_SUFFIXES.keys():
+    if weights.keys() == _BERT_SUFFIX_BY_HEAD_WEIGHT.keys():
         head.load_state_dict(weights)
     return head

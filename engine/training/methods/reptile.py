@@ -48,6 +48,7 @@ class Reptile:
     """Meta-learning in which a step is one task: some inner steps on the task's windows, then one outer update."""
 
     def __init__(self, spec: ReptileSpec, setup: Setup) -> None:
+        """Set up two optimizers: the inner adapts the weights to one task, and the outer then updates the originals."""
         self._spec = spec
         self._reader = setup.reader
         self._backprop = setup.backprop
@@ -66,11 +67,11 @@ class Reptile:
         if spec.outer_update == "adamw":
             self._outer_lr = spec.lr
             self._outer_optimizer = optimizer.make_adamw(weights, spec.lr, spec.weight_decay)
-        else:
+        else:  # Plain SGD moves the weights a share `eps` of the way to the adapted ones.
             self._outer_lr = spec.eps
             self._outer_optimizer = SGD(weights, spec.eps, fused=fused)
 
-        # The loss under w' of each task in the latest round of tasks, as a ring buffer.
+        # A ring buffer: for each of the latest tasks, the adapted weights' loss on held-back windows.
         self._meta_val_losses = torch.zeros(self._tasks.per_round, device=setup.reader.device.kind)
         self.total_steps = spec.total_steps(self._tasks.per_epoch)
 
@@ -124,8 +125,8 @@ class Reptile:
     def _validate_adapted(self, task: int) -> dict[str, Tensor]:
         """Measure the loss on held-back windows, under the weights as adapted to task number `task`.
 
-        After SGD at a rate of 0.1, one task's loss is mostly noise. So the mean over the latest `per_round` tasks is
-        returned, once in that many tasks. For the other tasks the result is empty.
+        One task's loss is mostly noise, so tasks are counted off in rounds of `per_round`. Once a round, this returns
+        the mean loss of the latest round's worth of tasks. For the other tasks the result is empty.
         """
         validation_sets = self._tasks.meta_validation
         slot = task % self._tasks.per_round
@@ -137,7 +138,8 @@ class Reptile:
     def _validate_unadapted(self, task: int) -> dict[str, Tensor]:
         """Measure the loss on held-back windows, before the weights are adapted to task number `task`.
 
-        These weights move slowly, so this is done once in a round of tasks. For the other tasks the result is empty.
+        These weights move slowly, so it is measured only for the tasks that log validation losses, which come at a
+        fixed interval. For the other tasks the result is empty.
         """
         if not self._logs_validation(task):
             return {}
@@ -145,11 +147,14 @@ class Reptile:
         return {"unadapted_meta_val_loss": self._validation_loss(windows)}
 
     def _logs_validation(self, task: int) -> bool:
-        """Whether task number `task` logs the validation losses, which one task in every `per_round` does.
+        """Whether task number `task` logs the validation losses, which one task in each round of tasks does.
 
-        Tasks take the sets of held-back windows in turn, and this is the first by which every set has been used.
+        Each task is measured on the next set of held-back windows. The one that reaches the last set logs, so that even
+        the first logged mean covers every set.
         """
-        return task % self._tasks.per_round == len(self._tasks.meta_validation) - 1
+        place_in_round = task % self._tasks.per_round
+        last_set_index = len(self._tasks.meta_validation) - 1
+        return place_in_round == last_set_index
 
     def _validation_loss(self, windows: Sequence[Window]) -> Tensor:
         """The mean span loss of the windows, without dropout."""

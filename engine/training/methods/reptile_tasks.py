@@ -26,11 +26,16 @@ class TaskSampler:
     """
 
     def __init__(self, spec: ReptileSpec, datasets: Mapping[str, Windows]) -> None:
+        """Hold back some windows for meta-validation, and shuffle each data set's other passages for the tasks.
+
+        A task is the few batches that one Reptile step adapts to. A group is the data sets that one batch mixes.
+        """
         spec.check_training_sets(list(datasets))
         self._spec = spec
         self._datasets = datasets
         self._distinct_batches = spec.distinct_inner_batches
         self._groups = spec.task_groups(list(datasets))
+        # With `separated`, one data set is used only for meta-validation. With `by-task`, each is a group by itself.
         val_groups = [[spec.held_out]] if spec.split == "separated" else self._groups
         self.per_round = len(self._groups) if spec.split == "by-task" else spec.tasks_per_round
         """The number of tasks over which the meta-validation loss is averaged."""
@@ -42,11 +47,11 @@ class TaskSampler:
             held_passages.update(datasets[name].passage_of(index) for index in indices)
 
         self._train_indices: dict[str, Ints] = {}
-        self._streams: dict[str, Shuffled] = {}
+        self._shuffled_positions: dict[str, Shuffled] = {}
         train_names = [name for group in self._groups for name in group]
         for dataset_index, name in enumerate(train_names):
             self._train_indices[name] = _trainable_outside(datasets[name], held_passages)
-            self._streams[name] = Shuffled(len(self._train_indices[name]), [spec.seed, dataset_index])
+            self._shuffled_positions[name] = Shuffled(len(self._train_indices[name]), [spec.seed, dataset_index])
         self._require_enough_windows(val_counts, held_back)
 
         self.meta_validation: list[list[Window]] = []
@@ -65,14 +70,18 @@ class TaskSampler:
         batches = []
         for draws in self._draw_task(task):
             batches.append([self._get_window(name, position) for name, position in draws])
-        repeats = self._spec.inner_steps // self._distinct_batches
+        repeats = self._spec.inner_steps // len(batches)  # There is one batch for all the steps, or one for each.
         return batches * repeats
 
     def outer_batch(self, task: int) -> list[Window]:
-        """A batch with as many windows from each data set as an inner one has, and none that the inner steps saw."""
+        """New windows on which to take a gradient, once the inner steps have adapted the weights to a task.
+
+        Each data set gives as many windows as it does to an inner batch, and none that the inner steps saw.
+        """
         inner_draws = self._draw_task(task)
         seen = {draw for draws in inner_draws for draw in draws}
         counts = Counter(name for name, _ in inner_draws[0])
+        # The 1 sets this apart from the seed of the step's dropout, which is [seed, task].
         random = np.random.default_rng([self._spec.seed, task, 1])
         windows = []
         for name, count in counts.items():
@@ -92,13 +101,16 @@ class TaskSampler:
         return [self._draw_batch(self._groups[group_index], batch_number) for batch_number in batch_numbers]
 
     def _draw_batch(self, group: Sequence[str], batch_number: int) -> list[_Draw]:
-        """Draw a batch from the group's data sets in turn, so that they get equal shares whatever the batch size."""
+        """Draw a batch of windows, as (data set, position among its training windows) pairs.
+
+        The data sets named in `group` give one window each in turn, so they get equal shares whatever the batch size.
+        """
         batch_size = self._spec.batch_size
         draws = []
         for draw_number in range(batch_number * batch_size, (batch_number + 1) * batch_size):
-            stream_position, member = divmod(draw_number, len(group))
-            name = group[member]
-            (position,) = self._streams[name].take(stream_position, 1)
+            earlier_draws, dataset_index = divmod(draw_number, len(group))
+            name = group[dataset_index]
+            (position,) = self._shuffled_positions[name].take(start=earlier_draws, count=1)
             draws.append((name, position))
         return draws
 
@@ -108,12 +120,15 @@ class TaskSampler:
         return self._datasets[name][window_index]
 
     def _windows_per_batch(self, groups: Sequence[Sequence[str]]) -> dict[str, int]:
-        """How many windows each data set gives to a first batch that takes its group's sets in turn. At least 1."""
+        """How many windows each data set gives to one batch, which is at least 1.
+
+        Each of `groups` names the data sets that share a batch. They fill its places in turn, from the first one on.
+        """
         counts = {}
         for group in groups:
-            for member, name in enumerate(group):
-                turns = range(member, self._spec.batch_size, len(group))
-                counts[name] = max(1, len(turns))
+            for first_place, name in enumerate(group):
+                places = range(first_place, self._spec.batch_size, len(group))
+                counts[name] = max(1, len(places))
         return counts
 
     def _require_enough_windows(self, val_counts: Mapping[str, int], held_back: Mapping[str, Sequence[int]]) -> None:
@@ -125,16 +140,16 @@ class TaskSampler:
         for name, windows in self._datasets.items():
             val_needed = val_counts.get(name, 0)
             train_needed = train_counts.get(name, 0)
-            if self._spec.takes_outer_batch:  # The outer batch shares no window with the inner ones.
+            if self._spec.takes_outer_batch:  # A task needs its inner steps' batches, and one of unseen windows.
                 train_needed *= self._distinct_batches + 1
             if len(held_back.get(name, ())) >= val_needed and len(self._train_indices.get(name, ())) >= train_needed:
                 continue
             trainable = windows.trainable().tolist()
             passages = {windows.passage_of(index) for index in trainable}
             raise InputError(
-                f"The split {self._spec.split} needs {val_needed + train_needed} windows from {name}: {val_needed} for "
-                f"meta-validation and {train_needed} to train on, from other passages. It has {len(trainable)}, from "
-                f"{len(passages)} passages. Add data, raise limit, or lower batch_size."
+                f"Reptile with --split {self._spec.split} needs {val_needed + train_needed} windows from {name}: "
+                f"{val_needed} for meta-validation and {train_needed} to train on, from other passages. "
+                f"It has {len(trainable)}, from {len(passages)} passages. Add data, raise limit, or lower batch_size."
             )
 
 
@@ -152,6 +167,7 @@ def _hold_back(windows: Windows, count: int, seed: int) -> list[int]:
     held_back: list[int] = []
     for passages_used, passage_index in enumerate(random.permutation(len(passages))):
         passages_left = len(passages) - passages_used
+        # Take enough from each passage that `count` windows cost only about a tenth of the passages left.
         windows_per_passage = math.ceil(count * _PASSAGES_PER_PASSAGE_HELD_BACK / passages_left)
         held_back += random.permutation(passages[passage_index]).tolist()[:windows_per_passage]
         if len(held_back) >= count:

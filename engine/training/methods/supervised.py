@@ -29,12 +29,13 @@ class Supervised(ShuffledTraining[Any]):
     """
 
     def __init__(self, spec: SupervisedSpec, setup: Setup) -> None:
+        """Set up training on labelled answers, with distillation and domain-adversarial training if asked for."""
         if spec.frozen_share:
             freeze_lowest(setup.reader.model, spec.frozen_share)
 
         self._window_loss: Loss | None = None
         pool: Pool[Any]
-        if spec.draws_questions:
+        if spec.draws_questions:  # The loss `mentions` needs all of a question's windows in the same batch.
             pool = QuestionPool(list(setup.train.values()))
         else:
             self._window_loss = find_loss(spec.loss)
@@ -48,7 +49,7 @@ class Supervised(ShuffledTraining[Any]):
         self._adversary = None
         self._adversary_loss_weight = spec.adversary or 0.0
         self._adversary_parameters: dict[str, Tensor] = {}
-        if spec.adversary is not None:
+        if spec.adversary is not None:  # With a weight of 0, its classifier still trains, but leaves the encoder alone.
             dataset_weights = weights_of(spec.mix, list(setup.train))
             trained_datasets = [name for name, weight in zip(setup.train, dataset_weights, strict=True) if weight]
             self._adversary = Adversary(setup.reader, trained_datasets, spec.seed)

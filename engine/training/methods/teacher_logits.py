@@ -182,8 +182,9 @@ class _TeacherCache:
     """
 
     def __init__(self, cache_root: Path | None, teacher_folder: Path, student: Reader) -> None:
-        revision = find_model(str(teacher_folder)).revision
-        identity = f"{revision} {student.device.precision} {student.backend_tokenizer.to_str()}"
+        """Choose the cache's folder by all that the teacher's logits depend on. With no `cache_root`, cache nothing."""
+        teacher_files_hash = find_model(str(teacher_folder)).revision
+        identity = f"{teacher_files_hash} {student.device.precision} {student.backend_tokenizer.to_str()}"
         self._folder = None
         if cache_root:
             self._folder = cache_root / "teachers" / hashlib.sha256(identity.encode()).hexdigest()
