@@ -119,7 +119,7 @@ def methods_of(runs: Sequence[RunScores], group_seeds: bool | None = None) -> li
         return methods
     (only_method,) = methods
     has_folds = any(len(seed.folds) > 1 for seed in only_method.seeds)
-    if has_folds:
+    if has_folds:  # The folds of one seed stay together in its row.
         return [MethodRuns.of(seed.folds) for seed in only_method.seeds]
     return [MethodRuns.of([scores]) for scores in runs]
 
@@ -139,8 +139,8 @@ class QuestionAlignment(NamedTuple):
 def align_questions(methods: Sequence[MethodRuns], dataset: str | None, main_split: bool) -> QuestionAlignment:
     """Find the questions that every seed of every method has, of one `dataset` or of all. Raises if there are none.
 
-    They come from that split of the first run which the others cover best, and from test on a tie. The others may have
-    them in either of their splits. With `main_split`, each run offers only its test data, or else its val data.
+    They come from the first run's val or test data: whichever has the larger share in all the other runs, or test on
+    a tie. The others may have them in either split. With `main_split`, each run uses only test, or else val.
     """
     first_seed = methods[0].seeds[0]
     best = None
@@ -186,7 +186,10 @@ def _narrow_to_shared(
 
 
 def _also_in_split(questions: Sequence[ScoredQuestion], seed: Seed, split: str) -> Sequence[ScoredQuestion]:
-    """Filter the questions to those in a seed's split. If it has all, the same list comes back, to align for free."""
+    """Those of the questions that are in a seed's split.
+
+    If it has them all, the same list object is returned, so that later steps can skip matching with an `is` check.
+    """
     if seed.questions(split) is questions:
         return questions
     keys = seed.keys(split)
@@ -229,6 +232,6 @@ def _nothing_in_common_error(methods: Sequence[MethodRuns]) -> NoSharedQuestions
     message = f"These runs have no question in common ({listed})."
     relabelled = relabelled_questions(methods)
     if relabelled:
-        message += f" {relabelled:,} are asked in both, but with other gold answers."
+        message += f" {relabelled:,} are asked in more than one run, but with other gold answers."
     message += " Score them on the same data with `rqa run eval --from RUN --val DATA`, or give --by-dataset."
     return NoSharedQuestions(message)

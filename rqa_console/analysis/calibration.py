@@ -43,9 +43,12 @@ def require_confidence(run: Run, answers: Sequence[Answer]) -> None:
     if not lacking:
         return
     if lacking < len(given):
-        raise InputError(f"{run.title} has no confidence for {lacking:,} of its {len(given):,} answers. Fill those in.")
-    if run.recipe == "score":
-        hint = "Score its file again, and name their column with --confidence-column."
+        raise InputError(
+            f"{run.title} has no confidence for {lacking:,} of its {len(given):,} answers. "
+            "Fill those in, so that every answer has a confidence."
+        )
+    if run.recipe == "score":  # The run graded a file of predictions, and has no model.
+        hint = "Score its file again, and name the column of confidences with --confidence-column."
     else:
         hint = f"`rqa run eval --from {run.id} --val DATA` makes them."
     raise InputError(f"{run.title} has no stored confidences. {hint}")
@@ -77,7 +80,7 @@ def risk_coverage(answers: Sequence[Answer], min_f1: float | None = None) -> lis
 def safe_threshold(answers: Sequence[Answer], accuracy: float, min_f1: float | None = None) -> OperatingPoint | None:
     """The lowest confidence threshold at which the lower end of the accuracy's 95% interval reaches `accuracy`.
 
-    Going by the observed accuracy would stop wherever luck last lifted the curve, and miss the target half of the time.
+    A threshold chosen by the observed accuracy would fit the noise, and miss the target on new data half of the time.
     Returns None if no threshold reaches it.
     """
     ranked = _most_confident_first(answers)
@@ -101,6 +104,7 @@ def calibrate(
     """Choose on `val` the confidence threshold that reaches `accuracy`, and the no-answer threshold with the best F1.
 
     Both are checked on `test` or, if that is empty, by cross-validation on `val`. Returns what `--json` prints.
+    An answer is right if its F1 is at least `min_f1` or, without that, if it matches exactly.
     """
     if not 0 < accuracy <= 100:
         raise InputError(f"accuracy cannot be {accuracy:g}: give a percentage, such as 80.")
@@ -110,7 +114,7 @@ def calibrate(
         raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
     require_confidence(run, [*val, *test])
 
-    point = safe_threshold(val, accuracy, min_f1)
+    point = safe_threshold(val, accuracy, min_f1)  # The confidence threshold, with its coverage and accuracy.
     no_answer_threshold = _best_no_answer_threshold(val)
     reachable_accuracies = [other.accuracy for other in risk_coverage(val, min_f1) if other.answered >= MIN_ANSWERED]
 
@@ -162,10 +166,10 @@ def _cross_validation_splits(answers: Sequence[Answer]) -> list[_Split]:
 
 
 def _check_confidence_threshold(splits: Sequence[_Split], accuracy: float, min_f1: float | None) -> dict[str, float]:
-    """The held-out coverage and accuracy, when each split's confidence threshold is chosen on its other answers."""
+    """The held-out coverage and accuracy, when each split's confidence threshold is chosen on its tuning answers."""
     answered = []
-    for chosen_on, held_out in splits:
-        point = safe_threshold(chosen_on, accuracy, min_f1)
+    for tuning_answers, held_out in splits:
+        point = safe_threshold(tuning_answers, accuracy, min_f1)
         if point:
             ranked = _most_confident_first(held_out)
             answered += [answer for answer in ranked if (answer.confidence or 0) >= point.min_confidence]
@@ -180,10 +184,10 @@ def _check_confidence_threshold(splits: Sequence[_Split], accuracy: float, min_f
 
 
 def _check_no_answer_threshold(splits: Sequence[_Split]) -> float:
-    """The held-out F1, when each split's no-answer threshold is chosen on its other answers."""
+    """The held-out F1, when each split's no-answer threshold is chosen on its tuning answers."""
     f1_scores = []
-    for chosen_on, held_out in splits:
-        threshold = _best_no_answer_threshold(chosen_on)
+    for tuning_answers, held_out in splits:
+        threshold = _best_no_answer_threshold(tuning_answers)
         if threshold is None:
             f1_scores += [answer.f1 for answer in held_out]
         else:
@@ -215,9 +219,9 @@ def _wilson_interval(right: np.ndarray, passages: np.ndarray) -> tuple[float, fl
 
 
 def _rounded_threshold(lowest_given: float, highest_withheld: float | None) -> float:
-    """A threshold of few digits between two confidences. If it lay on either, a rounding error would decide.
+    """A threshold of few digits between the confidences of the least sure answer given and the surest one withheld.
 
-    They are the confidences of the least sure answer that is given and of the surest that is withheld, if any is.
+    It keeps clear of both, so that a rounding error cannot move either answer across it.
     """
     if highest_withheld is None:
         return math.floor(lowest_given * 1000) / 1000
@@ -249,12 +253,14 @@ def _best_no_answer_threshold(answers: Sequence[Answer]) -> float | None:
     """The no-answer threshold with the highest F1. None if all questions are answerable, or there are no margins."""
     if all(answer.gold for answer in answers) or any(answer.margin is None for answer in answers):
         return None
-    # A threshold answers the n questions whose best span has the highest margin over "no answer", for some n.
+    # A margin is the best span's score minus that of "no answer". A question is answered if margin >= -threshold,
+    # so any threshold answers the n questions with the highest margins, for some n.
     ranked = sorted(answers, key=lambda answer: -(answer.margin or 0))
     gains_over_abstaining = [(answer.span_f1 or 0) - (0.0 if answer.gold else 100.0) for answer in ranked]
     total_gains = [0.0, *accumulate(gains_over_abstaining)]
 
-    # To answer n questions, the cut must lie between edges[n] and edges[n + 1]. The padding allows none, and all.
+    # To answer n questions, -threshold must lie between edges[n] and edges[n + 1], so those must differ.
+    # The extra edge at each end allows answering none, and answering all.
     margins = [max(answer.margin or 0, _LOWEST_MARGIN) for answer in ranked]
     edges = [margins[0] + _MARGIN_PADDING, *margins, margins[-1] - _MARGIN_PADDING]
     separable_counts = [n for n in range(len(total_gains)) if edges[n] > edges[n + 1]]

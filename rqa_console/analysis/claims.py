@@ -57,7 +57,10 @@ class ClaimTest:
 
     @property
     def strength(self) -> float:
-        """`signed_margin` in half-widths. Above 1 the whole interval supports the claim; below -1 none of it does."""
+        """How far the measured difference lies on the claimed side, in half-widths of its confidence interval.
+
+        Above 1, the whole interval supports the claim. Below -1, none of it does.
+        """
         if self.half_width:
             return self.signed_margin / self.half_width
         if self.signed_margin:
@@ -68,41 +71,51 @@ class ClaimTest:
     def why_undecidable(self) -> str | None:
         """Why the claim can have no verdict whatever its interval, or None if it can have one.
 
-        These are the cases that a comparison's table calls unknown, suspect or ahead.
+        The reasons are too little data, a failed training, too few seeds, and tuning on the scored questions.
         """
         shortage = self.contrast.clusters.shortage
-        if shortage:
+        if shortage:  # A phrase such as "under 20 passages".
             return f"It was scored on {shortage}."
 
-        evidence_supports_claim = self.signed_margin > 0
-        claims_a_gain = self.margin is None
+        claims_a_gain = self.margin is None  # Otherwise, the claim is that any gain is at most `margin`.
         first, second = self.comparison.rows[:2]
         # The method that the result speaks for: the first if it seems to gain, and otherwise the second.
-        favoured = first if evidence_supports_claim == claims_a_gain else second
+        favoured = first if self._estimate_agrees_with_claim == claims_a_gain else second
 
         # A run that answers nothing can score well, and two such runs tie exactly. So a tie has both sides checked.
         rows_to_check: Sequence[ComparisonRow] = [favoured] if self.estimate.delta else self.comparison.rows
         for row in rows_to_check:
             for warning in row.warnings:
-                if warning["kind"] in SUSPECT:
+                if warning["kind"] in SUSPECT:  # The kind is "collapsed" or "diverged".
                     return f"A run of {row.method.name} {warning['kind']}, so its score shows nothing."
         if not self.contrast.has_enough_seeds:
             return f"A claim about trained models needs {MIN_SEEDS} seeds of each method. Run more seeds."
-        if favoured.tuned and abs(self.strength) > 1:
+        if favoured.tuned and not self._interval_spans_boundary:
             return f"{favoured.method.name} was tuned on these same questions. Test data would decide it."
         return None
 
     @property
     def verdict(self) -> ClaimVerdict:
-        """Supported or contradicted if the claim can be decided and its whole interval lies on one side."""
-        if self.why_undecidable or abs(self.strength) <= 1:
+        """Supported or contradicted if the whole confidence interval agrees or disagrees with the claim."""
+        if self.why_undecidable or self._interval_spans_boundary:
             return "inconclusive"
-        return "supported" if self.signed_margin > 0 else "contradicted"
+        return "supported" if self._estimate_agrees_with_claim else "contradicted"
+
+    @property
+    def _interval_spans_boundary(self) -> bool:
+        """Whether the confidence interval holds both differences that fit the claim and ones that do not."""
+        return abs(self.strength) <= 1  # The estimate's distance from that boundary, in half-widths of the interval.
+
+    @property
+    def _estimate_agrees_with_claim(self) -> bool:
+        """Whether the measured difference is as claimed, leaving its uncertainty aside."""
+        return self.signed_margin > 0
 
     def what_would_decide(self) -> str:
         """A sentence on what would give a verdict with 80% power, if the true difference is the observed one."""
         if self.why_undecidable:
             return self.why_undecidable
+        # Try multiples of the questions alone, of the seeds alone, and then of both.
         more_questions = self._smallest_sufficient_sample(_GROWTH_FACTORS, [1])
         more_seeds = self._smallest_sufficient_sample([1], _GROWTH_FACTORS)
         needed: str | None = " or ".join(sample for sample in (more_questions, more_seeds) if sample)
@@ -110,6 +123,7 @@ class ClaimTest:
             needed = self._smallest_sufficient_sample(_GROWTH_FACTORS, _GROWTH_FACTORS)
         if needed:
             return f"About {needed} would decide it."
+        # A claim with a margin says that any gain is at most that large. One without says that there is a gain.
         boundary = "0" if self.margin is None else "the margin"
         most = _GROWTH_FACTORS[-1]
         return f"The difference is so near {boundary} that {most} times the questions and seeds would not decide it."
@@ -125,6 +139,7 @@ class ClaimTest:
         seeds = max(len(row.method.seeds) for row in self.comparison.rows)
         for question_factor, seed_factor in sorted(product(question_factors, seed_factors), key=math.prod):
             larger_sample = self.estimate.scaled(question_factor, seed_factor)
+            # The effect to detect is the measured difference's distance from the value at which the claim turns false.
             if abs(self.signed_margin) > larger_sample.minimum_detectable_effect(self.tail):
                 needs = []
                 if question_factor > 1:

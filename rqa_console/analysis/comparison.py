@@ -42,7 +42,10 @@ class ComparisonRow:
 
     @property
     def verdict(self) -> str | None:
-        """The verdict against the reference. None if the comparison has no reference."""
+        """The verdict against the reference. None if the comparison has no reference.
+
+        It is a word such as "better". The reference is the row that the others are compared with.
+        """
         if self.finding:
             return self.finding.verdict
         return "reference" if self.is_reference else None
@@ -64,7 +67,7 @@ class ComparisonRow:
         """The method's difference from the reference by any metric. None if the comparison has no reference."""
         if self.is_reference:
             return Difference(delta=0.0, low=0.0, high=0.0, p=1.0)
-        if self.finding is None:
+        if self.finding is None:  # A finding is the tested difference from the reference, which is row 0.
             return None
         if metric == self.metric:
             return self.finding.difference

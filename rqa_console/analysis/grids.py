@@ -25,7 +25,7 @@ Place = tuple[int, str]
 class GridCell(NamedTuple):
     """One method's score in one column, and its verdict against the reference."""
 
-    own: Difference
+    mean: Difference
     """The mean by the grid's metric, with its 95% confidence interval."""
     em: float
     is_tuned: bool = False
@@ -35,7 +35,7 @@ class GridCell(NamedTuple):
     @property
     def value(self) -> float:
         """The mean by the grid's metric."""
-        return self.own.delta
+        return self.mean.delta
 
 
 class GridCellSource(NamedTuple):
@@ -49,8 +49,9 @@ class GridCellSource(NamedTuple):
 
     def cell(self, metric: Metric) -> GridCell:
         """The cell with these scores, as yet without a verdict."""
+        # A mean's difference from 0 is the mean itself, with its confidence interval.
         mean = self.matrix.mean_estimate(self.row, metric).difference
-        return GridCell(mean, self.sample(EM).mean, self.matrix.is_tuned(self.row))
+        return GridCell(mean, em=self.sample(EM).mean, is_tuned=self.matrix.is_tuned(self.row))
 
 
 @dataclass(frozen=True)
@@ -145,12 +146,13 @@ def dataset_grid(
     """
     methods_by_dataset: dict[str, dict[int, MethodRuns]] = {}
     for index, row in enumerate(rows):
-        for part in row.parts:
-            for dataset in part.datasets:
-                methods_by_dataset.setdefault(dataset, {})[index] = part
+        for runs_on_same_data in row.parts:
+            for dataset in runs_on_same_data.datasets:
+                methods_by_dataset.setdefault(dataset, {})[index] = runs_on_same_data
 
+    # By (row index, data set), the score matrix and the row of it that hold the cell's scores.
     sources: dict[Place, GridCellSource] = {}
-    unmatched = []
+    unmatched = []  # The cells that stay empty, because their row was scored on other questions of the data set.
     all_trained_on = []
     for dataset, methods in methods_by_dataset.items():
         reference_first = sorted(methods, key=lambda index: index != reference)
@@ -160,6 +162,7 @@ def dataset_grid(
         try:
             matrix = ScoreMatrix(matched_methods, dataset, main_split=True, with_trained_on=with_trained_on)
         except NoSharedQuestions:
+            # These methods do share questions, so all of those must have been dropped for being trained on.
             all_trained_on.append(dataset)
             continue
         if matrix.sample(0, metric).has_questions:
@@ -167,7 +170,7 @@ def dataset_grid(
                 sources[index, dataset] = GridCellSource(matrix, matrix_row)
 
     cells = {place: source.cell(metric) for place, source in sources.items()}
-    cases = {}
+    cases = {}  # Each cell's difference from the reference. They get their verdicts together, at the end.
     for (index, dataset), source in sources.items():
         if reference is not None and index != reference and (reference, dataset) in sources:
             cases[index, dataset] = source.matrix.compare_rows(source.row, sources[reference, dataset].row, metric)
@@ -186,7 +189,10 @@ def dataset_grid(
 
 
 def _rows_with_shared_questions(order: Sequence[int], methods: Mapping[int, MethodRuns], dataset: str) -> list[int]:
-    """The rows that have questions of the data set in common. Where not all do, those earlier in `order` win."""
+    """The indices of the methods that have questions of the data set in common.
+
+    They are tried in `order`, and one is skipped if it shares no question with those that were kept before it.
+    """
     first_seed = methods[order[0]].seeds[0]
     keys = {question.key for question in first_seed.questions(first_seed.main_split) if question.dataset == dataset}
     matched = []
@@ -217,6 +223,7 @@ def _macro_sample(sources: Sequence[GridCellSource], metric: Metric) -> ScoreSam
 def _macro_cell(sources: Sequence[GridCellSource], metric: Metric) -> GridCell:
     """The macro average of a row's cells, as yet without a verdict."""
     clusters = joint_clusters([source.matrix for source in sources])
+    # A mean's difference from 0 is the mean itself, with its confidence interval.
     mean = estimate_of_mean(_macro_sample(sources, metric), clusters).difference
     em = fmean(source.sample(EM).mean for source in sources)
     is_tuned = any(source.matrix.is_tuned(source.row) for source in sources)
@@ -257,7 +264,8 @@ class ProbedModel(NamedTuple):
         """Whether training was augmented with the same edit that the robustness test `probe` makes."""
         for run in self.lineage:  # The runs that made the model.
             augmentations = str(run.spec.get("augment")).split("+")
-            if probe in augmentations and run.spec.get("n_aug"):
+            copies_per_example = run.spec.get("n_aug")
+            if probe in augmentations and copies_per_example:
                 return True
         return False
 
@@ -284,7 +292,7 @@ def probe_grid(models: Sequence[ProbedModel]) -> Grid:
                 matrix = ScoreMatrix([clean, probed], main_split=True, with_trained_on=True)
             except NoSharedQuestions:
                 continue
-            sources[index, probe] = GridCellSource(matrix, row=1)
+            sources[index, probe] = GridCellSource(matrix, row=1)  # The cell shows the probed scores.
             if probe != CLEAN:
                 probed_minus_clean = contrast(matrix.sample(1), matrix.sample(0), matrix.clusters)
                 cases[index, probe] = Case(probed_minus_clean, gain_is_suspect=has_broken_run(model.clean_runs))

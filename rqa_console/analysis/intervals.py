@@ -56,7 +56,7 @@ class Estimate(NamedTuple):
     """One component for each side of a difference, or one for both if their seeds are paired."""
 
     def scaled(self, questions: float = 1, seeds: float = 1) -> "Estimate":
-        """The estimate to expect from so many times the questions and the seeds."""
+        """The estimate with the variance to expect if the numbers of questions and seeds grew by these factors."""
         seed_components = [component.scaled(seeds) for component in self.seeds]
         return Estimate(self.delta, self.questions.scaled(questions), seed_components)
 
@@ -108,7 +108,7 @@ def cluster_jackknife_variance(residuals: Floats, weights: Floats, clusters: Int
     cluster_count = len(cluster_weights)
     if cluster_count < 2:
         return _NO_VARIANCE
-    # How far the mean moves when a cluster is left out. The plain sandwich estimate is too low for large clusters.
+    # How far the mean moves when a cluster is left out. Without the divisor, large clusters would count too little.
     shifts = cluster_residuals / (1 - cluster_weights)
     variance = (cluster_count - 1) / cluster_count * float(np.sum(shifts**2))
     # If a few clusters have most of the weight, the rest say little about the variance. So use Kish's effective size.

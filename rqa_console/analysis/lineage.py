@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
-from engine.spec import SPLITS, stored_spec
+from engine.spec import SPLITS, Spec, stored_spec
 from rqa_console.analysis.samples import Training
 from rqa_console.workspace.ancestry import walk_ancestors
 from rqa_console.workspace.record import PLUGIN, Input, RunRecord
@@ -34,7 +34,9 @@ class Lineages:
         A run that is no longer in the workspace is given as its UUID.
         """
         inputs = [source for sources in (run.record.inputs or {}).values() for source in sources]
-        by_uuid = {source.name: source for source in (*run.record.starts, *inputs) if source.kind == "run"}
+        parents_or_base_model = run.record.starts
+        # An input that is a run has its UUID as its name. A parent may be among `inputs` too, and counts once.
+        by_uuid = {source.name: source for source in (*parents_or_base_model, *inputs) if source.kind == "run"}
         return [self._run_or_uuid(source, run) for source in by_uuid.values()]
 
     def existing_sources(self, run: Run) -> list[Run]:
@@ -91,16 +93,18 @@ class Lineages:
         return self._cached_method_keys[run.id, with_data]
 
     def _compute_method_key(self, run: Run, with_data: bool) -> Hashable:
-        # Fields that name other runs are ignored, since those runs count by their own method keys.
         """A run's settings without its seed and fold, together with the same key of each run that it builds on."""
-        ignored = {*REPEATS, "from", *_fields_that_name_runs(run)}
+        ignored = set(REPEATS)  # The seed and the fold.
+        # "from" holds the parents' ids. The runs that fields name count by their own keys, in `source_keys`.
+        ignored.update(["from", *_fields_that_name_runs(run)])
         if not with_data:
             ignored.update(DATA_FIELDS)
         system_name = None
-        # The recipe `score` grades a file of predictions. `stem` drops the seed and the fold from a name.
-        if run.recipe == "score" and stem(run.name) != run.name:
-            # Only their names, such as llm-seed1, can say that files of predictions are samples of one system.
-            system_name = stem(run.name)
+        name_without_seed_or_fold = stem(run.name)
+        if run.recipe == "score" and name_without_seed_or_fold != run.name:
+            # Such a run only grades a file of predictions, so its settings cannot tell which system made the file.
+            # Runs named like llm-seed1 and llm-seed2 are taken to be one system, whichever files they read.
+            system_name = name_without_seed_or_fold
             ignored |= {"predictions", "prediction_column", "confidence_column"}
         # A name's first word is its field, so ignoring "train" also ignores "train content".
         settings = frozenset(
@@ -115,7 +119,7 @@ class Lineages:
         """The run's settings, its only parent's under `parent.`, that run's under `parent.parent.`, and so on."""
         settings = {}
         for depth, ancestor in enumerate(walk_ancestors([run], self._only_parent, key=_run_id)):
-            prefix = PARENT * depth
+            prefix = PARENT * depth  # "", "parent.", "parent.parent." and so on.
             for name, value in self._own_settings(ancestor).items():
                 settings[prefix + name] = value
         return settings
@@ -131,7 +135,7 @@ class Lineages:
         for ancestor in self.with_ancestors([run]):
             if trains(ancestor):
                 workload = ancestor.record.workload
-                if workload is None:
+                if workload is None:  # rqa 0.1 did not record the size of a step.
                     return None
                 tokens += ancestor.step * workload.tokens_per_step
         return tokens
@@ -145,7 +149,8 @@ class Lineages:
     def _run_or_uuid(self, source: Input, child: Run) -> Run | str:
         """The run that one of `child`'s inputs names, or its UUID if no run of the workspace has that id and UUID."""
         uuid = source.name
-        run = self.runs.get(source.run or 0)
+        run_id = source.run  # None unless the run was in this workspace.
+        run = self.runs.get(run_id or 0)
         if run and run.id != child.id and run.record.uuid == uuid:
             return run
         return uuid
@@ -160,7 +165,7 @@ class Lineages:
 def trains(run: Run) -> bool:
     """Whether the run takes training steps, or will once it starts."""
     if run.total_steps is None:
-        return "epochs" in run.spec
+        return "epochs" in run.spec  # Its steps are not counted yet. Only recipes that train have this field.
     return run.total_steps > 0
 
 
@@ -172,6 +177,7 @@ def _effective_settings(record: RunRecord) -> Settings:
     """The fields of a run that affect its result, with hashes of its data, its model and its other inputs."""
     spec = stored_spec(record.spec)
     settings = {name: _hashable(getattr(spec, name)) for name in type(spec).model_fields if spec.uses(name)}
+    # Checkpoints do not change the result, and a preset acts only through the other fields that it fills in.
     for name in ("checkpoint_seconds", "preset"):
         settings.pop(name, None)
 
@@ -184,16 +190,18 @@ def _effective_settings(record: RunRecord) -> Settings:
     else:
         settings.pop("model", None)
 
-    if settings.get("no_answer") == "auto":  # Up to 0.2, it was stored unresolved.
+    # Runs made by rqa 0.2 or earlier stored "auto", and not the "on" or "off" that it came to for their data.
+    if settings.get("no_answer") == "auto":
         if any(file.has_unanswerable for files in record.data.values() for file in files):
             settings["no_answer"] = "on"
         else:
             settings["no_answer"] = "off"
             del settings["no_answer_threshold"]
 
+    # A revision is a commit or a hash, which tells two versions of a model, a run or a file apart.
+    for name, inputs_of_field in _inputs_by_field(spec, record).items():
+        settings[f"{name} revision"] = _short_revisions(inputs_of_field)
     inputs = record.inputs or {}
-    for name, mark in spec.named_inputs.items():
-        settings[f"{name} revision"] = _short_revisions(inputs.get(mark.role, ()))
     if inputs.get(PLUGIN):
         settings[PLUGIN] = tuple(PurePath(source.name).name for source in inputs[PLUGIN])
         settings[f"{PLUGIN} revision"] = _short_revisions(inputs[PLUGIN])
@@ -207,12 +215,15 @@ def _short_revisions(inputs: Sequence[Input]) -> tuple[str, ...]:
 
 def _fields_that_name_runs(run: Run) -> list[str]:
     """The fields, such as `teacher`, whose value in this run is another run."""
-    inputs = run.record.inputs or {}
-    names = []
-    for name, mark in stored_spec(run.spec).named_inputs.items():
-        if any(source.kind == "run" for source in inputs.get(mark.role, ())):
-            names.append(name)
-    return names
+    inputs_by_field = _inputs_by_field(stored_spec(run.spec), run.record)
+    return [name for name, inputs in inputs_by_field.items() if any(source.kind == "run" for source in inputs)]
+
+
+def _inputs_by_field(spec: Spec, record: RunRecord) -> dict[str, Sequence[Input]]:
+    """For each field that names a model, a run or a file to read, such as `teacher`, what the run recorded for it."""
+    # The record files its inputs by role, which is what each is used for. A field's declaration gives its role.
+    inputs_by_role = record.inputs or {}
+    return {name: inputs_by_role.get(declaration.role, ()) for name, declaration in spec.named_inputs.items()}
 
 
 def _hashable(value: Any) -> Any:

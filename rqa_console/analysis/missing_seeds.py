@@ -13,7 +13,7 @@ from rqa_console.analysis.samples import Training, count_independent_seeds
 from rqa_console.workspace.run import Run
 
 MAX_SEEDS = 100
-_SEEDS_BETWEEN_MEMBERS = 1000
+_SEED_GAP_IN_AN_ENSEMBLE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,49 +53,54 @@ def plan_seeds(methods: Sequence[MethodRuns], lineages: Lineages, seeds: int) ->
     """
     if not 2 <= seeds <= MAX_SEEDS:
         raise InputError(f"seeds cannot be {seeds}: give a number from 2 to {MAX_SEEDS}, such as 3.")
-    fixed = _fixed_training(methods, lineages)
-    planner = _RepeatPlanner(lineages, fixed)
-    members: list[Run | Repeat] = []
+    shared_training = _training_not_to_repeat(methods, lineages)
+    planner = _RepeatPlanner(lineages, shared_training)
+    runs_to_compare: list[Run | Repeat] = []  # A `Repeat` is a run that is yet to be queued.
     for method in methods:
-        members += method.runs
+        runs_to_compare += method.runs
         training = [seed.training for seed in method.seeds]
-        if not any(training):  # Another seed would give the same model.
+        if not any(training):  # rqa did not train this model, so another seed would give the same one.
             continue
-        lacking = max(0, seeds - count_independent_seeds(training, fixed))
+        lacking = max(0, seeds - count_independent_seeds(training, shared_training))
         for seed in islice(planner.candidate_seeds(method, methods), lacking):
-            members += [planner.with_seed(fold.run, seed) for fold in method.seeds[0].folds]
-    return SeedPlan(members, planner.repeats, list(planner.unfinished.values()))
+            runs_to_compare += [planner.with_seed(fold.run, seed) for fold in method.seeds[0].folds]
+    return SeedPlan(runs_to_compare, planner.repeats, list(planner.unfinished.values()))
 
 
-def _fixed_training(methods: Sequence[MethodRuns], lineages: Lineages) -> Training:
+def _training_not_to_repeat(methods: Sequence[MethodRuns], lineages: Lineages) -> Training:
     """The training runs that are not to be repeated: those that every model descends from.
 
-    A method's own last training is never among them, even if the others build on it, since its seeds repeat just that.
+    The exception is a method that all the others build on. Its last training run is left out, since that method can
+    get more seeds only by repeating it.
     A model's `training` is a set with a hash for each training run behind it, and so is the result.
     """
-    fixed = frozenset.intersection(*(seed.training for method in methods for seed in method.seeds))
+    shared_training = frozenset.intersection(*(seed.training for method in methods for seed in method.seeds))
     for method in methods:
-        has_only_shared_training = method.seeds[0].training <= fixed
+        has_only_shared_training = method.seeds[0].training <= shared_training
         if has_only_shared_training:
             for run in method.runs:
-                fixed -= lineages.last_training(run)
-    return fixed
+                shared_training -= lineages.last_training(run)
+    return shared_training
 
 
 class _RepeatPlanner:
-    """Finds or plans the repeats of runs and of their ancestors. Training in `fixed` is shared, and never repeated."""
+    """Finds or plans the repeats of runs and of their ancestors. Runs in `shared_training` are never repeated."""
 
-    def __init__(self, lineages: Lineages, fixed: Training) -> None:
+    def __init__(self, lineages: Lineages, shared_training: Training) -> None:
+        """Start an empty plan. `shared_training` has a hash for each training run that every model descends from."""
         self.repeats: list[Repeat] = []
+        """The runs to queue: copies of existing ones, with other seeds."""
         self.unfinished: dict[int, Run] = {}
+        """By id, the needed runs that exist already, but are not done."""
         self._lineages = lineages
-        self._fixed = fixed
+        self._shared_training = shared_training
         self._repeats_by_key: dict[Hashable, Repeat] = {}
 
     def candidate_seeds(self, method: MethodRuns, methods: Sequence[MethodRuns]) -> Iterator[int]:
         """Endless seeds that `method` lacks, best first.
 
-        The best are those for which a run may exist already, or that pair with another method's. New ones follow.
+        First come the seeds of its other runs in the workspace, which can be reused. Next come those of the compared
+        methods that have several, so that the methods are trained with the same seeds. Unused ones follow.
         """
         same_method = self._runs_of_same_method(method.first.run)
         with_several_seeds = [run for other in methods if len(other.seeds) > 1 for run in other.runs]
@@ -109,11 +114,13 @@ class _RepeatPlanner:
         """The equivalent of `run` with `seed` in its training and its ancestors': an existing run, or a planned one.
 
         With `needs_weights`, an existing run whose weights were removed will not do. Training that all the methods
-        share (`_fixed`) keeps its seed.
+        share keeps its seed.
         """
-        if self._lineages.training(run) <= self._fixed:
+        training_behind_run = self._lineages.training(run)  # A set of hashes.
+        if training_behind_run.issubset(self._shared_training):
             return run
         sources = self._sources_with_seed(run, seed)
+        # The runs that it builds on are its sources. One that is only planned has no id yet, and stands for itself.
         source_keys: list[object] = [source.id if isinstance(source, Run) else source for source in sources.values()]
 
         # A run that does not train keeps its own seed, and differs only in its sources.
@@ -135,13 +142,13 @@ class _RepeatPlanner:
         replacements = {}
         members_so_far: Counter[Hashable] = Counter()
         for source in self._lineages.sources(run):
-            if not isinstance(source, Run):
-                if source not in self._fixed:
-                    raise InputError(f"{run.title} builds on a run that has been deleted, so that cannot be repeated.")
+            if not isinstance(source, Run):  # Only the UUID of a deleted run is left.
+                if source not in self._shared_training:
+                    raise InputError(f"{run.title} builds on a run that has been deleted, so it cannot get more seeds.")
                 continue
-            # The members of an ensemble may differ only in their seeds, and must go on doing so.
+            # Members of an ensemble that differ only in seed would become one run if all got `seed`, so offset it.
             method_and_fold = self._lineages.method_key(source), source.spec.get("fold")
-            source_seed = seed + _SEEDS_BETWEEN_MEMBERS * members_so_far[method_and_fold]
+            source_seed = seed + _SEED_GAP_IN_AN_ENSEMBLE * members_so_far[method_and_fold]
             replacements[source.id] = self.with_seed(source, source_seed, needs_weights=True)
             members_so_far[method_and_fold] += 1
         return replacements
@@ -170,6 +177,6 @@ class _RepeatPlanner:
         seeds = [
             run.spec["seed"]
             for run in self._lineages.with_ancestors(runs)
-            if trains(run) and run.record.fingerprint not in self._fixed
+            if trains(run) and run.record.fingerprint not in self._shared_training
         ]
         return list(dict.fromkeys(seeds))

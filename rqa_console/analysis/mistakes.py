@@ -52,7 +52,8 @@ def too_long_to_match(run: Run, answers: Sequence[Answer]) -> int:
 def reasons(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[Reason]:
     """Split a row's difference in F1 from the first row, by kind of mistake and by slice.
 
-    The contributions with the same `by` add up to the difference. The slices are by `columns`, if any are given.
+    A result's `by` names a way to split, such as "question word". The results of one way add up to the difference.
+    A slice is a group of questions. They are grouped by the data's `columns`, if any are given.
     """
     return _contributions_by_mistake(matrix, row) + _contributions_by_slice(matrix, row, columns)
 
@@ -64,6 +65,7 @@ def _contributions_by_mistake(matrix: ScoreMatrix, row: int) -> list[Reason]:
         count_before, lost_before = _count_and_f1_lost(matrix, 0, kind_index)
         count_after, lost_after = _count_and_f1_lost(matrix, row, kind_index)
         if count_before or count_after:
+            # The losses are negated, so that losing less F1 than the first row counts as a gain.
             difference = _partial_difference(matrix, row, -lost_before, -lost_after)
             contributions.append(_contribution(KIND, kind, count_before, count_after, difference))
     return contributions
@@ -78,7 +80,7 @@ def _contributions_by_slice(matrix: ScoreMatrix, row: int, columns: Sequence[str
     f1_after = matrix.sample(row).values
     questions = matrix.questions_with_columns if columns else matrix.questions
     contributions = []
-    for by, slicing in slicings(questions, columns, also_datasets=True).items():
+    for sliced_by, slicing in slicings(questions, columns, also_datasets=True).items():
         sizes = slicing.sizes
         if not columns and np.count_nonzero(sizes) == 1:  # A single group explains nothing.
             continue
@@ -88,7 +90,9 @@ def _contributions_by_slice(matrix: ScoreMatrix, row: int, columns: Sequence[str
             if size:
                 in_group = slicing.labels == group
                 difference = _partial_difference(matrix, row, f1_before * in_group, f1_after * in_group)
-                contributions.append(_contribution(by, slicing.groups[group], size, size, difference))
+                group_name = slicing.groups[group]
+                # Both methods have the same questions, so the group's size is the same before and after.
+                contributions.append(_contribution(sliced_by, group_name, size, size, difference))
     return contributions
 
 
@@ -107,9 +111,11 @@ def _count_and_f1_lost(matrix: ScoreMatrix, row: int, kind_index: int) -> tuple[
 
 
 def _partial_difference(matrix: ScoreMatrix, row: int, values_before: Floats, values_after: Floats) -> Difference:
-    """The difference between a row and the first row, in a part of their scores that is shaped (seeds, questions).
+    """The difference between the method in `row` and the first method, in one component of their F1.
 
-    Its interval has the same sources of variance as that of the whole difference.
+    A component is, say, the F1 earned on "who" questions. `values_before` has it for the first method, and
+    `values_after` for the other, shaped (seeds, questions).
+    The interval has the same sources of variance as that of the whole difference.
     """
     before = replace(matrix.sample(0), values=values_before)
     after = replace(matrix.sample(row), values=values_after)

@@ -48,7 +48,7 @@ class Clusters(NamedTuple):
         """Why there is too little data for a verdict, such as "under 20 passages". None if there is enough."""
         if self.passages < MIN_PASSAGES:
             return f"under {MIN_PASSAGES} passages"
-        if self.size < MIN_CLUSTERS:
+        if self.size < MIN_CLUSTERS:  # A cluster is a document or a passage, and `noun` says which.
             return f"under {MIN_CLUSTERS} {self.noun}s"
         return None
 
@@ -73,12 +73,13 @@ class ScoreSample:
     def macro_average(cls, parts: Sequence["ScoreSample"]) -> Self:
         """Join samples on different questions, weighted so that each counts equally, however many questions it has."""
         # Where the parts have different numbers of seeds, each repeats its own until all have the same number.
-        seed_count = lcm(*(len(part.training) for part in parts))
+        seed_count = lcm(*(part.seed_count for part in parts))
         values = []
         weights = []
+        # For each seed, the training runs that its models come from, in all the parts.
         training: list[Training] = [frozenset()] * seed_count
         for part in parts:
-            rows = [seed % len(part.training) for seed in range(seed_count)]
+            rows = [seed % part.seed_count for seed in range(seed_count)]
             values.append(part.values[rows])
             weights.append(part.normalized_weights[rows])
             for seed, row in enumerate(rows):
@@ -102,6 +103,10 @@ class ScoreSample:
         return np.asarray((self.values * self.weights).sum(axis=1) / np.where(totals > 0, totals, 1))
 
     @property
+    def seed_count(self) -> int:
+        return len(self.training)
+
+    @property
     def has_questions(self) -> bool:
         """Whether any question counts for the metric."""
         return bool(self.weights.any())
@@ -113,7 +118,7 @@ class ScoreSample:
     @property
     def sd(self) -> float | None:
         """The standard deviation of the seeds' means. None if there is only one seed."""
-        if len(self.training) <= 1:
+        if self.seed_count <= 1:
             return None
         return float(self.seed_means.std(ddof=1))
 
@@ -125,7 +130,7 @@ class ScoreSample:
 
     def seed_residuals(self) -> Floats:
         """Each seed's distance from the mean, times its weight of 1 / seeds, shaped (seeds,)."""
-        return (self.seed_means - self.mean) / len(self.training)
+        return (self.seed_means - self.mean) / self.seed_count
 
 
 class Contrast(NamedTuple):
@@ -141,15 +146,18 @@ def estimate_of_mean(sample: ScoreSample, clusters: Clusters) -> Estimate:
     """A method's mean score, with the variance from its questions and from however many seeds it has."""
     question_weights = sample.normalized_weights.mean(axis=0)
     from_questions = cluster_jackknife_variance(sample.question_residuals, question_weights, clusters.labels)
-    shared_training = frozenset.intersection(*sample.training)
-    from_seeds = _seed_variance(sample.seed_residuals(), _replicate_labels(sample.training, shared_training))
+    # Seeds that descend from the same training run count as one repeat, unless all the seeds descend from it.
+    ancestors_of_all_seeds = frozenset.intersection(*sample.training)
+    replicates = _replicate_labels(sample.training, ancestors_of_all_seeds)
+    from_seeds = _seed_variance(sample.seed_residuals(), replicates)
     return Estimate(sample.mean, from_questions, [from_seeds])
 
 
 def contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) -> Contrast:
     """Estimate the difference between two samples on the same questions. The comparison is paired by question.
 
-    A sample's `training` has, for each seed, the set of training runs that its model comes from.
+    A sample's `training` has, for each seed, the set of training runs that its model comes from. Its replicates are
+    a label for each seed, which is equal for seeds that are not independent. `clusters` groups related questions.
     """
     delta = sample.mean - reference.mean
     question_weights = (sample.normalized_weights.mean(axis=0) + reference.normalized_weights.mean(axis=0)) / 2
@@ -164,9 +172,9 @@ def contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) ->
     if not _has_enough_seeds(sample, sample_replicates) or not _has_enough_seeds(reference, reference_replicates):
         return Contrast(Estimate(delta, from_questions), has_enough_seeds=False, clusters=clusters)
 
-    # The seeds are paired if each has an ancestor in common with a seed of the other side. Its luck then cancels.
+    # The seeds are paired if each shares an ancestor with a seed of the other sample. That ancestor's noise cancels.
     joint_replicates = _replicate_labels(all_training, fixed)
-    on_sample_side, on_reference_side = np.split(joint_replicates, [len(sample.training)])
+    on_sample_side, on_reference_side = np.split(joint_replicates, [sample.seed_count])
     is_paired = set(on_sample_side) == set(on_reference_side) and len(set(joint_replicates)) >= MIN_SEEDS
     if is_paired:
         seed_residuals = np.concatenate([sample.seed_residuals(), -reference.seed_residuals()])
@@ -188,6 +196,7 @@ def contrast_within_method(
     """
     estimate = contrast(sample, reference, clusters).estimate
     variance_of_one_seed = float(np.var(all_seed_means, ddof=1))
+    # The difference of two independent seeds has twice the variance of one.
     from_seeds = VarianceComponent(2 * variance_of_one_seed, len(all_seed_means) - 1)
     estimate = Estimate(estimate.delta, estimate.questions, [from_seeds])
     return Contrast(estimate, has_enough_seeds=True, clusters=clusters)
@@ -206,7 +215,7 @@ def _has_enough_seeds(sample: ScoreSample, replicates: Ints) -> bool:
 
     `replicates` has a label for each seed. Seeds with the same label share training, and count once.
     """
-    is_trained = any(sample.training)
+    is_trained = any(sample.training)  # For each seed, the rqa training runs behind its model.
     return not is_trained or len(set(replicates)) >= MIN_SEEDS
 
 
@@ -220,15 +229,16 @@ def _replicate_labels(training: Sequence[Training], fixed: Training) -> Ints:
     """Label each model so that models with different labels are independent repeats of the training.
 
     Models get the same label if they share a training run outside `fixed`, directly or by way of other models.
-    `training` has, for each model, the set of training runs that it comes from.
+    `training` has, for each model, the set of training runs that it comes from. `fixed` has those that all share.
     """
     labels = np.arange(len(training))
     first_model_with_run: dict[str | None, int] = {}
     for model, runs in enumerate(training):
         varying_runs: list[str | None] = list(runs - fixed)
-        if runs and not varying_runs:  # Trained models that have only fixed runs are all the same model.
+        if runs and not varying_runs:
+            # Trained models that have only fixed runs are all the same model. Sharing None gives them one label.
             varying_runs = [None]
         for run in varying_runs:
             earlier_model = first_model_with_run.setdefault(run, model)
-            labels[labels == labels[model]] = labels[earlier_model]
+            labels[labels == labels[model]] = labels[earlier_model]  # Merges the two models' groups.
     return labels

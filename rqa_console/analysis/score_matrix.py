@@ -36,9 +36,10 @@ class ScoreMatrix:
         main_split: bool = False,
         with_trained_on: bool = False,
     ) -> None:
-        """Align the methods' questions, or only those of one `dataset`.
+        """Make a row for each method, and a column for each question that they all have, in `dataset` if given.
 
-        With `main_split`, each run gives its test data, or else its val data, and not the split that matches best.
+        With `main_split`, each run uses its test data, or else its val data. Without it, each uses whichever of the
+        two shares the most questions with the other runs.
         `with_trained_on` keeps the questions whose passages some run trained on.
         """
         self.methods = methods
@@ -46,7 +47,7 @@ class ScoreMatrix:
         alignment = align_questions(methods, dataset, main_split)
         self.splits = alignment.splits
         """For each method and each of its seeds, the split that holds the questions."""
-        self.in_common = len(alignment.questions)
+        self.shared_question_count = len(alignment.questions)
         """How many questions all the methods have, including those that are left out as trained on."""
         self._set_questions(alignment.questions)
         self.trained_on_by: list[Run] = []
@@ -101,6 +102,7 @@ class ScoreMatrix:
             difference = contrast_within_method(sample, reference_sample, self.clusters, seed_means)
         else:
             difference = contrast(sample, reference_sample, self.clusters)
+        # A win is doubtful if the winner was tuned on these questions, or if a gain comes from a failed training.
         return Case(
             difference,
             gain_is_suspect=self.is_tuned(row) or has_broken_run(self.methods[row].runs),
@@ -113,7 +115,10 @@ class ScoreMatrix:
         return bool(self.by_seed(row, lambda scores: scores.chosen_on).any())
 
     def answerability_scores(self, row: int) -> dict[str, Any]:
-        """A row's has-answer and no-answer F1, the percentage abstained, and the F1 of never answering."""
+        """A row's has-answer and no-answer F1, the percentage abstained, and the F1 of never answering.
+
+        Has-answer F1 is over the answerable questions, and no-answer F1 over the others.
+        """
         f1 = self.sample(row)
         answerable = f1.only(self.has_answer)
         unanswerable = f1.only(~self.has_answer)
@@ -126,9 +131,9 @@ class ScoreMatrix:
         }
 
     @property
-    def trained_on(self) -> int:
+    def trained_on_count(self) -> int:
         """How many questions were left out because a run or an ancestor trained on their passages."""
-        return self.in_common - len(self.questions)
+        return self.shared_question_count - len(self.questions)
 
     @cached_property
     def has_answer(self) -> Bools:
@@ -155,20 +160,20 @@ class ScoreMatrix:
         Confidence intervals treat the questions with the same key as one cluster.
         """
         passages = [question.passage for question in self.questions]
-        columns = self._extra_columns()
+        columns = self._extra_columns()  # The data file's other columns, of which one may name the document.
         if not any(columns):
             return passages, PASSAGE
 
-        # The engine finds documents from examples, so make one for each distinct passage with its columns.
+        # The functions that find documents take examples, so make one with no id or question for each passage.
         passages_with_columns = list(zip(passages, columns, strict=True))
         distinct = list(dict.fromkeys(passages_with_columns))
         examples = [
             Example("", "", passage, columns=_parse_columns(columns_json)) for passage, columns_json in distinct
         ]
-        # A held-out part may have too few documents to show that the data has any, but its run knows.
-        document_column = self._column_split_by() or default_group(document_names(examples))
-        keys = dict(zip(distinct, unit_keys(examples, document_column), strict=True))
-        return [keys[pair] for pair in passages_with_columns], unit_noun(document_column)
+        # Prefer the column by which a run split its data. Guessing one fails if these questions have few documents.
+        document_column = self._document_column_of_runs() or default_group(document_names(examples))
+        document_or_passage = dict(zip(distinct, unit_keys(examples, document_column), strict=True))
+        return [document_or_passage[pair] for pair in passages_with_columns], unit_noun(document_column)
 
     @property
     def questions_with_columns(self) -> list[ScoredQuestion]:
@@ -176,7 +181,7 @@ class ScoreMatrix:
         pairs = zip(self.questions, self._extra_columns(), strict=True)
         return [question._replace(columns=columns) for question, columns in pairs]
 
-    def widest(self) -> tuple[Run, int]:
+    def run_with_most_questions(self) -> tuple[Run, int]:
         """The run that was scored on the most questions, and their number. A seed's folds count together."""
         counts = []
         for method, splits in zip(self.methods, self.splits, strict=True):
@@ -214,18 +219,21 @@ class ScoreMatrix:
         if is_trained_on.any():
             self._set_questions(list(compress(self.questions, ~is_trained_on)))
 
-    def _positions_in(self, part: SplitScores) -> Ints:
+    def _positions_in(self, scores: SplitScores) -> Ints:
         """The index of each of the matrix's questions in one run's split, or -1 where the run lacks it."""
-        if part.questions is self.questions:
+        if scores.questions is self.questions:
             return np.arange(len(self.questions))
-        list_id = id(part.questions)  # Runs with the same questions share one list.
+        list_id = id(scores.questions)  # Runs with the same questions share one list.
         if list_id not in self._cached_positions:
-            positions = [part.positions.get(question.key, -1) for question in self.questions]
+            positions = [scores.positions.get(question.key, -1) for question in self.questions]
             self._cached_positions[list_id] = np.array(positions, dtype=np.intp)
         return self._cached_positions[list_id]
 
     def _extra_columns(self) -> list[str | None]:
-        """Each question's extra columns as JSON, from the first method that has them. rqa 0.2 stored no titles."""
+        """Each question's extra data columns, such as its document's title, as JSON.
+
+        They come from the first method that has them, since runs made by rqa 0.2 stored no titles.
+        """
         columns = [question.columns for question in self.questions]
         for method, splits in zip(self.methods, self.splits, strict=True):
             method_questions = method.seeds[0].questions(splits[0])
@@ -237,7 +245,7 @@ class ScoreMatrix:
                     columns[index] = columns_by_key[question.key]
         return columns
 
-    def _column_split_by(self) -> str | None:
+    def _document_column_of_runs(self) -> str | None:
         """The column by which some run grouped its passages into documents, to make its folds or its hold-out."""
         for method in self.methods:
             for run in method.runs:

@@ -37,11 +37,15 @@ class JudgedDifference(NamedTuple):
 
 
 def judge(cases: Sequence[Case]) -> list[JudgedDifference]:
-    """The verdicts for all the comparisons of one table, with a family-wise error rate of at most `LEVEL`."""
+    """The verdicts for all the comparisons of one table, with a family-wise error rate of at most `LEVEL`.
+
+    A case is one method's estimated difference from a reference, with any reasons to doubt it.
+    """
     differences = [case.contrast.estimate.difference for case in cases]
     adjusted_p_values = holm_adjust([difference.p for difference in differences])
     judged = []
     for case, difference, p in zip(cases, differences, adjusted_p_values, strict=True):
+        # The smallest difference that the test could detect is given at the strictest level that Holm's method uses.
         bonferroni_tail = LEVEL / 2 / len(cases)
         detectable = case.contrast.estimate.minimum_detectable_effect(bonferroni_tail)
         judged.append(JudgedDifference(difference, p, _verdict(case, difference.delta, p), detectable, case))
@@ -61,7 +65,7 @@ def _verdict(case: Case, delta: float, p: float) -> Verdict:
     """
     if case.contrast.clusters.shortage:  # There are too few passages or documents.
         return "unknown"
-    if p >= LEVEL or case.is_same_method:
+    if p >= LEVEL or case.is_same_method:  # Runs of one method differ only in their seeds.
         return "within noise"
     is_gain = delta > 0
     is_suspect = case.gain_is_suspect if is_gain else case.loss_is_suspect

@@ -34,7 +34,8 @@ def preview(passage: Passage, whole: bool = False) -> Text:
     """
     text = passage.text
     answer = passage.answers[0] if passage.answers else Span(0, 0)
-    is_probed = any(edit.operation in probes() for edit in passage.marks)
+    edits = passage.marks
+    is_probed = any(edit.operation in probes() for edit in edits)
     excerpt = Span(0, len(text))
     if not whole and not is_probed:  # A probe (a robustness test) makes few changes, and they may be anywhere.
         excerpt = _excerpt_around(answer, text)
@@ -42,13 +43,13 @@ def preview(passage: Passage, whole: bool = False) -> Text:
     styled_spans = []
     if answer.end > answer.start:
         styled_spans.append(_StyledSpan(answer, f"«{answer.of(text)}»", _ANSWER_STYLE))
-    for edit in passage.marks:
+    for edit in edits:
         if excerpt.start <= edit.span.start and edit.span.end <= excerpt.end:
             styled_spans.append(_style_edit(edit, text))
     styled_spans.sort(key=lambda styled: styled.span)
 
     shown = Text()
-    if passage.question:
+    if passage.question:  # It is set only if a probe changed the question.
         shown.append("{" + _printable_line(passage.question) + "} ", _OTHER_EDIT_STYLE)
     if excerpt.start > 0:
         shown.append("… ")

@@ -65,7 +65,7 @@ def _count_contents(datasets: Sequence[DataSet]) -> dict[str, int]:
     }
     for kind in DATA_PROBLEMS:
         counts[kind] = sum(dataset.count(kind) for dataset in datasets)
-    # The reader's own counts leave out files with no labels at all, and ids that repeat across files.
+    # Recount these two. A file's own counts miss a file with no labels at all, and ids that repeat across files.
     counts["unlabelled"] = sum(map(_count_unlabelled, datasets))
     counts["repeated_ids"] = len(examples) - len({example.id for example in examples})
     return counts
@@ -86,10 +86,13 @@ def _file_notes(dataset: DataSet) -> list[str]:
     passages = [example.passage for example in dataset.examples]
     language = main_language(count_languages(passages))
     if language:
-        notes.append(f"Its script suggests the language {language}, so its answers are scored by that language's rule.")
+        notes.append(
+            f"Its writing system suggests the language {language}, so its answers are scored by that language's rule."
+        )
     else:
         problem = language_problem(passages, language)
         if problem:
+            # The warning ends in "Give --language zh, ja or th", and this completes that sentence.
             notes.append(f"{problem} to `rqa run` and `rqa score`.")
     return notes
 
@@ -181,7 +184,7 @@ def _overlaps_table(report: dict[str, Any]) -> Table:
     columns = [_NAME_COLUMN, Column("With", wraps=True), Column("Questions", COUNT), Column("Passages", COUNT)]
     rows = [[*pair["files"], pair["questions"], pair["passages"]] for pair in report["shared"]]
     notes = [
-        "Files are compared by text, whatever the ids. A question counts if it is asked of the same passage.",
+        "Files are compared by text, whatever the ids. A question is shared only if its passage is too.",
         "A run leaves the passages of its val and test data out of training.",
     ]
     return Table("Shared between files", columns, rows, notes)

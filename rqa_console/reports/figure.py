@@ -78,6 +78,7 @@ def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: flo
         evaluations = [evaluation for evaluation in curves.evaluations if evaluation.dataset == dataset]
         return [(evaluation.step, getattr(evaluation, metric)) for evaluation in evaluations]
     if smoothing and is_smoothable(metric):
+        # A long curve is thinned to each bucket's extremes, which would bias an average. So use the buckets' means.
         return _moving_average(curves.means.get(metric, []), smoothing)
     return curves.metrics.get(metric, [])
 
@@ -142,6 +143,7 @@ def score_curve_notes(runs: Sequence[tuple[Run, Curves]]) -> list[str]:
     validation_setups = set()
     for run, curves in runs:
         if curves.evaluations:
+            # These set how logits become an answer, how many questions are used, and how answers are scored.
             settings = [run.spec.get(name) for name in ("decoder", "limit", "language")]
             file_hashes = [file.sha256 for file in run.record.data.get("val", ())]
             validation_setups.add((*settings, *file_hashes))

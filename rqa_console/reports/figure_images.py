@@ -115,12 +115,13 @@ def _draw_lines(panel: Panel, axes: Axes) -> Legend:
         legend |= _draw_series(series, axes, _series_colour(index), marker)
     legend |= _draw_levels(panel.levels, axes)
     if any(series.published for series in panel.series):
+        # One entry explains the hollow markers, which show a paper's results.
         legend["published"] = Line2D([], [], color="0.2", marker="o", fillstyle="none", markersize=8, linestyle="")
 
     axes.set(xlabel=one_line(panel.x_label), ylabel=one_line(panel.y_label))
     if panel.log_x:
         axes.set_xscale("log")
-        # The default formatters write math text, which is switched off.
+        # The default labels use matplotlib's $...$ math syntax, which these figures would print unparsed.
         axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=LogFormatter())
     if panel.categories:
         _label_x_ticks(panel.categories, axes)
@@ -144,7 +145,7 @@ def _draw_series(series: Series, axes: Axes, colour: str, marker: str) -> Legend
         legend[series.label] = axes.plot(xs, ys, line_format, color=colour, markersize=marker_size)[0]
     for (x, _), (low, high) in zip(series.points, series.intervals, strict=False):
         axes.vlines(x, low, high, color=colour, linewidth=1, alpha=0.6)
-    if series.published:
+    if series.published:  # A paper's results for the same method get hollow markers.
         xs, ys = zip(*series.published, strict=True)
         axes.plot(xs, ys, marker, color=colour, fillstyle="none", markersize=8)
     return legend

@@ -40,6 +40,8 @@ _MIN_COLUMNS = 8
 _MIN_ROWS = 3
 _MIN_COLUMNS_PER_TICK = 7
 _ENOUGH_TICKS = 6
+_WEIGHT_OF_TICKS = 0.3
+"""How much more ticks count against unused cells, when an axis is chosen."""
 _MAX_POINTS_TO_MARK = 12
 _MARKERS_ON_A_LONG_LINE = 4
 _LARGEST_VALUE = 1e30
@@ -71,10 +73,10 @@ class Axis(NamedTuple):
     def fit(cls, low: float, high: float, cells: int, min_cells_per_tick: int, min_tick_step: float = 0) -> "Axis":
         """Choose an axis for values from `low` to `high`, with ticks at round numbers and few unused cells.
 
-        `min_tick_step` is the smallest difference in value between two ticks.
+        `cells` is its length in characters. `min_tick_step` is the smallest difference in value between two ticks.
         """
         is_flat = high - low <= 1e-9 * max(abs(low), abs(high), 1e-200)
-        if is_flat:
+        if is_flat:  # An axis needs a range, so widen it by 10% each way, or to 1 if the values are 0.
             low -= abs(low) * 0.1
             high += abs(high) * 0.1 or 1
         span = high - low
@@ -90,6 +92,7 @@ class Axis(NamedTuple):
                 unused_cells = cells - 1 - (last_cell - first_cell)
                 if unused_cells < 0:
                     continue
+                # The axis starts `offset` cells from 0. Centre the values, but do not go below 0 needlessly.
                 offset = first_cell - unused_cells // 2
                 if low >= 0:
                     offset = max(offset, 0)
@@ -104,7 +107,7 @@ class Axis(NamedTuple):
     def _quality(self, unused_cells: int) -> float:
         """A score that is higher with fewer unused cells, and with more ticks until there are enough."""
         tick_count = min(len(self.ticks), _ENOUGH_TICKS) or 0.01  # The log of 0 is undefined.
-        return -unused_cells / self.cells + 0.3 * math.log(tick_count)
+        return -unused_cells / self.cells + _WEIGHT_OF_TICKS * math.log(tick_count)
 
     @property
     def ticks(self) -> dict[int, float]:
@@ -116,7 +119,9 @@ class Axis(NamedTuple):
 
     def dot_at(self, value: float, dots_per_cell: int) -> int:
         """The index along the axis of the Braille dot that shows `value`, clamped to the axis."""
-        dot = math.floor((value / self.units_per_cell - self.offset + 0.5) * dots_per_cell)
+        # The first cell's centre is `offset` cells from the value 0, and the axis starts half a cell before that.
+        cells_from_start = value / self.units_per_cell - self.offset + 0.5
+        dot = math.floor(cells_from_start * dots_per_cell)
         return min(max(dot, 0), self.cells * dots_per_cell - 1)
 
     def cell_at(self, value: float) -> int:
@@ -141,7 +146,8 @@ def plot_lines(
 ) -> list[Text]:
     """Draw lines and their axes as `height` rows of text, or return no rows if there is too little room.
 
-    Earlier lines lie on top. If the first line is joined, a linear x axis covers at least 0 to `last_x`.
+    Earlier lines lie on top. If the first is a curve, and not scattered points, a linear x axis covers at least
+    0 to `last_x`.
     A dotted vertical line is drawn at `marked_x`.
     """
     columns = width - _LABEL_WIDTH - 1
@@ -186,6 +192,7 @@ def _fit_x_axis(lines: Sequence[PlotLine], columns: int, last_x: float, log_x: b
     has_whole_ticks = log_x or all(x == int(x) for x in xs)
     min_tick_step = 1 if has_whole_ticks else 0
     if lines[0].joined and not log_x:
+        # A curve's axis starts at 0 and reaches `last_x`. With whole ticks, it is at least two of them long.
         xs += [0, max(last_x, 2 * min_tick_step)]
     return Axis.fit(min(xs), max(xs), columns, _MIN_COLUMNS_PER_TICK, min_tick_step)
 
@@ -223,7 +230,7 @@ def _dots_along(corners: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]
 def _draw_markers(lines: Sequence[PlotLine], x_axis: Axis, y_axis: Axis) -> _Canvas:
     """Mark every point of short or scattered lines. Long lines get a few markers, if there are lines to tell apart."""
     canvas: _Canvas = {}
-    for index, line in reversed(list(enumerate(lines))):
+    for index, line in reversed(list(enumerate(lines))):  # The first line is drawn last, so that it lies on top.
         if len(line.points) <= _MAX_POINTS_TO_MARK or not line.joined:
             marked_points = line.points
         elif len(lines) > 1:

@@ -84,7 +84,10 @@ def onnx_check(
     logit_gap: float,
     int8: bool,
 ) -> OnnxCheck:
-    """Score an ONNX model's predictions, and compare them with the run's stored answers to the same questions."""
+    """Score an ONNX model's predictions, and compare them with the run's stored answers to the same questions.
+
+    `logit_gap` is the largest difference between the two models' logits. It and `int8` are only recorded.
+    """
     check = OnnxCheck(
         int8=int8, logit_gap=logit_gap, scores=[], run_f1=None, delta_f1=None, delta_f1_low=None, delta_f1_high=None
     )
@@ -192,7 +195,7 @@ def _front_matter(
 
     if onnx:
         lines += _model_index(run.name, onnx["scores"], settings["decoder"])
-    elif not changes:  # The Hub would show the run's scores without the remark that they are out of date.
+    elif not changes:  # With changed settings the run's scores no longer apply, so the header has none.
         lines += _model_index(run.name, run.results, run.decoder)
     lines.append("---\n")
     return "\n".join(lines)
@@ -268,13 +271,14 @@ def _settings_table(run: Run, runs_by_id: Mapping[int, Run]) -> Table:
         names = [f"{PurePath(file.name).name} (sha256 {file.sha256[:SHORT_HASH_LENGTH]})" for file in files]
         rows.append((_SPLIT_LABELS.get(split, split), ", ".join(names)))
 
-    input_fields = stored_spec(run.spec).named_inputs
+    input_fields = stored_spec(run.spec).named_inputs  # Those that name a model, run or file, such as `teacher`.
     own_settings = Lineages({}).settings(run)  # With no other runs to look up, no parent's settings are added.
     for name, value in own_settings.items():
         # The first word also catches "train content" and "model revision".
         is_listed_above = name.split()[0] in ("model", "from", *SPLITS)
         if is_listed_above or value is None:
             continue
+        # A local path is cut to its last part, so that the card does not reveal the author's folders.
         is_local_path = name in input_fields and value[0] in "/.~"
         rows.append((name, PurePath(value).name if is_local_path else shown(value)))
 

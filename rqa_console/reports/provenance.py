@@ -79,7 +79,7 @@ def _input_rows(record: RunRecord) -> list[tuple[str, str]]:
     for split, files in record.data.items():
         lines = [f"{file.path} (sha256 {file.sha256[:SHORT_HASH_LENGTH]})" for file in files]
         rows.append((split.title(), "\n".join(lines)))
-    for role, sources in (record.inputs or {}).items():
+    for role, sources in (record.inputs or {}).items():  # A role is what inputs are used for, such as "teacher".
         if sources == record.starts:  # The parents or the base model, which have lines of their own.
             continue
         lines = []
@@ -87,7 +87,8 @@ def _input_rows(record: RunRecord) -> list[tuple[str, str]]:
             if source.run:
                 lines.append(f"run {source.run}")
             else:
-                lines.append(f"{source.name} ({source.revision[:SHORT_HASH_LENGTH] or 'removed'})")
+                commit_or_hash = source.revision[:SHORT_HASH_LENGTH]
+                lines.append(f"{source.name} ({commit_or_hash or 'removed'})")
         rows.append((role.capitalize(), "\n".join(lines)))
     return rows
 

@@ -31,12 +31,14 @@ def steps(run: Run, estimate: TimeEstimate | None = None) -> str:
 
 
 def estimated_steps(estimate: TimeEstimate | None) -> str:
+    """A queued run's expected number of steps, such as `~1,200`, or "" if it is unknown."""
     if estimate and estimate.steps:
         return f"~{estimate.steps:,}"
     return ""
 
 
 def estimated_time(estimate: TimeEstimate | None) -> str:
+    """How long a queued run is expected to take, such as `~20m`, or "" if that is unknown."""
     if estimate and estimate.seconds:
         return f"~{rough_duration(estimate.seconds)}"
     return ""
@@ -72,6 +74,7 @@ def answerability_columns(even_if_all_answerable: bool = False) -> list[Column]:
     ]
     if even_if_all_answerable:
         return columns
+    # `of` passes each score through this function first, and None gives an empty cell.
     return [column.of(lambda score: score if _has_unanswerable(score) else None) for column in columns]
 
 
@@ -145,6 +148,7 @@ def _list_runs(ids: Sequence[int]) -> str:
 def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
     """The table of `rqa ls`, with a row for each run. A `forecast` adds estimates for the queued ones."""
     estimates = forecast.queued if forecast else {}
+    # A table that is too wide is split between groups. The columns of group None repeat in every part.
     columns = [
         Column("Id", "d", group=None, cell=lambda run: run.id),
         Column("Name", wraps=True, group=None, cell=lambda run: run.name),
@@ -157,7 +161,8 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         Column("Scored on", wraps=True, group="scores", cell=_scored_on),
         Column("Test F1", SCORE, group="test", cell=_separate_test_f1),
         Column("Tested on", wraps=True, group="test", cell=_tested_on),
-        *(column.of(vars) for column in answerability_columns()),  # A run's fields have the names of a score's keys.
+        # These columns read keys such as "has_answer_f1" from a dict, and `vars(run)` has the same keys.
+        *(column.of(vars) for column in answerability_columns()),
         Column(WARNINGS_COLUMN, wraps=True, cell=lambda run: warning_kinds([run])),
         Column("Time", "", cell=lambda run: timing(run, estimates.get(run.id))),
         Column("Job", "", cell=lambda run: run.job),
@@ -230,7 +235,8 @@ def _comparability_notes(runs: Sequence[Run]) -> list[str]:
 def scores_table(run: Run, on_screen: bool = False) -> Table:
     """A finished run's scores, with a row for each split and data set, and an F1 and EM column for each decoder.
 
-    With `on_screen`, only the run's own decoder is shown, unless the data has published scores to compare with.
+    A decoder is a rule for turning logits into an answer. With `on_screen`, only the run's own is shown, unless the
+    data is a benchmark's, whose published scores come from the decoder named `course`.
     """
     decoders = list(dict.fromkeys(score["decoder"] for score in run.results))  # The run's own comes first.
     if on_screen and not run.is_on_the_benchmark:
@@ -253,7 +259,7 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
     notes += _trivial_baseline_notes(scores)
     notes += _model_selection_notes(run)
     notes += _data_notes(run)
-    if run.uses_own_cut:  # The data is not split as it is in the paper.
+    if run.uses_own_cut:  # rqa split the benchmark's data itself, unlike in the published results.
         notes.append(OWN_CUT_NOTE)
     elif len(decoders) > 1:
         notes.append("Only the `course` decoder's scores are comparable with the benchmark's published ones.")
@@ -263,11 +269,12 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
 def _decoder_columns(run: Run, decoder: str) -> list[Column]:
     """The F1 and EM columns of one decoder, which is a rule for turning logits into an answer.
 
-    Each row stands for a score by any decoder. Its cells are this decoder's on the same split and data set.
+    A table row names a split and a data set. The columns look up this decoder's score for that pair.
     """
     scores = {(score["split"], score["dataset"]): score for score in run.results if score["decoder"] == decoder}
     columns = []
     for metric in ("F1", "EM"):
+        # CSV and JSON always name the decoder, if the run has one. The screen does not name the default one.
         export_title = metric if decoder == NO_DECODER else f"{metric} ({decoder})"
         title = metric if decoder == _DEFAULT_DECODER else export_title
         column = Column(title, SCORE, key=metric.lower(), export_title=export_title)
@@ -325,6 +332,7 @@ def _data_notes(run: Run) -> list[str]:
     if spec.get("language"):
         notes.append(f"Answers are scored by the rule for the language {spec['language']}.")
 
+    # What stays whole when the data is split: a passage, or the document that this data column names.
     group = spec.get("group", "passage")
     units = "passages" if group == "passage" else f"documents (by {group})"
     if spec.get("folds"):

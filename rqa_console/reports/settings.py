@@ -32,7 +32,8 @@ def differing(settings_by_run: Sequence[Settings]) -> list[str]:
 def _values_differ(name: str, settings_by_run: Sequence[Settings]) -> bool:
     """Whether the runs that have this setting disagree on it.
 
-    A hash, such as "train content" or "model revision", counts only where the same file or model name has two hashes.
+    A setting such as "train content" or "model revision" is a hash of what the field `train` or `model` names. It
+    counts only where one name has two hashes, since different names are already reported under the field itself.
     """
     with_setting = [settings for settings in settings_by_run if name in settings]
     field = name.removesuffix(" content").removesuffix(" revision")
@@ -69,7 +70,7 @@ def spec_rows(run: Run) -> list[tuple[str, str]]:
             continue
         value = shown(getattr(spec, name))
         default = shown(spec_type.model_fields[name].default)
-        reason = run.resolved.get(name)
+        reason = run.resolved.get(name)  # Why rqa chose the value, if it did.
         if reason:
             changed_rows.append((name, f"{value or 'none'}  ({reason})"))
         elif not value and (not default or name == "model"):

@@ -130,6 +130,7 @@ def _latex_floats(table: Table) -> list[list[str]]:
     floats: list[list[str]] = [[]]
     lines_used = 0
     for part in table.merged().split(_CHARACTERS_ACROSS_A_PAGE, fold_titles=True):
+        # The widest cell wraps, and decides how many lines a row takes.
         lines_per_row = 1 + max(part.widths(fold_titles=True)) // _LONGEST_UNWRAPPED_CELL
         rows_per_float = max(1, _LINES_IN_A_FLOAT // lines_per_row)
         row_count = max(1, len(part.rows))  # A table with no rows still shows its header.

@@ -34,6 +34,7 @@ def bracketed(passage: str, spans: Sequence[Bracketed]) -> Text:
 
     # Where brackets meet, closing ones come before opening ones, and the longer span stands outside.
     closing_rank, opening_rank = 0, 1
+    # Each is (position, order among the brackets at that position, bracket, style).
     insertions = []
     for index, span in enumerate(spans):
         insertions.append((span.start, (opening_rank, -span.end, index), span.brackets[0], span.style))
@@ -70,7 +71,7 @@ def _context_ranges(text: str, highlights: Sequence[Highlight]) -> list[tuple[in
         if end == -1:
             end = len(text)
         if ranges and start <= ranges[-1][1] + 1:
-            start, previous_end = ranges.pop()
+            start, previous_end = ranges.pop()  # The previous range is replaced by one that covers both.
             end = max(end, previous_end)
         ranges.append((start, end))
     return ranges

@@ -49,7 +49,7 @@ class Column(NamedTuple):
         """This column's value for an item. An item that is None gives an empty cell."""
         if item is None:
             return None
-        if self.cell:
+        if self.cell:  # A column has either a function that computes the value, or the key of it in a dict.
             return self.cell(item)
         value: Cell = item.get(self.key)
         return value
@@ -94,7 +94,10 @@ class Table(Shown):
         notes: Sequence[str] = (),
         row_data: Sequence[Mapping[str, Any]] = (),
     ) -> "Table":
-        """Build a table with a row for each item. Each column takes its cell from the item."""
+        """Build a table with a row for each item. Each column takes its cell from the item.
+
+        `row_data` has more keys for each row, which only the JSON export includes.
+        """
         rows = [[column.cell_of(item) for column in columns] for item in items]
         return cls(title, columns, rows, notes, row_data)
 
@@ -121,8 +124,8 @@ class Table(Shown):
     def merged(self, stacked: bool = True) -> "Table":
         """The table for display, with each column that has an `attached` template joined to the column on its left.
 
-        A joined column is titled by its group. With `stacked`, text that belongs beneath a cell gets a second row.
-        Without it, that text follows on the same line.
+        A template is a format such as " / {}". The joined column is titled by its `group`, if it has one. With
+        `stacked`, text after a newline in a cell gets a second row. Without it, that text follows on the same line.
         """
         if not any(column.attached for column in self.columns):
             return self
@@ -145,7 +148,10 @@ class Table(Shown):
         return replace(self, columns=columns, rows=rows, row_data=())
 
     def split(self, width: int, fold_titles: bool = False) -> list["Table"]:
-        """Cut a wide table into parts of about `width` characters at most, each with the columns that label rows."""
+        """Cut a wide table into parts of about `width` characters at most, each with the columns that label rows.
+
+        With `fold_titles`, a column's title may wrap, and needs only the width of its longest word.
+        """
         # The group None marks a column that labels the rows, such as a name.
         label_columns = [index for index, column in enumerate(self.columns) if column.group is None]
         if not label_columns:
@@ -159,7 +165,7 @@ class Table(Shown):
         parts = []
         for indices in self._pack_groups(widths, max(room, least_room)):
             part = self._select_columns(sorted(label_columns + indices))
-            # A row's second line may have nothing in this part.
+            # Text beneath a cell is stored as an extra row, which is blank in the parts that lack that cell.
             filled_rows = [row for row in part.rows if set(row) != {""}]
             parts.append(replace(part, rows=filled_rows))
         return parts
@@ -172,8 +178,9 @@ class Table(Shown):
         """The table as JSON, with unrounded values."""
         titles = self.export_titles()
         records = [dict(zip(titles, row, strict=True)) for row in self.rows]
-        nothing: dict[str, Any] = {}
-        rows = [record | dict(extra) for record, extra in zip_longest(records, self.row_data, fillvalue=nothing)]
+        # `row_data` has more keys for each row, which only JSON shows. A table may have none.
+        no_keys: dict[str, Any] = {}
+        rows = [record | dict(extra) for record, extra in zip_longest(records, self.row_data, fillvalue=no_keys)]
         return {"title": self.title, "columns": titles, "rows": rows, "notes": list(self.notes)}
 
     def _join_attached_cells(self, row: Sequence[str]) -> list[str]:
@@ -225,6 +232,7 @@ class Table(Shown):
         return records
 
     def _repr_html_(self) -> str:
+        """The table as HTML, which a notebook shows. Columns that share a cell on screen are merged first."""
         table = self.merged()
         titles = [column.title for column in table.columns]
         return html_table(self.title, titles, table.shown_rows(), map(one_line, self.notes))

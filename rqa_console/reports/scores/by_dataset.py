@@ -52,7 +52,7 @@ class DatasetTable(Shown):
         return GridView(self.scores, labels, labels[self.reference or 0], marks, never_f1)
 
     def table(self, title: str, naming_columns: Sequence[Column]) -> Table:
-        """The table, starting with the columns that name each row. Their items must be the rows' indices."""
+        """The table of scores. It starts with `naming_columns`, which must compute a cell from a row's index."""
         row_data = [self._row_as_dict(row) for row in range(len(self.methods))]
 
         def worst_dataset(row: int) -> str | None:
@@ -67,17 +67,18 @@ class DatasetTable(Shown):
             *naming_columns,
             *self.grid.table_columns(),
             Column(f"Worst {self.scores.metric.title}", ".1f", group="Worst", cell=worst_score),
+            # On screen, the data set's name goes beneath the worst score, in the same column.
             Column("Worst data set", "", group="Worst", attached="\n{}", cell=worst_dataset),
         ]
-        extra_columns = [column.of(lambda row: row_data[row]) for column in answerability_columns()]
-        # The warnings stay beside those columns when a wide table is split.
+        answerability = [column.of(lambda row: row_data[row]) for column in answerability_columns()]
+        # A wide table is split between groups, so sharing a group keeps the warnings beside those columns.
         warnings_column = Column(
             WARNINGS_COLUMN,
             wraps=True,
-            group=extra_columns[0].group,
+            group=answerability[0].group,
             cell=lambda row: warning_kinds(self.methods[row].runs),
         )
-        columns += [*extra_columns, warnings_column]
+        columns += [*answerability, warnings_column]
         return Table.of(title, columns, range(len(self.methods)), self.notes, row_data).without_empty_columns()
 
     def method_table(self) -> Table:
@@ -89,7 +90,7 @@ class DatasetTable(Shown):
         """The conclusion from the last column, which is the macro average if there are several data sets."""
         tested_rows = []
         for (row, name), cell in self.scores.cells.items():
-            if name == self.scores.columns[-1] and cell.finding:
+            if name == self.scores.columns[-1] and cell.finding:  # It was tested against the reference.
                 method = self.methods[row]
                 tested_rows.append(ComparedRow(method.label, cell.finding, cell.is_tuned, method.runs))
         if not tested_rows:
@@ -128,13 +129,14 @@ class DatasetTable(Shown):
         notes = self._score_notes() if self.scores.cells else []
         for row, name in self.scores.unmatched:
             label = self.methods[row].label
-            notes.append(f"{label} was scored on other questions of {name}, so it has no score there.")
+            notes.append(f"{label} was scored on other questions of {name} than the rest, so it has no score there.")
         for name in self.scores.all_trained_on:
             notes.append(f"{name} has no scores, because every question is on a passage that a run trained on.")
         for name, matrix in self.scores.matrices.items():
-            _, most_questions = matrix.widest()
-            if most_questions > matrix.in_common:
-                notes.append(f"Only the {matrix.in_common:,} questions of {name} that every row shares are counted.")
+            _, most_questions = matrix.run_with_most_questions()
+            shared_count = matrix.shared_question_count
+            if most_questions > shared_count:
+                notes.append(f"Only the {shared_count:,} questions of {name} that every row shares are counted.")
             notes += [f"{name}: {note}" for note in trained_on_notes(matrix)]
         return notes
 
@@ -160,16 +162,16 @@ class DatasetTable(Shown):
         if any(self._never_answering_f1.values()):
             levels = ", ".join(f"{name} {f1:.1f}" for name, f1 in self._never_answering_f1.items())
             notes.append(f"Never answering would score: {levels}.")
-        if self.grid.marks:
+        if self.grid.marks:  # Some score is marked as being on questions that were used for tuning.
             notes.append(TUNED_NOTE)
         notes += warning_notes(runs)
-        if any(run.uses_own_cut for run in runs):  # The data is not split as it is in the paper.
+        if any(run.uses_own_cut for run in runs):  # rqa split the benchmark's data, unlike in published results.
             notes.append(OWN_CUT_NOTE)
         return notes
 
     def _cell_note(self) -> str:
         """The note that says which metrics a cell shows, over how many seeds, and each data set's size."""
-        parts = [part for method in self.methods for part in method.parts]
+        parts = [part for method in self.methods for part in method.parts]  # A part is a method's runs on some data.
         metrics = " / ".join(dict.fromkeys([self.scores.metric.title, "EM"]))
         note = f"Each cell shows {metrics}{decoder_phrase(parts)}"
         seed_counts = sorted({len(part.seeds) for part in parts})
@@ -195,6 +197,7 @@ class DatasetTable(Shown):
 
 def methods_across_data(runs: Sequence[RunScores], lineages: Lineages) -> list[MethodAcrossData]:
     """Group runs into labelled rows. The runs of a row differ only in their data, seeds and folds."""
+    # Groups of seeds go in one row if they have the same settings apart from data, and no data set in common.
     rows = joined(
         methods_of(runs, group_seeds=True),
         lambda method: lineages.method_key(method.first.run, with_data=False),

@@ -114,7 +114,7 @@ def _no_answer_table(run: Run, calibration: dict[str, Any], rows: Sequence[dict[
     if run.spec["no_answer"] != "on":  # Without this, the threshold would have no effect.
         flags = f"--set no_answer=on {flags}"
     notes = [
-        f"Never answering would score {calibration['never_f1']:.2f} where the threshold was chosen.",
+        f"Never answering would score {calibration['never_f1']:.2f} on the questions used to choose the threshold.",
         _USAGE.format(flags=flags),
     ]
     if calibration["min_confidence"] is not None:

@@ -40,7 +40,7 @@ def score_columns(rows: Sequence[ComparisonRow], metric: Metric) -> list[Column]
 def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
     """The metrics for free-text answers that were loaded for these rows.
 
-    They are loaded only if a compared system is not a span reader, or if the user asked for one of them.
+    They are loaded only if a compared system writes its answers rather than picking spans, or if the user asked.
     """
     if not rows:
         return []

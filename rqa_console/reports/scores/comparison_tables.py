@@ -88,7 +88,7 @@ class RunComparison(Shown):
         down_values = _sorted_values([down_value for down_value, _ in rows_by_cell])
         across_values = _sorted_values([across_value for _, across_value in rows_by_cell])
 
-        # An item is a value of `down` in a list, since a bare None would stand for an empty row.
+        # Each table row is built from an item `[down_value]`. A bare value will not do, since None gives empty cells.
         def score_column(measure: str, across_value: Any) -> Column:
             def score(item: list[Any]) -> Cell:
                 return scores.get((item[0], across_value), {}).get(measure)
@@ -128,9 +128,10 @@ class RunComparison(Shown):
             "metric": self.comparison.metric.name,
             "decoder": decoders.pop() if len(decoders) == 1 else None,
             "n": len(matrix.questions),
+            # The intervals treat each passage or document as one cluster: how many there are, and which of the two.
             "clusters": matrix.clusters.size,
             "cluster": matrix.clusters.noun,
-            "trained_on": matrix.trained_on,
+            "trained_on": matrix.trained_on_count,
             "notes": self.notes,
         }
 
@@ -162,10 +163,12 @@ class RunComparison(Shown):
             "delta_f1": delta_f1,
             "delta_f1_low": delta_f1_low,
             "delta_f1_high": delta_f1_high,
+            # The p-value corrected for multiple comparisons.
             "p_holm": row.finding.p_holm if row.finding else None,
             "verdict": row.verdict,
+            # The smallest true difference that the test would find 80% of the time.
             "detectable": row.finding.detectable if row.finding else None,
-            "tuned": row.tuned,
+            "tuned": row.tuned,  # Whether these questions were used for model selection.
             **row.answerability_scores,
             "warnings": row.warnings,
             "datasets": {name: {"f1": f1, "em": em} for name, (f1, em) in row.datasets.items()},
@@ -213,13 +216,14 @@ def comparison_figure(comparison: Comparison, title: str, labels: Sequence[str])
     rows = comparison.rows
     metric = comparison.metric
     never_f1 = rows[0].answerability_scores["never_f1"]
+    # A horizontal line shows the F1 of never answering.
     levels = {NEVER: never_f1} if never_f1 and metric == F1 else {}
     score_bars = [interval_bar(row.own_interval()) for row in rows]
-    panels = [Bars(metric.title, labels, [""], [score_bars], levels)]
+    panels = [Bars(metric.title, categories=labels, series=[""], bars=[score_bars], levels=levels)]
 
     difference_bars = [interval_bar(row.finding.difference) if row.finding else None for row in rows]
     if any(difference_bars):
-        panels.append(Bars(f"Δ{metric.title} from {labels[0]}", labels, [""], [difference_bars]))
+        panels.append(Bars(f"Δ{metric.title} from {labels[0]}", categories=labels, series=[""], bars=[difference_bars]))
     return Figure(title, panels, [INTERVALS_NOTE])
 
 

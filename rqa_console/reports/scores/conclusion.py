@@ -63,6 +63,7 @@ class Conclusion(NamedTuple):
         """The conclusion of a comparison. `labels` has what the sentences call each of its rows."""
         metric = comparison.metric
         labelled_rows = list(zip(labels, comparison.rows, strict=True))
+        # A row has a finding if its difference from the reference, the first row, was tested.
         tested = [ComparedRow(label, row.finding, row.tuned, row.runs) for label, row in labelled_rows if row.finding]
         if tested:
             return cls.about_best_row(tested, labels[0], comparison.rows[0].runs, metric)
@@ -99,7 +100,8 @@ class Conclusion(NamedTuple):
         sentences += _warning_sentences(reference_label, reference_runs)
         if len(rows) > 2:
             sentences.append(_tally_sentence(rows))
-        return cls(sentences, _first_pair_with_same_data(reference_runs, best.runs))
+        runs_to_diff = _first_pair_with_same_data(reference_runs, best.runs)  # For showing questions won and lost.
+        return cls(sentences, runs_to_diff)
 
 
 def describe_difference(difference: Difference, metric: Metric = F1, qualifier: str = "") -> str:
@@ -112,6 +114,7 @@ def _verdict_sentences(best: ComparedRow, reference_label: str, difference: str,
     """The sentences that give the best row's verdict against the reference."""
     verdict = best.finding.verdict
     template = _VERDICT_SENTENCES[verdict]
+    # Both of these are significant gains, but "ahead" has too few seeds to speak for the method.
     if is_only_row or verdict in ("better", "ahead"):
         sentences = [template.format(row=best.label, reference=reference_label, difference=difference)]
     else:

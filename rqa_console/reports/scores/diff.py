@@ -80,8 +80,9 @@ class Diff(Shown):
 
     @property
     def tally(self) -> str:
-        """A sentence that counts the questions that the second run won, lost and tied."""
-        tied = len(self.pair.comparison.matrix.questions) - len(self.won) - len(self.lost)
+        """A sentence that counts the questions on which the second run's F1 is higher (won), lower, or the same."""
+        question_count = len(self.pair.comparison.matrix.questions)
+        tied = question_count - len(self.won) - len(self.lost)
         return f"{self.labels[1].capitalize()} won {len(self.won):,}, lost {len(self.lost):,} and tied {tied:,}."
 
     def settings_table(self) -> Table:

@@ -54,7 +54,7 @@ class GridView:
     def _score_bars(self) -> Bars:
         """A bar for each cell's score, and a series for never answering if that would score anything."""
         labels = list(self.row_labels)
-        bars = self._map_cells(lambda cell: interval_bar(cell.own))  # The cell's own score, and not a difference.
+        bars = self._map_cells(lambda cell: interval_bar(cell.mean))
         if any(self.never_answering_f1.values()):
             levels = [self.never_answering_f1.get(name) for name in self.scores.columns]
             bars.append([Bar(level, level, level) if level else None for level in levels])
@@ -78,7 +78,8 @@ class GridView:
     def _table_columns_for(self, name: str) -> list[Column]:
         """The table columns for one of the grid's columns: its scores, its mark, and its difference and verdict.
 
-        They stay separate in CSV and JSON. On screen, each `attached` format joins them into one cell of two lines.
+        They stay separate in CSV and JSON. On screen, each `attached` format appends its column to the one before. That
+        gives a cell such as "71.0 / 60.2" above "+2.1* [0.4, 3.8]". A mark is a footnote's symbol.
         """
 
         def column(title: str, number_format: str | None, attached: str, cell: Callable[[GridCell], Cell]) -> Column:

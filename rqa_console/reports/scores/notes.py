@@ -43,7 +43,7 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
     """Notes on which questions count and which were left out. The first gives their number and their data."""
     first_run = matrix.methods[0].first.run
     runs = [run for method in matrix.methods for run in method.runs]
-    split = matrix.splits[0][0]
+    split = matrix.splits[0][0]  # "val" or "test", as used by the first method's first seed.
     data = ", ".join(first_run.spec[split])
     notes = [f"{counted(len(matrix.questions), 'question')} of {data}{decoder_phrase(matrix.methods)}."]
     for run in runs:
@@ -59,19 +59,20 @@ def scope_notes(matrix: ScoreMatrix) -> list[str]:
         notes.append("Test scores are averaged over the folds.")
 
     notes += _different_questions_notes(matrix)
-    if any(run.uses_own_cut for run in runs):  # The data is not split as it is in the paper.
+    if any(run.uses_own_cut for run in runs):  # rqa split the benchmark's data, unlike in published results.
         notes.append(OWN_CUT_NOTE)
     return notes + trained_on_notes(matrix)
 
 
 def _different_questions_notes(matrix: ScoreMatrix) -> list[str]:
     """Notes on the questions that were left out because not every run has them, with the same gold answers."""
-    widest_run, most_questions = matrix.widest()
-    if most_questions <= matrix.in_common:
+    largest_run, most_questions = matrix.run_with_most_questions()
+    if most_questions <= matrix.shared_question_count:
         return []
     notes = [
-        f"The runs were scored on different questions (run {widest_run.id} on {most_questions:,}). "
-        f"Only the {matrix.in_common:,} that they share count here, so these scores differ from the runs' own."
+        f"The runs were scored on different questions (run {largest_run.id} on {most_questions:,}). "
+        f"Only the {matrix.shared_question_count:,} that they share count here, "
+        "so these scores differ from the runs' own."
     ]
     relabelled = relabelled_questions(matrix.methods)
     if relabelled:
@@ -80,7 +81,10 @@ def _different_questions_notes(matrix: ScoreMatrix) -> list[str]:
 
 
 def decoder_phrase(methods: Iterable[MethodRuns]) -> str:
-    """A phrase to end a sentence, such as ", with the course decoder". It is empty if all use the default decoder."""
+    """A phrase to end a sentence, such as ", with the course decoder". It is empty if all use the default decoder.
+
+    A decoder is a rule for turning logits into an answer. A run that only scored a file has `NO_DECODER`.
+    """
     decoders = {method.first.decoder for method in methods}
     if decoders <= _DEFAULT_DECODERS:
         return ""
@@ -92,22 +96,25 @@ def decoder_phrase(methods: Iterable[MethodRuns]) -> str:
 
 def trained_on_notes(matrix: ScoreMatrix) -> list[str]:
     """A note on the questions that were left out because a compared run trained on their passages, if any were."""
-    if not matrix.trained_on:
+    if not matrix.trained_on_count:
         return []
     ids = [str(run.id) for run in matrix.trained_on_by]
     runs = f"run {ids[0]}" if len(ids) == 1 else f"runs {', '.join(ids)}"
-    return [f"Left out: {counted(matrix.trained_on, 'question')} on passages that {runs} or an ancestor trained on."]
+    questions = counted(matrix.trained_on_count, "question")
+    return [f"Left out: {questions} on passages that {runs} or an ancestor trained on."]
 
 
 def interval_phrase(findings: Sequence[JudgedDifference]) -> str:
     """What the intervals account for, such as "with a 95% interval over 40 passages and the seeds"."""
     contrasts = [finding.case.contrast for finding in findings]
+    # The questions are sampled in clusters, whose `noun` is "passage" or "document".
     sample_sizes = {counted(contrast.clusters.size, contrast.clusters.noun) for contrast in contrasts}
     if len(sample_sizes) == 1:
         sample = sample_sizes.pop()
     else:
         sample = " or ".join(sorted({f"{contrast.clusters.noun}s" for contrast in contrasts}))
-    if any(noise.variance for contrast in contrasts for noise in contrast.estimate.seeds):
+    seed_variances = [component.variance for contrast in contrasts for component in contrast.estimate.seeds]
+    if any(seed_variances):
         sample += " and the seeds"
     return f"with a 95% interval over {sample}"
 
@@ -116,24 +123,27 @@ def verdict_notes(findings: Sequence[JudgedDifference], metric: Metric, seeds_hi
     """Notes that explain each verdict that occurs in a table, and say how to get a firmer one."""
     notes = []
     verdicts = {finding.verdict for finding in findings}
-    judged = [finding for finding in findings if finding.verdict != "unknown"]
+    judged = [finding for finding in findings if finding.verdict != "unknown"]  # Those with enough data.
     if verdicts & {"ahead", "behind"}:
         notes.append(
             "ahead, behind: these models differ significantly on these questions, but training again might not repeat "
-            f"that. To find out, use {MIN_SEEDS} seeds of each run that the two sides do not share. {seeds_hint}"
+            f"that. To find out, use {MIN_SEEDS} seeds of each run that the two methods do not share. {seeds_hint}"
         )
     elif not all(finding.case.contrast.has_enough_seeds for finding in judged):
-        notes.append(f"Where a side has under {MIN_SEEDS} seeds, the interval leaves out the variation between seeds.")
+        notes.append(
+            f"Where a compared method has under {MIN_SEEDS} seeds, the interval leaves out the variation between seeds."
+        )
     if any(finding.case.is_same_method for finding in findings):
         notes.append("Runs that differ only in seed are one method, so any difference between them is noise.")
     notes += _power_notes(judged, metric)
     if "suspect" in verdicts:
-        notes.append("suspect: the side that leads has collapsed or diverged, or was tuned on these questions.")
+        notes.append("suspect: the method that leads has collapsed or diverged, or was tuned on these questions.")
     return notes + _too_little_data_notes(findings)
 
 
 def _power_notes(findings: Sequence[JudgedDifference], metric: Metric) -> list[str]:
     """A note on how large a difference the tests could have detected, if any of them found no significant one."""
+    # Two seeds of one method have no true difference to detect, so they are left out.
     sizes = [
         finding.detectable
         for finding in findings

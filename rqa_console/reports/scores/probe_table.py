@@ -38,10 +38,13 @@ class ProbeTable(Shown):
 
     @cached_property
     def grid(self) -> GridView:
-        """The scores with their labels and marks, ready to become columns or a figure."""
+        """The labelled scores, ready to become columns or a figure.
+
+        A score gets a footnote's mark if the model was trained on the same edit to the examples that it is tested with.
+        """
         labels = [model.label for model in self.models]
         marks = {(row, name): TRAINED_ON_PROBE for row, name in self.scores.cells if self.models[row].trained_on(name)}
-        return GridView(self.scores, labels, "the unchanged questions", marks)
+        return GridView(self.scores, labels, reference_label="the unchanged questions", marks=marks)
 
     @cached_property
     def results(self) -> dict[Place, dict[str, Any]]:
@@ -50,7 +53,7 @@ class ProbeTable(Shown):
         return {place: self._result(place) for place in places}
 
     def as_dict(self) -> dict[str, Any]:
-        """The output of `rqa probe --json`."""
+        """The output of `rqa probe --json`: a row for each model and edit to the examples. `CLEAN` is no edit."""
         rows = [result for result in self.results.values() if result["probe"] != CLEAN]
         return {"rows": rows, "notes": self.notes}
 
@@ -95,16 +98,22 @@ class ProbeTable(Shown):
             Column("95% high", SIGNED, key="delta_f1_high"),
             Column(VERDICT_COLUMN, key="verdict"),
         ]
-        if self._never_answering_f1:
+        if self._never_answering_f1:  # It is above 0 only if some questions are unanswerable.
             columns.append(Column("Has-answer ΔF1", SIGNED, key="delta_has_answer_f1"))
         columns.append(Column("Changed", COUNT, key="changed"))
         columns.append(Column("Run", "", cell=lambda result: " ".join(map(str, result["runs"]))))
-        note = "Changed counts the questions whose F1 changed. To see them, give `rqa diff` the clean run and another."
+        note = (
+            "Changed counts the questions whose F1 changed. "
+            "To see them, give `rqa diff` the run in the row `clean` and the run in a probe's row."
+        )
         title = f"{self.models[0].label} under the probes"
         return Table.of(title, columns, self.results.values(), [note, *self.notes])
 
     def table(self, title: str, naming_columns: Sequence[Column]) -> Table:
-        """A table with a row for each model and a column for each probe. `naming_columns` take the rows' indices."""
+        """A table with a row for each model and a column for each probe. A probe is an edit to the examples.
+
+        It starts with `naming_columns`, which must compute a cell from a model's index.
+        """
         warnings = Column(WARNINGS_COLUMN, wraps=True, cell=lambda row: warning_kinds(self.models[row].clean_runs))
         columns = [*naming_columns, *self.grid.table_columns(), warnings]
         row_data = []
@@ -145,7 +154,10 @@ class ProbeTable(Shown):
         if any(matrix.is_tuned(0) for matrix in clean_matrices):
             notes.append("The clean questions were used for model selection, which makes a drop look larger.")
         if _NO_QUESTION in self.scores.columns:
-            notes.append("Under no-question the score should drop. If it stays high, the model has found a shortcut.")
+            notes.append(
+                "The probe no-question removes the question, so the score should drop. "
+                "If it stays high, the model has found a shortcut."
+            )
         for never_note in never_notes(self._never_answering_f1):
             notes.append(f"{never_note} So a model can keep its F1 up by abstaining.")
         if self.grid.marks:  # Some cell has the mark that this note explains.

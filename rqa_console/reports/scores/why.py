@@ -41,6 +41,7 @@ def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other_col
     notes = []
     if other_columns:
         notes.append(f"`rqa show RUN --slice COLUMN` breaks the score down by: {', '.join(other_columns)}.")
+    # The decoder (the rule that turns logits into an answer) is named only if there is one besides the default.
     scope = split if decoder in ("exact", NO_DECODER) else f"{split}, {decoder} decoder"
     return Table.of(f"Breakdown ({scope})", columns, slices, notes)
 
@@ -48,6 +49,7 @@ def breakdown_table(slices: Sequence[Slice], split: str, decoder: str, other_col
 def reasons_table(row: ComparisonRow, reasons: Sequence[Reason], all_slices: bool, labels: Sequence[str] = ()) -> Table:
     """A table of what each kind of mistake and each slice contributes to a row's ΔF1 from the reference.
 
+    A slice is a group of questions, such as those that ask "who".
     Without `all_slices`, only the slices that contribute most are shown. `labels` has a name for each compared row.
     """
     kinds = [reason for reason in reasons if reason["by"] == KIND]
@@ -63,7 +65,7 @@ def reasons_table(row: ComparisonRow, reasons: Sequence[Reason], all_slices: boo
     differs = "differ" if label.startswith("runs ") else "differs"
     note = "The contributions of the kinds of mistake add up to ΔF1."
 
-    # An interval without enough seeds would present their noise as a reason.
+    # With too few seeds, an interval leaves out their variation, so chance differences would look like causes.
     if row.finding and row.finding.case.contrast.has_enough_seeds:
         title = f"Why {label} {differs} from {labels[0]}"
         columns += [Column("95% low", SIGNED, key="delta_f1_low"), Column("95% high", SIGNED, key="delta_f1_high")]
