@@ -29,8 +29,8 @@ class AnswerClient:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._lock = threading.Lock()
-        self._server: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()  # The server takes one question at a time.
+        self._server: subprocess.Popen[bytes] | None = None  # The child process that holds the model.
 
     def ask(self, run_id: int, question: str, passage: str) -> Reply:
         """Answer a question about a passage with a run's model. Calls from several threads take turns."""
@@ -47,11 +47,13 @@ class AnswerClient:
         return Reply(reply["answers"], reply["warnings"])
 
     def close(self) -> None:
+        """Kill the child process that holds the model, if one was started."""
         if self._server:
             self._server.kill()
             self._server.wait()
 
     def _start_server(self) -> subprocess.Popen[bytes]:
+        """Start the child process that answers questions. It sees no GPU, to leave the GPUs to the queued runs."""
         return subprocess.Popen(
             [sys.executable, "-P", "-m", "rqa_console.cli.answer_server", str(self._workspace.root)],
             stdin=subprocess.PIPE,

@@ -40,7 +40,7 @@ def describe_for_scheduler(
 ) -> QueuedRun:
     """Gather what the scheduler needs to know about a queued run. `gpus` are those that the run may use."""
     parents = parent_statuses(workspace, run, scan)
-    # Queued parents that this user did not queue here, and that this dispatcher will therefore never start.
+    # A run is signed if this user queued it in this workspace. This user's dispatcher starts no other.
     stranded_parents = [
         parent_id
         for parent_id, status in parents.items()
@@ -51,8 +51,9 @@ def describe_for_scheduler(
 
 def parent_statuses(workspace: Workspace, run: RunFolder, scan: FolderScan) -> dict[int | None, Status | None]:
     """The status at the last scan of each run that `run` needs as an input, by id. It is None for a missing run."""
-    recorded_inputs = run.record.inputs  # Old records have none, and `needed_inputs` then works them out.
+    recorded_inputs = run.record.inputs  # None in an old record. `needed_inputs` then works them out.
     if recorded_inputs is not None and not any(source.kind == "run" for source in chain(*recorded_inputs.values())):
         return {}
     sources = chain(*needed_inputs(workspace, run).values())
+    # `source.run` is None for a run that is not in this workspace. No run has the id 0.
     return {source.run: scan.statuses.get(source.run or 0) for source in sources if source.kind == "run"}

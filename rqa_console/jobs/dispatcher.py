@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_DISPATCHES = 1.0
 _SECONDS_BETWEEN_INGESTS = 2.0
 _MAX_SHARE_OF_A_CORE = 0.005
 _MAX_PAUSE_SECONDS = 120.0
-_SECONDS_TO_WAIT_FOR_PLACEMENT = 5.0
+_SECONDS_TO_WAIT_FOR_GPU_LOCK = 5.0
 # Only the head of the queue is told why it waits, since each reason is a write to a run's journal.
 _MAX_RUNS_WITH_WAIT_REASON = 100
 
@@ -43,17 +43,19 @@ class _PeriodicTask:
 
     def __init__(self, work: Callable[[], None], seconds: float) -> None:
         self._work = work
-        self._seconds = seconds
-        self._due_at = 0.0
+        self._min_interval_seconds = seconds
+        self._next_run_time = 0.0
 
     def run_if_due(self, force: bool = False) -> None:
-        if not force and time.monotonic() < self._due_at:
+        """Do the work if its time has come, or at once with `force`. Costly work is repeated less often."""
+        if not force and time.monotonic() < self._next_run_time:
             return
         cpu_time_before = time.thread_time()
         self._work()
         cpu_seconds = time.thread_time() - cpu_time_before
+        # After this pause, the work has used only a small share of one core on average.
         pause = min(_MAX_PAUSE_SECONDS, cpu_seconds / _MAX_SHARE_OF_A_CORE)
-        self._due_at = time.monotonic() + max(self._seconds, pause)
+        self._next_run_time = time.monotonic() + max(self._min_interval_seconds, pause)
 
 
 class Dispatcher:
@@ -68,18 +70,19 @@ class Dispatcher:
         }
         self._study_runner = StudyRunner(workspace, self._scan)
         self._notifications = NotificationSender(workspace, self._scan)
+        # It copies the run folders' content into the database. No one is there to read its warnings.
         self._ingest = Ingest(workspace, warn=lambda message: None)
         self._dispatch_task = _PeriodicTask(self._dispatch, _SECONDS_BETWEEN_DISPATCHES)
         self._database_task = _PeriodicTask(self._update_database, _SECONDS_BETWEEN_INGESTS)
 
-        # All users' dispatchers share this lease, and hold it while they hand out GPUs.
-        self._placement_lease = Lease(workspace.internal, "placing")
-        self._holds_placement_lease = False
+        # All users' dispatchers share this lock, and hold it while they hand out GPUs.
+        self._gpu_lock = Lease(workspace.internal, "placing")
+        self._holds_gpu_lock = False
 
         # What the latest dispatch found.
         self._has_work = False
         self._own_studies: dict[str, StudyProgress] = {}
-        self._watched_runs: list[RunFolder] = []
+        self._starting_or_running_runs: list[RunFolder] = []
 
         # Summaries that are only compared, to skip work while nothing changes.
         self._state_at_last_tick: object = None
@@ -87,20 +90,21 @@ class Dispatcher:
 
     def serve(self) -> None:
         """Dispatch until no work is left. Returns at once if this user already has a dispatcher here."""
-        lease = launch.dispatcher_lease(self._workspace)  # The lock that allows each user only one dispatcher.
-        while self._workspace.runs.is_dir() and lease.acquire(wait_seconds=0.5):
+        lock = launch.dispatcher_lease(self._workspace)  # It allows each user only one dispatcher.
+        while self._workspace.runs.is_dir() and lock.acquire(wait_seconds=0.5):
             try:
-                with suppress(OSError):  # On a full disk, runs must still be started to learn that they fail.
-                    lease.start_heartbeat()
-                self._scan.refresh()  # The back ends poll the scanned runs, even if none is this user's.
+                with suppress(OSError):  # A full disk must not stop the dispatcher, or its runs would wait for ever.
+                    # The heartbeat is a file that is touched regularly, to show that this process has not hung.
+                    lock.start_heartbeat()
+                self._scan.refresh()  # Read the run folders, in which the first tick's back ends look up runs.
                 while self._workspace.runs.is_dir() and self._tick():
                     time.sleep(TICK_SECONDS)
-                    lease.beat()
+                    lock.beat()
                 self._update_database()
             finally:
-                self._release_placement_lease()
-                lease.release()
-            # This check must follow the release. A command that queued a run a moment ago found the lease held, and
+                self._release_gpu_lock()
+                lock.release()
+            # This check must follow the release. A command that queued a run a moment ago found the lock held, and
             # so started no other dispatcher.
             if not self._rescan_for_work():
                 return
@@ -122,17 +126,18 @@ class Dispatcher:
         """A cheap value that changes when a run is added, starts or ends, or a study or rqa.toml changes."""
         workspace = self._workspace
         started_run_ids = [sorted(backend.in_flight) for backend in self._backends.values()]
+        # Other processes touch the file `wake_up` to make the dispatcher go through the queue.
         watched_paths = (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)
-        file_versions = [version_of(path) for path in watched_paths]
-        statuses = [run.reconcile_status() for run in self._watched_runs]
+        file_versions = [version_of(path) for path in watched_paths]  # Each file's inode, size and time.
+        statuses = [run.reconcile_status() for run in self._starting_or_running_runs]
         return file_versions, started_run_ids, statuses
 
     def _dispatch(self) -> None:
         """Go through the whole workspace: advance studies, send notifications, and start the runs that can start."""
         # Two users' dispatchers must not both take one free GPU. So each takes this shared lock before it scans, and
         # keeps it until its new workers show as running.
-        if not self._holds_placement_lease:
-            self._holds_placement_lease = self._placement_lease.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_PLACEMENT)
+        if not self._holds_gpu_lock:
+            self._holds_gpu_lock = self._gpu_lock.acquire(wait_seconds=_SECONDS_TO_WAIT_FOR_GPU_LOCK)
         self._has_work = self._rescan_for_work()
         self._advance_studies()
         with suppress(OSError):
@@ -145,16 +150,17 @@ class Dispatcher:
 
         local_in_flight = self._backends["local"].in_flight
         is_starting_a_worker = any(run.id in local_in_flight for run in queued)
-        if self._holds_placement_lease and not is_starting_a_worker:
-            self._release_placement_lease()
+        if self._holds_gpu_lock and not is_starting_a_worker:
+            self._release_gpu_lock()
 
         in_flight = local_in_flight | self._backends["slurm"].in_flight
-        self._watched_runs = self._scan.having("running") + [run for run in queued if run.id in in_flight]
+        self._starting_or_running_runs = self._scan.having("running") + [run for run in queued if run.id in in_flight]
 
     def _rescan_for_work(self) -> bool:
         """Read the studies and run folders again. Returns whether this user has a study, run or notification left."""
         self._own_studies = own_active_studies(self._workspace)
         self._scan.refresh()
+        # A run is signed if this user queued it in this workspace.
         has_own_active_runs = any(self._scan.is_signed(run) for run in self._scan.having(*ACTIVE))
         return bool(self._own_studies or has_own_active_runs or self._notifications.untried())
 
@@ -180,11 +186,12 @@ class Dispatcher:
         except InputError as error:  # A mistake in rqa.toml holds the queue until it is fixed.
             decisions = {run.id: Wait(str(error)) for run in queue}
         for position, (run_id, decision) in enumerate(decisions.items()):
+            # Applying a Wait only writes its reason to disk, which is skipped for the tail of a long queue.
             if position < _MAX_RUNS_WITH_WAIT_REASON or not isinstance(decision, Wait):
                 self._apply(decision, self._scan.runs[run_id], backend)
 
     def _apply(self, decision: Decision, run: RunFolder, backend: Backend) -> None:
-        """Start the run, note in its journal why it waits, or fail it."""
+        """Start the run, note in its event log why it waits, or fail it."""
         with suppress(OSError):  # On a full disk the run stays queued, and the next tick tries again.
             match decision:
                 case Start(gpu) if run.status() == "queued":  # The run may have ended since the scan.
@@ -192,14 +199,14 @@ class Dispatcher:
                         backend.start(run, gpu)
                     except OSError as error:
                         run.add_if_queued(Ended("failed", f"The run's worker could not start: {error}"))
-                case Wait(reason) if run.last_event() != Queued(reason):
+                case Wait(reason) if run.last_event() != Queued(reason):  # The reason is new.
                     run.add_if_queued(Queued(reason))
                 case Fail(reason):
                     # A failed parent may have been resumed since the scan. Resuming takes the same lock.
                     with self._workspace.locked():
                         if not self._has_a_parent_changed(run):
                             run.add_if_queued(Ended("failed", reason))
-                    launch.wake_dispatchers(self._workspace)
+                    launch.wake_dispatchers(self._workspace)  # Runs that need this one must now fail too.
 
     def _has_a_parent_changed(self, run: RunFolder) -> bool:
         """Whether the status of any run that `run` needs differs from what the latest scan found."""
@@ -208,14 +215,14 @@ class Dispatcher:
                 return True
         return False
 
-    def _release_placement_lease(self) -> None:
+    def _release_gpu_lock(self) -> None:
         """Free the lock under which one user's dispatcher at a time hands out GPUs."""
-        self._placement_lease.release()
-        self._holds_placement_lease = False
+        self._gpu_lock.release()
+        self._holds_gpu_lock = False
 
     def _update_database(self) -> None:
         """Copy the runs' new events into the database, for SQL queries. No run needs it, so errors are ignored."""
-        with suppress(RqaError, OSError), open_store(self._workspace.database, busy_seconds=0.2) as store:
+        with suppress(RqaError, OSError), open_store(self._workspace.database, lock_wait_seconds=0.2) as store:
             self._ingest.catch_up(store)
 
 

@@ -13,7 +13,7 @@ from rqa_console.machine.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Gpu, read_gp
 from rqa_console.workspace.record import LaunchEnvironment
 
 PROBE_SECONDS = 60
-_BLOCKING_SECONDS = 1.0
+_SECONDS_TO_WAIT_BEFORE_POLLING = 1.0
 
 
 class GpuInventory:
@@ -26,7 +26,7 @@ class GpuInventory:
     def __init__(self) -> None:
         # By CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER: the visible UUIDs, a probe under way, or the probe's failure.
         self._probe_results: dict[tuple[str | None, str | None], list[str] | _CudaProbe | Fail] = {}
-        self._nvml_gpus: dict[str, Gpu] | None = None
+        self._nvml_gpus: dict[str, Gpu] | None = None  # By UUID, with their free memory. None until NVML is asked.
 
     def expire_cache(self) -> None:
         """Forget the GPUs' free memory and any failure to list the GPUs, so that both are asked for again."""
@@ -86,7 +86,7 @@ class _CudaProbe:
             _start_probe(launch_env, device) for device in _devices_to_probe_alone(self._visible_devices)
         ]
         with suppress(subprocess.TimeoutExpired):
-            self._main_process.wait(_BLOCKING_SECONDS)
+            self._main_process.wait(_SECONDS_TO_WAIT_BEFORE_POLLING)
 
     def poll(self) -> list[str] | Wait | Fail:
         """The UUIDs that CUDA listed. Returns Wait while the processes run, and Fail after an error or a timeout."""

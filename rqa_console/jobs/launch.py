@@ -29,8 +29,11 @@ def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subpr
 
 
 def start_slurm_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
-    """Start the process that submits a run to Slurm. The job inherits its interpreter, folder and environment."""
-    environment = environment_for(run.record.launch_env, None)
+    """Start the process that submits a run to Slurm, in the interpreter, folder and environment of the run's record.
+
+    The Slurm job inherits all three from that process.
+    """
+    environment = environment_for(run.record.launch_env, visible_devices=None)
     return _start_as_submitted(workspace, run, _SLURM_SUBMITTER_MODULE, environment)
 
 
@@ -53,7 +56,7 @@ def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = F
         for run in runs:
             if run.status() in ACTIVE:
                 run.lease().seize(_WORKER_MODULE)  # Kills the worker, and frees its lock on the run.
-                run.reconcile_status()
+                run.reconcile_status()  # Records the end, which a killed worker cannot.
     wake_dispatchers(workspace)
     any_has_slurm_job = any(read_ticket(workspace, run.id) for run in runs)
     if any_has_slurm_job:  # Only the dispatcher cancels Slurm jobs.
@@ -61,23 +64,23 @@ def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = F
 
 
 def dispatcher_lease(workspace: Workspace, user: int | None = None) -> Lease:
-    """The lock that a user's dispatcher holds while it lives. `user` is a uid, and defaults to this process's.
+    """The lease (a file lock) that a user's dispatcher holds while it lives. `user` is a uid, by default our own.
 
     Each user has a dispatcher of their own, so that a run executes as whoever queued it.
     """
     if user is None:
         user = os.getuid()
     workspace_owner = nearest_existing(workspace.root).stat().st_uid
-    role = "dispatcher" if user == workspace_owner else f"dispatcher-{user}"
-    return Lease(workspace.internal, role)
+    lock_name = "dispatcher" if user == workspace_owner else f"dispatcher-{user}"
+    return Lease(workspace.internal, lock_name)
 
 
 def has_dispatcher(workspace: Workspace, user: int | None = None) -> bool:
     """Whether a dispatcher is alive for the user with this uid, or by default for this process's user."""
-    lease = dispatcher_lease(workspace, user)
-    if not lease.acquire(wait_seconds=0.05):  # A live dispatcher holds this lock.
+    lock = dispatcher_lease(workspace, user)
+    if not lock.acquire(wait_seconds=0.05):  # A live dispatcher holds this lock.
         return True
-    lease.release()
+    lock.release()
     return False
 
 
@@ -114,6 +117,7 @@ def _start_as_submitted(
 ) -> subprocess.Popen[bytes]:
     """Start a module for a run, with the interpreter and working folder of its submission if those still exist."""
     launch_env = run.record.launch_env
+    # Recorded paths are relative to the workspace if they lie inside it, and otherwise absolute.
     recorded_interpreter = workspace.root / launch_env.interpreter
     interpreter = str(recorded_interpreter) if recorded_interpreter.exists() else sys.executable
     folder = workspace.root / launch_env.working_folder
@@ -133,7 +137,7 @@ def _start_python(
 ) -> subprocess.Popen[bytes]:
     """Start `python -m ARGUMENTS`, appending its output to `log`. A `detached` process outlives the terminal."""
     if interpreter == sys.executable:
-        environment = finding_rqa(environment)
+        environment = finding_rqa(environment)  # Adds rqa to PYTHONPATH if it is run from a checkout.
     with log.open("ab") as output:
         return subprocess.Popen(
             [interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.

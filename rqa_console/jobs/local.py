@@ -48,7 +48,7 @@ class LocalBackend:
                 continue
             del self._workers[run_id]
             run = self._scan.runs.get(run_id)
-            if run and exit_status > 0:
+            if run and exit_status > 0:  # A negative status means a signal, and not a crash.
                 with suppress(OSError):
                     error = f"The run's worker could not start: {last_line(run.path / LOG)}"
                     run.add_if_queued(Ended("failed", error))
@@ -91,8 +91,8 @@ def _has_allocated_memory(run: RunFolder | None) -> bool:
         for event in journal.newest_first(run.journal):
             if isinstance(event, Stepped):
                 return True
-            if isinstance(event, Prepared):
-                return not event.total_steps
+            if isinstance(event, Prepared):  # The model and the data are loaded.
+                return not event.total_steps  # A run with no training steps only scores.
             if isinstance(event, Queued | Started):  # Older events belong to an earlier attempt.
                 return False
     return False

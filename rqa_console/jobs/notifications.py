@@ -28,7 +28,7 @@ from rqa_console.workspace.study_progress import read_progress
 
 _WAITING_SUFFIX = ".waiting"
 _SENT_SUFFIX = ".sent"
-_ROOT_FILE = "root"
+_WORKSPACE_PATH_FILE = "root"
 """A file beside the commands, which holds the path of their workspace."""
 _SECONDS_TO_WAIT_FOR_COMMAND = 30
 
@@ -72,9 +72,9 @@ class Notification(NamedTuple):
         return int(self.name.split("-")[1])  # The name is run-ID-HASH.
 
     def ask(self, command: str) -> None:
-        """Store the command. Like `at`, it will run in the current folder and with the current environment."""
-        _ensure_workspace_uuid(self.workspace)
-        _collect_moved_commands(self.workspace)
+        """Store a shell command, to be run when the run or study ends, in the current folder and environment."""
+        _ensure_workspace_uuid(self.workspace)  # The folder of commands is named after it.
+        _fetch_commands_if_workspace_moved(self.workspace)
         _make_commands_folder(self.workspace)
         request = {"command": command, "folder": self.workspace.portable(Path.cwd()), "environment": dict(os.environ)}
         with replacing(self.path) as partial:
@@ -83,7 +83,7 @@ class Notification(NamedTuple):
 
     def rearm(self) -> None:
         """Mark a sent notification as unsent, so that its command runs again when a resumed run ends."""
-        _collect_moved_commands(self.workspace)
+        _fetch_commands_if_workspace_moved(self.workspace)
         with suppress(FileNotFoundError):
             self.path.with_suffix(_SENT_SUFFIX).rename(self.path)
 
@@ -107,7 +107,7 @@ def check_command(command: str | None) -> None:
 
 def waiting_notifications(workspace: Workspace) -> list[Notification]:
     """This user's `--notify` commands for the workspace that have not been run yet."""
-    _collect_moved_commands(workspace)
+    _fetch_commands_if_workspace_moved(workspace)
     paths = sorted(_commands_folder(workspace).glob(f"*{_WAITING_SUFFIX}"))
     return [Notification(workspace, path.stem) for path in paths]
 
@@ -140,7 +140,7 @@ def _has_study_ended(workspace: Workspace, name: str, scan: FolderScan) -> bool:
 
 def forget_runs(workspace: Workspace, ids: Iterable[int]) -> None:
     """Delete the sent notifications of runs that have been deleted. Unsent ones stay."""
-    _collect_moved_commands(workspace)
+    _fetch_commands_if_workspace_moved(workspace)
     prefixes = tuple(f"run-{run_id}-" for run_id in ids)
     for path in _commands_folder(workspace).glob(f"*{_SENT_SUFFIX}"):
         if path.name.startswith(prefixes):
@@ -148,9 +148,10 @@ def forget_runs(workspace: Workspace, ids: Iterable[int]) -> None:
 
 
 def deliver(workspace: Workspace, request: dict[str, Any], content: dict[str, Any]) -> None:
-    """Run the command in `request`, from `Notification.take`, with `content` as JSON on its standard input.
+    """Run a stored `--notify` command, with `content` (how the run or study ended) as JSON on its standard input.
 
-    A slow command is left running, so that it does not hold up the next.
+    `request` has the `command`, and the `folder` and `environment` to run it in. A slow command is left running, so
+    that it does not hold up the next.
     """
     from tempfile import TemporaryFile
 
@@ -182,20 +183,21 @@ class NotificationSender:
     def __init__(self, workspace: Workspace, scan: FolderScan) -> None:
         self._workspace = workspace
         self._scan = scan
-        self._process: subprocess.Popen[bytes] | None = None
-        self._tried: set[_SendAttempt] = set()
+        self._process: subprocess.Popen[bytes] | None = None  # The latest process that sends notifications.
+        self._attempts_made: set[_SendAttempt] = set()
 
     def untried(self) -> set[_SendAttempt]:
         """The due notifications for which no process has been started yet.
 
-        Each is tried once, or a process that crashes before it takes a notification would be restarted for ever.
+        Each is tried once, or a process that crashes before it marks one as sent would be restarted for ever.
         """
         due = set()
         for notification in due_notifications(self._workspace, self._scan):
             run = self._scan.runs.get(notification.run)
             journal_version = version_of(run.journal) if run else ""
+            # A version changes whenever its file does, so a new command or a resumed run gets a new try.
             due.add((notification, version_of(notification.path), journal_version))
-        return due - self._tried
+        return due - self._attempts_made
 
     def send_due(self) -> None:
         """Start a process that sends the notifications of ended runs and studies, unless one is still at work."""
@@ -204,7 +206,7 @@ class NotificationSender:
             return
         untried = self.untried()
         if untried:
-            self._tried |= untried
+            self._attempts_made |= untried
             self._process = start_sender(self._workspace)
 
 
@@ -214,15 +216,16 @@ def _commands_folder(workspace: Workspace) -> Path:
     The folder is named after the workspace's UUID, which a new workspace at the same path does not share, and after
     its path, which a copy does not share.
     """
-    return key_path().with_name("notifications") / _uuid_digest(workspace) / _digest(str(workspace.root))
+    user_config_folder = key_path().parent
+    return user_config_folder / "notifications" / _uuid_digest(workspace) / _digest(str(workspace.root))
 
 
 def _make_commands_folder(workspace: Workspace) -> Path:
     """Create the folder of `--notify` commands, readable by this user alone, and note the workspace's path in it."""
     folder = _commands_folder(workspace)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (folder / _ROOT_FILE).exists():
-        with replacing(folder / _ROOT_FILE) as partial:
+    if not (folder / _WORKSPACE_PATH_FILE).exists():
+        with replacing(folder / _WORKSPACE_PATH_FILE) as partial:
             partial.write_bytes(os.fsencode(workspace.root))
     return folder
 
@@ -249,22 +252,23 @@ def _ensure_workspace_uuid(workspace: Workspace) -> None:
             _move_commands(folder_without_uuid, workspace)
 
 
-def _collect_moved_commands(workspace: Workspace) -> None:
+def _fetch_commands_if_workspace_moved(workspace: Workspace) -> None:
     """If the workspace has been renamed or moved, fetch the `--notify` commands stored under its old path."""
     with suppress(OSError):  # The next call tries again.
         uuid = _uuid_digest(workspace)
-        # A dispatcher that is left at the old path must not take the commands back through a symbolic link.
+        # A process may still know a moved workspace by its old path, which is now a symbolic link to the new one.
+        # It must not move the commands back.
         if not uuid or workspace.root != workspace.root.resolve():
             return
         # Each path at which this UUID was seen has a folder of commands, with a file that holds that path.
-        for root_file in _commands_folder(workspace).parent.glob(f"*/{_ROOT_FILE}"):
-            earlier = Workspace(Path(os.fsdecode(root_file.read_bytes())))
+        for path_file in _commands_folder(workspace).parent.glob(f"*/{_WORKSPACE_PATH_FILE}"):
+            earlier = Workspace(Path(os.fsdecode(path_file.read_bytes())))
             if earlier == workspace:
                 continue
-            # If the other path still holds a workspace with this UUID, then one of the two is a copy.
+            # If the earlier path still holds a separate workspace with this UUID, that one keeps its commands.
             is_a_link_here = earlier.root.resolve() == workspace.root
             if is_a_link_here or _uuid_digest(earlier) != uuid:
-                _move_commands(root_file.parent, workspace)
+                _move_commands(path_file.parent, workspace)
 
 
 def _move_commands(source: Path, workspace: Workspace) -> None:

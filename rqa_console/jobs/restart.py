@@ -40,7 +40,7 @@ def _is_foreign_study(workspace: Workspace, name: str) -> bool:
 
     try:
         snapshot = StudySnapshot.read(workspace, name)
-        return snapshot is not None and not snapshot.is_signed(workspace)
+        return snapshot is not None and not snapshot.is_signed(workspace)  # Starting a study signs it.
     except InputError:
         return False
 
@@ -60,18 +60,19 @@ def restart_queue(workspace: Workspace, active_runs: Iterable[RunFolder], warn: 
 
 def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> None:
     """Kill a dispatcher that still holds its lock but whose heartbeat has stopped, so that a new one can start."""
-    lease = dispatcher_lease(workspace)
-    silent_seconds = lease.silent_seconds()
+    lock = dispatcher_lease(workspace)
+    silent_seconds = lock.silent_seconds()  # Since the last heartbeat.
     if silent_seconds > SILENCE_SECONDS and has_dispatcher(workspace):
         warn(f"The queue's dispatcher showed no sign of life for {duration(silent_seconds)}, so it is being replaced.")
-        lease.seize(DISPATCHER_MODULE)
+        lock.seize(DISPATCHER_MODULE)  # Kills the holder, if it runs this Python module, and frees the lock.
 
 
 def _start_dispatcher_if_needed(workspace: Workspace, active_runs: Iterable[RunFolder]) -> Stranded:
     """Start a dispatcher if any run, study or notification is this user's.
 
-    Returns the stranded runs and studies: those that lack this user's signature for this workspace, and whose owner has
-    no dispatcher either. The search for such runs stops as soon as this user turns out to have work.
+    Queueing a run or study signs it, and a dispatcher starts only what its user signed in this workspace. Returns the
+    stranded runs and studies: those that this user did not sign, and whose owner (that of the signature's file) has no
+    dispatcher either. The search for such runs stops as soon as this user turns out to have work.
     """
 
     @cache
@@ -102,7 +103,10 @@ def _start_dispatcher_if_needed(workspace: Workspace, active_runs: Iterable[RunF
 
 
 def _has_a_job_to_follow(workspace: Workspace, run: RunFolder) -> bool:
-    """Whether this user's dispatcher should track the run's Slurm job. That executes nothing, so needs no signature."""
+    """Whether this user's dispatcher should track the run's Slurm job.
+
+    Tracking executes none of the run's code, so it is safe even for a run that this user did not queue here.
+    """
     ticket = read_ticket(workspace, run.id)
     if ticket:  # The stored id of the run's job.
         return ticket.is_own

@@ -9,7 +9,7 @@ from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
 
 # A GPU that is smaller than `min_free_gb` can still be used once this share of its memory is free.
-_NEARLY_EMPTY_SHARE = 0.8
+_FREE_SHARE_OF_AN_IDLE_GPU = 0.8
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,8 @@ def schedule(
             runs_by_device[decision.gpu] += 1
             starting_by_device[decision.gpu] += 1
         elif isinstance(decision, Fail) and decision is run.gpus:
-            # A failure to list the GPUs may be temporary, so it fails one run. The others wait for the next try.
+            # `run.gpus` is itself a Fail if the GPUs could not be listed. That may be temporary, so it fails only the
+            # first run that it affects. The others get no decision, and wait for the next try.
             if decision in reported_listing_failures:
                 continue
             reported_listing_failures.add(decision)
@@ -81,9 +82,9 @@ def schedule_jobs(queue: Sequence[QueuedRun], in_flight: int, max_jobs: int) -> 
     at_limit = Wait(f"waiting for another Slurm job to end, since max_jobs in rqa.toml is {max_jobs}")
     decisions: dict[int, Decision] = {}
     for run in _in_priority_order(queue):
-        held_by_parents = _check_parents(run)
-        if held_by_parents:
-            decisions[run.id] = held_by_parents
+        wait_or_fail = _check_parents(run)  # None if every run that this one needs is done.
+        if wait_or_fail:
+            decisions[run.id] = wait_or_fail
         elif in_flight < max_jobs:
             decisions[run.id] = Start(None)  # The cluster chooses the GPUs.
             in_flight += 1
@@ -105,7 +106,7 @@ def _check_parents(run: QueuedRun) -> Wait | Fail | None:
         if status != "done" and status not in ACTIVE:
             outcome = "failed" if status == "failed" else f"was {status}"
             return Fail(f"The parent, run {parent}, {outcome}. `rqa resume {parent} {run.id}` resumes both runs.")
-    if run.stranded_parents:
+    if run.stranded_parents:  # Queued by another user or in another workspace, so this dispatcher will not start them.
         parent = run.stranded_parents[0]
         return Wait(
             f"waiting for its parent, run {parent}, which you did not queue here. `rqa resume {parent}` starts it"
@@ -123,9 +124,9 @@ def _choose_device(
 
     Both counters are keyed by a GPU's UUID, or None for the CPU.
     """
-    if isinstance(run.gpus, Wait | Fail):
+    if isinstance(run.gpus, Wait | Fail):  # The GPUs are still being listed, or could not be.
         return run.gpus
-    if not run.gpus or policy.use == ():
+    if not run.gpus or policy.use == ():  # `use = []` in rqa.toml turns the GPUs off.
         if runs_by_device[None]:
             return Wait("waiting for the CPU, which takes one run at a time")
         return Start(None)
@@ -135,7 +136,7 @@ def _choose_device(
         visible = ", ".join(gpu.label for gpu in run.gpus)
         return Fail(
             "None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES, which holds "
-            f"{visible}. Change one of the two, and resume the run."
+            f"{visible}. Change the variable or [gpus] in rqa.toml, and resume the run."
         )
     with_free_slot = [gpu for gpu in allowed if runs_by_device[gpu.uuid] < policy.runs_per_gpu]
     if not with_free_slot:
@@ -161,7 +162,8 @@ def _has_free_memory(gpu: Gpu, runs_starting: int, policy: GpuPolicy) -> bool:
     """Whether the GPU has memory for one more run, on top of the `runs_starting` that have yet to allocate theirs."""
     if gpu.free_gb is None or gpu.total_gb is None:
         return True
-    gb_per_run = min(policy.min_free_gb, _NEARLY_EMPTY_SHARE * gpu.total_gb)
+    # A GPU with less memory in all than `min_free_gb` can still take a run while it is nearly empty.
+    gb_per_run = min(policy.min_free_gb, _FREE_SHARE_OF_AN_IDLE_GPU * gpu.total_gb)
     return gpu.free_gb >= gb_per_run * (1 + runs_starting)
 
 

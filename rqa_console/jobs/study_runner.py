@@ -45,7 +45,11 @@ class StudyRunner:
         self._warning_cache: dict[str, set[str]] = {}
 
     def plan(self, study: Study, catalog: Catalog, abandoned: list[int], stored: StoredPlan | None = None) -> Plan:
-        """Match the study's runs with those that exist, except the stopped runs with `abandoned` ids."""
+        """Match the study's runs with those that exist.
+
+        `abandoned` has the ids of stopped runs to ignore, so that new ones replace them. With `stored`, the study's
+        runs are taken from that earlier plan instead of being worked out again.
+        """
         self._scan.refresh()
         return Plan(study, catalog, self._known_runs(study.name, abandoned), stored)
 
@@ -67,7 +71,7 @@ class StudyRunner:
         with workspace.locked():
             self._refuse_if_active_with_other_runs(snapshot)
             resumable, abandoned = self._split_stopped_runs(study, catalog)
-            # The old plan goes before the new snapshot comes, and the study is marked active only once that is stored.
+            # In this order, a crash leaves neither an old plan beside a new snapshot nor an active study without one.
             plan_path(workspace, study.name).unlink(missing_ok=True)
             replace(snapshot, abandoned=abandoned).write(workspace)
             write_progress(workspace, study.name, StudyProgress(active=True))
@@ -98,7 +102,7 @@ class StudyRunner:
                     return []
                 with snapshot.using_its_plugins(workspace):
                     plan = self.plan(snapshot.study, snapshot.catalog, snapshot.abandoned)
-                    self._delete_losing_weights(plan)  # Before anything is written, since the disk may be full.
+                    self._delete_unneeded_weights(plan)  # Before anything is written, since the disk may be full.
                     StoredPlan.of(plan.layout).write(workspace, name)
                     records = [self._make_record(snapshot, plan, ready.planned_run) for ready in plan.having("ready")]
                     queued = [run.id for run in enqueue_all(workspace, records)]
@@ -112,7 +116,7 @@ class StudyRunner:
         """Stop the study and ask its active runs to stop. Returns their ids."""
         with self._workspace.locked():
             progress = read_progress(self._workspace, name)
-            # The user has given the study up, so it no longer counts as failed.
+            # The user has given the study up, so clear the fields by which it is reported as failed or stuck.
             progress = replace(progress, active=False, error=None, damaged=False, stopped_runs=[], blocked=0)
             write_progress(self._workspace, name, progress)
             self._scan.refresh()
@@ -126,7 +130,8 @@ class StudyRunner:
         for planned_run in Expansion(study, catalog).planned_runs:
             needed.extend(plugins_of(planned_run.spec))
         for plugin in active_plugins():
-            if study.ranking_metrics.intersection(plugin.tables["METRICS"]):
+            metrics_of_plugin = plugin.tables["METRICS"]
+            if study.ranking_metrics.intersection(metrics_of_plugin):
                 needed.append(plugin)
         return [pin_plugin(self._workspace, plugin) for plugin in dict.fromkeys(needed)]
 
@@ -138,19 +143,20 @@ class StudyRunner:
         active_snapshot = StudySnapshot.read(self._workspace, name)
         if active_snapshot and not active_snapshot.gives_same_runs(snapshot):
             raise InputError(
-                f"The study {name} is under way with another definition, flags, data or plug-in. "
+                f"The study {name} is under way with another definition, or with other flags, data or plug-ins. "
                 f"`rqa watch` follows it, and `rqa study cancel {name}` stops it."
             )
 
     def _known_runs(self, study_name: str, abandoned: list[int]) -> Iterator[Known]:
         """The existing runs that planning takes into account.
 
-        Any finished or active run can be reused. A stopped run counts, and blocks, only in the study that queued it.
+        Any finished or active run can be reused. A failed, cancelled or interrupted run holds up the runs that need it,
+        but only in the study that queued it, and not if its id is in `abandoned`.
         """
         for run_id, run in self._scan.runs.items():
             status = self._scan.statuses[run_id]
             if status == "done":
-                # Both are read on demand, since that means reading the run's journal.
+                # The planner gets functions, so that a run's event log is read only if these are needed.
                 read_score = partial(self._val_score, run)
                 read_warnings = partial(self._warning_kinds, run)
                 yield Known(run_id, run.record.fingerprint, status, run.has_weights, read_score, read_warnings)
@@ -159,12 +165,14 @@ class StudyRunner:
                 yield Known(run_id, run.record.fingerprint, status, diverged=diverged)
 
     def _val_score(self, run: RunFolder, metric: str) -> float:
+        """A finished run's score on the val data, read once."""
         key = (run.record.uuid, metric)
         if key not in self._score_cache:
             self._score_cache[key] = val_score(run, metric)
         return self._score_cache[key]
 
     def _warning_kinds(self, run: RunFolder) -> set[str]:
+        """The kinds of a finished run's warnings, read once."""
         uuid = run.record.uuid
         if uuid not in self._warning_cache:
             self._warning_cache[uuid] = {warning["kind"] for warning in run.warnings()}
@@ -172,9 +180,10 @@ class StudyRunner:
 
     def _split_stopped_runs(self, study: Study, catalog: Catalog) -> tuple[list[RunFolder], list[int]]:
         """The study's runs to resume, and the ids of the stopped runs to abandon so that new ones replace them."""
-        plan = self.plan(study, catalog, [])
+        plan = self.plan(study, catalog, abandoned=[])
         runs = self._scan.runs
-        # A run that was queued by another user, or in another workspace, would never start, so it needs resuming too.
+        # Queued runs are listed too, since one that another user queued, or that was copied here, starts only if it
+        # is resumed. `planned.run` is the real run's id, which every queued or stopped one has.
         queued = [runs[planned.run or 0] for planned in plan.having("queued")]
         resumable = [run for run in queued if _was_queued_by(run, study.name)]
         abandoned = []
@@ -183,12 +192,12 @@ class StudyRunner:
             if self._can_resume(run, planned.planned_run, catalog):
                 resumable.append(run)
             else:
-                all_attempts = plan.run_ids([planned.planned_run.fingerprint])
-                abandoned += [run_id for run_id in all_attempts if self._scan.statuses[run_id] in STOPPED]
+                ids_of_identical_runs = plan.run_ids([planned.planned_run.fingerprint])
+                abandoned += [run_id for run_id in ids_of_identical_runs if self._scan.statuses[run_id] in STOPPED]
         return resumable, abandoned
 
     def _can_resume(self, run: RunFolder, planned_run: PlannedRun, catalog: Catalog) -> bool:
-        """Whether a stopped run's parents still have weights, and its data and model are still where it found them."""
+        """Whether a stopped run's parents still have weights, and its data and model are those in `catalog`."""
         runs = self._scan.runs
         for parent_id in needed_runs(self._workspace, [run]):
             if parent_id not in runs or not runs[parent_id].has_weights:
@@ -197,15 +206,19 @@ class StudyRunner:
         return run.record.data == catalog.data_of(spec) and run.record.model == catalog.model_of(spec)
 
     def _make_record(self, snapshot: StudySnapshot, plan: Plan, planned_run: PlannedRun) -> RunRecord:
-        """Build the record of a run that is ready. Where it refers to other planned runs, it gets the real ones."""
+        """Build the record (`run.json`) of a planned run whose inputs have all finished.
+
+        Where the planned run refers to other planned runs, the record names the real runs that were made for them.
+        """
         runs = self._scan.runs
         parents = self._find_parents(plan, planned_run)
         # The winners are the runs whose val scores picked this run's settings or its parent.
         winner_uuids = [runs[run_id].record.uuid for run_id in plan.winners_behind(planned_run)]
-        labels = to_jsonable_python(planned_run.labels)
+        labels = to_jsonable_python(planned_run.labels)  # The values that set it apart within its stage.
         placement = StudyPlacement(snapshot.name, planned_run.stage, labels, winner_uuids, planned_run.trial)
 
-        # A field such as `teacher` may name another stage. It gets that run's id, which the catalog must then know.
+        # `reads` has the planned runs that fields such as `teacher` name. Each field gets the real run's id, and the
+        # catalog gets an entry that resolves this id, under the kind of input that the field takes.
         run_id_by_field = {}
         named_inputs = dict(snapshot.catalog.named)
         for field, source in planned_run.reads.items():
@@ -235,7 +248,7 @@ class StudyRunner:
             parents.append(self._scan.runs[run_id])
         return parents
 
-    def _delete_losing_weights(self, plan: Plan) -> None:
+    def _delete_unneeded_weights(self, plan: Plan) -> None:
         """Delete the weights that the plan no longer needs, unless a run, another study or a `keep` tag needs them."""
         study_name = plan.study.name
         still_needed = set(needed_runs(self._workspace, self._scan.having(*ACTIVE, *STOPPED)))
@@ -257,7 +270,8 @@ def _summarize_progress(plan: Plan, newly_queued: list[int]) -> StudyProgress:
     """The content of a study's progress file, given its plan and the ids of the runs queued since it was planned."""
     existing_runs: set[int] = set()
     for planned in plan.statuses.values():
-        # `result` is the run whose scores count. `run` differs from it if it was repeated to get its weights back.
+        # Both are run ids. `result` is the run whose scores count. If its weights were deleted and are needed again,
+        # `run` is the repeat that makes them. Otherwise they are the same.
         existing_runs.update(run_id for run_id in (planned.run, planned.result) if run_id)
     parents_outside_study: set[int] = set()
     for planned_run in plan.statuses:

@@ -21,9 +21,10 @@ _SECONDS_BETWEEN_DISPATCHER_CHECKS = 3.0
 
 
 def polls(restart_queue: Callable[[], Stranded]) -> Iterator[Stranded]:
-    """Drive a polling loop: yield for ever, with a short sleep in between, and restart the queue every few seconds.
+    """Pace a polling loop: yield for ever, with a short sleep in between.
 
-    What is yielded names the runs and studies that no dispatcher will start, which there is no use in waiting for.
+    Every few seconds `restart_queue` starts a dispatcher if there is none, so that no one waits on a dead queue. Its
+    latest result is yielded: the runs and studies that no dispatcher will start, which there is no use in waiting for.
     """
     while True:
         stranded = restart_queue()
@@ -53,6 +54,7 @@ def follow(
                 if run_id in new_ids:
                     pending[RunFolder(run_id, workspace.runs / name)] = 0
 
+        # Checking that a worker is alive is costly, so most polls skip a run whose journal has not grown.
         is_liveness_check_due = tick % _POLLS_PER_LIVENESS_CHECK == 0
         for run in list(pending):
             if not is_liveness_check_due and _file_size(run.journal) == pending[run]:
@@ -105,14 +107,15 @@ def log_tail(run: RunFolder, max_bytes: int) -> tuple[str, bool]:
 
 
 def read_log(run: RunFolder, ticks: Iterator[Stranded] | None) -> Iterator[str]:
-    """Yield the text of a run's log so far. Given `ticks`, yield what is added at each tick, until the run ends.
+    """Yield the text of a run's log so far. Given `ticks`, go on yielding what is added, until the run ends.
 
-    A tick's `runs` are those that nothing will start. If this run is among them, the reading ends too.
+    `ticks` paces the loop: it sleeps, and then yields the queued runs that nothing will start, as `runs`. If this run
+    is among them, the reading ends too.
     """
     # A read may end in the middle of a character.
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     offset = 0
-    if ticks is None:  # Read once, as for a run that is not worth waiting for.
+    if ticks is None:  # A single tick that names this run makes the loop read once and end.
         ticks = iter([Stranded(runs=[run.id])])
     for stranded in ticks:
         # The status is read before the log, so that the last lines are never missed.

@@ -48,11 +48,11 @@ class Worker:
         self._workspace = workspace
         self._run = RunFolder(run.id, _rename_proof_path(run.path))
         self._rename_proof_root = _rename_proof_path(workspace.root)
-        self._slurm_job = slurm_job
-        self._lease = self._run.lease()
-        self._describer = EventDescriber()
+        self._slurm_job = slurm_job  # The id of the Slurm job that this worker runs in, if any.
+        self._run_lock = self._run.lease()
+        self._log_formatter = EventDescriber()
         self._stop_signal: signal.Signals | None = None
-        self.monitor = Monitor(self._emit, self._should_stop)
+        self.monitor = Monitor(self._emit, self._should_stop)  # The engine's events and stop checks go through it.
 
     def work(self) -> None:
         """Take the lock that makes this the run's only worker. If it is still queued, run it and record the end."""
@@ -60,13 +60,13 @@ class Worker:
             signal.signal(stop_signal, self._note_signal)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         # The wait is for other processes, which take the lock for a moment to see whether it is free.
-        if not self._run.path.is_dir() or not self._lease.acquire(wait_seconds=3):
+        if not self._run.path.is_dir() or not self._run_lock.acquire(wait_seconds=3):
             return
         try:
             if self._run.status() == "queued":
                 self._record_outcome(self._attempt())
         finally:
-            self._lease.release()
+            self._run_lock.release()
         if not self._slurm_job:  # On a cluster's node, a new dispatcher would be killed with the job.
             self._keep_queue_going()
 
@@ -80,14 +80,15 @@ class Worker:
     def _attempt(self) -> Ended | Queued:
         """Execute the run, and turn its success, stop or error into the attempt's last event."""
         try:
-            self._lease.start_heartbeat(os.environ.get("CUDA_VISIBLE_DEVICES") or None)
+            # The heartbeat tells other processes that this worker is alive, and which GPU it uses.
+            self._run_lock.start_heartbeat(gpu=os.environ.get("CUDA_VISIBLE_DEVICES") or None)
             # Set disk space aside for recording a failure on a full disk. Random bytes cannot be compressed away.
             (self._run.path / RESERVE).write_bytes(os.urandom(_RESERVED_BYTES))
             self._execute()
         except Stopped:
             return self._outcome_of_stop()
         except RqaError as error:
-            return Ended("failed", str(error), isinstance(error, Diverged))
+            return Ended("failed", str(error), diverged=isinstance(error, Diverged))
         except BaseException as error:  # A panic in a Rust library is not an Exception.
             with suppress(OSError):
                 traceback.print_exc()
@@ -99,19 +100,20 @@ class Worker:
         if self._run.cancel_requested or not self._stop_signal:
             return Ended("cancelled")
         if self._slurm_job:  # Only Slurm can say whether the job is requeued or cancelled, so the run stays queued.
+            # Slurm sends SIGUSR2 shortly before the job's time limit.
             reason = NEAR_TIME_LIMIT if self._stop_signal == signal.SIGUSR2 else STOPPED_BY_SLURM
             return Queued(reason, self._slurm_job)
         return Ended("interrupted", f"The run's worker was told to stop ({self._stop_signal.name}).")
 
     def _record_outcome(self, outcome: Ended | Queued) -> None:
-        """Write the attempt's last event to the log and the journal."""
-        self._lease.beat()  # This exits the process if another worker has taken the run over.
+        """Write the attempt's last event to the run's text log and to its journal (its log of events)."""
+        self._run_lock.beat()  # This exits the process if another worker has taken the run over.
         (self._run.path / RESERVE).unlink(missing_ok=True)  # Frees the space that was set aside for a full disk.
         if isinstance(outcome, Ended) and outcome.error:
             # The error may quote the run's folder as /proc/PID/fd/N, which means nothing to the user.
             error = outcome.error.replace(str(self._run.path), str(self._run.path.resolve()))
             outcome = replace(outcome, error=error)
-        self._log_event(outcome)  # Before the journal, since followers stop reading the log once the run has ended.
+        self._log_event(outcome)  # First, since `rqa logs` stops reading once the journal says that the run ended.
         if isinstance(outcome, Ended):
             self._run.end(outcome)
         else:
@@ -119,11 +121,12 @@ class Worker:
 
     def _keep_queue_going(self) -> None:
         """Make sure that the next run starts, and that this run's notification is sent."""
-        current_root = self._rename_proof_root.resolve()
+        current_root = self._rename_proof_root.resolve()  # Where the workspace is now, even after a rename.
         if current_root == self._workspace.root:
             ensure_dispatcher(self._workspace)
             return
-        # The workspace has been renamed. Its dispatcher knows only the old path, and its queued runs wait for a resume.
+        # The workspace has been renamed, so its queued runs wait for `rqa resume`. The dispatcher knows only the old
+        # path, so the notification is sent from here.
         renamed = Workspace(current_root)
         with suppress(OSError):  # Then the user's next command sends the notification.
             if waiting_notifications(renamed):
@@ -133,17 +136,18 @@ class Worker:
         """Check what earlier attempts left for damage, announce the start, and run the recipe."""
         record = self._run.record
         folder = self._run.path
-        self._describer.spec = record.spec
+        self._log_formatter.spec = record.spec
         checkpoint = read_checkpoint_info(folder)
         if checkpoint:
             verify_checkpoint(folder / CHECKPOINT)
-            verify(folder / WEIGHTS, except_suffix=".safetensors")  # The checkpoint has those tensors too.
+            # The tensors may be damaged without harm, since the checkpoint has them too.
+            verify(folder / WEIGHTS, except_suffix=".safetensors")
             first_step = checkpoint.step
         else:
             _discard_if_damaged(folder / WEIGHTS)
             first_step = 0
         self._emit(Started(first_step, socket.gethostname(), os.getpid(), self._slurm_job))
-        for line in resolved_lines(record.spec, record.resolved):
+        for line in resolved_lines(record.spec, record.resolved):  # The settings that rqa chose, and why.
             _write_log_line(line)
         data = data_files_of(self._workspace, record)
         if record.spec["recipe"] == "score":
@@ -160,6 +164,7 @@ class Worker:
         spec = ScoreSpec.model_validate(self._run.record.spec)
         (source,) = needed_inputs(self._workspace, self._run)[PREDICTIONS]
         predictions_file = locate(self._workspace, source)
+        # The "system" answers each question by looking it up in the file.
         system, splits = load_system(spec, predictions_file, data, self._workspace.cache, self.monitor)
         score_system(system, splits, spec.language, self.monitor)
 
@@ -188,7 +193,7 @@ class Worker:
             spec = parse_reader_spec(stored_fields(record.spec), len(record.parents))
             # The data that earlier runs were trained or selected on, so that optimistic scores can be flagged.
             exposure = inherited_exposure(workspace, self._run)
-            with updating_weights(folder):
+            with updating_weights(folder):  # Afterwards, this stores the new weights' checksums.
                 execute(spec, Inputs(paths_by_role, data, workspace.cache, exposure), folder, self.monitor)
 
     def _describe_unexpected_error(self, error: BaseException) -> str:
@@ -207,12 +212,13 @@ class Worker:
 
     def _emit(self, event: Event) -> None:
         """Write an event to the run's journal and log."""
-        self._lease.beat()  # This exits the process if another worker has taken the run over.
+        self._run_lock.beat()  # This exits the process if another worker has taken the run over.
         journal.append(self._run.journal, event)
         self._log_event(event)
 
     def _log_event(self, event: Event) -> None:
-        for line in [self._describer.describe(event), *self._describer.new_warnings(event)]:
+        """Write an event to the run's text log, with any warning that it leads to, such as that the loss diverges."""
+        for line in [self._log_formatter.describe(event), *self._log_formatter.new_warnings(event)]:
             if line:
                 _write_log_line(line)
 

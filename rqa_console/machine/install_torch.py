@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rqa_console.machine.torch_builds import DEFAULT_BUILD, choose_build, why_no_build
 
-RECORD = Path(sys.prefix) / "torch-build.json"
+LAST_INSTALL_FILE = Path(sys.prefix) / "torch-build.json"
 """What was last installed, and whether the user chose it."""
 _CPU_BUILD = "torch==2.13.0 --index-url https://download.pytorch.org/whl/cpu"
 _NVIDIA_SMI_SECONDS = 60
@@ -47,8 +47,8 @@ def _query_gpus(field: str) -> str:
 
 def install(user_arguments: str) -> None:
     """Install torch unless the wanted build is there. `user_arguments` are the user's own for pip, or are empty."""
-    previous = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-    user_chose_earlier = previous.get("given")
+    previous = json.loads(LAST_INSTALL_FILE.read_text()) if LAST_INSTALL_FILE.exists() else {}
+    user_chose_earlier = previous.get("given")  # Whether the last install's arguments were the user's.
     if user_chose_earlier and not user_arguments:
         return
     # A cluster's login node has no GPU, and must not undo the choice that was made on a node that has one.
@@ -62,7 +62,7 @@ def install(user_arguments: str) -> None:
             sys.exit(status)
     record = {"arguments": wanted, "given": bool(user_arguments)}
     if record != previous:
-        RECORD.write_text(json.dumps(record))
+        LAST_INSTALL_FILE.write_text(json.dumps(record))
 
 
 if __name__ == "__main__":

@@ -66,12 +66,13 @@ def judge_torch(
 
     if "error" in report:
         hint = report.get("hint", CHECK_THE_DRIVER)
-        if "capability" in report:  # The build has no kernels for this GPU, so advise one that has.
+        if "capability" in report:  # Given only if torch has no kernels for this GPU. Advise a build that has.
             if driver:
                 driver = driver._replace(capabilities=(tuple(report["capability"]),))
             hint = _install_advice(driver)
         return CheckResult("torch", "problem", f"{torch}{_driver_suffix(driver)}: {report['error']}", hint)
-    if report["kind"] != "cpu":
+    device_kind = report["kind"]
+    if device_kind != "cpu":
         finding = f"{torch} computes on the {report['device']} in {report['precision']}{_driver_suffix(driver)}."
         return CheckResult("torch", "ok", finding)
     if driver is None and not expect_gpu:
@@ -83,7 +84,9 @@ def judge_torch(
         finding = f"{torch} is built for CPUs only, and this machine has a GPU{_driver_suffix(driver)}."
         return CheckResult("torch", "problem", finding, _install_advice(driver))
     if driver and _major_version(report["cuda"]) > _major_version(driver.cuda):
-        finding = f"{torch} needs CUDA {report['cuda']}, and driver {driver.version} goes up to {driver.cuda}."
+        finding = (
+            f"{torch} needs CUDA {report['cuda']}, and driver {driver.version} supports only up to CUDA {driver.cuda}."
+        )
         return CheckResult("torch", "problem", finding, _install_advice(driver))
     if visible_devices is not None and not expect_gpu:
         finding = f"{torch} sees no GPU, with CUDA_VISIBLE_DEVICES={visible_devices!r}."

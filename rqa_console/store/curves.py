@@ -13,12 +13,12 @@ def read_curves(store: Store, run_id: int, max_points: int, earlier: Curves | No
     buckets of equal size, each of which gives its extremes and its mean.
     """
     last_step = store.value("SELECT max(step) FROM step_times WHERE run_id = ?", run_id) or 0
-    # This changes whenever the run resumes, which may roll back steps that were read earlier.
+    # The latest attempt's number and start time. Resuming changes them, and may roll back steps that were read earlier.
     (attempt,) = store.tuples("SELECT count(*), max(started) FROM attempts WHERE run_id = ?", run_id)
     rows = store.rows("SELECT step, dataset, f1, em FROM evaluations WHERE run_id = ? ORDER BY step, rowid", run_id)
     evaluations = [Evaluation(**row) for row in rows]
     bucket_size = _bucket_size(last_step, max_points)
-    curves = Curves({}, {}, evaluations, bucket_size, attempt)
+    curves = Curves(metrics={}, means={}, evaluations=evaluations, bucket_size=bucket_size, attempt=attempt)
 
     first_step = 0
     if earlier and earlier.metrics.get("loss") and earlier.bucket_size == bucket_size and earlier.attempt == attempt:
@@ -41,7 +41,8 @@ def _bucket_size(last_step: int, max_points: int) -> int:
     """
     if last_step <= max_points:
         return 1
-    return 1 << (2 * last_step // max_points).bit_length()
+    steps_per_bucket = 2 * last_step // max_points
+    return 1 << steps_per_bucket.bit_length()  # The next power of two above it.
 
 
 def _points_before(step: int, points_by_name: dict[str, Points]) -> dict[str, Points]:

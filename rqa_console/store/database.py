@@ -30,10 +30,10 @@ class StoreUnavailable(RqaError):
 class Store:
     """A connection to the database."""
 
-    def __init__(self, location: Path | str, busy_seconds: float = BUSY_SECONDS) -> None:
+    def __init__(self, location: Path | str, lock_wait_seconds: float = BUSY_SECONDS) -> None:
         self._location = location
         # The journal mode is left at SQLite's default: WAL needs shared memory, which network disks do not give.
-        self.sql = sqlite3.connect(location, timeout=busy_seconds, isolation_level=None, check_same_thread=False)
+        self.sql = sqlite3.connect(location, timeout=lock_wait_seconds, isolation_level=None, check_same_thread=False)
         self.sql.row_factory = sqlite3.Row
         self.sql.execute("PRAGMA foreign_keys = ON")
         self._column_names: dict[str, list[str]] = {}
@@ -41,12 +41,13 @@ class Store:
 
     @cached_property
     def tables(self) -> "Database":
-        """The connection as sqlite-utils wraps it. Its import takes longer than all the rest of `rqa ls`."""
+        """The connection as sqlite-utils wraps it. That is imported on first use, as it is slow to load."""
         from sqlite_utils import Database
 
         return Database(self.sql, execute_plugins=False)
 
     def column_names(self, table: str) -> list[str]:
+        """The names of a table's columns, in their order. They are read once."""
         if table not in self._column_names:
             self._column_names[table] = list(self.tables.table(table).columns_dict)
         return self._column_names[table]
@@ -71,7 +72,11 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """A transaction that takes the write lock at once. A deferred one could not wait for the lock after a read."""
+        """A transaction that takes the write lock at its start, waiting for it if need be.
+
+        SQLite's default is to take the lock at the first write, and after a read that fails at once if the lock is
+        taken.
+        """
         self._begin()
         try:
             yield
@@ -96,7 +101,7 @@ class Store:
         """Apply the migrations that the database lacks, all in one transaction."""
         if self.version() == len(MIGRATIONS):
             return
-        tables = self.tables  # The slow import is done before the lock is taken.
+        tables = self.tables  # Its first use imports sqlite-utils, which is too slow to do while holding the lock.
         with self.writing():
             # The version is read again, since another process may have migrated meanwhile.
             for migration in MIGRATIONS[self.version() :]:
@@ -106,6 +111,7 @@ class Store:
 
     def version(self) -> int:
         """How many migrations the database has had. Raises if it is from a newer rqa, or from another program."""
+        # SQLite keeps two numbers in the file for us: our count of migrations, and an id that marks the file as rqa's.
         version, application_id, object_count = self.sql.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
         ).fetchone()
@@ -114,20 +120,22 @@ class Store:
                 f"{self._location} has format {version}, from a newer rqa; this one reads up to {len(MIGRATIONS)}.",
                 "It was left untouched. Upgrade rqa.",
             )
-        if object_count and application_id != APPLICATION_ID:
+        is_empty = object_count == 0  # It has no tables, indexes or views.
+        if not is_empty and application_id != APPLICATION_ID:
             raise InputError(f"{self._location} belongs to another program.", "Move it, or use another --workspace.")
         return int(version)
 
 
 @contextmanager
-def open_store(path: Path, busy_seconds: float = BUSY_SECONDS, migrate: bool = True) -> Iterator[Store]:
+def open_store(path: Path, lock_wait_seconds: float = BUSY_SECONDS, migrate: bool = True) -> Iterator[Store]:
     """Open the database for one operation only, so that a file that was deleted or replaced is noticed.
 
     Without `migrate`, a database of an older version raises `StoreUnavailable`.
     """
-    with suppress(OSError):  # If SQLite created the file, the group could not write it, whatever the umask.
+    # The file is created here because SQLite would never make it writable by the user's group, whatever the umask.
+    with suppress(OSError):
         path.touch(exist_ok=False)
-    with _translating_errors(path), closing(Store(path, busy_seconds)) as store:
+    with _translating_errors(path), closing(Store(path, lock_wait_seconds)) as store:
         if migrate:
             store.migrate()
         elif store.version() != len(MIGRATIONS):
@@ -155,7 +163,7 @@ def inspect_database(path: Path) -> str:
 
 
 def _damage_error(path: Path, detail: object) -> InputError:
-    return InputError(f"{path} is damaged ({detail}).", "Move it away: it is rebuilt from runs/.")
+    return InputError(f"{path} is damaged ({detail}).", "Move the file away. It is then rebuilt from runs/.")
 
 
 @contextmanager

@@ -34,21 +34,21 @@ def update_warnings(sql: "Connection", run_id: int) -> None:
     over_all_datasets = f"WHERE run_id = ? AND dataset = '{POOLED}'"
     final_score = first_row(f"SELECT * FROM results {over_all_datasets} ORDER BY rowid")
     score = final_score or first_row(f"SELECT * FROM evaluations {over_all_datasets} AND step > 0 ORDER BY step DESC")
-    if score and score["blank"] is None:
+    if score and score["blank"] is None:  # An evaluation by rqa 0.1, which has no stored answers to fill it in from.
         score = None
 
-    has_selected_weights = bool(final_score and run["total_steps"] and spec.get("keep") == "best")
-    best_at_start = has_selected_weights and run["kept_step"] == 0
+    has_kept_best_checkpoint = bool(final_score and run["total_steps"] and spec.get("keep") == "best")
+    best_at_start = has_kept_best_checkpoint and run["kept_step"] == 0  # Training never beat the initial weights.
     warnings = _read_losses(sql, run_id).warnings(spec, score, run["step"], best_at_start)
 
     changes: dict[str, Any] = {"warnings": json.dumps(warnings)}
-    for name in (*HAS_AND_NO_ANSWER_F1, "never_f1"):
+    for name in (*HAS_AND_NO_ANSWER_F1, "never_f1"):  # `never_f1` is the F1 of never answering.
         changes[name] = score[name] if score else None
     sql.execute(f"UPDATE runs SET {_assignments(changes)} WHERE id = ?", [*changes.values(), run_id])
 
 
 def _read_losses(sql: "Connection", run_id: int) -> LossTracker:
-    """A tracker with a run's losses. The middle of the curve is skipped, since the tracker would drop it."""
+    """A `LossTracker`, which detects divergence, fed with a run's first and latest losses. It uses no others."""
     losses = "SELECT step, value FROM metrics WHERE run_id = ? AND name = 'loss' ORDER BY step"
     first = sql.execute(f"{losses} LIMIT ?", [run_id, LOSSES_AT_EACH_END]).fetchall()
     latest = sql.execute(f"{losses} DESC LIMIT ?", [run_id, LOSSES_AT_EACH_END]).fetchall()

@@ -47,9 +47,11 @@ def read_run_scores(
         split_names = run.scored_splits(split, run_decoder)
         if run.spec.get("leave_out"):
             # The run is there to be judged on the left-out data set, which is its test data, and not on its val data.
-            split_names = split_names[:1]
+            split_names = split_names[:1]  # The test split comes first.
         splits = {name: reader.read(run, name, run_decoder) for name in split_names}
-        run_scores.append(RunScores(run, run_decoder, splits, lineages.method_key(run), lineages.training(run)))
+        method_key = lineages.method_key(run)  # Equal for runs that differ only in seed or fold.
+        training_fingerprints = lineages.training(run)  # Of the run and its ancestors, as far as they trained.
+        run_scores.append(RunScores(run, run_decoder, splits, method_key, training_fingerprints))
     return run_scores
 
 
@@ -60,33 +62,36 @@ class _SplitScoresReader:
         self, store: Store, lineages: Lineages, extra_metrics: Sequence[Metric], winners: Mapping[int, Sequence[int]]
     ) -> None:
         self._store = store
-        self._lineages = lineages
-        self._extra_metrics = extra_metrics
-        self._winners = winners
+        self._lineages = lineages  # Each run's ancestors.
+        self._extra_metrics = extra_metrics  # Those to compute besides F1 and EM, which are stored.
+        # By run id, the best runs of a study whose val scores selected that run or its settings.
+        self._selecting_runs_by_id = winners
         self._ids_by_uuid = queries.ids_by_uuid(store)
-        self._val_keys_by_run: dict[int, frozenset[str]] = {}
-        self._question_lists: list[tuple[object, list[ScoredQuestion]]] = []
+        self._val_keys_by_run: dict[int, frozenset[str]] = {}  # A cache of the hashes of each run's val questions.
+        self._cached_question_lists: list[tuple[object, list[ScoredQuestion]]] = []
 
     def read(self, run: Run, split: str, decoder: str) -> SplitScores:
         """A run's scores on each question of a split."""
         columns = queries.prediction_columns(self._store, run.id, split, decoder)
         if not columns["key"]:
-            raise InputError(f"{run.title} has scores, but not the answers behind them. `rqa doctor` may say why.")
+            raise InputError(
+                f"{run.title} has scores, but its answers to the questions are missing. `rqa doctor` may say why."
+            )
         questions = self._questions(run, split, decoder, columns)
 
-        weights = np.ones(len(questions))
+        weights = np.ones(len(questions))  # In F1 and EM, every question counts the same.
         metrics = {metric.name: (np.array(columns[metric.name], dtype=float), weights) for metric in (F1, EM)}
         if self._extra_metrics:
             answers = queries.answers(self._store, run.id, split, decoder)
             metrics |= _compute_metrics(self._extra_metrics, answers, run.spec.get("language"))
 
-        # `chosen_on` marks the questions whose scores selected the weights or settings of the run or an ancestor.
-        # The stored flags outlast the ancestors. Runs from before 0.3 have none, so the ancestors are checked too.
-        chosen_on = np.array(columns["chosen_on"], dtype=bool)
+        # Mark the questions whose scores selected the weights or settings of the run or an ancestor. The stored flags
+        # hold even if the ancestors were deleted. Runs from before 0.3 have none, so the ancestors are checked too.
+        used_for_selection = np.array(columns["chosen_on"], dtype=bool)
         selection_keys = self._keys_used_for_selection(run)
         if selection_keys:
             # A repeated question's key ends in "+".
-            chosen_on |= np.array([question.key.rstrip("+") in selection_keys for question in questions])
+            used_for_selection |= np.array([question.key.rstrip("+") in selection_keys for question in questions])
 
         return SplitScores(
             questions,
@@ -94,18 +99,19 @@ class _SplitScoresReader:
             mistakes=np.array([_MISTAKE_INDEX[kind] for kind in columns["mistake"]]),
             abstained=np.array(columns["abstained"], dtype=bool),
             trained_on=np.array(columns["trained_on"], dtype=bool),
-            chosen_on=chosen_on,
+            chosen_on=used_for_selection,
         )
 
     def _questions(self, run: Run, split: str, decoder: str, columns: Mapping[str, list[Any]]) -> list[ScoredQuestion]:
         """The questions of a split. Runs mostly have the same ones, which are then read once and share one list."""
         # A probe (a robustness test) keeps the questions' keys but changes their texts, so it is part of the identity.
-        identity = [run.spec.get("probe"), columns["key"], columns["dataset"], columns["columns"]]
-        for known_identity, questions in self._question_lists:
+        extra_data_columns = columns["columns"]  # Each question's other fields in its data file.
+        identity = [run.spec.get("probe"), columns["key"], columns["dataset"], extra_data_columns]
+        for known_identity, questions in self._cached_question_lists:
             if known_identity == identity:
                 return questions
         questions = queries.questions(self._store, run.id, split, decoder, columns)
-        self._question_lists.append((identity, questions))
+        self._cached_question_lists.append((identity, questions))
         return questions
 
     def _keys_used_for_selection(self, run: Run) -> set[str]:
@@ -121,12 +127,14 @@ class _SplitScoresReader:
 
     def _runs_that_selected(self, run: Run) -> list[int]:
         """The ids of the runs whose val scores selected this run's weights or settings, which may include its own."""
-        # The best runs of a study's selections: first those that the caller gave, then those that the record names.
-        ids = list(self._winners.get(run.id, ()))
+        # A study may take a run's settings or parent from the best of its earlier runs. The caller may name those, and
+        # so may the run's record, by their UUIDs in `chosen_by`.
+        ids = list(self._selecting_runs_by_id.get(run.id, ()))
         study = run.record.study
         if study:
             ids += [self._ids_by_uuid[uuid] for uuid in study.chosen_by if uuid in self._ids_by_uuid]
         is_search_trial = study and study.trial
+        # Its own val scores count if they picked its best checkpoint, or ranked it among a search's trials.
         if run.chose_weights or is_search_trial:
             ids.append(run.id)
         return ids
@@ -145,8 +153,9 @@ def _metrics_to_compute(runs: Sequence[Run], metric: Metric) -> list[Metric]:
     They are computed from the answers' texts, so a new metric works for old runs too.
     """
     needed = [metric]
-    has_non_span_reader = any(run.decoder == NO_DECODER for run in runs)
-    if metric in FOR_FREE_TEXT or has_non_span_reader:
+    # A run with no span decoder may answer in its own words. `FOR_FREE_TEXT` are the metrics that suit such answers.
+    may_have_free_text = any(run.decoder == NO_DECODER for run in runs)
+    if metric in FOR_FREE_TEXT or may_have_free_text:
         needed += FOR_FREE_TEXT
     return [candidate for candidate in dict.fromkeys(needed) if candidate not in (F1, EM)]
 
@@ -182,6 +191,6 @@ def _check_same_scoring_rule(runs: Sequence[Run]) -> None:
 def _scoring_rule(run: Run) -> str:
     """The name of the rule by which a run's F1 and EM were computed."""
     language = run.spec.get("language")
-    if language == "ko" and "preset" not in run.spec:  # Specs have had a preset since 0.3.
+    if language == "ko" and "preset" not in run.spec:  # Only runs from before rqa 0.3 lack this field.
         return "rqa 0.2's rule for Korean"
     return metric_name(language)

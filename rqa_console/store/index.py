@@ -13,7 +13,7 @@ from rqa_console.workspace.forecast import Forecaster
 from rqa_console.workspace.paths import Workspace
 
 T = TypeVar("T")
-_BUSY_SECONDS_DURING_OUTAGE = 0.1
+_LOCK_WAIT_SECONDS_DURING_OUTAGE = 0.1
 
 
 class Index:
@@ -22,8 +22,8 @@ class Index:
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
         self._workspace = workspace
         self._warn = warn
-        self._ingest = Ingest(workspace, self.warn_once)
-        self._is_unavailable = False
+        self._ingest = Ingest(workspace, self.warn_once)  # It copies the run folders' content into the database.
+        self._database_is_unavailable = False  # Whether the last read found it locked or unwritable.
         self._warnings_given: set[str] = set()
         self._thread_lock = threading.RLock()
 
@@ -35,7 +35,7 @@ class Index:
     def check_version(self) -> None:
         """Raise if the database is from a newer rqa. Call this before writing anything to the workspace."""
         if self.exists:
-            self.read(Store.version)
+            self.read(Store.version)  # `version` raises for a newer format.
 
     def read(self, query: Callable[[Store], T]) -> T:
         """Call `query` with the up-to-date database, and return its result.
@@ -43,29 +43,29 @@ class Index:
         While the database is locked or unwritable, `query` gets a copy in memory that is built from the run folders.
         """
         with self._thread_lock:
-            busy_seconds = _BUSY_SECONDS_DURING_OUTAGE if self._is_unavailable else BUSY_SECONDS
+            lock_wait_seconds = _LOCK_WAIT_SECONDS_DURING_OUTAGE if self._database_is_unavailable else BUSY_SECONDS
             try:
-                with self._open_and_catch_up(busy_seconds) as store:
+                with self._open_and_catch_up(lock_wait_seconds) as store:
                     result = query(store)
             except StoreUnavailable as error:
-                self._is_unavailable = True
+                self._database_is_unavailable = True
                 self.warn_once(f"{error} Reading the run folders instead; nothing is lost.")
                 self._ingest.catch_up(self._memory_store)
                 return query(self._memory_store)
-            if self._is_unavailable:
-                self._is_unavailable = False
+            if self._database_is_unavailable:
+                self._database_is_unavailable = False
                 self._warnings_given = set()  # The next outage gets its own warning.
             return result
 
     def forecaster(self) -> Forecaster:
-        """A time forecaster that knows the workspace's runs as they are now."""
+        """A forecaster of how long runs will take, given recent runs' speed and the runs now queued or running."""
         if not self.exists:
             return Forecaster(self._workspace, timed_runs=[], active_runs=[])
         return self.read(lambda store: Forecaster(self._workspace, timed_runs(store), active_runs(store)))
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
-        """A transaction on the real database. Change a run's folder inside it, so that folder and row agree."""
+        """A transaction on the database file. Change a run's folder inside it, so that its folder and its row agree."""
         with self._thread_lock, self._open_and_catch_up(BUSY_SECONDS) as store, store.writing():
             yield store
 
@@ -79,7 +79,8 @@ class Index:
         return open_memory_store()
 
     @contextmanager
-    def _open_and_catch_up(self, busy_seconds: float) -> Iterator[Store]:
-        with open_store(self._workspace.database, busy_seconds) as store:
+    def _open_and_catch_up(self, lock_wait_seconds: float) -> Iterator[Store]:
+        """Open the database, and copy into it whatever is new in the run folders."""
+        with open_store(self._workspace.database, lock_wait_seconds) as store:
             self._ingest.catch_up(store)
             yield store

@@ -44,7 +44,7 @@ class Ingest:
     def __init__(self, workspace: Workspace, warn: Warn) -> None:
         self._workspace = workspace
         self._warn = warn
-        self._last_listing: _FolderListing | None = None
+        self._last_listing: _FolderListing | None = None  # From the last comparison of runs/ with the database.
 
     def catch_up(self, store: Store) -> None:
         """Bring the database up to date with new, changed and removed run folders, and with new events."""
@@ -59,7 +59,7 @@ class Ingest:
         runs_folder = self._workspace.runs
         changed = []
         silence_warnings = {}
-        for run_id, row in sorted(queries.indexed(store, with_done=False).items()):
+        for run_id, row in sorted(queries.ingest_states(store, with_done=False).items()):
             size = _file_size(f"{runs_folder}/{row['folder']}/{journal.JOURNAL}")
             if size is None and row["status"] == "failed":  # The loss of its journal is already recorded.
                 continue
@@ -72,7 +72,7 @@ class Ingest:
                 changed.append(run)
             if status == "running":
                 warning = run.silence_warning()
-                if warning and warning != row["activity"]:
+                if warning and warning != row["activity"]:  # The warning is shown as the run's current activity.
                     silence_warnings[run_id] = warning
         _write_each(store, changed, self._copy_new_events)
         for run_id, warning in silence_warnings.items():
@@ -85,13 +85,14 @@ class Ingest:
         state = (mtime, queries.count_runs(store))
         first_seen = time.monotonic()
         if self._last_listing and self._last_listing.state == state:
-            if self._last_listing.is_complete:
+            if self._last_listing.is_complete:  # The last comparison cannot have missed anything.
                 return
             first_seen = self._last_listing.first_seen
-        # Modification times are coarse, so a second change may leave the time as it is. A later listing sees both.
+        # Modification times are coarse, so a second change soon after the first may leave the time as it is. The
+        # comparison is therefore repeated until this state has lasted longer than the times' resolution.
         is_settled = time.monotonic() - first_seen > _MTIME_RESOLUTION_SECONDS
 
-        rows = queries.indexed(store)
+        rows = queries.ingest_states(store)
         folders = self._workspace.folder_names()
         all_readable = self._sync_records(store, folders, rows)
         self._sync_missing_folders(store, folders, rows)
@@ -121,18 +122,22 @@ class Ingest:
         return all_readable
 
     def _sync_missing_folders(self, store: Store, folders: Sequence[tuple[int, str]], rows: dict[int, Any]) -> None:
-        """Handle the runs in the database whose folders are gone: delete them after `rqa rm`, or else fail them."""
+        """Handle the runs in the database whose folders are gone: delete them after `rqa rm`, or else fail them.
+
+        `folders` has each existing run folder's id and name, and `rows` has what the database knows of each run, by id.
+        """
         listed_ids = {run_id for run_id, _ in folders}
         missing = [
             RunFolder(run_id, self._workspace.runs / row["folder"])
             for run_id, row in rows.items()
             if run_id not in listed_ids
         ]
-        # `rqa rm` leaves a hidden folder if it was killed, or could not write the database.
+        # `rqa rm` first hides a folder by renaming it. That stays if `rm` was killed, or could not write the database.
         removed_ids = [run.id for run in missing if hidden_path(run.path).exists()]
         if removed_ids:
-            _write_each(store, [removed_ids], writes.delete_runs)
-        # Reading a missing journal fails its run. `_sync_unfinished_runs` does that for those that are not done.
+            _write_each(store, [removed_ids], writes.delete_runs)  # One item, so that one call deletes them all.
+        # `_copy_new_events` marks a run as failed if its event log is gone. It is called for every unfinished run
+        # anyway, so only the done ones are left to do here.
         _write_each(store, [run for run in missing if rows[run.id]["status"] == "done"], self._copy_new_events)
 
     def _store_record(self, store: Store, changed: _ChangedRecord) -> None:
@@ -144,7 +149,8 @@ class Ingest:
             if not is_same_run or is_a_copy:
                 self._warn(f"Left out: {run.path} clashes with run {run_id}. Move it out of runs/ and `rqa import` it.")
                 return
-        if version == version_of(run.path / RECORD):  # Otherwise another process has changed or removed it since.
+        # `version` identifies `run.json` as it was read. Another process may have changed or removed it since.
+        if version == version_of(run.path / RECORD):
             writes.put_run(store, run.id, run.path.name, record, version)
 
     def _copy_new_events(self, store: Store, run: RunFolder) -> None:
@@ -158,10 +164,12 @@ class Ingest:
         while (offset := queries.journal_offset(store, run.id)) is not None:
             try:
                 if not journal.is_line_start(run.journal, offset):  # The journal lost its end, as in a power cut.
-                    writes.forget_events(store, run.id)
+                    writes.forget_events(store, run.id)  # This resets the offset to 0.
                     continue
                 events, new_offset = journal.read_from(run.journal, offset, warn_of_damage)
-            except OSError:  # The run fails but keeps its scores. Its journal is read anew if it comes back.
+            except OSError:
+                # For an unreadable journal, `last_event` makes up a failure. The run keeps its stored scores, and the
+                # offset READ_AGAIN has the journal read from its start if it comes back.
                 writes.add_events(store, run.id, [run.last_event()], offset, READ_AGAIN)
                 return
 
@@ -184,8 +192,9 @@ def _has_stale_status(store: Store, run: RunFolder, offset: int) -> bool:
 
 
 def _file_size(path: str) -> int | None:
+    """A file's size in bytes, or None if it cannot be read."""
     try:
-        return os.stat(path).st_size  # noqa: PTH116 - five times faster
+        return os.stat(path).st_size  # noqa: PTH116 - five times faster than pathlib
     except OSError:
         return None
 
@@ -194,7 +203,7 @@ def _write_each(store: Store, items: Sequence[T], write: Callable[[Store, T], No
     """Call `write` for each item, with many items in one transaction, since every commit waits for the disk."""
     if not items:
         return
-    _ = store.tables  # The slow import is done before the lock is taken.
+    _ = store.tables  # Its first use imports sqlite-utils, which is too slow to do while holding the write lock.
     with store.writing():
         for item in items:
             write(store, item)

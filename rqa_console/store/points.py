@@ -31,6 +31,7 @@ def points_after(
     Val scores are named `val/f1` and `val/DATA_SET/f1`, and final scores `result/SPLIT/...`.
     `last_steps` is the tracker's last step of each series, by name. `escape` makes a part of a name valid for it.
     """
+    # A series' key is the parts of its name, such as ("val", "f1"). These are the series that `metrics` holds.
     metrics_by_key: dict[_SeriesKey, str] = {}
     for (metric,) in store.rows("SELECT DISTINCT name FROM metrics WHERE run_id = ?", run.id):
         key = ("val", metric) if metric in HAS_AND_NO_ANSWER_F1 else (metric,)
@@ -76,9 +77,10 @@ def _result_points(run: Run) -> list[_SeriesPoint]:
         return []
     points = []
     for score in run.results:
+        # A run may be scored by several span decoders. Only the scores by its own go without the decoder's name.
         suffix = "" if score["decoder"] == run.decoder else f"_{score['decoder']}"
         metrics = ["f1", "em"]
-        if score.get("never_f1"):  # The data has unanswerable questions.
+        if score.get("never_f1"):  # The F1 of never answering, which is above 0 if some questions are unanswerable.
             metrics += HAS_AND_NO_ANSWER_F1
         values: Mapping[str, Any] = score
         for metric in metrics:

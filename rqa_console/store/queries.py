@@ -39,7 +39,7 @@ _WHERE_RUN_SPLIT_DECODER = "WHERE run_id = ? AND split = ? AND decoder = ? ORDER
 _QUESTION_KEY = "coalesce(original_question, p.question)"
 
 
-def indexed(store: Store, with_done: bool = True) -> dict[int, Any]:
+def ingest_states(store: Store, with_done: bool = True) -> dict[int, Any]:
     """By id, each run's `folder`, `status`, `activity`, `journal_offset` and `record_version`.
 
     The last two say how many bytes of its event log, and which version of its `run.json`, the database has read.
@@ -63,7 +63,7 @@ def change_stamps(store: Store) -> dict[int, str]:
     """By id, a text for each run that changes whenever the run's row does."""
     # An index covers these columns, so the wide rows are not read.
     stamps = dict(store.rows("SELECT id, json_array(status, journal_offset, folder, name, tags, note) FROM runs"))
-    # A run that stops showing signs of life gets a new activity without a new event.
+    # Any other change moves `journal_offset`, except that `activity` gets a warning when a worker falls silent.
     for run_id, activity in store.rows("SELECT id, activity FROM runs WHERE status = 'running'"):
         if run_id in stamps:
             stamps[run_id] += str(activity)
@@ -122,7 +122,7 @@ def runs(store: Store, runs_folder: Path, **wanted: Sequence[Any]) -> list[Run]:
 def runs_by_id(
     store: Store, runs_folder: Path, ids: Sequence[int], get_results: Callable[[int], Sequence[Score]]
 ) -> list[Run]:
-    """The runs with these ids. Their `results` come from `get_results(id)`, which can put off reading them."""
+    """The runs with these ids. Each one's final scores are `get_results(id)`, which may be a lazily read sequence."""
     rows = store.tuples(f"{_SELECT_RUNS} WHERE id {_IN_JSON_LIST}", json.dumps(list(ids)))
     return _runs_from_rows(rows, runs_folder, get_results)
 
@@ -200,13 +200,13 @@ def prediction_columns(store: Store, run_id: int, split: str, decoder: str) -> d
     `trained_on` flags a question whose passage was trained on, and `chosen_on` one that was used for model selection.
     """
     expressions = {
-        "key": _QUESTION_KEY,
+        "key": _QUESTION_KEY,  # A hash of the question's content, by which runs are paired.
         "dataset": "dataset",
-        "columns": "columns",
+        "columns": "columns",  # The question's other fields in its data file, as JSON.
         "f1": "f1",
         "em": "em",
         "mistake": "mistake",
-        "abstained": "text = '' AND mistake IS NOT 'missing'",
+        "abstained": "text = '' AND mistake IS NOT 'missing'",  # An empty answer, as opposed to none at all.
         "trained_on": "coalesce(trained_on, 0)",
         "chosen_on": "coalesce(chosen_on, 0)",
     }
@@ -229,7 +229,8 @@ def questions(
     }
     source = f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     columns = {**predictions, **_select_columns(store, expressions, source, run_id, split, decoder)}
-    if len(set(columns["key"])) < len(columns["key"]):  # A repeated question gets a key of its own.
+    if len(set(columns["key"])) < len(columns["key"]):  # A question occurs twice, so its content hash is not unique.
+        # `keyed` appends "+" to a repeated key. Only the keys of its result are used.
         by_unique_key = keyed((key, None) for key in columns["key"])
         columns["key"] = list(by_unique_key)
     rows = zip(*(columns[name] for name in ScoredQuestion._fields), strict=True)

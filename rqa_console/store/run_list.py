@@ -25,8 +25,8 @@ _SECONDS_BETWEEN_READS_WHEN_BUSY = 3.0
 _SECONDS_BETWEEN_READS_WHEN_IDLE = 10.0
 _SECONDS_BETWEEN_FORECASTS = 5.0
 _MAX_JOURNALS_WATCHED = 64
-_RUNS_AT_A_GLANCE = 120
-_BUSY_SECONDS_AT_A_GLANCE = 0.02
+_RUNS_ON_FIRST_SCREEN = 120
+_BRIEF_LOCK_WAIT_SECONDS = 0.02
 
 
 class _LazyResults(Sequence[Score]):
@@ -59,10 +59,11 @@ class RunListWatcher:
         self.has_work = False
         """Whether any run or study was active at the last poll."""
         self._last_snapshot: Snapshot | None = None
-        self._change_stamps: dict[int, str] = {}
-        self._watched_journals: list[Path] = []
-        self._last_file_states: dict[Path, tuple[int, int]] | None = None
-        self._next_read_time = 0.0
+        self._change_stamps: dict[int, str] = {}  # By run id, a text that changes whenever the run's row does.
+        self._watched_journals: list[Path] = []  # The event logs of some active runs.
+        self._last_file_states: dict[Path, tuple[int, int]] | None = None  # Modification times and sizes.
+        self._next_read_time = 0.0  # When to read the database even if no file has changed.
+        # The forecast of the queue's duration is reused until the active runs' statuses change, or this time comes.
         self._statuses_at_forecast: list[str] = []
         self._next_forecast_time = 0.0
 
@@ -74,8 +75,8 @@ class RunListWatcher:
         database = self._workspace.database
         with suppress(RqaError, OSError):
             if database.exists():
-                with open_store(database, busy_seconds=_BUSY_SECONDS_AT_A_GLANCE, migrate=False) as store:
-                    runs = self._read_runs(store, queries.newest_and_running_ids(store, _RUNS_AT_A_GLANCE))
+                with open_store(database, lock_wait_seconds=_BRIEF_LOCK_WAIT_SECONDS, migrate=False) as store:
+                    runs = self._read_runs(store, queries.newest_and_running_ids(store, _RUNS_ON_FIRST_SCREEN))
                 if runs:
                     return Snapshot(runs, is_whole=False)
         return None
@@ -134,7 +135,7 @@ class RunListWatcher:
         self._next_read_time = time.monotonic() + pause
 
     def _forecast(self, statuses: list[str]) -> Forecast:
-        """The queue's forecast, given the active runs' statuses.
+        """The forecast of how long the queue will take, given the active runs' statuses.
 
         A recent forecast is reused while they stay the same, since estimating a long queue at every step is slow.
         """

@@ -55,7 +55,7 @@ def _create_first_tables(db: "Database") -> None:
     )
     runs.create_index(["uuid"], unique=True)
     runs.create_index(["name"])
-    # It covers all that the console needs to notice a change, so that it need not read the wide rows.
+    # This index has every column that the console polls for changes, so polling need not read the large JSON columns.
     runs.create_index(["status", "journal_offset", "folder", "name", "tags", "note"], "runs_at_a_glance")
     db.create_table("passages", {"hash": str, "text": str}, pk="hash")
     db.create_table(
@@ -113,11 +113,14 @@ def _add_extra_data_columns(db: "Database") -> None:
 
 def _add_working_time(db: "Database") -> None:
     """Version 5: each run's time at work, without the pauses between attempts."""
+    # `last_seen` is the time of the worker's latest event, `silent` flags a worker with no sign of life, and
+    # `record_version` says which version of `run.json` was read.
     _add_columns(db, "runs", seconds=float, last_seen=float, silent=int, record_version=str)
     db.execute("UPDATE runs SET seconds = ended - started")
-    # Only its event log knows how long a resumed run was at work, so that is read again.
-    resumed = "id IN (SELECT run_id FROM attempts WHERE number > 1) OR status != 'done'"
-    db.execute(f"UPDATE runs SET status = 'interrupted', journal_offset = {READ_AGAIN} WHERE {resumed}")
+    # Only its event log knows how long a resumed or unfinished run was at work. The offset READ_AGAIN has the log read
+    # from its start. A done run's log is never looked at, so the status is changed until that read restores it.
+    resumed_or_unfinished = "id IN (SELECT run_id FROM attempts WHERE number > 1) OR status != 'done'"
+    db.execute(f"UPDATE runs SET status = 'interrupted', journal_offset = {READ_AGAIN} WHERE {resumed_or_unfinished}")
 
 
 def _add_warnings_confidence_and_probes(db: "Database") -> None:
@@ -127,6 +130,8 @@ def _add_warnings_confidence_and_probes(db: "Database") -> None:
     """
     from rqa_console.store.diagnosing import update_warnings
 
+    # `never_f1` is the F1 of never answering, and `opening_f1` that of answering with a passage's first words.
+    # `blank` is the percentage of empty answers, and `one_answer` that of the commonest wrong answer.
     answerability = {"has_answer_f1": float, "no_answer_f1": float, "abstained": float, "never_f1": float}
     _add_columns(db, "runs", **answerability)
     for table in ("results", "evaluations"):
@@ -148,19 +153,21 @@ def _add_exposure_and_trivial_baselines(db: "Database") -> None:
     db.table("runs").add_column("excluded_from_training", int, not_null_default=0)
     for table in ("results", "evaluations"):
         _add_columns(db, table, trivial_system=str, trivial_f1=float, trained_on=int)
+    # Flags: the question's passage was trained on, and the question was used to select weights or settings.
     _add_columns(db, "predictions", trained_on=int, chosen_on=int)
 
 
 def _add_scores_by_metric(db: "Database") -> None:
     """Version 9: final scores by any metric, the view `scores` over them, and the kind of each mistake."""
+    # `metrics` is a JSON object of scores by name. `missing` counts the questions that got no prediction.
     _add_columns(db, "results", metrics=str, missing=int)
     _add_mistakes_and_lengths(db)
-    key = "run_id, split, dataset, decoder"
+    id_columns = "run_id, split, dataset, decoder"
     selects = [
-        f"SELECT {key}, '{name}' AS metric, {name} AS value FROM results WHERE {name} IS NOT NULL"
+        f"SELECT {id_columns}, '{name}' AS metric, {name} AS value FROM results WHERE {name} IS NOT NULL"
         for name in ("f1", "em", "has_answer_f1", "no_answer_f1")
     ]
-    selects.append(f"SELECT {key}, key, value FROM results, json_each(metrics) WHERE value IS NOT NULL")
+    selects.append(f"SELECT {id_columns}, key, value FROM results, json_each(metrics) WHERE value IS NOT NULL")
     db.execute(f"CREATE VIEW scores AS {' UNION ALL '.join(selects)}")
 
 

@@ -29,9 +29,10 @@ def active_runs(store: Store) -> list[WorkDone]:
 
 
 def _read(store: Store, clauses: str) -> list[WorkDone]:
-    """The runs that the SQL clauses select."""
+    """The progress and working time of the runs that `clauses`, the SQL from WHERE onwards, selects."""
     runs = []
     for run_id, status, backend, workload_json, *progress in store.tuples(f"{_SELECT} {clauses}"):
+        # The workload is all that the run was expected to do. Runs that rqa 0.1 queued have none.
         workload = _parse_workload(workload_json) if workload_json else None
         runs.append(WorkDone(run_id, status, backend, workload, *progress))
     return runs

@@ -19,8 +19,10 @@ _RunChanges = dict[str, Any]
 
 _DURATION_COLUMNS = ("seconds", "seconds_training", "seconds_scoring")
 # These set to NULL the columns that a run has only while it has a worker, or only once it has started.
-_NO_WORKER: _RunChanges = dict.fromkeys(["activity", "pid", "seconds_left"])
-_NOT_STARTED = _NO_WORKER | dict.fromkeys(["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"])
+_CLEARED_WORKER_COLUMNS: _RunChanges = dict.fromkeys(["activity", "pid", "seconds_left"])
+_CLEARED_PROGRESS_COLUMNS = _CLEARED_WORKER_COLUMNS | dict.fromkeys(
+    ["error", "ended", "started", "loss", "f1", "em", "kept_step", "job"]
+)
 
 
 def put_run(store: Store, run_id: int, folder: str, record: RunRecord, version: str = "") -> None:
@@ -50,7 +52,8 @@ def forget_events(store: Store, run_id: int) -> None:
     for table in PER_RUN_TABLES:
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
     no_time_worked = dict.fromkeys([*_DURATION_COLUMNS, "last_seen"])
-    _update_run(store, run_id, _NOT_STARTED | no_time_worked | {"status": "queued", "step": 0, "journal_offset": 0})
+    just_queued = {"status": "queued", "step": 0, "journal_offset": 0}
+    _update_run(store, run_id, _CLEARED_PROGRESS_COLUMNS | no_time_worked | just_queued)
 
 
 def delete_runs(store: Store, run_ids: Iterable[int]) -> None:
@@ -71,6 +74,7 @@ def add_events(store: Store, run_id: int, new: Sequence[events.Event], offset: i
     """Store the events that lie between two byte offsets of a run's event log, unless another process already has."""
     if journal_offset(store, run_id) != offset:
         return
+    # A new event clears `silent`, the flag for a worker that shows no sign of life.
     changes: _RunChanges = {"journal_offset": new_offset, "silent": None}
     for event in new:
         changes |= _store_event(store, run_id, event)
@@ -84,7 +88,11 @@ def add_events(store: Store, run_id: int, new: Sequence[events.Event], offset: i
 
 
 def _add_working_time(store: Store, run_id: int, new: Sequence[events.Event]) -> _RunChanges:
-    """The run's durations with the gaps between the new events added, and the time of its worker's last event."""
+    """Add the gaps between a worker's `new` events to the run's durations, and return the changed columns.
+
+    `seconds` is all the time at work, of which the other durations are the parts for training and scoring. `last_seen`
+    is the time of the worker's latest event, or None once there is no worker, so that a pause does not count.
+    """
     (row,) = store.rows(f"SELECT last_seen, {', '.join(_DURATION_COLUMNS)} FROM runs WHERE id = ?", run_id)
     last_seen = row["last_seen"]
     worker_has_reported = False
@@ -131,8 +139,14 @@ def _store_event(store: Store, run_id: int, event: events.Event) -> _RunChanges:
         case events.Stepped():
             return _store_step(store, run_id, event)
         case events.Queued(reason, job):
-            changes = _NO_WORKER | {"status": "queued", "activity": reason, "job": job, "error": None, "ended": None}
-            if job:  # The new job has no node yet.
+            changes = _CLEARED_WORKER_COLUMNS | {
+                "status": "queued",
+                "activity": reason,
+                "job": job,
+                "error": None,
+                "ended": None,
+            }
+            if job:  # The id of a new Slurm job, which has no node yet.
                 changes["host"] = None
             return changes
         case events.Started():
@@ -156,11 +170,12 @@ def _store_event(store: Store, run_id: int, event: events.Event) -> _RunChanges:
                 _insert(store, "results", {**score, "run_id": run_id, "metrics": json.dumps(score.get("metrics", {}))})
             return {"kept_step": step} | _pooled_f1_and_em(scores)
         case events.Ended(status, error):
-            return _NO_WORKER | {"status": status, "error": error, "ended": event.time}
+            return _CLEARED_WORKER_COLUMNS | {"status": status, "error": error, "ended": event.time}
     return {}
 
 
 def _store_step(store: Store, run_id: int, event: events.Stepped) -> _RunChanges:
+    """Insert a training step's metrics and time, and return what the step changes in the run's own row."""
     _insert_metrics(store, run_id, event.step, event.all_metrics)
     _insert(store, "step_times", {"run_id": run_id, "step": event.step, "time": event.time})
     return {
@@ -176,7 +191,7 @@ def _store_evaluation(store: Store, run_id: int, event: events.Evaluated) -> _Ru
     """Insert an evaluation's scores. Its has-answer and no-answer F1 are also stored as metrics, to be plotted."""
     metrics = dict(event.metrics)
     pooled: Mapping[str, Any] = event.scores[0] if event.scores else {}  # The first is over all the data sets.
-    if pooled.get("never_f1"):  # The data has unanswerable questions.
+    if pooled.get("never_f1"):  # The F1 of never answering, which is above 0 if some questions are unanswerable.
         metrics |= {name: pooled[name] for name in events.HAS_AND_NO_ANSWER_F1 if pooled.get(name) is not None}
     _insert_metrics(store, run_id, event.step, metrics)
     for score in event.scores:
@@ -211,7 +226,7 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> _RunChan
     # `POOLED` names the score over all the data sets.
     latest_evaluation = f"FROM evaluations WHERE run_id = ? AND dataset = '{events.POOLED}' {latest}"
     return {
-        **_NOT_STARTED,
+        **_CLEARED_PROGRESS_COLUMNS,
         **worker,
         "status": "running",
         "activity": "starting",
@@ -227,7 +242,7 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> _RunChan
 
 def _store_answers(store: Store, run_id: int, event: events.Answered) -> None:
     """Insert the predictions on one passage. The passage and its questions are stored once for all the runs."""
-    passage_hash, _ = content_keys(event.passage, "", ())
+    passage_hash, _ = content_keys(event.passage, "", ())  # The second hash is a question's, and none is given.
     _insert(store, "passages", {"hash": passage_hash, "text": event.passage}, on_conflict="IGNORE")
     passage_words = count_words(event.passage)
     language = store.value("SELECT json_extract(spec, '$.language') FROM runs WHERE id = ?", run_id)
@@ -254,10 +269,10 @@ def _store_answers(store: Store, run_id: int, event: events.Answered) -> None:
             "position": question["position"],
             "question_id": question["id"],
             "question": question_hash,
-            "trained_on": question.get("trained_on"),
-            "chosen_on": question.get("chosen_on"),
+            "trained_on": question.get("trained_on"),  # Whether its passage was in the training data.
+            "chosen_on": question.get("chosen_on"),  # Whether it was used to select weights or settings.
         }
-        if question.get("columns"):
+        if question.get("columns"):  # The question's other fields in its data file.
             for_every_decoder["columns"] = json.dumps(question["columns"], ensure_ascii=False)
         original_hashes = question.get("original", ())  # Only if a robustness test edited the question.
         for_every_decoder.update(zip(("original_passage", "original_question"), original_hashes, strict=False))
@@ -272,7 +287,7 @@ def _update_run(store: Store, run_id: int, changes: _RunChanges) -> None:
 
 
 def _insert(store: Store, table: str, row: Mapping[str, Any], on_conflict: str = "REPLACE") -> None:
-    """Insert a row. Keys that are not columns are ignored, since a journal is no more trusted than any other file."""
+    """Insert a row. Keys that are not columns are ignored: they come from a file, and must not get into the SQL."""
     columns = store.column_names(table)
     placeholders = ", ".join("?" * len(columns))
     store.sql.execute(f"INSERT OR {on_conflict} INTO {table} VALUES ({placeholders})", _storable(map(row.get, columns)))

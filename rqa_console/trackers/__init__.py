@@ -18,7 +18,8 @@ def tracker_connector(name: str, destination: str, experiment: str) -> Iterator[
     """
     if name not in ("tensorboard", "mlflow"):
         raise InputError(f"There is no tracker {name!r}. Choose tensorboard or mlflow.")
-    require_extra(f"Sending to {name}", name, name)
+    extra = module = name  # The pip extra and the module that it installs are both named after the tracker.
+    require_extra(f"Sending to {name}", extra, module)
     with closing(SyncLocks()) as locks:
         if name == "tensorboard":
             from rqa_console.trackers.tensorboard import TensorBoard

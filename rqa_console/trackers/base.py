@@ -27,8 +27,8 @@ class Tracker(Protocol):
 
 def settings_to_send(run: Run) -> dict[str, Any]:
     """A run's settings as numbers and strings. A child run's `model` is the base model that it descends from."""
-    spec = run.spec | {"from": run.parents}
-    if run.record.workload:
+    spec = run.spec | {"from": run.parents}  # The parents' ids, named after the flag --from.
+    if run.record.workload:  # It is stored for time estimates, and names the base model even of a child run.
         spec["model"] = run.record.workload.model
     settings: dict[str, Any] = {}
     for name, value in spec.items():

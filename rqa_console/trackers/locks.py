@@ -35,6 +35,7 @@ class SyncLocks:
 
 def user_lock(name: str) -> BaseFileLock:
     """A named lock in the user's configuration folder, since a tracker may have no folder of its own."""
-    key_path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    config_folder = key_path().parent
+    config_folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
-    return FileLock(key_path().with_name(f"sync-{digest}.lock"))
+    return FileLock(config_folder / f"sync-{digest}.lock")

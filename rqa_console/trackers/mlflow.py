@@ -23,7 +23,7 @@ _MAX_METRICS_PER_REQUEST = 1000
 _MAX_PARAM_LENGTH = 500
 _MAX_TAG_LENGTH = 4000
 # By itself MLflow reports its use to its makers, and tries a dead server for minutes.
-_DEFAULT_VARIABLES = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
+_DEFAULT_ENVIRONMENT_VARIABLES = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
 # MLflow takes a name of up to 250 characters that is also a relative path in its normal form.
 _SEGMENT = r"[\w.\- ]*[\w-]"
 _VALID_PART = re.compile(rf"{_SEGMENT}(/{_SEGMENT})*")
@@ -35,7 +35,7 @@ class Mlflow:
 
     def __init__(self, uri: str, experiment_name: str, locks: SyncLocks) -> None:
         """Connect, create the experiment if it does not exist, lock it for this sync, and list its runs."""
-        for name, value in _DEFAULT_VARIABLES.items():  # Before the import, which reads them.
+        for name, value in _DEFAULT_ENVIRONMENT_VARIABLES.items():  # Before the import, which reads them.
             os.environ.setdefault(name, value)
         from mlflow import MlflowClient
 
@@ -97,7 +97,8 @@ class Mlflow:
                 self._send_points(uuid, points)
                 self._send_status(run)
         except InputError:
-            # The experiment or the run may have been deleted since this sync began.
+            # The cause may be that the experiment or the run was deleted since this sync began. A deleted experiment
+            # gets a clearer error, and a deleted run is skipped.
             with explaining_errors(self._uri):
                 _check_not_deleted(self._client.get_experiment(self._experiment_id))
                 self._mlflow_runs = self._read_mlflow_runs()
@@ -107,6 +108,7 @@ class Mlflow:
         return len(points)
 
     def _create_if_missing(self, run: Run) -> None:
+        """Create the run's counterpart in MLflow, tagged with the run's UUID, unless it has one."""
         uuid = run.record.uuid
         if uuid not in self._mlflow_runs:
             self._mlflow_runs[uuid] = self._client.create_run(
@@ -125,6 +127,7 @@ class Mlflow:
         changed_tags = [RunTag(name, value) for name, value in tags.items() if stored.tags.get(name, "") != value]
         if new_params or changed_tags:
             self._client.log_batch(mlflow_run.info.run_id, params=new_params, tags=changed_tags)
+            # Update the cached copy, so that the next call does not send these again.
             stored.params.update(params)
             stored.tags.update(tags)
 
@@ -157,7 +160,7 @@ class Mlflow:
         from mlflow.entities import ViewType
 
         runs: dict[str, Any] = {}
-        for view in (ViewType.DELETED_ONLY, ViewType.ACTIVE_ONLY):
+        for view in (ViewType.DELETED_ONLY, ViewType.ACTIVE_ONLY):  # The active come last, to overwrite the deleted.
             page_token = None
             while True:
                 page = self._client.search_runs([self._experiment_id], run_view_type=view, page_token=page_token)

@@ -33,7 +33,7 @@ def explaining_errors(uri: str) -> Iterator[None]:
     except Exception as error:  # MLflow lets the errors of its HTTP and database libraries through.
         cause = _without_credentials(f"MLflow at {uri} cannot be used: {one_line(str(error))}", uri)
         if _is_temporary(error):
-            hint = "Nothing is lost: the same command sends what is missing."
+            hint = "Nothing is lost: run the same command again to send what is missing."
             raise TrackerDown(cause[:_MAX_MESSAGE_LENGTH], hint) from None
         raise InputError(cause[:_MAX_MESSAGE_LENGTH]) from None
 
@@ -57,4 +57,5 @@ def _is_temporary(error: Exception) -> bool:
     # Every database driver has a class of this name, for a server that is down among other things.
     if any(base.__name__ == "OperationalError" for base in type(root_cause).__mro__):
         return True
+    # MLflow gives the same code to a dead server and to a wrong address, so the message must tell them apart.
     return getattr(error, "error_code", None) in _TEMPORARY_CODES and not _LASTING_INTERNAL_ERRORS.search(str(error))

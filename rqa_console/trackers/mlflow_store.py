@@ -11,7 +11,7 @@ def create_sqlite_store(uri: str) -> None:
     """Create the SQLite file that `uri` names, if it names one that does not exist yet.
 
     MLflow builds its tables by migrations that are not transactions. If it is stopped halfway, as by Ctrl-C during the
-    first sync, it can never open that file again.
+    first sync, it can never open that file again. So the file is built under a temporary name, and then renamed.
     """
     from filelock import FileLock
     from mlflow import MlflowClient

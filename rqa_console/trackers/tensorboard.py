@@ -35,7 +35,7 @@ class TensorBoard:
         self._root = root
         self._folders: dict[int, Path] = {}  # By run id.
         self._last_steps: dict[int, dict[str, int]] = {}  # By run id, and then by series.
-        # Each sync writes new files, since one that was killed may have left half a record at the end of its own.
+        # Each sync appends only to files of its own, since a killed sync may have left half a record in an older file.
         self._file_name = f"events.out.tfevents.{time.time():.6f}.rqa.{os.getpid()}"
 
     def escape(self, part: str) -> str:
@@ -52,7 +52,7 @@ class TensorBoard:
         """Write the points, after the run's settings if its folder holds nothing yet. Returns the number of points."""
         last_steps = self._last_steps[run.id]
         events = []
-        if not last_steps:
+        if not last_steps:  # The last step of each series that the run's folder holds.
             trial_id = self._run_folder(run).name
             hparams = hparams_pb(settings_to_send(run), trial_id=trial_id, start_time_secs=run.created)
             events.append(Event(wall_time=run.created, summary=hparams))
@@ -86,6 +86,7 @@ class TensorBoard:
             raise InputError(cause, "Name another folder.") from None
 
     def _run_folder(self, run: Run) -> Path:
+        """The run's folder of TensorBoard logs, which is looked for only once."""
         if run.id not in self._folders:
             self._folders[run.id] = self._find_run_folder(run)
         return self._folders[run.id]
@@ -99,7 +100,8 @@ class TensorBoard:
         existing = next(self._root.glob(f"*.{digest}"), None)
         if existing:
             return existing
-        # Up to rqa 0.3 the hash had six digits, which two runs may share. The first event tells whose folder it is.
+        # Up to rqa 0.3 the hash had six digits, which two runs may share. A folder's first event is stamped with its
+        # run's creation time, which tells them apart.
         for folder in self._root.glob(f"*.{digest[:6]}"):
             header = next(_read_events(folder), None)
             if header and header.wall_time == run.created:

@@ -24,7 +24,7 @@ from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
 _MIN_SECONDS_BETWEEN_QUERIES = 1.0
-_POLL_SECONDS_WHILE_A_JOB_LEAVES = 2.0
+_POLL_SECONDS_UNTIL_UNWANTED_JOBS_END = 2.0
 
 
 class _Submission(NamedTuple):
@@ -48,13 +48,13 @@ class SlurmBackend:
     def __init__(self, workspace: Workspace, scan: FolderScan) -> None:
         self._workspace = workspace
         self._scan = scan
-        self._tickets: dict[int, Ticket] = {}  # This user's, by run id.
-        self._submission: _Submission | None = None
-        self._refused_at = -math.inf
+        self._tickets: dict[int, Ticket] = {}  # By run id, the stored id of each of this user's Slurm jobs.
+        self._submission: _Submission | None = None  # The process that is running sbatch, if any.
+        self._refused_at = -math.inf  # When a submission last failed in a way that may be temporary.
         self._query_thread = ThreadPoolExecutor(1)  # A controller that does not answer must not hold up local runs.
-        self._query: _ControllerQuery | None = None
+        self._query: _ControllerQuery | None = None  # The call of squeue that is under way, if any.
         self._queried_at = -math.inf
-        self._controller_is_silent = False
+        self._last_query_failed = False
 
     @property
     def busy(self) -> bool:
@@ -63,13 +63,14 @@ class SlurmBackend:
         Jobs do not count while Slurm does not answer. So if all their runs have ended, this dispatcher can exit and
         leave the jobs to a later one.
         """
-        has_jobs_to_track = bool(self._tickets) and not self._controller_is_silent
+        has_jobs = bool(self._tickets)  # A ticket is the stored id of a job.
+        has_jobs_to_track = has_jobs and not self._last_query_failed
         return self._submission is not None or has_jobs_to_track
 
     @property
     def in_flight(self) -> Set[int]:
         """The ids of this user's runs that have a Slurm job, or are being submitted."""
-        run_ids = set(self._tickets)
+        run_ids = set(self._tickets)  # It has each job's stored id, by run id.
         if self._submission:
             run_ids.add(self._submission.run.id)
         return run_ids
@@ -85,12 +86,12 @@ class SlurmBackend:
         self._start_query_if_due()
 
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
-        """Ask the scheduler which runs to submit. Nothing is decided during a submission, or soon after a refusal."""
+        """Ask the scheduler which runs to submit, unless a submission is under way or Slurm has just refused one."""
         was_just_refused = time.monotonic() - self._refused_at < config.slurm.poll_seconds
         if self._submission or was_just_refused:
             return {}
         queued_runs = [describe_for_scheduler(self._workspace, run, self._scan) for run in queue]
-        job_count = len(self._tickets)
+        job_count = len(self._tickets)  # There is a ticket for each of this user's Slurm jobs.
         return schedule_jobs(queued_runs, job_count, config.slurm.max_jobs)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
@@ -108,7 +109,7 @@ class SlurmBackend:
             return
         self._submission = None
         was_killed = exit_status < 0
-        if exit_status == TRY_LATER or was_killed:
+        if exit_status == TRY_LATER or was_killed:  # The run stays queued, and is submitted again after a pause.
             self._refused_at = time.monotonic()
         elif exit_status != 0:
             with suppress(OSError):
@@ -122,7 +123,7 @@ class SlurmBackend:
             return
         self._query = None
         jobs = query.jobs.result()
-        self._controller_is_silent = jobs is None
+        self._last_query_failed = jobs is None
         if jobs is None:
             return
         for ticket in query.tickets:  # Each pairs a run with its job's id.
@@ -138,8 +139,8 @@ class SlurmBackend:
         if run and self._is_job_wanted(ticket):
             if job and job.is_running:
                 return
-            with run.leased() as held:
-                if not held:  # A worker holds the run's lock, whatever Slurm said a moment ago.
+            with run.leased() as got_lock:
+                if not got_lock:  # A worker holds the run's lock, whatever Slurm said a moment ago.
                     return
                 last_event = run.last_event()
                 event = event_for_job_state(ticket, job, last_event)
@@ -159,8 +160,8 @@ class SlurmBackend:
         for run in self._scan.having("running"):
             if run.record.launch_env.backend != "slurm" or read_ticket(self._workspace, run.id):
                 continue
-            with suppress(OSError), run.leased() as held:
-                if held and run.status() == "running":  # A live worker would have held the run's lock.
+            with suppress(OSError), run.leased() as got_lock:
+                if got_lock and run.status() == "running":  # A live worker would have held the run's lock.
                     run.end(Ended("interrupted", "The run's worker is gone, and its Slurm job is not known here."))
 
     def _start_query_if_due(self) -> None:
@@ -172,8 +173,9 @@ class SlurmBackend:
         tickets = list(self._tickets.values())  # Each pairs one of this user's runs with its job's id.
         unwanted = [ticket for ticket in tickets if not self._is_job_wanted(ticket)]
         interval = self._configured_poll_seconds()
-        if unwanted and not self._controller_is_silent:  # A job counts against max_jobs until Slurm says it has ended.
-            interval = min(interval, _POLL_SECONDS_WHILE_A_JOB_LEAVES)
+        # An unwanted job takes one of the `max_jobs` places until Slurm says that it has ended, so ask more often.
+        if unwanted and not self._last_query_failed:
+            interval = min(interval, _POLL_SECONDS_UNTIL_UNWANTED_JOBS_END)
         if time.monotonic() - self._queried_at < interval:
             return
         to_cancel = [ticket.job for ticket in unwanted if self._should_cancel_job(ticket)]
@@ -181,6 +183,7 @@ class SlurmBackend:
         self._query = _ControllerQuery(tickets, self._query_thread.submit(list_and_cancel_jobs, to_cancel))
 
     def _configured_poll_seconds(self) -> float:
+        """How often to ask Slurm about the jobs: `poll_seconds` in rqa.toml, or its default if that file is invalid."""
         try:
             return read_config(self._workspace.config).slurm.poll_seconds
         except InputError:
@@ -199,15 +202,15 @@ class SlurmBackend:
             return False
         if isinstance(last_event, Queued):
             return last_event.job == ticket.job
-        return True
+        return True  # The run is running.
 
     def _should_cancel_job(self, ticket: Ticket) -> bool:
-        """Whether to cancel a job that seems unwanted. A finished run's job is left to end by itself."""
+        """Whether to cancel a Slurm job that its run seems not to need. A done run's job is left to end by itself."""
         run = self._scan.runs.get(ticket.run_id)
         if run is None:
             return True
-        # Check again under the run's lock. A submitter holds it until the journal names the new job, which until then
-        # looks unwanted.
-        with suppress(OSError), run.leased() as held:
-            return held and not self._is_job_wanted(ticket) and run.status() != "done"
+        # A job that was submitted a moment ago looks unneeded until its id is in the run's event log. The submitting
+        # process holds the run's lock until then, so the check is repeated under that lock.
+        with suppress(OSError), run.leased() as got_lock:
+            return got_lock and not self._is_job_wanted(ticket) and run.status() != "done"
         return False

@@ -60,7 +60,7 @@ def list_and_cancel_jobs(to_cancel: Sequence[str]) -> dict[str, SlurmJob] | None
 
 def run_slurm(*command: str) -> str | None:
     """Run a Slurm command and return its output, or None if it failed or timed out."""
-    # These variables are filters, and a job that one hid would be taken for gone.
+    # Variables such as SQUEUE_PARTITION filter the jobs, and rqa would think that a job they hide has ended.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     with suppress(OSError, subprocess.SubprocessError):
         return subprocess.check_output(

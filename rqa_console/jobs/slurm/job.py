@@ -51,7 +51,7 @@ class RunJob:
             return
         self._worker = launch.start_worker_in_job(Workspace(self.root), run, job_id, self._worker_environment())
         exit_status = self._worker.wait()
-        if exit_status in (-signal.SIGTERM, -signal.SIGUSR2):  # The worker had not set its signal handlers yet.
+        if exit_status in (-signal.SIGTERM, -signal.SIGUSR2):  # Slurm stopped the worker while it was starting up.
             run.add_if_queued(Queued(STOPPED_BY_SLURM, job_id))
         elif exit_status != 0:
             _end_if_active(run, _describe_worker_death(job_id, exit_status))
@@ -62,29 +62,30 @@ class RunJob:
         submitit calls this from its signal handler, near the time limit or on pre-emption.
         """
         if self._worker:
-            # Not through Popen: the signal has interrupted its wait(), which still holds its lock.
+            # Popen.wait() would deadlock: this handler has interrupted another call of it, which holds its lock.
             with suppress(ProcessLookupError, ChildProcessError):
                 os.kill(self._worker.pid, signal.SIGUSR2)
                 os.waitpid(self._worker.pid, 0)
         run = self._run
-        reached = _progress_marker(run)  # `self.reached` is its value at the previous requeue.
-        requeues_in_vain = self.requeues_in_vain + 1 if reached == self.reached else 0
+        progress_now = _progress_marker(run)
+        progress_at_last_requeue = self.reached
+        requeues_in_vain = self.requeues_in_vain + 1 if progress_now == progress_at_last_requeue else 0
         if requeues_in_vain >= _MAX_REQUEUES_WITHOUT_PROGRESS:
             error = (
                 f"The run made no progress in {requeues_in_vain} Slurm jobs in a row. "
-                "Raise time under [slurm] in rqa.toml, and resume the run."
+                "Raise time (each job's limit) under [slurm] in rqa.toml, and resume the run."
             )
             _end_if_active(run, Ended("failed", error))
         if run.status() not in ACTIVE:
             return None
-        return DelayedSubmission(replace(self, reached=reached, requeues_in_vain=requeues_in_vain))
+        return DelayedSubmission(replace(self, reached=progress_now, requeues_in_vain=requeues_in_vain))
 
     def _worker_environment(self) -> dict[str, str]:
         """The job's environment, with defaults that keep the worker to the GPUs and cores that Slurm gave it."""
         environment = dict(os.environ)
         environment.setdefault("CUDA_VISIBLE_DEVICES", "")  # Slurm sets it only for a job that asked for GPUs.
         environment.setdefault("OMP_NUM_THREADS", os.environ.get("SLURM_CPUS_PER_TASK", "1"))
-        if self.wordnet:
+        if self.wordnet:  # The path of a copy of WordNet on the shared disk, for synonym augmentation.
             environment["WNSEARCHDIR"] = str(self.wordnet)
         return environment
 
@@ -101,11 +102,12 @@ def _wait_until_assigned(run: RunFolder, job_id: str) -> bool:
         assigned_job = last_event.job if isinstance(last_event, Queued) else None
         if assigned_job and assigned_job != job_id:
             return False
-        # Even a queued run may have a heartbeat, if its node failed before the worker had reported.
-        with run.leased() as held:
-            if held and assigned_job:
+        # The lock is tested even if the run is queued: a node may have failed just after its worker took the lock.
+        with run.leased() as got_lock:
+            if got_lock and assigned_job:
                 return True
-            if held and run.status() == "running":  # The last worker died with its node, and Slurm requeued the job.
+            if got_lock and run.status() == "running":
+                # The last worker died with its node, and Slurm requeued the job.
                 journal.append(run.journal, Queued("Slurm has started its job again", job_id))
         time.sleep(0.2)
     return False
@@ -118,6 +120,7 @@ def _progress_marker(run: RunFolder) -> object:
         checkpoint = read_checkpoint_info(run.path)
         if checkpoint:
             marker = (checkpoint.step, checkpoint.evaluated_step)
+    # The answers scored so far are saved as a zip file, whose checksums change with its content.
     with suppress(OSError, ValueError, EOFError, BadZipFile), ZipFile(run.path / SCORING) as scoring_state:
         marker = tuple(member.CRC for member in scoring_state.infolist())
     return marker
@@ -136,6 +139,6 @@ def _describe_worker_death(job_id: str, exit_status: int) -> Ended:
 
 def _end_if_active(run: RunFolder, ending: Ended) -> None:
     """Record `ending` for a run that is still queued or running, unless another process holds the run's lock."""
-    with run.leased(wait_seconds=3) as held:
-        if held and run.status() in ACTIVE:
+    with run.leased(wait_seconds=3) as got_lock:
+        if got_lock and run.status() in ACTIVE:
             run.end(ending)

@@ -33,12 +33,14 @@ def event_for_job_state(ticket: Ticket, job: SlurmJob | None, last_event: Event)
     if state == "CANCELLED":
         return Ended("cancelled", f"{job_title} was cancelled from outside rqa.")
 
-    # Where a cluster does not requeue jobs, a new job takes the old one's place.
+    # A worker that checkpoints because its job is ending puts the run back in the queue, with one of the reasons
+    # below. If Slurm then ends the job and does not requeue it, a new job must take its place.
     queue_reason = last_event.reason if isinstance(last_event, Queued) else None
     stopped_cleanly = queue_reason == STOPPED_BY_SLURM and state in _STATES_AFTER_A_CLEAN_STOP
     if state == "PREEMPTED" or queue_reason == NEAR_TIME_LIMIT or stopped_cleanly:
         return Queued(f"{job_title} has ended; waiting for another")
 
+    # A worker that had started would have left the run running, or queued with one of those reasons.
     worker_never_started = isinstance(last_event, Queued) and queue_reason != STOPPED_BY_SLURM
     if worker_never_started and state in ("FAILED", "COMPLETED"):
         output = ticket.read_output()
@@ -46,6 +48,6 @@ def event_for_job_state(ticket: Ticket, job: SlurmJob | None, last_event: Event)
         return Ended("failed", f"{job_title} ended before its worker started: {detail}")
 
     if not state:
-        return Ended("interrupted", f"{job_title} has ended, and Slurm no longer knows how.")
+        return Ended("interrupted", f"{job_title} has ended, and Slurm no longer knows how it ended.")
     cause = _INTERRUPTION_CAUSES.get(state, f"ended as {state}.")
     return Ended("interrupted", f"{job_title} {cause}")

@@ -53,8 +53,8 @@ _MAX_REQUEUES = 10_000  # A job that makes no progress stops itself long before.
 def submit(workspace: Workspace, run: RunFolder) -> int:
     """Submit a queued run and note the result in its journal. Returns the process's exit status: 0 or TRY_LATER."""
     # The run's lock is held throughout, so that a second submitter finds the first one's ticket: its stored job id.
-    with run.leased(wait_seconds=3) as held:
-        if not held:
+    with run.leased(wait_seconds=3) as got_lock:
+        if not got_lock:
             return TRY_LATER
         if run.status() != "queued" or run.cancel_requested or read_ticket(workspace, run.id):
             return 0
@@ -69,7 +69,7 @@ def submit(workspace: Workspace, run: RunFolder) -> int:
 
 
 def _submit_job(workspace: Workspace, run: RunFolder) -> Queued | Ended:
-    """Call sbatch through submitit, and store the job's id as a ticket. Returns the event for the run's journal."""
+    """Call sbatch through submitit, and store the job's id in a `Ticket`. Returns the event for the run's event log."""
     require_slurm(workspace)
     policy = read_config(workspace.config).slurm
     folder = ticket_folder(workspace, run.id)
@@ -77,7 +77,7 @@ def _submit_job(workspace: Workspace, run: RunFolder) -> Queued | Ended:
     _download_models(workspace, run)
     job = RunJob(workspace.root, run.id, run.path.name, wordnet=_share_wordnet(workspace, run))
 
-    # A folder with no ticket is from a submission that got no answer, and that may have made a job after all.
+    # If the job's folder exists already, an earlier sbatch got no answer. It may have made a job, which is cancelled.
     if folder.exists():
         output = run_slurm("scancel", f"--user={os.getuid()}", f"--name={job_name}")
         if output is None:
@@ -86,7 +86,7 @@ def _submit_job(workspace: Workspace, run: RunFolder) -> Queued | Ended:
     executor = SlurmExecutor(folder, max_num_timeout=_MAX_REQUEUES, python=f"{shlex.quote(sys.executable)} -P")
     executor.update_parameters(job_name=job_name, **sbatch_parameters(policy))
     for variable in _conflicting_variables(policy):
-        del os.environ[variable]
+        del os.environ[variable]  # sbatch would prefer it to the option that rqa sets.
     try:
         job_id = executor.submit(job).job_id
     except (FailedJobError, FailedSubmissionError) as error:
@@ -114,6 +114,7 @@ def sbatch_parameters(policy: SlurmPolicy) -> dict[str, Any]:
         "cpus_per_task": policy.cpus,
         "mem": policy.memory,
         "time": policy.time,
+        # How long before the time limit Slurm signals the job, so that its worker can write a checkpoint.
         "signal_delay_s": min(_SECONDS_TO_CHECKPOINT, third_of_time_limit_seconds),
         # Without `set -e`, a set-up line that fails would go unnoticed.
         "setup": ["set -e", *policy.setup, "set +e"],
@@ -121,7 +122,7 @@ def sbatch_parameters(policy: SlurmPolicy) -> dict[str, Any]:
         # Slurm 22.05's srun does not inherit --cpus-per-task, and a user's option may have set --export to NONE.
         "srun_args": [f"--cpus-per-task={policy.cpus}", "--export=ALL"],
         "stderr_to_stdout": True,
-        "wckey": None,
+        "wckey": None,  # Slurm's accounting label, which submitit would otherwise set to its own name.
     }
 
 
@@ -136,6 +137,7 @@ def _conflicting_variables(policy: SlurmPolicy) -> list[str]:
     for variable in os.environ:
         if variable.startswith("SBATCH_"):
             name = variable.removeprefix("SBATCH_").lower().replace("_", "-")
+            # A few variables are not named after their option, as SBATCH_TIMELIMIT sets --time.
             if _OPTION_BY_VARIABLE.get(name, name) in options_set_by_rqa:
                 conflicting.append(variable)
     return conflicting

@@ -39,10 +39,11 @@ def require_slurm(workspace: Workspace) -> None:
         if not shutil.which(command):
             raise InputError(f"Slurm's {command} is not on the PATH.", "Work on a login node, or use --backend local.")
     if os.environ.get("SLURM_CLUSTERS"):
-        raise InputError("SLURM_CLUSTERS is set, but rqa follows jobs on this cluster only.", "Unset it.")
+        raise InputError("SLURM_CLUSTERS is set, but rqa can track jobs on this cluster only.", "Unset it.")
     if not find_spec("submitit"):
         raise InputError("The slurm back end needs the package submitit.", "Add it with: pip install submitit")
     if any(character in str(workspace.root) for character in _CHARACTERS_THAT_BREAK_SLURM_PATHS):
         raise InputError(
-            f"Slurm cannot write under {workspace.root}.", "Use a workspace with no % \\ or ' in its path."
+            f"Slurm cannot write under {workspace.root}.",
+            "Use a workspace whose path has none of the characters % \\ and '.",
         )

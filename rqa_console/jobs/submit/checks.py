@@ -55,12 +55,12 @@ class SpecChecker:
 
     def __init__(self, workspace: Workspace, on_task: Callable[[str], None]) -> None:
         """`on_task` is called with a few words before each slow step."""
-        self.catalog = Catalog()
+        self.catalog = Catalog()  # The exact version of each file, model and run that the checked specs name.
         self._workspace = workspace
         self._on_task = on_task
         self._checked_files: dict[Path, _CheckedFile] = {}
-        self._input_paths: dict[Input, Path] = {}
-        self._problem_by_check: dict[Hashable, str | None] = {}
+        self._input_paths: dict[Input, Path] = {}  # Where each model's, run's or file's content is on disk.
+        self._problem_by_check: dict[Hashable, str | None] = {}  # Each earlier check's error, or None.
 
     def pin_spec(self, spec: Spec, skipped_fields: Collection[str] = ()) -> list[str]:
         """Record in the catalog the exact version of the spec's data, model and other inputs. Returns any problems.
@@ -71,9 +71,9 @@ class SpecChecker:
         problems: list[str | None] = [*self.pin_data(spec)]
         if spec.model:
             problems.append(self._check_once(self._pin_model, spec.model))
-        for field, mark in spec.named_inputs.items():  # Fields such as `teacher`, and what each may name.
+        for field, input_field in spec.named_inputs.items():  # Fields such as `teacher`, and what each may name.
             if field not in skipped_fields:
-                problems.append(self._check_once(self._pin_named_input, mark, getattr(spec, field)))
+                problems.append(self._check_once(self._pin_named_input, input_field, getattr(spec, field)))
         if spec.augmenter and spec.augmenter.needs_wordnet:
             problems.append(self._check_once(find_wordnet))
         return [problem for problem in problems if problem]
@@ -84,7 +84,7 @@ class SpecChecker:
         for split, entries in spec.data.items():
             if not entries:
                 continue
-            # Data that is held out of the training data need only be fit to train on.
+            # With `holdout`, the val data may be a share of the training files. Those are checked as training data.
             is_held_out = split == "val" and spec.holdout and set(entries) <= set(spec.data["train"])
             checked_as = "train" if is_held_out else split
             needs_answers = spec.needs_answers(checked_as)
@@ -106,12 +106,14 @@ class SpecChecker:
         record = run.record
         if not record.starts:  # It has no base model and no parent, so it only scored a file of predictions.
             raise has_no_model(run.id)
-        self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)
-        self.catalog.encoders[record.uuid] = record.encoders
+        self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)  # The base model's name.
+        self.catalog.encoders[record.uuid] = record.encoders  # Encoder passes per token, for time estimates.
 
         spec = stored_fields(record.spec)
-        # A child may inherit how the val data was held out, the inference settings, and the data itself.
-        settings = {name: spec[name] for name in PARTITION_FIELDS} | reading_settings(run)
+        holdout_settings = {name: spec[name] for name in PARTITION_FIELDS}
+        inference_settings = reading_settings(run)
+        # A child may inherit both, and the data itself. `catalog.starts` has what can be inherited from each parent.
+        settings = holdout_settings | inference_settings
         for split in SPLITS:
             settings[split] = [_absolute_data_entry(self._workspace, entry) for entry in spec.get(split, ())]
         val_hashes = [file.sha256 for file in record.data.get("val", ())]
@@ -129,10 +131,10 @@ class SpecChecker:
         spec = self.catalog.resolve(spec)
         stand_in_by_fingerprint = stand_ins or {}
 
-        def find_named_input(mark: Reads, field_value: str) -> Input | None:
-            return stand_in_by_fingerprint.get(field_value) or self.catalog.input_named(mark, field_value)
+        def find_named_input(input_field: Reads, field_value: str) -> Input | None:
+            return stand_in_by_fingerprint.get(field_value) or self.catalog.input_named(input_field, field_value)
 
-        inputs = spec.inputs(lineage, find_named_input)
+        inputs = spec.inputs(lineage, find_named_input)  # By role, such as "teacher".
         all_sources = list(chain(*inputs.values()))
 
         check_left_out(spec, self.catalog)  # `leave_out` must name one of the data sets.
@@ -143,7 +145,8 @@ class SpecChecker:
 
         for role, sources in inputs.items():
             for source in sources:
-                is_stand_in = role != START and source in stand_in_by_fingerprint.values()
+                is_parent_or_base_model = role == START
+                is_stand_in = not is_parent_or_base_model and source in stand_in_by_fingerprint.values()
                 if is_stand_in:  # Its spec says nothing about the run that it stands in for.
                     continue
                 run = find_run(self._workspace, source)
@@ -163,6 +166,7 @@ class SpecChecker:
             return [run for run in runs if run]
 
         def runs_read_by(run: RunFolder) -> list[RunFolder]:
+            """The run's parents, and the other runs that it read, such as a teacher."""
             return existing_runs(chain(run.record.starts, *(run.record.inputs or {}).values()))
 
         for ancestor in walk_ancestors(existing_runs(sources), runs_read_by):
@@ -187,7 +191,8 @@ class SpecChecker:
         """
         data = self.catalog.data_of(spec)
         val_profile = self.catalog.total_profile(data.get("val", []))
-        if spec.divides_val and val_profile:  # A fold or a held-out share is cut by `group`.
+        # With folds or a holdout, only a part of the val files is scored. The column `group` decides which rows.
+        if spec.divides_val and val_profile:
             check_group(spec.group, val_profile.columns)
 
         train_hashes = {file.sha256 for file in data.get("train", ())}
@@ -214,17 +219,22 @@ class SpecChecker:
     def _path_to_check(self, source: Input) -> Path:
         """The input's file or folder. A run with no weights yet gives that of its nearest ancestor that has some."""
 
-        def start_if_no_weights(ancestor: Input) -> list[Input]:
+        def first_parent_if_no_weights(ancestor: Input) -> list[Input]:
             run = find_run(self._workspace, ancestor)
+            # `starts` are a run's parents or, if it has none, its base model.
             return run.record.starts[:1] if run and not run.has_weights else []
 
         if source not in self._input_paths:
-            *_, nearest_with_weights = walk_ancestors([source], start_if_no_weights)
+            *_, nearest_with_weights = walk_ancestors([source], first_parent_if_no_weights)
             self._input_paths[source] = locate(self._workspace, nearest_with_weights)
         return self._input_paths[source]
 
     def _pin_split(self, entries: Sequence[str], needs_answers: bool, passages_only: bool) -> None:
-        """Read the files that one split's paths or data set names mean, and record their hashes in the catalog."""
+        """Read the files of one split, and record their hashes and number of questions in the catalog.
+
+        `entries` are the split's paths or data set names, as typed. With `passages_only`, the files need hold no
+        questions.
+        """
         paths = data_paths(self._workspace, entries)
         stored_entries = tuple(_stored_data_entry(self._workspace, path) for path in paths)
         files = []
@@ -238,12 +248,17 @@ class SpecChecker:
         key = Catalog.key(stored_entries)
         self.catalog.files[key] = files
         self.catalog.questions[key] = question_count
+        # This maps the typed entries to the form that a spec stores, which is valid from any working folder.
         self.catalog.stored_data[Catalog.key(entries)] = list(stored_entries)
 
     def _read_file_once(self, name: str, path: Path, passages_only: bool) -> _CheckedFile:
-        """Read a data file and record its size and profile. It is read again only if its questions are newly needed."""
+        """Read a data file, and record in the catalog its size and statistics such as its answers' lengths.
+
+        The result is cached, but a file that was read for its passages only is read again once its questions are
+        needed.
+        """
         if not path.is_file():
-            raise InputError(f"{path} is not a plain file, and a run must be able to read it again.")
+            raise InputError(f"{path} is not a regular file. A run reads its data later, so a pipe will not do.")
         earlier = self._checked_files.get(path)
         if earlier and (passages_only or not earlier.passages_only):
             return earlier
@@ -258,7 +273,7 @@ class SpecChecker:
             self._workspace.portable(path),
             sha256_of(path),
             has_unanswerable=dataset.unanswerable > 0,
-            own_cut=dataset.own_cut,
+            own_cut=dataset.own_cut,  # Whether rqa sampled it, so that it differs from the benchmark's.
         )
         checked = _CheckedFile(file, len(dataset.examples), dataset.labelled, dataset.advice, passages_only)
         self._checked_files[path] = checked
@@ -284,6 +299,7 @@ class SpecChecker:
             self._input_paths[Input.of_model(origin)] = files.folder
 
             settings = ParentSettings(read_inference_config(files.folder), longest_window=longest_window(files.folder))
+            # `starts` has what a run inherits from its model. `origin.name` is the name without any @REVISION.
             self.catalog.starts[stored_name] = settings
             self.catalog.starts[origin.name] = settings
             weight_files = files.folder.rglob("model*.safetensors")
@@ -291,37 +307,40 @@ class SpecChecker:
         self.catalog.stored_models[model] = stored_name
         return Input.of_model(self.catalog.models[stored_name])
 
-    def _pin_named_input(self, mark: Reads, field_value: str) -> None:
+    def _pin_named_input(self, input_field: Reads, field_value: str) -> None:
         """Record in the catalog exactly which file, run or model a field such as `teacher` names.
 
-        `mark.kind` says which of those the field may name. The entry is made under the text that was typed, and under
-        the run id or path that a stored spec will have in its place.
+        `input_field.kind` says which of those the field may name. The entry is made under the text that was typed, and
+        under the run id or path that a stored spec will have in its place.
         """
-        source = self._resolve_named_input(mark, field_value)
-        self.catalog.named[Catalog.key([mark.kind, field_value])] = source
+        source = self._resolve_named_input(input_field, field_value)
+        self.catalog.named[Catalog.key([input_field.kind, field_value])] = source
         if source.kind != "hub":
             stored_value = str(source.run or source.name)
-            self.catalog.named[Catalog.key([mark.kind, stored_value])] = source
+            self.catalog.named[Catalog.key([input_field.kind, stored_value])] = source
 
-    def _resolve_named_input(self, mark: Reads, field_value: str) -> Input:
+    def _resolve_named_input(self, input_field: Reads, field_value: str) -> Input:
         """The file, run or model that the value of a field such as `teacher` means.
 
-        `mark.kind` says which of those the field may name. Where it allows a run or a model, a run is preferred.
+        `input_field.kind` says which of those the field may name. If it allows both, a run is preferred to a model.
         """
-        if mark.kind == "file":
+        field_label = input_field.role  # What messages call the input, such as "teacher".
+        if input_field.kind == "file":
             (path,) = data_paths(self._workspace, [field_value])
             if not path.is_file():
-                raise InputError(f"The {mark.role} must be a plain file, and {path} is not.")
+                raise InputError(f"The {field_label} must be a regular file, and {path} is not.")
             return Input("file", self._workspace.portable(path), sha256_of(path))
-        if mark.kind in ("run", "run or model"):
+        if input_field.kind in ("run", "run or model"):
             run = self._find_run_by_id_or_name(field_value)
             if run:
                 return self.pin_parent(run)
-        if mark.kind == "run":
-            raise InputError(f"{mark.role} must name a run, and there is no run {field_value!r}. `rqa ls` lists them.")
-        if mark.kind == "run or model" and "/" not in field_value and not is_folder(field_value):
+        if input_field.kind == "run":
             raise InputError(
-                f"The {mark.role} {field_value!r} is no run in this workspace, and no model's name or folder."
+                f"{field_label} must name a run, and there is no run {field_value!r}. `rqa ls` lists them."
+            )
+        if input_field.kind == "run or model" and "/" not in field_value and not is_folder(field_value):
+            raise InputError(
+                f"The {field_label} {field_value!r} is neither a run in this workspace nor a model's name or folder."
             )
         return self._pin_model(field_value)
 
@@ -329,7 +348,8 @@ class SpecChecker:
         """The run with this id, or the latest run with this name."""
         scan = FolderScan(self._workspace)
         scan.refresh()
-        for run in reversed(scan.runs.values()):
+        newest_first = reversed(scan.runs.values())
+        for run in newest_first:
             if id_or_name in (str(run.id), run.record.name):
                 return run
         return None

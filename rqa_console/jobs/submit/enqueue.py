@@ -46,7 +46,8 @@ def new_run_lineage(workspace: Workspace, spec: Spec, parents: Sequence[RunFolde
         return lineage_of(workspace, [Input.of_model(model)])
     if parents:
         return lineage_of(workspace, [Input("run", parent.record.uuid, run=parent.id) for parent in parents])
-    return Lineage([], [], Input("hub", ""))  # A run of outside predictions descends from nothing.
+    # A run that only scores a file of predictions has no model, so a nameless one fills the place.
+    return Lineage(starts=[], parents_starts=[], first_model=Input("hub", ""))
 
 
 def new_record(
@@ -83,7 +84,8 @@ def new_record(
         sweep=sweep,
         resolved=dict(resolved),
         inputs=inputs,
-        reader_version=READER_VERSION,
+        reader_version=READER_VERSION,  # The version of the code that reads data files.
+        # The amount of work, for time estimates. `encoders` is a parent's number of encoder passes per token.
         workload=catalog.workload(spec, base_model, [parent.record.encoders for parent in parents]),
     )
 
@@ -93,6 +95,7 @@ def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunF
 
     def mark_as_queued(record: RunRecord, folder: Path) -> None:
         (folder / journal.JOURNAL).write_bytes(journal.line_of(Queued()))
+        # The signature covers all that decides what the run executes. A dispatcher starts no run without one.
         (folder / SIGNATURE).write_bytes(signature_of(workspace, executed_by(record)))
 
     return create_run_folders(workspace, records, mark_as_queued)
@@ -106,9 +109,9 @@ def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = 
     """
     if not _can_requeue(workspace, run):
         return False
-    with run.leased(wait_seconds=10) as held:  # The run's lock, which a worker that is exiting may still hold.
+    with run.leased(wait_seconds=10) as got_lock:  # The run's lock, which a worker that is exiting may still hold.
         run = RunFolder(run.id, run.path)  # A new object, since the cached record may have changed during the wait.
-        if not held or not _can_requeue(workspace, run):
+        if not got_lock or not _can_requeue(workspace, run):
             return False
         current_env = current_environment(workspace, backend or run.record.launch_env.backend)
         if run.is_signed(workspace):  # This user queued it, in this workspace.
@@ -119,7 +122,7 @@ def requeue(workspace: Workspace, run: RunFolder, backend: BackendName | None = 
         record.write(run.path)
         RunFolder(run.id, run.path).sign(workspace)  # A new object again, so that the new record is what is signed.
         run.queue_again()
-        Notification.for_run(workspace, run.id, record).rearm()
+        Notification.for_run(workspace, run.id, record).rearm()  # Its --notify command is to run again.
         return True
 
 
@@ -143,15 +146,17 @@ def _adopt_foreign_record(workspace: Workspace, run: RunFolder, current_env: Lau
     The run gets this user's interpreter and environment, and may use only plug-ins that this user has enabled.
     """
     inputs = dict(inputs_of(workspace, run.record))
-    enabled = {plugin.sha256: plugin for plugin in active_plugins()}
+    enabled_by_hash = {plugin.sha256: plugin for plugin in active_plugins()}
     for source in inputs.get(PLUGIN, ()):
-        if source.revision not in enabled:
+        if source.revision not in enabled_by_hash:  # A plug-in's `revision` is the hash of its code.
             cause = f"Run {run.id} needs the plug-in {source.name} as it was when the run was queued."
             if source.kind == "file":
                 cause += f" A copy of it is in {workspace.plugins / source.revision}.py."
-            raise InputError(cause, "If you trust it, install it or list it in RQA_PLUGINS, and resume the run again.")
+            raise InputError(
+                cause, "If you trust it, install the plug-in or list its file in RQA_PLUGINS. Then resume the run."
+            )
     if PLUGIN in inputs:
-        inputs[PLUGIN] = [pin_plugin(workspace, enabled[source.revision]) for source in inputs[PLUGIN]]
+        inputs[PLUGIN] = [pin_plugin(workspace, enabled_by_hash[source.revision]) for source in inputs[PLUGIN]]
     return replace(run.record, launch_env=current_env, inputs=inputs)
 
 
@@ -168,8 +173,9 @@ def create_run_folders(
         first_id = update_id_counter(workspace) + 1
         names = [folder_name(run_id, record.name) for run_id, record in enumerate(records, first_id)]
         has_many_runs = len(records) > _MANY_RUNS
-        indent = None if has_many_runs else 2
+        indent = None if has_many_runs else 2  # Indenting the JSON of many records is slow.
 
+        # The folders are written under STAGING, which is renamed to STAGED once they are all complete.
         staging = workspace.runs / STAGING
         shutil.rmtree(staging, ignore_errors=True)
         try:
@@ -179,7 +185,7 @@ def create_run_folders(
                 write_files(record, staging / name)
             # The files reach the disk and the ids are reserved before the rename, which commits all the runs at once.
             if has_many_runs:
-                os.sync()
+                os.sync()  # Quicker than flushing each file.
             else:
                 settle_on_disk(staging)
             update_id_counter(workspace, at_least=first_id + len(records) - 1)
@@ -202,7 +208,7 @@ def update_id_counter(workspace: Workspace, at_least: int = 0) -> int:
         used_ids.append(counter)
     elif workspace.database.exists():
         with open_store(workspace.database) as store:
-            used_ids.extend(queries.indexed(store))
+            used_ids.extend(queries.ingest_states(store).keys())
     highest_id = max(used_ids)
     with replacing(workspace.id_counter) as partial:
         partial.write_text(f"{highest_id}\n")

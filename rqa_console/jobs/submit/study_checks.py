@@ -40,13 +40,17 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
 
     problems = []
     for planned_run in _runs_to_check(study, catalog):
+        # `reads` has the fields, such as `teacher`, that name runs which the study has yet to make.
         problems += checker.pin_spec(planned_run.spec, skipped_fields=planned_run.reads)
-    if earlier:  # What rqa 0.2 noted about each file is needed to find the runs that it made.
+    # A study finds its existing runs by their fingerprints: hashes of their settings and inputs.
+    if earlier:  # rqa 0.2 hashed some notes on each data file too, which it called corrections.
         catalog.copy_corrections(earlier.catalog)
-    if not catalog.has_previous_defaults:  # A study that an earlier release started keeps its own runs.
-        # Runs whose data an earlier release read or scored differently must not be reused.
+    started_by_rqa_0_2 = catalog.has_previous_defaults
+    if not started_by_rqa_0_2:  # Such a study keeps its own runs, even outdated ones.
+        # A run is outdated, and must not be reused, if an earlier release read or scored its data differently.
         outdated = find_outdated_fingerprints(workspace, catalog, on_task)
-        if earlier:  # Deleting an outdated run must not make the study lose the run that replaced it.
+        # Its replacement gets another fingerprint, which must stay the same even after the outdated run is deleted.
+        if earlier:
             outdated.update(earlier.catalog.outdated_fingerprints)
         catalog.outdated_fingerprints = sorted(outdated)
     if not problems:
@@ -84,10 +88,10 @@ def _check_planned_inputs(workspace: Workspace, checker: SpecChecker, planned_ru
             return stand_in_for(source.starts[0])
         return new_run_lineage(workspace, source.spec, [], checker.catalog).first_model
 
-    # A lineage is a run's parents, grandparents and base model.
+    # A lineage is a run's parents, grandparents and base model (`first_model`).
     lineage = planned_run.lineage(convert_parent=stand_in_for, convert_base_model=stand_in_for)
-    first_ancestor = planned_run.root
-    if first_ancestor.existing_parents:  # Runs that exist have a real lineage.
+    first_ancestor = planned_run.root  # The earliest within the study, which may be the run itself.
+    if first_ancestor.existing_parents:  # It starts from runs outside the study, whose records give their lineage.
         real_lineage = lineage_of(workspace, first_ancestor.existing_parents)
         if first_ancestor is planned_run:
             lineage = real_lineage
@@ -113,6 +117,7 @@ def _find_leaks(checker: SpecChecker, planned_runs: Sequence[PlannedRun]) -> lis
         existing_runs = list(planned_run.existing_parents)
         for ancestor in planned_run.ancestors:
             existing_runs += ancestor.existing_parents
+        # Both give, for each run that shaped this one, a label and the data that it learned from.
         from_planned_runs = influences_on(planned_run, checker.catalog)
         from_existing_runs = checker.learned_data_of_ancestors(existing_runs)
         try:
@@ -133,5 +138,6 @@ def _keep_earlier_release_rules(earlier: StudySnapshot, study: Study, catalog: C
     """If an earlier release started this same study here, plan by its rules, so that new runs fit the existing ones."""
     with suppress(InputError):  # The earlier definition may need a plug-in that is gone.
         if earlier.study.asks_for_same_runs(study):
+            # The two rules: rqa 0.2's default settings, and rqa 0.3's searches, which may draw the same trial twice.
             catalog.has_previous_defaults = earlier.catalog.has_previous_defaults
             catalog.repeats_trials = earlier.catalog.repeats_trials

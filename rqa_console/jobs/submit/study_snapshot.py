@@ -63,9 +63,9 @@ class StudySnapshot:
         except InputError:
             raise InputError(f"{path} is damaged. Delete it and run the study again: its runs are kept.") from None
         # A study that an older rqa started keeps that version's behaviour, so that it still finds its runs.
-        if snapshot.format == 1:
+        if snapshot.format == 1:  # rqa 0.2, which had other default settings.
             snapshot.catalog.has_previous_defaults = True
-        if snapshot.format <= 2:
+        if snapshot.format <= 2:  # Up to rqa 0.3, a search could draw the same trial twice.
             snapshot.catalog.repeats_trials = True
         return snapshot
 
@@ -92,27 +92,32 @@ class StudySnapshot:
 
         No code is loaded for another user's study or a copied one. This user must have enabled its plug-ins already.
         """
-        if self.is_signed(workspace):
+        if self.is_signed(workspace):  # This user started it here, so the plug-ins recorded with it are trusted.
             return using_pinned(workspace, self.plugins)
         for source in self.plugins:
-            if not any(plugin.sha256 == source.revision for plugin in active_plugins()):
+            recorded_hash = source.revision
+            if not any(plugin.sha256 == recorded_hash for plugin in active_plugins()):
                 cause = f"The study {self.name} needs the plug-in {source.name} as it was when the study started."
                 if source.kind == "file":
-                    cause += f" A copy of it is in {workspace.plugins / source.revision}.py."
-                raise InputError(cause, "If you trust it, install it or list it in RQA_PLUGINS.")
+                    cause += f" A copy of it is in {workspace.plugins / recorded_hash}.py."
+                raise InputError(cause, "If you trust it, install the plug-in or list its file in RQA_PLUGINS.")
         return nullcontext()
 
     @property
     def _signed_content(self) -> list[object]:
-        """Everything that decides what the study executes."""
+        """What the study's signature covers: its file's text, the flags that override it, its environment and plug-ins.
+
+        Those decide what the study executes, so an edit to any of them must make the signature invalid.
+        """
         plugins = [astuple(plugin) for plugin in self.plugins]
         return [self.name, self.text, self.overrides, astuple(self.launch_env), plugins]
 
     @property
     def _pinned_inputs(self) -> tuple[object, ...]:
         """The exact versions of the study's data files, models, other inputs and plug-ins, for comparing."""
+        other_inputs = self.catalog.named  # Parent runs, and what fields such as `teacher` name.
         plugin_hashes = [plugin.revision for plugin in self.plugins]
-        return self.catalog.files, self.catalog.models, self.catalog.named, plugin_hashes
+        return self.catalog.files, self.catalog.models, other_inputs, plugin_hashes
 
 
 def _snapshot_path(workspace: Workspace, name: str) -> Path:

@@ -49,7 +49,10 @@ def pin_and_expand_sweep(
     name: str | None = None,
     with_models: bool = True,
 ) -> list[PlannedRun]:
-    """Read a sweep's data and, if `with_models`, fetch its models. Returns its planned runs, with complete specs."""
+    """Read and hash a sweep's data and, if `with_models`, fetch its models. Returns its runs, with complete specs.
+
+    `axes` has a list of values for each field. To pin an input is to record its exact version in `checker.catalog`.
+    """
     parent_inputs = [checker.pin_parent(parent) for parent in parents]
     pin = checker.pin_spec if with_models else checker.pin_data
     for planned in sweep_planned_runs(recipe, axes, checker.catalog, parent_inputs, name):
@@ -90,7 +93,7 @@ def submit_sweep(
         for planned in new_runs:
             checker.check_inputs(planned.spec, new_run_lineage(workspace, planned.spec, parents, catalog))
         sweep_label = None
-        if len(new_runs) > 1:
+        if len(new_runs) > 1:  # The runs share a unique label. `stage` is the sweep's name.
             sweep_label = f"{planned_runs[0].stage}#{os.urandom(4).hex()}"
         records = [
             new_record(
@@ -106,7 +109,7 @@ def submit_sweep(
 def _normalize_axes(workspace: Workspace, axes: Axes) -> Axes:
     """Make each field's values a list, and save data that is given as a Python object to a file in the workspace."""
     for field, values in axes.items():
-        is_table = hasattr(values, "columns")
+        is_table = hasattr(values, "columns")  # A DataFrame has a length, but is one value: a data set.
         if isinstance(values, str) or is_table or not hasattr(values, "__len__"):
             raise InputError(f"A sweep takes a list of values for {field}, even if there is only one.")
     normalized = {}
@@ -122,5 +125,6 @@ def _warn_of_unused_fields(axes: Axes, planned_runs: Sequence[PlannedRun], warn:
     """Warn of each given field that has no effect in any run, and name the setting that would give it one."""
     for field in axes:
         if not any(planned.spec.uses(field) for planned in planned_runs):
+            # The fallback is for `group`, which declares no prerequisite, and applies only if the val data is divided.
             prerequisite = needs_of(type(planned_runs[0].spec), field) or "holdout or folds"
             warn(f"{field} has no effect without {prerequisite}.")
