@@ -80,7 +80,7 @@ class ConsoleApp(LabApp):
         if self.no_color:  # Textual turns colours into greys, and red into one too dark to read.
             self.ansi_theme_dark = TerminalTheme(_BLACK, _LIGHT_GREY, [_LIGHT_GREY] * 8)
             self.ansi_theme_light = TerminalTheme(_WHITE, _DARK_GREY, [_DARK_GREY] * 8)
-        self._rebuilt_at = 0.0
+        self._screens_rebuilt_at = 0.0
 
     def on_mount(self) -> None:
         self.push_screen(RunsScreen())
@@ -89,13 +89,14 @@ class ConsoleApp(LabApp):
 
     def _handle_exception(self, error: Exception) -> None:
         """Report a widget's error where Textual would exit, and rebuild the screens, since the widget has stopped."""
-        is_up = self._running and not self._exit and self._mounted_event.is_set()
-        if not is_up:
+        is_app_running = self._running and not self._exit and self._mounted_event.is_set()
+        if not is_app_running:
             super()._handle_exception(error)
             return
         self.report_bug(error)
-        if time.monotonic() - self._rebuilt_at > _SECONDS_BETWEEN_REBUILDS:
-            self._rebuilt_at = time.monotonic()
+        # Not too often, or a widget that fails at once would be rebuilt for ever.
+        if time.monotonic() - self._screens_rebuilt_at > _SECONDS_BETWEEN_REBUILDS:
+            self._screens_rebuilt_at = time.monotonic()
             self.call_later(self._rebuild_screens)
 
     def _rebuild_screens(self) -> None:
@@ -109,7 +110,7 @@ class ConsoleApp(LabApp):
         try:
             await super()._dispatch_message(message)
         except Exception as error:
-            if not self._mounted_event.is_set():
+            if not self._mounted_event.is_set():  # The app is still starting, and cannot show a notice.
                 raise
             self.report_bug(error)
 
@@ -129,13 +130,15 @@ class ConsoleApp(LabApp):
 
     @on(LoadMeasured)
     def _update_loads(self, message: LoadMeasured) -> None:
-        self.loads = message.loads
+        """Store how busy the CPU and each GPU are, and let the visible screen show that."""
+        self.device_loads = message.loads
         screen = self._visible_lab_screen()
         if screen:
             screen.show_machine_state()
 
     @on(SlowTaskChanged)
     def _update_slow_task(self, message: SlowTaskChanged) -> None:
+        """Name the slow task that is under way in the title bar or, if its description is empty, remove it."""
         self.slow_task = message.description
         screen = self._visible_lab_screen()
         if screen:
@@ -152,10 +155,10 @@ class ConsoleApp(LabApp):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         """Offer each of the screen's keys, and the choice of theme, in the command palette."""
-        for label, binding, owner in active_keys(screen):
+        for key_name, binding, owner in active_keys(screen):
             if binding.action != "command_palette":
                 run_action = partial(self.run_action, binding.action, owner)
-                yield SystemCommand(f"{binding.description} ({label})", binding.tooltip, run_action)
+                yield SystemCommand(f"{binding.description} ({key_name})", binding.tooltip, run_action)
         yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)
 
     def action_command_palette(self) -> None:
@@ -166,7 +169,7 @@ class ConsoleApp(LabApp):
             self.push_screen(Palette([*self.COMMANDS, JumpProvider], placeholder=placeholder))
 
     def search_themes(self) -> None:
-        """Open the list of themes. Textual's version would use its own palette class, without our fixes."""
+        """Open the list of themes. Textual's version would use its own palette, which fast typing can break."""
         from textual.theme import ThemeProvider
 
         from rqa_console.tui.palette import Palette
@@ -187,6 +190,7 @@ class ConsoleApp(LabApp):
         self.push_screen(RunScreen(run_id))
 
     def open_form(self, draft: "Draft | None" = None) -> None:
+        """Open the form for a new run, filled from `draft` or else as the user last left it."""
         from rqa_console.tui.screens.compose import ComposeScreen
 
         self.push_screen(ComposeScreen(draft or self.last_draft))
@@ -202,6 +206,7 @@ class ConsoleApp(LabApp):
         self.push_screen(AnswersScreen(run_ids, decoder))
 
     def open_study(self, source: str) -> None:
+        """Open a study. `source` is its file, or the name of a bundled one."""
         from rqa_console.tui.screens.study import StudyScreen
 
         self.push_screen(StudyScreen(source))
@@ -212,6 +217,7 @@ class ConsoleApp(LabApp):
         self.push_screen(BrowsingScreen(paths))
 
     def open_ask(self, **changes: Any) -> None:
+        """Open the Ask screen with its last `runs`, `question` and `passage`, except those given in `changes`."""
         from rqa_console.tui.screens.ask import AskScreen
 
         self.ask_inputs = replace(self.ask_inputs, **changes)

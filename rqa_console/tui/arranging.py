@@ -10,10 +10,10 @@ from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_filter import where
 from rqa_console.workspace.scored_on import ScoredOn
 
-FAMILY = "Family"
+TREE_ORDER = "Family"
 """The default order, a tree with each run under its parent."""
 _MAX_TREE_DEPTH = 6
-_LARGEST_OPEN_GROUP = 8
+_MAX_RUNS_IN_OPEN_GROUP = 8
 
 # The sort key of each other order. The best or newest run sorts first. A run whose key is None always goes last.
 SORT_KEYS: dict[str, Callable[[Run], Any]] = {
@@ -69,7 +69,7 @@ _PlacedRun = tuple[Run, str, str]
 class Arrangement:
     """How the user has sorted, filtered and grouped the table of runs."""
 
-    order: str = FAMILY
+    order: str = TREE_ORDER
     reverse: bool = False
     filter_text: str = ""
     grouped: bool = True
@@ -83,10 +83,11 @@ class Arrangement:
         members: Sequence[Run | FoldingGroup]
         if self.filter_text or not self.grouped:
             members = matching
-        elif self.order == FAMILY:  # The default: a tree of parents and children.
+        elif self.order == TREE_ORDER:
             members = group_studies_and_sweeps(matching)
         else:
-            members = group_repeats(matching)  # Only seeds and folds, as a ranking looks across studies and sweeps.
+            # Sorting by a column ranks the runs of all studies and sweeps together, so those get no groups.
+            members = group_repeats(matching)  # Groups runs that differ only in seed or fold.
         return list(self._rows(members, indent=""))
 
     def with_group(self, group: FoldingGroup, is_open: bool) -> "Arrangement":
@@ -101,7 +102,7 @@ class Arrangement:
         groups = {member.summary.id: member for member in members if isinstance(member, FoldingGroup)}
         runs = [member.summary if isinstance(member, FoldingGroup) else member for member in members]
         runs.sort(key=lambda run: -run.id)
-        if self.order == FAMILY:  # A tree, with each run under the run that it started from.
+        if self.order == TREE_ORDER:  # Each run goes under the run that it started from.
             group_ids = {run.id: group_id for group_id, group in groups.items() for run in group.runs}
             placed_runs = list(_family_tree(runs, group_ids, self.reverse))
         else:
@@ -112,7 +113,8 @@ class Arrangement:
             if not group:
                 yield ArrangedRow(run, indent + tree_lines)
                 continue
-            opens_by_default = group.kind != "repeats" and len(group.runs) <= _LARGEST_OPEN_GROUP
+            # "repeats" are runs that differ only in seed or fold. Their group's row shows their mean scores.
+            opens_by_default = group.kind != "repeats" and len(group.runs) <= _MAX_RUNS_IN_OPEN_GROUP
             is_open = self.open_groups.get(group.key, opens_by_default)
             yield ArrangedRow(run, indent + tree_lines, group, is_open)
             yield from self._rows(_visible_members(group, is_open), f"{indent}{lines_beneath}  ")
@@ -122,7 +124,7 @@ class Arrangement:
         keys = {run.id: SORT_KEYS[self.order](run) for run in runs}
         ranked = [run for run in runs if keys[run.id] is not None]
         ranked.sort(key=lambda run: keys[run.id], reverse=self.reverse)
-        if self.order in _SCORED_QUESTIONS:
+        if self.order in _SCORED_QUESTIONS:  # The order is by a score, and scores on different data do not compare.
             ranked = _separate_by_questions(ranked, _SCORED_QUESTIONS[self.order])
         ranked += [run for run in runs if keys[run.id] is None]
         ranked.sort(key=lambda run: run.status != "running")
@@ -139,7 +141,10 @@ def _visible_members(group: FoldingGroup, is_open: bool) -> Sequence[Run | Foldi
 
 
 def _separate_by_questions(ranked: Sequence[Run], scored_questions: Callable[[Run], ScoredOn | None]) -> list[Run]:
-    """Split a ranking into blocks of runs scored on the same questions. The block with the newest run comes first."""
+    """Reorder a ranking so that runs scored on the same questions stand together, still ranked among themselves.
+
+    `scored_questions` says which questions a run was scored on. The block with the newest run comes first.
+    """
     blocks: dict[str | None, list[Run]] = defaultdict(list)
     for run in ranked:
         questions = scored_questions(run)
@@ -157,12 +162,14 @@ def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reve
     """
     runs_by_id = {run.id: run for run in newest_first}
     summary_ids = set(group_ids.values())
-    # The highest (urgency, id) among each run and its descendants. Children are newer, so they are seen first.
+    # A run's (urgency, id) says how high its row belongs. The loop passes each run's priority up to its parent, so
+    # that a running or new run lifts its whole family. Children are newer, so they are seen before their parents.
     priorities = {run.id: (_urgency(run, is_group=run.id in summary_ids), run.id) for run in newest_first}
     children: dict[int | None, list[int]] = defaultdict(list)
     for run in newest_first:
-        candidates = (group_ids.get(parent_id, parent_id) for parent_id in run.parents)
-        parent_id = next((other for other in candidates if other in runs_by_id and other < run.id), None)
+        parent_ids = (group_ids.get(parent_id, parent_id) for parent_id in run.parents)
+        # Only an older row can be the parent, which rules out cycles through groups. None means the top level.
+        parent_id = next((other for other in parent_ids if other in runs_by_id and other < run.id), None)
         children[parent_id].append(run.id)
         if parent_id is not None:
             priorities[parent_id] = max(priorities[parent_id], priorities[run.id])
@@ -184,9 +191,9 @@ def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reve
 
 
 def _urgency(run: Run, is_group: bool) -> int:
-    """How far up the table a row belongs, where a higher number is higher up.
+    """How far up the table a row belongs: 2 if it is running, 1 for a group with queued runs, and otherwise 0.
 
-    An unfinished group stays high between the end of one run and the next.
+    For a group, `run` is its summary. The 1 keeps it near the top while it waits for its next run to start.
     """
     if run.status == "running":
         return 2

@@ -32,9 +32,11 @@ class BackgroundTasks:
     """
 
     def __init__(self, owner: DOMNode, on_error: ErrorHandler, on_bug: Callable[[Exception], object]) -> None:
+        """`owner` is a screen or the app. `on_error` shows errors that the user can fix, and `on_bug` any others."""
         self._owner = owner
         self._on_error = on_error
         self._on_bug = on_bug
+        # Both are by kind of read, such as "curves": the next call to run, and whether a worker is running them.
         self._queued_reads: dict[str, _BackgroundCall] = {}
         self._busy_kinds: set[str] = set()
 
@@ -61,7 +63,10 @@ class BackgroundTasks:
         self._owner.run_worker(self._run(call, daemon=False))
 
     async def _run_queued_reads(self, kind: str, debounce: float) -> None:
-        """Run the newest queued read of a kind, again and again until none is queued."""
+        """Run the queued read of a `kind`, such as "curves", and then any that was queued meanwhile.
+
+        A read first waits for `debounce` seconds. If a newer one has replaced it by then, the wait starts again.
+        """
         while kind in self._queued_reads:
             call = self._queued_reads[kind]
             await asyncio.sleep(debounce)
@@ -81,8 +86,9 @@ class BackgroundTasks:
         except Exception as error:
             self._on_bug(error)
             callback = partial(call.on_error, "That failed because of an internal error in rqa.")
-        # A screen that is being closed loses its widgets before it stops running.
-        if self._owner.is_running and not self._owner._pruning:
+        # Textual sets `_pruning` while it removes a closing screen's widgets, when `is_running` is still true.
+        is_owner_open = self._owner.is_running and not self._owner._pruning
+        if is_owner_open:
             try:
                 callback()
             except Exception as error:
@@ -92,7 +98,7 @@ class BackgroundTasks:
 async def _run_in_thread(work: Callable[[], T], daemon: bool) -> T:
     """Like `asyncio.to_thread`, but with `daemon` the process can exit without waiting for `work`."""
     future: Future[T] = Future()
-    future.set_running_or_notify_cancel()
+    future.set_running_or_notify_cancel()  # A running future cannot be cancelled, so `run` can always set its result.
 
     def run() -> None:
         try:

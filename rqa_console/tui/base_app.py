@@ -59,18 +59,19 @@ class LabApp(App[None]):
         super().__init__()
         self.lab = Lab(workspace, warn=self.warn, on_task=self.show_slow_task, progress=False)
         self.curve_cache = CurveCache(self.lab)
-        self.answer_client = answer_client(self.lab)
+        self.answer_client = answer_client(self.lab)  # Puts the user's own questions to models, in another process.
 
         # What the user last chose or typed, which outlasts the screen that it was entered on.
         self.last_draft: Draft | None = None
         self.curve_view = CurveView()
         self.ask_inputs = AskInputs()
 
-        # The first snapshot has only the newest runs, so that the first paint need not wait for the rest.
+        # A snapshot is the state of the runs and studies. `_feed` polls the workspace for later ones.
+        # The first has only the newest runs, so that the first paint need not wait for the rest.
         self.snapshot: Snapshot | None = watch_runs(self.lab).glance()
-        self.loads: list[Load] = []
-        self.slow_task = ""
-        self.unfinished_changes = 0
+        self.device_loads: list[Load] = []
+        self.slow_task = ""  # What the title bar says that the user is waiting for, if anything.
+        self.unfinished_changes = 0  # How many background threads are changing the workspace.
         self.reported_bugs: list[BaseException] = []
         self._background = BackgroundTasks(self, self.warn, self.report_bug)
         self._feed = WorkspaceFeed(self.lab, self.post_message, self.warn, self.report_bug)
@@ -119,7 +120,7 @@ class LabApp(App[None]):
 
         def finish(callback: Callable[[Any], object] | None, outcome: Any) -> None:
             self.unfinished_changes -= 1
-            self.show_slow_task("")
+            self.show_slow_task("")  # Clears the title bar's note on the work.
             self._feed.poll_now()
             if callback:
                 callback(outcome)

@@ -17,14 +17,15 @@ class CurveCache:
         self._lab = lab
         self._lock = threading.Lock()
         self._entries: dict[int, tuple[int, Curves]] = {}
-        """By run id: how much of the journal had been read, and the curves. The least recently used comes first."""
+        """By run id: how much of its event log had been read, and its curves. The least recently used comes first."""
 
     def read(self, run: Run) -> Curves:
         """Return a run's curves, reading only the steps that were logged since the last call."""
         with self._lock:
-            journal_offset, curves = self._entries.pop(run.id, (None, None))
+            # Popped and stored again, so that the dict stays in order of use.
+            cached_offset, curves = self._entries.pop(run.id, (None, None))
             # `journal_offset` grows whenever the run logs something.
-            if curves is None or journal_offset != run.journal_offset:
+            if curves is None or cached_offset != run.journal_offset:
                 curves = self._lab.curves(run, _POINTS_PER_CURVE, earlier=curves)
             self._entries[run.id] = run.journal_offset, curves
             if len(self._entries) > _MAX_CACHED_RUNS:

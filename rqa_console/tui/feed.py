@@ -16,7 +16,7 @@ from rqa_console.workspace.snapshot import Load, Snapshot
 
 _POLL_SECONDS = 0.35
 _SECONDS_BETWEEN_LOAD_MEASUREMENTS = 2.0
-_SECONDS_BETWEEN_QUEUE_RESTARTS = 3.0
+_SECONDS_BETWEEN_QUEUE_CHECKS = 3.0
 
 
 @dataclass
@@ -64,21 +64,25 @@ class WorkspaceFeed:
         self._poll_requested.set()  # Wakes the thread, so that it can end.
 
     def _watch_runs(self) -> None:
-        """Post a snapshot whenever the runs change. Restart the queue at first, and regularly while it has work."""
+        """Post a snapshot whenever the runs change, until the feed is stopped.
+
+        It also starts the process that works through the queue if that has died, as after a reboot. That is checked
+        once at first, and then regularly while there is work to do.
+        """
         watcher = watch_runs(self._lab)
         last_warning = ""
-        was_requested = False
-        next_restart_at = 0.0
+        is_poll_requested = False
+        next_queue_check_at = 0.0
         while not self._stopped.is_set():
             self._poll_requested.clear()
             try:
-                snapshot = watcher.poll(force=was_requested)
+                snapshot = watcher.poll(force=is_poll_requested)
                 if snapshot:
                     self._post_message(SnapshotTaken(snapshot))
-                never_restarted = not next_restart_at
-                if (watcher.has_work or never_restarted) and time.monotonic() >= next_restart_at:
-                    next_restart_at = time.monotonic() + _SECONDS_BETWEEN_QUEUE_RESTARTS
-                    self._lab.restart_queue()
+                is_first_check = not next_queue_check_at
+                if (watcher.has_work or is_first_check) and time.monotonic() >= next_queue_check_at:
+                    next_queue_check_at = time.monotonic() + _SECONDS_BETWEEN_QUEUE_CHECKS
+                    self._lab.restart_queue()  # Starts nothing if the queue is alive.
                 last_warning = ""
             except (RqaError, OSError) as error:
                 if str(error) != last_warning:  # A lasting problem is reported once, and not at every poll.
@@ -86,14 +90,15 @@ class WorkspaceFeed:
                     self._warn(last_warning)
             except Exception as error:
                 self._on_bug(error)
-            was_requested = self._poll_requested.wait(_POLL_SECONDS)
+            is_poll_requested = self._poll_requested.wait(_POLL_SECONDS)
             self._first_poll_done.set()
 
     def _watch_machine(self) -> None:
         """Post the machine's load every few seconds."""
         self._first_poll_done.wait()  # So that loading psutil and NVML does not delay the table.
         machine_load(self._lab)  # CPU load is measured from one call to the next, so the first result is dropped.
-        import_module("rqa_console.tui.screens.compose")  # Preloaded, so that the form opens at once.
+        # This thread has time to spare, so it imports the form for a new run, which then opens at once.
+        import_module("rqa_console.tui.screens.compose")
         time.sleep(_POLL_SECONDS)
         while not self._stopped.is_set():
             self._post_message(LoadMeasured(machine_load(self._lab)))

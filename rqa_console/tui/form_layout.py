@@ -51,6 +51,7 @@ class FormRow(NamedTuple):
 
 def applicable_fields(draft: Draft) -> list[str]:
     """The names of the fields that have an effect, given the draft's recipe and its other values."""
+    # FROM holds the runs to start from. Like NAME and BACKEND, it is in the form but not in the spec.
     names = [RECIPE, NAME, FROM, *fields_in_order(spec_class(draft.recipe)), BACKEND]
     return [name for name in names if name == RECIPE or draft.applies(name)]
 
@@ -81,30 +82,34 @@ def form_rows(draft: Draft, open_groups: Collection[str], kept_visible: Collecti
 
 
 def _in_form_order(names: list[str], group: str) -> list[str]:
-    """Sort a group's fields: first those that `_GROUPS` does not name, and then the others as it lists them."""
+    """Sort the fields under one heading: any that `_GROUPS` does not list, then its common ones, then its rare ones."""
     listed = [*_GROUPS[group].common, *_GROUPS[group].rare]
     unlisted = [name for name in names if name not in listed]
     return unlisted + [name for name in listed if name in names]
 
 
 def _place_field(spec_type: type[Spec], name: str) -> tuple[str, bool]:
-    """The field's group, and whether it shows by default."""
+    """The heading that a field goes under in the form, and whether it shows without unfolding that heading."""
     for group, fields in _GROUPS.items():
         if name in fields.common:
             return group, True
         if name in fields.rare:
             return group, _is_switched_on_by_user(spec_type, name)
-    if name in ReaderSpec.model_fields:
+    if name in ReaderSpec.model_fields:  # A general setting, which is not special to one recipe.
         return "Advanced", False
-    return "Method", bool(flag_of(spec_type, name))
+    has_command_line_flag = bool(flag_of(spec_type, name))
+    return "Method", has_command_line_flag
 
 
 def _is_switched_on_by_user(spec_type: type[Spec], name: str) -> bool:
-    """Whether the field has a flag, and applies only because of a value that the user gave another field."""
+    """Whether a field matters only because the user has set another one, so that the form should show it.
+
+    The field is known to apply to the run. One without a command-line flag is too obscure to count.
+    """
     if name not in spec_type.model_fields:
         return False
-    needs = needs_of(spec_type, name)
-    if not needs or not flag_of(spec_type, name):
+    prerequisite = needs_of(spec_type, name)  # The other field, which must be set for this one to have an effect.
+    if not prerequisite or not flag_of(spec_type, name):
         return False
-    # If rqa chooses the other field, this one may apply although the user asked for nothing.
-    return not auto_of(spec_type, needs.field)
+    rqa_may_have_set_it = auto_of(spec_type, prerequisite.field)
+    return not rqa_may_have_set_it

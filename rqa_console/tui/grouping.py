@@ -53,7 +53,11 @@ class FoldingGroup:
 
     @cached_property
     def summary(self) -> Run:
-        """The group in the shape of one run, for the table. It has the oldest run's id, and counts runs as steps."""
+        """A stand-in run that fills the group's row in the table.
+
+        It has the oldest run's id, and the first status in `STATUS_ORDER` that any run has. Its `step` and
+        `total_steps` count finished runs and all runs, so that the Progress column shows those.
+        """
         runs = self.runs
         oldest = runs[-1]
         settings = self._shared_settings()
@@ -112,10 +116,10 @@ def group_studies_and_sweeps(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
         if len(members) == 1:
             grouped += members
         elif study:
-            grouped.append(FoldingGroup(f"study {study}", "study", f"study {study}", members))
-        elif sweep and len({_method_key(run) for run in members}) > 1:
+            grouped.append(FoldingGroup(key=f"study {study}", kind="study", label=f"study {study}", runs=members))
+        elif sweep and len({_method_key(run) for run in members}) > 1:  # It varies more than seed and fold.
             label = sweep.rpartition("#")[0]  # What follows the # only makes the sweep's name unique.
-            grouped.append(FoldingGroup(f"sweep {sweep}", "sweep", label, members))
+            grouped.append(FoldingGroup(key=f"sweep {sweep}", kind="sweep", label=label, runs=members))
         else:
             grouped += group_repeats(members)
     return grouped
@@ -125,9 +129,10 @@ def group_repeats(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
     """Group the runs that differ only in seed or fold. If a seed and fold occur twice, those runs stay ungrouped."""
     grouped: list[Run | FoldingGroup] = []
     for members in _partition(runs, _method_key):
-        all_differ = len({run.spec_json for run in members}) == len(members)
-        if len(members) > 1 and all_differ:
-            grouped.append(FoldingGroup(f"repeats {members[-1].id}", "repeats", stem(members[0].name), members))
+        has_no_duplicates = len({run.spec_json for run in members}) == len(members)
+        if len(members) > 1 and has_no_duplicates:
+            label = stem(members[0].name)  # The name without its seed and fold.
+            grouped.append(FoldingGroup(key=f"repeats {members[-1].id}", kind="repeats", label=label, runs=members))
         else:
             grouped += members
     return grouped
@@ -135,9 +140,11 @@ def group_repeats(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
 
 def _method_key(run: Run) -> Hashable:
     """A key that is equal for runs that differ only in seed or fold."""
-    # In a study each seed has a parent of its own, so there the name says which runs belong together.
+    # In a study, each seed of a method starts from a different parent run, so parents must not tell them apart.
     parents = () if run.study else tuple(run.parents)
-    return stem(run.name), _SEED_OR_FOLD_IN_JSON.sub("", run.spec_json), parents
+    name_without_seed = stem(run.name)  # "lr3-seed1" becomes "lr3".
+    spec_without_seed = _SEED_OR_FOLD_IN_JSON.sub("", run.spec_json)
+    return name_without_seed, spec_without_seed, parents
 
 
 def _partition(runs: Sequence[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:

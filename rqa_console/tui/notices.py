@@ -60,19 +60,24 @@ def _newly_ended_runs(before: Snapshot, now: Snapshot) -> list[Run]:
 
 
 def _runs_to_announce(ended: list[Run], now: Snapshot) -> list[Run]:
-    """Choose the runs to announce. A study or a long sweep is announced once, at its end, but a failure never waits."""
+    """Which runs get a notice, now that those in `ended` have ended.
+
+    A study's runs get none, as the study gets its own. A long sweep's runs are announced together, when the last
+    one ends. A run with an error is announced at once in either case.
+    """
     long_sweeps = _long_sweeps(now) if any(run.sweep for run in ended) else {}
-    finished_sweeps = {
+    just_finished_sweeps = {
         sweep: runs
         for sweep, runs in long_sweeps.items()
         if any(run.sweep == sweep for run in ended) and not any(run.active for run in runs)
     }
     announced = []
     for run in ended:
-        can_wait = (run.study or run.sweep in long_sweeps) and not run.error
-        if not can_wait and run.sweep not in finished_sweeps:
+        is_reported_later = (run.study or run.sweep in long_sweeps) and not run.error
+        # The runs of a sweep that has just finished are all added below.
+        if not is_reported_later and run.sweep not in just_finished_sweeps:
             announced.append(run)
-    for runs in finished_sweeps.values():
+    for runs in just_finished_sweeps.values():
         announced += runs
     return announced
 

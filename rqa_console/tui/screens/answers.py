@@ -59,7 +59,7 @@ class AnswersScreen(LabScreen):
         self._run_ids = list(run_ids)
         self._decoder = decoder
         self._answer_filter = AnswerFilter(disagreeing=len(run_ids) > 1)
-        self._sheet: AnswerSheet | None = None
+        self._answer_sheet: AnswerSheet | None = None
         self.listing = Listing[GradedQuestion](lambda row: row.position)
         self.listing.empty_message = "Reading the answers…"
         self._search_box = SearchBox("Search the questions, answers and passages", self.listing)
@@ -85,19 +85,22 @@ class AnswersScreen(LabScreen):
         def show(sheet: AnswerSheet) -> None:
             added_a_run = len(run_ids) > len(self._run_ids)
             self._run_ids = list(run_ids)
-            self._sheet = sheet
+            self._answer_sheet = sheet
+            # A second run is added to see where the two disagree, so that filter is switched on.
             self._change_filter(dataset=None, disagreeing=self._answer_filter.disagreeing or added_a_run)
 
         read = partial(answer_sheet, self.lab, *run_ids, split=split, decoder=self._decoder)
-        on_error = self.app.warn if self._sheet else self.close_with_warning
+        on_error = self.app.warn if self._answer_sheet else self.close_with_warning
         self.background.read("sheet", read, show, on_error)
 
     def _change_filter(self, **changes: Any) -> None:
         """Replace fields of the `AnswerFilter`, and filter the questions again in the background."""
         self._answer_filter = replace(self._answer_filter, **changes)
-        if self._sheet:
-            apply_filter = partial(self._answer_filter.apply, self._sheet.rows)
-            self.background.read("rows", apply_filter, partial(self._show_rows, self._sheet, self._answer_filter))
+        if self._answer_sheet:
+            apply_filter = partial(self._answer_filter.apply, self._answer_sheet.rows)
+            self.background.read(
+                "rows", apply_filter, partial(self._show_rows, self._answer_sheet, self._answer_filter)
+            )
 
     def _show_rows(self, sheet: AnswerSheet, answer_filter: AnswerFilter, rows: list[GradedQuestion]) -> None:
         """List the questions that passed the filter, from the top, and describe them in the title."""
@@ -107,8 +110,8 @@ class AnswersScreen(LabScreen):
 
         noun = "runs" if len(sheet.runs) > 1 else "run"
         run_ids = " and ".join(str(run.id) for run in sheet.runs)
-        split = sheet.split
-        if sheet.decoder not in _DEFAULT_DECODERS:
+        split = sheet.split  # "val" or "test".
+        if sheet.decoder not in _DEFAULT_DECODERS:  # The decoder turns the model's logits into an answer span.
             split += f", {sheet.decoder} decoder"
         count = f"{len(rows):,} of {len(sheet.rows):,}"
         self.show_title(" · ".join([f"Answers of {noun} {run_ids}", split, count, *answer_filter.described]))
@@ -118,7 +121,7 @@ class AnswersScreen(LabScreen):
         """Show the question under the cursor, its gold and predicted answers, and its marked passage."""
         row = self.listing.current
         self.query_one("#details").visible = row is not None
-        if row is None or self._sheet is None:
+        if row is None or self._answer_sheet is None:
             return
         # A row has an answer for each run. The last run's question and passage are shown, since that run may have
         # read a perturbed copy, such as one with typos, which then explains the answers.
@@ -126,7 +129,9 @@ class AnswersScreen(LabScreen):
         question = one_line(shown.question[:MAX_QUESTION_LENGTH])
         lines = [Text.assemble((question, "bold"), "  ", (one_line(shown.dataset), "dim")), _gold_line(shown)]
         marks = gold_marks(shown.gold_spans)
-        for run, answer, (brackets, style) in zip(self._sheet.runs, row.answers, _PREDICTION_LOOKS, strict=False):
+        for run, answer, (brackets, style) in zip(
+            self._answer_sheet.runs, row.answers, _PREDICTION_LOOKS, strict=False
+        ):
             line = _prediction_line(run.id, answer, brackets, style)
             if answer.question != shown.question:
                 line.append(one_line(f"  asked: {answer.question[:MAX_QUESTION_LENGTH]}"), "dim")
@@ -150,7 +155,7 @@ class AnswersScreen(LabScreen):
 
     def action_by_data_set(self) -> None:
         """Filter by the next data set or, after the last one, by none."""
-        datasets = self._sheet.datasets if self._sheet else ()
+        datasets = self._answer_sheet.datasets if self._answer_sheet else ()
         choices = [None, *datasets]
         next_index = (choices.index(self._answer_filter.dataset) + 1) % len(choices)
         self._change_filter(dataset=choices[next_index])
@@ -172,14 +177,16 @@ class AnswersScreen(LabScreen):
         self._passage.scroll_to_next_mark()
 
     def action_ask(self) -> None:
+        """Open the Ask screen with the current question and passage, to edit them and ask the runs again."""
         row = self.listing.current
         if row:
             shown = row.answers[-1]  # The last run's, whose question and passage are the ones on screen.
             self.app.open_ask(runs=tuple(self._run_ids[:2]), question=shown.question, passage=shown.passage)
 
     def action_val_test(self) -> None:
-        if self._sheet:
-            other_split = "val" if self._sheet.split == "test" else "test"
+        """Switch between the answers on the validation data and those on the test data."""
+        if self._answer_sheet:
+            other_split = "val" if self._answer_sheet.split == "test" else "test"
             self._load_answers(self._run_ids, other_split)
 
 
@@ -217,7 +224,7 @@ def _columns(sheet: AnswerSheet) -> list[ListColumn[GradedQuestion]]:
         ListColumn("Question", 18, lambda row, _: row.answers[0].question, preferred_width=28, max_width=80),
         ListColumn("Gold", 11, _gold_cell, max_width=30),
         *prediction_columns,
-        ListColumn("Data set", dataset_width, lambda row, _: row.answers[0].dataset, rank=1),
+        ListColumn("Data set", dataset_width, lambda row, _: row.answers[0].dataset, hide_priority=1),
     ]
 
 

@@ -33,7 +33,8 @@ class AskScreen(LabScreen):
 
     ABOUT = (
         "Type or paste a passage, press Tab, type a question, and press Enter. The models run on the CPU, in another "
-        "process. Each percentage is the model's confidence. To see how far to trust it, press C on the run."
+        "process. Each percentage is the model's confidence. To see how far to trust it, go to Runs (F2) and press C "
+        "on the run."
     )
     TAB = "ask"
     AUTO_FOCUS = "TextBox"
@@ -50,16 +51,16 @@ class AskScreen(LabScreen):
         self._passage.cursor_blink = False
         self._passage.highlight_cursor_line = False
         self._question = TextBox(inputs.question, "Type a question, and press Enter.")
-        self._answers = [LiveText(), LiveText()]
-        self._sides = [VerticalScroll(answer, classes="side", can_focus=False) for answer in self._answers]
-        self._run_ids: tuple[int, ...] | None = None
+        self._answer_texts = [LiveText(), LiveText()]
+        self._answer_panels = [VerticalScroll(answer, classes="side", can_focus=False) for answer in self._answer_texts]
+        self._run_ids: tuple[int, ...] | None = None  # The one or two runs to ask. None until they are chosen.
 
     def compose_body(self) -> ComposeResult:
         for title, box in (("Passage", self._passage), ("Question", self._question)):
             frame = Vertical(box, id=title.lower())
             frame.border_title = title
             yield frame
-        yield Horizontal(*self._sides, id="sides")
+        yield Horizontal(*self._answer_panels, id="sides")
 
     def _askable_runs(self) -> list[Run]:
         """The finished runs, newest first, except probes (evaluations on perturbed data), which keep no weights."""
@@ -85,29 +86,36 @@ class AskScreen(LabScreen):
 
     @on(Input.Submitted)
     def _ask_runs(self) -> None:
+        """Put the question to the first run for the left panel (side 0), and to any second for the right (side 1)."""
         run_ids = self._run_ids or ()
-        for side in range(len(self._sides)):
+        for side in range(len(self._answer_panels)):
             run = self.runs.get(run_ids[side]) if side < len(run_ids) else None
             self._ask_run(side, run)
 
     def _ask_run(self, side: int, run: Run | None) -> None:
-        """Ask a run in the background, for the left (0) or right (1) side. Without a run, the right side hides."""
+        """Ask a run in the background, and show its answer in the left panel (`side` 0) or the right one (1).
+
+        Without a run, the left panel says so and the right one hides.
+        """
         question = self._question.text
         passage = self._passage.text
-        self._sides[side].display = run is not None or side == 0
-        self._sides[side].border_title = Text(one_line(run.title) if run else "")
+        self._answer_panels[side].display = run is not None or side == 0
+        self._answer_panels[side].border_title = Text(one_line(run.title) if run else "")
         if not run:
-            self._answers[side].show(Text("No run has finished yet.", "dim"))
+            self._answer_texts[side].show(Text("No run has finished yet.", "dim"))
         elif not question.strip() or not passage.strip():
-            self._answers[side].show(Text("The answer will appear here.", "dim"))
+            self._answer_texts[side].show(Text("The answer will appear here.", "dim"))
         else:
-            self._answers[side].show(Text("Answering… The first question also loads the model.", "dim"))
+            self._answer_texts[side].show(Text("Answering… The first question also loads the model.", "dim"))
             ask = partial(self.app.answer_client.ask, run.id, question, passage)
             show_reply = partial(self._show_reply, side, passage)
             self.background.read(f"side {side}", ask, show_reply, partial(self._show_error, side))
 
     def _show_reply(self, side: int, passage: str, reply: tuple[Sequence[dict[str, Any]], Sequence[str]]) -> None:
-        """Show a run's candidate answers with their probabilities, the best one in its context, and any warnings."""
+        """Show a run's reply in the left panel (`side` 0) or the right one (1).
+
+        That is its candidate answers with their probabilities, the best one in its context, and any warnings.
+        """
         candidates, warnings = reply
         best_style = _SIDE_STYLES[side]
         lines = []
@@ -123,10 +131,10 @@ class AskScreen(LabScreen):
             marked_passage = f"{passage[:start]}[{best['text']}]{passage[end:]}"
             lines += [Text(), excerpt(marked_passage, [Highlight(start, end + len("[]"), best_style)])]
         lines += [Text(f"warning: {one_line(warning)}", "yellow") for warning in warnings]
-        self._answers[side].show(Text("\n").join(lines))
+        self._answer_texts[side].show(Text("\n").join(lines))
 
     def _show_error(self, side: int, message: str) -> None:
-        self._answers[side].show(error_text(message))
+        self._answer_texts[side].show(error_text(message))
 
     def action_choose_runs(self) -> None:
         def use_last_two(chosen: list[str]) -> None:

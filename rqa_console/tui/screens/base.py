@@ -81,12 +81,13 @@ class LabScreen(Screen[None]):
         if heading:
             self.heading = heading
         screens = self._screens_in_this_tab()
-        # A heading's details follow a dot. Only the current screen shows them.
+        # An earlier screen's heading, such as "Runs · 2 marked", is cut to the part before the dot.
         breadcrumbs = [screen.heading.partition(" · ")[0] for screen in screens[:-1]]
         breadcrumbs.append(self.heading)
         workspace_path = str(_abbreviate_home(self.lab.workspace.root))
         status = f"{self.app.slow_task}…" if self.app.slow_task else workspace_path
-        self._title_bar.show(screens[0].TAB or "runs", breadcrumbs, status)
+        tab_name = screens[0].TAB or "runs"
+        self._title_bar.show(tab_name, breadcrumbs, status)
 
     def _screens_in_this_tab(self) -> list["LabScreen"]:
         """The open screens from the current tab's first one up to this one."""
@@ -94,7 +95,9 @@ class LabScreen(Screen[None]):
         if self not in stack:
             return [self]
         stack = stack[: stack.index(self) + 1]
-        if len(stack) > 1 and stack[1].TAB:  # The table of runs lies beneath every other tab.
+        # The table of runs is always `stack[0]`. Another tab's first screen, which alone has a `TAB`, lies on top.
+        is_in_another_tab = len(stack) > 1 and stack[1].TAB
+        if is_in_another_tab:
             return stack[1:]
         return stack
 

@@ -96,15 +96,15 @@ class CompareScreen(CurvesScreen):
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__(f"Compare {len(run_ids):,} runs")
         self._options = _CompareOptions(tuple(run_ids))
-        self._awaited_run_ids: tuple[int, ...] = ()
+        self._run_ids_with_new_seeds: tuple[int, ...] = ()
         """The runs to compare as soon as a snapshot includes the seeds that were just queued."""
         self._comparison: RunComparison | None = None
-        self._by_dataset: Table | None = None
+        self._by_dataset_table: Table | None = None
         self._runs_and_curves: list[tuple[Run, Curves]] = []
 
         # What each background read was last started for, so that it is repeated only after a change.
-        self._compared_state: object = None
-        self._explained_row: object = None
+        self._last_compared_inputs: object = None
+        self._last_explained_row: object = None
         self._plotted_runs: list[Run] = []
 
         self._verdict = LiveText(id="verdict")
@@ -124,9 +124,9 @@ class CompareScreen(CurvesScreen):
     def sync_with_workspace(self) -> None:
         """Drop runs that were deleted, and compare and plot the others again if they have changed."""
         # After the user adds seeds, the comparison takes them in once all the new runs are listed.
-        if self._awaited_run_ids and all(run_id in self.runs for run_id in self._awaited_run_ids):
-            self._options = replace(self._options, run_ids=self._awaited_run_ids)
-            self._awaited_run_ids = ()
+        if self._run_ids_with_new_seeds and all(run_id in self.runs for run_id in self._run_ids_with_new_seeds):
+            self._options = replace(self._options, run_ids=self._run_ids_with_new_seeds)
+            self._run_ids_with_new_seeds = ()
         runs = [self.runs[run_id] for run_id in self._options.run_ids if run_id in self.runs]
         if len(runs) < 2:
             self.close_with_warning(_RUN_DELETED)
@@ -136,9 +136,9 @@ class CompareScreen(CurvesScreen):
             self._options = replace(self._options, run_ids=tuple(run.id for run in runs))
         self.show_title(f"Compare {len(runs):,} runs")
 
-        state = self._options, [(run.status, run.name) for run in runs]
-        if state != self._compared_state:
-            self._compared_state = state
+        inputs = self._options, [(run.status, run.name) for run in runs]
+        if inputs != self._last_compared_inputs:
+            self._last_compared_inputs = inputs
             compare = partial(_load_comparison, self.lab, runs, self._options)
             self.background.read("table", compare, self._show_comparison, self._show_error)
         self._load_curves(runs[:_MAX_RUNS_PLOTTED])
@@ -149,9 +149,9 @@ class CompareScreen(CurvesScreen):
 
     def _show_comparison(self, loaded: _LoadedComparison) -> None:
         """Fill the panes. If the runs share no questions, start on the scores by data set."""
-        is_first_load = self._by_dataset is None
+        is_first_load = self._by_dataset_table is None
         self._comparison = loaded.comparison
-        self._by_dataset = loaded.by_dataset
+        self._by_dataset_table = loaded.by_dataset
         self._show_verdict(loaded.verdict)
         self._table.show(loaded.table)
         self._by_dataset_pane.show(loaded.by_dataset)
@@ -168,25 +168,29 @@ class CompareScreen(CurvesScreen):
         self._verdict.show(Text.assemble((first, "bold"), *(f" {sentence}" for sentence in others)))
 
     def _show_error(self, message: str) -> None:
+        """Show why the runs cannot be compared, in place of both tables, and clear the verdict."""
         self._comparison = None
         self._verdict.show(Text())
         self._table.show_message(message)
         self._by_dataset_pane.show(message)
-        self._explain_current_row()
+        self._explain_current_row()  # With no comparison, this replaces the old explanation with a note.
 
     @on(Listing.CursorMoved)
     def _explain_current_row(self) -> None:
         """Fill the Why pane with the reasons for the difference between the current row and the reference."""
         comparison = self._comparison
         row = self._table.listing.current
+        # Row 0 is the reference itself, and a pivot (a grid of scores by two settings) has no row for each run.
+        # In both cases, the first row after the reference is explained.
         if self._options.pivot or not row:
-            row = 1  # Row 0 is the reference itself, and a pivot's rows are not runs.
+            row = 1
         if not comparison or row >= len(comparison.comparison.rows):
             self._why_pane.show("To explain a difference, the comparison needs two rows with questions in common.")
-        elif (id(comparison), row) != self._explained_row:
-            self._explained_row = id(comparison), row
+        elif (id(comparison), row) != self._last_explained_row:
+            self._last_explained_row = id(comparison), row
             explain = partial(_explain_difference, self.lab, comparison, row)
-            self.background.read("why", explain, self._why_pane.show, self._why_pane.show, _CURSOR_DEBOUNCE_SECONDS)
+            show = self._why_pane.show
+            self.background.read("why", explain, on_done=show, on_error=show, debounce=_CURSOR_DEBOUNCE_SECONDS)
 
     def _load_curves(self, runs: list[Run]) -> None:
         """Read the runs' curves in the background and plot them, unless the runs are unchanged."""
@@ -214,9 +218,12 @@ class CompareScreen(CurvesScreen):
         self._chart_notes.show(Text(" ".join(notes)))
 
     def _run_id_at(self, row: int | None) -> int | None:
-        """The id of the first run in a row of the table, if there is one. In a pivot, warn that there is none."""
+        """The id of the first run in a row of the table, if there is one. A row may hold several seeds.
+
+        If the table is a pivot (a grid of scores by two settings), warn that its rows are not runs.
+        """
         if self._options.pivot:
-            self.app.warn("A row of a pivot is not a single run. Press p to list the runs again.")
+            self.app.warn("A row of this grid (a pivot) is not a single run. Press p to list the runs again.")
             return None
         if not self._comparison or row is None or row >= len(self._comparison.comparison.rows):
             return None
@@ -228,7 +235,9 @@ class CompareScreen(CurvesScreen):
         listing = self._table.listing
         if not reference_id or not listing.rows:
             return
-        row = listing.current or min(1, len(listing.rows) - 1)  # Rows are indices, and 0 is the reference.
+        row = listing.current  # The row's index. Row 0 is the reference, which the others are compared with.
+        if not row:
+            row = min(1, len(listing.rows) - 1)
         run_ids = [reference_id]
         other_id = self._run_id_at(row)
         if other_id and other_id != reference_id:
@@ -251,7 +260,7 @@ class CompareScreen(CurvesScreen):
             self._change_options(run_ids=tuple(dict.fromkeys([run_id, *self._options.run_ids])))
 
     def action_group(self) -> None:
-        """Switch between a row for each method and a row for each run."""
+        """Switch between one row for all the seeds and folds of a method, and a row for each run."""
         rows = self._comparison.comparison.rows if self._comparison else []
         is_grouped = any(len(row.runs) > 1 for row in rows)
         self._change_options(group_seeds=not is_grouped)
@@ -278,8 +287,12 @@ class CompareScreen(CurvesScreen):
         Prompt("Add seeds", [PromptField("Seeds", "3")], plan_seeds, about).ask(self.app, self._confirm_seeds)
 
     def _confirm_seeds(self, plan: "SeedPlan") -> None:
-        """Show what the missing seeds cost, and queue them if the user agrees. If none is missing, do not ask."""
-        if plan.repeats:  # The runs that are yet to be queued.
+        """Show what training the missing seeds costs, and queue them if the user agrees.
+
+        If the runs for all the seeds exist already, add them to the comparison without asking.
+        """
+        runs_to_queue = plan.repeats
+        if runs_to_queue:
             confirm = Confirm("Add seeds", describe_seed_plan(plan), "Queue them")
             confirm.ask(self.app, lambda _: self._queue_seeds(plan))
         else:
@@ -289,7 +302,8 @@ class CompareScreen(CurvesScreen):
         """Queue the missing seeds, and widen the comparison to all the seeds."""
 
         def compare_when_listed(runs: Sequence[Run]) -> None:
-            self._awaited_run_ids = tuple(run.id for run in runs)
+            # `sync_with_workspace` switches the comparison to these runs once all of them are listed.
+            self._run_ids_with_new_seeds = tuple(run.id for run in runs)
             self.sync_with_workspace()
 
         self.app.run_change(partial(self.lab.add_seeds, plan), compare_when_listed)
@@ -299,7 +313,10 @@ class CompareScreen(CurvesScreen):
         self._change_options(decoder=None if self._options.decoder else "course")
 
     def action_pivot(self) -> None:
-        """Leave the pivot if one is shown. Otherwise ask which two settings to pivot by."""
+        """Ask for two settings, and show a pivot: a grid of scores with one setting down and the other across.
+
+        If a pivot is shown already, go back to the list of runs.
+        """
         from rqa_console.reports.settings import differing
 
         if self._options.pivot:
@@ -308,7 +325,10 @@ class CompareScreen(CurvesScreen):
         settings = differing(self._comparison.settings if self._comparison else [])
         if len(settings) < 2:
             names = ", ".join(settings) or "none"
-            self.app.warn(f"A pivot needs two settings that differ between the runs. These runs differ in: {names}.")
+            self.app.warn(
+                "A pivot (a grid of scores) needs two settings that differ between the runs. "
+                f"These runs differ in: {names}."
+            )
             return
 
         def ask_for_columns(rows_by: list[str]) -> None:
@@ -319,9 +339,13 @@ class CompareScreen(CurvesScreen):
         Picker("Rows by", dict.fromkeys(settings, "")).ask(self.app, ask_for_columns)
 
     def action_export(self) -> None:
-        """Offer to export the main table or, if that pane is current or the only one, the scores by data set."""
+        """Offer to export the main table.
+
+        The scores by data set take its place if their pane is the current one, or if there is no main table because the
+        runs share no questions.
+        """
         by_dataset = not self._comparison or self._by_dataset_pane.has_class("-current")
-        table = self._by_dataset if by_dataset else self._table.table
+        table = self._by_dataset_table if by_dataset else self._table.table
         if not table:
             return
         options = self._options

@@ -57,12 +57,13 @@ class ComposeScreen(LabScreen):
 
     def __init__(self, draft: Draft | None) -> None:
         super().__init__("New run")
+        # A draft is a recipe and the text in each field. A review checks it, and gives an error for each bad field.
         self.draft = draft or Draft("finetune")
         self._spec_types = {name: recipe.spec for name, recipe in all_recipes().items()}
-        self._open_groups: set[str] = set()
+        self._open_groups: set[str] = set()  # The headings that the user has unfolded.
         self._fields_kept_visible: set[str] = set()
         """Rare fields that stay visible, because they have had a value or an error, or the user searched for them."""
-        self._reviewed_draft: Draft | None = None
+        self._last_reviewed_draft: Draft | None = None
         self._review_errors: Mapping[str, str] = {}
         self._is_launching = False
 
@@ -83,6 +84,7 @@ class ComposeScreen(LabScreen):
         yield self._command
 
     def on_mount(self) -> None:
+        """Fill the form. The cursor starts on the recipe or, if there is training data but no model, on the model."""
         self._fill_form(self.draft)
         lacks_only_a_model = self.draft.lacks_a_model and self.draft.text("train")
         self._update_rows(select="model" if lacks_only_a_model else RECIPE)
@@ -100,7 +102,7 @@ class ComposeScreen(LabScreen):
             return FieldInfo(self.draft.recipe, spec_type.__doc__ or "", has_picker=True)
         if field in spec_type.model_fields:
             help_text = spec_type.model_fields[field].description or ""
-            automatic = auto_of(spec_type, field)
+            automatic = auto_of(spec_type, field)  # How rqa chooses a value if the user gives none.
             if automatic:
                 help_text += f" auto: {automatic.rule}."
             has_picker = bool(choices_of(spec_type, field)) or field in ("model", *SPLITS)
@@ -129,21 +131,25 @@ class ComposeScreen(LabScreen):
 
     @on(Form.TextEdited)
     def _read_form(self) -> None:
-        """Make the draft from the form's texts, update the rows, and review the draft if it has changed."""
+        """Turn the form's texts into the draft of a run, show the fields that apply, and check it if it changed."""
         self.draft = self._draft_from_form()
         self.app.last_draft = self.draft
         self._update_rows()
         self._show_errors()
-        if self.draft != self._reviewed_draft:
-            self._reviewed_draft = self.draft
+        if self.draft != self._last_reviewed_draft:
+            self._last_reviewed_draft = self.draft
             self._start_review(self.draft)
 
     def _draft_from_form(self) -> Draft:
-        """A draft of the filled fields, in the spec's order. A half-typed recipe leaves the last valid one."""
+        """The draft of a run, from the fields that have a text.
+
+        While the recipe's box holds no known recipe, as when it is half typed, the previous recipe is kept.
+        """
         texts = self.form.texts
         recipe = texts.pop(RECIPE, "").strip()
         if recipe not in self._spec_types:
             recipe = self.draft.recipe
+        # The fields that apply come first, in their usual order. The others keep their texts, in case they apply again.
         names = [*applicable_fields(Draft(recipe, texts)), *texts]
         return Draft(recipe, {name: texts[name] for name in names if texts.get(name)})
 
@@ -162,7 +168,7 @@ class ComposeScreen(LabScreen):
             )
 
     def _show_review(self, draft: Draft, review: Review) -> None:
-        """Show a review's errors and the number of runs. If there is no error, go on to estimate the cost."""
+        """Show what checking the form found: errors, and the number of runs. Without errors, estimate the cost."""
         self._review_errors = review.errors
         self._fields_kept_visible |= review.errors.keys()
         self._update_rows()
@@ -245,7 +251,7 @@ class ComposeScreen(LabScreen):
         if blocks:
             self._preview.show(Text("\n\n").join(blocks))
         else:
-            self._preview.show(Text("There is nothing to preview, as no answer was found in its passage.", "dim"))
+            self._preview.show(Text("There is nothing to preview: no sample's answer was found in its passage.", "dim"))
 
     def _show_preview_error(self, message: str) -> None:
         self._preview.show(Text(printable(message), "dim"))
@@ -271,9 +277,9 @@ class ComposeScreen(LabScreen):
             self._offer_choices(field, recipes, multiple=False)
         elif field == BACKEND:
             self._offer_choices(field, _BACKENDS, multiple=False)
-        elif field == FROM:
+        elif field == FROM:  # The parent run to start from. A recipe that joins parents, as an ensemble, takes several.
             self._offer_choices(field, self._possible_parents(), multiple=spec_type.joins_parents)
-        elif field in SPLITS:
+        elif field in SPLITS:  # train, val or test.
             self.background.read("data", partial(data_choices, self.lab), partial(self._offer_data, field))
         elif field == "model":
             self._offer_choices(field, MODELS)
@@ -289,6 +295,7 @@ class ComposeScreen(LabScreen):
         return {str(run.id): f"{run.name} · {run.recipe} · {run.status} {format_score(run.f1)}" for run in runs}
 
     def _offer_data(self, split: str, paths: Sequence[str]) -> None:
+        """Offer data paths for the field `split`: train, val or test. Only val and test can have no data."""
         choices = dict.fromkeys(paths, "")
         if split != "train":
             choices[NO_DATA] = "no data"
@@ -301,7 +308,7 @@ class ComposeScreen(LabScreen):
             self.form.fill(self.form.texts | {field: join_list(chosen)})
             self._read_form()
 
-        if self.is_active:
+        if self.is_active:  # The user may have left while the choices were being read.
             current_value = self.form.texts.get(field) or self._describe_field(field).default
             Picker(field, choices, multiple, select=current_value).ask(self.app, fill_field)
 
@@ -321,9 +328,10 @@ class ComposeScreen(LabScreen):
         picker.ask(self.app, lambda chosen: self._apply_preset(chosen[0]))
 
     def _apply_preset(self, title: str) -> None:
-        """Replace the form with a preset. Keep the model, the backend, and any parent run that the recipe needs."""
+        """Refill the form with a preset's settings, but keep the model and the backend that the user typed."""
         recipe, preset_texts = PRESETS[title]
         kept_fields = ["model", BACKEND]
+        # A recipe without a default model needs weights from the user, so the run to start from (FROM) is kept too.
         has_default_model = default_as_typed(self._spec_types[recipe], "model")
         if not has_default_model:
             kept_fields.insert(0, FROM)
@@ -358,7 +366,7 @@ class ComposeScreen(LabScreen):
                 app.show_notice(f"Nothing was queued. {message}", "error")
 
         self._read_form()
-        if self._is_launching or RECIPE in self.form.errors:
+        if self._is_launching or RECIPE in self.form.errors:  # The key was pressed twice, or the recipe is unknown.
             return
         self._is_launching = True
         self._status.show(Text("Checking the data and the model…", "dim"))

@@ -110,11 +110,12 @@ class Prompt(Dialog[T]):
     def __init__(
         self, heading: str, fields: Sequence[PromptField], submit: Callable[[dict[str, str]], T], about: str = ""
     ) -> None:
+        """On Enter, `submit` gets each box's text by its label. `about` is a paragraph above the boxes."""
         super().__init__(heading, "enter accept · esc close")
         self._boxes = {field.label: TextBox(field.text, field.hint) for field in fields}
         self._submit = submit
         self._about = about
-        self._outcome = LiveText(classes="outcome")
+        self._status_line = LiveText(classes="outcome")
         self._is_submitting = False
 
     def compose_body(self) -> ComposeResult:
@@ -125,7 +126,7 @@ class Prompt(Dialog[T]):
             label_widget = Static(label)
             label_widget.styles.width = label_width
             yield Horizontal(label_widget, box, classes="prompt-field")
-        yield self._outcome
+        yield self._status_line
 
     @on(Input.Submitted)
     def _start_submitting(self) -> None:
@@ -135,14 +136,14 @@ class Prompt(Dialog[T]):
         def show_error(message: str) -> None:
             self._is_submitting = False
             if self.is_active:
-                self._outcome.show(error_text(message))
+                self._status_line.show(error_text(message))
             else:
                 app.warn(message)
 
         if self._is_submitting:
             return
         self._is_submitting = True
-        self._outcome.show(Text("Working…", "dim"))
+        self._status_line.show(Text("Working…", "dim"))
         typed = {label: box.text for label, box in self._boxes.items()}
         app.run_change(partial(self._submit, typed), self.dismiss, show_error)
 
@@ -179,10 +180,10 @@ class Picker(Dialog[list[str]]):
         super().__init__(heading, key_hints)
         self._choices = choices
         self._multiple = multiple
-        self._first_selected = select
+        self._initial_value = select
         self._enter_toggles = enter_toggles
         self._ticked = [value for value in ticked if value in choices]
-        self._user_has_ticked = False
+        self._has_pressed_tab = False
         self._listing = Listing[str](lambda value: value, self._list_columns())
         self._listing.empty_message = "Nothing matches."
         self._listing.can_focus = False
@@ -199,7 +200,7 @@ class Picker(Dialog[list[str]]):
         value_width = max(map(len, self._choices), default=0)
         columns = [
             ListColumn[str]("", min(value_width, 24), lambda value, _: value, preferred_width=value_width),
-            ListColumn("", 1, description_cell, max_width=200, rank=1),
+            ListColumn("", 1, description_cell, max_width=200, hide_priority=1),
         ]
         if self._multiple:
             columns.insert(0, ListColumn("", 1, tick_cell))
@@ -210,7 +211,7 @@ class Picker(Dialog[list[str]]):
         yield self._listing
 
     def on_mount(self) -> None:
-        self._listing.show(list(self._choices), select=self._first_selected)
+        self._listing.show(list(self._choices), select=self._initial_value)
 
     @on(Input.Changed)
     def _search(self, event: Input.Changed) -> None:
@@ -233,7 +234,7 @@ class Picker(Dialog[list[str]]):
         value = self._listing.current
         if self._multiple and value is not None:
             self._toggle_tick(value)
-            self._user_has_ticked = True
+            self._has_pressed_tab = True
             self._listing.action_move(1)
 
     def _toggle_tick(self, value: str) -> None:
@@ -248,16 +249,17 @@ class Picker(Dialog[list[str]]):
             self.dismiss(chosen)
 
     def _chosen_values(self) -> list[str]:
-        """The values that Enter would choose now.
+        """The values that Enter would choose now. Tab ticks values, and some may have been ticked from the start.
 
-        After any Tab, they are the ticked values, if there are some. Otherwise it is the value under the cursor.
-        With `enter_toggles` and no Tab, that value is added to or removed from those that were ticked at the start.
+        - If the user has pressed Tab and some values are ticked, it is those.
+        - If they have not and `enter_toggles` is set, it is the ticked values, with the one under the cursor toggled.
+        - Otherwise it is only the value under the cursor.
         """
-        if self._user_has_ticked and self._ticked:
+        if self._has_pressed_tab and self._ticked:
             return self._ticked
         current = self._listing.current
         chosen = []
-        if self._enter_toggles and not self._user_has_ticked:
+        if self._enter_toggles and not self._has_pressed_tab:
             chosen = list(dict.fromkeys(self._ticked))
         if current in chosen:
             chosen.remove(current)

@@ -34,7 +34,7 @@ _DEFAULT_ACCURACY = 80
 
 
 def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
-    """Ask which probes to score the runs on, queue them, and open the screen that follows them."""
+    """Ask which probes (perturbations, such as typos) to score the runs on, queue that, and show the progress."""
 
     def queue_probes(typed: dict[str, str]) -> list[int]:
         settings: dict[str, Any] = {"val": split_list(typed["Data"]), "limit": typed["Limit"].strip()}
@@ -120,13 +120,17 @@ class ProbesScreen(LabScreen):
         return text
 
     def _show_results(self, results: "ProbeTable") -> None:
+        """Show each model's scores on the perturbed data, and name the models in the title."""
         self._results = results
         model_labels = ", ".join(model.label for model in results.models)
         self.show_title(f"Probes · {model_labels}")
         self._table.show(results.model_table())
 
     def action_open(self) -> None:
-        """Open the answers on the original examples beside those on the current row's edited ones. Needs one model."""
+        """Open the answers to the original questions beside the answers to those that this row's probe perturbed.
+
+        With several models the rows are models, not probes, and nothing opens.
+        """
         row = self._table.listing.current
         if not self._results or len(self._results.models) != 1 or row is None:
             return
@@ -138,7 +142,7 @@ class ProbesScreen(LabScreen):
 
     def action_export(self) -> None:
         if self._results and self._table.table:
-            make_figure = partial(self._results.grid.figure, "", None)
+            make_figure = partial(self._results.grid.figure, title="", kind=None)
             ask_to_export(self.app, "probes", [self._table.table], make_figure)
 
 
@@ -165,7 +169,10 @@ class CalibrationScreen(LabScreen):
         self._calibrate(_DEFAULT_ACCURACY, min_f1=None)
 
     def _calibrate(self, accuracy: float, min_f1: float | None) -> None:
-        """Calibrate in the background. An answer is right if it reaches `min_f1` or, without that, matches exactly."""
+        """In the background, find the confidence above which `accuracy` percent of the answers are right.
+
+        An answer is right if its F1 reaches `min_f1` or, without that, if it matches exactly.
+        """
         self.show_title(f"Calibration · run {self._run_id}, for {accuracy:g}% accuracy")
         read = partial(self._read_calibration, accuracy, min_f1)
         self.background.read("calibration", read, self._show_calibration, self._tables.show)
@@ -178,17 +185,19 @@ class CalibrationScreen(LabScreen):
         tables = calibration_tables(run, self.lab.calibrate(self._run_id, accuracy, min_f1))
         try:
             return tables, self.lab.plot(self._run_id, metrics=["risk"])
-        except InputError:  # The tables say that the run gave no answers.
+        except InputError:  # The run answered no question, so there is nothing to plot. The tables explain that.
             return tables, None
 
     def _show_calibration(self, calibration: tuple[list[Table], Figure | None]) -> None:
+        """Show the tables of confidence thresholds, and the chart of the error rate by the share answered."""
         tables, figure = calibration
-        tables_or_titles = [table if table.rows else table.title for table in tables]
+        tables_or_titles = [table if table.rows else table.title for table in tables]  # An empty one's title says why.
         self._tables.show(*tables_or_titles)
         if figure and isinstance(figure.panels[0], Panel):
             self._chart.show(replace(panel_drawing(figure.panels[0]), title="% wrong, by % answered"))
 
     def action_calibrate(self) -> None:
+        """Ask for another target accuracy, and find the confidence threshold that reaches it."""
         fields = [
             PromptField("Accuracy", str(_DEFAULT_ACCURACY)),
             PromptField("Min F1", hint="the F1 that counts as right; empty for exact match"),

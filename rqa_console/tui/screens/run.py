@@ -90,20 +90,20 @@ class RunScreen(RunActions, CurvesScreen):
         if run is None:
             self.close_with_warning(f"Run {self._run_id} has been deleted.")
             return
-        if run is self._shown_run:
+        if run is self._shown_run:  # An unchanged run is the same object in each snapshot of the workspace.
             return
         self._shown_run = run
         self._show_state(run)
         self.background.read("curves", partial(self.app.curve_cache.read, run), self._show_curves)
-        # Reading fails if the run has just been deleted. The next snapshot reports that.
         read_details = partial(self._read_details, run, self._details)
+        # Errors are ignored. Reading fails if the run has just been deleted, and the next call then closes the screen.
         self.background.read("details", read_details, self._show_details, on_error=lambda message: None)
 
     def _show_state(self, run: Run) -> None:
         """Show the title, any error or warnings, and a summary line unless there is an error."""
         self.show_title(f"{run.title} · {run.recipe}")
         self._problems.show(run_problems(run))
-        self._problems.set_class(not run.error, "-warning")
+        self._problems.set_class(not run.error, "-warning")  # Styles the box as a warning, and not as an error.
         if run.error:
             self._summary.show(Text())
         elif run.active and run.total_steps:
@@ -116,7 +116,7 @@ class RunScreen(RunActions, CurvesScreen):
         from rqa_console.reports.provenance import facts, repeat_command
         from rqa_console.reports.settings import spec_rows
 
-        run = self.lab.run(listed_run)
+        run = self.lab.run(listed_run)  # Read again, as it is now.
         log = self._read_log_tail(run)
         tables = earlier.score_tables if earlier else []
         if run.results and not tables:
@@ -163,7 +163,7 @@ class RunScreen(RunActions, CurvesScreen):
         view = self.app.curve_view
         datasets = separate_datasets(self.curves[0]) if self.curves else []
         if not datasets:
-            self.app.warn("There are no data sets to choose from: the run has validation scores on one at most.")
+            self.app.warn("There are no data sets to choose from: the run was validated on fewer than two.")
             return
 
         def show_only(chosen: list[str]) -> None:

@@ -42,7 +42,7 @@ class RunActions(LabScreen):
         raise NotImplementedError
 
     def selected_runs(self) -> list[Run]:
-        """The runs for keys that can act on several."""
+        """The runs that an action on several runs, such as Delete, applies to. By default, only the current run."""
         run = self.current_run()
         return [run] if run else []
 
@@ -59,8 +59,8 @@ class RunActions(LabScreen):
     def action_compare(self) -> None:
         """Open a comparison of the selected runs.
 
-        If only one is selected, the current run is compared with it or, if it is the current run, with the runs that it
-        started from.
+        A single selected run is compared with the run under the cursor. If those are the same run, it is compared
+        with its parents, the runs that it started from.
         """
         current = self.current_run()
         run_ids = [run.id for run in self.selected_runs()]
@@ -102,7 +102,7 @@ class RunActions(LabScreen):
             return Draft.like(self.lab.run(run))
 
         def open_form(draft: "Draft") -> None:
-            if self.is_active:
+            if self.is_active:  # The user may have left the screen meanwhile.
                 self.app.open_form(draft)
 
         run = self.current_run()
@@ -118,6 +118,7 @@ class RunActions(LabScreen):
             ask_to_probe(self.app, runs)
 
     def action_calibrate(self) -> None:
+        """Open the screen that finds the confidence above which the current run's answers are reliable."""
         from rqa_console.tui.screens.experiments import CalibrationScreen
 
         run = self.current_run()
@@ -133,6 +134,7 @@ class RunActions(LabScreen):
             ask_to_search(self.app, run)
 
     def action_ask(self) -> None:
+        """Open the Ask screen, where the user puts their own question to the first two finished runs selected."""
         runs = self._eligible_runs(lambda run: run.status == "done", "ask yet")
         if runs:
             self.app.open_ask(runs=tuple(run.id for run in runs[:2]))
@@ -145,7 +147,8 @@ class RunActions(LabScreen):
 
         def cancel() -> None:
             self.lab.cancel(*runs)
-            unresponsive = [run for run in runs if run.is_silent]  # These show no sign of life.
+            # A run that shows no sign of life may never act on the request, so it is killed.
+            unresponsive = [run for run in runs if run.is_silent]
             self.lab.cancel(*unresponsive, force=True)
 
         text = f"{_list_titles(runs)}\n\nA running run writes a checkpoint first. Press r to resume it later."
@@ -173,6 +176,7 @@ class RunActions(LabScreen):
         app.run_change(work, lambda _: app.show_notice(success_notice))
 
     def action_label(self) -> None:
+        """Edit the name, tags and note of one selected run, or add tags to several."""
         runs = self.selected_runs()
         if len(runs) == 1:
             self._ask_for_labels(runs[0])

@@ -14,7 +14,7 @@ from textual.widgets import Button, Input, Static
 
 from engine.events import NO_DECODER
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.arranging import FAMILY, SORT_KEYS, ArrangedRow, Arrangement
+from rqa_console.tui.arranging import SORT_KEYS, TREE_ORDER, ArrangedRow, Arrangement
 from rqa_console.tui.keys import bind
 from rqa_console.tui.preferences import load_columns, save_columns
 from rqa_console.tui.screens.dialogs import Picker
@@ -86,16 +86,16 @@ class RunsScreen(RunActions):
         super().__init__("Runs")
         self._marked_ids: dict[int, None] = {}
         """An ordered set: the first run that was marked is a comparison's reference."""
-        self._arrangement = Arrangement()
+        self._arrangement = Arrangement()  # How the table is sorted, filtered and grouped.
         self._chosen_columns = load_columns()
         self._shown_snapshot = Snapshot()
         self._columns = RunColumns(self._shown_snapshot, [])
         self._filter_error = ""
-        self._run_to_select: int | None = None
-        self._cursor_follows_queue = True
+        self._run_to_select: int | None = None  # A run that was just launched, and is not listed yet.
+        self._cursor_jumps_to_running_run = True
         """Whether the cursor moves on to each run that starts, until the user moves it or sorts the table."""
-        self._previewed: tuple[int, int] | None = None
-        """The id of the run in the preview, and how much of its journal had been read."""
+        self._previewed_id_and_offset: tuple[int, int] | None = None
+        """The id of the run in the preview, and how much of its event log had been read."""
 
         self.listing = Listing[ArrangedRow](lambda row: row.key)
         self.listing.empty_message = "Reading the runs…"
@@ -139,40 +139,43 @@ class RunsScreen(RunActions):
         return [self.runs[run_id] for run_id in run_ids if run_id in self.runs]
 
     def select_when_listed(self, run_id: int) -> None:
-        """Clear the filter, and put the cursor on a run as soon as a snapshot includes it."""
+        """Clear the filter, and put the cursor on a newly queued run as soon as the table lists it."""
         self._run_to_select = run_id
-        self._cursor_follows_queue = True
+        self._cursor_jumps_to_running_run = True  # Once that run has ended, the cursor moves on to the next.
         self._search_box.value = ""
 
     # Filling the table
 
     def sync_with_workspace(self) -> None:
+        """Filter, group and sort the latest runs in the background, and then show them in the table."""
         if self.app.snapshot:
             self.show_machine_state()
             arrange = partial(_arrange_runs, self.app.snapshot, self._arrangement)
             self.background.read("rows", arrange, self._show_runs, self._show_filter_error)
 
     def show_machine_state(self) -> None:
+        """Update the strip above the table, which shows the queue and how busy the CPU and each GPU are."""
         if self.app.snapshot:
             is_scrolled = self.listing.scroll_offset.y > 0
-            self._machine_strip.show_state(self.app.snapshot, self.app.loads, is_scrolled)
+            self._machine_strip.show_state(self.app.snapshot, self.app.device_loads, is_scrolled)
 
     def _show_filter_error(self, message: str) -> None:
         self._filter_error = message
         self._update_heading()
 
     def _show_runs(self, arranged: _ArrangedRuns) -> None:
-        """Put new rows into the table, and forget the marks of runs that were deleted.
+        """Put new rows into the table, and unmark runs that were deleted.
 
-        The cursor goes to a run that `select_when_listed` asked for. Until the user takes it over, it also moves on to
-        a running run whenever it is not on an active one.
+        The cursor goes to a run that was just launched (`_run_to_select`). Otherwise, unless the user has moved it,
+        it jumps from a run that has ended to one that is running.
         """
         snapshot = arranged.snapshot
         self._shown_snapshot = snapshot
         self._columns = arranged.columns
         self._filter_error = ""
         is_empty = not snapshot.runs
-        if is_empty != self.has_class("-empty"):
+        shows_welcome = self.has_class("-empty")
+        if is_empty != shows_welcome:
             self._toggle_welcome(is_empty)
         for run_id in self._marked_ids.keys() - snapshot.runs.keys():
             del self._marked_ids[run_id]
@@ -181,7 +184,7 @@ class RunsScreen(RunActions):
         if self._run_to_select in snapshot.runs:
             row_to_select = _innermost_row_key(arranged.rows, self._run_to_select)
             self._run_to_select = None
-        elif self._cursor_follows_queue and snapshot.running and not self._is_cursor_on_active_run(snapshot):
+        elif self._cursor_jumps_to_running_run and snapshot.running and not self._is_cursor_on_active_run(snapshot):
             row_to_select = _first_running_row_key(arranged.rows)
 
         self.listing.empty_message = "No run matches the filter. Press Esc to clear it."
@@ -228,6 +231,7 @@ class RunsScreen(RunActions):
             parts.append(f"{len(self.listing.rows):,} of {len(self._shown_snapshot.runs):,} match “{filter_text}”")
         if self._marked_ids:
             parts.append(f"{len(self._marked_ids):,} marked: press c to compare")
+        # A decoder turns logits into an answer span. Scores from different decoders are not comparable.
         decoders = {row.run.decoder for row in self.listing.rows[:ROWS_SAMPLED]} - {NO_DECODER}
         if len(decoders) > 1:
             parts.append("these runs use different decoders")
@@ -239,15 +243,16 @@ class RunsScreen(RunActions):
     def _update_preview(self, message: Listing.CursorMoved) -> None:
         """Preview the current run. Its curves are read again only if it is another run, or has logged more."""
         if message.by_user:
-            self._cursor_follows_queue = False
+            self._cursor_jumps_to_running_run = False
         run = self.current_run()
         self._preview.visible = run is not None
         if not run:
             return
-        if self._previewed == (run.id, run.journal_offset):  # The offset grows whenever the run logs something.
+        # `journal_offset` grows whenever the run logs something.
+        if self._previewed_id_and_offset == (run.id, run.journal_offset):
             self._show_summary(run)
             return
-        self._previewed = run.id, run.journal_offset
+        self._previewed_id_and_offset = run.id, run.journal_offset
         debounce = _CURSOR_DEBOUNCE_SECONDS if message.by_user else 0
         read_curves = partial(self.app.curve_cache.read, run)
         self.background.read("curves", read_curves, partial(self._show_preview, run), debounce=debounce)
@@ -260,12 +265,13 @@ class RunsScreen(RunActions):
 
     def _show_preview(self, run: Run, curves: Curves) -> None:
         """Show a run's summary and curves, unless the cursor has moved to another run meanwhile."""
-        previewed_id = self._previewed[0] if self._previewed else None
+        previewed_id = self._previewed_id_and_offset[0] if self._previewed_id_and_offset else None
         if previewed_id != run.id:
             return
         self._show_summary(run)
         view = self.app.curve_view
-        if not self.has_class("-tall"):  # A low chart has room for the overall score, but not for each data set's.
+        is_terminal_tall = self.has_class("-tall")
+        if not is_terminal_tall:  # A low chart has room for the overall score, but not for each data set's.
             view = replace(view, hidden_datasets=view.hidden_datasets.union(separate_datasets(curves)))
         for metric, chart in self._charts.items():
             chart.show(run_drawing(run, curves, metric, view))
@@ -273,9 +279,10 @@ class RunsScreen(RunActions):
     # Filtering, sorting and grouping
 
     def _set_arrangement(self, arrangement: Arrangement) -> None:
+        """Change how the table is sorted, filtered and grouped, and list the runs again."""
         if arrangement != self._arrangement:
             self._arrangement = arrangement
-            self._cursor_follows_queue = False
+            self._cursor_jumps_to_running_run = False  # The user is browsing, so the cursor stays put.
             self.sync_with_workspace()
 
     @on(Input.Changed)
@@ -297,7 +304,7 @@ class RunsScreen(RunActions):
         self._search_box.open()
 
     def action_sort(self) -> None:
-        orders = {FAMILY: "each run under its parent, newest first"} | dict.fromkeys(SORT_KEYS, "")
+        orders = {TREE_ORDER: "each run under its parent, newest first"} | dict.fromkeys(SORT_KEYS, "")
         picker = Picker("Sort by", orders, select=self._arrangement.order)
         picker.ask(self.app, lambda chosen: self._sort_by(chosen[0]))
 
@@ -305,12 +312,15 @@ class RunsScreen(RunActions):
         self._set_arrangement(replace(self._arrangement, grouped=not self._arrangement.grouped))
 
     def action_fold(self, should_open: bool) -> None:
-        """Open or fold the group under the cursor. With nothing there to fold, fold the group that holds the row."""
+        """Open or fold the group under the cursor.
+
+        Folding on a single run, or on a group that is folded already, folds the nearest group above that holds it.
+        """
         current = self.listing.current
         if not current:
             return
         if current.group and current.is_open != should_open:
-            self.listing.action_move(0)  # Counts as a move by the user, so the cursor stops following the queue.
+            self.listing.action_move(0)  # Any move by the user stops the cursor from jumping to running runs.
             self._set_arrangement(self._arrangement.with_group(current.group, should_open))
         elif not should_open:
             rows_above = reversed(self.listing.rows[: self.listing.cursor_row])
@@ -361,6 +371,7 @@ class RunsScreen(RunActions):
         self._update_heading()
 
     def action_mark_all(self) -> None:
+        """Mark every listed run. They are marked oldest first, so that a comparison has the oldest as reference."""
         listed_ids = {run.id for row in self.listing.rows for run in row.runs}
         self._marked_ids.update(dict.fromkeys(sorted(listed_ids)))
         self.sync_with_workspace()
@@ -374,7 +385,8 @@ class RunsScreen(RunActions):
             self._search_box.value = ""
 
     def action_demo(self) -> None:
-        if self.app.unfinished_changes:  # The key was pressed twice.
+        """Queue the bundled demo study."""
+        if self.app.unfinished_changes:  # An earlier press of the key is still queueing the demo.
             return
         self.app.show_slow_task("starting the demo")
         notice = "The demo is queued. Its data was written by a language model."
@@ -383,6 +395,7 @@ class RunsScreen(RunActions):
 
 def _innermost_row_key(rows: Sequence[ArrangedRow], run_id: int | None) -> int | str | None:
     """The key of a run's own row or, if that is folded away, of the innermost group that holds the run."""
+    # A group's row comes before its members' rows, so the last row that holds the run is the innermost.
     for row in reversed(rows):
         if any(run.id == run_id for run in row.runs):
             return row.key

@@ -15,7 +15,10 @@ from rqa_console.tui.widgets.cells import status_text
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import LiveText
 
-_HINT = "Study files in the workspace or its studies folder are listed here. Press S on a run to write a search."
+_HINT = (
+    "Study files in the workspace or its studies folder are listed here. "
+    "To write a hyperparameter search, press S on a run in Runs (F2)."
+)
 
 
 class StudiesScreen(LabScreen):
@@ -66,16 +69,18 @@ class StudiesScreen(LabScreen):
             return Text("not started", "dim")
         done_count = sum(self.is_done(run_id) for run_id in progress.runs)
         total = len(progress.runs) + progress.not_queued
+        # `blocked` counts the runs that cannot be queued, because one that they need has stopped or diverged.
         ended_cleanly = done_count == total and not progress.blocked and not progress.error
         if progress.active:
             state = "running"
-        elif progress.complete or ended_cleanly:
+        elif progress.complete or ended_cleanly:  # A search can be complete although some trials diverged.
             state = "done"
         else:
             state = "stopped"
         return Text.assemble(status_text(state), f", {done_count:,} of {total:,}")
 
     def action_open(self) -> None:
+        """Open the study under the cursor, by its file or, if it is bundled, by its name."""
         name = self._listing.current
         if name:
             self.app.open_study(self._sources[name])

@@ -73,8 +73,11 @@ class StudyScreen(PanedScreen):
         self._source = source
         self._study_name = name_of(source)
         self._loaded: _LoadedStudy | None = None
-        self._loaded_state: object = ()
-        """The study's progress and its runs' statuses when it was last read, or None if it had not been started."""
+        self._last_read_state: object = ()
+        """The study's progress and its runs' statuses when it was last read.
+
+        None stands for a study that has not been started, so `()` stands for one that has not been read yet.
+        """
         self._table_index = 0
 
         self._summary = LiveText(id="summary")
@@ -96,8 +99,8 @@ class StudyScreen(PanedScreen):
         if progress:
             statuses = {run_id: self.runs[run_id].status for run_id in progress.runs if run_id in self.runs}
             state = progress, statuses
-        if state != self._loaded_state:
-            self._loaded_state = state
+        if state != self._last_read_state:
+            self._last_read_state = state
             self.background.read("plan", self._load_study, self._show_study, self._show_error)
 
     def _load_study(self) -> _LoadedStudy:
@@ -106,7 +109,7 @@ class StudyScreen(PanedScreen):
 
     def _show_error(self, message: str) -> None:
         self.app.show_slow_task("")  # Clears the note on what was being loaded.
-        self._tree.empty_message = "The study could not be planned."
+        self._tree.empty_message = "The study's runs could not be planned. See the error above."
         self._tree.refresh()
         self._summary.show(error_text(message))
 
@@ -154,14 +157,16 @@ class StudyScreen(PanedScreen):
         table_count = len(self._loaded.report.in_order)
         if table_count > 1:
             caption.append(f"  {self._table_index % table_count + 1} of {table_count}", "dim")
-        if not section.verdict.is_list:  # A list of verdicts would only repeat the table.
+        # The verdict is the table's conclusion in words. A list of separate verdicts would only repeat the rows.
+        if not section.verdict.is_list:
             for sentence in section.verdict.sentences[:_MAX_VERDICT_SENTENCES]:
                 caption.append(f"\n{one_line(sentence)}")
         self._caption.show(caption)
         self._table.show(section.table)
 
         panel = section.figure.panels[0] if section.figure else None
-        self._chart.set_class(isinstance(panel, Panel), "-has-lines")  # Bars, too, would only repeat the table.
+        # Only a line plot is a `Panel`. Other plots, such as bars, would repeat the table, so the chart is hidden.
+        self._chart.set_class(isinstance(panel, Panel), "-has-lines")
         if isinstance(panel, Panel):
             self._chart.show(panel_drawing(panel))
 
@@ -177,12 +182,13 @@ class StudyScreen(PanedScreen):
     # The Runs pane
 
     def _tree_columns(self) -> list[ListColumn[outline.Branch]]:
+        """The columns of the tree of planned runs. A row's `status.run` is its run's id, once that is queued."""
         return [
             ListColumn("Run", 4, lambda row, _: str(row.status.run or ""), align_right=True),
             ListColumn("Name", 24, _name_cell, preferred_width=44, max_width=60),
             ListColumn("Status", 13, self._status_cell),
-            ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=18, rank=1),
-            ListColumn("Time", 12, self._time_cell, align_right=True, rank=2),
+            ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=18, hide_priority=1),
+            ListColumn("Time", 12, self._time_cell, align_right=True, hide_priority=2),
         ]
 
     def _run_in_row(self, row: outline.Branch) -> Run | None:
@@ -200,6 +206,7 @@ class StudyScreen(PanedScreen):
         return progress_text(self._run_in_row(row), width, self._estimate_for_row(row))
 
     def _time_cell(self, row: outline.Branch, width: int) -> str:
+        """A run's time spent or left or, if it has not started, its estimated time."""
         run = self._run_in_row(row)
         estimate = self._estimate_for_row(row)
         return timing(run, estimate) if run else estimated_time(estimate)
@@ -214,7 +221,10 @@ class StudyScreen(PanedScreen):
             self.app.warn("This run has not been queued yet.")
 
     def _run_id_under_cursor(self) -> int | None:
-        """The id of the run in the current row of the table if that has the focus, and otherwise of the tree."""
+        """The id of the run under the cursor: in the results table if that has the focus, or else in the tree of runs.
+
+        None if the row has no run, as for a planned run that has not been queued.
+        """
         if not self._table.has_focus_within:
             return self._tree.current.status.run if self._tree.current else None
         section = self._current_section
@@ -228,8 +238,9 @@ class StudyScreen(PanedScreen):
         app = self.app  # `start` runs in a thread, and may outlast the screen.
 
         def start(typed: dict[str, str]) -> None:
-            flags, assignments = _parse_overrides(typed)
-            queued = self.lab.run_study(self._source, parse_axes(flags, assignments), typed["Backend"].strip())
+            limit_and_model, assignments = _parse_overrides(typed)
+            overrides = parse_axes(limit_and_model, assignments)  # The values to use for each field.
+            queued = self.lab.run_study(self._source, overrides, typed["Backend"].strip())
             app.show_notice(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
 
         if self._loaded:
@@ -279,14 +290,18 @@ def _override_fields(plan: Plan) -> list[PromptField]:
 
 
 def _parse_overrides(typed: dict[str, str]) -> tuple[list[tuple[str, str]], list[str]]:
-    """Read the start dialog: (field, text) for the limit and the model if given, and each `field=value` under Set."""
+    """Read the settings that the user typed in the dialog that starts a study.
+
+    Returns pairs such as ("limit", "100") from the boxes Limit and Model, and texts such as "seed=1,2" from the
+    box Set.
+    """
     texts = {"limit": typed["Limit"].strip(), "model": typed["Model"].strip()}
-    flags = [(field, text) for field, text in texts.items() if text]
+    limit_and_model = [(field, text) for field, text in texts.items() if text]
     try:
         assignments = shlex.split(typed["Set"])
     except ValueError as error:
-        raise InputError(f"The text in Set cannot be read: {error}.") from None
-    return flags, assignments
+        raise InputError(f"The text in the box “Set” cannot be read: {error}.") from None
+    return limit_and_model, assignments
 
 
 def _describe_cost(loaded: _LoadedStudy) -> str:

@@ -40,7 +40,7 @@ def active_keys(screen: Screen[Any]) -> Iterator[ActiveKey]:
     """Yield the keys that work now and have a tooltip, one for each action. The screen's come before the app's."""
     seen_actions = set()
     for owner, binding, _, _ in screen.active_bindings.values():
-        is_textuals_quit = binding.key == "ctrl+q"
+        is_textuals_quit = binding.key == "ctrl+q"  # Built into Textual. The console lists its own key, q.
         if binding.tooltip and binding.action not in seen_actions and not is_textuals_quit:
             seen_actions.add(binding.action)
             yield ActiveKey(screen.app.get_key_display(binding), binding, owner)
@@ -113,7 +113,10 @@ class MachineStrip(FlowText):
     """The state of the queue and the load of each device, above the table of runs."""
 
     def show_state(self, snapshot: Snapshot, loads: Sequence[Load], is_scrolled: bool) -> None:
-        """Update the strip. While the table `is_scrolled` away from the running runs, the strip also names them."""
+        """Show the state of the queue, and how busy each device is.
+
+        Running runs are at the top of the table of runs. While that `is_scrolled` down, they are named here too.
+        """
         entries = [_queue_entry(snapshot)]
         if is_scrolled:
             running = (run for run in snapshot.runs.values() if run.status == "running")
@@ -126,6 +129,7 @@ def _queue_entry(snapshot: Snapshot) -> Text:
     """Text such as "12 runs: 1 running, 3 queued; queue ends in ~5m"."""
     if not snapshot.is_whole:  # Only the newest runs have been read, so the counts would be wrong.
         return Text("Reading the runs… ")
+    # A study queues some of its runs only once the runs that they depend on have finished.
     not_queued = sum(study.not_queued for study in snapshot.studies.values() if study.active)
     counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": not_queued}
     queue = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "queue empty"

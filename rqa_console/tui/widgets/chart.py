@@ -29,16 +29,17 @@ class Chart(Widget):
         super().__init__()
         self.drawing: Drawing | None = None
         self._rows: list[Text] = []
-        self._drawn_size: Size | None = None
+        self._drawn_size: Size | None = None  # The widget's size when `_rows` were plotted.
 
     def show(self, drawing: Drawing) -> None:
         if drawing != self.drawing:
             self.drawing = drawing
-            self._drawn_size = None
+            self._drawn_size = None  # Makes `render_line` plot again.
             self.refresh()
 
     @catch_render_errors
     def render_line(self, y: int) -> Strip:
+        """Draw one line of the widget. The whole chart is plotted on the first call after it or its size changes."""
         if self._drawn_size != self.size:
             # Set first, so that a drawing that raises is not tried again for every row.
             self._drawn_size = self.size
@@ -46,7 +47,8 @@ class Chart(Widget):
             if self.drawing:
                 self._rows = draw_chart(self.drawing, self.size.width, self.size.height)
         row = self._rows[y] if y < len(self._rows) else Text()
-        strip = Strip(Text.assemble(row).render(self.app.console))  # `render` ignores a text's base style.
+        # `render` applies only the styles of spans, so `assemble` turns the whole row's style into a span.
+        strip = Strip(Text.assemble(row).render(self.app.console))
         return strip.apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
 
 
@@ -96,7 +98,10 @@ def draw_chart(drawing: Drawing, width: int, height: int) -> list[Text]:
 
 
 def _style_lines(drawing: Drawing) -> dict[str, PlotLine]:
-    """Give each line a colour and a marker. An empty line is left out, but takes its turn so that colours stay."""
+    """Give each line a colour and a marker. The highlighted line is bold, and has the first marker to itself.
+
+    A line without points is left out. It still uses up a colour, so that hiding it does not recolour the others.
+    """
     markers = MARKERS[1:] if drawing.highlighted else MARKERS
     styles = zip(cycle(COLOURS), cycle(markers))
     lines = {}
@@ -114,6 +119,7 @@ def _draw_legend(title: Text, lines: Mapping[str, PlotLine], drawing: Drawing, w
     """Lay out the title and an entry for each line, shortening the labels until they fit in `max_rows` if they can."""
     for label_width in _LABEL_WIDTHS:
         entries = [_legend_entry(label, line, drawing, label_width) for label, line in lines.items()]
+        # The note on the best step is the first thing to go when room is short.
         if drawing.best_step is not None and label_width == _LABEL_WIDTHS[0]:
             entries.append(Text(f"┊ best step {drawing.best_step:,}", "dim"))
         rows = _wrap_entries([title, *entries], width)

@@ -65,7 +65,7 @@ class CurveView:
 
 def run_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
     """The chart of one metric of one run."""
-    if metric in SCORES:
+    if metric in SCORES:  # F1 or EM, which come from evaluations. Other metrics are logged by step.
         return _score_drawing(run, curves, metric, view)
     return _step_metric_drawing(run, curves, metric, view)
 
@@ -77,7 +77,7 @@ def comparison_drawing(runs: Sequence[tuple[Run, Curves]], metric: str, view: Cu
 
 
 def panel_drawing(panel: Panel) -> Drawing:
-    """The chart of a panel from a report's figure."""
+    """The chart for one line plot of a report's figure, with its series and its horizontal reference lines."""
     lines = {series.label: series.points for series in panel.series} | panel.level_lines
     return Drawing(one_line(panel.heading), lines, value_format=None, scattered=panel.scattered, log_x=panel.log_x)
 
@@ -94,7 +94,7 @@ def separate_datasets(curves: Curves) -> list[str]:
 def _metric_drawing(metric: str, lines: Mapping[str, Points], view: CurveView) -> Drawing:
     """A drawing of `lines` with the metric's title, number format and scale. Scores never use a log scale."""
     title = "Loss" if metric == "loss" else metric_title(metric)
-    if title != metric:  # A plug-in's metric has no title, and keeps its name as it is.
+    if title != metric:  # A plug-in's metric has its own name as its title, and that is not capitalized.
         title = title[0].upper() + title[1:]
     if view.smoothing and is_smoothable(metric):
         title += f", smoothed {view.smoothing:g}"
@@ -122,8 +122,8 @@ def _step_metric_drawing(run: Run, curves: Curves, metric: str, view: CurveView)
 def _score_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
     """The chart of F1 or EM, with the step of the best F1 marked.
 
-    It has a line for all the data together (`POOLED`), one for each data set, and a level one for the score of never
-    answering (`NEVER`).
+    It has a line for all the data together (`POOLED`), one for each data set, and a horizontal one (`NEVER`) for the
+    score of never answering, which is above 0 if some questions have no answer.
     """
     lines = {POOLED: points_of(curves, metric)}
     for dataset in separate_datasets(curves):

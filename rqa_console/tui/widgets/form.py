@@ -54,12 +54,12 @@ class Form(Container):
     class RowSelected(Message):
         """The cursor may be on another row."""
 
-    def __init__(self, describe: Callable[[str], FieldInfo], activate: Callable[[FormRow], bool]) -> None:
-        """`activate` is called on Enter. If it returns False, it had nothing to do, and the cursor moves on."""
+    def __init__(self, describe: Callable[[str], FieldInfo], handle_enter: Callable[[FormRow], bool]) -> None:
+        """`handle_enter` acts on a row. If it returns False, it had nothing to do, and the cursor moves on."""
         super().__init__()
         self.errors: Mapping[str, str] = {}
         self._describe = describe
-        self._activate = activate
+        self._handle_enter = handle_enter
         self._texts: dict[str, str] = {}
         self._edited_field = ""
         """The field whose text is in the box. It is empty while the cursor is on a heading."""
@@ -91,14 +91,15 @@ class Form(Container):
     def fill(self, texts: Mapping[str, str]) -> None:
         """Replace the texts of all fields."""
         self._texts = dict(texts)
-        self._edited_field = ""  # So that the box's old text is dropped.
-        self._follow_cursor()
+        # Detach the text box from its field, so that the field's new text replaces what is typed in the box.
+        self._edited_field = ""
+        self._move_box_to_cursor()
 
     def show(self, rows: Sequence[FormRow], select: str | None = None) -> None:
         """Replace the rows. `select` names a field to put the cursor on."""
         if rows != self.listing.rows or select:
             self.listing.show(rows, select=select)
-            self._follow_cursor()
+            self._move_box_to_cursor()
 
     def handle_navigation_key(self, event: events.Key) -> bool:
         """Act on an arrow, a page key, Tab or Enter. Return whether the text box should ignore the key."""
@@ -110,7 +111,7 @@ class Form(Container):
             self._move_to_next_field(-1)
         elif event.key == "enter":
             row = self.listing.current
-            if row and not self._activate(row):
+            if row and not self._handle_enter(row):  # The row has nothing to unfold, and no choices to list.
                 self._move_to_next_field(1)
         else:
             is_on_heading = not self._edited_field
@@ -119,7 +120,7 @@ class Form(Container):
 
     def _move_cursor(self, rows: int) -> None:
         self.listing.action_move(rows)
-        self._follow_cursor()
+        self._move_box_to_cursor()
 
     def _move_to_next_field(self, direction: int) -> None:
         """Move one row down (1) or up (-1), and one more if that row is a heading."""
@@ -129,12 +130,12 @@ class Form(Container):
             self._move_cursor(direction)
 
     @on(Listing.CursorMoved)
-    def _follow_cursor(self) -> None:
-        """Store what was typed, and move the box to the field under the cursor."""
+    def _move_box_to_cursor(self) -> None:
+        """Move the form's only text box to the field under the cursor, after saving what was typed in it."""
         row = self.listing.current
         field = row.field if row else ""
         if field != self._edited_field:
-            self._texts = self.texts
+            self._texts = self.texts  # `texts` includes what is in the box.
             self._edited_field = field
             with self.prevent(Input.Changed):
                 self.box.set_text(self._texts.get(field, ""))
@@ -145,7 +146,10 @@ class Form(Container):
         self.post_message(self.RowSelected())
 
     def _place_box(self) -> None:
-        """Lay the box over the current field's value. Otherwise move it off screen, where it keeps the focus."""
+        """Lay the form's only text box over the value of the field under the cursor.
+
+        On a heading, or if the field is scrolled out above, the box moves off screen. Hiding it would lose the focus.
+        """
         x, width = self.listing.column_span(_VALUE_COLUMN)
         y = self.listing.cursor_row - self.listing.scroll_offset.y + 1  # The header is at 0.
         if not self._edited_field or y <= 0:
@@ -168,7 +172,7 @@ class Form(Container):
         elif row.is_open:
             arrow = "▾"
         else:
-            arrow = " "
+            arrow = " "  # There is nothing to unfold.
         return Text(f"{arrow} {row.group}", "bold cyan")
 
     def _value_cell(self, row: FormRow, width: int) -> Text:
@@ -183,6 +187,7 @@ class Form(Container):
         return Text(one_line(self._describe(row.field).default), "dim")
 
     def _picker_cell(self, row: FormRow, width: int) -> Text:
+        """An arrow beside a field for which Enter opens a list of choices."""
         if row.field and self._describe(row.field).has_picker:
             return Text("▾", "dim")
         return Text()

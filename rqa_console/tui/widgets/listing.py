@@ -36,23 +36,23 @@ class ListColumn(Generic[T]):
     max_width: int = 0
     """The column grows up to this width with the room that is left at the end."""
     preferred_width: int = 0
-    """The column grows up to this width before any column of a higher rank gets room."""
-    rank: int = 0
-    """If not all columns fit, the highest ranks are left out first. Rank 0 is always shown."""
+    """The column grows up to this width before any column with a higher `hide_priority` gets room."""
+    hide_priority: int = 0
+    """If not all columns fit, those with the highest number are hidden first. A column with 0 is always shown."""
 
 
 def fit_columns(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T], int]]:
     """Choose the columns that fit in `width`, and return each with its own width, in their original order.
 
-    Columns are taken by `rank`, lowest first, and all of one rank or none. Those of rank 0 are taken even if they
-    do not fit.
+    Columns are taken by `hide_priority`, lowest first, and all with the same number or none. Those with 0 are taken
+    even if they do not fit.
     """
     widths: dict[int, int] = {}  # By index in `columns`.
     room = width + _COLUMN_GAP  # The last column needs no gap.
-    for rank in sorted({column.rank for column in columns}):
-        indices = [index for index, column in enumerate(columns) if column.rank == rank]
+    for priority in sorted({column.hide_priority for column in columns}):
+        indices = [index for index, column in enumerate(columns) if column.hide_priority == priority]
         needed = sum(columns[index].min_width + _COLUMN_GAP for index in indices)
-        if rank > 0 and needed > room:
+        if priority > 0 and needed > room:
             break
         room -= needed
         for index in indices:
@@ -140,7 +140,7 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         self.cursor_row = self._find_row(select)
         self._lay_out()
         if self.cursor_row != old_cursor_row:
-            if self.scroll_offset.y:
+            if self.scroll_offset.y:  # A table that is scrolled to its top stays there, so that new rows show.
                 self._scroll_to_row(self.cursor_row - rows_above_cursor)
             self._keep_cursor_in_view()
         self.post_message(self.CursorMoved(by_user=False))
@@ -162,6 +162,7 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         return self.size.height - _HEADER_HEIGHT
 
     def on_resize(self) -> None:
+        """Fit the table to its new size, and tell the screen, since other columns may be hidden now."""
         self._lay_out()
         if self.cursor_row < self._rows_in_view:  # The table may have scrolled while it was still small.
             self._scroll_to_row(0)
@@ -201,6 +202,7 @@ class Listing(ScrollView, Generic[T], can_focus=True):
                 self.app.simulate_key("enter")
 
     def _click_header(self, x: int) -> None:
+        """Report which column's title is at the position `x` of a click on the header."""
         column_end = len(_CURSOR)
         for column, width in self._fitted_columns:
             column_end += width + _COLUMN_GAP
@@ -231,7 +233,8 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         """Cut or pad each cell to the width of its column."""
         segments = []
         for cell, (column, width) in zip(cells, self._fitted_columns, strict=True):
-            # `assemble` copies the text, which `truncate` changes, and keeps its base style, which `render` ignores.
+            # `assemble` makes a copy, as `truncate` works in place. It also turns the whole text's style into a span,
+            # as `render` applies only the styles of spans.
             text = Text(one_line(cell)) if isinstance(cell, str) else Text.assemble(cell)
             text.truncate(width, overflow="ellipsis")
             padding = Segment(" " * (width - text.cell_len))
@@ -249,7 +252,8 @@ class Listing(ScrollView, Generic[T], can_focus=True):
         old_size = self.virtual_size
         self.virtual_size = Size(0, max(1, len(self.rows)) + _HEADER_HEIGHT)
         self.refresh()
-        if self.virtual_size != old_size:  # If a layout was already pending, Textual keeps the height that it cached.
+        # Ask for another layout, since one that was already pending would use the old height.
+        if self.virtual_size != old_size:
             self.call_after_refresh(self.refresh, layout=True)
 
     def _keep_cursor_in_view(self) -> None:

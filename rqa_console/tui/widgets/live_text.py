@@ -49,7 +49,7 @@ class LiveText(Static):
         self._shown_text = text
         self.display = bool(text.plain)
         if isinstance(text, Text):
-            # This turns the base style into a span. Textual would read it as a CSS colour, and not as the theme's.
+            # Turn the whole text's style into a span. Otherwise Textual reads "red" as CSS red, not the theme's red.
             text = Text.assemble(text)
         self.update(text, layout=not keeps_height)
 
@@ -60,6 +60,7 @@ class FlowText(LiveText):
     _entries: Sequence[Text | Content] = ()
 
     def show_entries(self, entries: Sequence[Text | Content]) -> None:
+        """Show entries side by side, starting a new line whenever the next one does not fit."""
         self._entries = entries
         parts: list[Content | str] = []
         line_width = 0

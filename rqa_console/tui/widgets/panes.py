@@ -41,7 +41,7 @@ class Panes(Vertical):
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         """Make the pane that holds the focus the current one."""
-        if event.widget is not self.screen.focused:
+        if event.widget is not self.screen.focused:  # The focus has moved on since the event was sent.
             return
         for pane in self._panes:
             if pane.display and pane in event.widget.ancestors_with_self:

@@ -19,7 +19,7 @@ _RIGHT_MARGIN = 2
 
 
 def gold_marks(spans: Sequence[Sequence[int]]) -> list[Bracketed]:
-    """A mark for each distinct (start, end) of the gold answers."""
+    """A bracketed highlight for each distinct (start, end) of the gold answers."""
     distinct_spans = dict.fromkeys((start, end) for start, end in spans)
     return [Bracketed(start, end, GOLD_STYLE, GOLD_BRACKETS) for start, end in distinct_spans]
 
@@ -31,19 +31,23 @@ class PassageView(ScrollView, can_focus=True):
         super().__init__()
         self._shown_passage: tuple[str, tuple[Bracketed, ...]] | None = None
         self._text = Text()
+        # A mark is a highlighted span, such as an answer. It is found in the wrapped lines by its style.
         self._mark_styles: list[str] = []
         self._lines: Sequence[Text] = ()
         self._marked_rows: list[int] = []
-        self._current_mark = 0
+        self._current_mark = 0  # The index in `_marked_rows` that was scrolled to last.
 
     def show(self, passage: str, marks: Sequence[Bracketed]) -> None:
-        """Show a passage with brackets around its marks. Showing the same one again keeps the scroll position."""
+        """Show a passage with `marks` highlighted and in brackets. Showing it again keeps the scroll position."""
         if (passage, tuple(marks)) != self._shown_passage:
             self.show_text(bracketed(passage, marks), [mark.style for mark in marks])
             self._shown_passage = passage, tuple(marks)
 
     def show_text(self, text: Text, mark_styles: Sequence[str] | None = None) -> None:
-        """Show styled text. The first span in each of `mark_styles` counts as a mark. By default, every style does."""
+        """Show styled text, and scroll to its highlights.
+
+        These are the first span in each of `mark_styles` or, by default, in each style that the text uses.
+        """
         if mark_styles is None:
             mark_styles = list(dict.fromkeys(str(span.style) for span in text.spans))
         self._shown_passage = None
@@ -55,6 +59,7 @@ class PassageView(ScrollView, can_focus=True):
         self._wrap()
 
     def scroll_to_next_mark(self) -> None:
+        """Scroll to the next row that has a highlighted answer or, after the last, to the first."""
         if self._marked_rows:
             self._current_mark = (self._current_mark + 1) % len(self._marked_rows)
             row = self._marked_rows[self._current_mark]
@@ -67,7 +72,7 @@ class PassageView(ScrollView, can_focus=True):
         return Strip(segments).apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
 
     def _wrap(self) -> None:
-        """Wrap the text to the widget's width. Then scroll to all its marks or, if they do not fit, to the first."""
+        """Wrap the text to the widget's width, and scroll to all its highlights or, if they do not fit, the first."""
         width = max(_MIN_WIDTH, self.outer_size.width - self.styles.gutter.width - _RIGHT_MARGIN)
         self._lines = list(self._text.wrap(self.app.console, width, overflow="fold"))
         self._marked_rows = self._find_marked_rows()
@@ -82,7 +87,7 @@ class PassageView(ScrollView, can_focus=True):
             self._centre_rows(rows[0], rows[0])
 
     def _find_marked_rows(self) -> list[int]:
-        """The first row on which each mark's style occurs, without duplicates."""
+        """The rows on which highlights begin: for each highlight style, the first wrapped line that uses it."""
         rows = []
         for style in self._mark_styles:
             for row, line in enumerate(self._lines):

@@ -25,8 +25,8 @@ _DIFFERING_SETTINGS = "Settings that differ"
 """A choice that stands for several columns: one for each setting in which the runs differ."""
 _ALWAYS_SHOWN = ("Id", "Name", "Status")
 _VALIDATION_SCORES = {"F1", "EM", "Has-answer F1"}
-# The default columns and their ranks. A lower rank gets room sooner. Each differing setting takes one more rank.
-_DEFAULT_RANKS = {
+# The default columns. Those with a higher number are hidden sooner. Each further differing setting counts one higher.
+_DEFAULT_HIDE_PRIORITIES = {
     "Progress": 0,
     "F1": 0,
     "Scored on": 0,
@@ -54,6 +54,7 @@ class RunColumns:
     """Builds the columns for a list of rows, with widths that suit the rows at its top."""
 
     def __init__(self, snapshot: Snapshot, rows: Sequence[ArrangedRow]) -> None:
+        """Find the settings that can have a column, and those in which the runs differ, from the top rows only."""
         self._snapshot = snapshot
         self._rows = rows[:ROWS_SAMPLED]
         self._runs = [row.run for row in self._rows]
@@ -85,12 +86,16 @@ class RunColumns:
             "Job": any(run.job for run in self._runs),
             "Warnings": any(run.warnings for run in self._runs),
         }
-        return [title for title in _DEFAULT_RANKS if has_values.get(title, True)]
+        return [title for title in _DEFAULT_HIDE_PRIORITIES if has_values.get(title, True)]
 
     def build(self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement) -> list[RunColumn]:
-        """The columns with the `chosen` titles, or the default ones if that is None. `marked` holds run ids."""
+        """The columns with the `chosen` titles, or the default ones if that is None.
+
+        `marked` holds the ids of the runs that the user has marked. `arrangement` says which column is sorted by.
+        """
         titles = self.default_titles if chosen is None else list(chosen)
-        if not _VALIDATION_SCORES.isdisjoint(titles):  # A score means nothing without its data.
+        shows_a_score = not _VALIDATION_SCORES.isdisjoint(titles)
+        if shows_a_score:  # A score means nothing without the name of the data that it was measured on.
             titles.append("Scored on")
 
         columns = []
@@ -98,35 +103,39 @@ class RunColumns:
             if column.title in _ALWAYS_SHOWN:
                 columns.append(column)
             elif column.title in titles:
-                columns.append(replace(column, rank=_DEFAULT_RANKS.get(column.title, 1)))
+                columns.append(replace(column, hide_priority=_DEFAULT_HIDE_PRIORITIES.get(column.title, 1)))
 
         # The settings stand before the loss and the note.
         position = next((i for i, column in enumerate(columns) if column.title in ("Loss", "Note")), len(columns))
         columns[position:position] = self._setting_columns(titles)
 
-        if chosen is not None:  # The user's own choice gets room from left to right, as lower ranks get it first.
+        if chosen is not None:  # If the user's own columns do not all fit, the rightmost are hidden first.
             for position, column in enumerate(columns):
-                if column.rank > 0:
-                    columns[position] = replace(column, rank=position)
+                if column.hide_priority > 0:  # 0 means that the column is always shown.
+                    columns[position] = replace(column, hide_priority=position)
         return [_with_sort_arrow(column, arrangement) for column in columns]
 
     def _setting_columns(self, titles: Sequence[str]) -> list[RunColumn]:
-        """A column for each setting that `titles` names, and for each differing setting if those are asked for."""
+        """The columns for settings, such as lr, that `titles` names.
+
+        The title `_DIFFERING_SETTINGS` stands for all the settings in which the listed runs differ.
+        """
         settings = [title for title in titles if title in self._settings]
         if _DIFFERING_SETTINGS in titles:
             settings += self._differing_settings
         columns = []
-        for rank, setting in enumerate(dict.fromkeys(settings), _DEFAULT_RANKS[_DIFFERING_SETTINGS]):
+        first_priority = _DEFAULT_HIDE_PRIORITIES[_DIFFERING_SETTINGS]
+        for priority, setting in enumerate(dict.fromkeys(settings), first_priority):
             cell = partial(_setting_cell, setting)
             value_width = max(cell_len(cell(row, _MAX_SETTING_WIDTH)) for row in self._rows)
-            columns.append(ListColumn(setting, max(len(setting), value_width), cell, rank=rank))
+            columns.append(ListColumn(setting, max(len(setting), value_width), cell, hide_priority=priority))
         return columns
 
     def _standard_columns(self, marked: Container[int]) -> list[RunColumn]:
         """Every column that is not a setting, in the table's order."""
         id_width = max(3, len(str(max(self._snapshot.runs, default=0))) + len(MARK))
         name_width = max(map(_full_name_width, self._rows), default=0)
-        statuses = {"running", *(run.status for run in self._runs)}
+        statuses = {"running", *(run.status for run in self._runs)}  # With "running", starting a run widens nothing.
         status_width = max(len(status_text(status)) for status in statuses)
         scored_on_width = max([12, *(cell_len(_validation_data(row)) for row in self._rows)])
         test_width = max([12, *(_SCORE_WIDTH + 1 + cell_len(_test_data(row)) for row in self._rows)])
@@ -165,7 +174,8 @@ class RunColumns:
     def _time_cell(self, row: ArrangedRow, width: int) -> str:
         """A run's time spent, left or estimated. A group shows its total time, once all its runs have ended."""
         if not row.group:
-            return timing(row.run, self._snapshot.forecast.queued.get(row.run.id))
+            estimate = self._snapshot.forecast.queued.get(row.run.id)
+            return timing(row.run, estimate)
         if row.run.seconds and not row.run.active:
             return duration(row.run.seconds)
         return ""
@@ -222,8 +232,9 @@ def _f1_cell(row: ArrangedRow, width: int) -> Text:
 
 
 def _scored_on_cell(row: ArrangedRow, width: int) -> Text:
+    """The name of the validation data that the row's scores were measured on."""
     text = Text(_validation_data(row), "dim")
-    text.truncate(width, overflow="ellipsis")  # The data's name comes first, and matters most.
+    text.truncate(width, overflow="ellipsis")  # Cut at the end, since the data's name is at the start.
     return text
 
 

@@ -84,13 +84,13 @@ class ReportTable(Vertical):
         self._hidden_cells = FlowText(classes="hidden-cells")
         self._notes = LiveText(classes="notes")
         self._footer = VerticalScroll(self._hidden_cells, self._notes, classes="table-footer")
-        self._grid = TableStack()
-        self._grid.display = False
+        self._cursorless_table = TableStack()  # Replaces the listing and the footer when a grid of scores is shown.
+        self._cursorless_table.display = False
 
     def compose(self) -> ComposeResult:
         yield self.listing
         yield self._footer
-        yield self._grid
+        yield self._cursorless_table
 
     def show(self, table: Table) -> None:
         """Show a table. A grid of scores is shown whole, and has no cursor."""
@@ -98,20 +98,20 @@ class ReportTable(Vertical):
             return
         self.table = table
         had_focus = self.has_focus_within
-        # In a grid, some columns are `attached`: they are drawn inside the cells of the column to their left.
+        # Only a grid has `attached` columns, which are drawn inside the cells to their left. A listing cannot do that.
         is_grid = any(column.attached for column in table.columns)
-        self._grid.display = is_grid
+        self._cursorless_table.display = is_grid
         self.listing.display = not is_grid
         self._footer.display = not is_grid
         if is_grid:
-            self._grid.show(replace(table, title=""))
+            self._cursorless_table.show(replace(table, title=""))
             self.listing.show((), [])
         else:
-            self._grid.show()
+            self._cursorless_table.show()
             self.listing.show(range(len(table.rows)), _list_columns(table))
         self._notes.show(Text("\n".join(map(one_line, table.notes))))
         if had_focus:
-            self.screen.set_focus(self._grid if is_grid else self.listing)
+            self.screen.set_focus(self._cursorless_table if is_grid else self.listing)
 
     def show_message(self, message: str) -> None:
         """Show a message in place of a table."""
@@ -140,7 +140,8 @@ def _list_columns(table: Table) -> list[ListColumn[int]]:
             columns.append(_text_column(table, index, "95% interval", texts))
             columns.append(_interval_plot_column(table, low_index=index))
         elif column.title != _INTERVAL_HIGH:
-            title = "" if column.title == "Tuned" else one_line(column.title)  # That column holds only a symbol.
+            # "Tuned" holds only a symbol, on rows whose score is optimistic, so a title would waste room.
+            title = "" if column.title == "Tuned" else one_line(column.title)
             columns.append(_text_column(table, index, title, [row[index] for row in rows]))
     return columns
 
@@ -150,8 +151,8 @@ def _text_column(table: Table, index: int, title: str, texts: Sequence[str]) -> 
     column = table.columns[index]
     full_width = min(max(map(cell_len, [title, *texts])), _MAX_COLUMN_WIDTH)
     min_width = full_width
-    names_the_row = column.group is None  # By convention, the columns that label a row have no group.
-    if names_the_row and column.wraps:
+    names_the_row = column.group is None  # Only columns that label a row, such as a run's name, have no group.
+    if names_the_row and column.wraps:  # Its text may be long, so it can be shortened when room is short.
         min_width = min(full_width, _MIN_NAME_WIDTH)
 
     def cell(row: int, width: int) -> Text:
@@ -164,37 +165,43 @@ def _text_column(table: Table, index: int, title: str, texts: Sequence[str]) -> 
         align_right=column.number_format is not None,
         max_width=full_width,
         preferred_width=min(full_width, _PREFERRED_COLUMN_WIDTH),
-        rank=0 if names_the_row else _column_rank(table, index),
+        hide_priority=0 if names_the_row else _hide_priority(table, index),
     )
 
 
-def _column_rank(table: Table, index: int) -> int:
+def _hide_priority(table: Table, index: int) -> int:
     """How readily a column is left out when room is short: 0 if it must be shown, and higher the less it matters."""
     column = table.columns[index]
     # Whatever metric the table compares by, it and its difference matter as much as F1 and ΔF1 would.
     if any(other.title == f"Δ{column.title}" for other in table.columns):
-        role = "F1"
+        standard_title = "F1"
     elif column.title.startswith("Δ"):
-        role = "ΔF1"
+        standard_title = "ΔF1"
     else:
-        role = column.title
+        standard_title = column.title
 
-    if role in _COLUMNS_BY_IMPORTANCE:
-        position = _COLUMNS_BY_IMPORTANCE.index(role)
+    if standard_title in _COLUMNS_BY_IMPORTANCE:
+        position = _COLUMNS_BY_IMPORTANCE.index(standard_title)
     else:
         position = len(_COLUMNS_BY_IMPORTANCE) + index
         if column.group and column.group.startswith("data "):  # The scores on single data sets come last.
             position += len(table.columns)
+    # The columns up to the last essential one all get 0.
     return max(0, position - _LAST_ESSENTIAL_COLUMN)
 
 
 def _interval_plot_column(table: Table, low_index: int) -> ListColumn[int]:
-    """A column that plots each row's interval. In the table, the difference precedes the interval's two ends."""
+    """A column that plots each row's difference in score with its confidence interval.
+
+    `low_index` is the table's column for the interval's low end. The difference is before it, the high end after.
+    """
     intervals = []
     for row in table.rows:
         difference, low, high = row[low_index - 1 : low_index + 2]
         intervals.append([value for value in (low, difference, high) if isinstance(value, float)])
-    return ListColumn("", _INTERVAL_PLOT_WIDTH, partial(_plot_interval, intervals), rank=len(_COLUMNS_BY_IMPORTANCE))
+    return ListColumn(
+        "", _INTERVAL_PLOT_WIDTH, partial(_plot_interval, intervals), hide_priority=len(_COLUMNS_BY_IMPORTANCE)
+    )
 
 
 def _plot_interval(intervals: Sequence[Sequence[float]], row: int, width: int) -> Text:

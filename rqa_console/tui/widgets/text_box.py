@@ -19,6 +19,7 @@ class TextBox(Input):
         self.cursor_blink = False  # Blinking would repaint twice a second, for ever.
 
     def set_text(self, text: str) -> None:
+        """Show a text on one line, and remember it as given, which `text` returns unless the user edits it."""
         self._original_text = text
         self._original_as_shown = one_line(text)
         self.value = self._original_as_shown

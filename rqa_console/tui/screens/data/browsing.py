@@ -94,9 +94,10 @@ class BrowsingScreen(PanedScreen):
         super().__init__(", ".join(paths))
         self._paths = paths
         self._rows: list[_ExampleRow] = []
-        self._reader_message = ""
-        """The error or advice from reading the data. It may suggest how to map the columns."""
+        self._read_error_or_advice = ""
+        """What reading the data reported. It may suggest which columns hold the question, passage and answer."""
         self._previewed_edit = CLEAN
+        """The augmentation or perturbation that passages are shown with. `CLEAN` means none."""
 
         self.listing = Listing[_ExampleRow](lambda row: row.position)
         self.listing.empty_message = "Reading the data…"
@@ -124,6 +125,7 @@ class BrowsingScreen(PanedScreen):
             for example in dataset.examples:
                 rows.append(_ExampleRow(len(rows), dataset, example))
 
+        # A data set has advice only if none of its columns was recognized as the answers.
         advice = "\n".join(dataset.advice for dataset in datasets if dataset.advice)
         if advice:
             warning = f"  No column of answers was found. {_MAP_COLUMNS_HINT}"
@@ -133,21 +135,27 @@ class BrowsingScreen(PanedScreen):
         return _LoadedExamples(rows, summary, check_tables(findings), advice)
 
     def _show_data(self, loaded: _LoadedExamples) -> None:
+        """Show the data that was read in the background: its summary, the results of its checks, and its questions."""
         self._rows = loaded.rows
-        self._reader_message = loaded.advice
+        self._read_error_or_advice = loaded.advice
         self._summary.show(loaded.summary)
         self._checks.show(*loaded.check_tables)
         self.listing.empty_message = "No question matches the search."
         self._apply_filter()
 
     def _show_error(self, message: str) -> None:
-        """Show why the data cannot be read. Where the message suggests a command, suggest the key M instead."""
-        self._reader_message = message
+        """Show why the data cannot be read.
+
+        Some errors suggest a command that says which column holds what. The key M opens a dialog for the same job,
+        so it is suggested in place of the command.
+        """
+        self._read_error_or_advice = message
         self.listing.empty_message = ""
         self.listing.refresh()
         problem = strip_suggested_command(message)
         text = Text.assemble(error_text(problem))
-        if problem != message or "--column" in message:
+        is_about_columns = problem != message or "--column" in message
+        if is_about_columns:
             text.append(f"\n\n{_MAP_COLUMNS_HINT}", "bold")
         self._summary.show(text)
 
@@ -178,7 +186,7 @@ class BrowsingScreen(PanedScreen):
 
     def _show_edit(self, passage: Passage) -> None:
         """Show an edited passage, unless the user has switched the preview off meanwhile."""
-        if self._previewed_edit == CLEAN:
+        if self._previewed_edit == CLEAN:  # No edit.
             return
         text = Text()
         # `marks` are the edits to the passage, and `question` is set only if the question was edited.
@@ -211,7 +219,7 @@ class BrowsingScreen(PanedScreen):
             self.app.open_ask(question=row.example.question, passage=row.example.passage)
 
     def action_map_columns(self) -> None:
-        ask_to_convert(self.app, self._paths, self._reader_message, self._open_written_data)
+        ask_to_convert(self.app, self._paths, self._read_error_or_advice, self._open_written_data)
 
     def action_hold_out(self) -> None:
         """Ask how to split the data into train, val and test, and open the result."""
@@ -234,7 +242,7 @@ def _describe_counts(findings: Mapping[str, Any]) -> str:
 def _describe_problems(datasets: Sequence[DataSet], findings: Mapping[str, Any]) -> str:
     """A warning that counts the data's problems and the passages that two files share, or "" if there are none."""
     problem_count = sum(problem.count for dataset in datasets for problem in dataset.problems.values())
-    shared_passages = sum(pair["passages"] for pair in findings["shared"])
+    shared_passages = sum(pair["passages"] for pair in findings["shared"])  # An entry for each pair of files.
     warnings = []
     if problem_count:
         warnings.append(counted(problem_count, "problem"))
@@ -242,6 +250,7 @@ def _describe_problems(datasets: Sequence[DataSet], findings: Mapping[str, Any])
         warnings.append(f"{counted(shared_passages, 'passage')} in two files")
     if not warnings:
         return ""
+    # The key 2 opens the Checks pane.
     return f"  ! {', '.join(warnings)}: press 2 for details"
 
 
@@ -265,5 +274,5 @@ def _columns(rows: Sequence[_ExampleRow]) -> list[ListColumn[_ExampleRow]]:
     return [
         ListColumn("Question", 24, lambda row, _: row.example.question, preferred_width=36, max_width=70),
         ListColumn("Answer", 16, lambda row, _: row.answer_text, max_width=50),
-        ListColumn("Data set", min(dataset_width, 24), lambda row, _: row.dataset.name, rank=1),
+        ListColumn("Data set", min(dataset_width, 24), lambda row, _: row.dataset.name, hide_priority=1),
     ]

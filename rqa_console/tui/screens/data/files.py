@@ -20,7 +20,7 @@ from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import SearchBox
 
-_HINT = "To check for leaks, mark the training and the test data, and open them together."
+_HINT = "To check for leaks, mark the training and the test data with space, and open them together."
 _NO_DATA = "No data found. Press + to open a file from elsewhere, or run `rqa data fetch` to get the benchmark."
 
 
@@ -64,7 +64,7 @@ class FilesScreen(LabScreen):
 
     def _show_paths(self, paths: list[str]) -> None:
         self._paths = paths
-        self._folders = {str(PurePath(path).parent) for path in paths}
+        self._folders = {str(PurePath(path).parent) for path in paths}  # A path is a folder if it holds another.
         self.listing.empty_message = _NO_DATA
         self._apply_filter()
 
@@ -95,6 +95,7 @@ class FilesScreen(LabScreen):
             self.app.open_data(paths)
 
     def action_new_run(self) -> None:
+        """Open the form for a new run, with the selected paths as its data."""
         from rqa_console.lab.drafts import Draft
 
         paths = self._selected_paths()

@@ -81,8 +81,8 @@ def ask_to_split(app: LabApp, paths: Sequence[str], on_written: Callable[[list[s
 
     def split(typed: dict[str, str]) -> list[str]:
         output = workspace.root / Path(typed["Write to"].strip()).expanduser()
-        by = typed["By column"].strip() or None
-        group = typed["Keep whole"].strip() or None
+        by = typed["By column"].strip() or None  # Each value of this column gets a data set of its own.
+        group = typed["Keep whole"].strip() or None  # Rows with the same value in this column stay in one split.
         app.lab.split(*paths, output=output, shares=typed["Shares"], by=by, group=group)
         folders = [output / name for name in ("train", "val", "test")]
         return [workspace.portable(folder) for folder in folders if folder.is_dir()]
