@@ -73,7 +73,7 @@ class Catalog:
                 stored[split] = tuple(self._stored_entries(entries))
         for name, mark in spec.named_inputs.items():  # Fields such as `teacher`, which name a run, a model or a file.
             source = self.input_named(mark, getattr(spec, name))
-            if source.kind != "hub":
+            if source.kind != "hub":  # A run is stored as its id, and a file or folder as its path.
                 stored[name] = str(source.run or source.name)
         stored["model"] = self.stored_models.get(spec.model or "", spec.model)
         return spec.model_copy(update=stored)
@@ -83,6 +83,7 @@ class Catalog:
     def input_named(self, mark: Reads, typed: str) -> Input:
         """The run, model or file that a field such as `teacher` names with the text `typed`.
 
+        `mark` is the field's annotation, whose `kind` says which of those it may name.
         A name that has not been looked up counts as a Hub model.
         """
         return self.named.get(self.key([mark.kind, typed]), Input("hub", typed, typed))
@@ -126,6 +127,7 @@ class Catalog:
 
     def question_count(self, entry: str) -> int | None:
         """The number of questions in a file, folder or data set. None unless it was read as a split's only data."""
+        # Counts are kept for a split's whole list of entries, in the form in which their paths are stored.
         stored_entries = self.stored_data.get(self.key([entry]), [])
         return self.questions.get(self.key(stored_entries))
 
@@ -145,7 +147,8 @@ class Catalog:
                 # An entry with no hash has not been read, and may be a folder of several data sets, so it stays.
                 data[split] = [file for file in files if not file.sha256 or spec.leaves_out(file.name) == is_test]
         if spec.holdout and "val" in data:
-            # Distillation and `mlm` may also train on unlabelled files, which have nothing to score.
+            # The val data is held out of the training files. In distillation and `mlm`, some of those may have no
+            # labels, and so nothing to score.
             data["val"] = [file for file in data["val"] if self._may_have_labels(file)]
         return {split: files for split, files in data.items() if files}
 
@@ -180,12 +183,14 @@ class Catalog:
             if workload is None:
                 return None
             return replace(workload, encoders=spec.encoders(parents_encoders))
-        except (KeyError, InputError):
+        except (KeyError, InputError):  # A KeyError means that a file's size is not known.
             return None
 
     def fingerprint(self, spec: Spec, parent_fingerprints: Sequence[str]) -> str:
         """A hash of everything that decides a run's result, so that an equal run that exists can be reused."""
+        # Fields at their neutral value are left out, so that adding a field to rqa changes no older run's fingerprint.
         fields = {name: value for name, value in spec.non_neutral_fields().items() if name not in _NOT_FINGERPRINTED}
+        # A field such as `teacher` counts by the content that it names: a Hub commit, a file's hash or a fingerprint.
         for name, mark in spec.named_inputs.items():
             fields[name] = self.input_named(mark, getattr(spec, name)).revision
         data = {}
@@ -204,6 +209,7 @@ class Catalog:
         plugins = plugins_of(spec)
         if plugins:
             identity["plugins"] = sorted(plugin.sha256 for plugin in plugins)
+        # The rest decides which runs of earlier releases still match. They must if they gave the same results.
         if isinstance(spec, ReaderSpec) and self._abstains_like_old_auto(spec):
             fields.pop("no_answer", None)  # The run then has the fingerprint that rqa 0.2 gave it.
             if any(file.has_unanswerable for file in self._val_and_test_files(spec)):
@@ -232,7 +238,10 @@ class Catalog:
             self.files[key] = [replace(file, corrections=stored.get(file.sha256)) for file in files]
 
     def _was_marked_as_corrected(self, spec: ReaderSpec) -> bool:
-        """Whether rqa 0.2 put `corrected_in` in the hash that identifies this spec's run, by its notes on the files."""
+        """Whether a fix that rqa 0.2 made to reading or scoring one of the spec's files affects its run.
+
+        That release noted its fixes in each file's `corrections`, and gave the affected runs different fingerprints.
+        """
         for split, files in self.data_of(spec).items():
             for file in files:
                 if file.corrections and _corrections_apply(file.corrections, spec, split):
@@ -249,7 +258,7 @@ class Catalog:
         """
         if spec.no_answer == "auto":
             return True
-        if self.has_previous_defaults:
+        if self.has_previous_defaults:  # In a study that rqa 0.2 started, "on" and "off" keep their own fingerprints.
             return False
         if spec.no_answer == "on":
             scored_files = self._val_and_test_files(spec)
@@ -267,11 +276,13 @@ def _corrections_apply(corrections: Mapping[str, bool | int], spec: ReaderSpec, 
     `corrections` is what that release stored about the file. The answer goes into the hash by which a study finds that
     release's runs, so this rule must never change.
     """
-    if corrections.get("examples"):
+    if corrections.get("examples"):  # The file's examples were read differently.
         return True
     if split != "train":
-        return bool(corrections.get("scores"))
+        return bool(corrections.get("scores"))  # Its answers were scored differently.
+    # An answer that is longer than the overlap between two windows of a passage may fit in neither.
     if corrections.get("longest_answer", 0) > spec.overlap + 1 and not spec.reads_passages_only:
         return True
+    # `words` marks text with no spaces, such as Chinese. Splitting that into words matters only to these two features.
     trains_on_words = spec.augmenter is not None or getattr(spec, "loss", None) == "mentions"
     return trains_on_words and bool(corrections.get("words"))

@@ -25,7 +25,7 @@ def complete_spec(
     teacher: ParentSettings | None = None,
     study_train: Sequence[str] = (),
 ) -> CompletedSpec:
-    """Choose what `fields` leave open, going by the parents, the teacher, and the data and model in the catalog.
+    """Choose the settings that `fields` omit, from the parents, the teacher, and the catalog's data and model.
 
     `study_train` is the training data that all the stages of the run's study share, if there is such data.
     """
@@ -45,6 +45,7 @@ def complete_spec(
 
     stored_spec = catalog.resolve(spec)
     data = catalog.data_of(stored_spec)
+    # What the other settings are chosen from: statistics of the data, and the settings of the parents and teacher.
     evidence = Evidence(
         train=catalog.total_profile(data.get("train", [])),
         scored=catalog.total_profile([*data.get("val", []), *data.get("test", [])]),

@@ -89,7 +89,8 @@ class Stage(_Keys):
         input_fields = marks_of(spec_class(self.recipe), Reads)  # The fields that name a run, a model or a file.
         selectors = {}
         for name, value in self.fields.items():
-            if isinstance(value, dict) and name in input_fields and "run" in input_fields[name].kind:
+            may_name_a_run = name in input_fields and "run" in input_fields[name].kind  # "run", or "run or model".
+            if may_name_a_run and isinstance(value, dict):
                 selectors[name] = RunSelector.model_validate(value)
         return selectors
 
@@ -97,6 +98,7 @@ class Stage(_Keys):
     def stage_selectors(self) -> list[RunSelector]:
         """The stage's references to other stages, in `from`, `settings` and fields such as `teacher`."""
         selectors = (*self.parents, self.settings, *self.input_selectors.values())
+        # `run` names a run that already exists, and not a stage.
         return [selector for selector in selectors if selector and not selector.run]
 
 
@@ -149,7 +151,7 @@ class ClaimKeys(_Keys):
 
     @property
     def selectors(self) -> list[RunSelector]:
-        """The claim's sides in order. Each is compared with the next."""
+        """The sets of runs that the claim compares, in order, as in "A beats B, which beats C"."""
         selectors = [self.runs, *self.beat]
         if self.do_not_beat:
             selectors.append(self.do_not_beat)

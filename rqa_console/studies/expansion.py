@@ -37,7 +37,10 @@ class Expansion:
     def __init__(
         self, study: Study, catalog: Catalog, outcomes: RunOutcomes | None = None, outside_parents: Sequence[Input] = ()
     ) -> None:
-        """Expand every stage. `outside_parents` are existing runs that the stages with no `from` start from."""
+        """Turn each of the study's stages into its planned runs, given the `outcomes` of the runs that have ended.
+
+        `outside_parents` are existing runs that the stages with no `from` start from.
+        """
         self.study = study
         self.catalog = catalog
         self.outcomes: RunOutcomes = outcomes or {}
@@ -69,7 +72,8 @@ class Expansion:
             settings_sources = self._resolver.resolve(stage.settings, stage_name, "settings")
         else:
             settings_sources = [SelectedRun()]
-        # Each pair is what a run starts from, and the run whose settings it copies. Either may be empty.
+        # Each pair is a run's parent, and the run whose settings it copies. An empty `SelectedRun()` stands for none.
+        # The two must not leave different data sets out of training, or one would have seen the other's test set.
         pairs = [
             (parent, source)
             for parent, source in product(parents, settings_sources)
@@ -85,7 +89,7 @@ class Expansion:
             for point in grid_points(self.study, stage_name, parent, settings_source, case):
                 factories.append(partial(self._builder.build, point))
         if not factories:
-            problem = "This stage has no runs, because none of the runs that it builds on leaves out the same data set."
+            problem = "This stage has no runs, because it and the runs that it builds on leave out different data sets."
             raise self.study.error(problem, "stages", stage_name, "leave_out")
 
         space = self.study.search_space(stage_name)
@@ -102,7 +106,7 @@ class Expansion:
         if not parents:
             parents = [SelectedRun()]
         if len(stage.parents) <= 1:
-            # With only one parent, its name tells no runs apart, so it is left out of the children's names.
+            # A parent that existed before the study is named in its children's names only if `from` lists several.
             parents = [replace(parent, existing_name=None) for parent in parents]
         if spec_class(stage.recipe).joins_parents:  # The recipe makes one run from several, as an ensemble does.
             return join_parents(parents)
@@ -125,13 +129,14 @@ class Expansion:
         Grid points that differ only in seed and fold share a search, so each trial is a seed group. Points that
         differ in anything else get separate searches.
         """
-        keys = self.study.definition.stages[stage_name].search
-        assert keys
-        candidates = starting_points(keys, space)
+        options = self.study.definition.stages[stage_name].search
+        assert options
+        candidates = starting_points(options, space)
         # One sample run for each grid point shows which points form a seed group.
         samples = build_first_valid(factories, candidates)
         factory_by_sample = dict(zip(samples, factories, strict=True))
 
+        # Runs are built for each end of a range and each choice, so that an invalid one is refused before any trial.
         extreme_runs = []
         for extreme in extremes(space):
             # An extreme value is an error only if it is invalid with every candidate for the other searched fields.
@@ -145,8 +150,8 @@ class Expansion:
         searches = []
         for group in seed_groups(samples):
             group_factories = [factory_by_sample[run] for run in group]
-            trials = plan_trials(keys, space, group_factories, self.outcomes, self.catalog.repeats_trials)
-            searches.append(BestOf(trials, self.outcomes, keys.metric or ""))
+            trials = plan_trials(options, space, group_factories, self.outcomes, self.catalog.repeats_trials)
+            searches.append(BestOf(trials, self.outcomes, options.metric or ""))
         self.searches[stage_name] = searches
         return [run for search in searches for run in search.runs]
 

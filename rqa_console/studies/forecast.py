@@ -56,8 +56,10 @@ class StudyForecast:
             if not isinstance(planned.spec, ReaderSpec):  # Scoring a file of predictions takes almost no time.
                 estimate = TimeEstimate(0, 0.0)
             left[planned] = remaining_by_run_id.get(status.run or 0) or estimate
+            # Every run evaluates at its start and its end, so only a run that does so more often could save time there.
             if workload and estimate and workload.evaluations > _UNAVOIDABLE_EVALUATIONS:
-                evaluation_shares.setdefault(planned.stage, []).append(estimate.evaluating)
+                share_spent_evaluating = estimate.evaluating
+                evaluation_shares.setdefault(planned.stage, []).append(share_spent_evaluating)
         return cls(left, _slow_evaluation_notes(evaluation_shares))
 
     @property
@@ -102,6 +104,7 @@ def planned_workload(plan: Plan, planned: PlannedRun) -> Workload | None:
     if not isinstance(root.spec, ReaderSpec):
         return None
     model = catalog.model_of(root.spec)
+    # A root with no model starts from an existing run, whose base model the catalog has by that run's UUID (`name`).
     base_model = model.name if model else catalog.first_models.get(root.existing_parents[0].name, "")
     return catalog.workload(planned.spec, base_model, _parent_encoder_counts(plan, planned))
 
@@ -166,4 +169,5 @@ def _training_fields(planned: PlannedRun, workload: Workload, parent_ids: list[i
     steps = _TOKENS_TO_TRAIN // max(1, workload.tokens_per_step)
     steps = min(_MAX_STEPS, max(_MIN_STEPS, steps))
     limit = min(_QUESTIONS_TO_TRAIN, spec.limit or _QUESTIONS_TO_TRAIN)
+    # An epoch has at least one step, so with as many epochs as steps, it is `max_steps` that ends the run.
     return fields | {"val": (), "test": (), "keep": "last", "max_steps": steps, "epochs": steps, "limit": limit}

@@ -55,8 +55,8 @@ def grid_axes(
     """The values that each field takes in a stage, for one parent and one item of the stage's `cases`.
 
     From weakest to strongest, values come from `[defaults]`, the stage, `case`, the command line, and the settings
-    copied from the run `settings_source`. Those never include a field that the stage sets, and already reflect the
-    command line.
+    copied from the run `settings_source`. Copied settings can safely come last: they never include a field that the
+    stage sets, and the command line has already been applied to the run that they come from.
     """
     stage = study.definition.stages[stage_name]
     spec_type = spec_class(stage.recipe)
@@ -65,7 +65,7 @@ def grid_axes(
         usable_fields.discard("model")
 
     axes: dict[str, Sequence[Any]] = dict(as_axes(stage.fields))
-    axes |= {name: [value] for name, value in case.items() if name != "name"}
+    axes |= {name: [value] for name, value in case.items() if name != "name"}  # A case's `name` is no field.
     outside_axes = _study_wide_axes(study, axes, parent)
     copied = copied_settings(study, stage_name, settings_source.planned)
     outside_axes |= {name: [value] for name, value in copied.items()}
@@ -114,7 +114,7 @@ def copied_settings(study: Study, stage_name: str, source: PlannedRun | None) ->
         not_copied.update(case)
     if source.spec.folds:
         not_copied |= {"folds", "val"}  # Settings that cross-validation chose are then used on all the data.
-    if stage.parents:
+    if stage.parents:  # The run starts from its parent's weights, and not from a base model.
         not_copied.add("model")
     copyable = set(spec_class(stage.recipe).model_fields) - not_copied
     return {name: value for name, value in source.fields.items() if name in copyable}

@@ -28,13 +28,13 @@ _FIELDS_THAT_SELECT_QUESTIONS = ("limit", "folds", "holdout", "probe")
 class _GoldLabels(NamedTuple):
     """The questions of one data set with their gold answers, in a form that can be compared."""
 
-    keys: set[str]
+    question_hashes: set[str]
     """For each question, a hash of its passage, its text and its gold answers."""
     spans: set[tuple[str, int, int]]
     """For each gold answer that is located in its passage, the question's hash and the answer's start and end."""
 
     def is_subset_of(self, other: "_GoldLabels") -> bool:
-        return self.keys <= other.keys and self.spans <= other.spans
+        return self.question_hashes <= other.question_hashes and self.spans <= other.spans
 
 
 def find_outdated_fingerprints(workspace: Workspace, catalog: Catalog, on_task: Callable[[str], None]) -> set[str]:
@@ -49,7 +49,9 @@ def find_outdated_fingerprints(workspace: Workspace, catalog: Catalog, on_task: 
         file = files_by_hash[sha256]
         try:
             dataset = read_cached(workspace.root / file.path, file.name, workspace.cache)
-        except InputError:  # The study reads only this file's passages, and its questions are now refused.
+        except InputError:
+            # This release refuses the file's questions, and the study can use only its passages. With no labels to
+            # match, a run that was scored on it counts as outdated.
             return _labels_of_examples([])
         return _labels_of_examples(dataset.examples)
 
@@ -57,7 +59,7 @@ def find_outdated_fingerprints(workspace: Workspace, catalog: Catalog, on_task: 
     scan.refresh()
     outdated = set()
     for run in scan.having("done"):
-        if run.record.reader_version == READER_VERSION:
+        if run.record.reader_version == READER_VERSION:  # Its data files were parsed as they are today.
             continue
         hashes = {file.sha256 for files in run.record.data.values() for file in files}
         if not hashes <= files_by_hash.keys():  # The study has no run on this data.
@@ -108,18 +110,19 @@ def _stored_labels(events: Sequence[Answered]) -> _GoldLabels:
         for question in event.questions:
             # A robustness probe edits the question or its passage, so only the original's hash can be compared.
             if question.get("original"):
-                _, key = question["original"]
+                _, question_hash = question["original"]
             else:
-                _, key = content_keys(event.passage, question["question"], question["answers"])
-                labels.spans.update((key, start, end) for start, end in question["spans"])
-            labels.keys.add(key)
+                _, question_hash = content_keys(event.passage, question["question"], question["answers"])
+                labels.spans.update((question_hash, start, end) for start, end in question["spans"])
+            labels.question_hashes.add(question_hash)
     return labels
 
 
 def _labels_of_examples(examples: Sequence[Example]) -> _GoldLabels:
+    """A hash of each example's passage, question and gold answers, and the positions of those answers."""
     labels = _GoldLabels(set(), set())
     for example in examples:
-        _, key = content_keys(example.passage, example.question, example.answers)
-        labels.keys.add(key)
-        labels.spans.update((key, start, end) for start, end in example.spans)
+        _, question_hash = content_keys(example.passage, example.question, example.answers)
+        labels.question_hashes.add(question_hash)
+        labels.spans.update((question_hash, start, end) for start, end in example.spans)
     return labels

@@ -50,8 +50,9 @@ def tree(plan: Plan, forecast: StudyForecast) -> Text:
     """The study's title, and a line for each run, indented under its parent."""
     lines = [Text(one_line(plan.study.definition.title or plan.study.name), "bold")]
     for branch in branches(plan):
-        estimate = forecast.left.get(branch.status.planned_run)
-        lines.append(Text.assemble((branch.lines, "dim"), line(branch.status, estimate)))
+        time_left = forecast.left.get(branch.status.planned_run)
+        connectors = branch.lines  # Such as "│ └ ".
+        lines.append(Text.assemble((connectors, "dim"), line(branch.status, time_left)))
     return Text("\n").join(lines)
 
 
@@ -104,6 +105,7 @@ def as_dict(plan: Plan, forecast: StudyForecast) -> dict[str, Any]:
 
 
 def _run_as_dict(status: PlannedRunStatus, forecast: StudyForecast) -> dict[str, Any]:
+    """One run's entry in the output of `rqa study plan --json`."""
     planned = status.planned_run
     return {
         "name": planned.name,

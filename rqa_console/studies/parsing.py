@@ -35,7 +35,10 @@ def parse_study(name: str, text: str, source: str, overrides: Axes) -> Study:
     """Parse a study file's `text`, and raise an InputError for its first mistake. `source` names the file in errors."""
     definition = _parse_definition(text, source)
     if len(definition.stages) > MAX_STAGES:
-        raise InputError(f"{source} has {len(definition.stages):,} stages, and the limit is {MAX_STAGES}. Use a grid.")
+        raise InputError(
+            f"{source} has {len(definition.stages):,} stages, and the limit is {MAX_STAGES}. "
+            "Merge similar stages into one that lists several values for a field."
+        )
     study = Study(name, definition, overrides, source, text)
 
     # The later checks look at other stages' fields, so every recipe must be known first.
@@ -118,14 +121,16 @@ def _check_stage_selectors(study: Study, stage_name: str) -> None:
         selectors.append(("settings", stage.settings))
 
     for key, selector in selectors:
-        if not selector.run:
+        if not selector.run:  # This loop checks the selectors that name an existing run, and the last loop the rest.
             continue
         has_other_keys = selector.model_fields_set != {"run"}
         if key != "from" or has_other_keys:
             problem = 'An existing run can only be a parent, and takes no other key: from = { run = "NAME" }.'
             raise study.error(problem, *place, "run")
         if selector.run in stages:
-            problem = "A stage has this name too, so its run would be taken for the existing one. Rename the stage."
+            problem = (
+                "A stage has the same name as this existing run, so their runs would be confused. Rename the stage."
+            )
             raise study.error(problem, *place, "run")
 
     try:
@@ -192,7 +197,8 @@ def _check_table(study: Study, index: int) -> None:
     figure = table.figure
     if figure:
         _require_stages(study, figure.levels, *place, "figure")
-        non_field_x = table.columns or MINUTES  # The one value of `x` that need not name a field.
+        # Besides a field, `x` may be what the table's columns are ("dataset" or "probe"), or else "minutes".
+        non_field_x = table.columns or MINUTES
         if figure.x and figure.x != non_field_x:
             _require_fields(study, [figure.x], *place, "figure")
         if not table.columns and figure.kind == "heat":
@@ -205,14 +211,15 @@ def _check_table(study: Study, index: int) -> None:
             )
             raise study.error(problem, *place, "figure")
 
+    # These keys add columns, which do not fit in a table that has a column for each data set or probe.
     for key in ("published", "also_course", "cost"):
         if table.columns and key in table.model_fields_set:
-            problem = f'A table with columns = "{table.columns}" has no room for {key}. Put that in another table.'
+            problem = f'A table with columns = "{table.columns}" cannot also have `{key}`. Put that in another table.'
             raise study.error(problem, *place, key)
     if table.published and not table.also_course and table.decoder not in (None, "course"):
         problem = (
-            f"Published scores can stand only beside those of the decoder `course`, and not `{table.decoder}`. "
-            "Remove this key, or add also_course = true."
+            f"Published scores were measured with the decoder `course`, so they cannot be compared with scores from "
+            f"`{table.decoder}`. Remove `decoder`, or add also_course = true to show both."
         )
         raise study.error(problem, *place, "decoder")
 
@@ -255,7 +262,7 @@ def _require_stages(study: Study, names: Iterable[str], *place: str | int) -> No
 
 def _require_fields(study: Study, names: Iterable[str], *place: str | int) -> None:
     """Raise an error at the path of keys `place` unless each name is a field, perhaps prefixed with `parent.`."""
-    known_fields = _all_recipe_fields(study) | _PSEUDO_FIELDS
+    known_fields = _all_recipe_fields(study) | _PSEUDO_FIELDS  # Names such as `stage` and `trial` are allowed too.
     for name in names:
         field = name.rpartition("parent.")[2]
         if field not in known_fields:

@@ -59,7 +59,7 @@ class PlannedRun:
 
     @property
     def ancestors(self) -> list["PlannedRun"]:
-        """Every planned run that this one learns from: its parents, the runs that it reads, and their ancestors."""
+        """Every planned run that this one learns from: its parents, inputs such as a teacher, and theirs in turn."""
         _itself, *ancestors = walk_ancestors([self], lambda run: (*run.parents, *run.reads.values()))
         return ancestors
 
@@ -84,9 +84,10 @@ class PlannedRun:
     def lineage(
         self, convert_parent: Callable[["PlannedRun | Input"], T], convert_base_model: Callable[["PlannedRun"], T]
     ) -> Lineage[T]:
-        """The run's parents, grandparents and base model, in whatever form the two functions give them.
+        """The run's parents, what its first parent started from, and its base model, each converted for the caller.
 
-        `convert_base_model` is called with a run that starts from a model, and should stand for that model.
+        `convert_parent` is called with a parent. A base model has no object of its own, so `convert_base_model` is
+        called with the run that starts from it.
         """
 
         def converted_starts(run: PlannedRun) -> list[T]:
@@ -102,19 +103,20 @@ class PlannedRun:
     @cached_property
     def dependencies(self) -> list["PlannedRun"]:
         """The planned runs whose weights this run loads, and which must therefore finish first."""
-        # The spec picks the ones that it loads from the run's parents, grandparents and base model. Each is given to
-        # it as a list: `[run]` for a planned run, and `[]` for a model or an existing run, which need no waiting for.
+        # Which ancestors a run loads depends on its recipe, so the spec is asked to pick them. It is given each one as
+        # a list of runs to wait for: `[run]` for a planned run, and `[]` for a base model or a run that already exists.
         ancestry = self.lineage(
             convert_parent=lambda start: [start] if isinstance(start, PlannedRun) else [],
             convert_base_model=lambda run: [],
         )
-        # Runs that fields such as `teacher` name are skipped here, since `self.reads` has them.
-        inputs_by_role = self.spec.inputs(ancestry, lambda mark, typed: None)
-        dependencies = []
+        # The spec is told to skip runs that its fields name, such as a `teacher`, since they are added below.
+        inputs_by_role = self.spec.inputs(ancestry, lambda annotation, value: None)
+        loaded_ancestors = []
         for sources in inputs_by_role.values():
             for runs in sources:
-                dependencies += runs
-        return [*dependencies, *self.reads.values()]
+                loaded_ancestors += runs
+        named_by_fields = self.reads.values()
+        return [*loaded_ancestors, *named_by_fields]
 
     def value(self, name: str) -> Any:
         """The run's value for a name in a study file's `where`, `per` or `by`, such as `lr`, `parent.lr` or `stage`.
@@ -123,7 +125,7 @@ class PlannedRun:
         """
         if name == "stage":
             return self.stage
-        if name in self.labels:
+        if name in self.labels:  # The values that set the run apart from the others of its stage.
             return self.labels[name]
         if name in self.reads:  # A field such as `teacher`, which names another planned run.
             return self.reads[name].stage
@@ -226,7 +228,12 @@ class BestOf:
     """The candidates that can still win: the leader, and those that have not finished."""
 
     def __post_init__(self) -> None:
-        self.metric = self.metric or _default_ranking_metric(self.candidates[0][0])
+        """Rank the candidates that have finished.
+
+        The `leader` is the best so far, and the `contenders` can still win. There is a `winner` once all have finished.
+        """
+        first_run = self.candidates[0][0]  # A candidate is a list of runs, one for each seed and fold.
+        self.metric = self.metric or _default_ranking_metric(first_run)
         self.scores = [self._score(group) for group in self.candidates]
         finished = {index: score for index, score in enumerate(self.scores) if score is not None}
         leader_index = max(finished, key=lambda index: finished[index], default=0)
@@ -249,16 +256,18 @@ class BestOf:
         healths = []
         scores = []
         for run in group:
+            # An undecided run's settings await other runs' scores, so it cannot have ended.
             outcome = None if run.undecided else self.outcomes.get(run.fingerprint)
             if outcome is None:
                 return None
-            if outcome.score is None and not run.trial:
-                return None  # Only in a search does a run that failed by diverging count as finished.
+            failed_by_diverging = outcome.score is None
+            if failed_by_diverging and not run.trial:
+                return None  # For a search's trial, that is a result. Any other run is still to be retried.
 
-            # A lone candidate wins anyway, so its journals need not be read.
+            # Reading warnings is slow, and a lone candidate wins anyway. A trial's health also guides its search.
             needs_warnings = len(self.candidates) > 1 or run.trial
             warning_kinds = outcome.warnings() if needs_warnings else ()
-            if outcome.score is None or "diverged" in warning_kinds:
+            if failed_by_diverging or "diverged" in warning_kinds:
                 healths.append(-math.inf)
             elif "collapsed" in warning_kinds:
                 healths.append(-1.0)
@@ -269,7 +278,10 @@ class BestOf:
 
 
 def _default_ranking_metric(run: PlannedRun) -> str:
-    """The run's `best_by` metric, or else F1. A run with a preset is ranked by F1, as it was in rqa 0.2."""
+    """The metric that picks the run's best checkpoint (`best_by`), or else F1.
+
+    A run with a preset, which reproduces earlier settings, is always ranked by F1, as it was in rqa 0.2.
+    """
     if run.spec.preset or "best_by" not in type(run.spec).model_fields:
         return "f1"
     return run.value("best_by") or "f1"

@@ -55,7 +55,10 @@ class Plan:
     def __init__(
         self, study: Study, catalog: Catalog, runs: Iterable[Known] = (), stored: StoredPlan | None = None
     ) -> None:
-        """Match the study with the existing `runs`. With `stored`, that plan's runs are used, with fresh states."""
+        """Work out the runs that the study asks for, and match each with the workspace's existing `runs`.
+
+        With `stored`, the planned runs come from that saved plan, and only their states are worked out again.
+        """
         self.study = study
         self.catalog = catalog
         self._existing_by_fingerprint: dict[str, list[Known]] = defaultdict(list)
@@ -63,12 +66,13 @@ class Plan:
             self._existing_by_fingerprint[run.fingerprint].append(run)
 
         outcomes = self._collect_outcomes()
+        # The layout has the planned runs by stage, and the rankings among them.
         self.layout = stored.layout(outcomes) if stored else Expansion(study, catalog, outcomes).layout
         self.stages = self.layout.stages
         self.searches = self.layout.searches
         self.outcomes = self.layout.outcomes
         self.spaces = {stage: study.search_space(stage) for stage in self.searches}
-        """Each searching stage's space. It is parsed now because that needs the plug-ins, which a report may lack."""
+        """The ranges and choices of each stage that searches. Parsing them needs plug-ins, which may be gone later."""
 
         planned_runs = self.layout.planned_runs
         self._best_ofs = self._best_ofs_that_keep_weights()
@@ -107,7 +111,7 @@ class Plan:
         """The ids of the runs whose validation scores picked a planned run's settings or its parent."""
         # A winner has a run for each seed and fold, and the first stands for them all.
         winners = [best_of.winner[0] for best_of in planned.best_ofs if best_of.winner]
-        run_ids = [self.statuses[winner].result for winner in winners]
+        run_ids = [self.statuses[winner].result for winner in winners]  # `result` is the finished run's id, or None.
         return sorted(run_id for run_id in run_ids if run_id)
 
     def weights_to_keep(self) -> set[str]:
@@ -162,7 +166,7 @@ class Plan:
         for best_of in self._best_ofs:
             # A candidate has a run for each seed and fold. Until the best is known, the first stands in for it.
             first_candidate = best_of.candidates[0]
-            if best_of.winner is None and first_candidate[0] not in built_on:
+            if best_of.winner is None and first_candidate[0] not in built_on:  # Those were counted above.
                 count += len(first_candidate)
         return count
 
@@ -184,7 +188,8 @@ class Plan:
     def _best_ofs_that_keep_weights(self) -> list[BestOf]:
         """The rankings whose best runs keep their weights.
 
-        They rank the runs of the stages' `best` selectors, of searches and, with `keep_weights = "needed"`, of stages.
+        There is one for each `best = "STAGE"` that a stage builds on, and one for each hyperparameter search. With
+        `keep_weights = "needed"`, the runs of each stage are ranked too, so that its best is not deleted.
         """
         best_ofs = list(self.layout.selections)
         if self.study.definition.keep_weights == "needed":
@@ -196,11 +201,13 @@ class Plan:
     def _find_needed_weights(self, planned_runs: Sequence[PlannedRun]) -> set[str]:
         """The fingerprints of the runs whose weights some run that has yet to be made will load."""
         needed: set[str] = set()
-        # Children come first, since a parent that must be rerun for its weights needs its own parents' in turn.
+        # The list has parents before children. It is walked backwards, since a parent whose weights are needed but
+        # were deleted must be rerun, and then needs its own parents' weights in turn.
         for planned in reversed(planned_runs):
             if planned.undecided:  # Its settings or parents await other runs' scores.
                 continue
-            if not self._first_done_run(planned, with_weights=planned.fingerprint in needed):
+            must_run = not self._first_done_run(planned, with_weights=planned.fingerprint in needed)
+            if must_run:
                 needed.update(dependency.fingerprint for dependency in planned.dependencies)
         return needed
 
@@ -218,7 +225,8 @@ class Plan:
             return PlannedRunStatus(planned, "blocked" if is_blocked else "waiting")
 
         first_done = self._first_done_run(planned, with_weights=False)
-        result = first_done.id if first_done else None  # Its scores count, even if it must be rerun for its weights.
+        # The first run to finish gives the scores, even if its weights were deleted and it must be run again for them.
+        result = first_done.id if first_done else None
         needs_weights = planned.fingerprint in self._fingerprints_needing_weights
         usable = self._first_done_run(planned, with_weights=needs_weights)
         if usable:
@@ -254,7 +262,7 @@ class Plan:
         """The statuses without those of planned runs that ask for the same real run as an earlier one."""
         distinct: dict[tuple[str, frozenset[BestOf] | None], PlannedRunStatus] = {}
         for planned, status in self.statuses.items():
-            if planned.is_duplicate:
+            if planned.is_duplicate:  # It is known to equal an earlier run, whichever settings it ends up with.
                 continue
             # Equal runs have equal fingerprints. But an undecided run's settings await the best of some other runs, so
             # its fingerprint is a placeholder, and it equals only a run that awaits the same selections.

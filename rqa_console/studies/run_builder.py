@@ -40,8 +40,10 @@ class PlannedRunBuilder:
         self._catalog = catalog
         self._resolver = resolver
         self._outside_parents = outside_parents
+        # The fingerprints of the earlier stages' runs whose settings no longer depend on other runs' scores.
         self._decided_fingerprints: set[str] = set()
-        # By stage name and selector. Resolving a `best` selector again would record its selections twice.
+        # The runs that each selector names, by stage name and selector. They are cached because the resolver records
+        # a ranking each time that it resolves a `best` selector.
         self._resolved_selectors: dict[tuple[str, str], list[SelectedRun]] = {}
 
     def record_stage(self, runs: Iterable[PlannedRun]) -> None:
@@ -49,10 +51,14 @@ class PlannedRunBuilder:
         self._decided_fingerprints.update(run.fingerprint for run in runs if not run.undecided)
 
     def build(self, point: GridPoint, searched: Mapping[str, Any]) -> PlannedRun:
-        """The planned run at a grid point. `searched` has a trial's values, and is empty outside a search."""
+        """The planned run for one combination of a stage's field values.
+
+        `searched` has the values that a hyperparameter search proposes, and is empty outside a search.
+        """
         starts = point.parent.starts  # All its parents: other planned runs, or runs that existed before the study.
         parents = [start for start in starts if isinstance(start, PlannedRun)]
         fields = {**point.fields, **searched}
+        # `resolved` has the fields that rqa chose itself, each with the reason.
         spec, fingerprint, resolved = self._complete(point.stage_name, fields, starts)
 
         # A parent that cut this val data into folds has trained on all but its own fold, so the child takes that fold.
@@ -67,6 +73,7 @@ class PlannedRunBuilder:
         best_ofs = point.parent.best_ofs | point.settings_source.best_ofs
         for selected in inputs.values():
             best_ofs |= selected.best_ofs
+        # The run's name includes those runs' values, so a path that is ambiguous in their names is so in its own.
         ambiguous_names = point.ambiguous_names
         for source in (*parents, point.settings_source.planned):
             if source:
@@ -85,6 +92,7 @@ class PlannedRunBuilder:
             resolved=resolved,
             ambiguous_names=ambiguous_names,
         )
+        # An input such as a teacher may await a ranking of its own, which the check for duplicates does not cover.
         if not inputs and self._is_duplicate_whoever_wins(run, point.settings_source):
             return replace(run, is_duplicate=True)
         return run
@@ -108,6 +116,7 @@ class PlannedRunBuilder:
         else:
             stage_labels |= {name: getattr(spec, name) for name in point.case}
         stage_labels |= {name: getattr(spec, name) for name in (*point.swept_fields, *searched_fields)}
+        # If the parent or the settings' source is labelled with the data set that it leaves out, so is this run, once.
         if "leave_out" in parent_labels and spec.leave_out == parent.left_out:
             stage_labels.pop("leave_out", None)  # The parent's label already says it.
         elif "leave_out" in parent_labels or "leave_out" in source_labels:
@@ -129,8 +138,9 @@ class PlannedRunBuilder:
             return False
         # A candidate's runs differ only in seed and fold, which are not copied, so its first run will do.
         candidates = [group[0] for group in settings_source.best_of.candidates]
-        if any(other.undecided for other in (*run.parents, *candidates)):
+        if any(other.undecided for other in (*run.parents, *candidates)):  # Their own settings await other scores.
             return False
+        # Each candidate is tried as the winner, to see whether an earlier stage already has the resulting run.
         for candidate in candidates:
             fields = {**run.fields, **copied_settings(self._study, run.stage, candidate)}
             if self._complete(run.stage, fields, run.starts).fingerprint not in self._decided_fingerprints:
@@ -154,14 +164,14 @@ class PlannedRunBuilder:
             draft = parse_spec(given | placeholders, len(parents))
         selected_inputs = self._select_inputs(stage_name, fields, draft)
         inputs = {name: selected.planned for name, selected in selected_inputs.items() if selected.planned}
-        # The catalog identifies an input that it does not know by its name, and an existing run by its fingerprint. So
-        # with the fingerprint as the name, the result is the same as it will be once that run exists.
+        # A teacher that does not exist yet has no id to put in its field, so its fingerprint goes there. This run's
+        # own fingerprint is then the same as it will be once the teacher exists.
         given |= {name: run.fingerprint for name, run in inputs.items()}
 
         teacher_settings = None
-        for name, mark in draft.named_inputs.items():
-            if mark.role == TEACHER:
-                teacher = inputs.get(name) or self._catalog.input_named(mark, getattr(draft, name))
+        for name, annotation in draft.named_inputs.items():  # The fields that name a run, a model or a file.
+            if annotation.role == TEACHER:
+                teacher = inputs.get(name) or self._catalog.input_named(annotation, getattr(draft, name))
                 teacher_settings = self._inheritable_settings(teacher)
         with self._errors_with_line(stage_name, fields):
             parent_settings = [self._inheritable_settings(parent) for parent in parents]
@@ -169,7 +179,8 @@ class PlannedRunBuilder:
                 given, self._catalog, parent_settings, teacher_settings, self._study.shared_train
             )
 
-        spec = self._catalog.resolve(spec)
+        spec = self._catalog.resolve(spec)  # Its paths now hold from any directory.
+        # A parent that already exists has its fingerprint in `revision`.
         parent_fingerprints = [
             parent.fingerprint if isinstance(parent, PlannedRun) else parent.revision for parent in parents
         ]
@@ -185,7 +196,7 @@ class PlannedRunBuilder:
             matches = [run for run in self._resolved_selectors[cache_key] if _has_same_seed_and_split(run, spec)]
             if len(matches) != 1:
                 problem = (
-                    f"{name} must be one run for each seed and fold, and this gives {len(matches)}. "
+                    f"{name} must name one run for each seed and fold, and this gives {len(matches)} runs. "
                     "Narrow it with best or where, or name a stage that combines the runs."
                 )
                 raise self._study.error(problem, "stages", stage_name, name)
@@ -197,7 +208,7 @@ class PlannedRunBuilder:
 
         Earlier stages are searched too, since such a field may have been copied with an earlier stage's settings.
         """
-        if not any(type(value) is dict for value in fields.values()):
+        if not any(type(value) is dict for value in fields.values()):  # Such a value is always a TOML table.
             return {}
         selectors = {}
         for other_name in (*self._resolver.stages, stage_name):

@@ -32,22 +32,23 @@ class Sampler:
     Nothing is stored: each plan replays the Optuna study from its start, and the same results give the same trials.
     """
 
-    def __init__(self, keys: SearchKeys, space: Space) -> None:
+    def __init__(self, options: SearchKeys, space: Space) -> None:
         require_extra("A search", "search", "optuna")
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler: optuna.samplers.BaseSampler
-        if keys.sampler == "tpe":
-            sampler = optuna.samplers.TPESampler(seed=keys.seed, n_startup_trials=0)
+        if options.sampler == "tpe":
+            # TPE needs no random trials to start with, since `_first_trials` below cover the space evenly.
+            sampler = optuna.samplers.TPESampler(seed=options.seed, n_startup_trials=0)
         else:
-            sampler = optuna.samplers.RandomSampler(keys.seed)
+            sampler = optuna.samplers.RandomSampler(options.seed)
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
-        self._keys = keys
+        self._options = options
         self._space = space
         self._distributions = {field: _distribution(dimension) for field, dimension in space.items()}
-        self._first_trials = latin_hypercube(keys, space)
-        self._spare_settings = _spare_settings(keys, space)
+        self._first_trials = latin_hypercube(options, space)
+        self._spare_settings = _spare_settings(options, space)  # Used where a proposal is invalid or a repeat.
         self._optuna_numbers: list[int] = []
         """Optuna's number for each trial. Optuna also numbers the proposals that were rejected."""
 
@@ -55,15 +56,18 @@ class Sampler:
         """How many earlier trials must finish before `trial` can be drawn. Trials count from 0."""
         # The first trials are spread over the space in advance (a Latin hypercube), so they need no results.
         trials_since_hypercube = trial - len(self._first_trials)
-        if trials_since_hypercube < 0 or self._keys.sampler != "tpe":
+        if trials_since_hypercube < 0 or self._options.sampler != "tpe":
             return 0
         # TPE proposes `at_once` trials together, all from the same results.
-        position_in_batch = trials_since_hypercube % self._keys.at_once
+        position_in_batch = trials_since_hypercube % self._options.at_once
         return trial - position_in_batch
 
     def draw(self, accept: Callable[[TrialSettings], Usability]) -> bool:
-        """Offer settings for the next trial until `accept` calls one new. Returns False if there are none left."""
-        trial = len(self._optuna_numbers)
+        """Find the next trial's settings. Returns False if there are none left.
+
+        Settings are offered to `accept` until it answers "new", which means that they are valid and not a repeat.
+        """
+        trial = len(self._optuna_numbers)  # That list has an entry for each trial so far.
         if trial < len(self._first_trials):
             fixed_in_advance = [self._first_trials[trial]]
         else:
@@ -74,7 +78,7 @@ class Sampler:
 
         for settings in chain(fixed_in_advance, self._spare_settings):  # The spare settings are random.
             if accept(settings) == "new":
-                # Optuna did not propose these settings, so it is made to, in order to learn from their result.
+                # Optuna learns only from its own trials, so these settings are queued as its next one, and asked for.
                 self._study.enqueue_trial(self._as_params(settings))
                 self._optuna_numbers.append(self._study.ask(self._distributions).number)
                 return True
@@ -93,9 +97,9 @@ class Sampler:
         if usability == "new":
             self._optuna_numbers.append(proposal.number)
         elif usability == "impossible":
-            self._study.tell(proposal, -math.inf)  # It ranks last, so that TPE learns to keep away.
+            self._study.tell(proposal, -math.inf)  # Invalid settings rank last, so that TPE learns to avoid them.
         else:
-            self._study.tell(proposal, state=TrialState.FAIL)  # Samplers ignore a failed trial.
+            self._study.tell(proposal, state=TrialState.FAIL)  # A repeat is marked as failed, so that it is ignored.
         return usability == "new"
 
     def _as_params(self, settings: TrialSettings) -> dict[str, Any]:
@@ -121,16 +125,16 @@ def _distribution(dimension: Range | Categorical) -> Any:
     """The Optuna distribution for a searched field."""
     from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-    if isinstance(dimension, Categorical):
+    if isinstance(dimension, Categorical):  # Optuna picks a choice's index, since it does not take lists as choices.
         return CategoricalDistribution(range(len(dimension.values)))
     if dimension.whole:
         return IntDistribution(int(dimension.low), int(dimension.high), dimension.log)
     return FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
-def _spare_settings(keys: SearchKeys, space: Space) -> Iterator[TrialSettings]:
+def _spare_settings(options: SearchKeys, space: Space) -> Iterator[TrialSettings]:
     """Random settings to use in place of rejected ones. A small space gives each of its combinations once."""
-    random = Random(f"spare {keys.seed}")
+    random = Random(f"spare {options.seed}")
     if count_combinations(space) <= _MAX_RANDOM_DRAWS:
         combinations = list(product(*(dimension.values for dimension in space.values())))
         random.shuffle(combinations)
@@ -139,5 +143,5 @@ def _spare_settings(keys: SearchKeys, space: Space) -> Iterator[TrialSettings]:
         return
     for _ in range(_MAX_RANDOM_DRAWS):
         yield {field: dimension.at(random.random()) for field, dimension in space.items()}
-    # The valid settings may be a corner of the space that is too small to hit by chance.
-    yield from starting_points(keys, space)
+    # The valid settings may be too rare to hit by chance. The search was checked to have one among these.
+    yield from starting_points(options, space)

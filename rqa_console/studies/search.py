@@ -54,7 +54,7 @@ class Range(NamedTuple):
     def at(self, fraction: float) -> float:
         """The value that lies `fraction` (0 to 1) of the way through the range."""
         low, high = self.low, self.high
-        if self.whole:  # Without the margins, rounding would give each end only half a number's share.
+        if self.whole:  # For whole numbers, the range is widened so that rounding gives its ends as often as the rest.
             low -= 0.5
             high += 0.5
         if self.log:
@@ -64,7 +64,8 @@ class Range(NamedTuple):
     def rounded(self, value: float) -> float:
         """Round a value and clamp it to the range, so that a trial's name can give its exact settings.
 
-        A real number keeps three significant digits, or more if the range is narrower than the value is large.
+        A real number keeps three significant digits. In a narrow range, such as 0.99 to 0.999, the digits are counted
+        from the range's width, so that nearby values stay distinct.
         """
         if self.whole:
             rounded: float = round(value)
@@ -141,11 +142,12 @@ def extremes(space: Space) -> list[TrialSettings]:
     return settings
 
 
-def latin_hypercube(keys: SearchKeys, space: Space) -> list[TrialSettings]:
+def latin_hypercube(options: SearchKeys, space: Space) -> list[TrialSettings]:
     """Settings for the first half of the trials, which cover each range evenly and try each choice."""
     choice_counts = [len(dimension.values) for dimension in space.values() if isinstance(dimension, Categorical)]
-    count = min(keys.trials, max(2, math.ceil(keys.trials / 2), *choice_counts))
-    random = Random(keys.seed)
+    # Half the trials, but at least two, and enough for the longest list of choices.
+    count = min(options.trials, max(2, math.ceil(options.trials / 2), *choice_counts))
+    random = Random(options.seed)
 
     # Each dimension is cut into `count` slots, and each trial takes the middle of one. The first field ascends.
     trials: list[TrialSettings] = [{} for _ in range(count)]
@@ -156,12 +158,13 @@ def latin_hypercube(keys: SearchKeys, space: Space) -> list[TrialSettings]:
     return trials
 
 
-def starting_points(keys: SearchKeys, space: Space) -> list[TrialSettings]:
+def starting_points(options: SearchKeys, space: Space) -> list[TrialSettings]:
     """Settings of which at least one must be valid for a search to start.
 
-    They are the first trials', and then the very first trial's with one field moved to a range's end or to a choice.
+    The settings of the first trials come first. Then come copies of trial 1's, each with one field changed to an end
+    of its range or to one of its choices.
     """
-    first_trials = latin_hypercube(keys, space)
+    first_trials = latin_hypercube(options, space)
     return first_trials + [first_trials[0] | extreme for extreme in extremes(space)]
 
 

@@ -40,13 +40,13 @@ class SelectedRun:
 
     @property
     def starts(self) -> tuple[PlannedRun | Input, ...]:
-        """All the parents that a child of this selection has."""
+        """The parents of a run that starts from this one: this run, and any others that it is combined with."""
         starts = [selected.planned or selected.existing for selected in (self, *self.co_parents)]
         return tuple(start for start in starts if start)
 
     @property
     def left_out(self) -> str | None:
-        """The data set that this run or one of its co-parents leaves out of training, if any."""
+        """The data set that is left out of training by this run, or by another that it is combined with, if any."""
         for selected in (self, *self.co_parents):
             if selected.planned and selected.planned.spec.leave_out:
                 return selected.planned.spec.leave_out
@@ -65,6 +65,7 @@ class SelectedRun:
             labels = {"from": self.existing_name}
 
         if self.best_of and self.best_of.winner is None:
+            # The ranking picks neither the seed and fold, nor the `per` fields that its candidates share.
             for name in labels.keys() - {*self.per, *REPEATS}:
                 labels[name] = UNDECIDED
 
@@ -131,7 +132,7 @@ class SelectorResolver:
         selected = []
         for best_of in best_ofs_per(runs, per, self.outcomes, selector.metric):
             self.best_ofs.append(best_of)
-            winning_runs = best_of.winner or best_of.candidates[0]
+            winning_runs = best_of.winner or best_of.candidates[0]  # The first stands in until all have finished.
             if one_per_group:
                 winning_runs = winning_runs[:1]
             selected += [SelectedRun(run, best_of, per) for run in winning_runs]

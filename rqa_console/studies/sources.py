@@ -32,6 +32,7 @@ def study_files(workspace: Path) -> list[Path]:
 
 
 def _looks_like_study(path: Path) -> bool:
+    """A quick guess, without parsing: the file is small enough, and mentions `stages`, as every study does."""
     if path.name == "pyproject.toml" or not path.is_file() or path.stat().st_size > MAX_CHARACTERS:
         return False
     return b"stages" in path.read_bytes()

@@ -78,16 +78,17 @@ class StoredPlan:
         best_of_indices: dict[BestOf, int] = {}
 
         def assign_indices(best_ofs: Iterable[BestOf]) -> list[int]:
-            """The selections' indices. One that is met for the first time gets the next free index."""
+            """The rankings' indices. One that is met for the first time gets the next free index."""
             return [best_of_indices.setdefault(best_of, len(best_of_indices)) for best_of in best_ofs]
 
         stored_runs = [_store_run(run, run_indices, assign_indices(run.best_ofs)) for run in planned_runs]
-        selections = assign_indices(layout.selections)
+        selections = assign_indices(layout.selections)  # The rankings that the study file asks for with `best`.
         searches = {stage: assign_indices(best_ofs) for stage, best_ofs in layout.searches.items()}
         stored_best_ofs = [_store_best_of(best_of, run_indices) for best_of in best_of_indices]
         scores = _ranking_scores(layout, best_of_indices)
 
         spec_types = {run.spec.recipe: type(run.spec) for run in planned_runs}
+        # A recipe that is not built in is described in the file, so that the plan can be read without its plug-in.
         recipes = {name: RecipeOutline.of(spec_type) for name, spec_type in spec_types.items() if name not in RECIPES}
         return cls(stored_runs, stored_best_ofs, selections, searches, scores, recipes)
 
@@ -107,13 +108,15 @@ class StoredPlan:
 
     def using_stand_ins(self) -> AbstractContextManager[None]:
         """A context in which no plug-in's code runs. Plug-ins' recipes become stubs with only the stored fields."""
+        # One made-up plug-in replaces all the real ones. Its tables of metrics, losses and so on are empty.
         tables: dict[str, dict[str, Any]] = {table: {} for table in TABLES}
         tables["RECIPES"] = {name: Recipe(outline.stand_in()) for name, outline in self.recipes.items()}
         return using_plugins([Plugin("the study's stored plan", "", tables)])
 
     def layout(self, outcomes: RunOutcomes) -> Layout:
-        """Rebuild the stored planned runs (`cells`) and their rankings (`contests`). Call it within `using_stand_ins`.
+        """Rebuild the stored planned runs (`cells`) and their rankings (`contests`).
 
+        Call this within `using_stand_ins`, which supplies stubs for the recipes that came from plug-ins.
         The outcomes of runs that ended after the plan was stored are ignored, since no planned run reflects them.
         """
         outcomes = {
@@ -123,7 +126,7 @@ class StoredPlan:
         }
         runs: list[PlannedRun] = []
 
-        # Selections are built on demand, because each refers to earlier runs, and later runs refer to it.
+        # Each ranking is built when it is first needed, because it refers to earlier runs, and later runs refer to it.
         @cache
         def best_of_at(index: int) -> BestOf:
             stored = self.contests[index]
@@ -154,12 +157,12 @@ def _store_run(run: PlannedRun, run_indices: Mapping[PlannedRun, int], best_of_i
         spec=run.spec.model_dump(mode="json"),
         fingerprint=run.fingerprint,
         starts=[run_indices[start] if isinstance(start, PlannedRun) else start for start in run.starts],
-        contests=best_of_indices,
+        contests=best_of_indices,  # The file's name for the rankings that pick the run's settings or parents.
         repeats=run.is_duplicate,
-        chosen=sorted(run.chosen_labels),
+        chosen=sorted(run.chosen_labels),  # The labels whose values a ranking or a search picks.
         trial=run.trial,
-        reads={field: run_indices[source] for field, source in run.reads.items()},
-        resolved=dict(run.resolved),
+        reads={field: run_indices[source] for field, source in run.reads.items()},  # Such as its teacher.
+        resolved=dict(run.resolved),  # The fields that rqa chose, each with the reason.
         ambiguous_names=sorted(run.ambiguous_names),
     )
 
@@ -181,18 +184,18 @@ def _restore_run(
         spec=spec_class(stored.spec["recipe"]).model_construct(**spec_fields),
         fingerprint=stored.fingerprint,
         starts=tuple(earlier_runs[start] if isinstance(start, int) else start for start in stored.starts),
-        best_ofs=best_ofs,
-        is_duplicate=stored.repeats,
-        chosen_labels=frozenset(stored.chosen),
+        best_ofs=best_ofs,  # The rankings of runs that pick its settings or parents.
+        is_duplicate=stored.repeats,  # Whether the study already asks for the same run elsewhere.
+        chosen_labels=frozenset(stored.chosen),  # The labels whose values a ranking or a search picks.
         trial=stored.trial,
-        reads={field: earlier_runs[index] for field, index in stored.reads.items()},
-        resolved=stored.resolved,
+        reads={field: earlier_runs[index] for field, index in stored.reads.items()},  # Such as its teacher.
+        resolved=stored.resolved,  # The fields that rqa chose, each with the reason.
         ambiguous_names=frozenset(stored.ambiguous_names),
     )
 
 
 def _ranking_scores(layout: Layout, best_ofs: Iterable[BestOf]) -> dict[str, dict[str, float]]:
-    """For the fingerprint of each run that has ended, its score by the metric of each selection that it is in."""
+    """For the fingerprint of each run that has ended, its score by the metric of each ranking that it is in."""
     # An undecided run's settings await other runs' scores, so its fingerprint is only a placeholder.
     decided = {run.fingerprint for run in layout.planned_runs if not run.undecided}
     ended = decided & layout.outcomes.keys()

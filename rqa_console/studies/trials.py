@@ -15,11 +15,12 @@ RunFactory = Callable[[Mapping[str, Any]], PlannedRun]
 
 
 def plan_trials(
-    keys: SearchKeys, space: Space, factories: Sequence[RunFactory], outcomes: RunOutcomes, allow_repeats: bool
+    options: SearchKeys, space: Space, factories: Sequence[RunFactory], outcomes: RunOutcomes, allow_repeats: bool
 ) -> list[SeedGroup]:
     """The trials of one hyperparameter search. Each has a run for every seed and fold, built by `factories`.
 
-    There are fewer than `keys.trials` if the space runs out of valid settings that give different runs.
+    There are fewer than `options.trials` if the space runs out of valid settings that give different runs.
+    `allow_repeats` lets two trials be the same run, as they could be in studies that rqa 0.3 or earlier started.
     """
     accepted: list[list[PlannedRun]] = []
     accepted_fingerprints: set[str] = set()
@@ -37,19 +38,20 @@ def plan_trials(
         accepted.append(runs)
         return "new"
 
-    sampler = Sampler(keys, space)
+    sampler = Sampler(options, space)
     trials: list[SeedGroup] = []
     results_reported = 0
-    trial_count = keys.trials if allow_repeats else int(min(keys.trials, count_combinations(space)))
+    trial_count = options.trials if allow_repeats else int(min(options.trials, count_combinations(space)))
     for index in range(trial_count):
-        results_needed = sampler.results_needed(index)
+        results_needed = sampler.results_needed(index)  # How many earlier trials this one's settings are drawn from.
         earlier_trials = None
         if results_needed:
-            earlier_trials = BestOf(trials[:results_needed], outcomes, keys.metric or "")
+            earlier_trials = BestOf(trials[:results_needed], outcomes, options.metric or "")
 
         if earlier_trials and earlier_trials.winner is None:  # Some of them have not finished.
             runs = accepted[0]  # The first trial's runs are placeholders until this trial's settings can be drawn.
         else:
+            # The sampler is told each score that it has not had yet, and then proposes the next settings.
             while earlier_trials and results_reported < results_needed:
                 score = earlier_trials.scores[results_reported]
                 sampler.tell(results_reported, score.as_number if score else 0.0)
@@ -62,7 +64,7 @@ def plan_trials(
 
 
 def build_first_valid(factories: Sequence[RunFactory], candidates: Iterable[TrialSettings]) -> list[PlannedRun]:
-    """One run from each factory, with the first candidate settings that all of them accept.
+    """One run from each factory, with the first of a search's candidate settings that all of them accept.
 
     If no candidate is valid, this raises the first one's error.
     """
@@ -87,6 +89,7 @@ def _mark_as_trial(run: PlannedRun, trial_number: int, space: Space, earlier_tri
         elif name not in space:
             labels[name] = value
     labels["trial"] = trial_number
+    # A ranking has no winner until all its trials have finished.
     is_waiting = earlier_trials is not None and earlier_trials.winner is None
     for name in space:
         labels[name] = UNDECIDED if is_waiting else run.labels[name]

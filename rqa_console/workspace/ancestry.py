@@ -59,6 +59,6 @@ def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
 
 def first_model_of(workspace: Workspace, run: RunFolder) -> str:
     """The name of the base model that the run descends from."""
-    if run.record.workload:  # It has the name even when the ancestors are gone.
+    if run.record.workload:  # The run's stored estimate of its work names the model, even if its ancestors are gone.
         return run.record.workload.model
     return lineage_of(workspace, run.record.starts).first_model.name

@@ -58,7 +58,7 @@ class Answers(ShownList[Answer]):
         records = []
         for answer in self:
             record = answer._asdict()
-            del record["key"], record["columns"]
+            del record["key"], record["columns"]  # `key` is only for matching a question across runs.
             for name, value in answer.columns.items():
                 record.setdefault(name, value)
             records.append(record)

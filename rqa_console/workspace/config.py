@@ -98,7 +98,10 @@ class SlurmPolicy(_ConfigSection):
 
     @property
     def sbatch_options(self) -> dict[str, str | bool]:
-        """`options` by name, with True for a bare flag. The names are spelled as submitit's, so as to replace those."""
+        """The user's extra sbatch options by name, with True for a flag that has no value.
+
+        Names get underscores, as in the submitit library that writes the job script, so that they replace its own.
+        """
         options: dict[str, str | bool] = {}
         for option in self.options:
             match = _SBATCH_OPTION.fullmatch(option)

@@ -37,6 +37,7 @@ class Curves(Shown):
         """Whether two runs learned the same, however fast each was."""
         if not isinstance(other, Curves):
             return False
+        # Both runs' speeds are overwritten with the same empty curve, which takes them out of the comparison.
         blank_speed: dict[str, Points] = {"tokens_per_second": []}
         has_same_metrics = (self.metrics | blank_speed) == (other.metrics | blank_speed)
         return self.evaluations == other.evaluations and has_same_metrics

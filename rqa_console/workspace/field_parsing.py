@@ -102,16 +102,17 @@ def fields_to_repeat(run: Run) -> dict[str, Any]:
             continue
         value = values[name]
         if name in SPLITS:
-            is_needed = bool(value or field.default)
+            is_needed = bool(value or field.default)  # Even no data must be given, if the default is to have some.
         elif name == "holdout":
-            # `none` must be given only where a hold-out would otherwise be made, or taken from a parent.
+            # `holdout` is the part of the training data to validate on. Without one, `none` must be given only if rqa
+            # would otherwise make one, or take over a parent's.
             would_hold_out = not spec.folds and (bool(run.record.parents) or "val" in chosen_by_rqa)
             is_needed = bool(value) or would_hold_out
         elif name in set_by_preset:
             is_needed = value != set_by_preset[name]
         elif auto_of(spec_type, name):  # The field has no fixed default: rqa would choose a value.
             is_needed = spec.uses(name) and value != "auto"
-        else:
+        else:  # The seed is always given, and so is a field whose real default depends on other fields.
             is_needed = value != field.default or name == "seed" or name in dependent_defaults
         if is_needed:
             fields[name] = value

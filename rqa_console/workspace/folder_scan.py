@@ -17,7 +17,9 @@ class FolderScan:
         self.runs: dict[int, RunFolder] = {}
         self.statuses: dict[int, Status] = {}
         self._versions_by_folder: dict[str, tuple[str, str, str]] = {}
+        """For each run's folder, values that change with its files. A folder is read again when they do."""
         self._is_signed_by_id: dict[int, bool] = {}
+        """A cache of whether each run has this user's signature, which shows that this user queued it."""
 
     def refresh(self) -> None:
         """Bring `runs` and `statuses` up to date. Folders that cannot be read are left out."""

@@ -59,8 +59,8 @@ class Timing:
         done = replace(workload, steps=run.step, evaluations=run.evaluations)
         if run.status != "done":  # The test data is scored only at the end.
             done = replace(done, test_tokens=0)
-        rest = run.seconds - run.seconds_training - run.seconds_scoring
-        return cls(done, run.backend, run.seconds_training, run.seconds_scoring, rest)
+        other_seconds = run.seconds - run.seconds_training - run.seconds_scoring  # Starting up and saving.
+        return cls(done, run.backend, run.seconds_training, run.seconds_scoring, other_seconds)
 
     @property
     def trained_tokens(self) -> int:
@@ -115,11 +115,13 @@ class Forecaster:
         self._timings = [*_timings_of(timed_runs), *_stored_timings(workspace)]
         self._active_runs = active_runs
         self._cached_costs: dict[tuple[str, ...], _TimeCosts | None] = {}
+        """The seconds of overhead and per token, by model, back end, precision and recipe. None if never timed."""
 
     def estimate(self, work: Workload, backend: str) -> TimeEstimate:
         """How long a run with this workload will take on this back end.
 
-        If the model was never timed there, the estimate has no seconds, but still the fraction that is validation.
+        The estimate also has the share of that time which goes into validation. If the model was never timed there,
+        its seconds are None, and the share comes from the usual ratio of training to scoring costs.
         """
         key = (work.model, backend, work.precision, work.recipe)
         if key not in self._cached_costs:
@@ -127,6 +129,7 @@ class Forecaster:
         measured = self._cached_costs[key]
         costs = measured or _RELATIVE_COSTS
 
+        # The first step is counted in the overhead, as part of starting up.
         training_seconds = _tokens_after_first_step(work) * costs.per_trained_token
         scoring_seconds = work.scored_tokens * costs.per_scored_token
         seconds = costs.overhead + training_seconds + scoring_seconds
@@ -142,11 +145,12 @@ class Forecaster:
         queued_ids = {run.id for run in self._active_runs if run.status == "queued"}
         if not queued_ids:
             return Forecast()
-        remaining = self.remaining_by_run()
+        remaining = self.remaining_by_run()  # It has both the queued and the running runs.
         seconds = total_seconds(remaining.values())
         if seconds:
-            # The work is shared among as many workers as there are now, but no run can be split.
-            workers = max(1, len(remaining) - len(queued_ids))
+            # As many runs as are running now are assumed to run at once. The queue still lasts as long as its longest.
+            running_count = len(remaining) - len(queued_ids)
+            workers = max(1, running_count)
             longest_run = max(estimate.seconds or 0 for estimate in remaining.values() if estimate)
             seconds = max(seconds / workers, longest_run)
         queued = {run_id: estimate for run_id, estimate in remaining.items() if estimate and run_id in queued_ids}
@@ -172,6 +176,7 @@ class Forecaster:
 
         Returns None if the model was never timed on this back end.
         """
+        # A timing has the work that an earlier run did (`done`), and its seconds of `training` and of `scoring`.
         timings = [timing for timing in self._timings if timing.done.model == work.model and timing.backend == backend]
         of_training = _most_similar([timing for timing in timings if timing.trained_tokens], work)
         of_scoring = _most_similar([timing for timing in timings if timing.scored_tokens], work)
@@ -202,7 +207,8 @@ def _most_similar(newest_first: Sequence[Timing], work: Workload) -> list[Timing
     """The latest few of the timings that best match the workload: in precision first, and then in recipe."""
 
     def similarity(timing: Timing) -> tuple[bool, bool]:
-        return timing.done.precision == work.precision, timing.done.recipe == work.recipe
+        timed_work = timing.done
+        return timed_work.precision == work.precision, timed_work.recipe == work.recipe
 
     best = max(map(similarity, newest_first), default=None)
     matching = [timing for timing in newest_first if similarity(timing) == best]

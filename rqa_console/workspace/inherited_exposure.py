@@ -35,11 +35,13 @@ def inherited_exposure(workspace: Workspace, run: RunFolder) -> Exposure:
             return []
         return _source_runs(workspace, ancestor)
 
+    # An exposure has three sets: the passages `trained_on`, the questions that were used for model selection
+    # (`chosen_on`), and a run's own val questions (`validated_on`), whether or not they selected anything.
     trained_on: set[int] = set()
     chosen_on = _questions_that_chose_settings(workspace, run)
     for ancestor in walk_ancestors(_source_runs(workspace, run), sources_to_visit):
         exposure = stored_exposure(ancestor)
-        if exposure is None:
+        if exposure is None:  # Runs from before rqa 0.3 stored none.
             exposure = _recompute_own_exposure(workspace, ancestor)
             chosen_on |= _questions_that_chose_settings(workspace, ancestor)
         trained_on |= exposure.trained_on
@@ -69,7 +71,7 @@ def _questions_that_chose_settings(workspace: Workspace, run: RunFolder) -> set[
     questions: set[int] = set()
     if run.record.study is None:
         return questions
-    for uuid in run.record.study.chosen_by:
+    for uuid in run.record.study.chosen_by:  # The UUIDs of those best runs.
         best_run = find_run_by_uuid(workspace, uuid)
         if best_run:
             data_seen = read_exposure(best_run.path) or _recompute_own_exposure(workspace, best_run)

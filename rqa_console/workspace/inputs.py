@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]:
     """The models, runs and files that a run reads besides its data, by role, such as `start` or `teacher`.
 
-    For an old record that stored none, they are worked out from the spec. What its fields name then has no revision or
-    hash.
+    An old record did not store them, so they are worked out from its spec. A model that a field such as `teacher`
+    names is then known only by its name, with no Hub commit or hash to check it against.
     """
     if record.inputs is not None:
         return record.inputs
     from engine.spec import stored_spec
 
-    def model_without_revision(mark: "Reads", name: str) -> Input:
+    def model_without_revision(_annotation: "Reads", name: str) -> Input:
         path = workspace.root / record.launch_env.working_folder / Path(name).expanduser()
         if is_folder(str(path)):
             return Input("folder", workspace.portable(path))
@@ -43,7 +43,7 @@ def inputs_of(workspace: Workspace, record: RunRecord) -> dict[str, list[Input]]
 def needed_inputs(workspace: Workspace, run: RunFolder) -> dict[str, list[Input]]:
     """The models, runs and files that an unfinished run reads when it next starts, by role, such as `teacher`.
 
-    Those whose weights its checkpoint holds are left out. This one rule decides what is waited for, fetched and kept.
+    A run that resumes from a checkpoint has its starting weights there, so the inputs that gave those are left out.
     """
     inputs = inputs_of(workspace, run.record)
     replaced_roles = IN_CHECKPOINT if run.has_checkpoint else ()
@@ -74,8 +74,10 @@ def data_files_of(workspace: Workspace, record: RunRecord) -> dict[str, dict[str
 def reading_settings(run: RunFolder) -> dict[str, Any]:
     """The inference settings with which a run's model answers, and with which it was scored."""
     settings = reading_fields(run.record.spec)
-    if "decoder" in settings and settings.get("no_answer", "auto") == "auto":
-        # Up to 0.2, `auto` was stored unresolved. It meant abstaining on data that has unanswerable questions.
+    has_model = "decoder" in settings  # A run that only scored a file of predictions has no decoder.
+    if has_model and settings.get("no_answer", "auto") == "auto":
+        # `no_answer` says whether the model may abstain. Up to rqa 0.2, runs stored "auto" and not what it came to:
+        # "on" if the data has unanswerable questions, or if the saved model says so.
         data_has_unanswerable = any(file.has_unanswerable for files in run.record.data.values() for file in files)
         model_abstains = False
         with suppress(OSError, InputError):  # The weights may have been removed.
@@ -98,6 +100,7 @@ def locate(workspace: Workspace, source: Input) -> Path:
         verify(run.path / WEIGHTS)
         return run.path / WEIGHTS
 
+    # What remains is a model's folder or a file. Its revision is a hash of its content, and stays None for a lost file.
     path = workspace.root / source.name
     revision = None
     if source.kind == "folder":

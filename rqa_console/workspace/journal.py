@@ -77,7 +77,7 @@ def newest_first(path: Path) -> Iterator[Event]:
             start = max(0, end - max(_BYTES_PER_BACKWARD_READ, len(carried_over)))
             block = os.pread(file.fileno(), end - start, start)
             lines = (block + carried_over).split(b"\n")
-            carried_over = lines.pop(0) if start else b""
+            carried_over = lines.pop(0) if start else b""  # Only at the file's start is the first line surely whole.
             end = start
             if is_at_last_line and lines:  # What follows the last newline is empty or unfinished.
                 is_at_last_line = False

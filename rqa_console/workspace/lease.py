@@ -36,27 +36,30 @@ class Lease:
     def __init__(self, folder: Path, role: str) -> None:
         from filelock import FileLock
 
-        self._lock = FileLock(folder / f"{role}.lock", thread_local=False)
-        self._heartbeat = folder / f"{role}.heartbeat"
-        self._own_identity: Holder | None = None
-        """This process, while it sends heartbeats."""
+        self._file_lock = FileLock(folder / f"{role}.lock", thread_local=False)
+        self._heartbeat_file = folder / f"{role}.heartbeat"
+        self._heartbeat_sender: Holder | None = None
+        """This process's host and id while it sends heartbeats, and otherwise None."""
         self._last_beat_time = 0.0
-        self._heartbeat_lock = threading.Lock()
+        self._thread_lock = threading.Lock()
+        """Keeps the heartbeat thread from touching the file while `release` deletes it."""
 
     def holder(self) -> Holder | None:
         """The process that the heartbeat file names, or None if the file is missing or damaged."""
         try:
-            return Holder(**json.loads(self._heartbeat.read_bytes()))
+            return Holder(**json.loads(self._heartbeat_file.read_bytes()))
         except (OSError, ValueError, TypeError):
             return None
 
     def silent_seconds(self) -> float:
         """The seconds since the holder's last heartbeat, or 0 if there is no heartbeat."""
         try:
-            age = time.time() - self._heartbeat.stat().st_mtime
+            age = time.time() - self._heartbeat_file.stat().st_mtime
         except OSError:
             return 0
-        if age < -_MAX_CLOCK_SKEW_SECONDS:  # A date far in the future proves no more than an old one.
+        # Hosts' clocks differ a little. But a heartbeat dated far in the future would look fresh long after its holder
+        # died, so it counts as being that far in the past.
+        if age < -_MAX_CLOCK_SKEW_SECONDS:
             return -age
         return max(age, 0)
 
@@ -68,11 +71,11 @@ class Lease:
         holder = self.holder()
         if holder and holder.host == socket.gethostname():
             self._kill(holder.pid, module)
-        self._heartbeat.unlink(missing_ok=True)
+        self._heartbeat_file.unlink(missing_ok=True)
         if self.acquire(wait_seconds=3):
             self.release()
         else:  # The holder keeps its lock on the deleted file, and the next process locks a new one.
-            Path(self._lock.lock_file).unlink(missing_ok=True)
+            Path(self._file_lock.lock_file).unlink(missing_ok=True)
 
     def _kill(self, pid: int, module: str) -> None:
         """Kill the process, provided that it runs `module` and has the lock file open."""
@@ -86,43 +89,44 @@ class Lease:
             # The process id may have been reused since, and a heartbeat file can name any process.
             if module not in process.cmdline():
                 return
-            lock_path = os.path.realpath(self._lock.lock_file)
+            lock_path = os.path.realpath(self._file_lock.lock_file)
             if any(file.path == lock_path for file in process.open_files()):
                 process.kill()
 
     def acquire(self, wait_seconds: float = 0) -> bool:
         """Try to take the file lock, and return whether that succeeded.
 
-        Some shared disks keep locks to each host, so a recent heartbeat from another host also counts as holding it.
+        On some shared disks, one host cannot see another's locks. So this also fails if another host has sent a
+        heartbeat lately.
         """
         try:
-            self._lock.acquire(timeout=wait_seconds)
+            self._file_lock.acquire(timeout=wait_seconds)
         except TimeoutError:
             return False
         if self._is_held_on_another_host():
-            self._lock.release()
+            self._file_lock.release()
             return False
-        self._heartbeat.unlink(missing_ok=True)  # Any that is left is a dead holder's.
+        self._heartbeat_file.unlink(missing_ok=True)  # Any that is left is a dead holder's.
         return True
 
     def release(self) -> None:
         """Stop the heartbeat and free the lock."""
-        with self._heartbeat_lock:
-            if self._own_identity and self.holder() == self._own_identity:
-                self._heartbeat.unlink(missing_ok=True)
-            self._own_identity = None
-        self._lock.release()
+        with self._thread_lock:
+            if self._heartbeat_sender and self.holder() == self._heartbeat_sender:
+                self._heartbeat_file.unlink(missing_ok=True)
+            self._heartbeat_sender = None
+        self._file_lock.release()
 
     def start_heartbeat(self, gpu: str | None = None) -> None:
         """Name this process in the heartbeat file, and keep touching the file from a thread until `release`."""
         identity = Holder(socket.gethostname(), os.getpid(), gpu)
-        with replacing(self._heartbeat) as partial:
+        with replacing(self._heartbeat_file) as partial:
             partial.write_text(json.dumps(identity._asdict()))
         self._last_beat_time = time.time()
-        self._own_identity = identity
+        self._heartbeat_sender = identity
 
         def keep_beating() -> None:
-            while self._own_identity is identity:
+            while self._heartbeat_sender is identity:
                 time.sleep(HEARTBEAT_SECONDS)
                 self.beat()
 
@@ -131,13 +135,14 @@ class Lease:
     def beat(self) -> None:
         """Touch the heartbeat file if it is due.
 
-        A holder that was given up for dead exits here, before it can overwrite the work of its successor.
+        If the file no longer names this process, the lock was taken from it because it seemed dead. It then exits
+        at once, so as not to overwrite the work of the new holder.
         """
-        with self._heartbeat_lock, suppress(OSError):  # A brief disk error is no reason to stop.
-            if self._own_identity and time.time() - self._last_beat_time >= HEARTBEAT_SECONDS:
-                if self.holder() != self._own_identity:
+        with self._thread_lock, suppress(OSError):  # A brief disk error is no reason to stop.
+            if self._heartbeat_sender and time.time() - self._last_beat_time >= HEARTBEAT_SECONDS:
+                if self.holder() != self._heartbeat_sender:
                     os._exit(1)
-                os.utime(self._heartbeat)
+                os.utime(self._heartbeat_file)
                 self._last_beat_time = time.time()
 
     def _is_held_on_another_host(self) -> bool:
@@ -145,4 +150,4 @@ class Lease:
         holder = self.holder()
         if holder is None or holder.host == socket.gethostname():
             return False
-        return self._heartbeat.exists() and self.silent_seconds() < SILENCE_SECONDS
+        return self._heartbeat_file.exists() and self.silent_seconds() < SILENCE_SECONDS

@@ -16,8 +16,8 @@ class LossTracker:
 
     def __init__(self) -> None:
         # Both hold (step, loss) pairs, in the order of the steps.
-        self._first: deque[tuple[int, float]] = deque()
-        self._latest: deque[tuple[int, float]] = deque(maxlen=LOSSES_AT_EACH_END)
+        self._first_losses: deque[tuple[int, float]] = deque()
+        self._latest_losses: deque[tuple[int, float]] = deque(maxlen=LOSSES_AT_EACH_END)
 
     def add(self, step: int, loss: float | None) -> None:
         """Record a step's loss, unless it is None because it overflowed.
@@ -26,12 +26,12 @@ class LossTracker:
         """
         if loss is None:
             return
-        for points in (self._first, self._latest):
+        for points in (self._first_losses, self._latest_losses):
             while points and points[-1][0] >= step:
                 points.pop()
-        if len(self._first) < LOSSES_AT_EACH_END:
-            self._first.append((step, loss))
-        self._latest.append((step, loss))
+        if len(self._first_losses) < LOSSES_AT_EACH_END:
+            self._first_losses.append((step, loss))
+        self._latest_losses.append((step, loss))
 
     def warnings(
         self, spec: Mapping[str, Any], score: Score | None, steps: int, best_at_start: bool = False
@@ -40,6 +40,6 @@ class LossTracker:
 
         `score` is over all the data sets together. `best_at_start` says that no evaluation beat the one at step 0.
         """
-        first = [loss for _, loss in self._first]
-        latest = [loss for _, loss in self._latest]
+        first = [loss for _, loss in self._first_losses]
+        latest = [loss for _, loss in self._latest_losses]
         return diagnose(spec, score, Losses(first, latest, steps), best_at_start)

@@ -209,9 +209,9 @@ class Run(Shown):
             "backend": record["setting"].get("backend", "local"),
             "inputs": record.get("inputs"),
             "node": self.node,
-            "resolved": self.resolved,
+            "resolved": self.resolved,  # The fields that rqa chose, each with the reason.
             "scored_on": self.scored_on.as_dict() if self.scored_on else None,
-            "silent": self.is_silent,
+            "silent": self.is_silent,  # Whether it is running, but shows no sign of life.
             "stopped_early": self.stopped_early,
         }
 
@@ -229,8 +229,9 @@ class Run(Shown):
         return self.results
 
     def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
+        """The columns of the table of scores that shows the run. They do not depend on the available `names`."""
         columns = ["split", "dataset", "decoder", "n", "f1", "em"]
-        if self.never_f1:  # The data has unanswerable questions.
+        if self.never_f1:  # Never answering scores above 0 only if the data has unanswerable questions.
             columns += HAS_AND_NO_ANSWER_F1
         return columns
 
@@ -256,9 +257,9 @@ class Runs(ShownList[Run]):
         return records
 
     def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
-        """The scores, and only those settings in which the runs differ."""
+        """The columns to show: the scores and, of the available columns `names`, the settings in which runs differ."""
         columns = ["id", "name", "status", "f1", "em", "scored_on", "test_f1"]
-        if any(run.never_f1 for run in self):  # Some data has unanswerable questions.
+        if any(run.never_f1 for run in self):  # Never answering scores above 0 only on unanswerable questions.
             columns += HAS_AND_NO_ANSWER_F1
         columns.append("warnings")
         specs = [run.spec for run in self]

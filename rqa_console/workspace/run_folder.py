@@ -143,13 +143,16 @@ class RunFolder:
 
     @contextmanager
     def leased(self, wait_seconds: float = 0) -> Iterator[bool]:
-        """Try to hold the run's lock during the block. Yields whether it is held. A live worker prevents that."""
+        """Try to take the run's lock (its lease) for the block, and yield whether that succeeded.
+
+        It fails while another process, such as the run's worker, holds the lock.
+        """
         lease = self.lease()
-        is_held = self.path.is_dir() and lease.acquire(wait_seconds)
+        got_lock = self.path.is_dir() and lease.acquire(wait_seconds)
         try:
-            yield is_held
+            yield got_lock
         finally:
-            if is_held:
+            if got_lock:
                 lease.release()
 
     def reconcile_status(self) -> Status:
@@ -159,14 +162,16 @@ class RunFolder:
         """
         last_event = self.last_event()
         status = _status_after(last_event)
-        if last_event is _EMPTY_JOURNAL:  # The failure is written down, so that the database learns of it.
-            with suppress(OSError), self.leased() as is_held:
-                if is_held and self.last_event() is _EMPTY_JOURNAL:
+        if last_event is _EMPTY_JOURNAL:
+            # That is a made-up failure, for a journal with no events. It is appended so that the database, which is
+            # built from the journals, shows it too.
+            with suppress(OSError), self.leased() as got_lock:
+                if got_lock and self.last_event() is _EMPTY_JOURNAL:
                     journal.append(self.journal, replace(_EMPTY_JOURNAL, time=time.time()))
         if status == "running" or (status == "queued" and self.cancel_requested):
-            # A user who cannot write here leaves this to one who can.
-            with suppress(OSError), self.leased() as is_held:
-                if is_held:
+            # An OSError means that this user cannot write to the run's folder. One who can will end the run later.
+            with suppress(OSError), self.leased() as got_lock:
+                if got_lock:
                     self._end_if_abandoned()
             return self.status()
         return status
@@ -188,12 +193,13 @@ class RunFolder:
             return False
 
     def add_if_queued(self, event: Queued | Ended) -> None:
-        """Add an event to the journal, provided that the run is still queued and no worker holds it."""
-        with self.leased() as is_held:
+        """Add an event to the journal, provided that the run is still queued and no worker holds its lock."""
+        with self.leased() as got_lock:
             last_event = self.last_event()
-            if not is_held or not isinstance(last_event, Queued):
+            if not got_lock or not isinstance(last_event, Queued):
                 return
-            # A reason for waiting is out of date if the run has got a Slurm job meanwhile.
+            # A `Queued` event says why the run waits, and names its Slurm job if it has one. If the run has got a job
+            # since the caller looked, the caller's event would hide that job's id.
             is_out_of_date = isinstance(event, Queued) and last_event.job and not event.job
             if not is_out_of_date:
                 journal.append(self.journal, event)
@@ -227,7 +233,7 @@ class RunFolder:
         """Record the run's ending, and delete the files that it no longer needs. The caller holds its lock."""
         # Space is freed before the journal is written, in case the disk is full.
         (self.path / RESERVE).unlink(missing_ok=True)  # This file exists only to hold that space.
-        shutil.rmtree(self.path / PARTIAL, ignore_errors=True)
+        shutil.rmtree(self.path / PARTIAL, ignore_errors=True)  # Weights that were still being written.
         journal.append(self.journal, ending)
         (self.path / _CANCEL_REQUEST).unlink(missing_ok=True)
         if ending.status == "done":
@@ -244,7 +250,10 @@ def executed_by(record: RunRecord) -> list[object]:
 
 
 def cancel_all(runs: Iterable[RunFolder]) -> None:
-    """Cancel the active runs, newest first. A child would otherwise fail because its parent was cancelled."""
+    """Cancel the queued and running runs.
+
+    The newest go first, so that a child is cancelled before its parent. It would otherwise end as failed.
+    """
     for run in sorted(runs, key=lambda run: -run.id):
         if run.status() in ACTIVE:
             run.request_cancel()

@@ -83,13 +83,13 @@ def report(plan: Plan, load_scores: ScoreLoader, lineages: Lineages, overlaps: S
         caveats.append(f"The metric {name} needs its plug-in in RQA_PLUGINS. Without it, tables show F1 in its place.")
 
     sections = []
-    for keys in _tables(plan):
-        shown_keys = keys.model_copy(update={"metric": "f1"}) if keys.metric in missing_metrics else keys
-        build_section = _SECTION_BUILDERS[keys.columns]
-        sections.append(build_section(SectionInputs(plan, shown_keys, load_scores, lineages, caveats)))
+    for options in _tables(plan):
+        shown_options = options.model_copy(update={"metric": "f1"}) if options.metric in missing_metrics else options
+        build_section = _SECTION_BUILDERS[options.columns]
+        sections.append(build_section(SectionInputs(plan, shown_options, load_scores, lineages, caveats)))
     for stage in plan.searches:
-        keys = TableKeys(title=f"Trials of {stage}", stages=[stage])
-        sections.append(search_section(SectionInputs(plan, keys, load_scores, lineages, caveats)))
+        options = TableKeys(title=f"Trials of {stage}", stages=[stage])
+        sections.append(search_section(SectionInputs(plan, options, load_scores, lineages, caveats)))
 
     title = plan.study.definition.title or plan.study.name
     return Report(title, caveats, sections, judge_claims(plan, load_scores, lineages))
@@ -115,19 +115,21 @@ def incomparable(plan: Plan) -> list[str]:
         except InputError as error:
             warnings.append(f"The claim {claim.claim!r} cannot be tested. {error}")
 
-    for keys in _tables(plan):
-        stages = set(keys.stages)
-        if keys.against:
-            stages.add(keys.against)
+    for options in _tables(plan):
+        stages = set(options.stages)
+        if options.against:
+            stages.add(options.against)
         rows = [group[0] for stage in stages for group in seed_groups(plan.stages[stage])]
         # A probe scores a model on edited examples, and is measured against the `clean` run on unedited ones.
-        if keys.columns == "probe" and CLEAN not in map(probe_name, rows):
+        if options.columns == "probe" and CLEAN not in map(probe_name, rows):
             warnings.append(
-                f'The table {keys.title!r} has no clean run to compare its probes with. Add "clean" to probe.'
+                f"The table {options.title!r} has no run on unedited examples to compare its probes with. "
+                'Add "clean" to the values of `probe`.'
             )
-        if not keys.columns and _share_no_scored_file(plan, rows):
+        # A table with no `columns` puts the scores of all its rows in one column, so they need common questions.
+        if not options.columns and _share_no_scored_file(plan, rows):
             warnings.append(
-                f"The rows of the table {keys.title!r} are scored on different files. A row gets a ΔF1 only from a "
+                f"The rows of the table {options.title!r} are scored on different files. A row gets a ΔF1 only from a "
                 'reference with the same questions. Use columns = "dataset" to show data sets side by side.'
             )
     return warnings
@@ -138,7 +140,9 @@ def _share_no_scored_file(plan: Plan, planned_runs: Sequence[PlannedRun]) -> boo
     files_by_run = []
     for planned in planned_runs:
         data = plan.catalog.data_of(planned.spec)
+        # A run that leaves a data set out of training is judged on that set alone, which is its test data.
         splits = ("test",) if planned.spec.leave_out else ("test", "val")
+        # A file that has not been read has no hash yet.
         files = {file.sha256 or file.name for split in splits for file in data.get(split, ())}
         if files:
             files_by_run.append(files)
@@ -189,7 +193,7 @@ def _caveats(plan: Plan) -> list[str]:
     caveats = []
     if study.overrides:
         changes = "; ".join(f"{name}={','.join(map(shown, values))}" for name, values in study.overrides.items())
-        if study.changed_settings:
+        if study.changed_settings:  # The command line set more than just the data.
             caveats.append(f"Scaled down or changed ({changes}): these are not the results of the study as written.")
         else:
             caveats.append(f"These results are on other data than the study names ({changes}).")

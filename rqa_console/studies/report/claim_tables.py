@@ -18,7 +18,7 @@ def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section
     rows = []
     notes = list(caveats)
     for number, claim in enumerate(claims, 1):
-        rows.append({"numbered": f"{number}. {claim.keys.claim}", **claim.as_dict()})
+        rows.append({"numbered": f"{number}. {claim.definition.claim}", **claim.as_dict()})
         if claim.remarks:
             notes.append(f"{number}. {' '.join(claim.remarks)}")
     tests = [comparison.test for claim in claims for comparison in claim.comparisons if comparison.test]
@@ -27,13 +27,15 @@ def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section
 
     columns = [Column("Claim", wraps=True, group=None, key="numbered"), *_result_columns(claims)]
     table = Table.of("Claims", columns, rows, notes).without_empty_columns()
-    run_ids = [_first_run_id(claim.decider) for claim in claims]
+    weakest_comparisons = [claim.decider for claim in claims]
+    run_ids = [_first_run_id(comparison) for comparison in weakest_comparisons]  # The run that each row opens.
     conclusion = Conclusion([claim.sentence for claim in claims], is_list=True)
     return Section(table, run_ids, verdict=conclusion)
 
 
 def _test_notes(tests: Sequence[ClaimTest], claim_count: int) -> list[str]:
     """Notes on which questions the tests used, what their intervals mean, and the compared runs' warnings."""
+    # The first of a test's scope notes gives the number of its questions and their data sets.
     which_questions = [scope_notes(test.comparison.matrix)[0] for test in tests]
     notes = list(dict.fromkeys(which_questions))
     notes.append(
@@ -59,14 +61,18 @@ def comparisons_section(claims: Sequence[Claim]) -> Section:
     rows = []
     for number, claim in enumerate(claims, 1):
         for record in claim.as_dict()["comparisons"]:
-            rows.append({"number": number, "margin": claim.keys.margin, **record})
+            rows.append({"number": number, "margin": claim.definition.margin, **record})
     table = Table.of("The comparisons behind the claims", columns, rows).without_empty_columns()
+    # Selecting a row in the console opens this run.
     run_ids = [_first_run_id(comparison) for claim in claims for comparison in claim.comparisons]
     return Section(table, run_ids)
 
 
 def _result_columns(claims: Sequence[Claim]) -> list[Column]:
-    """The columns that both tables have: the difference, its interval, the margin and the verdict."""
+    """The columns that the table of claims and the table of their comparisons share.
+
+    They are the difference, its interval, the margin (the gain that is too small to matter) and the verdict.
+    """
     return [
         Column(f"Δ{_metrics_title(claims)}", SIGNED, key="delta"),
         Column("Low", SIGNED, key="delta_low"),
@@ -78,11 +84,11 @@ def _result_columns(claims: Sequence[Claim]) -> list[Column]:
 
 def _metrics_title(claims: Sequence[Claim]) -> str:
     """The claims' metrics as a column's title, such as "F1" or "F1 or EM"."""
-    return " or ".join(dict.fromkeys(metric_title(claim.keys.metric) for claim in claims))
+    return " or ".join(dict.fromkeys(metric_title(claim.definition.metric) for claim in claims))
 
 
 def _first_run_id(comparison: ClaimComparison | None) -> int | None:
-    """The id of the first run on the claim's side of a comparison, once that has been tested."""
+    """The id of the first run of A in a comparison of "A against B". None until the comparison has been tested."""
     if not comparison or not comparison.test:
         return None
     claim_side = comparison.test.comparison.rows[0]

@@ -56,6 +56,7 @@ class ClaimComparison(NamedTuple):
 
     @property
     def verdict(self) -> ClaimVerdict:
+        """The statistical test's verdict. Without a test, it is "pending", unless a problem rules the test out."""
         if self.test:
             return self.test.verdict
         return "inconclusive" if self.problem else "pending"
@@ -65,7 +66,7 @@ class ClaimComparison(NamedTuple):
 class Claim:
     """A claim, and what the study's runs show about it."""
 
-    keys: ClaimKeys
+    definition: ClaimKeys
     comparisons: Sequence[ClaimComparison]
     problem: str | None = None
     """Why the claim cannot be tested, if it cannot."""
@@ -84,8 +85,9 @@ class Claim:
     @property
     def verdict(self) -> ClaimVerdict:
         """The verdict of the claim's weakest comparison, once every comparison has been tested."""
-        if self.decider:
-            return self.decider.verdict
+        weakest_comparison = self.decider  # None until then.
+        if weakest_comparison:
+            return weakest_comparison.verdict
         if any(comparison.verdict == "pending" for comparison in self.comparisons):
             return "pending"
         return "inconclusive"
@@ -108,8 +110,9 @@ class Claim:
         if self.verdict == "inconclusive":
             remarks.append(self.decider.test.what_would_decide())
         tests = [comparison.test for comparison in self.comparisons if comparison.test]
-        if any(row.tuned for test in tests for row in test.comparison.rows):
-            remarks.append("These same questions were used for model selection, so some scores are optimistic.")
+        scores_are_optimistic = any(row.tuned for test in tests for row in test.comparison.rows)
+        if scores_are_optimistic:
+            remarks.append("Some scores are optimistic, because the same questions were used for model selection.")
 
         retest = self.by_own_decoder  # The same claim with the runs' own decoder, if the claim names another.
         if retest and retest.verdict != self.verdict and retest.decider and retest.decider.test:
@@ -122,10 +125,11 @@ class Claim:
     @property
     def difference_text(self) -> str:
         """The weakest comparison's difference, such as "+2.10 F1 (+0.40 to +3.80)". Empty if there is none yet."""
-        delta, low, high = _delta_and_interval(self.decider)
+        weakest_comparison = self.decider
+        delta, low, high = _delta_and_interval(weakest_comparison)
         if delta is None:
             return ""
-        return f"{delta:+z.2f} {metric_title(self.keys.metric)} ({low:+z.2f} to {high:+z.2f})"
+        return f"{delta:+z.2f} {metric_title(self.definition.metric)} ({low:+z.2f} to {high:+z.2f})"
 
     @property
     def sentence(self) -> str:
@@ -133,21 +137,23 @@ class Claim:
         outcome: str = self.verdict
         if self.difference_text:
             outcome += f", {self.difference_text}"
-        return " ".join([f"{self.keys.claim.rstrip('. ')}: {outcome}.", *self.remarks])
+        return " ".join([f"{self.definition.claim.rstrip('. ')}: {outcome}.", *self.remarks])
 
     def as_dict(self) -> dict[str, Any]:
         """The claim as it appears in `rqa study report --json`."""
+        weakest_comparison = self.decider
         return {
-            "claim": self.keys.claim,
-            "metric": self.keys.metric,
-            **self._difference_as_dict(self.decider),
+            "claim": self.definition.claim,
+            "metric": self.definition.metric,
+            **self._difference_as_dict(weakest_comparison),
             "verdict": self.verdict,
-            "margin": self.keys.margin,
+            "margin": self.definition.margin,
             "remarks": self.remarks,
             "comparisons": [self._comparison_as_dict(comparison) for comparison in self.comparisons],
         }
 
     def _comparison_as_dict(self, comparison: ClaimComparison) -> dict[str, Any]:
+        """One of the claim's comparisons as JSON: the two sets of runs and, once tested, their scores."""
         record: dict[str, Any] = {
             "runs": comparison.side.name,
             "against": comparison.other.name,
@@ -164,26 +170,28 @@ class Claim:
         delta, low, high = _delta_and_interval(comparison)
         record = {"delta": delta, "delta_low": low, "delta_high": high}
         f1_record = {"delta_f1": delta, "delta_f1_low": low, "delta_f1_high": high}
-        if self.keys.metric != "f1":
+        if self.definition.metric != "f1":
             f1_record = dict.fromkeys(f1_record)
         return record | f1_record
 
 
-def claim_comparisons(plan: Plan, keys: ClaimKeys) -> list[ClaimComparison]:
+def claim_comparisons(plan: Plan, definition: ClaimKeys) -> list[ClaimComparison]:
     """The pairs of seed groups that a claim compares, as yet untested.
 
     Raises an InputError if there is nothing to compare, as when `--set` has removed the claim's runs from the study.
     """
     comparisons = []
     # A claim is a chain, such as "A beats B, which beats C", in which each link's runs are compared with the next's.
-    for sides, others in pairwise(_select_sides(plan, selector) for selector in keys.selectors):
+    for sides, others in pairwise(_select_sides(plan, selector) for selector in definition.selectors):
         pairs = [
             ClaimComparison(side, other)
             for side, other in product(sides, others)
-            if _are_comparable(side, other, keys.per)
+            if _are_comparable(side, other, definition.per)
         ]
         if not pairs:
-            raise InputError("The claim names no two sets of runs that can be compared.")
+            raise InputError(
+                "The claim needs two different sets of runs with the same `per` values and left-out data set."
+            )
         comparisons += pairs
     if len(comparisons) > MAX_COMPARISONS:
         raise InputError(
@@ -194,7 +202,11 @@ def claim_comparisons(plan: Plan, keys: ClaimKeys) -> list[ClaimComparison]:
 
 
 def _are_comparable(side: ClaimSide, other: ClaimSide, per: Sequence[str]) -> bool:
-    """Whether two sides are different groups that agree on the fields in `per`, and leave out the same data set."""
+    """Whether a claim compares these two groups of runs.
+
+    They must be different groups that agree on the fields in `per`, and leave the same data set out of training.
+    """
+    # A group's runs differ only in seed and fold, so the first stands for them all.
     first, second = side.group[0], other.group[0]
     return first is not second and all(first.value(name) == second.value(name) for name in (*per, "leave_out"))
 
@@ -208,6 +220,8 @@ def _select_sides(plan: Plan, selector: RunSelector) -> list[ClaimSide]:
         return [ClaimSide(group) for group in seed_groups(runs)]
     if not all(run.spec.val for run in runs):
         raise InputError(f"The stage {selector.best} has no val data to rank its runs by.")
+    # The runs are ranked separately for each value of the `per` fields, and for each data set left out of training.
+    # A ranking's `leader` is its best group so far, which becomes its `winner` once all have finished.
     return [
         ClaimSide(best_of.leader, is_decided=best_of.winner is not None, is_winner=len(best_of.candidates) > 1)
         for best_of in best_ofs_per(runs, [*selector.per, "leave_out"], plan.outcomes, selector.metric)
@@ -217,30 +231,33 @@ def _select_sides(plan: Plan, selector: RunSelector) -> list[ClaimSide]:
 def judge_claims(plan: Plan, load_scores: ScoreLoader, lineages: Lineages) -> list[Claim]:
     """Test each of the study's claims, as far as its runs have finished."""
     claims = []
-    for keys in plan.study.definition.claims:
-        table_keys = TableKeys(title="", stages=[keys.runs.source], metric=keys.metric)
-        inputs = SectionInputs(plan, table_keys, load_scores, lineages, caveats=())
-        claim = _judge_claim(inputs, keys, keys.decoder)
+    for definition in plan.study.definition.claims:
+        # Scores are loaded through `SectionInputs`, which needs a table. This one is never shown.
+        table_options = TableKeys(title="", stages=[definition.runs.source], metric=definition.metric)
+        inputs = SectionInputs(plan, table_options, load_scores, lineages, caveats=())
+        claim = _judge_claim(inputs, definition, definition.decoder)
         # A claim that was tested with another decoder than its runs' own is tested with theirs too.
         weakest_comparison = claim.decider
-        if weakest_comparison and keys.decoder not in (None, weakest_comparison.side.group[0].value("decoder")):
-            claim = replace(claim, by_own_decoder=_judge_claim(inputs, keys, decoder=None))
+        if weakest_comparison and definition.decoder not in (None, weakest_comparison.side.group[0].value("decoder")):
+            claim = replace(claim, by_own_decoder=_judge_claim(inputs, definition, decoder=None))
         claims.append(claim)
     return claims
 
 
-def _judge_claim(inputs: SectionInputs, keys: ClaimKeys, decoder: str | None) -> Claim:
+def _judge_claim(inputs: SectionInputs, definition: ClaimKeys, decoder: str | None) -> Claim:
     """Test one claim with `decoder`, or with the runs' own decoder if that is None."""
     try:
-        metric_named(keys.metric)  # This raises if the metric's plug-in is missing.
-        comparisons = claim_comparisons(inputs.plan, keys)
+        metric_named(definition.metric)  # This raises if the metric's plug-in is missing.
+        comparisons = claim_comparisons(inputs.plan, definition)
     except InputError as error:
-        return Claim(keys, [], str(error))
-    # Bonferroni's correction is used and not Holm's: a claim of no gain needs an interval, and each claim should get
-    # its verdict without waiting for the others.
+        return Claim(definition, [], str(error))
+    # The significance level is shared equally among the claims, and then among this one's comparisons (Bonferroni).
+    # Holm's correction gives no intervals, which a claim of no gain needs, and would make each claim wait for the rest.
     claim_count = len(inputs.plan.study.definition.claims)
     tail = LEVEL / 2 / claim_count / len(comparisons)  # The significance level's share for one end of one interval.
-    return Claim(keys, [_run_test(inputs, comparison, decoder, keys.margin, tail) for comparison in comparisons])
+    return Claim(
+        definition, [_run_test(inputs, comparison, decoder, definition.margin, tail) for comparison in comparisons]
+    )
 
 
 def _run_test(

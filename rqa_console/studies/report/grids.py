@@ -29,10 +29,10 @@ def dataset_section(inputs: SectionInputs) -> Section:
     def dataset_names(group: SeedGroup) -> list[str]:
         return [file.name for file in inputs.plan.catalog.reported_files(group[0].spec)]
 
-    keys = inputs.keys
-    stages: list[str | None] = list(keys.stages)
-    if keys.against not in stages:
-        stages.insert(0, keys.against)
+    options = inputs.options
+    stages: list[str | None] = list(options.stages)
+    if options.against not in stages:  # The stage that every row is compared with needs a row of its own.
+        stages.insert(0, options.against)
     groups = inputs.groups_in(stages)
     # A group has the seeds and folds of one setting. A row joins the groups that run one method on different data.
     rows = joined(groups, lambda group: _method_key(group[0]), dataset_names)
@@ -44,8 +44,9 @@ def dataset_section(inputs: SectionInputs) -> Section:
         finished = [scores[group[0]] for group in row if group[0] in scores]
         methods.append(MethodAcrossData(label, finished))
     row_stages = [row[0][0].stage for row in rows]  # The first run of each row's first group.
-    reference = row_stages.index(keys.against) if keys.against in row_stages else None
-    grid = dataset_grid(methods, reference, inputs.metric, inputs.counts_trained_on)
+    reference = row_stages.index(options.against) if options.against in row_stages else None
+    # `counts_trained_on` says whether questions on passages that a run trained on still count.
+    grid = dataset_grid(methods, reference, inputs.metric, with_trained_on=inputs.counts_trained_on)
     view = DatasetTable(methods, grid, reference, STUDY_SEEDS_HINT)
     return _make_grid_section(inputs, view, view.table(inputs.title, naming_columns), error_notes, rows)
 
@@ -67,6 +68,7 @@ def probe_section(inputs: SectionInputs) -> Section:
     for label, row in zip(labels, rows, strict=True):
         by_probe = {probe_name(group[0]): scores.get(group[0]) for group in row if inputs.finished_run_ids(group)}
         runs = [run for method in by_probe.values() if method for run in method.runs]
+        # The ancestors show whether the model was trained on the same edit that a probe makes.
         models.append(ProbedModel(label, by_probe, inputs.lineages.with_ancestors(runs)))
     view = ProbeTable(models, STUDY_SEEDS_HINT)
     return _make_grid_section(inputs, view, view.table(inputs.title, naming_columns), error_notes, rows)
@@ -85,21 +87,23 @@ def _probed_model_key(group: SeedGroup) -> str:
 
 
 def _method_key(planned: PlannedRun) -> Hashable:
-    """A key that is equal for planned runs that do the same thing on different data.
+    """A key that is equal for planned runs that use the same method, whatever their data, seed and fold.
 
-    Settings that a best-of selection or a search chose are ignored, since each data set may have its own winner.
+    Settings that a ranking of runs or a search picked are ignored, since each data set may have its own best ones.
     """
     ignored = (*DATA_FIELDS, *REPEATS)
-    # `labels` has the values that vary within the run's stage. `best_ofs` has the rankings of runs that it depends on.
+    depends_on_a_ranking = bool(planned.best_ofs)
+    # Where settings were picked, the spec differs by data set, so only `labels` is compared: the values that vary
+    # within the run's stage. A label may be a parent's, such as `parent.seed`, so names are matched by their ends.
     if planned.trial:
         settings = {name: value for name, value in planned.labels.items() if not name.endswith(("trial", *ignored))}
     else:
-        all_settings = planned.labels if planned.best_ofs else planned.spec.changed_fields()
+        all_settings = planned.labels if depends_on_a_ranking else planned.spec.changed_fields()
         settings = {name: value for name, value in all_settings.items() if name.rpartition(".")[2] not in ignored}
     settings = {name: value for name, value in settings.items() if name not in planned.chosen_labels}
 
     parents: list[Hashable]
-    if planned.best_ofs or planned.trial:
+    if depends_on_a_ranking or planned.trial:  # The parents may differ by data set too, so only their stages count.
         parents = [parent.stage for parent in planned.parents]
     else:
         parents = [_method_key(parent) for parent in planned.parents]
@@ -107,13 +111,14 @@ def _method_key(planned: PlannedRun) -> Hashable:
 
 
 def _name_rows(inputs: SectionInputs, rows: Sequence[_GridRow]) -> tuple[list[Column], list[str]]:
-    """The columns that tell the rows apart, whose items are the rows' indices, and a label for each row."""
+    """The columns that tell a table's rows apart, and a label for each row. A column gets its cell by row index."""
 
     def count_distinct_rows(fields: Sequence[str]) -> int:
         return len({tuple(_row_value(row, name) for name in fields) for row in rows})
 
     all_groups = [group for row in rows for group in row]
-    fields = list(inputs.keys.by)
+    fields = list(inputs.options.by)
+    # Beyond the fields that the table asks for in `by`, a field is added only if it tells more rows apart.
     for name in [*inputs.naming_fields(all_groups), "parent"]:
         if count_distinct_rows([*fields, name]) > count_distinct_rows(fields):
             fields.append(name)
@@ -147,7 +152,7 @@ def _try_load_methods(
 ) -> tuple[Mapping[PlannedRun, MethodRuns], list[str]]:
     """The finished groups' scores and no notes or, if they cannot be loaded, no scores and a note that says why."""
     try:
-        return inputs.load_methods(groups, inputs.keys.decoder), []
+        return inputs.load_methods(groups, inputs.options.decoder), []
     except InputError as error:
         return {}, [str(error)]
 
@@ -160,7 +165,7 @@ def _make_grid_section(
     rows: Sequence[_GridRow],
 ) -> Section:
     """A section with `table`, and with the figure and the conclusion of the `view` that it was made from."""
-    figure_kind = inputs.keys.figure.kind if inputs.keys.figure else None
+    figure_kind = inputs.options.figure.kind if inputs.options.figure else None
     figure = view.grid.figure(inputs.title, figure_kind, inputs.caveats)
     row_runs = [[planned for group in row for planned in group] for row in rows]
     table = replace(table, notes=[*table.notes, *extra_notes])

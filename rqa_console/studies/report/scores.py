@@ -36,18 +36,19 @@ class _GroupScores(NamedTuple):
 
 def score_section(inputs: SectionInputs) -> Section:
     """A table with the scores of each seed group, and their differences from the reference if it has one."""
-    keys = inputs.keys
+    options = inputs.options
     fields = inputs.naming_fields(inputs.groups)
     # Published scores were measured with the decoder `course`, so the scores beside them must be too.
-    decoder = "course" if keys.published and not keys.also_course else keys.decoder
+    # `also_course` adds extra columns with that decoder, which leaves the main ones free to use another.
+    decoder = "course" if options.published and not options.also_course else options.decoder
     scores = _load_scores(inputs, decoder)
 
     notes = list(scores.notes)
-    row_names = {_row_name(group, keys.by or fields) for group in inputs.groups}
-    unmatched = keys.published.keys() - row_names
+    row_names = {_row_name(group, options.by or fields) for group in inputs.groups}
+    unmatched = options.published.keys() - row_names
     if unmatched:
         notes.append(f"No row matches these published scores: {', '.join(sorted(unmatched))}.")
-    if keys.cost:
+    if options.cost:
         notes.append(_MINUTES_NOTE)
     table = Table.of(inputs.title, _columns(inputs, fields, scores), inputs.groups, notes)
     section = inputs.make_section(table, inputs.groups, _figure(inputs, scores), Conclusion())
@@ -59,6 +60,7 @@ def score_section(inputs: SectionInputs) -> Section:
     if any(other is not comparison for other in comparisons):
         sentence = "The rows were scored on different questions, so there is no overall verdict."
         return replace(section, verdict=Conclusion([sentence]))
+    # All rows are in one comparison, so the section gets an overall verdict, and a bar chart for the HTML page.
     labels = [row.method.label for row in comparison.rows]
     make_bars = partial(comparison_figure, comparison, "", [shorten_group_name(label) for label in labels])
     return replace(section, verdict=Conclusion.of(comparison, labels), bars=make_bars)
@@ -66,18 +68,21 @@ def score_section(inputs: SectionInputs) -> Section:
 
 def _load_scores(inputs: SectionInputs, decoder: str | None) -> _GroupScores:
     """Compare the table's rows on the questions that all share. Failing that, compare only rows with the same data."""
-    references = inputs.groups_in([inputs.keys.against])
-    groups = [*inputs.groups, *_level_groups(inputs)]
+    references = inputs.groups_in([inputs.options.against])
+    groups = [*inputs.groups, *_level_groups(inputs)]  # The rows, and the figure's horizontal reference lines.
     try:
         return _compare(inputs, references[:1], groups, decoder)
-    except InputError:
+    except InputError:  # As when the rows share no question.
         return _compare_by_data(inputs, references, groups, decoder)
 
 
 def _compare_by_data(
     inputs: SectionInputs, references: Sequence[SeedGroup], groups: Sequence[SeedGroup], decoder: str | None
 ) -> _GroupScores:
-    """Make a separate comparison for each language and set of scored files, with the first reference that has them."""
+    """Compare the groups separately for each language and set of scored files.
+
+    Each comparison's baseline is the first of the `references` that was scored on the same language and files.
+    """
 
     def data_key(group: SeedGroup) -> str:
         spec = group[0].spec
@@ -104,6 +109,7 @@ def _compare(
     inputs: SectionInputs, reference: Sequence[SeedGroup], groups: Sequence[SeedGroup], decoder: str | None
 ) -> _GroupScores:
     """Put the finished groups in one comparison. `reference` holds the group to test against, or is empty."""
+    # The scores of each group that has finished, keyed by the group's first planned run.
     methods = inputs.load_methods([*reference, *groups], decoder)
     if not methods:
         return _GroupScores({}, {}, [])
@@ -114,8 +120,11 @@ def _compare(
 
 
 def _columns(inputs: SectionInputs, fields: Sequence[str], scores: _GroupScores) -> list[Column]:
-    """The table's columns, whose items are seed groups."""
-    keys = inputs.keys
+    """The columns of a table that has a row for each seed group: runs that differ only in seed and fold.
+
+    `column.of(function)` is a column that gets its cell from `function(group)`.
+    """
+    options = inputs.options
     rows = list(scores.rows.values())
 
     def scored_row(group: SeedGroup) -> ComparisonRow | None:
@@ -126,14 +135,15 @@ def _columns(inputs: SectionInputs, fields: Sequence[str], scores: _GroupScores)
 
     columns = field_columns(fields)
     columns += [column.of(scored_row) for column in score_columns(rows, inputs.metric)]
-    if keys.also_course and rows:
+    if options.also_course and rows:
         columns += _course_decoder_columns(inputs)
-    if keys.published:
+    if options.published:
         columns += _published_columns(inputs, fields)
-    if keys.cost:
+    if options.cost:
         columns.append(Column("Minutes", ".1f", cell=minutes))
-    if keys.against:
-        columns += [column.of(scored_row) for column in difference_columns(inputs.metric, "noise")]
+    if options.against:  # The stage that every row is compared with.
+        columns += [column.of(scored_row) for column in difference_columns(inputs.metric, group="noise")]
+        # The training steps and tokens, since more training alone can explain a gain.
         columns += [column.of(scored_row) for column in budget_columns(rows, inputs.lineages)]
     return columns
 
@@ -150,13 +160,17 @@ def _course_decoder_columns(inputs: SectionInputs) -> list[Column]:
 
 def _published_columns(inputs: SectionInputs, fields: Sequence[str]) -> list[Column]:
     """The published F1 and EM of each seed group that the table's `published` has."""
-    keys = inputs.keys
-    column_group = "course" if keys.also_course else ""  # A split table keeps them beside the comparable scores.
+    options = inputs.options
+    # A table that is too wide is split between groups of columns. With `also_course`, these columns stay beside the
+    # scores of the decoder `course`, which the published scores were measured with.
+    column_group = "course" if options.also_course else ""
     columns = [
         Column("Published F1", SCORE, group=column_group, cell=itemgetter(0)),
         Column("Published EM", SCORE, group=column_group, cell=itemgetter(1)),
     ]
-    return [column.of(lambda group: keys.published.get(_row_name(group, keys.by or fields))) for column in columns]
+    return [
+        column.of(lambda group: options.published.get(_row_name(group, options.by or fields))) for column in columns
+    ]
 
 
 def _row_name(group: SeedGroup, fields: Sequence[str]) -> str:
@@ -177,24 +191,24 @@ def _mean_minutes(inputs: SectionInputs, group: SeedGroup) -> float:
 
 def _level_groups(inputs: SectionInputs) -> list[SeedGroup]:
     """The first seed group of each stage that the figure draws as a horizontal line."""
-    if not inputs.keys.figure:
+    if not inputs.options.figure:
         return []
-    return [inputs.groups_in([stage])[0] for stage in inputs.keys.figure.levels]
+    return [inputs.groups_in([stage])[0] for stage in inputs.options.figure.levels]
 
 
 def _figure(inputs: SectionInputs, scores: _GroupScores) -> Figure | None:
     """The figure that the table asks for: points over the minutes, lines over a numeric field, or else bars."""
-    figure_keys = inputs.keys.figure
+    figure_options = inputs.options.figure
     has_scores = any(group[0] in scores.rows for group in inputs.groups)
-    if not figure_keys or not figure_keys.x or not has_scores:
+    if not figure_options or not figure_options.x or not has_scores:
         return None
-    x_field = figure_keys.x
-    fields = inputs.keys.by or inputs.naming_fields(inputs.groups)
+    x_field = figure_options.x
+    fields = inputs.options.by or inputs.naming_fields(inputs.groups)
     if x_field == MINUTES:
         return _cost_figure(inputs, scores, fields)
 
     numeric_groups = [group for group in inputs.groups if isinstance(group[0].value(x_field), int | float)]
-    if figure_keys.kind == "bars" or not numeric_groups:
+    if figure_options.kind == "bars" or not numeric_groups:
         return _bar_figure(inputs, scores, fields, x_field)
     numeric_groups.sort(key=lambda group: group[0].value(x_field))
     return _line_figure(inputs, scores, fields, x_field, numeric_groups)
@@ -231,8 +245,9 @@ def _line_figure(
 ) -> Figure | None:
     """Lines of the table's metric and of EM over the numeric `x_field`, by which `groups` must be sorted."""
     # Published scores were measured with the decoder `course`, so they are drawn only beside scores that were too.
+    # `row.method.first` has the scores of a row's first run.
     uses_course_decoder = all(row.method.first.decoder == "course" for row in scores.rows.values())
-    published = inputs.keys.published if uses_course_decoder and inputs.metric == F1 else {}
+    published = inputs.options.published if uses_course_decoder and inputs.metric == F1 else {}
     series = _split_into_series(groups, fields, x_field)
 
     panels = []
@@ -271,7 +286,7 @@ def _y_label(metric: Metric, scores: _GroupScores) -> str:
 
 
 def _levels(inputs: SectionInputs, scores: _GroupScores, metric: Metric) -> dict[str, float]:
-    """A figure's horizontal lines, by label: the stages in its `levels`, and the score for never answering."""
+    """A figure's horizontal reference lines, by label: the stages that it lists, and the F1 of never answering."""
     levels = {}
     for group in _level_groups(inputs):
         if group[0] in scores.rows:
@@ -279,12 +294,14 @@ def _levels(inputs: SectionInputs, scores: _GroupScores, metric: Metric) -> dict
 
     # Never answering has the same F1 and EM. It is drawn only if it is the same for every row.
     never_f1, *other_values = {row.answerability_scores.get("never_f1") for row in scores.rows.values()}
-    if never_f1 and not other_values and metric in (F1, EM):
+    is_same_for_every_row = not other_values
+    if never_f1 and is_same_for_every_row and metric in (F1, EM):
         levels[NEVER] = never_f1
     return levels
 
 
 def _score_bar(group: SeedGroup, scores: _GroupScores) -> Bar | None:
     """A group's score with its interval, or None if it has not finished."""
+    # A group's runs differ only in seed and fold, and its row is keyed by the first of them.
     row = scores.rows.get(group[0])
     return interval_bar(row.own_interval()) if row else None

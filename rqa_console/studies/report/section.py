@@ -39,10 +39,10 @@ class Section:
 
 @dataclass(frozen=True)
 class SectionInputs:
-    """What a section is built from: a table's keys in the study file, and the runs and scores that they name."""
+    """What a section is built from: a table's options in the study file, and the runs and scores that they name."""
 
     plan: Plan
-    keys: TableKeys
+    options: TableKeys
     load_scores: ScoreLoader
     lineages: Lineages
     caveats: Sequence[str]
@@ -55,7 +55,7 @@ class SectionInputs:
 
     @property
     def metric(self) -> Metric:
-        return metric_named(self.keys.metric)
+        return metric_named(self.options.metric)
 
     @cached_property
     def counts_trained_on(self) -> bool:
@@ -70,15 +70,15 @@ class SectionInputs:
         """The table's title, marked if the command line changed the study's settings."""
         changed = self.plan.study.changed_settings
         if changed & {"limit", "max_steps"}:
-            return f"{self.keys.title} (scaled down)"
+            return f"{self.options.title} (scaled down)"
         if changed:
-            return f"{self.keys.title} (changed)"
-        return self.keys.title
+            return f"{self.options.title} (changed)"
+        return self.options.title
 
     @cached_property
     def groups(self) -> list[SeedGroup]:
         """The seed groups of the table's stages."""
-        return self.groups_in(self.keys.stages)
+        return self.groups_in(self.options.stages)
 
     def groups_in(self, stages: Iterable[str | None]) -> list[SeedGroup]:
         """The seed groups of these stages. None and repeated stages are skipped."""
@@ -90,8 +90,8 @@ class SectionInputs:
 
     def _shown_runs(self, stage: str) -> Sequence[PlannedRun]:
         """A stage's planned runs. A search gives only its best trial if it is a reference, or with `only_best`."""
-        is_reference = stage not in self.keys.stages
-        if stage in self.plan.searches and (self.keys.only_best or is_reference):
+        is_reference = stage not in self.options.stages  # The table only compares its own stages with this one.
+        if stage in self.plan.searches and (self.options.only_best or is_reference):
             return [planned for search in self.plan.searches[stage] for planned in search.leader]
         return self.plan.stages[stage]
 
@@ -99,9 +99,9 @@ class SectionInputs:
         """The fields that name a row: the table's `by`, and then any others whose values differ among the groups."""
         candidates = ["stage"]
         for group in groups:
-            candidates += [name for name in group[0].labels if not name.endswith(REPEATS)]
+            candidates += [name for name in group[0].labels if not name.endswith(REPEATS)]  # No seed or fold.
 
-        names = list(self.keys.by)
+        names = list(self.options.by)
         for name in dict.fromkeys(candidates):
             values = {repr(group[0].value(name)) for group in groups}
             if len(values) > 1:
@@ -124,7 +124,8 @@ class SectionInputs:
         if not finished:
             return {}
 
-        # For each run's id, the runs whose val scores selected it. A trial or a winner is selected by its own too.
+        # For each run's id, the runs whose val scores picked its settings or its parent. Its scores on their questions
+        # are optimistic. A search's trial or a winner was also picked by its own val score, so it lists itself.
         selected_by: dict[int, list[int]] = {}
         for first, group in finished.items():
             for run_id in self.finished_run_ids(group):
@@ -142,6 +143,7 @@ class SectionInputs:
 
     def compare(self, methods: Sequence[MethodRuns], against_first: bool) -> Comparison:
         """Compare methods by the table's metric. With `against_first`, each is tested against the first."""
+        # `counts_trained_on` says whether questions on passages that a run trained on still count.
         matrix = ScoreMatrix(methods, with_trained_on=self.counts_trained_on)
         return Comparison.of(matrix, self.metric, against_first)
 
@@ -158,12 +160,13 @@ class SectionInputs:
             statuses = [self.plan.statuses[planned] for planned in planned_runs]
             unfinished_state = next((status.state for status in statuses if status.state != "done"), None)
             rows.append([*row, unfinished_state])
-            # The row opens its first run: the one whose scores it shows, or else the one that has not finished.
+            # Selecting the row in the console opens its first run. `result` is the id of the finished run, if there is
+            # one, and `run` is that of the latest attempt.
             run_ids.append(statuses[0].result or statuses[0].run)
 
         notes = [*self.caveats, *table.notes]
-        if self.keys.note:
-            notes.append(self.keys.note)
+        if self.options.note:
+            notes.append(self.options.note)
         columns = [*table.columns, Column(STATUS_COLUMN)]
         table = replace(table, columns=columns, rows=rows, notes=list(dict.fromkeys(notes)))
         return Section(table.without_empty_columns(), run_ids, figure, verdict)

@@ -63,7 +63,7 @@ class _TrialResult(NamedTuple):
 
 def search_section(inputs: SectionInputs) -> Section:
     """A table with a row for each trial of the one stage that `inputs` names."""
-    (stage,) = inputs.keys.stages
+    (stage,) = inputs.options.stages
     searches = inputs.plan.searches[stage]
     space = inputs.plan.spaces[stage]
     is_only_search = len(searches) == 1
@@ -87,20 +87,23 @@ def search_section(inputs: SectionInputs) -> Section:
 def _trial_results(inputs: SectionInputs, search: BestOf) -> list[_TrialResult]:
     """One search's trials in order, each with its runs and its rank among those that have finished."""
     scores = {index: score for index, score in enumerate(search.scores) if score is not None}
+    # These are `RankingScore`s, which put healthy trials above broken ones, and then compare the val score.
     best_first = sorted(scores, key=lambda index: scores[index], reverse=True)
     ranks = {index: rank for rank, index in enumerate(best_first, 1)}
     trials = []
     for index, group in enumerate(search.candidates):
         runs = [inputs.runs[run_id] for run_id in inputs.finished_run_ids(group) if run_id in inputs.runs]
+        # A trial that failed by diverging has a rank, but no finished runs and so no score to show.
         score = scores[index].score if runs and index in scores else None
         trials.append(_TrialResult(group, runs, ranks.get(index), search.metric, score))
     return trials
 
 
 def _columns(fields: Sequence[str], metric: str) -> list[Column]:
-    """The table's columns, whose items are trials. `metric` is the one that ranks them."""
+    """The columns of a table that has a row for each of a search's trials. `metric` is the one that ranks them."""
 
     def fewest_steps(trial: _TrialResult) -> Cell:
+        """The steps of the trial's shortest run. Early stopping can end its seeds and folds at different steps."""
         if not trial.runs:
             return None
         return steps(min(trial.runs, key=lambda run: run.step))
@@ -134,7 +137,7 @@ def _notes(trials: Sequence[_TrialResult], is_only_search: bool) -> list[str]:
     if runs and is_only_search:
         notes += never_notes(runs[0].never_f1)  # What a model would score by never answering.
     if any(run.stopped_early for run in runs):
-        notes.append("A trial with fewer steps than its total stopped early.")
+        notes.append("A trial that took fewer steps than planned was ended by early stopping.")
     return notes
 
 
@@ -168,7 +171,7 @@ def _figure(inputs: SectionInputs, trials: Sequence[_TrialResult], space: Space)
         return None
     panels = [_scatter_panel(trials, name, dimension) for name, dimension in space.items()]
     notes = list(inputs.caveats)
-    if any(not trial.runs for trial in trials):
+    if any(not trial.runs for trial in trials):  # A ranked trial lacks finished runs only if it failed by diverging.
         notes.append("A trial whose loss became NaN is drawn at 0.")
     return Figure(inputs.title, panels, notes)
 
