@@ -16,13 +16,15 @@ class EventDescriber:
     """Turns one run's events into log lines. Steps and progress get a line only every few seconds."""
 
     def __init__(self) -> None:
+        """Start with no events seen. The caller sets `spec`, the run's settings, and `total_steps` if it is known."""
         self.spec: Mapping[str, Any] = {}
         self.total_steps: int | None = None
+        # When the last line of any kind, and the last about a training step, were given. They limit the rate of lines.
         self._last_line_time = 0.0
         self._last_step_line_time = 0.0
         self._losses = LossTracker()
-        self._has_seen_first_step = False
-        self._warned_kinds: set[str] = set()
+        self._has_seen_first_step = False  # Stays False for a run that is picked up partway through.
+        self._warned_kinds: set[str] = set()  # Such as "diverged". Each is warned of only once.
 
     def describe(self, event: events.Event) -> str | None:
         """The line for an event. None if it needs no line, or is progress that comes too soon after the last."""
@@ -40,7 +42,8 @@ class EventDescriber:
         if isinstance(event, events.Stepped):
             if event.step == 1:
                 self._has_seen_first_step = True
-            if self._has_seen_first_step:  # A resumed worker cannot tell how the loss began.
+            # Divergence is judged against the first losses, which are unknown if the events began partway through.
+            if self._has_seen_first_step:
                 self._losses.add(event.step, event.loss)
         if not isinstance(event, events.Evaluated) or event.step == 0 or not event.scores:
             return []
@@ -57,12 +60,14 @@ class EventDescriber:
     def _describe(self, event: events.Event) -> str | None:
         """The text for an event, or None if it gets no line."""
         match event:
-            case events.Stepped(step) if step == self.total_steps or _is_due(event, self._last_step_line_time):
+            case events.Stepped(step) if step == self.total_steps or _enough_time_since(
+                event, self._last_step_line_time
+            ):
                 self._last_step_line_time = event.time
                 return self._describe_step(event)
             case events.Progress(task, _, 0):  # A total of 0 means unknown.
                 return task
-            case events.Progress(task, done, total) if _is_due(event, self._last_line_time):
+            case events.Progress(task, done, total) if _enough_time_since(event, self._last_line_time):
                 return f"{task}: {done / total:.0%}"
             case events.Queued(reason, job):
                 return f"{reason}, job {job}" if job else reason
@@ -88,7 +93,7 @@ class EventDescriber:
         # A step has no loss if it overflowed in fp16.
         parts = ["skipped" if event.loss is None else f"loss {event.loss:.4f}"]
         for name, value in event.all_metrics.items():
-            if name not in events.EVERY_RUNS_METRICS:
+            if name not in events.EVERY_RUNS_METRICS:  # So it is specific to the training method.
                 parts.append(f"{events.METRIC_TITLES.get(name, name)} {value:.4f}")
         parts.append(f"{event.tokens_per_second:,.0f} tokens/s")
         parts.append(f"{duration(event.seconds_left)} left")
@@ -101,6 +106,7 @@ class EventDescriber:
         answerability = describe_answerability(overall)
         if answerability:
             line += f" ({answerability})"
+        # With keep=best, a run saves the weights of its best evaluation so far, and `kept` says that this is it.
         if event.kept and self.spec.get("keep") == "best":
             line += " (kept)"
         if self.total_steps == 0:  # The run only scores.
@@ -114,10 +120,10 @@ def _describe_plan(event: events.Prepared) -> str:
     if event.total_steps and event.eval_every and event.eval_every < event.total_steps:
         work += f", evaluated every {event.eval_every:,},"
     line = f"{work} on {event.device}, {event.precision}, {counted(event.threads, 'thread')}"
-    if event.tip:
+    if event.tip:  # Advice on how to run faster on this machine.
         line += f". {event.tip}"
     return line
 
 
-def _is_due(event: events.Event, last_line_time: float) -> bool:
+def _enough_time_since(event: events.Event, last_line_time: float) -> bool:
     return event.time - last_line_time >= SECONDS_BETWEEN_LINES

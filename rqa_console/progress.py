@@ -37,16 +37,17 @@ class _ProgressDisplay(ABC):
 
     def __init__(self) -> None:
         self._console = make_console(stderr=True)
-        self._live = self._make_live()
+        self._live_display = self._make_live()
 
     def __enter__(self) -> Self:
-        if self._live:
-            self._live.start()
+        """Start redrawing the bars. A pipe or a file has no live display, and gets no bars."""
+        if self._live_display:
+            self._live_display.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._live:
-            self._live.stop()
+        if self._live_display:
+            self._live_display.stop()
 
     @abstractmethod
     def _draw(self) -> RenderableType:
@@ -83,22 +84,24 @@ class _NotebookLive(Live):
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._output: Any = None
+        self._display_handle: Any = None  # Set by `start`. It replaces the content of the cell's output.
 
     def start(self, refresh: bool = False) -> None:
+        """Add an empty output to the notebook's cell, and start redrawing it."""
         from IPython.display import display
 
-        self._output = display({"text/plain": ""}, raw=True, display_id=True)
+        self._display_handle = display({"text/plain": ""}, raw=True, display_id=True)
         super().start(refresh)
 
     def refresh(self) -> None:
         # A notebook can display a `Padding`, but not a `Group`.
-        self._output.update(Padding(self.get_renderable(), 0))
+        self._display_handle.update(Padding(self.get_renderable(), 0))
 
     def stop(self) -> None:
+        """Stop redrawing, and erase the bars from the notebook's cell."""
         super().stop()
         with self._lock:  # The refreshing thread may be in the middle of its last update.
-            self._output.update({"text/plain": ""}, raw=True)
+            self._display_handle.update({"text/plain": ""}, raw=True)
 
 
 def _draw_bar(label: str, fraction: float | None, text: str, is_working: bool = True) -> RenderableType:
@@ -125,7 +128,8 @@ class TaskProgress(_ProgressDisplay):
         def on_progress(done: int, total: int) -> None:
             nonlocal last_printed_at
             task.update(done, total)
-            if not self._live and time.monotonic() - last_printed_at >= SECONDS_BETWEEN_LINES:
+            # A pipe or a file cannot show a bar, so it gets a line every few seconds.
+            if not self._live_display and time.monotonic() - last_printed_at >= SECONDS_BETWEEN_LINES:
                 last_printed_at = time.monotonic()
                 self._print(f"{name}: {done / total:.0%}" if total else name, "dim")
 
@@ -141,18 +145,18 @@ class _TaskBar:
     def __init__(self, name: str) -> None:
         self._name = name
         self._fraction: float | None = None
-        self._text = ""
-        self._first_report: tuple[float, int] | None = None
-        """The time and the units done at the first update. Setting up, before that, says nothing about speed."""
+        self._text = ""  # Shown after the bar, such as "40% · 12s left".
+        self._first_update: tuple[float, int] | None = None
+        """The time and the units done at the first update. Speed is measured from there, to leave out the setup."""
 
     def update(self, done: int, total: int) -> None:
         """Record the units of work that are done. A `total` of 0 is unknown."""
         if not total:
             return
         now = time.monotonic()
-        if self._first_report is None:
-            self._first_report = (now, done)
-        first_time, first_done = self._first_report
+        if self._first_update is None:
+            self._first_update = (now, done)
+        first_time, first_done = self._first_update
 
         self._fraction = done / total
         text = f"{self._fraction:.0%}"
@@ -169,13 +173,18 @@ class RunProgress(_ProgressDisplay):
     """Shows how far some runs are, from their events.
 
     Where there are bars, only warnings and the ends of runs are also printed as lines. In a pipe, every event of note
-    is. Without `report_single_end`, the end of a lone run is left for the caller to report.
+    is.
     """
 
-    def __init__(self, runs: Sequence[Run] = (), report_single_end: bool = False) -> None:
+    def __init__(self, runs: Sequence[Run] = (), announce_lone_run_end: bool = False) -> None:
+        """Make a bar for each run.
+
+        When one of several runs ends, a line says so. If there is only one bar, that is left to the caller, unless
+        `announce_lone_run_end` is set.
+        """
         self._bars = {run.id: _RunBar(run) for run in runs}
-        self._report_single_end = report_single_end
-        self._has_shown_tip = False
+        self._announce_lone_run_end = announce_lone_run_end
+        self._has_shown_tip = False  # A tip is advice on how to run faster on this machine.
         self.runs_to_come = 0
         """The number of runs that the followed studies have yet to queue."""
         super().__init__()
@@ -192,7 +201,7 @@ class RunProgress(_ProgressDisplay):
         bar = self._bars[run_id]
         bar.update(event)
 
-        # A tip is about the machine, so it is shown once, however many runs give it.
+        # A tip is advice on how to run faster on this machine, so it is shown once, however many runs give it.
         if isinstance(event, events.Prepared) and event.tip:
             if not self._has_shown_tip:
                 self._print(one_line(event.tip), "dim")
@@ -209,9 +218,11 @@ class RunProgress(_ProgressDisplay):
 
     def _needs_line(self, event: events.Event) -> bool:
         """Whether an event is printed as a line, and not only shown in its run's bar."""
-        if not self._live or isinstance(event, events.Notice):
+        if not self._live_display:  # A pipe or a file has no bars.
             return True
-        return isinstance(event, events.Ended) and (self._report_single_end or len(self._bars) > 1)
+        if isinstance(event, events.Ended):
+            return len(self._bars) > 1 or self._announce_lone_run_end
+        return isinstance(event, events.Notice)  # A warning should stay on the screen.
 
     def _draw(self) -> RenderableType:
         """The bars of the running runs, or else of the first queued one. With several runs, their counts follow."""
@@ -233,14 +244,15 @@ class _RunBar:
     """The bar of one run, with its latest scores, loss and speed beneath it."""
 
     def __init__(self, run: Run) -> None:
+        """Start the bar at the run's present state, since the run may be partway through."""
         self.label = one_line(f"{run.id} {run.name}")
         self.status: str = run.status
-        self.describer = EventDescriber()
+        self.describer = EventDescriber()  # Turns the run's events into lines of text.
         self.describer.total_steps = run.total_steps
         self.describer.spec = run.spec
 
         self._step = run.step
-        self._task = run.activity or run.status
+        self._task = run.activity or run.status  # What the run is doing now, such as "training".
         self._task_fraction: float | None = None
         self._scores_text = ""
         if run.f1 is not None:
@@ -250,6 +262,7 @@ class _RunBar:
             self._training_text = _describe_training(run.loss, run.tokens_per_second or 0, run.seconds_left)
 
     def update(self, event: events.Event) -> None:
+        """Update the status, step, current task and texts that the bar shows, from one of the run's events."""
         match event:
             case events.Queued(reason):
                 self.status = "queued"
@@ -296,6 +309,7 @@ def _describe_training(loss: float, tokens_per_second: float, seconds_left: floa
 
 
 def _describe_scores(score: events.Score) -> str:
+    """F1 and EM as text, with the has-answer and no-answer F1 if some questions have no answer."""
     text = f"F1 {score['f1']:.2f} · EM {score['em']:.2f}"
     answerability = describe_answerability(score)
     if answerability:

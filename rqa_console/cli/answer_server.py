@@ -17,7 +17,11 @@ _STDERR_DESCRIPTOR = 2
 
 
 def serve(workspace: str) -> None:
-    """Reply to each request with `answers` and `warnings`, or with an `error`, until the input ends."""
+    """Answer questions with runs' models until standard input ends.
+
+    Each line of input is a JSON list of a run's id, a question and a passage. Each reply is a line of JSON with
+    `answers` and `warnings`, or with an `error`.
+    """
     warnings: list[str] = []
     lab = Lab(workspace, warn=warnings.append)
     # Keep standard output for the replies, and send whatever a library prints to standard error.

@@ -33,14 +33,15 @@ Backend = Annotated[
 Notify = Annotated[
     str | None,
     typer.Option(
-        metavar="COMMAND", help="A shell command to run at the end, even after a failure. It gets JSON on its input."
+        metavar="COMMAND",
+        help="A shell command to run at the end, even after a failure. It gets the result as JSON on stdin.",
     ),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 OneRun = Annotated[
     str,
     typer.Argument(
-        metavar="RUN", help="A run's id, or a name for the latest run of that name.", autocompletion=complete_run
+        metavar="RUN", help="A run's id or name. A shared name means the latest run.", autocompletion=complete_run
     ),
 ]
 ManyRuns = Annotated[
@@ -108,7 +109,7 @@ def show(*blocks: Table | RenderableType) -> None:
 def _render_lines(block: Table | RenderableType, console: Console) -> list[str]:
     """The lines of a table or a renderable at the console's width, without the spaces that rich pads them with."""
     if isinstance(block, Table):
-        lines = long_table_lines(block, console.width)
+        lines = long_table_lines(block, console.width)  # A faster layout, which only a table of many rows gets.
         if lines:
             return lines
         block = draw_table(block, console.width)

@@ -22,6 +22,7 @@ class SectionedCommand(TyperCommand):
         return ["[OPTIONS]", *map(_argument_name, arguments)]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
+        """Write the help for a command's arguments and flags, with each flag under the heading that it names."""
         sections: dict[str, list[tuple[str, str]]] = {"Arguments": []}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, TyperArgument):
@@ -39,6 +40,7 @@ class SectionedGroup(TyperGroup):
     """A group whose help lists its commands in sections, each with the first sentence of its help."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Write the help's list of subcommands, with each under the heading that its `rich_help_panel` names."""
         names = self.list_commands(ctx)
         name_width = max(map(len, names))  # One width for all sections, so that the summaries line up.
         sections: dict[str, list[tuple[str, str]]] = {}

@@ -48,11 +48,13 @@ class _RecipeGroup(CheckedGroup):
     hint_for_repeats = "Give it once. To sweep a field, put commas between its values."
 
     def list_commands(self, ctx: Any) -> list[str]:
+        """The subcommands of `rqa run`: one for each recipe, such as `finetune`."""
         from rqa_console.cli.commands.run import recipe_names
 
         return recipe_names()
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """Build `rqa run RECIPE` when Typer asks for it, so that other commands never import the recipes."""
         from rqa_console.cli.commands.run import build_recipe_command
 
         return build_recipe_command(cmd_name)
@@ -165,19 +167,20 @@ def _run_console(workspace: str | None) -> int:
     """Open the interactive console, and return its exit status."""
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise RqaError("The console needs a terminal. `rqa --help` lists the commands that work without one.")
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)  # Collect garbage less often, since it pauses the screen.
     from rqa_console.tui.app import ConsoleApp
 
     console = ConsoleApp(Workspace.at(workspace).root)
     console.run()
-    if console.unfinished_changes:  # Python waits for their threads before it exits.
+    # The user may quit while an action, such as deleting a run, goes on in a thread. Python waits for it to end.
+    if console.unfinished_changes:
         say("Finishing what you asked for...", "dim")
     return console.return_code or 0
 
 
 def main() -> None:
     """Run the command line. A user's mistake or a file error becomes one line, with no traceback."""
-    atexit.register(gc.freeze)  # Otherwise Python would search every object for garbage, only to exit.
+    atexit.register(gc.freeze)  # Exit faster, by skipping the last garbage collection.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack some of a user's characters.
     try:

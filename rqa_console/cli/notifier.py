@@ -43,7 +43,7 @@ def study_payload(lab: Lab, name: str) -> dict[str, Any]:
         report = report_of_plan(lab, plan)
         payload["report"] = report.as_dict()
         if plan.is_complete and report.in_order:
-            first_section = report.in_order[0]
+            first_section = report.in_order[0]  # The report's first table, whose conclusion goes into the summary.
             remarks += first_section.verdict.sentences
     except RqaError as error:
         payload["error"] = str(error)

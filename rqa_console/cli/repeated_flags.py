@@ -19,6 +19,7 @@ class CheckedGroup(SectionedGroup):
         return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Find the subcommand as Typer does, and raise if one of its single-valued flags is given two values."""
         name, command, command_args = super().resolve_command(ctx, args)
         if command is not None:
             _refuse_repeated_flags(command, ctx, command_args, self.hint_for_repeats)

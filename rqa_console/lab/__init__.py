@@ -61,7 +61,7 @@ class Lab:
         self.warn = warn
         self.on_task = on_task
         self.progress = progress
-        self.index = Index(self.workspace, warn)
+        self.index = Index(self.workspace, warn)  # The database of runs, which it keeps in step with their folders.
 
     def __repr__(self) -> str:
         return f"<Lab in {self.workspace.root}>"

@@ -101,8 +101,9 @@ class _WeightUsage:
         }
 
     def why_in_use(self, run: Run) -> str | None:
-        """Why the run's weights must stay even if the user names the run, or None."""
+        """Why `rqa gc` must keep the run's weights even if the user names the run. None if nothing uses them."""
         status = self._scan.statuses.get(run.id)
+        # The scan of the run folders skips any whose record is unreadable, so this run's state is unknown.
         if status is None or self._scan.runs[run.id].path != run.folder:
             return f"its {RECORD} cannot be read"
         if status in ACTIVE:
@@ -114,7 +115,7 @@ class _WeightUsage:
         return None
 
     def why_kept_unless_named(self, run: Run, delete_finished_weights: bool) -> str | None:
-        """Why the weights of a run that is not in use stay when the user names no runs, or None."""
+        """Why `rqa gc` keeps this idle run's weights unless the user names the run. None if it may delete them."""
         if self._scan.statuses[run.id] != "done":
             return "it can be resumed"
         if run.id in self._needed_to_resume:
@@ -143,7 +144,8 @@ def _garbage_outside_runs(workspace: Workspace) -> list[Garbage]:
 
 def _find_leftovers(workspace: Workspace) -> list[Path]:
     """Folders that killed commands left behind."""
-    # The commands that make these hold the workspace's lock, so under that lock none of them is in use.
+    # `STAGING` holds runs that are being created, and `.NAME.removed` is a folder that is being deleted. Commands hold
+    # the workspace's lock while they use these, so any that is found under that lock was left by a killed command.
     patterns = [f"runs/{STAGING}", "runs/.*.removed", "runs/*/.*.removed", ".rqa/.*.removed"]
     leftovers = {path for pattern in patterns for path in workspace.root.glob(pattern) if path.is_dir()}
     for folder in (workspace.root, *workspace.root.glob("*/")):
@@ -173,7 +175,7 @@ def remove(lab: "Lab", *refs: RunRef) -> list[Run]:
     with lab.workspace.locked():
         _check_removable(lab.workspace, runs)
         _delete_runs(lab.workspace, lab.index, runs)
-    forget_runs(lab.workspace, runs_by_id)
+    forget_runs(lab.workspace, runs_by_id)  # Deletes the `notify` commands that were kept in case they resumed.
     return runs
 
 
@@ -185,8 +187,9 @@ def _check_removable(workspace: Workspace, runs: Sequence[Run]) -> None:
     study_by_run = {run_id: name for name, study in active_studies(workspace).items() for run_id in study.runs}
     for run in runs:
         is_active = RunFolder(run.id, run.folder).reconcile_status() in ACTIVE
-        # A queued run whose record cannot be read is not in the scan. It can never start, so it may be deleted.
-        if is_active and (run.id in scan.runs or run.status == "running"):
+        has_readable_record = run.id in scan.runs
+        # A queued run whose record cannot be read can never start, so it may be deleted.
+        if is_active and (has_readable_record or run.status == "running"):
             raise InputError(f"Run {run.id} has not ended. Stop it first: rqa cancel {run.id}")
         if run.id in needed_by:
             raise InputError(
@@ -207,15 +210,19 @@ def _delete_runs(workspace: Workspace, index: Index, runs: Sequence[Run]) -> Non
 
     ids = [run.id for run in runs]
     highest_id = max(ids, default=0)
-    if highest_id > (workspace.last_id() or 0):  # Before the rows go, so that no id is ever given twice.
+    # Make sure that the id counter covers these runs while their rows still exist, so that no new run reuses an id.
+    if highest_id > (workspace.last_id() or 0):
         update_id_counter(workspace, at_least=highest_id)
     try:
         with index.writing() as store:
             writes.delete_runs(store, ids)
     except StoreUnavailable:
-        if len(hidden_folders) < len(runs):  # A run that had no folder exists only in the database.
+        # The database cannot be written now. Leave the emptied hidden folders as markers: the next command that finds
+        # them deletes these runs' rows. A run that had no folder leaves no marker, so then the deletion has failed.
+        every_run_has_a_marker = len(hidden_folders) >= len(runs)
+        if not every_run_has_a_marker:
             raise
-        return  # The empty folders stay, and tell the next reader of the database to forget these runs.
+        return
     for folder in hidden_folders:
         shutil.rmtree(folder, ignore_errors=True)
 

@@ -101,9 +101,10 @@ def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None,
     methods = []
     first_scores = scores[: len(first_runs)]
     second_scores = scores[len(first_runs) :]
-    for side_scores in (first_scores, second_scores):
-        first_seed = MethodRuns.of(side_scores).seeds[0]
-        methods.append(MethodRuns.of(first_seed.folds))  # One run, or one for each cross-validation fold.
+    for scores_of_one_ref in (first_scores, second_scores):
+        # `MethodRuns` groups runs by seed. Each seed has one run, or one for each cross-validation fold.
+        first_seed = MethodRuns.of(scores_of_one_ref).seeds[0]
+        methods.append(MethodRuns.of(first_seed.folds))
     pair = RunComparison(Comparison.of(ScoreMatrix(methods)), lineages)
     first_answers, second_answers = [_first_seed_answers(lab, row) for row in pair.comparison.rows]
     return Diff.of(pair, first_answers, second_answers)
@@ -159,5 +160,6 @@ def _first_seed_answers(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
     by_key: dict[str, Answer] = {}
     for fold in reversed(row.method.seeds[0].folds):  # In reverse, so that earlier folds overwrite later ones.
         answers = lab.answers(fold.run, split, fold.decoder)
+        # `keyed` makes a dict in which a question that is asked twice keeps both entries.
         by_key |= keyed((answer.key, answer) for answer in answers)
     return [by_key[question.key] for question in row.matrix.questions]

@@ -139,7 +139,11 @@ def augment(lab: "Lab", *data: Data, output: str | Path, **fields: Any) -> "Augm
 
 
 def preview_augmentation(lab: "Lab", *data: Data, **fields: Any) -> list["Preview"]:
-    """A few examples, each with its passage after the edit in `fields` or else after every edit. Writes nothing."""
+    """Preview augmentation on a few examples of the data, and write nothing.
+
+    `fields` are settings such as `augment` and `alpha`. Each example comes with its passage as edited by the operation
+    that `augment` names or, if it names none, by each operation in turn.
+    """
     from rqa_console.datasets.augmenting import previews
 
     return previews(lab.workspace, entries_of(lab.workspace, [*data]), fields)

@@ -28,7 +28,9 @@ _BYTES_FOR_A_RUN = 2.5e9
 def run_checks(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[CheckResult]:
     """Yield the result of each of `rqa doctor`'s checks. `on_task` is called before each slow one."""
     on_task("trying torch")
-    yield judge_torch(probe_in_a_process(), read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
+    torch_report = probe_in_a_process()  # Tries torch in a child process, since a broken one may crash or hang.
+    nvidia_driver = read_driver()
+    yield judge_torch(torch_report, nvidia_driver, os.environ.get("CUDA_VISIBLE_DEVICES"))
     yield _check_wordnet()
     yield _check_model_cache()
     on_task("reading the data")
@@ -38,11 +40,11 @@ def run_checks(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator
     on_task("checking the runs")
     for error in damaged_runs(workspace):
         yield CheckResult("runs", "problem", error.cause, error.hint)
-    for problem in damaged_state(workspace):
+    for problem in damaged_state(workspace):  # The files outside the run folders, such as a study's progress.
         yield CheckResult("workspace", "warning", problem, "No run is lost because of this.")
     yield _try_check("rqa.toml", lambda: _validate_config(workspace))
     plugins = _try_check("plug-ins", lambda: "\n".join(plugin.name for plugin in active_plugins()))
-    if plugins.found:  # With no plug-ins there is nothing to report.
+    if plugins.found:  # The check's text, which is empty if there are no plug-ins.
         yield plugins
 
 
@@ -115,7 +117,7 @@ def _validate_config(workspace: Workspace) -> str:
     choose_backend(workspace, None)
     if workspace.config.exists():
         return "The file is valid."
-    return "There is no such file, and none is needed."
+    return "The workspace has no rqa.toml, and none is needed."
 
 
 def _try_check(name: str, check: Callable[[], str]) -> CheckResult:

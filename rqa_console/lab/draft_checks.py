@@ -32,7 +32,7 @@ def check_draft(
     `find_runs` turns the ids or names of the draft's parents into runs.
     """
     spec_type = spec_class(draft.recipe)
-    axes = draft.axes
+    axes = draft.axes  # The list of typed values for each field. Several values make a sweep.
     errors: dict[str, str] = {}
 
     @contextmanager
@@ -49,7 +49,7 @@ def check_draft(
                 errors[name] = problem
                 break
     if draft.lacks_a_model:
-        errors["model"] = f"Choose a model, or a run in {FROM}. Enter lists some."
+        errors["model"] = f"Choose a model, or a run in the field `{FROM}`. Press Enter for a list."
 
     checker = SpecChecker(workspace, on_task=lambda task: None)
     parents: list[Input] = []
@@ -80,10 +80,12 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
     # This reads the data for its size, and gives a planned run for each combination of the typed values.
     planned_runs = pin_and_expand_sweep(checker, draft.recipe, draft.axes, parents, with_models=False)
     backend = resolve_backend_name(workspace, draft.text(BACKEND))
-    parent_encoders = [parent.record.encoders for parent in parents]  # More than 1 for an ensemble.
+    # How many encoder passes each parent's model makes per token, which is more than 1 for an ensemble.
+    parent_encoders = [parent.record.encoders for parent in parents]
     estimates = []
     for planned in planned_runs:
         model = _base_model_name(workspace, planned.spec, parents)
+        # A workload is how much a run has to compute. The forecaster turns it into a time, from earlier runs' speed.
         workload = checker.catalog.workload(planned.spec, model, parent_encoders)
         if not workload:
             return ""
@@ -95,9 +97,9 @@ def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFold
     """The name under which the speed of a run's base model is stored. The model itself is not fetched."""
     if parents:
         return first_model_of(workspace, parents[0])
-    without_revision = (spec.model or "").partition("@")[0]
+    without_revision = (spec.model or "").partition("@")[0]  # A Hub model may be given as NAME@COMMIT.
     if is_folder(without_revision):
-        return workspace.portable(Path(without_revision).expanduser())
+        return workspace.portable(Path(without_revision).expanduser())  # Relative, if it is inside the workspace.
     return without_revision
 
 
@@ -116,7 +118,8 @@ def _describe_estimates(estimates: Sequence[TimeEstimate]) -> str:
         scope = " in all" if len(estimates) > 1 else ""
         sentences.append(f"About {' and '.join(amounts)}{scope}.")
     if seconds is None:
-        sentences.append("This model has not been timed here.")
+        sentences.append("The time is unknown, since no run of this model has been timed in this workspace.")
+    # `evaluating` is the fraction of a run's time that goes to evaluation.
     if steps and estimates[0].evaluating > _MAX_SHARE_SPENT_EVALUATING:
         sentences.append("Most of that time goes to evaluation. Raise eval_every to evaluate less often.")
     return " ".join(sentences)

@@ -43,6 +43,7 @@ def join_list(entries: Sequence[str]) -> str:
 
 
 def _quote_if_needed(entry: str) -> str:
+    """Quote an entry as CSV does, if it holds a comma or a double quote."""
     if "," not in entry and '"' not in entry:
         return entry
     escaped = entry.replace('"', '""')
@@ -59,9 +60,9 @@ class Draft:
 
     @classmethod
     def like(cls, run: Run) -> "Draft":
-        """A draft that repeats a run. The boxes for its data and seed stay empty where the default gives the same."""
+        """A draft (the form for a new run) that repeats `run`. Its data and seed stay empty if at their defaults."""
         spec_type = spec_class(run.recipe)
-        all_texts = {}
+        all_texts = {}  # The text for each field's box in the form.
         for name, value in typed_fields(run).items():
             if isinstance(value, str):
                 all_texts[name] = value
@@ -73,15 +74,17 @@ class Draft:
             for name in (*SPLITS, "seed")
             if name in all_texts and all_texts[name] == default_as_typed(spec_type, name)
         }
-        if "train" not in at_default:  # Beside the user's own training data, an empty val would mean a hold-out.
+        # With the user's own training data, an empty val means a held-out part of that data, so val must be filled in.
+        if "train" not in at_default:
             at_default.discard("val")
         texts = {name: text for name, text in all_texts.items() if name not in at_default}
-        for name in spec_type.dependent_defaults(run.spec):  # An empty box would mean another default for these.
+        # Some fields change another's default: with `folds`, val defaults to the training data. Fill those in too.
+        for name in spec_type.dependent_defaults(run.spec):
             if name in all_texts:
                 texts[name] = all_texts[name]
 
         texts[FROM] = join_list([str(parent.id or parent.uuid) for parent in run.record.parents])
-        if run.job:
+        if run.job:  # Only a run on Slurm has a job id.
             texts[BACKEND] = "slurm"
         return cls(run.recipe, texts)
 
@@ -96,7 +99,7 @@ class Draft:
         entries = [entry for split in SPLITS for entry in spec.get(split, ())]
         if not all(names_the_benchmark(entry) for entry in entries):
             texts |= {split: join_list(spec[split]) for split in SPLITS if spec.get(split)}
-        if spec.get("leave_out"):
+        if spec.get("leave_out"):  # The data set that the parent kept out of training, to be tested on.
             texts["leave_out"] = spec["leave_out"]
         if not spec.get("train") and "val" in texts:  # The parent was only scored, so its data can be trained on.
             texts["train"] = texts.pop("val")
@@ -104,7 +107,10 @@ class Draft:
 
     @classmethod
     def on(cls, entries: Sequence[str]) -> "Draft":
-        """A draft that fine-tunes on some data. Folders named val and test become those splits, if any data is left."""
+        """A draft (the form for a new run) that fine-tunes on the files and folders in `entries`.
+
+        Those named val or test fill these splits, and the rest is trained on. If there is no rest, all are trained on.
+        """
         train_entries = [entry for entry in entries if Path(entry).name not in _SCORED_SPLITS]
         if not train_entries:
             return cls("finetune", {"train": join_list(entries)})
@@ -117,7 +123,9 @@ class Draft:
     def placeholder(self, name: str) -> str:
         """What a field's empty box shows: its default, given the other boxes, or `auto` if that is chosen at launch."""
         spec_type = spec_class(self.recipe)
+        # The defaults that other fields change: with `folds`, val defaults to the training data.
         dependent_defaults = spec_type.dependent_defaults(self.typed)
+        # A preset, such as "paper", is a named set of other defaults.
         preset = preset_values(spec_type, self.text("preset"))
         if name in SPLITS and name in dependent_defaults:
             return ", ".join(dependent_defaults[name])
@@ -129,7 +137,7 @@ class Draft:
                 return "a held-out part of train"
             if self.parents and "train" not in spec_type.model_fields:  # It takes its parent's val data.
                 return "auto"
-        if auto_of(spec_type, name):
+        if auto_of(spec_type, name):  # rqa has a rule for choosing this field's value.
             return "auto"
         return default_as_typed(spec_type, name)
 
@@ -144,18 +152,20 @@ class Draft:
     @property
     def lacks_a_model(self) -> bool:
         """Whether the run needs a model, and has none: no typed one, no default and no parent run."""
+        # The model field does not apply if the recipe uses no model, or takes a parent run's.
         if not self.applies("model") or self.text("model"):
             return False
         return not default_as_typed(spec_class(self.recipe), "model")
 
     def applies(self, name: str) -> bool:
-        """Whether a box has an effect, given the recipe and the other boxes."""
+        """Whether the form's field `name` has an effect, given the recipe and what is typed in the other fields."""
         spec_type = spec_class(self.recipe)
+        # `FROM` names the parent runs, whose models a recipe that uses no model cannot start from.
         if name in spec_type.unused_fields or (name == FROM and "model" in spec_type.unused_fields):
             return False
         if name not in spec_type.model_fields:
-            return name in LAUNCH_FIELDS
-        if name == "model":
+            return name in LAUNCH_FIELDS  # The parents, the name and the back end, which are not part of a spec.
+        if name == "model":  # The model comes from the parents if there are any, or if the recipe combines runs.
             return not self.parents and not spec_type.joins_parents
 
         prerequisite = needs_of(spec_type, name)  # The other field that switches this one on, if any.
@@ -164,13 +174,16 @@ class Draft:
         if prerequisite.field == "keep" and not self.text("keep"):  # rqa may yet choose keep=best, at launch.
             return True
         values = split_list(self.text(prerequisite.field) or default_as_typed(spec_type, prerequisite.field))
-        if prerequisite.values:
+        if prerequisite.values:  # Only these values switch it on. If none are listed, any value but "none" does.
             return any(value in prerequisite.values for value in values)
         return any(value != "none" for value in values)
 
     @property
     def typed(self) -> Typed:
-        """The filled boxes of the spec's fields that apply, as they would be typed on the command line."""
+        """The form's settings, as they would be typed on the command line.
+
+        It leaves out fields that are empty or have no effect, and the `LAUNCH_FIELDS`: parents, name and back end.
+        """
         fields: dict[str, str | list[str]] = {}
         for name in self.texts:
             text = self.text(name)

@@ -52,7 +52,8 @@ def export_model(
     as_onnx = onnx or int8
     settings, changes = _exported_settings(run, fields)
     if as_onnx:
-        require_extra("Writing ONNX", "onnx", "onnx", "onnxscript", "onnxruntime")
+        modules = ("onnx", "onnxscript", "onnxruntime")
+        require_extra("Writing ONNX", "onnx", *modules)  # Raises if `rqa[onnx]` is not installed.
 
     def find_weights() -> Path:
         weights = finished_weights(run)
@@ -60,7 +61,8 @@ def export_model(
         # `read_combination` finds something only if the folder combines several models.
         if as_onnx and read_combination(weights):
             raise InputError(
-                "An ensemble or a set of experts is several models. Export a member to ONNX, or their average."
+                "An ensemble or a set of experts is several models. ONNX holds only one. "
+                "Export one of those models, or the average of their weights."
             )
         return weights
 
@@ -72,6 +74,7 @@ def export_model(
     if as_onnx:
         answers = _sample_evenly(lab.answers(run, split), _MAX_QUESTIONS_TO_SCORE)
 
+    # This copies the weights under the lock, and moves the copy to `target` once the block has added its files.
     with exported(find_weights, settings, target, lab.workspace.locked()) as staging:
         check = None
         if as_onnx:
@@ -96,6 +99,7 @@ def _exported_settings(run: Run, fields: dict[str, Any]) -> tuple[dict[str, Any]
         confidence["min_confidence"] = checked_confidence(spec_fields.pop("min_confidence"))
     # `reading_settings` are the run's inference settings, such as its window length and decoder.
     merged = with_overrides(reading_settings(RunFolder(run.id, run.folder)), spec_fields)
+    # Validate the settings as those of an `eval` with one parent run, which then needs no `model`.
     settings = parse_spec({**merged, "recipe": "eval"}, parents=1).model_dump()
     changes = {name: settings[name] for name in spec_fields if name in settings}
     return settings | confidence, changes | confidence
@@ -124,6 +128,7 @@ def _convert_and_check(
     from rqa_console.reports.model_card import onnx_check
 
     examples = [Example(answer.id, answer.question, answer.passage, tuple(answer.gold)) for answer in answers]
+    # The conversion compares the two models' logits on some examples. These serve if the run has no stored answers.
     short_and_long = [Example("", _SAMPLE_QUESTION, _SAMPLE_SENTENCE * sentences) for sentences in (1, 9)]
     lab.on_task("writing ONNX in int8" if int8 else "writing ONNX")
     logit_gap = convert_to_onnx(folder, examples or short_and_long, settings["max_length"], settings["overlap"], int8)

@@ -15,14 +15,14 @@ _AUGMENTATION_FIELDS = ("augment", "alpha", "edit_words", "edit_place", "clean",
 
 
 def review_draft(lab: "Lab", draft: "Draft") -> "Review":
-    """Run the quick checks on a draft. Returns the error in each field, and how many runs it would queue."""
+    """Quickly check a draft (the form for a new run). Returns each field's error, and how many runs it would queue."""
     from rqa_console.lab.draft_checks import check_draft
 
     return check_draft(lab.workspace, draft, find_runs=lambda refs: folders_of(lab, refs))
 
 
 def launch_draft(lab: "Lab", draft: "Draft") -> list[Run]:
-    """Queue a draft's runs, as its `rqa run` command would."""
+    """Queue the runs of a draft (the console's form for a new run), as the equivalent `rqa run` command would."""
     from rqa_console.lab.drafts import BACKEND, NAME
 
     name = draft.text(NAME) or None
@@ -31,7 +31,7 @@ def launch_draft(lab: "Lab", draft: "Draft") -> list[Run]:
 
 
 def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
-    """Apply a draft's first augmentation to a few examples of its training data."""
+    """Apply the first augmentation in a draft (the form for a new run) to a few examples of its training data."""
     from engine.spec import spec_class
     from rqa_console.datasets.augmenting import quick_previews
 
@@ -46,7 +46,10 @@ def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
 
 
 def describe_draft_cost(lab: "Lab", draft: "Draft") -> str:
-    """Say how many steps and how much time a draft's runs would take. This reads the data, but fetches no model."""
+    """Say how many steps and how much time the runs of a draft (the form for a new run) would take.
+
+    This reads the data, but fetches no model.
+    """
     from rqa_console.lab.draft_checks import describe_cost
 
     parents = folders_of(lab, draft.parents)

@@ -51,6 +51,7 @@ def import_run_folders(workspace: Workspace, index: Index, folders: Sequence[Pat
                 local_run = Input("run", record.uuid, run=ids_by_uuid[record.uuid])
                 copied = _update_if_behind(workspace, index, local_run, source)
             else:
+                # `launch_env` is the Python, folder and variables to run with. The other machine's do not apply here.
                 local_record = replace(_with_local_ids(record, ids_by_uuid), launch_env=current_environment(workspace))
                 (new_run,) = create_run_folders(workspace, [local_record], partial(_copy_run_files, source))
                 ids_by_uuid[record.uuid] = new_run.id
@@ -70,10 +71,12 @@ def _update_if_behind(workspace: Workspace, index: Index, local_run: Input, sour
     staging.mkdir()
     try:
         _copy_run_files(source, run.record, staging)
-        settle_on_disk(staging)
+        settle_on_disk(staging)  # Sets the permissions, and flushes the files to disk.
         with index.writing() as store:
-            writes.forget_events(store, run.id)
-            for name in _COPIED_FILES:  # The journal comes last, so the run is not done before its weights are here.
+            writes.forget_events(store, run.id)  # The database will read them again, from the new files.
+            # The journal, the log of events that gives the run its status, is last in this list. So the run never
+            # counts as done before its weights are here.
+            for name in _COPIED_FILES:
                 old = run.path / name
                 new = staging / name
                 if old.is_dir() or not new.exists():  # A rename replaces a file, but not a folder that has content.
@@ -91,7 +94,8 @@ def _is_continuation(source: Path, run: RunFolder) -> bool:
     It is not if the run was resumed here, since the two have then diverged.
     """
     local_journal = run.journal.read_bytes() if run.journal.exists() else b""
-    if run.last_event() == _IMPORTED_UNFINISHED:  # An earlier import added that last line, so drop it.
+    # Importing an unfinished run appends an "interrupted" event, which the source lacks. Compare without that line.
+    if run.last_event() == _IMPORTED_UNFINISHED:
         local_journal = local_journal[:-1].rpartition(b"\n")[0]
     source_journal = (source / JOURNAL).read_bytes()
     has_more_lines = bool(source_journal[len(local_journal) :].strip())
@@ -104,9 +108,11 @@ def _link_earlier_imports(workspace: Workspace, index: Index, ids_by_uuid: dict[
         relinked = _with_local_ids(run.record, ids_by_uuid)
         if relinked == run.record or not run.folder.is_dir():
             continue
-        if _count_linked_runs(relinked) < _count_linked_runs(run.record):  # A deleted parent keeps its id.
+        # A parent that was deleted is not in `ids_by_uuid`, so relinking would erase its id. Leave such a run alone.
+        if _count_linked_runs(relinked) < _count_linked_runs(run.record):
             continue
-        record = _with_local_ids(RunRecord.read(run.folder), ids_by_uuid)  # The folder's record is the true one.
+        # `run.record` is only the database's copy, so the record to change is read from the run's folder.
+        record = _with_local_ids(RunRecord.read(run.folder), ids_by_uuid)
         with index.writing() as store:
             writes.put_run(store, run.id, run.folder.name, record)
             record.write(run.folder)
@@ -127,28 +133,33 @@ def _with_local_ids(record: RunRecord, ids_by_uuid: dict[str, int]) -> RunRecord
     if record.inputs is not None:
         inputs = {role: [with_local_id(source) for source in sources] for role, sources in record.inputs.items()}
     parents = [Parent(parent.uuid, ids_by_uuid.get(parent.uuid)) for parent in record.parents]
-    # A run that is not here is named by its UUID, which no other run can be taken for.
+    # A run that is not in this workspace is named by its UUID, since its old id may belong to another run here.
     fields = {field: str(ids_by_uuid.get(uuid, uuid)) for field, uuid in _runs_named_in_spec(record).items()}
     return replace(record, spec=record.spec | fields, parents=parents, inputs=inputs)
 
 
 def _runs_named_in_spec(record: RunRecord) -> dict[str, str]:
-    """For each field that names a run, such as `teacher`, that run's UUID.
+    """For each field of the spec that names a run, such as `teacher`, that run's UUID.
 
-    The record lists its inputs by role, which is what they are used for. A run's UUID is its input's `name`.
+    The spec has the run's id or name as it was typed. The UUID is in `record.inputs`, which groups a run's inputs by
+    role (what they are used for), as in {"start": [...], "teacher": [...]}. An input of the kind "run" has the UUID as
+    its `name`.
     """
-    sources_by_role = {role: list(sources) for role, sources in (record.inputs or {}).items()}
-    # Only a run that a field names has a `revision`. Most records have no such input, and need not be parsed.
+    sources_by_role = record.inputs or {}
+    # A run that a field names is stored with a hash of its settings, as `revision`, and a parent is stored without.
+    # Most records have no such input, and their spec need not be parsed.
     if not any(source.kind == "run" and source.revision for source in chain(*sources_by_role.values())):
         return {}
-    # A plug-in's recipe may not be loaded. Its fields are then taken to have the names of their roles.
+    # The recipe declares each field's role. If it comes from a plug-in that is not loaded, nothing is declared, so
+    # start by assuming that a field has the name of its role.
     role_by_field = {role: role for role in sources_by_role if isinstance(record.spec.get(role), str)}
-    role_by_field |= {field: mark.role for field, mark in stored_spec(record.spec).named_inputs.items()}
+    role_by_field |= {field: declared.role for field, declared in stored_spec(record.spec).named_inputs.items()}
+
     uuids = {}
-    # A role lists inherited inputs first and then those of its fields, so both are matched from the end.
-    for field, role in reversed(role_by_field.items()):
-        if sources_by_role.get(role):
-            source = sources_by_role[role].pop()
+    for role, sources in sources_by_role.items():
+        fields = [field for field, field_role in role_by_field.items() if field_role == role]
+        # `sources` is [any inputs from the run's ancestors..., one input for each field], so pair them from the end.
+        for field, source in zip(reversed(fields), reversed(sources), strict=False):
             if source.kind == "run":
                 uuids[field] = source.name
     return uuids
@@ -156,6 +167,7 @@ def _runs_named_in_spec(record: RunRecord) -> dict[str, str]:
 
 def _count_linked_runs(record: RunRecord) -> int:
     """How many of the record's parents and other inputs have an id in this workspace, and not just a UUID."""
+    # `starts` has the parents, or else the base model. An input's `run` is its id here, or None.
     sources = chain(record.starts, *(record.inputs or {}).values())
     return sum(1 for source in sources if source.run)
 
@@ -180,7 +192,8 @@ def _read_checked_record(folder: Path) -> RunRecord:
 
 def _copy_run_files(source: Path, record: RunRecord, target: Path) -> None:
     """Copy a run's files, apart from its record. If the run is still active, the copy is marked as interrupted."""
-    # The journal comes first, so that it claims no more than the other files hold if the run is still writing them.
+    # Reversed, this list starts with the journal, which is the run's log of events. If the run is still going, a
+    # journal that was copied last could mention a checkpoint that is newer than the copied one.
     for name in reversed(_COPIED_FILES):
         if name == WEIGHTS and (source / name).is_dir():
             copy_folder(source / name, target / name)

@@ -46,6 +46,7 @@ def answerer(
         return Answerer(_model_folder(str(model)), fields, lab.warn, expert)
     source = lab.run(run)
     folder = finished_weights(source)
+    # The inference settings that the run used, such as its window length and decoder.
     settings = reading_settings(RunFolder(source.id, source.folder))
     return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
 
@@ -126,7 +127,7 @@ def _check_ids_are_unique(examples: Sequence["Example"]) -> None:
 def finished_weights(run: Run) -> Path:
     """A run's model folder. Raises an InputError unless the run is done and the folder is whole and undamaged."""
     weights = run.folder / WEIGHTS
-    if run.recipe == "score":
+    if run.recipe == "score":  # Such a run only scored a file of predictions.
         raise has_no_model(run.id)
     if run.status != "done":
         message = f"{run.title} has not finished: it is {run.status}."

@@ -55,7 +55,7 @@ def _study_commands(study: "Study") -> list[str]:
     for field, values in study.overrides.items():
         # Each override is a list of values. A data field has one value, which is itself a list of files.
         is_data = isinstance(values[0], list)
-        if is_data:  # Each entry gets a --set of its own, and an empty one means no data.
+        if is_data:  # Each file gets a --set of its own. With no files, `--set FIELD=` says that there is no data.
             for entry in values[0] or [""]:
                 run_words += ["--set", f"{field}={entry}"]
         else:
@@ -153,7 +153,7 @@ def _compare_flags(
 def _with_examples(
     lab: "Lab", section: "PageSection", split: str | None = None, decoder: str | None = None
 ) -> "PageSection":
-    """The section with the answers on which the two runs of its verdict differ, if it has two such runs."""
+    """If the verdict of a page's section compares a pair of runs, add the answers on which they differ."""
     if not section.verdict.pair:
         return section
     try:

@@ -41,7 +41,8 @@ def probe(
     axes_by_run = {run.id: _eval_axes(run, fields) | {"probe": probe_names} for run in runs}
 
     existing_evals = [run for run in lab.runs() if run.spec.get("probe")]
-    existing_evals.sort(key=lambda run: run.status == "done")  # So that a finished eval replaces a stopped twin below.
+    # Finished evals go last, so that in `reusable` one overwrites a stopped eval with the same settings.
+    existing_evals.sort(key=lambda run: run.status == "done")
     eval_ids = []
     for run_id, axes in axes_by_run.items():
         # A fingerprint is a hash of a run's settings and inputs. Only this run's own evals are reused: those of an
@@ -65,6 +66,7 @@ def probe(
 def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The fields of an `eval` that answers and scores as the run did, with `fields` on top.
 
+    That eval will be probed: scored on examples that are perturbed, such as with typos. Only its val data is scored.
     Each value is in a list of one, as a sweep takes it.
     """
     from engine.spec import EvalSpec, stored_fields
@@ -73,9 +75,10 @@ def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
     if run.recipe == "score":
         raise has_no_model(run.id)
     if stored.get("probe"):
-        raise InputError(f"{run.title} is a probe itself. Name the run that it probed.")
+        raise InputError(f"{run.title} is a probe itself: it scores another run on perturbed data. Name that run.")
     # The seed is not copied, since each run would then get other typos and distractors.
     copied_fields = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
+    # `reading_settings` are the inference settings that the run really used, such as its window length and decoder.
     inherited = {name: stored[name] for name in copied_fields} | reading_settings(RunFolder(run.id, run.folder))
     if "val" in fields:  # The user's data is scored whole, with no hold-out or folds.
         inherited = {name: value for name, value in inherited.items() if name not in PARTITION_FIELDS}
@@ -102,14 +105,16 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
     evals_by_model: dict[Hashable, list[Run]] = {}
     for run in evals:
         if not run.spec.get("probe") or run.status != "done":
-            raise InputError(f"{run.title} is not a finished probe.")
-        # An eval's sources are the runs that it builds on. One that has been deleted is known only by its UUID.
+            raise InputError(f"{run.title} is not a finished run of `rqa probe`.")
+        # An eval's sources are the runs that it builds on. Those that differ only in seed or fold share a `method_key`.
+        # A source that has been deleted is only a UUID, which then serves as its key.
         methods = [
             lineages.method_key(source) if isinstance(source, Run) else source for source in lineages.sources(run)
         ]
         evals_by_model.setdefault((run.spec["model"], *methods), []).append(run)
 
     models = [_read_probed_model(lab, model_evals, lineages) for model_evals in evals_by_model.values()]
+    # The table shows this after saying that more seeds are needed for a verdict.
     seeds_hint = f"`rqa compare RUN --seeds {MIN_SEEDS}` trains them, and `rqa probe` then takes them all."
     return ProbeTable(models, seeds_hint)
 

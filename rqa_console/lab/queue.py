@@ -83,6 +83,7 @@ def sweep(
     parent_folders = folders_of(lab, parents)
     queued = submit_sweep(lab.workspace, recipe, axes, parent_folders, name, backend, lab.on_task, lab.warn)
     if notify:
+        # `ask` stores the command. The dispatcher, which is the queue's background process, runs it when the run ends.
         for run in queued:
             notifications.Notification.for_run(lab.workspace, run.id, run.record).ask(notify)
         launch.ensure_dispatcher(lab.workspace)
@@ -112,7 +113,8 @@ def send_notifications(
                 payload = run_payload(lab, notification.run)
             if payload["status"] in ACTIVE:
                 continue
-            request = notification.take()  # None if another process has sent it.
+            # Claim the stored command, so that it runs only once. This gives None if another process was first.
+            request = notification.take()
             if not request:
                 continue
             # A run that is not done keeps its command, since it may be resumed and end again.
@@ -126,10 +128,21 @@ def follow(
 ) -> Iterator[tuple[int, Event]]:
     """Yield a run's id with each new event, until `runs` and all the runs of the named `studies` have ended.
 
-    A run's events begin where its snapshot in `runs` was taken or, with `from_start`, at its first event.
+    A `Run` is a run's state at the moment when it was read. Events begin after that moment or, with `from_start`, at
+    the run's first event.
     """
+    # The journal is the run's file of events, and an offset is the byte at which to start reading it.
     offsets = {RunFolder(run.id, run.folder): 0 if from_start else run.journal_offset for run in runs}
-    return tailing.follow(lab.workspace, offsets, studies, tailing.polls(lab.restart_queue))
+    return tailing.follow(lab.workspace, offsets, studies, ticks=_poll_with_queue_running(lab))
+
+
+def _poll_with_queue_running(lab: "Lab") -> Iterator[restart.Stranded]:
+    """Pace a loop that waits for runs: yield for ever, with a short sleep in between.
+
+    If the process that starts queued runs died, the wait would never end, so it is restarted whenever it is missing.
+    Each item has the `runs` and `studies` that are queued but still will not start, as in a copied workspace.
+    """
+    return tailing.polls(lab.restart_queue)
 
 
 def wait(lab: "Lab", *refs: RunRef) -> list[Run]:
@@ -155,7 +168,7 @@ def consume_events(lab: "Lab", events: Iterator[tuple[int, Event]], runs: Sequen
 
     from rqa_console.progress import RunProgress
 
-    with RunProgress(runs, report_single_end=True) as progress:
+    with RunProgress(runs, announce_lone_run_end=True) as progress:
         for run_id, event in events:
             if run_id not in progress:
                 progress.add_run(lab.run(run_id))
@@ -171,7 +184,7 @@ def wait_for_queue(lab: "Lab") -> list[Run]:
     run_ids: set[int] = set()
     # This polls for ever. `stranded` has the runs and studies that are queued but will not start, as in a copied
     # workspace, so there is no use in waiting for them.
-    for stranded in tailing.polls(lab.restart_queue):
+    for stranded in _poll_with_queue_running(lab):
         studies = active_studies(lab.workspace).keys() - stranded.studies
         active_runs = [run for run in lab.runs(status=ACTIVE) if run.id not in stranded.runs]
         if active_runs:
@@ -190,8 +203,9 @@ def log(lab: "Lab", ref: RunRef, follow: bool = False) -> Iterator[str]:
     The run is given as a `Run`, an id or a name. With `follow`, new text is yielded until the run ends.
     """
     folder = folders_of(lab, [ref])[0]
-    ticks = tailing.polls(lab.restart_queue) if follow else None
-    return tailing.read_log(folder, ticks)
+    if not follow:
+        return tailing.read_log(folder, ticks=None)
+    return tailing.read_log(folder, ticks=_poll_with_queue_running(lab))
 
 
 def log_tail(lab: "Lab", run: Run, max_bytes: int = 20_000) -> tuple[str, bool]:
@@ -223,15 +237,15 @@ def resume(lab: "Lab", *refs: RunRef, backend: str | None = None) -> list[Run]:
     with lab.workspace.locked():
         for folder in folders_of(lab, sorted(runs, key=lambda run: run.id)):
             requeue(lab.workspace, folder, new_backend)
-    launch.ensure_dispatcher(lab.workspace)
+    launch.ensure_dispatcher(lab.workspace)  # The background process that starts queued runs.
     return lab.find(runs)
 
 
 def restart_queue(lab: "Lab") -> restart.Stranded:
     """Start the queue again if your runs are waiting and nothing is there to start them, as after a reboot.
 
-    Runs and studies that lack your signature, such as those of a copied workspace, are stranded: they are not started.
-    It warns of them, and returns their ids and names as `runs` and `studies`.
+    rqa signs what you queue, and starts nothing else unasked. Unsigned runs and studies, as in a copied workspace, are
+    called stranded. This warns of them, and returns their ids and names as `runs` and `studies`.
     """
     rows = lab.index.read(queries.active_runs) if lab.index.exists else []
     active_folders = (RunFolder(row["id"], lab.workspace.runs / row["folder"]) for row in rows)
@@ -246,7 +260,8 @@ def restart_queue(lab: "Lab") -> restart.Stranded:
     if commands:
         lab.index.warn_once(
             "Some queued work was not started, because rqa cannot tell that you queued it. This also happens after a "
-            f"workspace is moved or rqa is upgraded. To run it with your own Python: {', '.join(commands)}."
+            f"workspace is moved or rqa is upgraded. To take it over and run it in your Python environment: "
+            f"{', '.join(commands)}."
         )
     return stranded
 

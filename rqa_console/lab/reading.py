@@ -86,6 +86,7 @@ def find(lab: "Lab", refs: Sequence[RunRef]) -> Runs:
 
 
 def _id_or_name(ref: RunRef) -> int | str:
+    """The key to look a run up by. Typed text is cleared of invalid Unicode, which the database cannot take."""
     if isinstance(ref, Run):
         return ref.id
     return without_surrogates(str(ref)).strip()
@@ -94,7 +95,11 @@ def _id_or_name(ref: RunRef) -> int | str:
 def _no_such_run(lab: "Lab", key: int | str) -> InputError:
     """The error for a run that does not exist, with a hint for a user who has named a model instead."""
     looks_like_a_model = "/" in str(key) or os.path.isfile(f"{key}/config.json")  # noqa: PTH113 - never raises
-    hint = "A model's name or folder goes to --model." if looks_like_a_model else "`rqa ls` lists the runs."
+    hint = (
+        "To use a model by its name or folder, give it with --model."
+        if looks_like_a_model
+        else "`rqa ls` lists the runs."
+    )
     return InputError(f"There is no run {key!r} in {lab.workspace.root}. {hint}")
 
 
@@ -185,8 +190,8 @@ def run_scores(
 ) -> list["RunScores"]:
     """Read each run's score on each question, by `metric` or else by F1.
 
-    `lineages` looks up the runs' ancestors. `winners` has, by run id, the runs whose validation scores made a study
-    pick that run's settings or its parent.
+    `lineages` looks up the runs' ancestors. A study may pick a run's settings or its parent by the val scores of
+    earlier runs, which makes scores on the same questions optimistic. `winners` has those earlier runs' ids, by run id.
     """
     from engine.evaluation.metric_registry import F1
     from rqa_console.store.grading import read_run_scores

@@ -65,7 +65,7 @@ def _with_risk_panel(lab: "Lab", figure: "Figure", runs: Sequence[Run]) -> "Figu
     question_sets = {frozenset(answer.key for answer in answers) for _, answers in runs_with_answers}
     notes = list(figure.notes)
     if len(question_sets) > 1:
-        notes.append("These runs answered different questions, so their risks are not comparable.")
+        notes.append("These runs answered different questions, so their risk-coverage curves are not comparable.")
     return Figure("", [*figure.panels, risk_panel(runs_with_answers)], notes)
 
 

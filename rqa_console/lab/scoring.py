@@ -117,9 +117,11 @@ def _score_file(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict
     events: list[Event] = [Started(0, socket.gethostname(), 0)]  # At step 0, and with no worker's process id.
     monitor = Monitor(events.append)
     files = named_files(data_paths(lab.workspace, spec.val))
+    # A system is whatever answers questions. This one looks its answers up in the file of predictions.
     system, splits = load_system(spec, file, {"val": files}, None, monitor)
     for dataset in splits["val"]:
         if not dataset.labelled:
+            # `advice` says how to name the column of answers, if the file has other columns.
             raise without_answers(files[dataset.name], dataset.advice)
 
     examples = [example for dataset in splits["val"] for example in dataset.examples]
@@ -149,7 +151,7 @@ def _data_problems(datasets: Sequence["DataSet"], language: str | None) -> list[
     if repeated_count:
         problems.append(f"{repeated_count:,} questions repeat another's id, so one prediction is scored for both.")
     for dataset in datasets:
-        if dataset.left_out:
+        if dataset.left_out:  # The questions that are not scored, since they have no gold answer.
             problems.append(f"{dataset.name}: {DATA_PROBLEMS['unlabelled']}: {len(dataset.left_out):,}")
         problem = language_problem((example.passage for example in dataset.examples), language)
         if problem:

@@ -31,6 +31,7 @@ def describe_seed_plan(plan: "SeedPlan") -> str:
         return "No seed is missing."
     if not plan.repeats:
         return f"Waiting for {counted(len(plan.unfinished), 'run')}."
+    # Each of `repeats` is a planned copy of a run, its `template`. `stem` removes the seed and fold from a name.
     names = ", ".join(dict.fromkeys(stem(repeat.template.name) for repeat in plan.repeats))
     return (
         f"The missing seeds take {counted(len(plan.repeats), 'run')} ({names}), "
@@ -43,20 +44,23 @@ def add_seeds(lab: "Lab", plan: "SeedPlan", backend: str | None = None) -> list[
     from rqa_console.analysis.missing_seeds import Repeat
     from rqa_console.workspace.inputs import data_files_of
 
-    # This raises if a data file has changed, since a run on the changed file would be of another method.
+    # Each of `repeats` is a planned copy of a run, its `template`, with another seed. This raises if the template's
+    # data has changed, since the copy would then differ in more than its seed.
     for repeat in plan.repeats:
         data_files_of(lab.workspace, repeat.template.record)
     stopped = [run for run in plan.unfinished if not run.active]
     if stopped:
         lab.resume(*stopped, backend=backend)
 
-    # A `Repeat` is a planned copy of a run, its `template`, with another seed. It has no id until it is queued.
+    # A `Repeat` has no id until it is queued.
     queued_ids: dict[Repeat, int] = {}
 
     def run_id_for(member: "Run | Repeat") -> int:
         return queued_ids[member] if isinstance(member, Repeat) else member.id
 
-    for repeat in plan.repeats:  # Parents come before their children, so every source already has an id.
+    # `sources` maps each run that the template builds on to the run or `Repeat` that replaces it. Parents come before
+    # their children in the plan, so each of those already has an id.
+    for repeat in plan.repeats:
         new_ids = {old_id: run_id_for(source) for old_id, source in repeat.sources.items()}
         queued_ids[repeat] = _queue_repeat(lab, repeat, new_ids, backend)
     return lab.find([run_id_for(member) for member in plan.members])
@@ -72,7 +76,7 @@ def _queue_repeat(lab: "Lab", repeat: "Repeat", new_ids: dict[int, int], backend
     template = repeat.template
     axes = {name: [value] for name, value in _repeat_fields(repeat, new_ids).items()}
     parents = folders_of(lab, [new_ids[parent] for parent in template.parents])
-    name = f"{stem(template.name)}-seed{repeat.seed}"
+    name = f"{stem(template.name)}-seed{repeat.seed}"  # `stem` removes the old seed and fold from the name.
     if template.spec.get("folds"):
         name += f"-fold{template.spec['fold']}"
     backend = backend or template.record.launch_env.backend
@@ -81,9 +85,10 @@ def _queue_repeat(lab: "Lab", repeat: "Repeat", new_ids: dict[int, int], backend
 
 
 def _repeat_fields(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
-    """The fields for a copy of `repeat.template` with a new seed, and with the runs that it names mapped by `new_ids`.
+    """The fields for a copy of the run `repeat.template` with a new seed.
 
-    Every field that has an effect is given, and the model's revision too, so that nothing is chosen anew.
+    `new_ids` maps the id of each run that the template builds on to the id of the run that the copy builds on instead.
+    Every field that has an effect is given, and the model's commit on the Hub too, so that nothing is chosen anew.
     """
     from engine.spec import stored_spec
     from rqa_console.analysis.lineage import trains
@@ -102,8 +107,11 @@ def _repeat_fields(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
         fields["seed"] = repeat.seed
     if record.model and not record.model.is_folder:
         fields["model"] = f"{record.model.name}@{record.model.revision}"
-    for name, mark in spec.named_inputs.items():
-        for source in (record.inputs or {}).get(mark.role, ()):
+    # A field such as `teacher` may name a run. The record lists such inputs by their role, which is what they are used
+    # for, and which the recipe declares for each field. An input's `run` is the id of the run.
+    inputs_by_role = record.inputs or {}
+    for name, declared in spec.named_inputs.items():
+        for source in inputs_by_role.get(declared.role, ()):
             if source.run in new_ids:
                 fields[name] = str(new_ids[source.run])
     return fields

@@ -65,13 +65,16 @@ def _explain_stop(lab: "Lab", progress: StudyProgress) -> str | None:
         status = statuses.get(run_id, "deleted")
         if status not in ("done", *ACTIVE):
             return f"Run {run_id} is {status}."
-    if progress.blocked:
-        return f"It has yet to queue {counted(progress.blocked, 'run')}."
+    if progress.blocked:  # The number of runs that were not queued, since one that they need stopped or diverged.
+        return f"The study has yet to queue {counted(progress.blocked, 'run')}."
     return None
 
 
 def known_studies(lab: "Lab") -> dict[str, str]:
-    """The name or path to give to `run_study`, by name, for each study that is bundled, in a file here, or started."""
+    """Map each study's name to what `run_study` takes for it: a bundled study's name, or else the path of its file.
+
+    It covers the studies that are bundled with rqa, are in a file in the workspace, or have been started.
+    """
     from rqa_console.studies.sources import BUNDLED, bundled_names, name_of, study_files
 
     sources = {name: name for name in bundled_names()}
@@ -101,9 +104,11 @@ def plan_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "P
         if snapshot and read_progress(lab.workspace, snapshot.name).active:
             return started_plan(lab, study)
     parsed = _read_study(lab, study, overrides)
+    # The catalog records the hash or revision of each data file, model and parent run that the study names.
     catalog, problems = check_study(lab.workspace, parsed, lab.on_task)
     if problems:
         lab.warn("\n".join(["The study cannot run yet.", *problems]))
+    # `abandoned` would list stopped runs to replace with new ones. Only starting a study gives any up.
     return StudyRunner(lab.workspace).plan(parsed, catalog, abandoned=[])
 
 
@@ -123,23 +128,31 @@ def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Pla
     is_complete = read_progress(lab.workspace, snapshot.name).complete
     stored = StoredPlan.read(lab.workspace, snapshot.name)
 
-    # Runs may have ended since the plan was stored, so an incomplete study is planned afresh. Its stored plan serves
-    # only if that fails, as it does where the study's plug-ins are missing.
+    # The snapshot is what was saved at the start. Its `catalog` has the hashes of the data and models, and `abandoned`
+    # has the ids of stopped runs that new ones replace.
+    #
+    # Runs may have ended since the plan was stored, so an incomplete study is planned afresh. That needs the study's
+    # plug-ins, and raises if they are missing.
     if stored is None or not is_complete:
         try:
             with snapshot.using_its_plugins(lab.workspace):
-                current = _with_current_tables(lab, snapshot, strict)
+                current = _study_with_edited_tables(lab, snapshot, strict)
                 return runner.plan(current, snapshot.catalog, snapshot.abandoned)
         except InputError:
-            if stored is None:
+            if stored is None:  # There is no stored plan to fall back on.
                 raise
-    with stored.using_stand_ins():  # Stubs replace the plug-ins' recipes.
-        current = _with_current_tables(lab, snapshot, strict)
+    # Use the stored plan. It has stubs for the plug-ins' recipes, so it needs no plug-in.
+    with stored.using_stand_ins():
+        current = _study_with_edited_tables(lab, snapshot, strict)
         return runner.plan(current, snapshot.catalog, snapshot.abandoned, stored)
 
 
-def _with_current_tables(lab: "Lab", snapshot: "StudySnapshot", strict: bool) -> "Study":
-    """The study as its file has it now, or as it was started if the file is gone, wrong, or asks for other runs."""
+def _study_with_edited_tables(lab: "Lab", snapshot: "StudySnapshot", strict: bool) -> "Study":
+    """Read a started study's file again, so that edits to its report's tables apply.
+
+    `snapshot` has the study as it was started, which is returned instead if the file is gone, has a mistake, or now
+    asks for other runs. With `strict`, a mistake raises.
+    """
     started = snapshot.study
     if not Path(snapshot.source).exists():
         return started
@@ -148,11 +161,11 @@ def _with_current_tables(lab: "Lab", snapshot: "StudySnapshot", strict: bool) ->
     except InputError as error:
         if strict:
             raise
-        lab.warn(f"{error} This is the study as it was started.")
+        lab.warn(f"{error} The study is shown as it was when it started.")
         return started
     if current.asks_for_same_runs(started):
         return current
-    lab.warn(f"{snapshot.source} has changed since the study started. This is the study as it was then.")
+    lab.warn(f"{snapshot.source} has changed since the study started. The study is shown as it was then.")
     return started
 
 
@@ -179,12 +192,15 @@ def run_study(
     queued_ids = StudyRunner(lab.workspace).start(parsed, backend, lab.on_task)
     _warn_of_previous_defaults(lab, parsed)
     if notify:
+        # `ask` stores the command for the dispatcher, which is the queue's background process, to run. That process
+        # may have exited, if the study has ended already.
         Notification.for_study(lab.workspace, parsed.name).ask(notify)
-        ensure_dispatcher(lab.workspace)  # The study may have ended already, and the dispatcher with it.
+        ensure_dispatcher(lab.workspace)
     return lab.find(queued_ids)
 
 
 def _warn_of_previous_defaults(lab: "Lab", study: "Study") -> None:
+    """Warn if what was saved at the study's start shows that it keeps the default settings of rqa 0.2."""
     snapshot = _find_snapshot(lab, study.name)
     if snapshot and snapshot.catalog.has_previous_defaults:
         lab.warn(
@@ -271,7 +287,10 @@ def report_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> 
 
 
 def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, strict: bool = False) -> "Plan":
-    """The study's plan as it was last started. If it never was, or was with other overrides, it is planned afresh."""
+    """The study's plan as it was last started. If it never was, or was with other overrides, it is planned afresh.
+
+    A mistake in a started study's file is a warning or, with `strict`, an error.
+    """
     snapshot = _find_snapshot(lab, study)
     if snapshot and (not overrides or _overrides_as_axes(overrides) == snapshot.overrides):
         return started_plan(lab, study, strict=strict)
@@ -294,25 +313,29 @@ def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
         runs = [lineages.runs.get(run_id) or lab.run(run_id) for run_id in ids]
         return run_scores(lab, runs, lineages, None, decoder, metric, selected_by)
 
+    # A planned run's `result` is the id of the run whose scores count for it, or None if there is none yet.
     finished_ids = {status.result for status in plan.statuses.values()}
     # These are the runs' notices about questions that are in both the train and the val data.
     overlap_notices = lab.index.read(lambda store: queries.notices_with(store, OVERLAP_NOTICE, finished_ids))
-    # A metric that is unknown here may come from a plug-in that the study was started with.
+    # A table may name a metric that is unknown here. It may come from a plug-in, so load the plug-ins that are listed
+    # in the snapshot, which is what was saved when the study started.
     snapshot = _find_snapshot(lab, plan.study.name) if unknown_metrics(plan) else None
     with ExitStack() as stack:
         if snapshot:
-            with suppress(InputError):  # The report then says which metrics it lacks.
+            with suppress(InputError):  # If a plug-in is missing, the report says which metrics it lacks.
                 stack.enter_context(snapshot.using_its_plugins(lab.workspace))
-            for name in unknown_metrics(plan) - snapshot.reported_metrics:
-                metric_named(name)  # Raises: the name was added after the start, so no missing plug-in explains it.
+            # An unknown name that was added to the file after the start is the user's mistake, such as a typo.
+            unknown_and_added_later = unknown_metrics(plan) - snapshot.reported_metrics
+            for name in unknown_and_added_later:
+                metric_named(name)  # Raises the error for an unknown metric.
         return build_report(plan, read_scores, lineages, overlap_notices)
 
 
 def _find_snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
     """What was stored about a study when it started, given its name or its file. None if it has not been started.
 
-    A file counts as not started if another file of the same name was. But if that other file is gone, it is taken to
-    have moved here.
+    Studies are stored by name, so a/x.toml and b/x.toml would share one. If a/x.toml was started, b/x.toml gives None,
+    unless a/x.toml is gone. The file is then taken to have moved, and the result's `source` is its new path.
     """
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
     from rqa_console.studies.sources import find_study, name_of
@@ -332,13 +355,14 @@ def _find_snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
 
 
 def _read_study(lab: "Lab", study: str | Path, overrides: Overrides) -> "Study":
+    """Parse a study, given its file or a bundled study's name, with the fields in `overrides` set as by `--set`."""
     from rqa_console.studies.sources import read_study
 
     return read_study(str(study), lab.workspace.root, _overrides_as_axes(overrides))
 
 
 def _overrides_as_axes(overrides: Overrides) -> dict[str, list[Any]]:
-    """The overrides in the form that a snapshot stores: a list of JSON values for each field."""
+    """The overrides in the form that is saved when a study starts: a list of JSON values for each field."""
     from pydantic_core import to_jsonable_python
 
     from rqa_console.studies.definition import as_axes

@@ -54,7 +54,8 @@ def sync(
             except TrackerDown as error:
                 if not follow:
                     raise
-                connection = None  # A new one asks the tracker again what it has, as a request may have half arrived.
+                # Part of a request may have arrived. Reconnect, so that the tracker is asked again what it has.
+                connection = None
                 lab.index.warn_once(f"{error.cause} rqa will try again, and nothing is lost.")
                 time.sleep(_SECONDS_AFTER_A_FAILURE)
                 continue
@@ -69,8 +70,9 @@ class _RunSender:
 
     def __init__(self, lab: "Lab") -> None:
         self._lab = lab
-        self._state_when_sent: dict[int, object] = {}  # By run id.
-        self.values_sent: Counter[int] = Counter()  # By run id.
+        # By run id: the length of its event log, and its name, tags and note, when it was last sent to the tracker.
+        self._state_when_sent: dict[int, object] = {}
+        self.values_sent: Counter[int] = Counter()  # By run id: how many metric values the tracker has been sent.
 
     def send_if_changed(self, run: Run, tracker: "Tracker") -> None:
         """Send the values that the tracker lacks, unless the run has not started or is unchanged since it was sent."""
@@ -78,6 +80,7 @@ class _RunSender:
         state = (run.journal_offset, run.name, run.tags, run.note)
         if not run.started or self._state_when_sent.get(run.id) == state:
             return
+        # Read each metric's points after the last step that the tracker has. `escape` makes names that it accepts.
         last_steps = tracker.last_steps(run)
         points = self._lab.index.read(lambda store: points_after(store, run, last_steps, tracker.escape))
         sent_count = tracker.send(run, points)

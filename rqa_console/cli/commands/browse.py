@@ -165,7 +165,8 @@ def show_run(
     slices: Sequence[Any] = []
     # If a breakdown or an export is asked of a run with no scores, `scored_splits` raises and says why it has none.
     if run.results or slice_columns or output.format not in (None, "json"):
-        # Programs read the CSV, so it keeps the columns of every decoder.
+        # A decoder turns logits into an answer, and a run may be scored with several. Programs read the CSV, so it
+        # keeps the columns of every decoder.
         own_decoder_only = decoder is None and output.format != "csv"
         decoder = run.decoder_for(decoder)
         split = run.scored_splits(split, decoder)[0]  # The one asked for, or else test before val.

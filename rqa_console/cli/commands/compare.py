@@ -63,7 +63,7 @@ def compare(
     ] = "f1",
     seeds: Annotated[
         int | None,
-        typer.Option(metavar="N", help="First repeat each trained run with more seeds, until it has N, and wait."),
+        typer.Option(metavar="N", help="First repeat each trained run with more seeds, up to N seeds, and wait."),
     ] = None,
     slices: Slices = None,
     figure: GridFigure = None,
@@ -171,8 +171,9 @@ def _send_comparison(
 
     table = compared.pivot(*pivot_axes) if pivot_axes else compared.table()
     other_rows = compared.comparison.rows[1:]
-    has_room = len(other_rows) <= _MAX_ROWS_EXPLAINED and not pivot_axes and output.format in (None, "json")
-    explained_rows = [row for row in other_rows if slices or (has_room and compared.differs(row.index))]
+    # Explanations that were not asked for go only to the terminal and to JSON, and never beside a pivot table.
+    explain_unasked = len(other_rows) <= _MAX_ROWS_EXPLAINED and not pivot_axes and output.format in (None, "json")
+    explained_rows = [row for row in other_rows if slices or (explain_unasked and compared.differs(row.index))]
     reasons = {row.index: lab.why(compared, row.index, slices) for row in explained_rows}
 
     tables = [table]
@@ -195,7 +196,7 @@ def diff(
     runs: Annotated[tuple[str, str], typer.Argument(metavar="RUN RUN", help="The two runs' ids or names.")],
     top: Annotated[
         int,
-        typer.Option(metavar="N", min=0, help="How many won and how many lost questions to show. Exports hold all."),
+        typer.Option(metavar="N", min=0, help="How many better and how many worse answers to show. Exports hold all."),
     ] = 5,
     slices: Slices = None,
     table_format: Format = None,
@@ -221,7 +222,7 @@ def diff(
 
     settings = difference.settings_table()
     shown_changes = [*difference.won[:top], *difference.lost[:top]]
-    tally = difference.tally
+    tally = difference.tally  # A sentence that counts the questions won and lost.
     longest_list = max(len(difference.won), len(difference.lost))
     if longest_list > top:
         tally += f" --top {longest_list} shows them all."
@@ -243,7 +244,7 @@ def calibrate(
     context: typer.Context,
     run: OneRun,
     accuracy: Annotated[
-        float, typer.Option(metavar="PERCENT", help="The percentage of the given answers that must be right.")
+        float, typer.Option(metavar="PERCENT", help="The percentage of answered questions that must be right.")
     ] = 80,
     min_f1: Annotated[
         float | None,
@@ -286,7 +287,10 @@ def plot(
         ),
     ] = None,
     smooth: Annotated[
-        float, typer.Option(metavar="WEIGHT", min=0, max=0.999, help="Smooth the curves with this weight, such as 0.9.")
+        float,
+        typer.Option(
+            metavar="WEIGHT", min=0, max=0.999, help="Smooth by a moving average of this weight, such as 0.9."
+        ),
     ] = 0.0,
     file: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the plot as a .png, .svg or .pdf file.")

@@ -97,7 +97,7 @@ def cancel(
 
     for run in runs:
         message = f"{run.title} is {run.status}."
-        if run.is_silent:
+        if run.is_silent:  # Its `activity` then says for how long it has shown no sign of life.
             message += f" {run.activity}"
         say(one_line(message))
     if as_json:

@@ -105,7 +105,9 @@ def _parse_columns(assignments: Sequence[str]) -> dict[str, str]:
             raise InputError(f"--column takes FIELD=NAME, such as --column context=review, not {assignment!r}.")
         field, name = assignment.split("=", 1)
         if field in columns and columns[field] != name:
-            raise InputError(f"The {field} is given two columns, {columns[field]!r} and {name!r}. Keep one.")
+            raise InputError(
+                f"--column gives the field {field} two columns, {columns[field]!r} and {name!r}. Keep one."
+            )
         columns[field] = name
     return columns
 
@@ -168,7 +170,7 @@ def augment(
             "--augment",
             metavar="sr|ri|rs|rd",
             help="The edit: synonym replacement (sr), or random insertion (ri), swap (rs) or deletion (rd), or the "
-            "name of a probe. A plus combines them, as in sr+rd. sr and ri are for English only.",
+            "name of a probe, such as typo. A plus combines them, as in sr+rd. sr and ri are for English only.",
         ),
     ] = None,
     alpha: Annotated[
@@ -272,7 +274,7 @@ def fetch(
         show_json({"folder": folder, "files": [file._asdict() for file in files]})
     elif rows:
         notes = [f"{file.data}: {file.reason}" for file in files if file.outcome == "skipped"]
-        if any(file.own_cut for file in files):  # rqa chose the file's questions, so they are not the paper's.
+        if any(file.own_cut for file in files):  # rqa split that file itself, so its scores differ from published ones.
             notes.append(OWN_CUT_NOTE)
         columns = [Column("Data"), Column("Outcome"), Column("Questions", COUNT)]
         show(Table(folder, columns, rows, notes).without_empty_columns())

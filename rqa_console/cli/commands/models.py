@@ -47,7 +47,7 @@ Expert = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help="If the model is a set of experts, use this one for every question.",
+        help="If the model combines several (experts), answer with only this one.",
         rich_help_panel=_MODEL,
     ),
 ]
@@ -61,9 +61,7 @@ MinConfidence = Annotated[
 ]
 MaxLength = Annotated[
     str | None,
-    typer.Option(
-        metavar="TOKENS", help="The length of a window, which the model reads at once.", rich_help_panel=_ANSWERING
-    ),
+    typer.Option(metavar="TOKENS", help="How many tokens the model reads at once.", rich_help_panel=_ANSWERING),
 ]
 Overlap = Annotated[
     str | None,

@@ -47,6 +47,7 @@ class _RecipeCommand(SectionedCommand):
     """A recipe's command, whose help ends with the fields that have no flag."""
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """End the help of `rqa run RECIPE` with the recipe's fields that have no flag. `self.name` is the recipe."""
         spec_type = spec_class(str(self.name))
         fields = [field for field in fields_in_order(spec_type) if not flag_of(spec_type, field)]
         rows = [(field, _field_help(spec_type, field)) for field in fields]
@@ -147,9 +148,11 @@ def _describe_default(spec_type: type[Spec], field: str) -> str:
     automatic = auto_of(spec_type, field)
     default = automatic.rule if automatic else default_as_typed(spec_type, field)
     has_training_data = "train" in spec_type.model_fields
-    if field == "holdout" and not has_training_data:
+    if field == "holdout" and not has_training_data:  # By default it is a part of the training data.
         return ""
-    if field == "val" and spec_type.is_scored and "model" not in spec_type.unused_fields:
+    scores_a_model = spec_type.is_scored and "model" not in spec_type.unused_fields
+    if field == "val" and scores_a_model:
+        # val's declared default is the MRQA benchmark's, which does not apply if the user gives their own data.
         on_own_data = "a held-out part of your --train" if has_training_data else "the parent's"
         return f"{on_own_data}; on the benchmark, {default}"
     return default

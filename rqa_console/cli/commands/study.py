@@ -93,7 +93,7 @@ def plan(
     assignments: Assignments = None,
     backend: Backend = None,
     time_first: Annotated[
-        bool, typer.Option("--time", help="First time a few steps of each model, to estimate the study's time.")
+        bool, typer.Option("--time", help="Measure each model's speed on a few steps, to estimate the study's time.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -185,7 +185,8 @@ def report(
         formats = [output.format] if table_format and output.format else list(SUFFIXES)
         _write_report_folder(study_report, folder, formats)
     if as_json or not (folder or image_path):
-        # Programs find the tables in a CSV by their position, so it omits the claims' tables, which `in_order` adds.
+        # `sections` are the study's own tables, and `in_order` adds those that test its claims. A CSV leaves these out,
+        # since programs find its tables by position.
         sections = study_report.sections if output.format == "csv" else study_report.in_order
         on_screen = [] if output.format else _report_blocks(study_report)
         output.send([section.table for section in sections], study_report.as_dict, on_screen)
@@ -248,6 +249,7 @@ def _explain_plan(study_plan: "Plan") -> None:
 
     planned_runs = [status.planned_run for status in study_plan.runs]
     first_runs = [planned for planned in planned_runs if not planned.parents]
+    # `resolved` has the reason for each setting that rqa chose. The stage's name labels the run.
     say_chosen_settings((planned.stage, vars(planned.spec), planned.resolved) for planned in first_runs)
     for problem in incomparable(study_plan):
         warn(problem)
@@ -276,7 +278,7 @@ def _describe_disk_need(lab: Lab, study_plan: "Plan") -> str:
     """A sentence on the disk space that a study still needs, or "" if it needs none. Warns if that is not free."""
     needed_bytes = study_plan.bytes_needed()
     if needed_bytes is None:
-        return "The disk space is unknown until the model is found."
+        return "The disk space needed is unknown until the model is downloaded or its folder is found."
     if needed_bytes == 0:
         return ""
     free_bytes = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
@@ -286,7 +288,7 @@ def _describe_disk_need(lab: Lab, study_plan: "Plan") -> str:
 
 
 def _report_blocks(study_report: "Report") -> list[Table | RenderableType]:
-    """A report's title, tables and figures for the terminal. Its caveats stand once, at the end, where one looks."""
+    """A report's title, tables and figures for the terminal. Caveats move from each table to the end."""
     blocks: list[Table | RenderableType] = [one_line(study_report.title)]
     for section in study_report.in_order:
         notes = [note for note in section.table.notes if note not in study_report.caveats]
@@ -322,7 +324,8 @@ def _write_only_figure(study_report: "Report", path: Path) -> None:
 
 def _write_report_folder(study_report: "Report", folder: Path, table_formats: Sequence[str]) -> None:
     """Write each of a report's tables in each of `table_formats`, and each of its figures in every image format."""
-    # The verdicts on a study's claims get the number 0, so that its own tables always start at 1.
+    # If the study tests claims, `in_order` starts with a table of verdicts on them. That file is numbered 0, so that
+    # the study's own tables always start at 1.
     first_number = 0 if study_report.claims else 1
     for number, section in enumerate(study_report.in_order, first_number):
         stem = _file_stem(number, section.table.title)
