@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.errors import InputError
-from engine.files import replacing, sha256_of, version_of
+from engine.files import atomic_write, modification_stamp, sha256_of
 from engine.run_files import CHECKSUMS, WEIGHTS
 
 EXPORT_CHECKSUMS = "rqa.sha256"
@@ -80,7 +80,7 @@ def updating_weights(run_folder: Path) -> Iterator[None]:
     old_digests: dict[Path, str] = {}
     with suppress(FileNotFoundError, InputError):
         old_digests = _read_checksum_list(checksum_list)
-    old_versions = {file: version_of(file) for file in old_digests}
+    old_versions = {file: modification_stamp(file) for file in old_digests}
     checksum_list.unlink(missing_ok=True)
     try:
         yield
@@ -88,7 +88,7 @@ def updating_weights(run_folder: Path) -> Iterator[None]:
         with suppress(OSError):  # Weights that have no checksums can still be used.
             digests = {}
             for file in filter(Path.is_file, (run_folder / WEIGHTS).rglob("*")):
-                is_unchanged = old_versions.get(file) == version_of(file)
+                is_unchanged = old_versions.get(file) == modification_stamp(file)
                 digests[file] = old_digests[file] if is_unchanged else sha256_of(file)
             if digests:
                 _write_checksum_list(checksum_list, digests)
@@ -192,5 +192,5 @@ def _read_checksum_list(checksum_list: Path) -> dict[Path, str]:
 
 def _write_checksum_list(checksum_list: Path, digests: Mapping[Path, str]) -> None:
     lines = [f"{digests[file]}  {file.relative_to(checksum_list.parent)}\n" for file in sorted(digests)]
-    with replacing(checksum_list) as partial:
+    with atomic_write(checksum_list) as partial:
         partial.write_text("".join(lines))

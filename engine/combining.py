@@ -11,7 +11,7 @@ from engine.model.combination import Combination, read_combination
 from engine.model.device import Device
 from engine.model.ensemble import require_same_tokens
 from engine.model.reader import Reader
-from engine.run_files import MEMBER
+from engine.run_files import ENSEMBLE_MEMBER_ROLE
 from engine.spec import CombineSpec
 
 
@@ -21,7 +21,7 @@ def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Pat
     "average" averages their weights. "ensemble" keeps them all, to answer together. "experts" keeps them all, and each
     answers the data set that it is named after.
     """
-    members = inputs[MEMBER]
+    members = inputs[ENSEMBLE_MEMBER_ROLE]
     if spec.method == "average":
         _average_weights(members, spec.shares_of(len(members)), target, spec.seed, warn)
         return

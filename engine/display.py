@@ -37,7 +37,7 @@ class Shown:
         return names
 
     def __repr__(self) -> str:
-        return f"<{clipped(self._summary(), _MAX_REPR_LENGTH)}>"
+        return f"<{truncate(self._summary(), _MAX_REPR_LENGTH)}>"
 
     def _repr_html_(self) -> str:
         """The table that a notebook shows."""
@@ -77,7 +77,7 @@ def _html_row(tag: str, cells: Iterable[str]) -> str:
     return f"<tr>{content}</tr>"
 
 
-def clipped(text: str, longest: int = _MAX_CELL_LENGTH) -> str:
+def truncate(text: str, longest: int = _MAX_CELL_LENGTH) -> str:
     """Put a text on one line of at most `longest` characters, ending in an ellipsis if it was cut."""
     beginning = text[: 4 * longest]  # Avoids splitting all of a long passage.
     line = " ".join(beginning.split())
@@ -91,7 +91,14 @@ def _format_cell(value: object) -> str:
     if value is None:
         return ""
     if isinstance(value, list | tuple):
-        return clipped(", ".join(_format_cell(item) for item in value))
+        return truncate(", ".join(_format_cell(item) for item in value))
     if isinstance(value, float):
         return f"{value:.3g}" if 0 < abs(value) < 0.1 else f"{value:.2f}"
-    return clipped(str(value))
+    return truncate(str(value))
+
+
+def format_count(count: int, noun: str) -> str:
+    """A count with its noun, such as `1 question` or `1,200 questions`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"

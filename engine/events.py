@@ -12,7 +12,7 @@ from typing import Literal, NotRequired, TypedDict
 Ending = Literal["done", "failed", "cancelled", "interrupted"]
 Status = Literal["queued", "running", "done", "failed", "cancelled", "interrupted"]
 ACTIVE: tuple[Status, ...] = ("queued", "running")
-POOLED = "all"
+ALL_DATASETS = "all"
 """The data set name under which a score over all of a split's questions is stored."""
 NO_DECODER = "none"
 """The decoder name under which scores are stored when the system is not a span reader."""

@@ -36,7 +36,7 @@ def _sha256(path: Path, *version: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def version_of(path: str | Path) -> str:
+def modification_stamp(path: str | Path) -> str:
     """A string that changes whenever the file does, without reading it. It is empty if the file does not exist."""
     try:
         status = os.stat(path)  # noqa: PTH116 - five times faster
@@ -45,7 +45,7 @@ def version_of(path: str | Path) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
 
-def settle_on_disk(path: Path) -> None:
+def flush_with_permissions(path: Path) -> None:
     """Give a file, or a folder and its contents, the default permissions, and flush them to disk.
 
     The permissions need resetting because safetensors makes its files private.
@@ -74,7 +74,7 @@ def flush_to_disk(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a temporary path that takes `path`'s place once it is fully written."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
@@ -92,7 +92,7 @@ def write_small_file(path: Path, text: str) -> None:
     is padded with spaces to cover the old content, so its format must allow trailing spaces, as JSON does.
     """
     try:
-        with replacing(path) as partial:
+        with atomic_write(path) as partial:
             partial.write_text(text)
     except OSError as error:
         if not disk_full_cause(error) or not path.exists():
@@ -145,7 +145,7 @@ def refuse_links(path: Path) -> None:
         raise InputError(f"{path} is {what_it_is}, and rqa copies only plain files.")
 
 
-def ready_for_writing(path: Path) -> Path:
+def prepare_output_file(path: Path) -> Path:
     """Check that `path` can be an output file, create its folder, and return it."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a plain file. Name a file to write.")
@@ -161,21 +161,21 @@ def check_folder_name(path: Path) -> None:
         )
 
 
-def nearest_existing(path: Path) -> Path:
+def nearest_existing_path(path: Path) -> Path:
     """The path itself if it exists, or else its closest ancestor that does."""
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
-def discard(path: Path) -> None:
+def delete_safely(path: Path) -> None:
     """Delete a file or a folder. A folder is renamed first, so that a crash cannot leave half of it in place."""
     if path.is_file() or path.is_symlink():
         path.unlink()
     elif path.exists():
         is_hidden = path.name.startswith(".")
-        shutil.rmtree(path if is_hidden else hide(path))
+        shutil.rmtree(path if is_hidden else rename_to_hidden(path))
 
 
-def hide(folder: Path) -> Path:
+def rename_to_hidden(folder: Path) -> Path:
     """Give a folder a hidden name, so that it can be deleted at leisure. Returns the new path."""
     hidden = hidden_path(folder)
     shutil.rmtree(hidden, ignore_errors=True)

@@ -88,7 +88,7 @@ def using_plugins(plugins: Sequence[Plugin]) -> Iterator[None]:
         _override.reset(token)
 
 
-def extended(table: str, built_in: Mapping[str, T]) -> dict[str, T]:
+def with_plugin_entries(table: str, built_in: Mapping[str, T]) -> dict[str, T]:
     """The built-in entries, and then those that plug-ins define in the variable `table`, such as "LOSSES".
 
     Raises an InputError if a name is used twice.

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from engine.augment import Augmented, Augmenter
-from engine.augment.probes import probed
+from engine.augment.probes import apply_probe
 from engine.data.examples import DataSet
 from engine.data.exposure import Exposure
 from engine.data.overlap import OVERLAP_NOTICE
@@ -98,7 +98,7 @@ def _cut_scored_data(
     examples = dataset.examples
     probe = getattr(spec, "probe", None)
     if probe:
-        examples = tuple(probed(probe, examples, spec.seed))
+        examples = tuple(apply_probe(probe, examples, spec.seed))
         if not examples:
             monitor.warn(f"{split} data {name}: The probe {probe} applies to no question, so this data is not scored.")
             return None

@@ -15,10 +15,10 @@ from engine.data.selection import DataFiles, SelectedData, select_examples
 from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
-from engine.files import settle_on_disk
+from engine.files import flush_with_permissions
 from engine.model.device import Device, choose_device, precision_tip
 from engine.model.ensemble import LoadedModel, load_model
-from engine.model.inference_config import CONFIG_KEY, reading_fields, write_inference_config
+from engine.model.inference_config import CONFIG_KEY, inference_fields, write_inference_config
 from engine.model.memory import explaining_out_of_memory
 from engine.model.reader import Reader
 from engine.monitor import Monitor
@@ -29,7 +29,7 @@ from engine.run_files import (
     PARTIAL,
     QUESTIONS,
     SCORING,
-    START,
+    STARTING_MODEL_ROLE,
     WEIGHTS,
     CheckpointInfo,
     read_checkpoint_info,
@@ -87,9 +87,9 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     checkpoint = read_checkpoint_info(folder)
     monitor.task("loading the model")
     has_saved_model = checkpoint is not None and (folder / WEIGHTS).is_dir()
-    by_role = dict(inputs.by_role)  # The input folders by their use. `START` is the model to start from.
+    by_role = dict(inputs.by_role)
     if has_saved_model:  # A resumed run starts from its own saved model.
-        by_role[START] = [folder / WEIGHTS]
+        by_role[STARTING_MODEL_ROLE] = [folder / WEIGHTS]
     spec.check_inputs(by_role)
 
     recipe = all_recipes()[spec.recipe]
@@ -99,7 +99,7 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
         model_folder = staging
         resolve_code(recipe.make_model)(spec, by_role, model_folder, monitor.warn)
     else:
-        (model_folder,) = by_role[START]
+        (model_folder,) = by_role[STARTING_MODEL_ROLE]
     model = load_model(model_folder, device, spec.seed, monitor.warn)
 
     generated_questions = by_role[GENERATED][0] / QUESTIONS if by_role.get(GENERATED) else None
@@ -114,7 +114,7 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     if isinstance(spec, TrainingSpec) and isinstance(model.source, Reader):  # A Reader is one model, not several.
         reader = model.source
         # Settings for inference, such as the window's length, go into the config to be saved with the weights.
-        setattr(reader.model.config, CONFIG_KEY, reading_fields(spec.model_dump()))
+        setattr(reader.model.config, CONFIG_KEY, inference_fields(spec.model_dump()))
         setup = Setup(reader, Backprop(reader), splits.train, by_role, monitor, inputs.cache)
         loop = _build_loop(spec, setup, scoring, folder, checkpoint, monitor)
         eval_every = loop.eval_every if splits.val else None
@@ -208,7 +208,7 @@ def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSp
             # Any generated questions that lie with the weights belong to the run that wrote them.
             shutil.copytree(model_folder, staging, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
     write_inference_config(staging, spec.model_dump())
-    settle_on_disk(staging)
+    flush_with_permissions(staging)
     shutil.rmtree(folder / WEIGHTS, ignore_errors=True)
     staging.rename(folder / WEIGHTS)
 

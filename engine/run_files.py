@@ -22,14 +22,14 @@ QUESTIONS = "questions.json"
 """The generated questions that passed the checks. The file lies with the weights, and is deleted with them."""
 
 # The roles that an input can have in a run.
-START = "start"
+STARTING_MODEL_ROLE = "start"
 """The parent run or base model whose weights the run starts from."""
-MEMBER = "member"
+ENSEMBLE_MEMBER_ROLE = "member"
 """One of the models that `combine` joins."""
 TEACHER = "teacher"
 GENERATED = "generated"
 GENERATOR = "generator"
-IN_CHECKPOINT = (START, MEMBER)
+IN_CHECKPOINT = (STARTING_MODEL_ROLE, ENSEMBLE_MEMBER_ROLE)
 """The roles whose weights a checkpoint contains. A run that has a checkpoint no longer needs those inputs."""
 
 

@@ -24,7 +24,7 @@ class Problem(NamedTuple):
     text: str
 
 
-def problems_in(error: "ValidationError") -> list[Problem]:
+def describe_validation_errors(error: "ValidationError") -> list[Problem]:
     """Describe each problem in a pydantic error. Unknown keys come first, as a misspelt key is also a missing one."""
     problems = []
     for details in error.errors():
@@ -65,7 +65,7 @@ def read_stored(kind: type[T], text: str | bytes, source: object) -> T:
     try:
         return _adapter(kind).validate_python(json.loads(text))  # type: ignore[arg-type, no-any-return]
     except ValidationError as error:
-        raise InputError(f"{source} cannot be read: {problems_in(error)[0].text}") from None
+        raise InputError(f"{source} cannot be read: {describe_validation_errors(error)[0].text}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} cannot be read: {error}.") from None
 

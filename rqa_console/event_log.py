@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine import events
+from engine.display import format_count
 from engine.evaluation.diagnosis import SUSPECT
-from rqa_console.reports.render.text import counted, duration, one_line
+from rqa_console.reports.render.text import format_duration, one_line
 from rqa_console.reports.runs import describe_answerability
 from rqa_console.workspace.loss_tracker import LossTracker
 
@@ -96,7 +97,7 @@ class EventDescriber:
             if name not in events.EVERY_RUNS_METRICS:  # So it is specific to the training method.
                 parts.append(f"{events.METRIC_TITLES.get(name, name)} {value:.4f}")
         parts.append(f"{event.tokens_per_second:,.0f} tokens/s")
-        parts.append(f"{duration(event.seconds_left)} left")
+        parts.append(f"{format_duration(event.seconds_left)} left")
         return f"step {event.step:,}/{self.total_steps or 0:,}: {', '.join(parts)}"
 
     def _describe_evaluation(self, event: events.Evaluated) -> str:
@@ -119,7 +120,7 @@ def _describe_plan(event: events.Prepared) -> str:
     work = f"{event.total_steps:,} steps" if event.total_steps else "scoring"
     if event.total_steps and event.eval_every and event.eval_every < event.total_steps:
         work += f", evaluated every {event.eval_every:,},"
-    line = f"{work} on {event.device}, {event.precision}, {counted(event.threads, 'thread')}"
+    line = f"{work} on {event.device}, {event.precision}, {format_count(event.threads, 'thread')}"
     if event.tip:  # Advice on how to run faster on this machine.
         line += f". {event.tip}"
     return line

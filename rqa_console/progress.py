@@ -22,7 +22,7 @@ from rich.text import Text
 from engine import events
 from rqa_console.event_log import SECONDS_BETWEEN_LINES, EventDescriber
 from rqa_console.reports.render.terminal import make_console
-from rqa_console.reports.render.text import duration, one_line, printable
+from rqa_console.reports.render.text import format_duration, one_line, terminal_safe
 from rqa_console.reports.runs import describe_answerability
 from rqa_console.workspace.run import Run
 
@@ -55,7 +55,7 @@ class _ProgressDisplay(ABC):
 
     def _print(self, line: str, style: str = "") -> None:
         """Print a line that stays on the screen."""
-        self._console.print(Text(printable(line), style), soft_wrap=True)
+        self._console.print(Text(terminal_safe(line), style), soft_wrap=True)
 
     def _make_live(self) -> Live | None:
         """What redraws the bars, or None for a pipe or a file, where nothing can be redrawn."""
@@ -162,7 +162,7 @@ class _TaskBar:
         text = f"{self._fraction:.0%}"
         if done > first_done:
             seconds_per_unit = (now - first_time) / (done - first_done)
-            text += f" · {duration((total - done) * seconds_per_unit)} left"
+            text += f" · {format_duration((total - done) * seconds_per_unit)} left"
         self._text = text
 
     def draw(self) -> RenderableType:
@@ -305,7 +305,7 @@ class _RunBar:
 
 
 def _describe_training(loss: float, tokens_per_second: float, seconds_left: float) -> str:
-    return f"loss {loss:.3f} · {tokens_per_second:,.0f} tokens/s · {duration(seconds_left)} left"
+    return f"loss {loss:.3f} · {tokens_per_second:,.0f} tokens/s · {format_duration(seconds_left)} left"
 
 
 def _describe_scores(score: events.Score) -> str:

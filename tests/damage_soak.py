@@ -26,7 +26,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from engine.checksums import EXPORT_CHECKSUMS, verify
 from engine.errors import RqaError
-from engine.files import version_of
+from engine.files import modification_stamp
 from engine.model.source import find_model
 from rqa_console.lab import Lab
 from rqa_console.lab.data import read_data
@@ -486,7 +486,7 @@ class DamageSoak:
 
         def written():
             files = self.folder.glob("board/*/*" if tracker == "tensorboard" else "*mlflow.db*")
-            return {file: version_of(file) for file in files}
+            return {file: modification_stamp(file) for file in files}
 
         before = written()
         with in_a_process(self.lab.sync, tracker, self.destinations[tracker], *runs) as process:

@@ -69,7 +69,7 @@ def test_its_loss_is_torchs_label_smoothing_on_each_window(plug_in):
         torch.nn.functional.cross_entropy(own[:length].T, answer, label_smoothing=0.1)
         for own, length, answer in zip(logits, lengths, answers, strict=True)
     ]
-    torch.testing.assert_close(plugins.extended("LOSSES", {})["smoothed"](reading), torch.stack(expected))
+    torch.testing.assert_close(plugins.with_plugin_entries("LOSSES", {})["smoothed"](reading), torch.stack(expected))
 
 
 def test_its_augmentation_can_be_previewed_and_spares_the_answer(rqa, plug_in, small):

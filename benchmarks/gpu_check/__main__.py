@@ -21,7 +21,7 @@ from pathlib import Path
 from benchmarks.gpu_check.breaking import CheckFailed, train_kill_and_resume
 from benchmarks.speed.arena import in_fresh_process
 from rqa_console.machine.gpus import read_driver
-from rqa_console.machine.torch_check import judge_torch, probe_in_a_process
+from rqa_console.machine.torch_check import judge_torch, try_torch_in_child_process
 
 PROJECT = Path(__file__).parents[2]
 _TIMEOUT_SECONDS = 480
@@ -113,7 +113,7 @@ def main() -> None:
     arguments = parser.parse_args()
     began = time.monotonic()
     os.environ["HF_HUB_OFFLINE"] = "1"
-    probed = probe_in_a_process()
+    probed = try_torch_in_child_process()
     finding = judge_torch(probed, read_driver(), os.environ.get("CUDA_VISIBLE_DEVICES"))
     on_gpu = probed.get("kind") == "cuda"
     sections = [

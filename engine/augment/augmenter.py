@@ -7,9 +7,9 @@ from random import Random
 
 from engine.augment import wordnet
 from engine.augment.cleaning import clean_passage
-from engine.augment.operations import NEED_SYNONYMS, Operation, Synonyms, operations, parse_operations
+from engine.augment.operations import NEED_SYNONYMS, Operation, Synonyms, all_operations, parse_operations
 from engine.augment.passage import Passage
-from engine.augment.probes import ProbeSources, probed_copy
+from engine.augment.probes import ProbeSources, apply_probe_to_example
 from engine.augment.scope import EditPlace, EditWords, Scope
 from engine.data.examples import Example, Span
 from engine.events import OnProgress
@@ -76,13 +76,13 @@ class Augmenter:
     @cached_property
     def _passage_operations(self) -> list[tuple[str, Operation]]:
         """The name and the function of each operation that edits the passage without looking at the question."""
-        known = operations()
+        known = all_operations()
         return [(name, known[name]) for name in parse_operations(self.operations) if name in known]
 
     @cached_property
     def probes(self) -> list[str]:
         """The names in `operations` that are probes: changes, such as `typo`, that are made to a whole example."""
-        return [name for name in parse_operations(self.operations) if name not in operations()]
+        return [name for name in parse_operations(self.operations) if name not in all_operations()]
 
     @property
     def needs_synonyms(self) -> bool:
@@ -198,7 +198,7 @@ class Augmenter:
         `copy_number` seeds the changes. `sources` has other examples, from which a probe may borrow text.
         """
         for probe in self.probes:
-            changed = probed_copy(probe, example, f"{self.seed} {copy_number}", sources)
+            changed = apply_probe_to_example(probe, example, f"{self.seed} {copy_number}", sources)
             if changed:
                 example = changed
         return example

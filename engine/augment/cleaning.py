@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from engine.augment.passage import Passage
 from engine.data.examples import Span
-from engine.data.spans import trimmed
+from engine.data.spans import trim_span
 
 _REPEATED_SPACES = re.compile(" {2,}")
 _APOSTROPHES = "'\u2019"
@@ -52,7 +52,7 @@ def clean_passage(passage: Passage) -> Passage:
     def move(span: Span) -> Span:
         start = min(new_offsets[span.start], len(text))
         end = min(new_offsets[span.end], len(text))
-        return trimmed(text, Span(start, end))
+        return trim_span(text, Span(start, end))
 
     answers = tuple(move(answer) for answer in passage.answers)
     marks = tuple(mark._replace(span=move(mark.span)) for mark in passage.marks)

@@ -6,7 +6,7 @@ from random import Random
 from engine.augment.passage import Edit, Passage
 from engine.augment.probes import answer_keeping_probes
 from engine.augment.words import STOP_WORDS, Word, find_words
-from engine.plugins import extended
+from engine.plugins import with_plugin_entries
 
 Synonyms = Callable[[str], Sequence[str]]
 """A function that gives the synonyms of a lower-case word, in an order that never changes."""
@@ -97,14 +97,14 @@ _BUILT_IN = {"sr": replace_synonyms, "ri": insert_synonyms, "rs": swap_words, "r
 NEED_SYNONYMS = frozenset({"sr", "ri"})
 
 
-def operations() -> dict[str, Operation]:
+def all_operations() -> dict[str, Operation]:
     """The four built-in operations and then the plug-ins', by name."""
-    return extended("AUGMENTATIONS", _BUILT_IN)
+    return with_plugin_entries("AUGMENTATIONS", _BUILT_IN)
 
 
 def augmentation_names() -> list[str]:
     """The names that `--augment` accepts: edits such as `sr`, and then robustness probes such as `typo`."""
-    return list(dict.fromkeys([*operations(), *answer_keeping_probes()]))
+    return list(dict.fromkeys([*all_operations(), *answer_keeping_probes()]))
 
 
 def parse_operations(typed: str) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from engine.data.spans import (
     nearest_span,
     nearest_whole_words,
     occurs_at,
-    trimmed,
+    trim_span,
     visible_span,
     whole_word_matches,
     whole_word_occurrences,
@@ -74,10 +74,10 @@ def _place_as_written(passage: str, text: str, start: int, end: int | None) -> L
 def _place_near_offset(passage: str, text: str, start: int, end: int | None) -> LocatedAnswer | None:
     """Place an answer that is not exactly at its offset, with the offset as a guide. None if that does not find it."""
     # The offset may be right, and the text spaced differently.
-    first_visible = trimmed(passage, Span(start, len(passage))).start
+    first_visible = trim_span(passage, Span(start, len(passage))).start
     match = _pattern_with_any_spacing(text).match(passage, first_visible)
     if match:
-        return _adopt_passage_spelling(passage, text, trimmed(passage, Span(*match.span())), "repaired")
+        return _adopt_passage_spelling(passage, text, trim_span(passage, Span(*match.span())), "repaired")
 
     # The text may be right, and the offset wrong.
     span = _find_at_encoded_offset(passage, text, start)
@@ -89,7 +89,7 @@ def _place_near_offset(passage: str, text: str, start: int, end: int | None) -> 
     # Both offsets may be right, and the text shortened.
     if end is None:
         return None
-    return _match_abridged(passage, text, trimmed(passage, Span(start, min(end, len(passage)))))
+    return _match_abridged(passage, text, trim_span(passage, Span(start, min(end, len(passage)))))
 
 
 def _place_decomposed(passage: str, text: str, start: int, end: int | None) -> LocatedAnswer | None:

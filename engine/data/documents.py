@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 
 from engine.data.examples import Example
-from engine.data.io.columns import plain
-from engine.data.overlap import squeezed
+from engine.data.io.columns import normalize_column_name
+from engine.data.overlap import fold_case_and_spaces
 from engine.errors import InputError
 
 PASSAGE = "passage"
@@ -20,7 +20,7 @@ DOCUMENT_COLUMNS = (TITLE, DOCUMENT_ID)
 MIN_DOCUMENTS = 5
 """A column with fewer values than this more likely names a topic or a source than a document."""
 
-_normalize_name_cached = cache(plain)
+_normalize_name_cached = cache(normalize_column_name)
 
 
 def column_value(example: Example, column: str) -> str:
@@ -55,7 +55,7 @@ def default_group(names: Mapping[str, Collection[str]]) -> str:
 def check_group(group: str, columns: Iterable[str]) -> None:
     """Raise an InputError unless `group`, which says what a split keeps whole, is `PASSAGE` or one of the columns."""
     names = list(dict.fromkeys(columns))
-    if group != PASSAGE and plain(group) not in map(plain, names):
+    if group != PASSAGE and normalize_column_name(group) not in map(normalize_column_name, names):
         choices = ", ".join([PASSAGE, *names])
         raise InputError(f"The data has no column {group!r} to group by.", f"Choose one of: {choices}.")
 
@@ -72,7 +72,7 @@ def unit_keys(examples: Sequence[Example], group: str) -> list[str]:
     if group in DOCUMENT_COLUMNS:  # One file may name its documents by title, and another by id.
         columns += DOCUMENT_COLUMNS
 
-    passage_key = cache(squeezed)
+    passage_key = cache(fold_case_and_spaces)
     keys = []
     for example in examples:
         document = _first_value(example, columns)

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
+from engine.display import format_count
+
 OWN_CUT_VERSION = "mrqa-2019-cut-by-rqa-1"
 """The `version` of a SQuAD file that `rqa data fetch` split off the MRQA data, which is not the paper's split."""
 
@@ -89,13 +91,6 @@ def describe_problem(kind: str, count: int) -> str:
     return f"{format_count(count, plural_noun.removesuffix('s'))} {rest}."
 
 
-def format_count(count: int, noun: str) -> str:
-    """A count with its noun, such as `1 question` or `1,200 questions`."""
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"
-
-
 @dataclass
 class DataProblem:
     """How often one of `DATA_PROBLEMS` occurs in a file, and the first few cases."""
@@ -116,7 +111,7 @@ class DataSet:
     """Whether the file is part of rqa's own split of the benchmark, whose scores differ from the paper's."""
     problems: Mapping[str, DataProblem] = field(default_factory=dict)
     """The problems that reading the file found, under their keys in `DATA_PROBLEMS`."""
-    left_out: tuple[Example, ...] = ()
+    unlabelled_examples: tuple[Example, ...] = ()
     """The questions without a label in a file that has labels."""
     advice: str = ""
     """For a file without answers that has other columns: how to say which of them holds the answers."""
@@ -132,21 +127,21 @@ class DataSet:
             return 0
         return sum(not example.answers for example in self.examples)
 
-    def with_left_out(self) -> Self:
+    def with_unlabelled(self) -> Self:
         """A copy whose `examples` include the unlabelled questions, for uses that need no label."""
-        return replace(self, examples=self.examples + self.left_out, left_out=())
+        return replace(self, examples=self.examples + self.unlabelled_examples, unlabelled_examples=())
 
     def with_unlabelled_marked(self) -> Self:
         """A copy for a teacher model to label: `examples` include the unlabelled questions, with `has_label` false."""
         if self.labelled:
             labelled = self.examples
-            unlabelled = self.left_out  # A file with labels has its unlabelled questions set aside there.
+            unlabelled = self.unlabelled_examples  # A file with labels has its unlabelled questions set aside there.
         else:
             labelled = ()
-            unlabelled = self.examples + self.left_out
+            unlabelled = self.examples + self.unlabelled_examples
         marked = tuple(replace(example, has_label=False) for example in unlabelled)
         # These questions are trained on after all, so the warning that they are left out is dropped.
-        return replace(self.without_problem("unlabelled"), examples=labelled + marked, left_out=())
+        return replace(self.without_problem("unlabelled"), examples=labelled + marked, unlabelled_examples=())
 
     def without_problem(self, kind: str) -> Self:
         """A copy that does not report one of the `DATA_PROBLEMS`."""

@@ -13,8 +13,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from engine.data.examples import Example, content_keys
-from engine.data.overlap import squeezed
-from engine.files import replacing
+from engine.data.overlap import fold_case_and_spaces
+from engine.files import atomic_write
 from engine.run_files import EXPOSURE
 
 
@@ -57,7 +57,7 @@ class Exposure:
     def write(self, run_folder: Path) -> None:
         """Save the hashes of the data that a run has seen to one file in its folder, with an array for each field."""
         arrays = {name: np.array(sorted(hashes), dtype=np.uint64) for name, hashes in vars(self).items()}
-        with replacing(run_folder / EXPOSURE) as partial, partial.open("wb") as file:
+        with atomic_write(run_folder / EXPOSURE) as partial, partial.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
 
 
@@ -76,7 +76,7 @@ def read_exposure(run_folder: Path) -> Exposure | None:
 
 def _passage_hash(passage: str) -> int:
     """A 64-bit hash that ignores letter case and spacing."""
-    return int.from_bytes(hashlib.sha256(squeezed(passage).encode()).digest()[:8])
+    return int.from_bytes(hashlib.sha256(fold_case_and_spaces(passage).encode()).digest()[:8])
 
 
 def _question_hash(example: Example) -> int:

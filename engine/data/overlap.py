@@ -41,7 +41,7 @@ class HeldOutText:
 
     def __init__(self, passages: Iterable[str]) -> None:
         """Index val or test passages, in lower case and without whitespace, to find texts that overlap them."""
-        self._passages = {squeezed(passage) for passage in set(passages)}
+        self._passages = {fold_case_and_spaces(passage) for passage in set(passages)}
         # The passages are cut into consecutive chunks. Any stretch of twice the chunk length holds a whole chunk,
         # wherever it begins.
         self._chunks: set[str] = set()
@@ -51,7 +51,7 @@ class HeldOutText:
 
     def overlaps(self, passage: str) -> bool:
         """Whether the passage equals a held-out one, or shares a long stretch of text with one."""
-        text = squeezed(passage)
+        text = fold_case_and_spaces(passage)
         if text in self._passages:
             return True
         # `_chunks` has the held-out passages in pieces of a fixed length. One may begin anywhere in this text.
@@ -59,10 +59,10 @@ class HeldOutText:
         return any(text[start : start + _CHUNK_LENGTH] in self._chunks for start in starts)
 
 
-def squeezed(text: str) -> str:
+def fold_case_and_spaces(text: str) -> str:
     """The text in lower case and without whitespace, for comparisons that ignore both."""
     return "".join(text.casefold().split())
 
 
 def _hash_text(text: str) -> int:
-    return hash(squeezed(text))
+    return hash(fold_case_and_spaces(text))

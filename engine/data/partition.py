@@ -12,7 +12,8 @@ from statistics import median
 from typing import TypeVar
 
 from engine.data.documents import MIN_DOCUMENTS, PASSAGE, unit_keys, unit_noun
-from engine.data.examples import DataSet, format_count
+from engine.data.examples import DataSet
+from engine.display import format_count
 from engine.errors import InputError
 
 PartName = TypeVar("PartName")

@@ -44,11 +44,10 @@ class DataProfile:
         answers = [example.spans[0].of(example.passage) for example in examples if example.spans]
         # A few values of each column are enough to tell whether it names documents.
         documents = {column: sorted(names)[:MIN_DOCUMENTS] for column, names in document_names(examples).items()}
-        # `left_out` has the unlabelled questions of a file that has labels.
         return cls(
             labelled=labelled,
             unanswerable=dataset.unanswerable,
-            unlabelled=len(examples) + len(dataset.left_out) - labelled,
+            unlabelled=len(examples) + len(dataset.unlabelled_examples) - labelled,
             passages=len({example.passage for example in examples}),
             answer_tokens=dict(Counter(map(estimated_tokens, answers))),
             languages=dict(count_languages(example.passage for example in examples)),

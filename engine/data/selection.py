@@ -6,13 +6,14 @@ from functools import cache
 from pathlib import Path
 
 from engine.data.documents import TITLE, unit_keys
-from engine.data.examples import DataSet, Example, format_count
+from engine.data.examples import DataSet, Example
 from engine.data.io.columns import ReadOptions
 from engine.data.io.example_cache import read_cached
 from engine.data.io.formats import read_dataset
 from engine.data.io.passages import read_passages
-from engine.data.overlap import HeldOutText, squeezed
+from engine.data.overlap import HeldOutText, fold_case_and_spaces
 from engine.data.partition import held_out_part, select_fold
+from engine.display import format_count
 from engine.errors import InputError
 from engine.monitor import Monitor
 from engine.run_files import GENERATED
@@ -62,7 +63,7 @@ def select_examples(
         _read_split(spec, split, files.get(split, {}), cache_folder, monitor, read_options or {}) for split in SPLITS
     )
     if spec.reads_passages_only:  # No labels are needed, so the unlabelled questions' passages count too.
-        train = [dataset.with_left_out() for dataset in train]
+        train = [dataset.with_unlabelled() for dataset in train]
     elif not spec.needs_answers("train"):  # A teacher model supplies the targets.
         train = [dataset.with_unlabelled_marked() for dataset in train]
 
@@ -159,7 +160,7 @@ def _drop_scored_passages(
     train: Sequence[DataSet], scored: Sequence[DataSet], monitor: Monitor
 ) -> tuple[list[DataSet], int]:
     """The training data without its questions on passages of `scored` (val or test data), and how many those were."""
-    passage_key = cache(squeezed)
+    passage_key = cache(fold_case_and_spaces)
     scored_passages = {passage_key(example.passage) for dataset in scored for example in dataset.examples}
     remaining = []
     dropped_count = 0
@@ -208,7 +209,7 @@ def _without_shared_text(dataset: DataSet, scored: Sequence[DataSet]) -> DataSet
     """
     scored_passages = []
     for scored_dataset in scored:
-        scored_passages += [example.passage for example in scored_dataset.with_left_out().examples]
+        scored_passages += [example.passage for example in scored_dataset.with_unlabelled().examples]
     held_out_text = HeldOutText(scored_passages)
     return _without_passages(dataset, cache(held_out_text.overlaps))
 

@@ -18,7 +18,7 @@ def without_surrogates(text: str) -> str:
     return _LONE_SURROGATE.sub(_REPLACEMENT_CHARACTER, text)
 
 
-def trimmed(passage: str, span: Span) -> Span:
+def trim_span(passage: str, span: Span) -> Span:
     """Shrink a span past whitespace and zero-width characters at its ends, which have no token."""
     start, end = span
     while start < end and _is_invisible(passage[start]):
@@ -30,7 +30,7 @@ def trimmed(passage: str, span: Span) -> Span:
 
 def visible_span(text: str) -> Span:
     """The span of the whole text, less whitespace and zero-width characters at its ends."""
-    return trimmed(text, Span(0, len(text)))
+    return trim_span(text, Span(0, len(text)))
 
 
 def _is_invisible(character: str) -> bool:
@@ -84,7 +84,7 @@ def nearest_span(spans: Iterable[Span], offset: int) -> Span | None:
     return min(spans, key=lambda span: abs(span.start - offset), default=None)
 
 
-def mentions(passage: str, text: str) -> list[Span]:
+def find_mentions(passage: str, text: str) -> list[Span]:
     """Every occurrence of `text` in the passage as whole words, in any letter case."""
     pattern = r"\s+".join(map(re.escape, text.split()))
     return whole_word_matches(passage, re.compile(pattern, re.IGNORECASE))

@@ -18,11 +18,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from engine.data.examples import Example, Span, format_count
-from engine.data.spans import trimmed
+from engine.data.examples import Example, Span
+from engine.data.spans import trim_span
 from engine.data.tokens import Ints, Template, copy_for_raw_text, tokenize
+from engine.display import format_count
 from engine.events import OnProgress
-from engine.files import replacing
+from engine.files import atomic_write
 
 MIN_EXAMPLES_TO_CACHE = 2000
 _CACHE_VERSION = 2
@@ -236,7 +237,7 @@ class Windows:
         # An uncased tokenizer strips a trailing accent and leaves it out of the offsets.
         while end < len(passage) and unicodedata.category(passage[end]) == "Mn":  # A combining mark.
             end += 1
-        return trimmed(passage, Span(start, max(start, end)))
+        return trim_span(passage, Span(start, max(start, end)))
 
 
 class WindowCutter:
@@ -288,7 +289,7 @@ class WindowCutter:
         arrays = self._build_arrays(examples, progress)
         with suppress(OSError):  # A cache that cannot be written costs only time.
             cache_file.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(cache_file) as partial, partial.open("wb") as file:
+            with atomic_write(cache_file) as partial, partial.open("wb") as file:
                 np.savez(file, **arrays._asdict())
         return arrays
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from engine.data.examples import Example
 from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
 from engine.evaluation.metric_registry import FOR_FREE_TEXT, Metric, weighted_mean
-from engine.evaluation.metrics import AnswerScore, grade, mean
+from engine.evaluation.metrics import AnswerScore, grade, mean_f1_and_em
 from engine.evaluation.trivial import TrivialBaseline, best_trivial_baseline, trivial_scores
-from engine.events import POOLED, Answered, AnsweredQuestion, Score
+from engine.events import ALL_DATASETS, Answered, AnsweredQuestion, Score
 from engine.systems.base import Prediction
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Grader:
 
         scores = []
         for dataset, positions in self._positions.items():
-            f1, em = mean(_select(grades, positions))
+            f1, em = mean_f1_and_em(_select(grades, positions))
             metrics = {
                 name: weighted_mean(_select(values, positions), _select(weights, positions))
                 for name, (values, weights) in by_metric.items()
@@ -116,8 +116,8 @@ class Grader:
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
-        """The indices into `examples` of each data set's questions. A first entry, named `POOLED`, has all of them."""
-        positions = {POOLED: list(range(len(self.examples)))}
+        """The indices into `examples` of each data set's questions. The first entry has all of them."""
+        positions = {ALL_DATASETS: list(range(len(self.examples)))}
         for position, name in enumerate(self._dataset_names):
             positions.setdefault(name, []).append(position)
         return positions

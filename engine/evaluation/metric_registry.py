@@ -9,7 +9,7 @@ from engine.data.examples import Example
 from engine.data.scripts import count_words
 from engine.errors import InputError
 from engine.evaluation.metrics import contains_gold, gold_recall, grade
-from engine.plugins import PLUGIN_HINT, explaining_plugin_errors, extended
+from engine.plugins import PLUGIN_HINT, explaining_plugin_errors, with_plugin_entries
 from engine.systems.base import Prediction
 
 PerQuestion = Callable[[str, Example, str | None], float]
@@ -123,14 +123,14 @@ def all_metrics() -> dict[str, Metric]:
     """The built-in metrics and then the plug-ins', by name."""
     built_in: dict[str, Metric | PerQuestion] = {metric.name: metric for metric in _BUILT_IN}
     metrics = {}
-    with_plugins = extended("METRICS", built_in)
+    with_plugins = with_plugin_entries("METRICS", built_in)
     for name, entry in with_plugins.items():
         # A plug-in gives only a function that scores one question.
         metrics[name] = entry if isinstance(entry, Metric) else Metric(name, title=name, score=entry)
     return metrics
 
 
-def metric_named(typed: str) -> Metric:
+def find_metric(typed: str) -> Metric:
     """Look up a metric by the name that a user typed. Raises an InputError that lists the choices."""
     name = typed.strip().lower()
     for metric in _BUILT_IN:  # Checked first, so that no plug-in has to be loaded for them.

@@ -80,14 +80,14 @@ def _count_f1_units(tokens: list[str], language: str | None) -> Counter[str]:
     return Counter(tokens)
 
 
-def mean(grades: Sequence[AnswerScore]) -> AnswerScore:
+def mean_f1_and_em(grades: Sequence[AnswerScore]) -> AnswerScore:
     """The mean F1 and the mean EM of some answers."""
     f1 = math.fsum(score.f1 for score in grades) / len(grades)
     em = math.fsum(score.em for score in grades) / len(grades)
     return AnswerScore(f1, em)
 
 
-def stored_value(score: Mapping[str, Any], metric: str) -> float | None:
+def metric_in_score(score: Mapping[str, Any], metric: str) -> float | None:
     """Look up a metric in a `Score`, or return None if the score lacks it.
 
     If the data has no answerable or no unanswerable questions, the overall F1 stands in for the F1 on those.

@@ -10,11 +10,11 @@ import numpy as np
 
 from engine.errors import Stopped
 from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
-from engine.evaluation.metric_registry import metric_named
-from engine.evaluation.metrics import stored_value
+from engine.evaluation.metric_registry import find_metric
+from engine.evaluation.metrics import metric_in_score
 from engine.evaluation.span_tracking import ResumeState
 from engine.events import EVALUATING, TESTING, Evaluated, Scored
-from engine.files import replacing
+from engine.files import atomic_write
 from engine.monitor import Monitor
 from engine.preparing import Splits
 from engine.spec import ReaderSpec, TrainingSpec
@@ -40,7 +40,7 @@ class Scoring:
             self._selection_metric = spec.best_by
         extra_metrics = []
         if self._selection_metric not in _METRICS_IN_EVERY_SCORE:
-            extra_metrics.append(metric_named(self._selection_metric))
+            extra_metrics.append(find_metric(self._selection_metric))
 
         self._val = Evaluator.of(spec, "val", splits.val, extra_metrics) if splits.val else None
         self._test = Evaluator.of(spec, "test", splits.test, extra_metrics) if splits.test else None
@@ -63,7 +63,7 @@ class Scoring:
         try:
             yield
         except Stopped:
-            with replacing(path) as partial, partial.open("wb") as file:
+            with atomic_write(path) as partial, partial.open("wb") as file:
                 np.savez(file, **self._resume_state)
             raise
         path.unlink(missing_ok=True)
@@ -78,7 +78,7 @@ class Scoring:
         result = self._val.predict(self._source, self._monitor.task(EVALUATING), self._resume_state)
         scores = self._val.scores(result.spans, self._val.decoder)
         overall_score = scores[0]  # The scores of the single data sets follow it.
-        selection_score = stored_value(overall_score, self._selection_metric) or 0.0
+        selection_score = metric_in_score(overall_score, self._selection_metric) or 0.0
         metrics = result.metrics
         if self._selection_metric not in _METRICS_IN_EVERY_SCORE:
             metrics[self._selection_metric] = selection_score

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.data.examples import Span
-from engine.data.spans import mentions
+from engine.data.spans import find_mentions
 from engine.data.tokens import Ints
 from engine.data.windows import Window, Windows
 from engine.evaluation.confidence import Candidate, SpanLogits, add_window, log_sum_exp, ranked_spans
@@ -33,7 +33,7 @@ def log_mentions(passage: str, text: str) -> float:
     """The log of how often a passage mentions a text. It is 0 for a text that is only articles and punctuation."""
     if not answer_tokens(text):
         return 0.0
-    return math.log(max(len(mentions(passage, text)), 1))
+    return math.log(max(len(find_mentions(passage, text)), 1))
 
 
 class BestSpanTracker:

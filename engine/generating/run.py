@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from engine.data.examples import Example, content_keys
 from engine.data.io.writing import write_squad
-from engine.data.overlap import squeezed
+from engine.data.overlap import fold_case_and_spaces
 from engine.errors import RunError
 from engine.evaluation.evaluator import Evaluator
 from engine.evaluation.metrics import grade
-from engine.files import ready_for_writing
+from engine.files import prepare_output_file
 from engine.generating.answers import PickedAnswer, pick_answers
 from engine.generating.generator import QuestionGenerator
 from engine.run import RunContext
@@ -82,7 +82,7 @@ def generate(spec: GenerateSpec, context: RunContext) -> None:
     if not examples:
         raise RunError(summary, "Try another generator or prompt, a stronger QA model, or a lower min_f1.")
     context.monitor.warn(f"{summary} The questions are model-labelled, so train on them but do not score on them.")
-    write_squad(ready_for_writing(context.folder / PARTIAL / QUESTIONS), examples)
+    write_squad(prepare_output_file(context.folder / PARTIAL / QUESTIONS), examples)
 
 
 def _generate_resumably(
@@ -147,7 +147,7 @@ def _check_questions(
 
 def _hides_answer(question: str, answer: str) -> bool:
     """Whether the question is not empty and does not contain its answer, whatever the case and spacing."""
-    return bool(question) and squeezed(answer) not in squeezed(question)
+    return bool(question) and fold_case_and_spaces(answer) not in fold_case_and_spaces(question)
 
 
 def _build_examples(

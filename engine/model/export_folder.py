@@ -9,7 +9,7 @@ from pathlib import Path
 
 from engine.checksums import EXPORT_CHECKSUMS, seal_export
 from engine.errors import InputError
-from engine.files import check_folder_name, copy_folder, explaining_full_disk, refuse_links, settle_on_disk
+from engine.files import check_folder_name, copy_folder, explaining_full_disk, flush_with_permissions, refuse_links
 from engine.model.inference_config import write_inference_config
 from engine.run_files import QUESTIONS
 
@@ -18,7 +18,7 @@ _STAGING_ID_PATTERN = "[0-9a-f]" * 8
 
 
 @contextmanager
-def exported(
+def staged_export(
     find_weights: Callable[[], Path], settings: dict[str, object], folder: Path, lock: AbstractContextManager[None]
 ) -> Iterator[Path]:
     """Copy a run's model to a staging folder, yield the copy for the caller to add to, and then move it to `folder`.
@@ -45,7 +45,7 @@ def exported(
         write_inference_config(copy, settings)
         yield copy
         seal_export(copy)  # Lists the weights' checksums.
-        settle_on_disk(copy)
+        flush_with_permissions(copy)
         _move_into_place(copy, folder)
 
 

@@ -24,7 +24,7 @@ READING_FIELDS = (
 """The fields of a spec that decide how its model answers, and how the answers are scored."""
 
 
-def reading_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+def inference_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Pick the inference settings, such as the window length and the decoder, out of a spec's fields."""
     return {name: fields[name] for name in READING_FIELDS if name in fields}
 
@@ -46,7 +46,7 @@ def read_inference_config(folder: Path) -> dict[str, Any]:
     stored = read_config(folder).get(CONFIG_KEY)
     if not isinstance(stored, dict):
         return {}
-    settings = reading_fields(stored)
+    settings = inference_fields(stored)
     if settings.get("no_answer", "auto") == "auto":
         # Up to 0.2, a model stored `auto`, and beside it whether its training data had unanswerable questions.
         knows_no_answer = stored.get("knows_no_answer") is True
@@ -57,5 +57,5 @@ def read_inference_config(folder: Path) -> dict[str, Any]:
 def write_inference_config(folder: Path, fields: Mapping[str, Any]) -> None:
     """Store the inference settings among a spec's `fields` in the configuration of the model in `folder`."""
     config = read_config(folder)
-    config[CONFIG_KEY] = reading_fields(fields)
+    config[CONFIG_KEY] = inference_fields(fields)
     config_path(folder).write_text(json.dumps(config, indent=2, sort_keys=True) + "\n")

@@ -7,13 +7,13 @@ from engine.spec.base import SPLITS, Lineage, Spec
 from engine.spec.combine import CombineSpec
 from engine.spec.evaluate import EvalSpec
 from engine.spec.fields import (
-    auto_of,
+    auto_rule_of,
     choices_of,
     fields_by_group,
     fields_in_order,
     flag_of,
     is_free_text,
-    needs_of,
+    prerequisite_of,
 )
 from engine.spec.generate import GenerateSpec
 from engine.spec.marks import Auto, Flag, FreeText, Needs, Reads

@@ -50,7 +50,7 @@ def choose_settings(spec: Spec, evidence: Evidence) -> Choices:
     return {name: choice for name, choice in choices.items() if name not in spec.model_fields_set}
 
 
-def window_for(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
+def default_window_settings(spec: ReaderSpec, longest_window: int | None) -> dict[str, int]:
     """Choose `max_length` and `overlap` with no data to go by, for a model that reads `longest_window` tokens."""
     choices = {name: Choice(getattr(spec, name)) for name in ("max_length", "overlap")}
     _fit_window_to_model(spec, choices, [ParentSettings({}, longest_window=longest_window)])

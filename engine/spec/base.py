@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from engine.augment import Augmenter
 from engine.errors import InputError
 from engine.evaluation.languages import language_code
-from engine.run_files import START
+from engine.run_files import STARTING_MODEL_ROLE
 from engine.spec.marks import Auto, Flag, Needs, Reads, mark_of, marks_of
 from engine.spec.neutral import neutral_values, preset_values
 from engine.workload import DataSize, Workload
@@ -261,7 +261,7 @@ class Spec(BaseModel):
 
         `lineage` has those that the run descends from. Most recipes read only what they start from.
         """
-        return {START: lineage.starts}
+        return {STARTING_MODEL_ROLE: lineage.starts}
 
     def inputs(self, lineage: Lineage[T], named: Callable[[Reads, str], T | None]) -> dict[str, list[T]]:
         """Every run, model and file that the run reads apart from its data, by its use (role), such as `teacher`.
@@ -294,7 +294,7 @@ class Spec(BaseModel):
 
     def check_source(self, role: str, source: "Spec") -> None:
         """Raise an InputError if a run of the spec `source` cannot serve this run as `role`, such as its teacher."""
-        if role == START:  # The run would start from that run's weights.
+        if role == STARTING_MODEL_ROLE:  # The run would start from that run's weights.
             self.check_parent(source)
 
     def check_parent(self, parent: "Spec") -> None:

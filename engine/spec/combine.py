@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from engine.errors import InputError
 from engine.model.combination import MAX_MEMBERS
-from engine.run_files import MEMBER
+from engine.run_files import ENSEMBLE_MEMBER_ROLE
 from engine.spec.base import Lineage, T, spells_none
 from engine.spec.evaluate import ScoringSpec
 from engine.spec.marks import Flag, Needs
@@ -109,12 +109,12 @@ class CombineSpec(ScoringSpec):
         """
         given_runs = lineage.starts
         if len(given_runs) == 1:
-            return {MEMBER: [*lineage.parents_starts, *given_runs]}
-        return {MEMBER: given_runs}
+            return {ENSEMBLE_MEMBER_ROLE: [*lineage.parents_starts, *given_runs]}
+        return {ENSEMBLE_MEMBER_ROLE: given_runs}
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)
-        self._check_member_count(len(inputs[MEMBER]))
+        self._check_member_count(len(inputs[ENSEMBLE_MEMBER_ROLE]))
 
     def check_parent_count(self, count: int) -> None:
         """Raise an InputError unless `count` runs can be joined, with the weights or names that the user listed."""

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from engine.augment.probes import probes
+from engine.augment.probes import all_probes
 from engine.plugins import unknown_choice
 from engine.spec.base import asks_only_for_test
 from engine.spec.marks import Flag
@@ -29,7 +29,7 @@ class EvalSpec(ScoringSpec):
     requires_data_to_score: ClassVar[bool] = True
 
     recipe: Literal["eval"] = "eval"
-    probe: Annotated[str | None, Flag(choices=probes)] = Field(
+    probe: Annotated[str | None, Flag(choices=all_probes)] = Field(
         None,
         description="Test robustness: change the questions or passages in this way before scoring. Such a run keeps "
         "no weights. `rqa probe` tries every probe.",
@@ -42,8 +42,8 @@ class EvalSpec(ScoringSpec):
         if typed is None:
             return None
         name = typed.strip().lower()
-        if name and name not in probes():
-            raise unknown_choice(probes())
+        if name and name not in all_probes():
+            raise unknown_choice(all_probes())
         return name
 
     @property

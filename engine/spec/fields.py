@@ -75,7 +75,7 @@ def fields_in_order(spec: type[Spec]) -> list[str]:
 
     def is_rarely_used(field: str) -> bool:
         # A rare field has no flag of its own. One that another field's flag switches on stays beside that flag.
-        needs = needs_of(spec, field)
+        needs = prerequisite_of(spec, field)
         deciding_field = needs.field if needs else field
         return flag_of(spec, deciding_field) is None
 
@@ -83,12 +83,12 @@ def fields_in_order(spec: type[Spec]) -> list[str]:
     return sorted(fields, key=is_rarely_used)
 
 
-def needs_of(spec: type[Spec], field: str) -> Needs | None:
+def prerequisite_of(spec: type[Spec], field: str) -> Needs | None:
     """Which other field must be set, and to what, for this field to have an effect. None if it always has one."""
     return mark_of(spec, field, Needs)
 
 
-def auto_of(spec: type[Spec], field: str) -> Auto | None:
+def auto_rule_of(spec: type[Spec], field: str) -> Auto | None:
     """How rqa chooses the field's value if the user gives none, or None if the field has a fixed default."""
     return mark_of(spec, field, Auto)
 

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from engine.model.language_head import find_language_head
-from engine.run_files import START
+from engine.run_files import STARTING_MODEL_ROLE
 from engine.spec.base import Lineage, Model, T, Train, Val
 from engine.spec.marks import Flag, Reads
 from engine.spec.training import Epochs, ShuffledSpec
@@ -47,4 +47,6 @@ class MlmSpec(ShuffledSpec):
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         super().check_inputs(inputs)
-        find_language_head(inputs["head"][0], inputs[START][0], self.head_from)  # Raises if no head fits the encoder.
+        find_language_head(
+            inputs["head"][0], inputs[STARTING_MODEL_ROLE][0], self.head_from
+        )  # Raises if no head fits the encoder.

@@ -15,7 +15,7 @@ from engine.spec.reader import ReaderSpec
 from engine.spec.registry import RECIPES, spec_class
 from engine.spec.supervised import SupervisedSpec
 from engine.spec.training import TrainingSpec
-from engine.validation import Problem, did_you_mean, problems_in
+from engine.validation import Problem, describe_validation_errors, did_you_mean
 
 
 @explaining_plugin_errors()
@@ -30,7 +30,7 @@ def parse_spec(fields: Mapping[str, Any], parents: int = 0) -> Spec:
     try:
         spec = kind.model_validate(fields)
     except ValidationError as error:
-        raise _field_error(problems_in(error), kind) from None
+        raise _field_error(describe_validation_errors(error), kind) from None
 
     spec.check_parent_count(parents)
     for field, mark in marks_of(kind, Reads).items():  # The fields that name a run, a model or a file to read.
@@ -52,7 +52,7 @@ def field_problem(kind: type[Spec], field: str, value: Any) -> str | None:
     try:
         kind.model_validate({field: value})
     except ValidationError as error:
-        for problem in problems_in(error):
+        for problem in describe_validation_errors(error):
             if problem.keys[:1] == (field,):
                 return _describe_problem(problem, kind)
     return None

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from engine.model.source import check_window_fits
-from engine.run_files import MEMBER, START
+from engine.run_files import ENSEMBLE_MEMBER_ROLE, STARTING_MODEL_ROLE
 from engine.spec.base import Spec
 from engine.spec.marks import Auto, Flag, Needs
 from engine.workload import DataSize, Portion, Workload
@@ -124,7 +124,7 @@ class ReaderSpec(Spec):
 
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         """Raise an InputError if a model that the run starts from cannot read windows of `max_length` tokens."""
-        starting_models = inputs.get(START, ())
-        models_to_combine = inputs.get(MEMBER, ())
+        starting_models = inputs.get(STARTING_MODEL_ROLE, ())
+        models_to_combine = inputs.get(ENSEMBLE_MEMBER_ROLE, ())
         for folder in (*starting_models, *models_to_combine):
             check_window_fits(folder, self.max_length)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.errors import InputError
-from engine.plugins import PLUGIN_HINT, CheckableRecipe, Plugin, active_plugins, extended
+from engine.plugins import PLUGIN_HINT, CheckableRecipe, Plugin, active_plugins, with_plugin_entries
 from engine.spec.base import Spec
 from engine.spec.combine import CombineSpec
 from engine.spec.evaluate import EvalSpec
@@ -87,7 +87,7 @@ RECIPES = {recipe.name: recipe.spec for recipe in _BUILT_IN}
 
 def all_recipes() -> dict[str, Recipe]:
     """The built-in recipes and then the plug-ins' recipes, by name."""
-    return extended("RECIPES", _BUILT_IN_BY_NAME)
+    return with_plugin_entries("RECIPES", _BUILT_IN_BY_NAME)
 
 
 def spec_class(recipe: object) -> type[Spec]:

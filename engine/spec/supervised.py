@@ -9,12 +9,12 @@ from engine.augment import Augmenter
 from engine.augment.operations import augmentation_names, parse_operations
 from engine.augment.scope import EditPlace, EditWords
 from engine.errors import InputError
-from engine.plugins import extended, unknown_choice
+from engine.plugins import unknown_choice, with_plugin_entries
 from engine.run_files import GENERATED, TEACHER
 from engine.spec.base import Model, Spec, Train, Val
 from engine.spec.marks import Flag, Needs, Reads
 from engine.spec.training import Epochs, ShuffledSpec
-from engine.training.mixing import weights_of
+from engine.training.mixing import dataset_weights_of
 from engine.workload import Portion
 
 _MAX_COPIES = 256
@@ -22,7 +22,7 @@ _MAX_COPIES = 256
 
 def loss_names() -> list[str]:
     """The names of the built-in losses, and then of the plug-ins' losses."""
-    return list(extended("LOSSES", dict.fromkeys(["window", "mentions"])))
+    return list(with_plugin_entries("LOSSES", dict.fromkeys(["window", "mentions"])))
 
 
 class SupervisedSpec(ShuffledSpec):
@@ -142,7 +142,7 @@ class SupervisedSpec(ShuffledSpec):
         super().check_training_sets(names)
         if self.adversary is None:
             return
-        datasets_in_use = sum(1 for weight in weights_of(self.mix, names) if weight)
+        datasets_in_use = sum(1 for weight in dataset_weights_of(self.mix, names) if weight)
         if datasets_in_use < 2:
             raise InputError(
                 "An adversary learns to tell data sets apart, so it needs 2 or more to train on.",

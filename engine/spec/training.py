@@ -13,11 +13,11 @@ from engine.evaluation.metric_registry import all_metrics
 from engine.model.combination import read_combination
 from engine.model.source import DEFAULT_ENCODER
 from engine.plugins import unknown_choice
-from engine.run_files import START
+from engine.run_files import STARTING_MODEL_ROLE
 from engine.spec.base import Model, Spec, Train, Val
 from engine.spec.marks import Auto, Flag, Needs
 from engine.spec.reader import ReaderSpec
-from engine.training.mixing import parse_mix, weights_of
+from engine.training.mixing import dataset_weights_of, parse_mix
 from engine.workload import DataSize, Portion, Workload
 
 _CANNOT_TRAIN_SEVERAL_MODELS = (
@@ -157,7 +157,7 @@ class TrainingSpec(ReaderSpec):
     def check_inputs(self, inputs: Mapping[str, Sequence[Path]]) -> None:
         """Also raise an InputError if the model to start from is made of several models, as an ensemble is."""
         super().check_inputs(inputs)
-        if any(read_combination(folder) for folder in inputs[START]):
+        if any(read_combination(folder) for folder in inputs[STARTING_MODEL_ROLE]):
             raise InputError(_CANNOT_TRAIN_SEVERAL_MODELS)
 
     def check_parent(self, parent: Spec) -> None:
@@ -200,10 +200,10 @@ class ShuffledSpec(TrainingSpec):
         """The number of passes that an epoch makes over each named data set: its weight in `mix`, or else 1."""
         if not names:
             return []
-        return weights_of(self.mix, names)
+        return dataset_weights_of(self.mix, names)
 
     def check_training_sets(self, names: Sequence[str]) -> None:
-        weights_of(self.mix, names)  # Raises if `mix` does not fit these data sets.
+        dataset_weights_of(self.mix, names)  # Raises if `mix` does not fit these data sets.
 
     def count_epoch_steps(self, items: float) -> int:
         """The steps in an epoch of so many windows or questions. Training and the time estimate both use this."""

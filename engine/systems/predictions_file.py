@@ -4,10 +4,10 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from engine.data.examples import DataSet, Example
-from engine.data.io.columns import column_called, columns_in, plain
-from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, confidence_in
-from engine.data.overlap import squeezed
-from engine.data.spans import mentions
+from engine.data.io.columns import find_column, match_columns, normalize_column_name
+from engine.data.io.predictions import PredictedRow, PredictionColumns, confidence_column, parse_confidence
+from engine.data.overlap import fold_case_and_spaces
+from engine.data.spans import find_mentions
 from engine.errors import InputError
 from engine.events import OnProgress
 from engine.systems.base import Prediction, System
@@ -118,15 +118,15 @@ class PredictionsFile(System):
     def _match_by_ids(self, examples: Sequence[Example]) -> Iterator[list[PredictedRow | None]]:
         """For each kind of id that the data has, yield the row that each example gets by that id."""
         rows_by_id = {row.id: row for row in self._rows if row.id}
-        known_questions = {squeezed(example.question) for example in examples}
+        known_questions = {fold_case_and_spaces(example.question) for example in examples}
 
         def find_row(example: Example, example_id: str | None) -> PredictedRow | None:
             row = rows_by_id.get(example_id or "")
             if row is None:
                 return None
             # A file that counts its rows from 1, where the data counts from 0, has ids that match but are wrong.
-            question = squeezed(row.question or "")
-            if question and question in known_questions and question != squeezed(example.question):
+            question = fold_case_and_spaces(row.question or "")
+            if question and question in known_questions and question != fold_case_and_spaces(example.question):
                 return None
             return row
 
@@ -186,7 +186,7 @@ class PredictionsFile(System):
         if phrase in self._user_phrases:
             return True
         # A usual phrase counts only if the passage lacks it, since "unknown" may well be the answer.
-        return phrase in self._usual_phrases and not mentions(passage, text.strip(".!\"'"))
+        return phrase in self._usual_phrases and not find_mentions(passage, text.strip(".!\"'"))
 
 
 class PredictionsBesideGold(PredictionsFile):
@@ -208,13 +208,13 @@ class PredictionsBesideGold(PredictionsFile):
         for example in examples:
             cells = dict(example.columns)  # Empty cells are absent.
             location = f"{self._source}: the question {example.question!r:.60}"
-            confidence = confidence_in(cells.get(confidence_name or ""), location)
+            confidence = parse_confidence(cells.get(confidence_name or ""), location)
             rows.append(PredictedRow(example.id, cells.get(text_name, ""), confidence))
         return rows
 
     def _require_column(self, wanted: str, names: Sequence[str]) -> str:
         """Return the table's own spelling of a column's name. Raises an InputError if it is not among `names`."""
-        name = column_called(wanted, names)
+        name = find_column(wanted, names)
         if name is None:
             raise InputError(
                 f"{self._source} has no column {wanted!r} beside its questions and gold answers, or it is empty.",
@@ -225,18 +225,18 @@ class PredictionsBesideGold(PredictionsFile):
 
 def _id_columns(example: Example) -> list[str]:
     """The names of those of the example's extra columns that are named like an id."""
-    return [name for name, _ in example.columns if columns_in((name,)).id]
+    return [name for name, _ in example.columns if match_columns((name,)).id]
 
 
 def _content_key(question: str, passage: str | None) -> Hashable:
     """A key that identifies a question by its text, and by its passage if there is one, ignoring spacing."""
-    passage_key = hash(squeezed(passage)) if passage else passage
-    return squeezed(question), passage_key
+    passage_key = hash(fold_case_and_spaces(passage)) if passage else passage
+    return fold_case_and_spaces(question), passage_key
 
 
 def _phrase_key(text: str) -> str:
     """Reduce a phrase to its letters, so that "NO_ANSWER" equals "[No answer.]". One with no letters stays as it is."""
-    return plain(text.casefold()) or text.strip()
+    return normalize_column_name(text.casefold()) or text.strip()
 
 
 def _quote_each(texts: Iterable[str | None]) -> str:

@@ -11,7 +11,7 @@ from engine.data.examples import DataSet, Example
 from engine.data.io.limits import passage_problem
 from engine.data.spans import without_surrogates
 from engine.data.windows import WindowCutter
-from engine.display import Record, ShownList, clipped
+from engine.display import Record, ShownList, truncate
 from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.evaluator import Evaluator, LogitSource
@@ -21,7 +21,7 @@ from engine.model.inference_config import read_inference_config, with_overrides
 from engine.model.onnx.reader import OnnxReader
 from engine.model.source import check_window_fits, is_onnx, longest_window
 from engine.spec import ReaderSpec, parse_reader_spec
-from engine.spec.auto_settings import window_for
+from engine.spec.auto_settings import default_window_settings
 from engine.systems.base import Prediction, System
 
 
@@ -29,7 +29,7 @@ class Candidates(ShownList[Candidate]):
     """The answers to one question, the best first."""
 
     def _summary(self) -> str:
-        return ", ".join(f"{clipped(answer.text, 40)!r} {answer.probability:.0%}" for answer in self)
+        return ", ".join(f"{truncate(answer.text, 40)!r} {answer.probability:.0%}" for answer in self)
 
     def _records(self) -> Sequence[Record]:
         return [answer._asdict() for answer in self]
@@ -63,7 +63,7 @@ class Answerer(System):
         settings = with_overrides(read_inference_config(folder), fields)
         self.min_confidence = checked_confidence(settings.pop("min_confidence", 0))
         settings |= {"recipe": "eval", "model": str(folder)}
-        window = window_for(parse_reader_spec(settings), longest_window(folder))
+        window = default_window_settings(parse_reader_spec(settings), longest_window(folder))
         spec = parse_reader_spec(settings | window)
         check_window_fits(folder, spec.max_length)
         if is_onnx(folder) and fields.get("precision", "auto") != "auto":

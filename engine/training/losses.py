@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 
 from engine.errors import RunError
 from engine.model.reader import ForwardOutput
-from engine.plugins import extended
+from engine.plugins import with_plugin_entries
 
 Loss = Callable[[ForwardOutput], Tensor]
 """From the output of a forward pass to each window's loss, shaped (windows,)."""
@@ -21,7 +21,7 @@ def window_loss(output: ForwardOutput) -> Tensor:
 
 def find_loss(name: str) -> Loss:
     """The built-in or plug-in loss of this name, wrapped in a check of what it returns."""
-    loss: Loss = extended("LOSSES", {"window": window_loss})[name]
+    loss: Loss = with_plugin_entries("LOSSES", {"window": window_loss})[name]
 
     def checked_loss(output: ForwardOutput) -> Tensor:
         losses = loss(output)

@@ -24,7 +24,7 @@ def parse_mix(mix: str) -> dict[str, float]:
     return weights
 
 
-def weights_of(mix: str | None, names: Sequence[str]) -> list[float]:
+def dataset_weights_of(mix: str | None, names: Sequence[str]) -> list[float]:
     """The weight that `mix` gives each of the named data sets, or 1 where it gives none.
 
     Where names have been lengthened to tell them apart, as in `train/race`, the short name `race` means them all.

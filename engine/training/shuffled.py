@@ -13,7 +13,7 @@ from engine.spec import ShuffledSpec
 from engine.training import optimizer
 from engine.training.batches import EpochSampler, Pool
 from engine.training.method import Setup, StepResult
-from engine.training.mixing import weights_of
+from engine.training.mixing import dataset_weights_of
 
 
 class ShuffledTraining(ABC, Generic[Item]):
@@ -24,7 +24,7 @@ class ShuffledTraining(ABC, Generic[Item]):
         self.reader = setup.reader
         self.backprop = setup.backprop
         self._pool = pool
-        dataset_weights = weights_of(spec.mix, list(setup.train))
+        dataset_weights = dataset_weights_of(spec.mix, list(setup.train))
         self._sampler = EpochSampler(pool.strata(dataset_weights, spec.share_without_answer), spec.seed)
         if not self._sampler.epoch_size:
             raise InputError("No training question has its answer in its passage, so there is nothing to train on.")

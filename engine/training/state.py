@@ -14,7 +14,7 @@ from torch import Tensor
 from engine.checksums import BLANK_CHECKSUM, seal_checkpoint
 from engine.errors import Diverged
 from engine.evaluation.evaluator import Predicted
-from engine.files import settle_on_disk
+from engine.files import flush_with_permissions
 from engine.model.memory import has_memory_to_spare
 from engine.run_files import CHECKPOINT, PARTIAL, WEIGHTS, CheckpointInfo
 from engine.training.method import Method, Setup, add_prefix, select_prefix
@@ -99,12 +99,12 @@ class TrainingState:
         with self._scratch_folder() as scratch:
             self.reader.model.save_pretrained(scratch, state_dict=weights)
             if target.exists():  # The tokenizer and the configuration are there from the first time.
-                settle_on_disk(scratch)
+                flush_with_permissions(scratch)
                 for file in scratch.glob("*.safetensors"):
                     file.replace(target / file.name)
             else:
                 self.reader.tokenizer.save_pretrained(scratch)
-                settle_on_disk(scratch)
+                flush_with_permissions(scratch)
                 scratch.rename(target)
         self._best_weights_are_on_disk = bool(self._best_weights)
 
@@ -120,7 +120,7 @@ class TrainingState:
             path = scratch / CHECKPOINT
             save_file(tensors, path, metadata)
             seal_checkpoint(path)
-            settle_on_disk(path)
+            flush_with_permissions(path)
             path.replace(self._folder / CHECKPOINT)
 
     def _checkpoint_tensors(self) -> dict[str, Tensor]:

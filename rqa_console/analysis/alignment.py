@@ -84,7 +84,7 @@ class MethodRuns:
         return cls(label, seeds)
 
     @property
-    def first(self) -> RunScores:
+    def first_run_scores(self) -> RunScores:
         """The scores of the method's first run, which stands for the others."""
         return self.seeds[0].folds[0]
 

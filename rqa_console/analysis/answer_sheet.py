@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from engine.evaluation.metrics import normalize
-from rqa_console.workspace.answers import Answer, keyed
+from rqa_console.workspace.answers import Answer, dict_with_unique_keys
 from rqa_console.workspace.run import Run
 
 
@@ -30,7 +30,7 @@ class AnswerSheet:
     @classmethod
     def of(cls, runs: Sequence[Run], split: str, decoder: str, answers: Sequence[Sequence[Answer]]) -> "AnswerSheet":
         """Build a sheet from each run's `answers`. It has only the questions that every run answered."""
-        by_run = [keyed((answer.key, answer) for answer in run_answers) for run_answers in answers]
+        by_run = [dict_with_unique_keys((answer.key, answer) for answer in run_answers) for run_answers in answers]
         shared_keys = [key for key in by_run[0] if all(key in by_key for by_key in by_run)]
         rows = []
         for position, key in enumerate(shared_keys):

@@ -151,7 +151,7 @@ class ClaimTest:
         return None
 
 
-def weakest(tests: Sequence[ClaimTest]) -> ClaimTest:
+def least_supportive_test(tests: Sequence[ClaimTest]) -> ClaimTest:
     """The test that supports its claim least. A claim holds only if all its parts do, so this one gives its verdict."""
     worst_first = ("contradicted", "inconclusive", "supported")
     return min(tests, key=lambda test: (worst_first.index(test.verdict), test.strength))

@@ -11,7 +11,7 @@ from engine.augment.probes import CLEAN
 from engine.evaluation.metric_registry import EM, F1, Metric, weighted_mean
 from rqa_console.analysis.alignment import MethodRuns, NoSharedQuestions
 from rqa_console.analysis.intervals import Difference
-from rqa_console.analysis.samples import ScoreSample, contrast, estimate_of_mean
+from rqa_console.analysis.samples import ScoreSample, estimate_contrast, estimate_of_mean
 from rqa_console.analysis.score_matrix import ScoreMatrix, joint_clusters
 from rqa_console.analysis.verdicts import Case, JudgedDifference, has_broken_run, judge
 from rqa_console.workspace.run import Run
@@ -111,14 +111,14 @@ class MethodAcrossData(NamedTuple):
 
 
 class _RowBeingJoined(NamedTuple, Generic[T]):
-    """A row that `joined` is filling: its method, the data sets that it has so far, and its items."""
+    """A row that `join_into_rows` is filling: its method, the data sets that it has so far, and its items."""
 
     method: Hashable
     datasets: set[str]
     items: list[T]
 
 
-def joined(
+def join_into_rows(
     items: Iterable[T], method: Callable[[T], Hashable], datasets: Callable[[T], Collection[str]]
 ) -> list[list[T]]:
     """Group items into a grid's rows. An item joins the first row of its `method` that has none of its `datasets`."""
@@ -239,7 +239,7 @@ def _macro_case(
     """
     clusters = joint_clusters([source.matrix for source in row])
     return Case(
-        contrast(_macro_sample(row, metric), _macro_sample(reference, metric), clusters),
+        estimate_contrast(_macro_sample(row, metric), _macro_sample(reference, metric), clusters),
         gain_is_suspect=any(case.gain_is_suspect for case in row_cases),
         loss_is_suspect=any(case.loss_is_suspect for case in row_cases),
     )
@@ -294,7 +294,7 @@ def probe_grid(models: Sequence[ProbedModel]) -> Grid:
                 continue
             sources[index, probe] = GridCellSource(matrix, row=1)  # The cell shows the probed scores.
             if probe != CLEAN:
-                probed_minus_clean = contrast(matrix.sample(1), matrix.sample(0), matrix.clusters)
+                probed_minus_clean = estimate_contrast(matrix.sample(1), matrix.sample(0), matrix.clusters)
                 cases[index, probe] = Case(probed_minus_clean, gain_is_suspect=has_broken_run(model.clean_runs))
     cells = {place: source.cell(F1) for place, source in sources.items()}
     probes = [probe for model in models for probe in model.probes]

@@ -8,7 +8,7 @@ from engine.spec import SPLITS, Spec, stored_spec
 from rqa_console.analysis.samples import Training
 from rqa_console.workspace.ancestry import walk_ancestors
 from rqa_console.workspace.record import PLUGIN, Input, RunRecord
-from rqa_console.workspace.run import Run, stem
+from rqa_console.workspace.run import Run, strip_seed_and_fold
 
 Settings = dict[str, Any]
 """A run's settings by name. One such as "model revision" describes the field that its first word names."""
@@ -59,7 +59,7 @@ class Lineages:
         if run.id not in self._cached_training:
             fingerprints = set()
             for ancestor in self.with_ancestors([run]):
-                if trains(ancestor):
+                if takes_training_steps(ancestor):
                     fingerprints.add(ancestor.record.fingerprint)
                 # Nothing is known of a run that is gone, so it is taken to have trained, and its UUID stands in.
                 fingerprints.update(self.missing_sources(ancestor))
@@ -73,11 +73,11 @@ class Lineages:
         """
 
         def sources_unless_it_trains(ancestor: Run) -> list[Run]:
-            return [] if trains(ancestor) else self.existing_sources(ancestor)
+            return [] if takes_training_steps(ancestor) else self.existing_sources(ancestor)
 
         fingerprints = set()
         for ancestor in walk_ancestors([run], sources_unless_it_trains, key=_run_id):
-            if trains(ancestor):
+            if takes_training_steps(ancestor):
                 fingerprints.add(ancestor.record.fingerprint)
             else:
                 fingerprints.update(self.missing_sources(ancestor))
@@ -100,7 +100,7 @@ class Lineages:
         if not with_data:
             ignored.update(DATA_FIELDS)
         system_name = None
-        name_without_seed_or_fold = stem(run.name)
+        name_without_seed_or_fold = strip_seed_and_fold(run.name)
         if run.recipe == "score" and name_without_seed_or_fold != run.name:
             # Such a run only grades a file of predictions, so its settings cannot tell which system made the file.
             # Runs named like llm-seed1 and llm-seed2 are taken to be one system, whichever files they read.
@@ -133,7 +133,7 @@ class Lineages:
         """Estimate the training tokens of the run and all its ancestors. None if rqa 0.1 queued any of them."""
         tokens = 0
         for ancestor in self.with_ancestors([run]):
-            if trains(ancestor):
+            if takes_training_steps(ancestor):
                 workload = ancestor.record.workload
                 if workload is None:  # rqa 0.1 did not record the size of a step.
                     return None
@@ -162,7 +162,7 @@ class Lineages:
         return self._cached_settings[run.id]
 
 
-def trains(run: Run) -> bool:
+def takes_training_steps(run: Run) -> bool:
     """Whether the run takes training steps, or will once it starts."""
     if run.total_steps is None:
         return "epochs" in run.spec  # Its steps are not counted yet. Only recipes that train have this field.

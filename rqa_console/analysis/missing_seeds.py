@@ -8,7 +8,7 @@ from itertools import chain, count, islice
 from engine.errors import InputError
 from engine.run_files import WEIGHTS
 from rqa_console.analysis.alignment import MethodRuns
-from rqa_console.analysis.lineage import Lineages, trains
+from rqa_console.analysis.lineage import Lineages, takes_training_steps
 from rqa_console.analysis.samples import Training, count_independent_seeds
 from rqa_console.workspace.run import Run
 
@@ -102,7 +102,7 @@ class _RepeatPlanner:
         First come the seeds of its other runs in the workspace, which can be reused. Next come those of the compared
         methods that have several, so that the methods are trained with the same seeds. Unused ones follow.
         """
-        same_method = self._runs_of_same_method(method.first.run)
+        same_method = self._runs_of_same_method(method.first_run_scores.run)
         with_several_seeds = [run for other in methods if len(other.seeds) > 1 for run in other.runs]
         preferred = self._training_seeds([*same_method, *with_several_seeds])
         in_comparison = self._training_seeds([run for other in methods for run in other.runs])
@@ -124,7 +124,7 @@ class _RepeatPlanner:
         source_keys: list[object] = [source.id if isinstance(source, Run) else source for source in sources.values()]
 
         # A run that does not train keeps its own seed, and differs only in its sources.
-        spec_seed = seed if trains(run) else run.spec["seed"]
+        spec_seed = seed if takes_training_steps(run) else run.spec["seed"]
         existing = self._find_existing(run, spec_seed, source_keys, needs_weights)
         if existing:
             if existing.status != "done":
@@ -177,6 +177,6 @@ class _RepeatPlanner:
         seeds = [
             run.spec["seed"]
             for run in self._lineages.with_ancestors(runs)
-            if trains(run) and run.record.fingerprint not in self._shared_training
+            if takes_training_steps(run) and run.record.fingerprint not in self._shared_training
         ]
         return list(dict.fromkeys(seeds))

@@ -11,7 +11,7 @@ from engine.evaluation.metric_registry import F1
 from engine.evaluation.mistakes import KINDS
 from rqa_console.analysis.intervals import Difference, Floats
 from rqa_console.analysis.run_scores import SplitScores
-from rqa_console.analysis.samples import contrast, contrast_within_method
+from rqa_console.analysis.samples import contrast_within_method, estimate_contrast
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.slices import slicings
 from rqa_console.workspace.answers import Answer
@@ -35,7 +35,7 @@ class Reason(TypedDict):
     delta_f1_high: float
 
 
-def mistakes(answers: Sequence[Answer]) -> dict[str, int]:
+def count_mistakes(answers: Sequence[Answer]) -> dict[str, int]:
     """The number of wrong answers of each kind that occurs, in the order of `KINDS`."""
     counts = Counter(answer.mistake for answer in answers)
     return {kind: counts[kind] for kind in KINDS if counts[kind]}
@@ -49,7 +49,7 @@ def too_long_to_match(run: Run, answers: Sequence[Answer]) -> int:
     return sum((answer.gold_tokens or 0) > max_length for answer in answers)
 
 
-def reasons(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[Reason]:
+def split_difference(matrix: ScoreMatrix, row: int, columns: Sequence[str] = ()) -> list[Reason]:
     """Split a row's difference in F1 from the first row, by kind of mistake and by slice.
 
     A result's `by` names a way to split, such as "question word". The results of one way add up to the difference.
@@ -119,11 +119,13 @@ def _partial_difference(matrix: ScoreMatrix, row: int, values_before: Floats, va
     """
     before = replace(matrix.sample(0), values=values_before)
     after = replace(matrix.sample(row), values=values_after)
-    differ_only_in_seed = matrix.methods[0].first.method_key == matrix.methods[row].first.method_key
+    differ_only_in_seed = (
+        matrix.methods[0].first_run_scores.method_key == matrix.methods[row].first_run_scores.method_key
+    )
     if differ_only_in_seed:
         seed_means = [*after.seed_means, *before.seed_means]
         return contrast_within_method(after, before, matrix.clusters, seed_means).estimate.difference
-    return contrast(after, before, matrix.clusters).estimate.difference
+    return estimate_contrast(after, before, matrix.clusters).estimate.difference
 
 
 def _contribution(by: str, group: str, before: float, after: float, difference: Difference) -> Reason:

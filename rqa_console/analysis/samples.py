@@ -153,7 +153,7 @@ def estimate_of_mean(sample: ScoreSample, clusters: Clusters) -> Estimate:
     return Estimate(sample.mean, from_questions, [from_seeds])
 
 
-def contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) -> Contrast:
+def estimate_contrast(sample: ScoreSample, reference: ScoreSample, clusters: Clusters) -> Contrast:
     """Estimate the difference between two samples on the same questions. The comparison is paired by question.
 
     A sample's `training` has, for each seed, the set of training runs that its model comes from. Its replicates are
@@ -194,7 +194,7 @@ def contrast_within_method(
 
     The variance of a single seed is estimated from `all_seed_means`, the mean score of each seed of that method.
     """
-    estimate = contrast(sample, reference, clusters).estimate
+    estimate = estimate_contrast(sample, reference, clusters).estimate
     variance_of_one_seed = float(np.var(all_seed_means, ddof=1))
     # The difference of two independent seeds has twice the variance of one.
     from_seeds = VarianceComponent(2 * variance_of_one_seed, len(all_seed_means) - 1)

@@ -20,7 +20,13 @@ from rqa_console.analysis.alignment import (
 )
 from rqa_console.analysis.intervals import Estimate, Floats, Ints
 from rqa_console.analysis.run_scores import Bools, SplitScores
-from rqa_console.analysis.samples import Clusters, ScoreSample, contrast, contrast_within_method, estimate_of_mean
+from rqa_console.analysis.samples import (
+    Clusters,
+    ScoreSample,
+    contrast_within_method,
+    estimate_contrast,
+    estimate_of_mean,
+)
 from rqa_console.analysis.verdicts import Case, has_broken_run
 from rqa_console.workspace.answers import ScoredQuestion
 from rqa_console.workspace.run import Run
@@ -92,16 +98,16 @@ class ScoreMatrix:
         if not sample.has_questions or not reference_sample.has_questions:
             raise InputError(f"None of these questions counts for the metric {metric.name}.")
 
-        method_key = self.methods[row].first.method_key
-        is_same_method = method_key == self.methods[reference].first.method_key
+        method_key = self.methods[row].first_run_scores.method_key
+        is_same_method = method_key == self.methods[reference].first_run_scores.method_key
         if is_same_method:  # The two rows differ only in their seeds.
             seed_means: list[float] = []
             for index, method in enumerate(self.methods):
-                if method.first.method_key == method_key:
+                if method.first_run_scores.method_key == method_key:
                     seed_means.extend(self.sample(index, metric).seed_means)
             difference = contrast_within_method(sample, reference_sample, self.clusters, seed_means)
         else:
-            difference = contrast(sample, reference_sample, self.clusters)
+            difference = estimate_contrast(sample, reference_sample, self.clusters)
         # A win is doubtful if the winner was tuned on these questions, or if a gain comes from a failed training.
         return Case(
             difference,

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from engine.data.io.columns import column_called
+from engine.data.io.columns import find_column
 from engine.errors import InputError
 from engine.evaluation.metric_registry import EM, F1
 from engine.evaluation.mistakes import QUESTION_WORDS
@@ -83,7 +83,7 @@ def slicings(
     return by_name
 
 
-def breakdown(matrix: ScoreMatrix, columns: Sequence[str] = ()) -> list[Slice]:
+def scores_by_slice(matrix: ScoreMatrix, columns: Sequence[str] = ()) -> list[Slice]:
     """The F1 and EM of the matrix's first method on each slice that has questions."""
     f1 = matrix.sample(0, F1)
     em = matrix.sample(0, EM)
@@ -103,7 +103,7 @@ def breakdown(matrix: ScoreMatrix, columns: Sequence[str] = ()) -> list[Slice]:
 def _slice_by_column(questions: Sequence[ScoredQuestion], typed_name: str) -> Slicing:
     """A group for each distinct value of one of the data's extra columns."""
     available = other_columns(questions)
-    name = column_called(typed_name, available)
+    name = find_column(typed_name, available)
     if name is None:
         raise InputError(f"These questions have no column {typed_name!r}. They have: {', '.join(available) or 'none'}.")
 

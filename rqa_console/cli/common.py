@@ -17,8 +17,8 @@ from rqa_console.cli.completion import complete_data, complete_run
 from rqa_console.lab import Lab
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import draw_table, long_table_lines, make_console
-from rqa_console.reports.render.text import printable
-from rqa_console.reports.resolved import resolved_lines
+from rqa_console.reports.render.text import terminal_safe
+from rqa_console.reports.resolved import describe_chosen_settings
 from rqa_console.workspace.run import Run
 
 _MAX_CHOSEN_SETTING_LINES = 6
@@ -66,7 +66,7 @@ def open_lab(context: typer.Context) -> Lab:
 
 def say(message: str, style: str = "") -> None:
     """Print a message to standard error, in a rich style."""
-    make_console(stderr=True).print(Text(printable(message), style), soft_wrap=True)
+    make_console(stderr=True).print(Text(terminal_safe(message), style), soft_wrap=True)
 
 
 def warn(message: str) -> None:
@@ -82,7 +82,7 @@ def say_chosen_settings(runs: Iterable[tuple[str, Mapping[str, Any], Mapping[str
     all_names = set()
     for name, spec, reasons in runs:
         all_names.add(name)
-        for line in resolved_lines(spec, reasons):
+        for line in describe_chosen_settings(spec, reasons):
             names_by_line.setdefault(line, set()).add(name)
 
     for line, names in islice(names_by_line.items(), _MAX_CHOSEN_SETTING_LINES):
@@ -101,7 +101,7 @@ def show(*blocks: Table | RenderableType) -> None:
         if index > 0:
             console.print()
         if isinstance(block, str):
-            console.print(printable(block), soft_wrap=True)  # Not wrapped, so that a command in it can be copied.
+            console.print(terminal_safe(block), soft_wrap=True)  # Not wrapped, so that a command in it can be copied.
         else:
             print("\n".join(_render_lines(block, console)), flush=True)
 
@@ -128,7 +128,7 @@ def show_runs_json(runs: Sequence[Run]) -> None:
 
 def ask_for_letter(question: str) -> str:
     """Ask the user a question. Returns the first letter of the reply in lower case, or "" if there is no reply."""
-    print(f"{printable(question)} ", end="", file=sys.stderr, flush=True)
+    print(f"{terminal_safe(question)} ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower()[:1]
 
 

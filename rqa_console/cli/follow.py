@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import typer
 
+from engine.display import format_count
 from engine.events import Ended, Started
 from rqa_console.cli.common import ask_for_letter, say, show, show_json, show_runs_json
 from rqa_console.lab import Lab
 from rqa_console.lab.queue import follow
 from rqa_console.progress import RunProgress
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.run import Run
@@ -107,7 +108,7 @@ def exit_unless_done(runs: Sequence[Run]) -> None:
     if not unfinished:
         return
     if len(unfinished) > 1:
-        say(f"{counted(len(unfinished), 'run')} of {len(runs)} did not finish. `rqa ls` says why.", "red")
+        say(f"{format_count(len(unfinished), 'run')} of {len(runs)} did not finish. `rqa ls` says why.", "red")
     else:
         run = unfinished[0]
         say(_describe_unfinished(run), "red" if run.status == "failed" else "yellow")

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from engine.augment import Augmented, Passage
-from engine.augment.operations import augmentation_names, operations
+from engine.augment.operations import all_operations, augmentation_names
 from engine.augment.passage import AppliedEdit
-from engine.augment.probes import ProbeSources, probed_copy, probes
+from engine.augment.probes import ProbeSources, all_probes, apply_probe_to_example
 from engine.data.documents import DOCUMENT_ID, PASSAGE, default_group, document_names
 from engine.data.examples import DataSet, Example, Span, content_keys
 from engine.data.io.writing import write_squad
-from engine.data.overlap import squeezed
+from engine.data.overlap import fold_case_and_spaces
 from engine.data.scripts import mostly_unspaced
 from engine.errors import InputError
 from engine.spec import SupervisedSpec, parse_spec
@@ -69,7 +69,7 @@ def _with_document_ids(examples: Sequence[Example]) -> Sequence[Example]:
         return examples
     with_ids = []
     for example in examples:
-        passage_key, _ = content_keys(squeezed(example.passage), question="", answers=())
+        passage_key, _ = content_keys(fold_case_and_spaces(example.passage), question="", answers=())
         columns = {DOCUMENT_ID: passage_key} | dict(example.columns)
         with_ids.append(replace(example, columns=tuple(columns.items())))
     return with_ids
@@ -130,7 +130,7 @@ def _make_sample(example: Example, sources: ProbeSources) -> _PreviewSample:
 def preview_example(example: Example, dataset: DataSet, edit: str) -> Passage:
     """The passage of one of a data set's examples after `edit`: an augmentation, or a robustness test like `filler`."""
     sample = _make_sample(example, ProbeSources(dataset.examples))
-    if edit in probes():
+    if edit in all_probes():
         original = Passage(example.passage, example.spans)
         return _apply_probe(edit, example, original, _PROBE_PREVIEW_SEED, sample.sources)
     _, passages = _preview_edits(sample, _parse_augment_fields({"augment": edit}))
@@ -143,7 +143,7 @@ def _preview_edits(sample: _PreviewSample, spec: SupervisedSpec) -> EditPreview:
     answer_count = len(example.spans)
     # An augmenter cannot be built without an operation, so "rd" is a placeholder, which the loop replaces.
     augmenter = spec.augmenter_for(spec.augment or "rd")
-    names = [spec.augment] if spec.augment else list(operations())
+    names = [spec.augment] if spec.augment else list(all_operations())
 
     passages = {"original": Passage(example.passage, example.spans)}
     for name in names:
@@ -165,7 +165,7 @@ def _apply_probe(probe: str, example: Example, passage: Passage, seed: str, sour
     """
     question = passage.question or example.question  # A passage carries the question only once that has changed.
     before = replace(example, question=question, passage=passage.text, spans=passage.answers)
-    after = probed_copy(probe, before, seed, sources) or before
+    after = apply_probe_to_example(probe, before, seed, sources) or before
     changed_question = after.question if after.question != example.question else None
     probed = Passage(after.passage, after.spans, question=changed_question)
 

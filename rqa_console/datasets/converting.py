@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from engine.data.examples import DataSet, Example, format_count
+from engine.data.examples import DataSet, Example
 from engine.data.io.columns import ReadOptions
 from engine.data.io.formats import read_dataset
 from engine.data.io.writing import write_squad
-from engine.data.overlap import squeezed
+from engine.data.overlap import fold_case_and_spaces
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.datasets.files import check_squad_output, find_data_files, read_data
 from rqa_console.workspace.paths import Workspace
@@ -72,7 +73,9 @@ def read_for_writing(
     remaining = []
     dropped_count = 0
     for dataset in datasets:
-        examples = tuple(example for example in dataset.examples if squeezed(example.passage) not in excluded_passages)
+        examples = tuple(
+            example for example in dataset.examples if fold_case_and_spaces(example.passage) not in excluded_passages
+        )
         dropped_count += len(dataset.examples) - len(examples)
         remaining.append(replace(dataset, examples=examples))
     excluded_names = ", ".join(without)
@@ -107,7 +110,7 @@ def _read_passage_keys(
     for path in find_data_files(workspace, entries).values():
         file_options = options if path.suffix.lower() in data_suffixes else default_options
         dataset = read_dataset(path, options=file_options)
-        passage_keys |= {squeezed(example.passage) for example in dataset.with_left_out().examples}
+        passage_keys |= {fold_case_and_spaces(example.passage) for example in dataset.with_unlabelled().examples}
     return passage_keys
 
 

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from engine.errors import InputError
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from rqa_console.workspace.paths import Workspace
 
 Data = Any
@@ -20,7 +20,7 @@ _VALID_NAME = re.compile(r"\w[\w -]{0,80}")
 _HASH_LENGTH = 16
 
 
-def entries_of(workspace: Workspace, given: Data) -> list[str]:
+def as_data_paths(workspace: Workspace, given: Data) -> list[str]:
     """Turn what the Python API was given as data into names and paths. Data in memory is saved to files for that."""
     if isinstance(given, str | PurePath):
         return [str(given)]
@@ -28,7 +28,7 @@ def entries_of(workspace: Workspace, given: Data) -> list[str]:
     if rows is not None:
         return [_save_rows(workspace, "data", rows)]
     if isinstance(given, list | tuple):
-        return [entry for item in given for entry in entries_of(workspace, item)]
+        return [entry for item in given for entry in as_data_paths(workspace, item)]
     if isinstance(given, Mapping) and given:
         rows_by_name = {str(name): _as_rows(value) for name, value in given.items()}
         if None not in rows_by_name.values():
@@ -66,7 +66,7 @@ def _save_rows(workspace: Workspace, name: str, rows: Iterable[Mapping[str, Any]
     content_hash = hashlib.sha256(content).hexdigest()[:_HASH_LENGTH]
     path = workspace.root / _PYTHON_DATA_FOLDER / content_hash / f"{name}.jsonl"
     if not path.is_file() or path.read_bytes() != content:
-        with replacing(ready_for_writing(path)) as partial:
+        with atomic_write(prepare_output_file(path)) as partial:
             partial.write_bytes(content)
     return str(path)
 

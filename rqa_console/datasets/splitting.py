@@ -8,12 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import TypedDict
 
 from engine.data.documents import PASSAGE, check_group, default_group, document_names, unit_keys, unit_noun
-from engine.data.examples import Example, format_count
-from engine.data.io.columns import ReadOptions, column_called
+from engine.data.examples import Example
+from engine.data.io.columns import ReadOptions, find_column
 from engine.data.io.sources import holds_data
 from engine.data.io.writing import write_squad
-from engine.data.overlap import squeezed
+from engine.data.overlap import fold_case_and_spaces
 from engine.data.partition import Stratum, assign_units, pool_small_strata
+from engine.display import format_count
 from engine.errors import InputError
 from engine.spec import SPLITS
 from rqa_console.datasets.converting import read_for_writing
@@ -111,7 +112,7 @@ def _column_names(examples: Sequence[Example]) -> list[str]:
 def _group_by_column(examples: Sequence[Example], typed_column: str) -> Mapping[str, Sequence[Example]]:
     """The examples under each value of a column, sorted by value. Those with no value go under "none"."""
     names = _column_names(examples)
-    column = column_called(typed_column, names)
+    column = find_column(typed_column, names)
     if column is None:
         raise InputError(
             f"The data has no extra column {typed_column!r}. Its extra columns are: {', '.join(names) or 'none'}."
@@ -174,11 +175,11 @@ def _link_passages_into_units(examples: Sequence[Example], group: str) -> dict[s
     passages = [example.passage for example in examples]
     distinct_pairs = dict.fromkeys(zip(passages, unit_keys(examples, group), strict=True))
     for passage, document in distinct_pairs:
-        first_document = first_document_by_passage.setdefault(squeezed(passage), document)
+        first_document = first_document_by_passage.setdefault(fold_case_and_spaces(passage), document)
         smaller, larger = sorted([find_root(document), find_root(first_document)])
         if smaller != larger:
             parent[larger] = smaller
-    return {passage: find_root(first_document_by_passage[squeezed(passage)]) for passage in set(passages)}
+    return {passage: find_root(first_document_by_passage[fold_case_and_spaces(passage)]) for passage in set(passages)}
 
 
 def _describe_file(examples: Sequence[Example], split_name: str, name: str, folder: Path, group: str) -> SplitFile:

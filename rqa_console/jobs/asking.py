@@ -8,7 +8,7 @@ import threading
 from typing import Any, NamedTuple
 
 from engine.errors import RunError
-from rqa_console.machine.environment import finding_rqa
+from rqa_console.machine.environment import with_rqa_importable
 from rqa_console.workspace.paths import Workspace
 
 
@@ -59,7 +59,7 @@ class AnswerClient:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=finding_rqa(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
+            env=with_rqa_importable(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
         )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from engine.errors import InputError, RqaError
 from engine.events import ACTIVE, Ended, Queued
-from engine.files import version_of
+from engine.files import modification_stamp
 from rqa_console.jobs import launch
 from rqa_console.jobs.backend import Backend, parent_statuses
 from rqa_console.jobs.gpu_inventory import GpuInventory
@@ -128,7 +128,7 @@ class Dispatcher:
         started_run_ids = [sorted(backend.in_flight) for backend in self._backends.values()]
         # Other processes touch the file `wake_up` to make the dispatcher go through the queue.
         watched_paths = (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)
-        file_versions = [version_of(path) for path in watched_paths]  # Each file's inode, size and time.
+        file_versions = [modification_stamp(path) for path in watched_paths]  # Each file's inode, size and time.
         statuses = [run.reconcile_status() for run in self._starting_or_running_runs]
         return file_versions, started_run_ids, statuses
 

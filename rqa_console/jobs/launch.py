@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.events import ACTIVE
-from engine.files import nearest_existing
+from engine.files import nearest_existing_path
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
 from rqa_console.jobs.slurm.tickets import read_ticket
-from rqa_console.machine.environment import environment_for, finding_rqa
+from rqa_console.machine.environment import environment_for, with_rqa_importable
 from rqa_console.workspace.lease import Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder, cancel_all
@@ -70,7 +70,7 @@ def dispatcher_lease(workspace: Workspace, user: int | None = None) -> Lease:
     """
     if user is None:
         user = os.getuid()
-    workspace_owner = nearest_existing(workspace.root).stat().st_uid
+    workspace_owner = nearest_existing_path(workspace.root).stat().st_uid
     lock_name = "dispatcher" if user == workspace_owner else f"dispatcher-{user}"
     return Lease(workspace.internal, lock_name)
 
@@ -137,7 +137,7 @@ def _start_python(
 ) -> subprocess.Popen[bytes]:
     """Start `python -m ARGUMENTS`, appending its output to `log`. A `detached` process outlives the terminal."""
     if interpreter == sys.executable:
-        environment = finding_rqa(environment)  # Adds rqa to PYTHONPATH if it is run from a checkout.
+        environment = with_rqa_importable(environment)
     with log.open("ab") as output:
         return subprocess.Popen(
             [interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.

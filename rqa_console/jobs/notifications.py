@@ -18,7 +18,7 @@ from uuid import uuid4
 
 from engine.errors import InputError
 from engine.events import ACTIVE
-from engine.files import replacing, version_of
+from engine.files import atomic_write, modification_stamp
 from rqa_console.jobs.launch import start_module
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
@@ -77,7 +77,7 @@ class Notification(NamedTuple):
         _fetch_commands_if_workspace_moved(self.workspace)
         _make_commands_folder(self.workspace)
         request = {"command": command, "folder": self.workspace.portable(Path.cwd()), "environment": dict(os.environ)}
-        with replacing(self.path) as partial:
+        with atomic_write(self.path) as partial:
             partial.touch(mode=0o600)  # Before the content is written, since the environment may hold secrets.
             partial.write_text(json.dumps(request))
 
@@ -194,9 +194,9 @@ class NotificationSender:
         due = set()
         for notification in due_notifications(self._workspace, self._scan):
             run = self._scan.runs.get(notification.run)
-            journal_version = version_of(run.journal) if run else ""
+            journal_version = modification_stamp(run.journal) if run else ""
             # A version changes whenever its file does, so a new command or a resumed run gets a new try.
-            due.add((notification, version_of(notification.path), journal_version))
+            due.add((notification, modification_stamp(notification.path), journal_version))
         return due - self._attempts_made
 
     def send_due(self) -> None:
@@ -225,7 +225,7 @@ def _make_commands_folder(workspace: Workspace) -> Path:
     folder = _commands_folder(workspace)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / _WORKSPACE_PATH_FILE).exists():
-        with replacing(folder / _WORKSPACE_PATH_FILE) as partial:
+        with atomic_write(folder / _WORKSPACE_PATH_FILE) as partial:
             partial.write_bytes(os.fsencode(workspace.root))
     return folder
 
@@ -246,7 +246,7 @@ def _ensure_workspace_uuid(workspace: Workspace) -> None:
         if workspace.uuid_file.exists():
             return
         folder_without_uuid = _commands_folder(workspace)
-        with replacing(workspace.uuid_file) as partial:
+        with atomic_write(workspace.uuid_file) as partial:
             partial.write_text(f"{uuid4()}\n")
         if folder_without_uuid.is_dir():  # rqa 0.3 and earlier stored commands there.
             _move_commands(folder_without_uuid, workspace)

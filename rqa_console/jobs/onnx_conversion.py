@@ -13,7 +13,7 @@ from pathlib import Path
 
 from engine.data.examples import Example
 from engine.errors import InputError, RunError
-from rqa_console.machine.environment import finding_rqa
+from rqa_console.machine.environment import with_rqa_importable
 
 
 def convert_to_onnx(folder: Path, examples: Sequence[Example], max_length: int, overlap: int, int8: bool) -> float:
@@ -34,7 +34,7 @@ def convert_to_onnx(folder: Path, examples: Sequence[Example], max_length: int, 
         capture_output=True,
         text=True,
         errors="replace",
-        env=finding_rqa(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
+        env=with_rqa_importable(os.environ) | {"CUDA_VISIBLE_DEVICES": ""},
     )
     was_killed = child.returncode < 0
     if was_killed and not child.stdout:

@@ -11,7 +11,7 @@ from engine.events import Ended
 from rqa_console.jobs.launch import DISPATCHER_MODULE, dispatcher_lease, ensure_dispatcher, has_dispatcher
 from rqa_console.jobs.notifications import waiting_notifications
 from rqa_console.jobs.slurm.tickets import read_ticket
-from rqa_console.reports.render.text import duration
+from rqa_console.reports.render.text import format_duration
 from rqa_console.workspace.lease import SILENCE_SECONDS
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import SIGNATURE, RunFolder
@@ -63,7 +63,8 @@ def _stop_hung_dispatcher(workspace: Workspace, warn: Callable[[str], None]) -> 
     lock = dispatcher_lease(workspace)
     silent_seconds = lock.silent_seconds()  # Since the last heartbeat.
     if silent_seconds > SILENCE_SECONDS and has_dispatcher(workspace):
-        warn(f"The queue's dispatcher showed no sign of life for {duration(silent_seconds)}, so it is being replaced.")
+        silence = format_duration(silent_seconds)
+        warn(f"The queue's dispatcher showed no sign of life for {silence}, so it is being replaced.")
         lock.seize(DISPATCHER_MODULE)  # Kills the holder, if it runs this Python module, and frees the lock.
 
 

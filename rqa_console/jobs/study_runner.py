@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
 from engine.events import ACTIVE
-from engine.files import discard
+from engine.files import delete_safely
 from engine.plugins import active_plugins
 from engine.run_files import WEIGHTS
 from engine.spec import plugins_of
@@ -259,7 +259,7 @@ class StudyRunner:
             run = self._scan.runs[run_id]
             can_delete = self._scan.statuses[run_id] == "done" and _was_queued_by(run, study_name) and run.has_weights
             if can_delete and KEEP_TAG not in RunRecord.read(run.path).tags:  # Read again, since tags can change.
-                discard(run.path / WEIGHTS)
+                delete_safely(run.path / WEIGHTS)
 
 
 def _was_queued_by(run: RunFolder, study_name: str) -> bool:

@@ -15,7 +15,7 @@ from types import FrameType
 from engine.checksums import updating_weights, verify, verify_checkpoint
 from engine.errors import Diverged, InputError, RqaError, Stopped
 from engine.events import Ended, Event, Queued, Started
-from engine.files import discard, disk_full_cause
+from engine.files import delete_safely, disk_full_cause
 from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
 from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
@@ -23,11 +23,11 @@ from rqa_console.event_log import EventDescriber
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.notifications import start_sender, waiting_notifications
 from rqa_console.jobs.slurm.job_state import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
-from rqa_console.reports.resolved import resolved_lines
+from rqa_console.reports.resolved import describe_chosen_settings
 from rqa_console.workspace import journal
 from rqa_console.workspace.inputs import data_files_of, locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.pinned_plugins import using_pinned
+from rqa_console.workspace.pinned_plugins import using_recorded_plugins
 from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RESERVE, RunFolder
 
@@ -147,7 +147,7 @@ class Worker:
             _discard_if_damaged(folder / WEIGHTS)
             first_step = 0
         self._emit(Started(first_step, socket.gethostname(), os.getpid(), self._slurm_job))
-        for line in resolved_lines(record.spec, record.resolved):  # The settings that rqa chose, and why.
+        for line in describe_chosen_settings(record.spec, record.resolved):  # The settings that rqa chose, and why.
             _write_log_line(line)
         data = data_files_of(self._workspace, record)
         if record.spec["recipe"] == "score":
@@ -186,7 +186,7 @@ class Worker:
         require_assigned_gpu(os.environ.get("CUDA_VISIBLE_DEVICES"), in_slurm_job=bool(self._slurm_job))
         sources_by_role = needed_inputs(workspace, self._run)
         plugins = sources_by_role.pop(PLUGIN, ())
-        with using_pinned(workspace, plugins):  # The plug-ins as they were when the run was queued.
+        with using_recorded_plugins(workspace, plugins):  # The plug-ins as they were when the run was queued.
             paths_by_role = {}
             for role, sources in sources_by_role.items():
                 paths_by_role[role] = [locate(workspace, source) for source in sources]
@@ -237,7 +237,7 @@ def _discard_if_damaged(weights: Path) -> None:
     try:
         verify(weights)
     except InputError:
-        discard(weights)
+        delete_safely(weights)
 
 
 def _rename_proof_path(folder: Path) -> Path:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from engine.errors import InputError
 from engine.events import ACTIVE
-from engine.files import discard, hide
+from engine.files import delete_safely, rename_to_hidden
 from engine.model.export_folder import abandoned_exports
 from engine.run_files import CHECKPOINT, GENERATING, PARTIAL, SCORING, WEIGHTS
 from rqa_console.jobs.notifications import forget_runs
@@ -82,7 +82,7 @@ def delete_garbage(lab: "Lab", shown: Sequence[Garbage], *refs: RunRef) -> list[
         to_delete = [item for item in candidates if not item.spared and agreed_paths.issuperset(item.paths)]
         for item in to_delete:
             for path in item.paths:
-                discard(path)
+                delete_safely(path)
     return to_delete
 
 
@@ -232,7 +232,7 @@ def _hide_all(folders: Sequence[Path]) -> list[Path]:
     hidden_paths: dict[Path, Path] = {}
     try:
         for folder in folders:
-            hidden_paths[folder] = hide(folder)
+            hidden_paths[folder] = rename_to_hidden(folder)
     except BaseException:
         for folder, hidden_path in hidden_paths.items():
             hidden_path.rename(folder)
@@ -246,4 +246,4 @@ def _delete_contents(folder: Path) -> None:
         return
     for entry in folder.iterdir():
         with suppress(OSError):
-            discard(entry)
+            delete_safely(entry)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from engine.gc_pause import gc_paused
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of, run_scores
 from rqa_console.lab.seeding import describe_seed_plan
-from rqa_console.workspace.answers import Answer, keyed
+from rqa_console.workspace.answers import Answer, dict_with_unique_keys
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
@@ -39,13 +39,13 @@ def compare(
     method and share a row, unless there is no other method. `group_seeds` forces or forbids that. With `seeds`, the
     runs that each trained method lacks to have so many seeds are first queued and waited for.
     """
-    from engine.evaluation.metric_registry import metric_named
+    from engine.evaluation.metric_registry import find_metric
     from rqa_console.analysis.alignment import methods_of
     from rqa_console.analysis.comparison import Comparison
     from rqa_console.analysis.score_matrix import ScoreMatrix
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
-    compared_metric = metric_named(metric)
+    compared_metric = find_metric(metric)
     if seeds is not None:
         lab.compare(*refs, split=split, decoder=decoder)  # Fails now, before any training, if they cannot be compared.
         refs = tuple(_train_missing_seeds(lab, refs, seeds))
@@ -66,12 +66,12 @@ def compare_by_dataset(
     Runs that differ only in their data and seed are one method, and the first method is the reference. `split` is "val"
     or "test", and `decoder` defaults to each run's own.
     """
-    from engine.evaluation.metric_registry import metric_named
+    from engine.evaluation.metric_registry import find_metric
     from rqa_console.analysis.grids import dataset_grid
     from rqa_console.reports.scores.by_dataset import DatasetTable, methods_across_data
     from rqa_console.reports.scores.comparison_tables import seeds_hint
 
-    compared_metric = metric_named(metric)
+    compared_metric = find_metric(metric)
     lineages = lineages_of(lab)
     runs = find_with_seeds(lab, refs, lineages)
     scores = run_scores(lab, runs, lineages, split, decoder, compared_metric)
@@ -117,9 +117,9 @@ def explain_difference(
 
     `columns` names columns of the data to slice by.
     """
-    from rqa_console.analysis.mistakes import reasons
+    from rqa_console.analysis.mistakes import split_difference
 
-    return reasons(compared.comparison.matrix, row, as_list(columns))
+    return split_difference(compared.comparison.matrix, row, as_list(columns))
 
 
 def run_score_matrix(lab: "Lab", run: Run, split: str, decoder: str | None = None) -> "ScoreMatrix":
@@ -160,6 +160,6 @@ def _first_seed_answers(lab: "Lab", row: "ComparisonRow") -> list[Answer]:
     by_key: dict[str, Answer] = {}
     for fold in reversed(row.method.seeds[0].folds):  # In reverse, so that earlier folds overwrite later ones.
         answers = lab.answers(fold.run, split, fold.decoder)
-        # `keyed` makes a dict in which a question that is asked twice keeps both entries.
-        by_key |= keyed((answer.key, answer) for answer in answers)
+        # A question that is asked twice keeps both entries.
+        by_key |= dict_with_unique_keys((answer.key, answer) for answer in answers)
     return [by_key[question.key] for question in row.matrix.questions]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.events import OnProgress
-from rqa_console.datasets.in_memory import Data, entries_of
+from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.lab.reading import as_list
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def check_data(lab: "Lab", *data: Data) -> dict[str, Any]:
     from rqa_console.reports.data_check import check
     from rqa_console.reports.next_command import next_command
 
-    entries = entries_of(lab.workspace, [*data])
+    entries = as_data_paths(lab.workspace, [*data])
     paths = data_paths(lab.workspace, entries)
     datasets = {file.resolve(): read_dataset(file, name) for name, file in named_files(paths).items()}
     profiles = {}
@@ -42,7 +42,7 @@ def read_data(lab: "Lab", *data: Data) -> list["DataSet"]:
     """Read the data, as a data set for each file."""
     from rqa_console.datasets import files
 
-    return files.read_data(lab.workspace, entries_of(lab.workspace, [*data]))
+    return files.read_data(lab.workspace, as_data_paths(lab.workspace, [*data]))
 
 
 def preview_example(lab: "Lab", example: "Example", dataset: "DataSet", edit: str) -> "Passage":
@@ -78,12 +78,12 @@ def convert(
     "no answer". `merge` joins rows that have the same question and passage. The passages of the data in `without` are
     left out.
     """
-    from engine.data.io.columns import ReadOptions, named_columns
+    from engine.data.io.columns import ReadOptions, parse_column_flags
     from rqa_console.datasets import converting
 
-    options = ReadOptions(named_columns(columns or {}), tuple(as_list(no_answer_text)), encoding)
-    excluded = entries_of(lab.workspace, without)
-    entries = entries_of(lab.workspace, [*data])
+    options = ReadOptions(parse_column_flags(columns or {}), tuple(as_list(no_answer_text)), encoding)
+    excluded = as_data_paths(lab.workspace, without)
+    entries = as_data_paths(lab.workspace, [*data])
     return converting.convert(lab.workspace, entries, Path(output).expanduser(), options, merge, excluded, lab.warn)
 
 
@@ -106,8 +106,8 @@ def split(
     from rqa_console.datasets import splitting
 
     folder = Path(output).expanduser()
-    excluded = entries_of(lab.workspace, without)
-    entries = entries_of(lab.workspace, [*data])
+    excluded = as_data_paths(lab.workspace, without)
+    entries = as_data_paths(lab.workspace, [*data])
     return splitting.split(lab.workspace, entries, folder, shares, by, group, excluded, seed, lab.warn)
 
 
@@ -134,7 +134,7 @@ def augment(lab: "Lab", *data: Data, output: str | Path, **fields: Any) -> "Augm
     """
     from rqa_console.datasets.augmenting import write_augmented
 
-    entries = entries_of(lab.workspace, [*data])
+    entries = as_data_paths(lab.workspace, [*data])
     return write_augmented(lab.workspace, entries, Path(output).expanduser(), fields)
 
 
@@ -146,4 +146,4 @@ def preview_augmentation(lab: "Lab", *data: Data, **fields: Any) -> list["Previe
     """
     from rqa_console.datasets.augmenting import previews
 
-    return previews(lab.workspace, entries_of(lab.workspace, [*data]), fields)
+    return previews(lab.workspace, as_data_paths(lab.workspace, [*data]), fields)

@@ -8,15 +8,16 @@ from pathlib import Path
 from engine.augment.wordnet import INSTALL_WORDNET, installed_wordnet
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import named_files
+from engine.display import format_count
 from engine.errors import RqaError
-from engine.files import nearest_existing
+from engine.files import nearest_existing_path
 from engine.model.source import DEFAULT_ENCODER, cached_model
 from engine.plugins import active_plugins
 from engine.spec import BaselineSpec, FinetuneSpec
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.machine.gpus import read_driver
-from rqa_console.machine.torch_check import CheckResult, judge_torch, probe_in_a_process
-from rqa_console.reports.render.text import counted, size
+from rqa_console.machine.torch_check import CheckResult, judge_torch, try_torch_in_child_process
+from rqa_console.reports.render.text import format_bytes
 from rqa_console.store.database import inspect_database
 from rqa_console.workspace.damage import damaged_runs, damaged_state
 from rqa_console.workspace.paths import Workspace
@@ -28,7 +29,7 @@ _BYTES_FOR_A_RUN = 2.5e9
 def run_checks(workspace: Workspace, on_task: Callable[[str], None]) -> Iterator[CheckResult]:
     """Yield the result of each of `rqa doctor`'s checks. `on_task` is called before each slow one."""
     on_task("trying torch")
-    torch_report = probe_in_a_process()  # Tries torch in a child process, since a broken one may crash or hang.
+    torch_report = try_torch_in_child_process()  # Tries torch in a child process, since a broken one may crash or hang.
     nvidia_driver = read_driver()
     yield judge_torch(torch_report, nvidia_driver, os.environ.get("CUDA_VISIBLE_DEVICES"))
     yield _check_wordnet()
@@ -83,7 +84,7 @@ def _check_benchmark_data(workspace: Workspace) -> CheckResult:
             question_count = sum(len(read_dataset(file).examples) for file in named_files([folder]).values())
         except RqaError as error:
             return CheckResult("data", "problem", str(error), "Fix that file, or delete it and run `rqa data fetch`.")
-        findings.append(f"{name} has {counted(question_count, 'question')}.")
+        findings.append(f"{name} has {format_count(question_count, 'question')}.")
     if missing:
         findings.append(f"{workspace.datasets} lacks {', '.join(missing)}.")
         hint = "Run `rqa data fetch`, or give runs your own data with --train and --val."
@@ -104,10 +105,10 @@ def _check_disk(root: Path) -> CheckResult:
     """Whether the workspace can be written, and its disk has room for a run."""
     if not _is_writable(root):
         return CheckResult("disk", "problem", f"{root} cannot be written.", "Name another folder with --workspace.")
-    free_bytes = shutil.disk_usage(nearest_existing(root)).free
+    free_bytes = shutil.disk_usage(nearest_existing_path(root)).free
     if free_bytes >= _BYTES_FOR_A_RUN:
-        return CheckResult("disk", "ok", f"{size(free_bytes)} is free.")
-    finding = f"{size(free_bytes)} is free, and a DistilBERT run needs up to {size(_BYTES_FOR_A_RUN)}."
+        return CheckResult("disk", "ok", f"{format_bytes(free_bytes)} is free.")
+    finding = f"{format_bytes(free_bytes)} is free, and a DistilBERT run needs up to {format_bytes(_BYTES_FOR_A_RUN)}."
     hint = "Run `rqa gc --weights`, or name a folder on another disk with --workspace."
     return CheckResult("disk", "warning", finding, hint)
 
@@ -130,5 +131,5 @@ def _try_check(name: str, check: Callable[[], str]) -> CheckResult:
 
 def _is_writable(folder: Path) -> bool:
     """Whether this user can write in the folder or, if it does not exist yet, can create it."""
-    nearest = nearest_existing(folder)
+    nearest = nearest_existing_path(folder)
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)

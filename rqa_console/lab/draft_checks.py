@@ -14,7 +14,7 @@ from rqa_console.jobs.submit.sweeps import pin_and_expand_sweep, sweep_planned_r
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft, Review
 from rqa_console.reports.render.text import rough_duration
 from rqa_console.studies.planned_runs import PlannedRun
-from rqa_console.workspace.ancestry import first_model_of
+from rqa_console.workspace.ancestry import base_model_of
 from rqa_console.workspace.forecast import Forecaster, TimeEstimate, total_seconds
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input, checked_name
@@ -96,7 +96,7 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
 def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder]) -> str:
     """The name under which the speed of a run's base model is stored. The model itself is not fetched."""
     if parents:
-        return first_model_of(workspace, parents[0])
+        return base_model_of(workspace, parents[0])
     without_revision = (spec.model or "").partition("@")[0]  # A Hub model may be given as NAME@COMMIT.
     if is_folder(without_revision):
         return workspace.portable(Path(without_revision).expanduser())  # Relative, if it is inside the workspace.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.io.sources import names_the_benchmark
-from engine.spec import SPLITS, auto_of, needs_of, spec_class
+from engine.spec import SPLITS, auto_rule_of, prerequisite_of, spec_class
 from engine.spec.neutral import preset_values
 from rqa_console.workspace.field_parsing import (
     Typed,
@@ -137,7 +137,7 @@ class Draft:
                 return "a held-out part of train"
             if self.parents and "train" not in spec_type.model_fields:  # It takes its parent's val data.
                 return "auto"
-        if auto_of(spec_type, name):  # rqa has a rule for choosing this field's value.
+        if auto_rule_of(spec_type, name):  # rqa has a rule for choosing this field's value.
             return "auto"
         return default_as_typed(spec_type, name)
 
@@ -168,7 +168,7 @@ class Draft:
         if name == "model":  # The model comes from the parents if there are any, or if the recipe combines runs.
             return not self.parents and not spec_type.joins_parents
 
-        prerequisite = needs_of(spec_type, name)  # The other field that switches this one on, if any.
+        prerequisite = prerequisite_of(spec_type, name)  # The other field that switches this one on, if any.
         if prerequisite is None:
             return True
         if prerequisite.field == "keep" and not self.text("keep"):  # rqa may yet choose keep=best, at launch.

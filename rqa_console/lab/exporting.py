@@ -13,7 +13,7 @@ from engine.model.source import check_window_fits
 from rqa_console.lab.models import finished_weights
 from rqa_console.lab.reading import RunRef
 from rqa_console.workspace.answers import Answer
-from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
 
@@ -44,7 +44,7 @@ def export_model(
     run's own answers, and `int8` also quantizes that. `progress` is called with (done, total) during the check.
     `fields`, such as `max_length` or `min_confidence`, change the settings with which the exported model answers.
     """
-    from engine.model.export_folder import exported
+    from engine.model.export_folder import staged_export
     from rqa_console.reports.model_card import model_card
 
     run = lab.run(ref)
@@ -75,7 +75,7 @@ def export_model(
         answers = _sample_evenly(lab.answers(run, split), _MAX_QUESTIONS_TO_SCORE)
 
     # This copies the weights under the lock, and moves the copy to `target` once the block has added its files.
-    with exported(find_weights, settings, target, lab.workspace.locked()) as staging:
+    with staged_export(find_weights, settings, target, lab.workspace.locked()) as staging:
         check = None
         if as_onnx:
             check = _convert_and_check(lab, staging, settings, split, answers, int8, progress)
@@ -97,8 +97,8 @@ def _exported_settings(run: Run, fields: dict[str, Any]) -> tuple[dict[str, Any]
     confidence = {}
     if "min_confidence" in spec_fields:  # It is not a field of any spec, so it is checked on its own.
         confidence["min_confidence"] = checked_confidence(spec_fields.pop("min_confidence"))
-    # `reading_settings` are the run's inference settings, such as its window length and decoder.
-    merged = with_overrides(reading_settings(RunFolder(run.id, run.folder)), spec_fields)
+    # `inference_settings_of` are the run's inference settings, such as its window length and decoder.
+    merged = with_overrides(inference_settings_of(RunFolder(run.id, run.folder)), spec_fields)
     # Validate the settings as those of an `eval` with one parent run, which then needs no `model`.
     settings = parse_spec({**merged, "recipe": "eval"}, parents=1).model_dump()
     changes = {name: settings[name] for name in spec_fields if name in settings}

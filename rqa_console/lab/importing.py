@@ -11,7 +11,7 @@ from pathlib import Path
 
 from engine.errors import InputError
 from engine.events import ACTIVE, Ended
-from engine.files import copy_folder, discard, explaining_full_disk, refuse_links, settle_on_disk
+from engine.files import copy_folder, delete_safely, explaining_full_disk, flush_with_permissions, refuse_links
 from engine.run_files import CHECKPOINT, CHECKSUMS, EXPOSURE, WEIGHTS
 from engine.spec import stored_spec
 from rqa_console.jobs.submit.enqueue import create_run_folders
@@ -71,7 +71,7 @@ def _update_if_behind(workspace: Workspace, index: Index, local_run: Input, sour
     staging.mkdir()
     try:
         _copy_run_files(source, run.record, staging)
-        settle_on_disk(staging)  # Sets the permissions, and flushes the files to disk.
+        flush_with_permissions(staging)
         with index.writing() as store:
             writes.forget_events(store, run.id)  # The database will read them again, from the new files.
             # The journal, the log of events that gives the run its status, is last in this list. So the run never
@@ -80,7 +80,7 @@ def _update_if_behind(workspace: Workspace, index: Index, local_run: Input, sour
                 old = run.path / name
                 new = staging / name
                 if old.is_dir() or not new.exists():  # A rename replaces a file, but not a folder that has content.
-                    discard(old)
+                    delete_safely(old)
                 if new.exists():
                     new.replace(old)
     finally:

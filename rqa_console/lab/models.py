@@ -9,10 +9,10 @@ from engine.errors import InputError
 from engine.events import OnProgress
 from engine.model.source import find_model, is_onnx
 from engine.run_files import WEIGHTS
-from rqa_console.datasets.in_memory import Data, entries_of
+from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.jobs.asking import AnswerClient
 from rqa_console.lab.reading import RunRef
-from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_removed
 
@@ -47,7 +47,7 @@ def answerer(
     source = lab.run(run)
     folder = finished_weights(source)
     # The inference settings that the run used, such as its window length and decoder.
-    settings = reading_settings(RunFolder(source.id, source.folder))
+    settings = inference_settings_of(RunFolder(source.id, source.folder))
     return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
 
 
@@ -85,7 +85,7 @@ def predict(
     from engine.data.io.prediction_writing import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
     from rqa_console.datasets.files import check_output, read_data
 
-    entries = entries_of(lab.workspace, [*data])
+    entries = as_data_paths(lab.workspace, [*data])
     path = Path(output).expanduser() if output else None
     if path:
         if path.suffix.lower() not in WRITTEN_SUFFIXES:
@@ -93,8 +93,8 @@ def predict(
         check_output(lab.workspace, entries, path)
     if limit is not None and limit < 1:
         raise InputError(f"limit cannot be {limit}: use 1 question or more.")
-    # `with_left_out` puts back the questions that have no label, which scoring leaves out.
-    datasets = [dataset.with_left_out().limited(limit) for dataset in read_data(lab.workspace, entries)]
+    # `with_unlabelled` puts back the questions that have no label, which scoring leaves out.
+    datasets = [dataset.with_unlabelled().limited(limit) for dataset in read_data(lab.workspace, entries)]
     examples = [example for dataset in datasets for example in dataset.examples]
     _check_ids_are_unique(examples)
 

@@ -184,11 +184,11 @@ def _provenance_tables(lab: "Lab", runs: Sequence[Run]) -> list[Table]:
 def _shared_settings_table(runs: Sequence[Run]) -> Table:
     """A table of the settings that all the runs share. The table of scores shows those that differ."""
     from rqa_console.analysis.lineage import Lineages
-    from rqa_console.reports.settings import shown
+    from rqa_console.reports.settings import format_setting
 
     rows = []
     for name, value in Lineages({}).shared_settings(runs).items():
-        text = shown(value)
+        text = format_setting(value)
         is_field = " " not in name  # Names such as "train content" stand for hashes, and are not fields.
         if text and is_field:
             rows.append((name, text))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, folders_of, lineages_of, run_scores
-from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.run import Run, group_name
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
 from rqa_console.workspace.scored_on import PARTITION_FIELDS
@@ -28,7 +28,7 @@ def probe(
     resumed. Each reads and scores as its run did, on that run's val data, unless `fields` of `eval` say otherwise.
     """
     from engine.augment.probes import CLEAN
-    from engine.augment.probes import probes as all_probes
+    from engine.augment.probes import all_probes as all_probes
     from rqa_console.jobs.submit.sweeps import submit_sweep
 
     if not refs:
@@ -78,8 +78,8 @@ def _eval_axes(run: Run, fields: Mapping[str, Any]) -> dict[str, list[Any]]:
         raise InputError(f"{run.title} is a probe itself: it scores another run on perturbed data. Name that run.")
     # The seed is not copied, since each run would then get other typos and distractors.
     copied_fields = EvalSpec.model_fields.keys() - {"recipe", "model", "seed", "preset", "probe"}
-    # `reading_settings` are the inference settings that the run really used, such as its window length and decoder.
-    inherited = {name: stored[name] for name in copied_fields} | reading_settings(RunFolder(run.id, run.folder))
+    # Add the settings that the run really used, such as its window length and decoder.
+    inherited = {name: stored[name] for name in copied_fields} | inference_settings_of(RunFolder(run.id, run.folder))
     if "val" in fields:  # The user's data is scored whole, with no hold-out or folds.
         inherited = {name: value for name, value in inherited.items() if name not in PARTITION_FIELDS}
         inherited |= {"test": (), "leave_out": None}

@@ -12,7 +12,7 @@ from rqa_console.store.curves import read_curves
 from rqa_console.store.run_list import RunListWatcher
 from rqa_console.workspace.answers import Answers
 from rqa_console.workspace.curves import Curves
-from rqa_console.workspace.run import History, Run, Runs, stem
+from rqa_console.workspace.run import History, Run, Runs, strip_seed_and_fold
 from rqa_console.workspace.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -163,9 +163,10 @@ def find_with_seeds(lab: "Lab", refs: Sequence[RunRef], lineages: "Lineages", ex
     for ref in refs:
         name = ref.strip() if isinstance(ref, str) else ""
         exact_match = latest_by_name.get(name)
-        # `stem` removes the seed and fold from a name.
         seed_runs = [
-            run for run in latest_by_name.values() if run.name != name and stem(run.name) == name and run.results
+            run
+            for run in latest_by_name.values()
+            if run.name != name and strip_seed_and_fold(run.name) == name and run.results
         ]
         if not seed_runs or (exact_match and exact_names):
             expanded.append(ref)

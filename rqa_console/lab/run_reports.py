@@ -71,7 +71,7 @@ def _with_risk_panel(lab: "Lab", figure: "Figure", runs: Sequence[Run]) -> "Figu
 
 def score_tables(lab: "Lab", run: Run) -> list["Table"]:
     """Tables of a run's scores, kinds of mistake, risk by coverage, and scores by slice. Empty ones are left out."""
-    from rqa_console.analysis.slices import breakdown
+    from rqa_console.analysis.slices import scores_by_slice
     from rqa_console.reports.runs import scores_table
     from rqa_console.reports.scores.calibration import risk_table
     from rqa_console.reports.scores.why import breakdown_table, mistakes_table
@@ -82,7 +82,7 @@ def score_tables(lab: "Lab", run: Run) -> list["Table"]:
     details = [
         mistakes_table(run, answers),
         risk_table(answers),
-        breakdown_table(breakdown(matrix), sheet.split, sheet.decoder),
+        breakdown_table(scores_by_slice(matrix), sheet.split, sheet.decoder),
     ]
     return [scores_table(run, on_screen=True), *(table for table in details if table.rows)]
 

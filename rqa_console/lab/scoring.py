@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from engine.data.examples import DATA_PROBLEMS
 from engine.errors import InputError
 from engine.events import Ended, Event, Started
-from rqa_console.datasets.in_memory import Data, entries_of
+from rqa_console.datasets.in_memory import Data, as_data_paths
 from rqa_console.lab.reading import as_list
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def score(
         file = _predictions_file(lab, predictions, temporary_folder)
         fields: dict[str, Any] = {
             "predictions": str(file),
-            "val": entries_of(lab.workspace, [*data]) if data else [str(file)],
+            "val": as_data_paths(lab.workspace, [*data]) if data else [str(file)],
             "prediction_column": prediction_column,
             "confidence_column": confidence_column,
             "no_answer_text": WORDING_SEPARATOR.join(as_list(no_answer_text)),
@@ -97,7 +97,7 @@ def _predictions_file(lab: "Lab", predictions: Data, temporary_folder: Path | No
             path = temporary_folder / "predictions.json"
             path.write_text(json.dumps(predictions))
             return path
-    return Path(entries_of(lab.workspace, predictions)[0])
+    return Path(as_data_paths(lab.workspace, predictions)[0])
 
 
 def _score_file(lab: "Lab", file: Path, fields: Mapping[str, Any]) -> tuple[dict[str, Any], list[Event]]:
@@ -151,8 +151,8 @@ def _data_problems(datasets: Sequence["DataSet"], language: str | None) -> list[
     if repeated_count:
         problems.append(f"{repeated_count:,} questions repeat another's id, so one prediction is scored for both.")
     for dataset in datasets:
-        if dataset.left_out:  # The questions that are not scored, since they have no gold answer.
-            problems.append(f"{dataset.name}: {DATA_PROBLEMS['unlabelled']}: {len(dataset.left_out):,}")
+        if dataset.unlabelled_examples:  # The questions that are not scored, since they have no gold answer.
+            problems.append(f"{dataset.name}: {DATA_PROBLEMS['unlabelled']}: {len(dataset.unlabelled_examples):,}")
         problem = language_problem((example.passage for example in dataset.examples), language)
         if problem:
             problems.append(f"{dataset.name}: {problem}.")

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from engine.display import format_count
 from rqa_console.lab.reading import RunRef, find_with_seeds, folders_of, lineages_of, run_scores
-from rqa_console.reports.render.text import counted, rough_duration
-from rqa_console.workspace.run import Run, stem
+from rqa_console.reports.render.text import rough_duration
+from rqa_console.workspace.run import Run, strip_seed_and_fold
 
 if TYPE_CHECKING:
     from rqa_console.analysis.missing_seeds import Repeat, SeedPlan
@@ -30,11 +31,11 @@ def describe_seed_plan(plan: "SeedPlan") -> str:
     if not plan.repeats and not plan.unfinished:
         return "No seed is missing."
     if not plan.repeats:
-        return f"Waiting for {counted(len(plan.unfinished), 'run')}."
-    # Each of `repeats` is a planned copy of a run, its `template`. `stem` removes the seed and fold from a name.
-    names = ", ".join(dict.fromkeys(stem(repeat.template.name) for repeat in plan.repeats))
+        return f"Waiting for {format_count(len(plan.unfinished), 'run')}."
+    # Each of `repeats` is a planned copy of a run, its `template`.
+    names = ", ".join(dict.fromkeys(strip_seed_and_fold(repeat.template.name) for repeat in plan.repeats))
     return (
-        f"The missing seeds take {counted(len(plan.repeats), 'run')} ({names}), "
+        f"The missing seeds take {format_count(len(plan.repeats), 'run')} ({names}), "
         f"and about {rough_duration(plan.seconds)} with one run at a time."
     )
 
@@ -76,7 +77,7 @@ def _queue_repeat(lab: "Lab", repeat: "Repeat", new_ids: dict[int, int], backend
     template = repeat.template
     axes = {name: [value] for name, value in _repeat_fields(repeat, new_ids).items()}
     parents = folders_of(lab, [new_ids[parent] for parent in template.parents])
-    name = f"{stem(template.name)}-seed{repeat.seed}"  # `stem` removes the old seed and fold from the name.
+    name = f"{strip_seed_and_fold(template.name)}-seed{repeat.seed}"
     if template.spec.get("folds"):
         name += f"-fold{template.spec['fold']}"
     backend = backend or template.record.launch_env.backend
@@ -91,8 +92,8 @@ def _repeat_fields(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
     Every field that has an effect is given, and the model's commit on the Hub too, so that nothing is chosen anew.
     """
     from engine.spec import stored_spec
-    from rqa_console.analysis.lineage import trains
-    from rqa_console.workspace.inputs import reading_settings
+    from rqa_console.analysis.lineage import takes_training_steps
+    from rqa_console.workspace.inputs import inference_settings_of
     from rqa_console.workspace.run_folder import RunFolder
 
     template = repeat.template
@@ -100,10 +101,10 @@ def _repeat_fields(repeat: "Repeat", new_ids: dict[int, int]) -> dict[str, Any]:
     spec = stored_spec(template.spec)
     fields = {name: value for name, value in vars(spec).items() if spec.uses(name) and name != "recipe"}
     # An old record may hold `auto` here, so take the value that the run really used.
-    fields["no_answer"] = reading_settings(RunFolder(template.id, template.folder))["no_answer"]
+    fields["no_answer"] = inference_settings_of(RunFolder(template.id, template.folder))["no_answer"]
     if fields["no_answer"] == "off":
         fields.pop("no_answer_threshold", None)
-    if trains(template):
+    if takes_training_steps(template):
         fields["seed"] = repeat.seed
     if record.model and not record.model.is_folder:
         fields["model"] = f"{record.model.name}@{record.model.revision}"

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.display import format_count
 from engine.errors import InputError
 from engine.events import ACTIVE
 from rqa_console.lab.queue import consume_events, follow
 from rqa_console.lab.reading import lineages_of, run_scores
-from rqa_console.reports.render.text import counted
 from rqa_console.store import queries, work_done
 from rqa_console.workspace.forecast import store_timings
 from rqa_console.workspace.run import Run
@@ -66,7 +66,7 @@ def _explain_stop(lab: "Lab", progress: StudyProgress) -> str | None:
         if status not in ("done", *ACTIVE):
             return f"Run {run_id} is {status}."
     if progress.blocked:  # The number of runs that were not queued, since one that they need stopped or diverged.
-        return f"The study has yet to queue {counted(progress.blocked, 'run')}."
+        return f"The study has yet to queue {format_count(progress.blocked, 'run')}."
     return None
 
 
@@ -75,10 +75,10 @@ def known_studies(lab: "Lab") -> dict[str, str]:
 
     It covers the studies that are bundled with rqa, are in a file in the workspace, or have been started.
     """
-    from rqa_console.studies.sources import BUNDLED, bundled_names, name_of, study_files
+    from rqa_console.studies.sources import BUNDLED, bundled_names, study_files, study_name_of
 
     sources = {name: name for name in bundled_names()}
-    sources |= {name_of(path): str(path) for path in study_files(lab.workspace.root)}
+    sources |= {study_name_of(path): str(path) for path in study_files(lab.workspace.root)}
     for name in lab.studies():
         snapshot = _find_snapshot(lab, name)
         if snapshot is None:
@@ -232,7 +232,7 @@ def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
     try:
         for recipe, parents, fields in timing_runs(plan):
             runs.append(lab.submit(recipe, parents=parents, name="timing", backend=backend_name, **fields))
-        lab.on_task(f"timing {counted(len(runs), 'short run')}, behind whatever is queued")
+        lab.on_task(f"timing {format_count(len(runs), 'short run')}, behind whatever is queued")
         for run in lab.wait(*runs):
             if run.status != "done":
                 lab.warn(f"A run for timing {run.recipe} ended as {run.status}. {run.error or ''}")
@@ -269,9 +269,9 @@ def wait_for_study(lab: "Lab", study: str | Path) -> "Plan":
 def cancel_study(lab: "Lab", study: str | Path) -> list[Run]:
     """Stop a study from queueing runs, and ask its active runs to stop. Returns those runs. `run_study` resumes it."""
     from rqa_console.jobs.study_runner import StudyRunner
-    from rqa_console.studies.sources import name_of
+    from rqa_console.studies.sources import study_name_of
 
-    name = name_of(study)
+    name = study_name_of(study)
     if name not in lab.studies():
         raise InputError(f"No study {name!r} has been started in {lab.workspace.root}.")
     return lab.find(StudyRunner(lab.workspace).cancel(name))
@@ -300,7 +300,7 @@ def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, 
 def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
     """Build the report of a planned study from its finished runs' scores."""
     from engine.data.overlap import OVERLAP_NOTICE
-    from engine.evaluation.metric_registry import metric_named
+    from engine.evaluation.metric_registry import find_metric
     from rqa_console.studies.report import report as build_report
     from rqa_console.studies.report import unknown_metrics
 
@@ -327,7 +327,7 @@ def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":
             # An unknown name that was added to the file after the start is the user's mistake, such as a typo.
             unknown_and_added_later = unknown_metrics(plan) - snapshot.reported_metrics
             for name in unknown_and_added_later:
-                metric_named(name)  # Raises the error for an unknown metric.
+                find_metric(name)  # Raises the error for an unknown metric.
         return build_report(plan, read_scores, lineages, overlap_notices)
 
 
@@ -338,9 +338,9 @@ def _find_snapshot(lab: "Lab", study: str | Path) -> "StudySnapshot | None":
     unless a/x.toml is gone. The file is then taken to have moved, and the result's `source` is its new path.
     """
     from rqa_console.jobs.submit.study_snapshot import StudySnapshot
-    from rqa_console.studies.sources import find_study, name_of
+    from rqa_console.studies.sources import find_study, study_name_of
 
-    name = name_of(study)
+    name = study_name_of(study)
     if name not in lab.studies():
         return None
     snapshot = StudySnapshot.read(lab.workspace, name)

@@ -58,7 +58,7 @@ def environment_for(launch_env: LaunchEnvironment, visible_devices: str | None) 
     return environment
 
 
-def finding_rqa(environment: Mapping[str, str]) -> dict[str, str]:
+def with_rqa_importable(environment: Mapping[str, str]) -> dict[str, str]:
     """A copy of the environment in which a child process can import rqa, even from a checkout that is not installed."""
     source_root = Path(__file__).parents[2]
     python_path = [path for path in environment.get("PYTHONPATH", "").split(os.pathsep) if path]

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from engine.errors import RunError
-from rqa_console.machine.environment import finding_rqa, hides_all_gpus
+from rqa_console.machine.environment import hides_all_gpus, with_rqa_importable
 from rqa_console.machine.gpus import CHECK_THE_DRIVER, USE_THE_CPU, Driver, read_driver
 from rqa_console.machine.torch_builds import DEFAULT_BUILD, choose_build, why_no_build
-from rqa_console.machine.torch_probe import probe
+from rqa_console.machine.torch_probe import try_torch
 
 _PROBE_SECONDS = 180
 
@@ -29,8 +29,8 @@ class CheckResult(NamedTuple):
     """How to fix it."""
 
 
-def probe_in_a_process() -> dict[str, Any]:
-    """Try a small computation with torch in a child process, and return the report of `torch_probe.probe`.
+def try_torch_in_child_process() -> dict[str, Any]:
+    """Try a small computation with torch in a child process, and return the report of `torch_probe.try_torch`.
 
     If the process crashed or hung, the report has only an `error`.
     """
@@ -38,7 +38,7 @@ def probe_in_a_process() -> dict[str, Any]:
     try:
         child = subprocess.run(
             command,
-            env=finding_rqa(os.environ),
+            env=with_rqa_importable(os.environ),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -57,7 +57,7 @@ def judge_torch(
 ) -> CheckResult:
     """Say whether torch works as it should here, and how to fix it if not.
 
-    `report` is from `torch_probe.probe`, which tries a small computation. `driver` is None if there is no NVIDIA
+    `report` is from `torch_probe.try_torch`, which tries a small computation. `driver` is None if there is no NVIDIA
     driver. With `expect_gpu`, computing on the CPU is always a problem.
     """
     if "version" not in report:
@@ -120,7 +120,7 @@ def require_assigned_gpu(visible_devices: str | None, in_slurm_job: bool) -> Non
     """
     if visible_devices is None or hides_all_gpus(visible_devices):
         return
-    trial_report = probe()  # From a small computation on the device that the run would use.
+    trial_report = try_torch()  # From a small computation on the device that the run would use.
     result = judge_torch(trial_report, read_driver(), visible_devices, expect_gpu=True)
     if result.state == "ok":
         return

@@ -7,7 +7,7 @@ _GPU_IS_FULL = "The GPU is full. nvidia-smi shows what holds its memory."
 _MPS_IS_OPT_IN = "Apple's MPS is untested, and is used only with RQA_MPS=1."
 
 
-def probe() -> dict[str, Any]:
+def try_torch() -> dict[str, Any]:
     """Multiply two small matrices on the device that a run would use, and report how it went.
 
     The report always has torch's `version` and its `cuda` version. On success it has the device's `kind`, `device`
@@ -43,4 +43,4 @@ def probe() -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(probe()))
+    print(json.dumps(try_torch()))

@@ -6,9 +6,9 @@ from rich.text import Text
 
 from engine.augment import Passage
 from engine.augment.passage import AppliedEdit
-from engine.augment.probes import probes
+from engine.augment.probes import all_probes
 from engine.data.examples import Span
-from rqa_console.reports.render.text import printable
+from rqa_console.reports.render.text import terminal_safe
 
 LEGEND = "«answer»  {new or moved}  [-deleted-]"
 
@@ -35,7 +35,7 @@ def preview(passage: Passage, whole: bool = False) -> Text:
     text = passage.text
     answer = passage.answers[0] if passage.answers else Span(0, 0)
     edits = passage.marks
-    is_probed = any(edit.operation in probes() for edit in edits)
+    is_probed = any(edit.operation in all_probes() for edit in edits)
     excerpt = Span(0, len(text))
     if not whole and not is_probed:  # A probe (a robustness test) makes few changes, and they may be anywhere.
         excerpt = _excerpt_around(answer, text)
@@ -84,4 +84,4 @@ def _style_edit(edit: AppliedEdit, text: str) -> _StyledSpan:
 
 
 def _printable_line(text: str) -> str:
-    return printable(text).replace("\n", " ")
+    return terminal_safe(text).replace("\n", " ")

@@ -72,9 +72,9 @@ def _count_contents(datasets: Sequence[DataSet]) -> dict[str, int]:
 
 
 def _count_unlabelled(dataset: DataSet) -> int:
-    """How many questions have no label: those that a labelled file left out, or all of a file without labels."""
+    """How many questions have no gold answer. In a file without any labels, that is all of them."""
     if dataset.labelled:
-        return len(dataset.left_out)
+        return len(dataset.unlabelled_examples)
     return len(dataset.examples)
 
 

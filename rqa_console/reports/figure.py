@@ -4,9 +4,9 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.display import clipped
+from engine.display import truncate
 from engine.errors import InputError
-from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, METRIC_TITLES, POOLED
+from engine.events import ALL_DATASETS, EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, METRIC_TITLES
 
 # Code that builds a figure imports the figure and its panels from this module.
 from rqa_console.reports.figure_panels import NEVER as NEVER
@@ -33,7 +33,7 @@ class Figure:
 
     def __repr__(self) -> str:
         labels = [panel.label if isinstance(panel, HeatMap) else panel.y_label for panel in self.panels]
-        return f"<Figure of {clipped(', '.join(labels))}>"
+        return f"<Figure of {truncate(', '.join(labels))}>"
 
     def _repr_png_(self) -> bytes:
         return self.to_image("png")
@@ -72,7 +72,7 @@ def is_smoothable(metric: str) -> bool:
     return not is_validation
 
 
-def points_of(curves: Curves, metric: str, dataset: str = POOLED, smoothing: float = 0.0) -> Points:
+def points_of(curves: Curves, metric: str, dataset: str = ALL_DATASETS, smoothing: float = 0.0) -> Points:
     """The (step, value) points of one metric of a run. F1 and EM are on `dataset`, by default on all data sets."""
     if metric in SCORES:
         evaluations = [evaluation for evaluation in curves.evaluations if evaluation.dataset == dataset]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.exports import FIGURE_SUFFIXES
 
@@ -14,5 +14,5 @@ def save_figure(figure: Figure, path: Path) -> None:
     if suffix not in FIGURE_SUFFIXES:
         suffixes = ", ".join(FIGURE_SUFFIXES)
         raise InputError(f"Cannot tell the image format of {path} from its name. End it in one of: {suffixes}.")
-    with replacing(ready_for_writing(path)) as temporary_path:
+    with atomic_write(prepare_output_file(path)) as temporary_path:
         temporary_path.write_bytes(figure.to_image(suffix.removeprefix(".")))

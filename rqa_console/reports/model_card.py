@@ -8,19 +8,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NotRequired, TypedDict
 
-from engine.evaluation.metrics import grade, mean
-from engine.events import POOLED, Score
+from engine.evaluation.metrics import grade, mean_f1_and_em
+from engine.events import ALL_DATASETS, Score
 from engine.model.combination import COMBINATION
 from engine.run_files import WEIGHTS
 from engine.spec import SPLITS, stored_spec
 from rqa_console.analysis.lineage import Lineages
-from rqa_console.analysis.samples import Clusters, ScoreSample, contrast
+from rqa_console.analysis.samples import Clusters, ScoreSample, estimate_contrast
 from rqa_console.reports.provenance import SHORT_HASH_LENGTH
 from rqa_console.reports.render.exports import escape_markdown, to_markdown
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import scores_table
-from rqa_console.reports.settings import shown
+from rqa_console.reports.settings import format_setting
 from rqa_console.workspace.ancestry import walk_ancestors
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
@@ -99,16 +99,16 @@ def onnx_check(
         for answer, prediction in zip(run_answers, onnx_predictions, strict=True)
     ]
     datasets = [answer.dataset for answer in run_answers]
-    for name in dict.fromkeys([POOLED, *datasets]):  # `POOLED` stands for all the data sets together.
-        selected = [graded for graded, dataset in zip(grades, datasets, strict=True) if name in (POOLED, dataset)]
-        f1, em = mean(selected)
+    for name in dict.fromkeys([ALL_DATASETS, *datasets]):
+        selected = [graded for graded, dataset in zip(grades, datasets, strict=True) if name in (ALL_DATASETS, dataset)]
+        f1, em = mean_f1_and_em(selected)
         score = Score(split=split, dataset=name, decoder=settings["decoder"], f1=f1, em=em, n=len(selected))
         check["scores"].append(score)
 
     onnx_sample = ScoreSample.of_one_model([graded.f1 for graded in grades])
     run_sample = ScoreSample.of_one_model([answer.f1 for answer in run_answers])
     passages = Clusters.of([answer.passage for answer in run_answers])
-    delta, low, high, _ = contrast(onnx_sample, run_sample, passages).estimate.difference
+    delta, low, high, _ = estimate_contrast(onnx_sample, run_sample, passages).estimate.difference
     check["run_f1"] = run_sample.mean
     check["delta_f1"] = delta
     check["delta_f1_low"] = low
@@ -206,7 +206,7 @@ def _model_index(model_name: str, scores: Sequence[Score], decoder: str) -> list
     results = []
     for score in scores:
         dataset = _public_name(score["dataset"])
-        covers_all_datasets = dataset == POOLED
+        covers_all_datasets = dataset == ALL_DATASETS
         if score["decoder"] != decoder or covers_all_datasets:
             continue
         split = "validation" if score["split"] == "val" else "test"
@@ -280,7 +280,7 @@ def _settings_table(run: Run, runs_by_id: Mapping[int, Run]) -> Table:
             continue
         # A local path is cut to its last part, so that the card does not reveal the author's folders.
         is_local_path = name in input_fields and value[0] in "/.~"
-        rows.append((name, PurePath(value).name if is_local_path else shown(value)))
+        rows.append((name, PurePath(value).name if is_local_path else format_setting(value)))
 
     if run.total_steps:
         rows.append(("steps", f"{run.total_steps:,}"))

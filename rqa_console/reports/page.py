@@ -9,11 +9,11 @@ from typing import NamedTuple
 from jinja2 import Environment, StrictUndefined
 from rich.text import Text
 
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import style_of
-from rqa_console.reports.render.text import printable
+from rqa_console.reports.render.text import terminal_safe
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.diff import Diff
 
@@ -68,14 +68,14 @@ class Page:
     def save(self, path: Path) -> None:
         """Write the page to an HTML file, atomically."""
         text = self.html()
-        with replacing(ready_for_writing(path)) as temporary:
+        with atomic_write(prepare_output_file(path)) as temporary:
             temporary.write_text(text, encoding="utf-8")
 
 
 def _printable_if_text(value: object) -> object:
     """Remove control characters from a value that the template prints."""
     # Jinja's `Markup` is a subclass of str. It must pass unchanged, or it would be escaped a second time.
-    return printable(value) if type(value) is str else value
+    return terminal_safe(value) if type(value) is str else value
 
 
 def _table_parts(table: Table) -> list[Table]:

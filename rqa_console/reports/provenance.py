@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from engine.spec import stored_spec
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import local_time
-from rqa_console.reports.resolved import resolved_lines
-from rqa_console.reports.runs import placement, steps, timing
+from rqa_console.reports.resolved import describe_chosen_settings
+from rqa_console.reports.runs import format_run_time, format_slurm_job, format_steps
 from rqa_console.workspace.field_parsing import run_command, typed_fields
 from rqa_console.workspace.record import PLUGIN, RunRecord
 from rqa_console.workspace.run import Attempt, History, Run
@@ -27,7 +27,7 @@ def repeat_command(run: Run) -> str:
     return command
 
 
-def facts(run: Run, history: History) -> list[tuple[str, str]]:
+def describe_run_facts(run: Run, history: History) -> list[tuple[str, str]]:
     """The labelled lines that describe a run: its state, origin, inputs and machines. Empty ones are left out."""
     # Once a run has scores, its warnings are shown under the table of scores.
     warnings = [] if run.results else [warning["message"] for warning in run.warnings]
@@ -47,12 +47,12 @@ def _state_rows(run: Run) -> list[tuple[str, str]]:
     """Labelled lines on how far a run is, and on its tags and note."""
     reason = run.error or run.activity
     status = f"{run.status}: {reason}" if reason else run.status
-    times = [f"submitted {local_time(run.created)}", timing(run)]
+    times = [f"submitted {local_time(run.created)}", format_run_time(run)]
     return [
         ("Status", status),
-        ("Step", steps(run)),
+        ("Step", format_steps(run)),
         ("Time", ", ".join(filter(None, times))),
-        ("Slurm job", placement(run)),
+        ("Slurm job", format_slurm_job(run)),
         ("Tags", ", ".join(run.record.tags)),
         ("Note", run.record.note),
     ]
@@ -69,7 +69,7 @@ def _origin_rows(run: Run) -> list[tuple[str, str]]:
         rows.append(("Model", f"{record.model.name} (revision {record.model.revision[:SHORT_HASH_LENGTH]})"))
     if record.starts:  # It starts from a model or a parent, and does not just score a file of predictions.
         rows.append(("Seed", str(run.spec["seed"])))
-    rows.append(("Settings", "\n".join(resolved_lines(run.spec, run.resolved))))
+    rows.append(("Settings", "\n".join(describe_chosen_settings(run.spec, run.resolved))))
     return rows
 
 

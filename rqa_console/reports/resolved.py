@@ -8,7 +8,7 @@ from rqa_console.reports.render.text import one_line
 _DATA_FIELDS = ("val", "test", "holdout", "folds", "fold", "group", "keep")
 
 
-def resolved_lines(spec: Mapping[str, Any], resolved: Mapping[str, str]) -> list[str]:
+def describe_chosen_settings(spec: Mapping[str, Any], resolved: Mapping[str, str]) -> list[str]:
     """Up to two sentences on the settings that rqa chose: one for the data that is scored, and one for the rest.
 
     `resolved` gives the reason for each chosen field. A field with an empty reason is left out.

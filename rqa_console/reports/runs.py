@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from engine.display import format_count
 from engine.evaluation.diagnosis import out_of_patience
 from engine.evaluation.metric_registry import FOR_FREE_TEXT
 from engine.evaluation.trivial import NEVER_ANSWERING
-from engine.events import NO_DECODER, POOLED, Score
+from engine.events import ALL_DATASETS, NO_DECODER, Score
 from rqa_console.reports.render.table import COUNT, SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN, WARNINGS_COLUMN
-from rqa_console.reports.render.text import counted, duration, rough_duration
+from rqa_console.reports.render.text import format_duration, rough_duration
 from rqa_console.workspace.forecast import Forecast, TimeEstimate
 from rqa_console.workspace.run import Run
 
@@ -23,7 +24,7 @@ _DEFAULT_DECODER = "exact"
 _MAX_IDS_LISTED = 20
 
 
-def steps(run: Run, estimate: TimeEstimate | None = None) -> str:
+def format_steps(run: Run, estimate: TimeEstimate | None = None) -> str:
     """A run's step and total, such as `120/500`, or the estimated total while the real one is unknown."""
     if run.total_steps:
         return f"{run.step:,}/{run.total_steps:,}"
@@ -44,21 +45,21 @@ def estimated_time(estimate: TimeEstimate | None) -> str:
     return ""
 
 
-def placement(run: Run) -> str:
+def format_slurm_job(run: Run) -> str:
     """A run's Slurm job and, once it has started, its node. Empty for a local run."""
     if run.node:
         return f"{run.job} on {run.node}"
     return run.job or ""
 
 
-def timing(run: Run, estimate: TimeEstimate | None = None) -> str:
+def format_run_time(run: Run, estimate: TimeEstimate | None = None) -> str:
     """A queued run's estimated time, a running one's time left, or else the time that the run took."""
     if run.status == "queued":
         return estimated_time(estimate)
     if run.status == "running" and run.seconds_left is not None:
-        return f"{duration(run.seconds_left)} left"
+        return f"{format_duration(run.seconds_left)} left"
     if run.seconds is not None:
-        return duration(run.seconds)
+        return format_duration(run.seconds)
     return ""
 
 
@@ -155,7 +156,7 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         Column("Recipe", cell=lambda run: run.recipe),
         Column("From", cell=lambda run: ",".join(map(str, run.parents))),
         Column(STATUS_COLUMN, cell=lambda run: run.status),
-        Column("Step", "", cell=lambda run: steps(run, estimates.get(run.id))),
+        Column("Step", "", cell=lambda run: format_steps(run, estimates.get(run.id))),
         Column("F1", SCORE, group="scores", cell=lambda run: run.f1),
         Column("EM", SCORE, group="scores", cell=lambda run: run.em),
         Column("Scored on", wraps=True, group="scores", cell=_scored_on),
@@ -164,7 +165,7 @@ def runs_table(runs: Sequence[Run], forecast: Forecast | None = None) -> Table:
         # These columns read keys such as "has_answer_f1" from a dict, and `vars(run)` has the same keys.
         *(column.of(vars) for column in answerability_columns()),
         Column(WARNINGS_COLUMN, wraps=True, cell=lambda run: warning_kinds([run])),
-        Column("Time", "", cell=lambda run: timing(run, estimates.get(run.id))),
+        Column("Time", "", cell=lambda run: format_run_time(run, estimates.get(run.id))),
         Column("Job", "", cell=lambda run: run.job),
         Column("Node", cell=lambda run: run.node),
         Column("Tags", wraps=True, cell=lambda run: ", ".join(run.tags)),
@@ -243,8 +244,8 @@ def scores_table(run: Run, on_screen: bool = False) -> Table:
         decoders = decoders[:1]
     scores = [score for score in run.results if score["decoder"] == decoders[0]]
     splits = list(dict.fromkeys(score["split"] for score in scores))
-    # Within a split, the score over all its data sets (`POOLED`) comes last.
-    scores.sort(key=lambda score: (splits.index(score["split"]), score["dataset"] == POOLED))
+    # Within a split, the score over all its data sets comes last.
+    scores.sort(key=lambda score: (splits.index(score["split"]), score["dataset"] == ALL_DATASETS))
 
     columns = [
         Column("Split", group=None, key="split"),
@@ -304,7 +305,7 @@ def _trivial_baseline_notes(scores: Sequence[Score]) -> list[str]:
     """Notes on what systems that ignore the question would score on each split."""
     notes = []
     for score in scores:
-        covers_whole_split = score["dataset"] == POOLED
+        covers_whole_split = score["dataset"] == ALL_DATASETS
         if covers_whole_split:
             where = f" on {score['split']}"
             notes += never_notes(score.get("never_f1"), where)
@@ -340,7 +341,7 @@ def _data_notes(run: Run) -> list[str]:
     elif spec.get("holdout"):
         notes.append(f"val is the held-out part of the data, whose {units} were left out of training.")
     if run.excluded_from_training:
-        questions = counted(run.excluded_from_training, "question")
+        questions = format_count(run.excluded_from_training, "question")
         notes.append(f"Left out of training: {questions} on passages of the val or test data.")
 
     if spec["limit"]:

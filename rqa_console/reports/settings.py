@@ -10,12 +10,12 @@ from rqa_console.analysis.lineage import Settings
 from rqa_console.workspace.run import Run
 
 
-def shown(value: Any) -> str:
+def format_setting(value: Any) -> str:
     """A setting's value as a user would type it. None is the empty string."""
     if value is None:
         return ""
     if isinstance(value, list | tuple):
-        return "+".join(map(shown, value))
+        return "+".join(map(format_setting, value))
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -23,7 +23,7 @@ def shown(value: Any) -> str:
     return str(value)
 
 
-def differing(settings_by_run: Sequence[Settings]) -> list[str]:
+def differing_settings(settings_by_run: Sequence[Settings]) -> list[str]:
     """The names of the settings whose values differ among the runs that have them."""
     names = dict.fromkeys(name for settings in settings_by_run for name in settings)
     return [name for name in names if _values_differ(name, settings_by_run)]
@@ -52,7 +52,7 @@ def field_among(typed: str, settings_by_run: Sequence[Settings]) -> str:
         return name
     hint = did_you_mean(name, known_names)
     if not hint:
-        hint = f"They differ in: {', '.join(differing(settings_by_run)) or 'nothing'}."
+        hint = f"They differ in: {', '.join(differing_settings(settings_by_run)) or 'nothing'}."
     raise InputError(f"None of these runs has a setting {typed!r}. {hint}")
 
 
@@ -68,8 +68,8 @@ def spec_rows(run: Run) -> list[tuple[str, str]]:
     for name in fields_in_order(spec_type):
         if not spec.uses(name):
             continue
-        value = shown(getattr(spec, name))
-        default = shown(spec_type.model_fields[name].default)
+        value = format_setting(getattr(spec, name))
+        default = format_setting(spec_type.model_fields[name].default)
         reason = run.resolved.get(name)  # Why rqa chose the value, if it did.
         if reason:
             changed_rows.append((name, f"{value or 'none'}  ({reason})"))

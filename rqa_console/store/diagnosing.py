@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from engine.evaluation.answer_statistics import AnswerWithF1, answer_statistics
 from engine.evaluation.diagnosis import LOSSES_AT_EACH_END
 from engine.evaluation.trivial import best_trivial_baseline, trivial_scores
-from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
+from engine.events import ALL_DATASETS, HAS_AND_NO_ANSWER_F1
 from rqa_console.workspace.loss_tracker import LossTracker
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def update_warnings(sql: "Connection", run_id: int) -> None:
     if first_row("SELECT 1 FROM results WHERE run_id = ? AND blank IS NULL"):
         _fill_in_old_results(sql, run_id, spec.get("language"))
 
-    over_all_datasets = f"WHERE run_id = ? AND dataset = '{POOLED}'"
+    over_all_datasets = f"WHERE run_id = ? AND dataset = '{ALL_DATASETS}'"
     final_score = first_row(f"SELECT * FROM results {over_all_datasets} ORDER BY rowid")
     score = final_score or first_row(f"SELECT * FROM evaluations {over_all_datasets} AND step > 0 ORDER BY step DESC")
     if score and score["blank"] is None:  # An evaluation by rqa 0.1, which has no stored answers to fill it in from.
@@ -70,7 +70,7 @@ def _fill_in_old_results(sql: "Connection", run_id: int, language: str | None) -
     groups: dict[tuple[str, str, str], list[tuple[AnswerWithF1, str]]] = defaultdict(list)
     for row in rows:
         answer = AnswerWithF1(row["text"], row["f1"], tuple(json.loads(row["answers"])))
-        for dataset in (POOLED, row["dataset"]):  # `POOLED` stands for all the data sets together.
+        for dataset in (ALL_DATASETS, row["dataset"]):
             groups[row["split"], dataset, row["decoder"]].append((answer, row["opening"]))
 
     for (split, dataset, decoder), group in groups.items():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from engine.errors import InputError
-from engine.files import hidden_path, version_of
+from engine.files import hidden_path, modification_stamp
 from rqa_console.store import queries, writes
 from rqa_console.store.database import Store
 from rqa_console.store.schema import READ_AGAIN
@@ -107,7 +107,7 @@ class Ingest:
         changed = []
         all_readable = True
         for run_id, name in folders:
-            version = version_of(f"{runs_folder}/{name}/{RECORD}")
+            version = modification_stamp(f"{runs_folder}/{name}/{RECORD}")
             row = rows.get(run_id)
             if row is not None and row["folder"] == name and row["record_version"] == version:
                 continue
@@ -150,7 +150,7 @@ class Ingest:
                 self._warn(f"Left out: {run.path} clashes with run {run_id}. Move it out of runs/ and `rqa import` it.")
                 return
         # `version` identifies `run.json` as it was read. Another process may have changed or removed it since.
-        if version == version_of(run.path / RECORD):
+        if version == modification_stamp(run.path / RECORD):
             writes.put_run(store, run.id, run.path.name, record, version)
 
     def _copy_new_events(self, store: Store, run: RunFolder) -> None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from engine.events import HAS_AND_NO_ANSWER_F1, POOLED
+from engine.events import ALL_DATASETS, HAS_AND_NO_ANSWER_F1
 from rqa_console.store.database import Store
 from rqa_console.workspace.curves import MetricValue
 from rqa_console.workspace.run import Run
@@ -90,8 +90,8 @@ def _result_points(run: Run) -> list[_SeriesPoint]:
 
 
 def _dataset_part(dataset: str) -> _SeriesKey:
-    """The part of a series' key that names its data set. The score over all data sets (`POOLED`) has none."""
-    return () if dataset == POOLED else (dataset,)
+    """The part of a series' key that names its data set. The score over all data sets has none."""
+    return () if dataset == ALL_DATASETS else (dataset,)
 
 
 def _series_names(

@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from engine.events import NO_DECODER, POOLED, Score
+from engine.events import ALL_DATASETS, NO_DECODER, Score
 from engine.gc_pause import gc_paused
 from rqa_console.store.database import Store
-from rqa_console.workspace.answers import Answer, ScoredQuestion, keyed
+from rqa_console.workspace.answers import Answer, ScoredQuestion, dict_with_unique_keys
 from rqa_console.workspace.run import Attempt, History, Run
 
 # Takes a JSON list as its one parameter, so that SQLite's limit on the number of parameters does not apply.
@@ -22,7 +22,7 @@ _RUN_EXPRESSIONS = {
     "decoder": _OWN_DECODER,
     "test_f1": (
         "(SELECT f1 FROM results WHERE run_id = id "
-        f"AND split = 'test' AND dataset = '{POOLED}' AND results.decoder = {_OWN_DECODER})"
+        f"AND split = 'test' AND dataset = '{ALL_DATASETS}' AND results.decoder = {_OWN_DECODER})"
     ),
     "folder_name": "folder",
     "spec_json": "spec",
@@ -174,10 +174,9 @@ def history(store: Store, run_id: int) -> History:
 @gc_paused()
 def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]:
     """A run's answers on one split by one decoder, in the order of the questions."""
-    # The columns are in the order of `Answer`'s fields.
     query = (
-        f"SELECT {_QUESTION_KEY}, question_id, dataset, q.text, q.passage, answers, spans, p.text, start, f1, em, "
-        "coalesce(columns, '{}'), confidence, margin, span_f1, gold_tokens, mistake "
+        f"SELECT {_QUESTION_KEY} AS key, question_id, dataset, q.text AS question, q.passage AS passage_hash, answers, "
+        "spans, p.text AS prediction, start, f1, em, columns, confidence, margin, span_f1, gold_tokens, mistake "
         f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     )
 
@@ -187,10 +186,27 @@ def answers(store: Store, run_id: int, split: str, decoder: str) -> list[Answer]
 
     parse_json = cache(json.loads)
     run_answers = []
-    for row in store.tuples(query, run_id, split, decoder):
-        key, question_id, dataset, question, passage_hash, gold, spans, text, start, f1, em, columns, *rest = row
-        example = key, question_id, dataset, question, passage_text(passage_hash), parse_json(gold), parse_json(spans)
-        run_answers.append(Answer._make((*example, text, start, f1, em, parse_json(columns), *rest)))
+    for row in store.rows(query, run_id, split, decoder):
+        answer = Answer(
+            key=row["key"],
+            id=row["question_id"],
+            dataset=row["dataset"],
+            question=row["question"],
+            passage=passage_text(row["passage_hash"]),
+            gold=parse_json(row["answers"]),
+            gold_spans=parse_json(row["spans"]),
+            text=row["prediction"],
+            start=row["start"],
+            f1=row["f1"],
+            em=row["em"],
+            columns=parse_json(row["columns"] or "{}"),  # The data file's extra columns.
+            confidence=row["confidence"],
+            margin=row["margin"],
+            span_f1=row["span_f1"],
+            gold_tokens=row["gold_tokens"],
+            mistake=row["mistake"],
+        )
+        run_answers.append(answer)
     return run_answers
 
 
@@ -230,8 +246,8 @@ def questions(
     source = f"{_FROM_PREDICTIONS_AND_QUESTIONS} {_WHERE_RUN_SPLIT_DECODER}"
     columns = {**predictions, **_select_columns(store, expressions, source, run_id, split, decoder)}
     if len(set(columns["key"])) < len(columns["key"]):  # A question occurs twice, so its content hash is not unique.
-        # `keyed` appends "+" to a repeated key. Only the keys of its result are used.
-        by_unique_key = keyed((key, None) for key in columns["key"])
+        # A repeated key gets "+" appended. Only the dict's keys are used.
+        by_unique_key = dict_with_unique_keys((key, None) for key in columns["key"])
         columns["key"] = list(by_unique_key)
     rows = zip(*(columns[name] for name in ScoredQuestion._fields), strict=True)
     return list(map(ScoredQuestion._make, rows))

@@ -132,10 +132,12 @@ def _add_warnings_confidence_and_probes(db: "Database") -> None:
 
     # `never_f1` is the F1 of never answering, and `opening_f1` that of answering with a passage's first words.
     # `blank` is the percentage of empty answers, and `one_answer` that of the commonest wrong answer.
+    # `abstained` is the percentage of the questions to which the run gave no answer.
     answerability = {"has_answer_f1": float, "no_answer_f1": float, "abstained": float, "never_f1": float}
     _add_columns(db, "runs", **answerability)
     for table in ("results", "evaluations"):
         _add_columns(db, table, **answerability, opening_f1=float, one_answer=float, blank=float)
+    # `margin` is the best span's score minus that of "no answer". `span_f1` is that span's F1, even if it lost.
     _add_columns(db, "predictions", confidence=float, margin=float, span_f1=float, gold_tokens=int)
     _add_columns(db, "predictions", original_passage=str, original_question=str)
     db.table("runs").add_column("warnings", str, not_null_default="[]")

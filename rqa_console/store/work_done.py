@@ -3,7 +3,7 @@
 import json
 from functools import lru_cache
 
-from engine.events import POOLED
+from engine.events import ALL_DATASETS
 from engine.workload import Workload
 from rqa_console.store.database import Store
 from rqa_console.workspace.forecast import WorkDone
@@ -11,7 +11,7 @@ from rqa_console.workspace.forecast import WorkDone
 # The columns are in the order of `WorkDone`'s fields.
 _SELECT = (
     "SELECT id, status, json_extract(record, '$.setting.backend'), json_extract(record, '$.workload'), "
-    f"step, total_steps, (SELECT count(*) FROM evaluations WHERE run_id = id AND dataset = '{POOLED}'), "
+    f"step, total_steps, (SELECT count(*) FROM evaluations WHERE run_id = id AND dataset = '{ALL_DATASETS}'), "
     "coalesce(seconds, 0), seconds_training, seconds_scoring, seconds_left FROM runs"
 )
 _MAX_TIMED_RUNS = 200

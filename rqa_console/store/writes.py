@@ -223,8 +223,7 @@ def _begin_attempt(store: Store, run_id: int, event: events.Started) -> _RunChan
     _insert(store, "attempts", attempt | worker)
 
     latest = "ORDER BY step DESC LIMIT 1"
-    # `POOLED` names the score over all the data sets.
-    latest_evaluation = f"FROM evaluations WHERE run_id = ? AND dataset = '{events.POOLED}' {latest}"
+    latest_evaluation = f"FROM evaluations WHERE run_id = ? AND dataset = '{events.ALL_DATASETS}' {latest}"
     return {
         **_CLEARED_PROGRESS_COLUMNS,
         **worker,

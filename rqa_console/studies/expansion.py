@@ -17,13 +17,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
-from engine.spec import Spec, needs_of, spec_class
+from engine.spec import Spec, prerequisite_of, spec_class
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.definition import Study
 from rqa_console.studies.grid import grid_axes, grid_points
 from rqa_console.studies.planned_runs import BestOf, Layout, PlannedRun, RunOutcomes, seed_groups
 from rqa_console.studies.run_builder import PlannedRunBuilder
-from rqa_console.studies.search import Space, extremes, starting_points
+from rqa_console.studies.search import Space, extreme_settings, starting_points
 from rqa_console.studies.selection import SelectedRun, SelectorResolver, join_parents
 from rqa_console.studies.trials import RunFactory, build_first_valid, plan_trials
 from rqa_console.workspace.record import Input
@@ -138,7 +138,7 @@ class Expansion:
 
         # Runs are built for each end of a range and each choice, so that an invalid one is refused before any trial.
         extreme_runs = []
-        for extreme in extremes(space):
+        for extreme in extreme_settings(space):
             # An extreme value is an error only if it is invalid with every candidate for the other searched fields.
             extreme_runs += build_first_valid(factories[:1], (settings | extreme for settings in candidates))
         self.extreme_trials += extreme_runs
@@ -159,7 +159,7 @@ class Expansion:
         """Refuse a searched field that has no effect in any of `specs`, such as `alpha` without `augment`."""
         for name in space:
             if not any(spec.uses(name) for spec in specs):
-                problem = f"{name} has no effect without {needs_of(type(specs[0]), name)}."
+                problem = f"{name} has no effect without {prerequisite_of(type(specs[0]), name)}."
                 raise self.study.error(problem, "stages", stage_name, "search", name)
 
 

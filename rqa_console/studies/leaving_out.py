@@ -53,12 +53,12 @@ def check_unseen(spec: Spec, catalog: Catalog, influences: Iterable[tuple[str, D
         for split, files in data.items():
             if any(spec.leaves_out(file.name) or file.sha256 in left_out_hashes for file in files):
                 raise InputError(
-                    f"{spec.leave_out} is to be left out, but it is in the {split} data of {description}, which gives "
-                    f"this run its weights or its settings. Leave {spec.leave_out} out there too."
+                    f"{spec.leave_out} is to be left out, but it is in the {split} data of {description}. This run "
+                    f"takes its weights or its settings from that one, so leave {spec.leave_out} out of both."
                 )
 
 
-def learned_from(fields: Mapping[str, object], data: Data, was_ranked: bool = False) -> Data:
+def splits_learned_from(fields: Mapping[str, object], data: Data, was_ranked: bool = False) -> Data:
     """The splits that shaped a run: train, and val if that picked its checkpoint or ranked it against other runs."""
     val_was_used = was_ranked or fields.get("keep") == "best"
     splits = ("train", "val") if val_was_used else ("train",)
@@ -75,5 +75,5 @@ def influences_on(run: PlannedRun, catalog: Catalog) -> Iterator[tuple[str, Data
     for candidate in candidates:
         influences.update(candidate.ancestors)
     for other in influences:
-        data = learned_from(vars(other.spec), catalog.data_of(other.spec), was_ranked=other in candidates)
+        data = splits_learned_from(vars(other.spec), catalog.data_of(other.spec), was_ranked=other in candidates)
         yield f"the stage {other.stage}", data

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from pydantic_core import to_jsonable_python
 from rich.text import Text
 
+from engine.display import format_count
 from rqa_console.reports.render.terminal import STATUS_STYLES
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import estimated_steps, estimated_time
 from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan, PlannedRunStatus
@@ -20,7 +21,7 @@ def summary(plan: Plan) -> str:
     counts: Counter[str] = Counter(status.state for status in plan.runs)
     states = dict.fromkeys(["done", *counts])  # "done" comes first, even if no run is.
     parts = [f"{counts[state]:,} {state}" for state in states]
-    return f"{counted(len(plan.runs), 'run')}: {', '.join(parts)}"
+    return f"{format_count(len(plan.runs), 'run')}: {', '.join(parts)}"
 
 
 def line(status: PlannedRunStatus, estimate: TimeEstimate | None) -> Text:

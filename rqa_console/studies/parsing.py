@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from engine.errors import InputError
 from engine.spec import spec_class
-from engine.validation import did_you_mean, problems_in
+from engine.validation import describe_validation_errors, did_you_mean
 from rqa_console.studies.definition import (
     MINUTES,
     Axes,
@@ -65,7 +65,7 @@ def _parse_definition(text: str, source: str) -> Definition:
     try:
         return Definition.model_validate(parse_toml(text, source))
     except ValidationError as error:
-        keys, is_unknown_key, problem = problems_in(error)[0]
+        keys, is_unknown_key, problem = describe_validation_errors(error)[0]
         if is_unknown_key:
             models = (Definition, RunSelector, TableKeys, FigureKeys, ClaimKeys)
             known_keys = [key for model in models for key in model.model_fields]

@@ -40,10 +40,11 @@ class PlannedRunBuilder:
         self._catalog = catalog
         self._resolver = resolver
         self._outside_parents = outside_parents
-        # The fingerprints of the earlier stages' runs whose settings no longer depend on other runs' scores.
+        # Hashes of the settings of the earlier stages' runs, by which a later stage recognizes a duplicate. A run
+        # that still waits to learn which earlier run scores best has no final settings, and is not here.
         self._decided_fingerprints: set[str] = set()
-        # The runs that each selector names, by stage name and selector. They are cached because the resolver records
-        # a ranking each time that it resolves a `best` selector.
+        # The runs that an entry such as `teacher = { best = "tune" }` names, by stage name and entry. Looking one up
+        # adds a ranking to the study's plan, so each is looked up only once.
         self._resolved_selectors: dict[tuple[str, str], list[SelectedRun]] = {}
 
     def record_stage(self, runs: Iterable[PlannedRun]) -> None:

@@ -133,7 +133,7 @@ def _parse_range(spec_type: type[Spec], field: str, ends: list[Any], log: bool) 
     return Range(ends[0], ends[1], log, whole)
 
 
-def extremes(space: Space) -> list[TrialSettings]:
+def extreme_settings(space: Space) -> list[TrialSettings]:
     """Each end of each range, and each choice, as settings of that one field."""
     settings: list[TrialSettings] = []
     for field, dimension in space.items():
@@ -165,7 +165,7 @@ def starting_points(options: SearchKeys, space: Space) -> list[TrialSettings]:
     of its range or to one of its choices.
     """
     first_trials = latin_hypercube(options, space)
-    return first_trials + [first_trials[0] | extreme for extreme in extremes(space)]
+    return first_trials + [first_trials[0] | extreme for extreme in extreme_settings(space)]
 
 
 def count_combinations(space: Space) -> float:

@@ -54,7 +54,7 @@ def find_study(typed: str, workspace: Path) -> Path | None:
     return None
 
 
-def name_of(typed: str | Path) -> str:
+def study_name_of(typed: str | Path) -> str:
     """A study's name, which is its file's name without `.toml`."""
     return without_surrogates(Path(typed).name.removesuffix(".toml"))
 
@@ -68,7 +68,7 @@ def read_study(typed: str, workspace: Path, overrides: Axes) -> Study:
         text = file.read(MAX_CHARACTERS + 1)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} has over {MAX_CHARACTERS:,} characters, which is the limit for a study file.")
-    return parse_study(name_of(typed), text, str(path), overrides)
+    return parse_study(study_name_of(typed), text, str(path), overrides)
 
 
 def write_search(workspace: Path, run: Run, space: str, trials: str, patience: str) -> Path:

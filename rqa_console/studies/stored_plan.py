@@ -18,7 +18,7 @@ from typing import Any, Self
 from pydantic_core import to_jsonable_python
 
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import atomic_write
 from engine.plugins import TABLES, Plugin, using_plugins
 from engine.spec import RECIPES, Recipe, spec_class, stored_fields
 from engine.spec.outline import RecipeOutline, with_tuples
@@ -103,7 +103,7 @@ class StoredPlan:
     def write(self, workspace: Workspace, study: str) -> None:
         """Write the plan file. It is gzipped because the specs are much alike, and the checksum shows any damage."""
         content = json.dumps(self, default=vars).encode()
-        with replacing(plan_path(workspace, study)) as partial:
+        with atomic_write(plan_path(workspace, study)) as partial:
             partial.write_bytes(gzip.compress(content, compresslevel=1))
 
     def using_stand_ins(self) -> AbstractContextManager[None]:

@@ -1,9 +1,9 @@
 """A finished run's validation score by any metric, read from its folder without the database."""
 
 from engine.data.examples import Example
-from engine.evaluation.metric_registry import metric_named, weighted_mean
-from engine.evaluation.metrics import stored_value
-from engine.events import NO_DECODER, POOLED
+from engine.evaluation.metric_registry import find_metric, weighted_mean
+from engine.evaluation.metrics import metric_in_score
+from engine.events import ALL_DATASETS, NO_DECODER
 from engine.systems.base import Prediction
 from rqa_console.workspace.run_folder import RunFolder
 
@@ -15,9 +15,9 @@ def val_score(run: RunFolder, metric: str) -> float:
     """
     decoder = run.record.spec.get("decoder", NO_DECODER)
     for result in run.results():
-        covers_all_datasets = result["dataset"] == POOLED
+        covers_all_datasets = result["dataset"] == ALL_DATASETS
         if result["split"] == "val" and covers_all_datasets and result["decoder"] == decoder:
-            value = stored_value(result, metric)
+            value = metric_in_score(result, metric)
             if value is None:
                 return _compute_from_answers(run, metric, decoder)
             return value
@@ -33,5 +33,5 @@ def _compute_from_answers(run: RunFolder, metric: str, decoder: str) -> float:
         gold_answers = tuple(question["answers"])
         examples.append(Example(question["id"], question["question"], passage, gold_answers, columns=columns))
         predictions.append(Prediction(answer["text"], answer["start"], is_missing=answer.get("missing", False)))
-    values, weights = metric_named(metric).per_question(predictions, examples, run.record.spec.get("language"))
+    values, weights = find_metric(metric).per_question(predictions, examples, run.record.spec.get("language"))
     return weighted_mean(values, weights) or 0.0

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 
 _SQLITE = "sqlite:///"
 
@@ -27,9 +27,9 @@ def create_sqlite_store(uri: str) -> None:
         return
     # Two first syncs, to different experiments, must not replace each other's file.
     lock = path.with_name(f".{path.name}.lock")
-    with FileLock(ready_for_writing(lock)):
+    with FileLock(prepare_output_file(lock)):
         if not path.exists():
-            with replacing(path) as partial:
+            with atomic_write(path) as partial:
                 # The first query makes MLflow build its tables.
                 MlflowClient(f"{_SQLITE}{partial}").get_experiment_by_name("Default")
         lock.unlink(missing_ok=True)

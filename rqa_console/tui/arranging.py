@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rqa_console.tui.grouping import STATUS_ORDER, FoldingGroup, group_repeats, group_studies_and_sweeps
 from rqa_console.workspace.run import Run
-from rqa_console.workspace.run_filter import where
+from rqa_console.workspace.run_filter import filter_runs
 from rqa_console.workspace.scored_on import ScoredOn
 
 TREE_ORDER = "Family"
@@ -66,7 +66,7 @@ _PlacedRun = tuple[Run, str, str]
 
 
 @dataclass(frozen=True)
-class Arrangement:
+class RunTableLayout:
     """How the user has sorted, filtered and grouped the table of runs."""
 
     order: str = TREE_ORDER
@@ -79,7 +79,7 @@ class Arrangement:
     def apply(self, runs: Mapping[int, Run]) -> list[ArrangedRow]:
         """Filter, group and sort the runs into rows."""
         newest_first = (runs[run_id] for run_id in sorted(runs, reverse=True))
-        matching = where(newest_first, self.filter_text)
+        matching = filter_runs(newest_first, self.filter_text)
         members: Sequence[Run | FoldingGroup]
         if self.filter_text or not self.grouped:
             members = matching
@@ -90,7 +90,7 @@ class Arrangement:
             members = group_repeats(matching)  # Groups runs that differ only in seed or fold.
         return list(self._rows(members, indent=""))
 
-    def with_group(self, group: FoldingGroup, is_open: bool) -> "Arrangement":
+    def with_group(self, group: FoldingGroup, is_open: bool) -> "RunTableLayout":
         """A copy in which one group is opened or folded."""
         return replace(self, open_groups={**self.open_groups, group.key: is_open})
 
@@ -102,13 +102,15 @@ class Arrangement:
         groups = {member.summary.id: member for member in members if isinstance(member, FoldingGroup)}
         runs = [member.summary if isinstance(member, FoldingGroup) else member for member in members]
         runs.sort(key=lambda run: -run.id)
+        # Each of `placed_runs` is a run, the tree lines (such as "├ ") that precede its row, and those that precede the
+        # rows of its members.
         if self.order == TREE_ORDER:  # Each run goes under the run that it started from.
-            group_ids = {run.id: group_id for group_id, group in groups.items() for run in group.runs}
-            placed_runs = list(_family_tree(runs, group_ids, self.reverse))
+            group_id_of_run = {run.id: group_id for group_id, group in groups.items() for run in group.runs}
+            placed_runs = list(_family_tree(runs, group_id_of_run, self.reverse))
         else:
             placed_runs = [(run, "", "") for run in self._rank(runs)]
 
-        for run, tree_lines, lines_beneath in placed_runs:
+        for run, tree_lines, member_tree_lines in placed_runs:
             group = groups.get(run.id)
             if not group:
                 yield ArrangedRow(run, indent + tree_lines)
@@ -117,7 +119,7 @@ class Arrangement:
             opens_by_default = group.kind != "repeats" and len(group.runs) <= _MAX_RUNS_IN_OPEN_GROUP
             is_open = self.open_groups.get(group.key, opens_by_default)
             yield ArrangedRow(run, indent + tree_lines, group, is_open)
-            yield from self._rows(_visible_members(group, is_open), f"{indent}{lines_beneath}  ")
+            yield from self._rows(_visible_members(group, is_open), f"{indent}{member_tree_lines}  ")
 
     def _rank(self, runs: Sequence[Run]) -> list[Run]:
         """Sort runs by the chosen order. Running runs come first, and runs that lack the value come last."""
@@ -154,20 +156,22 @@ def _separate_by_questions(ranked: Sequence[Run], scored_questions: Callable[[Ru
     return [run for block in newest_first for run in block]
 
 
-def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reverse: bool) -> Iterator[_PlacedRun]:
+def _family_tree(
+    newest_first: Sequence[Run], group_id_of_run: Mapping[int, int], reverse: bool
+) -> Iterator[_PlacedRun]:
     """Walk the runs as a tree, each under its first listed parent. Running families come first, then the newest.
 
-    `group_ids` maps each run in a group to the id of the group's summary, which takes its place as a parent.
+    `group_id_of_run` maps each run in a group to the id of the group's summary, which takes its place as a parent.
     Yields each run with the tree lines to draw before its own row, and those to draw before the rows beneath it.
     """
     runs_by_id = {run.id: run for run in newest_first}
-    summary_ids = set(group_ids.values())
+    summary_ids = set(group_id_of_run.values())
     # A run's (urgency, id) says how high its row belongs. The loop passes each run's priority up to its parent, so
     # that a running or new run lifts its whole family. Children are newer, so they are seen before their parents.
     priorities = {run.id: (_urgency(run, is_group=run.id in summary_ids), run.id) for run in newest_first}
     children: dict[int | None, list[int]] = defaultdict(list)
     for run in newest_first:
-        parent_ids = (group_ids.get(parent_id, parent_id) for parent_id in run.parents)
+        parent_ids = (group_id_of_run.get(parent_id, parent_id) for parent_id in run.parents)
         # Only an older row can be the parent, which rules out cycles through groups. None means the top level.
         parent_id = next((other for other in parent_ids if other in runs_by_id and other < run.id), None)
         children[parent_id].append(run.id)
@@ -181,11 +185,11 @@ def _family_tree(newest_first: Sequence[Run], group_ids: Mapping[int, int], reve
     # Siblings are pushed bottom row first, so that the top row is popped first.
     stack = [(run_id, "", "") for run_id in sorted(children[None], key=sort_key)]
     while stack:
-        run_id, tree_lines, lines_beneath = stack.pop()
-        yield runs_by_id[run_id], tree_lines, lines_beneath
+        run_id, tree_lines, member_tree_lines = stack.pop()
+        yield runs_by_id[run_id], tree_lines, member_tree_lines
         if run_id in children:
             bottom_child, *other_children = sorted(children[run_id], key=sort_key)
-            indent = lines_beneath[-2 * _MAX_TREE_DEPTH :]  # Each level is two characters wide.
+            indent = member_tree_lines[-2 * _MAX_TREE_DEPTH :]  # Each level is two characters wide.
             stack.append((bottom_child, f"{indent}└ ", f"{indent}  "))
             stack += [(child, f"{indent}├ ", f"{indent}│ ") for child in other_children]
 

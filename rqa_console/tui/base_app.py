@@ -18,7 +18,7 @@ from textual.notifications import Notify, SeverityLevel
 from rqa_console.lab import Lab
 from rqa_console.lab.models import answer_client
 from rqa_console.lab.reading import watch_runs
-from rqa_console.reports.render.text import printable
+from rqa_console.reports.render.text import terminal_safe
 from rqa_console.tui.background import BackgroundTasks, ErrorHandler
 from rqa_console.tui.curve_cache import CurveCache
 from rqa_console.tui.feed import WorkspaceFeed
@@ -86,7 +86,7 @@ class LabApp(App[None]):
     def show_notice(self, message: str, severity: SeverityLevel = "information") -> None:
         """Show a notice for long enough to read it. Safe to call from any thread, and with users' text."""
         seconds = _MIN_NOTICE_SECONDS + len(message) / _CHARACTERS_READ_PER_SECOND
-        self.post_message(Notify(SafeNotification(printable(message), "", severity, seconds, markup=False)))
+        self.post_message(Notify(SafeNotification(terminal_safe(message), "", severity, seconds, markup=False)))
 
     def warn(self, message: str) -> None:
         self.show_notice(message, "warning")

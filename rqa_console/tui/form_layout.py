@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from engine.spec import SPLITS, ReaderSpec, Spec, auto_of, fields_in_order, flag_of, needs_of, spec_class
+from engine.spec import SPLITS, ReaderSpec, Spec, auto_rule_of, fields_in_order, flag_of, prerequisite_of, spec_class
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, Draft
 
 RECIPE = "recipe"
@@ -108,8 +108,10 @@ def _is_switched_on_by_user(spec_type: type[Spec], name: str) -> bool:
     """
     if name not in spec_type.model_fields:
         return False
-    prerequisite = needs_of(spec_type, name)  # The other field, which must be set for this one to have an effect.
+    prerequisite = prerequisite_of(
+        spec_type, name
+    )  # The other field, which must be set for this one to have an effect.
     if not prerequisite or not flag_of(spec_type, name):
         return False
-    rqa_may_have_set_it = auto_of(spec_type, prerequisite.field)
+    rqa_may_have_set_it = auto_rule_of(spec_type, prerequisite.field)
     return not rqa_may_have_set_it

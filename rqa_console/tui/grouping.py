@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from engine.events import HAS_AND_NO_ANSWER_F1, Status
-from rqa_console.workspace.run import Run, stem
+from rqa_console.workspace.run import Run, strip_seed_and_fold
 
 STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted", "cancelled", "done")
 """The order for sorting by status. A group shows the first status that any of its runs has."""
@@ -131,7 +131,7 @@ def group_repeats(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
     for members in _partition(runs, _method_key):
         has_no_duplicates = len({run.spec_json for run in members}) == len(members)
         if len(members) > 1 and has_no_duplicates:
-            label = stem(members[0].name)  # The name without its seed and fold.
+            label = strip_seed_and_fold(members[0].name)  # The name without its seed and fold.
             grouped.append(FoldingGroup(key=f"repeats {members[-1].id}", kind="repeats", label=label, runs=members))
         else:
             grouped += members
@@ -142,7 +142,7 @@ def _method_key(run: Run) -> Hashable:
     """A key that is equal for runs that differ only in seed or fold."""
     # In a study, each seed of a method starts from a different parent run, so parents must not tell them apart.
     parents = () if run.study else tuple(run.parents)
-    name_without_seed = stem(run.name)  # "lr3-seed1" becomes "lr3".
+    name_without_seed = strip_seed_and_fold(run.name)  # "lr3-seed1" becomes "lr3".
     spec_without_seed = _SEED_OR_FOLD_IN_JSON.sub("", run.spec_json)
     return name_without_seed, spec_without_seed, parents
 

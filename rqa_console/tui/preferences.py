@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from engine.files import replacing
+from engine.files import atomic_write
 from rqa_console.workspace.signature import key_path
 
 
@@ -20,7 +20,7 @@ def save_columns(titles: list[str] | None) -> None:
     """Remember the columns for the table of runs. None restores the default columns."""
     path = _preferences_path()
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # The folder also holds the user's signing key.
-    with replacing(path) as temporary_path:
+    with atomic_write(path) as temporary_path:
         temporary_path.write_text(json.dumps({"columns": titles}))
 
 

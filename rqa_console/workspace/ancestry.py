@@ -57,7 +57,7 @@ def lineage_of(workspace: Workspace, starts: list[Input]) -> "Lineage[Input]":
     return Lineage(starts, starts_of(starts[0]), first_model)
 
 
-def first_model_of(workspace: Workspace, run: RunFolder) -> str:
+def base_model_of(workspace: Workspace, run: RunFolder) -> str:
     """The name of the base model that the run descends from."""
     if run.record.workload:  # The run's stored estimate of its work names the model, even if its ancestors are gone.
         return run.record.workload.model

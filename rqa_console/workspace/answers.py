@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from engine.display import Record, ShownList, clipped
+from engine.display import Record, ShownList, truncate
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ class Answer(NamedTuple):
         return self.start, self.start + len(self.text)
 
     def __repr__(self) -> str:
-        return f"<{clipped(self.question)!r}: {clipped(self.text)!r}, F1 {self.f1:.0f}>"
+        return f"<{truncate(self.question)!r}: {truncate(self.text)!r}, F1 {self.f1:.0f}>"
 
 
 class Answers(ShownList[Answer]):
@@ -91,7 +91,7 @@ class ScoredQuestion(NamedTuple):
         return self.passage, self.text
 
 
-def keyed(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
+def dict_with_unique_keys(pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     """A dict of (key, value) pairs that loses none: a repeated key gets "+" appended until it is unique.
 
     A question that a data set asks twice must count twice.

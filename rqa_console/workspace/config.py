@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from engine.data.io.text_files import open_text
 from engine.errors import InputError
-from engine.validation import problems_in
+from engine.validation import describe_validation_errors
 from rqa_console.workspace.record import BackendName
 
 _Word = Annotated[str, Field(pattern=r"^\S+$")]
@@ -137,7 +137,7 @@ def read_config(path: Path) -> Config:
         with open_text(path) as file:
             return Config.model_validate(parse_toml(file.read(), path))
     except ValidationError as error:
-        problem = problems_in(error)[0]
+        problem = describe_validation_errors(error)[0]
         if problem.is_unknown_key:
             raise _unknown_key_error(path, problem.keys) from None
         table_prefix = f"{problem.keys[0]}." if len(problem.keys) > 1 else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engine.display import Record, Shown
-from engine.events import POOLED
+from engine.events import ALL_DATASETS
 
 Points = list[tuple[int, float]]
 """(step, value) pairs, in the order of the steps."""
@@ -55,7 +55,7 @@ class Curves(Shown):
             for step, value in points:
                 values_by_step.setdefault(step, {})[name] = value
         for evaluation in self.evaluations:
-            if evaluation.dataset == POOLED:  # The name under which the score over all the data sets is stored.
+            if evaluation.dataset == ALL_DATASETS:  # The name under which the score over all the data sets is stored.
                 values_by_step.setdefault(evaluation.step, {}).update(f1=evaluation.f1, em=evaluation.em)
         return [{"step": step, **values_by_step[step]} for step in sorted(values_by_step)]
 

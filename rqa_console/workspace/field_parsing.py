@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
-from engine.spec import SPLITS, Spec, auto_of, flag_of, is_free_text, stored_spec
+from engine.spec import SPLITS, Spec, auto_rule_of, flag_of, is_free_text, stored_spec
 from engine.spec.neutral import preset_values
-from rqa_console.workspace.inputs import reading_settings
+from rqa_console.workspace.inputs import inference_settings_of
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_folder import RunFolder
 
@@ -90,7 +90,7 @@ def fields_to_repeat(run: Run) -> dict[str, Any]:
     spec_type = type(spec)
     values = dict(vars(spec))
     if values.get("no_answer") == "auto" and run.record.data:  # Old runs stored `auto`, and not what it came to.
-        values["no_answer"] = reading_settings(RunFolder(run.id, run.folder))["no_answer"]
+        values["no_answer"] = inference_settings_of(RunFolder(run.id, run.folder))["no_answer"]
     set_by_preset = preset_values(spec_type, str(spec.preset))
     dependent_defaults = spec_type.dependent_defaults(values)  # Defaults that follow from other fields.
     chosen_by_rqa = run.resolved
@@ -110,7 +110,7 @@ def fields_to_repeat(run: Run) -> dict[str, Any]:
             is_needed = bool(value) or would_hold_out
         elif name in set_by_preset:
             is_needed = value != set_by_preset[name]
-        elif auto_of(spec_type, name):  # The field has no fixed default: rqa would choose a value.
+        elif auto_rule_of(spec_type, name):  # The field has no fixed default: rqa would choose a value.
             is_needed = spec.uses(name) and value != "auto"
         else:  # The seed is always given, and so is a field whose real default depends on other fields.
             is_needed = value != field.default or name == "seed" or name in dependent_defaults

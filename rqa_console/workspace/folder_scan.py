@@ -2,7 +2,7 @@
 
 from engine.errors import InputError
 from engine.events import Status
-from engine.files import version_of
+from engine.files import modification_stamp
 from rqa_console.workspace.journal import JOURNAL
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import RECORD
@@ -60,4 +60,8 @@ class FolderScan:
 
 def _file_versions(folder: str) -> tuple[str, str, str]:
     """Values that change with a run's record, its journal or its folder, which gains cancel requests and signatures."""
-    return version_of(folder), version_of(f"{folder}/{RECORD}"), version_of(f"{folder}/{JOURNAL}")
+    return (
+        modification_stamp(folder),
+        modification_stamp(f"{folder}/{RECORD}"),
+        modification_stamp(f"{folder}/{JOURNAL}"),
+    )

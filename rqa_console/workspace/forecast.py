@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from engine.errors import InputError
 from engine.events import Status
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from engine.validation import read_stored
 from engine.workload import Workload
 from rqa_console.workspace.paths import Workspace
@@ -255,5 +255,5 @@ def _stored_timings(workspace: Workspace) -> list[Timing]:
 def store_timings(workspace: Workspace, runs: Sequence[WorkDone]) -> None:
     """Add the runs' timings to the front of the workspace's file of timings, so that they outlast the runs."""
     content = _TimingsFile([*_timings_of(runs), *_stored_timings(workspace)])
-    with replacing(ready_for_writing(workspace.timings)) as partial:
+    with atomic_write(prepare_output_file(workspace.timings)) as partial:
         partial.write_text(json.dumps(asdict(content)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from engine.checksums import verify
 from engine.errors import InputError
 from engine.files import sha256_of
-from engine.model.inference_config import read_inference_config, reading_fields
+from engine.model.inference_config import inference_fields, read_inference_config
 from engine.model.source import find_model, is_folder
 from engine.run_files import IN_CHECKPOINT, WEIGHTS
 from rqa_console.workspace.ancestry import lineage_of
@@ -71,9 +71,9 @@ def data_files_of(workspace: Workspace, record: RunRecord) -> dict[str, dict[str
     }
 
 
-def reading_settings(run: RunFolder) -> dict[str, Any]:
+def inference_settings_of(run: RunFolder) -> dict[str, Any]:
     """The inference settings with which a run's model answers, and with which it was scored."""
-    settings = reading_fields(run.record.spec)
+    settings = inference_fields(run.record.spec)
     has_model = "decoder" in settings  # A run that only scored a file of predictions has no decoder.
     if has_model and settings.get("no_answer", "auto") == "auto":
         # `no_answer` says whether the model may abstain. Up to rqa 0.2, runs stored "auto" and not what it came to:

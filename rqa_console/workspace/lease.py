@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import atomic_write
 
 HEARTBEAT_SECONDS = 5.0
 # A holder that is silent for this long counts as dead. Network disks may serve a stale file for up to a minute.
@@ -120,7 +120,7 @@ class Lease:
     def start_heartbeat(self, gpu: str | None = None) -> None:
         """Name this process in the heartbeat file, and keep touching the file from a thread until `release`."""
         identity = Holder(socket.gethostname(), os.getpid(), gpu)
-        with replacing(self._heartbeat_file) as partial:
+        with atomic_write(self._heartbeat_file) as partial:
             partial.write_text(json.dumps(identity._asdict()))
         self._last_beat_time = time.time()
         self._heartbeat_sender = identity

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from engine.plugins import Plugin, load_file, load_installed, using_plugins
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import Input
@@ -21,12 +21,12 @@ def pin_plugin(workspace: Workspace, plugin: Plugin) -> Input:
         return Input("package", plugin.name, plugin.sha256)
     copy = workspace.plugins / f"{plugin.sha256}.py"
     if _read_if_unchanged(copy, plugin.sha256) is None:
-        with replacing(ready_for_writing(copy)) as partial:
+        with atomic_write(prepare_output_file(copy)) as partial:
             partial.write_bytes(plugin.code)
     return Input("file", workspace.portable(plugin.name), plugin.sha256)
 
 
-def using_pinned(workspace: Workspace, pinned: Iterable[Input]) -> AbstractContextManager[None]:
+def using_recorded_plugins(workspace: Workspace, pinned: Iterable[Input]) -> AbstractContextManager[None]:
     """A context in which a run's or a study's recorded plug-in versions replace those of the environment.
 
     This executes their code, so first check by its signature that this user queued the run or the study.

@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from engine.files import replacing, version_of
+from engine.files import atomic_write, modification_stamp
 from engine.validation import read_stored
 from engine.workload import Workload
 
@@ -176,10 +176,10 @@ class RunRecord:
 
     @staticmethod
     def read(folder: Path) -> "RunRecord":
-        return _read_record(folder, version_of(folder / RECORD))
+        return _read_record(folder, modification_stamp(folder / RECORD))
 
     def write(self, folder: Path) -> None:
-        with replacing(folder / RECORD) as partial:
+        with atomic_write(folder / RECORD) as partial:
             partial.write_text(self.to_json(indent=2) + "\n")
 
 

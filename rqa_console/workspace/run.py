@@ -290,7 +290,7 @@ class History:
     notices: list[str]
 
 
-def stem(name: str) -> str:
+def strip_seed_and_fold(name: str) -> str:
     """A run's name without the seed and the fold that a sweep put in it: `lr3-seed1` becomes `lr3`."""
     return _SEED_OR_FOLD_IN_NAME.sub("", name)
 
@@ -300,7 +300,7 @@ def group_name(names: Sequence[str]) -> str:
 
     Commands that compare runs accept that name for the group.
     """
-    base_names = {stem(name) for name in names}
+    base_names = {strip_seed_and_fold(name) for name in names}
     if len(names) > 1 and len(base_names) == 1:
         return base_names.pop()
     return names[0]

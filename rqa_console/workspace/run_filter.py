@@ -58,7 +58,7 @@ class _Condition(NamedTuple):
         return str(value).casefold() == (typed or "none")
 
 
-def where(runs: Iterable[Run], text: str) -> list[Run]:
+def filter_runs(runs: Iterable[Run], text: str) -> list[Run]:
     """The runs that pass every term of the filter `text`. Commas between values mean "or", and `~` means "contains"."""
     runs = list(runs)
     words = []

@@ -214,12 +214,12 @@ class RunFolder:
 
     def sign(self, workspace: Workspace) -> None:
         """Mark the run as queued by this user in this workspace, which allows it to start."""
-        sign(workspace, executed_by(self.record), self.path / SIGNATURE)
+        sign(workspace, signed_content(self.record), self.path / SIGNATURE)
 
     def is_signed(self, workspace: Workspace) -> bool:
         """Whether this user queued the run, in this workspace."""
         signature = self.path / SIGNATURE
-        return signature.exists() and is_signed(workspace, executed_by(self.record), signature)
+        return signature.exists() and is_signed(workspace, signed_content(self.record), signature)
 
     def is_stranded(self, workspace: Workspace) -> bool:
         """Whether the run is queued but this user's dispatcher will never start it, as this user did not queue it here.
@@ -240,7 +240,7 @@ class RunFolder:
             (self.path / CHECKPOINT).unlink(missing_ok=True)
 
 
-def executed_by(record: RunRecord) -> list[object]:
+def signed_content(record: RunRecord) -> list[object]:
     """The parts of a record that are signed: all that decide what a worker executes.
 
     The name, tags and note are left out, since a colleague may change those.

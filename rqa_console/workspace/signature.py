@@ -10,7 +10,7 @@ import os
 from pathlib import Path
 
 from engine.errors import InputError
-from engine.files import replacing
+from engine.files import atomic_write
 from rqa_console.workspace.paths import Workspace
 
 
@@ -28,7 +28,7 @@ def signature_of(workspace: Workspace, content: object) -> bytes:
 
 def sign(workspace: Workspace, content: object, file: Path) -> None:
     """Write the signature of `content` to `file`."""
-    with replacing(file) as partial:
+    with atomic_write(file) as partial:
         partial.write_bytes(signature_of(workspace, content))
 
 
@@ -65,7 +65,7 @@ def _create_key() -> bytes:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):  # Two first commands must agree on one key.
             if not path.exists() or not path.read_bytes():
-                with replacing(path) as partial:
+                with atomic_write(path) as partial:
                     partial.touch(mode=0o600)
                     partial.write_text(os.urandom(32).hex())
         return path.read_bytes()

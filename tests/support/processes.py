@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from rqa_console.machine.environment import finding_rqa
+from rqa_console.machine.environment import with_rqa_importable
 
 RQA = str(Path(sys.executable).with_name("rqa"))
 QUICK_WORKER = str(Path(__file__).with_name("quick_worker"))
@@ -17,7 +17,7 @@ QUICK_WORKER = str(Path(__file__).with_name("quick_worker"))
 
 def spawn(*arguments, **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-    options["env"] = finding_rqa(options.get("env", os.environ))
+    options["env"] = with_rqa_importable(options.get("env", os.environ))
     return subprocess.Popen([sys.executable, "-m", "rqa_console", *map(str, arguments)], text=True, **options)
 
 

@@ -16,7 +16,7 @@ from engine.augment.probes.english import (
     find_question_word,
     invent_name,
     question_and_answer_stems,
-    stems,
+    word_stems,
 )
 from engine.augment.words import STOP_WORDS
 from engine.data.examples import Example
@@ -191,7 +191,7 @@ def _is_safely_wrong(answer: str, example: Example) -> bool:
     if is_clause:
         return False
     gold_words = set(" ".join(example.answers).lower().split()) - {"a", "an", "the"}
-    answer_stems = stems(answer)
+    answer_stems = word_stems(answer)
     shares_a_stem = not answer_stems.isdisjoint(question_and_answer_stems(example))
     return bool(answer_stems) and not shares_a_stem and gold_words.isdisjoint(words)
 

@@ -28,14 +28,14 @@ def find_question_word(question: str) -> re.Match[str] | None:
     return first
 
 
-def stems(text: str) -> set[str]:
+def word_stems(text: str) -> set[str]:
     """The first four letters of each word that is not a stop word, so that "build" and "built" count as the same."""
     return {word[:_STEM_LENGTH] for word in _WORD.findall(text.lower()) if word not in STOP_WORDS}
 
 
 def question_and_answer_stems(example: Example) -> set[str]:
     """The stems of an example's question and answers. Text that shares none of them cannot answer the question."""
-    return stems(" ".join([example.question, *example.answers]))
+    return word_stems(" ".join([example.question, *example.answers]))
 
 
 def invent_name(random: Random, existing_text: str) -> str:

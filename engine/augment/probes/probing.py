@@ -10,7 +10,7 @@ from engine.augment.probes.distractor import distractor
 from engine.augment.probes.rename import rename
 from engine.data.examples import Example, content_keys
 from engine.errors import InputError
-from engine.plugins import explaining_plugin_errors, extended
+from engine.plugins import explaining_plugin_errors, with_plugin_entries
 
 CLEAN = "clean"
 """The probe that changes nothing, against which the others are measured."""
@@ -26,17 +26,17 @@ _BUILT_IN: dict[str, Probe] = {
 }
 
 
-def probes() -> dict[str, Probe]:
+def all_probes() -> dict[str, Probe]:
     """The probes (functions that change an example to test robustness) by name: built-in ones, then the plug-ins'."""
-    return extended("PROBES", _BUILT_IN)
+    return with_plugin_entries("PROBES", _BUILT_IN)
 
 
 def answer_keeping_probes() -> list[str]:
     """The names of the robustness tests that can be trained on too: they change an example, and it stays answerable."""
-    return [name for name in probes() if name not in (CLEAN, "no-question")]
+    return [name for name in all_probes() if name not in (CLEAN, "no-question")]
 
 
-def probed(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
+def apply_probe(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
     """Change the examples by the named probe, a robustness test such as `typo`. Those it cannot change are left out.
 
     Each result's `original` has hashes of the example that it was made from, so that their scores can be paired.
@@ -44,14 +44,14 @@ def probed(name: str, examples: Sequence[Example], seed: int) -> list[Example]:
     sources = ProbeSources(examples)
     changed_examples = []
     for example in examples:
-        changed = probed_copy(name, example, str(seed), sources)
+        changed = apply_probe_to_example(name, example, str(seed), sources)
         if changed:
             original = content_keys(example.passage, example.question, example.answers)
             changed_examples.append(replace(changed, original=original))
     return changed_examples
 
 
-def probed_copy(name: str, example: Example, seed: str, sources: ProbeSources) -> Example | None:
+def apply_probe_to_example(name: str, example: Example, seed: str, sources: ProbeSources) -> Example | None:
     """Change one example by the named probe, a robustness test such as `typo`. It may borrow text from `sources`.
 
     Returns None if the probe does not apply or changes nothing. The control, `CLEAN`, returns the example as it is.
@@ -59,7 +59,7 @@ def probed_copy(name: str, example: Example, seed: str, sources: ProbeSources) -
     # Seeded by content, so that the draws do not depend on the example's position in the data.
     random = Random(f"{name} {seed} {example.question} {example.passage}".encode(errors="surrogatepass"))
     with explaining_plugin_errors():
-        change = probes()[name](example, random, sources)
+        change = all_probes()[name](example, random, sources)
     if change is None:
         return None
     if not isinstance(change, Change):

@@ -5,7 +5,7 @@ from random import Random
 
 from engine.augment.passage import Edit
 from engine.augment.probes.change import Change, ProbeSources
-from engine.augment.probes.english import LETTERS, find_question_word, question_and_answer_stems, stems
+from engine.augment.probes.english import LETTERS, find_question_word, question_and_answer_stems, word_stems
 from engine.augment.words import STOP_WORDS, find_words
 from engine.data.examples import Example
 
@@ -56,7 +56,7 @@ def filler(example: Example, random: Random, sources: ProbeSources) -> Change | 
     for other in sources.unrelated_to(example, random):
         for sentence in _medium_length_sentences(other.passage):
             is_new = sentence not in fillers and sentence not in example.passage
-            if is_new and avoided_stems.isdisjoint(stems(sentence)):
+            if is_new and avoided_stems.isdisjoint(word_stems(sentence)):
                 fillers.append(sentence)
             if len(fillers) == 2 * _FILLERS_PER_SIDE:
                 before = " ".join(fillers[:_FILLERS_PER_SIDE])

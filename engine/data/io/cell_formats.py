@@ -4,7 +4,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Self
 
 from engine.data.io.number_formats import format_date, format_number
-from engine.data.spans import mentions
+from engine.data.spans import find_mentions
 
 # For these formats Excel shows whatever the viewer's regional settings say, so the file does not hold the real one.
 _SHORT_DATE = "mm-dd-yy"
@@ -47,9 +47,9 @@ class ShownValue(str):
 
     def as_written_in(self, passage: str) -> str:
         """This text or, if the passage lacks it and has exactly one other spelling of the value, that spelling."""
-        if mentions(passage, self):
+        if find_mentions(passage, self):
             return self
-        spellings_in_passage = {spelling for spelling in self._other_spellings() if mentions(passage, spelling)}
+        spellings_in_passage = {spelling for spelling in self._other_spellings() if find_mentions(passage, spelling)}
         if len(spellings_in_passage) == 1:
             return spellings_in_passage.pop()
         return self

@@ -73,7 +73,7 @@ class FieldColumns(NamedTuple):
         return bool(self.question and self.context)
 
 
-def named_columns(typed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+def parse_column_flags(typed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
     """Turn each `--column FIELD=NAME` that the user typed into a pair of a field, such as "context", and a column."""
     column_by_field: dict[str, str] = {}
     for typed_field, column in typed.items():
@@ -86,7 +86,7 @@ def named_columns(typed: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
 
 def _resolve_field(typed_field: str) -> str:
     """The part of an example that the user means, such as "context" for "passage". Any usual column name will do."""
-    name = plain(typed_field)
+    name = normalize_column_name(typed_field)
     for field, groups in _USUAL_NAMES.items():
         if any(name in group for group in groups) or name in _FIELD_ALIASES.get(field, ()):
             return field
@@ -96,12 +96,12 @@ def _resolve_field(typed_field: str) -> str:
 
 
 @lru_cache(maxsize=64)
-def columns_in(names: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) -> FieldColumns:
+def match_columns(names: tuple[str, ...], named: tuple[tuple[str, str], ...] = ()) -> FieldColumns:
     """Work out which of a row's column `names` holds each field of an example: the question, the context and so on.
 
     `named` has the pairs of field and column that the user gave. The other fields are found by their usual names.
     """
-    column_by_field = {field: column_called(column, names) for field, column in named}
+    column_by_field = {field: find_column(column, names) for field, column in named}
     ambiguity = None
     for field, usual_names in _USUAL_NAMES.items():
         if field in column_by_field:
@@ -125,18 +125,18 @@ def match_usual_names(names: Collection[str], usual_names: NameGroups) -> list[s
     `usual_names` has groups of names in order of preference. Only the first group with any match counts.
     """
     for group in usual_names:
-        matches = [name for name in names if plain(name) in group]
+        matches = [name for name in names if normalize_column_name(name) in group]
         if matches:
             return matches
     return []
 
 
-def column_called(typed: str, names: Iterable[str]) -> str | None:
+def find_column(typed: str, names: Iterable[str]) -> str | None:
     """The column among `names` that the user means by `typed`, or None.
 
     Letter case, spaces and punctuation need not match, but a name that has the same spaces and punctuation wins.
     """
-    matches = [name for name in names if name and plain(name) == plain(typed)]
+    matches = [name for name in names if name and normalize_column_name(name) == normalize_column_name(typed)]
     if not matches:
         return None
     exact_name = typed.strip().lower()
@@ -145,6 +145,6 @@ def column_called(typed: str, names: Iterable[str]) -> str | None:
     return matches[0]
 
 
-def plain(name: str) -> str:
+def normalize_column_name(name: str) -> str:
     """A column's name in lower case, with only its letters and digits."""
     return re.sub(r"[\W_]", "", name.lower())

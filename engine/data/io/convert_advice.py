@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from engine.data.io.columns import ReadOptions, columns_in
-from engine.data.overlap import squeezed
+from engine.data.io.columns import ReadOptions, match_columns
+from engine.data.overlap import fold_case_and_spaces
 
 ROWS_TO_GUESS_FROM = 200
 _MAX_COLUMNS_LISTED = 30
@@ -54,7 +54,7 @@ class _ColumnGuesser:
         self._texts_by_column: dict[str, list[str]] = {}
         for name in names:
             self._texts_by_column[name] = [str(row.get(name) or "") for row in rows]
-        recognized = columns_in(tuple(names), options.columns)._asdict()
+        recognized = match_columns(tuple(names), options.columns)._asdict()
         self.column_by_field: dict[str, str] = {field: name for field, name in recognized.items() if name in names}
 
     def texts(self, field: str) -> list[str]:
@@ -82,10 +82,10 @@ class _ColumnGuesser:
     def guess_answer_and_start(self) -> None:
         """Take a column of excerpts from the passages, or else of spans, for the answers. Then look for offsets."""
         passages = self.texts("context")
-        passage_keys = [squeezed(passage) for passage in passages]
+        passage_keys = [fold_case_and_spaces(passage) for passage in passages]
 
         def excerpt_length(text: str, row_index: int) -> int:
-            if len(text) > 1 and squeezed(text) in passage_keys[row_index]:
+            if len(text) > 1 and fold_case_and_spaces(text) in passage_keys[row_index]:
                 return len(text)
             return 0
 
@@ -133,7 +133,7 @@ def _convert_command(path: Path, names: Sequence[str], guesser: _ColumnGuesser, 
     stem = path.name.lstrip(".-").split(".")[0]
     command = ["rqa", "data", "convert", str(path), "-o", f"{stem}.converted.json"]
 
-    recognized = columns_in(tuple(names))._asdict()
+    recognized = match_columns(tuple(names))._asdict()
     for field in dict.fromkeys(["question", "context", "answer", *guesser.column_by_field]):
         column = guesser.column_by_field.get(field)
         if column is None:

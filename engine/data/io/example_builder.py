@@ -11,7 +11,7 @@ from engine.data.io.limits import passage_problem
 from engine.data.io.nodes import Node
 from engine.data.io.stated_answers import StatedAnswer, mrqa_spans, stated_answers
 from engine.data.scripts import splits_a_word
-from engine.data.spans import locate, trimmed
+from engine.data.spans import locate, trim_span
 from engine.evaluation.metrics import normalize
 
 TRAIN_SPANS = "train_spans"
@@ -67,7 +67,7 @@ class ExampleBuilder:
         self._add_question(row, columns, passage, row.extra_columns(used_keys=columns))
 
     def build(self, name: str) -> DataSet:
-        """The data set of all questions added. If some have labels, those without one are set aside in `left_out`."""
+        """The data set of all questions added. If some have labels, those without one are set aside."""
         problems = dict(self._problems)
         if not self._file_has_labels:
             examples = tuple(example for example, _ in self._examples)
@@ -75,7 +75,7 @@ class ExampleBuilder:
             return DataSet(name, examples, labelled=False, problems=problems).without_problem("unlabelled")
         labelled = tuple(example for example, has_label in self._examples if has_label)
         unlabelled = tuple(example for example, has_label in self._examples if not has_label)
-        return DataSet(name, labelled, problems=problems, left_out=unlabelled)
+        return DataSet(name, labelled, problems=problems, unlabelled_examples=unlabelled)
 
     def _read_passage(self, node: Node, key: str) -> str:
         """The passage under a key, without any "no answer" marker at its end. One that is too long is refused."""
@@ -187,7 +187,7 @@ class ExampleBuilder:
     def _verify_mrqa_span(self, node: Node, passage: str, text: str, first: int, last: int) -> Span | None:
         """The span from character `first` to `last` inclusive if it holds `text`, or else the nearest that does."""
         if 0 <= first <= last < len(passage):
-            span = trimmed(passage, Span(first, last + 1))
+            span = trim_span(passage, Span(first, last + 1))
             # MRQA matched its answers by token, so a true span may differ from the text in case and spacing.
             if span.start < span.end and _loose_form(span.of(passage)) == _loose_form(text):
                 return span

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine.data.examples import DataProblem, DataSet, Example, Span
 from engine.data.io.formats import READER_VERSION, read_dataset
-from engine.files import ready_for_writing, replacing, sha256_of
+from engine.files import atomic_write, prepare_output_file, sha256_of
 from engine.gc_pause import gc_paused
 
 MIN_BYTES_TO_CACHE = 2_000_000
@@ -38,7 +38,7 @@ def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
     """
     passage_indices: dict[str, int] = {}
     rows = []
-    for example in dataset.examples + dataset.left_out:
+    for example in dataset.examples + dataset.unlabelled_examples:
         passage_index = passage_indices.setdefault(example.passage, len(passage_indices))
         rows.append(
             [
@@ -60,7 +60,7 @@ def _save_dataset(cache_file: Path, dataset: DataSet) -> None:
         "problems": {kind: asdict(problem) for kind, problem in dataset.problems.items()},
         "advice": dataset.advice,
     }
-    with replacing(ready_for_writing(cache_file)) as partial:
+    with atomic_write(prepare_output_file(cache_file)) as partial:
         partial.write_text(json.dumps(content), encoding="ascii")
 
 
@@ -84,7 +84,7 @@ def _load_dataset(cache_file: Path, name: str) -> DataSet:
     return DataSet(
         name,
         examples[:first_left_out],
-        left_out=examples[first_left_out:],
+        unlabelled_examples=examples[first_left_out:],
         labelled=content["labelled"],
         own_cut=content["own_cut"],  # Whether the file is part of rqa's own split of the benchmark.
         problems={kind: DataProblem(**problem) for kind, problem in content["problems"].items()},

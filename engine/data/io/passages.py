@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.examples import DataSet, Example
-from engine.data.io.columns import columns_in
+from engine.data.io.columns import match_columns
 from engine.data.io.example_cache import read_cached
 from engine.data.io.formats import is_table
 from engine.data.io.limits import passage_problem
@@ -66,7 +66,7 @@ def _split_paragraphs(text: str) -> list[str]:
 
 
 def _has_context_column(names: list[str]) -> bool:
-    return bool(columns_in(tuple(names)).context)
+    return bool(match_columns(tuple(names)).context)
 
 
 def _contexts_in_table(table: RawTable | None) -> list[str]:
@@ -84,7 +84,7 @@ def _contexts_in_objects(values: list[Any]) -> Iterator[str]:
         if isinstance(value, list):
             stack += reversed(value)
         elif isinstance(value, dict):
-            context_key = columns_in(tuple(value)).context
+            context_key = match_columns(tuple(value)).context
             text = value.get(context_key)
             if isinstance(text, str):
                 yield text

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.files import replacing
+from engine.files import atomic_write
 
 if TYPE_CHECKING:
     from engine.evaluation.confidence import Candidate
@@ -19,7 +19,7 @@ _SPREADSHEET_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*$)")  # A signed number i
 def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
     """Write each question's id and answer as JSON, TSV or CSV, by the file's suffix."""
     suffix = path.suffix.lower()
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         if suffix == ".json":
             json.dump(predictions, file, ensure_ascii=False, indent=2)
             return
@@ -34,7 +34,7 @@ def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
 
 def write_rated_predictions(path: Path, rated: Mapping[str, "Sequence[Candidate]"]) -> None:
     """Write JSON Lines with each answer's offsets, confidence and runners-up. `rated` has each id's best first."""
-    with replacing(path) as partial, partial.open("w", encoding="utf-8") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8") as file:
         for question_id, (best, *runners_up) in rated.items():
             alternatives = [_candidate_as_json(candidate) for candidate in runners_up]
             row = {"id": question_id, **_candidate_as_json(best), "alternatives": alternatives}

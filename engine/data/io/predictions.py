@@ -7,7 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from engine.data.io.columns import FieldColumns, NameGroups, column_called, columns_in, match_usual_names, plain
+from engine.data.io.columns import (
+    FieldColumns,
+    NameGroups,
+    find_column,
+    match_columns,
+    match_usual_names,
+    normalize_column_name,
+)
 from engine.data.io.nodes import parse_offset
 from engine.data.io.parquet import parquet_rows
 from engine.data.io.stated_answers import is_missing
@@ -123,7 +130,7 @@ def confidence_column(names: Collection[str], typed: str | None) -> str | None:
     return columns[0] if columns else None
 
 
-def confidence_in(cell: Any, place: str) -> float | None:
+def parse_confidence(cell: Any, place: str) -> float | None:
     """The number in a cell such as `0.85`, `0,85` or `85%`, or None if it is empty. `place` names it in errors."""
     if cell is None or str(cell).strip().lower() in ("", "nan", "na"):
         return None
@@ -177,7 +184,7 @@ def _no_header_error(path: Path, named: PredictionColumns) -> InputError:
 
 def _identifies_question(names: Collection[str]) -> bool:
     """Whether these column names include an id or a question, by which a prediction can be matched."""
-    columns = columns_in(tuple(names))
+    columns = match_columns(tuple(names))
     return bool(columns.id or columns.question)
 
 
@@ -185,7 +192,7 @@ def _find_columns(names: Collection[str], typed: str | None, usual_names: NameGr
     """The columns among `names` that could hold a field: the one that the user typed, or those with a usual name."""
     if not typed:
         return match_usual_names(names, usual_names)
-    column = column_called(typed, names)
+    column = find_column(typed, names)
     return [column] if column else []
 
 
@@ -195,7 +202,7 @@ def _parse_row(fields: Mapping[str, Any], named: PredictionColumns, location: st
     `named` has the columns that the user named, if any. `location` names the row in errors.
     """
     prediction_column = _find_prediction_column(fields, named.prediction, location)
-    columns = columns_in(tuple(name for name in fields if name != prediction_column))
+    columns = match_columns(tuple(name for name in fields if name != prediction_column))
     if not columns.id and not columns.question:
         raise InputError(f"{location} has no id and no question, so it cannot be matched. {_list_columns(fields)}")
     if not named.prediction and _may_be_gold_answer(prediction_column, fields, columns):
@@ -208,7 +215,7 @@ def _parse_row(fields: Mapping[str, Any], named: PredictionColumns, location: st
     confidence = None
     confidence_name = confidence_column(fields, named.confidence)
     if confidence_name:
-        confidence = confidence_in(fields[confidence_name], location)
+        confidence = parse_confidence(fields[confidence_name], location)
     elif named.confidence:
         raise InputError(f"{location} has no {named.confidence}. {_list_columns(fields)}")
 
@@ -240,7 +247,7 @@ def _find_prediction_column(names: Collection[str], typed: str | None, location:
 
 def _may_be_gold_answer(column: str, fields: Mapping[str, Any], columns: FieldColumns) -> bool:
     """Whether a column has a name such as `answer`, while another column of text could be the real prediction."""
-    if plain(column) not in _NAMES_SHARED_WITH_GOLD:
+    if normalize_column_name(column) not in _NAMES_SHARED_WITH_GOLD:
         return False
     other_values = [value for name, value in fields.items() if name not in (column, columns.id, columns.question)]
     return any(isinstance(value, str) and not _NUMBER_OR_BOOLEAN.fullmatch(value) for value in other_values)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.examples import DataSet
-from engine.data.io.columns import FieldColumns, ReadOptions, column_called, columns_in
+from engine.data.io.columns import FieldColumns, ReadOptions, find_column, match_columns
 from engine.data.io.convert_advice import ROWS_TO_GUESS_FROM, convert_advice
 from engine.data.io.example_builder import ExampleBuilder
 from engine.data.io.nodes import SUPPORTED_FORMATS, Node
@@ -38,9 +38,9 @@ class QuestionCollector:
         `fixed_columns` has the (field, column) pairs that the file's format dictates.
         """
         named = fixed_columns + self.options.columns
-        columns = columns_in(row.keys, named)
+        columns = match_columns(row.keys, named)
         if columns.ambiguity:  # Two columns could hold the same field. If one is null in this row, the other does.
-            return columns_in(tuple(row.fields), named)  # Unlike `keys`, `fields` leaves out the nulls.
+            return match_columns(tuple(row.fields), named)  # Unlike `keys`, `fields` leaves out the nulls.
         return columns
 
     def add_header(self, column_names: Iterable[str]) -> None:
@@ -85,7 +85,7 @@ class QuestionCollector:
     def _check_columns(self) -> None:
         """Raise an InputError if the rows lack a column that the user named, or one lacks a question or a passage."""
         for _, column in self.options.columns:
-            if self._column_names and not column_called(column, self._column_names):
+            if self._column_names and not find_column(column, self._column_names):
                 advice = convert_advice(self.path, self._sample_rows, self.options)
                 raise InputError(f"{self.path} has no column {column!r}. {advice}")
         if self._first_incomplete_row is not None:
@@ -94,7 +94,7 @@ class QuestionCollector:
     def _missing_field_error(self, row: Node) -> InputError:
         """The error for a row without a question or a passage. It advises converting, unless other rows have both."""
         missing_field = "context" if self.columns_for(row).question else "question"
-        file_columns = columns_in(tuple(self._column_names), self.options.columns)
+        file_columns = match_columns(tuple(self._column_names), self.options.columns)
         if self._column_names and not file_columns.has_question_and_context:
             hint = convert_advice(self.path, self._sample_rows, self.options)
         else:

@@ -11,11 +11,11 @@ from engine.data.io.mrqa import FOLDERS
 from engine.data.io.parquet import count_parquet_rows
 from engine.data.spans import without_surrogates
 from engine.errors import InputError
-from engine.events import POOLED
+from engine.events import ALL_DATASETS
 
 _DOCUMENTATION_NAMES = ("readme", "license", "licence")
 _FETCH_HINT = "`rqa data fetch` downloads the benchmark."
-_RESERVED_NAMES = (POOLED, "Macro average", "Worst")
+_RESERVED_NAMES = (ALL_DATASETS, "Macro average", "Worst")
 """Tables and stored scores have these summaries beside the data sets, so no data set may take their names."""
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.data.io.cell_formats import ShownValue
-from engine.data.io.columns import FieldColumns, ReadOptions, columns_in
+from engine.data.io.columns import FieldColumns, ReadOptions, match_columns
 from engine.data.io.convert_advice import ROWS_TO_GUESS_FROM, convert_advice
 from engine.data.io.nodes import SUPPORTED_FORMATS, Node, parse_offset
 from engine.data.io.question_collector import QuestionCollector
@@ -32,7 +32,7 @@ def collect_from_tables(finders: Mapping[str, TableFinder], collector: QuestionC
     user_columns = collector.options.columns
 
     def is_header(names: list[str]) -> bool:
-        return columns_in(tuple(names), user_columns).has_question_and_context
+        return match_columns(tuple(names), user_columns).has_question_and_context
 
     tables = {}
     for title, find_table in finders.items():
@@ -48,7 +48,7 @@ def collect_from_tables(finders: Mapping[str, TableFinder], collector: QuestionC
 
 def _collect_rows(table: RawTable, sheet_title: str, collector: QuestionCollector, add_sheet_column: bool) -> None:
     """Give the collector one table's rows. With `add_sheet_column`, each gets its sheet's title as an extra column."""
-    columns = columns_in(tuple(table.header), collector.options.columns)
+    columns = match_columns(tuple(table.header), collector.options.columns)
     collector.add_header(table.header)
     defaults: dict[str | None, str] = {}
     if add_sheet_column:

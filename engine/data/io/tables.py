@@ -167,10 +167,13 @@ class _CallRemover(ast.NodeTransformer):
 
 
 def _insert_commas(cell: str) -> str:
-    """Put commas between a printed list's items. NumPy prints only spaces, and Python would join such texts."""
+    """Put commas between a printed list's items, so that it can be parsed as a Python literal.
+
+    NumPy prints `['a' 'b']`, which Python would read as the one string "ab".
+    """
 
     def add_comma(match: re.Match[str]) -> str:
-        value, gap = match.groups()
+        value, gap = match.groups()  # There is a gap only if another item follows with no comma.
         return f"{value},{gap}" if gap else match[0]
 
     return _VALUE_AND_GAP.sub(add_comma, cell)

@@ -11,7 +11,7 @@ from engine.data.documents import TITLE
 from engine.data.examples import OWN_CUT_VERSION, Example, Span
 from engine.data.io.example_builder import TRAIN_SPANS
 from engine.data.spans import have_same_words, locate
-from engine.files import replacing
+from engine.files import atomic_write
 
 _BYTES_WITH_VERSION = 100
 """`write_squad` puts the version first, so it is within this many bytes of a file's start."""
@@ -37,7 +37,7 @@ def write_squad(path: Path, examples: Iterable[Example], labelled: bool = True, 
     content = json.dumps({"version": version, "data": articles}, ensure_ascii=False).encode()
     if path.suffix == ".gz":
         content = gzip.compress(content, mtime=0)  # With no time in it, the same data gives the same bytes.
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_bytes(content)
 
 

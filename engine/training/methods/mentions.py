@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from engine.data.examples import Span
-from engine.data.spans import mentions
+from engine.data.spans import find_mentions
 from engine.data.windows import Window, Windows
 from engine.model.device import Device
 from engine.training.batches import Pool
@@ -84,7 +84,7 @@ class QuestionPool(Pool[QuestionWindows]):
         example = windows.examples[self._example_index[index]]
         spans = set(example.spans)
         for answer in example.answers:
-            spans.update(mentions(example.passage, answer))
+            spans.update(find_mentions(example.passage, answer))
         marked = [_mark_window(windows, window_index, spans) for window_index in window_indices]
         return QuestionWindows(marked, example.has_label)
 

@@ -18,7 +18,7 @@ from engine.errors import InputError
 from engine.model.language_head import find_language_head
 from engine.model.reader import Reader
 from engine.model.source import SAFE_LOADING
-from engine.run_files import START
+from engine.run_files import STARTING_MODEL_ROLE
 from engine.spec import MlmSpec
 from engine.training.batches import WindowPool
 from engine.training.method import Setup, add_prefix, select_prefix
@@ -82,7 +82,7 @@ class MaskedLanguageModel(ShuffledTraining[Window]):
         reader = setup.reader
         tokenizer = reader.tokenizer
         model_with_head = setup.inputs["head"][0]
-        starting_model = setup.inputs[START][0]
+        starting_model = setup.inputs[STARTING_MODEL_ROLE][0]
         head_folder = find_language_head(model_with_head, starting_model, spec.head_from)
         if tokenizer.mask_token_id is None:
             raise InputError("This model's tokenizer has no mask token, so mlm cannot train it.")

@@ -18,7 +18,7 @@ from engine.training.methods.adversary import Adversary
 from engine.training.methods.distillation import Teacher
 from engine.training.methods.mentions import QuestionPool, any_mention_loss
 from engine.training.methods.teacher_logits import WindowRef
-from engine.training.mixing import weights_of
+from engine.training.mixing import dataset_weights_of
 from engine.training.shuffled import ShuffledTraining
 
 
@@ -50,7 +50,7 @@ class Supervised(ShuffledTraining[Any]):
         self._adversary_loss_weight = spec.adversary or 0.0
         self._adversary_parameters: dict[str, Tensor] = {}
         if spec.adversary is not None:  # With a weight of 0, its classifier still trains, but leaves the encoder alone.
-            dataset_weights = weights_of(spec.mix, list(setup.train))
+            dataset_weights = dataset_weights_of(spec.mix, list(setup.train))
             trained_datasets = [name for name, weight in zip(setup.train, dataset_weights, strict=True) if weight]
             self._adversary = Adversary(setup.reader, trained_datasets, spec.seed)
             self._adversary_parameters = self._adversary.weights

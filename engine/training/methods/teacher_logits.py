@@ -16,7 +16,7 @@ from engine.data.tokens import Ints
 from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.decoding import Logits
 from engine.evaluation.evaluator import LogitSource, read_batches
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from engine.model.ensemble import LoadedModel, load_model
 from engine.model.reader import Reader
 from engine.model.source import find_model, longest_window
@@ -214,7 +214,7 @@ class _TeacherCache:
         path = self._folder / f"{uuid4()}.npz"
         arrays = list(logits_by_key.values())
         ends = np.cumsum([len(logits) for logits in arrays])
-        with suppress(OSError), replacing(ready_for_writing(path)) as partial, partial.open("wb") as file:
+        with suppress(OSError), atomic_write(prepare_output_file(path)) as partial, partial.open("wb") as file:
             np.savez(file, keys=np.array(list(logits_by_key)), logits=np.concatenate(arrays), ends=ends)
 
     def read_warnings(self) -> list[str] | None:
@@ -228,5 +228,5 @@ class _TeacherCache:
     def write_warnings(self, warnings: Sequence[str]) -> None:
         if not self._folder:
             return
-        with suppress(OSError), replacing(ready_for_writing(self._folder / _WARNINGS_FILE)) as partial:
+        with suppress(OSError), atomic_write(prepare_output_file(self._folder / _WARNINGS_FILE)) as partial:
             partial.write_text(json.dumps(warnings))

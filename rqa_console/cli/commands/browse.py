@@ -17,13 +17,13 @@ from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.lab import Lab
 from rqa_console.lab.comparing import run_score_matrix
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.terminal import labelled
-from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.render.terminal import label_grid
+from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.forecast import Forecast, as_json_keys
 from rqa_console.workspace.run import Run
-from rqa_console.workspace.run_filter import where
+from rqa_console.workspace.run_filter import filter_runs
 
 _FILTERS = "Filters (each can be repeated)"
 _BREAKDOWN = "Breakdown of the scores"
@@ -73,7 +73,7 @@ def ls(
 
     runs: list[Run] = lab.runs(status=statuses, recipe=recipes, tag=tag or (), study=study or ())
     if conditions:
-        runs = where(runs, " ".join(conditions))
+        runs = filter_runs(runs, " ".join(conditions))
 
     if runs or output.format:
         has_queued_runs = any(run.status == "queued" for run in runs)
@@ -149,8 +149,8 @@ def show_run(
 ) -> None:
     """Show a run's scores, mistakes and inputs, and how to repeat it."""
     from rqa_console.analysis.calibration import risk_coverage
-    from rqa_console.analysis.mistakes import mistakes, too_long_to_match
-    from rqa_console.reports.provenance import facts, repeat_command
+    from rqa_console.analysis.mistakes import count_mistakes, too_long_to_match
+    from rqa_console.reports.provenance import describe_run_facts, repeat_command
     from rqa_console.reports.scores.calibration import risk_table
     from rqa_console.reports.scores.why import mistakes_table
 
@@ -183,12 +183,12 @@ def show_run(
             "notices": history.notices,
             "command": command,
             "breakdown": slices,
-            "mistakes": mistakes(answers),
+            "mistakes": count_mistakes(answers),
             "risk_coverage": [point._asdict() for point in risk_coverage(answers)],
             "too_long_to_match": too_long_to_match(run, answers),
         }
 
-    heading = Group(Text(one_line(run.title), "bold"), labelled(facts(run, history)))
+    heading = Group(Text(one_line(run.title), "bold"), label_grid(describe_run_facts(run, history)))
     output.send(tables, as_dict, on_screen=[heading, *tables, f"To repeat it:\n{command}"])
 
 
@@ -196,13 +196,13 @@ def _break_down(
     lab: Lab, run: Run, split: str, decoder: str, columns: Sequence[str], has_answers: bool
 ) -> tuple[Sequence[Any], Table]:
     """A run's scores by slices of its questions, as JSON and as a table. With no `columns`, rqa picks the slices."""
-    from rqa_console.analysis.slices import breakdown, other_columns
+    from rqa_console.analysis.slices import other_columns, scores_by_slice
     from rqa_console.reports.scores.why import breakdown_table
 
     matrix = run_score_matrix(lab, run, split, decoder) if has_answers else None
     if not matrix:
         return [], breakdown_table([], split, decoder, ())
-    slices = breakdown(matrix, columns)
+    slices = scores_by_slice(matrix, columns)
     columns_to_suggest = () if columns else other_columns(matrix.questions)
     return slices, breakdown_table(slices, split, decoder, columns_to_suggest)
 
@@ -222,7 +222,7 @@ def logs(
         is_empty = True
         for text in lab.log(run, follow):
             is_empty = False
-            sys.stdout.write(printable(text))
+            sys.stdout.write(terminal_safe(text))
             sys.stdout.flush()
         if is_empty:
             say(f"Run {run.id} has not started, so it has no log. {run.error or run.activity or ''}")

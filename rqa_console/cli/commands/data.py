@@ -8,6 +8,7 @@ import typer
 from rich.console import Group
 from rich.text import Text
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.cli.common import AsJson, Data, open_lab, say, show, show_json, warn
 from rqa_console.cli.completion import complete_benchmark_part
@@ -15,8 +16,8 @@ from rqa_console.cli.output import Format, OutputFile, TableOutput
 from rqa_console.lab.data import preview_augmentation
 from rqa_console.progress import TaskProgress
 from rqa_console.reports.render.table import COUNT, Column, Table
-from rqa_console.reports.render.terminal import labelled
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.terminal import label_grid
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import OWN_CUT_NOTE
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def convert(
         merge=merge,
         without=without or (),
     )
-    say(f"Wrote {counted(question_count, 'question')} to {output}.")
+    say(f"Wrote {format_count(question_count, 'question')} to {output}.")
     if as_json:
         show_json({"questions": question_count, "file": str(output.absolute())})
 
@@ -222,7 +223,7 @@ def augment(
     for problem in augmented.problems:
         warn(problem)
     question_count = len(augmented.examples)
-    say(f"Wrote {counted(question_count, 'question')} to {output}.")
+    say(f"Wrote {format_count(question_count, 'question')} to {output}.")
     if as_json:
         show_json({"questions": question_count, "dropped": augmented.dropped, "file": str(output.absolute())})
 
@@ -242,7 +243,7 @@ def _show_previews(previews: "Sequence[Preview]") -> None:
 
     blocks = []
     for example, versions in previews:
-        passages = labelled((name, preview(passage)) for name, passage in versions.items())
+        passages = label_grid((name, preview(passage)) for name, passage in versions.items())
         blocks.append(Group(Text(one_line(example.question), "bold"), passages))
     show(*blocks, Text(f"{LEGEND}. Add -o FILE to write the data.", "dim"))
 
@@ -282,7 +283,7 @@ def fetch(
     failed = [file for file in files if file.outcome == "failed"]
     if failed:
         lines = list(dict.fromkeys(file.reason or "" for file in failed))
-        lines.append(f"{counted(len(failed), 'file')} of {len(files)} could not be written.")
+        lines.append(f"{format_count(len(failed), 'file')} of {len(files)} could not be written.")
         if not mirror:
             lines.append(_OTHER_SOURCE_HINT)
         raise InputError("\n".join(lines))

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.cli.common import AsJson, Backend, Data, open_lab, say, show_json, warn
 from rqa_console.cli.completion import complete_data, complete_run
 from rqa_console.cli.follow import exit_unless_done, follow_runs
 from rqa_console.lab.data import check_output
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import one_line
 
 _MODELS = "Models"
 # The command sets these from its own arguments.
@@ -95,6 +96,6 @@ def generate(
     exit_unless_done(lab.find([run]))
 
     question_count = lab.save_generated(run, output)
-    say(one_line(f"Wrote {counted(question_count, 'model-labelled question')} to {output}."))
+    say(one_line(f"Wrote {format_count(question_count, 'model-labelled question')} to {output}."))
     if as_json:
         show_json({"questions": question_count, "run": run.id, "file": str(output.absolute())})

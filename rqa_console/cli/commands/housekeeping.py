@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.cli.common import (
     AnyRuns,
@@ -22,7 +23,7 @@ from rqa_console.cli.common import (
 )
 from rqa_console.lab.cleanup import Garbage
 from rqa_console.reports.render.table import Cell, Column, Table
-from rqa_console.reports.render.text import counted, one_line, size
+from rqa_console.reports.render.text import format_bytes, one_line
 from rqa_console.reports.runs import runs_table
 
 
@@ -56,7 +57,7 @@ def rm(context: typer.Context, run_refs: ManyRuns, yes: Yes = False, as_json: As
         raise InputError(f"Nothing was deleted: there is no terminal to ask in. Add --yes to delete {titles}.")
     is_confirmed = yes or ask_for_letter(f"Permanently delete {titles}? [y/N]") == "y"
     removed = lab.remove(*runs) if is_confirmed else []
-    say(f"Deleted {counted(len(removed), 'run')}.")
+    say(f"Deleted {format_count(len(removed), 'run')}.")
     if as_json:
         show_runs_json(removed)
 
@@ -87,10 +88,12 @@ def gc(
     if not freeable_bytes:
         say("There is nothing to free.")
     elif dry_run:
-        say(f"This would free {size(freeable_bytes)}.")
-    elif yes or ask_for_letter(f"Free {size(freeable_bytes)}? Scores, curves and predictions stay. [y/N]") == "y":
+        say(f"This would free {format_bytes(freeable_bytes)}.")
+    elif (
+        yes or ask_for_letter(f"Free {format_bytes(freeable_bytes)}? Scores, curves and predictions stay. [y/N]") == "y"
+    ):
         freed_bytes = sum(item.size_bytes for item in lab.collect(items, *run_refs))
-        say(f"Freed {size(freed_bytes)}.")
+        say(f"Freed {format_bytes(freed_bytes)}.")
     else:
         say("Nothing was removed. --yes removes without asking.")
 
@@ -111,9 +114,9 @@ def _garbage_table(items: Sequence[Garbage]) -> Table:
     for item in items:
         action = f"keep: {item.spared}" if item.spared else "remove"
         if item.run:
-            rows.append([item.run.id, item.run.name, size(item.size_bytes), action])
+            rows.append([item.run.id, item.run.name, format_bytes(item.size_bytes), action])
         else:
-            rows.append([None, item.what, size(item.size_bytes), action])
+            rows.append([None, item.what, format_bytes(item.size_bytes), action])
     return Table("", columns, rows)
 
 
@@ -129,4 +132,4 @@ def import_runs(
     else:
         show(runs_table([run for run, _ in imported]))
     new_count = sum(is_new for _, is_new in imported)
-    say(f"Imported {counted(new_count, 'run')}; {len(imported) - new_count} already here.")
+    say(f"Imported {format_count(new_count, 'run')}; {len(imported) - new_count} already here.")

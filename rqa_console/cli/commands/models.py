@@ -14,13 +14,14 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.cli.common import AsJson, Data, OneRun, open_lab, say, show, show_json
 from rqa_console.cli.completion import complete_run
 from rqa_console.lab.exporting import ONNX_CHECK
 from rqa_console.progress import TaskProgress
 from rqa_console.reports.render.passages import Highlight, excerpt
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import one_line
 
 if TYPE_CHECKING:
     from engine.evaluation.confidence import Candidate
@@ -134,7 +135,7 @@ def predict(
             **_answering_fields(context),
         )
     empty_count = sum(not answer for answer in predictions.values())
-    written = counted(len(predictions), "prediction")
+    written = format_count(len(predictions), "prediction")
     if empty_count:
         written += f", {empty_count:,} of them empty,"
     say(f"Wrote {written} to {output}.")

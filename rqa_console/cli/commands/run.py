@@ -10,7 +10,7 @@ from engine.spec import (
     SPLITS,
     Spec,
     all_recipes,
-    auto_of,
+    auto_rule_of,
     choices_of,
     fields_by_group,
     fields_in_order,
@@ -145,7 +145,7 @@ def _field_help(spec_type: type[Spec], field: str) -> str:
 
 def _describe_default(spec_type: type[Spec], field: str) -> str:
     """A field's default value, or the rule by which rqa chooses it."""
-    automatic = auto_of(spec_type, field)
+    automatic = auto_rule_of(spec_type, field)
     default = automatic.rule if automatic else default_as_typed(spec_type, field)
     has_training_data = "train" in spec_type.model_fields
     if field == "holdout" and not has_training_data:  # By default it is a part of the training data.

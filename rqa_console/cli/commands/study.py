@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.console import RenderableType
 
+from engine.display import format_count
 from engine.errors import InputError
-from engine.files import check_folder_name, nearest_existing
+from engine.files import check_folder_name, nearest_existing_path
 from rqa_console.cli.common import (
     AsJson,
     Backend,
@@ -33,7 +34,7 @@ from rqa_console.lab import Lab
 from rqa_console.lab.studying import current_plan, report_of_plan, started_plan
 from rqa_console.reports.render.exports import FIGURE_SUFFIXES, SUFFIXES
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.text import counted, one_line, size
+from rqa_console.reports.render.text import format_bytes, one_line
 
 if TYPE_CHECKING:
     from rqa_console.studies.forecast import StudyForecast
@@ -136,7 +137,7 @@ def cancel(context: typer.Context, study: Study, as_json: AsJson = False) -> Non
     lab = open_lab(context)
     ended = lab.wait(*lab.cancel_study(study))
     cancelled_count = sum(ended_run.status == "cancelled" for ended_run in ended)
-    say(f"The study is stopped, with {counted(cancelled_count, 'run')} cancelled.")
+    say(f"The study is stopped, with {format_count(cancelled_count, 'run')} cancelled.")
     if as_json:
         show_runs_json(ended)
 
@@ -222,7 +223,7 @@ def _run_study(
     study_plan = started_plan(lab, study)
     name = study_plan.study.name
     _explain_plan(study_plan)
-    headline = f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue."
+    headline = f"Queued {format_count(len(queued), 'run')}." if queued else "There is nothing to queue."
     say(f"{headline} {_describe_needs(lab, study_plan, lab.forecast_study(study_plan))}")
     if not detach:
         follow_runs(lab, [], studies=[name])
@@ -245,13 +246,13 @@ def _run_study(
 
 def _explain_plan(study_plan: "Plan") -> None:
     """Say which settings rqa chose for a study's first runs, and warn of what its tables will be unable to compare."""
-    from rqa_console.studies.report import incomparable
+    from rqa_console.studies.report import warn_of_empty_comparisons
 
     planned_runs = [status.planned_run for status in study_plan.runs]
     first_runs = [planned for planned in planned_runs if not planned.parents]
     # `resolved` has the reason for each setting that rqa chose. The stage's name labels the run.
     say_chosen_settings((planned.stage, vars(planned.spec), planned.resolved) for planned in first_runs)
-    for problem in incomparable(study_plan):
+    for problem in warn_of_empty_comparisons(study_plan):
         warn(problem)
 
 
@@ -281,10 +282,12 @@ def _describe_disk_need(lab: Lab, study_plan: "Plan") -> str:
         return "The disk space needed is unknown until the model is downloaded or its folder is found."
     if needed_bytes == 0:
         return ""
-    free_bytes = shutil.disk_usage(nearest_existing(lab.workspace.root)).free
+    free_bytes = shutil.disk_usage(nearest_existing_path(lab.workspace.root)).free
     if needed_bytes > free_bytes:
         warn("The disk may fill up. `rqa gc --weights` frees space.")
-    return f"Weights and checkpoints need about {size(needed_bytes)} more, and {size(free_bytes)} is free."
+    return (
+        f"Weights and checkpoints need about {format_bytes(needed_bytes)} more, and {format_bytes(free_bytes)} is free."
+    )
 
 
 def _report_blocks(study_report: "Report") -> list[Table | RenderableType]:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from engine.display import format_count
 from rqa_console.cli.common import AnyRuns, AsJson, open_lab, say, show_json
-from rqa_console.reports.render.text import counted
 
 Follow = Annotated[bool, typer.Option("--follow", "-f", help="Keep sending until no run is active.")]
 
@@ -48,7 +48,7 @@ def mlflow(
 def _report_counts(counts: dict[str, int], as_json: bool) -> None:
     """Say how many values were sent, and of how many runs."""
     if counts["values"]:
-        say(f"Sent {counted(counts['values'], 'value')} of {counted(counts['runs'], 'run')}.")
+        say(f"Sent {format_count(counts['values'], 'value')} of {format_count(counts['runs'], 'run')}.")
     else:
         say("There was nothing to send. The tracker has every value already.")
     if as_json:

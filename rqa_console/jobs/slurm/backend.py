@@ -162,7 +162,7 @@ class SlurmBackend:
                 continue
             with suppress(OSError), run.leased() as got_lock:
                 if got_lock and run.status() == "running":  # A live worker would have held the run's lock.
-                    run.end(Ended("interrupted", "The run's worker is gone, and its Slurm job is not known here."))
+                    run.end(Ended("interrupted", "The run's worker is gone, and rqa has no Slurm job id for it."))
 
     def _start_query_if_due(self) -> None:
         """Every `poll_seconds`, ask Slurm for the jobs' states, and to cancel the jobs that no run needs."""

@@ -23,7 +23,7 @@ from rqa_console.workspace import journal
 from rqa_console.workspace.config import OPTIONS_IN_USE, SlurmPolicy, read_config
 from rqa_console.workspace.inputs import locate, needed_inputs
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.pinned_plugins import using_pinned
+from rqa_console.workspace.pinned_plugins import using_recorded_plugins
 from rqa_console.workspace.record import PLUGIN
 from rqa_console.workspace.run_folder import RunFolder
 
@@ -153,7 +153,7 @@ def _download_models(workspace: Workspace, run: RunFolder) -> None:
 def _share_wordnet(workspace: Workspace, run: RunFolder) -> Path | None:
     """If the run needs WordNet, copy it into the workspace and return the copy. The nodes may not have it installed."""
     # The spec may use plug-ins, so they are loaded as they were when the run was queued.
-    with using_pinned(workspace, needed_inputs(workspace, run).get(PLUGIN, ())):
+    with using_recorded_plugins(workspace, needed_inputs(workspace, run).get(PLUGIN, ())):
         augmenter = parse_spec(run.record.spec, len(run.record.parents)).augmenter
         if not augmenter or not augmenter.needs_wordnet:
             return None

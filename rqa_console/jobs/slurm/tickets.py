@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine.files import replacing
+from engine.files import atomic_write
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
@@ -36,7 +36,7 @@ class Ticket:
 
     def write(self) -> None:
         """Store the Slurm job's id, so that any later dispatcher can follow the job."""
-        with replacing(self.folder / _JOB_ID_FILE) as partial:
+        with atomic_write(self.folder / _JOB_ID_FILE) as partial:
             partial.write_text(self.job)
 
     def read_output(self) -> list[str]:

@@ -22,16 +22,16 @@ from engine.files import sha256_of
 from engine.model.inference_config import read_inference_config
 from engine.model.source import find_model, is_folder, longest_window
 from engine.plugins import explaining_plugin_errors
-from engine.run_files import START, WEIGHTS
+from engine.run_files import STARTING_MODEL_ROLE, WEIGHTS
 from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
 from engine.spec.auto_data import ParentSettings
 from engine.workload import DataSize
 from rqa_console.datasets.files import data_paths, without_answers
 from rqa_console.studies.catalog import Catalog
-from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, learned_from
-from rqa_console.workspace.ancestry import first_model_of, walk_ancestors
+from rqa_console.studies.leaving_out import Data, check_left_out, check_unseen, splits_learned_from
+from rqa_console.workspace.ancestry import base_model_of, walk_ancestors
 from rqa_console.workspace.folder_scan import FolderScan
-from rqa_console.workspace.inputs import locate, reading_settings
+from rqa_console.workspace.inputs import inference_settings_of, locate
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import DataFile, Input, ModelOrigin
 from rqa_console.workspace.run_folder import RunFolder, find_run, has_no_model, weights_removed
@@ -106,12 +106,12 @@ class SpecChecker:
         record = run.record
         if not record.starts:  # It has no base model and no parent, so it only scored a file of predictions.
             raise has_no_model(run.id)
-        self.catalog.first_models[record.uuid] = first_model_of(self._workspace, run)  # The base model's name.
+        self.catalog.first_models[record.uuid] = base_model_of(self._workspace, run)  # The base model's name.
         self.catalog.encoders[record.uuid] = record.encoders  # Encoder passes per token, for time estimates.
 
         spec = stored_fields(record.spec)
         holdout_settings = {name: spec[name] for name in PARTITION_FIELDS}
-        inference_settings = reading_settings(run)
+        inference_settings = inference_settings_of(run)
         # A child may inherit both, and the data itself. `catalog.starts` has what can be inherited from each parent.
         settings = holdout_settings | inference_settings
         for split in SPLITS:
@@ -145,7 +145,7 @@ class SpecChecker:
 
         for role, sources in inputs.items():
             for source in sources:
-                is_parent_or_base_model = role == START
+                is_parent_or_base_model = role == STARTING_MODEL_ROLE
                 is_stand_in = not is_parent_or_base_model and source in stand_in_by_fingerprint.values()
                 if is_stand_in:  # Its spec says nothing about the run that it stands in for.
                     continue
@@ -170,7 +170,7 @@ class SpecChecker:
             return existing_runs(chain(run.record.starts, *(run.record.inputs or {}).values()))
 
         for ancestor in walk_ancestors(existing_runs(sources), runs_read_by):
-            yield f"run {ancestor.id}", learned_from(ancestor.record.spec, ancestor.record.data)
+            yield f"run {ancestor.id}", splits_learned_from(ancestor.record.spec, ancestor.record.data)
 
     def _check_once(self, check: Callable[..., object], *arguments: Hashable) -> str | None:
         """Call `check(*arguments)` and return the message of its InputError, if any. The result is cached."""

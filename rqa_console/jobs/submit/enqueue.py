@@ -9,7 +9,7 @@ from pathlib import Path
 from engine.data.io.formats import READER_VERSION
 from engine.errors import InputError
 from engine.events import ACTIVE, Queued
-from engine.files import flush_to_disk, replacing, settle_on_disk
+from engine.files import atomic_write, flush_to_disk, flush_with_permissions
 from engine.plugins import active_plugins
 from engine.spec import Lineage, Spec, plugins_of
 from rqa_console.jobs.notifications import Notification
@@ -18,7 +18,7 @@ from rqa_console.store import queries
 from rqa_console.store.database import open_store
 from rqa_console.studies.catalog import Catalog
 from rqa_console.workspace import journal
-from rqa_console.workspace.ancestry import first_model_of, lineage_of
+from rqa_console.workspace.ancestry import base_model_of, lineage_of
 from rqa_console.workspace.inputs import inputs_of
 from rqa_console.workspace.paths import STAGED, STAGING, Workspace, folder_name
 from rqa_console.workspace.pinned_plugins import pin_plugin
@@ -32,7 +32,7 @@ from rqa_console.workspace.record import (
     RunRecord,
     StudyPlacement,
 )
-from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, executed_by
+from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, signed_content
 from rqa_console.workspace.signature import signature_of
 
 # With more runs than this, indenting their JSON and flushing each file would take most of the time.
@@ -71,7 +71,7 @@ def new_record(
     plugins = [pin_plugin(workspace, plugin) for plugin in plugins_of(spec)]
     if plugins:
         inputs[PLUGIN] = plugins
-    base_model = first_model_of(workspace, parents[0]) if parents else lineage.first_model.name
+    base_model = base_model_of(workspace, parents[0]) if parents else lineage.first_model.name
     return RunRecord(
         name=name,
         spec=spec.model_dump(mode="json"),
@@ -96,7 +96,7 @@ def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunF
     def mark_as_queued(record: RunRecord, folder: Path) -> None:
         (folder / journal.JOURNAL).write_bytes(journal.line_of(Queued()))
         # The signature covers all that decides what the run executes. A dispatcher starts no run without one.
-        (folder / SIGNATURE).write_bytes(signature_of(workspace, executed_by(record)))
+        (folder / SIGNATURE).write_bytes(signature_of(workspace, signed_content(record)))
 
     return create_run_folders(workspace, records, mark_as_queued)
 
@@ -187,7 +187,7 @@ def create_run_folders(
             if has_many_runs:
                 os.sync()  # Quicker than flushing each file.
             else:
-                settle_on_disk(staging)
+                flush_with_permissions(staging)
             update_id_counter(workspace, at_least=first_id + len(records) - 1)
             staging.rename(workspace.runs / STAGED)
         finally:
@@ -210,7 +210,7 @@ def update_id_counter(workspace: Workspace, at_least: int = 0) -> int:
         with open_store(workspace.database) as store:
             used_ids.extend(queries.ingest_states(store).keys())
     highest_id = max(used_ids)
-    with replacing(workspace.id_counter) as partial:
+    with atomic_write(workspace.id_counter) as partial:
         partial.write_text(f"{highest_id}\n")
     return highest_id
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import chain
 
 from engine.errors import InputError
-from engine.evaluation.metric_registry import metric_named
+from engine.evaluation.metric_registry import find_metric
 from rqa_console.jobs.submit.checks import SpecChecker
 from rqa_console.jobs.submit.enqueue import new_run_lineage
 from rqa_console.jobs.submit.study_snapshot import StudySnapshot
@@ -32,7 +32,7 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
         _keep_earlier_release_rules(earlier, study, catalog)
 
     for metric in sorted(study.ranking_metrics | study.definition.reported_metrics):
-        metric_named(metric)  # Raises for an unknown metric.
+        find_metric(metric)  # Raises for an unknown metric.
     stages = study.definition.stages.values()
     existing_parents = {parent.run for stage in stages for parent in stage.parents if parent.run}
     for id_or_name in existing_parents:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from engine.errors import InputError
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from engine.plugins import active_plugins
 from engine.validation import read_stored
 from rqa_console.studies.catalog import Catalog
@@ -15,7 +15,7 @@ from rqa_console.studies.definition import Definition, Study
 from rqa_console.studies.parsing import parse_study
 from rqa_console.workspace.config import parse_toml
 from rqa_console.workspace.paths import Workspace
-from rqa_console.workspace.pinned_plugins import using_pinned
+from rqa_console.workspace.pinned_plugins import using_recorded_plugins
 from rqa_console.workspace.record import READ_STORED_KEYS, Input, LaunchEnvironment, stored_key
 from rqa_console.workspace.signature import is_signed, sign
 
@@ -74,7 +74,7 @@ class StudySnapshot:
         path = _snapshot_path(workspace, self.name)
         content = {stored_key(name): value for name, value in asdict(self).items()}
         content["format"] = _FORMAT
-        with replacing(ready_for_writing(path)) as partial:
+        with atomic_write(prepare_output_file(path)) as partial:
             partial.write_text(json.dumps(content, indent=2))
         sign(workspace, self._signed_content, path.with_suffix(".signature"))
 
@@ -93,7 +93,7 @@ class StudySnapshot:
         No code is loaded for another user's study or a copied one. This user must have enabled its plug-ins already.
         """
         if self.is_signed(workspace):  # This user started it here, so the plug-ins recorded with it are trusted.
-            return using_pinned(workspace, self.plugins)
+            return using_recorded_plugins(workspace, self.plugins)
         for source in self.plugins:
             recorded_hash = source.revision
             if not any(plugin.sha256 == recorded_hash for plugin in active_plugins()):

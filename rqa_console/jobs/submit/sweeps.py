@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 
 from engine.errors import InputError
-from engine.spec import SPLITS, needs_of, parse_spec
-from rqa_console.datasets.in_memory import entries_of
+from engine.spec import SPLITS, parse_spec, prerequisite_of
+from rqa_console.datasets.in_memory import as_data_paths
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.submit.backend_choice import choose_backend
 from rqa_console.jobs.submit.checks import SpecChecker
@@ -115,7 +115,7 @@ def _normalize_axes(workspace: Workspace, axes: Axes) -> Axes:
     normalized = {}
     for field, values in axes.items():
         if field in SPLITS:
-            normalized[field] = [entries_of(workspace, data) for data in values]
+            normalized[field] = [as_data_paths(workspace, data) for data in values]
         else:
             normalized[field] = list(values)
     return normalized
@@ -123,8 +123,11 @@ def _normalize_axes(workspace: Workspace, axes: Axes) -> Axes:
 
 def _warn_of_unused_fields(axes: Axes, planned_runs: Sequence[PlannedRun], warn: Callable[[str], None]) -> None:
     """Warn of each given field that has no effect in any run, and name the setting that would give it one."""
+    first_spec = planned_runs[0].spec
     for field in axes:
-        if not any(planned.spec.uses(field) for planned in planned_runs):
+        if field in first_spec.unused_fields:
+            warn(f"{field} has no effect in the recipe {first_spec.recipe}.")
+        elif not any(planned.spec.uses(field) for planned in planned_runs):
             # The fallback is for `group`, which declares no prerequisite, and applies only if the val data is divided.
-            prerequisite = needs_of(type(planned_runs[0].spec), field) or "holdout or folds"
+            prerequisite = prerequisite_of(type(first_spec), field) or "holdout or folds"
             warn(f"{field} has no effect without {prerequisite}.")

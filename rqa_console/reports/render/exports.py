@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from engine.files import ready_for_writing, replacing
+from engine.files import atomic_write, prepare_output_file
 from rqa_console.reports.render.table import Cell, Table
-from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.render.text import one_line, terminal_safe
 
 SUFFIXES = {"md": ".md", "csv": ".csv", "latex": ".tex", "json": ".json"}
 """The file suffix of each table format."""
@@ -49,7 +49,7 @@ def save_tables(tables: Sequence[Table], as_dict: Callable[[], Any], table_forma
     # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
     needs_byte_order_mark = table_format == "csv" and not text.isascii()
     encoding = "utf-8-sig" if needs_byte_order_mark else "utf-8"
-    with replacing(ready_for_writing(path)) as temporary:
+    with atomic_write(prepare_output_file(path)) as temporary:
         temporary.write_text(text, encoding=encoding)
 
 
@@ -102,8 +102,8 @@ def _escape_csv_cell(cell: Cell) -> Cell:
     if not isinstance(cell, str):
         return cell
     if cell.lstrip().startswith(_FORMULA_PREFIXES):
-        return "'" + printable(cell)
-    return printable(cell)
+        return "'" + terminal_safe(cell)
+    return terminal_safe(cell)
 
 
 def to_latex(table: Table) -> str:

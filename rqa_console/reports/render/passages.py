@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from rqa_console.reports.render.text import printable
+from rqa_console.reports.render.text import terminal_safe
 
 _CONTEXT_CHARACTERS = 110
 _WHITE_SPACE_TO_SPACE = str.maketrans("\r\n\t", "   ")
@@ -79,7 +79,7 @@ def _context_ranges(text: str, highlights: Sequence[Highlight]) -> list[tuple[in
 
 def _highlighted(passage: str, highlights: Sequence[Highlight]) -> Text:
     """The whole passage on one line, styled. Every character keeps its position, so that the offsets hold."""
-    text = Text(printable(passage.translate(_WHITE_SPACE_TO_SPACE)))
+    text = Text(terminal_safe(passage.translate(_WHITE_SPACE_TO_SPACE)))
     for start, end, style in highlights:
         text.stylize(style, start, end)
     return text

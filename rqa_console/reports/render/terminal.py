@@ -12,7 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from rqa_console.reports.render.table import COLUMN_GAP, Column, Table
-from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.render.text import one_line, terminal_safe
 
 # Columns with these titles are coloured.
 STATUS_COLUMN = "Status"
@@ -87,13 +87,13 @@ class Drawn:
         yield draw_table(self.table, options.max_width)
 
 
-def labelled(rows: Iterable[tuple[str, str | Text]]) -> RenderableType:
+def label_grid(rows: Iterable[tuple[str, str | Text]]) -> RenderableType:
     """A grid of two columns: a dim label, and its text."""
     grid = RichTable.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
     for label, text in rows:
-        styled_text = text if isinstance(text, Text) else Text(printable(text))
+        styled_text = text if isinstance(text, Text) else Text(terminal_safe(text))
         grid.add_row(Text(label), styled_text)
     return grid
 

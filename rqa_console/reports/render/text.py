@@ -11,7 +11,7 @@ _HOUR = 60 * _MINUTE
 _DAY = 24 * _HOUR
 
 
-def printable(text: str) -> str:
+def terminal_safe(text: str) -> str:
     """The text with control characters replaced, so that it is safe in a terminal. Tabs and newlines stay."""
     if text.isprintable():
         return text
@@ -20,10 +20,10 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     """The text made printable, with each stretch of white space collapsed to a single space."""
-    return printable(" ".join(text.split()))
+    return terminal_safe(" ".join(text.split()))
 
 
-def duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A measured time in its two largest units, such as `1h 05m`, `3m 20s` or `45s`."""
     minutes, whole_seconds = divmod(round(max(seconds, 0)), 60)
     hours, minutes = divmod(minutes, 60)
@@ -45,7 +45,7 @@ def rough_duration(seconds: float) -> str:
     return f"{seconds / _DAY:,.1f} days"
 
 
-def size(byte_count: float) -> str:
+def format_bytes(byte_count: float) -> str:
     """A number of bytes in decimal units, such as `1.5 GB`."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
         if byte_count >= scale:
@@ -56,10 +56,3 @@ def size(byte_count: float) -> str:
 def local_time(timestamp: float) -> str:
     """A Unix time as the local date and time, to the minute."""
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
-
-
-def counted(count: int, noun: str) -> str:
-    """A count with its noun in the singular or the plural: `1 run`, `2,000 runs`."""
-    if count == 1:
-        return f"{count:,} {noun}"
-    return f"{count:,} {noun}s"

@@ -9,7 +9,7 @@ from typing import Any
 from engine.display import Record, Shown
 from engine.evaluation.metric_registry import F1
 from rqa_console.analysis.alignment import methods_of
-from rqa_console.analysis.grids import MACRO, Grid, MethodAcrossData, joined
+from rqa_console.analysis.grids import MACRO, Grid, MethodAcrossData, join_into_rows
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.analysis.run_scores import RunScores
 from rqa_console.reports.render.table import Column, Table
@@ -25,7 +25,7 @@ from rqa_console.reports.scores.notes import (
     trained_on_notes,
     verdict_notes,
 )
-from rqa_console.reports.settings import differing, shown
+from rqa_console.reports.settings import differing_settings, format_setting
 
 _MAX_SETTINGS_IN_A_LABEL = 2
 
@@ -198,9 +198,9 @@ class DatasetTable(Shown):
 def methods_across_data(runs: Sequence[RunScores], lineages: Lineages) -> list[MethodAcrossData]:
     """Group runs into labelled rows. The runs of a row differ only in their data, seeds and folds."""
     # Groups of seeds go in one row if they have the same settings apart from data, and no data set in common.
-    rows = joined(
+    rows = join_into_rows(
         methods_of(runs, group_seeds=True),
-        lambda method: lineages.method_key(method.first.run, with_data=False),
+        lambda method: lineages.method_key(method.first_run_scores.run, with_data=False),
         lambda method: method.datasets,
     )
     methods = [MethodAcrossData("", row) for row in rows]
@@ -215,8 +215,8 @@ def _distinct_labels(methods: Sequence[MethodAcrossData], lineages: Lineages) ->
     """
     labels = [_common_name_prefix(method) or method.runs[0].recipe for method in methods]
     settings = [lineages.shared_settings(method.runs) for method in methods]
-    for name in differing(settings)[:_MAX_SETTINGS_IN_A_LABEL]:
-        suffixes = [f"{name}={shown(method_settings.get(name)) or 'none'}" for method_settings in settings]
+    for name in differing_settings(settings)[:_MAX_SETTINGS_IN_A_LABEL]:
+        suffixes = [f"{name}={format_setting(method_settings.get(name)) or 'none'}" for method_settings in settings]
         labels = _extend_duplicates(labels, suffixes)
     return _extend_duplicates(labels, [f"(run {method.runs[0].id})" for method in methods])
 

@@ -44,7 +44,7 @@ def free_text_metrics(rows: Sequence[ComparisonRow]) -> list[Metric]:
     """
     if not rows:
         return []
-    first_run = rows[0].method.first
+    first_run = rows[0].method.first_run_scores
     split_scores = next(iter(first_run.splits.values()))  # Any one split shows which metrics were loaded.
     return [metric for metric in FOR_FREE_TEXT if metric.name in split_scores.metrics]
 

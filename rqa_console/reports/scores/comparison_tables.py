@@ -21,7 +21,7 @@ from rqa_console.reports.scores.columns import budget_columns, difference_column
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.grid import interval_bar
 from rqa_console.reports.scores.notes import INTERVALS_NOTE, comparison_notes, scope_notes
-from rqa_console.reports.settings import differing, field_among, shown
+from rqa_console.reports.settings import differing_settings, field_among, format_setting
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,10 +93,10 @@ class RunComparison(Shown):
             def score(item: list[Any]) -> Cell:
                 return scores.get((item[0], across_value), {}).get(measure)
 
-            title = f"{measure} ({across} {shown(across_value) or 'none'})"
+            title = f"{measure} ({across} {format_setting(across_value) or 'none'})"
             return Column(title, SCORE, group=measure, cell=score)
 
-        columns = [Column(down, wraps=True, group=None, cell=lambda item: shown(item[0]) or "none")]
+        columns = [Column(down, wraps=True, group=None, cell=lambda item: format_setting(item[0]) or "none")]
         measures = next(iter(scores.values()))
         for measure in measures:
             columns += [score_column(measure, value) for value in across_values]
@@ -111,7 +111,7 @@ class RunComparison(Shown):
 
         mixed_settings: list[str] = []
         for cell_rows in rows_by_cell:
-            mixed_settings += differing([self.settings[row.index] for row in cell_rows])
+            mixed_settings += differing_settings([self.settings[row.index] for row in cell_rows])
         if mixed_settings:
             notes.append(f"A cell is the mean of runs that differ in: {', '.join(dict.fromkeys(mixed_settings))}.")
         if any(row.tuned for row in rows):
@@ -122,7 +122,7 @@ class RunComparison(Shown):
     def as_dict(self) -> dict[str, Any]:
         """The output of `rqa compare --json`."""
         matrix = self.comparison.matrix
-        decoders = {method.first.decoder for method in matrix.methods} - {NO_DECODER}
+        decoders = {method.first_run_scores.decoder for method in matrix.methods} - {NO_DECODER}
         return {
             "rows": [self._row_as_dict(row) for row in self.comparison.rows],
             "metric": self.comparison.metric.name,
@@ -177,7 +177,7 @@ class RunComparison(Shown):
 
     @cached_property
     def _differing_settings(self) -> list[str]:
-        return differing(self.settings)
+        return differing_settings(self.settings)
 
     @property
     def _repeat_notes(self) -> list[str]:
@@ -188,7 +188,9 @@ class RunComparison(Shown):
         return [f"These runs are left out, because they repeat another run with the same seed: {run_ids}."]
 
     def _setting_column(self, name: str) -> Column:
-        return Column(name, wraps=True, group="settings", cell=lambda row: shown(self.settings[row.index].get(name)))
+        return Column(
+            name, wraps=True, group="settings", cell=lambda row: format_setting(self.settings[row.index].get(name))
+        )
 
     def _summary(self) -> str:
         return " ".join(self.conclusion.sentences)

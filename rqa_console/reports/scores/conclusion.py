@@ -71,7 +71,7 @@ class Conclusion(NamedTuple):
         label, row = max(labelled_rows, key=lambda pair: pair[1].mean(metric) or 0)
         if len(labelled_rows) > 1:
             score = row.mean(metric) or 0
-            sentence = f"{label} has the highest {metric.title}, {score:.2f}. No difference was tested."
+            sentence = f"{label} has the highest {metric.title}, {score:.2f}. No significance test was made."
         else:
             sentence = f"{label} scores {row.f1:.2f} F1 and {row.em:.2f} EM."
         return cls([sentence, *_warning_sentences(label, row.runs)])

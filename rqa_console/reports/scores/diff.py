@@ -13,7 +13,7 @@ from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.scores.comparison_tables import RunComparison
-from rqa_console.reports.settings import differing, shown
+from rqa_console.reports.settings import differing_settings, format_setting
 from rqa_console.workspace.answers import Answer
 
 # For the first run's answer, and for the second's.
@@ -91,7 +91,7 @@ class Diff(Shown):
         columns += [Column(f"{letter}: {label}", wraps=True) for letter, label in self._lettered_labels()]
         rows: list[list[Cell]] = []
         for name, values in self._differing_settings().items():
-            rows.append([name, *map(shown, values)])
+            rows.append([name, *map(format_setting, values)])
         return Table("Settings that differ", columns, rows)
 
     def questions_table(self) -> Table:
@@ -144,7 +144,7 @@ class Diff(Shown):
     def _differing_settings(self) -> dict[str, list[Any]]:
         """Both runs' values of each setting in which they differ."""
         both = self.pair.settings
-        return {name: [settings.get(name) for settings in both] for name in differing(both)}
+        return {name: [settings.get(name) for settings in both] for name in differing_settings(both)}
 
     def _lettered_labels(self) -> list[tuple[str, str]]:
         return list(zip("AB", self.labels, strict=True))

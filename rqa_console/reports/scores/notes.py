@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from engine.augment.probes import CLEAN
+from engine.display import format_count
 from engine.evaluation.metric_registry import Metric
-from engine.events import NO_DECODER, POOLED
+from engine.events import ALL_DATASETS, NO_DECODER
 from rqa_console.analysis.alignment import MethodRuns, relabelled_questions
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.samples import MIN_CLUSTERS, MIN_SEEDS
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference
-from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import OWN_CUT_NOTE, never_notes, trivial_baseline_notes, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 
@@ -41,11 +41,11 @@ def comparison_notes(comparison: Comparison, seeds_hint: str) -> list[str]:
 
 def scope_notes(matrix: ScoreMatrix) -> list[str]:
     """Notes on which questions count and which were left out. The first gives their number and their data."""
-    first_run = matrix.methods[0].first.run
+    first_run = matrix.methods[0].first_run_scores.run
     runs = [run for method in matrix.methods for run in method.runs]
     split = matrix.splits[0][0]  # "val" or "test", as used by the first method's first seed.
     data = ", ".join(first_run.spec[split])
-    notes = [f"{counted(len(matrix.questions), 'question')} of {data}{decoder_phrase(matrix.methods)}."]
+    notes = [f"{format_count(len(matrix.questions), 'question')} of {data}{decoder_phrase(matrix.methods)}."]
     for run in runs:
         probe = run.spec.get("probe")
         if probe not in (None, CLEAN):  # A robustness test edited the run's data.
@@ -76,7 +76,7 @@ def _different_questions_notes(matrix: ScoreMatrix) -> list[str]:
     ]
     relabelled = relabelled_questions(matrix.methods)
     if relabelled:
-        notes.append(f"Left out: {counted(relabelled, 'question')} whose gold answers differ between the runs.")
+        notes.append(f"Left out: {format_count(relabelled, 'question')} whose gold answers differ between the runs.")
     return notes
 
 
@@ -85,7 +85,7 @@ def decoder_phrase(methods: Iterable[MethodRuns]) -> str:
 
     A decoder is a rule for turning logits into an answer. A run that only scored a file has `NO_DECODER`.
     """
-    decoders = {method.first.decoder for method in methods}
+    decoders = {method.first_run_scores.decoder for method in methods}
     if decoders <= _DEFAULT_DECODERS:
         return ""
     names = sorted(decoders - {NO_DECODER})
@@ -100,7 +100,7 @@ def trained_on_notes(matrix: ScoreMatrix) -> list[str]:
         return []
     ids = [str(run.id) for run in matrix.trained_on_by]
     runs = f"run {ids[0]}" if len(ids) == 1 else f"runs {', '.join(ids)}"
-    questions = counted(matrix.trained_on_count, "question")
+    questions = format_count(matrix.trained_on_count, "question")
     return [f"Left out: {questions} on passages that {runs} or an ancestor trained on."]
 
 
@@ -108,7 +108,7 @@ def interval_phrase(findings: Sequence[JudgedDifference]) -> str:
     """What the intervals account for, such as "with a 95% interval over 40 passages and the seeds"."""
     contrasts = [finding.case.contrast for finding in findings]
     # The questions are sampled in clusters, whose `noun` is "passage" or "document".
-    sample_sizes = {counted(contrast.clusters.size, contrast.clusters.noun) for contrast in contrasts}
+    sample_sizes = {format_count(contrast.clusters.size, contrast.clusters.noun) for contrast in contrasts}
     if len(sample_sizes) == 1:
         sample = sample_sizes.pop()
     else:
@@ -180,12 +180,12 @@ def _trivial_baseline_notes(matrix: ScoreMatrix) -> list[str]:
     There is no note without such a run, or if the best baseline is never to answer, which has a note of its own.
     """
     for method, splits in zip(matrix.methods, matrix.splits, strict=True):
-        run = method.first.run
+        run = method.first_run_scores.run
         if run.spec.get("probe"):  # A robustness test may have edited its passages.
             continue
         compared_split = splits[0]  # That of the method's first seed.
         for score in run.results:
-            covers_whole_split = score["split"] == compared_split and score["dataset"] == POOLED
+            covers_whole_split = score["split"] == compared_split and score["dataset"] == ALL_DATASETS
             if covers_whole_split and score["n"] == len(matrix.questions) and score.get("trivial_system"):
                 return trivial_baseline_notes(score)
     return []

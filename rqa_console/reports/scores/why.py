@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from engine.events import NO_DECODER
 from rqa_console.analysis.comparison import ComparisonRow
-from rqa_console.analysis.mistakes import KIND, Reason, mistakes, too_long_to_match
+from rqa_console.analysis.mistakes import KIND, Reason, count_mistakes, too_long_to_match
 from rqa_console.analysis.slices import Slice
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.workspace.answers import Answer
@@ -21,7 +21,7 @@ def mistakes_table(run: Run, answers: Sequence[Answer]) -> Table:
         Column("Questions", COUNT, key="count"),
         Column("% of all", SCORE, cell=lambda row: 100 * row["count"] / len(answers)),
     ]
-    rows = [{"kind": kind, "count": count} for kind, count in mistakes(answers).items()]
+    rows = [{"kind": kind, "count": count} for kind, count in count_mistakes(answers).items()]
     notes = []
     too_long = too_long_to_match(run, answers)
     if too_long:

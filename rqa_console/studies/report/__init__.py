@@ -8,10 +8,10 @@ from typing import Any
 from engine.augment.probes import CLEAN
 from engine.display import Record, Shown
 from engine.errors import InputError
-from engine.evaluation.metric_registry import metric_named
+from engine.evaluation.metric_registry import find_metric
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.reports.runs import OWN_CUT_NOTE
-from rqa_console.reports.settings import shown
+from rqa_console.reports.settings import format_setting
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planned_runs import PlannedRun, seed_groups
 from rqa_console.studies.planning import Plan
@@ -100,13 +100,13 @@ def unknown_metrics(plan: Plan) -> set[str]:
     unknown = set()
     for name in plan.study.definition.reported_metrics:
         try:
-            metric_named(name)
+            find_metric(name)
         except InputError:
             unknown.add(name)
     return unknown
 
 
-def incomparable(plan: Plan) -> list[str]:
+def warn_of_empty_comparisons(plan: Plan) -> list[str]:
     """A warning for each claim or table that will have nothing to compare, as far as can be told before any run."""
     warnings = []
     for claim in plan.study.definition.claims:
@@ -192,7 +192,9 @@ def _caveats(plan: Plan) -> list[str]:
     study = plan.study
     caveats = []
     if study.overrides:
-        changes = "; ".join(f"{name}={','.join(map(shown, values))}" for name, values in study.overrides.items())
+        changes = "; ".join(
+            f"{name}={','.join(map(format_setting, values))}" for name, values in study.overrides.items()
+        )
         if study.changed_settings:  # The command line set more than just the data.
             caveats.append(f"Scaled down or changed ({changes}): these are not the results of the study as written.")
         else:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from engine.display import format_count
 from rqa_console.analysis.claims import ClaimTest
 from rqa_console.reports.render.table import COUNT, SCORE, SIGNED, Column, Table
 from rqa_console.reports.render.terminal import VERDICT_COLUMN
-from rqa_console.reports.render.text import counted
 from rqa_console.reports.runs import warning_notes
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.notes import scope_notes
@@ -27,7 +27,7 @@ def verdicts_section(claims: Sequence[Claim], caveats: Sequence[str]) -> Section
 
     columns = [Column("Claim", wraps=True, group=None, key="numbered"), *_result_columns(claims)]
     table = Table.of("Claims", columns, rows, notes).without_empty_columns()
-    weakest_comparisons = [claim.decider for claim in claims]
+    weakest_comparisons = [claim.deciding_comparison for claim in claims]
     run_ids = [_first_run_id(comparison) for comparison in weakest_comparisons]  # The run that each row opens.
     conclusion = Conclusion([claim.sentence for claim in claims], is_list=True)
     return Section(table, run_ids, verdict=conclusion)
@@ -40,7 +40,7 @@ def _test_notes(tests: Sequence[ClaimTest], claim_count: int) -> list[str]:
     notes = list(dict.fromkeys(which_questions))
     notes.append(
         "The intervals cover the variation over questions and seeds. They are widened to have joint 95% coverage "
-        f"over the comparisons of {counted(claim_count, 'claim')} (Bonferroni)."
+        f"over the comparisons of {format_count(claim_count, 'claim')} (Bonferroni)."
     )
     rows = [row for test in tests for row in test.comparison.rows]
     runs_by_id = {run.id: run for row in rows for run in row.runs}

@@ -7,8 +7,8 @@ from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 from engine.errors import InputError
-from engine.evaluation.metric_registry import metric_named
-from rqa_console.analysis.claims import ClaimTest, ClaimVerdict, weakest
+from engine.evaluation.metric_registry import find_metric
+from rqa_console.analysis.claims import ClaimTest, ClaimVerdict, least_supportive_test
 from rqa_console.analysis.intervals import LEVEL
 from rqa_console.analysis.lineage import Lineages
 from rqa_console.studies.definition import ClaimKeys, RunSelector, TableKeys
@@ -74,18 +74,18 @@ class Claim:
     """The same claim tested with the runs' own decoder, if the claim names another one."""
 
     @cached_property
-    def decider(self) -> ClaimComparison | None:
+    def deciding_comparison(self) -> ClaimComparison | None:
         """The weakest comparison, which gives the claim its verdict. None until every comparison has been tested."""
         tests = [comparison.test for comparison in self.comparisons if comparison.test]
         if not tests or len(tests) < len(self.comparisons):
             return None
-        weakest_test = weakest(tests)
+        weakest_test = least_supportive_test(tests)
         return next(comparison for comparison in self.comparisons if comparison.test is weakest_test)
 
     @property
     def verdict(self) -> ClaimVerdict:
         """The verdict of the claim's weakest comparison, once every comparison has been tested."""
-        weakest_comparison = self.decider  # None until then.
+        weakest_comparison = self.deciding_comparison  # None until then.
         if weakest_comparison:
             return weakest_comparison.verdict
         if any(comparison.verdict == "pending" for comparison in self.comparisons):
@@ -96,9 +96,9 @@ class Claim:
     def remarks(self) -> list[str]:
         """Sentences that qualify the verdict, or that say why the claim could not be tested.
 
-        `decider` is the claim's weakest comparison, which gives the verdict. It is None until all have been tested.
+        `deciding_comparison` is the claim's weakest comparison. It is None until all have been tested.
         """
-        if not self.decider or not self.decider.test:
+        if not self.deciding_comparison or not self.deciding_comparison.test:
             problems = [self.problem, *(comparison.problem for comparison in self.comparisons)]
             return [problem for problem in dict.fromkeys(problems) if problem]
 
@@ -106,18 +106,20 @@ class Claim:
         total = len(self.comparisons)
         if total > 1:
             supported = sum(comparison.verdict == "supported" for comparison in self.comparisons)
-            remarks.append(f"Supported in {supported} of {total} comparisons. The weakest is {self.decider.name}.")
+            remarks.append(
+                f"Supported in {supported} of {total} comparisons. The weakest is {self.deciding_comparison.name}."
+            )
         if self.verdict == "inconclusive":
-            remarks.append(self.decider.test.what_would_decide())
+            remarks.append(self.deciding_comparison.test.what_would_decide())
         tests = [comparison.test for comparison in self.comparisons if comparison.test]
         scores_are_optimistic = any(row.tuned for test in tests for row in test.comparison.rows)
         if scores_are_optimistic:
             remarks.append("Some scores are optimistic, because the same questions were used for model selection.")
 
         retest = self.by_own_decoder  # The same claim with the runs' own decoder, if the claim names another.
-        if retest and retest.verdict != self.verdict and retest.decider and retest.decider.test:
-            claim_side = retest.decider.test.comparison.rows[0]
-            first_run_scores = claim_side.method.first
+        if retest and retest.verdict != self.verdict and retest.deciding_comparison and retest.deciding_comparison.test:
+            claim_side = retest.deciding_comparison.test.comparison.rows[0]
+            first_run_scores = claim_side.method.first_run_scores
             decoder = first_run_scores.decoder
             remarks.append(f"With the runs' own decoder, {decoder}, it is {retest.verdict}: {retest.difference_text}.")
         return remarks
@@ -125,7 +127,7 @@ class Claim:
     @property
     def difference_text(self) -> str:
         """The weakest comparison's difference, such as "+2.10 F1 (+0.40 to +3.80)". Empty if there is none yet."""
-        weakest_comparison = self.decider
+        weakest_comparison = self.deciding_comparison
         delta, low, high = _delta_and_interval(weakest_comparison)
         if delta is None:
             return ""
@@ -141,7 +143,7 @@ class Claim:
 
     def as_dict(self) -> dict[str, Any]:
         """The claim as it appears in `rqa study report --json`."""
-        weakest_comparison = self.decider
+        weakest_comparison = self.deciding_comparison
         return {
             "claim": self.definition.claim,
             "metric": self.definition.metric,
@@ -237,7 +239,7 @@ def judge_claims(plan: Plan, load_scores: ScoreLoader, lineages: Lineages) -> li
         inputs = SectionInputs(plan, table_options, load_scores, lineages, caveats=())
         claim = _judge_claim(inputs, definition, definition.decoder)
         # A claim that was tested with another decoder than its runs' own is tested with theirs too.
-        weakest_comparison = claim.decider
+        weakest_comparison = claim.deciding_comparison
         if weakest_comparison and definition.decoder not in (None, weakest_comparison.side.group[0].value("decoder")):
             claim = replace(claim, by_own_decoder=_judge_claim(inputs, definition, decoder=None))
         claims.append(claim)
@@ -247,7 +249,7 @@ def judge_claims(plan: Plan, load_scores: ScoreLoader, lineages: Lineages) -> li
 def _judge_claim(inputs: SectionInputs, definition: ClaimKeys, decoder: str | None) -> Claim:
     """Test one claim with `decoder`, or with the runs' own decoder if that is None."""
     try:
-        metric_named(definition.metric)  # This raises if the metric's plug-in is missing.
+        find_metric(definition.metric)  # This raises if the metric's plug-in is missing.
         comparisons = claim_comparisons(inputs.plan, definition)
     except InputError as error:
         return Claim(definition, [], str(error))
@@ -285,7 +287,7 @@ def _run_test(
 def metric_title(metric: str) -> str:
     """A metric's title, or its name if its plug-in is not loaded."""
     try:
-        return metric_named(metric).title
+        return find_metric(metric).title
     except InputError:
         return metric
 

@@ -10,13 +10,13 @@ from operator import itemgetter
 from engine.augment.probes import CLEAN
 from engine.errors import InputError
 from rqa_console.analysis.alignment import MethodRuns
-from rqa_console.analysis.grids import MethodAcrossData, ProbedModel, dataset_grid, joined
+from rqa_console.analysis.grids import MethodAcrossData, ProbedModel, dataset_grid, join_into_rows
 from rqa_console.analysis.lineage import DATA_FIELDS, REPEATS
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.scores.by_dataset import DatasetTable
 from rqa_console.reports.scores.notes import STUDY_SEEDS_HINT
 from rqa_console.reports.scores.probe_table import ProbeTable
-from rqa_console.reports.settings import shown
+from rqa_console.reports.settings import format_setting
 from rqa_console.studies.planned_runs import PlannedRun, SeedGroup
 from rqa_console.studies.report.section import Section, SectionInputs
 
@@ -35,7 +35,7 @@ def dataset_section(inputs: SectionInputs) -> Section:
         stages.insert(0, options.against)
     groups = inputs.groups_in(stages)
     # A group has the seeds and folds of one setting. A row joins the groups that run one method on different data.
-    rows = joined(groups, lambda group: _method_key(group[0]), dataset_names)
+    rows = join_into_rows(groups, lambda group: _method_key(group[0]), dataset_names)
     naming_columns, labels = _name_rows(inputs, rows)
     scores, error_notes = _try_load_methods(inputs, groups)
 
@@ -60,7 +60,7 @@ def probe_section(inputs: SectionInputs) -> Section:
         return all(inputs.runs[run_id].results for run_id in run_ids if run_id in inputs.runs)
 
     # A group has the seeds and folds of one model under one probe. A row joins a model's groups.
-    rows = joined(inputs.groups, _probed_model_key, lambda group: [probe_name(group[0])])
+    rows = join_into_rows(inputs.groups, _probed_model_key, lambda group: [probe_name(group[0])])
     naming_columns, labels = _name_rows(inputs, rows)
     scores, error_notes = _try_load_methods(inputs, [group for group in inputs.groups if has_questions(group)])
 
@@ -141,7 +141,7 @@ def _row_value(row: _GridRow, field: str) -> str:
     first_run = row[0][0]
     if field == "parent":
         return "+".join(dict.fromkeys(parent.stage for parent in first_run.parents))
-    values = {shown(group[0].value(field)) for group in row}
+    values = {format_setting(group[0].value(field)) for group in row}
     if len(values) == 1:
         return values.pop()
     return "best" if field in first_run.chosen_labels else "each"

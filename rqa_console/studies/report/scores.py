@@ -17,7 +17,7 @@ from rqa_console.reports.scores.comparison_tables import comparison_figure
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.grid import interval_bar
 from rqa_console.reports.scores.notes import INTERVALS_NOTE, STUDY_SEEDS_HINT, comparison_notes, decoder_phrase
-from rqa_console.reports.settings import shown
+from rqa_console.reports.settings import format_setting
 from rqa_console.studies.definition import MINUTES
 from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, shorten_group_name
 from rqa_console.studies.report.section import Section, SectionInputs, field_columns
@@ -175,7 +175,7 @@ def _published_columns(inputs: SectionInputs, fields: Sequence[str]) -> list[Col
 
 def _row_name(group: SeedGroup, fields: Sequence[str]) -> str:
     """A group's values of `fields`, joined with spaces, such as "rd 0.3"."""
-    values = [shown(group[0].value(name)) for name in fields]
+    values = [format_setting(group[0].value(name)) for name in fields]
     return " ".join(value for value in values if value)
 
 
@@ -230,7 +230,7 @@ def _bar_figure(inputs: SectionInputs, scores: _GroupScores, fields: Sequence[st
     """Bars with a category for each value of `x_field`, and a series for each combination of the other `fields`."""
     series = _split_into_series(inputs.groups, fields, x_field)
     bars_by_series = [
-        {shown(group[0].value(x_field)) or "none": _score_bar(group, scores) for group in groups}
+        {format_setting(group[0].value(x_field)) or "none": _score_bar(group, scores) for group in groups}
         for groups in series.values()
     ]
     categories = list(dict.fromkeys(category for bars in bars_by_series for category in bars))
@@ -245,8 +245,8 @@ def _line_figure(
 ) -> Figure | None:
     """Lines of the table's metric and of EM over the numeric `x_field`, by which `groups` must be sorted."""
     # Published scores were measured with the decoder `course`, so they are drawn only beside scores that were too.
-    # `row.method.first` has the scores of a row's first run.
-    uses_course_decoder = all(row.method.first.decoder == "course" for row in scores.rows.values())
+    # `row.method.first_run_scores` has the scores of a row's first run.
+    uses_course_decoder = all(row.method.first_run_scores.decoder == "course" for row in scores.rows.values())
     published = inputs.options.published if uses_course_decoder and inputs.metric == F1 else {}
     series = _split_into_series(groups, fields, x_field)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from engine.evaluation.metric_registry import Metric, metric_named
+from engine.evaluation.metric_registry import Metric, find_metric
 from rqa_console.analysis.alignment import MethodRuns
 from rqa_console.analysis.comparison import Comparison
 from rqa_console.analysis.lineage import REPEATS, Lineages
@@ -14,7 +14,7 @@ from rqa_console.reports.figure import Figure
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import STATUS_COLUMN
 from rqa_console.reports.scores.conclusion import Conclusion
-from rqa_console.reports.settings import shown
+from rqa_console.reports.settings import format_setting
 from rqa_console.studies.definition import TableKeys
 from rqa_console.studies.planned_runs import PlannedRun, SeedGroup, seed_group_name, seed_groups
 from rqa_console.studies.planning import Plan
@@ -55,7 +55,7 @@ class SectionInputs:
 
     @property
     def metric(self) -> Metric:
-        return metric_named(self.options.metric)
+        return find_metric(self.options.metric)
 
     @cached_property
     def counts_trained_on(self) -> bool:
@@ -176,6 +176,6 @@ def field_columns(fields: Iterable[str]) -> list[Column]:
     """A column for each field that names a row. The table's items must be seed groups."""
 
     def column(name: str) -> Column:
-        return Column(name, wraps=True, group=None, cell=lambda group: shown(group[0].value(name)))
+        return Column(name, wraps=True, group=None, cell=lambda group: format_setting(group[0].value(name)))
 
     return [column(name) for name in fields]

@@ -9,10 +9,10 @@ from rqa_console.analysis.verdicts import has_broken_run
 from rqa_console.reports.figure import Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.render.terminal import WARNINGS_COLUMN
-from rqa_console.reports.runs import answerability_columns, never_notes, steps, warning_kinds, warning_notes
+from rqa_console.reports.runs import answerability_columns, format_steps, never_notes, warning_kinds, warning_notes
 from rqa_console.reports.scores.columns import TUNED
 from rqa_console.reports.scores.conclusion import Conclusion
-from rqa_console.reports.settings import shown
+from rqa_console.reports.settings import format_setting
 from rqa_console.studies.planned_runs import BestOf, SeedGroup, seed_group_name
 from rqa_console.studies.report.section import Section, SectionInputs, field_columns
 from rqa_console.studies.search import Categorical, Range, Space
@@ -106,7 +106,7 @@ def _columns(fields: Sequence[str], metric: str) -> list[Column]:
         """The steps of the trial's shortest run. Early stopping can end its seeds and folds at different steps."""
         if not trial.runs:
             return None
-        return steps(min(trial.runs, key=lambda run: run.step))
+        return format_steps(min(trial.runs, key=lambda run: run.step))
 
     columns = [column.of(lambda trial: trial.group) for column in field_columns(fields)]
     columns += [
@@ -193,5 +193,5 @@ def _scatter_panel(trials: Sequence[_TrialResult], field: str, dimension: Range 
     series = [Series(label, series_points, joined=False) for label, series_points in points.items()]
     y_label = f"val {trials[0].metric_title}"
     if isinstance(dimension, Categorical):
-        return Panel(field, y_label, series, categories=[shown(value) for value in dimension.values])
+        return Panel(field, y_label, series, categories=[format_setting(value) for value in dimension.values])
     return Panel(field, y_label, series, log_x=dimension.log)

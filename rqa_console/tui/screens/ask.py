@@ -14,7 +14,7 @@ from textual.widgets import Input, TextArea
 
 from rqa_console.lab.run_reports import answer_sheet
 from rqa_console.reports.render.passages import Highlight, excerpt
-from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
@@ -47,7 +47,7 @@ class AskScreen(LabScreen):
     def __init__(self) -> None:
         super().__init__("Ask")
         inputs = self.app.ask_inputs
-        self._passage = TextArea(printable(inputs.passage), placeholder="Type or paste a passage.", compact=True)
+        self._passage = TextArea(terminal_safe(inputs.passage), placeholder="Type or paste a passage.", compact=True)
         self._passage.cursor_blink = False
         self._passage.highlight_cursor_line = False
         self._question = TextBox(inputs.question, "Type a question, and press Enter.")
@@ -161,7 +161,7 @@ class AskScreen(LabScreen):
 
         def ask_chosen(chosen: list[str]) -> None:
             answer = answers_by_number[chosen[0]]
-            self._passage.text = printable(answer.passage)
+            self._passage.text = terminal_safe(answer.passage)
             self._question.set_text(answer.question)
             self._ask_runs()
 

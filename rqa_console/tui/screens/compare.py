@@ -317,12 +317,12 @@ class CompareScreen(CurvesScreen):
 
         If a pivot is shown already, go back to the list of runs.
         """
-        from rqa_console.reports.settings import differing
+        from rqa_console.reports.settings import differing_settings
 
         if self._options.pivot:
             self._change_options(pivot=())
             return
-        settings = differing(self._comparison.settings if self._comparison else [])
+        settings = differing_settings(self._comparison.settings if self._comparison else [])
         if len(settings) < 2:
             names = ", ".join(settings) or "none"
             self.app.warn(

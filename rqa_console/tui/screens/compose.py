@@ -11,11 +11,12 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button
 
-from engine.spec import SPLITS, Spec, all_recipes, auto_of, choices_of
+from engine.display import format_count
+from engine.spec import SPLITS, Spec, all_recipes, auto_rule_of, choices_of
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
 from rqa_console.lab.form import data_choices, describe_draft_cost, launch_draft, preview_draft, review_draft
 from rqa_console.reports import augmentation
-from rqa_console.reports.render.text import counted, one_line, printable
+from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.studies.presets import MODELS, PRESETS
 from rqa_console.tui.form_layout import RECIPE, FormRow, applicable_fields, form_rows
 from rqa_console.tui.keys import BACK, bind
@@ -102,7 +103,7 @@ class ComposeScreen(LabScreen):
             return FieldInfo(self.draft.recipe, spec_type.__doc__ or "", has_picker=True)
         if field in spec_type.model_fields:
             help_text = spec_type.model_fields[field].description or ""
-            automatic = auto_of(spec_type, field)  # How rqa chooses a value if the user gives none.
+            automatic = auto_rule_of(spec_type, field)  # How rqa chooses a value if the user gives none.
             if automatic:
                 help_text += f" auto: {automatic.rule}."
             has_picker = bool(choices_of(spec_type, field)) or field in ("model", *SPLITS)
@@ -176,7 +177,7 @@ class ComposeScreen(LabScreen):
 
         invalid_fields = [name for name in self.form.errors if name]  # The name "" stands for the whole form.
         if review.runs and not invalid_fields:
-            self._launch_button.label = f"Launch {counted(review.runs, 'run')}"
+            self._launch_button.label = f"Launch {format_count(review.runs, 'run')}"
         else:
             self._launch_button.label = "Launch"
 
@@ -199,7 +200,7 @@ class ComposeScreen(LabScreen):
         self.background.read(
             "cost",
             partial(describe_draft_cost, self.lab, draft),
-            on_done=lambda cost: show(Text(printable(cost))),
+            on_done=lambda cost: show(Text(terminal_safe(cost))),
             on_error=lambda message: show(error_text(message)),
             debounce=_COST_DEBOUNCE_SECONDS,
         )
@@ -254,7 +255,7 @@ class ComposeScreen(LabScreen):
             self._preview.show(Text("There is nothing to preview: no sample's answer was found in its passage.", "dim"))
 
     def _show_preview_error(self, message: str) -> None:
-        self._preview.show(Text(printable(message), "dim"))
+        self._preview.show(Text(terminal_safe(message), "dim"))
 
     # Choosing values from lists
 

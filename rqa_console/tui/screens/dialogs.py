@@ -14,7 +14,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.widgets.cells import error_text
 from rqa_console.tui.widgets.listing import ListColumn, Listing
@@ -78,7 +78,7 @@ class Confirm(Dialog[bool]):
         self._yes_label = yes_label
 
     def compose_body(self) -> ComposeResult:
-        yield Static(Text(printable(self._text)))
+        yield Static(Text(terminal_safe(self._text)))
         with Horizontal(classes="buttons"):
             yield Button(f"{self._yes_label} (y)", "error", id="yes", compact=True)
             yield Button("No (n)", id="no", compact=True)
@@ -120,7 +120,7 @@ class Prompt(Dialog[T]):
 
     def compose_body(self) -> ComposeResult:
         if self._about:
-            yield Static(Text(printable(self._about)), classes="about")
+            yield Static(Text(terminal_safe(self._about)), classes="about")
         label_width = max(map(len, self._boxes)) + 2
         for label, box in self._boxes.items():
             label_widget = Static(label)
@@ -281,7 +281,7 @@ class CommandDialog(Dialog[None]):
         self._command = command
 
     def compose_body(self) -> ComposeResult:
-        yield Static(Text(printable(self._command), "bold"), classes="about")
+        yield Static(Text(terminal_safe(self._command), "bold"), classes="about")
         hint = (
             "The command was sent to your clipboard. If your terminal blocks that, press p to print it as plain text."
         )
@@ -293,5 +293,5 @@ class CommandDialog(Dialog[None]):
     def action_print(self) -> None:
         """Print the command in the plain terminal, where it can be selected without line breaks and borders."""
         with suppress(SuspendNotSupported), self.app.suspend(), suppress(EOFError, KeyboardInterrupt):
-            input(f"\n{printable(self._command)}\n\nPress Enter to go back to the console. ")
+            input(f"\n{terminal_safe(self._command)}\n\nPress Enter to go back to the console. ")
         self.dismiss()

@@ -9,12 +9,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab.drafts import split_list
 from rqa_console.lab.form import write_search
 from rqa_console.reports.figure import Figure, Panel
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import one_line
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
@@ -51,7 +52,7 @@ def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
         "A probe changes the questions or passages, and scores the model on them in a new run. "
         "Probe runs that already exist are reused."
     )
-    subject = runs[0].title if len(runs) == 1 else counted(len(runs), "run")
+    subject = runs[0].title if len(runs) == 1 else format_count(len(runs), "run")
     prompt = Prompt(f"Probe {subject}", fields, queue_probes, about)
     prompt.ask(app, lambda run_ids: app.push_screen(ProbesScreen(run_ids)))
 

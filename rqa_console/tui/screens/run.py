@@ -11,12 +11,12 @@ from textual.binding import BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from engine.events import POOLED
+from engine.events import ALL_DATASETS
 from rqa_console.lab.queue import log_tail
 from rqa_console.lab.run_reports import score_tables
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.terminal import labelled
-from rqa_console.reports.render.text import printable
+from rqa_console.reports.render.terminal import label_grid
+from rqa_console.reports.render.text import terminal_safe
 from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
 from rqa_console.tui.screens.dialogs import CommandDialog, Picker
 from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
@@ -113,7 +113,7 @@ class RunScreen(RunActions, CurvesScreen):
 
     def _read_details(self, listed_run: Run, earlier: _LoadedRunDetails | None) -> _LoadedRunDetails:
         """Read a run's details. Score tables never change, so those in `earlier` are reused."""
-        from rqa_console.reports.provenance import facts, repeat_command
+        from rqa_console.reports.provenance import describe_run_facts, repeat_command
         from rqa_console.reports.settings import spec_rows
 
         run = self.lab.run(listed_run)  # Read again, as it is now.
@@ -121,7 +121,7 @@ class RunScreen(RunActions, CurvesScreen):
         tables = earlier.score_tables if earlier else []
         if run.results and not tables:
             tables = score_tables(self.lab, run)
-        provenance = facts(run, self.lab.history(run))
+        provenance = describe_run_facts(run, self.lab.history(run))
         return _LoadedRunDetails(tables, provenance, spec_rows(run), repeat_command(run), log)
 
     def _read_log_tail(self, run: Run) -> str:
@@ -141,11 +141,11 @@ class RunScreen(RunActions, CurvesScreen):
         else:
             self._scores.show("Scores appear here once the run is done.")
         if not previous or previous.log != details.log:
-            self._log_text.update(Text(printable(details.log)) or Text("The run has not started.", "dim"))
+            self._log_text.update(Text(terminal_safe(details.log)) or Text("The run has not started.", "dim"))
         if not previous:
             self._log_pane.anchor()  # Follow the end of the log, until the user scrolls away.
         if not previous or (previous.provenance, previous.settings) != (details.provenance, details.settings):
-            self._spec_text.update(Group(labelled(details.settings), Text(), labelled(details.provenance)))
+            self._spec_text.update(Group(label_grid(details.settings), Text(), label_grid(details.provenance)))
 
     def _show_curves(self, curves: Curves) -> None:
         self.curves = [curves]
@@ -169,9 +169,8 @@ class RunScreen(RunActions, CurvesScreen):
         def show_only(chosen: list[str]) -> None:
             self.set_curve_view(replace(view, hidden_datasets=frozenset(datasets) - set(chosen)))
 
-        # `POOLED` names the line of the score over all the data sets together.
-        choices = {POOLED: "always shown; choose it to hide the others"} | dict.fromkeys(datasets, "")
-        shown = [POOLED, *(name for name in datasets if name not in view.hidden_datasets)]
+        choices = {ALL_DATASETS: "always shown; choose it to hide the others"} | dict.fromkeys(datasets, "")
+        shown = [ALL_DATASETS, *(name for name in datasets if name not in view.hidden_datasets)]
         Picker("Data sets", choices, multiple=True, ticked=shown).ask(self.app, show_only)
 
     def action_command(self) -> None:

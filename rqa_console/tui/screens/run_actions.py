@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from textual.binding import BindingType
 
+from engine.display import format_count
 from engine.errors import InputError
-from rqa_console.reports.render.text import counted
 from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
@@ -152,7 +152,7 @@ class RunActions(LabScreen):
             self.lab.cancel(*unresponsive, force=True)
 
         text = f"{_list_titles(runs)}\n\nA running run writes a checkpoint first. Press r to resume it later."
-        confirm = Confirm(f"Cancel {counted(len(runs), 'run')}?", text, "Cancel")
+        confirm = Confirm(f"Cancel {format_count(len(runs), 'run')}?", text, "Cancel")
         confirm.ask(self.app, lambda _: self._change_runs(cancel, f"Asked {_title_or_count(runs)} to stop."))
 
     def action_resume(self) -> None:
@@ -167,7 +167,7 @@ class RunActions(LabScreen):
             return
         delete = partial(self.lab.remove, *runs)
         text = f"{_list_titles(runs)}\n\nThis permanently deletes scores, curves and weights."
-        confirm = Confirm(f"Delete {counted(len(runs), 'run')}?", text, "Delete")
+        confirm = Confirm(f"Delete {format_count(len(runs), 'run')}?", text, "Delete")
         confirm.ask(self.app, lambda _: self._change_runs(delete, f"Deleted {_title_or_count(runs)}."))
 
     def _change_runs(self, work: Callable[[], object], success_notice: str) -> None:
@@ -215,7 +215,7 @@ class RunActions(LabScreen):
 
 def _title_or_count(runs: Sequence[Run]) -> str:
     """Text such as "Run 3 (baseline)" for one run, or "4 runs" for several."""
-    return runs[0].title if len(runs) == 1 else counted(len(runs), "run")
+    return runs[0].title if len(runs) == 1 else format_count(len(runs), "run")
 
 
 def _list_titles(runs: Sequence[Run]) -> str:

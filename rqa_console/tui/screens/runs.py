@@ -14,7 +14,7 @@ from textual.widgets import Button, Input, Static
 
 from engine.events import NO_DECODER
 from rqa_console.reports.render.text import one_line
-from rqa_console.tui.arranging import SORT_KEYS, TREE_ORDER, ArrangedRow, Arrangement
+from rqa_console.tui.arranging import SORT_KEYS, TREE_ORDER, ArrangedRow, RunTableLayout
 from rqa_console.tui.keys import bind
 from rqa_console.tui.preferences import load_columns, save_columns
 from rqa_console.tui.screens.dialogs import Picker
@@ -50,7 +50,7 @@ class _ArrangedRuns(NamedTuple):
     columns: RunColumns
 
 
-def _arrange_runs(snapshot: Snapshot, arrangement: Arrangement) -> _ArrangedRuns:
+def _arrange_runs(snapshot: Snapshot, arrangement: RunTableLayout) -> _ArrangedRuns:
     rows = arrangement.apply(snapshot.runs)
     return _ArrangedRuns(snapshot, rows, RunColumns(snapshot, rows))
 
@@ -86,7 +86,7 @@ class RunsScreen(RunActions):
         super().__init__("Runs")
         self._marked_ids: dict[int, None] = {}
         """An ordered set: the first run that was marked is a comparison's reference."""
-        self._arrangement = Arrangement()  # How the table is sorted, filtered and grouped.
+        self._arrangement = RunTableLayout()  # How the table is sorted, filtered and grouped.
         self._chosen_columns = load_columns()
         self._shown_snapshot = Snapshot()
         self._columns = RunColumns(self._shown_snapshot, [])
@@ -278,7 +278,7 @@ class RunsScreen(RunActions):
 
     # Filtering, sorting and grouping
 
-    def _set_arrangement(self, arrangement: Arrangement) -> None:
+    def _set_arrangement(self, arrangement: RunTableLayout) -> None:
         """Change how the table is sorted, filtered and grouped, and list the runs again."""
         if arrangement != self._arrangement:
             self._arrangement = arrangement

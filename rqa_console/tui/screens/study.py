@@ -10,17 +10,18 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab.studying import current_plan, report_of_plan
 from rqa_console.reports.figure import Panel
-from rqa_console.reports.render.text import counted, one_line, printable, rough_duration, size
-from rqa_console.reports.runs import estimated_time, timing
-from rqa_console.reports.settings import shown
+from rqa_console.reports.render.text import format_bytes, one_line, rough_duration, terminal_safe
+from rqa_console.reports.runs import estimated_time, format_run_time
+from rqa_console.reports.settings import format_setting
 from rqa_console.studies import outline
 from rqa_console.studies.forecast import StudyForecast
 from rqa_console.studies.planning import Plan
 from rqa_console.studies.report import Report, Section
-from rqa_console.studies.sources import name_of
+from rqa_console.studies.sources import study_name_of
 from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
@@ -69,9 +70,9 @@ class StudyScreen(PanedScreen):
 
     def __init__(self, source: str) -> None:
         """`source` is the study's file, or the name of a bundled study."""
-        super().__init__(f"Study {name_of(source)}")
+        super().__init__(f"Study {study_name_of(source)}")
         self._source = source
-        self._study_name = name_of(source)
+        self._study_name = study_name_of(source)
         self._loaded: _LoadedStudy | None = None
         self._last_read_state: object = ()
         """The study's progress and its runs' statuses when it was last read.
@@ -130,7 +131,7 @@ class StudyScreen(PanedScreen):
         if loaded.forecast.seconds:
             sentences.append(f"About {rough_duration(loaded.forecast.seconds)} of work is left.")
         if progress and progress.error:
-            sentences.append(printable(progress.error))
+            sentences.append(terminal_safe(progress.error))
         if done_count != total:
             if not progress:
                 sentences.append("Press r to start.")
@@ -209,7 +210,7 @@ class StudyScreen(PanedScreen):
         """A run's time spent or left or, if it has not started, its estimated time."""
         run = self._run_in_row(row)
         estimate = self._estimate_for_row(row)
-        return timing(run, estimate) if run else estimated_time(estimate)
+        return format_run_time(run, estimate) if run else estimated_time(estimate)
 
     # Other keys
 
@@ -241,7 +242,7 @@ class StudyScreen(PanedScreen):
             limit_and_model, assignments = _parse_overrides(typed)
             overrides = parse_axes(limit_and_model, assignments)  # The values to use for each field.
             queued = self.lab.run_study(self._source, overrides, typed["Backend"].strip())
-            app.show_notice(f"Queued {counted(len(queued), 'run')}." if queued else "There is nothing to queue.")
+            app.show_notice(f"Queued {format_count(len(queued), 'run')}." if queued else "There is nothing to queue.")
 
         if self._loaded:
             fields = _override_fields(self._loaded.plan)
@@ -277,7 +278,7 @@ def _name_cell(row: outline.Branch, width: int) -> Text:
 
 def _override_fields(plan: Plan) -> list[PromptField]:
     """The boxes of the start dialog, filled with the overrides that the study was last started with."""
-    overrides = {field: ",".join(map(shown, values)) for field, values in plan.study.overrides.items()}
+    overrides = {field: ",".join(map(format_setting, values)) for field, values in plan.study.overrides.items()}
     limit = overrides.pop("limit", "")
     model = overrides.pop("model", "")
     assignments = shlex.join(f"{field}={text}" for field, text in overrides.items())
@@ -309,7 +310,7 @@ def _describe_cost(loaded: _LoadedStudy) -> str:
     sentences = [f"{outline.summary(loaded.plan)}."]
     bytes_needed = loaded.plan.bytes_needed()
     if bytes_needed:
-        sentences.append(f"Weights and checkpoints need about {size(bytes_needed)}.")
+        sentences.append(f"Weights and checkpoints need about {format_bytes(bytes_needed)}.")
     if loaded.forecast.seconds and loaded.forecast.in_words:
         sentences.append(loaded.forecast.in_words)
     sentences.append("Leave the boxes empty to run the study as it is written.")

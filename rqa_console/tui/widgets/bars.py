@@ -13,7 +13,8 @@ from textual.screen import Screen
 from textual.style import Style
 from textual.widget import Widget
 
-from rqa_console.reports.render.text import counted, one_line, rough_duration
+from engine.display import format_count
+from rqa_console.reports.render.text import one_line, rough_duration
 from rqa_console.tui.widgets.cells import progress_bar, shorten
 from rqa_console.tui.widgets.live_text import FlowText
 from rqa_console.workspace.run import Run
@@ -135,7 +136,7 @@ def _queue_entry(snapshot: Snapshot) -> Text:
     queue = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "queue empty"
     if snapshot.forecast.seconds:
         queue += f"; queue ends in ~{rough_duration(snapshot.forecast.seconds)}"
-    return Text(f"{counted(len(snapshot.runs), 'run')}: {queue} ")
+    return Text(f"{format_count(len(snapshot.runs), 'run')}: {queue} ")
 
 
 def _running_entry(run: Run) -> Text:

@@ -4,8 +4,14 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from rqa_console.reports.render.terminal import STATUS_STYLES
-from rqa_console.reports.render.text import one_line, printable
-from rqa_console.reports.runs import describe_answerability, estimated_steps, placement, steps, timing
+from rqa_console.reports.render.text import one_line, terminal_safe
+from rqa_console.reports.runs import (
+    describe_answerability,
+    estimated_steps,
+    format_run_time,
+    format_slurm_job,
+    format_steps,
+)
 from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
 
@@ -32,7 +38,7 @@ def status_text(status: str) -> Text:
 
 
 def error_text(message: str) -> Text:
-    return Text(f"✗ {printable(message)}", "red")
+    return Text(f"✗ {terminal_safe(message)}", "red")
 
 
 def format_score(value: float | None) -> str:
@@ -48,7 +54,7 @@ def progress_text(run: Run | None, width: int, estimate: TimeEstimate | None = N
     """A run's step count, after a bar if there is room. A run that has not started shows its estimated steps."""
     if not run or not run.total_steps:
         return Text(estimated_steps(estimate), "dim")
-    count = steps(run)
+    count = format_steps(run)
     is_too_wide = len(count) > width
     if run.status == "done":
         return Text("100%" if is_too_wide else count, "dim")
@@ -78,7 +84,7 @@ def shorten(name: str, width: int) -> str:
 def run_problems(run: Run) -> Text:
     """The run's error if it has one, and otherwise the warnings about its scores."""
     if run.error:
-        return Text.assemble(status_text(run.status), f": {printable(run.error)}")
+        return Text.assemble(status_text(run.status), f": {terminal_safe(run.error)}")
     return Text("\n".join(f"! {warning['message']}" for warning in run.warnings), "yellow")
 
 
@@ -91,14 +97,14 @@ def run_summary(run: Run) -> Text:
         parts.append(run.activity)
     parts.append(describe_answerability(vars(run)))  # Its has-answer and no-answer F1, if it has them.
     if run.job:
-        parts.append(f"job {placement(run)}")
+        parts.append(f"job {format_slurm_job(run)}")
     if run.status == "running" and run.loss is not None:
-        parts += [f"step {steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
+        parts += [f"step {format_steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
     if run.status == "done" and run.total_steps:
         parts.append(f"weights from step {run.kept_step:,}")
     if run.status == "done" and run.scored_on:
         parts.append(f"scored on {run.scored_on}")
     if run.status != "running" or run.seconds_left is not None:
-        parts.append(timing(run))
+        parts.append(format_run_time(run))
     details = " · ".join(part for part in parts if part)
     return Text.assemble(status_text(run.status), "  ", one_line(details))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from engine.events import EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1, POOLED
+from engine.events import ALL_DATASETS, EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1
 from rqa_console.reports.figure import SCORES, is_smoothable, logged_metrics, metric_title, points_of
 from rqa_console.reports.figure_panels import NEVER, Panel, Points
 from rqa_console.reports.render.text import one_line
@@ -83,11 +83,11 @@ def panel_drawing(panel: Panel) -> Drawing:
 
 
 def separate_datasets(curves: Curves) -> list[str]:
-    """The validation data sets that get a line of their own, beside `POOLED`, the score over all of them together.
+    """The validation data sets that get a line of their own, beside the score over all of them together.
 
     A single data set gets none, since the two lines would be the same.
     """
-    names = list(dict.fromkeys(point.dataset for point in curves.evaluations if point.dataset != POOLED))
+    names = list(dict.fromkeys(point.dataset for point in curves.evaluations if point.dataset != ALL_DATASETS))
     return names if len(names) > 1 else []
 
 
@@ -122,14 +122,14 @@ def _step_metric_drawing(run: Run, curves: Curves, metric: str, view: CurveView)
 def _score_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
     """The chart of F1 or EM, with the step of the best F1 marked.
 
-    It has a line for all the data together (`POOLED`), one for each data set, and a horizontal one (`NEVER`) for the
+    It has a line for all the data together, one for each data set, and a horizontal one (`NEVER`) for the
     score of never answering, which is above 0 if some questions have no answer.
     """
-    lines = {POOLED: points_of(curves, metric)}
+    lines = {ALL_DATASETS: points_of(curves, metric)}
     for dataset in separate_datasets(curves):
         # A hidden data set keeps an empty line, so that the others keep their colours.
         lines[dataset] = () if dataset in view.hidden_datasets else points_of(curves, metric, dataset)
-    if run.never_f1 and lines[POOLED]:
+    if run.never_f1 and lines[ALL_DATASETS]:
         lines[NEVER] = [(0, run.never_f1), (run.step, run.never_f1)]
 
     best_step = None
@@ -142,5 +142,5 @@ def _score_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Dr
         empty_message="No evaluation yet." if run.active else "This run has no evaluation.",
         last_step=run.step,
         best_step=best_step,
-        highlighted=POOLED,
+        highlighted=ALL_DATASETS,
     )

@@ -9,9 +9,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.text import Text
 
-from rqa_console.reports.render.text import duration, one_line
-from rqa_console.reports.runs import placement, timing, warning_kinds
-from rqa_console.tui.arranging import ArrangedRow, Arrangement
+from rqa_console.reports.render.text import format_duration, one_line
+from rqa_console.reports.runs import format_run_time, format_slurm_job, warning_kinds
+from rqa_console.tui.arranging import ArrangedRow, RunTableLayout
 from rqa_console.tui.widgets.cells import MARK, format_score, progress_text, shorten, status_text
 from rqa_console.tui.widgets.listing import ListColumn
 from rqa_console.workspace.run import Run
@@ -88,7 +88,9 @@ class RunColumns:
         }
         return [title for title in _DEFAULT_HIDE_PRIORITIES if has_values.get(title, True)]
 
-    def build(self, chosen: Sequence[str] | None, marked: Container[int], arrangement: Arrangement) -> list[RunColumn]:
+    def build(
+        self, chosen: Sequence[str] | None, marked: Container[int], arrangement: RunTableLayout
+    ) -> list[RunColumn]:
         """The columns with the `chosen` titles, or the default ones if that is None.
 
         `marked` holds the ids of the runs that the user has marked. `arrangement` says which column is sorted by.
@@ -160,7 +162,7 @@ class RunColumns:
             ListColumn("Test F1", 12, _test_f1_cell, max_width=test_width, preferred_width=min(test_width, 24)),
             _run_column("Has-answer F1", 13, lambda run: format_score(run.has_answer_f1), align_right=True),
             _run_column("Warnings", 9, lambda run: Text(warning_kinds([run]), "yellow"), max_width=warnings_width),
-            _run_column("Job", 12, lambda run: one_line(placement(run)), max_width=28),
+            _run_column("Job", 12, lambda run: one_line(format_slurm_job(run)), max_width=28),
             _run_column("Study", 8, lambda run: run.study or ""),
             _run_column("Tags", 10, lambda run: ", ".join(run.tags)),
             _run_column("Loss", 6, _format_loss, align_right=True),
@@ -175,9 +177,9 @@ class RunColumns:
         """A run's time spent, left or estimated. A group shows its total time, once all its runs have ended."""
         if not row.group:
             estimate = self._snapshot.forecast.queued.get(row.run.id)
-            return timing(row.run, estimate)
+            return format_run_time(row.run, estimate)
         if row.run.seconds and not row.run.active:
-            return duration(row.run.seconds)
+            return format_duration(row.run.seconds)
         return ""
 
 
@@ -186,7 +188,7 @@ def _run_column(title: str, min_width: int, cell: Callable[[Run], Text | str], *
     return ListColumn(title, min_width, lambda row, _: cell(row.run), **options)
 
 
-def _with_sort_arrow(column: RunColumn, arrangement: Arrangement) -> RunColumn:
+def _with_sort_arrow(column: RunColumn, arrangement: RunTableLayout) -> RunColumn:
     """Add an arrow to the column's title if the table is sorted by it."""
     if column.title != arrangement.order:
         return column

@@ -14,7 +14,7 @@ from textual.widgets import Static
 
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import Drawn, style_of
-from rqa_console.reports.render.text import one_line, printable
+from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.widgets.cells import shorten
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import FlowText, LiveText
@@ -68,7 +68,7 @@ class TableStack(VerticalScroll):
             if renderables:
                 renderables.append(Text())
             if isinstance(part, str):
-                renderables.append(Text(printable(part), "dim"))
+                renderables.append(Text(terminal_safe(part), "dim"))
             else:
                 renderables.append(Drawn(part))
         self._text.update(Group(*renderables))

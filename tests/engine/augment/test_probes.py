@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.augment import Augmenter, Change, Edit
-from engine.augment.probes import answer_keeping_probes, probed, probes
+from engine.augment.probes import all_probes, answer_keeping_probes, apply_probe
 from engine.data.examples import Example, Span, content_keys
 from engine.data.io.formats import read_dataset
 from engine.evaluation.metrics import normalize
@@ -36,14 +36,14 @@ def examples(draw):
     return Example("q", question, text, tuple(span.of(text) for span in spans), spans)
 
 
-@pytest.mark.parametrize("name", probes())
+@pytest.mark.parametrize("name", all_probes())
 def test_every_gold_answer_stays_at_its_offset(name):
     applied = []
 
     @given(st.lists(examples(), min_size=1, max_size=4), st.integers(0, 99))
     def check(drawn, seed):
         originals = {content_keys(e.passage, e.question, e.answers): e for e in (*drawn, *OTHERS)}
-        for new in probed(name, [*drawn, *OTHERS], seed):
+        for new in apply_probe(name, [*drawn, *OTHERS], seed):
             old = originals[new.original]
             applied.append(old in drawn)
             assert [span.of(new.passage) for span in new.spans] == list(new.answers)
@@ -54,10 +54,10 @@ def test_every_gold_answer_stays_at_its_offset(name):
     assert sum(applied) >= 10
 
 
-@pytest.mark.parametrize("name", probes())
+@pytest.mark.parametrize("name", all_probes())
 def test_on_real_data_answers_stay_and_most_probes_apply(real_data, name):
     originals = read_dataset(real_data / "datasets/indomain_val/squad", "squad").limited(300).examples
-    changed = probed(name, originals, 1)
+    changed = apply_probe(name, originals, 1)
     assert len(changed) > (60 if name == "rename" else 200)
     for new in changed:
         assert {normalize(span.of(new.passage)) for span in new.spans} <= set(map(normalize, new.answers))
@@ -65,7 +65,7 @@ def test_on_real_data_answers_stay_and_most_probes_apply(real_data, name):
 
 def probe_example(name, seed=1):
     """EXAMPLE as the named probe changes it."""
-    return next(new for new in probed(name, [EXAMPLE, *OTHERS], seed) if "engine" in new.passage)
+    return next(new for new in apply_probe(name, [EXAMPLE, *OTHERS], seed) if "engine" in new.passage)
 
 
 def test_each_probe_does_what_its_name_says():
@@ -92,7 +92,7 @@ def test_a_change_that_cuts_into_an_answer_is_dropped():
     start = EXAMPLE.spans[0].start
     assert Change(edits=[Edit(start - 1, start + 1, "")]).applied_to(EXAMPLE) is None
     assert Change(edits=[Edit(start, start + 1, "C")]).applied_to(EXAMPLE) is None
-    assert probes()["typo"](example("Ada.", "Ada", "Who?"), Random(1), None) is None
+    assert all_probes()["typo"](example("Ada.", "Ada", "Who?"), Random(1), None) is None
 
 
 @pytest.mark.parametrize("name", answer_keeping_probes())

@@ -3,7 +3,7 @@ import pytest
 from engine.augment import Augmenter
 from engine.data.io.formats import read_dataset
 from engine.data.scripts import count_words
-from engine.data.spans import mentions
+from engine.data.spans import find_mentions
 from engine.errors import InputError
 from engine.evaluation.metrics import grade
 from engine.spec import parse_spec
@@ -44,7 +44,7 @@ def test_mlqa_keeps_squad_1s_empty_answers_but_no_answer_is_still_right():
 
 
 def test_words_are_found_in_text_without_spaces():
-    assert [span.start for span in mentions("灯塔建在岛上。灯塔很高", "灯塔")] == [0, 7]
+    assert [span.start for span in find_mentions("灯塔建在岛上。灯塔很高", "灯塔")] == [0, 7]
     assert count_words("灯塔建在1843年。") == 6
 
 

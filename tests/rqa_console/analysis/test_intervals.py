@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rqa_console.analysis.intervals import holm_adjust, t_critical_value, t_tail_probability
-from rqa_console.analysis.samples import Clusters, ScoreSample, contrast
+from rqa_console.analysis.samples import Clusters, ScoreSample, estimate_contrast
 from tests.support.simulation import Experiment, calibration_trial, cluster_sizes, share_of
 
 ONE_QUESTION_PER_PASSAGE = Clusters.of([str(number) for number in range(30)])
@@ -32,7 +32,7 @@ def test_holm_worked_by_hand():
 
 def test_one_question_per_passage_gives_the_paired_t_interval():
     first, second = np.random.default_rng(0).uniform(0, 100, size=(2, 30))
-    result = contrast(
+    result = estimate_contrast(
         ScoreSample.of_one_model(second), ScoreSample.of_one_model(first), ONE_QUESTION_PER_PASSAGE
     ).estimate.difference
     half_width = 2.0452 * np.std(second - first, ddof=1) / np.sqrt(30)
@@ -41,7 +41,9 @@ def test_one_question_per_passage_gives_the_paired_t_interval():
 
 def test_equal_scores_differ_by_exactly_zero_whatever_the_order_of_the_seeds():
     values = np.random.default_rng(0).uniform(0, 100, size=(3, 30))
-    result = contrast(sample(values, "a", "b", "c"), sample(values[::-1], "d", "e", "f"), ONE_QUESTION_PER_PASSAGE)
+    result = estimate_contrast(
+        sample(values, "a", "b", "c"), sample(values[::-1], "d", "e", "f"), ONE_QUESTION_PER_PASSAGE
+    )
     assert (result.estimate.difference.delta, result.estimate.difference.p) == (0, 1)
 
 
@@ -59,7 +61,7 @@ def test_equal_scores_differ_by_exactly_zero_whatever_the_order_of_the_seeds():
 )
 def test_seeds_count_only_as_far_as_they_repeat_the_training_that_differs(method, reference, enough):
     sides = [sample(np.ones((len(training), 30)), *training) for training in (method, reference)]
-    assert contrast(*sides, ONE_QUESTION_PER_PASSAGE).has_enough_seeds == enough
+    assert estimate_contrast(*sides, ONE_QUESTION_PER_PASSAGE).has_enough_seeds == enough
 
 
 @pytest.mark.parametrize("seeds", [1, 2, 3])

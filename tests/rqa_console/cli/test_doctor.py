@@ -35,7 +35,7 @@ def test_torch_is_judged_against_the_driver(probe, driver, devices, state, mend)
 @pytest.mark.parametrize(("feature", "mentioned"), [("avx512_bf16", True), ("avx2", False)])
 def test_it_mentions_fast_precision_on_a_cpu_that_has_bf16(monkeypatch, feature, mentioned):
     monkeypatch.setattr("engine.model.device.cpu_capabilities", lambda: {feature: True})
-    finding = judge_torch(torch_probe.probe(), None, None)
+    finding = judge_torch(torch_probe.try_torch(), None, None)
     assert (finding.state, "--precision fast" in finding.found) == ("ok", mentioned)
 
 
@@ -43,7 +43,7 @@ def test_it_mentions_fast_precision_on_a_cpu_that_has_bf16(monkeypatch, feature,
 def test_a_card_that_is_too_new_or_full_is_not_sent_to_an_older_build(fault, mend):
     with pretend_gpu((12, 0) if fault == "too new" else (9, 0)) as card:
         card.out_of_memory_in = "mm"
-        finding = judge_torch(torch_probe.probe(), Driver("580", "13.0"), None)
+        finding = judge_torch(torch_probe.try_torch(), Driver("580", "13.0"), None)
     assert (finding.state, mend in finding.mend, "cu126" in finding.mend) == ("problem", True, False)
 
 

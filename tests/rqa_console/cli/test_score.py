@@ -26,3 +26,11 @@ def test_score_never_writes_over_what_it_reads(rqa, lab, workspace):
         assert rqa("score", "answers.json", "data.csv", "-o", name).status == 2
         assert (workspace.root / name).read_text() == text
     assert lab.score({"7": "Ada"}, "data.csv")["f1"] == 100
+
+
+def test_a_field_that_the_recipe_ignores_is_named_as_such(rqa, tmp_path, paused):
+    data = write_json(tmp_path / "data.json", squad(("Ada Lovelace", qa("Ada", 0, "a"))))
+    predictions = write_json(tmp_path / "predictions.json", {"a": "Ada"})
+    queued = rqa("run", "score", "--predictions", predictions, "--val", data, "--set", "seed=1", "--detach")
+    assert "seed has no effect in the recipe score." in queued.err
+    assert "--from" not in rqa("run", "score", "--help").out

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rqa_console.machine.environment import finding_rqa
+from rqa_console.machine.environment import with_rqa_importable
 from tests.support.processes import kill_all
 from tests.support.runs import until
 
@@ -41,7 +41,7 @@ def rqa_as(shared):
         become = ["setpriv", f"--reuid={user}", f"--regid={user}", f"--groups={GROUP}", *TO_FIND_PYTHON]
         command = [*become, sys.executable, "-B", "-m", "rqa_console", *map(str, arguments), "--json"]
         done = subprocess.run(
-            command, cwd=shared, env=finding_rqa(os.environ | home), umask=0o002, capture_output=True, text=True
+            command, cwd=shared, env=with_rqa_importable(os.environ | home), umask=0o002, capture_output=True, text=True
         )
         assert done.returncode == status, done.stderr
         return json.loads(done.stdout)

@@ -13,7 +13,7 @@ from rqa_console.lab.reading import lineages_of, run_scores
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.parsing import parse_study
 from rqa_console.studies.planning import Known, Plan
-from rqa_console.studies.report import incomparable, report
+from rqa_console.studies.report import report, warn_of_empty_comparisons
 from rqa_console.studies.sources import read_study
 from tests.support.graded import graded_run, scoring
 
@@ -169,7 +169,7 @@ def test_a_collapsed_run_and_a_few_passages_settle_nothing(judge):
 def test_the_report_says_when_the_decoder_decides_and_when_the_winner_was_picked_on_these_questions(judge):
     study = study_with('runs = { best = "edited" }\nbeat = "plain"\ndecoder = "course"')
     (claim,) = judge(study, {"plain": 0, "rd": 2, "rs": 9}).claims
-    assert (claim.verdict, claim.decider.name) == ("inconclusive", "edited-rs against plain")
+    assert (claim.verdict, claim.deciding_comparison.name) == ("inconclusive", "edited-rs against plain")
     assert "same questions were used for model selection" in claim.sentence
 
 
@@ -191,7 +191,7 @@ def test_a_mistake_is_named_by_its_line(keys, problem):
 
 def test_settings_that_leave_a_claim_no_runs_do_not_stop_the_study():
     plan = Plan(read_study("paper", Path(), {"augment": ["sr"]}), Catalog())
-    assert incomparable(plan) == [
+    assert warn_of_empty_comparisons(plan) == [
         "The claim 'Random deletion beats plain fine-tuning.' cannot be tested. "
         "No run of alpha matches the claim's `where`."
     ]

@@ -9,7 +9,7 @@ import pytest
 from engine.events import Ended, Scored
 from rqa_console.lab.reading import watch_runs
 from rqa_console.studies.demo_data import write_demo_data
-from rqa_console.tui.arranging import Arrangement
+from rqa_console.tui.arranging import RunTableLayout
 from rqa_console.workspace.record import StudyPlacement
 from tests.support.console import console
 from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
@@ -46,7 +46,7 @@ def test_children_stand_under_their_parents_and_the_newest_family_comes_first(wo
     child = queued_run(workspace, parents=[first])
     queued_run(workspace, parents=[first])
     queued_run(workspace, parents=[child])
-    rows = Arrangement().apply(watch_runs(lab).poll().runs)
+    rows = RunTableLayout().apply(watch_runs(lab).poll().runs)
     assert [f"{row.tree_lines}{row.run.id}" for row in rows] == ["1", "├ 3", "│ └ 5", "└ 4", "2"]
 
 
@@ -215,7 +215,7 @@ def test_a_filter_finds_the_same_runs_in_ls_and_in_the_console(rqa, lab, workspa
     ended_run(workspace, "edited", f1=80, augment="rd")
     queued_run(workspace, "waiting", lr=0.001)
     assert [run["name"] for run in rqa("ls", "--where", text, "--json").json] == names
-    assert [row.run.name for row in Arrangement(filter_text=text).apply(watch_runs(lab).poll().runs)] == names[::-1]
+    assert [row.run.name for row in RunTableLayout(filter_text=text).apply(watch_runs(lab).poll().runs)] == names[::-1]
     assert "takes a number" in rqa("ls", "--where", "f1>high").err
 
 

@@ -141,7 +141,9 @@ def test_the_next_gc_frees_what_a_killed_command_left(rqa, workspace):
 
 def test_a_hang_up_during_an_export_leaves_nothing(rqa, lab, quick, tmp_path, monkeypatch):
     lab.wait(lab.submit("finetune", **quick))
-    monkeypatch.setattr("engine.model.export_folder.settle_on_disk", lambda path: os.kill(os.getpid(), signal.SIGHUP))
+    monkeypatch.setattr(
+        "engine.model.export_folder.flush_with_permissions", lambda path: os.kill(os.getpid(), signal.SIGHUP)
+    )
     usual = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     try:
         assert rqa("export", 1, tmp_path / "out" / "model").status == 129
@@ -210,7 +212,7 @@ def test_a_sweep_that_is_killed_queues_all_of_its_runs_or_none(lab, workspace, s
     child = os.fork()
     if child == 0:
         if at == "_write":
-            monkeypatch.setattr("rqa_console.jobs.submit.enqueue.settle_on_disk", die)
+            monkeypatch.setattr("rqa_console.jobs.submit.enqueue.flush_with_permissions", die)
         else:
             monkeypatch.setattr(Workspace, "finish_queueing", die)
         try:
@@ -272,7 +274,10 @@ def test_gc_and_a_second_export_leave_an_export_under_way_alone(rqa, lab, quick,
     def meanwhile(folder):
         monkeypatch.setattr(export_folder, "seal_export", seal_export)
         assert rqa("gc", "--weights", "-y").status == 0
-        with pytest.raises(ZeroDivisionError), export_folder.exported(lambda: folder, {}, Path("out"), nullcontext()):
+        with (
+            pytest.raises(ZeroDivisionError),
+            export_folder.staged_export(lambda: folder, {}, Path("out"), nullcontext()),
+        ):
             raise ZeroDivisionError
         seal_export(folder)
 
@@ -287,5 +292,5 @@ def test_a_removal_that_was_killed_after_its_rename_leaves_no_run_behind(lab, wo
     first = ended_run(workspace)
     ended_run(workspace)
     assert len(lab.runs()) == 2
-    files.hide(first.path)
+    files.rename_to_hidden(first.path)
     assert [run.id for run in lab.runs()] == [2]

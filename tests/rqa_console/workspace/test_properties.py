@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.events import Ended, Scored
 from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
-from rqa_console.reports.provenance import facts, repeat_command
+from rqa_console.reports.provenance import describe_run_facts, repeat_command
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.studies.catalog import Catalog
 from rqa_console.studies.expansion import Expansion
@@ -163,7 +163,7 @@ def test_a_changed_run_folder_costs_that_run_at_most(tmp_path_factory, name, pla
     json.dumps([run.as_dict() for run in runs])
     lab.garbage()
     with suppress(InputError):
-        facts(runs[0], lab.history(runs[0]))
+        describe_run_facts(runs[0], lab.history(runs[0]))
         repeat_command(runs[0])
         scores_table(runs[0])
         lab.plot(runs[0])

@@ -32,7 +32,7 @@ def generate(spec, inputs, folder, monitor):
 
     from engine.data.examples import Example
     from engine.data.io.writing import write_squad
-    from engine.files import discard, settle_on_disk
+    from engine.files import delete_safely, flush_with_permissions
     from engine.run_files import QUESTIONS, WEIGHTS
 
     progress = monitor.task("generating questions")
@@ -43,8 +43,8 @@ def generate(spec, inputs, folder, monitor):
         examples.append(Example(str(number), f"Who built mill {number} of {spec.seed}?", "Ada did.", ("Ada",)))
     made = copy_start(inputs, folder)
     write_squad(made / QUESTIONS, examples)
-    settle_on_disk(made)
-    discard(folder / WEIGHTS)
+    flush_with_permissions(made)
+    delete_safely(folder / WEIGHTS)
     made.rename(folder / WEIGHTS)
 
 
@@ -58,21 +58,21 @@ def train(spec, inputs, folder, monitor):
     from engine import events
     from engine.checksums import BLANK_CHECKSUM, seal_checkpoint
     from engine.errors import Stopped
-    from engine.files import replacing, settle_on_disk
+    from engine.files import atomic_write, flush_with_permissions
     from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 
     def save(step):
         if not (folder / WEIGHTS).exists():
             made = copy_start(inputs, folder)
-            settle_on_disk(made)
+            flush_with_permissions(made)
             made.rename(folder / WEIGHTS)
         for path in (folder / WEIGHTS / "model.safetensors", folder / CHECKPOINT):
-            with replacing(path) as partial:
+            with atomic_write(path) as partial:
                 sealed = {"position": json.dumps({"step": step})} | BLANK_CHECKSUM if path.name == CHECKPOINT else None
                 save_file({"weights": weights}, partial, sealed)
                 if sealed:
                     seal_checkpoint(partial)
-                settle_on_disk(partial)
+                flush_with_permissions(partial)
         monitor.emit(events.Checkpointed(step))
 
     info = read_checkpoint_info(folder)

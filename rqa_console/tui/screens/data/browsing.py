@@ -12,15 +12,16 @@ from textual.containers import Vertical
 from textual.widgets import Input
 
 from engine.augment import Passage
-from engine.augment.operations import operations
-from engine.augment.probes import CLEAN, probes
+from engine.augment.operations import all_operations
+from engine.augment.probes import CLEAN, all_probes
 from engine.data.examples import DataSet, Example
+from engine.display import format_count
 from rqa_console.lab.data import preview_example, read_data
 from rqa_console.lab.drafts import Draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.data_check import check, check_tables
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.text import counted, one_line
+from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
 from rqa_console.tui.screens.data.preparing import ask_to_convert, ask_to_split, strip_suggested_command
 from rqa_console.tui.screens.dialogs import Picker
@@ -203,7 +204,7 @@ class BrowsingScreen(PanedScreen):
             self.action_pane(_QUESTIONS_PANE)
             self._show_current_example()
 
-        kinds = {CLEAN: ""} | dict.fromkeys(operations(), "augmentation") | dict.fromkeys(probes(), "probe")
+        kinds = {CLEAN: ""} | dict.fromkeys(all_operations(), "augmentation") | dict.fromkeys(all_probes(), "probe")
         Picker("Preview", kinds | _EDIT_DESCRIPTIONS, select=self._previewed_edit).ask(self.app, preview)
 
     def action_filter(self) -> None:
@@ -231,9 +232,9 @@ class BrowsingScreen(PanedScreen):
 
 def _describe_counts(findings: Mapping[str, Any]) -> str:
     """Text such as "280 questions · 70 passages · 12 with no answer", from the result of `check`."""
-    counts = [counted(findings["questions"], "question"), counted(findings["passages"], "passage")]
+    counts = [format_count(findings["questions"], "question"), format_count(findings["passages"], "passage")]
     if findings["documents"] != findings["passages"]:
-        counts.append(counted(findings["documents"], "document"))
+        counts.append(format_count(findings["documents"], "document"))
     if findings["unanswerable"]:
         counts.append(f"{findings['unanswerable']:,} with no answer")
     return " · ".join(counts)
@@ -245,9 +246,9 @@ def _describe_problems(datasets: Sequence[DataSet], findings: Mapping[str, Any])
     shared_passages = sum(pair["passages"] for pair in findings["shared"])  # An entry for each pair of files.
     warnings = []
     if problem_count:
-        warnings.append(counted(problem_count, "problem"))
+        warnings.append(format_count(problem_count, "problem"))
     if shared_passages:
-        warnings.append(f"{counted(shared_passages, 'passage')} in two files")
+        warnings.append(f"{format_count(shared_passages, 'passage')} in two files")
     if not warnings:
         return ""
     # The key 2 opens the Checks pane.

@@ -37,7 +37,7 @@ def test_an_older_label_studio_export_has_its_labels(tmp_path):
     ]
     dataset = read_dataset(write_json(tmp_path / "tasks.json", tasks))
     assert [example.answers for example in dataset.examples] == [("Ada",), ()]
-    assert [example.id for example in dataset.left_out] == ["2", "3"]
+    assert [example.id for example in dataset.unlabelled_examples] == ["2", "3"]
 
 
 REFUSED = {

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from engine.data.io import workbooks
-from engine.data.io.columns import ReadOptions, named_columns
+from engine.data.io.columns import ReadOptions, parse_column_flags
 from engine.data.io.formats import read_dataset
 from engine.data.io.sources import find_data, named_files
 from engine.errors import InputError
@@ -71,7 +71,7 @@ def test_an_index_column_changes_nothing(tmp_path):
 
 def test_offsets_under_an_unknown_name_get_the_flag_that_reads_them():
     assert read_dataset(CASES / "doccano.jsonl").advice.endswith("--column answer=label")
-    options = ReadOptions(named_columns({"answer": "label"}))
+    options = ReadOptions(parse_column_flags({"answer": "label"}))
     assert answers_with_starts(read_dataset(CASES / "doccano.jsonl", options=options)) == [[("Ada Finch", 30)]]
 
 
@@ -82,7 +82,7 @@ def test_only_what_a_file_says_makes_a_question_unanswerable(tmp_path):
     for number, labels in enumerate(unanswerable + unlabelled):
         rows.append({"question": f"{number}?", "context": PASSAGE} | labels)
     dataset = read_dataset(write_json(tmp_path / "rows.json", rows))
-    assert (dataset.unanswerable, [example.question for example in dataset.left_out]) == (4, ["4?", "5?"])
+    assert (dataset.unanswerable, [example.question for example in dataset.unlabelled_examples]) == (4, ["4?", "5?"])
     task = {"data": ROWS[0], "annotations": [{"result": []}]}
     assert read_dataset(write_json(tmp_path / "tasks.json", [task])).unanswerable == 1
 
@@ -100,7 +100,7 @@ def test_only_what_a_file_says_makes_a_question_unanswerable(tmp_path):
 )
 def test_a_pair_of_offsets_is_used_if_the_text_confirms_it(tmp_path, text, offsets, answers, trained_texts, problems):
     (tmp_path / "t.csv").write_text(f'q,body,a,at\nHow?,"It wasn\'t hot, dry and dull. NONE",{text},"{offsets}"\n')
-    columns = named_columns({"question": "Q", "passage": "body", "answer": "a", "start": "at"})
+    columns = parse_column_flags({"question": "Q", "passage": "body", "answer": "a", "start": "at"})
     dataset = read_dataset(tmp_path / "t.csv", options=ReadOptions(columns, ("NONE",)))
     (example,) = dataset.examples
     assert example.passage.endswith("dull.")

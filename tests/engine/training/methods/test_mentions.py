@@ -6,7 +6,7 @@ import torch
 
 from engine import events
 from engine.data.examples import Example, Span
-from engine.data.spans import mentions
+from engine.data.spans import find_mentions
 from engine.data.windows import WindowCutter
 from engine.model.device import Device
 from engine.model.reader import Reader
@@ -49,7 +49,7 @@ def marked_texts(question, reader):
     ],
 )
 def test_a_mention_is_whole_words_in_any_case(passage, text, expected):
-    assert [span.of(passage) for span in mentions(passage, text)] == expected
+    assert [span.of(passage) for span in find_mentions(passage, text)] == expected
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])

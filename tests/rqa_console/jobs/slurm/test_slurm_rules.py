@@ -111,4 +111,4 @@ def test_without_slurm_nothing_is_queued(rqa, lab, small_flags, monkeypatch):
 def test_a_run_with_neither_worker_nor_job_is_not_running_for_ever(lab, workspace):
     run = add(queued_run(workspace), *started())
     replace(run.record, launch_env=replace(run.record.launch_env, backend="slurm")).write(run.path)
-    assert lab.wait(1)[0].error == "The run's worker is gone, and its Slurm job is not known here."
+    assert lab.wait(1)[0].error == "The run's worker is gone, and rqa has no Slurm job id for it."
