@@ -207,11 +207,16 @@ class ConfidenceTracker(BestSpanTracker):
         return np.logaddexp(self._span_log_total, np.where(may_abstain, self._no_answer_logit, -np.inf))
 
     def confidence_table(self) -> NDArray[np.float64]:
-        """A row for each example: the confidence, the best span's margin over "no answer", and its start and end."""
+        """A row for each example: the confidence, the best span's margin over "no answer", and its start and end.
+
+        The confidence is the answer's softmax probability among all of the passage's spans, from the raw logits. The
+        margin is in the decoder's own scores, since those decide whether the model abstains.
+        """
         has_no_span = np.isinf(self._best_logit)  # The logit stays -inf until a span is found.
         gives_no_answer = self._abstains() | has_no_span
         answer_logit = np.where(gives_no_answer, self._no_answer_logit, self._best_logit)
-        confidence = np.exp(np.minimum(answer_logit - self._log_totals(), 0))
+        log_probability = answer_logit - self._log_totals()
+        confidence = np.exp(np.minimum(log_probability, 0))
         margin = np.maximum(self._best_score - self._no_answer_score, _MIN_MARGIN)
         return np.column_stack([confidence, margin, self._spans])  # (examples, 4)
 

@@ -134,7 +134,7 @@ class Pool(ABC, Generic[Item_co]):
             strata.append(Stratum(members[~has_answer], weight * share_without_answer))
         return strata
 
-    def versions(self, index: int) -> list[int]:
+    def with_augmented_copies(self, index: int) -> list[int]:
         """The pool indices of an item, and then of its counterpart in each augmented copy of its example.
 
         Edits move the window boundaries. The counterpart of the nth window with the answer is the copy's nth window

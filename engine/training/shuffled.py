@@ -62,21 +62,21 @@ class ShuffledTraining(ABC, Generic[Item]):
 
         They take turns from epoch to epoch, so augmentation adds no steps.
         """
-        versions = self._pool.versions(index)
+        versions = self._pool.with_augmented_copies(index)
         if len(versions) == 1:
             return index
         first_turn = int(np.random.default_rng([self.spec.seed, index]).integers(len(versions)))
         return versions[(first_turn + epoch) % len(versions)]
 
     def all_batch_indices(self) -> set[int]:
-        """The pool indices of all the items that any step of the run trains on."""
+        """The indices of all the windows (or questions) that any step trains on, including augmented copies."""
         drawable: set[int] = set()
         for index in self._sampler.drawable_items():
-            drawable.update(self._pool.versions(index))
+            drawable.update(self._pool.with_augmented_copies(index))
         drawn: set[int] = set()
         for step in range(self.total_steps):
             drawn.update(self.batch_indices(step))
-            if len(drawn) == len(drawable):
+            if len(drawn) == len(drawable):  # Later steps can add nothing.
                 break
         return drawn
 

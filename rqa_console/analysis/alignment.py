@@ -13,7 +13,7 @@ from rqa_console.workspace.run import Run, group_name
 
 
 @dataclass(frozen=True)
-class Seed:
+class SeedRuns:
     """The runs of one seed of a method: a single run, or one for each fold."""
 
     folds: Sequence[RunScores]
@@ -55,7 +55,7 @@ class MethodRuns:
     """Runs that differ only in seed or fold. They make one row of the matrix."""
 
     label: str
-    seeds: Sequence[Seed]
+    seeds: Sequence[SeedRuns]
 
     @classmethod
     def of(cls, runs: Sequence[RunScores], label: str = "") -> Self:
@@ -76,7 +76,7 @@ class MethodRuns:
                 fold_runs.sort(key=lambda scores: scores.run.spec["seed"])
         seeds = []
         for n in range(max(map(len, folds))):
-            seeds.append(Seed([fold_runs[n] for fold_runs in folds if n < len(fold_runs)]))
+            seeds.append(SeedRuns([fold_runs[n] for fold_runs in folds if n < len(fold_runs)]))
 
         if not label:
             ids = " ".join(str(scores.run.id) for scores in distinct)
@@ -161,7 +161,7 @@ def align_questions(methods: Sequence[MethodRuns], dataset: str | None, main_spl
     return best
 
 
-def _candidate_splits(seed: Seed, main_split: bool) -> list[str]:
+def _candidate_splits(seed: SeedRuns, main_split: bool) -> list[str]:
     """The splits in which to look for shared questions: all of the seed's, or only its main one (test, or else val)."""
     return [seed.main_split] if main_split else seed.split_names
 
@@ -185,10 +185,10 @@ def _narrow_to_shared(
     return QuestionAlignment(questions, splits)
 
 
-def _also_in_split(questions: Sequence[ScoredQuestion], seed: Seed, split: str) -> Sequence[ScoredQuestion]:
-    """Those of the questions that are in a seed's split.
+def _also_in_split(questions: Sequence[ScoredQuestion], seed: SeedRuns, split: str) -> Sequence[ScoredQuestion]:
+    """Keep the questions that one seed's runs were also scored on in `split`, which is val or test.
 
-    If it has them all, the same list object is returned, so that later steps can skip matching with an `is` check.
+    If that is all of them, the same list object is returned, so that later steps can skip matching with an `is` check.
     """
     if seed.questions(split) is questions:
         return questions

@@ -15,7 +15,7 @@ from engine.evaluation.metric_registry import F1, Metric
 from rqa_console.analysis.alignment import (
     MethodRuns,
     NoSharedQuestions,
-    Seed,
+    SeedRuns,
     align_questions,
 )
 from rqa_console.analysis.intervals import Estimate, Floats, Ints
@@ -195,7 +195,7 @@ class ScoreMatrix:
                 counts.append((seed.folds[0].run, self._count_questions(seed, split)))
         return max(counts, key=lambda run_and_count: run_and_count[1])
 
-    def _count_questions(self, seed: Seed, split: str) -> int:
+    def _count_questions(self, seed: SeedRuns, split: str) -> int:
         """How many questions a seed has in a split, counting only the matrix's data set if it has one."""
         if self._dataset is None:
             return len(seed.questions(split))

@@ -35,8 +35,8 @@ def describe_seed_plan(plan: "SeedPlan") -> str:
     # Each of `repeats` is a planned copy of a run, its `template`.
     names = ", ".join(dict.fromkeys(strip_seed_and_fold(repeat.template.name) for repeat in plan.repeats))
     return (
-        f"The missing seeds take {format_count(len(plan.repeats), 'run')} ({names}), "
-        f"and about {rough_duration(plan.seconds)} with one run at a time."
+        f"Adding seeds needs {format_count(len(plan.repeats), 'run')} ({names}). "
+        f"That takes about {rough_duration(plan.seconds)}, with one run at a time."
     )
 
 

@@ -273,8 +273,11 @@ def _store_answers(store: Store, run_id: int, event: events.Answered) -> None:
         }
         if question.get("columns"):  # The question's other fields in its data file.
             for_every_decoder["columns"] = json.dumps(question["columns"], ensure_ascii=False)
-        original_hashes = question.get("original", ())  # Only if a robustness test edited the question.
-        for_every_decoder.update(zip(("original_passage", "original_question"), original_hashes, strict=False))
+        if question.get("original"):  # A robustness test edited the question. These are the unedited one's hashes.
+            original_passage, original_question = question["original"]
+            for_every_decoder["original_passage"] = original_passage
+            for_every_decoder["original_question"] = original_question
+        # There is a prediction for each decoder, which is a rule for picking a span from the logits.
         for decoder, prediction in question["predictions"].items():
             mistake = kind_of_mistake(prediction, gold, language)
             _insert(store, "predictions", {**prediction, **for_every_decoder, "decoder": decoder, "mistake": mistake})

@@ -44,22 +44,24 @@ def plan_trials(
     trial_count = options.trials if allow_repeats else int(min(options.trials, count_combinations(space)))
     for index in range(trial_count):
         results_needed = sampler.results_needed(index)  # How many earlier trials this one's settings are drawn from.
-        earlier_trials = None
+        ranking = None
         if results_needed:
-            earlier_trials = BestOf(trials[:results_needed], outcomes, options.metric or "")
+            ranking = BestOf(trials[:results_needed], outcomes, options.metric or "")
 
-        if earlier_trials and earlier_trials.winner is None:  # Some of them have not finished.
-            runs = accepted[0]  # The first trial's runs are placeholders until this trial's settings can be drawn.
+        waits_for_results = ranking is not None and ranking.winner is None
+        if waits_for_results:
+            # The first trial's runs are placeholders. The study is planned again whenever a run ends.
+            runs = accepted[0]
         else:
             # The sampler is told each score that it has not had yet, and then proposes the next settings.
-            while earlier_trials and results_reported < results_needed:
-                score = earlier_trials.scores[results_reported]
+            while ranking is not None and results_reported < results_needed:
+                score = ranking.scores[results_reported]
                 sampler.tell(results_reported, score.as_number if score else 0.0)
                 results_reported += 1
             if not sampler.draw(try_settings):
                 break
-            runs = accepted[-1]
-        trials.append([_mark_as_trial(run, index + 1, space, earlier_trials) for run in runs])
+            runs = accepted[-1]  # `try_settings` has just added the runs of the settings that were drawn.
+        trials.append([_mark_as_trial(run, index + 1, space, ranking) for run in runs])
     return trials
 
 

@@ -182,7 +182,7 @@ def augment(
         str,
         typer.Option(
             metavar="any|noun|verb|adjective|adverb|function",
-            help="Edit only this class of words.",
+            help="Edit only this part of speech. function means stop words.",
             rich_help_panel=_EDITS,
         ),
     ] = "any",

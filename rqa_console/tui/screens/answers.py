@@ -60,7 +60,7 @@ class AnswersScreen(LabScreen):
         self._decoder = decoder
         self._answer_filter = AnswerFilter(disagreeing=len(run_ids) > 1)
         self._answer_sheet: AnswerSheet | None = None
-        self.listing = Listing[GradedQuestion](lambda row: row.position)
+        self.listing = Listing[GradedQuestion](row_key=lambda row: row.position)
         self.listing.empty_message = "Reading the answers…"
         self._search_box = SearchBox("Search the questions, answers and passages", self.listing)
         self._question = LiveText(id="question")

@@ -184,7 +184,7 @@ class Picker(Dialog[list[str]]):
         self._enter_toggles = enter_toggles
         self._ticked = [value for value in ticked if value in choices]
         self._has_pressed_tab = False
-        self._listing = Listing[str](lambda value: value, self._list_columns())
+        self._listing = Listing[str](row_key=lambda value: value, columns=self._list_columns())
         self._listing.empty_message = "Nothing matches."
         self._listing.can_focus = False
 

@@ -97,7 +97,7 @@ class RunsScreen(RunActions):
         self._previewed_id_and_offset: tuple[int, int] | None = None
         """The id of the run in the preview, and how much of its event log had been read."""
 
-        self.listing = Listing[ArrangedRow](lambda row: row.key)
+        self.listing = Listing[ArrangedRow](row_key=lambda row: row.key)
         self.listing.empty_message = "Reading the runs…"
         self._machine_strip = MachineStrip()
         self._search_box = SearchBox("Type words or settings, as in: lr=0.001 f1>50 status=done", self.listing)

@@ -41,7 +41,7 @@ class StudiesScreen(LabScreen):
             ListColumn("State", 26, self._state_cell),
             ListColumn("From", 20, self._source_cell, max_width=100),
         ]
-        self._listing = Listing[str](lambda name: name, columns)
+        self._listing = Listing[str](row_key=lambda name: name, columns=columns)
 
     def compose_body(self) -> ComposeResult:
         hint = LiveText(classes="notes")

@@ -82,7 +82,7 @@ class StudyScreen(PanedScreen):
         self._table_index = 0
 
         self._summary = LiveText(id="summary")
-        self._tree = Listing[outline.Branch](lambda row: row.place, self._tree_columns())
+        self._tree = Listing[outline.Branch](row_key=lambda row: row.place, columns=self._tree_columns())
         self._tree.empty_message = "Planning…"
         self._caption = LiveText(id="caption")
         self._table = ReportTable()

@@ -69,7 +69,7 @@ class Form(Container):
             ListColumn("", 1, self._picker_cell),
             ListColumn("", 12, self._error_cell, max_width=200),
         ]
-        self.listing = Listing[FormRow](lambda row: row.key, columns)
+        self.listing = Listing[FormRow](row_key=lambda row: row.key, columns=columns)
         self.listing.can_focus = False
         self.box = _FormBox(self)
 

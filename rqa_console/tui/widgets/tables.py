@@ -80,7 +80,8 @@ class ReportTable(Vertical):
     def __init__(self) -> None:
         super().__init__()
         self.table: Table | None = None
-        self.listing = Listing[int](lambda row: row)
+        self.listing = Listing[int](row_key=lambda row_index: row_index)
+        # Shows the selected row's values in the columns that do not fit on the screen.
         self._hidden_cells = FlowText(classes="hidden-cells")
         self._notes = LiveText(classes="notes")
         self._footer = VerticalScroll(self._hidden_cells, self._notes, classes="table-footer")

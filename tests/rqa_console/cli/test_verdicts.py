@@ -134,7 +134,7 @@ def test_seeds_repeat_each_side_once_and_keep_the_start_that_they_share(rqa, lab
 
     outcome = rqa("compare", "short", "long", "--seeds", 3, "--json")
 
-    assert outcome.err.startswith("The missing seeds take 4 runs (short, long), and about ")
+    assert outcome.err.startswith("Adding seeds needs 4 runs (short, long). That takes about ")
     assert [(row["name"], row["seeds"], row["steps"]) for row in outcome.json["rows"]] == [
         ("short", 3, 2),
         ("long", 3, 4),
@@ -176,7 +176,7 @@ async def test_a_key_adds_the_seeds_after_saying_what_they_cost(lab, workspace, 
         await user.press("E")
         await user.see("Each trained method gets this many seeds")
         await user.press("ctrl+u", "2", "enter")
-        await user.see("The missing seeds take 2 runs")
+        await user.see("Adding seeds needs 2 runs")
         assert len(lab.runs()) == 2
         await user.press("y")
         await user.see("Compare 4 runs", "F1 sd", seconds=120)

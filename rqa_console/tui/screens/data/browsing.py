@@ -100,7 +100,7 @@ class BrowsingScreen(PanedScreen):
         self._previewed_edit = CLEAN
         """The augmentation or perturbation that passages are shown with. `CLEAN` means none."""
 
-        self.listing = Listing[_ExampleRow](lambda row: row.position)
+        self.listing = Listing[_ExampleRow](row_key=lambda row: row.position)
         self.listing.empty_message = "Reading the data…"
         self._search_box = SearchBox("Search the questions, answers and passages", self.listing)
         self._summary = LiveText(id="summary")

@@ -48,7 +48,7 @@ class FilesScreen(LabScreen):
         self._folders: set[str] = set()
         self._marked_paths: list[str] = []
         columns = [ListColumn("File or folder", 20, self._path_cell, max_width=200)]
-        self.listing = Listing[str](lambda path: path, columns)
+        self.listing = Listing[str](row_key=lambda path: path, columns=columns)
         self.listing.empty_message = "Looking for data…"
         self._search_box = SearchBox("Filter by name", self.listing)
 
