@@ -116,7 +116,7 @@ class Evaluator:
         self.decoders = tuple(dict.fromkeys([decoder, "course"]))
         self._datasets = datasets
         self._max_answer_length = max_answer_length
-        self._threshold = threshold
+        self._no_answer_threshold = threshold
         self._language = language
         # The bonus is added to logits, and only the decoder `exact` ranks all spans by their plain logits.
         self._mention_bonus = mention_bonus if decoder == "exact" else 0.0
@@ -185,8 +185,9 @@ class Evaluator:
         losses = resume_state.setdefault(f"{key} losses", np.full(len(windows), np.nan))  # NaN means not read yet.
         # The decoder `course`, which reproduces the built-in benchmark's published scores, has a fixed limit.
         max_answer_length = COURSE_MAX_ANSWER_LENGTH if self.decoder == "course" else self._max_answer_length
+        # The mention bonus raises the score of a span whose text occurs several times in the passage.
         main_tracker = ConfidenceTracker(
-            windows, resume_state, key, self._threshold, max_answer_length, runners_up, self._mention_bonus
+            windows, resume_state, key, self._no_answer_threshold, max_answer_length, runners_up, self._mention_bonus
         )
         trackers: dict[str, BestSpanTracker] = {self.decoder: main_tracker}
         for decoder in self.decoders:

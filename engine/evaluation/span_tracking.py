@@ -47,7 +47,7 @@ class BestSpanTracker:
         self._windows = windows
         self._resume_state = resume_state
         self._key = key
-        self._threshold = threshold
+        self._no_answer_threshold = threshold
         # For each example: its best span so far, that span's score, and the lowest "no answer" score of its windows.
         self._spans: Ints = resume_state.setdefault(f"{key} spans", np.zeros((len(windows.examples), 2), np.int64))
         self._best_score = self._per_example_array("best", -np.inf)
@@ -87,9 +87,9 @@ class BestSpanTracker:
 
     def _abstains(self) -> NDArray[np.bool_]:
         """For each example, whether "no answer" beats its best span by more than the threshold."""
-        if self._threshold is None:
+        if self._no_answer_threshold is None:
             return np.zeros(len(self._best_score), bool)
-        return self._no_answer_score - self._threshold > self._best_score
+        return self._no_answer_score - self._no_answer_threshold > self._best_score
 
     @property
     def spans(self) -> Ints:
@@ -147,7 +147,9 @@ class ConfidenceTracker(BestSpanTracker):
             first, last = new_best
             self._best_logit[example] = passage_logits[first, 0] + passage_logits[last, 1]
         if is_lowest_no_answer:
-            self._no_answer_logit[example] = logits[0].sum() - (self._threshold or 0)  # Token 0 means "no answer".
+            self._no_answer_logit[example] = logits[0].sum() - (
+                self._no_answer_threshold or 0
+            )  # Token 0 means "no answer".
 
         # The table has a logit for each first token and length. Windows come in order, so one table is open at a time.
         table_key = f"{self._key} open"
@@ -203,7 +205,7 @@ class ConfidenceTracker(BestSpanTracker):
     def _log_totals(self) -> NDArray[np.float64]:
         """The log of each example's softmax denominator: its spans, and "no answer" where that is possible."""
         has_no_span = np.isinf(self._best_logit)  # The logit stays -inf until a span is found.
-        may_abstain = (self._threshold is not None) | has_no_span
+        may_abstain = (self._no_answer_threshold is not None) | has_no_span
         return np.logaddexp(self._span_log_total, np.where(may_abstain, self._no_answer_logit, -np.inf))
 
     def confidence_table(self) -> NDArray[np.float64]:
@@ -242,6 +244,6 @@ class ConfidenceTracker(BestSpanTracker):
         if abstains:
             answer = no_answer
             alternatives.append(best)
-        elif self._threshold is not None:
+        elif self._no_answer_threshold is not None:
             alternatives.append(no_answer)
         return [answer, *sorted(alternatives, key=lambda alternative: -alternative.logit)]

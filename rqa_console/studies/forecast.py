@@ -101,12 +101,16 @@ def planned_workload(plan: Plan, planned: PlannedRun) -> Workload | None:
     """The steps and tokens that a planned run will take. None if it uses no model, or if its data is missing."""
     catalog = plan.catalog
     root = planned.root  # Its earliest ancestor in the study, which starts from a model or from an existing run.
-    if not isinstance(root.spec, ReaderSpec):
+    if not isinstance(root.spec, ReaderSpec):  # Only a `ReaderSpec` has a model.
         return None
     model = catalog.model_of(root.spec)
-    # A root with no model starts from an existing run, whose base model the catalog has by that run's UUID (`name`).
-    base_model = model.name if model else catalog.first_models.get(root.existing_parents[0].name, "")
-    return catalog.workload(planned.spec, base_model, _parent_encoder_counts(plan, planned))
+    if model:
+        base_model = model.name
+    else:
+        parent_uuid = root.existing_parents[0].name
+        base_model = catalog.first_models.get(parent_uuid, "")
+    parent_ensemble_sizes = _parent_encoder_counts(plan, planned)
+    return catalog.workload(planned.spec, base_model, parent_ensemble_sizes)
 
 
 def _parent_encoder_counts(plan: Plan, planned: PlannedRun) -> list[int]:

@@ -20,7 +20,7 @@ TRAIN_SPANS = "train_spans"
 _QA_KEYS = frozenset({"id", "qid", "question", "answers", "is_impossible"})
 _GENERATED_ID_LENGTH = 24
 _CASES_PER_PROBLEM = 3
-_CHARACTERS_AROUND_CASE = 15
+_EXCERPT_CONTEXT_CHARACTERS = 15
 # QuAC and SubjQA add these words to the end of each passage, and give them as the answer where there is none.
 _QUAC_MARKER = "CANNOTANSWER"
 _NO_ANSWER_MARKERS = (_QUAC_MARKER, "ANSWERNOTFOUND")
@@ -176,11 +176,11 @@ class ExampleBuilder:
         return tuple(dict.fromkeys(texts)), tuple(distinct_spans)
 
     def _locate_answer(self, node: Node, passage: str, answer: StatedAnswer) -> LocatedAnswer:
-        """Find an answer in its passage, and record it as a problem if it was not as and where the file says."""
+        """Find an answer in its passage. One that is found at another offset or spelling is recorded as a problem."""
         located = place_answer(passage, answer.text, answer.start, answer.end)
         if located.problem and located.span:
-            start = max(0, located.span.start - _CHARACTERS_AROUND_CASE)
-            excerpt = passage[start : located.span.end + _CHARACTERS_AROUND_CASE]
+            start = max(0, located.span.start - _EXCERPT_CONTEXT_CHARACTERS)
+            excerpt = passage[start : located.span.end + _EXCERPT_CONTEXT_CHARACTERS]
             self._record_problem(located.problem, node, answer.text, detail=f" in {excerpt!r:.90}")
         return located
 

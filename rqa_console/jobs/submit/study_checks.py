@@ -27,8 +27,8 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
     """
     checker = SpecChecker(workspace, on_task)
     catalog = checker.catalog
-    earlier = _earlier_snapshot(workspace, study)
-    if earlier:
+    earlier = _earlier_snapshot(workspace, study)  # What was stored when this study was last started, if it was.
+    if earlier:  # If an earlier release started it, it keeps that release's defaults.
         _keep_earlier_release_rules(earlier, study, catalog)
 
     for metric in sorted(study.ranking_metrics | study.definition.reported_metrics):
@@ -42,17 +42,7 @@ def check_study(workspace: Workspace, study: Study, on_task: Callable[[str], Non
     for planned_run in _runs_to_check(study, catalog):
         # `reads` has the fields, such as `teacher`, that name runs which the study has yet to make.
         problems += checker.pin_spec(planned_run.spec, skipped_fields=planned_run.reads)
-    # A study finds its existing runs by their fingerprints: hashes of their settings and inputs.
-    if earlier:  # rqa 0.2 hashed some notes on each data file too, which it called corrections.
-        catalog.copy_corrections(earlier.catalog)
-    started_by_rqa_0_2 = catalog.has_previous_defaults
-    if not started_by_rqa_0_2:  # Such a study keeps its own runs, even outdated ones.
-        # A run is outdated, and must not be reused, if an earlier release read or scored its data differently.
-        outdated = find_outdated_fingerprints(workspace, catalog, on_task)
-        # Its replacement gets another fingerprint, which must stay the same even after the outdated run is deleted.
-        if earlier:
-            outdated.update(earlier.catalog.outdated_fingerprints)
-        catalog.outdated_fingerprints = sorted(outdated)
+    _mark_reusable_runs(workspace, catalog, earlier, on_task)
     if not problems:
         # The study is expanded again, since the settings that it does not give depend on the data and models.
         planned_runs = _runs_to_check(study, catalog)
@@ -125,6 +115,29 @@ def _find_leaks(checker: SpecChecker, planned_runs: Sequence[PlannedRun]) -> lis
         except InputError as error:
             problems.append(f"In the stage {planned_run.stage}, {error}")
     return problems
+
+
+def _mark_reusable_runs(
+    workspace: Workspace, catalog: Catalog, earlier: StudySnapshot | None, on_task: Callable[[str], None]
+) -> None:
+    """Store in the catalog what decides whether a study reuses the runs that an earlier release made.
+
+    A study finds its runs by fingerprint, a hash of their settings and inputs. `earlier` is what was stored when the
+    study was last started.
+    """
+    if earlier:
+        # rqa 0.2 stored notes on each data file, called corrections, which its fingerprints depend on.
+        catalog.copy_corrections(earlier.catalog)
+    started_by_rqa_0_2 = catalog.has_previous_defaults
+    if started_by_rqa_0_2:
+        return  # Such a study keeps all its runs.
+
+    # A run is outdated, and is repeated, if an earlier release read or scored its data differently.
+    outdated = find_outdated_fingerprints(workspace, catalog, on_task)
+    if earlier:
+        # Its replacement's fingerprint depends on this list, so entries stay after the outdated run is deleted.
+        outdated.update(earlier.catalog.outdated_fingerprints)
+    catalog.outdated_fingerprints = sorted(outdated)
 
 
 def _earlier_snapshot(workspace: Workspace, study: Study) -> StudySnapshot | None:

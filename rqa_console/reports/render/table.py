@@ -33,7 +33,7 @@ class Column(NamedTuple):
     """Whether its cells may wrap onto more lines."""
     group: str | None = ""
     """A wide table is split between groups. Columns whose group is None label the row, and repeat in every part."""
-    attached: str = ""
+    append_to_left_as: str = ""
     """A template, such as " ({})", by which the cell is appended to the cell on its left when the table is drawn.
 
     Text after a newline goes beneath that cell. CSV and JSON keep the column separate.
@@ -61,12 +61,12 @@ class Column(NamedTuple):
     def show(self, cell: Cell) -> str:
         """Format a cell for display.
 
-        A text column that is `attached`, or drawn inside its left neighbour, shows only a symbol, such as * for better.
+        A text column that is drawn inside its left neighbour shows only a symbol, such as * for better.
         """
         if cell is None:
             return ""
         if isinstance(cell, str):
-            if self.attached and self.number_format is None:
+            if self.append_to_left_as and self.number_format is None:
                 return _SYMBOLS.get(cell, "")
             return one_line(cell)
         if self.number_format == P_VALUE and cell < _SMALLEST_P_VALUE_SHOWN:
@@ -122,17 +122,17 @@ class Table(Shown):
         return self._select_columns([index for index in range(len(self.columns)) if has_values(index)])
 
     def merged(self, stacked: bool = True) -> "Table":
-        """The table for display, with each column that has an `attached` template joined to the column on its left.
+        """The table for display, with each column that has an `append_to_left_as` template joined to the column on its left.
 
         A template is a format such as " / {}". The joined column is titled by its `group`, if it has one. With
         `stacked`, text after a newline in a cell gets a second row. Without it, that text follows on the same line.
         """
-        if not any(column.attached for column in self.columns):
+        if not any(column.append_to_left_as for column in self.columns):
             return self
 
         columns: list[Column] = []
         for column in self.columns:
-            if column.attached:
+            if column.append_to_left_as:
                 host = columns[-1]
                 columns[-1] = host._replace(title=host.group or host.title)
             else:
@@ -187,10 +187,10 @@ class Table(Shown):
         """A formatted row, with the text of each attached column appended to the cell on its left."""
         cells: list[str] = []
         for column, text in zip(self.columns, row, strict=True):
-            if not column.attached:
+            if not column.append_to_left_as:
                 cells.append(text)
             elif text:
-                cells[-1] += column.attached.format(text)
+                cells[-1] += column.append_to_left_as.format(text)
         return cells
 
     def _pack_groups(self, widths: Sequence[int], room: int) -> list[list[int]]:

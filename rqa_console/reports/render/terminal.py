@@ -101,9 +101,10 @@ def label_grid(rows: Iterable[tuple[str, str | Text]]) -> RenderableType:
 def long_table_lines(table: Table, width: int) -> list[str] | None:
     """Lay out a very long table as uncoloured lines, because rich takes a second for each thousand rows.
 
-    Returns None where rich should draw the table: if it is short, has columns to join, or does not fit `width`.
+    Returns None where rich should draw the table: if it is short, does not fit `width`, or has a column whose cells
+    are appended to their left neighbours.
     """
-    if len(table.rows) < _MIN_PLAIN_ROWS or any(column.attached for column in table.columns):
+    if len(table.rows) < _MIN_PLAIN_ROWS or any(column.append_to_left_as for column in table.columns):
         return None
     header = [column.title for column in table.columns]
     rows = table.shown_rows()

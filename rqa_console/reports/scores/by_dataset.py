@@ -68,7 +68,7 @@ class DatasetTable(Shown):
             *self.grid.table_columns(),
             Column(f"Worst {self.scores.metric.title}", ".1f", group="Worst", cell=worst_score),
             # On screen, the data set's name goes beneath the worst score, in the same column.
-            Column("Worst data set", "", group="Worst", attached="\n{}", cell=worst_dataset),
+            Column("Worst data set", "", group="Worst", append_to_left_as="\n{}", cell=worst_dataset),
         ]
         answerability = [column.of(lambda row: row_data[row]) for column in answerability_columns()]
         # A wide table is split between groups, so sharing a group keeps the warnings beside those columns.

@@ -78,12 +78,12 @@ class GridView:
     def _table_columns_for(self, name: str) -> list[Column]:
         """The table columns for one of the grid's columns: its scores, its mark, and its difference and verdict.
 
-        They stay separate in CSV and JSON. On screen, each `attached` format appends its column to the one before. That
+        They stay separate in CSV and JSON. On screen, each is appended to the one before, which
         gives a cell such as "71.0 / 60.2" above "+2.1* [0.4, 3.8]". A mark is a footnote's symbol.
         """
 
-        def column(title: str, number_format: str | None, attached: str, cell: Callable[[GridCell], Cell]) -> Column:
-            by_cell = Column(f"{name} {title}", number_format, group=name, attached=attached, cell=cell)
+        def column(title: str, number_format: str | None, template: str, cell: Callable[[GridCell], Cell]) -> Column:
+            by_cell = Column(f"{name} {title}", number_format, group=name, append_to_left_as=template, cell=cell)
             return by_cell.of(lambda row: self.scores.cells.get((row, name)))
 
         def if_tested(cell: Callable[[JudgedDifference], Cell]) -> Callable[[GridCell], Cell]:
@@ -94,7 +94,7 @@ class GridView:
         if metric != "EM":
             columns.append(column("EM", ".1f", " / {}", lambda cell: cell.em))
         columns += [
-            Column(f"{name} mark", group=name, attached="{}", cell=lambda row: self.marks.get((row, name))),
+            Column(f"{name} mark", group=name, append_to_left_as="{}", cell=lambda row: self.marks.get((row, name))),
             column(f"Δ{metric}", "+z.1f", "\n{}", if_tested(lambda finding: finding.difference.delta)),
             column("verdict", None, "{}", if_tested(lambda finding: finding.verdict)),
             column("95% low", "z.1f", " [{},", if_tested(lambda finding: finding.difference.low)),

@@ -95,7 +95,7 @@ def test_a_recipe_runs_and_no_step_waits_for_the_gpu(gpu, run_recipe, monkeypatc
 )
 def test_a_resume_in_fp16_is_exact(pretend, run_recipe, recipe, chosen):
     """The scale starts too high, so the run is stopped while the scaler is still skipping steps."""
-    pretend.first_loss_scale = 2.0**21
+    pretend.first_loss_scale = 2.0**22
     fields = {"precision": "fp16", "max_steps": 9, "epochs": 9, "keep": "best", "eval_every": 4} | chosen
     unbroken = run_recipe(recipe, "unbroken", **fields)
     first = run_recipe(recipe, stop_after=lambda event: isinstance(event, Stepped) and event.step == 1, **fields)

@@ -31,7 +31,7 @@ def test_the_encoder_steps_against_the_adversary_and_each_moves_only_itself(load
                 weight -= rate * gradient
         return [part.float().mean().item() for part in adversary.loss_terms(reader.read(windows))]
 
-    for _ in range(150):
+    for _ in range(400):
         encoder_loss, loss, accuracy = descend("adversary_loss", classifier, encoder, 0.05)
     assert accuracy == 1
     lower_encoder_loss, higher_loss, _ = descend("encoder_loss", encoder, classifier, 1e-3)
