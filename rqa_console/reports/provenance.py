@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Sequence
 
+from engine.display import format_count
 from engine.spec import stored_spec
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.text import local_time
@@ -98,7 +99,8 @@ def _machine_rows(history: History) -> list[tuple[str, str]]:
     attempts = _attempts_on_a_device(history)
     devices = []
     for attempt in attempts:
-        line = f"{attempt.device}, {attempt.precision}, {attempt.threads} threads, on {attempt.host}"
+        threads = format_count(attempt.threads or 0, "thread")
+        line = f"{attempt.device}, {attempt.precision}, {threads}, on {attempt.host}"
         if len(attempts) > 1:
             line += f", from step {attempt.first_step:,}"
         devices.append(line)

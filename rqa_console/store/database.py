@@ -4,7 +4,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +35,8 @@ class Store:
         # The journal mode is left at SQLite's default: WAL needs shared memory, which network disks do not give.
         self.sql = sqlite3.connect(location, timeout=lock_wait_seconds, isolation_level=None, check_same_thread=False)
         self.sql.row_factory = sqlite3.Row
+        # json_extract turns a lone surrogate in one damaged record into invalid UTF-8, which must not fail the query.
+        self.sql.text_factory = partial(str, encoding="utf-8", errors="replace")
         self.sql.execute("PRAGMA foreign_keys = ON")
         self._column_names: dict[str, list[str]] = {}
         self._transaction_start = 0.0

@@ -122,7 +122,7 @@ class Table(Shown):
         return self._select_columns([index for index in range(len(self.columns)) if has_values(index)])
 
     def merged(self, stacked: bool = True) -> "Table":
-        """The table for display, with each column that has an `append_to_left_as` template joined to the column on its left.
+        """The table for display, with each `append_to_left_as` column joined to the column on its left.
 
         A template is a format such as " / {}". The joined column is titled by its `group`, if it has one. With
         `stacked`, text after a newline in a cell gets a second row. Without it, that text follows on the same line.

@@ -136,7 +136,7 @@ class AnswersScreen(LabScreen):
             if answer.question != shown.question:
                 line.append(one_line(f"  asked: {answer.question[:MAX_QUESTION_LENGTH]}"), "dim")
             if answer.passage != shown.passage:
-                line.append("  read another form of the passage", "dim")
+                line.append("  read an edited passage", "dim")
             elif answer.span:
                 marks.append(Bracketed(*answer.span, style, brackets))
             lines.append(line)

@@ -99,7 +99,7 @@ class ReportTable(Vertical):
             return
         self.table = table
         had_focus = self.has_focus_within
-        # Only a grid has `append_to_left_as` columns, which are drawn inside the cells to their left. A listing cannot do that.
+        # Only a grid has columns that are drawn inside the cells to their left. A listing cannot do that.
         is_grid = any(column.append_to_left_as for column in table.columns)
         self._cursorless_table.display = is_grid
         self.listing.display = not is_grid

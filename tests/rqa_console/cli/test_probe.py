@@ -38,7 +38,7 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
         assert change["b"]["passage"][change["b"]["start"] :].startswith(change["b"]["text"])
     async with console(workspace) as user:
         user.app.open_answers(2, 4)
-        await user.see("read another form of the passage")
+        await user.see("read an edited")
 
 
 def test_mistakes_queue_nothing(rqa, lab, small, paused):

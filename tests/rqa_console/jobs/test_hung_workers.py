@@ -89,7 +89,7 @@ def test_a_waiting_queue_is_looked_through_only_when_something_changes(lab, work
     dispatches = []
     dispatch = dispatcher._dispatch_task._work
     monkeypatch.setattr(dispatcher._dispatch_task, "_work", lambda: dispatches.append(dispatch()))
-    monkeypatch.setattr(dispatcher._dispatch_task, "_seconds", 1000)
+    monkeypatch.setattr(dispatcher._dispatch_task, "_min_interval_seconds", 1000)
     assert [dispatcher._tick() for _ in range(10)] == [True] * 10
     assert len(dispatches) == 1
     assert "`rqa resume 1`" in child.last_event().reason

@@ -55,7 +55,12 @@ def plan(tmp_path):
         ('recipe = "baseline"\n', 'recipe = "baseline"\nfrom = "tuned"\n', 3, "base needs tuned needs base"),
         ('stages = "tuned"', 'stages = "other"', 15, "no stage named 'other'"),
         ('title = "Second"', 'titel = "Second"', 14, "Did you mean 'title'"),
-        ('stages = "tuned"', 'stages = "tuned"\ndecoder = "exact"\npublished = { a = [1, 2] }', 16, "only beside"),
+        (
+            'stages = "tuned"',
+            'stages = "tuned"\ndecoder = "exact"\npublished = { a = [1, 2] }',
+            16,
+            "cannot be compared with",
+        ),
         ("[1e-5, 1e-4]", f"{HUNDRED_AND_ONE}\nseed = {HUNDRED_AND_ONE}", 4, "10,202 runs"),
         ("[1e-5, 1e-4]", "[1e-5 1e-4]", 7, "not valid TOML"),
     ],

@@ -170,6 +170,15 @@ def test_a_changed_run_folder_costs_that_run_at_most(tmp_path_factory, name, pla
         lab.compare(*runs).table()
 
 
+def test_a_lone_surrogate_in_one_runs_spec_does_not_stop_the_listing(lab, workspace):
+    path = ended_run(workspace).path / "run.json"
+    ended_run(workspace)
+    record = json.loads(path.read_text())
+    record["spec"]["decoder"] = "\ud83d"
+    path.write_text(json.dumps(record))
+    assert (lab.runs()[-1].id, lab.runs()[-1].f1) == (2, 50)
+
+
 @settings(max_examples=200)
 @given(
     places,
