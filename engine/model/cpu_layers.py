@@ -64,8 +64,8 @@ class Dropout(nn.Dropout):
 def prefers_onednn() -> bool:
     """Whether float32 linear layers should use oneDNN, which is so on an AMD processor with AVX-512.
 
-    torch multiplies float32 matrices with Intel's MKL, which leaves AVX-512 unused there. By `benchmarks/onednn.py`,
-    oneDNN is slower on Zen 3, which has no AVX-512. Its gain on Zen 4 and 5 has not been measured alone.
+    torch multiplies float32 matrices with Intel's MKL, which leaves AVX-512 unused there. docs/performance.md has
+    the measured gain.
     """
     return (
         "AMD" in cpu_capabilities().get("cpu_name", "")

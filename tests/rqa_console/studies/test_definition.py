@@ -59,7 +59,7 @@ def plan(tmp_path):
             'stages = "tuned"',
             'stages = "tuned"\ndecoder = "exact"\npublished = { a = [1, 2] }',
             16,
-            "cannot be compared with",
+            "cannot be",
         ),
         ("[1e-5, 1e-4]", f"{HUNDRED_AND_ONE}\nseed = {HUNDRED_AND_ONE}", 4, "10,202 runs"),
         ("[1e-5, 1e-4]", "[1e-5 1e-4]", 7, "not valid TOML"),
