@@ -74,7 +74,7 @@ async def record_journey(workspace: Path) -> list[Frame]:
             await asyncio.sleep(4)
         await film.scene("home", "c", until="95% interval", seconds=3.5)
         await film.scene("E", until="this many seeds", seconds=0)
-        await film.scene("enter", until="The missing seeds", seconds=3)
+        await film.scene("enter", until="Adding seeds needs", seconds=3)
         await film.scene("y", until="Compare 6 runs", seconds=0)
         while "are left out" in film.screen:
             await asyncio.sleep(1)
