@@ -36,7 +36,7 @@ def test_it_answers_as_the_run_did_without_torch(rqa, lab, small, monkeypatch):
 
     exported = rqa("export", 1, "small", "--onnx", "--int8", "--json")
     check = exported.json["onnx"]
-    assert f"{check['delta_f1']:+.2f} F1 from the run" in exported.err
+    assert f"{check['delta_f1']:+.2f} F1 compared with the original model" in exported.err
     said = lab.predict(small["val"], model="small", limit=24)
     assert lab.score(said, small["val"])["f1"] * 280 / 24 == pytest.approx(check["scores"][0]["f1"])
     assert Path("small/model.onnx").stat().st_size < Path("plain/model.onnx").stat().st_size
