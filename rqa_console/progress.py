@@ -99,7 +99,10 @@ class _NotebookLive(Live):
 
     def stop(self) -> None:
         """Stop redrawing, and erase the bars from the notebook's cell."""
+        # rich flushes its console when it stops, which would add a second, empty output to the cell.
+        self.console.quiet = True
         super().stop()
+        self.console.quiet = False
         with self._lock:  # The refreshing thread may be in the middle of its last update.
             self._display_handle.update({"text/plain": ""}, raw=True)
 

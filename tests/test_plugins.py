@@ -147,7 +147,7 @@ def test_a_new_role_is_pinned_waited_for_and_kept(lab, plug_in, small, paused):
     lab.wait(mentor)
     assert [item.spared for item in lab.garbage(weights=True) if item.run] == [f"run {pupil.id} needs it to resume"]
     assert lab.wait(*lab.resume(pupil))[0].status == "done"
-    for wrong, message in (({}, "needs mentor"), ({"mentor": "99"}, "mentor '99' is no run")):
+    for wrong, message in (({}, "needs mentor"), ({"mentor": "99"}, "mentor '99' is neither a run")):
         with pytest.raises(InputError, match=message):
             lab.submit("taught", **small, **wrong)
 

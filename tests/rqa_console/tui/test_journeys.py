@@ -127,7 +127,7 @@ async def test_from_a_table_with_its_own_columns_to_a_verdict_and_an_answer(work
         await user.until(lambda: [run.status for run in user.app.snapshot.runs.values()] == ["done"] * 2)
         await user.see("2/2")
         await user.press("home", "c")
-        await user.see("be better than finetune-lr0 (run 1)", "none to explain", "of mine-split/test")
+        await user.see("differs from finetune-lr0 (run 1)", "too little data to judge", "of mine-split/test")
         await user.press("f5", "ctrl+g")
         await user.see("Questions")
         await user.press("enter")
