@@ -61,7 +61,7 @@ class CombineSpec(ScoringSpec):
         if len(shares) > 1 and not any(shares):
             raise ValueError(_SHARES_HINT)
         if max(shares) > _MAX_SHARE:
-            raise ValueError(f"a share can be at most {_MAX_SHARE:,}")
+            raise ValueError(f"a member's weight can be at most {_MAX_SHARE:,}")
         return "+".join(f"{share:.10g}" for share in shares)
 
     @property

@@ -67,7 +67,7 @@ class GenerateSpec(ReaderSpec):
         ]
         if not are_valid or not all(are_valid):
             allowed = ", ".join("{" + name + "}" for name in _PLACEHOLDERS)
-            raise ValueError(f"it must hold some of {allowed}, and no other placeholder")
+            raise ValueError(f"the template must contain at least one of {allowed}, and no other placeholder")
         return typed
 
     def workload(self, model: str, sizes: Mapping[str, Mapping[str, DataSize]]) -> Workload:

@@ -36,8 +36,8 @@ def read_run_scores(
 ) -> list[RunScores]:
     """Each run's per-question scores on `split`, or on all its splits, by `decoder` or else by its own decoder.
 
-    `winners` maps a run's id to the best runs of a study whose val scores selected it or its settings, beyond those
-    that its record names.
+    A study may give a run the settings or the weights of the earlier runs that scored best on validation data.
+    `winners` maps a run's id to the ids of those earlier runs. The run's record may name more of them.
     """
     _check_same_scoring_rule(runs)
     reader = _SplitScoresReader(store, lineages, _metrics_to_compute(runs, metric), winners or {})
@@ -64,10 +64,12 @@ class _SplitScoresReader:
         self._store = store
         self._lineages = lineages  # Each run's ancestors.
         self._extra_metrics = extra_metrics  # Those to compute besides F1 and EM, which are stored.
-        # By run id, the best runs of a study whose val scores selected that run or its settings.
-        self._selecting_runs_by_id = winners
+        # A study may give a run the settings or the weights of the earlier runs that scored best on validation data.
+        # This maps a run's id to the ids of those earlier runs.
+        self._winners = winners
         self._ids_by_uuid = queries.ids_by_uuid(store)
         self._val_keys_by_run: dict[int, frozenset[str]] = {}  # A cache of the hashes of each run's val questions.
+        # Each list of questions that has been read, after the values that identify it, such as the questions' keys.
         self._cached_question_lists: list[tuple[object, list[ScoredQuestion]]] = []
 
     def read(self, run: Run, split: str, decoder: str) -> SplitScores:
@@ -129,7 +131,7 @@ class _SplitScoresReader:
         """The ids of the runs whose val scores selected this run's weights or settings, which may include its own."""
         # A study may take a run's settings or parent from the best of its earlier runs. The caller may name those, and
         # so may the run's record, by their UUIDs in `chosen_by`.
-        ids = list(self._selecting_runs_by_id.get(run.id, ()))
+        ids = list(self._winners.get(run.id, ()))
         study = run.record.study
         if study:
             ids += [self._ids_by_uuid[uuid] for uuid in study.chosen_by if uuid in self._ids_by_uuid]

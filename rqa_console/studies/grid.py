@@ -28,7 +28,7 @@ class GridPoint:
     swept_fields: Sequence[str]
     """The fields that have several values in the grid."""
     ambiguous_names: frozenset[str]
-    """The last parts that several swept paths share."""
+    """The names that several swept paths end in, such as `bert` for `a/bert` and `b/bert`."""
 
 
 def grid_points(

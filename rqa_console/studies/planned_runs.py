@@ -45,7 +45,7 @@ class PlannedRun:
     resolved: Mapping[str, str] = field(default_factory=dict)
     """The spec fields that rqa chose, each with the reason."""
     ambiguous_names: frozenset[str] = frozenset()
-    """The last parts of paths that are not enough to tell this run from others, so that its name needs more."""
+    """The names that several swept paths end in, such as `bert`. The run's name then shows more of such a path."""
 
     @cached_property
     def parents(self) -> tuple["PlannedRun", ...]:

@@ -68,13 +68,16 @@ class PlannedRunBuilder:
             fields = {"val": spec.val, **fields, "folds": folded_parent.spec.folds, "fold": folded_parent.spec.fold}
             spec, fingerprint, resolved = self._complete(point.stage_name, fields, starts)
 
+        # `labels` are the values that tell this run from the others of its stage. `chosen_labels` names those of them
+        # that an earlier ranking or search picked.
         labels, chosen_labels = self._labels(point, spec, searched)
         inputs = self._select_inputs(point.stage_name, fields, spec)
         # The run must wait for every ranking that picks its parent, its settings or an input such as its teacher.
         best_ofs = point.parent.best_ofs | point.settings_source.best_ofs
         for selected in inputs.values():
             best_ofs |= selected.best_ofs
-        # The run's name includes those runs' values, so a path that is ambiguous in their names is so in its own.
+        # A run's name shortens `a/bert` to `bert`, unless the sweep also has `b/bert`. The name repeats the labels of
+        # the run's parents and of the run whose settings it copies, so the clashes in their sweeps count too.
         ambiguous_names = point.ambiguous_names
         for source in (*parents, point.settings_source.planned):
             if source:

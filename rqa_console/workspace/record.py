@@ -149,15 +149,15 @@ class RunRecord:
     def __post_init__(self) -> None:
         """Refuse values that would break the commands that read the record."""
         if self.format > FORMAT:
-            raise ValueError("a newer rqa wrote it; upgrade rqa")
+            raise ValueError("a newer rqa wrote this run; upgrade rqa")
         _check_spec(self.spec)
         if self.spec["recipe"] != "score" and not self.starts:  # `score` grades a file of predictions, with no model.
-            raise ValueError("it names neither a base model nor a parent run")
+            raise ValueError("the run has neither a base model nor a parent run")
         if not 0 <= self.created < _MAX_TIMESTAMP or not self.uuid.isascii():
-            raise ValueError("its creation time or its UUID is not valid")
+            raise ValueError("the run's creation time or UUID is not valid")
         for source in chain(self.starts, *(self.inputs or {}).values()):
             if source.run and not 0 < source.run < _MAX_RUN_ID:
-                raise ValueError("it names a run by an impossible id")
+                raise ValueError("the id of one of the run's parents or inputs is not valid")
 
     @property
     def starts(self) -> list[Input]:
@@ -188,16 +188,16 @@ def _check_spec(spec: dict[str, Any]) -> None:
     required_types: dict[str, Any] = {"recipe": str, "seed": int, "limit": int | None}
     for name, expected_type in required_types.items():
         if name not in spec or not isinstance(spec[name], expected_type):
-            raise ValueError(f"its spec has no usable {name}")
+            raise ValueError(f"the run's setting {name} is missing or has the wrong type")
     data_by_split = {"train": spec.get("train", []), "val": spec.get("val"), "test": spec.get("test")}
     for split, entries in data_by_split.items():
         if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
-            raise ValueError(f"its spec has no usable {split}")
+            raise ValueError(f"the run's setting {split} is not a list of data sets")
     if not isinstance(spec.get("language"), str | None) or not isinstance(spec.get("folds"), int | None):
-        raise ValueError("its spec has no usable language or folds")
+        raise ValueError("the run's setting language or folds has the wrong type")
     uses_model = spec["recipe"] != "score"  # That recipe only grades a file of predictions.
     if uses_model and not isinstance(spec.get("decoder"), str):
-        raise ValueError("its spec has no usable decoder")
+        raise ValueError("the run's setting decoder is missing or has the wrong type")
 
 
 @lru_cache(maxsize=64)  # Each run of a sweep asks for the same ancestors.

@@ -30,9 +30,9 @@ class Change:
         question = example.question if self.question is None else self.question
         answers = example.answers if self.answers is None else tuple(self.answers)
         if not all(isinstance(text, str) for text in (question, *answers)):
-            raise ValueError("its question and its answers must be strings")
+            raise ValueError("the changed question and answers must be strings")
         if len(answers) != len(example.answers):
-            raise ValueError("it must give as many answers as the example has")
+            raise ValueError("a change must give as many answers as the example has")
 
         new_answer_texts = dict(zip(example.answers, answers, strict=True))
         spans = []
@@ -52,12 +52,12 @@ class Change:
         """Sort the edits. Raises a ValueError if they are malformed, overlap, or lie outside the passage."""
         edits = list(self.edits)
         if not all(is_edit(edit) for edit in edits):
-            raise ValueError(f"its edits must be {EXPECTED_EDITS}")
+            raise ValueError(f"a change's edits must be {EXPECTED_EDITS}")
         edits = in_text_order(edits)
         # These offsets never decrease if the edits lie one after another inside the passage.
         offsets = [0, *(offset for edit in edits for offset in (edit.start, edit.end)), len(passage)]
         if any(offset > next_offset for offset, next_offset in pairwise(offsets)):
-            raise ValueError("its edits overlap, or lie outside the passage")
+            raise ValueError("a change's edits overlap, or lie outside the passage")
         return edits
 
 

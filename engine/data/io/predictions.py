@@ -92,8 +92,9 @@ def rows_of_mapping(answers: Mapping[Any, Any], source: str) -> Iterator[Predict
         location = f"{source}: the id {question_id!r}"
         value = _best_candidate(value)
         if isinstance(value, Mapping):
-            # In a table, `answer` may be the gold answer and `score` a grade. Here they can only be the prediction and
-            # its confidence, so both keys are named outright, which skips the checks for that.
+            # `_parse_row` does not trust a column `answer` or `score`, which in a table may be the gold answer and a
+            # grade. Here they can only be the prediction and its confidence, so they are passed as if the user had
+            # named them.
             prediction_columns = match_usual_names(value, _PREDICTION_NAMES)
             named = PredictionColumns(
                 prediction=prediction_columns[0] if prediction_columns else None,

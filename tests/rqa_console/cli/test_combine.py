@@ -125,4 +125,4 @@ def test_runs_with_no_data_to_spare_are_combined_unscored(rqa, lab, small):
 def test_huge_shares_get_a_message(rqa, workspace, paused, shares):
     queued_run(workspace)
     refused = rqa("run", "combine", "--from", 1, "--shares", shares)
-    assert (refused.status, "a share can be at most 1,000,000,000" in refused.err) == (2, True)
+    assert (refused.status, "a member's weight can be at most 1,000,000,000" in refused.err) == (2, True)
