@@ -131,26 +131,28 @@ class _AttentionWithDropout(torch.autograd.Function):
     def forward(
         context: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float, dropout: float
     ) -> Tensor:
-        query = query * scale
-        weights = _attention_weights(query, key, bias)  # (heads, tokens, tokens)
+        scaled_query = query * scale
+        weights = _attention_weights(scaled_query, key, bias)  # (heads, tokens, tokens)
         keep_mask, dropout_scale = draw_dropout_mask(weights, dropout)
         masked_weights = keep_mask.to(weights.dtype).mul_(weights)
         output = (masked_weights @ value).mul_(dropout_scale)
-        context.save_for_backward(query, key, value, weights, keep_mask, output)
+        context.save_for_backward(scaled_query, key, value, weights, keep_mask, output)
         context.scales = scale, dropout_scale
         return output
 
     @staticmethod
     def backward(context: Any, grad_output: Tensor) -> tuple[Tensor, Tensor, Tensor, None, None, None]:
-        query, key, value, weights, keep_mask, output = context.saved_tensors
+        """The gradients of the query, the key and the value. The bias, the scale and the dropout rate get none."""
+        scaled_query, key, value, weights, keep_mask, output = context.saved_tensors
         scale, dropout_scale = context.scales
         masked_weights = keep_mask.to(weights.dtype).mul_(weights)
         scaled_grad = grad_output * dropout_scale
-        # The softmax's row sums come from the output, as in FlashAttention, which saves a pass over the matrix.
+        # The softmax's gradient is `weights * grad_weights - weights * row_sums`, where `row_sums` adds up the first
+        # term along each row. As in FlashAttention, those sums come from the output, to save a pass over the matrix.
         row_sums = (grad_output * output).sum(-1, keepdim=True)  # (heads, tokens, 1)
         grad_scores = (scaled_grad @ value.mT).mul_(masked_weights)  # (heads, tokens, tokens)
-        grad_scores.addcmul_(weights, row_sums, value=-1)
+        grad_scores.addcmul_(weights, row_sums, value=-1)  # Subtracts `weights * row_sums` in place.
         grad_query = (grad_scores @ key).mul_(scale)
-        grad_key = grad_scores.mT @ query
+        grad_key = grad_scores.mT @ scaled_query
         grad_value = masked_weights.mT @ scaled_grad
         return grad_query, grad_key, grad_value, None, None, None

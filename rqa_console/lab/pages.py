@@ -118,7 +118,7 @@ def _comparison_sections(lab: "Lab", compared: "RunComparison", slices: Sequence
     for row in rows[1:]:
         # `pair` holds a run of the first row, which is the reference, and a run of the best row.
         is_in_conclusion = conclusion.pair and conclusion.pair[1] in row.runs
-        if is_in_conclusion and (slices or compared.differs(row.index)):
+        if is_in_conclusion and (slices or compared.differs_significantly(row.index)):
             explanation = explain_difference(lab, compared, row.index, slices)
             sections.append(PageSection(reasons_table(row, explanation, bool(slices)), None, Conclusion()))
     return sections

@@ -173,7 +173,9 @@ def _send_comparison(
     other_rows = compared.comparison.rows[1:]
     # Explanations that were not asked for go only to the terminal and to JSON, and never beside a pivot table.
     explain_unasked = len(other_rows) <= _MAX_ROWS_EXPLAINED and not pivot_axes and output.format in (None, "json")
-    explained_rows = [row for row in other_rows if slices or (explain_unasked and compared.differs(row.index))]
+    explained_rows = [
+        row for row in other_rows if slices or (explain_unasked and compared.differs_significantly(row.index))
+    ]
     reasons = {row.index: lab.why(compared, row.index, slices) for row in explained_rows}
 
     tables = [table]
@@ -213,8 +215,9 @@ def diff(
     difference = lab.diff(*runs, split=split, decoder=decoder)
     pair = difference.pair
     second_row = 1  # The pair's comparison has a row for each of the two runs.
+    # The reasons are the parts of the data, such as one question type, that account for the difference in F1.
     reasons = []
-    if slices or pair.differs(second_row):
+    if slices or pair.differs_significantly(second_row):
         reasons = lab.why(pair, second_row, slices or ())
     reasons_tables = []
     if reasons:

@@ -64,7 +64,7 @@ def difference_columns(metric: Metric, group: str = "") -> list[Column]:
     ]
 
 
-def budget_columns(rows: Sequence[ComparisonRow], lineages: Lineages) -> list[Column]:
+def training_length_columns(rows: Sequence[ComparisonRow], lineages: Lineages) -> list[Column]:
     """Columns for training steps and tokens, if the rows differ in them. More training alone can explain a gain."""
 
     def rounded_tokens(row: ComparisonRow) -> int | None:

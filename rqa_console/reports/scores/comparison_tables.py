@@ -17,7 +17,12 @@ from rqa_console.analysis.verdicts import SHOWS_A_DIFFERENCE
 from rqa_console.reports.figure import NEVER, Bars, Figure
 from rqa_console.reports.render.table import SCORE, Cell, Column, Table
 from rqa_console.reports.runs import warning_notes
-from rqa_console.reports.scores.columns import budget_columns, difference_columns, free_text_metrics, score_columns
+from rqa_console.reports.scores.columns import (
+    difference_columns,
+    free_text_metrics,
+    score_columns,
+    training_length_columns,
+)
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.grid import interval_bar
 from rqa_console.reports.scores.notes import INTERVALS_NOTE, comparison_notes, scope_notes
@@ -51,7 +56,7 @@ class RunComparison(Shown):
     def conclusion(self) -> Conclusion:
         return Conclusion.of(self.comparison, self.labels)
 
-    def differs(self, row: int) -> bool:
+    def differs_significantly(self, row: int) -> bool:
         """Whether a row's F1 differs significantly from the first row's, so that there is something to explain."""
         return self.comparison.metric == F1 and self.comparison.rows[row].verdict in SHOWS_A_DIFFERENCE
 
@@ -68,7 +73,7 @@ class RunComparison(Shown):
         if len(rows[0].datasets) > 1:
             for name in rows[0].datasets:
                 columns += _dataset_columns(name)
-        columns += budget_columns(rows, self.lineages)
+        columns += training_length_columns(rows, self.lineages)
         if with_settings:
             columns += [self._setting_column(name) for name in self._differing_settings]
         return Table.of("", columns, rows, self.notes).without_empty_columns()

@@ -12,7 +12,7 @@ from engine.evaluation.metric_registry import EM, F1, Metric
 from rqa_console.analysis.comparison import Comparison, ComparisonRow
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Column, Table
-from rqa_console.reports.scores.columns import budget_columns, difference_columns, score_columns
+from rqa_console.reports.scores.columns import difference_columns, score_columns, training_length_columns
 from rqa_console.reports.scores.comparison_tables import comparison_figure
 from rqa_console.reports.scores.conclusion import Conclusion
 from rqa_console.reports.scores.grid import interval_bar
@@ -144,7 +144,7 @@ def _columns(inputs: SectionInputs, fields: Sequence[str], scores: _GroupScores)
     if options.against:  # The stage that every row is compared with.
         columns += [column.of(scored_row) for column in difference_columns(inputs.metric, group="noise")]
         # The training steps and tokens, since more training alone can explain a gain.
-        columns += [column.of(scored_row) for column in budget_columns(rows, inputs.lineages)]
+        columns += [column.of(scored_row) for column in training_length_columns(rows, inputs.lineages)]
     return columns
 
 

@@ -386,7 +386,7 @@ def _explain_difference(lab: Lab, comparison: "RunComparison", row: int) -> Tabl
     """A table of the reasons why a row differs from the reference, or a message if it does not differ."""
     from rqa_console.reports.scores.why import NOTHING_TO_EXPLAIN, reasons_table
 
-    if not comparison.differs(row):
+    if not comparison.differs_significantly(row):
         return NOTHING_TO_EXPLAIN
     reasons = lab.why(comparison, row)
     return reasons_table(comparison.comparison.rows[row], reasons, all_slices=False, labels=comparison.labels)

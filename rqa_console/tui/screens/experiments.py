@@ -31,7 +31,7 @@ from rqa_console.workspace.run import Run
 if TYPE_CHECKING:
     from rqa_console.reports.scores.probe_table import ProbeTable
 
-_DEFAULT_ACCURACY = 80
+_DEFAULT_TARGET_ACCURACY = 80  # The percentage of answers that should be right.
 
 
 def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
@@ -167,9 +167,9 @@ class CalibrationScreen(LabScreen):
         yield self._chart
 
     def on_mount(self) -> None:
-        self._calibrate(_DEFAULT_ACCURACY, min_f1=None)
+        self._find_threshold(_DEFAULT_TARGET_ACCURACY, min_f1=None)
 
-    def _calibrate(self, accuracy: float, min_f1: float | None) -> None:
+    def _find_threshold(self, accuracy: float, min_f1: float | None) -> None:
         """In the background, find the confidence above which `accuracy` percent of the answers are right.
 
         An answer is right if its F1 reaches `min_f1` or, without that, if it matches exactly.
@@ -200,11 +200,11 @@ class CalibrationScreen(LabScreen):
     def action_calibrate(self) -> None:
         """Ask for another target accuracy, and find the confidence threshold that reaches it."""
         fields = [
-            PromptField("Accuracy", str(_DEFAULT_ACCURACY)),
+            PromptField("Accuracy", str(_DEFAULT_TARGET_ACCURACY)),
             PromptField("Min F1", hint="the F1 that counts as right; empty for exact match"),
         ]
         about = "Accuracy is the percentage of the run's answers that must be right."
-        Prompt("Calibrate", fields, _parse_target, about).ask(self.app, lambda target: self._calibrate(*target))
+        Prompt("Calibrate", fields, _parse_target, about).ask(self.app, lambda target: self._find_threshold(*target))
 
 
 def _parse_target(typed: dict[str, str]) -> tuple[float, float | None]:
