@@ -192,7 +192,8 @@ def run_scores(
     """Read each run's score on each question, by `metric` or else by F1.
 
     `lineages` looks up the runs' ancestors. A study may pick a run's settings or its parent by the val scores of
-    earlier runs, which makes scores on the same questions optimistic. `winners` has those earlier runs' ids, by run id.
+    earlier runs, which makes its scores on the same questions optimistic. `winners` maps a run's id to the ids of those
+    earlier runs. Their val questions are flagged as `chosen_on` in the result.
     """
     from engine.evaluation.metric_registry import F1
     from rqa_console.store.grading import read_run_scores

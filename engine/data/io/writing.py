@@ -100,5 +100,5 @@ def _span_as_json(passage: str, span: Span) -> dict[str, Any]:
 
 
 def _has_findable_answer(example: Example) -> bool:
-    """Whether a reader would find one of the example's gold texts in the passage, if the file gave no offset."""
+    """Whether loading the written file would locate a gold answer in the passage, even with no offset given."""
     return any(place_answer(example.passage, text, NO_OFFSET).span for text in example.answers)
