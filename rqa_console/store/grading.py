@@ -64,9 +64,7 @@ class _SplitScoresReader:
         self._store = store
         self._lineages = lineages  # Each run's ancestors.
         self._extra_metrics = extra_metrics  # Those to compute besides F1 and EM, which are stored.
-        # A study may give a run the settings or the weights of the earlier runs that scored best on validation data.
-        # This maps a run's id to the ids of those earlier runs.
-        self._winners = winners
+        self._winners = winners  # By run id, the earlier runs that a study took its settings or weights from.
         self._ids_by_uuid = queries.ids_by_uuid(store)
         self._val_keys_by_run: dict[int, frozenset[str]] = {}  # A cache of the hashes of each run's val questions.
         # Each list of questions that has been read, after the values that identify it, such as the questions' keys.
