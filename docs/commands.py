@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from rqa_console.cli.main import app
+from rqa_console.cli.app import app
 
 PAGE = Path(__file__).with_suffix(".md")
 _WIDTH = 110

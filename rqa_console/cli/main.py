@@ -1,181 +1,19 @@
-"""The entry point of `rqa`: the list of commands, and turning errors into one plain message."""
+"""The entry point of `rqa`: opening the console or running a command, and turning errors into one plain message.
+
+Each of the two imports what it needs, so that neither waits for the other's modules.
+"""
 
 import atexit
 import gc
 import io
 import os
 import sys
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
-
-import typer
+from typing import NoReturn
 
 from engine.errors import RqaError
-from rqa_console.cli.commands import (
-    browse,
-    compare,
-    control,
-    data,
-    doctor,
-    generate,
-    housekeeping,
-    models,
-    probe,
-    scoring,
-    study,
-    sync,
-)
-from rqa_console.cli.common import say
-from rqa_console.cli.help import SectionedCommand
-from rqa_console.cli.repeated_flags import CheckedGroup
-from rqa_console.workspace.paths import Workspace
 
 EXIT_BAD_INPUT = 2
-# At Python's default of 700, the garbage collector walks every listed run often enough to delay key presses.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
-
-
-class _RootGroup(CheckedGroup):
-    """The command `rqa` itself. It lists its commands in the order of `_SECTIONS`, where Typer puts groups last."""
-
-    def list_commands(self, ctx: Any) -> list[str]:
-        return [name for commands in _SECTIONS.values() for name in commands]
-
-
-class _RecipeGroup(CheckedGroup):
-    """The command `rqa run`. A recipe's command is built on demand, so that other commands never load the specs."""
-
-    hint_for_repeats = "Give it once. To sweep a field, put commas between its values."
-
-    def list_commands(self, ctx: Any) -> list[str]:
-        """The subcommands of `rqa run`: one for each recipe, such as `finetune`."""
-        from rqa_console.cli.commands.run import recipe_names
-
-        return recipe_names()
-
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        """Build `rqa run RECIPE` when Typer asks for it, so that other commands never import the recipes."""
-        from rqa_console.cli.commands.run import build_recipe_command
-
-        return build_recipe_command(cmd_name)
-
-
-def _command_group(summary: str, commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
-    """A command with subcommands, such as `rqa data`."""
-    group = typer.Typer(cls=CheckedGroup, help=summary, no_args_is_help=True)
-    for name, function in commands.items():
-        group.command(name, cls=SectionedCommand)(function)
-    return group
-
-
-_RUN_GROUP = typer.Typer(cls=_RecipeGroup, help="Train or evaluate a model, once or as a sweep.", no_args_is_help=True)
-_DATA_GROUP = _command_group(
-    "Check, convert, split, generate or download data.",
-    {
-        "check": data.check,
-        "convert": data.convert,
-        "split": data.split,
-        "generate": generate.generate,
-        "augment": data.augment,
-        "fetch": data.fetch,
-    },
-)
-_STUDY_GROUP = _command_group(
-    "Plan, run and report a study, which is a set of related runs.",
-    {"plan": study.plan, "run": study.run, "report": study.report, "cancel": study.cancel},
-)
-_SYNC_GROUP = _command_group(
-    "Send settings, curves and scores to TensorBoard or MLflow.",
-    {"tensorboard": sync.tensorboard, "mlflow": sync.mlflow},
-)
-
-# Every command, under its heading in `rqa --help`. The everyday ones come first, and the research ones last.
-_SECTIONS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
-    "Get started": {"demo": study.demo, "doctor": doctor.doctor},
-    "Prepare data and train": {"data": _DATA_GROUP, "run": _RUN_GROUP, "study": _STUDY_GROUP},
-    "See results": {
-        "ls": browse.ls,
-        "show": browse.show_run,
-        "compare": compare.compare,
-        "diff": compare.diff,
-        "plot": compare.plot,
-    },
-    "Use a model": {
-        "ask": models.ask,
-        "predict": models.predict,
-        "calibrate": compare.calibrate,
-        "export": models.export,
-    },
-    "Follow and control runs": {
-        "watch": control.watch,
-        "logs": browse.logs,
-        "wait": control.wait,
-        "cancel": control.cancel,
-        "resume": control.resume,
-    },
-    "Manage the workspace": {
-        "label": housekeeping.label,
-        "rm": housekeeping.rm,
-        "gc": housekeeping.gc,
-        "import": housekeeping.import_runs,
-        "sync": _SYNC_GROUP,
-    },
-    "Research": {"score": scoring.score, "probe": probe.probe},
-}
-
-# Plain help, because Typer's rich help would double the time that every command takes to start.
-app = typer.Typer(
-    cls=_RootGroup,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for _section, _commands in _SECTIONS.items():
-    for _name, _command in _commands.items():
-        if isinstance(_command, typer.Typer):
-            app.add_typer(_command, name=_name, rich_help_panel=_section)
-        else:
-            app.command(_name, cls=SectionedCommand, rich_help_panel=_section)(_command)
-
-
-@app.callback(invoke_without_command=True)
-def root(
-    context: typer.Context,
-    workspace: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FOLDER",
-            help="The folder that holds your runs and their results. [default: $RQA_WORKSPACE, else the current one]",
-        ),
-    ] = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """Train, compare and use models for extractive question answering.
-
-    With no command, rqa opens its interactive console. `rqa COMMAND --help` explains a command.
-    """
-    if version:
-        from importlib import metadata
-
-        print(f"rqa {metadata.version('rqa')}")
-        raise typer.Exit
-    if context.invoked_subcommand is None:
-        raise typer.Exit(_run_console(workspace))
-
-
-def _run_console(workspace: str | None) -> int:
-    """Open the interactive console, and return its exit status."""
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise RqaError("The console needs a terminal. `rqa --help` lists the commands that work without one.")
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)  # Collect garbage less often, since it pauses the screen.
-    from rqa_console.tui.app import ConsoleApp
-
-    console = ConsoleApp(Workspace.at(workspace).root)
-    console.run()
-    # The user may quit while an action, such as deleting a run, goes on in a thread. Python waits for it to end.
-    if console.unfinished_changes:
-        say("Finishing what you asked for...", "dim")
-    return console.return_code or 0
+_WORKSPACE_FLAG = "--workspace"
 
 
 def main() -> None:
@@ -183,30 +21,60 @@ def main() -> None:
     atexit.register(gc.freeze)  # Exit faster, by skipping the last garbage collection.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack some of a user's characters.
+    workspaces, arguments = _take_workspace_flags(sys.argv[1:])
     try:
-        app(_move_workspace_flag_first(sys.argv[1:]), prog_name="rqa")
+        if not arguments and len(set(workspaces)) <= 1:  # Two workspaces are an error, which the parser reports.
+            sys.exit(_run_console(workspaces[0] if workspaces else None))
+        _run_command([f"{_WORKSPACE_FLAG}={folder}" for folder in workspaces] + arguments)
     except RqaError as error:
-        say(f"error: {error}", "red")
-        sys.exit(EXIT_BAD_INPUT)
+        _exit_with_error(str(error))
     except OSError as error:
-        message = f"error: {error.strerror or error}"
+        message = str(error.strerror or error)
         if error.filename:
             message += f": {os.fsdecode(error.filename)}"
-        say(message, "red")
-        sys.exit(EXIT_BAD_INPUT)
+        _exit_with_error(message)
 
 
-def _move_workspace_flag_first(arguments: list[str]) -> list[str]:
-    """Move each `--workspace FOLDER` to the front. The flag belongs to `rqa` itself, but may be typed anywhere."""
-    workspace_flags = []
+def _run_command(arguments: list[str]) -> None:
+    from rqa_console.cli.app import app
+
+    app(arguments, prog_name="rqa")
+
+
+def _run_console(workspace: str | None) -> int:
+    """Open the interactive console, and return its exit status."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise RqaError("The console needs a terminal. `rqa --help` lists the commands that work without one.")
+    gc.disable()  # Starting makes many objects and little garbage. The console switches this on once it has drawn.
+    from rqa_console.tui.app import ConsoleApp
+    from rqa_console.workspace.paths import Workspace
+
+    console = ConsoleApp(Workspace.at(workspace).root)
+    console.run()
+    # The user may quit while an action, such as deleting a run, goes on in a thread. Python waits for it to end.
+    if console.unfinished_changes:
+        print("Finishing what you asked for...", file=sys.stderr)
+    return console.return_code or 0
+
+
+def _exit_with_error(message: str) -> NoReturn:
+    from rqa_console.cli.common import say
+
+    say(f"error: {message}", "red")
+    sys.exit(EXIT_BAD_INPUT)
+
+
+def _take_workspace_flags(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The value of each `--workspace`, and the other arguments. That flag belongs to `rqa`, but may stand anywhere."""
+    workspaces = []
     others = []
     remaining = list(arguments)
     while remaining and remaining[0] != "--":  # After "--", nothing is a flag.
         argument = remaining.pop(0)
-        if argument.startswith("--workspace="):
-            workspace_flags.append(argument)
-        elif argument == "--workspace" and remaining:
-            workspace_flags += [argument, remaining.pop(0)]
+        if argument.startswith(f"{_WORKSPACE_FLAG}="):
+            workspaces.append(argument.partition("=")[2])
+        elif argument == _WORKSPACE_FLAG and remaining:
+            workspaces.append(remaining.pop(0))
         else:
             others.append(argument)
-    return workspace_flags + others + remaining
+    return workspaces, others + remaining

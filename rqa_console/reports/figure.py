@@ -16,6 +16,7 @@ from rqa_console.reports.figure_panels import Bars as Bars
 from rqa_console.reports.figure_panels import HeatMap as HeatMap
 from rqa_console.reports.figure_panels import Panel as Panel
 from rqa_console.reports.figure_panels import Series as Series
+from rqa_console.reports.method_curves import PlottedMethod, mean_series
 from rqa_console.workspace.curves import Curves
 from rqa_console.workspace.run import Run
 
@@ -81,6 +82,18 @@ def points_of(curves: Curves, metric: str, dataset: str = ALL_DATASETS, smoothin
         # A long curve is thinned to each bucket's extremes, which would bias an average. So use the buckets' means.
         return _moving_average(curves.means.get(metric, []), smoothing)
     return curves.metrics.get(metric, [])
+
+
+def method_series(method: PlottedMethod, metric: str, smoothing: float = 0.0) -> Series:
+    """A method's line in the chart of one metric: its run's curve, or the mean and range of its seeds' curves."""
+    points_by_seed = []
+    for curves in method.curves:
+        points = points_of(curves, metric, smoothing=smoothing)
+        if len(method.curves) > 1 and not smoothing:
+            # A thinned curve jumps between each bucket's extremes, which cannot be averaged over seeds.
+            points = curves.means.get(metric, points)
+        points_by_seed.append(points)
+    return mean_series(method.label, method.colour, points_by_seed)
 
 
 def _moving_average(points: Points, decay: float) -> Points:

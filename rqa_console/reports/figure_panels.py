@@ -7,6 +7,19 @@ from typing import NamedTuple
 Points = Sequence[tuple[float, float]]
 NEVER = "never answering"
 """The label of the trivial baseline that abstains on every question."""
+# Mid tones, which stand out from light and dark backgrounds alike.
+COLOURS = (
+    "#2a9fd6",
+    "#e0529c",
+    "#4caf50",
+    "#d98a00",
+    "#9575e0",
+    "#00a5a0",
+    "#e5533d",
+    "#9a9a20",
+    "#8d8d8d",
+    "#b07850",
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,10 @@ class Series:
     """Whether a line connects the points."""
     intervals: Sequence[tuple[float, float]] = ()
     """The low and high end of each point's confidence interval, if there are any."""
+    colour: str | None = None
+    """One of `COLOURS`. None takes them in turn."""
+    band: Sequence[tuple[float, float]] = ()
+    """If the points are means over seeds: the lowest and the highest seed's value at each."""
 
 
 @dataclass(frozen=True)

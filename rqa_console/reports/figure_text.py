@@ -8,8 +8,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from rqa_console.reports.figure import Figure
-from rqa_console.reports.figure_panels import Bar, Bars, HeatMap, Panel
-from rqa_console.reports.line_plot import COLOURS, MARKERS, PlotLine, plot_lines
+from rqa_console.reports.figure_panels import COLOURS, Bar, Bars, HeatMap, Panel
+from rqa_console.reports.line_plot import MARKERS, PlotLine, plot_lines
 from rqa_console.reports.render.text import one_line
 
 _BAR_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")

@@ -14,21 +14,9 @@ from rich.text import Text
 
 from rqa_console.reports.figure_panels import Points
 
-# Mid tones, which stand out from light and dark backgrounds alike.
-COLOURS = (
-    "#2a9fd6",
-    "#e0529c",
-    "#4caf50",
-    "#d98a00",
-    "#9575e0",
-    "#00a5a0",
-    "#e5533d",
-    "#9a9a20",
-    "#8d8d8d",
-    "#b07850",
-)
 MARKERS = "●◆▲■+×○◇▽□"  # noqa: RUF001
 
+_SHADE = "░"
 _EMPTY_BRAILLE = 0x2800
 _BRAILLE_BITS = ((0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08))
 """The bit of each dot in a Braille character, by its column and then by its row from the bottom."""
@@ -59,6 +47,8 @@ class PlotLine(NamedTuple):
     marker: str
     joined: bool = True
     """Whether a line connects the points. If not, each point is only marked."""
+    band: Sequence[tuple[float, float]] = ()
+    """The low and high end of a range at each point, which is shaded."""
 
 
 class Axis(NamedTuple):
@@ -141,6 +131,7 @@ def plot_lines(
     *,
     last_x: float = 0,
     marked_x: float | None = None,
+    cursor_x: float | None = None,
     log_x: bool = False,
     log_y: bool = False,
 ) -> list[Text]:
@@ -148,7 +139,7 @@ def plot_lines(
 
     Earlier lines lie on top. If the first is a curve, and not scattered points, a linear x axis covers at least
     0 to `last_x`.
-    A dotted vertical line is drawn at `marked_x`.
+    A dotted vertical line is drawn at `marked_x`, and a solid one at `cursor_x`.
     """
     columns = width - _LABEL_WIDTH - 1
     rows = height - 2  # The x axis and its labels take the rest.
@@ -158,10 +149,11 @@ def plot_lines(
     x_axis = _fit_x_axis(lines, columns, last_x, log_x)
     y_axis = _fit_y_axis(lines, rows)
 
-    canvas: _Canvas = {}
-    if marked_x is not None:
-        for row in range(rows):
-            canvas[x_axis.cell_at(marked_x), row] = "┊", "dim"
+    canvas = _draw_bands(lines, x_axis, y_axis)
+    for x, character, style in ((marked_x, "┊", "dim"), (cursor_x, "│", "bold")):
+        if x is not None:
+            column = x_axis.cell_at(_rescale(x, log_x))
+            canvas |= {(column, row): (character, style) for row in range(rows)}
     canvas |= _draw_strokes(lines, x_axis, y_axis)
     canvas |= _draw_markers(lines, x_axis, y_axis)
 
@@ -176,7 +168,9 @@ def plot_lines(
 
 
 def _rescale_line(line: PlotLine, log_x: bool, log_y: bool) -> PlotLine:
-    return line._replace(points=[(_rescale(x, log_x), _rescale(y, log_y)) for x, y in line.points])
+    points = [(_rescale(x, log_x), _rescale(y, log_y)) for x, y in line.points]
+    band = [(_rescale(low, log_y), _rescale(high, log_y)) for low, high in line.band]
+    return line._replace(points=points, band=band)
 
 
 def _rescale(value: float, log: bool) -> float:
@@ -200,8 +194,25 @@ def _fit_x_axis(lines: Sequence[PlotLine], columns: int, last_x: float, log_x: b
 def _fit_y_axis(lines: Sequence[PlotLine], rows: int) -> Axis:
     """Fit the y axis, with a free row between ticks unless the plot is very low."""
     ys = [y for line in lines for _, y in line.points]
+    ys += [y for line in lines for ends in line.band for y in ends]
     min_rows_per_tick = 2 if rows > 5 else 1
     return Axis.fit(min(ys), max(ys), rows, min_rows_per_tick)
+
+
+def _draw_bands(lines: Sequence[PlotLine], x_axis: Axis, y_axis: Axis) -> _Canvas:
+    """Shade the cells between the low and the high edge of each line's band."""
+    canvas: _Canvas = {}
+    for line in reversed(lines):
+        columns = [x_axis.cell_at(x) for x, _ in line.points]
+        rows_by_column: dict[int, list[int]] = {}
+        for edge in zip(*line.band, strict=True):  # The low ends, and then the high ends.
+            corners = [(column, y_axis.cell_at(y)) for column, y in zip(columns, edge, strict=True)]
+            for column, row in _dots_along(corners):
+                rows_by_column.setdefault(column, []).append(row)
+        for column, rows in rows_by_column.items():
+            for row in range(min(rows), max(rows) + 1):
+                canvas[column, row] = _SHADE, f"dim {line.style}"
+    return canvas
 
 
 def _draw_strokes(lines: Sequence[PlotLine], x_axis: Axis, y_axis: Axis) -> _Canvas:

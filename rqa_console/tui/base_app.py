@@ -3,6 +3,7 @@
 `app.py` imports the screens, so they depend on this base class and never on that module.
 """
 
+import gc
 import time
 import traceback
 from collections.abc import Callable, Sequence
@@ -34,6 +35,8 @@ T = TypeVar("T")
 _MIN_NOTICE_SECONDS = 4
 _CHARACTERS_READ_PER_SECOND = 25
 _MAX_BUG_NOTICE_LENGTH = 300
+# At Python's default of 700, the garbage collector walks every listed run often enough to delay key presses.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 @dataclass
@@ -77,6 +80,8 @@ class LabApp(App[None]):
         self._feed = WorkspaceFeed(self.lab, self.post_message, self.warn, self.report_bug)
 
     def on_ready(self) -> None:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        gc.enable()
         self._feed.start()
 
     def on_unmount(self) -> None:

@@ -10,7 +10,8 @@ from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from rqa_console.reports.line_plot import COLOURS, MARKERS, PlotLine, plot_lines
+from rqa_console.reports.figure_panels import COLOURS
+from rqa_console.reports.line_plot import MARKERS, PlotLine, plot_lines
 from rqa_console.tui.widgets.cells import shorten
 from rqa_console.tui.widgets.drawings import MAX_CHARTS, Drawing
 from rqa_console.tui.widgets.live_text import catch_render_errors
