@@ -15,6 +15,7 @@ from rqa_console.cli.commands import (
     housekeeping,
     models,
     probe,
+    queue,
     scoring,
     study,
     sync,
@@ -72,6 +73,10 @@ _STUDY_GROUP = _command_group(
     "Plan, run and report a study, which is a set of related runs.",
     {"plan": study.plan, "run": study.run, "report": study.report, "cancel": study.cancel},
 )
+_QUEUE_GROUP = _command_group(
+    "Show, pause, resume or reorder the queue.",
+    {"show": queue.show_queue, "pause": queue.pause, "resume": queue.resume, "move": queue.move},
+)
 _SYNC_GROUP = _command_group(
     "Send settings, curves and scores to TensorBoard or MLflow.",
     {"tensorboard": sync.tensorboard, "mlflow": sync.mlflow},
@@ -100,6 +105,7 @@ _SECTIONS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "wait": control.wait,
         "cancel": control.cancel,
         "resume": control.resume,
+        "queue": _QUEUE_GROUP,
     },
     "Manage the workspace": {
         "label": housekeeping.label,

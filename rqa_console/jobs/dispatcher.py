@@ -84,6 +84,9 @@ class Dispatcher:
         self._own_studies: dict[str, StudyProgress] = {}
         self._starting_or_running_runs: list[RunFolder] = []
 
+        # The queued runs that have been told why they wait.
+        self._runs_with_wait_reason: set[int] = set()
+
         # Summaries that are only compared, to skip work while nothing changes.
         self._state_at_last_tick: object = None
         self._state_at_last_advance: object = None
@@ -123,11 +126,17 @@ class Dispatcher:
         return self._has_work or any(backend.busy for backend in self._backends.values())
 
     def _summarize_state(self) -> object:
-        """A cheap value that changes when a run is added, starts or ends, or a study or rqa.toml changes."""
+        """A cheap value that changes when a run is added, starts or ends, or a study or a setting changes."""
         workspace = self._workspace
         started_run_ids = [sorted(backend.in_flight) for backend in self._backends.values()]
         # Other processes touch the file `wake_up` to make the dispatcher go through the queue.
-        watched_paths = (workspace.runs, workspace.wake_up, workspace.config, workspace.studies)
+        watched_paths = (
+            workspace.runs,
+            workspace.wake_up,
+            workspace.config,
+            workspace.studies,
+            workspace.queue_settings,
+        )
         file_versions = [modification_stamp(path) for path in watched_paths]  # Each file's inode, size and time.
         statuses = [run.reconcile_status() for run in self._starting_or_running_runs]
         return file_versions, started_run_ids, statuses
@@ -186,8 +195,11 @@ class Dispatcher:
         except InputError as error:  # A mistake in rqa.toml holds the queue until it is fixed.
             decisions = {run.id: Wait(str(error)) for run in queue}
         for position, (run_id, decision) in enumerate(decisions.items()):
-            # Applying a Wait only writes its reason to disk, which is skipped for the tail of a long queue.
-            if position < _MAX_RUNS_WITH_WAIT_REASON or not isinstance(decision, Wait):
+            if position < _MAX_RUNS_WITH_WAIT_REASON:
+                self._runs_with_wait_reason.add(run_id)
+            # Applying a Wait only writes its reason to disk, which is skipped for the tail of a long queue. A run that
+            # was moved there already has a reason, which must not go out of date.
+            if run_id in self._runs_with_wait_reason or not isinstance(decision, Wait):
                 self._apply(decision, self._scan.runs[run_id], backend)
 
     def _apply(self, decision: Decision, run: RunFolder, backend: Backend) -> None:

@@ -15,6 +15,7 @@ from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.queue_settings import read_queue_settings
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
 
@@ -66,7 +67,9 @@ class LocalBackend:
         for run in queue:
             gpus = () if cpu_only else self._inventory.seen_by(run.record.launch_env)
             queued_runs.append(describe_for_scheduler(self._workspace, run, self._scan, gpus))
-        return schedule(queued_runs, list(in_use.values()), config.gpus, gpus_of_starting_runs)
+        # The pause is read last, since one may have begun while the GPUs were being listed.
+        settings = read_queue_settings(self._workspace)
+        return schedule(queued_runs, list(in_use.values()), config.gpus, gpus_of_starting_runs, settings)
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
         self._workers[run.id] = _WorkerProcess(launch.start_worker(self._workspace, run, gpu), gpu)

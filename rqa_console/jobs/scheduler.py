@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from engine.events import ACTIVE, Status
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
+from rqa_console.workspace.queue_settings import DEFAULT_QUEUE_SETTINGS, PAUSED_REASON, QueueSettings
 
 # A GPU that is smaller than `min_free_gb` can still be used once this share of its memory is free.
 _FREE_SHARE_OF_AN_IDLE_GPU = 0.8
@@ -51,18 +52,26 @@ class QueuedRun:
 
 
 def schedule(
-    queue: Sequence[QueuedRun], in_use: Sequence[str | None], policy: GpuPolicy, starting: Sequence[str | None] = ()
+    queue: Sequence[QueuedRun],
+    in_use: Sequence[str | None],
+    policy: GpuPolicy,
+    starting: Sequence[str | None] = (),
+    settings: QueueSettings = DEFAULT_QUEUE_SETTINGS,
 ) -> dict[int, Decision]:
     """Decide, by run id, which queued runs start on this machine and on which device.
 
     `in_use` has an entry for each running run: its GPU's UUID, or None for the CPU. `starting` repeats the entries of
-    the runs that have yet to allocate their memory, which their GPU therefore still reports as free.
+    the runs that have yet to allocate their memory, which their GPU therefore still reports as free. `settings` has
+    the user's pause and order.
     """
+    queue = _in_order(queue, settings)
+    if settings.is_paused:
+        return {run.id: Wait(PAUSED_REASON) for run in queue}
     runs_by_device = Counter(in_use)
     starting_by_device = Counter(starting)
     decisions: dict[int, Decision] = {}
     reported_listing_failures = set()
-    for run in _in_priority_order(queue):
+    for run in queue:
         decision = _check_parents(run) or _choose_device(run, runs_by_device, starting_by_device, policy)
         if isinstance(decision, Start):
             runs_by_device[decision.gpu] += 1
@@ -77,11 +86,16 @@ def schedule(
     return decisions
 
 
-def schedule_jobs(queue: Sequence[QueuedRun], in_flight: int, max_jobs: int) -> dict[int, Decision]:
+def schedule_jobs(
+    queue: Sequence[QueuedRun], in_flight: int, max_jobs: int, settings: QueueSettings = DEFAULT_QUEUE_SETTINGS
+) -> dict[int, Decision]:
     """Decide, by run id, which queued runs are submitted to a cluster that already has `in_flight` of our jobs."""
+    queue = _in_order(queue, settings)
+    if settings.is_paused:
+        return {run.id: Wait(PAUSED_REASON) for run in queue}
     at_limit = Wait(f"waiting for another Slurm job to end, since max_jobs in rqa.toml is {max_jobs}")
     decisions: dict[int, Decision] = {}
-    for run in _in_priority_order(queue):
+    for run in queue:
         wait_or_fail = _check_parents(run)  # None if every run that this one needs is done.
         if wait_or_fail:
             decisions[run.id] = wait_or_fail
@@ -93,9 +107,11 @@ def schedule_jobs(queue: Sequence[QueuedRun], in_flight: int, max_jobs: int) -> 
     return decisions
 
 
-def _in_priority_order(queue: Sequence[QueuedRun]) -> list[QueuedRun]:
-    """Sort the queue: single runs before the runs of studies, and within each, the oldest first."""
-    return sorted(queue, key=lambda run: (run.in_study, run.id))
+def _in_order(queue: Sequence[QueuedRun], settings: QueueSettings) -> list[QueuedRun]:
+    """Sort the queue, so that the run that is next in line comes first."""
+    runs_by_id = {run.id: run for run in queue}
+    in_study = {run.id: run.in_study for run in queue}
+    return [runs_by_id[run_id] for run_id in settings.order(in_study)]
 
 
 def _check_parents(run: QueuedRun) -> Wait | Fail | None:

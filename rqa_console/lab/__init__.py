@@ -24,6 +24,7 @@ from rqa_console.lab import (
     pages,
     probing,
     queue,
+    queue_control,
     reading,
     run_reports,
     scoring,
@@ -83,6 +84,11 @@ class Lab:
     cancel = queue.cancel
     resume = queue.resume
     restart_queue = queue.restart_queue
+
+    queue_state = queue_control.queue_state
+    pause_queue = queue_control.pause_queue
+    resume_queue = queue_control.resume_queue
+    move_in_queue = queue_control.move_in_queue
 
     compare = comparing.compare
     compare_by_dataset = comparing.compare_by_dataset

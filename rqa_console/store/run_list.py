@@ -15,6 +15,7 @@ from rqa_console.store.index import Index
 from rqa_console.workspace.forecast import Forecast
 from rqa_console.workspace.journal import JOURNAL
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.queue_settings import DEFAULT_QUEUE_SETTINGS, read_queue_settings
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.snapshot import Snapshot
 from rqa_console.workspace.study_progress import started_studies
@@ -60,6 +61,7 @@ class RunListWatcher:
         """Whether any run or study was active at the last poll."""
         self._last_snapshot: Snapshot | None = None
         self._change_stamps: dict[int, str] = {}  # By run id, a text that changes whenever the run's row does.
+        self._queue_settings = DEFAULT_QUEUE_SETTINGS  # The queue's pause and order at the last poll.
         self._watched_journals: list[Path] = []  # The event logs of some active runs.
         self._last_file_states: dict[Path, tuple[int, int]] | None = None  # Modification times and sizes.
         self._next_read_time = 0.0  # When to read the database even if no file has changed.
@@ -78,7 +80,7 @@ class RunListWatcher:
                 with open_store(database, lock_wait_seconds=_BRIEF_LOCK_WAIT_SECONDS, migrate=False) as store:
                     runs = self._read_runs(store, queries.newest_and_running_ids(store, _RUNS_ON_FIRST_SCREEN))
                 if runs:
-                    return Snapshot(runs, is_whole=False)
+                    return Snapshot(runs, is_whole=False, is_paused=read_queue_settings(self._workspace).is_paused)
         return None
 
     def poll(self, force: bool = False) -> Snapshot | None:
@@ -96,6 +98,7 @@ class RunListWatcher:
         for run_id in removed_ids:
             del runs[run_id]
         statuses = [row["status"] for row in active_rows]
+        queue_settings = read_queue_settings(self._workspace)
         snapshot = Snapshot(
             runs,
             studies=started_studies(self._workspace),
@@ -103,15 +106,18 @@ class RunListWatcher:
             running=statuses.count("running"),
             queued=statuses.count("queued"),
             forecast=self._forecast(statuses),
+            is_paused=queue_settings.is_paused,
         )
         has_changed = self._last_snapshot is None or snapshot.changed or snapshot.studies != previous.studies
+        has_queue_changed = queue_settings != self._queue_settings
 
         self._last_snapshot = snapshot
         self._change_stamps = stamps
+        self._queue_settings = queue_settings
         self._last_file_states = file_states
         self._plan_next_poll(active_rows)
         self.has_work = bool(active_rows) or any(study.active for study in snapshot.studies.values())
-        return snapshot if has_changed else None
+        return snapshot if has_changed or has_queue_changed else None
 
     def _read_changes(self, store: Store) -> tuple[dict[int, str], dict[int, Run], list[Any]]:
         """Every run's change stamp, the runs whose stamps differ from the last poll's, and the active runs' rows.
@@ -151,7 +157,9 @@ class RunListWatcher:
     def _file_states(self) -> dict[Path, tuple[int, int]]:
         """The modification time and size of each watched file and folder that exists."""
         states = {}
-        for path in (self._workspace.database, self._workspace.runs, self._workspace.studies, *self._watched_journals):
+        workspace = self._workspace
+        workspace_paths = (workspace.database, workspace.runs, workspace.studies, workspace.queue_settings)
+        for path in (*workspace_paths, *self._watched_journals):
             with suppress(OSError):
                 stat = path.stat()
                 states[path] = stat.st_mtime_ns, stat.st_size

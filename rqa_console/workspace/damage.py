@@ -8,6 +8,7 @@ from engine.errors import InputError, RqaError
 from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 from rqa_console.workspace import journal
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.queue_settings import has_damaged_queue_settings
 from rqa_console.workspace.record import RunRecord
 from rqa_console.workspace.study_progress import started_studies
 
@@ -17,6 +18,11 @@ def damaged_state(workspace: Workspace) -> list[str]:
     messages = [progress.error or "" for progress in started_studies(workspace).values() if progress.damaged]
     if workspace.id_counter.exists() and workspace.last_id() is None:
         messages.append(f"{workspace.id_counter} is damaged. It will be rewritten when the next run is queued.")
+    if has_damaged_queue_settings(workspace):
+        messages.append(
+            f"{workspace.queue_settings} is damaged, so the queue is not paused and has its default order. "
+            "`rqa queue resume` or `rqa queue pause` rewrites the file."
+        )
     return messages
 
 

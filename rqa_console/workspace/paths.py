@@ -109,6 +109,11 @@ class Workspace:
         return self.internal / "wake-up"
 
     @property
+    def queue_settings(self) -> Path:
+        """Holds whether this user's queue is paused, and its order. Each user has a file of their own."""
+        return self.internal / f"queue-{os.getuid()}.json"
+
+    @property
     def slurm_jobs(self) -> Path:
         return self.internal / "slurm"
 

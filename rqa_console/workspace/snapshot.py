@@ -22,6 +22,8 @@ class Snapshot:
     forecast: Forecast = field(default_factory=Forecast)
     is_whole: bool = True
     """False for the console's first, quick snapshot, which has only the newest runs."""
+    is_paused: bool = False
+    """Whether this user's queue is paused."""
 
 
 class Load(NamedTuple):

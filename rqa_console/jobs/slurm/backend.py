@@ -21,6 +21,7 @@ from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config, SlurmPolicy, read_config
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.queue_settings import PAUSED_REASON, read_queue_settings
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
 _MIN_SECONDS_BETWEEN_QUERIES = 1.0
@@ -92,7 +93,7 @@ class SlurmBackend:
             return {}
         queued_runs = [describe_for_scheduler(self._workspace, run, self._scan) for run in queue]
         job_count = len(self._tickets)  # There is a ticket for each of this user's Slurm jobs.
-        return schedule_jobs(queued_runs, job_count, config.slurm.max_jobs)
+        return schedule_jobs(queued_runs, job_count, config.slurm.max_jobs, read_queue_settings(self._workspace))
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
         """Start submitting the run. If another submission is under way, the run is left for a later tick."""
@@ -126,14 +127,16 @@ class SlurmBackend:
         self._last_query_failed = jobs is None
         if jobs is None:
             return
+        is_paused = read_queue_settings(self._workspace).is_paused
         for ticket in query.tickets:  # Each pairs a run with its job's id.
             with suppress(OSError):
-                self._record_job_state(ticket, jobs.get(ticket.job))
+                self._record_job_state(ticket, jobs.get(ticket.job), is_paused)
 
-    def _record_job_state(self, ticket: Ticket, job: SlurmJob | None) -> None:
+    def _record_job_state(self, ticket: Ticket, job: SlurmJob | None, is_paused: bool) -> None:
         """Write a job's state to its run's journal, and discard the ticket once the job has ended.
 
         `ticket` is the stored link between the run and the job's id. `job` is None if Slurm no longer lists it.
+        While the queue is paused, a pending job is withdrawn.
         """
         run = self._scan.runs.get(ticket.run_id)
         if run and self._is_job_wanted(ticket):
@@ -144,6 +147,9 @@ class SlurmBackend:
                     return
                 last_event = run.last_event()
                 event = event_for_job_state(ticket, job, last_event)
+                if is_paused and isinstance(event, Queued):
+                    # The event names no job. So a pending job will start no worker, and the next query cancels it.
+                    event = Queued(PAUSED_REASON)
                 if event != last_event and run.status() in ACTIVE:
                     if isinstance(event, Ended):
                         run.end(event)
@@ -174,13 +180,20 @@ class SlurmBackend:
         unwanted = [ticket for ticket in tickets if not self._is_job_wanted(ticket)]
         interval = self._configured_poll_seconds()
         # An unwanted job takes one of the `max_jobs` places until Slurm says that it has ended, so ask more often.
-        if unwanted and not self._last_query_failed:
+        # The same goes for a job that a pause must withdraw before it starts.
+        if (unwanted or self._has_jobs_to_withdraw()) and not self._last_query_failed:
             interval = min(interval, _POLL_SECONDS_UNTIL_UNWANTED_JOBS_END)
         if time.monotonic() - self._queried_at < interval:
             return
         to_cancel = [ticket.job for ticket in unwanted if self._should_cancel_job(ticket)]
         self._queried_at = time.monotonic()
         self._query = _ControllerQuery(tickets, self._query_thread.submit(list_and_cancel_jobs, to_cancel))
+
+    def _has_jobs_to_withdraw(self) -> bool:
+        """Whether the queue is paused while a queued run still has a Slurm job."""
+        if not any(self._scan.statuses.get(run_id) == "queued" for run_id in self._tickets):
+            return False
+        return read_queue_settings(self._workspace).is_paused
 
     def _configured_poll_seconds(self) -> float:
         """How often to ask Slurm about the jobs: `poll_seconds` in rqa.toml, or its default if that file is invalid."""
