@@ -16,6 +16,7 @@ from engine.events import Progress, Queued, Started
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.workspace import journal
 from rqa_console.workspace.lease import SILENCE_SECONDS
+from rqa_console.workspace.queue_settings import PAUSED_REASON
 from rqa_console.workspace.run_folder import RunFolder
 from tests import slurm_cluster
 from tests.support.processes import processes_of
@@ -203,6 +204,28 @@ def test_cancelling_a_pending_run_withdraws_its_job_even_with_no_dispatcher(lab,
     assert lab.wait(*lab.cancel(run))[0].status == "cancelled"
     until(lambda: not slurm("squeue", "-h") and not processes_of(workspace.root, "dispatcher"))
     assert not list(workspace.slurm_jobs.iterdir())
+
+
+def test_a_pause_withdraws_a_pending_job_and_lets_a_running_one_continue(lab, workspace, slurm, quick):
+    configure(workspace, "cpus = 4")
+    running = lab.submit("finetune", **quick | {"max_steps": 100_000})
+    pending = lab.submit("finetune", **quick)
+    until(lambda: lab.run(running).step and lab.run(pending).job)
+    withdrawn_job = lab.run(pending).job
+    lab.pause_queue()
+    running = lab.run(running)
+    until(lambda: slurm("squeue", "-h", "-o", "%i").split() == [running.job])
+    first, second = lab.queue_state().entries
+    assert first.device == f"Slurm job {running.job} on {running.node}"
+    assert (second.run.status, second.run.activity) == ("queued", PAUSED_REASON)
+
+    lab.wait(*lab.cancel(running))
+    until(lambda: not list(workspace.slurm_jobs.iterdir()))
+    assert lab.run(pending).activity == PAUSED_REASON
+    lab.resume_queue()
+    (pending,) = lab.wait(pending)
+    assert pending.status == "done"
+    assert pending.job != withdrawn_job
 
 
 def test_a_refusal_and_a_failed_set_up_line_give_their_reasons_and_can_be_resumed(lab, workspace, small):
