@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import InputError
+from engine.offline import check_download_allowed
 
 DEBIAN_FOLDER = Path("/usr/share/wordnet")
 INSTALL_WORDNET = (
@@ -41,6 +42,7 @@ def find_wordnet() -> Any:
     location = installed_wordnet()
     if location:
         return location
+    check_download_allowed("WordNet")
     reason = _download()
     location = installed_wordnet()
     if not location:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.errors import InputError
+from engine.offline import NotDownloaded, check_download_allowed
 
 # Pickles and code are never fetched, so they can never be run.
 MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
@@ -40,9 +41,14 @@ def cached_snapshot(repository: str, revision: str | None) -> Path | None:
 def download_snapshot(repository: str, revision: str | None) -> Path:
     """Download the model's files that the Hub's cache lacks, and return the model's folder in the cache."""
     from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 
     try:
+        validate_repo_id(repository)  # A name that no model can have is an error even offline.
+        check_download_allowed(f"The model {repository!r}")
         folder = snapshot_download(repository, revision=revision, allow_patterns=MODEL_FILES, ignore_patterns="*/*")
+    except NotDownloaded:
+        raise
     except errors.GatedRepoError:
         raise InputError(
             f"The model {repository!r} is gated.",

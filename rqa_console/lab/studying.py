@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from engine.display import format_count
 from engine.errors import InputError
 from engine.events import ACTIVE
+from engine.offline import offline
 from rqa_console.lab.queue import consume_events, follow
 from rqa_console.lab.reading import lineages_of, run_scores
 from rqa_console.store import queries, work_done
@@ -96,20 +97,55 @@ def plan_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> "P
     `study` is a file or a bundled study's name. `overrides` gives fields their values, as `--set` does. Problems that
     would stop the study are given as a warning. A study under way, with no overrides, is planned as it was started.
     """
-    from rqa_console.jobs.study_runner import StudyRunner
-    from rqa_console.jobs.submit.study_checks import check_study
-
     if not overrides:
         snapshot = _find_snapshot(lab, study)
         if snapshot and read_progress(lab.workspace, snapshot.name).active:
             return started_plan(lab, study)
+    plan, problems = _plan_afresh(lab, study, overrides)
+    _warn_of_problems(lab, problems)
+    return plan
+
+
+def preview_plan(lab: "Lab", study: str | Path) -> tuple["Plan", list[str]]:
+    """A study's plan and the problems that would stop it from starting, found without using the network.
+
+    A study that was started gives its plan as it was then, and no problems. A model that is not downloaded yet is no
+    problem, but the settings that depend on it may change once it is. A file that cannot be planned raises.
+    """
+    if _find_snapshot(lab, study):
+        return started_plan(lab, study), []
+    with offline():
+        return _plan_afresh(lab, study, overrides=None)
+
+
+def _plan_afresh(lab: "Lab", study: str | Path, overrides: Overrides) -> tuple["Plan", list[str]]:
+    """Plan a study from its file as it is now. Also returns the problems that would stop it from starting."""
+    from rqa_console.jobs.study_runner import StudyRunner
+    from rqa_console.jobs.submit.study_checks import check_study
+    from rqa_console.studies.demo_data import with_demo_data
+
     parsed = _read_study(lab, study, overrides)
-    # The catalog records the hash or revision of each data file, model and parent run that the study names.
-    catalog, problems = check_study(lab.workspace, parsed, lab.on_task)
+    with ExitStack() as stack:
+        workspace = lab.workspace
+        if _is_demo(parsed):
+            workspace = stack.enter_context(with_demo_data(workspace))
+        # The catalog records the hash or revision of each data file, model and parent run that the study names.
+        catalog, problems = check_study(workspace, parsed, lab.on_task)
+    # `abandoned` would list stopped runs to replace with new ones. Only starting a study gives any up.
+    return StudyRunner(lab.workspace).plan(parsed, catalog, abandoned=[]), problems
+
+
+def _warn_of_problems(lab: "Lab", problems: Sequence[str]) -> None:
+    """Give the problems that stop a study from starting as one warning, if there are any."""
     if problems:
         lab.warn("\n".join(["The study cannot run yet.", *problems]))
-    # `abandoned` would list stopped runs to replace with new ones. Only starting a study gives any up.
-    return StudyRunner(lab.workspace).plan(parsed, catalog, abandoned=[])
+
+
+def _is_demo(study: "Study") -> bool:
+    """Whether this is the bundled demo, whose data rqa writes itself."""
+    from rqa_console.studies.sources import BUNDLED
+
+    return Path(study.source) == (BUNDLED / "demo.toml").resolve()
 
 
 def started_plan(lab: "Lab", study: str | Path, *, strict: bool = False) -> "Plan":
@@ -182,12 +218,11 @@ def run_study(
     from rqa_console.jobs.notifications import Notification, check_command
     from rqa_console.jobs.study_runner import StudyRunner
     from rqa_console.studies.demo_data import write_demo_data
-    from rqa_console.studies.sources import BUNDLED
 
     lab.index.check_version()
     check_command(notify)
     parsed = _read_study(lab, study, overrides)
-    if Path(parsed.source) == (BUNDLED / "demo.toml").resolve():
+    if _is_demo(parsed):
         write_demo_data(lab.workspace.bundled_data)
     queued_ids = StudyRunner(lab.workspace).start(parsed, backend, lab.on_task)
     _warn_of_previous_defaults(lab, parsed)
@@ -225,8 +260,11 @@ def time_study(lab: "Lab", plan: "Plan", backend: str | None = None) -> None:
 
     The short runs that do this go through the queue, and are deleted afterwards.
     """
+    from rqa_console.studies.demo_data import write_demo_data
     from rqa_console.studies.forecast import timing_runs
 
+    if _is_demo(plan.study):
+        write_demo_data(lab.workspace.bundled_data)
     backend_name = _study_backend(lab, plan, backend)
     runs: list[Run] = []
     try:
@@ -289,12 +327,15 @@ def report_study(lab: "Lab", study: str | Path, overrides: Overrides = None) -> 
 def current_plan(lab: "Lab", study: str | Path, overrides: Overrides = None, *, strict: bool = False) -> "Plan":
     """The study's plan as it was last started. If it never was, or was with other overrides, it is planned afresh.
 
-    A mistake in a started study's file is a warning or, with `strict`, an error.
+    This downloads nothing. A mistake in a started study's file is a warning or, with `strict`, an error.
     """
     snapshot = _find_snapshot(lab, study)
     if snapshot and (not overrides or _overrides_as_axes(overrides) == snapshot.overrides):
         return started_plan(lab, study, strict=strict)
-    return lab.plan_study(study, overrides)
+    with offline():
+        plan, problems = _plan_afresh(lab, study, overrides)
+    _warn_of_problems(lab, problems)
+    return plan
 
 
 def report_of_plan(lab: "Lab", plan: "Plan") -> "Report":

@@ -1,13 +1,18 @@
 """Generating the demo's data sets from the model-written sentence templates in `demo_passages.toml`."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from engine.data.examples import Example, Span
 from engine.data.io.writing import write_squad
+from rqa_console.workspace.paths import Workspace
 
 _PASSAGE_COUNTS = {
     "history_train/voyages": 100,
@@ -17,6 +22,32 @@ _PASSAGE_COUNTS = {
     "cooking_train/recipes": 10,
     "cooking_val/recipes": 40,
 }
+
+
+@dataclass(frozen=True)
+class _WorkspaceWithTemporaryData(Workspace):
+    """A workspace whose demo data is in a temporary folder."""
+
+    temporary_folder: Path
+
+    @property
+    def bundled_data(self) -> Path:
+        return self.temporary_folder
+
+
+@contextmanager
+def with_demo_data(workspace: Workspace) -> Iterator[Workspace]:
+    """Yield a view of the workspace in which the demo's data can be found, for planning the demo.
+
+    Unless the demo has been started there, the data is temporary, since merely planning must not create a workspace.
+    """
+    if (workspace.bundled_data / "demo").is_dir():
+        write_demo_data(workspace.bundled_data)  # Starting the demo would replace any lost file, too.
+        yield workspace
+        return
+    with TemporaryDirectory() as folder:
+        write_demo_data(Path(folder))
+        yield _WorkspaceWithTemporaryData(workspace.root, Path(folder))
 
 
 def write_demo_data(datasets: Path) -> None:

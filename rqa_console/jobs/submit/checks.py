@@ -4,6 +4,7 @@ Checking also *pins* a run's inputs: it records exactly which files, model revis
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ from engine.events import ACTIVE
 from engine.files import sha256_of
 from engine.model.inference_config import read_inference_config
 from engine.model.source import find_model, is_folder, longest_window
+from engine.offline import NotDownloaded
 from engine.plugins import explaining_plugin_errors
 from engine.run_files import STARTING_MODEL_ROLE, WEIGHTS
 from engine.spec import SPLITS, Lineage, Reads, Spec, stored_fields, stored_spec
@@ -51,7 +53,10 @@ class _CheckedFile(NamedTuple):
 
 
 class SpecChecker:
-    """Checks specs, and pins what they name in `catalog`. Each file is read and each model is fetched only once."""
+    """Checks specs, and pins what they name in `catalog`. Each file is read and each model is fetched only once.
+
+    Inside `engine.offline.offline`, a model that is not downloaded yet is no problem. It stays unpinned and unchecked.
+    """
 
     def __init__(self, workspace: Workspace, on_task: Callable[[str], None]) -> None:
         """`on_task` is called with a few words before each slow step."""
@@ -155,8 +160,9 @@ class SpecChecker:
         for source in all_sources:
             if source.kind == "run":
                 self._check_will_have_weights(source)
-        paths_by_role = {role: [self._path_to_check(source) for source in sources] for role, sources in inputs.items()}
-        spec.check_inputs(paths_by_role)
+        with suppress(NotDownloaded):
+            paths = {role: [self._path_to_check(source) for source in sources] for role, sources in inputs.items()}
+            spec.check_inputs(paths)
 
     def learned_data_of_ancestors(self, sources: Sequence[Input]) -> Iterator[tuple[str, Data]]:
         """Yield a label and the data files that shaped the weights, for each run in `sources` and its ancestors."""
@@ -177,7 +183,8 @@ class SpecChecker:
         key = (check, *arguments)
         if key not in self._problem_by_check:
             try:
-                check(*arguments)
+                with suppress(NotDownloaded):
+                    check(*arguments)
                 self._problem_by_check[key] = None
             except InputError as error:
                 self._problem_by_check[key] = str(error)
