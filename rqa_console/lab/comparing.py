@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from engine.gc_pause import gc_paused
+from rqa_console.lab.plotting import method_colours
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of, run_scores
 from rqa_console.lab.seeding import describe_seed_plan
 from rqa_console.workspace.answers import Answer, dict_with_unique_keys
@@ -78,7 +79,8 @@ def compare_by_dataset(
     methods = methods_across_data(scores, lineages)
     reference_row = 0
     grid = dataset_grid(methods, reference_row, compared_metric)
-    return DatasetTable(methods, grid, reference_row, seeds_hint(methods))
+    colours = method_colours(lineages).colours_for([method.runs[0] for method in methods])
+    return DatasetTable(methods, grid, reference_row, seeds_hint(methods), colours)
 
 
 def diff(lab: "Lab", first: RunRef, second: RunRef, *, split: str | None = None, decoder: str | None = None) -> "Diff":

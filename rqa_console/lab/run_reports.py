@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
 from rqa_console.lab.comparing import run_score_matrix
-from rqa_console.lab.reading import RunRef, as_list
+from rqa_console.lab.plotting import method_colours, read_methods
+from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
     from rqa_console.analysis.answer_sheet import AnswerSheet
     from rqa_console.lab import Lab
     from rqa_console.reports.figure import Figure
+    from rqa_console.reports.method_curves import PlottedMethod
     from rqa_console.reports.render.table import Table
 
 _RISK_CURVE_NAMES = ("risk", "risk-coverage")
@@ -35,38 +37,59 @@ def calibrate(lab: "Lab", ref: RunRef, accuracy: float = 80, min_f1: float | Non
     return calibration.calibrate(run, tuning_answers, held_out_answers, accuracy, min_f1)
 
 
-def plot(lab: "Lab", *refs: RunRef, metrics: Sequence[str] = (), smoothing: float = 0.0) -> "Figure":
+def plot(
+    lab: "Lab", *refs: RunRef, metrics: Sequence[str] = (), smoothing: float = 0.0, group_seeds: bool = False
+) -> "Figure":
     """Plot runs' curves. Returns a figure, which shows as a picture in a notebook.
 
     `metrics` names logged metrics, such as "val_loss" or "lr", or "risk" for the risk-coverage curve. `smoothing` is
     the weight of a moving average, such as 0.9. `rqa_console.reports.figure_files.save_figure` writes the figure.
-    """
-    from rqa_console.reports.figure import Figure, curves_figure
 
-    runs = lab.find(refs)
+    With `group_seeds`, runs that differ only in seed or fold share a line: their mean, with their range shaded. A name
+    then also stands for its finished seeds and folds, such as NAME-seed2.
+    """
+    from rqa_console.reports.figure import Figure, curves_figure, seeds_notes
+
+    methods = _methods_to_plot(lab, refs, group_seeds)
     names = as_list(metrics)
     logged_metrics = [name for name in names if name.lower() not in _RISK_CURVE_NAMES]
     wants_risk = len(logged_metrics) < len(names)
     if wants_risk and not logged_metrics:
-        figure = Figure("", [])
+        figure = Figure("", [], seeds_notes(methods))
     else:
-        figure = curves_figure([(run, lab.curves(run)) for run in runs], logged_metrics, smoothing)
+        figure = curves_figure(methods, logged_metrics, smoothing)
     if wants_risk:
-        return _with_risk_panel(lab, figure, runs)
+        return _with_risk_panel(lab, figure, methods)
     return figure
 
 
-def _with_risk_panel(lab: "Lab", figure: "Figure", runs: Sequence[Run]) -> "Figure":
-    """The figure with one more panel: each run's risk-coverage curve, on its test data if it has any."""
+def _methods_to_plot(lab: "Lab", refs: Sequence[RunRef], group_seeds: bool) -> list["PlottedMethod"]:
+    """The runs behind each line of a plot: a method's seeds or, without `group_seeds`, one run with its id and name."""
+    from rqa_console.reports.method_curves import group_by_method
+
+    lineages = lineages_of(lab)
+    colours = method_colours(lineages)
+    if group_seeds:
+        runs = find_with_seeds(lab, refs, lineages)
+        return read_methods(lab, group_by_method(runs, lineages), colours)
+
+    runs = lab.find(refs)
+    methods = read_methods(lab, [[run] for run in runs], colours)
+    return [method._replace(label=f"{run.id} {run.name}") for method, run in zip(methods, runs, strict=True)]
+
+
+def _with_risk_panel(lab: "Lab", figure: "Figure", methods: Sequence["PlottedMethod"]) -> "Figure":
+    """The figure with one more panel: each method's risk-coverage curve, on its test data if it has any."""
     from rqa_console.reports.figure import Figure
     from rqa_console.reports.scores.calibration import risk_panel
 
-    runs_with_answers = [(run, lab.answers(run, run.scored_splits()[0])) for run in runs]
-    question_sets = {frozenset(answer.key for answer in answers) for _, answers in runs_with_answers}
+    runs = [run for method in methods for run in method.runs]
+    answers_by_id = {run.id: lab.answers(run, run.scored_splits()[0]) for run in runs}
+    question_sets = {frozenset(answer.key for answer in answers) for answers in answers_by_id.values()}
     notes = list(figure.notes)
     if len(question_sets) > 1:
         notes.append("These runs answered different questions, so their risk-coverage curves are not comparable.")
-    return Figure("", [*figure.panels, risk_panel(runs_with_answers)], notes)
+    return Figure("", [*figure.panels, risk_panel(methods, answers_by_id)], notes)
 
 
 def score_tables(lab: "Lab", run: Run) -> list["Table"]:

@@ -22,6 +22,9 @@ from rqa_console.workspace.run import Run
 
 SCORES = ("f1", "em")
 """The metrics that come from evaluations, and not from training steps."""
+SEEDS_NOTE = (
+    "Where a method has several seeds, its line is their mean, and the shading spans the lowest to the highest."
+)
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,13 @@ class Figure:
 
     def as_uri(self) -> str:
         """Render the figure as an SVG data URI, for an `img` tag."""
-        encoded = base64.b64encode(self.to_image("svg")).decode()
-        return f"data:image/svg+xml;base64,{encoded}"
+        return svg_as_uri(self.to_image("svg"))
+
+
+def svg_as_uri(svg: bytes) -> str:
+    """An SVG image as a data URI, for an `img` tag."""
+    encoded = base64.b64encode(svg).decode()
+    return f"data:image/svg+xml;base64,{encoded}"
 
 
 def logged_metrics(*runs_curves: Curves) -> list[str]:
@@ -108,11 +116,12 @@ def _moving_average(points: Points, decay: float) -> Points:
     return averaged
 
 
-def curves_figure(runs: Sequence[tuple[Run, Curves]], metrics: Sequence[str], smoothing: float) -> Figure:
-    """A figure with a panel for each metric, and in each panel a line for each run.
+def curves_figure(methods: Sequence[PlottedMethod], metrics: Sequence[str], smoothing: float) -> Figure:
+    """A figure with a panel for each metric, and in each panel a line for each method.
 
     If `metrics` is empty, it shows the loss, the method-specific metrics, F1 and EM.
     """
+    runs = [pair for method in methods for pair in zip(method.runs, method.curves, strict=True)]
     logged = logged_metrics(*(curves for _, curves in runs))
     if metrics:
         requested = [_resolve_metric_name(name, logged) for name in metrics]
@@ -123,18 +132,25 @@ def curves_figure(runs: Sequence[tuple[Run, Curves]], metrics: Sequence[str], sm
         missing = " or ".join(metrics) or "training step or evaluation"
         raise InputError(f"There is nothing to plot, because no {missing} has been logged.")
 
-    panels = [_metric_panel(runs, metric, smoothing) for metric in plotted]
+    panels = [_metric_panel(methods, metric, smoothing) for metric in plotted]
     shows_scores = any(metric in SCORES for metric in plotted)
     notes = score_curve_notes(runs) if shows_scores else []
-    return Figure("", panels, notes)
+    return Figure("", panels, [*seeds_notes(methods), *notes])
 
 
-def _metric_panel(runs: Sequence[tuple[Run, Curves]], metric: str, smoothing: float) -> Panel:
-    """A panel of one metric by step, with a line for each run."""
+def seeds_notes(methods: Sequence[PlottedMethod]) -> list[str]:
+    """A note that explains the lines and their shading if a method has several runs, and otherwise no notes."""
+    if any(len(method.runs) > 1 for method in methods):
+        return [SEEDS_NOTE]
+    return []
+
+
+def _metric_panel(methods: Sequence[PlottedMethod], metric: str, smoothing: float) -> Panel:
+    """A panel of one metric by step, with a line for each method."""
     y_label = metric_title(metric)
     if smoothing > 0 and is_smoothable(metric):
         y_label += " (smoothed)"
-    series = [Series(f"{run.id} {run.name}", points_of(curves, metric, smoothing=smoothing)) for run, curves in runs]
+    series = [method_series(method, metric, smoothing) for method in methods]
     return Panel("step", y_label, series)
 
 

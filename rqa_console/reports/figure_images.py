@@ -4,7 +4,8 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import matplotlib
 from matplotlib.artist import Artist
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter, StrMethodFormatter
 
-from rqa_console.reports.figure_panels import NEVER, AnyPanel, Bars, HeatMap, Panel, Series
+from rqa_console.reports.figure_panels import AnyPanel, Bars, HeatMap, Panel, Series, colour_in_turn
 from rqa_console.reports.render.text import one_line
 
 Legend = dict[str, Artist]
@@ -28,14 +29,18 @@ _RC_PARAMS = {
     "legend.frameon": False,
     "lines.linewidth": 1.3,
 }
-_MARKERS = "os^Dv<>"
+# Each of matplotlib's markers, and a character of the same shape.
+_MARKER_CHARACTERS = {"o": "●", "s": "■", "^": "▲", "D": "◆", "v": "▼", "<": "◄", ">": "►", "*": "★"}
+_MARKERS = list(_MARKER_CHARACTERS)
 _DASHES = ("--", ":", "-.")
 _MAX_POINTS_TO_MARK = 30
+_BAND_OPACITY = 0.18
 _BAR_GROUP_WIDTH = 0.8
 
 # Sizes in inches.
 _PANEL_WIDTH = 5.2
 _PANEL_HEIGHT = 3.6
+_SMALL_PANEL_SIZE = (3.5, 2.7)
 _MAX_PANEL_HEIGHT = 40
 _HEAT_MAP_MARGIN = 1.5
 _HEAT_MAP_ROW_HEIGHT = 0.4
@@ -54,8 +59,7 @@ def render_image(title: str, panels: Sequence[AnyPanel], notes: Sequence[str], i
     columns = min(2, len(panels))
     rows = math.ceil(len(panels) / columns)
     image = io.BytesIO()
-    with matplotlib.rc_context(_RC_PARAMS), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _drawing_settings():
         canvas = Canvas(figsize=_canvas_size(panels, rows, columns), layout="constrained")
         legend: Legend = {}
         for position, panel in enumerate(panels, 1):
@@ -70,6 +74,29 @@ def render_image(title: str, panels: Sequence[AnyPanel], notes: Sequence[str], i
             _draw_legend(legend, canvas, columns)
         canvas.savefig(image, format=image_format, dpi=150, bbox_inches="tight")
     return image.getvalue()
+
+
+def render_small_panel(panel: Panel) -> bytes:
+    """Draw one small panel with no legend, for a page that has a legend of its own, and return it as SVG."""
+    image = io.BytesIO()
+    with _drawing_settings():
+        canvas = Canvas(figsize=_SMALL_PANEL_SIZE, layout="constrained")
+        _draw_lines(panel, canvas.add_subplot())
+        canvas.savefig(image, format="svg")
+    return image.getvalue()
+
+
+def marker_character(index: int) -> str:
+    """A character with the shape of the marker that the series at this index is drawn with."""
+    return _MARKER_CHARACTERS[_MARKERS[index % len(_MARKERS)]]
+
+
+@contextmanager
+def _drawing_settings() -> Iterator[None]:
+    """Apply rqa's matplotlib settings, and silence the warnings about characters that the font lacks."""
+    with matplotlib.rc_context(_RC_PARAMS), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
 
 
 def _canvas_size(panels: Sequence[AnyPanel], rows: int, columns: int) -> tuple[float, float]:
@@ -102,17 +129,12 @@ def _draw_panel(panel: AnyPanel, axes: Axes) -> Legend:
     return {}
 
 
-def _series_colour(index: int) -> str:
-    """The name of one of matplotlib's ten default colours."""
-    return f"C{index % 10}"
-
-
 def _draw_lines(panel: Panel, axes: Axes) -> Legend:
     """Draw a panel's series and its horizontal reference lines, and return their legend entries."""
     legend: Legend = {}
     for index, series in enumerate(panel.series):
         marker = _MARKERS[index % len(_MARKERS)]
-        legend |= _draw_series(series, axes, _series_colour(index), marker)
+        legend |= _draw_series(series, axes, series.colour or colour_in_turn(index), marker)
     legend |= _draw_levels(panel.levels, axes)
     if any(series.published for series in panel.series):
         # One entry explains the hollow markers, which show a paper's results.
@@ -131,7 +153,7 @@ def _draw_lines(panel: Panel, axes: Axes) -> Legend:
 
 
 def _draw_series(series: Series, axes: Axes, colour: str, marker: str) -> Legend:
-    """Draw a series with its intervals and published results. It gets a legend entry only if it has points."""
+    """Draw a series with its band, intervals and published results. Only one with points gets a legend entry."""
     legend: Legend = {}
     if series.points:
         if not series.joined:
@@ -143,6 +165,9 @@ def _draw_series(series: Series, axes: Axes, colour: str, marker: str) -> Legend
         marker_size = 4 if series.joined else 6
         xs, ys = zip(*series.points, strict=True)
         legend[series.label] = axes.plot(xs, ys, line_format, color=colour, markersize=marker_size)[0]
+        if series.band:
+            lows, highs = zip(*series.band, strict=True)
+            axes.fill_between(xs, lows, highs, color=colour, alpha=_BAND_OPACITY, linewidth=0)
     for (x, _), (low, high) in zip(series.points, series.intervals, strict=False):
         axes.vlines(x, low, high, color=colour, linewidth=1, alpha=0.6)
     if series.published:  # A paper's results for the same method get hollow markers.
@@ -160,11 +185,11 @@ def _draw_bars(panel: Bars, axes: Axes) -> Legend:
     legend: Legend = {}
     for slot, series_index in enumerate(series_indices):
         label = panel.series[series_index]
-        colour = "0.8" if label == NEVER else _series_colour(series_index)  # The never-answering baseline is grey.
         for x, category_index in enumerate(category_indices):
             bar = panel.bars[series_index][category_index]
             if bar:
                 centre = x - _BAR_GROUP_WIDTH / 2 + bar_width * (slot + 0.5)
+                colour = panel.colour_of(series_index, category_index)
                 legend[label] = axes.bar(centre, bar.value, bar_width * 0.9, color=colour)[0]
                 axes.vlines(centre, bar.low, bar.high, color="0.15", linewidth=1)
 

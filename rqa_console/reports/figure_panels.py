@@ -20,6 +20,7 @@ COLOURS = (
     "#8d8d8d",
     "#b07850",
 )
+_NEVER_COLOUR = "#bbbbbb"
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Panel:
         return frozenset(series.label for series in self.series if not series.joined)
 
 
+def colour_in_turn(index: int) -> str:
+    """The palette's colour for the series at this index, if the series has no colour of its own."""
+    return COLOURS[index % len(COLOURS)]
+
+
 class Bar(NamedTuple):
     """A bar's height, and the ends of its confidence interval."""
 
@@ -93,6 +99,20 @@ class Bars:
     """Indexed by series, and then by category. None leaves a bar out."""
     levels: Mapping[str, float] = field(default_factory=dict)
     """Horizontal reference lines: the y value of each, by label."""
+    series_colours: Sequence[str] = ()
+    """If the series are methods: the colour of each."""
+    category_colours: Sequence[str] = ()
+    """If the categories are methods: the colour of each."""
+
+    def colour_of(self, series_index: int, category_index: int) -> str:
+        """A bar's colour: that of its method if it has one, and otherwise its series' turn in the palette."""
+        if self.series[series_index] == NEVER:
+            return _NEVER_COLOUR
+        if self.category_colours:
+            return self.category_colours[category_index]
+        if self.series_colours:
+            return self.series_colours[series_index]
+        return colour_in_turn(series_index)
 
 
 @dataclass(frozen=True)

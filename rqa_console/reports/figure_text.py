@@ -1,18 +1,15 @@
 """Drawing a figure with characters, for commands that print it in the terminal."""
 
-from itertools import cycle
-
 from rich.console import Group, RenderableType
 from rich.table import Column
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from rqa_console.reports.figure import Figure
-from rqa_console.reports.figure_panels import COLOURS, Bar, Bars, HeatMap, Panel
+from rqa_console.reports.figure_panels import Bar, Bars, HeatMap, Panel, Series, colour_in_turn
 from rqa_console.reports.line_plot import MARKERS, PlotLine, plot_lines
 from rqa_console.reports.render.text import one_line
 
-_BAR_COLOURS = ("cyan", "magenta", "green", "yellow", "blue", "red")
 _SHADES = "·░▒▓█"
 
 # Sizes in characters.
@@ -45,16 +42,17 @@ def draw_figure(figure: Figure, width: int, in_colour: bool) -> RenderableType:
 def _draw_lines(panel: Panel, width: int, in_colour: bool) -> list[RenderableType]:
     """Draw a heading, a plot of the panel's series and horizontal reference lines (levels), and a legend."""
     # Earlier lines lie on top. The levels come last, so that they hide no point.
-    contents = [(series.label, series.points, series.joined) for series in panel.series]
-    contents += [(label, points, True) for label, points in panel.level_lines.items()]
+    levels = [Series(label, points) for label, points in panel.level_lines.items()]
 
     lines = []
     legend = []
-    for (label, points, joined), colour, marker in zip(contents, cycle(COLOURS), cycle(MARKERS)):
-        if points:
+    for index, series in enumerate([*panel.series, *levels]):
+        if series.points:
+            colour = series.colour or colour_in_turn(index)
             style = colour if in_colour else ""
-            lines.append(PlotLine(points, style, marker, joined))
-            legend.append(Text.assemble((marker, style), f" {one_line(label)}"))
+            marker = MARKERS[index % len(MARKERS)]
+            lines.append(PlotLine(series.points, style, marker, series.joined, series.band))
+            legend.append(Text.assemble((marker, style), f" {one_line(series.label)}"))
 
     heading = Text(one_line(panel.heading), "bold")
     if not lines:
@@ -81,7 +79,7 @@ def _draw_bars(panel: Bars, width: int) -> list[RenderableType]:
             if not bar:
                 continue
             series_label = one_line(panel.series[series_index]) if len(panel.series) > 1 else ""
-            colour = _BAR_COLOURS[series_index % len(_BAR_COLOURS)]
+            colour = panel.colour_of(series_index, category_index)
             grid.add_row(
                 Text(category_label),
                 Text(series_label),

@@ -295,13 +295,16 @@ def plot(
             metavar="WEIGHT", min=0, max=0.999, help="Smooth by a moving average of this weight, such as 0.9."
         ),
     ] = 0.0,
+    group_seeds: Annotated[
+        bool, typer.Option("--group-seeds", help="Draw one line for each method: its seeds' mean, and their range.")
+    ] = False,
     file: Annotated[
         str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the plot as a .png, .svg or .pdf file.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Plot the training curves of runs."""
-    figure = open_lab(context).plot(*runs, metrics=split_commas(metric), smoothing=smooth)
+    figure = open_lab(context).plot(*runs, metrics=split_commas(metric), smoothing=smooth, group_seeds=group_seeds)
     if file:
         write_figure(figure, Path(file).expanduser())
     if as_json:

@@ -40,6 +40,8 @@ class DatasetTable(Shown):
     """The index of the method that the others are compared with."""
     seeds_hint: str
     """A sentence that says how to add seeds."""
+    colours: Sequence[str] = ()
+    """Each method's colour in a figure."""
 
     @cached_property
     def grid(self) -> GridView:
@@ -49,7 +51,7 @@ class DatasetTable(Shown):
         never_f1 = dict(self._never_answering_f1) if self.scores.metric == F1 else {}
         if len(never_f1) > 1:
             never_f1[MACRO] = fmean(never_f1.values())
-        return GridView(self.scores, labels, labels[self.reference or 0], marks, never_f1)
+        return GridView(self.scores, labels, labels[self.reference or 0], marks, never_f1, self.colours)
 
     def table(self, title: str, naming_columns: Sequence[Column]) -> Table:
         """The table of scores. It starts with `naming_columns`, which must compute a cell from a row's index."""

@@ -1,12 +1,13 @@
 """Tables and a plot of selective answering: the accuracy that a run reaches if it answers only when confident."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from engine.errors import InputError
 from rqa_console.analysis.calibration import FOLDS, MIN_ANSWERED, require_confidence, risk_coverage
-from rqa_console.reports.figure import Panel, Series
+from rqa_console.reports.figure_panels import Panel, Points
+from rqa_console.reports.method_curves import PlottedMethod, mean_series
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
@@ -31,18 +32,23 @@ def risk_table(answers: Sequence[Answer]) -> Table:
     return Table.of("Risk and coverage", columns, [point._asdict() for point in dict.fromkeys(points)])
 
 
-def risk_panel(runs: Sequence[tuple[Run, Sequence[Answer]]]) -> Panel:
-    """A plot with each run's risk-coverage curve: its error rate as it answers more and more of the questions."""
+def risk_panel(methods: Sequence[PlottedMethod], answers_by_id: Mapping[int, Sequence[Answer]]) -> Panel:
+    """A plot with each method's risk-coverage curve: its error rate as it answers more and more of the questions."""
     series = []
-    for run, answers in runs:
-        require_confidence(run, answers)
-        curve = [(point.coverage, 100 - point.accuracy) for point in risk_coverage(answers)]
-        stride = max(1, len(curve) // _MOST_POINTS_DRAWN)
-        thinned = curve[::-stride][::-1]  # Thinning from the end keeps the point of highest coverage.
-        series.append(Series(f"{run.id} {run.name}", thinned))
+    for method in methods:
+        points_by_seed = [_risk_points(run, answers_by_id[run.id]) for run in method.runs]
+        series.append(mean_series(method.label, method.colour, points_by_seed))
     if not any(line.points for line in series):
         raise InputError("There is nothing to plot: no question got an answer.")
     return Panel("coverage, % of questions answered", "risk, % of those that are wrong", series)
+
+
+def _risk_points(run: Run, answers: Sequence[Answer]) -> Points:
+    """The (coverage, risk) points of one run, thinned for drawing."""
+    require_confidence(run, answers)
+    curve = [(point.coverage, 100 - point.accuracy) for point in risk_coverage(answers)]
+    stride = max(1, len(curve) // _MOST_POINTS_DRAWN)
+    return curve[::-stride][::-1]  # Thinning from the end keeps the point of highest coverage.
 
 
 def calibration_tables(run: Run, calibration: dict[str, Any]) -> list[Table]:

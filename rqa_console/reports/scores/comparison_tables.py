@@ -218,19 +218,22 @@ def seeds_hint(rows: Sequence[Any]) -> str:
     return f"`rqa compare {ids} --seeds {MIN_SEEDS}` adds them."
 
 
-def comparison_figure(comparison: Comparison, title: str, labels: Sequence[str]) -> Figure:
-    """Bars of each row's score and, if there is a reference, of each row's difference from it."""
+def comparison_figure(comparison: Comparison, title: str, labels: Sequence[str], colours: Sequence[str] = ()) -> Figure:
+    """Bars of each row's score and, if there is a reference, of its difference from that. `colours` has each row's."""
     rows = comparison.rows
     metric = comparison.metric
     never_f1 = rows[0].answerability_scores["never_f1"]
     # A horizontal line shows the F1 of never answering.
     levels = {NEVER: never_f1} if never_f1 and metric == F1 else {}
     score_bars = [interval_bar(row.own_interval()) for row in rows]
-    panels = [Bars(metric.title, categories=labels, series=[""], bars=[score_bars], levels=levels)]
+    panels = [
+        Bars(metric.title, categories=labels, series=[""], bars=[score_bars], levels=levels, category_colours=colours)
+    ]
 
     difference_bars = [interval_bar(row.finding.difference) if row.finding else None for row in rows]
     if any(difference_bars):
-        panels.append(Bars(f"Δ{metric.title} from {labels[0]}", categories=labels, series=[""], bars=[difference_bars]))
+        y_label = f"Δ{metric.title} from {labels[0]}"
+        panels.append(Bars(y_label, categories=labels, series=[""], bars=[difference_bars], category_colours=colours))
     return Figure(title, panels, [INTERVALS_NOTE])
 
 

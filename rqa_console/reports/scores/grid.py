@@ -33,6 +33,8 @@ class GridView:
     """A footnote's symbol for some cells."""
     never_answering_f1: Mapping[str, float] = field(default_factory=dict)
     """What never answering would score, by column."""
+    row_colours: Sequence[str] = ()
+    """The colour of each row's bars. If it is empty, the rows take the palette's colours in turn."""
 
     def table_columns(self) -> list[Column]:
         """The table columns for all the grid's columns. Their items are the indices of the rows."""
@@ -59,13 +61,13 @@ class GridView:
             levels = [self.never_answering_f1.get(name) for name in self.scores.columns]
             bars.append([Bar(level, level, level) if level else None for level in levels])
             labels.append(NEVER)
-        return Bars(self.scores.metric.title, self.scores.columns, labels, bars)
+        return Bars(self.scores.metric.title, self.scores.columns, labels, bars, series_colours=self.row_colours)
 
     def _difference_bars(self) -> Bars:
         """A bar for each cell's difference from the reference."""
         bars = self._map_cells(lambda cell: interval_bar(cell.finding.difference) if cell.finding else None)
         y_label = f"Δ{self.scores.metric.title} from {self.reference_label}"
-        return Bars(y_label, self.scores.columns, self.row_labels, bars)
+        return Bars(y_label, self.scores.columns, self.row_labels, bars, series_colours=self.row_colours)
 
     def _map_cells(self, convert: Callable[[GridCell], T | None]) -> list[list[T | None]]:
         """Apply `convert` to every cell, by row and then by column. A gap in the grid gives None."""
