@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from engine.errors import InputError
 from rqa_console.lab.comparing import explain_difference
+from rqa_console.lab.plotting import learning_curves, method_colours
 from rqa_console.lab.reading import RunRef, find_with_seeds, lineages_of
 from rqa_console.lab.studying import report_of_plan
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.runs import warning_notes
-from rqa_console.workspace.run import Run
+from rqa_console.workspace.run import Run, group_name
 
 if TYPE_CHECKING:
     from rqa_console.lab import Lab
@@ -22,26 +23,33 @@ if TYPE_CHECKING:
 
 
 def study_page(lab: "Lab", plan: "Plan") -> "Page":
-    """A study's report as a page, with its figures, example answers, provenance and the commands that repeat it.
+    """A study's report as a page, with its figures, curves, example answers, provenance and commands to repeat it.
 
     `plan` is from `plan_study` or `wait_for_study`. The page's `save(path)` writes it as one HTML file.
     """
+    from rqa_console.reports.method_curves import group_by_method
     from rqa_console.reports.page import Page, PageSection
 
     report = report_of_plan(lab, plan)
     study = plan.study
     # For each planned run: the id of the run whose scores count, or else of an unfinished one, or else None.
     run_ids = [planned.result or planned.run for planned in plan.runs]
-    runs = lineages_of(lab).with_ancestors(lab.runs(ids=[run_id for run_id in run_ids if run_id]))
+    lineages = lineages_of(lab)
+    runs = lineages.with_ancestors(lab.runs(ids=[run_id for run_id in run_ids if run_id]))
     sections = []
     for section in report.in_order:
         figure = section.figure or section.bars()
         sections.append(_with_examples(lab, PageSection(section.table, figure, section.verdict)))
     study_file = (Path(study.source).name, study.text)
     provenance = _provenance_tables(lab, runs)
-    return Page(
-        report.title, report.caveats, sections, _run_warnings(runs), provenance, _study_commands(study), study_file
-    )
+    commands = _study_commands(study)
+    curves = learning_curves(lab, group_by_method(runs, lineages), lineages, _runs_in_verdicts(sections))
+    return Page(report.title, report.caveats, sections, _run_warnings(runs), provenance, commands, study_file, curves)
+
+
+def _runs_in_verdicts(sections: Sequence["PageSection"]) -> list[Run]:
+    """A run of each method that the sections' verdicts name."""
+    return [run for section in sections for run in section.verdict.pair or ()]
 
 
 def _study_commands(study: "Study") -> list[str]:
@@ -74,12 +82,13 @@ def comparison_page(
     slices: Sequence[str] = (),
     metric: str = "f1",
 ) -> "Page":
-    """A comparison as a page, with its figure, example answers, provenance and the commands that repeat it.
+    """A comparison as a page, with its figure, curves, example answers, provenance and the commands that repeat it.
 
     The page's `save(path)` writes it as one HTML file. `split`, `decoder`, `group_seeds` and `metric` are as for
     `compare`. `by_dataset` gives a column for each data set. `slices` names columns of the data to explain a
     difference by.
     """
+    from rqa_console.reports.method_curves import group_by_method
     from rqa_console.reports.page import Page, PageSection
     from rqa_console.reports.provenance import repeat_command
 
@@ -88,19 +97,24 @@ def comparison_page(
     if by_dataset:
         table = lab.compare_by_dataset(*runs, split=split, decoder=decoder, metric=metric)
         sections = [PageSection(table.method_table(), table.grid.figure("", None), table.conclusion)]
+        # A row of this table may join runs on different data, whose curves must not be averaged.
+        groups: Sequence[Sequence[Run]] = group_by_method(runs, lineages)
     else:
         compared = lab.compare(*runs, split=split, decoder=decoder, group_seeds=group_seeds, metric=metric)
         sections = _comparison_sections(lab, compared, slices)
+        groups = [row.runs for row in compared.comparison.rows]
+    curves = learning_curves(lab, groups, lineages, _runs_in_verdicts(sections))
 
     runs_and_ancestors = lineages.with_ancestors(runs)
     commands = [f"{repeat_command(run)}  # run {run.id}" for run in runs_and_ancestors]
     flags = _compare_flags(split, decoder, group_seeds, by_dataset, slices, metric)
     commands.append(shlex.join(["rqa", "compare", *(str(run.id) for run in runs), *flags, "-o", "report.html"]))
 
-    title = f"A comparison with {runs[0].name}" if len(runs) > 1 else runs[0].title
+    reference_name = group_name([run.name for run in groups[0]])
+    title = f"A comparison with {reference_name}" if len(runs) > 1 else runs[0].title
     provenance = [_shared_settings_table(runs), *_provenance_tables(lab, runs_and_ancestors)]
     sections = [_with_examples(lab, section, split, decoder) for section in sections]
-    return Page(title, [], sections, _run_warnings(runs_and_ancestors), provenance, commands)
+    return Page(title, [], sections, _run_warnings(runs_and_ancestors), provenance, commands, curves=curves)
 
 
 def _comparison_sections(lab: "Lab", compared: "RunComparison", slices: Sequence[str]) -> list["PageSection"]:
@@ -113,7 +127,8 @@ def _comparison_sections(lab: "Lab", compared: "RunComparison", slices: Sequence
     rows = compared.comparison.rows
     conclusion = compared.conclusion
     labels = [f"{row.runs[0].id} {row.method.name}" for row in rows]
-    figure = comparison_figure(compared.comparison, "", labels)
+    colours = method_colours(compared.lineages).colours_for([row.runs[0] for row in rows])
+    figure = comparison_figure(compared.comparison, "", labels, colours)
     sections = [PageSection(compared.table(), figure, conclusion)]
     for row in rows[1:]:
         # `pair` holds a run of the first row, which is the reference, and a run of the best row.

@@ -10,7 +10,9 @@ from jinja2 import Environment, StrictUndefined
 from rich.text import Text
 
 from engine.files import atomic_write, prepare_output_file
-from rqa_console.reports.figure import Figure
+from rqa_console.reports.figure import Figure, Panel, svg_as_uri
+from rqa_console.reports.figure_images import marker_character, render_small_panel
+from rqa_console.reports.render.narrow_table import narrow_table
 from rqa_console.reports.render.table import Column, Table
 from rqa_console.reports.render.terminal import style_of
 from rqa_console.reports.render.text import terminal_safe
@@ -45,6 +47,8 @@ class Page:
     """The shell commands that repeat the runs."""
     study_file: tuple[str, str] | None = None
     """The name and the text of the study's file."""
+    curves: Sequence[Figure] = ()
+    """The learning curves. All the panels of a figure have the same lines."""
 
     def html(self) -> str:
         """Render the page. All of users' text is escaped."""
@@ -59,8 +63,11 @@ class Page:
         return environment.from_string(source).render(
             page=self,
             table_parts=_table_parts,
+            narrow_table=narrow_table,
             cell_classes=_cell_classes,
             panel_images=_panel_images,
+            curve_image=_curve_image,
+            marker_character=marker_character,
             styled_segments=_styled_segments,
             examples_each_way=_EXAMPLES_EACH_WAY,
         )
@@ -99,6 +106,11 @@ def _panel_images(figure: Figure) -> list[str]:
     The template puts each in an `img` element, where an SVG cannot run scripts.
     """
     return [replace(figure, title="", panels=[panel], notes=()).as_uri() for panel in figure.panels]
+
+
+def _curve_image(panel: Panel) -> str:
+    """A data URI for a panel of learning curves. It has no legend, since the template writes one for all the panels."""
+    return svg_as_uri(render_small_panel(panel))
 
 
 def _styled_segments(text: Text) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """Comparing two runs' answers, question by question."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -85,6 +86,16 @@ class Diff(Shown):
         tied = question_count - len(self.won) - len(self.lost)
         return f"{self.labels[1].capitalize()} won {len(self.won):,}, lost {len(self.lost):,} and tied {tied:,}."
 
+    def examples(self, count: int) -> list[AnswerChange]:
+        """Up to `count` questions that were won, and then as many that were lost, to illustrate the difference.
+
+        The largest differences come first. No question is shown twice, and no passage unless there are too few.
+        """
+        chosen: list[AnswerChange] = []
+        for changes in (self.won, self.lost):
+            chosen += _varied_examples(changes, count, already_shown=chosen)
+        return chosen
+
     def settings_table(self) -> Table:
         """A table of the settings in which the two runs differ."""
         columns = [Column("Setting")]
@@ -157,6 +168,31 @@ class Diff(Shown):
 
     def _repr_html_(self) -> str:
         return Shown._repr_html_(replace(self.questions_table(), title=self.tally))
+
+
+def _varied_examples(
+    changes: Sequence[AnswerChange], count: int, already_shown: Sequence[AnswerChange]
+) -> list[AnswerChange]:
+    """The first `count` changes whose questions are new, preferring those whose passages are new too."""
+    questions = {_question_words(change) for change in already_shown}
+    passages = {change.before.passage for change in already_shown}
+    chosen: list[AnswerChange] = []
+    for may_repeat_passage in (False, True):
+        for change in changes:
+            if len(chosen) == count:
+                break
+            question = _question_words(change)
+            passage = change.before.passage
+            if question not in questions and (may_repeat_passage or passage not in passages):
+                chosen.append(change)
+                questions.add(question)
+                passages.add(passage)
+    return sorted(chosen, key=lambda change: -abs(change.gain))
+
+
+def _question_words(change: AnswerChange) -> tuple[str, ...]:
+    """The words of a change's question, so that questions that differ only in case or punctuation are equal."""
+    return tuple(re.findall(r"\w+", change.before.question.casefold()))
 
 
 def _answer_as_dict(answer: Answer) -> dict[str, Any]:

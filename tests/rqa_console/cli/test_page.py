@@ -2,11 +2,13 @@
 
 import base64
 import json
+import re
 import shlex
 from html.parser import HTMLParser
 from pathlib import Path
 
 from tests.support.graded import graded_run
+from tests.support.runs import ended_run
 
 HOSTILE = '<script>alert(1)</script> {{ 7*7 }} & "x" $a_b$'
 
@@ -66,3 +68,79 @@ def test_a_studys_page_has_its_hashes_and_the_command_that_repeats_it(rqa, lab, 
     assert run.record.data["val"][0].sha256 in text
     command = shlex.split(text.partition("To repeat it ")[2].partition(" rqa ")[0])
     assert rqa(*command[1:], "--json").json["done"] == len(lab.runs()) == 1
+
+
+def narrow_rows(path):
+    """The cells of the page's first table for narrow screens, by row."""
+    table = Path(path).read_text().partition('<div class="narrow">')[2].partition("</table>")[0]
+    return [re.findall(r"<t[dh][^>]*>(.*?)</t[dh]>", row) for row in table.split("<tr>")[1:]]
+
+
+def test_a_narrow_screen_gets_only_the_name_score_difference_and_verdict(rqa, workspace):
+    graded_run(workspace, [100.0] * 4 + [50.0] * 76, "plain")
+    graded_run(workspace, [50.0] * 4 + [100.0] * 76, "fast", lr=0.5)
+    rqa("compare", 1, 2, "-o", "r.html")
+    assert narrow_rows("r.html") == [
+        ["Run · Name", "F1", "ΔF1", "Verdict"],
+        ["1 · plain", "52.50", "", "reference"],
+        ["2 · fast", "97.50", "+45.00", "ahead"],
+    ]
+    rqa("compare", 1, 2, "--by-dataset", "-o", "r.html")
+    titles, _, second_row = narrow_rows("r.html")
+    assert titles == ["Method", "F1", "ΔF1", "Verdict"]
+    assert "Macro average Method" in Page("r.html").text
+    assert second_row == ["fast", "97.5", "+45.0", "ahead"]
+
+
+def test_examples_have_distinct_questions_and_passages(rqa, workspace):
+    # Questions 0 and 1 share a passage, as do 2 and 3, and so on.
+    asked = ["Who?", "Why?", "WHO ?", "who", "When?", "How?", "Where?", "What?"]
+    graded_run(workspace, [0.0] * 8, "plain", asked=asked)
+    graded_run(workspace, [100.0] * 8, "fast", asked=asked, lr=0.5)
+    rqa("compare", 1, 2, "-o", "r.html")
+    assert re.findall(r"Won (\w+)", Page("r.html").text) == ["Who", "When", "Where"]
+
+
+def test_examples_share_a_passage_if_there_are_too_few_others(lab, workspace):
+    asked = ["Who?", "Why?", "Who?", "Who?"]
+    graded_run(workspace, [0.0] * 4, "plain", asked=asked)
+    graded_run(workspace, [100.0] * 4, "fast", asked=asked, lr=0.5)
+    assert [change.before.question for change in lab.diff(1, 2).examples(3)] == ["Who?", "Why?"]
+
+
+def test_a_page_has_a_curve_for_each_method_and_parents_apart(lab, workspace):
+    base = ended_run(workspace, "base")
+    for name, lr in (("slow", 0.1), ("fast", 0.5)):
+        for seed, f1 in ((1, 40.0), (2, 60.0)):
+            ended_run(workspace, f"{name}-seed{seed}", parents=[base], f1=f1, lr=lr, seed=seed)
+    page = lab.comparison_page("base", "slow", "fast")
+    parents, children = page.curves
+    assert [series.label for series in parents.panels[0].series] == ["base"]
+    assert [panel.y_label for panel in children.panels] == ["training loss (smoothed)", "val F1", "val EM"]
+    slow, fast = children.panels[1].series
+    assert (slow.label, slow.points, slow.band) == ("slow", [(3, 50)], [(40, 60)])
+    assert page.parts[0].figure.panels[0].category_colours[1:] == [slow.colour, fast.colour]
+
+    page.save(Path("r.html"))
+    assert "Learning curves Runs that others build on ● base The other runs ● slow ■ fast" in Page("r.html").text
+    assert 'alt="val EM by step"' in Path("r.html").read_text()
+
+
+def test_a_page_of_many_methods_draws_those_in_the_verdict_and_the_best(lab, workspace):
+    for number in range(1, 11):
+        ended_run(workspace, f"m{number}", f1=float(number), lr=number / 100)
+    page = lab.comparison_page(*range(1, 11))
+    (figure,) = page.curves
+    labels = [series.label for series in figure.panels[0].series]
+    assert len(labels) == 8
+    assert {"m1", page.parts[0].verdict.pair[1].name, "m9", "m10"} <= set(labels)
+    assert "m3" not in labels
+    assert figure.notes[-1].startswith("Only 8 of the 10 methods are drawn")
+
+
+def test_a_studys_page_has_the_curves_of_its_trained_runs(rqa, small):
+    lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in small.items())
+    Path("s.toml").write_text(f'[defaults]\n{lines}[stages.tuned]\nrecipe = "finetune"\nseed = [1, 2]')
+    assert rqa("study", "run", "s.toml", "--limit", 5).status == 0
+    rqa("study", "report", "s.toml", "-o", "r.html")
+    assert "Learning curves ● tuned Where a method has several seeds" in Page("r.html").text
