@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 from engine.errors import InputError
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, folders_of, lineages_of, run_scores
 from rqa_console.workspace.inputs import inference_settings_of
-from rqa_console.workspace.run import Run, group_name
+from rqa_console.workspace.record import ModelOrigin
+from rqa_console.workspace.run import Run, group_name, model_labels
 from rqa_console.workspace.run_folder import RunFolder, has_no_model
 from rqa_console.workspace.scored_on import PARTITION_FIELDS
 
@@ -111,15 +112,19 @@ def probe_table(lab: "Lab", *refs: RunRef) -> "ProbeTable":
         methods = [
             lineages.method_key(source) if isinstance(source, Run) else source for source in lineages.sources(run)
         ]
-        evals_by_model.setdefault((run.spec["model"], *methods), []).append(run)
+        evals_by_model.setdefault((run.model, *methods), []).append(run)
 
-    models = [_read_probed_model(lab, model_evals, lineages) for model_evals in evals_by_model.values()]
+    labels_of_models = model_labels(evals)
+    models = []
+    for model_evals in evals_by_model.values():
+        label = _model_label(model_evals, lineages.runs, labels_of_models)
+        models.append(_read_probed_model(lab, label, model_evals, lineages))
     # The table shows this after saying that more seeds are needed for a verdict.
     seeds_hint = f"`rqa compare RUN --seeds {MIN_SEEDS}` trains them, and `rqa probe` then takes them all."
     return ProbeTable(models, seeds_hint)
 
 
-def _read_probed_model(lab: "Lab", evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":
+def _read_probed_model(lab: "Lab", label: str, evals: Sequence[Run], lineages: "Lineages") -> "ProbedModel":
     """Read the scores of one model's evals, and group them by probe, which is the perturbation that each applied.
 
     A probe with no scores maps to None. `lineages` looks up the runs that the evals descend from.
@@ -132,14 +137,17 @@ def _read_probed_model(lab: "Lab", evals: Sequence[Run], lineages: "Lineages") -
     for name in dict.fromkeys(run.spec["probe"] for run in evals):
         probe_scores = [scores for scores in all_scores if scores.run.spec["probe"] == name]
         scores_by_probe[name] = MethodRuns.of(probe_scores) if probe_scores else None
-    return ProbedModel(_model_label(evals, lineages.runs), scores_by_probe, lineages.with_ancestors(evals))
+    return ProbedModel(label, scores_by_probe, lineages.with_ancestors(evals))
 
 
-def _model_label(evals: Sequence[Run], runs_by_id: Mapping[int, Run]) -> str:
+def _model_label(
+    evals: Sequence[Run], runs_by_id: Mapping[int, Run], labels_of_models: Mapping[ModelOrigin, str]
+) -> str:
     """The ids and the shared name of the runs whose models these evals scored, or else the model's name."""
     probed_ids = dict.fromkeys(parent for run in evals for parent in run.parents if parent in runs_by_id)
     if not probed_ids:
-        return str(evals[0].spec["model"] or evals[0].name)
+        model = evals[0].model
+        return labels_of_models[model] if model else evals[0].name
     ids = " ".join(str(run_id) for run_id in probed_ids)
     shared_name = group_name([runs_by_id[run_id].name for run_id in probed_ids])
     return f"{ids} {shared_name}"

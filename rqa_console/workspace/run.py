@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -12,7 +13,7 @@ from engine.display import Record, Shown, ShownList
 from engine.errors import InputError
 from engine.events import ACTIVE, HAS_AND_NO_ANSWER_F1, NO_DECODER, Score, Status
 from engine.validation import read_stored
-from rqa_console.workspace.record import RECORD, RunRecord
+from rqa_console.workspace.record import RECORD, ModelOrigin, RunRecord
 from rqa_console.workspace.scored_on import ScoredOn
 
 if TYPE_CHECKING:
@@ -132,6 +133,17 @@ class Run(Shown):
         return dict(self._parsed_spec)
 
     @property
+    def model(self) -> ModelOrigin | None:
+        """The model that the run started from, or None if it has parents or uses no model.
+
+        Compare runs by this, since the spec's `model` may name the same weights with or without `@REVISION`.
+        """
+        stored = self._parsed_record["model"]
+        if not stored:
+            return None
+        return ModelOrigin(stored["name"], stored["revision"], stored["is_folder"])
+
+    @property
     def resolved(self) -> dict[str, str]:
         """The fields that rqa chose, each with its reason. The reason is empty where the value is the default."""
         return dict(self._parsed_record.get("resolved", {}))
@@ -249,11 +261,11 @@ class Runs(ShownList[Run]):
         scores = ("f1", "em", "test_f1", *HAS_AND_NO_ANSWER_F1)
         attributes = ("id", "name", "status", *scores, "step", "seconds", "tags", "parents")
         records = []
-        for run in self:
+        for run, spec in zip(self, self._comparable_specs(), strict=True):
             record = {name: getattr(run, name) for name in attributes}
             record["scored_on"] = str(run.scored_on or "")
             record["warnings"] = [warning["kind"] for warning in run.warnings]
-            records.append(record | run.spec)
+            records.append(record | spec)
         return records
 
     def _shown_columns(self, names: Sequence[str]) -> Sequence[str]:
@@ -262,12 +274,24 @@ class Runs(ShownList[Run]):
         if any(run.never_f1 for run in self):  # Never answering scores above 0 only on unanswerable questions.
             columns += HAS_AND_NO_ANSWER_F1
         columns.append("warnings")
-        specs = [run.spec for run in self]
+        specs = self._comparable_specs()
         for name in names:
             distinct_values = {repr(spec[name]) for spec in specs if name in spec}
             if len(distinct_values) > 1:
                 columns.append(name)
         return columns
+
+    def _comparable_specs(self) -> list[dict[str, Any]]:
+        """Each run's spec, whose `model` is the same text for the same weights, and differs for other weights."""
+        labels = model_labels(self)
+        specs = []
+        for run in self:
+            spec = run.spec
+            model = run.model
+            if model:
+                spec["model"] = labels[model]
+            specs.append(spec)
+        return specs
 
 
 class Attempt(NamedTuple):
@@ -288,6 +312,17 @@ class History:
 
     attempts: list[Attempt]
     notices: list[str]
+
+
+def model_labels(runs: Sequence[Run]) -> dict[ModelOrigin, str]:
+    """What a table calls each of the runs' models: its name, with `@REVISION` only if they use several revisions."""
+    models = {run.model for run in runs if run.model}
+    revision_counts = Counter(model.name for model in models)
+    labels = {}
+    for model in models:
+        has_other_revisions = revision_counts[model.name] > 1
+        labels[model] = f"{model.name}@{model.revision}" if has_other_revisions else model.name
+    return labels
 
 
 def strip_seed_and_fold(name: str) -> str:
