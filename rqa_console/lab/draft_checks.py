@@ -1,5 +1,6 @@
 """Checking a draft of a run and estimating its cost, quickly enough to do so while the user types."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,7 @@ from rqa_console.workspace.run_folder import RunFolder
 
 _WHOLE_FORM = ""
 _MAX_SHARE_SPENT_EVALUATING = 0.5
+_RELATIVE_ERROR_OF_STEPS = 0.1
 
 
 def check_draft(
@@ -83,6 +85,7 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
     # How many encoder passes each parent's model makes per token, which is more than 1 for an ensemble.
     parent_encoders = [parent.record.encoders for parent in parents]
     estimates = []
+    are_steps_exact = True
     for planned in planned_runs:
         model = _base_model_name(workspace, planned.spec, parents)
         # A workload is how much a run has to compute. The forecaster turns it into a time, from earlier runs' speed.
@@ -90,7 +93,10 @@ def describe_cost(workspace: Workspace, draft: Draft, parents: Sequence[RunFolde
         if not workload:
             return ""
         estimates.append(forecaster.estimate(workload, backend))
-    return _describe_estimates(estimates)
+        # Steps count windows, and only a tokenizer can tell how many there are. A run that `max_steps` ends is exact.
+        if workload.steps and workload.steps != getattr(planned.spec, "max_steps", None):
+            are_steps_exact = False
+    return _describe_estimates(estimates, are_steps_exact)
 
 
 def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFolder]) -> str:
@@ -103,9 +109,17 @@ def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFold
     return without_revision
 
 
-def _describe_estimates(estimates: Sequence[TimeEstimate]) -> str:
+def _round_steps(steps: int) -> int:
+    """Round an estimate of steps to the power of ten that is nearest to its likely error: 95 to 100, 1,234 to 1,200."""
+    exponent = round(math.log10(steps * _RELATIVE_ERROR_OF_STEPS))
+    return round(steps, -exponent)
+
+
+def _describe_estimates(estimates: Sequence[TimeEstimate], are_steps_exact: bool) -> str:
     """The total steps and time of some runs, in a sentence or two."""
     steps = sum(estimate.steps for estimate in estimates)
+    if not are_steps_exact:
+        steps = _round_steps(steps)
     seconds = total_seconds(estimates)
     amounts = []
     if steps:
@@ -122,4 +136,6 @@ def _describe_estimates(estimates: Sequence[TimeEstimate]) -> str:
     # `evaluating` is the fraction of a run's time that goes to evaluation.
     if steps and estimates[0].evaluating > _MAX_SHARE_SPENT_EVALUATING:
         sentences.append("Most of that time goes to evaluation. Raise eval_every to evaluate less often.")
+    if not are_steps_exact:
+        sentences.append("Steps are rounded, since they depend on the tokenizer.")
     return " ".join(sentences)
