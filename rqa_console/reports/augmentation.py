@@ -12,8 +12,9 @@ from rqa_console.reports.render.text import terminal_safe
 
 LEGEND = "«answer»  {new or moved}  [-deleted-]"
 
-# Synonym replacement, random insertion, random swap and random deletion.
-_EDIT_STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta", "rd": "strike red"}
+# Synonym replacement, random insertion and random swap.
+_NEW_TEXT_STYLES = {"sr": "bold cyan", "ri": "bold green", "rs": "bold magenta"}
+_REMOVED_STYLE = "strike red"
 _OTHER_EDIT_STYLE = "bold yellow"
 _ANSWER_STYLE = "bold reverse"
 _CHARACTERS_AROUND_ANSWER = 160
@@ -45,7 +46,7 @@ def preview(passage: Passage, whole: bool = False) -> Text:
         styled_spans.append(_StyledSpan(answer, f"«{answer.of(text)}»", _ANSWER_STYLE))
     for edit in edits:
         if excerpt.start <= edit.span.start and edit.span.end <= excerpt.end:
-            styled_spans.append(_style_edit(edit, text))
+            styled_spans += _style_edit(edit, text)
     styled_spans.sort(key=lambda styled: styled.span)
 
     shown = Text()
@@ -73,14 +74,25 @@ def _excerpt_around(answer: Span, text: str) -> Span:
     return Span(start, end)
 
 
-def _style_edit(edit: AppliedEdit, text: str) -> _StyledSpan:
-    """How to show an edit of `text`: as `{new words}` or `[-deleted words-]`, with any spaces outside the brackets."""
+def _style_edit(edit: AppliedEdit, text: str) -> list[_StyledSpan]:
+    """How to show an edit of `text`: as `{new words}`, `[-deleted words-]`, or `[-old-]{new}` for a replacement."""
     new_text = edit.span.of(text)
-    changed_text = new_text or edit.removed
-    words = changed_text.strip()
-    bracketed = "{" + words + "}" if new_text else f"[-{words}-]"
-    style = _EDIT_STYLES.get(edit.operation, _OTHER_EDIT_STYLE)
-    return _StyledSpan(edit.span, changed_text.replace(words, bracketed), style)
+    styled_spans = []
+    # A swapped word shows in its new place, and a letter that only changed its case can still be read.
+    is_old_text_visible = edit.operation == "rs" or edit.removed.lower() == new_text.lower()
+    if edit.removed and not is_old_text_visible:
+        before_new_text = Span(edit.span.start, edit.span.start)
+        styled_spans.append(_StyledSpan(before_new_text, _in_brackets(edit.removed, "[-", "-]"), _REMOVED_STYLE))
+    if new_text:
+        style = _NEW_TEXT_STYLES.get(edit.operation, _OTHER_EDIT_STYLE)
+        styled_spans.append(_StyledSpan(edit.span, _in_brackets(new_text, "{", "}"), style))
+    return styled_spans
+
+
+def _in_brackets(text: str, opening: str, closing: str) -> str:
+    """The text between two brackets, with any spaces at its ends left outside them."""
+    words = text.strip() or text
+    return text.replace(words, f"{opening}{words}{closing}")
 
 
 def _printable_line(text: str) -> str:
