@@ -21,6 +21,7 @@ from rich.text import Text
 
 from engine import events
 from rqa_console.event_log import SECONDS_BETWEEN_LINES, EventDescriber
+from rqa_console.reports.render.console_link import CONSOLE_WIDTH, tell_console
 from rqa_console.reports.render.terminal import make_console
 from rqa_console.reports.render.text import format_duration, one_line, terminal_safe
 from rqa_console.reports.runs import describe_answerability
@@ -131,6 +132,9 @@ class TaskProgress(_ProgressDisplay):
         def on_progress(done: int, total: int) -> None:
             nonlocal last_printed_at
             task.update(done, total)
+            if CONSOLE_WIDTH:  # The console started this command, and draws the bar itself.
+                tell_console(task=name, fraction=done / total if total else None)
+                return
             # A pipe or a file cannot show a bar, so it gets a line every few seconds.
             if not self._live_display and time.monotonic() - last_printed_at >= SECONDS_BETWEEN_LINES:
                 last_printed_at = time.monotonic()
@@ -203,6 +207,8 @@ class RunProgress(_ProgressDisplay):
         """Update a run's bar with one of its events, and print the lines that the event calls for."""
         bar = self._bars[run_id]
         bar.update(event)
+        if isinstance(event, events.Progress):
+            tell_console(task=event.task, fraction=event.done / event.total if event.total else None)
 
         # A tip is advice on how to run faster on this machine, so it is shown once, however many runs give it.
         if isinstance(event, events.Prepared) and event.tip:

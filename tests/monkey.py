@@ -25,25 +25,29 @@ from textual.geometry import Size
 from textual.keys import key_to_character
 
 from engine.errors import RqaError
+from rqa_console.cli.main import describe_command
 from rqa_console.lab import Lab
+from rqa_console.lab.commands import Command
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.tui.app import ConsoleApp
 from rqa_console.tui.keys import KEYS
 from rqa_console.tui.screens.dialogs import Prompt
 from rqa_console.tui.screens.runs import RunsScreen
+from rqa_console.tui.screens.tools.command_form import CommandFormScreen
 from tests.support.graded import graded_run
 from tests.support.models import save_model
 from tests.support.processes import QUICK_WORKER, kill_all
 
 MOVES = ["up", "down", "down", "left", "right", "home", "end", "pageup", "pagedown", "tab", "shift+tab", "backspace"]
-GLOBAL_KEYS = [*"1234qt0", "f1", "f2", "f2", "f3", "f4", "f5", "question_mark", "ctrl+p"]
+GLOBAL_KEYS = [*"1234qt0", "f1", "f2", "f2", "f3", "f4", "f5", "f6", "question_mark", "ctrl+p"]
 SCREEN_KEYS = [keys.partition(",")[0] for keys in KEYS.values()]
 # In these lists, a value that is repeated is drawn more often.
 KEY_CHOICES = [*SCREEN_KEYS, *MOVES, *GLOBAL_KEYS, *["enter"] * 10, *["escape"] * 7]
 SIZES = [*[(80, 24)] * 8, (160, 45), (100, 30), (150, 38), (200, 60), (40, 10), (12, 4)]
 PAUSES = [*[0] * 12, 0.001, 0.01, 0.03, 0.1]
-# In a dialog, these keys could begin a path outside the workspace.
+# In a dialog or a tool's form, these keys could begin a path outside the workspace.
 PATH_KEYS = ("slash", "tilde")
+TOOLS_THAT_DOWNLOAD_OR_SEND = ("data fetch", "data augment", "sync mlflow", "doctor")
 KEYS_PER_BURST = 10
 KEYS_BETWEEN_NEW_RUNS = 100
 RESIZE_PROBABILITY = 0.05
@@ -58,10 +62,24 @@ class UnquittableApp(ConsoleApp):
         pass
 
 
+def words_that_stay_local(command, texts, real_words=Command.words):
+    """A tool's command line or, for one that may use the network, the line that prints its help."""
+    if command.name in TOOLS_THAT_DOWNLOAD_OR_SEND:
+        return [*command.name.split(), "--help"]
+    return real_words(command, texts)
+
+
 @asynccontextmanager
 async def offline():
-    """Hide all Hugging Face models. The monkey may start a bundled study, which must not train a real one."""
-    with patch.multiple(constants, HF_HUB_OFFLINE=True, HF_HUB_CACHE=os.devnull):
+    """Keep the console, and the commands that it starts, from reaching any other host or any real model.
+
+    The monkey may start a bundled study, fetch the benchmark, or sync to whatever address it has typed.
+    """
+    with (
+        patch.multiple(constants, HF_HUB_OFFLINE=True, HF_HUB_CACHE=os.devnull),
+        patch.dict(os.environ, HF_HUB_OFFLINE="1", HF_HUB_CACHE=os.devnull),
+        patch.object(Command, "words", words_that_stay_local),
+    ):
         yield
 
 
@@ -94,7 +112,7 @@ async def press_keys(root, model, keys, seed):
     rng = random.Random(seed)
     lab = Lab(root, warn=lambda message: None)
     write_study_and_data(lab, model)
-    app = UnquittableApp(root)
+    app = UnquittableApp(root, describe_command)
     keys_by_screen = Counter()
     bugs_printed = 0
     async with offline(), app.run_test(size=SIZES[0], notifications=True) as pilot:
@@ -111,7 +129,7 @@ async def press_keys(root, model, keys, seed):
                 traceback.print_exception(bug)
             bugs_printed = len(app.reported_bugs)
             assert app.is_running
-            assert isinstance(app.screen_stack[1], RunsScreen), app.screen_stack
+            assert isinstance(app.get_screen_stack("runs")[1], RunsScreen), app.screen_stack
         await pilot.pause()
     assert not app.reported_bugs
     assert not (lab.workspace.internal / "console.log").exists()
@@ -128,7 +146,7 @@ async def press_burst(app, rng, keys_by_screen):
     pause = rng.choice(PAUSES)
     for index, key in enumerate(rng.choices(KEY_CHOICES, k=KEYS_PER_BURST)):
         # Only at the start of a burst is it known which screen will get the key.
-        may_reach_a_prompt = index > 0 or isinstance(app.screen, Prompt)
+        may_reach_a_prompt = index > 0 or isinstance(app.screen, Prompt | CommandFormScreen)
         if key in PATH_KEYS and may_reach_a_prompt:
             continue
         keys_by_screen[type(app.screen).__name__] += 1
@@ -139,18 +157,9 @@ async def press_burst(app, rng, keys_by_screen):
 async def wait_until_idle(app):
     """Wait until the console has handled every key so far. A console that hangs fails here."""
     await asyncio.sleep(0.01)
-    screen = app.screen
-    await wait_for_messages(app, seconds=60)
-    with suppress(TimeoutError):  # The screen may have been closed meanwhile.
-        await wait_for_messages(screen, seconds=1)
-    await wait_for_messages(app, seconds=60)
-
-
-async def wait_for_messages(message_pump, seconds):
-    """Wait until an app or a screen has handled the messages that are now in its queue."""
-    reached = asyncio.Event()
-    if message_pump.call_later(reached.set):
-        await asyncio.wait_for(reached.wait(), seconds)
+    async with asyncio.timeout(120):
+        while not app.key_queue.is_idle:
+            await asyncio.sleep(0.01)
 
 
 def main():

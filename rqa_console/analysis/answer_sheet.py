@@ -48,6 +48,8 @@ class AnswerFilter:
     """Conditions on the rows of an answer sheet. The default lets every row pass."""
 
     dataset: str | None = None
+    mistake: str | None = None
+    """Keep only the questions on which some run made this kind of mistake."""
     wrong: bool = False
     """Keep only the questions that some run got wrong."""
     disagreeing: bool = False
@@ -61,6 +63,8 @@ class AnswerFilter:
         parts = []
         if self.dataset:
             parts.append(self.dataset)
+        if self.mistake:
+            parts.append(self.mistake)
         if self.wrong:
             parts.append("wrong")
         if self.disagreeing:
@@ -77,6 +81,8 @@ class AnswerFilter:
         def passes(answers: Sequence[Answer]) -> bool:
             first = answers[0]
             if self.dataset is not None and first.dataset != self.dataset:
+                return False
+            if self.mistake and all(answer.mistake != self.mistake for answer in answers):
                 return False
             if self.wrong and all(answer.em for answer in answers):
                 return False

@@ -9,6 +9,7 @@ from typing import Any
 from engine.evaluation.diagnosis import RunWarning
 from engine.evaluation.metric_registry import EM, F1, Metric
 from rqa_console.analysis.alignment import MethodRuns
+from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.analysis.intervals import Difference
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.analysis.verdicts import JudgedDifference, judge
@@ -49,6 +50,11 @@ class ComparisonRow:
         if self.finding:
             return self.finding.verdict
         return "reference" if self.is_reference else None
+
+    def answers(self) -> AnswerSelection:
+        """The answers behind the row's scores, beside the reference's if it has one."""
+        rows = [0, self.index] if self.finding else [self.index]
+        return AnswerSelection.of_rows(self.matrix, rows)
 
     def mean(self, metric: Metric) -> float | None:
         """The mean over the questions and seeds. None if no question counts for the metric."""

@@ -1,7 +1,7 @@
 """Tables of scores in two dimensions: methods by data sets, and models by probes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Generic, NamedTuple, TypeVar
 
@@ -10,6 +10,7 @@ import numpy as np
 from engine.augment.probes import CLEAN
 from engine.evaluation.metric_registry import EM, F1, Metric, weighted_mean
 from rqa_console.analysis.alignment import MethodRuns, NoSharedQuestions
+from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.analysis.intervals import Difference
 from rqa_console.analysis.samples import ScoreSample, estimate_contrast, estimate_of_mean
 from rqa_console.analysis.score_matrix import ScoreMatrix, joint_clusters
@@ -88,6 +89,19 @@ class Grid:
             values = [scores[name] or 0 for scores in scores_by_column]
             pooled[name] = weighted_mean(values, weights.get(name, all_questions))
         return pooled
+
+    def answers_at(self, place: Place) -> AnswerSelection | None:
+        """The answers behind a cell, beside the reference's if it was judged against one. None if it has no source."""
+        source = self.sources.get(place)
+        if not source:
+            return None
+        # A cell's matrix has its reference in row 0.
+        rows = [0, source.row] if self.cells[place].finding else [source.row]
+        selection = AnswerSelection.of_rows(source.matrix, rows)
+        _, column = place
+        if column in source.matrix.datasets:
+            return selection.filtered(dataset=column)
+        return replace(selection, label=column)
 
     @property
     def findings(self) -> list[JudgedDifference]:

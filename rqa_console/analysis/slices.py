@@ -15,6 +15,7 @@ from rqa_console.analysis.intervals import Ints
 from rqa_console.analysis.score_matrix import ScoreMatrix
 from rqa_console.workspace.answers import ScoredQuestion
 
+DATA_SET = "data set"
 # The name of each range of lengths, by the least number of words in it.
 _ANSWER_LENGTHS = {0: "no answer", 1: "1 word", 2: "2 words", 3: "3 to 5 words", 6: "6 words or more"}
 _PASSAGE_LENGTHS = {0: "under 50 words", 50: "50 to 199 words", 200: "200 to 499 words", 500: "500 words or more"}
@@ -76,7 +77,7 @@ def slicings(
     by_name = {}
     if also_datasets:
         datasets = [question.dataset for question in questions]
-        by_name["data set"] = Slicing.by_value(datasets, list(dict.fromkeys(datasets)))
+        by_name[DATA_SET] = Slicing.by_value(datasets, list(dict.fromkeys(datasets)))
     by_name["question word"] = Slicing.by_value([question.question_word for question in questions], QUESTION_WORDS)
     by_name["answer length"] = Slicing.by_length([question.answer_words for question in questions], _ANSWER_LENGTHS)
     by_name["passage length"] = Slicing.by_length([question.passage_words for question in questions], _PASSAGE_LENGTHS)

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from rqa_console.cli.completion import complete_data, complete_run
 from rqa_console.lab import Lab
+from rqa_console.reports.render.console_link import CONSOLE_WIDTH, tell_console
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import draw_table, long_table_lines, make_console
 from rqa_console.reports.render.text import terminal_safe
@@ -128,7 +129,10 @@ def show_runs_json(runs: Sequence[Run]) -> None:
 
 def ask_for_letter(question: str) -> str:
     """Ask the user a question. Returns the first letter of the reply in lower case, or "" if there is no reply."""
-    print(f"{terminal_safe(question)} ", end="", file=sys.stderr, flush=True)
+    if CONSOLE_WIDTH:  # The console started this command, and asks in a dialog.
+        tell_console(question=question.removesuffix(" [y/N]"))
+    else:
+        print(f"{terminal_safe(question)} ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower()[:1]
 
 

@@ -11,6 +11,7 @@ from rqa_console.cli.common import ask_for_letter, say, show, show_json, show_ru
 from rqa_console.lab import Lab
 from rqa_console.lab.queue import follow
 from rqa_console.progress import RunProgress
+from rqa_console.reports.render.console_link import CONSOLE_WIDTH
 from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import runs_table, scores_table
 from rqa_console.workspace.forecast import Forecast
@@ -93,6 +94,8 @@ def _show_progress(lab: Lab, runs: Sequence[Run], from_start: bool, studies: Seq
 
 def _wants_to_cancel(subject: str) -> bool:
     """Ask whether to cancel `subject`, such as "the run". With no terminal, or at a second Ctrl-C, the answer is no."""
+    if CONSOLE_WIDTH:  # The interruption came from the console's key that stops a task.
+        return True
     if not sys.stdin.isatty():
         return False
     try:

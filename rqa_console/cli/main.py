@@ -7,10 +7,14 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from engine.errors import RqaError
+
+if TYPE_CHECKING:
+    from rqa_console.lab.commands import Command
 
 EXIT_BAD_INPUT = 2
 _WORKSPACE_FLAG = "--workspace"
@@ -35,9 +39,19 @@ def main() -> None:
         _exit_with_error(message)
 
 
+def describe_command(name: str) -> "Command":
+    """The flags of a command such as "data fetch", for the console to build its form from."""
+    from rqa_console.cli.declarations import read_declaration
+
+    return read_declaration(name)
+
+
 def _run_command(arguments: list[str]) -> None:
     from rqa_console.cli.app import app
+    from rqa_console.reports.render.console_link import CONSOLE_WIDTH
 
+    if CONSOLE_WIDTH:  # The console stops its commands by SIGINT, which they ignore if it was itself started so.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     app(arguments, prog_name="rqa")
 
 
@@ -49,7 +63,7 @@ def _run_console(workspace: str | None) -> int:
     from rqa_console.tui.app import ConsoleApp
     from rqa_console.workspace.paths import Workspace
 
-    console = ConsoleApp(Workspace.at(workspace).root)
+    console = ConsoleApp(Workspace.at(workspace).root, describe_command)
     console.run()
     # The user may quit while an action, such as deleting a run, goes on in a thread. Python waits for it to end.
     if console.unfinished_changes:

@@ -1,7 +1,9 @@
 """Checking, converting, splitting, fetching and augmenting data. None of this makes a run."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from engine.events import OnProgress
@@ -85,6 +87,33 @@ def convert(
     excluded = as_data_paths(lab.workspace, without)
     entries = as_data_paths(lab.workspace, [*data])
     return converting.convert(lab.workspace, entries, Path(output).expanduser(), options, merge, excluded, lab.warn)
+
+
+def data_files(lab: "Lab", entries: Sequence[str]) -> dict[str, Path]:
+    """The files that some paths or data set names stand for, by the name of each one's data set."""
+    from rqa_console.datasets.files import find_data_files
+
+    return find_data_files(lab.workspace, entries)
+
+
+def convert_each(
+    lab: "Lab", entries: Sequence[str], output: Path, columns: Mapping[str, str], no_answer_text: Sequence[str]
+) -> None:
+    """Convert data as `convert` does with `merge`, but keep each file a data set of its own.
+
+    One file is written to `output`. Several go into a new folder of that name, which appears once all are written.
+    """
+    convert_file = partial(convert, lab, columns=columns, no_answer_text=no_answer_text, merge=True)
+    files = data_files(lab, entries)
+    if len(files) == 1:
+        convert_file(*entries, output=output)
+        return
+    with TemporaryDirectory(dir=output.parent, prefix=".converting-") as temporary:
+        folder = Path(temporary, output.name)
+        folder.mkdir()
+        for name, file in files.items():
+            convert_file(file, output=folder / f"{name.replace('/', '-')}.json")
+        folder.rename(output)
 
 
 def split(

@@ -1,14 +1,19 @@
 """Listing the data files and folders in a workspace, for the console to offer as choices."""
 
+import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
 from engine.data.io.sources import holds_data
+from engine.display import format_count
+from rqa_console.reports.render.text import format_bytes
 from rqa_console.workspace.paths import Workspace
 
 _MAX_CHOICES = 2000
+_MAX_BYTES_SUMMARIZED = 3_000_000
 _MAX_DEPTH_IN_DATA_FOLDERS = 3
 _MAX_DEPTH_IN_WORKSPACE = 2
 _DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".parquet", ".xlsx", ".json.gz", ".jsonl.gz", ".csv.gz")
@@ -19,6 +24,47 @@ def list_data(workspace: Workspace) -> list[str]:
     user_data = (path.relative_to(workspace.root) for path in _walk_user_folder(workspace, workspace.root, depth=0))
     paths = chain(user_data, _walk_data_roots(workspace))
     return [str(path) for path in islice(paths, _MAX_CHOICES)]
+
+
+def describe_data_choices(workspace: Workspace) -> dict[str, str]:
+    """Each of `list_data`'s paths, with a file's size and the day it was changed, or a folder's number of files."""
+    paths = list_data(workspace)
+    counts_by_folder = Counter(str(Path(path).parent) for path in paths if not _locate(workspace, path).is_dir())
+    descriptions = dict.fromkeys(paths, "")
+    for path in paths:
+        with suppress(OSError):  # It may be gone already.
+            if path in counts_by_folder:
+                descriptions[path] = f"folder of {format_count(counts_by_folder[path], 'file')}"
+            else:
+                status = _locate(workspace, path).stat()
+                day = time.strftime("%Y-%m-%d", time.localtime(status.st_mtime))
+                descriptions[path] = f"{format_bytes(status.st_size)}, changed {day}"
+    return descriptions
+
+
+def summarize_data(workspace: Workspace, path: str) -> str:
+    """Say how many questions one of `list_data`'s files has and what the first is. Raises if it cannot be read.
+
+    Returns "" for a folder, and for a file that would take long to read.
+    """
+    from engine.data.io.formats import read_dataset
+
+    file = _locate(workspace, path)
+    if not file.is_file() or file.stat().st_size > _MAX_BYTES_SUMMARIZED:
+        return ""
+    dataset = read_dataset(file)
+    summary = format_count(len(dataset.examples), "question")
+    if not dataset.labelled:
+        summary += " without answers"
+    if dataset.examples:
+        summary += f", such as “{dataset.examples[0].question}”"
+    return summary
+
+
+def _locate(workspace: Workspace, path: str) -> Path:
+    """Where one of `list_data`'s relative paths is."""
+    candidates = [root / path for root in (workspace.root, *workspace.data_roots)]
+    return next((candidate for candidate in candidates if candidate.exists()), candidates[0])
 
 
 def _walk_data_roots(workspace: Workspace) -> Iterator[Path]:

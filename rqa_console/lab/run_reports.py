@@ -1,4 +1,4 @@
-"""Reports on runs: confidence thresholds, plots, score tables and answer sheets, and writing those to files."""
+"""Reports on runs: confidence thresholds and plots, and writing tables and figures to files."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,13 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.errors import InputError
-from rqa_console.lab.comparing import run_score_matrix
 from rqa_console.lab.plotting import method_colours, read_methods
 from rqa_console.lab.reading import RunRef, as_list, find_with_seeds, lineages_of
-from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
-    from rqa_console.analysis.answer_sheet import AnswerSheet
     from rqa_console.lab import Lab
     from rqa_console.reports.figure import Figure
     from rqa_console.reports.method_curves import PlottedMethod
@@ -90,38 +87,6 @@ def _with_risk_panel(lab: "Lab", figure: "Figure", methods: Sequence["PlottedMet
     if len(question_sets) > 1:
         notes.append("These runs answered different questions, so their risk-coverage curves are not comparable.")
     return Figure("", [*figure.panels, risk_panel(methods, answers_by_id)], notes)
-
-
-def score_tables(lab: "Lab", run: Run) -> list["Table"]:
-    """Tables of a run's scores, kinds of mistake, risk by coverage, and scores by slice. Empty ones are left out."""
-    from rqa_console.analysis.slices import scores_by_slice
-    from rqa_console.reports.runs import scores_table
-    from rqa_console.reports.scores.calibration import risk_table
-    from rqa_console.reports.scores.why import breakdown_table, mistakes_table
-
-    sheet = answer_sheet(lab, run)
-    answers = [row.answers[0] for row in sheet.rows]  # A row has an answer for each run, and there is one run.
-    matrix = run_score_matrix(lab, run, sheet.split)
-    details = [
-        mistakes_table(run, answers),
-        risk_table(answers),
-        breakdown_table(scores_by_slice(matrix), sheet.split, sheet.decoder),
-    ]
-    return [scores_table(run, on_screen=True), *(table for table in details if table.rows)]
-
-
-def answer_sheet(lab: "Lab", *refs: RunRef, split: str | None = None, decoder: str | None = None) -> "AnswerSheet":
-    """The runs' answers side by side, for the questions that `compare` would use."""
-    from rqa_console.analysis.answer_sheet import AnswerSheet
-
-    runs = lab.find(refs)
-    if len(runs) == 1:
-        splits = runs[0].scored_splits(split, decoder)[:1]
-    else:  # One run's val questions may be another's test questions, so each run has its own split.
-        rows = lab.compare(*runs, split=split, decoder=decoder, group_seeds=False).comparison.rows
-        splits = [row.splits[0] for row in rows]
-    answers = [lab.answers(run, run_split, decoder) for run, run_split in zip(runs, splits, strict=True)]
-    return AnswerSheet.of(runs, splits[0], runs[0].decoder_for(decoder), answers)
 
 
 def export_path(lab: "Lab", typed: str | Path) -> Path:

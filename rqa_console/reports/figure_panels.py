@@ -17,7 +17,7 @@ COLOURS = (
     "#00a5a0",
     "#e5533d",
     "#9a9a20",
-    "#8d8d8d",
+    "#5c7cfa",
     "#b07850",
 )
 _NEVER_COLOUR = "#bbbbbb"

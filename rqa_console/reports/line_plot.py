@@ -129,6 +129,7 @@ def plot_lines(
     width: int,
     height: int,
     *,
+    levels: Sequence[tuple[float, str]] = (),
     last_x: float = 0,
     marked_x: float | None = None,
     cursor_x: float | None = None,
@@ -139,7 +140,8 @@ def plot_lines(
 
     Earlier lines lie on top. If the first is a curve, and not scattered points, a linear x axis covers at least
     0 to `last_x`.
-    A dotted vertical line is drawn at `marked_x`, and a solid one at `cursor_x`.
+    A dotted vertical line is drawn at `marked_x`, and a solid one at `cursor_x`. Each of `levels` is the y value of a
+    horizontal line, and the character to draw it with.
     """
     columns = width - _LABEL_WIDTH - 1
     rows = height - 2  # The x axis and its labels take the rest.
@@ -147,9 +149,12 @@ def plot_lines(
         return []
     lines = [_rescale_line(line, log_x, log_y) for line in lines]
     x_axis = _fit_x_axis(lines, columns, last_x, log_x)
-    y_axis = _fit_y_axis(lines, rows)
+    levels = [(_rescale(y, log_y), stroke) for y, stroke in levels]
+    y_axis = _fit_y_axis(lines, [y for y, _ in levels], rows)
 
     canvas = _draw_bands(lines, x_axis, y_axis)
+    for y, stroke in levels:
+        canvas |= {(column, y_axis.cell_at(y)): (stroke, "") for column in range(columns)}
     for x, character, style in ((marked_x, "┊", "dim"), (cursor_x, "│", "bold")):
         if x is not None:
             column = x_axis.cell_at(_rescale(x, log_x))
@@ -191,10 +196,11 @@ def _fit_x_axis(lines: Sequence[PlotLine], columns: int, last_x: float, log_x: b
     return Axis.fit(min(xs), max(xs), columns, _MIN_COLUMNS_PER_TICK, min_tick_step)
 
 
-def _fit_y_axis(lines: Sequence[PlotLine], rows: int) -> Axis:
+def _fit_y_axis(lines: Sequence[PlotLine], levels: Sequence[float], rows: int) -> Axis:
     """Fit the y axis, with a free row between ticks unless the plot is very low."""
     ys = [y for line in lines for _, y in line.points]
     ys += [y for line in lines for ends in line.band for y in ends]
+    ys += levels
     min_rows_per_tick = 2 if rows > 5 else 1
     return Axis.fit(min(ys), max(ys), rows, min_rows_per_tick)
 

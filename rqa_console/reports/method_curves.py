@@ -37,14 +37,14 @@ class MethodColours:
                 self._number_of(all_runs[run_id])
 
     def colours_for(self, runs: Sequence[Run]) -> list[str]:
-        """A colour for each line of one chart, given a run of each. If a colour is taken, the next free one is used."""
-        colours: list[str] = []
+        """A colour for each line of one chart, given a run of each. No two are equal, while the palette lasts."""
         with self._lock:
-            for run in runs:
-                first = self._number_of(run) % len(COLOURS)
-                candidates = [*COLOURS[first:], *COLOURS[:first]]
-                free = [colour for colour in candidates if colour not in colours]
-                colours.append((free or candidates)[0])
+            colours = [COLOURS[self._number_of(run) % len(COLOURS)] for run in runs]
+        # Every method keeps its own colour, so only a later line with the same colour gets another.
+        free_colours = [colour for colour in COLOURS if colour not in colours]
+        for index, colour in enumerate(colours):
+            if colour in colours[:index] and free_colours:
+                colours[index] = free_colours.pop(0)
         return colours
 
     def _number_of(self, run: Run) -> int:

@@ -59,6 +59,18 @@ def study_name_of(typed: str | Path) -> str:
     return without_surrogates(Path(typed).name.removesuffix(".toml"))
 
 
+def study_title(typed: str, workspace: Path) -> str:
+    """A study's title, or "" if it has none or its file cannot be read. The study itself is not checked."""
+    path = find_study(typed, workspace)
+    if path is None:
+        return ""
+    try:
+        with open_text(path) as file:
+            return str(parse_toml(file.read(MAX_CHARACTERS), str(path)).get("title", ""))
+    except InputError:
+        return ""
+
+
 def read_study(typed: str, workspace: Path, overrides: Axes) -> Study:
     """Find, read and check the study that the user named. `overrides` are the command line's field values."""
     path = find_study(typed, workspace)

@@ -3,33 +3,37 @@
 Screens are imported when they are first opened, so that the first one is painted sooner.
 """
 
+import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from rich.terminal_theme import TerminalTheme
 from textual import on
-from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.screen import Screen
 
+from engine.display import format_count
 from rqa_console.tui.base_app import LabApp, SlowTaskChanged
-from rqa_console.tui.feed import LoadMeasured, SnapshotTaken
+from rqa_console.tui.feed import MachineMeasured, WorkspacePolled
+from rqa_console.tui.keys import bind
 from rqa_console.tui.notices import ending_notices
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.runs import RunsScreen
-from rqa_console.tui.widgets.bars import active_keys
+from rqa_console.tui.widgets.bars import TABS
 
 if TYPE_CHECKING:
+    from rqa_console.analysis.answer_selection import AnswerSelection
+    from rqa_console.lab.commands import Command
     from rqa_console.lab.drafts import Draft
 
 T = TypeVar("T")
-_RUNS_SCREEN_INDEX = 1
-"""Where the table of runs is in the screen stack. An empty screen lies beneath it, so that it can be replaced."""
+_FIRST_SCREEN_INDEX = 1
+"""Where a tab's first screen is in that tab's stack. An empty screen lies beneath it, so that it can be replaced."""
 _SECONDS_BETWEEN_REBUILDS = 2.0
 
 _WHITE = (255, 255, 255)
@@ -49,32 +53,48 @@ _COLOURS_ON_WHITE = [
 ]
 
 
+def _bind_tab(key: str, tab: str, tooltip: str) -> Binding:
+    """Bind a function key to a tab. It has priority, since a text area would take F6 to select a line."""
+    return Binding(key, f"tab({tab!r})", f"{tab.title()} tab", show=False, priority=True, tooltip=tooltip)
+
+
 class ConsoleApp(LabApp):
     """The console. It opens the screens, and tells the visible one when the workspace changes."""
 
     TITLE = "rqa"
     CSS_PATH = "styles.tcss"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (38, "-tall")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]  # noqa: RUF012
+    # Each tab is one of Textual's modes. It has its own stack of screens, and so keeps its place.
+    MODES = dict.fromkeys(TABS, Screen)
+    DEFAULT_MODE = "runs"
+    ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter could come before the results.
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("question_mark,f1", "help", "Help", tooltip="Explain this screen and list its keys"),
         Binding(
             "ctrl+p",
-            "command_palette",
-            "Commands",
+            "palette",
+            "Find",
             show=False,
             priority=True,
             tooltip="Search for a run, a study, a data set or a command",
         ),
-        Binding("f2", "tab('runs')", "Runs", show=False, tooltip="Go to the table of runs"),
-        Binding("f3,t", "tab('studies')", "Studies", show=False, tooltip="Go to Studies, to start and follow them"),
-        Binding("f4", "tab('data')", "Data", show=False, tooltip="Go to Data, to read and check your files"),
-        Binding("f5", "tab('ask')", "Ask tab", show=False, tooltip="Go to Ask, to put your own question to two runs"),
+        _bind_tab("f2", "runs", "Go to Runs. In any tab, its own key goes back to its first screen."),
+        _bind_tab("f3", "studies", "Go to Studies, to start and follow them"),
+        _bind_tab("f4", "data", "Go to Data, to read and check your files"),
+        _bind_tab("f5", "ask", "Go to Ask, to put your own question to two runs"),
+        _bind_tab("f6", "tools", "Go to Tools: predict, export, import and more"),
+        Binding("t", "tab('studies')", show=False),
+        bind("Queue", "Show the queue, to pause or reorder it", show=False),
+        bind("Notices", "Read the past notices", show=False),
         Binding("q", "quit", "Quit", tooltip="Close the console. Runs continue in the background."),
     ]
 
-    def __init__(self, workspace: Path) -> None:
-        super().__init__(workspace)
+    def __init__(self, workspace: Path, describe_command: "Callable[[str], Command]") -> None:
+        super().__init__(workspace, describe_command)
+        remembered_theme = self.preferences.get("theme", str)
+        if remembered_theme and remembered_theme in self.available_themes and "TEXTUAL_THEME" not in os.environ:
+            self.theme = remembered_theme
         self.animation_level = "none"  # Over SSH an animation is only lag.
         self.ansi_theme_light = TerminalTheme(_WHITE, _DARK_GREY, _COLOURS_ON_WHITE)
         if self.no_color:  # Textual turns colours into greys, and red into one too dark to read.
@@ -100,10 +120,10 @@ class ConsoleApp(LabApp):
             self.call_later(self._rebuild_screens)
 
     def _rebuild_screens(self) -> None:
-        """Close every screen, and open a new table of runs."""
-        while len(self.screen_stack) > _RUNS_SCREEN_INDEX:
+        """Close every screen of the current tab, and open its first screen anew."""
+        while len(self.screen_stack) > _FIRST_SCREEN_INDEX:
             self.pop_screen()
-        self.push_screen(RunsScreen())
+        self.push_screen(_first_screen(self.current_mode))
 
     async def _dispatch_message(self, message: Message) -> None:
         """Report an error in a key's action, which would otherwise end the application's message loop."""
@@ -116,22 +136,28 @@ class ConsoleApp(LabApp):
 
     # Updates from background threads
 
-    @on(SnapshotTaken)
-    def _update_snapshot(self, message: SnapshotTaken) -> None:
+    @on(WorkspacePolled)
+    def _update_snapshot(self, message: WorkspacePolled) -> None:
         """Store the new snapshot, announce the runs and studies that ended, and update the visible screen."""
         previous = self.snapshot
-        self.snapshot = message.snapshot
-        if previous and previous.is_whole:  # The first snapshot is partial: it has only the newest runs.
-            for text, severity in ending_notices(previous, self.snapshot):
+        self.snapshot = message.snapshot or previous
+        if message.snapshot and previous and previous.is_whole:  # The first snapshot has only the newest runs.
+            for text, severity in ending_notices(previous, message.snapshot):
                 self.show_notice(text, severity)
         screen = self._visible_lab_screen()
-        if screen:
-            screen.sync_with_workspace()
+        was_asked_for = bool(message.on_shown)
+        try:
+            with nullcontext() if was_asked_for else self.key_queue.never_holding():
+                if screen:
+                    screen.sync_with_workspace()
+        finally:
+            for callback in message.on_shown:
+                callback()
 
-    @on(LoadMeasured)
-    def _update_loads(self, message: LoadMeasured) -> None:
+    @on(MachineMeasured)
+    def _update_machine_state(self, message: MachineMeasured) -> None:
         """Store how busy the CPU and each GPU are, and let the visible screen show that."""
-        self.device_loads = message.loads
+        self.machine_state = message.state
         screen = self._visible_lab_screen()
         if screen:
             screen.show_machine_state()
@@ -140,6 +166,9 @@ class ConsoleApp(LabApp):
     def _update_slow_task(self, message: SlowTaskChanged) -> None:
         """Name the slow task that is under way in the title bar or, if its description is empty, remove it."""
         self.slow_task = message.description
+        self.refresh_title()
+
+    def refresh_title(self) -> None:
         screen = self._visible_lab_screen()
         if screen:
             screen.show_title()
@@ -151,30 +180,37 @@ class ConsoleApp(LabApp):
                 return screen
         return None
 
-    # The command palette and help
+    # Keys that work on every screen
 
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        """Offer each of the screen's keys, and the choice of theme, in the command palette."""
-        for key_name, binding, owner in active_keys(screen):
-            if binding.action != "command_palette":
-                run_action = partial(self.run_action, binding.action, owner)
-                yield SystemCommand(f"{binding.description} ({key_name})", binding.tooltip, run_action)
-        yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)
+    def action_palette(self) -> None:
+        from rqa_console.tui.palette import open_palette
 
-    def action_command_palette(self) -> None:
-        from rqa_console.tui.palette import JumpProvider, Palette
+        if isinstance(self.screen, LabScreen):
+            open_palette(self.screen)
 
-        if not self._is_dialog_open():
-            placeholder = "Search for a run, a study, a data set or a command"
-            self.push_screen(Palette([*self.COMMANDS, JumpProvider], placeholder=placeholder))
+    def action_queue(self) -> None:
+        from rqa_console.tui.screens.queue import QueueScreen
 
-    def search_themes(self) -> None:
-        """Open the list of themes. Textual's version would use its own palette, which fast typing can break."""
-        from textual.theme import ThemeProvider
+        if not isinstance(self.screen, QueueScreen):
+            self.push_screen(QueueScreen())
 
-        from rqa_console.tui.palette import Palette
+    def action_notices(self) -> None:
+        from rqa_console.tui.screens.notices import NoticesScreen
 
-        self.push_screen(Palette([ThemeProvider], placeholder="Search for a theme"))
+        if not isinstance(self.screen, NoticesScreen):
+            self.push_screen(NoticesScreen())
+
+    async def action_quit(self) -> None:
+        """Close the console. Tasks end with it, unlike runs, so ask first if there are any."""
+        from rqa_console.tui.screens.dialogs import Confirm
+
+        running = [task.title for task in self.tasks if task.is_running]
+        if not running:
+            self.exit()
+            return
+        text = "\n".join([*running, "", "Tasks stop when the console closes. Runs continue."])
+        confirm = Confirm(f"Stop {format_count(len(running), 'task')} and quit?", text, "Quit", "Stay")
+        confirm.ask(self, lambda _: self.exit())
 
     def action_help(self) -> None:
         from rqa_console.tui.screens.help import HelpDialog
@@ -200,10 +236,16 @@ class ConsoleApp(LabApp):
 
         self.push_screen(CompareScreen(run_ids))
 
-    def open_answers(self, *run_ids: int, decoder: str | None = None) -> None:
+    def open_answers(self, selection: "AnswerSelection") -> None:
         from rqa_console.tui.screens.answers import AnswersScreen
 
-        self.push_screen(AnswersScreen(run_ids, decoder))
+        self.push_screen(AnswersScreen(selection))
+
+    def open_tool(self, command: str, texts: Mapping[str, str] | None = None) -> None:
+        from rqa_console.tui.screens.tools.command_form import open_command_form
+
+        if isinstance(self.screen, LabScreen):
+            open_command_form(self.screen, command, texts or {})
 
     def open_study(self, source: str) -> None:
         """Open a study. `source` is its file, or the name of a bundled one."""
@@ -224,39 +266,62 @@ class ConsoleApp(LabApp):
         self.push_screen(AskScreen())
 
     def open_in_tab(self, tab: str, open_screen: Callable[[T], None], target: T) -> None:
-        self.action_tab(tab)
+        self._switch_to_tab(tab)
+        self._return_to_first_screen()
         open_screen(target)
 
     def show_in_runs(self, run_id: int) -> None:
-        self._return_to_runs().select_when_listed(run_id)
+        if self.current_mode != "runs":
+            self.pop_screen()  # The form that queued the run. Its tab keeps the place that it had before.
+        self._switch_to_tab("runs")
+        self._return_to_first_screen()
+        cast(RunsScreen, self.screen).select_when_listed(run_id)
 
     def action_tab(self, name: str) -> None:
-        """Go to the first screen of a tab. The table of runs stays beneath the other tabs."""
-        if self._is_dialog_open():
+        """Go to a tab, where the user left it. If they are in that tab already, go to its first screen."""
+        is_dialog_open = not isinstance(self.screen, LabScreen)
+        if is_dialog_open:  # It must be answered before the user can go elsewhere.
             return
-        self._return_to_runs()
-        if name == "studies":
-            from rqa_console.tui.screens.studies import StudiesScreen
-
-            self.push_screen(StudiesScreen())
-        elif name == "data":
-            from rqa_console.tui.screens.data.files import FilesScreen
-
-            self.push_screen(FilesScreen())
-        elif name == "ask":
-            self.open_ask()
+        if name == self.current_mode:
+            self._return_to_first_screen()
+        else:
+            self._switch_to_tab(name)
 
     async def action_back(self) -> None:
-        """Close the top screen, unless it is the table of runs."""
-        if len(self.screen_stack) > _RUNS_SCREEN_INDEX + 1:
+        """Close the top screen or, from a tab's first screen, go to Runs."""
+        if len(self.screen_stack) > _FIRST_SCREEN_INDEX + 1:
+            self.pop_screen()
+        else:
+            self._switch_to_tab("runs")
+
+    def _switch_to_tab(self, name: str) -> None:
+        if name != self.current_mode:
+            self.clear_notifications()  # They were about the tab that is being left, and N still shows them.
+            self.switch_mode(name)
+        if len(self.screen_stack) <= _FIRST_SCREEN_INDEX:
+            self.push_screen(_first_screen(name))
+
+    def _return_to_first_screen(self) -> None:
+        while len(self.screen_stack) > _FIRST_SCREEN_INDEX + 1:
             self.pop_screen()
 
-    def _return_to_runs(self) -> RunsScreen:
-        """Close every screen above the table of runs, and return that one."""
-        while len(self.screen_stack) > _RUNS_SCREEN_INDEX + 1:
-            self.pop_screen()
-        return cast(RunsScreen, self.screen)
 
-    def _is_dialog_open(self) -> bool:
-        """Whether a dialog is on top. It must be answered before the user can go elsewhere."""
-        return not isinstance(self.screen, LabScreen)
+def _first_screen(tab: str) -> LabScreen:
+    """Build the screen with which a tab opens."""
+    if tab == "studies":
+        from rqa_console.tui.screens.studies import StudiesScreen
+
+        return StudiesScreen()
+    if tab == "data":
+        from rqa_console.tui.screens.data.files import FilesScreen
+
+        return FilesScreen()
+    if tab == "ask":
+        from rqa_console.tui.screens.ask import AskScreen
+
+        return AskScreen()
+    if tab == "tools":
+        from rqa_console.tui.screens.tools.listing import ToolsScreen
+
+        return ToolsScreen()
+    return RunsScreen()

@@ -1,6 +1,6 @@
 """Which rows the table of runs shows, and in what order. Running runs always come first."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -9,6 +9,7 @@ from rqa_console.tui.grouping import STATUS_ORDER, FoldingGroup, group_repeats, 
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.run_filter import filter_runs
 from rqa_console.workspace.scored_on import ScoredOn
+from rqa_console.workspace.study_progress import StudyProgress
 
 TREE_ORDER = "Family"
 """The default order, a tree with each run under its parent."""
@@ -61,8 +62,15 @@ class ArrangedRow(NamedTuple):
         return self.group.runs[::-1] if self.group else [self.run]
 
 
-_PlacedRun = tuple[Run, str, str]
-"""A run, the tree lines before its own row, and the tree lines before the rows beneath it."""
+class _PlacedRun(NamedTuple):
+    """A run's place in the tree of runs."""
+
+    run: Run
+    depth: int = 0
+    tree_lines: str = ""
+    """What is drawn before its own row."""
+    member_tree_lines: str = ""
+    """What is drawn before the rows beneath it."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ class RunTableLayout:
     open_groups: Mapping[str, bool] = field(default_factory=dict)
     """Whether each group is open, by its key. It holds only groups that the user has opened or folded."""
 
-    def apply(self, runs: Mapping[int, Run]) -> list[ArrangedRow]:
+    def apply(self, runs: Mapping[int, Run], studies: Mapping[str, StudyProgress]) -> list[ArrangedRow]:
         """Filter, group and sort the runs into rows."""
         newest_first = (runs[run_id] for run_id in sorted(runs, reverse=True))
         matching = filter_runs(newest_first, self.filter_text)
@@ -84,7 +92,7 @@ class RunTableLayout:
         if self.filter_text or not self.grouped:
             members = matching
         elif self.order == TREE_ORDER:
-            members = group_studies_and_sweeps(matching)
+            members = group_studies_and_sweeps(runs, studies)
         else:
             # Sorting by a column ranks the runs of all studies and sweeps together, so those get no groups.
             members = group_repeats(matching)  # Groups runs that differ only in seed or fold.
@@ -102,15 +110,15 @@ class RunTableLayout:
         groups = {member.summary.id: member for member in members if isinstance(member, FoldingGroup)}
         runs = [member.summary if isinstance(member, FoldingGroup) else member for member in members]
         runs.sort(key=lambda run: -run.id)
-        # Each of `placed_runs` is a run, the tree lines (such as "├ ") that precede its row, and those that precede the
-        # rows of its members.
         if self.order == TREE_ORDER:  # Each run goes under the run that it started from.
             group_id_of_run = {run.id: group_id for group_id, group in groups.items() for run in group.runs}
             placed_runs = list(_family_tree(runs, group_id_of_run, self.reverse))
         else:
-            placed_runs = [(run, "", "") for run in self._rank(runs)]
+            placed_runs = [_PlacedRun(run) for run in self._rank(runs)]
 
-        for run, tree_lines, member_tree_lines in placed_runs:
+        remaining = deque(placed_runs)
+        while remaining:
+            run, depth, tree_lines, member_tree_lines = remaining.popleft()
             group = groups.get(run.id)
             if not group:
                 yield ArrangedRow(run, indent + tree_lines)
@@ -119,7 +127,12 @@ class RunTableLayout:
             opens_by_default = group.kind != "repeats" and len(group.runs) <= _MAX_RUNS_IN_OPEN_GROUP
             is_open = self.open_groups.get(group.key, opens_by_default)
             yield ArrangedRow(run, indent + tree_lines, group, is_open)
-            yield from self._rows(_visible_members(group, is_open), f"{indent}{member_tree_lines}  ")
+            beneath = list(_visible_members(group, is_open))
+            # What started from an open group's runs moves inside it, where it stands under its own parent.
+            while is_open and remaining and remaining[0].depth > depth:
+                descendant = remaining.popleft().run
+                beneath.append(groups.get(descendant.id, descendant))
+            yield from self._rows(beneath, f"{indent}{member_tree_lines}  ")
 
     def _rank(self, runs: Sequence[Run]) -> list[Run]:
         """Sort runs by the chosen order. Running runs come first, and runs that lack the value come last."""
@@ -162,7 +175,6 @@ def _family_tree(
     """Walk the runs as a tree, each under its first listed parent. Running families come first, then the newest.
 
     `group_id_of_run` maps each run in a group to the id of the group's summary, which takes its place as a parent.
-    Yields each run with the tree lines to draw before its own row, and those to draw before the rows beneath it.
     """
     runs_by_id = {run.id: run for run in newest_first}
     summary_ids = set(group_id_of_run.values())
@@ -183,15 +195,16 @@ def _family_tree(
         return urgency, -newest_id if reverse else newest_id
 
     # Siblings are pushed bottom row first, so that the top row is popped first.
-    stack = [(run_id, "", "") for run_id in sorted(children[None], key=sort_key)]
+    stack = [_PlacedRun(runs_by_id[run_id]) for run_id in sorted(children[None], key=sort_key)]
     while stack:
-        run_id, tree_lines, member_tree_lines = stack.pop()
-        yield runs_by_id[run_id], tree_lines, member_tree_lines
-        if run_id in children:
-            bottom_child, *other_children = sorted(children[run_id], key=sort_key)
-            indent = member_tree_lines[-2 * _MAX_TREE_DEPTH :]  # Each level is two characters wide.
-            stack.append((bottom_child, f"{indent}└ ", f"{indent}  "))
-            stack += [(child, f"{indent}├ ", f"{indent}│ ") for child in other_children]
+        placed = stack.pop()
+        yield placed
+        if placed.run.id in children:
+            bottom_child, *other_children = sorted(children[placed.run.id], key=sort_key)
+            depth = placed.depth + 1
+            indent = placed.member_tree_lines[-2 * _MAX_TREE_DEPTH :]  # Each level is two characters wide.
+            stack.append(_PlacedRun(runs_by_id[bottom_child], depth, f"{indent}└ ", f"{indent}  "))
+            stack += [_PlacedRun(runs_by_id[child], depth, f"{indent}├ ", f"{indent}│ ") for child in other_children]
 
 
 def _urgency(run: Run, is_group: bool) -> int:

@@ -2,15 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
+from queue import Empty, SimpleQueue
 
 from textual.message import Message
 
 from engine.errors import RqaError
 from rqa_console.lab import Lab
 from rqa_console.lab.housekeeping import machine_load
+from rqa_console.lab.queue_control import running_devices
 from rqa_console.lab.reading import watch_runs
 from rqa_console.workspace.snapshot import Load, Snapshot
 
@@ -20,17 +22,28 @@ _SECONDS_BETWEEN_QUEUE_CHECKS = 3.0
 
 
 @dataclass
-class SnapshotTaken(Message):
-    """The workspace's runs or studies have changed."""
+class WorkspacePolled(Message):
+    """The workspace's runs or studies have changed, or a poll that was asked for has been made."""
 
-    snapshot: Snapshot
+    snapshot: Snapshot | None
+    """None if nothing has changed."""
+    on_shown: Sequence[Callable[[], None]]
+    """The callbacks of those who asked for this poll."""
+
+
+@dataclass(frozen=True)
+class MachineState:
+    """How busy each device is, and which device each running run has."""
+
+    loads: Sequence[Load] = ()
+    device_by_run: Mapping[int, str] = field(default_factory=dict)
 
 
 @dataclass
-class LoadMeasured(Message):
-    """The load of the CPU and of each GPU has been measured again."""
+class MachineMeasured(Message):
+    """The machine's state has been measured again."""
 
-    loads: list[Load]
+    state: MachineState
 
 
 class WorkspaceFeed:
@@ -47,7 +60,8 @@ class WorkspaceFeed:
         self._post_message = post_message
         self._warn = warn
         self._on_bug = on_bug
-        self._poll_requested = threading.Event()
+        self._poll_requests: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._latest_snapshot = Snapshot()
         self._stopped = threading.Event()
         self._first_poll_done = threading.Event()
 
@@ -55,13 +69,23 @@ class WorkspaceFeed:
         threading.Thread(target=self._watch_runs, daemon=True).start()
         threading.Thread(target=self._watch_machine, daemon=True).start()
 
-    def poll_now(self) -> None:
-        """Read the runs again without waiting for the next poll."""
-        self._poll_requested.set()
+    def poll_now(self, on_shown: Callable[[], None]) -> None:
+        """Read the runs again without waiting for the next poll. The app calls `on_shown` once it has the result."""
+        self._poll_requests.put(on_shown)
 
     def stop(self) -> None:
         self._stopped.set()
-        self._poll_requested.set()  # Wakes the thread, so that it can end.
+        self.poll_now(lambda: None)  # Wakes the thread, so that it can end.
+
+    def _wait_for_requests(self) -> list[Callable[[], None]]:
+        """Wait until the next poll is due or is asked for. Returns the callbacks of those who asked."""
+        try:
+            requests = [self._poll_requests.get(timeout=_POLL_SECONDS)]
+        except Empty:
+            return []
+        while not self._poll_requests.empty():
+            requests.append(self._poll_requests.get())
+        return requests
 
     def _watch_runs(self) -> None:
         """Post a snapshot whenever the runs change, until the feed is stopped.
@@ -71,14 +95,17 @@ class WorkspaceFeed:
         """
         watcher = watch_runs(self._lab)
         last_warning = ""
-        is_poll_requested = False
         next_queue_check_at = 0.0
+        requests = self._wait_for_requests()
         while not self._stopped.is_set():
-            self._poll_requested.clear()
+            snapshot = None
             try:
-                snapshot = watcher.poll(force=is_poll_requested)
-                if snapshot:
-                    self._post_message(SnapshotTaken(snapshot))
+                try:
+                    snapshot = watcher.poll(force=bool(requests))
+                finally:  # Keys wait for a poll that was asked for, even one that fails.
+                    if snapshot or requests:
+                        self._post_message(WorkspacePolled(snapshot, requests))
+                self._latest_snapshot = snapshot or self._latest_snapshot
                 is_first_check = not next_queue_check_at
                 if (watcher.has_work or is_first_check) and time.monotonic() >= next_queue_check_at:
                     next_queue_check_at = time.monotonic() + _SECONDS_BETWEEN_QUEUE_CHECKS
@@ -90,7 +117,7 @@ class WorkspaceFeed:
                     self._warn(last_warning)
             except Exception as error:
                 self._on_bug(error)
-            is_poll_requested = self._poll_requested.wait(_POLL_SECONDS)
+            requests = self._wait_for_requests()
             self._first_poll_done.set()
 
     def _watch_machine(self) -> None:
@@ -101,5 +128,7 @@ class WorkspaceFeed:
         import_module("rqa_console.tui.screens.compose")
         time.sleep(_POLL_SECONDS)
         while not self._stopped.is_set():
-            self._post_message(LoadMeasured(machine_load(self._lab)))
+            running = [run for run in self._latest_snapshot.runs.values() if run.status == "running"]
+            state = MachineState(machine_load(self._lab), running_devices(self._lab, running))
+            self._post_message(MachineMeasured(state))
             self._stopped.wait(_SECONDS_BETWEEN_LOAD_MEASUREMENTS)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import fmean, stdev
@@ -10,10 +10,12 @@ from typing import Any
 
 from engine.events import HAS_AND_NO_ANSWER_F1, Status
 from rqa_console.workspace.run import Run, strip_seed_and_fold
+from rqa_console.workspace.study_progress import StudyProgress
 
 STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted", "cancelled", "done")
 """The order for sorting by status. A group shows the first status that any of its runs has."""
-_SEED_OR_FOLD_IN_JSON = re.compile(r'"(seed|fold)": \d+')
+# A seed, a fold, or the commit after a model's name, which a repeated run has and its original may lack.
+_REPEAT_DETAILS_IN_JSON = re.compile(r'"(seed|fold)": \d+|@[0-9a-f]{40}(?=")')
 _AVERAGED_SCORES = ("f1", "em", "test_f1", "never_f1", *HAS_AND_NO_ANSWER_F1)
 _SPECS_SAMPLED = 64
 
@@ -28,9 +30,17 @@ class FoldingGroup:
     label: str
     runs: Sequence[Run]
     """Newest first."""
+    planned_counts: tuple[int, int] | None = None
+    """For a study: how many of its runs are done, and how many it has, with those not queued yet and those reused."""
+
+    @property
+    def size(self) -> int:
+        return self.planned_counts[1] if self.planned_counts else len(self.runs)
 
     @cached_property
     def done_count(self) -> int:
+        if self.planned_counts:
+            return self.planned_counts[0]
         return sum(run.status == "done" for run in self.runs)
 
     @cached_property
@@ -71,7 +81,7 @@ class FoldingGroup:
             recipe=settings.get("recipe", ""),
             status=min(statuses, key=STATUS_ORDER.index),
             step=self.done_count,
-            total_steps=len(runs),
+            total_steps=self.size,
             seconds=sum(run.seconds or 0 for run in runs) or None,
             warnings=list(warnings_by_kind.values()),
             parents=sorted(parent_ids - member_ids),
@@ -107,16 +117,27 @@ class FoldingGroup:
         return means
 
 
-def group_studies_and_sweeps(runs: Sequence[Run]) -> list[Run | FoldingGroup]:
+def count_study_runs(progress: StudyProgress, all_runs: Mapping[int, Run]) -> tuple[int, int]:
+    """How many of a study's runs are done, and how many it has in all."""
+    done_count = sum(all_runs[run_id].status == "done" for run_id in progress.runs if run_id in all_runs)
+    return done_count, len(progress.runs) + progress.not_queued
+
+
+def group_studies_and_sweeps(
+    all_runs: Mapping[int, Run], studies: Mapping[str, StudyProgress]
+) -> list[Run | FoldingGroup]:
     """Make a group of each study and each sweep. Of the other runs, group those that differ only in seed or fold."""
     grouped: list[Run | FoldingGroup] = []
-    for members in _partition(runs, lambda run: (run.study, run.sweep)):
+    newest_first = [all_runs[run_id] for run_id in sorted(all_runs, reverse=True)]
+    for members in _partition(newest_first, lambda run: (run.study, run.sweep)):
         study = members[0].study
         sweep = members[0].sweep
         if len(members) == 1:
             grouped += members
         elif study:
-            grouped.append(FoldingGroup(key=f"study {study}", kind="study", label=f"study {study}", runs=members))
+            counts = count_study_runs(studies[study], all_runs) if study in studies else None
+            label = f"study {study}"
+            grouped.append(FoldingGroup(key=label, kind="study", label=label, runs=members, planned_counts=counts))
         elif sweep and len({_method_key(run) for run in members}) > 1:  # It varies more than seed and fold.
             label = sweep.rpartition("#")[0]  # What follows the # only makes the sweep's name unique.
             grouped.append(FoldingGroup(key=f"sweep {sweep}", kind="sweep", label=label, runs=members))
@@ -143,7 +164,7 @@ def _method_key(run: Run) -> Hashable:
     # In a study, each seed of a method starts from a different parent run, so parents must not tell them apart.
     parents = () if run.study else tuple(run.parents)
     name_without_seed = strip_seed_and_fold(run.name)  # "lr3-seed1" becomes "lr3".
-    spec_without_seed = _SEED_OR_FOLD_IN_JSON.sub("", run.spec_json)
+    spec_without_seed = _REPEAT_DETAILS_IN_JSON.sub("", run.spec_json)
     return name_without_seed, spec_without_seed, parents
 
 

@@ -19,25 +19,36 @@ KEYS = {
     "Export": "e",
     "Seeds": "E",
     "Fine-tune": "f",
+    "Fetch": "F",
     "Group": "g",
+    "Generate": "G",
+    "Pause": "h",
     "Hold out": "H",
     "Edits": "i",
+    "Later": "J",
+    "Earlier": "K",
     "Log scale": "l",
     "Label": "L",
     "Metrics": "m",
     "Map columns": "M",
     "New run": "n",
+    "Notices": "N",
     "Open run": "o",
+    "Score": "O",
     "Pivot": "p",
     "Probe": "P",
+    "Queue": "Q",
     "Run/resume": "r",
     "Reference": "R",
     "Sort": "s",
     "Search": "S",
+    "First": "T",
     "Decoder": "u",
+    "Augment": "U",
     "Disagree": "v",
     "Val/test": "V",
     "Wrong": "w",
+    "Predict": "W",
     "Cancel": "x",
     "Clone": "y",
     "Zoom": "z",
@@ -49,6 +60,7 @@ KEYS = {
     "Other file": "plus",
     "Next": "right_square_bracket",
     "Previous": "left_square_bracket",
+    "Next seed": "greater_than_sign",
     "Launch": "ctrl+r",
     "Presets": "ctrl+t",
     "Command": "ctrl+y",
@@ -78,5 +90,13 @@ def bind_panes(*titles: str) -> list[Binding]:
     ]
 
 
-BACK = bind("Back", "Go back to the previous screen", "app.back")
+def bind_cursor(tooltip: str) -> list[Binding]:
+    """Bind the left and right arrows to `action_cursor`, which gets -1 or 1."""
+    return [
+        Binding("left", "cursor(-1)", "Cursor", key_display="←→", tooltip=tooltip),
+        Binding("right", "cursor(1)", show=False),
+    ]
+
+
+BACK = bind("Back", "Clear the filter or, if there is none, go back to the previous screen")
 ZOOM = bind("Zoom", "Enlarge the current pane to fill the screen, or restore it")

@@ -1,7 +1,8 @@
-"""The notices that the console shows when runs and studies end."""
+"""The console's notices, and those among them that announce the end of runs and studies."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from textual.notifications import Notification, SeverityLevel
 
@@ -10,6 +11,14 @@ from rqa_console.workspace.snapshot import Snapshot
 
 _MAX_SEPARATE_NOTICES = 3
 _SEVERITIES: dict[str, SeverityLevel] = {"failed": "error", "interrupted": "warning"}
+
+
+class PastNotice(NamedTuple):
+    """A notice as it is kept for reading later."""
+
+    time: float
+    severity: SeverityLevel
+    message: str
 
 
 class SafeNotification(Notification):

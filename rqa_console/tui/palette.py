@@ -1,79 +1,74 @@
-"""The command palette, and its entries for runs, studies and data."""
+"""What `ctrl+p` offers: the screen's keys, the tools, and the workspace's studies, data and runs."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
-from typing import Any, cast
+from typing import NamedTuple
 
-from rich.text import Text
-from textual.await_complete import AwaitComplete
-from textual.command import CommandPalette, Hit, Hits, Provider
-from textual.worker import Worker
-
-from engine.errors import RqaError
+from rqa_console.lab import Lab
 from rqa_console.lab.form import data_choices
 from rqa_console.lab.studying import known_studies
-from rqa_console.reports.render.text import one_line
 from rqa_console.tui.base_app import LabApp
-
-_MAX_HITS = 30
-_WHOLE_WORD_SCORE = 100
-_SUBSTRING_SCORE = 10
-
-
-class Palette(CommandPalette):
-    """Textual's command palette, guarded against errors that fast typing can cause in it."""
-
-    def run_worker(self, *arguments: Any, **options: Any) -> Worker[Any]:
-        """Run a worker whose errors are ignored. Textual's search raises if the palette is closed just as it begins."""
-        options["exit_on_error"] = False
-        return super().run_worker(*arguments, **options)
-
-    def dismiss(self, result: None = None) -> AwaitComplete:
-        """Close the palette once. A second key may arrive before it has gone, and must not close the screen beneath."""
-        if not self.is_active:
-            return AwaitComplete()
-        return super().dismiss(result)
-
-    def _action_command_list(self, action: str) -> None:
-        with suppress(KeyError):  # Textual's list raises it for a page key before it has any rows.
-            super()._action_command_list(action)
+from rqa_console.tui.counterparts import TOOLS
+from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.screens.dialogs import Picker
+from rqa_console.tui.widgets.bars import active_keys
 
 
-class JumpProvider(Provider):
-    """Palette entries that open a study, a data set or a run.
+class _PaletteEntry(NamedTuple):
+    description: str
+    choose: Callable[[], object]
 
-    Each typed word must occur in the entry as it is. Fuzzy matching of ten thousand names would delay the keys.
-    """
 
-    _study_sources: dict[str, str] = {}  # noqa: RUF012
-    _data_paths: tuple[str, ...] = ()
+def open_palette(screen: LabScreen) -> None:
+    """List the workspace's studies and data in the background, and then offer everything in one searchable list."""
+    app = screen.app
 
-    async def startup(self) -> None:
-        """List the workspace's studies and data when the palette opens."""
-        lab = cast(LabApp, self.app).lab
-        with suppress(RqaError, OSError):
-            self._study_sources = await asyncio.to_thread(known_studies, lab)
-            self._data_paths = tuple(await asyncio.to_thread(data_choices, lab))
+    def offer(found: tuple[dict[str, str], list[str]]) -> None:
+        entries = _action_entries(screen) | _place_entries(app, *found)
+        choices = {title: entry.description for title, entry in entries.items()}
+        if screen.is_active:
+            picker = Picker("Find a run, a study, a data set or a command", choices)
+            picker.ask(app, lambda chosen: entries[chosen[0]].choose())
 
-    async def search(self, query: str) -> Hits:
-        """Yield the first entries that contain every word of the query. Matches of whole words rank higher."""
-        words = query.casefold().split()
-        matches = ((title, jump) for title, jump in self._entries() if all(word in title.casefold() for word in words))
-        for title, jump in islice(matches, _MAX_HITS):
-            matches_whole_words = set(words) <= set(title.casefold().split())
-            score = _WHOLE_WORD_SCORE if matches_whole_words else _SUBSTRING_SCORE
-            yield Hit(score, Text(one_line(title)), jump, one_line(title))
+    screen.background.read("palette", partial(_list_studies_and_data, app.lab), offer, lambda _: offer(({}, [])))
 
-    def _entries(self) -> Iterator[tuple[str, Callable[[], None]]]:
-        """Yield the title of each study, data set and run, with the function that opens it."""
-        app = cast(LabApp, self.app)
-        for name, source in self._study_sources.items():
-            yield f"Study {name}", partial(app.open_in_tab, "studies", app.open_study, source)
-        for path in self._data_paths:
-            yield f"Data {path}", partial(app.open_in_tab, "data", app.open_data, [path])
-        if app.snapshot:
-            for run in reversed(list(app.snapshot.runs.values())):
-                yield f"Run {run.id} {run.name}", partial(app.open_in_tab, "runs", app.open_run, run.id)
+
+def _list_studies_and_data(lab: Lab) -> tuple[dict[str, str], list[str]]:
+    return known_studies(lab), data_choices(lab)
+
+
+def _action_entries(screen: LabScreen) -> dict[str, _PaletteEntry]:
+    """An entry for each of the screen's keys, for each tool, and for the theme."""
+    app = screen.app
+    entries = {}
+    for key_name, binding, owner in active_keys(screen):
+        if binding.action != "palette":
+            run_action = partial(app.call_later, app.run_action, binding.action, owner)
+            entries[f"{binding.description} ({key_name})"] = _PaletteEntry(binding.tooltip, run_action)
+    for command, title in TOOLS.items():
+        entries[title] = _PaletteEntry(f"rqa {command}", partial(app.open_tool, command))
+    entries["Theme"] = _PaletteEntry("Choose a light or a dark theme", partial(_ask_for_theme, app))
+    return entries
+
+
+def _place_entries(app: LabApp, study_sources: dict[str, str], data_paths: list[str]) -> dict[str, _PaletteEntry]:
+    """An entry that opens each study, data set and run."""
+    entries = {}
+    for name, source in study_sources.items():
+        entries[f"Study {name}"] = _PaletteEntry("", partial(app.open_in_tab, "studies", app.open_study, source))
+    for path in data_paths:
+        entries[f"Data {path}"] = _PaletteEntry("", partial(app.open_in_tab, "data", app.open_data, [path]))
+    runs = app.snapshot.runs if app.snapshot else {}
+    for run in reversed(list(runs.values())):
+        open_run = partial(app.open_in_tab, "runs", app.open_run, run.id)
+        entries[f"Run {run.id} {run.name}"] = _PaletteEntry(run.status, open_run)
+    return entries
+
+
+def _ask_for_theme(app: LabApp) -> None:
+    def use_theme(chosen: list[str]) -> None:
+        app.theme = chosen[0]
+        app.remember(theme=chosen[0])
+
+    themes = {name: "dark" if theme.dark else "light" for name, theme in app.available_themes.items()}
+    Picker("Theme", themes, select=app.theme).ask(app, use_theme)

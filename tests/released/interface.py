@@ -5,6 +5,8 @@ Each function describes whichever rqa is imported. `make.py` stores a release's 
 """
 
 import inspect
+from importlib import import_module
+from importlib.util import find_spec
 
 import typer
 
@@ -13,9 +15,11 @@ from engine.augment.probes import Change
 from engine.model.reader import Reader
 from engine.spec import RECIPES, Reads, Recipe
 from engine.systems.span_reader import Answerer
-from rqa_console.cli.main import app
 from rqa_console.lab import Lab
 from rqa_console.reports.figure_files import save_figure
+
+# Up to 0.2, the commands were declared in the entry point's module.
+app = import_module("rqa_console.cli.app" if find_spec("rqa_console.cli.app") else "rqa_console.cli.main").app
 
 # The classes' methods, and the functions, that docs/python.md and docs/plugins.md name.
 DOCUMENTED_METHODS = {

@@ -4,6 +4,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from rich import box
 from rich.cells import cell_len
@@ -11,6 +12,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from rqa_console.reports.render.console_link import CONSOLE_WIDTH
 from rqa_console.reports.render.table import COLUMN_GAP, Column, Table
 from rqa_console.reports.render.text import one_line, terminal_safe
 
@@ -50,7 +52,10 @@ def make_console(stderr: bool = False) -> Console:
     """A rich console that prints text as it is, with no markup. In a pipe it is wide enough that nothing wraps."""
     stream = sys.stderr if stderr else sys.stdout
     width = None if stream.isatty() else _PIPE_WIDTH
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    plain_console = partial(Console, stderr=stderr, markup=False, emoji=False, highlight=False)
+    if CONSOLE_WIDTH:  # The output goes to one of the console's screens, which shows colours but redraws nothing.
+        return plain_console(width=CONSOLE_WIDTH, color_system="standard", force_terminal=True, force_interactive=False)
+    return plain_console(width=width)
 
 
 def style_of(column: Column, cell: str) -> str:

@@ -154,7 +154,7 @@ class DatasetTable(Shown):
         metric = self.scores.metric
         findings = self.scores.findings
         if findings:
-            note = f"Under each score is its Δ{metric.title} from {self.grid.reference_label}, "
+            note = f"Each score comes with its Δ{metric.title} from {self.grid.reference_label}, "
             note += f"{interval_phrase(findings)}. {VERDICT_MARKS_NOTE}"
             if len(findings) > 1:
                 note += f" Verdicts are corrected for {len(findings)} comparisons (Holm)."

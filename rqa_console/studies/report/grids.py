@@ -169,4 +169,5 @@ def _make_grid_section(
     figure = view.grid.figure(inputs.title, figure_kind, inputs.caveats)
     row_runs = [[planned for group in row for planned in group] for row in rows]
     table = replace(table, notes=[*table.notes, *extra_notes])
-    return inputs.make_section(table, row_runs, figure, view.conclusion)
+    section = inputs.make_section(table, row_runs, figure, view.conclusion)
+    return replace(section, answers=view.grid.scores.answers_at)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from engine.errors import InputError
 from engine.evaluation.metric_registry import EM, F1, Metric
+from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.analysis.comparison import Comparison, ComparisonRow
+from rqa_console.analysis.grids import Place
 from rqa_console.reports.figure import NEVER, Bar, Bars, Figure, Panel, Series
 from rqa_console.reports.render.table import SCORE, Column, Table
 from rqa_console.reports.scores.columns import difference_columns, score_columns, training_length_columns
@@ -52,6 +54,7 @@ def score_section(inputs: SectionInputs) -> Section:
         notes.append(_MINUTES_NOTE)
     table = Table.of(inputs.title, _columns(inputs, fields, scores), inputs.groups, notes)
     section = inputs.make_section(table, inputs.groups, _figure(inputs, scores), Conclusion())
+    section = replace(section, answers=partial(_answers_of_row, inputs.groups, scores))
 
     comparisons = list(scores.comparisons.values())  # One for each finished row. Comparable rows share the object.
     if not comparisons:
@@ -64,6 +67,13 @@ def score_section(inputs: SectionInputs) -> Section:
     labels = [row.method.label for row in comparison.rows]
     make_bars = partial(comparison_figure, comparison, "", [shorten_group_name(label) for label in labels])
     return replace(section, verdict=Conclusion.of(comparison, labels), bars=make_bars)
+
+
+def _answers_of_row(groups: Sequence[SeedGroup], scores: _GroupScores, place: Place) -> AnswerSelection | None:
+    """The answers behind a table's row, or None if its runs have not finished. The place's column does not matter."""
+    row_index, _ = place
+    row = scores.rows.get(groups[row_index][0])
+    return row.answers() if row else None
 
 
 def _load_scores(inputs: SectionInputs, decoder: str | None) -> _GroupScores:

@@ -6,7 +6,9 @@ from functools import cached_property
 
 from engine.evaluation.metric_registry import Metric, find_metric
 from rqa_console.analysis.alignment import MethodRuns
+from rqa_console.analysis.answer_selection import AnswerSelection
 from rqa_console.analysis.comparison import Comparison
+from rqa_console.analysis.grids import Place
 from rqa_console.analysis.lineage import REPEATS, Lineages
 from rqa_console.analysis.run_scores import RunScores
 from rqa_console.analysis.score_matrix import ScoreMatrix
@@ -35,6 +37,8 @@ class Section:
     verdict: Conclusion = field(default_factory=Conclusion)
     bars: Callable[[], Figure | None] = lambda: None
     """Makes a bar chart for the HTML page, where the table asks for no figure."""
+    answers: Callable[[Place], AnswerSelection | None] = lambda place: None
+    """Finds the answers behind a row and a column's title, or None if it has none of its own."""
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The screen that lists a run's questions, with the gold and the predicted answers marked in each passage."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
@@ -13,24 +13,25 @@ from textual.containers import Vertical
 from textual.widgets import Input
 
 from engine.events import NO_DECODER
+from rqa_console.analysis.answer_selection import AnswerSelection, AnswerSource
 from rqa_console.analysis.answer_sheet import AnswerFilter, AnswerSheet, GradedQuestion
-from rqa_console.lab.run_reports import answer_sheet
+from rqa_console.lab.answer_sheets import answer_sheet
 from rqa_console.reports.render.passages import Bracketed
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, ZOOM, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
-from rqa_console.tui.widgets.cells import NO_ANSWER, format_score
+from rqa_console.tui.widgets.cells import NO_ANSWER, describe_run_choice, shorten
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.passage import GOLD_BRACKETS, GOLD_STYLE, MAX_QUESTION_LENGTH, PassageView, gold_marks
 from rqa_console.tui.widgets.text_box import SearchBox
 from rqa_console.workspace.answers import Answer
 
-_PREDICTION_LOOKS = (("[]", "bold cyan"), ("{}", "bold italic magenta"))
-"""The brackets and the style of the first run's answer, and of the second's."""
+_PREDICTION_LOOKS = (("[]", "bold"), ("{}", "bold italic"))
+"""The brackets and the type of the first run's answer, and of the second's. Colour only says how right they are."""
 _DEFAULT_DECODERS = ("exact", NO_DECODER)
-_LABEL_WIDTH = 9
+_MAX_RUN_LABEL_WIDTH = 22
 _MAX_DATASET_WIDTH = 20
 
 
@@ -39,7 +40,7 @@ class AnswersScreen(LabScreen):
 
     ABOUT = (
         "In the passage, «this» is the gold answer, [this] is the first run's answer and {this} is the second run's. "
-        "An answer counts as wrong unless it matches a gold answer exactly. Press Tab to scroll the passage."
+        "Green is right, yellow is partly right and red is wrong. Press Tab to scroll the passage."
     )
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -47,6 +48,7 @@ class AnswersScreen(LabScreen):
         bind("Wrong", "Switch between only the wrong answers and all answers"),
         bind("Disagree", "Switch between the questions that two runs answer differently and all questions"),
         bind("By data set", "Show one data set at a time, and then all again"),
+        bind("Next seed", "Show the same questions as the next seed answered them"),
         bind("Filter", "Search the questions, answers and passages"),
         bind("Next", "Scroll the passage to the next marked answer"),
         bind("Ask", "Edit this question or its passage, and ask the runs again", show=False),
@@ -54,11 +56,11 @@ class AnswersScreen(LabScreen):
         ZOOM,
     ]
 
-    def __init__(self, run_ids: Sequence[int], decoder: str | None) -> None:
+    def __init__(self, selection: AnswerSelection) -> None:
         super().__init__("Answers")
-        self._run_ids = list(run_ids)
-        self._decoder = decoder
-        self._answer_filter = AnswerFilter(disagreeing=len(run_ids) > 1)
+        self._selection = selection
+        self._seed_index = 0
+        self._answer_filter = selection.answer_filter
         self._answer_sheet: AnswerSheet | None = None
         self.listing = Listing[GradedQuestion](row_key=lambda row: row.position)
         self.listing.empty_message = "Reading the answers…"
@@ -72,26 +74,47 @@ class AnswersScreen(LabScreen):
         yield Vertical(self.listing, details, id="body")
 
     def on_mount(self) -> None:
-        self._load_answers(self._run_ids)
+        self._load_answers(self._selection, seed_index=0)
+
+    @property
+    def _run_ids(self) -> list[int]:
+        """The run whose answers are shown for each method. With folds, the first stands for them."""
+        return [source.run_ids[0] for source in self._selection.sources(self._seed_index)]
+
+    def is_key_useful(self, action: str) -> bool:
+        if action == "next_seed":
+            return self._selection.seed_count > 1
+        if action == "by_data_set":
+            return self._answer_sheet is not None and len(self._answer_sheet.datasets) > 1
+        return True
 
     def sync_with_workspace(self) -> None:
         deleted = [run_id for run_id in self._run_ids if run_id not in self.runs]
         if deleted:
             self.close_with_warning(f"Run {deleted[0]} has been deleted.")
 
-    def _load_answers(self, run_ids: Sequence[int], split: str | None = None) -> None:
-        """Read the runs' answers in the background. If that fails and no answers are shown yet, close the screen."""
+    def clear_filter(self) -> bool:
+        """Undo the user's filters, and keep those that the screen was opened with. Returns whether there were any."""
+        if self._answer_filter == self._selection.answer_filter:
+            return False
+        super().clear_filter()
+        self._answer_filter = self._selection.answer_filter
+        self._change_filter()
+        return True
+
+    def _load_answers(self, selection: AnswerSelection, seed_index: int) -> None:
+        """Read a seed's answers in the background. If that fails and no answers are shown yet, close the screen."""
 
         def show(sheet: AnswerSheet) -> None:
-            added_a_run = len(run_ids) > len(self._run_ids)
-            self._run_ids = list(run_ids)
+            if selection is not self._selection:
+                self._answer_filter = replace(selection.answer_filter, words=self._answer_filter.words)
+            self._selection = selection
+            self._seed_index = seed_index
             self._answer_sheet = sheet
-            # A second run is added to see where the two disagree, so that filter is switched on.
-            self._change_filter(dataset=None, disagreeing=self._answer_filter.disagreeing or added_a_run)
+            self._change_filter()
 
-        read = partial(answer_sheet, self.lab, *run_ids, split=split, decoder=self._decoder)
         on_error = self.app.warn if self._answer_sheet else self.close_with_warning
-        self.background.read("sheet", read, show, on_error)
+        self.background.read("sheet", partial(answer_sheet, self.lab, selection, seed_index), show, on_error)
 
     def _change_filter(self, **changes: Any) -> None:
         """Replace fields of the `AnswerFilter`, and filter the questions again in the background."""
@@ -114,7 +137,10 @@ class AnswersScreen(LabScreen):
         if sheet.decoder not in _DEFAULT_DECODERS:  # The decoder turns the model's logits into an answer span.
             split += f", {sheet.decoder} decoder"
         count = f"{len(rows):,} of {len(sheet.rows):,}"
-        self.show_title(" · ".join([f"Answers of {noun} {run_ids}", split, count, *answer_filter.described]))
+        parts = [f"Answers of {noun} {run_ids}", split, count, self._selection.label, *answer_filter.described]
+        if self._selection.seed_count > 1:
+            parts.append(f"seed {self._seed_index + 1} of {self._selection.seed_count}")
+        self.show_title(" · ".join(filter(None, parts)))
 
     @on(Listing.CursorMoved)
     def _show_current_question(self) -> None:
@@ -127,12 +153,15 @@ class AnswersScreen(LabScreen):
         # read a perturbed copy, such as one with typos, which then explains the answers.
         shown = row.answers[-1]
         question = one_line(shown.question[:MAX_QUESTION_LENGTH])
-        lines = [Text.assemble((question, "bold"), "  ", (one_line(shown.dataset), "dim")), _gold_line(shown)]
+        labels = [f"{run.id} {shorten(run.name, _MAX_RUN_LABEL_WIDTH)}" for run in self._answer_sheet.runs]
+        label_width = max(map(cell_len, ["gold", *labels])) + 2
+        heading = Text.assemble((question, "bold"), "  ", (one_line(shown.dataset), "dim"))
+        lines = [heading, _gold_line(set_cell_size("gold", label_width), shown)]
         marks = gold_marks(shown.gold_spans)
-        for run, answer, (brackets, style) in zip(
-            self._answer_sheet.runs, row.answers, _PREDICTION_LOOKS, strict=False
-        ):
-            line = _prediction_line(run.id, answer, brackets, style)
+        for label, answer, (brackets, typeface) in zip(labels, row.answers, _PREDICTION_LOOKS, strict=False):
+            _, colour = _grade_look(answer)
+            style = f"{typeface} {colour}"
+            line = _prediction_line(set_cell_size(label, label_width), answer, brackets, style)
             if answer.question != shown.question:
                 line.append(one_line(f"  asked: {answer.question[:MAX_QUESTION_LENGTH]}"), "dim")
             if answer.passage != shown.passage:
@@ -157,21 +186,26 @@ class AnswersScreen(LabScreen):
         """Filter by the next data set or, after the last one, by none."""
         datasets = self._answer_sheet.datasets if self._answer_sheet else ()
         choices = [None, *datasets]
-        next_index = (choices.index(self._answer_filter.dataset) + 1) % len(choices)
+        current = self._answer_filter.dataset
+        next_index = (choices.index(current) + 1) % len(choices) if current in choices else 0
         self._change_filter(dataset=choices[next_index])
 
     def action_disagree(self) -> None:
         """Switch the filter for disagreements on or off. With only one run shown, ask for a second one."""
 
         def add_run(chosen: list[str]) -> None:
-            self._load_answers([*self._run_ids, int(chosen[0])])
+            methods = [*self._selection.methods, [AnswerSource((int(chosen[0]),))]]
+            self._load_answers(replace(self._selection, methods=methods).filtered(disagreeing=True), self._seed_index)
 
         if len(self._run_ids) > 1:
             self._change_filter(disagreeing=not self._answer_filter.disagreeing)
             return
         others = [run for run in self.runs_newest_first() if run.status == "done" and run.id not in self._run_ids]
-        choices = {str(run.id): f"{run.name} · F1 {format_score(run.f1)}" for run in others}
+        choices = {str(run.id): describe_run_choice(run) for run in others}
         Picker("Show disagreements with which run?", choices).ask(self.app, add_run)
+
+    def action_next_seed(self) -> None:
+        self._load_answers(self._selection, (self._seed_index + 1) % self._selection.seed_count)
 
     def action_next(self) -> None:
         self._passage.scroll_to_next_mark()
@@ -187,7 +221,10 @@ class AnswersScreen(LabScreen):
         """Switch between the answers on the validation data and those on the test data."""
         if self._answer_sheet:
             other_split = "val" if self._answer_sheet.split == "test" else "test"
-            self._load_answers(self._run_ids, other_split)
+            methods = [[source._replace(split=other_split) for source in seeds] for seeds in self._selection.methods]
+            # The selected questions belong to the split that is being left.
+            answer_filter = replace(self._selection.answer_filter, dataset=None)
+            self._load_answers(AnswerSelection(methods, answer_filter=answer_filter), self._seed_index)
 
 
 def _in_brackets(text: str, brackets: str) -> str:
@@ -195,19 +232,19 @@ def _in_brackets(text: str, brackets: str) -> str:
     return f"{opening}{one_line(text)}{closing}"
 
 
-def _gold_line(answer: Answer) -> Text:
+def _gold_line(label: str, answer: Answer) -> Text:
     """A line with the distinct gold answers of a question."""
     gold = " / ".join(dict.fromkeys(answer.gold)) or NO_ANSWER.plain
     if answer.gold:
         gold = _in_brackets(gold, GOLD_BRACKETS)
-    return Text.assemble(("gold".ljust(_LABEL_WIDTH), "dim"), (gold, GOLD_STYLE))
+    return Text.assemble((label, "dim"), (gold, GOLD_STYLE))
 
 
-def _prediction_line(run_id: int, answer: Answer, brackets: str, style: str) -> Text:
+def _prediction_line(label: str, answer: Answer, brackets: str, style: str) -> Text:
     """A line with a run's answer, its F1, and its kind of mistake."""
     prediction = _in_brackets(answer.text, brackets) if answer.text else NO_ANSWER.plain
     grade = f"  F1 {answer.f1:.0f}  {answer.mistake or ''}"
-    return Text.assemble((f"run {run_id}".ljust(_LABEL_WIDTH), "dim"), (prediction, style), (grade, "dim"))
+    return Text.assemble((label, "dim"), (prediction, style), (grade, "dim"))
 
 
 def _columns(sheet: AnswerSheet) -> list[ListColumn[GradedQuestion]]:
@@ -231,12 +268,17 @@ def _columns(sheet: AnswerSheet) -> list[ListColumn[GradedQuestion]]:
 def _f1_cell(run_index: int, row: GradedQuestion, width: int) -> Text:
     """One run's F1 on a question, after a symbol for an exact match, a partial match or a miss."""
     answer = row.answers[run_index]
-    f1 = f"{answer.f1:3.0f}"
+    symbol, colour = _grade_look(answer)
+    return Text(f"{symbol} {answer.f1:3.0f}", colour)
+
+
+def _grade_look(answer: Answer) -> tuple[str, str]:
+    """The symbol and the colour for an exact match, a partial match or a miss."""
     if answer.em:
-        return Text(f"✓ {f1}", "green")
+        return "✓", "green"
     if answer.f1:
-        return Text(f"~ {f1}", "yellow")
-    return Text(f"✗ {f1}", "red")
+        return "~", "yellow"
+    return "✗", "red"
 
 
 def _prediction_cell(run_index: int, row: GradedQuestion, width: int) -> Text | str:

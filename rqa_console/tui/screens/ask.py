@@ -12,19 +12,20 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Input, TextArea
 
-from rqa_console.lab.run_reports import answer_sheet
+from rqa_console.analysis.answer_selection import AnswerSelection
+from rqa_console.lab.answer_sheets import answer_sheet
 from rqa_console.reports.render.passages import Highlight, excerpt
 from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
-from rqa_console.tui.widgets.cells import NO_ANSWER, error_text, format_score, progress_bar
+from rqa_console.tui.widgets.cells import NO_ANSWER, describe_run_choice, error_text, progress_bar
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
 from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
 
-_SIDE_STYLES = ("bold cyan", "bold magenta")
+_BEST_ANSWER_STYLE = "bold cyan"
 _MAX_QUESTIONS_OFFERED = 2000
 
 
@@ -36,8 +37,6 @@ class AskScreen(LabScreen):
         "process. Each percentage is the model's confidence. To see how far to trust it, go to Runs (F2) and press C "
         "on the run."
     )
-    TAB = "ask"
-    AUTO_FOCUS = "TextBox"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
         bind("Pick question", "Choose a question and its passage from those that the first run was scored on"),
@@ -61,6 +60,9 @@ class AskScreen(LabScreen):
             frame.border_title = title
             yield frame
         yield Horizontal(*self._answer_panels, id="sides")
+
+    def on_mount(self) -> None:
+        self.set_focus(self._question if self._passage.text else self._passage)
 
     def _askable_runs(self) -> list[Run]:
         """The finished runs, newest first, except probes (evaluations on perturbed data), which keep no weights."""
@@ -109,7 +111,7 @@ class AskScreen(LabScreen):
             self._answer_texts[side].show(Text("Answering… The first question also loads the model.", "dim"))
             ask = partial(self.app.answer_client.ask, run.id, question, passage)
             show_reply = partial(self._show_reply, side, passage)
-            self.background.read(f"side {side}", ask, show_reply, partial(self._show_error, side))
+            self.background.preview(f"side {side}", ask, show_reply, partial(self._show_error, side))
 
     def _show_reply(self, side: int, passage: str, reply: tuple[Sequence[dict[str, Any]], Sequence[str]]) -> None:
         """Show a run's reply in the left panel (`side` 0) or the right one (1).
@@ -117,19 +119,18 @@ class AskScreen(LabScreen):
         That is its candidate answers with their probabilities, the best one in its context, and any warnings.
         """
         candidates, warnings = reply
-        best_style = _SIDE_STYLES[side]
         lines = []
         for rank, candidate in enumerate(candidates):
             probability = candidate["probability"]
             text = one_line(candidate["text"]) or NO_ANSWER.plain
-            style = best_style if rank == 0 else ""
+            style = _BEST_ANSWER_STYLE if rank == 0 else ""
             lines.append(Text.assemble(progress_bar(probability, 6), f" {probability:4.0%}  ", (text, style)))
 
         best = candidates[0]
         if best["text"]:
             start, end = best["start"], best["end"]
             marked_passage = f"{passage[:start]}[{best['text']}]{passage[end:]}"
-            lines += [Text(), excerpt(marked_passage, [Highlight(start, end + len("[]"), best_style)])]
+            lines += [Text(), excerpt(marked_passage, [Highlight(start, end + len("[]"), _BEST_ANSWER_STYLE)])]
         lines += [Text(f"warning: {one_line(warning)}", "yellow") for warning in warnings]
         self._answer_texts[side].show(Text("\n").join(lines))
 
@@ -142,14 +143,14 @@ class AskScreen(LabScreen):
             self.app.ask_inputs = replace(self.app.ask_inputs, runs=run_ids)
             self.sync_with_workspace()
 
-        choices = {str(run.id): f"{run.name} · F1 {format_score(run.f1)}" for run in self._askable_runs()}
+        choices = {str(run.id): describe_run_choice(run) for run in self._askable_runs()}
         Picker("Choose one or two runs to ask", choices, multiple=True).ask(self.app, use_last_two)
 
     def action_pick_question(self) -> None:
         """Offer the questions that the first run was scored on, and ask the chosen one."""
 
         def read_questions(run_id: int) -> list[Answer]:
-            rows = answer_sheet(self.lab, run_id).rows[:_MAX_QUESTIONS_OFFERED]
+            rows = answer_sheet(self.lab, AnswerSelection.of_runs(run_id)).rows[:_MAX_QUESTIONS_OFFERED]
             return [row.answers[0] for row in rows]
 
         if self._run_ids:
@@ -163,6 +164,7 @@ class AskScreen(LabScreen):
             answer = answers_by_number[chosen[0]]
             self._passage.text = terminal_safe(answer.passage)
             self._question.set_text(answer.question)
+            self.set_focus(self._question)
             self._ask_runs()
 
         if self.is_active:

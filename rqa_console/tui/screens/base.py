@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
+from textual import on
 from textual.app import ComposeResult
 from textual.screen import Screen
 
@@ -11,6 +12,8 @@ from rqa_console.lab import Lab
 from rqa_console.tui.background import BackgroundTasks
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.widgets.bars import KeyBar, TitleBar
+from rqa_console.tui.widgets.listing import Listing
+from rqa_console.tui.widgets.text_box import SearchBox
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.study_progress import StudyProgress
 
@@ -20,8 +23,6 @@ class LabScreen(Screen[None]):
 
     ABOUT: ClassVar[str] = ""
     """The paragraph that the help shows above the keys."""
-    TAB: ClassVar[str | None] = None
-    """The name of the tab, if this is a tab's first screen."""
 
     app: LabApp
 
@@ -29,8 +30,9 @@ class LabScreen(Screen[None]):
         super().__init__()
         self.heading = heading
         self._lab = self.app.lab  # Background work may outlast the screen, which then has no app.
-        self.background = BackgroundTasks(self, self.app.warn, self.app.report_bug)
+        self.background = BackgroundTasks(self, self.app.key_queue, self.app.warn, self.app.report_bug)
         self._title_bar = TitleBar()
+        self._key_bar = KeyBar(self.is_key_useful)
 
     @property
     def lab(self) -> Lab:
@@ -56,11 +58,22 @@ class LabScreen(Screen[None]):
     def compose(self) -> ComposeResult:
         yield self._title_bar
         yield from self.compose_body()
-        yield KeyBar()
+        yield self._key_bar
 
     def compose_body(self) -> ComposeResult:
         """Yield the widgets between the title bar and the footer."""
         raise NotImplementedError
+
+    def is_key_useful(self, action: str) -> bool:
+        """Whether the footer offers a key, given its action, for what is selected now. The key works either way."""
+        return True
+
+    @on(Listing.CursorMoved)
+    def refresh_footer(self) -> None:
+        self._key_bar.list_keys()
+
+    def on_unmount(self) -> None:
+        self.background.release_keys()
 
     def on_screen_resume(self) -> None:
         self.show_title()
@@ -80,26 +93,32 @@ class LabScreen(Screen[None]):
         """Update the title bar, with a new heading if one is given."""
         if heading:
             self.heading = heading
-        screens = self._screens_in_this_tab()
-        # An earlier screen's heading, such as "Runs · 2 marked", is cut to the part before the dot.
-        breadcrumbs = [screen.heading.partition(" · ")[0] for screen in screens[:-1]]
-        breadcrumbs.append(self.heading)
-        workspace_path = str(_abbreviate_home(self.lab.workspace.root))
-        status = f"{self.app.slow_task}…" if self.app.slow_task else workspace_path
-        tab_name = screens[0].TAB or "runs"
-        self._title_bar.show(tab_name, breadcrumbs, status)
-
-    def _screens_in_this_tab(self) -> list["LabScreen"]:
-        """The open screens from the current tab's first one up to this one."""
         stack = [screen for screen in self.app.screen_stack if isinstance(screen, LabScreen)]
-        if self not in stack:
-            return [self]
-        stack = stack[: stack.index(self) + 1]
-        # The table of runs is always `stack[0]`. Another tab's first screen, which alone has a `TAB`, lies on top.
-        is_in_another_tab = len(stack) > 1 and stack[1].TAB
-        if is_in_another_tab:
-            return stack[1:]
-        return stack
+        if self not in stack:  # It is in another tab, and draws its title when it is shown again.
+            return
+        # An earlier screen's heading, such as "Runs · 2 marked", is cut to the part before the dot.
+        breadcrumbs = [screen.heading.partition(" · ")[0] for screen in stack[: stack.index(self)]]
+        self._title_bar.show(self.app.current_mode, [*breadcrumbs, self.heading], self._title_status())
+
+    def _title_status(self) -> str:
+        """What the user is waiting for or, if nothing, the workspace's path."""
+        if self.app.key_queue.is_waiting_long:
+            return f"{self.app.slow_task or 'working'}… Keys wait; esc drops them"
+        if self.app.slow_task:
+            return f"{self.app.slow_task}…"
+        return str(_abbreviate_home(self.lab.workspace.root))
+
+    async def action_back(self) -> None:
+        """Clear the text that the screen's list is filtered by or, if there is none, leave the screen."""
+        if not self.clear_filter():
+            await self.app.action_back()
+
+    def clear_filter(self) -> bool:
+        """Clear the text that the screen's list is filtered by. Returns whether there was any."""
+        filled_boxes = [box for box in self.query(SearchBox) if box.value]
+        for box in filled_boxes:
+            box.value = ""
+        return bool(filled_boxes)
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")

@@ -11,32 +11,33 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
+from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab import Lab
 from rqa_console.lab.comparing import metric_titles
-from rqa_console.lab.seeding import describe_seed_plan
-from rqa_console.reports.figure import score_curve_notes
+from rqa_console.reports.figure import score_curve_notes, seeds_notes
+from rqa_console.reports.method_curves import PlottedMethod
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
-from rqa_console.tui.screens.dialogs import Confirm, Picker, Prompt, PromptField
+from rqa_console.tui.screens.adding_seeds import ask_to_add_seeds
+from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.exporting import EXPORT, ask_to_export
 from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
-from rqa_console.tui.widgets.chart import ChartGrid
 from rqa_console.tui.widgets.drawings import comparison_drawing
 from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.tui.widgets.tables import ReportTable, TableStack
-from rqa_console.workspace.curves import Curves
+from rqa_console.tui.widgets.tables import NO_ANSWERS_IN_CELL, ReportTable
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
-    from rqa_console.analysis.missing_seeds import SeedPlan
+    from rqa_console.reports.scores.by_dataset import DatasetTable
     from rqa_console.reports.scores.comparison_tables import RunComparison
 
-_MAX_RUNS_PLOTTED = 6
+_MAX_METHODS_PLOTTED = 6
 _BY_DATASET_PANE = 2
+_WHY_PANE = 3
 _VERDICT_LINES = 2.8
 """The verdict has three lines, of which wrapping wastes a little."""
 _CURSOR_DEBOUNCE_SECONDS = 0.15
@@ -63,7 +64,8 @@ class _LoadedComparison:
     comparison: "RunComparison | None"
     """None if the runs have no question in common."""
     table: Table
-    by_dataset: Table
+    by_dataset: "DatasetTable"
+    by_dataset_table: Table
     verdict: Sequence[str]
 
 
@@ -78,20 +80,21 @@ class CompareScreen(CurvesScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
         *bind_panes("Table", "By data set", "Why", "Curves"),
-        bind("Answers", "Read the questions that this run and the reference answer differently"),
-        bind("Open", "Read the questions that this run and the reference answer differently", show=False),
-        bind("Open run", "Show this run's curves, scores, log and spec"),
+        bind("Open", "Read the answers behind this row or cell"),
+        bind("Answers", "Read the questions that this run and the reference answer differently", show=False),
+        bind("Seeds", "Train more seeds of each method, to find out whether a lead is more than noise"),
+        bind("Open run", "Show this run, from where its model can be exported"),
+        EXPORT,
         bind("Reference", "Make this run the reference that the others are compared with"),
         bind("Group", "Switch between one row for all seeds and folds of a method and one row for each run"),
-        bind("Seeds", "Train more seeds of each method, to find out whether a lead is more than noise"),
         bind("By metric", "Compare by another metric", show=False),
         bind("Pivot", "Switch between a grid of scores by two settings and the list of runs"),
         bind("Decoder", "Switch between the runs' own decoder and the one behind the published scores", show=False),
-        EXPORT,
         ZOOM,
         *CURVE_KEYS,
     ]
     CURVES_PANE = 4
+    SIZE_FOR_ALL_PANES = (100, 34)
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__(f"Compare {len(run_ids):,} runs")
@@ -99,27 +102,32 @@ class CompareScreen(CurvesScreen):
         self._run_ids_with_new_seeds: tuple[int, ...] = ()
         """The runs to compare as soon as a snapshot includes the seeds that were just queued."""
         self._comparison: RunComparison | None = None
-        self._by_dataset_table: Table | None = None
-        self._runs_and_curves: list[tuple[Run, Curves]] = []
+        self._by_dataset: DatasetTable | None = None
+        self._explained_row = 1
+        self._methods: list[PlottedMethod] = []
+        self._method_count = 0
 
         # What each background read was last started for, so that it is repeated only after a change.
         self._last_compared_inputs: object = None
         self._last_explained_row: object = None
-        self._plotted_runs: list[Run] = []
+        self._last_plotted_inputs: object = None
 
         self._verdict = LiveText(id="verdict")
         self._table = ReportTable()
-        self._by_dataset_pane = TableStack()
-        self._why_pane = TableStack()
-        self._charts = ChartGrid()
+        self._by_dataset_pane = ReportTable()
+        self._why_pane = ReportTable()
         self._chart_notes = LiveText(classes="notes")
+        self._curves_pane = Vertical(self.charts, self._chart_notes)
+        self._curves_pane.can_focus = True  # So that the arrow keys move the charts' cursor there.
 
     def compose_body(self) -> ComposeResult:
         yield self._verdict
-        curves = Vertical(self._charts, self._chart_notes)
-        yield Panes(
-            {"Table": self._table, "By data set": self._by_dataset_pane, "Why": self._why_pane, "Curves": curves}
-        )
+        tables = {"Table": self._table, "By data set": self._by_dataset_pane, "Why": self._why_pane}
+        yield Panes({**tables, "Curves": self._curves_pane}, sharing_a_row=2)
+
+    def action_pane(self, pane_number: int) -> None:
+        super().action_pane(pane_number)
+        self._explain_current_row(is_wanted_now=pane_number == _WHY_PANE)
 
     def sync_with_workspace(self) -> None:
         """Drop runs that were deleted, and compare and plot the others again if they have changed."""
@@ -141,7 +149,7 @@ class CompareScreen(CurvesScreen):
             self._last_compared_inputs = inputs
             compare = partial(_load_comparison, self.lab, runs, self._options)
             self.background.read("table", compare, self._show_comparison, self._show_error)
-        self._load_curves(runs[:_MAX_RUNS_PLOTTED])
+        self._load_curves(runs)
 
     def _change_options(self, **changes: Any) -> None:
         self._options = replace(self._options, **changes)
@@ -149,12 +157,12 @@ class CompareScreen(CurvesScreen):
 
     def _show_comparison(self, loaded: _LoadedComparison) -> None:
         """Fill the panes. If the runs share no questions, start on the scores by data set."""
-        is_first_load = self._by_dataset_table is None
+        is_first_load = self._by_dataset is None
         self._comparison = loaded.comparison
-        self._by_dataset_table = loaded.by_dataset
+        self._by_dataset = loaded.by_dataset
         self._show_verdict(loaded.verdict)
         self._table.show(loaded.table)
-        self._by_dataset_pane.show(loaded.by_dataset)
+        self._by_dataset_pane.show(loaded.by_dataset_table)
         self.set_class(not loaded.comparison, "-no-shared-questions")
         if is_first_load and not loaded.comparison:
             self.action_pane(_BY_DATASET_PANE)
@@ -172,12 +180,18 @@ class CompareScreen(CurvesScreen):
         self._comparison = None
         self._verdict.show(Text())
         self._table.show_message(message)
-        self._by_dataset_pane.show(message)
+        self._by_dataset_pane.show_message(message)
         self._explain_current_row()  # With no comparison, this replaces the old explanation with a note.
 
     @on(Listing.CursorMoved)
-    def _explain_current_row(self) -> None:
-        """Fill the Why pane with the reasons for the difference between the current row and the reference."""
+    def _follow_cursor(self) -> None:
+        self._explain_current_row()
+
+    def _explain_current_row(self, is_wanted_now: bool = False) -> None:
+        """Fill the Why pane with the reasons for the difference between the current row and the reference.
+
+        Keys wait for them only if they are wanted now, since the user has gone to that pane.
+        """
         comparison = self._comparison
         row = self._table.listing.current
         # Row 0 is the reference itself, and a pivot (a grid of scores by two settings) has no row for each run.
@@ -185,36 +199,51 @@ class CompareScreen(CurvesScreen):
         if self._options.pivot or not row:
             row = 1
         if not comparison or row >= len(comparison.comparison.rows):
-            self._why_pane.show("To explain a difference, the comparison needs two rows with questions in common.")
-        elif (id(comparison), row) != self._last_explained_row:
-            self._last_explained_row = id(comparison), row
-            explain = partial(_explain_difference, self.lab, comparison, row)
-            show = self._why_pane.show
-            self.background.read("why", explain, on_done=show, on_error=show, debounce=_CURSOR_DEBOUNCE_SECONDS)
+            self._show_reasons(row, "To explain a difference, the comparison needs two rows with questions in common.")
+            return
+        if (id(comparison), row) == self._last_explained_row and not is_wanted_now:
+            return
+        self._last_explained_row = id(comparison), row
+        explain = partial(_explain_difference, self.lab, comparison, row)
+        show = partial(self._show_reasons, row)
+        if is_wanted_now:
+            self.background.read("why", explain, show, show)
+        else:
+            self.background.preview("why", explain, show, show, debounce=_CURSOR_DEBOUNCE_SECONDS)
+
+    def _show_reasons(self, row: int, reasons: Table | str) -> None:
+        """Show the table that explains a row, or a message that says why there is none."""
+        self._explained_row = row
+        self.set_class(isinstance(reasons, Table), "-has-reasons")
+        self._curves_pane.border_subtitle = "press 3 for why they differ" if isinstance(reasons, Table) else None
+        if isinstance(reasons, str):
+            self._why_pane.show_message(reasons)
+        else:
+            self._why_pane.show(replace(reasons, notes=[f"{reasons.title}.", *reasons.notes]))
 
     def _load_curves(self, runs: list[Run]) -> None:
-        """Read the runs' curves in the background and plot them, unless the runs are unchanged."""
-        cache = self.app.curve_cache
-
-        def read() -> list[tuple[Run, Curves]]:
-            return [(run, cache.read(run)) for run in self.lab.find(runs)]
-
-        if runs != self._plotted_runs:
-            self._plotted_runs = runs
+        """Read the runs' curves in the background and plot them by method, unless nothing has changed."""
+        group_seeds = self._options.group_seeds is not False
+        if (runs, group_seeds) != self._last_plotted_inputs:
+            self._last_plotted_inputs = runs, group_seeds
+            read = partial(self.app.curve_cache.read_methods, runs, self.runs, group_seeds, _MAX_METHODS_PLOTTED)
             self.background.read("curves", read, self._show_curves)
 
-    def _show_curves(self, runs_and_curves: list[tuple[Run, Curves]]) -> None:
-        self._runs_and_curves = runs_and_curves
-        self.curves = [curves for _, curves in runs_and_curves]
+    def _show_curves(self, methods_and_count: tuple[list[PlottedMethod], int]) -> None:
+        self._methods, self._method_count = methods_and_count
+        self.curves = [curves for method in self._methods for curves in method.curves]
         self.redraw_curves()
 
     def redraw_curves(self) -> None:
         view = self.app.curve_view
         metrics = view.metrics_to_plot(*self.curves)
-        self._charts.show([comparison_drawing(self._runs_and_curves, metric, view) for metric in metrics])
-        notes = score_curve_notes(self._runs_and_curves)
-        if len(self._options.run_ids) > _MAX_RUNS_PLOTTED:
-            notes.append(f"Only the first {_MAX_RUNS_PLOTTED} runs are plotted.")
+        if not view.metrics and not self.charts.has_room_for_three:
+            metrics = metrics[:2]  # The loss and F1.
+        self.charts.show([comparison_drawing(self._methods, metric, view) for metric in metrics])
+        runs_and_curves = [pair for method in self._methods for pair in zip(method.runs, method.curves, strict=True)]
+        notes = [*score_curve_notes(runs_and_curves), *seeds_notes(self._methods)]
+        if self._method_count > len(self._methods):
+            notes.append(f"Only the first {len(self._methods)} of {self._method_count} are plotted.")
         self._chart_notes.show(Text(" ".join(notes)))
 
     def _run_id_at(self, row: int | None) -> int | None:
@@ -230,22 +259,37 @@ class CompareScreen(CurvesScreen):
         return self._comparison.comparison.rows[row].runs[0].id
 
     def action_answers(self) -> None:
-        """Open the answers of the reference and the current row. On the reference itself, use the row beneath it."""
-        reference_id = self._run_id_at(0)
-        listing = self._table.listing
-        if not reference_id or not listing.rows:
+        """Open the answers on which the current row and the reference differ. For the reference, use the next row."""
+        if not self._comparison or not self._run_id_at(0):
             return
-        row = listing.current  # The row's index. Row 0 is the reference, which the others are compared with.
-        if not row:
-            row = min(1, len(listing.rows) - 1)
-        run_ids = [reference_id]
-        other_id = self._run_id_at(row)
-        if other_id and other_id != reference_id:
-            run_ids.append(other_id)
-        self.app.open_answers(*run_ids, decoder=self._options.decoder)
+        rows = self._comparison.comparison.rows
+        row = rows[self._table.listing.current or min(1, len(rows) - 1)]
+        self.app.open_answers(row.answers().filtered(disagreeing=not row.is_reference))
 
     def action_open(self) -> None:
-        self.action_answers()
+        """Open the answers behind what the cursor is on: a method, its score on one data set, or a reason."""
+        if self._by_dataset_pane.has_focus_within:
+            self._open_answers_of_dataset()
+        elif self._why_pane.has_focus_within:
+            self._open_answers_of_reason()
+        else:
+            self.action_answers()
+
+    def _open_answers_of_dataset(self) -> None:
+        row = self._by_dataset_pane.listing.current
+        column = self._by_dataset_pane.current_column
+        if self._by_dataset and row is not None and column:
+            selection = self._by_dataset.scores.answers_at((row, column))
+            if selection:
+                self.app.open_answers(selection)
+            else:
+                self.app.warn(NO_ANSWERS_IN_CELL)
+
+    def _open_answers_of_reason(self) -> None:
+        cells = self._why_pane.current_cells
+        if self._comparison and cells and self._explained_row < len(self._comparison.comparison.rows):
+            row = self._comparison.comparison.rows[self._explained_row]
+            self.app.open_answers(row.answers().in_group(row.matrix, str(cells["By"]), str(cells["Group"])))
 
     def action_open_run(self) -> None:
         run_id = self._run_id_at(self._table.listing.current)
@@ -272,41 +316,14 @@ class CompareScreen(CurvesScreen):
         self.background.read("metrics", partial(metric_titles, self.lab), offer)
 
     def action_seeds(self) -> None:
-        """Ask how many seeds each method should have, and plan the runs that are missing."""
-        finished_ids = [run_id for run_id in self._options.run_ids if self.is_done(run_id)]
-
-        def plan_seeds(typed: dict[str, str]) -> "SeedPlan":
-            if not typed["Seeds"].strip().isdecimal():
-                raise InputError("Seeds must be a whole number, such as 3.")
-            return self.lab.plan_seeds(*finished_ids, seeds=int(typed["Seeds"]))
-
-        about = (
-            "Each trained method gets this many seeds in all. Decide on the number now: "
-            "if you keep adding seeds until a gain shows, you will find one in noise."
-        )
-        Prompt("Add seeds", [PromptField("Seeds", "3")], plan_seeds, about).ask(self.app, self._confirm_seeds)
-
-    def _confirm_seeds(self, plan: "SeedPlan") -> None:
-        """Show what training the missing seeds costs, and queue them if the user agrees.
-
-        If the runs for all the seeds exist already, add them to the comparison without asking.
-        """
-        runs_to_queue = plan.repeats
-        if runs_to_queue:
-            confirm = Confirm("Add seeds", describe_seed_plan(plan), "Queue them")
-            confirm.ask(self.app, lambda _: self._queue_seeds(plan))
-        else:
-            self._queue_seeds(plan)
-
-    def _queue_seeds(self, plan: "SeedPlan") -> None:
-        """Queue the missing seeds, and widen the comparison to all the seeds."""
+        """Offer to train more seeds of each method, and widen the comparison to all of them."""
 
         def compare_when_listed(runs: Sequence[Run]) -> None:
             # `sync_with_workspace` switches the comparison to these runs once all of them are listed.
             self._run_ids_with_new_seeds = tuple(run.id for run in runs)
-            self.sync_with_workspace()
 
-        self.app.run_change(partial(self.lab.add_seeds, plan), compare_when_listed)
+        finished_ids = [run_id for run_id in self._options.run_ids if self.is_done(run_id)]
+        ask_to_add_seeds(self.app, finished_ids, compare_when_listed)
 
     def action_decoder(self) -> None:
         # Switch between each run's own decoder (None) and the one behind the published scores.
@@ -345,11 +362,13 @@ class CompareScreen(CurvesScreen):
         runs share no questions.
         """
         by_dataset = not self._comparison or self._by_dataset_pane.has_class("-current")
-        table = self._by_dataset_table if by_dataset else self._table.table
-        if not table:
+        table = self._by_dataset_pane.table if by_dataset else self._table.table
+        if not table or not table.columns:
             return
         options = self._options
-        make_figure = partial(self.lab.plot, *options.run_ids, smoothing=self.app.curve_view.smoothing)
+        is_grouped = any(len(method.runs) > 1 for method in self._methods)
+        smoothing = self.app.curve_view.smoothing
+        make_figure = partial(self.lab.plot, *options.run_ids, smoothing=smoothing, group_seeds=is_grouped)
         make_page = partial(
             self.lab.comparison_page,
             *options.run_ids,
@@ -372,14 +391,20 @@ def _load_comparison(lab: Lab, runs: Sequence[Run], options: _CompareOptions) ->
     except InputError:
         note = "These runs have no question in common, so only their scores by data set can be shown."
         empty_table = Table("", [], [], [note])
-        return _LoadedComparison(None, empty_table, by_dataset.method_table(), by_dataset.conclusion.sentences)
+        return _LoadedComparison(
+            None, empty_table, by_dataset, by_dataset.method_table(), by_dataset.conclusion.sentences
+        )
 
     table = comparison.pivot(*options.pivot) if options.pivot else comparison.table()
+    verdict = list(comparison.conclusion.sentences)
     unscored = [f"{run.id} ({run.status})" for run in runs if run not in scored]
     if unscored:
         note = f"These runs have no result, and are left out: {', '.join(unscored)}."
         table = replace(table, notes=[note, *table.notes])
-    return _LoadedComparison(comparison, table, by_dataset.method_table(), comparison.conclusion.sentences)
+    active_count = sum(run.active for run in runs)
+    if active_count:
+        verdict.insert(0, f"Waiting for {format_count(active_count, 'run')}. So far:")
+    return _LoadedComparison(comparison, table, by_dataset, by_dataset.method_table(), verdict)
 
 
 def _explain_difference(lab: Lab, comparison: "RunComparison", row: int) -> Table | str:

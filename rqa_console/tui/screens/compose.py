@@ -1,6 +1,6 @@
 """The form for a new run or sweep. Its fields, defaults and help come from the recipe's spec."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
@@ -13,16 +13,18 @@ from textual.widgets import Button
 
 from engine.display import format_count
 from engine.spec import SPLITS, Spec, all_recipes, auto_rule_of, choices_of
+from rqa_console.lab.data_listing import describe_data_choices
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
-from rqa_console.lab.form import data_choices, describe_draft_cost, launch_draft, preview_draft, review_draft
+from rqa_console.lab.form import describe_draft_cost, launch_draft, preview_draft, review_draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.studies.presets import MODELS, PRESETS
+from rqa_console.tui.edit_descriptions import describe_edit
 from rqa_console.tui.form_layout import RECIPE, FormRow, applicable_fields, form_rows
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import CommandDialog, Picker
-from rqa_console.tui.widgets.cells import error_text, format_score
+from rqa_console.tui.widgets.cells import describe_run_choice, error_text
 from rqa_console.tui.widgets.form import FieldInfo, Form
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.workspace.field_parsing import default_as_typed
@@ -67,6 +69,7 @@ class ComposeScreen(LabScreen):
         self._last_reviewed_draft: Draft | None = None
         self._review_errors: Mapping[str, str] = {}
         self._is_launching = False
+        self.add_class("form-screen")
 
         self.form = Form(self._describe_field, self._activate_row)
         self._help = LiveText(id="help")
@@ -158,13 +161,13 @@ class ComposeScreen(LabScreen):
         """Show the draft's command. In the background, check the draft and preview its augmentation."""
         self._command.show(Text(one_line(draft.command)))
         review = partial(review_draft, self.lab, draft)
-        self.background.read("review", review, partial(self._show_review, draft), debounce=_TYPING_DEBOUNCE_SECONDS)
+        self.background.preview("review", review, partial(self._show_review, draft), debounce=_TYPING_DEBOUNCE_SECONDS)
 
         augments = draft.applies("alpha")  # alpha is the strength of an augmentation.
         self.set_class(augments, "-previewing")
         if augments:
             preview = partial(preview_draft, self.lab, draft)
-            self.background.read(
+            self.background.preview(
                 "preview", preview, self._show_preview, self._show_preview_error, _TYPING_DEBOUNCE_SECONDS
             )
 
@@ -197,7 +200,7 @@ class ComposeScreen(LabScreen):
             if draft == self.draft and not self._is_launching:
                 self._status.show(text)
 
-        self.background.read(
+        self.background.preview(
             "cost",
             partial(describe_draft_cost, self.lab, draft),
             on_done=lambda cost: show(Text(terminal_safe(cost))),
@@ -281,23 +284,25 @@ class ComposeScreen(LabScreen):
         elif field == FROM:  # The parent run to start from. A recipe that joins parents, as an ensemble, takes several.
             self._offer_choices(field, self._possible_parents(), multiple=spec_type.joins_parents)
         elif field in SPLITS:  # train, val or test.
-            self.background.read("data", partial(data_choices, self.lab), partial(self._offer_data, field))
+            self.background.read(
+                "data", partial(describe_data_choices, self.lab.workspace), partial(self._offer_data, field)
+            )
         elif field == "model":
             self._offer_choices(field, MODELS)
         else:
             values = list(choices_of(spec_type, field))
             if spec_type.model_fields[field].default is None:
                 values.insert(0, "none")  # So that a sweep can run with and without the option.
-            self._offer_choices(field, dict.fromkeys(values, ""))
+            self._offer_choices(field, {value: describe_edit(value) for value in values})
 
     def _possible_parents(self) -> dict[str, str]:
         """The runs that a new run can start from, as descriptions by id. They are finished, or may still finish."""
         runs = [run for run in self.runs_newest_first() if run.active or run.status == "done"]
-        return {str(run.id): f"{run.name} · {run.recipe} · {run.status} {format_score(run.f1)}" for run in runs}
+        return {str(run.id): describe_run_choice(run) for run in runs}
 
-    def _offer_data(self, split: str, paths: Sequence[str]) -> None:
+    def _offer_data(self, split: str, descriptions: Mapping[str, str]) -> None:
         """Offer data paths for the field `split`: train, val or test. Only val and test can have no data."""
-        choices = dict.fromkeys(paths, "")
+        choices = dict(descriptions)
         if split != "train":
             choices[NO_DATA] = "no data"
         self._offer_choices(split, choices)

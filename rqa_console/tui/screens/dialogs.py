@@ -16,7 +16,7 @@ from textual.widgets import Button, Input, Static
 
 from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.base_app import LabApp
-from rqa_console.tui.widgets.cells import error_text
+from rqa_console.tui.widgets.cells import error_text, shorten
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
@@ -72,8 +72,10 @@ class Confirm(Dialog[bool]):
         Binding("left,right", "app.focus_next", show=False),
     ]
 
-    def __init__(self, heading: str, text: str, yes_label: str) -> None:
+    def __init__(self, heading: str, text: str, yes_label: str, no_label: str) -> None:
+        """The two labels say what each answer does, as in "Delete" and "Keep"."""
         super().__init__(heading, "y yes · n no")
+        self._no_label = no_label
         self._text = text
         self._yes_label = yes_label
 
@@ -81,7 +83,7 @@ class Confirm(Dialog[bool]):
         yield Static(Text(terminal_safe(self._text)))
         with Horizontal(classes="buttons"):
             yield Button(f"{self._yes_label} (y)", "error", id="yes", compact=True)
-            yield Button("No (n)", id="no", compact=True)
+            yield Button(f"{self._no_label} (n)", id="no", compact=True)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.dismiss(True if event.button.id == "yes" else None)
@@ -179,6 +181,7 @@ class Picker(Dialog[list[str]]):
             key_hints = f"tab tick several · {key_hints}"
         super().__init__(heading, key_hints)
         self._choices = choices
+        self._longest_description = max(map(len, choices.values()), default=0)
         self._multiple = multiple
         self._initial_value = select
         self._enter_toggles = enter_toggles
@@ -187,6 +190,7 @@ class Picker(Dialog[list[str]]):
         self._listing = Listing[str](row_key=lambda value: value, columns=self._list_columns())
         self._listing.empty_message = "Nothing matches."
         self._listing.can_focus = False
+        self._whole_entry = LiveText(classes="notes whole-entry")
 
     def _list_columns(self) -> list[ListColumn[str]]:
         """The columns: a tick if several values can be chosen, the value, and its description."""
@@ -199,7 +203,8 @@ class Picker(Dialog[list[str]]):
 
         value_width = max(map(len, self._choices), default=0)
         columns = [
-            ListColumn[str]("", min(value_width, 24), lambda value, _: value, preferred_width=value_width),
+            # A long value loses its middle, since paths and model names differ at their ends.
+            ListColumn[str]("", min(value_width, 24), shorten, preferred_width=value_width),
             ListColumn("", 1, description_cell, max_width=200, hide_priority=1),
         ]
         if self._multiple:
@@ -209,20 +214,29 @@ class Picker(Dialog[list[str]]):
     def compose_body(self) -> ComposeResult:
         yield TextBox(hint="Type to search")
         yield self._listing
+        yield self._whole_entry
+
+    @on(Listing.CursorMoved)
+    def _show_whole_description(self) -> None:
+        """Repeat the current description beneath the list, if any description is too long for its column."""
+        _, width = self._listing.column_span(2 if self._multiple else 1)
+        if self._longest_description > width > 0:
+            description = self._choices.get(self._listing.current or "", "")
+            self._whole_entry.show(Text(one_line(description) or " "))  # An empty text would give up its room.
 
     def on_mount(self) -> None:
         self._listing.show(list(self._choices), select=self._initial_value)
 
     @on(Input.Changed)
     def _search(self, event: Input.Changed) -> None:
-        """List the choices that contain every typed word. A value that equals one of the words comes first."""
+        """List the choices that contain every typed word. Those with whole words in their value come first."""
         words = event.value.casefold().split()
         matches = []
         for value, description in self._choices.items():
             text = f"{value} {description}".casefold()
             if all(word in text for word in words):
                 matches.append(value)
-        matches.sort(key=lambda value: value.casefold() not in words)
+        matches.sort(key=lambda value: _match_rank(value.casefold(), words))
         best_match = matches[0] if words and matches else None
         self._listing.show(matches, select=best_match)
 
@@ -266,6 +280,17 @@ class Picker(Dialog[list[str]]):
         elif current is not None:
             chosen.append(current)
         return chosen
+
+
+def _match_rank(value: str, words: Sequence[str]) -> int:
+    """How well a value matches the typed words, with 0 as the best. The worst matches only by its description."""
+    if value in words:
+        return 0
+    if set(words) <= set(value.split()):
+        return 1
+    if all(word in value for word in words):
+        return 2
+    return 3
 
 
 class CommandDialog(Dialog[None]):

@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from engine.augment.probes import all_probes
 from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab.drafts import split_list
@@ -17,6 +18,7 @@ from rqa_console.reports.figure import Figure, Panel
 from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.base_app import LabApp
+from rqa_console.tui.edit_descriptions import describe_edit
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
@@ -25,7 +27,7 @@ from rqa_console.tui.widgets.cells import progress_bar
 from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.drawings import panel_drawing
 from rqa_console.tui.widgets.live_text import LiveText
-from rqa_console.tui.widgets.tables import ReportTable, TableStack
+from rqa_console.tui.widgets.tables import NO_ANSWERS_IN_CELL, ReportTable, TableStack
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
@@ -44,14 +46,12 @@ def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
         return [run.id for run in probe_runs]
 
     fields = [
-        PromptField("Probes", hint="empty for all, or typo, case, filler, distractor, rename"),
+        PromptField("Probes", hint="empty for all, or some of the names above"),
         PromptField("Data", hint="empty for the run's own data"),
         PromptField("Limit", hint="the most questions to take from each data set"),
     ]
-    about = (
-        "A probe changes the questions or passages, and scores the model on them in a new run. "
-        "Probe runs that already exist are reused."
-    )
+    probe_lines = [f"{name:<12} {describe_edit(name)}" for name in all_probes()]
+    about = "\n".join(["A probe scores the model on changed examples, in a new run.", "", *probe_lines])
     subject = runs[0].title if len(runs) == 1 else format_count(len(runs), "run")
     prompt = Prompt(f"Probe {subject}", fields, queue_probes, about)
     prompt.ask(app, lambda run_ids: app.push_screen(ProbesScreen(run_ids)))
@@ -85,7 +85,7 @@ class ProbesScreen(LabScreen):
         "To come back, press P on the run again."
     )
     AUTO_FOCUS = "Listing"
-    BINDINGS: ClassVar[list[BindingType]] = [BACK, bind("Open", "Read the answers that this probe changed"), EXPORT]
+    BINDINGS: ClassVar[list[BindingType]] = [BACK, bind("Open", "Read the answers with and without this probe"), EXPORT]
 
     def __init__(self, run_ids: Sequence[int]) -> None:
         super().__init__("Probes")
@@ -128,18 +128,18 @@ class ProbesScreen(LabScreen):
         self._table.show(results.model_table())
 
     def action_open(self) -> None:
-        """Open the answers to the original questions beside the answers to those that this row's probe perturbed.
-
-        With several models the rows are models, not probes, and nothing opens.
-        """
+        """Open the answers to the original questions beside the answers to those that the current probe changed."""
         row = self._table.listing.current
-        if not self._results or len(self._results.models) != 1 or row is None:
+        if not self._results or row is None:
             return
-        results_by_row = list(self._results.results.values())
-        original, edited = results_by_row[0], results_by_row[row]  # The first row is for the unedited examples.
-        run_ids = dict.fromkeys([*original["runs"], *edited["runs"]])
-        if run_ids:
-            self.app.open_answers(*run_ids)
+        place = (row, self._table.current_column or "")
+        if len(self._results.models) == 1:  # The table then has a row for each probe, and no grid.
+            place = list(self._results.results)[row]
+        selection = self._results.grid.scores.answers_at(place)
+        if selection:
+            self.app.open_answers(selection)
+        else:
+            self.app.warn(NO_ANSWERS_IN_CELL)
 
     def action_export(self) -> None:
         if self._results and self._table.table:

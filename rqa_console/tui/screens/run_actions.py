@@ -1,6 +1,7 @@
 """The keys that act on runs, which the table of runs and the screen of one run share."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,8 @@ from textual.binding import BindingType
 
 from engine.display import format_count
 from engine.errors import InputError
+from rqa_console.analysis.answer_selection import AnswerSelection
+from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
@@ -16,21 +19,34 @@ from rqa_console.workspace.run import Run
 if TYPE_CHECKING:
     from rqa_console.lab.drafts import Draft
 
+CANCEL = bind("Cancel", "Stop the run at a checkpoint, after asking")
+# The footer shows as many as fit, in this order.
 RUN_KEYS: list[BindingType] = [
+    CANCEL,
+    bind("Run/resume", "Resume the run from its last checkpoint", "resume"),
     bind("Compare", "Compare the marked runs, a group's runs, or a run with its parent"),
+    bind("Export", "Save the run's model for transformers or ONNX, with a model card"),
     bind("Answers", "Read the run's answers or, with two runs marked, their disagreements"),
+    bind("Predict", "Answer a file's questions with the run's model, and write the predictions"),
     bind("Fine-tune", "Set up a new run that starts from this run's weights"),
     bind("Clone", "Set up a new run with this run's settings"),
-    bind("Cancel", "Stop the run at a checkpoint, after asking"),
-    bind("Run/resume", "Resume the run from its last checkpoint", "resume"),
     bind("Delete", "Delete the run with its scores, curves and weights, after asking"),
-    bind("Label", "Edit the run's name, tags and note, or add tags to the marked runs", show=False),
-    bind("Probe", "Score the run on changed questions and passages", show=False),
-    bind("Calibrate", "Find the confidence above which the run's answers reach a target accuracy", show=False),
+    bind("Label", "Edit the run's name, tags and note, or add tags to the marked runs"),
+    bind("Ask", "Ask the run's model a question of your own"),
+    bind("Probe", "Score the run on changed questions and passages"),
+    bind("Calibrate", "Find the confidence above which the run's answers reach a target accuracy"),
     bind("Search", "Search for better settings, starting from this run's", show=False),
-    bind("Ask", "Ask the run's model a question of your own", show=False),
 ]
+# For each action that suits only some runs, the statuses of those runs.
+_STATUSES_BY_ACTION = {
+    "cancel": ("queued", "running"),
+    "resume": ("failed", "cancelled", "interrupted"),
+    "delete": ("done", "failed", "cancelled", "interrupted"),
+    "finetune": ("done", "queued", "running"),
+    **dict.fromkeys(["compare", "answers", "export", "predict", "ask", "probe", "calibrate"], ("done",)),
+}
 _MAX_RUNS_LISTED = 8
+_MAX_FOLDER_NAME_LENGTH = 40
 _TAGS_HINT = "separate tags with commas"
 
 
@@ -45,6 +61,16 @@ class RunActions(LabScreen):
         """The runs that an action on several runs, such as Delete, applies to. By default, only the current run."""
         run = self.current_run()
         return [run] if run else []
+
+    def selected_statuses(self) -> Collection[str]:
+        """The statuses that occur among the selected runs."""
+        return {run.status for run in self.selected_runs()}
+
+    def is_key_useful(self, action: str) -> bool:
+        suitable_statuses = _STATUSES_BY_ACTION.get(action)
+        if not suitable_statuses:
+            return True
+        return any(status in suitable_statuses for status in self.selected_statuses())
 
     def _eligible_runs(self, is_eligible: Callable[[Run], bool], verb: str) -> list[Run]:
         """The selected runs that an action applies to. If there is none, warn that there is nothing to `verb`."""
@@ -83,7 +109,25 @@ class RunActions(LabScreen):
         if unfinished:
             self.app.warn(f"{unfinished.title} has the status {unfinished.status}. Only a finished run has answers.")
         elif runs:
-            self.app.open_answers(*(run.id for run in runs))
+            self.app.open_answers(AnswerSelection.of_runs(*(run.id for run in runs)))
+
+    def action_export(self) -> None:
+        run = self._current_finished_run()
+        if run:
+            open_model_export(self.app, run)
+
+    def action_predict(self) -> None:
+        run = self._current_finished_run()
+        if run:
+            self.app.open_tool("predict", {"from": str(run.id), "output": f"predictions-{run.id}.jsonl"})
+
+    def _current_finished_run(self) -> Run | None:
+        """The current run if it is done. If it is not, warn that it has no model to use."""
+        run = self.current_run()
+        if run and run.status != "done":
+            self.app.warn(f"{run.title} has the status {run.status}. Only a finished run has a model to use.")
+            return None
+        return run
 
     def action_finetune(self) -> None:
         """Open the form for a new run that starts from the current run's weights."""
@@ -152,7 +196,7 @@ class RunActions(LabScreen):
             self.lab.cancel(*unresponsive, force=True)
 
         text = f"{_list_titles(runs)}\n\nA running run writes a checkpoint first. Press r to resume it later."
-        confirm = Confirm(f"Cancel {format_count(len(runs), 'run')}?", text, "Cancel")
+        confirm = Confirm(f"Stop {format_count(len(runs), 'run')}?", text, "Stop", "Keep going")
         confirm.ask(self.app, lambda _: self._change_runs(cancel, f"Asked {_title_or_count(runs)} to stop."))
 
     def action_resume(self) -> None:
@@ -166,9 +210,29 @@ class RunActions(LabScreen):
         if not runs:
             return
         delete = partial(self.lab.remove, *runs)
-        text = f"{_list_titles(runs)}\n\nThis permanently deletes scores, curves and weights."
-        confirm = Confirm(f"Delete {format_count(len(runs), 'run')}?", text, "Delete")
+        consequences = ["This permanently deletes scores, curves and weights.", *self._describe_dependents(runs)]
+        text = f"{_list_titles(runs)}\n\n{' '.join(consequences)}"
+        confirm = Confirm(f"Delete {format_count(len(runs), 'run')}?", text, "Delete", "Keep")
         confirm.ask(self.app, lambda _: self._change_runs(delete, f"Deleted {_title_or_count(runs)}."))
+
+    def _describe_dependents(self, runs: Sequence[Run]) -> list[str]:
+        """A sentence on the other runs that started from these, and one on each study that uses them."""
+        run_ids = {run.id for run in runs}
+        sentences = []
+        children = [run for run in self.runs.values() if run.id not in run_ids and run_ids.intersection(run.parents)]
+        if children:
+            child_ids = ", ".join(str(child.id) for child in children[:_MAX_RUNS_LISTED])
+            if len(children) > _MAX_RUNS_LISTED:
+                child_ids += ", …"
+            sentences.append(
+                f"{format_count(len(children), 'other run')} started from here ({child_ids}). "
+                "Their scores and weights stay, but they can no longer be repeated or given more seeds."
+            )
+        for name, progress in self.studies.items():
+            lost_count = len(run_ids.intersection(progress.runs))
+            if lost_count:
+                sentences.append(f"The study {name} loses {format_count(lost_count, 'run')} from its tables.")
+        return sentences
 
     def _change_runs(self, work: Callable[[], object], success_notice: str) -> None:
         """Run `work` in the background, and show a notice once it has succeeded."""
@@ -211,6 +275,12 @@ class RunActions(LabScreen):
                 self.lab.label(run, tag=tags)
 
         self.app.push_screen(Prompt(f"Tag {_title_or_count(runs)}", [PromptField("Tags", hint=_TAGS_HINT)], save))
+
+
+def open_model_export(app: LabApp, run: Run) -> None:
+    """Open the form of `rqa export` for a run, with a folder that is named after it."""
+    folder = "model-" + re.sub(r"\W+", "-", run.name).strip("-")[:_MAX_FOLDER_NAME_LENGTH]
+    app.open_tool("export", {"run": str(run.id), "folder": folder})
 
 
 def _title_or_count(runs: Sequence[Run]) -> str:

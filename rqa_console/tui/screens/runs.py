@@ -1,11 +1,10 @@
 """The first screen: the table of all runs, above the curves of the run under the cursor."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -13,21 +12,16 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Button, Input, Static
 
 from engine.events import NO_DECODER
-from rqa_console.reports.render.text import one_line
 from rqa_console.tui.arranging import SORT_KEYS, TREE_ORDER, ArrangedRow, RunTableLayout
 from rqa_console.tui.keys import bind
-from rqa_console.tui.preferences import load_columns, save_columns
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
+from rqa_console.tui.screens.run_preview import RunPreview
 from rqa_console.tui.widgets.bars import MachineStrip
-from rqa_console.tui.widgets.cells import MARK, run_summary
-from rqa_console.tui.widgets.chart import Chart
-from rqa_console.tui.widgets.drawings import run_drawing, separate_datasets
+from rqa_console.tui.widgets.cells import MARK
 from rqa_console.tui.widgets.listing import Listing
-from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.run_columns import ROWS_SAMPLED, RunColumns
 from rqa_console.tui.widgets.text_box import SearchBox
-from rqa_console.workspace.curves import Curves
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.snapshot import Snapshot
 
@@ -37,7 +31,6 @@ _WELCOME = (
     "and compares a baseline, fine-tuning, augmentation and Reptile.\n\n"
     "To start from a file of your own questions, go to Data."
 )
-_CURSOR_DEBOUNCE_SECONDS = 0.12
 _ACTIONS_WITHOUT_RUNS = ("new_run", "demo", "focus_next", "focus_previous")
 _DEFAULT_COLUMNS = "(default columns)"
 
@@ -51,7 +44,7 @@ class _ArrangedRuns(NamedTuple):
 
 
 def _arrange_runs(snapshot: Snapshot, arrangement: RunTableLayout) -> _ArrangedRuns:
-    rows = arrangement.apply(snapshot.runs)
+    rows = arrangement.apply(snapshot.runs, snapshot.studies)
     return _ArrangedRuns(snapshot, rows, RunColumns(snapshot, rows))
 
 
@@ -63,7 +56,6 @@ class RunsScreen(RunActions):
         "study, a sweep or a method's seeds share one row: press → to open it and ← to fold it. "
         "F1 and EM are measured on the validation data, and ± gives the standard deviation."
     )
-    TAB = "runs"
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("Open", "Show the run's curves, scores, log and spec, or open or fold a group"),
@@ -71,6 +63,7 @@ class RunsScreen(RunActions):
         bind("Mark", "Mark or unmark the runs in this row"),
         bind("Mark all", "Mark every run that is listed", show=False),
         bind("Back", "Clear the marks or, if there are none, the filter", show=False),
+        bind("Queue", "Show the queue, to pause or reorder it", "app.queue"),
         *RUN_KEYS,
         bind("Filter", "Filter the runs by words or settings, as in lr=0.001 f1>50 status=done"),
         bind("Sort", "Choose the sort order. Choose the same one again to reverse it.", show=False),
@@ -86,24 +79,26 @@ class RunsScreen(RunActions):
         super().__init__("Runs")
         self._marked_ids: dict[int, None] = {}
         """An ordered set: the first run that was marked is a comparison's reference."""
+        preferences = self.app.preferences
+        order = preferences.get("order", str)
         self._arrangement = RunTableLayout()  # How the table is sorted, filtered and grouped.
-        self._chosen_columns = load_columns()
+        if order and order in (TREE_ORDER, *SORT_KEYS):
+            self._arrangement = RunTableLayout(order, reverse=bool(preferences.get("reverse", bool)))
+        columns = preferences.get("columns", list)
+        self._chosen_columns = None if columns is None else [str(title) for title in columns]
         self._shown_snapshot = Snapshot()
         self._columns = RunColumns(self._shown_snapshot, [])
         self._filter_error = ""
         self._run_to_select: int | None = None  # A run that was just launched, and is not listed yet.
         self._cursor_jumps_to_running_run = True
         """Whether the cursor moves on to each run that starts, until the user moves it or sorts the table."""
-        self._previewed_id_and_offset: tuple[int, int] | None = None
-        """The id of the run in the preview, and how much of its event log had been read."""
+        self._selected_statuses: Collection[str] = ()
 
         self.listing = Listing[ArrangedRow](row_key=lambda row: row.key)
         self.listing.empty_message = "Reading the runs…"
         self._machine_strip = MachineStrip()
         self._search_box = SearchBox("Type words or settings, as in: lr=0.001 f1>50 status=done", self.listing)
-        self._summary = LiveText(id="summary")
-        self._charts = {"loss": Chart(), "f1": Chart()}
-        self._preview = Vertical(self._summary, Horizontal(*self._charts.values()), id="preview")
+        self._preview = RunPreview(self.background)
 
     def compose_body(self) -> ComposeResult:
         yield self._machine_strip
@@ -138,6 +133,14 @@ class RunsScreen(RunActions):
         run_ids = list(self._marked_ids) or [run.id for run in self._runs_under_cursor()]
         return [self.runs[run_id] for run_id in run_ids if run_id in self.runs]
 
+    def selected_statuses(self) -> Collection[str]:
+        return self._selected_statuses  # Kept from the last move, since a row may hold thousands of runs.
+
+    def is_key_useful(self, action: str) -> bool:
+        if action == "app.queue":
+            return bool(self._shown_snapshot.queued or self._shown_snapshot.is_paused)
+        return super().is_key_useful(action)
+
     def select_when_listed(self, run_id: int) -> None:
         """Clear the filter, and put the cursor on a newly queued run as soon as the table lists it."""
         self._run_to_select = run_id
@@ -149,15 +152,14 @@ class RunsScreen(RunActions):
     def sync_with_workspace(self) -> None:
         """Filter, group and sort the latest runs in the background, and then show them in the table."""
         if self.app.snapshot:
-            self.show_machine_state()
             arrange = partial(_arrange_runs, self.app.snapshot, self._arrangement)
             self.background.read("rows", arrange, self._show_runs, self._show_filter_error)
 
     def show_machine_state(self) -> None:
         """Update the strip above the table, which shows the queue and how busy the CPU and each GPU are."""
-        if self.app.snapshot:
-            is_scrolled = self.listing.scroll_offset.y > 0
-            self._machine_strip.show_state(self.app.snapshot, self.app.device_loads, is_scrolled)
+        is_scrolled = self.listing.scroll_offset.y > 0
+        # It describes the runs that the table shows, and not newer ones, so that the two never disagree.
+        self._machine_strip.show_state(self._shown_snapshot, self.app.machine_state, is_scrolled)
 
     def _show_filter_error(self, message: str) -> None:
         self._filter_error = message
@@ -191,6 +193,7 @@ class RunsScreen(RunActions):
         columns = self._columns.build(self._chosen_columns, self._marked_ids, self._arrangement)
         self.listing.show(arranged.rows, columns, row_to_select)
         self._update_heading()
+        self.show_machine_state()
 
     def _is_cursor_on_active_run(self, snapshot: Snapshot) -> bool:
         """Whether the cursor is on a single run that is queued or running in `snapshot`."""
@@ -237,44 +240,17 @@ class RunsScreen(RunActions):
             parts.append("these runs use different decoders")
         self.show_title(" · ".join(parts))
 
-    # The preview beneath the table
-
     @on(Listing.CursorMoved)
-    def _update_preview(self, message: Listing.CursorMoved) -> None:
-        """Preview the current run. Its curves are read again only if it is another run, or has logged more."""
+    def _follow_cursor(self, message: Listing.CursorMoved) -> None:
+        """Preview the current run, and note which keys suit the selection."""
         if message.by_user:
             self._cursor_jumps_to_running_run = False
+        self._selected_statuses = super().selected_statuses()
+        self.refresh_footer()
         run = self.current_run()
         self._preview.visible = run is not None
-        if not run:
-            return
-        # `journal_offset` grows whenever the run logs something.
-        if self._previewed_id_and_offset == (run.id, run.journal_offset):
-            self._show_summary(run)
-            return
-        self._previewed_id_and_offset = run.id, run.journal_offset
-        debounce = _CURSOR_DEBOUNCE_SECONDS if message.by_user else 0
-        read_curves = partial(self.app.curve_cache.read, run)
-        self.background.read("curves", read_curves, partial(self._show_preview, run), debounce=debounce)
-
-    def _show_summary(self, run: Run) -> None:
-        self._summary.show(run_summary(run))
-        title = Text(one_line(run.title))
-        if self._preview.border_title != title.markup:  # Setting the title repaints, even if it is the same.
-            self._preview.border_title = title
-
-    def _show_preview(self, run: Run, curves: Curves) -> None:
-        """Show a run's summary and curves, unless the cursor has moved to another run meanwhile."""
-        previewed_id = self._previewed_id_and_offset[0] if self._previewed_id_and_offset else None
-        if previewed_id != run.id:
-            return
-        self._show_summary(run)
-        view = self.app.curve_view
-        is_terminal_tall = self.has_class("-tall")
-        if not is_terminal_tall:  # A low chart has room for the overall score, but not for each data set's.
-            view = replace(view, hidden_datasets=view.hidden_datasets.union(separate_datasets(curves)))
-        for metric, chart in self._charts.items():
-            chart.show(run_drawing(run, curves, metric, view))
+        if run and self._shown_snapshot.is_whole:  # A method's colour depends on all the runs.
+            self._preview.show(run, self.runs, is_browsing=message.by_user)
 
     # Filtering, sorting and grouping
 
@@ -299,6 +275,7 @@ class RunsScreen(RunActions):
         """Sort by an order or, if the table already has that order, flip its direction."""
         reverse = order == self._arrangement.order and not self._arrangement.reverse
         self._set_arrangement(replace(self._arrangement, order=order, reverse=reverse))
+        self.app.remember(order=order, reverse=reverse)
 
     def action_filter(self) -> None:
         self._search_box.open()
@@ -335,7 +312,7 @@ class RunsScreen(RunActions):
 
         def use_columns(chosen: Sequence[str]) -> None:
             self._chosen_columns = None if _DEFAULT_COLUMNS in chosen else list(chosen)
-            self.app.run_change(partial(save_columns, self._chosen_columns))
+            self.app.remember(columns=self._chosen_columns)
             self.sync_with_workspace()
 
         shown = self._columns.default_titles if self._chosen_columns is None else self._chosen_columns
@@ -376,13 +353,13 @@ class RunsScreen(RunActions):
         self._marked_ids.update(dict.fromkeys(sorted(listed_ids)))
         self.sync_with_workspace()
 
-    def action_back(self) -> None:
+    async def action_back(self) -> None:
         """Clear the marks or, if there are none, the filter."""
         if self._marked_ids:
             self._marked_ids.clear()
             self.sync_with_workspace()
         else:
-            self._search_box.value = ""
+            self.clear_filter()
 
     def action_demo(self) -> None:
         """Queue the bundled demo study."""

@@ -1,6 +1,7 @@
 """The screen of one study: its tree of runs and its tables, updated as runs finish."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -12,7 +13,8 @@ from textual.containers import Vertical
 
 from engine.display import format_count
 from engine.errors import InputError
-from rqa_console.lab.studying import current_plan, report_of_plan
+from rqa_console.analysis.answer_selection import AnswerSelection
+from rqa_console.lab.studying import preview_plan, report_of_plan
 from rqa_console.reports.figure import Panel
 from rqa_console.reports.render.text import format_bytes, one_line, rough_duration, terminal_safe
 from rqa_console.reports.runs import estimated_time, format_run_time
@@ -32,7 +34,7 @@ from rqa_console.tui.widgets.drawings import panel_drawing
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
-from rqa_console.tui.widgets.tables import ReportTable
+from rqa_console.tui.widgets.tables import NO_ANSWERS_IN_CELL, ReportTable
 from rqa_console.workspace.field_parsing import parse_axes
 from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
@@ -49,6 +51,8 @@ class _LoadedStudy:
     tree_rows: list[outline.Branch]
     report: Report
     forecast: StudyForecast
+    problems: list[str]
+    """What would stop the study from starting."""
 
 
 class StudyScreen(PanedScreen):
@@ -56,14 +60,16 @@ class StudyScreen(PanedScreen):
 
     ABOUT = "A study continues while the console is closed. Starting it again queues only the runs that are missing."
     AUTO_FOCUS = "Listing"
+    SIZE_FOR_ALL_PANES = (100, 34)
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
         *bind_panes("Runs", "Tables"),
-        bind("Open", "Show the run in this row"),
+        bind("Open", "Show the run in this row or, in a table, the answers behind the row or cell"),
         bind("Run/resume", "Start or resume the study, scaled down if you wish", "start"),
         bind("Cancel", "Stop the study and its runs, after asking"),
         bind("Next", "Show the next table", "table(1)"),
         bind("Previous", "Show the previous table", "table(-1)", show=False),
+        bind("Open run", "Show the run in this row"),
         EXPORT,
         ZOOM,
     ]
@@ -82,6 +88,7 @@ class StudyScreen(PanedScreen):
         self._table_index = 0
 
         self._summary = LiveText(id="summary")
+        self._problems = LiveText(id="problems", classes="-warning")
         self._tree = Listing[outline.Branch](row_key=lambda row: row.place, columns=self._tree_columns())
         self._tree.empty_message = "Planning…"
         self._caption = LiveText(id="caption")
@@ -90,7 +97,21 @@ class StudyScreen(PanedScreen):
 
     def compose_body(self) -> ComposeResult:
         yield self._summary
+        yield self._problems
         yield Panes({"Runs": self._tree, "Tables": Vertical(self._caption, self._table, self._chart)})
+
+    def is_key_useful(self, action: str) -> bool:
+        progress = self.studies.get(self._study_name)
+        is_running = progress is not None and progress.active
+        if action == "cancel":
+            return is_running
+        if action == "start":
+            return not is_running and not (progress and progress.complete)
+        if action == "table":
+            return self._loaded is not None and len(self._loaded.report.in_order) > 1
+        if action in ("open", "open_run"):
+            return self._run_id_under_cursor() is not None
+        return True
 
     def sync_with_workspace(self) -> None:
         """Repaint the tree, and read the study again if its progress or a run's status has changed."""
@@ -105,8 +126,9 @@ class StudyScreen(PanedScreen):
             self.background.read("plan", self._load_study, self._show_study, self._show_error)
 
     def _load_study(self) -> _LoadedStudy:
-        plan = current_plan(self.lab, self._source)
-        return _LoadedStudy(plan, outline.branches(plan), report_of_plan(self.lab, plan), self.lab.forecast_study(plan))
+        plan, problems = preview_plan(self.lab, self._source)
+        report = report_of_plan(self.lab, plan)
+        return _LoadedStudy(plan, outline.branches(plan), report, self.lab.forecast_study(plan), problems)
 
     def _show_error(self, message: str) -> None:
         self.app.show_slow_task("")  # Clears the note on what was being loaded.
@@ -118,7 +140,8 @@ class StudyScreen(PanedScreen):
         self._loaded = loaded
         self.app.show_slow_task("")  # Clears the note on what was being loaded.
         self._summary.show(self._summary_text(loaded))
-        self._tree.border_title = Text(one_line(loaded.report.title))
+        self.show_title(f"Study {self._study_name} · {loaded.report.title}")
+        self._problems.show(_describe_problems(loaded.problems))
         self._tree.show(loaded.tree_rows)
         self._show_table()
 
@@ -215,6 +238,25 @@ class StudyScreen(PanedScreen):
     # Other keys
 
     def action_open(self) -> None:
+        """In the tree, open a run. In a table, open the answers behind the row or, in a grid, behind the cell."""
+        section = self._current_section
+        row = self._table.listing.current
+        if not self._table.has_focus_within or not section or row is None:
+            self.action_open_run()
+            return
+        column = self._table.current_column
+        selection = section.answers((row, column or ""))
+        run_id = section.runs[row]
+        if selection:
+            self.app.open_answers(selection)
+        elif not run_id or not self.is_done(run_id):
+            self.app.warn("This row has no finished run, and so no answers.")
+        elif column:
+            self.app.warn(NO_ANSWERS_IN_CELL)
+        else:
+            self.app.open_answers(AnswerSelection.of_runs(run_id))
+
+    def action_open_run(self) -> None:
         run_id = self._run_id_under_cursor()
         if run_id:
             self.app.open_run(run_id)
@@ -261,13 +303,23 @@ class StudyScreen(PanedScreen):
             app.warn("There is nothing to cancel: the study is not running.")
             return
         text = "The study's runs stop at a checkpoint. If you start it again, they resume from there."
-        Confirm(f"Cancel {self._study_name}?", text, "Cancel it").ask(app, cancel)
+        Confirm(f"Stop {self._study_name}?", text, "Stop", "Keep going").ask(app, cancel)
 
     def action_export(self) -> None:
         section = self._current_section
         if section and self._loaded:
             make_page = partial(self.lab.study_page, self._loaded.plan)
             ask_to_export(self.app, self._study_name, [section.table], lambda: section.figure, make_page)
+
+
+def _describe_problems(problems: Sequence[str]) -> Text:
+    """The first of the problems that stop a study from starting, and how many more there are."""
+    if not problems:
+        return Text()
+    text = f"! As it is written, it cannot start. {one_line(problems[0])}"
+    if len(problems) > 1:
+        text += f" (`rqa study plan` lists all {len(problems)} problems.)"
+    return Text(text, "yellow")
 
 
 def _name_cell(row: outline.Branch, width: int) -> Text:

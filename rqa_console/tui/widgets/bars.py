@@ -1,6 +1,6 @@
 """The bars at the top and the bottom of a screen: the title, the machine's state, and the keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -15,16 +15,19 @@ from textual.widget import Widget
 
 from engine.display import format_count
 from rqa_console.reports.render.text import one_line, rough_duration
+from rqa_console.tui.feed import MachineState
 from rqa_console.tui.widgets.cells import progress_bar, shorten
 from rqa_console.tui.widgets.live_text import FlowText
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.snapshot import Load, Snapshot
 
-TABS = ("runs", "studies", "data", "ask")
+TABS = ("runs", "studies", "data", "ask", "tools")
 _FIRST_TAB_FUNCTION_KEY = 2
 _MAX_BREADCRUMB_WIDTH = 24
 _MAX_RUNNING_RUNS_NAMED = 4
 _MAX_RUN_NAME_WIDTH = 18
+_KEY_GAP = "  "
+_ALWAYS_IN_FOOTER = ("help", "quit")
 
 
 class ActiveKey(NamedTuple):
@@ -93,27 +96,53 @@ class TitleBar(Widget):
         return Content.assemble((path, "dim"), (current, "bold"))
 
 
-class KeyBar(FlowText):
-    """A footer of clickable keys that wraps. Textual's is one line, and hides keys that do not fit in 80 columns."""
+class KeyBar(Widget):
+    """A footer of one line: as many of the useful keys as fit, most important first, and Help and Quit at the right."""
+
+    def __init__(self, is_useful: Callable[[str], bool]) -> None:
+        """`is_useful` says whether to offer a key, given the name of its action."""
+        super().__init__()
+        self._is_useful = is_useful
+        self._keys: list[ActiveKey] = []
+        self._offered: list[ActiveKey] = []
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self._list_keys())
-        self._list_keys()
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self._read_bindings())
+        self._read_bindings()
 
-    def _list_keys(self) -> None:
-        entries = []
-        for label, binding, _ in active_keys(self.screen):
-            if binding.show:
-                entry = Content.assemble((label, "bold $footer-key-foreground"), " ", binding.description)
-                press_on_click = Style.from_meta({"@click": f"app.simulate_key({binding.key!r})"})
-                entries.append(entry.stylize(press_on_click))
-        self.show_entries(entries)
+    def _read_bindings(self) -> None:
+        self._keys = [key for key in active_keys(self.screen) if key.binding.show]
+        self.list_keys()
+
+    def list_keys(self) -> None:
+        """Choose the keys to offer again, as after the cursor has moved."""
+        offered = [key for key in self._keys if self._is_useful(key.binding.action.partition("(")[0])]
+        if offered != self._offered:
+            self._offered = offered
+            self.refresh()
+
+    def render(self) -> Content:
+        gap = Content(_KEY_GAP)
+        right = gap.join(_key_entry(key) for key in self._offered if key.binding.action in _ALWAYS_IN_FOOTER)
+        room = self.size.width - right.cell_length
+        left = Content()
+        for key in self._offered:
+            entry = _key_entry(key) + gap
+            if key.binding.action not in _ALWAYS_IN_FOOTER and left.cell_length + entry.cell_length <= room:
+                left += entry
+        return left + Content(" " * (room - left.cell_length)) + right
+
+
+def _key_entry(key: ActiveKey) -> Content:
+    """A key and its label, which presses the key when it is clicked."""
+    entry = Content.assemble((key.label, "bold $footer-key-foreground"), " ", key.binding.description)
+    return entry.stylize(Style.from_meta({"@click": f"app.simulate_key({key.binding.key!r})"}))
 
 
 class MachineStrip(FlowText):
     """The state of the queue and the load of each device, above the table of runs."""
 
-    def show_state(self, snapshot: Snapshot, loads: Sequence[Load], is_scrolled: bool) -> None:
+    def show_state(self, snapshot: Snapshot, machine: MachineState, is_scrolled: bool) -> None:
         """Show the state of the queue, and how busy each device is.
 
         Running runs are at the top of the table of runs. While that `is_scrolled` down, they are named here too.
@@ -122,7 +151,9 @@ class MachineStrip(FlowText):
         if is_scrolled:
             running = (run for run in snapshot.runs.values() if run.status == "running")
             entries += [_running_entry(run) for run in islice(running, _MAX_RUNNING_RUNS_NAMED)]
-        entries += [_load_entry(load) for load in loads]
+        for load in machine.loads:
+            run_ids = [run_id for run_id, device in machine.device_by_run.items() if device == load.device]
+            entries.append(_load_entry(load, run_ids))
         self.show_entries(entries)
 
 
@@ -134,9 +165,12 @@ def _queue_entry(snapshot: Snapshot) -> Text:
     not_queued = sum(study.not_queued for study in snapshot.studies.values() if study.active)
     counts = {"running": snapshot.running, "queued": snapshot.queued, "more in studies": not_queued}
     queue = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "queue empty"
-    if snapshot.forecast.seconds:
-        queue += f"; queue ends in ~{rough_duration(snapshot.forecast.seconds)}"
-    return Text(f"{format_count(len(snapshot.runs), 'run')}: {queue} ")
+    text = Text(f"{format_count(len(snapshot.runs), 'run')}: {queue}")
+    if snapshot.is_paused:
+        text.append("; queue paused (Q)", "bold yellow")
+    elif snapshot.forecast.seconds:
+        text.append(f"; queue ends in ~{rough_duration(snapshot.forecast.seconds)}")
+    return text + " "
 
 
 def _running_entry(run: Run) -> Text:
@@ -145,10 +179,11 @@ def _running_entry(run: Run) -> Text:
     return Text(f"▶ {run.id} {shorten(run.name, _MAX_RUN_NAME_WIDTH)}{percent} ", "cyan")
 
 
-def _load_entry(load: Load) -> Text:
-    """A device's name, its utilization if that is known, and its memory in use."""
+def _load_entry(load: Load, run_ids: Sequence[int]) -> Text:
+    """A device's name, its utilization if that is known, its memory in use, and the runs that are on it."""
     device, busy_percent, used_gb, total_gb = load
     utilization = Text()
     if busy_percent is not None:
         utilization = Text.assemble(progress_bar(busy_percent / 100, 5), f"{busy_percent:4.0f}% ")
-    return Text.assemble((device, "bold"), " ", utilization, f"{used_gb:.1f}/{total_gb:.0f} GB ")
+    runs = "".join(f"▶ {run_id} " for run_id in run_ids)
+    return Text.assemble((device, "bold"), " ", utilization, f"{used_gb:.1f}/{total_gb:.0f} GB ", (runs, "cyan"))

@@ -29,6 +29,7 @@ _STATUS_SYMBOLS = {
     "diverged": "✗",
 }
 _MIN_BAR_WIDTH = 4
+_SUMMARY_BAR_WIDTH = 12
 
 
 def status_text(status: str) -> Text:
@@ -43,6 +44,12 @@ def error_text(message: str) -> Text:
 
 def format_score(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
+
+
+def describe_run_choice(run: Run) -> str:
+    """A run in a list to choose from: its name and recipe, and its F1 or else its status."""
+    outcome = f"F1 {run.f1:.2f}" if run.status == "done" and run.f1 is not None else run.status
+    return f"{run.name} · {run.recipe} · {outcome}"
 
 
 def progress_bar(fraction: float, width: int) -> Text:
@@ -88,23 +95,30 @@ def run_problems(run: Run) -> Text:
     return Text("\n".join(f"! {warning['message']}" for warning in run.warnings), "yellow")
 
 
-def run_summary(run: Run) -> Text:
-    """One line on what a run is doing, or on how it ended."""
+def run_summary(run: Run, device: str = "") -> Text:
+    """One line on a run: its progress and time left, or how it ended. `device` is where it runs, if that is known."""
+    summary = status_text(run.status)
     parts = []
+    if run.status != "done" and run.total_steps:
+        fraction = run.step / run.total_steps
+        summary = Text.assemble(summary, "  ", progress_bar(fraction, _SUMMARY_BAR_WIDTH), f" {fraction:.0%}")
+    if run.status == "running" and run.seconds_left is not None:
+        parts.append(format_run_time(run))
+    if run.status != "done" and run.total_steps:
+        parts.append(f"step {format_steps(run)}")
     if run.error:
         parts.append(run.error)
     elif run.activity and run.activity != "training":
         parts.append(run.activity)
-    parts.append(describe_answerability(vars(run)))  # Its has-answer and no-answer F1, if it has them.
-    if run.job:
-        parts.append(f"job {format_slurm_job(run)}")
-    if run.status == "running" and run.loss is not None:
-        parts += [f"step {format_steps(run)}", f"{run.tokens_per_second or 0:,.0f} tokens/s"]
+    parts.append(f"job {format_slurm_job(run)}" if run.job else device)
+    if run.status == "running" and run.tokens_per_second:
+        parts.append(f"{run.tokens_per_second:,.0f} tokens/s")
+    if not run.active:
+        parts.append(format_run_time(run))
     if run.status == "done" and run.total_steps:
         parts.append(f"weights from step {run.kept_step:,}")
     if run.status == "done" and run.scored_on:
         parts.append(f"scored on {run.scored_on}")
-    if run.status != "running" or run.seconds_left is not None:
-        parts.append(format_run_time(run))
+    parts.append(describe_answerability(vars(run)))  # Its has-answer and no-answer F1, if it has them.
     details = " · ".join(part for part in parts if part)
-    return Text.assemble(status_text(run.status), "  ", one_line(details))
+    return Text.assemble(summary, "  ", one_line(details))

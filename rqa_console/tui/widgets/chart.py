@@ -1,26 +1,21 @@
-"""Widgets that plot curves, under a legend that does not rely on colour."""
+"""Widgets that plot curves, with a cursor that moves along the steps."""
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle
+from collections.abc import Sequence
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.geometry import Size
+from textual.message import Message
 from textual.strip import Strip
 from textual.widget import Widget
 
-from rqa_console.reports.figure_panels import COLOURS
-from rqa_console.reports.line_plot import MARKERS, PlotLine, plot_lines
-from rqa_console.tui.widgets.cells import shorten
+from rqa_console.tui.widgets.chart_text import draw_chart
 from rqa_console.tui.widgets.drawings import MAX_CHARTS, Drawing
 from rqa_console.tui.widgets.live_text import catch_render_errors
 
-_LABEL_WIDTHS = (28, 16, 11, 6)
-"""The widths to which the legend's labels are cut, tried in turn until the legend is small enough."""
-_MIN_WIDTH_FOR_RUN_NAMES = 16
-_MIN_PLOT_HEIGHT = 5
-_LEGEND_GAP = "  "
+_MIN_WIDTH_FOR_THREE_CHARTS = 110
+_MAX_CURSOR_STOPS_ON_A_LINE = 30
 
 
 class Chart(Widget):
@@ -29,12 +24,14 @@ class Chart(Widget):
     def __init__(self) -> None:
         super().__init__()
         self.drawing: Drawing | None = None
+        self._cursor_step: float | None = None
         self._rows: list[Text] = []
         self._drawn_size: Size | None = None  # The widget's size when `_rows` were plotted.
 
-    def show(self, drawing: Drawing) -> None:
-        if drawing != self.drawing:
+    def show(self, drawing: Drawing, cursor_step: float | None = None) -> None:
+        if (drawing, cursor_step) != (self.drawing, self._cursor_step):
             self.drawing = drawing
+            self._cursor_step = cursor_step
             self._drawn_size = None  # Makes `render_line` plot again.
             self.refresh()
 
@@ -46,7 +43,7 @@ class Chart(Widget):
             self._drawn_size = self.size
             self._rows = []
             if self.drawing:
-                self._rows = draw_chart(self.drawing, self.size.width, self.size.height)
+                self._rows = draw_chart(self.drawing, self.size.width, self.size.height, self._cursor_step)
         row = self._rows[y] if y < len(self._rows) else Text()
         # `render` applies only the styles of spans, so `assemble` turns the whole row's style into a span.
         strip = Strip(Text.assemble(row).render(self.app.console))
@@ -54,102 +51,59 @@ class Chart(Widget):
 
 
 class ChartGrid(Container):
-    """A chart for each of several drawings, two across."""
+    """A chart for each of several drawings, two or three across, with one cursor for them all."""
+
+    class Resized(Message):
+        """The grid has another size, in which another number of charts may fit."""
 
     def __init__(self) -> None:
         super().__init__()
         self.charts = [Chart() for _ in range(MAX_CHARTS)]
-        self._shown_count = 0
+        self.cursor_step: float | None = None
+        """None while the legends show the latest values."""
+        self._drawings: Sequence[Drawing] = ()
 
     def compose(self) -> ComposeResult:
         yield from self.charts
 
+    def on_resize(self) -> None:
+        self.post_message(self.Resized())
+
     def show(self, drawings: Sequence[Drawing]) -> None:
-        if len(drawings) != self._shown_count:
-            self._shown_count = len(drawings)
-            self.styles.grid_size_columns = 2 if len(drawings) > 1 else 1
+        self._drawings = drawings
+        self.styles.grid_size_columns = self._columns_for(len(drawings))
         for index, chart in enumerate(self.charts):
             chart.display = index < len(drawings)
             if chart.display:
-                chart.show(drawings[index])
+                chart.show(drawings[index], self.cursor_step)
 
+    @property
+    def has_room_for_three(self) -> bool:
+        """Whether three charts fit side by side. While the grid is hidden, the terminal's width decides."""
+        return (self.size.width or self.app.size.width) >= _MIN_WIDTH_FOR_THREE_CHARTS
 
-def draw_chart(drawing: Drawing, width: int, height: int) -> list[Text]:
-    """Draw the title, the legend and the plot as rows of text."""
-    title = Text(drawing.title, "bold")
-    if drawing.log_y:
-        title.append(" (log scale)")
-    lines = _style_lines(drawing)
-    if not lines:
-        blank_rows = [Text()] * ((height - 2) // 2)
-        return [title, *blank_rows, Text(drawing.empty_message.center(width), "dim")]
+    def _columns_for(self, chart_count: int) -> int:
+        if self.has_room_for_three and chart_count in (3, 5, 6):
+            return 3
+        return 2 if chart_count > 1 else 1
 
-    legend = _draw_legend(title, lines, drawing, width, max_rows=max(2, height // 4))
-    legend = legend[: max(1, height - _MIN_PLOT_HEIGHT)]  # In a small chart, the legend gives way to the plot.
-    plot = plot_lines(
-        list(lines.values()),
-        width,
-        height - len(legend),
-        last_x=drawing.last_step,
-        marked_x=drawing.best_step,
-        log_x=drawing.log_x,
-        log_y=drawing.log_y,
-    )
-    return legend + plot
+    def move_cursor(self, direction: int) -> None:
+        """Move the cursor left (-1) or right (1). It enters from the right edge, and leaves there again."""
+        stops = self._cursor_stops()
+        if not stops:
+            return
+        if direction < 0:
+            earlier = [step for step in stops if self.cursor_step is None or step < self.cursor_step]
+            self.cursor_step = earlier[-1] if earlier else stops[0]
+        elif self.cursor_step is not None:
+            self.cursor_step = next((step for step in stops if step > self.cursor_step), None)
+        self.show(self._drawings)
 
-
-def _style_lines(drawing: Drawing) -> dict[str, PlotLine]:
-    """Give each line a colour and a marker. The highlighted line is bold, and has the first marker to itself.
-
-    A line without points is left out. It still uses up a colour, so that hiding it does not recolour the others.
-    """
-    markers = MARKERS[1:] if drawing.highlighted else MARKERS
-    styles = zip(cycle(COLOURS), cycle(markers))
-    lines = {}
-    for label, points in drawing.lines.items():
-        if label == drawing.highlighted:
-            style, marker = "bold", MARKERS[0]
-        else:
-            style, marker = next(styles)
-        if points:
-            lines[label] = PlotLine(points, style, marker, joined=label not in drawing.scattered)
-    return lines
-
-
-def _draw_legend(title: Text, lines: Mapping[str, PlotLine], drawing: Drawing, width: int, max_rows: int) -> list[Text]:
-    """Lay out the title and an entry for each line, shortening the labels until they fit in `max_rows` if they can."""
-    for label_width in _LABEL_WIDTHS:
-        entries = [_legend_entry(label, line, drawing, label_width) for label, line in lines.items()]
-        # The note on the best step is the first thing to go when room is short.
-        if drawing.best_step is not None and label_width == _LABEL_WIDTHS[0]:
-            entries.append(Text(f"┊ best step {drawing.best_step:,}", "dim"))
-        rows = _wrap_entries([title, *entries], width)
-        if len(rows) <= max_rows:
-            break
-    return rows
-
-
-def _legend_entry(label: str, line: PlotLine, drawing: Drawing, label_width: int) -> Text:
-    """A line's marker, label and latest value. With little room, a label such as "7 finetune" is cut to the run id."""
-    first_word = label.partition(" ")[0]
-    if first_word.isdigit() and label_width < _MIN_WIDTH_FOR_RUN_NAMES:
-        words = [first_word]
-    else:
-        words = shorten(label, label_width).split()
-    if drawing.value_format:
-        _, latest_value = line.points[-1]
-        words.append(format(latest_value, drawing.value_format))
-    text = "".join(f" {word}" for word in words)
-    text_style = "bold" if label == drawing.highlighted else ""
-    return Text.assemble((line.marker, line.style), (text, text_style))
-
-
-def _wrap_entries(entries: Sequence[Text], width: int) -> list[Text]:
-    """Put entries side by side, starting a new row whenever the next one does not fit."""
-    rows = [entries[0]]
-    for entry in entries[1:]:
-        if rows[-1].cell_len + len(_LEGEND_GAP) + entry.cell_len <= width:
-            rows[-1] = Text.assemble(rows[-1], _LEGEND_GAP, entry)
-        else:
-            rows.append(entry)
-    return rows
+    def _cursor_stops(self) -> list[float]:
+        """The steps at which the cursor stops: every point of a short line, and evenly spaced ones of a long line."""
+        stops: set[float] = set()
+        for drawing in self._drawings:
+            steps = sorted({step for series in drawing.series for step, _ in series.points})
+            stride = len(steps) // _MAX_CURSOR_STOPS_ON_A_LINE + 1
+            stops.update(steps[::-stride])
+        return sorted(stops)

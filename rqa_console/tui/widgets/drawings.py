@@ -1,11 +1,13 @@
 """What a chart shows, as plain data, and how that is built from runs' curves or from a figure's panel."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import cycle
 
 from engine.events import ALL_DATASETS, EVERY_RUNS_METRICS, HAS_AND_NO_ANSWER_F1
-from rqa_console.reports.figure import SCORES, is_smoothable, logged_metrics, metric_title, points_of
-from rqa_console.reports.figure_panels import NEVER, Panel, Points
+from rqa_console.reports.figure import SCORES, is_smoothable, logged_metrics, method_series, metric_title, points_of
+from rqa_console.reports.figure_panels import COLOURS, NEVER, Panel, Series
+from rqa_console.reports.method_curves import PlottedMethod
 from rqa_console.reports.render.text import one_line
 from rqa_console.workspace.curves import Curves
 from rqa_console.workspace.run import Run
@@ -20,21 +22,18 @@ class Drawing:
     """The contents of one chart."""
 
     title: str
-    lines: Mapping[str, Points]
-    """The points of each line, by its label."""
+    series: Sequence[Series]
+    levels: Mapping[str, float] = field(default_factory=dict)
+    """Horizontal reference lines: the y value of each, by label."""
     empty_message: str = "Nothing has been logged yet."
     last_step: float = 0
     """The x axis reaches at least this far."""
-    best_step: int | None = None
-    """The step of the best evaluation, which is marked by a vertical line."""
+    kept_step: int | None = None
+    """The step whose weights the run keeps, which is marked by a vertical line."""
     log_x: bool = False
     log_y: bool = False
     value_format: str | None = ".2f"
-    """The format of each line's latest value in the legend. None leaves the values out."""
-    highlighted: str | None = None
-    """The label of the line that is drawn in bold."""
-    scattered: frozenset[str] = frozenset()
-    """The labels of the lines whose points are not joined."""
+    """The format of the values in the legend. None leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -54,32 +53,66 @@ class CurveView:
     def metrics_to_plot(self, *runs_curves: Curves) -> list[str]:
         """The metrics that the user chose.
 
-        By default they are the loss, F1, and the first metric that only some recipes log and that is not a loss.
+        By default they are the loss, F1, EM, and the first metric that only some recipes log and that is not a loss.
         """
         if self.metrics:
             return list(self.metrics[:MAX_CHARTS])
         logged = logged_metrics(*runs_curves)
         method_specific = [name for name in logged if name not in EVERY_RUNS_METRICS and not name.endswith("_loss")]
-        return ["loss", "f1", *method_specific[:1]]
+        return ["loss", *SCORES, *method_specific[:1]]
 
 
-def run_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
+@dataclass(frozen=True)
+class PlottedRun:
+    """One run, with what its charts need besides."""
+
+    run: Run
+    curves: Curves
+    colour: str
+    """Its method's colour."""
+    parent: Run | None
+
+    def parent_score(self, metric: str) -> float | None:
+        """The parent's F1 or EM on this run's val questions, if that is known."""
+        if not self.parent:
+            return None
+        scored_on = self.run.scored_on
+        parent_scored_on = self.parent.scored_on
+        has_same_questions = scored_on and parent_scored_on and scored_on.identity == parent_scored_on.identity
+        if has_same_questions and self.parent.status == "done":
+            score: float | None = getattr(self.parent, metric)
+            return score
+        # Before its first step, a run that trains still has its only parent's weights.
+        has_parents_weights = self.run.total_steps and len(self.run.parents) == 1
+        return dict(points_of(self.curves, metric)).get(0) if has_parents_weights else None
+
+
+def run_drawing(plotted: PlottedRun, metric: str, view: CurveView) -> Drawing:
     """The chart of one metric of one run."""
     if metric in SCORES:  # F1 or EM, which come from evaluations. Other metrics are logged by step.
-        return _score_drawing(run, curves, metric, view)
-    return _step_metric_drawing(run, curves, metric, view)
+        return _score_drawing(plotted, metric, view)
+    return _step_metric_drawing(plotted, metric, view)
 
 
-def comparison_drawing(runs: Sequence[tuple[Run, Curves]], metric: str, view: CurveView) -> Drawing:
-    """The chart of one metric, with a line for each run."""
-    lines = {f"{run.id} {run.name}": points_of(curves, metric, smoothing=view.smoothing) for run, curves in runs}
-    return _metric_drawing(metric, lines, view)
+def f1_and_em_drawing(plotted: PlottedRun) -> Drawing:
+    """One chart of a run's F1 and EM over all its data, for where there is no room for two."""
+    f1_drawing = _score_drawing(plotted, "f1", CurveView())
+    series = [
+        Series("F1", points_of(plotted.curves, "f1"), colour=plotted.colour),
+        Series("EM", points_of(plotted.curves, "em"), colour=_other_colours(plotted)[0]),
+    ]
+    levels = {f"{label} F1": value for label, value in f1_drawing.levels.items()}
+    return replace(f1_drawing, title="Val", series=series, levels=levels)
+
+
+def comparison_drawing(methods: Sequence[PlottedMethod], metric: str, view: CurveView) -> Drawing:
+    """The chart of one metric, with a line for each method."""
+    return _metric_drawing(metric, [method_series(method, metric, view.smoothing) for method in methods], view)
 
 
 def panel_drawing(panel: Panel) -> Drawing:
-    """The chart for one line plot of a report's figure, with its series and its horizontal reference lines."""
-    lines = {series.label: series.points for series in panel.series} | panel.level_lines
-    return Drawing(one_line(panel.heading), lines, value_format=None, scattered=panel.scattered, log_x=panel.log_x)
+    """The chart for one line plot of a report's figure."""
+    return Drawing(one_line(panel.heading), panel.series, panel.levels, value_format=None, log_x=panel.log_x)
 
 
 def separate_datasets(curves: Curves) -> list[str]:
@@ -91,56 +124,62 @@ def separate_datasets(curves: Curves) -> list[str]:
     return names if len(names) > 1 else []
 
 
-def _metric_drawing(metric: str, lines: Mapping[str, Points], view: CurveView) -> Drawing:
-    """A drawing of `lines` with the metric's title, number format and scale. Scores never use a log scale."""
+def _other_colours(plotted: PlottedRun) -> list[str]:
+    """The colours for a run's further lines, such as those of single data sets."""
+    return [colour for colour in reversed(COLOURS) if colour != plotted.colour]
+
+
+def _metric_drawing(metric: str, series: Sequence[Series], view: CurveView) -> Drawing:
+    """A drawing of `series` with the metric's title, number format and scale. Scores never use a log scale."""
     title = "Loss" if metric == "loss" else metric_title(metric)
     if title != metric:  # A plug-in's metric has its own name as its title, and that is not capitalized.
         title = title[0].upper() + title[1:]
     if view.smoothing and is_smoothable(metric):
         title += f", smoothed {view.smoothing:g}"
     if metric in (*SCORES, *HAS_AND_NO_ANSWER_F1):
-        return Drawing(title, lines)
-    return Drawing(title, lines, log_y=view.log_scale, value_format=_VALUE_FORMATS.get(metric, ".3g"))
+        return Drawing(title, series)
+    return Drawing(title, series, log_y=view.log_scale, value_format=_VALUE_FORMATS.get(metric, ".3g"))
 
 
-def _step_metric_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
+def _step_metric_drawing(plotted: PlottedRun, metric: str, view: CurveView) -> Drawing:
     """The chart of a metric that is logged by step. The training loss is shown with the run's other losses."""
-    other_losses = []
+    curves = plotted.curves
+    label = "train" if metric == "loss" else ""
+    series = [Series(label, points_of(curves, metric, smoothing=view.smoothing), colour=plotted.colour)]
     if metric == "loss":
         other_losses = [name for name in logged_metrics(curves) if name.endswith("_loss")]
-    labels = {metric: "train" if other_losses else ""}
-    for name in other_losses:
-        labels[name] = name.removesuffix("_loss").replace("_", "-")
-    lines = {label: points_of(curves, name, smoothing=view.smoothing) for name, label in labels.items()}
+        for name, colour in zip(other_losses, cycle(_other_colours(plotted))):
+            label = name.removesuffix("_loss").replace("_", "-")
+            series.append(Series(label, points_of(curves, name, smoothing=view.smoothing), colour=colour))
 
-    drawing = replace(_metric_drawing(metric, lines, view), last_step=run.step)
-    if run.total_steps == 0:
+    drawing = replace(_metric_drawing(metric, series, view), last_step=plotted.run.step)
+    if plotted.run.total_steps == 0:
         return replace(drawing, empty_message="This run does not train.")
     return drawing
 
 
-def _score_drawing(run: Run, curves: Curves, metric: str, view: CurveView) -> Drawing:
-    """The chart of F1 or EM, with the step of the best F1 marked.
+def _score_drawing(plotted: PlottedRun, metric: str, view: CurveView) -> Drawing:
+    """The chart of F1 or EM: a line for all the data together and one for each data set, with the kept step marked.
 
-    It has a line for all the data together, one for each data set, and a horizontal one (`NEVER`) for the
-    score of never answering, which is above 0 if some questions have no answer.
+    Horizontal lines give the parent's score, and that of never answering if some questions have no answer.
     """
-    lines = {ALL_DATASETS: points_of(curves, metric)}
-    for dataset in separate_datasets(curves):
-        # A hidden data set keeps an empty line, so that the others keep their colours.
-        lines[dataset] = () if dataset in view.hidden_datasets else points_of(curves, metric, dataset)
-    if run.never_f1 and lines[ALL_DATASETS]:
-        lines[NEVER] = [(0, run.never_f1), (run.step, run.never_f1)]
+    run = plotted.run
+    datasets = separate_datasets(plotted.curves)
+    series = [Series(ALL_DATASETS if datasets else "", points_of(plotted.curves, metric), colour=plotted.colour)]
+    for dataset, colour in zip(datasets, cycle(_other_colours(plotted))):
+        if dataset not in view.hidden_datasets:
+            series.append(Series(dataset, points_of(plotted.curves, metric, dataset), colour=colour))
 
-    best_step = None
-    pooled_f1 = points_of(curves, "f1")
-    if run.total_steps and pooled_f1:
-        step, _ = max(pooled_f1, key=lambda point: point[1])
-        best_step = int(step)
+    levels = {}
+    parent_score = plotted.parent_score(metric)
+    if parent_score is not None:
+        levels["parent"] = parent_score
+    if run.never_f1:
+        levels[NEVER] = run.never_f1
     return replace(
-        _metric_drawing(metric, lines, view),
+        _metric_drawing(metric, series, view),
+        levels=levels,
         empty_message="No evaluation yet." if run.active else "This run has no evaluation.",
         last_step=run.step,
-        best_step=best_step,
-        highlighted=ALL_DATASETS,
+        kept_step=run.kept_step if run.total_steps else None,
     )

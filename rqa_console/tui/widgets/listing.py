@@ -72,7 +72,7 @@ def fit_columns(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[List
     return [(columns[index], widths[index]) for index in sorted(widths)]
 
 
-class Listing(ScrollView, Generic[T], can_focus=True):
+class Listing(ScrollView, Generic[T], can_focus=True, inherit_bindings=False):
     """A scrolling table with a fixed header and a cursor."""
 
     COMPONENT_CLASSES: ClassVar[set[str]] = {"listing--header", "listing--cursor"}

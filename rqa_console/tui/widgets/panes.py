@@ -1,10 +1,10 @@
-"""Panes that stand behind tabs in a small terminal, and side by side in a large one. The stylesheet decides which."""
+"""Panes that stand behind tabs in a small terminal, and are all shown in a large one. The stylesheet decides which."""
 
 from collections.abc import Mapping
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
+from textual.containers import Container, Horizontal, Vertical
 from textual.content import Content
 from textual.style import Style
 from textual.widget import Widget
@@ -15,8 +15,10 @@ from rqa_console.tui.widgets.live_text import FlowText
 class Panes(Vertical):
     """Numbered panes, of which one is current. Each gets its title as a CSS class: "By data set" is `by-data-set`."""
 
-    def __init__(self, panes: Mapping[str, Widget]) -> None:
+    def __init__(self, panes: Mapping[str, Widget], sharing_a_row: int = 0) -> None:
+        """The last `sharing_a_row` panes go in one container, where the stylesheet can set them side by side."""
         super().__init__()
+        self._first_in_row = len(panes) - sharing_a_row
         self._titles = list(panes)
         self._panes = list(panes.values())
         self._tabs = FlowText(classes="pane-tabs")
@@ -26,7 +28,10 @@ class Panes(Vertical):
 
     def compose(self) -> ComposeResult:
         yield self._tabs
-        yield Container(*self._panes, classes="pane-area")
+        with Container(classes="pane-area"):
+            yield from self._panes[: self._first_in_row]
+            if self._first_in_row < len(self._panes):
+                yield Horizontal(*self._panes[self._first_in_row :], classes="pane-row")
 
     def on_mount(self) -> None:
         self._set_current(self._panes[0])
@@ -48,7 +53,8 @@ class Panes(Vertical):
                 self._set_current(pane)
 
     def _set_current(self, current: Widget) -> None:
-        """Give one pane the class `-current`, and highlight its tab."""
+        """Give one pane the class `-current` and highlight its tab. This widget gets a class such as `-pane-2`."""
+        self.set_classes(f"-pane-{self._panes.index(current) + 1}")
         tabs = []
         for number, (title, pane) in enumerate(zip(self._titles, self._panes, strict=True), 1):
             pane.set_class(pane is current, "-current")

@@ -14,7 +14,7 @@ from rqa_console.reports.runs import format_run_time, format_slurm_job, warning_
 from rqa_console.tui.arranging import ArrangedRow, RunTableLayout
 from rqa_console.tui.widgets.cells import MARK, format_score, progress_text, shorten, status_text
 from rqa_console.tui.widgets.listing import ListColumn
-from rqa_console.workspace.run import Run
+from rqa_console.workspace.run import Run, model_labels
 from rqa_console.workspace.snapshot import Snapshot
 
 RunColumn = ListColumn[ArrangedRow]
@@ -33,6 +33,7 @@ _DEFAULT_HIDE_PRIORITIES = {
     "Warnings": 0,
     "Test F1": 1,
     "Time": 2,
+    "From": 9,
     "EM": 10,
     "Recipe": 11,
     "Job": 11,
@@ -60,14 +61,17 @@ class RunColumns:
         self._runs = [row.run for row in self._rows]
         field_names = dict.fromkeys(name for run in self._runs for name in run.spec)
         self._settings = [name for name in field_names if name != "recipe"]
-        differing = [name for name in self._settings if self._runs_differ_in(name)]
+        # The column "Scored on" names the val data already.
+        differing = [name for name in self._settings if name != "val" and self._runs_differ_in(name)]
         self._differing_settings = differing[:_MAX_DIFFERING_SETTINGS]
 
     def _runs_differ_in(self, setting: str) -> bool:
         """Whether two runs of one recipe differ in a setting. Across recipes, even the defaults differ."""
         recipes_and_values = {(run.recipe, str(run.spec[setting])) for run in self._runs if setting in run.spec}
-        if setting == "model":  # A run with a parent names no model, which is not a difference.
-            recipes_and_values = {(recipe, value) for recipe, value in recipes_and_values if value != "None"}
+        if setting == "model" and len(recipes_and_values) > 1:
+            # A run with a parent names no model, and a clone adds the model's commit. Neither is a difference.
+            labels = model_labels(self._runs)
+            recipes_and_values = {(run.recipe, labels[run.model]) for run in self._runs if run.model}
         recipes = {recipe for recipe, _ in recipes_and_values}
         return len(recipes_and_values) > len(recipes)  # Then some recipe has two values.
 
@@ -82,6 +86,7 @@ class RunColumns:
         """The titles of the default columns, without those that no run has a value for."""
         has_values = {
             "Test F1": any(run.test_f1 for run in self._runs),
+            "From": any(run.parents for run in self._runs),
             "Tags": any(run.tags for run in self._runs),
             "Job": any(run.job for run in self._runs),
             "Warnings": any(run.warnings for run in self._runs),
@@ -100,12 +105,15 @@ class RunColumns:
         if shows_a_score:  # A score means nothing without the name of the data that it was measured on.
             titles.append("Scored on")
 
+        # In a narrow table, one of these two gives way. A run with a warning also has a sign in its Status.
+        less_urgent = "Warnings" if any(run.active for run in self._runs) else "Progress"
+        hide_priorities = _DEFAULT_HIDE_PRIORITIES | {less_urgent: 1}
         columns = []
         for column in self._standard_columns(marked):
             if column.title in _ALWAYS_SHOWN:
                 columns.append(column)
             elif column.title in titles:
-                columns.append(replace(column, hide_priority=_DEFAULT_HIDE_PRIORITIES.get(column.title, 1)))
+                columns.append(replace(column, hide_priority=hide_priorities.get(column.title, 1)))
 
         # The settings stand before the loss and the note.
         position = next((i for i, column in enumerate(columns) if column.title in ("Loss", "Note")), len(columns))
@@ -151,7 +159,7 @@ class RunColumns:
             ListColumn("Name", 16, _name_cell, max_width=min(name_width, 64), preferred_width=min(name_width, 32)),
             _run_column("Recipe", 8, lambda run: run.recipe),
             _run_column("From", 5, lambda run: ",".join(map(str, run.parents)), align_right=True),
-            _run_column("Status", status_width, lambda run: status_text(run.status)),
+            _run_column("Status", status_width, _status_with_warning_sign),
             ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=20),
             ListColumn("Time", 11, self._time_cell, align_right=True),
             f1_column,
@@ -219,7 +227,7 @@ def _name_cell(row: ArrangedRow, width: int) -> Text:
     if row.group:
         prefix += "▾ " if row.is_open else "▹ "
         style = "bold"
-        count = f" · {len(row.group.runs):,} {row.group.noun}"
+        count = f" · {row.group.size:,} {row.group.noun}"
         if cell_len(prefix + row.run.name + count) > width:
             count = ""  # The Progress column has it too.
     name = shorten(row.run.name, max(_MIN_NAME_WIDTH, width - len(prefix) - len(count)))
@@ -259,6 +267,11 @@ def _test_data(row: ArrangedRow) -> str:
     if row.run.test_f1 is None:
         return ""
     return one_line(str(row.run.tested_on).removeprefix("test: "))
+
+
+def _status_with_warning_sign(run: Run) -> Text:
+    has_warning = run.status == "done" and run.warnings
+    return Text.assemble(status_text(run.status), (" !" if has_warning else "", "bold yellow"))
 
 
 def _format_loss(run: Run) -> str:

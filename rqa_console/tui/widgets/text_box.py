@@ -51,6 +51,7 @@ class SearchBox(TextBox):
         super().__init__(hint=hint)
         self._listing = listing
         self.display = False
+        self.add_class("list-filter")  # Letters that are typed here do not wait for the list to be filtered.
 
     def open(self) -> None:
         self.display = True

@@ -8,10 +8,15 @@ import threading
 from pathlib import Path
 
 import pytest
+import typer
 from rich.cells import cell_len
+from typer.core import TyperGroup
 
+from rqa_console.cli.app import app
+from rqa_console.tui.counterparts import KEY_LABELS, TOOLS
 from rqa_console.tui.notices import SafeNotification
 from rqa_console.tui.widgets.bars import active_keys
+from rqa_console.workspace.paths import Workspace
 from tests.support.console import console
 from tests.support.graded import graded_run
 from tests.support.runs import ended_run
@@ -28,13 +33,17 @@ NAMES = [
 TOUR = [
     ([], "Runs"),
     (["enter"], "Loss"),
-    (["2"], "Data set"),
+    (["2"], "question word"),
     (["4"], "max_answer_length"),
     (["escape", "a"], "gold"),
     (["escape", "asterisk", "c"], "reference"),
+    (["2"], "Method"),
     (["3"], "Why"),
     (["4"], "Val F1"),
     (["escape", "escape", "y"], "rqa run finetune"),
+    (["escape", "e"], "rqa export"),
+    (["escape", "Q"], "No run is queued"),
+    (["escape", "N"], "Notice"),
     (["escape", "t"], "bundled"),
     (["end", "enter"], "0 done"),
     (["2"], "Results"),
@@ -42,6 +51,7 @@ TOUR = [
     (["enter"], "5 questions"),
     (["2"], "Length in words"),
     (["f5"], "The answer will appear here"),
+    (["f6"], "Free disk space"),
     (["f2", "C"], "Calibration"),
 ]
 
@@ -68,19 +78,42 @@ async def tour(user):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 50)])
-async def test_every_key_has_one_meaning_and_is_in_the_footer_and_the_manual(awkward, size):
+async def test_every_key_has_one_meaning_and_is_in_the_manual(awkward, size):
     manual = (Path(__file__).parents[3] / "docs/console.md").read_text()
     async with console(awkward, size) as user:
         meanings = {}
         async for _ in tour(user):
             assert not re.search("[\x00-\x09\x0b-\x1f\u202e]", user.screen)
             assert {cell_len(line) for line in user.lines} == {size[0]}
+            assert "Help" in user.footer
+            assert "Help" not in user.lines[-2]
             for label, binding, _ in active_keys(user.app.screen):
                 assert meanings.setdefault(label, binding.description) == binding.description
-                if binding.show:
-                    await user.see(f"{label} {binding.description}")
-                name_in_manual = {"⏎": "enter", "spc": "space"}.get(label, label.replace("^", "ctrl+"))
+                name_in_manual = {"⏎": "enter", "spc": "space", "←→": "←"}.get(label, label.replace("^", "ctrl+"))
                 assert f"`{name_in_manual}`" in manual
+
+
+def command_names(command, prefix=""):
+    """Every command that can be typed after `rqa`. All of `rqa run`'s recipes share one form, and count as one."""
+    for name, child in command.commands.items():
+        if isinstance(child, TyperGroup) and name != "run":
+            yield from command_names(child, f"{name} ")
+        else:
+            yield prefix + name
+
+
+def test_every_command_has_one_counterpart_in_the_console():
+    assert sorted([*TOOLS, *KEY_LABELS]) == sorted(command_names(typer.main.get_command(app)))
+
+
+async def test_the_keys_that_stand_for_commands_exist(awkward, tmp_path):
+    labels = set()
+    async with console(awkward) as user:
+        async for _ in tour(user):
+            labels |= {binding.description for _, binding, _ in active_keys(user.app.screen)}
+    async with console(Workspace.at(tmp_path / "empty")) as user:
+        labels |= {binding.description for _, binding, _ in active_keys(user.app.screen)}
+    assert set(KEY_LABELS.values()) <= labels
 
 
 async def test_awkward_text_stays_text_and_keeps_columns_aligned(awkward):
@@ -128,7 +161,7 @@ async def test_statuses_differ_without_colour(workspace, monkeypatch):
 @pytest.mark.parametrize(
     "target",
     [
-        "widgets.chart.plot_lines",
+        "widgets.chart_text.plot_lines",
         "screens.run.RunScreen.sync_with_workspace",
         "screens.run.RunScreen.compose_body",
         "screens.run.RunScreen._read_details",
@@ -148,7 +181,7 @@ async def test_an_internal_error_becomes_a_notice_and_a_log_entry(workspace, mon
         await user.hear("ZeroDivisionError")
         assert "Traceback" in (workspace.internal / "console.log").read_text()
         await user.press("f2", "enter")
-        await user.see("best step 3")
+        await user.see("kept step 3")
 
 
 def test_a_notice_that_has_expired_asks_for_no_negative_timer():

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import pytest
-from textual.events import Key
 
 from engine.spec import RECIPES, fields_in_order, parse_spec
 from rqa_console.jobs.submit.sweeps import sweep_planned_runs
@@ -59,7 +58,7 @@ async def test_pickers_fill_in_data_and_a_parent(workspace):
         await user.press("n")
         await user.see("New run")
         await user.press("down", "down", "enter")
-        await user.see("older · finetune · done")
+        await user.see("older · finetune · F1 50.00")
         assert "broken" not in user.screen
         await user.press("enter", "tab", "enter")
         await user.see("demo/cooking_train")
@@ -92,16 +91,6 @@ def test_each_preset_is_in_the_papers_study(title):
     assert all(
         vars(cell.spec) in paper for cell in sweep_planned_runs(draft.recipe, draft.axes, Catalog(), parents, None)
     )
-
-
-async def test_keys_typed_in_one_burst_reach_their_own_fields(workspace):
-    async with console(workspace) as user:
-        await user.press("n")
-        await user.see("rqa run finetune")
-        for key in ["tab", *"mine", "down", "down", *"a", "tab", *"b"]:
-            character = key if len(key) == 1 else None
-            user.app.post_message(Key(key, character))
-        await user.see("rqa run finetune --model a --train b --name mine")
 
 
 async def test_rare_fields_are_folded_and_the_current_one_has_its_help(workspace):

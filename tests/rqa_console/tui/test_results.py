@@ -1,10 +1,15 @@
 """The screens that compare runs and show their answers."""
 
-from engine.events import Answered, AnsweredQuestion, Ended, Scored, StoredPrediction
+import re
+
+import pytest
+
+from engine.events import Answered, AnsweredQuestion, Ended, Evaluated, Scored, StoredPrediction
+from rqa_console.reports.figure_panels import COLOURS
 from rqa_console.reports.render.passages import Bracketed, bracketed
 from tests.support.console import console
 from tests.support.graded import graded_run
-from tests.support.runs import add, queued_run, scores, started
+from tests.support.runs import add, ended_run, queued_run, scores, started, stepped
 
 
 async def test_pivot_and_export(workspace, rqa, paused):
@@ -79,7 +84,7 @@ async def test_a_comparison_says_which_is_better_where_and_why(workspace):
     async with console(workspace, (160, 45)) as user:
         await user.press("asterisk", "c")
         await user.see("edited (run 2) is ahead of plain (run 1): +25.00 F1", "Macro average", "too long", "Val F1")
-        assert user.line_with("+50.0^").split()[1:5] == ["+0.0", "[0.0,", "0.0]", "+50.0^"]
+        assert user.line_with("+50.0^").split()[4:7] == ["+0.0", "[0.0,", "0.0]"]
         await user.press("3", "z")
         await user.lose_sight_of("Macro average")
         await user.see("too long")
@@ -102,3 +107,123 @@ async def test_in_a_small_terminal_both_runs_answers_are_listed(workspace):
         await user.press("asterisk", "a")
         await user.see("Run 1 said", "Run 2 said")
         assert user.line_with("Who?").split()[-4:] == ["Ada", "(no", "answer)", "Ada"]
+
+
+def listed_answers(user):
+    """The first run's answer in each row of the screen of answers."""
+    return [row.answers[0] for row in user.app.screen.listing.rows]
+
+
+async def test_enter_on_each_row_of_a_breakdown_opens_exactly_its_answers(workspace):
+    graded_run(workspace, [100.0, 0.0, 50.0, 50.0, 100.0], asked=["Who?", "Who is it?", "When?", "Who else?", "Why?"])
+    expected = {
+        "too long": ["When?", "Who else?"],
+        "elsewhere": ["Who is it?"],
+        "who": ["Who?", "Who is it?", "Who else?"],
+        "when": ["When?"],
+    }
+    async with console(workspace) as user:
+        await user.press("enter", "2")
+        for group, questions in expected.items():
+            while f" {group} " not in user.line_with("▸"):
+                await user.press("down")
+            await user.press("enter")
+            assert [answer.question for answer in listed_answers(user)] == questions
+            await user.press("escape")
+
+
+async def test_enter_on_a_cell_opens_its_data_set_for_each_seed(workspace):
+    graded_run(workspace, [0.0] * 8, "plain")
+    for seed, race_f1 in ((1, 100.0), (2, 50.0)):
+        graded_run(workspace, [0.0, 0.0, race_f1, race_f1] * 2, f"edited-seed{seed}", augment="rd", seed=seed)
+    async with console(workspace, (80, 24)) as user:
+        await user.press("asterisk", "c", "2", "down", "right", "enter")
+        await user.see("runs 1 and 2", "seed 1 of 2")
+        assert [(answer.dataset, answer.id) for answer in listed_answers(user)] == [
+            ("race", f"q{n}") for n in (2, 3, 6, 7)
+        ]
+        await user.press("greater_than_sign")
+        await user.see("runs 1 and 3")
+        assert [row.answers[1].f1 for row in user.app.screen.listing.rows] == [50.0] * 4
+
+
+async def test_a_row_of_folds_opens_the_answers_of_every_fold(workspace):
+    for name, lr in (("a", 0.1), ("b", 0.2)):
+        for fold in (1, 2):
+            graded_run(
+                workspace, [1000 * lr - 100] * 4, f"{name}-fold{fold}", first=4 * fold, folds=2, fold=fold, lr=lr
+            )
+    async with console(workspace) as user:
+        await user.press("asterisk", "c", "enter")
+        assert sorted(int(answer.id[1:]) for answer in listed_answers(user)) == list(range(4, 12))
+
+
+async def test_enter_on_a_reason_opens_the_questions_with_that_mistake(workspace):
+    graded_run(workspace, [50.0, 100.0, 50.0, 100.0] * 20, "plain")
+    graded_run(workspace, [100.0] * 80, "edited", augment="rd")
+    async with console(workspace, (80, 24)) as user:
+        await user.press("asterisk", "c", "3", "enter")
+        assert [answer.mistake for answer in listed_answers(user)] == ["too long"] * 40
+
+
+async def test_colour_says_only_whether_an_answer_is_right(workspace):
+    graded_run(workspace, [0.0, 100.0])
+    graded_run(workspace, [100.0, 0.0])
+    async with console(workspace) as user:
+        await user.press("asterisk", "a")
+        colours = []
+        for _ in range(2):
+            passage = user.app.screen.query_one("PassageView")._text
+            styles = {passage.plain[span.start]: str(span.style).split()[-1] for span in passage.spans}
+            colours.append((styles["["], styles["{"]))
+            await user.press("down")
+    assert colours == [("red", "green"), ("green", "red")]
+
+
+async def test_esc_clears_the_users_filters_before_it_leaves_the_answers(workspace):
+    graded_run(workspace, [100.0, 0.0, 100.0, 0.0])
+    async with console(workspace) as user:
+        await user.press("a", "b", "slash", *"part 1", "enter")
+        await user.see("1 of 4")
+        await user.press("escape")
+        await user.see("4 of 4")
+        await user.press("escape")
+        await user.lose_sight_of("Answers of")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 45)])
+async def test_a_running_run_shows_its_progress_its_scores_by_data_set_and_its_parents(workspace, paused, size):
+    parent = ended_run(workspace, "parent", f1=30.0)
+    child = add(queued_run(workspace, "child", parents=[parent]), *started(total_steps=4))
+    datasets = ("all", "duorc", "race")
+    with child.leased():
+        add(child, stepped(1), Evaluated(1, scores(40.0, datasets=datasets), kept=False))
+        async with console(workspace, size) as user:
+            await user.press("enter")
+            await user.see("40.00", "20.00")
+            assert re.search("running .* 25%  5s left", user.lines[2])
+            assert re.search(r"parent( F1)? 30.00", user.screen)
+            add(child, stepped(2), Evaluated(2, scores(46.0, datasets=datasets), kept=True))
+            add(child, stepped(3), Evaluated(3, scores(47.0, datasets=datasets), kept=False))
+            await user.see("+7.00", "kept step 2")
+            assert user.line_with("val    duorc").split()[2:5] == ["3", "47.00", "23.50"]
+            await user.press("left", "left")
+            await user.see("at step 2", "+6.00", "46.00")
+
+
+async def test_a_methods_seeds_are_one_line_with_a_range_in_the_same_colour_everywhere(workspace):
+    ended_run(workspace, "unrelated", lr=0.5)
+    ended_run(workspace, "plain", f1=10.0)
+    for seed, f1 in ((1, 20.0), (2, 30.0), (3, 70.0)):
+        ended_run(workspace, f"edited-seed{seed}", f1=f1, augment="rd", seed=seed)
+
+    def colours():
+        return [series.colour for series in user.app.screen.query("Chart").first().drawing.series]
+
+    async with console(workspace, (160, 45)) as user:
+        await user.press("space", "space", "c")
+        await user.see("edited 40.00 (20.00 to 70.00)", "plain 10.00", "░")
+        compared = colours()
+        await user.press("down", "o")
+        await user.see("Run 2 (plain)")
+        assert colours() == compared[1:] == [COLOURS[1]]

@@ -21,9 +21,16 @@ from rqa_console.lab.drafts import Draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.data_check import check, check_tables
 from rqa_console.reports.render.table import Table
-from rqa_console.reports.render.text import one_line
+from rqa_console.reports.render.text import one_line, terminal_safe
+from rqa_console.tui.edit_descriptions import describe_edit
 from rqa_console.tui.keys import BACK, ZOOM, bind, bind_panes
-from rqa_console.tui.screens.data.preparing import ask_to_convert, ask_to_split, strip_suggested_command
+from rqa_console.tui.screens.data.data_keys import DATA_TOOL_KEYS, DataTools
+from rqa_console.tui.screens.data.preparing import (
+    ask_to_convert,
+    ask_to_split,
+    name_for_converted,
+    strip_suggested_command,
+)
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.paned import PanedScreen
 from rqa_console.tui.widgets.cells import NO_ANSWER, error_text
@@ -37,13 +44,6 @@ from rqa_console.tui.widgets.text_box import SearchBox
 _QUESTIONS_PANE = 1
 _ROWS_SAMPLED = 500
 _MAP_COLUMNS_HINT = "Press M to map the columns."
-_EDIT_DESCRIPTIONS = {
-    CLEAN: "no change",
-    "sr": "replace words with synonyms",
-    "ri": "insert synonyms",
-    "rs": "swap words",
-    "rd": "delete words",
-}
 
 
 class _ExampleRow(NamedTuple):
@@ -74,11 +74,12 @@ class _LoadedExamples(NamedTuple):
     """The readers' advice on files in which they found no column of answers."""
 
 
-class BrowsingScreen(PanedScreen):
+class BrowsingScreen(PanedScreen, DataTools):
     """A summary of one or more data files, above two panes: their questions, and the results of checking them."""
 
     ABOUT = "In the passage, «this» is the answer. Press Tab to scroll the passage."
     AUTO_FOCUS = "Listing"
+    SIZE_FOR_ALL_PANES = (150, 34)
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
         *bind_panes("Questions", "Checks"),
@@ -88,6 +89,7 @@ class BrowsingScreen(PanedScreen):
         bind("Edits", "Preview an augmentation or a probe on each question"),
         bind("Ask", "Ask two runs this question", show=False),
         bind("Filter", "Search the questions, answers and passages"),
+        *DATA_TOOL_KEYS,
         ZOOM,
     ]
 
@@ -113,6 +115,14 @@ class BrowsingScreen(PanedScreen):
         yield self._search_box
         details = Vertical(self._question, self._passage, id="details")
         yield Panes({"Questions": Vertical(self.listing, details), "Checks": self._checks})
+
+    def selected_paths(self) -> Sequence[str]:
+        return self._paths
+
+    def is_key_useful(self, action: str) -> bool:
+        if action == "map_columns":
+            return bool(self._read_error_or_advice)
+        return bool(self._rows) or action in ("back", "help", "quit")
 
     def on_mount(self) -> None:
         self.background.read("data", self._load_data, self._show_data, self._show_error)
@@ -147,18 +157,20 @@ class BrowsingScreen(PanedScreen):
     def _show_error(self, message: str) -> None:
         """Show why the data cannot be read.
 
-        Some errors suggest a command that says which column holds what. The key M opens a dialog for the same job,
-        so it is suggested in place of the command.
+        If rqa only does not know which column holds what, that is no mistake, and the dialog that maps them opens.
         """
         self._read_error_or_advice = message
         self.listing.empty_message = ""
         self.listing.refresh()
+        self.refresh_footer()
         problem = strip_suggested_command(message)
-        text = Text.assemble(error_text(problem))
         is_about_columns = problem != message or "--column" in message
-        if is_about_columns:
-            text.append(f"\n\n{_MAP_COLUMNS_HINT}", "bold")
-        self._summary.show(text)
+        if not is_about_columns:
+            self._summary.show(error_text(problem))
+            return
+        self._summary.show(Text.assemble(terminal_safe(problem), (f"\n\n{_MAP_COLUMNS_HINT}", "bold")))
+        if self.is_active:
+            self.action_map_columns()
 
     @on(Input.Changed)
     def _apply_filter(self) -> None:
@@ -182,7 +194,9 @@ class BrowsingScreen(PanedScreen):
         else:
             question.append(f"\n{self._previewed_edit}: {augmentation.LEGEND}", "dim")
             apply_edit = partial(preview_example, self.lab, example, row.dataset, self._previewed_edit)
-            self.background.read("edit", apply_edit, self._show_edit, lambda message: self._passage.show(message, []))
+            self.background.preview(
+                "edit", apply_edit, self._show_edit, lambda message: self._passage.show(message, [])
+            )
         self._question.show(question)
 
     def _show_edit(self, passage: Passage) -> None:
@@ -204,8 +218,10 @@ class BrowsingScreen(PanedScreen):
             self.action_pane(_QUESTIONS_PANE)
             self._show_current_example()
 
-        kinds = {CLEAN: ""} | dict.fromkeys(all_operations(), "augmentation") | dict.fromkeys(all_probes(), "probe")
-        Picker("Preview", kinds | _EDIT_DESCRIPTIONS, select=self._previewed_edit).ask(self.app, preview)
+        choices = {CLEAN: describe_edit(CLEAN)}
+        choices |= {name: f"augmentation: {describe_edit(name)}" for name in all_operations()}
+        choices |= {name: f"probe: {describe_edit(name)}" for name in all_probes()}
+        Picker("Preview", choices, select=self._previewed_edit).ask(self.app, preview)
 
     def action_filter(self) -> None:
         self.action_pane(_QUESTIONS_PANE)
@@ -220,7 +236,11 @@ class BrowsingScreen(PanedScreen):
             self.app.open_ask(question=row.example.question, passage=row.example.passage)
 
     def action_map_columns(self) -> None:
-        ask_to_convert(self.app, self._paths, self._read_error_or_advice, self._open_written_data)
+        def ask(output_name: str) -> None:
+            if self.is_active:
+                ask_to_convert(self.app, self._paths, self._read_error_or_advice, output_name, self._open_written_data)
+
+        self.background.read("name", partial(name_for_converted, self.lab, self._paths), ask)
 
     def action_hold_out(self) -> None:
         """Ask how to split the data into train, val and test, and open the result."""

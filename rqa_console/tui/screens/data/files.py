@@ -10,28 +10,31 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widgets import Input
 
-from rqa_console.lab.form import data_choices
+from rqa_console.lab.data_listing import describe_data_choices, summarize_data
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK, bind
-from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.screens.data.data_keys import DATA_TOOL_KEYS, DataTools
+from rqa_console.tui.screens.data.preparing import strip_suggested_command
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
-from rqa_console.tui.widgets.cells import MARK
+from rqa_console.tui.widgets.cells import MARK, shorten
 from rqa_console.tui.widgets.listing import ListColumn, Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import SearchBox
 
 _HINT = "To check for leaks, mark the training and the test data with space, and open them together."
-_NO_DATA = "No data found. Press + to open a file from elsewhere, or run `rqa data fetch` to get the benchmark."
+_CURSOR_DEBOUNCE_SECONDS = 0.15
+_PATH_EXTRAS_WIDTH = 3
+_ACTIONS_ON_A_ROW = ("open", "mark", "filter", "predict", "score", "generate", "augment")
+_NO_DATA = "No data found. Press + to open a file from elsewhere, or F to fetch the benchmark."
 
 
-class FilesScreen(LabScreen):
+class FilesScreen(DataTools):
     """A list of the workspace's data, in which several entries can be marked and opened together."""
 
     ABOUT = (
         "These are the data files in the workspace and under datasets/. "
         "Open several together to see the questions and passages that they share."
     )
-    TAB = "data"
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,
@@ -40,15 +43,17 @@ class FilesScreen(LabScreen):
         bind("New run", "Set up a new run that trains on this data"),
         bind("Filter", "Filter the list by name"),
         bind("Other file", "Open a file or a folder that is not listed"),
+        bind("Fetch", "Download the MRQA benchmark", "app.open_tool('data fetch')"),
+        *DATA_TOOL_KEYS,
     ]
 
     def __init__(self) -> None:
         super().__init__("Data")
-        self._paths: list[str] = []
+        self._descriptions: dict[str, str] = {}  # By path.
         self._folders: set[str] = set()
         self._marked_paths: list[str] = []
-        columns = [ListColumn("File or folder", 20, self._path_cell, max_width=200)]
-        self.listing = Listing[str](row_key=lambda path: path, columns=columns)
+        self._details = LiveText(classes="beneath-list")
+        self.listing = Listing[str](row_key=lambda path: path)
         self.listing.empty_message = "Looking for data…"
         self._search_box = SearchBox("Filter by name", self.listing)
 
@@ -57,40 +62,69 @@ class FilesScreen(LabScreen):
         hint.show(Text(_HINT))
         yield self._search_box
         yield self.listing
+        yield self._details
         yield hint
 
     def on_screen_resume(self) -> None:
-        self.background.read("data", partial(data_choices, self.lab), self._show_paths)
+        self.background.read("data", partial(describe_data_choices, self.lab.workspace), self._show_paths)
 
-    def _show_paths(self, paths: list[str]) -> None:
-        self._paths = paths
-        self._folders = {str(PurePath(path).parent) for path in paths}  # A path is a folder if it holds another.
-        self.listing.empty_message = _NO_DATA
+    def is_key_useful(self, action: str) -> bool:
+        return self.listing.current is not None or action not in _ACTIONS_ON_A_ROW
+
+    def _show_paths(self, descriptions: dict[str, str]) -> None:
+        self._descriptions = descriptions
+        self._folders = {str(PurePath(path).parent) for path in descriptions}  # A path is a folder if it holds another.
+        self.listing.empty_message = "No name matches the filter." if descriptions else _NO_DATA
         self._apply_filter()
 
     @on(Input.Changed)
     def _apply_filter(self) -> None:
         words = self._search_box.value.casefold().split()
-        self.listing.show([path for path in self._paths if all(word in path.casefold() for word in words)])
+        paths = [path for path in self._descriptions if all(word in path.casefold() for word in words)]
+        path_width = max(map(len, paths), default=0) + _PATH_EXTRAS_WIDTH
+        columns = [
+            ListColumn("File or folder", 20, self._path_cell, preferred_width=path_width),
+            ListColumn[str]("", 10, lambda path, _: Text(self._descriptions[path], "dim"), max_width=30),
+        ]
+        self.listing.show(paths, columns)
+
+    @on(Listing.CursorMoved)
+    def _summarize_current_file(self) -> None:
+        """Say what the file under the cursor holds, once the cursor rests there."""
+        path = self.listing.current
+
+        def show(summary: str) -> None:
+            if path == self.listing.current:
+                self._details.show(Text(one_line(summary) or " "))
+
+        def show_error(message: str) -> None:
+            is_about_columns = strip_suggested_command(message) != message
+            show("rqa does not know these columns yet. Press Enter to map them." if is_about_columns else message)
+
+        show("")
+        if path:
+            summarize = partial(summarize_data, self.lab.workspace, path)
+            self.background.preview("summary", summarize, show, show_error, debounce=_CURSOR_DEBOUNCE_SECONDS)
 
     def _path_cell(self, path: str, width: int) -> Text:
-        """A folder in bold, or a file indented and with its folder dimmed."""
+        """A folder in bold, or a file indented and with its folder dimmed. A long path loses its middle."""
         mark = Text(MARK if path in self._marked_paths else " ", "bold yellow")
+        shown = shorten(path, width - _PATH_EXTRAS_WIDTH)
         if path in self._folders:
-            return Text.assemble(mark, (f"{one_line(path)}/", "bold"))
-        folder, slash, name = one_line(path).rpartition("/")
+            return Text.assemble(mark, (f"{shown}/", "bold"))
+        folder, slash, name = shown.rpartition("/")
         if not slash:
             return Text.assemble(mark, name)
         return Text.assemble(mark, (f"  {folder}/", "dim"), name)
 
-    def _selected_paths(self) -> list[str]:
+    def selected_paths(self) -> list[str]:
         """The marked paths or, if none is marked, the one under the cursor."""
         if self._marked_paths:
             return list(self._marked_paths)
         return [self.listing.current] if self.listing.current else []
 
     def action_open(self) -> None:
-        paths = self._selected_paths()
+        paths = self.selected_paths()
         if paths:
             self.app.open_data(paths)
 
@@ -98,7 +132,7 @@ class FilesScreen(LabScreen):
         """Open the form for a new run, with the selected paths as its data."""
         from rqa_console.lab.drafts import Draft
 
-        paths = self._selected_paths()
+        paths = self.selected_paths()
         self.app.open_form(Draft.on(paths) if paths else None)
 
     def action_mark(self) -> None:

@@ -1,11 +1,15 @@
 """The dialogs that write new data from old: mapping a table's columns, and splitting into train, val and test."""
 
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from engine.errors import InputError
+from rqa_console.lab import Lab
+from rqa_console.lab.commands import unused_name
+from rqa_console.lab.data import convert_each, data_files
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 
@@ -13,6 +17,7 @@ from rqa_console.tui.screens.dialogs import Prompt, PromptField
 _COLUMN_FIELDS = {"Question": "question", "Passage": "context", "Answer": "answer", "Answer's start": "answer_start"}
 _NO_ANSWER_LABEL = "No answer is"
 _CONVERT_COMMAND = "rqa data convert "
+_LISTED_COLUMNS = re.compile(r"Its columns are: .{1,400}")
 
 
 def strip_suggested_command(message: str) -> str:
@@ -23,8 +28,15 @@ def strip_suggested_command(message: str) -> str:
     return before.rsplit("\n", 1)[0]
 
 
+def name_for_converted(lab: Lab, paths: Sequence[str]) -> str:
+    """An unused name for the converted data: a file for one file, and a folder for several."""
+    is_one_file = len(data_files(lab, paths)) == 1
+    ending = ".json" if is_one_file else "-mapped"
+    return unused_name(base_name(paths) + ending, lab.workspace.root)
+
+
 def ask_to_convert(
-    app: LabApp, paths: Sequence[str], reader_message: str, on_written: Callable[[list[str]], object]
+    app: LabApp, paths: Sequence[str], reader_message: str, output_name: str, on_written: Callable[[list[str]], object]
 ) -> None:
     """Ask which columns hold what, write a converted copy of the data, and pass its path to `on_written`.
 
@@ -40,7 +52,7 @@ def ask_to_convert(
             raise InputError(f"{output} already exists. Choose another name.")
         columns = {field: typed[label] for label, field in _COLUMN_FIELDS.items() if typed[label]}
         no_answer_texts = [typed[_NO_ANSWER_LABEL]] if typed[_NO_ANSWER_LABEL] else []
-        app.lab.convert(*paths, output=output, columns=columns, no_answer_text=no_answer_texts, merge=True)
+        convert_each(app.lab, paths, output, columns, no_answer_texts)
         return [workspace.portable(output)]
 
     suggested_columns, suggested_no_answer = _parse_suggested_command(reader_message)
@@ -49,11 +61,15 @@ def ask_to_convert(
         for label, field in _COLUMN_FIELDS.items()
     ]
     fields.append(PromptField(_NO_ANSWER_LABEL, suggested_no_answer, "the text that means there is no answer"))
-    fields.append(PromptField("Write to", f"{_base_name(paths)}.json"))
-    about = (
-        "Type the name of each column. Rows with the same question and passage are merged. "
-        "The original file is not changed."
-    )
+    fields.append(PromptField("Write to", output_name))
+    sentences = ["Say which column holds what."]
+    if suggested_columns:
+        sentences.append("If these guesses are right, press Enter.")
+    sentences.append("rqa writes a copy, with one entry for each question and passage.")
+    about = " ".join(sentences)
+    listed_columns = _LISTED_COLUMNS.search(reader_message)
+    if listed_columns:
+        about += f"\n\n{listed_columns[0]}"
     Prompt("Map columns", fields, convert, about).ask(app, on_written)
 
 
@@ -91,12 +107,12 @@ def ask_to_split(app: LabApp, paths: Sequence[str], on_written: Callable[[list[s
         PromptField("Shares", "70+15+15"),
         PromptField("By column", hint="one data set for each value of this column"),
         PromptField("Keep whole", hint="a column; empty keeps documents or passages whole"),
-        PromptField("Write to", f"{_base_name(paths)}-split"),
+        PromptField("Write to", f"{base_name(paths)}-split"),
     ]
     about = "Split the data into train, val and test. No document or passage ends up in two of them."
     Prompt("Hold out", fields, split, about).ask(app, on_written)
 
 
-def _base_name(paths: Sequence[str]) -> str:
+def base_name(paths: Sequence[str]) -> str:
     """The first path's name without its suffixes, for naming the output."""
     return Path(paths[0]).name.partition(".")[0] or "data"

@@ -1,0 +1,88 @@
+"""The first screen of the Tools tab: the commands that run from a form, and the tasks that were started so."""
+
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from rqa_console.lab.command_process import CommandProcess
+from rqa_console.reports.render.text import one_line
+from rqa_console.tui.base_app import LabApp
+from rqa_console.tui.counterparts import TOOLS
+from rqa_console.tui.keys import BACK, bind
+from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.screens.tools.task import TaskScreen, task_state
+from rqa_console.tui.widgets.listing import ListColumn, Listing
+
+_REFRESH_SECONDS = 0.5
+
+_ToolRow = str | CommandProcess
+"""A command's name, or a task that was started."""
+
+
+class ToolsScreen(LabScreen):
+    """A list of the tools, each followed by the tasks that it has started."""
+
+    ABOUT = (
+        "Each tool runs one of rqa's commands, from a form with the same flags. "
+        "A task continues while you use other screens, and stops when the console closes."
+    )
+    AUTO_FOCUS = "Listing"
+    BINDINGS: ClassVar[list[BindingType]] = [BACK, bind("Open", "Open the tool's form, or the task's output")]
+
+    def __init__(self) -> None:
+        super().__init__("Tools")
+        self._summaries: dict[str, str] = {}
+        columns = [
+            ListColumn("Tool", max(map(len, TOOLS.values())), _title_cell),
+            ListColumn("What it does", 20, self._summary_cell, preferred_width=70),
+            ListColumn("Command", 20, _command_cell, max_width=100, hide_priority=1),
+        ]
+        self.listing = Listing[_ToolRow](row_key=lambda row: row, columns=columns)
+
+    def compose_body(self) -> ComposeResult:
+        yield self.listing
+
+    def on_mount(self) -> None:
+        self.background.preview("summaries", partial(_read_summaries, self.app), self._show_summaries)
+        self.set_interval(_REFRESH_SECONDS, self._refresh_tasks)
+
+    def _show_summaries(self, summaries: dict[str, str]) -> None:
+        self._summaries = summaries
+        self.listing.refresh()
+
+    def _refresh_tasks(self) -> None:
+        if self.is_current and self.app.tasks:
+            self.listing.refresh()
+
+    def sync_with_workspace(self) -> None:
+        rows: list[_ToolRow] = []
+        for command, title in TOOLS.items():
+            rows.append(command)
+            rows += [task for task in reversed(self.app.tasks) if task.title == title]
+        self.listing.show(rows)
+
+    def _summary_cell(self, row: _ToolRow, width: int) -> Text | str:
+        return self._summaries.get(row, "") if isinstance(row, str) else task_state(row)
+
+    def action_open(self) -> None:
+        row = self.listing.current
+        if isinstance(row, str):
+            self.app.open_tool(row)
+        elif row:
+            self.app.push_screen(TaskScreen(row))
+
+
+def _read_summaries(app: LabApp) -> dict[str, str]:
+    """The first sentence of each tool's help."""
+    return {command: app.describe_command(command).help.partition(". ")[0].rstrip(".") for command in TOOLS}
+
+
+def _title_cell(row: _ToolRow, width: int) -> Text:
+    return Text(TOOLS[row], "bold") if isinstance(row, str) else Text("  └ task", "dim")
+
+
+def _command_cell(row: _ToolRow, width: int) -> Text:
+    return Text(f"rqa {row}" if isinstance(row, str) else one_line(row.shell_line), "dim")
