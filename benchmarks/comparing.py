@@ -1,6 +1,5 @@
 """Time `rqa compare` from command to result, beside an earlier commit: `python -m benchmarks.comparing [COMMIT]`."""
 
-import os
 import random
 import shutil
 import statistics
@@ -11,6 +10,7 @@ import time
 from pathlib import Path
 from statistics import fmean
 
+from benchmarks.earlier_commit import RELEASE, REPOSITORY, RQA, environment_for, unpack_commit
 from engine import events
 from engine.evaluation.metrics import grade
 from rqa_console.workspace import journal
@@ -18,8 +18,6 @@ from rqa_console.workspace.paths import Workspace
 from tests.support.data import demo_words
 from tests.support.runs import queued_run, started
 
-REPOSITORY = Path(__file__).parents[1]
-RELEASE = "5696de3"
 CASES = [(2, 50_000), (100, 1_000)]
 """Runs, and the questions of each. Both make 100,000 predictions."""
 WORDS_IN_A_PASSAGE = 120
@@ -59,19 +57,16 @@ def write_run(workspace: Workspace, number: int, questions: int) -> None:
 
 def time_command(source: Path, root: Path, *arguments: str) -> float:
     """The seconds that an rqa command takes in the workspace `root`, with the code in the folder `source`."""
-    command = [sys.executable, "-P", "-m", "rqa_console", "--workspace", str(root), *arguments]
+    command = [*RQA, "--workspace", str(root), *arguments]
     began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | {"PYTHONPATH": str(source)})
+    subprocess.run(command, check=True, capture_output=True, env=environment_for(source))
     return time.perf_counter() - began
 
 
 def main(commit: str = RELEASE) -> None:
     """For each case, print how long `rqa compare` takes with this checkout and with `commit`."""
     with tempfile.TemporaryDirectory() as folder:
-        earlier = Path(folder, "source")
-        archive = Path(folder, "source.tar")
-        subprocess.run(["git", "-C", str(REPOSITORY), "archive", "-o", str(archive), commit], check=True)
-        shutil.unpack_archive(archive, earlier)
+        earlier = unpack_commit(commit, Path(folder))
         for runs, questions in CASES:
             roots = {REPOSITORY: Path(folder, f"{runs} now"), earlier: Path(folder, f"{runs} then")}
             roots[REPOSITORY].mkdir()

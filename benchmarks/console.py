@@ -1,4 +1,7 @@
-"""Time the real console, in a pseudo-terminal, on 10,000 runs of which one is running and has 1,000,000 steps."""
+"""Time the real console, in a pseudo-terminal, on 10,000 runs of which one is running and has 1,000,000 steps.
+
+`python -m benchmarks.console [COMMIT]` times this checkout and an earlier commit in turns, and prints their ratios.
+"""
 
 import json
 import math
@@ -6,39 +9,63 @@ import os
 import pty
 import random
 import select
+import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import termios
 import time
-from contextlib import closing
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from uuid import uuid4
 
 import psutil
 
-from rqa_console.lab import Lab
+from benchmarks.earlier_commit import RELEASE, REPOSITORY, RQA, environment_for, unpack_commit
 from rqa_console.workspace.journal import JOURNAL
 from rqa_console.workspace.paths import Workspace, folder_name
 from rqa_console.workspace.run_folder import RunFolder
-from tests.support.processes import RQA, kill_all
+from tests.support.processes import kill_all
 from tests.support.runs import add, ended_run, queued_run, started, stepped
 
 RUNS = 10_000
 STEPS = 1_000_000
+STARTS = 21
+ROUNDS = 4
+NEW_STEPS_A_ROUND = 5
+KEYS_A_ROUND = 50
+FORMS_A_ROUND = 4
 SIZE = (50, 200)
 DOWN = b"\x1b[B"
+
+
+Measurements = dict[str, list[float]]
+"""The samples of each measure, by a name that ends in its unit."""
+
+
+class Contender(NamedTuple):
+    """A version of rqa's code, with a workspace of its own."""
+
+    source: Path
+    root: Path
+    long_run: RunFolder
 
 
 class Terminal:
     """The console, running in a pseudo-terminal."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, contender: Contender) -> None:
         self._screen, side = pty.openpty()
         termios.tcsetwinsize(side, SIZE)
-        environment = os.environ | {"TERM": "xterm-256color", "LINES": str(SIZE[0]), "COLUMNS": str(SIZE[1])}
-        self.console = subprocess.Popen([RQA], cwd=root, stdin=side, stdout=side, stderr=side, env=environment)
+        environment = environment_for(contender.source)
+        environment |= {"TERM": "xterm-256color", "LINES": str(SIZE[0]), "COLUMNS": str(SIZE[1])}
+        environment["XDG_CONFIG_HOME"] = str(contender.root / "config")  # So that no remembered sort order applies.
+        self.console = subprocess.Popen(RQA, cwd=contender.root, stdin=side, stdout=side, stderr=side, env=environment)
         os.close(side)
 
     def press(self, key: bytes) -> None:
@@ -84,66 +111,78 @@ def fill_workspace(workspace: Workspace, rng: random.Random) -> RunFolder:
     return long_run
 
 
-def report(what: str, values: list[float], unit: str, scale: float = 1) -> None:
-    median = statistics.median(values) * scale
-    maximum = max(values) * scale
-    print(f"{what}: median {median:.2f} {unit}, at most {maximum:.2f}, of {len(values)}", flush=True)
+def time_starts(contender: Contender, samples: Measurements) -> None:
+    """Open the console once, and time its first screenful of runs and its count of all of them."""
+    with closing(Terminal(contender)) as terminal:
+        first_screenful = terminal.seconds_until("sweep-9980")  # This run is near the bottom of the table.
+        samples["From the command to the first screenful, s"].append(first_screenful)
+        samples["From the command to all the runs, s"].append(first_screenful + terminal.seconds_until("10,000 runs"))
 
 
-def measure(root: Path, long_run: RunFolder, rng: random.Random) -> None:
-    """Print the console's start-up time, its latencies, its idle load and its peak memory."""
-    for what, text in (("the first screenful of runs", "long-run"), ("all the runs", "10,000 runs")):
-        paints = []
-        for _ in range(9):
-            with closing(Terminal(root)) as terminal:
-                paints.append(terminal.seconds_until(text))
-        report(f"From the command to {what}", paints, "s")
-
-    with closing(Terminal(root)) as terminal:
-        print(f"From the command to the long curve: {terminal.seconds_until('00k'):.2f} s")
-        steps = []
-        keys = []
-        console = psutil.Process(terminal.console.pid)
-        for step in range(STEPS + 1, STEPS + 21):
+def time_use(contender: Contender, samples: Measurements, first_step: int) -> None:
+    """Open the console once, and measure its latencies, its idle load and its peak memory."""
+    rng = random.Random(first_step)
+    with closing(Terminal(contender)) as terminal:
+        samples["From the command to the long curve, s"].append(terminal.seconds_until("00k"))
+        for step in range(first_step, first_step + NEW_STEPS_A_ROUND):
             terminal.watch(0.3 + rng.random())
-            add(long_run, stepped(step))
-            steps.append(terminal.seconds_until(f"{step:,}"))
-        report("From a new step to the screen", steps, "s")
+            add(contender.long_run, stepped(step))
+            samples["From a new step to the screen, s"].append(terminal.seconds_until(f"{step:,}"))
 
+        process = psutil.Process(terminal.console.pid)
         terminal.watch(2)
-        console.cpu_percent()
-        terminal.watch(30)
-        print(f"Idle for 30 s: {console.cpu_percent():.1f}% of a core")
+        process.cpu_percent()
+        terminal.watch(10)
+        samples["Idle, % of a core"].append(process.cpu_percent())
 
-        for _ in range(100):
+        for _ in range(KEYS_A_ROUND):
             terminal.watch(0.03 + 0.4 * rng.random())
             terminal.press(DOWN)
-            keys.append(terminal.seconds_until("▸"))
-        report("From a key to the moved cursor", keys, "ms", 1000)
-        forms = []
-        for _ in range(9):
+            samples["From a key to the moved cursor, ms"].append(1000 * terminal.seconds_until("▸"))
+        for _ in range(FORMS_A_ROUND):
+            terminal.watch(1)
             terminal.press(b"n")
-            forms.append(terminal.seconds_until("Presets"))
+            samples["From a key to the form, ms"].append(1000 * terminal.seconds_until("Presets"))
             terminal.watch(1)
             terminal.press(b"\x1b")
-            terminal.watch(1)
-        report("From a key to the form", forms, "s")
-        peak = next(line for line in Path(f"/proc/{console.pid}/status").read_text().splitlines() if "VmHWM" in line)
-        print(f"Peak memory: {int(peak.split()[1]) * 1024 / 1e6:.0f} MB")
+        peak = next(line for line in Path(f"/proc/{process.pid}/status").read_text().splitlines() if "VmHWM" in line)
+        samples["Peak memory, MB"].append(int(peak.split()[1]) * 1024 / 1e6)
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as root:
-        lab = Lab(root)
-        rng = random.Random(0)
-        long_run = fill_workspace(lab.workspace, rng)
-        with long_run.leased():  # As its worker would, or it would be found interrupted.
-            try:
-                assert len(lab.runs()) == RUNS
-                measure(lab.workspace.root, long_run, rng)
-            finally:
-                kill_all(lab.workspace.root)
+def print_ratios(now: Mapping[str, list[float]], then: Mapping[str, list[float]], commit: str) -> None:
+    for name in now:
+        ours = statistics.median(now[name])
+        theirs = statistics.median(then[name])
+        ratio = f"{ours / theirs:.2f}" if theirs else "-"
+        print(f"{name}: {ours:.2f}, {theirs:.2f} in {commit}, ratio {ratio} (medians of {len(now[name])})")
+
+
+def main(commit: str = RELEASE) -> None:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (folder / "filled").mkdir()
+        filled_run = fill_workspace(Workspace.at(folder / "filled"), random.Random(0))
+        contenders = []
+        for source in (REPOSITORY, unpack_commit(commit, folder)):
+            root = folder / f"workspace-{len(contenders)}"
+            shutil.copytree(folder / "filled", root)
+            long_run = RunFolder(filled_run.id, root / "runs" / filled_run.path.name)
+            stack.enter_context(long_run.leased())  # As its worker would, or it would be found interrupted.
+            stack.callback(kill_all, root)
+            # Each version builds its own database, which is not timed.
+            subprocess.run([*RQA, "ls"], cwd=root, env=environment_for(source), check=True, capture_output=True)
+            contenders.append(Contender(source, root, long_run))
+
+        samples: dict[Contender, Measurements] = {contender: defaultdict(list) for contender in contenders}
+        for _ in range(STARTS):  # In turns, since the host's speed drifts.
+            for contender in contenders:
+                time_starts(contender, samples[contender])
+        for round_number in range(ROUNDS):
+            for contender in contenders:
+                time_use(contender, samples[contender], first_step=STEPS + 1 + round_number * NEW_STEPS_A_ROUND)
+        now, then = samples.values()
+        print_ratios(now, then, commit)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rqa_console.lab.data import Preview
     from rqa_console.lab.drafts import Draft, Review
 
-_AUGMENTATION_FIELDS = ("augment", "alpha", "edit_words", "edit_place", "clean", "seed")
+AUGMENTATION_FIELDS = ("augment", "alpha", "edit_words", "edit_place", "clean", "seed")
 
 
 def review_draft(lab: "Lab", draft: "Draft") -> "Review":
@@ -41,7 +41,7 @@ def preview_draft(lab: "Lab", draft: "Draft") -> list["Preview"]:
     augmentations = [name for name in axes.get("augment", ()) if name.lower() != "none"]
     first_values["augment"] = augmentations[0] if augmentations else None
     data = first_values.get("train") or spec_class(draft.recipe).model_fields["train"].default
-    fields = {field: value for field, value in first_values.items() if field in _AUGMENTATION_FIELDS}
+    fields = {field: value for field, value in first_values.items() if field in AUGMENTATION_FIELDS}
     return quick_previews(lab.workspace, data, fields)
 
 

@@ -213,7 +213,7 @@ def _draw_bands(lines: Sequence[PlotLine], x_axis: Axis, y_axis: Axis) -> _Canva
         rows_by_column: dict[int, list[int]] = {}
         for edge in zip(*line.band, strict=True):  # The low ends, and then the high ends.
             corners = [(column, y_axis.cell_at(y)) for column, y in zip(columns, edge, strict=True)]
-            for column, row in _dots_along(corners):
+            for column, row in [*corners, *_dots_along(corners)]:
                 rows_by_column.setdefault(column, []).append(row)
         for column, rows in rows_by_column.items():
             for row in range(min(rows), max(rows) + 1):

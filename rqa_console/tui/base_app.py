@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _MIN_NOTICE_SECONDS = 4
+_SECONDS_TO_SEE_A_NOTICE = 1.5
 _CHARACTERS_READ_PER_SECOND = 25
 _MAX_BUG_NOTICE_LENGTH = 300
 _MAX_TOAST_LENGTH = 160
@@ -109,9 +110,16 @@ class LabApp(App[None]):
     async def on_event(self, event: events.Event) -> None:
         """Put keys and pasted text into the key queue, which passes them on to Textual when their turn comes."""
         if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self._clear_read_notices()
             self.key_queue.put(event)
         else:
             await super().on_event(event)
+
+    def _clear_read_notices(self) -> None:
+        """Take notices off the screen, where they cover the user's work, once there has been time to see them."""
+        has_been_seen = self.past_notices and time.time() - self.past_notices[-1].time > _SECONDS_TO_SEE_A_NOTICE
+        if has_been_seen and self._notifications:
+            self.clear_notifications()
 
     def _filters_a_list(self, event: UserInput) -> bool:
         is_editing = isinstance(event, events.Paste) or event.is_printable or event.key == "backspace"

@@ -3,7 +3,7 @@
 TOOLS = {
     "predict": "Predict answers",
     "export": "Export a model",
-    "score": "Score a file of predictions",
+    "score": "Score predictions",
     "data fetch": "Fetch the benchmark",
     "data generate": "Generate questions",
     "data augment": "Write augmented data",

@@ -6,8 +6,11 @@ from engine import events
 from tests.support.runs import add, queued_run, started
 
 
-def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None, asked=None, **fields):
-    """Question `first + i` scores `f1s[i]`. Two questions share a passage, and passages alternate in two data sets."""
+def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None, asked=None, with_em=False, **fields):
+    """Question `first + i` scores `f1s[i]`. Two questions share a passage, and passages alternate in two data sets.
+
+    EM is 0 throughout, unless `with_em` makes an F1 of 100 an exact match.
+    """
     by_decoder = {fields.get("decoder", "exact"): f1s, "course": course or f1s}
     trains = fields.get("recipe") != "combine"
     run = queued_run(workspace, name, **({"keep": "last"} if trains else {}) | fields)
@@ -19,7 +22,7 @@ def graded_run(workspace, f1s, name="run", *, split="val", first=0, course=None,
                 text={100: "Ada", 0: "mill"}.get(own[position], f"Ada built mill {number // 2}"),
                 start=0 if own[position] else 10,
                 f1=own[position],
-                em=0.0,
+                em=100.0 if with_em and own[position] == 100 else 0.0,
             )
             for decoder, own in by_decoder.items()
         }

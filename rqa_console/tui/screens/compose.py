@@ -15,7 +15,7 @@ from engine.display import format_count
 from engine.spec import SPLITS, Spec, all_recipes, auto_rule_of, choices_of
 from rqa_console.lab.data_listing import describe_data_choices
 from rqa_console.lab.drafts import BACKEND, FROM, NAME, NO_DATA, Draft, Review, join_list
-from rqa_console.lab.form import describe_draft_cost, launch_draft, preview_draft, review_draft
+from rqa_console.lab.form import AUGMENTATION_FIELDS, describe_draft_cost, launch_draft, preview_draft, review_draft
 from rqa_console.reports import augmentation
 from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.studies.presets import MODELS, PRESETS
@@ -224,6 +224,7 @@ class ComposeScreen(LabScreen):
         row = self.form.listing.current
         if not row:
             return
+        self.set_class(row.field in AUGMENTATION_FIELDS and row.field != "seed", "-on-augmentation")
         if row.field and self.form.errors.get(row.field):
             text = error_text(self.form.errors[row.field])
         else:

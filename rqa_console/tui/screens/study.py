@@ -140,13 +140,12 @@ class StudyScreen(PanedScreen):
         self._loaded = loaded
         self.app.show_slow_task("")  # Clears the note on what was being loaded.
         self._summary.show(self._summary_text(loaded))
-        self.show_title(f"Study {self._study_name} · {loaded.report.title}")
         self._problems.show(_describe_problems(loaded.problems))
         self._tree.show(loaded.tree_rows)
         self._show_table()
 
     def _summary_text(self, loaded: _LoadedStudy) -> Text:
-        """A progress bar, the counts of runs, the time left, any error, and how to start the study if it is idle."""
+        """The study's title and progress, the time left, any error, and how to start the study if it is idle."""
         progress = self.studies.get(self._study_name)
         done_count = loaded.plan.finished
         total = len(loaded.plan.runs)
@@ -160,7 +159,10 @@ class StudyScreen(PanedScreen):
                 sentences.append("Press r to start.")
             elif not progress.active:
                 sentences.append("Press r to resume.")
-        return Text.assemble(progress_bar(done_count / total, 12), " ", " ".join(sentences))
+        text = Text.assemble(progress_bar(done_count / total, 12), " ", " ".join(sentences))
+        if loaded.report.title != self._study_name:
+            text = Text.assemble((one_line(loaded.report.title), "dim"), "\n", text)
+        return text
 
     # The Tables pane
 

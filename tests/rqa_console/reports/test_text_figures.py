@@ -6,7 +6,7 @@ from rich.console import Console
 
 from rqa_console.reports.figure import NEVER, Figure, Panel, Series
 from rqa_console.reports.figure_text import draw_figure
-from rqa_console.tui.widgets.chart import draw_chart
+from rqa_console.tui.widgets.chart_text import draw_chart
 from rqa_console.tui.widgets.drawings import panel_drawing
 
 MODELS = 7
@@ -46,4 +46,5 @@ def test_a_command_says_when_a_panel_has_no_points():
 
 
 def test_the_console_draws_a_level_among_points_as_a_line():
-    assert_has_one_horizontal_line([row.plain for row in draw_chart(panel_drawing(PANEL), 100, 16)])
+    stroke_counts = [row.plain.count("╌") for row in draw_chart(panel_drawing(PANEL), 100, 16)]
+    assert len([count for count in stroke_counts if count > 50]) == 1

@@ -84,7 +84,7 @@ async def test_a_comparison_says_which_is_better_where_and_why(workspace):
     async with console(workspace, (160, 45)) as user:
         await user.press("asterisk", "c")
         await user.see("edited (run 2) is ahead of plain (run 1): +25.00 F1", "Macro average", "too long", "Val F1")
-        assert user.line_with("+50.0^").split()[4:7] == ["+0.0", "[0.0,", "0.0]"]
+        assert user.line_with("+50.0^").split()[5:8] == ["+0.0", "[0.0,", "0.0]"]
         await user.press("3", "z")
         await user.lose_sight_of("Macro average")
         await user.see("too long")
@@ -115,7 +115,12 @@ def listed_answers(user):
 
 
 async def test_enter_on_each_row_of_a_breakdown_opens_exactly_its_answers(workspace):
-    graded_run(workspace, [100.0, 0.0, 50.0, 50.0, 100.0], asked=["Who?", "Who is it?", "When?", "Who else?", "Why?"])
+    graded_run(
+        workspace,
+        [100.0, 0.0, 50.0, 50.0, 100.0],
+        asked=["Who?", "Who is it?", "When?", "Who else?", "Why?"],
+        with_em=True,
+    )
     expected = {
         "too long": ["When?", "Who else?"],
         "elsewhere": ["Who is it?"],
@@ -159,16 +164,16 @@ async def test_a_row_of_folds_opens_the_answers_of_every_fold(workspace):
 
 
 async def test_enter_on_a_reason_opens_the_questions_with_that_mistake(workspace):
-    graded_run(workspace, [50.0, 100.0, 50.0, 100.0] * 20, "plain")
-    graded_run(workspace, [100.0] * 80, "edited", augment="rd")
+    graded_run(workspace, [50.0, 100.0, 50.0, 100.0] * 20, "plain", with_em=True)
+    graded_run(workspace, [100.0] * 80, "edited", augment="rd", with_em=True)
     async with console(workspace, (80, 24)) as user:
         await user.press("asterisk", "c", "3", "enter")
         assert [answer.mistake for answer in listed_answers(user)] == ["too long"] * 40
 
 
 async def test_colour_says_only_whether_an_answer_is_right(workspace):
-    graded_run(workspace, [0.0, 100.0])
-    graded_run(workspace, [100.0, 0.0])
+    graded_run(workspace, [0.0, 100.0], with_em=True)
+    graded_run(workspace, [100.0, 0.0], with_em=True)
     async with console(workspace) as user:
         await user.press("asterisk", "a")
         colours = []

@@ -4,6 +4,7 @@ from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
@@ -15,6 +16,7 @@ from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.tools.task import TaskScreen, task_state
 from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.live_text import LiveText
 
 _REFRESH_SECONDS = 0.5
 
@@ -34,7 +36,8 @@ class ToolsScreen(LabScreen):
 
     def __init__(self) -> None:
         super().__init__("Tools")
-        self._summaries: dict[str, str] = {}
+        self._help_texts: dict[str, str] = {}
+        self._details = LiveText(classes="beneath-list")
         columns = [
             ListColumn("Tool", max(map(len, TOOLS.values())), _title_cell),
             ListColumn("What it does", 20, self._summary_cell, preferred_width=70),
@@ -44,14 +47,15 @@ class ToolsScreen(LabScreen):
 
     def compose_body(self) -> ComposeResult:
         yield self.listing
+        yield self._details
 
     def on_mount(self) -> None:
-        self.background.preview("summaries", partial(_read_summaries, self.app), self._show_summaries)
+        self.background.preview("help", partial(_read_help_texts, self.app), self._show_help_texts)
         self.set_interval(_REFRESH_SECONDS, self._refresh_tasks)
 
-    def _show_summaries(self, summaries: dict[str, str]) -> None:
-        self._summaries = summaries
-        self.listing.refresh()
+    def _show_help_texts(self, help_texts: dict[str, str]) -> None:
+        self._help_texts = help_texts
+        self.sync_with_workspace()
 
     def _refresh_tasks(self) -> None:
         if self.is_current and self.app.tasks:
@@ -65,7 +69,18 @@ class ToolsScreen(LabScreen):
         self.listing.show(rows)
 
     def _summary_cell(self, row: _ToolRow, width: int) -> Text | str:
-        return self._summaries.get(row, "") if isinstance(row, str) else task_state(row)
+        """The first sentence of a tool's help, or a task's state."""
+        if isinstance(row, str):
+            return self._help_texts.get(row, "").partition(". ")[0].rstrip(".")
+        return task_state(row)
+
+    @on(Listing.CursorMoved)
+    def _show_details(self) -> None:
+        row = self.listing.current
+        if row:
+            self._details.show(
+                Text(self._help_texts.get(row, " ") if isinstance(row, str) else one_line(row.shell_line))
+            )
 
     def action_open(self) -> None:
         row = self.listing.current
@@ -75,9 +90,8 @@ class ToolsScreen(LabScreen):
             self.app.push_screen(TaskScreen(row))
 
 
-def _read_summaries(app: LabApp) -> dict[str, str]:
-    """The first sentence of each tool's help."""
-    return {command: app.describe_command(command).help.partition(". ")[0].rstrip(".") for command in TOOLS}
+def _read_help_texts(app: LabApp) -> dict[str, str]:
+    return {command: app.describe_command(command).help for command in TOOLS}
 
 
 def _title_cell(row: _ToolRow, width: int) -> Text:
