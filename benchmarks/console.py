@@ -60,6 +60,7 @@ class Terminal:
     """The console, running in a pseudo-terminal."""
 
     def __init__(self, contender: Contender) -> None:
+        self._written = b""
         self._screen, side = pty.openpty()
         termios.tcsetwinsize(side, SIZE)
         environment = environment_for(contender.source)
@@ -71,14 +72,18 @@ class Terminal:
     def press(self, key: bytes) -> None:
         os.write(self._screen, key)
 
-    def seconds_until(self, text: str) -> float:
-        """Read the screen until `text` is drawn, and return how long that took."""
+    def seconds_until(self, text: str, or_already_drawn: bool = False) -> float:
+        """Read the screen until `text` is drawn, and return how long that took.
+
+        With `or_already_drawn`, what the previous call has read counts too.
+        """
         began = time.perf_counter()
-        written = b""
-        while text.encode() not in written:
+        if not or_already_drawn:
+            self._written = b""
+        while text.encode() not in self._written:
             if time.perf_counter() - began > 30 or not select.select([self._screen], [], [], 30)[0]:
                 raise TimeoutError(f"{text!r} never appeared.")
-            written += os.read(self._screen, 1 << 16)
+            self._written += os.read(self._screen, 1 << 16)
         return time.perf_counter() - began
 
     def watch(self, seconds: float) -> None:
@@ -116,7 +121,10 @@ def time_starts(contender: Contender, samples: Measurements) -> None:
     with closing(Terminal(contender)) as terminal:
         first_screenful = terminal.seconds_until("sweep-9980")  # This run is near the bottom of the table.
         samples["From the command to the first screenful, s"].append(first_screenful)
-        samples["From the command to all the runs, s"].append(first_screenful + terminal.seconds_until("10,000 runs"))
+        # The first screenful may be drawn before Textual has loaded. Its own first frame has the footer.
+        first_frame = first_screenful + terminal.seconds_until("Quit", or_already_drawn=True)
+        samples["From the command to Textual's first frame, s"].append(first_frame)
+        samples["From the command to all the runs, s"].append(first_frame + terminal.seconds_until("10,000 runs"))
 
 
 def time_use(contender: Contender, samples: Measurements, first_step: int) -> None:

@@ -60,15 +60,9 @@ def _run_console(workspace: str | None) -> int:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise RqaError("The console needs a terminal. `rqa --help` lists the commands that work without one.")
     gc.disable()  # Starting makes many objects and little garbage. The console switches this on once it has drawn.
-    from rqa_console.tui.app import ConsoleApp
-    from rqa_console.workspace.paths import Workspace
+    from rqa_console.tui.start import run_console
 
-    console = ConsoleApp(Workspace.at(workspace).root, describe_command)
-    console.run()
-    # The user may quit while an action, such as deleting a run, goes on in a thread. Python waits for it to end.
-    if console.unfinished_changes:
-        print("Finishing what you asked for...", file=sys.stderr)
-    return console.return_code or 0
+    return run_console(workspace, describe_command)
 
 
 def _exit_with_error(message: str) -> NoReturn:

@@ -24,7 +24,7 @@ from rqa_console.tui.keys import bind
 from rqa_console.tui.notices import ending_notices
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.runs import RunsScreen
-from rqa_console.tui.widgets.bars import TABS
+from rqa_console.tui.tabs import TAB_KEYS
 
 if TYPE_CHECKING:
     from rqa_console.analysis.answer_selection import AnswerSelection
@@ -53,9 +53,11 @@ _COLOURS_ON_WHITE = [
 ]
 
 
-def _bind_tab(key: str, tab: str, tooltip: str) -> Binding:
-    """Bind a function key to a tab. It has priority, since a text area would take F6 to select a line."""
-    return Binding(key, f"tab({tab!r})", f"{tab.title()} tab", show=False, priority=True, tooltip=tooltip)
+def _bind_tab(tab: str, tooltip: str) -> Binding:
+    """Bind a tab's function key. It has priority, since a text area would take F6 to select a line."""
+    return Binding(
+        TAB_KEYS[tab].lower(), f"tab({tab!r})", f"{tab.title()} tab", show=False, priority=True, tooltip=tooltip
+    )
 
 
 class ConsoleApp(LabApp):
@@ -66,7 +68,7 @@ class ConsoleApp(LabApp):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (34, "-tall")]  # noqa: RUF012
     # Each tab is one of Textual's modes. It has its own stack of screens, and so keeps its place.
-    MODES = dict.fromkeys(TABS, Screen)
+    MODES = dict.fromkeys(TAB_KEYS, Screen)
     DEFAULT_MODE = "runs"
     ENABLE_COMMAND_PALETTE = False  # Textual's searches in the background, so Enter could come before the results.
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -79,11 +81,11 @@ class ConsoleApp(LabApp):
             priority=True,
             tooltip="Search for a run, a study, a data set or a command",
         ),
-        _bind_tab("f2", "runs", "Go to Runs. In any tab, its own key goes back to its first screen."),
-        _bind_tab("f3", "studies", "Go to Studies, to start and follow them"),
-        _bind_tab("f4", "data", "Go to Data, to read and check your files"),
-        _bind_tab("f5", "ask", "Go to Ask, to put your own question to two runs"),
-        _bind_tab("f6", "tools", "Go to Tools: predict, export, import and more"),
+        _bind_tab("runs", "Go to Runs. In any tab, its own key goes back to its first screen."),
+        _bind_tab("studies", "Go to Studies, to start and follow them"),
+        _bind_tab("data", "Go to Data, to read and check your files"),
+        _bind_tab("ask", "Go to Ask, to put your own question to two runs"),
+        _bind_tab("tools", "Go to Tools: predict, export, import and more"),
         Binding("t", "tab('studies')", show=False),
         bind("Queue", "Show the queue, to pause or reorder it", show=False),
         bind("Notices", "Read the past notices", show=False),
@@ -92,9 +94,8 @@ class ConsoleApp(LabApp):
 
     def __init__(self, workspace: Path, describe_command: "Callable[[str], Command]") -> None:
         super().__init__(workspace, describe_command)
-        remembered_theme = self.preferences.get("theme", str)
-        if remembered_theme and remembered_theme in self.available_themes and "TEXTUAL_THEME" not in os.environ:
-            self.theme = remembered_theme
+        if self.preferences.theme in self.available_themes and "TEXTUAL_THEME" not in os.environ:
+            self.theme = self.preferences.theme
         self.animation_level = "none"  # Over SSH an animation is only lag.
         self.ansi_theme_light = TerminalTheme(_WHITE, _DARK_GREY, _COLOURS_ON_WHITE)
         if self.no_color:  # Textual turns colours into greys, and red into one too dark to read.

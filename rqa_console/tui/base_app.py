@@ -96,7 +96,10 @@ class LabApp(App[None]):
         self._feed = WorkspaceFeed(self.lab, self.post_message, self.warn, self.report_bug)
         self._feed.poll_now(self.key_queue.hold())  # The first keys wait until all the runs are known.
 
-    def on_ready(self) -> None:
+    def start_watching(self) -> None:
+        """Start the background threads. The first screen calls this once it is drawn, so that they do not delay it."""
+        if self._feed.is_started:
+            return
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         gc.enable()
         self._feed.start()

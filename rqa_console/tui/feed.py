@@ -56,6 +56,7 @@ class WorkspaceFeed:
         warn: Callable[[str], None],
         on_bug: Callable[[Exception], None],
     ) -> None:
+        self.is_started = False
         self._lab = lab
         self._post_message = post_message
         self._warn = warn
@@ -66,6 +67,7 @@ class WorkspaceFeed:
         self._first_poll_done = threading.Event()
 
     def start(self) -> None:
+        self.is_started = True
         threading.Thread(target=self._watch_runs, daemon=True).start()
         threading.Thread(target=self._watch_machine, daemon=True).start()
 

@@ -60,6 +60,8 @@ class KeyQueue:
     def put(self, event: UserInput) -> None:
         """Queue a key. During a long wait, Esc drops the waiting keys and ends the wait."""
         key = event.key if isinstance(event, events.Key) else ""
+        if key == "ctrl+j":  # A terminal turns an Enter that is typed before the program starts into a line feed.
+            event = events.Key("enter", "\r")
         wants_to_leave = key == "escape" or (key in _LEAVING_KEYS and not self._waiting)
         if wants_to_leave and self._has_been_held_long():
             self._waiting.clear()

@@ -3,12 +3,11 @@
 import json
 import threading
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from engine.files import atomic_write
+from rqa_console.tui.arranging import SORT_KEYS, TREE_ORDER, RunTableLayout
 from rqa_console.workspace.signature import key_path
-
-T = TypeVar("T")
 
 
 class Preferences:
@@ -19,10 +18,24 @@ class Preferences:
         self._unsaved: dict[str, Any] = {}
         self._save_lock = threading.Lock()
 
-    def get(self, name: str, expected_type: type[T]) -> T | None:
-        """A remembered value, or None if there is none of the expected type."""
-        value = self._values.get(name)
-        return value if isinstance(value, expected_type) else None
+    # The file may hold anything, so each of these checks its value.
+
+    @property
+    def theme(self) -> str:
+        return str(self._values.get("theme", ""))
+
+    @property
+    def run_table_layout(self) -> RunTableLayout:
+        order = self._values.get("order")
+        if order not in (TREE_ORDER, *SORT_KEYS):
+            return RunTableLayout()
+        return RunTableLayout(str(order), reverse=bool(self._values.get("reverse")))
+
+    @property
+    def run_table_columns(self) -> list[str] | None:
+        """The titles of the columns that the user chose, or None for the default columns."""
+        titles = self._values.get("columns")
+        return [str(title) for title in titles] if isinstance(titles, list) else None
 
     def update(self, **values: Any) -> None:
         """Change some values. They are written by the next `save`."""

@@ -22,7 +22,8 @@ from rqa_console.tui.keys import BACK, ZOOM, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.widgets.cells import NO_ANSWER, describe_run_choice, shorten
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.passage import GOLD_BRACKETS, GOLD_STYLE, MAX_QUESTION_LENGTH, PassageView, gold_marks
 from rqa_console.tui.widgets.text_box import SearchBox

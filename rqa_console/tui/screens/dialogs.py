@@ -17,7 +17,8 @@ from textual.widgets import Button, Input, Static
 from rqa_console.reports.render.text import one_line, terminal_safe
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.widgets.cells import error_text, shorten
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
 

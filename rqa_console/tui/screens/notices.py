@@ -13,7 +13,8 @@ from rqa_console.reports.render.text import one_line
 from rqa_console.tui.keys import BACK
 from rqa_console.tui.notices import PastNotice
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 
 _SEVERITY_LOOKS = {"information": (" ", ""), "warning": ("!", "yellow"), "error": ("✗", "red")}

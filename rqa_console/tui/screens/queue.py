@@ -14,7 +14,8 @@ from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.run_actions import CANCEL, RunActions
 from rqa_console.tui.widgets.bars import MachineStrip
 from rqa_console.tui.widgets.cells import progress_text, shorten, status_text
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
 

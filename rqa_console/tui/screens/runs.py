@@ -79,13 +79,8 @@ class RunsScreen(RunActions):
         super().__init__("Runs")
         self._marked_ids: dict[int, None] = {}
         """An ordered set: the first run that was marked is a comparison's reference."""
-        preferences = self.app.preferences
-        order = preferences.get("order", str)
-        self._arrangement = RunTableLayout()  # How the table is sorted, filtered and grouped.
-        if order and order in (TREE_ORDER, *SORT_KEYS):
-            self._arrangement = RunTableLayout(order, reverse=bool(preferences.get("reverse", bool)))
-        columns = preferences.get("columns", list)
-        self._chosen_columns = None if columns is None else [str(title) for title in columns]
+        self._arrangement = self.app.preferences.run_table_layout  # How the table is sorted, filtered and grouped.
+        self._chosen_columns = self.app.preferences.run_table_columns
         self._shown_snapshot = Snapshot()
         self._columns = RunColumns(self._shown_snapshot, [])
         self._filter_error = ""
@@ -109,6 +104,7 @@ class RunsScreen(RunActions):
         snapshot = self.app.snapshot
         if snapshot and not snapshot.is_whole:
             self._show_runs(_arrange_runs(snapshot, self._arrangement))
+        self.call_after_refresh(self.app.start_watching)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Tell Textual which keys work: only a few in an empty workspace, and otherwise all but the demo."""

@@ -17,7 +17,8 @@ from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.widgets.cells import shorten, status_text
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 
 _HINT = (

@@ -31,7 +31,8 @@ from rqa_console.tui.screens.paned import PanedScreen
 from rqa_console.tui.widgets.cells import error_text, progress_bar, progress_text, shorten, status_text
 from rqa_console.tui.widgets.chart import Chart
 from rqa_console.tui.widgets.drawings import panel_drawing
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.tables import NO_ANSWERS_IN_CELL, ReportTable

@@ -16,13 +16,12 @@ from textual.widget import Widget
 from engine.display import format_count
 from rqa_console.reports.render.text import one_line, rough_duration
 from rqa_console.tui.feed import MachineState
+from rqa_console.tui.tabs import TAB_KEYS
 from rqa_console.tui.widgets.cells import progress_bar, shorten
 from rqa_console.tui.widgets.live_text import FlowText
 from rqa_console.workspace.run import Run
 from rqa_console.workspace.snapshot import Load, Snapshot
 
-TABS = ("runs", "studies", "data", "ask", "tools")
-_FIRST_TAB_FUNCTION_KEY = 2
 _MAX_BREADCRUMB_WIDTH = 24
 _MAX_RUNNING_RUNS_NAMED = 4
 _MAX_RUN_NAME_WIDTH = 18
@@ -74,11 +73,11 @@ class TitleBar(Widget):
     def _tabs_line(self, width: int) -> Content:
         """The clickable tabs with the current one highlighted, and the status at the right edge."""
         line = Content.styled("rqa ", "bold")
-        for number, name in enumerate(TABS, _FIRST_TAB_FUNCTION_KEY):
+        for name, key in TAB_KEYS.items():
             if name == self._tab:
-                label = Content.styled(f" F{number} {name.title()} ", "bold reverse")
+                label = Content.styled(f" {key} {name.title()} ", "bold reverse")
             else:
-                label = Content.assemble(" ", (f"F{number}", "dim"), f" {name.title()} ")
+                label = Content.assemble(" ", (key, "dim"), f" {name.title()} ")
             line += Content(" ") + label.stylize(Style.from_meta({"@click": f"app.tab({name!r})"}))
         room = width - line.cell_length
         status = shorten(self._status, max(2, room - 2))

@@ -15,7 +15,8 @@ from textual.widgets import Input
 
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.form_layout import FormRow
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.text_box import TextBox
 
 _OFF_SCREEN_Y = -10

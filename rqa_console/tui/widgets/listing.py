@@ -6,7 +6,6 @@ from typing import ClassVar, Generic, TypeVar
 
 from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
@@ -15,61 +14,18 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from rqa_console.reports.render.text import one_line
+from rqa_console.tui.widgets.list_columns import (
+    COLUMN_GAP,
+    CURSOR,
+    SCROLLBAR_WIDTH,
+    ListColumn,
+    fit_columns,
+    render_cells,
+)
 from rqa_console.tui.widgets.live_text import catch_render_errors
 
 T = TypeVar("T")
-_COLUMN_GAP = 2
-_CURSOR = "▸"
 _HEADER_HEIGHT = 1
-_SCROLLBAR_WIDTH = 1
-
-
-@dataclass(frozen=True)
-class ListColumn(Generic[T]):
-    """A column of a `Listing` whose rows have the type `T`."""
-
-    title: str
-    min_width: int
-    cell: Callable[[T, int], Text | str]
-    """Makes a cell from a row and the column's width. A string is shown as plain text, on one line."""
-    align_right: bool = False
-    max_width: int = 0
-    """The column grows up to this width with the room that is left at the end."""
-    preferred_width: int = 0
-    """The column grows up to this width before any column with a higher `hide_priority` gets room."""
-    hide_priority: int = 0
-    """If not all columns fit, those with the highest number are hidden first. A column with 0 is always shown."""
-
-
-def fit_columns(columns: Sequence[ListColumn[T]], width: int) -> list[tuple[ListColumn[T], int]]:
-    """Choose the columns that fit in `width`, and return each with its own width, in their original order.
-
-    Columns are taken by `hide_priority`, lowest first, and all with the same number or none. Those with 0 are taken
-    even if they do not fit.
-    """
-    widths: dict[int, int] = {}  # By index in `columns`.
-    room = width + _COLUMN_GAP  # The last column needs no gap.
-    for priority in sorted({column.hide_priority for column in columns}):
-        indices = [index for index, column in enumerate(columns) if column.hide_priority == priority]
-        needed = sum(columns[index].min_width + _COLUMN_GAP for index in indices)
-        if priority > 0 and needed > room:
-            break
-        room -= needed
-        for index in indices:
-            column = columns[index]
-            extra = max(0, min(room, column.preferred_width - column.min_width))
-            widths[index] = column.min_width + extra
-            room -= extra
-
-    # Deal out the remaining room, one character at a time.
-    while room > 0:
-        growing = [index for index in widths if widths[index] < columns[index].max_width]
-        if not growing:
-            break
-        for index in growing[:room]:
-            widths[index] += 1
-        room -= len(growing)
-    return [(columns[index], widths[index]) for index in sorted(widths)]
 
 
 class Listing(ScrollView, Generic[T], can_focus=True, inherit_bindings=False):
@@ -120,7 +76,7 @@ class Listing(ScrollView, Generic[T], can_focus=True, inherit_bindings=False):
     def column_span(self, index: int) -> tuple[int, int]:
         """The x at which a shown column begins, and its width. The width is 0 if there is no such column."""
         widths = [width for _, width in self._fitted_columns]
-        x = len(_CURSOR) + sum(widths[:index]) + _COLUMN_GAP * index
+        x = len(CURSOR) + sum(widths[:index]) + COLUMN_GAP * index
         width = widths[index] if index < len(widths) else 0
         return x, width
 
@@ -203,9 +159,9 @@ class Listing(ScrollView, Generic[T], can_focus=True, inherit_bindings=False):
 
     def _click_header(self, x: int) -> None:
         """Report which column's title is at the position `x` of a click on the header."""
-        column_end = len(_CURSOR)
+        column_end = len(CURSOR)
         for column, width in self._fitted_columns:
-            column_end += width + _COLUMN_GAP
+            column_end += width + COLUMN_GAP
             if x < column_end:
                 self.post_message(self.HeaderClicked(column.title))
                 return
@@ -218,36 +174,22 @@ class Listing(ScrollView, Generic[T], can_focus=True, inherit_bindings=False):
         segments = [Segment(" ")]
         if y == 0:
             style += self.get_component_rich_style("listing--header")
-            segments += self._render_cells([column.title for column, _ in self._fitted_columns])
+            segments += render_cells(
+                [column.title for column, _ in self._fitted_columns], self._fitted_columns, self.app.console
+            )
         elif row < len(self.rows):
             cells = [column.cell(self.rows[row], width) for column, width in self._fitted_columns]
             if row == self.cursor_row:
                 style += self.get_component_rich_style("listing--cursor")
-                segments = [Segment(_CURSOR)]
-            segments += self._render_cells(cells)
+                segments = [Segment(CURSOR)]
+            segments += render_cells(cells, self._fitted_columns, self.app.console)
         elif y == _HEADER_HEIGHT and not self.rows:
             segments.append(Segment(one_line(self.empty_message), Style(dim=True)))
         return Strip(segments).apply_style(style).adjust_cell_length(self.size.width, style)
 
-    def _render_cells(self, cells: Sequence[Text | str]) -> list[Segment]:
-        """Cut or pad each cell to the width of its column."""
-        segments = []
-        for cell, (column, width) in zip(cells, self._fitted_columns, strict=True):
-            # `assemble` makes a copy, as `truncate` works in place. It also turns the whole text's style into a span,
-            # as `render` applies only the styles of spans.
-            text = Text(one_line(cell)) if isinstance(cell, str) else Text.assemble(cell)
-            text.truncate(width, overflow="ellipsis")
-            padding = Segment(" " * (width - text.cell_len))
-            if column.align_right:
-                segments += [padding, *text.render(self.app.console)]
-            else:
-                segments += [*text.render(self.app.console), padding]
-            segments.append(Segment(" " * _COLUMN_GAP))
-        return segments
-
     def _lay_out(self) -> None:
         """Fit the columns to the widget's width, and tell Textual how tall the whole table is."""
-        width = self.outer_size.width - self.styles.gutter.width - len(_CURSOR) - _SCROLLBAR_WIDTH
+        width = self.outer_size.width - self.styles.gutter.width - len(CURSOR) - SCROLLBAR_WIDTH
         self._fitted_columns = fit_columns(self._columns, width)
         old_size = self.virtual_size
         self.virtual_size = Size(0, max(1, len(self.rows)) + _HEADER_HEIGHT)

@@ -13,7 +13,7 @@ from rqa_console.reports.render.text import format_duration, one_line
 from rqa_console.reports.runs import format_run_time, format_slurm_job, warning_kinds
 from rqa_console.tui.arranging import ArrangedRow, RunTableLayout
 from rqa_console.tui.widgets.cells import MARK, format_score, progress_text, shorten, status_text
-from rqa_console.tui.widgets.listing import ListColumn
+from rqa_console.tui.widgets.list_columns import ListColumn
 from rqa_console.workspace.run import Run, model_labels
 from rqa_console.workspace.snapshot import Snapshot
 

@@ -11,7 +11,7 @@ from rqa_console.reports.render.table import Table
 from rqa_console.reports.render.terminal import style_of
 from rqa_console.reports.render.text import one_line
 from rqa_console.tui.widgets.cells import shorten
-from rqa_console.tui.widgets.listing import ListColumn
+from rqa_console.tui.widgets.list_columns import ListColumn
 
 _INTERVAL_LOW = "95% low"
 _INTERVAL_HIGH = "95% high"

@@ -1,9 +1,16 @@
 """Keys that are sent before the console is ready for them have the same effect as slow typing."""
 
+import os
+import pty
+import select
+import subprocess
+import termios
 import threading
+import time
 
 from rqa_console.tui.screens.data import browsing
 from tests.support.console import console, key_event
+from tests.support.processes import RQA
 from tests.support.runs import ended_run
 
 
@@ -35,3 +42,27 @@ async def test_keys_wait_for_data_that_is_being_read_until_the_user_gives_up(wor
         await user.see("File or folder")
         assert "New run" not in user.lines[1]
         may_finish.set()
+
+
+def test_in_a_real_terminal_keys_typed_with_the_command_arrive_and_the_terminal_is_restored(workspace, lab):
+    ended_run(workspace, "first")
+    lab.runs()  # Builds the database, from which the first screenful is drawn.
+    keyboard, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    mode_before = termios.tcgetattr(terminal)
+    os.write(keyboard, b"Ltidy\rq")
+    process = subprocess.Popen([RQA], cwd=workspace.root, stdin=terminal, stdout=terminal, stderr=terminal)
+    drawn = b""
+    try:
+        deadline = time.monotonic() + 120  # It only keeps a broken test from hanging.
+        while time.monotonic() < deadline:
+            if select.select([keyboard], [], [], 0.2)[0]:
+                drawn += os.read(keyboard, 1 << 16)
+            elif process.poll() is not None:
+                break
+    finally:
+        process.kill()
+    assert (process.returncode, lab.run(1).name) == (0, "tidy")
+    assert drawn.index(b"first") < drawn.index(b"Quit")
+    assert (drawn.count(b"\x1b[?1049h"), drawn.count(b"\x1b[?1049l")) == (1, 1)
+    assert termios.tcgetattr(terminal) == mode_before

@@ -34,7 +34,8 @@ from rqa_console.tui.screens.data.preparing import (
 from rqa_console.tui.screens.dialogs import Picker
 from rqa_console.tui.screens.paned import PanedScreen
 from rqa_console.tui.widgets.cells import NO_ANSWER, error_text
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.passage import MAX_QUESTION_LENGTH, PassageView, gold_marks

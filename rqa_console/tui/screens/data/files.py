@@ -17,7 +17,8 @@ from rqa_console.tui.screens.data.data_keys import DATA_TOOL_KEYS, DataTools
 from rqa_console.tui.screens.data.preparing import strip_suggested_command
 from rqa_console.tui.screens.dialogs import Prompt, PromptField
 from rqa_console.tui.widgets.cells import MARK, shorten
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import SearchBox
 

@@ -15,7 +15,8 @@ from rqa_console.tui.counterparts import TOOLS
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.tools.task import TaskScreen, task_state
-from rqa_console.tui.widgets.listing import ListColumn, Listing
+from rqa_console.tui.widgets.list_columns import ListColumn
+from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 
 _REFRESH_SECONDS = 0.5
