@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from statistics import fmean, stdev
 from typing import Any
 
@@ -18,6 +18,7 @@ STATUS_ORDER: tuple[Status, ...] = ("running", "queued", "failed", "interrupted"
 _REPEAT_DETAILS_IN_JSON = re.compile(r'"(seed|fold)": \d+|@[0-9a-f]{40}(?=")')
 _AVERAGED_SCORES = ("f1", "em", "test_f1", "never_f1", *HAS_AND_NO_ANSWER_F1)
 _SPECS_SAMPLED = 64
+_SPECS_CACHED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,8 +165,12 @@ def _method_key(run: Run) -> Hashable:
     # In a study, each seed of a method starts from a different parent run, so parents must not tell them apart.
     parents = () if run.study else tuple(run.parents)
     name_without_seed = strip_seed_and_fold(run.name)  # "lr3-seed1" becomes "lr3".
-    spec_without_seed = _REPEAT_DETAILS_IN_JSON.sub("", run.spec_json)
-    return name_without_seed, spec_without_seed, parents
+    return name_without_seed, _without_repeat_details(run.spec_json), parents
+
+
+@lru_cache(maxsize=_SPECS_CACHED)  # Every run is grouped again at each step of a running one.
+def _without_repeat_details(spec_json: str) -> str:
+    return _REPEAT_DETAILS_IN_JSON.sub("", spec_json)
 
 
 def _partition(runs: Sequence[Run], key: Callable[[Run], Hashable]) -> list[list[Run]]:

@@ -36,6 +36,8 @@ def run_console(workspace: str | None, describe_command: "Callable[[str], Comman
         snapshot = watch_runs(lab).glance()
         if snapshot:
             _draw_first_screenful(snapshot)
+        # A key's effect waits for Textual's next frame. Only what has changed is drawn, so more frames cost nothing.
+        os.environ.setdefault("TEXTUAL_FPS", "120")
         from rqa_console.tui.app import ConsoleApp
         from rqa_console.tui.driver import TakeoverDriver
 

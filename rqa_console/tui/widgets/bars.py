@@ -150,8 +150,11 @@ class MachineStrip(FlowText):
         if is_scrolled:
             running = (run for run in snapshot.runs.values() if run.status == "running")
             entries += [_running_entry(run) for run in islice(running, _MAX_RUNNING_RUNS_NAMED)]
+        # The devices are read less often than the runs, so some of their runs may have ended.
+        measured_runs = [snapshot.runs[run_id] for run_id in machine.device_by_run if run_id in snapshot.runs]
+        running_ids = [run.id for run in measured_runs if run.status == "running"]
         for load in machine.loads:
-            run_ids = [run_id for run_id, device in machine.device_by_run.items() if device == load.device]
+            run_ids = [run_id for run_id in running_ids if machine.device_by_run[run_id] == load.device]
             entries.append(_load_entry(load, run_ids))
         self.show_entries(entries)
 

@@ -176,10 +176,12 @@ def _score_drawing(plotted: PlottedRun, metric: str, view: CurveView) -> Drawing
         levels["parent"] = parent_score
     if run.never_f1:
         levels[NEVER] = run.never_f1
+    # A run that keeps its last weights has a kept step only once it is done.
+    has_kept_step = run.chose_weights or (run.total_steps and run.status == "done")
     return replace(
         _metric_drawing(metric, series, view),
         levels=levels,
         empty_message="No evaluation yet." if run.active else "This run has no evaluation.",
         last_step=run.step,
-        kept_step=run.kept_step if run.total_steps else None,
+        kept_step=run.kept_step if has_kept_step else None,
     )

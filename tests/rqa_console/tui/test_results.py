@@ -199,7 +199,7 @@ async def test_esc_clears_the_users_filters_before_it_leaves_the_answers(workspa
 @pytest.mark.parametrize("size", [(80, 24), (160, 45)])
 async def test_a_running_run_shows_its_progress_its_scores_by_data_set_and_its_parents(workspace, paused, size):
     parent = ended_run(workspace, "parent", f1=30.0)
-    child = add(queued_run(workspace, "child", parents=[parent]), *started(total_steps=4))
+    child = add(queued_run(workspace, "child", parents=[parent], keep="best"), *started(total_steps=4))
     datasets = ("all", "duorc", "race")
     with child.leased():
         add(child, stepped(1), Evaluated(1, scores(40.0, datasets=datasets), kept=False))

@@ -99,7 +99,7 @@ async def test_a_refused_label_keeps_what_was_typed(workspace, lab):
 
 
 async def test_a_failed_run_shows_its_cause_first(workspace):
-    ended_run(workspace, status="failed", error="The loss became NaN.")
+    ended_run(workspace, status="failed", error="The loss became NaN.", keep="best")
     async with console(workspace, (80, 24)) as user:
         await user.press("enter")
         await user.see("1 Overview", "kept step 3", "✗ failed: The loss became NaN.")
