@@ -18,10 +18,11 @@ from PIL import Image
 from textual.pilot import Pilot
 
 from engine.data.io.formats import read_dataset
+from rqa_console.cli.main import describe_command
 from rqa_console.tui.app import ConsoleApp
 
 ANIMATION = Path(__file__).resolve().with_name("journey.gif")
-SIZE = (104, 30)
+SIZE = (112, 34)
 SVG_TEXT = re.compile(r'<text class="([^"]+)" x="([\d.]+)" y="([\d.]+)" textLength="([\d.]+)"[^>]*>([^<]*)</text>')
 
 Frame = tuple[str, float]
@@ -55,8 +56,8 @@ class Film:
 
 
 async def record_journey(workspace: Path) -> list[Frame]:
-    """Go from a CSV file to a comparison of two methods over three seeds, and to their answers."""
-    async with ConsoleApp(workspace).run_test(size=SIZE) as pilot:
+    """Go from a CSV file to a comparison of two methods over three seeds, their answers and a model."""
+    async with ConsoleApp(workspace, describe_command).run_test(size=SIZE) as pilot:
         film = Film(pilot)
         await film.scene(until="no runs", seconds=1.5)
         await film.scene("f4", until="mine.csv", seconds=1)
@@ -68,20 +69,24 @@ async def record_journey(workspace: Path) -> list[Frame]:
         for field, text in fields.items():
             await film.fill(field, text)
         await film.scene(until="steps in all", seconds=3.5)
-        await film.scene("ctrl+r", until="best step", seconds=0)
+        await film.scene("ctrl+r", until="tokens/s", seconds=0)
+        await film.scene("enter", until="tokens/s", seconds=0)
+        while "✓ done" not in film.screen:
+            await film.scene(until="Overview", seconds=0.5)
+            await asyncio.sleep(2)
+        await film.scene("escape", until="Status", seconds=0)
         while "2/2" not in film.screen:
-            await film.scene(until="Runs", seconds=0.35)
-            await asyncio.sleep(4)
+            await asyncio.sleep(1)
         await film.scene("home", "c", until="95% interval", seconds=3.5)
         await film.scene("E", until="this many seeds", seconds=0)
         await film.scene("enter", until="Adding seeds needs", seconds=3)
         await film.scene("y", until="Compare 6 runs", seconds=0)
-        while "are left out" in film.screen:
+        while "Waiting for" in film.screen:
             await asyncio.sleep(1)
         await film.scene(until="and the seeds", seconds=4)
         await film.scene("a", until="gold", seconds=3)
-        await film.scene("A", until="%  ", seconds=0)
-        await film.scene(until="Ask", seconds=3)
+        await film.scene("escape", "o", "e", until="rqa export", seconds=2)
+        await film.scene("ctrl+r", until="✓ done", seconds=3)
         return film.frames
 
 
@@ -125,6 +130,7 @@ def main(data: str) -> None:
         # With the workspace under HOME, the title bar says ~/experiments. Models still come from the real cache.
         os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
         os.environ["HOME"] = home
+        os.chdir(workspace)
         frames = asyncio.run(record_journey(workspace))
     images = [rasterize(svg) for svg, _ in frames]
     milliseconds = [1000 * seconds for _, seconds in frames]

@@ -25,7 +25,7 @@ class AnswerSelection:
     """One method's answers, or two methods' side by side, to all their questions or to some."""
 
     methods: Sequence[Sequence[AnswerSource]]
-    """For each method, the answers of each of its seeds."""
+    """For each method, the answers of each of its seeds and, on test data, of each of their folds."""
     keys: frozenset[str] | None = None
     """The keys of the questions, or None for all."""
     label: str = ""
@@ -46,7 +46,9 @@ class AnswerSelection:
             sources = []
             for seed, split in zip(matrix.methods[row].seeds, matrix.splits[row], strict=True):
                 run_ids = tuple(fold.run.id for fold in seed.folds)
-                sources.append(AnswerSource(run_ids, split, seed.folds[0].decoder))
+                # Folds divide the val questions among them, but each answers all the test questions.
+                parts = [(run_id,) for run_id in run_ids] if split == "test" else [run_ids]
+                sources += [AnswerSource(part, split, seed.folds[0].decoder) for part in parts]
             methods.append(sources)
         return cls(methods, frozenset(question.key for question in matrix.questions))
 

@@ -1,12 +1,12 @@
 """One or two runs' answers, question by question, and a filter for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from engine.evaluation.metrics import normalize
-from rqa_console.workspace.answers import Answer, dict_with_unique_keys
+from rqa_console.workspace.answers import Answer
 from rqa_console.workspace.run import Run
 
 
@@ -28,9 +28,8 @@ class AnswerSheet:
     rows: Sequence[GradedQuestion]
 
     @classmethod
-    def of(cls, runs: Sequence[Run], split: str, decoder: str, answers: Sequence[Sequence[Answer]]) -> "AnswerSheet":
-        """Build a sheet from each run's `answers`. It has only the questions that every run answered."""
-        by_run = [dict_with_unique_keys((answer.key, answer) for answer in run_answers) for run_answers in answers]
+    def of(cls, runs: Sequence[Run], split: str, decoder: str, by_run: Sequence[Mapping[str, Answer]]) -> "AnswerSheet":
+        """Build a sheet from each run's answers by key. It has only the questions that every run answered."""
         shared_keys = [key for key in by_run[0] if all(key in by_key for by_key in by_run)]
         rows = []
         for position, key in enumerate(shared_keys):

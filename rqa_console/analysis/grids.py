@@ -92,13 +92,15 @@ class Grid:
 
     def answers_at(self, place: Place) -> AnswerSelection | None:
         """The answers behind a cell, beside the reference's if it was judged against one. None if it has no source."""
-        source = self.sources.get(place)
+        row, column = place
+        if len(self.columns) == 1:  # Then every cell of the row is about that one column.
+            column = self.columns[0]
+        source = self.sources.get((row, column))
         if not source:
             return None
         # A cell's matrix has its reference in row 0.
-        rows = [0, source.row] if self.cells[place].finding else [source.row]
+        rows = [0, source.row] if self.cells[row, column].finding else [source.row]
         selection = AnswerSelection.of_rows(source.matrix, rows)
-        _, column = place
         if column in source.matrix.datasets:
             return selection.filtered(dataset=column)
         return replace(selection, label=column)

@@ -7,7 +7,7 @@ from rqa_console.analysis.answer_selection import AnswerSelection, AnswerSource
 from rqa_console.analysis.answer_sheet import AnswerSheet
 from rqa_console.lab.comparing import run_score_matrix
 from rqa_console.reports.render.table import COUNT, SCORE, Column, Table
-from rqa_console.workspace.answers import Answer
+from rqa_console.workspace.answers import Answer, dict_with_unique_keys
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
@@ -26,38 +26,43 @@ class RunBreakdown(NamedTuple):
 def answer_sheet(lab: "Lab", selection: AnswerSelection, seed_index: int = 0) -> AnswerSheet:
     """Read the selected answers of one seed. With two methods, only questions that both answered are kept."""
     sources = _with_splits(lab, selection.sources(seed_index))
-    runs_by_source = [lab.find(source.run_ids) for source in sources]
     answers_by_source = []
-    for source, runs in zip(sources, runs_by_source, strict=True):
-        answers = _answers_of_folds(lab, runs, source)
+    for source in sources:
+        answers = _answers_by_key(lab, source)
         if selection.keys is not None:
-            answers = [answer for answer in answers if answer.key in selection.keys]
+            answers = {key: answer for key, answer in answers.items() if key in selection.keys}
         answers_by_source.append(answers)
-    first_runs = [runs[0] for runs in runs_by_source]
+    first_runs = lab.find([source.run_ids[0] for source in sources])
     decoder = first_runs[0].decoder_for(sources[0].decoder)
     return AnswerSheet.of(first_runs, str(sources[0].split), decoder, answers_by_source)
 
 
+def _answers_by_key(lab: "Lab", source: AnswerSource) -> dict[str, Answer]:
+    """A source's answers, under the keys that a score matrix gives their questions."""
+    by_key: dict[str, Answer] = {}
+    for run in lab.find(source.run_ids):
+        answers = lab.answers(run, str(source.split), source.decoder)
+        by_key |= dict_with_unique_keys((answer.key, answer) for answer in answers)
+    return by_key
+
+
 def _with_splits(lab: "Lab", sources: Sequence[AnswerSource]) -> list[AnswerSource]:
-    """The sources, each with its split: the one that it names, or else the one that `compare` would use."""
+    """The sources, each with a split. One run's val questions may be another's test questions, so those can differ."""
     runs = lab.find([source.run_ids[0] for source in sources])
-    if len(sources) == 1 or all(source.split for source in sources):
-        pairs = zip(runs, sources, strict=True)
-        splits = [run.scored_splits(source.split, source.decoder)[0] for run, source in pairs]
-    else:  # One run's val questions may be another's test questions, so each run has its own split.
+    if len(sources) > 1 and not any(source.split for source in sources):
         rows = lab.compare(*runs, decoder=sources[0].decoder, group_seeds=False).comparison.rows
-        splits = [row.splits[0] for row in rows]
-    return [source._replace(split=split) for source, split in zip(sources, splits, strict=True)]
+        return [source._replace(split=row.splits[0]) for source, row in zip(sources, rows, strict=True)]
 
+    first = sources[0]._replace(split=runs[0].scored_splits(sources[0].split, sources[0].decoder)[0])
 
-def _answers_of_folds(lab: "Lab", folds: Sequence[Run], source: AnswerSource) -> list[Answer]:
-    """The answers of a seed's runs. A question that several folds answered, as in test data, comes from the first."""
-    answers: list[Answer] = []
-    for run in folds:
-        earlier_keys = {answer.key for answer in answers}
-        fold_answers = lab.answers(run, str(source.split), source.decoder)
-        answers += [answer for answer in fold_answers if answer.key not in earlier_keys]
-    return answers
+    def shared_question_count(source: AnswerSource) -> int:
+        return len(_answers_by_key(lab, first).keys() & _answers_by_key(lab, source).keys())
+
+    completed = [first]
+    for run, source in zip(runs[1:], sources[1:], strict=True):
+        candidates = [source._replace(split=split) for split in run.scored_splits(source.split, source.decoder)]
+        completed.append(max(candidates, key=shared_question_count) if len(candidates) > 1 else candidates[0])
+    return completed
 
 
 def run_breakdown(lab: "Lab", run: Run) -> RunBreakdown:

@@ -5,16 +5,16 @@ The console itself then never loads torch, and does exactly what the command doe
 
 import json
 import os
-import shlex
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from rqa_console.lab.commands import Command
 from rqa_console.machine.environment import with_rqa_importable
 from rqa_console.reports.render.console_link import MESSAGE_MARK, WIDTH_VARIABLE
 from rqa_console.workspace.paths import Workspace
@@ -29,13 +29,19 @@ class CommandProcess:
         self,
         workspace: Workspace,
         title: str,
-        words: Sequence[str],
+        command: Command,
+        texts: Mapping[str, str],
         width: int,
         on_end: Callable[["CommandProcess"], None],
     ) -> None:
-        """Start `rqa WORDS`, with its output laid out for `width` characters. `on_end` is called from a thread."""
+        """Start the command with the values in `texts`, and lay out its output for `width` characters.
+
+        `on_end` is called from a thread.
+        """
+        words = command.words(texts)
         self.title = title
-        self.shell_line = shlex.join(["rqa", *words])
+        self.shell_line = command.shell_line(texts)
+        self.output_paths = command.output_paths(texts)
         self.status = "running"
         """It becomes "done", "failed" or "cancelled"."""
         self.lines: deque[str] = deque(maxlen=_MAX_LINES_KEPT)
@@ -80,6 +86,12 @@ class CommandProcess:
         """Interrupt the command as Ctrl-C would, so that it removes its half-written files. A second call kills it."""
         self._process.send_signal(signal.SIGKILL if self.is_stopping else signal.SIGINT)
         self.is_stopping = True
+
+    def abandon(self) -> None:
+        """End the command as closing its terminal would, so that a run that it follows continues."""
+        if not self.is_stopping:  # Otherwise it is removing its half-written files.
+            self.is_stopping = True
+            self._process.terminate()
 
     def _read_output(self) -> None:
         assert self._process.stdout

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -37,9 +37,9 @@ class Parameter(NamedTuple):
         return self.metavar.split("|") if "|" in self.metavar else []
 
     def values_in(self, text: str) -> list[str]:
-        """The values in a box's text, with `~` expanded as a shell would. A list has commas between its values."""
+        """The values in a box's text, with a leading `~/` expanded. A list has commas between its values."""
         values = split_list(text) if self.is_list else [text.strip()]
-        return [os.path.expanduser(value) for value in values if value]  # noqa: PTH111 - Path would change a URL
+        return [_expand_home(value) for value in values if value]
 
     def words_for(self, text: str) -> list[str]:
         """The words that a box's text adds to the command line. Raises if the text is missing or cannot be read."""
@@ -49,7 +49,10 @@ class Parameter(NamedTuple):
         if not self.flag:
             return values
         if self.metavar:
-            return [word for value in values for word in (self.flag, value)]
+            words = []
+            for value in values:
+                words += [f"{self.flag}={value}"] if value.startswith("-") else [self.flag, value]
+            return words
         answer = text.strip().lower()
         if answer not in ("", *_YES_WORDS, *_NO_WORDS):
             raise InputError(f"{self.name} takes yes or no.")
@@ -90,15 +93,26 @@ class Command:
     def shell_line(self, texts: Mapping[str, str]) -> str:
         return shlex.join(["rqa", *self.words(texts)])
 
-    def replaced_files(self, texts: Mapping[str, str]) -> list[str]:
-        """The existing files that the command would write over."""
+    def output_paths(self, texts: Mapping[str, str]) -> list[Path]:
+        """The absolute path of the file that the command would write, if it has one."""
         outputs = [parameter for parameter in self.parameters if parameter.flag == "--output"]
-        paths = [path for output in outputs for path in output.values_in(texts.get(output.name, ""))]
-        return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 - never raises on a strange path
+        return [Path(path).absolute() for output in outputs for path in output.values_in(texts.get(output.name, ""))]
 
 
-def unused_name(name: str, folder: Path = Path()) -> str:
-    """A new name in `folder`: `name` if it is free, or else with -2, -3 and so on before its suffix."""
+def _expand_home(value: str) -> str:
+    """Expand `~/`. A bare `~` stays, since it may be a text, such as the one that means no answer."""
+    if value.startswith("~/"):
+        return f"{Path.home()}{value[1:]}"
+    return value
+
+
+def is_taken(path: Path, reserved: Collection[Path] = ()) -> bool:
+    """Whether something is at a path, or the path is among the `reserved` ones, which running commands will write."""
+    return os.path.lexists(path) or path.absolute() in reserved
+
+
+def unused_name(name: str, folder: Path = Path(), reserved: Collection[Path] = ()) -> str:
+    """A new name in `folder`: `name` if it is not taken, or else with -2, -3 and so on before its suffix."""
     stem, dot, suffix = name.partition(".")
     candidates = (name if number == 1 else f"{stem}-{number}{dot}{suffix}" for number in count(1))
-    return next(candidate for candidate in candidates if not os.path.lexists(folder / candidate))
+    return next(candidate for candidate in candidates if not is_taken(folder / candidate, reserved))

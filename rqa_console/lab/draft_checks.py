@@ -1,6 +1,5 @@
 """Checking a draft of a run and estimating its cost, quickly enough to do so while the user types."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,7 +22,7 @@ from rqa_console.workspace.run_folder import RunFolder
 
 _WHOLE_FORM = ""
 _MAX_SHARE_SPENT_EVALUATING = 0.5
-_RELATIVE_ERROR_OF_STEPS = 0.1
+_FEW_STEPS = 20
 
 
 def check_draft(
@@ -110,9 +109,11 @@ def _base_model_name(workspace: Workspace, spec: Spec, parents: Sequence[RunFold
 
 
 def _round_steps(steps: int) -> int:
-    """Round an estimate of steps to the power of ten that is nearest to its likely error: 95 to 100, 1,234 to 1,200."""
-    exponent = round(math.log10(steps * _RELATIVE_ERROR_OF_STEPS))
-    return round(steps, -exponent)
+    """Round an estimate of steps to tens, and to two significant digits at most: 96 to 100, and 1,234 to 1,200."""
+    if steps < _FEW_STEPS:
+        return steps
+    zeros = max(1, len(str(steps)) - 2)
+    return round(steps, -zeros)
 
 
 def _describe_estimates(estimates: Sequence[TimeEstimate], are_steps_exact: bool) -> str:

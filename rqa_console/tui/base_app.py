@@ -108,7 +108,7 @@ class LabApp(App[None]):
         self._feed.stop()
         self.answer_client.close()
         for task in self.tasks:
-            task.stop()
+            task.abandon()
 
     async def on_event(self, event: events.Event) -> None:
         """Put keys and pasted text into the key queue, which passes them on to Textual when their turn comes."""
@@ -127,6 +127,11 @@ class LabApp(App[None]):
     def _filters_a_list(self, event: UserInput) -> bool:
         is_editing = isinstance(event, events.Paste) or event.is_printable or event.key == "backspace"
         return is_editing and self.focused is not None and self.focused.has_class("list-filter")
+
+    @property
+    def paths_being_written(self) -> list[Path]:
+        """The files that running tasks will write."""
+        return [path for task in self.tasks if task.is_running for path in task.output_paths]
 
     def remember(self, **preferences: Any) -> None:
         """Keep some of the user's choices for the next time that the console is opened."""

@@ -16,11 +16,14 @@ from textual.app import App
 from textual.message_pump import MessagePump
 from textual.widget import Widget
 
+from rqa_console.tui.tabs import TAB_KEYS
+
 UserInput = events.Key | events.Paste
 
 _PATIENCE_SECONDS = 1.5
 """After waiting for this long, the console says so, and lets the user leave."""
-_LEAVING_KEYS = ("f2", "f3", "f4", "f5", "f6", "ctrl+q")
+_GIVING_UP_KEYS = ("escape", "ctrl+q")
+_TAB_KEYS = [key.lower() for key in TAB_KEYS.values()]
 _MAX_SECONDS_FOR_WIDGETS = 5.0
 _QUIET_TURNS_NEEDED = 3
 _TURNS_BEFORE_SLEEPING = 100
@@ -62,7 +65,7 @@ class KeyQueue:
         key = event.key if isinstance(event, events.Key) else ""
         if key == "ctrl+j":  # A terminal turns an Enter that is typed before the program starts into a line feed.
             event = events.Key("enter", "\r")
-        wants_to_leave = key == "escape" or (key in _LEAVING_KEYS and not self._waiting)
+        wants_to_leave = key in _GIVING_UP_KEYS or (key in _TAB_KEYS and not self._waiting)
         if wants_to_leave and self._has_been_held_long():
             self._waiting.clear()
             self._holds.clear()

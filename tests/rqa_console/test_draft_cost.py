@@ -13,6 +13,7 @@ ROUNDED = "Steps are rounded, since they depend on the tokenizer."
     [
         ({"epochs": "5"}, "About 5 steps.", True),
         ({"epochs": "96"}, "About 100 steps.", True),
+        ({"epochs": "352"}, "About 350 steps.", True),
         ({"epochs": "617", "seed": "1, 2"}, "About 1,200 steps in all.", True),
         ({"epochs": "96", "max_steps": "45"}, "About 45 steps.", False),
     ],

@@ -133,14 +133,16 @@ class AnswersScreen(LabScreen):
         self.listing.show(rows, _columns(sheet), select=first_row_key)
 
         noun = "runs" if len(sheet.runs) > 1 else "run"
-        run_ids = " and ".join(str(run.id) for run in sheet.runs)
+        sources = self._selection.sources(self._seed_index)
+        run_ids = " and ".join("+".join(map(str, source.run_ids)) for source in sources)
         split = sheet.split  # "val" or "test".
         if sheet.decoder not in _DEFAULT_DECODERS:  # The decoder turns the model's logits into an answer span.
             split += f", {sheet.decoder} decoder"
         count = f"{len(rows):,} of {len(sheet.rows):,}"
         parts = [f"Answers of {noun} {run_ids}", split, count, self._selection.label, *answer_filter.described]
         if self._selection.seed_count > 1:
-            parts.append(f"seed {self._seed_index + 1} of {self._selection.seed_count}")
+            is_one_fold = sheet.split == "test" and any(run.spec.get("folds") for run in sheet.runs)
+            parts.append(f"{'fold' if is_one_fold else 'seed'} {self._seed_index + 1} of {self._selection.seed_count}")
         self.show_title(" · ".join(filter(None, parts)))
 
     @on(Listing.CursorMoved)
@@ -195,7 +197,10 @@ class AnswersScreen(LabScreen):
         """Switch the filter for disagreements on or off. With only one run shown, ask for a second one."""
 
         def add_run(chosen: list[str]) -> None:
-            methods = [*self._selection.methods, [AnswerSource((int(chosen[0]),))]]
+            methods = [
+                *self._selection.methods,
+                [AnswerSource((int(chosen[0]),), decoder=self._selection.methods[0][0].decoder)],
+            ]
             self._load_answers(replace(self._selection, methods=methods).filtered(disagreeing=True), self._seed_index)
 
         if len(self._run_ids) > 1:

@@ -277,8 +277,8 @@ class CompareScreen(CurvesScreen):
 
     def _open_answers_of_dataset(self) -> None:
         row = self._by_dataset_pane.listing.current
-        column = self._by_dataset_pane.current_column
-        if self._by_dataset and row is not None and column:
+        column = self._by_dataset_pane.current_column or ""
+        if self._by_dataset and row is not None:
             selection = self._by_dataset.scores.answers_at((row, column))
             if selection:
                 self.app.open_answers(selection)

@@ -23,6 +23,8 @@ from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import TextBox
 
 T = TypeVar("T")
+_MAX_PICKER_ROWS = 20
+_PICKER_LINES_BESIDES_THE_LIST = 11
 
 
 class Dialog(ModalScreen[T]):
@@ -227,6 +229,12 @@ class Picker(Dialog[list[str]]):
 
     def on_mount(self) -> None:
         self._listing.show(list(self._choices), select=self._initial_value)
+
+    def on_resize(self) -> None:
+        """Give the list a fixed height, so that the dialog stays in place while the search shortens it."""
+        room = self.size.height - _PICKER_LINES_BESIDES_THE_LIST
+        rows = max(1, min(len(self._choices), _MAX_PICKER_ROWS, room))
+        self._listing.styles.height = rows + 1  # The list has an empty header.
 
     @on(Input.Changed)
     def _search(self, event: Input.Changed) -> None:

@@ -9,7 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from engine.augment.probes import all_probes
+from engine.augment.probes import CLEAN, all_probes
 from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.lab.drafts import split_list
@@ -50,7 +50,7 @@ def ask_to_probe(app: LabApp, runs: Sequence[Run]) -> None:
         PromptField("Data", hint="empty for the run's own data"),
         PromptField("Limit", hint="the most questions to take from each data set"),
     ]
-    probe_lines = [f"{name:<12} {describe_edit(name)}" for name in all_probes()]
+    probe_lines = [f"{name:<12} {describe_edit(name)}" for name in all_probes() if name != CLEAN]
     about = "\n".join(["A probe scores the model on changed examples, in a new run.", "", *probe_lines])
     subject = runs[0].title if len(runs) == 1 else format_count(len(runs), "run")
     prompt = Prompt(f"Probe {subject}", fields, queue_probes, about)

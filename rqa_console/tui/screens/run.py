@@ -218,8 +218,11 @@ class RunScreen(RunActions, CurvesScreen):
             return
         breakdown_row = self._breakdown.listing.current
         cells = self._scores.current_cells
+        run = self.current_run()
         if self._breakdown.has_focus_within and breakdown_row is not None:
             self.app.open_answers(self._details.breakdown.selections[breakdown_row])
+        elif run and cells.get("At step", run.kept_step) != run.kept_step:
+            self.app.warn(f"Only the answers of the kept step, {run.kept_step or 0:,}, are stored.")
         elif self._scores.has_focus_within and cells:
             selection = AnswerSelection.of_runs(self._run_id, split=str(cells["Split"]))
             dataset = cells["Data set"]

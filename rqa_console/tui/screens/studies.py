@@ -21,16 +21,16 @@ from rqa_console.tui.widgets.list_columns import ListColumn
 from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 
-_HINT = (
-    "Study files in the workspace or its studies folder are listed here. "
-    "To write a hyperparameter search, press S on a run in Runs (F2)."
-)
+_HINT = "Your study files go in the workspace or its studies folder."
 
 
 class StudiesScreen(LabScreen):
     """A list of the bundled studies and of the workspace's study files."""
 
-    ABOUT = "A study is a set of runs and the tables made from them. Opening one shows its plan, and starts nothing."
+    ABOUT = (
+        "A study is a set of runs and the tables made from them. Opening one shows its plan, and starts nothing. "
+        "To write a hyperparameter search, press S on a run in Runs (F2)."
+    )
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
         BACK,

@@ -39,7 +39,8 @@ _LAST_ESSENTIAL_COLUMN = _COLUMNS_BY_IMPORTANCE.index("Status")
 
 _MIN_NAME_WIDTH = 10
 _PREFERRED_COLUMN_WIDTH = 16
-_MAX_COLUMN_WIDTH = 48
+_MAX_RESERVED_WIDTH = 48
+_MAX_TEXT_WIDTH = 100
 _MIN_INTERVAL_PLOT_WIDTH = 13
 _MAX_INTERVAL_PLOT_WIDTH = 25
 
@@ -76,9 +77,10 @@ class GridColumns:
         self._lines_by_row = [replace(table, rows=[row]).merged().shown_rows() for row in table.rows]
 
     @property
-    def titles(self) -> list[str]:
-        """The titles of the columns that the cursor can be on."""
-        return [self._table.columns[index].title for index in self._selectable]
+    def names(self) -> list[str]:
+        """What each column that the cursor can be on is about, such as a data set. Its title may add a metric."""
+        columns = [self._table.columns[index] for index in self._selectable]
+        return [column.group or column.title for column in columns]
 
     def interval_at(self, row: int, cursor_column: int) -> str:
         """The difference and its interval in the cell under the cursor, or "" if the cell has none."""
@@ -101,7 +103,7 @@ class GridColumns:
             distance = abs(position - cursor_column)
             column = ListColumn[int](
                 title,
-                min_width=min(max(map(cell_len, [title, *short_texts])), _MAX_COLUMN_WIDTH),
+                min_width=min(max(map(cell_len, [title, *short_texts])), _MAX_RESERVED_WIDTH),
                 cell=partial(_grid_cell, texts, short_texts, is_cursor_cell),
                 max_width=max(map(cell_len, texts), default=0),
                 # At equal distance, the column to the right gets room first.
@@ -126,8 +128,8 @@ def _grid_cell(
 def _text_column(table: Table, index: int, title: str, texts: Sequence[str]) -> ListColumn[int]:
     """A column that shows `texts` in the style of the table's column at `index`."""
     column = table.columns[index]
-    full_width = min(max(map(cell_len, [title, *texts])), _MAX_COLUMN_WIDTH)
-    min_width = full_width
+    full_width = min(max(map(cell_len, [title, *texts])), _MAX_TEXT_WIDTH)
+    min_width = min(full_width, _MAX_RESERVED_WIDTH)
     names_the_row = column.group is None  # Only columns that label a row, such as a run's name, have no group.
     if names_the_row and column.wraps:  # Its text may be long, so it can be shortened when room is short.
         min_width = min(full_width, _MIN_NAME_WIDTH)

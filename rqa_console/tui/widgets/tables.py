@@ -73,8 +73,8 @@ class ReportTable(Vertical):
 
     @property
     def current_column(self) -> str | None:
-        """In a grid of scores, the title of the column under the cursor."""
-        return self._grid.titles[self._cursor_column] if self._grid else None
+        """In a grid of scores, what the column under the cursor is about, such as a data set."""
+        return self._grid.names[self._cursor_column] if self._grid else None
 
     @property
     def current_cells(self) -> dict[str, Cell]:
@@ -109,7 +109,7 @@ class ReportTable(Vertical):
     def _show_columns(self) -> None:
         assert self.table
         if self._grid:
-            self._cursor_column = max(0, min(self._cursor_column, len(self._grid.titles) - 1))
+            self._cursor_column = max(0, min(self._cursor_column, len(self._grid.names) - 1))
             columns = self._grid.build(self._cursor_column, lambda row: row == self.listing.current)
         else:
             columns = list_columns(self.table)

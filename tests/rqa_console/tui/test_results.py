@@ -1,6 +1,7 @@
 """The screens that compare runs and show their answers."""
 
 import re
+from itertools import count
 
 import pytest
 
@@ -232,3 +233,59 @@ async def test_a_methods_seeds_are_one_line_with_a_range_in_the_same_colour_ever
         await user.press("down", "o")
         await user.see("Run 2 (plain)")
         assert colours() == compared[1:] == [COLOURS[1]]
+
+
+def run_on(workspace, name, f1, numbers_by_data, *earlier_events, **fields):
+    """A finished run that scores `f1` on each of the numbered questions of each (split, data set)."""
+    run = add(queued_run(workspace, name, keep="last", **fields), *started(), *earlier_events)
+    prediction = StoredPrediction(text="Ada" if f1 else "mill", start=0 if f1 else 10, f1=f1, em=f1)
+    positions = {"val": count(), "test": count()}
+    final_scores = []
+    for (split, dataset), numbers in numbers_by_data.items():
+        for number in numbers:
+            asked = AnsweredQuestion(
+                position=next(positions[split]),
+                id=f"q{number}",
+                question=f"Who built {number}?",
+                answers=["Ada"],
+                spans=[[0, 3]],
+                predictions={"exact": prediction},
+            )
+            add(run, Answered(split, dataset, f"Ada built mill {number}.", [asked]))
+        final_scores += [score | {"split": split} for score in scores(f1, datasets=[dataset])]
+    for split in {split for split, _ in numbers_by_data}:
+        final_scores += [score | {"split": split} for score in scores(f1, datasets=["all"])]
+    return add(run, Scored(3, final_scores), Ended("done"))
+
+
+async def test_a_cell_keeps_the_questions_that_another_data_set_has_too(workspace):
+    for name, f1, lr in (("a", 100.0, 0.1), ("b", 0.0, 0.2)):
+        run_on(workspace, name, f1, {("val", "full"): range(6), ("val", "subset"): (0, 1, 2, 20)}, lr=lr)
+    async with console(workspace) as user:
+        await user.press("asterisk", "c", "2", "right", "enter")
+        assert [(answer.dataset, answer.id) for answer in listed_answers(user)] == [
+            ("subset", f"q{number}") for number in (0, 1, 2, 20)
+        ]
+
+
+async def test_adding_a_second_run_keeps_the_split_that_is_shown(workspace):
+    for name, f1 in (("a", 100.0), ("b", 0.0)):
+        run_on(workspace, name, f1, {("val", "dev"): range(4), ("test", "final"): range(10, 16)})
+    async with console(workspace, (120, 30)) as user:
+        await user.press("enter", "enter", "v", "enter")
+        await user.see("runs 2 and 1 · val · 4 of 4")
+
+
+async def test_an_earlier_evaluations_score_does_not_open_the_final_answers(workspace):
+    run_on(workspace, "a", 100.0, {("val", "race"): range(2)}, Evaluated(1, scores(25.0), kept=False))
+    async with console(workspace) as user:
+        await user.press("enter", "left", "enter")
+        await user.hear("Only the answers of the kept step, 3, are stored")
+
+
+async def test_a_cell_of_em_with_no_difference_opens_its_answers(workspace):
+    for seed in (1, 2):
+        graded_run(workspace, [100.0, 0.0] * 4, f"a-seed{seed}", with_em=True, seed=seed)
+    async with console(workspace) as user:
+        await user.press("asterisk", "c", "B", *"em", "enter", "2", "enter")
+        assert [answer.dataset for answer in listed_answers(user)] == ["duorc"] * 4

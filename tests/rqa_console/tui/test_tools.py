@@ -6,12 +6,16 @@ import shlex
 import pytest
 import typer
 
+from engine.events import Queued
+from rqa_console.cli import main
 from rqa_console.cli.app import app
 from rqa_console.cli.main import describe_command
+from rqa_console.lab.command_process import CommandProcess
+from rqa_console.lab.commands import Command
 from rqa_console.lab.drafts import join_list
 from rqa_console.tui.counterparts import TOOLS
 from tests.support.console import console
-from tests.support.runs import ended_run
+from tests.support.runs import add, ended_run, queued_run, until
 
 
 def declared(name):
@@ -35,10 +39,11 @@ async def test_each_tools_form_has_a_box_for_every_flag(workspace):
             await user.press("escape")
 
 
-@pytest.mark.parametrize("text", ["-x", "--json", "a b, c", "$(touch x); 'y' \"z\""])
+@pytest.mark.parametrize("text", ["-x", "--json", "--workspace", "~", "a b, c", "$(touch x); 'y' \"z\""])
 def test_typed_text_reaches_the_command_as_it_was_typed(text):
     texts = {"predictions": text, "data": join_list([text, "second"]), "name": text}
-    _, _, *arguments = shlex.split(describe_command("score").shell_line(texts))
+    _, *words = shlex.split(describe_command("score").shell_line(texts))
+    _, (_, *arguments) = main._take_workspace_flags(words)
     values = declared("score").make_context("score", arguments).params
     assert (values["predictions"], list(values["data"]), values["name"]) == (text, [text, "second"], text)
     assert not values["as_json"]
@@ -87,7 +92,7 @@ async def test_an_outside_file_is_scored_and_an_existing_output_is_replaced_only
 
 
 async def test_a_task_goes_on_behind_other_screens_and_quitting_asks(workspace, paused):
-    ended_run(workspace)
+    weights = ended_run(workspace).path / "best"
     async with console(workspace) as user:
         await open_tool(user, "gc")
         await user.press("1", "ctrl+r", "f6")
@@ -96,7 +101,29 @@ async def test_a_task_goes_on_behind_other_screens_and_quitting_asks(workspace, 
         await user.see("Stop 1 task and quit?")
         await user.press("y")
     (task,) = user.app.tasks
-    assert task.is_stopping
+    until(lambda: not task.is_running)
+    assert weights.exists()
+
+
+async def test_two_tasks_that_run_at_once_are_given_different_outputs(workspace, monkeypatch):
+    monkeypatch.setattr(CommandProcess, "is_running", True)  # As if each took long, however soon it really ends.
+    async with console(workspace) as user:
+        for _ in range(2):
+            user.app.open_tool("data augment", {"data": "mine.csv", "output": "out.json"})
+            await user.see("rqa data augment")
+            await user.press("ctrl+r", "escape", "escape")
+        assert [task.output_paths[0].name for task in user.app.tasks] == ["out.json", "out-2.json"]
+
+
+@pytest.mark.parametrize(("end", "status"), [("stop", "cancelled"), ("abandon", "queued")])
+def test_stopping_a_task_cancels_the_run_that_it_follows_and_quitting_does_not(workspace, lab, paused, end, status):
+    run = queued_run(workspace)
+    task = CommandProcess(workspace, "Watch", Command("watch", "", []), {}, 80, on_end=lambda task: None)
+    # Only once it follows the run does it print what the run waits for.
+    until(lambda: add(run, Queued("waiting for a GPU")) and "for a GPU" in "".join(task.lines))
+    getattr(task, end)()
+    until(lambda: not task.is_running)
+    assert lab.run(1).status == status
 
 
 @pytest.mark.slow

@@ -22,7 +22,7 @@ from rqa_console.tui.widgets.listing import Listing
 from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.tui.widgets.text_box import SearchBox
 
-_HINT = "To check for leaks, mark the training and the test data with space, and open them together."
+_HINT = "To check for leaks, mark several files with space, and open them together."
 _CURSOR_DEBOUNCE_SECONDS = 0.15
 _PATH_EXTRAS_WIDTH = 3
 _ACTIONS_ON_A_ROW = ("open", "mark", "filter", "predict", "score", "generate", "augment")

@@ -12,7 +12,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Button
 
 from rqa_console.lab.command_process import CommandProcess
-from rqa_console.lab.commands import Command, Parameter, unused_name
+from rqa_console.lab.commands import Command, Parameter, is_taken, unused_name
 from rqa_console.lab.data_listing import describe_data_choices
 from rqa_console.lab.drafts import join_list
 from rqa_console.reports.render.text import one_line
@@ -38,8 +38,9 @@ def open_command_form(screen: LabScreen, name: str, texts: Mapping[str, str]) ->
     app = screen.app
 
     def prepare() -> tuple[Command, dict[str, str]]:
-        # A suggested output must not replace the one that an earlier task wrote.
-        outputs = {field: unused_name(texts[field]) for field in _OUTPUT_FIELDS if field in texts}
+        # A suggested output must not replace the one that an earlier task wrote, or is about to write.
+        reserved = app.paths_being_written
+        outputs = {field: unused_name(texts[field], reserved=reserved) for field in _OUTPUT_FIELDS if field in texts}
         return app.describe_command(name), {**texts, **outputs}
 
     def open_form(prepared: tuple[Command, dict[str, str]]) -> None:
@@ -60,8 +61,7 @@ def _start_task(screen: LabScreen, command: Command, texts: Mapping[str, str]) -
     width = max(1, app.size.width - _OUTPUT_MARGIN)
 
     def start() -> CommandProcess:
-        words = command.words(texts)
-        task = CommandProcess(app.lab.workspace, TOOLS[command.name], words, width, partial(announce_end, app))
+        task = CommandProcess(app.lab.workspace, TOOLS[command.name], command, texts, width, partial(announce_end, app))
         app.tasks.append(task)
         return task
 
@@ -171,6 +171,11 @@ class CommandFormScreen(LabScreen):
         """Start the command, after asking if it would replace a file."""
         texts = self.form.texts
         start = partial(_start_task, self, self._command, texts)
+        reserved = self.app.paths_being_written
+
+        def find_replaced_files() -> list[str]:
+            paths = self._command.output_paths(texts)
+            return [str(path) for path in paths if is_taken(path, reserved)]
 
         def confirm_or_start(replaced_files: list[str]) -> None:
             if replaced_files:
@@ -182,7 +187,7 @@ class CommandFormScreen(LabScreen):
         self._shows_errors = True
         self._update()
         if not self.form.errors:
-            self.background.read("outputs", partial(self._command.replaced_files, texts), confirm_or_start)
+            self.background.read("outputs", find_replaced_files, confirm_or_start)
 
 
 def _names_a_run_data_or_model(parameter: Parameter) -> bool:

@@ -35,7 +35,7 @@ class TaskScreen(LabScreen):
     ]
 
     def __init__(self, task: CommandProcess) -> None:
-        super().__init__(task.title)
+        super().__init__("Output")
         self._command_process = task
         self._shown_lines: list[str] = []
         self._state = LiveText(id="summary")
