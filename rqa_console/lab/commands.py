@@ -33,7 +33,7 @@ class Parameter(NamedTuple):
     def choices(self) -> list[str]:
         """The values that the help lists, or none."""
         if not self.metavar:
-            return ["yes", "no"]
+            return ["no", "yes"]
         return self.metavar.split("|") if "|" in self.metavar else []
 
     def values_in(self, text: str) -> list[str]:

@@ -39,10 +39,10 @@ def run_console(workspace: str | None, describe_command: "Callable[[str], Comman
         # A key's effect waits for Textual's next frame. Only what has changed is drawn, so more frames cost nothing.
         os.environ.setdefault("TEXTUAL_FPS", "120")
         from rqa_console.tui.app import ConsoleApp
-        from rqa_console.tui.driver import TakeoverDriver
+        from rqa_console.tui.driver import ConsoleDriver
 
         app = ConsoleApp(lab.workspace.root, describe_command)
-        app.driver_class = TakeoverDriver
+        app.driver_class = ConsoleDriver
     app.run()
     # The user may quit while an action, such as deleting a run, goes on in a thread. Python waits for it to end.
     if app.unfinished_changes:

@@ -129,6 +129,8 @@ class AnswersScreen(LabScreen):
     def _show_rows(self, sheet: AnswerSheet, answer_filter: AnswerFilter, rows: list[GradedQuestion]) -> None:
         """List the questions that passed the filter, from the top, and describe them in the title."""
         self.listing.empty_message = "No question matches these filters."
+        if answer_filter == AnswerFilter(disagreeing=True):
+            self.listing.empty_message = "The two runs give the same answer to every question. Press v to see them."
         first_row_key = rows[0].position if rows else None
         self.listing.show(rows, _columns(sheet), select=first_row_key)
 

@@ -5,10 +5,12 @@ from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from rqa_console.lab.queue_control import QueueEntry, QueueState
+from rqa_console.reports.render.text import one_line
 from rqa_console.reports.runs import format_run_time
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.run_actions import CANCEL, RunActions
@@ -16,6 +18,7 @@ from rqa_console.tui.widgets.bars import MachineStrip
 from rqa_console.tui.widgets.cells import progress_text, shorten, status_text
 from rqa_console.tui.widgets.list_columns import ListColumn
 from rqa_console.tui.widgets.listing import Listing
+from rqa_console.tui.widgets.live_text import LiveText
 from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
 
@@ -44,12 +47,14 @@ class QueueScreen(RunActions):
         super().__init__("Queue")
         self._is_paused = False
         self._machine_strip = MachineStrip()
+        self._details = LiveText(classes="beneath-list")
         self.listing = Listing[QueueEntry](row_key=lambda entry: entry.run.id, columns=self._columns())
         self.listing.empty_message = "Reading the queue…"
 
     def compose_body(self) -> ComposeResult:
         yield self._machine_strip
         yield self.listing
+        yield self._details
 
     def current_run(self) -> Run | None:
         entry = self.listing.current
@@ -58,7 +63,7 @@ class QueueScreen(RunActions):
     def is_key_useful(self, action: str) -> bool:
         entry = self.listing.current
         if action in _MOVING_ACTIONS:
-            return bool(entry and entry.position)
+            return any(row.position for row in self.listing.rows)
         if action == "open":
             return entry is not None
         return super().is_key_useful(action)
@@ -77,11 +82,23 @@ class QueueScreen(RunActions):
         self.show_machine_state()
         self.show_title("Queue · paused: press h to continue" if state.is_paused else "Queue")
 
+    @on(Listing.CursorMoved)
+    def _show_details(self) -> None:
+        """Write out the current run's name and what it is doing, for which its row may be too short."""
+        entry = self.listing.current
+        text = Text()
+        if entry:
+            doing = " on ".join(filter(None, [entry.run.activity, entry.device]))
+            text = Text.assemble((one_line(entry.run.title), "bold"), "  ", one_line(doing))
+        self._details.show(text)
+
     def _columns(self) -> list[ListColumn[QueueEntry]]:
         return [
             ListColumn("Place", 5, lambda entry, _: str(entry.position or ""), align_right=True),
             ListColumn("Id", 5, lambda entry, _: str(entry.run.id), align_right=True),
-            ListColumn("Name", 16, lambda entry, width: shorten(entry.run.name, width), max_width=36),
+            ListColumn(
+                "Name", 16, lambda entry, width: shorten(entry.run.name, width), preferred_width=28, max_width=36
+            ),
             ListColumn("Status", 9, lambda entry, _: status_text(entry.run.status)),
             ListColumn("Progress", 9, self._progress_cell, align_right=True, max_width=20, hide_priority=2),
             ListColumn("Time", 11, self._time_cell, align_right=True, hide_priority=1),

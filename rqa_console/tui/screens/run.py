@@ -51,8 +51,8 @@ class RunScreen(RunActions, CurvesScreen):
     """A run's progress and problems, above four panes: curves with scores, a breakdown, the log and the spec."""
 
     ABOUT = (
-        "The table has the scores of the latest evaluation, or of the one at the cursor. In the charts, the dashed "
-        "line is the parent's score and the dotted one marks the kept step. Enter opens the answers behind a row."
+        "The table has the scores of the latest evaluation, or of the one at the cursor. "
+        "The legend names the horizontal lines, such as the parent's score. Enter opens the answers behind a row."
     )
     AUTO_FOCUS = "Listing"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -201,7 +201,7 @@ class RunScreen(RunActions, CurvesScreen):
             return
         view = self.app.curve_view
         metrics = view.metrics_to_plot(plotted.curves)
-        self.set_class(plotted.run.total_steps == 0, "-no-training")  # It has no curves, so the table gets the room.
+        self.set_class(plotted.never_trains, "-no-training")  # It has no curves, so the table gets the room.
         if view.metrics or self.charts.has_room_for_three:
             self.charts.show([run_drawing(plotted, metric, view) for metric in metrics])
         else:

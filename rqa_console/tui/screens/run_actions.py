@@ -10,10 +10,10 @@ from textual.binding import BindingType
 from engine.display import format_count
 from engine.errors import InputError
 from rqa_console.analysis.answer_selection import AnswerSelection
-from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.keys import bind
 from rqa_console.tui.screens.base import LabScreen
-from rqa_console.tui.screens.dialogs import Confirm, Prompt, PromptField
+from rqa_console.tui.screens.dialogs import Confirm, Picker, Prompt, PromptField
+from rqa_console.tui.widgets.cells import describe_run_choice
 from rqa_console.workspace.run import Run
 
 if TYPE_CHECKING:
@@ -112,22 +112,26 @@ class RunActions(LabScreen):
             self.app.open_answers(AnswerSelection.of_runs(*(run.id for run in runs)))
 
     def action_export(self) -> None:
-        run = self._current_finished_run()
-        if run:
-            open_model_export(self.app, run)
+        def open_form(run: Run) -> None:
+            folder = "model-" + re.sub(r"\W+", "-", run.name).strip("-")[:_MAX_FOLDER_NAME_LENGTH]
+            self.app.open_tool("export", {"run": str(run.id), "folder": folder})
+
+        self._choose_finished_run("export", open_form)
 
     def action_predict(self) -> None:
-        run = self._current_finished_run()
-        if run:
+        def open_form(run: Run) -> None:
             self.app.open_tool("predict", {"from": str(run.id), "output": f"predictions-{run.id}.jsonl"})
 
-    def _current_finished_run(self) -> Run | None:
-        """The current run if it is done. If it is not, warn that it has no model to use."""
-        run = self.current_run()
-        if run and run.status != "done":
-            self.app.warn(f"{run.title} has the status {run.status}. Only a finished run has a model to use.")
-            return None
-        return run
+        self._choose_finished_run("predict with", open_form)
+
+    def _choose_finished_run(self, verb: str, use_run: Callable[[Run], None]) -> None:
+        """Call `use_run` with the selected finished run. If there are several, ask which one to `verb`."""
+        runs = {str(run.id): run for run in self._eligible_runs(lambda run: run.status == "done", verb)}
+        if len(runs) == 1:
+            use_run(*runs.values())
+        elif runs:
+            choices = {run_id: describe_run_choice(run) for run_id, run in runs.items()}
+            Picker(f"Choose the run to {verb}", choices).ask(self.app, lambda chosen: use_run(runs[chosen[0]]))
 
     def action_finetune(self) -> None:
         """Open the form for a new run that starts from the current run's weights."""
@@ -275,12 +279,6 @@ class RunActions(LabScreen):
                 self.lab.label(run, tag=tags)
 
         self.app.push_screen(Prompt(f"Tag {_title_or_count(runs)}", [PromptField("Tags", hint=_TAGS_HINT)], save))
-
-
-def open_model_export(app: LabApp, run: Run) -> None:
-    """Open the form of `rqa export` for a run, with a folder that is named after it."""
-    folder = "model-" + re.sub(r"\W+", "-", run.name).strip("-")[:_MAX_FOLDER_NAME_LENGTH]
-    app.open_tool("export", {"run": str(run.id), "folder": folder})
 
 
 def _title_or_count(runs: Sequence[Run]) -> str:

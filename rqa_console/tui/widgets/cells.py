@@ -11,6 +11,7 @@ from rqa_console.reports.runs import (
     format_run_time,
     format_slurm_job,
     format_steps,
+    warning_kinds,
 )
 from rqa_console.workspace.forecast import TimeEstimate
 from rqa_console.workspace.run import Run
@@ -47,9 +48,9 @@ def format_score(value: float | None) -> str:
 
 
 def describe_run_choice(run: Run) -> str:
-    """A run in a list to choose from: its name and recipe, and its F1 or else its status."""
+    """A run in a list to choose from: its name and recipe, its F1 or else its status, and its warnings."""
     outcome = f"F1 {run.f1:.2f}" if run.status == "done" and run.f1 is not None else run.status
-    return f"{run.name} · {run.recipe} · {outcome}"
+    return " · ".join(filter(None, [run.name, run.recipe, outcome, warning_kinds([run])]))
 
 
 def progress_bar(fraction: float, width: int) -> Text:

@@ -72,6 +72,11 @@ class PlottedRun:
     """Its method's colour."""
     parent: Run | None
 
+    @property
+    def never_trains(self) -> bool:
+        """Whether the run is known to take no steps. One that only scores a file of predictions reports no total."""
+        return self.run.total_steps == 0 or (self.run.status == "done" and not self.run.total_steps)
+
     def parent_score(self, metric: str) -> float | None:
         """The parent's F1 or EM on this run's val questions, if that is known."""
         if not self.parent:
@@ -153,7 +158,7 @@ def _step_metric_drawing(plotted: PlottedRun, metric: str, view: CurveView) -> D
             series.append(Series(label, points_of(curves, name, smoothing=view.smoothing), colour=colour))
 
     drawing = replace(_metric_drawing(metric, series, view), last_step=plotted.run.step)
-    if plotted.run.total_steps == 0:
+    if plotted.never_trains:
         return replace(drawing, empty_message="This run does not train.")
     return drawing
 

@@ -154,7 +154,7 @@ def _hide_priority(table: Table, index: int) -> int:
     # Whatever metric the table compares by, it and its difference matter as much as F1 and ΔF1 would.
     if any(other.title == f"Δ{column.title}" for other in table.columns):
         standard_title = "F1"
-    elif column.title.startswith("Δ"):
+    elif column.title.startswith(("Δ", "Contribution to Δ")):
         standard_title = "ΔF1"
     else:
         standard_title = column.title

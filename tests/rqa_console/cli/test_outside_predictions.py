@@ -205,7 +205,8 @@ async def test_the_console_marks_only_an_answer_whose_place_is_known(lab, worksp
     async with console(workspace) as user:
         await user.see("theirs")
         await user.press("enter")
-        await user.see("1 Curves")
+        await user.see("1 Overview", "16.67")
+        await user.lose_sight_of("Loss")
         await user.press("a")
         await user.see("[It was the mill]", "Ada met Ada at the «mill».")
         await user.press("down", "down")

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import pytest
 
+from rqa_console.analysis.answer_selection import AnswerSelection
 from tests.support.console import console
 
 KEYS = {"probe", "n", "f1", "delta_f1", "delta_f1_low", "delta_f1_high", "changed"}
@@ -37,7 +38,7 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
         assert change["passage"] in change["b"]["passage"] != change["passage"]
         assert change["b"]["passage"][change["b"]["start"] :].startswith(change["b"]["text"])
     async with console(workspace) as user:
-        user.app.open_answers(2, 4)
+        user.app.open_answers(AnswerSelection.of_runs(2, 4))
         await user.see("read an edited")
 
 

@@ -61,6 +61,16 @@ async def test_a_missing_value_and_the_commands_own_error_are_shown_and_the_form
         await user.see("rqa import nowhere")
 
 
+async def test_exporting_a_row_of_seeds_asks_which(workspace):
+    for seed, f1 in ((1, 10.0), (2, 20.0)):
+        ended_run(workspace, f"a-seed{seed}", f1=f1, seed=seed)
+    async with console(workspace) as user:
+        await user.press("e")
+        await user.see("Choose the run to export", "F1 10.00", "F1 20.00")
+        await user.press("down", "enter")
+        await user.see("rqa export 2 model-a-seed2")
+
+
 async def test_freeing_disk_space_asks_first(workspace):
     weights = ended_run(workspace).path / "best"
     async with console(workspace) as user:

@@ -8,6 +8,9 @@ import termios
 import threading
 import time
 
+import pytest
+
+from rqa_console.tui.driver import EscapeKeepingParser
 from rqa_console.tui.screens.data import browsing
 from tests.support.console import console, key_event
 from tests.support.processes import RQA
@@ -50,7 +53,7 @@ def test_in_a_real_terminal_keys_typed_with_the_command_arrive_and_the_terminal_
     keyboard, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
     mode_before = termios.tcgetattr(terminal)
-    os.write(keyboard, b"Ltidy\rq")
+    os.write(keyboard, b"?\x1bLtidy\rq")
     process = subprocess.Popen([RQA], cwd=workspace.root, stdin=terminal, stdout=terminal, stderr=terminal)
     drawn = b""
     try:
@@ -66,3 +69,18 @@ def test_in_a_real_terminal_keys_typed_with_the_command_arrive_and_the_terminal_
     assert drawn.index(b"first") < drawn.index(b"Quit")
     assert (drawn.count(b"\x1b[?1049h"), drawn.count(b"\x1b[?1049l")) == (1, 1)
     assert termios.tcgetattr(terminal) == mode_before
+
+
+@pytest.mark.parametrize(
+    ("chunks", "keys"),
+    [
+        (["\x1bn"], ["escape", "n"]),
+        (["\x1b", "\x12"], ["escape", "ctrl+r"]),
+        (["\x1b\x1b/x\x1bb"], ["escape", "escape", "slash", "x", "escape", "b"]),
+        (["\x1b\x1bOS\x1b", "[B"], ["escape", "f4", "down"]),
+        (["\x1bb"], ["ctrl+left"]),
+    ],
+)
+def test_an_esc_is_kept_however_soon_the_next_key_follows(chunks, keys):
+    parser = EscapeKeepingParser()
+    assert [event.key for chunk in chunks for event in parser.feed(chunk)] == keys

@@ -57,7 +57,7 @@ def ask_to_convert(
 
     suggested_columns, suggested_no_answer = _parse_suggested_command(reader_message)
     fields = [
-        PromptField(label, suggested_columns.get(field, ""), f"empty for the column named {field}")
+        PromptField(label, suggested_columns.get(field, ""), f"{field}, if there is such a column")
         for label, field in _COLUMN_FIELDS.items()
     ]
     fields.append(PromptField(_NO_ANSWER_LABEL, suggested_no_answer, "the text that means there is no answer"))

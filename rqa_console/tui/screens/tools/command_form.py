@@ -18,6 +18,7 @@ from rqa_console.lab.drafts import join_list
 from rqa_console.reports.render.text import one_line
 from rqa_console.studies.presets import MODELS
 from rqa_console.tui.counterparts import TOOLS
+from rqa_console.tui.edit_descriptions import describe_edit
 from rqa_console.tui.form_layout import FormRow
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
@@ -155,7 +156,7 @@ class CommandFormScreen(LabScreen):
                 Picker(parameter.name, choices, parameter.is_list, select=current).ask(self.app, fill_field)
 
         if parameter.choices:
-            offer(dict.fromkeys(parameter.choices, ""))
+            offer({choice: describe_edit(choice) for choice in parameter.choices})
         elif parameter.metavar == "RUN":
             offer({str(run.id): describe_run_choice(run) for run in self.runs_newest_first()})
         elif parameter.metavar in _DATA_METAVARS:

@@ -26,7 +26,7 @@ _ToolRow = str | CommandProcess
 
 
 class ToolsScreen(LabScreen):
-    """A list of the tools, each followed by the tasks that it has started."""
+    """A list of the tools, and beneath them the tasks that they have started, newest first."""
 
     ABOUT = (
         "Each tool runs one of rqa's commands, from a form with the same flags. "
@@ -40,7 +40,7 @@ class ToolsScreen(LabScreen):
         self._help_texts: dict[str, str] = {}
         self._details = LiveText(classes="beneath-list")
         columns = [
-            ListColumn("Tool", max(map(len, TOOLS.values())), _title_cell),
+            ListColumn("Tool", max(map(len, TOOLS.values())) + len("· "), _title_cell),
             ListColumn("What it does", 20, self._summary_cell, preferred_width=70),
             ListColumn("Command", 20, _command_cell, max_width=100, hide_priority=1),
         ]
@@ -63,11 +63,7 @@ class ToolsScreen(LabScreen):
             self.listing.refresh()
 
     def sync_with_workspace(self) -> None:
-        rows: list[_ToolRow] = []
-        for command, title in TOOLS.items():
-            rows.append(command)
-            rows += [task for task in reversed(self.app.tasks) if task.title == title]
-        self.listing.show(rows)
+        self.listing.show([*TOOLS, *reversed(self.app.tasks)])
 
     def _summary_cell(self, row: _ToolRow, width: int) -> Text | str:
         """The first sentence of a tool's help, or a task's state."""
@@ -96,7 +92,7 @@ def _read_help_texts(app: LabApp) -> dict[str, str]:
 
 
 def _title_cell(row: _ToolRow, width: int) -> Text:
-    return Text(TOOLS[row], "bold") if isinstance(row, str) else Text("  └ task", "dim")
+    return Text(TOOLS[row], "bold") if isinstance(row, str) else Text(f"· {row.title}")
 
 
 def _command_cell(row: _ToolRow, width: int) -> Text:

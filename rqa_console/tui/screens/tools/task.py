@@ -12,12 +12,14 @@ from rqa_console.reports.render.text import format_duration, one_line
 from rqa_console.tui.base_app import LabApp
 from rqa_console.tui.keys import BACK, bind
 from rqa_console.tui.screens.base import LabScreen
+from rqa_console.tui.screens.data.preparing import strip_suggested_command
 from rqa_console.tui.screens.dialogs import CommandDialog, Confirm
 from rqa_console.tui.widgets.cells import progress_bar, status_text
 from rqa_console.tui.widgets.live_text import LiveText
 
 _REFRESH_SECONDS = 0.2
 _BAR_WIDTH = 16
+_MAPPING_HINT = "\n\nOr open the file in Data (F4), which writes a copy with its columns mapped. Then use that copy."
 
 
 class TaskScreen(LabScreen):
@@ -66,7 +68,10 @@ class TaskScreen(LabScreen):
         if lines != self._shown_lines:
             self._shown_lines = lines
             was_at_end = self._output_pane.is_vertical_scroll_end
-            self._output.show(Text.from_ansi("\n".join(lines)))
+            output = Text.from_ansi("\n".join(lines))
+            if strip_suggested_command(output.plain) != output.plain:
+                output.append(_MAPPING_HINT, "bold")
+            self._output.show(output)
             if was_at_end:
                 self._output_pane.scroll_end(animate=False)
 
@@ -99,9 +104,11 @@ def task_state(task: CommandProcess) -> Text:
 
 
 def announce_end(app: LabApp, task: CommandProcess) -> None:
-    """Show a notice on how a task ended, with its last line of output. Safe to call from any thread."""
-    last_line = Text.from_ansi(task.lines[-1]).plain if task.lines else ""
+    """Show a notice on how a task ended. Safe to call from any thread."""
     if task.status == "failed":
-        app.show_notice(f"{task.title} failed. {last_line}", "error")
+        lines = [Text.from_ansi(line).plain for line in task.lines]
+        errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
+        cause = (errors or lines or [""])[-1]
+        app.show_notice(f"{task.title} failed. {cause}", "error")
     elif task.status == "done":
         app.show_notice(f"{task.title}: done.")
