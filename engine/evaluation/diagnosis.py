@@ -154,8 +154,8 @@ def _check_collapse(score: Score, has_empty_share: bool) -> _Symptom | None:
         if 100 * (unanswered - rightly_unanswered) / answerable >= _MIN_UNANSWERED_IF_COLLAPSED:
             other_remedies = "train longer, or lower --empty-share" if has_empty_share else "or train longer"
             return _Symptom(
-                f"The model collapsed to no answer: it leaves {unanswered:.0f}% of the questions unanswered, "
-                f"and never answering scores {unanswerable:.2f} F1.",
+                f"The model collapsed to no answer: it leaves {unanswered:.0f}% of the {score.get('split', 'val')} "
+                f"questions unanswered, and never answering scores {unanswerable:.2f} F1.",
                 f"Start from a model that is already trained for QA, {other_remedies}.",
             )
     if score["one_answer"] >= _MIN_SAME_ANSWER_IF_COLLAPSED:

@@ -26,7 +26,7 @@ from rqa_console.tui.screens.paned import CURVE_KEYS, CurvesScreen
 from rqa_console.tui.screens.run_actions import RUN_KEYS, RunActions
 from rqa_console.tui.widgets.cells import run_problems, run_summary
 from rqa_console.tui.widgets.drawings import PlottedRun, f1_and_em_drawing, run_drawing, separate_datasets
-from rqa_console.tui.widgets.live_text import LiveText
+from rqa_console.tui.widgets.live_text import FollowingScroll, LiveText
 from rqa_console.tui.widgets.panes import Panes
 from rqa_console.tui.widgets.tables import ReportTable, TableStack
 from rqa_console.workspace.run import Run
@@ -79,7 +79,7 @@ class RunScreen(RunActions, CurvesScreen):
         self._breakdown = ReportTable()
         self._risk = TableStack()
         self._log_text = Static(markup=False)
-        self._log_pane = VerticalScroll(self._log_text)
+        self._log_pane = FollowingScroll(self._log_text)
         self._spec_text = Static(markup=False)
 
     def compose_body(self) -> ComposeResult:
@@ -172,8 +172,6 @@ class RunScreen(RunActions, CurvesScreen):
         self._latest_log.show(Text("\n".join(latest_lines)))
         if not previous or previous.log != details.log:
             self._log_text.update(Text(details.log) or Text("The run has not started.", "dim"))
-        if not previous:
-            self._log_pane.anchor()  # Follow the end of the log, until the user scrolls away.
         if not previous or (previous.provenance, previous.settings) != (details.provenance, details.settings):
             self._spec_text.update(Group(label_grid(details.settings), Text(), label_grid(details.provenance)))
 

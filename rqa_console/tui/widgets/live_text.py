@@ -6,7 +6,9 @@ from typing import TypeVar, cast
 
 from rich.cells import cell_len
 from rich.text import Text
+from textual.containers import VerticalScroll
 from textual.content import Content
+from textual.geometry import Size
 from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Static
@@ -91,3 +93,15 @@ class FlowText(LiveText):
         super().notify_style_update()
         if self.is_mounted:
             self.show_entries(self._entries)
+
+
+class FollowingScroll(VerticalScroll):
+    """A pane that follows the end of its growing text, until the user scrolls away."""
+
+    _is_following = False
+
+    def watch_virtual_size(self, size: Size) -> None:
+        # Textual would also move a text that is shorter than the pane to its bottom.
+        if not self._is_following and 0 < self.container_size.height < size.height:
+            self._is_following = True
+            self.anchor()

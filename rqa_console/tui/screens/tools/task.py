@@ -5,7 +5,6 @@ from typing import ClassVar
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
-from textual.containers import VerticalScroll
 
 from rqa_console.lab.command_process import CommandProcess
 from rqa_console.reports.render.text import format_duration, one_line
@@ -15,7 +14,7 @@ from rqa_console.tui.screens.base import LabScreen
 from rqa_console.tui.screens.data.preparing import strip_suggested_command
 from rqa_console.tui.screens.dialogs import CommandDialog, Confirm
 from rqa_console.tui.widgets.cells import progress_bar, status_text
-from rqa_console.tui.widgets.live_text import LiveText
+from rqa_console.tui.widgets.live_text import FollowingScroll, LiveText
 
 _REFRESH_SECONDS = 0.2
 _BAR_WIDTH = 16
@@ -42,7 +41,7 @@ class TaskScreen(LabScreen):
         self._shown_lines: list[str] = []
         self._state = LiveText(id="summary")
         self._output = LiveText()
-        self._output_pane = VerticalScroll(self._output, classes="beneath-list")
+        self._output_pane = FollowingScroll(self._output, classes="beneath-list")
 
     def compose_body(self) -> ComposeResult:
         command = LiveText(classes="notes")
@@ -61,19 +60,16 @@ class TaskScreen(LabScreen):
         return action != "cancel" or self._command_process.is_running
 
     def _show_task(self) -> None:
-        """Show the task's state and its new output. The output follows its end, unless the user has scrolled up."""
+        """Show the task's state and its new output."""
         self._state.show(task_state(self._command_process))
         self.refresh_footer()
         lines = list(self._command_process.lines)
         if lines != self._shown_lines:
             self._shown_lines = lines
-            was_at_end = self._output_pane.is_vertical_scroll_end
             output = Text.from_ansi("\n".join(lines))
             if strip_suggested_command(output.plain) != output.plain:
                 output.append(_MAPPING_HINT, "bold")
             self._output.show(output)
-            if was_at_end:
-                self._output_pane.scroll_end(animate=False)
 
     def action_answer(self) -> None:
         task = self._command_process
