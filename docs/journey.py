@@ -1,6 +1,7 @@
-"""Make the README's animation: `python docs/journey.py DATA`, such as datasets/oodomain_more/relation_extraction.
+"""Make the README's animation: `python docs/journey.py`.
 
-The script writes the data as a CSV file, and drives the real console on it. It needs rsvg-convert and the DejaVu fonts.
+The script writes the demo's data as a CSV file, and drives the real console on it. It needs rsvg-convert and the DejaVu
+fonts.
 """
 
 import asyncio
@@ -10,7 +11,6 @@ import io
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from textual.pilot import Pilot
 
 from engine.data.io.formats import read_dataset
 from rqa_console.cli.main import describe_command
+from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.tui.app import ConsoleApp
 
 ANIMATION = Path(__file__).resolve().with_name("journey.gif")
@@ -43,7 +44,7 @@ class Film:
     async def scene(self, *keys: str, until: str, seconds: float = 2) -> None:
         """Press keys, wait for the text `until`, and record a frame that lasts `seconds`. 0 records none."""
         await self.pilot.press(*keys)
-        async with asyncio.timeout(600):
+        async with asyncio.timeout(200):
             while until not in self.screen:
                 await asyncio.sleep(0.2)
         await asyncio.sleep(1)
@@ -62,20 +63,18 @@ async def record_journey(workspace: Path) -> list[Frame]:
         await film.scene(until="no runs", seconds=1.5)
         await film.scene("f4", until="mine.csv", seconds=1)
         await film.scene("enter", until="passages")
-        await film.scene("H", until="Shares", seconds=1.5)
-        await film.scene("enter", until="mine-split/test", seconds=0)
         await film.scene("n", until="New run", seconds=0)
-        fields = {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": "3e-4", "epochs": "3", "augment": "none, rd"}
+        fields = {"model": "google/bert_uncased_L-2_H-128_A-2", "lr": "5e-4", "epochs": "5", "augment": "none, rd"}
         for field, text in fields.items():
             await film.fill(field, text)
-        await film.scene(until="steps in all", seconds=3.5)
+        await film.scene(until="About ", seconds=3.5)
         await film.scene("ctrl+r", until="tokens/s", seconds=0)
-        await film.scene("enter", until="tokens/s", seconds=0)
+        await film.scene("enter", until="Overview", seconds=0)
         while "✓ done" not in film.screen:
             await film.scene(until="Overview", seconds=0.5)
-            await asyncio.sleep(2)
+            await asyncio.sleep(1)
         await film.scene("escape", until="Status", seconds=0)
-        while "2/2" not in film.screen:
+        while "queue empty" not in film.screen:
             await asyncio.sleep(1)
         await film.scene("home", "c", until="95% interval", seconds=3.5)
         await film.scene("E", until="this many seeds", seconds=0)
@@ -83,7 +82,7 @@ async def record_journey(workspace: Path) -> list[Frame]:
         await film.scene("y", until="Compare 6 runs", seconds=0)
         while "Waiting for" in film.screen:
             await asyncio.sleep(1)
-        await film.scene(until="and the seeds", seconds=4)
+        await film.scene(until="(runs ", seconds=4)
         await film.scene("a", until="gold", seconds=3)
         await film.scene("escape", "o", "e", until="rqa export", seconds=2)
         await film.scene("ctrl+r", until="✓ done", seconds=3)
@@ -113,20 +112,22 @@ def rasterize(svg: str) -> Image.Image:
     return Image.open(io.BytesIO(png)).convert("RGB").quantize(96, Image.Quantize.FASTOCTREE)
 
 
-def write_csv(data: Path, output: Path) -> None:
+def write_csv(files: list[Path], output: Path) -> None:
     """Write each example's question, passage and first answer as a row."""
     with output.open("w", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(["question", "context", "answer"])
-        for example in read_dataset(data, "mine").examples:
-            writer.writerow([example.question, example.passage, example.answers[0]])
+        for data_file in files:
+            for example in read_dataset(data_file).examples:
+                writer.writerow([example.question, example.passage, example.answers[0]])
 
 
-def main(data: str) -> None:
+def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         workspace = Path(home, "experiments")
         workspace.mkdir()
-        write_csv(Path(data), workspace / "mine.csv")
+        write_demo_data(Path(home))
+        write_csv(sorted(Path(home, "demo").glob("*/*.json")), workspace / "mine.csv")
         # With the workspace under HOME, the title bar says ~/experiments. Models still come from the real cache.
         os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
         os.environ["HOME"] = home
@@ -138,4 +139,4 @@ def main(data: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
