@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 EXIT_BAD_INPUT = 2
 _WORKSPACE_FLAG = "--workspace"
+_COMPLETION_VARIABLE = "_RQA_COMPLETE"  # A shell that asks for completions sets this, and passes no arguments.
 
 
 def main() -> None:
@@ -26,8 +27,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack some of a user's characters.
     workspaces, arguments = _take_workspace_flags(sys.argv[1:])
+    names_no_command = not arguments and _COMPLETION_VARIABLE not in os.environ
     try:
-        if not arguments and len(set(workspaces)) <= 1:  # Two workspaces are an error, which the parser reports.
+        if names_no_command and len(set(workspaces)) <= 1:  # Two workspaces are an error, which the parser reports.
             sys.exit(_run_console(workspaces[0] if workspaces else None))
         _run_command([f"{_WORKSPACE_FLAG}={folder}" for folder in workspaces] + arguments)
     except RqaError as error:

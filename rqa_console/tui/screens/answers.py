@@ -170,7 +170,7 @@ class AnswersScreen(LabScreen):
             if answer.question != shown.question:
                 line.append(one_line(f"  asked: {answer.question[:MAX_QUESTION_LENGTH]}"), "dim")
             if answer.passage != shown.passage:
-                line.append("  read an edited passage", "dim")
+                line.append("  passage differs", "dim")
             elif answer.span:
                 marks.append(Bracketed(*answer.span, style, brackets))
             lines.append(line)

@@ -39,7 +39,7 @@ async def test_a_run_is_probed_once_and_each_question_is_paired(rqa, lab, worksp
         assert change["b"]["passage"][change["b"]["start"] :].startswith(change["b"]["text"])
     async with console(workspace) as user:
         user.app.open_answers(AnswerSelection.of_runs(2, 4))
-        await user.see("read an edited")
+        await user.see("differs")
 
 
 def test_mistakes_queue_nothing(rqa, lab, small, paused):
