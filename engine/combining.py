@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -10,9 +11,12 @@ from engine.errors import InputError
 from engine.model.combination import Combination, read_combination
 from engine.model.device import Device
 from engine.model.ensemble import require_same_tokens
-from engine.model.reader import Reader
+from engine.model.source import warn_of_missing_weights
 from engine.run_files import ENSEMBLE_MEMBER_ROLE
 from engine.spec import CombineSpec
+
+if TYPE_CHECKING:
+    from engine.model.reader import Reader
 
 
 def combine(spec: CombineSpec, inputs: Mapping[str, Sequence[Path]], target: Path, warn: Callable[[str], None]) -> None:
@@ -54,10 +58,10 @@ def _average_weights(
     """
     if any(read_combination(member) for member in members):  # That member's folder holds several models itself.
         raise InputError("An ensemble or a set of experts has no single set of weights to average.")
-    first = Reader.load(members[0], Device(), seed, warn)
+    first = _load_member(members[0], seed, warn)
     sums = {name: weight.double() * shares[0] for name, weight in first.weights().items()}
     for folder, share in zip(members[1:], shares[1:], strict=True):
-        member = Reader.load(folder, Device(), seed, warn)
+        member = _load_member(folder, seed, warn)
         require_same_tokens([first.backend_tokenizer, member.backend_tokenizer])
         if _weight_shapes(member) != _weight_shapes(first):
             raise InputError("These models differ in shape, so they cannot be averaged. An ensemble can join them.")
@@ -70,5 +74,13 @@ def _average_weights(
     first.tokenizer.save_pretrained(target)
 
 
-def _weight_shapes(reader: Reader) -> dict[str, torch.Size]:
+def _load_member(folder: Path, seed: int, warn: Callable[[str], None]) -> "Reader":
+    from engine.model.reader import Reader  # Only an average needs transformers, whose import takes seconds.
+
+    reader = Reader.load(folder, Device(), seed, warn)
+    warn_of_missing_weights(reader.missing_weights, seed, warn)
+    return reader
+
+
+def _weight_shapes(reader: "Reader") -> dict[str, torch.Size]:
     return {name: weight.shape for name, weight in reader.weights().items()}

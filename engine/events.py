@@ -206,6 +206,14 @@ class Evaluated(Event):
 
 
 @dataclass(frozen=True)
+class WindowsRead(Event):
+    """How many windows an evaluation put through an encoder, and how many it found in the logit cache."""
+
+    computed: int
+    cached: int
+
+
+@dataclass(frozen=True)
 class Checkpointed(Event):
     """The run has written a checkpoint, from which it can resume."""
 

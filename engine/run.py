@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -16,11 +17,13 @@ from engine.data.windows import WindowCutter, Windows
 from engine.evaluation.scoring import Scoring
 from engine.events import Prepared
 from engine.files import flush_with_permissions
+from engine.gc_pause import gc_paused
+from engine.model.cached_reader import Runtime
 from engine.model.device import Device, choose_device, precision_tip
-from engine.model.ensemble import LoadedModel, load_model
-from engine.model.inference_config import CONFIG_KEY, inference_fields, write_inference_config
+from engine.model.ensemble import OpenedModel, open_model
+from engine.model.inference_config import write_inference_config
+from engine.model.logit_cache import LogitCache
 from engine.model.memory import explaining_out_of_memory
-from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.plugins import explaining_plugin_errors
 from engine.preparing import prepare
@@ -31,15 +34,10 @@ from engine.run_files import (
     SCORING,
     STARTING_MODEL_ROLE,
     WEIGHTS,
-    CheckpointInfo,
     read_checkpoint_info,
 )
 from engine.spec import SPLITS, ReaderSpec, TrainingSpec
 from engine.spec.registry import all_recipes, resolve_code
-from engine.training.backprop import Backprop
-from engine.training.loop import Loop
-from engine.training.method import Method, Setup
-from engine.training.state import TrainingState
 
 _RECORDED_LIBRARIES = ("rqa", "torch", "transformers", "tokenizers", "numpy", "nltk")
 
@@ -51,7 +49,7 @@ class RunContext:
     Files that the recipe writes into `folder/partial/` end up with the weights.
     """
 
-    model: LoadedModel
+    model: OpenedModel
     device: Device
     cutter: WindowCutter
     train: Mapping[str, Windows]
@@ -73,6 +71,23 @@ class Inputs:
     cache: Path | None = None
     exposure: Exposure = field(default_factory=Exposure)
     """The data that the run's ancestors trained on, or used for model selection."""
+    logit_cache: LogitCache | None = None
+
+
+def import_ahead() -> None:
+    """Import what runs otherwise import when they need it, for a process that then forks them. It starts no GPU."""
+    from transformers import AutoConfig, AutoModelForQuestionAnswering
+    from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING
+
+    from engine.model.attention import PACKABLE_MODELS
+
+    # torch imports its compiler with the first optimizer, which takes more than a second.
+    for module in ("engine.training.start", "engine.training.methods.supervised", "torch._dynamo"):
+        import_module(module)
+    for family in PACKABLE_MODELS:  # Looking a class up imports it.
+        config_class = type(AutoConfig.for_model(family))
+        AutoModelForQuestionAnswering._model_mapping.get(config_class, None)
+        TOKENIZER_MAPPING.get(config_class, None)
 
 
 def execute(spec: ReaderSpec, inputs: Inputs, folder: Path, monitor: Monitor) -> None:
@@ -83,7 +98,7 @@ def execute(spec: ReaderSpec, inputs: Inputs, folder: Path, monitor: Monitor) ->
 
 
 def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, monitor: Monitor) -> None:
-    """Load the model, prepare the data, and then either train or only score."""
+    """Open the model, prepare the data, and then either train or only score."""
     checkpoint = read_checkpoint_info(folder)
     monitor.task("loading the model")
     has_saved_model = checkpoint is not None and (folder / WEIGHTS).is_dir()
@@ -100,7 +115,8 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
         resolve_code(recipe.make_model)(spec, by_role, model_folder, monitor.warn)
     else:
         (model_folder,) = by_role[STARTING_MODEL_ROLE]
-    model = load_model(model_folder, device, spec.seed, monitor.warn)
+    runtime = Runtime(device, inputs.logit_cache)
+    model = open_model(model_folder, runtime, spec.seed, monitor.warn)
 
     generated_questions = by_role[GENERATED][0] / QUESTIONS if by_role.get(GENERATED) else None
     selection = select_examples(spec, inputs.data, inputs.cache, monitor, generated_questions)
@@ -108,15 +124,14 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
     exposure = _record_exposure(spec, selection, inputs.exposure, folder)  # The data that the weights have seen.
     cutter = WindowCutter(model.tokenizer, spec.max_length, spec.overlap, inputs.cache, spec.max_question_length)
     splits = prepare(spec, selection, exposure, cutter, monitor)
-    scoring = Scoring(spec, splits, model.source, monitor)
+    scoring = Scoring(spec, splits, runtime.counts, monitor)
     prepared = _prepared_event(device, selection, with_tip=spec.precision == "auto" and not checkpoint)
 
-    if isinstance(spec, TrainingSpec) and isinstance(model.source, Reader):  # A Reader is one model, not several.
-        reader = model.source
-        # Settings for inference, such as the window's length, go into the config to be saved with the weights.
-        setattr(reader.model.config, CONFIG_KEY, inference_fields(spec.model_dump()))
-        setup = Setup(reader, Backprop(reader), splits.train, by_role, monitor, inputs.cache)
-        loop = _build_loop(spec, setup, scoring, folder, checkpoint, monitor)
+    if isinstance(spec, TrainingSpec) and model.single:
+        with gc_paused():  # This imports transformers, which a run that only reads the logit cache does without.
+            from engine.training.start import build_loop
+
+        loop = build_loop(spec, model.single, splits.train, by_role, scoring, folder, checkpoint, monitor)
         eval_every = loop.eval_every if splits.val else None
         monitor.emit(replace(prepared, total_steps=loop.total_steps, eval_every=eval_every))
         loop.run()
@@ -128,39 +143,18 @@ def _execute(spec: ReaderSpec, inputs: Inputs, folder: Path, device: Device, mon
         _score_without_training(spec, model, model_folder, scoring, folder)
 
 
-def make_method(spec: TrainingSpec, setup: Setup) -> Method:
-    """Create the training method of the spec's recipe."""
-    recipe = all_recipes()[spec.recipe]
-    assert recipe.method, "every recipe with a TrainingSpec has a method"
-    method: Method = resolve_code(recipe.method)(spec, setup)
-    return method
-
-
-def _build_loop(
-    spec: TrainingSpec,
-    setup: Setup,
-    scoring: Scoring,
-    folder: Path,
-    checkpoint: CheckpointInfo | None,
-    monitor: Monitor,
-) -> Loop:
-    """Set up the training loop, at the checkpoint's step if there is a checkpoint."""
-    state = TrainingState(make_method(spec, setup), setup, folder)
-    if checkpoint:
-        state.load_checkpoint(checkpoint)
-    return Loop(spec, state, scoring, monitor)
-
-
 def _score_without_training(
-    spec: ReaderSpec, model: LoadedModel, model_folder: Path, scoring: Scoring, folder: Path
+    spec: ReaderSpec, model: OpenedModel, model_folder: Path, scoring: Scoring, folder: Path
 ) -> None:
     """Score the model on the val and test data, and save it as the run's weights."""
     with scoring.resumable(folder / SCORING):
-        validation = scoring.validate(step=0)
+        validation = scoring.validate(model.source, step=0)
+        # Saving comes last, since it may move the folder from which the model would be loaded.
+        test_predictions = scoring.predict_test(model.source)
         if not _is_probe(spec):  # A robustness test needs no copy of the model.
             _save_untrained_model(model, model_folder, spec, folder)
         val_predictions = validation.predicted if validation else {}
-        scoring.finish(0, val_predictions)
+        scoring.report(0, val_predictions, test_predictions)
 
 
 def _is_probe(spec: ReaderSpec) -> bool:
@@ -196,14 +190,12 @@ def _decide_no_answer(spec: ReaderSpec, selection: SelectedData) -> ReaderSpec:
     return spec.model_copy(update={"no_answer": "on" if has_unanswerable else "off"})
 
 
-def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSpec, folder: Path) -> None:
+def _save_untrained_model(model: OpenedModel, model_folder: Path, spec: ReaderSpec, folder: Path) -> None:
     """Store the model that was loaded from `model_folder` as the weights of the run in `folder`."""
     staging = folder / PARTIAL
     if model_folder != staging:  # A model that the recipe built is already there.
-        if isinstance(model.source, Reader):  # A single model, and not several such as an ensemble.
-            # Saved from memory, because loading may have given the model a new QA head.
-            model.source.model.save_pretrained(staging)
-            model.source.tokenizer.save_pretrained(staging)
+        if model.single:
+            model.single.save_copy(staging)
         else:
             # Any generated questions that lie with the weights belong to the run that wrote them.
             shutil.copytree(model_folder, staging, ignore=shutil.ignore_patterns(QUESTIONS), dirs_exist_ok=True)
@@ -211,6 +203,8 @@ def _save_untrained_model(model: LoadedModel, model_folder: Path, spec: ReaderSp
     flush_with_permissions(staging)
     shutil.rmtree(folder / WEIGHTS, ignore_errors=True)
     staging.rename(folder / WEIGHTS)
+    if model.single:
+        model.single.link_logits(folder / WEIGHTS, model.single.weights_id)
 
 
 def _prepared_event(device: Device, selection: SelectedData, with_tip: bool) -> Prepared:

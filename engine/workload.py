@@ -14,6 +14,8 @@ from engine.data.scripts import UNSPACED_CHARACTER
 if TYPE_CHECKING:
     from engine.data.examples import Example
 
+TRAINING_TO_SCORING_RATIO = 3.2
+"""How much longer it takes to train on a token than to score it. A backward pass costs about two forward passes."""
 _WORD_OR_PUNCTUATION = re.compile(rf"{UNSPACED_CHARACTER.pattern}|[^\W_]+|\S")
 _TOKENS_PER_WORD = 1.08
 """Subword tokens for each word or punctuation mark, on average."""

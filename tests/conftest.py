@@ -12,6 +12,7 @@ from engine.augment import wordnet as wordnet_source
 from rqa_console.cli.main import main
 from rqa_console.jobs.launch import dispatcher_lease
 from rqa_console.lab import Lab
+from rqa_console.machine.cores import count_cores
 from rqa_console.studies.demo_data import write_demo_data
 from rqa_console.workspace.paths import Workspace
 from tests.support.models import FAMILIES, save_model
@@ -107,7 +108,13 @@ def small(models, demo_data):
 
 
 @pytest.fixture
-def quick(small, monkeypatch):
+def one_at_a_time(workspace, monkeypatch):
+    """Gives each run all the cores, so that the others wait for it."""
+    monkeypatch.setenv("OMP_NUM_THREADS", str(count_cores()))
+
+
+@pytest.fixture
+def quick(small, one_at_a_time, monkeypatch):
     """The fields of a run whose worker only pretends to train, and so starts at once."""
     monkeypatch.setenv("PYTHONPATH", QUICK_WORKER)
     return small | {"max_steps": 5}

@@ -1,7 +1,7 @@
 """How fast training would be if it were only its matrix products, each at the best rate that this machine gives."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -32,20 +32,24 @@ class MatrixProducts:
         self.lap(WARM_UP)
 
     def lap(self, number: int) -> Lap:
-        """Estimate the round's time from the quickest kernel and micro-batch size for each product."""
         lengths = [len(window) for batch in workload.grouped_batches(self._config, number) for window in batch]
         tokens = sum(lengths)
+        return Lap(tokens, self.seconds_for(lengths, tokens // workload.TRAINING_STEPS, is_training=True))
+
+    def seconds_for(self, lengths: Sequence[int], batch_tokens: int, is_training: bool) -> float:
+        """Estimate the time for windows of these lengths, from each product's quickest kernel and micro-batch size."""
+        tokens = sum(lengths)
         width = self._model_config.hidden_size
-        batch_tokens = tokens // workload.TRAINING_STEPS
         heights = {batch_tokens, min(batch_tokens, self._device.micro_batch_tokens(width))}
+        products = 3 if is_training else 1  # A backward pass has two products for each of the forward pass.
         operations = seconds = 0.0
         for (outputs, inputs), layers in self._shapes.items():
-            timings = [self._seconds_per_token(height, inputs, outputs) for height in heights]
+            timings = [self._seconds_per_token(height, inputs, outputs)[:products] for height in heights]
             seconds += sum(map(min, zip(*timings, strict=True))) * layers * tokens
-            operations += 6 * inputs * outputs * layers * tokens
-        # Attention has two products forward and four backward, of two operations for each term.
-        attention_operations = 12 * sum(n * n for n in lengths) * width * self._model_config.num_hidden_layers
-        return Lap(tokens, seconds * (1 + attention_operations / operations))
+            operations += 2 * products * inputs * outputs * layers * tokens
+        # Attention has two products in the forward pass, of two operations for each term.
+        attention_terms = sum(n * n for n in lengths) * width * self._model_config.num_hidden_layers
+        return seconds * (1 + 4 * products * attention_terms / operations)
 
     def _seconds_per_token(self, height: int, inputs: int, outputs: int) -> list[float]:
         """Seconds per token of a linear layer's three products: for its output, and for its two gradients."""

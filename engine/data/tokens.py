@@ -30,7 +30,8 @@ class Template:
     @classmethod
     def of(cls, tokenizer: Tokenizer) -> Self:
         """Learn where a tokenizer puts its special tokens, by having it join a one-token question and passage."""
-        tokenizer = Tokenizer.from_str(json.dumps(_config_without_length_limits(tokenizer)))
+        if tokenizer.truncation or tokenizer.padding:
+            tokenizer = Tokenizer.from_str(json.dumps(_config_without_length_limits(tokenizer)))
         question = tokenizer.encode("a", add_special_tokens=False)
         passage = tokenizer.encode("a", add_special_tokens=False)
         question.truncate(1)

@@ -123,6 +123,12 @@ class Windows:
             answer = (passage_start + answer_first, passage_start + answer_last)
         return Window(ids, segments, passage_start, length, answer, dataset=self.dataset, index=int(index))
 
+    def count_tokens(self) -> int:
+        """The number of tokens in all the windows together."""
+        question_lengths = np.minimum(np.diff(self._arrays.question_bounds), self._max_question_tokens)
+        passage_lengths = self._arrays.rows[:, 2]
+        return int((question_lengths[self.example_of] + passage_lengths + len(self._template)).sum())
+
     def trainable(self) -> Ints:
         """The indices of the windows to train on: all but those of examples whose answer is in no window.
 

@@ -1,7 +1,7 @@
 """Running a span reader over the questions of one split, in a way that can be stopped and resumed."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import groupby, tee
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -47,6 +47,14 @@ class LogitSource(Protocol):
 
     def logits(self, batches: Iterable[Sequence[Window]]) -> Iterator[Logits]:
         """Yield the logits of each batch, in order."""
+
+
+@dataclass
+class WindowCounts:
+    """How many windows' logits have been computed, and how many taken from the cache. Each encoder's count."""
+
+    computed: int = 0
+    cached: int = 0
 
 
 class Batch(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -9,11 +10,11 @@ from zipfile import BadZipFile
 import numpy as np
 
 from engine.errors import Stopped
-from engine.evaluation.evaluator import Evaluator, LogitSource, Predicted
+from engine.evaluation.evaluator import EvaluationResult, Evaluator, LogitSource, Predicted, WindowCounts
 from engine.evaluation.metric_registry import find_metric
 from engine.evaluation.metrics import metric_in_score
 from engine.evaluation.span_tracking import ResumeState
-from engine.events import EVALUATING, TESTING, Evaluated, Scored
+from engine.events import EVALUATING, TESTING, Evaluated, Scored, WindowsRead
 from engine.files import atomic_write
 from engine.monitor import Monitor
 from engine.preparing import Splits
@@ -33,8 +34,11 @@ class BestValidation(NamedTuple):
 class Scoring:
     """Evaluates a run's model on its val and test data, and reports the results as events."""
 
-    def __init__(self, spec: ReaderSpec, splits: Splits, source: LogitSource, monitor: Monitor) -> None:
-        """Set up the evaluation of the model `source`, and choose the val metric by which checkpoints are compared."""
+    def __init__(self, spec: ReaderSpec, splits: Splits, counts: WindowCounts, monitor: Monitor) -> None:
+        """Set up the evaluations, and choose the val metric by which checkpoints are compared.
+
+        `counts` is where the run's models count the windows that they are asked for.
+        """
         self._selection_metric = "f1"
         if isinstance(spec, TrainingSpec) and spec.keep == "best":
             self._selection_metric = spec.best_by
@@ -45,7 +49,10 @@ class Scoring:
         self._val = Evaluator.of(spec, "val", splits.val, extra_metrics) if splits.val else None
         self._test = Evaluator.of(spec, "test", splits.test, extra_metrics) if splits.test else None
         self.val_windows = sum(len(windows) for windows in splits.val.values())
-        self._source = source
+        self.val_tokens = sum(windows.count_tokens() for windows in splits.val.values())
+        self._counts = counts
+        self.latest_counts = WindowCounts()
+        """The windows of the latest evaluation alone."""
         self._monitor = monitor
         # The partial results of an evaluation, which are kept only inside `resumable`.
         self._resume_state: ResumeState | None = None
@@ -68,14 +75,14 @@ class Scoring:
             raise
         path.unlink(missing_ok=True)
 
-    def validate(self, step: int, score_to_beat: float | None = None) -> BestValidation | None:
-        """Evaluate the current weights on the val data, and emit the scores.
+    def validate(self, source: LogitSource, step: int, score_to_beat: float | None = None) -> BestValidation | None:
+        """Evaluate `source`, the model at `step`, on the val data, and emit the scores.
 
         Returns None if there is no val data, or if the weights are no better than `score_to_beat`.
         """
         if self._val is None:
             return None
-        result = self._val.predict(self._source, self._monitor.task(EVALUATING), self._resume_state)
+        result = self._predict(self._val, source, EVALUATING)
         scores = self._val.scores(result.spans, self._val.decoder)
         overall_score = scores[0]  # The scores of the single data sets follow it.
         selection_score = metric_in_score(overall_score, self._selection_metric) or 0.0
@@ -87,22 +94,32 @@ class Scoring:
         self._monitor.emit(Evaluated(step, scores, is_best, metrics))
         return BestValidation(selection_score, result.spans) if is_best else None
 
-    def finish(self, step: int, val_predictions: Predicted) -> None:
-        """Score the test data with the current weights, and emit the run's final answers and results.
+    def predict_test(self, source: LogitSource) -> Predicted:
+        """The model's predictions on the test data, which are empty if there is none."""
+        if self._test is None:
+            return {}
+        return self._predict(self._test, source, TESTING).spans
 
-        `step` is the step that those weights are from, and `val_predictions` is what they predicted on the val data.
-        """
-        final_predictions = []
-        if self._val:
-            final_predictions.append((self._val, val_predictions))
-        if self._test:
-            result = self._test.predict(self._source, self._monitor.task(TESTING), self._resume_state)
-            final_predictions.append((self._test, result.spans))
-
+    def report(self, step: int, val_predictions: Predicted, test_predictions: Predicted) -> None:
+        """Emit the run's final answers and results, from the predictions of the weights of `step`."""
         scores = []
-        for evaluator, predicted in final_predictions:
+        for evaluator, predicted in ((self._val, val_predictions), (self._test, test_predictions)):
+            if evaluator is None:
+                continue
             for answered in evaluator.answers(predicted):
                 self._monitor.emit(answered)
             for decoder in evaluator.decoders:
                 scores += evaluator.scores(predicted, decoder)
         self._monitor.emit(Scored(step, scores))
+
+    def _predict(self, evaluator: Evaluator, source: LogitSource, task: str) -> EvaluationResult:
+        """Run one evaluation, and report how many windows it took, even if it is stopped."""
+        progress = self._monitor.task(task)
+        before = replace(self._counts)
+        try:
+            return evaluator.predict(source, progress, self._resume_state)
+        finally:
+            self.latest_counts = WindowCounts(
+                self._counts.computed - before.computed, self._counts.cached - before.cached
+            )
+            self._monitor.emit(WindowsRead(self.latest_counts.computed, self.latest_counts.cached))

@@ -1,4 +1,4 @@
-"""Several readers that answer as one (an ensemble, or a set of experts), and loading any kind of model folder."""
+"""Several readers that answer as one (an ensemble, or a set of experts), and opening any kind of model folder."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,9 +12,9 @@ from engine.data.windows import Window
 from engine.errors import InputError
 from engine.evaluation.decoding import Logits
 from engine.evaluation.evaluator import LogitSource
+from engine.model.cached_reader import Runtime
 from engine.model.combination import read_combination
-from engine.model.device import Device
-from engine.model.reader import Reader
+from engine.model.saved_model import SavedModel
 
 
 @dataclass(frozen=True)
@@ -70,23 +70,28 @@ class Experts:
 
 
 @dataclass(frozen=True)
-class LoadedModel:
-    """A single model, an ensemble or a set of experts, loaded onto its device."""
+class OpenedModel:
+    """A single model, an ensemble or a set of experts, ready to give logits."""
 
     source: LogitSource
     tokenizer: Tokenizer
-    expert_names: frozenset[str]
+    expert_names: frozenset[str] = frozenset()
     """The names of all its experts, with those of nested members."""
+    single: SavedModel | None = None
+    """The model, if it is only one."""
 
 
-def load_model(folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> LoadedModel:
-    """Load any model folder: a single model, an ensemble, or a set of experts (a model for each data set)."""
+def open_model(folder: Path, runtime: Runtime, seed: int, warn: Callable[[str], None]) -> OpenedModel:
+    """Open any model folder: a single model, an ensemble, or a set of experts (a model for each data set).
+
+    A model that the logit cache knows is loaded only when it has to compute. Any other is loaded now.
+    """
     combination = read_combination(folder)
     if combination is None:
-        reader = Reader.load(folder, device, seed, warn)
-        return LoadedModel(reader, reader.backend_tokenizer, frozenset())
+        model = SavedModel(folder, runtime, seed, warn)
+        return OpenedModel(model.source, model.tokenizer, single=model)
 
-    members = [load_model(member_folder, device, seed, warn) for member_folder in combination.member_folders(folder)]
+    members = [open_model(member_folder, runtime, seed, warn) for member_folder in combination.member_folders(folder)]
     require_same_tokens([member.tokenizer for member in members])
     sources = [member.source for member in members]
     # Members are numbered from 1.
@@ -100,7 +105,7 @@ def load_model(folder: Path, device: Device, seed: int, warn: Callable[[str], No
     expert_names = frozenset(experts)
     for member in members:
         expert_names |= member.expert_names
-    return LoadedModel(source, members[0].tokenizer, expert_names)
+    return OpenedModel(source, members[0].tokenizer, expert_names)
 
 
 def require_same_tokens(tokenizers: Sequence[Tokenizer]) -> None:

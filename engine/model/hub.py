@@ -9,7 +9,7 @@ from engine.offline import NotDownloaded, check_download_allowed
 # Pickles and code are never fetched, so they can never be run.
 MODEL_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 # The files that loading needs. A cache that transformers has filled holds only these, not all of MODEL_FILES.
-_FILES_TO_LOAD = [
+FILES_TO_LOAD = [
     "config.json",
     "model.safetensors",
     "model.safetensors.index.json",
@@ -31,7 +31,7 @@ def cached_snapshot(repository: str, revision: str | None) -> Path | None:
 
     try:
         folder = snapshot_download(
-            repository, revision=revision, allow_patterns=_FILES_TO_LOAD, ignore_patterns="*/*", local_files_only=True
+            repository, revision=revision, allow_patterns=FILES_TO_LOAD, ignore_patterns="*/*", local_files_only=True
         )
     except (errors.LocalEntryNotFoundError, errors.HFValidationError):
         return None

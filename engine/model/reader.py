@@ -25,8 +25,6 @@ from engine.model.memory import MicroBatcher
 from engine.model.packing import Packing
 from engine.model.source import SAFE_LOADING, first_position_id
 
-_QA_HEAD_PREFIXES = ("qa_outputs.", "classifier.", "head.")
-
 
 @dataclass(frozen=True)
 class ForwardOutput:
@@ -58,6 +56,8 @@ class Reader:
         self.model = model.to(device.kind)
         self.tokenizer = tokenizer
         self.device = device
+        self.missing_weights: list[str] = []
+        """The tensors that the model's files lacked, and that were therefore initialized at random."""
         hidden_size = getattr(config, "hidden_size", 768)
         self.micro_batcher = MicroBatcher(device, device.micro_batch_tokens(hidden_size), warn)
 
@@ -79,7 +79,7 @@ class Reader:
 
     @classmethod
     def load(cls, folder: Path, device: Device, seed: int, warn: Callable[[str], None]) -> Self:
-        """Load the model and the tokenizer in `folder`. An encoder that has no QA head gets a new one from `seed`."""
+        """Load the model and the tokenizer in `folder`. Missing weights, such as a QA head, are drawn from `seed`."""
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         torch.manual_seed(seed)
@@ -93,8 +93,9 @@ class Reader:
             raise InputError(f"{folder} cannot be loaded as an encoder for extractive QA: {cause}") from error
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise InputError(f"The tokenizer in {folder} gives no character offsets. Use one with a tokenizer.json.")
-        _warn_of_missing_weights(sorted(loading_info["missing_keys"]), seed, warn)
-        return cls(model, tokenizer, device, warn)
+        reader = cls(model, tokenizer, device, warn)
+        reader.missing_weights = sorted(loading_info["missing_keys"])
+        return reader
 
     @property
     def backend_tokenizer(self) -> Tokenizer:
@@ -103,7 +104,7 @@ class Reader:
     @property
     def windows_per_call(self) -> int:
         """The batch size for evaluation."""
-        return 16 if self.device.kind == "cpu" else 256
+        return self.device.evaluation_batch_size
 
     def weights(self) -> dict[str, torch.nn.Parameter]:
         """The model's parameters by name. They are the live tensors, not copies."""
@@ -188,17 +189,6 @@ class Reader:
                 padded = {name: packing.pad(ids, pad_values[name]) for name, ids in inputs.items()}
                 output = module(**padded, attention_mask=packing.mask)
         return output, packing
-
-
-def _warn_of_missing_weights(missing: Sequence[str], seed: int, warn: Callable[[str], None]) -> None:
-    """Warn that the `missing` weights, which the model's files lack, were initialized at random."""
-    if any(name.startswith(_QA_HEAD_PREFIXES) for name in missing):
-        warn(f"This encoder has no QA head, so it gets a new one from seed {seed}. Untrained, it only guesses.")
-    outside_head = [name for name in missing if not name.startswith(_QA_HEAD_PREFIXES)]
-    if outside_head:
-        warn(
-            f"{len(outside_head)} tensors are not in the model's files and start at random, such as {outside_head[0]}."
-        )
 
 
 def _gather_on_host(windows: Sequence[Window], micro_batch_logits: Sequence[Tensor]) -> Logits:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,9 @@ DEFAULT_ENCODER = "distilbert/distilbert-base-uncased"
 ONNX = "model.onnx"
 SAFE_LOADING: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 """Options for `from_pretrained` under which it downloads nothing and runs none of a model's own code."""
+_QA_HEAD_PREFIXES = ("qa_outputs.", "classifier.", "head.")
+_MAX_SMALL_MODEL_WORK = 128**2 * 4
+"""The work for a token grows with width squared times layers. This is twice that of BERT-Tiny."""
 _SHARD_INDEX = "model.safetensors.index.json"
 _VOCABULARY_FILES = ["tokenizer.json", "vocab.txt", "vocab.json", "*.model"]
 _FAMILIES_WITH_POSITION_OFFSET = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer"}
@@ -130,6 +134,28 @@ def check_window_fits(folder: Path, max_length: int) -> None:
     longest = longest_window(folder)
     if longest and longest < max_length:
         raise InputError(f"This model reads at most {longest} tokens, but max_length is {max_length}. Lower it.")
+
+
+def warn_of_missing_weights(missing: Sequence[str], seed: int, warn: Callable[[str], None]) -> None:
+    """Warn that the `missing` weights, which the model's files lack, were initialized at random."""
+    if any(name.startswith(_QA_HEAD_PREFIXES) for name in missing):
+        warn(f"This encoder has no QA head, so it gets a new one from seed {seed}. Untrained, it only guesses.")
+    outside_head = [name for name in missing if not name.startswith(_QA_HEAD_PREFIXES)]
+    if outside_head:
+        warn(
+            f"{len(outside_head)} tensors are not in the model's files and start at random, such as {outside_head[0]}."
+        )
+
+
+def is_small_model(folder: Path) -> bool:
+    """Whether every model in `folder` is so small that it cannot keep several cores, or a GPU, busy."""
+    for model_folder in single_model_folders(folder):
+        config = read_config(model_folder)
+        width = config.get("hidden_size", config.get("dim"))  # DistilBERT has names of its own.
+        layers = config.get("num_hidden_layers", config.get("n_layers"))
+        if not (isinstance(width, int) and isinstance(layers, int)) or width**2 * layers > _MAX_SMALL_MODEL_WORK:
+            return False
+    return True
 
 
 def _require_loadable(folder: Path, name: str) -> None:

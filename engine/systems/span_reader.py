@@ -16,8 +16,10 @@ from engine.errors import InputError
 from engine.evaluation.confidence import Candidate
 from engine.evaluation.evaluator import Evaluator, LogitSource
 from engine.events import OnProgress
+from engine.gc_pause import gc_paused
 from engine.model.abstention import has_learned_to_abstain
 from engine.model.inference_config import read_inference_config, with_overrides
+from engine.model.logit_cache import LogitCache
 from engine.model.onnx.reader import OnnxReader
 from engine.model.source import check_window_fits, is_onnx, longest_window
 from engine.spec import ReaderSpec, parse_reader_spec
@@ -54,11 +56,17 @@ class Answerer(System):
     """A loaded model that answers questions, with the windows and decoder of the run that made it."""
 
     def __init__(
-        self, folder: Path, fields: Mapping[str, Any], warn: Callable[[str], None], expert: str | None = None
+        self,
+        folder: Path,
+        fields: Mapping[str, Any],
+        warn: Callable[[str], None],
+        expert: str | None = None,
+        logit_cache: LogitCache | None = None,
     ) -> None:
         """Load the model in `folder`. If that holds a model for each of several data sets, `expert` names one.
 
         `fields` override the settings stored with the model. They are those of the recipe `eval`, and `min_confidence`.
+        With a `logit_cache`, the model may be loaded only later, when it has to compute.
         """
         settings = with_overrides(read_inference_config(folder), fields)
         self.min_confidence = checked_confidence(settings.pop("min_confidence", 0))
@@ -70,7 +78,7 @@ class Answerer(System):
             warn("The setting precision has no effect on an ONNX model.")
 
         self._warn = warn
-        self._source, tokenizer = _load_logit_source(folder, spec, expert, warn)
+        self._source, tokenizer = _load_logit_source(folder, spec, expert, logit_cache, warn)
         self._cutter = WindowCutter(tokenizer, spec.max_length, spec.overlap, None, spec.max_question_length)
         if spec.no_answer == "auto":  # The model does not say, so try it out.
             abstains = has_learned_to_abstain(self._source, self._cutter)
@@ -133,7 +141,7 @@ class Answerer(System):
 
 
 def _load_logit_source(
-    folder: Path, spec: ReaderSpec, expert: str | None, warn: Callable[[str], None]
+    folder: Path, spec: ReaderSpec, expert: str | None, cache: LogitCache | None, warn: Callable[[str], None]
 ) -> tuple[LogitSource, Tokenizer]:
     """Load an ONNX or PyTorch model and its tokenizer. torch is imported only if needed.
 
@@ -146,13 +154,12 @@ def _load_logit_source(
         tokenizer = reader.tokenizer
         experts = frozenset[str]()
     else:
-        from engine.model.device import choose_device
-        from engine.model.ensemble import load_model
-        from engine.model.memory import explaining_out_of_memory
+        with gc_paused():  # torch makes many objects that live for good.
+            from engine.model.cached_reader import Runtime
+            from engine.model.device import choose_device
+            from engine.model.ensemble import open_model
 
-        device = choose_device(spec.precision, warn)
-        with explaining_out_of_memory(device):
-            model = load_model(folder, device, spec.seed, warn)
+        model = open_model(folder, Runtime(choose_device(spec.precision, warn), cache), spec.seed, warn)
         source = model.source
         tokenizer = model.tokenizer
         experts = model.expert_names

@@ -15,20 +15,24 @@ from engine.spec import TrainingSpec
 from engine.training.meter import StepMeter
 from engine.training.overflows import OverflowTracker
 from engine.training.state import TrainingState
+from engine.training.step_logits import StepLogits
 
 
 class Loop:
     """Takes a method's steps, and decides when to evaluate and when to write a checkpoint."""
 
-    def __init__(self, spec: TrainingSpec, state: TrainingState, scoring: Scoring, monitor: Monitor) -> None:
+    def __init__(
+        self, spec: TrainingSpec, state: TrainingState, logits: StepLogits, scoring: Scoring, monitor: Monitor
+    ) -> None:
         self._spec = spec
         self._state = state
+        self._logits = logits
         self._scoring = scoring
         self._monitor = monitor
         self.total_steps = state.method.total_steps
         self.eval_every = spec.steps_between_evaluations(self.total_steps, scoring.val_windows)
         self._overflows = OverflowTracker(state.backprop.scaler, state.skipped_steps, self.total_steps)
-        self._meter = StepMeter(monitor.emit, self.total_steps, self.eval_every, self._overflows)
+        self._meter = StepMeter(monitor.emit, self.total_steps, self.eval_every, scoring.val_tokens, self._overflows)
         self._checkpointed_at = time.monotonic()
 
     def run(self) -> None:
@@ -42,7 +46,9 @@ class Loop:
             state.restore_best_weights()
             state.save_weights()
             final_step = state.step if state.selected_step is None else state.selected_step
-            self._scoring.finish(final_step, state.selected_predictions)
+            test_predictions = self._scoring.predict_test(self._logits.source_at(final_step))
+            self._logits.keep(final_step)
+            self._scoring.report(final_step, state.selected_predictions, test_predictions)
         except Stopped:
             self._write_checkpoint()
             raise
@@ -105,8 +111,10 @@ class Loop:
         score_to_beat = state.selected_score if keeps_best else None
         with self._meter.paused():
             started = time.monotonic()
-            selected = self._scoring.validate(state.step, score_to_beat)  # None if the score was not beaten.
-            self._meter.evaluation_seconds = time.monotonic() - started
+            source = self._logits.source_at(state.step)
+            selected = self._scoring.validate(source, state.step, score_to_beat)  # None if the score was not beaten.
+            if not self._scoring.latest_counts.cached:
+                self._meter.evaluation_seconds = time.monotonic() - started
             score = None
             if selected:
                 score, predictions = selected

@@ -15,6 +15,7 @@ from engine.errors import RunError
 from engine.events import Emit, Stepped
 from engine.training.method import StepResult
 from engine.training.overflows import OverflowTracker
+from engine.workload import TRAINING_TO_SCORING_RATIO
 
 SECONDS_BETWEEN_FLUSHES = 0.25
 _FLUSHES_TO_AVERAGE = 100
@@ -32,9 +33,12 @@ class _PendingStep(NamedTuple):
 class StepMeter:
     """Buffers each step's metrics, and reports several steps at once, with the speed and the time that is left."""
 
-    def __init__(self, emit: Emit, total_steps: int, eval_every: int, overflows: OverflowTracker) -> None:
-        self.evaluation_seconds = 0.0
-        """How long the latest evaluation took. The loop sets it."""
+    def __init__(
+        self, emit: Emit, total_steps: int, eval_every: int, val_tokens: int, overflows: OverflowTracker
+    ) -> None:
+        self.evaluation_seconds: float | None = None
+        """How long the latest evaluation took that the cache did not serve. The loop sets it."""
+        self._val_tokens = val_tokens
         self._emit = emit
         self._total_steps = total_steps
         self._eval_every = eval_every
@@ -90,17 +94,20 @@ class StepMeter:
         loss = finite_metrics.pop("loss", None)
         lr = finite_metrics.pop("lr", None)
         meta_val_loss = finite_metrics.pop("meta_val_loss", None)
-        seconds_left = self._estimate_seconds_left(step)
+        seconds_left = self._estimate_seconds_left(step, tokens_per_second)
         self._emit(Stepped(step, loss, lr, tokens_per_second, seconds_left, meta_val_loss, finite_metrics))
 
-    def _estimate_seconds_left(self, step: int) -> float:
+    def _estimate_seconds_left(self, step: int, tokens_per_second: float) -> float:
         """The time that the steps and the evaluations after `step` will take, at the recent speed."""
         total_evaluations = math.ceil(self._total_steps / self._eval_every)
         evaluations_done = (step - 1) // self._eval_every  # One that is due at `step` itself is still to come.
         evaluations_left = total_evaluations - evaluations_done
         steps_left = self._total_steps - step
         seconds_per_step = sum(self._recent_seconds_per_step) / len(self._recent_seconds_per_step)
-        return round(steps_left * seconds_per_step + evaluations_left * self.evaluation_seconds, 1)
+        evaluation_seconds = self.evaluation_seconds
+        if evaluation_seconds is None:
+            evaluation_seconds = self._val_tokens / max(tokens_per_second * TRAINING_TO_SCORING_RATIO, 1)
+        return round(steps_left * seconds_per_step + evaluations_left * evaluation_seconds, 1)
 
 
 def _to_floats(values: Sequence[Tensor | float]) -> list[float]:

@@ -1,16 +1,19 @@
 """What the dispatcher needs from a back end."""
 
 from collections.abc import Sequence, Set
+from fractions import Fraction
 from itertools import chain
 from typing import Protocol
 
 from engine.events import Status
-from rqa_console.jobs.scheduler import Decision, Fail, QueuedRun, Wait
+from rqa_console.jobs.scheduler import Decision, Fail, QueuedRun, RunSize, Wait
+from rqa_console.machine.cores import count_cores, threads_of_small_run
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import Config
 from rqa_console.workspace.folder_scan import FolderScan
 from rqa_console.workspace.inputs import needed_inputs
 from rqa_console.workspace.paths import Workspace
+from rqa_console.workspace.record import RunRecord
 from rqa_console.workspace.run_folder import RunFolder
 
 
@@ -46,7 +49,16 @@ def describe_for_scheduler(
         for parent_id, status in parents.items()
         if parent_id and status == "queued" and not scan.is_signed(scan.runs[parent_id])
     ]
-    return QueuedRun(run.id, gpus, parents, in_study=bool(run.record.study), stranded_parents=stranded_parents)
+    return QueuedRun(run.id, gpus, parents, bool(run.record.study), stranded_parents, size_of(run.record))
+
+
+def size_of(record: RunRecord) -> RunSize:
+    """How much of one of this machine's devices a run needs."""
+    if not record.is_small:
+        return RunSize()
+    cores = count_cores()
+    threads = threads_of_small_run(record.launch_env.environment, cores)
+    return RunSize(is_small=True, cpu_share=Fraction(min(threads, cores), cores))
 
 
 def parent_statuses(workspace: Workspace, run: RunFolder, scan: FolderScan) -> dict[int | None, Status | None]:

@@ -64,8 +64,9 @@ class Dispatcher:
     def __init__(self, workspace: Workspace, inventory: GpuInventory) -> None:
         self._workspace = workspace
         self._scan = FolderScan(workspace)
+        self._local_backend = LocalBackend(workspace, self._scan, inventory)
         self._backends: dict[BackendName, Backend] = {
-            "local": LocalBackend(workspace, self._scan, inventory),
+            "local": self._local_backend,
             "slurm": SlurmBackend(workspace, self._scan),
         }
         self._study_runner = StudyRunner(workspace, self._scan)
@@ -101,10 +102,11 @@ class Dispatcher:
                     lock.start_heartbeat()
                 self._scan.refresh()  # Read the run folders, in which the first tick's back ends look up runs.
                 while self._workspace.runs.is_dir() and self._tick():
-                    time.sleep(TICK_SECONDS)
+                    self._local_backend.sleep(TICK_SECONDS)
                     lock.beat()
                 self._update_database()
             finally:
+                self._local_backend.close()
                 self._release_gpu_lock()
                 lock.release()
             # This check must follow the release. A command that queued a run a moment ago found the lock held, and
@@ -157,7 +159,7 @@ class Dispatcher:
         for name, backend in self._backends.items():
             self._dispatch_to(backend, [run for run in queued if run.record.launch_env.backend == name])
 
-        local_in_flight = self._backends["local"].in_flight
+        local_in_flight = self._local_backend.in_flight
         is_starting_a_worker = any(run.id in local_in_flight for run in queued)
         if self._holds_gpu_lock and not is_starting_a_worker:
             self._release_gpu_lock()

@@ -6,26 +6,68 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine.events import ACTIVE
 from engine.files import nearest_existing_path
 from engine.model.cpu_memory import CPU_WORKER_ENVIRONMENT
 from rqa_console.jobs.slurm.tickets import read_ticket
+from rqa_console.machine.cores import count_cores, threads_of_small_run
 from rqa_console.machine.environment import environment_for, with_rqa_importable
 from rqa_console.workspace.lease import Lease
 from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.run_folder import LOG, RunFolder, cancel_all
 
 DISPATCHER_MODULE = "rqa_console.jobs.dispatcher"
-_WORKER_MODULE = "rqa_console.jobs.worker"
+WORKER_MODULE = "rqa_console.jobs.worker"
 _SLURM_SUBMITTER_MODULE = "rqa_console.jobs.slurm.submit"
 
 
+@dataclass(frozen=True)
+class PythonLaunch:
+    """How to start Python: the interpreter, its working folder and its variables."""
+
+    interpreter: str
+    folder: Path
+    environment: Mapping[str, str]
+
+    def start(
+        self, arguments: Sequence[str], log: Path, detached: bool = True, stdin: int = subprocess.DEVNULL
+    ) -> subprocess.Popen[bytes]:
+        """Start `python -m ARGUMENTS`, appending its output to `log`. A `detached` process outlives the terminal."""
+        environment = self.environment
+        if self.interpreter == sys.executable:
+            environment = with_rqa_importable(environment)
+        with log.open("ab") as output:
+            return subprocess.Popen(
+                [self.interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.
+                cwd=self.folder,
+                env=environment,
+                stdin=stdin,
+                stdout=output,
+                stderr=output,
+                start_new_session=detached,
+            )
+
+
+def worker_launch(workspace: Workspace, run: RunFolder, uses_gpu: bool) -> PythonLaunch:
+    """How to start a run's worker on this machine. For a run on a GPU, CUDA_VISIBLE_DEVICES is yet to be set."""
+    launch_env = run.record.launch_env
+    if uses_gpu:
+        return _as_submitted(workspace, run, environment_for(launch_env, visible_devices=None))
+    environment = _with_cpu_defaults(environment_for(launch_env, visible_devices=""))
+    if run.record.is_small:
+        threads = threads_of_small_run(launch_env.environment, count_cores())
+        environment = {**environment, "OMP_NUM_THREADS": str(threads)}
+    return _as_submitted(workspace, run, environment)
+
+
 def start_worker(workspace: Workspace, run: RunFolder, gpu: str | None) -> subprocess.Popen[bytes]:
-    """Start a run's worker on this machine. It sees only the GPU with this UUID, or no GPU if `gpu` is None."""
-    environment = environment_for(run.record.launch_env, gpu or "")
-    return _start_as_submitted(workspace, run, _WORKER_MODULE, _with_cpu_defaults(environment))
+    """Start a run's worker as a new process. It sees only the GPU with this UUID, or no GPU if `gpu` is None."""
+    python = worker_launch(workspace, run, uses_gpu=gpu is not None)
+    python = replace(python, environment={**python.environment, "CUDA_VISIBLE_DEVICES": gpu or ""})
+    return python.start([WORKER_MODULE, *_run_arguments(workspace, run)], run.path / LOG)
 
 
 def start_slurm_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Popen[bytes]:
@@ -34,7 +76,8 @@ def start_slurm_submitter(workspace: Workspace, run: RunFolder) -> subprocess.Po
     The Slurm job inherits all three from that process.
     """
     environment = environment_for(run.record.launch_env, visible_devices=None)
-    return _start_as_submitted(workspace, run, _SLURM_SUBMITTER_MODULE, environment)
+    python = _as_submitted(workspace, run, environment)
+    return python.start([_SLURM_SUBMITTER_MODULE, *_run_arguments(workspace, run)], run.path / LOG)
 
 
 def start_worker_in_job(
@@ -44,9 +87,8 @@ def start_worker_in_job(
 
     The worker stays in the job's process group, where some clusters look for a job's processes.
     """
-    arguments = [_WORKER_MODULE, str(workspace.root), str(run.id), run.path.name, job_id]
-    environment = _with_cpu_defaults(environment)
-    return _start_python(sys.executable, arguments, Path.cwd(), environment, run.path / LOG, detached=False)
+    python = PythonLaunch(sys.executable, Path.cwd(), _with_cpu_defaults(environment))
+    return python.start([WORKER_MODULE, *_run_arguments(workspace, run), job_id], run.path / LOG, detached=False)
 
 
 def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = False) -> None:
@@ -55,7 +97,7 @@ def cancel_runs(workspace: Workspace, runs: Sequence[RunFolder], force: bool = F
     if force:
         for run in runs:
             if run.status() in ACTIVE:
-                run.lease().seize(_WORKER_MODULE)  # Kills the worker, and frees its lock on the run.
+                run.lease().seize(WORKER_MODULE)  # Kills the worker, and frees its lock on the run.
                 run.reconcile_status()  # Records the end, which a killed worker cannot.
     wake_dispatchers(workspace)
     any_has_slurm_job = any(read_ticket(workspace, run.id) for run in runs)
@@ -101,8 +143,8 @@ def ensure_dispatcher(workspace: Workspace) -> None:
 
 def start_module(workspace: Workspace, module: str, log_name: str) -> subprocess.Popen[bytes]:
     """Start `python -m MODULE WORKSPACE` in the background, with its log in the workspace's internal folder."""
-    arguments = [module, str(workspace.root)]
-    return _start_python(sys.executable, arguments, Path.cwd(), os.environ, workspace.internal / log_name)
+    python = PythonLaunch(sys.executable, Path.cwd(), os.environ)
+    return python.start([module, str(workspace.root)], workspace.internal / log_name)
 
 
 def _with_cpu_defaults(environment: Mapping[str, str]) -> Mapping[str, str]:
@@ -112,10 +154,8 @@ def _with_cpu_defaults(environment: Mapping[str, str]) -> Mapping[str, str]:
     return {**CPU_WORKER_ENVIRONMENT, **environment}
 
 
-def _start_as_submitted(
-    workspace: Workspace, run: RunFolder, module: str, environment: Mapping[str, str]
-) -> subprocess.Popen[bytes]:
-    """Start a module for a run, with the interpreter and working folder of its submission if those still exist."""
+def _as_submitted(workspace: Workspace, run: RunFolder, environment: Mapping[str, str]) -> PythonLaunch:
+    """Python with the interpreter and working folder of a run's submission, if those still exist."""
     launch_env = run.record.launch_env
     # Recorded paths are relative to the workspace if they lie inside it, and otherwise absolute.
     recorded_interpreter = workspace.root / launch_env.interpreter
@@ -123,28 +163,8 @@ def _start_as_submitted(
     folder = workspace.root / launch_env.working_folder
     if not folder.is_dir():
         folder = workspace.root
-    arguments = [module, str(workspace.root), str(run.id), run.path.name]
-    return _start_python(interpreter, arguments, folder, environment, run.path / LOG)
+    return PythonLaunch(interpreter, folder, environment)
 
 
-def _start_python(
-    interpreter: str,
-    arguments: Sequence[str],
-    folder: Path,
-    environment: Mapping[str, str],
-    log: Path,
-    detached: bool = True,
-) -> subprocess.Popen[bytes]:
-    """Start `python -m ARGUMENTS`, appending its output to `log`. A `detached` process outlives the terminal."""
-    if interpreter == sys.executable:
-        environment = with_rqa_importable(environment)
-    with log.open("ab") as output:
-        return subprocess.Popen(
-            [interpreter, "-P", "-m", *arguments],  # Without -P, a user's engine.py would shadow ours.
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=detached,
-        )
+def _run_arguments(workspace: Workspace, run: RunFolder) -> list[str]:
+    return [str(workspace.root), str(run.id), run.path.name]

@@ -1,16 +1,15 @@
-"""The back end for this machine, where each worker gets one GPU or the CPU."""
+"""The back end for this machine, where each worker gets a GPU or the CPU, or a share of one."""
 
-import subprocess
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from typing import NamedTuple
 
 from engine.events import Ended, Prepared, Queued, Started, Stepped
-from rqa_console.jobs import launch
-from rqa_console.jobs.backend import describe_for_scheduler
+from rqa_console.jobs.backend import describe_for_scheduler, size_of
 from rqa_console.jobs.gpu_inventory import GpuInventory
-from rqa_console.jobs.scheduler import Decision, schedule
+from rqa_console.jobs.scheduler import Decision, QueuedRun, Running, RunSize, Start, Wait, schedule
 from rqa_console.jobs.tailing import last_line
+from rqa_console.jobs.worker_starter import WorkerProcess, WorkerStarter
 from rqa_console.workspace import journal
 from rqa_console.workspace.config import Config
 from rqa_console.workspace.folder_scan import FolderScan
@@ -19,9 +18,10 @@ from rqa_console.workspace.queue_settings import read_queue_settings
 from rqa_console.workspace.run_folder import LOG, RunFolder
 
 
-class _WorkerProcess(NamedTuple):
-    process: subprocess.Popen[bytes]
+class _Worker(NamedTuple):
+    process: WorkerProcess
     gpu: str | None
+    size: RunSize
 
 
 class LocalBackend:
@@ -31,7 +31,8 @@ class LocalBackend:
         self._workspace = workspace
         self._scan = scan
         self._inventory = inventory
-        self._workers: dict[int, _WorkerProcess] = {}  # By run id.
+        self._workers: dict[int, _Worker] = {}  # By run id.
+        self._starter = WorkerStarter(workspace)
 
     @property
     def busy(self) -> bool:
@@ -53,14 +54,12 @@ class LocalBackend:
                 with suppress(OSError):
                     error = f"The run's worker could not start: {last_line(run.path / LOG)}"
                     run.add_if_queued(Ended("failed", error))
+        self._starter.close_if_idle(has_workers=self.busy)
 
     def decide(self, queue: Sequence[RunFolder], config: Config) -> dict[int, Decision]:
         """Ask the scheduler which queued runs start, given the devices in use and the GPUs' free memory."""
-        in_use = self._devices_in_use()
         # Look at the runs' events before the free memory, so that a run that allocates in between is not overlooked.
-        gpus_of_starting_runs = [
-            gpu for run_id, gpu in in_use.items() if gpu and not _has_allocated_memory(self._scan.runs.get(run_id))
-        ]
+        running = self._running_here()
         self._inventory.expire_cache()
         cpu_only = config.gpus.use == ()  # Then the driver, which may be broken, is never asked.
         queued_runs = []
@@ -69,21 +68,52 @@ class LocalBackend:
             queued_runs.append(describe_for_scheduler(self._workspace, run, self._scan, gpus))
         # The pause is read last, since one may have begun while the GPUs were being listed.
         settings = read_queue_settings(self._workspace)
-        return schedule(queued_runs, list(in_use.values()), config.gpus, gpus_of_starting_runs, settings)
+        decisions = schedule(queued_runs, running, config.gpus, settings)
+        if not settings.is_paused:
+            self._prepare_next_start({run.id: run for run in queued_runs}, decisions)
+        return decisions
 
     def start(self, run: RunFolder, gpu: str | None) -> None:
-        self._workers[run.id] = _WorkerProcess(launch.start_worker(self._workspace, run, gpu), gpu)
+        self._workers[run.id] = _Worker(self._starter.start(run, gpu), gpu, size_of(run.record))
 
-    def _devices_in_use(self) -> dict[int, str | None]:
-        """Each local worker's GPU UUID, or None for the CPU, by run id. Other dispatchers' workers are included."""
-        in_use = {run_id: worker.gpu for run_id, worker in self._workers.items()}
+    def sleep(self, seconds: float) -> None:
+        """Wait for that long, or until a forked worker ends, so that the next run can take its place at once."""
+        self._starter.sleep(seconds)
+
+    def close(self) -> None:
+        """End the fork servers. The workers go on."""
+        self._starter.close()
+
+    def _prepare_next_start(self, queue: Mapping[int, QueuedRun], decisions: Mapping[int, Decision]) -> None:
+        """While workers are busy here, have the libraries imported for the run that is next in line.
+
+        If none waits, a study's run stands in for those that its study will queue when it ends.
+        """
+        starting = [queue[run_id] for run_id, decision in decisions.items() if isinstance(decision, Start)]
+        if not starting and not self._workers:
+            return
+        waiting = [queue[run_id] for run_id, decision in decisions.items() if isinstance(decision, Wait)]
+        for queued in waiting + [run for run in starting if run.in_study]:
+            run = self._scan.runs[queued.id]
+            needs_torch = bool(run.record.starts)  # A run with no model only scores a file of predictions.
+            if needs_torch and isinstance(queued.gpus, Sequence):  # Otherwise its GPUs are not known yet.
+                self._starter.prepare_for(run, uses_gpu=bool(queued.gpus))
+                return
+
+    def _running_here(self) -> list[Running]:
+        """The device of each worker on this machine. Other dispatchers' workers are included."""
+        devices = {run_id: (worker.gpu, worker.size) for run_id, worker in self._workers.items()}
         for run in self._scan.having("running"):
             if run.record.launch_env.backend != "local":
                 continue
             worker_process = run.lease().holder()  # A worker notes its GPU beside the lock that it holds on the run.
             if worker_process:
-                in_use[run.id] = worker_process.gpu
-        return in_use
+                devices[run.id] = (worker_process.gpu, size_of(run.record))
+        running = []
+        for run_id, (gpu, size) in devices.items():
+            is_starting = gpu is not None and not _has_allocated_memory(self._scan.runs.get(run_id))
+            running.append(Running(gpu, size, is_starting))
+        return running
 
 
 def _has_allocated_memory(run: RunFolder | None) -> bool:

@@ -1,10 +1,12 @@
 """Which queued runs start now, and where. These are pure functions of the queue and the GPUs."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 
 from engine.events import ACTIVE, Status
+from rqa_console.machine.cores import SMALL_RUNS_PER_DEVICE
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
 from rqa_console.workspace.queue_settings import DEFAULT_QUEUE_SETTINGS, PAUSED_REASON, QueueSettings
@@ -38,6 +40,25 @@ Decision = Start | Wait | Fail
 
 
 @dataclass(frozen=True)
+class RunSize:
+    """How much of a device a run needs. The default is all of it."""
+
+    is_small: bool = False
+    cpu_share: Fraction = Fraction(1)
+    """The share of the cores that the run's threads take, if it runs on the CPU."""
+
+
+@dataclass(frozen=True)
+class Running:
+    """A run that has a device: the GPU with this UUID, or the CPU."""
+
+    gpu: str | None
+    size: RunSize = RunSize()
+    is_starting: bool = False
+    """Whether the run has yet to allocate its memory, which its GPU therefore still reports as free."""
+
+
+@dataclass(frozen=True)
 class QueuedRun:
     """What the scheduler knows about a queued run."""
 
@@ -49,33 +70,29 @@ class QueuedRun:
     in_study: bool = False
     stranded_parents: Sequence[int] = ()
     """The parents that are queued, but that this user did not queue here."""
+    size: RunSize = RunSize()
 
 
 def schedule(
     queue: Sequence[QueuedRun],
-    in_use: Sequence[str | None],
+    running: Sequence[Running],
     policy: GpuPolicy,
-    starting: Sequence[str | None] = (),
     settings: QueueSettings = DEFAULT_QUEUE_SETTINGS,
 ) -> dict[int, Decision]:
     """Decide, by run id, which queued runs start on this machine and on which device.
 
-    `in_use` has an entry for each running run: its GPU's UUID, or None for the CPU. `starting` repeats the entries of
-    the runs that have yet to allocate their memory, which their GPU therefore still reports as free. `settings` has
-    the user's pause and order.
+    The result is in the queue's order. `settings` has the user's pause and order.
     """
     queue = _in_order(queue, settings)
     if settings.is_paused:
         return {run.id: Wait(PAUSED_REASON) for run in queue}
-    runs_by_device = Counter(in_use)
-    starting_by_device = Counter(starting)
+    devices = _Devices(policy, running)
     decisions: dict[int, Decision] = {}
     reported_listing_failures = set()
     for run in queue:
-        decision = _check_parents(run) or _choose_device(run, runs_by_device, starting_by_device, policy)
+        decision = _check_parents(run) or devices.choose(run)
         if isinstance(decision, Start):
-            runs_by_device[decision.gpu] += 1
-            starting_by_device[decision.gpu] += 1
+            devices.add(Running(decision.gpu, run.size, is_starting=True))
         elif isinstance(decision, Fail) and decision is run.gpus:
             # `run.gpus` is itself a Fail if the GPUs could not be listed. That may be temporary, so it fails only the
             # first run that it affects. The others get no decision, and wait for the next try.
@@ -133,38 +150,66 @@ def _check_parents(run: QueuedRun) -> Wait | Fail | None:
     return None
 
 
-def _choose_device(
-    run: QueuedRun, runs_by_device: Counter[str | None], starting_by_device: Counter[str | None], policy: GpuPolicy
-) -> Decision:
-    """Start the run on the least busy GPU that has room for it, or on the CPU if it has no GPU to use.
+class _Devices:
+    """The share of each device that runs have taken. Devices go by a GPU's UUID, or None for the CPU."""
 
-    Both counters are keyed by a GPU's UUID, or None for the CPU.
-    """
-    if isinstance(run.gpus, Wait | Fail):  # The GPUs are still being listed, or could not be.
-        return run.gpus
-    if not run.gpus or policy.use == ():  # `use = []` in rqa.toml turns the GPUs off.
-        if runs_by_device[None]:
-            return Wait("waiting for the CPU, which takes one run at a time")
-        return Start(None)
+    def __init__(self, policy: GpuPolicy, running: Sequence[Running]) -> None:
+        self._policy = policy
+        self._taken: defaultdict[str | None, Fraction] = defaultdict(Fraction)
+        self._runs_starting: Counter[str | None] = Counter()
+        # A device that a run waits for takes no later run, or a stream of small runs could keep a large one off it.
+        self._awaited: set[str | None] = set()
+        for run in running:
+            self.add(run)
 
-    allowed = [gpu for gpu in run.gpus if _is_allowed(gpu, policy)]
-    if not allowed:
-        visible = ", ".join(gpu.label for gpu in run.gpus)
-        return Fail(
-            "None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES, which holds "
-            f"{visible}. Change the variable or [gpus] in rqa.toml, and resume the run."
-        )
-    with_free_slot = [gpu for gpu in allowed if runs_by_device[gpu.uuid] < policy.runs_per_gpu]
-    if not with_free_slot:
-        return Wait(f"waiting for a run to finish on {_join_labels(allowed)}")
-    with_memory = [gpu for gpu in with_free_slot if _has_free_memory(gpu, starting_by_device[gpu.uuid], policy)]
-    if not with_memory:
-        return Wait(f"waiting for {policy.min_free_gb:g} GB to come free on {_join_labels(with_free_slot)}")
+    def add(self, run: Running) -> None:
+        self._taken[run.gpu] += self._share(run.gpu, run.size)
+        self._runs_starting[run.gpu] += run.is_starting
 
-    def fewest_runs_then_most_memory(gpu: Gpu) -> tuple[int, float]:
-        return runs_by_device[gpu.uuid], -(gpu.free_gb or 0)
+    def choose(self, run: QueuedRun) -> Decision:
+        """Start the run on the least busy GPU that has room for it, or on the CPU if it has no GPU to use."""
+        policy = self._policy
+        if isinstance(run.gpus, Wait | Fail):  # The GPUs are still being listed, or could not be.
+            return run.gpus
+        if not run.gpus or policy.use == ():  # `use = []` in rqa.toml turns the GPUs off.
+            if self._has_room(None, run.size):
+                return Start(None)
+            self._awaited.add(None)
+            return Wait("waiting for a run to finish on the CPU")
 
-    return Start(min(with_memory, key=fewest_runs_then_most_memory).uuid)
+        allowed = [gpu for gpu in run.gpus if _is_allowed(gpu, policy)]
+        if not allowed:
+            visible = ", ".join(gpu.label for gpu in run.gpus)
+            return Fail(
+                "None of the GPUs that rqa.toml says to use is in this run's CUDA_VISIBLE_DEVICES, which holds "
+                f"{visible}. Change the variable or [gpus] in rqa.toml, and resume the run."
+            )
+        with_room = [gpu for gpu in allowed if self._has_room(gpu.uuid, run.size, gpu.is_exclusive)]
+        if not with_room:
+            self._awaited.update(gpu.uuid for gpu in allowed)
+            return Wait(f"waiting for a run to finish on {_join_labels(allowed)}")
+        with_memory = [gpu for gpu in with_room if _has_free_memory(gpu, self._runs_starting[gpu.uuid], policy)]
+        if not with_memory:
+            return Wait(f"waiting for {policy.min_free_gb:g} GB to come free on {_join_labels(with_room)}")
+
+        def least_taken_then_most_memory(gpu: Gpu) -> tuple[Fraction, float]:
+            return self._taken[gpu.uuid], -(gpu.free_gb or 0)
+
+        return Start(min(with_memory, key=least_taken_then_most_memory).uuid)
+
+    def _has_room(self, device: str | None, size: RunSize, is_exclusive: bool = False) -> bool:
+        if not self._taken[device]:
+            return True
+        if is_exclusive or device in self._awaited:
+            return False
+        return self._taken[device] + self._share(device, size) <= 1
+
+    def _share(self, device: str | None, size: RunSize) -> Fraction:
+        if device is None:
+            return size.cpu_share
+        if self._policy.runs_per_gpu:
+            return Fraction(1, self._policy.runs_per_gpu)
+        return Fraction(1, SMALL_RUNS_PER_DEVICE if size.is_small else 1)
 
 
 def _is_allowed(gpu: Gpu, policy: GpuPolicy) -> bool:

@@ -20,6 +20,7 @@ from engine.gc_pause import gc_paused
 from engine.monitor import Monitor
 from engine.run_files import CHECKPOINT, WEIGHTS, read_checkpoint_info
 from rqa_console.event_log import EventDescriber
+from rqa_console.jobs.fork_server import FORK_SERVER_FLAG, serve_forks
 from rqa_console.jobs.launch import ensure_dispatcher
 from rqa_console.jobs.notifications import start_sender, waiting_notifications
 from rqa_console.jobs.slurm.job_state import NEAR_TIME_LIMIT, STOPPED_BY_SLURM
@@ -179,6 +180,7 @@ class Worker:
             from engine.run import Inputs, execute
             from engine.spec import parse_reader_spec, stored_fields
             from rqa_console.machine.torch_check import require_assigned_gpu
+            from rqa_console.workspace.config import logit_cache_of
             from rqa_console.workspace.inherited_exposure import inherited_exposure
 
             gc.freeze()
@@ -193,8 +195,9 @@ class Worker:
             spec = parse_reader_spec(stored_fields(record.spec), len(record.parents))
             # The data that earlier runs were trained or selected on, so that optimistic scores can be flagged.
             exposure = inherited_exposure(workspace, self._run)
+            inputs = Inputs(paths_by_role, data, workspace.cache, exposure, logit_cache_of(workspace))
             with updating_weights(folder):  # Afterwards, this stores the new weights' checksums.
-                execute(spec, Inputs(paths_by_role, data, workspace.cache, exposure), folder, self.monitor)
+                execute(spec, inputs, folder, self.monitor)
 
     def _describe_unexpected_error(self, error: BaseException) -> str:
         """A one-line message for the user about an exception that rqa did not raise itself."""
@@ -251,8 +254,15 @@ def _rename_proof_path(folder: Path) -> Path:
 
 
 def main() -> None:
-    """Run a worker. The arguments are WORKSPACE RUN_ID FOLDER_NAME, and in a Slurm job also the job's id."""
-    root, run_id, folder_name, *slurm_job = sys.argv[1:]
+    """Run a worker. The arguments are WORKSPACE RUN_ID FOLDER_NAME, and in a Slurm job also the job's id.
+
+    With the arguments WORKSPACE --fork-server, the process is a server whose forks become workers.
+    """
+    root, *arguments = sys.argv[1:]
+    if arguments == [FORK_SERVER_FLAG]:
+        request = serve_forks()
+        arguments = [str(request.run_id), request.folder_name]
+    run_id, folder_name, *slurm_job = arguments
     workspace = Workspace(Path(root))
     run = RunFolder(int(run_id), workspace.runs / folder_name)
     Worker(workspace, run, *slurm_job).work()

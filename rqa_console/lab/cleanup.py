@@ -132,9 +132,7 @@ def _garbage_outside_runs(workspace: Workspace) -> list[Garbage]:
     garbage = []
     cache_bytes = _total_bytes([workspace.cache])
     if cache_bytes:
-        garbage.append(
-            Garbage(None, [workspace.cache], cache_bytes, what="cache of tokenized data and teachers' logits")
-        )
+        garbage.append(Garbage(None, [workspace.cache], cache_bytes, what="cache of tokenized data and logits"))
     leftovers = _find_leftovers(workspace)
     if leftovers:
         leftover_bytes = max(1, _total_bytes(leftovers))  # So that even empty folders count as something to free.

@@ -1,6 +1,6 @@
 """Using a run's model. `answerer` and `predict` load torch into the calling process."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,7 @@ from rqa_console.workspace.run_folder import RunFolder, has_no_model, weights_re
 
 if TYPE_CHECKING:
     from engine.data.examples import Example
+    from engine.model.logit_cache import LogitCache
     from engine.systems.span_reader import Answerer
     from rqa_console.lab import Lab
 
@@ -34,6 +35,19 @@ def answerer(
     models, of which one is picked for each data set), `expert` names the one that answers everything. `fields`, such as
     `max_length` or `decoder`, are those of the recipe `eval` that affect answers, and default to the run's.
     """
+    # Without the cache the model is loaded now, so that the answerer outlasts the run's files.
+    return _open_answerer(lab, run, model, expert, fields, logit_cache=None)
+
+
+def _open_answerer(
+    lab: "Lab",
+    run: RunRef | None,
+    model: str | Path | None,
+    expert: str | None,
+    fields: Mapping[str, Any],
+    logit_cache: "LogitCache | None",
+) -> "Answerer":
+    """Check the arguments of `answerer` or `predict`, and open the model that they name."""
     from engine.model.inference_config import READING_FIELDS, with_overrides
     from engine.systems.span_reader import Answerer
 
@@ -43,12 +57,12 @@ def answerer(
     if unknown_fields:
         raise InputError(f"{min(unknown_fields)} has no effect on answering. These do: {', '.join(READING_FIELDS)}.")
     if run is None:
-        return Answerer(_model_folder(str(model)), fields, lab.warn, expert)
+        return Answerer(_model_folder(str(model)), fields, lab.warn, expert, logit_cache)
     source = lab.run(run)
     folder = finished_weights(source)
     # The inference settings that the run used, such as its window length and decoder.
     settings = inference_settings_of(RunFolder(source.id, source.folder))
-    return Answerer(folder, with_overrides(settings, fields), lab.warn, expert)
+    return Answerer(folder, with_overrides(settings, fields), lab.warn, expert, logit_cache)
 
 
 def _model_folder(model: str) -> Path:
@@ -84,6 +98,7 @@ def predict(
     """
     from engine.data.io.prediction_writing import WRITTEN_SUFFIXES, write_predictions, write_rated_predictions
     from rqa_console.datasets.files import check_output, read_data
+    from rqa_console.workspace.config import logit_cache_of
 
     entries = as_data_paths(lab.workspace, [*data])
     path = Path(output).expanduser() if output else None
@@ -100,7 +115,7 @@ def predict(
 
     is_jsonl = path is not None and path.suffix.lower() == ".jsonl"
     candidate_count = _CANDIDATES_IN_JSONL if is_jsonl else 1
-    loaded = lab.answerer(run, model=model, expert=expert, **fields)
+    loaded = _open_answerer(lab, run, model, expert, fields, logit_cache_of(lab.workspace))
     all_candidates = loaded.candidates(datasets, candidate_count, progress)
     candidates_by_id = {example.id: candidates for example, candidates in zip(examples, all_candidates, strict=True)}
     predictions = {question_id: candidates[0].text for question_id, candidates in candidates_by_id.items()}

@@ -8,7 +8,7 @@ from engine.errors import InputError
 from engine.events import ACTIVE, Event
 from engine.gc_pause import gc_paused
 from rqa_console.jobs import launch, notifications, restart, tailing
-from rqa_console.lab.reading import RunRef, folders_of
+from rqa_console.lab.reading import RunRef, as_list, flatten_refs, folders_of
 from rqa_console.store import queries
 from rqa_console.workspace.damage import damaged_state
 from rqa_console.workspace.folder_scan import FolderScan
@@ -80,7 +80,7 @@ def sweep(
 
     lab.index.check_version()
     notifications.check_command(notify)
-    parent_folders = folders_of(lab, parents)
+    parent_folders = folders_of(lab, [lab.run(parent) for parent in flatten_refs(as_list(parents))])
     queued = submit_sweep(lab.workspace, recipe, axes, parent_folders, name, backend, lab.on_task, lab.warn)
     if notify:
         # `ask` stores the command. The dispatcher, which is the queue's background process, runs it when the run ends.

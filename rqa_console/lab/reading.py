@@ -66,8 +66,19 @@ def runs(
 
 
 def run(lab: "Lab", ref: RunRef) -> Run:
-    """A run as it is now, given its id, its name or an earlier `Run`. A name means the latest run of that name."""
-    return lab.find([ref])[0]
+    """A run as it is now, given its id, its name or an earlier `Run`. A name means the latest run of that name.
+
+    If no run has the name, but the seeds of a method do, such as NAME-seed1 and NAME-seed2, it means the first of them.
+    """
+    try:
+        return lab.find([ref])[0]
+    except InputError:
+        if not isinstance(ref, str):
+            raise
+    first, *others = find_with_seeds(lab, [ref], lineages_of(lab))
+    if others:
+        lab.warn(f"{ref} stands for {1 + len(others)} runs. This uses the first, run {first.id} ({first.name}).")
+    return first
 
 
 def find(lab: "Lab", refs: Sequence[RunRef]) -> Runs:

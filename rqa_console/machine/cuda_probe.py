@@ -5,12 +5,24 @@ what a value of it means is to ask the driver, from a process of its own.
 """
 
 import ctypes
+import os
 import sys
 from uuid import UUID
 
 # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE: there is no GPU, and nothing is broken.
 _NO_GPU_STATUSES = (34, 100)
+_NOT_INITIALIZED = 3
 _UUID_BYTES = 16
+
+
+def is_driver_initialized() -> bool:
+    """Whether this process has started CUDA's driver, after which a forked process cannot use a GPU."""
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:  # The driver has not even been loaded.
+        return False
+    status = cuda.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
+    return status not in (_NOT_INITIALIZED, *_NO_GPU_STATUSES)
 
 
 def visible_uuids() -> list[str]:

@@ -26,6 +26,8 @@ class Gpu:
     """The GPU's number in nvidia-smi, which its slices share. Like the memory, it may be unknown."""
     free_gb: float | None = None
     total_gb: float | None = None
+    is_exclusive: bool = False
+    """Whether the GPU's compute mode lets only one process use it."""
 
     @property
     def label(self) -> str:
@@ -49,14 +51,17 @@ def read_gpus() -> dict[str, Gpu]:
     """Each GPU and MIG slice by its UUID, with its free memory."""
     gpus = {}
     for index, gpu_handle in _gpu_handles():
+        is_exclusive = False
+        with suppress(pynvml.NVMLError):
+            is_exclusive = pynvml.nvmlDeviceGetComputeMode(gpu_handle) == pynvml.NVML_COMPUTEMODE_EXCLUSIVE_PROCESS
         with suppress(pynvml.NVMLError):
             for handle in _with_slice_handles(gpu_handle):
                 uuid = pynvml.nvmlDeviceGetUUID(handle)
                 try:
                     memory = pynvml.nvmlDeviceGetMemoryInfo(handle)
-                    gpus[uuid] = Gpu(uuid, index, memory.free / GB, memory.total / GB)
+                    gpus[uuid] = Gpu(uuid, index, memory.free / GB, memory.total / GB, is_exclusive)
                 except pynvml.NVMLError:  # Not every device reports its memory.
-                    gpus[uuid] = Gpu(uuid, index)
+                    gpus[uuid] = Gpu(uuid, index, is_exclusive=is_exclusive)
     return gpus
 
 

@@ -213,6 +213,11 @@ def _make_steps_a_view(db: "Database") -> None:
     db.execute(f"CREATE VIEW steps AS SELECT run_id, step, {metric_columns}, time FROM step_times t")
 
 
+def _add_window_counts(db: "Database") -> None:
+    """Version 11: how many windows a run's evaluations computed, and found in the logit cache. NULL in older runs."""
+    _add_columns(db, "runs", windows_computed=int, windows_cached=int)
+
+
 def _add_columns(db: "Database", table: str, /, **types_by_name: Any) -> None:
     for name, column_type in types_by_name.items():
         db.table(table).add_column(name, column_type)
@@ -229,6 +234,7 @@ MIGRATIONS: list[Callable[["Database"], None]] = [
     _add_exposure_and_trivial_baselines,
     _add_scores_by_metric,
     _make_steps_a_view,
+    _add_window_counts,
 ]
 PER_RUN_TABLES = ("attempts", "notices", "step_times", "metrics", "evaluations", "results", "predictions")
 """The tables whose rows come from a run's journal, and are deleted with the run."""

@@ -12,7 +12,8 @@ from rqa_console.workspace.forecast import WorkDone
 _SELECT = (
     "SELECT id, status, json_extract(record, '$.setting.backend'), json_extract(record, '$.workload'), "
     f"step, total_steps, (SELECT count(*) FROM evaluations WHERE run_id = id AND dataset = '{ALL_DATASETS}'), "
-    "coalesce(seconds, 0), seconds_training, seconds_scoring, seconds_left FROM runs"
+    "coalesce(seconds, 0), seconds_training, seconds_scoring, seconds_left, "
+    "coalesce(1.0 * windows_computed / (windows_computed + windows_cached), 1) FROM runs"
 )
 _MAX_TIMED_RUNS = 200
 

@@ -52,7 +52,8 @@ def forget_events(store: Store, run_id: int) -> None:
     for table in PER_RUN_TABLES:
         store.sql.execute(f"DELETE FROM {table} WHERE run_id = ?", [run_id])
     no_time_worked = dict.fromkeys([*_DURATION_COLUMNS, "last_seen"])
-    just_queued = {"status": "queued", "step": 0, "journal_offset": 0}
+    just_queued: _RunChanges = {"status": "queued", "step": 0, "journal_offset": 0}
+    just_queued |= dict.fromkeys(["windows_computed", "windows_cached"])
     _update_run(store, run_id, _CLEARED_PROGRESS_COLUMNS | no_time_worked | just_queued)
 
 
@@ -126,7 +127,7 @@ def _task_duration_column(event: events.Event) -> str | None:
     match event:
         case events.Stepped(step) if step > 1:  # The first step also warms the device up.
             return "seconds_training"
-        case events.Evaluated() | events.Answered() | events.Scored():
+        case events.WindowsRead() | events.Evaluated() | events.Answered() | events.Scored():
             return "seconds_scoring"
         case events.Progress(task, _, total) if total and task in (events.EVALUATING, events.TESTING):
             return "seconds_scoring"
@@ -163,6 +164,12 @@ def _store_event(store: Store, run_id: int, event: events.Event) -> _RunChanges:
             return {"total_steps": total_steps, "excluded_from_training": event.excluded_from_training}
         case events.Evaluated():
             return _store_evaluation(store, run_id, event)
+        case events.WindowsRead(computed, cached):
+            store.sql.execute(
+                "UPDATE runs SET windows_computed = coalesce(windows_computed, 0) + ?, "
+                "windows_cached = coalesce(windows_cached, 0) + ? WHERE id = ?",
+                [computed, cached, run_id],
+            )
         case events.Answered():
             _store_answers(store, run_id, event)
         case events.Scored(step, scores):

@@ -40,6 +40,8 @@ class Catalog:
     """The number of questions in a split's stored entries, by their `key`."""
     model_bytes: dict[str, int] = field(default_factory=dict)
     """The size of each model's weights."""
+    small_models: list[str] = field(default_factory=list)
+    """The revisions of the models that are small enough to share a CPU or GPU with other runs."""
     named: dict[str, Input] = field(default_factory=dict)
     """The inputs that `Reads` fields such as `teacher` name, by the `key` of their kind and typed or stored text."""
 

@@ -13,9 +13,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from engine.data.io.text_files import open_text
 from engine.errors import InputError
+from engine.model.logit_cache import DEFAULT_MAX_BYTES, LogitCache
 from engine.validation import describe_validation_errors
+from rqa_console.workspace.paths import Workspace
 from rqa_console.workspace.record import BackendName
 
+_GB = 1 << 30
 _Word = Annotated[str, Field(pattern=r"^\S+$")]
 _SBATCH_OPTION = re.compile(r"--(?P<name>[a-z][a-z-]*)(?:[= ](?P<value>.+))?")
 _SLURM_DURATION = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")  # [DAYS-]HH:MM:SS
@@ -37,7 +40,8 @@ class GpuPolicy(_ConfigSection):
 
     use: tuple[int | str, ...] | None = None
     """GPUs by their number in nvidia-smi, or by UUID. An empty list means the CPU."""
-    runs_per_gpu: int = Field(default=1, ge=1)
+    runs_per_gpu: int | None = Field(default=None, ge=1)
+    """By default a run has a GPU to itself, except that runs of small models share one."""
     min_free_gb: float = Field(default=4.0, ge=0)
 
 
@@ -110,12 +114,20 @@ class SlurmPolicy(_ConfigSection):
         return options
 
 
+class CachePolicy(_ConfigSection):
+    """The table [cache]."""
+
+    logits_gb: float = Field(default=DEFAULT_MAX_BYTES / _GB, ge=0, le=1e6)
+    """The size limit of the logit cache. With 0, nothing is cached."""
+
+
 class Config(_ConfigSection):
     """The content of `rqa.toml`."""
 
     backend: BackendName = "local"
     gpus: GpuPolicy = GpuPolicy()
     slurm: SlurmPolicy = SlurmPolicy()
+    cache: CachePolicy = CachePolicy()
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:
@@ -142,6 +154,17 @@ def read_config(path: Path) -> Config:
             raise _unknown_key_error(path, problem.keys) from None
         table_prefix = f"{problem.keys[0]}." if len(problem.keys) > 1 else ""
         raise InputError(f"{path}: {table_prefix}{problem.text}") from None
+
+
+def logit_cache_of(workspace: Workspace) -> LogitCache | None:
+    """The workspace's logit cache. None if it is switched off, or if the folder is not a workspace yet."""
+    try:
+        max_bytes = int(read_config(workspace.config).cache.logits_gb * _GB)
+    except (InputError, OSError):  # The limit is unknown. A mistake in the file must not fail a run that has started.
+        return None
+    if not max_bytes or not workspace.internal.is_dir():
+        return None
+    return LogitCache(workspace.cache / "logits", max_bytes)
 
 
 def _unknown_key_error(path: Path, keys: Sequence[str]) -> InputError:

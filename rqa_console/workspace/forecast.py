@@ -13,11 +13,9 @@ from engine.errors import InputError
 from engine.events import Status
 from engine.files import atomic_write, prepare_output_file
 from engine.validation import read_stored
-from engine.workload import Workload
+from engine.workload import TRAINING_TO_SCORING_RATIO, Workload
 from rqa_console.workspace.paths import Workspace
 
-# How much longer it takes to train on a token than to score it. A backward pass costs about two forward passes.
-_TRAINING_TO_SCORING_RATIO = 3.2
 _SECONDS_BETWEEN_RUNS = 1.0
 _TIMINGS_PER_ESTIMATE = 5
 
@@ -38,6 +36,8 @@ class WorkDone(NamedTuple):
     seconds_scoring: float
     seconds_left: float | None
     """The worker's own estimate, once it has taken some steps."""
+    computed_share: float = 1.0
+    """The share of the scored windows that went through an encoder. The logit cache had the others."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,8 @@ class Timing:
     """Seconds spent on evaluating and testing."""
     rest: float
     """All other seconds: starting up, which includes the first step, and saving."""
+    computed_share: float = 1.0
+    """The share of the scored tokens that were not in the logit cache. The others say nothing of the model's speed."""
 
     @classmethod
     def of(cls, run: WorkDone, workload: Workload) -> Self:
@@ -60,7 +62,7 @@ class Timing:
         if run.status != "done":  # The test data is scored only at the end.
             done = replace(done, test_tokens=0)
         other_seconds = run.seconds - run.seconds_training - run.seconds_scoring  # Starting up and saving.
-        return cls(done, run.backend, run.seconds_training, run.seconds_scoring, other_seconds)
+        return cls(done, run.backend, run.seconds_training, run.seconds_scoring, other_seconds, run.computed_share)
 
     @property
     def trained_tokens(self) -> int:
@@ -69,8 +71,8 @@ class Timing:
 
     @property
     def scored_tokens(self) -> int:
-        """The tokens scored during the `scoring` seconds, or 0 if no such time was measured."""
-        return self.done.scored_tokens if self.scoring else 0
+        """The tokens computed during the `scoring` seconds, or 0 if no such time was measured."""
+        return round(self.done.scored_tokens * self.computed_share) if self.scoring else 0
 
 
 class TimeEstimate(NamedTuple):
@@ -100,7 +102,7 @@ class _TimeCosts(NamedTuple):
     per_scored_token: float
 
 
-_RELATIVE_COSTS = _TimeCosts(overhead=0, per_trained_token=_TRAINING_TO_SCORING_RATIO, per_scored_token=1)
+_RELATIVE_COSTS = _TimeCosts(overhead=0, per_trained_token=TRAINING_TO_SCORING_RATIO, per_scored_token=1)
 """For a model that has not been timed. These give no seconds, but still the fraction that is validation."""
 
 
@@ -193,8 +195,8 @@ class Forecaster:
         # Where only one of the two costs was measured, the other follows from their usual ratio.
         return _TimeCosts(
             overhead + _SECONDS_BETWEEN_RUNS,
-            per_trained_token or per_scored_token * _TRAINING_TO_SCORING_RATIO,
-            per_scored_token or per_trained_token / _TRAINING_TO_SCORING_RATIO,
+            per_trained_token or per_scored_token * TRAINING_TO_SCORING_RATIO,
+            per_scored_token or per_trained_token / TRAINING_TO_SCORING_RATIO,
         )
 
 

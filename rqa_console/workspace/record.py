@@ -145,6 +145,8 @@ class RunRecord:
     """The fields that rqa chose, each with its reason. The reason is empty where the value is simply the default."""
     reader_version: int | None = None
     """The `READER_VERSION` of the data reader when the run was submitted. Up to rqa 0.2 it was not stored."""
+    is_small: bool = False
+    """Whether the run and its ancestors read only small models. It then takes only a share of its CPU or GPU."""
 
     def __post_init__(self) -> None:
         """Refuse values that would break the commands that read the record."""

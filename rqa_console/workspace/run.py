@@ -65,6 +65,10 @@ class Run(Shown):
     ended: float | None
     seconds: float | None
     """The time spent working, without the pauses between attempts."""
+    windows_computed: int | None
+    """The windows that the run's evaluations put through an encoder. None if it has made none, or predates 0.3."""
+    windows_cached: int | None
+    """The windows that its evaluations found in the logit cache instead."""
     tags: list[str]
     parents: list[int]
     results: Sequence[Score]

@@ -8,6 +8,7 @@ from engine.data.io.sources import named_files
 from engine.data.windows import WindowCutter
 from engine.errors import RunError, Stopped
 from engine.model.device import Device
+from engine.model.logit_cache import LogitCache
 from engine.model.reader import Reader
 from engine.monitor import Monitor
 from engine.run import Inputs, execute
@@ -37,6 +38,11 @@ class Trained:
         return [event.message for event in self.all(events.Notice)]
 
     @property
+    def windows_computed(self):
+        """By each of the run's evaluations."""
+        return [event.computed for event in self.all(events.WindowsRead)]
+
+    @property
     def weights(self):
         return (self.folder / "best/model.safetensors").read_bytes()
 
@@ -59,7 +65,8 @@ def train(tmp_path, small, monkeypatch):
         trained.folder.mkdir(exist_ok=True)
         monitor = Monitor(trained.events.append, lambda: any(map(stop_after, trained.events[-3:])))
         starts = list(members) or [Path(spec.model)]
-        inputs = Inputs(spec.inputs(Lineage(starts, [], starts[0]), lambda mark, typed: Path(typed)), data, cache)
+        by_role = spec.inputs(Lineage(starts, [], starts[0]), lambda mark, typed: Path(typed))
+        inputs = Inputs(by_role, data, cache, logit_cache=LogitCache(cache / "logits") if cache else None)
         try:
             execute(spec, inputs, trained.folder, monitor)
         except (Stopped, RunError) as error:

@@ -9,8 +9,9 @@ from engine.combining import combine
 from engine.data.windows import WindowCutter
 from engine.errors import InputError
 from engine.events import Answered, Progress
+from engine.model.cached_reader import Runtime
 from engine.model.device import Device
-from engine.model.ensemble import load_model
+from engine.model.ensemble import open_model
 from engine.model.source import find_model
 from engine.spec import parse_spec
 from tests.support.data import example
@@ -38,7 +39,7 @@ def combined(tmp_path_factory):
 
 
 def logits(folder, data="any"):
-    model = load_model(find_model(str(folder)).folder, Device(), 0, print)
+    model = open_model(find_model(str(folder)).folder, Runtime(Device()), 0, print)
     windows = WindowCutter(model.tokenizer, 64, 8).cut([example("the ship left Oslo " * n) for n in (1, 5)])
     return next(model.source.model_for_dataset(data).logits([list(windows)]))
 

@@ -42,10 +42,10 @@ def _unigram_vocabulary(special_tokens):
     return [(token, 0.0) for token in special_tokens] + [(token, -1.0) for token in tokens]
 
 
-def save_model(folder, family, head=True, dtype=torch.float32, dropout=0.1):
+def save_model(folder, family, head=True, dtype=torch.float32, dropout=0.1, width=32):
     """Save a two-layer model with random weights, and its tokenizer. Without `head` it is a bare encoder."""
     tokenizer = tokenizer_for(family)
-    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": 32, "initializer_range": 0.1}
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_size": width, "initializer_range": 0.1}
     if family == "distilbert":
         sizes |= {"hidden_dim": 64, "dropout": dropout, "attention_dropout": dropout, "qa_dropout": dropout}
     elif family == "modernbert":  # Its second layer's attention is local, and reaches less far than a window is long.

@@ -22,7 +22,7 @@ def spawn(*arguments, **options):
 
 
 def processes_of(root, role):
-    """The live workers or dispatchers of the workspace at `root`."""
+    """The live workers or dispatchers of the workspace at `root`. A fork server counts as a worker."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):

@@ -29,6 +29,7 @@ class Teacher:
         self._device = setup.reader.device
         keys = [(windows.dataset, index) for windows, index in window_refs]
         self._logits = dict(zip(keys, teacher_logits(setup, window_refs), strict=True))
+        torch.manual_seed(spec.seed)  # Loading the teacher draws random numbers, and the cache may have spared that.
         self._is_unlabelled = {windows.dataset: windows.lack_labels() for windows in setup.train.values()}
 
     def mix_losses(

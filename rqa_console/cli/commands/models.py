@@ -1,5 +1,6 @@
 """The commands that use a model: `predict`, `ask` and `export`."""
 
+import gc
 import json
 import signal
 import sys
@@ -16,6 +17,7 @@ from rich.text import Text
 
 from engine.display import format_count
 from engine.errors import InputError
+from engine.gc_pause import gc_paused
 from rqa_console.cli.common import AsJson, Data, OneRun, open_lab, say, show, show_json
 from rqa_console.cli.completion import complete_run
 from rqa_console.lab.exporting import ONNX_CHECK
@@ -174,7 +176,9 @@ def ask(
     passage = _read_passage(text, file)
     for question in questions or ():
         check_question(question, top)
-    answerer = open_lab(context).answerer(run, model=model, expert=expert, **_answering_fields(context))
+    with gc_paused():
+        answerer = open_lab(context).answerer(run, model=model, expert=expert, **_answering_fields(context))
+        gc.freeze()  # The libraries' objects live for good, and scanning them would delay the first answer.
 
     for question in questions or _questions_from_input():
         candidates = answerer.ask(question, passage, top)

@@ -21,7 +21,7 @@ from engine.errors import InputError
 from engine.events import ACTIVE
 from engine.files import sha256_of
 from engine.model.inference_config import read_inference_config
-from engine.model.source import find_model, is_folder, longest_window
+from engine.model.source import find_model, is_folder, is_small_model, longest_window
 from engine.offline import NotDownloaded
 from engine.plugins import explaining_plugin_errors
 from engine.run_files import STARTING_MODEL_ROLE, WEIGHTS
@@ -311,6 +311,8 @@ class SpecChecker:
             self.catalog.starts[origin.name] = settings
             weight_files = files.folder.rglob("model*.safetensors")
             self.catalog.model_bytes[stored_name] = sum(file.stat().st_size for file in weight_files)
+            if is_small_model(files.folder):
+                self.catalog.small_models.append(files.revision)
         self.catalog.stored_models[model] = stored_name
         return Input.of_model(self.catalog.models[stored_name])
 

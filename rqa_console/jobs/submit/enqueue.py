@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from engine.data.io.formats import READER_VERSION
@@ -32,7 +33,7 @@ from rqa_console.workspace.record import (
     RunRecord,
     StudyPlacement,
 )
-from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, signed_content
+from rqa_console.workspace.run_folder import SIGNATURE, RunFolder, find_run, signed_content
 from rqa_console.workspace.signature import signature_of
 
 # With more runs than this, indenting their JSON and flushing each file would take most of the time.
@@ -87,7 +88,17 @@ def new_record(
         reader_version=READER_VERSION,  # The version of the code that reads data files.
         # The amount of work, for time estimates. `encoders` is a parent's number of encoder passes per token.
         workload=catalog.workload(spec, base_model, [parent.record.encoders for parent in parents]),
+        is_small=all(_is_small(workspace, source, parents, catalog) for source in chain(*inputs.values())),
     )
+
+
+def _is_small(workspace: Workspace, source: Input, parents: Sequence[RunFolder], catalog: Catalog) -> bool:
+    """Whether one of a new run's inputs is a small model, a run of small models, or no model at all."""
+    if source.kind == "run":
+        parent = next((parent for parent in parents if parent.record.uuid == source.name), None)
+        run = parent or find_run(workspace, source)
+        return run is not None and run.record.is_small
+    return source.kind == "file" or source.revision in catalog.small_models
 
 
 def enqueue_all(workspace: Workspace, records: Sequence[RunRecord]) -> list[RunFolder]:

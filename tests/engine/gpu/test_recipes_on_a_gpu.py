@@ -3,10 +3,10 @@
 import pytest
 from safetensors.torch import load_file
 
-from engine import run
 from engine.events import Prepared, Stepped
 from engine.run_files import CHECKPOINT
 from engine.spec import RECIPES, ReaderSpec, TrainingSpec, choices_of
+from engine.training import start
 from tests.support.models import save_generator, save_language_model
 
 # The choices of these fields get no case of their own.
@@ -56,7 +56,7 @@ def run_recipe(train, small, models, demo_data, tmp_path):
 @pytest.mark.parametrize(("precision", "dtype"), [("bf16", "bfloat16"), ("fp16", "float16")], ids=["bf16", "fp16"])
 @pytest.mark.parametrize(("recipe", "chosen"), list(cases()))
 def test_a_recipe_runs_and_no_step_waits_for_the_gpu(gpu, run_recipe, monkeypatch, recipe, chosen, precision, dtype):
-    make_method = run.make_method
+    make_method = start.make_method
     guarded = []
 
     def guarded_method(*arguments):
@@ -73,7 +73,7 @@ def test_a_recipe_runs_and_no_step_waits_for_the_gpu(gpu, run_recipe, monkeypatc
         method.step = guarded_step
         return method
 
-    monkeypatch.setattr(run, "make_method", guarded_method)
+    monkeypatch.setattr(start, "make_method", guarded_method)
     done = run_recipe(recipe, precision=precision, **chosen)
     assert done.error is None
     assert [(event.device != "CPU", event.precision) for event in done.all(Prepared)] == [(True, dtype)]

@@ -2,8 +2,10 @@ import pytest
 import torch
 from transformers import AutoModelForQuestionAnswering
 
+from engine.model.cached_reader import Runtime
 from engine.model.device import Device
 from engine.model.reader import Reader
+from engine.model.saved_model import SavedModel
 from tests.support.models import FAMILIES, PACKED_FAMILIES, WITH_SEGMENTS, save_model
 from tests.support.training import backprop_of, backward
 
@@ -60,14 +62,15 @@ def test_master_weights_are_float32_whatever_was_saved(tmp_path):
 @pytest.mark.parametrize("family", ["bert", "modernbert"])
 def test_a_missing_head_gives_one_warning(tmp_path, family):
     warnings = []
-    Reader.load(save_model(tmp_path, family, head=False), Device(), 0, warnings.append)
+    SavedModel(save_model(tmp_path, family, head=False), Runtime(Device()), 0, warnings.append)
     assert ["no QA head" in warning for warning in warnings] == [True]
 
 
 def test_a_bare_encoder_gets_a_seeded_head_and_a_warning(tmp_path):
     folder = save_model(tmp_path, "bert", head=False)
     warnings = []
-    heads = [Reader.load(folder, Device(), seed, warnings.append).model.qa_outputs.weight for seed in (1, 1, 2)]
+    models = [SavedModel(folder, Runtime(Device()), seed, warnings.append) for seed in (1, 1, 2)]
+    heads = [model.reader.model.qa_outputs.weight for model in models]
     assert torch.equal(heads[0], heads[1])
     assert not torch.equal(heads[0], heads[2])
     assert len(warnings) == 3

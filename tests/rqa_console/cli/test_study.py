@@ -131,8 +131,11 @@ def test_the_demo_shows_learning(rqa, workspace):
     tables = rqa("study", "report", "demo", "--json").json["tables"]
     f1 = {row["stage"]: row["F1"] for table in tables for row in table["rows"]}
     assert f1["finetune"] > f1["baseline"] > f1["untrained"]
+    verdicts = {row["Verdict"] for table in tables for row in table["rows"]}
+    assert verdicts <= {"reference", "better", "worse", "within noise"}, "three seeds settle each comparison"
+    assert rqa("show", "baseline", "--json").json["name"] == "baseline-seed1"
     runs = rqa("ls", "--json").json
-    assert Counter(run["status"] for run in runs) == {"done": 6}
+    assert Counter(run["status"] for run in runs) == {"done": 16}
     assert len({run["step"] for run in runs if run["recipe"] == "finetune"}) == 1
 
 

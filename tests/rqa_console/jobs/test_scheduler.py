@@ -1,12 +1,14 @@
 """Which queued runs start, and on which device."""
 
 from collections import Counter
+from dataclasses import replace
+from fractions import Fraction
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rqa_console.jobs.scheduler import Fail, QueuedRun, Start, Wait, schedule
+from rqa_console.jobs.scheduler import Fail, QueuedRun, Running, RunSize, Start, Wait, schedule
 from rqa_console.machine.gpus import Gpu
 from rqa_console.workspace.config import GpuPolicy
 
@@ -14,13 +16,41 @@ A = Gpu("GPU-a", index=0, free_gb=70, total_gb=80)
 B = Gpu("GPU-b", index=1, free_gb=79, total_gb=80)
 FILLED = Gpu("GPU-c", index=2, free_gb=1, total_gb=80)
 DEFAULT = GpuPolicy()
+SMALL = RunSize(is_small=True, cpu_share=Fraction(1, 2))
 
 
-def test_with_no_gpu_one_run_goes_at_a_time():
+def test_with_no_gpu_one_large_run_goes_at_a_time():
     decisions = schedule([QueuedRun(1), QueuedRun(2)], [], DEFAULT)
     assert decisions[1] == Start(None)
     assert "CPU" in decisions[2].reason
-    assert isinstance(schedule([QueuedRun(2)], [None], DEFAULT)[2], Wait)
+    assert isinstance(schedule([QueuedRun(2)], [Running(None)], DEFAULT)[2], Wait)
+
+
+def started(decisions):
+    return [run_id for run_id, decision in decisions.items() if isinstance(decision, Start)]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "policy", "side_by_side"),
+    [
+        ([], DEFAULT, 2),
+        ([A], DEFAULT, 4),
+        ([A], GpuPolicy(runs_per_gpu=1), 1),
+        ([replace(A, free_gb=9)], DEFAULT, 2),
+        ([replace(A, is_exclusive=True)], DEFAULT, 1),
+    ],
+)
+def test_small_runs_share_a_device_as_far_as_it_has_room(gpus, policy, side_by_side):
+    decisions = schedule([QueuedRun(n, gpus, size=SMALL) for n in range(6)], [], policy)
+    assert started(decisions) == list(range(side_by_side))
+
+
+@pytest.mark.parametrize(("gpus", "device"), [([], None), ([A], A.uuid)])
+def test_a_large_run_shares_with_none_and_is_not_overtaken(gpus, device):
+    assert not started(schedule([QueuedRun(2, gpus, size=SMALL)], [Running(device)], DEFAULT))
+    queue = [QueuedRun(2, gpus), QueuedRun(3, gpus, size=SMALL)]
+    assert not started(schedule(queue, [Running(device, SMALL)], DEFAULT))
+    assert started(schedule(queue, [], DEFAULT)) == [2]
 
 
 def test_each_gpu_takes_one_run_and_the_emptiest_goes_first():
@@ -32,7 +62,7 @@ def test_each_gpu_takes_one_run_and_the_emptiest_goes_first():
 
 
 def test_runs_spread_out_before_they_share_a_gpu():
-    decisions = schedule([QueuedRun(n, [A, B]) for n in (1, 2)], ["GPU-b"], GpuPolicy(runs_per_gpu=2))
+    decisions = schedule([QueuedRun(n, [A, B]) for n in (1, 2)], [Running("GPU-b")], GpuPolicy(runs_per_gpu=2))
     assert list(decisions.values()) == [Start("GPU-a"), Start("GPU-b")]
 
 
@@ -41,8 +71,8 @@ def test_runs_spread_out_before_they_share_a_gpu():
 )
 def test_runs_that_share_a_gpu_do_not_count_on_the_same_free_memory(free_gb, starting, starts):
     queue = [QueuedRun(n, [Gpu("GPU-a", 0, free_gb, 80)]) for n in range(5)]
-    running = ["GPU-a"] * starting
-    decisions = schedule(queue, running, GpuPolicy(runs_per_gpu=4), running)
+    running = [Running("GPU-a", is_starting=True)] * starting
+    decisions = schedule(queue, running, GpuPolicy(runs_per_gpu=4))
     assert list(decisions.values()).count(Start("GPU-a")) == starts
 
 
@@ -89,7 +119,8 @@ def test_a_child_follows_its_parent_and_holds_up_nobody(parent, expected):
     st.integers(1, 3),
 )
 def test_no_run_leaves_its_visible_gpus_and_no_gpu_is_overbooked(visible, in_use, per_gpu):
-    decisions = schedule([QueuedRun(*run) for run in enumerate(visible)], in_use, GpuPolicy(runs_per_gpu=per_gpu))
+    queue = [QueuedRun(*run) for run in enumerate(visible)]
+    decisions = schedule(queue, [Running(gpu) for gpu in in_use], GpuPolicy(runs_per_gpu=per_gpu))
     starts = {run: decision.gpu for run, decision in decisions.items() if isinstance(decision, Start)}
     load = Counter([*in_use, *starts.values()])
     assert max(load.values(), default=0) <= per_gpu

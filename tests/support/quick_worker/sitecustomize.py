@@ -95,5 +95,5 @@ def train(spec, inputs, folder, monitor):
 
 if "rqa_console.jobs.worker" in sys.orig_argv:
     sys.modules["engine.run"] = SimpleNamespace(
-        execute=execute, Inputs=lambda by_role, *_: SimpleNamespace(by_role=by_role)
+        execute=execute, import_ahead=lambda: None, Inputs=lambda by_role, *_: SimpleNamespace(by_role=by_role)
     )

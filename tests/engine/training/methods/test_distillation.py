@@ -8,7 +8,7 @@ import torch
 from engine.data.examples import Example
 from engine.data.io.writing import write_squad
 from engine.data.windows import WindowCutter
-from engine.events import Progress, Stepped
+from engine.events import Stepped
 from engine.model.device import Device
 from engine.model.reader import Reader
 from engine.spec import parse_spec
@@ -123,29 +123,25 @@ def test_unlabelled_questions_move_a_student_toward_its_teacher(train, models, t
     assert np.mean(done.losses[-4:]) < 0.7 * np.mean(done.losses[:2])
 
 
-def test_the_teacher_is_asked_once_and_a_resume_is_exact(train, models, tmp_path):
-    def asked(run):
-        return any(event.task == "asking the teacher" for event in run.all(Progress))
-
+def test_the_teacher_is_asked_once_and_a_resume_is_exact(train, models, tmp_path, monkeypatch):
+    loaded = []
+    load = Reader.load
+    monkeypatch.setattr(Reader, "load", lambda folder, *options: loaded.append(folder) or load(folder, *options))
     fields = {"teacher": str(models["roberta"]), "cache": tmp_path / "cache", "epochs": 2}
     first = train("broken", lambda event: isinstance(event, Stepped) and event.step == 2, **fields)
-    last, other_seed = train("broken", **fields), train("other", seed=1, **fields)
-    assert [asked(first), asked(last), asked(other_seed)] == [True, False, False]
-    for file in (tmp_path / "cache/teachers").rglob("*.npz"):
+    last = train("broken", **fields)
+    train("other", seed=1, **fields)
+    assert loaded.count(models["roberta"]) == 1
+    for file in (tmp_path / "cache/logits").iterdir():
         file.write_bytes(file.read_bytes()[:100])
     whole = train("whole", **fields)
-    assert asked(whole)
+    assert loaded.count(models["roberta"]) == 2
     assert (whole.weights, whole.losses) == (last.weights, first.losses + last.losses)
 
 
 def test_a_teacher_with_no_qa_head_is_warned_of_when_its_logits_are_cached_too(train, tmp_path):
     fields = {"teacher": str(save_model(tmp_path / "headless", "distilbert", head=False)), "cache": tmp_path / "cache"}
-    runs = [train("first", **fields), train("cached", **fields)]
-    assert "asking the teacher" not in [event.task for event in runs[1].all(Progress)]
-    (stored,) = (tmp_path / "cache/teachers").rglob("warnings.json")
-    stored.write_text("")
-    runs.append(train("damaged", **fields))
-    for run in runs:
+    for run in (train("first", **fields), train("cached", **fields)):
         assert sum(notice.startswith("The teacher: This encoder has no QA head") for notice in run.notices) == 1
 
 

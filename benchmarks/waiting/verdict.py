@@ -1,0 +1,56 @@
+"""The time to a verdict: two methods with three seeds each, from the command to the table."""
+
+import sys
+from pathlib import Path
+
+from benchmarks.speed.arena import BenchmarkConfig, in_fresh_process
+from benchmarks.waiting.stopwatch import Timed, Version, time_command
+
+LEARNING_RATES = ("1e-5", "3e-5")
+SEEDS = ("1", "2", "3")
+RUNS = len(LEARNING_RATES) * len(SEEDS)
+_DATA_SET = "relation_extraction"
+_ONLY_FIRST_AND_LAST_STEP = 1_000_000
+
+
+def shared_flags(config: BenchmarkConfig, epochs: int) -> list[object]:
+    """The flags that rqa and the plain script both take."""
+    return [
+        *("--model", config.model, "--precision", config.precision, "--epochs", epochs),
+        *("--train", config.data / "oodomain_train" / _DATA_SET, "--val", config.data / "oodomain_val" / _DATA_SET),
+        *("--lr", ",".join(LEARNING_RATES), "--seed", ",".join(SEEDS)),
+    ]
+
+
+def with_rqa(version: Version, config: BenchmarkConfig, epochs: int) -> Timed:
+    """Train the runs, and compare them. Like the script, each run is scored before and after its training."""
+    training = version.run("run", "finetune", *shared_flags(config, epochs), "--eval-every", _ONLY_FIRST_AND_LAST_STEP)
+    comparing = version.run("compare", *range(1, RUNS + 1))
+    return Timed(training.seconds + comparing.seconds, max(training.peak_gb, comparing.peak_gb), comparing.output)
+
+
+def with_plain_script(config: BenchmarkConfig, epochs: int) -> Timed:
+    script = Path(__file__).with_name("plain_script.py")
+    timed = time_command([sys.executable, "-P", script, *shared_flags(config, epochs), "--output", config.scratch])
+    return timed._replace(output=timed.output.splitlines()[-1])
+
+
+def seconds_of_matrix_products(config: BenchmarkConfig, epochs: int) -> float:
+    """The time that the comparison's matrix products alone would take, at this machine's best rates."""
+    return in_fresh_process("benchmarks.waiting.verdict:_time_products", config, epochs)
+
+
+def _time_products(config: BenchmarkConfig, epochs: int) -> float:
+    from benchmarks.speed.limit import MatrixProducts
+    from benchmarks.speed.workload import FINETUNE, cut_windows
+
+    products = MatrixProducts(config)
+    products.warm_up()
+    train, val = (
+        [len(window) for window in cut_windows(config, folder, None)[_DATA_SET]]
+        for folder in ("oodomain_train", "oodomain_val")
+    )
+    batch_tokens = FINETUNE.batch_size * sum(train) // len(train)
+    epoch = products.seconds_for(train, batch_tokens, is_training=True)
+    evaluation = products.seconds_for(val, batch_tokens, is_training=False)
+    return RUNS * epochs * epoch + (1 + RUNS) * evaluation

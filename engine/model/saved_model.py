@@ -1,0 +1,128 @@
+"""A single model in a folder, which is loaded only if it has to compute something.
+
+The logit cache keeps what loading a folder revealed, under a hash of the folder's files. A run that finds all its
+logits in the cache therefore needs neither the model nor transformers, whose import takes seconds.
+"""
+
+import json
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tokenizers import Tokenizer
+
+from engine.errors import RunError
+from engine.files import sha256_of
+from engine.gc_pause import gc_paused
+from engine.model.cached_reader import CachedReader, Runtime
+from engine.model.hub import FILES_TO_LOAD
+from engine.model.inference_config import CONFIG_KEY
+from engine.model.logit_cache import LogitCache, content_key
+from engine.model.memory import explaining_out_of_memory
+from engine.model.source import read_config, warn_of_missing_weights
+
+if TYPE_CHECKING:
+    from engine.model.reader import Reader
+
+
+@dataclass(frozen=True)
+class _Description:
+    """What a run must know of a model, even if it computes nothing with it."""
+
+    weights_id: str
+    """The name under which the model's logits are cached. A copy of a model has the same."""
+    tokenizer: str
+    """The JSON of the tokenizer as transformers builds it, which may differ from the folder's tokenizer.json."""
+    missing_weights: Sequence[str]
+    """The tensors that the files lack. They are initialized from the seed."""
+
+
+class SavedModel:
+    """The model in a folder: its tokenizer, its logits, and on demand the model itself."""
+
+    def __init__(self, folder: Path, runtime: Runtime, seed: int, warn: Callable[[str], None]) -> None:
+        """Describe the model from the cache, or else load it now. `seed` initializes any weights that it lacks."""
+        self.runtime = runtime
+        self._folder = folder
+        self._seed = seed
+        self._warn = warn
+        cache = runtime.cache
+        self._files_hash = _hash_files(folder) if cache else ""
+        description = _read_description(cache, self._files_hash) if cache else None
+        if description is None:
+            description = _Description(
+                self._files_hash, self.reader.backend_tokenizer.to_str(), self.reader.missing_weights
+            )
+            if cache:
+                _write_description(cache, self._files_hash, description)
+        self._description = description
+        warn_of_missing_weights(description.missing_weights, seed, warn)
+
+        self.tokenizer = Tokenizer.from_str(description.tokenizer)
+        self.weights_id = description.weights_id
+        if description.missing_weights:
+            self.weights_id = content_key(description.weights_id, seed)
+        self.source = CachedReader(lambda: self.reader, self.weights_id, runtime)
+
+    @cached_property
+    def reader(self) -> "Reader":
+        """The model on its device. The first use loads it."""
+        with gc_paused():  # transformers makes many objects that live for good.
+            from engine.model.reader import Reader
+
+            with explaining_out_of_memory(self.runtime.device):
+                reader = Reader.load(self._folder, self.runtime.device, self._seed, self._warn)
+        if self._files_hash and self._files_hash != _hash_files(self._folder):
+            raise RunError(f"The model in {self._folder} changed while it was in use. Try again.")
+        return reader
+
+    def save_copy(self, target: Path) -> None:
+        """Write the unchanged model into the folder `target`."""
+        if self._description.missing_weights:  # Only the loaded model has those.
+            self.reader.model.save_pretrained(target)
+            self.reader.tokenizer.save_pretrained(target)
+            return
+        target.mkdir(exist_ok=True)
+        for file in _model_files(self._folder):
+            shutil.copyfile(file, target / file.name)
+        (target / "tokenizer.json").write_text(self._description.tokenizer, encoding="utf-8")
+
+    def link_logits(self, folder: Path, weights_id: str) -> None:
+        """Tell the cache that `folder` holds this model with the weights whose logits are cached as `weights_id`."""
+        cache = self.runtime.cache
+        if not cache:
+            return
+        files_hash = _hash_files(folder)
+        cache.delete(files_hash)  # An equal run may have linked the same files to logits that have since been deleted.
+        _write_description(cache, files_hash, replace(self._description, weights_id=weights_id, missing_weights=[]))
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """The files in a folder that loading its model reads."""
+    return sorted({file for pattern in FILES_TO_LOAD for file in folder.glob(pattern) if file.is_file()})
+
+
+def _hash_files(folder: Path) -> str:
+    """A hash of a model's files and of the libraries that read them. It ignores the settings for decoding."""
+    config = read_config(folder)
+    config.pop(CONFIG_KEY, None)
+    digests = {file.name: sha256_of(file) for file in _model_files(folder) if file.name != "config.json"}
+    libraries = [version("transformers"), version("tokenizers")]
+    return content_key(json.dumps(config, sort_keys=True), digests, libraries)
+
+
+def _read_description(cache: LogitCache, files_hash: str) -> _Description | None:
+    for entry in cache.entries(files_hash):
+        content = cache.read(entry)
+        if content is not None:
+            cache.mark_used(entry)
+            return _Description(**json.loads(content))
+    return None
+
+
+def _write_description(cache: LogitCache, files_hash: str, description: _Description) -> None:
+    cache.write(files_hash, json.dumps(asdict(description)).encode())
