@@ -11,7 +11,6 @@ from engine.errors import InputError
 from engine.model.combination import Combination, read_combination
 from engine.model.device import Device
 from engine.model.ensemble import require_same_tokens
-from engine.model.source import warn_of_missing_weights
 from engine.run_files import ENSEMBLE_MEMBER_ROLE
 from engine.spec import CombineSpec
 
@@ -56,12 +55,14 @@ def _average_weights(
 
     The members are loaded one at a time, so that memory does not grow with their number.
     """
+    from engine.model.reader import Reader  # Only an average needs transformers, whose import takes seconds.
+
     if any(read_combination(member) for member in members):  # That member's folder holds several models itself.
         raise InputError("An ensemble or a set of experts has no single set of weights to average.")
-    first = _load_member(members[0], seed, warn)
+    first = Reader.load(members[0], Device(), seed, warn)
     sums = {name: weight.double() * shares[0] for name, weight in first.weights().items()}
     for folder, share in zip(members[1:], shares[1:], strict=True):
-        member = _load_member(folder, seed, warn)
+        member = Reader.load(folder, Device(), seed, warn)
         require_same_tokens([first.backend_tokenizer, member.backend_tokenizer])
         if _weight_shapes(member) != _weight_shapes(first):
             raise InputError("These models differ in shape, so they cannot be averaged. An ensemble can join them.")
@@ -72,14 +73,6 @@ def _average_weights(
         weight.copy_(sums[name])
     first.model.save_pretrained(target)
     first.tokenizer.save_pretrained(target)
-
-
-def _load_member(folder: Path, seed: int, warn: Callable[[str], None]) -> "Reader":
-    from engine.model.reader import Reader  # Only an average needs transformers, whose import takes seconds.
-
-    reader = Reader.load(folder, Device(), seed, warn)
-    warn_of_missing_weights(reader.missing_weights, seed, warn)
-    return reader
 
 
 def _weight_shapes(reader: "Reader") -> dict[str, torch.Size]:

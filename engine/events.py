@@ -206,7 +206,7 @@ class Evaluated(Event):
 
 
 @dataclass(frozen=True)
-class WindowsRead(Event):
+class WindowsCounted(Event):
     """How many windows an evaluation put through an encoder, and how many it found in the logit cache."""
 
     computed: int

@@ -7,12 +7,12 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from pathlib import Path
 
 from engine.errors import InputError
 
 _MIN_BYTES_TO_CACHE = 1 << 20
+_digests: dict[tuple[int, ...], str] = {}
 _DISK_FULL_MESSAGES = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _FILE_SUFFIXES = frozenset(
     f".{suffix}"
@@ -24,16 +24,15 @@ _FILE_SUFFIXES = frozenset(
 def sha256_of(path: Path) -> str:
     """The SHA-256 of a file's content. For a large file it is cached until the file changes."""
     status = path.stat()
-    if status.st_size < _MIN_BYTES_TO_CACHE:
-        return _sha256.__wrapped__(path)  # This bypasses the cache.
-    return _sha256(path.absolute(), status.st_ino, status.st_size, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=1024)
-def _sha256(path: Path, *version: int) -> str:
-    """Hash a file. `version` is only a part of the cache's key."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    # The path is left out, so that a model is not hashed again after its folder has been renamed.
+    version = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+    digest = _digests.get(version)
+    if digest is None:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if status.st_size >= _MIN_BYTES_TO_CACHE:
+            _digests[version] = digest
+    return digest
 
 
 def modification_stamp(path: str | Path) -> str:
@@ -60,8 +59,10 @@ def flush_with_permissions(path: Path) -> None:
         if entry.is_dir():
             inherited_setgid = entry.parent.stat().st_mode & stat.S_ISGID
             mode = 0o777 | inherited_setgid
-        with suppress(PermissionError):  # Some file systems have no permissions to change.
-            entry.chmod(mode & ~umask)
+        mode &= ~umask
+        if stat.S_IMODE(entry.stat().st_mode) != mode:  # Any chmod would make `sha256_of` read the file again.
+            with suppress(PermissionError):  # Some file systems have no permissions to change.
+                entry.chmod(mode)
         flush_to_disk(entry)
 
 

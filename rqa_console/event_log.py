@@ -83,7 +83,7 @@ class EventDescriber:
                 return _describe_plan(event)
             case events.Evaluated() if event.scores:
                 return self._describe_evaluation(event)
-            case events.WindowsRead(computed, cached) if cached:
+            case events.WindowsCounted(computed, cached) if cached:
                 return f"{cached:,} of {computed + cached:,} windows were in the logit cache"
             case events.Checkpointed(step):
                 return f"checkpoint at step {step:,}"

@@ -99,7 +99,10 @@ def time_to_verdict(bench: Bench) -> None:
     note = f"{precision}; peak {ours.peak_gb:.2f} GB and {script.peak_gb:.2f} GB; matrix products {products:.1f} s"
     print_row("A verdict, against the plain script", ours.seconds, script.seconds, note)
     release = verdict.with_rqa(release_version, config, options.epochs)
-    print_row("A verdict", ours.seconds, release.seconds, f"peak {ours.peak_gb:.2f} GB and {release.peak_gb:.2f} GB")
+    our_speed, release_speed = map(verdict.training_speed, (our_version, release_version))
+    note = f"peak {ours.peak_gb:.2f} GB and {release.peak_gb:.2f} GB; "
+    note += f"training at {our_speed:,.0f} and {release_speed:,.0f} tokens a second"
+    print_row("A verdict", ours.seconds, release.seconds, note)
     print(f"\nrqa's table:\n\n```\n{ours.output}```\n\nThe script's: {script.output}")
 
 

@@ -1,7 +1,10 @@
 """The time to a verdict: two methods with three seeds each, from the command to the table."""
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
+from statistics import median
 
 from benchmarks.speed.arena import BenchmarkConfig, in_fresh_process
 from benchmarks.waiting.stopwatch import Timed, Version, time_command
@@ -27,6 +30,12 @@ def with_rqa(version: Version, config: BenchmarkConfig, epochs: int) -> Timed:
     training = version.run("run", "finetune", *shared_flags(config, epochs), "--eval-every", _ONLY_FIRST_AND_LAST_STEP)
     comparing = version.run("compare", *range(1, RUNS + 1))
     return Timed(training.seconds + comparing.seconds, max(training.peak_gb, comparing.peak_gb), comparing.output)
+
+
+def training_speed(version: Version) -> float:
+    """The median tokens a second of all the training steps in a version's workspace."""
+    with closing(sqlite3.connect(version.workspace / "results.db")) as database:
+        return median(speed for (speed,) in database.execute("SELECT tokens_per_second FROM steps"))
 
 
 def with_plain_script(config: BenchmarkConfig, epochs: int) -> Timed:

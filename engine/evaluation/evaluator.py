@@ -51,10 +51,15 @@ class LogitSource(Protocol):
 
 @dataclass
 class WindowCounts:
-    """How many windows' logits have been computed, and how many taken from the cache. Each encoder's count."""
+    """How many windows' logits have been computed, and how many taken from the cache.
+
+    In an ensemble, a window counts once for each member.
+    """
 
     computed: int = 0
     cached: int = 0
+    seconds: float = 0.0
+    """The time that computing all of them took, now or when they were cached."""
 
 
 class Batch(NamedTuple):

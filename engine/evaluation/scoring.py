@@ -14,7 +14,7 @@ from engine.evaluation.evaluator import EvaluationResult, Evaluator, LogitSource
 from engine.evaluation.metric_registry import find_metric
 from engine.evaluation.metrics import metric_in_score
 from engine.evaluation.span_tracking import ResumeState
-from engine.events import EVALUATING, TESTING, Evaluated, Scored, WindowsRead
+from engine.events import EVALUATING, TESTING, Evaluated, Scored, WindowsCounted
 from engine.files import atomic_write
 from engine.monitor import Monitor
 from engine.preparing import Splits
@@ -122,4 +122,4 @@ class Scoring:
             self.latest_counts = WindowCounts(
                 self._counts.computed - before.computed, self._counts.cached - before.cached
             )
-            self._monitor.emit(WindowsRead(self.latest_counts.computed, self.latest_counts.cached))
+            self._monitor.emit(WindowsCounted(self.latest_counts.computed, self.latest_counts.cached))

@@ -53,11 +53,6 @@ class Device:
     def evaluation_batch_size(self) -> int:
         return 16 if self.kind == "cpu" else 256
 
-    @property
-    def rounds_by_batch(self) -> bool:
-        """Whether a window's logits may be rounded differently in another batch, as its size chooses the kernels."""
-        return self.kind != "cpu" or self.is_half
-
     def micro_batch_tokens(self, hidden_size: int) -> int:
         """The most tokens that should go through a model of this hidden size at once."""
         if self.kind != "cpu":

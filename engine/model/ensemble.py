@@ -89,7 +89,7 @@ def open_model(folder: Path, runtime: Runtime, seed: int, warn: Callable[[str], 
     combination = read_combination(folder)
     if combination is None:
         model = SavedModel(folder, runtime, seed, warn)
-        return OpenedModel(model.source, model.tokenizer, single=model)
+        return OpenedModel(model.logit_source, model.tokenizer, single=model)
 
     members = [open_model(member_folder, runtime, seed, warn) for member_folder in combination.member_folders(folder)]
     require_same_tokens([member.tokenizer for member in members])

@@ -23,7 +23,7 @@ from engine.model.device import Device
 from engine.model.half_precision import use_half_precision
 from engine.model.memory import MicroBatcher
 from engine.model.packing import Packing
-from engine.model.source import SAFE_LOADING, first_position_id
+from engine.model.source import SAFE_LOADING, first_position_id, warn_of_missing_weights
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,7 @@ class Reader:
             raise InputError(f"The tokenizer in {folder} gives no character offsets. Use one with a tokenizer.json.")
         reader = cls(model, tokenizer, device, warn)
         reader.missing_weights = sorted(loading_info["missing_keys"])
+        warn_of_missing_weights(reader.missing_weights, seed, warn)
         return reader
 
     @property
@@ -105,6 +106,11 @@ class Reader:
     def windows_per_call(self) -> int:
         """The batch size for evaluation."""
         return self.device.evaluation_batch_size
+
+    @property
+    def is_short_of_memory(self) -> bool:
+        """Whether evaluation has run out of memory lately, and so splits its batches more finely."""
+        return self.micro_batcher.token_limit < self.micro_batcher.max_tokens
 
     def weights(self) -> dict[str, torch.nn.Parameter]:
         """The model's parameters by name. They are the live tensors, not copies."""

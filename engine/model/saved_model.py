@@ -8,7 +8,7 @@ import json
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,14 +16,14 @@ from typing import TYPE_CHECKING
 from tokenizers import Tokenizer
 
 from engine.errors import RunError
-from engine.files import sha256_of
+from engine.files import modification_stamp, sha256_of
 from engine.gc_pause import gc_paused
 from engine.model.cached_reader import CachedReader, Runtime
 from engine.model.hub import FILES_TO_LOAD
 from engine.model.inference_config import CONFIG_KEY
 from engine.model.logit_cache import LogitCache, content_key
 from engine.model.memory import explaining_out_of_memory
-from engine.model.source import read_config, warn_of_missing_weights
+from engine.model.source import read_config, read_shard_names, warn_of_missing_weights
 
 if TYPE_CHECKING:
     from engine.model.reader import Reader
@@ -33,12 +33,14 @@ if TYPE_CHECKING:
 class _Description:
     """What a run must know of a model, even if it computes nothing with it."""
 
-    weights_id: str
-    """The name under which the model's logits are cached. A copy of a model has the same."""
+    stored_weights_id: str
+    """A name for the weights in the files, which a copy of the model shares."""
     tokenizer: str
     """The JSON of the tokenizer as transformers builds it, which may differ from the folder's tokenizer.json."""
     missing_weights: Sequence[str]
     """The tensors that the files lack. They are initialized from the seed."""
+    is_packed: bool
+    """Whether the model takes a batch as one unpadded sequence."""
 
 
 class SavedModel:
@@ -49,24 +51,37 @@ class SavedModel:
         self.runtime = runtime
         self._folder = folder
         self._seed = seed
-        self._warn = warn
-        cache = runtime.cache
-        self._files_hash = _hash_files(folder) if cache else ""
-        description = _read_description(cache, self._files_hash) if cache else None
-        if description is None:
-            description = _Description(
-                self._files_hash, self.reader.backend_tokenizer.to_str(), self.reader.missing_weights
-            )
-            if cache:
-                _write_description(cache, self._files_hash, description)
-        self._description = description
-        warn_of_missing_weights(description.missing_weights, seed, warn)
+        self._warn = lru_cache(warn)  # Loading repeats the warnings that the description gives. Each is said once.
+        self._file_stamps = _stamp_files(folder)
+        self._description = self._describe()
+        warn_of_missing_weights(self._description.missing_weights, seed, self._warn)
 
-        self.tokenizer = Tokenizer.from_str(description.tokenizer)
-        self.weights_id = description.weights_id
-        if description.missing_weights:
-            self.weights_id = content_key(description.weights_id, seed)
-        self.source = CachedReader(lambda: self.reader, self.weights_id, runtime)
+        self.tokenizer = Tokenizer.from_str(self._description.tokenizer)
+        self.weights_id = self._description.stored_weights_id
+        """The name under which the model's logits are cached."""
+        if self._description.missing_weights:
+            self.weights_id = content_key(self.weights_id, seed)
+        self.logit_source = self.logit_source_for(self.weights_id)
+
+    def logit_source_for(self, weights_id: str | None) -> CachedReader:
+        """The model's logits, cached as those of `weights_id`. With None, they are not cached."""
+        return CachedReader(lambda: self.reader, weights_id, self.runtime, self._description.is_packed)
+
+    def _describe(self) -> _Description:
+        """Read the model's description from the cache. If it is not there, load the model, and add it."""
+        cache = self.runtime.cache
+        if cache is None:
+            return self._describe_by_loading(files_hash="")
+        files_hash = _hash_files(self._folder)
+        description = _read_description(cache, files_hash)
+        if description is None:
+            description = self._describe_by_loading(files_hash)
+            _write_description(cache, files_hash, description)
+        return description
+
+    def _describe_by_loading(self, files_hash: str) -> _Description:
+        reader = self.reader
+        return _Description(files_hash, reader.backend_tokenizer.to_str(), reader.missing_weights, reader.packed)
 
     @cached_property
     def reader(self) -> "Reader":
@@ -76,19 +91,20 @@ class SavedModel:
 
             with explaining_out_of_memory(self.runtime.device):
                 reader = Reader.load(self._folder, self.runtime.device, self._seed, self._warn)
-        if self._files_hash and self._files_hash != _hash_files(self._folder):
-            raise RunError(f"The model in {self._folder} changed while it was in use. Try again.")
+        self._require_unchanged()
         return reader
 
     def save_copy(self, target: Path) -> None:
         """Write the unchanged model into the folder `target`."""
-        if self._description.missing_weights:  # Only the loaded model has those.
+        # Only the loaded model has the missing weights, and shards may have names that a run's folder does not allow.
+        if self._description.missing_weights or read_shard_names(self._folder):
             self.reader.model.save_pretrained(target)
             self.reader.tokenizer.save_pretrained(target)
             return
         target.mkdir(exist_ok=True)
         for file in _model_files(self._folder):
             shutil.copyfile(file, target / file.name)
+        self._require_unchanged()
         (target / "tokenizer.json").write_text(self._description.tokenizer, encoding="utf-8")
 
     def link_logits(self, folder: Path, weights_id: str) -> None:
@@ -98,12 +114,24 @@ class SavedModel:
             return
         files_hash = _hash_files(folder)
         cache.delete(files_hash)  # An equal run may have linked the same files to logits that have since been deleted.
-        _write_description(cache, files_hash, replace(self._description, weights_id=weights_id, missing_weights=[]))
+        description = replace(self._description, stored_weights_id=weights_id, missing_weights=[])
+        _write_description(cache, files_hash, description)
+
+    def _require_unchanged(self) -> None:
+        """Raise if the model's files are no longer those that were described, and perhaps scored from the cache."""
+        if _stamp_files(self._folder) != self._file_stamps:
+            raise RunError(f"The model in {self._folder} changed while it was in use. Try again.")
 
 
 def _model_files(folder: Path) -> list[Path]:
     """The files in a folder that loading its model reads."""
-    return sorted({file for pattern in FILES_TO_LOAD for file in folder.glob(pattern) if file.is_file()})
+    files = {file for pattern in FILES_TO_LOAD for file in folder.glob(pattern) if file.is_file()}
+    files.update(folder / shard for shard in read_shard_names(folder))
+    return sorted(files)
+
+
+def _stamp_files(folder: Path) -> dict[Path, str]:
+    return {file: modification_stamp(file) for file in _model_files(folder)}
 
 
 def _hash_files(folder: Path) -> str:

@@ -188,7 +188,7 @@ def _describe_missing_file(folder: Path) -> str | None:
         )
     if not _has_safetensors(folder):
         return "has no model.safetensors, and pickled weights are never loaded. Save it again with save_pretrained()."
-    for shard in _read_shard_names(folder):
+    for shard in read_shard_names(folder):
         if not (folder / shard).is_file():
             return f"lacks {shard}, which holds some of its weights. Copy or download it again."
     has_vocabulary = any(any(folder.glob(pattern)) for pattern in _VOCABULARY_FILES)
@@ -197,7 +197,7 @@ def _describe_missing_file(folder: Path) -> str | None:
     return None
 
 
-def _read_shard_names(folder: Path) -> list[str]:
+def read_shard_names(folder: Path) -> list[str]:
     """The files that a sharded model's index names. Empty for a model in one file."""
     index = folder / _SHARD_INDEX
     if not index.exists():

@@ -47,7 +47,7 @@ class Loop:
             state.save_weights()
             final_step = state.step if state.selected_step is None else state.selected_step
             test_predictions = self._scoring.predict_test(self._logits.source_at(final_step))
-            self._logits.keep(final_step)
+            self._logits.link_saved_weights(final_step)
             self._scoring.report(final_step, state.selected_predictions, test_predictions)
         except Stopped:
             self._write_checkpoint()

@@ -28,9 +28,9 @@ class StepLogits:
         weights_id = None
         if not self._is_plugin:
             weights_id = self._weights_ids.setdefault(step, uuid4().hex)
-        return CachedReader(lambda: self._model.reader, weights_id, self._model.runtime)
+        return self._model.logit_source_for(weights_id)
 
-    def keep(self, step: int) -> None:
+    def link_saved_weights(self, step: int) -> None:
         """Let later runs on the saved weights, which are those of `step`, use their logits. Delete other steps'."""
         if self._is_plugin:
             return

@@ -164,7 +164,8 @@ class _Devices:
 
     def add(self, run: Running) -> None:
         self._taken[run.gpu] += self._share(run.gpu, run.size)
-        self._runs_starting[run.gpu] += run.is_starting
+        if run.is_starting:
+            self._runs_starting[run.gpu] += 1
 
     def choose(self, run: QueuedRun) -> Decision:
         """Start the run on the least busy GPU that has room for it, or on the CPU if it has no GPU to use."""

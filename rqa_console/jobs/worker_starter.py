@@ -14,6 +14,8 @@ from rqa_console.workspace.run_folder import LOG, RunFolder
 
 IDLE_SECONDS = 10.0
 """How long the servers outlast the last worker. A study takes a moment to queue its next runs."""
+_MAX_SERVERS = 3
+"""Each takes memory. Small runs, other runs on the CPU, and runs on GPUs each have an environment of their own."""
 
 
 class WorkerProcess(Protocol):
@@ -38,10 +40,6 @@ class _ForkServerClient:
     @property
     def has_ended(self) -> bool:
         return self.connection.closed
-
-    @property
-    def has_workers(self) -> bool:
-        return None in self.exit_statuses.values()
 
     def read_messages(self) -> None:
         """Take note of all that the server has sent, and of its end."""
@@ -105,22 +103,22 @@ class WorkerStarter:
         python = launch.worker_launch(self._workspace, run, uses_gpu)
         if self._find_server(python):
             return
-        self._close_servers_without_workers()
+        if len(self._servers) >= _MAX_SERVERS:
+            return
         with suppress(OSError):
             self._servers.append(_ForkServerClient(self._workspace, python))
 
     def sleep(self, seconds: float) -> None:
         """Wait for that long, or until a server has news, such as that a worker has ended."""
         wait([server.connection for server in self._servers if not server.has_ended], seconds)
-        for server in self._servers:
-            server.read_messages()
+        self._refresh()
 
     def close_if_idle(self, has_workers: bool) -> None:
         """End the servers once this machine has had no worker for a while."""
         if has_workers:
             self._last_busy_time = time.monotonic()
         elif time.monotonic() - self._last_busy_time >= IDLE_SECONDS:
-            self._close_servers_without_workers()
+            self.close()
 
     def close(self) -> None:
         for server in self._servers:
@@ -128,14 +126,12 @@ class WorkerStarter:
         self._servers = []
 
     def _find_server(self, python: launch.PythonLaunch) -> _ForkServerClient | None:
-        """The server for this Python and environment. One that failed to start is kept, so as not to try it again."""
+        """The server for this Python and environment, by the latest news, if there is one."""
+        self._refresh()
+        return next((server for server in self._servers if server.python == python), None)
+
+    def _refresh(self) -> None:
+        """Read the servers' messages, and drop those that have died. One that never started stays, to bar a retry."""
         for server in self._servers:
             server.read_messages()
         self._servers = [server for server in self._servers if not (server.was_ready and server.has_ended)]
-        return next((server for server in self._servers if server.python == python), None)
-
-    def _close_servers_without_workers(self) -> None:
-        for server in self._servers:
-            if not server.has_workers:
-                server.close()
-        self._servers = [server for server in self._servers if server.has_workers]

@@ -127,7 +127,7 @@ def _task_duration_column(event: events.Event) -> str | None:
     match event:
         case events.Stepped(step) if step > 1:  # The first step also warms the device up.
             return "seconds_training"
-        case events.WindowsRead() | events.Evaluated() | events.Answered() | events.Scored():
+        case events.WindowsCounted() | events.Evaluated() | events.Answered() | events.Scored():
             return "seconds_scoring"
         case events.Progress(task, _, total) if total and task in (events.EVALUATING, events.TESTING):
             return "seconds_scoring"
@@ -164,7 +164,7 @@ def _store_event(store: Store, run_id: int, event: events.Event) -> _RunChanges:
             return {"total_steps": total_steps, "excluded_from_training": event.excluded_from_training}
         case events.Evaluated():
             return _store_evaluation(store, run_id, event)
-        case events.WindowsRead(computed, cached):
+        case events.WindowsCounted(computed, cached):
             store.sql.execute(
                 "UPDATE runs SET windows_computed = coalesce(windows_computed, 0) + ?, "
                 "windows_cached = coalesce(windows_cached, 0) + ? WHERE id = ?",

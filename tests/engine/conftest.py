@@ -40,7 +40,7 @@ class Trained:
     @property
     def windows_computed(self):
         """By each of the run's evaluations."""
-        return [event.computed for event in self.all(events.WindowsRead)]
+        return [event.computed for event in self.all(events.WindowsCounted)]
 
     @property
     def weights(self):

@@ -14,6 +14,7 @@ import torch
 from engine import events
 from engine.data.windows import WindowCutter
 from engine.errors import RunError
+from engine.model.attention import PACKABLE_MODELS
 from engine.model.cached_reader import Runtime
 from engine.model.device import Device
 from engine.model.inference_config import write_inference_config
@@ -53,7 +54,7 @@ def logits_of(folder, cache, rows=range(5), dtype=torch.float32, seed=0):
     runtime = Runtime(Device(dtype=dtype), cache and LogitCache(cache))
     model = SavedModel(folder, runtime, seed, print)
     windows = WindowCutter(model.tokenizer, 128, 8).cut(EXAMPLES)
-    (logits,) = model.source.logits([[windows[row] for row in rows]])
+    (logits,) = model.logit_source.logits([[windows[row] for row in rows]])
     return logits, runtime.counts.computed
 
 
@@ -136,11 +137,11 @@ def test_a_new_head_is_cached_by_its_seed_and_warned_of_each_time(evaluate, tmp_
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_in_float32_a_window_is_reused_from_any_batch(models, cache, family):
+def test_in_float32_a_packed_window_is_reused_from_any_batch(models, cache, family):
     logits_of(models[family], cache, rows=[3, 0])
     logits, computed = logits_of(models[family], cache)
-    assert computed == 3
-    np.testing.assert_allclose(logits, logits_of(models[family], None)[0], atol=1e-5)
+    assert computed == (3 if family in PACKABLE_MODELS else 5)
+    np.testing.assert_allclose(logits, logits_of(models[family], None)[0], atol=1e-6)
 
 
 def test_in_half_precision_only_a_whole_batch_is_reused(models, cache):
@@ -172,7 +173,38 @@ def test_a_model_that_changes_before_it_is_loaded_is_refused(models, tmp_path, c
     weights = copy / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
     with pytest.raises(RunError, match="changed while it was in use"):
-        list(model.source.logits([list(WindowCutter(model.tokenizer, 32, 8).cut(EXAMPLES))]))
+        list(model.logit_source.logits([list(WindowCutter(model.tokenizer, 32, 8).cut(EXAMPLES))]))
+    with pytest.raises(RunError, match="changed while it was in use"):
+        model.save_copy(tmp_path / "best")
+
+
+def test_shards_count_whatever_their_names(models, tmp_path, cache):
+    reader = Reader.load(models["bert"], Device(), 0, print)
+    for name in ("first", "second"):
+        reader.model.qa_outputs.weight.data += 1
+        folder = tmp_path / name
+        reader.model.save_pretrained(folder, max_shard_size="50KB")
+        reader.tokenizer.save_pretrained(folder)
+        for shard in folder.glob("model-*"):
+            shard.rename(folder / shard.name.replace("model-", "model_"))
+        index = folder / "model.safetensors.index.json"
+        index.write_text(index.read_text().replace("model-", "model_"))
+        logits, computed = logits_of(folder, cache)
+        assert computed == 5
+    SavedModel(folder, Runtime(Device(), LogitCache(cache)), 0, print).save_copy(tmp_path / "copy")
+    assert logits_of(tmp_path / "copy", None)[0].tobytes() == logits.tobytes()
+
+
+def test_a_batch_that_was_split_for_lack_of_memory_is_not_kept(models, cache, monkeypatch):
+    read = Reader.read
+
+    def read_one_at_most(reader, windows):
+        if len(windows) > 1:
+            raise torch.OutOfMemoryError
+        return read(reader, windows)
+
+    monkeypatch.setattr(Reader, "read", read_one_at_most)
+    assert [logits_of(models["bert"], cache)[1] for _ in range(2)] == [5, 5]
 
 
 @pytest.mark.parametrize("seed", range(12))

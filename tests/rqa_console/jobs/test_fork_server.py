@@ -95,6 +95,14 @@ def test_a_run_with_other_variables_is_not_forked_from_the_same_server(lab, work
     assert (worker.ppid(), worker.environ()["HF_HUB_OFFLINE"]) == (os.getpid(), "yes")
 
 
+def test_preparing_for_another_environment_leaves_a_ready_server(lab, workspace, starter, quick):
+    run = lab.submit("finetune", **quick)
+    server = ready_server(starter, workspace, run)
+    starter.prepare_for(folder_of(run), uses_gpu=True)
+    assert server.is_running()
+    assert len(processes_of(workspace.root, "worker")) == 2
+
+
 def test_a_server_whose_code_has_changed_forks_nothing(lab, workspace, starter, quick, tmp_path, monkeypatch):
     code = Path(shutil.copytree(QUICK_WORKER, tmp_path / "code"))
     monkeypatch.setenv("PYTHONPATH", str(code))
